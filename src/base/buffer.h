@@ -1,0 +1,60 @@
+// A user's data as the layers below datatypes see it: a run of bytes that may be scattered in memory.
+#pragma once
+
+#include "base/object.h"
+
+#include <string.h>
+
+// How the bytes are scattered. `offset` counts packed bytes, and a call may start and end anywhere.
+struct layout {
+    struct object *owner; // keeps the layout alive
+    void (*pack)(const struct layout *layout, const char *base, int64_t offset, void *to, int64_t bytes);
+    void (*unpack)(const struct layout *layout, char *base, int64_t offset, const void *from, int64_t bytes);
+};
+
+struct buffer {
+    char *base;
+    int64_t bytes;               // when packed
+    const struct layout *layout; // NULL: the bytes follow one another from `base`
+};
+
+static inline struct buffer buffer_of_bytes(const void *base, int64_t bytes)
+{
+    return (struct buffer){(char *)base, bytes, NULL};
+}
+
+static inline void buffer_read(const struct buffer *buffer, int64_t offset, void *to, int64_t bytes)
+{
+    if (bytes == 0)
+        return;
+    if (likely(!buffer->layout))
+        memcpy(to, buffer->base + offset, (size_t)bytes);
+    else
+        buffer->layout->pack(buffer->layout, buffer->base, offset, to, bytes);
+}
+
+static inline void buffer_write(const struct buffer *buffer, int64_t offset, const void *from, int64_t bytes)
+{
+    if (bytes == 0)
+        return;
+    if (likely(!buffer->layout))
+        memcpy(buffer->base + offset, from, (size_t)bytes);
+    else
+        buffer->layout->unpack(buffer->layout, buffer->base, offset, from, bytes);
+}
+
+// Copies as many bytes as both hold.
+void buffer_copy(const struct buffer *to, const struct buffer *from);
+
+// An operation that outlives its call holds the layout, since the program may free the datatype.
+static inline void buffer_retain(const struct buffer *buffer)
+{
+    if (unlikely(buffer->layout))
+        object_retain(buffer->layout->owner);
+}
+
+static inline void buffer_release(const struct buffer *buffer)
+{
+    if (unlikely(buffer->layout))
+        object_release(buffer->layout->owner);
+}

@@ -1,0 +1,50 @@
+#include "base/memory.h"
+
+#include "base/status.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static void *required(void *memory, size_t bytes)
+{
+    if (unlikely(!memory))
+        die("out of memory: cannot allocate %zu bytes", bytes);
+    return memory;
+}
+
+void *allocate(size_t bytes)
+{
+    return required(malloc(bytes ? bytes : 1), bytes);
+}
+
+void *allocate_zeroed(size_t count, size_t bytes_each)
+{
+    return required(calloc(count ? count : 1, bytes_each), count * bytes_each);
+}
+
+void *reallocate(void *old, size_t count, size_t bytes_each)
+{
+    return required(reallocarray(old, count ? count : 1, bytes_each), count * bytes_each);
+}
+
+void *duplicate(const void *data, size_t bytes)
+{
+    void *copy = allocate(bytes);
+    return bytes ? memcpy(copy, data, bytes) : copy;
+}
+
+char *duplicate_string(const char *string)
+{
+    return duplicate(string, strlen(string) + 1);
+}
+
+char *format_string(const char *format, ...)
+{
+    char *string = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&string, format, arguments);
+    va_end(arguments);
+    return required(length < 0 ? NULL : string, strlen(format));
+}

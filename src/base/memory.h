@@ -1,0 +1,21 @@
+// Allocation for bookkeeping: it succeeds or ends the job with a message. Memory whose size is the user's
+// choice, such as a copy of a message, comes from malloc, and its failure is MPI_ERR_NO_MEM.
+#pragma once
+
+#include "base/compiler.h"
+
+#include <stdlib.h>
+
+__attribute__((malloc, returns_nonnull)) void *allocate(size_t bytes);
+__attribute__((malloc, returns_nonnull)) void *allocate_zeroed(size_t count, size_t bytes_each);
+__attribute__((returns_nonnull)) void *reallocate(void *old, size_t count, size_t bytes_each);
+__attribute__((malloc, returns_nonnull)) void *duplicate(const void *data, size_t bytes);
+__attribute__((malloc, returns_nonnull)) char *duplicate_string(const char *string);
+__attribute__((malloc, returns_nonnull)) PRINTF_LIKE(1) char *format_string(const char *format, ...);
+
+// Frees a local pointer when it goes out of scope, so that TRY can leave early.
+#define SCOPED __attribute__((cleanup(free_scoped)))
+static inline void free_scoped(void *pointer)
+{
+    free(*(void **)pointer);
+}

@@ -1,0 +1,34 @@
+// How every function in the library reports failure.
+//
+// A status is OK, or an error code together with a message made where the facts were. The core uses the
+// standard ABI's values for all MPI constants; the bindings translate for the other ABIs.
+#pragma once
+
+#include "base/compiler.h"
+#include "base/constants.h"
+
+// The low half is the code, so a bare error class is a status too. The high half finds the message.
+typedef int64_t status;
+enum { OK = 0 };
+
+// The message gives the cause and the values; whoever prints it adds the rank, host and call.
+COLD PRINTF_LIKE(2) status fail(int code, const char *format, ...);
+
+static inline int status_code(status result)
+{
+    return (int)(uint32_t)result;
+}
+
+// Empty for a bare class, and for a failure so old that later ones took its place.
+const char *status_message(status result);
+
+#define TRY(call)                                                                                            \
+    do {                                                                                                     \
+        status tried_ = (call);                                                                              \
+        if (unlikely(tried_))                                                                                \
+            return tried_;                                                                                   \
+    } while (0)
+
+// Ends the process, for what no caller could handle. In a rank, `die_hook` ends the whole job instead.
+_Noreturn COLD PRINTF_LIKE(1) void die(const char *format, ...);
+INTERNAL void (*die_hook)(const char *message);

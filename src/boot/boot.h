@@ -1,0 +1,69 @@
+// Who this process is, and how it reaches the launcher that started it. A process with no launcher is a
+// job of one rank. The connection is made once and lasts until the process exits.
+#pragma once
+
+#include "base/status.h"
+
+enum { JOB_SECRET_BYTES = 32, CARD_BYTES_MAX = 1024 };
+
+// A process anywhere: its job's id above its rank in that job.
+typedef uint64_t process_id;
+
+static inline process_id process_in_job(uint32_t job_id, int rank)
+{
+    return (uint64_t)job_id << 32 | (uint32_t)rank;
+}
+
+static inline uint32_t process_job(process_id process)
+{
+    return (uint32_t)(process >> 32);
+}
+
+static inline int process_rank(process_id process)
+{
+    return (int)(uint32_t)process;
+}
+
+struct job {
+    uint32_t id; // random, never 0
+    int rank, size;
+    int host, host_count;
+    int local_rank, local_size; // among the ranks on this host, in rank order
+    int app_number, universe_size;
+    const int32_t *host_of;       // by rank
+    const int32_t *local_rank_of; // by rank
+    const int32_t *local_ranks;   // the ranks on this host, by local rank
+    bool crowded;                 // ranks here share cores, by affinity or by cgroup quota
+    int shared_file;              // one memfd for this host's ranks, empty at first: see transport/shm/heap.h
+    uint8_t secret[JOB_SECRET_BYTES];
+};
+INTERNAL struct job job;
+
+// Fills `job`, without waiting for other ranks. Later calls do nothing.
+status boot_start(void);
+
+const char *boot_host_name(int host);
+
+// Readable when the launcher has something to say; -1 with no launcher. boot_poll handles what it said
+// and never blocks. If the launcher is gone, it ends the process.
+int boot_descriptor(void);
+void boot_poll(void);
+
+// A barrier over the job that needs no transport. Call boot_poll until it is done.
+void boot_barrier_begin(void);
+bool boot_barrier_is_done(void);
+
+// Every rank gives its card (its network addresses) once, and can read all cards when this returns.
+// Only jobs on several hosts need it.
+status boot_exchange_cards(const void *card, size_t bytes);
+const void *boot_card(int rank, size_t *bytes);
+
+// While MPI is in use, an exit is a failure of the job. MPI sessions may switch this on again.
+void boot_set_in_use(bool in_use);
+
+// Both print "dunlin: rank R on HOST: MESSAGE". Of several ranks that abort, only the first is heard.
+void boot_warn(const char *message);
+_Noreturn void boot_abort(int exit_status, const char *message);
+
+// As boot_abort, for a rank that only lost a peer: the launcher reports the cause if it learns one soon.
+_Noreturn void boot_abort_after_loss(const char *message);

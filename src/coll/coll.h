@@ -1,0 +1,25 @@
+// Collectives on plain bytes, for the library's own use. They are blocking, and take their turn among the
+// program's collectives on the communicator.
+#pragma once
+
+#include "comm/comm.h"
+#include "engine/request.h"
+#include "op/op.h"
+
+status coll_barrier(struct comm *comm);
+status coll_bcast(void *data, int64_t bytes, int root, struct comm *comm);
+status coll_allgather(const void *mine, int64_t bytes, void *all, struct comm *comm);
+status coll_alltoall(const void *out, int64_t bytes_each, void *in, struct comm *comm);
+
+// Blocks lie one after the other, in rank order.
+status coll_allgatherv(const void *mine, void *all, const int64_t *bytes_from, struct comm *comm);
+status coll_alltoallv(const void *out, const int64_t *bytes_to, void *in, const int64_t *bytes_from,
+                      struct comm *comm);
+
+// In place, on intracommunicators. The scan is inclusive.
+status coll_allreduce(void *data, int64_t count, enum builtin_type type, enum builtin_op op,
+                      struct comm *comm);
+status coll_scan(void *data, int64_t count, enum builtin_type type, enum builtin_op op, struct comm *comm);
+
+// For MPI_Finalize, once every rank has reached it: fails if a collective's message was never received.
+status coll_check_leftovers(void);

@@ -1,0 +1,57 @@
+// Communicators.
+#pragma once
+
+#include "comm/group.h"
+
+// A context is a hash that all members can work out, so making one needs no search and seldom a message.
+// Its low bits are zero, and tell apart the kinds of traffic on one communicator.
+enum context_use { CONTEXT_USER, CONTEXT_COLLECTIVE, CONTEXT_PARTITIONED, CONTEXT_SETUP, CONTEXT_USES };
+
+struct comm {
+    struct object object;
+    uint64_t context;
+    int rank, size;      // in the local group
+    int peer_count;      // the size of `remote`
+    struct peer **peers; // `remote->peers`
+    struct group *group;
+    struct group *remote; // where messages go: `group` itself in an intracommunicator
+    struct comm *local;   // an intercommunicator's own side, as an intracommunicator; otherwise NULL
+    struct errhandler *errhandler;
+    struct attribute *attributes;
+    struct topology *topology; // or NULL
+    // State that the layers above make on first use. Each starts with `struct comm_part`.
+    struct comm_part *collectives, *bsend_pool;
+    char name[MPI_MAX_OBJECT_NAME];
+};
+
+struct comm_part {
+    void (*destroy)(struct comm_part *part); // when the communicator is destroyed; it must not wait
+};
+
+INTERNAL struct comm comm_world, comm_self;
+
+static inline bool comm_is_inter(const struct comm *comm)
+{
+    return comm->local != NULL;
+}
+
+static inline struct peer *comm_peer(struct comm *comm, int rank)
+{
+    if (unlikely(!comm->peers[rank]))
+        comm->peers[rank] = peer_of(group_member(comm->remote, rank));
+    return comm->peers[rank];
+}
+
+// For messages: its name, or for one without a name something like "a communicator of 4 ranks".
+enum { COMM_LABEL_BYTES = MPI_MAX_OBJECT_NAME + 64 };
+const char *comm_label(const struct comm *comm, char label[COMM_LABEL_BYTES]);
+
+// The neighbours of this rank in the order of the neighbourhood collectives; some may be MPI_PROC_NULL.
+struct neighbours {
+    int source_count, destination_count;
+    const int *sources, *destinations;
+    bool cartesian; // then entries 2d and 2d+1 are below and above in dimension d
+};
+
+// NULL if the communicator has no topology.
+const struct neighbours *comm_neighbours(const struct comm *comm);

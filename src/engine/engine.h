@@ -1,0 +1,98 @@
+// The one loop that moves everything, and the one lock around the library.
+//
+// All of the core runs under the lock, which is real only once threads need it. A waiter polls its sources,
+// runs the tasks that they queued, and sleeps when spinning no longer pays.
+#pragma once
+
+#include "base/list.h"
+#include "base/status.h"
+
+#include <stdio.h>
+
+// Anything that must be polled. `poll` may complete requests, send and queue tasks, but never waits, runs
+// the program's code or calls engine_progress.
+struct source {
+    struct list link;
+    bool (*poll)(void); // true if anything happened
+    // Both are optional. After `arm`, an event of this source makes a watched descriptor readable.
+    // It returns false if sleeping is unsafe for now.
+    bool (*arm)(void);
+    void (*disarm)(void);
+};
+void engine_add_source(struct source *source);
+void engine_remove_source(struct source *source);
+
+// A descriptor in the engine's epoll set. `ready` obeys the rules of a source's `poll`; it may be called
+// spuriously, and may unwatch and free any watch.
+struct watch {
+    int descriptor;
+    void (*ready)(struct watch *watch, uint32_t events);
+};
+void engine_watch(struct watch *watch, uint32_t events); // adds or changes; level-triggered
+void engine_unwatch(struct watch *watch);
+
+// Watches are looked at before sleeping and every so often. A source that needs them sooner calls this.
+bool engine_poll_watches(void);
+
+// Work that runs after polling, with no transport on the stack. It may call the program's code, but does
+// not wait. Queueing a queued task does nothing.
+struct task {
+    struct list link;
+    void (*run)(struct task *task);
+    bool queued;
+    int64_t due; // for engine_queue_at
+};
+void engine_queue(struct task *task);
+void engine_queue_at(struct task *task, int64_t due); // by clock_now; runs only while someone waits
+void engine_unqueue(struct task *task);
+
+// One round of polling and tasks. True if anything happened.
+bool engine_progress(void);
+
+// One round for a call that only tests. On a crowded host it gives up the core if nothing happened.
+void engine_poll(void);
+
+struct wait {
+    bool (*is_over)(void *subject);
+    // Writes what is awaited, such as "from rank 1, tag 7, MPI_COMM_WORLD", for reports about hangs.
+    void (*describe)(void *subject, FILE *out);
+    void *subject;
+    // Something outside the job's messages may end this wait (a disk, another job), so it is no deadlock.
+    bool external;
+};
+
+// Makes progress until the wait is over. `is_over` may watch shared memory, if its writer wakes this rank.
+void engine_wait(const struct wait *wait);
+
+// Tells waiting threads that something they may wait for changed outside a poll or task.
+void engine_notify(void);
+
+// Makes the lock real, for good. The caller is inside an MPI call, and holds the lock afterwards.
+void engine_enable_lock(void);
+
+INTERNAL bool engine_is_threaded;
+void engine_lock_mutex(void);
+void engine_unlock_mutex(void);
+
+static inline void engine_lock(void)
+{
+    if (unlikely(engine_is_threaded))
+        engine_lock_mutex();
+}
+
+static inline void engine_unlock(void)
+{
+    if (unlikely(engine_is_threaded))
+        engine_unlock_mutex();
+}
+
+// The MPI call that this thread is in, set by its binding.
+struct call {
+    const char *name;
+    void *return_address;
+    struct object *error_owner; // see request_finish
+};
+INTERNAL THREAD_LOCAL struct call current_call;
+
+// After boot_start. Later calls do nothing.
+status engine_start(void);

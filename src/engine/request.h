@@ -1,0 +1,105 @@
+// An operation in flight. Each kind embeds `struct request` as its first member and gives it a type.
+#pragma once
+
+#include "base/object.h"
+#include "engine/engine.h"
+
+// The core's MPI_Status. The binding presets `source` and `error` to STATUS_UNTOUCHED, and copies out only
+// what the call wrote: `error` by itself, and the rest together.
+struct message_status {
+    int source, tag;
+    int64_t bytes;
+    bool cancelled;
+    int error;
+};
+enum { STATUS_UNTOUCHED = INT32_MIN };
+
+struct request;
+struct request_type {
+    // As `describe` in struct wait.
+    void (*describe)(const struct request *request, FILE *out);
+    // The rest may be NULL.
+    status (*start)(struct request *request); // set for persistent requests only
+    status (*cancel)(struct request *request);
+    // Runs in the call that reports completion, before the status and error are read. It may run more than
+    // once (MPI_Request_get_status), and may call the program's code.
+    void (*query)(struct request *request);
+    // Releases what the request holds, when it is complete and has no handle. May call the program's code.
+    status (*destroy)(struct request *request);
+    bool external;   // as in struct wait
+    bool collective; // MPI_Request_free is an error while it is active
+};
+
+struct request {
+    struct object object;
+    const struct request_type *type;
+    bool done;   // true also for a persistent request that is not active
+    bool active; // started, and its completion not yet reported
+    status error;
+    struct message_status status;
+    struct object *owner; // the communicator, window, file or session whose handler gets the error, or NULL
+    void (*on_done)(struct request *request); // optional; obeys the rules of a source's `poll`
+};
+
+// Room for any kind that has a handle. A larger kind keeps a pointer to the rest.
+enum { REQUEST_BYTES = 384 };
+
+// Complete, with an empty status. It stands for every operation that finished in the call that started it.
+INTERNAL struct request finished_request;
+
+// For a request inside something else or on the stack. It is active, and does not hold `owner`.
+static inline void request_init(struct request *request, const struct request_type *type,
+                                struct object *owner)
+{
+    request->type = type;
+    request->done = false;
+    request->active = true;
+    request->error = OK;
+    request->status = (struct message_status){.source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG};
+    request->owner = owner;
+    request->on_done = NULL;
+}
+
+// For the program: active, with a handle, holding `owner`. The bytes past `struct request` are not set.
+static inline void *request_new(const struct request_type *type, struct object *owner)
+{
+    struct request *request = object_new_unset(OBJECT_REQUEST, REQUEST_BYTES, NULL);
+    request_init(request, type, owner);
+    if (owner)
+        object_retain(owner);
+    return request;
+}
+
+// A persistent request begins inactive. MPI_Start makes it active and calls its type's `start`.
+void *request_new_persistent(const struct request_type *type, struct object *owner);
+
+// Destroys a request from request_new that is complete, or that never began.
+status request_destroy(struct request *request);
+
+// The request may be gone when this returns. A caller outside a poll or task, whose request another thread
+// may be waiting for, also calls engine_notify.
+static inline void request_complete(struct request *request, status error)
+{
+    request->error = error;
+    request->done = true;
+    if (request->on_done)
+        request->on_done(request);
+}
+
+void request_wait_slowly(struct request *request);
+
+// Returns the request's error.
+static inline status request_wait(struct request *request)
+{
+    if (!request->done)
+        request_wait_slowly(request);
+    return request->error;
+}
+
+// Reports a complete request to the program: fills `status` (if not NULL) and returns its error. It then
+// destroys the request and clears `*handle`, or makes a persistent one inactive. On an error it puts a
+// reference to the owner in `current_call.error_owner`, for the binding's error path to use and release.
+status request_finish(struct request **handle, struct message_status *message_status);
+
+// Gives up the handle. The request is destroyed as soon as it is complete.
+status request_abandon(struct request *request);

@@ -1,0 +1,24 @@
+// Reduction operations.
+#pragma once
+
+#include "base/callback.h"
+#include "datatype/datatype.h"
+
+struct op {
+    struct object object; // a predefined operation's id is its `enum builtin_op`: OP_SUM for MPI_SUM
+    bool commutative;
+    struct reduce_callback user;
+};
+INTERNAL struct op builtin_ops[OP_COUNT_ALL];
+
+// out[i] = left[i] op right[i], for elements of one predefined type. `out` may be either input.
+typedef void reduce_kernel(void *out, const void *left, const void *right, int64_t count);
+
+// For the elements of `type->element`. NULL for a user's operation, and for a pair that MPI does not define.
+reduce_kernel *op_kernel(const struct op *op, const struct datatype *type);
+
+// Fails with MPI_ERR_OP, naming both, unless the pair is defined. MPI_REPLACE and MPI_NO_OP pass.
+status op_check(const struct op *op, const struct datatype *type);
+
+// inout = in op inout, for `count` elements laid out as `type`. It may call the program's code.
+void op_reduce(const struct op *op, const void *in, void *inout, int64_t count, struct datatype *type);

@@ -1,0 +1,157 @@
+// Sending packets to other processes, and being told of theirs.
+//
+// A packet is a kind, a short header and a payload of any length. Packets from one process to another
+// arrive in order, one after the other. Connections are made on first use.
+#pragma once
+
+#include "base/buffer.h"
+#include "base/list.h"
+#include "base/status.h"
+#include "boot/boot.h"
+
+enum { HEADER_BYTES_MAX = 48 };
+
+// Each layer above gets its own kinds, and tells its packets apart by its header if it needs more.
+enum packet_kind {
+    PACKET_EAGER,
+    PACKET_OFFER,
+    PACKET_ANSWER,
+    PACKET_DATA,
+    PACKET_CONTROL,
+    PACKET_PARTITION,
+    PACKET_RMA,
+    PACKET_FILE,
+    PACKET_KINDS
+};
+
+// A packet on its way out. The sender fills the upper part and keeps the parcel until `done`.
+struct parcel {
+    uint8_t kind, header_bytes;
+    _Alignas(8) char header[HEADER_BYTES_MAX];
+    struct buffer payload;
+    void (*done)(struct parcel *parcel,
+                 status result); // the payload may be reused; rules of a source's `poll`
+
+    struct list link;
+    int64_t sent; // for the transport; 0 at first
+};
+
+// A packet on its way in. `header` is aligned to 8 bytes; it and `data` last only for the handler's call.
+struct packet {
+    const void *header;
+    size_t header_bytes;
+    const void *data;
+    int64_t present; // how much of the payload is at `data`
+    int64_t bytes;   // the whole payload
+};
+
+// Where the payload of the packet now arriving goes.
+struct sink {
+    struct buffer buffer; // bytes beyond it are dropped
+    int64_t received, expected;
+    void (*done)(void *subject, status result);
+    void *subject;
+};
+
+struct peer {
+    const struct transport *transport;
+    void *link; // the transport's own state for this peer
+    process_id process;
+    status failure;     // once set, every send fails with it
+    struct list outbox; // parcels that the transport has yet to finish
+    struct sink sink;
+    struct channel *channel; // p2p's state for this peer
+};
+
+struct transport {
+    const char *name;
+    // Sends the whole packet or nothing. Called only while the outbox is empty.
+    bool (*send_now)(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
+                     const void *data, size_t bytes);
+    // The outbox is no longer empty. The transport works through it, now and in later polls, and calls
+    // peer_parcel_sent for each parcel in turn.
+    void (*push)(struct peer *peer);
+    // Optional: copies from or to the peer's memory at once, without its help. False if that is forbidden.
+    bool (*read_remote)(struct peer *peer, void *to, uint64_t address, size_t bytes);
+    bool (*write_remote)(struct peer *peer, uint64_t address, const void *from, size_t bytes);
+};
+
+// ---- For the layers above
+
+// Never fails: a process that cannot be reached is a peer whose sends fail. A process is its own peer too.
+struct peer *peer_of(process_id process);
+
+// Writes "rank 3 on node2" into `name`, and returns it.
+enum { PEER_NAME_BYTES = 128 };
+const char *peer_name(const struct peer *peer, char name[PEER_NAME_BYTES]);
+
+// Totals over all peers. When the whole job's are equal, no packet is on its way.
+struct traffic {
+    uint64_t packets_sent, packets_received;
+};
+INTERNAL struct traffic traffic;
+
+// Returns false, having sent nothing, if the packet cannot leave whole at once.
+static inline bool peer_send_now(struct peer *peer, enum packet_kind kind, const void *header,
+                                 size_t header_bytes, const void *data, size_t bytes)
+{
+    if (!list_is_empty(&peer->outbox) ||
+        !peer->transport->send_now(peer, kind, header, header_bytes, data, bytes))
+        return false;
+    traffic.packets_sent++;
+    return true;
+}
+
+// Never waits. `done` may run before this returns.
+void peer_send(struct peer *peer, struct parcel *parcel);
+
+// For short packets that nobody waits for: sends now, or keeps a copy until it can.
+void peer_send_copy(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
+                    const void *data, size_t bytes);
+
+// A handler obeys the rules of a source's `poll`. If it wants a payload that may not be wholly present, it
+// calls peer_receive_into; otherwise the rest is dropped.
+typedef void packet_handler(struct peer *from, const struct packet *packet);
+INTERNAL packet_handler *packet_handlers[PACKET_KINDS];
+
+// `done` runs when the whole payload has arrived, which may be before this returns, or the peer has failed.
+void peer_receive_into(struct peer *peer, const struct packet *packet, const struct buffer *buffer,
+                       void (*done)(void *subject, status result), void *subject);
+
+// Told once of each peer that fails, after its parcels and sink have been.
+struct failure_listener {
+    struct list link;
+    void (*peer_failed)(struct peer *peer);
+};
+void peer_listen_for_failures(struct failure_listener *listener);
+
+// True when no outbox holds anything.
+bool peers_are_flushed(void);
+
+// ---- For transports
+
+// The start of a packet has arrived. If `present` is less than `bytes`, the rest must follow through
+// peer_deliver_more or peer_sink_filled before this peer's next packet.
+static inline void peer_deliver(struct peer *peer, enum packet_kind kind, const struct packet *packet)
+{
+    traffic.packets_received++;
+    if (unlikely(packet->present < packet->bytes))
+        peer->sink = (struct sink){.received = packet->present, .expected = packet->bytes};
+    packet_handlers[kind](peer, packet);
+}
+
+void peer_deliver_more(struct peer *peer, const void *data, int64_t bytes);
+
+// The transport itself has put the next `bytes` into the sink's buffer.
+void peer_sink_filled(struct peer *peer, int64_t bytes);
+
+static inline struct parcel *peer_first_parcel(const struct peer *peer)
+{
+    return list_is_empty(&peer->outbox) ? NULL : container_of(peer->outbox.next, struct parcel, link);
+}
+
+// Takes the first parcel out of the outbox. Its `done` may send again, so `push` can be re-entered.
+void peer_parcel_sent(struct peer *peer);
+
+// Ends all traffic with the peer. The message of `failure` names both ends.
+void peer_fail(struct peer *peer, status failure);

@@ -1,0 +1,30 @@
+// Waking a rank of this host that sleeps in the engine. Ring after storing what it may be waiting for.
+//
+// There is no fence between that store and the look at the bell. A rank arms its bell and then polls for
+// some microseconds more, far longer than a store takes to arrive; and it never sleeps without a timeout.
+#pragma once
+
+#include "base/compiler.h"
+
+#include <stdatomic.h>
+
+struct doorbell {
+    _Alignas(2 * CACHE_LINE) atomic_uint armed;
+};
+INTERNAL struct doorbell *doorbells; // by local rank, in shared memory
+
+void doorbell_wake(int local_rank);
+
+static inline void doorbell_ring(int local_rank)
+{
+    if (unlikely(atomic_load_explicit(&doorbells[local_rank].armed, memory_order_relaxed)))
+        doorbell_wake(local_rank);
+}
+
+// For a store that many ranks may be waiting for: if nobody on the host sleeps, nobody needs ringing.
+INTERNAL atomic_uint *doorbells_armed;
+
+static inline bool doorbell_anyone_sleeps(void)
+{
+    return unlikely(atomic_load_explicit(doorbells_armed, memory_order_relaxed));
+}
