@@ -1,11 +1,8 @@
 // What every binding needs from the core, around the call that does the work.
 #pragma once
 
+#include "comm/session.h"
 #include "engine/engine.h"
-
-// A binding tests this one byte on the way in and out. Anything but GATE_OPEN takes a slow path.
-enum { GATE_OPEN, GATE_LOCKED, GATE_CLOSED };
-INTERNAL _Atomic uint8_t api_gate;
 
 // For a call that needs MPI, while it is not initialised or already finalized: says which.
 COLD status api_refuse_closed(void);

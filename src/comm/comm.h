@@ -1,6 +1,7 @@
 // Communicators.
 #pragma once
 
+#include "comm/errhandler.h"
 #include "comm/group.h"
 
 // A context is a hash that all members can work out, so making one needs no search and seldom a message.
@@ -9,6 +10,7 @@ enum context_use { CONTEXT_USER, CONTEXT_COLLECTIVE, CONTEXT_PARTITIONED, CONTEX
 
 struct comm {
     struct object object;
+    struct errhandler *errhandler;
     uint64_t context;
     int rank, size;      // in the local group
     int peer_count;      // the size of `remote`
@@ -16,13 +18,16 @@ struct comm {
     struct group *group;
     struct group *remote; // where messages go: `group` itself in an intracommunicator
     struct comm *local;   // an intercommunicator's own side, as an intracommunicator; otherwise NULL
-    struct errhandler *errhandler;
     struct attribute *attributes;
     struct topology *topology; // or NULL
     // State that the layers above make on first use. Each starts with `struct comm_part`.
     struct comm_part *collectives, *bsend_pool;
+    struct session *session; // that it derives from, or NULL in the world model
+    struct info *hints;      // NULL until the program gives one
+    uint64_t children;       // how many constructors all members have called on it
     char name[MPI_MAX_OBJECT_NAME];
 };
+HAS_ERRHANDLER(struct comm);
 
 struct comm_part {
     void (*destroy)(struct comm_part *part); // when the communicator is destroyed; it must not wait

@@ -1,0 +1,10 @@
+// Memory from MPI_Alloc_mem. Large blocks are shared, so that other ranks of the host can map them.
+#pragma once
+
+#include "transport/shm/heap.h"
+
+status allocation_new(int64_t bytes, int64_t alignment, void **memory);
+status allocation_free(void *memory);
+
+// The shared block that holds all of these bytes, or NULL.
+const struct shared_block *allocation_find(const void *address, size_t bytes);

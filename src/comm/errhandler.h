@@ -1,0 +1,39 @@
+// Error handlers, for communicators, windows, files and sessions alike.
+//
+// An object that has a handler keeps it in the member right after its `struct object`. That is all a kind
+// must do: api/errors.c has the calls that create, set, get and run the handlers of every kind.
+#pragma once
+
+#include "base/callback.h"
+#include "base/predefined.h"
+
+struct errhandler {
+    struct object object; // a predefined handler's id is its `enum builtin_errhandler`
+    enum object_kind target;
+    struct error_callback user;
+};
+INTERNAL struct errhandler builtin_errhandlers[ERRHANDLER_COUNT_ALL];
+
+#define HAS_ERRHANDLER(type)                                                                                 \
+    _Static_assert(offsetof(type, errhandler) == sizeof(struct object), "the handler follows the object")
+
+// The handler of MPI_FILE_NULL, which new files inherit.
+INTERNAL struct errhandler *default_file_errhandler;
+
+// NULL stands for MPI_FILE_NULL.
+static inline struct errhandler **errhandler_of(struct object *owner)
+{
+    return owner ? (struct errhandler **)(void *)(owner + 1) : &default_file_errhandler;
+}
+
+// Holds the new handler and releases the old one. Either may be NULL, as when the owner is made or destroyed.
+void errhandler_assign(struct errhandler **slot, struct errhandler *handler);
+
+// Fails unless the handler may be set on objects of this kind.
+status errhandler_check(const struct errhandler *handler, enum object_kind kind);
+
+// True if an error on this object ends the job.
+bool errhandler_is_fatal(struct object *owner);
+
+// Returns only if the handler does. It may call the program's code.
+void errhandler_run(const struct errhandler *handler, struct object *owner, status error);

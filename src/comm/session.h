@@ -1,0 +1,20 @@
+// MPI sessions, and the state that they share with the world model.
+#pragma once
+
+#include "comm/comm.h"
+
+struct session {
+    struct object object;
+    struct errhandler *errhandler;
+    struct comm_part *bsend_pool; // as in a communicator
+    struct info *hints;
+};
+HAS_ERRHANDLER(struct session);
+
+// A binding tests this one byte on the way in and out. Anything but GATE_OPEN takes a slow path.
+enum { GATE_OPEN, GATE_LOCKED, GATE_CLOSED };
+INTERNAL _Atomic uint8_t api_gate;
+
+// Makes the engine's lock real and has every binding take it, for good. For MPI_THREAD_MULTIPLE, and for
+// whatever starts a thread of the library's own. The caller is inside an MPI call, and holds the lock after.
+void threads_enable(void);
