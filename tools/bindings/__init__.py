@@ -1,0 +1,1 @@
+"""Turns the tables under spec/ into headers and bindings. spec/README.md explains the tables."""

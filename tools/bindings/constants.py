@@ -1,0 +1,66 @@
+"""Reads spec/constants.tsv."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+ABIS = ("standard", "openmpi", "mpich")
+
+# Each kind of handle, and the word for it in MPI's names.
+HANDLES = {
+    "comm": "Comm",
+    "group": "Group",
+    "datatype": "Datatype",
+    "op": "Op",
+    "info": "Info",
+    "errhandler": "Errhandler",
+    "request": "Request",
+    "message": "Message",
+    "session": "Session",
+    "window": "Win",
+    "file": "File",
+}
+
+
+@dataclass(frozen=True)
+class Constant:
+    name: str
+    kind: str
+    c: dict[str, str]  # by ABI, for those that have it: a number or the name of a symbol
+    fortran: dict[str, str]
+
+    @property
+    def short_name(self) -> str:
+        return self.name.split("_", 1)[1]
+
+    @property
+    def is_null_handle(self) -> bool:
+        return self.name.endswith("_NULL") or self.name == "MPI_KEYVAL_INVALID"
+
+
+@cache
+def constants() -> list[Constant]:
+    result = []
+    for line in (ROOT / "spec/constants.tsv").read_text().splitlines()[1:]:
+        name, kind, *cells = line.split("\t")
+        values = {abi: cell.split("/") for abi, cell in zip(ABIS, cells) if cell != "-"}
+        c = {abi: value[0] for abi, value in values.items()}
+        result.append(Constant(name, kind, c, {abi: value[-1] for abi, value in values.items()}))
+    return result
+
+
+def of_kind(kind: str) -> list[Constant]:
+    return [constant for constant in constants() if constant.kind == kind]
+
+
+def original(constant: Constant) -> Constant:
+    """Some handles have two names. Gives the first."""
+    same = (other for other in of_kind(constant.kind) if constant.c.items() <= other.c.items())
+    return next(same)
+
+
+@cache
+def predefined(kind: str) -> list[Constant]:
+    """The predefined objects of a kind, in the order of their ids."""
+    return [each for each in of_kind(kind) if not each.is_null_handle and original(each) is each]
