@@ -10,6 +10,6 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
 
 add_compile_definitions(_GNU_SOURCE DUNLIN_VERSION="${PROJECT_VERSION}")
 add_compile_options(-O2 -g -Wall -Wextra -Werror)
-include_directories(src ${CMAKE_BINARY_DIR}/generated)
+include_directories(src spec cmd ${CMAKE_BINARY_DIR}/generated)
 
 add_subdirectory(src)

@@ -1,0 +1,137 @@
+// What a command line asks for: which programs run, on which hosts, with what environment and on which cores.
+// Nothing here starts a process, opens a socket or looks up a host name.
+//
+// mpirun calls plan_read and then plan_map. Each daemon calls bindings_compute, and loading_variable of
+// loading.h.
+#pragma once
+
+#include "base/status.h"
+
+#include <sched.h>
+#include <stdio.h>
+
+// Parts of a host, widest first, and the words that may stand in their place in --map-by and --bind-to.
+enum level {
+    LEVEL_DEFAULT,
+    LEVEL_NONE,
+    LEVEL_SLOT,
+    LEVEL_NODE,
+    LEVEL_PACKAGE,
+    LEVEL_NUMA,
+    LEVEL_L3,
+    LEVEL_L2,
+    LEVEL_L1,
+    LEVEL_CORE,
+    LEVEL_HWTHREAD,
+    LEVEL_COUNT,
+};
+
+enum ranking { RANK_BY_DEFAULT, RANK_BY_SLOT, RANK_BY_NODE, RANK_BY_FILL, RANK_BY_SPAN };
+
+// The rules for placing ranks. It holds no pointers, so it can go to the daemons as bytes.
+struct placement {
+    int32_t map_by, bind_to; // enum level
+    int32_t rank_by;         // enum ranking
+    int32_t per_object;      // N of ppr:N:object, or 0
+    int32_t cpus_per_rank;   // N of :PE=N, or 0
+    bool span, hwthreads_are_cpus, no_oversubscribe, no_local;
+    bool describe;      // fill in the bindings' descriptions
+    char cpu_list[256]; // --cpu-set, or empty
+};
+
+// How many parts of each level a host may use. All zero until measured. It holds no pointers.
+struct host_shape {
+    int32_t count[LEVEL_COUNT];
+};
+
+struct plan_host {
+    char *name;    // as the user wrote it, without "user@"; this host's own name when no host was given
+    char *user;    // to log in as, or NULL
+    bool is_local; // mpirun's own host
+    int slots;     // 0: one for each core
+    int max_slots; // 0: no limit
+    struct host_shape shape;
+    int rank_count; // from plan_map; a host may get none, and then needs no daemon
+};
+
+// One of the programs that ':' separates. Its ranks are consecutive.
+struct plan_app {
+    char **argv;        // ends with NULL; argv[0] is as typed, to be searched for on its host
+    char **environment; // ends with NULL: NAME=VALUE from -x, -env and --mca, to put over the inherited one
+    char *directory;    // absolute
+    bool directory_was_given;   // if not, a host that lacks it may use the home directory
+    char *search_path;          // --path, searched before PATH, or NULL
+    int first_rank, rank_count; // from plan_map
+    struct app_request *request;
+};
+
+struct plan_rank {
+    int32_t host, app;
+    char *cpus; // its slot in the rankfile, or NULL
+};
+
+enum { STDIN_TO_NONE = -1, STDIN_TO_ALL = -2 };
+
+// The remote shell, ports, the reaction to a deadlock and the like are in base/settings.h.
+struct launch_options {
+    bool tag_output;       // --tag-output: "[1,RANK]<stdout>: "
+    bool label_output;     // Hydra's -l: "[RANK] "
+    bool timestamp_output; // --timestamp-output
+    bool merge_stderr;     // --merge-stderr-to-stdout
+    char *output_filename; // --output-filename, or NULL
+    int stdin_rank;
+    int timeout_seconds;      // 0: none
+    char *prefix;             // --prefix: where Dunlin is on the other hosts; NULL: where it is here
+    bool inherit_environment; // false after -genvnone
+    bool verbose, quiet;
+    bool report_bindings; // each daemon prints "dunlin: rank R on HOST: DESCRIPTION" to stderr
+    bool display_map;     // plan_print_map
+    bool dry_run;         // --do-not-launch
+};
+
+enum scheduler { SCHEDULER_NONE, SCHEDULER_SLURM, SCHEDULER_PBS, SCHEDULER_LSF, SCHEDULER_GRID_ENGINE };
+
+struct plan {
+    struct plan_app *apps;
+    struct plan_host *hosts;
+    struct plan_rank *ranks; // from plan_map
+    int app_count, host_count, rank_count;
+    int universe_size;        // from plan_map
+    enum scheduler scheduler; // whose allocation mpirun runs in
+    struct placement placement;
+    struct launch_options options;
+
+    // Which host a rank goes to depends on the hardware of hosts other than this one, as with a hostfile that
+    // gives no slots. Ask their daemons for host_shape_measure before plan_map, which otherwise takes them to
+    // be like this host.
+    bool needs_shapes;
+};
+
+// Also loads the settings and prints their warnings. For --help and --version it prints and exits.
+status plan_read(struct plan *plan, int argc, char **argv);
+
+status host_shape_measure(const struct placement *placement, struct host_shape *shape);
+
+// Decides how many ranks each program has, and the host of each.
+status plan_map(struct plan *plan);
+
+// Prints each host's ranks, with the bindings of those on this host.
+void plan_print_map(const struct plan *plan, FILE *to);
+
+struct binding {
+    cpu_set_t *cpus; // for sched_setaffinity(0, bindings.set_bytes, cpus); NULL: not bound
+    char *description;
+};
+
+struct bindings {
+    struct binding *of_rank; // by local rank
+    size_t set_bytes;
+    bool crowded; // ranks must share CPUs, by affinity, binding or cgroup quota
+};
+
+// For the `rank_count` ranks of the calling host. `rankfile_cpus` is their plan_rank.cpus, or NULL.
+status bindings_compute(struct bindings *bindings, const struct placement *placement, int rank_count,
+                        char *const *rankfile_cpus);
+
+// Whether "NAME=VALUE" of mpirun's environment belongs to its host or login, and so stays off other hosts.
+bool environment_is_host_bound(const char *entry);

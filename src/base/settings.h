@@ -1,0 +1,66 @@
+// The settings, all from the one table in spec/settings.def.
+//
+// From strongest to weakest: mpirun's command line, DUNLIN_* variables, OMPI_MCA_* variables, the user's
+// mca-params.conf, the installation's, the default. mpirun resolves them once and hands the result to its
+// ranks as DUNLIN_* variables, so a rank reads no file and repeats no warning.
+#pragma once
+
+#include "base/status.h"
+
+// "a,b" allows only those, "^a,b" allows all others, and an empty list allows everything.
+struct name_list {
+    char **names;
+    int count;
+    bool excludes;
+};
+
+bool name_list_allows(const struct name_list *list, const char *name);
+
+// Whether the list asks for `name` by name.
+bool name_list_includes(const struct name_list *list, const char *name);
+
+#define SETTING_TYPE_FLAG bool
+#define SETTING_TYPE_NUMBER int64_t      // not negative; may end in K, M or G
+#define SETTING_TYPE_TEXT const char *   // never NULL
+#define SETTING_TYPE_CHOICE const char * // one of its row's words, in lower case
+#define SETTING_TYPE_LIST struct name_list
+
+// Read them as `settings.name`, after settings_load.
+struct settings {
+#define SETTING(name, type, ...) SETTING_TYPE_##type name;
+#include "settings.def"
+#undef SETTING
+};
+INTERNAL struct settings settings;
+
+enum setting_type { SETTING_FLAG, SETTING_NUMBER, SETTING_TEXT, SETTING_CHOICE, SETTING_LIST };
+
+struct setting {
+    const char *name;
+    enum setting_type type;
+    const char *default_text;
+    const char *range;   // a NUMBER's "LOW-HIGH", a CHOICE's or LIST's words; empty: anything
+    const char *aliases; // Open MPI's names for it, separated by spaces
+    const char *help;
+    void *value;        // in `settings`
+    const char *text;   // the value as it was written
+    const char *source; // where it was set, such as "OMPI_MCA_btl" or "FILE, line 3"; NULL for the default
+};
+INTERNAL struct setting setting_table[];
+INTERNAL const int setting_count;
+
+// For the library. Under mpirun it reads only the environment, quietly; otherwise the files too.
+// Later calls do nothing.
+status settings_load(void);
+
+// For commands: reads the files, with the installation's under `prefix`, and then the environment.
+status settings_load_afresh(const char *prefix);
+
+// Sets one by its name or an alias, over whatever it was. An unknown name gets a warning, and is no failure.
+status settings_set(const char *name, const char *text, const char *source);
+
+// NULL if there is no such name or alias.
+struct setting *setting_find(const char *name);
+
+// Returns the NAME=VALUE entries that give another process these settings, ended by NULL.
+char **settings_export(void);
