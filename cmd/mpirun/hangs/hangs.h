@@ -1,0 +1,54 @@
+// Finding out what the ranks are doing, and saying so when the job cannot go on.
+//
+// mpirun puts a question to every daemon, and each answers from its ranks' slots on the board.
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+// ---- In a daemon
+
+struct watched_rank {
+    int rank;
+    bool exited;
+    const void *slot; // on the board
+};
+
+// Returns a new reference. `ranks` are all of this job's ranks on the host, in the same order every time.
+json_t *hangs_answer(const json_t *question, const char *host, const struct watched_rank *ranks, int count);
+
+// The backtrace that a dead rank left, as indented lines for the caller to free. NULL if it left none.
+char *hangs_explain_crash(const void *slot);
+
+// ---- In mpirun
+
+// `answers` is an array, borrowed, with one answer from each daemon that gave one in time.
+typedef void answers_handler(void *subject, const json_t *answers);
+
+struct watched_job {
+    int size;
+    bool keep_deadlocked; // --on-deadlock=wait
+    double stall_seconds; // 0: never report a stall
+    void *launcher;       // handed back to the three functions
+
+    // Takes over `question`. Calls `done` exactly once, within a few seconds even if a host is silent.
+    // Several questions may be open at once.
+    void (*ask)(void *launcher, json_t *question, answers_handler *done, void *subject);
+    // A report is whole lines, and the first starts with "dunlin: ". `fail` also ends the job.
+    void (*warn)(void *launcher, const char *report);
+    void (*fail)(void *launcher, const char *report);
+};
+
+// Copies `job`. The watchdog lasts as long as the process.
+struct watchdog *watchdog_new(const struct watched_job *job);
+
+// Call it at regular intervals, from when the ranks have started until the job begins to end.
+void watchdog_tick(struct watchdog *watchdog);
+
+// Gives `done` what every rank is doing now, as indented lines with no heading.
+void watchdog_describe(struct watchdog *watchdog, void (*done)(void *subject, const char *lines),
+                       void *subject);
+
+// Lets the user's `dunlin status` ask about the job. If it cannot, the job runs all the same.
+struct event_base;
+void status_serve(struct event_base *events, struct watchdog *watchdog, const char *program);

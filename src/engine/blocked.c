@@ -1,0 +1,231 @@
+#include "engine/blocked.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "boot/boot.h"
+#include "engine/backtrace.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+_Static_assert(sizeof(struct board_slot) <= BOARD_SLOT_BYTES, "a slot must fit its place on the board");
+
+// Most waits that sleep are still short, and are not worth a description.
+#define PUBLISH_AFTER (50 * MILLISECOND)
+// A loop that spends this much processor time between two tests is doing work of its own.
+#define WORK_BETWEEN_POLLS (100 * MICROSECOND)
+
+enum { LOOKS_TO_JUDGE_ALONE = 4 };
+
+struct blocked_context blocked_context;
+struct blocked_hooks blocked_hooks;
+
+// A thread in a wait that has ticked.
+struct waiter {
+    struct list link;
+    int64_t since;             // 0 outside such a wait
+    struct blocked_call *call; // set once it is among `waiters`
+    bool external, looked;
+};
+
+static THREAD_LOCAL struct waiter self;
+static struct list waiters = EMPTY_LIST(waiters);
+static struct board_slot *slot;
+static bool has_daemon;
+static uint64_t activity_seen;
+
+static struct rank_record *begin_writing(void)
+{
+    atomic_fetch_add(&slot->version, 1);
+    atomic_thread_fence(memory_order_release);
+    return &slot->record;
+}
+
+static void end_writing(void)
+{
+    atomic_fetch_add(&slot->version, 1);
+}
+
+// Text that does not fit ends in dots.
+static void write_text(char *text, size_t room, void (*writer)(void *subject, FILE *out), void *subject)
+{
+    memset(text, 0, room);
+    FILE *out = writer ? fmemopen(text, room, "w") : NULL;
+    if (!out)
+        return;
+    writer(subject, out);
+    fclose(out);
+    if (text[room - 2])
+        memcpy(text + room - sizeof "...", "...", sizeof "...");
+}
+
+static void describe_call(struct blocked_call *call, const struct wait *wait)
+{
+    snprintf(call->name, sizeof call->name, "%s", current_call.name ? current_call.name : "MPI");
+    write_text(call->detail, sizeof call->detail, wait ? wait->describe : NULL, wait ? wait->subject : NULL);
+    backtrace_record(&call->backtrace, current_call.return_address, false);
+}
+
+static void list_near_misses(UNUSED void *subject, FILE *out)
+{
+    if (blocked_hooks.list_near_misses)
+        blocked_hooks.list_near_misses(out);
+}
+
+// True if anything has moved since the last time.
+static bool count_traffic(struct rank_record *record)
+{
+    uint64_t before = activity_seen + record->packets_sent + record->packets_received;
+    activity_seen = engine_activity;
+    if (blocked_hooks.count_packets)
+        blocked_hooks.count_packets(&record->packets_sent, &record->packets_received);
+    return activity_seen + record->packets_sent + record->packets_received != before;
+}
+
+static void note_change(struct rank_record *record)
+{
+    record->changes++;
+    write_text(record->near_misses, sizeof record->near_misses, list_near_misses, NULL);
+}
+
+static bool has_free_threads(int waiting)
+{
+    struct stat tasks; // a folder has a link for each subfolder, and two more
+    return blocked_context.threads_may_call &&
+           (stat("/proc/self/task", &tasks) != 0 ||
+            (int)tasks.st_nlink - 2 != waiting + blocked_context.own_threads);
+}
+
+static void publish_waiters(struct rank_record *record)
+{
+    int count = 0;
+    bool external = engine_has_timers();
+    list_each(link, &waiters) {
+        struct waiter *waiter = container_of(link, struct waiter, link);
+        external |= waiter->external;
+        if (count < CALLS_MAX)
+            record->calls[count] = *waiter->call;
+        count++;
+    }
+    record->state = count ? RANK_WAITS : RANK_COMPUTES;
+    record->call_count = (uint32_t)smaller(count, CALLS_MAX);
+    record->doubts = (external ? DOUBT_EXTERNAL : 0) |
+                     (count && has_free_threads(count) ? DOUBT_THREADS : 0) |
+                     (blocked_context.knows_other_job ? DOUBT_OTHER_JOB : 0);
+}
+
+static void count_look(struct rank_record *record)
+{
+    self.looked = true;
+    list_each(link, &waiters)
+        if (!container_of(link, struct waiter, link)->looked)
+            return;
+    list_each(link, &waiters)
+        container_of(link, struct waiter, link)->looked = false;
+    record->looks++;
+}
+
+// A job of one rank that no daemon watches needs nobody's help to know that it is stuck.
+static void judge_alone(const struct rank_record *record)
+{
+    static uint64_t changes, first_look;
+    if (record->changes != changes || record->doubts || record->packets_sent != record->packets_received) {
+        changes = record->changes;
+        first_look = record->looks;
+    }
+    if (record->looks - first_look >= LOOKS_TO_JUDGE_ALONE)
+        boot_abort(
+            1, format_string("deadlock: the only rank waits in %s %s", self.call->name, self.call->detail));
+}
+
+void blocked_tick(const struct wait *wait)
+{
+    int64_t now = clock_now();
+    if (!self.since)
+        self.since = now;
+    if (now - self.since < PUBLISH_AFTER)
+        return;
+
+    struct rank_record *record = begin_writing();
+    bool is_new = !self.call;
+    if (is_new) {
+        self.call = allocate(sizeof *self.call);
+        self.external = wait->external;
+        list_append(&waiters, &self.link);
+    }
+    if (count_traffic(record) || is_new)
+        note_change(record);
+    describe_call(self.call, wait);
+    publish_waiters(record);
+    count_look(record);
+    record->looked_at = now;
+    end_writing();
+    if (!has_daemon && job.size == 1)
+        judge_alone(record);
+}
+
+void blocked_resume(void)
+{
+    if (self.call) {
+        list_remove(&self.link);
+        free(self.call);
+        struct rank_record *record = begin_writing();
+        record->changes++;
+        publish_waiters(record);
+        end_writing();
+    }
+    self = (struct waiter){0};
+}
+
+// Tells a polling loop, with or without pauses, from a computation that tests now and then.
+static bool works_between_polls(int64_t now)
+{
+    static THREAD_LOCAL struct sample {
+        int64_t time, processor_time;
+        uint64_t polls;
+    } last;
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    struct sample before = last;
+    last = (struct sample){now, used.tv_sec * SECOND + used.tv_nsec, engine_idle_polls};
+    int64_t work = last.processor_time - before.processor_time;
+    return work > (now - before.time) / 20 &&
+           work > (int64_t)(last.polls - before.polls) * WORK_BETWEEN_POLLS;
+}
+
+void blocked_polling(const struct wait *what)
+{
+    int64_t now = clock_now();
+    struct rank_record *record = begin_writing();
+    if (count_traffic(record) || record->state == RANK_COMPUTES)
+        note_change(record);
+    publish_waiters(record);
+    if (!works_between_polls(now) && record->state != RANK_WAITS) {
+        record->state = RANK_POLLS;
+        record->doubts |= DOUBT_POLLING;
+        describe_call(&record->calls[record->call_count++], what);
+        record->looked_at = now;
+    }
+    end_writing();
+}
+
+// The job's packet counts can only balance with those of the ranks that have left.
+static void publish_last_counts(void)
+{
+    if (getpid() != slot->record.pid)
+        return;
+    count_traffic(begin_writing());
+    end_writing();
+}
+
+void blocked_start(void)
+{
+    slot = boot_board_slot();
+    has_daemon = slot != NULL;
+    if (!has_daemon)
+        slot = allocate_zeroed(1, sizeof *slot);
+    begin_writing()->pid = getpid();
+    end_writing();
+    atexit(publish_last_counts);
+}

@@ -1,0 +1,31 @@
+// What a rank that cannot go on publishes, so that the launcher can prove a deadlock and explain it.
+// Only slow paths come here, with the lock held.
+#pragma once
+
+#include "engine/engine.h"
+
+void blocked_start(void);
+
+// Before each sleep of a wait, after a whole poll in which nothing happened and a fresh look at `is_over`.
+void blocked_tick(const struct wait *wait);
+
+// A wait of this thread's that ticked has seen activity, or has ended.
+void blocked_resume(void);
+
+// Now and then while test or probe calls find nothing. `what` may be NULL.
+void blocked_polling(const struct wait *what);
+
+// Reasons why a wait proves less. Whoever brings one about says so here.
+struct blocked_context {
+    bool threads_may_call; // MPI_THREAD_MULTIPLE was granted
+    bool knows_other_job;  // by spawn, connect, accept or join
+    int own_threads;       // running threads that the library started
+};
+INTERNAL struct blocked_context blocked_context;
+
+// What only the layers above the engine know.
+struct blocked_hooks {
+    void (*count_packets)(uint64_t *sent, uint64_t *received);
+    void (*list_near_misses)(FILE *out); // as `near_misses` in struct rank_record
+};
+INTERNAL struct blocked_hooks blocked_hooks;

@@ -1,0 +1,5 @@
+// Saying where a rank crashed.
+#pragma once
+
+// Catches the fatal signals that the program has left alone. The process still dies of its signal.
+void crash_start(void);

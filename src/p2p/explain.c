@@ -1,0 +1,92 @@
+#include "p2p/explain.h"
+
+#include "engine/blocked.h"
+#include "p2p/p2p.h"
+
+enum { KINDS_SHOWN = 4, MESSAGES_EXAMINED = 10000 };
+
+// Unreceived messages, counted by sender, context and tag.
+struct tally {
+    struct kind {
+        struct unclaimed first;
+        int count;
+    } kinds[KINDS_SHOWN];
+    int kind_count, examined;
+    bool incomplete;
+};
+
+static bool are_alike(const struct unclaimed *a, const struct unclaimed *b)
+{
+    return a->peer == b->peer && a->context == b->context &&
+           (a->tag == b->tag || a->context % CONTEXT_USES != CONTEXT_USER);
+}
+
+static bool count_message(void *subject, const struct unclaimed *message)
+{
+    struct tally *tally = subject;
+    int i = 0;
+    while (i < tally->kind_count && !are_alike(&tally->kinds[i].first, message))
+        i++;
+    if (i == KINDS_SHOWN || ++tally->examined > MESSAGES_EXAMINED) {
+        tally->incomplete = true;
+        return false;
+    }
+    if (i == tally->kind_count)
+        tally->kinds[tally->kind_count++].first = *message;
+    tally->kinds[i].count++;
+    return true;
+}
+
+static const char *label_context(uint64_t context, char label[COMM_LABEL_BYTES])
+{
+    context -= context % CONTEXT_USES;
+    if (context == comm_world.context)
+        return comm_label(&comm_world, label);
+    if (context == comm_self.context)
+        return comm_label(&comm_self, label);
+    for (uint32_t i = 0; i < slabs[OBJECT_COMM].count; i++) {
+        const struct comm *comm = (const struct comm *)slabs[OBJECT_COMM].objects[i];
+        if (comm->object.handles && comm->context == context)
+            return comm_label(comm, label);
+    }
+    return "a communicator that it has freed or not yet made";
+}
+
+static void print_kind(const struct kind *kind, FILE *out)
+{
+    const struct unclaimed *message = &kind->first;
+    char label[COMM_LABEL_BYTES];
+    if (kind->count == 1)
+        fputs("holds an unreceived message", out);
+    else
+        fprintf(out, "holds %d unreceived messages", kind->count);
+    fprintf(out, " from rank %d", message->source);
+    if (message->context % CONTEXT_USES == CONTEXT_USER)
+        fprintf(out, " with tag %d", message->tag);
+    else if (message->context % CONTEXT_USES == CONTEXT_PARTITIONED)
+        fputs(" for a partitioned receive", out);
+    else
+        fputs(" for a collective call", out);
+    fprintf(out, ", %s\n", label_context(message->context, label));
+}
+
+static void list_near_misses(FILE *out)
+{
+    struct tally tally = {0};
+    p2p_each_unclaimed(count_message, &tally);
+    for (int i = 0; i < tally.kind_count; i++)
+        print_kind(&tally.kinds[i], out);
+    if (tally.incomplete)
+        fputs("holds more unreceived messages than these\n", out);
+}
+
+static void count_packets(uint64_t *sent, uint64_t *received)
+{
+    *sent = traffic.packets_sent;
+    *received = traffic.packets_received;
+}
+
+void p2p_explain_start(void)
+{
+    blocked_hooks = (struct blocked_hooks){count_packets, list_near_misses};
+}
