@@ -4,7 +4,7 @@
 
 #include "base/status.h"
 
-enum { JOB_SECRET_BYTES = 32, CARD_BYTES_MAX = 1024 };
+enum { JOB_SECRET_BYTES = 32, CARD_BYTES_MAX = 1024, BOARD_SLOT_BYTES = 16384 };
 
 // A process anywhere: its job's id above its rank in that job.
 typedef uint64_t process_id;
@@ -44,6 +44,9 @@ status boot_start(void);
 
 const char *boot_host_name(int host);
 
+// This rank's page-aligned, zeroed part of the memory that its daemon reads; NULL with no daemon.
+void *boot_board_slot(void);
+
 // Readable when the launcher has something to say; -1 with no launcher. boot_poll handles what it said
 // and never blocks. If the launcher is gone, it ends the process.
 int boot_descriptor(void);
@@ -61,6 +64,7 @@ const void *boot_card(int rank, size_t *bytes);
 // While MPI is in use, an exit is a failure of the job. MPI sessions may switch this on again.
 void boot_set_in_use(bool in_use);
 
+// These two work before boot_start too.
 // Both print "dunlin: rank R on HOST: MESSAGE". Of several ranks that abort, only the first is heard.
 void boot_warn(const char *message);
 _Noreturn void boot_abort(int exit_status, const char *message);
