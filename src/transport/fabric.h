@@ -9,3 +9,10 @@ status fabric_start(void);
 
 // Sets the transport of a new peer, or fails the peer.
 void fabric_attach(struct peer *peer);
+
+// Bytes of headers and payloads so far. Each transport counts its own.
+enum transport_kind { TRANSPORT_SHM, TRANSPORT_TCP, TRANSPORT_UCX, TRANSPORT_OFI, TRANSPORT_KINDS };
+struct byte_counts {
+    uint64_t sent, received;
+};
+INTERNAL struct byte_counts transport_bytes[TRANSPORT_KINDS];
