@@ -43,29 +43,39 @@ struct task {
     int64_t due; // for engine_queue_at
 };
 void engine_queue(struct task *task);
-void engine_queue_at(struct task *task, int64_t due); // by clock_now; runs only while someone waits
+void engine_queue_at(struct task *task, int64_t due); // by clock_now; runs only while someone waits or tests
 void engine_unqueue(struct task *task);
+bool engine_has_timers(void);
 
 // One round of polling and tasks. True if anything happened.
 bool engine_progress(void);
 
-// One round for a call that only tests. On a crowded host it gives up the core if nothing happened.
-void engine_poll(void);
+// Grows whenever a poll or task did anything.
+INTERNAL uint64_t engine_activity;
 
 struct wait {
+    // Any thread may call this, under the lock.
     bool (*is_over)(void *subject);
     // Writes what is awaited, such as "from rank 1, tag 7, MPI_COMM_WORLD", for reports about hangs.
     void (*describe)(void *subject, FILE *out);
     void *subject;
     // Something outside the job's messages may end this wait (a disk, another job), so it is no deadlock.
     bool external;
+    // For a thread of ours: it sleeps at once, leaves polling to threads that are at it, and is in no report.
+    bool background;
 };
 
 // Makes progress until the wait is over. `is_over` may watch shared memory, if its writer wakes this rank.
 void engine_wait(const struct wait *wait);
 
+// For a call that only tests: makes the progress that can be made now, and tells whether the wait is over.
+bool engine_poll(const struct wait *wait);
+
 // Tells waiting threads that something they may wait for changed outside a poll or task.
 void engine_notify(void);
+
+// A source has changed since it was armed: a thread that sleeps on it must wake and arm it again.
+void engine_rouse(void);
 
 // Makes the lock real, for good. The caller is inside an MPI call, and holds the lock afterwards.
 void engine_enable_lock(void);

@@ -14,6 +14,15 @@ struct message_status {
 };
 enum { STATUS_UNTOUCHED = INT32_MIN };
 
+// Leaves `error` alone: only the calls that complete several requests set it.
+static inline void message_status_copy(struct message_status *to, const struct message_status *from)
+{
+    to->source = from->source;
+    to->tag = from->tag;
+    to->bytes = from->bytes;
+    to->cancelled = from->cancelled;
+}
+
 struct request;
 struct request_type {
     // As `describe` in struct wait.
@@ -86,6 +95,7 @@ static inline void request_complete(struct request *request, status error)
         request->on_done(request);
 }
 
+struct wait request_as_wait(struct request *request);
 void request_wait_slowly(struct request *request);
 
 // Returns the request's error.
@@ -96,10 +106,12 @@ static inline status request_wait(struct request *request)
     return request->error;
 }
 
-// Reports a complete request to the program: fills `status` (if not NULL) and returns its error. It then
-// destroys the request and clears `*handle`, or makes a persistent one inactive. On an error it puts a
-// reference to the owner in `current_call.error_owner`, for the binding's error path to use and release.
+// Reports a complete request to the program: fills `message_status` (if not NULL) and returns its error. On
+// an error it puts a reference to the owner in `current_call.error_owner`, for api_raise to use and release.
+status request_report(struct request *request, struct message_status *message_status);
+
+// Reports it, and then destroys it and clears `*handle`, or makes a persistent one inactive.
 status request_finish(struct request **handle, struct message_status *message_status);
 
-// Gives up the handle. The request is destroyed as soon as it is complete.
+// Gives up the handle. The request is destroyed once it is complete, by way of its `on_done`.
 status request_abandon(struct request *request);

@@ -18,7 +18,6 @@ enum packet_kind {
     PACKET_ANSWER,
     PACKET_DATA,
     PACKET_CONTROL,
-    PACKET_PARTITION,
     PACKET_RMA,
     PACKET_FILE,
     PACKET_KINDS
@@ -35,6 +34,14 @@ struct parcel {
     struct list link;
     int64_t sent; // for the transport; 0 at first
 };
+
+static inline void parcel_address(struct parcel *parcel, enum packet_kind kind, const void *header,
+                                  size_t header_bytes)
+{
+    parcel->kind = (uint8_t)kind;
+    parcel->header_bytes = (uint8_t)header_bytes;
+    memcpy(parcel->header, header, header_bytes);
+}
 
 // A packet on its way in. `header` is aligned to 8 bytes; it and `data` last only for the handler's call.
 struct packet {
@@ -129,6 +136,10 @@ void peer_listen_for_failures(struct failure_listener *listener);
 bool peers_are_flushed(void);
 
 // ---- For transports
+
+// A `send_now` that leaves everything to `push`.
+bool transport_never_sends_now(struct peer *peer, enum packet_kind kind, const void *header,
+                               size_t header_bytes, const void *data, size_t bytes);
 
 // The start of a packet has arrived. If `present` is less than `bytes`, the rest must follow through
 // peer_deliver_more or peer_sink_filled before this peer's next packet.

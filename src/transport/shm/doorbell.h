@@ -4,12 +4,15 @@
 // some microseconds more, far longer than a store takes to arrive; and it never sleeps without a timeout.
 #pragma once
 
-#include "base/compiler.h"
+#include "base/status.h"
 
 #include <stdatomic.h>
 
+enum { DOORBELL_NAME_BYTES = 6 }; // what the kernel's automatic names have
+
 struct doorbell {
     _Alignas(2 * CACHE_LINE) atomic_uint armed;
+    char name[DOORBELL_NAME_BYTES]; // of the owner's socket
 };
 INTERNAL struct doorbell *doorbells; // by local rank, in shared memory
 
@@ -28,3 +31,8 @@ static inline bool doorbell_anyone_sleeps(void)
 {
     return unlikely(atomic_load_explicit(doorbells_armed, memory_order_relaxed));
 }
+
+// For the transport itself: this rank's own bell.
+status doorbell_start(void);
+void doorbell_arm(void);
+void doorbell_disarm(void);

@@ -1,0 +1,124 @@
+#include "engine/request.h"
+
+#include "base/memory.h"
+
+static void describe_nothing(UNUSED const struct request *request, UNUSED FILE *out)
+{
+}
+
+static const struct request_type finished_type = {.describe = describe_nothing};
+
+struct request finished_request = {
+    .object = PREDEFINED_OBJECT(OBJECT_REQUEST, 0),
+    .type = &finished_type,
+    .done = true,
+    .active = true,
+    .status = {.source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG},
+};
+
+void *request_new_persistent(const struct request_type *type, struct object *owner)
+{
+    struct request *request = request_new(type, owner);
+    request->done = true;
+    request->active = false;
+    return request;
+}
+
+status request_destroy(struct request *request)
+{
+    status result = request->type->destroy ? request->type->destroy(request) : OK;
+    if (request->owner)
+        object_release(request->owner);
+    object_recycle(&request->object);
+    return result;
+}
+
+static bool is_done(void *request)
+{
+    return ((struct request *)request)->done;
+}
+
+static void describe(void *subject, FILE *out)
+{
+    const struct request *request = subject;
+    request->type->describe(request, out);
+}
+
+struct wait request_as_wait(struct request *request)
+{
+    return (struct wait){is_done, describe, request, .external = request->type->external};
+}
+
+void request_wait_slowly(struct request *request)
+{
+    struct wait wait = request_as_wait(request);
+    engine_wait(&wait);
+}
+
+static COLD void blame_owner(const struct request *request)
+{
+    if (request->owner && !current_call.error_owner) {
+        object_retain(request->owner);
+        current_call.error_owner = request->owner;
+    }
+}
+
+status request_report(struct request *request, struct message_status *message_status)
+{
+    if (unlikely(request->type->query))
+        request->type->query(request);
+    if (message_status)
+        message_status_copy(message_status, &request->status);
+    if (unlikely(request->error))
+        blame_owner(request);
+    return request->error;
+}
+
+status request_finish(struct request **handle, struct message_status *message_status)
+{
+    struct request *request = *handle;
+    status result = request_report(request, message_status);
+    if (request->type->start) {
+        request->active = false;
+        return result;
+    }
+    *handle = NULL;
+    status destroyed = request == &finished_request ? OK : request_destroy(request);
+    return result ? result : destroyed;
+}
+
+// ---- Requests that the program freed before they were complete
+
+static struct {
+    struct request **requests;
+    size_t count, capacity;
+} complete;
+
+// Destroying may call the program's code, which `on_done` must not.
+static void destroy_complete(UNUSED struct task *task)
+{
+    while (complete.count > 0)
+        request_destroy(complete.requests[--complete.count]);
+}
+
+static void dispose(struct request *request)
+{
+    static struct task sweep = {.run = destroy_complete};
+    if (complete.count == complete.capacity) {
+        complete.capacity = 2 * complete.capacity + 16;
+        complete.requests = reallocate(complete.requests, complete.capacity, sizeof(struct request *));
+    }
+    complete.requests[complete.count++] = request;
+    engine_queue(&sweep);
+}
+
+status request_abandon(struct request *request)
+{
+    if (request == &finished_request)
+        return OK;
+    if (request->done)
+        return request_destroy(request);
+    request->object.handles = 0;
+    request->on_done = dispose;
+    return OK;
+}

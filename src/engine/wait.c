@@ -1,0 +1,190 @@
+// How a rank waits: it spins while that pays, then offers its core to others, and then sleeps.
+#include "base/clock.h"
+#include "boot/boot.h"
+#include "engine/blocked.h"
+#include "engine/internal.h"
+
+#include <sched.h>
+
+static const int64_t SPIN_TIME = 30 * MICROSECOND;
+
+// Being woken costs some 50 µs, which is lost in a wait as long as this.
+static const int64_t YIELD_TIME = 2 * MILLISECOND;
+
+// See transport/shm/doorbell.h.
+static const int64_t ARMED_SPIN_TIME = 3 * MICROSECOND;
+
+static const int64_t LONGEST_SLEEP = 250 * MILLISECOND;
+static const int64_t NAP = MILLISECOND;
+static const int64_t POLLING_REPORT_INTERVAL = 100 * MILLISECOND;
+
+// A yield that takes this long gave the core to something that computes. Each further yield would lose a
+// whole time slice, whereas a sleeper that is woken gets its core back at once.
+static const int64_t COSTLY_YIELD = MILLISECOND;
+static const int64_t YIELD_BAN = 20 * MILLISECOND;
+
+enum { ROUNDS_BETWEEN_LOOKS = 32, ROUNDS_PER_TEST = 256 };
+
+static int64_t yields_banned_until;
+static int waiting_threads;
+
+// Counts the rounds of threads that are not asleep, so that sleepers can leave the polling to them.
+static uint64_t eager_rounds;
+
+struct patience {
+    unsigned idle_rounds;
+    int64_t idle_since; // 0 until the clock is first read
+    uint64_t eager_rounds;
+    bool reported;
+};
+
+static void yield(int64_t now)
+{
+    engine_unlock();
+    sched_yield();
+    int64_t after = clock_now();
+    engine_lock();
+    if (after - now > COSTLY_YIELD)
+        yields_banned_until = after + YIELD_BAN;
+}
+
+static bool something_happens_soon(const struct wait *wait)
+{
+    int64_t end = clock_now() + ARMED_SPIN_TIME;
+    for (bool last = false; !last;) {
+        last = clock_now() >= end;
+        if (sources_poll() || wait->is_over(wait->subject))
+            return true;
+    }
+    return false;
+}
+
+static void report(const struct wait *wait, struct patience *patience)
+{
+    if (wait->background)
+        return;
+    blocked_tick(wait);
+    patience->reported = true;
+}
+
+static void sleep_on_watches(const struct wait *wait, struct patience *patience, int64_t now)
+{
+    if (!sources_arm()) {
+        if (now - patience->idle_since > YIELD_TIME)
+            report(wait, patience);
+        yield(now);
+        return;
+    }
+    if (!something_happens_soon(wait)) {
+        if (now - patience->idle_since > YIELD_TIME)
+            report(wait, patience);
+        int64_t time = larger(0, smaller(LONGEST_SLEEP, timers_next_due() - now));
+        engine_unlock();
+        watches_sleep(time);
+        engine_lock();
+    }
+    sources_disarm();
+}
+
+static void sleep_once(const struct wait *wait, struct patience *patience, int64_t now)
+{
+    bool others_poll = engine_is_threaded && patience->eager_rounds != eager_rounds;
+    patience->eager_rounds = eager_rounds;
+    struct sleeper sleeper = {.wait = wait};
+    if (!others_poll && threads_take_watches(&sleeper)) {
+        sleep_on_watches(wait, patience, now);
+        threads_leave_watches(&sleeper);
+        engine_poll_watches();
+    } else {
+        report(wait, patience);
+        threads_sleep(wait, others_poll ? NAP : LONGEST_SLEEP);
+    }
+}
+
+static bool core_is_shared(void)
+{
+    return job.crowded || (engine_is_threaded && (waiting_threads > 1 || lock_is_wanted()));
+}
+
+static NOINLINE void pass_time(const struct wait *wait, struct patience *patience)
+{
+    int64_t now = clock_now();
+    if (!patience->idle_since)
+        patience->idle_since = now;
+    int64_t idle = now - patience->idle_since;
+    if (!wait->background && idle < YIELD_TIME) {
+        patience->eager_rounds = ++eager_rounds;
+        if (idle < SPIN_TIME && !core_is_shared())
+            return;
+        if (now >= yields_banned_until) {
+            yield(now);
+            return;
+        }
+    }
+    engine_attend(now);
+    if (!sources_poll() && !wait->is_over(wait->subject))
+        sleep_once(wait, patience, now);
+    // The next fruitless round comes straight back here.
+    patience->idle_rounds |= ROUNDS_BETWEEN_LOOKS - 1;
+}
+
+// The program's own threads must get their turn, however long messages keep this one busy.
+static NOINLINE void let_others_in(const struct wait *wait)
+{
+    eager_rounds += !wait->background;
+    bool wanted = lock_is_wanted();
+    engine_unlock_mutex();
+    if (wanted)
+        sched_yield();
+    engine_lock_mutex();
+}
+
+void engine_wait(const struct wait *wait)
+{
+    struct patience patience = {.eager_rounds = eager_rounds};
+    waiting_threads += !wait->background;
+    while (!wait->is_over(wait->subject)) {
+        uint64_t activity = engine_activity;
+        if (!engine_progress()) {
+            if (++patience.idle_rounds % ROUNDS_BETWEEN_LOOKS == 0 || wait->background || core_is_shared())
+                pass_time(wait, &patience);
+            // What another thread did is no reason for this one to spin again.
+            if (activity == engine_activity || engine_is_threaded)
+                continue;
+        } else if (unlikely(engine_is_threaded) && !wait->is_over(wait->subject)) {
+            let_others_in(wait);
+        }
+        if (unlikely(patience.reported))
+            blocked_resume();
+        patience = (struct patience){.eager_rounds = patience.eager_rounds};
+    }
+    waiting_threads -= !wait->background;
+    if (unlikely(patience.reported))
+        blocked_resume();
+}
+
+static void found_nothing(const struct wait *wait)
+{
+    static int64_t reported;
+    int64_t now = clock_now();
+    engine_attend(now);
+    if (now - reported >= POLLING_REPORT_INTERVAL) {
+        reported = now;
+        blocked_polling(wait);
+    }
+    if (job.crowded || (engine_is_threaded && lock_is_wanted()))
+        yield(now);
+}
+
+bool engine_poll(const struct wait *wait)
+{
+    eager_rounds++;
+    for (int round = 0; round < ROUNDS_PER_TEST && !wait->is_over(wait->subject); round++) {
+        if (!engine_progress()) {
+            if (round == 0)
+                found_nothing(wait);
+            break;
+        }
+    }
+    return wait->is_over(wait->subject);
+}

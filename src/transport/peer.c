@@ -1,0 +1,153 @@
+#include "transport/peer.h"
+
+#include "base/map.h"
+#include "base/memory.h"
+#include "engine/engine.h"
+#include "transport/fabric.h"
+
+struct traffic traffic;
+packet_handler *packet_handlers[PACKET_KINDS];
+
+static struct map peers; // by process
+static struct list failure_listeners = EMPTY_LIST(failure_listeners);
+static int64_t parcels_unsent;
+
+struct peer *peer_of(process_id process)
+{
+    struct peer *peer = map_get(&peers, process);
+    if (peer)
+        return peer;
+    peer = allocate_zeroed(1, sizeof *peer);
+    peer->process = process;
+    list_init(&peer->outbox);
+    map_put(&peers, process, peer);
+    fabric_attach(peer);
+    return peer;
+}
+
+const char *peer_name(const struct peer *peer, char name[PEER_NAME_BYTES])
+{
+    int rank = process_rank(peer->process);
+    if (process_job(peer->process) == job.id)
+        snprintf(name, PEER_NAME_BYTES, "rank %d on %s", rank, boot_host_name(job.host_of[rank]));
+    else
+        snprintf(name, PEER_NAME_BYTES, "rank %d of job %08x", rank, process_job(peer->process));
+    return name;
+}
+
+// ---- Sending
+
+void peer_send(struct peer *peer, struct parcel *parcel)
+{
+    if (unlikely(peer->failure)) {
+        parcel->done(parcel, peer->failure);
+        return;
+    }
+    bool was_idle = list_is_empty(&peer->outbox);
+    parcel->sent = 0;
+    list_append(&peer->outbox, &parcel->link);
+    parcels_unsent++;
+    traffic.packets_sent++;
+    if (was_idle)
+        peer->transport->push(peer);
+}
+
+static void free_copy(struct parcel *parcel, UNUSED status result)
+{
+    free(parcel);
+}
+
+void peer_send_copy(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
+                    const void *data, size_t bytes)
+{
+    if (peer_send_now(peer, kind, header, header_bytes, data, bytes))
+        return;
+    struct parcel *parcel = allocate(sizeof *parcel + bytes);
+    parcel_address(parcel, kind, header, header_bytes);
+    parcel->payload = buffer_of_bytes(parcel + 1, (int64_t)bytes);
+    parcel->done = free_copy;
+    buffer_write(&parcel->payload, 0, data, (int64_t)bytes);
+    peer_send(peer, parcel);
+}
+
+static void finish_first_parcel(struct peer *peer, status result)
+{
+    struct parcel *parcel = peer_first_parcel(peer);
+    list_remove(&parcel->link);
+    parcels_unsent--;
+    parcel->done(parcel, result);
+}
+
+void peer_parcel_sent(struct peer *peer)
+{
+    finish_first_parcel(peer, OK);
+}
+
+bool peers_are_flushed(void)
+{
+    return parcels_unsent == 0;
+}
+
+// ---- Receiving
+
+void peer_receive_into(struct peer *peer, const struct packet *packet, const struct buffer *buffer,
+                       void (*done)(void *subject, status result), void *subject)
+{
+    buffer_write(buffer, 0, packet->data, smaller(packet->present, buffer->bytes));
+    if (packet->present == packet->bytes)
+        done(subject, OK);
+    else
+        peer->sink = (struct sink){*buffer, packet->present, packet->bytes, done, subject};
+}
+
+static void close_sink(struct peer *peer, status result)
+{
+    struct sink sink = peer->sink;
+    peer->sink = (struct sink){0};
+    if (sink.done)
+        sink.done(sink.subject, result);
+}
+
+void peer_sink_filled(struct peer *peer, int64_t bytes)
+{
+    peer->sink.received += bytes;
+    if (peer->sink.received == peer->sink.expected)
+        close_sink(peer, OK);
+}
+
+void peer_deliver_more(struct peer *peer, const void *data, int64_t bytes)
+{
+    const struct sink *sink = &peer->sink;
+    int64_t room = larger(0, sink->buffer.bytes - sink->received);
+    buffer_write(&sink->buffer, sink->received, data, smaller(bytes, room));
+    peer_sink_filled(peer, bytes);
+}
+
+// ---- Failure
+
+bool transport_never_sends_now(UNUSED struct peer *peer, UNUSED enum packet_kind kind,
+                               UNUSED const void *header, UNUSED size_t header_bytes, UNUSED const void *data,
+                               UNUSED size_t bytes)
+{
+    return false;
+}
+
+void peer_listen_for_failures(struct failure_listener *listener)
+{
+    list_append(&failure_listeners, &listener->link);
+}
+
+void peer_fail(struct peer *peer, status failure)
+{
+    static const struct transport no_transport = {.name = "none", .send_now = transport_never_sends_now};
+    if (peer->failure)
+        return;
+    peer->failure = failure;
+    peer->transport = &no_transport;
+    while (!list_is_empty(&peer->outbox))
+        finish_first_parcel(peer, failure);
+    close_sink(peer, failure);
+    list_each(link, &failure_listeners)
+        container_of(link, struct failure_listener, link)->peer_failed(peer);
+    engine_notify();
+}

@@ -1,0 +1,71 @@
+#include "transport/shm/remote.h"
+
+#include "base/clock.h"
+#include "base/map.h"
+#include "boot/boot.h"
+#include "transport/shm/segment.h"
+
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+typedef ssize_t copy_call(pid_t, const struct iovec *, unsigned long, const struct iovec *, unsigned long,
+                          unsigned long);
+
+void remote_start(void)
+{
+    // Under Yama, naming the daemon opens this process to the daemon's descendants, and to nobody else.
+    struct ucred daemon;
+    socklen_t length = sizeof daemon;
+    if (getsockopt(boot_descriptor(), SOL_SOCKET, SO_PEERCRED, &daemon, &length) == 0)
+        prctl(PR_SET_PTRACER, (unsigned long)daemon.pid, 0UL, 0UL, 0UL);
+
+    static uint64_t token;
+    token = hash_mix(process_in_job(job.id, job.rank), (uint64_t)clock_now()) | 1;
+    struct mailbox *own = &mailboxes[job.local_rank];
+    own->pid = getpid();
+    own->token_address = (uintptr_t)&token;
+    atomic_store_explicit(&own->token, token, memory_order_release);
+}
+
+// One call moves 2 GB at most.
+static bool copy_all(copy_call *call, pid_t pid, char *here, uint64_t there, size_t bytes)
+{
+    for (size_t done = 0; done < bytes;) {
+        struct iovec local = {here + done, bytes - done},
+                     remote = {(void *)(uintptr_t)(there + done), bytes - done};
+        ssize_t copied = call(pid, &local, 1, &remote, 1, 0);
+        if (copied <= 0)
+            return false;
+        done += (size_t)copied;
+    }
+    return true;
+}
+
+// Containers often forbid the call, and in another PID namespace the pid would name some other process.
+static bool is_allowed(const struct mailbox *other, enum remote_access *access)
+{
+    if (*access == REMOTE_UNTRIED) {
+        uint64_t token = atomic_load_explicit(&other->token, memory_order_acquire), found = 0;
+        if (!token)
+            return false;
+        bool works =
+            copy_all(process_vm_readv, other->pid, (char *)&found, other->token_address, sizeof found);
+        *access = works && found == token ? REMOTE_ALLOWED : REMOTE_FORBIDDEN;
+    }
+    return *access == REMOTE_ALLOWED;
+}
+
+bool remote_read(int local_rank, enum remote_access *access, void *to, uint64_t address, size_t bytes)
+{
+    const struct mailbox *other = &mailboxes[local_rank];
+    return is_allowed(other, access) && copy_all(process_vm_readv, other->pid, to, address, bytes);
+}
+
+bool remote_write(int local_rank, enum remote_access *access, uint64_t address, const void *from,
+                  size_t bytes)
+{
+    const struct mailbox *other = &mailboxes[local_rank];
+    return is_allowed(other, access) && copy_all(process_vm_writev, other->pid, (char *)from, address, bytes);
+}

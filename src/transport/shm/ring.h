@@ -1,0 +1,140 @@
+// A queue of records in shared memory, with one reader.
+//
+// A record is one slot of a cache line, and its payload is in the same line if it fits, so a short message
+// costs the reader a single cache miss. Longer payloads go to the data area, at a place that writer and
+// reader work out alike. A slot is full when its lap equals the reader's.
+#pragma once
+
+#include "base/compiler.h"
+
+#include <stdatomic.h>
+
+enum {
+    RING_SLOTS = 512,
+    RING_DATA_BYTES = 256 << 10,
+    RECORD_BYTES_MAX = 16 << 10,
+    SLOT_BODY_BYTES = CACHE_LINE - 8,
+};
+
+struct slot {
+    _Alignas(CACHE_LINE) _Atomic uint16_t lap;
+    uint16_t sender; // local rank
+    uint8_t kind, header_bytes;
+    uint16_t bytes;
+    char body[SLOT_BODY_BYTES]; // the header, and then the payload if it fits
+};
+
+// How many slots and data bytes have been used so far, modulo 2^32.
+struct position {
+    _Alignas(8) uint32_t slot;
+    uint32_t data;
+};
+
+// Each group of members is two lines from the next, because processors fetch lines in pairs.
+struct ring {
+    _Alignas(2 * CACHE_LINE) _Atomic struct position reserved; // only where there are several writers
+    _Alignas(2 * CACHE_LINE) _Atomic struct position released;
+    atomic_uint_fast64_t sleeping_writers; // a bit for each local rank modulo 64
+    _Alignas(2 * CACHE_LINE) struct slot slots[RING_SLOTS];
+    char data[RING_DATA_BYTES];
+};
+
+// Where one record lies.
+struct record {
+    struct slot *slot;
+    char *data;
+    uint16_t lap;
+    struct position next;
+};
+
+// Laps count from 1, so that zeroed slots are empty.
+static inline uint16_t lap_at(struct position position)
+{
+    return (uint16_t)(position.slot / RING_SLOTS + 1);
+}
+
+static inline struct slot *slot_at(struct ring *ring, struct position position)
+{
+    return &ring->slots[position.slot % RING_SLOTS];
+}
+
+// `data_bytes` is 0 for a payload inside the slot. Data never wraps round the end of the area.
+static inline struct record record_at(struct ring *ring, struct position position, uint32_t data_bytes)
+{
+    uint32_t start = position.data, room = RING_DATA_BYTES - start % RING_DATA_BYTES;
+    uint32_t used = (data_bytes + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+    if (used > room)
+        start += room;
+    return (struct record){slot_at(ring, position), ring->data + start % RING_DATA_BYTES, lap_at(position),
+                           (struct position){position.slot + 1, start + used}};
+}
+
+struct ring_writer {
+    struct ring *ring;
+    bool shared;              // with other writers
+    struct position reserved; // if not shared
+    struct position released; // as last seen: the reader's line is read only when the ring looks full
+};
+
+static inline bool position_fits(struct position end, struct position released)
+{
+    return end.slot - released.slot <= RING_SLOTS && end.data - released.data <= RING_DATA_BYTES;
+}
+
+static inline bool ring_has_room(struct ring_writer *writer, struct position end)
+{
+    if (likely(position_fits(end, writer->released)))
+        return true;
+    writer->released = atomic_load_explicit(&writer->ring->released, memory_order_acquire);
+    return position_fits(end, writer->released);
+}
+
+// Other writers may have taken the ring round 2^32 since this one last looked, so it looks every time.
+static inline bool ring_reserve_shared(struct ring *ring, uint32_t data_bytes, struct record *record)
+{
+    for (;;) {
+        struct position released = atomic_load_explicit(&ring->released, memory_order_acquire);
+        struct position start = atomic_load_explicit(&ring->reserved, memory_order_relaxed);
+        *record = record_at(ring, start, data_bytes);
+        if (!position_fits(record->next, released))
+            return false;
+        if (atomic_compare_exchange_weak_explicit(&ring->reserved, &start, record->next, memory_order_relaxed,
+                                                  memory_order_relaxed))
+            return true;
+    }
+}
+
+// Returns false, having taken nothing, when the ring is full.
+static ALWAYS_INLINE bool ring_reserve(struct ring_writer *writer, uint32_t data_bytes, struct record *record)
+{
+    if (unlikely(writer->shared))
+        return ring_reserve_shared(writer->ring, data_bytes, record);
+    *record = record_at(writer->ring, writer->reserved, data_bytes);
+    if (!ring_has_room(writer, record->next))
+        return false;
+    writer->reserved = record->next;
+    return true;
+}
+
+static inline void record_publish(const struct record *record)
+{
+    atomic_store_explicit(&record->slot->lap, record->lap, memory_order_release);
+}
+
+struct ring_reader {
+    struct ring *ring;
+    struct position position;
+};
+
+// NULL if the ring is empty.
+static inline const struct slot *ring_peek(const struct ring_reader *reader)
+{
+    const struct slot *slot = slot_at(reader->ring, reader->position);
+    return atomic_load_explicit(&slot->lap, memory_order_acquire) == lap_at(reader->position) ? slot : NULL;
+}
+
+static inline void ring_release(struct ring_reader *reader, const struct record *record)
+{
+    reader->position = record->next;
+    atomic_store_explicit(&reader->ring->released, record->next, memory_order_release);
+}

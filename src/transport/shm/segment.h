@@ -1,0 +1,20 @@
+// The fixed part of the host's shared file: what each local rank owns. The heap lies beyond it.
+#pragma once
+
+#include "base/status.h"
+#include "transport/shm/ring.h"
+
+// A rank polls its inbox, which all may write, and the rings that its busiest senders have claimed.
+enum { RINGS_PER_RANK = 6, LOCAL_RANKS_MAX = UINT16_MAX };
+
+struct mailbox {
+    atomic_uint rings_claimed;
+    // For reaching the owner's memory. `token` is also found there, at `token_address`.
+    int32_t pid;
+    uint64_t token_address;
+    _Atomic uint64_t token;
+    struct ring inbox, rings[RINGS_PER_RANK];
+};
+INTERNAL struct mailbox *mailboxes; // by local rank
+
+status segment_start(void);
