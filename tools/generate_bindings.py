@@ -21,6 +21,8 @@ def main() -> None:
     generated = parser.parse_args().build / "generated"
     write(generated / "base/constants.h", core.constants_header())
     write(generated / "base/predefined.h", core.predefined_header())
+    write(generated / "api/calls.h", core.calls_header())
+    write(generated / "api/unbuilt.h", core.unbuilt_header())
 
 
 if __name__ == "__main__":

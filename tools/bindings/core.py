@@ -1,9 +1,64 @@
 """Writes the headers that the core includes."""
 
 from .constants import HANDLES, constants, of_kind, original, predefined
+from .procedures import NUMBERS, Parameter, Procedure, built, procedures, procedures_of
 
 BUILTINS = {"datatype": "type", "op": "op", "errhandler": "errhandler", "keyval": "keyval"}
 POINTERS = {"buffer": "void *", "int *": "int *", "char **": "char **", "char ***": "char ***"}
+
+OBJECTS = (*HANDLES, "keyval")
+TOOL_HANDLES = {
+    "tool_enum": "MPI_T_enum",
+    "cvar_handle": "MPI_T_cvar_handle",
+    "pvar_handle": "MPI_T_pvar_handle",
+    "pvar_session": "MPI_T_pvar_session",
+    "event_registration": "MPI_T_event_registration",
+    "event_instance": "MPI_T_event_instance",
+}
+
+# The end of a callback's name says which struct of base/callback.h or api/calls_types.h carries it.
+CALLBACKS = {
+    "copy_attr_function": "copy",
+    "Copy_function": "copy",
+    "delete_attr_function": "delete",
+    "Delete_function": "delete",
+    "errhandler_function": "error",
+    "User_function": "reduce",
+    "query_function": "query",
+    "free_function": "free",
+    "cancel_function": "cancel",
+    "conversion_function": "conversion",
+    "extent_function": "extent",
+    "event_cb_function": "event",
+    "dropped_cb_function": "event_dropped",
+    "free_cb_function": "event_free",
+}
+
+# What an api function receives for a kind: when it only reads it, and when it writes it.
+API_TYPES = {
+    "buffer": ("const void *", "void *"),
+    "pool": ("void *", "void **"),
+    "address": ("", "void **"),
+    "pointer": ("void *", ""),
+    "data": ("const void *", ""),
+    "logical": ("const void *", "void *"),
+    "bool": ("bool ", "bool *"),
+    "string": ("const char *", "char *"),
+    "text": ("", "char *"),
+    "strings": ("char **", ""),
+    "commands": ("char **", ""),
+    "argvs": ("char ***", ""),
+    "argc": ("int *", ""),
+    "argv": ("char ***", ""),
+    "errcodes": ("", "struct spawn_codes "),
+    "weights": ("const int *", "int *"),
+    "state": ("intptr_t ", ""),
+    "attribute": ("struct attribute_value ", "const struct attribute_value **"),
+    "status": ("const struct message_status *", "struct message_status *"),
+    **{kind: ("int64_t ", "int64_t *") for kind in NUMBERS},
+    **{kind: (f"struct {kind} *", f"struct {kind} **") for kind in OBJECTS},
+    **{kind: ("void *", "void **") for kind in TOOL_HANDLES},
+}
 
 
 def constants_header() -> str:
@@ -30,3 +85,44 @@ def predefined_header() -> str:
                 lines.append(f"    {prefix}_{alias.short_name} = {prefix}_{original(alias).short_name},")
         lines.append("};")
     return "\n".join(lines)
+
+
+def callback_role(kind: str) -> str:
+    return next(role for ending, role in CALLBACKS.items() if kind.endswith(ending))
+
+
+def api_declaration(parameter: Parameter) -> str:
+    kind, name = parameter.kind, parameter.name
+    if parameter.is_callback:
+        return f"struct {callback_role(kind)}_callback {name}"
+    if kind == "ranges":
+        return f"int {name}[][3]"
+    if kind == "status" and name == "status":
+        name = "message_status"
+    elif name == "status":
+        name = kind
+    if parameter.is_array and kind in NUMBERS:
+        return f"struct numbers {name}"
+    if parameter.is_array and kind == "datatype":
+        return f"struct datatypes {name}"
+    if parameter.is_array and kind not in ("status", *OBJECTS):
+        return f"{'' if parameter.is_written else 'const '}int *{name}"
+    return API_TYPES.get(kind, ("int ", "int *"))[parameter.is_written or parameter.is_array] + name
+
+
+def api_prototype(procedure: Procedure) -> str:
+    parameters = [api_declaration(parameter) for parameter in procedure.parameters]
+    if "tells_form" in procedure.flags:
+        parameters.append("bool large")
+    return f"status {procedure.api}({', '.join(parameters) or 'void'});"
+
+
+def calls_header() -> str:
+    lines = ["// What each MPI call means. spec/README.md gives the conventions.", "#pragma once", ""]
+    lines += ['#include "api/calls_types.h"', ""]
+    lines += [api_prototype(each) for each in procedures() if each.meaning == each.name]
+    return "\n".join(lines)
+
+
+def unbuilt_header() -> str:
+    return "\n".join(f'"{each.c_name}",' for each in procedures_of("standard") if each.api not in built())

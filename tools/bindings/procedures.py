@@ -1,0 +1,134 @@
+"""Reads spec/calls."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cache
+
+from .constants import ROOT
+
+PARAMETER = re.compile(
+    r"(?:(?P<presence>c_only|large_only|hidden) )?(?:(?P<direction>out|inout|ref) )?"
+    r"(?P<kind>\w+)(?P<mark>[?~]?)(?: (?P<name>\w+))?(?:\[(?P<length>\w*)\])?"
+)
+PROCEDURE = re.compile(r"(\w+)\((.*)\)([\w ]*)(?:= (\w+))?")
+
+# The C type of each kind of number, in the classic form of a call and in its large-count form.
+NUMBERS = {
+    "count": ("int", "MPI_Count"),
+    "displacement": ("int", "MPI_Aint"),
+    "extent": ("MPI_Aint", "MPI_Count"),
+    "aint": ("MPI_Aint", "MPI_Aint"),
+    "offset": ("MPI_Offset", "MPI_Offset"),
+    "view_offset": ("MPI_Offset", "MPI_Offset"),
+    "int64": ("MPI_Count", "MPI_Count"),
+    "partition_count": ("MPI_Count", "MPI_Count"),
+}
+LARGE_CALLBACKS = ("User_function", "Datarep_conversion_function")
+HAS_LARGE_FORM = {"count", "displacement", "extent", "partition_count", *LARGE_CALLBACKS}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    kind: str
+    name: str
+    direction: str = "in"
+    mark: str = ""
+    length: str | None = None
+    presence: str = ""
+
+    @property
+    def is_array(self) -> bool:
+        return self.length is not None and self.kind != "string"
+
+    @property
+    def is_written(self) -> bool:
+        return self.direction in ("out", "inout")
+
+    @property
+    def is_callback(self) -> bool:
+        return self.kind.endswith("_function")
+
+
+@dataclass(frozen=True)
+class Procedure:
+    name: str  # without MPI_
+    chapter: str
+    parameters: tuple[Parameter, ...]
+    flags: frozenset[str]
+    meaning: str  # the procedure whose api function serves this one
+    large: bool = False
+
+    @property
+    def api(self) -> str:
+        return f"api_{self.meaning.lower()}"
+
+    @property
+    def c_name(self) -> str:
+        return f"MPI_{self.name}{'_c' if self.large else ''}"
+
+    def has(self, parameter: Parameter) -> bool:
+        """Whether the program passes this parameter in C."""
+        return parameter.presence != "hidden" and (self.large or parameter.presence != "large_only")
+
+    def forms(self) -> list["Procedure"]:
+        if any(parameter.kind in HAS_LARGE_FORM for parameter in self.parameters):
+            return [self, replace(self, large=True)]
+        return [self]
+
+
+def parse_parameters(text: str) -> tuple[Parameter, ...]:
+    result = []
+    for words in filter(None, text.split(", ")):
+        match = PARAMETER.fullmatch(words)
+        if not match:
+            raise ValueError(f"cannot read the parameter '{words}'")
+        fields = {key: value for key, value in match.groupdict().items() if value is not None}
+        result.append(Parameter(**{"name": fields["kind"], **fields}))
+    return tuple(result)
+
+
+def with_request(blocking: Procedure, name: str, added: str) -> Procedure:
+    kept = tuple(parameter for parameter in blocking.parameters if parameter.kind != "status")
+    return replace(blocking, name=name, meaning=name, parameters=kept + parse_parameters(added))
+
+
+def parse_entry(chapter: str, entry: str) -> list[Procedure]:
+    match = PROCEDURE.fullmatch(entry)
+    if not match:
+        raise ValueError(f"cannot read the procedure '{entry}'")
+    name, parameters, flags, meaning = match.groups()
+    first = Procedure(name, chapter, parse_parameters(parameters), frozenset(flags.split()), meaning or name)
+    result = [first]
+    if "nonblocking" in first.flags:
+        immediate = name.replace("File_", "File_i") if chapter == "files" else f"I{name.lower()}"
+        result.append(with_request(first, immediate, "out request"))
+    if "persistent" in first.flags:
+        added = "info, out request" if chapter == "collectives" else "out request"
+        result.append(with_request(first, f"{name}_init", added))
+    return result
+
+
+def read_entries(name: str) -> list[str]:
+    """An indented line continues the one before it."""
+    lines = re.sub(r"\n +", " ", (ROOT / "spec" / name).read_text()).splitlines()
+    return [line for line in lines if line and not line.startswith("#")]
+
+
+@cache
+def procedures() -> list[Procedure]:
+    chapters = sorted(path.stem for path in (ROOT / "spec/calls").glob("*.txt"))
+    entries = [(chapter, entry) for chapter in chapters for entry in read_entries(f"calls/{chapter}.txt")]
+    return [procedure for chapter, entry in entries for procedure in parse_entry(chapter, entry)]
+
+
+def procedures_of(abi: str) -> list[Procedure]:
+    """Every form of every procedure that an ABI exports."""
+    kept = (each for each in procedures() if abi != "standard" or "removed" not in each.flags)
+    return [form for each in kept for form in each.forms()]
+
+
+@cache
+def built() -> frozenset[str]:
+    """The api functions that have a definition."""
+    sources = (path.read_text() for path in (ROOT / "src/api").glob("*.c"))
+    return frozenset(name for text in sources for name in re.findall(r"^status (api_\w+)\(", text, re.M))
