@@ -1,15 +1,35 @@
 cmake_minimum_required(VERSION 3.20)
 project(dunlin VERSION 0.1.0 LANGUAGES C)
 
+set(SANITIZE "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined or thread")
+option(WERROR "Treat warnings as errors" ON)
+
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
+
+# The system's Python comes before one that a version manager put first on PATH.
+find_program(Python3_EXECUTABLE python3 HINTS /usr/bin REQUIRED)
 
 add_compile_definitions(_GNU_SOURCE DUNLIN_VERSION="${PROJECT_VERSION}")
-add_compile_options(-O2 -g -Wall -Wextra -Werror)
+# Without contraction, reductions give the same bits on every processor.
+add_compile_options(-O2 -g -ffp-contract=off -Wall -Wextra $<$<BOOL:${WERROR}>:-Werror>)
+add_link_options(LINKER:--as-needed)
 include_directories(src spec cmd ${CMAKE_BINARY_DIR}/generated)
 
+# The loader hook runs where there is no C library, so it comes before the sanitizers' flags.
+add_subdirectory(src/abi/loader)
+
+if(SANITIZE)
+    add_compile_options(-O1 -g1 -fsanitize=${SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=${SANITIZE})
+endif()
+
 add_subdirectory(src)
+add_subdirectory(cmd)
+add_subdirectory(tests EXCLUDE_FROM_ALL)

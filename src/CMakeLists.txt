@@ -1,8 +1,16 @@
-file(GLOB base_sources CONFIGURE_DEPENDS base/*.c)
+file(GLOB_RECURSE base_sources CONFIGURE_DEPENDS base/*.c)
 add_library(base STATIC ${base_sources})
+target_link_libraries(base PUBLIC ${CMAKE_DL_LIBS} pthread)
 
 set(core_layers boot engine transport comm datatype op p2p coll rma io api)
 list(TRANSFORM core_layers APPEND /*.c OUTPUT_VARIABLE core_patterns)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${core_patterns})
 add_library(core STATIC ${core_sources})
-target_link_libraries(core PUBLIC base)
+target_link_libraries(core PUBLIC base m)
+
+# The core leaves signal and exit handlers behind, so a library that holds it stays loaded.
+target_link_options(core INTERFACE LINKER:-z,nodelete)
+
+add_subdirectory(abi)
+add_dependencies(base generated_headers)
+add_dependencies(core generated_headers)

@@ -20,7 +20,8 @@ bool name_list_allows(const struct name_list *list, const char *name);
 bool name_list_includes(const struct name_list *list, const char *name);
 
 #define SETTING_TYPE_FLAG bool
-#define SETTING_TYPE_NUMBER int64_t      // not negative; may end in K, M or G
+#define SETTING_TYPE_NUMBER int64_t // not negative; may end in K, M or G
+#define SETTING_TYPE_SECONDS double
 #define SETTING_TYPE_TEXT const char *   // never NULL
 #define SETTING_TYPE_CHOICE const char * // one of its row's words, in lower case
 #define SETTING_TYPE_LIST struct name_list
@@ -33,7 +34,14 @@ struct settings {
 };
 INTERNAL struct settings settings;
 
-enum setting_type { SETTING_FLAG, SETTING_NUMBER, SETTING_TEXT, SETTING_CHOICE, SETTING_LIST };
+enum setting_type {
+    SETTING_FLAG,
+    SETTING_NUMBER,
+    SETTING_SECONDS,
+    SETTING_TEXT,
+    SETTING_CHOICE,
+    SETTING_LIST
+};
 
 struct setting {
     const char *name;
@@ -53,11 +61,16 @@ INTERNAL const int setting_count;
 // Later calls do nothing.
 status settings_load(void);
 
-// For commands: reads the files, with the installation's under `prefix`, and then the environment.
-status settings_load_afresh(const char *prefix);
+// For commands: reads the files and the environment, also inside another job.
+status settings_load_afresh(void);
 
 // Sets one by its name or an alias, over whatever it was. An unknown name gets a warning, and is no failure.
 status settings_set(const char *name, const char *text, const char *source);
+
+// Takes a NAME=VALUE of an environment, and passes over one that is no setting.
+status settings_set_variable(const char *entry);
+
+status settings_read_file(const char *path);
 
 // NULL if there is no such name or alias.
 struct setting *setting_find(const char *name);

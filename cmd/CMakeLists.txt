@@ -1,0 +1,36 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(command_libraries REQUIRED IMPORTED_TARGET hwloc>=2.1 libevent_core jansson)
+
+# All of mpirun but its main, which the dunlin tool and the unit tests share.
+file(GLOB_RECURSE launcher_sources CONFIGURE_DEPENDS mpirun/*.c)
+set(launcher_main ${launcher_sources})
+list(FILTER launcher_main INCLUDE REGEX "/mpirun/main\\.c$")
+list(FILTER launcher_sources EXCLUDE REGEX "/mpirun/main\\.c$")
+add_library(launcher STATIC ${launcher_sources})
+target_link_libraries(launcher PUBLIC base PkgConfig::command_libraries)
+
+if(launcher_main)
+    add_executable(mpirun ${launcher_main})
+    target_link_libraries(mpirun PRIVATE launcher)
+    add_dependencies(mpirun dunlin_loader)
+endif()
+
+file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS dunlin/*.c)
+add_executable(dunlin ${tool_sources})
+target_link_libraries(dunlin PRIVATE launcher)
+add_dependencies(dunlin dunlin_loader)
+
+function(add_other_names command)
+    foreach(name ${ARGN})
+        file(CREATE_LINK ${command} ${CMAKE_BINARY_DIR}/bin/${name} SYMBOLIC)
+    endforeach()
+endfunction()
+
+function(add_wrapper name language compiler libraries)
+    configure_file(wrapper/wrapper.sh ${CMAKE_BINARY_DIR}/bin/${name} @ONLY)
+    add_other_names(${name} ${ARGN})
+endfunction()
+
+add_wrapper(mpicc CC cc -lmpi_abi)
+add_wrapper(mpicxx CXX c++ -lmpi_abi mpic++ mpiCC)
+add_other_names(mpirun mpiexec)

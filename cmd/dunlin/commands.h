@@ -1,0 +1,6 @@
+// The subcommands of the dunlin tool. Each takes its own name as argv[0], and returns the exit status.
+#pragma once
+
+int command_exec(int argc, char **argv);
+int command_info(int argc, char **argv);
+int command_status(int argc, char **argv);

@@ -1,0 +1,87 @@
+#include "base/install.h"
+#include "base/memory.h"
+#include "base/settings.h"
+#include "dunlin/commands.h"
+
+#include <glob.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { LINE_WIDTH = 100, LABEL_WIDTH = 12 };
+
+static const char *const unbuilt_calls[] = {
+#if __has_include("api/unbuilt.h")
+#include "api/unbuilt.h"
+#endif
+    NULL,
+};
+
+static void print_names(const char *label, const char *const *names)
+{
+    int column = printf("%-*s", LABEL_WIDTH, label);
+    for (; *names; names++) {
+        const char *name = basename(*names);
+        if (column + (int)strlen(name) >= LINE_WIDTH)
+            column = printf("\n%*s", LABEL_WIDTH, "");
+        column += printf(" %s", name);
+    }
+    putchar('\n');
+}
+
+static void print_libraries(void)
+{
+    SCOPED char *pattern = format_string("%s/lib/{,dunlin/}libmpi*.so.{[0-9],[0-9][0-9]}", install_prefix());
+    glob_t found;
+    if (glob(pattern, GLOB_BRACE, NULL, &found) == 0)
+        print_names("Libraries:", (const char *const *)found.gl_pathv);
+    globfree(&found);
+}
+
+static void print_values(void)
+{
+    printf("\n%-26s %-20s %s\n", "Setting", "Value", "Source");
+    for (const struct setting *setting = setting_table; setting < setting_table + setting_count; setting++)
+        printf("%-26s %-20s %s\n", setting->name, *setting->text ? setting->text : "\"\"",
+               setting->source ? setting->source : "default");
+}
+
+// As Markdown, which reads well enough in a terminal too.
+static void print_reference(void)
+{
+    static const char *const type_names[] = {
+        [SETTING_FLAG] = "0 or 1", [SETTING_NUMBER] = "A number", [SETTING_SECONDS] = "Seconds",
+        [SETTING_TEXT] = "Text",   [SETTING_CHOICE] = "One word", [SETTING_LIST] = "A list",
+    };
+    puts("# Settings reference");
+    for (const struct setting *setting = setting_table; setting < setting_table + setting_count; setting++) {
+        printf("\n## %s\n\n%s\n\n- %s", setting->name, setting->help, type_names[setting->type]);
+        if (*setting->range)
+            printf(": `%s`", setting->range);
+        if (*setting->default_text)
+            printf("; the default is `%s`", setting->default_text);
+        puts(".");
+        if (*setting->aliases)
+            printf("- Open MPI's names: `%s`.\n", setting->aliases);
+    }
+}
+
+int command_info(int argc, char **argv)
+{
+    if (argc == 2 && strcmp(argv[1], "--settings") == 0) {
+        print_reference();
+        return 0;
+    }
+    if (argc > 1)
+        die("info takes no argument but --settings, which describes each setting");
+    status loaded = settings_load_afresh();
+    if (loaded)
+        die("%s", status_message(loaded));
+
+    printf("Dunlin " DUNLIN_VERSION ", an implementation of MPI 5.0\n%-*s %s\n", LABEL_WIDTH,
+           "Prefix:", install_prefix());
+    print_libraries();
+    if (*unbuilt_calls)
+        print_names("Not built:", unbuilt_calls);
+    print_values();
+    return 0;
+}

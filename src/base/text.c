@@ -1,0 +1,176 @@
+#include "base/text.h"
+
+#include "base/memory.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { WORD_BYTES = 128, FILE_MEGABYTES_MAX = 256 };
+
+void strings_add(struct strings *strings, char *item)
+{
+    size_t count = (size_t)strings->count;
+    if ((count & (count - 1)) == 0)
+        strings->items = reallocate(strings->items, 2 * count + 2, sizeof(char *));
+    strings->items[strings->count++] = item;
+    strings->items[strings->count] = NULL;
+}
+
+struct strings text_split(const char *text, const char *separators)
+{
+    struct strings pieces = {0};
+    SCOPED char *copy = duplicate_string(text);
+    for (char *rest = copy, *piece; (piece = strsep(&rest, separators));)
+        if (*(piece = text_trim(piece)))
+            strings_add(&pieces, duplicate_string(piece));
+    return pieces;
+}
+
+void strings_free(struct strings *strings)
+{
+    for (int i = 0; i < strings->count; i++)
+        free(strings->items[i]);
+    free(strings->items);
+    *strings = (struct strings){0};
+}
+
+char *text_trim(char *text)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    for (char *end = strchr(text, '\0'); end > text && isspace((unsigned char)end[-1]);)
+        *--end = '\0';
+    return text;
+}
+
+const char *text_after(const char *text, const char *prefix)
+{
+    size_t length = strlen(prefix);
+    return strncmp(text, prefix, length) == 0 ? text + length : NULL;
+}
+
+bool text_to_int(const char *text, int low, int high, int *number)
+{
+    char *end = NULL;
+    long long value = strtoll(text, &end, 10);
+    if (end == text || *end || value < low || value > high)
+        return false;
+    *number = (int)value;
+    return true;
+}
+
+static bool next_word(const char **words, char word[WORD_BYTES])
+{
+    *words += strspn(*words, " ");
+    size_t length = strcspn(*words, " ");
+    snprintf(word, WORD_BYTES, "%.*s", (int)length, *words);
+    *words += length;
+    return length > 0;
+}
+
+bool text_is_among(const char *word, const char *patterns)
+{
+    for (char pattern[WORD_BYTES]; next_word(&patterns, pattern);)
+        if (fnmatch(pattern, word, FNM_CASEFOLD) == 0)
+            return true;
+    return false;
+}
+
+static int edit_distance(const char *name, const char *word)
+{
+    int row[WORD_BYTES + 1], length = (int)strlen(word);
+    for (int j = 0; j <= length; j++)
+        row[j] = j;
+    for (int i = 0; i < WORD_BYTES && name[i]; i++) {
+        int diagonal = row[0]++;
+        for (int j = 0; j < length; j++) {
+            int replaced = diagonal + (tolower((unsigned char)name[i]) != tolower((unsigned char)word[j]));
+            diagonal = row[j + 1];
+            row[j + 1] = (int)smaller(replaced, smaller(row[j], diagonal) + 1);
+        }
+    }
+    return row[length];
+}
+
+void nearest_consider(struct nearest *nearest, const char *candidates)
+{
+    for (char word[WORD_BYTES]; next_word(&candidates, word);) {
+        int distance = edit_distance(nearest->name, word);
+        if (!strchr(word, '*') && (!*nearest->best || distance < nearest->distance)) {
+            nearest->distance = distance;
+            snprintf(nearest->best, sizeof nearest->best, "%s", word);
+        }
+    }
+}
+
+static status read_text(FILE *file, const char *path, char **text)
+{
+    size_t bytes = 0;
+    for (size_t room = 4096;; room *= 2) {
+        if (room > (size_t)FILE_MEGABYTES_MAX << 20)
+            return fail(MPI_ERR_ARG, "%s is longer than %d MB", path, FILE_MEGABYTES_MAX);
+        *text = reallocate(*text, room + 1, 1);
+        bytes += fread(*text + bytes, 1, room - bytes, file);
+        (*text)[bytes] = '\0';
+        if (ferror(file))
+            return fail(MPI_ERR_IO, "cannot read %s: %s", path, strerror(errno));
+        if (strlen(*text) < bytes)
+            return fail(MPI_ERR_ARG, "%s is not plain text: save it as UTF-8", path);
+        if (bytes < room)
+            return OK;
+    }
+}
+
+// Byte-order marks, which `cat` leaves in mid-file too, and the no-break spaces that pasting brings.
+static void blank_out_invisibles(char *text)
+{
+    static const char *const invisibles[] = {"\xef\xbb\xbf", "\xc2\xa0"};
+    for (size_t i = 0; i < LENGTH(invisibles); i++)
+        for (char *at = text; (at = strstr(at, invisibles[i]));)
+            memset(at, ' ', strlen(invisibles[i]));
+}
+
+static void cut_comment(char *line)
+{
+    char quote = 0;
+    for (char *at = line; *at; at++) {
+        if (*at == quote) {
+            quote = 0;
+        } else if (!quote && (*at == '"' || *at == '\'')) {
+            quote = *at;
+        } else if (!quote && *at == '#') {
+            *at = '\0';
+            return;
+        }
+    }
+}
+
+status text_read_lines(const char *path, line_handler *handle, void *context)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return fail(MPI_ERR_IO, "cannot read %s: %s", path, strerror(errno));
+    SCOPED char *text = NULL;
+    status read = read_text(file, path, &text);
+    fclose(file);
+    TRY(read);
+
+    blank_out_invisibles(text);
+    int number = 0;
+    for (char *line = text, *next; *line; line = next) {
+        char *end = line + strcspn(line, "\r\n");
+        next = end + (text_after(end, "\r\n") ? 2 : *end != '\0');
+        *end = '\0';
+        number++;
+        cut_comment(line);
+        line = text_trim(line);
+        if (*line) {
+            SCOPED char *where = format_string("%s, line %d", path, number);
+            TRY(handle(context, line, where));
+        }
+    }
+    return OK;
+}

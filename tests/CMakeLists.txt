@@ -1,0 +1,30 @@
+# Each C file in unit/ is a program that links the core and the launcher: the target tests/unit/NAME.
+# Every other C file is an MPI program, built for each ABI: tests/FOLDER/NAME.standard, .openmpi and .mpich.
+add_compile_options(-O1)
+
+function(add_test_program source suffix)
+    string(REGEX REPLACE "\\.c$" "${suffix}" path ${source})
+    string(REPLACE / - target ${path})
+    add_executable(${target} ${source})
+    set_target_properties(${target} PROPERTIES OUTPUT_NAME ${path} RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+    target_include_directories(${target} PRIVATE . mpi)
+    target_link_libraries(${target} PRIVATE ${ARGN} m pthread ${CMAKE_DL_LIBS})
+    set(target ${target} PARENT_SCOPE)
+endfunction()
+
+function(add_mpi_program source abi library headers)
+    add_test_program(${source} .${abi} ${library})
+    target_include_directories(${target} BEFORE PRIVATE ${CMAKE_BINARY_DIR}/${headers})
+    set_target_properties(${target} PROPERTIES C_VISIBILITY_PRESET default)
+endfunction()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
+foreach(source ${sources})
+    if(source MATCHES "^unit/")
+        add_test_program(${source} "" core launcher)
+    elseif(TARGET mpi_abi)
+        add_mpi_program(${source} standard mpi_abi include)
+        add_mpi_program(${source} openmpi mpi_openmpi abi/openmpi/include)
+        add_mpi_program(${source} mpich mpi_mpich abi/mpich/include)
+    endif()
+endforeach()
