@@ -1,0 +1,111 @@
+// One rank's call of a collective, with its arguments checked and MPI_IN_PLACE resolved.
+#pragma once
+
+#include "base/arrays.h"
+#include "comm/comm.h"
+#include "op/op.h"
+#include "p2p/p2p.h"
+
+enum collective_kind {
+    COLL_BARRIER,
+    COLL_BCAST,
+    COLL_GATHER,
+    COLL_GATHERV,
+    COLL_SCATTER,
+    COLL_SCATTERV,
+    COLL_ALLGATHER,
+    COLL_ALLGATHERV,
+    COLL_ALLTOALL,
+    COLL_ALLTOALLV,
+    COLL_ALLTOALLW,
+    COLL_NEIGHBOR_ALLGATHER,
+    COLL_NEIGHBOR_ALLGATHERV,
+    COLL_NEIGHBOR_ALLTOALL,
+    COLL_NEIGHBOR_ALLTOALLV,
+    COLL_NEIGHBOR_ALLTOALLW,
+    COLL_REDUCE, // this and the rest have an operation
+    COLL_ALLREDUCE,
+    COLL_REDUCE_SCATTER_BLOCK,
+    COLL_REDUCE_SCATTER,
+    COLL_SCAN,
+    COLL_EXSCAN,
+    COLL_KINDS
+};
+
+static inline bool kind_reduces(enum collective_kind kind)
+{
+    return kind >= COLL_REDUCE;
+}
+
+// An internal collective is a blocking one that the library makes for itself.
+enum collective_form { FORM_BLOCKING, FORM_INTERNAL, FORM_NONBLOCKING, FORM_PERSISTENT };
+
+// The arrays of the v and w forms. With `types`, displacements count bytes; otherwise, extents.
+struct blocks {
+    struct numbers counts, displacements;
+    struct datatypes types;
+};
+
+// What a rank sends, or where it receives: one block, or one for each peer. A side that means nothing on
+// this rank has no elements of MPI_BYTE.
+struct side {
+    const void *base;
+    int64_t count; // of each block, unless `blocks` is set
+    struct datatype *type;
+    const struct blocks *blocks;
+};
+
+static inline struct side side_of_bytes(const void *base, int64_t bytes)
+{
+    return (struct side){base, bytes, &builtin_types[TYPE_BYTE], NULL};
+}
+
+// One of the blocks, as a side of its own.
+static inline struct side side_part(const struct side *side, int index)
+{
+    const struct blocks *blocks = side->blocks;
+    struct side part = {NULL, side->count, side->type, NULL};
+    int64_t displacement = blocks ? numbers_get(blocks->displacements, index) : index * side->count;
+    if (blocks)
+        part.count = numbers_get(blocks->counts, index);
+    if (blocks && blocks->types.at)
+        part.type = part.count ? datatypes_get(blocks->types, index) : side->type;
+    else
+        displacement *= side->type->extent;
+    part.base = (const void *)((uintptr_t)side->base + (uintptr_t)displacement);
+    return part;
+}
+
+// For a side without `blocks`: its first block. The others continue its packed bytes.
+static inline struct buffer side_buffer(const struct side *side)
+{
+    return buffer_of(side->base, side->count, side->type);
+}
+
+static inline struct buffer side_block(const struct side *side, int index)
+{
+    struct side part = side_part(side, index);
+    return side_buffer(&part);
+}
+
+enum { NO_ROOT = -1, SIZE_VARIES = -1 };
+
+// MPI_Bcast's sides are the same. The send side of both reduce-scatters has a block for each rank.
+// In place, the side that was MPI_IN_PLACE names the memory that stands in for it. Where a rank sends
+// itself a block, that block is never longer than its room, but may be shorter.
+struct collective {
+    struct comm *comm;
+    enum collective_kind kind;
+    enum collective_form form;
+    int root; // as the program gave it, or NO_ROOT
+    bool in_place;
+    struct op *op; // or NULL
+    // The size that all ranks should agree on, or SIZE_VARIES: the whole vector of a reduction, all blocks
+    // of MPI_Allgatherv, and otherwise one block.
+    int64_t bytes;
+    struct side send, receive;
+
+    // Set by history_record.
+    uint32_t sequence; // its number among the communicator's collectives, from 0
+    struct signature signature;
+};

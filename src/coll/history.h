@@ -1,0 +1,53 @@
+// What a communicator remembers of its collectives. It is made by the first of them.
+#pragma once
+
+#include "base/map.h"
+#include "coll/signature.h"
+
+enum { HISTORY_LENGTH = 16 };
+
+struct history {
+    struct comm_part part;
+    struct comm_part *shm; // the shared-memory paths' own; destroyed with the rest
+    uint32_t calls;
+    uint32_t failed; // a bit for each entry of `recent`
+    struct signature recent[HISTORY_LENGTH];
+    status failure; // of the latest collective that failed
+    struct comm *comm;
+    struct hosts *hosts; // made for the first schedule
+    struct list schedules;
+    int schedule_count;
+};
+
+COLD struct history *history_new(struct comm *comm);
+
+static inline struct history *history_of(struct comm *comm)
+{
+    return likely(comm->collectives) ? (struct history *)comm->collectives : history_new(comm);
+}
+
+// What other ranks have said of collectives that this one has yet to call.
+INTERNAL struct map early_news;
+status history_review(struct collective *call);
+
+// Gives the call its number and signature. Fails if it is already known to disagree with another rank's.
+static inline status history_record(struct collective *call)
+{
+    struct history *history = history_of(call->comm);
+    call->sequence = history->calls++;
+    call->signature = signature_of(call);
+    history->recent[call->sequence % HISTORY_LENGTH] = call->signature;
+    history->failed &= ~(1U << call->sequence % HISTORY_LENGTH);
+    return unlikely(early_news.count) ? history_review(call) : OK;
+}
+
+// For a blocking call that waits without a schedule: not OK once the collective is known to have failed.
+static inline status history_failure(const struct collective *call)
+{
+    const struct history *history = (const struct history *)call->comm->collectives;
+    return history->failed >> call->sequence % HISTORY_LENGTH & 1 ? history->failure : OK;
+}
+
+// Tells the other ranks that this one gives the collective up, unless the error is about to end the job.
+// Their calls then fail too, and do not wait for it. Returns `failure`.
+COLD status history_give_up(struct comm *comm, uint32_t sequence, status failure);
