@@ -11,6 +11,7 @@ static const struct command {
     {"exec", "PROGRAM [ARGUMENT...]", "run a program on Dunlin, whichever MPI it was built for",
      command_exec},
     {"info", "[--settings]", "show this installation, and each setting's value and source", command_info},
+    {"status", "[JOB]", "show what every rank of a running job is doing", command_status},
 };
 
 static void print_usage(FILE *to)

@@ -24,7 +24,7 @@ struct blocked_hooks blocked_hooks;
 // A thread in a wait that has ticked.
 struct waiter {
     struct list link;
-    int64_t since;             // 0 outside such a wait
+    int64_t since;             // its first tick, or the last that it published; 0 outside such a wait
     struct blocked_call *call; // set once it is among `waiters`
     bool external, looked;
 };
@@ -146,6 +146,7 @@ void blocked_tick(const struct wait *wait)
         self.since = now;
     if (now - self.since < PUBLISH_AFTER)
         return;
+    self.since = now;
 
     struct rank_record *record = begin_writing();
     bool is_new = !self.call;

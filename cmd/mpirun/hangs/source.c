@@ -1,0 +1,196 @@
+#include "mpirun/hangs/source.h"
+
+#include "base/list.h"
+#include "base/map.h"
+#include "base/memory.h"
+
+#include <dlfcn.h>
+#include <elfutils/libdwfl.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+
+#define LIBDW_FUNCTIONS(X)                                                                                   \
+    X(dwfl_begin)                                                                                            \
+    X(dwfl_report_elf)                                                                                       \
+    X(dwfl_report_end)                                                                                       \
+    X(dwfl_module_build_id)                                                                                  \
+    X(dwfl_module_addrname)                                                                                  \
+    X(dwfl_module_nextcu)                                                                                    \
+    X(dwarf_haspc)                                                                                           \
+    X(dwarf_getsrc_die)                                                                                      \
+    X(dwarf_linesrc)                                                                                         \
+    X(dwarf_lineno)
+
+// Loaded for the first report, so that a job that goes well never pays for it.
+static struct {
+#define DECLARE(name) __typeof__(name) *(name);
+    LIBDW_FUNCTIONS(DECLARE)
+} libdw;
+
+struct place {
+    const char *file;     // that holds the code, without its folder
+    const char *function; // or NULL
+    const char *line;     // "halo.c:41", or NULL
+};
+
+struct code_file {
+    struct list link;
+    char *path;
+    Dwfl_Module *module; // NULL if it cannot be read
+    struct map places;   // by address
+};
+
+static bool load_libdw(void)
+{
+    void *library = dlopen("libdw.so.1", RTLD_LAZY);
+#define FIND(name) &&(*(void **)&libdw.name = dlsym(library, #name))
+    return library LIBDW_FUNCTIONS(FIND);
+}
+
+// Takes the place of libdw's own search, which would go on to ask debuginfod servers.
+static int find_debug_file(Dwfl_Module *module, UNUSED void **user_data, UNUSED const char *name,
+                           UNUSED Dwarf_Addr base, const char *path, const char *link, GElf_Word checksum,
+                           UNUSED char **found)
+{
+    if (link && !checksum)
+        return -1; // a file shared between debug files, which libdw finds on the disk by itself
+    const unsigned char *id = NULL;
+    GElf_Addr id_address;
+    int id_bytes = libdw.dwfl_module_build_id(module, &id, &id_address);
+    char hex[2 * 64 + 1] = "00";
+    for (size_t i = 0; (int)i < smaller(id_bytes, 64); i++)
+        snprintf(hex + 2 * i, 3, "%02x", id[i]);
+
+    SCOPED char *by_id = format_string("/usr/lib/debug/.build-id/%.2s/%s.debug", hex, hex + 2);
+    int descriptor = open(by_id, O_RDONLY | O_CLOEXEC);
+    if (descriptor >= 0 || !link)
+        return descriptor;
+    SCOPED char *beside = format_string("%.*s%s", (int)(basename(path) - path), path, link);
+    return open(beside, O_RDONLY | O_CLOEXEC);
+}
+
+static Dwfl_Module *open_module(const char *path)
+{
+    static const Dwfl_Callbacks callbacks = {.find_debuginfo = find_debug_file};
+    Dwfl *session = *path && load_libdw() ? libdw.dwfl_begin(&callbacks) : NULL;
+    if (!session)
+        return NULL;
+    Dwfl_Module *module = libdw.dwfl_report_elf(session, path, path, -1, 0, true);
+    libdw.dwfl_report_end(session, NULL, NULL);
+    return module;
+}
+
+static struct code_file *code_file_at(const char *path)
+{
+    static struct list files = EMPTY_LIST(files);
+    list_each(link, &files)
+        if (strcmp(container_of(link, struct code_file, link)->path, path) == 0)
+            return container_of(link, struct code_file, link);
+    struct code_file *file = allocate_zeroed(1, sizeof *file);
+    file->path = duplicate_string(path);
+    file->module = open_module(path);
+    list_append(&files, &file->link);
+    return file;
+}
+
+// Goes through the units because clang writes no index of addresses.
+static char *find_line(Dwfl_Module *module, uint64_t address)
+{
+    Dwarf_Addr bias = 0;
+    for (Dwarf_Die *unit = NULL; (unit = libdw.dwfl_module_nextcu(module, unit, &bias));) {
+        if (libdw.dwarf_haspc(unit, address - bias) != 1)
+            continue;
+        Dwarf_Line *line = libdw.dwarf_getsrc_die(unit, address - bias);
+        const char *source = line ? libdw.dwarf_linesrc(line, NULL, NULL) : NULL;
+        int number = 0;
+        if (source && libdw.dwarf_lineno(line, &number) == 0)
+            return format_string("%s:%d", basename(source), number);
+    }
+    return NULL;
+}
+
+static const char *find_function(Dwfl_Module *module, uint64_t address)
+{
+    const char *name = libdw.dwfl_module_addrname(module, address);
+    void *library = name && strncmp(name, "_Z", 2) == 0 ? dlopen("libstdc++.so.6", RTLD_LAZY) : NULL;
+    if (!library)
+        return name;
+    char *(*demangle)(const char *name, char *room, size_t *bytes, int *result);
+    *(void **)&demangle = dlsym(library, "__cxa_demangle");
+    const char *readable = demangle(name, NULL, NULL, NULL);
+    return readable ? readable : name;
+}
+
+static const struct place *place_of(const struct backtrace *trace, uint32_t index)
+{
+    const struct frame *frame = &trace->frames[index];
+    // A rank that crashed may have scribbled on its slot.
+    size_t at = frame->file % sizeof trace->files;
+    SCOPED char *path = format_string("%.*s", (int)(sizeof trace->files - at), trace->files + at);
+    struct code_file *file = code_file_at(path);
+    struct place *place = map_get(&file->places, frame->address);
+    if (place)
+        return place;
+    place = allocate_zeroed(1, sizeof *place);
+    place->file = *path ? basename(file->path) : "unknown code";
+    if (file->module) {
+        place->function = find_function(file->module, frame->address);
+        place->line = find_line(file->module, frame->address);
+    }
+    map_put(&file->places, frame->address, place);
+    return place;
+}
+
+static bool is_main(const struct place *place)
+{
+    return place->function && strcmp(place->function, "main") == 0;
+}
+
+// For a call from a library with no debug information: the nearest caller that has some.
+static const char *line_of_caller(const struct backtrace *trace)
+{
+    for (uint32_t i = 1; i < smaller(trace->count, FRAMES_MAX); i++) {
+        const struct place *place = place_of(trace, i);
+        if (strncmp(place->file, "libc.", 5) == 0 || strncmp(place->file, "libpthread.", 11) == 0)
+            break;
+        if (place->line)
+            return place->line;
+    }
+    return NULL;
+}
+
+char *source_of_call(const struct backtrace *trace)
+{
+    if (trace->count == 0 || trace->frames[0].file == 0)
+        return duplicate_string("");
+    const struct place *place = place_of(trace, 0);
+    if (place->line)
+        return duplicate_string(place->line);
+    SCOPED char *code = place->function
+                            ? format_string("%.80s in %s", place->function, place->file)
+                            : format_string("%s+%#" PRIx64, place->file, trace->frames[0].address);
+    const char *caller = line_of_caller(trace);
+    return caller ? format_string("%s, from %s", code, caller) : duplicate_string(code);
+}
+
+void source_print_backtrace(const struct backtrace *trace, FILE *out)
+{
+    uint32_t count = (uint32_t)smaller(trace->count, FRAMES_MAX);
+    for (uint32_t i = 0; i < count; i++) {
+        const struct place *place = place_of(trace, i);
+        fprintf(out, "  #%-2u %s", i, place->function ? place->function : "?");
+        if (place->line)
+            fprintf(out, " at %s", place->line);
+        else
+            fprintf(out, " in %s+%#" PRIx64, place->file, trace->frames[i].address);
+        uint32_t first = i;
+        while (i + 1 < count && place_of(trace, i + 1) == place)
+            i++;
+        if (i > first)
+            fprintf(out, ", %s%u times", i + 1 == FRAMES_MAX ? "at least " : "", i - first + 1);
+        fputc('\n', out);
+        if (is_main(place))
+            break;
+    }
+}

@@ -1,0 +1,56 @@
+// Two equal censuses show that there was a moment at which all ranks waited and no packet was on its way.
+// That is no proof yet: a flag in shared memory may have been set just before, or a barrier's release may
+// be passing through the daemons. A third census follows that release down the tree and marks the ranks.
+// Once each has looked again and is still in the same wait, nothing is left that could end it.
+#include "mpirun/hangs/verdict.h"
+
+enum { CENSUS_THAT_MARKS = 3 };
+
+// A longer gap means that mpirun itself was suspended, and so perhaps was the job.
+static const double longest_gap_seconds = 5;
+
+static bool are_equal(const struct census *a, const struct census *b)
+{
+    return a->changes == b->changes && a->exited == b->exited && a->packets_sent == b->packets_sent &&
+           a->packets_received == b->packets_received;
+}
+
+static bool proves_deadlock(const struct history *history)
+{
+    const struct census *census = &history->last;
+    return history->equal_censuses > CENSUS_THAT_MARKS && !census->unsure && !census->dormant &&
+           !census->polling && !census->doubts && census->packets_sent == census->packets_received;
+}
+
+bool history_needs_mark(const struct history *history)
+{
+    return history->equal_censuses < CENSUS_THAT_MARKS;
+}
+
+enum verdict history_add(struct history *history, const struct census *census, double seconds_since_last,
+                         struct limits limits)
+{
+    int active = census->waiting + census->polling;
+    bool unchanged = are_equal(&history->last, census);
+    bool all_inside = active > 0 && active + census->dormant + census->exited == limits.size;
+    history->last = *census;
+    history->reported &= unchanged;
+    if (!all_inside || !unchanged || history->equal_censuses == 0) {
+        history->equal_censuses = all_inside;
+        history->still_seconds = 0;
+        return VERDICT_NONE;
+    }
+
+    history->equal_censuses++;
+    if (seconds_since_last <= longest_gap_seconds)
+        history->still_seconds += seconds_since_last;
+    if (proves_deadlock(history)) {
+        bool is_new = !history->proven;
+        history->proven = history->reported = true;
+        return is_new ? VERDICT_DEADLOCK : VERDICT_NONE;
+    }
+    if (history->reported || limits.stall_seconds <= 0 || history->still_seconds < limits.stall_seconds)
+        return VERDICT_NONE;
+    history->reported = true;
+    return VERDICT_STALLED;
+}

@@ -1,0 +1,36 @@
+// Deciding from a series of censuses whether a job is deadlocked or stalled. Nothing here has side effects.
+#pragma once
+
+#include "engine/board.h"
+
+// Sums over all ranks. Each rank's counters only grow, so equal sums mean that no rank's have changed.
+struct census {
+    int exited;
+    int waiting, polling;
+    int dormant; // in a wait, but not running: stopped, frozen or starved
+    int unsure;  // in a wait, and yet to look again since the ranks were marked
+    unsigned doubts;
+    uint64_t changes, packets_sent, packets_received;
+};
+
+// Zeroed at first.
+struct history {
+    struct census last;
+    int equal_censuses; // in a row, with every rank inside MPI
+    double still_seconds;
+    bool reported, proven;
+};
+
+enum verdict { VERDICT_NONE, VERDICT_STALLED, VERDICT_DEADLOCK };
+
+struct limits {
+    int size;
+    double stall_seconds; // 0: never
+};
+
+// Whether the next census must mark the ranks: make each unsure until it has looked again.
+bool history_needs_mark(const struct history *history);
+
+// Adds a census that was begun after the one before had ended. Each standstill gets one verdict at most.
+enum verdict history_add(struct history *history, const struct census *census, double seconds_since_last,
+                         struct limits limits);

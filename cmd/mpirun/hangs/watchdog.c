@@ -1,0 +1,138 @@
+#include "base/clock.h"
+#include "base/memory.h"
+#include "mpirun/hangs/hangs.h"
+#include "mpirun/hangs/report.h"
+#include "mpirun/hangs/text.h"
+
+enum { REPORT_ROWS = 24, STATUS_ROWS = 256 };
+
+struct watchdog {
+    struct watched_job job;
+    struct history history;
+    int64_t last_census_at;
+    bool asking; // a proof needs each census to end before the next begins
+};
+
+static void print_table(const json_t *answers, struct report_style style, FILE *out)
+{
+    size_t count = 0;
+    SCOPED struct activity *activities = survey_list_activities(answers, &count);
+    report_print(activities, count, style, out);
+}
+
+static void print_deadlock_heading(int waiting, int size, FILE *out)
+{
+    fputs("dunlin: deadlock: ", out);
+    if (waiting < size)
+        fputs("every rank that has not exited waits", out);
+    else if (size == 1)
+        fputs("the only rank waits", out);
+    else
+        fprintf(out, "all %d ranks wait", size);
+    fputs(", and no message is on its way\n", out);
+}
+
+static void report_deadlock(void *subject, const json_t *answers)
+{
+    struct watchdog *watchdog = subject;
+    const struct watched_job *job = &watchdog->job;
+    struct text report;
+    FILE *out = text_open(&report);
+    print_deadlock_heading(watchdog->history.last.waiting, job->size, out);
+    print_table(answers, (struct report_style){job->size, REPORT_ROWS, job->keep_deadlocked}, out);
+    fputs(job->keep_deadlocked
+              ? "  the job stays as it is until you end it\n"
+              : "  to attach a debugger instead of ending the job, run with --on-deadlock=wait\n",
+          out);
+    fclose(out);
+    watchdog->asking = false;
+    (job->keep_deadlocked ? job->warn : job->fail)(job->launcher, report.characters);
+    free(report.characters);
+}
+
+static const char *reason_for_doubt(const struct census *census)
+{
+    if (census->dormant)
+        return "a rank that is not running may be continued";
+    if (census->packets_sent != census->packets_received && !(census->doubts & DOUBT_OTHER_JOB))
+        return "a message that was sent has not arrived";
+    if (census->doubts & DOUBT_POLLING)
+        return "a rank that polls may yet do something else";
+    if (census->doubts & DOUBT_THREADS)
+        return "another thread may yet call MPI";
+    if (census->doubts & DOUBT_OTHER_JOB)
+        return "another job may yet send a message";
+    return "something outside the job may yet end a wait";
+}
+
+static void report_stall(void *subject, const json_t *answers)
+{
+    struct watchdog *watchdog = subject;
+    const struct watched_job *job = &watchdog->job;
+    struct text report;
+    FILE *out = text_open(&report);
+    fprintf(out, "dunlin: stalled: every rank is inside MPI, and nothing has moved for %g s\n",
+            job->stall_seconds);
+    print_table(answers, (struct report_style){job->size, REPORT_ROWS, false}, out);
+    fprintf(out, "  the job goes on, because %s\n", reason_for_doubt(&watchdog->history.last));
+    fclose(out);
+    watchdog->asking = false;
+    job->warn(job->launcher, report.characters);
+    free(report.characters);
+}
+
+static void judge_census(void *subject, const json_t *answers)
+{
+    struct watchdog *watchdog = subject;
+    const struct watched_job *job = &watchdog->job;
+    struct census census = survey_sum_census(answers);
+    int64_t now = clock_now();
+    double seconds = (double)(now - watchdog->last_census_at) / SECOND;
+    watchdog->last_census_at = now;
+    enum verdict verdict =
+        history_add(&watchdog->history, &census, seconds, (struct limits){job->size, job->stall_seconds});
+    if (verdict == VERDICT_NONE)
+        watchdog->asking = false;
+    else
+        job->ask(job->launcher, survey_ask_activities(),
+                 verdict == VERDICT_DEADLOCK ? report_deadlock : report_stall, watchdog);
+}
+
+struct watchdog *watchdog_new(const struct watched_job *job)
+{
+    return duplicate(&(struct watchdog){.job = *job}, sizeof(struct watchdog));
+}
+
+void watchdog_tick(struct watchdog *watchdog)
+{
+    if (watchdog->asking)
+        return;
+    watchdog->asking = true;
+    watchdog->job.ask(watchdog->job.launcher, survey_ask_census(history_needs_mark(&watchdog->history)),
+                      judge_census, watchdog);
+}
+
+struct description {
+    int size;
+    void (*done)(void *subject, const char *lines);
+    void *subject;
+};
+
+static void finish_description(void *subject, const json_t *answers)
+{
+    SCOPED struct description *description = subject;
+    struct text lines;
+    FILE *out = text_open(&lines);
+    print_table(answers, (struct report_style){description->size, STATUS_ROWS, false}, out);
+    fclose(out);
+    description->done(description->subject, lines.characters);
+    free(lines.characters);
+}
+
+void watchdog_describe(struct watchdog *watchdog, void (*done)(void *subject, const char *lines),
+                       void *subject)
+{
+    struct description description = {watchdog->job.size, done, subject};
+    watchdog->job.ask(watchdog->job.launcher, survey_ask_activities(), finish_description,
+                      duplicate(&description, sizeof description));
+}
