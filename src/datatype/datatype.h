@@ -3,9 +3,40 @@
 
 #include "base/buffer.h"
 #include "base/status.h"
+#include "datatype/shape.h"
 
 // `enum builtin_type`, generated from spec/constants.tsv: TYPE_INT for MPI_INT, and so on to TYPE_COUNT_ALL.
 #include "base/predefined.h"
+
+// What a predefined type's bits mean. With its size, this decides how to reduce it and how to convert it.
+enum arithmetic {
+    ARITHMETIC_NONE,
+    ARITHMETIC_BYTE,
+    ARITHMETIC_SIGNED,
+    ARITHMETIC_UNSIGNED,
+    ARITHMETIC_LOGICAL,
+    ARITHMETIC_REAL, // IEEE 754
+    ARITHMETIC_COMPLEX,
+    ARITHMETIC_LONG_DOUBLE,
+    ARITHMETIC_LONG_DOUBLE_COMPLEX,
+    ARITHMETIC_BFLOAT,
+    ARITHMETIC_PAIR,
+    ARITHMETICS
+};
+
+// The constructor's arguments, in the order of the classic MPI_Type_get_contents.
+struct recipe {
+    int combiner;
+    bool large; // from a large-count constructor
+    int64_t value_count, type_count;
+    // These values are addresses, or large counts if `large`. The others are integers.
+    int64_t first_wide, wide_count;
+    int64_t *values;
+    struct datatype **types;
+};
+
+// Stands for MPI_DISTRIBUTE_DFLT_DARG, whose value in the standard ABI is a valid block size in the others.
+enum { DEFAULT_BLOCK = -1 };
 
 struct datatype {
     struct object object;
@@ -19,6 +50,16 @@ struct datatype {
     struct datatype *element;
     struct attribute *attributes;
     char name[MPI_MAX_OBJECT_NAME];
+
+    // The rest is for src/datatype, src/op and src/io.
+    struct pattern pattern; // of one element
+    struct shape tiling;    // of consecutive elements
+    struct recipe recipe;
+    struct datatype *basic; // as `element`, but a pair counts as two
+    int64_t basic_count, external_size;
+    enum arithmetic arithmetic;
+    int alignment, depth;
+    bool lower_marked, upper_marked; // the bound was set explicitly, and data beyond it does not move it
 };
 
 // Valid from load time: programs ask about predefined types before MPI_Init.
@@ -35,10 +76,21 @@ static inline struct buffer buffer_of(const void *base, int64_t count, const str
 
 // Calls `visit` for each run of bytes among the packed bytes [offset, offset + bytes) of consecutive
 // elements, in order, until it returns false. `displacement` is from the buffer's address.
-typedef bool run_visitor(void *subject, int64_t displacement, int64_t bytes);
 void datatype_each_run(const struct datatype *type, int64_t offset, int64_t bytes, run_visitor *visit,
                        void *subject);
 
 // The same layout as bytes that another process can rebuild it from; the caller frees them.
+// The rebuilt type is committed, has the same `element` but no recipe, and goes with object_drop_handle.
 void *datatype_serialize(const struct datatype *type, size_t *bytes);
 status datatype_deserialize(const void *data, size_t bytes, struct datatype **type);
+
+// For messages: its name, or "a derived datatype".
+const char *datatype_label(const struct datatype *type);
+
+// Named types, and the unnamed ones of MPI_Type_create_f90_*.
+static inline bool datatype_is_predefined(const struct datatype *type)
+{
+    return type->recipe.combiner == MPI_COMBINER_NAMED || type->recipe.combiner == MPI_COMBINER_F90_INTEGER ||
+           type->recipe.combiner == MPI_COMBINER_F90_REAL ||
+           type->recipe.combiner == MPI_COMBINER_F90_COMPLEX;
+}

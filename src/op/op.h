@@ -11,6 +11,9 @@ struct op {
 };
 INTERNAL struct op builtin_ops[OP_COUNT_ALL];
 
+// For messages: its name, or "a user's operation".
+const char *op_label(const struct op *op);
+
 // out[i] = left[i] op right[i], for elements of one predefined type. `out` may be either input.
 typedef void reduce_kernel(void *out, const void *left, const void *right, int64_t count);
 

@@ -1,0 +1,161 @@
+// A datatype's life after it is made, and questions about it.
+#include "api/calls.h"
+#include "comm/attribute.h"
+#include "datatype/signature.h"
+
+#include <inttypes.h>
+
+status api_type_commit(struct datatype **type)
+{
+    (*type)->committed = true;
+    return OK;
+}
+
+status api_type_free(struct datatype **handle)
+{
+    struct datatype *type = *handle;
+    if (type->recipe.combiner == MPI_COMBINER_NAMED)
+        return fail(MPI_ERR_TYPE, "%s is predefined, and cannot be freed", datatype_label(type));
+    if (datatype_is_predefined(type))
+        return fail(MPI_ERR_TYPE, "the datatype of a Fortran kind is predefined, and cannot be freed");
+    // MPI_Type_get_contents gives out further handles to the same object.
+    if (type->object.handles == 1)
+        TRY(attributes_delete_all(&type->object, &type->attributes));
+    object_drop_handle(&type->object);
+    *handle = NULL;
+    return OK;
+}
+
+status api_type_size(struct datatype *type, int64_t *size)
+{
+    *size = type->size;
+    return OK;
+}
+
+status api_type_get_extent(struct datatype *type, int64_t *lower_bound, int64_t *extent)
+{
+    *lower_bound = type->lower_bound;
+    *extent = type->extent;
+    return OK;
+}
+
+status api_type_get_true_extent(struct datatype *type, int64_t *lower_bound, int64_t *extent)
+{
+    *lower_bound = type->true_lower_bound;
+    *extent = type->true_extent;
+    return OK;
+}
+
+status api_type_set_name(struct datatype *type, const char *name)
+{
+    snprintf(type->name, sizeof type->name, "%s", name);
+    return OK;
+}
+
+status api_type_get_name(struct datatype *type, char *name, int *length)
+{
+    *length = snprintf(name, MPI_MAX_OBJECT_NAME, "%s", type->name);
+    return OK;
+}
+
+// How many of each sort of argument MPI_Type_get_contents gives.
+struct envelope_counts {
+    int64_t integers, addresses, large_counts, types;
+};
+
+static struct envelope_counts count_arguments(const struct recipe *recipe)
+{
+    if (recipe->combiner == MPI_COMBINER_NAMED)
+        return (struct envelope_counts){0};
+    return (struct envelope_counts){recipe->value_count - recipe->wide_count,
+                                    recipe->large ? 0 : recipe->wide_count,
+                                    recipe->large ? recipe->wide_count : 0, recipe->type_count};
+}
+
+status api_type_get_envelope(struct datatype *type, int64_t *integers, int64_t *addresses,
+                             int64_t *large_counts, int64_t *types, int *combiner)
+{
+    if (type->recipe.large && !large_counts)
+        return fail(MPI_ERR_TYPE, "a large-count constructor made the datatype; use MPI_Type_get_envelope_c");
+    struct envelope_counts counts = count_arguments(&type->recipe);
+    *integers = counts.integers;
+    *addresses = counts.addresses;
+    if (large_counts)
+        *large_counts = counts.large_counts;
+    *types = counts.types;
+    *combiner = type->recipe.combiner;
+    return OK;
+}
+
+static status check_room(const void *array, int64_t room, int64_t needed, const char *what)
+{
+    if (needed > 0 && (!array || room < needed))
+        return fail(MPI_ERR_ARG, "the datatype has %" PRId64 " %s, and there is room for %" PRId64, needed,
+                    what, array ? room : 0);
+    return OK;
+}
+
+status api_type_get_contents(struct datatype *type, int64_t integer_room, int64_t address_room,
+                             int64_t large_count_room, int64_t type_room, int *integers,
+                             struct numbers addresses, struct numbers large_counts, struct datatypes types)
+{
+    const struct recipe *recipe = &type->recipe;
+    if (recipe->combiner == MPI_COMBINER_NAMED)
+        return fail(MPI_ERR_TYPE, "%s is predefined, and has no contents", datatype_label(type));
+    if (recipe->large && !large_counts.at)
+        return fail(MPI_ERR_TYPE, "a large-count constructor made the datatype; use MPI_Type_get_contents_c");
+    struct envelope_counts counts = count_arguments(recipe);
+    TRY(check_room(integers, integer_room, counts.integers, "integers"));
+    TRY(check_room(addresses.at, address_room, counts.addresses, "addresses"));
+    TRY(check_room(large_counts.at, large_count_room, counts.large_counts, "large counts"));
+    TRY(check_room(types.at, type_room, counts.types, "datatypes"));
+    for (int64_t i = 0; i < counts.integers; i++)
+        integers[i] = (int)recipe->values[i < recipe->first_wide ? i : i + recipe->wide_count];
+    for (int64_t i = 0; i < recipe->wide_count; i++)
+        numbers_set(recipe->large ? large_counts : addresses, i, recipe->values[recipe->first_wide + i]);
+    for (int64_t i = 0; i < counts.types; i++) {
+        struct datatype *old = recipe->types[i];
+        datatypes_set(types, i, datatype_is_predefined(old) ? old : object_add_handle(&old->object));
+    }
+    return OK;
+}
+
+status api_get_address(const void *location, int64_t *address)
+{
+    *address = (intptr_t)location;
+    return OK;
+}
+
+static status check_status(const struct message_status *message_status)
+{
+    return message_status ? OK : fail(MPI_ERR_ARG, "the status is MPI_STATUS_IGNORE");
+}
+
+status api_get_count(const struct message_status *message_status, struct datatype *type, int64_t *count)
+{
+    TRY(check_status(message_status));
+    if (type->size == 0)
+        *count = message_status->bytes == 0 ? 0 : MPI_UNDEFINED;
+    else
+        *count = message_status->bytes % type->size == 0 ? message_status->bytes / type->size : MPI_UNDEFINED;
+    return OK;
+}
+
+status api_get_elements(const struct message_status *message_status, struct datatype *type, int64_t *count)
+{
+    TRY(check_status(message_status));
+    int64_t rest = 0;
+    int64_t values = datatype_measure(type, message_status->bytes, MEASURE_BYTES, MEASURE_BASICS, &rest);
+    *count = rest == 0 ? values : MPI_UNDEFINED;
+    return OK;
+}
+
+status api_status_set_elements(struct message_status *message_status, struct datatype *type, int64_t count)
+{
+    TRY(check_status(message_status));
+    int64_t rest = 0, bytes = datatype_measure(type, count, MEASURE_BASICS, MEASURE_BYTES, &rest);
+    if (count < 0 || bytes < 0)
+        return fail(MPI_ERR_COUNT, "the count is negative, or too large (%" PRId64 ")", count);
+    message_status->bytes = bytes;
+    return OK;
+}

@@ -1,0 +1,34 @@
+// The one way to make a derived datatype: from groups of evenly spaced copies of other types.
+#pragma once
+
+#include "datatype/datatype.h"
+
+// Walks recurse, at about 150 bytes of stack for each level.
+enum { NESTING_MAX = 4096 };
+
+// Holds a product of two 64-bit numbers, so that overflow is checked once, on the result.
+typedef __int128 wide_int;
+
+// Starts zeroed. After a failure it ignores what is added, and builder_finish reports the first error.
+struct builder {
+    status error;
+    struct pattern *parts;
+    int64_t part_count, capacity;
+    struct datatype sum;
+    int64_t upper_bound, true_upper_bound;
+    bool bounded;
+};
+
+void builder_add(struct builder *builder, wide_int displacement, const struct datatype *type, int64_t count,
+                 wide_int stride);
+
+// Replaces the bounds of what was added.
+void builder_resize(struct builder *builder, int64_t lower_bound, wide_int extent);
+
+// The new type has one handle, and an empty recipe.
+status builder_finish(struct builder *builder, struct datatype **type);
+
+// The members of `struct layout`, for types with gaps.
+void datatype_pack(const struct layout *layout, const char *base, int64_t offset, void *to, int64_t bytes);
+void datatype_unpack(const struct layout *layout, char *base, int64_t offset, const void *from,
+                     int64_t bytes);

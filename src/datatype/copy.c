@@ -1,0 +1,86 @@
+#include "datatype/copy.h"
+
+#include <string.h>
+
+// A block of `unit` to 2 * `unit` bytes is two moves that may overlap, or one if the compiler can see that
+// they are the same. A unit of 0 stands for any size.
+static ALWAYS_INLINE void move_block(uintptr_t to, uintptr_t from, size_t bytes, size_t unit)
+{
+    memcpy((void *)to, (const void *)from, unit ? unit : bytes);
+    if (unit && !(__builtin_constant_p(bytes) && bytes == unit))
+        memcpy((void *)(to + bytes - unit), (const void *)(from + bytes - unit), unit);
+}
+
+// Expands `loop(..., bytes, unit)` once for each class of size.
+#define BY_SIZE(bytes, loop, ...)                                                                            \
+    switch (bytes) {                                                                                         \
+    case 1: loop(__VA_ARGS__, 1, 1); break;                                                                  \
+    case 2 ... 3: loop(__VA_ARGS__, (size_t)(bytes), 2); break;                                              \
+    case 4: loop(__VA_ARGS__, 4, 4); break;                                                                  \
+    case 5 ... 7: loop(__VA_ARGS__, (size_t)(bytes), 4); break;                                              \
+    case 8: loop(__VA_ARGS__, 8, 8); break;                                                                  \
+    case 9 ... 15: loop(__VA_ARGS__, (size_t)(bytes), 8); break;                                             \
+    case 16: loop(__VA_ARGS__, 16, 16); break;                                                               \
+    case 17 ... 32: loop(__VA_ARGS__, (size_t)(bytes), 16); break;                                           \
+    case 33 ... 64: loop(__VA_ARGS__, (size_t)(bytes), 32); break;                                           \
+    default: loop(__VA_ARGS__, (size_t)(bytes), 0);                                                          \
+    }
+
+static ALWAYS_INLINE void strided_loop(uintptr_t to, uintptr_t to_stride, uintptr_t from,
+                                       uintptr_t from_stride, int64_t count, size_t bytes, size_t unit)
+{
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; i++, to += to_stride, from += from_stride)
+        move_block(to, from, bytes, unit);
+}
+
+void copy_strided(uintptr_t to, int64_t to_stride, uintptr_t from, int64_t from_stride, int64_t count,
+                  int64_t block_bytes)
+{
+    BY_SIZE(block_bytes, strided_loop, to, (uintptr_t)to_stride, from, (uintptr_t)from_stride, count)
+}
+
+static ALWAYS_INLINE void move(enum direction direction, char *packed, uintptr_t scattered, size_t bytes,
+                               size_t unit)
+{
+    if (direction == PACK)
+        move_block((uintptr_t)packed, scattered, bytes, unit);
+    else
+        move_block(scattered, (uintptr_t)packed, bytes, unit);
+}
+
+static ALWAYS_INLINE void indexed_loop(enum direction direction, char *packed, uintptr_t first,
+                                       const int64_t *displacements, int64_t count, size_t bytes, size_t unit)
+{
+#pragma GCC unroll 2
+    for (int64_t i = 0; i < count; i++, packed += bytes)
+        move(direction, packed, first + (uintptr_t)displacements[i], bytes, unit);
+}
+
+void copy_indexed(enum direction direction, char *packed, uintptr_t first, const int64_t *displacements,
+                  int64_t count, int64_t block_bytes)
+{
+    if (direction == PACK) {
+        BY_SIZE(block_bytes, indexed_loop, PACK, packed, first, displacements, count)
+    } else {
+        BY_SIZE(block_bytes, indexed_loop, UNPACK, packed, first, displacements, count)
+    }
+}
+
+void copy_uneven(enum direction direction, char *packed, uintptr_t first, const int64_t *displacements,
+                 int64_t count, const int64_t *starts)
+{
+    for (int64_t i = 0; i < count; i++) {
+        size_t bytes = (size_t)(starts[i + 1] - starts[i]);
+        uintptr_t scattered = first + (uintptr_t)displacements[i];
+        if (bytes > 32 || bytes < 4)
+            move(direction, packed, scattered, bytes, 0);
+        else if (bytes > 16)
+            move(direction, packed, scattered, bytes, 16);
+        else if (bytes >= 8)
+            move(direction, packed, scattered, bytes, 8);
+        else
+            move(direction, packed, scattered, bytes, 4);
+        packed += bytes;
+    }
+}

@@ -1,0 +1,30 @@
+// The reduction kernels. They go by what an element's bits mean and by its size, so that types which differ
+// only in name share them. None needs its operands aligned.
+#pragma once
+
+#include "op/op.h"
+
+// A list of these ends with a NULL kernel. Where the sign makes no difference, only ARITHMETIC_UNSIGNED is
+// listed.
+struct kernel_entry {
+    uint8_t op, arithmetic, bytes;
+    reduce_kernel *kernel;
+};
+
+struct instruction_set {
+    const char *name;
+    bool (*is_available)(void);
+    const struct kernel_entry *kernels;
+};
+
+// From the narrowest to the widest, ending with a NULL name. All give the same bits, a NaN's payload aside.
+INTERNAL const struct instruction_set instruction_sets[];
+const struct instruction_set *instruction_set_in_use(void);
+
+// For what is too rare or too odd for vectors.
+INTERNAL const struct kernel_entry scalar_kernels[];
+
+// By `enum builtin_type`.
+INTERNAL const struct location_kernels {
+    reduce_kernel *minimum, *maximum;
+} location_kernels[TYPE_COUNT_ALL];

@@ -1,0 +1,94 @@
+// The common reductions, written once with the compiler's vector types and built for each instruction set.
+#include "op/kernels.h"
+
+// A comparison of vectors gives all ones in the lanes where it holds.
+#define CHOOSE(mask, yes, no) (((mask) & (__typeof__(mask))(yes)) | (~(mask) & (__typeof__(mask))(no)))
+#define SUM(a, b) ((a) + (b))
+#define PROD(a, b) ((a) * (b))
+#define MIN(a, b) CHOOSE((a) < (b), a, b)
+#define MAX(a, b) CHOOSE((a) > (b), a, b)
+#define BAND(a, b) ((a) & (b))
+#define BOR(a, b) ((a) | (b))
+#define BXOR(a, b) ((a) ^ (b))
+#define LAND(a, b) (-(((a) != 0) & ((b) != 0)))
+#define LOR(a, b) (-(((a) | (b)) != 0))
+#define LXOR(a, b) (-(((a) != 0) ^ ((b) != 0)))
+
+// X(instruction set, operation, arithmetic, type of a lane, lanes in an element)
+#define ORDERED(X, set, arithmetic, lane) X(set, MIN, arithmetic, lane, 1) X(set, MAX, arithmetic, lane, 1)
+#define INTEGERS(X, set, bits)                                                                               \
+    ORDERED(X, set, SIGNED, int##bits##_t)                                                                   \
+    ORDERED(X, set, UNSIGNED, uint##bits##_t)                                                                \
+    X(set, SUM, UNSIGNED, uint##bits##_t, 1)                                                                 \
+    X(set, PROD, UNSIGNED, uint##bits##_t, 1)                                                                \
+    X(set, BAND, UNSIGNED, uint##bits##_t, 1)                                                                \
+    X(set, BOR, UNSIGNED, uint##bits##_t, 1)                                                                 \
+    X(set, BXOR, UNSIGNED, uint##bits##_t, 1)                                                                \
+    X(set, LAND, UNSIGNED, uint##bits##_t, 1)                                                                \
+    X(set, LOR, UNSIGNED, uint##bits##_t, 1)                                                                 \
+    X(set, LXOR, UNSIGNED, uint##bits##_t, 1)
+#define REALS(X, set, lane)                                                                                  \
+    ORDERED(X, set, REAL, lane)                                                                              \
+    X(set, SUM, REAL, lane, 1)                                                                               \
+    X(set, PROD, REAL, lane, 1)                                                                              \
+    X(set, SUM, COMPLEX, lane, 2)
+#define EACH_KERNEL(X, set)                                                                                  \
+    INTEGERS(X, set, 8)                                                                                      \
+    INTEGERS(X, set, 16)                                                                                     \
+    INTEGERS(X, set, 32)                                                                                     \
+    INTEGERS(X, set, 64)                                                                                     \
+    REALS(X, set, float)                                                                                     \
+    REALS(X, set, double)
+
+#define LOOP(formula, lane, width)                                                                           \
+    for (; at + (width) <= bytes; at += (width)) {                                                           \
+        typedef lane vector __attribute__((vector_size(width)));                                             \
+        vector a, b;                                                                                         \
+        memcpy(&a, (const char *)left + at, width);                                                          \
+        memcpy(&b, (const char *)right + at, width);                                                         \
+        a = (vector)formula(a, b);                                                                           \
+        memcpy((char *)out + at, &a, width);                                                                 \
+    }
+
+// What is left over goes through the same formula, as vectors of one lane.
+#define DEFINE(set, op, arithmetic, lane, lanes)                                                             \
+    static TARGET_##set void set##_##op##_##arithmetic##_##lane(void *out, const void *left,                 \
+                                                                const void *right, int64_t count)            \
+    {                                                                                                        \
+        size_t at = 0, bytes = (size_t)count * sizeof(lane) * (lanes);                                       \
+        LOOP(op, lane, WIDTH_##set)                                                                          \
+        LOOP(op, lane, sizeof(lane))                                                                         \
+    }
+
+#define ENTRY(set, op, arithmetic, lane, lanes)                                                              \
+    {OP_##op, ARITHMETIC_##arithmetic, sizeof(lane) * (lanes), set##_##op##_##arithmetic##_##lane},
+
+#define INSTRUCTION_SET(set, available)                                                                      \
+    EACH_KERNEL(DEFINE, set)                                                                                 \
+    static const struct kernel_entry set##_kernels[] = {EACH_KERNEL(ENTRY, set){0}};                         \
+    static bool has_##set(void)                                                                              \
+    {                                                                                                        \
+        return available;                                                                                    \
+    }
+
+// SSE2 or NEON, which every x86-64 or aarch64 processor has.
+#define TARGET_baseline
+#define WIDTH_baseline 16
+INSTRUCTION_SET(baseline, true)
+
+#ifdef __x86_64__
+#define TARGET_avx2 __attribute__((target("avx2")))
+#define WIDTH_avx2 32
+INSTRUCTION_SET(avx2, __builtin_cpu_supports("avx2"))
+
+#define TARGET_avx512 __attribute__((target("avx512f,avx512bw,avx512dq")))
+#define WIDTH_avx512 64
+INSTRUCTION_SET(avx512, __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq"))
+
+const struct instruction_set instruction_sets[] = {{"SSE2", has_baseline, baseline_kernels},
+                                                   {"AVX2", has_avx2, avx2_kernels},
+                                                   {"AVX-512", has_avx512, avx512_kernels},
+                                                   {0}};
+#else
+const struct instruction_set instruction_sets[] = {{"NEON", has_baseline, baseline_kernels}, {0}};
+#endif
