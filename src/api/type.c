@@ -2,6 +2,7 @@
 #include "api/calls.h"
 #include "comm/attribute.h"
 #include "datatype/signature.h"
+#include "engine/request.h"
 
 #include <inttypes.h>
 
