@@ -2,6 +2,25 @@
 
 #include <inttypes.h>
 
+status check_rank(int rank, const struct comm *comm)
+{
+    char label[COMM_LABEL_BYTES];
+    if (rank >= 0 && rank < comm->peer_count)
+        return OK;
+    if (rank < 0)
+        return fail(MPI_ERR_RANK, "the rank is negative, and is not a constant that this call allows");
+    return fail(MPI_ERR_RANK, "there is no rank %d: %s%s has ranks 0 to %d", rank,
+                comm_is_inter(comm) ? "the remote group of " : "", comm_label(comm, label),
+                comm->peer_count - 1);
+}
+
+status explain_bad_array(int64_t count, const char *of_what)
+{
+    if (count < 0)
+        return fail(MPI_ERR_COUNT, "the number of %s is negative (%" PRId64 ")", of_what, count);
+    return fail(MPI_ERR_ARG, "the array of %s is NULL, but should hold %" PRId64, of_what, count);
+}
+
 // Returns OK for the null buffers that are allowed: empty ones, and MPI_BOTTOM with absolute addresses.
 status explain_bad_buffer(const void *base, int64_t count, const struct datatype *type)
 {

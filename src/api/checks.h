@@ -6,6 +6,17 @@
 
 enum { TAG_MAX = INT32_MAX };
 
+// In an intercommunicator, a rank of the remote group.
+status check_rank(int rank, const struct comm *comm);
+
+// An array of the program's with its length; `of_what` is a plural, for the message.
+COLD status explain_bad_array(int64_t count, const char *of_what);
+
+static inline status check_array(const void *array, int64_t count, const char *of_what)
+{
+    return likely(count == 0 || (count > 0 && array)) ? OK : explain_bad_array(count, of_what);
+}
+
 COLD status explain_bad_buffer(const void *base, int64_t count, const struct datatype *type);
 
 // Checks a call's buffer, count and datatype, and gives them as one. `type` is NULL if its handle was

@@ -11,11 +11,6 @@ static status check_count(int64_t count)
     return count < 0 ? fail(MPI_ERR_COUNT, "the count is negative (%" PRId64 ")", count) : OK;
 }
 
-static status check_array(const void *array, int64_t count, const char *of_what)
-{
-    return count > 0 && !array ? fail(MPI_ERR_ARG, "the array of %s is NULL", of_what) : OK;
-}
-
 static struct numbers integers(const int *array)
 {
     return (struct numbers){(void *)array, false};

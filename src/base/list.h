@@ -13,11 +13,11 @@ struct list {
     }
 
 #define list_each(link, list)                                                                                \
-    for (struct list * (link) = (list)->next; (link) != (list); (link) = (link)->next)
+    for (struct list *link = (list)->next; (link) != (list); (link) = (link)->next)
 
 // The body may remove `link`.
 #define list_each_safely(link, list)                                                                         \
-    for (struct list * (link) = (list)->next, *after_ = (link)->next; (link) != (list);                      \
+    for (struct list *link = (list)->next, *after_ = (link)->next; (link) != (list);                      \
          (link) = after_, after_ = (link)->next)
 
 static inline void list_init(struct list *list)

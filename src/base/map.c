@@ -33,13 +33,15 @@ void *map_get(const struct map *map, uint64_t key)
     return map->count ? slot_for(map, key)->value : NULL;
 }
 
-void map_put(struct map *map, uint64_t key, void *value)
+void *map_put(struct map *map, uint64_t key, void *value)
 {
     if (2 * map->count >= map->capacity)
         grow(map);
     struct map_slot *slot = slot_for(map, key);
-    map->count += !slot->value;
+    void *old = slot->value;
+    map->count += !old;
     *slot = (struct map_slot){key, value};
+    return old;
 }
 
 void *map_remove(struct map *map, uint64_t key)

@@ -22,8 +22,8 @@ static inline uint64_t hash_mix(uint64_t seed, uint64_t value)
 
 void *map_get(const struct map *map, uint64_t key);
 
-// Adds or replaces. `value` is not NULL.
-void map_put(struct map *map, uint64_t key, void *value);
+// Returns the value that it replaces, if any. `value` is not NULL.
+void *map_put(struct map *map, uint64_t key, void *value);
 
 // Returns what was there.
 void *map_remove(struct map *map, uint64_t key);

@@ -39,6 +39,7 @@ bool engine_poll_watches(void);
 struct task {
     struct list link;
     void (*run)(struct task *task);
+    bool on_any_thread; // it never calls the program's code, so a background wait may run it
     bool queued;
     int64_t due; // for engine_queue_at
 };
@@ -53,6 +54,9 @@ bool engine_progress(void);
 // Grows whenever a poll or task did anything.
 INTERNAL uint64_t engine_activity;
 
+// Counts the calls of engine_poll that found nothing to do.
+INTERNAL uint64_t engine_idle_polls;
+
 struct wait {
     // Any thread may call this, under the lock.
     bool (*is_over)(void *subject);
@@ -61,7 +65,8 @@ struct wait {
     void *subject;
     // Something outside the job's messages may end this wait (a disk, another job), so it is no deadlock.
     bool external;
-    // For a thread of ours: it sleeps at once, leaves polling to threads that are at it, and is in no report.
+    // For a thread of ours. It leaves polling to threads that are at it, spins only just after it has had
+    // work, runs only the tasks that are marked for it, and is in no report.
     bool background;
 };
 

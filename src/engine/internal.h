@@ -5,8 +5,11 @@
 
 // ---- progress.c
 
-// Polls the sources and runs no task. True if anything happened, or a task is ready.
-bool sources_poll(void);
+// As engine_progress, for a background wait.
+bool engine_progress_in_background(void);
+
+// Polls the sources and runs no task. True if anything happened, or a task is ready for this wait.
+bool sources_poll(const struct wait *wait);
 
 // Arms all sources or none.
 bool sources_arm(void);

@@ -44,9 +44,17 @@ static ALWAYS_INLINE bool poll_each_source(void)
     return moved;
 }
 
-bool sources_poll(void)
+static struct task *next_task(bool background)
 {
-    return poll_each_source() || !list_is_empty(&tasks);
+    list_each(link, &tasks)
+        if (!background || task_at(link)->on_any_thread)
+            return task_at(link);
+    return NULL;
+}
+
+bool sources_poll(const struct wait *wait)
+{
+    return poll_each_source() || next_task(wait->background);
 }
 
 static void disarm_up_to(const struct list *end)
@@ -127,15 +135,23 @@ void engine_attend(int64_t now)
 }
 
 // A task that queues itself again must not keep the sources from being polled.
-static NOINLINE void run_tasks(void)
+static NOINLINE bool run_tasks(bool background)
 {
     enum { TASKS_PER_ROUND = 64 };
-    for (int i = 0; i < TASKS_PER_ROUND && !list_is_empty(&tasks); i++) {
-        struct task *task = task_at(tasks.next);
+    int ran = 0;
+    for (struct task *task; ran < TASKS_PER_ROUND && (task = next_task(background)); ran++) {
         engine_unqueue(task);
         task->run(task);
         engine_activity++;
     }
+    return ran > 0;
+}
+
+bool engine_progress_in_background(void)
+{
+    engine_attend(clock_now());
+    bool moved = poll_each_source();
+    return run_tasks(true) || moved;
 }
 
 bool engine_progress(void)
@@ -143,8 +159,5 @@ bool engine_progress(void)
     if (unlikely(++rounds % ROUNDS_BETWEEN_CLOCKS == 0))
         engine_attend(clock_now());
     bool moved = poll_each_source();
-    if (likely(list_is_empty(&tasks)))
-        return moved;
-    run_tasks();
-    return true;
+    return likely(list_is_empty(&tasks)) ? moved : run_tasks(false);
 }

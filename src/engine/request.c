@@ -16,12 +16,16 @@ struct request finished_request = {
     .status = {.source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG},
 };
 
-void *request_new_persistent(const struct request_type *type, struct object *owner)
+struct request *request_make_inactive(struct request *request)
 {
-    struct request *request = request_new(type, owner);
     request->done = true;
     request->active = false;
     return request;
+}
+
+void *request_new_persistent(const struct request_type *type, struct object *owner)
+{
+    return request_make_inactive(request_new(type, owner));
 }
 
 status request_destroy(struct request *request)
@@ -55,12 +59,13 @@ void request_wait_slowly(struct request *request)
     engine_wait(&wait);
 }
 
-static COLD void blame_owner(const struct request *request)
+status request_blame(const struct request *request, status error)
 {
-    if (request->owner && !current_call.error_owner) {
+    if (unlikely(error) && request && request->owner && !current_call.error_owner) {
         object_retain(request->owner);
         current_call.error_owner = request->owner;
     }
+    return error;
 }
 
 status request_report(struct request *request, struct message_status *message_status)
@@ -69,9 +74,7 @@ status request_report(struct request *request, struct message_status *message_st
         request->type->query(request);
     if (message_status)
         message_status_copy(message_status, &request->status);
-    if (unlikely(request->error))
-        blame_owner(request);
-    return request->error;
+    return request_blame(request, request->error);
 }
 
 status request_finish(struct request **handle, struct message_status *message_status)
@@ -118,7 +121,7 @@ status request_abandon(struct request *request)
         return OK;
     if (request->done)
         return request_destroy(request);
-    request->object.handles = 0;
+    request->object.handles = request->type->completed_by_program;
     request->on_done = dispose;
     return OK;
 }

@@ -35,8 +35,9 @@ struct request_type {
     void (*query)(struct request *request);
     // Releases what the request holds, when it is complete and has no handle. May call the program's code.
     status (*destroy)(struct request *request);
-    bool external;   // as in struct wait
-    bool collective; // MPI_Request_free is an error while it is active
+    bool external;             // as in struct wait
+    bool collective;           // MPI_Request_free is an error while it is active
+    bool completed_by_program; // through a handle, which therefore outlasts MPI_Request_free
 };
 
 struct request {
@@ -80,6 +81,7 @@ static inline void *request_new(const struct request_type *type, struct object *
 }
 
 // A persistent request begins inactive. MPI_Start makes it active and calls its type's `start`.
+struct request *request_make_inactive(struct request *request);
 void *request_new_persistent(const struct request_type *type, struct object *owner);
 
 // Destroys a request from request_new that is complete, or that never began.
@@ -106,8 +108,12 @@ static inline status request_wait(struct request *request)
     return request->error;
 }
 
-// Reports a complete request to the program: fills `message_status` (if not NULL) and returns its error. On
-// an error it puts a reference to the owner in `current_call.error_owner`, for api_raise to use and release.
+// Returns `error`. Unless that is OK, it puts a reference to the request's owner in
+// `current_call.error_owner`, for api_raise to use and release. `request` may be NULL.
+status request_blame(const struct request *request, status error);
+
+// Reports a complete request to the program: fills `message_status` (if not NULL), and returns and blames
+// its error.
 status request_report(struct request *request, struct message_status *message_status);
 
 // Reports it, and then destroys it and clears `*handle`, or makes a persistent one inactive.

@@ -26,7 +26,8 @@ static const int64_t YIELD_BAN = 20 * MILLISECOND;
 enum { ROUNDS_BETWEEN_LOOKS = 32, ROUNDS_PER_TEST = 256 };
 
 static int64_t yields_banned_until;
-static int waiting_threads;
+static int waiting_threads; // of the program's
+uint64_t engine_idle_polls;
 
 // Counts the rounds of threads that are not asleep, so that sleepers can leave the polling to them.
 static uint64_t eager_rounds;
@@ -53,7 +54,7 @@ static bool something_happens_soon(const struct wait *wait)
     int64_t end = clock_now() + ARMED_SPIN_TIME;
     for (bool last = false; !last;) {
         last = clock_now() >= end;
-        if (sources_poll() || wait->is_over(wait->subject))
+        if (sources_poll(wait) || wait->is_over(wait->subject))
             return true;
     }
     return false;
@@ -112,7 +113,7 @@ static NOINLINE void pass_time(const struct wait *wait, struct patience *patienc
     if (!patience->idle_since)
         patience->idle_since = now;
     int64_t idle = now - patience->idle_since;
-    if (!wait->background && idle < YIELD_TIME) {
+    if (idle < YIELD_TIME) {
         patience->eager_rounds = ++eager_rounds;
         if (idle < SPIN_TIME && !core_is_shared())
             return;
@@ -122,16 +123,15 @@ static NOINLINE void pass_time(const struct wait *wait, struct patience *patienc
         }
     }
     engine_attend(now);
-    if (!sources_poll() && !wait->is_over(wait->subject))
+    if (!sources_poll(wait) && !wait->is_over(wait->subject))
         sleep_once(wait, patience, now);
     // The next fruitless round comes straight back here.
     patience->idle_rounds |= ROUNDS_BETWEEN_LOOKS - 1;
 }
 
 // The program's own threads must get their turn, however long messages keep this one busy.
-static NOINLINE void let_others_in(const struct wait *wait)
+static NOINLINE void let_others_in(void)
 {
-    eager_rounds += !wait->background;
     bool wanted = lock_is_wanted();
     engine_unlock_mutex();
     if (wanted)
@@ -139,26 +139,50 @@ static NOINLINE void let_others_in(const struct wait *wait)
     engine_lock_mutex();
 }
 
-void engine_wait(const struct wait *wait)
+// Requests come in bursts, so the thread stays up for a moment after each.
+static NOINLINE void wait_in_background(const struct wait *wait)
 {
     struct patience patience = {.eager_rounds = eager_rounds};
-    waiting_threads += !wait->background;
+    int64_t spin_until = 0;
+    while (!wait->is_over(wait->subject)) {
+        int64_t now = clock_now();
+        bool others_poll = patience.eager_rounds != eager_rounds;
+        if (!others_poll && engine_progress_in_background()) {
+            spin_until = now + SPIN_TIME;
+            let_others_in();
+        } else if (!others_poll && now < spin_until && now >= yields_banned_until) {
+            yield(now);
+        } else {
+            sleep_once(wait, &patience, now);
+        }
+    }
+}
+
+void engine_wait(const struct wait *wait)
+{
+    if (unlikely(wait->background)) {
+        wait_in_background(wait);
+        return;
+    }
+    struct patience patience = {.eager_rounds = ++eager_rounds};
+    waiting_threads++;
     while (!wait->is_over(wait->subject)) {
         uint64_t activity = engine_activity;
         if (!engine_progress()) {
-            if (++patience.idle_rounds % ROUNDS_BETWEEN_LOOKS == 0 || wait->background || core_is_shared())
+            if (++patience.idle_rounds % ROUNDS_BETWEEN_LOOKS == 0 || core_is_shared())
                 pass_time(wait, &patience);
             // What another thread did is no reason for this one to spin again.
             if (activity == engine_activity || engine_is_threaded)
                 continue;
         } else if (unlikely(engine_is_threaded) && !wait->is_over(wait->subject)) {
-            let_others_in(wait);
+            patience.eager_rounds = ++eager_rounds;
+            let_others_in();
         }
         if (unlikely(patience.reported))
             blocked_resume();
         patience = (struct patience){.eager_rounds = patience.eager_rounds};
     }
-    waiting_threads -= !wait->background;
+    waiting_threads--;
     if (unlikely(patience.reported))
         blocked_resume();
 }
@@ -167,6 +191,7 @@ static void found_nothing(const struct wait *wait)
 {
     static int64_t reported;
     int64_t now = clock_now();
+    engine_idle_polls++;
     engine_attend(now);
     if (now - reported >= POLLING_REPORT_INTERVAL) {
         reported = now;

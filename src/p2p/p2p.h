@@ -30,12 +30,22 @@ struct transfer {
     struct signature signature;
 
     // The rest is p2p's own.
-    struct peer *peer;
+    struct channel *channel; // NULL in a receive from any source, until it is matched
     struct queue_entry entry;
-    uint64_t order;
+    uint64_t order; // of a receive among all receives, or of an offer on its channel
     struct parcel parcel;
-    uint8_t stage;
+    uint8_t stage, mode;
 };
+_Static_assert(sizeof(struct transfer) <= REQUEST_BYTES, "a transfer can have a handle");
+
+// For a transfer inside something else or on the stack.
+static inline void transfer_init(struct transfer *transfer, const struct request_type *type,
+                                 const struct buffer *buffer, struct address address)
+{
+    request_init(&transfer->request, type, NULL);
+    transfer->buffer = *buffer;
+    transfer->address = address;
+}
 
 enum send_mode {
     SEND_STANDARD = 0,
@@ -59,8 +69,24 @@ bool p2p_send_now(const struct buffer *data, struct address to, const struct sig
 status p2p_send(const struct buffer *data, struct address to, unsigned mode);
 status p2p_receive(const struct buffer *data, struct address from, struct message_status *message_status);
 
-// Types for transfers whose owner needs no other.
+// Types for transfers whose owner needs no other. A request from request_new holds its buffer's layout.
 INTERNAL const struct request_type send_type, receive_type;
+
+// Their parts, for other types.
+void p2p_describe_send(const struct request *send, FILE *out);
+void p2p_describe_receive(const struct request *receive, FILE *out);
+void p2p_describe_address(struct address address, const char *direction, FILE *out);
+status p2p_cancel_send_request(struct request *send);
+status p2p_cancel_receive_request(struct request *receive);
+status p2p_destroy_transfer(struct request *transfer);
+
+// True while a send waits for its receiver to allow more; a round of progress may free it.
+bool p2p_is_held(const struct transfer *send);
+
+// This rank waits for all others in a way that posts no receive, so none may be held back. Calls nest.
+void p2p_expect_everyone(bool expect);
+
+int64_t p2p_posted_receives(void);
 
 // A message that has arrived, and that no receive has matched.
 struct unclaimed {

@@ -13,3 +13,48 @@ struct queue_entry {
     int tag;    // MPI_ANY_TAG in a receive for any tag
     int source; // a message's sender, as its communicator numbers it
 };
+
+struct queue {
+    struct list entries;
+    bool indexed;
+    struct map index; // to the newest entry of each key
+};
+
+static inline void queue_init(struct queue *queue)
+{
+    *queue = (struct queue){0};
+    list_init(&queue->entries);
+}
+
+static inline bool queue_is_empty(const struct queue *queue)
+{
+    return list_is_empty(&queue->entries);
+}
+
+static inline struct queue_entry *queue_entry_at(const struct list *link)
+{
+    return container_of(link, struct queue_entry, link);
+}
+
+void queue_index_entry(struct queue *queue, struct queue_entry *entry);
+void queue_unindex_entry(struct queue *queue, struct queue_entry *entry);
+
+static inline void queue_append(struct queue *queue, struct queue_entry *entry)
+{
+    list_append(&queue->entries, &entry->link);
+    if (unlikely(queue->indexed))
+        queue_index_entry(queue, entry);
+}
+
+static inline void queue_remove(struct queue *queue, struct queue_entry *entry)
+{
+    list_remove(&entry->link);
+    if (unlikely(queue->indexed))
+        queue_unindex_entry(queue, entry);
+}
+
+// The oldest entry that has this context and exactly this tag, or NULL.
+struct queue_entry *queue_find(struct queue *queue, uint64_t context, int tag);
+
+// The oldest entry of this context, whatever its tag, or NULL.
+struct queue_entry *queue_find_any_tag(struct queue *queue, uint64_t context);

@@ -111,8 +111,10 @@ static void close_sink(struct peer *peer, status result)
 void peer_sink_filled(struct peer *peer, int64_t bytes)
 {
     peer->sink.received += bytes;
-    if (peer->sink.received == peer->sink.expected)
+    if (peer->sink.received == peer->sink.expected) {
+        traffic.packets_received++;
         close_sink(peer, OK);
+    }
 }
 
 void peer_deliver_more(struct peer *peer, const void *data, int64_t bytes)

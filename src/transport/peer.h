@@ -18,6 +18,7 @@ enum packet_kind {
     PACKET_ANSWER,
     PACKET_DATA,
     PACKET_CONTROL,
+    PACKET_COLLECTIVE,
     PACKET_RMA,
     PACKET_FILE,
     PACKET_KINDS
@@ -92,7 +93,7 @@ struct peer *peer_of(process_id process);
 enum { PEER_NAME_BYTES = 128 };
 const char *peer_name(const struct peer *peer, char name[PEER_NAME_BYTES]);
 
-// Totals over all peers. When the whole job's are equal, no packet is on its way.
+// Totals over all peers, of packets queued and of packets wholly received. When the whole job's are equal, no packet is on its way.
 struct traffic {
     uint64_t packets_sent, packets_received;
 };
@@ -145,8 +146,9 @@ bool transport_never_sends_now(struct peer *peer, enum packet_kind kind, const v
 // peer_deliver_more or peer_sink_filled before this peer's next packet.
 static inline void peer_deliver(struct peer *peer, enum packet_kind kind, const struct packet *packet)
 {
-    traffic.packets_received++;
-    if (unlikely(packet->present < packet->bytes))
+    if (likely(packet->present == packet->bytes))
+        traffic.packets_received++;
+    else
         peer->sink = (struct sink){.received = packet->present, .expected = packet->bytes};
     packet_handlers[kind](peer, packet);
 }

@@ -31,7 +31,7 @@ static void deliver_all(UNUSED struct task *task)
 // Delivery waits for a task, so that no handler runs inside its own send.
 static void push(struct peer *peer)
 {
-    static struct task delivery = {.run = deliver_all};
+    static struct task delivery = {.run = deliver_all, .on_any_thread = true};
     self = peer;
     engine_queue(&delivery);
 }

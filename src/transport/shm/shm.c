@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "engine/engine.h"
+#include "transport/fabric.h"
 #include "transport/shm/doorbell.h"
 #include "transport/shm/remote.h"
 #include "transport/shm/segment.h"
@@ -28,8 +29,6 @@ struct link {
     struct peer *peer;
     struct list in_blocked; // while the outbox waits for room; otherwise an empty list
 };
-
-uint64_t shm_bytes_sent;
 
 static struct ring_reader readers[1 + RINGS_PER_RANK];
 static int reader_count;
@@ -56,7 +55,7 @@ static ALWAYS_INLINE char *record_begin(struct link *link, struct record *record
     slot->header_bytes = (uint8_t)header_bytes;
     slot->bytes = (uint16_t)bytes;
     copy_short(slot->body, header, header_bytes);
-    shm_bytes_sent += bytes;
+    transport_bytes[TRANSPORT_SHM].sent += header_bytes + bytes;
     return outside ? record->data : slot->body + header_bytes;
 }
 
@@ -207,6 +206,7 @@ static NOINLINE void receive(struct ring_reader *reader, const struct slot *slot
     struct packet packet = {slot->body, slot->header_bytes,
                             outside ? record.data : slot->body + slot->header_bytes, slot->bytes,
                             slot->bytes};
+    transport_bytes[TRANSPORT_SHM].received += packet.header_bytes + slot->bytes;
     struct peer *peer = local_peers[slot->sender];
     if (unlikely(!peer))
         peer = peer_of(process_in_job(job.id, job.local_ranks[slot->sender]));

@@ -7,6 +7,3 @@
 status shm_start(void);
 
 void shm_attach(struct peer *peer);
-
-// Payload bytes that this rank has sent through shared memory.
-INTERNAL uint64_t shm_bytes_sent;

@@ -1,0 +1,74 @@
+// What the point-to-point calls share.
+#pragma once
+
+#include "api/checks.h"
+#include "p2p/p2p.h"
+
+// One side of a message, with its arguments checked. The rank may be MPI_PROC_NULL.
+struct endpoint {
+    struct buffer data;
+    struct address address;
+};
+
+// These return OK for the special ranks and tags that the side allows.
+COLD status explain_bad_destination(int rank, int tag, const struct comm *comm);
+status check_unusual_source(int rank, int tag, const struct comm *comm);
+
+static inline bool is_plain_address(int rank, int tag, const struct comm *comm)
+{
+    return likely((unsigned)rank < (unsigned)comm->peer_count && tag >= 0);
+}
+
+static inline status check_source(int rank, int tag, struct comm *comm, struct address *from)
+{
+    if (!is_plain_address(rank, tag, comm))
+        TRY(check_unusual_source(rank, tag, comm));
+    *from = (struct address){comm, CONTEXT_USER, rank, tag};
+    return OK;
+}
+
+static ALWAYS_INLINE status check_send(const void *base, int64_t count, const struct datatype *type, int rank,
+                                       int tag, struct comm *comm, struct endpoint *send)
+{
+    if (!is_plain_address(rank, tag, comm))
+        TRY(explain_bad_destination(rank, tag, comm));
+    send->address = (struct address){comm, CONTEXT_USER, rank, tag};
+    return check_buffer(base, rank == MPI_PROC_NULL && count > 0 ? 0 : count, type, &send->data);
+}
+
+static ALWAYS_INLINE status check_receive(void *base, int64_t count, const struct datatype *type, int rank,
+                                          int tag, struct comm *comm, struct endpoint *receive)
+{
+    TRY(check_source(rank, tag, comm, &receive->address));
+    return check_buffer(base, rank == MPI_PROC_NULL && count > 0 ? 0 : count, type, &receive->data);
+}
+
+static inline void set_proc_null_status(struct message_status *message_status)
+{
+    if (message_status)
+        message_status_copy(message_status,
+                            &(struct message_status){.source = MPI_PROC_NULL, .tag = MPI_ANY_TAG});
+}
+
+// A request for the program that holds the communicator and the layout.
+static inline struct transfer *transfer_new(const struct request_type *type, const struct endpoint *endpoint)
+{
+    struct transfer *transfer = request_new(type, &endpoint->address.comm->object);
+    transfer->buffer = endpoint->data;
+    transfer->address = endpoint->address;
+    buffer_retain(&endpoint->data);
+    return transfer;
+}
+
+// These allow MPI_PROC_NULL.
+void start_send(struct transfer *send, unsigned mode);
+
+static inline void start_receive(struct transfer *receive)
+{
+    if (likely(receive->address.rank != MPI_PROC_NULL)) {
+        p2p_start_receive(receive);
+    } else {
+        set_proc_null_status(&receive->request.status);
+        request_complete(&receive->request, OK);
+    }
+}

@@ -1,0 +1,254 @@
+// Waiting for requests, and testing them.
+#include "api/calls.h"
+#include "api/checks.h"
+#include "engine/request.h"
+
+// How a call deals with its requests. MPI_Request_get_status and its kin peek: they test, and leave them be.
+enum manner { WAIT, TEST, PEEK };
+
+// A set of requests, some of which may be null or inactive.
+struct set {
+    struct request **requests;
+    int count;
+    int next; // for all: those before it are complete; for any: the one found
+};
+
+static bool is_active(const struct request *request)
+{
+    return request && request->active;
+}
+
+static void set_empty(struct message_status *message_status)
+{
+    if (message_status)
+        *message_status =
+            (struct message_status){.source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG, .error = MPI_SUCCESS};
+}
+
+static status conclude(struct request **request, enum manner manner, struct message_status *message_status)
+{
+    return manner == PEEK ? request_report(*request, message_status)
+                          : request_finish(request, message_status);
+}
+
+// ---- One request
+
+status api_wait(struct request **request, struct message_status *message_status)
+{
+    if (unlikely(!is_active(*request))) {
+        set_empty(message_status);
+        return OK;
+    }
+    request_wait(*request);
+    return request_finish(request, message_status);
+}
+
+static status test_one(struct request **request, enum manner manner, bool *flag,
+                       struct message_status *message_status)
+{
+    *flag = true;
+    if (!is_active(*request)) {
+        set_empty(message_status);
+        return OK;
+    }
+    struct wait wait = request_as_wait(*request);
+    *flag = engine_poll(&wait);
+    return *flag ? conclude(request, manner, message_status) : OK;
+}
+
+status api_test(struct request **request, bool *flag, struct message_status *message_status)
+{
+    return test_one(request, TEST, flag, message_status);
+}
+
+status api_request_get_status(struct request *request, bool *flag, struct message_status *message_status)
+{
+    return test_one(&request, PEEK, flag, message_status);
+}
+
+// ---- Sets
+
+static void describe_set(void *subject, FILE *out)
+{
+    enum { SHOWN = 3 };
+    const struct set *set = subject;
+    int pending = 0;
+    for (int i = 0; i < set->count; i++) {
+        const struct request *request = set->requests[i];
+        if (!is_active(request) || request->done || ++pending > SHOWN)
+            continue;
+        fputs(pending > 1 ? "; " : "", out);
+        request->type->describe(request, out);
+    }
+    if (pending > SHOWN)
+        fprintf(out, "; and %d more", pending - SHOWN);
+}
+
+static bool set_is_external(const struct set *set)
+{
+    for (int i = 0; i < set->count; i++)
+        if (is_active(set->requests[i]) && set->requests[i]->type->external)
+            return true;
+    return false;
+}
+
+static bool await_set(struct set *set, enum manner manner, bool (*is_over)(void *set))
+{
+    if (is_over(set))
+        return true;
+    struct wait wait = {is_over, describe_set, set, .external = set_is_external(set)};
+    if (manner != WAIT)
+        return engine_poll(&wait);
+    engine_wait(&wait);
+    return true;
+}
+
+static bool all_are_done(void *subject)
+{
+    struct set *set = subject;
+    while (set->next < set->count && (!set->requests[set->next] || set->requests[set->next]->done))
+        set->next++;
+    return set->next == set->count;
+}
+
+// Also true when none is active; `next` is then MPI_UNDEFINED, as it is while none is done.
+static bool any_is_done(void *subject)
+{
+    struct set *set = subject;
+    bool any_active = false;
+    set->next = MPI_UNDEFINED;
+    for (int i = 0; i < set->count; i++) {
+        if (!is_active(set->requests[i]))
+            continue;
+        if (set->requests[i]->done) {
+            set->next = i;
+            return true;
+        }
+        any_active = true;
+    }
+    return !any_active;
+}
+
+// The error fields are written only if some request failed, and then in all statuses that the call fills.
+static COLD void note_failure(status *first, status failure, struct message_status *statuses, int index)
+{
+    for (int i = 0; statuses && !*first && i < index; i++)
+        statuses[i].error = MPI_SUCCESS;
+    if (statuses)
+        statuses[index].error = status_code(failure);
+    if (!*first)
+        *first = fail(MPI_ERR_IN_STATUS, "%s", status_message(failure));
+}
+
+static ALWAYS_INLINE void conclude_one_of_many(struct request **request, enum manner manner,
+                                               struct message_status *statuses, int index,
+                                               status *first_failure)
+{
+    status result = conclude(request, manner, statuses ? &statuses[index] : NULL);
+    if (unlikely(result || *first_failure))
+        note_failure(first_failure, result, statuses, index);
+}
+
+static ALWAYS_INLINE status complete_all(int count, struct request **requests, enum manner manner, bool *flag,
+                                         struct message_status *statuses)
+{
+    TRY(check_array(requests, count, "requests"));
+    *flag = await_set(&(struct set){requests, count, 0}, manner, all_are_done);
+    status first_failure = OK;
+    for (int i = 0; *flag && i < count; i++) {
+        if (is_active(requests[i]))
+            conclude_one_of_many(&requests[i], manner, statuses, i, &first_failure);
+        else if (statuses)
+            set_empty(&statuses[i]);
+    }
+    return first_failure;
+}
+
+static status complete_any(int count, struct request **requests, enum manner manner, int *index, bool *flag,
+                           struct message_status *message_status)
+{
+    TRY(check_array(requests, count, "requests"));
+    struct set set = {requests, count, 0};
+    *flag = await_set(&set, manner, any_is_done);
+    *index = set.next;
+    if (set.next != MPI_UNDEFINED)
+        return conclude(&requests[set.next], manner, message_status);
+    if (*flag)
+        set_empty(message_status);
+    return OK;
+}
+
+static status complete_some(int count, struct request **requests, enum manner manner, int *outcount,
+                            int *indices, struct message_status *statuses)
+{
+    enum { EXTRA_ROUNDS = 64 };
+    TRY(check_array(requests, count, "requests"));
+    TRY(check_array(indices, count, "indices"));
+    // Progress stops at the first completion, but the program wants all that are within reach.
+    for (int round = 0; round < EXTRA_ROUNDS && round < count && engine_progress(); round++) {
+    }
+    struct set set = {requests, count, 0};
+    bool over = await_set(&set, manner, any_is_done);
+    *outcount = over && set.next == MPI_UNDEFINED ? MPI_UNDEFINED : 0;
+    status first_failure = OK;
+    for (int i = set.next; set.next != MPI_UNDEFINED && i < count; i++) {
+        if (is_active(requests[i]) && requests[i]->done) {
+            indices[*outcount] = i;
+            conclude_one_of_many(&requests[i], manner, statuses, (*outcount)++, &first_failure);
+        }
+    }
+    return first_failure;
+}
+
+status api_waitall(int count, struct request **array_of_requests, struct message_status *array_of_statuses)
+{
+    return complete_all(count, array_of_requests, WAIT, &(bool){false}, array_of_statuses);
+}
+
+status api_testall(int count, struct request **array_of_requests, bool *flag,
+                   struct message_status *array_of_statuses)
+{
+    return complete_all(count, array_of_requests, TEST, flag, array_of_statuses);
+}
+
+status api_request_get_status_all(int count, struct request **array_of_requests, bool *flag,
+                                  struct message_status *array_of_statuses)
+{
+    return complete_all(count, array_of_requests, PEEK, flag, array_of_statuses);
+}
+
+status api_waitany(int count, struct request **array_of_requests, int *index,
+                   struct message_status *message_status)
+{
+    return complete_any(count, array_of_requests, WAIT, index, &(bool){false}, message_status);
+}
+
+status api_testany(int count, struct request **array_of_requests, int *index, bool *flag,
+                   struct message_status *message_status)
+{
+    return complete_any(count, array_of_requests, TEST, index, flag, message_status);
+}
+
+status api_request_get_status_any(int count, struct request **array_of_requests, int *index, bool *flag,
+                                  struct message_status *message_status)
+{
+    return complete_any(count, array_of_requests, PEEK, index, flag, message_status);
+}
+
+status api_waitsome(int incount, struct request **array_of_requests, int *outcount, int *array_of_indices,
+                    struct message_status *array_of_statuses)
+{
+    return complete_some(incount, array_of_requests, WAIT, outcount, array_of_indices, array_of_statuses);
+}
+
+status api_testsome(int incount, struct request **array_of_requests, int *outcount, int *array_of_indices,
+                    struct message_status *array_of_statuses)
+{
+    return complete_some(incount, array_of_requests, TEST, outcount, array_of_indices, array_of_statuses);
+}
+
+status api_request_get_status_some(int incount, struct request **array_of_requests, int *outcount,
+                                   int *array_of_indices, struct message_status *array_of_statuses)
+{
+    return complete_some(incount, array_of_requests, PEEK, outcount, array_of_indices, array_of_statuses);
+}

@@ -1,0 +1,76 @@
+// The life of a channel, and of the layer as a whole.
+#include "p2p/channel.h"
+
+#include "base/memory.h"
+#include "p2p/buffered.h"
+#include "p2p/explain.h"
+
+struct list all_channels = EMPTY_LIST(all_channels);
+
+struct channel *channel_new(struct peer *peer)
+{
+    struct channel *channel = allocate_zeroed(1, sizeof *channel);
+    channel->peer = peer;
+    channel->credit = CREDIT_WINDOW;
+    queue_init(&channel->posted);
+    queue_init(&channel->early);
+    list_init(&channel->held);
+    list_init(&channel->awaiting_data);
+    list_init(&channel->in_those_refused);
+    list_append(&all_channels, &channel->in_all);
+    peer->channel = channel;
+    return channel;
+}
+
+// Messages that arrived whole can still be received.
+static void on_peer_failed(struct peer *peer)
+{
+    if (!peer->channel)
+        return;
+    send_fail_held(peer->channel);
+    rendezvous_fail(peer->channel);
+    receive_fail_posted(peer->channel);
+}
+
+static void on_control(struct peer *from, const struct packet *packet)
+{
+    const struct control *control = packet->header;
+    struct channel *channel = channel_of(from);
+    switch (control->kind) {
+    case ASK_FOR_CREDIT: credit_on_asked(channel); break;
+    case GRANT_CREDIT: credit_on_granted(channel); break;
+    case WITHDRAW_OFFER: rendezvous_withdraw(channel, control->offer_number); break;
+    }
+}
+
+void p2p_start(void)
+{
+    static struct failure_listener listener = {.peer_failed = on_peer_failed};
+    if (packet_handlers[PACKET_EAGER])
+        return;
+    packet_handlers[PACKET_EAGER] = on_eager;
+    packet_handlers[PACKET_OFFER] = on_offer;
+    packet_handlers[PACKET_ANSWER] = on_answer;
+    packet_handlers[PACKET_DATA] = on_data;
+    packet_handlers[PACKET_CONTROL] = on_control;
+    peer_listen_for_failures(&listener);
+    p2p_explain_start();
+}
+
+static bool is_flushed(UNUSED void *subject)
+{
+    return peers_are_flushed() && !sends_are_held() && !buffered_oldest();
+}
+
+static void describe_flush(UNUSED void *subject, FILE *out)
+{
+    if (buffered_oldest())
+        p2p_describe_address(buffered_oldest()->address, "with a buffered message to", out);
+    else
+        fputs("with messages that have yet to leave", out);
+}
+
+void p2p_flush(void)
+{
+    engine_wait(&(struct wait){.is_over = is_flushed, .describe = describe_flush});
+}

@@ -1,0 +1,68 @@
+#include "p2p/queue.h"
+
+enum { LONGEST_WALK = 16, INDEX_SLOTS_KEPT = 1 << 14 };
+
+static uint64_t key_of(uint64_t context, int tag)
+{
+    return hash_mix(context, (uint32_t)tag);
+}
+
+void queue_index_entry(struct queue *queue, struct queue_entry *entry)
+{
+    struct queue_entry *newest = map_put(&queue->index, key_of(entry->context, entry->tag), entry);
+    entry->next_alike = newest ? newest->next_alike : entry;
+    if (newest)
+        newest->next_alike = entry;
+}
+
+void queue_unindex_entry(struct queue *queue, struct queue_entry *entry)
+{
+    uint64_t key = key_of(entry->context, entry->tag);
+    if (entry->next_alike == entry) {
+        map_remove(&queue->index, key);
+    } else {
+        struct queue_entry *newest = map_get(&queue->index, key), *before = newest;
+        while (before->next_alike != entry)
+            before = before->next_alike;
+        before->next_alike = entry->next_alike;
+        if (entry == newest)
+            map_put(&queue->index, key, before);
+    }
+    if (queue_is_empty(queue)) {
+        queue->indexed = false;
+        if (queue->index.capacity > INDEX_SLOTS_KEPT)
+            map_clear(&queue->index);
+    }
+}
+
+static struct queue_entry *find_by_index(struct queue *queue, uint64_t context, int tag)
+{
+    if (!queue->indexed) {
+        queue->indexed = true;
+        list_each(link, &queue->entries)
+            queue_index_entry(queue, queue_entry_at(link));
+    }
+    struct queue_entry *newest = map_get(&queue->index, key_of(context, tag));
+    return newest ? newest->next_alike : NULL;
+}
+
+struct queue_entry *queue_find(struct queue *queue, uint64_t context, int tag)
+{
+    int walked = 0;
+    list_each(link, &queue->entries) {
+        struct queue_entry *entry = queue_entry_at(link);
+        if (entry->context == context && entry->tag == tag)
+            return entry;
+        if (queue->indexed || ++walked > LONGEST_WALK)
+            return find_by_index(queue, context, tag);
+    }
+    return NULL;
+}
+
+struct queue_entry *queue_find_any_tag(struct queue *queue, uint64_t context)
+{
+    list_each(link, &queue->entries)
+        if (queue_entry_at(link)->context == context)
+            return queue_entry_at(link);
+    return NULL;
+}

@@ -1,0 +1,144 @@
+// Starting a send. Up to EAGER_BYTES_MAX, the data goes with the envelope; a longer or synchronous message
+// is offered first (rendezvous.c).
+#include "p2p/channel.h"
+
+enum { SHORT_BYTES_MAX = 256 }; // scattered data up to this is packed on the stack
+
+static int64_t held_count;
+
+static ALWAYS_INLINE bool send_bytes_now(const void *data, int64_t bytes, struct address to,
+                                         const struct signature *signature)
+{
+    struct peer *peer = comm_peer(to.comm, to.rank);
+    struct channel *channel = channel_of(peer);
+    struct envelope envelope = envelope_for(to, signature);
+    if (unlikely(channel->credit <= 0) ||
+        !peer_send_now(peer, PACKET_EAGER, &envelope, envelope_bytes(to.use), data, (size_t)bytes))
+        return false;
+    channel->credit -= cost_of_message(bytes);
+    return true;
+}
+
+static NOINLINE bool send_scattered_now(const struct buffer *data, struct address to,
+                                        const struct signature *signature)
+{
+    char packed[SHORT_BYTES_MAX];
+    if (data->bytes > SHORT_BYTES_MAX)
+        return false;
+    buffer_read(data, 0, packed, data->bytes);
+    return send_bytes_now(packed, data->bytes, to, signature);
+}
+
+bool p2p_send_now(const struct buffer *data, struct address to, const struct signature *signature)
+{
+    if (unlikely(data->layout))
+        return send_scattered_now(data, to, signature);
+    return data->bytes <= EAGER_BYTES_MAX && send_bytes_now(data->base, data->bytes, to, signature);
+}
+
+static void on_parcel_sent(struct parcel *parcel, status result)
+{
+    request_complete(&container_of(parcel, struct transfer, parcel)->request, result);
+}
+
+void send_payload(struct transfer *send, int64_t bytes)
+{
+    send->stage = STAGE_UNDER_WAY;
+    send->parcel.payload = send->buffer;
+    send->parcel.payload.bytes = bytes;
+    send->parcel.done = on_parcel_sent;
+    peer_send(send->channel->peer, &send->parcel);
+}
+
+static void launch(struct transfer *send)
+{
+    struct channel *channel = send->channel;
+    if (send->mode & SEND_SYNCHRONOUS || send->buffer.bytes > EAGER_BYTES_MAX) {
+        channel->credit -= cost_of_message(sizeof(struct kept_offer));
+        rendezvous_offer(send, send->mode & SEND_ATTENDED);
+        return;
+    }
+    struct envelope envelope = envelope_for(send->address, &send->signature);
+    channel->credit -= cost_of_message(send->buffer.bytes);
+    parcel_address(&send->parcel, PACKET_EAGER, &envelope, envelope_bytes(envelope.context));
+    send_payload(send, send->buffer.bytes);
+}
+
+void p2p_start_send(struct transfer *send, unsigned mode)
+{
+    struct channel *channel = channel_of(comm_peer(send->address.comm, send->address.rank));
+    send->channel = channel;
+    send->mode = (uint8_t)mode;
+    send->stage = STAGE_UNDER_WAY;
+    if (unlikely(channel->peer->failure)) {
+        request_complete(&send->request, channel->peer->failure);
+    } else if (list_is_empty(&channel->held) && (channel->credit > 0 || credit_overdraw(channel))) {
+        launch(send);
+    } else {
+        send->stage = STAGE_HELD;
+        list_append(&channel->held, &send->entry.link);
+        held_count++;
+    }
+}
+
+static struct transfer *unhold(struct transfer *send)
+{
+    list_remove(&send->entry.link);
+    held_count--;
+    send->stage = STAGE_UNDER_WAY;
+    return send;
+}
+
+void send_held(struct channel *channel)
+{
+    while (!list_is_empty(&channel->held) && (channel->credit > 0 || credit_overdraw(channel)))
+        launch(unhold(transfer_at(channel->held.next)));
+}
+
+void send_fail_held(struct channel *channel)
+{
+    while (!list_is_empty(&channel->held))
+        request_complete(&unhold(transfer_at(channel->held.next))->request, channel->peer->failure);
+}
+
+bool sends_are_held(void)
+{
+    return held_count > 0;
+}
+
+bool p2p_is_held(const struct transfer *send)
+{
+    return send->stage == STAGE_HELD;
+}
+
+void p2p_cancel_send(struct transfer *send)
+{
+    if (send->request.done)
+        return;
+    if (send->stage == STAGE_HELD) {
+        unhold(send)->request.status.cancelled = true;
+        request_complete(&send->request, OK);
+        engine_notify();
+    } else if (send->stage == STAGE_OFFERED) {
+        struct control control = {.kind = WITHDRAW_OFFER, .offer_number = send->order};
+        peer_send_copy(send->channel->peer, PACKET_CONTROL, &control, sizeof control, NULL, 0);
+    }
+}
+
+static NOINLINE status send_and_wait(const struct buffer *data, struct address to, unsigned mode)
+{
+    struct transfer send;
+    transfer_init(&send, &send_type, data, to);
+    buffer_retain(data);
+    p2p_start_send(&send, mode | SEND_ATTENDED);
+    status result = request_wait(&send.request);
+    buffer_release(data);
+    return result;
+}
+
+status p2p_send(const struct buffer *data, struct address to, unsigned mode)
+{
+    if (mode == SEND_STANDARD && p2p_send_now(data, to, NULL))
+        return OK;
+    return send_and_wait(data, to, mode);
+}
