@@ -1,5 +1,6 @@
 // Each constructor writes its arguments down as a recipe, which src/datatype checks and follows.
 #include "api/calls.h"
+#include "api/checks.h"
 #include "comm/attribute.h"
 #include "datatype/match.h"
 #include "datatype/recipe.h"

@@ -12,13 +12,14 @@ struct list {
         &(name), &(name)                                                                                     \
     }
 
-#define list_each(link, list)                                                                                \
-    for (struct list *link = (list)->next; (link) != (list); (link) = (link)->next)
+// NOLINTBEGIN(bugprone-macro-parentheses): `link` is declared here
+#define list_each(link, head) for (struct list *link = (head)->next; link != (head); link = link->next)
 
 // The body may remove `link`.
-#define list_each_safely(link, list)                                                                         \
-    for (struct list *link = (list)->next, *after_ = (link)->next; (link) != (list);                      \
-         (link) = after_, after_ = (link)->next)
+#define list_each_safely(link, head)                                                                         \
+    for (struct list *link = (head)->next, *after_ = link->next; link != (head);                             \
+         link = after_, after_ = link->next)
+// NOLINTEND(bugprone-macro-parentheses)
 
 static inline void list_init(struct list *list)
 {
