@@ -4,7 +4,8 @@
 import argparse
 from pathlib import Path
 
-from bindings import core
+from bindings import binding, core, header, values
+from bindings.constants import ABIS
 
 
 def write(path: Path, text: str) -> None:
@@ -18,11 +19,20 @@ def write(path: Path, text: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
-    generated = parser.parse_args().build / "generated"
+    build = parser.parse_args().build
+    generated = build / "generated"
     write(generated / "base/constants.h", core.constants_header())
     write(generated / "base/predefined.h", core.predefined_header())
     write(generated / "api/calls.h", core.calls_header())
     write(generated / "api/unbuilt.h", core.unbuilt_header())
+    write(generated / "api/unbuilt.c", core.unbuilt_source())
+    for abi in ABIS:
+        include = build / ("include" if abi == "standard" else f"abi/{abi}/include")
+        write(include / "mpi.h", header.mpi_header(abi))
+        write(generated / abi / "values.h", values.values_header(abi))
+        write(generated / abi / "values.c", values.values_source(abi))
+        write(generated / abi / "hot_calls.c", binding.bindings_source(abi, hot=True))
+        write(generated / abi / "calls.c", binding.bindings_source(abi, hot=False))
 
 
 if __name__ == "__main__":

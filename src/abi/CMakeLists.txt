@@ -1,15 +1,46 @@
-find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+set(abis standard openmpi mpich)
+set(generated ${CMAKE_BINARY_DIR}/generated)
+set(generator ${PROJECT_SOURCE_DIR}/tools/generate_bindings.py)
+
+set(generated_files base/constants.h base/predefined.h api/calls.h api/unbuilt.h api/unbuilt.c)
+foreach(abi ${abis})
+    list(APPEND generated_files ${abi}/values.h ${abi}/values.c ${abi}/hot_calls.c ${abi}/calls.c)
+endforeach()
+list(TRANSFORM generated_files PREPEND ${generated}/)
+foreach(folder include abi/openmpi/include abi/mpich/include)
+    list(APPEND generated_files ${CMAKE_BINARY_DIR}/${folder}/mpi.h)
+endforeach()
 
 # The generator also reads src/api, to learn which calls are built.
-file(GLOB generator_inputs CONFIGURE_DEPENDS
-     ${PROJECT_SOURCE_DIR}/spec/*.tsv ${PROJECT_SOURCE_DIR}/spec/calls/* ${PROJECT_SOURCE_DIR}/tools/bindings/*.py
-     ${PROJECT_SOURCE_DIR}/src/api/*.c)
-set(generator ${PROJECT_SOURCE_DIR}/tools/generate_bindings.py)
-set(generated ${CMAKE_BINARY_DIR}/generated)
+file(GLOB generator_inputs CONFIGURE_DEPENDS mpi.h.in ../api/*.c ../../spec/constants.tsv ../../spec/*.txt
+     ../../spec/calls/*.txt ../../tools/bindings/*.py)
 add_custom_command(
     OUTPUT ${generated}/bindings.stamp
-    COMMAND Python3::Interpreter ${generator} ${CMAKE_BINARY_DIR}
+    BYPRODUCTS ${generated_files}
+    COMMAND ${Python3_EXECUTABLE} -B ${generator} ${CMAKE_BINARY_DIR}
     COMMAND ${CMAKE_COMMAND} -E touch ${generated}/bindings.stamp
     DEPENDS ${generator} ${generator_inputs}
     COMMENT "Generating the bindings")
 add_custom_target(generated_headers DEPENDS ${generated}/bindings.stamp)
+
+# The other MPIs' names live in a folder of their own, so that an installed Dunlin shadows nothing.
+set(foreign_libraries ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/dunlin)
+file(MAKE_DIRECTORY ${foreign_libraries})
+
+function(add_mpi_library target abi name version folder)
+    file(GLOB sources CONFIGURE_DEPENDS *.c ${abi}/*.c)
+    add_library(${target} SHARED ${sources} ${generated}/api/unbuilt.c ${generated}/${abi}/values.c
+                ${generated}/${abi}/hot_calls.c ${generated}/${abi}/calls.c)
+    set_source_files_properties(${generated}/${abi}/calls.c PROPERTIES COMPILE_OPTIONS "-Os;-g1")
+    set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version} DEFINE_SYMBOL ""
+                          LIBRARY_OUTPUT_DIRECTORY ${folder})
+    target_include_directories(${target} PRIVATE ${abi} ${generated}/${abi})
+    target_link_libraries(${target} PRIVATE core)
+endfunction()
+
+add_mpi_library(mpi_abi standard mpi_abi 1 ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+add_mpi_library(mpi_openmpi openmpi mpi 40 ${foreign_libraries})
+add_mpi_library(mpi_mpich mpich mpich 12 ${foreign_libraries})
+
+# One file under both names, so that a process which asks for both gets one library.
+file(CREATE_LINK libmpich.so.12 ${foreign_libraries}/libmpi.so.12 SYMBOLIC)

@@ -27,7 +27,8 @@ struct spawn_codes {
 // As those of base/callback.h. `function` may be NULL.
 struct event_callback {
     user_function function;
-    void (*invoke)(user_function function, void *instance, void *registration, int safety, intptr_t user_data);
+    void (*invoke)(user_function function, void *instance, void *registration, int safety,
+                   intptr_t user_data);
 };
 
 struct event_free_callback {

@@ -22,13 +22,29 @@ HANDLES = {
     "file": "File",
 }
 
+# In the order of `enum object_kind`.
+OBJECTS = (*list(HANDLES)[:6], "keyval", *list(HANDLES)[6:])
+
+
+def signed(value: str) -> int:
+    """The table writes MPICH's handles as unsigned."""
+    number = int(value, 0)
+    return number - (1 << 32) if number >= 1 << 31 else number
+
+
+def is_symbol(value: str) -> bool:
+    return value[0].isalpha()
+
 
 @dataclass(frozen=True)
 class Constant:
     name: str
     kind: str
-    c: dict[str, str]  # by ABI, for those that have it: a number or the name of a symbol
+    c: dict[
+        str, str
+    ]  # by ABI, for those that have it: a number or the name of a symbol
     fortran: dict[str, str]
+    core: str | None  # the standard ABI's value, or one for the core alone
 
     @property
     def short_name(self) -> str:
@@ -44,9 +60,24 @@ def constants() -> list[Constant]:
     result = []
     for line in (ROOT / "spec/constants.tsv").read_text().splitlines()[1:]:
         name, kind, *cells = line.split("\t")
-        values = {abi: cell.split("/") for abi, cell in zip(ABIS, cells) if cell != "-"}
+        values = {
+            abi: cell.split("/")
+            for abi, cell in zip(ABIS, cells)
+            if cell != "-" and cell[0] != "("
+        }
         c = {abi: value[0] for abi, value in values.items()}
-        result.append(Constant(name, kind, c, {abi: value[-1] for abi, value in values.items()}))
+        fortran = {abi: value[-1] for abi, value in values.items()}
+        if kind == "keyval" and name != "MPI_KEYVAL_INVALID":
+            fortran["mpich"] = hex(int(c["mpich"], 0) + 1)
+        result.append(
+            Constant(
+                name,
+                kind,
+                c,
+                fortran,
+                None if cells[0] == "-" else cells[0].strip("()"),
+            )
+        )
     return result
 
 
@@ -56,11 +87,19 @@ def of_kind(kind: str) -> list[Constant]:
 
 def original(constant: Constant) -> Constant:
     """Some handles have two names. Gives the first."""
-    same = (other for other in of_kind(constant.kind) if constant.c.items() <= other.c.items())
+    same = (
+        other
+        for other in of_kind(constant.kind)
+        if constant.c.items() <= other.c.items()
+    )
     return next(same)
 
 
 @cache
 def predefined(kind: str) -> list[Constant]:
     """The predefined objects of a kind, in the order of their ids."""
-    return [each for each in of_kind(kind) if not each.is_null_handle and original(each) is each]
+    return [
+        each
+        for each in of_kind(kind)
+        if not each.is_null_handle and original(each) is each
+    ]

@@ -1,12 +1,21 @@
 """Writes the headers that the core includes."""
 
-from .constants import HANDLES, constants, of_kind, original, predefined
+from .constants import HANDLES, OBJECTS, constants, of_kind, original, predefined
 from .procedures import NUMBERS, Parameter, Procedure, built, procedures, procedures_of
 
-BUILTINS = {"datatype": "type", "op": "op", "errhandler": "errhandler", "keyval": "keyval"}
-POINTERS = {"buffer": "void *", "int *": "int *", "char **": "char **", "char ***": "char ***"}
+BUILTINS = {
+    "datatype": "type",
+    "op": "op",
+    "errhandler": "errhandler",
+    "keyval": "keyval",
+}
+POINTERS = {
+    "buffer": "void *",
+    "int *": "int *",
+    "char **": "char **",
+    "char ***": "char ***",
+}
 
-OBJECTS = (*HANDLES, "keyval")
 TOOL_HANDLES = {
     "tool_enum": "MPI_T_enum",
     "cvar_handle": "MPI_T_cvar_handle",
@@ -62,14 +71,24 @@ API_TYPES = {
 
 
 def constants_header() -> str:
-    lines = ["// The constants of the standard ABI, but for its handles.", "#pragma once", ""]
+    lines = [
+        "// The constants of the standard ABI, but for its handles.",
+        "#pragma once",
+        "",
+    ]
     for constant in constants():
-        value = constant.c.get("standard")
-        if value is None or constant.kind in HANDLES or constant.kind.startswith("MPI_"):
+        value = constant.core
+        if (
+            value is None
+            or constant.kind in HANDLES
+            or constant.kind.startswith("MPI_")
+        ):
             continue
         if constant.kind in POINTERS:
             value = f"(({POINTERS[constant.kind]}){value})"
-        lines.append(f"#define {constant.name} {f'({value})' if value[0] == '-' else value}")
+        lines.append(
+            f"#define {constant.name} {f'({value})' if value[0] == '-' else value}"
+        )
     return "\n".join(lines)
 
 
@@ -82,7 +101,9 @@ def predefined_header() -> str:
         lines.append(f"    {prefix}_COUNT_ALL,")
         for alias in of_kind(kind):
             if original(alias) is not alias:
-                lines.append(f"    {prefix}_{alias.short_name} = {prefix}_{original(alias).short_name},")
+                lines.append(
+                    f"    {prefix}_{alias.short_name} = {prefix}_{original(alias).short_name},"
+                )
         lines.append("};")
     return "\n".join(lines)
 
@@ -107,7 +128,12 @@ def api_declaration(parameter: Parameter) -> str:
         return f"struct datatypes {name}"
     if parameter.is_array and kind not in ("status", *OBJECTS):
         return f"{'' if parameter.is_written else 'const '}int *{name}"
-    return API_TYPES.get(kind, ("int ", "int *"))[parameter.is_written or parameter.is_array] + name
+    return (
+        API_TYPES.get(kind, ("int ", "int *"))[
+            parameter.is_written or parameter.is_array
+        ]
+        + name
+    )
 
 
 def api_prototype(procedure: Procedure) -> str:
@@ -118,11 +144,35 @@ def api_prototype(procedure: Procedure) -> str:
 
 
 def calls_header() -> str:
-    lines = ["// What each MPI call means. spec/README.md gives the conventions.", "#pragma once", ""]
+    lines = [
+        "// What each MPI call means. spec/README.md gives the conventions.",
+        "#pragma once",
+        "",
+    ]
     lines += ['#include "api/calls_types.h"', ""]
     lines += [api_prototype(each) for each in procedures() if each.meaning == each.name]
     return "\n".join(lines)
 
 
+def unbuilt_source() -> str:
+    lines = [
+        '#include "api/calls.h"',
+        "",
+        '#pragma GCC diagnostic ignored "-Wunused-parameter"',
+    ]
+    for each in procedures():
+        if each.meaning == each.name and each.api not in built():
+            lines += ["", api_prototype(each).rstrip(";"), "{"]
+            lines += [
+                '    return fail(MPI_ERR_UNSUPPORTED_OPERATION, "this call is not built yet");',
+                "}",
+            ]
+    return "\n".join(lines)
+
+
 def unbuilt_header() -> str:
-    return "\n".join(f'"{each.c_name}",' for each in procedures_of("standard") if each.api not in built())
+    return "\n".join(
+        f'"{each.c_name}",'
+        for each in procedures_of("standard")
+        if each.api not in built()
+    )

@@ -1,0 +1,73 @@
+#include "abi/call.h"
+
+#include "abi/convert.h"
+
+bool call_pass_gate(void)
+{
+    if (atomic_load(&api_gate) == GATE_CLOSED)
+        return false;
+    engine_lock();
+    return true;
+}
+
+bool call_enter(const char *name, void *caller)
+{
+    return call_enter_inline(name, caller);
+}
+
+void call_enter_any_time(const char *name, void *caller)
+{
+    call_begin(name, caller);
+    api_enter_any_time();
+}
+
+static int report(status result, void *owner, enum object_kind kind)
+{
+    return unlikely(result) ? error_to_abi(api_raise(result, owner, kind)) : 0;
+}
+
+int call_leave(status result, void *owner, enum object_kind kind)
+{
+    int code = report(result, owner, kind);
+    engine_unlock();
+    return code;
+}
+
+int call_leave_any_time(status result, void *owner, enum object_kind kind)
+{
+    int code = report(result, owner, kind);
+    api_leave_any_time();
+    return code;
+}
+
+// The tool interface has its own classes, for what the bindings reject too.
+int call_leave_tool(status result)
+{
+    api_leave_any_time();
+    int code = status_code(result);
+    return error_to_abi(code == MPI_ERR_ARG || code == MPI_ERR_INFO ? MPI_T_ERR_INVALID : code);
+}
+
+int call_leave_unlocked(status result)
+{
+    if (!result)
+        return 0;
+    api_enter_any_time();
+    return call_leave_any_time(result, NULL, OBJECT_COMM);
+}
+
+int call_refuse(enum object_kind kind)
+{
+    api_enter_any_time();
+    return call_leave_any_time(api_refuse_closed(), NULL, kind);
+}
+
+status explain_null_argument(const char *parameter)
+{
+    return fail(MPI_ERR_ARG, "the argument '%s' is a null pointer", parameter);
+}
+
+status explain_ignored_status(void)
+{
+    return fail(MPI_ERR_ARG, "this call needs a real status, and not MPI_STATUS_IGNORE");
+}

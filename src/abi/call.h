@@ -1,0 +1,60 @@
+// The way into and out of the core.
+#pragma once
+
+#include "api/entry.h"
+
+#include <stdatomic.h>
+
+#define CALLER __builtin_return_address(0)
+
+static inline void call_begin(const char *name, void *caller)
+{
+    current_call.name = name;
+    current_call.return_address = caller;
+}
+
+bool call_pass_gate(void);
+
+// False, without the lock, unless MPI is initialised.
+static ALWAYS_INLINE bool call_enter_inline(const char *name, void *caller)
+{
+    call_begin(name, caller);
+    return likely(atomic_load_explicit(&api_gate, memory_order_acquire) == GATE_OPEN) || call_pass_gate();
+}
+
+bool call_enter(const char *name, void *caller);
+void call_enter_any_time(const char *name, void *caller);
+
+// The rest give the code for the program. `owner` and `kind` are those of api_raise.
+int call_leave(status result, void *owner, enum object_kind kind);
+int call_leave_any_time(status result, void *owner, enum object_kind kind);
+int call_leave_tool(status result);
+
+static ALWAYS_INLINE int call_leave_inline(status result, void *owner, enum object_kind kind)
+{
+    return likely(!result && !engine_is_threaded) ? 0 : call_leave(result, owner, kind);
+}
+
+// For a call that holds no lock.
+int call_leave_unlocked(status result);
+
+// For a call that could not enter.
+COLD int call_refuse(enum object_kind kind);
+
+COLD status explain_null_argument(const char *parameter);
+COLD status explain_ignored_status(void);
+
+// The program's code runs between these two, without the lock, and may make calls of its own.
+static inline struct call callback_begin(void)
+{
+    struct call outer = current_call;
+    current_call.error_owner = NULL;
+    engine_unlock();
+    return outer;
+}
+
+static inline void callback_end(struct call outer)
+{
+    engine_lock();
+    current_call = outer;
+}

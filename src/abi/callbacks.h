@@ -1,0 +1,39 @@
+// The `invoke` members of base/callback.h, for functions written in C.
+#pragma once
+
+#include "api/calls_types.h"
+
+#define DECLARE_INVOKE(role, name) __typeof__(*((struct role##_callback *)0)->invoke) name
+
+DECLARE_INVOKE(copy, invoke_c_copy);
+DECLARE_INVOKE(delete, invoke_c_delete);
+DECLARE_INVOKE(reduce, invoke_c_reduce);
+DECLARE_INVOKE(reduce, invoke_c_reduce_large);
+DECLARE_INVOKE(query, invoke_c_query);
+DECLARE_INVOKE(free, invoke_c_free);
+DECLARE_INVOKE(cancel, invoke_c_cancel);
+DECLARE_INVOKE(conversion, invoke_c_conversion);
+DECLARE_INVOKE(conversion, invoke_c_conversion_large);
+DECLARE_INVOKE(extent, invoke_c_extent);
+DECLARE_INVOKE(event, invoke_c_event);
+DECLARE_INVOKE(event_free, invoke_c_event_free);
+DECLARE_INVOKE(event_dropped, invoke_c_event_dropped);
+
+// A NULL owner does not say which null handle to pass, so each kind has its own.
+DECLARE_INVOKE(error, invoke_c_comm_error);
+DECLARE_INVOKE(error, invoke_c_win_error);
+DECLARE_INVOKE(error, invoke_c_file_error);
+DECLARE_INVOKE(error, invoke_c_session_error);
+
+// The program may have freed the object that a callback is about. These keep its handle usable meanwhile.
+static inline void lend_handle(void *object)
+{
+    if (object)
+        object_add_handle(object);
+}
+
+static inline void recall_handle(void *object)
+{
+    if (object)
+        object_drop_handle(object);
+}

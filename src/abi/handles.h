@@ -1,0 +1,100 @@
+// Handles to objects and back, for the ABI whose layout.h and generated values.h are on the include path.
+//
+// A handle that the program made is a base plus the object's id. A predefined one is looked up by its value.
+// Neither is ever dereferenced, so rubbish cannot fault.
+#pragma once
+
+#include "engine/request.h"
+#include "layout.h"
+#include "values.h"
+
+struct comm;
+INTERNAL struct comm comm_world; // NOLINT(readability-redundant-declaration): bindings need no more of it
+
+enum language { IN_C, IN_FORTRAN, LANGUAGES };
+
+// A kind's entries begin at `first_predefined[kind]` with its null handle; its objects follow, by id.
+// An object that this ABI lacks has the null handle's values.
+struct predefined {
+    intptr_t values[LANGUAGES];
+    struct object *object;
+};
+INTERNAL const struct predefined predefined[];
+
+// A hash without collisions, made at load time, since only then are Open MPI's values known.
+enum { INDEX_BITS = 10 };
+struct handle_index {
+    uint64_t multiplier;
+    uint8_t entries[1 << INDEX_BITS];
+};
+INTERNAL struct handle_index handle_indexes[LANGUAGES][OBJECT_KINDS];
+
+// A handle as wide as a pointer also holds its kind, and lies above every address.
+#define WIDE_HANDLE_BASE(kind) (((intptr_t)1 << 62) + ((intptr_t)(kind) << 32))
+#define C_HANDLE_BASE(kind)                                                                                  \
+    ((kind) == OBJECT_FILE || ((kind) != OBJECT_KEYVAL && sizeof(handle) > sizeof(int))                      \
+         ? WIDE_HANDLE_BASE(kind)                                                                            \
+         : INTEGER_HANDLE_BASE)
+
+static inline intptr_t handle_base(enum language language, enum object_kind kind)
+{
+    return language == IN_C ? C_HANDLE_BASE(kind) : INTEGER_HANDLE_BASE;
+}
+
+// OBJECT_ID_LIMIT or more if the value is no handle of the program's making.
+static inline uint64_t handle_id(enum language language, enum object_kind kind, intptr_t value)
+{
+    return (uint64_t)value - (uint64_t)handle_base(language, kind);
+}
+
+static inline intptr_t null_handle(enum language language, enum object_kind kind)
+{
+    return language == IN_C ? null_c_handle(kind) : null_fortran_handle(kind);
+}
+
+static inline size_t index_slot(const struct handle_index *index, intptr_t value)
+{
+    return (uint64_t)value * index->multiplier >> (64 - INDEX_BITS);
+}
+
+static inline void *find_predefined(enum language language, enum object_kind kind, intptr_t value)
+{
+    const struct handle_index *index = &handle_indexes[language][kind];
+    const struct predefined *entry = &predefined[index->entries[index_slot(index, value)]];
+    return likely(entry->values[language] == value) ? entry->object : NULL;
+}
+
+// NULL for a null, freed or invalid handle. Inlined, this leaves only the steps of one kind.
+static ALWAYS_INLINE void *object_of_inline(enum language language, enum object_kind kind, intptr_t value)
+{
+    if (kind == OBJECT_COMM && likely(value == (language == IN_C ? ABI_COMM_WORLD : FORTRAN_COMM_WORLD)))
+        return &comm_world;
+    uint64_t id = handle_id(language, kind, value);
+    if (kind == OBJECT_REQUEST)
+        return !id                            ? &finished_request
+               : likely(id < OBJECT_ID_LIMIT) ? object_find(kind, (uint32_t)id)
+                                              : NULL;
+    if (id < OBJECT_ID_LIMIT)
+        return object_find(kind, (uint32_t)id);
+    return find_predefined(language, kind, value);
+}
+
+static ALWAYS_INLINE intptr_t handle_of_inline(enum language language, enum object_kind kind, const void *any)
+{
+    const struct object *object = any;
+    if (!object)
+        return null_handle(language, kind);
+    if (kind != OBJECT_REQUEST && object_is_predefined(object))
+        return predefined[first_predefined[kind] + 1 + object->id].values[language];
+    return handle_base(language, kind) + object->id;
+}
+
+void *object_of(enum language language, enum object_kind kind, intptr_t value);
+intptr_t handle_of(enum language language, enum object_kind kind, const void *object);
+
+// The same handle in the other language. It takes no lock, and leaves a freed or invalid handle so.
+intptr_t handle_translate(enum language from, enum object_kind kind, intptr_t value);
+
+// Says why `object_of` gave NULL.
+COLD status explain_bad_handle(enum language language, enum object_kind kind, intptr_t value,
+                               const char *parameter);

@@ -1,0 +1,16 @@
+// What MPICH's mpi.h names, beyond calls.
+#include "abi/convert.h"
+
+#undef MPI_UNWEIGHTED
+#undef MPI_WEIGHTS_EMPTY
+EXPORT int *const MPI_UNWEIGHTED = ABI_UNWEIGHTED;
+EXPORT int *const MPI_WEIGHTS_EMPTY = ABI_WEIGHTS_EMPTY;
+EXPORT void *const MPI_T_PVAR_ALL_HANDLES = ABI_T_PVAR_ALL_HANDLES;
+
+EXPORT int MPIR_Dup_fn(UNUSED handle owner, UNUSED int key, UNUSED void *state, void *value, void **copy,
+                       int *keep)
+{
+    *copy = value;
+    *keep = true;
+    return 0;
+}
