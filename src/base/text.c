@@ -10,11 +10,14 @@
 
 enum { WORD_BYTES = 128, FILE_MEGABYTES_MAX = 256 };
 
+void *room_for_one_more(void *array, int count, size_t bytes_each)
+{
+    return count & (count - 1) ? array : reallocate(array, 2 * (size_t)count + 2, bytes_each);
+}
+
 void strings_add(struct strings *strings, char *item)
 {
-    size_t count = (size_t)strings->count;
-    if ((count & (count - 1)) == 0)
-        strings->items = reallocate(strings->items, 2 * count + 2, sizeof(char *));
+    strings->items = room_for_one_more(strings->items, strings->count, sizeof(char *));
     strings->items[strings->count++] = item;
     strings->items[strings->count] = NULL;
 }

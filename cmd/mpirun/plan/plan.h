@@ -5,6 +5,7 @@
 // loading.h.
 #pragma once
 
+#include "base/map.h"
 #include "base/status.h"
 
 #include <sched.h>
@@ -26,7 +27,7 @@ enum level {
     LEVEL_COUNT,
 };
 
-enum ranking { RANK_BY_DEFAULT, RANK_BY_SLOT, RANK_BY_NODE, RANK_BY_FILL, RANK_BY_SPAN };
+enum ranking { RANK_BY_DEFAULT, RANK_BY_SLOT, RANK_BY_NODE, RANK_BY_FILL, RANK_BY_OBJECT, RANK_BY_SPAN };
 
 // The rules for placing ranks. It holds no pointers, so it can go to the daemons as bytes.
 struct placement {
@@ -34,6 +35,9 @@ struct placement {
     int32_t rank_by;         // enum ranking
     int32_t per_object;      // N of ppr:N:object, or 0
     int32_t cpus_per_rank;   // N of :PE=N, or 0
+    int32_t per_entry;       // Hydra's -ppn, or 0
+    bool sequential;         // ranks follow the hosts in the order written: one for each entry,
+    bool whole_entries;      // or as in Hydra, as many as the entry has slots
     bool span, hwthreads_are_cpus, no_oversubscribe, no_local;
     bool describe;      // fill in the bindings' descriptions
     char cpu_list[256]; // --cpu-set, or empty
@@ -100,6 +104,7 @@ struct plan {
     enum scheduler scheduler; // whose allocation mpirun runs in
     struct placement placement;
     struct launch_options options;
+    struct map host_numbers; // by a hash of the name
 
     // Which host a rank goes to depends on the hardware of hosts other than this one, as with a hostfile that
     // gives no slots. Ask their daemons for host_shape_measure before plan_map, which otherwise takes them to
@@ -115,7 +120,7 @@ status host_shape_measure(const struct placement *placement, struct host_shape *
 // Decides how many ranks each program has, and the host of each.
 status plan_map(struct plan *plan);
 
-// Prints each host's ranks, with the bindings of those on this host.
+// Prints each host's ranks. In a dry run it adds their bindings, as if every host were like this one.
 void plan_print_map(const struct plan *plan, FILE *to);
 
 struct binding {
@@ -132,6 +137,7 @@ struct bindings {
 // For the `rank_count` ranks of the calling host. `rankfile_cpus` is their plan_rank.cpus, or NULL.
 status bindings_compute(struct bindings *bindings, const struct placement *placement, int rank_count,
                         char *const *rankfile_cpus);
+void bindings_free(struct bindings *bindings, int rank_count);
 
 // Whether "NAME=VALUE" of mpirun's environment belongs to its host or login, and so stays off other hosts.
 bool environment_is_host_bound(const char *entry);

@@ -1,0 +1,140 @@
+// The hosts that a batch system gave to the job in which mpirun runs.
+#include "mpirun/plan/hosts.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <string.h>
+
+static status malformed(const char *variable)
+{
+    return fail(MPI_ERR_ARG, "cannot understand %s=%.200s", variable, getenv(variable));
+}
+
+// Adds `done` followed by each name that `pattern`, such as "rack[1-2]n[01-04,07]", stands for.
+static bool expand_name(struct strings *names, const char *done, const char *pattern)
+{
+    int plain = (int)strcspn(pattern, "[");
+    if (!pattern[plain]) {
+        strings_add(names, format_string("%s%s", done, pattern));
+        return names->count <= HOSTS_MAX;
+    }
+    const char *close = strchr(pattern + plain, ']');
+    if (!close || strlen(done) > 255)
+        return false;
+    for (char *at = (char *)pattern + plain; at != close;) {
+        const char *first = at + 1;
+        if (!strchr("[,", *at) || !isdigit((unsigned char)*first))
+            return false;
+        long low = strtol(first, &at, 10);
+        int width = (int)(at - first);
+        long high = *at == '-' ? strtol(at + 1, &at, 10) : low;
+        if (high < low || high > INT32_MAX)
+            return false;
+        for (long number = low; number <= high; number++) {
+            SCOPED char *longer = format_string("%s%.*s%0*ld", done, plain, pattern, width, number);
+            if (!expand_name(names, longer, close + 1))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool expand_names(struct strings *names, const char *list)
+{
+    SCOPED char *copy = duplicate_string(list);
+    bool in_brackets = false;
+    for (char *at = copy; *at; at++) {
+        in_brackets = *at == '[' || (in_brackets && *at != ']');
+        if (*at == ',' && !in_brackets)
+            *at = ' ';
+    }
+    SCOPED_STRINGS patterns = text_split(copy, " ");
+    for (int i = 0; i < patterns.count; i++)
+        if (!expand_name(names, "", patterns.items[i]))
+            return false;
+    return names->count > 0;
+}
+
+static status read_slurm(struct plan *plan, struct host_list *list, const char *variable)
+{
+    SCOPED_STRINGS names = {0};
+    if (!expand_names(&names, getenv(variable)))
+        return malformed(variable);
+
+    // Such as "4(x2),3".
+    const char *counts = getenv("SLURM_TASKS_PER_NODE") ? "SLURM_TASKS_PER_NODE" : "SLURM_JOB_CPUS_PER_NODE";
+    char *at = getenv(counts);
+    long slots = 0, repeats = 0;
+    for (int i = 0; i < names.count; i++) {
+        if (at && repeats-- <= 1) {
+            slots = strtol(at, &at, 10);
+            repeats = text_after(at, "(x") ? strtol(at + 2, &at, 10) : 1;
+            at += strspn(at, "),");
+            if (slots < 1 || slots > RANKS_MAX || repeats < 1)
+                return malformed(counts);
+        }
+        TRY(hosts_add(plan, list, names.items[i], (int)slots, variable));
+    }
+    return OK;
+}
+
+// Such as "node1 4 node2 4".
+static status read_lsf(struct plan *plan, struct host_list *list, const char *variable)
+{
+    SCOPED_STRINGS words = text_split(getenv(variable), " \t");
+    for (int i = 0, slots = 0; i < words.count; i += 2) {
+        if (!words.items[i + 1] || !text_to_int(words.items[i + 1], 1, RANKS_MAX, &slots))
+            return malformed(variable);
+        TRY(hosts_add(plan, list, words.items[i], slots, variable));
+    }
+    return OK;
+}
+
+struct reading {
+    struct plan *plan;
+    struct host_list *list;
+};
+
+// PBS gives a line for each slot, and Grid Engine "HOST SLOTS QUEUE PROCESSORS".
+static status read_line(void *context, char *line, const char *where)
+{
+    const struct reading *reading = context;
+    SCOPED_STRINGS words = text_split(line, " \t");
+    int slots = 1;
+    if (words.count > 1 && !text_to_int(words.items[1], 1, RANKS_MAX, &slots))
+        return fail(MPI_ERR_ARG, "%s: expected a host and its slots", where);
+    return hosts_add(reading->plan, reading->list, words.items[0], slots, where);
+}
+
+static status read_file(struct plan *plan, struct host_list *list, const char *variable)
+{
+    return text_read_lines(getenv(variable), read_line, &(struct reading){plan, list});
+}
+
+static const struct {
+    const char *variable;
+    status (*read)(struct plan *plan, struct host_list *list, const char *variable);
+} schedulers[] = {
+    [SCHEDULER_SLURM] = {"SLURM_JOB_NODELIST", read_slurm},
+    [SCHEDULER_PBS] = {"PBS_NODEFILE", read_file},
+    [SCHEDULER_LSF] = {"LSB_MCPU_HOSTS", read_lsf},
+    [SCHEDULER_GRID_ENGINE] = {"PE_HOSTFILE", read_file},
+};
+
+enum scheduler scheduler_in_use(void)
+{
+    for (enum scheduler scheduler = SCHEDULER_SLURM; scheduler < LENGTH(schedulers); scheduler++) {
+        const char *value = getenv(schedulers[scheduler].variable);
+        if (value && *value)
+            return scheduler;
+    }
+    return SCHEDULER_NONE;
+}
+
+status hosts_read_allocation(struct plan *plan, struct host_list *list)
+{
+    enum scheduler scheduler = scheduler_in_use();
+    return scheduler ? schedulers[scheduler].read(plan, list, schedulers[scheduler].variable) : OK;
+}

@@ -1,0 +1,244 @@
+// Which CPUs each rank of this host runs on: first the part that it is mapped to, then its CPUs in that part.
+#include "base/memory.h"
+#include "base/text.h"
+#include "mpirun/plan/placement.h"
+#include "mpirun/plan/topology.h"
+
+#include <hwloc/glibc-sched.h>
+
+struct binder {
+    const struct placement *placement;
+    struct topology topology;
+    int rank_count;
+    hwloc_cpuset_t *cpus; // by local rank; empty for a rank that is not bound
+};
+
+// How many ranks each part of a level holds, and how many it has CPUs for.
+struct load {
+    int ranks, room;
+};
+
+static struct load *measure_room(const struct topology *topology, const struct parts *parts,
+                                 int cpus_per_rank)
+{
+    struct load *loads = allocate_zeroed((size_t)parts->count, sizeof *loads);
+    for (int part = 0; part < parts->count; part++) {
+        int cpus = 0;
+        for (int i = 0; i < topology->cpus.count; i++)
+            cpus += hwloc_bitmap_intersects(parts->cpus[part], topology->cpus.cpus[i]);
+        loads[part].room = (int)larger(cpus / larger(cpus_per_rank, 1), 1);
+    }
+    return loads;
+}
+
+// The first part that has room, or failing that, the first that is least overloaded.
+static int take_part(const struct parts *parts, struct load *loads, hwloc_const_cpuset_t within,
+                     hwloc_const_cpuset_t except)
+{
+    int best = -1;
+    for (int i = 0; i < parts->count; i++)
+        if (hwloc_bitmap_intersects(parts->cpus[i], within) &&
+            !hwloc_bitmap_intersects(parts->cpus[i], except) &&
+            (best < 0 || loads[i].ranks / loads[i].room < loads[best].ranks / loads[best].room))
+            best = i;
+    if (best >= 0)
+        loads[best].ranks++;
+    return best;
+}
+
+// Deals the ranks to the parts in turn, or with ppr, a run of them to each. A full part sits out until all
+// are.
+static int *count_per_part(const struct binder *binder, const struct parts *parts)
+{
+    const struct placement *placement = binder->placement;
+    SCOPED struct load *loads = measure_room(&binder->topology, parts, placement->cpus_per_rank);
+    int *counts = allocate_zeroed((size_t)parts->count, sizeof(int));
+    int room = 0;
+    for (int part = 0; part < parts->count; part++)
+        room += loads[part].room;
+    for (int rank = 0, turn = 0; rank < binder->rank_count; turn++) {
+        int part = (placement->per_object ? turn / placement->per_object : turn) % parts->count;
+        if (placement->per_object || rank >= room || counts[part] < loads[part].room) {
+            counts[part]++;
+            rank++;
+        }
+    }
+    return counts;
+}
+
+static status bind_in_part(struct binder *binder, int rank, hwloc_const_cpuset_t part,
+                           const struct parts *targets, struct load *loads)
+{
+    for (int taken = 0; taken < larger(binder->placement->cpus_per_rank, 1); taken++) {
+        int target = take_part(targets, loads, part, binder->cpus[rank]);
+        if (target < 0)
+            return fail(MPI_ERR_ARG, "PE=%d asks for more than the %d CPUs of a %s",
+                        binder->placement->cpus_per_rank, taken,
+                        level_name((enum level)larger(binder->placement->map_by, LEVEL_NODE)));
+        hwloc_bitmap_or(binder->cpus[rank], binder->cpus[rank], targets->cpus[target]);
+    }
+    return OK;
+}
+
+static status bind_by_policy(struct binder *binder)
+{
+    const struct placement *placement = binder->placement;
+    const struct topology *topology = &binder->topology;
+    const struct parts *parts = &topology->parts[placement->map_by];
+    const struct parts *targets = placement->cpus_per_rank ? &topology->cpus
+                                  : placement->bind_to     ? &topology->parts[placement->bind_to]
+                                                           : parts;
+    SCOPED int *left = count_per_part(binder, parts);
+    SCOPED struct load *loads = measure_room(topology, targets, 1);
+    bool part_by_part =
+        placement->rank_by == RANK_BY_FILL ||
+        (placement->per_object && placement->rank_by != RANK_BY_SPAN && placement->rank_by != RANK_BY_OBJECT);
+    for (int rank = 0, part = 0; rank < binder->rank_count; rank++) {
+        while (left[part] == 0)
+            part = (part + 1) % parts->count;
+        TRY(bind_in_part(binder, rank, parts->cpus[part], targets, loads));
+        left[part]--;
+        if (!part_by_part)
+            part = (part + 1) % parts->count;
+    }
+    return OK;
+}
+
+static void share_out_evenly(struct binder *binder)
+{
+    const struct parts *cpus = &binder->topology.cpus;
+    for (int i = 0; i < cpus->count; i++) {
+        hwloc_cpuset_t share = binder->cpus[(int64_t)i * binder->rank_count / cpus->count];
+        hwloc_bitmap_or(share, share, cpus->cpus[i]);
+    }
+}
+
+// "2-3" counts the host's cores, "1:0-2" those of package 1, and ';' joins several.
+static status bind_to_slot(struct binder *binder, int rank, const char *slot)
+{
+    const struct topology *topology = &binder->topology;
+    const struct parts *packages = &topology->parts[LEVEL_PACKAGE];
+    SCOPED_STRINGS pieces = text_split(slot, ";");
+    for (int i = 0; i < pieces.count; i++) {
+        char *cores = pieces.items[i];
+        const char *prefix = strchr(cores, ':') ? strsep(&cores, ":") : NULL;
+        int package = 0;
+        if ((prefix && !text_to_int(prefix, 0, packages->count - 1, &package)) ||
+            !topology_select(topology, prefix ? packages->cpus[package] : topology->parts[LEVEL_NODE].cpus[0],
+                             cores, binder->cpus[rank]))
+            return fail(MPI_ERR_ARG,
+                        "the rankfile's slot=%.100s is not among the %d allowed cores in %d packages", slot,
+                        topology->cpus.count, packages->count);
+    }
+    return OK;
+}
+
+static bool binds_by_default(const struct placement *placement)
+{
+    return placement->bind_to == LEVEL_DEFAULT && !placement->cpus_per_rank;
+}
+
+static status choose_cpus(struct binder *binder, char *const *slots)
+{
+    const struct placement *placement = binder->placement;
+    bool outnumbered = binder->rank_count > binder->topology.cpus.count;
+    if (slots) {
+        for (int rank = 0; rank < binder->rank_count; rank++)
+            TRY(bind_to_slot(binder, rank, slots[rank]));
+    } else if (placement->bind_to == LEVEL_NONE || (binds_by_default(placement) && outnumbered)) {
+        for (int rank = 0; rank < binder->rank_count && *placement->cpu_list; rank++)
+            hwloc_bitmap_copy(binder->cpus[rank], binder->topology.parts[LEVEL_NODE].cpus[0]);
+    } else if (binds_by_default(placement) && placement->map_by <= LEVEL_NODE) {
+        share_out_evenly(binder);
+    } else {
+        return bind_by_policy(binder);
+    }
+    return OK;
+}
+
+static bool some_ranks_share_cpus(const struct binder *binder)
+{
+    for (int rank = 0; rank < binder->rank_count; rank++) {
+        int inside = 0, cpus = hwloc_bitmap_weight(binder->cpus[rank]);
+        for (int other = 0; other < binder->rank_count && cpus; other++)
+            inside += hwloc_bitmap_isincluded(binder->cpus[other], binder->cpus[rank]);
+        if (inside > cpus)
+            return true;
+    }
+    return false;
+}
+
+// A topology that hwloc was told to imagine is described, and not bound to.
+static void publish(const struct binder *binder, struct bindings *bindings)
+{
+    hwloc_topology_t hwloc = binder->topology.hwloc;
+    bindings->set_bytes = CPU_ALLOC_SIZE(hwloc_bitmap_last(hwloc_topology_get_topology_cpuset(hwloc)) + 1);
+    bindings->crowded = bindings->crowded || some_ranks_share_cpus(binder);
+    for (int rank = 0; rank < binder->rank_count; rank++) {
+        struct binding *binding = &bindings->of_rank[rank];
+        if (hwloc_bitmap_iszero(binder->cpus[rank]))
+            continue;
+        if (hwloc_topology_is_thissystem(hwloc)) {
+            binding->cpus = allocate(bindings->set_bytes);
+            hwloc_cpuset_to_glibc_sched_affinity(hwloc, binder->cpus[rank], binding->cpus,
+                                                 bindings->set_bytes);
+        }
+        if (binder->placement->describe) {
+            SCOPED char *place = topology_describe(&binder->topology, binder->cpus[rank]);
+            binding->description = format_string("bound to %s", place);
+        }
+    }
+}
+
+static status compute(struct binder *binder, struct bindings *bindings, char *const *slots)
+{
+    binder->cpus = allocate_zeroed((size_t)binder->rank_count, sizeof *binder->cpus);
+    for (int rank = 0; rank < binder->rank_count; rank++)
+        binder->cpus[rank] = hwloc_bitmap_alloc();
+    status result = topology_load(&binder->topology, binder->placement);
+    if (!result)
+        result = choose_cpus(binder, slots);
+    if (!result)
+        publish(binder, bindings);
+    for (int rank = 0; rank < binder->rank_count; rank++)
+        hwloc_bitmap_free(binder->cpus[rank]);
+    free(binder->cpus);
+    topology_free(&binder->topology);
+    return result;
+}
+
+// Whether every rank keeps all the allowed CPUs, whatever the topology.
+static bool is_unbound(const struct placement *placement, int rank_count)
+{
+    bool alone = rank_count == 1 && placement->map_by <= LEVEL_NODE;
+    return !*placement->cpu_list && !placement->describe &&
+           (placement->bind_to == LEVEL_NONE ||
+            (binds_by_default(placement) && (alone || rank_count > allowed_cpu_count())));
+}
+
+status bindings_compute(struct bindings *bindings, const struct placement *placement, int rank_count,
+                        char *const *rankfile_cpus)
+{
+    *bindings = (struct bindings){.of_rank = allocate_zeroed((size_t)rank_count, sizeof(struct binding))};
+    if (rank_count == 0)
+        return OK;
+    double quota = rank_count > 1 ? cgroup_cpu_quota() : 0;
+    bindings->crowded = rank_count > allowed_cpu_count() || (quota > 0 && rank_count > quota);
+
+    char *const *slots = rankfile_cpus && rankfile_cpus[0] ? rankfile_cpus : NULL;
+    if (slots || !is_unbound(placement, rank_count))
+        TRY(compute(&(struct binder){.placement = placement, .rank_count = rank_count}, bindings, slots));
+    for (int rank = 0; rank < rank_count && placement->describe; rank++)
+        if (!bindings->of_rank[rank].description)
+            bindings->of_rank[rank].description = duplicate_string("not bound");
+    return OK;
+}
+
+void bindings_free(struct bindings *bindings, int rank_count)
+{
+    for (int rank = 0; rank < rank_count; rank++) {
+        free(bindings->of_rank[rank].cpus);
+        free(bindings->of_rank[rank].description);
+    }
+    free(bindings->of_rank);
+}

@@ -1,0 +1,55 @@
+#include "base/memory.h"
+#include "mpirun/plan/plan.h"
+
+static void print_ranges(const int *ranks, int count, FILE *to)
+{
+    for (int first = 0, last; first < count; first = last + 1) {
+        for (last = first; last + 1 < count && ranks[last + 1] == ranks[last] + 1;)
+            last++;
+        fprintf(to, "%s%d", first ? "," : "", ranks[first]);
+        if (last > first)
+            fprintf(to, "-%d", ranks[last]);
+    }
+}
+
+// No daemon will run, so this host stands in for all.
+static void print_bindings(const struct plan *plan, const int *ranks, int count, FILE *to)
+{
+    SCOPED char **cpus = allocate_zeroed((size_t)count, sizeof(char *));
+    for (int i = 0; i < count; i++)
+        cpus[i] = plan->ranks[ranks[i]].cpus;
+    struct bindings bindings;
+    status computed = bindings_compute(&bindings, &plan->placement, count, cpus);
+    if (computed)
+        die("%s", status_message(computed));
+    for (int i = 0; i < count; i++)
+        fprintf(to, "    rank %d: %s\n", ranks[i], bindings.of_rank[i].description);
+    bindings_free(&bindings, count);
+}
+
+void plan_print_map(const struct plan *plan, FILE *to)
+{
+    SCOPED int *by_host = allocate_zeroed((size_t)plan->rank_count, sizeof(int));
+    SCOPED int *next = allocate_zeroed((size_t)plan->host_count + 1, sizeof(int));
+    for (int host = 0; host < plan->host_count; host++)
+        next[host + 1] = next[host] + plan->hosts[host].rank_count;
+    for (int rank = 0; rank < plan->rank_count; rank++)
+        by_host[next[plan->ranks[rank].host]++] = rank;
+
+    fprintf(to, "dunlin: map of %d rank%s\n", plan->rank_count, plan->rank_count == 1 ? "" : "s");
+    for (const struct plan_app *app = plan->apps; plan->app_count > 1 && app < plan->apps + plan->app_count;
+         app++)
+        fprintf(to, "  %d from rank %d run %s\n", app->rank_count, app->first_rank, app->argv[0]);
+    const int *ranks = by_host;
+    for (const struct plan_host *host = plan->hosts; host < plan->hosts + plan->host_count; host++) {
+        if (host->rank_count == 0)
+            continue;
+        fprintf(to, "  %s: rank%s ", host->name, host->rank_count == 1 ? "" : "s");
+        print_ranges(ranks, host->rank_count, to);
+        fputc('\n', to);
+        if (plan->options.dry_run)
+            print_bindings(plan, ranks, host->rank_count, to);
+        ranks += host->rank_count;
+    }
+    fflush(to);
+}

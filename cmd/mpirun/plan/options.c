@@ -1,0 +1,486 @@
+#include "mpirun/plan/options.h"
+
+#include "base/memory.h"
+#include "base/settings.h"
+#include "mpirun/plan/placement.h"
+
+#include <string.h>
+#include <unistd.h>
+#include <wordexp.h>
+
+static const char help[] =
+    "Usage: mpirun [OPTION...] PROGRAM [ARGUMENT...] [: [OPTION...] PROGRAM [ARGUMENT...]]...\n"
+    "Runs an MPI job. Open MPI's and MPICH's options work, with one dash or two.\n"
+    "\n"
+    "  -n N                   how many ranks; by default one for each slot\n"
+    "  -N N                   how many ranks on each host\n"
+    "  -H HOST[:SLOTS],...    the hosts; by default the batch job's, or else this one\n"
+    "  --hostfile FILE        the hosts, one a line: HOST, HOST slots=N or HOST:N\n"
+    "  --map-by WHAT          slot, node, package, numa, l3cache, core, hwthread or\n"
+    "                         ppr:N:WHAT; add :PE=N for N cores each, or :SPAN\n"
+    "  --rank-by HOW          slot, node, fill or span\n"
+    "  --bind-to WHAT         none, or as for --map-by; by default ranks share out the cores\n"
+    "  --rankfile FILE        each rank's host and cores: rank N=HOST slot=CORES\n"
+    "  -x NAME[=VALUE]        set a variable; ranks get mpirun's environment anyway\n"
+    "  --wdir FOLDER          where the ranks start\n"
+    "  --mca NAME VALUE       change a setting; `dunlin info` lists them\n"
+    "  --tag-output           start each line of output with its rank\n"
+    "  --output-filename DIR  keep each rank's output in files\n"
+    "  --timeout SECONDS      end the job after this long\n"
+    "  --on-deadlock wait     keep a deadlocked job for a debugger\n"
+    "  --explain              print the map, the bindings and why the transport was chosen\n"
+    "\n"
+    "`man mpirun` has the rest.\n";
+
+// One option as it was typed.
+struct use {
+    const struct option *option;
+    const char *name;
+    char **values;
+    struct command_line *line;
+    struct plan *plan;
+    struct plan_app *app;
+};
+
+struct option {
+    const char *names;
+    int value_count;
+    status (*apply)(const struct use *use); // NULL: it asks for what happens anyway
+    const char *text;                       // a setting's name, or a word of --map-by or --bind-to
+    size_t field;                           // in struct plan
+};
+
+static status print_help(const struct use *use UNUSED)
+{
+    fputs(help, stdout);
+    exit(0);
+}
+
+static status print_version(const struct use *use UNUSED)
+{
+    puts("mpirun (Dunlin) " DUNLIN_VERSION);
+    exit(0);
+}
+
+static status parse_number(const struct use *use, int low, int high, int *number)
+{
+    if (!text_to_int(use->values[0], low, high, number))
+        return fail(MPI_ERR_ARG, "%s: \"%.100s\" is not a number from %d to %d", use->name, use->values[0],
+                    low, high);
+    return OK;
+}
+
+static void *field_of(const struct use *use)
+{
+    return (char *)use->plan + use->option->field;
+}
+
+static status set_true(const struct use *use)
+{
+    *(bool *)field_of(use) = true;
+    return OK;
+}
+
+static status set_false(const struct use *use)
+{
+    *(bool *)field_of(use) = false;
+    return OK;
+}
+
+static status set_text(const struct use *use)
+{
+    *(char **)field_of(use) = use->values[0];
+    return OK;
+}
+
+static status set_count(const struct use *use)
+{
+    return parse_number(use, 1, RANKS_MAX, field_of(use));
+}
+
+static status set_timeout(const struct use *use)
+{
+    return parse_number(use, 0, INT32_MAX, &use->plan->options.timeout_seconds);
+}
+
+static status set_setting(const struct use *use)
+{
+    return settings_set(use->option->text, use->option->value_count ? use->values[0] : "1", use->name);
+}
+
+static status set_named_setting(const struct use *use)
+{
+    return settings_set(use->values[0], use->values[1], use->name);
+}
+
+static status read_settings_files(const struct use *use)
+{
+    SCOPED_STRINGS paths = text_split(use->values[0], ",");
+    for (int i = 0; i < paths.count; i++)
+        TRY(settings_read_file(paths.items[i]));
+    return OK;
+}
+
+static status set_rank_count(const struct use *use)
+{
+    return parse_number(use, 1, RANKS_MAX, &use->app->request->rank_count);
+}
+
+static status add_host_names(const struct use *use)
+{
+    struct app_request *request = use->app->request;
+    SCOPED char *earlier = request->host_names;
+    request->host_names = format_string("%s,%s", earlier ? earlier : "", use->values[0]);
+    return OK;
+}
+
+static status set_hostfile(const struct use *use)
+{
+    if (use->app->request->hostfile)
+        return fail(MPI_ERR_ARG, "%s: a program has one hostfile at most", use->name);
+    use->app->request->hostfile = use->values[0];
+    return OK;
+}
+
+// Hydra goes down the hosts as they are written, filling each entry, and then starts again.
+static status map_like_hydra(const struct use *use)
+{
+    use->plan->placement.whole_entries = true;
+    if (use->option->field)
+        return set_count(use);
+    return strcmp(use->option->names, "f") == 0 ? set_hostfile(use) : add_host_names(use);
+}
+
+static status set_rankfile(const struct use *use)
+{
+    use->line->rankfile = use->values[0];
+    return OK;
+}
+
+// An option's value, or what an older option stands for, such as "ppr:2:node" for -N 2.
+static char *policy_of(const struct use *use)
+{
+    const char *text = use->option->text ? use->option->text : "#";
+    int before = (int)strcspn(text, "#");
+    return text[before] ? format_string("%.*s%s%s", before, text, use->values[0], text + before + 1)
+                        : duplicate_string(text);
+}
+
+static status set_mapping(const struct use *use)
+{
+    SCOPED char *policy = policy_of(use);
+    use->line->mapping_given |= *policy != ':';
+    return placement_parse_mapping(&use->plan->placement, policy, &use->line->rankfile, use->name);
+}
+
+static status set_ranking(const struct use *use)
+{
+    use->line->ranking_given = true;
+    return placement_parse_ranking(&use->plan->placement, use->values[0], use->name);
+}
+
+static status set_binding(const struct use *use)
+{
+    SCOPED char *policy = policy_of(use);
+    use->line->binding_given = true;
+    return placement_parse_binding(&use->plan->placement, policy, use->name);
+}
+
+static status set_cpu_list(const struct use *use)
+{
+    return placement_parse_cpu_list(&use->plan->placement, use->values[0], use->name);
+}
+
+status options_add_variable(struct strings *variables, const char *text, const char *where)
+{
+    size_t length = strcspn(text, "=");
+    if (length == 0)
+        return fail(MPI_ERR_ARG, "%s: \"%.100s\" names no variable", where, text);
+    if (text[length]) {
+        strings_add(variables, duplicate_string(text));
+        return settings_set_variable(text);
+    }
+    bool is_prefix = text[length - 1] == '*', found = is_prefix;
+    for (char **entry = environ; *entry; entry++) {
+        if (strncmp(*entry, text, length - is_prefix) == 0 && (is_prefix || (*entry)[length] == '=')) {
+            strings_add(variables, duplicate_string(*entry));
+            found = true;
+        }
+    }
+    if (!found)
+        fprintf(stderr, "dunlin: warning: %s: the variable %s is not set\n", where, text);
+    return OK;
+}
+
+// Hydra's options say "g" for the whole job. Open MPI's -x means that before the first program.
+static struct strings *variables_of(const struct use *use)
+{
+    const char *names = use->option->names;
+    bool for_job = *names == 'g' || (*names == 'x' && use->plan->app_count == 1);
+    return for_job ? &use->line->job_variables : &use->line->app_variables;
+}
+
+static status add_variable(const struct use *use)
+{
+    return options_add_variable(variables_of(use), use->values[0], use->name);
+}
+
+static status add_variable_with_value(const struct use *use)
+{
+    if (strchr(use->values[0], '='))
+        return add_variable(use);
+    SCOPED char *entry = format_string("%s=%s", use->values[0], use->values[1]);
+    return options_add_variable(variables_of(use), entry, use->name);
+}
+
+static status keep_only_variables(const struct use *use)
+{
+    use->plan->options.inherit_environment = false;
+    SCOPED_STRINGS names = text_split(use->values[0], ",");
+    for (int i = 0; i < names.count; i++)
+        TRY(options_add_variable(variables_of(use), names.items[i], use->name));
+    return OK;
+}
+
+static status set_directory(const struct use *use)
+{
+    use->app->directory = use->values[0];
+    use->app->directory_was_given = true;
+    return OK;
+}
+
+static status set_search_path(const struct use *use)
+{
+    use->app->search_path = use->values[0];
+    return OK;
+}
+
+static status set_stdin(const struct use *use)
+{
+    int *rank = &use->plan->options.stdin_rank;
+    if (!text_is_among(use->values[0], "all none"))
+        return parse_number(use, 0, RANKS_MAX, rank);
+    *rank = text_is_among(use->values[0], "all") ? STDIN_TO_ALL : STDIN_TO_NONE;
+    return OK;
+}
+
+// Hydra's other launchers are the ones that are found from the environment.
+static status set_launcher(const struct use *use)
+{
+    if (!text_is_among(use->values[0], "ssh rsh fork slurm pbs lsf sge"))
+        return fail(MPI_ERR_ARG, "%s: \"%.100s\" is none of ssh, rsh, fork, slurm, pbs, lsf and sge",
+                    use->name, use->values[0]);
+    if (text_is_among(use->values[0], "?sh") && !setting_find("remote_shell")->source)
+        return settings_set("remote_shell", use->values[0], use->name);
+    return OK;
+}
+
+// Open MPI 5 gathers older options as the words of --output, --display and --runtime-options.
+static status set_keywords(const struct use *use)
+{
+    struct launch_options *options = &use->plan->options;
+    SCOPED_STRINGS words = text_split(use->values[0], ",:");
+    for (char **word = words.items; word && *word; word++) {
+        if (text_is_among(*word, "tag tag-*"))
+            options->tag_output = true;
+        else if (text_is_among(*word, "rank"))
+            options->label_output = true;
+        else if (text_is_among(*word, "timestamp"))
+            options->timestamp_output = true;
+        else if (text_is_among(*word, "merge merge-stderr-to-stdout"))
+            options->merge_stderr = true;
+        else if (text_is_among(*word, "dir=?* directory=?* file=?* filename=?*"))
+            options->output_filename = duplicate_string(strchr(*word, '=') + 1);
+        else if (text_is_among(*word, "map map-devel alloc allocation"))
+            options->display_map = true;
+        else if (text_is_among(*word, "bind binding bindings"))
+            options->report_bindings = true;
+        else if (text_is_among(*word, "donotlaunch"))
+            options->dry_run = true;
+        else if (!text_is_among(*word, "copy nocopy raw"))
+            return fail(MPI_ERR_ARG, "%s: Dunlin has no \"%.100s\"", use->name, *word);
+    }
+    return OK;
+}
+
+#define FIELD(member) .field = offsetof(struct plan, member)
+
+static const struct option options[] = {
+    {"h help", 0, .apply = print_help},
+    {"V version", 0, .apply = print_version},
+
+    {"n np c", 1, .apply = set_rank_count},
+    {"H host", 1, .apply = add_host_names},
+    {"hostfile machinefile", 1, .apply = set_hostfile},
+    {"default-hostfile", 1, set_setting, .text = "hostfile"},
+    {"rankfile rf", 1, .apply = set_rankfile},
+    {"hosts hostlist", 1, .apply = map_like_hydra},
+    {"f", 1, .apply = map_like_hydra},
+    {"ppn perhost", 1, map_like_hydra, FIELD(placement.per_entry)},
+    {"usize", 1, set_count, FIELD(universe_size)},
+
+    {"map-by", 1, .apply = set_mapping},
+    {"N npernode", 1, set_mapping, .text = "ppr:#:node"},
+    {"pernode", 0, set_mapping, .text = "ppr:1:node"},
+    {"npersocket", 1, set_mapping, .text = "ppr:#:package"},
+    {"ppr", 1, set_mapping, .text = "ppr:#"},
+    {"bynode", 0, set_mapping, .text = "node"},
+    {"byslot", 0, set_mapping, .text = "slot"},
+    {"bycore", 0, set_mapping, .text = "core"},
+    {"bysocket", 0, set_mapping, .text = "package"},
+    {"cpus-per-proc cpus-per-rank", 1, set_mapping, .text = ":pe=#"},
+    {"use-hwthread-cpus", 0, set_mapping, .text = ":hwtcpus"},
+    {"oversubscribe", 0, set_mapping, .text = ":oversubscribe"},
+    {"nooversubscribe", 0, set_mapping, .text = ":nooversubscribe"},
+    {"nolocal", 0, set_mapping, .text = ":nolocal"},
+    {"rank-by", 1, .apply = set_ranking},
+    {"bind-to", 1, .apply = set_binding},
+    {"bind-to-core", 0, set_binding, .text = "core"},
+    {"bind-to-socket", 0, set_binding, .text = "package"},
+    {"bind-to-none", 0, set_binding, .text = "none"},
+    {"cpu-set cpu-list", 1, .apply = set_cpu_list},
+
+    {"x", 1, .apply = add_variable},
+    {"env", 2, .apply = add_variable_with_value},
+    {"genv", 2, .apply = add_variable_with_value},
+    {"envlist", 1, .apply = keep_only_variables},
+    {"genvlist", 1, .apply = keep_only_variables},
+    {"genvall envall", 0, set_true, FIELD(options.inherit_environment)},
+    {"genvnone envnone", 0, set_false, FIELD(options.inherit_environment)},
+    {"wdir wd", 1, .apply = set_directory},
+    {"path", 1, .apply = set_search_path},
+
+    {"mca gmca omca prtemca gprtemca", 2, .apply = set_named_setting},
+    {"tune am", 1, .apply = read_settings_files},
+    {"explain", 0, set_setting, .text = "explain"},
+    {"on-deadlock", 1, set_setting, .text = "on_deadlock"},
+    {"iface", 1, set_setting, .text = "btl_tcp_if_include"},
+    {"launcher-exec bootstrap-exec", 1, set_setting, .text = "remote_shell"},
+    {"launcher-exec-args bootstrap-exec-args", 1, set_setting, .text = "remote_shell_args"},
+    {"launcher bootstrap", 1, .apply = set_launcher},
+    {"prefix", 1, set_text, FIELD(options.prefix)},
+
+    {"tag-output", 0, set_true, FIELD(options.tag_output)},
+    {"l prepend-rank", 0, set_true, FIELD(options.label_output)},
+    {"timestamp-output", 0, set_true, FIELD(options.timestamp_output)},
+    {"merge-stderr-to-stdout", 0, set_true, FIELD(options.merge_stderr)},
+    {"output-filename output-directory", 1, set_text, FIELD(options.output_filename)},
+    {"output display runtime-options", 1, .apply = set_keywords},
+    {"stdin", 1, .apply = set_stdin},
+    {"timeout", 1, .apply = set_timeout},
+    {"v verbose", 0, set_true, FIELD(options.verbose)},
+    {"q quiet", 0, set_true, FIELD(options.quiet)},
+    {"report-bindings", 0, set_true, FIELD(options.report_bindings)},
+    {"display-map display-devel-map display-allocation print-rank-map", 0, set_true,
+     FIELD(options.display_map)},
+    {"do-not-launch", 0, set_true, FIELD(options.dry_run)},
+
+    {"allow-run-as-root noprefix report-state-on-timeout get-stack-traces disable-x", 0, .apply = NULL},
+    {"rmk demux", 1, .apply = NULL},
+    {"pmixmca gpmixmca", 2, .apply = NULL},
+};
+
+// Letter case matters: -n is not -N.
+static const struct option *find_option(const char *name, size_t length)
+{
+    for (const struct option *option = options; option < options + LENGTH(options); option++)
+        for (const char *word = option->names; *word; word += strcspn(word, " "), word += *word == ' ')
+            if (strcspn(word, " ") == length && strncmp(word, name, length) == 0)
+                return option;
+    return NULL;
+}
+
+static status unknown_option(const char *typed, const char *name)
+{
+    struct nearest nearest = {.name = name};
+    for (size_t i = 0; i < LENGTH(options); i++)
+        nearest_consider(&nearest, options[i].names);
+    return fail(MPI_ERR_ARG, "there is no option %.100s; the nearest is %s%s", typed,
+                nearest.best[1] ? "--" : "-", nearest.best);
+}
+
+// The first value may be attached, as in "--np=4" and "-n4". Moves `arguments` past the option.
+static status parse_option(struct command_line *line, char ***arguments)
+{
+    char *typed = *(*arguments)++, *name = typed + 1 + (typed[1] == '-');
+    size_t length = strcspn(name, "=0123456789");
+    const struct option *option = find_option(name, length);
+    if (!option || (name[length] && option->value_count == 0))
+        return unknown_option(typed, name);
+
+    SCOPED char *bare = format_string("%.*s", (int)(name + length - typed), typed);
+    char *values[2] = {name[length] ? name + length + (name[length] == '=') : NULL, NULL};
+    for (int i = values[0] != NULL; i < option->value_count; i++) {
+        if (i == 1 && option->apply == add_variable_with_value && strchr(values[0], '='))
+            break;
+        if (!**arguments)
+            return fail(MPI_ERR_ARG, "%s needs %s", bare,
+                        option->value_count == 1 ? "a value" : "a name and a value");
+        values[i] = *(*arguments)++;
+    }
+    struct plan *plan = line->plan;
+    struct use use = {option, bare, values, line, plan, &plan->apps[plan->app_count - 1]};
+    return option->apply ? option->apply(&use) : OK;
+}
+
+static status add_program_line(void *context, char *text, const char *where)
+{
+    struct strings *arguments = context;
+    wordexp_t words;
+    if (wordexp(text, &words, WRDE_NOCMD))
+        return fail(MPI_ERR_ARG, "%s: a quote is not closed, or one of |&;<>(){} is not quoted", where);
+    if (arguments->count && strcmp(arguments->items[arguments->count - 1], ":") != 0)
+        strings_add(arguments, ":");
+    for (size_t i = 0; i < words.we_wordc; i++)
+        strings_add(arguments, duplicate_string(words.we_wordv[i]));
+    wordfree(&words);
+    return OK;
+}
+
+// --app FILE: the file's lines, one for each program, are the rest of the command line.
+static status read_programs(struct command_line *line, char ***arguments)
+{
+    const char *option = (*arguments)[0], *path = (*arguments)[1];
+    if (!path || (*arguments)[2] || line->program_file.items)
+        return fail(MPI_ERR_ARG, "%s and its file must end the command line, once", option);
+    TRY(text_read_lines(path, add_program_line, &line->program_file));
+    *arguments = line->program_file.items ? line->program_file.items : *arguments + 2;
+    return OK;
+}
+
+static bool is_separator(const char *argument)
+{
+    return !argument || strcmp(argument, ":") == 0;
+}
+
+static status parse_app(struct command_line *line, char ***arguments)
+{
+    struct plan *plan = line->plan;
+    plan->apps = room_for_one_more(plan->apps, plan->app_count, sizeof *plan->apps);
+    struct plan_app *app = &plan->apps[plan->app_count++];
+    *app = (struct plan_app){.request = allocate_zeroed(1, sizeof *app->request)};
+    line->app_variables = (struct strings){0};
+
+    while (**arguments && ***arguments == '-' && strcmp(**arguments, "--") != 0)
+        TRY(text_is_among(**arguments, "-app --app -configfile --configfile")
+                ? read_programs(line, arguments)
+                : parse_option(line, arguments));
+    *arguments += **arguments && strcmp(**arguments, "--") == 0;
+    if (is_separator(**arguments))
+        return fail(MPI_ERR_ARG, "no program to run; see mpirun --help");
+
+    struct strings argv = {0};
+    while (!is_separator(**arguments))
+        strings_add(&argv, *(*arguments)++);
+    app->argv = argv.items;
+    app->environment = line->app_variables.items;
+    return OK;
+}
+
+status options_parse(struct command_line *line, char **arguments)
+{
+    do
+        TRY(parse_app(line, &arguments));
+    while (*arguments++ && *arguments);
+    return OK;
+}

@@ -1,0 +1,20 @@
+// mpirun's command line as it was written, before hosts and defaults are worked out.
+#pragma once
+
+#include "base/text.h"
+#include "mpirun/plan/hosts.h"
+
+struct command_line {
+    struct plan *plan;
+    char *rankfile;
+    bool mapping_given, ranking_given, binding_given;
+    struct strings job_variables; // NAME=VALUE for every program
+    struct strings app_variables; // for the program being read
+    struct strings program_file;  // the words of --app's file
+};
+
+// Adds the programs to the plan, and applies the options to it and to the settings.
+status options_parse(struct command_line *line, char **arguments);
+
+// Takes NAME=VALUE, or a NAME or PREFIX* to look up in mpirun's environment.
+status options_add_variable(struct strings *variables, const char *text, const char *where);

@@ -1,0 +1,186 @@
+#include "mpirun/plan/placement.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "mpirun/plan/hosts.h"
+
+#include <string.h>
+
+static const struct {
+    const char *name, *other_names;
+} levels[LEVEL_COUNT] = {
+    [LEVEL_DEFAULT] = {"default", ""},
+    [LEVEL_NONE] = {"none", ""},
+    [LEVEL_SLOT] = {"slot", ""},
+    [LEVEL_NODE] = {"node", "board machine"},
+    [LEVEL_PACKAGE] = {"package", "socket"},
+    [LEVEL_NUMA] = {"numa", "numanode"},
+    [LEVEL_L3] = {"l3cache", "l3"},
+    [LEVEL_L2] = {"l2cache", "l2"},
+    [LEVEL_L1] = {"l1cache", "l1"},
+    [LEVEL_CORE] = {"core", ""},
+    [LEVEL_HWTHREAD] = {"hwthread", "hwt thread"},
+};
+
+const char *level_name(enum level level)
+{
+    return levels[level].name;
+}
+
+static status parse_level(const char *word, enum level widest, int32_t *result, const char *where)
+{
+    struct nearest nearest = {.name = word};
+    for (enum level level = widest; level < LEVEL_COUNT; level++) {
+        if (strcasecmp(word, levels[level].name) == 0 || text_is_among(word, levels[level].other_names)) {
+            *result = (int32_t)level;
+            return OK;
+        }
+        nearest_consider(&nearest, levels[level].name);
+        nearest_consider(&nearest, levels[level].other_names);
+    }
+    return fail(MPI_ERR_ARG, "%s: \"%.100s\" is not a part of a host; the nearest is %s", where, word,
+                nearest.best);
+}
+
+static status unknown_modifier(const char *word, const char *choices, const char *where)
+{
+    return fail(MPI_ERR_ARG, "%s: \"%.100s\" is none of %s", where, word, choices);
+}
+
+static status parse_count(const char *text, int32_t *count, const char *where)
+{
+    if (!text_to_int(text, 1, RANKS_MAX, count))
+        return fail(MPI_ERR_ARG, "%s: \"%.100s\" is not a number from 1 to %d", where, text, RANKS_MAX);
+    return OK;
+}
+
+status placement_parse_cpu_list(struct placement *placement, const char *text, const char *where)
+{
+    if (!*text || text[strspn(text, "0123456789,-")] || strlen(text) >= sizeof placement->cpu_list)
+        return fail(MPI_ERR_ARG, "%s: expected a list of cores such as 0-3,8, in at most %zu characters",
+                    where, sizeof placement->cpu_list - 1);
+    memcpy(placement->cpu_list, text, strlen(text) + 1);
+    return OK;
+}
+
+static status parse_mapping_modifier(struct placement *placement, const char *word, const char *where)
+{
+    if (text_is_among(word, "pe=*"))
+        return parse_count(word + strlen("pe="), &placement->cpus_per_rank, where);
+    if (text_is_among(word, "span"))
+        placement->span = true;
+    else if (text_is_among(word, "oversubscribe nooversubscribe"))
+        placement->no_oversubscribe = text_is_among(word, "no*");
+    else if (text_is_among(word, "hwtcpus corecpus"))
+        placement->hwthreads_are_cpus = text_is_among(word, "hwtcpus");
+    else if (text_is_among(word, "nolocal"))
+        placement->no_local = true;
+    else if (!text_is_among(word, "inherit noinherit ordered"))
+        return unknown_modifier(
+            word, "PE=N, SPAN, OVERSUBSCRIBE, NOOVERSUBSCRIBE, HWTCPUS, CORECPUS and NOLOCAL", where);
+    return OK;
+}
+
+// Moves `word` past what it used.
+static status parse_mapping_policy(struct placement *placement, char ***word, const char *where)
+{
+    const char *policy = *(*word)++;
+    if (text_is_among(policy, "seq rankfile")) {
+        placement->sequential = true;
+        return OK;
+    }
+    if (!text_is_among(policy, "ppr"))
+        return parse_level(policy, LEVEL_SLOT, &placement->map_by, where);
+    if (!(*word)[0] || !(*word)[1])
+        return fail(MPI_ERR_ARG, "%s: ppr needs a number and a part, as in ppr:2:package", where);
+    TRY(parse_count(*(*word)++, &placement->per_object, where));
+    return parse_level(*(*word)++, LEVEL_NODE, &placement->map_by, where);
+}
+
+status placement_parse_mapping(struct placement *placement, const char *text, char **rankfile,
+                               const char *where)
+{
+    SCOPED_STRINGS words = text_split(text, ":");
+    if (words.count == 0)
+        return fail(MPI_ERR_ARG, "%s needs a value, such as core or ppr:2:package", where);
+    char **word = words.items;
+    if (*text != ':' && !strchr(*word, '='))
+        TRY(parse_mapping_policy(placement, &word, where));
+    for (; *word; word++) {
+        if (text_is_among(*word, "pe-list=*")) {
+            TRY(placement_parse_cpu_list(placement, *word + strlen("pe-list="), where));
+        } else if (text_is_among(*word, "file=*") && text_is_among(words.items[0], "rankfile")) {
+            *rankfile = duplicate_string(*word + strlen("file="));
+        } else {
+            SCOPED_STRINGS modifiers = text_split(*word, ",");
+            for (int i = 0; i < modifiers.count; i++)
+                TRY(parse_mapping_modifier(placement, modifiers.items[i], where));
+        }
+    }
+    if (text_is_among(words.items[0], "rankfile") && !*rankfile)
+        return fail(MPI_ERR_ARG, "%s: rankfile needs :file=PATH", where);
+    return OK;
+}
+
+status placement_parse_ranking(struct placement *placement, const char *text, const char *where)
+{
+    int32_t level = LEVEL_DEFAULT;
+    SCOPED char *part = duplicate_string(text);
+    part[strcspn(part, ":")] = '\0';
+    if (!text_is_among(part, "fill span"))
+        TRY(parse_level(part, LEVEL_SLOT, &level, where));
+
+    // Open MPI 4 ranked by a part, with these two as modifiers.
+    if (text_is_among(text, "span *:span"))
+        placement->rank_by = RANK_BY_SPAN;
+    else if (text_is_among(text, "fill *:fill core hwthread"))
+        placement->rank_by = RANK_BY_FILL;
+    else if (strchr(text, ':'))
+        return unknown_modifier(strchr(text, ':') + 1, "SPAN and FILL", where);
+    else
+        placement->rank_by = level == LEVEL_SLOT   ? RANK_BY_SLOT
+                             : level == LEVEL_NODE ? RANK_BY_NODE
+                                                   : RANK_BY_OBJECT;
+    return OK;
+}
+
+status placement_parse_binding(struct placement *placement, const char *text, const char *where)
+{
+    SCOPED_STRINGS words = text_split(text, ":,");
+    if (words.count == 0)
+        return fail(MPI_ERR_ARG, "%s needs a value, such as core or none", where);
+    if (*text != ':')
+        TRY(parse_level(words.items[0], LEVEL_NONE, &placement->bind_to, where));
+    for (int i = *text != ':'; i < words.count; i++) {
+        const char *word = words.items[i];
+        if (placement->bind_to >= LEVEL_CORE && text_is_among(word, "[0-9]*")) // Hydra's core:4
+            TRY(parse_count(word, &placement->cpus_per_rank, where));
+        else if (text_is_among(word, "report"))
+            placement->describe = true;
+        else if (!text_is_among(word, "overload overload-allowed no-overload if-supported"))
+            return unknown_modifier(word, "OVERLOAD-ALLOWED, IF-SUPPORTED and REPORT", where);
+    }
+    return OK;
+}
+
+void placement_complete(struct placement *placement)
+{
+    if (placement->map_by == LEVEL_HWTHREAD ||
+        (placement->bind_to == LEVEL_HWTHREAD && placement->map_by != LEVEL_CORE))
+        placement->hwthreads_are_cpus = true;
+    if (placement->map_by == LEVEL_DEFAULT)
+        placement->map_by = placement->bind_to > LEVEL_NODE ? placement->bind_to : LEVEL_SLOT;
+    if (placement->cpus_per_rank > 1 && placement->map_by >= LEVEL_CORE)
+        placement->map_by = LEVEL_SLOT;
+    if (placement->map_by <= LEVEL_NODE)
+        placement->span = false;
+
+    if (placement->rank_by != RANK_BY_DEFAULT)
+        return;
+    if (placement->per_object || placement->map_by == LEVEL_SLOT)
+        placement->rank_by = RANK_BY_SLOT;
+    else if (placement->map_by == LEVEL_NODE)
+        placement->rank_by = RANK_BY_NODE;
+    else
+        placement->rank_by = placement->span ? RANK_BY_SPAN : RANK_BY_FILL;
+}

@@ -1,0 +1,38 @@
+// This host's hardware, cut down to the CPUs that the job may use.
+#pragma once
+
+#include "mpirun/plan/plan.h"
+
+#include <hwloc.h>
+
+// The parts of one level, which do not overlap, in hwloc's order.
+struct parts {
+    hwloc_const_cpuset_t *cpus;
+    int count;
+};
+
+struct topology {
+    hwloc_topology_t hwloc;
+    struct parts parts[LEVEL_COUNT]; // the whole host for the levels that are not hardware
+    struct parts cpus;               // what a rank counts as one CPU: cores, or hardware threads
+};
+
+static inline enum level cpu_level(const struct placement *placement)
+{
+    return placement->hwthreads_are_cpus ? LEVEL_HWTHREAD : LEVEL_CORE;
+}
+
+// Free it also after a failure.
+status topology_load(struct topology *topology, const struct placement *placement);
+void topology_free(struct topology *topology);
+
+// Adds the CPUs of a list such as "0-3,8" or "*", whose numbers count the CPUs that lie inside `within`.
+bool topology_select(const struct topology *topology, hwloc_const_cpuset_t within, const char *list,
+                     hwloc_cpuset_t selected);
+
+// Such as "package 0, cores 0-3 (CPUs 0-3,32-35)".
+char *topology_describe(const struct topology *topology, hwloc_const_cpuset_t cpus);
+
+// These two need no topology, which takes a millisecond or more to load.
+int allowed_cpu_count(void);
+double cgroup_cpu_quota(void); // in CPUs; 0 if there is none
