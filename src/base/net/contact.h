@@ -1,19 +1,19 @@
 // Where a process listens, and in which order to try its addresses.
 #pragma once
 
-#include "base/status.h"
+#include "base/settings.h"
 
 enum { ADDRESSES_MAX = 16, ADDRESS_TEXT_BYTES = 46, CONTACT_TEXT_BYTES = 768 };
 
 // An IPv6 address, or an IPv4 one in its mapped form.
-struct address {
+struct ip_address {
     uint8_t bytes[16];
 };
 
 // Holds no pointers, so it can be sent as it is.
 struct contact {
     uint16_t port, count;
-    struct address addresses[ADDRESSES_MAX];
+    struct ip_address addresses[ADDRESSES_MAX];
 };
 
 // The addresses of this host that may be used, the fastest interface's first.
@@ -21,18 +21,23 @@ struct interfaces {
     int count;
     struct interface {
         char name[16];
-        struct address address;
+        struct ip_address address;
         int prefix_bits, megabits;
         bool leads_nowhere; // as far as calls have shown
     } all[ADDRESSES_MAX];
 };
 
-// Each list is NULL, empty, or names and subnets with commas between: "eth0,ib*,10.1.0.0/16". Loopback is
-// listed only if it is included or all there is. An include list that leaves nothing is an error.
-status interfaces_find(struct interfaces *found, const char *include, const char *exclude);
+// The lists hold names and subnets, such as eth0, ib* and 10.1.0.0/16. Loopback is listed only if it is
+// all that they leave. Lists that leave nothing are an error.
+status interfaces_find(struct interfaces *found, const struct name_list *include,
+                       const struct name_list *exclude);
+
+// Applies the lists to one more address of the host. For interfaces_find, and for made-up hosts.
+status interfaces_consider(struct interfaces *found, const struct interface *interface,
+                           const struct name_list *include, const struct name_list *exclude);
 
 // The interface on whose subnet `address` lies, or NULL.
-struct interface *interfaces_facing(struct interfaces *own, const struct address *address);
+struct interface *interfaces_facing(struct interfaces *own, const struct ip_address *address);
 
 // Puts the addresses that are likeliest to work from here first.
 void contact_order(struct contact *contact, struct interfaces *own);
@@ -41,5 +46,5 @@ void contact_order(struct contact *contact, struct interfaces *own);
 void contact_format(const struct contact *contact, char *text, size_t capacity);
 bool contact_parse(struct contact *contact, const char *text);
 
-bool address_is_ipv4(const struct address *address);
-const char *address_format(const struct address *address, char text[ADDRESS_TEXT_BYTES]);
+bool address_is_ipv4(const struct ip_address *address);
+const char *address_format(const struct ip_address *address, char text[ADDRESS_TEXT_BYTES]);

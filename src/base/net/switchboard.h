@@ -6,19 +6,18 @@
 #pragma once
 
 #include "base/net/contact.h"
-
-enum { KEY_BYTES = 32 };
+#include "base/net/handshake.h"
 
 struct switchboard;
 
 struct switchboard_options {
-    uint64_t identity;             // any number that names this party among those that share a key
-    const char *include, *exclude; // see interfaces_find
-    bool only_calls;               // do not listen
-    int first_port, port_count;    // 0, 0: any port
-    int silence_seconds;           // how long a call or an idle connection may go without any answer
-    bool patient;                  // the called process may compute for any time once its kernel has answered
-    int callers;                   // how many may call at once; 0: a few
+    uint64_t identity;                 // any number that names this party among those that share a key
+    struct name_list include, exclude; // see interfaces_find
+    bool only_calls;                   // do not listen
+    int first_port, port_count;        // a first of 0: any port; a count of 0: all from the first
+    int silence_seconds;               // how long a call or an idle connection may go without any answer
+    bool patient; // the called process may compute for any time once its kernel has answered
+    int callers;  // how many may call at once; 0: a few
 
     // These run only within switchboard_poll, and may call switchboard_call.
     void *owner;
