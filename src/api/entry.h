@@ -11,3 +11,11 @@ COLD status api_refuse_closed(void);
 // `current_call.error_owner` if set, else of `owner` (a communicator, window, file or session), else the
 // default for calls on `kind` that have no usable handle.
 COLD int api_raise(status error, struct object *owner, int kind);
+
+// Around a call that is allowed while MPI is not initialised, in place of the gate. Threads may make such
+// calls at once, before anything has made the engine's lock real.
+void api_enter_any_time(void);
+void api_leave_any_time(void);
+
+// For a call that is given its handler: has api_raise use that one, if the call failed. Returns `result`.
+status raise_through(struct errhandler *handler, status result);

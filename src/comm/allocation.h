@@ -1,4 +1,4 @@
-// Memory from MPI_Alloc_mem. Large blocks are shared, so that other ranks of the host can map them.
+// Memory from MPI_Alloc_mem. It lies in shared blocks, so that other ranks of the host can map it.
 #pragma once
 
 #include "transport/shm/heap.h"

@@ -35,3 +35,6 @@ status attributes_delete_all(struct object *owner, struct attribute **list);
 
 // Frees what is left without running callbacks, when the owner is destroyed.
 void attributes_discard(struct attribute **list);
+
+// Fails unless the program made the key, for this kind.
+status keyval_check_own(const struct keyval *keyval, enum object_kind kind);

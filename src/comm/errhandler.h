@@ -32,8 +32,18 @@ void errhandler_assign(struct errhandler **slot, struct errhandler *handler);
 // Fails unless the handler may be set on objects of this kind.
 status errhandler_check(const struct errhandler *handler, enum object_kind kind);
 
+// Whose handler gets an error that belongs to no object: MPI_COMM_WORLD's as in old versions of the standard,
+// until the program sets one on MPI_COMM_SELF.
+INTERNAL struct comm *default_error_owner;
+
+// For errors while the world model is not in use.
+INTERNAL struct errhandler *initial_errhandler;
+
 // True if an error on this object ends the job.
 bool errhandler_is_fatal(struct object *owner);
 
 // Returns only if the handler does. It may call the program's code.
 void errhandler_run(const struct errhandler *handler, struct object *owner, status error);
+
+// For messages about a handler or key of the wrong kind: "communicators", "windows" and so on.
+const char *kind_plural(enum object_kind kind);

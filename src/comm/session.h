@@ -18,3 +18,11 @@ INTERNAL _Atomic uint8_t api_gate;
 // Makes the engine's lock real and has every binding take it, for good. For MPI_THREAD_MULTIPLE, and for
 // whatever starts a thread of the library's own. The caller is inside an MPI call, and holds the lock after.
 void threads_enable(void);
+
+// The program's one use of MPI_Init and MPI_Finalize.
+enum world_stage { WORLD_UNUSED, WORLD_IN_USE, WORLD_FINALIZED };
+INTERNAL _Atomic enum world_stage world_stage;
+
+// Count the world model and the sessions that are open: the gate is closed while there are none.
+void gate_add_user(void);
+void gate_remove_user(void);

@@ -1,0 +1,25 @@
+// Argument checks of the calls that make groups and communicators.
+#pragma once
+
+#include "api/checks.h"
+
+// `what` names the argument in the message, as in "the root".
+static inline status check_member(const char *what, int rank, int size)
+{
+    if (rank < 0 || rank >= size)
+        return fail(MPI_ERR_RANK, "%s is %d, which is not among the %d ranks of the group", what, rank, size);
+    return OK;
+}
+
+static inline status check_intracomm(const struct comm *comm)
+{
+    return comm_is_inter(comm) ? fail(MPI_ERR_COMM, "this call cannot take an intercommunicator") : OK;
+}
+
+static inline status check_intercomm(const struct comm *comm)
+{
+    char label[COMM_LABEL_BYTES];
+    if (!comm_is_inter(comm))
+        return fail(MPI_ERR_COMM, "%s is not an intercommunicator", comm_label(comm, label));
+    return OK;
+}

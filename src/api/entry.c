@@ -1,0 +1,69 @@
+#include "api/entry.h"
+
+#include "comm/error_codes.h"
+
+#include <pthread.h>
+
+// Stands in for the engine's lock until that is real. Error handlers may call MPI, so it is recursive.
+static pthread_mutex_t early_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static THREAD_LOCAL int early_lock_depth;
+
+static THREAD_LOCAL struct errhandler *given_handler;
+
+void api_enter_any_time(void)
+{
+    pthread_mutex_lock(&early_lock);
+    if (engine_is_threaded)
+        pthread_mutex_unlock(&early_lock);
+    else
+        early_lock_depth++;
+    engine_lock();
+}
+
+void api_leave_any_time(void)
+{
+    engine_unlock();
+    if (early_lock_depth > 0) {
+        early_lock_depth--;
+        pthread_mutex_unlock(&early_lock);
+    }
+}
+
+status api_refuse_closed(void)
+{
+    if (world_stage == WORLD_FINALIZED)
+        return fail(MPI_ERR_OTHER, "it was called after MPI_Finalize");
+    return fail(MPI_ERR_OTHER, "it was called before MPI_Init, and no MPI session is open");
+}
+
+status raise_through(struct errhandler *handler, status result)
+{
+    if (result)
+        given_handler = handler;
+    return result;
+}
+
+static void run_handler(status error, struct object *owner, int kind)
+{
+    struct errhandler *given = given_handler;
+    given_handler = NULL;
+    if (given)
+        errhandler_run(given, NULL, error);
+    else if (api_gate != GATE_CLOSED && (owner || kind == OBJECT_FILE))
+        errhandler_run(*errhandler_of(owner), owner, error);
+    else if (world_stage == WORLD_IN_USE)
+        errhandler_run(default_error_owner->errhandler, &default_error_owner->object, error);
+    else
+        errhandler_run(initial_errhandler, NULL, error);
+}
+
+int api_raise(status error, struct object *owner, int kind)
+{
+    struct object *held = current_call.error_owner;
+    current_call.error_owner = NULL;
+    error_remember(error);
+    run_handler(error, held ? held : owner, kind);
+    if (held)
+        object_release(held);
+    return status_code(error);
+}

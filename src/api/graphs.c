@@ -1,0 +1,262 @@
+// Graph topologies: those that every rank knows whole, and distributed ones.
+#include "api/calls.h"
+#include "api/communicators.h"
+#include "api/topologies.h"
+#include "base/memory.h"
+#include "coll/coll.h"
+
+static int edges_before(const int *index, int node)
+{
+    return node == 0 ? 0 : index[node - 1];
+}
+
+static status check_graph(int nnodes, const int *index, const int *edges)
+{
+    TRY(check_array(index, nnodes, "nodes"));
+    for (int node = 0; node < nnodes; node++)
+        if (index[node] < edges_before(index, node))
+            return fail(MPI_ERR_ARG, "the index falls from %d to %d at node %d", edges_before(index, node),
+                        index[node], node);
+    TRY(check_array(edges, edges_before(index, nnodes), "edges"));
+    for (int i = 0; i < edges_before(index, nnodes); i++)
+        if (edges[i] < 0 || edges[i] >= nnodes)
+            return fail(MPI_ERR_ARG, "edge %d leads to node %d, in a graph of %d nodes", i, edges[i], nnodes);
+    return OK;
+}
+
+static struct neighbours neighbours_of(const struct topology *graph, int node)
+{
+    int first = edges_before(graph->index, node), count = graph->index[node] - first;
+    return (struct neighbours){count, count, graph->edges + first, graph->edges + first, false};
+}
+
+status api_graph_create(struct comm *comm_old, int nnodes, const int *index, const int *edges,
+                        UNUSED bool reorder, struct comm **comm_graph)
+{
+    TRY(check_graph(nnodes, index, edges));
+    TRY(comm_of_first_ranks(comm_old, nnodes, comm_graph));
+    if (!*comm_graph)
+        return OK;
+    int edge_count = edges_before(index, nnodes);
+    struct topology *graph = topology_new(MPI_GRAPH, (size_t)nnodes + (size_t)edge_count);
+    graph->node_count = nnodes;
+    graph->index = topology_store(graph, index, nnodes);
+    graph->edges = topology_store(graph, edges, edge_count);
+    graph->neighbours = neighbours_of(graph, comm_old->rank);
+    (*comm_graph)->topology = graph;
+    return OK;
+}
+
+status api_graph_map(struct comm *comm, int nnodes, const int *index, const int *edges, int *newrank)
+{
+    TRY(check_graph(nnodes, index, edges));
+    return map_to_first_ranks(comm, nnodes, newrank);
+}
+
+status api_graphdims_get(struct comm *comm, int *nnodes, int *nedges)
+{
+    TRY(check_topology(comm, MPI_GRAPH));
+    *nnodes = comm->topology->node_count;
+    *nedges = edges_before(comm->topology->index, *nnodes);
+    return OK;
+}
+
+status api_graph_get(struct comm *comm, int maxindex, int maxedges, int *index, int *edges)
+{
+    int node_count = 0, edge_count = 0;
+    TRY(api_graphdims_get(comm, &node_count, &edge_count));
+    TRY(give_integers("nodes", comm->topology->index, node_count, index, maxindex));
+    return give_integers("edges", comm->topology->edges, edge_count, edges, maxedges);
+}
+
+status api_graph_neighbors_count(struct comm *comm, int rank, int *nneighbors)
+{
+    TRY(check_topology(comm, MPI_GRAPH));
+    TRY(check_member("the rank", rank, comm->size));
+    *nneighbors = neighbours_of(comm->topology, rank).source_count;
+    return OK;
+}
+
+status api_graph_neighbors(struct comm *comm, int rank, int maxneighbors, int *neighbors)
+{
+    int count = 0;
+    TRY(api_graph_neighbors_count(comm, rank, &count));
+    return give_integers("neighbours", neighbours_of(comm->topology, rank).sources, count, neighbors,
+                         maxneighbors);
+}
+
+// ---- Distributed graphs
+
+// The edges of one direction. `weights` may be MPI_UNWEIGHTED.
+struct edge_list {
+    int count;
+    const int *ranks, *weights;
+};
+
+// Real programs name MPI_PROC_NULL as a neighbour, though the standard does not provide for it.
+static status check_edges(const char *what, struct edge_list edges, const struct comm *comm,
+                          bool null_allowed)
+{
+    bool weighted = edges.weights != MPI_UNWEIGHTED;
+    TRY(check_array(edges.ranks, edges.count, what));
+    if (weighted)
+        TRY(check_array(edges.weights == MPI_WEIGHTS_EMPTY ? NULL : edges.weights, edges.count, "weights"));
+    for (int i = 0; i < edges.count; i++) {
+        if (edges.ranks[i] != MPI_PROC_NULL || !null_allowed)
+            TRY(check_member("a neighbour", edges.ranks[i], comm->size));
+        if (weighted && edges.weights[i] < 0)
+            return fail(MPI_ERR_ARG, "the weight of edge %d is negative (%d)", i, edges.weights[i]);
+    }
+    return OK;
+}
+
+static struct comm *comm_with_edges(struct comm *parent, struct edge_list in, struct edge_list out,
+                                    const struct info *info)
+{
+    struct topology *graph = topology_new(MPI_DIST_GRAPH, 2 * ((size_t)in.count + (size_t)out.count));
+    graph->neighbours = (struct neighbours){.source_count = in.count, .destination_count = out.count};
+    graph->neighbours.sources = topology_store(graph, in.ranks, in.count);
+    graph->neighbours.destinations = topology_store(graph, out.ranks, out.count);
+    graph->weighted = in.weights != MPI_UNWEIGHTED && out.weights != MPI_UNWEIGHTED;
+    if (graph->weighted) {
+        graph->source_weights = topology_store(graph, in.weights, in.count);
+        graph->destination_weights = topology_store(graph, out.weights, out.count);
+    }
+    struct comm *comm = comm_inherit(comm_duplicate(parent), parent);
+    comm->topology = graph;
+    comm_take_hints(comm, info);
+    return comm;
+}
+
+status api_dist_graph_create_adjacent(struct comm *comm_old, int indegree, const int *sources,
+                                      const int *sourceweights, int outdegree, const int *destinations,
+                                      const int *destweights, struct info *info, UNUSED bool reorder,
+                                      struct comm **comm_dist_graph)
+{
+    struct edge_list in = {indegree, sources, sourceweights}, out = {outdegree, destinations, destweights};
+    TRY(check_intracomm(comm_old));
+    TRY(check_edges("sources", in, comm_old, true));
+    TRY(check_edges("destinations", out, comm_old, true));
+    *comm_dist_graph = comm_with_edges(comm_old, in, out, info);
+    return OK;
+}
+
+// An edge as one of its two ends is told of it.
+struct edge_end {
+    int neighbour, weight;
+    int incoming;
+};
+
+// The edges that a rank names: the i-th leads from `sources[i]` to `destinations.ranks[i]`.
+struct named_edges {
+    const int *sources;
+    struct edge_list destinations;
+};
+
+// Gives the ends in the order of the ranks that they are for, and adds up each rank's bytes.
+static struct edge_end *sort_ends(struct named_edges edges, int size, int64_t *bytes_to)
+{
+    const struct edge_list *to = &edges.destinations;
+    SCOPED int64_t *next = allocate_zeroed((size_t)size, sizeof *next);
+    struct edge_end *ends = allocate_zeroed(2 * (size_t)to->count, sizeof *ends);
+    for (int i = 0; i < to->count; i++) {
+        bytes_to[edges.sources[i]] += sizeof *ends;
+        bytes_to[to->ranks[i]] += sizeof *ends;
+    }
+    for (int rank = 1; rank < size; rank++)
+        next[rank] = next[rank - 1] + bytes_to[rank - 1] / (int64_t)sizeof *ends;
+    for (int i = 0; i < to->count; i++) {
+        int weight = to->weights == MPI_UNWEIGHTED ? 0 : to->weights[i];
+        ends[next[edges.sources[i]]++] = (struct edge_end){to->ranks[i], weight, false};
+        ends[next[to->ranks[i]]++] = (struct edge_end){edges.sources[i], weight, true};
+    }
+    return ends;
+}
+
+// The caller frees `*mine`, after a failure too.
+static status deliver_ends(struct named_edges edges, struct comm *comm, struct edge_end **mine, int *count)
+{
+    SCOPED int64_t *bytes_to = allocate_zeroed((size_t)comm->size, sizeof *bytes_to);
+    SCOPED int64_t *bytes_from = allocate((size_t)comm->size * sizeof *bytes_from);
+    SCOPED struct edge_end *ends = sort_ends(edges, comm->size, bytes_to);
+    TRY(coll_alltoall(bytes_to, sizeof *bytes_to, bytes_from, comm));
+    for (int rank = 0; rank < comm->size; rank++)
+        *count += (int)(bytes_from[rank] / (int64_t)sizeof *ends);
+    *mine = allocate((size_t)*count * sizeof *ends);
+    return coll_alltoallv(ends, bytes_to, *mine, bytes_from, comm);
+}
+
+// `room` takes twice `count` integers.
+static struct edge_list pick_ends(const struct edge_end *ends, int count, bool incoming, bool weighted,
+                                  int *room)
+{
+    struct edge_list list = {0, room, weighted ? room + count : MPI_UNWEIGHTED};
+    for (int i = 0; i < count; i++) {
+        if (ends[i].incoming == incoming) {
+            room[list.count] = ends[i].neighbour;
+            room[count + list.count++] = ends[i].weight;
+        }
+    }
+    return list;
+}
+
+static status count_edges(int n, const int *degrees, int *total)
+{
+    TRY(check_array(degrees, n, "degrees"));
+    for (int i = 0; i < n; i++)
+        if (degrees[i] < 0 || __builtin_add_overflow(*total, degrees[i], total))
+            return fail(MPI_ERR_ARG, "the degree of source %d is negative or too large (%d)", i, degrees[i]);
+    return OK;
+}
+
+status api_dist_graph_create(struct comm *comm_old, int n, const int *sources, const int *degrees,
+                             const int *destinations, const int *weights, struct info *info,
+                             UNUSED bool reorder, struct comm **comm_dist_graph)
+{
+    struct edge_list named = {0, destinations, weights};
+    TRY(check_intracomm(comm_old));
+    TRY(check_edges("sources", (struct edge_list){n, sources, MPI_UNWEIGHTED}, comm_old, false));
+    TRY(count_edges(n, degrees, &named.count));
+    TRY(check_edges("destinations", named, comm_old, false));
+    SCOPED int *source_of_edge = allocate_zeroed((size_t)named.count, sizeof(int));
+    for (int i = 0, edge = 0; i < n; i++)
+        for (int left = degrees[i]; left > 0; left--)
+            source_of_edge[edge++] = sources[i];
+
+    SCOPED struct edge_end *ends = NULL;
+    int count = 0;
+    TRY(deliver_ends((struct named_edges){source_of_edge, named}, comm_old, &ends, &count));
+    SCOPED int *room = allocate(4 * (size_t)count * sizeof *room);
+    bool weighted = weights != MPI_UNWEIGHTED;
+    *comm_dist_graph =
+        comm_with_edges(comm_old, pick_ends(ends, count, true, weighted, room),
+                        pick_ends(ends, count, false, weighted, room + 2 * (size_t)count), info);
+    return OK;
+}
+
+status api_dist_graph_neighbors_count(struct comm *comm, int *indegree, int *outdegree, bool *weighted)
+{
+    TRY(check_topology(comm, MPI_DIST_GRAPH));
+    *indegree = comm->topology->neighbours.source_count;
+    *outdegree = comm->topology->neighbours.destination_count;
+    *weighted = comm->topology->weighted;
+    return OK;
+}
+
+static status give_weights(const int *stored, int count, int *weights, int room)
+{
+    bool wanted = stored && weights != MPI_UNWEIGHTED && weights != MPI_WEIGHTS_EMPTY;
+    return wanted ? give_integers("weights", stored, count, weights, room) : OK;
+}
+
+status api_dist_graph_neighbors(struct comm *comm, int maxindegree, int *sources, int *sourceweights,
+                                int maxoutdegree, int *destinations, int *destweights)
+{
+    TRY(check_topology(comm, MPI_DIST_GRAPH));
+    const struct topology *graph = comm->topology;
+    const struct neighbours *all = &graph->neighbours;
+    TRY(give_integers("sources", all->sources, all->source_count, sources, maxindegree));
+    TRY(give_integers("destinations", all->destinations, all->destination_count, destinations, maxoutdegree));
+    TRY(give_weights(graph->source_weights, all->source_count, sourceweights, maxindegree));
+    return give_weights(graph->destination_weights, all->destination_count, destweights, maxoutdegree);
+}

@@ -1,0 +1,18 @@
+// Starting and ending the library, for the world model and sessions alike.
+#pragma once
+
+#include "comm/info.h"
+#include "comm/session.h"
+
+// Counts one more user, and starts every layer for the first.
+status library_open(int thread_level);
+
+// As the standard spells them, such as "MPI_THREAD_SINGLE". The second gives -1 for anything else.
+const char *thread_level_name(int level);
+int thread_level_in(const struct info *info);
+
+// Sets the keys of MPI_INFO_ENV.
+void info_describe_process(struct info *info);
+
+// A process set's members are `size` consecutive ranks of this job.
+status pset_find(const char *name, process_id *first, int *size);

@@ -1,0 +1,185 @@
+// Splitting communicators, by the program's colours or by hardware.
+#include "api/calls.h"
+#include "api/communicators.h"
+#include "api/init.h"
+#include "base/memory.h"
+#include "coll/coll.h"
+#include "comm/hardware.h"
+
+struct wish {
+    uint64_t colour;
+    int key, rank;
+};
+
+static int compare_wishes(const void *left, const void *right)
+{
+    const struct wish *a = left, *b = right;
+    return a->key != b->key ? (a->key > b->key) - (a->key < b->key) : a->rank - b->rank;
+}
+
+// The members of `all` that wish for this colour, in the order of their keys. It reorders the wishes.
+static struct group *group_of_colour(const struct group *all, struct wish *wishes, uint64_t colour)
+{
+    int count = 0;
+    for (int rank = 0; rank < all->size; rank++)
+        if (wishes[rank].colour == colour && colour != NO_COLOUR)
+            wishes[count++] = wishes[rank];
+    qsort(wishes, (size_t)count, sizeof *wishes, compare_wishes);
+    SCOPED process_id *members = allocate((size_t)count * sizeof *members);
+    for (int i = 0; i < count; i++)
+        members[i] = group_process(all, wishes[i].rank);
+    return group_new(members, count);
+}
+
+// On an intercommunicator, this is the part of the other side.
+static status gather_colour(struct comm *comm, struct wish mine, struct group **group)
+{
+    SCOPED struct wish *wishes = allocate((size_t)comm->peer_count * sizeof mine);
+    TRY(coll_allgather(&mine, sizeof mine, wishes, comm));
+    *group = group_of_colour(comm->remote, wishes, mine.colour);
+    return OK;
+}
+
+status comm_split(struct comm *comm, uint64_t colour, int key, struct comm **newcomm)
+{
+    struct wish mine = {colour, key, comm->rank};
+    struct group *peers = &group_empty, *local = &group_empty;
+    uint64_t seed = hash_mix(comm_next_seed(comm), colour);
+    status result = gather_colour(comm, mine, &peers);
+    if (!result && comm_is_inter(comm))
+        result = gather_colour(comm->local, mine, &local);
+    *newcomm = NULL;
+    if (!result && peers->size > 0)
+        *newcomm = comm_is_inter(comm) ? comm_new(local, peers, seed) : comm_new(peers, NULL, seed);
+    comm_inherit(*newcomm, comm);
+    object_drop_handle(&peers->object);
+    object_drop_handle(&local->object);
+    return result;
+}
+
+status api_comm_split(struct comm *comm, int color, int key, struct comm **newcomm)
+{
+    if (color < 0 && color != MPI_UNDEFINED)
+        return fail(MPI_ERR_ARG, "the colour is %d, and should be MPI_UNDEFINED or not negative", color);
+    return comm_split(comm, color < 0 ? NO_COLOUR : (uint64_t)color, key, newcomm);
+}
+
+// ---- By type
+
+#define RESOURCE_KEY "mpi_hw_resource_type"
+
+// A rank's colour at each level.
+struct position {
+    uint64_t colours[HARDWARE_LEVELS];
+};
+
+// Memory is shared within a job, so a host counts once for each job on it.
+static uint64_t host_colour(void)
+{
+    return hash_mix(job.id, (uint64_t)job.host);
+}
+
+static status find_position(struct position *position)
+{
+    int places[HARDWARE_LEVELS];
+    TRY(hardware_locate(places));
+    for (int level = 0; level < HARDWARE_LEVELS; level++)
+        position->colours[level] =
+            places[level] < 0 ? NO_COLOUR : hash_mix(host_colour(), (uint64_t)places[level]);
+    return OK;
+}
+
+static status colour_at(enum hardware_level level, uint64_t *colour)
+{
+    struct position position = {{host_colour()}};
+    if (level != LEVEL_MACHINE && level != HARDWARE_LEVELS)
+        TRY(find_position(&position));
+    *colour = level == HARDWARE_LEVELS ? NO_COLOUR : position.colours[level];
+    return OK;
+}
+
+static status guided_colour(const struct info *info, uint64_t *colour)
+{
+    const char *resource = info_get(info, RESOURCE_KEY);
+    if (info_is(info, RESOURCE_KEY, "mpi_shared_memory"))
+        return colour_at(LEVEL_MACHINE, colour);
+    return colour_at(resource ? hardware_level_named(resource) : HARDWARE_LEVELS, colour);
+}
+
+static status resource_colour(const struct info *info, uint64_t *colour)
+{
+    const char *pset = info_get(info, "mpi_pset_name");
+    process_id first = 0;
+    int size = 0;
+    if (!pset)
+        return guided_colour(info, colour);
+    if (info_get(info, RESOURCE_KEY))
+        return fail(MPI_ERR_INFO, "the info object may have mpi_pset_name or " RESOURCE_KEY ", but not both");
+    *colour = pset_find(pset, &first, &size) ? NO_COLOUR : hash_mix(first, (uint64_t)size);
+    return OK;
+}
+
+// Open MPI's own split types, which its bindings pass as OPEN_MPI_SPLIT_TYPES plus their value.
+enum { OPEN_MPI_SPLIT_TYPES = 1000, OPEN_MPI_CLUSTER = OPEN_MPI_SPLIT_TYPES + 11 };
+static const enum hardware_level open_mpi_levels[] = {
+    LEVEL_MACHINE, LEVEL_THREAD,    LEVEL_CORE,    LEVEL_L1_CACHE, LEVEL_L2_CACHE, LEVEL_L3_CACHE,
+    LEVEL_PACKAGE, LEVEL_NUMA_NODE, LEVEL_MACHINE, LEVEL_MACHINE,  LEVEL_MACHINE};
+
+static status colour_of_type(int type, const struct info *info, uint64_t *colour)
+{
+    switch (type) {
+    case MPI_UNDEFINED: *colour = NO_COLOUR; return OK;
+    case OPEN_MPI_CLUSTER: *colour = 0; return OK;
+    case MPI_COMM_TYPE_SHARED: return colour_at(LEVEL_MACHINE, colour);
+    case MPI_COMM_TYPE_HW_GUIDED: return guided_colour(info, colour);
+    case MPI_COMM_TYPE_RESOURCE_GUIDED: return resource_colour(info, colour);
+    default:
+        if (type >= OPEN_MPI_SPLIT_TYPES && type < OPEN_MPI_CLUSTER)
+            return colour_at(open_mpi_levels[type - OPEN_MPI_SPLIT_TYPES], colour);
+        return fail(MPI_ERR_ARG, "%d is not a type of split", type);
+    }
+}
+
+// The largest level at which some rank shares its part with fewer than all, or HARDWARE_LEVELS.
+static enum hardware_level first_dividing_level(const struct position *positions, int count)
+{
+    for (enum hardware_level level = LEVEL_MACHINE; level < HARDWARE_LEVELS; level++)
+        for (int rank = 1; rank < count; rank++)
+            if (positions[rank].colours[level] != positions[0].colours[level])
+                return level;
+    return HARDWARE_LEVELS;
+}
+
+// Ranks that pass MPI_UNDEFINED cannot know that the others split unguided, so all types exchange positions.
+static status choose_level(struct comm *comm, bool unguided, enum hardware_level *level, uint64_t *colour)
+{
+    struct position mine;
+    for (int i = 0; i < HARDWARE_LEVELS; i++)
+        mine.colours[i] = NO_COLOUR;
+    if (unguided)
+        TRY(find_position(&mine));
+    SCOPED struct position *positions = allocate((size_t)comm->size * sizeof mine);
+    TRY(coll_allgather(&mine, sizeof mine, positions, comm));
+    *level = unguided ? first_dividing_level(positions, comm->size) : HARDWARE_LEVELS;
+    if (*level != HARDWARE_LEVELS)
+        *colour = mine.colours[*level];
+    return OK;
+}
+
+status api_comm_split_type(struct comm *comm, int split_type, int key, struct info *info,
+                           struct comm **newcomm)
+{
+    uint64_t colour = NO_COLOUR;
+    enum hardware_level level = HARDWARE_LEVELS;
+    bool unguided = split_type == MPI_COMM_TYPE_HW_UNGUIDED;
+    if (!unguided)
+        TRY(colour_of_type(split_type, info, &colour));
+    TRY(choose_level(comm_is_inter(comm) ? comm->local : comm, unguided, &level, &colour));
+    TRY(comm_split(comm, colour, key, newcomm));
+    if (*newcomm && info && level != HARDWARE_LEVELS)
+        info_set(info, RESOURCE_KEY, hardware_level_name(level));
+    comm_take_hints(*newcomm, info);
+    if (*newcomm && split_type != MPI_COMM_TYPE_SHARED && info_get(info, RESOURCE_KEY))
+        info_set((*newcomm)->hints, RESOURCE_KEY, info_get(info, RESOURCE_KEY));
+    return OK;
+}

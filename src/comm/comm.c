@@ -1,0 +1,161 @@
+#include "comm/comm.h"
+
+#include "base/memory.h"
+#include "comm/attribute.h"
+#include "comm/create.h"
+#include "comm/info.h"
+#include "comm/session.h"
+#include "comm/topology.h"
+
+#include <stdio.h>
+
+#define PREDEFINED_COMM(id, comm_name)                                                                       \
+    {                                                                                                        \
+        PREDEFINED_OBJECT(OBJECT_COMM, id), .errhandler = &builtin_errhandlers[ERRHANDLER_ERRORS_ARE_FATAL], \
+                                            .name = comm_name                                                \
+    }
+
+struct comm comm_world = PREDEFINED_COMM(0, "MPI_COMM_WORLD");
+struct comm comm_self = PREDEFINED_COMM(1, "MPI_COMM_SELF");
+
+static void destroy(struct object *object)
+{
+    struct comm *comm = (struct comm *)object;
+    if (comm->collectives)
+        comm->collectives->destroy(comm->collectives);
+    if (comm->bsend_pool)
+        comm->bsend_pool->destroy(comm->bsend_pool);
+    if (comm->local)
+        comm_free(comm->local);
+    if (comm->session)
+        object_release(&comm->session->object);
+    attributes_discard(&comm->attributes);
+    errhandler_assign(&comm->errhandler, NULL);
+    topology_release(comm->topology);
+    info_free(comm->hints);
+    object_release(&comm->group->object);
+    object_release(&comm->remote->object);
+}
+
+static void set_members(struct comm *comm, struct group *group, struct group *remote, uint64_t seed)
+{
+    object_retain(&group->object);
+    object_retain(&remote->object);
+    if (!remote->peers)
+        remote->peers = allocate_zeroed((size_t)remote->size, sizeof(struct peer *));
+    comm->context = seed - seed % CONTEXT_USES;
+    comm->group = group;
+    comm->rank = group->rank;
+    comm->size = group->size;
+    comm->remote = remote;
+    comm->peer_count = remote->size;
+    comm->peers = remote->peers;
+    comm->spans_jobs = group_spans_jobs(group) || (remote != group && group_spans_jobs(remote));
+}
+
+struct comm *comm_new(struct group *group, struct group *remote, uint64_t seed)
+{
+    struct comm *comm = object_new(OBJECT_COMM, sizeof *comm, destroy);
+    set_members(comm, group, remote ? remote : group, seed);
+    errhandler_assign(&comm->errhandler, &builtin_errhandlers[ERRHANDLER_ERRORS_RETURN]);
+    if (remote)
+        comm->local = comm_new(group, NULL, hash_mix(seed, group_hash(group)));
+    return comm;
+}
+
+struct comm *comm_inherit(struct comm *comm, const struct comm *parent)
+{
+    if (comm) {
+        errhandler_assign(&comm->errhandler, parent->errhandler);
+        comm->session = parent->session;
+        if (comm->session)
+            object_retain(&comm->session->object);
+    }
+    return comm;
+}
+
+void comm_free(struct comm *comm)
+{
+    object_drop_handle(&comm->object);
+}
+
+uint64_t comm_fresh_seed(void)
+{
+    static uint64_t given;
+    return hash_mix(this_process(), ++given);
+}
+
+struct comm *comm_duplicate(struct comm *parent)
+{
+    return comm_new(parent->group, comm_is_inter(parent) ? parent->remote : NULL, comm_next_seed(parent));
+}
+
+// NULL unless this process is listed.
+static struct comm *comm_of_list(const process_id *members, int count, uint64_t seed)
+{
+    struct group *group = group_new(members, count);
+    struct comm *comm = NULL;
+    if (group->rank != MPI_UNDEFINED)
+        comm = comm_new(group, NULL, hash_mix(seed, group_hash(group)));
+    object_drop_handle(&group->object);
+    return comm;
+}
+
+struct comm *comm_subset(struct comm *parent, const int *ranks, int count)
+{
+    SCOPED process_id *members = allocate((size_t)count * sizeof *members);
+    for (int i = 0; i < count; i++)
+        members[i] = group_process(parent->group, ranks[i]);
+    return comm_of_list(members, count, comm_next_seed(parent));
+}
+
+struct comm *comm_on_this_host(struct comm *parent)
+{
+    SCOPED process_id *members = group_list(parent->group);
+    int count = 0;
+    for (int rank = 0; rank < parent->size; rank++)
+        if (process_job(members[rank]) == job.id && job.host_of[process_rank(members[rank])] == job.host)
+            members[count++] = members[rank];
+    return comm_of_list(members, count, comm_next_seed(parent));
+}
+
+struct comm *comm_new_pair(process_id other, uint64_t seed, int *rank)
+{
+    process_id members[2];
+    *rank = other > this_process();
+    members[*rank] = other;
+    members[!*rank] = this_process();
+    return comm_of_list(members, 2, seed);
+}
+
+static void start_predefined(struct comm *comm, process_id first, int size)
+{
+    struct group *group = group_new_range(first, 1, size);
+    set_members(comm, group, group, hash_mix(~first, comm->object.id));
+    object_drop_handle(&group->object);
+    errhandler_assign(&comm->errhandler, initial_errhandler);
+}
+
+void comms_start(void)
+{
+    start_predefined(&comm_world, process_in_job(job.id, 0), job.size);
+    start_predefined(&comm_self, this_process(), 1);
+}
+
+const char *comm_label(const struct comm *comm, char label[COMM_LABEL_BYTES])
+{
+    if (comm->name[0])
+        snprintf(label, COMM_LABEL_BYTES, "%s", comm->name);
+    else if (comm_is_inter(comm))
+        snprintf(label, COMM_LABEL_BYTES, "an intercommunicator of %d and %d ranks", comm->size,
+                 comm->peer_count);
+    else
+        snprintf(label, COMM_LABEL_BYTES, "a communicator of %d rank%s", comm->size,
+                 comm->size == 1 ? "" : "s");
+    return label;
+}
+
+const struct neighbours *comm_neighbours(const struct comm *comm)
+{
+    return comm->topology ? &comm->topology->neighbours : NULL;
+}

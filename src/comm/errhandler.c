@@ -1,0 +1,74 @@
+#include "comm/errhandler.h"
+
+#include "comm/comm.h"
+#include "comm/error_codes.h"
+#include "engine/engine.h"
+
+enum { REPORT_BYTES = 2048 };
+
+#define BUILTIN(id) [id] = {PREDEFINED_OBJECT(OBJECT_ERRHANDLER, id)}
+struct errhandler builtin_errhandlers[ERRHANDLER_COUNT_ALL] = {BUILTIN(ERRHANDLER_ERRORS_ARE_FATAL),
+                                                               BUILTIN(ERRHANDLER_ERRORS_ABORT),
+                                                               BUILTIN(ERRHANDLER_ERRORS_RETURN)};
+
+struct errhandler *default_file_errhandler = &builtin_errhandlers[ERRHANDLER_ERRORS_RETURN];
+struct errhandler *initial_errhandler = &builtin_errhandlers[ERRHANDLER_ERRORS_ARE_FATAL];
+struct comm *default_error_owner = &comm_world;
+
+const char *kind_plural(enum object_kind kind)
+{
+    static const char *const plurals[OBJECT_KINDS] = {[OBJECT_COMM] = "communicators",
+                                                      [OBJECT_DATATYPE] = "datatypes",
+                                                      [OBJECT_SESSION] = "sessions",
+                                                      [OBJECT_WINDOW] = "windows",
+                                                      [OBJECT_FILE] = "files"};
+    return plurals[kind];
+}
+
+void errhandler_assign(struct errhandler **slot, struct errhandler *handler)
+{
+    if (handler)
+        object_retain(&handler->object);
+    if (*slot)
+        object_release(&(*slot)->object);
+    *slot = handler;
+}
+
+status errhandler_check(const struct errhandler *handler, enum object_kind kind)
+{
+    if (!handler)
+        return fail(MPI_ERR_ERRHANDLER, "the error handler is MPI_ERRHANDLER_NULL");
+    if (!object_is_predefined(&handler->object) && handler->target != kind)
+        return fail(MPI_ERR_ERRHANDLER, "the error handler is for %s, not for %s",
+                    kind_plural(handler->target), kind_plural(kind));
+    return OK;
+}
+
+static bool ends_the_job(const struct errhandler *handler)
+{
+    return object_is_predefined(&handler->object) && handler->object.id != ERRHANDLER_ERRORS_RETURN;
+}
+
+bool errhandler_is_fatal(struct object *owner)
+{
+    return ends_the_job(*errhandler_of(owner));
+}
+
+static _Noreturn void end_the_job(status error)
+{
+    char description[REPORT_BYTES / 2], report[REPORT_BYTES];
+    int class = error_class_of(status_code(error));
+    error_describe(error, description, sizeof description);
+    snprintf(report, sizeof report, "%s failed with %s", current_call.name, description);
+    if (class == MPI_ERR_PROC_ABORTED)
+        boot_abort_after_loss(report);
+    boot_abort(1, report);
+}
+
+void errhandler_run(const struct errhandler *handler, struct object *owner, status error)
+{
+    if (ends_the_job(handler))
+        end_the_job(error);
+    if (handler->user.invoke)
+        handler->user.invoke(handler->user.function, owner, status_code(error));
+}
