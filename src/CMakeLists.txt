@@ -1,6 +1,6 @@
 file(GLOB_RECURSE base_sources CONFIGURE_DEPENDS base/*.c)
 add_library(base STATIC ${base_sources})
-target_link_libraries(base PUBLIC ${CMAKE_DL_LIBS} pthread)
+target_link_libraries(base PUBLIC sodium ${CMAKE_DL_LIBS} pthread)
 
 set(core_layers boot engine transport comm datatype op p2p coll rma io api)
 list(TRANSFORM core_layers APPEND /*.c OUTPUT_VARIABLE core_patterns)

@@ -1,0 +1,107 @@
+"""Makes tests of the C programs in mpi/ and unit/, and gives all tests their fixtures."""
+
+import contextlib
+import functools
+import os
+import re
+
+import pytest
+from harness import ABIS, ROOT, Build, run, target_of
+
+# With shared memory off, ranks of one host talk through a network transport.
+NETWORKS = {"tcp": ("--mca", "shared_memory", "0")}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--build", default=ROOT / "build", help="the build tree to test")
+
+
+def pytest_configure(config):
+    config.build = Build(config.getoption("build"))
+
+
+def pytest_collect_file(file_path, parent):
+    kind = {ROOT / "tests/mpi": MpiFile, ROOT / "tests/unit": UnitFile}.get(file_path.parent)
+    return kind.from_parent(parent, path=file_path) if kind and file_path.suffix == ".c" else None
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("root") and os.geteuid() != 0:
+        pytest.skip("needs root")
+
+
+def pytest_collection_finish(session):
+    """Builds the chosen programs together, on all cores. One that does not build fails its own tests later."""
+    targets = {item.target for item in session.items if hasattr(item, "target")}
+    if len(targets) > 1 and not session.config.option.collectonly:
+        with contextlib.suppress(AssertionError):
+            session.config.build.make(*targets)
+
+
+class CFile(pytest.Module):
+    def _getobj(self):
+        return pytest
+
+    def make_test(self, name, function, abi="standard", **arguments):
+        def test(request):
+            function(request, request.config.build.program(self.path, abi), **arguments)
+
+        item = pytest.Function.from_parent(self, name=name, callobj=test)
+        item.target = target_of(self.path, abi)
+        if abi == "standard":
+            item.add_marker("sanitized")
+        return item
+
+
+class UnitFile(CFile):
+    def collect(self):
+        yield self.make_test("unit", lambda _, program: run(program, timeout=300))
+
+
+class MpiFile(CFile):
+    """The standard ABI runs every rank count. The core is the same under the others, which run the middle one."""
+
+    def collect(self):
+        first_line = re.fullmatch(r"// ranks:((?: \d+)+)", self.path.read_text().partition("\n")[0])
+        if not first_line:
+            raise self.CollectError(f'{self.path}: the first line must be like "// ranks: 1 2 5"')
+        counts = sorted(int(count) for count in first_line[1].split())
+        for abi in ABIS:
+            for ranks in counts if abi == "standard" else [counts[len(counts) // 2]]:
+                yield self.make_test(f"{abi}-host-{ranks}", run_on_one_host, abi, ranks=ranks)
+        if counts[-1] > 1:
+            for name, options in NETWORKS.items():
+                yield self.make_test(
+                    f"standard-{name}-{counts[-1]}", run_on_one_host, ranks=counts[-1], options=options
+                )
+
+
+def run_on_one_host(request, program, ranks, options=()):
+    request.getfixturevalue("mpirun")(*options, "-n", ranks, program, cwd=request.getfixturevalue("tmp_path"))
+
+
+@pytest.fixture(scope="session")
+def build(request):
+    return request.config.build
+
+
+@pytest.fixture(scope="session")
+def program(build):
+    """program("launch/hello.c", abi="standard") builds a C file under tests/, and returns its path."""
+    return build.program
+
+
+@pytest.fixture(scope="session")
+def mpirun(build):
+    """mpirun("-n", 2, path, ...) takes the keywords of harness.run."""
+    return functools.partial(run, build.command("mpirun"))
+
+
+@pytest.fixture(scope="session")
+def dunlin(build):
+    return functools.partial(run, build.command("dunlin"))
+
+
+@pytest.fixture(params=ABIS)
+def abi(request):
+    return request.param
