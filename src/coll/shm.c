@@ -1,6 +1,422 @@
+// The collectives that run in a communicator's arena. Reductions read the other ranks' data where it lies,
+// always in rank order, so every rank and every run gets the same bits.
 #include "coll/shm.h"
 
-bool coll_shm_try(UNUSED struct collective *call, UNUSED status *result)
+#include "coll/shm_arena.h"
+
+// A stream is one rank's data on its way to others, who read each piece as soon as it is written. Its steps
+// count pieces.
+enum { PIECE_BYTES = 16 << 10, PIECES_PER_HALF = HALF_BYTES / PIECE_BYTES };
+
+// Up to this many bytes from all ranks together, one rank reduces faster alone than by sharing the work.
+enum { REDUCE_ALONE_BYTES = 16 << 10 };
+
+// Past this block size, messages win: they can be copied once instead of twice.
+enum { EXCHANGE_BLOCK_BYTES_MAX = 64 << 10 };
+
+// What a path returns to send the call to a schedule after all.
+static const status BY_SCHEDULE = -1;
+
+static int64_t pieces_in(int64_t bytes)
 {
-    return false;
+    return (bytes + PIECE_BYTES - 1) / PIECE_BYTES;
+}
+
+static status post_only(struct arena *arena, const struct collective *call)
+{
+    arena_post(arena, call->signature, 0);
+    return BY_SCHEDULE;
+}
+
+static status await_agreement(struct arena *arena, const struct collective *call, int first, int stride,
+                              int end)
+{
+    int differing = 0;
+    TRY(arena_await_posts(arena, call, first, stride, end, &differing));
+    if (likely(differing == MPI_UNDEFINED))
+        return OK;
+    struct disagreement sides = arena_disagreement(arena, call, differing);
+    return disagreement_error(&sides);
+}
+
+// A rank that has posted has finished the call before.
+static status await_everyone(struct arena *arena, const struct collective *call)
+{
+    TRY(await_agreement(arena, call, 0, 1, arena->size));
+    arena->passed_by_all = mark_at(arena, 0);
+    return OK;
+}
+
+// ---- Streams
+
+static void stream_write(struct arena *arena, const struct collective *call, const struct buffer *data)
+{
+    if (data->bytes <= POST_DATA_BYTES) {
+        buffer_read(data, 0, post_of(arena, arena->rank)->data, data->bytes);
+        arena_post(arena, call->signature, 0);
+        return;
+    }
+    uint32_t first_half = arena->half;
+    char *half = NULL;
+    for (int64_t piece = 0, pieces = pieces_in(data->bytes); piece < pieces; piece++) {
+        if (piece % PIECES_PER_HALF == 0)
+            half = arena_take_half(arena, call, smaller(piece + PIECES_PER_HALF, pieces));
+        int64_t offset = piece * PIECE_BYTES;
+        buffer_read(data, offset, half + offset % HALF_BYTES, smaller(PIECE_BYTES, data->bytes - offset));
+        if (piece == 0)
+            arena_post(arena, call->signature, first_half);
+        else
+            arena_advance(arena, piece + 1);
+    }
+}
+
+// The stream of `rank`, which has posted, from `offset` to the end of that piece.
+static const char *stream_at(struct arena *arena, const struct collective *call, int rank, int64_t total,
+                             int64_t offset)
+{
+    if (total <= POST_DATA_BYTES)
+        return post_of(arena, rank)->data + offset;
+    if (offset >= PIECE_BYTES)
+        arena_await_rank(arena, call, rank, mark_at(arena, offset / PIECE_BYTES + 1));
+    return half_of(arena, rank, offset / HALF_BYTES) + offset % HALF_BYTES;
+}
+
+// Waits for a sender's post, and gives the size of the block that it sends.
+static status await_sender(struct arena *arena, const struct collective *call, int rank, int64_t *bytes)
+{
+    int differing = 0;
+    TRY(arena_await_posts(arena, call, rank, 1, rank + 1, &differing));
+    *bytes = signature_bytes(post_of(arena, rank)->signature);
+    if (likely(differing == MPI_UNDEFINED))
+        return OK;
+    struct disagreement sides = arena_disagreement(arena, call, rank);
+    return disagreement_on_receipt(&sides);
+}
+
+// ---- From the root and to it
+
+// A broadcast is a scatter of one block.
+static status from_root(struct arena *arena, const struct collective *call, int blocks, int own_block)
+{
+    struct buffer room = side_buffer(&call->receive);
+    if (arena->rank == call->root) {
+        struct buffer all = side_buffer(&call->send);
+        all.bytes *= blocks;
+        stream_write(arena, call, &all);
+        if (blocks > 1 && !call->in_place) {
+            struct buffer own = side_block(&call->send, own_block);
+            buffer_copy(&room, &own);
+        }
+        return OK;
+    }
+    int64_t bytes = 0;
+    arena_post(arena, call->signature, 0);
+    TRY(await_sender(arena, call, call->root, &bytes));
+    for (int64_t done = 0, length; done < bytes; done += length) {
+        int64_t offset = own_block * bytes + done;
+        length = smaller(PIECE_BYTES - offset % PIECE_BYTES, bytes - done);
+        if (offset >= HALF_BYTES && (done == 0 || offset % HALF_BYTES == 0))
+            arena_advance(arena, offset / PIECE_BYTES);
+        buffer_write(&room, done, stream_at(arena, call, call->root, blocks * bytes, offset), length);
+    }
+    return OK;
+}
+
+static status gather(struct arena *arena, const struct collective *call)
+{
+    struct buffer mine = side_buffer(&call->send);
+    if (arena->rank != call->root) {
+        stream_write(arena, call, &mine);
+        return OK;
+    }
+    arena_post(arena, call->signature, 0);
+    if (!call->in_place) {
+        struct buffer own = side_block(&call->receive, arena->rank);
+        buffer_copy(&own, &mine);
+    }
+    for (int64_t offset = 0; offset == 0 || offset < call->bytes; offset += PIECE_BYTES) {
+        for (int rank = 0; rank < arena->size; rank++) {
+            if (rank == arena->rank)
+                continue;
+            int64_t bytes = signature_bytes(offset ? post_of(arena, rank)->signature : call->signature);
+            if (offset == 0)
+                TRY(await_sender(arena, call, rank, &bytes));
+            struct buffer room = side_block(&call->receive, rank);
+            if (offset < bytes)
+                buffer_write(&room, offset, stream_at(arena, call, rank, bytes, offset),
+                             smaller(PIECE_BYTES, bytes - offset));
+        }
+        arena_advance(arena, offset / PIECE_BYTES + 1);
+    }
+    return OK;
+}
+
+// ---- Reductions
+
+struct reduction {
+    reduce_kernel *kernel; // NULL in a barrier
+    int64_t element_bytes;
+    const char *in;
+    char *out;
+};
+
+// The others go by schedule.
+static bool is_plain_reduction(const struct collective *call, struct reduction *reduction)
+{
+    const struct datatype *type = call->send.type;
+    reduction->kernel = type->contiguous ? op_kernel(call->op, type) : NULL;
+    if (!reduction->kernel)
+        return false;
+    reduction->element_bytes = type->element->size;
+    reduction->in = side_buffer(&call->send).base;
+    reduction->out = side_buffer(&call->receive).base;
+    return PIECE_BYTES % reduction->element_bytes == 0 && type->element->extent == reduction->element_bytes;
+}
+
+static void combine(const struct reduction *reduction, void *out, const void *left, const void *right,
+                    int64_t bytes)
+{
+    reduction->kernel(out, left, right, bytes >> __builtin_ctzll((uint64_t)reduction->element_bytes));
+}
+
+static status reduce(struct arena *arena, const struct collective *call, const struct reduction *reduction)
+{
+    if (arena->size > 2 && call->bytes * arena->size > 4 * REDUCE_ALONE_BYTES)
+        return post_only(arena, call);
+    if (arena->rank != call->root) {
+        struct buffer mine = buffer_of_bytes(reduction->in, call->bytes);
+        stream_write(arena, call, &mine);
+        return OK;
+    }
+    arena_post(arena, call->signature, 0);
+    TRY(await_everyone(arena, call));
+    for (int64_t offset = 0; offset < call->bytes; offset += PIECE_BYTES) {
+        // In place, the result would overwrite the root's own data before its turn.
+        _Alignas(CACHE_LINE) char partial[PIECE_BYTES];
+        const char *sum = NULL;
+        for (int rank = 0; rank < arena->size; rank++) {
+            const char *next = rank == arena->rank ? reduction->in + offset
+                                                   : stream_at(arena, call, rank, call->bytes, offset);
+            char *out = rank == arena->size - 1 ? reduction->out + offset : partial;
+            if (sum)
+                combine(reduction, out, sum, next, smaller(PIECE_BYTES, call->bytes - offset));
+            sum = sum ? out : next;
+        }
+        arena_advance(arena, offset / PIECE_BYTES + 1);
+    }
+    return OK;
+}
+
+// Adds the posts of ranks first, first + stride, ... to `sum`.
+static void add_posts(const struct arena *arena, const struct reduction *reduction, char *sum, int64_t bytes,
+                      int first, int stride, int end)
+{
+    for (int rank = first; bytes > 0 && rank < end; rank += stride)
+        combine(reduction, sum, sum, post_of(arena, rank)->data, bytes);
+}
+
+// Neighbouring ranks share caches, so each group of them reduces by itself first. Rank 0's post has the
+// result. A barrier is the case of no bytes.
+static NOINLINE status allreduce_by_tree(struct arena *arena, const struct collective *call,
+                                         const struct reduction *reduction)
+{
+    struct post *own = post_of(arena, arena->rank);
+    _Alignas(CACHE_LINE) char sum[POST_DATA_BYTES];
+    copy_short(sum, reduction->in, (size_t)call->bytes);
+    for (int64_t stride = 1; stride < arena->size && arena->rank % (stride * arena->radix) == 0;
+         stride *= arena->radix) {
+        int first = arena->rank + (int)stride,
+            end = (int)smaller(arena->rank + stride * arena->radix, arena->size);
+        TRY(await_agreement(arena, call, first, (int)stride, end));
+        add_posts(arena, reduction, sum, call->bytes, first, (int)stride, end);
+    }
+    copy_short(own->data, sum, (size_t)call->bytes);
+    arena_post(arena, call->signature, 0);
+    TRY(await_agreement(arena, call, 0, 1, 1));
+    arena->passed_by_all = mark_at(arena, 0);
+    copy_short(reduction->out, post_of(arena, 0)->data, (size_t)call->bytes);
+    return OK;
+}
+
+static status allreduce_short(struct arena *arena, const struct collective *call,
+                              const struct reduction *reduction)
+{
+    if (arena->radix < arena->size)
+        return allreduce_by_tree(arena, call, reduction);
+    copy_short(post_of(arena, arena->rank)->data, reduction->in, (size_t)call->bytes);
+    arena_post(arena, call->signature, 0);
+    TRY(await_everyone(arena, call));
+    if (call->bytes > 0) {
+        combine(reduction, reduction->out, post_of(arena, 0)->data, post_of(arena, 1)->data, call->bytes);
+        add_posts(arena, reduction, reduction->out, call->bytes, 2, 1, arena->size);
+    }
+    return OK;
+}
+
+// In the symmetric collectives, all ranks fill a half and then read one another's. This tells them that
+// this rank's half is full, and waits for theirs.
+static status swap_halves(struct arena *arena, const struct collective *call, int64_t step)
+{
+    if (step > 1) {
+        arena_advance(arena, step);
+        arena_await_all(arena, call, mark_at(arena, step));
+        return OK;
+    }
+    arena_post(arena, call->signature, arena->half ^ 1);
+    return await_everyone(arena, call);
+}
+
+// Reduces the same range of all ranks' halves into `out`. This rank's own operand is `own`.
+static void reduce_halves(const struct arena *arena, const struct reduction *reduction, int64_t round,
+                          int64_t start, int64_t bytes, const char *own, char *out)
+{
+    const char *sum = arena->rank == 0 ? own : half_of(arena, 0, round) + start;
+    for (int rank = 1; rank < arena->size; rank++, sum = out)
+        combine(reduction, out, sum, rank == arena->rank ? own : half_of(arena, rank, round) + start, bytes);
+}
+
+// Every rank reduces everything: one wait a round, and for two ranks no more traffic than sharing the work.
+static status allreduce_alone(struct arena *arena, const struct collective *call,
+                              const struct reduction *reduction)
+{
+    for (int64_t round = 0, offset = 0; offset < call->bytes; round++, offset += HALF_BYTES) {
+        int64_t bytes = smaller(HALF_BYTES, call->bytes - offset);
+        char *half = memcpy(arena_take_half(arena, call, round + 2), reduction->in + offset, (size_t)bytes);
+        TRY(swap_halves(arena, call, round + 1));
+        reduce_halves(arena, reduction, round, 0, bytes, arena->rank < 2 ? reduction->in + offset : half,
+                      reduction->out + offset);
+    }
+    return OK;
+}
+
+static int64_t share_start(const struct arena *arena, int64_t bytes, int rank)
+{
+    return smaller(round_up(bytes * rank / arena->size, CACHE_LINE), bytes);
+}
+
+// Each rank reduces its share into the gap that it left in its own half, and all then collect the shares.
+static status allreduce_in_shares(struct arena *arena, const struct collective *call,
+                                  const struct reduction *reduction)
+{
+    for (int64_t round = 0, offset = 0; offset < call->bytes; round++, offset += HALF_BYTES) {
+        int64_t bytes = smaller(HALF_BYTES, call->bytes - offset);
+        int64_t start = share_start(arena, bytes, arena->rank),
+                end = share_start(arena, bytes, arena->rank + 1);
+        const char *in = reduction->in + offset;
+        char *half = arena_take_half(arena, call, 2 * round + 3);
+        memcpy(half, in, (size_t)start);
+        memcpy(half + end, in + end, (size_t)(bytes - end));
+        TRY(swap_halves(arena, call, 2 * round + 1));
+        reduce_halves(arena, reduction, round, start, end - start, in + start, half + start);
+        TRY(swap_halves(arena, call, 2 * round + 2));
+        for (int rank = 0; rank < arena->size; rank++) {
+            int64_t from = share_start(arena, bytes, rank);
+            memcpy(reduction->out + offset + from, half_of(arena, rank, round) + from,
+                   (size_t)(share_start(arena, bytes, rank + 1) - from));
+        }
+    }
+    return OK;
+}
+
+static status allreduce(struct arena *arena, const struct collective *call, const struct reduction *reduction)
+{
+    if (call->bytes <= POST_DATA_BYTES)
+        return allreduce_short(arena, call, reduction);
+    if (arena->size == 2 || call->bytes * arena->size <= REDUCE_ALONE_BYTES)
+        return allreduce_alone(arena, call, reduction);
+    return allreduce_in_shares(arena, call, reduction);
+}
+
+// ---- Everyone to everyone
+
+// Waits for all posts of an exchange. If only sizes differ, all ranks see that, and a schedule sorts out who
+// had too little room or too much.
+static status await_exchange(struct arena *arena, const struct collective *call)
+{
+    int differing = 0;
+    TRY(arena_await_posts(arena, call, 0, 1, arena->size, &differing));
+    if (likely(differing == MPI_UNDEFINED)) {
+        arena->passed_by_all = mark_at(arena, 0);
+        return OK;
+    }
+    struct disagreement sides = arena_disagreement(arena, call, differing);
+    return signatures_equal_but_for_size(sides.mine, sides.theirs) ? BY_SCHEDULE : disagreement_error(&sides);
+}
+
+// An allgather is an alltoall in which one block serves everyone.
+static status exchange(struct arena *arena, const struct collective *call, int blocks, int own_block)
+{
+    struct buffer out = side_buffer(&call->send), in = side_buffer(&call->receive);
+    int64_t bytes = in.bytes;
+    if (unlikely(out.bytes != bytes)) {
+        arena_post(arena, signature_with_bytes(call->signature, SIZE_VARIES - arena->rank), 0);
+        return BY_SCHEDULE;
+    }
+    if (bytes * blocks > HALF_BYTES || bytes > EXCHANGE_BLOCK_BYTES_MAX)
+        return post_only(arena, call);
+    bool in_post = bytes * blocks <= POST_DATA_BYTES;
+    char *own = in_post ? post_of(arena, arena->rank)->data : arena_take_half(arena, call, 1);
+    int64_t skipped = blocks > 1 ? bytes : 0;
+    buffer_read(&out, 0, own, own_block * bytes);
+    buffer_read(&out, own_block * bytes + skipped, own + own_block * bytes + skipped,
+                (blocks - own_block) * bytes - skipped);
+    arena_post(arena, call->signature, arena->half ^ 1);
+    if (!call->in_place) {
+        struct buffer from = side_block(&call->send, own_block), to = side_block(&call->receive, arena->rank);
+        buffer_copy(&to, &from);
+    }
+    TRY(await_exchange(arena, call));
+    for (int rank = 0; rank < arena->size; rank++)
+        if (rank != arena->rank)
+            buffer_write(&in, rank * bytes,
+                         (in_post ? post_of(arena, rank)->data : half_of(arena, rank, 0)) + own_block * bytes,
+                         bytes);
+    return OK;
+}
+
+// ---- Choosing
+
+static status run(struct arena *arena, const struct collective *call)
+{
+    struct reduction reduction = {0};
+    switch (call->kind) {
+    case COLL_BARRIER: return allreduce_short(arena, call, &reduction);
+    case COLL_BCAST: return from_root(arena, call, 1, 0);
+    case COLL_SCATTER: return from_root(arena, call, arena->size, arena->rank);
+    case COLL_GATHER: return gather(arena, call);
+    case COLL_ALLGATHER: return exchange(arena, call, 1, 0);
+    case COLL_ALLTOALL: return exchange(arena, call, arena->size, arena->rank);
+    case COLL_REDUCE:
+        return is_plain_reduction(call, &reduction) ? reduce(arena, call, &reduction)
+                                                    : post_only(arena, call);
+    case COLL_ALLREDUCE:
+        return is_plain_reduction(call, &reduction) ? allreduce(arena, call, &reduction)
+                                                    : post_only(arena, call);
+    default: return post_only(arena, call);
+    }
+}
+
+static COLD status give_up(struct arena *arena, const struct collective *call, status failure)
+{
+    arena->reported |= 1U << arena->call % POSTS;
+    return history_failure(call) ? failure : history_give_up(call->comm, call->sequence, failure);
+}
+
+bool coll_shm_try(struct collective *call, status *result)
+{
+    struct arena *arena = arena_of(call);
+    if (!arena)
+        return false;
+    arena_begin(arena, call);
+    *result = run(arena, call);
+    if (unlikely(*result > 0))
+        *result = give_up(arena, call, *result);
+    arena_end(arena);
+    if (*result == BY_SCHEDULE)
+        return false;
+    if (unlikely(arena->late_failure) && !*result) {
+        *result = arena->late_failure;
+        arena->late_failure = OK;
+    }
+    return true;
 }

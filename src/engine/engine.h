@@ -109,5 +109,5 @@ struct call {
 };
 INTERNAL THREAD_LOCAL struct call current_call;
 
-// After boot_start. Later calls do nothing.
+// After boot_start. Call it again when a singleton has gained a launcher.
 status engine_start(void);

@@ -14,14 +14,17 @@ static void on_launcher(UNUSED struct watch *watch, UNUSED uint32_t events)
 
 status engine_start(void)
 {
-    static struct watch launcher;
-    if (launcher.ready)
-        return OK;
-    TRY(watches_start());
-    launcher = (struct watch){boot_descriptor(), on_launcher};
-    if (launcher.descriptor >= 0)
+    static bool started;
+    static struct watch launcher = {-1, on_launcher};
+    if (!started) {
+        TRY(watches_start());
+        blocked_start();
+        crash_start();
+        started = true;
+    }
+    if (launcher.descriptor != boot_descriptor()) {
+        launcher.descriptor = boot_descriptor();
         engine_watch(&launcher, EPOLLIN);
-    blocked_start();
-    crash_start();
+    }
     return OK;
 }

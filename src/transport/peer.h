@@ -19,6 +19,7 @@ enum packet_kind {
     PACKET_DATA,
     PACKET_CONTROL,
     PACKET_COLLECTIVE,
+    PACKET_PORT,
     PACKET_RMA,
     PACKET_FILE,
     PACKET_KINDS

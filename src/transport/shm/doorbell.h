@@ -18,9 +18,14 @@ INTERNAL struct doorbell *doorbells; // by local rank, in shared memory
 
 void doorbell_wake(int local_rank);
 
+static inline bool doorbell_is_armed(int local_rank)
+{
+    return unlikely(atomic_load_explicit(&doorbells[local_rank].armed, memory_order_relaxed));
+}
+
 static inline void doorbell_ring(int local_rank)
 {
-    if (unlikely(atomic_load_explicit(&doorbells[local_rank].armed, memory_order_relaxed)))
+    if (doorbell_is_armed(local_rank))
         doorbell_wake(local_rank);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/map.h"
+#include "base/settings.h"
 #include "boot/boot.h"
 #include "transport/shm/segment.h"
 
@@ -15,6 +16,8 @@ typedef ssize_t copy_call(pid_t, const struct iovec *, unsigned long, const stru
 
 void remote_start(void)
 {
+    if (!settings.single_copy)
+        return;
     // Under Yama, naming the daemon opens this process to the daemon's descendants, and to nobody else.
     struct ucred daemon;
     socklen_t length = sizeof daemon;
@@ -48,7 +51,7 @@ static bool is_allowed(const struct mailbox *other, enum remote_access *access)
 {
     if (*access == REMOTE_UNTRIED) {
         uint64_t token = atomic_load_explicit(&other->token, memory_order_acquire), found = 0;
-        if (!token)
+        if (!token || !settings.single_copy)
             return false;
         bool works =
             copy_all(process_vm_readv, other->pid, (char *)&found, other->token_address, sizeof found);

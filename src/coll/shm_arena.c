@@ -1,0 +1,267 @@
+#include "coll/shm_arena.h"
+
+#include "base/memory.h"
+#include "base/settings.h"
+#include "coll/coll.h"
+#include "coll/shm.h"
+
+enum { CALLS_BEFORE_ARENA = 4, ARENAS_MAX = 256, RADIX = 8, CROWDED_RADIX = 64 };
+
+// A rank looks at the others every BATCH calls, and waits until they are within BATCH calls of it. It is
+// then under two batches ahead, and their checks are under two batches behind them.
+enum { BATCH = POSTS / 4 };
+
+static struct list all_arenas = EMPTY_LIST(all_arenas);
+static int arena_count;
+static status unreported_failure;
+
+static int local_rank_of(const struct arena *arena, int rank)
+{
+    return job.local_rank_of[process_rank(group_process(arena->comm->group, rank))];
+}
+
+// ---- Waiting
+
+struct waiter {
+    struct arena *arena;
+    const struct collective *call;
+    int next, stride, end;
+    mark wanted;
+};
+
+void arena_wake_waiters(const struct arena *arena)
+{
+    for (int rank = 0; rank < arena->size; rank++) {
+        int local_rank = local_rank_of(arena, rank);
+        if (doorbell_is_armed(local_rank) &&
+            atomic_load_explicit(&arena->seats[rank].awaited, memory_order_relaxed) == arena->rank)
+            doorbell_wake(local_rank);
+    }
+}
+
+static bool note_awaited(const struct waiter *waiter)
+{
+    const struct arena *arena = waiter->arena;
+    atomic_store_explicit(&arena->seats[arena->rank].awaited, waiter->next, memory_order_relaxed);
+    return false;
+}
+
+static void describe(void *subject, FILE *out)
+{
+    const struct waiter *waiter = subject;
+    char signature[SIGNATURE_TEXT_BYTES], label[COMM_LABEL_BYTES];
+    fprintf(out, "%s, %s", signature_text(waiter->call->signature, signature),
+            comm_label(waiter->call->comm, label));
+}
+
+static void await(struct waiter *waiter, bool (*is_over)(void *waiter))
+{
+    if (is_over(waiter))
+        return;
+    p2p_expect_everyone(true);
+    engine_wait(&(struct wait){.is_over = is_over, .describe = describe, .subject = waiter});
+    p2p_expect_everyone(false);
+}
+
+static bool posts_are_in(void *subject)
+{
+    struct waiter *waiter = subject;
+    const struct arena *arena = waiter->arena;
+    for (; waiter->next < waiter->end; waiter->next += waiter->stride) {
+        if (waiter->next == arena->rank)
+            continue;
+        if (!has_posted(arena, waiter->next))
+            return history_failure(waiter->call) || note_awaited(waiter);
+        if (unlikely(!signatures_equal(post_of(arena, waiter->next)->signature, waiter->call->signature)))
+            break;
+    }
+    return true;
+}
+
+status arena_await_posts(struct arena *arena, const struct collective *call, int first, int stride, int end,
+                         int *differing)
+{
+    struct waiter waiter = {arena, call, first, stride, end, 0};
+    await(&waiter, posts_are_in);
+    *differing = waiter.next < end ? waiter.next : MPI_UNDEFINED;
+    return waiter.next < end && !has_posted(arena, waiter.next) ? history_failure(call) : OK;
+}
+
+static bool marks_are_reached(void *subject)
+{
+    struct waiter *waiter = subject;
+    const struct arena *arena = waiter->arena;
+    for (; waiter->next < waiter->end; waiter->next++) {
+        mark reached = atomic_load_explicit(&arena->seats[waiter->next].mark, memory_order_acquire);
+        if (waiter->next != arena->rank && !mark_reaches(reached, waiter->wanted))
+            return note_awaited(waiter);
+    }
+    return true;
+}
+
+void arena_await_rank(struct arena *arena, const struct collective *call, int rank, mark wanted)
+{
+    await(&(struct waiter){arena, call, rank, 1, rank + 1, wanted}, marks_are_reached);
+}
+
+void arena_await_all(struct arena *arena, const struct collective *call, mark wanted)
+{
+    if (mark_reaches(arena->passed_by_all, wanted))
+        return;
+    await(&(struct waiter){arena, call, 0, 1, arena->size, wanted}, marks_are_reached);
+    arena->passed_by_all = wanted;
+}
+
+char *arena_take_half(struct arena *arena, const struct collective *call, int64_t step)
+{
+    uint32_t half = arena->half;
+    arena_await_all(arena, call, arena->half_is_free[half]);
+    arena->half_is_free[half] = mark_at(arena, step);
+    arena->half ^= 1;
+    return arena->buffers + (2 * (int64_t)arena->rank + half) * HALF_BYTES;
+}
+
+// ---- Disagreements
+
+struct disagreement arena_disagreement(const struct arena *arena, const struct collective *call, int rank)
+{
+    return (struct disagreement){call->comm, call->sequence, rank, call->signature,
+                                 post_of(arena, rank)->signature};
+}
+
+// Ranks that only send, such as two that both believe themselves the root, read nobody's post at the time.
+// So each compares its old posts with the next rank's. Sizes are for whoever takes the data to judge.
+static void verify_until(struct arena *arena, uint32_t end)
+{
+    int next = (arena->rank + 1) % arena->size;
+    for (; (int32_t)(end - arena->verified) > 0; arena->verified++) {
+        uint32_t at = arena->verified % POSTS;
+        const struct post *mine = &arena->seats[arena->rank].posts[at],
+                          *theirs = &arena->seats[next].posts[at];
+        if (atomic_load_explicit(&theirs->stamp, memory_order_acquire) == arena->verified + 1 &&
+            unlikely(!signatures_equal_but_for_size(mine->signature, theirs->signature)) &&
+            !arena->late_failure && !(arena->reported >> at & 1))
+            arena->late_failure = disagreement_error(&(struct disagreement){
+                arena->comm, arena->sequences[at], next, mine->signature, theirs->signature});
+        arena->reported &= ~(1U << at);
+    }
+}
+
+void arena_catch_up(struct arena *arena, const struct collective *call)
+{
+    arena_await_all(arena, call, (mark)(arena->call - BATCH) << 32);
+    verify_until(arena, arena->call - BATCH);
+    arena->allowed = arena->call + BATCH;
+    // Marks compare modulo 2^64, so these must not fall 2^31 calls behind.
+    for (int half = 0; half < 2; half++)
+        if (mark_reaches(arena->passed_by_all, arena->half_is_free[half]))
+            arena->half_is_free[half] = arena->passed_by_all;
+}
+
+static void verify_rest(struct arena *arena)
+{
+    verify_until(arena, arena->call);
+    if (!unreported_failure)
+        unreported_failure = arena->late_failure;
+    arena->late_failure = OK;
+}
+
+status coll_shm_check_leftovers(void)
+{
+    list_each(link, &all_arenas)
+        verify_rest(container_of(link, struct arena, in_all));
+    status result = unreported_failure;
+    unreported_failure = OK;
+    return result;
+}
+
+// ---- Making and freeing
+
+// The count of users takes the first line of the block.
+static atomic_int *users_of(const struct arena *arena)
+{
+    return arena->block.memory;
+}
+
+static void leave_block(struct arena *arena)
+{
+    if (atomic_fetch_sub(users_of(arena), 1) == 1)
+        shared_free(&arena->block);
+    else
+        shared_unmap(&arena->block);
+}
+
+static void destroy(struct comm_part *part)
+{
+    struct arena *arena = (struct arena *)part;
+    if (arena->seats) {
+        verify_rest(arena);
+        list_remove(&arena->in_all);
+        arena_count--;
+        leave_block(arena);
+    }
+    free(arena);
+}
+
+static bool is_on_one_host(const struct comm *comm)
+{
+    for (int rank = 0; rank < comm->size; rank++) {
+        process_id member = group_process(comm->group, rank);
+        if (process_job(member) != job.id || job.host_of[process_rank(member)] != job.host)
+            return false;
+    }
+    return true;
+}
+
+// On a crowded host each level of a tree costs a round of context switches.
+static int64_t chosen_radix(void)
+{
+    if (settings.collective_radix)
+        return larger(2, settings.collective_radix);
+    return job.crowded ? CROWDED_RADIX : RADIX;
+}
+
+// Any failure leaves the communicator without an arena, on every rank.
+static void share(struct arena *arena)
+{
+    enum { FRONT_BYTES = 2 * CACHE_LINE, PAGE = 4096 };
+    size_t seats_end = (size_t)round_up(FRONT_BYTES + arena->size * (int64_t)sizeof(struct seat), PAGE);
+    size_t bytes = seats_end + (size_t)arena->size * 2 * HALF_BYTES;
+    bool willing = arena_count < ARENAS_MAX;
+    struct {
+        uint64_t offset;
+        int64_t radix;
+    } plan = {0, chosen_radix()};
+    if (arena->rank == 0 && willing && shared_allocate(bytes, &arena->block) == OK)
+        plan.offset = arena->block.offset;
+    if (coll_bcast(&plan, sizeof plan, 0, arena->comm) == OK && arena->rank != 0 && willing && plan.offset)
+        shared_map(plan.offset, bytes, &arena->block);
+    int32_t everyone_has_it = arena->block.memory != NULL;
+    if (everyone_has_it)
+        atomic_fetch_add(users_of(arena), 1);
+    if (coll_allreduce(&everyone_has_it, 1, TYPE_INT32_T, OP_MIN, arena->comm) != OK || !everyone_has_it) {
+        if (arena->block.memory)
+            leave_block(arena);
+        return;
+    }
+    arena->radix = (int)smaller(plan.radix, arena->size);
+    arena->seats = (struct seat *)(void *)((char *)arena->block.memory + FRONT_BYTES);
+    arena->buffers = (char *)arena->block.memory + seats_end;
+    list_append(&all_arenas, &arena->in_all);
+    arena_count++;
+}
+
+struct arena *arena_consider(const struct collective *call)
+{
+    struct comm *comm = call->comm;
+    struct history *history = history_of(comm);
+    if (history->shm || call->sequence < CALLS_BEFORE_ARENA || comm->size == 1)
+        return NULL;
+    struct arena *arena = allocate(sizeof *arena);
+    *arena = (struct arena){
+        .part = {destroy}, .rank = comm->rank, .size = comm->size, .allowed = 2 * BATCH, .comm = comm};
+    history->shm = &arena->part;
+    if (settings.shared_collectives && is_on_one_host(comm))
+        share(arena);
+    return arena->seats ? arena : NULL;
+}

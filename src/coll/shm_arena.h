@@ -1,0 +1,141 @@
+// The shared memory of one communicator whose ranks are all on one host.
+//
+// Each rank writes only its own seat. For every blocking collective it makes one post there: a cache line
+// with the call's signature and, if it fits, the data. Longer data goes through the two halves of the seat's
+// buffer in turn, and the rank's mark says how far into which call it has got. Everything is indexed by
+// call, so a call that fails leaves nothing behind for the next to misread.
+#pragma once
+
+#include "coll/history.h"
+#include "transport/shm/doorbell.h"
+#include "transport/shm/heap.h"
+
+enum { POSTS = 32, POST_DATA_BYTES = 40, HALF_BYTES = 128 << 10 };
+
+struct post {
+    _Alignas(2 * CACHE_LINE) char data[POST_DATA_BYTES];
+    struct signature signature;
+    uint32_t half;          // where the call's first round of data is
+    _Atomic uint32_t stamp; // the call's number plus one
+};
+
+// A call's number above a step within it. Marks only grow, modulo 2^64.
+typedef uint64_t mark;
+
+struct seat {
+    _Alignas(2 * CACHE_LINE) _Atomic mark mark;
+    _Alignas(2 * CACHE_LINE) atomic_int awaited; // the rank whose progress should wake this one
+    struct post posts[POSTS];
+};
+
+struct arena {
+    struct comm_part part;
+    struct seat *seats; // NULL if the communicator has no arena, or none yet
+    int rank, size;
+    int radix;         // of the tree for short reductions; `size` if all ranks read one another directly
+    uint32_t call;     // the number of the current call
+    uint32_t verified; // calls before this have been compared with the next rank's
+    uint32_t allowed;  // calls before this may post without looking at the other ranks
+    uint32_t half;     // the one to fill next
+    mark passed_by_all;
+    mark half_is_free[2]; // once everyone has got this far
+    uint32_t sequences[POSTS];
+    status late_failure; // of an earlier call
+    uint32_t reported;   // a bit for each post whose call has already failed here
+    char *buffers;
+    struct comm *comm;
+    struct shared_block block;
+    struct list in_all;
+};
+
+// The arena of the call's communicator, or NULL. Making it is collective, and happens after a few calls, so
+// that a communicator that is hardly used costs no shared memory.
+struct arena *arena_consider(const struct collective *call);
+
+static inline struct arena *arena_of(const struct collective *call)
+{
+    struct arena *arena = (struct arena *)history_of(call->comm)->shm;
+    return likely(arena && arena->seats) ? arena : arena_consider(call);
+}
+
+static inline struct post *post_of(const struct arena *arena, int rank)
+{
+    return &arena->seats[rank].posts[arena->call % POSTS];
+}
+
+static inline bool has_posted(const struct arena *arena, int rank)
+{
+    return atomic_load_explicit(&post_of(arena, rank)->stamp, memory_order_acquire) == arena->call + 1;
+}
+
+static inline mark mark_at(const struct arena *arena, int64_t step)
+{
+    return ((mark)arena->call << 32) + (mark)step;
+}
+
+static inline bool mark_reaches(mark reached, mark wanted)
+{
+    return (int64_t)(reached - wanted) >= 0;
+}
+
+void arena_catch_up(struct arena *arena, const struct collective *call);
+void arena_wake_waiters(const struct arena *arena);
+
+static inline void arena_announce(const struct arena *arena)
+{
+    if (doorbell_anyone_sleeps())
+        arena_wake_waiters(arena);
+}
+
+// Every call begins, posts once unless it fails first, and ends.
+static inline void arena_begin(struct arena *arena, const struct collective *call)
+{
+    if (unlikely(arena->call == arena->allowed))
+        arena_catch_up(arena, call);
+    arena->sequences[arena->call % POSTS] = call->sequence;
+}
+
+// The post's data, if any, is already in place.
+static inline void arena_post(struct arena *arena, struct signature signature, uint32_t half)
+{
+    struct post *post = post_of(arena, arena->rank);
+    post->half = half;
+    post->signature = signature;
+    atomic_store_explicit(&post->stamp, arena->call + 1, memory_order_release);
+    arena_announce(arena);
+}
+
+static inline void arena_advance(struct arena *arena, int64_t step)
+{
+    atomic_store_explicit(&arena->seats[arena->rank].mark, mark_at(arena, step), memory_order_release);
+    arena_announce(arena);
+}
+
+static inline void arena_end(struct arena *arena)
+{
+    arena->call++;
+    arena_advance(arena, 0);
+    engine_activity++;
+}
+
+// Waits for the posts of ranks first, first + stride, ... below `end`, this rank's own aside. It stops at
+// one that differs from the call, and gives its rank; otherwise MPI_UNDEFINED. It fails if some rank has
+// given the call up.
+status arena_await_posts(struct arena *arena, const struct collective *call, int first, int stride, int end,
+                         int *differing);
+
+// These wait for a mark. Only a rank that has seen the others' posts agree may rely on their data.
+void arena_await_rank(struct arena *arena, const struct collective *call, int rank, mark wanted);
+void arena_await_all(struct arena *arena, const struct collective *call, mark wanted);
+
+// Waits until the next half of this rank's buffer is free. Its new contents are needed until everyone has
+// passed `step` of this call.
+char *arena_take_half(struct arena *arena, const struct collective *call, int64_t step);
+
+// Where `rank` has put the data of this call's round.
+static inline char *half_of(const struct arena *arena, int rank, int64_t round)
+{
+    return arena->buffers + (2 * (int64_t)rank + (post_of(arena, rank)->half + round) % 2) * HALF_BYTES;
+}
+
+struct disagreement arena_disagreement(const struct arena *arena, const struct collective *call, int rank);
