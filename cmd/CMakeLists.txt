@@ -6,7 +6,7 @@ file(GLOB_RECURSE launcher_sources CONFIGURE_DEPENDS mpirun/*.c)
 set(launcher_main ${launcher_sources})
 list(FILTER launcher_main INCLUDE REGEX "/mpirun/main\\.c$")
 list(FILTER launcher_sources EXCLUDE REGEX "/mpirun/main\\.c$")
-add_library(launcher STATIC ${launcher_sources})
+add_library(launcher STATIC ${launcher_sources} ../src/boot/protocol.c)
 target_link_libraries(launcher PUBLIC base PkgConfig::command_libraries)
 
 if(launcher_main)

@@ -4,7 +4,7 @@
 
 #include "base/status.h"
 
-enum { JOB_SECRET_BYTES = 32, CARD_BYTES_MAX = 1024, BOARD_SLOT_BYTES = 16384 };
+enum { JOB_SECRET_BYTES = 32, CARD_BYTES_MAX = 4096, BOARD_SLOT_BYTES = 16384 };
 
 // A process anywhere: its job's id above its rank in that job.
 typedef uint64_t process_id;

@@ -1,0 +1,273 @@
+#include "mpirun/host/daemon.h"
+
+#include "base/memory.h"
+#include "base/settings.h"
+#include "mpirun/hangs/hangs.h"
+#include "mpirun/host/service.h"
+#include "mpirun/host/start.h"
+#include "mpirun/host/streams.h"
+
+#include <signal.h>
+#include <stdarg.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+// How long a shell or script gets to show how its MPI program ended.
+static const double SECONDS_FOR_WRAPPER = 0.3;
+// How long what the ranks left running may go on writing to their output.
+static const double SECONDS_FOR_STRAGGLERS = 1;
+
+struct host host;
+
+static struct link uplink;
+static bool told_to_pause, ending, finished;
+static int running;
+
+struct rank *host_rank(int number)
+{
+    if (number < 0 || number >= host.launch.facts.rank_count || host.launch.ranks[number].host != host.number)
+        return NULL;
+    struct rank *rank = host.ranks;
+    while (rank->number != number)
+        rank++;
+    return rank;
+}
+
+void host_send(struct packet packet)
+{
+    packet.host = host.number;
+    link_send(&uplink, &packet);
+}
+
+void host_report(enum packet_kind kind, int value, const char *format, ...)
+{
+    SCOPED char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    host_send(
+        (struct packet){.kind = kind, .value = value, .data = text, .bytes = (uint32_t)larger(length, 0)});
+}
+
+static void signal_ranks(int number)
+{
+    for (const struct rank *rank = host.ranks; rank < host.ranks + host.rank_count; rank++)
+        if (rank->process.id && kill(-rank->process.id, number))
+            kill(rank->process.id, number);
+}
+
+static void finish(void)
+{
+    if (finished)
+        return;
+    finished = true;
+    process_sweep();
+    streams_close();
+    host_send((struct packet){.kind = PACKET_FINISHED});
+}
+
+static void stop_waiting_for_stragglers(struct trigger *trigger)
+{
+    // A slow reader of mpirun's output is not their fault.
+    if (!ending && (told_to_pause || uplink.congested))
+        trigger_after(trigger, SECONDS_FOR_STRAGGLERS);
+    else
+        finish();
+}
+
+static void finish_if_done(void)
+{
+    static struct trigger deadline = {.run = stop_waiting_for_stragglers};
+    if (running || finished)
+        return;
+    if (!streams_are_open())
+        finish();
+    else if (!deadline.event)
+        trigger_after(&deadline, SECONDS_FOR_STRAGGLERS);
+}
+
+static void report_failure(struct rank *rank, enum packet_kind kind, int exit_status, const char *what,
+                           const char *when)
+{
+    if (rank->reported || ending)
+        return;
+    rank->reported = true;
+    streams_drain(rank);
+    SCOPED char *backtrace = hangs_explain_crash(service_board_slot(rank));
+    host_report(kind, exit_status ? exit_status : 1, "rank %d on %s %s%s%s%s", rank->number, host.name, what,
+                when, backtrace ? "\n" : "", backtrace ? backtrace : "");
+}
+
+static void report_vanished(struct trigger *trigger)
+{
+    report_failure(container_of(trigger, struct rank, vanished), PACKET_FAILURE, 1, "ended",
+                   " without calling MPI_Finalize");
+}
+
+void host_lose_program(struct rank *rank)
+{
+    rank->vanished.run = report_vanished;
+    trigger_after(&rank->vanished, SECONDS_FOR_WRAPPER);
+}
+
+// Only the rank that ran the fewest MPI programs can leave others waiting for it.
+static void report_exit(const struct rank *rank)
+{
+    static int fewest = INT32_MAX;
+    if (rank->programs < fewest) {
+        fewest = rank->programs;
+        host_send((struct packet){.kind = PACKET_EXITED, .rank = rank->number, .value = fewest});
+    }
+}
+
+static void on_rank_end(struct process *process, int wait_status)
+{
+    struct rank *rank = container_of(process, struct rank, process);
+    rank->exited = true;
+    service_drain(rank);
+    int exit_status = exit_status_of(wait_status);
+    if (WIFSIGNALED(wait_status))
+        report_failure(rank, PACKET_FAILURE, exit_status, describe_end(wait_status), "");
+    else if (rank->in_use)
+        report_failure(rank, PACKET_FAILURE, exit_status, describe_end(wait_status),
+                       " without calling MPI_Finalize");
+    else if (exit_status)
+        report_failure(rank, rank->programs ? PACKET_LATE_FAILURE : PACKET_FAILURE, exit_status,
+                       describe_end(wait_status), "");
+    if (!ending)
+        report_exit(rank);
+    running--;
+    finish_if_done();
+}
+
+static void take_setup(const struct packet *packet)
+{
+    if (!setup_unpack(&host.setup, packet->data, packet->bytes) || packet->host < 0 ||
+        packet->host >= host.setup.host_count)
+        die("the list of hosts is malformed");
+    host.number = packet->host;
+    host.name = host.setup.names[host.number];
+    if (!host.setup.first_local || host.number != 0)
+        setup_apply_settings(&host.setup);
+    if (!host.setup.measure)
+        return;
+    struct host_shape shape;
+    status result = host_shape_measure(&host.setup.placement, &shape);
+    if (result)
+        die("%s", status_message(result));
+    host_send((struct packet){.kind = PACKET_SHAPE, .data = (char *)&shape, .bytes = sizeof shape});
+}
+
+static void take_launch(const struct packet *packet)
+{
+    if (!launch_unpack(&host.launch, packet->data, packet->bytes, host.setup.host_count))
+        die("the description of the job is malformed");
+    int size = host.launch.facts.rank_count, count = 0;
+    for (int number = 0; number < size; number++)
+        count += host.launch.ranks[number].host == host.number;
+    host.ranks = allocate_zeroed((size_t)count, sizeof *host.ranks);
+    for (int number = 0; number < size; number++)
+        if (host.launch.ranks[number].host == host.number)
+            host.ranks[host.rank_count++] = (struct rank){.number = number, .process.ended = on_rank_end};
+
+    streams_init(finish_if_done);
+    status result = count ? start_ranks(&running) : OK;
+    if (result)
+        host_report(PACKET_FAILURE, status_code(result), "%s", status_message(result));
+    finish_if_done();
+}
+
+static void kill_ranks(UNUSED struct trigger *trigger)
+{
+    signal_ranks(SIGKILL);
+    finish();
+}
+
+static void end_ranks(int number)
+{
+    static struct trigger deadline = {.run = kill_ranks};
+    if (finished)
+        return;
+    ending = true;
+    signal_ranks(number);
+    signal_ranks(SIGCONT);
+    if (!running || number == SIGKILL)
+        kill_ranks(NULL);
+    else if (!deadline.event)
+        trigger_after(&deadline, settings.kill_delay);
+}
+
+static void answer_question(const struct packet *packet)
+{
+    SCOPED struct watched_rank *watched = allocate_zeroed((size_t)host.rank_count, sizeof *watched);
+    for (int i = 0; i < host.rank_count; i++) {
+        const struct rank *rank = &host.ranks[i];
+        watched[i] = (struct watched_rank){
+            .rank = rank->number, .exited = rank->exited, .slot = service_board_slot(rank)};
+    }
+    json_auto_t *question = json_loadb(packet->data, packet->bytes, JSON_DECODE_ANY, NULL);
+    json_auto_t *answer = hangs_answer(question, host.name, watched, host.rank_count);
+    SCOPED char *text = json_dumps(answer, JSON_COMPACT | JSON_ENCODE_ANY);
+    host_report(PACKET_ANSWER, packet->value, "%s", text ? text : "");
+}
+
+static void update_pause(UNUSED struct link *link)
+{
+    streams_pause(told_to_pause || uplink.congested);
+}
+
+static void on_packet(struct link *link, const struct packet *packet)
+{
+    switch (packet->kind) {
+    case PACKET_SETUP: take_setup(packet); break;
+    case PACKET_LAUNCH: take_launch(packet); break;
+    case PACKET_RELEASE: service_release(packet); break;
+    case PACKET_INPUT: streams_give_input(packet->data, packet->bytes); break;
+    case PACKET_SIGNAL: signal_ranks(packet->value); break;
+    case PACKET_END: end_ranks(packet->value); break;
+    case PACKET_QUESTION: answer_question(packet); break;
+    case PACKET_GRANTED:
+    case PACKET_DENIED: service_reply(packet); break;
+    case PACKET_PAUSE:
+        told_to_pause = packet->value;
+        update_pause(link);
+        break;
+    default: die("got a malformed packet");
+    }
+}
+
+static void leave(UNUSED struct link *link, UNUSED const char *how)
+{
+    if (!finished)
+        signal_ranks(SIGKILL);
+    process_sweep();
+    _exit(0);
+}
+
+static void on_signal(int number)
+{
+    if (signal_asks_to_end(number))
+        host_report(PACKET_FAILURE, 128 + number, "the daemon on %s got %s", host.name,
+                    describe_signal(number));
+}
+
+static void report_death(const char *message)
+{
+    host_report(PACKET_FAILURE, 1, "on %s: %s", host.name ? host.name : "a host", message);
+    _exit(1);
+}
+
+void daemon_run(int socket)
+{
+    // In a group of its own it outlives a kill of mpirun's whole group, and so can clean up.
+    setpgid(0, 0);
+    process_take_charge();
+    loop_start(on_signal);
+    uplink = (struct link){.received = on_packet, .broken = leave, .congestion_changed = update_pause};
+    link_init(&uplink);
+    link_attach(&uplink, socket);
+    die_hook = report_death;
+    loop_run();
+}

@@ -1,0 +1,42 @@
+// The daemon: the parent of one host's ranks. It starts them, serves them, and leaves none behind.
+#pragma once
+
+#include "mpirun/process.h"
+#include "mpirun/tree/link.h"
+#include "mpirun/tree/orders.h"
+
+// `socket` leads to mpirun, or to this host's relay. The daemon exits when the other end closes.
+_Noreturn void daemon_run(int socket);
+
+// ---- For the daemon's own parts
+
+struct rank {
+    int number;
+    struct process process;
+    bool exited;
+    bool reported; // as failed
+
+    // Of the MPI program that the process is, or has started
+    struct caller *caller; // NULL unless it is connected
+    int programs;          // how many have joined as this rank, one after another
+    bool in_use;
+    struct trigger vanished;
+};
+
+extern struct host {
+    int number;
+    const char *name;
+    struct setup setup;
+    struct launch launch;
+    struct rank *ranks;
+    int rank_count;
+} host;
+
+// NULL if it is not on this host.
+struct rank *host_rank(int number);
+
+void host_send(struct packet packet);
+PRINTF_LIKE(3) void host_report(enum packet_kind kind, int value, const char *format, ...);
+
+// The rank's MPI program closed its connection while it was using MPI.
+void host_lose_program(struct rank *rank);

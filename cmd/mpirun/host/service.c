@@ -1,0 +1,305 @@
+#include "mpirun/host/service.h"
+
+#include "base/memory.h"
+#include "boot/protocol.h"
+#include "mpirun/host/streams.h"
+
+#include <errno.h>
+#include <event2/buffer.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+// A process that has connected.
+struct caller {
+    int socket;
+    pid_t process;
+    struct rank *rank; // NULL until it has said hello
+    struct trigger readable;
+};
+
+static int listener, host_file_descriptor;
+static struct host_file *host_file;
+
+// A script may run one MPI program after another. Each round is a job of its own to the library.
+static struct {
+    int number, joined;
+    int shared_file;
+} current_round;
+
+static int arrived;
+static struct evbuffer *arrived_cards;
+
+static int create_file(size_t bytes)
+{
+    int file = memfd_create("dunlin", MFD_CLOEXEC);
+    if (file < 0 || ftruncate(file, (off_t)bytes))
+        die("cannot create shared memory: %s", describe_errno());
+    return file;
+}
+
+static void *map_file(int file, size_t bytes)
+{
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (memory == MAP_FAILED)
+        die("cannot map %zu bytes of shared memory: %m", bytes);
+    return memory;
+}
+
+// The library counts only hosts that have ranks, in the order of their first ranks.
+static void fill_tables(void)
+{
+    struct host_tables tables = host_file_tables(host_file);
+    SCOPED struct seen {
+        int index, ranks;
+    } *seen = allocate_zeroed((size_t)host.setup.host_count, sizeof *seen);
+    for (int rank = 0; rank < host_file->size; rank++) {
+        int number = host.launch.ranks[rank].host;
+        if (seen[number].ranks == 0) {
+            seen[number].index = host_file->host_count++;
+            snprintf(tables.names[seen[number].index], HOST_NAME_BYTES, "%s", host.setup.names[number]);
+        }
+        tables.host_of[rank] = seen[number].index;
+        tables.local_rank_of[rank] = seen[number].ranks++;
+    }
+    host_file->host = seen[host.number].index;
+    for (int i = 0; i < host.rank_count; i++) {
+        tables.local_ranks[i] = host.ranks[i].number;
+        tables.local_apps[i] = host.launch.ranks[host.ranks[i].number].app;
+    }
+}
+
+void service_open(bool crowded)
+{
+    const struct launch_facts *facts = &host.launch.facts;
+    size_t table_bytes = 2 * sizeof(int32_t) * ((size_t)facts->rank_count + (size_t)host.rank_count) +
+                         (size_t)host.setup.host_count * HOST_NAME_BYTES;
+    int64_t board_offset = round_up((int64_t)(sizeof *host_file + table_bytes), BOARD_SLOT_BYTES);
+    size_t bytes = (size_t)board_offset + (size_t)host.rank_count * BOARD_SLOT_BYTES;
+    host_file_descriptor = create_file(bytes);
+    host_file = map_file(host_file_descriptor, bytes);
+    *host_file = (struct host_file){.size = facts->rank_count,
+                                    .local_size = host.rank_count,
+                                    .universe_size = facts->universe_size,
+                                    .crowded = crowded,
+                                    .board_offset = board_offset};
+    memcpy(host_file->secret, job_secret, sizeof job_secret);
+    snprintf(host_file->parent_port, sizeof host_file->parent_port, "%s", host.launch.parent_port);
+    fill_tables();
+    arrived_cards = evbuffer_new();
+}
+
+static char *board_slot(const struct rank *rank)
+{
+    return (char *)host_file + host_file->board_offset + (rank - host.ranks) * BOARD_SLOT_BYTES;
+}
+
+const void *service_board_slot(const struct rank *rank)
+{
+    static const _Alignas(CACHE_LINE) char blank[BOARD_SLOT_BYTES];
+    return host_file ? board_slot(rank) : blank;
+}
+
+static void tell(const struct rank *rank, const struct note *note)
+{
+    // A rank that has just died is reported for that.
+    if (rank->caller && !note_send(rank->caller->socket, note) && errno != EPIPE && errno != ECONNRESET)
+        die("cannot answer rank %d: %s", rank->number, describe_errno());
+}
+
+// ---- Joining
+
+static void begin_round(const struct rank *first)
+{
+    if (current_round.number)
+        close(current_round.shared_file);
+    current_round.number = first->programs;
+    current_round.joined = 0;
+    current_round.shared_file = create_file(0);
+    host_send((struct packet){.kind = PACKET_JOINED, .rank = first->number, .value = first->programs});
+}
+
+static void welcome(struct caller *caller, struct rank *rank)
+{
+    caller->rank = rank;
+    rank->caller = caller;
+    if (rank->programs++)
+        memset(board_slot(rank), 0, BOARD_SLOT_BYTES);
+    if (rank->programs > current_round.number)
+        begin_round(rank);
+    tell(rank, &(struct note){.kind = NOTE_WELCOME,
+                              .value = (int32_t)(host.launch.facts.job_id + (uint32_t)rank->programs - 1),
+                              .file_count = 2,
+                              .files = {host_file_descriptor, current_round.shared_file}});
+    if (++current_round.joined == host.rank_count)
+        host_send((struct packet){.kind = PACKET_ALL_JOINED});
+}
+
+static void refuse(const struct caller *caller, char *why)
+{
+    note_send(caller->socket, &(struct note){.kind = NOTE_REFUSAL, .data = why, .bytes = strlen(why)});
+    free(why);
+}
+
+static void hang_up(struct caller *caller)
+{
+    if (caller->rank) {
+        caller->rank->caller = NULL;
+        if (caller->rank->in_use)
+            host_lose_program(caller->rank);
+    }
+    trigger_cancel(&caller->readable);
+    close(caller->socket);
+    free(caller);
+}
+
+// The connection outlives its program if that forked and left the child behind.
+static bool is_taken(struct rank *rank)
+{
+    service_drain(rank);
+    if (rank->caller && kill(rank->caller->process, 0) && errno == ESRCH)
+        hang_up(rank->caller);
+    return rank->caller;
+}
+
+static void take_hello(struct caller *caller, const struct note *hello)
+{
+    struct rank *rank = host_rank(hello->value);
+    if (hello->kind != NOTE_HELLO || strcmp(hello->data, DUNLIN_VERSION) != 0)
+        refuse(caller, format_string("the program loaded Dunlin %.32s, but mpirun is Dunlin " DUNLIN_VERSION,
+                                     (const char *)hello->data));
+    else if (!rank)
+        refuse(caller, format_string("the job has no rank %d on %s", hello->value, host.name));
+    else if (is_taken(rank))
+        note_send(caller->socket, &(struct note){.kind = NOTE_ALONE});
+    else if (rank->in_use || rank->reported)
+        refuse(caller, format_string("an earlier program of rank %d failed", rank->number));
+    else
+        welcome(caller, rank);
+}
+
+// ---- The barrier
+
+void service_release(const struct packet *release)
+{
+    struct note note = {.kind = NOTE_RELEASE, .value = release->value};
+    if (release->bytes && host.rank_count) {
+        note.files[note.file_count++] = create_file(release->bytes);
+        munmap(memcpy(map_file(note.files[0], release->bytes), release->data, release->bytes),
+               release->bytes);
+    }
+    for (int i = 0; i < host.rank_count; i++)
+        tell(&host.ranks[i], &note);
+    if (note.file_count)
+        close(note.files[0]);
+}
+
+static void take_arrival(const struct rank *rank, const struct note *note)
+{
+    if (note->value) {
+        static const char padding[8];
+        struct card card = {.rank = rank->number, .bytes = (int32_t)note->bytes};
+        evbuffer_add(arrived_cards, &card, sizeof card);
+        evbuffer_add(arrived_cards, note->data, note->bytes);
+        evbuffer_add(arrived_cards, padding, card_size(card.bytes) - sizeof card - note->bytes);
+    }
+    if (++arrived < host.rank_count)
+        return;
+    arrived = 0;
+    size_t bytes = evbuffer_get_length(arrived_cards);
+    if (host_file->host_count == 1 && bytes == 0)
+        service_release(&(struct packet){0});
+    else
+        host_send((struct packet){.kind = PACKET_ARRIVED,
+                                  .data = (char *)evbuffer_pullup(arrived_cards, -1),
+                                  .bytes = (uint32_t)bytes});
+    evbuffer_drain(arrived_cards, bytes);
+}
+
+// ---- Listening
+
+static void pass_message(struct rank *rank, enum packet_kind kind, const struct note *note)
+{
+    rank->reported |= kind != PACKET_WARNING;
+    streams_drain(rank);
+    host_report(kind, note->value, "rank %d on %s: %s", rank->number, host.name, (const char *)note->data);
+}
+
+static void take_note(struct rank *rank, const struct note *note)
+{
+    switch (note->kind) {
+    case NOTE_IN_USE: rank->in_use = note->value; break;
+    case NOTE_ARRIVE: take_arrival(rank, note); break;
+    case NOTE_WARN: pass_message(rank, PACKET_WARNING, note); break;
+    case NOTE_ABORT: pass_message(rank, PACKET_FAILURE, note); break;
+    case NOTE_LOSS: pass_message(rank, PACKET_PEER_LOST, note); break;
+    case NOTE_REQUEST:
+        host_send((struct packet){.kind = PACKET_REQUEST,
+                                  .rank = rank->number,
+                                  .value = note->value,
+                                  .data = note->data,
+                                  .bytes = (uint32_t)note->bytes});
+        break;
+    default: die("rank %d sent a malformed message", rank->number);
+    }
+}
+
+void service_reply(const struct packet *reply)
+{
+    const struct rank *rank = host_rank(reply->rank);
+    if (rank)
+        tell(rank, &(struct note){.kind = reply->kind == PACKET_GRANTED ? NOTE_GRANTED : NOTE_DENIED,
+                                  .value = reply->value,
+                                  .data = reply->data,
+                                  .bytes = reply->bytes});
+}
+
+static void listen_to(struct trigger *trigger)
+{
+    struct caller *caller = container_of(trigger, struct caller, readable);
+    struct note note;
+    enum receipt receipt;
+    while ((receipt = note_receive(caller->socket, &note)) == RECEIVED) {
+        if (caller->rank)
+            take_note(caller->rank, &note);
+        else
+            take_hello(caller, &note);
+    }
+    if (receipt == PEER_GONE)
+        hang_up(caller);
+}
+
+void service_drain(struct rank *rank)
+{
+    if (rank->caller)
+        rank->caller->readable.run(&rank->caller->readable);
+}
+
+static void accept_callers(UNUSED struct trigger *trigger)
+{
+    pid_t process;
+    for (int socket; (socket = local_accept(listener, &process)) >= 0;) {
+        struct caller *caller = allocate(sizeof *caller);
+        *caller = (struct caller){.socket = socket, .process = process, .readable.run = listen_to};
+        trigger_when_readable(&caller->readable, socket);
+        listen_to(&caller->readable);
+    }
+    if (errno == EMFILE || errno == ENFILE)
+        die("cannot accept a rank's connection: %s", describe_errno());
+}
+
+const char *service_listen(void)
+{
+    static struct trigger called = {.run = accept_callers};
+    static char name[64];
+    uint64_t unguessable;
+    if (getentropy(&unguessable, sizeof unguessable))
+        die("cannot get random bytes: %m");
+    snprintf(name, sizeof name, "dunlin-%016" PRIx64, unguessable);
+    if ((listener = local_listen(name)) < 0)
+        die("cannot listen for ranks: %s", describe_errno());
+    trigger_when_readable(&called, listener);
+    return name;
+}

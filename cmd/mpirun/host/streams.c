@@ -1,0 +1,281 @@
+#include "mpirun/host/streams.h"
+
+#include "base/memory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+#include <unistd.h>
+
+enum { READ_BYTES = 64 * 1024, LINE_BYTES_MAX = 1024 * 1024, PIPE_BYTES_MAX = 1024 * 1024 };
+
+// An unfinished line may be a prompt or a progress bar, so it is not always held back for good.
+static const double SECONDS_HELD_FOR_TERMINAL = 0.1, SECONDS_HELD_FOR_PROMPT = 2;
+
+struct stream {
+    int descriptor; // -1 when closed
+    int rank, number;
+    char *held; // output: an unfinished line; input: what did not fit into the pipe
+    size_t held_bytes;
+    struct trigger ready, held_too_long;
+};
+
+static struct stream (*streams)[3]; // by local rank
+static int open_outputs;
+static bool paused;
+static void (*when_closed)(void);
+
+static void hold(struct stream *stream, const char *data, size_t bytes)
+{
+    if (bytes == 0)
+        return;
+    stream->held = reallocate(stream->held, stream->held_bytes + bytes, 1);
+    memcpy(stream->held + stream->held_bytes, data, bytes);
+    stream->held_bytes += bytes;
+}
+
+static void forget_held(struct stream *stream)
+{
+    free(stream->held);
+    stream->held = NULL;
+    stream->held_bytes = 0;
+    trigger_cancel(&stream->held_too_long);
+}
+
+static void close_stream(struct stream *stream)
+{
+    trigger_cancel(&stream->ready);
+    close(stream->descriptor);
+    stream->descriptor = -1;
+}
+
+// ---- Output
+
+static void send_held(struct stream *stream)
+{
+    if (stream->held_bytes)
+        host_send((struct packet){.kind = PACKET_OUTPUT,
+                                  .rank = stream->rank,
+                                  .value = stream->number,
+                                  .data = stream->held,
+                                  .bytes = (uint32_t)stream->held_bytes});
+    forget_held(stream);
+}
+
+static void on_held_too_long(struct trigger *trigger)
+{
+    // While paused, the rest of the line may be waiting in the pipe.
+    if (paused)
+        trigger_after(trigger, SECONDS_HELD_FOR_PROMPT);
+    else
+        send_held(container_of(trigger, struct stream, held_too_long));
+}
+
+static void limit_holding(struct stream *stream)
+{
+    const struct launch_facts *facts = &host.launch.facts;
+    if (stream->held_bytes >= LINE_BYTES_MAX)
+        send_held(stream);
+    if (!stream->held_bytes || stream->held_too_long.event)
+        return;
+    if (facts->stdout_is_terminal || facts->rank_count == 1)
+        trigger_after(&stream->held_too_long, SECONDS_HELD_FOR_TERMINAL);
+    else if (facts->stdin_rank == stream->rank)
+        trigger_after(&stream->held_too_long, SECONDS_HELD_FOR_PROMPT);
+}
+
+static void close_output(struct stream *stream)
+{
+    send_held(stream);
+    close_stream(stream);
+    open_outputs--;
+}
+
+// Returns how many bytes there were.
+static size_t read_output(struct stream *stream)
+{
+    static char data[READ_BYTES];
+    ssize_t got = read(stream->descriptor, data, sizeof data);
+    if (got <= 0) {
+        if (got == 0 || errno != EAGAIN)
+            close_output(stream);
+        return 0;
+    }
+    const char *last_newline = memrchr(data, '\n', (size_t)got);
+    size_t whole = last_newline ? (size_t)(last_newline + 1 - data) : 0;
+    if (whole) {
+        hold(stream, data, whole);
+        send_held(stream);
+    }
+    hold(stream, data + whole, (size_t)got - whole);
+    limit_holding(stream);
+    return (size_t)got;
+}
+
+static void on_output(struct trigger *trigger)
+{
+    read_output(container_of(trigger, struct stream, ready));
+    if (open_outputs == 0)
+        when_closed();
+}
+
+// A writer that is still alive cannot keep us here: one pipeful is all that it wrote before.
+static void drain(struct stream *stream)
+{
+    for (size_t total = 0, got = 1; got && total < PIPE_BYTES_MAX && stream->descriptor >= 0; total += got)
+        got = read_output(stream);
+    send_held(stream);
+}
+
+void streams_drain(const struct rank *rank)
+{
+    drain(&streams[rank - host.ranks][STDOUT_FILENO]);
+    drain(&streams[rank - host.ranks][STDERR_FILENO]);
+}
+
+static void watch_output(struct stream *stream)
+{
+    if (paused)
+        trigger_cancel(&stream->ready);
+    else if (stream->descriptor >= 0)
+        trigger_when_readable(&stream->ready, stream->descriptor);
+}
+
+void streams_pause(bool pause)
+{
+    if (pause == paused)
+        return;
+    paused = pause;
+    for (int i = 0; i < host.rank_count; i++) {
+        watch_output(&streams[i][STDOUT_FILENO]);
+        watch_output(&streams[i][STDERR_FILENO]);
+    }
+}
+
+bool streams_are_open(void)
+{
+    return open_outputs > 0;
+}
+
+void streams_close(void)
+{
+    for (int i = 0; i < host.rank_count; i++) {
+        streams_drain(&host.ranks[i]);
+        for (int number = STDOUT_FILENO; number <= STDERR_FILENO; number++)
+            if (streams[i][number].descriptor >= 0)
+                close_output(&streams[i][number]);
+    }
+}
+
+// ---- Input
+
+static void write_input(struct trigger *trigger)
+{
+    struct stream *stream = container_of(trigger, struct stream, ready);
+    ssize_t written = write(stream->descriptor, stream->held, stream->held_bytes);
+    if (written < 0 && errno == EAGAIN)
+        return;
+    if (written >= 0 && (size_t)written < stream->held_bytes) {
+        stream->held_bytes -= (size_t)written;
+        memmove(stream->held, stream->held + written, stream->held_bytes);
+        return;
+    }
+    forget_held(stream);
+    trigger_cancel(trigger);
+    if (written < 0)
+        close_stream(stream);
+    host_send((struct packet){.kind = PACKET_INPUT_TAKEN, .rank = stream->rank, .value = written >= 0});
+}
+
+void streams_give_input(const char *data, size_t bytes)
+{
+    for (int i = 0; i < host.rank_count; i++) {
+        struct stream *stream = &streams[i][STDIN_FILENO];
+        if (stream->descriptor < 0)
+            continue;
+        hold(stream, data, bytes);
+        if (bytes)
+            trigger_when_writable(&stream->ready, stream->descriptor);
+        else
+            close_stream(stream);
+    }
+}
+
+// ---- Opening
+
+// A program whose output ends up on a terminal should see one, and so write each line at once.
+static bool open_terminal(int ends[2])
+{
+    ends[0] = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (ends[0] < 0)
+        return false;
+    struct termios modes;
+    if (tcgetattr(ends[0], &modes) == 0 && unlockpt(ends[0]) == 0) {
+        cfmakeraw(&modes);
+        tcsetattr(ends[0], TCSANOW, &modes);
+        ends[1] = ioctl(ends[0], TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+        if (ends[1] >= 0)
+            return true;
+    }
+    close(ends[0]);
+    return false;
+}
+
+// Returns the rank's end.
+static int open_stream(struct stream *stream)
+{
+    int ends[2];
+    bool wants_terminal = stream->number == STDOUT_FILENO && host.launch.facts.stdout_is_terminal;
+    if (!(wants_terminal && open_terminal(ends)) && pipe2(ends, O_CLOEXEC))
+        return -1;
+    bool is_input = stream->number == STDIN_FILENO;
+    stream->descriptor = ends[is_input];
+    fcntl(stream->descriptor, F_SETFL, O_NONBLOCK);
+    if (!is_input) {
+        open_outputs++;
+        watch_output(stream);
+    }
+    return ends[!is_input];
+}
+
+static int open_input(struct stream *stream)
+{
+    const struct launch_facts *facts = &host.launch.facts;
+    if (facts->stdin_rank != stream->rank && facts->stdin_rank != STDIN_TO_ALL)
+        return null_device();
+    return facts->stdin_is_inherited ? STDIN_FILENO : open_stream(stream);
+}
+
+bool streams_open(const struct rank *rank, int ends[3])
+{
+    struct stream *own = streams[rank - host.ranks];
+    ends[0] = open_input(&own[STDIN_FILENO]);
+    ends[1] = open_stream(&own[STDOUT_FILENO]);
+    ends[2] = host.launch.facts.merge_stderr ? ends[1] : open_stream(&own[STDERR_FILENO]);
+    return ends[0] >= 0 && ends[1] >= 0 && ends[2] >= 0;
+}
+
+void streams_hand_over(const int ends[3])
+{
+    if (ends[0] != STDIN_FILENO && ends[0] != null_device())
+        close(ends[0]);
+    close(ends[1]);
+    if (ends[2] != ends[1])
+        close(ends[2]);
+}
+
+void streams_init(void (*closed)(void))
+{
+    when_closed = closed;
+    streams = allocate_zeroed((size_t)host.rank_count, sizeof *streams);
+    for (int i = 0; i < host.rank_count; i++)
+        for (int number = 0; number < 3; number++)
+            streams[i][number] =
+                (struct stream){.descriptor = -1,
+                                .rank = host.ranks[i].number,
+                                .number = number,
+                                .ready.run = number == STDIN_FILENO ? write_input : on_output,
+                                .held_too_long.run = on_held_too_long};
+}

@@ -1,0 +1,26 @@
+// The ranks' standard streams, as their daemon sees them.
+#pragma once
+
+#include "mpirun/host/daemon.h"
+
+// `closed` is called when the last output stream has reached its end.
+void streams_init(void (*closed)(void));
+
+// Gives the rank's ends of its three streams; false and errno if it cannot. Either way, streams_hand_over
+// closes our copies of them.
+bool streams_open(const struct rank *rank, int ends[3]);
+void streams_hand_over(const int ends[3]);
+
+bool streams_are_open(void);
+
+// While paused, ranks block once their pipes are full.
+void streams_pause(bool pause);
+
+// Sends what the rank has written so far, paused or not.
+void streams_drain(const struct rank *rank);
+
+// Sends what is left of all output.
+void streams_close(void);
+
+// Each reader answers with PACKET_INPUT_TAKEN, and only then may more be given. No bytes end the input.
+void streams_give_input(const char *data, size_t bytes);

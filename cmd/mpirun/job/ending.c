@@ -1,0 +1,212 @@
+#include "mpirun/job/ending.h"
+
+#include "base/memory.h"
+#include "base/settings.h"
+#include "mpirun/job/output.h"
+#include "mpirun/tree/tree.h"
+
+#include <signal.h>
+#include <stdarg.h>
+#include <string.h>
+#include <unistd.h>
+
+// Ranks often fail together, and the one that explains why should get to print it.
+static const double SECONDS_FOR_LAST_WORDS = 0.25;
+// A rank can notice that its peer is gone before the peer's daemon has said why.
+static const double SECONDS_FOR_CAUSE = 1;
+// Beyond kill_delay, for the daemons to report that their ranks are gone.
+static const double SECONDS_FOR_DAEMONS = 3;
+static const double SECONDS_FOR_READER = 1;
+
+static const struct setup *setup;
+static bool *finished; // by host
+static int finished_count;
+static int exit_status;
+static bool begun, closing, hurried;
+static char *lost_peer_report;
+
+// The rank that has started the most MPI programs, and the one that exited after the fewest.
+static struct packet most_joined, fewest_joined = {.value = INT32_MAX};
+
+static void leave(void)
+{
+    _exit(exit_status);
+}
+
+static void leave_unflushed(UNUSED struct trigger *trigger)
+{
+    leave();
+}
+
+static bool tree_is_closed;
+
+static void flush_and_leave(void)
+{
+    static struct trigger deadline = {.run = leave_unflushed};
+    tree_is_closed = true;
+    if (hurried && !deadline.event)
+        trigger_after(&deadline, SECONDS_FOR_READER);
+    output_flush(leave);
+}
+
+void ending_hurry(void)
+{
+    hurried = true;
+    if (tree_is_closed)
+        flush_and_leave();
+}
+
+static void report_lost_peer(UNUSED struct trigger *trigger)
+{
+    ending_fail(1, "%s", lost_peer_report);
+}
+
+static void close_job(void)
+{
+    if (lost_peer_report)
+        report_lost_peer(NULL);
+    closing = true;
+    tree_close(flush_and_leave);
+}
+
+static void abandon_hosts(UNUSED struct trigger *trigger)
+{
+    if (closing)
+        return;
+    int host = 0;
+    while (host < setup->host_count && finished[host])
+        host++;
+    if (host < setup->host_count)
+        output_say("the daemon on %s has not confirmed that its ranks are gone", setup->names[host]);
+    close_job();
+}
+
+static void end_ranks(int signal_number)
+{
+    static struct trigger deadline = {.run = abandon_hosts};
+    if (!deadline.event)
+        trigger_after(&deadline, settings.kill_delay + SECONDS_FOR_DAEMONS);
+    tree_send(&(struct packet){.kind = PACKET_END, .host = ALL_HOSTS, .value = signal_number});
+    tree_stop_growing();
+}
+
+static void terminate_ranks(UNUSED struct trigger *trigger)
+{
+    end_ranks(SIGTERM);
+}
+
+static void begin_after(double seconds, int status_of_cause)
+{
+    static struct trigger delay = {.run = terminate_ranks};
+    if (begun)
+        return;
+    begun = true;
+    if (!exit_status)
+        exit_status = status_of_cause;
+    trigger_after(&delay, seconds);
+}
+
+void ending_begin(int status_of_cause)
+{
+    begin_after(0, status_of_cause);
+}
+
+void ending_fail(int status_of_cause, const char *format, ...)
+{
+    if (begun)
+        return;
+    begin_after(SECONDS_FOR_LAST_WORDS, status_of_cause > 0 && status_of_cause < 256 ? status_of_cause : 1);
+    SCOPED char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    output_say("%s", length < 0 ? format : text);
+}
+
+void ending_interrupt(int signal_number)
+{
+    static bool interrupted;
+    if (!begun) {
+        begun = true;
+        exit_status = exit_status ? exit_status : 128 + signal_number;
+        output_say("mpirun got %s, and is ending the job", describe_signal(signal_number));
+    }
+    // A second Ctrl-C is impatience. Other signals often come twice, to mpirun and to its group.
+    if (!interrupted || signal_number == SIGINT)
+        end_ranks(interrupted ? SIGKILL : signal_number);
+    interrupted = true;
+    ending_hurry();
+}
+
+bool ending_has_begun(void)
+{
+    return begun || closing;
+}
+
+static void finish_hosts(int first, int end)
+{
+    for (int host = first; host < smaller(end, setup->host_count); host++) {
+        finished_count += !finished[host];
+        finished[host] = true;
+    }
+    if (finished_count == setup->host_count)
+        close_job();
+}
+
+static void check_all_can_join(void)
+{
+    if (most_joined.value > fewest_joined.value)
+        ending_fail(
+            1, "rank %d on %s exited without calling MPI_Init%s, so rank %d on %s would wait for it for ever",
+            fewest_joined.rank, setup->names[fewest_joined.host], fewest_joined.value ? " again" : "",
+            most_joined.rank, setup->names[most_joined.host]);
+}
+
+static void note_lost_peer(const struct packet *packet)
+{
+    static struct trigger patience = {.run = report_lost_peer};
+    if (lost_peer_report)
+        return;
+    lost_peer_report = format_string("%.*s", (int)packet->bytes, packet->data);
+    trigger_after(&patience, SECONDS_FOR_CAUSE);
+}
+
+static void note_late_failure(const struct packet *packet)
+{
+    if (exit_status)
+        return;
+    exit_status = packet->value;
+    output_say("%.*s", (int)packet->bytes, packet->data);
+}
+
+void ending_take(const struct packet *packet)
+{
+    switch (packet->kind) {
+    case PACKET_JOINED:
+        if (packet->value > most_joined.value)
+            most_joined = *packet;
+        check_all_can_join();
+        break;
+    case PACKET_EXITED:
+        if (packet->value < fewest_joined.value)
+            fewest_joined = *packet;
+        check_all_can_join();
+        break;
+    case PACKET_FAILURE: ending_fail(packet->value, "%.*s", (int)packet->bytes, packet->data); break;
+    case PACKET_LATE_FAILURE: note_late_failure(packet); break;
+    case PACKET_PEER_LOST: note_lost_peer(packet); break;
+    case PACKET_HOSTS_LOST:
+        ending_fail(1, "%.*s", (int)packet->bytes, packet->data);
+        finish_hosts(packet->host, packet->value);
+        break;
+    case PACKET_FINISHED: finish_hosts(packet->host, packet->host + 1); break;
+    default: ending_fail(1, "the daemon on %s sent a malformed packet", setup->names[packet->host]);
+    }
+}
+
+void ending_init(const struct setup *given)
+{
+    setup = given;
+    finished = allocate_zeroed((size_t)setup->host_count, sizeof *finished);
+}

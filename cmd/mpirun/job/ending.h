@@ -1,0 +1,21 @@
+// How a job ends: which failure is reported, with what exit status, and when mpirun may leave.
+#pragma once
+
+#include "mpirun/tree/orders.h"
+#include "mpirun/tree/packet.h"
+
+void ending_init(const struct setup *setup);
+bool ending_has_begun(void);
+
+// Both end the job. Only the first cause is printed, and gives the exit status.
+PRINTF_LIKE(2) void ending_fail(int exit_status, const char *format, ...);
+void ending_interrupt(int signal_number);
+
+// For a cause that has been printed already.
+void ending_begin(int exit_status);
+
+// mpirun no longer waits for a reader of its output that does not read.
+void ending_hurry(void);
+
+// Takes the packets that say how ranks and hosts fared.
+void ending_take(const struct packet *packet);

@@ -1,0 +1,9 @@
+// Passing mpirun's standard input to ranks that cannot simply inherit it, a piece at a time.
+#pragma once
+
+#include "mpirun/tree/packet.h"
+
+// `host` has all the readers, or is ALL_HOSTS.
+void input_start(int host, int readers);
+
+void input_taken(const struct packet *taken);

@@ -1,0 +1,225 @@
+#include "mpirun/job/job.h"
+
+#include "base/memory.h"
+#include "base/settings.h"
+#include "mpirun/job/barrier.h"
+#include "mpirun/job/ending.h"
+#include "mpirun/job/input.h"
+#include "mpirun/job/output.h"
+#include "mpirun/job/watch.h"
+#include "mpirun/plan/loading.h"
+#include "mpirun/tree/tree.h"
+#include "mpirun/words.h"
+
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+static struct plan *plan;
+static struct setup setup;
+
+// The tree numbers only the hosts that get a daemon, and mpirun's own comes first.
+static struct plan_host **hosts;
+static int *number_of_host; // by its place in the plan
+
+static void choose_hosts(void)
+{
+    static struct words names, users;
+    hosts = allocate_zeroed((size_t)plan->host_count, sizeof(struct plan_host *));
+    number_of_host = allocate_zeroed((size_t)plan->host_count, sizeof *number_of_host);
+    for (int local = 1; local >= 0; local--) {
+        for (int i = 0; i < plan->host_count; i++) {
+            struct plan_host *host = &plan->hosts[i];
+            if (host->is_local != local || (!plan->needs_shapes && host->rank_count == 0))
+                continue;
+            number_of_host[i] = names.count;
+            hosts[names.count] = host;
+            words_add(&names, "%s", host->name);
+            words_add(&users, "%s", host->user ? host->user : "");
+        }
+    }
+    setup = (struct setup){.host_count = names.count,
+                           .names = names.items,
+                           .users = users.items,
+                           .settings = settings_export(),
+                           .prefix = plan->options.prefix ? plan->options.prefix : (char *)install_prefix(),
+                           .placement = plan->placement,
+                           .scheduler = plan->scheduler,
+                           .measure = plan->needs_shapes,
+                           .first_local = hosts[0]->is_local};
+}
+
+// A rank cannot read a terminal itself, since it is not in the foreground.
+static bool stdin_is_inherited(void)
+{
+    int reader = plan->options.stdin_rank;
+    return reader >= 0 && reader < plan->rank_count && plan->hosts[plan->ranks[reader].host].is_local &&
+           !isatty(STDIN_FILENO);
+}
+
+static void start_input(void)
+{
+    int reader = plan->options.stdin_rank;
+    if (reader == STDIN_TO_ALL)
+        input_start(ALL_HOSTS, plan->rank_count);
+    else if (reader >= 0 && reader < plan->rank_count && !stdin_is_inherited())
+        input_start(number_of_host[plan->ranks[reader].host], 1);
+}
+
+static struct launch_facts launch_facts(void)
+{
+    const struct launch_options *options = &plan->options;
+    uint32_t random;
+    if (getentropy(&random, sizeof random))
+        die("cannot get random bytes: %m");
+    // Programs that a rank runs one after another count up from the id, and must not reach 0.
+    return (struct launch_facts){.job_id = (random >> 1) + 1,
+                                 .rank_count = plan->rank_count,
+                                 .app_count = plan->app_count,
+                                 .universe_size = plan->universe_size,
+                                 .stdin_rank = options->stdin_rank,
+                                 .stdin_is_inherited = stdin_is_inherited(),
+                                 .stdout_is_terminal = isatty(STDOUT_FILENO) && !options->output_filename,
+                                 .merge_stderr = options->merge_stderr,
+                                 .report_bindings = options->report_bindings,
+                                 .inherit_environment = options->inherit_environment};
+}
+
+static void send_launch(void)
+{
+    SCOPED struct launch_app *apps = allocate_zeroed((size_t)plan->app_count, sizeof *apps);
+    for (int i = 0; i < plan->app_count; i++) {
+        const struct plan_app *app = &plan->apps[i];
+        apps[i] = (struct launch_app){app->argv, app->environment, app->directory,
+                                      app->search_path ? app->search_path : "", app->directory_was_given};
+    }
+    SCOPED struct launch_rank *ranks = allocate_zeroed((size_t)plan->rank_count, sizeof *ranks);
+    SCOPED char **cpus = allocate_zeroed((size_t)plan->rank_count + 1, sizeof *cpus);
+    bool pinned = false;
+    for (int i = 0; i < plan->rank_count; i++) {
+        ranks[i] = (struct launch_rank){number_of_host[plan->ranks[i].host], plan->ranks[i].app};
+        cpus[i] = plan->ranks[i].cpus ? plan->ranks[i].cpus : "";
+        pinned |= plan->ranks[i].cpus != NULL;
+    }
+    // The daemon of this host has inherited the environment.
+    struct words environment = {0};
+    if (plan->options.inherit_environment && setup.host_count > setup.first_local)
+        for (char **entry = environ; *entry; entry++)
+            if (!environment_is_host_bound(*entry))
+                words_add(&environment, "%s", *entry);
+
+    char *none[] = {NULL};
+    struct launch launch = {.facts = launch_facts(),
+                            .apps = apps,
+                            .ranks = ranks,
+                            .rankfile_cpus = pinned ? cpus : none,
+                            .environment = environment.count ? environment.items : none,
+                            .parent_port = ""};
+    struct packet packet = {.kind = PACKET_LAUNCH, .host = ALL_HOSTS};
+    SCOPED char *packed = launch_pack(&launch, &packet.bytes);
+    packet.data = packed;
+    tree_send(&packet);
+    words_free(&environment);
+}
+
+static status map_ranks(void)
+{
+    TRY(plan_map(plan));
+    if (plan->options.display_map) {
+        plan_print_map(plan, stdout);
+        fflush(stdout);
+    }
+    return OK;
+}
+
+static status launch(void)
+{
+    if (plan->needs_shapes)
+        TRY(map_ranks());
+    if (plan->options.dry_run) {
+        ending_begin(0);
+        return OK;
+    }
+    TRY(output_create_files(plan->rank_count));
+    send_launch();
+    int busy_hosts = 0;
+    for (int i = 0; i < setup.host_count; i++)
+        busy_hosts += hosts[i]->rank_count > 0;
+    barrier_init(busy_hosts, plan->rank_count);
+    start_input();
+    watch_start(setup.host_count, plan->rank_count, plan->apps[0].argv[0]);
+    return OK;
+}
+
+static void try_launch(void)
+{
+    status result = ending_has_begun() ? OK : launch();
+    if (result)
+        ending_fail(1, "%s", status_message(result));
+}
+
+static bool take_shape(const struct packet *packet)
+{
+    static int measured;
+    if (!plan->needs_shapes || packet->bytes != sizeof(struct host_shape))
+        return false;
+    memcpy(&hosts[packet->host]->shape, packet->data, packet->bytes);
+    if (++measured == setup.host_count)
+        try_launch();
+    return true;
+}
+
+static void on_packet(const struct packet *packet)
+{
+    bool well_formed = true;
+    switch (packet->kind) {
+    case PACKET_SHAPE: well_formed = take_shape(packet); break;
+    case PACKET_OUTPUT: output_write(packet); break;
+    case PACKET_INPUT_TAKEN: input_taken(packet); break;
+    case PACKET_ARRIVED: well_formed = barrier_arrive(packet); break;
+    case PACKET_ANSWER: watch_take_answer(packet); break;
+    case PACKET_WARNING: output_say("%.*s", (int)packet->bytes, packet->data); break;
+    case PACKET_ALL_JOINED: break;
+    default: ending_take(packet);
+    }
+    if (!well_formed)
+        ending_fail(1, "the daemon on %s sent a malformed packet", setup.names[packet->host]);
+}
+
+static void on_signal(int number)
+{
+    if (signal_asks_to_end(number)) {
+        ending_interrupt(number);
+        return;
+    }
+    tree_send(&(struct packet){.kind = PACKET_SIGNAL, .host = ALL_HOSTS, .value = number});
+    if (number == SIGTSTP)
+        raise(SIGSTOP);
+}
+
+void job_run(struct plan *given)
+{
+    plan = given;
+    if (!plan->needs_shapes) {
+        status result = map_ranks();
+        if (result)
+            die("%s", status_message(result));
+        if (plan->options.dry_run)
+            _exit(0);
+    }
+    choose_hosts();
+    if (getentropy(job_secret, sizeof job_secret))
+        die("cannot get random bytes: %m");
+
+    loop_hold_signals();
+    if (setup.first_local)
+        tree_fork_daemon();
+    loop_start(on_signal);
+    output_init(&plan->options);
+    ending_init(&setup);
+    watch_set_timeout(plan->options.timeout_seconds);
+    tree_grow(&setup, 0, setup.host_count, on_packet);
+    if (!plan->needs_shapes)
+        try_launch();
+    loop_run();
+}

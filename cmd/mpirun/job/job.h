@@ -1,0 +1,6 @@
+// mpirun itself: the root of the tree, which launches a plan and sees the job to its end.
+#pragma once
+
+#include "mpirun/plan/plan.h"
+
+_Noreturn void job_run(struct plan *plan);

@@ -1,0 +1,228 @@
+#include "mpirun/job/output.h"
+
+#include "base/memory.h"
+#include "mpirun/job/ending.h"
+#include "mpirun/tree/tree.h"
+
+#include <errno.h>
+#include <event2/buffer.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { BACKLOG_BYTES = 1024 * 1024, NOBODY = -1, LAUNCHER = -2 };
+
+struct sink {
+    int descriptor;
+    bool is_file, failed;
+    int64_t unfinished_by; // whose line was written last, if it lacks its end
+    struct evbuffer *queue;
+    struct trigger writable;
+};
+
+static const char *const stream_names[] = {NULL, "stdout", "stderr"};
+static const struct launch_options *options;
+static struct sink own_sinks[3], *sinks[3]; // by stream; the two share a sink if they lead to the same place
+static bool paused;
+static void (*when_flushed)(void);
+
+static char *file_folder;
+static int rank_digits;
+static bool files_only;
+
+static void note_backlog(void)
+{
+    size_t backlog =
+        evbuffer_get_length(sinks[STDOUT_FILENO]->queue) + evbuffer_get_length(sinks[STDERR_FILENO]->queue);
+    bool pause = backlog > (paused ? BACKLOG_BYTES / 4 : BACKLOG_BYTES);
+    if (pause != paused) {
+        paused = pause;
+        tree_send(&(struct packet){.kind = PACKET_PAUSE, .host = ALL_HOSTS, .value = pause});
+    }
+    if (backlog == 0 && when_flushed)
+        when_flushed();
+}
+
+static void give_up(struct sink *sink)
+{
+    int exit_status = errno == EPIPE ? 128 + SIGPIPE : 1;
+    SCOPED char *why = format_string("cannot write to %s: %m", stream_names[sink->descriptor]);
+    sink->failed = true;
+    evbuffer_drain(sink->queue, SIZE_MAX);
+    ending_fail(exit_status, "%s", why);
+}
+
+// The descriptor is shared with other programs, so it must stay blocking. But a pipe that polls as writable
+// takes PIPE_BUF bytes at once, and no other writer's bytes come between them.
+static ssize_t write_some(const struct sink *sink)
+{
+    if (sink->is_file)
+        return evbuffer_write(sink->queue, sink->descriptor);
+    if (poll(&(struct pollfd){.fd = sink->descriptor, .events = POLLOUT}, 1, 0) == 0) {
+        errno = EAGAIN;
+        return -1;
+    }
+    char data[PIPE_BUF];
+    size_t bytes = (size_t)evbuffer_copyout(sink->queue, data, sizeof data);
+    const char *last_newline = bytes == sizeof data ? memrchr(data, '\n', bytes) : NULL;
+    ssize_t written = write(sink->descriptor, data, last_newline ? (size_t)(last_newline + 1 - data) : bytes);
+    if (written > 0)
+        evbuffer_drain(sink->queue, (size_t)written);
+    return written;
+}
+
+static void flush(struct trigger *writable)
+{
+    struct sink *sink = container_of(writable, struct sink, writable);
+    ssize_t written = 0;
+    while (evbuffer_get_length(sink->queue) && written >= 0)
+        written = write_some(sink);
+    if (written < 0 && errno != EAGAIN)
+        give_up(sink);
+    if (evbuffer_get_length(sink->queue) == 0)
+        trigger_cancel(writable);
+    else if (!writable->event)
+        trigger_when_writable(writable, sink->descriptor);
+    note_backlog();
+}
+
+static void add_prefix(struct evbuffer *queue, int rank, int stream)
+{
+    if (options->timestamp_output) {
+        struct timespec now;
+        clock_gettime(CLOCK_REALTIME, &now);
+        char text[32];
+        strftime(text, sizeof text, "%F %T", localtime(&now.tv_sec));
+        evbuffer_add_printf(queue, "[%s.%03ld] ", text, now.tv_nsec / 1000000);
+    }
+    if (options->tag_output)
+        evbuffer_add_printf(queue, "[1,%d]<%s>: ", rank, stream_names[stream]);
+    else if (options->label_output)
+        evbuffer_add_printf(queue, "[%d] ", rank);
+}
+
+static void write_lines(int stream, int rank, const char *data, size_t bytes)
+{
+    struct sink *sink = sinks[stream];
+    if (sink->failed || bytes == 0)
+        return;
+    int64_t writer = rank == LAUNCHER ? LAUNCHER : (int64_t)rank * 3 + stream;
+    if (sink->unfinished_by != NOBODY && sink->unfinished_by != writer)
+        evbuffer_add(sink->queue, "\n", 1);
+    bool prefixed =
+        rank != LAUNCHER && (options->tag_output || options->label_output || options->timestamp_output);
+    for (const char *end = data + bytes, *next; data < end; data = next) {
+        const char *newline = prefixed ? memchr(data, '\n', (size_t)(end - data)) : NULL;
+        next = newline ? newline + 1 : end;
+        if (prefixed && sink->unfinished_by != writer)
+            add_prefix(sink->queue, rank, stream);
+        evbuffer_add(sink->queue, data, (size_t)(next - data));
+        sink->unfinished_by = next[-1] == '\n' ? NOBODY : writer;
+    }
+    flush(&sink->writable);
+}
+
+static char *rank_folder(int rank)
+{
+    return format_string("%s/rank.%0*d", file_folder, rank_digits, rank);
+}
+
+// The file is opened each time, since a job may have more ranks than mpirun may have open files.
+static status write_file(int rank, int stream, const char *mode, const char *data, size_t bytes)
+{
+    SCOPED char *folder = rank_folder(rank), *path = format_string("%s/%s", folder, stream_names[stream]);
+    FILE *file = fopen(path, mode);
+    bool written = file && fwrite(data, 1, bytes, file) == bytes;
+    if (!file || fclose(file) || !written)
+        return fail(MPI_ERR_IO, "cannot write to %s: %m", path);
+    return OK;
+}
+
+void output_write(const struct packet *output)
+{
+    int stream = output->value == STDOUT_FILENO ? STDOUT_FILENO : STDERR_FILENO;
+    status result = file_folder ? write_file(output->rank, stream, "ae", output->data, output->bytes) : OK;
+    if (!files_only || result)
+        write_lines(stream, output->rank, output->data, output->bytes);
+    if (result)
+        ending_fail(1, "%s", status_message(result));
+}
+
+void output_print(const char *lines)
+{
+    write_lines(STDERR_FILENO, LAUNCHER, lines, strlen(lines));
+}
+
+void output_say(const char *format, ...)
+{
+    SCOPED char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length <= 0)
+        return;
+    SCOPED char *line = format_string("dunlin: %s%s", text, text[length - 1] == '\n' ? "" : "\n");
+    output_print(line);
+}
+
+void output_flush(void (*done)(void))
+{
+    when_flushed = done;
+    note_backlog();
+}
+
+static void make_folders(char *path)
+{
+    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(path, 0777);
+        *slash = '/';
+    }
+    mkdir(path, 0777);
+}
+
+// The layout is Open MPI's, and so are the two words that may follow a colon.
+status output_create_files(int rank_count)
+{
+    const char *name = options->output_filename;
+    if (!name)
+        return OK;
+    const char *words = strcasestr(name, ":no");
+    files_only = words && strcasestr(words, "nocopy");
+    bool with_job = !(words && strcasestr(words, "nojobid"));
+    int length = (int)(files_only || !with_job ? (size_t)(words - name) : strlen(name));
+    file_folder = format_string("%.*s%s", length, name, with_job ? "/1" : "");
+    rank_digits = snprintf(NULL, 0, "%d", rank_count);
+    for (int rank = 0; rank < rank_count; rank++) {
+        SCOPED char *folder = rank_folder(rank);
+        make_folders(folder);
+        TRY(write_file(rank, STDOUT_FILENO, "we", "", 0));
+        TRY(write_file(rank, STDERR_FILENO, "we", "", 0));
+    }
+    return OK;
+}
+
+void output_init(const struct launch_options *given)
+{
+    options = given;
+    struct stat facts[3] = {0};
+    for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
+        fstat(stream, &facts[stream]);
+        own_sinks[stream] = (struct sink){.descriptor = stream,
+                                          .is_file = S_ISREG(facts[stream].st_mode),
+                                          .unfinished_by = NOBODY,
+                                          .queue = evbuffer_new(),
+                                          .writable.run = flush};
+        sinks[stream] = &own_sinks[stream];
+    }
+    if (facts[STDOUT_FILENO].st_dev == facts[STDERR_FILENO].st_dev &&
+        facts[STDOUT_FILENO].st_ino == facts[STDERR_FILENO].st_ino)
+        sinks[STDERR_FILENO] = sinks[STDOUT_FILENO];
+}

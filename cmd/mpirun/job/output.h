@@ -1,0 +1,20 @@
+// mpirun's standard output and error. Writing never blocks, and a slow reader makes the ranks wait.
+#pragma once
+
+#include "mpirun/plan/plan.h"
+#include "mpirun/tree/packet.h"
+
+void output_init(const struct launch_options *options);
+
+// For --output-filename, once the number of ranks is known.
+status output_create_files(int rank_count);
+
+void output_write(const struct packet *output);
+
+// mpirun's own words go to standard error, in order with the ranks'. output_say adds "dunlin: " and a
+// newline.
+void output_print(const char *lines);
+PRINTF_LIKE(1) void output_say(const char *format, ...);
+
+// Calls `done` once all is written.
+void output_flush(void (*done)(void));

@@ -1,0 +1,132 @@
+#include "mpirun/job/watch.h"
+
+#include "base/list.h"
+#include "base/memory.h"
+#include "base/settings.h"
+#include "mpirun/hangs/hangs.h"
+#include "mpirun/job/ending.h"
+#include "mpirun/job/output.h"
+#include "mpirun/tree/tree.h"
+
+#include <string.h>
+
+enum { TIMED_OUT = 110 }; // as with Open MPI
+static const double SECONDS_FOR_ANSWERS = 3;
+
+// A question that is out with the daemons.
+struct survey {
+    struct list link;
+    int32_t serial;
+    int missing;
+    json_t *answers;
+    answers_handler *done;
+    void *subject;
+    struct trigger deadline;
+};
+
+static struct list surveys = EMPTY_LIST(surveys);
+static struct watchdog *watchdog;
+static int hosts, timeout_seconds;
+
+static void close_survey(struct trigger *deadline)
+{
+    struct survey *survey = container_of(deadline, struct survey, deadline);
+    trigger_cancel(deadline);
+    list_remove(&survey->link);
+    survey->done(survey->subject, survey->answers);
+    json_decref(survey->answers);
+    free(survey);
+}
+
+static void ask(UNUSED void *launcher, json_t *question, answers_handler *done, void *subject)
+{
+    static uint32_t asked;
+    struct survey *survey = allocate(sizeof *survey);
+    *survey = (struct survey){.serial = (int32_t)asked++,
+                              .missing = hosts,
+                              .answers = json_array(),
+                              .done = done,
+                              .subject = subject,
+                              .deadline.run = close_survey};
+    list_append(&surveys, &survey->link);
+    trigger_after(&survey->deadline, SECONDS_FOR_ANSWERS);
+    SCOPED char *text = json_dumps(question, JSON_COMPACT | JSON_ENCODE_ANY);
+    json_decref(question);
+    tree_send(&(struct packet){.kind = PACKET_QUESTION,
+                               .host = ALL_HOSTS,
+                               .value = survey->serial,
+                               .data = text,
+                               .bytes = text ? (uint32_t)strlen(text) : 0});
+}
+
+void watch_take_answer(const struct packet *answer)
+{
+    list_each(link, &surveys) {
+        struct survey *survey = container_of(link, struct survey, link);
+        if (survey->serial != answer->value)
+            continue;
+        json_array_append_new(survey->answers,
+                              json_loadb(answer->data, answer->bytes, JSON_DECODE_ANY, NULL));
+        if (--survey->missing == 0)
+            close_survey(&survey->deadline);
+        return;
+    }
+}
+
+static void warn(UNUSED void *launcher, const char *report)
+{
+    if (!ending_has_begun())
+        output_print(report);
+}
+
+static void fail_job(void *launcher, const char *report)
+{
+    warn(launcher, report);
+    ending_begin(1);
+}
+
+static void check(struct trigger *trigger)
+{
+    if (ending_has_begun())
+        return;
+    watchdog_tick(watchdog);
+    trigger_after(trigger, settings.hang_check_interval);
+}
+
+void watch_start(int host_count, int rank_count, const char *program)
+{
+    static struct trigger next_check = {.run = check};
+    hosts = host_count;
+    watchdog =
+        watchdog_new(&(struct watched_job){.size = rank_count,
+                                           .keep_deadlocked = strcmp(settings.on_deadlock, "wait") == 0,
+                                           .stall_seconds = settings.stall_time,
+                                           .ask = ask,
+                                           .warn = warn,
+                                           .fail = fail_job});
+    status_serve(events, watchdog, program);
+    if (settings.hang_check_interval > 0)
+        trigger_after(&next_check, settings.hang_check_interval);
+}
+
+static void report_timeout(UNUSED void *subject, const char *lines)
+{
+    ending_fail(TIMED_OUT, "the job has reached its timeout of %d s\n%s", timeout_seconds, lines);
+}
+
+static void time_out(UNUSED struct trigger *trigger)
+{
+    if (watchdog && !ending_has_begun())
+        watchdog_describe(watchdog, report_timeout, NULL);
+    else
+        report_timeout(NULL, "");
+    ending_hurry();
+}
+
+void watch_set_timeout(int seconds)
+{
+    static struct trigger deadline = {.run = time_out};
+    timeout_seconds = seconds;
+    if (seconds)
+        trigger_after(&deadline, seconds);
+}

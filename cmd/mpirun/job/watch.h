@@ -1,0 +1,11 @@
+// Watching a running job: it connects the watchdog of hangs/ to the daemons, and keeps --timeout.
+#pragma once
+
+#include "mpirun/plan/plan.h"
+#include "mpirun/tree/packet.h"
+
+// The clock of --timeout runs from the start, and the watchdog once the ranks are launched.
+void watch_set_timeout(int seconds);
+void watch_start(int host_count, int rank_count, const char *program);
+
+void watch_take_answer(const struct packet *answer);

@@ -1,0 +1,178 @@
+#include "mpirun/process.h"
+
+#include "base/map.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static struct map watched;        // by process id
+static struct rlimit users_limit; // on open files, which children get back
+
+void process_take_charge(void)
+{
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    for (int stream = 0; stream < 3; stream++)
+        if (fcntl(stream, F_GETFD) < 0)
+            open("/dev/null", O_RDWR);
+    if (!users_limit.rlim_max && getrlimit(RLIMIT_NOFILE, &users_limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){users_limit.rlim_max, users_limit.rlim_max});
+}
+
+// Runs in the parent's memory, so it makes only system calls. Returns only if it fails.
+static void become(const struct recipe *recipe, pid_t parent)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent)
+        return;
+    if (recipe->own_group) {
+        setpgid(0, 0);
+    } else {
+        signal(SIGINT, SIG_IGN);
+        signal(SIGQUIT, SIG_IGN);
+    }
+    for (int stream = 0; stream < 3; stream++)
+        if (recipe->streams[stream] != stream && dup2(recipe->streams[stream], stream) < 0)
+            return;
+    if (recipe->passed)
+        fcntl(recipe->passed, F_SETFD, 0);
+    if (recipe->cpus && sched_setaffinity(0, recipe->cpu_bytes, recipe->cpus))
+        return;
+    setrlimit(RLIMIT_NOFILE, &users_limit);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    execvpe(recipe->program, recipe->argv, recipe->environment);
+}
+
+bool process_start(struct process *process, const struct recipe *recipe)
+{
+    static volatile int child_error;
+    child_error = 0;
+    pid_t parent = getpid();
+    // posix_spawn can set neither affinity, limits nor the signal on a parent's death.
+    // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+    pid_t id = vfork();
+    if (id == 0) {
+        become(recipe, parent);
+        child_error = errno;
+        _exit(127);
+    }
+    // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+    if (id < 0)
+        return false;
+    if (child_error) {
+        errno = child_error;
+        return false;
+    }
+    process_watch(process, id);
+    return true;
+}
+
+void process_watch(struct process *process, pid_t id)
+{
+    process->id = id;
+    map_put(&watched, (uint64_t)id, process);
+}
+
+void process_reap(void)
+{
+    int wait_status;
+    for (pid_t id; (id = waitpid(-1, &wait_status, WNOHANG)) > 0;) {
+        struct process *process = map_remove(&watched, (uint64_t)id);
+        if (process) {
+            process->id = 0;
+            process->ended(process, wait_status);
+        }
+    }
+}
+
+static bool is_child(pid_t id)
+{
+    siginfo_t unused;
+    return waitid(P_PID, (id_t)id, &unused, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+// Their children become ours in turn. Returns whether there were any.
+static bool kill_children(DIR *processes)
+{
+    bool found = false;
+    rewinddir(processes);
+    for (const struct dirent *entry; (entry = readdir(processes));) {
+        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (id > 0 && is_child(id) && getpgid(id) != getpgrp() && kill(id, SIGKILL) == 0) {
+            waitpid(id, NULL, 0);
+            found = true;
+        }
+    }
+    return found;
+}
+
+void process_sweep(void)
+{
+    siginfo_t unused;
+    if (waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT))
+        return;
+    DIR *processes = opendir("/proc");
+    if (!processes)
+        return;
+    while (kill_children(processes))
+        continue;
+    closedir(processes);
+}
+
+int null_device(void)
+{
+    static int descriptor = -1;
+    if (descriptor < 0)
+        descriptor = open("/dev/null", O_RDWR | O_CLOEXEC);
+    return descriptor;
+}
+
+int exit_status_of(int wait_status)
+{
+    return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+const char *describe_signal(int number)
+{
+#define NAMED(signal) [signal] = #signal ", "
+    static const char *const names[NSIG] = {
+        NAMED(SIGHUP),  NAMED(SIGINT),  NAMED(SIGQUIT), NAMED(SIGILL),  NAMED(SIGTRAP), NAMED(SIGABRT),
+        NAMED(SIGBUS),  NAMED(SIGFPE),  NAMED(SIGKILL), NAMED(SIGUSR1), NAMED(SIGSEGV), NAMED(SIGUSR2),
+        NAMED(SIGPIPE), NAMED(SIGALRM), NAMED(SIGTERM), NAMED(SIGXCPU), NAMED(SIGXFSZ), NAMED(SIGSYS)};
+#undef NAMED
+    static char text[96];
+    snprintf(text, sizeof text, "signal %d (%s%s)", number, names[number] ? names[number] : "",
+             strsignal(number));
+    return text;
+}
+
+const char *describe_end(int wait_status)
+{
+    static char text[128];
+    if (WIFSIGNALED(wait_status))
+        snprintf(text, sizeof text, "was killed by %s", describe_signal(WTERMSIG(wait_status)));
+    else
+        snprintf(text, sizeof text, "exited with status %d", WEXITSTATUS(wait_status));
+    return text;
+}
+
+const char *describe_errno(void)
+{
+    static char text[160];
+    if (errno == EMFILE)
+        snprintf(text, sizeof text, "%m; raise the hard limit of ulimit -n, which is %llu",
+                 (unsigned long long)users_limit.rlim_max);
+    else
+        snprintf(text, sizeof text, errno == EAGAIN ? "%m; the limit of ulimit -u may be too low" : "%m");
+    return text;
+}

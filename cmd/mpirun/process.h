@@ -1,0 +1,49 @@
+// Starting child processes, and making sure that none is left.
+#pragma once
+
+#include "base/compiler.h"
+
+#include <sched.h>
+#include <sys/types.h>
+
+struct process {
+    pid_t id; // 0 before it starts and after it ends
+    void (*ended)(struct process *process, int wait_status);
+};
+
+struct recipe {
+    const char *program; // searched for in our own PATH unless it has a slash
+    char *const *argv, *const *environment;
+    int streams[3]; // what become its standard streams; 0, 1 and 2 leave them as ours
+    int passed;     // a descriptor that stays open in it, or 0
+    bool own_group; // if not, it can ask questions on the terminal, and ignores Ctrl-C
+    const cpu_set_t *cpus;
+    size_t cpu_bytes;
+};
+
+// Makes orphaned descendants our children, fills closed standard streams and raises our own limit on open
+// files. Each of the launcher's processes starts with it.
+void process_take_charge(void);
+
+// The process is killed if we die. Returns false and sets errno if the program could not be started.
+bool process_start(struct process *process, const struct recipe *recipe);
+
+// For a child that was started in another way.
+void process_watch(struct process *process, pid_t id);
+
+// Calls `ended` for those that have.
+void process_reap(void);
+
+// Kills every descendant outside our own process group, and waits for them.
+void process_sweep(void);
+
+// A descriptor of /dev/null that stays open.
+int null_device(void);
+
+// As a shell would give it.
+int exit_status_of(int wait_status);
+
+// These three return text that lasts until their next call.
+const char *describe_signal(int number);   // "signal 9 (SIGKILL, Killed)"
+const char *describe_end(int wait_status); // "exited with status 3", "was killed by signal ..."
+const char *describe_errno(void);          // also names the limit to raise, if one was hit

@@ -1,0 +1,57 @@
+// What mpirun tells the daemons about the job: first the hosts, and then, once ranks are mapped, the rest.
+#pragma once
+
+#include "boot/boot.h"
+#include "mpirun/plan/plan.h"
+
+// Made by mpirun. A daemon gets it from the remote shell's input, and no packet ever holds it.
+extern uint8_t job_secret[JOB_SECRET_BYTES];
+
+struct setup {
+    int32_t host_count;
+    char **names, **users; // by host; a user may be empty
+    char **settings;       // from settings_export
+    char *prefix;          // of Dunlin, on the other hosts
+    struct placement placement;
+    int32_t scheduler;
+    int32_t measure;     // each daemon answers with its host's shape
+    int32_t first_local; // host 0 is mpirun's own
+    void *storage;
+};
+
+struct launch_app {
+    char **argv, **environment;
+    char *directory, *search_path; // the latter may be empty
+    int32_t directory_was_given;
+};
+
+struct launch_rank {
+    int32_t host, app;
+};
+
+struct launch {
+    struct launch_facts {
+        uint32_t job_id;
+        int32_t rank_count, app_count, universe_size;
+        int32_t stdin_rank;
+        int32_t stdin_is_inherited; // its reader gets mpirun's own descriptor
+        int32_t stdout_is_terminal, merge_stderr, report_bindings, inherit_environment;
+    } facts;
+    struct launch_app *apps;
+    struct launch_rank *ranks;
+    char **rankfile_cpus; // by rank, or none at all
+    char **environment;   // mpirun's, less what belongs to its host
+    char *parent_port;    // empty unless the job was spawned
+    void *storage;
+};
+
+// The caller frees the result.
+char *setup_pack(const struct setup *setup, uint32_t *bytes);
+char *launch_pack(const struct launch *launch, uint32_t *bytes);
+
+// False if the data is malformed. Either way, all that the result points to is in its `storage`.
+bool setup_unpack(struct setup *setup, const char *data, size_t bytes);
+bool launch_unpack(struct launch *launch, const char *data, size_t bytes, int host_count);
+
+// Makes mpirun's settings this process's own.
+void setup_apply_settings(const struct setup *setup);

@@ -1,0 +1,49 @@
+// What travels along the tree: down from mpirun to the daemons, and up from them.
+#pragma once
+
+#include "base/compiler.h"
+
+enum packet_kind {
+    // Down
+    PACKET_SETUP,    // data: struct setup; the receiver looks after the hosts from `host` up to `value`
+    PACKET_LAUNCH,   // data: struct launch
+    PACKET_RELEASE,  // from the barrier; data: all cards, `value` bytes apart
+    PACKET_INPUT,    // for the ranks that read it; no data: the end of it
+    PACKET_PAUSE,    // value: whether to stop reading the ranks' output
+    PACKET_SIGNAL,   // value: the one to pass on
+    PACKET_END,      // likewise; the ranks are killed if they outlast it
+    PACKET_QUESTION, // value: a serial number; data: JSON
+    PACKET_GRANTED,  // a rank's request; value: its serial number
+    PACKET_DENIED,   // likewise
+
+    // Up
+    PACKET_SHAPE,       // data: struct host_shape
+    PACKET_OUTPUT,      // value: the stream; data: whole lines, unless one was kept waiting too long
+    PACKET_INPUT_TAKEN, // value: whether the rank may read more
+    PACKET_JOINED,      // value: how many MPI programs this rank has started
+    PACKET_ALL_JOINED,
+    PACKET_EXITED,       // without a failure; value: as for PACKET_JOINED
+    PACKET_ARRIVED,      // all of the host's ranks, at the barrier; data: their cards, if any
+    PACKET_ANSWER,       // value and data: as in the question
+    PACKET_REQUEST,      // as in NOTE_REQUEST
+    PACKET_WARNING,      // data, here and in the next four: what to print
+    PACKET_FAILURE,      // value: the exit status
+    PACKET_LATE_FAILURE, // likewise, of a rank that had finished with MPI, so that the others can finish too
+    PACKET_PEER_LOST,    // a consequence of some other failure
+    PACKET_HOSTS_LOST,   // those from `host` up to `value`
+    PACKET_FINISHED,     // the host's ranks have ended, and all of their output is sent
+    PACKET_KINDS,
+};
+
+enum { ALL_HOSTS = -1, PACKET_BYTES_MAX = 1 << 30 };
+
+// All but `data` is the header on the wire. Hosts are numbered so that those under a daemon are consecutive.
+struct packet {
+    int32_t kind;
+    int32_t host; // that it comes from or is meant for
+    int32_t rank, value;
+    uint32_t bytes;
+    const char *data; // not aligned, and not ended by a zero byte
+};
+
+enum { PACKET_HEADER_BYTES = offsetof(struct packet, bytes) + sizeof(uint32_t) };

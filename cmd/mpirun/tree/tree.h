@@ -1,0 +1,43 @@
+// One node of the launcher's tree: mpirun at the root, and a relay on every other host.
+//
+// A node's branches are the daemon of its own host, which is its child process and the ranks' parent, and the
+// relays that it starts on other hosts. Each of the two processes on a host cleans up if the other is killed.
+// Nodes only pass packets on; all that is decided about the job is decided in mpirun.
+#pragma once
+
+#include "mpirun/process.h"
+#include "mpirun/tree/link.h"
+#include "mpirun/tree/orders.h"
+
+// Starts this host's daemon. It must come before loop_start.
+void tree_fork_daemon(void);
+
+// Looks after the hosts from `first` up to `end`, of which the first is this one if it has a daemon.
+// `pass_up` gets all that they send, and PACKET_HOSTS_LOST for those that cannot.
+void tree_grow(const struct setup *setup, int first, int end, void (*pass_up)(const struct packet *packet));
+
+// To its host, or to ALL_HOSTS.
+void tree_send(const struct packet *packet);
+
+// Gives up on hosts that have not connected yet.
+void tree_stop_growing(void);
+
+// Hangs up on all branches, which makes them kill what is left and exit. Then it calls `closed`.
+void tree_close(void (*closed)(void));
+
+// ---- For remote.c
+
+struct branch {
+    struct link link;
+    int first, end;         // its hosts
+    struct process process; // the daemon or the remote shell, unless one command started several branches
+    bool lost;
+};
+
+// Whether it is waiting for its connection.
+bool branch_is_awaited(const struct branch *branch);
+
+// NULL unless such a branch starts with that host.
+struct branch *tree_awaited_branch(int host);
+
+PRINTF_LIKE(2) void branch_lose(struct branch *branch, const char *format, ...);

@@ -1,0 +1,86 @@
+#include "mpirun/words.h"
+
+#include "base/memory.h"
+#include "base/status.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static char *format_list(const char *format, va_list arguments)
+{
+    char *word;
+    if (vasprintf(&word, format, arguments) < 0)
+        die("out of memory");
+    return word;
+}
+
+static void append(struct words *words, char *word)
+{
+    words->items = reallocate(words->items, (size_t)words->count + 2, sizeof *words->items);
+    words->items[words->count++] = word;
+    words->items[words->count] = NULL;
+}
+
+void words_add(struct words *words, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    append(words, format_list(format, arguments));
+    va_end(arguments);
+}
+
+void words_add_all(struct words *words, char *const *more)
+{
+    for (; *more; more++)
+        append(words, duplicate_string(*more));
+}
+
+void words_free(struct words *words)
+{
+    for (int i = 0; i < words->count; i++)
+        free(words->items[i]);
+    free(words->items);
+    *words = (struct words){0};
+}
+
+// `name` ends at an equals sign, if it has one.
+static char **find(const struct words *environment, const char *name)
+{
+    size_t length = strcspn(name, "=");
+    for (int i = 0; i < environment->count; i++)
+        if (strncmp(environment->items[i], name, length) == 0 && environment->items[i][length] == '=')
+            return &environment->items[i];
+    return NULL;
+}
+
+static void put(struct words *environment, char *entry)
+{
+    char **old = find(environment, entry);
+    if (old) {
+        free(*old);
+        *old = entry;
+    } else {
+        append(environment, entry);
+    }
+}
+
+void environment_put(struct words *environment, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    put(environment, format_list(format, arguments));
+    va_end(arguments);
+}
+
+void environment_put_all(struct words *environment, char *const *entries)
+{
+    for (; *entries; entries++)
+        put(environment, duplicate_string(*entries));
+}
+
+const char *environment_get(const struct words *environment, const char *name)
+{
+    char **entry = find(environment, name);
+    return entry ? *entry + strlen(name) + 1 : NULL;
+}

@@ -1,0 +1,111 @@
+#include "boot/protocol.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+union file_space {
+    struct cmsghdr header;
+    char bytes[CMSG_SPACE(NOTE_FILES_MAX * sizeof(int))];
+};
+
+bool note_send(int socket, const struct note *note)
+{
+    int32_t head[] = {note->kind, note->value};
+    struct iovec parts[] = {{head, sizeof head},
+                            {(void *)note->data, (size_t)smaller((int64_t)note->bytes, NOTE_BYTES_MAX)}};
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = LENGTH(parts)};
+    union file_space space = {.bytes = {0}};
+    if (note->file_count) {
+        size_t bytes = (size_t)note->file_count * sizeof(int);
+        space.header.cmsg_len = CMSG_LEN(bytes);
+        space.header.cmsg_level = SOL_SOCKET;
+        space.header.cmsg_type = SCM_RIGHTS;
+        memcpy(CMSG_DATA(&space.header), note->files, bytes);
+        message.msg_control = &space;
+        message.msg_controllen = CMSG_SPACE(bytes);
+    }
+    return TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL)) >= 0;
+}
+
+enum receipt note_receive(int socket, struct note *note)
+{
+    static _Alignas(8) char data[NOTE_BYTES_MAX + 1];
+    int32_t head[2];
+    struct iovec parts[] = {{head, sizeof head}, {data, NOTE_BYTES_MAX}};
+    union file_space space;
+    struct msghdr message = {
+        .msg_iov = parts, .msg_iovlen = LENGTH(parts), .msg_control = &space, .msg_controllen = sizeof space};
+    ssize_t got = recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    // A peer that left notes unread shows as one reset, ahead of the last notes that it sent.
+    if (got < 0 && errno == ECONNRESET)
+        got = recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (got < (ssize_t)sizeof head)
+        return got < 0 && errno == EAGAIN ? NOTHING_YET : PEER_GONE;
+
+    *note =
+        (struct note){.kind = head[0], .value = head[1], .data = data, .bytes = (size_t)got - sizeof head};
+    data[note->bytes] = '\0';
+    if (CMSG_FIRSTHDR(&message)) {
+        size_t bytes = space.header.cmsg_len - CMSG_LEN(0);
+        memcpy(note->files, CMSG_DATA(&space.header), bytes);
+        note->file_count = (int)(bytes / sizeof(int));
+    }
+    return RECEIVED;
+}
+
+static socklen_t local_address(struct sockaddr_un *address, const char *name)
+{
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "%s", name);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address->sun_path + 1));
+}
+
+static int give_up(int socket, int error)
+{
+    close(socket);
+    errno = error;
+    return -1;
+}
+
+static int if_own(int socket, pid_t *peer)
+{
+    struct ucred credentials;
+    socklen_t bytes = sizeof credentials;
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &bytes) || credentials.uid != geteuid())
+        return give_up(socket, EPERM);
+    if (peer)
+        *peer = credentials.pid;
+    return socket;
+}
+
+int local_listen(const char *name)
+{
+    struct sockaddr_un address;
+    socklen_t bytes = local_address(&address, name);
+    int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (listener >= 0 && (bind(listener, (struct sockaddr *)&address, bytes) || listen(listener, SOMAXCONN)))
+        return give_up(listener, errno);
+    return listener;
+}
+
+int local_connect(const char *name)
+{
+    struct sockaddr_un address;
+    socklen_t bytes = local_address(&address, name);
+    int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (connection < 0)
+        return -1;
+    if (TEMP_FAILURE_RETRY(connect(connection, (struct sockaddr *)&address, bytes)))
+        return give_up(connection, errno);
+    return if_own(connection, NULL);
+}
+
+int local_accept(int listener, pid_t *peer)
+{
+    int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    return connection < 0 ? -1 : if_own(connection, peer);
+}

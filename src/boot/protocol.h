@@ -1,0 +1,91 @@
+// What a rank and the daemon of its host say to each other, over an abstract unix socket.
+//
+// The socket's name travels in the environment, so it reaches a rank through shells and scripts that close
+// descriptors. Both ends check that the other belongs to the same user.
+#pragma once
+
+#include "boot/boot.h"
+
+#include <sys/types.h>
+
+#define SOCKET_VARIABLE "DUNLIN_JOB_SOCKET"
+#define RANK_VARIABLE "DUNLIN_JOB_RANK"
+
+enum note_kind {
+    // These two keep their numbers and meaning in every version.
+    NOTE_HELLO,   // value: the rank; text: the version
+    NOTE_REFUSAL, // text: why
+
+    // From a rank
+    NOTE_IN_USE, // value: whether MPI is
+    NOTE_ARRIVE, // at the barrier, with a card or none
+    NOTE_WARN,
+    NOTE_ABORT, // value: the exit status
+    NOTE_LOSS,
+    NOTE_REQUEST, // value: a serial number; data: words, each ended by a zero byte
+
+    // From the daemon
+    NOTE_WELCOME, // value: the job's id; files: the host's, and the shared one
+    NOTE_ALONE,   // another process is this rank already
+    NOTE_RELEASE, // from the barrier; value: the distance between cards; file: the cards, if any
+    NOTE_GRANTED, // value: the request's serial number
+    NOTE_DENIED,  // likewise
+};
+
+enum { NOTE_BYTES_MAX = 128 * 1024, NOTE_FILES_MAX = 2, HOST_NAME_BYTES = 256 };
+
+struct note {
+    int32_t kind, value;
+    const void *data; // when received, a zero byte follows it
+    size_t bytes;
+    int file_count;
+    int files[NOTE_FILES_MAX];
+};
+
+// Longer data is cut to NOTE_BYTES_MAX.
+bool note_send(int socket, const struct note *note);
+
+enum receipt { RECEIVED, NOTHING_YET, PEER_GONE };
+
+// Never blocks. The data lasts until the next call.
+enum receipt note_receive(int socket, struct note *note);
+
+// All return -1 and set errno if they fail. A peer that belongs to another user gives EPERM.
+int local_listen(const char *name);
+int local_connect(const char *name);
+int local_accept(int listener, pid_t *peer);
+
+// The start of the file that a daemon shares with its ranks. The tables follow, and then the board.
+struct host_file {
+    int32_t size, host, host_count, local_size, universe_size, crowded;
+    int64_t board_offset;
+    uint8_t secret[JOB_SECRET_BYTES];
+    char parent_port[1024];
+    int32_t tables[];
+};
+
+struct host_tables {
+    int32_t *host_of, *local_rank_of, *local_ranks, *local_apps;
+    char (*names)[HOST_NAME_BYTES];
+};
+
+static inline struct host_tables host_file_tables(struct host_file *file)
+{
+    struct host_tables tables = {.host_of = file->tables};
+    tables.local_rank_of = tables.host_of + file->size;
+    tables.local_ranks = tables.local_rank_of + file->size;
+    tables.local_apps = tables.local_ranks + file->local_size;
+    tables.names = (void *)(tables.local_apps + file->local_size);
+    return tables;
+}
+
+// The file of cards holds one of these for each rank.
+struct card {
+    int32_t rank, bytes;
+    _Alignas(8) char data[];
+};
+
+static inline size_t card_size(int32_t bytes)
+{
+    return sizeof(struct card) + (size_t)round_up(bytes, 8);
+}
