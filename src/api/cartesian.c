@@ -1,7 +1,7 @@
 #include "api/calls.h"
 #include "api/topologies.h"
 #include "base/memory.h"
-#include "comm/create.h"
+#include "api/communicators.h"
 
 status api_dims_create(int nnodes, int ndims, int *dims)
 {
@@ -144,7 +144,7 @@ status api_cart_sub(struct comm *comm, const int *remain_dims, struct comm **new
         periodic[dimensions] = grid->periodic[i];
         dimensions += remain_dims[i] != 0;
     }
-    struct comm *slice = comm_inherit(comm_subset(comm, ranks, size), comm);
+    struct comm *slice = comm_hand_over(comm_subset(comm, ranks, size), comm);
     slice->topology = topology_new_grid(dimensions, lengths, periodic, slice->rank);
     *newcomm = slice;
     return OK;

@@ -5,6 +5,7 @@
 #include "api/comm_checks.h"
 #include "api/ports.h"
 #include "api/strings.h"
+#include "api/tools.h"
 #include "coll/coll.h"
 #include "comm/attribute.h"
 #include "comm/topology.h"
@@ -107,9 +108,21 @@ status api_comm_get_info(struct comm *comm, struct info **info_used)
     return OK;
 }
 
+void comm_announce(const struct comm *comm)
+{
+    if (comm)
+        event_raise(EVENT_COMM_CREATED, comm->rank, comm->size);
+}
+
+struct comm *comm_hand_over(struct comm *comm, const struct comm *parent)
+{
+    comm_announce(comm_inherit(comm, parent));
+    return comm;
+}
+
 status api_comm_dup_with_info(struct comm *comm, struct info *info, struct comm **newcomm)
 {
-    struct comm *copy = comm_inherit(comm_duplicate(comm), comm);
+    struct comm *copy = comm_hand_over(comm_duplicate(comm), comm);
     copy->topology = topology_retain(comm->topology);
     comm_take_hints(copy, info);
     status result = attributes_copy(&comm->object, &comm->attributes, &copy->attributes);
@@ -154,7 +167,7 @@ status api_comm_create(struct comm *comm, struct group *group, struct comm **new
     if (comm_is_inter(comm))
         return comm_split(comm, member ? 0 : NO_COLOUR, group->rank, newcomm);
     uint64_t seed = hash_mix(comm_next_seed(comm), group_hash(group));
-    *newcomm = member ? comm_inherit(comm_new(group, NULL, seed), comm) : NULL;
+    *newcomm = member ? comm_hand_over(comm_new(group, NULL, seed), comm) : NULL;
     return OK;
 }
 
@@ -167,7 +180,7 @@ status api_comm_create_group(struct comm *comm, struct group *group, int tag, st
     char purpose[MPI_MAX_OBJECT_NAME];
     snprintf(purpose, sizeof purpose, "a group of %d meeting under tag %d", group->size, tag);
     TRY(comm_convene(group, hash_mix(~comm->context, (uint64_t)tag), purpose, newcomm));
-    comm_inherit(*newcomm, comm);
+    comm_hand_over(*newcomm, comm);
     return OK;
 }
 
@@ -183,6 +196,7 @@ status api_comm_free(struct comm **comm)
 {
     TRY(check_freeable(*comm));
     TRY(attributes_delete_all(&(*comm)->object, &(*comm)->attributes));
+    event_raise(EVENT_COMM_FREED, (*comm)->rank, (*comm)->size);
     if (*comm == parent_comm)
         parent_comm = NULL;
     comm_free(*comm);

@@ -5,6 +5,12 @@
 #include "comm/info.h"
 #include "p2p/p2p.h"
 
+// Tells tools of a communicator that the program is about to get. Takes NULL.
+void comm_announce(const struct comm *comm);
+
+// comm_inherit, and then comm_announce.
+struct comm *comm_hand_over(struct comm *comm, const struct comm *parent);
+
 // Keeps those of the given hints that communicators know. Both arguments may be NULL.
 void comm_take_hints(struct comm *comm, const struct info *given);
 

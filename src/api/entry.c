@@ -1,5 +1,6 @@
 #include "api/entry.h"
 
+#include "api/tools.h"
 #include "comm/error_codes.h"
 
 #include <pthread.h>
@@ -62,6 +63,7 @@ int api_raise(status error, struct object *owner, int kind)
     struct object *held = current_call.error_owner;
     current_call.error_owner = NULL;
     error_remember(error);
+    event_raise(EVENT_ERROR_RAISED, error_class_of(status_code(error)), status_code(error));
     run_handler(error, held ? held : owner, kind);
     if (held)
         object_release(held);

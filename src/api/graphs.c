@@ -122,7 +122,7 @@ static struct comm *comm_with_edges(struct comm *parent, struct edge_list in, st
         graph->source_weights = topology_store(graph, in.weights, in.count);
         graph->destination_weights = topology_store(graph, out.weights, out.count);
     }
-    struct comm *comm = comm_inherit(comm_duplicate(parent), parent);
+    struct comm *comm = comm_hand_over(comm_duplicate(parent), parent);
     comm->topology = graph;
     comm_take_hints(comm, info);
     return comm;

@@ -27,6 +27,8 @@ static const struct {
 static int world_thread_level = MPI_THREAD_SINGLE;
 static pthread_t main_thread;
 
+static bool lock_is_needed;
+
 const char *thread_level_name(int level)
 {
     for (size_t i = 0; i < LENGTH(thread_levels); i++)
@@ -60,14 +62,26 @@ static status start_layers(void)
     return OK;
 }
 
+bool library_has_started(void)
+{
+    return comm_world.group != NULL;
+}
+
+void library_need_lock(void)
+{
+    lock_is_needed = true;
+    if (library_has_started())
+        threads_enable();
+}
+
 status library_open(int thread_level)
 {
-    if (!comm_world.group)
+    if (!library_has_started())
         TRY(start_layers());
-    if (thread_level == MPI_THREAD_MULTIPLE) {
+    if (thread_level == MPI_THREAD_MULTIPLE)
         blocked_context.threads_may_call = true;
-        threads_enable();
-    }
+    if (thread_level == MPI_THREAD_MULTIPLE || lock_is_needed)
+        library_need_lock();
     gate_add_user();
     return OK;
 }

@@ -6,6 +6,10 @@
 
 // Counts one more user, and starts every layer for the first.
 status library_open(int thread_level);
+bool library_has_started(void);
+
+// Makes the engine's lock real, now or when the library starts. Until then, api_enter_any_time is enough.
+void library_need_lock(void);
 
 // As the standard spells them, such as "MPI_THREAD_SINGLE". The second gives -1 for anything else.
 const char *thread_level_name(int level);

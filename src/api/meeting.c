@@ -151,7 +151,7 @@ status comm_bridge(struct comm *local, int leader, struct address way, status re
     struct group *remote = group_new(their_members, (int)theirs.size);
     result = admit(&bridge, remote);
     if (!result)
-        *inter = comm_inherit(comm_new(local->group, remote, ours.seed + theirs.seed), local);
+        *inter = comm_hand_over(comm_new(local->group, remote, ours.seed + theirs.seed), local);
     object_drop_handle(&remote->object);
     return result;
 }
@@ -189,7 +189,7 @@ status api_intercomm_merge(struct comm *intercomm, bool high, struct comm **newi
     }
     struct group *all = NULL;
     TRY(api_group_union(first, second, &all));
-    *newintracomm = comm_inherit(comm_new(all, NULL, seed), intercomm);
+    *newintracomm = comm_hand_over(comm_new(all, NULL, seed), intercomm);
     object_drop_handle(&all->object);
     return OK;
 }
@@ -221,6 +221,7 @@ status api_comm_create_from_group(struct group *group, const char *stringtag, st
 {
     TRY(errhandler_check(errhandler, OBJECT_COMM));
     TRY(raise_through(errhandler, convene_by_string(group, stringtag, errhandler, newcomm)));
+    comm_announce(*newcomm);
     comm_take_hints(*newcomm, info);
     return OK;
 }

@@ -51,7 +51,7 @@ status comm_split(struct comm *comm, uint64_t colour, int key, struct comm **new
     *newcomm = NULL;
     if (!result && peers->size > 0)
         *newcomm = comm_is_inter(comm) ? comm_new(local, peers, seed) : comm_new(peers, NULL, seed);
-    comm_inherit(*newcomm, comm);
+    comm_hand_over(*newcomm, comm);
     object_drop_handle(&peers->object);
     object_drop_handle(&local->object);
     return result;

@@ -2,7 +2,7 @@
 
 #include "api/calls.h"
 #include "base/memory.h"
-#include "comm/create.h"
+#include "api/communicators.h"
 
 #include <inttypes.h>
 
@@ -45,7 +45,7 @@ status comm_of_first_ranks(struct comm *comm, int64_t count, struct comm **newco
     SCOPED int *ranks = allocate((size_t)count * sizeof *ranks);
     for (int rank = 0; rank < count; rank++)
         ranks[rank] = rank;
-    *newcomm = comm_inherit(comm_subset(comm, ranks, (int)count), comm);
+    *newcomm = comm_hand_over(comm_subset(comm, ranks, (int)count), comm);
     return OK;
 }
 
