@@ -9,18 +9,18 @@
 #include <wordexp.h>
 
 static const char help[] =
-    "Usage: mpirun [OPTION...] PROGRAM [ARGUMENT...] [: [OPTION...] PROGRAM [ARGUMENT...]]...\n"
+    "Usage: mpirun [OPTION...] PROGRAM [ARGUMENT...] [: [OPTION...] PROGRAM ...]\n"
     "Runs an MPI job. Open MPI's and MPICH's options work, with one dash or two.\n"
     "\n"
     "  -n N                   how many ranks; by default one for each slot\n"
     "  -N N                   how many ranks on each host\n"
-    "  -H HOST[:SLOTS],...    the hosts; by default the batch job's, or else this one\n"
+    "  -H HOST[:SLOTS],...    the hosts; by default the batch job's, or this one\n"
     "  --hostfile FILE        the hosts, one a line: HOST, HOST slots=N or HOST:N\n"
     "  --map-by WHAT          slot, node, package, numa, l3cache, core, hwthread or\n"
     "                         ppr:N:WHAT; add :PE=N for N cores each, or :SPAN\n"
     "  --rank-by HOW          slot, node, fill or span\n"
-    "  --bind-to WHAT         none, or as for --map-by; by default ranks share out the cores\n"
-    "  --rankfile FILE        each rank's host and cores: rank N=HOST slot=CORES\n"
+    "  --bind-to WHAT         none, core, ...; by default the cores are shared out\n"
+    "  --rankfile FILE        each rank's place: rank N=HOST slot=CORES\n"
     "  -x NAME[=VALUE]        set a variable; ranks get mpirun's environment anyway\n"
     "  --wdir FOLDER          where the ranks start\n"
     "  --mca NAME VALUE       change a setting; `dunlin info` lists them\n"
@@ -28,7 +28,7 @@ static const char help[] =
     "  --output-filename DIR  keep each rank's output in files\n"
     "  --timeout SECONDS      end the job after this long\n"
     "  --on-deadlock wait     keep a deadlocked job for a debugger\n"
-    "  --explain              print the map, the bindings and why the transport was chosen\n"
+    "  --explain              print the map, the bindings and the choice of transport\n"
     "\n"
     "`man mpirun` has the rest.\n";
 

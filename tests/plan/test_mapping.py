@@ -1,0 +1,122 @@
+import os
+from pathlib import Path
+
+import pytest
+from harness import run
+
+
+def recorded_maps():
+    machine = options = None
+    for line in Path(__file__).with_name("openmpi-maps.txt").read_text().splitlines():
+        if line.startswith("machine "):
+            machine = line.removeprefix("machine ")
+        elif line.startswith("-"):
+            options = line
+        elif line.startswith(" "):
+            yield pytest.param(machine, options, line.strip(), id=f"{machine} {options}")
+
+
+@pytest.mark.parametrize(("machine", "options", "expected"), list(recorded_maps()))
+def test_ranks_go_where_open_mpi_puts_them(places, machine, options, expected):
+    assert places(options, machine) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("-n 1", "a/0-23"),
+        ("-n 2", "a/0-11 a/12-23"),
+        ("-n 5", "a/0-5 a/6-9 a/10-15 a/16-19 a/20-23"),
+        ("-n 13", " ".join(["a/any"] * 13)),
+        ("-n 13 --map-by socket", " ".join(["a/any"] * 13)),
+        ("-n 2 --cpu-set 2,4-6", "a/4-5,8-9 a/10-13"),
+        ("-n 2 --cpu-set 2,3 --bind-to none", "a/4-7 a/4-7"),
+    ],
+)
+def test_by_default_ranks_share_the_cores_out_evenly(places, options, expected):
+    assert places(f"-H a {options}") == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("-n 5 --bind-to core", "a/0 a/0 a/1 a/2 a/3"),
+        ("-n 5 --map-by slot --bind-to core", "a/0 a/1 a/2 a/3 a/0"),
+        ("-n 6 --map-by socket --bind-to socket", "a/0-1 a/0-1 a/0-1 a/2-3 a/2-3 a/2-3"),
+        ("-n 3 --map-by core:pe=2", "a/0-1 a/2-3 a/0-1"),
+        ("-n 3 --map-by core --bind-to socket", "a/0-1 a/0-1 a/2-3"),
+        ("-n 2 -bind-to core:2", "a/0-1 a/2-3"),
+        ("--map-by ppr:2:socket --rank-by socket --bind-to core", "a/0 a/2 a/1 a/3"),
+    ],
+)
+def test_an_explicit_binding_is_honoured_where_open_mpi_5_refuses_it(places, options, expected):
+    assert places(f"-H a {options}", "pack:2 core:2 pu:1") == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("-H a:2,b:1 -n 7", "a a a a b b b"),
+        ("-H a:3,b:1,c:2 -n 6 --map-by node", "a b c a c a"),
+        ("-H a,b -N 2", "a a b b"),
+        ("-hosts a,b -n 5", "a b a b a"),
+        ("-hosts a,b -ppn 2", "a a b b"),
+        ("-hosts a,b -ppn 2 -n 6", "a a b b a a"),
+        ("-hosts a:2,b -n 5", "a a b a a"),
+        ("-hosts a,b -n 1 true : -n 2", "a b a"),
+        ("-H b,a,b --map-by seq", "b a b"),
+        ("-H localhost,a -n 2 --nolocal", "a a"),
+    ],
+)
+def test_hosts_take_their_turns(hosts, options, expected):
+    assert hosts(options) == expected
+
+
+def test_a_rankfile_gives_hosts_and_cores(places):
+    rankfile = "rank 1=b slot=1:0-1\nRANK 0 = a slot = 3\nrank 2=a slot=0:0;1:*\nrank 3=b slot=0,2\n"
+    for options in ("--rankfile r", "--map-by rankfile:file=r"):
+        assert places(options, files={"r": rankfile}) == "a/6-7 b/12-15 a/0-1,12-23 b/0-1,4-5"
+
+
+@pytest.mark.parametrize(
+    ("options", "rankfile", "message"),
+    [
+        ("", "rank 0=a slot=0\nrank 2=a slot=1", "lacks rank 1"),
+        ("", "rank 0=a slot=0\nrank 0=a slot=1", "repeats rank 0"),
+        ("-n 2", "rank 0=a slot=0", "lacks rank 1"),
+        ("", "rank 0=a slot=12", "slot=12 is not among the 12 allowed cores"),
+        ("", "rank 0=a slot=2:0", "slot=2:0 is not among"),
+        ("", "\na slots=2", "r, line 2: expected"),
+    ],
+)
+def test_a_bad_rankfile_is_refused(refusal, options, rankfile, message):
+    assert message in refusal(f"--rankfile r {options}", files={"r": rankfile})
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--map-by sockt", "nearest is socket"),
+        ("--map-by core:spam", '"spam" is none of'),
+        ("--map-by ppr:2", "ppr needs a number and a part"),
+        ("--map-by socket:pe=7", "PE=7 asks for more than the 6 CPUs of a package"),
+        ("-H a,b -N 2 -n 5", "room for only 4"),
+        ("-H a:2 -n 3 --nooversubscribe", "allows only 2"),
+        ("--cpu-set 12", "allowed cores are 0-11"),
+    ],
+)
+def test_an_impossible_placement_is_refused(refusal, options, message):
+    assert message in refusal(options)
+
+
+def test_real_ranks_stay_inside_the_inherited_affinity(build):
+    cpu = str(max(os.sched_getaffinity(0)))
+    command = [build.command("mpirun"), "-n", 2, "--bind-to", "core", "grep", "Cpus_allowed_list", "/proc/self/status"]
+    assert run("taskset", "-c", cpu, *command).stdout.split()[1::2] == [cpu, cpu]
+
+
+def test_real_ranks_get_cores_of_their_own(mpirun):
+    if len(mpirun("echo").stdout) < 2:
+        pytest.skip("needs two cores")
+    lines = mpirun("-n", 2, "python3", "-c", "import os; print(*os.sched_getaffinity(0))").stdout.splitlines()
+    assert sorted(int(cpu) for line in lines for cpu in line.split()) == sorted(os.sched_getaffinity(0))
