@@ -3,17 +3,13 @@ pkg_check_modules(command_libraries REQUIRED IMPORTED_TARGET hwloc>=2.1 libevent
 
 # All of mpirun but its main, which the dunlin tool and the unit tests share.
 file(GLOB_RECURSE launcher_sources CONFIGURE_DEPENDS mpirun/*.c)
-set(launcher_main ${launcher_sources})
-list(FILTER launcher_main INCLUDE REGEX "/mpirun/main\\.c$")
 list(FILTER launcher_sources EXCLUDE REGEX "/mpirun/main\\.c$")
-add_library(launcher STATIC ${launcher_sources} ../src/boot/protocol.c)
+add_library(launcher STATIC ${launcher_sources})
 target_link_libraries(launcher PUBLIC base PkgConfig::command_libraries)
 
-if(launcher_main)
-    add_executable(mpirun ${launcher_main})
-    target_link_libraries(mpirun PRIVATE launcher)
-    add_dependencies(mpirun dunlin_loader)
-endif()
+add_executable(mpirun mpirun/main.c)
+target_link_libraries(mpirun PRIVATE launcher)
+add_dependencies(mpirun dunlin_loader)
 
 file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS dunlin/*.c)
 add_executable(dunlin ${tool_sources})

@@ -1,4 +1,5 @@
 # Each C file in unit/ is a program that links the core and the launcher: the target tests/unit/NAME.
+# A libNAME.c is a library to load: tests/FOLDER/libNAME.so.
 # Every other C file is an MPI program, built for each ABI: tests/FOLDER/NAME.standard, .openmpi and .mpich.
 add_compile_options(-O1)
 
@@ -20,9 +21,14 @@ endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
 foreach(source ${sources})
-    if(source MATCHES "^unit/")
+    if(source MATCHES "^(.*)/lib([^/]*)\\.c$")
+        add_library(${CMAKE_MATCH_2} MODULE ${source})
+        set_target_properties(${CMAKE_MATCH_2} PROPERTIES C_VISIBILITY_PRESET default
+                              LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${CMAKE_MATCH_1})
+        target_link_libraries(${CMAKE_MATCH_2} PRIVATE ${CMAKE_DL_LIBS})
+    elseif(source MATCHES "^unit/")
         add_test_program(${source} "" core launcher)
-    elseif(TARGET mpi_abi)
+    else()
         add_mpi_program(${source} standard mpi_abi include)
         add_mpi_program(${source} openmpi mpi_openmpi abi/openmpi/include)
         add_mpi_program(${source} mpich mpi_mpich abi/mpich/include)
