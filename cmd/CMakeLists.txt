@@ -5,7 +5,7 @@ pkg_check_modules(command_libraries REQUIRED IMPORTED_TARGET hwloc>=2.1 libevent
 file(GLOB_RECURSE launcher_sources CONFIGURE_DEPENDS mpirun/*.c)
 list(FILTER launcher_sources EXCLUDE REGEX "/mpirun/main\\.c$")
 add_library(launcher STATIC ${launcher_sources})
-target_link_libraries(launcher PUBLIC base PkgConfig::command_libraries)
+target_link_libraries(launcher PUBLIC boot PkgConfig::command_libraries)
 
 add_executable(mpirun mpirun/main.c)
 target_link_libraries(mpirun PRIVATE launcher)

@@ -2,15 +2,19 @@ file(GLOB_RECURSE base_sources CONFIGURE_DEPENDS base/*.c)
 add_library(base STATIC ${base_sources})
 target_link_libraries(base PUBLIC sodium ${CMAKE_DL_LIBS} pthread)
 
-set(core_layers boot engine transport comm datatype op p2p coll rma io api)
+# mpirun shares this layer's protocol.
+file(GLOB_RECURSE boot_sources CONFIGURE_DEPENDS boot/*.c)
+add_library(boot STATIC ${boot_sources})
+target_link_libraries(boot PUBLIC base)
+
+set(core_layers engine transport comm datatype op p2p coll rma io api)
 list(TRANSFORM core_layers APPEND /*.c OUTPUT_VARIABLE core_patterns)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${core_patterns})
 add_library(core STATIC ${core_sources})
-target_link_libraries(core PUBLIC base m)
+target_link_libraries(core PUBLIC boot m)
 
 # The core leaves signal and exit handlers behind, so a library that holds it stays loaded.
 target_link_options(core INTERFACE LINKER:-z,nodelete)
 
 add_subdirectory(abi)
 add_dependencies(base generated_headers)
-add_dependencies(core generated_headers)
