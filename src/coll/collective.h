@@ -37,6 +37,11 @@ static inline bool kind_reduces(enum collective_kind kind)
     return kind >= COLL_REDUCE;
 }
 
+static inline bool kind_is_neighbourly(enum collective_kind kind)
+{
+    return kind >= COLL_NEIGHBOR_ALLGATHER && kind <= COLL_NEIGHBOR_ALLTOALLW;
+}
+
 // An internal collective is a blocking one that the library makes for itself.
 enum collective_form { FORM_BLOCKING, FORM_INTERNAL, FORM_NONBLOCKING, FORM_PERSISTENT };
 
@@ -101,7 +106,7 @@ struct collective {
     bool in_place;
     struct op *op; // or NULL
     // The size that all ranks should agree on, or SIZE_VARIES: the whole vector of a reduction, all blocks
-    // of MPI_Allgatherv, and otherwise one block.
+    // of MPI_Allgatherv, the room for a block of MPI_Allgather, and otherwise one block as it is sent.
     int64_t bytes;
     struct side send, receive;
 
@@ -109,3 +114,24 @@ struct collective {
     uint32_t sequence; // its number among the communicator's collectives, from 0
     struct signature signature;
 };
+
+// How many blocks a side has, if it has one for each peer.
+static inline int destination_count(const struct collective *call)
+{
+    if (kind_is_neighbourly(call->kind))
+        return comm_neighbours(call->comm)->destination_count;
+    return kind_reduces(call->kind) ? call->comm->size : call->comm->peer_count;
+}
+
+static inline int source_count(const struct collective *call)
+{
+    return kind_is_neighbourly(call->kind) ? comm_neighbours(call->comm)->source_count
+                                           : call->comm->peer_count;
+}
+
+// What the operation is applied to. A predefined one looks through a derived datatype.
+static inline struct datatype *reduction_type(const struct collective *call)
+{
+    struct datatype *type = call->root == MPI_ROOT ? call->receive.type : call->send.type;
+    return object_is_predefined(&call->op->object) && type->element ? type->element : type;
+}

@@ -1,4 +1,5 @@
-// What a communicator remembers of its collectives. It is made by the first of them.
+// What a communicator remembers of its collectives, from the first of them on, and how ranks find out that
+// they disagree about one even if neither receives from the other.
 #pragma once
 
 #include "base/map.h"
@@ -14,7 +15,8 @@ struct history {
     struct signature recent[HISTORY_LENGTH];
     status failure; // of the latest collective that failed
     struct comm *comm;
-    struct hosts *hosts; // made for the first schedule
+    uint64_t own_side_key; // or 0
+    struct hosts *hosts;   // made for the first schedule
     struct list schedules;
     int schedule_count;
 };
@@ -51,3 +53,13 @@ static inline status history_failure(const struct collective *call)
 // Tells the other ranks that this one gives the collective up, unless the error is about to end the job.
 // Their calls then fail too, and do not wait for it. Returns `failure`.
 COLD status history_give_up(struct comm *comm, uint32_t sequence, status failure);
+
+// The same for a run, which another rank may have told of the failure.
+COLD void history_note_failure(struct comm *comm, int tag, status failure, bool tell_others);
+
+// Shows a signature to a rank that keeps this one waiting. It answers only if it disagrees.
+COLD void history_question(const struct comm *comm, struct address awaited, struct signature signature);
+
+// True if the two views cannot both be part of a call that ends well. Where only data is moved, sizes may
+// differ, as long as the ranks would exchange the same messages: their receivers then judge.
+bool signatures_conflict(const struct disagreement *sides);

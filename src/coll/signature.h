@@ -3,8 +3,15 @@
 
 #include "coll/collective.h"
 
-// The first word is the size. The second holds the root above the operation, the form and the kind.
-enum { SIGNATURE_FORM_SHIFT = 8, SIGNATURE_OP_SHIFT = 16, SIGNATURE_ROOT_SHIFT = 32 };
+// The first word is the size. The second has a byte each for the kind, the form, the operation and the
+// number of communicators made from this one, below the root. Most constructors send no message, so the
+// next collective is the first chance to notice that a rank left one out.
+enum {
+    SIGNATURE_FORM_SHIFT = 8,
+    SIGNATURE_OP_SHIFT = 16,
+    SIGNATURE_CHILDREN_SHIFT = 24,
+    SIGNATURE_ROOT_SHIFT = 32
+};
 
 // The handles of users' operations are local, so these all look alike.
 enum { SIGNATURE_USER_OP = OP_COUNT_ALL };
@@ -13,9 +20,10 @@ static inline struct signature signature_of(const struct collective *call)
 {
     uint64_t op = call->op ? (uint64_t)smaller(call->op->object.id, SIGNATURE_USER_OP) : 0;
     uint64_t root = (uint32_t)(call->root == MPI_ROOT ? call->comm->rank : call->root);
-    return (struct signature){{(uint64_t)call->bytes, root << SIGNATURE_ROOT_SHIFT |
-                                                          op << SIGNATURE_OP_SHIFT |
-                                                          call->form << SIGNATURE_FORM_SHIFT | call->kind}};
+    uint64_t children = (uint8_t)call->comm->children;
+    uint64_t rest = root << SIGNATURE_ROOT_SHIFT | children << SIGNATURE_CHILDREN_SHIFT |
+                    op << SIGNATURE_OP_SHIFT | call->form << SIGNATURE_FORM_SHIFT | call->kind;
+    return (struct signature){{(uint64_t)call->bytes, rest}};
 }
 
 static inline int64_t signature_bytes(struct signature signature)
@@ -52,18 +60,29 @@ static inline bool signatures_equal_but_for_size(struct signature a, struct sign
 enum { SIGNATURE_TEXT_BYTES = 160 };
 const char *signature_text(struct signature signature, char text[SIGNATURE_TEXT_BYTES]);
 
+// As `describe` in struct wait: "root 0, MPI_SUM, 16 bytes, collective 3, MPI_COMM_WORLD".
+void signature_describe(struct signature signature, const struct comm *comm, uint32_t sequence, FILE *out);
+
+// Its own inverse.
+static inline int own_side_rank(int rank)
+{
+    return -1 - rank;
+}
+
 // Two views of one collective: this rank's, and that of `rank`.
 struct disagreement {
     struct comm *comm;
     uint32_t sequence;
-    int rank;
+    int rank; // in an intercommunicator, a rank of the local group is given as own_side_rank(rank)
     struct signature mine, theirs;
 };
 
 // The error that shows both sides.
 COLD status disagreement_error(const struct disagreement *sides);
 
-// For a rank that takes data from the other, where `mine` has its room and `theirs` what was sent. That is
-// an error too, except that spare room in a collective that only moves data, under a fatal error handler,
-// draws one warning and gives OK: other MPIs let it pass, and programs have come to rely on that.
+// The same for a rank that takes data from the other: `mine` has its room, and `theirs` what was sent.
+COLD status disagreement_on_length(const struct disagreement *sides);
+
+// As disagreement_on_length, except that spare room in a collective that only moves data, under a fatal
+// error handler, draws one warning and gives OK: other MPIs let it pass, and programs rely on that.
 COLD status disagreement_on_receipt(const struct disagreement *sides);

@@ -1,0 +1,81 @@
+// What the calls of the collectives share. The three forms of each differ only in their `struct mode`.
+//
+// A call whose arguments are refused here has not begun: it takes no turn, and may be made again.
+#pragma once
+
+#include "api/calls.h"
+#include "api/checks.h"
+#include "coll/begin.h"
+
+struct mode {
+    enum collective_form form;
+    struct request **request;
+};
+
+#define BLOCKING ((struct mode){FORM_BLOCKING, NULL})
+#define NONBLOCKING(request) ((struct mode){FORM_NONBLOCKING, request})
+#define PERSISTENT(request) ((struct mode){FORM_PERSISTENT, request})
+
+// A call's arguments for one side, not yet checked: of the plain, the v and the w forms.
+#define EVEN(base, count, type) ((struct side){base, count, type, NULL})
+#define UNEVEN(base, counts, displacements, type)                                                            \
+    ((struct side){base, 0, type, &(struct blocks){counts, displacements, {NULL, NULL}}})
+#define TYPED(base, counts, displacements, types)                                                            \
+    ((struct side){base, 0, &builtin_types[TYPE_BYTE], &(struct blocks){counts, displacements, types}})
+
+static inline struct side no_side(void)
+{
+    return side_of_bytes(NULL, 0);
+}
+
+static inline int64_t side_bytes(const struct side *side)
+{
+    return side->count * side->type->size;
+}
+
+static ALWAYS_INLINE status check_block(const struct side *side)
+{
+    struct buffer buffer;
+    return check_buffer(side->base, side->count, side->type, &buffer);
+}
+
+// For a side with a block for each of `count` peers. `typed` says that it is of a w form.
+status check_blocks(const struct side *side, int count, bool typed);
+
+COLD status explain_bad_root(int root, const struct comm *comm);
+
+static inline status check_root(int root, const struct comm *comm)
+{
+    return likely((unsigned)root < (unsigned)comm->peer_count) ? OK : explain_bad_root(root, comm);
+}
+
+static inline bool is_root(int root, const struct comm *comm)
+{
+    return root == (comm_is_inter(comm) ? MPI_ROOT : comm->rank);
+}
+
+COLD status refuse_in_place_across(void);
+
+// MPI forbids sending from the very memory that is received into. Open MPI mostly takes that for
+// MPI_IN_PLACE, so it is taken so here, unless the program handles errors and can be told.
+COLD status check_alias(struct comm *comm);
+
+// Sets `in_place` if `base` is MPI_IN_PLACE, or names the same elements as `other`, which has been checked.
+static ALWAYS_INLINE status find_in_place(const struct side *side, const struct side *other,
+                                          struct comm *comm, bool *in_place)
+{
+    bool alias = side->base == other->base && side->type == other->type && side->count == other->count;
+    *in_place = side->base == MPI_IN_PLACE;
+    if (unlikely(comm_is_inter(comm)))
+        return *in_place ? refuse_in_place_across() : OK;
+    if (likely(!alias) || side_bytes(other) == 0)
+        return OK;
+    *in_place = true;
+    return check_alias(comm);
+}
+
+static ALWAYS_INLINE status begin(struct mode mode, struct collective call)
+{
+    call.form = mode.form;
+    return collective_begin(&call, mode.request);
+}

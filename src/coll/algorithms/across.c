@@ -1,0 +1,79 @@
+// Broadcast and reductions between the two groups of an intercommunicator. Only each group's first rank
+// talks to the other group.
+#include "coll/algorithms/select.h"
+#include "coll/algorithms/tree.h"
+
+static void broadcast_here(struct plan *plan, struct piece data)
+{
+    plan->on_own_side = true;
+    tree_broadcast(plan, data, 0);
+}
+
+// Gives the first rank its group's result.
+static struct piece reduce_here(struct plan *plan)
+{
+    struct piece result = whole(plan, REGION_SEND);
+    if (plan->hosts.size > 1) {
+        result = plan_scratch(plan, plan->rank == 0 ? result.bytes : 0);
+        plan->on_own_side = true;
+        tree_reduce(plan, whole(plan, REGION_SEND), result, 0);
+        plan->on_own_side = false;
+    }
+    return result;
+}
+
+static void swap_results(struct plan *plan, struct piece theirs)
+{
+    struct piece ours = reduce_here(plan);
+    if (plan->rank == 0) {
+        plan_send(plan, ours, 0);
+        plan_wait_for(plan, plan_receive(plan, theirs, 0));
+    }
+}
+
+void bcast_across(struct plan *plan)
+{
+    struct piece data = whole(plan, REGION_RECEIVE);
+    if (plan->shape.root == MPI_ROOT)
+        plan_send(plan, data, 0);
+    if (plan->shape.root < 0)
+        return;
+    if (plan->rank == 0)
+        plan_wait_for(plan, plan_receive_as(plan, data, plan->shape.root, RECEIPT_LEADING));
+    broadcast_here(plan, data);
+}
+
+void reduce_across(struct plan *plan)
+{
+    if (plan->shape.root == MPI_ROOT)
+        plan_receive(plan, whole(plan, REGION_RECEIVE), 0);
+    if (plan->shape.root < 0)
+        return;
+    struct piece result = reduce_here(plan);
+    if (plan->rank == 0)
+        plan_send(plan, result, plan->shape.root);
+}
+
+void allreduce_across(struct plan *plan)
+{
+    swap_results(plan, whole(plan, REGION_RECEIVE));
+    broadcast_here(plan, whole(plan, REGION_RECEIVE));
+}
+
+void reduce_scatter_across(struct plan *plan)
+{
+    struct piece all = plan_scratch(plan, plan->rank == 0 ? plan->shape.bytes : 0),
+                 own = receive_block(plan, 0);
+    swap_results(plan, all);
+    plan->on_own_side = true;
+    if (plan->rank > 0) {
+        plan_receive(plan, own, 0);
+        return;
+    }
+    int64_t offset = own.bytes;
+    for (int rank = 1; rank < plan->hosts.size; offset += send_block(plan, rank++).bytes) {
+        plan_limit(plan, TRANSFERS_AT_ONCE - 1);
+        plan_send(plan, piece_part(all, offset, send_block(plan, rank).bytes), rank);
+    }
+    plan_copy(plan, own, all);
+}

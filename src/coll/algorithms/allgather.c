@@ -1,0 +1,144 @@
+// Allgather, with even or uneven blocks.
+#include "base/memory.h"
+#include "coll/algorithms/select.h"
+#include "coll/algorithms/tree.h"
+
+static void place_own_block(struct plan *plan)
+{
+    if (!plan->shape.in_place)
+        plan_copy(plan, receive_block(plan, plan->rank), send_block(plan, 0));
+}
+
+void allgather_directly(struct plan *plan)
+{
+    int size = plan->hosts.size;
+    for (int i = 1; i < size; i++) {
+        int from = modulo(plan->rank - i, size);
+        plan_send(plan, send_block(plan, 0), (plan->rank + i) % size);
+        plan_receive_as(plan, receive_block(plan, from), from, RECEIPT_DIRECT);
+    }
+    place_own_block(plan);
+}
+
+// ---- Through a row of all blocks, which is the receive buffer itself if that has them in order
+
+static struct row open_row(struct plan *plan, const struct hosts *order)
+{
+    struct row row = {.piece = {REGION_RECEIVE, 0, order->size * plan->shape.room}, .each = plan->shape.room};
+    if (plan->receive_region) {
+        row.offsets = allocate(((size_t)order->size + 1) * sizeof *row.offsets);
+        row.offsets[0] = 0;
+        for (int i = 0; i < order->size; i++)
+            row.offsets[i + 1] = row.offsets[i] + receive_block(plan, rank_at(order, i)).bytes;
+        row.piece.bytes = row.offsets[order->size];
+    }
+    if (order->ranks || plan->has_gaps)
+        row.piece = plan_scratch(plan, row.piece.bytes);
+    return row;
+}
+
+static void close_row(struct plan *plan, const struct hosts *order, const struct row *row)
+{
+    for (int i = 0; row->piece.region == REGION_SCRATCH && i < order->size; i++)
+        plan_copy(plan, receive_block(plan, rank_at(order, i)), row_range(row, i, 1));
+    free(row->offsets);
+}
+
+// Passes on the blocks of `count` hosts from `first`, going round the end in a second message.
+static void pass_hosts(struct plan *plan, const struct hosts *hosts, const struct row *row, int first,
+                       int count, int partner, int (*pass)(struct plan *, struct piece, int))
+{
+    for (int run = 0; count > 0; count -= run, first = 0) {
+        run = (int)smaller(count, hosts->count - first);
+        int start = host_first(hosts, first);
+        pass(plan, row_range(row, start, host_first(hosts, first + run) - start),
+             host_leader(hosts, partner));
+    }
+}
+
+// Recursive doubling for a power of two, and otherwise Bruck's pattern without its rotation.
+static void double_among_leaders(struct plan *plan, const struct hosts *hosts, const struct row *row,
+                                 int host)
+{
+    int count = hosts->count;
+    bool pairs = (count & (count - 1)) == 0;
+    for (int held = 1; held < count; held += (int)smaller(held, count - held)) {
+        int wanted = (int)smaller(held, count - held);
+        int to = pairs ? host ^ held : modulo(host - held, count),
+            from = pairs ? to : modulo(host + held, count);
+        pass_hosts(plan, hosts, row, pairs ? host & -held : host, wanted, to, plan_send);
+        pass_hosts(plan, hosts, row, pairs ? from & -held : from, wanted, from, plan_receive);
+        plan_wait(plan);
+    }
+}
+
+void allgather_by_hosts(struct plan *plan)
+{
+    const struct hosts *hosts = &plan->hosts;
+    struct row row = open_row(plan, hosts);
+    struct tree tree;
+    place_own_block(plan);
+    if (row.piece.region == REGION_SCRATCH)
+        plan_copy(plan, row_range(&row, position_of(hosts, plan->rank), 1), receive_block(plan, plan->rank));
+
+    tree_wide(&tree, hosts, plan->rank, HOST_LEADER);
+    tree_gather(plan, &tree, &row);
+    plan_wait(plan);
+    if (tree.parent == NO_PARENT)
+        double_among_leaders(plan, hosts, &row, host_of_rank(hosts, plan->rank));
+    tree_broadcast(plan, row.piece, HOST_LEADER);
+    close_row(plan, hosts, &row);
+}
+
+void allgather_by_doubling(struct plan *plan)
+{
+    plan->hosts = hosts_apart(plan->hosts.size);
+    allgather_by_hosts(plan);
+}
+
+// ---- Long blocks
+
+// Every step of a ring takes as long as the longest block does.
+static bool is_lopsided(const struct plan *plan)
+{
+    for (int rank = 0; plan->receive_region && rank < plan->hosts.size; rank++)
+        if (receive_block(plan, rank).bytes / 4 > plan->shape.bytes / plan->hosts.size)
+            return true;
+    return false;
+}
+
+// The ring follows the positions, so each block enters each host once.
+void allgather_by_ring(struct plan *plan)
+{
+    const struct hosts *hosts = &plan->hosts;
+    int size = hosts->size, position = position_of(hosts, plan->rank);
+    int previous = rank_at(hosts, modulo(position - 1, size)), next = rank_at(hosts, (position + 1) % size);
+    if (is_lopsided(plan)) {
+        allgather_by_hosts(plan);
+        return;
+    }
+    place_own_block(plan);
+    for (int i = 0; i < size - 1; i++) {
+        int mark =
+            plan_receive(plan, receive_block(plan, rank_at(hosts, modulo(position - i - 1, size))), previous);
+        plan_send(plan, receive_block(plan, rank_at(hosts, modulo(position - i, size))), next);
+        plan_wait_for(plan, mark);
+    }
+}
+
+// ---- Between two groups: the first rank of each collects the other's blocks, and broadcasts them
+
+void allgather_across(struct plan *plan)
+{
+    struct hosts remote = hosts_apart(plan->remote_size);
+    struct row row = open_row(plan, &remote);
+    plan_send(plan, send_block(plan, 0), 0);
+    for (int peer = 0; plan->rank == 0 && peer < remote.size; peer++) {
+        plan_limit(plan, TRANSFERS_AT_ONCE - 1);
+        plan_receive_as(plan, row_range(&row, peer, 1), peer, RECEIPT_DIRECT);
+    }
+    plan_wait(plan);
+    plan->on_own_side = true;
+    tree_broadcast(plan, row.piece, 0);
+    close_row(plan, &remote, &row);
+}

@@ -1,0 +1,290 @@
+// Allreduce, and the barrier as an allreduce of nothing.
+//
+// The vector climbs a ladder of stages, in each of which a few ranks that are neighbours in the order of
+// positions combine what they hold, and then comes down it again. Short vectors make this recursive doubling
+// among the hosts' leaders, and long ones Rabenseifner's algorithm, first within each host and then in
+// several lanes among hosts. Every element is reduced by one rank, or alike by all that do, so all ranks get
+// the same bits.
+#include "coll/algorithms/select.h"
+
+enum {
+    RADIX_MAX = 16,
+    STAGES_MAX = 64,
+    SWAP_BYTES_MAX = 8 << 10,    // up to here, a step costs more than the bytes that splitting would save
+    LANE_BYTES_MIN = 16 << 10,   // of a message between hosts
+    LONG_BYTES_MIN = 64 << 10,   // from here on, more partners at once cost less than folding
+    CHUNK_BYTES_MIN = 512 << 10, // what one stage works on at a time
+    CHUNK_BYTES_MAX = 16 << 20,
+};
+
+struct stage {
+    enum {
+        FOLD,  // the first rank gets everything, and the others sit out until the way down
+        SPLIT, // each gets a share
+        SWAP,  // each gets everything, so there is nothing to do on the way down
+    } kind;
+    int count, own; // this rank sits the stage out if `count` is below 2
+    int ranks[RADIX_MAX];
+    struct piece inbox; // for the others' operands
+};
+
+// All ranks have the same number and kinds of stages, which keeps their pipelines in step.
+struct ladder {
+    struct plan *plan;
+    struct piece input, output;
+    int64_t chunk;
+    int64_t held; // by a rank above the stages so far, roughly, of each chunk
+    bool sits_out;
+    int count;
+    struct stage stages[STAGES_MAX];
+};
+
+// ---- Choosing the stages
+
+// The ranks of a host, or the heads of one lane on all hosts.
+struct line {
+    const struct hosts *hosts;
+    int size, own, largest; // `largest` is the size of the longest line that is climbed alongside
+    int host;
+    int lane, lanes; // 0 lanes: the ranks of `host`
+};
+
+// Where group `index` starts when `size` members form `groups` groups.
+static int group_start(int index, int size, int groups)
+{
+    return (int)((int64_t)index * size / groups);
+}
+
+static int group_of(int member, int size, int groups)
+{
+    return (int)((((int64_t)member + 1) * groups - 1) / size);
+}
+
+static int line_rank(const struct line *line, int index)
+{
+    const struct hosts *hosts = line->hosts;
+    if (!line->lanes)
+        return rank_at(hosts, host_first(hosts, line->host) + index);
+    return rank_at(hosts,
+                   host_first(hosts, index) + group_start(line->lane, host_size(hosts, index), line->lanes));
+}
+
+static const int primes[] = {13, 11, 7, 5, 3, 2};
+
+// The largest number up to `limit` that stages of a tolerable radix multiply to.
+static int core_size(int64_t limit, int64_t bytes)
+{
+    for (int size = (int)limit;; size--) {
+        int rest = size;
+        for (size_t i = 0; i < LENGTH(primes); i++)
+            while (rest % primes[i] == 0 && (primes[i] <= 3 || bytes >= LONG_BYTES_MIN))
+                rest /= primes[i];
+        if (rest == 1)
+            return size;
+    }
+}
+
+static int next_radix(int remaining, int64_t held)
+{
+    const int *prime = primes;
+    while (remaining % *prime != 0)
+        prime++;
+    return *prime == 2 && remaining % 4 == 0 && held >= LONG_BYTES_MIN ? 4 : *prime;
+}
+
+// Leaves only the first rank of each of `core` groups.
+static void add_folds(struct ladder *ladder, const struct line *line, int core)
+{
+    int radix = ladder->held <= 2 << 10 ? RADIX_MAX : ladder->held <= SWAP_BYTES_MAX ? 4 : 2;
+    int group = group_of(line->own, line->size, core);
+    int start = group_start(group, line->size, core), end = group_start(group + 1, line->size, core);
+    for (int64_t stride = 1; stride * core < line->largest; stride *= radix) {
+        struct stage *stage = &ladder->stages[ladder->count++];
+        *stage = (struct stage){.kind = FOLD, .own = (int)((line->own - start) / stride % radix)};
+        int64_t member = line->own - stage->own * stride;
+        for (; !ladder->sits_out && stage->count < radix && member < end; member += stride)
+            stage->ranks[stage->count++] = line_rank(line, (int)member);
+        ladder->sits_out |= stage->own > 0;
+    }
+}
+
+// Between two ranks, one swap moves no more than a split and its way down would.
+static void add_exchanges(struct ladder *ladder, const struct line *line, int core)
+{
+    int group = group_of(line->own, line->size, core);
+    for (int stride = 1, radix = 0; stride < core; stride *= radix) {
+        radix = next_radix(core / stride, ladder->held);
+        bool swaps = line->lanes && (ladder->held * (radix - 1) <= SWAP_BYTES_MAX || 2 * stride == core);
+        struct stage *stage = &ladder->stages[ladder->count++];
+        *stage = (struct stage){.kind = swaps ? SWAP : SPLIT, .own = group / stride % radix};
+        for (; !ladder->sits_out && stage->count < radix; stage->count++) {
+            int partner = group + (stage->count - stage->own) * stride;
+            stage->ranks[stage->count] = line_rank(line, group_start(partner, line->size, core));
+        }
+        if (!swaps)
+            ladder->held /= radix;
+    }
+}
+
+static void choose_stages(struct ladder *ladder, const struct hosts *hosts, int rank)
+{
+    int64_t bytes = ladder->input.bytes;
+    int64_t chunk = smaller(larger(CHUNK_BYTES_MIN, (int64_t)hosts->size * LANE_BYTES_MIN), CHUNK_BYTES_MAX);
+    ladder->held = ladder->chunk = smaller(round_up(chunk, ladder->plan->shape.unit), bytes);
+
+    int host = host_of_rank(hosts, rank), index = position_of(hosts, rank) - host_first(hosts, host);
+    int lanes = core_size(larger(1, smaller(hosts->smallest, ladder->held / LANE_BYTES_MIN)), bytes);
+    struct line within = {.hosts = hosts,
+                          .size = host_size(hosts, host),
+                          .own = index,
+                          .largest = hosts->largest,
+                          .host = host};
+    add_folds(ladder, &within, lanes);
+    add_exchanges(ladder, &within, lanes);
+
+    int core = core_size(hosts->count, ladder->held);
+    struct line among = {.hosts = hosts,
+                         .size = hosts->count,
+                         .own = host,
+                         .largest = hosts->count,
+                         .lane = group_of(index, within.size, lanes),
+                         .lanes = lanes};
+    add_folds(ladder, &among, core);
+    add_exchanges(ladder, &among, core);
+}
+
+// ---- Climbing them
+
+// What member `index` holds after a stage, of what all held before it.
+static struct piece share(const struct ladder *ladder, const struct stage *stage, struct piece range,
+                          int index)
+{
+    if (stage->kind != SPLIT)
+        return range;
+    int64_t unit = ladder->plan->shape.unit, count = range.bytes / unit;
+    int64_t start = index * count / stage->count, end = (index + 1) * count / stage->count;
+    return piece_part(range, start * unit, (end - start) * unit);
+}
+
+static bool is_owner(const struct stage *stage, int index)
+{
+    return stage->kind != FOLD || index == 0;
+}
+
+// One chunk at one stage.
+struct rung {
+    const struct stage *stage;
+    struct piece input, output; // what this rank holds below the stage, and where that ends up
+};
+
+static struct rung find_rung(const struct ladder *ladder, int level, int64_t chunk)
+{
+    struct rung rung = {&ladder->stages[level], segment_of(ladder->input, ladder->chunk, chunk),
+                        segment_of(ladder->output, ladder->chunk, chunk)};
+    for (const struct stage *below = ladder->stages; below < rung.stage; below++)
+        if (below->count > 1)
+            rung.input = rung.output = share(ladder, below, rung.output, below->own);
+    return rung;
+}
+
+static struct piece operand(const struct ladder *ladder, const struct rung *rung, int index)
+{
+    const struct stage *stage = rung->stage;
+    struct piece own = share(ladder, stage, rung->input, stage->own);
+    if (index == stage->own)
+        return own;
+    return piece_part(stage->inbox, (index - (index > stage->own)) * own.bytes, own.bytes);
+}
+
+static void start_up(const struct ladder *ladder, const struct rung *rung)
+{
+    const struct stage *stage = rung->stage;
+    for (int i = 1; i < stage->count; i++) {
+        int to = (stage->own + i) % stage->count, from = modulo(stage->own - i, stage->count);
+        if (is_owner(stage, to))
+            plan_send(ladder->plan, share(ladder, stage, rung->input, to), stage->ranks[to]);
+        if (is_owner(stage, stage->own))
+            plan_receive(ladder->plan, operand(ladder, rung, from), stage->ranks[from]);
+    }
+}
+
+static void finish_up(const struct ladder *ladder, const struct rung *rung)
+{
+    const struct stage *stage = rung->stage;
+    struct piece operands[RADIX_MAX];
+    if (stage->count < 2 || !is_owner(stage, stage->own))
+        return;
+    for (int i = 0; i < stage->count; i++)
+        operands[i] = operand(ladder, rung, i);
+    plan_combine(ladder->plan, share(ladder, stage, rung->output, stage->own), operands, stage->count,
+                 stage->own);
+}
+
+static void start_down(const struct ladder *ladder, const struct rung *rung)
+{
+    const struct stage *stage = rung->stage;
+    for (int i = 1; i < stage->count && stage->kind != SWAP; i++) {
+        int to = (stage->own + i) % stage->count, from = modulo(stage->own - i, stage->count);
+        if (is_owner(stage, stage->own))
+            plan_send(ladder->plan, share(ladder, stage, rung->output, stage->own), stage->ranks[to]);
+        if (is_owner(stage, from))
+            plan_receive(ladder->plan, share(ladder, stage, rung->output, from), stage->ranks[from]);
+    }
+}
+
+// In each round every chunk that is on the ladder moves by one stage, so hosts and network work at once.
+static void climb(const struct ladder *ladder)
+{
+    int top = ladder->count;
+    int64_t chunks = segment_count(ladder->input, ladder->chunk);
+    for (int64_t round = 0; round < chunks + 2 * (int64_t)top - 1; round++) {
+        int first = (int)larger(0, round - chunks + 1), end = (int)smaller(round + 1, 2 * (int64_t)top);
+        for (int phase = first; phase < end; phase++) {
+            struct rung rung = find_rung(ladder, phase < top ? phase : 2 * top - 1 - phase, round - phase);
+            (phase < top ? start_up : start_down)(ladder, &rung);
+        }
+        plan_wait(ladder->plan);
+        for (int phase = first; phase < smaller(end, top); phase++) {
+            struct rung rung = find_rung(ladder, phase, round - phase);
+            finish_up(ladder, &rung);
+        }
+    }
+}
+
+static void allreduce(struct plan *plan, const struct hosts *hosts, struct piece input, struct piece output)
+{
+    struct ladder ladder = {.plan = plan, .input = input, .output = output};
+    if (hosts->size == 1) {
+        plan_copy(plan, output, input);
+        return;
+    }
+    choose_stages(&ladder, hosts, plan->rank);
+    int64_t held = ladder.chunk / plan->shape.unit; // at most, in elements
+    for (struct stage *stage = ladder.stages; stage < ladder.stages + ladder.count; stage++) {
+        if (stage->count < 2 || !is_owner(stage, stage->own))
+            continue;
+        if (stage->kind == SPLIT)
+            held = (held + stage->count - 1) / stage->count;
+        stage->inbox = plan_scratch(plan, (stage->count - 1) * held * plan->shape.unit);
+    }
+    climb(&ladder);
+}
+
+void allreduce_by_hosts(struct plan *plan)
+{
+    allreduce(plan, &plan->hosts, input_of(plan), whole(plan, REGION_RECEIVE));
+}
+
+void allreduce_flat(struct plan *plan)
+{
+    struct hosts apart = hosts_apart(plan->hosts.size);
+    allreduce(plan, &apart, input_of(plan), whole(plan, REGION_RECEIVE));
+}
+
+void plan_allreduce(struct plan *plan, struct piece input, struct piece output)
+{
+    struct plan as_allreduce = {.shape = {.kind = COLL_ALLREDUCE, .bytes = input.bytes},
+                                .hosts = plan->hosts};
+    struct hosts apart = hosts_apart(plan->hosts.size);
+    allreduce(plan, select_algorithm(&as_allreduce) == allreduce_flat ? &apart : &plan->hosts, input, output);
+}

@@ -1,0 +1,49 @@
+// Which ranks of a group share a host. A rank's position is its place when ranks are sorted by host, and
+// hosts by their lowest rank, so every host is a range of positions. Its first rank is its leader.
+#pragma once
+
+#include "base/compiler.h"
+
+struct hosts {
+    int size;                     // ranks
+    int count;                    // hosts
+    int smallest, largest;        // ranks on a host
+    const int *firsts;            // positions, by host, and then `size`; NULL if all hosts are equally full
+    const int *ranks, *positions; // each other's inverse; NULL if every rank is at its own position
+};
+
+// Host numbers are below `host_limit`. One call of free ends the result.
+struct hosts *hosts_new(const int *host_of, int size, int host_limit);
+
+// As if every rank had a host of its own.
+static inline struct hosts hosts_apart(int size)
+{
+    return (struct hosts){.size = size, .count = size, .smallest = 1, .largest = 1};
+}
+
+static inline int rank_at(const struct hosts *hosts, int position)
+{
+    return hosts->ranks ? hosts->ranks[position] : position;
+}
+
+static inline int position_of(const struct hosts *hosts, int rank)
+{
+    return hosts->positions ? hosts->positions[rank] : rank;
+}
+
+static inline int host_first(const struct hosts *hosts, int host)
+{
+    return hosts->firsts ? hosts->firsts[host] : host * hosts->largest;
+}
+
+static inline int host_size(const struct hosts *hosts, int host)
+{
+    return host_first(hosts, host + 1) - host_first(hosts, host);
+}
+
+static inline int host_leader(const struct hosts *hosts, int host)
+{
+    return rank_at(hosts, host_first(hosts, host));
+}
+
+int host_of_rank(const struct hosts *hosts, int rank);

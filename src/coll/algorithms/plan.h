@@ -1,0 +1,98 @@
+// What an algorithm is given, and the words in which it writes a schedule. Nothing here touches a
+// communicator or a buffer, so the simulator can play any rank of any job.
+#pragma once
+
+#include "coll/algorithms/hosts.h"
+#include "coll/schedule.h"
+
+struct plan {
+    struct call_shape shape;
+    struct hosts hosts; // of this rank's own group
+    int rank;
+    int remote_size; // 0 in an intracommunicator
+    const struct neighbours *neighbours;
+    // A side with uneven blocks has the region of its first here, and 0 otherwise. Only their sizes are read.
+    int send_region, receive_region;
+    const struct buffer *blocks;
+    bool has_gaps; // the receive blocks do not follow one another from the start of their buffer
+
+    bool on_own_side; // set while an intercommunicator's algorithm works within the local group
+    struct step *steps;
+    int step_count, step_capacity;
+    int started, awaited; // sends and receives
+    int64_t scratch_bytes;
+};
+
+// How many ranks are at the other end.
+static inline int plan_peers(const struct plan *plan)
+{
+    return plan->remote_size ? plan->remote_size : plan->hosts.size;
+}
+
+struct piece send_block(const struct plan *plan, int index);
+struct piece receive_block(const struct plan *plan, int index);
+
+// The first `shape.bytes` of a region.
+static inline struct piece whole(const struct plan *plan, int region)
+{
+    return (struct piece){region, 0, plan->shape.bytes};
+}
+
+// The vector to be reduced, by the same name as the result if it is in its place.
+static inline struct piece input_of(const struct plan *plan)
+{
+    return whole(plan, plan->shape.in_place ? REGION_RECEIVE : REGION_SEND);
+}
+
+struct piece plan_scratch(struct plan *plan, int64_t bytes);
+
+// These return the mark for a wait that includes them.
+int plan_send(struct plan *plan, struct piece from, int rank);
+int plan_receive(struct plan *plan, struct piece to, int rank);
+int plan_receive_as(struct plan *plan, struct piece to, int rank, enum receipt receipt);
+
+void plan_wait_for(struct plan *plan, int mark);
+
+// Waits for all but the last `count` sends and receives.
+static inline void plan_limit(struct plan *plan, int count)
+{
+    plan_wait_for(plan, plan->started - count);
+}
+
+static inline void plan_wait(struct plan *plan)
+{
+    plan_limit(plan, 0);
+}
+
+// How many sends and receives a rank keeps going when it has one for every peer.
+enum { TRANSFERS_AT_ONCE = 32 };
+
+// Copies as many bytes as both hold. A piece that is already there costs nothing.
+void plan_copy(struct plan *plan, struct piece to, struct piece from);
+void plan_copy_strided(struct plan *plan, struct piece to, int64_t to_stride, struct piece from,
+                       int64_t from_stride, int repeats);
+
+void plan_reduce(struct plan *plan, struct piece out, struct piece left, struct piece right);
+
+// Reduces the operands in their order, with the same brackets whichever is this rank's `own`. That one is
+// only read, and may be `out`; the others are scratch.
+void plan_combine(struct plan *plan, struct piece out, const struct piece *operands, int count, int own);
+
+// Part `index` of a piece that is cut every `length` bytes. Even an empty piece has one part.
+static inline struct piece segment_of(struct piece piece, int64_t length, int64_t index)
+{
+    return piece_part(piece, index * length, smaller(length, piece.bytes - index * length));
+}
+
+static inline int64_t segment_count(struct piece piece, int64_t length)
+{
+    return piece.bytes <= length ? 1 : (piece.bytes + length - 1) / length;
+}
+
+// The segment length for a pipeline that carries `bytes` from rank to rank.
+int64_t pipeline_segment(const struct plan *plan, int64_t bytes);
+
+static inline int modulo(int value, int count)
+{
+    return (value % count + count) % count;
+}

@@ -1,0 +1,45 @@
+#include "coll/algorithms/select.h"
+
+// Short blocks cost their steps, not their bytes. And among full hosts, twice the vector from each host is
+// far less than once from each rank.
+void reduce_scatter_by_allreduce(struct plan *plan)
+{
+    struct piece all = plan_scratch(plan, plan->shape.bytes), own = receive_block(plan, 0);
+    int64_t offset = 0;
+    for (int rank = 0; rank < plan->rank; rank++)
+        offset += send_block(plan, rank).bytes;
+    plan_allreduce(plan, whole(plan, REGION_SEND), all);
+    plan_copy(plan, own, piece_part(all, offset, own.bytes));
+}
+
+// Operands arrive from ever lower ranks, and then from the highest down, so two running results keep them
+// in order: one up to this rank, and one above it.
+void reduce_scatter_pairwise(struct plan *plan)
+{
+    enum { AHEAD = 2 };
+    int size = plan->hosts.size, rank = plan->rank, marks[AHEAD] = {0};
+    struct piece own = receive_block(plan, 0), low = send_block(plan, rank), inboxes[AHEAD];
+    struct piece result = plan->shape.in_place ? plan_scratch(plan, own.bytes) : own;
+    struct piece high = plan_scratch(plan, rank < size - 1 ? own.bytes : 0);
+    for (int i = 1; i <= AHEAD; i++)
+        inboxes[i % AHEAD] = plan_scratch(plan, i < size ? own.bytes : 0);
+
+    for (int i = 1, posted = 1; i < size; i++) {
+        for (; posted < smaller(size, i + AHEAD); posted++) {
+            int to = (rank + posted) % size, from = modulo(rank - posted, size);
+            plan_send(plan, send_block(plan, to), to);
+            marks[posted % AHEAD] =
+                plan_receive(plan, posted == rank + 1 ? high : inboxes[posted % AHEAD], from);
+        }
+        plan_wait_for(plan, marks[i % AHEAD]);
+        if (i <= rank) {
+            plan_reduce(plan, result, inboxes[i % AHEAD], low);
+            low = result;
+        } else if (i > rank + 1) {
+            plan_reduce(plan, high, inboxes[i % AHEAD], high);
+        }
+    }
+    if (rank < size - 1)
+        plan_reduce(plan, result, low, high);
+    plan_copy(plan, own, size > 1 ? result : plan->shape.in_place ? own : low);
+}

@@ -1,0 +1,233 @@
+#include "coll/algorithms/tree.h"
+
+// A message costs its sender far less in shared memory than on a network, so trees are wider there.
+enum { RADIX_AMONG_HOSTS = 4, RADIX_WITHIN_HOST = 16, WIDE_BYTES_MAX = 4 << 10 };
+
+// One of a tree's two storeys. Its nodes are hosts, or positions.
+struct storey {
+    struct tree *tree;
+    const struct hosts *hosts;
+    bool of_hosts;
+    int position, root; // positions
+    int low, high, top; // the nodes still to be divided, and the one above the rest
+    int own;            // this rank's node
+};
+
+static int node_start(const struct storey *storey, int node)
+{
+    return storey->of_hosts ? host_first(storey->hosts, node) : node;
+}
+
+// The root speaks for its own host.
+static int node_head(const struct storey *storey, int node)
+{
+    int start = node_start(storey, node);
+    return start <= storey->root && storey->root < node_start(storey, node + 1) ? storey->root : start;
+}
+
+// Hangs the nodes [low, high), with `child` at their top, under the storey's top.
+static void hang(const struct storey *storey, int child, int low, int high)
+{
+    struct tree *tree = storey->tree;
+    int above = node_head(storey, storey->top), below = node_head(storey, child),
+        first = node_start(storey, low);
+    struct branch branch = {rank_at(storey->hosts, below), first, node_start(storey, high) - first};
+    if (above == storey->position)
+        tree->children[tree->child_count++] = branch;
+    if (below == storey->position) {
+        tree->parent = rank_at(storey->hosts, above);
+        tree->own = branch;
+    }
+}
+
+static void follow_own_node(struct storey *next, int top, int low, int high)
+{
+    if (low <= next->own && next->own < high) {
+        next->low = low;
+        next->high = high;
+        next->top = top;
+    }
+}
+
+// A divider cuts the nodes into parts, and returns the one that this rank is in.
+typedef struct storey divider(const struct storey *storey);
+
+static struct storey divide_evenly(const struct storey *storey)
+{
+    struct storey next = *storey;
+    int64_t count = storey->high - storey->low;
+    int64_t parts = smaller(count, storey->of_hosts ? RADIX_AMONG_HOSTS : RADIX_WITHIN_HOST);
+    for (int part = 0; part < parts; part++) {
+        int low = storey->low + (int)(part * count / parts),
+            high = storey->low + (int)((part + 1) * count / parts);
+        bool has_top = low <= storey->top && storey->top < high;
+        if (!has_top)
+            hang(storey, low, low, high);
+        follow_own_node(&next, has_top ? storey->top : low, low, high);
+    }
+    return next;
+}
+
+static struct storey divide_at_top(const struct storey *storey)
+{
+    struct storey next = *storey;
+    const int sides[2][2] = {{storey->low, storey->top}, {storey->top + 1, storey->high}};
+    follow_own_node(&next, storey->top, storey->top, storey->top + 1);
+    for (int side = 0; side < 2; side++) {
+        int low = sides[side][0], high = sides[side][1], middle = low + (high - low) / 2;
+        if (low < high)
+            hang(storey, middle, low, high);
+        follow_own_node(&next, middle, low, high);
+    }
+    return next;
+}
+
+static void grow(struct tree *tree, const struct hosts *hosts, int rank, int root, divider *divide)
+{
+    int host = host_of_rank(hosts, rank), first = host_first(hosts, host), end = host_first(hosts, host + 1);
+    bool everywhere = root != HOST_LEADER;
+    struct storey storey = {.tree = tree,
+                            .hosts = hosts,
+                            .of_hosts = true,
+                            .position = position_of(hosts, rank),
+                            .root = everywhere ? position_of(hosts, root) : first,
+                            .high = everywhere ? hosts->count : 0,
+                            .top = everywhere ? host_of_rank(hosts, root) : 0,
+                            .own = host};
+    tree->parent = NO_PARENT;
+    tree->own =
+        everywhere ? (struct branch){rank, 0, hosts->size} : (struct branch){rank, first, end - first};
+    tree->child_count = 0;
+    while (storey.high - storey.low > 1)
+        storey = divide(&storey);
+
+    storey.top = node_head(&storey, host);
+    storey.of_hosts = false;
+    storey.low = first;
+    storey.high = end;
+    storey.own = storey.position;
+    while (storey.high - storey.low > 1)
+        storey = divide(&storey);
+}
+
+void tree_wide(struct tree *tree, const struct hosts *hosts, int rank, int root)
+{
+    grow(tree, hosts, rank, root, divide_evenly);
+}
+
+void tree_narrow(struct tree *tree, const struct hosts *hosts, int rank, int root)
+{
+    grow(tree, hosts, rank, root, divide_at_top);
+}
+
+static void tree_for_size(struct tree *tree, const struct plan *plan, int root, int64_t bytes)
+{
+    (bytes <= WIDE_BYTES_MAX ? tree_wide : tree_narrow)(tree, &plan->hosts, plan->rank, root);
+}
+
+// ---- Broadcast
+
+static bool is_child(const struct tree *tree, int rank)
+{
+    for (int i = 0; i < tree->child_count; i++)
+        if (tree->children[i].rank == rank)
+            return true;
+    return false;
+}
+
+// Whatever the size, a rank of MPI_Bcast first hears from its parent in the wide tree: with the first
+// segment if the data comes that way, and with an empty message if not. Returns how many segments it has.
+static int lead_the_way(struct plan *plan, const struct tree *tree, struct piece data, int root)
+{
+    struct tree wide;
+    tree_wide(&wide, &plan->hosts, plan->rank, root);
+    if (wide.parent != NO_PARENT)
+        plan_wait_for(plan, plan_receive_as(plan, data, wide.parent, RECEIPT_LEADING));
+    for (int i = 0; i < wide.child_count; i++)
+        if (!is_child(tree, wide.children[i].rank))
+            plan_send(plan, piece_part(data, 0, 0), wide.children[i].rank);
+    return wide.parent == tree->parent;
+}
+
+void tree_broadcast(struct plan *plan, struct piece data, int root)
+{
+    enum { AHEAD = 4 };
+    struct tree tree;
+    tree_for_size(&tree, plan, root, data.bytes);
+    int64_t length = plan->hosts.size <= 2 ? data.bytes : pipeline_segment(plan, data.bytes);
+    int64_t count = segment_count(data, length);
+    int64_t posted = plan->shape.kind == COLL_BCAST ? lead_the_way(plan, &tree, data, root) : 0;
+    int marks[AHEAD] = {0};
+    for (int64_t i = 0; i < count; i++) {
+        for (; posted < smaller(count, i + AHEAD); posted++)
+            marks[posted % AHEAD] = tree.parent == NO_PARENT
+                                        ? plan->started
+                                        : plan_receive(plan, segment_of(data, length, posted), tree.parent);
+        plan_wait_for(plan, marks[i % AHEAD]);
+        for (int child = 0; child < tree.child_count; child++)
+            plan_send(plan, segment_of(data, length, i), tree.children[child].rank);
+    }
+}
+
+// ---- Reduce
+
+// Where a branch that starts at `first` stands among this rank and its children.
+static int operand_index(const struct tree *tree, int position, int first)
+{
+    int index = position < first;
+    for (int i = 0; i < tree->child_count; i++)
+        index += tree->children[i].first < first;
+    return index;
+}
+
+// While one segment is reduced the next arrives, in a second set of buffers.
+void tree_reduce(struct plan *plan, struct piece input, struct piece output, int root)
+{
+    struct tree tree;
+    tree_for_size(&tree, plan, root, input.bytes);
+    int64_t length = smaller(pipeline_segment(plan, input.bytes), input.bytes),
+            count = segment_count(input, length);
+    int position = position_of(&plan->hosts, plan->rank), own = operand_index(&tree, position, position);
+    struct piece buffers[2][CHILDREN_MAX + 1], operands[CHILDREN_MAX + 1];
+    for (int set = 0; set < smaller(2, count); set++)
+        for (int i = 0; i <= tree.child_count; i++)
+            buffers[set][i] =
+                plan_scratch(plan, i == own && (!tree.child_count || root == plan->rank) ? 0 : length);
+
+    int marks[2] = {0};
+    for (int64_t i = 0, posted = 0; i < count; i++) {
+        for (; posted < smaller(count, i + 2); posted++) {
+            for (int child = 0; child < tree.child_count; child++) {
+                struct piece buffer =
+                    buffers[posted % 2][operand_index(&tree, position, tree.children[child].first)];
+                buffer.bytes = segment_of(input, length, posted).bytes;
+                plan_receive(plan, buffer, tree.children[child].rank);
+            }
+            marks[posted % 2] = plan->started;
+        }
+        plan_wait_for(plan, marks[i % 2]);
+
+        struct piece mine = segment_of(input, length, i);
+        for (int operand = 0; operand <= tree.child_count; operand++)
+            operands[operand] = piece_part(buffers[i % 2][operand], 0, mine.bytes);
+        struct piece result = tree.child_count ? operands[own] : mine;
+        operands[own] = mine;
+        if (tree.parent == NO_PARENT)
+            result = segment_of(output, length, i);
+        plan_combine(plan, result, operands, tree.child_count + 1, own);
+        if (tree.parent != NO_PARENT)
+            plan_send(plan, result, tree.parent);
+    }
+}
+
+// ---- Gather
+
+void tree_gather(struct plan *plan, const struct tree *tree, const struct row *row)
+{
+    for (int i = 0; i < tree->child_count; i++)
+        plan_receive(plan, row_range(row, tree->children[i].first, tree->children[i].count),
+                     tree->children[i].rank);
+    plan_wait(plan);
+    if (tree->parent != NO_PARENT)
+        plan_send(plan, row_range(row, tree->own.first, tree->own.count), tree->parent);
+}

@@ -1,0 +1,32 @@
+#include "coll/begin.h"
+
+#include "base/memory.h"
+
+status check_own_block(const struct collective *call)
+{
+    struct comm *comm = call->comm;
+    if (comm_is_inter(comm) || call->in_place || (call->root != NO_ROOT && call->root != comm->rank))
+        return OK;
+    int64_t sent = side_block(&call->send, comm->rank).bytes,
+            room = side_block(&call->receive, comm->rank).bytes;
+    if (likely(sent == room))
+        return OK;
+    status error = disagreement_on_receipt(
+        &(struct disagreement){.comm = comm,
+                               .sequence = call->sequence,
+                               .rank = comm->rank,
+                               .mine = signature_with_bytes(call->signature, room),
+                               .theirs = signature_with_bytes(call->signature, sent)});
+    return error ? history_give_up(comm, call->sequence, error) : OK;
+}
+
+int64_t *blocks_in_a_row(struct blocks *blocks, struct numbers counts, int count)
+{
+    int64_t *starts = allocate(((size_t)count + 1) * sizeof *starts);
+    starts[0] = 0;
+    for (int i = 0; i < count; i++)
+        if (__builtin_add_overflow(starts[i], numbers_get(counts, i), &starts[i + 1]))
+            starts[i + 1] = INT64_MAX;
+    *blocks = (struct blocks){.counts = counts, .displacements = {starts, true}};
+    return starts;
+}

@@ -1,0 +1,9 @@
+// Applying an operation to buffers that may be packed, or laid out as the program's datatype.
+#pragma once
+
+#include "op/op.h"
+
+// out = left op right, for whole elements of `type`. `out` may be either input. It may call the program's
+// code.
+status combine(const struct op *op, struct datatype *type, const struct buffer *out,
+               const struct buffer *left, const struct buffer *right);

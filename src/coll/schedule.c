@@ -1,0 +1,161 @@
+// From a call to its schedule, through the communicator's cache.
+#include "coll/schedule.h"
+
+#include "base/memory.h"
+#include "coll/algorithms/select.h"
+#include "coll/history.h"
+
+// Enough for a loop over every root of a small communicator. Longer schedules cost little beside their data.
+enum { CACHED_SCHEDULES = 24, CACHED_STEPS_MAX = 2048 };
+
+void schedule_release(struct schedule *schedule)
+{
+    if (--schedule->references > 0)
+        return;
+    for (int i = 0; i < schedule->block_count; i++)
+        buffer_release(&schedule->blocks[i]);
+    free(schedule->blocks);
+    free(schedule->steps);
+    free(schedule);
+}
+
+// Members of different jobs do not know each other's hosts, and all must come to the same answer.
+static struct hosts *find_hosts(const struct group *group)
+{
+    SCOPED int *host_of = allocate((size_t)group->size * sizeof(int));
+    for (int rank = 0; rank < group->size; rank++) {
+        process_id member = group_process(group, rank);
+        if (process_job(member) != job.id) {
+            struct hosts apart = hosts_apart(group->size);
+            return duplicate(&apart, sizeof apart);
+        }
+        host_of[rank] = job.host_of[process_rank(member)];
+    }
+    return hosts_new(host_of, group->size, job.host_count);
+}
+
+static struct plan plan_for(struct comm *comm, const struct call_shape *shape)
+{
+    struct history *history = history_of(comm);
+    if (!history->hosts)
+        history->hosts = find_hosts(comm->group);
+    return (struct plan){.shape = *shape,
+                         .hosts = *history->hosts,
+                         .rank = comm->rank,
+                         .remote_size = comm_is_inter(comm) ? comm->peer_count : 0,
+                         .neighbours = comm_neighbours(comm)};
+}
+
+bool sizes_share_algorithm(struct comm *comm, enum collective_kind kind, int64_t one, int64_t other)
+{
+    struct plan plan = plan_for(comm, &(struct call_shape){.kind = kind, .bytes = one});
+    algorithm *first = select_algorithm(&plan);
+    plan.shape.bytes = other;
+    return first == select_algorithm(&plan);
+}
+
+// ---- Even blocks
+
+static bool shapes_equal(const struct call_shape *a, const struct call_shape *b)
+{
+    return a->kind == b->kind && a->root == b->root && a->bytes == b->bytes && a->unit == b->unit &&
+           a->in_place == b->in_place && a->keeps_rank_order == b->keeps_rank_order && a->sent == b->sent &&
+           a->room == b->room;
+}
+
+static NOINLINE struct schedule *build_and_keep(struct history *history, const struct call_shape *shape)
+{
+    struct plan plan = plan_for(history->comm, shape);
+    struct schedule *schedule = schedule_build(&plan);
+    if (schedule->step_count > CACHED_STEPS_MAX)
+        return schedule;
+    if (history->schedule_count == CACHED_SCHEDULES) {
+        struct schedule *oldest = container_of(history->schedules.previous, struct schedule, link);
+        list_remove(&oldest->link);
+        schedule_release(oldest);
+    } else {
+        history->schedule_count++;
+    }
+    list_append(history->schedules.next, &schedule->link);
+    schedule->references++;
+    return schedule;
+}
+
+static ALWAYS_INLINE struct schedule *schedule_for_shape(struct comm *comm, const struct call_shape *shape)
+{
+    struct history *history = history_of(comm);
+    list_each(link, &history->schedules) {
+        struct schedule *schedule = container_of(link, struct schedule, link);
+        if (!shapes_equal(&schedule->shape, shape))
+            continue;
+        if (link != history->schedules.next) {
+            list_remove(link);
+            list_append(history->schedules.next, link);
+        }
+        schedule->references++;
+        return schedule;
+    }
+    return build_and_keep(history, shape);
+}
+
+struct schedule *schedule_for_size(struct comm *comm, const struct schedule *schedule, int64_t bytes)
+{
+    struct call_shape shape = schedule->shape;
+    shape.bytes = bytes;
+    return schedule_for_shape(comm, &shape);
+}
+
+// ---- Uneven blocks
+
+static void take_blocks(struct buffer *blocks, const struct side *side, int count)
+{
+    for (int i = 0; i < count; i++) {
+        blocks[i] = side_block(side, i);
+        buffer_retain(&blocks[i]);
+    }
+}
+
+static bool has_gaps(const struct blocks *blocks, int count)
+{
+    int64_t end = 0;
+    for (int i = 0; i < count; end += numbers_get(blocks->counts, i++))
+        if (numbers_get(blocks->displacements, i) != end)
+            return true;
+    return false;
+}
+
+// The program may change its arrays and free its datatypes, so the schedule takes all it needs from them.
+static NOINLINE struct schedule *build_with_blocks(const struct collective *call,
+                                                   const struct call_shape *shape)
+{
+    struct plan plan = plan_for(call->comm, shape);
+    int sends = call->send.blocks ? destination_count(call) : 0;
+    int receives = call->receive.blocks ? source_count(call) : 0;
+    struct buffer *blocks = allocate((size_t)(sends + receives + 1) * sizeof *blocks);
+    take_blocks(blocks, &call->send, sends);
+    take_blocks(blocks + sends, &call->receive, receives);
+    plan.blocks = blocks;
+    plan.send_region = call->send.blocks ? REGION_BLOCKS : 0;
+    plan.receive_region = call->receive.blocks ? REGION_BLOCKS + sends : 0;
+    plan.has_gaps = call->receive.blocks && has_gaps(call->receive.blocks, receives);
+
+    struct schedule *schedule = schedule_build(&plan);
+    schedule->blocks = blocks;
+    schedule->block_count = sends + receives;
+    return schedule;
+}
+
+struct schedule *schedule_for_call(const struct collective *call)
+{
+    struct call_shape shape = {.kind = call->kind,
+                               .root = call->root,
+                               .in_place = call->in_place,
+                               .keeps_rank_order = call->op && !object_is_predefined(&call->op->object),
+                               .bytes = call->bytes,
+                               .unit = call->op && call->bytes ? reduction_type(call)->size : 1,
+                               .sent = call->send.count * call->send.type->size,
+                               .room = call->receive.count * call->receive.type->size};
+    if (unlikely(call->send.blocks || call->receive.blocks))
+        return build_with_blocks(call, &shape);
+    return schedule_for_shape(call->comm, &shape);
+}

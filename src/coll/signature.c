@@ -1,0 +1,156 @@
+#include "coll/signature.h"
+
+#include "base/memory.h"
+#include "comm/errhandler.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+static const char *const kind_names[COLL_KINDS] = {
+    [COLL_BARRIER] = "Barrier",
+    [COLL_BCAST] = "Bcast",
+    [COLL_GATHER] = "Gather",
+    [COLL_GATHERV] = "Gatherv",
+    [COLL_SCATTER] = "Scatter",
+    [COLL_SCATTERV] = "Scatterv",
+    [COLL_ALLGATHER] = "Allgather",
+    [COLL_ALLGATHERV] = "Allgatherv",
+    [COLL_ALLTOALL] = "Alltoall",
+    [COLL_ALLTOALLV] = "Alltoallv",
+    [COLL_ALLTOALLW] = "Alltoallw",
+    [COLL_NEIGHBOR_ALLGATHER] = "Neighbor_allgather",
+    [COLL_NEIGHBOR_ALLGATHERV] = "Neighbor_allgatherv",
+    [COLL_NEIGHBOR_ALLTOALL] = "Neighbor_alltoall",
+    [COLL_NEIGHBOR_ALLTOALLV] = "Neighbor_alltoallv",
+    [COLL_NEIGHBOR_ALLTOALLW] = "Neighbor_alltoallw",
+    [COLL_REDUCE] = "Reduce",
+    [COLL_ALLREDUCE] = "Allreduce",
+    [COLL_REDUCE_SCATTER_BLOCK] = "Reduce_scatter_block",
+    [COLL_REDUCE_SCATTER] = "Reduce_scatter",
+    [COLL_SCAN] = "Scan",
+    [COLL_EXSCAN] = "Exscan",
+};
+
+enum { NAME_BYTES = 80, DETAILS_BYTES = 72 };
+
+// A signature may have come from the network, so no field is trusted as an index.
+static const char *call_name(struct signature signature, char name[NAME_BYTES])
+{
+    enum collective_kind kind = signature_kind(signature);
+    const char *word = kind < COLL_KINDS ? kind_names[kind] : "Unknown";
+    switch (signature_form(signature)) {
+    case FORM_NONBLOCKING: snprintf(name, NAME_BYTES, "MPI_I%c%s", tolower(word[0]), word + 1); break;
+    case FORM_PERSISTENT: snprintf(name, NAME_BYTES, "MPI_%s_init", word); break;
+    case FORM_INTERNAL: snprintf(name, NAME_BYTES, "a communicator, window or file call's %s", word); break;
+    default: snprintf(name, NAME_BYTES, "MPI_%s", word);
+    }
+    return name;
+}
+
+// Each detail is preceded by a comma and a space.
+static const char *call_details(struct signature signature, char details[DETAILS_BYTES])
+{
+    int root = (int)(signature.words[1] >> SIGNATURE_ROOT_SHIFT), length = 0;
+    unsigned op = (uint8_t)(signature.words[1] >> SIGNATURE_OP_SHIFT);
+    details[0] = '\0';
+    if (root >= 0)
+        length += sprintf(details, ", root %d", root);
+    if (kind_reduces(signature_kind(signature)))
+        length += sprintf(details + length, ", %s",
+                          op < SIGNATURE_USER_OP ? op_label(&builtin_ops[op]) : "a user's operation");
+    if (signature_kind(signature) != COLL_BARRIER && signature_bytes(signature) != SIZE_VARIES)
+        sprintf(details + length, ", %" PRId64 " bytes", signature_bytes(signature));
+    return details;
+}
+
+const char *signature_text(struct signature signature, char text[SIGNATURE_TEXT_BYTES])
+{
+    char name[NAME_BYTES], details[DETAILS_BYTES];
+    if (*call_details(signature, details))
+        snprintf(text, SIGNATURE_TEXT_BYTES, "%s (%s)", call_name(signature, name), details + 2);
+    else
+        call_name(signature, text);
+    return text;
+}
+
+void signature_describe(struct signature signature, const struct comm *comm, uint32_t sequence, FILE *out)
+{
+    char name[NAME_BYTES], details[DETAILS_BYTES], label[COMM_LABEL_BYTES];
+    if (signature_form(signature) >= FORM_NONBLOCKING)
+        fprintf(out, "%s, ", call_name(signature, name));
+    if (*call_details(signature, details))
+        fprintf(out, "%s, ", details + 2);
+    fprintf(out, "collective %" PRIu32 ", %s", sequence + 1, comm_label(comm, label));
+}
+
+static const char *other_rank(const struct disagreement *sides)
+{
+    return comm_is_inter(sides->comm) && sides->rank >= 0 ? "remote rank" : "rank";
+}
+
+static int other_number(const struct disagreement *sides)
+{
+    return sides->rank >= 0 ? sides->rank : own_side_rank(sides->rank);
+}
+
+static const char *subject_of(const struct disagreement *sides)
+{
+    uint64_t difference = sides->mine.words[1] ^ sides->theirs.words[1];
+    if ((uint16_t)difference)
+        return "the call";
+    if (difference >> SIGNATURE_ROOT_SHIFT)
+        return "the root";
+    if ((uint8_t)(difference >> SIGNATURE_OP_SHIFT))
+        return "the operation";
+    return difference ? "how many communicators, windows and files they made before it" : "the size";
+}
+
+static int class_of(const struct disagreement *sides)
+{
+    bool too_long = signature_bytes(sides->theirs) > signature_bytes(sides->mine);
+    return too_long && signatures_equal_but_for_size(sides->mine, sides->theirs) ? MPI_ERR_TRUNCATE
+                                                                                 : MPI_ERR_NOT_SAME;
+}
+
+status disagreement_error(const struct disagreement *sides)
+{
+    char label[COMM_LABEL_BYTES], mine[SIGNATURE_TEXT_BYTES], theirs[SIGNATURE_TEXT_BYTES];
+    return fail(class_of(sides),
+                "in collective %" PRIu32
+                " on %s, ranks disagree about %s: rank %d called %s, but %s %d called %s",
+                sides->sequence + 1, comm_label(sides->comm, label), subject_of(sides), sides->comm->rank,
+                signature_text(sides->mine, mine), other_rank(sides), other_number(sides),
+                signature_text(sides->theirs, theirs));
+}
+
+status disagreement_on_length(const struct disagreement *sides)
+{
+    char label[COMM_LABEL_BYTES], call[SIGNATURE_TEXT_BYTES];
+    if (!signatures_equal_but_for_size(sides->mine, sides->theirs))
+        return disagreement_error(sides);
+    return fail(class_of(sides),
+                "in collective %" PRIu32 " on %s, %s, ranks disagree about the size: %s %d sends %" PRId64
+                " bytes, but rank %d expects %" PRId64 " bytes",
+                sides->sequence + 1, comm_label(sides->comm, label),
+                signature_text(signature_with_bytes(sides->mine, SIZE_VARIES), call), other_rank(sides),
+                other_number(sides), signature_bytes(sides->theirs), sides->comm->rank,
+                signature_bytes(sides->mine));
+}
+
+status disagreement_on_receipt(const struct disagreement *sides)
+{
+    static bool warned;
+    int64_t sent = signature_bytes(sides->theirs);
+    if (!signatures_equal_but_for_size(sides->mine, sides->theirs) || sent < 0 ||
+        sent > signature_bytes(sides->mine) || kind_reduces(signature_kind(sides->mine)) ||
+        !errhandler_is_fatal(&sides->comm->object))
+        return disagreement_on_length(sides);
+    if (!warned) {
+        SCOPED char *warning = format_string("warning: %s. MPI requires the two to be equal; going on, and "
+                                             "not warning again",
+                                             status_message(disagreement_on_length(sides)));
+        boot_warn(warning);
+    }
+    warned = true;
+    return OK;
+}
