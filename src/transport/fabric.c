@@ -1,26 +1,219 @@
 #include "transport/fabric.h"
 
+#include "base/memory.h"
+#include "transport/adapters.h"
+#include "transport/ofi/ofi.h"
 #include "transport/self.h"
 #include "transport/shm/shm.h"
+#include "transport/tcp/directory.h"
+#include "transport/tcp/tcp.h"
+#include "transport/ucx/ucx.h"
+
+#include <signal.h>
+
+// UCX and libfabric may never notice a dead peer or link, so this many of their peers are watched over TCP.
+enum { WATCHED_PEERS_MAX = 64 };
+
+// A rank's card is this, and then each network's note and address.
+struct card_head {
+    uint8_t adapters, opened;
+    uint16_t note_bytes[NETWORKS], address_bytes[NETWORKS];
+};
 
 struct byte_counts transport_bytes[TRANSPORT_KINDS];
+static struct wishes wishes;
+static enum network network;
+static bool has_cards;
+
+// ---- Opening what this host has
+
+static status open_tcp(struct opening *opening)
+{
+    struct contact contact;
+    TRY(directory_open(&contact));
+    opening->address_bytes = offsetof(struct contact, addresses) + contact.count * sizeof *contact.addresses;
+    memcpy(opening->address, &contact, opening->address_bytes);
+    char address[ADDRESS_TEXT_BYTES];
+    snprintf(opening->note, NOTE_BYTES, "%s%s", address_format(contact.addresses, address),
+             contact.count > 1 ? " and others" : "");
+    return OK;
+}
+
+// Both libraries take signals over as they load, and the program's handlers must stay.
+static status open_library(enum network which, struct opening *opening)
+{
+    struct sigaction actions[NSIG];
+    stack_t stack;
+    sigaltstack(NULL, &stack);
+    for (int signal = 1; signal < SIGRTMIN; signal++)
+        sigaction(signal, NULL, &actions[signal]);
+    status result =
+        which == NETWORK_UCX ? ucx_open(choice_insists_on(&wishes, which), opening) : ofi_open(opening);
+    for (int signal = 1; signal < SIGRTMIN; signal++)
+        sigaction(signal, &actions[signal], NULL);
+    sigaltstack(&stack, NULL);
+    return result;
+}
+
+// Whether a library works here shows only once it is open, so a rank opens all that it might use and
+// publishes the outcome. One exchange then settles both the choice and the addresses.
+static status publish(struct opening *openings)
+{
+    char card[sizeof(struct card_head) + NETWORKS * (NOTE_BYTES + ADDRESS_BYTES_MAX)];
+    struct card_head head = {.adapters = wishes.allowed == bit(NETWORK_TCP) ? 0 : (uint8_t)adapters_find()};
+    size_t bytes = sizeof head;
+    for (enum network each = 0; each < NETWORKS; each++) {
+        struct opening *opening = &openings[each];
+        if (choice_worth_opening(&wishes, head.adapters) & bit(each)) {
+            status result = each == NETWORK_TCP ? open_tcp(opening) : open_library(each, opening);
+            if (result)
+                snprintf(opening->note, NOTE_BYTES, "%s", status_message(result));
+            head.opened |= result ? 0 : bit(each);
+            head.address_bytes[each] = result ? 0 : (uint16_t)opening->address_bytes;
+        }
+        head.note_bytes[each] = (uint16_t)(strlen(opening->note) + 1);
+        memcpy(card + bytes, opening->note, head.note_bytes[each]);
+        bytes += head.note_bytes[each];
+        memcpy(card + bytes, opening->address, head.address_bytes[each]);
+        bytes += head.address_bytes[each];
+    }
+    memcpy(card, &head, sizeof head);
+    if (bytes > CARD_BYTES_MAX)
+        return fail(MPI_ERR_OTHER, "this host has too many network devices; name some in UCX_NET_DEVICES");
+    return boot_exchange_cards(card, bytes);
+}
+
+// ---- Choosing
+
+struct published {
+    struct offer offer;
+    const char *addresses[NETWORKS];
+    size_t address_bytes[NETWORKS];
+};
+
+static struct published published_by(int rank)
+{
+    size_t bytes = 0;
+    struct card_head head;
+    const char *card = boot_card(rank, &bytes);
+    memcpy(&head, card, sizeof head);
+    card += sizeof head;
+    struct published published = {
+        .offer = {boot_host_name(job.host_of[rank]), head.adapters, head.opened, {NULL}}};
+    for (enum network each = 0; each < NETWORKS; each++) {
+        published.offer.notes[each] = card;
+        published.addresses[each] = card + head.note_bytes[each];
+        published.address_bytes[each] = head.address_bytes[each];
+        card += head.note_bytes[each] + head.address_bytes[each];
+    }
+    return published;
+}
+
+static bool explains(void)
+{
+    return settings.explain && job.rank == 0;
+}
+
+static status choose(void)
+{
+    SCOPED struct offer *offers = allocate_zeroed((size_t)job.size, sizeof *offers);
+    for (int rank = 0; rank < job.size; rank++)
+        offers[rank] = published_by(rank).offer;
+    struct choice choice;
+    TRY(choice_make(&wishes, offers, job.size, explains() ? stderr : NULL, &choice));
+    if (choice.warning[0] && job.rank == 0)
+        boot_warn(choice.warning);
+    network = choice.network;
+    return OK;
+}
+
+static status start_network(void)
+{
+    SCOPED struct opening *openings = allocate_zeroed(NETWORKS, sizeof *openings);
+    status result = publish(openings);
+    has_cards = result == OK;
+    if (has_cards)
+        result = choose();
+    for (enum network each = 0; each < NETWORKS; each++) {
+        const struct carrier *carrier = openings[each].carrier;
+        if (carrier && each == network)
+            relay_start(carrier);
+        else if (carrier)
+            carrier->close();
+    }
+    return result;
+}
+
+static status start(void)
+{
+    TRY(choice_read_wishes(&settings, &wishes));
+    TRY(shm_start());
+    if (explains())
+        fprintf(stderr, "within a host: %s\n", wishes.shared_memory ? "shared memory" : "as between hosts");
+    if (job.host_count > 1 || (job.size > 1 && !wishes.shared_memory))
+        return start_network();
+    if (explains())
+        fputs("between hosts: nothing, since the job has one host\n", stderr);
+    return OK;
+}
 
 status fabric_start(void)
 {
     static bool started;
-    if (started)
-        return OK;
+    static status result;
+    if (!started)
+        result = start();
     started = true;
-    return shm_start();
+    return result;
+}
+
+// ---- Peers
+
+static void attach_relay(struct peer *peer)
+{
+    static int watched;
+    relay_attach(peer, published_by(process_rank(peer->process)).addresses[network]);
+    if (watched++ < WATCHED_PEERS_MAX)
+        tcp_watch_over(peer);
+}
+
+bool fabric_shares_memory(process_id process)
+{
+    int rank = process_rank(process);
+    return process_job(process) == job.id &&
+           (rank == job.rank || (wishes.shared_memory && job.host_of[rank] == job.host));
 }
 
 void fabric_attach(struct peer *peer)
 {
-    int rank = process_rank(peer->process);
-    if (peer->process == process_in_job(job.id, job.rank))
+    bool is_ours = process_job(peer->process) == job.id;
+    if (is_ours && process_rank(peer->process) == job.rank)
         peer->transport = &self_transport;
-    else if (process_job(peer->process) == job.id && job.host_of[rank] == job.host)
+    else if (fabric_shares_memory(peer->process))
         shm_attach(peer);
+    else if (is_ours && network != NETWORK_TCP)
+        attach_relay(peer);
     else
-        peer_fail(peer, fail(MPI_ERR_PROC_ABORTED, "no transport reaches rank %d", rank));
+        tcp_attach(peer);
+}
+
+bool fabric_contact(int rank, struct contact *contact)
+{
+    if (!has_cards)
+        return false;
+    struct published published = published_by(rank);
+    memcpy(contact, published.addresses[NETWORK_TCP], published.address_bytes[NETWORK_TCP]);
+    return published.offer.opened & bit(NETWORK_TCP);
+}
+
+const char *fabric_own_name(char name[PEER_NAME_BYTES])
+{
+    return peer_name(peer_of(process_in_job(job.id, job.rank)), name);
+}
+
+void fabric_lose(struct peer *peer, const char *over, const char *cause)
+{
+    char own[PEER_NAME_BYTES], other[PEER_NAME_BYTES];
+    peer_fail(peer, fail(MPI_ERR_PROC_ABORTED, "%s lost its %s connection to %s: %s", fabric_own_name(own),
+                         over, peer_name(peer, other), cause));
 }

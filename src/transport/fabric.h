@@ -1,6 +1,7 @@
 // The one place that decides which transport reaches whom.
 #pragma once
 
+#include "base/net/contact.h"
 #include "transport/peer.h"
 
 // After engine_start. In a job on several hosts it opens the network and exchanges cards. Later calls do
@@ -10,9 +11,23 @@ status fabric_start(void);
 // Sets the transport of a new peer, or fails the peer.
 void fabric_attach(struct peer *peer);
 
+// True for this process and those that shared memory reaches. Both ends get the same answer.
+bool fabric_shares_memory(process_id process);
+
 // Bytes of headers and payloads so far. Each transport counts its own.
 enum transport_kind { TRANSPORT_SHM, TRANSPORT_TCP, TRANSPORT_UCX, TRANSPORT_OFI, TRANSPORT_KINDS };
 struct byte_counts {
     uint64_t sent, received;
 };
 INTERNAL struct byte_counts transport_bytes[TRANSPORT_KINDS];
+
+// ---- For transports
+
+// Where a rank of this job listens for TCP. False if it does not.
+bool fabric_contact(int rank, struct contact *contact);
+
+// As peer_name, for this process.
+const char *fabric_own_name(char name[PEER_NAME_BYTES]);
+
+// Fails the peer with a message that names both ends.
+void fabric_lose(struct peer *peer, const char *over, const char *cause);

@@ -34,3 +34,14 @@ status directory_invite(char invitation[INVITATION_BYTES]);
 // After this, peer_of(*inviter) works. The inviter needs no card to answer: it sends to the peer that a
 // packet came from. Text that is no invitation is MPI_ERR_PORT. If the inviter is gone, its peer fails.
 status directory_accept_invitation(const char *invitation, process_id *inviter);
+
+// ---- Within the transports
+
+// Starts listening if this process does not yet.
+status directory_open(struct contact *contact);
+
+// Ends in tcp_connected or tcp_call_failed, unless it fails at once.
+status directory_call(process_id process);
+
+// True while a connection is being made.
+bool directory_is_busy(void);

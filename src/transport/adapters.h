@@ -1,0 +1,6 @@
+#pragma once
+
+#include "transport/choice.h"
+
+// The fast network adapters that hwloc finds on this host, as a mask of enum adapter.
+unsigned adapters_find(void);

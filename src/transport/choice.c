@@ -1,0 +1,209 @@
+#include "transport/choice.h"
+
+#include <string.h>
+
+const char *const network_names[NETWORKS] = {"TCP", "UCX", "libfabric"};
+
+static const struct {
+    const char *name;
+    enum network network;
+} adapter_table[ADAPTERS] = {
+    [ADAPTER_RDMA] = {"InfiniBand or RoCE", NETWORK_UCX},
+    [ADAPTER_OMNI_PATH] = {"Omni-Path", NETWORK_OFI},
+    [ADAPTER_SLINGSHOT] = {"Slingshot", NETWORK_OFI},
+    [ADAPTER_EFA] = {"EFA", NETWORK_OFI},
+};
+
+enum { TCP = 1 << NETWORK_TCP, UCX = 1 << NETWORK_UCX, OFI = 1 << NETWORK_OFI, REASON_BYTES = 400 };
+
+// ---- Settings
+
+static void quote(struct wishes *wishes, const char *name, const struct name_list *list)
+{
+    for (int i = 0; i < list->count; i++) {
+        size_t used = strlen(wishes->text);
+        char *end = wishes->text + used;
+        if (i == 0)
+            snprintf(end, sizeof wishes->text - used, "%s%s=%s%s", used ? " " : "", name,
+                     list->excludes ? "^" : "", list->names[i]);
+        else
+            snprintf(end, sizeof wishes->text - used, ",%s", list->names[i]);
+    }
+}
+
+static unsigned named_by_btl(const struct name_list *btl)
+{
+    return (name_list_includes(btl, "tcp") ? TCP : 0) | (name_list_includes(btl, "ofi") ? OFI : 0) |
+           (name_list_includes(btl, "uct") || name_list_includes(btl, "openib") ? UCX : 0);
+}
+
+// vader is Open MPI 4's name for sm.
+static bool allows_shared_memory(const struct name_list *btl)
+{
+    if (btl->excludes)
+        return name_list_allows(btl, "sm") && name_list_allows(btl, "vader");
+    return name_list_allows(btl, "sm") || name_list_allows(btl, "vader") || name_list_allows(btl, "smcuda");
+}
+
+// As in Open MPI, pml ucx is UCX, pml cm goes by mtl, and pml ob1 goes by btl. Where pml asks for nothing,
+// the first of mtl, btl and osc that names a network still allowed decides.
+status choice_read_wishes(const struct settings *from, struct wishes *wishes)
+{
+    const struct name_list *pml = &from->pml, *mtl = &from->mtl, *btl = &from->btl;
+    *wishes = (struct wishes){0};
+    quote(wishes, "pml", pml);
+    quote(wishes, "mtl", mtl);
+    quote(wishes, "btl", btl);
+    quote(wishes, "osc", &from->osc);
+    bool ob1 = name_list_allows(pml, "ob1"), ucx = name_list_allows(pml, "ucx");
+    bool mtl_names_ofi = name_list_includes(mtl, "ofi") || name_list_includes(mtl, "psm2");
+    bool cm = name_list_allows(pml, "cm") && (mtl_names_ofi || name_list_allows(mtl, "ofi"));
+    if (!ob1 && !ucx && !cm)
+        return fail(MPI_ERR_ARG, "no transport fits %s: pml may be ob1, ucx, or cm with mtl ofi",
+                    wishes->text);
+    unsigned by_btl = ob1 ? named_by_btl(btl) : 0;
+    wishes->allowed =
+        by_btl | (ob1 && name_list_allows(btl, "tcp") ? TCP : 0) | (ucx ? UCX : 0) | (cm ? OFI : 0);
+
+    if (pml->count > 0 && !pml->excludes)
+        wishes->named = wishes->allowed;
+    else if (cm && mtl_names_ofi)
+        wishes->named = OFI;
+    else if (by_btl)
+        wishes->named = by_btl;
+    else if (ucx && name_list_includes(&from->osc, "ucx") && from->osc.count == 1)
+        wishes->named = UCX;
+    if (wishes->named)
+        wishes->allowed = wishes->named;
+    wishes->shared_memory = from->shared_memory && (allows_shared_memory(btl) || !(wishes->allowed & TCP));
+    return OK;
+}
+
+bool choice_insists_on(const struct wishes *wishes, enum network network)
+{
+    return wishes->named & bit(network) && !(wishes->allowed & TCP);
+}
+
+// The first of the adapters that the network drives, or NULL.
+static const char *adapter_for(unsigned adapters, enum network network)
+{
+    for (enum adapter adapter = 0; adapter < ADAPTERS; adapter++)
+        if (adapters & bit(adapter) && adapter_table[adapter].network == network)
+            return adapter_table[adapter].name;
+    return NULL;
+}
+
+unsigned choice_worth_opening(const struct wishes *wishes, unsigned adapters)
+{
+    unsigned worth = TCP; // whatever is chosen, it watches for lost peers and reaches other jobs
+    for (enum network network = 0; network < NETWORKS; network++)
+        if (choice_insists_on(wishes, network) ||
+            (wishes->allowed & bit(network) && adapter_for(adapters, network)))
+            worth |= bit(network);
+    return worth;
+}
+
+// ---- The decision
+
+struct finding {
+    bool usable;
+    const struct offer *equipped; // some rank that has an adapter for the network
+    char reason[REASON_BYTES];
+};
+
+static bool is_hindrance(enum network network, const struct offer *offer, const struct offer *first,
+                         char *reason)
+{
+    const char *note = offer->notes[network];
+    if (!(offer->opened & bit(network)))
+        snprintf(reason, REASON_BYTES, note[0] ? "on %s, %s" : "%s has no adapter for it%s", offer->host,
+                 note);
+    else if (network == NETWORK_OFI && strcmp(note, first->notes[network]) != 0)
+        snprintf(reason, REASON_BYTES, "%s has provider %s, but %s has %s", first->host,
+                 first->notes[network], offer->host, note);
+    else
+        return false;
+    return true;
+}
+
+static void examine(const struct wishes *wishes, const struct offer *offers, int count, enum network network,
+                    struct finding *finding)
+{
+    *finding = (struct finding){0};
+    if (!(wishes->allowed & bit(network))) {
+        snprintf(finding->reason, REASON_BYTES, "ruled out by %s", wishes->text);
+        return;
+    }
+    for (int i = 0; i < count && !finding->equipped; i++)
+        finding->equipped = adapter_for(offers[i].adapters, network) ? &offers[i] : NULL;
+    bool insisted = choice_insists_on(wishes, network);
+    if (network != NETWORK_TCP && !finding->equipped && !insisted) {
+        snprintf(finding->reason, REASON_BYTES, "no host has an adapter for it");
+        return;
+    }
+    for (int i = 0; i < count; i++)
+        if (is_hindrance(network, &offers[i], &offers[0], finding->reason))
+            return;
+    finding->usable = true;
+    if (insisted || wishes->named == bit(network))
+        snprintf(finding->reason, REASON_BYTES, "asked for by %s", wishes->text);
+    else if (finding->equipped)
+        snprintf(finding->reason, REASON_BYTES, "every host has %s",
+                 adapter_for(offers[0].adapters, network));
+    else
+        snprintf(finding->reason, REASON_BYTES, "every host has it");
+}
+
+// Omni-Path, Slingshot and EFA come first, since they are fitted only as a cluster's interconnect, whereas
+// an RDMA adapter beside them mostly serves storage.
+static enum network best_of(const struct finding *findings)
+{
+    if (findings[NETWORK_OFI].usable && (findings[NETWORK_OFI].equipped || !findings[NETWORK_UCX].usable))
+        return NETWORK_OFI;
+    return findings[NETWORK_UCX].usable ? NETWORK_UCX : NETWORK_TCP;
+}
+
+static void explain(const struct finding *findings, const struct offer *first, enum network chosen, FILE *out)
+{
+    for (enum network network = 0; network < NETWORKS; network++) {
+        const struct finding *finding = &findings[network];
+        const char *outcome = network == chosen ? "chosen" : finding->usable ? "second best" : "not used";
+        fprintf(out, "  %-10s %s: %s", network_names[network], outcome, finding->reason);
+        if (finding->usable)
+            fprintf(out, " (on %s: %s)", first->host, first->notes[network]);
+        fputc('\n', out);
+    }
+}
+
+static status refuse(const struct wishes *wishes, const struct finding *findings)
+{
+    for (enum network network = 0; network < NETWORKS; network++)
+        if (wishes->named == bit(network))
+            return fail(MPI_ERR_OTHER, "%s asks for %s, but %s", wishes->text, network_names[network],
+                        findings[network].reason);
+    return fail(MPI_ERR_OTHER, "no network joins the ranks; TCP: %s; UCX: %s; libfabric: %s",
+                findings[NETWORK_TCP].reason, findings[NETWORK_UCX].reason, findings[NETWORK_OFI].reason);
+}
+
+status choice_make(const struct wishes *wishes, const struct offer *offers, int count, FILE *reasons,
+                   struct choice *choice)
+{
+    struct finding findings[NETWORKS];
+    for (enum network network = 0; network < NETWORKS; network++)
+        examine(wishes, offers, count, network, &findings[network]);
+    *choice = (struct choice){.network = best_of(findings)};
+    if (!findings[choice->network].usable)
+        return refuse(wishes, findings);
+    for (enum network network = 0; network < NETWORKS && choice->network == NETWORK_TCP; network++) {
+        const struct offer *equipped = findings[network].equipped;
+        if (equipped)
+            snprintf(choice->warning, sizeof choice->warning, "using TCP, though %s has %s; %s: %s",
+                     equipped->host, adapter_for(equipped->adapters, network), network_names[network],
+                     findings[network].reason);
+    }
+    if (reasons) {
+        fprintf(reasons, "between hosts: %s\n", network_names[choice->network]);
+        explain(findings, &offers[0], choice->network, reasons);
+    }
+    return OK;
+}

@@ -1,0 +1,52 @@
+// Which network carries messages between hosts. These functions depend on their arguments alone, so every
+// rank comes to the same answer.
+#pragma once
+
+#include "base/settings.h"
+
+#include <stdio.h>
+
+enum network { NETWORK_TCP, NETWORK_UCX, NETWORK_OFI, NETWORKS };
+INTERNAL const char *const network_names[NETWORKS];
+
+enum adapter { ADAPTER_RDMA, ADAPTER_OMNI_PATH, ADAPTER_SLINGSHOT, ADAPTER_EFA, ADAPTERS };
+
+// Sets of networks and of adapters are bit masks.
+static inline unsigned bit(unsigned index)
+{
+    return 1U << index;
+}
+
+// What the settings say.
+struct wishes {
+    unsigned allowed; // networks
+    unsigned named;   // those of them that were asked for by name
+    bool shared_memory;
+    char text[256]; // such as "pml=ucx btl=^tcp"
+};
+
+status choice_read_wishes(const struct settings *from, struct wishes *wishes);
+
+// The networks that a host with these adapters should try to open.
+unsigned choice_worth_opening(const struct wishes *wishes, unsigned adapters);
+
+// Whether a network is wanted even where it would only run in software.
+bool choice_insists_on(const struct wishes *wishes, enum network network);
+
+// What one rank published.
+struct offer {
+    const char *host;
+    unsigned adapters, opened;
+    // For an open network, what it runs on: libfabric's must be the same everywhere. For one that would not
+    // open, why. Empty if it was not tried.
+    const char *notes[NETWORKS];
+};
+
+struct choice {
+    enum network network;
+    char warning[512]; // not empty if TCP stands in for a fast adapter
+};
+
+// `reasons` may be NULL.
+status choice_make(const struct wishes *wishes, const struct offer *offers, int count, FILE *reasons,
+                   struct choice *choice);

@@ -1,0 +1,35 @@
+// Packets in a stream of bytes: each is a prefix, its header and its payload.
+#pragma once
+
+#include "transport/peer.h"
+
+enum { PREFIX_BYTES = 8, HEAD_BYTES_MAX = PREFIX_BYTES + HEADER_BYTES_MAX };
+
+// For TCP: the sender's kernel holds what follows until this frame is acknowledged.
+enum { FRAME_IN_BURST = 0x80 };
+
+// Writes the prefix and the header, and returns their length.
+static inline size_t frame_write_head(char *to, unsigned kind_and_flags, const void *header,
+                                      size_t header_bytes, int64_t bytes)
+{
+    uint64_t prefix = (uint64_t)bytes << 16 | header_bytes << 8 | kind_and_flags;
+    memcpy(to, &prefix, PREFIX_BYTES);
+    if (header_bytes)
+        memcpy(to + PREFIX_BYTES, header, header_bytes);
+    return PREFIX_BYTES + header_bytes;
+}
+
+static inline int64_t frame_bytes(const struct parcel *parcel)
+{
+    return PREFIX_BYTES + parcel->header_bytes + parcel->payload.bytes;
+}
+
+// Zeroed at first.
+struct frame_reader {
+    _Alignas(8) char head[HEAD_BYTES_MAX];
+    uint8_t head_bytes; // that have arrived
+    bool in_burst;      // the latest frame was
+};
+
+// Delivers the next bytes of the peer's stream, which may be cut anywhere. False if they are no frames.
+bool frames_read(struct frame_reader *reader, struct peer *peer, const char *data, size_t bytes);

@@ -1,0 +1,216 @@
+#include "transport/tcp/directory.h"
+
+#include "base/map.h"
+#include "base/memory.h"
+#include "engine/engine.h"
+#include "transport/fabric.h"
+#include "transport/tcp/tcp.h"
+
+#include <inttypes.h>
+#include <sodium.h>
+#include <sys/epoll.h>
+
+// Which key a caller proves: the job's secret, the one that two jobs derive, or an invitation's.
+enum door { DOOR_OWN_JOB, DOOR_MET_JOB, DOOR_INVITED };
+
+enum { TOKEN_BYTES = 16, PROCESS_DIGITS = 16, CONTACT_OFFSET = PROCESS_DIGITS + 2 * TOKEN_BYTES + 1 };
+
+// A process of another job. Until its card is met, only an invitation may be known.
+struct acquaintance {
+    struct card card;
+    enum door door;
+    uint8_t key[KEY_BYTES];
+};
+
+static struct switchboard *board;
+static struct map acquaintances; // by process
+static struct map job_keys;      // by job
+static uint8_t token[TOKEN_BYTES], invitation_key[KEY_BYTES];
+
+static const uint8_t *key_for(UNUSED void *owner, uint64_t caller, uint32_t door)
+{
+    if (!tcp_wants_connection(caller))
+        return NULL;
+    if (process_job(caller) == job.id)
+        return door == DOOR_OWN_JOB && (uint32_t)caller < (uint32_t)job.size ? job.secret : NULL;
+    return door == DOOR_INVITED ? invitation_key : map_get(&job_keys, process_job(caller));
+}
+
+static void connected(UNUSED void *owner, uint64_t other, int socket)
+{
+    tcp_connected(other, socket);
+}
+
+static void call_failed(UNUSED void *owner, uint64_t other, status failure)
+{
+    tcp_call_failed(other, failure);
+}
+
+// Nobody knows which rank a connection that cannot be taken is from, so no single operation can fail.
+static void on_ready(UNUSED struct watch *watch, UNUSED uint32_t events)
+{
+    status result = switchboard_poll(board);
+    if (result)
+        die("%s", status_message(result));
+}
+
+static void key_of_token(uint8_t key[KEY_BYTES], const uint8_t *of)
+{
+    crypto_generichash(key, KEY_BYTES, of, TOKEN_BYTES, NULL, 0);
+}
+
+static status start(void)
+{
+    static struct watch watch = {.ready = on_ready};
+    if (board)
+        return OK;
+    struct switchboard_options options = {
+        .identity = process_in_job(job.id, job.rank),
+        .include = settings.tcp_if_include,
+        .exclude = settings.tcp_if_exclude,
+        .first_port = (int)settings.tcp_port_min,
+        .port_count = (int)settings.tcp_port_range,
+        .silence_seconds = (int)settings.silence_timeout,
+        .patient = true,
+        .callers = job.size - job.local_size,
+        .key_for = key_for,
+        .connected = connected,
+        .call_failed = call_failed,
+    };
+    TRY(switchboard_open(&options, &board));
+    randombytes_buf(token, sizeof token);
+    key_of_token(invitation_key, token);
+    watch.descriptor = switchboard_descriptor(board);
+    engine_watch(&watch, EPOLLIN);
+    return OK;
+}
+
+status directory_open(struct contact *contact)
+{
+    TRY(start());
+    *contact = *switchboard_contact(board);
+    return OK;
+}
+
+bool directory_is_busy(void)
+{
+    return board && switchboard_is_busy(board);
+}
+
+status directory_call(process_id process)
+{
+    TRY(start());
+    const struct acquaintance *other = map_get(&acquaintances, process);
+    struct contact contact;
+    if (other)
+        switchboard_call(board, process, &other->card.contact, other->door, other->key);
+    else if (process_job(process) == job.id && fabric_contact(process_rank(process), &contact))
+        switchboard_call(board, process, &contact, DOOR_OWN_JOB, job.secret);
+    else
+        return fail(MPI_ERR_PROC_ABORTED, "its address is not known");
+    return OK;
+}
+
+// ---- Other jobs
+
+// The same in every process of the job.
+static void make_key_pair(uint8_t public_key[KEY_BYTES], uint8_t secret_key[KEY_BYTES])
+{
+    crypto_kx_seed_keypair(public_key, secret_key, job.secret);
+}
+
+status directory_own_card(struct card *card)
+{
+    uint8_t secret_key[KEY_BYTES];
+    memset(card, 0, sizeof *card); // its padding is sent too
+    card->process = process_in_job(job.id, job.rank);
+    snprintf(card->host, sizeof card->host, "%s", boot_host_name(job.host));
+    TRY(directory_open(&card->contact));
+    make_key_pair(card->public_key, secret_key);
+    return OK;
+}
+
+static const uint8_t *key_shared_with(const struct card *card)
+{
+    uint32_t other_job = process_job(card->process);
+    uint8_t *key = map_get(&job_keys, other_job);
+    if (key)
+        return key;
+    uint8_t public_key[KEY_BYTES], secret_key[KEY_BYTES], shared[KEY_BYTES], unused[KEY_BYTES];
+    make_key_pair(public_key, secret_key);
+    if (job.id < other_job
+            ? crypto_kx_client_session_keys(shared, unused, public_key, secret_key, card->public_key)
+            : crypto_kx_server_session_keys(unused, shared, public_key, secret_key, card->public_key))
+        return NULL;
+    key = duplicate(shared, sizeof shared);
+    map_put(&job_keys, other_job, key);
+    return key;
+}
+
+static struct acquaintance *acquaintance_of(process_id process)
+{
+    struct acquaintance *other = map_get(&acquaintances, process);
+    if (!other) {
+        other = allocate_zeroed(1, sizeof *other);
+        map_put(&acquaintances, process, other);
+    }
+    return other;
+}
+
+status directory_meet(const struct card *card)
+{
+    if (process_job(card->process) == job.id)
+        return OK;
+    TRY(start());
+    const uint8_t *key = key_shared_with(card);
+    if (!key || card->contact.count > ADDRESSES_MAX)
+        return fail(MPI_ERR_OTHER, "the card of a process of job %08x is damaged",
+                    process_job(card->process));
+    struct acquaintance *other = acquaintance_of(card->process);
+    other->card = *card;
+    other->card.host[HOST_NAME_BYTES - 1] = '\0';
+    other->door = DOOR_MET_JOB;
+    memcpy(other->key, key, KEY_BYTES);
+    return OK;
+}
+
+const struct card *directory_find(process_id process)
+{
+    const struct acquaintance *other = map_get(&acquaintances, process);
+    return other && other->door == DOOR_MET_JOB ? &other->card : NULL;
+}
+
+// An invitation is the process and a token in hexadecimal, a comma, and the contact.
+status directory_invite(char invitation[INVITATION_BYTES])
+{
+    char token_text[2 * TOKEN_BYTES + 1];
+    TRY(start());
+    snprintf(invitation, INVITATION_BYTES, "%016" PRIx64 "%s,", process_in_job(job.id, job.rank),
+             sodium_bin2hex(token_text, sizeof token_text, token, sizeof token));
+    contact_format(switchboard_contact(board), invitation + CONTACT_OFFSET,
+                   INVITATION_BYTES - CONTACT_OFFSET);
+    return OK;
+}
+
+status directory_accept_invitation(const char *invitation, process_id *inviter)
+{
+    struct contact contact;
+    uint8_t given[sizeof *inviter + TOKEN_BYTES];
+    if (strcspn(invitation, ",") != CONTACT_OFFSET - 1 || !invitation[CONTACT_OFFSET - 1] ||
+        sodium_hex2bin(given, sizeof given, invitation, CONTACT_OFFSET - 1, NULL, NULL, NULL) != 0 ||
+        !contact_parse(&contact, invitation + CONTACT_OFFSET))
+        return fail(MPI_ERR_PORT, "the port name is not one that MPI_Open_port made");
+    *inviter = 0;
+    for (size_t i = 0; i < sizeof *inviter; i++)
+        *inviter = *inviter << 8 | given[i];
+    if (process_job(*inviter) == job.id)
+        return (uint32_t)*inviter < (uint32_t)job.size ? OK : fail(MPI_ERR_PORT, "the port name is damaged");
+    TRY(start());
+    struct acquaintance *other = acquaintance_of(*inviter);
+    if (other->door != DOOR_MET_JOB) {
+        other->card.contact = contact;
+        other->door = DOOR_INVITED;
+        key_of_token(other->key, given + sizeof *inviter);
+    }
+    return OK;
+}

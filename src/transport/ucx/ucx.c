@@ -1,0 +1,345 @@
+#include "transport/ucx/ucx.h"
+
+#if __has_include(<ucp/api/ucp.h>)
+
+#include "base/library.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <stdio.h>
+#include <ucp/api/ucp.h>
+
+#define UCP_FUNCTIONS(F)                                                                                     \
+    F(ucs_status_string)                                                                                     \
+    F(ucp_config_read)                                                                                       \
+    F(ucp_config_release)                                                                                    \
+    F(ucp_init_version)                                                                                      \
+    F(ucp_context_print_info)                                                                                \
+    F(ucp_cleanup)                                                                                           \
+    F(ucp_worker_create)                                                                                     \
+    F(ucp_worker_query)                                                                                      \
+    F(ucp_worker_release_address)                                                                            \
+    F(ucp_worker_set_am_recv_handler)                                                                        \
+    F(ucp_worker_get_efd)                                                                                    \
+    F(ucp_worker_progress)                                                                                   \
+    F(ucp_worker_arm)                                                                                        \
+    F(ucp_worker_destroy)                                                                                    \
+    F(ucp_ep_create)                                                                                         \
+    F(ucp_ep_close_nbx)                                                                                      \
+    F(ucp_am_send_nbx)                                                                                       \
+    F(ucp_tag_send_nbx)                                                                                      \
+    F(ucp_tag_recv_nbx)                                                                                      \
+    F(ucp_request_cancel)                                                                                    \
+    F(ucp_request_free)
+LIBRARY_FUNCTIONS(ucx, UCP_FUNCTIONS);
+
+#define VERSION_FUNCTIONS(F) F(ucp_get_version)
+LIBRARY_FUNCTIONS(version, VERSION_FUNCTIONS);
+
+// A message fits one of UCX's usual segments of 8 KB.
+enum {
+    OLDEST_MINOR = 10,
+    MESSAGE_ID = 1,
+    MESSAGE_BYTES = 8128,
+    COPIED_BYTES = MESSAGE_BYTES - 2 * HEAD_BYTES_MAX
+};
+
+static ucp_context_h context;
+static ucp_worker_h worker;
+
+// ---- Endpoints
+
+static void on_error(void *endpoint, UNUSED ucp_ep_h ep, ucs_status_t result)
+{
+    relay_fail(endpoint, ucx.ucs_status_string(result));
+}
+
+// In its default mode UCX reports no errors. This one slows only its shared memory, which is not used.
+static void connect_endpoint(struct endpoint *endpoint, const void *address)
+{
+    ucp_ep_params_t parameters = {
+        .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                      UCP_EP_PARAM_FIELD_ERR_HANDLER,
+        .address = address,
+        .err_mode = UCP_ERR_HANDLING_MODE_PEER,
+        .err_handler = {on_error, endpoint},
+    };
+    ucp_ep_h ep = NULL;
+    ucs_status_t result = ucx.ucp_ep_create(worker, &parameters, &ep);
+    if (result == UCS_OK)
+        endpoint->pointer = ep;
+    else
+        on_error(endpoint, NULL, result);
+}
+
+static void disconnect(struct endpoint *endpoint, struct piece *fetch)
+{
+    if (fetch && fetch->pending)
+        ucx.ucp_request_cancel(worker, fetch->context[0]);
+    if (!endpoint->pointer)
+        return;
+    ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                      .flags = UCP_EP_CLOSE_FLAG_FORCE};
+    void *request = ucx.ucp_ep_close_nbx(endpoint->pointer, &parameters);
+    if (UCS_PTR_IS_PTR(request))
+        ucx.ucp_request_free(request);
+    endpoint->pointer = NULL;
+}
+
+// ---- Operations
+
+static void on_done(void *request, ucs_status_t result, void *subject)
+{
+    struct piece *piece = subject;
+    if (result != UCS_OK)
+        on_error(piece->endpoint, NULL, result);
+    relay_done(piece);
+    ucx.ucp_request_free(request);
+}
+
+static void on_fetched(void *request, ucs_status_t result, UNUSED const ucp_tag_recv_info_t *info,
+                       void *piece)
+{
+    on_done(request, result, piece);
+}
+
+// An operation that ends at once gives no request, and its callback does not run.
+static void track(struct piece *piece, void *request)
+{
+    if (UCS_PTR_IS_ERR(request)) {
+        on_error(piece->endpoint, NULL, UCS_PTR_STATUS(request));
+    } else if (request) {
+        piece->context[0] = request;
+        piece->pending++;
+    }
+}
+
+// Any error shows again when the message is posted instead.
+static bool inject(struct endpoint *endpoint, const void *message, size_t bytes)
+{
+    static const ucp_request_param_t parameters = {
+        .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL,
+        .flags = UCP_AM_SEND_FLAG_EAGER,
+    };
+    return ucx.ucp_am_send_nbx(endpoint->pointer, MESSAGE_ID, NULL, 0, message, bytes, &parameters) == NULL;
+}
+
+static void lend(struct piece *piece)
+{
+    piece->ticket.key = (uint64_t)job.rank << 32 | piece->sequence;
+}
+
+static bool post(struct piece *piece)
+{
+    ucp_ep_h ep = piece->endpoint->pointer;
+    ucp_request_param_t parameters = {
+        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_FLAGS,
+        .flags = UCP_AM_SEND_FLAG_EAGER,
+        .cb.send = on_done,
+        .user_data = piece,
+    };
+    track(piece,
+          ucx.ucp_am_send_nbx(ep, MESSAGE_ID, NULL, 0, piece->message, piece->message_bytes, &parameters));
+    parameters.op_attr_mask &= ~(uint32_t)UCP_OP_ATTR_FIELD_FLAGS;
+    if (piece->bulk)
+        track(piece, ucx.ucp_tag_send_nbx(ep, piece->bulk, (size_t)piece->ticket.bytes, piece->ticket.key,
+                                          &parameters));
+    return true;
+}
+
+static bool fetch(struct piece *piece)
+{
+    ucp_request_param_t parameters = {
+        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+        .cb.recv = on_fetched,
+        .user_data = piece,
+    };
+    track(piece, ucx.ucp_tag_recv_nbx(worker, piece->bulk, (size_t)piece->ticket.bytes, piece->ticket.key,
+                                      UINT64_MAX, &parameters));
+    return true;
+}
+
+static ucs_status_t on_message(UNUSED void *subject, UNUSED const void *header, UNUSED size_t header_bytes,
+                               void *data, size_t bytes, const ucp_am_recv_param_t *parameters)
+{
+    if (!(parameters->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV))
+        relay_receive(data, bytes);
+    return UCS_OK;
+}
+
+// UCX registers memory by itself.
+static void holds_nothing(UNUSED struct piece *piece)
+{
+}
+
+static bool progress(void)
+{
+    return ucx.ucp_worker_progress(worker) > 0;
+}
+
+static bool arm(void)
+{
+    return ucx.ucp_worker_arm(worker) == UCS_OK;
+}
+
+static void close_all(void)
+{
+    if (worker)
+        ucx.ucp_worker_destroy(worker);
+    if (context)
+        ucx.ucp_cleanup(context);
+    worker = NULL;
+    context = NULL;
+}
+
+static struct carrier carrier = {
+    .name = "UCX",
+    .kind = TRANSPORT_UCX,
+    .inject_bytes = MESSAGE_BYTES,
+    .message_bytes = MESSAGE_BYTES,
+    .copied_bytes = COPIED_BYTES,
+    .loan_bytes = LOAN_BYTES_MAX,
+    .connect = connect_endpoint,
+    .disconnect = disconnect,
+    .inject = inject,
+    .lend = lend,
+    .post = post,
+    .fetch = fetch,
+    .release_bulk = holds_nothing,
+    .progress = progress,
+    .arm = arm,
+    .forget = holds_nothing,
+    .close = close_all,
+};
+
+// ---- Opening
+
+static status refusal(const char *what)
+{
+    const char *devices = getenv("UCX_NET_DEVICES"), *transports = getenv("UCX_TLS");
+    return fail(MPI_ERR_OTHER, "%s (UCX_NET_DEVICES=%s UCX_TLS=%s)", what, devices ? devices : "all",
+                transports ? transports : "all");
+}
+
+static status check(ucs_status_t result, const char *call)
+{
+    if (result == UCS_OK)
+        return OK;
+    SCOPED char *what = format_string("%s failed: %s", call, ucx.ucs_status_string(result));
+    return refusal(what);
+}
+
+static status load(char *note)
+{
+    unsigned major = 0, minor = 0, release = 0;
+    TRY(LIBRARY_LOAD(version, "libucp.so.0"));
+    version.ucp_get_version(&major, &minor, &release);
+    snprintf(note, NOTE_BYTES, "UCX %u.%u.%u", major, minor, release);
+    if (major == 1 && minor < OLDEST_MINOR)
+        return fail(MPI_ERR_OTHER, "%s is older than 1.%d", note, OLDEST_MINOR);
+    return LIBRARY_LOAD(ucx, "libucp.so.0");
+}
+
+static status open_context(void)
+{
+    ucp_config_t *configuration = NULL;
+    ucp_params_t parameters = {
+        .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS |
+                      UCP_PARAM_FIELD_ESTIMATED_NUM_PPN | UCP_PARAM_FIELD_TAG_SENDER_MASK,
+        .features = UCP_FEATURE_AM | UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP,
+        .estimated_num_eps = (size_t)job.size,
+        .estimated_num_ppn = (size_t)job.local_size,
+        .tag_sender_mask = ~(uint64_t)UINT32_MAX,
+    };
+    TRY(check(ucx.ucp_config_read(NULL, NULL, &configuration), "ucp_config_read"));
+    ucs_status_t result =
+        ucx.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &parameters, configuration, &context);
+    ucx.ucp_config_release(configuration);
+    return check(result, "ucp_init");
+}
+
+// UCX tells what it runs on only in print, in words such as "rc_mlx5/mlx5_0:1".
+static status list_devices(bool insisted, char *note)
+{
+    SCOPED char *text = NULL;
+    size_t bytes = 0;
+    FILE *out = open_memstream(&text, &bytes);
+    if (!out)
+        return MPI_ERR_NO_MEM;
+    ucx.ucp_context_print_info(context, out);
+    fclose(out);
+    bool usable = false;
+    struct strings words = text_split(text, " \n");
+    for (int i = 0; i < words.count; i++) {
+        bool is_hardware = text_is_among(words.items[i], "rc*/* dc*/* ud*/* srd*/* ugni*/*");
+        if (!is_hardware && !(insisted && text_after(words.items[i], "tcp/")))
+            continue;
+        size_t used = strlen(note);
+        snprintf(note + used, NOTE_BYTES - used, " %s", words.items[i]);
+        usable = true;
+    }
+    strings_free(&words);
+    return usable ? OK : refusal(insisted ? "UCX finds no network device" : "UCX finds no active RDMA port");
+}
+
+static status open_worker(void)
+{
+    ucp_worker_params_t parameters = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+                                      .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+    ucp_am_handler_param_t handler = {
+        .field_mask =
+            UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS | UCP_AM_HANDLER_PARAM_FIELD_CB,
+        .id = MESSAGE_ID,
+        .flags = UCP_AM_FLAG_WHOLE_MSG,
+        .cb = on_message,
+    };
+    TRY(check(ucx.ucp_worker_create(context, &parameters, &worker), "ucp_worker_create"));
+    TRY(check(ucx.ucp_worker_set_am_recv_handler(worker, &handler), "ucp_worker_set_am_recv_handler"));
+    return check(ucx.ucp_worker_get_efd(worker, &carrier.descriptor), "ucp_worker_get_efd");
+}
+
+static status find_address(struct opening *opening)
+{
+    ucp_worker_attr_t attributes = {
+        .field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS | UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS |
+                      UCP_WORKER_ATTR_FIELD_THREAD_MODE,
+        .address_flags = UCP_WORKER_ADDRESS_FLAG_NET_ONLY,
+    };
+    TRY(check(ucx.ucp_worker_query(worker, &attributes), "ucp_worker_query"));
+    opening->address_bytes = attributes.address_length;
+    memcpy(opening->address, attributes.address,
+           (size_t)smaller((int64_t)opening->address_bytes, ADDRESS_BYTES_MAX));
+    ucx.ucp_worker_release_address(worker, attributes.address);
+    if (opening->address_bytes > ADDRESS_BYTES_MAX)
+        return refusal("UCX has too many devices for its address to be published; name fewer");
+    return attributes.thread_mode == UCS_THREAD_MODE_SINGLE ? refusal("UCX may be used by one thread only")
+                                                            : OK;
+}
+
+static status open_all(bool insisted, struct opening *opening)
+{
+    TRY(load(opening->note));
+    TRY(open_context());
+    TRY(list_devices(insisted, opening->note));
+    TRY(open_worker());
+    return find_address(opening);
+}
+
+status ucx_open(bool insisted, struct opening *opening)
+{
+    status result = open_all(insisted, opening);
+    if (result)
+        close_all();
+    else
+        opening->carrier = &carrier;
+    return result;
+}
+
+#else
+
+status ucx_open(UNUSED bool insisted, UNUSED struct opening *opening)
+{
+    return fail(MPI_ERR_OTHER, "this Dunlin was built without UCX's headers");
+}
+
+#endif

@@ -1,0 +1,114 @@
+// Which interfaces the lists leave, in which order a peer's addresses are tried, and contacts as text.
+#include "base/net/contact.h"
+#include "base/text.h"
+
+#include <assert.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static struct ip_address address_of(const char *text)
+{
+    char whole[CONTACT_TEXT_BYTES];
+    struct contact contact;
+    snprintf(whole, sizeof whole, "1,%s", text);
+    assert(contact_parse(&contact, whole));
+    return contact.addresses[0];
+}
+
+static status find(struct interfaces *found, const char *include, const char *exclude)
+{
+    const struct interface host[] = {
+        {"docker0", address_of("172.17.0.1"), 96 + 16, 0, false},
+        {"eth0", address_of("fd00:1::7"), 64, 1000, false},
+        {"eth0", address_of("192.168.1.7"), 96 + 24, 1000, false},
+        {"ib0", address_of("10.1.2.7"), 96 + 16, 100000, false},
+    };
+    struct strings in = text_split(include, ","), out = text_split(exclude, ",");
+    status result = OK;
+    found->count = 0;
+    for (size_t i = 0; i < LENGTH(host) && !result; i++)
+        result = interfaces_consider(found, &host[i], &(struct name_list){in.items, in.count, false},
+                                     &(struct name_list){out.items, out.count, false});
+    strings_free(&in);
+    strings_free(&out);
+    return result;
+}
+
+static void expect_text(const struct contact *contact, size_t capacity, const char *wanted)
+{
+    char text[CONTACT_TEXT_BYTES];
+    contact_format(contact, text, capacity);
+    if (strcmp(text, wanted) != 0) {
+        fprintf(stderr, "got %s, wanted %s\n", text, wanted);
+        exit(1);
+    }
+}
+
+static void lists_pick_interfaces(void)
+{
+    static const char *const rows[][3] = {
+        {"", "", "0,10.1.2.7,192.168.1.7,fd00:1::7,172.17.0.1"},
+        {"eth0", "", "0,192.168.1.7,fd00:1::7"},
+        {"ib*,docker0", "", "0,10.1.2.7,172.17.0.1"},
+        {"10.0.0.0/8", "", "0,10.1.2.7"},
+        {"192.168.1.8/29", "", "0"},
+        {"192.168.1.0/29", "", "0,192.168.1.7"},
+        {"192.168.1.7", "", "0,192.168.1.7"},
+        {"::/0", "", "0,fd00:1::7"},
+        {"", "docker0,0.0.0.0/0", "0,fd00:1::7"},
+        {"eth0", "fd00::/8", "0,192.168.1.7"},
+    };
+    struct interfaces found;
+    for (size_t i = 0; i < LENGTH(rows); i++) {
+        assert(find(&found, rows[i][0], rows[i][1]) == OK);
+        struct contact contact = {0};
+        while (contact.count < found.count) {
+            contact.addresses[contact.count] = found.all[contact.count].address;
+            contact.count++;
+        }
+        expect_text(&contact, CONTACT_TEXT_BYTES, rows[i][2]);
+    }
+    static const char *const bad[] = {"10.0.0.0/33", "10.0.0/8", "10.0.0.0/",
+                                      "10.0.0.0/8x", "eth0/24",  "::/-1"};
+    for (size_t i = 0; i < LENGTH(bad); i++)
+        assert(strstr(status_message(find(&found, bad[i], "")), bad[i]));
+}
+
+static void shared_subnets_come_first_and_own_addresses_last(void)
+{
+    struct interfaces own;
+    struct contact contact;
+    assert(find(&own, "", "") == OK);
+    assert(contact_parse(&contact, "5,172.17.0.1,198.51.100.9,10.1.9.9,192.168.1.9"));
+    contact_order(&contact, &own);
+    expect_text(&contact, CONTACT_TEXT_BYTES, "5,10.1.9.9,192.168.1.9,198.51.100.9,172.17.0.1");
+    interfaces_facing(&own, &contact.addresses[0])->leads_nowhere = true;
+    contact_order(&contact, &own);
+    expect_text(&contact, CONTACT_TEXT_BYTES, "5,192.168.1.9,198.51.100.9,10.1.9.9,172.17.0.1");
+    expect_text(&contact, 24, "5,192.168.1.9,10.1.9.9");
+}
+
+static void damaged_text_is_refused_or_read_back(void)
+{
+    unsigned seed = 1;
+    for (int i = 0; i < 20000; i++) {
+        char text[] = "65535,10.1.9.9,fd00:1::7,192.168.1.9", again[CONTACT_TEXT_BYTES];
+        for (int damage = rand_r(&seed) % 3; damage >= 0; damage--)
+            text[(size_t)rand_r(&seed) % (sizeof text - 1)] = ",.:09f -"[rand_r(&seed) % 9];
+        struct contact first, second;
+        if (!contact_parse(&first, text))
+            continue;
+        assert(first.port == strtol(text, NULL, 10));
+        contact_format(&first, again, sizeof again);
+        assert(contact_parse(&second, again) && memcmp(&first, &second, sizeof first) == 0);
+    }
+}
+
+int main(void)
+{
+    lists_pick_interfaces();
+    shared_subnets_come_first_and_own_addresses_last();
+    damaged_text_is_refused_or_read_back();
+    return 0;
+}

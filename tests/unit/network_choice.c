@@ -1,0 +1,166 @@
+// The choice of a network as a table: two hosts' devices, libraries and settings, and what comes of them.
+#include "base/text.h"
+#include "transport/adapters.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+// Devices as hwloc's XML has them. Type 2 is a network interface, and 3 a verbs device.
+#define DEVICE(slot, ids, type, name)                                                                        \
+    "<object type=\"PCIDev\" pci_busid=\"0000:00:0" slot ".0\" pci_type=\"0200 [" ids "] [0000:0000] 00\">"  \
+    "<object type=\"OSDev\" name=\"" name "\" osdev_type=\"" type "\"/></object>"
+#define ETHERNET DEVICE("1", "8086:1521", "2", "eth0")
+#define AMAZON_ETHERNET DEVICE("1", "1d0f:ec20", "2", "ens5")
+#define SOFT_ROCE DEVICE("1", "8086:1521", "3", "rxe0")
+#define MELLANOX DEVICE("2", "15b3:101b", "3", "mlx5_0")
+#define BROADCOM DEVICE("2", "14e4:1750", "3", "bnxt_re0")
+#define OMNI_PATH DEVICE("3", "8086:24f0", "3", "hfi1_0")
+#define CORNELIS DEVICE("3", "434e:0001", "3", "hfi1_0")
+#define SLINGSHOT DEVICE("3", "17db:0501", "2", "hsn0")
+#define EFA DEVICE("3", "1d0f:efa1", "3", "rdmap0s3")
+#define SETS "cpuset=\"0x1\" complete_cpuset=\"0x1\" nodeset=\"0x1\" complete_nodeset=\"0x1\" os_index=\"0\""
+
+struct row {
+    const char *devices[2];
+    const char *settings;
+    const char *outcome; // found in the reasons, the warning or the error
+    const char *second_lacks, *second_provider;
+};
+
+#define BOTH(devices)                                                                                        \
+    {                                                                                                        \
+        devices, devices                                                                                     \
+    }
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+static const struct row rows[] = {
+    {BOTH(ETHERNET), "", "between hosts: TCP"},
+    {BOTH(AMAZON_ETHERNET), "", "between hosts: TCP"},
+    {BOTH(SOFT_ROCE), "", "between hosts: TCP"},
+    {BOTH(ETHERNET MELLANOX), "", "UCX        chosen: every host has InfiniBand or RoCE"},
+    {BOTH(BROADCOM), "", "between hosts: UCX"},
+    {BOTH(OMNI_PATH), "", "libfabric  chosen: every host has Omni-Path"},
+    {BOTH(CORNELIS), "", "libfabric  chosen: every host has Omni-Path"},
+    {BOTH(SLINGSHOT), "", "libfabric  chosen: every host has Slingshot"},
+    {BOTH(AMAZON_ETHERNET EFA), "", "libfabric  chosen: every host has EFA"},
+    {BOTH(MELLANOX SLINGSHOT), "", "between hosts: libfabric"},
+    {BOTH(MELLANOX SLINGSHOT), "", "between hosts: UCX", "libfabric"},
+    {{MELLANOX SLINGSHOT, MELLANOX}, "", "between hosts: UCX"},
+    {{MELLANOX, ETHERNET}, "", "warning: using TCP, though a has InfiniBand or RoCE; UCX: b has no adapter"},
+    {BOTH(MELLANOX), "", "warning: using TCP, though a has InfiniBand or RoCE; UCX: on b, it is missing",
+     "UCX"},
+    {{OMNI_PATH, EFA},
+     "",
+     "warning: using TCP, though a has Omni-Path; libfabric: a has provider one, but b has two",
+     NULL,
+     "two"},
+    {BOTH(MELLANOX), "", "between hosts: UCX", "TCP"},
+    {BOTH(ETHERNET), "", "error: no network joins the ranks; TCP: on b, it is missing", "TCP"},
+
+    {BOTH(MELLANOX), "pml=ob1", "between hosts: TCP"},
+    {BOTH(MELLANOX), "pml=^ucx", "UCX        not used: ruled out by pml=^ucx"},
+    {BOTH(MELLANOX), "btl=self,vader,tcp", "TCP        chosen: asked for by btl=self,vader,tcp"},
+    {BOTH(MELLANOX), "btl=^openib", "between hosts: UCX"},
+    {BOTH(MELLANOX), "btl=self,vader", "between hosts: UCX"},
+    {BOTH(MELLANOX), "pml=ob1 btl=self,vader,openib", "between hosts: UCX"},
+    {BOTH(MELLANOX), "osc=^ucx", "between hosts: UCX"},
+    {BOTH(MELLANOX SLINGSHOT), "mtl=^ofi", "between hosts: UCX"},
+    {BOTH(MELLANOX), "pml=ucx,ob1", "between hosts: UCX"},
+    {BOTH(ETHERNET), "pml=ucx,ob1", "between hosts: TCP"},
+    {BOTH(ETHERNET), "pml=ucx btl=^openib,vader,self,uct", "between hosts: UCX"},
+    {BOTH(ETHERNET), "pml=ucx mtl=ofi", "between hosts: UCX"},
+    {BOTH(ETHERNET), "osc=ucx", "between hosts: UCX"},
+    {BOTH(ETHERNET), "pml=cm mtl=ofi", "between hosts: libfabric"},
+    {BOTH(MELLANOX), "mtl=ofi", "between hosts: libfabric"},
+    {BOTH(OMNI_PATH), "pml=cm mtl=psm2", "between hosts: libfabric"},
+    {BOTH(MELLANOX), "pml=ucx", "error: pml=ucx asks for UCX, but on b, it is missing", "UCX"},
+    {BOTH(ETHERNET), "btl=^tcp", "error: no network joins the ranks; TCP: ruled out by btl=^tcp"},
+    {BOTH(ETHERNET), "pml=cm mtl=portals4", "error: no transport fits pml=cm mtl=portals4"},
+    {BOTH(ETHERNET), "pml=yalla", "error: no transport fits pml=yalla"},
+};
+
+static unsigned adapters_of(const char *devices)
+{
+    char path[32];
+    int file = memfd_create("topology", 0);
+    dprintf(
+        file,
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<topology version=\"2.0\"><object type=\"Machine\" " SETS
+        "><object type=\"NUMANode\" " SETS "/><object type=\"PU\" " SETS "/>%s</object></topology>\n",
+        devices);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    setenv("HWLOC_XMLFILE", path, 1);
+    unsigned adapters = adapters_find();
+    close(file);
+    return adapters;
+}
+
+static status read_wishes(const char *text, struct wishes *wishes)
+{
+    settings = (struct settings){.shared_memory = true};
+    struct strings words = text_split(text, " =");
+    for (int i = 0; i < words.count; i += 2)
+        assert(settings_set(words.items[i], words.items[i + 1], "the table") == OK);
+    strings_free(&words);
+    return choice_read_wishes(&settings, wishes);
+}
+
+static status decide(const struct row *row, FILE *out, struct choice *choice)
+{
+    struct wishes wishes;
+    struct offer offers[] = {{.host = "a"}, {.host = "b"}};
+    TRY(read_wishes(row->settings, &wishes));
+    for (int host = 0; host < 2; host++) {
+        struct offer *offer = &offers[host];
+        offer->adapters = adapters_of(row->devices[host]);
+        offer->opened = choice_worth_opening(&wishes, offer->adapters);
+        for (enum network network = 0; network < NETWORKS; network++) {
+            const char *provider = host && row->second_provider ? row->second_provider : "one";
+            offer->notes[network] = offer->opened & bit(network) ? provider : "";
+            if (host && row->second_lacks && strcmp(row->second_lacks, network_names[network]) == 0) {
+                offer->opened &= ~bit(network);
+                offer->notes[network] = "it is missing";
+            }
+        }
+    }
+    return choice_make(&wishes, offers, 2, out, choice);
+}
+
+static bool holds(const struct row *row)
+{
+    char said[2048] = "";
+    struct choice choice = {0};
+    FILE *out = fmemopen(said, sizeof said, "w");
+    status result = decide(row, out, &choice);
+    if (result)
+        fprintf(out, "error: %s\n", status_message(result));
+    if (choice.warning[0])
+        fprintf(out, "warning: %s\n", choice.warning);
+    fclose(out);
+    if (strstr(said, row->outcome) && !choice.warning[0] == !text_after(row->outcome, "warning"))
+        return true;
+    fprintf(stderr, "row %td wants \"%s\", and got:\n%s", row - rows, row->outcome, said);
+    return false;
+}
+
+static bool uses_shared_memory(const char *text)
+{
+    struct wishes wishes;
+    assert(read_wishes(text, &wishes) == OK);
+    return wishes.shared_memory;
+}
+
+int main(void)
+{
+    int failures = 0;
+    setenv("HWLOC_PLUGINS_PATH", "", 1);
+    for (size_t i = 0; i < LENGTH(rows); i++)
+        failures += !holds(&rows[i]);
+    assert(uses_shared_memory("") && uses_shared_memory("btl=self,sm,tcp") && uses_shared_memory("btl=^tcp"));
+    assert(uses_shared_memory("pml=ucx btl=^vader") && uses_shared_memory("pml=ob1 btl=vader,self"));
+    assert(!uses_shared_memory("btl=self,tcp") && !uses_shared_memory("btl=^vader"));
+    assert(!uses_shared_memory("pml=ucx shared_memory=0"));
+    return failures > 0;
+}
