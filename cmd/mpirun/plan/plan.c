@@ -172,6 +172,6 @@ status plan_read(struct plan *plan, int argc UNUSED, char **argv)
     complete_options(plan);
     TRY(read_hosts(plan, line.rankfile));
     TRY(complete_apps(&line));
-    plan->needs_shapes = plan_depends_on_other_hosts(plan);
+    plan->needs_shapes = !plan->options.dry_run && plan_depends_on_other_hosts(plan);
     return OK;
 }
