@@ -191,7 +191,7 @@ static status start_relays(void)
     return OK;
 }
 
-void remote_start(const struct setup *given, struct branch *first, int count)
+void remote_launch(const struct setup *given, struct branch *first, int count)
 {
     static struct trigger deadline = {.run = time_out};
     setup = given;

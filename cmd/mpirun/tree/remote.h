@@ -7,7 +7,7 @@
 int remote_fanout(const struct setup *setup);
 
 // Each branch gets its connection, or is lost.
-void remote_start(const struct setup *setup, struct branch *branches, int count);
+void remote_launch(const struct setup *setup, struct branch *branches, int count);
 
 // The command that starts them, such as "ssh".
 const char *remote_command_name(void);

@@ -153,7 +153,7 @@ void tree_grow(const struct setup *given, int first, int end, void (*pass_up)(co
     for (int64_t i = 0; i < count; i++)
         add_branch(first + (int)(hosts * i / count), first + (int)(hosts * (i + 1) / count), &packet);
     if (count)
-        remote_start(setup, remote, (int)count);
+        remote_launch(setup, remote, (int)count);
 }
 
 struct branch *tree_awaited_branch(int host)
