@@ -4,7 +4,7 @@
 import argparse
 from pathlib import Path
 
-from bindings import binding, core, header, values
+from bindings import binding, core, cxx, header, values
 from bindings.constants import ABIS
 
 
@@ -33,6 +33,8 @@ def main() -> None:
         write(generated / abi / "values.c", values.values_source(abi))
         write(generated / abi / "hot_calls.c", binding.bindings_source(abi, hot=True))
         write(generated / abi / "calls.c", binding.bindings_source(abi, hot=False))
+        if abi != "standard":
+            write(generated / abi / "cxx_constants.c", cxx.constants_source(abi))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,8 @@ set(abis standard openmpi mpich)
 set(generated ${CMAKE_BINARY_DIR}/generated)
 set(generator ${PROJECT_SOURCE_DIR}/tools/generate_bindings.py)
 
-set(generated_files base/constants.h base/predefined.h api/calls.h api/unbuilt.h api/unbuilt.c)
+set(generated_files base/constants.h base/predefined.h api/calls.h api/unbuilt.h api/unbuilt.c
+    openmpi/cxx_constants.c mpich/cxx_constants.c)
 foreach(abi ${abis})
     list(APPEND generated_files ${abi}/values.h ${abi}/values.c ${abi}/hot_calls.c ${abi}/calls.c)
 endforeach()
@@ -42,5 +43,17 @@ add_mpi_library(mpi_abi standard mpi_abi 1 ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 add_mpi_library(mpi_openmpi openmpi mpi 40 ${foreign_libraries})
 add_mpi_library(mpi_mpich mpich mpich 12 ${foreign_libraries})
 
+function(add_cxx_library target abi name version)
+    add_library(${target} SHARED cxx/objects.c cxx/${abi}.c ${generated}/${abi}/cxx_constants.c)
+    set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version}
+                          LIBRARY_OUTPUT_DIRECTORY ${foreign_libraries})
+    target_include_directories(${target} PRIVATE ${CMAKE_BINARY_DIR}/abi/${abi}/include)
+    target_link_libraries(${target} PRIVATE mpi_${abi} ${CMAKE_DL_LIBS})
+endfunction()
+
+add_cxx_library(cxx_openmpi openmpi mpi_cxx 40)
+add_cxx_library(cxx_mpich mpich mpichcxx 12)
+
 # One file under both names, so that a process which asks for both gets one library.
+file(CREATE_LINK libmpichcxx.so.12 ${foreign_libraries}/libmpicxx.so.12 SYMBOLIC)
 file(CREATE_LINK libmpich.so.12 ${foreign_libraries}/libmpi.so.12 SYMBOLIC)

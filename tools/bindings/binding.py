@@ -37,9 +37,7 @@ class Binding:
         self.inline = "_inline" if is_hot(procedure) else ""
         self.declared: list[str] = []
         self.before: list[str] = []
-        self.checks: list[
-            tuple[str, str]
-        ] = []  # a condition, and the failure that it means
+        self.checks: list[tuple[str, str]] = []  # a condition, and the failure that it means
         self.after: list[str] = []
         self.on_success: list[str] = []
         self.cleanup: list[str] = []
@@ -92,11 +90,7 @@ class Binding:
             return self.convert_number(p)
         if p.kind in TOOL_HANDLES:
             return self.convert_tool_handle(p)
-        return (
-            self.declare_pointer(p)
-            if p.kind in PASSED_THROUGH
-            else self.convert_enumeration(p)
-        )
+        return self.declare_pointer(p) if p.kind in PASSED_THROUGH else self.convert_enumeration(p)
 
     def handle_type(self, kind: str) -> str:
         return {"file": "intptr_t", "keyval": "int"}.get(kind, "handle")
@@ -112,15 +106,9 @@ class Binding:
             self.before.append(f"struct {p.kind} *{core} = NULL;")
             return f"{p.name}_ ? &{core} : NULL" if p.mark else f"&{core}"
         read = given if p.direction == "in" else self.read_guard(p)
-        self.before.append(
-            f"struct {p.kind} *{core} = object_of{self.inline}({which}, {read});"
-        )
+        self.before.append(f"struct {p.kind} *{core} = object_of{self.inline}({which}, {read});")
         if p.mark != "~":
-            allowed = (
-                f" && {given} != null_handle({which})"
-                if p.mark or p.kind == "info"
-                else ""
-            )
+            allowed = f" && {given} != null_handle({which})" if p.mark or p.kind == "info" else ""
             self.checks.append(
                 (
                     f"!{core}{allowed}",
@@ -135,15 +123,11 @@ class Binding:
     def convert_number(self, p: Parameter) -> str:
         given = self.declare(p, "int64_t" if self.is_wide(p) else "int")
         if not p.is_written:
-            translated = p.kind == "view_offset" or (
-                p.kind == "partition_count" and not self.procedure.large
-            )
+            translated = p.kind == "view_offset" or (p.kind == "partition_count" and not self.procedure.large)
             return f"{p.kind}_from_abi({given})" if translated else given
         if self.is_wide(p):
             return self.in_place(p)
-        self.before.append(
-            f"int64_t {p.name}_core = {self.read_guard(p) if p.direction == 'inout' else 0};"
-        )
+        self.before.append(f"int64_t {p.name}_core = {self.read_guard(p) if p.direction == 'inout' else 0};")
         self.write(p, self.on_success, f"narrow({p.name}_core)")
         return f"&{p.name}_core"
 
@@ -209,32 +193,24 @@ class Binding:
         return self.declare(p, "intptr_t")
 
     def attribute_result(self, p: Parameter, view: str) -> str:
-        key = next(
-            each.name for each in self.procedure.parameters if each.kind == "keyval"
-        )
+        key = next(each.name for each in self.procedure.parameters if each.kind == "keyval")
         self.before.append(f"const struct attribute_value *{p.name}_core = NULL;")
         self.require(p)
-        self.on_success.append(
-            f"if (flag_core) *{p.name}_ = {view}(attribute_translate({key}_core, {p.name}_core));"
-        )
+        self.on_success.append(f"if (flag_core) *{p.name}_ = {view}(attribute_translate({key}_core, {p.name}_core));")
         return f"&{p.name}_core"
 
     def convert_attribute(self, p: Parameter) -> str:
         given = self.declare(p, "void *")
         if p.is_written:
             return self.attribute_result(p, "attribute_to_c")
-        return (
-            f"(struct attribute_value){{.form = ATTRIBUTE_POINTER, .pointer = {given}}}"
-        )
+        return f"(struct attribute_value){{.form = ATTRIBUTE_POINTER, .pointer = {given}}}"
 
     def convert_string(self, p: Parameter) -> str:
         if not p.mark:
             self.require(p)
         given = self.declare_pointer(p, "char")
         return (
-            self.string_result(
-                p, f"string_write({given}, {p.name}_core, ABI{str(p.length)[3:]})"
-            )
+            self.string_result(p, f"string_write({given}, {p.name}_core, ABI{str(p.length)[3:]})")
             if p.is_written
             else given
         )
@@ -255,9 +231,7 @@ class Binding:
         given, core = self.status_pointer(p), f"{p.name}_core"
         self.before.append(f"struct message_status {core};")
         if p.direction == "out":
-            self.after.append(
-                f"if (!status_is_ignored({given})) status_write{self.inline}({given}, &{core});"
-            )
+            self.after.append(f"if (!status_is_ignored({given})) status_write{self.inline}({given}, &{core});")
             return f"status_prepare({given}, &{core})"
         self.checks.append((f"status_is_ignored({given})", "explain_ignored_status()"))
         if p.is_written:
@@ -284,15 +258,11 @@ class Binding:
         return f"&{p.name}_scratch"
 
     def convert_array(self, p: Parameter) -> str:
-        given = (
-            self.status_pointer(p) if p.kind == "status" else self.declare_pointer(p)
-        )
+        given = self.status_pointer(p) if p.kind == "status" else self.declare_pointer(p)
         if p.kind in NUMBERS:
             return f"(struct numbers){{{given}, {str(self.is_wide(p)).lower()}}}"
         if p.kind == "datatype":
-            return (
-                f"(struct datatypes){{{given}, &datatypes_accesses[{self.language}]}}"
-            )
+            return f"(struct datatypes){{{given}, &datatypes_accesses[{self.language}]}}"
         if p.kind not in ("request", "status", "info", *TRANSLATED):
             return given
         core, count, scratch = (
@@ -301,22 +271,16 @@ class Binding:
             self.scratch(p),
         )
         if p.kind == "request":
-            self.before.append(
-                f"struct request **{core} = scratch_take({scratch}, {count}, sizeof *{core});"
-            )
+            self.before.append(f"struct request **{core} = scratch_take({scratch}, {count}, sizeof *{core});")
             self.checks.append(
                 (
                     f"result = requests_read({self.language}, {given}, {count}, {core})",
                     "",
                 )
             )
-            self.after += [
-                f"requests_write({self.language}, {given}, {count}, {core});"
-            ] * p.is_written
+            self.after += [f"requests_write({self.language}, {given}, {count}, {core});"] * p.is_written
         elif p.kind == "status":
-            self.before.append(
-                f"struct message_status *{core} = statuses_prepare({scratch}, {given}, {count});"
-            )
+            self.before.append(f"struct message_status *{core} = statuses_prepare({scratch}, {given}, {count});")
             self.after.append(f"statuses_write({given}, {core}, {count});")
         elif p.kind == "info":
             self.before.append(
@@ -324,12 +288,8 @@ class Binding:
             )
         else:
             convert = "NULL" if p.is_written else f"{p.kind}_from_abi"
-            self.before.append(
-                f"int *{core} = integers_read({scratch}, {given}, {count}, {convert});"
-            )
-            self.on_success += [
-                f"integers_write({given}, {core}, {count}, {p.kind}_to_abi);"
-            ] * p.is_written
+            self.before.append(f"int *{core} = integers_read({scratch}, {given}, {count}, {convert});")
+            self.on_success += [f"integers_write({given}, {core}, {count}, {p.kind}_to_abi);"] * p.is_written
         return core
 
     def root_count(self) -> str:
@@ -339,26 +299,16 @@ class Binding:
     def gate(self) -> tuple[list[str], str]:
         """The statements that enter the core, and the expression that leaves it."""
         procedure = self.procedure
-        owners = [
-            p for p in procedure.parameters if p.kind in OWNERS and p.direction != "out"
-        ]
+        owners = [p for p in procedure.parameters if p.kind in OWNERS and p.direction != "out"]
         family = FAMILIES.get(procedure.name.split("_")[0])
         kind = f"OBJECT_{(family or (owners[0].kind if owners else 'comm')).upper()}"
         # A file that could not be opened raises its error on MPI_FILE_NULL, and not on the communicator.
-        owner = (
-            f"{owners[0].name}_core"
-            if owners and procedure.name != "File_open"
-            else "NULL"
-        )
+        owner = f"{owners[0].name}_core" if owners and procedure.name != "File_open" else "NULL"
         entry = f'("{procedure.c_name}", CALLER)'
         if "unlocked" in procedure.flags:
             return [f"call_begin{entry};"], "call_leave_unlocked(result)"
         if "anytime" in procedure.flags:
-            leave = (
-                "tool(result)"
-                if procedure.chapter == "tools"
-                else f"any_time(result, {owner}, {kind})"
-            )
+            leave = "tool(result)" if procedure.chapter == "tools" else f"any_time(result, {owner}, {kind})"
             return [f"call_enter_any_time{entry};"], f"call_leave_{leave}"
         enter = f"if (!call_enter{self.inline}{entry}) {self.finish(f'call_refuse({kind})')}"
         return [enter], f"call_leave{self.inline}(result, {owner}, {kind})"
@@ -376,9 +326,7 @@ class Binding:
             ]
         lines = [*enter, "status result;", *self.before]
         for condition, failure in self.checks:
-            lines.append(
-                f"if (unlikely(({condition}))) {f'result = {failure};' if failure else '{}'} else"
-            )
+            lines.append(f"if (unlikely(({condition}))) {f'result = {failure};' if failure else '{}'} else")
         lines += [
             "{",
             f"    result = {self.procedure.api}({', '.join(self.arguments)});",
@@ -390,11 +338,7 @@ class Binding:
 
 
 def is_hot(procedure: Procedure) -> bool:
-    return (
-        "hot" in procedure.flags
-        and not procedure.large
-        and not procedure.name.endswith("_init")
-    )
+    return "hot" in procedure.flags and not procedure.large and not procedure.name.endswith("_init")
 
 
 def definition(procedure: Procedure, abi: str) -> list[str]:
@@ -405,15 +349,8 @@ def definition(procedure: Procedure, abi: str) -> list[str]:
         *binding.body(),
     ]
     # Open MPI 4 has the persistent collectives as extensions.
-    if (
-        abi == "openmpi"
-        and procedure.chapter == "collectives"
-        and name.endswith("_init")
-    ):
-        lines += [
-            f"EXPORT_ALIAS({prefix}MPIX_{procedure.name}, P{name});"
-            for prefix in ("", "P")
-        ]
+    if abi == "openmpi" and procedure.chapter == "collectives" and name.endswith("_init"):
+        lines += [f"EXPORT_ALIAS({prefix}MPIX_{procedure.name}, P{name});" for prefix in ("", "P")]
     return lines
 
 

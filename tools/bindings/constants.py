@@ -40,9 +40,7 @@ def is_symbol(value: str) -> bool:
 class Constant:
     name: str
     kind: str
-    c: dict[
-        str, str
-    ]  # by ABI, for those that have it: a number or the name of a symbol
+    c: dict[str, str]  # by ABI, for those that have it: a number or the name of a symbol
     fortran: dict[str, str]
     core: str | None  # the standard ABI's value, or one for the core alone
 
@@ -60,11 +58,7 @@ def constants() -> list[Constant]:
     result = []
     for line in (ROOT / "spec/constants.tsv").read_text().splitlines()[1:]:
         name, kind, *cells = line.split("\t")
-        values = {
-            abi: cell.split("/")
-            for abi, cell in zip(ABIS, cells)
-            if cell != "-" and cell[0] != "("
-        }
+        values = {abi: cell.split("/") for abi, cell in zip(ABIS, cells) if cell != "-" and cell[0] != "("}
         c = {abi: value[0] for abi, value in values.items()}
         fortran = {abi: value[-1] for abi, value in values.items()}
         if kind == "keyval" and name != "MPI_KEYVAL_INVALID":
@@ -87,19 +81,11 @@ def of_kind(kind: str) -> list[Constant]:
 
 def original(constant: Constant) -> Constant:
     """Some handles have two names. Gives the first."""
-    same = (
-        other
-        for other in of_kind(constant.kind)
-        if constant.c.items() <= other.c.items()
-    )
+    same = (other for other in of_kind(constant.kind) if constant.c.items() <= other.c.items())
     return next(same)
 
 
 @cache
 def predefined(kind: str) -> list[Constant]:
     """The predefined objects of a kind, in the order of their ids."""
-    return [
-        each
-        for each in of_kind(kind)
-        if not each.is_null_handle and original(each) is each
-    ]
+    return [each for each in of_kind(kind) if not each.is_null_handle and original(each) is each]

@@ -78,17 +78,11 @@ def constants_header() -> str:
     ]
     for constant in constants():
         value = constant.core
-        if (
-            value is None
-            or constant.kind in HANDLES
-            or constant.kind.startswith("MPI_")
-        ):
+        if value is None or constant.kind in HANDLES or constant.kind.startswith("MPI_"):
             continue
         if constant.kind in POINTERS:
             value = f"(({POINTERS[constant.kind]}){value})"
-        lines.append(
-            f"#define {constant.name} {f'({value})' if value[0] == '-' else value}"
-        )
+        lines.append(f"#define {constant.name} {f'({value})' if value[0] == '-' else value}")
     return "\n".join(lines)
 
 
@@ -101,9 +95,7 @@ def predefined_header() -> str:
         lines.append(f"    {prefix}_COUNT_ALL,")
         for alias in of_kind(kind):
             if original(alias) is not alias:
-                lines.append(
-                    f"    {prefix}_{alias.short_name} = {prefix}_{original(alias).short_name},"
-                )
+                lines.append(f"    {prefix}_{alias.short_name} = {prefix}_{original(alias).short_name},")
         lines.append("};")
     return "\n".join(lines)
 
@@ -128,12 +120,7 @@ def api_declaration(parameter: Parameter) -> str:
         return f"struct datatypes {name}"
     if parameter.is_array and kind not in ("status", *OBJECTS):
         return f"{'' if parameter.is_written else 'const '}int *{name}"
-    return (
-        API_TYPES.get(kind, ("int ", "int *"))[
-            parameter.is_written or parameter.is_array
-        ]
-        + name
-    )
+    return API_TYPES.get(kind, ("int ", "int *"))[parameter.is_written or parameter.is_array] + name
 
 
 def api_prototype(procedure: Procedure) -> str:
@@ -171,8 +158,4 @@ def unbuilt_source() -> str:
 
 
 def unbuilt_header() -> str:
-    return "\n".join(
-        f'"{each.c_name}",'
-        for each in procedures_of("standard")
-        if each.api not in built()
-    )
+    return "\n".join(f'"{each.c_name}",' for each in procedures_of("standard") if each.api not in built())

@@ -28,9 +28,7 @@ STATUS_FIELDS = {
 
 # The kinds whose C declaration is the same whatever their direction, with {} for the name.
 FIXED_DECLARATIONS = {
-    **dict.fromkeys(
-        ("pool", "address", "pointer", "logical", "state", "int_state"), "void *{}"
-    ),
+    **dict.fromkeys(("pool", "address", "pointer", "logical", "state", "int_state"), "void *{}"),
     **dict.fromkeys(("attribute", "int_attribute"), "void *{}"),
     **dict.fromkeys(("strings", "commands"), "char *{}[]"),
     "data": "const void *{}",
@@ -85,11 +83,7 @@ def declaration(parameter: Parameter, large: bool) -> str:
 
 
 def parameter_list(procedure: Procedure) -> str:
-    declared = [
-        declaration(each, procedure.large)
-        for each in procedure.parameters
-        if procedure.has(each)
-    ]
+    declared = [declaration(each, procedure.large) for each in procedure.parameters if procedure.has(each)]
     return ", ".join(declared + ["..."] * ("variadic" in procedure.flags)) or "void"
 
 
@@ -101,13 +95,9 @@ def handle_type(kind: str, abi: str) -> str:
 
 def types(abi: str) -> list[str]:
     lines = [handle_type(kind, abi) for kind in HANDLES]
-    lines += [
-        f"typedef struct MPI_ABI_{name[4:]} *{name};" for name in TOOL_HANDLES.values()
-    ]
+    lines += [f"typedef struct MPI_ABI_{name[4:]} *{name};" for name in TOOL_HANDLES.values()]
     for kind, name in ENUM_TYPES.items():
-        members = ",\n".join(
-            f"    {each.name} = {each.c[abi]}" for each in of_kind(kind)
-        )
+        members = ",\n".join(f"    {each.name} = {each.c[abi]}" for each in of_kind(kind))
         lines.append(f"typedef enum {name} {{\n{members}\n}} {name};")
     return lines
 
@@ -140,21 +130,13 @@ def constant_lines(constant: Constant, abi: str) -> list[str]:
 
 def all_constants(abi: str) -> list[str]:
     # A program takes a defined MPI_ABI_VERSION to mean the standard ABI.
-    shown = (
-        each
-        for each in constants()
-        if abi == "standard" or not each.name.startswith("MPI_ABI_")
-    )
+    shown = (each for each in constants() if abi == "standard" or not each.name.startswith("MPI_ABI_"))
     kept = [each for each in shown if abi in each.c and each.kind not in ENUM_TYPES]
-    return list(
-        dict.fromkeys(line for each in kept for line in constant_lines(each, abi))
-    )
+    return list(dict.fromkeys(line for each in kept for line in constant_lines(each, abi)))
 
 
 def prototypes(abi: str) -> list[str]:
-    lines = [
-        f"int {each.c_name}({parameter_list(each)})" for each in procedures_of(abi)
-    ]
+    lines = [f"int {each.c_name}({parameter_list(each)})" for each in procedures_of(abi)]
     for kind, word in HANDLES.items():
         prefix = "MPI_Type" if kind == "datatype" else f"MPI_{word}"
         for to, back, integer in (
@@ -171,8 +153,7 @@ def prototypes(abi: str) -> list[str]:
 def mpi_header(abi: str) -> str:
     forms = [form for each in callbacks() for form in each.forms()]
     typedefs = [
-        f"typedef {'void' if 'void' in each.flags else 'int'} {each.c_name}({parameter_list(each)});"
-        for each in forms
+        f"typedef {'void' if 'void' in each.flags else 'int'} {each.c_name}({parameter_list(each)});" for each in forms
     ]
     parts = {
         "title": [TITLES[abi]],
@@ -183,6 +164,4 @@ def mpi_header(abi: str) -> str:
         "calls": prototypes(abi),
     }
     template = Template((ROOT / "src/abi/mpi.h.in").read_text().rstrip())
-    return template.substitute(
-        {name: "\n".join(lines) for name, lines in parts.items()}
-    )
+    return template.substitute({name: "\n".join(lines) for name, lines in parts.items()})

@@ -74,14 +74,10 @@ class Procedure:
 
     def has(self, parameter: Parameter) -> bool:
         """Whether the program passes this parameter in C."""
-        return parameter.presence != "hidden" and (
-            self.large or parameter.presence != "large_only"
-        )
+        return parameter.presence != "hidden" and (self.large or parameter.presence != "large_only")
 
     def forms(self) -> list["Procedure"]:
-        if "removed" not in self.flags and any(
-            each.kind in HAS_LARGE_FORM for each in self.parameters
-        ):
+        if "removed" not in self.flags and any(each.kind in HAS_LARGE_FORM for each in self.parameters):
             return [self, replace(self, large=True)]
         return [self]
 
@@ -92,20 +88,14 @@ def parse_parameters(text: str) -> tuple[Parameter, ...]:
         match = PARAMETER.fullmatch(words)
         if not match:
             raise ValueError(f"cannot read the parameter '{words}'")
-        fields = {
-            key: value for key, value in match.groupdict().items() if value is not None
-        }
+        fields = {key: value for key, value in match.groupdict().items() if value is not None}
         result.append(Parameter(**{"name": fields["kind"], **fields}))
     return tuple(result)
 
 
 def with_request(blocking: Procedure, name: str, added: str) -> Procedure:
-    kept = tuple(
-        parameter for parameter in blocking.parameters if parameter.kind != "status"
-    )
-    return replace(
-        blocking, name=name, meaning=name, parameters=kept + parse_parameters(added)
-    )
+    kept = tuple(parameter for parameter in blocking.parameters if parameter.kind != "status")
+    return replace(blocking, name=name, meaning=name, parameters=kept + parse_parameters(added))
 
 
 def parse_entry(chapter: str, entry: str) -> list[Procedure]:
@@ -122,11 +112,7 @@ def parse_entry(chapter: str, entry: str) -> list[Procedure]:
     )
     result = [first]
     if "nonblocking" in first.flags:
-        immediate = (
-            name.replace("File_", "File_i")
-            if chapter == "files"
-            else f"I{name.lower()}"
-        )
+        immediate = name.replace("File_", "File_i") if chapter == "files" else f"I{name.lower()}"
         result.append(with_request(first, immediate, "out request"))
     if "persistent" in first.flags:
         added = "info, out request" if chapter == "collectives" else "out request"
@@ -143,34 +129,18 @@ def read_entries(name: str) -> list[str]:
 @cache
 def procedures() -> list[Procedure]:
     chapters = sorted(path.stem for path in (ROOT / "spec/calls").glob("*.txt"))
-    entries = [
-        (chapter, entry)
-        for chapter in chapters
-        for entry in read_entries(f"calls/{chapter}.txt")
-    ]
-    return [
-        procedure
-        for chapter, entry in entries
-        for procedure in parse_entry(chapter, entry)
-    ]
+    entries = [(chapter, entry) for chapter in chapters for entry in read_entries(f"calls/{chapter}.txt")]
+    return [procedure for chapter, entry in entries for procedure in parse_entry(chapter, entry)]
 
 
 @cache
 def callbacks() -> list[Procedure]:
-    return [
-        each
-        for entry in read_entries("callbacks.txt")
-        for each in parse_entry("callbacks", entry)
-    ]
+    return [each for entry in read_entries("callbacks.txt") for each in parse_entry("callbacks", entry)]
 
 
 def procedures_of(abi: str) -> list[Procedure]:
     """Every form of every procedure that an ABI exports."""
-    kept = (
-        each
-        for each in procedures()
-        if abi != "standard" or "removed" not in each.flags
-    )
+    kept = (each for each in procedures() if abi != "standard" or "removed" not in each.flags)
     return [form for each in kept for form in each.forms()]
 
 
@@ -178,8 +148,4 @@ def procedures_of(abi: str) -> list[Procedure]:
 def built() -> frozenset[str]:
     """The api functions that have a definition."""
     sources = (path.read_text() for path in (ROOT / "src/api").glob("*.c"))
-    return frozenset(
-        name
-        for text in sources
-        for name in re.findall(r"^status (api_\w+)\(", text, re.M)
-    )
+    return frozenset(name for text in sources for name in re.findall(r"^status (api_\w+)\(", text, re.M))

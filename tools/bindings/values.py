@@ -85,17 +85,11 @@ def converter(name: str, kind: str, mapping: dict[int, int]) -> list[str]:
 
 def c_value(constant: Constant, abi: str) -> str:
     value = constant.c[abi]
-    if (
-        value == constant.name
-    ):  # a variable of ours, which holds the standard ABI's value
+    if value == constant.name:  # a variable of ours, which holds the standard ABI's value
         value = constant.c["standard"]
     if constant.kind in HANDLES:
         return f"((intptr_t){value if is_symbol(value) else signed(value)})"
-    if (
-        constant.kind == "buffer"
-        or constant.kind.endswith("*")
-        or constant.kind.startswith("MPI_")
-    ):
+    if constant.kind == "buffer" or constant.kind.endswith("*") or constant.kind.startswith("MPI_"):
         return f"((void *){value})"
     return f"({signed(value)})"
 
@@ -105,16 +99,8 @@ def null_handle(kind: str) -> Constant:
 
 
 def symbols(abi: str) -> list[str]:
-    handles = (
-        each
-        for each in constants()
-        if each.kind in HANDLES and is_symbol(each.c.get(abi, "0"))
-    )
-    return list(
-        dict.fromkeys(
-            f"char {each.c[abi]}[{SYMBOL_BYTES[each.kind]}];" for each in handles
-        )
-    )
+    handles = (each for each in constants() if each.kind in HANDLES and is_symbol(each.c.get(abi, "0")))
+    return list(dict.fromkeys(f"char {each.c[abi]}[{SYMBOL_BYTES[each.kind]}];" for each in handles))
 
 
 def values_header(abi: str) -> str:
@@ -130,9 +116,7 @@ def values_header(abi: str) -> str:
         if abi in each.c and "_function" not in each.kind:
             lines.append(f"#define ABI_{each.short_name} {c_value(each, abi)}")
             if each.kind in OBJECTS:
-                lines.append(
-                    f"#define FORTRAN_{each.short_name} ({signed(each.fortran[abi])})"
-                )
+                lines.append(f"#define FORTRAN_{each.short_name} ({signed(each.fortran[abi])})")
     starts = [0]
     for kind in OBJECTS:
         starts.append(starts[-1] + 1 + len(predefined(kind)))
@@ -147,9 +131,7 @@ def values_header(abi: str) -> str:
             "{",
         ]
         for kind in OBJECTS:
-            lines.append(
-                f"    if (kind == OBJECT_{kind.upper()}) return {prefix}_{null_handle(kind).short_name};"
-            )
+            lines.append(f"    if (kind == OBJECT_{kind.upper()}) return {prefix}_{null_handle(kind).short_name};")
         lines += ["    return 0;", "}"]
     for kind in ENUMERATIONS + FLAG_SETS:
         name, mapping = (
@@ -157,9 +139,7 @@ def values_header(abi: str) -> str:
             permutation(kind, abi),
         )
         lines += converter(f"{name}_from_abi", kind, mapping)
-        lines += converter(
-            f"{name}_to_abi", kind, {core: value for value, core in mapping.items()}
-        )
+        lines += converter(f"{name}_to_abi", kind, {core: value for value, core in mapping.items()})
     return "\n".join(lines)
 
 
@@ -170,20 +150,13 @@ def values_source(abi: str) -> str:
         "",
     ]
     lines += [f"_Alignas(16) {symbol}" for symbol in symbols(abi)]
-    lines += [
-        f'_Static_assert(OBJECT_{kind.upper()} == {i}, "in order");'
-        for i, kind in enumerate(OBJECTS)
-    ]
+    lines += [f'_Static_assert(OBJECT_{kind.upper()} == {i}, "in order");' for i, kind in enumerate(OBJECTS)]
     lines += ["", "const struct predefined predefined[] = {"]
     for kind in OBJECTS:
         null = null_handle(kind).short_name
         lines.append(f"    {{{{ABI_{null}, FORTRAN_{null}}}, NULL}},")
         for i, each in enumerate(predefined(kind)):
             name = each.short_name if abi in each.c else null
-            target = (
-                f"{ARRAYS[kind]}[{i}]" if kind in ARRAYS else each.short_name.lower()
-            )
-            lines.append(
-                f"    {{{{ABI_{name}, FORTRAN_{name}}}, (struct object *)&{target}}},"
-            )
+            target = f"{ARRAYS[kind]}[{i}]" if kind in ARRAYS else each.short_name.lower()
+            lines.append(f"    {{{{ABI_{name}, FORTRAN_{name}}}, (struct object *)&{target}}},")
     return "\n".join([*lines, "};"])
