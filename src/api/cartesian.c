@@ -1,7 +1,7 @@
 #include "api/calls.h"
+#include "api/communicators.h"
 #include "api/topologies.h"
 #include "base/memory.h"
-#include "api/communicators.h"
 
 status api_dims_create(int nnodes, int ndims, int *dims)
 {

@@ -11,7 +11,8 @@ static const struct {
     const char *name, *description;
 } categories[CATEGORIES] = {
     [CATEGORY_SETTINGS] = {"settings", "Dunlin's settings. They can be written until MPI starts."},
-    [CATEGORY_MESSAGES] = {"messages", "The queues of messages and receives, and the packets that carry them."},
+    [CATEGORY_MESSAGES] = {"messages",
+                           "The queues of messages and receives, and the packets that carry them."},
     [CATEGORY_TRANSPORTS] = {"transports", "The bytes that each transport has moved."},
     [CATEGORY_OBJECTS] = {"objects", "The making and freeing of communicators, and errors."},
 };

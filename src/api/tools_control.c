@@ -15,8 +15,9 @@ struct cvar_handle {
 };
 
 static const enum builtin_type value_types[] = {
-    [SETTING_FLAG] = TYPE_INT,  [SETTING_NUMBER] = TYPE_UNSIGNED_LONG_LONG, [SETTING_SECONDS] = TYPE_DOUBLE,
-    [SETTING_TEXT] = TYPE_CHAR, [SETTING_CHOICE] = TYPE_INT, [SETTING_LIST] = TYPE_CHAR};
+    [SETTING_FLAG] = TYPE_INT,       [SETTING_NUMBER] = TYPE_UNSIGNED_LONG_LONG,
+    [SETTING_SECONDS] = TYPE_DOUBLE, [SETTING_TEXT] = TYPE_CHAR,
+    [SETTING_CHOICE] = TYPE_INT,     [SETTING_LIST] = TYPE_CHAR};
 
 enum category cvar_category(int index)
 {
@@ -109,7 +110,8 @@ status api_t_cvar_handle_alloc(int cvar_index, UNUSED void *obj_handle, void **h
     const struct setting *setting = &setting_table[cvar_index];
     bool is_text = value_types[setting->type] == TYPE_CHAR;
     *count = is_text ? (int)larger(TEXT_ROOM_MIN, (int64_t)strlen(setting->text) + 1) : 1;
-    *handle = tool_handle_new(CVAR_HANDLE, &(struct cvar_handle){setting, *count}, sizeof(struct cvar_handle));
+    *handle =
+        tool_handle_new(CVAR_HANDLE, &(struct cvar_handle){setting, *count}, sizeof(struct cvar_handle));
     return OK;
 }
 

@@ -11,9 +11,12 @@ enum { ELEMENTS = 2, SOURCES = 1 };
 static const struct {
     const char *name, *description;
 } events[EVENTS] = {
-    [EVENT_COMM_CREATED] = {"comm_created", "The program made a communicator. Data: this process's rank in it, and its size."},
-    [EVENT_COMM_FREED] = {"comm_freed", "The program freed a communicator. Data: this process's rank in it, and its size."},
-    [EVENT_ERROR_RAISED] = {"error_raised", "A call failed. Data: the error's class and code, in the standard ABI's numbers."},
+    [EVENT_COMM_CREATED] =
+        {"comm_created", "The program made a communicator. Data: this process's rank in it, and its size."},
+    [EVENT_COMM_FREED] = {"comm_freed",
+                          "The program freed a communicator. Data: this process's rank in it, and its size."},
+    [EVENT_ERROR_RAISED] =
+        {"error_raised", "A call failed. Data: the error's class and code, in the standard ABI's numbers."},
 };
 
 static const int safeties[] = {MPI_T_CB_REQUIRE_NONE, MPI_T_CB_REQUIRE_MPI_RESTRICTED,
@@ -84,7 +87,8 @@ static void deliver(struct registration *registration, struct instance *instance
         any |= listener.callback.function != NULL;
         if (listener.callback.function && safeties[i] >= required_safety()) {
             report_dropped(registration, listener.user_data);
-            listener.callback.invoke(listener.callback.function, instance, registration, required_safety(), listener.user_data);
+            listener.callback.invoke(listener.callback.function, instance, registration, required_safety(),
+                                     listener.user_data);
             return;
         }
     }

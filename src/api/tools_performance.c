@@ -39,9 +39,20 @@ static uint64_t unexpected_bytes(void)
     return backlog().bytes;
 }
 
-#define LEVEL(name, description) {#name, description, CATEGORY_MESSAGES, MPI_T_PVAR_CLASS_LEVEL, name, NULL}
-#define PACKETS(way) {"packets_" #way, "Packets " #way " over all transports.", CATEGORY_MESSAGES, MPI_T_PVAR_CLASS_COUNTER, NULL, &traffic.packets_##way}
-#define BYTES(name, kind, way) {#name "_bytes_" #way, "Bytes of headers and data " #way " over " #name ".", CATEGORY_TRANSPORTS, MPI_T_PVAR_CLASS_AGGREGATE, NULL, &transport_bytes[kind].way}
+#define LEVEL(name, description)                                                                             \
+    {                                                                                                        \
+#name, description, CATEGORY_MESSAGES, MPI_T_PVAR_CLASS_LEVEL, name, NULL                            \
+    }
+#define PACKETS(way)                                                                                         \
+    {                                                                                                        \
+        "packets_" #way, "Packets " #way " over all transports.", CATEGORY_MESSAGES,                         \
+            MPI_T_PVAR_CLASS_COUNTER, NULL, &traffic.packets_##way                                           \
+    }
+#define BYTES(name, kind, way)                                                                               \
+    {                                                                                                        \
+#name "_bytes_" #way, "Bytes of headers and data " #way " over " #name ".", CATEGORY_TRANSPORTS,     \
+            MPI_T_PVAR_CLASS_AGGREGATE, NULL, &transport_bytes[kind].way                                     \
+    }
 
 // A level is measured on demand. A total can be started, stopped, written and reset.
 static const struct variable {
@@ -140,7 +151,8 @@ status api_t_pvar_handle_alloc(void *pe_session, int pvar_index, UNUSED void *ob
     TRY(check_tool_handle(PVAR_SESSION, pe_session));
     TRY(check_index(pvar_index, VARIABLES));
     struct pvar_handle *made = tool_handle_new(
-        PVAR_HANDLE, &(struct pvar_handle){.session = pe_session, .variable = &variables[pvar_index]}, sizeof *made);
+        PVAR_HANDLE, &(struct pvar_handle){.session = pe_session, .variable = &variables[pvar_index]},
+        sizeof *made);
     list_append(pe_session, &made->link);
     *handle = made;
     *count = 1;

@@ -1,8 +1,8 @@
 #include "api/topologies.h"
 
 #include "api/calls.h"
-#include "base/memory.h"
 #include "api/communicators.h"
+#include "base/memory.h"
 
 #include <inttypes.h>
 
