@@ -22,6 +22,9 @@ struct source {
 void engine_add_source(struct source *source);
 void engine_remove_source(struct source *source);
 
+// For a source's `arm`, if it needs polling although nothing will wake a sleeper: bounds the coming sleep.
+void engine_limit_sleep(int64_t nanoseconds);
+
 // A descriptor in the engine's epoll set. `ready` obeys the rules of a source's `poll`; it may be called
 // spuriously, and may unwatch and free any watch.
 struct watch {

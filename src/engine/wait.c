@@ -25,7 +25,7 @@ static const int64_t YIELD_BAN = 20 * MILLISECOND;
 
 enum { ROUNDS_BETWEEN_LOOKS = 32, ROUNDS_PER_TEST = 256 };
 
-static int64_t yields_banned_until;
+static int64_t yields_banned_until, sleep_limit;
 static int waiting_threads; // of the program's
 uint64_t engine_idle_polls;
 
@@ -68,8 +68,14 @@ static void report(const struct wait *wait, struct patience *patience)
     patience->reported = true;
 }
 
+void engine_limit_sleep(int64_t nanoseconds)
+{
+    sleep_limit = smaller(sleep_limit, nanoseconds);
+}
+
 static void sleep_on_watches(const struct wait *wait, struct patience *patience, int64_t now)
 {
+    sleep_limit = LONGEST_SLEEP;
     if (!sources_arm()) {
         if (now - patience->idle_since > YIELD_TIME)
             report(wait, patience);
@@ -79,7 +85,7 @@ static void sleep_on_watches(const struct wait *wait, struct patience *patience,
     if (!something_happens_soon(wait)) {
         if (now - patience->idle_since > YIELD_TIME)
             report(wait, patience);
-        int64_t time = larger(0, smaller(LONGEST_SLEEP, timers_next_due() - now));
+        int64_t time = larger(0, smaller(sleep_limit, timers_next_due() - now));
         engine_unlock();
         watches_sleep(time);
         engine_lock();
