@@ -1,0 +1,178 @@
+// ranks: 2 3 7
+// Long seeded runs of blocking collectives on one communicator. They wrap the posts and halves of its arena
+// many times, with ranks at different distances ahead of one another.
+#include "check.h"
+
+#define WORLD MPI_COMM_WORLD
+
+enum { INTS_MAX = 100000, RANKS_MAX = 16 };
+static int out[RANKS_MAX * INTS_MAX], in[RANKS_MAX * INTS_MAX];
+
+struct call {
+    int number, count, root, in_place;
+};
+
+// What `from` has for `to`.
+static int value(const struct call *call, int from, int to, int i)
+{
+    return call->number * 1009 + from * 101 + to * 13 + i;
+}
+
+static void fill(int *data, const struct call *call, int block, int to)
+{
+    for (int i = 0; i < call->count; i++)
+        data[block * call->count + i] = value(call, rank, to, i);
+}
+
+static void expect_block(const struct call *call, int block, int from, int to)
+{
+    for (int i = 0; i < call->count; i++)
+        EXPECT_EQUAL(in[block * call->count + i], value(call, from, to, i));
+}
+
+static void expect_sum(const struct call *call)
+{
+    for (int i = 0; i < call->count; i++)
+        EXPECT_EQUAL(in[i], size * value(call, 0, 0, i) + 101 * size * (size - 1) / 2);
+}
+
+static void bcast(const struct call *call)
+{
+    fill(in, call, 0, 0);
+    MPI_Bcast(in, call->count, MPI_INT, call->root, WORLD);
+    expect_block(call, 0, call->root, 0);
+}
+
+static void scatter(const struct call *call)
+{
+    int stays = call->in_place && rank == call->root;
+    for (int to = 0; rank == call->root && to < size; to++)
+        fill(out, call, to, to);
+    MPI_Scatter(out, call->count, MPI_INT, stays ? MPI_IN_PLACE : in, call->count, MPI_INT, call->root,
+                WORLD);
+    if (!stays)
+        expect_block(call, 0, call->root, rank);
+}
+
+static void gather(const struct call *call)
+{
+    int stays = call->in_place && rank == call->root;
+    fill(stays ? in : out, call, stays ? rank : 0, 0);
+    MPI_Gather(stays ? MPI_IN_PLACE : out, call->count, MPI_INT, in, call->count, MPI_INT, call->root, WORLD);
+    for (int from = 0; rank == call->root && from < size; from++)
+        expect_block(call, from, from, 0);
+}
+
+static void allgather(const struct call *call)
+{
+    fill(call->in_place ? in : out, call, call->in_place ? rank : 0, 0);
+    MPI_Allgather(call->in_place ? MPI_IN_PLACE : out, call->count, MPI_INT, in, call->count, MPI_INT, WORLD);
+    for (int from = 0; from < size; from++)
+        expect_block(call, from, from, 0);
+}
+
+static void alltoall(const struct call *call)
+{
+    for (int to = 0; to < size; to++)
+        fill(call->in_place ? in : out, call, to, to);
+    MPI_Alltoall(call->in_place ? MPI_IN_PLACE : out, call->count, MPI_INT, in, call->count, MPI_INT, WORLD);
+    for (int from = 0; from < size; from++)
+        expect_block(call, from, from, rank);
+}
+
+static void reduce(const struct call *call)
+{
+    int stays = call->in_place && rank == call->root;
+    fill(stays ? in : out, call, 0, 0);
+    MPI_Reduce(stays ? MPI_IN_PLACE : out, in, call->count, MPI_INT, MPI_SUM, call->root, WORLD);
+    if (rank == call->root)
+        expect_sum(call);
+}
+
+static void allreduce(const struct call *call)
+{
+    fill(call->in_place ? in : out, call, 0, 0);
+    MPI_Allreduce(call->in_place ? MPI_IN_PLACE : out, in, call->count, MPI_INT, MPI_SUM, WORLD);
+    expect_sum(call);
+}
+
+static void run_calls(uint64_t seed, int calls, void (*const *kinds)(const struct call *),
+                      uint64_t kind_count)
+{
+    static const int limits[] = {3, 12, 12, 12, 100, 100, 5000, 5000, 20000, INTS_MAX};
+    EXPECT(size <= RANKS_MAX);
+    for (int number = 0; number < calls; number++) {
+        struct call call = {.number = number};
+        call.count = (int)random_below(&seed, (uint64_t)limits[random_below(&seed, 10)]);
+        call.root = (int)random_below(&seed, (uint64_t)size);
+        call.in_place = (int)random_below(&seed, 2);
+        kinds[random_below(&seed, kind_count)](&call);
+    }
+}
+
+TEST(mixed_collectives_give_the_right_data)
+{
+    static void (*const kinds[])(const struct call *) = {bcast,    scatter, gather,   allgather,
+                                                         alltoall, reduce,  allreduce};
+    run_calls(1, 500, kinds, 7);
+}
+
+TEST(senders_that_run_ahead_overwrite_nothing_unread)
+{
+    static void (*const kinds[])(const struct call *) = {bcast, scatter, gather, reduce};
+    run_calls(2, 300, kinds, 4);
+    for (int number = 0; number < 300; number++)
+        (number < 150 ? bcast : reduce)(&(struct call){.number = number, .count = 2});
+}
+
+// Rounding makes the sum depend on the order.
+TEST(all_ranks_get_the_same_floating_point_bits)
+{
+    static double data[20000], first[20000];
+    for (int count = 2; count <= 20000; count *= 10) {
+        uint64_t seed = (uint64_t)rank;
+        for (int i = 0; i < count; i++)
+            data[i] = 1.0 / (double)(1 + random_below(&seed, 1000000));
+        MPI_Allreduce(MPI_IN_PLACE, data, count, MPI_DOUBLE, MPI_SUM, WORLD);
+        MPI_Bcast(rank == 0 ? data : first, count, MPI_DOUBLE, 0, WORLD);
+        for (int i = 0; rank > 0 && i < count; i++)
+            EXPECT(data[i] == first[i]);
+    }
+}
+
+static MPI_Comm well_used_communicator(void)
+{
+    MPI_Comm comm;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    for (int i = 0; i < 10; i++)
+        MPI_Barrier(comm);
+    return comm;
+}
+
+TEST(a_disagreement_fails_its_call_and_spares_the_next)
+{
+    MPI_Comm comm = well_used_communicator();
+    for (int count = 1; count < INTS_MAX; count *= 200) {
+        int sum = 1;
+        EXPECT(MPI_Allreduce(out, in, count + (rank == size - 1), MPI_INT, MPI_SUM, comm) != MPI_SUCCESS);
+        EXPECT(MPI_Allreduce(out, in, count, MPI_INT, rank == 1 ? MPI_MAX : MPI_SUM, comm) != MPI_SUCCESS);
+        EXPECT_ERROR(MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, comm), MPI_SUCCESS);
+        EXPECT_EQUAL(sum, size);
+    }
+    MPI_Comm_free(&comm);
+}
+
+TEST(communicators_beyond_the_arenas_still_work)
+{
+    enum { COMMS = 300 };
+    static MPI_Comm comms[COMMS];
+    for (int i = 0; size < 4 && i < COMMS; i++) {
+        int sum = i;
+        comms[i] = well_used_communicator();
+        MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, comms[i]);
+        EXPECT_EQUAL(sum, size * i);
+    }
+    for (int i = 0; size < 4 && i < COMMS; i++)
+        MPI_Comm_free(&comms[i]);
+}
