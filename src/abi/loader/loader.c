@@ -3,6 +3,8 @@
 //
 // Every process under mpirun loads this, in a namespace of its own. It uses no C library, since a second
 // copy of that would cost more than the rest of a short job's start.
+#include "abi/loader/loader.h"
+
 #include <fcntl.h>
 #include <limits.h>
 #include <link.h>
@@ -15,6 +17,9 @@
 // The dynamic linker calls the hook under its own lock, and is done with one answer before it asks again.
 static char answer[PATH_MAX];
 static char *folder_end; // `answer` always starts with this library's folder
+
+static char **start_arguments, **start_environment;
+static char *usual_reserve; // its digits in the environment, while the program is being loaded
 
 static long system_call(long number, long first, long second, long third, long fourth)
 {
@@ -84,8 +89,7 @@ static bool answer_from(const char *subfolder, const char *name)
     return system_call(SYS_faccessat, AT_FDCWD, (long)answer, R_OK, 0) == 0;
 }
 
-// A name with no version, such as "libmpi.so", says nothing of the ABI, but the file behind it does.
-static const char *real_name(const char *path)
+static const char *real_path(const char *path)
 {
     static char target[PATH_MAX];
     long file = system_call(SYS_openat, AT_FDCWD, (long)path, O_PATH | O_CLOEXEC, 0);
@@ -98,26 +102,55 @@ static const char *real_name(const char *path)
     long length = system_call(SYS_readlinkat, AT_FDCWD, (long)link, (long)target, sizeof target - 1);
     system_call(SYS_close, file, 0, 0, 0);
     target[length < 0 ? 0 : length] = '\0';
-    return file_name(target);
+    return target;
+}
+
+// The thread and leak sanitizers need more thread-local storage than every program should pay for. No code of
+// the program has run yet, so it can start again with more.
+static void restart_with_larger_reserve(void)
+{
+    for (size_t i = 0; LOADER_TLS_SANITIZER[i]; i++)
+        usual_reserve[i] = LOADER_TLS_SANITIZER[i];
+    usual_reserve = NULL;
+    system_call(SYS_execve, (long)real_path("/proc/self/exe"), (long)start_arguments, (long)start_environment,
+                0);
+}
+
+static void take_reserve(const char *tunables)
+{
+    for (const char *at = tunables; at && *at; at++)
+        if (after(at, LOADER_TLS_TUNABLE LOADER_TLS_USUAL))
+            usual_reserve = (char *)after(at, LOADER_TLS_TUNABLE);
 }
 
 static void take_folder(const char *list)
 {
-    for (const char *entry = list, *at = list; *at && !folder_end; at++) {
+    for (const char *entry = list, *at = list; at && *at && !folder_end; at++) {
         if (*at == ':')
             entry = at + 1;
-        else if (after(at, "/libdunlin_loader.so") && at - entry < PATH_MAX - 2 * NAME_MAX)
+        else if (after(at, LOADER_FILE) && at - entry < PATH_MAX - 2 * NAME_MAX)
             folder_end = append(answer, entry, at + 1);
     }
 }
 
 // The dynamic linker passes main's arguments to constructors.
-__attribute__((constructor)) static void find_own_folder(int argc, char **argv, char **environment)
+__attribute__((constructor)) static void read_environment(int argc, char **argv, char **environment)
 {
-    (void)argc, (void)argv;
-    for (; *environment; environment++)
-        if (after(*environment, "LD_AUDIT="))
-            take_folder(after(*environment, "LD_AUDIT="));
+    (void)argc;
+    start_arguments = argv;
+    start_environment = environment;
+    for (; *environment; environment++) {
+        take_folder(after(*environment, "LD_AUDIT="));
+        take_reserve(after(*environment, "GLIBC_TUNABLES="));
+    }
+}
+
+// The first time that all libraries are in place is before any of their constructors runs.
+EXPORTED void la_activity(uintptr_t *cookie, unsigned flag)
+{
+    (void)cookie;
+    if (flag == LA_ACT_CONSISTENT)
+        usual_reserve = NULL;
 }
 
 EXPORTED unsigned la_version(unsigned version)
@@ -125,14 +158,16 @@ EXPORTED unsigned la_version(unsigned version)
     return version < LAV_CURRENT ? version : LAV_CURRENT;
 }
 
-// NOLINTNEXTLINE(readability-non-const-parameter): <link.h> declares it
 EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
 {
     (void)cookie, (void)flag;
     const char *file = file_name(name);
+    if (usual_reserve && (after(file, "libtsan.so") || after(file, "liblsan.so")))
+        restart_with_larger_reserve();
     if (!folder_end || !after(file, "libmpi"))
         return (char *)name;
+    // A name with no version, such as "libmpi.so", says nothing of the ABI, but the file behind it does.
     if (file != name && !soname_end(file))
-        file = real_name(name);
+        file = file_name(real_path(name));
     return answer_from("dunlin/", file) || answer_from("", file) ? answer : (char *)name;
 }
