@@ -1,0 +1,108 @@
+// The calls that open, close and flush a window's epochs.
+#include "api/calls.h"
+#include "api/window_checks.h"
+#include "rma/epochs.h"
+
+static status check_assertion(int assertion)
+{
+    int known =
+        MPI_MODE_NOCHECK | MPI_MODE_NOPRECEDE | MPI_MODE_NOPUT | MPI_MODE_NOSTORE | MPI_MODE_NOSUCCEED;
+    if (assertion & ~known)
+        return fail(MPI_ERR_ASSERT, "the assertion holds bits that are no MPI_MODE_ of windows");
+    return OK;
+}
+
+status api_win_fence(int assert, struct window *win)
+{
+    TRY(check_assertion(assert));
+    return epoch_fence(win, assert &MPI_MODE_NOSUCCEED);
+}
+
+status api_win_post(struct group *group, int assert, struct window *win)
+{
+    TRY(check_assertion(assert));
+    return epoch_post(win, group, assert &MPI_MODE_NOCHECK);
+}
+
+status api_win_start(struct group *group, int assert, struct window *win)
+{
+    TRY(check_assertion(assert));
+    return epoch_start(win, group, assert &MPI_MODE_NOCHECK);
+}
+
+status api_win_complete(struct window *win)
+{
+    return epoch_complete(win);
+}
+
+status api_win_wait(struct window *win)
+{
+    return epoch_wait(win);
+}
+
+status api_win_test(struct window *win, bool *flag)
+{
+    return epoch_test(win, flag);
+}
+
+status api_win_lock(int lock_type, int rank, int assert, struct window *win)
+{
+    if (lock_type != MPI_LOCK_EXCLUSIVE && lock_type != MPI_LOCK_SHARED)
+        return fail(MPI_ERR_LOCKTYPE, "the lock type is neither MPI_LOCK_EXCLUSIVE nor MPI_LOCK_SHARED");
+    TRY(check_assertion(assert));
+    TRY(check_member(win, rank));
+    if (rank == MPI_PROC_NULL)
+        return OK;
+    enum epoch epoch = lock_type == MPI_LOCK_EXCLUSIVE ? EPOCH_EXCLUSIVE : EPOCH_SHARED;
+    return epoch_lock(win, rank, assert &MPI_MODE_NOCHECK ? EPOCH_UNCHECKED : epoch);
+}
+
+status api_win_unlock(int rank, struct window *win)
+{
+    TRY(check_member(win, rank));
+    return rank == MPI_PROC_NULL ? OK : epoch_unlock(win, rank);
+}
+
+status api_win_lock_all(int assert, struct window *win)
+{
+    TRY(check_assertion(assert));
+    return epoch_lock_all(win, assert &MPI_MODE_NOCHECK);
+}
+
+status api_win_unlock_all(struct window *win)
+{
+    return epoch_unlock_all(win);
+}
+
+static inline status flush(struct window *window, int rank, enum completion where)
+{
+    TRY(check_member(window, rank));
+    return rank == MPI_PROC_NULL ? OK : epoch_flush(window, rank, where);
+}
+
+status api_win_flush(int rank, struct window *win)
+{
+    return flush(win, rank, AT_TARGET);
+}
+
+status api_win_flush_local(int rank, struct window *win)
+{
+    return flush(win, rank, AT_ORIGIN);
+}
+
+status api_win_flush_all(struct window *win)
+{
+    return epoch_flush_all(win, AT_TARGET);
+}
+
+status api_win_flush_local_all(struct window *win)
+{
+    return epoch_flush_all(win, AT_ORIGIN);
+}
+
+// Programs that share memory use this as a memory barrier, often with no epoch.
+status api_win_sync(UNUSED struct window *win)
+{
+    epoch_sync();
+    return OK;
+}

@@ -1,0 +1,173 @@
+#include "rma/access.h"
+
+#include "rma/origin.h"
+
+#include <inttypes.h>
+
+// A copy by the kernel costs a system call. Below this a packet is quicker, if the target is there to help.
+enum { KERNEL_COPY_BYTES_MIN = 4096 };
+
+// An access that is allowed.
+struct route {
+    struct member *target;
+    enum epoch epoch;
+    int64_t offset;
+    struct buffer memory; // valid in this process only if the target is direct
+};
+
+static bool is_inside(const struct access *access, const struct route *route, struct span *span)
+{
+    const struct window *window = access->window;
+    if (member_is_self(route->target))
+        return span_is_exposed(window, route->offset, access->count, access->type, span);
+    // Only its owner knows what is attached to a dynamic window.
+    return span_of(route->offset, access->count, access->type, span) &&
+           (window->flavor == MPI_WIN_FLAVOR_DYNAMIC || span_fits(*span, route->target->size));
+}
+
+static status find_route(const struct access *access, struct route *route)
+{
+    TRY(window_reach(access->window, access->rank, &route->target));
+    struct member *target = route->target;
+    if (__builtin_mul_overflow(access->displacement, target->unit, &route->offset))
+        return fail(MPI_ERR_RMA_RANGE,
+                    "the displacement %" PRId64 ", in units of %" PRId64 " bytes, is too large",
+                    access->displacement, target->unit);
+    struct span span;
+    if (!is_inside(access, route, &span))
+        return span_outside_window(target, span);
+    route->epoch = target->epoch;
+    if (route->epoch == EPOCH_NONE)
+        TRY(epoch_for_access(target, span, &route->epoch));
+    uintptr_t base = target->direct ? (uintptr_t)target->memory : 0;
+    route->memory = buffer_of((void *)(base + (uintptr_t)route->offset), access->count, access->type);
+    return OK;
+}
+
+// ---- Through the kernel
+
+static bool suits_kernel(const struct route *route, const struct buffer *data)
+{
+    const struct member *target = route->target;
+    return target->control && target->window->flavor != MPI_WIN_FLAVOR_DYNAMIC && !route->memory.layout &&
+           !data->layout && (epoch_is_passive(route->epoch) || data->bytes >= KERNEL_COPY_BYTES_MIN) &&
+           member_peer(target)->transport->read_remote;
+}
+
+static uint64_t remote_address(const struct route *route)
+{
+    return route->target->window->exposures[route->target->rank].address + (uintptr_t)route->memory.base;
+}
+
+// ---- By packets
+
+struct access_request {
+    struct request request;
+    int rank;
+};
+
+static void describe_request(const struct request *request, FILE *out)
+{
+    fprintf(out, "for an access to rank %d, %s", ((const struct access_request *)request)->rank,
+            window_label((const struct window *)request->owner));
+}
+
+static struct request *make_request(const struct access *access)
+{
+    static const struct request_type type = {.describe = describe_request};
+    if (!access->request)
+        return NULL;
+    struct access_request *made = request_new(&type, &access->window->object);
+    made->rank = access->rank;
+    return *access->request = &made->request;
+}
+
+static struct dispatch dispatch_for(const struct access *access, const struct route *route,
+                                    enum rma_kind kind)
+{
+    struct dispatch dispatch = {.header = rma_header_for(access->window, kind)};
+    struct rma_header *header = &dispatch.header;
+    header->epoch = route->epoch;
+    header->bytes = route->memory.bytes;
+    header->shaped = route->memory.layout != NULL;
+    header->offset = (intptr_t)route->memory.base;
+    header->count = header->shaped ? access->count : header->bytes;
+    dispatch.shape = header->shaped ? access->type : NULL;
+    return dispatch;
+}
+
+static void send_update(const struct access *access, const struct route *route, const struct update *update)
+{
+    bool fetches = update->result.bytes > 0;
+    struct dispatch dispatch = dispatch_for(access, route, fetches ? RMA_FETCH : RMA_UPDATE);
+    struct rma_header *header = &dispatch.header;
+    header->op = (uint8_t)update->op;
+    header->element = (uint8_t)update->element->object.id;
+    dispatch.payload = update->operand;
+    dispatch.result = update->result;
+    int64_t total = fetches ? route->memory.bytes : update->operand.bytes;
+    int64_t step = UPDATE_PART_BYTES - UPDATE_PART_BYTES % update->element->size;
+    for (; header->start < total; header->start += step) {
+        header->bytes = smaller(step, total - header->start);
+        // Parts finish in order.
+        if (header->start + header->bytes == total)
+            dispatch.request = make_request(access);
+        origin_send(route->target, &dispatch);
+    }
+}
+
+// ---- The calls
+
+status access_put(const struct access *access, const struct buffer *data)
+{
+    struct route route;
+    TRY(find_route(access, &route));
+    if (data->bytes == 0)
+        return OK;
+    if (route.target->direct) {
+        buffer_copy(&route.memory, data);
+        return OK;
+    }
+    struct peer *peer = member_peer(route.target);
+    if (suits_kernel(&route, data) &&
+        peer->transport->write_remote(peer, remote_address(&route), data->base, (size_t)data->bytes))
+        return OK;
+    struct dispatch dispatch = dispatch_for(access, &route, RMA_PUT);
+    dispatch.payload = *data;
+    dispatch.request = make_request(access);
+    origin_send(route.target, &dispatch);
+    return OK;
+}
+
+status access_get(const struct access *access, const struct buffer *room)
+{
+    struct route route;
+    TRY(find_route(access, &route));
+    if (route.memory.bytes == 0)
+        return OK;
+    if (route.target->direct) {
+        buffer_copy(room, &route.memory);
+        return OK;
+    }
+    struct peer *peer = member_peer(route.target);
+    if (suits_kernel(&route, room) &&
+        peer->transport->read_remote(peer, room->base, remote_address(&route), (size_t)route.memory.bytes))
+        return OK;
+    struct dispatch dispatch = dispatch_for(access, &route, RMA_GET);
+    dispatch.result = *room;
+    dispatch.request = make_request(access);
+    origin_send(route.target, &dispatch);
+    return OK;
+}
+
+// All of one origin's updates of a target take the same path, which keeps them in order.
+status access_update(const struct access *access, const struct update *update)
+{
+    struct route route;
+    TRY(find_route(access, &route));
+    if (route.target->direct)
+        update_apply(update, route.target->control, &route.memory);
+    else
+        send_update(access, &route, update);
+    return OK;
+}

@@ -1,0 +1,377 @@
+#include "rma/epochs.h"
+
+#include "base/memory.h"
+#include "coll/coll.h"
+#include "rma/lock.h"
+#include "rma/origin.h"
+
+#include <sched.h>
+
+// ---- What may follow what
+
+// The call that would end this rank's access epoch, or NULL if it has none but a fence's.
+static const char *awaited_call(const struct window *window)
+{
+    if (window->started.list)
+        return "MPI_Win_complete";
+    if (window->lock_all != EPOCH_NONE)
+        return "MPI_Win_unlock_all";
+    return window->locks > 0 ? "MPI_Win_unlock" : NULL;
+}
+
+static status still_open(const struct window *window, const char *call)
+{
+    return fail(MPI_ERR_RMA_SYNC, "an epoch is still open on %s: %s must come first", window_label(window),
+                call);
+}
+
+static status not_open(const struct window *window, const char *call)
+{
+    return fail(MPI_ERR_RMA_SYNC, "no epoch of %s is open on %s", call, window_label(window));
+}
+
+static status not_locked(const struct window *window, int rank)
+{
+    return fail(MPI_ERR_RMA_SYNC, "this rank has no lock on rank %d in %s", rank, window_label(window));
+}
+
+// A fence opens an epoch only if accesses follow it.
+static status check_may_open(const struct window *window)
+{
+    const char *call = window->used_fence ? "MPI_Win_fence" : awaited_call(window);
+    return call ? still_open(window, call) : OK;
+}
+
+static status check_only_fenced(const struct window *window)
+{
+    const char *call = window->posted.list ? "MPI_Win_wait" : awaited_call(window);
+    return call ? still_open(window, call) : OK;
+}
+
+// ---- Completing accesses
+
+// A call that ends an epoch ends all of it, whatever fails on the way.
+static void keep_first(status *first, status error)
+{
+    if (!*first)
+        *first = error;
+}
+
+static status finish_accesses(struct member *target, enum completion where)
+{
+    if (!target->outgoing.contacted)
+        return OK;
+    if (where == AT_TARGET)
+        origin_confirm(target);
+    return origin_await(target, "for accesses to");
+}
+
+static status finish_all_accesses(struct window *window, enum completion where)
+{
+    status error = OK;
+    for (struct member *target = window->contacted; target && where == AT_TARGET;
+         target = target->outgoing.next_contacted)
+        origin_confirm(target);
+    for (struct member *target = window->contacted; target; target = target->outgoing.next_contacted)
+        keep_first(&error, finish_accesses(target, AT_ORIGIN));
+    epoch_sync();
+    return error;
+}
+
+void epoch_let_others_run(void)
+{
+    engine_activity++;
+    if (engine_progress() || !(job.crowded || engine_is_threaded))
+        return;
+    engine_unlock();
+    sched_yield();
+    engine_lock();
+}
+
+status epochs_end(struct window *window)
+{
+    TRY(check_only_fenced(window));
+    return finish_all_accesses(window, AT_TARGET);
+}
+
+// ---- Fences
+
+status epoch_fence(struct window *window, bool last)
+{
+    TRY(check_only_fenced(window));
+    status error = finish_all_accesses(window, AT_TARGET);
+    // An origin that leaves the barrier first may access this rank while it is still inside.
+    window->fenced |= !last;
+    keep_first(&error, coll_barrier(window->comm));
+    window->fenced = !last;
+    window->used_fence = false;
+    return error;
+}
+
+// ---- Post, start, complete, wait
+
+static status ranks_of(const struct window *window, const struct group *group, struct ranks *ranks)
+{
+    SCOPED int *list = allocate_zeroed((size_t)group->size + 1, sizeof *list);
+    for (int i = 0; i < group->size; i++) {
+        list[i] = group_rank_of(window->comm->group, group_process(group, i));
+        if (list[i] == MPI_UNDEFINED)
+            return fail(MPI_ERR_GROUP, "rank %d of the group is no member of %s", i, window_label(window));
+    }
+    *ranks = (struct ranks){list, group->size};
+    list = NULL;
+    return OK;
+}
+
+static void ranks_clear(struct ranks *ranks)
+{
+    free(ranks->list);
+    *ranks = (struct ranks){0};
+}
+
+// Tells each of them, and waits until that has left, since the program may now compute for long.
+static status signal_all(struct window *window, struct ranks ranks, enum rma_kind kind)
+{
+    status error = OK;
+    for (int i = 0; i < ranks.count; i++)
+        origin_signal(window_member(window, ranks.list[i]), kind, EPOCH_STARTED);
+    for (int i = 0; i < ranks.count; i++)
+        keep_first(&error, origin_await(window->members[ranks.list[i]], "to reach"));
+    return error;
+}
+
+// A wait for some members to make a call.
+struct meeting {
+    const struct window *window;
+    struct ranks ranks;
+    const char *call;
+    bool (*has_called)(const struct member *member);
+    int arrived; // the ranks before this one in the list have
+};
+
+static bool has_posted(const struct member *target)
+{
+    return target->incoming.posts > 0;
+}
+
+static bool has_completed(const struct member *origin)
+{
+    return !origin->incoming.posted;
+}
+
+static const struct member *first_absent(struct meeting *meeting)
+{
+    for (; meeting->arrived < meeting->ranks.count; meeting->arrived++) {
+        const struct member *member = meeting->window->members[meeting->ranks.list[meeting->arrived]];
+        if (!meeting->has_called(member))
+            return member;
+    }
+    return NULL;
+}
+
+static bool meeting_is_over(void *subject)
+{
+    const struct member *absent = first_absent(subject);
+    return !absent || member_peer(absent)->failure;
+}
+
+static void describe_meeting(void *subject, FILE *out)
+{
+    struct meeting *meeting = subject;
+    const struct member *absent = first_absent(meeting);
+    if (absent)
+        fprintf(out, "for the %s of rank %d, %s", meeting->call, absent->rank, window_label(meeting->window));
+}
+
+// Waits if `over` is NULL, and otherwise only tests.
+static status meet(struct meeting meeting, bool *over)
+{
+    struct wait wait = {.is_over = meeting_is_over, .describe = describe_meeting, .subject = &meeting};
+    if (over)
+        *over = engine_poll(&wait);
+    else
+        engine_wait(&wait);
+    const struct member *absent = first_absent(&meeting);
+    return absent ? member_peer(absent)->failure : OK;
+}
+
+status epoch_post(struct window *window, const struct group *origins, bool unchecked)
+{
+    if (window->posted.list)
+        return still_open(window, "MPI_Win_wait");
+    TRY(ranks_of(window, origins, &window->posted));
+    for (int i = 0; i < window->posted.count; i++)
+        window_member(window, window->posted.list[i])->incoming.posted = true;
+    return unchecked ? OK : signal_all(window, window->posted, RMA_POST);
+}
+
+static status reach_all(struct window *window, const int *ranks, int count)
+{
+    struct member *target;
+    for (int i = 0; i < count; i++)
+        TRY(window_reach(window, ranks[i], &target));
+    return OK;
+}
+
+status epoch_start(struct window *window, const struct group *targets, bool unchecked)
+{
+    struct ranks ranks = {0};
+    TRY(check_may_open(window));
+    TRY(ranks_of(window, targets, &ranks));
+    status error = reach_all(window, ranks.list, ranks.count);
+    if (!error && !unchecked)
+        error = meet((struct meeting){window, ranks, "MPI_Win_post", has_posted, 0}, NULL);
+    if (error) {
+        ranks_clear(&ranks);
+        return error;
+    }
+    for (int i = 0; i < ranks.count; i++) {
+        struct member *target = window->members[ranks.list[i]];
+        target->incoming.posts -= has_posted(target);
+        target->epoch = EPOCH_STARTED;
+    }
+    window->started = ranks;
+    return OK;
+}
+
+status epoch_complete(struct window *window)
+{
+    if (!window->started.list)
+        return not_open(window, "MPI_Win_start");
+    // A target's memory is its own again once it hears of this, so its answers must have left it by then.
+    // Only a dynamic window's target can refuse what its origin accepted, and that must be heard now.
+    enum completion where = window->flavor == MPI_WIN_FLAVOR_DYNAMIC ? AT_TARGET : AT_ORIGIN;
+    status error = finish_all_accesses(window, where);
+    keep_first(&error, signal_all(window, window->started, RMA_COMPLETE));
+    for (int i = 0; i < window->started.count; i++)
+        window->members[window->started.list[i]]->epoch = EPOCH_NONE;
+    ranks_clear(&window->started);
+    return error;
+}
+
+status epoch_test(struct window *window, bool *over)
+{
+    if (!window->posted.list)
+        return not_open(window, "MPI_Win_post");
+    status error = meet((struct meeting){window, window->posted, "MPI_Win_complete", has_completed, 0}, over);
+    if (!over || *over)
+        ranks_clear(&window->posted);
+    return error;
+}
+
+status epoch_wait(struct window *window)
+{
+    return epoch_test(window, NULL);
+}
+
+// ---- Locks
+
+static status lock(struct member *target, enum epoch epoch)
+{
+    target->locking = true;
+    status error = epoch == EPOCH_UNCHECKED ? OK : lock_take(target, epoch == EPOCH_EXCLUSIVE);
+    target->locking = false;
+    target->epoch = error ? EPOCH_NONE : epoch;
+    return error;
+}
+
+static status unlock(struct member *target)
+{
+    enum epoch epoch = target->epoch;
+    target->epoch = EPOCH_NONE;
+    return epoch == EPOCH_UNCHECKED ? OK : lock_give_up(target, epoch == EPOCH_EXCLUSIVE);
+}
+
+status epoch_lock(struct window *window, int rank, enum epoch epoch)
+{
+    struct member *target;
+    if (window->locks == 0)
+        TRY(check_may_open(window));
+    TRY(window_reach(window, rank, &target));
+    if (target->epoch != EPOCH_NONE || target->locking)
+        return fail(MPI_ERR_RMA_SYNC, "this rank has already locked rank %d in %s", rank,
+                    window_label(window));
+    TRY(lock(target, epoch));
+    window->locks++;
+    return OK;
+}
+
+status epoch_unlock(struct window *window, int rank)
+{
+    struct member *target = window->members[rank];
+    if (window->lock_all != EPOCH_NONE)
+        return still_open(window, "MPI_Win_unlock_all");
+    if (!target || !epoch_is_passive(target->epoch))
+        return not_locked(window, rank);
+    status error = finish_accesses(target, AT_TARGET);
+    keep_first(&error, unlock(target));
+    window->locks--;
+    epoch_sync();
+    return error;
+}
+
+// Neighbours are locked now, since the program may load and store their memory. Others are locked at their
+// first access: a rank of a large job talks to few of them.
+status epoch_lock_all(struct window *window, bool unchecked)
+{
+    TRY(check_may_open(window));
+    TRY(reach_all(window, window->neighbours, window->neighbour_count));
+    window->lock_all = unchecked ? EPOCH_UNCHECKED : EPOCH_SHARED;
+    for (int i = 0; i < window->neighbour_count; i++)
+        TRY(lock(window->members[window->neighbours[i]], window->lock_all));
+    return OK;
+}
+
+status epoch_unlock_all(struct window *window)
+{
+    if (window->lock_all == EPOCH_NONE)
+        return not_open(window, "MPI_Win_lock_all");
+    status error = finish_all_accesses(window, AT_TARGET);
+    for (int rank = 0; rank < window->size; rank++)
+        if (window->members[rank] && window->members[rank]->epoch != EPOCH_NONE)
+            keep_first(&error, unlock(window->members[rank]));
+    window->lock_all = EPOCH_NONE;
+    return error;
+}
+
+status epoch_flush_slowly(struct window *window, int rank, enum completion where)
+{
+    struct member *target = window->members[rank];
+    if (!target || !epoch_is_passive(target->epoch))
+        return window->lock_all != EPOCH_NONE ? OK : not_locked(window, rank);
+    status error = finish_accesses(target, where);
+    epoch_sync();
+    return error;
+}
+
+status epoch_flush_all(struct window *window, enum completion where)
+{
+    if (window->lock_all == EPOCH_NONE && window->locks == 0)
+        return not_open(window, "MPI_Win_lock or MPI_Win_lock_all");
+    return finish_all_accesses(window, where);
+}
+
+static bool is_not_locking(void *target)
+{
+    return !((struct member *)target)->locking;
+}
+
+status epoch_for_access(struct member *target, struct span span, enum epoch *epoch)
+{
+    struct window *window = target->window;
+    if (window->lock_all != EPOCH_NONE) {
+        // Another thread may be at it.
+        engine_wait(&(struct wait){.is_over = is_not_locking, .subject = target});
+        *epoch = window->lock_all;
+        return target->epoch == EPOCH_NONE ? lock(target, *epoch) : OK;
+    }
+    if (window->started.list)
+        return span_outside_epoch(target, span, "that rank is not in the group of MPI_Win_start");
+    if (window->locks > 0)
+        return span_outside_epoch(target, span, "that rank is not locked");
+    if (!window->fenced)
+        return span_outside_epoch(target, span, "call MPI_Win_fence, MPI_Win_start or MPI_Win_lock first");
+    window->used_fence = true;
+    *epoch = EPOCH_FENCE;
+    return OK;
+}

@@ -1,0 +1,52 @@
+// When a rank may access a window, and when its accesses are complete. Ranks here are valid members.
+#pragma once
+
+#include "rma/span.h"
+
+// For an access to a target that has no epoch of its own yet: finds the one that it belongs to.
+status epoch_for_access(struct member *target, struct span span, enum epoch *epoch);
+
+// Fails unless the window may be freed. It completes what a last fence should have.
+status epochs_end(struct window *window);
+
+// ---- Active target. `unchecked` is MPI_MODE_NOCHECK, and `last` is MPI_MODE_NOSUCCEED.
+
+status epoch_fence(struct window *window, bool last);
+status epoch_post(struct window *window, const struct group *origins, bool unchecked);
+status epoch_start(struct window *window, const struct group *targets, bool unchecked);
+status epoch_complete(struct window *window);
+status epoch_wait(struct window *window);
+status epoch_test(struct window *window, bool *over);
+
+// ---- Passive target
+
+status epoch_lock(struct window *window, int rank, enum epoch epoch);
+status epoch_unlock(struct window *window, int rank);
+status epoch_lock_all(struct window *window, bool unchecked);
+status epoch_unlock_all(struct window *window);
+
+enum completion { AT_ORIGIN, AT_TARGET };
+status epoch_flush_slowly(struct window *window, int rank, enum completion where);
+status epoch_flush_all(struct window *window, enum completion where);
+
+void epoch_let_others_run(void);
+
+// Orders this rank's loads and stores. A loop that polls window memory comes through here on every turn,
+// and must not keep messages, or ranks on the same core, waiting.
+static inline void epoch_sync(void)
+{
+    enum { CALLS_BETWEEN_POLLS = 128 };
+    static unsigned calls;
+    atomic_thread_fence(memory_order_seq_cst);
+    if (unlikely(++calls % CALLS_BETWEEN_POLLS == 0))
+        epoch_let_others_run();
+}
+
+static inline status epoch_flush(struct window *window, int rank, enum completion where)
+{
+    const struct member *target = window->members[rank];
+    if (unlikely(!target || !target->direct || !epoch_is_passive(target->epoch)))
+        return epoch_flush_slowly(window, rank, where);
+    epoch_sync();
+    return OK;
+}

@@ -1,0 +1,140 @@
+#include "rma/lock.h"
+
+#include "rma/origin.h"
+#include "rma/target.h"
+#include "transport/shm/doorbell.h"
+
+static const char *lock_wanted(bool exclusive)
+{
+    return exclusive ? "for an exclusive lock on" : "for a shared lock on";
+}
+
+static void note_holder(struct control *control, bool exclusive, int rank)
+{
+    if (exclusive)
+        atomic_store_explicit(&control->exclusive_holder, rank + 1, memory_order_relaxed);
+}
+
+static void release(const struct window *window, struct control *control, bool exclusive)
+{
+    note_holder(control, exclusive, -1);
+    if (!ticket_release(&control->lock, exclusive))
+        return;
+    engine_notify();
+    if (window->neighbour_count == 1 || !doorbell_anyone_sleeps())
+        return;
+    for (int i = 0; i < window->neighbour_count; i++) {
+        int rank = process_rank(group_process(window->comm->group, window->neighbours[i]));
+        if (rank != job.rank)
+            doorbell_ring(job.local_rank_of[rank]);
+    }
+}
+
+// ---- At the origin
+
+struct turn {
+    const struct member *target;
+    struct ticket ticket;
+};
+
+static bool turn_has_come(void *subject)
+{
+    const struct turn *turn = subject;
+    return ticket_is_due(&turn->target->control->lock, turn->ticket);
+}
+
+static void describe_turn(void *subject, FILE *out)
+{
+    const struct turn *turn = subject;
+    const struct member *target = turn->target;
+    int holder = atomic_load(&target->control->exclusive_holder) - 1;
+    fprintf(out, "%s rank %d, ", lock_wanted(turn->ticket.exclusive), target->rank);
+    if (holder >= 0)
+        fprintf(out, "held by rank %d, ", holder);
+    else if (turn->ticket.exclusive)
+        fputs("held shared, ", out);
+    else
+        fputs("behind a request for an exclusive one, ", out);
+    fputs(window_label(target->window), out);
+}
+
+status lock_take(struct member *target, bool exclusive)
+{
+    if (!target->control) {
+        origin_signal(target, RMA_LOCK, exclusive ? EPOCH_EXCLUSIVE : EPOCH_SHARED);
+        return origin_await(target, lock_wanted(exclusive));
+    }
+    struct turn turn = {target, ticket_take(&target->control->lock, exclusive)};
+    if (!turn_has_come(&turn))
+        engine_wait(&(struct wait){.is_over = turn_has_come, .describe = describe_turn, .subject = &turn});
+    note_holder(target->control, exclusive, target->window->comm->rank);
+    return OK;
+}
+
+status lock_give_up(struct member *target, bool exclusive)
+{
+    if (!target->control) {
+        origin_signal(target, RMA_UNLOCK, EPOCH_NONE);
+        return origin_await(target, "to unlock");
+    }
+    release(target->window, target->control, exclusive);
+    return OK;
+}
+
+// ---- At the target
+
+static bool grant_what_is_due(void);
+
+// Neighbours release the lock without a packet, so while origins are queued it is polled.
+static struct list queued = EMPTY_LIST(queued);
+static struct source source = {.poll = grant_what_is_due};
+static bool is_polled;
+
+static bool grant_if_due(struct member *origin)
+{
+    struct incoming *incoming = &origin->incoming;
+    if (!ticket_is_due(&origin->window->control->lock, incoming->ticket))
+        return false;
+    list_remove(&incoming->link);
+    list_init(&incoming->link);
+    incoming->lock = incoming->ticket.exclusive ? EPOCH_EXCLUSIVE : EPOCH_SHARED;
+    note_holder(origin->window->control, incoming->ticket.exclusive, origin->rank);
+    if (member_peer(origin)->failure)
+        unlock_for_origin(origin);
+    else
+        target_answer(origin);
+    return true;
+}
+
+static bool grant_what_is_due(void)
+{
+    bool granted = false;
+    list_each_safely(link, &queued)
+        granted |= grant_if_due(container_of(link, struct member, incoming.link));
+    if (list_is_empty(&queued)) {
+        engine_remove_source(&source);
+        is_polled = false;
+    }
+    return granted;
+}
+
+void lock_for_origin(struct member *origin, bool exclusive)
+{
+    struct incoming *incoming = &origin->incoming;
+    if (incoming->lock != EPOCH_NONE || !list_is_empty(&incoming->link))
+        return;
+    incoming->ticket = ticket_take(&origin->window->control->lock, exclusive);
+    if (grant_if_due(origin))
+        return;
+    list_append(&queued, &incoming->link);
+    if (!is_polled)
+        engine_add_source(&source);
+    is_polled = true;
+}
+
+void unlock_for_origin(struct member *origin)
+{
+    if (origin->incoming.lock != EPOCH_NONE)
+        release(origin->window, origin->window->control, origin->incoming.lock == EPOCH_EXCLUSIVE);
+    origin->incoming.lock = EPOCH_NONE;
+}

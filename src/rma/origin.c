@@ -1,0 +1,239 @@
+#include "rma/origin.h"
+
+#include "base/memory.h"
+#include "rma/span.h"
+#include "rma/update.h"
+
+enum { UNFINISHED_MAX = 256, SEND_NOW_BYTES_MAX = 8192 };
+
+// A packet that has not left, or has no answer yet.
+struct operation {
+    struct parcel parcel;
+    struct member *target;
+    struct list link; // among the unanswered
+    struct buffer result;
+    struct slice payload_slice, result_slice;
+    struct request *request;
+    int steps_left;
+    void *owned;                               // goes with the operation
+    char short_payload[2 * ELEMENT_BYTES_MAX]; // the operand of a single element may be on a stack
+};
+
+static void note_error(struct member *target, status error)
+{
+    if (!target->outgoing.error)
+        target->outgoing.error = error;
+}
+
+static status take_error(struct member *target)
+{
+    status error = target->outgoing.error;
+    target->outgoing.error = OK;
+    return error;
+}
+
+static void finish_step(struct operation *operation, status error)
+{
+    struct member *target = operation->target;
+    note_error(target, error);
+    if (--operation->steps_left > 0)
+        return;
+    target->outgoing.operations--;
+    buffer_release(&operation->parcel.payload);
+    buffer_release(&operation->result);
+    if (operation->request)
+        request_complete(operation->request, take_error(target));
+    free(operation->owned);
+    free(operation);
+}
+
+// ---- Sending
+
+static void on_departed(struct parcel *parcel, status result)
+{
+    struct operation *operation = container_of(parcel, struct operation, parcel);
+    operation->target->outgoing.departed++;
+    finish_step(operation, result);
+}
+
+// Only an update is ever cut into parts.
+static int64_t payload_limit(const struct rma_header *header)
+{
+    bool is_part =
+        (header->kind == RMA_UPDATE || header->kind == RMA_FETCH) && header->op != OP_COMPARE_AND_SWAP;
+    return is_part ? header->bytes : INT64_MAX;
+}
+
+static void send_later(struct operation *operation, const struct dispatch *dispatch)
+{
+    const struct rma_header *header = &dispatch->header;
+    struct buffer payload =
+        part_of(&dispatch->payload, header->start, payload_limit(header), &operation->payload_slice);
+    if (payload.bytes <= (int64_t)sizeof operation->short_payload) {
+        buffer_read(&payload, 0, operation->short_payload, payload.bytes);
+        payload = buffer_of_bytes(operation->short_payload, payload.bytes);
+    }
+    buffer_retain(&payload);
+    parcel_address(&operation->parcel, PACKET_RMA, header, sizeof *header);
+    operation->parcel.payload = payload;
+    operation->parcel.done = on_departed;
+    operation->steps_left++;
+    operation->target->outgoing.sent++;
+    peer_send(member_peer(operation->target), &operation->parcel);
+}
+
+static bool send_now(struct member *target, const struct dispatch *dispatch)
+{
+    struct slice slice;
+    const struct rma_header *header = &dispatch->header;
+    struct buffer payload = part_of(&dispatch->payload, header->start, payload_limit(header), &slice);
+    return !payload.layout && payload.bytes <= SEND_NOW_BYTES_MAX &&
+           peer_send_now(member_peer(target), PACKET_RMA, header, sizeof *header, payload.base,
+                         (size_t)payload.bytes);
+}
+
+static void expect_answer(struct operation *operation, const struct dispatch *dispatch)
+{
+    const struct rma_header *header = &dispatch->header;
+    operation->result = part_of(&dispatch->result, header->start, header->bytes, &operation->result_slice);
+    buffer_retain(&operation->result);
+    operation->steps_left++;
+    operation->target->outgoing.asked++;
+    list_append(&operation->target->outgoing.unanswered, &operation->link);
+}
+
+// Takes over `owned`.
+static void send_packet(struct member *target, const struct dispatch *dispatch, void *owned)
+{
+    struct operation *operation = allocate(sizeof *operation);
+    *operation =
+        (struct operation){.target = target, .request = dispatch->request, .steps_left = 1, .owned = owned};
+    target->outgoing.operations++;
+    status failure = member_peer(target)->failure;
+    if (!failure) {
+        if (rma_asks(dispatch->header.kind))
+            expect_answer(operation, dispatch);
+        if (!send_now(target, dispatch))
+            send_later(operation, dispatch);
+    }
+    finish_step(operation, failure);
+}
+
+static void send_shape(struct member *target, struct datatype *shape)
+{
+    // Holding the datatype keeps another from taking its address.
+    object_retain(&shape->object);
+    if (target->outgoing.shape)
+        object_release(&target->outgoing.shape->object);
+    target->outgoing.shape = shape;
+    size_t bytes = 0;
+    void *serial = datatype_serialize(shape, &bytes);
+    send_packet(target,
+                &(struct dispatch){.header = rma_header_for(target->window, RMA_SHAPE),
+                                   .payload = buffer_of_bytes(serial, (int64_t)bytes)},
+                serial);
+}
+
+struct awaited {
+    const struct member *target;
+    const char *what;
+    uint64_t sent, asked;
+};
+
+static void describe(void *subject, FILE *out)
+{
+    const struct awaited *awaited = subject;
+    fprintf(out, "%s rank %d, %s", awaited->what, awaited->target->rank,
+            window_label(awaited->target->window));
+}
+
+static bool has_room(void *subject)
+{
+    return ((struct awaited *)subject)->target->outgoing.operations <= UNFINISHED_MAX / 2;
+}
+
+void origin_send(struct member *target, const struct dispatch *dispatch)
+{
+    struct outgoing *outgoing = &target->outgoing;
+    if (outgoing->operations >= UNFINISHED_MAX)
+        engine_wait(&(struct wait){.is_over = has_room,
+                                   .describe = describe,
+                                   .subject = &(struct awaited){.target = target, .what = "for room at"}});
+    if (!outgoing->contacted) {
+        outgoing->contacted = true;
+        outgoing->next_contacted = target->window->contacted;
+        target->window->contacted = target;
+    }
+    if (dispatch->shape && dispatch->shape != outgoing->shape)
+        send_shape(target, dispatch->shape);
+    enum rma_kind kind = dispatch->header.kind;
+    if (kind == RMA_PUT || kind == RMA_UPDATE || rma_asks(kind))
+        outgoing->unconfirmed = !rma_asks(kind);
+    send_packet(target, dispatch, NULL);
+}
+
+void origin_signal(struct member *target, enum rma_kind kind, enum epoch epoch)
+{
+    struct dispatch dispatch = {.header = rma_header_for(target->window, kind)};
+    dispatch.header.epoch = epoch;
+    origin_send(target, &dispatch);
+}
+
+// ---- Completion
+
+void origin_confirm(struct member *target)
+{
+    if (target->outgoing.unconfirmed)
+        origin_signal(target, RMA_FLUSH, EPOCH_NONE);
+}
+
+static bool has_caught_up(void *subject)
+{
+    const struct awaited *awaited = subject;
+    const struct outgoing *outgoing = &awaited->target->outgoing;
+    return outgoing->departed >= awaited->sent && outgoing->answered >= awaited->asked;
+}
+
+status origin_await(struct member *target, const char *what)
+{
+    struct awaited awaited = {target, what, target->outgoing.sent, target->outgoing.asked};
+    engine_wait(&(struct wait){.is_over = has_caught_up, .describe = describe, .subject = &awaited});
+    return take_error(target);
+}
+
+static struct operation *oldest_unanswered(const struct member *target)
+{
+    const struct list *unanswered = &target->outgoing.unanswered;
+    return list_is_empty(unanswered) ? NULL : container_of(unanswered->next, struct operation, link);
+}
+
+static void on_answered(void *subject, status result)
+{
+    struct operation *operation = subject;
+    list_remove(&operation->link);
+    operation->target->outgoing.answered++;
+    finish_step(operation, result);
+}
+
+void origin_receive(struct member *target, const struct packet *packet)
+{
+    const struct rma_header *header = packet->header;
+    struct operation *operation = oldest_unanswered(target);
+    if (header->kind == RMA_ANSWER) {
+        if (operation)
+            peer_receive_into(member_peer(target), packet, &operation->result, on_answered, operation);
+        return;
+    }
+    struct span span = {header->offset, header->bytes};
+    note_error(target, header->kind == RMA_OUTSIDE_WINDOW
+                           ? span_outside_window(target, span)
+                           : span_outside_epoch(target, span, "the target has not exposed its window"));
+    if (operation && rma_asks(header->op))
+        on_answered(operation, OK);
+}
+
+void origin_lose(struct member *target, status failure)
+{
+    list_each_safely(link, &target->outgoing.unanswered)
+        on_answered(container_of(link, struct operation, link), failure);
+}

@@ -1,0 +1,29 @@
+// The origin's side of the path over packets.
+#pragma once
+
+#include "engine/request.h"
+#include "rma/wire.h"
+
+struct dispatch {
+    struct rma_header header;
+    struct datatype *shape; // of the target's data; NULL if that is contiguous
+    // The packet carries, and its answer fills, their part from `header.start` on.
+    struct buffer payload, result;
+    struct request *request; // if not NULL, it completes once both buffers are the program's again
+};
+
+// Waits only when many earlier packets are unfinished. A failure is kept for the next origin_await.
+void origin_send(struct member *target, const struct dispatch *dispatch);
+
+// A packet that is all header.
+void origin_signal(struct member *target, enum rma_kind kind, enum epoch epoch);
+
+// Asks the target to confirm what it has not yet confirmed.
+void origin_confirm(struct member *target);
+
+// Waits until all packets so far have left and have their answers. `what` is for reports about hangs, as in
+// "for an exclusive lock on". Returns the first failure that has not been reported.
+status origin_await(struct member *target, const char *what);
+
+void origin_receive(struct member *target, const struct packet *packet);
+void origin_lose(struct member *target, status failure);

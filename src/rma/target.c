@@ -1,0 +1,249 @@
+#include "rma/target.h"
+
+#include "base/memory.h"
+#include "rma/lock.h"
+#include "rma/origin.h"
+#include "rma/span.h"
+#include "rma/update.h"
+
+enum { SHORT_ANSWER_BYTES = 256 };
+
+// ---- Answers
+
+static void send_header(struct member *origin, const struct rma_header *header)
+{
+    peer_send_copy(member_peer(origin), PACKET_RMA, header, sizeof *header, NULL, 0);
+}
+
+static void answer_with_copy(struct member *origin, const void *data, int64_t bytes)
+{
+    struct rma_header header = rma_header_for(origin->window, RMA_ANSWER);
+    peer_send_copy(member_peer(origin), PACKET_RMA, &header, sizeof header, data, (size_t)bytes);
+}
+
+static void on_answer_sent(struct parcel *parcel, UNUSED status result)
+{
+    buffer_release(&parcel->payload);
+    free(parcel);
+}
+
+// Takes over `parcel`, whose payload is set.
+static void answer_with_parcel(struct member *origin, struct parcel *parcel)
+{
+    struct rma_header header = rma_header_for(origin->window, RMA_ANSWER);
+    parcel_address(parcel, PACKET_RMA, &header, sizeof header);
+    parcel->done = on_answer_sent;
+    buffer_retain(&parcel->payload);
+    peer_send(member_peer(origin), parcel);
+}
+
+// ---- Checks
+
+static bool is_exposed_to(const struct member *origin, enum epoch epoch)
+{
+    if (epoch == EPOCH_FENCE)
+        return origin->window->fenced;
+    if (epoch == EPOCH_STARTED)
+        return origin->incoming.posted;
+    return epoch == EPOCH_UNCHECKED || (epoch != EPOCH_NONE && origin->incoming.lock == epoch);
+}
+
+// Gives the memory of the whole access, or refuses it.
+static bool admit(struct member *origin, const struct rma_header *header, struct buffer *memory)
+{
+    const struct window *window = origin->window;
+    const struct datatype *type = header->shaped ? origin->incoming.shape : &builtin_types[TYPE_BYTE];
+    struct span span = {header->offset, header->bytes};
+    int64_t bytes = 0;
+    bool inside = type && header->count >= 0 && !__builtin_mul_overflow(header->count, type->size, &bytes) &&
+                  header->start >= 0 && header->bytes >= 0 && header->bytes <= bytes - header->start &&
+                  span_is_exposed(window, header->offset, header->count, type, &span);
+    if (inside && is_exposed_to(origin, header->epoch)) {
+        *memory =
+            buffer_of((void *)((uintptr_t)window->base + (uintptr_t)header->offset), header->count, type);
+        return true;
+    }
+    struct rma_header refusal = rma_header_for(window, inside ? RMA_OUTSIDE_EPOCH : RMA_OUTSIDE_WINDOW);
+    refusal.op = header->kind;
+    refusal.offset = span.first;
+    refusal.bytes = span.bytes;
+    send_header(origin, &refusal);
+    return false;
+}
+
+static bool is_sound_update(const struct rma_header *header, int64_t operand_bytes)
+{
+    if (header->element >= TYPE_COUNT_ALL || header->bytes > UPDATE_PART_BYTES)
+        return false;
+    const struct datatype *element = &builtin_types[header->element];
+    if (header->op == OP_COMPARE_AND_SWAP)
+        return header->kind == RMA_FETCH && !header->shaped && header->bytes == element->size &&
+               element->size <= ELEMENT_BYTES_MAX && operand_bytes == 2 * element->size;
+    return header->op < OP_COUNT_ALL && element->size > 0 && operand_bytes <= header->bytes &&
+           (header->op == OP_REPLACE || header->op == OP_NO_OP ||
+            op_kernel(&builtin_ops[header->op], element));
+}
+
+// ---- Accesses
+
+static void ignore(UNUSED void *subject, UNUSED status result)
+{
+}
+
+static void serve_put(struct member *origin, const struct packet *packet)
+{
+    struct buffer memory;
+    if (admit(origin, packet->header, &memory))
+        peer_receive_into(member_peer(origin), packet, &memory, ignore, NULL);
+}
+
+static void serve_get(struct member *origin, const struct rma_header *header)
+{
+    struct buffer memory;
+    if (!admit(origin, header, &memory))
+        return;
+    if (!memory.layout && memory.bytes <= SHORT_ANSWER_BYTES)
+        answer_with_copy(origin, memory.base, memory.bytes);
+    else
+        answer_with_parcel(origin, duplicate(&(struct parcel){.payload = memory}, sizeof(struct parcel)));
+}
+
+static void serve_update(struct member *origin, struct rma_header header, const void *operand, int64_t bytes)
+{
+    struct buffer memory;
+    if (!is_sound_update(&header, bytes))
+        header.count = -1;
+    if (!admit(origin, &header, &memory))
+        return;
+    struct slice slice;
+    struct buffer part = part_of(&memory, header.start, header.bytes, &slice);
+    struct update update = {header.op, &builtin_types[header.element], buffer_of_bytes(operand, bytes), {0}};
+    struct control *control = origin->window->control;
+    if (header.kind == RMA_UPDATE) {
+        update_apply(&update, control, &part);
+    } else if (part.bytes <= SHORT_ANSWER_BYTES) {
+        char old[SHORT_ANSWER_BYTES];
+        update.result = buffer_of_bytes(old, part.bytes);
+        update_apply(&update, control, &part);
+        answer_with_copy(origin, old, part.bytes);
+    } else {
+        struct parcel *parcel = allocate(sizeof *parcel + (size_t)part.bytes);
+        parcel->payload = update.result = buffer_of_bytes(parcel + 1, part.bytes);
+        update_apply(&update, control, &part);
+        answer_with_parcel(origin, parcel);
+    }
+}
+
+// A shape that cannot be rebuilt leaves none, and the accesses that need it are refused.
+static void set_shape(struct member *origin, const void *serial, int64_t bytes)
+{
+    if (origin->incoming.shape)
+        object_drop_handle(&origin->incoming.shape->object);
+    if (!serial || datatype_deserialize(serial, (size_t)bytes, &origin->incoming.shape) != OK)
+        origin->incoming.shape = NULL;
+}
+
+// ---- Packets that are served only once their whole payload is here
+
+struct staged {
+    struct member *origin;
+    struct rma_header header;
+    int64_t bytes;
+    _Alignas(max_align_t) char payload[];
+};
+
+static void serve_whole(struct member *origin, const struct rma_header *header, const void *payload,
+                        int64_t bytes)
+{
+    if (header->kind == RMA_SHAPE)
+        set_shape(origin, payload, bytes);
+    else
+        serve_update(origin, *header, payload, bytes);
+}
+
+static void on_staged(void *subject, status result)
+{
+    SCOPED struct staged *staged = subject;
+    if (result == OK)
+        serve_whole(staged->origin, &staged->header, staged->payload, staged->bytes);
+}
+
+static void serve_when_whole(struct member *origin, const struct packet *packet)
+{
+    const struct rma_header *header = packet->header;
+    if (packet->present == packet->bytes) {
+        serve_whole(origin, header, packet->data, packet->bytes);
+        return;
+    }
+    struct staged *staged = allocate(sizeof *staged + (size_t)packet->bytes);
+    *staged = (struct staged){origin, *header, packet->bytes};
+    struct buffer payload = buffer_of_bytes(staged->payload, packet->bytes);
+    peer_receive_into(member_peer(origin), packet, &payload, on_staged, staged);
+}
+
+// ---- All packets
+
+static void serve(struct member *member, const struct packet *packet)
+{
+    const struct rma_header *header = packet->header;
+    switch ((enum rma_kind)header->kind) {
+    case RMA_PUT: serve_put(member, packet); break;
+    case RMA_GET: serve_get(member, header); break;
+    case RMA_SHAPE:
+    case RMA_UPDATE:
+    case RMA_FETCH: serve_when_whole(member, packet); break;
+    case RMA_FLUSH: target_answer(member); break;
+    case RMA_LOCK: lock_for_origin(member, header->epoch == EPOCH_EXCLUSIVE); break;
+    case RMA_UNLOCK: unlock_for_origin(member); break;
+    case RMA_POST: member->incoming.posts++; break;
+    case RMA_COMPLETE: member->incoming.posted = false; break;
+    case RMA_ANSWER:
+    case RMA_OUTSIDE_WINDOW:
+    case RMA_OUTSIDE_EPOCH: origin_receive(member, packet); break;
+    }
+}
+
+// Nobody waits for an unlock to arrive, so it may find its window gone.
+static void on_packet(struct peer *from, const struct packet *packet)
+{
+    const struct rma_header *header = packet->header;
+    struct window *window =
+        packet->header_bytes >= sizeof *header ? window_with_context(header->context) : NULL;
+    if (window && header->rank >= 0 && header->rank < window->size &&
+        comm_peer(window->comm, header->rank) == from)
+        serve(window_member(window, header->rank), packet);
+}
+
+static void lose_peer(struct window *window, void *subject)
+{
+    const struct peer *peer = subject;
+    int rank = group_rank_of(window->comm->group, peer->process);
+    if (rank != MPI_UNDEFINED && window->members[rank]) {
+        origin_lose(window->members[rank], peer->failure);
+        unlock_for_origin(window->members[rank]);
+    }
+}
+
+static void on_peer_failed(struct peer *peer)
+{
+    window_each(lose_peer, peer);
+}
+
+void target_answer(struct member *origin)
+{
+    answer_with_copy(origin, NULL, 0);
+}
+
+void target_start(void)
+{
+    static struct failure_listener listener = {.peer_failed = on_peer_failed};
+    if (!packet_handlers[PACKET_RMA])
+        peer_listen_for_failures(&listener);
+    packet_handlers[PACKET_RMA] = on_packet;
+}
+
+void target_forget(struct member *origin)
+{
+    set_shape(origin, NULL, 0);
+    list_remove(&origin->incoming.link);
+}

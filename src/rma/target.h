@@ -1,0 +1,13 @@
+// The target's side of the path over packets.
+#pragma once
+
+#include "rma/window.h"
+
+// Later calls do nothing.
+void target_start(void);
+
+// Answers the packet that the origin sent last, with no payload.
+void target_answer(struct member *origin);
+
+// Drops what this rank keeps for an origin.
+void target_forget(struct member *origin);

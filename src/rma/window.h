@@ -1,0 +1,149 @@
+// Windows, and what a rank knows of each of their members.
+//
+// An origin reaches a target's memory by loads and stores where it can map it, and by packets otherwise.
+// Either way, locks and accumulates go through the target's one `struct control`, so the paths mix safely.
+#pragma once
+
+#include "comm/comm.h"
+#include "datatype/datatype.h"
+#include "rma/regions.h"
+#include "rma/ticket.h"
+#include "transport/shm/heap.h"
+
+// In shared memory.
+struct control {
+    _Alignas(CACHE_LINE) atomic_bool accumulating;
+    _Alignas(CACHE_LINE) struct ticket_lock lock;
+    atomic_int exclusive_holder; // its rank plus one, or 0; for reports
+};
+
+// What each member tells the others when the window is made.
+struct exposure {
+    int64_t size, unit;
+    uint64_t address;
+    struct block_name {
+        uint64_t offset, bytes;
+    } control_block, memory_block; // the latter has no bytes for private memory
+    uint64_t memory_position;      // in its block
+    bool failed;
+};
+
+// What entitles an origin to access a target. The last three are the passive-target epochs.
+enum epoch { EPOCH_NONE, EPOCH_FENCE, EPOCH_STARTED, EPOCH_SHARED, EPOCH_EXCLUSIVE, EPOCH_UNCHECKED };
+
+static inline bool epoch_is_passive(enum epoch epoch)
+{
+    return epoch >= EPOCH_SHARED;
+}
+
+// Made on first use.
+struct member {
+    struct window *window;
+    int rank;
+
+    // As a target of this rank's, from window_reach on.
+    enum epoch epoch; // never EPOCH_FENCE, which is the window's
+    bool reached, locking;
+    bool direct; // `memory` is its memory
+    char *memory;
+    int64_t size, unit;
+    struct control *control; // NULL unless it is a neighbour
+    struct shared_block control_block, memory_block;
+
+    // Packets to it: see origin.c.
+    struct outgoing {
+        uint64_t sent, departed, asked, answered;
+        bool unconfirmed;       // something has been sent since the last packet that asks for an answer
+        int operations;         // not yet finished
+        struct list unanswered; // oldest first
+        struct datatype *shape; // the last one sent
+        status error;           // for the next synchronisation to report
+        bool contacted;
+        struct member *next_contacted;
+    } outgoing;
+
+    // Packets from it: see target.c.
+    struct incoming {
+        enum epoch lock; // that this rank holds for it
+        struct ticket ticket;
+        struct list link; // while the ticket is not due
+        struct datatype *shape;
+        int posts;   // that no MPI_Win_start has used yet
+        bool posted; // it is in the group of MPI_Win_post, and has not completed
+    } incoming;
+};
+
+struct window {
+    struct object object;
+    struct errhandler *errhandler;
+    struct comm *comm; // its own, whose name is the window's label in messages
+    int size, flavor;
+    struct member **members; // by rank
+
+    char *base;
+    int64_t bytes;
+    struct regions attached;
+    struct control *control;
+    struct shared_block own_block;   // the control, and the memory of MPI_Win_allocate
+    struct shared_block whole_block; // the memory of MPI_Win_allocate_shared, which rank 0 owns
+
+    struct exposure *exposures;
+    int *neighbours; // the ranks that share memory with this one, itself among them
+    int neighbour_count;
+    struct member *contacted; // a list that only grows
+
+    // See epochs.c.
+    bool fenced, used_fence;
+    enum epoch lock_all;
+    int locks;
+    struct ranks {
+        int *list; // NULL outside the epoch
+        int count;
+    } started, posted;
+
+    bool served; // it needs the thread
+    struct attribute *attributes;
+    struct info *hints;
+    char name[MPI_MAX_OBJECT_NAME];
+};
+HAS_ERRHANDLER(struct window);
+
+struct window_plan {
+    int flavor;
+    void *base; // for MPI_WIN_FLAVOR_CREATE
+    int64_t size, unit;
+    const struct info *info;
+};
+
+// Collective. If it fails on one member, it does on all.
+status window_new(const struct window_plan *plan, struct comm *parent, struct window **made);
+
+// Collective, outside all epochs.
+status window_free(struct window *window);
+
+void window_set_name(struct window *window, const char *name);
+status window_set_hints(struct window *window, const struct info *given);
+
+// NULL if this rank has no such window, or has freed it.
+struct window *window_with_context(uint64_t context);
+void window_each(void (*visit)(struct window *window, void *subject), void *subject);
+
+struct member *window_member(struct window *window, int rank);
+
+// Gives a member as a target, and maps what can be mapped of it.
+status window_reach(struct window *window, int rank, struct member **target);
+
+static inline const char *window_label(const struct window *window)
+{
+    return window->comm->name;
+}
+
+static inline struct peer *member_peer(const struct member *member)
+{
+    return comm_peer(member->window->comm, member->rank);
+}
+
+static inline bool member_is_self(const struct member *member)
+{
+    return member->rank == member->window->comm->rank;
+}

@@ -1,0 +1,253 @@
+// ranks: 1 2 4
+#include "windows.h"
+
+#include <sched.h>
+
+enum { LONG_COUNT = 40000 };
+static int out[LONG_COUNT], in[LONG_COUNT];
+
+WINDOW_TEST(puts_and_gets_of_every_length_between_fences, sizeof out)
+{
+    const int *own = window->memory;
+    MPI_Win_fence(MPI_MODE_NOPRECEDE, win);
+    for (int count = 1; count <= LONG_COUNT; count *= 14) {
+        for (int i = 0; i < count; i++)
+            out[i] = rank + i * count;
+        MPI_Put(out, count, MPI_INT, next_rank(), int_at(window, next_rank(), 1), count, MPI_INT, win);
+        MPI_Win_fence(0, win);
+        MPI_Get(in, count, MPI_INT, next_rank(), int_at(window, next_rank(), 1), count, MPI_INT, win);
+        for (int i = 0; i < count; i++)
+            EXPECT_EQUAL(own[i + 1], previous_rank() + i * count);
+        EXPECT(own[0] == 0 && own[count + 1] == 0);
+        MPI_Win_fence(0, win);
+        EXPECT(memcmp(in, out, (size_t)count * sizeof(int)) == 0);
+    }
+}
+
+WINDOW_TEST(post_start_complete_wait_in_a_ring, 2 * sizeof(int))
+{
+    MPI_Group origin = group_of(previous_rank()), target = group_of(next_rank());
+    for (int round = 1; round <= 10; round++) {
+        int value = 100 * rank + round, over = 0;
+        MPI_Win_post(origin, 0, win);
+        MPI_Win_start(target, 0, win);
+        MPI_Put(&value, 1, MPI_INT, next_rank(), int_at(window, next_rank(), 0), 1, MPI_INT, win);
+        MPI_Accumulate(&round, 1, MPI_INT, next_rank(), int_at(window, next_rank(), 1), 1, MPI_INT, MPI_SUM,
+                       win);
+        MPI_Win_complete(win);
+        while (round % 2 && !over)
+            MPI_Win_test(win, &over);
+        if (!over)
+            MPI_Win_wait(win);
+        EXPECT_EQUAL(((int *)window->memory)[0], 100 * previous_rank() + round);
+        EXPECT_EQUAL(((int *)window->memory)[1], round * (round + 1) / 2);
+    }
+    MPI_Group_free(&origin);
+    MPI_Group_free(&target);
+}
+
+static int read_int(const struct test_window *window, int target, int index)
+{
+    int value = -1;
+    MPI_Win_lock(MPI_LOCK_SHARED, target, 0, window->handle);
+    MPI_Get(&value, 1, MPI_INT, target, int_at(window, target, index), 1, MPI_INT, window->handle);
+    MPI_Win_unlock(target, window->handle);
+    return value;
+}
+
+WINDOW_TEST(exclusive_locks_exclude_writers_and_readers, 2 * sizeof(int))
+{
+    enum { ROUNDS = 20 };
+    for (int round = 0; round < ROUNDS; round++) {
+        int pair[2];
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+        MPI_Get(pair, 1, MPI_INT, 0, int_at(window, 0, 0), 1, MPI_INT, win);
+        MPI_Win_flush(0, win);
+        pair[0]++;
+        for (int i = 0; i < 2; i++) {
+            MPI_Put(pair, 1, MPI_INT, 0, int_at(window, 0, i), 1, MPI_INT, win);
+            MPI_Win_flush(0, win);
+        }
+        MPI_Win_unlock(0, win);
+
+        MPI_Win_lock_all(0, win);
+        MPI_Get(pair, 2, MPI_INT, 0, int_at(window, 0, 0), 2, MPI_INT, win);
+        MPI_Win_unlock_all(win);
+        EXPECT_EQUAL(pair[0], pair[1]);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    EXPECT_EQUAL(read_int(window, 0, 0), ROUNDS * size);
+}
+
+WINDOW_TEST(long_and_short_accumulates_are_atomic_and_ordered, sizeof out)
+{
+    enum { ROUNDS = 6, HOT = LONG_COUNT / 2, STEP = 1000 };
+    int step = STEP, old[ROUNDS];
+    for (int i = 0; i < LONG_COUNT; i++)
+        out[i] = 1;
+    MPI_Win_lock_all(0, win);
+    for (int round = 0; round < ROUNDS; round++) {
+        MPI_Accumulate(out, LONG_COUNT, MPI_INT, 0, int_at(window, 0, 0), LONG_COUNT, MPI_INT, MPI_SUM, win);
+        MPI_Fetch_and_op(&step, &old[round], MPI_INT, 0, int_at(window, 0, HOT), MPI_SUM, win);
+    }
+    MPI_Win_flush_all(win);
+    for (int round = 1; round < ROUNDS; round++)
+        EXPECT(old[round] > old[round - 1] + STEP);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Get_accumulate(NULL, 0, MPI_DATATYPE_NULL, in, LONG_COUNT, MPI_INT, 0, int_at(window, 0, 0),
+                       LONG_COUNT, MPI_INT, MPI_NO_OP, win);
+    MPI_Win_unlock_all(win);
+    for (int i = 0; i < LONG_COUNT; i++)
+        EXPECT_EQUAL(in[i], size * ROUNDS * (i == HOT ? 1 + STEP : 1));
+}
+
+WINDOW_TEST(compare_and_swap_has_one_winner, sizeof(int))
+{
+    int mine = rank + 1, zero = 0, old = -1, winners = 0;
+    MPI_Win_lock_all(MPI_MODE_NOCHECK, win);
+    MPI_Compare_and_swap(&mine, &zero, &old, MPI_INT, 0, int_at(window, 0, 0), win);
+    MPI_Win_unlock_all(win);
+    MPI_Allreduce(&(int){old == 0}, &winners, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    EXPECT_EQUAL(winners, 1);
+    EXPECT_EQUAL(read_int(window, 0, 0), old ? old : mine);
+}
+
+WINDOW_TEST(many_unflushed_accesses_all_arrive, sizeof out)
+{
+    enum { ACCESSES = 1500 };
+    MPI_Win_lock(MPI_LOCK_SHARED, next_rank(), 0, win);
+    for (int i = 0; i < ACCESSES; i++) {
+        out[i] = i + 1;
+        MPI_Fetch_and_op(&out[i], &in[i], MPI_INT, next_rank(), int_at(window, next_rank(), 0), MPI_REPLACE,
+                         win);
+    }
+    MPI_Win_unlock(next_rank(), win);
+    for (int i = 0; i < ACCESSES; i++)
+        EXPECT_EQUAL(in[i], i);
+}
+
+WINDOW_TEST(requests_complete_without_a_flush, sizeof out)
+{
+    MPI_Request request;
+    MPI_Aint start = int_at(window, next_rank(), 0);
+    for (int i = 0; i < LONG_COUNT; i++)
+        out[i] = i;
+    MPI_Win_lock_all(0, win);
+    MPI_Rput(out, LONG_COUNT, MPI_INT, next_rank(), start, LONG_COUNT, MPI_INT, win, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Win_flush(next_rank(), win);
+    MPI_Raccumulate(out, LONG_COUNT, MPI_INT, next_rank(), start, LONG_COUNT, MPI_INT, MPI_SUM, win,
+                    &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Rget_accumulate(out, LONG_COUNT, MPI_INT, in, LONG_COUNT, MPI_INT, next_rank(), start, LONG_COUNT,
+                        MPI_INT, MPI_SUM, win, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    for (int i = 0; i < LONG_COUNT; i++)
+        EXPECT_EQUAL(in[i], 2 * i);
+    MPI_Win_flush(next_rank(), win);
+    MPI_Rget(in, LONG_COUNT, MPI_INT, next_rank(), start, LONG_COUNT, MPI_INT, win, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    for (int i = 0; i < LONG_COUNT; i++)
+        EXPECT_EQUAL(in[i], 3 * i);
+    MPI_Win_unlock_all(win);
+}
+
+static MPI_Datatype every_nth_int(int count, int stride)
+{
+    MPI_Datatype type;
+    MPI_Type_vector(count, 1, stride, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    return type;
+}
+
+// Each rank works on the next one's window, and on a model of it. Strides may run backwards.
+WINDOW_TEST(random_strided_accesses_match_a_model, sizeof out)
+{
+    static int model[LONG_COUNT];
+    memset(model, 0, sizeof model);
+    uint64_t seed = (uint64_t)window->kind + 1;
+    int target = next_rank();
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, target, 0, win);
+    for (int round = 0; round < 24; round++) {
+        int count = 1 + (int)random_below(&seed, round % 3 ? 50 : LONG_COUNT / 2);
+        int near = 1 + (int)random_below(&seed, 2), far = (int[]){1, 2, -2}[random_below(&seed, 3)];
+        int first = far < 0 ? LONG_COUNT - 1 : 0, call = round % 4;
+        MPI_Datatype here = every_nth_int(count, near), there = every_nth_int(count, far);
+        MPI_Aint start = int_at(window, target, first);
+        for (int i = 0; i < count * near; i++)
+            out[i] = (int)random_below(&seed, 1000);
+        if (call == 0)
+            MPI_Put(out, 1, here, target, start, 1, there, win);
+        else if (call == 1)
+            MPI_Accumulate(out, 1, here, target, start, 1, there, MPI_SUM, win);
+        else if (call == 2)
+            MPI_Get_accumulate(out, 1, here, in, 1, here, target, start, 1, there, MPI_SUM, win);
+        else
+            MPI_Get(in, 1, here, target, start, 1, there, win);
+        MPI_Type_free(&here);
+        MPI_Type_free(&there);
+        MPI_Win_flush(target, win);
+        for (long i = 0; i < count; i++) {
+            int *cell = &model[first + i * far];
+            EXPECT(call < 2 || in[i * near] == *cell);
+            *cell = (call == 0 ? 0 : *cell) + (call == 3 ? 0 : out[i * near]);
+        }
+    }
+    MPI_Get(in, LONG_COUNT, MPI_INT, target, int_at(window, target, 0), LONG_COUNT, MPI_INT, win);
+    MPI_Win_unlock(target, win);
+    EXPECT(memcmp(in, model, sizeof model) == 0);
+}
+
+struct located {
+    double value;
+    int where;
+};
+enum { PAIRS = 6000 };
+
+WINDOW_TEST(maxloc_on_pairs_with_padding, PAIRS * sizeof(struct located))
+{
+    static struct located pairs[PAIRS];
+    for (int i = 0; i < PAIRS; i++)
+        pairs[i] = (struct located){i % size == rank ? i + 2 : 1, rank};
+    MPI_Win_fence(0, win);
+    MPI_Accumulate(pairs, PAIRS, MPI_DOUBLE_INT, 0, window->starts[0], PAIRS, MPI_DOUBLE_INT, MPI_MAXLOC,
+                   win);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
+    const struct located *best = window->memory;
+    for (int i = 0; i < PAIRS && rank == 0; i++)
+        EXPECT(best[i].value == i + 2 && best[i].where == i % size);
+}
+
+WINDOW_TEST(accumulate_at_an_odd_address, 32)
+{
+    double value = 1.5;
+    MPI_Win_fence(0, win);
+    MPI_Accumulate(&value, 1, MPI_DOUBLE, 0, window->starts[0] + 3, 1, MPI_DOUBLE, MPI_SUM, win);
+    MPI_Win_fence(0, win);
+    memcpy(&value, (char *)window->memory + 3, sizeof value);
+    EXPECT(value == (rank == 0 ? 1.5 * size : 0));
+}
+
+// It races with the library on purpose, as MPI's unified memory model allows.
+__attribute__((no_sanitize("thread"), noinline)) static void await_nonzero(const volatile int *flag)
+{
+    while (!*flag)
+        sched_yield();
+}
+
+// The target makes no MPI call until the origin's work shows in its memory.
+WINDOW_TEST(origin_finishes_while_its_target_computes, 2 * sizeof(int))
+{
+    if (rank == size - 1) {
+        int one = 1, old = -1;
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+        MPI_Fetch_and_op(&one, &old, MPI_INT, 0, int_at(window, 0, 1), MPI_SUM, win);
+        MPI_Win_unlock(0, win);
+        EXPECT_EQUAL(old + read_int(window, 0, 1), 1);
+        MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, win);
+        MPI_Put(&one, 1, MPI_INT, 0, int_at(window, 0, 0), 1, MPI_INT, win);
+        MPI_Win_unlock(0, win);
+    }
+    if (rank == 0)
+        await_nonzero(window->memory);
+}

@@ -1,0 +1,156 @@
+// ranks: 1 3
+#include "windows.h"
+
+#include <sys/stat.h>
+
+static int thread_count(void)
+{
+    struct stat tasks;
+    EXPECT(stat("/proc/self/task", &tasks) == 0);
+    return (int)tasks.st_nlink - 2;
+}
+
+TEST(windows_that_need_no_help_start_no_thread)
+{
+    int before = thread_count(), cell = 0;
+    for (int kind = ALLOC_MEM; kind <= SHARED && all_share_a_host(); kind++) {
+        struct test_window window = open_window(kind, 64);
+        EXPECT_EQUAL(thread_count(), before);
+        close_window(&window);
+    }
+    MPI_Info info;
+    MPI_Win win;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "no_locks", "true");
+    MPI_Win_create(&cell, sizeof cell, 1, info, MPI_COMM_WORLD, &win);
+    EXPECT_EQUAL(thread_count(), before);
+    MPI_Win_free(&win);
+    MPI_Info_free(&info);
+}
+
+static void *attribute(MPI_Win win, int key)
+{
+    void *value = NULL;
+    int found = 0;
+    MPI_Win_get_attr(win, key, &value, &found);
+    EXPECT(found);
+    return value;
+}
+
+WINDOW_TEST(predefined_attributes_describe_the_window, 48)
+{
+    const int flavors[] = {MPI_WIN_FLAVOR_CREATE, MPI_WIN_FLAVOR_CREATE, MPI_WIN_FLAVOR_ALLOCATE,
+                           MPI_WIN_FLAVOR_SHARED, MPI_WIN_FLAVOR_DYNAMIC};
+    EXPECT(attribute(win, MPI_WIN_BASE) == (window->kind == DYNAMIC ? MPI_BOTTOM : window->memory));
+    EXPECT_EQUAL(*(MPI_Aint *)attribute(win, MPI_WIN_SIZE), window->kind == DYNAMIC ? 0 : 48);
+    EXPECT_EQUAL(*(int *)attribute(win, MPI_WIN_DISP_UNIT), 1);
+    EXPECT_EQUAL(*(int *)attribute(win, MPI_WIN_CREATE_FLAVOR), flavors[window->kind]);
+    EXPECT_EQUAL(*(int *)attribute(win, MPI_WIN_MODEL), MPI_WIN_UNIFIED);
+}
+
+static int count_deletion(MPI_Win win, int key, void *value, void *state)
+{
+    (void)win, (void)key, (void)state;
+    ++*(int *)value;
+    return MPI_SUCCESS;
+}
+
+TEST(freeing_a_window_deletes_its_attributes)
+{
+    struct test_window window = open_window(ALLOCATED, 8);
+    int key = 0, deletions = 0;
+    MPI_Win_create_keyval(MPI_WIN_NULL_COPY_FN, count_deletion, &key, NULL);
+    MPI_Win_set_attr(window.handle, key, &deletions);
+    EXPECT(attribute(window.handle, key) == &deletions);
+    close_window(&window);
+    EXPECT_EQUAL(deletions, 1);
+    MPI_Win_free_keyval(&key);
+}
+
+TEST(name_group_and_hints_read_back)
+{
+    struct test_window window = open_window(OWN_MEMORY, 8);
+    char text[MPI_MAX_OBJECT_NAME];
+    int length = -1, found = 0;
+    MPI_Win_set_name(window.handle, "halo");
+    MPI_Win_get_name(window.handle, text, &length);
+    EXPECT(strcmp(text, "halo") == 0 && length == 4);
+
+    MPI_Group group;
+    MPI_Win_get_group(window.handle, &group);
+    MPI_Group_rank(group, &found);
+    EXPECT_EQUAL(found, rank);
+    MPI_Group_free(&group);
+
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "accumulate_ordering", "none");
+    MPI_Info_set(info, "colour", "blue");
+    MPI_Win_set_info(window.handle, info);
+    MPI_Info_free(&info);
+    MPI_Win_get_info(window.handle, &info);
+    MPI_Info_get(info, "accumulate_ordering", sizeof text - 1, text, &found);
+    EXPECT(found && strcmp(text, "none") == 0);
+    MPI_Info_get(info, "colour", sizeof text - 1, text, &found);
+    EXPECT(!found);
+    MPI_Info_free(&info);
+    close_window(&window);
+}
+
+TEST(shared_parts_follow_one_another)
+{
+    MPI_Comm host;
+    MPI_Win win;
+    int own = 0, ranks = 0, unit = 0, *mine = NULL, *first = NULL;
+    MPI_Aint bytes = 0;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    MPI_Comm_rank(host, &own);
+    MPI_Comm_size(host, &ranks);
+    MPI_Win_allocate_shared(own * (MPI_Aint)sizeof(int), sizeof(int), MPI_INFO_NULL, host, &mine, &win);
+    for (int i = 0; i < own; i++)
+        mine[i] = own;
+    MPI_Win_fence(0, win);
+    MPI_Win_shared_query(win, MPI_PROC_NULL, &bytes, &unit, &first);
+    EXPECT_EQUAL(bytes, ranks > 1 ? sizeof(int) : 0);
+    for (int owner = 1; owner < ranks; owner++)
+        for (int i = 0; i < owner; i++)
+            EXPECT_EQUAL(*first++, owner);
+    MPI_Win_free(&win);
+    MPI_Comm_free(&host);
+}
+
+TEST(displacements_use_the_targets_unit_and_reach_past_four_gigabytes)
+{
+    MPI_Win win;
+    char *memory = NULL, letter = (char)('a' + rank);
+    MPI_Aint far = ((MPI_Aint)1 << 32) + 6;
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    int code =
+        MPI_Win_allocate(rank ? 64 : far + 64, rank ? 1 : 2, MPI_INFO_NULL, MPI_COMM_WORLD, &memory, &win);
+    if (class_of(code) == MPI_ERR_NO_MEM)
+        return; // the machine has less than that
+    MPI_Win_fence(0, win);
+    MPI_Put(&letter, 1, MPI_CHAR, 0, far / 2 + rank, 1, MPI_CHAR, win);
+    MPI_Win_fence(0, win);
+    for (long i = 0; i < size && rank == 0; i++)
+        EXPECT_EQUAL(memory[far + 2 * i], 'a' + i);
+    MPI_Win_free(&win);
+}
+
+TEST(one_datatype_may_span_separately_attached_regions)
+{
+    struct test_window window = open_window(DYNAMIC, 5 * sizeof(int));
+    int *cells = window.memory, values[2] = {7, 9};
+    MPI_Win_detach(window.handle, cells);
+    MPI_Win_attach(window.handle, &cells[0], sizeof(int));
+    MPI_Win_attach(window.handle, &cells[4], sizeof(int));
+    MPI_Datatype ends;
+    MPI_Type_vector(2, 1, 4, MPI_INT, &ends);
+    MPI_Type_commit(&ends);
+    MPI_Win_fence(0, window.handle);
+    MPI_Put(values, 2, MPI_INT, next_rank(), window.starts[next_rank()], 1, ends, window.handle);
+    MPI_Win_fence(0, window.handle);
+    EXPECT(cells[0] == 7 && cells[4] == 9);
+    MPI_Type_free(&ends);
+    close_window(&window);
+}
