@@ -45,7 +45,12 @@ static bool is_exposed_to(const struct member *origin, enum epoch epoch)
         return origin->window->fenced;
     if (epoch == EPOCH_STARTED)
         return origin->incoming.posted;
-    return epoch == EPOCH_UNCHECKED || (epoch != EPOCH_NONE && origin->incoming.lock == epoch);
+    if (epoch == EPOCH_UNCHECKED || epoch == EPOCH_NONE)
+        return epoch == EPOCH_UNCHECKED;
+    // A neighbour takes the lock by itself, so all that is known here is that somebody has it.
+    if (window_has_neighbour(origin->window, origin->rank))
+        return ticket_lock_is_taken(&origin->window->control->lock);
+    return origin->incoming.lock == epoch;
 }
 
 // Gives the memory of the whole access, or refuses it.

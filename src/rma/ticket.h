@@ -33,6 +33,12 @@ static inline bool ticket_is_due(struct ticket_lock *lock, struct ticket ticket)
     return ticket.exclusive ? released == ticket.before : (uint32_t)released == (uint32_t)ticket.before;
 }
 
+static inline bool ticket_lock_is_taken(struct ticket_lock *lock)
+{
+    uint64_t released = atomic_load(&lock->released);
+    return atomic_load(&lock->asked) != released;
+}
+
 // True if somebody may be waiting for this release.
 static inline bool ticket_release(struct ticket_lock *lock, bool exclusive)
 {

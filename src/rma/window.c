@@ -43,7 +43,7 @@ struct member *window_member(struct window *window, int rank)
 }
 
 // A shared window is shared even where the user has sent all messages through the network.
-static bool is_neighbour(const struct window *window, int rank)
+bool window_has_neighbour(const struct window *window, int rank)
 {
     process_id process = group_process(window->comm->group, rank);
     if (window->flavor != MPI_WIN_FLAVOR_SHARED)
@@ -85,7 +85,7 @@ status window_reach(struct window *window, int rank, struct member **target)
         member->control = window->control;
         member->memory = window->base;
         member->direct = true;
-    } else if (is_neighbour(window, rank)) {
+    } else if (window_has_neighbour(window, rank)) {
         TRY(map_neighbour(member, exposure));
     }
     member->reached = true;
@@ -233,7 +233,7 @@ static status place_in_whole_block(struct window *window, const struct window_pl
     TRY(coll_allgather(&own, sizeof own, parts, window->comm));
     int64_t unit = sysconf(_SC_PAGESIZE), total = 0, position = 0;
     for (int rank = 0; rank < window->size; rank++) {
-        if (!is_neighbour(window, rank))
+        if (!window_has_neighbour(window, rank))
             return fail(MPI_ERR_RMA_SHARED,
                         "rank %d of the communicator is on another host or in another job: "
                         "split it with MPI_Comm_split_type first",
@@ -316,7 +316,7 @@ static struct window *begin_window(const struct window_plan *plan, struct comm *
     window->exposures = allocate_zeroed((size_t)window->size, sizeof *window->exposures);
     window->neighbours = allocate_zeroed((size_t)job.local_size, sizeof *window->neighbours);
     for (int rank = 0; rank < window->size; rank++)
-        if (is_neighbour(window, rank))
+        if (window_has_neighbour(window, rank))
             window->neighbours[window->neighbour_count++] = rank;
     window_set_name(window, "");
     return window;
