@@ -431,12 +431,14 @@ static bool armed;
 // No library wakes a sleeper for an operation that it had no room for, and some never do at all.
 static bool arm(void)
 {
-    if (!carrier->arm || !list_is_empty(&busy) || !carrier->arm())
+    if (carrier->arm && !carrier->arm())
         return false;
     armed = carrier->arm;
     if (armed)
         engine_watch(&wake, EPOLLIN);
-    return armed && list_is_empty(&busy);
+    if (!armed || !list_is_empty(&busy))
+        engine_limit_sleep(NAP);
+    return true;
 }
 
 // Unless it is armed, the descriptor may stay readable for ever.
