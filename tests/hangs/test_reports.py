@@ -1,0 +1,247 @@
+"""Deadlock, stall, status and crash reports, from real jobs."""
+
+import contextlib
+import os
+import re
+import select
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from harness import ROOT, clean_environment
+
+QUICK = {"DUNLIN_HANG_CHECK_INTERVAL": "0.02"}
+IMPATIENT = QUICK | {"DUNLIN_STALL_TIME": "0.3"}
+TRANSPORTS = [(), ("--mca", "shared_memory", "0")]
+
+
+def line_of(comment):
+    lines = (ROOT / "tests/hangs/troubles.c").read_text().splitlines()
+    return f"troubles.c:{next(n for n, line in enumerate(lines, 1) if line.endswith(f'// {comment}'))}"
+
+
+def says(text, *rows):
+    """Each row is one line of the text: its fields in order, with anything between them."""
+    for fields in rows:
+        assert re.search(".*".join(map(re.escape, fields)), text), f"no line has {fields} in\n{text}"
+
+
+@pytest.fixture
+def troubles(program):
+    return program("hangs/troubles.c")
+
+
+@pytest.fixture
+def failure(mpirun):
+    def standard_error(*words, env=QUICK):
+        job = mpirun(*words, env=env, check=False)
+        assert job.returncode != 0
+        return job.stderr
+
+    return standard_error
+
+
+class Job:
+    """A running job, which the test steers through its standard input."""
+
+    def __init__(self, process):
+        self.process = process
+
+    @staticmethod
+    def read_until(stream, pattern):
+        text = ""
+        while not re.search(pattern, text, re.S):
+            assert select.select([stream], [], [], 60)[0], f"nothing follows\n{text}"
+            more = os.read(stream.fileno(), 65536).decode()
+            assert more, f"the job ended after\n{text}"
+            text += more
+        return text
+
+    def report(self, last_words):
+        return self.read_until(self.process.stderr, last_words + ".*\n")
+
+    def pids(self, count):
+        text = self.read_until(self.process.stdout, rf"(\d+ \d+\n){{{count}}}")
+        return {int(rank): int(pid) for rank, pid in map(str.split, text.splitlines())}
+
+    def finish(self):
+        """Lets rank 0 go on, and returns the rest of standard error."""
+        errors = self.process.communicate(b"\n", 60)[1].decode()
+        assert self.process.returncode == 0, errors
+        return errors
+
+
+@pytest.fixture
+def start(build):
+    with contextlib.ExitStack() as stack:
+
+        def start_job(*words, env=QUICK):
+            pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+            command = [build.command("mpirun"), *map(str, words)]
+            process = stack.enter_context(subprocess.Popen(command, env=clean_environment(**env), **pipes))
+            stack.callback(process.terminate)
+            return Job(process)
+
+        yield start_job
+
+
+@pytest.fixture
+def status_showing(dunlin):
+    def status(job, words):
+        deadline = time.monotonic() + 60
+        while words not in (text := dunlin("status", job.process.pid, check=False).stdout):
+            assert time.monotonic() < deadline, text
+            time.sleep(0.05)
+        return text
+
+    return status
+
+
+def test_deadlock_gives_calls_lines_groups_and_the_near_miss(failure, program, abi):
+    says(
+        failure("-n", 4, program("hangs/troubles.c", abi), "wrong_tag"),
+        ["dunlin: deadlock: all 4 ranks wait"],
+        ["rank 0 on ", "MPI_Recv from rank 1, tag 7, MPI_COMM_WORLD", line_of("the receive")],
+        ["rank 1 on ", "MPI_Recv from rank 0, tag 7, MPI_COMM_WORLD", line_of("the receive")],
+        ["ranks 2-3 on ", "MPI_Barrier", "MPI_COMM_WORLD", line_of("the barrier")],
+        ["rank 1 holds an unreceived message from rank 0 with tag 8, MPI_COMM_WORLD"],
+    )
+
+
+def random_jobs(mpirun, path, seeds, *arguments):
+    def job(seed):
+        words = (*TRANSPORTS[seed % 2], "-n", 2 + seed % 3, path, seed, *arguments)
+        return mpirun(*words, env=QUICK, check=False)
+
+    with ThreadPoolExecutor(len(seeds)) as pool:
+        return list(pool.map(job, seeds))
+
+
+def test_random_programs_that_only_pause_draw_no_report(mpirun, program):
+    for job in random_jobs(mpirun, program("hangs/random_program.c"), range(8)):
+        assert (job.returncode, job.stderr) == (0, ""), job.args
+
+
+def test_random_programs_that_lack_a_send_are_deadlocks(mpirun, program):
+    for job in random_jobs(mpirun, program("hangs/random_program.c"), range(8), "broken"):
+        rank, tag = job.stdout.split()
+        assert job.returncode != 0
+        says(job.stderr, ["deadlock"], [f"rank {rank} on ", f"tag {tag},"])
+
+
+def test_a_rank_with_no_launcher_reports_its_own_deadlock(dunlin, troubles):
+    job = dunlin("exec", troubles, "ring", check=False)
+    assert job.returncode != 0
+    says(job.stderr, ["deadlock", "MPI_Recv from rank 0, tag 7"])
+
+
+def test_names_cannot_steer_the_terminal(failure, troubles):
+    says(failure("-n", 1, troubles, "odd_name"), ["MPI_Recv", "a?[2J?%s?"])
+
+
+@pytest.mark.parametrize("transport", TRANSPORTS, ids=["shm", "tcp"])
+def test_a_lock_that_is_never_released_is_a_deadlock(failure, troubles, transport):
+    says(
+        failure(*transport, "-n", 2, troubles, "lock_never_released"),
+        ["deadlock"],
+        ["rank 1 on ", "MPI_Win_lock for a shared lock on rank 0", "window counter"],
+    )
+
+
+def test_threads_that_all_wait_are_a_deadlock(failure, troubles):
+    says(failure("-n", 2, troubles, "threads_all_waiting"), ["deadlock"], ["MPI_Probe", "tag 9"], ["MPI_Recv", "tag 7"])
+
+
+def test_a_free_thread_makes_one_stall_and_the_job_goes_on(start, troubles):
+    job = start("-n", 2, troubles, "threads_one_free", env=IMPATIENT)
+    report = job.report("goes on")
+    says(report, ["dunlin: stalled"], ["rank 1 on ", "MPI_Recv from rank 0"], ["another thread"])
+    assert "deadlock" not in report
+    assert job.finish() == ""
+
+
+def test_polling_loops_stall(start, troubles):
+    report = start("-n", 2, troubles, "polling", env=IMPATIENT).report("goes on")
+    says(report, ["stalled"], *([f"rank {r} on ", "MPI_Test", "tag 7", line_of("the test")] for r in range(2)))
+
+
+def test_computing_between_probes_is_no_stall(mpirun, troubles):
+    assert mpirun("-n", 2, troubles, "computing_between_probes", env=IMPATIENT).stderr == ""
+
+
+def test_python_with_a_thread_of_its_own_stalls(start, build):
+    script = f"""if True:
+        import ctypes, threading
+        mpi = ctypes.CDLL("{build.path("lib/libmpi_abi.so.1")}")
+        threading.Thread(target=input, daemon=True).start()
+        multiple, world, any_source = {abi_values(build, "MPI_THREAD_MULTIPLE", "MPI_COMM_WORLD", "MPI_ANY_SOURCE")}
+        mpi.MPI_Init_thread(None, None, multiple, ctypes.byref(ctypes.c_int()))
+        mpi.MPI_Probe(any_source, 7, ctypes.c_void_p(world), None)"""
+    says(start("-n", 1, sys.executable, "-c", script, env=IMPATIENT).report("goes on"), ["MPI_Probe", "tag 7"])
+
+
+def abi_values(build, *names):
+    header = build.path("include/mpi.h").read_text()
+    return [int(re.search(rf"\b{name}\b[^\n]*?(-?\b(0x\w+|\d+))", header)[1], 0) for name in names]
+
+
+def test_a_stopped_rank_with_a_message_waiting_is_no_deadlock(start, troubles, status_showing):
+    job = start("-n", 2, troubles, "rank_0_reads_input", env=IMPATIENT)
+    stopped = job.pids(2)[1]
+    status_showing(job, "MPI_Recv")
+    os.kill(stopped, signal.SIGSTOP)
+    status_showing(job, "stopped in")
+    job.process.stdin.write(b"\n")
+    job.process.stdin.flush()
+    report = job.report("goes on")
+    os.kill(stopped, signal.SIGCONT)
+    says(report, ["rank 1 on ", "stopped in MPI_Recv"])
+    assert "deadlock" not in report + job.finish()
+
+
+def test_a_kept_deadlock_names_processes_that_still_run(start, troubles, status_showing):
+    job = start("--on-deadlock=wait", "-n", 2, troubles, "ring")
+    pids = re.findall(r"gdb -p (\d+)", job.report("stays as it is"))
+    assert [os.readlink(f"/proc/{pid}/exe") for pid in pids] == [str(troubles)] * 2
+    status_showing(job, "MPI_Recv from rank 1")
+
+
+def test_status_shows_waiting_and_running_ranks(start, troubles, status_showing, dunlin):
+    job = start("-n", 2, troubles, "rank_0_reads_input")
+    job.pids(2)
+    says(
+        status_showing(job, "MPI_Recv"),
+        [f"job {job.process.pid}: ", "troubles"],
+        ["rank 0 on ", "running"],
+        ["rank 1 on ", "MPI_Recv from rank 0, tag 7", line_of("the receive")],
+    )
+    assert f"job {job.process.pid}: " in dunlin("status", check=False).stdout
+    assert job.finish() == ""
+    assert "no job" in dunlin("status", job.process.pid, check=False).stderr
+    assert "usage" in dunlin("status", "twelve", check=False).stderr
+
+
+def test_timeout_shows_the_ranks_first(failure, troubles):
+    errors = failure("--timeout", 2, "-n", 2, troubles, "ring", env={"DUNLIN_HANG_CHECK_INTERVAL": "0"})
+    says(errors, ["rank 0 on "], ["rank 1 on "])
+
+
+def test_crash_gives_address_and_source_lines(failure, troubles):
+    says(
+        failure("-n", 2, troubles, "bad_store"),
+        ["rank 1 on ", "SEGV"],
+        ["address 0x20"],
+        ["#0", "store_at", line_of("the bad store")],
+        ["#1", line_of("its caller")],
+    )
+
+
+def test_stack_overflow_is_called_one(failure, troubles):
+    says(failure("-n", 2, troubles, "overflow"), ["stack overflowed"], ["recurse at troubles.c", "times"])
+
+
+def test_the_programs_own_handler_stays(mpirun, troubles):
+    assert mpirun("-n", 2, troubles, "bad_store", "own_handler", check=False).returncode == 9

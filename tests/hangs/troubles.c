@@ -1,0 +1,175 @@
+// troubles NAME: a program that hangs, seems to, or crashes. Tests find its lines by their comments.
+#define OWN_MAIN
+#include "check.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <unistd.h>
+
+static int value;
+
+static void receive_from(int source)
+{
+    MPI_Recv(&value, 1, MPI_INT, source, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE); // the receive
+}
+
+static void wrong_tag(void)
+{
+    if (rank == 0)
+        MPI_Send(&value, 1, MPI_INT, 1, 8, MPI_COMM_WORLD);
+    if (rank < 2)
+        receive_from(1 - rank);
+    MPI_Barrier(MPI_COMM_WORLD); // the barrier
+}
+
+static void ring(void)
+{
+    receive_from((rank + 1) % size);
+}
+
+static void odd_name(void)
+{
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Comm_set_name(comm, "a\033[2J\n%s\xff");
+    MPI_Recv(&value, 1, MPI_INT, MPI_ANY_SOURCE, 7, comm, MPI_STATUS_IGNORE);
+}
+
+// The window is over private memory, so the library's own thread is running.
+static void lock_never_released(void)
+{
+    MPI_Win win;
+    MPI_Win_create(&value, sizeof value, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_set_name(win, "counter");
+    if (rank == 0)
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 1)
+        MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, win);
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static void send_to_next(void)
+{
+    MPI_Send(&value, 1, MPI_INT, (rank + 1) % size, 7, MPI_COMM_WORLD);
+}
+
+// The test says when to go on, through rank 0's standard input.
+static void *send_when_told(void *unused)
+{
+    if (rank == 0)
+        getchar();
+    if (rank == 0)
+        send_to_next();
+    return unused;
+}
+
+static void pass_token(void)
+{
+    receive_from((rank + size - 1) % size);
+    if (rank != 0)
+        send_to_next();
+}
+
+static void threads_one_free(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, send_when_told, NULL);
+    pass_token();
+    pthread_join(thread, NULL);
+}
+
+static void *wait_in_ring(void *unused)
+{
+    ring();
+    return unused;
+}
+
+static void threads_all_waiting(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, wait_in_ring, NULL);
+    MPI_Probe(MPI_ANY_SOURCE, 9, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+static void rank_0_reads_input(void)
+{
+    printf("%d %d\n", rank, getpid());
+    fflush(stdout);
+    send_when_told(NULL);
+    pass_token();
+}
+
+static void polling(void)
+{
+    MPI_Request request;
+    MPI_Irecv(&value, 1, MPI_INT, 1 - rank, 7, MPI_COMM_WORLD, &request);
+    for (int done = 0; !done; usleep(1000 * (unsigned)rank))
+        MPI_Test(&request, &done, MPI_STATUS_IGNORE); // the test
+}
+
+static void computing_between_probes(void)
+{
+    for (double end = MPI_Wtime() + 1; MPI_Wtime() < end;) {
+        for (volatile int work = 0; work < 3000000; work++)
+            ;
+        MPI_Iprobe(MPI_ANY_SOURCE, 7, MPI_COMM_WORLD, &value, MPI_STATUS_IGNORE);
+    }
+}
+
+__attribute__((noinline, no_sanitize("undefined"))) static void store_at(volatile int *address)
+{
+    *address = 1; // the bad store
+}
+
+static void bad_store(void)
+{
+    if (rank == 1)
+        store_at((int *)(intptr_t)(16 * size)); // its caller
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+__attribute__((noinline)) static int recurse(volatile int depth)
+{
+    return depth < 0 ? 0 : recurse(depth + 1) + depth;
+}
+
+static void overflow(void)
+{
+    if (rank == 1)
+        value = recurse(0);
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static void leave_with_9(int number)
+{
+    _exit(number == SIGSEGV ? 9 : 1);
+}
+
+#define TROUBLE(name)                                                                                        \
+    if (strcmp(argv[1], #name) == 0)                                                                         \
+    name()
+
+int main(int argc, char **argv)
+{
+    int provided = 0;
+    if (argc > 2 && strcmp(argv[2], "own_handler") == 0)
+        signal(SIGSEGV, leave_with_9);
+    MPI_Init_thread(&argc, &argv, strstr(argv[1], "threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE,
+                    &provided);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    TROUBLE(wrong_tag);
+    TROUBLE(ring);
+    TROUBLE(odd_name);
+    TROUBLE(lock_never_released);
+    TROUBLE(threads_one_free);
+    TROUBLE(threads_all_waiting);
+    TROUBLE(rank_0_reads_input);
+    TROUBLE(polling);
+    TROUBLE(computing_between_probes);
+    TROUBLE(bad_store);
+    TROUBLE(overflow);
+    MPI_Finalize();
+    return 0;
+}
