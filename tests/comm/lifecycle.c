@@ -1,0 +1,135 @@
+#include "scenarios.h"
+
+static void too_early(void)
+{
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static void too_late(void)
+{
+    start();
+    MPI_Finalize();
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static void twice(void)
+{
+    start();
+    start();
+}
+
+static void bad_colour(void)
+{
+    MPI_Comm part;
+    start();
+    printf("returned %d\n",
+           MPI_Comm_split(MPI_COMM_WORLD, rank == size - 1 ? -7 : 0, 0, &part) == MPI_ERR_ARG);
+}
+
+static void aborts(void)
+{
+    start();
+    if (rank == 1)
+        MPI_Abort(MPI_COMM_WORLD, (int)strtol(argument, NULL, 10));
+}
+
+static int sum_and_print(MPI_Comm comm, int key, void *text, void *state)
+{
+    int one = 1, finalized = 1;
+    (void)comm, (void)key, (void)state;
+    MPI_Finalized(&finalized);
+    MPI_Allreduce(MPI_IN_PLACE, &one, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    if (rank == 0)
+        printf("%s %d %d\n", (const char *)text, one, finalized);
+    return MPI_SUCCESS;
+}
+
+static void farewells(void)
+{
+    int keys[2];
+    start();
+    for (int i = 0; i < 2; i++)
+        MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, sum_and_print, &keys[i], NULL);
+    MPI_Comm_set_attr(MPI_COMM_SELF, keys[1], "older");
+    MPI_Comm_set_attr(MPI_COMM_SELF, keys[0], "newer");
+}
+
+static void lone_duplicate(void)
+{
+    MPI_Comm copy;
+    start();
+    if (rank == 0)
+        MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static void different_tags(void)
+{
+    MPI_Group world;
+    MPI_Comm copy;
+    start();
+    MPI_Comm_group(MPI_COMM_WORLD, &world);
+    MPI_Comm_create_group(MPI_COMM_WORLD, world, 40 + rank, &copy);
+}
+
+static void set_by_tool(void)
+{
+    int provided = 0, index = 0, count = 0, errors_return = 2;
+    MPI_T_cvar_handle handle;
+    MPI_T_init_thread(MPI_THREAD_MULTIPLE, &provided);
+    MPI_T_cvar_get_index("initial_errhandler", &index);
+    MPI_T_cvar_handle_alloc(index, NULL, &handle, &count);
+    EXPECT_EQUAL(MPI_T_cvar_write(handle, &errors_return), MPI_SUCCESS);
+    bad_colour();
+}
+
+// Prints the rank, the size of its part, and the kind of part.
+static void split_by_hardware(void)
+{
+    char kind[64] = "";
+    int part_size = 0, room = sizeof kind, found = 0;
+    MPI_Info info;
+    MPI_Comm part;
+    start();
+    MPI_Info_create(&info);
+    if (argument)
+        MPI_Info_set(info, "mpi_hw_resource_type", argument);
+    MPI_Comm_split_type(MPI_COMM_WORLD, argument ? MPI_COMM_TYPE_HW_GUIDED : MPI_COMM_TYPE_HW_UNGUIDED, 0,
+                        info, &part);
+    if (part != MPI_COMM_NULL)
+        MPI_Comm_size(part, &part_size);
+    MPI_Info_get_string(info, "mpi_hw_resource_type", &room, kind, &found);
+    printf("%d %d %s\n", rank, part_size, kind);
+    MPI_Info_free(&info);
+}
+
+static void hardware_info(void)
+{
+    char value[8] = "";
+    int room = sizeof value, found = 0;
+    MPI_Info info;
+    start();
+    MPI_Get_hw_resource_info(&info);
+    MPI_Info_get_string(info, argument, &room, value, &found);
+    puts(found ? value : "absent");
+    MPI_Info_free(&info);
+}
+
+int main(int argc, char **argv)
+{
+    (void)argc;
+    return play((struct scenario[]){SCENARIO(start),
+                                    SCENARIO(too_early),
+                                    SCENARIO(too_late),
+                                    SCENARIO(twice),
+                                    SCENARIO(bad_colour),
+                                    SCENARIO(aborts),
+                                    SCENARIO(farewells),
+                                    SCENARIO(lone_duplicate),
+                                    SCENARIO(different_tags),
+                                    SCENARIO(set_by_tool),
+                                    SCENARIO(split_by_hardware),
+                                    SCENARIO(hardware_info),
+                                    {0}},
+                argv);
+}

@@ -1,0 +1,75 @@
+"""Spawning, ports, published names and joining."""
+
+import socket
+import subprocess
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from harness import clean_environment, run
+
+pytestmark = pytest.mark.sanitized
+
+
+@pytest.fixture(scope="module")
+def dynamic(program, build):
+    build.command("mpirun")  # a singleton starts it
+    return program("comm/dynamic.c")
+
+
+def expected_children(folder):
+    return [
+        f"child 0 of app 0: a b, no colour, {folder}",
+        f"child 1 of app 0: a b, no colour, {folder}",
+        "child 2 of app 1: 'c', sea green, /",
+    ]
+
+
+def test_children_get_their_arguments_and_hints(mpirun, program, abi, tmp_path):
+    done = mpirun("-n", 2, program("comm/dynamic.c", abi), "spawn_two_programs", cwd=tmp_path)
+    assert sorted(done.stdout.splitlines()) == expected_children(tmp_path)
+    assert done.stderr == ""
+
+
+def test_a_singleton_can_spawn(dynamic, tmp_path):
+    done = run(dynamic, "spawn_two_programs", cwd=tmp_path)
+    assert sorted(done.stdout.splitlines()) == expected_children(tmp_path)
+    assert done.stderr == ""
+
+
+@pytest.mark.parametrize(("command", "cause"), [("/no/such/program", "/no/such/program"), ("true", "MPI_Init")])
+def test_a_failed_spawn_tells_every_parent_why(mpirun, dynamic, command, cause):
+    lines = mpirun("-n", 2, dynamic, "spawn_nothing", command).stdout.splitlines()
+    assert [cause in line for line in lines] == [True, True]
+
+
+def test_a_child_that_aborts_ends_its_parent(mpirun, dynamic):
+    done = mpirun("-n", 2, dynamic, "spawn_aborting_child", check=False)
+    assert done.returncode == 9
+    assert "MPI_Abort" in done.stderr
+
+
+def test_jobs_meet_through_a_third(mpirun, dynamic):
+    mpirun("-n", 1, dynamic, "introduce_siblings")
+
+
+def test_separate_jobs_find_each_other_by_name(mpirun, dynamic):
+    name = f"ocean model/{uuid.uuid4()}"
+    with ThreadPoolExecutor() as pool:
+        server = pool.submit(mpirun, "-n", 2, dynamic, "server", name)
+        assert run(dynamic, "client", name).stderr == server.result().stderr == ""
+
+
+def test_a_port_outlives_bad_names_and_impatient_clients(mpirun, dynamic):
+    mpirun("-n", 2, dynamic, "failed_connections")
+
+
+def test_singletons_join_over_a_socket(dynamic):
+    left, right = socket.socketpair()
+    with left, right:
+        ends = [subprocess.Popen([dynamic, "join"], stdin=end, env=clean_environment()) for end in (left, right)]
+    try:
+        assert [end.wait(120) for end in ends] == [0, 0]
+    finally:
+        for end in ends:
+            end.kill()

@@ -1,0 +1,83 @@
+"""Starting and ending MPI, fatal errors, and splits by hardware."""
+
+import os
+import re
+import shutil
+
+import pytest
+from harness import run
+
+
+@pytest.fixture(scope="module")
+def lifecycle(program):
+    return program("comm/lifecycle.c")
+
+
+@pytest.mark.parametrize(
+    ("scenario", "ranks", "message"),
+    [
+        ("too_early", 1, r"MPI_Barrier .*before MPI_Init"),
+        ("too_late", 1, r"MPI_Barrier .*after MPI_Finalize"),
+        ("twice", 1, r"MPI_Init .*already been initialised"),
+        ("bad_colour", 3, r"rank 2 on \S+ MPI_Comm_split failed with MPI_ERR_ARG: the colour is -7"),
+        ("lone_duplicate", 2, r"MPI_Barrier.*communicator"),
+    ],
+)
+def test_a_fatal_error_is_told_once_with_its_call_and_cause(mpirun, lifecycle, scenario, ranks, message):
+    done = mpirun("-n", ranks, lifecycle, scenario, check=False)
+    assert done.returncode != 0
+    assert re.search(message, done.stderr, re.DOTALL)
+    assert done.stderr.count("dunlin:") == 1
+
+
+def test_members_that_meet_under_different_tags_are_a_deadlock(mpirun, lifecycle):
+    done = mpirun("-n", 2, lifecycle, "different_tags", check=False)
+    assert all(word in done.stderr for word in ("deadlock", "MPI_Comm_create_group", "tag 40", "tag 41"))
+
+
+@pytest.mark.parametrize(("code", "status"), [(42, 42), (0, 1), (256, 1)])
+def test_abort_never_looks_like_success(mpirun, lifecycle, code, status):
+    done = mpirun("-n", 2, lifecycle, "aborts", code, check=False)
+    assert done.returncode == status
+    assert re.search(rf"rank 1 .*MPI_Abort .*code {code} ", done.stderr)
+
+
+def test_finalize_deletes_the_newest_attribute_first_while_mpi_works(mpirun, lifecycle):
+    assert mpirun("-n", 3, lifecycle, "farewells").stdout == "newer 3 0\nolder 3 0\n"
+
+
+def test_the_initial_handler_can_be_set_by_a_setting_or_a_tool(lifecycle):
+    assert run(lifecycle, "bad_colour", env={"DUNLIN_INITIAL_ERRHANDLER": "mpi_errors_return"}).stdout == "returned 1\n"
+    assert run(lifecycle, "set_by_tool").stdout == "returned 1\n"
+
+
+@pytest.mark.skipif(not shutil.which("valgrind"), reason="needs valgrind")
+def test_starting_and_ending_is_clean_under_valgrind(mpirun, lifecycle):
+    done = mpirun("-n", 2, "valgrind", "-q", "--leak-check=full", "--error-exitcode=1", lifecycle, "start")
+    assert done.stderr == ""
+
+
+@pytest.mark.skipif(not {0, 1} <= os.sched_getaffinity(0), reason="needs CPUs 0 and 1")
+class TestHardware:
+    """On a made-up machine whose one package has two cores, of one CPU each."""
+
+    @pytest.fixture
+    def on_cpus(self, mpirun, lifecycle):
+        def launch(cpu_lists, *arguments):
+            machine = ("env", "HWLOC_SYNTHETIC=pack:1 core:2 pu:1", "HWLOC_THISSYSTEM=1")
+            apps = [(":", "-n", 1, *machine, "taskset", "-c", cpus, lifecycle, *arguments) for cpus in cpu_lists]
+            words = [word for app in apps for word in app][1:]
+            return sorted(mpirun("--bind-to", "none", *words).stdout.splitlines())
+
+        return launch
+
+    def test_a_guided_split_leaves_out_ranks_that_span_several_parts(self, on_cpus):
+        lines = on_cpus(["0", "1", "0", "0,1"], "split_by_hardware", "core")
+        assert lines == ["0 2 core", "1 1 core", "2 2 core", "3 0 core"]
+
+    def test_an_unguided_split_finds_the_largest_parts_that_differ(self, on_cpus):
+        lines = on_cpus(["0", "1", "0"], "split_by_hardware")
+        assert lines == ["0 2 hwloc://Core", "1 1 hwloc://Core", "2 2 hwloc://Core"]
+
+    def test_resource_info_tells_whether_a_rank_is_within_one_part(self, on_cpus):
+        assert on_cpus(["0", "0,1"], "hardware_info", "hwloc://Core") == ["false", "true"]

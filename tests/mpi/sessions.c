@@ -1,0 +1,64 @@
+// ranks: 1 3
+// Sessions before, beside and after the world model, first opened by several threads at once.
+#define OWN_MAIN
+#include "check.h"
+
+#include <pthread.h>
+
+static int pset_size(MPI_Session session, const char *name)
+{
+    char value[16] = "";
+    int room = sizeof value, found = 0;
+    MPI_Info info;
+    MPI_Session_get_pset_info(session, name, &info);
+    MPI_Info_get_string(info, "mpi_size", &room, value, &found);
+    MPI_Info_free(&info);
+    return (int)strtol(value, NULL, 10);
+}
+
+static void *use_a_session(void *tag)
+{
+    MPI_Session session;
+    MPI_Group group;
+    MPI_Comm comm;
+    char name[MPI_MAX_PSET_NAME_LEN];
+    int room = sizeof name, one = 1, members = -1;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session);
+    EXPECT_ERROR(MPI_Group_from_session_pset(session, "mpi://NOBODY", &group), MPI_ERR_ARG);
+    MPI_Session_get_nth_pset(session, MPI_INFO_NULL, 0, &room, name);
+    EXPECT(strcmp(name, "mpi://WORLD") == 0);
+    MPI_Group_from_session_pset(session, name, &group);
+    MPI_Comm_create_from_group(group, tag, MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Allreduce(&one, &members, 1, MPI_INT, MPI_SUM, comm);
+    EXPECT_EQUAL(pset_size(session, name), members);
+    EXPECT_EQUAL(pset_size(session, "mpi://SELF"), 1);
+    MPI_Group_free(&group);
+    MPI_Comm_free(&comm);
+    MPI_Session_finalize(&session);
+    EXPECT(session == MPI_SESSION_NULL);
+    return NULL;
+}
+
+int main(void)
+{
+    static char *const tags[] = {"first", "second", "third"};
+    pthread_t threads[3];
+    int initialized = 1;
+    for (int i = 0; i < 3; i++)
+        pthread_create(&threads[i], NULL, use_a_session, tags[i]);
+    for (int i = 0; i < 3; i++)
+        pthread_join(threads[i], NULL);
+    MPI_Initialized(&initialized);
+    EXPECT(!initialized);
+
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    use_a_session(tags[0]);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Finalize();
+
+    use_a_session(tags[0]);
+    if (rank == 0)
+        puts("ok: 1 tests");
+    return 0;
+}
