@@ -8,9 +8,7 @@
 #include "coll/coll.h"
 #include "comm/session.h"
 #include "engine/blocked.h"
-#define address ip_address
 #include "transport/tcp/directory.h"
-#undef address
 
 static status send_bytes(const void *data, size_t bytes, struct address to)
 {

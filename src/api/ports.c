@@ -12,9 +12,7 @@
 #include "base/memory.h"
 #include "boot/dynamic.h"
 #include "engine/blocked.h"
-#define address ip_address
 #include "transport/tcp/directory.h"
-#undef address
 
 #include <inttypes.h>
 
@@ -38,7 +36,7 @@ static struct map open_ports; // from number to name
 static void say(struct peer *to, enum word word, uint64_t port, uint64_t seed)
 {
     struct port_packet packet = {word, port, seed};
-    peer_send_copy(to, PACKET_FILE, &packet, sizeof packet, NULL, 0);
+    peer_send_copy(to, PACKET_PORT, &packet, sizeof packet, NULL, 0);
 }
 
 static struct visit *visit_new(struct peer *peer, uint64_t port, uint64_t seed)
@@ -82,7 +80,7 @@ static void on_packet(struct peer *from, const struct packet *packet)
 
 static void ports_start(void)
 {
-    packet_handlers[PACKET_FILE] = on_packet;
+    packet_handlers[PACKET_PORT] = on_packet;
     blocked_context.knows_other_job = true;
 }
 

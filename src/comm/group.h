@@ -53,6 +53,3 @@ bool group_spans_jobs(const struct group *group);
 
 // MPI_UNDEFINED for a process that is no member.
 int group_rank_of(const struct group *group, process_id process);
-
-#include <unistd.h>
-#define group_member group_process
