@@ -7,7 +7,7 @@ status api_dims_create(int nnodes, int ndims, int *dims)
 {
     if (ndims < 0)
         return fail(MPI_ERR_DIMS, "the number of dimensions is negative (%d)", ndims);
-    TRY(check_array(dims, ndims, "dimensions"));
+    TRY(check_list(dims, ndims, "dimensions"));
     if (nnodes < 1)
         return fail(MPI_ERR_DIMS, "the number of nodes is %d, and should be positive", nnodes);
     int rest = nnodes, open = 0;
@@ -33,8 +33,8 @@ static status grid_size(int ndims, const int *dims, const int *periods, int64_t 
 {
     if (ndims < 0)
         return fail(MPI_ERR_DIMS, "the number of dimensions is negative (%d)", ndims);
-    TRY(check_array(dims, ndims, "dimensions"));
-    TRY(check_array(periods, ndims, "periods"));
+    TRY(check_list(dims, ndims, "dimensions"));
+    TRY(check_list(periods, ndims, "periods"));
     *size = 1;
     for (int i = 0; i < ndims; i++) {
         if (dims[i] < 1)
@@ -74,7 +74,7 @@ status api_cart_coords(struct comm *comm, int rank, int maxdims, int *coords)
 {
     TRY(check_topology(comm, MPI_CART));
     TRY(check_member("the rank", rank, comm->size));
-    TRY(check_array(coords, comm->topology->dimensions, "coordinates"));
+    TRY(check_list(coords, comm->topology->dimensions, "coordinates"));
     if (maxdims < comm->topology->dimensions)
         return fail(MPI_ERR_ARG, "there is room for %d dimensions, and the grid has %d", maxdims,
                     comm->topology->dimensions);
@@ -94,7 +94,7 @@ status api_cart_rank(struct comm *comm, const int *coords, int *rank)
 {
     TRY(check_topology(comm, MPI_CART));
     const struct topology *grid = comm->topology;
-    TRY(check_array(coords, grid->dimensions, "coordinates"));
+    TRY(check_list(coords, grid->dimensions, "coordinates"));
     int reached = 0;
     for (int i = 0; i < grid->dimensions; i++) {
         reached = grid_shift(grid, reached, i, coords[i]);
@@ -131,7 +131,7 @@ status api_cart_sub(struct comm *comm, const int *remain_dims, struct comm **new
 {
     TRY(check_topology(comm, MPI_CART));
     const struct topology *grid = comm->topology;
-    TRY(check_array(remain_dims, grid->dimensions, "dimensions"));
+    TRY(check_list(remain_dims, grid->dimensions, "dimensions"));
     SCOPED int *ranks = allocate((size_t)comm->size * sizeof *ranks);
     SCOPED int *lengths = allocate((size_t)grid->dimensions * sizeof *lengths);
     SCOPED int *periodic = allocate((size_t)grid->dimensions * sizeof *periodic);

@@ -11,6 +11,13 @@ static inline status check_member(const char *what, int rank, int size)
     return OK;
 }
 
+// As check_array, for a length that is no count of data and so is not MPI_ERR_COUNT.
+static inline status check_list(const void *list, int length, const char *of_what)
+{
+    status result = check_array(list, length, of_what);
+    return result ? fail(MPI_ERR_ARG, "%s", status_message(result)) : OK;
+}
+
 static inline status check_intracomm(const struct comm *comm)
 {
     return comm_is_inter(comm) ? fail(MPI_ERR_COMM, "this call cannot take an intercommunicator") : OK;

@@ -12,12 +12,12 @@ static int edges_before(const int *index, int node)
 
 static status check_graph(int nnodes, const int *index, const int *edges)
 {
-    TRY(check_array(index, nnodes, "nodes"));
+    TRY(check_list(index, nnodes, "nodes"));
     for (int node = 0; node < nnodes; node++)
         if (index[node] < edges_before(index, node))
             return fail(MPI_ERR_ARG, "the index falls from %d to %d at node %d", edges_before(index, node),
                         index[node], node);
-    TRY(check_array(edges, edges_before(index, nnodes), "edges"));
+    TRY(check_list(edges, edges_before(index, nnodes), "edges"));
     for (int i = 0; i < edges_before(index, nnodes); i++)
         if (edges[i] < 0 || edges[i] >= nnodes)
             return fail(MPI_ERR_ARG, "edge %d leads to node %d, in a graph of %d nodes", i, edges[i], nnodes);
@@ -98,9 +98,9 @@ static status check_edges(const char *what, struct edge_list edges, const struct
                           bool null_allowed)
 {
     bool weighted = edges.weights != MPI_UNWEIGHTED;
-    TRY(check_array(edges.ranks, edges.count, what));
+    TRY(check_list(edges.ranks, edges.count, what));
     if (weighted)
-        TRY(check_array(edges.weights == MPI_WEIGHTS_EMPTY ? NULL : edges.weights, edges.count, "weights"));
+        TRY(check_list(edges.weights == MPI_WEIGHTS_EMPTY ? NULL : edges.weights, edges.count, "weights"));
     for (int i = 0; i < edges.count; i++) {
         if (edges.ranks[i] != MPI_PROC_NULL || !null_allowed)
             TRY(check_member("a neighbour", edges.ranks[i], comm->size));
@@ -202,7 +202,7 @@ static struct edge_list pick_ends(const struct edge_end *ends, int count, bool i
 
 static status count_edges(int n, const int *degrees, int *total)
 {
-    TRY(check_array(degrees, n, "degrees"));
+    TRY(check_list(degrees, n, "degrees"));
     for (int i = 0; i < n; i++)
         if (degrees[i] < 0 || __builtin_add_overflow(*total, degrees[i], total))
             return fail(MPI_ERR_ARG, "the degree of source %d is negative or too large (%d)", i, degrees[i]);

@@ -23,8 +23,8 @@ status api_group_compare(struct group *group1, struct group *group2, int *result
 status api_group_translate_ranks(struct group *group1, int n, const int *ranks1, struct group *group2,
                                  int *ranks2)
 {
-    TRY(check_array(ranks1, n, "ranks"));
-    TRY(check_array(ranks2, n, "results"));
+    TRY(check_list(ranks1, n, "ranks"));
+    TRY(check_list(ranks2, n, "results"));
     for (int i = 0; i < n; i++) {
         int rank = ranks1[i];
         if (rank != MPI_PROC_NULL)
@@ -111,7 +111,7 @@ enum selection_form { LIST_OF_RANKS, LIST_OF_RANGES };
 static status select_group(const struct group *group, int n, const int *list, enum selection_form form,
                            bool include, struct group **newgroup)
 {
-    TRY(check_array(list, n, form == LIST_OF_RANKS ? "ranks" : "ranges"));
+    TRY(check_list(list, n, form == LIST_OF_RANKS ? "ranks" : "ranges"));
     SCOPED bool *named = allocate_zeroed((size_t)group->size, sizeof *named);
     SCOPED process_id *members = allocate((size_t)group->size * sizeof *members);
     struct selection selection = {group, named, members, 0};

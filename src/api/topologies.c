@@ -22,7 +22,7 @@ status check_topology(const struct comm *comm, int kind)
 status give_integers(const char *what, const int *from, int count, int *to, int room)
 {
     count = (int)smaller(count, room);
-    TRY(check_array(to, count, what));
+    TRY(check_list(to, count, what));
     if (count > 0)
         memcpy(to, from, (size_t)count * sizeof *to);
     return OK;
