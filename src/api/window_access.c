@@ -7,7 +7,7 @@
 #include <inttypes.h>
 
 // Gives the size of the target's data.
-static status check_target(const struct access *access, int64_t *bytes)
+static inline status check_target(const struct access *access, int64_t *bytes)
 {
     // Any address will do, since the target's is not this rank's to check.
     struct buffer data;
@@ -24,7 +24,7 @@ static status check_target(const struct access *access, int64_t *bytes)
     return OK;
 }
 
-static status check_room(const char *giver, int64_t bytes, const char *taker, int64_t room)
+static inline status check_room(const char *giver, int64_t bytes, const char *taker, int64_t room)
 {
     if (likely(bytes <= room))
         return OK;
@@ -92,18 +92,13 @@ status api_get(void *origin_addr, int64_t origin_count, struct datatype *origin_
 
 // ---- Accumulates
 
-static bool computes(int op)
-{
-    return op != OP_REPLACE && op != OP_NO_OP;
-}
-
 static status check_operation(const struct op *op, const struct datatype *type, struct update *update)
 {
     if (!object_is_predefined(&op->object))
         return fail(MPI_ERR_OP, "a one-sided call takes only predefined operations");
     update->op = (int)op->object.id;
     update->element = type->element ? type->element : &builtin_types[TYPE_BYTE];
-    if (!computes(update->op) || type->size == 0)
+    if (!update_computes(update->op) || type->size == 0)
         return OK;
     if (!type->element)
         return fail(MPI_ERR_TYPE, "the target's datatype mixes predefined types, which an accumulate cannot");
@@ -117,7 +112,7 @@ static status check_operand(const void *base, int64_t count, const struct dataty
         return OK;
     TRY(check_buffer(base, count, type, &update->operand));
     const struct datatype *own = type->element, *wanted = update->element;
-    if (computes(update->op) && update->operand.bytes > 0 && room > 0 &&
+    if (update_computes(update->op) && update->operand.bytes > 0 && room > 0 &&
         (!own || own->size != wanted->size || own->arithmetic != wanted->arithmetic))
         return fail(MPI_ERR_TYPE, "the origin's data is %s, and the target's is %s",
                     own ? datatype_label(own) : "of mixed types", datatype_label(wanted));
@@ -185,44 +180,25 @@ status api_get_accumulate(const void *origin_addr, int64_t origin_count, struct 
 
 // ---- Single elements
 
-static ALWAYS_INLINE void fetch_word(struct control *control, char *word, const void *operand, void *result,
-                                     size_t bytes, reduce_kernel *kernel, bool replaces)
+// Counters and locks are made of these calls, so they skip the checks that a predefined type makes needless.
+static inline bool fetch_at_hand(const void *operand, void *result, const struct op *op,
+                                 const struct access *access)
 {
-    uint64_t old = 0;
-    update_begin(control);
-    memcpy(&old, word, bytes);
-    if (replaces)
-        memcpy(word, operand, bytes);
-    else if (kernel)
-        kernel(word, operand, word, 1);
-    update_end(control);
-    memcpy(result, &old, bytes);
-}
-
-// Counters and locks are made of these, so they get a way of their own. False if it does not apply.
-static inline bool fetch_at_hand(const void *operand, void *result, const struct datatype *type, int rank,
-                                 int64_t displacement, const struct op *op, const struct window *window)
-{
-    char *word = access_at_hand(window, rank, displacement, type->size);
-    int code = (int)op->object.id;
-    reduce_kernel *kernel = computes(code) ? op_kernel(op, type) : NULL;
-    if (!word || !result || type->element != type || !type->contiguous || (!operand && code != OP_NO_OP) ||
-        (computes(code) && (!kernel || ((uintptr_t)word | (uintptr_t)operand) & (uintptr_t)(type->size - 1))))
+    const struct datatype *type = access->type;
+    if (!operand || !result || type->element != type ||
+        (unsigned)access->rank >= (unsigned)access->window->size)
         return false;
-    struct control *control = window->members[rank]->control;
-    if (type->size == sizeof(uint32_t))
-        fetch_word(control, word, operand, result, sizeof(uint32_t), kernel, code == OP_REPLACE);
-    else if (type->size == sizeof(uint64_t))
-        fetch_word(control, word, operand, result, sizeof(uint64_t), kernel, code == OP_REPLACE);
-    else
-        return false;
-    return true;
+    char *word = access_at_hand(access);
+    return word &&
+           update_word(access->window->members[access->rank]->control, word, op, type, operand, result);
 }
 
 status api_fetch_and_op(const void *origin_addr, void *result_addr, struct datatype *datatype,
                         int target_rank, int64_t target_disp, struct op *op, struct window *win)
 {
-    if (likely(fetch_at_hand(origin_addr, result_addr, datatype, target_rank, target_disp, op, win)))
+    const void *operand = op == &builtin_ops[OP_NO_OP] ? result_addr : origin_addr;
+    if (likely(fetch_at_hand(operand, result_addr, op,
+                             &(struct access){win, target_rank, target_disp, 1, datatype, NULL})))
         return OK;
     if (!datatype_is_predefined(datatype))
         return fail(MPI_ERR_TYPE, "this call takes only predefined datatypes");
@@ -255,8 +231,8 @@ status api_compare_and_swap(const void *origin_addr, const void *compare_addr, v
     TRY(check_buffer(compare_addr, 1, datatype, &expected));
     TRY(check_buffer(result_addr, 1, datatype, &update.result));
     char values[2 * ELEMENT_BYTES_MAX];
-    buffer_read(&wanted, 0, values, bytes);
-    buffer_read(&expected, 0, values + bytes, bytes);
+    copy_word(values, wanted.base, bytes);
+    copy_word(values + bytes, expected.base, bytes);
     update.operand = buffer_of_bytes(values, 2 * bytes);
     return access_update(&access, &update);
 }

@@ -100,7 +100,7 @@ static bool has_free_threads(int waiting)
 static void publish_waiters(struct rank_record *record)
 {
     int count = 0;
-    bool external = engine_has_timers();
+    bool external = engine_has_timers() || blocked_context.disk_calls > 0;
     list_each(link, &waiters) {
         struct waiter *waiter = container_of(link, struct waiter, link);
         external |= waiter->external;

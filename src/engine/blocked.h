@@ -20,6 +20,7 @@ struct blocked_context {
     bool threads_may_call; // MPI_THREAD_MULTIPLE was granted
     bool knows_other_job;  // by spawn, connect, accept or join
     int own_threads;       // running threads that the library started
+    int disk_calls;        // that threads are in now, without the lock
 };
 INTERNAL struct blocked_context blocked_context;
 

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 // A copy by the kernel costs a system call. Below this a packet is quicker, if the target is there to help.
-enum { KERNEL_COPY_BYTES_MIN = 4096 };
+enum { KERNEL_COPY_BYTES_MIN = 8192 };
 
 // An access that is allowed.
 struct route {
@@ -50,8 +50,7 @@ static bool suits_kernel(const struct route *route, const struct buffer *data)
 {
     const struct member *target = route->target;
     return target->control && target->window->flavor != MPI_WIN_FLAVOR_DYNAMIC && !route->memory.layout &&
-           !data->layout && (epoch_is_passive(route->epoch) || data->bytes >= KERNEL_COPY_BYTES_MIN) &&
-           member_peer(target)->transport->read_remote;
+           !data->layout && member_peer(target)->transport->read_remote;
 }
 
 static uint64_t remote_address(const struct route *route)
@@ -118,7 +117,7 @@ static void send_update(const struct access *access, const struct route *route, 
 
 // ---- The calls
 
-status access_put(const struct access *access, const struct buffer *data)
+status access_put_slowly(const struct access *access, const struct buffer *data)
 {
     struct route route;
     TRY(find_route(access, &route));
@@ -129,7 +128,7 @@ status access_put(const struct access *access, const struct buffer *data)
         return OK;
     }
     struct peer *peer = member_peer(route.target);
-    if (suits_kernel(&route, data) &&
+    if (data->bytes >= KERNEL_COPY_BYTES_MIN && suits_kernel(&route, data) &&
         peer->transport->write_remote(peer, remote_address(&route), data->base, (size_t)data->bytes))
         return OK;
     struct dispatch dispatch = dispatch_for(access, &route, RMA_PUT);
@@ -139,7 +138,7 @@ status access_put(const struct access *access, const struct buffer *data)
     return OK;
 }
 
-status access_get(const struct access *access, const struct buffer *room)
+status access_get_slowly(const struct access *access, const struct buffer *room)
 {
     struct route route;
     TRY(find_route(access, &route));
@@ -150,7 +149,9 @@ status access_get(const struct access *access, const struct buffer *room)
         return OK;
     }
     struct peer *peer = member_peer(route.target);
-    if (suits_kernel(&route, room) &&
+    // Short puts can share one wait for a target that computes, but a get is usually awaited at once.
+    bool is_worth_it = route.memory.bytes >= KERNEL_COPY_BYTES_MIN || epoch_is_passive(route.epoch);
+    if (is_worth_it && suits_kernel(&route, room) &&
         peer->transport->read_remote(peer, room->base, remote_address(&route), (size_t)route.memory.bytes))
         return OK;
     struct dispatch dispatch = dispatch_for(access, &route, RMA_GET);
@@ -161,7 +162,7 @@ status access_get(const struct access *access, const struct buffer *room)
 }
 
 // All of one origin's updates of a target take the same path, which keeps them in order.
-status access_update(const struct access *access, const struct update *update)
+status access_update_slowly(const struct access *access, const struct update *update)
 {
     struct route route;
     TRY(find_route(access, &route));

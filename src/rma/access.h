@@ -14,20 +14,50 @@ struct access {
     struct request **request; // NULL unless the call makes one; it is `finished_request` at first
 };
 
-// `data` is no longer than the target's, and `room` no shorter.
-status access_put(const struct access *access, const struct buffer *data);
-status access_get(const struct access *access, const struct buffer *room);
-status access_update(const struct access *access, const struct update *update);
+status access_put_slowly(const struct access *access, const struct buffer *data);
+status access_get_slowly(const struct access *access, const struct buffer *room);
+status access_update_slowly(const struct access *access, const struct update *update);
 
-// The short way to contiguous bytes of a target. NULL unless they are mapped, inside the window, and under
-// an epoch of the target's own.
-static inline char *access_at_hand(const struct window *window, int rank, int64_t displacement, int64_t bytes)
+// The target's data, if it is contiguous, mapped, inside the window and in an epoch under way; else NULL.
+static ALWAYS_INLINE char *access_at_hand(const struct access *access)
 {
-    const struct member *target = (unsigned)rank < (unsigned)window->size ? window->members[rank] : NULL;
-    int64_t offset;
-    if (likely(target && target->direct && target->epoch != EPOCH_NONE &&
-               !__builtin_mul_overflow(displacement, target->unit, &offset) && offset >= 0 && bytes > 0 &&
-               bytes <= target->size - offset))
+    const struct window *window = access->window;
+    const struct member *target = window->members[access->rank];
+    const struct datatype *type = access->type;
+    int64_t offset, bytes = access->count * type->size;
+    if (likely(target && target->direct && (target->epoch != EPOCH_NONE || window->used_fence) &&
+               type->contiguous && type->true_lower_bound == 0 &&
+               !__builtin_mul_overflow(access->displacement, target->unit, &offset) && offset >= 0 &&
+               bytes > 0 && bytes <= target->size - offset))
         return target->memory + offset;
     return NULL;
+}
+
+// `data` is no longer than the target's.
+static ALWAYS_INLINE status access_put(const struct access *access, const struct buffer *data)
+{
+    char *memory = access_at_hand(access);
+    if (!memory)
+        return access_put_slowly(access, data);
+    buffer_read(data, 0, memory, data->bytes);
+    return OK;
+}
+
+// `room` is no shorter than the target's data.
+static ALWAYS_INLINE status access_get(const struct access *access, const struct buffer *room)
+{
+    const char *memory = access_at_hand(access);
+    if (!memory)
+        return access_get_slowly(access, room);
+    buffer_write(room, 0, memory, access->count * access->type->size);
+    return OK;
+}
+
+static ALWAYS_INLINE status access_update(const struct access *access, const struct update *update)
+{
+    struct buffer memory = buffer_of_bytes(access_at_hand(access), access->count * access->type->size);
+    if (!memory.base)
+        return access_update_slowly(access, update);
+    update_apply(update, access->window->members[access->rank]->control, &memory);
+    return OK;
 }

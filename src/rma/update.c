@@ -35,11 +35,12 @@ static void *as_array(const struct buffer *data, const struct datatype *element,
     return staging->bytes;
 }
 
-static void reduce(const struct update *update, struct buffer target, const struct buffer *operand)
+static void reduce(const struct update *update, struct buffer target)
 {
     // Updates run under the engine's lock, and a program's thread may have little stack.
     static struct staging target_staging, operand_staging;
     const struct datatype *element = update->element;
+    const struct buffer *operand = &update->operand;
     int64_t count = operand->bytes / element->size;
     target.bytes = operand->bytes;
     void *values = as_array(&target, element, &target_staging);
@@ -51,46 +52,51 @@ static void reduce(const struct update *update, struct buffer target, const stru
     }
 }
 
-static void apply_to_piece(const struct update *update, const struct buffer *target, int64_t start)
+// The operand and the result start where the target does.
+static void apply_at_once(const struct update *update, struct control *control, const struct buffer *target)
 {
-    struct slice operand_slice, result_slice;
-    struct buffer operand = part_of(&update->operand, start, target->bytes, &operand_slice);
-    struct buffer result = part_of(&update->result, start, target->bytes, &result_slice);
-    if (result.bytes)
-        buffer_copy(&result, target);
-    if (operand.bytes && update->op == OP_REPLACE)
-        buffer_copy(target, &operand);
-    else if (operand.bytes && update->op != OP_NO_OP)
-        reduce(update, *target, &operand);
+    update_begin(control);
+    if (update->result.bytes)
+        buffer_copy(&update->result, target);
+    if (update->operand.bytes && update->op == OP_REPLACE)
+        buffer_copy(target, &update->operand);
+    else if (update->operand.bytes && update->op != OP_NO_OP)
+        reduce(update, *target);
+    update_end(control);
+}
+
+static NOINLINE void apply_in_pieces(const struct update *update, struct control *control,
+                                     const struct buffer *target)
+{
+    int64_t step = PIECE_BYTES - PIECE_BYTES % update->element->size;
+    for (int64_t start = 0; start < target->bytes; start += step) {
+        struct slice slices[3];
+        struct buffer memory = part_of(target, start, step, &slices[0]);
+        struct update piece = {update->op, update->element,
+                               part_of(&update->operand, start, step, &slices[1]),
+                               part_of(&update->result, start, step, &slices[2])};
+        apply_at_once(&piece, control, &memory);
+    }
 }
 
 static void compare_and_swap(const struct update *update, struct control *control,
                              const struct buffer *target)
 {
     char old[ELEMENT_BYTES_MAX];
-    size_t bytes = (size_t)target->bytes;
     update_begin(control);
-    memcpy(old, target->base, bytes);
-    if (memcmp(old, update->operand.base + bytes, bytes) == 0)
-        memcpy(target->base, update->operand.base, bytes);
+    copy_word(old, target->base, target->bytes);
+    if (memcmp(old, update->operand.base + target->bytes, (size_t)target->bytes) == 0)
+        copy_word(target->base, update->operand.base, target->bytes);
     update_end(control);
-    memcpy(update->result.base, old, bytes);
+    copy_word(update->result.base, old, target->bytes);
 }
 
 void update_apply(const struct update *update, struct control *control, const struct buffer *target)
 {
-    if (update->op == OP_COMPARE_AND_SWAP) {
+    if (update->op == OP_COMPARE_AND_SWAP)
         compare_and_swap(update, control, target);
-        return;
-    }
-    int64_t step = PIECE_BYTES;
-    if (target->bytes > step)
-        step -= step % update->element->size;
-    for (int64_t start = 0; start < target->bytes; start += step) {
-        struct slice slice;
-        struct buffer piece = part_of(target, start, step, &slice);
-        update_begin(control);
-        apply_to_piece(update, &piece, start);
-        update_end(control);
-    }
+    else if (target->bytes <= PIECE_BYTES)
+        apply_at_once(update, control, target);
+    else
+        apply_in_pieces(update, control, target);
 }

@@ -26,6 +26,11 @@ static inline struct buffer part_of(const struct buffer *whole, int64_t start, i
     return bytes > 0 ? buffer_slice(whole, start, bytes, slice) : (struct buffer){0};
 }
 
+static inline bool update_computes(int op)
+{
+    return op != OP_REPLACE && op != OP_NO_OP;
+}
+
 void update_apply(const struct update *update, struct control *control, const struct buffer *target);
 
 void update_await_turn(struct control *control);
@@ -39,4 +44,36 @@ static inline void update_begin(struct control *control)
 static inline void update_end(struct control *control)
 {
     atomic_store_explicit(&control->accumulating, false, memory_order_release);
+}
+
+// With a constant size, each copy is one instruction.
+static ALWAYS_INLINE void copy_word(void *to, const void *from, int64_t bytes)
+{
+    if (bytes == sizeof(uint32_t))
+        memcpy(to, from, sizeof(uint32_t));
+    else if (bytes == sizeof(uint64_t))
+        memcpy(to, from, sizeof(uint64_t));
+    else
+        memcpy(to, from, (size_t)bytes);
+}
+
+// Fetches and updates one contiguous element. False, with nothing done, if that needs update_apply or fails.
+static inline bool update_word(struct control *control, char *word, const struct op *op,
+                               const struct datatype *element, const void *operand, void *result)
+{
+    bool computes = update_computes((int)op->object.id);
+    reduce_kernel *kernel = computes ? op_kernel(op, element) : NULL;
+    if (computes && (!kernel || ((uintptr_t)word | (uintptr_t)operand) & (uintptr_t)(element->alignment - 1)))
+        return false;
+    char old[ELEMENT_BYTES_MAX];
+    int64_t bytes = element->size;
+    update_begin(control);
+    copy_word(old, word, bytes);
+    if (kernel)
+        kernel(word, operand, word, 1);
+    else if (op->object.id == OP_REPLACE)
+        copy_word(word, operand, bytes);
+    update_end(control);
+    copy_word(result, old, bytes);
+    return true;
 }
