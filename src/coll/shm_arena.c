@@ -138,7 +138,7 @@ static void verify_until(struct arena *arena, uint32_t end)
         uint32_t at = arena->verified % POSTS;
         const struct post *mine = &arena->seats[arena->rank].posts[at],
                           *theirs = &arena->seats[next].posts[at];
-        if (atomic_load_explicit(&theirs->stamp, memory_order_acquire) == arena->verified + 1 &&
+        if (is_stamped(mine, arena->verified) && is_stamped(theirs, arena->verified) &&
             unlikely(!signatures_equal_but_for_size(mine->signature, theirs->signature)) &&
             !arena->late_failure && !(arena->reported >> at & 1))
             arena->late_failure = disagreement_error(&(struct disagreement){
@@ -147,8 +147,24 @@ static void verify_until(struct arena *arena, uint32_t end)
     }
 }
 
+// Calls that did not come here still take their numbers, so ranks that disagreed about one stay in step.
+static void skip_calls(struct arena *arena, uint32_t count)
+{
+    uint32_t next = arena->call + (uint32_t)smaller(count, POSTS);
+    if ((int32_t)(next - arena->allowed) > 0) {
+        // The new mark lets the next rank overwrite its old posts, so this is the last chance to read them.
+        verify_until(arena, arena->call);
+        arena->verified = arena->allowed = next;
+    }
+    arena->call = next;
+    arena_advance(arena, 0);
+}
+
 void arena_catch_up(struct arena *arena, const struct collective *call)
 {
+    skip_calls(arena, call->sequence - arena->next_sequence);
+    if (arena->call != arena->allowed)
+        return;
     arena_await_all(arena, call, (mark)(arena->call - BATCH) << 32);
     verify_until(arena, arena->call - BATCH);
     arena->allowed = arena->call + BATCH;
@@ -258,8 +274,12 @@ struct arena *arena_consider(const struct collective *call)
     if (history->shm || call->sequence < CALLS_BEFORE_ARENA || comm->size == 1)
         return NULL;
     struct arena *arena = allocate(sizeof *arena);
-    *arena = (struct arena){
-        .part = {destroy}, .rank = comm->rank, .size = comm->size, .allowed = 2 * BATCH, .comm = comm};
+    *arena = (struct arena){.part = {destroy},
+                            .rank = comm->rank,
+                            .size = comm->size,
+                            .allowed = 2 * BATCH,
+                            .next_sequence = call->sequence,
+                            .comm = comm};
     history->shm = &arena->part;
     if (settings.shared_collectives && is_on_one_host(comm))
         share(arena);

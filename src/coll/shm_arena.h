@@ -32,11 +32,12 @@ struct arena {
     struct comm_part part;
     struct seat *seats; // NULL if the communicator has no arena, or none yet
     int rank, size;
-    int radix;         // of the tree for short reductions; `size` if all ranks read one another directly
-    uint32_t call;     // the number of the current call
-    uint32_t verified; // calls before this have been compared with the next rank's
-    uint32_t allowed;  // calls before this may post without looking at the other ranks
-    uint32_t half;     // the one to fill next
+    int radix;              // of the tree for short reductions; `size` if all ranks read one another directly
+    uint32_t call;          // the number of the current call
+    uint32_t next_sequence; // of the call after it, unless that one does not come here
+    uint32_t verified;      // calls before this have been compared with the next rank's
+    uint32_t allowed;       // calls before this may post without looking at the other ranks
+    uint32_t half;          // the one to fill next
     mark passed_by_all;
     mark half_is_free[2]; // once everyone has got this far
     uint32_t sequences[POSTS];
@@ -63,9 +64,14 @@ static inline struct post *post_of(const struct arena *arena, int rank)
     return &arena->seats[rank].posts[arena->call % POSTS];
 }
 
+static inline bool is_stamped(const struct post *post, uint32_t call)
+{
+    return atomic_load_explicit(&post->stamp, memory_order_acquire) == call + 1;
+}
+
 static inline bool has_posted(const struct arena *arena, int rank)
 {
-    return atomic_load_explicit(&post_of(arena, rank)->stamp, memory_order_acquire) == arena->call + 1;
+    return is_stamped(post_of(arena, rank), arena->call);
 }
 
 static inline mark mark_at(const struct arena *arena, int64_t step)
@@ -90,8 +96,9 @@ static inline void arena_announce(const struct arena *arena)
 // Every call begins, posts once unless it fails first, and ends.
 static inline void arena_begin(struct arena *arena, const struct collective *call)
 {
-    if (unlikely(arena->call == arena->allowed))
+    if (unlikely(arena->call == arena->allowed || call->sequence != arena->next_sequence))
         arena_catch_up(arena, call);
+    arena->next_sequence = call->sequence + 1;
     arena->sequences[arena->call % POSTS] = call->sequence;
 }
 
