@@ -8,8 +8,9 @@
 #include "coll/algorithms/select.h"
 
 enum {
-    RADIX_MAX = 16,
+    RADIX_MAX = STAR_RADIX,
     STAGES_MAX = 64,
+    STAR_BYTES_MAX = 2 << 10,
     SWAP_BYTES_MAX = 8 << 10,    // up to here, a step costs more than the bytes that splitting would save
     LANE_BYTES_MIN = 16 << 10,   // of a message between hosts
     LONG_BYTES_MIN = 64 << 10,   // from here on, more partners at once cost less than folding
@@ -95,7 +96,9 @@ static int next_radix(int remaining, int64_t held)
 // Leaves only the first rank of each of `core` groups.
 static void add_folds(struct ladder *ladder, const struct line *line, int core)
 {
-    int radix = ladder->held <= 2 << 10 ? RADIX_MAX : ladder->held <= SWAP_BYTES_MAX ? 4 : 2;
+    int radix = ladder->held <= STAR_BYTES_MAX   ? radix_within_host(line->hosts)
+                : ladder->held <= SWAP_BYTES_MAX ? WIDE_RADIX
+                                                 : 2;
     int group = group_of(line->own, line->size, core);
     int start = group_start(group, line->size, core), end = group_start(group + 1, line->size, core);
     for (int64_t stride = 1; stride * core < line->largest; stride *= radix) {

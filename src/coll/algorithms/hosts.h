@@ -47,3 +47,12 @@ static inline int host_leader(const struct hosts *hosts, int host)
 }
 
 int host_of_rank(const struct hosts *hosts, int rank);
+
+// How many ranks meet in one step, for short data. A message in shared memory costs its sender so little
+// that a small host does best in a single step, above all when its ranks share cores.
+enum { WIDE_RADIX = 4, STAR_RADIX = 16 };
+
+static inline int radix_within_host(const struct hosts *hosts)
+{
+    return hosts->largest <= STAR_RADIX ? STAR_RADIX : WIDE_RADIX;
+}

@@ -1,7 +1,6 @@
 #include "coll/algorithms/tree.h"
 
-// A message costs its sender far less in shared memory than on a network, so trees are wider there.
-enum { RADIX_AMONG_HOSTS = 4, RADIX_WITHIN_HOST = 16, WIDE_BYTES_MAX = 4 << 10 };
+enum { WIDE_BYTES_MAX = 4 << 10 };
 
 // One of a tree's two storeys. Its nodes are hosts, or positions.
 struct storey {
@@ -56,7 +55,7 @@ static struct storey divide_evenly(const struct storey *storey)
 {
     struct storey next = *storey;
     int64_t count = storey->high - storey->low;
-    int64_t parts = smaller(count, storey->of_hosts ? RADIX_AMONG_HOSTS : RADIX_WITHIN_HOST);
+    int64_t parts = smaller(count, storey->of_hosts ? WIDE_RADIX : radix_within_host(storey->hosts));
     for (int part = 0; part < parts; part++) {
         int low = storey->low + (int)(part * count / parts),
             high = storey->low + (int)((part + 1) * count / parts);
@@ -135,18 +134,21 @@ static bool is_child(const struct tree *tree, int rank)
     return false;
 }
 
-// Whatever the size, a rank of MPI_Bcast first hears from its parent in the wide tree: with the first
-// segment if the data comes that way, and with an empty message if not. Returns how many segments it has.
+// Whatever the size, a rank of MPI_Bcast first hears from its parent in the wide tree. If the data takes the
+// narrow one, that message is empty, except on an edge from the root that both trees have. Returns how many
+// segments it brings.
 static int lead_the_way(struct plan *plan, const struct tree *tree, struct piece data, int root)
 {
     struct tree wide;
     tree_wide(&wide, &plan->hosts, plan->rank, root);
     if (wide.parent != NO_PARENT)
         plan_wait_for(plan, plan_receive_as(plan, data, wide.parent, RECEIPT_LEADING));
+    if (data.bytes <= WIDE_BYTES_MAX)
+        return 1;
     for (int i = 0; i < wide.child_count; i++)
-        if (!is_child(tree, wide.children[i].rank))
+        if (plan->rank != root || !is_child(tree, wide.children[i].rank))
             plan_send(plan, piece_part(data, 0, 0), wide.children[i].rank);
-    return wide.parent == tree->parent;
+    return wide.parent == root && tree->parent == root;
 }
 
 void tree_broadcast(struct plan *plan, struct piece data, int root)

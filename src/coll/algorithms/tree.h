@@ -9,8 +9,8 @@ struct branch {
     int first, count; // its positions
 };
 
-// A wide tree has 3 children a level among hosts and 15 within one, for up to 2^31 ranks.
-enum { NO_PARENT = -1, CHILDREN_MAX = 3 * 16 + 15 * 8 };
+// Each storey of a wide tree has at most 16 levels.
+enum { NO_PARENT = -1, CHILDREN_MAX = 2 * 16 * (WIDE_RADIX - 1) };
 
 // One rank's place in a tree.
 struct tree {
