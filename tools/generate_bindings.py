@@ -1,25 +1,13 @@
 #!/usr/bin/env python3
 """Writes the generated headers and bindings into a build folder."""
 
-import argparse
-from pathlib import Path
-
 from bindings import binding, core, cxx, header, values
 from bindings.constants import ABIS
-
-
-def write(path: Path, text: str) -> None:
-    """Leaves an unchanged file alone, so that nothing is compiled again."""
-    text += "\n"
-    if not path.exists() or path.read_text() != text:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
+from bindings.output import build_folder, write
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("build", type=Path)
-    build = parser.parse_args().build
+    build = build_folder(__doc__)
     generated = build / "generated"
     write(generated / "base/constants.h", core.constants_header())
     write(generated / "base/predefined.h", core.predefined_header())

@@ -28,6 +28,11 @@ add_custom_target(generated_headers DEPENDS ${generated}/bindings.stamp)
 set(foreign_libraries ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/dunlin)
 file(MAKE_DIRECTORY ${foreign_libraries})
 
+# Clang leaves a sanitizer's own symbols for the program to supply.
+if(NOT SANITIZE)
+    add_link_options(LINKER:--no-undefined)
+endif()
+
 function(add_mpi_library target abi name version folder)
     file(GLOB sources CONFIGURE_DEPENDS *.c ${abi}/*.c)
     add_library(${target} SHARED ${sources} ${generated}/api/unbuilt.c ${generated}/${abi}/values.c

@@ -81,26 +81,7 @@ static void handle_error(user_function function, enum object_kind kind, struct o
     callback_end(outer);
     recall_handle(owner);
 }
-
-void invoke_c_comm_error(user_function function, struct object *owner, int code)
-{
-    handle_error(function, OBJECT_COMM, owner, code);
-}
-
-void invoke_c_win_error(user_function function, struct object *owner, int code)
-{
-    handle_error(function, OBJECT_WINDOW, owner, code);
-}
-
-void invoke_c_file_error(user_function function, struct object *owner, int code)
-{
-    handle_error(function, OBJECT_FILE, owner, code);
-}
-
-void invoke_c_session_error(user_function function, struct object *owner, int code)
-{
-    handle_error(function, OBJECT_SESSION, owner, code);
-}
+DEFINE_ERROR_INVOKES(invoke_c)
 
 status invoke_c_query(user_function function, intptr_t extra_state, struct message_status *message_status)
 {

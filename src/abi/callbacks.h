@@ -25,6 +25,18 @@ DECLARE_INVOKE(error, invoke_c_win_error);
 DECLARE_INVOKE(error, invoke_c_file_error);
 DECLARE_INVOKE(error, invoke_c_session_error);
 
+// Defines those four for a language, from its `handle_error`.
+#define DEFINE_ERROR_INVOKE(name, kind)                                                                      \
+    void name(user_function function, struct object *owner, int code)                                        \
+    {                                                                                                        \
+        handle_error(function, kind, owner, code);                                                           \
+    }
+#define DEFINE_ERROR_INVOKES(prefix)                                                                         \
+    DEFINE_ERROR_INVOKE(prefix##_comm_error, OBJECT_COMM)                                                    \
+    DEFINE_ERROR_INVOKE(prefix##_win_error, OBJECT_WINDOW)                                                   \
+    DEFINE_ERROR_INVOKE(prefix##_file_error, OBJECT_FILE)                                                    \
+    DEFINE_ERROR_INVOKE(prefix##_session_error, OBJECT_SESSION)
+
 // The program may have freed the object that a callback is about. These keep its handle usable meanwhile.
 static inline void lend_handle(void *object)
 {

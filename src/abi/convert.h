@@ -121,6 +121,9 @@ static ALWAYS_INLINE void status_write_inline(struct abi_status *to, const struc
 void status_write(struct abi_status *to, const struct message_status *from);
 struct message_status status_read(const struct abi_status *given);
 
+// For MPI_Status_c2f and its kin: the layout is the same in all languages. Gives the code for the program.
+int status_copy(const struct abi_status *from, struct abi_status *to);
+
 // NULL if they are ignored.
 struct message_status *statuses_prepare(struct scratch *scratch, const struct abi_status *given, int count);
 void statuses_write(struct abi_status *to, const struct message_status *from, int count);

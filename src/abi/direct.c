@@ -2,7 +2,8 @@
 #include "abi/call.h"
 #include "abi/convert.h"
 
-#define DEFINE_COMMON(type, name) type name;
+// The linker complains of one that is less aligned than gfortran's.
+#define DEFINE_COMMON(type, name) _Alignas(32) type name;
 EACH_COMMON(DEFINE_COMMON)
 
 EXPORT void *MPI_F_STATUS_IGNORE = FORTRAN_SENTINEL(status_ignore);
@@ -43,8 +44,7 @@ static bool is_real_status(const struct abi_status *given)
            given != MPI_F08_STATUS_IGNORE && given != MPI_F08_STATUSES_IGNORE;
 }
 
-// A status has the same layout in all three languages.
-static int copy_status(const struct abi_status *from, struct abi_status *to)
+int status_copy(const struct abi_status *from, struct abi_status *to)
 {
     if (!is_real_status(from) || !is_real_status(to))
         return call_leave_unlocked(fail(MPI_ERR_ARG, "a status that is ignored cannot be converted"));
@@ -56,7 +56,7 @@ static int copy_status(const struct abi_status *from, struct abi_status *to)
     DEFINE_CALL(int, name, const struct abi_status *from, struct abi_status *to)                             \
     {                                                                                                        \
         call_begin(#name, CALLER);                                                                           \
-        return copy_status(from, to);                                                                        \
+        return status_copy(from, to);                                                                        \
     }
 
 DEFINE_STATUS_CONVERSION(MPI_Status_c2f)

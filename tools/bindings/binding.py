@@ -221,6 +221,9 @@ class Binding:
         self.on_success.append(f"{'*resultlen_ = ' * has_length}{write};")
         return f"{p.name}_core"
 
+    def convert_room(self, p: Parameter) -> str:
+        return self.convert_int(p)
+
     def convert_length(self, p: Parameter) -> str:
         return self.convert_int(p)
 
@@ -284,7 +287,7 @@ class Binding:
             self.after.append(f"statuses_write({given}, {core}, {count});")
         elif p.kind == "info":
             self.before.append(
-                f"struct info **{core} = infos_read({self.language}, {scratch}, {given}, {self.root_count()});"
+                f"struct info **{core} = infos_read({self.language}, {scratch}, {given}, {self.at_root(count)});"
             )
         else:
             convert = "NULL" if p.is_written else f"{p.kind}_from_abi"
@@ -292,9 +295,9 @@ class Binding:
             self.on_success += [f"integers_write({given}, {core}, {count}, {p.kind}_to_abi);"] * p.is_written
         return core
 
-    def root_count(self) -> str:
+    def at_root(self, count: str) -> str:
         comm = f"object_of({self.language}, OBJECT_COMM, {self.value('comm')})"
-        return f"count_at_root({comm}, {self.value('root')}, {self.value('count')})"
+        return f"count_at_root({comm}, {self.value('root')}, {count})"
 
     def gate(self) -> tuple[list[str], str]:
         """The statements that enter the core, and the expression that leaves it."""

@@ -1,0 +1,56 @@
+// Array sections, such as a(1:n:2), as buffers of mpi_f08. A section stands for its elements in order, as if
+// they were contiguous. Where they are not, the call gets a datatype that skips the gaps, or failing that a
+// contiguous copy, which lives as long as the call's request.
+#pragma once
+
+#include "engine/request.h"
+
+struct datatype;
+
+enum { DIMENSIONS_MAX = 15, DESCRIBES_CHARACTER = 6 };
+
+// How gfortran 8 and later pass an assumed-rank argument. Only `rank` dimensions are there.
+struct descriptor {
+    char *base;
+    size_t offset;
+    int64_t element_bytes;
+    int version;
+    int8_t rank, type;
+    int16_t attribute;
+    int64_t stride_bytes; // the unit of the strides
+    struct dimension {
+        int64_t stride, first, last;
+    } dimensions[DIMENSIONS_MAX];
+};
+
+struct section {
+    const struct descriptor *array;
+    bool written;
+    char *copy;
+    struct datatype *type;
+};
+
+bool section_has_gaps(const struct descriptor *array);
+
+// For memory that a call keeps as a whole, such as a window's.
+status section_check_whole(const struct descriptor *array);
+
+// Gives the address to use, which is that of a copy if there are gaps.
+void *section_stage(struct section *section);
+
+// Replaces the count and type if there are gaps. Only if `may_stage` does it fall back on a copy.
+status section_describe(struct section *section, bool may_stage, int64_t *count, struct datatype **type);
+
+static inline void *section_address(const struct section *section)
+{
+    return section->copy ? section->copy : section->array->base;
+}
+
+// After the call. `request` is NULL if the call gives none, or failed.
+void section_release(struct section *section, struct request *request);
+
+static inline void section_end(struct section *section, struct request *request)
+{
+    if (unlikely(section->copy || section->type))
+        section_release(section, request);
+}

@@ -1,0 +1,225 @@
+"""Writes the C functions behind Fortran's calls."""
+
+from .binding import Binding, is_hot
+from .procedures import Parameter, Procedure, procedures
+
+# Calls that use a buffer's address, or a single element, and never its shape.
+ADDRESS_ONLY = ("Get_address", "Free_mem", "Win_detach", "Fetch_and_op", "Compare_and_swap")
+KEPT_WHOLE = ("Win_create", "Win_attach", "Psend_init", "Precv_init")
+
+
+def fortran_procedures() -> list[Procedure]:
+    return [each for each in procedures() if each.chapter != "tools"]
+
+
+def has_buffer(procedure: Procedure) -> bool:
+    return any(p.kind == "buffer" or (p.kind == "pool" and not p.is_written) for p in procedure.parameters)
+
+
+def f08_forms(procedure: Procedure) -> list[Procedure]:
+    """A large form that has the same kinds as the classic one is left out."""
+    if procedure.flags & {"no_f08", "removed"}:
+        return []
+    differs = any(
+        p.kind in ("count", "displacement", "User_function", "Datarep_conversion_function")
+        for p in procedure.parameters
+    )
+    return procedure.forms() if differs else [procedure]
+
+
+def needs_own_entry(form: Procedure, abi: str) -> bool:
+    """Whether mpi_f08 cannot share mpif.h's function. Open MPI's module has no descriptors or large counts."""
+    gives_pool = any(p.kind == "pool" and p.is_written for p in form.parameters)
+    return gives_pool if abi == "openmpi" else gives_pool or form.large or has_buffer(form)
+
+
+def entry_name(form: Procedure, f08: bool) -> str:
+    return f"{form.name.lower()}{'_c' * form.large}{'_f08' * f08}"
+
+
+class FortranBinding(Binding):
+    """A call from mpif.h or `use mpi`. Every argument is an address, and the strings' lengths come last."""
+
+    language = "IN_FORTRAN"
+    invoke_prefix = "invoke_fortran"
+
+    def __init__(self, procedure: Procedure) -> None:
+        self.lengths: list[str] = []
+        super().__init__(procedure)
+        self.declared += ["int *ierror", *self.lengths]
+
+    def declare(self, p: Parameter, c_type: str) -> str:
+        return f"*{self.declare_pointer(p, c_type)}"
+
+    def declare_string(self, p: Parameter) -> str:
+        self.lengths.append(f"size_t {p.name}_length")
+        return f"{self.declare_pointer(p, 'char')}, {p.name}_length"
+
+    def value(self, name: str) -> str:
+        return f"*{name}_"
+
+    def require(self, p: Parameter) -> None:
+        pass
+
+    def read_guard(self, p: Parameter) -> str:
+        return f"*{p.name}_"
+
+    def handle_type(self, kind: str) -> str:
+        return "int"
+
+    def finish(self, code: str) -> str:
+        return f"{{ give_code(ierror, {code}); return; }}"
+
+    def is_wide(self, p: Parameter) -> bool:
+        return super().is_wide(p) and "removed" not in self.procedure.flags
+
+    def convert(self, p: Parameter) -> str:
+        return "0" if p.presence == "c_only" else super().convert(p)
+
+    def convert_buffer(self, p: Parameter) -> str:
+        return f"buffer_from_fortran({self.declare_pointer(p)})"
+
+    def convert_weights(self, p: Parameter) -> str:
+        return f"weights_from_fortran({self.declare_pointer(p)})"
+
+    def convert_errcodes(self, p: Parameter) -> str:
+        return f"(struct spawn_codes){{errcodes_from_fortran({self.declare_pointer(p)}), ABI_ERR_SPAWN}}"
+
+    def convert_pool(self, p: Parameter) -> str:
+        if not p.is_written:
+            return f"pool_from_fortran({self.declare_pointer(p)})"
+        self.declare_pointer(p, "UNUSED void")
+        return "&(void *){NULL}"
+
+    def convert_index(self, p: Parameter) -> str:
+        self.before.append(f"int {p.name}_core = MPI_UNDEFINED;")
+        self.after.append(f"{self.declare(p, 'int')} = index_to_fortran({p.name}_core);")
+        return f"&{p.name}_core"
+
+    def convert_array(self, p: Parameter) -> str:
+        if p.kind == "index":
+            self.after.append(f"indices_to_fortran(result, {p.name}_, {p.length}_);")
+        return super().convert_array(p)
+
+    def convert_state(self, p: Parameter) -> str:
+        return self.declare(p, "int" if p.kind == "int_state" else "intptr_t")
+
+    def convert_attribute(self, p: Parameter) -> str:
+        small = p.kind == "int_attribute"
+        given = self.declare(p, "int" if small else "intptr_t")
+        if p.is_written:
+            return self.attribute_result(p, "attribute_to_fortran")
+        member = "ATTRIBUTE_INT, .integer" if small else "ATTRIBUTE_ADDRESS, .address"
+        return f"(struct attribute_value){{.form = {member} = {given}}}"
+
+    def status_pointer(self, p: Parameter) -> str:
+        self.before.append(f"struct abi_status *{p.name}_given = status_from_fortran({self.declare_pointer(p)});")
+        return f"{p.name}_given"
+
+    def copied(self, p: Parameter, c_type: str, expression: str) -> str:
+        self.before.append(f"SCOPED {c_type}{p.name}_core = {expression};")
+        return f"{p.name}_core"
+
+    def convert_string(self, p: Parameter) -> str:
+        given = self.declare_string(p)
+        if p.is_written:
+            return self.string_result(p, f"string_to_fortran({given}, {p.name}_core)")
+        keeps_blanks = self.procedure.name.endswith(("_set_name", "_error_string"))
+        return self.copied(p, "char *", f"{'name' if keeps_blanks else 'string'}_from_fortran({given})")
+
+    def convert_room(self, p: Parameter) -> str:
+        self.before.append(f"int {p.name}_core = room_from_fortran({self.declare(p, 'int')});")
+        self.on_success.append(f"{self.if_found()}*{p.name}_ = {p.name}_core - 1;")
+        return f"&{p.name}_core"
+
+    def if_found(self) -> str:
+        return "if (flag_core) " * any(p.name == "flag" for p in self.procedure.parameters)
+
+    def convert_text(self, p: Parameter) -> str:
+        """The parameter before it gives its room."""
+        parameters = self.procedure.parameters
+        room = self.value(parameters[parameters.index(p) - 1].name)
+        write = f"string_to_fortran({self.declare_string(p)}, {p.name}_core);"
+        self.on_success.insert(0, f"{self.if_found()}if ({room} > 0) {write}")
+        return self.copied(p, "char *", f"allocate_zeroed(larger({room}, 0) + 1, 1)")
+
+    def convert_strings(self, p: Parameter) -> str:
+        return self.copied(p, "char **", f"argv_from_fortran({self.declare_string(p)}, {self.at_root('1')})")
+
+    def convert_commands(self, p: Parameter) -> str:
+        return self.copied(p, "char **", f"commands_from_fortran({self.declare_string(p)}, {self.at_root('*count_')})")
+
+    def convert_argvs(self, p: Parameter) -> str:
+        return self.copied(p, "char ***", f"argvs_from_fortran({self.declare_string(p)}, {self.at_root('*count_')})")
+
+    def callback_function(self, p: Parameter) -> str:
+        return f"conversion_from_fortran({p.name}_)" if "conversion" in p.kind else f"{p.name}_"
+
+    def invoke(self, p: Parameter, role: str) -> str:
+        return super().invoke(p, f"int_{role}" if p.kind in ("Copy_function", "Delete_function") else role)
+
+
+class F08Binding(FortranBinding):
+    """A call from `use mpi_f08`, whose buffers come as descriptors. See src/fortran/section.h."""
+
+    def __init__(self, procedure: Procedure) -> None:
+        self.described: list[tuple[str, str, str]] = []  # each buffer that has a count and a datatype
+        super().__init__(procedure)
+        # One-sided and split calls go on after they return, with no request to hold a copy.
+        may_stage = self.request() != "NULL" or not (procedure.chapter == "windows" or "_begin" in procedure.name)
+        for buffer, count, datatype in self.described:
+            describe = f"section_describe(&{buffer}_section, {str(may_stage).lower()}, &{count}_core, &{datatype}_core)"
+            self.checks.append((f"{buffer}_->rank && (result = {describe})", ""))
+
+    def request(self) -> str:
+        gives_request = any(p.kind == "request" for p in self.procedure.parameters)
+        return "request_core" if gives_request else "NULL"
+
+    def whole(self, p: Parameter) -> str:
+        self.checks.append((f"result = section_check_whole({p.name}_)", ""))
+        return f"{self.declare_pointer(p, 'struct descriptor')}->base"
+
+    def convert_buffer(self, p: Parameter) -> str:
+        procedure, section = self.procedure, f"{p.name}_section"
+        if procedure.name in KEPT_WHOLE:
+            return f"buffer_from_fortran({self.whole(p)})"
+        given = self.declare_pointer(p, "struct descriptor")
+        if procedure.name in ADDRESS_ONLY or procedure.name.endswith("_end"):
+            return f"buffer_from_fortran({given}->base)"
+        self.before.append(f"struct section {section} = {{.array = {given}, .written = {int(p.is_written)}}};")
+        self.cleanup.append(f"section_end(&{section}, {self.request()});")
+        following = procedure.parameters[procedure.parameters.index(p) + 1 :][:2]
+        if procedure.chapter == "collectives" or [each.kind for each in following] != ["count", "datatype"]:
+            return f"buffer_from_fortran(section_stage(&{section}))"
+        self.described.append((p.name, following[0].name, following[1].name))
+        return f"buffer_from_fortran(section_address(&{section}))"
+
+    def convert_number(self, p: Parameter) -> str:
+        value = super().convert_number(p)
+        if all(p.name != count for _, count, _ in self.described):
+            return value
+        self.before.append(f"int64_t {p.name}_core = {value};")
+        return f"{p.name}_core"
+
+    def convert_pool(self, p: Parameter) -> str:
+        if not p.is_written:
+            return f"pool_from_fortran({self.whole(p)})"
+        self.before.append(f"void *{p.name}_core = NULL;")
+        self.on_success.append(f"{self.declare(p, 'void *')} = pool_to_fortran({p.name}_core);")
+        return f"&{p.name}_core"
+
+
+def entries(abi: str) -> list[tuple[Procedure, bool]]:
+    """Each function to define, and whether it is for mpi_f08 alone."""
+    forms = [form for each in fortran_procedures() for form in f08_forms(each) if abi != "openmpi" or not form.large]
+    return [(each, False) for each in fortran_procedures()] + [(f, True) for f in forms if needs_own_entry(f, abi)]
+
+
+def bindings_source(abi: str, hot: bool) -> str:
+    lines = [f'#include "fortran/{name}.h"' for name in ("callbacks", "convert", "section")]
+    for form, f08 in entries(abi):
+        if is_hot(form) == hot:
+            binding = F08Binding(form) if f08 else FortranBinding(form)
+            lines += ["", f"EXPORT void dunlin_fortran_{entry_name(form, f08)}({', '.join(binding.declared)})"]
+            lines += binding.body()
+    return "\n".join(lines)

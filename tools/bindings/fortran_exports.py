@@ -1,0 +1,132 @@
+"""Writes the Fortran libraries, which give names to the functions of the C library. See src/fortran/forward.h."""
+
+from collections import defaultdict
+
+from .constants import HANDLES, constants, signed
+from .fortran_binding import entry_name, f08_forms, fortran_procedures, has_buffer, needs_own_entry
+
+# The functions of src/fortran/direct.c.
+DIRECT = {
+    **{name: name for name in ("wtime", "wtick", "aint_add", "aint_diff")},
+    **dict.fromkeys(("pcontrol", "f_sync_reg"), "nothing"),
+    **dict.fromkeys(("status_f2f08", "status_f082f"), "copy_status"),
+}
+CALLBACKS = {
+    f"{owner}{name}_fn": target
+    for owner in ("", "comm_", "type_", "win_")
+    for name, target in {
+        "dup": "copy_value" if owner else "copy_int_value",
+        "null_copy": "copy_nothing",
+        "null_delete": "delete_nothing",
+    }.items()
+}
+
+# The bytes of each type, under its name in the other MPIs' MPI_Sizeof.
+SIZES = {
+    **{"character": 1, "logical": 4, "int8": 1, "int16": 2, "int32": 4, "int64": 8},
+    **{"real32": 4, "real64": 8, "real128": 16, "complex32": 8, "complex64": 16, "complex128": 32},
+}
+MPICH_SIZES = {"ch": 1, "cx": 8, "d": 8, "i": 4, "i1": 1, "i2": 2, "i8": 8, "l": 4, "r": 4}
+WITH_C_POINTER = ("Alloc_mem", "Win_allocate", "Win_allocate_shared", "Win_shared_query")
+
+Names = list[tuple[str, str]]  # each symbol, and the function that it jumps to
+
+
+def spellings(name: str, target: str) -> Names:
+    """Those of gfortran, and of compilers with other habits."""
+    both = (f"mpi_{name}", f"pmpi_{name}")
+    return [(symbol, target) for base in both for symbol in (f"{base}_", f"{base}__", base, base.upper())]
+
+
+def classic_names(abi: str) -> Names:
+    names = [(each.name.lower(), entry_name(each, False)) for each in fortran_procedures()]
+    names += [(f"{name.lower()}_cptr", name.lower()) for name in WITH_C_POINTER]
+    result = [pair for name, target in [*names, *DIRECT.items()] for pair in spellings(name, target)]
+    # In C, the capitals are macros, or in Open MPI's case taken.
+    result += [pair for name, target in CALLBACKS.items() for pair in spellings(name, target)[:3]]
+    if abi == "openmpi":
+        persistent = [each for each in fortran_procedures() if each.chapter == "collectives" and "_init" in each.name]
+        result += [(f"mpix_{each.name.lower()}_", entry_name(each, False)) for each in persistent]
+    return result
+
+
+def f08_names(abi: str) -> Names:
+    """The standard's specific names. MPICH has its own for profiling and for large counts."""
+    result = [(f"{name}_f08{ts}", target) for name, target in DIRECT.items() for ts in ("", "ts")]
+    for form in (form for each in fortran_procedures() for form in f08_forms(each)):
+        if form.large and abi == "openmpi":
+            continue
+        suffix = "_f08ts" if has_buffer(form) and abi != "openmpi" else "_f08"
+        target = entry_name(form, needs_own_entry(form, abi))
+        result.append((f"{form.name.lower()}{'_c' * form.large}{suffix}", target))
+        if form.large and abi == "mpich":
+            result.append((f"{form.name.lower()}{suffix}_large", target))
+    prefixes = ("mpi", "pmpi", "pmpir") if abi == "mpich" else ("mpi", "pmpi")
+    return [(f"{prefix}_{name}_", target) for name, target in result for prefix in prefixes]
+
+
+def module_callbacks() -> Names:
+    return [(f"__mpi_f08_callbacks_MOD_mpi_{name}", target) for name, target in CALLBACKS.items()]
+
+
+def comparisons(patterns: list[tuple[str, str]]) -> Names:
+    """Each pattern pair is the symbols of == and /=, with {} for the handle."""
+    words = [word.lower() for word in HANDLES.values()]
+    pairs = [pair for both in patterns for pair in zip(both, ("equal", "unequal"))]
+    return [(pattern.format(word), target) for pattern, target in pairs for word in words]
+
+
+def openmpi_sizeofs() -> Names:
+    ranks = ["scalar", *(f"r{rank}" for rank in range(1, 16))]
+    names = [(f"mpi_sizeof_{name}_{rank}_", f"sizeof_{size}") for name, size in SIZES.items() for rank in ranks]
+    return names + [(f"p{name}", target) for name, target in names]
+
+
+def openmpi_comparisons(module: str) -> Names:
+    return comparisons([(f"__{module}_MOD_ompi_{{}}_op_eq", f"__{module}_MOD_ompi_{{}}_op_ne")])
+
+
+def mpich_module_names() -> Names:
+    types = "__mpi_f08_types_MOD_mpi"
+    operands = ("{}", "f08_{}_f", "f_{}_f08")
+    patterns = [(f"{types}_{{}}_{form.format('eq')}", f"{types}_{{}}_{form.format('neq')}") for form in operands]
+    result = comparisons([*patterns, ("__mpi_constants_MOD_{}eq", "__mpi_constants_MOD_{}neq")])
+    result += [(f"{types}_sizeof_{'x' * name[-1].isdigit()}{name}", f"sizeof_{size}") for name, size in SIZES.items()]
+    for name, size in MPICH_SIZES.items():
+        result += [(f"__mpi_sizeofs_MOD_mpi_sizeof_{name}{vector}", f"sizeof_{size}") for vector in ("", "v")]
+    result += [(f"{types}_{name}", "copy_status") for name in ("status_f2f08", "status_f082f")]
+    return [*result, *module_callbacks(), ("mpirinitf_", "nothing")]
+
+
+def handle_variables(abi: str, prefixes: tuple[str, ...]) -> list[str]:
+    """The predefined handles of mpi_f08, which some compilers and releases read from the library."""
+    handles = [each for each in constants() if each.kind in HANDLES and abi in each.c]
+    named = [(prefix + each.name.lower(), signed(each.fortran[abi])) for each in handles for prefix in prefixes]
+    return [f"EXPORT int {name} = {value};" for name, value in named]
+
+
+def source(names: Names, variables: list[str] | None = None) -> str:
+    by_target = defaultdict(list)
+    for name, target in names:
+        by_target[target].append(name)
+    lines = ['#include "abi/export.h"', '#include "fortran/forward.h"', "", *(variables or [])]
+    return "\n".join(lines + [f'FORWARD("{target}", "{", ".join(each)}");' for target, each in by_target.items()])
+
+
+def libraries() -> dict[str, str]:
+    """The source of each, by its path."""
+    return {
+        "standard/fortran_names.c": source(
+            [*classic_names("standard"), *f08_names("standard"), ("mpi_sizeof_any_", "sizeof")]
+        ),
+        "openmpi/fortran_names.c": source(classic_names("openmpi") + openmpi_sizeofs()),
+        "openmpi/module_names.c": source(openmpi_sizeofs() + openmpi_comparisons("mpi_types")),
+        "openmpi/f08_names.c": source(
+            f08_names("openmpi") + module_callbacks() + openmpi_sizeofs() + openmpi_comparisons("mpi_f08_types"),
+            handle_variables("openmpi", ("ompi_f08_", "__mpi_f08_types_MOD_")),
+        ),
+        "mpich/fortran_names.c": source(
+            classic_names("mpich") + f08_names("mpich") + mpich_module_names(),
+            handle_variables("mpich", ("__mpi_f08_compile_constants_MOD_",)),
+        ),
+    }
