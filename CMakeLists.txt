@@ -32,4 +32,11 @@ endif()
 
 add_subdirectory(src)
 add_subdirectory(cmd)
+add_subdirectory(packaging)
 add_subdirectory(tests EXCLUDE_FROM_ALL)
+
+# Users build these with mpicc. They are here for the warnings and the linter.
+file(GLOB programs CONFIGURE_DEPENDS examples/*.c bench/*.c)
+add_library(programs OBJECT EXCLUDE_FROM_ALL ${programs})
+target_include_directories(programs PRIVATE ${CMAKE_BINARY_DIR}/include)
+add_dependencies(programs generated_headers)

@@ -1,29 +1,63 @@
-# make            builds into build/, which is usable in place and can be moved
-# make NAME       builds one target, such as mpirun or tests/mpi/send.standard
-# make check TESTS='tests/mpi/send.c -k standard'    builds and runs some tests
-# make demo, test, lint, bench, install, deb, clean
+# make                 builds into build/, which is usable in place and can be moved
+# make demo            installs what is missing, builds, and runs examples/heat.c
+# make test            installs what is missing, and runs every test, under the sanitizers too
+# make check TESTS='tests/mpi/messages.c -k standard-host'
+#                      builds and runs some tests
+# make NAME            builds one target, such as mpirun or tests/mpi/messages.standard
+# make lint, docs, bench, install [PREFIX=...] [DESTDIR=...], deb, clean
 
 BUILD ?= build
 JOBS ?= $(shell nproc)
-CMAKE_FLAGS ?=
-PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
+PREFIX ?= /opt/dunlin
+PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3) -B
 NINJA = ninja -C $(BUILD) -j $(JOBS) -k 0
+RECURSE = $(MAKE) --no-print-directory
 
-.PHONY: all configured check clean
+.PHONY: all configured demo test check lint docs bench install deb clean
 .SUFFIXES:
 
 all: configured
 	@$(NINJA)
 
 configured:
-	@test -f $(BUILD)/build.ninja || cmake -S . -B $(BUILD) -G Ninja --log-level=NOTICE $(CMAKE_FLAGS)
+	@test -f $(BUILD)/build.ninja || cmake -S . -B $(BUILD) -G Ninja --log-level=NOTICE $(CMAKE_FLAGS) || \
+	    { echo "On Debian, tools/install-packages.sh build installs what the build needs." >&2; exit 1; }
+
+demo:
+	@tools/install-packages.sh build
+	@$(RECURSE) all
+	$(BUILD)/bin/mpicc -O2 examples/heat.c -o $(BUILD)/heat -lm
+	$(BUILD)/bin/mpirun -n 4 $(BUILD)/heat
+
+test:
+	@tools/install-packages.sh build test
+	@$(PYTHON) tools/run_tests.py $(BUILD)
 
 check: configured
-	@$(PYTHON) -B -m pytest -q --build $(BUILD) $(TESTS)
+	@$(PYTHON) -m pytest -q --build $(BUILD) $(TESTS)
+
+lint:
+	@tools/install-packages.sh build lint
+	@$(RECURSE) generated_headers
+	@$(PYTHON) tools/lint.py --build $(BUILD) $(FILES)
+
+docs:
+	@$(RECURSE) dunlin
+	$(BUILD)/bin/dunlin info --settings >docs/settings-reference.md
+
+bench: all
+	@$(PYTHON) bench/run.py --dunlin $(BUILD) $(ROWS)
+
+install: all
+	mkdir -p '$(DESTDIR)$(PREFIX)'
+	cp -RP --remove-destination $(addprefix $(BUILD)/,bin include lib share) '$(DESTDIR)$(PREFIX)'
+
+deb: all
+	@packaging/make-deb.sh $(BUILD)
 
 clean:
 	rm -rf build build-*
 
 .DEFAULT:
-	@$(MAKE) --no-print-directory configured
+	@$(RECURSE) configured
 	@$(NINJA) $@

@@ -7,6 +7,7 @@ import re
 
 import pytest
 from harness import ABIS, ROOT, Build, run, target_of
+from network import network
 
 # With shared memory off, ranks of one host talk through a network transport.
 NETWORKS = {"tcp": ("--mca", "shared_memory", "0")}
@@ -50,6 +51,8 @@ class CFile(pytest.Module):
         item.target = target_of(self.path, abi)
         if abi == "standard":
             item.add_marker("sanitized")
+            if re.search(r"(?i)thread|MPI_Win_|MPI_File_i", self.path.read_text()):
+                item.add_marker("threaded")
         return item
 
 
@@ -69,15 +72,30 @@ class MpiFile(CFile):
         for abi in ABIS:
             for ranks in counts if abi == "standard" else [counts[len(counts) // 2]]:
                 yield self.make_test(f"{abi}-host-{ranks}", run_on_one_host, abi, ranks=ranks)
-        if counts[-1] > 1:
+        if (most := counts[-1]) > 1:
             for name, options in NETWORKS.items():
-                yield self.make_test(
-                    f"standard-{name}-{counts[-1]}", run_on_one_host, ranks=counts[-1], options=options
-                )
+                yield self.make_test(f"standard-{name}-{most}", run_on_one_host, ranks=most, options=options)
+            across = self.make_test(f"standard-across-{most}", run_across_hosts, ranks=most)
+            across.add_marker("root")
+            yield across
 
 
 def run_on_one_host(request, program, ranks, options=()):
     request.getfixturevalue("mpirun")(*options, "-n", ranks, program, cwd=request.getfixturevalue("tmp_path"))
+
+
+def run_across_hosts(request, program, ranks):
+    fewer = max(1, ranks // 3)
+    options = ["--bind-to", "none", "-H", f"node1:{ranks - fewer},node2:{fewer}"]  # the hosts share their cores
+    mpirun = request.config.build.command("mpirun")
+    request.getfixturevalue("two_hosts").run(mpirun, *options, program, cwd=request.getfixturevalue("tmp_path"))
+
+
+@pytest.fixture(scope="session")
+def two_hosts():
+    """A network for the root tests that leave it as they found it."""
+    with network(2) as hosts:
+        yield hosts
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,54 @@
+#!/bin/bash
+# make-deb.sh BUILD: packs a built tree as BUILD/dunlin_VERSION_ARCHITECTURE.deb.
+# It installs under /opt/dunlin, and its commands in /usr/bin end in ".dunlin", as those of Debian's MPIs do.
+set -euo pipefail
+umask 022
+build=$(realpath "$1")
+version=$("$build/bin/dunlin" --version | cut -d' ' -f2)
+architecture=$(dpkg --print-architecture)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+root=$work/debian/dunlin
+prefix=/opt/dunlin
+
+link() { # the file under the prefix, and its name under /usr
+    mkdir -p "$(dirname "$root/usr/$2")"
+    ln -s "$prefix/$1" "$root/usr/$2"
+}
+
+make -s -C "$(dirname "$0")/.." install BUILD="$build" DESTDIR="$root" PREFIX=$prefix
+cd "$root$prefix"
+for command in bin/mpi*; do
+    link "$command" "$command.dunlin"
+done
+for file in bin/dunlin share/bash-completion/completions/dunlin share/man/man?/dunlin*; do
+    [[ ! -e $file ]] || link "$file" "$file"
+done
+link lib/pkgconfig/dunlin.pc share/pkgconfig/dunlin.pc
+link "share/modulefiles/dunlin/$version" "share/modules/modulefiles/dunlin/$version"
+link share/doc/dunlin/LICENSE share/doc/dunlin/copyright
+# pkg-config works out the prefix from where it found the file, and does not follow the link.
+sed -i "s|^prefix=.*|prefix=$prefix|" lib/pkgconfig/*.pc
+
+cd "$work"
+mkdir "$root/DEBIAN"
+echo "Source: dunlin" >debian/control
+mapfile -t binaries < <(find "$root$prefix" -type f \( -name '*.so*' -o -name mpirun -o -name dunlin \) ! -path '*/share/*')
+strip --strip-debug "${binaries[@]}"
+depends=$(dpkg-shlibdeps -O --warnings=0 --ignore-missing-info -l"$root$prefix/lib" -l"$root$prefix/lib/dunlin" "${binaries[@]}")
+cat >"$root/DEBIAN/control" <<CONTROL
+Package: dunlin
+Version: $version
+Architecture: $architecture
+Maintainer: The Dunlin authors
+Section: devel
+Priority: optional
+Installed-Size: $(du -sk "$root" | cut -f1)
+Depends: ${depends#shlibs:Depends=}
+Recommends: gcc, libc6-dev, openssh-client, libdw1
+Suggests: g++, gfortran, libucx0, libfabric1, libpmix2, environment-modules
+Description: MPI 5.0 library and launcher
+ Dunlin runs programs that were built for Open MPI, MPICH or the standard ABI,
+ from the command lines and hostfiles that their users already have.
+CONTROL
+dpkg-deb --root-owner-group -Zgzip --build "$root" "$build/dunlin_${version}_$architecture.deb"

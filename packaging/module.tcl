@@ -1,0 +1,13 @@
+#%Module1.0
+module-whatis "Dunlin @PROJECT_VERSION@, an MPI 5.0 library and launcher"
+conflict dunlin mpi openmpi mpich
+
+# With a name after it, normalize follows a link to this file too.
+set prefix [file normalize $ModulesCurrentModulefile/link]
+for {set level 0} {$level < 5} {incr level} {
+    set prefix [file dirname $prefix]
+}
+
+setenv MPI_HOME $prefix
+prepend-path PATH $prefix/bin
+prepend-path PKG_CONFIG_PATH $prefix/lib/pkgconfig

@@ -1,0 +1,113 @@
+"""An installed tree works after it has moved, and build systems find it there."""
+
+import os
+import shutil
+
+import pytest
+from harness import ROOT, run
+
+VERSION = ROOT / "tests/commands/version.c"
+
+
+def needs(command):
+    return pytest.mark.skipif(not shutil.which(command), reason=f"needs {command}")
+
+
+@pytest.fixture(scope="module")
+def prefix(build, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("install")
+    run("make", "-C", ROOT, "install", f"BUILD={build.folder}", f"PREFIX={folder}/first place", timeout=3600)
+    return (folder / "first place").rename(folder / "moved")
+
+
+@pytest.fixture
+def shell(prefix, tmp_path):
+    """Runs a script, with the installation first on PATH, in a folder that holds version.c."""
+    shutil.copy(VERSION, tmp_path)
+    variables = {"PATH": f"{prefix}/bin:{os.environ['PATH']}", "PREFIX": str(prefix)}
+    return lambda script: run("bash", "-ec", script, env=variables, cwd=tmp_path, timeout=300).stdout
+
+
+def expect_a_working_program(shell, prefix, path):
+    assert shell(f"mpirun -n 2 {path}").startswith("2 ranks on Dunlin")
+    assert shell(f"realpath $(ldd {path} | awk '/libmpi/ {{ print $3 }}')") == f"{prefix}/lib/libmpi_abi.so.1\n"
+
+
+def test_nothing_points_back_at_the_build_tree(shell, prefix, build):
+    shell("mpicc version.c")
+    expect_a_working_program(shell, prefix, "./a.out")
+    assert str(build.folder) not in shell("cd $PREFIX; readelf -d lib/*.so* lib/dunlin/*.so*; find -type l -ls")
+    assert f"Prefix:      {prefix}\n" in shell("dunlin info")
+
+
+def test_a_prefix_may_hold_a_space(prefix, tmp_path):
+    spaced = shutil.copytree(prefix, tmp_path / "a b", symlinks=True)
+    run("sh", "-c", run(spaced / "bin/mpicc", "-show", VERSION).stdout, cwd=tmp_path)
+    assert run(spaced / "bin/mpiexec", "-n", 2, tmp_path / "a.out").stdout.startswith("2 ranks on Dunlin")
+
+
+def test_cmake_finds_it(shell, prefix, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.20)\nproject(user C CXX)\nfind_package(MPI 5.0 REQUIRED)\n"
+        "add_executable(version version.c)\ntarget_link_libraries(version MPI::MPI_C)\n"
+    )
+    assert f"Found MPI_CXX: {prefix}/lib/libmpi_abi.so" in shell("cmake -G Ninja -B out && ninja -C out")
+    expect_a_working_program(shell, prefix, "out/version")
+
+
+@needs("meson")
+def test_meson_finds_it(shell, prefix, tmp_path):
+    (tmp_path / "meson.build").write_text(
+        "project('user', 'c')\n"
+        "executable('version', 'version.c', dependencies: dependency('mpi', method: 'config-tool'))\n"
+    )
+    shell("meson setup out && ninja -C out")
+    expect_a_working_program(shell, prefix, "out/version")
+
+
+@needs("autoconf")
+def test_autoconf_finds_it(shell, prefix, tmp_path):
+    (tmp_path / "configure.ac").write_text(
+        "AC_INIT([user], [1])\nAC_PROG_CC([mpicc])\nAC_CHECK_FUNC([MPI_Init], [], [AC_MSG_ERROR([no MPI])])\n"
+        "AC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n"
+    )
+    (tmp_path / "Makefile.in").write_text("CC = @CC@\n")
+    shell("autoconf && ./configure && make version")
+    expect_a_working_program(shell, prefix, "./version")
+
+
+def test_pkg_config_finds_it(shell, prefix):
+    shell("cc version.c $(PKG_CONFIG_PATH=$PREFIX/lib/pkgconfig pkg-config --cflags --libs dunlin)")
+    expect_a_working_program(shell, prefix, "./a.out")
+
+
+@needs("modulecmd")
+def test_the_module_puts_it_on_the_path(shell, prefix):
+    load = 'PATH=/usr/bin; eval "$(MODULEPATH=$PREFIX/share/modulefiles modulecmd bash load dunlin)"'
+    assert shell(f"{load}; command -v mpirun") == f"{prefix}/bin/mpirun\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [("mpirun --host -n", "--hostfile"), ("mpirun on_d --mca", "on_deadlock"), ("dunlin ex dunlin", "exec")],
+)
+def test_the_shell_completes_options_settings_and_commands(shell, words, expected):
+    script = f"COMP_CWORD=1; _dunlin_complete {words}; echo ${{COMPREPLY[*]}}"
+    assert shell(f". $PREFIX/share/bash-completion/completions/mpirun; {script}") == f"{expected}\n"
+
+
+@needs("lowdown")
+def test_the_commands_have_man_pages(prefix):
+    for command in ("mpirun", "mpiexec", "mpicc", "dunlin"):
+        assert ".TH" in (prefix / f"share/man/man1/{command}.1").read_text()
+
+
+@needs("dpkg-shlibdeps")
+def test_the_package_works_and_takes_no_name_of_another_mpi(build, tmp_path):
+    run("make", "-C", ROOT, "deb", f"BUILD={build.folder}", timeout=3600)
+    package = max(build.folder.glob("dunlin_*.deb"), key=os.path.getmtime)
+    assert "libhwloc" in run("dpkg-deb", "-f", package, "Depends").stdout
+    run("dpkg-deb", "-x", package, tmp_path)
+    assert all("dunlin" in str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*") if path.is_symlink())
+    run(tmp_path / "opt/dunlin/bin/mpicc", VERSION, cwd=tmp_path)
+    assert run(tmp_path / "opt/dunlin/bin/mpirun", "-n", 2, tmp_path / "a.out").stdout.startswith("2 ranks on Dunlin")

@@ -1,0 +1,107 @@
+"""Runs the formatters' checks and the linters, on the files given or on all that git knows."""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+# A folder may include from its own line and from those below it.
+LAYERS = [
+    "mpirun dunlin wrapper",
+    "fortran",
+    "abi",
+    "api",
+    "io rma",
+    "coll",
+    "p2p",
+    "comm datatype op",
+    "transport",
+    "engine",
+    "boot",
+    "base",
+]
+DEPTH = {folder: depth for depth, line in enumerate(LAYERS) for folder in line.split()}
+RUFF = "ruff=0.14"
+
+
+def layering_faults(path: Path) -> Iterator[str]:
+    if path.parts[0] not in ("src", "cmd"):
+        return
+    if path.parts[1] not in DEPTH:
+        yield f"{path}: its folder is not among the layers in tools/lint.py"
+        return
+    for number, line in enumerate(path.read_text().splitlines(), 1):
+        included = re.match(r'\s*#\s*include "(\w+|\.\.)/', line)
+        if included and (included[1] == ".." or DEPTH.get(included[1], len(LAYERS)) < DEPTH[path.parts[1]]):
+            yield f"{path}:{number}: this include does not point down the layers"
+
+
+def find_ruff(build: Path) -> str:
+    """Debian 12 has no package of it."""
+    own = build.resolve() / "ruff/bin/ruff"
+    if found := shutil.which("ruff") or shutil.which(own):
+        return str(found)
+    if not shutil.which("micromamba"):
+        sys.exit("lint needs ruff on PATH, or micromamba to fetch it from conda-forge")
+    subprocess.run(["micromamba", "create", "-qy", "-p", own.parents[1], "-c", "conda-forge", RUFF], check=True)
+    return str(own)
+
+
+def tidy_commands(build: Path, files: list[str]) -> list[list[str]]:
+    """A file that is compiled for each ABI is checked once. Long files go first, so that all cores end together."""
+    entries = {entry["file"]: entry for entry in reversed(json.loads((build / "compile_commands.json").read_text()))}
+    folder = build / "lint"
+    folder.mkdir(exist_ok=True)
+    (folder / "compile_commands.json").write_text(json.dumps(list(entries.values())))
+    compiled = {Path(file).resolve() for file in entries}
+    sources = sorted((file for file in files if Path(file).resolve() in compiled), key=os.path.getsize, reverse=True)
+    return [["clang-tidy", "--quiet", "-p", str(folder), source] for source in sources]
+
+
+def is_script(path: Path) -> bool:
+    with path.open("rb") as file:
+        return re.match(rb"#!.*\b(ba)?sh\b|# shellcheck shell=", file.readline()) is not None
+
+
+def commands_for(files: list[str], build: Path) -> list[list[str]]:
+    c_files = [file for file in files if file.endswith((".c", ".h", ".cc", ".cpp"))]
+    python_files = [file for file in files if file.endswith(".py")]
+    ruff = find_ruff(build) if python_files else "ruff"
+    linters = [
+        (["clang-format", "--dry-run", "-Werror"], c_files),
+        ([ruff, "check", "--quiet", "--no-cache"], python_files),
+        ([ruff, "format", "--quiet", "--no-cache", "--diff"], python_files),
+        (["shellcheck"], [file for file in files if is_script(Path(file))]),
+        (["mypy", f"--cache-dir={build}/mypy"], [file for file in python_files if not file.startswith("tests/")]),
+    ]
+    return [command + inputs for command, inputs in linters if inputs] + tidy_commands(build, c_files)
+
+
+def complaints_of(command: list[str]) -> str:
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    return f"{command[0]} failed:\n{done.stdout}" if done.returncode else ""
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, default=Path("build"))
+    parser.add_argument("paths", nargs="*", help="files or folders")
+    arguments = parser.parse_args()
+    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *arguments.paths]
+    files = [file for file in subprocess.check_output(listing, text=True).split("\0") if os.path.isfile(file)]
+
+    faults = [fault for file in files if file.endswith((".c", ".h")) for fault in layering_faults(Path(file))]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        faults += filter(None, pool.map(complaints_of, commands_for(files, arguments.build)))
+    print(*faults, f"lint: {len(files)} files, {len(faults)} checks failed", sep="\n")
+    sys.exit(bool(faults))
+
+
+if __name__ == "__main__":
+    main()
