@@ -41,28 +41,37 @@ static uint32_t store_path(struct backtrace *trace, const char *path)
     return (uint32_t)at;
 }
 
-static void add_frame(struct backtrace *trace, uintptr_t address, const char *program)
+static const char *program_path(void)
+{
+    static char path[PATH_MAX];
+    return *path || readlink("/proc/self/exe", path, sizeof path - 1) > 0 ? path : "?";
+}
+
+static void add_frame(struct backtrace *trace, uintptr_t address)
 {
     struct search search = {.address = address};
     uint32_t file = 0;
     if (dl_iterate_phdr(find_file, &search))
-        file = store_path(trace, *search.path ? search.path : program);
+        file = store_path(trace, *search.path ? search.path : program_path());
     trace->frames[trace->count++] = (struct frame){address - search.bias, file};
 }
 
 void backtrace_record(struct backtrace *trace, void *start, bool interrupted)
 {
-    char program[PATH_MAX] = "";
-    if (readlink("/proc/self/exe", program, sizeof program - 1) < 0)
-        program[0] = 0;
     memset(trace, 0, sizeof *trace);
     // A return address belongs to the line after the call.
-    add_frame(trace, (uintptr_t)start - !interrupted, program);
+    add_frame(trace, (uintptr_t)start - !interrupted);
 
     void *stack[OWN_FRAMES_MAX + FRAMES_MAX];
     int depth = backtrace(stack, LENGTH(stack)), at = 0;
     while (at < depth && stack[at] != start)
         at++;
     while (++at < depth && trace->count < FRAMES_MAX)
-        add_frame(trace, (uintptr_t)stack[at] - 1, program);
+        add_frame(trace, (uintptr_t)stack[at] - 1);
+}
+
+void backtrace_record_wild_call(struct backtrace *trace, uintptr_t address, uintptr_t return_address)
+{
+    add_frame(trace, address);
+    add_frame(trace, return_address - 1);
 }

@@ -24,15 +24,17 @@ static char heading[320];
 
 struct registers {
     uintptr_t instruction, stack;
+    const void *return_address_at; // valid at the first instruction of a call
 };
 
 static struct registers registers_of(const ucontext_t *context)
 {
 #ifdef __x86_64__
     const greg_t *saved = context->uc_mcontext.gregs;
-    return (struct registers){(uintptr_t)saved[REG_RIP], (uintptr_t)saved[REG_RSP]};
+    return (struct registers){(uintptr_t)saved[REG_RIP], (uintptr_t)saved[REG_RSP], (void *)saved[REG_RSP]};
 #else
-    return (struct registers){context->uc_mcontext.pc, context->uc_mcontext.sp};
+    return (struct registers){context->uc_mcontext.pc, context->uc_mcontext.sp,
+                              &context->uc_mcontext.regs[30]};
 #endif
 }
 
@@ -46,7 +48,11 @@ static void record_crash(const siginfo_t *cause, struct registers registers)
                              address - registers.stack + NEAR_STACK_BYTES < (uintptr_t)2 * NEAR_STACK_BYTES;
     // Unwinding a smashed stack can itself be fatal, and the first frame is recorded before that.
     atomic_store(&record->signal, cause->si_signo);
-    backtrace_record(&record->backtrace, (void *)registers.instruction, true);
+    if (record->has_address && address == registers.instruction)
+        backtrace_record_wild_call(&record->backtrace, address,
+                                   *(const uintptr_t *)registers.return_address_at);
+    else
+        backtrace_record(&record->backtrace, (void *)registers.instruction, true);
 }
 
 static bool say(const char *text)

@@ -112,14 +112,15 @@ status epoch_fence(struct window *window, bool last)
 
 static status ranks_of(const struct window *window, const struct group *group, struct ranks *ranks)
 {
-    SCOPED int *list = allocate_zeroed((size_t)group->size + 1, sizeof *list);
+    int *list = allocate_zeroed((size_t)group->size + 1, sizeof *list);
     for (int i = 0; i < group->size; i++) {
         list[i] = group_rank_of(window->comm->group, group_process(group, i));
-        if (list[i] == MPI_UNDEFINED)
+        if (list[i] == MPI_UNDEFINED) {
+            free(list);
             return fail(MPI_ERR_GROUP, "rank %d of the group is no member of %s", i, window_label(window));
+        }
     }
     *ranks = (struct ranks){list, group->size};
-    list = NULL;
     return OK;
 }
 

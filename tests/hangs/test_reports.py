@@ -239,6 +239,10 @@ def test_crash_gives_address_and_source_lines(failure, troubles):
     )
 
 
+def test_call_through_a_bad_pointer_names_the_caller(failure, troubles):
+    says(failure("-n", 1, troubles, "wild_call"), ["#1", line_of("the wild call")])
+
+
 def test_stack_overflow_is_called_one(failure, troubles):
     says(failure("-n", 2, troubles, "overflow"), ["stack overflowed"], ["recurse at troubles.c", "times"])
 

@@ -129,6 +129,13 @@ static void bad_store(void)
     MPI_Barrier(MPI_COMM_WORLD);
 }
 
+__attribute__((no_sanitize("undefined"))) static void wild_call(void)
+{
+    void (*volatile nowhere)(void) = (void (*)(void))(intptr_t)(16 * size);
+    nowhere(); // the wild call
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
 __attribute__((noinline)) static int recurse(volatile int depth)
 {
     return depth < 0 ? 0 : recurse(depth + 1) + depth;
@@ -169,6 +176,7 @@ int main(int argc, char **argv)
     TROUBLE(polling);
     TROUBLE(computing_between_probes);
     TROUBLE(bad_store);
+    TROUBLE(wild_call);
     TROUBLE(overflow);
     MPI_Finalize();
     return 0;
