@@ -114,10 +114,8 @@ status api_type_get_contents(struct datatype *type, int64_t integer_room, int64_
         integers[i] = (int)recipe->values[i < recipe->first_wide ? i : i + recipe->wide_count];
     for (int64_t i = 0; i < recipe->wide_count; i++)
         numbers_set(recipe->large ? large_counts : addresses, i, recipe->values[recipe->first_wide + i]);
-    for (int64_t i = 0; i < counts.types; i++) {
-        struct datatype *old = recipe->types[i];
-        datatypes_set(types, i, datatype_is_predefined(old) ? old : object_add_handle(&old->object));
-    }
+    for (int64_t i = 0; i < counts.types; i++)
+        datatypes_set(types, i, datatype_add_handle(recipe->types[i]));
     return OK;
 }
 

@@ -36,6 +36,7 @@ static void add_data(struct builder *builder, const struct datatype *type, int64
     bool first = sum->size == 0;
     int64_t lower = narrow(builder, lowest + type->true_lower_bound);
     int64_t upper = narrow(builder, highest + type->true_lower_bound + type->true_extent);
+    sum->tangled |= type->tangled || (!first && lower < builder->true_upper_bound);
     sum->true_lower_bound = first ? lower : smaller(lower, sum->true_lower_bound);
     builder->true_upper_bound = first ? upper : larger(upper, builder->true_upper_bound);
     sum->true_extent = narrow(builder, (wide_int)builder->true_upper_bound - sum->true_lower_bound);
@@ -72,9 +73,18 @@ void builder_add(struct builder *builder, wide_int displacement, const struct da
     add_data(builder, type, count, smaller(first, last), larger(first, last));
     if (builder->error)
         return;
+    builder->sum.tangled |= count > 1 && step < type->true_extent;
     struct pattern part = pattern_repeat(type->pattern, count, step);
     part.displacement += first;
     add_part(builder, part);
+}
+
+void builder_add_runs(struct builder *builder, int64_t displacement, int64_t bytes, int64_t count,
+                      int64_t stride)
+{
+    static struct datatype run;
+    run.size = run.extent = run.true_extent = run.pattern.bytes = bytes;
+    builder_add(builder, displacement, &run, count, stride);
 }
 
 void builder_resize(struct builder *builder, int64_t lower_bound, wide_int extent)

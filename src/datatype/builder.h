@@ -22,6 +22,10 @@ struct builder {
 void builder_add(struct builder *builder, wide_int displacement, const struct datatype *type, int64_t count,
                  wide_int stride);
 
+// For bytes of no type, where only the layout matters.
+void builder_add_runs(struct builder *builder, int64_t displacement, int64_t bytes, int64_t count,
+                      int64_t stride);
+
 // Replaces the bounds of what was added.
 void builder_resize(struct builder *builder, int64_t lower_bound, wide_int extent);
 

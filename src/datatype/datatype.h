@@ -59,6 +59,7 @@ struct datatype {
     int64_t basic_count, external_size;
     enum arithmetic arithmetic;
     int alignment, depth;
+    bool tangled;                    // somewhere in an element, a byte lies at or before the one ahead of it
     bool lower_marked, upper_marked; // the bound was set explicitly, and data beyond it does not move it
 };
 
@@ -93,4 +94,10 @@ static inline bool datatype_is_predefined(const struct datatype *type)
     return type->recipe.combiner == MPI_COMBINER_NAMED || type->recipe.combiner == MPI_COMBINER_F90_INTEGER ||
            type->recipe.combiner == MPI_COMBINER_F90_REAL ||
            type->recipe.combiner == MPI_COMBINER_F90_COMPLEX;
+}
+
+// For giving the program a type that it must free, unless it is predefined.
+static inline struct datatype *datatype_add_handle(struct datatype *type)
+{
+    return datatype_is_predefined(type) ? type : object_add_handle(&type->object);
 }

@@ -82,8 +82,10 @@ static status read_blocks(struct reader *reader, struct builder *builder)
         int64_t displacement = reader->next[0], bytes = reader->next[1], child = reader->next[2];
         if (bytes < 0 || child < 0 || child > reader->shape_count)
             return fail_malformed();
-        struct datatype run = {.size = bytes, .extent = bytes, .true_extent = bytes, .pattern.bytes = bytes};
-        builder_add(builder, displacement, child ? reader->shapes[child - 1] : &run, count, stride);
+        if (child)
+            builder_add(builder, displacement, reader->shapes[child - 1], count, stride);
+        else
+            builder_add_runs(builder, displacement, bytes, count, stride);
     }
     return OK;
 }

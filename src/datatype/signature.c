@@ -4,9 +4,7 @@
 
 static int64_t measure_of(const struct datatype *type, enum measure measure)
 {
-    if (measure == MEASURE_BYTES)
-        return type->size;
-    return measure == MEASURE_BASICS ? type->basic_count : type->external_size;
+    return measure == MEASURE_BYTES ? type->size : type->basic_count;
 }
 
 static const struct datatype *repeated_unit(const struct datatype *type)

@@ -3,7 +3,7 @@
 
 #include "datatype/datatype.h"
 
-enum measure { MEASURE_BYTES, MEASURE_BASICS, MEASURE_EXTERNAL_BYTES };
+enum measure { MEASURE_BYTES, MEASURE_BASICS };
 
 // Takes as many basic values from consecutive elements as fit in `amount`, and measures them another way.
 // `*rest` is what is left of the amount. The result is negative if it overflows.

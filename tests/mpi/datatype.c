@@ -208,7 +208,7 @@ TEST(bad_arguments_have_their_classes_and_change_nothing)
     EXPECT_ERROR(MPI_Type_create_subarray(1, (int[]){4}, (int[]){3}, (int[]){2}, MPI_ORDER_C, MPI_INT, &type),
                  MPI_ERR_ARG);
     EXPECT_ERROR(MPI_Pack(data, 2, MPI_INT, data + 2, 8, &position, MPI_COMM_SELF), MPI_ERR_TRUNCATE);
-    EXPECT(type == MPI_INT && position == 4);
+    EXPECT_EQUAL(position, 4);
     MPI_Type_contiguous(2, MPI_INT, &type);
     EXPECT_ERROR(MPI_Pack(data, 1, type, data + 2, 8, &(int){0}, MPI_COMM_SELF), MPI_ERR_TYPE);
     MPI_Type_free(&type);

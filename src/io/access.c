@@ -1,0 +1,224 @@
+#include "io/access.h"
+
+#include "base/memory.h"
+#include "datatype/signature.h"
+#include "io/exchange.h"
+#include "io/portion.h"
+
+#include <inttypes.h>
+
+enum {
+    CONVERSION_BYTES = 4 << 20,
+    // Handing less than this to a worker takes longer than doing it.
+    PROMPT_BYTES = 16 << 10
+};
+
+status access_set_data(struct access *access, const void *base, int64_t count, struct datatype *type)
+{
+    TRY(representation_stored_type(access->file->representation, type, &access->stored_type));
+    access->base = (void *)base;
+    access->type = type;
+    object_retain(&type->object);
+    if (count > FILE_BYTES_MAX / larger(access->stored_type->size, 1))
+        return fail(MPI_ERR_COUNT, "%" PRId64 " elements are more than any file can hold", count);
+    access->bytes = count * access->stored_type->size;
+    return OK;
+}
+
+static int64_t measure(const struct datatype *type, int64_t amount, enum measure from, enum measure to)
+{
+    int64_t rest = 0;
+    return datatype_measure(type, amount, from, to, &rest);
+}
+
+static int64_t values_within(const struct access *access, int64_t stored_bytes)
+{
+    return measure(access->stored_type, stored_bytes, MEASURE_BYTES, MEASURE_BASICS);
+}
+
+static int64_t stored_bytes_of(const struct access *access, int64_t values)
+{
+    return measure(access->stored_type, values, MEASURE_BASICS, MEASURE_BYTES);
+}
+
+static status move(struct access *access, struct buffer data, status error, bool together)
+{
+    struct portion portion = {access->file, access->writing, data, access->offset + access->moved, 0};
+    if (error)
+        portion.data.bytes = 0;
+    if (together)
+        error = portion_move_together(&portion, error);
+    else if (!error)
+        error = portion_move_alone(&portion);
+    access->moved += portion.moved;
+    return error;
+}
+
+// Converts and moves the next few megabytes. `*more` says whether any remain.
+static status move_some_converted(struct access *access, bool together, bool *more)
+{
+    const struct representation *representation = access->file->representation;
+    int64_t done = access->moved, first = values_within(access, done), last = first;
+    if (*more)
+        last = larger(first + 1, values_within(access, smaller(done + CONVERSION_BYTES, access->bytes)));
+    int64_t bytes = *more ? stored_bytes_of(access, last) - done : 0;
+    struct values values = {access->base, access->type, first, last - first};
+    SCOPED char *stored = allocate((size_t)bytes);
+    status error = access->writing && bytes > 0
+                       ? representation_convert(representation, true, &values, stored, bytes)
+                       : OK;
+    error = move(access, buffer_of_bytes(stored, bytes), error, together);
+    *more = *more && access->moved == done + bytes && access->moved < access->bytes;
+    values.count = values_within(access, access->moved) - first;
+    if (error || access->writing || values.count == 0)
+        return error;
+    return representation_convert(representation, false, &values, stored,
+                                  stored_bytes_of(access, first + values.count) - done);
+}
+
+static status move_converted(struct access *access, bool together)
+{
+    if (together)
+        TRY(file_agree(access->file, STEP_MORE_TO_CONVERT, access->error, NULL, 0));
+    bool more = access->bytes > 0;
+    for (int64_t anyone_has_more = true; anyone_has_more;) {
+        status error = move_some_converted(access, together, &more);
+        anyone_has_more = more;
+        TRY(together ? file_agree(access->file, STEP_MORE_TO_CONVERT, error, &anyone_has_more, 1) : error);
+    }
+    return OK;
+}
+
+static status move_all(struct access *access, bool together)
+{
+    if (access->file->representation->storage != STORED_NATIVE)
+        return move_converted(access, together);
+    struct buffer data = access->error ? buffer_of_bytes(NULL, 0) : buffer_of(access->base, 0, access->type);
+    data.bytes = access->bytes;
+    return move(access, data, access->error, together);
+}
+
+static status move_atomically(struct access *access)
+{
+    struct disk *disk = &access->file->disk;
+    int64_t start = 0, end = 0;
+    view_span(&access->file->view, access->offset, access->bytes, &start, &end);
+    disk_enter();
+    status error = disk_lock(disk, access->writing, start, end);
+    disk_leave();
+    TRY(error);
+    error = move_all(access, false);
+    disk_unlock(disk);
+    return error;
+}
+
+static void move_alone(struct access *access)
+{
+    if (!access->error && access->bytes > 0)
+        access->error = access->file->atomic ? move_atomically(access) : move_all(access, false);
+}
+
+// The program's conversion functions run in the call that asked for them, and never on a worker.
+static bool calls_program(const struct access *access)
+{
+    return access->file->representation->storage == STORED_BY_PROGRAM;
+}
+
+// Ranks that hold locks cannot wait for one another.
+static bool goes_alone(const struct access *access)
+{
+    return !access->collective || access->file->atomic || calls_program(access);
+}
+
+// Gives the number of bytes of memory that were moved.
+static int64_t conclude(struct access *access)
+{
+    int64_t bytes = access->moved;
+    if (access->type) {
+        if (access->stored_type != access->type)
+            bytes = measure(access->type, values_within(access, bytes), MEASURE_BASICS, MEASURE_BYTES);
+        object_release(&access->type->object);
+        object_release(&access->stored_type->object);
+    }
+    return bytes;
+}
+
+static int64_t carry_out(struct access *access, bool has_moved)
+{
+    if (!goes_alone(access)) {
+        access->error = move_all(access, true);
+    } else {
+        if (!has_moved)
+            move_alone(access);
+        if (access->collective)
+            access->error = file_agree(access->file, STEP_OUTCOME, access->error, NULL, 0);
+    }
+    return conclude(access);
+}
+
+status access_run(struct access *access, struct message_status *message_status)
+{
+    if (access->collective)
+        worker_finish(&access->file->collective_worker);
+    int64_t bytes = carry_out(access, false);
+    if (message_status)
+        message_status_copy(
+            message_status,
+            &(struct message_status){.source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG, .bytes = bytes});
+    return access->error;
+}
+
+struct file_request {
+    struct request request;
+    struct access access;
+    struct chore chore;
+};
+_Static_assert(sizeof(struct file_request) <= REQUEST_BYTES, "a file's request fits a handle");
+
+static void describe(const struct request *request, FILE *out)
+{
+    const struct access *access = &((const struct file_request *)request)->access;
+    fprintf(out, "%s %s of %s", access->collective ? "a collective" : "a", access->writing ? "write" : "read",
+            access->file->disk.path);
+}
+
+static const struct request_type independent_type = {.describe = describe, .external = true};
+static const struct request_type collective_type = {.describe = describe, .collective = true};
+
+static void complete(struct chore *chore)
+{
+    struct file_request *pending = container_of(chore, struct file_request, chore);
+    pending->request.status.bytes = carry_out(&pending->access, calls_program(&pending->access));
+    request_complete(&pending->request, pending->access.error);
+}
+
+static bool is_prompt(const struct access *access)
+{
+    const struct file *file = access->file;
+    if (access->collective && file->comm->size > 1)
+        return false;
+    return access->error || calls_program(access) ||
+           (access->bytes <= PROMPT_BYTES && !file->atomic && !file->disk.on_nfs &&
+            !view_has_more_runs(&file->view, access->offset, access->bytes, 1));
+}
+
+status access_start(struct access *access, struct request **request)
+{
+    struct file *file = access->file;
+    struct file_request *pending =
+        request_new(access->collective ? &collective_type : &independent_type, &file->object);
+    pending->access = *access;
+    pending->chore.run = complete;
+    if (calls_program(access))
+        move_alone(&pending->access);
+    if (is_prompt(access) && !file->collective_worker.busy)
+        complete(&pending->chore);
+    else
+        worker_add(access->collective ? &file->collective_worker : &file->independent_worker,
+                   &pending->chore);
+    if (access->error)
+        request_abandon(&pending->request);
+    else
+        *request = &pending->request;
+    return access->error;
+}

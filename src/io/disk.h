@@ -1,0 +1,49 @@
+// The system calls on one open file, with their failures as MPI errors that name the path and the cause.
+#pragma once
+
+#include "base/status.h"
+
+#include <pthread.h>
+#include <sys/types.h>
+
+// Data lies below this offset. The locks above it hold shared file pointers.
+#define FILE_BYTES_MAX (INT64_C(1) << 62)
+
+struct disk {
+    char *path; // absolute, since the program may change folder
+    int descriptor;
+    bool readable;
+    bool on_nfs;
+    // Locks belong to the descriptor, so they do not keep this process's own threads apart.
+    pthread_mutex_t range_mutex;
+};
+
+// Calls that may wait for a disk go between these two, which give up and retake the engine's lock.
+void disk_enter(void);
+void disk_leave(void);
+
+// Says "cannot <action> <path>: <errno's text>".
+COLD status disk_fail(const char *action, const char *path);
+
+// Takes a name as the program gave it, perhaps with a prefix such as "ufs:".
+void disk_init(struct disk *disk, const char *name);
+void disk_destroy(struct disk *disk);
+
+// These enter and leave by themselves.
+status disk_open(struct disk *disk, int flags, mode_t permissions);
+status disk_close(struct disk *disk);
+status disk_delete(const struct disk *disk);
+status disk_sync(struct disk *disk);
+status disk_size(struct disk *disk, int64_t *size);
+status disk_resize(struct disk *disk, int64_t size);
+status disk_reserve(struct disk *disk, int64_t size);
+
+// The rest is for a caller that has entered.
+
+// Adds what it moved to `*moved`. Only a read at the end of the file moves less than `bytes`.
+status disk_transfer(const struct disk *disk, bool writing, char *data, int64_t bytes, int64_t offset,
+                     int64_t *moved);
+
+// Waits for a lock on [start, end). A thread holds one at a time, and none after a failure.
+status disk_lock(struct disk *disk, bool writing, int64_t start, int64_t end);
+void disk_unlock(struct disk *disk);

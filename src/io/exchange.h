@@ -1,0 +1,50 @@
+// Messages among a file's ranks. They go straight through p2p, so that a worker thread can wait for them.
+#pragma once
+
+#include "io/file.h"
+#include "p2p/p2p.h"
+
+// Each step has its own tag: ranks in different calls then show in a deadlock report, and never mix their
+// data.
+enum step {
+    STEP_OPEN,
+    STEP_CLOSE,
+    STEP_SYNC,
+    STEP_RESIZE,
+    STEP_ATOMICITY,
+    STEP_VIEW,
+    STEP_SEEK,
+    STEP_ORDER,
+    STEP_READ,
+    STEP_WRITE,
+    STEP_MORE_TO_CONVERT,
+    STEP_OUTCOME,
+    STEP_ROUNDS,
+    STEP_OUTLINE,
+    STEP_STRIPES,
+    STEP_DATA
+};
+
+void exchange_send(const struct file *file, struct transfer *transfer, struct buffer data, int rank,
+                   enum step step);
+void exchange_receive(const struct file *file, struct transfer *transfer, struct buffer data, int rank,
+                      enum step step);
+status exchange_wait(const struct file *file, struct transfer *transfer);
+
+// Receives and waits.
+status exchange_take(const struct file *file, void *data, int64_t bytes, int rank, enum step step);
+
+enum { AGREED_VALUES_MAX = 8 };
+
+// A barrier that replaces each value with its maximum over the ranks. It returns this rank's error if it has
+// one, and otherwise that of the lowest rank that has, with its message.
+status file_agree(const struct file *file, enum step step, status error, int64_t *values, int count);
+
+// As file_agree, for one value that must be the same everywhere. `what` names it for the message.
+status file_agree_on(const struct file *file, enum step step, status error, int64_t value, const char *what);
+
+static inline void keep_first_error(status *kept, status error)
+{
+    if (!*kept)
+        *kept = error;
+}

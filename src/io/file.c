@@ -1,0 +1,291 @@
+#include "io/file.h"
+
+#include "base/memory.h"
+#include "coll/coll.h"
+#include "comm/create.h"
+#include "io/exchange.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+
+static void hold_type(struct datatype **slot, struct datatype *type)
+{
+    if (type)
+        object_retain(&type->object);
+    if (*slot)
+        object_release(&(*slot)->object);
+    *slot = type;
+}
+
+static void hold_view(struct file *file, struct datatype *etype, struct datatype *filetype,
+                      struct datatype *tile)
+{
+    hold_type(&file->etype, etype);
+    hold_type(&file->filetype, filetype);
+    hold_type(&file->view.tile, tile);
+}
+
+static void file_destroy(struct object *object)
+{
+    struct file *file = (struct file *)object;
+    hold_view(file, NULL, NULL, NULL);
+    errhandler_assign(&file->errhandler, NULL);
+    disk_destroy(&file->disk);
+    info_free(file->hints.in_use);
+    free(file->aggregators);
+    comm_free(file->comm);
+}
+
+static status check_mode(int mode)
+{
+    int access = mode & (MPI_MODE_RDONLY | MPI_MODE_WRONLY | MPI_MODE_RDWR);
+    int options = MPI_MODE_CREATE | MPI_MODE_EXCL | MPI_MODE_DELETE_ON_CLOSE | MPI_MODE_UNIQUE_OPEN |
+                  MPI_MODE_SEQUENTIAL | MPI_MODE_APPEND;
+    if (mode & ~(access | options))
+        return fail(MPI_ERR_AMODE, "the mode has bits that are no mode of a file");
+    if (__builtin_popcount((unsigned)access) != 1)
+        return fail(MPI_ERR_AMODE,
+                    "the mode needs exactly one of MPI_MODE_RDONLY, MPI_MODE_WRONLY and MPI_MODE_RDWR");
+    if (access == MPI_MODE_RDONLY && (mode & (MPI_MODE_CREATE | MPI_MODE_EXCL)))
+        return fail(MPI_ERR_AMODE, "MPI_MODE_RDONLY does not go with MPI_MODE_CREATE or MPI_MODE_EXCL");
+    if (access == MPI_MODE_RDWR && (mode & MPI_MODE_SEQUENTIAL))
+        return fail(MPI_ERR_AMODE, "MPI_MODE_RDWR does not go with MPI_MODE_SEQUENTIAL");
+    return OK;
+}
+
+static int compare_places_on_hosts(const void *a, const void *b, void *places)
+{
+    int first = *(const int *)a, second = *(const int *)b;
+    int difference = ((const int *)places)[first] - ((const int *)places)[second];
+    return difference ? difference : first - second;
+}
+
+static status order_aggregators(struct file *file)
+{
+    size_t size = (size_t)file->comm->size;
+    struct comm *host = comm_on_this_host(file->comm);
+    int place = host->rank;
+    comm_free(host);
+    SCOPED int *places = allocate_zeroed(size, sizeof place);
+    TRY(coll_allgather(&place, sizeof place, places, file->comm));
+    file->aggregators = allocate_zeroed(size, sizeof(int));
+    for (size_t rank = 0; rank < size; rank++) {
+        file->aggregators[rank] = (int)rank;
+        file->host_count += places[rank] == 0;
+    }
+    qsort_r(file->aggregators, size, sizeof(int), compare_places_on_hosts, places);
+    return OK;
+}
+
+static int access_flags(int mode)
+{
+    if (mode & MPI_MODE_RDWR)
+        return O_RDWR;
+    return mode & MPI_MODE_RDONLY ? O_RDONLY : O_WRONLY;
+}
+
+// What rank 0 finds out for all.
+enum { FOUND_POINTER, FOUND_REGION, FINDINGS };
+
+static status open_first(struct file *file, int64_t findings[FINDINGS])
+{
+    int flags = access_flags(file->mode);
+    if (file->mode & MPI_MODE_CREATE)
+        flags |= O_CREAT | (file->mode & MPI_MODE_EXCL ? O_EXCL : 0);
+    TRY(disk_open(&file->disk, flags, (mode_t)file->hints.permissions));
+    if (file->comm->size > 1)
+        findings[FOUND_REGION] = shared_pointer_claim_region(&file->disk, file->comm->context);
+    return file->mode & MPI_MODE_APPEND ? disk_size(&file->disk, &findings[FOUND_POINTER]) : OK;
+}
+
+// Only rank 0 creates, so a folder that the hosts do not share is an error, and not several files.
+static status open_later(struct file *file)
+{
+    status error = disk_open(&file->disk, access_flags(file->mode), 0);
+    if (status_code(error) == MPI_ERR_NO_SUCH_FILE)
+        return fail(MPI_ERR_NO_SUCH_FILE,
+                    "%s, though rank 0 has opened it; do all ranks name one file that all hosts share?",
+                    status_message(error));
+    return error;
+}
+
+static status open_everywhere(struct file *file, const struct info *info)
+{
+    int64_t findings[FINDINGS] = {0};
+    bool first = file->comm->rank == 0;
+    TRY(file_agree_on(file, STEP_OPEN, check_mode(file->mode), file->mode, "the mode"));
+    TRY(order_aggregators(file));
+    hints_update(&file->hints, info, file->comm, file->host_count);
+    TRY(file_agree(file, STEP_OPEN, first ? open_first(file, findings) : OK, findings, FINDINGS));
+    TRY(file_agree(file, STEP_OPEN, first ? OK : open_later(file), NULL, 0));
+    file->pointer = file->shared_pointer.known = findings[FOUND_POINTER];
+    file->shared_pointer.region = findings[FOUND_REGION];
+    return representation_find("native", &file->representation);
+}
+
+status file_open(struct comm *comm, const char *name, int mode, const struct info *info, struct file **opened)
+{
+    struct file *file = object_new(OBJECT_FILE, sizeof *file, file_destroy);
+    struct datatype *byte = &builtin_types[TYPE_BYTE];
+    errhandler_assign(&file->errhandler, default_file_errhandler);
+    file->comm = comm_duplicate(comm);
+    file->mode = mode;
+    file->etype_bytes = 1;
+    hold_view(file, byte, byte, byte);
+    disk_init(&file->disk, name);
+    status error = open_everywhere(file, info);
+    if (error)
+        object_drop_handle(&file->object);
+    *opened = error ? NULL : file;
+    return error;
+}
+
+void file_finish_pending(struct file *file)
+{
+    worker_finish(&file->independent_worker);
+    worker_finish(&file->collective_worker);
+}
+
+status file_close(struct file *file)
+{
+    file_finish_pending(file);
+    status error = OK;
+    if (file->split) {
+        error = file->split->error;
+        request_destroy(file->split);
+        file->split = NULL;
+    }
+    // Closing drops this rank's mark of the shared pointer, which the others need until they are here too.
+    keep_first_error(&error, file_agree(file, STEP_CLOSE, OK, NULL, 0));
+    keep_first_error(&error, disk_close(&file->disk));
+    error = file_agree(file, STEP_CLOSE, error, NULL, 0);
+    if (file->mode & MPI_MODE_DELETE_ON_CLOSE) {
+        status deleted = file->comm->rank == 0 ? disk_delete(&file->disk) : OK;
+        if (status_code(deleted) == MPI_ERR_NO_SUCH_FILE)
+            deleted = OK;
+        keep_first_error(&error, file_agree(file, STEP_CLOSE, deleted, NULL, 0));
+    }
+    return error;
+}
+
+status file_sync(struct file *file)
+{
+    file_finish_pending(file);
+    return file_agree(file, STEP_SYNC, file->mode & MPI_MODE_RDONLY ? OK : disk_sync(&file->disk), NULL, 0);
+}
+
+status file_set_atomicity(struct file *file, bool atomic)
+{
+    file_finish_pending(file);
+    TRY(file_agree_on(file, STEP_ATOMICITY, OK, atomic, "the atomicity"));
+    file->atomic = atomic;
+    return OK;
+}
+
+status file_resize(struct file *file, status checks, int64_t size,
+                   status (*resize)(struct disk *disk, int64_t size))
+{
+    file_finish_pending(file);
+    TRY(file_agree_on(file, STEP_RESIZE, checks, size, "the size"));
+    return file_agree(file, STEP_RESIZE, file->comm->rank == 0 ? resize(&file->disk, size) : OK, NULL, 0);
+}
+
+status file_locate(struct file *file, int64_t offset, int whence, int64_t current, int64_t *located)
+{
+    int64_t origin = whence == MPI_SEEK_CUR ? current : 0;
+    if (whence == MPI_SEEK_END) {
+        TRY(disk_size(&file->disk, &origin));
+        origin = round_up(view_end(&file->view, origin), file->etype_bytes);
+    } else if (whence != MPI_SEEK_SET && whence != MPI_SEEK_CUR) {
+        return fail(MPI_ERR_ARG, "the origin is not one of MPI_SEEK_SET, MPI_SEEK_CUR and MPI_SEEK_END");
+    }
+    __int128 bytes = origin + (__int128)offset * file->etype_bytes;
+    if (bytes < 0 || bytes > FILE_BYTES_MAX)
+        return fail(MPI_ERR_ARG, "the offset %" PRId64 " leads %s", offset,
+                    bytes < 0 ? "before the start of the view" : "past the end of any possible file");
+    *located = (int64_t)bytes;
+    return OK;
+}
+
+status file_advance_shared(struct file *file, int64_t bytes, int64_t *before)
+{
+    return shared_pointer_advance(&file->shared_pointer, &file->disk, file->comm->rank, file->comm->size,
+                                  bytes, before);
+}
+
+// Once all ranks are here, the highest value that any has seen is the shared pointer.
+static status settle_shared(struct file *file, enum step step, status checks, int64_t *value)
+{
+    worker_finish(&file->collective_worker);
+    *value = file->shared_pointer.known;
+    return file_agree(file, step, checks, value, 1);
+}
+
+status file_advance_in_order(struct file *file, status checks, int64_t bytes, int64_t *before)
+{
+    int64_t start = 0, end = bytes;
+    TRY(settle_shared(file, STEP_ORDER, checks, &start));
+    TRY(coll_scan(&end, 1, TYPE_INT64_T, OP_SUM, file->comm));
+    end += start;
+    *before = end - bytes;
+    TRY(file_agree(file, STEP_ORDER, view_check_range(&file->view, *before, bytes), &end, 1));
+    file->shared_pointer.known = end;
+    return OK;
+}
+
+static status reset_shared(struct file *file, enum step step, int64_t value)
+{
+    shared_pointer_reset(&file->shared_pointer, &file->disk, value);
+    return file_agree(file, step, OK, NULL, 0);
+}
+
+status file_seek_shared(struct file *file, status checks, int64_t offset, int whence)
+{
+    int64_t current = 0, target = 0;
+    TRY(settle_shared(file, STEP_SEEK, checks, &current));
+    status error = file_locate(file, offset, whence, current, &target);
+    TRY(file_agree_on(file, STEP_SEEK, error, target, "the position"));
+    return reset_shared(file, STEP_SEEK, target);
+}
+
+// A view's parts as they lie in the file. It holds the two types.
+struct stored_view {
+    const struct representation *representation;
+    struct datatype *etype, *tile;
+};
+
+static void stored_view_release(struct stored_view *stored)
+{
+    hold_type(&stored->etype, NULL);
+    hold_type(&stored->tile, NULL);
+}
+
+static status store_view(struct stored_view *stored, struct datatype *etype, struct datatype *filetype,
+                         const char *representation)
+{
+    TRY(representation_find(representation, &stored->representation));
+    TRY(representation_stored_type(stored->representation, etype, &stored->etype));
+    return representation_stored_type(stored->representation, filetype, &stored->tile);
+}
+
+status file_set_view(struct file *file, status checks, int64_t displacement, struct datatype *etype,
+                     struct datatype *filetype, const char *representation)
+{
+    __attribute__((cleanup(stored_view_release))) struct stored_view stored = {0};
+    int64_t shared = 0;
+    file_finish_pending(file);
+    status error = checks ? checks : store_view(&stored, etype, filetype, representation);
+    // All ranks must take the same path through a collective access, and the storage decides on it.
+    TRY(file_agree_on(file, STEP_VIEW, error, error ? 0 : stored.representation->storage,
+                      "the representation"));
+    if (file->mode & MPI_MODE_SEQUENTIAL)
+        TRY(settle_shared(file, STEP_VIEW, OK, &shared));
+    if (displacement == MPI_DISPLACEMENT_CURRENT)
+        displacement = file->view.tile->size ? view_place(&file->view, shared) : file->view.displacement;
+    hold_view(file, etype, filetype, stored.tile);
+    file->view.displacement = displacement;
+    file->representation = stored.representation;
+    file->etype_bytes = larger(stored.etype->size, 1);
+    file->pointer = 0;
+    return reset_shared(file, STEP_VIEW, 0);
+}

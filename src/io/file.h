@@ -1,0 +1,64 @@
+// Files. Every collective call here gives the same error class on all ranks.
+#pragma once
+
+#include "engine/request.h"
+#include "io/disk.h"
+#include "io/hints.h"
+#include "io/representation.h"
+#include "io/shared_pointer.h"
+#include "io/view.h"
+#include "io/worker.h"
+
+struct file {
+    struct object object;
+    struct errhandler *errhandler;
+    struct comm *comm; // the file's own
+    int mode;
+    bool atomic;
+    struct disk disk;
+    struct hints hints;
+    int host_count;
+    int *aggregators; // all ranks: each host's first, then each host's second, and so on
+
+    struct datatype *etype, *filetype; // as the program gave them
+    const struct representation *representation;
+    struct view view;
+    int64_t etype_bytes; // in the file
+    int64_t pointer;     // in bytes of the view
+    struct shared_pointer shared_pointer;
+
+    // Two, since a collective call may wait for other ranks, and an independent one must not.
+    struct worker independent_worker, collective_worker;
+    struct request *split; // the split collective in progress, or NULL
+};
+HAS_ERRHANDLER(struct file);
+
+status file_open(struct comm *comm, const char *name, int mode, const struct info *info, struct file **file);
+
+// The caller drops the handle, whether or not this fails.
+status file_close(struct file *file);
+
+// The standard has the program complete its nonblocking calls before it changes the file's state. One that
+// does not loses no data, since those changes wait here first.
+void file_finish_pending(struct file *file);
+
+status file_sync(struct file *file);
+status file_set_atomicity(struct file *file, bool atomic);
+
+// A collective call that fails a check on one rank must not leave the others waiting. So these take the
+// result of the caller's checks, and do nothing unless it is OK on all ranks.
+status file_resize(struct file *file, status checks, int64_t size,
+                   status (*resize)(struct disk *disk, int64_t size));
+status file_seek_shared(struct file *file, status checks, int64_t offset, int whence);
+
+// `displacement` may be MPI_DISPLACEMENT_CURRENT.
+status file_set_view(struct file *file, status checks, int64_t displacement, struct datatype *etype,
+                     struct datatype *filetype, const char *representation);
+
+// Turns a count of etypes from MPI_SEEK_SET, _CUR or _END into bytes of the view.
+status file_locate(struct file *file, int64_t offset, int whence, int64_t current, int64_t *located);
+
+status file_advance_shared(struct file *file, int64_t bytes, int64_t *before);
+
+// Collective: the ranks advance the shared pointer in their order.
+status file_advance_in_order(struct file *file, status checks, int64_t bytes, int64_t *before);

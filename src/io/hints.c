@@ -1,0 +1,77 @@
+#include "io/hints.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <limits.h>
+#include <string.h>
+
+enum { AGGREGATORS_PER_HOST = 4, WINDOW_BYTES = 4 << 20, SIEVE_BYTES = 1 << 20, BUFFER_BYTES_MAX = 1 << 30 };
+
+static void update_number(struct info *in_use, const struct info *given, const char *key, int64_t limit,
+                          int64_t *value)
+{
+    int64_t wanted = info_get_number(given, key, 0);
+    *value = smaller(wanted > 0 ? wanted : *value, limit);
+    info_set_number(in_use, key, *value);
+}
+
+static void update_preference(struct info *in_use, const struct info *given, const char *key,
+                              enum preference *value)
+{
+    static const char *const words[] = {
+        [AUTOMATIC] = "automatic", [ENABLED] = "enable", [DISABLED] = "disable"};
+    SCOPED char *wanted = duplicate_string(info_get(given, key) ? info_get(given, key) : "");
+    for (enum preference choice = AUTOMATIC; choice <= DISABLED; choice++)
+        if (strcasecmp(text_trim(wanted), words[choice]) == 0)
+            *value = choice;
+    info_set(in_use, key, words[*value]);
+}
+
+// Of the forms of cb_config_list, "*:N" and "*:*" are understood: so many aggregators on each host.
+static void update_aggregators(struct hints *hints, const struct info *given, int ranks, int host_count)
+{
+    const char *list = info_get(given, "cb_config_list"), *number = list ? text_after(list, "*:") : NULL;
+    int each = ranks;
+    if (number && (strcmp(number, "*") == 0 || text_to_int(number, 1, INT_MAX, &each))) {
+        hints->aggregators = (int64_t)each * host_count;
+        info_set(hints->in_use, "cb_config_list", list);
+    }
+    update_number(hints->in_use, given, "cb_nodes", ranks, &hints->aggregators);
+}
+
+// No two aggregators should share a stripe, so a window is a whole number of them.
+static void update_window(struct hints *hints, const struct info *given)
+{
+    static const char *const striping[] = {"striping_unit", "striping_factor"};
+    for (size_t i = 0; i < LENGTH(striping); i++)
+        if (info_get_number(given, striping[i], 0) > 0)
+            info_set_number(hints->in_use, striping[i], info_get_number(given, striping[i], 0));
+    update_number(hints->in_use, given, "cb_buffer_size", BUFFER_BYTES_MAX, &hints->window_bytes);
+    int64_t stripe = smaller(info_get_number(hints->in_use, "striping_unit", 1), BUFFER_BYTES_MAX);
+    hints->window_bytes = round_up(hints->window_bytes, stripe);
+}
+
+void hints_update(struct hints *hints, const struct info *given, const struct comm *comm, int host_count)
+{
+    if (!hints->in_use) {
+        *hints = (struct hints){.aggregators = (int64_t)AGGREGATORS_PER_HOST * host_count,
+                                .window_bytes = WINDOW_BYTES,
+                                .sieve_bytes = SIEVE_BYTES,
+                                .permissions = 0666,
+                                .in_use = info_new()};
+        info_set_memory_kinds(hints->in_use, comm, given);
+    }
+    update_aggregators(hints, given, comm->size, host_count);
+    update_window(hints, given);
+    update_number(hints->in_use, given, "ind_rd_buffer_size", BUFFER_BYTES_MAX, &hints->sieve_bytes);
+    update_preference(hints->in_use, given, "romio_cb_read", &hints->collective_read);
+    update_preference(hints->in_use, given, "romio_cb_write", &hints->collective_write);
+    update_preference(hints->in_use, given, "romio_ds_read", &hints->sieving);
+    if (!info_get_bool(given, "collective_buffering", true))
+        hints->collective_read = hints->collective_write = DISABLED;
+
+    const char *permissions = info_get(given, "file_perm");
+    if (permissions && permissions[0] && !permissions[strspn(permissions, "01234567")])
+        hints->permissions = (int)(strtol(permissions, NULL, 8) & 0777);
+}

@@ -1,0 +1,18 @@
+// What the program may tune through a file's info.
+#pragma once
+
+#include "comm/comm.h"
+#include "comm/info.h"
+
+// In this order, the highest of several ranks' choices wins.
+enum preference { AUTOMATIC, ENABLED, DISABLED };
+
+struct hints {
+    int64_t aggregators, window_bytes, sieve_bytes;
+    enum preference collective_read, collective_write, sieving;
+    int permissions;
+    struct info *in_use; // for MPI_File_get_info
+};
+
+// `hints` starts zeroed. A hint that is missing or malformed keeps its value.
+void hints_update(struct hints *hints, const struct info *given, const struct comm *comm, int host_count);

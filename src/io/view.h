@@ -1,0 +1,29 @@
+// Which bytes of a file a rank sees. An offset counts the bytes of the view, and a place those of the file.
+#pragma once
+
+#include "datatype/datatype.h"
+
+struct view {
+    int64_t displacement;
+    struct datatype *tile; // the filetype, with the sizes that its values have in the file
+};
+
+// Fails unless the range lies within the largest possible file. The rest take that for granted.
+status view_check_range(const struct view *view, int64_t offset, int64_t bytes);
+
+int64_t view_place(const struct view *view, int64_t offset);
+
+// Whether each byte of the range lies after the one before it. The standard asks that of a view for writing,
+// but programs get away without it.
+bool view_ascends(const struct view *view, int64_t offset, int64_t bytes);
+
+// Of an ascending range, how many bytes lie before `place`.
+int64_t view_bytes_before(const struct view *view, int64_t offset, int64_t bytes, int64_t place);
+
+// The least [*start, *end) of the file that holds a range, or for one that does not ascend, some such span.
+void view_span(const struct view *view, int64_t offset, int64_t bytes, int64_t *start, int64_t *end);
+
+bool view_has_more_runs(const struct view *view, int64_t offset, int64_t bytes, int64_t than);
+
+// The first offset that lies at or past the end of a file of this size.
+int64_t view_end(const struct view *view, int64_t size);

@@ -1,0 +1,46 @@
+"""A disk's failures reach every rank of a collective call, with the path and the cause."""
+
+import os
+
+import pytest
+from harness import run
+from network import network
+
+RANKS = 3
+WRITING_CALLS = 5
+
+
+def expect_reports(result, count, path, cause):
+    lines = result.stdout.splitlines()
+    assert len(lines) == count
+    assert all(str(path) in line and cause in line for line in lines), result.stdout
+
+
+@pytest.mark.root
+def test_a_full_disk(build, program, tmp_path):
+    script = 'mount -t tmpfs -o size=64k tmpfs "$0" && cd "$0" && exec "$@"'
+    job = [build.command("mpirun"), "-n", RANKS, program("files/trouble.c"), "full"]
+    result = run("unshare", "--mount", "sh", "-c", script, tmp_path, *job)
+    expect_reports(result, RANKS * WRITING_CALLS, tmp_path / "out.dat", "No space left on device")
+
+
+@pytest.mark.sanitized
+def test_a_short_write(mpirun, program, tmp_path):
+    result = mpirun("-n", RANKS, program("files/trouble.c"), "limited", cwd=tmp_path)
+    expect_reports(result, RANKS * WRITING_CALLS, tmp_path / "out.dat", "File too large")
+    assert "at offset 10000" in result.stdout
+
+
+def test_a_denied_permission(mpirun, program, tmp_path):
+    (tmp_path / "out.dat").touch(0o400)
+    without_privilege = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    result = mpirun("-n", RANKS, *without_privilege, program("files/trouble.c"), "denied", cwd=tmp_path)
+    expect_reports(result, RANKS, tmp_path / "out.dat", "Permission denied")
+
+
+@pytest.mark.root
+def test_a_folder_that_the_hosts_do_not_share(build, program):
+    job = [build.command("mpirun"), "--host", "node1,node2", "--wdir", "/dev/shm", program("files/trouble.c"), "apart"]
+    with network(2) as hosts:
+        result = hosts.run(*job)
+    expect_reports(result, 2, "/dev/shm/out.dat", "do all ranks name one file")

@@ -1,0 +1,61 @@
+// Meets the trouble that its argument names in the current folder, and prints each rank's error.
+#define OWN_MAIN
+#include "check.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+
+enum { COUNT = 1 << 18 };
+
+static void report(const char *call, int error, int wanted)
+{
+    char message[MPI_MAX_ERROR_STRING];
+    MPI_Error_string(error, message, &(int){0});
+    printf("%s on %d: %s\n", call, rank, message);
+    EXPECT_ERROR(error, wanted);
+}
+
+static void write_too_much(int wanted)
+{
+    static int values[COUNT];
+    MPI_File file;
+    MPI_Datatype stripe;
+    MPI_Request request;
+    MPI_File_open(MPI_COMM_WORLD, "out.dat", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+    // Only the last rank's data goes far enough to fail.
+    int count = rank == size - 1 ? COUNT : 0;
+    report("write_at_all", MPI_File_write_at_all(file, 0, values, count, MPI_INT, MPI_STATUS_IGNORE), wanted);
+
+    MPI_Type_create_subarray(1, &size, &(int){1}, &rank, MPI_ORDER_C, MPI_INT, &stripe);
+    MPI_Type_commit(&stripe);
+    MPI_File_set_view(file, 0, MPI_INT, stripe, "native", MPI_INFO_NULL);
+    MPI_Type_free(&stripe);
+    report("write_all", MPI_File_write_all(file, values, COUNT, MPI_INT, MPI_STATUS_IGNORE), wanted);
+    MPI_File_iwrite_at_all(file, 0, values, COUNT, MPI_INT, &request);
+    report("iwrite_at_all", MPI_Wait(&request, MPI_STATUS_IGNORE), wanted);
+    MPI_File_iwrite_at(file, 0, values, COUNT, MPI_INT, &request);
+    report("iwrite_at", MPI_Wait(&request, MPI_STATUS_IGNORE), wanted);
+    report("preallocate", MPI_File_preallocate(file, 4L * COUNT), wanted);
+    EXPECT_EQUAL(MPI_File_close(&file), MPI_SUCCESS);
+}
+
+int main(int argc, char **argv)
+{
+    MPI_File file;
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    if (strcmp(argv[1], "full") == 0) {
+        write_too_much(MPI_ERR_NO_SPACE);
+    } else if (strcmp(argv[1], "limited") == 0) {
+        signal(SIGXFSZ, SIG_IGN);
+        setrlimit(RLIMIT_FSIZE, &(struct rlimit){10000, 10000});
+        write_too_much(MPI_ERR_IO);
+    } else {
+        int mode = MPI_MODE_CREATE | MPI_MODE_WRONLY;
+        report("open", MPI_File_open(MPI_COMM_WORLD, "out.dat", mode, MPI_INFO_NULL, &file),
+               strcmp(argv[1], "denied") == 0 ? MPI_ERR_ACCESS : MPI_ERR_NO_SUCH_FILE);
+    }
+    MPI_Finalize();
+    return 0;
+}
