@@ -1,6 +1,7 @@
 #include "mpirun/process.h"
 
 #include "base/map.h"
+#include "base/memory.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -11,6 +12,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -42,8 +44,6 @@ static void become(const struct recipe *recipe, pid_t parent)
     for (int stream = 0; stream < 3; stream++)
         if (recipe->streams[stream] != stream && dup2(recipe->streams[stream], stream) < 0)
             return;
-    if (recipe->passed)
-        fcntl(recipe->passed, F_SETFD, 0);
     if (recipe->cpus && sched_setaffinity(0, recipe->cpu_bytes, recipe->cpus))
         return;
     setrlimit(RLIMIT_NOFILE, &users_limit);
@@ -127,6 +127,20 @@ void process_sweep(void)
     while (kill_children(processes))
         continue;
     closedir(processes);
+}
+
+char *find_executable(const char *folders, const char *name)
+{
+    for (const char *folder = folders; folder && *folder; folder += *folder == ':') {
+        int length = (int)strcspn(folder, ":");
+        char *file = length ? format_string("%.*s/%s", length, folder, name) : format_string("./%s", name);
+        struct stat facts;
+        if (stat(file, &facts) == 0 && S_ISREG(facts.st_mode) && access(file, X_OK) == 0)
+            return file;
+        free(file);
+        folder += length;
+    }
+    return NULL;
 }
 
 int null_device(void)

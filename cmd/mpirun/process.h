@@ -15,7 +15,6 @@ struct recipe {
     const char *program; // searched for in our own PATH unless it has a slash
     char *const *argv, *const *environment;
     int streams[3]; // what become its standard streams; 0, 1 and 2 leave them as ours
-    int passed;     // a descriptor that stays open in it, or 0
     bool own_group; // if not, it can ask questions on the terminal, and ignores Ctrl-C
     const cpu_set_t *cpus;
     size_t cpu_bytes;
@@ -36,6 +35,9 @@ void process_reap(void);
 
 // Kills every descendant outside our own process group, and waits for them.
 void process_sweep(void);
+
+// Searches a list like PATH, which may be NULL. The caller frees the result, if any.
+char *find_executable(const char *folders, const char *name);
 
 // A descriptor of /dev/null that stays open.
 int null_device(void);

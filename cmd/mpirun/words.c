@@ -3,11 +3,10 @@
 #include "base/memory.h"
 #include "base/status.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
-static char *format_list(const char *format, va_list arguments)
+char *format_list(const char *format, va_list arguments)
 {
     char *word;
     if (vasprintf(&word, format, arguments) < 0)
@@ -24,10 +23,9 @@ static void append(struct words *words, char *word)
 
 void words_add(struct words *words, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    append(words, format_list(format, arguments));
-    va_end(arguments);
+    char *word;
+    FORMAT_ARGUMENTS(word, format);
+    append(words, word);
 }
 
 void words_add_all(struct words *words, char *const *more)
@@ -42,6 +40,29 @@ void words_free(struct words *words)
         free(words->items[i]);
     free(words->items);
     *words = (struct words){0};
+}
+
+char *words_join(const struct words *words, char end, size_t *bytes)
+{
+    *bytes = 0;
+    for (int i = 0; i < words->count; i++)
+        *bytes += strlen(words->items[i]) + 1;
+    char *joined = allocate(*bytes), *next = joined;
+    for (int i = 0; i < words->count; i++) {
+        next = stpcpy(next, words->items[i]);
+        *next++ = end;
+    }
+    return joined;
+}
+
+struct words words_split(const char *data, size_t bytes)
+{
+    struct words words = {0};
+    for (size_t at = 0, length; at < bytes; at += length + 1) {
+        length = strnlen(data + at, bytes - at);
+        words_add(&words, "%.*s", (int)length, data + at);
+    }
+    return words;
 }
 
 // `name` ends at an equals sign, if it has one.
@@ -67,10 +88,9 @@ static void put(struct words *environment, char *entry)
 
 void environment_put(struct words *environment, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    put(environment, format_list(format, arguments));
-    va_end(arguments);
+    char *entry;
+    FORMAT_ARGUMENTS(entry, format);
+    put(environment, entry);
 }
 
 void environment_put_all(struct words *environment, char *const *entries)

@@ -1,8 +1,9 @@
 #include "boot/boot.h"
 
 #include "base/memory.h"
+#include "boot/daemon.h"
 #include "boot/dynamic.h"
-#include "boot/protocol.h"
+#include "boot/foreign.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -17,11 +18,12 @@ struct job job;
 
 static int daemon_socket = -1;
 static struct host_file *host_file; // NULL with no daemon
-static bool in_barrier;
+static pid_t adopted_process;       // this one, if it is adopted; not a child that it forks
+static bool is_in_use, in_barrier;
 static const char *cards;
 static size_t card_distance;
 
-static void tell_daemon(enum note_kind kind, int value, const void *data, size_t bytes)
+void daemon_tell(enum note_kind kind, int value, const void *data, size_t bytes)
 {
     // If the daemon is gone, the next boot_poll finds out.
     note_send(daemon_socket, &(struct note){.kind = kind, .value = value, .data = data, .bytes = bytes});
@@ -92,37 +94,51 @@ static status take_welcome(const struct note *welcome, int rank)
     return OK;
 }
 
-static status join_job(int connection, int rank)
+// A singleton has been running without a daemon, and needs this one only for its requests.
+static status keep_own_job(const struct note *welcome)
+{
+    for (int i = 0; i < welcome->file_count; i++)
+        close(welcome->files[i]);
+    boot_set_in_use(is_in_use);
+    return OK;
+}
+
+status daemon_join(int connection, int rank, bool adopted)
 {
     daemon_socket = connection;
-    tell_daemon(NOTE_HELLO, rank, DUNLIN_VERSION, strlen(DUNLIN_VERSION));
+    daemon_tell(NOTE_HELLO, rank, DUNLIN_VERSION, strlen(DUNLIN_VERSION));
     struct note reply;
     enum receipt receipt;
     while ((receipt = note_receive(daemon_socket, &reply)) == NOTHING_YET)
         wait_for_daemon();
-    if (receipt == RECEIVED && reply.kind == NOTE_WELCOME)
-        return take_welcome(&reply, rank);
-
+    if (receipt == RECEIVED && reply.kind == NOTE_WELCOME) {
+        adopted_process = adopted ? getpid() : 0;
+        return job.size ? keep_own_job(&reply) : take_welcome(&reply, rank);
+    }
     close(daemon_socket);
     daemon_socket = -1;
     if (receipt == PEER_GONE)
         return fail(MPI_ERR_OTHER, "the launcher ended before this rank could join the job");
-    return reply.kind == NOTE_ALONE ? start_alone() : fail(MPI_ERR_OTHER, "%s", (const char *)reply.data);
+    if (reply.kind == NOTE_END)
+        return fail(MPI_ERR_OTHER, "the job ended before this rank could join it");
+    return reply.kind == NOTE_ALONE ? OK : fail(MPI_ERR_OTHER, "%s", (const char *)reply.data);
+}
+
+static status join_mpirun(const char *socket_name)
+{
+    int connection = local_connect(socket_name);
+    if (connection < 0)
+        return fail(MPI_ERR_OTHER,
+                    "cannot reach the mpirun that started this rank: %m. A rank must stay with mpirun's user "
+                    "and network namespace; to run outside the job, unset " SOCKET_VARIABLE);
+    return daemon_join(connection, number_in_variable(RANK_VARIABLE, -1), false);
 }
 
 static status start(void)
 {
-    const char *socket_name = getenv(SOCKET_VARIABLE), *rank = getenv(RANK_VARIABLE);
-    if (!socket_name || !rank)
-        return start_alone();
-    int connection = local_connect(socket_name);
-    if (connection < 0)
-        return fail(
-            MPI_ERR_OTHER,
-            "cannot reach the mpirun that started rank %s: %m. A rank must stay with mpirun's user and "
-            "network namespace; to run outside the job, unset " SOCKET_VARIABLE,
-            rank);
-    return join_job(connection, (int)strtol(rank, NULL, 10));
+    const char *socket_name = getenv(SOCKET_VARIABLE);
+    TRY(socket_name ? join_mpirun(socket_name) : foreign_join());
+    return job.size ? OK : start_alone();
 }
 
 static void abort_job(const char *message)
@@ -178,6 +194,27 @@ static void take_release(const struct note *release)
     in_barrier = false;
 }
 
+// Another thread may hold the stream for good.
+static void flush_output(void)
+{
+    if (ftrylockfile(stdout) == 0) {
+        fflush(stdout);
+        funlockfile(stdout);
+    }
+}
+
+static void take_note(const struct note *note)
+{
+    if (note->kind == NOTE_RELEASE) {
+        take_release(note);
+    } else if (note->kind == NOTE_END) {
+        flush_output();
+        _exit(note->value);
+    } else {
+        dynamic_take_reply(note);
+    }
+}
+
 void boot_poll(void)
 {
     if (daemon_socket < 0)
@@ -185,18 +222,46 @@ void boot_poll(void)
     struct note note;
     enum receipt receipt;
     while ((receipt = note_receive(daemon_socket, &note)) == RECEIVED)
-        if (note.kind == NOTE_RELEASE)
-            take_release(&note);
+        take_note(&note);
     // Whoever outlived the daemon reports it.
     if (receipt == PEER_GONE)
         _exit(1);
+}
+
+// Returns the job's exit status if it has failed, and otherwise 0.
+static int await_end_of_job(void)
+{
+    struct note note;
+    enum receipt receipt;
+    while ((receipt = note_receive(daemon_socket, &note)) != PEER_GONE) {
+        if (receipt == NOTHING_YET)
+            wait_for_daemon();
+        else if (note.kind == NOTE_END)
+            return note.value;
+    }
+    return 0;
+}
+
+// Another launcher kills our daemons once the ranks beside them are gone, and a singleton's mpirun should not
+// outlive it. So adopted ranks leave together. This runs after the program's exit handlers and destructors.
+__attribute__((destructor)) static void leave_together(void)
+{
+    if (!adopted_process || adopted_process != getpid())
+        return;
+    flush_output();
+    daemon_tell(NOTE_LEAVING, 0, NULL, 0);
+    int exit_status = await_end_of_job();
+    if (exit_status || is_in_use) {
+        fflush(NULL);
+        _exit(exit_status ? exit_status : 1);
+    }
 }
 
 void boot_barrier_begin(void)
 {
     in_barrier = job.size > 1;
     if (in_barrier)
-        tell_daemon(NOTE_ARRIVE, 0, NULL, 0);
+        daemon_tell(NOTE_ARRIVE, 0, NULL, 0);
 }
 
 bool boot_barrier_is_done(void)
@@ -214,7 +279,7 @@ status boot_exchange_cards(const void *card, size_t bytes)
         return OK;
     }
     in_barrier = true;
-    tell_daemon(NOTE_ARRIVE, true, card, bytes);
+    daemon_tell(NOTE_ARRIVE, true, card, bytes);
     while (in_barrier) {
         wait_for_daemon();
         boot_poll();
@@ -231,24 +296,20 @@ const void *boot_card(int rank, size_t *bytes)
 
 void boot_set_in_use(bool in_use)
 {
+    is_in_use = in_use;
     if (daemon_socket >= 0)
-        tell_daemon(NOTE_IN_USE, in_use, NULL, 0);
+        daemon_tell(NOTE_IN_USE, in_use, NULL, 0);
 }
 
 static void say(enum note_kind kind, int value, const char *message)
 {
     boot_start();
-    // Another thread may hold the stream for good, and the message matters more.
-    if (ftrylockfile(stdout) == 0) {
-        fflush(stdout);
-        funlockfile(stdout);
-    }
-    const char *rank = getenv(RANK_VARIABLE);
+    flush_output();
     if (daemon_socket >= 0)
-        tell_daemon(kind, value, message, strlen(message));
+        daemon_tell(kind, value, message, strlen(message));
     else
-        dprintf(STDERR_FILENO, "dunlin: rank %s on %s: %s\n", rank && !job.size ? rank : "0",
-                boot_host_name(0), message);
+        dprintf(STDERR_FILENO, "dunlin: rank %d on %s: %s\n", job.size ? job.rank : foreign_rank(),
+                boot_host_name(job.host), message);
 }
 
 void boot_warn(const char *message)
@@ -260,6 +321,8 @@ void boot_abort(int exit_status, const char *message)
 {
     exit_status = exit_status & 0xff ? exit_status & 0xff : 1;
     say(NOTE_ABORT, exit_status, message);
+    if (adopted_process)
+        await_end_of_job();
     _exit(exit_status);
 }
 
@@ -267,7 +330,6 @@ void boot_abort_after_loss(const char *message)
 {
     say(NOTE_LOSS, 0, message);
     // Leaving now would make more ranks lose a peer. The daemon ends this one soon.
-    while (daemon_socket >= 0 && poll(&(struct pollfd){.fd = daemon_socket, .events = POLLRDHUP}, 1, -1) < 0)
-        continue;
-    _exit(1);
+    int exit_status = daemon_socket >= 0 ? await_end_of_job() : 0;
+    _exit(exit_status ? exit_status : 1);
 }

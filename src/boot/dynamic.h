@@ -13,7 +13,7 @@ struct boot_answer {
     status error;
     char text[BOOT_TEXT_BYTES];
     struct list link;
-    int32_t serial;
+    int32_t serial, error_class;
 };
 
 // Pointers other than `command` may be NULL.

@@ -11,6 +11,21 @@
 #define SOCKET_VARIABLE "DUNLIN_JOB_SOCKET"
 #define RANK_VARIABLE "DUNLIN_JOB_RANK"
 
+// How a rank starts a daemon itself: see foreign.h. The socket, listening, is passed as this descriptor.
+#define ADOPT_OPTION "--dunlin-adopt"
+#define NO_CONTACT "-" // for a job on one host
+enum { PASSED_DESCRIPTOR = 3 };
+
+#define RUN_ALONE_ADVICE "or set DUNLIN_RUN_ALONE=1 if each process is meant to be a job of its own"
+#define SRUN_ADVICE                                                                                          \
+    "Plain srun needs a home directory (or meeting_folder) that all hosts share, and every task must call "  \
+    "MPI_Init. Add --mpi=pmix or --mpi=pmi2 to srun, " RUN_ALONE_ADVICE
+
+// A request's first word is its verb. For publish, unpublish and lookup, the name and the port follow. For
+// spawn these do, where the command line is mpirun's, with a mark before each word of the programs' own.
+enum { SPAWN_PORT = 1, SPAWN_RANKS, SPAWN_WHERE, SPAWN_COMMAND_LINE };
+#define PROGRAM_WORD_MARK "="
+
 enum note_kind {
     // These two keep their numbers and meaning in every version.
     NOTE_HELLO,   // value: the rank; text: the version
@@ -22,12 +37,14 @@ enum note_kind {
     NOTE_WARN,
     NOTE_ABORT, // value: the exit status
     NOTE_LOSS,
+    NOTE_LEAVING, // an adopted rank has called exit
     NOTE_REQUEST, // value: a serial number; data: words, each ended by a zero byte
 
     // From the daemon
     NOTE_WELCOME, // value: the job's id; files: the host's, and the shared one
     NOTE_ALONE,   // another process is this rank already
     NOTE_RELEASE, // from the barrier; value: the distance between cards; file: the cards, if any
+    NOTE_END,     // to an adopted rank; value: the status to exit with
     NOTE_GRANTED, // value: the request's serial number
     NOTE_DENIED,  // likewise
 };

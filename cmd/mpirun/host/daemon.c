@@ -2,13 +2,15 @@
 
 #include "base/memory.h"
 #include "base/settings.h"
+#include "boot/protocol.h"
 #include "mpirun/hangs/hangs.h"
 #include "mpirun/host/service.h"
 #include "mpirun/host/start.h"
 #include "mpirun/host/streams.h"
+#include "mpirun/tree/tree.h"
+#include "mpirun/words.h"
 
 #include <signal.h>
-#include <stdarg.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -43,12 +45,8 @@ void host_send(struct packet packet)
 void host_report(enum packet_kind kind, int value, const char *format, ...)
 {
     SCOPED char *text = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
-    va_end(arguments);
-    host_send(
-        (struct packet){.kind = kind, .value = value, .data = text, .bytes = (uint32_t)larger(length, 0)});
+    FORMAT_ARGUMENTS(text, format);
+    host_send((struct packet){.kind = kind, .value = value, .data = text, .bytes = (uint32_t)strlen(text)});
 }
 
 static void signal_ranks(int number)
@@ -56,6 +54,9 @@ static void signal_ranks(int number)
     for (const struct rank *rank = host.ranks; rank < host.ranks + host.rank_count; rank++)
         if (rank->process.id && kill(-rank->process.id, number))
             kill(rank->process.id, number);
+    // Their own launcher passes the other signals on.
+    if (host.adopts && number == SIGKILL)
+        service_kill_callers();
 }
 
 static void finish(void)
@@ -142,6 +143,18 @@ static void on_rank_end(struct process *process, int wait_status)
     finish_if_done();
 }
 
+void host_lose_adopted(struct rank *rank, bool in_order)
+{
+    if (rank->exited)
+        return;
+    rank->exited = true;
+    if (rank->in_use)
+        report_failure(rank, PACKET_FAILURE, 1, in_order ? "exited" : "died",
+                       " without calling MPI_Finalize");
+    running--;
+    finish_if_done();
+}
+
 static void take_setup(const struct packet *packet)
 {
     if (!setup_unpack(&host.setup, packet->data, packet->bytes) || packet->host < 0 ||
@@ -149,7 +162,7 @@ static void take_setup(const struct packet *packet)
         die("the list of hosts is malformed");
     host.number = packet->host;
     host.name = host.setup.names[host.number];
-    if (!host.setup.first_local || host.number != 0)
+    if (!host.adopts && !(host.setup.first_local && host.number == 0))
         setup_apply_settings(&host.setup);
     if (!host.setup.measure)
         return;
@@ -173,6 +186,11 @@ static void take_launch(const struct packet *packet)
             host.ranks[host.rank_count++] = (struct rank){.number = number, .process.ended = on_rank_end};
 
     streams_init(finish_if_done);
+    if (host.adopts) {
+        running = count;
+        service_admit_waiting();
+        return;
+    }
     status result = count ? start_ranks(&running) : OK;
     if (result)
         host_report(PACKET_FAILURE, status_code(result), "%s", status_message(result));
@@ -185,9 +203,11 @@ static void kill_ranks(UNUSED struct trigger *trigger)
     finish();
 }
 
-static void end_ranks(int number)
+static void end_ranks(int number, int exit_status)
 {
     static struct trigger deadline = {.run = kill_ranks};
+    if (host.adopts)
+        service_dismiss_callers(exit_status);
     if (finished)
         return;
     ending = true;
@@ -226,7 +246,7 @@ static void on_packet(struct link *link, const struct packet *packet)
     case PACKET_RELEASE: service_release(packet); break;
     case PACKET_INPUT: streams_give_input(packet->data, packet->bytes); break;
     case PACKET_SIGNAL: signal_ranks(packet->value); break;
-    case PACKET_END: end_ranks(packet->value); break;
+    case PACKET_END: end_ranks(packet->value, packet->rank); break;
     case PACKET_QUESTION: answer_question(packet); break;
     case PACKET_GRANTED:
     case PACKET_DENIED: service_reply(packet); break;
@@ -240,6 +260,10 @@ static void on_packet(struct link *link, const struct packet *packet)
 
 static void leave(UNUSED struct link *link, UNUSED const char *how)
 {
+    // Under another launcher, nobody else may be left to say it.
+    if (host.adopts && !finished && !ending && running)
+        dprintf(STDERR_FILENO, "dunlin: the ranks on %s have lost touch with rank 0's host, and end\n",
+                host.name);
     if (!finished)
         signal_ranks(SIGKILL);
     process_sweep();
@@ -259,7 +283,16 @@ static void report_death(const char *message)
     _exit(1);
 }
 
-void daemon_run(int socket)
+static void adopt_as(int number)
+{
+    static char name[HOST_NAME_BYTES];
+    gethostname(name, sizeof name - 1);
+    host = (struct host){.number = number, .name = name, .adopts = true};
+    dup2(null_device(), STDIN_FILENO);
+    service_listen_on(PASSED_DESCRIPTOR);
+}
+
+void daemon_run(int socket, int adopting_as)
 {
     // In a group of its own it outlives a kill of mpirun's whole group, and so can clean up.
     setpgid(0, 0);
@@ -269,5 +302,7 @@ void daemon_run(int socket)
     link_init(&uplink);
     link_attach(&uplink, socket);
     die_hook = report_death;
+    if (adopting_as != NOT_ADOPTING)
+        adopt_as(adopting_as);
     loop_run();
 }

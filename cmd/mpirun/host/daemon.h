@@ -6,7 +6,8 @@
 #include "mpirun/tree/orders.h"
 
 // `socket` leads to mpirun, or to this host's relay. The daemon exits when the other end closes.
-_Noreturn void daemon_run(int socket);
+// `adopting_as` is as for tree_fork_daemon.
+_Noreturn void daemon_run(int socket, int adopting_as);
 
 // ---- For the daemon's own parts
 
@@ -26,6 +27,7 @@ struct rank {
 extern struct host {
     int number;
     const char *name;
+    bool adopts; // the ranks are not our children, and their connections tell us when they end
     struct setup setup;
     struct launch launch;
     struct rank *ranks;
@@ -40,3 +42,6 @@ PRINTF_LIKE(3) void host_report(enum packet_kind kind, int value, const char *fo
 
 // The rank's MPI program closed its connection while it was using MPI.
 void host_lose_program(struct rank *rank);
+
+// An adopted rank has ended: by calling exit if `in_order`, and otherwise we cannot know how.
+void host_lose_adopted(struct rank *rank, bool in_order);

@@ -1,8 +1,10 @@
 #include "mpirun/host/service.h"
 
+#include "base/list.h"
 #include "base/memory.h"
 #include "boot/protocol.h"
 #include "mpirun/host/streams.h"
+#include "mpirun/plan/topology.h"
 
 #include <errno.h>
 #include <event2/buffer.h>
@@ -14,12 +16,17 @@
 
 // A process that has connected.
 struct caller {
+    struct list link;
     int socket;
     pid_t process;
     struct rank *rank; // NULL until it has said hello
+    int waits_as;      // the rank that it is, while it waits to be adopted; else NOBODY
     struct trigger readable;
 };
 
+enum { NOBODY = -1 };
+
+static struct list callers = EMPTY_LIST(callers);
 static int listener, host_file_descriptor;
 static struct host_file *host_file;
 
@@ -147,9 +154,14 @@ static void hang_up(struct caller *caller)
 {
     if (caller->rank) {
         caller->rank->caller = NULL;
-        if (caller->rank->in_use)
+        if (host.adopts)
+            host_lose_adopted(caller->rank, false);
+        else if (caller->rank->in_use)
             host_lose_program(caller->rank);
+    } else if (caller->waits_as != NOBODY) {
+        host_report(PACKET_FAILURE, 1, "rank %d on %s ended inside MPI_Init", caller->waits_as, host.name);
     }
+    list_remove(&caller->link);
     trigger_cancel(&caller->readable);
     close(caller->socket);
     free(caller);
@@ -164,12 +176,60 @@ static bool is_taken(struct rank *rank)
     return rank->caller;
 }
 
+static void keep_waiting(struct caller *caller, int rank)
+{
+    caller->waits_as = rank;
+    host_send((struct packet){
+        .kind = PACKET_PRESENT, .rank = rank, .data = host.name, .bytes = (uint32_t)strlen(host.name)});
+}
+
+// Their launcher may have bound them, so only their CPUs together show whether they must share.
+static bool callers_are_crowded(void)
+{
+    cpu_set_t all, own;
+    CPU_ZERO(&all);
+    list_each(link, &callers)
+        if (sched_getaffinity(container_of(link, struct caller, link)->process, sizeof own, &own) == 0)
+            CPU_OR(&all, &all, &own);
+    double quota = cgroup_cpu_quota();
+    return (CPU_COUNT(&all) && CPU_COUNT(&all) < host.rank_count) || (quota > 0 && quota < host.rank_count);
+}
+
+void service_admit_waiting(void)
+{
+    service_open(callers_are_crowded());
+    list_each(link, &callers) {
+        struct caller *caller = container_of(link, struct caller, link);
+        struct rank *rank = host_rank(caller->waits_as);
+        if (rank)
+            welcome(caller, rank);
+    }
+}
+
+void service_dismiss_callers(int exit_status)
+{
+    list_each(link, &callers)
+        note_send(container_of(link, struct caller, link)->socket,
+                  &(struct note){.kind = NOTE_END, .value = exit_status});
+}
+
+void service_kill_callers(void)
+{
+    list_each(link, &callers) {
+        const struct caller *caller = container_of(link, struct caller, link);
+        if (caller->rank && !caller->rank->exited && caller->process > 0)
+            kill(caller->process, SIGKILL);
+    }
+}
+
 static void take_hello(struct caller *caller, const struct note *hello)
 {
     struct rank *rank = host_rank(hello->value);
     if (hello->kind != NOTE_HELLO || strcmp(hello->data, DUNLIN_VERSION) != 0)
         refuse(caller, format_string("the program loaded Dunlin %.32s, but mpirun is Dunlin " DUNLIN_VERSION,
                                      (const char *)hello->data));
+    else if (!host_file)
+        keep_waiting(caller, hello->value);
     else if (!rank)
         refuse(caller, format_string("the job has no rank %d on %s", hello->value, host.name));
     else if (is_taken(rank))
@@ -231,6 +291,7 @@ static void take_note(struct rank *rank, const struct note *note)
 {
     switch (note->kind) {
     case NOTE_IN_USE: rank->in_use = note->value; break;
+    case NOTE_LEAVING: host_lose_adopted(rank, true); break;
     case NOTE_ARRIVE: take_arrival(rank, note); break;
     case NOTE_WARN: pass_message(rank, PACKET_WARNING, note); break;
     case NOTE_ABORT: pass_message(rank, PACKET_FAILURE, note); break;
@@ -282,7 +343,9 @@ static void accept_callers(UNUSED struct trigger *trigger)
     pid_t process;
     for (int socket; (socket = local_accept(listener, &process)) >= 0;) {
         struct caller *caller = allocate(sizeof *caller);
-        *caller = (struct caller){.socket = socket, .process = process, .readable.run = listen_to};
+        *caller = (struct caller){
+            .socket = socket, .process = process, .waits_as = NOBODY, .readable.run = listen_to};
+        list_append(&callers, &caller->link);
         trigger_when_readable(&caller->readable, socket);
         listen_to(&caller->readable);
     }
@@ -290,16 +353,23 @@ static void accept_callers(UNUSED struct trigger *trigger)
         die("cannot accept a rank's connection: %s", describe_errno());
 }
 
-const char *service_listen(void)
+void service_listen_on(int socket)
 {
     static struct trigger called = {.run = accept_callers};
+    listener = socket;
+    trigger_when_readable(&called, listener);
+}
+
+const char *service_listen(void)
+{
     static char name[64];
     uint64_t unguessable;
     if (getentropy(&unguessable, sizeof unguessable))
         die("cannot get random bytes: %m");
     snprintf(name, sizeof name, "dunlin-%016" PRIx64, unguessable);
-    if ((listener = local_listen(name)) < 0)
+    int socket = local_listen(name);
+    if (socket < 0)
         die("cannot listen for ranks: %s", describe_errno());
-    trigger_when_readable(&called, listener);
+    service_listen_on(socket);
     return name;
 }

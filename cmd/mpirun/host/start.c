@@ -11,7 +11,6 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum { FAILED = 1, NOT_EXECUTABLE = 126, NOT_FOUND = 127 }; // as in a shell
@@ -44,8 +43,7 @@ static void build_environment(struct words *environment, const struct launch_app
     environment_put_all(environment, host.launch.environment);
     environment_put_all(environment, host.setup.settings);
     environment_put_all(environment, app->environment);
-    SCOPED char *loading = loading_variable(environment_get(environment, "LD_AUDIT"));
-    environment_put(environment, "%s", loading);
+    loading_prepare(environment);
     environment_put(environment, SOCKET_VARIABLE "=%s", socket_name);
     environment_put(environment, "OMPI_COMM_WORLD_SIZE=%d", facts->rank_count);
     environment_put(environment, "PMI_SIZE=%d", facts->rank_count);
@@ -77,20 +75,6 @@ static status enter_directory(struct program *program)
     return OK;
 }
 
-static char *search_folders(const char *folders, const char *name)
-{
-    for (const char *folder = folders; folder && *folder; folder += *folder == ':') {
-        int length = (int)strcspn(folder, ":");
-        char *file = length ? format_string("%.*s/%s", length, folder, name) : format_string("./%s", name);
-        struct stat facts;
-        if (stat(file, &facts) == 0 && S_ISREG(facts.st_mode) && access(file, X_OK) == 0)
-            return file;
-        free(file);
-        folder += length;
-    }
-    return NULL;
-}
-
 // As other launchers do, it also looks in the working directory.
 static status find_program(struct program *program)
 {
@@ -99,7 +83,7 @@ static status find_program(struct program *program)
     const char *places[] = {program->app->search_path, path ? path : "/usr/bin:/bin", "."};
     program->file = strchr(name, '/') ? duplicate_string(name) : NULL;
     for (size_t i = 0; !program->file && i < LENGTH(places); i++)
-        program->file = search_folders(places[i], name);
+        program->file = find_executable(places[i], name);
     if (!program->file)
         return fail(NOT_FOUND, "cannot start %s on %s: no such program in PATH or in %s", name, host.name,
                     environment_get(&program->environment, "PWD"));
@@ -170,7 +154,8 @@ status start_ranks(int *started)
     TRY(check_file_limit());
     TRY(compute_bindings(&bindings));
     const char *socket_name = service_listen();
-    service_open(bindings.crowded);
+    // A spawned job shares the cores with its parent.
+    service_open(bindings.crowded || *host.launch.parent_port);
 
     __attribute__((cleanup(forget_program))) struct program program = {0};
     for (; *started < host.rank_count; ++*started) {

@@ -3,10 +3,12 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "mpirun/job/output.h"
+#include "mpirun/job/spawn.h"
+#include "mpirun/job/spawned.h"
 #include "mpirun/tree/tree.h"
+#include "mpirun/words.h"
 
 #include <signal.h>
-#include <stdarg.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -19,10 +21,10 @@ static const double SECONDS_FOR_DAEMONS = 3;
 static const double SECONDS_FOR_READER = 1;
 
 static const struct setup *setup;
-static bool *finished; // by host
-static int finished_count;
+static bool *awaited; // by host
+static int awaited_count;
 static int exit_status;
-static bool begun, closing, hurried;
+static bool begun, interrupted, hurried, closing, tree_is_closed;
 static char *lost_peer_report;
 
 // The rank that has started the most MPI programs, and the one that exited after the fewest.
@@ -37,8 +39,6 @@ static void leave_unflushed(UNUSED struct trigger *trigger)
 {
     leave();
 }
-
-static bool tree_is_closed;
 
 static void flush_and_leave(void)
 {
@@ -74,7 +74,7 @@ static void abandon_hosts(UNUSED struct trigger *trigger)
     if (closing)
         return;
     int host = 0;
-    while (host < setup->host_count && finished[host])
+    while (host < setup->host_count && !awaited[host])
         host++;
     if (host < setup->host_count)
         output_say("the daemon on %s has not confirmed that its ranks are gone", setup->names[host]);
@@ -86,52 +86,52 @@ static void end_ranks(int signal_number)
     static struct trigger deadline = {.run = abandon_hosts};
     if (!deadline.event)
         trigger_after(&deadline, settings.kill_delay + SECONDS_FOR_DAEMONS);
-    tree_send(&(struct packet){.kind = PACKET_END, .host = ALL_HOSTS, .value = signal_number});
+    tree_send(
+        &(struct packet){.kind = PACKET_END, .host = ALL_HOSTS, .rank = exit_status, .value = signal_number});
+    spawn_end_all();
     tree_stop_growing();
 }
 
 static void terminate_ranks(UNUSED struct trigger *trigger)
 {
-    end_ranks(SIGTERM);
+    if (!interrupted)
+        end_ranks(SIGTERM);
 }
 
-static void begin_after(double seconds, int status_of_cause)
+void ending_keep_status(int status_of_cause)
+{
+    if (!exit_status)
+        exit_status = status_of_cause;
+}
+
+static void begin_after(double seconds, int status_of_cause, const char *cause)
 {
     static struct trigger delay = {.run = terminate_ranks};
     if (begun)
         return;
     begun = true;
-    if (!exit_status)
-        exit_status = status_of_cause;
+    ending_keep_status(status_of_cause);
     trigger_after(&delay, seconds);
+    if (!spawned_report_failure(status_of_cause, cause) && *cause)
+        output_say("%s", cause);
 }
 
 void ending_begin(int status_of_cause)
 {
-    begin_after(0, status_of_cause);
+    begin_after(0, status_of_cause, "");
 }
 
 void ending_fail(int status_of_cause, const char *format, ...)
 {
-    if (begun)
-        return;
-    begin_after(SECONDS_FOR_LAST_WORDS, status_of_cause > 0 && status_of_cause < 256 ? status_of_cause : 1);
     SCOPED char *text = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
-    va_end(arguments);
-    output_say("%s", length < 0 ? format : text);
+    FORMAT_ARGUMENTS(text, format);
+    begin_after(SECONDS_FOR_LAST_WORDS, status_of_cause > 0 && status_of_cause < 256 ? status_of_cause : 1,
+                text);
 }
 
 void ending_interrupt(int signal_number)
 {
-    static bool interrupted;
-    if (!begun) {
-        begun = true;
-        exit_status = exit_status ? exit_status : 128 + signal_number;
-        output_say("mpirun got %s, and is ending the job", describe_signal(signal_number));
-    }
+    ending_fail(128 + signal_number, "mpirun got %s, and is ending the job", describe_signal(signal_number));
     // A second Ctrl-C is impatience. Other signals often come twice, to mpirun and to its group.
     if (!interrupted || signal_number == SIGINT)
         end_ranks(interrupted ? SIGKILL : signal_number);
@@ -144,14 +144,25 @@ bool ending_has_begun(void)
     return begun || closing;
 }
 
+void ending_await_host(int host)
+{
+    awaited[host] = true;
+    awaited_count++;
+}
+
+void ending_check(void)
+{
+    if (awaited_count == 0 && !spawn_any_running())
+        close_job();
+}
+
 static void finish_hosts(int first, int end)
 {
     for (int host = first; host < smaller(end, setup->host_count); host++) {
-        finished_count += !finished[host];
-        finished[host] = true;
+        awaited_count -= awaited[host];
+        awaited[host] = false;
     }
-    if (finished_count == setup->host_count)
-        close_job();
+    ending_check();
 }
 
 static void check_all_can_join(void)
@@ -180,7 +191,7 @@ static void note_late_failure(const struct packet *packet)
     output_say("%.*s", (int)packet->bytes, packet->data);
 }
 
-void ending_take(const struct packet *packet)
+bool ending_take(const struct packet *packet)
 {
     switch (packet->kind) {
     case PACKET_JOINED:
@@ -201,12 +212,13 @@ void ending_take(const struct packet *packet)
         finish_hosts(packet->host, packet->value);
         break;
     case PACKET_FINISHED: finish_hosts(packet->host, packet->host + 1); break;
-    default: ending_fail(1, "the daemon on %s sent a malformed packet", setup->names[packet->host]);
+    default: return false;
     }
+    return true;
 }
 
 void ending_init(const struct setup *given)
 {
     setup = given;
-    finished = allocate_zeroed((size_t)setup->host_count, sizeof *finished);
+    awaited = allocate_zeroed((size_t)setup->host_count, sizeof *awaited);
 }

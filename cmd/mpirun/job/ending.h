@@ -7,6 +7,10 @@
 void ending_init(const struct setup *setup);
 bool ending_has_begun(void);
 
+// The job is over when these hosts and all spawned jobs are. Call ending_check when one of the latter is.
+void ending_await_host(int host);
+void ending_check(void);
+
 // Both end the job. Only the first cause is printed, and gives the exit status.
 PRINTF_LIKE(2) void ending_fail(int exit_status, const char *format, ...);
 void ending_interrupt(int signal_number);
@@ -14,8 +18,11 @@ void ending_interrupt(int signal_number);
 // For a cause that has been printed already.
 void ending_begin(int exit_status);
 
+// For a failure that need not end the job.
+void ending_keep_status(int exit_status);
+
 // mpirun no longer waits for a reader of its output that does not read.
 void ending_hurry(void);
 
-// Takes the packets that say how ranks and hosts fared.
-void ending_take(const struct packet *packet);
+// Takes the packets that say how ranks and hosts fared. False for any other.
+bool ending_take(const struct packet *packet);

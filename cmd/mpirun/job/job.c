@@ -2,16 +2,15 @@
 
 #include "base/memory.h"
 #include "base/settings.h"
-#include "mpirun/job/barrier.h"
 #include "mpirun/job/ending.h"
 #include "mpirun/job/input.h"
 #include "mpirun/job/output.h"
-#include "mpirun/job/watch.h"
+#include "mpirun/job/root.h"
+#include "mpirun/job/spawn.h"
 #include "mpirun/plan/loading.h"
 #include "mpirun/tree/tree.h"
 #include "mpirun/words.h"
 
-#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -69,12 +68,7 @@ static void start_input(void)
 static struct launch_facts launch_facts(void)
 {
     const struct launch_options *options = &plan->options;
-    uint32_t random;
-    if (getentropy(&random, sizeof random))
-        die("cannot get random bytes: %m");
-    // Programs that a rank runs one after another count up from the id, and must not reach 0.
-    return (struct launch_facts){.job_id = (random >> 1) + 1,
-                                 .rank_count = plan->rank_count,
+    return (struct launch_facts){.rank_count = plan->rank_count,
                                  .app_count = plan->app_count,
                                  .universe_size = plan->universe_size,
                                  .stdin_rank = options->stdin_rank,
@@ -102,7 +96,7 @@ static void send_launch(void)
         pinned |= plan->ranks[i].cpus != NULL;
     }
     // The daemon of this host has inherited the environment.
-    struct words environment = {0};
+    SCOPED_WORDS environment = {0};
     if (plan->options.inherit_environment && setup.host_count > setup.first_local)
         for (char **entry = environ; *entry; entry++)
             if (!environment_is_host_bound(*entry))
@@ -113,13 +107,8 @@ static void send_launch(void)
                             .apps = apps,
                             .ranks = ranks,
                             .rankfile_cpus = pinned ? cpus : none,
-                            .environment = environment.count ? environment.items : none,
-                            .parent_port = ""};
-    struct packet packet = {.kind = PACKET_LAUNCH, .host = ALL_HOSTS};
-    SCOPED char *packed = launch_pack(&launch, &packet.bytes);
-    packet.data = packed;
-    tree_send(&packet);
-    words_free(&environment);
+                            .environment = environment.count ? environment.items : none};
+    root_launch(&launch, setup.host_count);
 }
 
 static status map_ranks(void)
@@ -142,12 +131,7 @@ static status launch(void)
     }
     TRY(output_create_files(plan->rank_count));
     send_launch();
-    int busy_hosts = 0;
-    for (int i = 0; i < setup.host_count; i++)
-        busy_hosts += hosts[i]->rank_count > 0;
-    barrier_init(busy_hosts, plan->rank_count);
     start_input();
-    watch_start(setup.host_count, plan->rank_count, plan->apps[0].argv[0]);
     return OK;
 }
 
@@ -161,40 +145,12 @@ static void try_launch(void)
 static bool take_shape(const struct packet *packet)
 {
     static int measured;
-    if (!plan->needs_shapes || packet->bytes != sizeof(struct host_shape))
+    if (packet->kind != PACKET_SHAPE || !plan->needs_shapes || packet->bytes != sizeof(struct host_shape))
         return false;
     memcpy(&hosts[packet->host]->shape, packet->data, packet->bytes);
     if (++measured == setup.host_count)
         try_launch();
     return true;
-}
-
-static void on_packet(const struct packet *packet)
-{
-    bool well_formed = true;
-    switch (packet->kind) {
-    case PACKET_SHAPE: well_formed = take_shape(packet); break;
-    case PACKET_OUTPUT: output_write(packet); break;
-    case PACKET_INPUT_TAKEN: input_taken(packet); break;
-    case PACKET_ARRIVED: well_formed = barrier_arrive(packet); break;
-    case PACKET_ANSWER: watch_take_answer(packet); break;
-    case PACKET_WARNING: output_say("%.*s", (int)packet->bytes, packet->data); break;
-    case PACKET_ALL_JOINED: break;
-    default: ending_take(packet);
-    }
-    if (!well_formed)
-        ending_fail(1, "the daemon on %s sent a malformed packet", setup.names[packet->host]);
-}
-
-static void on_signal(int number)
-{
-    if (signal_asks_to_end(number)) {
-        ending_interrupt(number);
-        return;
-    }
-    tree_send(&(struct packet){.kind = PACKET_SIGNAL, .host = ALL_HOSTS, .value = number});
-    if (number == SIGTSTP)
-        raise(SIGSTOP);
 }
 
 void job_run(struct plan *given)
@@ -213,12 +169,12 @@ void job_run(struct plan *given)
 
     loop_hold_signals();
     if (setup.first_local)
-        tree_fork_daemon();
-    loop_start(on_signal);
-    output_init(&plan->options);
-    ending_init(&setup);
-    watch_set_timeout(plan->options.timeout_seconds);
-    tree_grow(&setup, 0, setup.host_count, on_packet);
+        tree_fork_daemon(NOT_ADOPTING);
+    root_start(&setup, &plan->options, take_shape);
+    spawn_inherit(plan);
+    for (int host = 0; host < setup.host_count; host++)
+        ending_await_host(host);
+    tree_grow(&setup, 0, setup.host_count, root_take);
     if (!plan->needs_shapes)
         try_launch();
     loop_run();

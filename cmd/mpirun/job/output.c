@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "mpirun/job/ending.h"
 #include "mpirun/tree/tree.h"
+#include "mpirun/words.h"
 
 #include <errno.h>
 #include <event2/buffer.h>
@@ -10,7 +11,6 @@
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -162,13 +162,9 @@ void output_print(const char *lines)
 void output_say(const char *format, ...)
 {
     SCOPED char *text = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
-    va_end(arguments);
-    if (length <= 0)
-        return;
-    SCOPED char *line = format_string("dunlin: %s%s", text, text[length - 1] == '\n' ? "" : "\n");
+    FORMAT_ARGUMENTS(text, format);
+    SCOPED char *line =
+        format_string("dunlin: %s%s", text, *text && text[strlen(text) - 1] == '\n' ? "" : "\n");
     output_print(line);
 }
 

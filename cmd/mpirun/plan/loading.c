@@ -11,7 +11,7 @@
 // The dynamic linker passes over a longer entry without a word.
 enum { AUDIT_ENTRY_MAX = 254 };
 
-char *loading_variable(const char *inherited)
+static char *loading_variable(const char *inherited)
 {
     const char *prefix = install_prefix();
     if (strchr(prefix, ':') || strlen(prefix) + strlen(HOOK) > AUDIT_ENTRY_MAX)

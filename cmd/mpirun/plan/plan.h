@@ -1,7 +1,7 @@
 // What a command line asks for: which programs run, on which hosts, with what environment and on which cores.
 // Nothing here starts a process, opens a socket or looks up a host name.
 //
-// mpirun calls plan_read and then plan_map. Each daemon calls bindings_compute, and loading_variable of
+// mpirun calls plan_read and then plan_map. Each daemon calls bindings_compute, and loading_prepare of
 // loading.h.
 #pragma once
 

@@ -11,13 +11,14 @@ enum packet_kind {
     PACKET_INPUT,    // for the ranks that read it; no data: the end of it
     PACKET_PAUSE,    // value: whether to stop reading the ranks' output
     PACKET_SIGNAL,   // value: the one to pass on
-    PACKET_END,      // likewise; the ranks are killed if they outlast it
+    PACKET_END,      // likewise, before ranks are killed; in place of the rank: the job's exit status
     PACKET_QUESTION, // value: a serial number; data: JSON
     PACKET_GRANTED,  // a rank's request; value: its serial number
     PACKET_DENIED,   // likewise
 
     // Up
     PACKET_SHAPE,       // data: struct host_shape
+    PACKET_PRESENT,     // a rank has come to be adopted; data: the host's name
     PACKET_OUTPUT,      // value: the stream; data: whole lines, unless one was kept waiting too long
     PACKET_INPUT_TAKEN, // value: whether the rank may read more
     PACKET_JOINED,      // value: how many MPI programs this rank has started

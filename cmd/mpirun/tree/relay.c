@@ -1,14 +1,17 @@
 #include "mpirun/tree/relay.h"
 
 #include "base/text.h"
+#include "boot/private_file.h"
+#include "mpirun/tree/gate.h"
 #include "mpirun/tree/tree.h"
 
 #include <signal.h>
 #include <sodium/utils.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { VERSION_ARGUMENT, HOST_ARGUMENT, CONTACT_ARGUMENT, SILENCE_ARGUMENT, ARGUMENT_COUNT };
+enum { VERSION_ARGUMENT, HOST_ARGUMENT, CONTACT_ARGUMENT, SILENCE_ARGUMENT, FILE_ARGUMENT };
 enum { SECRET_DIGITS = 2 * JOB_SECRET_BYTES };
 
 static char own_name[256];
@@ -16,30 +19,35 @@ static int own_number;
 static struct setup setup;
 static struct switchboard *board;
 static struct link uplink;
-static bool told_to_pause;
+static bool adopts, told_to_pause;
 
-void relay_add_arguments(struct words *command, int host, const struct contact *parent)
+void relay_add_arguments(struct words *command, int host, bool by_task)
 {
     char contact[CONTACT_TEXT_BYTES];
-    contact_format(parent, contact, sizeof contact);
-    words_add(command, RELAY_OPTION);
-    words_add(command, DUNLIN_VERSION);
-    words_add(command, "%d", host);
+    gate_describe(contact);
+    words_add_all(command, (char *[]){RELAY_OPTION, DUNLIN_VERSION, NULL});
+    words_add(command, "%s%d", by_task ? "+" : "", host);
     words_add(command, "%s", contact);
     words_add(command, "%d", (int)settings.silence_timeout);
 }
 
-void relay_write_secret(int descriptor)
+const char *relay_secret_text(void)
 {
-    char digits[SECRET_DIGITS + 1];
-    dprintf(descriptor, "%s\n", sodium_bin2hex(digits, sizeof digits, job_secret, sizeof job_secret));
+    static char digits[SECRET_DIGITS + 1];
+    return sodium_bin2hex(digits, sizeof digits, job_secret, sizeof job_secret);
 }
 
-static bool read_secret(FILE *from)
+void relay_read_secret(const char *file)
 {
-    char digits[SECRET_DIGITS];
-    return fread(digits, sizeof digits, 1, from) == 1 &&
-           sodium_hex2bin(job_secret, sizeof job_secret, digits, sizeof digits, NULL, NULL, NULL) == 0;
+    char digits[SECRET_DIGITS + 1] = "";
+    if (file && !private_file_read(file, digits, sizeof digits))
+        die("the daemon on %s cannot read %s: %m; set meeting_folder to a folder that all hosts share",
+            own_name, file);
+    if ((!file && fread(digits, SECRET_DIGITS, 1, stdin) != 1) ||
+        sodium_hex2bin(job_secret, sizeof job_secret, digits, SECRET_DIGITS, NULL, NULL, NULL))
+        die("the daemon on %s got no secret: the remote shell must pass its standard input on (ssh without "
+            "-n)",
+            own_name);
 }
 
 static void pass_up(const struct packet *packet)
@@ -58,6 +66,10 @@ static void take_setup(const struct packet *packet)
     if (setup.storage || !setup_unpack(&setup, packet->data, packet->bytes) || packet->host != own_number ||
         packet->value <= own_number || packet->value > setup.host_count)
         die("on %s: the list of hosts is malformed", own_name);
+    if (adopts) {
+        tree_send_setup();
+        return;
+    }
     setup_apply_settings(&setup);
     tree_grow(&setup, own_number, packet->value, pass_up);
 }
@@ -119,7 +131,7 @@ static void poll_board(struct trigger *trigger)
 {
     status result = switchboard_poll(board);
     if (result)
-        on_call_failed(NULL, PARENT_IDENTITY, result);
+        on_call_failed(NULL, GATE_IDENTITY, result);
     if (uplink.socket >= 0) {
         trigger_cancel(trigger);
         switchboard_close(board);
@@ -140,34 +152,49 @@ static void call_parent(const struct contact *parent)
                                                        .call_failed = on_call_failed},
                          &board);
     if (result)
-        on_call_failed(NULL, PARENT_IDENTITY, result);
-    switchboard_call(board, PARENT_IDENTITY, parent, 0, job_secret);
+        on_call_failed(NULL, GATE_IDENTITY, result);
+    switchboard_call(board, GATE_IDENTITY, parent, 0, job_secret);
     trigger_when_readable(&board_ready, switchboard_descriptor(board));
     poll_board(&board_ready);
 }
 
-void relay_run(int count, char **arguments)
+void relay_serve(int host, const char *contact, bool adopting)
+{
+    struct contact parent;
+    if (!contact_parse(&parent, contact))
+        die("the daemon on %s was given no address to connect back to", own_name);
+    own_number = host;
+    adopts = adopting;
+    dup2(null_device(), STDIN_FILENO);
+    loop_hold_signals();
+    tree_fork_daemon(adopting ? host : NOT_ADOPTING);
+    loop_start(on_signal);
+    call_parent(&parent);
+    if (adopting)
+        tree_plant(&setup, 1, pass_up);
+    loop_run();
+}
+
+void relay_check_version(int count, char *const *arguments)
 {
     gethostname(own_name, sizeof own_name - 1);
     if (count > VERSION_ARGUMENT && strcmp(arguments[VERSION_ARGUMENT], DUNLIN_VERSION) != 0)
         die("%s has Dunlin " DUNLIN_VERSION
-            ", but mpirun is Dunlin %s; install the same version, or give --prefix",
+            ", but the job runs Dunlin %s; install the same version, or give --prefix",
             own_name, arguments[VERSION_ARGUMENT]);
-    struct contact parent;
-    int silence;
-    if (count != ARGUMENT_COUNT || !text_to_int(arguments[HOST_ARGUMENT], 0, INT32_MAX, &own_number) ||
-        !contact_parse(&parent, arguments[CONTACT_ARGUMENT]) ||
-        !text_to_int(arguments[SILENCE_ARGUMENT], 1, INT32_MAX, &silence))
-        die(RELAY_OPTION " is only for mpirun's own use");
-    settings.silence_timeout = silence;
-    if (!read_secret(stdin))
-        die("the daemon on %s got no secret: the remote shell must pass its standard input on (ssh without "
-            "-n)",
-            own_name);
+}
 
-    loop_hold_signals();
-    tree_fork_daemon();
-    loop_start(on_signal);
-    call_parent(&parent);
-    loop_run();
+void relay_run(int count, char **arguments)
+{
+    relay_check_version(count, arguments);
+    int host, silence, task = 0;
+    bool by_task = count > HOST_ARGUMENT && arguments[HOST_ARGUMENT][0] == '+';
+    const char *task_text = getenv("SLURM_PROCID");
+    if (count < FILE_ARGUMENT || !text_to_int(arguments[HOST_ARGUMENT] + by_task, 0, INT32_MAX, &host) ||
+        !text_to_int(arguments[SILENCE_ARGUMENT], 1, INT32_MAX, &silence) ||
+        (by_task && !(task_text && text_to_int(task_text, 0, INT32_MAX - host, &task))))
+        die(RELAY_OPTION " is only for Dunlin's own use");
+    settings.silence_timeout = silence;
+    relay_read_secret(arguments[FILE_ARGUMENT]);
+    relay_serve(host + task, arguments[CONTACT_ARGUMENT], false);
 }

@@ -1,49 +1,55 @@
 #include "mpirun/tree/remote.h"
 
 #include "base/memory.h"
-#include "base/text.h"
+#include "boot/private_file.h"
+#include "mpirun/tree/gate.h"
 #include "mpirun/tree/relay.h"
-#include "mpirun/words.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 #include <wordexp.h>
 
+// A batch system accounts for, and confines, only what its own command starts.
+static const struct starter {
+    const char *command;
+    bool starts_all, has_no_shell, passes_no_input;
+} starters[] = {
+    [SCHEDULER_SLURM] =
+        {"srun --mpi=none --cpu-bind=none --kill-on-bad-exit --export=ALL --input=all --quiet "
+         "--distribution=arbitrary",
+         .starts_all = true, .has_no_shell = true},
+    [SCHEDULER_PBS] = {"pbs_tmrsh", .has_no_shell = true, .passes_no_input = true},
+    [SCHEDULER_LSF] = {"blaunch"},
+    [SCHEDULER_GRID_ENGINE] = {"qrsh -inherit -V"},
+};
+
 static const struct setup *setup;
+static const struct starter *starter;
+static struct words starter_words;
 static struct branch *branches;
 static int branch_count;
-static struct words shell;
-static struct switchboard *board;
-static struct trigger board_ready;
+static char *secret_file;
+
+// The remote shell serves if the user has named one, or the batch system's command is not installed.
+static const struct starter *choose_starter(const struct setup *given)
+{
+    if (given->scheduler <= 0 || given->scheduler >= (int)LENGTH(starters) ||
+        setting_find("remote_shell")->source)
+        return starters;
+    const char *command = starters[given->scheduler].command;
+    SCOPED char *name = format_string("%.*s", (int)strcspn(command, " "), command);
+    SCOPED char *file = find_executable(getenv("PATH"), name);
+    return file ? &starters[given->scheduler] : starters;
+}
 
 int remote_fanout(const struct setup *given)
 {
-    return settings.launch_flat ? given->host_count : (int)settings.launch_fanout;
+    return settings.launch_flat || choose_starter(given)->command ? given->host_count
+                                                                  : (int)settings.launch_fanout;
 }
 
-const char *remote_command_name(void)
-{
-    return shell.items[0];
-}
-
-// ---- Connections
-
-static const uint8_t *key_for(UNUSED void *owner, UNUSED uint64_t caller, UNUSED uint32_t door)
-{
-    return job_secret;
-}
-
-static void on_connected(UNUSED void *owner, uint64_t caller, int socket)
-{
-    struct branch *branch = caller < (uint64_t)setup->host_count ? tree_awaited_branch((int)caller) : NULL;
-    if (!branch) {
-        close(socket);
-        return;
-    }
-    link_attach(&branch->link, socket);
-    link_watch_silence(&branch->link);
-}
+// ---- Waiting
 
 static void lose_awaited(const char *why)
 {
@@ -52,16 +58,37 @@ static void lose_awaited(const char *why)
             branch_lose(branch, "cannot start the daemon on %s: %s", setup->names[branch->first], why);
 }
 
-static void poll_board(struct trigger *trigger)
+void remote_tidy(void)
 {
-    status result = switchboard_poll(board);
-    if (result)
-        lose_awaited(status_message(result));
     for (int i = 0; i < branch_count; i++)
         if (branch_is_awaited(&branches[i]))
             return;
-    trigger_cancel(trigger);
-    switchboard_close(board);
+    gate_close();
+    if (secret_file)
+        unlink(secret_file);
+}
+
+static void on_relay(int host, int socket)
+{
+    struct branch *branch = branches;
+    while (branch < branches + branch_count && branch->first != host)
+        branch++;
+    if (branch < branches + branch_count && branch_is_awaited(branch)) {
+        link_attach(&branch->link, socket);
+        link_watch_silence(&branch->link);
+    } else {
+        close(socket);
+    }
+    remote_tidy();
+}
+
+void remote_command_ended(struct branch *branch, int wait_status)
+{
+    SCOPED char *why = format_string("%s %s", starter_words.items[0], describe_end(wait_status));
+    if (starter->starts_all)
+        lose_awaited(why);
+    else if (branch_is_awaited(branch))
+        branch_lose(branch, "cannot start the daemon on %s: %s", setup->names[branch->first], why);
 }
 
 static void time_out(UNUSED struct trigger *trigger)
@@ -71,123 +98,136 @@ static void time_out(UNUSED struct trigger *trigger)
     lose_awaited(why);
 }
 
-static status listen_for_relays(void)
-{
-    struct switchboard_options options = {.identity = PARENT_IDENTITY,
-                                          .include = settings.launch_if_include,
-                                          .exclude = settings.launch_if_exclude,
-                                          .first_port = (int)settings.tcp_port_min,
-                                          .port_count = (int)settings.tcp_port_range,
-                                          .silence_seconds = (int)settings.silence_timeout,
-                                          .callers = branch_count,
-                                          .key_for = key_for,
-                                          .connected = on_connected};
-    if (*settings.launch_ports) {
-        int first, last;
-        SCOPED_STRINGS ends = text_split(settings.launch_ports, "-:");
-        if (ends.count < 1 || ends.count > 2 || !text_to_int(ends.items[0], 1, UINT16_MAX, &first) ||
-            !text_to_int(ends.items[ends.count - 1], first, UINT16_MAX, &last))
-            return fail(MPI_ERR_ARG, "launch_ports is \"%s\", and should be a range such as 50000-50099",
-                        settings.launch_ports);
-        options.first_port = first;
-        options.port_count = last - first + 1;
-    }
-    TRY(switchboard_open(&options, &board));
-    board_ready.run = poll_board;
-    trigger_when_readable(&board_ready, switchboard_descriptor(board));
-    return OK;
-}
-
 // ---- Commands
 
-static status add_shell_words(const char *text)
+static status add_starter_words(const char *text)
 {
     wordexp_t split;
     if (wordexp(text, &split, WRDE_NOCMD))
         return fail(MPI_ERR_ARG, "cannot split the remote shell's words, %s; check their quotes", text);
-    words_add_all(&shell, split.we_wordv);
+    words_add_all(&starter_words, split.we_wordv);
     wordfree(&split);
     return OK;
 }
 
-static status choose_shell(void)
+static status split_remote_shell(void)
 {
     // Open MPI lists alternatives, as in "ssh : rsh".
-    const char *alternatives = strstr(settings.remote_shell, " : ");
-    int length =
-        alternatives ? (int)(alternatives - settings.remote_shell) : (int)strlen(settings.remote_shell);
-    SCOPED char *first = format_string("%.*s", length, settings.remote_shell);
-    TRY(add_shell_words(first));
-    if (shell.count == 0)
+    SCOPED char *first = duplicate_string(settings.remote_shell);
+    char *others = strstr(first, " : ");
+    if (others)
+        *others = '\0';
+    TRY(add_starter_words(first));
+    if (starter_words.count == 0)
         return fail(MPI_ERR_ARG, "the setting remote_shell is empty");
-    if (strcmp(basename(shell.items[0]), "ssh") == 0)
-        words_add(&shell, "-x");
-    return add_shell_words(settings.remote_shell_args);
+    if (strcmp(basename(starter_words.items[0]), "ssh") == 0)
+        words_add(&starter_words, "-x");
+    return add_starter_words(settings.remote_shell_args);
 }
 
-// For sh and csh alike. Plain words stay as they are, for the remote shells that involve no shell.
+// For sh and csh alike.
 static void add_quoted(struct words *command, const char *word)
 {
     static const char plain[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_/.,:@+-";
     SCOPED char *quoted = allocate(2 * strlen(word) + 1);
     char *end = quoted;
     for (; *word; word++) {
-        if (!strchr(plain, *word))
+        if (!starter->has_no_shell && !strchr(plain, *word))
             *end++ = '\\';
         *end++ = *word;
     }
     words_add(command, "%.*s", (int)(end - quoted), quoted);
 }
 
+// In this distribution the tasks take the hosts in the order given.
+static void name_all_hosts(struct words *command)
+{
+    struct words names = {.items = setup->names + branches->first, .count = branch_count};
+    size_t bytes;
+    SCOPED char *list = words_join(&names, ',', &bytes);
+    words_add(command, "--nodes=%d", branch_count);
+    words_add(command, "--ntasks=%d", branch_count);
+    words_add(command, "--nodelist=%.*s", (int)bytes - 1, list);
+}
+
 static void build_command(struct words *command, int host)
 {
-    words_add_all(command, shell.items);
-    if (*setup->users[host]) {
-        words_add(command, "-l");
-        words_add(command, "%s", setup->users[host]);
-    }
-    words_add(command, "%s", setup->names[host]);
+    words_add_all(command, starter_words.items);
+    if (*setup->users[host] && !starter->command)
+        words_add_all(command, (char *[]){"-l", setup->users[host], NULL});
+    if (starter->starts_all)
+        name_all_hosts(command);
+    else
+        words_add(command, "%s", setup->names[host]);
     SCOPED char *program = format_string("%s/bin/mpirun", setup->prefix);
     add_quoted(command, program);
-    relay_add_arguments(command, host, switchboard_contact(board));
+    relay_add_arguments(command, host, starter->starts_all);
+    if (secret_file)
+        add_quoted(command, secret_file);
+}
+
+// The daemons' step takes all that the job has on their hosts, and shares it with the steps of spawned jobs.
+static void build_environment(struct words *environment)
+{
+    for (char **entry = environ; *entry; entry++) {
+        SCOPED char *name = format_string("%.*s", (int)strcspn(*entry, "="), *entry);
+        if (!starter->starts_all || !(strstr(name, "_PER_") && strncmp(name, "SLURM_", 6) == 0 &&
+                                      !strstr(name, "MEM") && !strstr(name, "JOB")))
+            words_add(environment, "%s", *entry);
+    }
+    if (starter->starts_all)
+        environment_put_all(environment, (char *[]){"SLURM_OVERLAP=1", "SLURM_WHOLE=1", NULL});
 }
 
 // The secret goes to the command's input, which nobody else can see. What a login prints is dropped.
-static bool run_with_secret(struct process *process, char *const *command)
+static bool run_with_secret(struct process *process, char *const *command, char *const *environment)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC))
         return false;
-    relay_write_secret(ends[1]);
+    dprintf(ends[1], "%s\n", relay_secret_text());
     close(ends[1]);
     struct recipe recipe = {.program = command[0],
                             .argv = command,
-                            .environment = environ,
-                            .streams = {ends[0], null_device(), STDERR_FILENO}};
+                            .environment = environment,
+                            .streams = {ends[0], null_device(), STDERR_FILENO},
+                            .own_group = starter->command != NULL};
     bool started = process_start(process, &recipe);
     close(ends[0]);
     return started;
 }
 
-static status start_relay(struct branch *branch)
+static status start_relay(struct branch *branch, char *const *environment)
 {
     if (setup->names[branch->first][0] == '-')
         return fail(MPI_ERR_ARG, "a host's name cannot start with a dash");
-    struct words command = {0};
+    SCOPED_WORDS command = {0};
     build_command(&command, branch->first);
-    status result = OK;
-    if (!run_with_secret(&branch->process, command.items))
-        result = fail(MPI_ERR_OTHER, "cannot run %s: %s", remote_command_name(), describe_errno());
-    words_free(&command);
-    return result;
+    if (!run_with_secret(&branch->process, command.items, environment))
+        return fail(MPI_ERR_OTHER, "cannot run %s: %s", command.items[0], describe_errno());
+    return OK;
+}
+
+static status write_secret_file(void)
+{
+    SCOPED char *name = format_string("launch-%s-%d", setup->names[0], getpid());
+    secret_file = private_file_path(name);
+    if (!private_file_write(secret_file, relay_secret_text()))
+        return fail(MPI_ERR_IO, "cannot write %s: %m; set meeting_folder to a folder that all hosts share",
+                    secret_file);
+    return OK;
 }
 
 static status start_relays(void)
 {
-    TRY(choose_shell());
-    TRY(listen_for_relays());
-    for (int i = 0; i < branch_count; i++)
-        TRY(start_relay(&branches[i]));
+    TRY(starter->command ? add_starter_words(starter->command) : split_remote_shell());
+    TRY(gate_open(branch_count, on_relay, lose_awaited));
+    if (starter->passes_no_input)
+        TRY(write_secret_file());
+    SCOPED_WORDS environment = {0};
+    build_environment(&environment);
+    for (int i = 0; i < (starter->starts_all ? 1 : branch_count); i++)
+        TRY(start_relay(&branches[i], environment.items));
     return OK;
 }
 
@@ -195,6 +235,7 @@ void remote_launch(const struct setup *given, struct branch *first, int count)
 {
     static struct trigger deadline = {.run = time_out};
     setup = given;
+    starter = choose_starter(setup);
     branches = first;
     branch_count = count;
     status result = start_relays();

@@ -1,4 +1,4 @@
-// Starting relays on other hosts, and waiting for them to connect back.
+// Starting relays on other hosts, by the remote shell or the batch system's own command.
 #pragma once
 
 #include "mpirun/tree/tree.h"
@@ -9,5 +9,8 @@ int remote_fanout(const struct setup *setup);
 // Each branch gets its connection, or is lost.
 void remote_launch(const struct setup *setup, struct branch *branches, int count);
 
-// The command that starts them, such as "ssh".
-const char *remote_command_name(void);
+// The branch's command has ended. That is a failure only until the relay has connected.
+void remote_command_ended(struct branch *branch, int wait_status);
+
+// Closes the gate and removes the secret's file, once no relay can need them.
+void remote_tidy(void);

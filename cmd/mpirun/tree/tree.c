@@ -1,17 +1,17 @@
 #include "mpirun/tree/tree.h"
 
 #include "base/memory.h"
-#include "base/settings.h"
+#include "boot/protocol.h"
 #include "mpirun/host/daemon.h"
 #include "mpirun/tree/remote.h"
+#include "mpirun/words.h"
 
 #include <signal.h>
-#include <stdarg.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-static const double SECONDS_TO_LEAVE = 1;
+static const double SECONDS_TO_LEAVE = 2;
 
 static const struct setup *setup;
 static void (*deliver)(const struct packet *packet);
@@ -19,20 +19,23 @@ static struct branch *branches;
 static int branch_count;
 
 static pid_t daemon_id;
-static int daemon_socket;
+static int daemon_socket, own_host;
 static bool daemon_left_in_order;
 
 static void (*when_closed)(void);
 
-void tree_fork_daemon(void)
+void tree_fork_daemon(int adopting_as)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) || (daemon_id = fork()) < 0)
         die("cannot start the daemon: %s", describe_errno());
     close(ends[daemon_id ? 1 : 0]);
     if (daemon_id == 0)
-        daemon_run(ends[1]);
+        daemon_run(ends[1], adopting_as);
     daemon_socket = ends[0];
+    own_host = adopting_as;
+    if (adopting_as != NOT_ADOPTING)
+        close(PASSED_DESCRIPTOR);
 }
 
 static bool is_own_host(const struct branch *branch)
@@ -40,15 +43,21 @@ static bool is_own_host(const struct branch *branch)
     return daemon_id && branch == branches;
 }
 
+// A relay that adopts has no setup at first.
+static const char *branch_name(const struct branch *branch)
+{
+    return setup->names ? setup->names[branch->first] : "another host";
+}
+
 bool branch_is_awaited(const struct branch *branch)
 {
     return branch->link.socket < 0 && !branch->link.closed;
 }
 
-static void stop_process(const struct branch *branch)
+static void stop_process(const struct branch *branch, int signal_number)
 {
     if (branch->process.id)
-        kill(branch->process.id, SIGKILL);
+        kill(branch->process.id, signal_number);
 }
 
 void branch_lose(struct branch *branch, const char *format, ...)
@@ -57,13 +66,11 @@ void branch_lose(struct branch *branch, const char *format, ...)
         return;
     branch->lost = true;
     link_close(&branch->link);
-    stop_process(branch);
+    stop_process(branch, is_own_host(branch) ? SIGKILL : SIGTERM);
 
-    char text[2048];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    remote_tidy();
+    SCOPED char *text = NULL;
+    FORMAT_ARGUMENTS(text, format);
     deliver(&(struct packet){.kind = PACKET_HOSTS_LOST,
                              .host = branch->first,
                              .value = branch->end,
@@ -77,7 +84,7 @@ static void on_packet(struct link *link, const struct packet *packet)
     if (packet->host >= branch->first && packet->host < branch->end)
         deliver(packet);
     else
-        branch_lose(branch, "the daemon on %s sent a malformed packet", setup->names[branch->first]);
+        branch_lose(branch, "the daemon on %s sent a malformed packet", branch_name(branch));
 }
 
 static void on_broken(struct link *link, const char *how)
@@ -85,13 +92,13 @@ static void on_broken(struct link *link, const char *how)
     struct branch *branch = container_of(link, struct branch, link);
     // How our own daemon ended says more, and we hear of that next.
     if (!is_own_host(branch))
-        branch_lose(branch, "lost the daemon on %s: %s", setup->names[branch->first], how);
+        branch_lose(branch, "lost the daemon on %s: %s", branch_name(branch), how);
 }
 
 static void finish_closing(UNUSED struct trigger *trigger)
 {
     for (int i = 0; i < branch_count; i++)
-        stop_process(&branches[i]);
+        stop_process(&branches[i], SIGKILL);
     if (daemon_id && !daemon_left_in_order)
         process_sweep();
     when_closed();
@@ -111,16 +118,15 @@ static void on_process_end(struct process *process, int wait_status)
     if (is_own_host(branch)) {
         daemon_left_in_order = wait_status == 0;
         link_drain(&branch->link);
-        branch_lose(branch, "the daemon on %s %s", setup->names[branch->first], describe_end(wait_status));
-    } else if (branch_is_awaited(branch)) {
-        branch_lose(branch, "cannot start the daemon on %s: %s %s", setup->names[branch->first],
-                    remote_command_name(), describe_end(wait_status));
+        branch_lose(branch, "the daemon on %s %s", branch_name(branch), describe_end(wait_status));
+    } else {
+        remote_command_ended(branch, wait_status);
     }
     if (when_closed)
         close_if_all_left();
 }
 
-static void add_branch(int first, int end, struct packet *setup_packet)
+static struct branch *add_branch(int first, int end)
 {
     struct branch *branch = &branches[branch_count++];
     *branch = (struct branch){.link = {.received = on_packet, .broken = on_broken},
@@ -128,40 +134,50 @@ static void add_branch(int first, int end, struct packet *setup_packet)
                               .end = end,
                               .process.ended = on_process_end};
     link_init(&branch->link);
-    setup_packet->host = first;
-    setup_packet->value = end;
-    link_send(&branch->link, setup_packet);
+    return branch;
+}
+
+void tree_plant(const struct setup *given, int capacity, void (*pass_up)(const struct packet *packet))
+{
+    setup = given;
+    deliver = pass_up;
+    branches = allocate_zeroed((size_t)capacity, sizeof *branches);
+    if (daemon_id) {
+        process_watch(&add_branch(own_host, own_host + 1)->process, daemon_id);
+        link_attach(&branches->link, daemon_socket);
+    }
+}
+
+void tree_graft(int host, int socket)
+{
+    struct branch *branch = add_branch(host, host + 1);
+    link_attach(&branch->link, socket);
+    link_watch_silence(&branch->link);
+}
+
+void tree_send_setup(void)
+{
+    struct packet packet = {.kind = PACKET_SETUP};
+    SCOPED char *packed = setup_pack(setup, &packet.bytes);
+    packet.data = packed;
+    for (struct branch *branch = branches; branch < branches + branch_count; branch++) {
+        packet.host = branch->first;
+        packet.value = branch->end;
+        link_send(&branch->link, &packet);
+    }
 }
 
 void tree_grow(const struct setup *given, int first, int end, void (*pass_up)(const struct packet *packet))
 {
-    setup = given;
-    deliver = pass_up;
-    branches = allocate_zeroed((size_t)(end - first), sizeof *branches);
-    struct packet packet = {.kind = PACKET_SETUP};
-    SCOPED char *packed = setup_pack(setup, &packet.bytes);
-    packet.data = packed;
-
-    if (daemon_id) {
-        add_branch(first, first + 1, &packet);
-        process_watch(&branches->process, daemon_id);
-        link_attach(&branches->link, daemon_socket);
-        first++;
-    }
-    int64_t hosts = end - first, count = smaller(hosts, remote_fanout(setup));
-    struct branch *remote = &branches[branch_count];
+    own_host = first;
+    tree_plant(given, end - first, pass_up);
+    first += branch_count;
+    int64_t hosts = end - first, count = hosts ? smaller(hosts, remote_fanout(setup)) : 0;
     for (int64_t i = 0; i < count; i++)
-        add_branch(first + (int)(hosts * i / count), first + (int)(hosts * (i + 1) / count), &packet);
+        add_branch(first + (int)(hosts * i / count), first + (int)(hosts * (i + 1) / count));
+    tree_send_setup();
     if (count)
-        remote_launch(setup, remote, (int)count);
-}
-
-struct branch *tree_awaited_branch(int host)
-{
-    for (struct branch *branch = branches; branch < branches + branch_count; branch++)
-        if (branch->first == host && branch_is_awaited(branch))
-            return branch;
-    return NULL;
+        remote_launch(setup, &branches[branch_count - count], (int)count);
 }
 
 void tree_send(const struct packet *packet)
@@ -175,7 +191,7 @@ void tree_stop_growing(void)
 {
     for (struct branch *branch = branches; branch < branches + branch_count; branch++)
         if (branch_is_awaited(branch))
-            branch_lose(branch, "the daemon on %s had not started", setup->names[branch->first]);
+            branch_lose(branch, "the daemon on %s had not started", branch_name(branch));
 }
 
 void tree_close(void (*closed)(void))
@@ -186,9 +202,10 @@ void tree_close(void (*closed)(void))
     when_closed = closed;
     for (struct branch *branch = branches; branch < branches + branch_count; branch++) {
         if (branch_is_awaited(branch))
-            stop_process(branch);
+            stop_process(branch, is_own_host(branch) ? SIGKILL : SIGTERM);
         link_close(&branch->link);
     }
+    remote_tidy();
     trigger_after(&deadline, SECONDS_TO_LEAVE);
     close_if_all_left();
 }

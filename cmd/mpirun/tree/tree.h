@@ -9,12 +9,20 @@
 #include "mpirun/tree/link.h"
 #include "mpirun/tree/orders.h"
 
-// Starts this host's daemon. It must come before loop_start.
-void tree_fork_daemon(void);
+enum { NOT_ADOPTING = -1 };
+
+// Starts this host's daemon, before loop_start. One that adopts its ranks is told its host's number now.
+void tree_fork_daemon(int adopting_as);
 
 // Looks after the hosts from `first` up to `end`, of which the first is this one if it has a daemon.
 // `pass_up` gets all that they send, and PACKET_HOSTS_LOST for those that cannot.
 void tree_grow(const struct setup *setup, int first, int end, void (*pass_up)(const struct packet *packet));
+
+// Where ranks are adopted, the tree comes before its setup. tree_plant makes one with room for `capacity`
+// branches and only this host's daemon. tree_graft adds a relay that has connected by itself.
+void tree_plant(const struct setup *setup, int capacity, void (*pass_up)(const struct packet *packet));
+void tree_graft(int host, int socket);
+void tree_send_setup(void);
 
 // To its host, or to ALL_HOSTS.
 void tree_send(const struct packet *packet);
@@ -36,8 +44,5 @@ struct branch {
 
 // Whether it is waiting for its connection.
 bool branch_is_awaited(const struct branch *branch);
-
-// NULL unless such a branch starts with that host.
-struct branch *tree_awaited_branch(int host);
 
 PRINTF_LIKE(2) void branch_lose(struct branch *branch, const char *format, ...);

@@ -1,0 +1,169 @@
+#include "mpirun/job/adopt.h"
+
+#include "base/install.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "boot/protocol.h"
+#include "mpirun/job/ending.h"
+#include "mpirun/job/root.h"
+#include "mpirun/tree/gate.h"
+#include "mpirun/tree/relay.h"
+#include "mpirun/tree/tree.h"
+
+#include <dirent.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { VERSION_ARGUMENT, RANK_ARGUMENT, CONTACT_ARGUMENT, SIZE_ARGUMENT, ARGUMENT_COUNT };
+enum { ABSENT = -1 };
+
+static struct setup setup;
+static struct launch_rank *ranks;
+static int size, present_count, host_count = 1;
+static char program[256];
+
+static void time_out(UNUSED struct trigger *trigger)
+{
+    int missing = 0;
+    while (ranks[missing].host != ABSENT)
+        missing++;
+    ending_fail(
+        1, "only %d of %d ranks have joined within %d s (the setting join_timeout), and rank %d has not. %s",
+        present_count, size, (int)settings.join_timeout, missing,
+        getenv("SLURM_STEP_ID") && !getenv("PMI_FD") && !getenv("PMIX_RANK")
+            ? SRUN_ADVICE
+            : "If a firewall is in the way, see the settings launch_if_include and launch_ports");
+}
+
+static struct trigger deadline = {.run = time_out};
+
+static void launch(void)
+{
+    trigger_cancel(&deadline);
+    gate_close();
+    tree_send_setup();
+    char *none[] = {NULL};
+    struct launch_app app = {(char *[]){program, NULL}, none, "", "", false};
+    root_launch(&(struct launch){.facts = {.rank_count = size, .app_count = 1, .universe_size = size},
+                                 .apps = &app,
+                                 .ranks = ranks,
+                                 .rankfile_cpus = none,
+                                 .environment = none},
+                host_count);
+}
+
+static bool take_presence(const struct packet *packet)
+{
+    if (packet->kind != PACKET_PRESENT || packet->rank < 0 || packet->rank >= size ||
+        ranks[packet->rank].host != ABSENT)
+        return false;
+    ranks[packet->rank].host = packet->host;
+    if (packet->rank == packet->host) {
+        free(setup.names[packet->host]);
+        setup.names[packet->host] = format_string("%.*s", (int)packet->bytes, packet->data);
+    }
+    if (++present_count == size && !ending_has_begun())
+        launch();
+    return true;
+}
+
+static void on_relay(int host, int socket)
+{
+    if (host <= 0 || host >= size || *setup.names[host] || ending_has_begun()) {
+        close(socket);
+        return;
+    }
+    setup.names[host] = format_string("the host of rank %d", host);
+    host_count++;
+    ending_await_host(host);
+    tree_graft(host, socket);
+}
+
+static void on_gate_failure(const char *why)
+{
+    ending_fail(1, "%s", why);
+}
+
+// Rank 0 waits for this, and passes it on.
+static void announce_contact(bool on_one_host)
+{
+    char contact[CONTACT_TEXT_BYTES] = NO_CONTACT;
+    if (!on_one_host) {
+        status result = gate_open(size, on_relay, on_gate_failure);
+        if (result)
+            die("%s", status_message(result));
+        gate_describe(contact);
+    }
+    dprintf(STDIN_FILENO, "%s", contact);
+    dup2(null_device(), STDIN_FILENO);
+}
+
+static char **empty_texts(bool shared)
+{
+    char **texts = allocate_zeroed((size_t)size + 1, sizeof *texts);
+    for (int i = 0; i < size; i++)
+        texts[i] = shared || i ? "" : duplicate_string("the host of rank 0");
+    return texts;
+}
+
+_Noreturn static void run_root(bool on_one_host)
+{
+    ranks = allocate_zeroed((size_t)size, sizeof *ranks);
+    for (int i = 0; i < size; i++)
+        ranks[i].host = ABSENT;
+    setup = (struct setup){.host_count = size,
+                           .names = empty_texts(false),
+                           .users = empty_texts(true),
+                           .settings = (char *[]){NULL},
+                           .prefix = (char *)install_prefix(),
+                           .first_local = true};
+    static const struct launch_options plain;
+    loop_hold_signals();
+    tree_fork_daemon(0);
+    root_start(&setup, &plain, take_presence);
+    ending_await_host(0);
+    tree_plant(&setup, size, root_take);
+    announce_contact(on_one_host);
+    trigger_after(&deadline, (double)settings.join_timeout);
+    loop_run();
+}
+
+// We are the rank's child, with whatever descriptors it had, and must keep none of its pipes open.
+static void leave_parent(void)
+{
+    SCOPED char *link = format_string("/proc/%d/exe", getppid());
+    if (readlink(link, program, sizeof program - 1) < 0)
+        strcpy(program, "?");
+    DIR *open_files = opendir("/proc/self/fd");
+    for (const struct dirent *entry; open_files && (entry = readdir(open_files));) {
+        int descriptor = (int)strtol(entry->d_name, NULL, 10);
+        if (descriptor > PASSED_DESCRIPTOR && descriptor != dirfd(open_files))
+            close(descriptor);
+    }
+    if (open_files)
+        closedir(open_files);
+    pid_t child = fork();
+    if (child < 0)
+        die("cannot start the daemon: %s", describe_errno());
+    if (child > 0)
+        _exit(0);
+    setpgid(0, 0);
+    process_take_charge();
+}
+
+void adopt_run(int count, char **arguments)
+{
+    int rank;
+    relay_check_version(count, arguments);
+    if (count != ARGUMENT_COUNT || !text_to_int(arguments[SIZE_ARGUMENT], 1, INT32_MAX, &size) ||
+        !text_to_int(arguments[RANK_ARGUMENT], 0, size - 1, &rank))
+        die(ADOPT_OPTION " is only for Dunlin's own use");
+    relay_read_secret(NULL);
+    leave_parent();
+    status result = settings_load();
+    if (result)
+        die("%s", status_message(result));
+    if (rank == 0)
+        run_root(strcmp(arguments[CONTACT_ARGUMENT], NO_CONTACT) == 0);
+    relay_serve(rank, arguments[CONTACT_ARGUMENT], true);
+}

@@ -1,0 +1,86 @@
+#include "mpirun/job/root.h"
+
+#include "base/memory.h"
+#include "mpirun/job/barrier.h"
+#include "mpirun/job/ending.h"
+#include "mpirun/job/input.h"
+#include "mpirun/job/output.h"
+#include "mpirun/job/spawn.h"
+#include "mpirun/job/spawned.h"
+#include "mpirun/job/watch.h"
+#include "mpirun/tree/tree.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+static const struct setup *setup;
+static bool (*take_preparation)(const struct packet *packet);
+static int busy_hosts, joined_hosts;
+
+void root_take(const struct packet *packet)
+{
+    bool well_formed = true;
+    switch (packet->kind) {
+    case PACKET_SHAPE:
+    case PACKET_PRESENT: well_formed = take_preparation(packet); break;
+    case PACKET_OUTPUT: output_write(packet); break;
+    case PACKET_INPUT_TAKEN: input_taken(packet); break;
+    case PACKET_ARRIVED: well_formed = barrier_arrive(packet); break;
+    case PACKET_ANSWER: watch_take_answer(packet); break;
+    case PACKET_REQUEST: well_formed = request_take(packet); break;
+    case PACKET_WARNING: output_say("%.*s", (int)packet->bytes, packet->data); break;
+    case PACKET_ALL_JOINED:
+        if (++joined_hosts == busy_hosts)
+            spawned_report_start();
+        break;
+    default: well_formed = ending_take(packet);
+    }
+    if (!well_formed)
+        ending_fail(1, "the daemon on %s sent a malformed packet", setup->names[packet->host]);
+}
+
+static void on_signal(int number)
+{
+    if (signal_asks_to_end(number)) {
+        ending_interrupt(number);
+        return;
+    }
+    tree_send(&(struct packet){.kind = PACKET_SIGNAL, .host = ALL_HOSTS, .value = number});
+    spawn_pass_signal(number);
+    if (number == SIGTSTP)
+        raise(SIGSTOP);
+}
+
+void root_start(const struct setup *given, const struct launch_options *options,
+                bool (*prepare)(const struct packet *packet))
+{
+    setup = given;
+    take_preparation = prepare;
+    loop_start(on_signal);
+    output_init(options);
+    ending_init(setup);
+    watch_set_timeout(options->timeout_seconds);
+    spawned_watch_parent();
+}
+
+void root_launch(struct launch *launch, int daemon_count)
+{
+    uint32_t random;
+    if (getentropy(&random, sizeof random))
+        die("cannot get random bytes: %m");
+    // Programs that a rank runs one after another count up from the id, and must not reach 0.
+    launch->facts.job_id = (random >> 1) + 1;
+    launch->parent_port = spawned_parent_port();
+    struct packet packet = {.kind = PACKET_LAUNCH, .host = ALL_HOSTS};
+    SCOPED char *packed = launch_pack(launch, &packet.bytes);
+    packet.data = packed;
+    tree_send(&packet);
+
+    SCOPED bool *busy = allocate_zeroed((size_t)setup->host_count, sizeof *busy);
+    for (int i = 0; i < launch->facts.rank_count; i++) {
+        busy_hosts += !busy[launch->ranks[i].host];
+        busy[launch->ranks[i].host] = true;
+    }
+    barrier_init(busy_hosts, launch->facts.rank_count);
+    watch_start(daemon_count, launch->facts.rank_count, launch->apps[0].argv[0]);
+}

@@ -1,0 +1,15 @@
+// The root of the tree, whoever started the ranks: it hands each packet and signal to the part that acts on
+// it.
+#pragma once
+
+#include "mpirun/tree/orders.h"
+#include "mpirun/tree/packet.h"
+
+// Starts the event loop. `prepare` gets the packets that lead up to the launch, and is false for a wrong one.
+void root_start(const struct setup *setup, const struct launch_options *options,
+                bool (*prepare)(const struct packet *packet));
+
+// Fills in the job's id and parent, and sends the launch to its `daemon_count` daemons.
+void root_launch(struct launch *launch, int daemon_count);
+
+void root_take(const struct packet *packet);

@@ -1,0 +1,189 @@
+#include "mpirun/job/spawn.h"
+
+#include "base/install.h"
+#include "base/list.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "boot/protocol.h"
+#include "mpirun/job/ending.h"
+#include "mpirun/job/spawned.h"
+#include "mpirun/loop.h"
+#include "mpirun/process.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+struct spawn {
+    struct list link;
+    struct asker asker;
+    bool answered, granted;
+    int ranks;
+    struct process mpirun;
+    int socket;
+    struct trigger readable;
+};
+
+static const struct plan *plan;
+static struct list spawns = EMPTY_LIST(spawns);
+
+void spawn_inherit(const struct plan *given)
+{
+    plan = given;
+}
+
+static void take_note(struct spawn *spawn, const struct note *note)
+{
+    const char *text = note->data;
+    if (spawn->granted && *text)
+        ending_fail(note->value, "in a spawned job: %s", text);
+    else if (spawn->granted)
+        ending_begin(note->value);
+    else if (!spawn->answered && (spawn->granted = note->kind == NOTE_GRANTED))
+        request_grant(&spawn->asker, "");
+    else if (!spawn->answered)
+        request_deny(&spawn->asker, "%s", text);
+    spawn->answered = true;
+}
+
+static void listen_to(struct trigger *trigger)
+{
+    struct spawn *spawn = container_of(trigger, struct spawn, readable);
+    struct note note;
+    enum receipt receipt;
+    while ((receipt = note_receive(spawn->socket, &note)) == RECEIVED)
+        take_note(spawn, &note);
+    if (receipt == PEER_GONE)
+        trigger_cancel(trigger);
+}
+
+static void on_end(struct process *process, int wait_status)
+{
+    struct spawn *spawn = container_of(process, struct spawn, mpirun);
+    listen_to(&spawn->readable);
+    if (!spawn->answered)
+        request_deny(&spawn->asker, "the new processes ended without calling MPI_Init");
+    else if (spawn->granted && WIFSIGNALED(wait_status))
+        ending_fail(1, "the mpirun of a spawned job %s", describe_end(wait_status));
+    else if (spawn->granted)
+        ending_keep_status(exit_status_of(wait_status));
+    trigger_cancel(&spawn->readable);
+    close(spawn->socket);
+    list_remove(&spawn->link);
+    free(spawn);
+    ending_check();
+}
+
+// As much as can be, new ranks take the slots after those that this job and its other spawns have.
+static char *choose_hosts(int ranks)
+{
+    int taken = 0;
+    list_each(link, &spawns)
+        taken += container_of(link, struct spawn, link)->ranks;
+    char *all = duplicate_string(""), *vacant = duplicate_string("");
+    for (const struct plan_host *host = plan->hosts; host < plan->hosts + plan->host_count; host++) {
+        int slots = host->slots ? host->slots : (int)larger(host->shape.count[LEVEL_CORE], 1);
+        int spare = (int)larger(slots - host->rank_count, 0), passed = (int)smaller(spare, taken);
+        taken -= passed;
+        ranks -= spare - passed;
+        SCOPED char *name =
+            format_string("%s%s%s", host->user ? host->user : "", host->user ? "@" : "", host->name);
+        SCOPED char *all_before = all, *vacant_before = vacant;
+        all = format_string("%s,%s:%d", all_before, name, slots);
+        vacant = spare > passed ? format_string("%s,%s:%d", vacant_before, name, spare - passed)
+                                : duplicate_string(vacant_before);
+    }
+    free(ranks > 0 ? vacant : all);
+    return ranks > 0 ? all : vacant;
+}
+
+static void add_inherited_options(struct words *words, int ranks, bool anywhere)
+{
+    words_add_all(words, (char *[]){"--stdin", "none", "--bind-to", "none", "--oversubscribe", NULL});
+    if (!plan)
+        return;
+    if (plan->options.prefix)
+        words_add_all(words, (char *[]){"--prefix", plan->options.prefix, NULL});
+    if (plan->options.tag_output)
+        words_add(words, "--tag-output");
+    if (plan->options.merge_stderr)
+        words_add(words, "--merge-stderr-to-stdout");
+    if (anywhere && (plan->host_count > 1 || !plan->hosts->is_local)) {
+        SCOPED char *hosts = choose_hosts(ranks);
+        words_add_all(words, (char *[]){"--host", hosts + 1, NULL});
+    }
+}
+
+// The port and the arguments go through the socket, where no other user can read them.
+static bool start_mpirun(struct spawn *spawn, const struct words *order)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+        return false;
+    SCOPED char *program = format_string("%s/bin/mpirun", install_prefix());
+    SCOPED_WORDS environment = {0};
+    words_add_all(&environment, environ);
+    if (plan)
+        environment_put_all(&environment, plan->apps->environment);
+    struct note note = {.kind = NOTE_REQUEST};
+    SCOPED char *joined = words_join(order, '\0', &note.bytes);
+    note.data = joined;
+    bool started =
+        note_send(ends[0], &note) &&
+        process_start(&spawn->mpirun, &(struct recipe){.program = program,
+                                                       .argv = (char *[]){program, SPAWNED_OPTION, NULL},
+                                                       .environment = environment.items,
+                                                       .streams = {ends[1], STDOUT_FILENO, STDERR_FILENO},
+                                                       .own_group = true});
+    close(ends[1]);
+    if (!started)
+        close(ends[0]);
+    spawn->socket = ends[0];
+    return started;
+}
+
+bool spawn_start(const struct asker *asker, const struct words *request)
+{
+    int ranks;
+    if (request->count <= SPAWN_COMMAND_LINE ||
+        !text_to_int(request->items[SPAWN_RANKS], 1, INT32_MAX, &ranks))
+        return false;
+    if (ending_has_begun())
+        return true;
+    SCOPED_WORDS order = {0};
+    words_add(&order, "%s", request->items[SPAWN_PORT]);
+    add_inherited_options(&order, ranks, strcmp(request->items[SPAWN_WHERE], "anywhere") == 0);
+    words_add_all(&order, request->items + SPAWN_COMMAND_LINE);
+
+    struct spawn *spawn = allocate(sizeof *spawn);
+    *spawn =
+        (struct spawn){.asker = *asker, .ranks = ranks, .mpirun.ended = on_end, .readable.run = listen_to};
+    if (start_mpirun(spawn, &order)) {
+        list_append(&spawns, &spawn->link);
+        trigger_when_readable(&spawn->readable, spawn->socket);
+    } else {
+        request_deny(asker, "cannot start an mpirun for the new job: %s", describe_errno());
+        free(spawn);
+    }
+    return true;
+}
+
+bool spawn_any_running(void)
+{
+    return !list_is_empty(&spawns);
+}
+
+void spawn_pass_signal(int number)
+{
+    list_each(link, &spawns)
+        kill(container_of(link, struct spawn, link)->mpirun.id, number);
+}
+
+void spawn_end_all(void)
+{
+    list_each(link, &spawns)
+        shutdown(container_of(link, struct spawn, link)->socket, SHUT_WR);
+    spawn_pass_signal(SIGCONT);
+}

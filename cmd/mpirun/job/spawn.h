@@ -1,0 +1,15 @@
+// The jobs that this one has spawned. Each has an mpirun of its own, which is our child: see spawned.h.
+#pragma once
+
+#include "mpirun/job/request.h"
+#include "mpirun/plan/plan.h"
+
+// Spawned jobs get its hosts and variables. Adopted ranks have no plan.
+void spawn_inherit(const struct plan *plan);
+
+// False if the request is malformed.
+bool spawn_start(const struct asker *asker, const struct words *request);
+
+bool spawn_any_running(void);
+void spawn_pass_signal(int number);
+void spawn_end_all(void);

@@ -1,0 +1,64 @@
+#include "mpirun/job/spawned.h"
+
+#include "boot/protocol.h"
+#include "mpirun/job/ending.h"
+#include "mpirun/loop.h"
+#include "mpirun/words.h"
+
+#include <string.h>
+#include <unistd.h>
+
+static struct words order; // the parent's port, in the place of the command's name, and then the arguments
+
+char *spawned_parent_port(void)
+{
+    return order.count ? order.items[0] : "";
+}
+
+bool spawned_report_failure(int exit_status, const char *cause)
+{
+    return order.count &&
+           note_send(STDIN_FILENO,
+                     &(struct note){
+                         .kind = NOTE_ABORT, .value = exit_status, .data = cause, .bytes = strlen(cause)});
+}
+
+void spawned_report_start(void)
+{
+    if (order.count)
+        note_send(STDIN_FILENO, &(struct note){.kind = NOTE_GRANTED});
+}
+
+static void report_death(const char *message)
+{
+    if (spawned_report_failure(1, message))
+        _exit(1);
+}
+
+status spawned_read_plan(struct plan *plan)
+{
+    struct note note;
+    if (note_receive(STDIN_FILENO, &note) != RECEIVED || note.bytes == 0)
+        return fail(MPI_ERR_ARG, SPAWNED_OPTION " is only for mpirun's own use");
+    order = words_split(note.data, note.bytes);
+    die_hook = report_death;
+    TRY(plan_read(plan, order.count, order.items));
+    for (int i = 0; i < plan->app_count; i++)
+        for (char **word = plan->apps[i].argv; *word; word++)
+            *word += strlen(PROGRAM_WORD_MARK);
+    return OK;
+}
+
+static void on_hangup(struct trigger *trigger)
+{
+    trigger_cancel(trigger);
+    ending_begin(1);
+    ending_hurry();
+}
+
+void spawned_watch_parent(void)
+{
+    static struct trigger hangup = {.run = on_hangup};
+    if (order.count)
+        trigger_when_readable(&hangup, STDIN_FILENO);
+}

@@ -1,0 +1,12 @@
+// What the files of this folder share: the connection to the host's daemon.
+#pragma once
+
+#include "boot/protocol.h"
+
+// Says hello, and waits until the daemon has admitted this rank. `adopted`: the daemon is not its parent.
+status daemon_join(int connection, int rank, bool adopted);
+
+void daemon_tell(enum note_kind kind, int value, const void *data, size_t bytes);
+
+// In dynamic.c
+void dynamic_take_reply(const struct note *reply);

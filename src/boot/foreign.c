@@ -1,0 +1,217 @@
+#include "boot/foreign.h"
+
+#include "base/install.h"
+#include "base/memory.h"
+#include "base/settings.h"
+#include "base/text.h"
+#include "boot/daemon.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sodium/utils.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { NAME_DIGITS = 16, SECRET_DIGITS = 2 * JOB_SECRET_BYTES, CONNECT_TRIES = 1000 };
+
+// As text it is these three, one after another.
+struct invitation {
+    char name[NAME_DIGITS], secret[SECRET_DIGITS];
+    char contact[INVITATION_BYTES - NAME_DIGITS - SECRET_DIGITS];
+};
+
+int number_in_variable(const char *name, int otherwise)
+{
+    const char *text = getenv(name);
+    int number;
+    return text && text_to_int(text, 0, INT32_MAX, &number) ? number : otherwise;
+}
+
+int foreign_rank(void)
+{
+    static const char *const variables[] = {RANK_VARIABLE, "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"};
+    int rank = -1;
+    for (size_t i = 0; rank < 0 && i < LENGTH(variables); i++)
+        rank = number_in_variable(variables[i], -1);
+    return (int)larger(rank, 0);
+}
+
+void await_other_ranks(int descriptor, int rank)
+{
+    struct pollfd answer = {.fd = descriptor, .events = POLLIN};
+    // Two of them say it, since one may be the rank that is missing.
+    if (TEMP_FAILURE_RETRY(poll(&answer, 1, (int)settings.join_timeout * 1000)) == 0 && rank < 2)
+        dprintf(STDERR_FILENO,
+                "dunlin: rank %d on %s: has waited %d s in MPI_Init for ranks that have not called it\n",
+                rank, boot_host_name(0), (int)settings.join_timeout);
+    TEMP_FAILURE_RETRY(poll(&answer, 1, -1));
+}
+
+// ---- Starting mpirun
+
+static int spawn_mpirun(char *const *argv, int channel, int listener)
+{
+    struct strings environment = {0};
+    char **resolved = settings_export();
+    for (char **entry = resolved; *entry; entry++)
+        strings_add(&environment, *entry);
+    int resolved_count = environment.count;
+    for (char **entry = environ; entry && *entry; entry++)
+        strings_add(&environment, *entry);
+
+    // Copies above the places that they go to cannot overwrite each other.
+    int copies[] = {fcntl(channel, F_DUPFD_CLOEXEC, PASSED_DESCRIPTOR + 1),
+                    fcntl(listener, F_DUPFD_CLOEXEC, PASSED_DESCRIPTOR + 1)};
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, copies[0], STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, copies[1], PASSED_DESCRIPTOR);
+    pid_t child;
+    int error = copies[0] < 0 || copies[1] < 0
+                    ? EMFILE
+                    : posix_spawn(&child, argv[0], &actions, NULL, argv, environment.items);
+    posix_spawn_file_actions_destroy(&actions);
+    close(copies[0]);
+    close(copies[1]);
+    // It goes on in a process of its own, so that the program is left with no child that it did not start.
+    if (!error)
+        TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    environment.count = resolved_count;
+    strings_free(&environment);
+    free(resolved);
+    return error;
+}
+
+// Rank 0's is the root of the tree, and fills in the invitation's contact. The others are relays.
+static status start_mpirun(const struct placing *placing, struct invitation *invitation, int listener)
+{
+    SCOPED char *program = format_string("%s/bin/mpirun", install_prefix());
+    SCOPED char *rank = format_string("%d", placing->rank), *size = format_string("%d", placing->size);
+    char *contact = placing->rank ? invitation->contact : placing->on_one_host ? NO_CONTACT : "";
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+        return fail(MPI_ERR_OTHER, "cannot start %s: %m", program);
+    send(ends[0], invitation->secret, SECRET_DIGITS, MSG_NOSIGNAL);
+    int error = spawn_mpirun((char *[]){program, ADOPT_OPTION, DUNLIN_VERSION, rank, contact, size, NULL},
+                             ends[1], listener);
+    close(ends[1]);
+    ssize_t got = 1;
+    if (!error && placing->rank == 0)
+        got = TEMP_FAILURE_RETRY(
+            recv(ends[0], invitation->contact, sizeof invitation->contact - 1, MSG_WAITALL));
+    close(ends[0]);
+    if (error || got <= 0)
+        return fail(MPI_ERR_OTHER, "cannot start %s: %s", program, error ? strerror(error) : "it failed");
+    return OK;
+}
+
+// ---- Joining
+
+// Whichever rank of a host gets the socket's name starts the host's daemon, and hands the socket to it.
+static status reach_daemon(const struct placing *placing, struct invitation *invitation, int *connection)
+{
+    SCOPED char *name = format_string("dunlin-%.*s", NAME_DIGITS, invitation->name);
+    int listener = local_listen(name);
+    if (listener >= 0) {
+        status result = start_mpirun(placing, invitation, listener);
+        close(listener);
+        TRY(result);
+    }
+    // The rank that got the name may be about to listen.
+    for (int tries = 0; (*connection = local_connect(name)) < 0; tries++) {
+        if (errno != ECONNREFUSED || tries == CONNECT_TRIES)
+            return fail(MPI_ERR_OTHER, "cannot reach the job's daemon on this host: %m");
+        usleep(1000);
+    }
+    return OK;
+}
+
+static status invite(const struct placing *placing, struct invitation *invitation, int *connection)
+{
+    uint8_t random[(NAME_DIGITS + SECRET_DIGITS) / 2];
+    if (getentropy(random, sizeof random))
+        return fail(MPI_ERR_OTHER, "cannot get random bytes: %m");
+    sodium_bin2hex((char *)invitation, sizeof *invitation, random, sizeof random);
+    return reach_daemon(placing, invitation, connection);
+}
+
+static status meet(const struct foreign_launcher *launcher, const struct placing *placing)
+{
+    struct invitation invitation = {0};
+    if (placing->size == 1)
+        return launcher->share(placing, (char *)&invitation);
+    int connection = -1;
+    if (placing->rank == 0)
+        TRY(invite(placing, &invitation, &connection));
+    TRY(launcher->share(placing, (char *)&invitation));
+    if (!invitation.contact[0])
+        return fail(MPI_ERR_OTHER, "rank 0's invitation did not arrive whole");
+    if (placing->rank != 0)
+        TRY(reach_daemon(placing, &invitation, &connection));
+    TRY(daemon_join(connection, placing->rank, true));
+    job.app_number = placing->app_number;
+    return OK;
+}
+
+status foreign_adopt_singleton(void)
+{
+    struct invitation invitation = {0};
+    int connection = -1;
+    TRY(invite(&(struct placing){.size = 1, .on_one_host = true}, &invitation, &connection));
+    return daemon_join(connection, 0, true);
+}
+
+static bool has_pmi_socket(void)
+{
+    struct stat facts;
+    return fstat(number_in_variable("PMI_FD", -1), &facts) == 0 && S_ISSOCK(facts.st_mode);
+}
+
+// Running as so many jobs of one rank would look like success.
+static status refuse_other_launchers(void)
+{
+    static const char *const sizes[] = {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE",
+                                        "PMI_PORT"};
+    for (size_t i = 0; i < LENGTH(sizes); i++)
+        if (getenv(sizes[i]) && number_in_variable(sizes[i], 2) > 1)
+            return fail(
+                MPI_ERR_OTHER,
+                "%s shows that a launcher started this process, but neither PMIx nor PMI_FD reaches it. "
+                "Use Dunlin's mpirun, " RUN_ALONE_ADVICE,
+                sizes[i]);
+    return OK;
+}
+
+status foreign_join(void)
+{
+    TRY(settings_load());
+    if (settings.run_alone)
+        return OK;
+    const struct foreign_launcher *launcher = NULL;
+    if (has_pmi_socket())
+        launcher = &pmi1_launcher;
+    else if (getenv("PMIX_RANK"))
+        launcher = &pmix_launcher;
+    else if (number_in_variable("SLURM_STEP_NUM_TASKS", 1) > 1)
+        launcher = &slurm_launcher;
+    else
+        return refuse_other_launchers();
+
+    struct placing placing = {0};
+    TRY(launcher->open(&placing));
+    if (placing.rank < 0 || placing.rank >= placing.size)
+        return fail(MPI_ERR_OTHER, "the launcher made this process rank %d of %d", placing.rank,
+                    placing.size);
+    status result = meet(launcher, &placing);
+    if (launcher->joined)
+        launcher->joined(&placing);
+    // For the programs that this one starts.
+    setenv("DUNLIN_RUN_ALONE", "1", true);
+    return result;
+}

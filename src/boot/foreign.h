@@ -1,0 +1,40 @@
+// Ranks that another launcher started, such as srun, start mpirun and its daemons themselves and are adopted.
+//
+// So the other launcher only has to carry one string, the invitation, from rank 0 to the others. After that
+// the job runs as any other does, with the same reports.
+#pragma once
+
+#include "base/status.h"
+
+enum { INVITATION_BYTES = 1000 };
+
+struct placing {
+    int rank, size, app_number;
+    bool on_one_host; // false if not known
+};
+
+struct foreign_launcher {
+    status (*open)(struct placing *placing);
+    // Rank 0 gives the invitation, and the others get it. In a job of one rank it only closes what is open.
+    status (*share)(const struct placing *placing, char invitation[INVITATION_BYTES]);
+    void (*joined)(const struct placing *placing); // optional; also after a failure
+};
+
+INTERNAL const struct foreign_launcher pmix_launcher, pmi1_launcher, slurm_launcher;
+
+// Joins the job of whichever launcher started this process. It leaves `job` empty if there is no such job.
+status foreign_join(void);
+
+// The rank that the environment gives, for messages from before the job is joined.
+int foreign_rank(void);
+
+// Gives a singleton an mpirun.
+status foreign_adopt_singleton(void);
+
+// ---- For the launchers
+
+// `otherwise` unless the variable holds a number.
+int number_in_variable(const char *name, int otherwise);
+
+// Waits for an answer that needs all ranks, and warns if that takes long.
+void await_other_ranks(int descriptor, int rank);

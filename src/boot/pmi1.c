@@ -1,0 +1,81 @@
+// The PMI-1 protocol, which Hydra and srun --mpi=pmi2 speak: lines of KEY=VALUE words on an inherited socket.
+#include "base/memory.h"
+#include "boot/foreign.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum { LINE_BYTES = 2048, NAME_BYTES = 512 };
+
+static int server, own_rank;
+static char reply[LINE_BYTES], space[NAME_BYTES];
+
+// Servers differ in the words that they add, and in their order.
+static bool find_in_reply(const char *key, char *value, size_t room)
+{
+    size_t length = strlen(key);
+    for (const char *word = reply; *word; word += strcspn(word, " "), word += strspn(word, " "))
+        if (strncmp(word, key, length) == 0 && word[length] == '=')
+            return snprintf(value, room, "%.*s", (int)strcspn(word + length + 1, " "), word + length + 1) >=
+                   0;
+    return false;
+}
+
+static status ask(const char *request)
+{
+    SCOPED char *line = format_string("%s\n", request);
+    int shown = (int)strcspn(request, " "); // the rest may hold the secret
+    if (TEMP_FAILURE_RETRY(send(server, line, strlen(line), MSG_NOSIGNAL)) < 0)
+        return fail(MPI_ERR_OTHER, "cannot send %.*s to the launcher's PMI server: %m", shown, request);
+    await_other_ranks(server, own_rank);
+    for (size_t used = 0; used == 0 || reply[used - 1] != '\n';) {
+        ssize_t got = TEMP_FAILURE_RETRY(read(server, reply + used, sizeof reply - 1 - used));
+        if (got <= 0)
+            return fail(MPI_ERR_OTHER, "the launcher's PMI server did not answer %.*s", shown, request);
+        used += (size_t)got;
+        reply[used] = '\0';
+    }
+    reply[strcspn(reply, "\n")] = '\0';
+    char code[16];
+    if (find_in_reply("rc", code, sizeof code) && strcmp(code, "0") != 0)
+        return fail(MPI_ERR_OTHER, "the launcher's PMI server refused %.*s: %.200s", shown, request, reply);
+    return OK;
+}
+
+static status open_pmi(struct placing *placing)
+{
+    server = number_in_variable("PMI_FD", -1);
+    own_rank = placing->rank = number_in_variable("PMI_RANK", -1);
+    placing->size = number_in_variable("PMI_SIZE", 0);
+    int here = number_in_variable("MPI_LOCALNRANKS", 0); // Hydra's
+    placing->on_one_host = here ? here == placing->size : number_in_variable("SLURM_STEP_NUM_NODES", 0) == 1;
+    TRY(ask("cmd=init pmi_version=1 pmi_subversion=1"));
+    TRY(ask("cmd=get_appnum"));
+    char number[16];
+    if (find_in_reply("appnum", number, sizeof number))
+        placing->app_number = (int)larger(strtol(number, NULL, 10), 0);
+    TRY(ask("cmd=get_my_kvsname"));
+    find_in_reply("kvsname", space, sizeof space);
+    return OK;
+}
+
+static status share(const struct placing *placing, char invitation[INVITATION_BYTES])
+{
+    SCOPED char *put = format_string("cmd=put kvsname=%s key=dunlin value=%s", space, invitation);
+    SCOPED char *get = format_string("cmd=get kvsname=%s key=dunlin", space);
+    if (*invitation)
+        TRY(ask(put));
+    TRY(ask("cmd=barrier_in"));
+    if (placing->rank != 0) {
+        TRY(ask(get));
+        find_in_reply("value", invitation, INVITATION_BYTES);
+    }
+    TRY(ask("cmd=finalize"));
+    close(server);
+    return OK;
+}
+
+const struct foreign_launcher pmi1_launcher = {.open = open_pmi, .share = share};

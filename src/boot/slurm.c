@@ -1,0 +1,60 @@
+// Plain srun, which offers no PMI. The invitation goes through a private file in a folder that all hosts
+// share.
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/settings.h"
+#include "boot/foreign.h"
+#include "boot/private_file.h"
+#include "boot/protocol.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+enum { FIRST_PAUSE_MICROSECONDS = 1000, LONGEST_PAUSE_MICROSECONDS = 200000 };
+
+static char *path;
+
+static status open_step(struct placing *placing)
+{
+    placing->rank = number_in_variable("SLURM_PROCID", -1);
+    placing->size = number_in_variable("SLURM_STEP_NUM_TASKS", 0);
+    placing->on_one_host = number_in_variable("SLURM_STEP_NUM_NODES", 0) == 1;
+    // srun's port tells a requeued job from its earlier run, and from the same number on another cluster.
+    SCOPED char *name =
+        format_string("step-%d.%d-%d", number_in_variable("SLURM_JOB_ID", 0),
+                      number_in_variable("SLURM_STEP_ID", 0), number_in_variable("SLURM_SRUN_COMM_PORT", 0));
+    path = private_file_path(name);
+    return OK;
+}
+
+static status await_invitation(char invitation[INVITATION_BYTES])
+{
+    int64_t deadline = clock_now() + settings.join_timeout * SECOND;
+    for (int64_t pause = FIRST_PAUSE_MICROSECONDS; !private_file_read(path, invitation, INVITATION_BYTES);
+         pause *= 2) {
+        if (errno != ENOENT || clock_now() > deadline)
+            return fail(MPI_ERR_OTHER, "cannot read %s, which rank 0 should have written (%m). " SRUN_ADVICE,
+                        path);
+        pause = smaller(pause, LONGEST_PAUSE_MICROSECONDS);
+        usleep((useconds_t)pause);
+    }
+    return OK;
+}
+
+static status share(const struct placing *placing, char invitation[INVITATION_BYTES])
+{
+    if (placing->rank != 0)
+        return await_invitation(invitation);
+    if (!private_file_write(path, invitation))
+        return fail(MPI_ERR_OTHER, "cannot write %s for the other ranks (%m). " SRUN_ADVICE, path);
+    return OK;
+}
+
+static void remove_file(const struct placing *placing)
+{
+    if (placing->rank == 0)
+        unlink(path);
+    free(path);
+}
+
+const struct foreign_launcher slurm_launcher = {.open = open_step, .share = share, .joined = remove_file};
