@@ -10,7 +10,12 @@ from harness import ABIS, ROOT, Build, run, target_of
 from network import network
 
 # With shared memory off, ranks of one host talk through a network transport.
-NETWORKS = {"tcp": ("--mca", "shared_memory", "0")}
+NO_SHARED_MEMORY = ("--mca", "shared_memory", "0")
+NETWORKS = {
+    "tcp": NO_SHARED_MEMORY,
+    "ucx": (*NO_SHARED_MEMORY, "--mca", "pml", "ucx"),
+    "ofi": (*NO_SHARED_MEMORY, "--mca", "pml", "cm", "-x", "FI_PROVIDER=tcp;ofi_rxm"),
+}
 
 
 def pytest_addoption(parser):

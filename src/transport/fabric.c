@@ -149,7 +149,7 @@ static status start(void)
     TRY(choice_read_wishes(&settings, &wishes));
     TRY(shm_start());
     if (explains())
-        fprintf(stderr, "within a host: %s\n", wishes.shared_memory ? "shared memory" : "as between hosts");
+        fprintf(stderr, "within a host: %s\n", wishes.shared_memory ? "shared memory" : "the network below");
     if (job.host_count > 1 || (job.size > 1 && !wishes.shared_memory))
         return start_network();
     if (explains())

@@ -64,6 +64,7 @@ struct call {
     uint8_t key[KEY_BYTES];
     int64_t last_dialled, ticks_left;
     int route_count, next_route;
+    bool fell_silent; // after a listener had been reached
     struct line routes[];
 };
 
@@ -190,14 +191,16 @@ static void call_fail(struct switchboard *board, struct call *call)
     if (out)
         fclose(out);
     uint64_t other = call->other;
+    status failure = fail(call->fell_silent ? MPI_ERR_PROC_ABORTED : MPI_ERR_OTHER, "%s", text);
     call_end(board, call);
-    board->options.call_failed(board->options.owner, other, fail(MPI_ERR_PROC_ABORTED, "%s", text));
+    board->options.call_failed(board->options.owner, other, failure);
 }
 
 // An outage may end, and a callee hangs up on a caller that it does not want yet. The rest is final.
 static void route_failed(struct switchboard *board, struct line *route, int error)
 {
     struct call *call = route->call;
+    call->fell_silent |= route->stage >= AWAITING_CHALLENGE && error == ETIMEDOUT;
     if (route->stage >= CONNECTING)
         close(line_release(board, route));
     bool may_mend = error == EHOSTUNREACH || error == ENETUNREACH || error == EHOSTDOWN ||

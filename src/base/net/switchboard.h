@@ -26,7 +26,8 @@ struct switchboard_options {
     // Whoever called. The socket is the owner's now: nonblocking, close-on-exec, with TCP_NODELAY, and with
     // keepalives that fail it with ETIMEDOUT after the silence.
     void (*connected)(void *owner, uint64_t other, int socket);
-    // The message lists each address and what went wrong there; it names neither party.
+    // The message lists each address and what went wrong there; it names neither party. The code is
+    // MPI_ERR_PROC_ABORTED if a route worked at first and then fell silent.
     void (*call_failed)(void *owner, uint64_t other, status failure);
 };
 

@@ -107,7 +107,7 @@ status directory_call(process_id process)
     else if (process_job(process) == job.id && fabric_contact(process_rank(process), &contact))
         switchboard_call(board, process, &contact, DOOR_OWN_JOB, job.secret);
     else
-        return fail(MPI_ERR_PROC_ABORTED, "its address is not known");
+        return fail(MPI_ERR_OTHER, "its address is not known");
     return OK;
 }
 

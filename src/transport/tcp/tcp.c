@@ -470,4 +470,6 @@ void tcp_call_failed(process_id process, status failure)
     if (peer->transport == &tcp_transport)
         peer_fail(peer, fail(MPI_ERR_PROC_ABORTED, "%s cannot connect to %s over TCP: %s",
                              fabric_own_name(own), peer_name(peer, other), status_message(failure)));
+    else if (status_code(failure) == MPI_ERR_PROC_ABORTED)
+        fabric_lose(peer, "TCP", status_message(failure));
 }

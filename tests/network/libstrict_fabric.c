@@ -1,0 +1,229 @@
+// Stands in front of libfabric, and makes a software provider as demanding as an adapter's may be: it asks
+// for registration in every mode and checks it, allows only short transfers, has no room now and then, and
+// reports completions out of order. DUNLIN_TEST_LIBFABRIC is the real library's path.
+#include <assert.h>
+#include <dlfcn.h>
+#include <rdma/fabric.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    LONGEST = 6000,
+    MODES = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT
+};
+
+#define REAL(function)                                                                                       \
+    ((__typeof__(function) *)dlsym(dlopen(getenv("DUNLIN_TEST_LIBFABRIC"), RTLD_LAZY), #function))
+
+// Puts a copy in the place of an object's table of operations, so that some can be replaced.
+#define UNSHARE(table, original)                                                                             \
+    static __typeof__(original) original##_copy;                                                             \
+    original##_copy = (original) = *(table);                                                                 \
+    (table) = &original##_copy
+
+static struct fi_ops_fabric fabric_ops;
+static struct fi_ops_domain domain_ops;
+static struct fi_ops_mr mr_ops;
+static struct fi_ops_msg msg_ops;
+static struct fi_ops_rma rma_ops;
+static struct fi_ops_cq cq_ops;
+static unsigned seed = 1;
+static long reads, refusals;
+
+struct region {
+    struct fid_mr visible, *real;
+    const char *start;
+    size_t bytes;
+    uint64_t access;
+    bool bound, enabled;
+};
+
+static int region_close(struct fid *fid)
+{
+    int result = fi_close(&((struct region *)fid)->real->fid);
+    free(fid);
+    return result;
+}
+
+static int region_bind(struct fid *fid, struct fid *to, uint64_t flags)
+{
+    assert(to->fclass == FI_CLASS_EP && flags == 0);
+    ((struct region *)fid)->bound = true;
+    return 0;
+}
+
+static int region_control(struct fid *fid, int command, void *argument)
+{
+    struct region *region = (struct region *)fid;
+    assert(command == FI_ENABLE && !argument && region->bound);
+    region->enabled = true;
+    region->visible.key = fi_mr_key(region->real);
+    return 0;
+}
+
+// A key holds a serial number above the low bits of the region's start, which a read must name in full.
+enum { ADDRESS_BITS = 40 };
+static const uint64_t address_mask = (UINT64_C(1) << ADDRESS_BITS) - 1;
+
+static int strict_register(struct fid *domain, const void *start, size_t bytes, uint64_t access,
+                           uint64_t offset, uint64_t ignored_key, uint64_t flags, struct fid_mr **made,
+                           void *context)
+{
+    static struct fi_ops operations = {
+        .size = sizeof operations, .close = region_close, .bind = region_bind, .control = region_control};
+    static uint64_t serial;
+    (void)ignored_key;
+    struct region *region = malloc(sizeof *region);
+    *region = (struct region){{{FI_CLASS_MR, context, &operations}, region, FI_KEY_NOTAVAIL},
+                              NULL,
+                              start,
+                              bytes,
+                              access,
+                              false,
+                              false};
+    *made = &region->visible;
+    uint64_t key = ++serial << ADDRESS_BITS | ((uintptr_t)start & address_mask);
+    return mr_ops.reg(domain, start, bytes, access, offset, key, flags, &region->real, context);
+}
+
+static bool has_room(const void *start, size_t bytes, const struct region *region, uint64_t access)
+{
+    assert(bytes <= LONGEST && region && region->enabled && region->access & access);
+    assert((const char *)start >= region->start &&
+           (const char *)start + bytes <= region->start + region->bytes);
+    bool refuses = rand_r(&seed) % 4 == 0;
+    refusals += refuses;
+    return !refuses;
+}
+
+static ssize_t strict_send(struct fid_ep *ep, const void *from, size_t bytes, void *region, fi_addr_t to,
+                           void *context)
+{
+    return has_room(from, bytes, region, FI_SEND) ? msg_ops.send(ep, from, bytes, NULL, to, context)
+                                                  : -FI_EAGAIN;
+}
+
+static ssize_t strict_receive(struct fid_ep *ep, void *to, size_t bytes, void *region, fi_addr_t from,
+                              void *context)
+{
+    return has_room(to, bytes, region, FI_RECV) ? msg_ops.recv(ep, to, bytes, NULL, from, context)
+                                                : -FI_EAGAIN;
+}
+
+static ssize_t strict_read(struct fid_ep *ep, void *to, size_t bytes, void *region, fi_addr_t from,
+                           uint64_t address, uint64_t key, void *context)
+{
+    assert((address & address_mask) == (key & address_mask));
+    reads++;
+    return has_room(to, bytes, region, FI_READ) ? rma_ops.read(ep, to, bytes, NULL, from, 0, key, context)
+                                                : -FI_EAGAIN;
+}
+
+static ssize_t reversed_completions(struct fid_cq *queue, void *to, size_t capacity)
+{
+    struct fi_cq_msg_entry *entries = to;
+    ssize_t count = cq_ops.read(queue, to, capacity);
+    for (ssize_t i = 0; i < count / 2; i++) {
+        struct fi_cq_msg_entry first = entries[i];
+        entries[i] = entries[count - 1 - i];
+        entries[count - 1 - i] = first;
+    }
+    return count;
+}
+
+static int open_queue(struct fid_domain *domain, struct fi_cq_attr *attributes, struct fid_cq **queue,
+                      void *context)
+{
+    int result = domain_ops.cq_open(domain, attributes, queue, context);
+    assert(result == 0);
+    UNSHARE((*queue)->ops, cq_ops);
+    (*queue)->ops->read = reversed_completions;
+    return result;
+}
+
+static struct fi_info *lenient(const struct fi_info *strict)
+{
+    struct fi_info *info = REAL(fi_dupinfo)(strict);
+    info->domain_attr->mr_mode = 0;
+    info->ep_attr->max_msg_size = 1 << 20;
+    return info;
+}
+
+static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep, void *context)
+{
+    int result = domain_ops.endpoint(domain, lenient(info), ep, context);
+    assert(result == 0);
+    UNSHARE((*ep)->msg, msg_ops);
+    UNSHARE((*ep)->rma, rma_ops);
+    (*ep)->msg->send = strict_send;
+    (*ep)->msg->recv = strict_receive;
+    (*ep)->rma->read = strict_read;
+    return result;
+}
+
+static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
+                       void *context)
+{
+    int result = fabric_ops.domain(fabric, lenient(info), domain, context);
+    assert(result == 0);
+    UNSHARE((*domain)->ops, domain_ops);
+    UNSHARE((*domain)->mr, mr_ops);
+    (*domain)->ops->cq_open = open_queue;
+    (*domain)->ops->endpoint = open_endpoint;
+    (*domain)->mr->reg = strict_register;
+    return result;
+}
+
+int fi_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **fabric, void *context)
+{
+    int result = REAL(fi_fabric)(attributes, fabric, context);
+    assert(result == 0);
+    UNSHARE((*fabric)->ops, fabric_ops);
+    (*fabric)->ops->domain = open_domain;
+    return result;
+}
+
+int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
+               const struct fi_info *hints, struct fi_info **all)
+{
+    assert((hints->domain_attr->mr_mode & MODES) == MODES);
+    struct fi_info *asked = REAL(fi_dupinfo)(hints);
+    asked->domain_attr->mr_mode = 0;
+    int result = REAL(fi_getinfo)(version, node, service, flags, asked, all);
+    for (struct fi_info *info = *all; info; info = info->next) {
+        info->domain_attr->mr_mode = MODES;
+        info->ep_attr->max_msg_size = LONGEST;
+    }
+    return result;
+}
+
+struct fi_info *fi_dupinfo(const struct fi_info *info)
+{
+    return REAL(fi_dupinfo)(info);
+}
+
+void fi_freeinfo(struct fi_info *info)
+{
+    REAL(fi_freeinfo)(info);
+}
+
+uint32_t fi_version(void)
+{
+    return REAL(fi_version)();
+}
+
+const char *fi_strerror(int error)
+{
+    return REAL(fi_strerror)(error);
+}
+
+__attribute__((destructor)) static void report(void)
+{
+    printf("strict: %ld reads, %ld refusals\n", reads, refusals);
+}

@@ -1,0 +1,165 @@
+"""Routes, outages and dead links between hosts, and UCX and libfabric on their software transports."""
+
+import contextlib
+import re
+import subprocess
+import time
+
+import pytest
+from harness import run
+from network import network
+
+UCX = ("--mca", "pml", "ucx")
+RXM = ("--mca", "pml", "cm", "-x", "FI_PROVIDER=tcp;ofi_rxm")
+RXD = ("--mca", "pml", "cm", "-x", "FI_PROVIDER=udp;ofi_rxd")
+TWO_BY_NETWORK = ("--mca", "shared_memory", "0", "-n", 2)
+ONLY_IPV4 = ("--mca", "btl_tcp_if_include", "10.88.0.0/24")
+PROC_ABORTED = 42  # the exit status of links.c
+SILENCE = 3
+
+
+@pytest.fixture
+def links(program):
+    return program("network/links.c")
+
+
+@pytest.fixture
+def hosts():
+    with network(3) as three:
+        yield three
+
+
+@pytest.fixture
+def launch(build):
+    return (build.command("mpirun"), "--bind-to", "none", "-H", "node1,node2,node3")
+
+
+@contextlib.contextmanager
+def running(hosts, *command):
+    with hosts.popen(*command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as job:
+        try:
+            assert job.stdout.readline() == "ready\n"
+            yield job
+        finally:
+            job.kill()
+
+
+def cut_between_node2_and_node3(hosts, cut=True):
+    """Each sends the other's packets to a card that does not exist. Both still reach node1."""
+    for host, other in (("node2", 3), ("node3", 2)):
+        entry = f"10.88.0.{other} dev eth0"
+        hosts.shell(host, f"ip neigh replace {entry} lladdr 02:00:00:00:00:99" if cut else f"ip neigh del {entry}")
+
+
+def test_a_job_on_one_host_opens_no_port_and_loads_no_network_library(mpirun, links):
+    assert not re.search("LISTEN|libuc[mpst]|libfabric|libhwloc", mpirun("-n", 2, links, "loaded").stdout)
+
+
+def test_ranks_listen_within_the_port_range(mpirun, links):
+    ports = ("--mca", "btl_tcp_port_min_v4", 21000, "--mca", "btl_tcp_port_range_v4", 500)
+    listening = re.findall(r"LISTEN.*?:(\d+) ", mpirun(*ports, *TWO_BY_NETWORK, links, "loaded").stdout)
+    assert len(set(listening)) == 2
+    assert all(21000 <= int(port) < 21500 for port in listening)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (("--mca", "btl_tcp_if_include", "eth9"), "included: eth9; this host has: lo"),
+        (("--mca", "btl_tcp_if_exclude", "10.0.0.0/40"), "10.0.0.0/40"),
+        (("--mca", "btl", "^tcp"), "ruled out by btl=^tcp"),
+        ((*UCX, "-x", "UCX_NET_DEVICES=mlx5_9:1"), "UCX_NET_DEVICES=mlx5_9:1"),
+        (("--mca", "mtl", "ofi", "-x", "FI_PROVIDER=cxi"), "FI_PROVIDER=cxi"),
+        (("--mca", "mtl", "ofi"), "no provider for an adapter"),
+    ],
+)
+def test_a_network_that_cannot_be_had_is_named(mpirun, links, options, words):
+    done = mpirun(*options, *TWO_BY_NETWORK, links, "greet", check=False)
+    assert done.returncode != 0
+    assert words in done.stderr
+
+
+@pytest.mark.parametrize(("options", "library"), [(UCX, "libucp.so.0"), (RXM, "libfabric.so.1")])
+def test_a_library_that_does_not_load_is_named(mpirun, links, tmp_path, options, library):
+    (tmp_path / library).touch()
+    done = mpirun(*options, "-x", f"LD_LIBRARY_PATH={tmp_path}", *TWO_BY_NETWORK, links, "greet", check=False)
+    assert done.returncode != 0
+    assert library in done.stderr
+
+
+@pytest.mark.parametrize(("options", "name"), [(UCX, "UCX"), (RXM, "libfabric")])
+def test_libraries_leave_the_programs_signal_handlers_alone(mpirun, links, options, name):
+    done = mpirun("--explain", *options, *TWO_BY_NETWORK, links, "signals")
+    assert f"between hosts: {name}" in done.stderr
+
+
+def test_libfabric_with_every_registration_mode_short_limits_retries_and_reordering(mpirun, program, build, tmp_path):
+    build.make("strict_fabric")
+    (tmp_path / "libfabric.so.1").symlink_to(build.folder / "tests/network/libstrict_fabric.so")
+    real = run("cc", "-print-file-name=libfabric.so.1").stdout.strip()
+    strict = ("-x", f"LD_LIBRARY_PATH={tmp_path}", "-x", f"DUNLIN_TEST_LIBFABRIC={real}")
+    done = mpirun(*RXM, *strict, *TWO_BY_NETWORK, program("mpi/streams.c"), cwd=tmp_path)
+    assert len(re.findall(r"strict: [1-9]\d* reads, [1-9]\d* refusals", done.stdout)) == 2
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("options", [ONLY_IPV4, ("--mca", "btl_tcp_if_include", "fd88::/64"), UCX, RXM, RXD])
+def test_streams_cross_hosts(hosts, launch, program, tmp_path, options):
+    assert hosts.run(*launch, *options, program("mpi/streams.c"), cwd=tmp_path).stderr == ""
+
+
+@pytest.mark.root
+def test_useless_interfaces_cost_no_hang_and_no_warning(hosts, launch, links):
+    for number, host in enumerate(hosts.hosts, 1):
+        # The only address that works comes last, after one that all share and two that lead nowhere.
+        hosts.shell(
+            host,
+            "ip link add docker0 up type veth peer name far; ip link set far up;"
+            f"ip address add 172.17.0.1/16 dev docker0; ip address add 10.5.0.{number}/24 dev docker0;"
+            f"ip address add 10.6.{number}.1/24 dev docker0",
+        )
+    done = hosts.run(*launch, "--mca", "btl_tcp_if_exclude", "10.88.0.0/24", links, "greet")
+    assert (done.stdout, done.stderr) == ("ok\n", "")
+
+
+@pytest.mark.root
+def test_running_out_of_descriptors_names_the_limit(hosts, build, links):
+    def with_limit(flag):
+        rank = ("sh", "-c", f'ulimit {flag} 16; exec "$0" greet', links)
+        return hosts.run(build.command("mpirun"), "--bind-to", "none", "-H", "node1:1,node2:12", *rank, check=False)
+
+    assert with_limit("-Sn").stdout == "ok\n"
+    assert "ulimit -n" in with_limit("-n").stderr
+
+
+@pytest.mark.root
+def test_an_outage_is_survived(hosts, launch, links, tmp_path):
+    with running(hosts, *launch, *ONLY_IPV4, "--wdir", tmp_path, links, "bounce") as job:
+        cut_between_node2_and_node3(hosts)
+        time.sleep(1.2)
+        cut_between_node2_and_node3(hosts, cut=False)
+        (tmp_path / "stop").touch()
+        assert job.communicate(timeout=60)[0] == "ok\n"
+
+
+@pytest.mark.root
+@pytest.mark.parametrize(("options", "scenario"), [((), "bounce"), ((), "idle"), (UCX, "bounce"), (RXM, "bounce")])
+def test_a_dead_link_is_an_error_that_names_both_ends(hosts, launch, links, options, scenario):
+    with running(hosts, *launch, *options, *ONLY_IPV4, "--mca", "silence_timeout", SILENCE, links, scenario) as job:
+        cut_between_node2_and_node3(hosts)
+        output = job.communicate(timeout=60)[0]
+    assert job.returncode == PROC_ABORTED
+    assert re.search(r"rank [12] on node[23] lost its \w+ connection to rank [12] on node[23]", output)
+
+
+@pytest.mark.root
+def test_a_peer_that_cannot_be_reached_is_named_with_its_addresses(hosts, launch, links):
+    cut_between_node2_and_node3(hosts)
+    done = hosts.run(*launch, *ONLY_IPV4, "--mca", "silence_timeout", SILENCE, links, "greet", check=False)
+    assert re.search(r"on node[23] cannot connect to rank [12] on node[23] over TCP: 10\.88\.0\.[23] port", done.stderr)
+
+
+@pytest.mark.root
+def test_a_peer_that_computes_is_not_silent(hosts, launch, links):
+    done = hosts.run(*launch, "--mca", "silence_timeout", SILENCE, links, "compute", SILENCE + 2)
+    assert (done.stdout, done.stderr) == ("ok\n", "")
