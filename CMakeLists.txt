@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 project(dunlin VERSION 0.1.0 LANGUAGES C)
 
 set(SANITIZE "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined or thread")
+option(FORTRAN "Build the Fortran bindings" OFF)
 option(WERROR "Treat warnings as errors" ON)
 
 set(CMAKE_C_STANDARD 11)
@@ -36,7 +37,7 @@ add_subdirectory(packaging)
 add_subdirectory(tests EXCLUDE_FROM_ALL)
 
 # Users build these with mpicc. They are here for the warnings and the linter.
-file(GLOB programs CONFIGURE_DEPENDS examples/*.c bench/*.c)
+file(GLOB_RECURSE programs CONFIGURE_DEPENDS examples/*.c bench/*.c)
 add_library(programs OBJECT EXCLUDE_FROM_ALL ${programs})
 target_include_directories(programs PRIVATE ${CMAKE_BINARY_DIR}/include)
 add_dependencies(programs generated_headers)

@@ -4,6 +4,7 @@
 # make check TESTS='tests/mpi/messages.c -k standard-host'
 #                      builds and runs some tests
 # make NAME            builds one target, such as mpirun or tests/mpi/messages.standard
+# make ports           builds with clang and for aarch64, and runs the unit tests of each
 # make lint, docs, bench, install [PREFIX=...] [DESTDIR=...], deb, clean
 
 BUILD ?= build
@@ -13,7 +14,7 @@ PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3) -B
 NINJA = ninja -C $(BUILD) -j $(JOBS) -k 0
 RECURSE = $(MAKE) --no-print-directory
 
-.PHONY: all configured demo test check lint docs bench install deb clean
+.PHONY: all configured demo test check ports lint docs bench install deb clean
 .SUFFIXES:
 
 all: configured
@@ -36,6 +37,10 @@ test:
 check: configured
 	@$(PYTHON) -m pytest -q --build $(BUILD) $(TESTS)
 
+ports:
+	@tools/install-packages.sh build test ports
+	@tools/check-ports.sh $(BUILD)
+
 lint:
 	@tools/install-packages.sh build lint
 	@$(RECURSE) generated_headers
@@ -46,7 +51,7 @@ docs:
 	$(BUILD)/bin/dunlin info --settings >docs/settings-reference.md
 
 bench: all
-	@$(PYTHON) bench/run.py --dunlin $(BUILD) $(ROWS)
+	@$(PYTHON) bench/run.py --dunlin $(BUILD) $(BENCH)
 
 install: all
 	mkdir -p '$(DESTDIR)$(PREFIX)'

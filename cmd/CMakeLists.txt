@@ -29,4 +29,7 @@ endfunction()
 
 add_wrapper(mpicc CC cc -lmpi_abi)
 add_wrapper(mpicxx CXX c++ -lmpi_abi mpic++ mpiCC)
+if(TARGET mpifort_dunlin)
+    add_wrapper(mpifort FC gfortran "-lmpifort_dunlin -lmpi_abi" mpif90 mpif77)
+endif()
 add_other_names(mpirun mpiexec)

@@ -20,4 +20,7 @@ target_link_libraries(core PUBLIC boot m)
 target_link_options(core INTERFACE LINKER:-z,nodelete)
 
 add_subdirectory(abi)
+if(FORTRAN AND NOT SANITIZE)
+    add_subdirectory(fortran)
+endif()
 add_dependencies(base generated_headers)

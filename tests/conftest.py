@@ -20,6 +20,7 @@ NETWORKS = {
 
 def pytest_addoption(parser):
     parser.addoption("--build", default=ROOT / "build", help="the build tree to test")
+    parser.addoption("--emulator", default="", help="the command that runs the unit tests of a cross build")
 
 
 def pytest_configure(config):
@@ -63,7 +64,8 @@ class CFile(pytest.Module):
 
 class UnitFile(CFile):
     def collect(self):
-        yield self.make_test("unit", lambda _, program: run(program, timeout=300))
+        emulator = self.config.getoption("emulator").split()
+        yield self.make_test("unit", lambda _, program: run(*emulator, program, timeout=300))
 
 
 class MpiFile(CFile):

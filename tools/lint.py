@@ -27,7 +27,7 @@ LAYERS = [
     "base",
 ]
 DEPTH = {folder: depth for depth, line in enumerate(LAYERS) for folder in line.split()}
-RUFF = "ruff=0.14"
+RUFF = "ruff=0.16"
 
 
 def layering_faults(path: Path) -> Iterator[str]:
