@@ -258,6 +258,18 @@ static void hear_late(struct history *history, int tag, const struct news *news)
     tell_everyone(comm, tag, failure, false);
 }
 
+// The two ranks may differ on whether the collective is persistent. An old persistent collective's number
+// comes round again, however, and is then another call's.
+static struct run *run_concerned(const struct history *history, int tag, const struct news *news)
+{
+    struct run *run = run_find(history->comm->context, tag);
+    bool made_persistent =
+        is_recent(history, tag) && signature_form(history->recent[tag % HISTORY_LENGTH]) == FORM_PERSISTENT;
+    if (!run && (news->failure || made_persistent))
+        run = run_find(history->comm->context, tag ^ TAG_PERSISTENT);
+    return run;
+}
+
 static void hear(uint64_t context, int tag, struct news news)
 {
     struct history *history = map_get(&histories, history_key(context, tag));
@@ -270,7 +282,7 @@ static void hear(uint64_t context, int tag, struct news news)
         return;
     tag &= ~TAG_OWN_SIDE;
 
-    struct run *run = run_find(context, tag);
+    struct run *run = history ? run_concerned(history, tag, &news) : NULL;
     if (run) {
         status failure =
             run->failure ? run->failure : verdict(run->comm, run->sequence, run->signature, &news);

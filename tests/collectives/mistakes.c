@@ -1,0 +1,52 @@
+// mistakes NAME CALLS_BEFORE: two ranks that get a collective wrong, and then make a correct one.
+#define OWN_MAIN
+#include "check.h"
+
+static int out[8], in[16];
+
+static void make_mistake(const char *name)
+{
+    MPI_Comm copy;
+    if (strstr(name, "returning"))
+        MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    if (strstr(name, "two_roots"))
+        MPI_Bcast(out, 1, MPI_INT, rank, MPI_COMM_WORLD);
+    if (strstr(name, "two_leaves"))
+        MPI_Reduce(out, in, 1, MPI_INT, MPI_SUM, 1 - rank, MPI_COMM_WORLD);
+    if (strcmp(name, "call") == 0 && rank == 0)
+        MPI_Barrier(MPI_COMM_WORLD);
+    if (strcmp(name, "call") == 0 && rank == 1)
+        MPI_Bcast(in, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    if (strcmp(name, "operation") == 0)
+        MPI_Allreduce(out, in, 1, MPI_INT, rank ? MPI_MIN : MPI_PROD, MPI_COMM_WORLD);
+    if (strcmp(name, "size") == 0)
+        MPI_Allreduce(out, in, rank ? 8 : 4, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    if (strcmp(name, "counts") == 0)
+        MPI_Gatherv(out, 1 + 4 * rank, MPI_INT, in, (int[]){1, 3}, (int[]){0, 8}, MPI_INT, 0, MPI_COMM_WORLD);
+    if (strcmp(name, "constructor") == 0 && rank == 0)
+        MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+    for (int i = 0; i < 3 && strcmp(name, "spare_room") == 0; i++)
+        MPI_Bcast(in, rank ? 7 : 2, MPI_INT, 0, MPI_COMM_WORLD);
+    if (strcmp(name, "extra_call") == 0 && rank == 0)
+        MPI_Bcast(out, 1, MPI_INT, 0, MPI_COMM_WORLD);
+}
+
+int main(int argc, char **argv)
+{
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    for (long i = strtol(argv[2], NULL, 10); i > 0; i--)
+        MPI_Barrier(MPI_COMM_WORLD);
+    make_mistake(argv[1]);
+
+    int value = rank == 0 ? 42 : -1;
+    if (strcmp(argv[1], "extra_call") != 0) {
+        MPI_Bcast(&value, 1, MPI_INT, 0, MPI_COMM_WORLD);
+        printf("got %d\n", value);
+        fflush(stdout);
+    }
+    MPI_Sendrecv_replace(&value, 1, MPI_INT, 1 - rank, 0, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Finalize();
+    return 0;
+}

@@ -1,0 +1,44 @@
+"""What a job says when its ranks disagree about a collective, and collectives of more than 2 GB."""
+
+import os
+
+import pytest
+
+# On one host, a communicator's first collectives are messages and its later ones go through shared memory.
+routes = pytest.mark.parametrize("calls_before", [0, 10], ids=["messages", "shared-memory"])
+
+
+@routes
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [
+        ("call", ["MPI_Barrier", "MPI_Bcast (root 0, 4 bytes)"]),
+        ("two_roots", ["the root", "MPI_Bcast (root 0", "MPI_Bcast (root 1"]),
+        ("two_leaves", ["the root", "MPI_Reduce (root 0", "MPI_Reduce (root 1"]),
+        ("two_roots_returning", ["the root", "MPI_Bcast (root 0", "MPI_Bcast (root 1"]),
+        ("operation", ["the operation", "MPI_MIN", "MPI_PROD"]),
+        ("size", ["the size", "16 bytes", "32 bytes"]),
+        ("counts", ["MPI_Gatherv", "rank 1", "20", "12"]),
+        ("constructor", ["how many communicators"]),
+        ("extra_call", ["MPI_Finalize", "MPI_Bcast (root 0, 4 bytes)"]),
+    ],
+)
+def test_a_disagreement_fails_the_job_and_shows_both_sides(mpirun, program, mistake, words, calls_before):
+    job = mpirun("-n", 2, program("collectives/mistakes.c"), mistake, calls_before, check=False)
+    assert job.returncode != 0
+    for word in [*words, "MPI_COMM_WORLD"]:
+        assert word in job.stderr
+    assert set(job.stdout.splitlines()) <= {"got 42"}
+
+
+@routes
+def test_spare_room_draws_one_warning(mpirun, program, calls_before):
+    job = mpirun("-n", 2, program("collectives/mistakes.c"), "spare_room", calls_before)
+    assert job.stdout.splitlines() == ["got 42"] * 2
+    assert job.stderr.count("warning") == 1
+    assert "rank 0 sends 8 bytes, but rank 1 expects 28 bytes" in job.stderr
+
+
+@pytest.mark.skipif(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") < 6 << 30, reason="needs 6 GB of memory")
+def test_counts_past_two_gigabytes(mpirun, program):
+    assert mpirun("-n", 2, program("collectives/large.c")).stdout == "ok: 3 tests\n"

@@ -1,0 +1,141 @@
+// ranks: 2 3 6
+// Ranks that disagree about a collective get an error, nobody hangs, and the next collective is right.
+#include "forms.h"
+
+#include <unistd.h>
+
+enum { LONG = 100000 };
+static int out[LONG * 6], in[LONG * 6];
+static MPI_Comm comm;
+
+// A communicator's first calls are messages; on one host, later blocking ones go through shared memory.
+static void open_comm(int calls_before, MPI_Errhandler handler)
+{
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, handler);
+    for (int i = 0; i < calls_before; i++)
+        MPI_Barrier(comm);
+}
+
+static void expect_sound_and_close(void)
+{
+    int value = rank == 0 ? 42 : -1, one = 1, total = 0;
+    EXPECT_EQUAL(MPI_Bcast(&value, 1, MPI_INT, 0, comm), MPI_SUCCESS);
+    EXPECT_EQUAL(MPI_Allreduce(&one, &total, 1, MPI_INT, MPI_SUM, comm), MPI_SUCCESS);
+    EXPECT(value == 42 && total == size);
+    MPI_Comm_free(&comm);
+}
+
+static void expect_caught(int (*mistake)(void))
+{
+    for (int turn = 0; turn <= FORMS; turn++) {
+        form = turn % FORMS;
+        open_comm(turn == FORMS ? 8 : 0, MPI_ERRORS_RETURN);
+        int class = class_of(mistake()), failed = class != MPI_SUCCESS;
+        EXPECT(!failed || class == MPI_ERR_TRUNCATE || class == class_of(MPI_ERR_NOT_SAME));
+        MPI_Allreduce(MPI_IN_PLACE, &failed, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+        EXPECT(failed);
+        expect_sound_and_close();
+    }
+}
+
+#define MISTAKE(name, call)                                                                                  \
+    static int make_##name(void)                                                                             \
+    {                                                                                                        \
+        return call;                                                                                         \
+    }                                                                                                        \
+    TEST(name)                                                                                               \
+    {                                                                                                        \
+        expect_caught(make_##name);                                                                          \
+    }
+
+static int odd_one(int usual, int unusual)
+{
+    return rank == size - 1 ? unusual : usual;
+}
+
+MISTAKE(barrier_against_bcast,
+        rank == 0 ? IN_FORM(Barrier, barrier, comm) : IN_FORM(Bcast, bcast, in, 1, MPI_INT, 0, comm))
+MISTAKE(different_operations,
+        IN_FORM(Allreduce, allreduce, out, in, 1, MPI_INT, rank ? MPI_SUM : MPI_MAX, comm))
+MISTAKE(different_lengths, IN_FORM(Allreduce, allreduce, out, in, odd_one(4, 8), MPI_INT, MPI_SUM, comm))
+MISTAKE(lengths_of_different_algorithms,
+        IN_FORM(Allreduce, allreduce, out, in, odd_one(1, LONG), MPI_INT, MPI_SUM, comm))
+MISTAKE(blocks_of_different_algorithms,
+        IN_FORM(Alltoall, alltoall, out, odd_one(LONG, 1), MPI_INT, in, odd_one(LONG, 1), MPI_INT, comm))
+MISTAKE(roots_that_all_wait, IN_FORM(Reduce, reduce, out, in, 1, MPI_INT, MPI_SUM, rank, comm))
+MISTAKE(roots_that_all_wait_for_another, IN_FORM(Bcast, bcast, in, LONG, MPI_INT, (rank + 1) % size, comm))
+MISTAKE(too_little_room, IN_FORM(Bcast, bcast, in, odd_one(LONG, 2), MPI_INT, 0, comm))
+MISTAKE(spare_room_when_errors_return, IN_FORM(Bcast, bcast, in, odd_one(2, 3), MPI_INT, 0, comm))
+MISTAKE(a_block_too_long, IN_FORM(Gather, gather, out, odd_one(2, 3), MPI_INT, in, 2, MPI_INT, 0, comm))
+MISTAKE(an_own_block_too_long,
+        IN_FORM(Allgather, allgather, out, odd_one(2, 3), MPI_INT, in, 2, MPI_INT, comm))
+
+TEST(the_error_shows_both_sides)
+{
+    char text[MPI_MAX_ERROR_STRING];
+    int length = 0;
+    open_comm(0, MPI_ERRORS_RETURN);
+    int code = MPI_Allreduce(out, in, odd_one(4, 8), MPI_INT, MPI_SUM, comm);
+    MPI_Error_string(code, text, &length);
+    EXPECT(code != MPI_SUCCESS);
+    // Where codes are bare classes, they have no message of their own.
+    EXPECT(code == class_of(code) || (strstr(text, "16 bytes") && strstr(text, "32 bytes")));
+    expect_sound_and_close();
+}
+
+TEST(spare_room_is_left_alone_under_the_fatal_handler)
+{
+    static const int lengths[][2] = {{0, 1}, {3, 5}, {3, LONG}, {LONG / 2, LONG}};
+    for (int turn = 0; turn < 4 * (FORMS + 1); turn++) {
+        int sent = lengths[turn % 4][0], room = lengths[turn % 4][1];
+        form = turn / 4 % FORMS;
+        open_comm(turn / 4 == FORMS ? 8 : 0, MPI_ERRORS_ARE_FATAL);
+        for (int i = 0; i < room; i++)
+            in[i] = out[i] = rank == 0 ? i : -rank;
+        IN_FORM(Bcast, bcast, in, rank % 2 ? room : sent, MPI_INT, 0, comm);
+        for (int i = 0; rank > 0 && i < room; i++)
+            EXPECT_EQUAL(in[i], i < sent ? i : -rank);
+
+        memset(in, 0, (size_t)size * room * sizeof(int));
+        IN_FORM(Gather, gather, out, sent, MPI_INT, in, room, MPI_INT, 0, comm);
+        for (int i = room; rank == 0 && i < size * room; i++)
+            EXPECT_EQUAL(in[i], i % room < sent ? -(i / room) : 0);
+        expect_sound_and_close();
+    }
+}
+
+// Long enough for those who wait to ask the others what they are doing.
+TEST(a_slow_rank_is_no_disagreement)
+{
+    open_comm(0, MPI_ERRORS_ARE_FATAL);
+    if (rank == 0)
+        usleep(300000);
+    form = NONBLOCKING;
+    IN_FORM(Barrier, barrier, comm);
+    expect_sound_and_close();
+}
+
+TEST(a_refused_call_takes_no_turn)
+{
+    int counts[6] = {1, -1};
+    open_comm(0, MPI_ERRORS_RETURN);
+    for (form = 0; rank == 0 && form < FORMS; form++) {
+        EXPECT_ERROR(IN_FORM(Bcast, bcast, in, 1, MPI_INT, size, comm), MPI_ERR_ROOT);
+        EXPECT_ERROR(IN_FORM(Bcast, bcast, in, 1, MPI_INT, MPI_ROOT, comm), MPI_ERR_ROOT);
+        EXPECT_ERROR(IN_FORM(Bcast, bcast, in, -1, MPI_INT, 0, comm), MPI_ERR_COUNT);
+        EXPECT_ERROR(IN_FORM(Bcast, bcast, NULL, 1, MPI_INT, 0, comm), MPI_ERR_BUFFER);
+        EXPECT_ERROR(IN_FORM(Bcast, bcast, in, 1, MPI_DATATYPE_NULL, 0, comm), MPI_ERR_TYPE);
+        EXPECT_ERROR(IN_FORM(Reduce, reduce, MPI_IN_PLACE, in, 1, MPI_INT, MPI_SUM, 1, comm), MPI_ERR_BUFFER);
+        EXPECT_ERROR(IN_FORM(Allreduce, allreduce, in, in, 1, MPI_INT, MPI_SUM, comm), MPI_ERR_BUFFER);
+        EXPECT_ERROR(IN_FORM(Allreduce, allreduce, out, in, 1, MPI_INT, MPI_REPLACE, comm), MPI_ERR_OP);
+        EXPECT_ERROR(IN_FORM(Allreduce, allreduce, out, in, 1, MPI_FLOAT, MPI_BAND, comm), MPI_ERR_OP);
+        EXPECT_ERROR(IN_FORM(Gatherv, gatherv, out, 1, MPI_INT, in, counts, counts, MPI_INT, 0, comm),
+                     MPI_ERR_COUNT);
+        EXPECT_ERROR(IN_FORM(Gatherv, gatherv, out, 1, MPI_INT, in, NULL, counts, MPI_INT, 0, comm),
+                     MPI_ERR_ARG);
+        EXPECT_ERROR(IN_FORM(Neighbor_alltoall, neighbor_alltoall, out, 1, MPI_INT, in, 1, MPI_INT, comm),
+                     MPI_ERR_TOPOLOGY);
+    }
+    expect_sound_and_close();
+}
