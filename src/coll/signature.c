@@ -146,9 +146,9 @@ status disagreement_on_receipt(const struct disagreement *sides)
         !errhandler_is_fatal(&sides->comm->object))
         return disagreement_on_length(sides);
     if (!warned) {
-        SCOPED char *warning = format_string("warning: %s. MPI requires the two to be equal; going on, and "
-                                             "not warning again",
-                                             status_message(disagreement_on_length(sides)));
+        SCOPED char *warning = format_string(
+            "warning: %s. MPI requires the two to be equal; going on, and saying this only once",
+            status_message(disagreement_on_length(sides)));
         boot_warn(warning);
     }
     warned = true;

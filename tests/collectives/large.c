@@ -1,6 +1,9 @@
 // Two ranks' collectives with counts and displacements that do not fit an int.
 #include "check.h"
 
+#include <sys/mman.h>
+
+enum { HUGE_PAGE = 2 << 20 };
 static const MPI_Count COUNT = (1L << 31) + 4099;
 static unsigned char *bytes;
 
@@ -18,8 +21,9 @@ static void fill(int from)
 
 TEST(bcast_of_more_than_two_gigabytes)
 {
-    bytes = calloc((size_t)COUNT, 1);
+    bytes = aligned_alloc(HUGE_PAGE, (size_t)(COUNT / HUGE_PAGE + 1) * HUGE_PAGE);
     EXPECT(bytes);
+    madvise(bytes, (size_t)COUNT, MADV_HUGEPAGE); // page faults would take most of the time
     fill(rank);
     MPI_Bcast_c(bytes, COUNT, MPI_UNSIGNED_CHAR, 1, MPI_COMM_WORLD);
     for (MPI_Count i = 0; i < COUNT; i = next_sample(i))

@@ -47,6 +47,9 @@ int main(int argc, char **argv)
         fflush(stdout);
     }
     MPI_Sendrecv_replace(&value, 1, MPI_INT, 1 - rank, 0, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    MPI_Finalize();
-    return 0;
+    char text[MPI_MAX_ERROR_STRING];
+    int code = MPI_Finalize(), length = 0;
+    if (code != MPI_SUCCESS && MPI_Error_string(code, text, &length) == MPI_SUCCESS)
+        fprintf(stderr, "%s\n", text);
+    return code != MPI_SUCCESS;
 }

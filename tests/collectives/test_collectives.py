@@ -20,7 +20,6 @@ routes = pytest.mark.parametrize("calls_before", [0, 10], ids=["messages", "shar
         ("size", ["the size", "16 bytes", "32 bytes"]),
         ("counts", ["MPI_Gatherv", "rank 1", "20", "12"]),
         ("constructor", ["how many communicators"]),
-        ("extra_call", ["MPI_Finalize", "MPI_Bcast (root 0, 4 bytes)"]),
     ],
 )
 def test_a_disagreement_fails_the_job_and_shows_both_sides(mpirun, program, mistake, words, calls_before):
@@ -29,6 +28,13 @@ def test_a_disagreement_fails_the_job_and_shows_both_sides(mpirun, program, mist
     for word in [*words, "MPI_COMM_WORLD"]:
         assert word in job.stderr
     assert set(job.stdout.splitlines()) <= {"got 42"}
+
+
+def test_finalize_reports_a_message_that_no_call_took(mpirun, program):
+    job = mpirun("-n", 2, program("collectives/mistakes.c"), "extra_call", 0, check=False)
+    assert job.returncode != 0
+    assert "MPI_Finalize" in job.stderr
+    assert "rank 0 sent 4 bytes for collective 1 on MPI_COMM_WORLD, MPI_Bcast (root 0, 4 bytes)" in job.stderr
 
 
 @routes
