@@ -131,13 +131,15 @@ def find_libraries(dunlin: Path, prefixes: list[Path]) -> list[Library]:
 
 def pss_of_empty_process(copies: int) -> int:
     """Pss divides shared pages among their users, so as many must run as there are ranks."""
+    cat_alone = ["env", "-i", "cat"]  # with no locale to load
     with contextlib.ExitStack() as stack:
         for _ in range(copies):
-            cat = stack.enter_context(subprocess.Popen("cat", stdin=subprocess.PIPE, stdout=subprocess.PIPE, env={}))
+            cat = stack.enter_context(subprocess.Popen(cat_alone, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
         assert cat.stdin and cat.stdout
         os.write(cat.stdin.fileno(), b"\n")
         cat.stdout.readline()
-        return int(Path(f"/proc/{cat.pid}/smaps_rollup").read_text().partition("\nPss:")[2].split()[0])
+        rollup = Path(f"/proc/{cat.pid}/smaps_rollup").read_text()
+    return int(rollup.partition("\nPss:")[2].split()[0])
 
 
 def sample(layout: str, library: Library, rows: list[str], seconds: int) -> Iterator[Sample]:

@@ -45,7 +45,7 @@ def layering_faults(path: Path) -> Iterator[str]:
 def find_ruff(build: Path) -> str:
     """Debian 12 has no package of it."""
     own = build.resolve() / "ruff/bin/ruff"
-    if found := shutil.which("ruff") or shutil.which(own):
+    if found := shutil.which("ruff") or shutil.which(str(own)):
         return str(found)
     if not shutil.which("micromamba"):
         sys.exit("lint needs ruff on PATH, or micromamba to fetch it from conda-forge")

@@ -14,11 +14,15 @@ link_flags=("-L$prefix/lib" "-Wl,-rpath,$prefix/lib" "-Wl,--enable-new-dtags" "$
 
 # Build systems read double quotes after the flag, and no other kind of quoting.
 show() {
-    local word words=()
+    local word special words=()
     for word; do
         if [[ $word == *[^[:alnum:]_/.,:=+@%-]* ]]; then
             [[ $word =~ ^(-I|-L|-Wl,)?(.*)$ ]]
-            word=${BASH_REMATCH[1]}\"$(sed 's/["$`\\]/\\&/g' <<<"${BASH_REMATCH[2]}")\"
+            word=${BASH_REMATCH[2]}
+            for special in "\\" '"' '$' '`'; do
+                word=${word//"$special"/"\\$special"}
+            done
+            word=${BASH_REMATCH[1]}\"$word\"
         fi
         words+=("$word")
     done

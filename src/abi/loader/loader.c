@@ -6,8 +6,8 @@
 #include "abi/loader/loader.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <link.h>
+#include <linux/limits.h>
 #include <stdbool.h>
 #include <sys/syscall.h>
 #include <unistd.h>
