@@ -74,8 +74,23 @@ static ALWAYS_INLINE status find_in_place(const struct side *side, const struct 
     return check_alias(comm);
 }
 
-static ALWAYS_INLINE status begin(struct mode mode, struct collective call)
+// For a call whose size is that of its send side. An initializer would first clear the whole structure, with
+// an instruction that takes longer to start than the rest of this does.
+static ALWAYS_INLINE void call_init(struct collective *call, enum collective_kind kind, struct side send,
+                                    struct side receive, int root, struct comm *comm)
 {
-    call.form = mode.form;
-    return collective_begin(&call, mode.request);
+    call->comm = comm;
+    call->kind = kind;
+    call->root = root;
+    call->in_place = false;
+    call->op = NULL;
+    call->bytes = side_bytes(&send);
+    call->send = send;
+    call->receive = receive;
+}
+
+static ALWAYS_INLINE status begin(struct mode mode, struct collective *call)
+{
+    call->form = mode.form;
+    return collective_begin(call, mode.request);
 }

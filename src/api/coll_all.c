@@ -15,7 +15,7 @@ static status allgather(enum collective_kind kind, struct side send, struct side
     call.bytes = comm_is_inter(comm) ? SIZE_VARIES : side_bytes(&receive);
     for (int rank = 0; receive.blocks && !comm_is_inter(comm) && rank < comm->size; rank++)
         call.bytes += side_block(&receive, rank).bytes;
-    return begin(mode, call);
+    return begin(mode, &call);
 }
 
 status api_allgather(const void *sendbuf, int64_t sendcount, struct datatype *sendtype, void *recvbuf,
@@ -88,7 +88,7 @@ static status alltoall(enum collective_kind kind, struct side send, struct side 
     else
         TRY(check_blocks(&send, comm->peer_count, kind == COLL_ALLTOALLW));
     call.bytes = kind != COLL_ALLTOALL || comm_is_inter(comm) ? SIZE_VARIES : side_bytes(&call.send);
-    return begin(mode, call);
+    return begin(mode, &call);
 }
 
 status api_alltoall(const void *sendbuf, int64_t sendcount, struct datatype *sendtype, void *recvbuf,

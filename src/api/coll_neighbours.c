@@ -10,12 +10,12 @@ static status exchange(enum collective_kind kind, struct side send, struct side 
         return fail(MPI_ERR_TOPOLOGY, "%s has no topology", comm_label(comm, label));
     TRY(check_blocks(&send, neighbours->destination_count, kind == COLL_NEIGHBOR_ALLTOALLW));
     TRY(check_blocks(&receive, neighbours->source_count, kind == COLL_NEIGHBOR_ALLTOALLW));
-    return begin(mode, (struct collective){.comm = comm,
-                                           .kind = kind,
-                                           .root = NO_ROOT,
-                                           .bytes = SIZE_VARIES,
-                                           .send = send,
-                                           .receive = receive});
+    return begin(mode, &(struct collective){.comm = comm,
+                                            .kind = kind,
+                                            .root = NO_ROOT,
+                                            .bytes = SIZE_VARIES,
+                                            .send = send,
+                                            .receive = receive});
 }
 
 status api_neighbor_allgather(const void *sendbuf, int64_t sendcount, struct datatype *sendtype,

@@ -24,14 +24,11 @@ static ALWAYS_INLINE status reduce_into(enum collective_kind kind, const void *s
     else if (unlikely(!sendbuf))
         TRY(check_block(&send));
     TRY(check_operation(op, type));
-    return begin(mode, (struct collective){.comm = comm,
-                                           .kind = kind,
-                                           .root = root,
-                                           .in_place = in_place,
-                                           .op = op,
-                                           .bytes = side_bytes(&send),
-                                           .send = send,
-                                           .receive = receive});
+    struct collective call;
+    call_init(&call, kind, send, receive, root, comm);
+    call.in_place = in_place;
+    call.op = op;
+    return begin(mode, &call);
 }
 
 // For a rank that has only a vector, only a result, or neither.
@@ -42,13 +39,13 @@ static status reduce_one_sided(enum collective_kind kind, struct side send, stru
     TRY(check_block(used));
     if (root != MPI_PROC_NULL)
         TRY(check_operation(op, used->type));
-    return begin(mode, (struct collective){.comm = comm,
-                                           .kind = kind,
-                                           .root = root,
-                                           .op = op,
-                                           .bytes = side_bytes(used),
-                                           .send = send,
-                                           .receive = receive});
+    return begin(mode, &(struct collective){.comm = comm,
+                                            .kind = kind,
+                                            .root = root,
+                                            .op = op,
+                                            .bytes = side_bytes(used),
+                                            .send = send,
+                                            .receive = receive});
 }
 
 static status reduce(const void *sendbuf, void *recvbuf, int64_t count, struct datatype *type, struct op *op,
@@ -160,14 +157,14 @@ static status reduce_and_scatter(enum collective_kind kind, struct side send, in
         send.base = recvbuf;
     TRY(check_block(&EVEN(send.base, count, send.type)));
     TRY(check_operation(op, send.type));
-    return begin(mode, (struct collective){.comm = comm,
-                                           .kind = kind,
-                                           .root = NO_ROOT,
-                                           .in_place = in_place,
-                                           .op = op,
-                                           .bytes = count * send.type->size,
-                                           .send = send,
-                                           .receive = receive});
+    return begin(mode, &(struct collective){.comm = comm,
+                                            .kind = kind,
+                                            .root = NO_ROOT,
+                                            .in_place = in_place,
+                                            .op = op,
+                                            .bytes = count * send.type->size,
+                                            .send = send,
+                                            .receive = receive});
 }
 
 static status reduce_scatter_block(const void *sendbuf, void *recvbuf, int64_t count, struct datatype *type,

@@ -3,10 +3,9 @@
 
 static ALWAYS_INLINE status barrier(struct comm *comm, struct mode mode)
 {
-    return begin(
-        mode,
-        (struct collective){
-            .comm = comm, .kind = COLL_BARRIER, .root = NO_ROOT, .send = no_side(), .receive = no_side()});
+    struct collective call;
+    call_init(&call, COLL_BARRIER, no_side(), no_side(), NO_ROOT, comm);
+    return begin(mode, &call);
 }
 
 status api_barrier(struct comm *comm)
@@ -30,12 +29,9 @@ static ALWAYS_INLINE status bcast(struct side data, int root, struct comm *comm,
     if (unlikely(root == MPI_PROC_NULL))
         data = no_side();
     TRY(check_block(&data));
-    return begin(mode, (struct collective){.comm = comm,
-                                           .kind = COLL_BCAST,
-                                           .root = root,
-                                           .bytes = side_bytes(&data),
-                                           .send = data,
-                                           .receive = data});
+    struct collective call;
+    call_init(&call, COLL_BCAST, data, data, root, comm);
+    return begin(mode, &call);
 }
 
 status api_bcast(void *buffer, int64_t count, struct datatype *datatype, int root, struct comm *comm)
@@ -82,7 +78,7 @@ static status gather(enum collective_kind kind, struct side send, struct side re
     struct collective call = {.comm = comm, .kind = kind, .root = root, .send = send, .receive = receive};
     TRY(check_rooted(&call, &call.send, &call.receive));
     call.bytes = kind == COLL_GATHERV || comm_is_inter(comm) ? SIZE_VARIES : side_bytes(&call.send);
-    return begin(mode, call);
+    return begin(mode, &call);
 }
 
 status api_gather(const void *sendbuf, int64_t sendcount, struct datatype *sendtype, void *recvbuf,
@@ -140,7 +136,7 @@ static status scatter(enum collective_kind kind, struct side send, struct side r
     call.bytes = kind == COLL_SCATTERV || comm_is_inter(comm)
                      ? SIZE_VARIES
                      : side_bytes(root == comm->rank ? &call.send : &call.receive);
-    return begin(mode, call);
+    return begin(mode, &call);
 }
 
 status api_scatter(const void *sendbuf, int64_t sendcount, struct datatype *sendtype, void *recvbuf,

@@ -33,13 +33,15 @@ INTERNAL struct map early_news;
 status history_review(struct collective *call);
 
 // Gives the call its number and signature. Fails if it is already known to disagree with another rank's.
-static inline status history_record(struct collective *call)
+static ALWAYS_INLINE status history_record(struct collective *call)
 {
+    struct signature signature = signature_of(call);
     struct history *history = history_of(call->comm);
-    call->sequence = history->calls++;
-    call->signature = signature_of(call);
-    history->recent[call->sequence % HISTORY_LENGTH] = call->signature;
-    history->failed &= ~(1U << call->sequence % HISTORY_LENGTH);
+    uint32_t sequence = history->calls++;
+    history->recent[sequence % HISTORY_LENGTH] = signature;
+    history->failed &= ~(1U << sequence % HISTORY_LENGTH);
+    call->sequence = sequence;
+    call->signature = signature;
     return unlikely(early_news.count) ? history_review(call) : OK;
 }
 

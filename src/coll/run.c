@@ -22,6 +22,7 @@ struct flight {
 };
 
 static struct list spare_flights = EMPTY_LIST(spare_flights);
+static struct list unindexed_runs = EMPTY_LIST(unindexed_runs);
 static struct map runs;
 
 static struct flight *flight_at(const struct list *link)
@@ -226,18 +227,38 @@ static uint64_t key_of(uint64_t context, int tag)
     return hash_mix(context, (uint64_t)tag);
 }
 
+// Most runs end before anyone looks for one, and never pay for hashing.
+static void index_runs(void)
+{
+    list_each(link, &unindexed_runs) {
+        struct run *run = container_of(link, struct run, link);
+        map_put(&runs, key_of(run->comm->context, run->tag), run);
+        run->listing = RUN_INDEXED;
+    }
+    list_init(&unindexed_runs);
+}
+
 struct run *run_find(uint64_t context, int tag)
 {
+    index_runs();
     return map_get(&runs, key_of(context, tag));
 }
 
-static void set_listed(struct run *run, bool listed)
+static void enlist(struct run *run)
 {
-    if (listed && !run->listed)
-        map_put(&runs, key_of(run->comm->context, run->tag), run);
-    if (!listed && run->listed)
+    if (run->listing == RUN_UNLISTED) {
+        list_append(&unindexed_runs, &run->link);
+        run->listing = RUN_LISTED;
+    }
+}
+
+static ALWAYS_INLINE void unlist(struct run *run)
+{
+    if (run->listing == RUN_LISTED)
+        list_remove(&run->link);
+    else if (run->listing == RUN_INDEXED)
         map_remove(&runs, key_of(run->comm->context, run->tag));
-    run->listed = listed;
+    run->listing = RUN_UNLISTED;
 }
 
 static void runs_question(struct task *task);
@@ -254,6 +275,7 @@ static void question_soon(void)
 static void runs_question(UNUSED struct task *task)
 {
     enum { PATIENCE = 2 };
+    index_runs();
     for (size_t i = 0; i < runs.capacity; i++) {
         struct run *run = runs.slots[i].value;
         if (!run || run->failure || list_is_empty(&run->flights) || run->idle_checks == PATIENCE)
@@ -274,13 +296,14 @@ static void advance(struct run *run)
     run->advancing = false;
     if (!ended) {
         run->idle_checks = 0;
-        set_listed(run, true);
+        enlist(run);
         question_soon();
         return;
     }
     if (unlikely(run->task.queued))
         engine_unqueue(&run->task);
-    set_listed(run, run->tag & TAG_PERSISTENT);
+    if (!(run->tag & TAG_PERSISTENT))
+        unlist(run);
     if (run->regions[REGION_SCRATCH].base)
         scratch_give_back(run->regions[REGION_SCRATCH].base);
     request_complete(&run->request, run->failure);
@@ -322,7 +345,8 @@ static ALWAYS_INLINE void run_init(struct run *run, const struct collective *cal
     list_init(&run->flights);
     run->task = (struct task){.run = resume};
     run->failure = OK;
-    run->advancing = run->listed = false;
+    run->advancing = false;
+    run->listing = RUN_UNLISTED;
     // Even during a blocking call, another thread may free these.
     buffer_retain(&run->regions[REGION_SEND]);
     buffer_retain(&run->regions[REGION_RECEIVE]);
@@ -335,7 +359,7 @@ static ALWAYS_INLINE void run_init(struct run *run, const struct collective *cal
 static status destroy(struct request *request)
 {
     struct run *run = (struct run *)request;
-    set_listed(run, false);
+    unlist(run);
     schedule_release(run->schedule);
     buffer_release(&run->regions[REGION_SEND]);
     buffer_release(&run->regions[REGION_RECEIVE]);
@@ -382,6 +406,6 @@ status run_new(const struct collective *call, struct request **request)
     *request = &run->request;
     if (!persistent)
         return start(&run->request);
-    set_listed(run, true);
+    enlist(run);
     return OK;
 }

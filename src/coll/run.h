@@ -28,7 +28,9 @@ struct run {
     struct list flights; // those that have not, oldest first
     struct task task;
     status failure;
-    bool advancing, listed;
+    struct list link;
+    enum { RUN_UNLISTED, RUN_LISTED, RUN_INDEXED } listing;
+    bool advancing;
     uint8_t idle_checks; // see runs_question
 };
 
