@@ -12,7 +12,7 @@ static status create_key(enum object_kind target, struct copy_callback copy, str
                          struct keyval **keyval, intptr_t extra_state)
 {
     struct keyval *made = object_new(OBJECT_KEYVAL, sizeof *made, destroy);
-    *made = (struct keyval){made->object, target, copy, delete, extra_state};
+    *made = (struct keyval){made->object, target, copy, delete, extra_state, false};
     *keyval = made;
     return OK;
 }
@@ -20,7 +20,10 @@ static status create_key(enum object_kind target, struct copy_callback copy, str
 static status free_key(enum object_kind target, struct keyval **keyval)
 {
     TRY(keyval_check_own(*keyval, target));
-    object_drop_handle(&(*keyval)->object);
+    bool first_time = !(*keyval)->freed;
+    (*keyval)->freed = true;
+    if (first_time)
+        object_drop_handle(&(*keyval)->object);
     *keyval = NULL;
     return OK;
 }

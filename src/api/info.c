@@ -150,8 +150,7 @@ status api_info_create_env(UNUSED int argc, UNUSED char **argv, struct info **in
 {
     TRY(settings_load());
     TRY(boot_start());
-    *info = info_duplicate(&info_env);
-    if ((*info)->count == 0)
-        info_describe_process(*info);
+    *info = info_new();
+    info_describe_process(*info);
     return OK;
 }

@@ -54,7 +54,7 @@ static struct attribute *find(const struct attribute *list, const struct keyval 
 
 static void add(struct attribute **list, struct keyval *keyval, struct attribute_value value)
 {
-    object_retain(&keyval->object);
+    object_add_handle(&keyval->object);
     *list = duplicate(&(struct attribute){*list, keyval, value, false}, sizeof **list);
 }
 
@@ -63,7 +63,7 @@ static void discard(struct attribute **list, struct attribute *attribute)
     while (*list != attribute)
         list = &(*list)->next;
     *list = attribute->next;
-    object_release(&attribute->keyval->object);
+    object_drop_handle(&attribute->keyval->object);
     free(attribute);
 }
 

@@ -12,6 +12,9 @@ struct keyval {
     struct copy_callback copy;
     struct delete_callback delete;
     intptr_t extra_state;
+    // Programs go on using a key that they have freed, and free it again from its delete callback. So each
+    // attribute holds a handle to its key, and the program's own is dropped only once.
+    bool freed;
 };
 INTERNAL struct keyval builtin_keyvals[KEYVAL_COUNT_ALL];
 

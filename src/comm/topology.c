@@ -93,12 +93,23 @@ static int64_t power(int64_t base, int exponent)
     return result;
 }
 
+// Of two results with one spread, the better has the larger factors at its small end.
+static void consider_trial(struct search *search)
+{
+    int last = search->count - 1, spread = search->trial[0] - search->trial[last];
+    while (last > 0 && search->trial[last] == search->best[last])
+        last--;
+    if (spread < search->best_spread || search->trial[last] > search->best[last]) {
+        search->best_spread = spread;
+        memcpy(search->best, search->trial, (size_t)search->count * sizeof(int));
+    }
+}
+
 static void try_factors(struct search *search, int position, int rest, int largest)
 {
     int left = search->count - position;
     if (left == 0) {
-        search->best_spread = search->trial[0] - largest;
-        memcpy(search->best, search->trial, (size_t)position * sizeof(int));
+        consider_trial(search);
         return;
     }
     for (int i = 0; i < search->divisor_count && search->divisors[i] <= largest; i++) {
@@ -106,7 +117,7 @@ static void try_factors(struct search *search, int position, int rest, int large
         if (rest % factor != 0 || power(factor, left) < rest)
             continue;
         search->trial[position] = factor;
-        int64_t least_to_win = larger(1, (int64_t)search->trial[0] - search->best_spread + 1);
+        int64_t least_to_win = larger(1, (int64_t)search->trial[0] - search->best_spread);
         if (factor >= least_to_win && power(least_to_win, left - 1) <= rest / factor)
             try_factors(search, position + 1, rest / factor, factor);
     }

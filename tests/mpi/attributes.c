@@ -80,6 +80,25 @@ TEST(setting_again_deletes_the_old_value)
     MPI_Comm_free_keyval(&key);
 }
 
+static int free_own_key(MPI_Comm comm, int key, void *value, void *state)
+{
+    note_deletion(comm, key, value, state);
+    return MPI_Comm_free_keyval(&key);
+}
+
+TEST(a_freed_key_serves_while_an_attribute_has_it)
+{
+    int key = MPI_KEYVAL_INVALID;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, free_own_key, &key, NULL);
+    MPI_Comm_set_attr(MPI_COMM_WORLD, key, letters);
+    MPI_Comm_set_attr(MPI_COMM_SELF, key, letters + 1);
+    MPI_Comm_delete_attr(MPI_COMM_WORLD, key);
+    MPI_Comm_delete_attr(MPI_COMM_SELF, key);
+    expect_deleted("ab");
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    EXPECT_ERROR(MPI_Comm_set_attr(MPI_COMM_WORLD, key, letters), MPI_ERR_KEYVAL);
+}
+
 static int predefined(int key)
 {
     int *value = NULL, found = 0;

@@ -22,6 +22,13 @@ TEST(dimensions_are_as_close_as_can_be)
     }
 }
 
+TEST(of_equal_spreads_the_larger_last_dimension_wins)
+{
+    int dims[3] = {0};
+    MPI_Dims_create(20 * 18 * 14, 3, dims);
+    EXPECT(dims[0] == 21 && dims[1] == 16 && dims[2] == 15);
+}
+
 TEST(dimensions_are_found_for_the_hardest_numbers)
 {
     const int hard[] = {INT32_MAX, 2095133040 /* has the most divisors */, 1 << 30};
