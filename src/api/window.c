@@ -86,7 +86,7 @@ status api_win_shared_query(struct window *win, int rank, int64_t *size, int64_t
     TRY(window_reach(win, rank == MPI_PROC_NULL ? first_rank_with_memory(win) : rank, &member));
     *size = member->direct ? member->size : 0;
     *disp_unit = member->unit;
-    *baseptr = member->memory;
+    *baseptr = *size > 0 ? member->memory : NULL;
     return OK;
 }
 

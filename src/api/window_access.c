@@ -94,10 +94,10 @@ status api_get(void *origin_addr, int64_t origin_count, struct datatype *origin_
 
 static status check_operation(const struct op *op, const struct datatype *type, struct update *update)
 {
-    if (!object_is_predefined(&op->object))
-        return fail(MPI_ERR_OP, "a one-sided call takes only predefined operations");
     update->op = (int)op->object.id;
     update->element = type->element ? type->element : &builtin_types[TYPE_BYTE];
+    if (!object_is_predefined(&op->object))
+        return fail(MPI_ERR_OP, "a one-sided call takes only predefined operations");
     if (!update_computes(update->op) || type->size == 0)
         return OK;
     if (!type->element)

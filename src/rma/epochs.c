@@ -35,11 +35,14 @@ static status not_locked(const struct window *window, int rank)
     return fail(MPI_ERR_RMA_SYNC, "this rank has no lock on rank %d in %s", rank, window_label(window));
 }
 
-// A fence opens an epoch only if accesses follow it.
-static status check_may_open(const struct window *window)
+// A fence opens an epoch only if accesses follow it, before any other epoch does.
+static status make_way_for_epoch(struct window *window)
 {
     const char *call = window->used_fence ? "MPI_Win_fence" : awaited_call(window);
-    return call ? still_open(window, call) : OK;
+    if (call)
+        return still_open(window, call);
+    window->fenced = false;
+    return OK;
 }
 
 static status check_only_fenced(const struct window *window)
@@ -101,9 +104,9 @@ status epoch_fence(struct window *window, bool last)
     TRY(check_only_fenced(window));
     status error = finish_all_accesses(window, AT_TARGET);
     // An origin that leaves the barrier first may access this rank while it is still inside.
-    window->fenced |= !last;
+    window->exposed_by_fence |= !last;
     keep_first(&error, coll_barrier(window->comm));
-    window->fenced = !last;
+    window->exposed_by_fence = window->fenced = !last;
     window->used_fence = false;
     return error;
 }
@@ -200,10 +203,12 @@ status epoch_post(struct window *window, const struct group *origins, bool unche
 {
     if (window->posted.list)
         return still_open(window, "MPI_Win_wait");
-    TRY(ranks_of(window, origins, &window->posted));
-    for (int i = 0; i < window->posted.count; i++)
-        window_member(window, window->posted.list[i])->incoming.posted = true;
-    return unchecked ? OK : signal_all(window, window->posted, RMA_POST);
+    struct ranks ranks = {0};
+    TRY(ranks_of(window, origins, &ranks));
+    window->posted = ranks;
+    for (int i = 0; i < ranks.count; i++)
+        window_member(window, ranks.list[i])->incoming.posted = true;
+    return unchecked ? OK : signal_all(window, ranks, RMA_POST);
 }
 
 static status reach_all(struct window *window, const int *ranks, int count)
@@ -217,7 +222,7 @@ static status reach_all(struct window *window, const int *ranks, int count)
 status epoch_start(struct window *window, const struct group *targets, bool unchecked)
 {
     struct ranks ranks = {0};
-    TRY(check_may_open(window));
+    TRY(make_way_for_epoch(window));
     TRY(ranks_of(window, targets, &ranks));
     status error = reach_all(window, ranks.list, ranks.count);
     if (!error && !unchecked)
@@ -287,7 +292,7 @@ status epoch_lock(struct window *window, int rank, enum epoch epoch)
 {
     struct member *target;
     if (window->locks == 0)
-        TRY(check_may_open(window));
+        TRY(make_way_for_epoch(window));
     TRY(window_reach(window, rank, &target));
     if (target->epoch != EPOCH_NONE || target->locking)
         return fail(MPI_ERR_RMA_SYNC, "this rank has already locked rank %d in %s", rank,
@@ -315,7 +320,7 @@ status epoch_unlock(struct window *window, int rank)
 // first access: a rank of a large job talks to few of them.
 status epoch_lock_all(struct window *window, bool unchecked)
 {
-    TRY(check_may_open(window));
+    TRY(make_way_for_epoch(window));
     TRY(reach_all(window, window->neighbours, window->neighbour_count));
     window->lock_all = unchecked ? EPOCH_UNCHECKED : EPOCH_SHARED;
     for (int i = 0; i < window->neighbour_count; i++)

@@ -42,7 +42,7 @@ static void answer_with_parcel(struct member *origin, struct parcel *parcel)
 static bool is_exposed_to(const struct member *origin, enum epoch epoch)
 {
     if (epoch == EPOCH_FENCE)
-        return origin->window->fenced;
+        return origin->window->exposed_by_fence;
     if (epoch == EPOCH_STARTED)
         return origin->incoming.posted;
     if (epoch == EPOCH_UNCHECKED || epoch == EPOCH_NONE)

@@ -126,9 +126,7 @@ static status serve_if_needed(struct window *window)
 
 status window_set_hints(struct window *window, const struct info *given)
 {
-    // The layout of the memory can no longer change.
     struct info *changes = info_duplicate(given);
-    info_delete(changes, "alloc_shared_noncontig");
     info_delete(changes, "mpi_memory_alloc_kinds");
     info_update(window->hints, changes);
     info_free(changes);

@@ -93,7 +93,9 @@ struct window {
     struct member *contacted; // a list that only grows
 
     // See epochs.c.
-    bool fenced, used_fence;
+    bool exposed_by_fence;
+    bool fenced;     // an access now would belong to the last fence
+    bool used_fence; // and one has
     enum epoch lock_all;
     int locks;
     struct ranks {

@@ -61,10 +61,12 @@ WINDOW_TEST(access_outside_an_epoch_writes_nothing, sizeof ones)
     MPI_Win_fence(0, win);
     MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
     EXPECT_ERROR(MPI_Put(ones, 2, MPI_INT, target, start, 2, MPI_INT, win), MPI_ERR_RMA_SYNC);
+    MPI_Win_fence(0, win);
     MPI_Win_lock(MPI_LOCK_SHARED, rank, 0, win);
     if (target != rank)
         EXPECT_ERROR(MPI_Put(ones, 2, MPI_INT, target, start, 2, MPI_INT, win), MPI_ERR_RMA_SYNC);
     MPI_Win_unlock(rank, win);
+    EXPECT_ERROR(MPI_Put(ones, 2, MPI_INT, target, start, 2, MPI_INT, win), MPI_ERR_RMA_SYNC);
     expect_untouched(window);
 }
 
