@@ -72,13 +72,14 @@ static void handle_error(user_function function, enum object_kind kind, struct o
 }
 DEFINE_ERROR_INVOKES(invoke_fortran)
 
+// A generalized request's state is the address of the program's variable.
 status invoke_fortran_query(user_function function, intptr_t extra_state,
                             struct message_status *message_status)
 {
     struct abi_status given = {0};
     int code = 0;
     status_write(&given, message_status);
-    RUN(function, &extra_state, &given, &code);
+    RUN(function, (void *)extra_state, &given, &code);
     *message_status = status_read(&given);
     return status_from_abi(code);
 }
@@ -86,14 +87,14 @@ status invoke_fortran_query(user_function function, intptr_t extra_state,
 status invoke_fortran_free(user_function function, intptr_t extra_state)
 {
     int code = 0;
-    RUN(function, &extra_state, &code);
+    RUN(function, (void *)extra_state, &code);
     return status_from_abi(code);
 }
 
 status invoke_fortran_cancel(user_function function, intptr_t extra_state, bool complete)
 {
     int logical = complete, code = 0;
-    RUN(function, &extra_state, &logical, &code);
+    RUN(function, (void *)extra_state, &logical, &code);
     return status_from_abi(code);
 }
 

@@ -28,9 +28,9 @@ program modern
   type(MPI_Op) :: op
   type(MPI_Status) :: status
   type(c_ptr) :: detached
-  character, target, asynchronous :: pool(1000)
+  character, asynchronous :: pool(1000)
   integer :: rank, ranks, value, key, bytes, ierror
-  integer(MPI_ADDRESS_KIND) :: attribute
+  integer(MPI_ADDRESS_KIND) :: attribute, address
   logical :: found
 
   call MPI_Init()
@@ -49,7 +49,8 @@ program modern
   call MPI_Recv(value, 1, MPI_INTEGER, MPI_ANY_SOURCE, MPI_ANY_TAG, comm, status)
   if (status%MPI_SOURCE /= rank .or. status%MPI_TAG /= 3) error stop 'status'
   call MPI_Buffer_detach(detached, bytes)
-  if (.not. c_associated(detached, c_loc(pool)) .or. bytes /= size(pool)) error stop 'pool'
+  call MPI_Get_address(pool, address)
+  if (transfer(detached, address) /= address .or. bytes /= size(pool)) error stop 'pool'
   call MPI_Recv(value, 1, MPI_INTEGER, MPI_PROC_NULL, 0, comm, MPI_STATUS_IGNORE)
   if (MPI_STATUS_IGNORE%MPI_SOURCE /= 0) error stop 'ignored status'
   call MPI_Sizeof(attribute, bytes)

@@ -73,12 +73,24 @@ program sections
   wanted(4, :) = base(:, 1) * 2 + 100 * next
   call compare('a one-sided get')
 
+  call scalar_seen_after_waiting
+
   call MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN)
   call MPI_Send(from(1, :), n + 1, MPI_INTEGER, next, 0, MPI_COMM_WORLD, ierror)
   if (ierror /= MPI_ERR_BUFFER) error stop 'a count beyond the section'
   call MPI_Finalize()
 
 contains
+  subroutine scalar_seen_after_waiting
+    integer, asynchronous :: value
+    value = -1
+    call MPI_Irecv(value, 1, MPI_INTEGER, rank, 1, MPI_COMM_WORLD, requests(1))
+    if (value /= -1) error stop 'a message before it was sent'
+    call MPI_Send(5, 1, MPI_INTEGER, rank, 1, MPI_COMM_WORLD)
+    call MPI_Wait(requests(1), MPI_STATUS_IGNORE)
+    if (value /= 5) error stop 'a scalar was kept in a register'
+  end subroutine
+
   subroutine reset
     to = -1
     wanted = -1

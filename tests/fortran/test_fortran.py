@@ -21,7 +21,7 @@ def compile_fortran(build, tmp_path):
     def compile_files(source, *c_sources, abi="standard"):
         for name in c_sources:
             run(wrapper("mpicc", abi), "-c", HERE / name, cwd=tmp_path)
-        run(wrapper("mpifort", abi), "-g", "-O1", HERE / source, *tmp_path.glob("*.o"), "-o", "program", cwd=tmp_path)
+        run(wrapper("mpifort", abi), "-g", "-O2", HERE / source, *tmp_path.glob("*.o"), "-o", "program", cwd=tmp_path)
         return tmp_path / "program"
 
     return compile_files

@@ -13,17 +13,7 @@ OWNERS = ("comm", "window", "file", "session")
 FAMILIES = {"Win": "window", "File": "file", "Session": "session", "Register": "file"}
 
 # Pointers that need no conversion, and may be NULL.
-PASSED_THROUGH = {
-    "pointer",
-    "data",
-    "text",
-    "strings",
-    "commands",
-    "argvs",
-    "argc",
-    "argv",
-    "ranges",
-}
+PASSED_THROUGH = {"pointer", "data", "text", "strings", "commands", "argvs", "argc", "argv", "ranges"}
 
 
 class Binding:
@@ -109,12 +99,7 @@ class Binding:
         self.before.append(f"struct {p.kind} *{core} = object_of{self.inline}({which}, {read});")
         if p.mark != "~":
             allowed = f" && {given} != null_handle({which})" if p.mark or p.kind == "info" else ""
-            self.checks.append(
-                (
-                    f"!{core}{allowed}",
-                    f'explain_bad_handle({which}, {given}, "{p.name}")',
-                )
-            )
+            self.checks.append((f"!{core}{allowed}", f'explain_bad_handle({which}, {given}, "{p.name}")'))
         return f"&{core}" if p.is_written else core
 
     def is_wide(self, p: Parameter) -> bool:
@@ -268,19 +253,10 @@ class Binding:
             return f"(struct datatypes){{{given}, &datatypes_accesses[{self.language}]}}"
         if p.kind not in ("request", "status", "info", *TRANSLATED):
             return given
-        core, count, scratch = (
-            f"{p.name}_core",
-            self.value(str(p.length)),
-            self.scratch(p),
-        )
+        core, count, scratch = (f"{p.name}_core", self.value(str(p.length)), self.scratch(p))
         if p.kind == "request":
             self.before.append(f"struct request **{core} = scratch_take({scratch}, {count}, sizeof *{core});")
-            self.checks.append(
-                (
-                    f"result = requests_read({self.language}, {given}, {count}, {core})",
-                    "",
-                )
-            )
+            self.checks.append((f"result = requests_read({self.language}, {given}, {count}, {core})", ""))
             self.after += [f"requests_write({self.language}, {given}, {count}, {core});"] * p.is_written
         elif p.kind == "status":
             self.before.append(f"struct message_status *{core} = statuses_prepare({scratch}, {given}, {count});")
@@ -323,17 +299,11 @@ class Binding:
         enter, leave = self.gate()
         on_success = self.on_success
         if self.procedure.name == "Type_get_contents":
-            on_success = [
-                *on_success,
-                "contents_to_abi(datatype_core, array_of_integers_);",
-            ]
+            on_success = [*on_success, "contents_to_abi(datatype_core, array_of_integers_);"]
         lines = [*enter, "status result;", *self.before]
         for condition, failure in self.checks:
             lines.append(f"if (unlikely(({condition}))) {f'result = {failure};' if failure else '{}'} else")
-        lines += [
-            "{",
-            f"    result = {self.procedure.api}({', '.join(self.arguments)});",
-        ]
+        lines += ["{", f"    result = {self.procedure.api}({', '.join(self.arguments)});"]
         lines += [f"    {step}" for step in self.after]
         lines += [f"    if (!result) {{ {' '.join(on_success)} }}"] * bool(on_success)
         lines += ["}", *self.cleanup, self.finish(leave)]
@@ -346,11 +316,7 @@ def is_hot(procedure: Procedure) -> bool:
 
 def definition(procedure: Procedure, abi: str) -> list[str]:
     binding, name = Binding(procedure), procedure.c_name
-    lines = [
-        "",
-        f"DEFINE_CALL(int, {name}, {', '.join(binding.declared) or 'void'})",
-        *binding.body(),
-    ]
+    lines = ["", f"DEFINE_CALL(int, {name}, {', '.join(binding.declared) or 'void'})", *binding.body()]
     # Open MPI 4 has the persistent collectives as extensions.
     if abi == "openmpi" and procedure.chapter == "collectives" and name.endswith("_init"):
         lines += [f"EXPORT_ALIAS({prefix}MPIX_{procedure.name}, P{name});" for prefix in ("", "P")]
@@ -358,11 +324,7 @@ def definition(procedure: Procedure, abi: str) -> list[str]:
 
 
 def bindings_source(abi: str, hot: bool) -> str:
-    lines = [
-        '#include "abi/call.h"',
-        '#include "abi/callbacks.h"',
-        '#include "abi/convert.h"',
-    ]
+    lines = ['#include "abi/call.h"', '#include "abi/callbacks.h"', '#include "abi/convert.h"']
     for procedure in procedures_of(abi):
         if is_hot(procedure) == hot:
             lines += definition(procedure, abi)

@@ -3,18 +3,8 @@
 from .constants import HANDLES, OBJECTS, constants, of_kind, original, predefined
 from .procedures import NUMBERS, Parameter, Procedure, built, procedures, procedures_of
 
-BUILTINS = {
-    "datatype": "type",
-    "op": "op",
-    "errhandler": "errhandler",
-    "keyval": "keyval",
-}
-POINTERS = {
-    "buffer": "void *",
-    "int *": "int *",
-    "char **": "char **",
-    "char ***": "char ***",
-}
+BUILTINS = {"datatype": "type", "op": "op", "errhandler": "errhandler", "keyval": "keyval"}
+POINTERS = {"buffer": "void *", "int *": "int *", "char **": "char **", "char ***": "char ***"}
 
 TOOL_HANDLES = {
     "tool_enum": "MPI_T_enum",
@@ -71,11 +61,7 @@ API_TYPES = {
 
 
 def constants_header() -> str:
-    lines = [
-        "// The constants of the standard ABI, but for its handles.",
-        "#pragma once",
-        "",
-    ]
+    lines = ["// The constants of the standard ABI, but for its handles.", "#pragma once", ""]
     for constant in constants():
         value = constant.core
         if value is None or constant.kind in HANDLES or constant.kind.startswith("MPI_"):
@@ -131,29 +117,18 @@ def api_prototype(procedure: Procedure) -> str:
 
 
 def calls_header() -> str:
-    lines = [
-        "// What each MPI call means. spec/README.md gives the conventions.",
-        "#pragma once",
-        "",
-    ]
+    lines = ["// What each MPI call means. spec/README.md gives the conventions.", "#pragma once", ""]
     lines += ['#include "api/calls_types.h"', ""]
     lines += [api_prototype(each) for each in procedures() if each.meaning == each.name]
     return "\n".join(lines)
 
 
 def unbuilt_source() -> str:
-    lines = [
-        '#include "api/calls.h"',
-        "",
-        '#pragma GCC diagnostic ignored "-Wunused-parameter"',
-    ]
+    lines = ['#include "api/calls.h"', "", '#pragma GCC diagnostic ignored "-Wunused-parameter"']
     for each in procedures():
         if each.meaning == each.name and each.api not in built():
             lines += ["", api_prototype(each).rstrip(";"), "{"]
-            lines += [
-                '    return fail(MPI_ERR_UNSUPPORTED_OPERATION, "this call is not built yet");',
-                "}",
-            ]
+            lines += ['    return fail(MPI_ERR_UNSUPPORTED_OPERATION, "this call is not built yet");', "}"]
     return "\n".join(lines)
 
 

@@ -3,10 +3,7 @@
 from .constants import HANDLES, Constant, constants
 from .header import constant_type
 
-CLASSES = {
-    **{kind: word for kind, word in HANDLES.items() if kind not in ("message", "session")},
-    "comm": "Intracomm",
-}
+CLASSES = {**{kind: word for kind, word in HANDLES.items() if kind not in ("message", "session")}, "comm": "Intracomm"}
 
 
 def cxx_name(constant: Constant) -> str:

@@ -102,6 +102,9 @@ class FortranBinding(Binding):
         return super().convert_array(p)
 
     def convert_state(self, p: Parameter) -> str:
+        # Programs expect a generalized request's callbacks to get the very variable, as in the other MPIs.
+        if self.procedure.name == "Grequest_start":
+            return f"(intptr_t){self.declare_pointer(p)}"
         return self.declare(p, "int" if p.kind == "int_state" else "intptr_t")
 
     def convert_attribute(self, p: Parameter) -> str:

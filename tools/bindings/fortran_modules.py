@@ -97,12 +97,12 @@ def is_asynchronous(procedure: Procedure) -> bool:
 
 
 def declare_choice(p: Parameter, procedure: Procedure, f08: bool) -> list[str]:
+    # Without TARGET, gfortran assumes that a call keeps no address, and so that MPI_Wait changes no buffer.
+    kept = (", target, asynchronous" if f08 else ", target") * is_asynchronous(procedure)
     if not f08:
-        return [f"!GCC$ ATTRIBUTES NO_ARG_CHECK :: {p.name}", f"type(*), dimension(*) :: {p.name}"]
+        return [f"!GCC$ ATTRIBUTES NO_ARG_CHECK :: {p.name}", f"type(*), dimension(*){kept} :: {p.name}"]
     is_read = p.kind == "buffer" and not p.is_written and procedure.name != "Get_address"
-    return [
-        f"type(*), dimension(..){', intent(in)' * is_read}{', asynchronous' * is_asynchronous(procedure)} :: {p.name}"
-    ]
+    return [f"type(*), dimension(..){', intent(in)' * is_read}{kept} :: {p.name}"]
 
 
 def declare(p: Parameter, procedure: Procedure, f08: bool) -> list[str]:

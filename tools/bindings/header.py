@@ -4,20 +4,9 @@ from string import Template
 
 from .constants import HANDLES, ROOT, Constant, constants, is_symbol, of_kind, signed
 from .core import TOOL_HANDLES
-from .procedures import (
-    LARGE_CALLBACKS,
-    NUMBERS,
-    Parameter,
-    Procedure,
-    callbacks,
-    procedures_of,
-)
+from .procedures import LARGE_CALLBACKS, NUMBERS, Parameter, Procedure, callbacks, procedures_of
 
-TITLES = {
-    "standard": "the standard ABI",
-    "openmpi": "Open MPI's ABI",
-    "mpich": "MPICH's ABI",
-}
+TITLES = {"standard": "the standard ABI", "openmpi": "Open MPI's ABI", "mpich": "MPICH's ABI"}
 ENUM_TYPES = {"cb_safety": "MPI_T_cb_safety", "source_order": "MPI_T_source_order"}
 PUBLIC_STATUS = ["int MPI_SOURCE", "int MPI_TAG", "int MPI_ERROR"]
 STATUS_FIELDS = {
@@ -38,18 +27,8 @@ FIXED_DECLARATIONS = {
     "errcodes": "int {}[]",
     "ranges": "int {}[][3]",
 }
-POINTED_TO = {
-    "buffer": "void",
-    "string": "char",
-    "text": "char",
-    "status": "MPI_Status",
-    "weights": "int",
-}
-PUBLIC_TYPES = {
-    **{kind: f"MPI_{word}" for kind, word in HANDLES.items()},
-    **TOOL_HANDLES,
-    **ENUM_TYPES,
-}
+POINTED_TO = {"buffer": "void", "string": "char", "text": "char", "status": "MPI_Status", "weights": "int"}
+PUBLIC_TYPES = {**{kind: f"MPI_{word}" for kind, word in HANDLES.items()}, **TOOL_HANDLES, **ENUM_TYPES}
 
 # The calls of src/abi/direct.c, but for the handles' conversions.
 DIRECT_CALLS = [
@@ -120,17 +99,14 @@ def constant_lines(constant: Constant, abi: str) -> list[str]:
     if value == name:
         return [f"extern {c_type} const {name};"]
     if constant.kind in HANDLES:
-        return [
-            f"extern struct MPI_ABI_{c_type[4:]} {value};",
-            f"#define {name} (&{value})",
-        ]
+        return [f"extern struct MPI_ABI_{c_type[4:]} {value};", f"#define {name} (&{value})"]
     # MPICH has one function for all owners, whose handles are all int there.
     return [f"extern {c_type.rstrip(' *')} {value};", f"#define {name} {value}"]
 
 
 def all_constants(abi: str) -> list[str]:
-    # A program takes a defined MPI_ABI_VERSION to mean the standard ABI.
-    shown = (each for each in constants() if abi == "standard" or not each.name.startswith("MPI_ABI_"))
+    # A program takes a defined MPI_ABI_VERSION to mean the standard ABI. That ABI has no removed names in C.
+    shown = (each for each in constants() if (each.core if abi == "standard" else "_ABI_" not in each.name))
     kept = [each for each in shown if abi in each.c and each.kind not in ENUM_TYPES]
     return list(dict.fromkeys(line for each in kept for line in constant_lines(each, abi)))
 
@@ -139,10 +115,7 @@ def prototypes(abi: str) -> list[str]:
     lines = [f"int {each.c_name}({parameter_list(each)})" for each in procedures_of(abi)]
     for kind, word in HANDLES.items():
         prefix = "MPI_Type" if kind == "datatype" else f"MPI_{word}"
-        for to, back, integer in (
-            ("c2f", "f2c", "MPI_Fint"),
-            ("toint", "fromint", "int"),
-        ):
+        for to, back, integer in (("c2f", "f2c", "MPI_Fint"), ("toint", "fromint", "int")):
             lines.append(f"{integer} {prefix}_{to}(MPI_{word} {kind})")
             lines.append(f"MPI_{word} {prefix}_{back}({integer} {kind})")
     lines += DIRECT_CALLS

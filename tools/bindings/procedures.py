@@ -24,13 +24,7 @@ NUMBERS = {
     "partition_count": ("MPI_Count", "MPI_Count"),
 }
 LARGE_CALLBACKS = ("User_function", "Datarep_conversion_function")
-HAS_LARGE_FORM = {
-    "count",
-    "displacement",
-    "extent",
-    "partition_count",
-    *LARGE_CALLBACKS,
-}
+HAS_LARGE_FORM = {"count", "displacement", "extent", "partition_count", *LARGE_CALLBACKS}
 
 
 @dataclass(frozen=True)
@@ -103,13 +97,7 @@ def parse_entry(chapter: str, entry: str) -> list[Procedure]:
     if not match:
         raise ValueError(f"cannot read the procedure '{entry}'")
     name, parameters, flags, meaning = match.groups()
-    first = Procedure(
-        name,
-        chapter,
-        parse_parameters(parameters),
-        frozenset(flags.split()),
-        meaning or name,
-    )
+    first = Procedure(name, chapter, parse_parameters(parameters), frozenset(flags.split()), meaning or name)
     result = [first]
     if "nonblocking" in first.flags:
         immediate = name.replace("File_", "File_i") if chapter == "files" else f"I{name.lower()}"

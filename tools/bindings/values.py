@@ -1,28 +1,9 @@
 """Writes an ABI's values.h and values.c: its constants, their conversions, and its predefined handles."""
 
-from .constants import (
-    HANDLES,
-    OBJECTS,
-    Constant,
-    constants,
-    is_symbol,
-    of_kind,
-    predefined,
-    signed,
-)
+from .constants import HANDLES, OBJECTS, Constant, constants, is_symbol, of_kind, predefined, signed
 
 ENUMERATIONS = (
-    *(
-        "rank",
-        "tag",
-        "error",
-        "thread_level",
-        "order",
-        "distribution",
-        "combiner",
-        "typeclass",
-        "comparison",
-    ),
+    *("rank", "tag", "error", "thread_level", "order", "distribution", "combiner", "typeclass", "comparison"),
     *("topology", "split_type", "lock_type", "flavor", "model", "whence"),
     *("verbosity", "bind", "scope", "pvar_class", "source_order", "cb_safety"),
 )
@@ -41,14 +22,7 @@ ARRAYS = {
     "errhandler": "builtin_errhandlers",
     "keyval": "builtin_keyvals",
 }
-CORE_HEADERS = (
-    "comm/attribute",
-    "comm/comm",
-    "comm/info",
-    "datatype/datatype",
-    "op/op",
-    "p2p/message",
-)
+CORE_HEADERS = ("comm/attribute", "comm/comm", "comm/info", "datatype/datatype", "op/op", "p2p/message")
 
 
 def permutation(kind: str, abi: str) -> dict[int, int]:
@@ -65,22 +39,11 @@ def converter(name: str, kind: str, mapping: dict[int, int]) -> list[str]:
     lines = ["", f"static inline int {name}(int value)", "{"]
     if kind in FLAG_SETS:
         bits = [f"(value & {bit} ? {other} : 0)" for bit, other in mapping.items()]
-        return [
-            *lines,
-            f"    return {' | '.join([f'(value & ~{sum(mapping)})', *bits])};",
-            "}",
-        ]
+        return [*lines, f"    return {' | '.join([f'(value & ~{sum(mapping)})', *bits])};", "}"]
     if mapping and max(mapping) < 0:
         lines.append("    if (likely(value >= 0)) return value;")
     cases = [f"    case {value}: return {other};" for value, other in mapping.items()]
-    return [
-        *lines,
-        "    switch (value) {",
-        *cases,
-        "    default: return value;",
-        "    }",
-        "}",
-    ]
+    return [*lines, "    switch (value) {", *cases, "    default: return value;", "    }", "}"]
 
 
 def c_value(constant: Constant, abi: str) -> str:
@@ -104,13 +67,7 @@ def symbols(abi: str) -> list[str]:
 
 
 def values_header(abi: str) -> str:
-    lines = [
-        "#pragma once",
-        "",
-        '#include "abi/export.h"',
-        '#include "base/object.h"',
-        "",
-    ]
+    lines = ["#pragma once", "", '#include "abi/export.h"', '#include "base/object.h"', ""]
     lines += [f"EXPORT extern {symbol}" for symbol in symbols(abi)]
     for each in constants():
         if abi in each.c and "_function" not in each.kind:
@@ -120,35 +77,21 @@ def values_header(abi: str) -> str:
     starts = [0]
     for kind in OBJECTS:
         starts.append(starts[-1] + 1 + len(predefined(kind)))
-    lines += [
-        "",
-        f"static const uint8_t first_predefined[] = {{{', '.join(map(str, starts))}}};",
-    ]
+    lines += ["", f"static const uint8_t first_predefined[] = {{{', '.join(map(str, starts))}}};"]
     for language, prefix in (("c", "ABI"), ("fortran", "FORTRAN")):
-        lines += [
-            "",
-            f"static ALWAYS_INLINE intptr_t null_{language}_handle(enum object_kind kind)",
-            "{",
-        ]
+        lines += ["", f"static ALWAYS_INLINE intptr_t null_{language}_handle(enum object_kind kind)", "{"]
         for kind in OBJECTS:
             lines.append(f"    if (kind == OBJECT_{kind.upper()}) return {prefix}_{null_handle(kind).short_name};")
         lines += ["    return 0;", "}"]
     for kind in ENUMERATIONS + FLAG_SETS:
-        name, mapping = (
-            "error_class" if kind == "error" else kind,
-            permutation(kind, abi),
-        )
+        name, mapping = ("error_class" if kind == "error" else kind, permutation(kind, abi))
         lines += converter(f"{name}_from_abi", kind, mapping)
         lines += converter(f"{name}_to_abi", kind, {core: value for value, core in mapping.items()})
     return "\n".join(lines)
 
 
 def values_source(abi: str) -> str:
-    lines = [
-        '#include "abi/handles.h"',
-        *(f'#include "{name}.h"' for name in CORE_HEADERS),
-        "",
-    ]
+    lines = ['#include "abi/handles.h"', *(f'#include "{name}.h"' for name in CORE_HEADERS), ""]
     lines += [f"_Alignas(16) {symbol}" for symbol in symbols(abi)]
     lines += [f'_Static_assert(OBJECT_{kind.upper()} == {i}, "in order");' for i, kind in enumerate(OBJECTS)]
     lines += ["", "const struct predefined predefined[] = {"]
