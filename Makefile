@@ -35,7 +35,7 @@ test:
 	@$(PYTHON) tools/run_tests.py $(BUILD)
 
 check: configured
-	@$(PYTHON) -m pytest -q --build $(BUILD) $(TESTS)
+	@$(PYTHON) -m pytest -q --build=$(BUILD) $(TESTS)
 
 ports:
 	@tools/install-packages.sh build test ports

@@ -26,7 +26,7 @@ def run_suite(build: str, sanitizers: str, selection: list[str], live: bool) -> 
     report = Path(build, "report.xml")
     report.unlink(missing_ok=True)
     make = ["make", "--no-print-directory", f"BUILD={build}", f"CMAKE_FLAGS=-DSANITIZE={sanitizers}"]
-    pytest = [sys.executable, "-B", "-m", "pytest", "-q", "--build", build, f"--junitxml={report}", *selection]
+    pytest = [sys.executable, "-B", "-m", "pytest", "-q", f"--build={build}", f"--junitxml={report}", *selection]
     output = None if live else subprocess.PIPE
     for command in ([*make, "configured" if sanitizers else "all"], pytest):
         done = subprocess.run(command, stdout=output, stderr=subprocess.STDOUT, text=True)
