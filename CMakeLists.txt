@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 project(dunlin VERSION 0.1.0 LANGUAGES C)
 
 set(SANITIZE "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined or thread")
-option(FORTRAN "Build the Fortran bindings" OFF)
+option(FORTRAN "Build the Fortran bindings" ON)
 option(WERROR "Treat warnings as errors" ON)
 
 set(CMAKE_C_STANDARD 11)
@@ -27,7 +27,8 @@ include_directories(src spec cmd ${CMAKE_BINARY_DIR}/generated)
 add_subdirectory(src/abi/loader)
 
 if(SANITIZE)
-    add_compile_options(-O1 -g1 -fsanitize=${SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    # The instrumentation makes gcc warn of faults that are not there.
+    add_compile_options(-O1 -g1 -Wno-error -fsanitize=${SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
     add_link_options(-fsanitize=${SANITIZE})
 endif()
 

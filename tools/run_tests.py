@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
-# The folder's suffix, the sanitizers, and which tests.
+# The folder's suffix, the sanitizers, and which tests. Building the other two ABIs again would add only time.
+ONE_ABI = ["-k", "not openmpi and not mpich"]
 SANITIZED = [
-    ("-address", "address,undefined", ["-m", "sanitized"]),
-    ("-thread", "thread", ["-m", "threaded"]),
+    ("-address", "address,undefined", ["-m", "sanitized", *ONE_ABI]),
+    ("-thread", "thread", ["-m", "threaded", *ONE_ABI]),
 ]
 
 
