@@ -62,7 +62,9 @@ static const struct fi_info *best_of(const struct fi_info *all)
     const struct fi_info *best[16] = {NULL};
     int best_rank = -1, count = 0;
     for (const struct fi_info *info = all; info; info = info->next) {
-        int rank = rank_of(info->fabric_attr->prov_name);
+        // EFA's direct fabric limits messages to less than its max_msg_size says.
+        bool is_direct = info->fabric_attr->name && strcmp(info->fabric_attr->name, "efa-direct") == 0;
+        int rank = is_direct ? -1 : rank_of(info->fabric_attr->prov_name);
         if (rank >= 0 && (best_rank < 0 || rank < best_rank)) {
             best_rank = rank;
             best[0] = info;
@@ -122,8 +124,8 @@ static status load(void)
 static status open_completions(struct provider *provider)
 {
     struct fi_cq_attr attributes = {.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
-    // rxd resends lost datagrams only while it is polled.
-    if (!strstr(provider->info->fabric_attr->prov_name, "ofi_rxd") &&
+    // rxd resends lost datagrams only while it is polled, and a descriptor costs cxi latency.
+    if (!text_is_among(provider->info->fabric_attr->prov_name, "*ofi_rxd cxi") &&
         fi_cq_open(provider->domain, &attributes, &provider->completions, NULL) == 0) {
         if (fi_control(&provider->completions->fid, FI_GETWAIT, &provider->descriptor) != 0)
             provider->descriptor = -1;
