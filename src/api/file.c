@@ -115,6 +115,28 @@ status api_file_sync(struct file *file)
     return file_sync(file);
 }
 
+static bool starts_no_earlier(void *subject, int64_t displacement, UNUSED int64_t bytes)
+{
+    int64_t *previous = subject;
+    *previous = displacement < *previous ? INT64_MAX : displacement;
+    return *previous != INT64_MAX;
+}
+
+static status check_order(const struct file *file, const struct datatype *type, const char *role)
+{
+    if (!type->tangled)
+        return OK;
+    int64_t last_start = INT64_MIN;
+    datatype_each_run(type, 0, type->size, starts_no_earlier, &last_start);
+    if (last_start == INT64_MAX)
+        return fail(MPI_ERR_IO,
+                    "the %s's displacements decrease; sort them, and permute the data in memory instead",
+                    role);
+    if (!(file->mode & MPI_MODE_RDONLY))
+        return fail(MPI_ERR_IO, "the %s's blocks overlap, which only MPI_MODE_RDONLY allows", role);
+    return OK;
+}
+
 static status check_view(const struct file *file, int64_t displacement, const struct datatype *etype,
                          const struct datatype *filetype)
 {
@@ -131,8 +153,9 @@ static status check_view(const struct file *file, int64_t displacement, const st
         return fail(MPI_ERR_TYPE, "a filetype of %" PRId64 " bytes is not made of etypes of %" PRId64,
                     filetype->size, etype->size);
     if (filetype->true_lower_bound < -larger(displacement, 0))
-        return fail(MPI_ERR_TYPE, "the filetype has data before the start of the file");
-    return OK;
+        return fail(MPI_ERR_IO, "the filetype has data before the start of the file");
+    TRY(check_order(file, etype, "etype"));
+    return check_order(file, filetype, "filetype");
 }
 
 status api_file_set_view(struct file *file, int64_t displacement, struct datatype *etype,

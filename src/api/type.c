@@ -55,7 +55,7 @@ status api_type_set_name(struct datatype *type, const char *name)
 
 status api_type_get_name(struct datatype *type, char *name, int *length)
 {
-    *length = snprintf(name, MPI_MAX_OBJECT_NAME, "%s", type->name);
+    *length = snprintf(name, MPI_MAX_OBJECT_NAME, "%s", type ? type->name : "MPI_DATATYPE_NULL");
     return OK;
 }
 

@@ -13,8 +13,7 @@ status view_check_range(const struct view *view, int64_t offset, int64_t bytes);
 
 int64_t view_place(const struct view *view, int64_t offset);
 
-// Whether each byte of the range lies after the one before it. The standard asks that of a view for writing,
-// but programs get away without it.
+// Whether each byte of the range lies after the one before it. Blocks may overlap, and tiles interleave.
 bool view_ascends(const struct view *view, int64_t offset, int64_t bytes);
 
 // Of an ascending range, how many bytes lie before `place`.

@@ -231,19 +231,28 @@ TEST(nonblocking_collectives_start_alone_and_finish_while_the_program_computes)
     MPI_File_close(&file);
 }
 
-TEST(a_view_that_goes_backwards_is_followed_in_its_own_order)
+static int view_pairs_at(MPI_File file, int first, int second)
 {
-    MPI_File file = open_scratch(MPI_CHAR, "native");
-    MPI_Datatype backwards;
-    char text[4] = "";
-    MPI_Type_create_indexed_block(3, 1, (int[]){2, 0, 1}, MPI_CHAR, &backwards);
-    MPI_Type_commit(&backwards);
-    MPI_File_set_view(file, 3L * rank, MPI_CHAR, backwards, "native", MPI_INFO_NULL);
-    MPI_File_write_all(file, "abc", 3, MPI_CHAR, IGNORE);
-    MPI_File_set_view(file, 0, MPI_CHAR, MPI_CHAR, "native", MPI_INFO_NULL);
-    MPI_File_read_ordered(file, text, 3, MPI_CHAR, IGNORE);
-    EXPECT(strcmp(text, "bca") == 0);
-    MPI_Type_free(&backwards);
+    MPI_Datatype pairs;
+    MPI_Type_create_indexed_block(2, 2, (int[]){first, second}, MPI_CHAR, &pairs);
+    MPI_Type_commit(&pairs);
+    MPI_File_set_errhandler(file, MPI_ERRORS_RETURN);
+    int error = MPI_File_set_view(file, 0, MPI_CHAR, pairs, "native", MPI_INFO_NULL);
+    MPI_Type_free(&pairs);
+    return error;
+}
+
+TEST(a_view_may_overlap_only_for_reading_and_never_goes_backwards)
+{
+    MPI_File file = open_scratch(MPI_CHAR, "native"), reader = open_file("scratch.dat", MPI_MODE_RDONLY);
+    char text[9] = "";
+    MPI_File_write_at_all(file, 0, "abcdef", 6, MPI_CHAR, IGNORE);
+    EXPECT_ERROR(view_pairs_at(file, 0, 1), MPI_ERR_IO);
+    EXPECT_ERROR(view_pairs_at(reader, 2, 0), MPI_ERR_IO);
+    EXPECT_ERROR(view_pairs_at(reader, 0, 1), MPI_SUCCESS);
+    MPI_File_read_all(reader, text, 8, MPI_CHAR, IGNORE);
+    EXPECT(strcmp(text, "abbcdeef") == 0);
+    MPI_File_close(&reader);
     MPI_File_close(&file);
 }
 
