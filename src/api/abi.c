@@ -1,4 +1,4 @@
-// The MPI_Abi_ calls, and what only the older ABIs have.
+// The MPI_Abi_ calls, and the one removed call that no other serves.
 //
 // Fortran's types are those of gfortran's defaults, and are fixed when Dunlin is built.
 #include "api/abi.h"

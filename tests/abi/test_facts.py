@@ -94,9 +94,8 @@ def test_predefined_handles_have_their_fortran_values(build, abi, tmp_path):
 def test_every_call_is_weak_and_has_a_profiling_twin(build, abi):
     symbols = exports(library(build, abi))
     removed = [f"MPI_{name}" for name in REMOVED]
-    for name in FUNCTIONS + ["MPI_Comm_c2f", "MPI_Status_f082c"] + removed * (abi != "standard"):
+    for name in FUNCTIONS + ["MPI_Comm_c2f", "MPI_Status_f082c"] + removed:
         assert symbols[name][0] == "W" and f"P{name}" in symbols, name
-    assert abi != "standard" or not set(removed) & set(symbols)
 
 
 def test_open_mpi_objects_have_their_sizes(build):

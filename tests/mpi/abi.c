@@ -165,6 +165,24 @@ TEST(a_long_name_is_cut_to_this_abis_limit)
     EXPECT(length == MPI_MAX_OBJECT_NAME - 1 && strlen(got) == MPI_MAX_OBJECT_NAME - 1);
 }
 
+TEST(the_calls_that_mpi_3_removed_work)
+{
+    int lengths[] = {1, 2, 1};
+    MPI_Aint offsets[] = {-8, 0, 24}, lower = 0, upper = 0, extent = 0;
+    MPI_Datatype types[] = {MPI_LB, MPI_INT, MPI_UB}, type;
+    MPI_Type_struct(3, lengths, offsets, types, &type);
+    MPI_Type_lb(type, &lower);
+    MPI_Type_ub(type, &upper);
+    MPI_Type_extent(type, &extent);
+    EXPECT(lower == -8 && upper == 24 && extent == 32);
+    MPI_Type_free(&type);
+
+    MPI_Errhandler handler;
+    MPI_Errhandler_set(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Errhandler_get(MPI_COMM_WORLD, &handler);
+    EXPECT(handler == MPI_ERRORS_RETURN);
+}
+
 #ifdef MPI_ABI_VERSION
 TEST(the_library_describes_its_abi)
 {
@@ -206,23 +224,5 @@ TEST(the_library_denies_the_standard_abi)
     int major = 0, minor = 0;
     MPI_Abi_get_version(&major, &minor);
     EXPECT(major == -1 && minor == -1);
-}
-
-TEST(the_calls_that_mpi_3_removed_work)
-{
-    int lengths[] = {1, 2, 1};
-    MPI_Aint offsets[] = {-8, 0, 24}, lower = 0, upper = 0, extent = 0;
-    MPI_Datatype types[] = {MPI_LB, MPI_INT, MPI_UB}, type;
-    MPI_Type_struct(3, lengths, offsets, types, &type);
-    MPI_Type_lb(type, &lower);
-    MPI_Type_ub(type, &upper);
-    MPI_Type_extent(type, &extent);
-    EXPECT(lower == -8 && upper == 24 && extent == 32);
-    MPI_Type_free(&type);
-
-    MPI_Errhandler handler;
-    MPI_Errhandler_set(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-    MPI_Errhandler_get(MPI_COMM_WORLD, &handler);
-    EXPECT(handler == MPI_ERRORS_RETURN);
 }
 #endif

@@ -5,7 +5,7 @@ In it, `x_` is what the program passed for the parameter x, and `x_core` is what
 
 from .constants import OBJECTS
 from .core import TOOL_HANDLES, callback_role
-from .procedures import LARGE_CALLBACKS, NUMBERS, Parameter, Procedure, procedures_of
+from .procedures import LARGE_CALLBACKS, NUMBERS, Parameter, Procedure, all_forms
 from .values import ENUMERATIONS, FLAG_SETS
 
 TRANSLATED = {*ENUMERATIONS, *FLAG_SETS, "darg"}
@@ -325,7 +325,7 @@ def definition(procedure: Procedure, abi: str) -> list[str]:
 
 def bindings_source(abi: str, hot: bool) -> str:
     lines = ['#include "abi/call.h"', '#include "abi/callbacks.h"', '#include "abi/convert.h"']
-    for procedure in procedures_of(abi):
+    for procedure in all_forms():
         if is_hot(procedure) == hot:
             lines += definition(procedure, abi)
     return "\n".join(lines)

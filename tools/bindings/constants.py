@@ -59,11 +59,11 @@ def constants() -> list[Constant]:
     for line in (ROOT / "spec/constants.tsv").read_text().splitlines()[1:]:
         name, kind, *cells = line.split("\t")
         values = {abi: cell.split("/") for abi, cell in zip(ABIS, cells) if cell != "-" and cell[0] != "("}
-        c = {abi: value[value[0] == "-"] for abi, value in values.items()}
+        c = {abi: value[0] for abi, value in values.items()}
         fortran = {abi: value[-1] for abi, value in values.items()}
         if kind == "keyval" and name != "MPI_KEYVAL_INVALID":
             fortran["mpich"] = hex(int(c["mpich"], 0) + 1)
-        core = None if cells[0] == "-" or cells[0].startswith("-/") else cells[0].strip("()")
+        core = None if cells[0] == "-" else cells[0].strip("()")
         result.append(Constant(name, kind, c, fortran, core))
     return result
 

@@ -1,7 +1,7 @@
 """Writes the headers that the core includes."""
 
 from .constants import HANDLES, OBJECTS, constants, of_kind, original, predefined
-from .procedures import NUMBERS, Parameter, Procedure, built, procedures, procedures_of
+from .procedures import NUMBERS, Parameter, Procedure, all_forms, built, procedures
 
 BUILTINS = {"datatype": "type", "op": "op", "errhandler": "errhandler", "keyval": "keyval"}
 POINTERS = {"buffer": "void *", "int *": "int *", "char **": "char **", "char ***": "char ***"}
@@ -133,4 +133,4 @@ def unbuilt_source() -> str:
 
 
 def unbuilt_header() -> str:
-    return "\n".join(f'"{each.c_name}",' for each in procedures_of("standard") if each.api not in built())
+    return "\n".join(f'"{each.c_name}",' for each in all_forms() if each.api not in built())

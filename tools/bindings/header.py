@@ -4,7 +4,7 @@ from string import Template
 
 from .constants import HANDLES, ROOT, Constant, constants, is_symbol, of_kind, signed
 from .core import TOOL_HANDLES
-from .procedures import LARGE_CALLBACKS, NUMBERS, Parameter, Procedure, callbacks, procedures_of
+from .procedures import LARGE_CALLBACKS, NUMBERS, Parameter, Procedure, all_forms, callbacks
 
 TITLES = {"standard": "the standard ABI", "openmpi": "Open MPI's ABI", "mpich": "MPICH's ABI"}
 ENUM_TYPES = {"cb_safety": "MPI_T_cb_safety", "source_order": "MPI_T_source_order"}
@@ -105,14 +105,14 @@ def constant_lines(constant: Constant, abi: str) -> list[str]:
 
 
 def all_constants(abi: str) -> list[str]:
-    # A program takes a defined MPI_ABI_VERSION to mean the standard ABI. That ABI has no removed names in C.
-    shown = (each for each in constants() if (each.core if abi == "standard" else "_ABI_" not in each.name))
+    # A program takes a defined MPI_ABI_VERSION to mean the standard ABI.
+    shown = (each for each in constants() if abi == "standard" or not each.name.startswith("MPI_ABI_"))
     kept = [each for each in shown if abi in each.c and each.kind not in ENUM_TYPES]
     return list(dict.fromkeys(line for each in kept for line in constant_lines(each, abi)))
 
 
-def prototypes(abi: str) -> list[str]:
-    lines = [f"int {each.c_name}({parameter_list(each)})" for each in procedures_of(abi)]
+def prototypes() -> list[str]:
+    lines = [f"int {each.c_name}({parameter_list(each)})" for each in all_forms()]
     for kind, word in HANDLES.items():
         prefix = "MPI_Type" if kind == "datatype" else f"MPI_{word}"
         for to, back, integer in (("c2f", "f2c", "MPI_Fint"), ("toint", "fromint", "int")):
@@ -134,7 +134,7 @@ def mpi_header(abi: str) -> str:
         "status": [f"    {field};" for field in STATUS_FIELDS[abi]],
         "callbacks": typedefs,
         "constants": all_constants(abi),
-        "calls": prototypes(abi),
+        "calls": prototypes(),
     }
     template = Template((ROOT / "src/abi/mpi.h.in").read_text().rstrip())
     return template.substitute({name: "\n".join(lines) for name, lines in parts.items()})

@@ -126,10 +126,8 @@ def callbacks() -> list[Procedure]:
     return [each for entry in read_entries("callbacks.txt") for each in parse_entry("callbacks", entry)]
 
 
-def procedures_of(abi: str) -> list[Procedure]:
-    """Every form of every procedure that an ABI exports."""
-    kept = (each for each in procedures() if abi != "standard" or "removed" not in each.flags)
-    return [form for each in kept for form in each.forms()]
+def all_forms() -> list[Procedure]:
+    return [form for each in procedures() for form in each.forms()]
 
 
 @cache
