@@ -314,7 +314,12 @@ static void say(enum note_kind kind, int value, const char *message)
 
 void boot_warn(const char *message)
 {
-    say(NOTE_WARN, 0, message);
+    say(NOTE_WARN, false, message);
+}
+
+void boot_warn_once(const char *message)
+{
+    say(NOTE_WARN, true, message);
 }
 
 void boot_abort(int exit_status, const char *message)

@@ -69,5 +69,8 @@ void boot_set_in_use(bool in_use);
 void boot_warn(const char *message);
 _Noreturn void boot_abort(int exit_status, const char *message);
 
+// Of all such warnings in the job, only the first is printed.
+void boot_warn_once(const char *message);
+
 // As boot_abort, for a rank that only lost a peer: the launcher reports the cause if it learns one soon.
 _Noreturn void boot_abort_after_loss(const char *message);

@@ -149,7 +149,7 @@ status disagreement_on_receipt(const struct disagreement *sides)
         SCOPED char *warning = format_string(
             "warning: %s. MPI requires the two to be equal; going on, and saying this only once",
             status_message(disagreement_on_length(sides)));
-        boot_warn(warning);
+        boot_warn_once(warning);
     }
     warned = true;
     return OK;

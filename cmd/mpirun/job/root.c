@@ -17,6 +17,14 @@ static const struct setup *setup;
 static bool (*take_preparation)(const struct packet *packet);
 static int busy_hosts, joined_hosts;
 
+static void warn(const struct packet *warning)
+{
+    static bool warned_once;
+    if (!warning->value || !warned_once)
+        output_say("%.*s", (int)warning->bytes, warning->data);
+    warned_once |= warning->value;
+}
+
 void root_take(const struct packet *packet)
 {
     bool well_formed = true;
@@ -28,7 +36,7 @@ void root_take(const struct packet *packet)
     case PACKET_ARRIVED: well_formed = barrier_arrive(packet); break;
     case PACKET_ANSWER: watch_take_answer(packet); break;
     case PACKET_REQUEST: well_formed = request_take(packet); break;
-    case PACKET_WARNING: output_say("%.*s", (int)packet->bytes, packet->data); break;
+    case PACKET_WARNING: warn(packet); break;
     case PACKET_ALL_JOINED:
         if (++joined_hosts == busy_hosts)
             spawned_report_start();

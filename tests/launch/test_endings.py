@@ -1,0 +1,101 @@
+"""However a job ends, its first cause is told, the exit status fits, and no process is left."""
+
+import os
+import re
+import signal
+
+import pytest
+from running import Running, state_of, wait_until, wait_until_gone
+
+pytestmark = pytest.mark.sanitized
+
+# Each rank leaves a grandchild in another session, which ignores polite signals as the rank does.
+STUBBORN = 'trap "" TERM INT HUP; setsid sleep 600 & echo $PMI_RANK $$ $PPID $!; wait'
+
+
+@pytest.mark.parametrize(
+    ("how", "value", "status", "report"),
+    [
+        ("exit", 0, 1, "exited with status 0 without calling MPI_Finalize"),
+        ("exit", 5, 5, "exited with status 5 without calling MPI_Finalize"),
+        ("abort", 42, 42, "MPI_Abort"),
+        ("abort", 256, 1, "MPI_Abort"),
+        ("raise", signal.SIGKILL.value, 137, "SIGKILL"),
+    ],
+)
+def test_only_the_rank_that_failed_is_reported(mpirun, rank, how, value, status, report):
+    done = mpirun("-n", 3, rank, how, value, check=False)
+    assert (done.returncode, re.findall(r"rank (\d+)", done.stderr)) == (status, ["2"])
+    assert report in done.stderr
+    assert done.stdout.count("was here") == 3
+
+
+def test_a_death_behind_a_script_that_goes_on_ends_the_job(mpirun, rank):
+    done = mpirun("-n", 2, "sh", "-c", '"$0" exit; sleep 600', rank, check=False)
+    assert done.returncode == 1
+    assert re.fullmatch(r"dunlin: rank 1 on \S+ ended without calling MPI_Finalize\n", done.stderr)
+
+
+def test_a_rank_that_never_calls_mpi_init_does_not_hang_the_others(mpirun, rank):
+    done = mpirun("-n", 2, rank, ":", "-n", 1, "true", check=False)
+    assert done.returncode == 1
+    assert re.match(r"dunlin: rank 2 on \S+ exited without calling MPI_Init", done.stderr)
+
+
+def test_a_failure_after_mpi_finalize_lets_the_others_finish(mpirun, rank):
+    done = mpirun("-n", 2, rank, "fail-late", 3, check=False)
+    assert done.returncode == 3
+    assert "rank 0 wrote its results" in done.stdout
+
+
+def test_the_first_failing_rank_gives_the_status(mpirun):
+    assert mpirun("-n", 1, "sleep", 600, ":", "-n", 1, "sh", "-c", "exit 7", check=False).returncode == 7
+
+
+@pytest.mark.parametrize(("options", "env"), [(("--timeout", 1), {}), ((), {"MPIEXEC_TIMEOUT": "1"})])
+def test_a_timeout_ends_the_job(mpirun, options, env):
+    done = mpirun("-n", 2, *options, "sleep", 600, env=env, check=False)
+    assert done.returncode == 110
+    assert "timeout of 1 s" in done.stderr
+
+
+def test_what_ranks_leave_running_ends_with_the_job(mpirun):
+    left = mpirun("-n", 2, "sh", "-c", "setsid sleep 600 >/dev/null 2>&1 & echo $!").stdout.split()
+    assert [state_of(process) for process in left] == ["Z", "Z"]
+
+
+def test_what_a_rank_started_may_finish_writing(mpirun):
+    assert mpirun("-n", 1, "sh", "-c", "(sleep 0.1; echo late) &").stdout == "late\n"
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("victim", ["mpirun", "its group", "the daemon"])
+def test_no_signal_leaves_a_process(launcher, victim, number):
+    with Running(launcher, "--mca", "kill_delay", 0.05, "-n", 2, "sh", "-c", STUBBORN) as job:
+        processes = job.read_processes(2)
+        os.kill({"mpirun": job.pid, "its group": -job.pid, "the daemon": processes[0][1]}[victim], number)
+        done = job.finish()
+        wait_until_gone(sum(processes, []))
+    assert done.returncode != 0
+    assert done.returncode == -signal.SIGKILL or number.name in done.stderr
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGUSR1, 0), (signal.SIGTERM, 143)])
+def test_signals_reach_the_ranks(launcher, number, status):
+    script = f'trap "echo caught; exit 0" {number.name[3:]}; echo $PMI_RANK $$; while :; do sleep 600 & wait; done'
+    with Running(launcher, "--mca", "kill_delay", 30, "-n", 2, "sh", "-c", script) as job:
+        job.read_processes(2)
+        job.send_signal(number)
+        done = job.finish()
+    assert (done.returncode, done.stdout) == (status, "caught\ncaught\n")
+
+
+def test_ctrl_z_suspends_the_whole_job_and_it_goes_on_afterwards(launcher, rank, tmp_path):
+    with Running(launcher, "-n", 2, rank, "stay", tmp_path / "over") as job:
+        processes = [job.pid] + [own for own, _ in job.read_processes(2)]
+        os.killpg(job.pid, signal.SIGTSTP)
+        wait_until(lambda: all(state_of(process) == "T" for process in processes), "all have stopped")
+        (tmp_path / "over").touch()
+        os.killpg(job.pid, signal.SIGCONT)
+        done = job.finish()
+    assert (done.returncode, done.stderr) == (0, "")

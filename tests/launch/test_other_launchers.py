@@ -1,0 +1,183 @@
+"""Jobs under real Slurm, Hydra and Open MPI's mpirun."""
+
+import os
+import re
+import shutil
+import signal
+
+import pytest
+from harness import run
+from network import network
+from running import Running, wait_until, wait_until_gone
+
+FOUR = ("-N2", "-n4")
+SRUN_FORMS = pytest.mark.parametrize("form", ["--mpi=pmix", "--mpi=pmi2", "--mpi=none"])
+
+CONFIGURATION = """
+ClusterName=birds
+SlurmctldHost=node1
+AuthType=auth/none
+CredType=cred/none
+ProctrackType=proctrack/linuxproc
+SelectType=select/cons_tres
+SlurmdParameters=config_overrides
+SchedulerParameters=sched_min_interval=0,batch_sched_delay=0
+StateSaveLocation={folder}
+SlurmctldPidFile={folder}/controller.pid
+SlurmdPidFile={folder}/%n.pid
+SlurmdSpoolDir={folder}/%n
+TmpFS=/dev/shm
+NodeName=node[1-3] CPUs=2
+PartitionName=all Nodes=ALL Default=YES
+"""
+
+
+class Slurm:
+    def __init__(self, hosts, folder):
+        self.hosts = hosts
+        self.home = folder / "home"
+        self.home.mkdir()
+        self.env = {"SLURM_CONF": str(folder / "slurm.conf"), "HOME": str(self.home)}
+
+    def run(self, *words, host="node1", env=None, **options):
+        return run(*self.hosts.command(host, *words), env=self.env | (env or {}), **options)
+
+    def start(self, *words):
+        return Running(*self.hosts.command("node1", *words), env=self.env)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    if os.geteuid() != 0 or not shutil.which("slurmctld") or not shutil.which("slurmd"):
+        pytest.skip("needs root and Slurm")
+    folder = tmp_path_factory.mktemp("slurm")
+    (folder / "slurm.conf").write_text(CONFIGURATION.format(folder=folder))
+    (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
+    with network(3) as hosts:
+        slurm = Slurm(hosts, folder)
+        slurm.run("slurmctld", "-c")
+        for host in hosts.hosts:
+            slurm.run("slurmd", host=host)
+        idle = "sinfo", "-h", "-t", "idle", "-o", "%D"
+        wait_until(lambda: slurm.run(*idle, check=False).stdout.strip() == "3", "Slurm is up")
+        yield slurm
+
+
+@pytest.fixture
+def slurm(cluster):
+    yield cluster
+    wait_until(lambda: not cluster.run("squeue", "-h").stdout, "the queue is empty")
+    assert not list(cluster.home.iterdir())
+
+
+def hellos(*hosts):
+    size = len(hosts)
+    return [f"rank {rank} of {size}, app 0, on {host}, sum {sum(range(size))}" for rank, host in enumerate(hosts)]
+
+
+def lines(done):
+    return sorted(done.stdout.splitlines())
+
+
+def reports(done):
+    return [line for line in done.stderr.splitlines() if line.startswith("dunlin")]
+
+
+@SRUN_FORMS
+def test_srun_forms_one_job(slurm, rank, form):
+    done = slurm.run("srun", form, *FOUR, "--distribution=cyclic", rank)
+    assert (lines(done), reports(done)) == (hellos("node1", "node2", "node1", "node2"), [])
+
+
+@SRUN_FORMS
+def test_under_srun_an_abort_gives_its_status(slurm, rank, form):
+    done = slurm.run("srun", form, *FOUR, rank, "abort", 42, check=False)
+    assert done.returncode == 42
+    assert ["rank 3 on node2: " in report for report in reports(done)] == [True]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (("exit",), "rank 3 on node2 exited without calling MPI_Finalize"),
+        (("raise", signal.SIGKILL.value), "rank 3 on node2 died"),
+        (("deadlock", 7), "deadlock"),
+    ],
+)
+def test_under_srun_a_failure_ends_the_job_with_its_cause(slurm, rank, words, cause):
+    done = slurm.run("srun", *FOUR, rank, *words, check=False)
+    assert done.returncode != 0
+    assert [cause in report for report in reports(done)] == [True]
+
+
+def test_under_srun_ranks_may_go_on_after_rank_0_is_done(slurm, rank):
+    done = slurm.run("srun", "-N2", "-n2", rank, "fail-late", 3, check=False)
+    assert done.returncode == 3
+    assert "rank 0 wrote its results" in done.stdout
+
+
+def test_under_srun_a_ranks_own_program_runs_alone(slurm, rank):
+    assert lines(slurm.run("srun", "--mpi=pmi2", *FOUR, rank, "run", rank)) == hellos("node1")
+
+
+def test_a_job_under_srun_can_be_examined(slurm, build, rank, tmp_path):
+    with slurm.start("srun", *FOUR, rank, "stay", tmp_path / "over") as job:
+        job.read_processes(4)
+        assert "node2" in slurm.run(build.command("dunlin"), "status").stdout
+        (tmp_path / "over").touch()
+        assert job.finish().returncode == 0
+
+
+def test_plain_srun_without_a_shared_home_names_the_option_to_add(slurm, rank):
+    env = {"DUNLIN_MEETING_FOLDER": "/dev/shm", "DUNLIN_JOIN_TIMEOUT": "1"}
+    done = slurm.run("srun", "-N2", "-n2", rank, env=env, check=False)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "--mpi=pmix" in done.stderr
+    assert "DUNLIN_RUN_ALONE=1" in done.stderr
+
+
+def test_a_task_farm_can_ask_for_jobs_of_one_rank(slurm, rank):
+    done = slurm.run("srun", "-N2", "-n2", rank, env={"DUNLIN_RUN_ALONE": "1"})
+    assert lines(done) == hellos("node1") + hellos("node2")
+
+
+def test_in_an_allocation_mpirun_starts_its_daemons_with_srun(slurm, launcher, rank):
+    done = slurm.run("salloc", "-N3", "-n6", launcher, "-H", "node3,node1,node2", rank)
+    assert lines(done) == hellos("node3", "node1", "node2")
+
+
+def test_a_batch_script_runs_jobs_and_single_programs(slurm, launcher, rank, tmp_path):
+    script = f"{launcher} {rank} && {rank} && touch {tmp_path}/done"
+    slurm.run("sbatch", "-N2", "--ntasks-per-node=2", "-o", tmp_path / "out", "--wrap", script)
+    wait_until((tmp_path / "done").exists, "the script has run")
+    expected = hellos("node1", "node1", "node2", "node2") + hellos("node1")
+    assert sorted(re.findall("rank .*", (tmp_path / "out").read_text())) == sorted(expected)
+
+
+@pytest.fixture(params=["mpiexec.hydra", "mpirun.openmpi"])
+def peer(request):
+    if not shutil.which(request.param):
+        pytest.skip(f"needs {request.param}")
+    return [request.param] + (["--allow-run-as-root", "--oversubscribe"] if "openmpi" in request.param else [])
+
+
+def test_another_mpis_launcher_forms_one_job(peer, rank):
+    done = run(*peer, "-n", 1, rank, ":", "-n", 2, rank)
+    assert [re.sub(r" on \S+", "", line) for line in lines(done)] == [
+        f"rank {number} of 3, app {app}, sum 3" for number, app in enumerate([0, 1, 1])
+    ]
+    assert done.stderr == ""
+
+
+def test_under_another_mpis_launcher_a_kill_leaves_nothing(peer, rank):
+    with Running(*peer, "-n", 2, rank, "stay", "/never") as job:
+        ranks = [own for own, _ in job.read_processes(2)]
+        os.kill(ranks[1], signal.SIGKILL)
+        assert job.finish().returncode != 0
+        wait_until_gone(ranks)
+
+
+def test_a_launcher_that_cannot_be_reached_is_not_taken_for_none(rank):
+    done = run(rank, env={"PMI_RANK": "1", "PMI_SIZE": "2"}, check=False)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert re.match(r"dunlin: rank 1 on .*PMI_SIZE.*DUNLIN_RUN_ALONE", done.stderr)

@@ -1,0 +1,55 @@
+"""Jobs that a test disturbs while they run."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+from harness import clean_environment
+
+PATIENCE = 60
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, f"waited {PATIENCE} s until {what}"
+        time.sleep(0.01)
+
+
+def state_of(process):
+    """The kernel's letter for it, with Z also for a process that is not there."""
+    try:
+        return Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[0]
+    except OSError:
+        return "Z"
+
+
+def wait_until_gone(processes):
+    wait_until(lambda: all(state_of(process) in "ZX" for process in processes), f"{processes} are gone")
+
+
+class Running(subprocess.Popen):
+    """A command in a process group of its own, which is killed if the test leaves it running."""
+
+    def __init__(self, *words, env=None, **options):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        environment = clean_environment(**env or {})
+        super().__init__([str(word) for word in words], env=environment, preexec_fn=os.setpgrp, **pipes | options)
+
+    def __exit__(self, *details):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.pid, signal.SIGKILL)
+        super().__exit__(*details)
+
+    def read_processes(self, ranks):
+        """Reads the lines "RANK ID ID...", and returns the ids by rank."""
+        rows = sorted([int(word) for word in self.stdout.readline().split()] for _ in range(ranks))
+        assert all(rows), self.finish()
+        return [row[1:] for row in rows]
+
+    def finish(self):
+        stdout, stderr = self.communicate(timeout=PATIENCE)
+        return subprocess.CompletedProcess(self.args, self.returncode, stdout, stderr)

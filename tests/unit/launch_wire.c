@@ -1,0 +1,185 @@
+// What daemons read from the network comes through unchanged wherever it is cut, and does no harm if damaged.
+#include "base/memory.h"
+#include "mpirun/job/barrier.h"
+#include "mpirun/tree/link.h"
+#include "mpirun/tree/orders.h"
+
+#include <assert.h>
+#include <event2/buffer.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum { ROUNDS = 20000, HOSTS = 2, RANKS = 3, PACKETS = 20, DATA_BYTES_MAX = 200 };
+
+static unsigned seed = 1;
+
+static size_t below(size_t limit)
+{
+    return (size_t)rand_r(&seed) % limit;
+}
+
+// The copy has no spare bytes, so that the address sanitizer sees any read past its end.
+static char *damaged(const char *data, size_t *bytes)
+{
+    static const int32_t extremes[] = {-1, 0, 1, INT32_MAX, INT32_MIN, 1000};
+    if (below(4) == 0)
+        *bytes = below(*bytes);
+    char *copy = duplicate(data, *bytes);
+    for (size_t changes = below(4); changes && *bytes > sizeof *extremes; changes--) {
+        if (below(2))
+            copy[below(*bytes)] = (char)below(256);
+        else
+            memcpy(copy + below(*bytes - sizeof *extremes), &extremes[below(LENGTH(extremes))],
+                   sizeof *extremes);
+    }
+    return copy;
+}
+
+static size_t length_of_all(char *const *texts)
+{
+    size_t length = 0;
+    for (; *texts; texts++)
+        length += strlen(*texts);
+    return length;
+}
+
+static void test_setup(void)
+{
+    struct setup got, sent = {.host_count = HOSTS,
+                              .names = (char *[]){"one", "two", NULL},
+                              .users = (char *[]){"", "wren", NULL},
+                              .settings = (char *[]){NULL},
+                              .prefix = "/opt/a b",
+                              .measure = true};
+    uint32_t bytes;
+    SCOPED char *packed = setup_pack(&sent, &bytes);
+    assert(setup_unpack(&got, packed, bytes) && got.host_count == HOSTS && got.measure && !got.settings[0]);
+    assert(strcmp(got.users[1], "wren") == 0 && strcmp(got.prefix, "/opt/a b") == 0);
+    free(got.storage);
+
+    for (int round = 0; round < ROUNDS; round++) {
+        size_t left = bytes;
+        SCOPED char *copy = damaged(packed, &left);
+        if (setup_unpack(&got, copy, left))
+            assert(length_of_all(got.names) + length_of_all(got.users) < left && !got.users[got.host_count]);
+        free(got.storage);
+    }
+}
+
+static void test_launch(void)
+{
+    char *empties[100] = {0};
+    for (size_t i = 0; i + 1 < LENGTH(empties); i++)
+        empties[i] = "";
+    struct launch got,
+        sent = {.facts = {.rank_count = RANKS, .app_count = 1},
+                .apps = &(struct launch_app){(char *[]){"a", "\xff\n", NULL}, empties, "/", "", true},
+                .ranks = (struct launch_rank[]){{0, 0}, {1, 0}, {1, 0}},
+                .rankfile_cpus = (char *[]){"0", "", "1-2", NULL},
+                .environment = (char *[]){"A=b", NULL},
+                .parent_port = ""};
+    uint32_t bytes;
+    SCOPED char *packed = launch_pack(&sent, &bytes);
+    assert(launch_unpack(&got, packed, bytes, HOSTS) && got.ranks[2].host == 1);
+    assert(strcmp(got.apps->argv[1], "\xff\n") == 0 && strcmp(got.rankfile_cpus[2], "1-2") == 0);
+    free(got.storage);
+    assert(!launch_unpack(&got, packed, bytes, 1));
+    free(got.storage);
+
+    for (int round = 0; round < ROUNDS; round++) {
+        size_t left = bytes;
+        SCOPED char *copy = damaged(packed, &left);
+        bool accepted = launch_unpack(&got, copy, left, HOSTS);
+        for (int rank = 0; accepted && rank < got.facts.rank_count; rank++) {
+            const struct launch_app *app = &got.apps[got.ranks[rank].app];
+            assert(got.ranks[rank].host < HOSTS && app->argv[0] && length_of_all(app->argv) < left);
+        }
+        free(got.storage);
+    }
+}
+
+static void test_cards(void)
+{
+    const int32_t cards[] = {0, 5, 'a', 'b', 2, 0};
+    struct packet arrival = {.data = (const char *)cards, .bytes = sizeof cards};
+    barrier_init(1, RANKS);
+    assert(barrier_arrive(&arrival));
+    int refused = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        size_t left = sizeof cards;
+        SCOPED char *copy = damaged((const char *)cards, &left);
+        refused += !barrier_arrive(&(struct packet){.data = copy, .bytes = (uint32_t)left});
+        assert(barrier_arrive(&(struct packet){0}));
+    }
+    assert(refused > 0 && refused < ROUNDS);
+}
+
+static int received;
+static bool is_intact, is_broken;
+
+static void on_packet(UNUSED struct link *link, const struct packet *packet)
+{
+    assert(packet->kind >= 0 && packet->kind < PACKET_KINDS);
+    bool right = packet->rank == received++ && (int32_t)packet->bytes == packet->value;
+    for (uint32_t i = 0; i < packet->bytes; i++)
+        right &= packet->data[i] == (char)i;
+    assert(right || !is_intact);
+}
+
+static void on_broken(UNUSED struct link *link, UNUSED const char *how)
+{
+    is_broken = true;
+}
+
+static void feed_in_pieces(const char *stream, size_t bytes)
+{
+    int ends[2];
+    assert(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    struct link link = {.received = on_packet, .broken = on_broken};
+    link_init(&link);
+    link_attach(&link, ends[0]);
+    received = is_broken = 0;
+    for (size_t at = 0, piece; at < bytes && !is_broken; at += piece) {
+        piece = (size_t)smaller((int64_t)(1 + below(DATA_BYTES_MAX)), (int64_t)(bytes - at));
+        assert(write(ends[1], stream + at, piece) == (ssize_t)piece);
+        link_drain(&link);
+    }
+    assert(!is_intact || (received == PACKETS && !is_broken));
+    close(ends[1]);
+    link_drain(&link);
+    assert(is_broken);
+    evbuffer_free(link.incoming);
+    evbuffer_free(link.outgoing);
+}
+
+static void test_packets(void)
+{
+    static struct link sender;
+    link_init(&sender);
+    char data[DATA_BYTES_MAX];
+    for (size_t i = 0; i < sizeof data; i++)
+        data[i] = (char)i;
+    for (int i = 0; i < PACKETS; i++) {
+        int bytes = i % 3 ? (int)below(sizeof data) : 0;
+        link_send(&sender,
+                  &(struct packet){.rank = i, .value = bytes, .data = data, .bytes = (uint32_t)bytes});
+    }
+    const char *stream = (char *)evbuffer_pullup(sender.outgoing, -1);
+    for (int round = 0; round < ROUNDS / 20; round++) {
+        size_t bytes = evbuffer_get_length(sender.outgoing);
+        is_intact = round % 4 == 0;
+        SCOPED char *copy = is_intact ? duplicate(stream, bytes) : damaged(stream, &bytes);
+        feed_in_pieces(copy, bytes);
+    }
+}
+
+int main(void)
+{
+    loop_start(NULL);
+    test_setup();
+    test_launch();
+    test_cards();
+    test_packets();
+    return 0;
+}
