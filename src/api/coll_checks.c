@@ -9,9 +9,9 @@ static status check_uneven_block(const struct side *side, int index, bool typed)
     int64_t count = numbers_get(side->blocks->counts, index);
     if (count < 0)
         return fail(MPI_ERR_COUNT, "count %d of the array is negative (%" PRId64 ")", index, count);
-    if (typed && count > 0 && !datatypes_get(side->blocks->types, index))
-        return fail(MPI_ERR_TYPE, "datatype %d of the array is null, freed or invalid", index);
     struct side part = side_part(side, index);
+    if (!part.type)
+        return fail(MPI_ERR_TYPE, "datatype %d of the array is null, freed or invalid", index);
     // Only the w forms' displacements can be addresses.
     if (!typed || side->base == MPI_IN_PLACE)
         part.base = side->base;
@@ -22,8 +22,7 @@ status check_blocks(const struct side *side, int count, bool typed)
 {
     const struct blocks *blocks = side->blocks;
     int64_t bytes = 0;
-    if (count == 0 && (blocks || side->count == 0) && side->type)
-        return OK;
+    // With no peers, the buffer is never looked at.
     TRY(check_block(count > 0 ? side : &EVEN(&bytes, side->count, side->type)));
     if (!blocks) {
         if (__builtin_mul_overflow(side_bytes(side), count, &bytes))

@@ -170,7 +170,7 @@ static void start_send(struct run *run, const struct step *step)
     }
     struct transfer *send = flight_new(run, step, step->from, &send_type);
     send->signature = run->signature;
-    p2p_start_send(send, SEND_STANDARD);
+    p2p_start_send(send, signature_form(run->signature) < FORM_NONBLOCKING ? SEND_ATTENDED : SEND_STANDARD);
 }
 
 // A program may pass its own block where it already lies, without saying MPI_IN_PLACE.

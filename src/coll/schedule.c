@@ -54,36 +54,17 @@ bool sizes_share_algorithm(struct comm *comm, enum collective_kind kind, int64_t
     return first == select_algorithm(&plan);
 }
 
-// ---- Even blocks
+// ---- The cache, most recently used first. It has one schedule at most for each shape.
 
 static bool shapes_equal(const struct call_shape *a, const struct call_shape *b)
 {
     return a->kind == b->kind && a->root == b->root && a->bytes == b->bytes && a->unit == b->unit &&
-           a->in_place == b->in_place && a->keeps_rank_order == b->keeps_rank_order && a->sent == b->sent &&
-           a->room == b->room;
+           a->in_place == b->in_place && a->keeps_rank_order == b->keeps_rank_order &&
+           a->has_gaps == b->has_gaps && a->sent == b->sent && a->room == b->room;
 }
 
-static NOINLINE struct schedule *build_and_keep(struct history *history, const struct call_shape *shape)
+static ALWAYS_INLINE struct schedule *recall(struct history *history, const struct call_shape *shape)
 {
-    struct plan plan = plan_for(history->comm, shape);
-    struct schedule *schedule = schedule_build(&plan);
-    if (schedule->step_count > CACHED_STEPS_MAX)
-        return schedule;
-    if (history->schedule_count == CACHED_SCHEDULES) {
-        struct schedule *oldest = container_of(history->schedules.previous, struct schedule, link);
-        list_remove(&oldest->link);
-        schedule_release(oldest);
-    } else {
-        history->schedule_count++;
-    }
-    list_append(history->schedules.next, &schedule->link);
-    schedule->references++;
-    return schedule;
-}
-
-static ALWAYS_INLINE struct schedule *schedule_for_shape(struct comm *comm, const struct call_shape *shape)
-{
-    struct history *history = history_of(comm);
     list_each(link, &history->schedules) {
         struct schedule *schedule = container_of(link, struct schedule, link);
         if (!shapes_equal(&schedule->shape, shape))
@@ -92,10 +73,47 @@ static ALWAYS_INLINE struct schedule *schedule_for_shape(struct comm *comm, cons
             list_remove(link);
             list_append(history->schedules.next, link);
         }
-        schedule->references++;
         return schedule;
     }
-    return build_and_keep(history, shape);
+    return NULL;
+}
+
+static void forget(struct history *history, struct schedule *schedule)
+{
+    list_remove(&schedule->link);
+    history->schedule_count--;
+    schedule_release(schedule);
+}
+
+static struct schedule *share(struct schedule *schedule)
+{
+    schedule->references++;
+    return schedule;
+}
+
+static struct schedule *remember(struct history *history, struct schedule *schedule)
+{
+    if (schedule->step_count > CACHED_STEPS_MAX)
+        return schedule;
+    if (history->schedule_count == CACHED_SCHEDULES)
+        forget(history, container_of(history->schedules.previous, struct schedule, link));
+    list_append(history->schedules.next, &schedule->link);
+    history->schedule_count++;
+    return share(schedule);
+}
+
+// ---- Even blocks
+
+static NOINLINE struct schedule *build(struct history *history, const struct call_shape *shape)
+{
+    struct plan plan = plan_for(history->comm, shape);
+    return remember(history, schedule_build(&plan));
+}
+
+static ALWAYS_INLINE struct schedule *schedule_for_shape(struct comm *comm, const struct call_shape *shape)
+{
+    struct schedule *schedule = recall(history_of(comm), shape);
+    return likely(schedule) ? share(schedule) : build(history_of(comm), shape);
 }
 
 struct schedule *schedule_for_size(struct comm *comm, const struct schedule *schedule, int64_t bytes)
@@ -115,6 +133,17 @@ static void take_blocks(struct buffer *blocks, const struct side *side, int coun
     }
 }
 
+static bool are_blocks_of(const struct buffer *blocks, const struct side *side, int count)
+{
+    for (int i = 0; i < count; i++) {
+        struct buffer block = side_block(side, i);
+        if (block.base != blocks[i].base || block.bytes != blocks[i].bytes ||
+            block.layout != blocks[i].layout)
+            return false;
+    }
+    return true;
+}
+
 static bool has_gaps(const struct blocks *blocks, int count)
 {
     int64_t end = 0;
@@ -125,24 +154,31 @@ static bool has_gaps(const struct blocks *blocks, int count)
 }
 
 // The program may change its arrays and free its datatypes, so the schedule takes all it needs from them.
-static NOINLINE struct schedule *build_with_blocks(const struct collective *call,
-                                                   const struct call_shape *shape)
+// It serves again only for the very same blocks.
+static NOINLINE struct schedule *schedule_for_blocks(const struct collective *call, struct call_shape *shape)
 {
-    struct plan plan = plan_for(call->comm, shape);
+    struct history *history = history_of(call->comm);
     int sends = call->send.blocks ? destination_count(call) : 0;
     int receives = call->receive.blocks ? source_count(call) : 0;
-    struct buffer *blocks = allocate((size_t)(sends + receives + 1) * sizeof *blocks);
+    shape->has_gaps = call->kind == COLL_ALLGATHERV && has_gaps(call->receive.blocks, receives);
+    struct schedule *schedule = recall(history, shape);
+    if (schedule && are_blocks_of(schedule->blocks, &call->send, sends) &&
+        are_blocks_of(schedule->blocks + sends, &call->receive, receives))
+        return share(schedule);
+    if (schedule)
+        forget(history, schedule);
+
+    struct plan plan = plan_for(call->comm, shape);
+    struct buffer *blocks = allocate(((size_t)sends + (size_t)receives + 1) * sizeof *blocks);
     take_blocks(blocks, &call->send, sends);
     take_blocks(blocks + sends, &call->receive, receives);
     plan.blocks = blocks;
     plan.send_region = call->send.blocks ? REGION_BLOCKS : 0;
     plan.receive_region = call->receive.blocks ? REGION_BLOCKS + sends : 0;
-    plan.has_gaps = call->receive.blocks && has_gaps(call->receive.blocks, receives);
-
-    struct schedule *schedule = schedule_build(&plan);
+    schedule = schedule_build(&plan);
     schedule->blocks = blocks;
     schedule->block_count = sends + receives;
-    return schedule;
+    return remember(history, schedule);
 }
 
 struct schedule *schedule_for_call(const struct collective *call)
@@ -156,6 +192,6 @@ struct schedule *schedule_for_call(const struct collective *call)
                                .sent = call->send.count * call->send.type->size,
                                .room = call->receive.count * call->receive.type->size};
     if (unlikely(call->send.blocks || call->receive.blocks))
-        return build_with_blocks(call, &shape);
+        return schedule_for_blocks(call, &shape);
     return schedule_for_shape(call->comm, &shape);
 }

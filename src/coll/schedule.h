@@ -48,12 +48,13 @@ struct step {
     };
 };
 
-// All that a schedule for even blocks depends on, besides the communicator.
+// All that a schedule depends on, besides the communicator and any uneven blocks.
 struct call_shape {
     enum collective_kind kind;
     int root;
     bool in_place;
     bool keeps_rank_order; // the operation is the program's, and may not commute
+    bool has_gaps;         // MPI_Allgatherv's blocks do not follow one another from the start of their buffer
     int64_t bytes;         // as in struct collective
     int64_t unit;          // a reduction is cut only at multiples of this
     int64_t sent, room;    // the size of a block on each side

@@ -3,7 +3,9 @@
 // one rank, and one host, cannot avoid passing on.
 #include "simulator.h"
 
-enum { RANKS_PER_HOST = 128, KB = 1 << 10, MB = 1 << 20 };
+enum { RANKS_PER_HOST = 128 };
+#define KB INT64_C(1024)
+#define MB (KB * KB)
 
 // A limit of 0 is not checked: steps do not matter for long data, nor bytes for short.
 static const struct row {

@@ -464,6 +464,7 @@ static struct call_shape shape_of(const struct player *player)
     struct call_shape shape = {.kind = scene.kind,
                                .root = has_root() ? scene.root : NO_ROOT,
                                .in_place = is_in_place(player),
+                               .has_gaps = gap_of(player, false),
                                .keeps_rank_order = scene.keeps_rank_order && kind_reduces(scene.kind),
                                .bytes = varies ? SIZE_VARIES : scene.cells * scene.grain,
                                .unit = kind_reduces(scene.kind) ? scene.grain : 1};
@@ -481,8 +482,7 @@ static void prepare(struct player *player, const struct hosts *hosts)
     struct plan plan = {.shape = shape_of(player),
                         .hosts = *hosts,
                         .rank = player->rank,
-                        .remote_size = scene.remote_size ? group_size(!player->group) : 0,
-                        .has_gaps = gap_of(player, false)};
+                        .remote_size = scene.remote_size ? group_size(!player->group) : 0};
     if (!scene.without_data) {
         player->send_blocks = block_count(player, true);
         plan.blocks = player->blocks = allocate_zeroed(

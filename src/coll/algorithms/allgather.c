@@ -32,7 +32,7 @@ static struct row open_row(struct plan *plan, const struct hosts *order)
             row.offsets[i + 1] = row.offsets[i] + receive_block(plan, rank_at(order, i)).bytes;
         row.piece.bytes = row.offsets[order->size];
     }
-    if (order->ranks || plan->has_gaps)
+    if (order->ranks || plan->shape.has_gaps)
         row.piece = plan_scratch(plan, row.piece.bytes);
     return row;
 }

@@ -20,8 +20,8 @@ static void swap_in_place(struct plan *plan)
     int64_t largest = 0;
     for (int peer = 0; peer < size; peer++)
         largest = larger(largest, receive_block(plan, peer).bytes);
-    int slots =
-        (int)smaller(size - 1, smaller(TRANSFERS_AT_ONCE / 2, larger(2, SLOTS_BYTES / larger(largest, 1))));
+    int slots = (int)smaller(larger(size - 1, 1),
+                             smaller(TRANSFERS_AT_ONCE / 2, larger(2, SLOTS_BYTES / larger(largest, 1))));
     struct piece copies = plan_scratch(plan, slots * largest);
     for (int round = 0; round < size; round++) {
         int peer = modulo(round - plan->rank, size);

@@ -30,7 +30,7 @@ struct piece plan_scratch(struct plan *plan, int64_t bytes)
 
 static struct step *add_step(struct plan *plan, enum action action)
 {
-    if (plan->step_count == plan->step_capacity) {
+    if (!plan->steps || plan->step_count == plan->step_capacity) {
         plan->step_capacity = 2 * plan->step_capacity + 6;
         plan->steps = reallocate(plan->steps, (size_t)plan->step_capacity, sizeof(struct step));
     }

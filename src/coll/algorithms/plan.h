@@ -14,7 +14,6 @@ struct plan {
     // A side with uneven blocks has the region of its first here, and 0 otherwise. Only their sizes are read.
     int send_region, receive_region;
     const struct buffer *blocks;
-    bool has_gaps; // the receive blocks do not follow one another from the start of their buffer
 
     bool on_own_side; // set while an intercommunicator's algorithm works within the local group
     struct step *steps;

@@ -9,7 +9,7 @@ enum spread {
     TWO_GROUPS,   // an intercommunicator
 };
 
-enum { KB = 1 << 10 };
+#define KB INT64_C(1024)
 
 // The first rule that fits is taken. A limit of 0 is none.
 static const struct rule {
