@@ -4,6 +4,7 @@
 #include "comm/attribute.h"
 #include "comm/info.h"
 #include "rma/epochs.h"
+#include "rma/listing.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -101,12 +102,15 @@ status api_win_attach(struct window *win, void *base, int64_t size)
 {
     TRY(check_dynamic(win));
     TRY(check_memory(base, size, true));
-    return regions_attach(&win->attached, base, size);
+    TRY(regions_attach(&win->attached, base, size));
+    listing_add(win, base, size);
+    return OK;
 }
 
 status api_win_detach(struct window *win, const void *base)
 {
     TRY(check_dynamic(win));
+    listing_remove(win, base);
     return regions_detach(&win->attached, base);
 }
 

@@ -1,5 +1,6 @@
 #include "rma/access.h"
 
+#include "rma/listing.h"
 #include "rma/origin.h"
 
 #include <inttypes.h>
@@ -12,7 +13,8 @@ struct route {
     struct member *target;
     enum epoch epoch;
     int64_t offset;
-    struct buffer memory; // valid in this process only if the target is direct
+    bool direct;
+    struct buffer memory; // unless `direct`, it starts at an offset and not an address
 };
 
 static bool is_inside(const struct access *access, const struct route *route, struct span *span)
@@ -23,6 +25,13 @@ static bool is_inside(const struct access *access, const struct route *route, st
     // Only its owner knows what is attached to a dynamic window.
     return span_of(route->offset, access->count, access->type, span) &&
            (window->flavor == MPI_WIN_FLAVOR_DYNAMIC || span_fits(*span, route->target->size));
+}
+
+// A direct update must not overtake one that went by packet.
+static bool may_use_listing(const struct member *target)
+{
+    return target->control && target->window->flavor == MPI_WIN_FLAVOR_DYNAMIC &&
+           !target->outgoing.unconfirmed && target->outgoing.operations == 0;
 }
 
 static status find_route(const struct access *access, struct route *route)
@@ -39,7 +48,8 @@ static status find_route(const struct access *access, struct route *route)
     route->epoch = target->epoch;
     if (route->epoch == EPOCH_NONE)
         TRY(epoch_for_access(target, span, &route->epoch));
-    uintptr_t base = target->direct ? (uintptr_t)target->memory : 0;
+    uintptr_t base = (uintptr_t)target->memory;
+    route->direct = target->direct || (may_use_listing(target) && listing_find(target, span, &base));
     route->memory = buffer_of((void *)(base + (uintptr_t)route->offset), access->count, access->type);
     return OK;
 }
@@ -123,7 +133,7 @@ status access_put_slowly(const struct access *access, const struct buffer *data)
     TRY(find_route(access, &route));
     if (data->bytes == 0)
         return OK;
-    if (route.target->direct) {
+    if (route.direct) {
         buffer_copy(&route.memory, data);
         return OK;
     }
@@ -144,7 +154,7 @@ status access_get_slowly(const struct access *access, const struct buffer *room)
     TRY(find_route(access, &route));
     if (route.memory.bytes == 0)
         return OK;
-    if (route.target->direct) {
+    if (route.direct) {
         buffer_copy(room, &route.memory);
         return OK;
     }
@@ -161,12 +171,12 @@ status access_get_slowly(const struct access *access, const struct buffer *room)
     return OK;
 }
 
-// All of one origin's updates of a target take the same path, which keeps them in order.
+// Updates never go through the kernel, where they could overtake packets.
 status access_update_slowly(const struct access *access, const struct update *update)
 {
     struct route route;
     TRY(find_route(access, &route));
-    if (route.target->direct)
+    if (route.direct)
         update_apply(update, route.target->control, &route.memory);
     else
         send_update(access, &route, update);

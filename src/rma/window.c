@@ -7,6 +7,7 @@
 #include "comm/attribute.h"
 #include "comm/create.h"
 #include "comm/info.h"
+#include "rma/listing.h"
 #include "rma/target.h"
 #include "rma/thread.h"
 #include "transport/fabric.h"
@@ -100,6 +101,7 @@ static void free_member(struct member *member)
         shared_unmap(&member->memory_block);
     if (member->outgoing.shape)
         object_release(&member->outgoing.shape->object);
+    listing_unmap(member);
     target_forget(member);
     free(member);
 }
@@ -199,7 +201,7 @@ static int64_t alignment_wanted(const struct window_plan *plan)
 static status make_own_block(struct window *window, const struct window_plan *plan, struct exposure *own)
 {
     bool allocates = plan->flavor == MPI_WIN_FLAVOR_ALLOCATE;
-    int64_t alignment = larger(alignment_wanted(plan), sizeof(struct control));
+    int64_t alignment = larger(alignment_wanted(plan), (int64_t)2 * CACHE_LINE);
     if (allocates)
         TRY(check_affordable(plan->size));
     int64_t bytes = allocates ? alignment + plan->size : 0;

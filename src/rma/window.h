@@ -10,21 +10,32 @@
 #include "rma/ticket.h"
 #include "transport/shm/heap.h"
 
+struct block_name {
+    uint64_t offset, bytes;
+};
+
+enum { LISTED_REGIONS_MAX = 64 };
+
 // In shared memory.
 struct control {
     _Alignas(CACHE_LINE) atomic_bool accumulating;
     _Alignas(CACHE_LINE) struct ticket_lock lock;
     atomic_int exclusive_holder; // its rank plus one, or 0; for reports
+    // See listing.h. They change only while `accumulating` is held.
+    _Alignas(CACHE_LINE) struct listed_region {
+        uint64_t address;
+        int64_t bytes;
+        struct block_name block;
+        uint64_t block_address;
+    } listed[LISTED_REGIONS_MAX];
 };
 
 // What each member tells the others when the window is made.
 struct exposure {
     int64_t size, unit;
     uint64_t address;
-    struct block_name {
-        uint64_t offset, bytes;
-    } control_block, memory_block; // the latter has no bytes for private memory
-    uint64_t memory_position;      // in its block
+    struct block_name control_block, memory_block; // the latter has no bytes for private memory
+    uint64_t memory_position;                      // in its block
     bool failed;
 };
 
@@ -49,6 +60,7 @@ struct member {
     int64_t size, unit;
     struct control *control; // NULL unless it is a neighbour
     struct shared_block control_block, memory_block;
+    struct shared_block *listed_blocks; // as mapped here
 
     // Packets to it: see origin.c.
     struct outgoing {

@@ -29,7 +29,7 @@ WINDOW_TEST(access_past_the_end_gives_offset_and_size_and_writes_nothing, sizeof
 {
     int target = next_rank(), got[4];
     MPI_Aint start = int_at(window, target, 2);
-    const char *words = window->kind == DYNAMIC ? "12 bytes at address 0x" : "12 bytes at offset 8";
+    const char *words = is_dynamic(window) ? "12 bytes at address 0x" : "12 bytes at offset 8";
     MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
     MPI_Win_lock_all(0, win);
     expect_message(or_flush(MPI_Put(ones, 3, MPI_INT, target, start, 3, MPI_INT, win), win),
@@ -124,6 +124,34 @@ TEST(bad_arguments_have_their_classes)
     MPI_Win_unlock_all(win);
     expect_untouched(&window);
     close_window(&window);
+}
+
+TEST(detached_memory_is_out_of_reach_and_its_successor_is_not)
+{
+    struct test_window window = open_window(DYNAMIC_ALLOC_MEM, sizeof ones);
+    MPI_Win win = window.handle;
+    int target = next_rank(), got[4], *later = NULL;
+    MPI_Aint start = 0;
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    MPI_Win_lock_all(0, win);
+    EXPECT_EQUAL(or_flush(MPI_Get(got, 4, MPI_INT, target, window.starts[target], 4, MPI_INT, win), win),
+                 MPI_SUCCESS);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Win_detach(win, window.memory);
+    MPI_Alloc_mem(1 << 20, MPI_INFO_NULL, &later);
+    later[0] = 0;
+    MPI_Win_attach(win, later, 1 << 20);
+    MPI_Get_address(later, &start);
+    MPI_Sendrecv_replace(&start, 1, MPI_AINT, previous_rank(), 0, target, 0, MPI_COMM_WORLD,
+                         MPI_STATUS_IGNORE);
+    EXPECT_ERROR(or_flush(MPI_Put(ones, 4, MPI_INT, target, window.starts[target], 4, MPI_INT, win), win),
+                 MPI_ERR_RMA_RANGE);
+    MPI_Put(ones, 1, MPI_INT, target, start, 1, MPI_INT, win);
+    MPI_Win_unlock_all(win);
+    expect_untouched(&window);
+    EXPECT_EQUAL(later[0], 1);
+    close_window(&window);
+    MPI_Free_mem(later);
 }
 
 TEST(attached_regions_may_not_overlap)

@@ -48,10 +48,10 @@ static void *attribute(MPI_Win win, int key)
 
 WINDOW_TEST(predefined_attributes_describe_the_window, 48)
 {
-    const int flavors[] = {MPI_WIN_FLAVOR_CREATE, MPI_WIN_FLAVOR_CREATE, MPI_WIN_FLAVOR_ALLOCATE,
-                           MPI_WIN_FLAVOR_SHARED, MPI_WIN_FLAVOR_DYNAMIC};
-    EXPECT(attribute(win, MPI_WIN_BASE) == (window->kind == DYNAMIC ? MPI_BOTTOM : window->memory));
-    EXPECT_EQUAL(*(MPI_Aint *)attribute(win, MPI_WIN_SIZE), window->kind == DYNAMIC ? 0 : 48);
+    const int flavors[] = {MPI_WIN_FLAVOR_CREATE, MPI_WIN_FLAVOR_CREATE,  MPI_WIN_FLAVOR_ALLOCATE,
+                           MPI_WIN_FLAVOR_SHARED, MPI_WIN_FLAVOR_DYNAMIC, MPI_WIN_FLAVOR_DYNAMIC};
+    EXPECT(attribute(win, MPI_WIN_BASE) == (is_dynamic(window) ? MPI_BOTTOM : window->memory));
+    EXPECT_EQUAL(*(MPI_Aint *)attribute(win, MPI_WIN_SIZE), is_dynamic(window) ? 0 : 48);
     EXPECT_EQUAL(*(int *)attribute(win, MPI_WIN_DISP_UNIT), 1);
     EXPECT_EQUAL(*(int *)attribute(win, MPI_WIN_CREATE_FLAVOR), flavors[window->kind]);
     EXPECT_EQUAL(*(int *)attribute(win, MPI_WIN_MODEL), MPI_WIN_UNIFIED);
