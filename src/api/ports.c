@@ -10,6 +10,8 @@
 #include "api/strings.h"
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/settings.h"
+#include "base/text.h"
 #include "boot/dynamic.h"
 #include "engine/blocked.h"
 #include "transport/tcp/directory.h"
@@ -242,18 +244,18 @@ static status explain_refusal(const struct visit *visit, int64_t seconds)
     if (visit->stage == VISIT_REFUSED)
         return fail(MPI_ERR_PORT, "%s has closed the port", name);
     if (visit->stage == VISIT_OVERDUE)
-        return fail(MPI_ERR_PORT, "%s did not call MPI_Comm_accept within %" PRId64 " s", name, seconds);
+        return fail(MPI_ERR_PORT, "%s did not call MPI_Comm_accept within %" PRId64 " s (connect_timeout)",
+                    name, seconds);
     return fail(MPI_ERR_PORT, "the port's process cannot be reached: %s",
                 status_message(visit->peer->failure));
 }
 
-static status await_server(const char *port_name, const struct info *info, struct visit **server)
+static status await_server(const char *port_name, int64_t seconds, struct visit **server)
 {
     process_id process = 0;
     TRY(find_server(port_name, &process));
     struct visit *visit = visit_new(peer_of(process), port_number(port_name), comm_fresh_seed());
     struct deadline deadline = {.task.run = give_up, .visit = visit};
-    int64_t seconds = smaller(info_get_number(info, "timeout", 0), INT32_MAX);
     if (seconds > 0)
         engine_queue_at(&deadline.task, clock_now() + seconds * SECOND);
     bool agreed = ask(visit, WORD_KNOCK);
@@ -268,21 +270,38 @@ static status await_server(const char *port_name, const struct info *info, struc
     return OK;
 }
 
+static status connect_within(int64_t seconds, const char *port_name, int root, struct comm *comm,
+                             struct comm **inter)
+{
+    struct visit *server = NULL;
+    ports_start();
+    status result = comm->rank == root ? await_server(port_name, seconds, &server) : OK;
+    return bridge_visit(server, result, root, comm, inter);
+}
+
+// Scripts that were written for MPICH set its variable.
+static int64_t default_timeout(void)
+{
+    const char *for_mpich = getenv("MPIR_CVAR_CH4_COMM_CONNECT_TIMEOUT");
+    int seconds = 0;
+    return for_mpich && text_to_int(for_mpich, 0, INT32_MAX, &seconds) ? seconds : settings.connect_timeout;
+}
+
 status api_comm_connect(const char *port_name, struct info *info, int root, struct comm *comm,
                         struct comm **newcomm)
 {
     TRY(check_root_of(comm, root));
-    struct visit *server = NULL;
-    ports_start();
-    status result = comm->rank == root ? await_server(port_name, info, &server) : OK;
-    return bridge_visit(server, result, root, comm, newcomm);
+    int64_t seconds = smaller(info_get_number(info, "timeout", default_timeout()), INT32_MAX);
+    return connect_within(seconds, port_name, root, comm, newcomm);
 }
 
 status connect_to_parent(void)
 {
     if (!boot_parent_port())
         return OK;
-    TRY(api_comm_connect(boot_parent_port(), NULL, 0, &comm_world, &parent_comm));
+    TRY(connect_within(0, boot_parent_port(), 0, &comm_world, &parent_comm));
+    // The launcher counted this job's slots alone.
+    job.universe_size = (int)larger(job.universe_size, job.size + parent_comm->peer_count);
     return api_comm_set_name(parent_comm, "MPI_COMM_PARENT");
 }
 

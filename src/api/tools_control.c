@@ -19,6 +19,15 @@ static const enum builtin_type value_types[] = {
     [SETTING_SECONDS] = TYPE_DOUBLE, [SETTING_TEXT] = TYPE_CHAR,
     [SETTING_CHOICE] = TYPE_INT,     [SETTING_LIST] = TYPE_CHAR};
 
+// A variable's scope may never change, so it depends on whether MPI ran when a tool first asked.
+static bool are_read_only(void)
+{
+    static enum { UNASKED, WRITABLE, READ_ONLY } answer;
+    if (answer == UNASKED)
+        answer = library_has_started() ? READ_ONLY : WRITABLE;
+    return answer == READ_ONLY;
+}
+
 enum category cvar_category(int index)
 {
     return index < setting_count ? CATEGORY_SETTINGS : CATEGORIES;
@@ -100,7 +109,7 @@ status api_t_cvar_get_info(int cvar_index, char *name, int *name_len, int *verbo
     GIVE(datatype, &builtin_types[value_types[setting->type]]);
     GIVE(enumtype, setting->type == SETTING_CHOICE ? setting : NULL);
     GIVE(bind, MPI_T_BIND_NO_OBJECT);
-    GIVE(scope, MPI_T_SCOPE_ALL_EQ);
+    GIVE(scope, are_read_only() ? MPI_T_SCOPE_READONLY : MPI_T_SCOPE_ALL_EQ);
     return OK;
 }
 
@@ -166,7 +175,7 @@ status api_t_cvar_write(void *handle, const void *buf)
 {
     TRY(check_tool_handle(CVAR_HANDLE, handle));
     if (library_has_started())
-        return MPI_T_ERR_CVAR_SET_NOT_NOW;
+        return MPI_T_ERR_CVAR_SET_NEVER;
     const struct setting *setting = ((const struct cvar_handle *)handle)->setting;
     SCOPED char *text = buf ? as_text(setting, buf) : NULL;
     return text && !settings_set(setting->name, text, "MPI_T_cvar_write") ? OK : MPI_T_ERR_INVALID;

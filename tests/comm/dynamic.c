@@ -46,10 +46,12 @@ static MPI_Comm spawn(char *scenario, int count, MPI_Comm comm)
 static void child(void)
 {
     char directory[256];
-    int *app = NULL, found = 0, parents = 0;
+    int *app = NULL, *universe = NULL, found = 0, parents = 0;
     MPI_Comm parent = start_as_child();
     MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_APPNUM, &app, &found);
     MPI_Comm_remote_size(parent, &parents);
+    MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_UNIVERSE_SIZE, &universe, &found);
+    EXPECT(*universe >= size + parents);
     const char *colour = getenv("COLOUR");
     printf("child %d of app %d: %s, %s, %s\n", rank, *app, argument, colour ? colour : "no colour",
            getcwd(directory, sizeof directory));

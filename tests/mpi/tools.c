@@ -31,7 +31,7 @@ TEST(a_choice_is_an_enumeration_and_is_fixed_once_mpi_runs)
     MPI_T_cvar_read(handle, &value);
     MPI_T_enum_get_item(choices, value, &value, word, &room);
     EXPECT(count == 1 && strcmp(word, "mpi_errors_are_fatal") == 0);
-    EXPECT_EQUAL(MPI_T_cvar_write(handle, &value), MPI_T_ERR_CVAR_SET_NOT_NOW);
+    EXPECT_EQUAL(MPI_T_cvar_write(handle, &value), MPI_T_ERR_CVAR_SET_NEVER);
     MPI_T_cvar_handle_free(&handle);
     EXPECT_EQUAL(MPI_T_cvar_read(handle, &value), MPI_T_ERR_INVALID_HANDLE);
     MPI_T_finalize();
