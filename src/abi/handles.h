@@ -70,6 +70,10 @@ static ALWAYS_INLINE void *object_of_inline(enum language language, enum object_
     if (kind == OBJECT_COMM && likely(value == (language == IN_C ? ABI_COMM_WORLD : FORTRAN_COMM_WORLD)))
         return &comm_world;
     uint64_t id = handle_id(language, kind, value);
+    if (kind == OBJECT_DATATYPE || kind == OBJECT_OP) {
+        void *object = find_predefined(language, kind, value);
+        return likely(object) ? object : id < OBJECT_ID_LIMIT ? object_find(kind, (uint32_t)id) : NULL;
+    }
     if (kind == OBJECT_REQUEST)
         return !id                            ? &finished_request
                : likely(id < OBJECT_ID_LIMIT) ? object_find(kind, (uint32_t)id)

@@ -82,7 +82,7 @@ program sections
 
 contains
   subroutine scalar_seen_after_waiting
-    integer, asynchronous :: value
+    integer :: value ! not ASYNCHRONOUS, as in most programs
     value = -1
     call MPI_Irecv(value, 1, MPI_INTEGER, rank, 1, MPI_COMM_WORLD, requests(1))
     if (value /= -1) error stop 'a message before it was sent'
