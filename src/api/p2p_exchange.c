@@ -62,7 +62,7 @@ static status destroy(struct request *request)
 static const struct request_type exchange_type = {.describe = describe, .destroy = destroy};
 
 static void start_exchange(struct exchange *exchange, const struct endpoint *send,
-                           const struct endpoint *receive, void *copy)
+                           const struct endpoint *receive, void *copy, unsigned mode)
 {
     struct halves *halves = exchange->halves;
     halves->whole = &exchange->request;
@@ -75,7 +75,7 @@ static void start_exchange(struct exchange *exchange, const struct endpoint *sen
     halves->receive.request.on_done = on_received;
     // Sending may make progress, and the receive should be there by then.
     start_receive(&halves->receive);
-    start_send(&halves->send, SEND_STANDARD);
+    start_send(&halves->send, mode);
 }
 
 // Blocks if `request` is NULL. Takes over `copy`.
@@ -85,14 +85,14 @@ static status exchange(const struct endpoint *send, const struct endpoint *recei
     if (request) {
         struct exchange *made = request_new(&exchange_type, &send->address.comm->object);
         made->halves = allocate(sizeof *made->halves);
-        start_exchange(made, send, receive, copy);
+        start_exchange(made, send, receive, copy, SEND_STANDARD);
         *request = &made->request;
         return OK;
     }
     struct halves halves;
     struct exchange here = {.halves = &halves};
     request_init(&here.request, &exchange_type, NULL);
-    start_exchange(&here, send, receive, copy);
+    start_exchange(&here, send, receive, copy, SEND_ATTENDED);
     request_wait(&here.request);
     release_halves(&halves);
     return request_report(&here.request, message_status);

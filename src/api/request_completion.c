@@ -1,7 +1,7 @@
 // Waiting for requests, and testing them.
 #include "api/calls.h"
 #include "api/checks.h"
-#include "engine/request.h"
+#include "p2p/p2p.h"
 
 // How a call deals with its requests. MPI_Request_get_status and its kin peek: they test, and leave them be.
 enum manner { WAIT, TEST, PEEK };
@@ -31,6 +31,13 @@ static status conclude(struct request **request, enum manner manner, struct mess
                           : request_finish(request, message_status);
 }
 
+static NOINLINE void wait_attending(const struct wait *wait, struct request *const *requests, int count)
+{
+    p2p_attend(requests, count);
+    engine_wait(wait);
+    p2p_stop_attending();
+}
+
 // ---- One request
 
 status api_wait(struct request **request, struct message_status *message_status)
@@ -38,6 +45,10 @@ status api_wait(struct request **request, struct message_status *message_status)
     if (unlikely(!is_active(*request))) {
         set_empty(message_status);
         return OK;
+    }
+    if (unlikely(p2p_open_offers) && !(*request)->done) {
+        struct wait wait = request_as_wait(*request);
+        wait_attending(&wait, request, 1);
     }
     request_wait(*request);
     return request_finish(request, message_status);
@@ -92,17 +103,6 @@ static bool set_is_external(const struct set *set)
     return false;
 }
 
-static bool await_set(struct set *set, enum manner manner, bool (*is_over)(void *set))
-{
-    if (is_over(set))
-        return true;
-    struct wait wait = {is_over, describe_set, set, .external = set_is_external(set)};
-    if (manner != WAIT)
-        return engine_poll(&wait);
-    engine_wait(&wait);
-    return true;
-}
-
 static bool all_are_done(void *subject)
 {
     struct set *set = subject;
@@ -127,6 +127,20 @@ static bool any_is_done(void *subject)
         any_active = true;
     }
     return !any_active;
+}
+
+static bool await_set(struct set *set, enum manner manner, bool (*is_over)(void *set))
+{
+    if (is_over(set))
+        return true;
+    struct wait wait = {is_over, describe_set, set, .external = set_is_external(set)};
+    if (manner != WAIT)
+        return engine_poll(&wait);
+    if (is_over == all_are_done && p2p_open_offers)
+        wait_attending(&wait, set->requests, set->count);
+    else
+        engine_wait(&wait);
+    return true;
 }
 
 // The error fields are written only if some request failed, and then in all statuses that the call fills.

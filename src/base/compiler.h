@@ -22,6 +22,16 @@
 
 enum { CACHE_LINE = 64 };
 
+// Compilers emit this for x86 only when told that the processor has it, and all 64-bit ones accept it.
+static inline void prefetch_for_writing(const void *line)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw %0" : : "m"(*(const char *)line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
 static inline int64_t smaller(int64_t a, int64_t b)
 {
     return a < b ? a : b;

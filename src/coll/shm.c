@@ -62,7 +62,7 @@ static void stream_write(struct arena *arena, const struct collective *call, con
         if (piece % PIECES_PER_HALF == 0)
             half = arena_take_half(arena, call, smaller(piece + PIECES_PER_HALF, pieces));
         int64_t offset = piece * PIECE_BYTES;
-        buffer_read(data, offset, half + offset % HALF_BYTES, smaller(PIECE_BYTES, data->bytes - offset));
+        copier_copy(&arena->copier, half + offset % HALF_BYTES, data, offset, smaller(PIECE_BYTES, data->bytes - offset));
         if (piece == 0)
             arena_post(arena, call->signature, first_half);
         else
@@ -266,6 +266,14 @@ static status swap_halves(struct arena *arena, const struct collective *call, in
     return await_everyone(arena, call);
 }
 
+// In pieces, so that the copier's trials are short and frequent.
+static void share_bytes(struct arena *arena, char *to, const char *from, int64_t bytes)
+{
+    struct buffer source = buffer_of_bytes(from, bytes);
+    for (int64_t done = 0; done < bytes; done += PIECE_BYTES)
+        copier_copy(&arena->copier, to + done, &source, done, smaller(PIECE_BYTES, bytes - done));
+}
+
 // Reduces the same range of all ranks' halves into `out`. This rank's own operand is `own`.
 static void reduce_halves(const struct arena *arena, const struct reduction *reduction, int64_t round,
                           int64_t start, int64_t bytes, const char *own, char *out)
@@ -281,7 +289,8 @@ static status allreduce_alone(struct arena *arena, const struct collective *call
 {
     for (int64_t round = 0, offset = 0; offset < call->bytes; round++, offset += HALF_BYTES) {
         int64_t bytes = smaller(HALF_BYTES, call->bytes - offset);
-        char *half = memcpy(arena_take_half(arena, call, round + 2), reduction->in + offset, (size_t)bytes);
+        char *half = arena_take_half(arena, call, round + 2);
+        share_bytes(arena, half, reduction->in + offset, bytes);
         TRY(swap_halves(arena, call, round + 1));
         reduce_halves(arena, reduction, round, 0, bytes, arena->rank < 2 ? reduction->in + offset : half,
                       reduction->out + offset);
@@ -304,8 +313,8 @@ static status allreduce_in_shares(struct arena *arena, const struct collective *
                 end = share_start(arena, bytes, arena->rank + 1);
         const char *in = reduction->in + offset;
         char *half = arena_take_half(arena, call, 2 * round + 3);
-        memcpy(half, in, (size_t)start);
-        memcpy(half + end, in + end, (size_t)(bytes - end));
+        share_bytes(arena, half, in, start);
+        share_bytes(arena, half + end, in + end, bytes - end);
         TRY(swap_halves(arena, call, 2 * round + 1));
         reduce_halves(arena, reduction, round, start, end - start, in + start, half + start);
         TRY(swap_halves(arena, call, 2 * round + 2));
@@ -357,8 +366,8 @@ static status exchange(struct arena *arena, const struct collective *call, int b
     bool in_post = bytes * blocks <= POST_DATA_BYTES;
     char *own = in_post ? post_of(arena, arena->rank)->data : arena_take_half(arena, call, 1);
     int64_t skipped = blocks > 1 ? bytes : 0;
-    buffer_read(&out, 0, own, own_block * bytes);
-    buffer_read(&out, own_block * bytes + skipped, own + own_block * bytes + skipped,
+    copier_copy(&arena->copier, own, &out, 0, own_block * bytes);
+    copier_copy(&arena->copier, own + own_block * bytes + skipped, &out, own_block * bytes + skipped,
                 (blocks - own_block) * bytes - skipped);
     arena_post(arena, call->signature, arena->half ^ 1);
     if (!call->in_place) {

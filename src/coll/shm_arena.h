@@ -7,6 +7,7 @@
 #pragma once
 
 #include "coll/history.h"
+#include "transport/shm/copier.h"
 #include "transport/shm/doorbell.h"
 #include "transport/shm/heap.h"
 
@@ -44,6 +45,7 @@ struct arena {
     status late_failure; // of an earlier call
     uint32_t reported;   // a bit for each post whose call has already failed here
     char *buffers;
+    struct copier copier;
     struct comm *comm;
     struct shared_block block;
     struct list in_all;

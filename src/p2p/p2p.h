@@ -83,6 +83,12 @@ status p2p_destroy_transfer(struct request *transfer);
 // True while a send waits for its receiver to allow more; a round of progress may free it.
 bool p2p_is_held(const struct transfer *send);
 
+// Call this on a set of requests before waiting for all of them, and p2p_stop_attending afterwards. If they
+// include every send that is on offer, receivers treat those as SEND_ATTENDED.
+INTERNAL int64_t p2p_open_offers;
+void p2p_attend(struct request *const *requests, int count);
+void p2p_stop_attending(void);
+
 // This rank waits for all others in a way that posts no receive, so none may be held back. Calls nest.
 void p2p_expect_everyone(bool expect);
 

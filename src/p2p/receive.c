@@ -115,7 +115,7 @@ void p2p_start_receive(struct transfer *receive)
     start_receive(receive);
 }
 
-status p2p_receive(const struct buffer *data, struct address from, struct message_status *message_status)
+static NOINLINE status post_and_wait(const struct buffer *data, struct address from, struct message_status *message_status)
 {
     struct transfer receive;
     transfer_init(&receive, &receive_type, data, from);
@@ -126,6 +126,33 @@ status p2p_receive(const struct buffer *data, struct address from, struct messag
     if (message_status)
         message_status_copy(message_status, &receive.request.status);
     return result;
+}
+
+// With no message waiting and no other receive that could be first, the peer's next packet is this one's.
+// Now and then the long way is taken all the same, so that other peers are served.
+static ALWAYS_INLINE int64_t receive_now(const struct buffer *data, struct address from)
+{
+    enum { SHORTCUTS_IN_A_ROW = 64 };
+    static unsigned shortcuts;
+    struct peer *peer = from.rank >= 0 ? from.comm->peers[from.rank] : NULL;
+    if (!peer || !peer->transport->receive_now || !peer->channel || !queue_is_empty(&peer->channel->early) ||
+        !queue_is_empty(&peer->channel->posted) || !queue_is_empty(&posted_for_any_source) || data->layout ||
+        from.tag < 0 || ++shortcuts % SHORTCUTS_IN_A_ROW == 0)
+        return -1;
+    struct short_header header;
+    memcpy(&header, &(struct envelope){.context = address_context(from), .source = from.rank, .tag = from.tag}, sizeof header);
+    return peer->transport->receive_now(peer, PACKET_EAGER, header, data->base, data->bytes);
+}
+
+status p2p_receive(const struct buffer *data, struct address from, struct message_status *message_status)
+{
+    int64_t bytes = receive_now(data, from);
+    if (bytes < 0)
+        return post_and_wait(data, from, message_status);
+    engine_activity++;
+    if (message_status)
+        message_status_copy(message_status, &(struct message_status){.source = from.rank, .tag = from.tag, .bytes = bytes});
+    return OK;
 }
 
 void p2p_cancel_receive(struct transfer *receive)

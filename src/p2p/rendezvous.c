@@ -1,6 +1,7 @@
 // Long and synchronous messages. The sender offers; once a receive matches, the receiver either copies the
 // data out of the sender's memory itself, or answers that it should be sent.
 #include "p2p/channel.h"
+#include "transport/shm/shm.h"
 
 // The header of PACKET_ANSWER.
 struct answer {
@@ -11,6 +12,8 @@ enum { ANSWER_TAKEN = 0, ANSWER_WITHDRAWN = -1 };
 
 // Below this, a system call costs more than a round trip.
 enum { READ_BYTES_MIN = 4096 };
+
+int64_t p2p_open_offers;
 
 static void answer(struct channel *channel, uint64_t number, int64_t bytes)
 {
@@ -29,6 +32,7 @@ void rendezvous_offer(struct transfer *send, bool attended)
     send->stage = STAGE_OFFERED;
     send->order = channel->offers_sent++;
     map_put(&channel->offered, send->order, send);
+    p2p_open_offers++;
     peer_send_copy(channel->peer, PACKET_OFFER, &offer, sizeof offer, NULL, 0);
 }
 
@@ -38,6 +42,7 @@ void on_answer(struct peer *from, const struct packet *packet)
     struct transfer *send = map_remove(&channel_of(from)->offered, header->offer_number);
     if (!send)
         return;
+    p2p_open_offers--;
     send->stage = STAGE_UNDER_WAY;
     if (header->bytes > 0) {
         parcel_address(&send->parcel, PACKET_DATA, &header->offer_number, sizeof header->offer_number);
@@ -48,7 +53,26 @@ void on_answer(struct peer *from, const struct packet *packet)
     }
 }
 
+void p2p_attend(struct request *const *requests, int count)
+{
+    int64_t included = 0;
+    for (int i = 0; i < count; i++)
+        included += requests[i] && !requests[i]->done && requests[i]->type->describe == p2p_describe_send &&
+                    ((const struct transfer *)requests[i])->stage == STAGE_OFFERED;
+    shm_set_attending(included == p2p_open_offers);
+}
+
+void p2p_stop_attending(void)
+{
+    shm_set_attending(false);
+}
+
 // ---- The receiver
+
+static bool sender_is_at_hand(const struct peer *peer, const struct offer *offer)
+{
+    return !job.crowded && (offer->attended || (peer->transport->is_attending && peer->transport->is_attending(peer)));
+}
 
 // Two cores that pass the data through a ring beat one that copies it alone. But a sender that has gone
 // back to its computing must not be waited for.
@@ -56,7 +80,7 @@ static bool read_from_sender(const struct transfer *receive, const struct offer 
 {
     struct peer *peer = receive->channel->peer;
     return peer->transport->read_remote && offer->address && !receive->buffer.layout &&
-           bytes >= READ_BYTES_MIN && (!offer->attended || job.crowded) &&
+           bytes >= READ_BYTES_MIN && !sender_is_at_hand(peer, offer) &&
            peer->transport->read_remote(peer, receive->buffer.base, offer->address, (size_t)bytes);
 }
 
@@ -101,6 +125,7 @@ void rendezvous_fail(struct channel *channel)
 {
     struct map offered = channel->offered;
     channel->offered = (struct map){0};
+    p2p_open_offers -= (int64_t)offered.count;
     for (size_t i = 0; i < offered.capacity; i++)
         if (offered.slots[i].value)
             request_complete(offered.slots[i].value, channel->peer->failure);

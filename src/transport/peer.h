@@ -72,6 +72,10 @@ struct peer {
     struct channel *channel; // p2p's state for this peer
 };
 
+struct short_header {
+    uint64_t words[2];
+};
+
 struct transport {
     const char *name;
     // Sends the whole packet or nothing. Called only while the outbox is empty.
@@ -80,6 +84,11 @@ struct transport {
     // The outbox is no longer empty. The transport works through it, now and in later polls, and calls
     // peer_parcel_sent for each parcel in turn.
     void (*push)(struct peer *peer);
+    // Optional. If the peer's next packet comes within moments, has this kind and exactly this header, and
+    // fits the room, takes it without calling a handler and returns its size. Otherwise -1.
+    int64_t (*receive_now)(struct peer *peer, enum packet_kind kind, struct short_header header, void *to, int64_t room);
+    // Optional: what the peer last said through shm_set_attending.
+    bool (*is_attending)(const struct peer *peer);
     // Optional: copies from or to the peer's memory at once, without its help. False if that is forbidden.
     bool (*read_remote)(struct peer *peer, void *to, uint64_t address, size_t bytes);
     bool (*write_remote)(struct peer *peer, uint64_t address, const void *from, size_t bytes);

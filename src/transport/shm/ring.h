@@ -12,13 +12,16 @@
 enum {
     RING_SLOTS = 512,
     RING_DATA_BYTES = 256 << 10,
-    RECORD_BYTES_MAX = 16 << 10,
+    RECORD_BYTES_MAX = 32 << 10,
     SLOT_BODY_BYTES = CACHE_LINE - 8,
 };
 
 struct slot {
     _Alignas(CACHE_LINE) _Atomic uint16_t lap;
-    uint16_t sender; // local rank
+    union {
+        uint16_t sender;   // in an inbox: the local rank
+        uint16_t position; // in a shuttle: how many slots of the ring go before it
+    };
     uint8_t kind, header_bytes;
     uint16_t bytes;
     char body[SLOT_BODY_BYTES]; // the header, and then the payload if it fits
@@ -35,6 +38,7 @@ struct ring {
     _Alignas(2 * CACHE_LINE) _Atomic struct position reserved; // only where there are several writers
     _Alignas(2 * CACHE_LINE) _Atomic struct position released;
     atomic_uint_fast64_t sleeping_writers; // a bit for each local rank modulo 64
+    _Alignas(2 * CACHE_LINE) struct slot shuttle; // see link.h
     _Alignas(2 * CACHE_LINE) struct slot slots[RING_SLOTS];
     char data[RING_DATA_BYTES];
 };

@@ -13,6 +13,7 @@ struct mailbox {
     int32_t pid;
     uint64_t token_address;
     _Atomic uint64_t token;
+    _Alignas(2 * CACHE_LINE) atomic_bool attending; // see shm_set_attending
     struct ring inbox, rings[RINGS_PER_RANK];
 };
 INTERNAL struct mailbox *mailboxes; // by local rank

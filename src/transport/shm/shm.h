@@ -7,3 +7,6 @@
 status shm_start(void);
 
 void shm_attach(struct peer *peer);
+
+// Tells the host's ranks whether this one will stay in the engine until all its offered messages have left.
+void shm_set_attending(bool attending);

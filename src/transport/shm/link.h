@@ -1,0 +1,65 @@
+// What the files of the shared-memory transport share.
+//
+// A sender starts in the receiver's inbox, and moves to a ring of its own once it has shown that it sends
+// often, so memory and polling grow with the ranks and not with their pairs.
+//
+// Two ranks that have rings to each other also share a shuttle: one slot that carries short packets both
+// ways, in turns. The rank that has just read it has the line in its cache, so a reply costs one transfer
+// between cores, where a fresh slot costs one and a half. Its lap counts the turns.
+#pragma once
+
+#include "transport/fabric.h"
+#include "transport/shm/copier.h"
+#include "transport/shm/doorbell.h"
+#include "transport/shm/remote.h"
+#include "transport/shm/segment.h"
+
+// A record's kind is a packet's kind, or one of these.
+enum {
+    RECORD_MORE = PACKET_KINDS, // more payload of the sender's current packet
+    RECORD_RING_CLAIMED,        // the sender goes on in the ring that the header numbers
+    RECORD_PARTIAL = 0x80,      // added to a kind: RECORD_MORE follows, and the slot ends with the total
+};
+enum { TOTAL_OFFSET = SLOT_BODY_BYTES - sizeof(int64_t) };
+_Static_assert((int)HEADER_BYTES_MAX <= (int)TOTAL_OFFSET, "a header must leave room for the total");
+
+static inline uint32_t bytes_outside_slot(unsigned kind, size_t header_bytes, size_t bytes)
+{
+    return header_bytes + bytes > SLOT_BODY_BYTES || kind & RECORD_PARTIAL ? (uint32_t)bytes : 0;
+}
+
+// This rank's state for one other.
+struct link {
+    struct ring_writer writer;
+    struct ring_reader reader; // with no ring while the other rank uses the inbox
+    struct slot *shuttle;      // until both rings exist, a slot that stays empty
+    uint16_t turns;
+    bool has_turn;
+    bool pushing;
+    int local_rank;
+    int records_until_claim;
+    enum remote_access access;
+    struct peer *peer;
+    struct copier copier;
+    struct list in_blocked; // while the outbox waits for room; otherwise an empty list
+};
+
+INTERNAL struct peer **local_peers; // by local rank
+
+// Call it whenever one of the link's rings has been claimed.
+void link_share_shuttle(struct link *link);
+
+// ---- send.c
+
+bool shm_send_now(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
+                  const void *data, size_t bytes);
+void shm_push(struct peer *peer);
+
+INTERNAL struct list blocked_links;
+bool push_blocked_links(void);
+
+// ---- receive.c
+
+INTERNAL struct ring_reader inbox;
+bool shm_poll(void);
+int64_t shm_receive_now(struct peer *peer, enum packet_kind kind, struct short_header header, void *to, int64_t room);

@@ -1,0 +1,159 @@
+// Packets into rings.
+#include "engine/engine.h"
+#include "transport/shm/link.h"
+
+enum { PIECE_BYTES_MIN = 8 << 10, SLOTS_CLAIMED_AHEAD = 16 };
+
+struct list blocked_links = EMPTY_LIST(blocked_links);
+
+static ALWAYS_INLINE void fill_slot(struct slot *slot, unsigned kind, const void *header, size_t header_bytes, size_t bytes)
+{
+    slot->kind = (uint8_t)kind;
+    slot->header_bytes = (uint8_t)header_bytes;
+    slot->bytes = (uint16_t)bytes;
+    if (likely(header_bytes == sizeof(struct short_header)))
+        memcpy(slot->body, header, sizeof(struct short_header));
+    else
+        copy_short(slot->body, header, header_bytes);
+    transport_bytes[TRANSPORT_SHM].sent += header_bytes + bytes;
+}
+
+// ---- Records of any size, in any ring
+
+static COLD void claim_ring(struct link *link)
+{
+    struct mailbox *mailbox = &mailboxes[link->local_rank];
+    struct record record;
+    if (atomic_load(&mailbox->rings_claimed) >= RINGS_PER_RANK)
+        return;
+    if (!ring_reserve(&link->writer, 0, &record)) {
+        link->records_until_claim = 1;
+        return;
+    }
+    uint32_t number = atomic_fetch_add(&mailbox->rings_claimed, 1);
+    record.slot->sender = (uint16_t)job.local_rank;
+    fill_slot(record.slot, RECORD_RING_CLAIMED, &number, sizeof number, 0);
+    record_publish(&record);
+    doorbell_ring(link->local_rank);
+    if (number < RINGS_PER_RANK) {
+        link->writer = (struct ring_writer){.ring = &mailbox->rings[number]};
+        link_share_shuttle(link);
+    }
+}
+
+// Sends `bytes` of the payload from `offset`, or nothing if the ring is full.
+static bool send_record(struct link *link, unsigned kind, const void *header, size_t header_bytes,
+                        const struct buffer *payload, int64_t offset, int64_t bytes)
+{
+    struct record record;
+    uint32_t outside = bytes_outside_slot(kind, header_bytes, (size_t)bytes);
+    if (!ring_reserve(&link->writer, outside, &record))
+        return false;
+    // The reader is watching the slot, so it is written last and in one go.
+    copier_copy(&link->copier, outside ? record.data : record.slot->body + header_bytes, payload, offset, bytes);
+    record.slot->sender = (uint16_t)job.local_rank;
+    fill_slot(record.slot, kind, header, header_bytes, (size_t)bytes);
+    if (kind & RECORD_PARTIAL)
+        memcpy(record.slot->body + TOTAL_OFFSET, &payload->bytes, sizeof payload->bytes);
+    record_publish(&record);
+    doorbell_ring(link->local_rank);
+    if (link->records_until_claim > 0 && --link->records_until_claim == 0)
+        claim_ring(link);
+    return true;
+}
+
+// ---- Short packets
+
+static NOINLINE bool send_as_one_record(struct peer *peer, enum packet_kind kind, const void *header,
+                                        size_t header_bytes, const void *data, size_t bytes)
+{
+    struct buffer payload = buffer_of_bytes(data, (int64_t)bytes);
+    return bytes <= PIECE_BYTES_MIN && send_record(peer->link, kind, header, header_bytes, &payload, 0, payload.bytes);
+}
+
+bool shm_send_now(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
+                  const void *data, size_t bytes)
+{
+    struct link *link = peer->link;
+    struct ring_writer *writer = &link->writer;
+    if (unlikely(header_bytes + bytes > SLOT_BODY_BYTES || writer->shared))
+        return send_as_one_record(peer, kind, header, header_bytes, data, bytes);
+    struct slot *slot = link->shuttle;
+    uint16_t lap = 0;
+    if (link->has_turn) {
+        link->has_turn = false;
+        slot->position = (uint16_t)writer->reserved.slot;
+        lap = ++link->turns;
+    } else {
+        struct position at = writer->reserved;
+        if (unlikely(at.slot - writer->released.slot == RING_SLOTS))
+            return send_as_one_record(peer, kind, header, header_bytes, data, bytes);
+        writer->reserved.slot++;
+        slot = slot_at(writer->ring, at);
+        lap = lap_at(at);
+        // In a burst, each store would otherwise wait in turn for its line to leave the reader's cache.
+        prefetch_for_writing(slot_at(writer->ring, (struct position){at.slot + SLOTS_CLAIMED_AHEAD, 0}));
+    }
+    fill_slot(slot, kind, header, header_bytes, bytes);
+    copy_short(slot->body + header_bytes, data, bytes);
+    atomic_store_explicit(&slot->lap, lap, memory_order_release);
+    doorbell_ring(link->local_rank);
+    return true;
+}
+
+// ---- Parcels
+
+// The receiver copies one piece out while the sender copies the next one in.
+static bool send_next_piece(struct link *link, struct parcel *parcel)
+{
+    int64_t total = parcel->payload.bytes;
+    int64_t piece = smaller(larger(round_up(total / 8, PIECE_BYTES_MIN), PIECE_BYTES_MIN), RECORD_BYTES_MAX);
+    int64_t bytes = smaller(piece, total - parcel->sent);
+    bool first = parcel->sent == 0;
+    unsigned kind = first ? parcel->kind | (bytes < total ? RECORD_PARTIAL : 0) : RECORD_MORE;
+    if (!send_record(link, kind, parcel->header, first ? parcel->header_bytes : 0, &parcel->payload, parcel->sent, bytes))
+        return false;
+    parcel->sent += bytes;
+    return true;
+}
+
+// It stops after a ringful, so that a reader who keeps up cannot keep this rank from its own rings.
+static bool drain_outbox(struct link *link)
+{
+    bool moved = false;
+    uint64_t end = transport_bytes[TRANSPORT_SHM].sent + RING_DATA_BYTES;
+    link->pushing = true;
+    for (struct parcel *parcel; transport_bytes[TRANSPORT_SHM].sent < end && (parcel = peer_first_parcel(link->peer)) && send_next_piece(link, parcel);) {
+        moved = true;
+        if (parcel->sent == parcel->payload.bytes)
+            peer_parcel_sent(link->peer);
+    }
+    link->pushing = false;
+    return moved;
+}
+
+void shm_push(struct peer *peer)
+{
+    struct link *link = peer->link;
+    if (link->pushing)
+        return;
+    drain_outbox(link);
+    if (!list_is_empty(&peer->outbox) && list_is_empty(&link->in_blocked)) {
+        list_append(&blocked_links, &link->in_blocked);
+        engine_rouse();
+    }
+}
+
+bool push_blocked_links(void)
+{
+    bool moved = false;
+    list_each_safely(entry, &blocked_links) {
+        struct link *link = container_of(entry, struct link, in_blocked);
+        moved |= drain_outbox(link);
+        if (list_is_empty(&link->peer->outbox)) {
+            list_remove(entry);
+            list_init(entry);
+        }
+    }
+    return moved;
+}
