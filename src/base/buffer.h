@@ -23,25 +23,37 @@ static inline struct buffer buffer_of_bytes(const void *base, int64_t bytes)
     return (struct buffer){(char *)base, bytes, NULL};
 }
 
-// Up to 64 bytes, in two overlapping moves: for a short message, calling memcpy costs more than the copy.
-static ALWAYS_INLINE void copy_short(char *to, const char *from, size_t bytes)
+// Two overlapping moves: for a short message, calling memcpy costs more than the copy.
+static ALWAYS_INLINE void copy_both_ends(char *to, const char *from, size_t bytes, size_t width)
 {
-#define COPY_BOTH_ENDS(width)                                                                                \
-    (memcpy(to, from, width), memcpy(to + bytes - (width), from + bytes - (width), width))
-    if (bytes >= 16) {
-        if (bytes > 32)
-            COPY_BOTH_ENDS(32);
-        else
-            COPY_BOTH_ENDS(16);
-    } else if (bytes >= 8) {
-        COPY_BOTH_ENDS(8);
+    memcpy(to, from, width);
+    memcpy(to + bytes - width, from + bytes - width, width);
+}
+
+// Up to 8 bytes.
+static ALWAYS_INLINE void copy_word(char *to, const char *from, size_t bytes)
+{
+    if (bytes == 8) {
+        memcpy(to, from, 8);
     } else if (bytes >= 4) {
-        COPY_BOTH_ENDS(4);
+        copy_both_ends(to, from, bytes, 4);
     } else if (bytes > 0) {
-        COPY_BOTH_ENDS(1);
+        copy_both_ends(to, from, bytes, 1);
         to[bytes / 2] = from[bytes / 2];
     }
-#undef COPY_BOTH_ENDS
+}
+
+// Up to 64 bytes.
+static ALWAYS_INLINE void copy_short(char *to, const char *from, size_t bytes)
+{
+    if (bytes <= 8)
+        copy_word(to, from, bytes);
+    else if (bytes <= 16)
+        copy_both_ends(to, from, bytes, 8);
+    else if (bytes <= 32)
+        copy_both_ends(to, from, bytes, 16);
+    else
+        copy_both_ends(to, from, bytes, 32);
 }
 
 static inline void buffer_read(const struct buffer *buffer, int64_t offset, void *to, int64_t bytes)

@@ -2,7 +2,7 @@
 // always in rank order, so every rank and every run gets the same bits.
 #include "coll/shm.h"
 
-#include "coll/shm_arena.h"
+#include "coll/shm_pair.h"
 
 // A stream is one rank's data on its way to others, who read each piece as soon as it is written. Its steps
 // count pieces.
@@ -62,7 +62,8 @@ static void stream_write(struct arena *arena, const struct collective *call, con
         if (piece % PIECES_PER_HALF == 0)
             half = arena_take_half(arena, call, smaller(piece + PIECES_PER_HALF, pieces));
         int64_t offset = piece * PIECE_BYTES;
-        copier_copy(&arena->copier, half + offset % HALF_BYTES, data, offset, smaller(PIECE_BYTES, data->bytes - offset));
+        copier_copy(&arena->copier, half + offset % HALF_BYTES, data, offset,
+                    smaller(PIECE_BYTES, data->bytes - offset));
         if (piece == 0)
             arena_post(arena, call->signature, first_half);
         else
@@ -82,15 +83,17 @@ static const char *stream_at(struct arena *arena, const struct collective *call,
 }
 
 // Waits for a sender's post, and gives the size of the block that it sends.
-static status await_sender(struct arena *arena, const struct collective *call, int rank, int64_t *bytes)
+static status await_sender(struct arena *arena, const struct collective *call, int rank, int64_t room,
+                           int64_t *bytes)
 {
     int differing = 0;
     TRY(arena_await_posts(arena, call, rank, 1, rank + 1, &differing));
     *bytes = signature_bytes(post_of(arena, rank)->signature);
-    if (likely(differing == MPI_UNDEFINED))
+    if (likely(differing == MPI_UNDEFINED && *bytes == room))
         return OK;
     struct disagreement sides = arena_disagreement(arena, call, rank);
-    return disagreement_on_receipt(&sides);
+    sides.mine = signature_with_bytes(sides.mine, room);
+    return signatures_equal(sides.mine, sides.theirs) ? OK : disagreement_on_receipt(&sides);
 }
 
 // ---- From the root and to it
@@ -111,7 +114,7 @@ static status from_root(struct arena *arena, const struct collective *call, int 
     }
     int64_t bytes = 0;
     arena_post(arena, call->signature, 0);
-    TRY(await_sender(arena, call, call->root, &bytes));
+    TRY(await_sender(arena, call, call->root, room.bytes, &bytes));
     for (int64_t done = 0, length; done < bytes; done += length) {
         int64_t offset = own_block * bytes + done;
         length = smaller(PIECE_BYTES - offset % PIECE_BYTES, bytes - done);
@@ -134,13 +137,14 @@ static status gather(struct arena *arena, const struct collective *call)
         struct buffer own = side_block(&call->receive, arena->rank);
         buffer_copy(&own, &mine);
     }
-    for (int64_t offset = 0; offset == 0 || offset < call->bytes; offset += PIECE_BYTES) {
+    int64_t room_bytes = side_buffer(&call->receive).bytes;
+    for (int64_t offset = 0; offset == 0 || offset < room_bytes; offset += PIECE_BYTES) {
         for (int rank = 0; rank < arena->size; rank++) {
             if (rank == arena->rank)
                 continue;
-            int64_t bytes = signature_bytes(offset ? post_of(arena, rank)->signature : call->signature);
+            int64_t bytes = offset ? signature_bytes(post_of(arena, rank)->signature) : 0;
             if (offset == 0)
-                TRY(await_sender(arena, call, rank, &bytes));
+                TRY(await_sender(arena, call, rank, room_bytes, &bytes));
             struct buffer room = side_block(&call->receive, rank);
             if (offset < bytes)
                 buffer_write(&room, offset, stream_at(arena, call, rank, bytes, offset),
@@ -385,7 +389,7 @@ static status exchange(struct arena *arena, const struct collective *call, int b
 
 // ---- Choosing
 
-static status run(struct arena *arena, const struct collective *call)
+static NOINLINE status run(struct arena *arena, const struct collective *call)
 {
     struct reduction reduction = {0};
     switch (call->kind) {
@@ -417,7 +421,7 @@ bool coll_shm_try(struct collective *call, status *result)
     if (!arena)
         return false;
     arena_begin(arena, call);
-    *result = run(arena, call);
+    *result = arena->pair && pair_try(arena, call) ? OK : run(arena, call);
     if (unlikely(*result > 0))
         *result = give_up(arena, call, *result);
     arena_end(arena);

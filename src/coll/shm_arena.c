@@ -49,9 +49,7 @@ static bool note_awaited(const struct waiter *waiter)
 static void describe(void *subject, FILE *out)
 {
     const struct waiter *waiter = subject;
-    char signature[SIGNATURE_TEXT_BYTES], label[COMM_LABEL_BYTES];
-    fprintf(out, "%s, %s", signature_text(waiter->call->signature, signature),
-            comm_label(waiter->call->comm, label));
+    signature_describe(waiter->call->signature, waiter->call->comm, waiter->call->sequence, out);
 }
 
 static void await(struct waiter *waiter, bool (*is_over)(void *waiter))
@@ -78,8 +76,8 @@ static bool posts_are_in(void *subject)
     return true;
 }
 
-status arena_await_posts(struct arena *arena, const struct collective *call, int first, int stride, int end,
-                         int *differing)
+status arena_await_posts_slowly(struct arena *arena, const struct collective *call, int first, int stride,
+                                int end, int *differing)
 {
     struct waiter waiter = {arena, call, first, stride, end, 0};
     await(&waiter, posts_are_in);
@@ -137,7 +135,7 @@ static void verify_until(struct arena *arena, uint32_t end)
     for (; (int32_t)(end - arena->verified) > 0; arena->verified++) {
         uint32_t at = arena->verified % POSTS;
         const struct post *mine = &arena->seats[arena->rank].posts[at],
-                          *theirs = &arena->seats[next].posts[at];
+                          *theirs = &arena->next_seat->posts[at];
         if (is_stamped(mine, arena->verified) && is_stamped(theirs, arena->verified) &&
             unlikely(!signatures_equal_but_for_size(mine->signature, theirs->signature)) &&
             !arena->late_failure && !(arena->reported >> at & 1))
@@ -182,10 +180,26 @@ static void verify_rest(struct arena *arena)
     arena->late_failure = OK;
 }
 
+// Once all ranks are in MPI_Finalize, a post that is missing will never come.
+static void verify_last_call(const struct arena *arena)
+{
+    uint32_t last = arena->call - 1;
+    const struct post *mine = &arena->seats[arena->rank].posts[last % POSTS];
+    mark theirs = atomic_load_explicit(&arena->next_seat->mark, memory_order_acquire);
+    char call[SIGNATURE_TEXT_BYTES], label[COMM_LABEL_BYTES];
+    if (!unreported_failure && !mark_reaches(theirs, mark_at(arena, 0)))
+        unreported_failure =
+            fail(MPI_ERR_NOT_SAME, "collective %u on %s was %s on this rank, but rank %d never called it",
+                 arena->sequences[last % POSTS] + 1, comm_label(arena->comm, label),
+                 signature_text(mine->signature, call), (arena->rank + 1) % arena->size);
+}
+
 status coll_shm_check_leftovers(void)
 {
-    list_each(link, &all_arenas)
+    list_each(link, &all_arenas) {
         verify_rest(container_of(link, struct arena, in_all));
+        verify_last_call(container_of(link, struct arena, in_all));
+    }
     status result = unreported_failure;
     unreported_failure = OK;
     return result;
@@ -240,7 +254,7 @@ static int64_t chosen_radix(void)
 // Any failure leaves the communicator without an arena, on every rank.
 static void share(struct arena *arena)
 {
-    enum { FRONT_BYTES = 2 * CACHE_LINE, PAGE = 4096 };
+    enum { PAIR_LINE_OFFSET = 2 * CACHE_LINE, FRONT_BYTES = 4 * CACHE_LINE, PAGE = 4096 };
     size_t seats_end = (size_t)round_up(FRONT_BYTES + arena->size * (int64_t)sizeof(struct seat), PAGE);
     size_t bytes = seats_end + (size_t)arena->size * 2 * HALF_BYTES;
     bool willing = arena_count < ARENAS_MAX;
@@ -262,6 +276,9 @@ static void share(struct arena *arena)
     }
     arena->radix = (int)smaller(plan.radix, arena->size);
     arena->seats = (struct seat *)(void *)((char *)arena->block.memory + FRONT_BYTES);
+    arena->next_seat = &arena->seats[(arena->rank + 1) % arena->size];
+    if (arena->size == 2 && !job.crowded)
+        arena->pair = (void *)((char *)arena->block.memory + PAIR_LINE_OFFSET);
     arena->buffers = (char *)arena->block.memory + seats_end;
     list_append(&all_arenas, &arena->in_all);
     arena_count++;

@@ -13,6 +13,9 @@
 
 enum { POSTS = 32, POST_DATA_BYTES = 40, HALF_BYTES = 128 << 10 };
 
+// About a microsecond, in which a rank watches the one line that it needs and serves nothing else.
+enum { LOOKS_BEFORE_WAITING = 2048 };
+
 struct post {
     _Alignas(2 * CACHE_LINE) char data[POST_DATA_BYTES];
     struct signature signature;
@@ -31,7 +34,8 @@ struct seat {
 
 struct arena {
     struct comm_part part;
-    struct seat *seats; // NULL if the communicator has no arena, or none yet
+    struct seat *seats;     // NULL if the communicator has no arena, or none yet
+    struct pair_line *pair; // for two ranks with a core each, and otherwise NULL
     int rank, size;
     int radix;              // of the tree for short reductions; `size` if all ranks read one another directly
     uint32_t call;          // the number of the current call
@@ -44,6 +48,7 @@ struct arena {
     uint32_t sequences[POSTS];
     status late_failure; // of an earlier call
     uint32_t reported;   // a bit for each post whose call has already failed here
+    const struct seat *next_seat;
     char *buffers;
     struct copier copier;
     struct comm *comm;
@@ -122,16 +127,35 @@ static inline void arena_advance(struct arena *arena, int64_t step)
 
 static inline void arena_end(struct arena *arena)
 {
+    // By the time the next rank's post is verified, it is then at hand.
+    __builtin_prefetch(&arena->next_seat->posts[(arena->call - 2) % POSTS]);
     arena->call++;
     arena_advance(arena, 0);
     engine_activity++;
 }
 
+status arena_await_posts_slowly(struct arena *arena, const struct collective *call, int first, int stride,
+                                int end, int *differing);
+
 // Waits for the posts of ranks first, first + stride, ... below `end`, this rank's own aside. It stops at
 // one that differs from the call, and gives its rank; otherwise MPI_UNDEFINED. It fails if some rank has
 // given the call up.
-status arena_await_posts(struct arena *arena, const struct collective *call, int first, int stride, int end,
-                         int *differing);
+static ALWAYS_INLINE status arena_await_posts(struct arena *arena, const struct collective *call, int first,
+                                              int stride, int end, int *differing)
+{
+    int looks = job.crowded ? 0 : LOOKS_BEFORE_WAITING;
+    for (int rank = first; rank < end; rank += stride) {
+        if (rank == arena->rank)
+            continue;
+        const struct post *post = post_of(arena, rank);
+        while (!is_stamped(post, arena->call) && looks > 0)
+            looks--;
+        if (!is_stamped(post, arena->call) || !signatures_equal(post->signature, call->signature))
+            return arena_await_posts_slowly(arena, call, rank, stride, end, differing);
+    }
+    *differing = MPI_UNDEFINED;
+    return OK;
+}
 
 // These wait for a mark. Only a rank that has seen the others' posts agree may rely on their data.
 void arena_await_rank(struct arena *arena, const struct collective *call, int rank, mark wanted);

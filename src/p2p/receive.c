@@ -115,7 +115,8 @@ void p2p_start_receive(struct transfer *receive)
     start_receive(receive);
 }
 
-static NOINLINE status post_and_wait(const struct buffer *data, struct address from, struct message_status *message_status)
+static NOINLINE status post_and_wait(const struct buffer *data, struct address from,
+                                     struct message_status *message_status)
 {
     struct transfer receive;
     transfer_init(&receive, &receive_type, data, from);
@@ -140,7 +141,9 @@ static ALWAYS_INLINE int64_t receive_now(const struct buffer *data, struct addre
         from.tag < 0 || ++shortcuts % SHORTCUTS_IN_A_ROW == 0)
         return -1;
     struct short_header header;
-    memcpy(&header, &(struct envelope){.context = address_context(from), .source = from.rank, .tag = from.tag}, sizeof header);
+    memcpy(&header,
+           &(struct envelope){.context = address_context(from), .source = from.rank, .tag = from.tag},
+           sizeof header);
     return peer->transport->receive_now(peer, PACKET_EAGER, header, data->base, data->bytes);
 }
 
@@ -151,7 +154,8 @@ status p2p_receive(const struct buffer *data, struct address from, struct messag
         return post_and_wait(data, from, message_status);
     engine_activity++;
     if (message_status)
-        message_status_copy(message_status, &(struct message_status){.source = from.rank, .tag = from.tag, .bytes = bytes});
+        message_status_copy(message_status,
+                            &(struct message_status){.source = from.rank, .tag = from.tag, .bytes = bytes});
     return OK;
 }
 

@@ -71,7 +71,8 @@ void p2p_stop_attending(void)
 
 static bool sender_is_at_hand(const struct peer *peer, const struct offer *offer)
 {
-    return !job.crowded && (offer->attended || (peer->transport->is_attending && peer->transport->is_attending(peer)));
+    return !job.crowded &&
+           (offer->attended || (peer->transport->is_attending && peer->transport->is_attending(peer)));
 }
 
 // Two cores that pass the data through a ring beat one that copies it alone. But a sender that has gone

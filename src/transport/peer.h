@@ -86,7 +86,8 @@ struct transport {
     void (*push)(struct peer *peer);
     // Optional. If the peer's next packet comes within moments, has this kind and exactly this header, and
     // fits the room, takes it without calling a handler and returns its size. Otherwise -1.
-    int64_t (*receive_now)(struct peer *peer, enum packet_kind kind, struct short_header header, void *to, int64_t room);
+    int64_t (*receive_now)(struct peer *peer, enum packet_kind kind, struct short_header header, void *to,
+                           int64_t room);
     // Optional: what the peer last said through shm_set_attending.
     bool (*is_attending)(const struct peer *peer);
     // Optional: copies from or to the peer's memory at once, without its help. False if that is forbidden.
@@ -103,7 +104,8 @@ struct peer *peer_of(process_id process);
 enum { PEER_NAME_BYTES = 128 };
 const char *peer_name(const struct peer *peer, char name[PEER_NAME_BYTES]);
 
-// Totals over all peers, of packets queued and of packets wholly received. When the whole job's are equal, no packet is on its way.
+// Totals over all peers, of packets queued and of packets wholly received. When the whole job's are equal, no
+// packet is on its way.
 struct traffic {
     uint64_t packets_sent, packets_received;
 };

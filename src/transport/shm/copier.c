@@ -38,7 +38,8 @@ static void copy(bool streaming, char *to, const struct buffer *from, int64_t of
     _mm_sfence();
 }
 
-void copier_copy_long(struct copier *copier, char *to, const struct buffer *from, int64_t offset, int64_t bytes)
+void copier_copy_long(struct copier *copier, char *to, const struct buffer *from, int64_t offset,
+                      int64_t bytes)
 {
     unsigned turn = copier->copies++ % COPIES_PER_PERIOD - TRIAL_START;
     if (likely(turn >= TRIAL_COPIES)) {
@@ -58,7 +59,8 @@ void copier_copy_long(struct copier *copier, char *to, const struct buffer *from
 
 #else
 
-void copier_copy_long(UNUSED struct copier *copier, char *to, const struct buffer *from, int64_t offset, int64_t bytes)
+void copier_copy_long(UNUSED struct copier *copier, char *to, const struct buffer *from, int64_t offset,
+                      int64_t bytes)
 {
     buffer_read(from, offset, to, bytes);
 }

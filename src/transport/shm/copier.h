@@ -17,10 +17,12 @@ struct copier {
 // Shorter copies are not worth the fence that streaming needs.
 enum { STREAMING_BYTES_MIN = 2048 };
 
-void copier_copy_long(struct copier *copier, char *to, const struct buffer *from, int64_t offset, int64_t bytes);
+void copier_copy_long(struct copier *copier, char *to, const struct buffer *from, int64_t offset,
+                      int64_t bytes);
 
 // As buffer_read. A release store afterwards publishes the data.
-static inline void copier_copy(struct copier *copier, char *to, const struct buffer *from, int64_t offset, int64_t bytes)
+static inline void copier_copy(struct copier *copier, char *to, const struct buffer *from, int64_t offset,
+                               int64_t bytes)
 {
     if (bytes < STREAMING_BYTES_MIN)
         buffer_read(from, offset, to, bytes);

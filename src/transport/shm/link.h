@@ -62,4 +62,5 @@ bool push_blocked_links(void);
 
 INTERNAL struct ring_reader inbox;
 bool shm_poll(void);
-int64_t shm_receive_now(struct peer *peer, enum packet_kind kind, struct short_header header, void *to, int64_t room);
+int64_t shm_receive_now(struct peer *peer, enum packet_kind kind, struct short_header header, void *to,
+                        int64_t room);

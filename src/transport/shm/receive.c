@@ -12,8 +12,9 @@ static int ringed_count;
 static ALWAYS_INLINE const struct slot *link_peek(const struct link *link)
 {
     const struct slot *slot = ring_peek(&link->reader), *shuttle = link->shuttle;
-    bool shuttle_is_next = atomic_load_explicit(&shuttle->lap, memory_order_acquire) == (uint16_t)(link->turns + 1) &&
-                           shuttle->position == (uint16_t)link->reader.position.slot;
+    bool shuttle_is_next =
+        atomic_load_explicit(&shuttle->lap, memory_order_acquire) == (uint16_t)(link->turns + 1) &&
+        shuttle->position == (uint16_t)link->reader.position.slot;
     return shuttle_is_next ? shuttle : slot;
 }
 
@@ -127,13 +128,15 @@ static NOINLINE int64_t take_record(struct link *link, const struct slot *slot, 
     return (int64_t)bytes;
 }
 
-int64_t shm_receive_now(struct peer *peer, enum packet_kind kind, struct short_header header, void *to, int64_t room)
+int64_t shm_receive_now(struct peer *peer, enum packet_kind kind, struct short_header header, void *to,
+                        int64_t room)
 {
     struct link *link = peer->link;
     if (!link->reader.ring)
         return -1;
     const struct slot *slot = NULL;
-    for (int looks = job.crowded || !list_is_empty(&blocked_links) ? 1 : LOOKS_FOR_ONE_PACKET; !(slot = link_peek(link));)
+    for (int looks = job.crowded || !list_is_empty(&blocked_links) ? 1 : LOOKS_FOR_ONE_PACKET;
+         !(slot = link_peek(link));)
         if (--looks == 0)
             return -1;
     struct short_header found;

@@ -37,7 +37,7 @@ struct position {
 struct ring {
     _Alignas(2 * CACHE_LINE) _Atomic struct position reserved; // only where there are several writers
     _Alignas(2 * CACHE_LINE) _Atomic struct position released;
-    atomic_uint_fast64_t sleeping_writers; // a bit for each local rank modulo 64
+    atomic_uint_fast64_t sleeping_writers;        // a bit for each local rank modulo 64
     _Alignas(2 * CACHE_LINE) struct slot shuttle; // see link.h
     _Alignas(2 * CACHE_LINE) struct slot slots[RING_SLOTS];
     char data[RING_DATA_BYTES];

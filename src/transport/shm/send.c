@@ -6,7 +6,8 @@ enum { PIECE_BYTES_MIN = 8 << 10, SLOTS_CLAIMED_AHEAD = 16 };
 
 struct list blocked_links = EMPTY_LIST(blocked_links);
 
-static ALWAYS_INLINE void fill_slot(struct slot *slot, unsigned kind, const void *header, size_t header_bytes, size_t bytes)
+static ALWAYS_INLINE void fill_slot(struct slot *slot, unsigned kind, const void *header, size_t header_bytes,
+                                    size_t bytes)
 {
     slot->kind = (uint8_t)kind;
     slot->header_bytes = (uint8_t)header_bytes;
@@ -50,7 +51,8 @@ static bool send_record(struct link *link, unsigned kind, const void *header, si
     if (!ring_reserve(&link->writer, outside, &record))
         return false;
     // The reader is watching the slot, so it is written last and in one go.
-    copier_copy(&link->copier, outside ? record.data : record.slot->body + header_bytes, payload, offset, bytes);
+    copier_copy(&link->copier, outside ? record.data : record.slot->body + header_bytes, payload, offset,
+                bytes);
     record.slot->sender = (uint16_t)job.local_rank;
     fill_slot(record.slot, kind, header, header_bytes, (size_t)bytes);
     if (kind & RECORD_PARTIAL)
@@ -68,7 +70,8 @@ static NOINLINE bool send_as_one_record(struct peer *peer, enum packet_kind kind
                                         size_t header_bytes, const void *data, size_t bytes)
 {
     struct buffer payload = buffer_of_bytes(data, (int64_t)bytes);
-    return bytes <= PIECE_BYTES_MIN && send_record(peer->link, kind, header, header_bytes, &payload, 0, payload.bytes);
+    return bytes <= PIECE_BYTES_MIN &&
+           send_record(peer->link, kind, header, header_bytes, &payload, 0, payload.bytes);
 }
 
 bool shm_send_now(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
@@ -111,7 +114,8 @@ static bool send_next_piece(struct link *link, struct parcel *parcel)
     int64_t bytes = smaller(piece, total - parcel->sent);
     bool first = parcel->sent == 0;
     unsigned kind = first ? parcel->kind | (bytes < total ? RECORD_PARTIAL : 0) : RECORD_MORE;
-    if (!send_record(link, kind, parcel->header, first ? parcel->header_bytes : 0, &parcel->payload, parcel->sent, bytes))
+    if (!send_record(link, kind, parcel->header, first ? parcel->header_bytes : 0, &parcel->payload,
+                     parcel->sent, bytes))
         return false;
     parcel->sent += bytes;
     return true;
@@ -123,7 +127,8 @@ static bool drain_outbox(struct link *link)
     bool moved = false;
     uint64_t end = transport_bytes[TRANSPORT_SHM].sent + RING_DATA_BYTES;
     link->pushing = true;
-    for (struct parcel *parcel; transport_bytes[TRANSPORT_SHM].sent < end && (parcel = peer_first_parcel(link->peer)) && send_next_piece(link, parcel);) {
+    for (struct parcel *parcel; transport_bytes[TRANSPORT_SHM].sent < end &&
+                                (parcel = peer_first_parcel(link->peer)) && send_next_piece(link, parcel);) {
         moved = true;
         if (parcel->sent == parcel->payload.bytes)
             peer_parcel_sent(link->peer);

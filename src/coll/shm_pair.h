@@ -1,0 +1,104 @@
+// A shortcut for the shortest collectives of two ranks.
+//
+// Both write into one cache line, which then crosses between their cores once for both messages, where two
+// posts each cross by themselves. The usual post is made as well. So a rank that does not soon find what it
+// expects in the line simply goes on the usual way, and that way deals with sleeping and with disagreement.
+#pragma once
+
+#include "coll/shm_arena.h"
+
+// Two entries for each rank, used in turn: a rank may begin its next call before the other has read this one.
+struct pair_line {
+    struct pair_entry {
+        _Atomic uint64_t label; // a digest of the signature above the call's stamp
+        _Atomic uint64_t data;
+    } entries[2][2];
+};
+
+// The partner may be far ahead, and so may be rewriting the entry while it is read.
+static inline void pair_write(struct pair_entry *entry, uint64_t label, uint64_t data)
+{
+    atomic_store_explicit(&entry->label, 0, memory_order_relaxed);
+    atomic_store_explicit(&entry->data, data, memory_order_release);
+    atomic_store_explicit(&entry->label, label, memory_order_release);
+}
+
+static inline bool pair_read(struct pair_entry *entry, uint64_t label, uint64_t *data)
+{
+    for (int looks = 0; looks < LOOKS_BEFORE_WAITING; looks++) {
+        uint64_t found = atomic_load_explicit(&entry->label, memory_order_acquire);
+        if (found == label) {
+            *data = atomic_load_explicit(&entry->data, memory_order_acquire);
+            return atomic_load_explicit(&entry->label, memory_order_relaxed) == label;
+        }
+        if (found && (int32_t)((uint32_t)found - (uint32_t)label) >= 0)
+            break;
+    }
+    return false;
+}
+
+// Posts `bytes` from `out`, which belong at `offset` in the post. Unless `theirs` is NULL, it then looks for
+// the partner's.
+static ALWAYS_INLINE bool pair_swap(struct arena *arena, const struct collective *call, const char *out,
+                                    int64_t offset, int64_t bytes, uint64_t *theirs)
+{
+    uint64_t digest = (call->signature.words[0] << 27 ^ call->signature.words[1]) * 0x9e3779b97f4a7c15U;
+    uint64_t label = digest >> 32 << 32 | (arena->call + 1), mine = 0;
+    struct pair_entry *entries = arena->pair->entries[arena->call % 2];
+    copy_word((char *)&mine, out, (size_t)bytes);
+    if (bytes > 0 || call->kind != COLL_BCAST)
+        pair_write(&entries[arena->rank], label, mine);
+    memcpy(post_of(arena, arena->rank)->data + offset, &mine, sizeof mine);
+    arena_post(arena, call->signature, 0);
+    if (!theirs)
+        return true;
+    if (!pair_read(&entries[!arena->rank], label, theirs))
+        return false;
+    arena->passed_by_all = mark_at(arena, 0);
+    return true;
+}
+
+static ALWAYS_INLINE bool pair_allreduce(struct arena *arena, const struct collective *call)
+{
+    const struct datatype *type = call->send.type;
+    reduce_kernel *kernel = type == type->element ? op_kernel(call->op, type) : NULL;
+    uint64_t theirs = 0;
+    if (!kernel || !pair_swap(arena, call, call->send.base, 0, call->bytes, &theirs))
+        return false;
+    const void *operands[2] = {&theirs, &theirs};
+    operands[arena->rank] = call->send.base;
+    kernel((void *)call->receive.base, operands[0], operands[1], call->send.count);
+    return true;
+}
+
+// False if the call has yet to be carried out.
+static ALWAYS_INLINE bool pair_try(struct arena *arena, const struct collective *call)
+{
+    uint64_t theirs = 0;
+    int64_t bytes = call->bytes, own = arena->rank * bytes, other = bytes - own;
+    if (call->kind == COLL_BARRIER)
+        return pair_swap(arena, call, NULL, 0, 0, &theirs);
+    if (bytes <= 0 || bytes > (int64_t)sizeof theirs || !call->send.type->contiguous)
+        return false;
+    if (call->kind == COLL_ALLREDUCE)
+        return pair_allreduce(arena, call);
+    struct buffer out = side_buffer(&call->send), in = side_buffer(&call->receive);
+    if (in.layout || in.bytes != out.bytes)
+        return false;
+    if (call->kind == COLL_BCAST) {
+        if (arena->rank == call->root)
+            return pair_swap(arena, call, out.base, 0, bytes, NULL);
+        if (!pair_swap(arena, call, NULL, 0, 0, &theirs))
+            return false;
+        copy_word(in.base, (char *)&theirs, (size_t)bytes);
+        return true;
+    }
+    bool personal = call->kind == COLL_ALLTOALL;
+    if ((!personal && call->kind != COLL_ALLGATHER) ||
+        !pair_swap(arena, call, out.base + personal * other, personal * other, bytes, &theirs))
+        return false;
+    if (!call->in_place)
+        copy_word(in.base + own, out.base + personal * own, (size_t)bytes);
+    copy_word(in.base + other, (char *)&theirs, (size_t)bytes);
+    return true;
+}
