@@ -31,7 +31,7 @@ static ALWAYS_INLINE void copy_both_ends(char *to, const char *from, size_t byte
 }
 
 // Up to 8 bytes.
-static ALWAYS_INLINE void copy_word(char *to, const char *from, size_t bytes)
+static ALWAYS_INLINE void copy_tiny(char *to, const char *from, size_t bytes)
 {
     if (bytes == 8) {
         memcpy(to, from, 8);
@@ -47,7 +47,7 @@ static ALWAYS_INLINE void copy_word(char *to, const char *from, size_t bytes)
 static ALWAYS_INLINE void copy_short(char *to, const char *from, size_t bytes)
 {
     if (bytes <= 8)
-        copy_word(to, from, bytes);
+        copy_tiny(to, from, bytes);
     else if (bytes <= 16)
         copy_both_ends(to, from, bytes, 8);
     else if (bytes <= 32)

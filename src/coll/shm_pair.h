@@ -45,7 +45,7 @@ static ALWAYS_INLINE bool pair_swap(struct arena *arena, const struct collective
     uint64_t digest = (call->signature.words[0] << 27 ^ call->signature.words[1]) * 0x9e3779b97f4a7c15U;
     uint64_t label = digest >> 32 << 32 | (arena->call + 1), mine = 0;
     struct pair_entry *entries = arena->pair->entries[arena->call % 2];
-    copy_word((char *)&mine, out, (size_t)bytes);
+    copy_tiny((char *)&mine, out, (size_t)bytes);
     if (bytes > 0 || call->kind != COLL_BCAST)
         pair_write(&entries[arena->rank], label, mine);
     memcpy(post_of(arena, arena->rank)->data + offset, &mine, sizeof mine);
@@ -90,7 +90,7 @@ static ALWAYS_INLINE bool pair_try(struct arena *arena, const struct collective 
             return pair_swap(arena, call, out.base, 0, bytes, NULL);
         if (!pair_swap(arena, call, NULL, 0, 0, &theirs))
             return false;
-        copy_word(in.base, (char *)&theirs, (size_t)bytes);
+        copy_tiny(in.base, (char *)&theirs, (size_t)bytes);
         return true;
     }
     bool personal = call->kind == COLL_ALLTOALL;
@@ -98,7 +98,7 @@ static ALWAYS_INLINE bool pair_try(struct arena *arena, const struct collective 
         !pair_swap(arena, call, out.base + personal * other, personal * other, bytes, &theirs))
         return false;
     if (!call->in_place)
-        copy_word(in.base + own, out.base + personal * own, (size_t)bytes);
-    copy_word(in.base + other, (char *)&theirs, (size_t)bytes);
+        copy_tiny(in.base + own, out.base + personal * own, (size_t)bytes);
+    copy_tiny(in.base + other, (char *)&theirs, (size_t)bytes);
     return true;
 }
