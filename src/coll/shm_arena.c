@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "coll/coll.h"
 #include "coll/shm.h"
+#include "transport/fabric.h"
 
 enum { CALLS_BEFORE_ARENA = 4, ARENAS_MAX = 256, RADIX = 8, CROWDED_RADIX = 64 };
 
@@ -233,13 +234,11 @@ static void destroy(struct comm_part *part)
     free(arena);
 }
 
-static bool is_on_one_host(const struct comm *comm)
+static bool all_share_memory(const struct comm *comm)
 {
-    for (int rank = 0; rank < comm->size; rank++) {
-        process_id member = group_process(comm->group, rank);
-        if (process_job(member) != job.id || job.host_of[process_rank(member)] != job.host)
+    for (int rank = 0; rank < comm->size; rank++)
+        if (!fabric_shares_memory(group_process(comm->group, rank)))
             return false;
-    }
     return true;
 }
 
@@ -298,7 +297,7 @@ struct arena *arena_consider(const struct collective *call)
                             .next_sequence = call->sequence,
                             .comm = comm};
     history->shm = &arena->part;
-    if (settings.shared_collectives && is_on_one_host(comm))
+    if (settings.shared_collectives && all_share_memory(comm))
         share(arena);
     return arena->seats ? arena : NULL;
 }
