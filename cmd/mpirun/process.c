@@ -86,11 +86,14 @@ void process_watch(struct process *process, pid_t id)
 void process_reap(void)
 {
     int wait_status;
-    for (pid_t id; (id = waitpid(-1, &wait_status, WNOHANG)) > 0;) {
-        struct process *process = map_remove(&watched, (uint64_t)id);
-        if (process) {
+    for (pid_t id; (id = waitpid(-1, &wait_status, WNOHANG | WUNTRACED)) > 0;) {
+        struct process *process = map_get(&watched, (uint64_t)id);
+        if (process && !WIFSTOPPED(wait_status)) {
+            map_remove(&watched, (uint64_t)id);
             process->id = 0;
             process->ended(process, wait_status);
+        } else if (process && process->stopped) {
+            process->stopped(process, WSTOPSIG(wait_status));
         }
     }
 }

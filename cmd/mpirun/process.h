@@ -9,6 +9,7 @@
 struct process {
     pid_t id; // 0 before it starts and after it ends
     void (*ended)(struct process *process, int wait_status);
+    void (*stopped)(struct process *process, int signal_number); // optional
 };
 
 struct recipe {

@@ -137,7 +137,10 @@ static status join_mpirun(const char *socket_name)
 static status start(void)
 {
     const char *socket_name = getenv(SOCKET_VARIABLE);
-    TRY(socket_name ? join_mpirun(socket_name) : foreign_join());
+    if (launchers_have_new_one() || !(socket_name || getenv(LAUNCHERS_VARIABLE)))
+        TRY(foreign_join());
+    else if (socket_name)
+        TRY(join_mpirun(socket_name));
     return job.size ? OK : start_alone();
 }
 

@@ -211,7 +211,9 @@ status foreign_join(void)
     status result = meet(launcher, &placing);
     if (launcher->joined)
         launcher->joined(&placing);
-    // For the programs that this one starts.
-    setenv("DUNLIN_RUN_ALONE", "1", true);
+    // Programs that this one starts are singletons.
+    SCOPED char *launchers = launchers_describe(environ);
+    setenv(LAUNCHERS_VARIABLE, launchers, true);
+    unsetenv(SOCKET_VARIABLE);
     return result;
 }

@@ -11,6 +11,12 @@
 #define SOCKET_VARIABLE "DUNLIN_JOB_SOCKET"
 #define RANK_VARIABLE "DUNLIN_JOB_RANK"
 
+// A rank may itself run srun or the like, whose processes then inherit our variables but are not ours. This
+// one records the other launchers that were there before the job, so that a later one can be told from them.
+#define LAUNCHERS_VARIABLE "DUNLIN_JOB_LAUNCHERS"
+char *launchers_describe(char *const *environment);
+bool launchers_have_new_one(void);
+
 // How a rank starts a daemon itself: see foreign.h. The socket, listening, is passed as this descriptor.
 #define ADOPT_OPTION "--dunlin-adopt"
 #define NO_CONTACT "-" // for a job on one host

@@ -55,8 +55,14 @@ int main(int argc, char **argv)
     gethostname(host, sizeof host - 1);
     int number = (int)strtol(value, NULL, 10);
 
+    MPI_Comm other_job = MPI_COMM_NULL;
+    MPI_Comm_get_parent(&other_job);
+
     if (strcmp(scenario, "hello") == 0) {
         introduce();
+    } else if (strcmp(scenario, "spawn") == 0) {
+        MPI_Comm_spawn(argv[0], MPI_ARGV_NULL, number, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other_job,
+                       MPI_ERRCODES_IGNORE);
     } else if (strcmp(scenario, "stay") == 0) {
         stay(value);
     } else if (strcmp(scenario, "run") == 0) {
@@ -68,6 +74,8 @@ int main(int argc, char **argv)
             go_wrong(scenario, number);
         sum_of_ranks();
     }
+    if (other_job != MPI_COMM_NULL)
+        MPI_Comm_disconnect(&other_job);
     MPI_Finalize();
 
     if (strcmp(scenario, "fail-late") != 0)

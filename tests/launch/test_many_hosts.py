@@ -143,6 +143,11 @@ def test_rubbish_and_silent_callers_do_not_disturb_the_start(hosts, launcher, ra
     assert (places(done), done.stderr) == (hosts.hosts, "")
 
 
+def test_spawned_jobs_take_the_free_slots_on_other_hosts(hosts, launcher, rank):
+    done = hosts.run(launcher, "-H", "node1,node3,node2", "-n", 1, rank, "spawn", 2)
+    assert (places(done), done.stderr) == (["node3", "node2"], "")
+
+
 def parent_of(process):
     return int(Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[1])
 

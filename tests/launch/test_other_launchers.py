@@ -120,6 +120,18 @@ def test_under_srun_a_ranks_own_program_runs_alone(slurm, rank):
     assert lines(slurm.run("srun", "--mpi=pmi2", *FOUR, rank, "run", rank)) == hellos("node1")
 
 
+@pytest.mark.parametrize("outer", ["srun", "mpirun"])
+def test_a_rank_may_start_a_whole_job_with_srun(slurm, launcher, rank, outer):
+    words = ["srun", "--mpi=pmi2", "-N1", "-n1"] if outer == "srun" else [launcher, "-n", 1]
+    done = slurm.run("salloc", *FOUR, *words, rank, "run", f"srun --overlap -N2 -n2 {rank}")
+    assert lines(done) == hellos("node1", "node2")
+
+
+def test_under_srun_a_prebuilt_program_runs_through_dunlin_exec(slurm, build, program):
+    done = slurm.run("srun", "-N2", "-n2", build.command("dunlin"), "exec", program("launch/rank.c", "openmpi"))
+    assert lines(done) == hellos("node1", "node2")
+
+
 def test_a_job_under_srun_can_be_examined(slurm, build, rank, tmp_path):
     with slurm.start("srun", *FOUR, rank, "stay", tmp_path / "over") as job:
         job.read_processes(4)
@@ -144,6 +156,12 @@ def test_a_task_farm_can_ask_for_jobs_of_one_rank(slurm, rank):
 def test_in_an_allocation_mpirun_starts_its_daemons_with_srun(slurm, launcher, rank):
     done = slurm.run("salloc", "-N3", "-n6", launcher, "-H", "node3,node1,node2", rank)
     assert lines(done) == hellos("node3", "node1", "node2")
+
+
+@pytest.mark.parametrize("outer", ["srun", "mpirun"])
+def test_ranks_can_spawn_under_slurm(slurm, launcher, rank, outer):
+    done = slurm.run("salloc", *FOUR, launcher if outer == "mpirun" else outer, "-n", 3, rank, "spawn", 3)
+    assert lines(done) == hellos("node1", "node1", "node2")
 
 
 def test_a_batch_script_runs_jobs_and_single_programs(slurm, launcher, rank, tmp_path):

@@ -12,6 +12,7 @@
 
 #include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -143,6 +144,14 @@ static void on_rank_end(struct process *process, int wait_status)
     finish_if_done();
 }
 
+static void on_rank_stop(struct process *process, int signal_number)
+{
+    if (signal_number == SIGTTIN || signal_number == SIGTTOU)
+        host_report(PACKET_WARNING, false,
+                    "rank %d on %s is stopped, because it used /dev/tty, which only mpirun may",
+                    container_of(process, struct rank, process)->number, host.name);
+}
+
 void host_lose_adopted(struct rank *rank, bool in_order)
 {
     if (rank->exited)
@@ -183,7 +192,8 @@ static void take_launch(const struct packet *packet)
     host.ranks = allocate_zeroed((size_t)count, sizeof *host.ranks);
     for (int number = 0; number < size; number++)
         if (host.launch.ranks[number].host == host.number)
-            host.ranks[host.rank_count++] = (struct rank){.number = number, .process.ended = on_rank_end};
+            host.ranks[host.rank_count++] =
+                (struct rank){.number = number, .process = {.ended = on_rank_end, .stopped = on_rank_stop}};
 
     streams_init(finish_if_done);
     if (host.adopts) {
@@ -294,8 +304,9 @@ static void adopt_as(int number)
 
 void daemon_run(int socket, int adopting_as)
 {
-    // In a group of its own it outlives a kill of mpirun's whole group, and so can clean up.
+    // With a group and a name of its own it outlives a kill of mpirun's group or name, and so can clean up.
     setpgid(0, 0);
+    prctl(PR_SET_NAME, "dunlin-daemon");
     process_take_charge();
     loop_start(on_signal);
     uplink = (struct link){.received = on_packet, .broken = leave, .congestion_changed = update_pause};

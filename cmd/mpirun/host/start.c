@@ -45,6 +45,8 @@ static void build_environment(struct words *environment, const struct launch_app
     environment_put_all(environment, app->environment);
     loading_prepare(environment);
     environment_put(environment, SOCKET_VARIABLE "=%s", socket_name);
+    SCOPED char *launchers = launchers_describe(environment->items);
+    environment_put(environment, LAUNCHERS_VARIABLE "=%s", launchers);
     environment_put(environment, "OMPI_COMM_WORLD_SIZE=%d", facts->rank_count);
     environment_put(environment, "PMI_SIZE=%d", facts->rank_count);
     environment_put(environment, "OMPI_COMM_WORLD_LOCAL_SIZE=%d", host.rank_count);

@@ -7,12 +7,17 @@
 #include <unistd.h>
 
 enum { PIECE_BYTES = 64 * 1024 };
-static const double SECONDS_IN_BACKGROUND = 0.25;
+static const double SECONDS_BETWEEN_TRIES = 0.25;
 
 static int readers_host, reader_count, still_taking;
 
 static void pass_piece(struct trigger *trigger)
 {
+    // What is typed now may be a password for ssh.
+    if (tree_is_growing() && isatty(STDIN_FILENO)) {
+        trigger_after(trigger, SECONDS_BETWEEN_TRIES);
+        return;
+    }
     // Files and /dev/null cannot be waited for, but are always ready.
     if (poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 0) == 0) {
         trigger_when_readable(trigger, STDIN_FILENO);
@@ -22,7 +27,7 @@ static void pass_piece(struct trigger *trigger)
     ssize_t got = read(STDIN_FILENO, piece, sizeof piece);
     // What is typed while mpirun is in the background is meant for the shell.
     if (got < 0 && (errno == EAGAIN || (errno == EIO && isatty(STDIN_FILENO)))) {
-        trigger_after(trigger, SECONDS_IN_BACKGROUND);
+        trigger_after(trigger, SECONDS_BETWEEN_TRIES);
         return;
     }
     trigger_cancel(trigger);

@@ -44,6 +44,7 @@ static void choose_hosts(void)
                            .prefix = plan->options.prefix ? plan->options.prefix : (char *)install_prefix(),
                            .placement = plan->placement,
                            .scheduler = plan->scheduler,
+                           .verbose = plan->options.verbose,
                            .measure = plan->needs_shapes,
                            .first_local = hosts[0]->is_local};
 }

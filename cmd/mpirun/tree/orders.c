@@ -77,6 +77,7 @@ static void code_setup(struct coder *coder, struct setup *setup)
     code_text(coder, &setup->prefix);
     code_bytes(coder, &setup->placement, sizeof setup->placement);
     code_bytes(coder, &setup->scheduler, sizeof setup->scheduler);
+    code_bytes(coder, &setup->verbose, sizeof setup->verbose);
     code_bytes(coder, &setup->measure, sizeof setup->measure);
     code_bytes(coder, &setup->first_local, sizeof setup->first_local);
 }

@@ -13,7 +13,7 @@ struct setup {
     char **settings;       // from settings_export
     char *prefix;          // of Dunlin, on the other hosts
     struct placement placement;
-    int32_t scheduler;
+    int32_t scheduler, verbose;
     int32_t measure;     // each daemon answers with its host's shape
     int32_t first_local; // host 0 is mpirun's own
     void *storage;

@@ -1,6 +1,7 @@
 #include "mpirun/tree/remote.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "boot/private_file.h"
 #include "mpirun/tree/gate.h"
 #include "mpirun/tree/relay.h"
@@ -60,9 +61,8 @@ static void lose_awaited(const char *why)
 
 void remote_tidy(void)
 {
-    for (int i = 0; i < branch_count; i++)
-        if (branch_is_awaited(&branches[i]))
-            return;
+    if (tree_is_growing())
+        return;
     gate_close();
     if (secret_file)
         unlink(secret_file);
@@ -89,6 +89,18 @@ void remote_command_ended(struct branch *branch, int wait_status)
         lose_awaited(why);
     else if (branch_is_awaited(branch))
         branch_lose(branch, "cannot start the daemon on %s: %s", setup->names[branch->first], why);
+}
+
+static void name_late_host(UNUSED struct trigger *trigger)
+{
+    for (const struct branch *branch = branches; branch < branches + branch_count; branch++) {
+        if (branch_is_awaited(branch)) {
+            SCOPED char *text = format_string("still waiting for %s to start the daemon on %s",
+                                              starter_words.items[0], setup->names[branch->first]);
+            branch_warn(branch, text);
+            return;
+        }
+    }
 }
 
 static void time_out(UNUSED struct trigger *trigger)
@@ -169,12 +181,10 @@ static void build_command(struct words *command, int host)
 // The daemons' step takes all that the job has on their hosts, and shares it with the steps of spawned jobs.
 static void build_environment(struct words *environment)
 {
-    for (char **entry = environ; *entry; entry++) {
-        SCOPED char *name = format_string("%.*s", (int)strcspn(*entry, "="), *entry);
-        if (!starter->starts_all || !(strstr(name, "_PER_") && strncmp(name, "SLURM_", 6) == 0 &&
-                                      !strstr(name, "MEM") && !strstr(name, "JOB")))
+    static const char of_tasks[] = "SLURM_NTASKS_PER_*=* SLURM_*_PER_TASK=* SRUN_CPUS_PER_TASK=*";
+    for (char **entry = environ; *entry; entry++)
+        if (!starter->starts_all || !text_is_among(*entry, of_tasks))
             words_add(environment, "%s", *entry);
-    }
     if (starter->starts_all)
         environment_put_all(environment, (char *[]){"SLURM_OVERLAP=1", "SLURM_WHOLE=1", NULL});
 }
@@ -203,6 +213,12 @@ static status start_relay(struct branch *branch, char *const *environment)
         return fail(MPI_ERR_ARG, "a host's name cannot start with a dash");
     SCOPED_WORDS command = {0};
     build_command(&command, branch->first);
+    if (setup->verbose) {
+        size_t bytes;
+        SCOPED char *words = words_join(&command, ' ', &bytes),
+                    *text = format_string("running %.*s", (int)bytes - 1, words);
+        branch_warn(branch, text);
+    }
     if (!run_with_secret(&branch->process, command.items, environment))
         return fail(MPI_ERR_OTHER, "cannot run %s: %s", command.items[0], describe_errno());
     return OK;
@@ -233,7 +249,7 @@ static status start_relays(void)
 
 void remote_launch(const struct setup *given, struct branch *first, int count)
 {
-    static struct trigger deadline = {.run = time_out};
+    static struct trigger patience = {.run = name_late_host}, deadline = {.run = time_out};
     setup = given;
     starter = choose_starter(setup);
     branches = first;
@@ -241,6 +257,6 @@ void remote_launch(const struct setup *given, struct branch *first, int count)
     status result = start_relays();
     if (result)
         lose_awaited(status_message(result));
-    else
-        trigger_after(&deadline, (double)settings.launch_timeout);
+    trigger_after(&patience, (double)settings.silence_timeout);
+    trigger_after(&deadline, (double)settings.launch_timeout);
 }

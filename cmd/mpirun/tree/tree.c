@@ -60,6 +60,12 @@ static void stop_process(const struct branch *branch, int signal_number)
         kill(branch->process.id, signal_number);
 }
 
+void branch_warn(const struct branch *branch, const char *text)
+{
+    deliver(&(struct packet){
+        .kind = PACKET_WARNING, .host = branch->first, .data = text, .bytes = (uint32_t)strlen(text)});
+}
+
 void branch_lose(struct branch *branch, const char *format, ...)
 {
     if (branch->lost || when_closed)
@@ -185,6 +191,14 @@ void tree_send(const struct packet *packet)
     for (struct branch *branch = branches; branch < branches + branch_count; branch++)
         if (packet->host == ALL_HOSTS || (packet->host >= branch->first && packet->host < branch->end))
             link_send(&branch->link, packet);
+}
+
+bool tree_is_growing(void)
+{
+    for (int i = 0; i < branch_count; i++)
+        if (branch_is_awaited(&branches[i]))
+            return true;
+    return false;
 }
 
 void tree_stop_growing(void)

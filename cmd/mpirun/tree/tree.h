@@ -27,7 +27,8 @@ void tree_send_setup(void);
 // To its host, or to ALL_HOSTS.
 void tree_send(const struct packet *packet);
 
-// Gives up on hosts that have not connected yet.
+// Whether some hosts have not connected yet, and giving up on those.
+bool tree_is_growing(void);
 void tree_stop_growing(void);
 
 // Hangs up on all branches, which makes them kill what is left and exit. Then it calls `closed`.
@@ -45,4 +46,5 @@ struct branch {
 // Whether it is waiting for its connection.
 bool branch_is_awaited(const struct branch *branch);
 
+void branch_warn(const struct branch *branch, const char *text);
 PRINTF_LIKE(2) void branch_lose(struct branch *branch, const char *format, ...);
