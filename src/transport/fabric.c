@@ -40,15 +40,15 @@ static status open_tcp(struct opening *opening)
 }
 
 // Both libraries take signals over as they load, and the program's handlers must stay.
-static status open_library(enum network which, struct opening *opening)
+static status open_library(enum network which, unsigned adapters, struct opening *opening)
 {
     struct sigaction actions[NSIG];
     stack_t stack;
     sigaltstack(NULL, &stack);
     for (int signal = 1; signal < SIGRTMIN; signal++)
         sigaction(signal, NULL, &actions[signal]);
-    status result =
-        which == NETWORK_UCX ? ucx_open(choice_insists_on(&wishes, which), opening) : ofi_open(opening);
+    status result = which == NETWORK_UCX ? ucx_open(choice_insists_on(&wishes, which), adapters != 0, opening)
+                                         : ofi_open(opening);
     for (int signal = 1; signal < SIGRTMIN; signal++)
         sigaction(signal, &actions[signal], NULL);
     sigaltstack(&stack, NULL);
@@ -59,13 +59,14 @@ static status open_library(enum network which, struct opening *opening)
 // publishes the outcome. One exchange then settles both the choice and the addresses.
 static status publish(struct opening *openings)
 {
-    char card[sizeof(struct card_head) + NETWORKS * (NOTE_BYTES + ADDRESS_BYTES_MAX)];
+    char card[sizeof(struct card_head) + NETWORKS * sizeof *openings];
     struct card_head head = {.adapters = wishes.allowed == bit(NETWORK_TCP) ? 0 : (uint8_t)adapters_find()};
     size_t bytes = sizeof head;
     for (enum network each = 0; each < NETWORKS; each++) {
         struct opening *opening = &openings[each];
         if (choice_worth_opening(&wishes, head.adapters) & bit(each)) {
-            status result = each == NETWORK_TCP ? open_tcp(opening) : open_library(each, opening);
+            status result =
+                each == NETWORK_TCP ? open_tcp(opening) : open_library(each, head.adapters, opening);
             if (result)
                 snprintf(opening->note, NOTE_BYTES, "%s", status_message(result));
             head.opened |= result ? 0 : bit(each);

@@ -33,6 +33,7 @@ static bool read_frame(struct frame_reader *reader, struct peer *peer, struct in
                             .bytes = (int64_t)(prefix >> 16)};
     if (unlikely(kind >= PACKET_KINDS || !packet_handlers[kind] || packet.header_bytes > HEADER_BYTES_MAX))
         return false;
+    reader->kind = (uint8_t)kind;
     reader->in_burst = prefix & FRAME_IN_BURST;
     if (!gather_head(reader, input, PREFIX_BYTES + (int64_t)packet.header_bytes))
         return true;

@@ -28,7 +28,8 @@ static inline int64_t frame_bytes(const struct parcel *parcel)
 struct frame_reader {
     _Alignas(8) char head[HEAD_BYTES_MAX];
     uint8_t head_bytes; // that have arrived
-    bool in_burst;      // the latest frame was
+    uint8_t kind;       // of the latest frame
+    bool in_burst;
 };
 
 // Delivers the next bytes of the peer's stream, which may be cut anywhere. False if they are no frames.

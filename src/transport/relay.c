@@ -37,8 +37,9 @@ struct relay {
 
     uint32_t next_in;
     struct frame_reader reader;
-    struct piece *fetch; // what follows it waits
-    struct map early;    // by sequence
+    struct list fetches;
+    bool blocked;     // by the last fetch
+    struct map early; // by sequence
 };
 
 static const struct carrier *carrier;
@@ -255,7 +256,7 @@ static bool retire_pieces(struct relay *relay)
 
 static void start_fetch(struct relay *relay, uint32_t sequence, const struct ticket *ticket)
 {
-    const struct sink *sink = &relay->endpoint.peer->sink;
+    struct sink *sink = &relay->endpoint.peer->sink;
     if (ticket->bytes <= 0 || ticket->bytes > sink->expected - sink->received) {
         relay_fail(&relay->endpoint, "it lent bytes that are in no packet");
         return;
@@ -264,23 +265,36 @@ static void start_fetch(struct relay *relay, uint32_t sequence, const struct tic
     piece->ticket = *ticket;
     piece->owns_bulk = sink->buffer.layout || sink->received + ticket->bytes > sink->buffer.bytes;
     piece->bulk = piece->owns_bulk ? allocate((size_t)ticket->bytes) : sink->buffer.base + sink->received;
-    relay->fetch = piece;
+    // The data of a matched message concerns no later packet, so the next loan can be under way with it.
+    relay->blocked = relay->reader.kind != PACKET_DATA || sink->received + ticket->bytes < sink->expected;
+    if (!relay->blocked) {
+        piece->sink = *sink;
+        *sink = (struct sink){0};
+    }
+    list_append(&relay->fetches, &piece->link);
     piece->posted = is_connected(relay) && carrier->fetch(piece);
     mark_busy(relay);
 }
 
-static void finish_fetch(struct relay *relay)
+static void finish_fetch(struct relay *relay, struct piece *piece)
 {
-    struct piece *piece = relay->fetch;
     struct peer *peer = relay->endpoint.peer;
-    relay->fetch = NULL;
+    struct sink current = peer->sink;
+    bool has_own_sink = piece->sink.expected > 0;
+    list_remove(&piece->link);
     transport_bytes[carrier->kind].received += (uint64_t)piece->ticket.bytes;
     if (carrier->needs_receipt)
         post(relay, queue_piece(relay, piece->sequence, MESSAGE_RECEIPT));
+    if (has_own_sink)
+        peer->sink = piece->sink;
     if (piece->owns_bulk)
         peer_deliver_more(peer, piece->bulk, piece->ticket.bytes);
     else
         peer_sink_filled(peer, piece->ticket.bytes);
+    if (has_own_sink)
+        peer->sink = current;
+    else
+        relay->blocked = false;
     piece_free(piece);
 }
 
@@ -333,7 +347,7 @@ void relay_receive(const void *message, size_t bytes)
     transport_bytes[carrier->kind].received += bytes;
     if (envelope.kind == MESSAGE_RECEIPT)
         take_receipt(relay, envelope.sequence);
-    else if (envelope.sequence != relay->next_in || relay->fetch)
+    else if (envelope.sequence != relay->next_in || relay->blocked)
         hold(relay, envelope.sequence, message, bytes);
     else
         consume(relay, message, bytes);
@@ -343,17 +357,18 @@ void relay_receive(const void *message, size_t bytes)
 
 static bool advance_receiving(struct relay *relay)
 {
-    struct piece *fetch = relay->fetch;
-    if (fetch) {
+    list_each(link, &relay->fetches) {
+        struct piece *fetch = container_of(link, struct piece, link);
         if (!fetch->posted)
-            fetch->posted = carrier->fetch(fetch);
-        if (!piece_is_done(fetch) || is_broken(relay))
-            return false;
-        finish_fetch(relay);
-        return true;
+            fetch->posted = !is_broken(relay) && carrier->fetch(fetch);
+        if (piece_is_done(fetch) && !is_broken(relay)) {
+            finish_fetch(relay, fetch);
+            return true;
+        }
     }
-    SCOPED struct early_message *early =
-        relay->early.count ? map_remove(&relay->early, relay->next_in) : NULL;
+    if (relay->blocked || relay->early.count == 0)
+        return false;
+    SCOPED struct early_message *early = map_remove(&relay->early, relay->next_in);
     if (early)
         consume(relay, early->data, early->bytes);
     return early != NULL;
@@ -399,7 +414,7 @@ static bool poll_relays(void)
             fabric_lose(relay->endpoint.peer, carrier->name, relay->cause);
             any = true;
         }
-        if (is_broken(relay) || (relay->piece_count == 0 && !relay->fetch)) {
+        if (is_broken(relay) || (relay->piece_count == 0 && list_is_empty(&relay->fetches))) {
             list_remove(link);
             relay->busy = false;
         }
@@ -413,8 +428,15 @@ static void on_peer_failed(struct peer *peer)
     struct relay *relay = map_get(&relays, peer->process);
     if (!relay)
         return;
-    if (!relay->address)
-        carrier->disconnect(&relay->endpoint, relay->fetch);
+    list_each(link, &relay->fetches) {
+        struct piece *fetch = container_of(link, struct piece, link);
+        if (fetch->pending)
+            carrier->cancel(fetch);
+        if (fetch->sink.done)
+            fetch->sink.done(fetch->sink.subject, peer->failure);
+    }
+    if (!relay->address && carrier->disconnect)
+        carrier->disconnect(&relay->endpoint);
     list_each(link, &relay->pieces)
         carrier->release_bulk(container_of(link, struct piece, link));
 }
@@ -489,6 +511,7 @@ void relay_attach(struct peer *peer, const void *address)
     struct relay *relay = allocate(sizeof *relay);
     *relay = (struct relay){.endpoint.peer = peer, .address = address};
     list_init(&relay->pieces);
+    list_init(&relay->fetches);
     map_put(&relays, peer->process, relay);
     peer->link = relay;
     peer->transport = &transport;

@@ -34,6 +34,7 @@ struct piece {
     void *bulk_region, *message_region; // the carrier's; pieces are reused, and keep the latter
 
     struct list link;
+    struct sink sink; // of a fetch that later packets do not wait for
     uint32_t sequence;
     bool posted, ends_parcel, owns_bulk, awaits_receipt;
     size_t message_bytes;
@@ -51,8 +52,8 @@ struct carrier {
     bool needs_receipt;   // a lender does not learn by itself that its loan was fetched
 
     void (*connect)(struct endpoint *endpoint, const void *address);
-    void (*disconnect)(struct endpoint *endpoint,
-                       struct piece *fetch); // the peer has failed; `fetch` may be NULL
+    void (*cancel)(struct piece *fetch);
+    void (*disconnect)(struct endpoint *endpoint); // optional; the peer has failed
     bool (*inject)(struct endpoint *endpoint, const void *message, size_t bytes); // done when it returns
     void (*lend)(struct piece *piece);                                            // fills the ticket
     bool (*post)(struct piece *piece);

@@ -60,6 +60,28 @@ TEST(messages_of_mixed_sizes_and_layouts_keep_their_order)
     MPI_Type_free(&spaced);
 }
 
+TEST(long_messages_overlap_with_short_ones_between)
+{
+    enum { COUNT = 12 };
+    unsigned char *data[COUNT];
+    MPI_Request requests[COUNT];
+    if (rank > 1)
+        return;
+    for (int i = 0; i < COUNT; i++) {
+        int bytes = i % 3 ? 100000 + i : 30000;
+        data[i] = rank == 0 ? filled(0, i, bytes, 1) : calloc((size_t)bytes + 1, 1);
+        if (rank == 0)
+            MPI_Isend(data[i], bytes, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &requests[i]);
+        else
+            MPI_Irecv(data[i], bytes, MPI_BYTE, 0, 0, MPI_COMM_WORLD, &requests[i]);
+    }
+    MPI_Waitall(COUNT, requests, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < COUNT; i++) {
+        expect_filled(data[i], 0, i, i % 3 ? 100000 + i : 30000, 1);
+        free(data[i]);
+    }
+}
+
 TEST(a_burst_that_fills_the_buffers_arrives_whole)
 {
     enum { COUNT = 4000, BYTES = 1500 };

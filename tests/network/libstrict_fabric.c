@@ -190,15 +190,15 @@ int fi_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **fabric, voi
 }
 
 int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
-               const struct fi_info *hints, struct fi_info **all)
+               const struct fi_info *hints, struct fi_info **info)
 {
     assert((hints->domain_attr->mr_mode & MODES) == MODES);
     struct fi_info *asked = REAL(fi_dupinfo)(hints);
     asked->domain_attr->mr_mode = 0;
-    int result = REAL(fi_getinfo)(version, node, service, flags, asked, all);
-    for (struct fi_info *info = *all; info; info = info->next) {
-        info->domain_attr->mr_mode = MODES;
-        info->ep_attr->max_msg_size = LONGEST;
+    int result = REAL(fi_getinfo)(version, node, service, flags, asked, info);
+    for (struct fi_info *each = *info; each; each = each->next) {
+        each->domain_attr->mr_mode = MODES;
+        each->ep_attr->max_msg_size = LONGEST;
     }
     return result;
 }
@@ -218,9 +218,9 @@ uint32_t fi_version(void)
     return REAL(fi_version)();
 }
 
-const char *fi_strerror(int error)
+const char *fi_strerror(int errnum)
 {
-    return REAL(fi_strerror)(error);
+    return REAL(fi_strerror)(errnum);
 }
 
 __attribute__((destructor)) static void report(void)

@@ -98,10 +98,9 @@ static void connect_endpoint(struct endpoint *endpoint, const void *address)
     endpoint->number = number;
 }
 
-static void disconnect(UNUSED struct endpoint *endpoint, struct piece *fetch)
+static void cancel(struct piece *fetch)
 {
-    if (fetch && fetch->pending)
-        fi_cancel(&provider.endpoint->fid, fetch);
+    fi_cancel(&provider.endpoint->fid, fetch);
 }
 
 // Any error shows again when the message is posted instead.
@@ -245,11 +244,11 @@ static void describe_carrier(void)
         .inject_bytes =
             info->tx_attr->inject_size < message_bytes ? info->tx_attr->inject_size : message_bytes,
         .message_bytes = message_bytes,
-        .copied_bytes = MESSAGES_PER_COPY * (int64_t)message_bytes - HEAD_BYTES_MAX * MESSAGES_PER_COPY,
+        .copied_bytes = MESSAGES_PER_COPY * ((int64_t)message_bytes - HEAD_BYTES_MAX),
         .loan_bytes = longest < LOAN_BYTES_MAX ? (int64_t)longest : LOAN_BYTES_MAX,
         .needs_receipt = true,
         .connect = connect_endpoint,
-        .disconnect = disconnect,
+        .cancel = cancel,
         .inject = inject,
         .lend = lend,
         .post = post,

@@ -78,25 +78,8 @@ static const struct fi_info *best_of(const struct fi_info *all)
     return count ? best[job.local_rank % count] : NULL;
 }
 
-static status find(struct provider *provider)
+static status none_found(void)
 {
-    struct fi_info *hints = libfabric.fi_dupinfo(NULL), *all = NULL;
-    if (!hints)
-        return MPI_ERR_NO_MEM;
-    hints->caps = FI_MSG | FI_RMA | FI_SEND | FI_RECV | FI_READ | FI_REMOTE_READ;
-    hints->mode = FI_CONTEXT | FI_CONTEXT2;
-    hints->ep_attr->type = FI_EP_RDM;
-    hints->domain_attr->threading = FI_THREAD_DOMAIN;
-    hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
-    hints->domain_attr->mr_mode =
-        FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
-    libfabric.fi_getinfo(OLDEST_VERSION, NULL, NULL, 0, hints, &all);
-    const struct fi_info *best = best_of(all);
-    provider->info = best ? libfabric.fi_dupinfo(best) : NULL;
-    libfabric.fi_freeinfo(all);
-    libfabric.fi_freeinfo(hints);
-    if (provider->info)
-        return OK;
     const char *filter = getenv("FI_PROVIDER");
     const struct name_list *include = &settings.ofi_provider_include;
     if (include->count > 0)
@@ -106,6 +89,26 @@ static status find(struct provider *provider)
                     filter);
     return fail(MPI_ERR_OTHER,
                 "libfabric has no provider for an adapter here; FI_PROVIDER=tcp picks a software one");
+}
+
+static struct fi_info *find(void)
+{
+    struct fi_info *hints = libfabric.fi_dupinfo(NULL), *all = NULL;
+    if (!hints)
+        return NULL;
+    hints->caps = FI_MSG | FI_RMA | FI_SEND | FI_RECV | FI_READ | FI_REMOTE_READ;
+    hints->mode = FI_CONTEXT | FI_CONTEXT2;
+    hints->ep_attr->type = FI_EP_RDM;
+    hints->domain_attr->threading = FI_THREAD_DOMAIN;
+    hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+    hints->domain_attr->mr_mode =
+        FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+    libfabric.fi_getinfo(OLDEST_VERSION, NULL, NULL, 0, hints, &all);
+    const struct fi_info *best = best_of(all);
+    struct fi_info *found = best ? libfabric.fi_dupinfo(best) : NULL;
+    libfabric.fi_freeinfo(all);
+    libfabric.fi_freeinfo(hints);
+    return found;
 }
 
 static status load(void)
@@ -140,8 +143,9 @@ status provider_open(struct provider *provider)
 {
     *provider = (struct provider){.descriptor = -1};
     TRY(load());
-    TRY(find(provider));
-    struct fi_info *info = provider->info;
+    struct fi_info *info = provider->info = find();
+    if (!info)
+        return none_found();
     struct fi_av_attr addresses = {.type = info->domain_attr->av_type, .count = (size_t)job.size};
     TRY(provider_check(libfabric.fi_fabric(info->fabric_attr, &provider->fabric, NULL), "fi_fabric"));
     TRY(provider_check(fi_domain(provider->fabric, info, &provider->domain, NULL), "fi_domain"));

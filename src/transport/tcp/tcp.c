@@ -382,7 +382,7 @@ static bool receive(struct connection *connection)
         return true;
     if (got == 0)
         return false;
-    if (connection->reader.in_burst && drained)
+    if (connection->reader.in_burst)
         acknowledge_burst(connection);
     favoured_polls = favourite == connection ? FAVOURED_POLLS : 0;
     favourite = connection;
@@ -418,14 +418,14 @@ static bool poll_connections(void)
 
 static const struct transport tcp_transport = {.name = "tcp", .send_now = send_now, .push = push};
 
-static struct connection *connection_of(struct peer *peer)
+static struct connection *connection_of(process_id process)
 {
-    struct connection *connection = map_get(&connections, peer->process);
+    struct connection *connection = map_get(&connections, process);
     if (connection)
         return connection;
     connection = allocate(sizeof *connection);
-    *connection = (struct connection){.watch = {-1, on_ready}, .peer = peer};
-    map_put(&connections, peer->process, connection);
+    *connection = (struct connection){.watch = {-1, on_ready}};
+    map_put(&connections, process, connection);
     return connection;
 }
 
@@ -436,13 +436,15 @@ void tcp_attach(struct peer *peer)
     if (!polling)
         engine_add_source(&source);
     polling = true;
+    struct connection *connection = peer->link = connection_of(peer->process);
+    connection->peer = peer;
     peer->transport = &tcp_transport;
-    peer->link = connection_of(peer);
 }
 
 void tcp_watch_over(struct peer *peer)
 {
-    struct connection *connection = connection_of(peer);
+    struct connection *connection = connection_of(peer->process);
+    connection->peer = peer;
     if (connection->watch.descriptor < 0)
         call(connection);
 }
@@ -455,8 +457,9 @@ bool tcp_wants_connection(process_id process)
 
 void tcp_connected(process_id process, int socket)
 {
-    struct connection *connection = connection_of(peer_of(process));
-    connection->watch.descriptor = socket;
+    struct connection *connection = connection_of(process);
+    connection->watch.descriptor = socket; // first, or a new peer might be called back
+    connection->peer = peer_of(process);
     open_count++;
     engine_watch(&connection->watch, EPOLLIN);
     if (connection->peer->transport == &tcp_transport)

@@ -12,6 +12,7 @@
 #define UCP_FUNCTIONS(F)                                                                                     \
     F(ucs_status_string)                                                                                     \
     F(ucp_config_read)                                                                                       \
+    F(ucp_config_modify)                                                                                     \
     F(ucp_config_release)                                                                                    \
     F(ucp_init_version)                                                                                      \
     F(ucp_context_print_info)                                                                                \
@@ -72,10 +73,13 @@ static void connect_endpoint(struct endpoint *endpoint, const void *address)
         on_error(endpoint, NULL, result);
 }
 
-static void disconnect(struct endpoint *endpoint, struct piece *fetch)
+static void cancel(struct piece *fetch)
 {
-    if (fetch && fetch->pending)
-        ucx.ucp_request_cancel(worker, fetch->context[0]);
+    ucx.ucp_request_cancel(worker, fetch->context[0]);
+}
+
+static void disconnect(struct endpoint *endpoint)
+{
     if (!endpoint->pointer)
         return;
     ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
@@ -200,6 +204,7 @@ static struct carrier carrier = {
     .copied_bytes = COPIED_BYTES,
     .loan_bytes = LOAN_BYTES_MAX,
     .connect = connect_endpoint,
+    .cancel = cancel,
     .disconnect = disconnect,
     .inject = inject,
     .lend = lend,
@@ -240,7 +245,7 @@ static status load(char *note)
     return LIBRARY_LOAD(ucx, "libucp.so.0");
 }
 
-static status open_context(void)
+static status open_context(bool has_adapter)
 {
     ucp_config_t *configuration = NULL;
     ucp_params_t parameters = {
@@ -252,6 +257,10 @@ static status open_context(void)
         .tag_sender_mask = ~(uint64_t)UINT32_MAX,
     };
     TRY(check(ucx.ucp_config_read(NULL, NULL, &configuration), "ucp_config_read"));
+    // The receiver of a long payload is ready for it, so a rendezvous that saves no copy only adds a round
+    // trip.
+    if (!has_adapter && !getenv("UCX_RNDV_THRESH"))
+        ucx.ucp_config_modify(configuration, "RNDV_THRESH", "inf");
     ucs_status_t result =
         ucx.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &parameters, configuration, &context);
     ucx.ucp_config_release(configuration);
@@ -316,18 +325,18 @@ static status find_address(struct opening *opening)
                                                             : OK;
 }
 
-static status open_all(bool insisted, struct opening *opening)
+static status open_all(bool insisted, bool has_adapter, struct opening *opening)
 {
     TRY(load(opening->note));
-    TRY(open_context());
+    TRY(open_context(has_adapter));
     TRY(list_devices(insisted, opening->note));
     TRY(open_worker());
     return find_address(opening);
 }
 
-status ucx_open(bool insisted, struct opening *opening)
+status ucx_open(bool insisted, bool has_adapter, struct opening *opening)
 {
-    status result = open_all(insisted, opening);
+    status result = open_all(insisted, has_adapter, opening);
     if (result)
         close_all();
     else
@@ -337,7 +346,7 @@ status ucx_open(bool insisted, struct opening *opening)
 
 #else
 
-status ucx_open(UNUSED bool insisted, UNUSED struct opening *opening)
+status ucx_open(UNUSED bool insisted, UNUSED bool has_adapter, UNUSED struct opening *opening)
 {
     return fail(MPI_ERR_OTHER, "this Dunlin was built without UCX's headers");
 }

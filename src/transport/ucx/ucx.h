@@ -5,4 +5,4 @@
 #include "transport/relay.h"
 
 // Unless `insisted`, it fails where UCX would only run in software.
-status ucx_open(bool insisted, struct opening *opening);
+status ucx_open(bool insisted, bool has_adapter, struct opening *opening);
