@@ -5,6 +5,7 @@
 #include "api/ports.h"
 #include "api/strings.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "boot/dynamic.h"
 #include "coll/coll.h"
 
@@ -51,22 +52,20 @@ status api_lookup_name(const char *service_name, UNUSED struct info *info, char 
 
 // ---- Spawning
 
-// The variables that the hints ask for, as one block that ends with NULL. `env` has one on each line.
-static char **environment_from(const struct info *info)
+static void pass_on(const struct info *info, const char *key, const char *variable,
+                    struct strings *environment)
 {
-    const char *lines = info_get(info, "env"), *handler = info_get(info, "mpi_initial_errhandler");
-    const char *kinds = info_get(info, "mpi_memory_alloc_kinds");
-    SCOPED char *text =
-        format_string("%s\n%s%s\n%s%s", lines ? lines : "", handler ? "DUNLIN_INITIAL_ERRHANDLER=" : "",
-                      handler ? handler : "", kinds ? "DUNLIN_MEMORY_ALLOC_KINDS=" : "", kinds ? kinds : "");
-    size_t bytes = strlen(text) + 1, count = 0;
-    char **entries = allocate_zeroed(bytes, sizeof *entries + 1);
-    for (char *rest = memcpy(entries + bytes, text, bytes); rest;) {
-        char *line = strsep(&rest, "\r\n");
-        if (strchr(line, '='))
-            entries[count++] = line;
-    }
-    return entries;
+    if (info_get(info, key))
+        strings_add(environment, format_string("%s=%s", variable, info_get(info, key)));
+}
+
+static struct strings environment_from(const struct info *info)
+{
+    const char *lines = info_get(info, "env");
+    struct strings environment = text_split(lines ? lines : "", "\n");
+    pass_on(info, "mpi_initial_errhandler", "DUNLIN_INITIAL_ERRHANDLER", &environment);
+    pass_on(info, "mpi_memory_alloc_kinds", "DUNLIN_MEMORY_ALLOC_KINDS", &environment);
+    return environment;
 }
 
 static const char *either_hint(const struct info *info, const char *key, const char *other_key)
@@ -101,8 +100,10 @@ static status check_spawn(const struct spawn *spawn, int *total)
 static status launch(const struct spawn *spawn, const char *port_name)
 {
     SCOPED struct spawned_program *programs = allocate_zeroed((size_t)spawn->count, sizeof *programs);
+    SCOPED struct strings *environments = allocate_zeroed((size_t)spawn->count, sizeof *environments);
     for (int i = 0; i < spawn->count; i++) {
         const struct info *info = spawn->hints ? spawn->hints[i] : NULL;
+        environments[i] = environment_from(info);
         programs[i] = (struct spawned_program){.command = spawn->commands[i],
                                                .arguments = spawn->arguments ? spawn->arguments[i] : NULL,
                                                .count = spawn->sizes[i],
@@ -110,13 +111,13 @@ static status launch(const struct spawn *spawn, const char *port_name)
                                                .hosts = either_hint(info, "host", "add-host"),
                                                .hostfile = either_hint(info, "hostfile", "add-hostfile"),
                                                .path = info_get(info, "path"),
-                                               .environment = environment_from(info)};
+                                               .environment = environments[i].items};
     }
     struct boot_answer answer = {0};
     boot_spawn_begin(programs, spawn->count, port_name, &answer);
     status result = await(&answer);
     for (int i = 0; i < spawn->count; i++)
-        free((void *)programs[i].environment);
+        strings_free(&environments[i]);
     return result;
 }
 

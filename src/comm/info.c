@@ -1,6 +1,7 @@
 #include "comm/info.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "comm/session.h"
 
 #include <inttypes.h>
@@ -125,41 +126,29 @@ void info_update(struct info *hints, const struct info *given)
 
 #define KINDS_KEY "mpi_memory_alloc_kinds"
 #define ASSERTED_KINDS_KEY "mpi_assert_memory_alloc_kinds"
-#define DEFAULT_KINDS "mpi,system"
+#define NARROWER_KINDS "mpi:alloc_mem mpi:win_allocate mpi:win_allocate_shared"
 
-static bool lists(const char *list, const char *kind)
+static bool all_are_supported(const char *list)
 {
-    SCOPED char *padded_list = format_string(",%s,", list);
-    SCOPED char *padded_kind = format_string(",%s,", kind);
-    return strstr(padded_list, padded_kind) != NULL;
-}
-
-static bool kind_is_supported(const char *kind)
-{
-    return lists(DEFAULT_KINDS ",mpi:alloc_mem,mpi:win_allocate,mpi:win_allocate_shared", kind);
-}
-
-static bool all_are_supported(const char *kinds)
-{
-    SCOPED char *copy = duplicate_string(kinds);
-    for (char *rest = copy; rest;)
-        if (!kind_is_supported(strsep(&rest, ",")))
-            return false;
-    return true;
+    struct strings kinds = text_split(list, ",");
+    bool supported = true;
+    for (int i = 0; i < kinds.count; i++)
+        supported &= text_is_among(kinds.items[i], "mpi system " NARROWER_KINDS);
+    strings_free(&kinds);
+    return supported;
 }
 
 void info_offer_memory_kinds(struct info *hints, const struct info *given)
 {
-    const char *wanted = info_get(given, KINDS_KEY);
-    SCOPED char *copy = duplicate_string(wanted ? wanted : "");
-    info_set(hints, KINDS_KEY, DEFAULT_KINDS);
-    for (char *rest = copy; rest;) {
-        const char *kind = strsep(&rest, ","), *offered = info_get(hints, KINDS_KEY);
-        if (kind_is_supported(kind) && !lists(offered, kind)) {
-            SCOPED char *longer = format_string("%s,%s", offered, kind);
+    const char *list = info_get(given, KINDS_KEY);
+    struct strings wanted = text_split(list ? list : "", ",");
+    info_set(hints, KINDS_KEY, "mpi,system");
+    for (int i = 0; i < wanted.count; i++) {
+        SCOPED char *longer = format_string("%s,%s", info_get(hints, KINDS_KEY), wanted.items[i]);
+        if (text_is_among(wanted.items[i], NARROWER_KINDS))
             info_set(hints, KINDS_KEY, longer);
-        }
     }
+    strings_free(&wanted);
 }
 
 void info_set_memory_kinds(struct info *hints, const struct comm *comm, const struct info *given)

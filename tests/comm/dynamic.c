@@ -46,11 +46,14 @@ static MPI_Comm spawn(char *scenario, int count, MPI_Comm comm)
 static void child(void)
 {
     char directory[256];
+    MPI_Errhandler handler;
     int *app = NULL, *universe = NULL, found = 0, parents = 0;
     MPI_Comm parent = start_as_child();
     MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_APPNUM, &app, &found);
     MPI_Comm_remote_size(parent, &parents);
     MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_UNIVERSE_SIZE, &universe, &found);
+    MPI_Comm_get_errhandler(MPI_COMM_WORLD, &handler);
+    EXPECT(handler == (*app == 1 ? MPI_ERRORS_RETURN : MPI_ERRORS_ARE_FATAL));
     EXPECT(*universe >= size + parents);
     const char *colour = getenv("COLOUR");
     printf("child %d of app %d: %s, %s, %s\n", rank, *app, argument, colour ? colour : "no colour",
@@ -68,6 +71,7 @@ static void spawn_two_programs(void)
     start();
     MPI_Info_create(&hints[1]);
     MPI_Info_set(hints[1], "wdir", "/");
+    MPI_Info_set(hints[1], "mpi_initial_errhandler", "mpi_errors_return");
     MPI_Info_set(hints[1], "env", "SHAPE=round\r\nCOLOUR=sea green\n");
     char **arguments[] = {(char *[]){"child", "a b", NULL}, (char *[]){"child", "'c'", NULL}};
     MPI_Comm_spawn_multiple(2, (char *[]){program, program}, arguments, (int[]){2, 1}, hints, size - 1,

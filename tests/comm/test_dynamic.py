@@ -31,6 +31,13 @@ def test_children_get_their_arguments_and_hints(mpirun, program, abi, tmp_path):
     assert done.stderr == ""
 
 
+@pytest.mark.root
+def test_parents_and_children_span_hosts(two_hosts, build, dynamic, tmp_path):
+    hosts = ("--bind-to", "none", "--map-by", "node", "-H", "node1:3,node2:2")
+    done = two_hosts.run(build.command("mpirun"), *hosts, "-n", 2, dynamic, "spawn_two_programs", cwd=tmp_path)
+    assert sorted(done.stdout.splitlines()) == expected_children(tmp_path)
+
+
 def test_a_singleton_can_spawn(dynamic, tmp_path):
     done = run(dynamic, "spawn_two_programs", cwd=tmp_path)
     assert sorted(done.stdout.splitlines()) == expected_children(tmp_path)

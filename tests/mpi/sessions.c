@@ -16,6 +16,23 @@ static int pset_size(MPI_Session session, const char *name)
     return (int)strtol(value, NULL, 10);
 }
 
+static void expect_memory_kinds(const char *asked, const char *offered)
+{
+    char value[64] = "";
+    int room = sizeof value, found = 0;
+    MPI_Session session;
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "mpi_memory_alloc_kinds", asked);
+    MPI_Session_init(info, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Info_free(&info);
+    MPI_Session_get_info(session, &info);
+    MPI_Info_get_string(info, "mpi_memory_alloc_kinds", &room, value, &found);
+    EXPECT(strcmp(value, offered) == 0);
+    MPI_Info_free(&info);
+    MPI_Session_finalize(&session);
+}
+
 static void *use_a_session(void *tag)
 {
     MPI_Session session;
@@ -58,7 +75,6 @@ int main(void)
     MPI_Finalize();
 
     use_a_session(tags[0]);
-    if (rank == 0)
-        puts("ok: 1 tests");
+    expect_memory_kinds("system, mpi:alloc_mem,punched_cards", "mpi,system,mpi:alloc_mem");
     return 0;
 }
