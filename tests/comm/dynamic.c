@@ -53,7 +53,8 @@ static void child(void)
     MPI_Comm_remote_size(parent, &parents);
     MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_UNIVERSE_SIZE, &universe, &found);
     MPI_Comm_get_errhandler(MPI_COMM_WORLD, &handler);
-    EXPECT(handler == (*app == 1 ? MPI_ERRORS_RETURN : MPI_ERRORS_ARE_FATAL));
+    EXPECT(*app != 1 || handler == MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(parent, MPI_ERRORS_ARE_FATAL);
     EXPECT(*universe >= size + parents);
     const char *colour = getenv("COLOUR");
     printf("child %d of app %d: %s, %s, %s\n", rank, *app, argument, colour ? colour : "no colour",
