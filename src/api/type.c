@@ -1,5 +1,6 @@
 // A datatype's life after it is made, and questions about it.
 #include "api/calls.h"
+#include "api/strings.h"
 #include "comm/attribute.h"
 #include "datatype/signature.h"
 #include "engine/request.h"
@@ -49,13 +50,15 @@ status api_type_get_true_extent(struct datatype *type, int64_t *lower_bound, int
 
 status api_type_set_name(struct datatype *type, const char *name)
 {
-    snprintf(type->name, sizeof type->name, "%s", name);
+    int length = give_string(name, type->name, sizeof type->name);
+    while (length > 0 && type->name[length - 1] == ' ')
+        type->name[--length] = '\0';
     return OK;
 }
 
 status api_type_get_name(struct datatype *type, char *name, int *length)
 {
-    *length = snprintf(name, MPI_MAX_OBJECT_NAME, "%s", type ? type->name : "MPI_DATATYPE_NULL");
+    *length = give_string(type ? type->name : "MPI_DATATYPE_NULL", name, MPI_MAX_OBJECT_NAME);
     return OK;
 }
 

@@ -82,8 +82,7 @@ void builder_add(struct builder *builder, wide_int displacement, const struct da
 void builder_add_runs(struct builder *builder, int64_t displacement, int64_t bytes, int64_t count,
                       int64_t stride)
 {
-    static struct datatype run;
-    run.size = run.extent = run.true_extent = run.pattern.bytes = bytes;
+    struct datatype run = {.size = bytes, .extent = bytes, .true_extent = bytes, .pattern.bytes = bytes};
     builder_add(builder, displacement, &run, count, stride);
 }
 

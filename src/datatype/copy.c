@@ -67,20 +67,30 @@ void copy_indexed(enum direction direction, char *packed, uintptr_t first, const
     }
 }
 
+static ALWAYS_INLINE void uneven_loop(enum direction direction, char *packed, uintptr_t first,
+                                      const int64_t *displacements, int64_t count, const int64_t *starts)
+{
+    for (int64_t i = 0, start = starts[0]; i < count; i++) {
+        size_t bytes = (size_t)(starts[i + 1] - start);
+        uintptr_t scattered = first + (uintptr_t)displacements[i];
+        if (likely(bytes >= 8 && bytes <= 16))
+            move(direction, packed, scattered, bytes, 8);
+        else if (bytes > 16 && bytes <= 32)
+            move(direction, packed, scattered, bytes, 16);
+        else if (bytes >= 4 && bytes < 8)
+            move(direction, packed, scattered, bytes, 4);
+        else
+            move(direction, packed, scattered, bytes, 0);
+        packed += bytes;
+        start += (int64_t)bytes;
+    }
+}
+
 void copy_uneven(enum direction direction, char *packed, uintptr_t first, const int64_t *displacements,
                  int64_t count, const int64_t *starts)
 {
-    for (int64_t i = 0; i < count; i++) {
-        size_t bytes = (size_t)(starts[i + 1] - starts[i]);
-        uintptr_t scattered = first + (uintptr_t)displacements[i];
-        if (bytes > 32 || bytes < 4)
-            move(direction, packed, scattered, bytes, 0);
-        else if (bytes > 16)
-            move(direction, packed, scattered, bytes, 16);
-        else if (bytes >= 8)
-            move(direction, packed, scattered, bytes, 8);
-        else
-            move(direction, packed, scattered, bytes, 4);
-        packed += bytes;
-    }
+    if (direction == PACK)
+        uneven_loop(PACK, packed, first, displacements, count, starts);
+    else
+        uneven_loop(UNPACK, packed, first, displacements, count, starts);
 }

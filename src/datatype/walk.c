@@ -6,8 +6,8 @@
 
 struct walk {
     enum direction direction;
-    char *packed;
-    // A walk that lists runs holds each back until it knows that the next does not continue it.
+    char *packed; // NULL in a walk that only lists runs
+    // Such a walk holds each run back until it knows that the next does not continue it.
     run_visitor *visit;
     void *subject;
     uintptr_t held;
@@ -23,7 +23,7 @@ static void report_held_run(struct walk *walk)
 
 static void walk_run(struct walk *walk, uintptr_t address, int64_t bytes)
 {
-    if (!walk->visit) {
+    if (walk->packed) {
         if (walk->direction == PACK)
             memcpy(walk->packed, (const void *)address, (size_t)bytes);
         else
@@ -126,7 +126,7 @@ static void walk_shape(struct walk *walk, const struct shape *shape, uintptr_t f
     int64_t block = block_holding(shape, offset), whole_end = block_holding(shape, end);
     while (offset < end && !walk->stopped) {
         int64_t start = shape_start(shape, block);
-        if (offset == start && whole_end - block > 1 && !walk->visit &&
+        if (offset == start && whole_end - block > 1 && walk->packed &&
             copy_blocks(walk, shape, first, block, whole_end - block)) {
             block = whole_end;
             offset = shape_start(shape, block);

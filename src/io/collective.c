@@ -59,19 +59,25 @@ struct two_phase {
     status error;
 };
 
+static bool extend_stripe(struct stripe *stripe, int64_t start, int64_t bytes)
+{
+    if (stripe->count == 1)
+        stripe->stride = start - stripe->start;
+    bool fits = stripe->bytes == bytes && start == stripe->start + stripe->count * stripe->stride;
+    stripe->count += fits;
+    return fits;
+}
+
 static bool add_run(void *subject, int64_t displacement, int64_t bytes)
 {
     struct piece *piece = subject;
     struct outline *outline = &piece->outline;
     int64_t start = displacement - piece->origin;
+    if (outline->stripe_count == 0)
+        outline->start = start;
     outline->end = start + bytes;
-    struct stripe *last = outline->stripe_count ? &piece->stripes[outline->stripe_count - 1] : NULL;
-    if (last && last->bytes == bytes && last->count == 1)
-        last->stride = start - last->start;
-    if (last && last->bytes == bytes && start == last->start + last->count * last->stride) {
-        last->count++;
+    if (outline->stripe_count > 0 && extend_stripe(&piece->stripes[outline->stripe_count - 1], start, bytes))
         return true;
-    }
     if (outline->stripe_count == piece->capacity) {
         piece->capacity = 2 * piece->capacity + 8;
         piece->stripes = reallocate(piece->stripes, (size_t)piece->capacity, sizeof *piece->stripes);
@@ -106,7 +112,6 @@ static void post_piece(struct two_phase *state, struct piece *piece, int64_t win
     piece->origin = window * state->window_bytes - file->view.displacement;
     piece->outline.stripe_count = 0;
     datatype_each_run(file->view.tile, portion->offset + state->posted, bytes, add_run, piece);
-    piece->outline.start = piece->stripes[0].start;
 
     struct buffer stripes =
         buffer_of_bytes(piece->stripes, piece->outline.stripe_count * (int64_t)sizeof(struct stripe));

@@ -4,10 +4,9 @@
 
 #include <limits.h>
 
-#define EACH_OP(X)                                                                                           \
-    X(SUM)                                                                                                   \
-    X(MIN) X(MAX) X(PROD) X(BAND) X(BOR) X(BXOR) X(LAND) X(LOR) X(LXOR) X(MINLOC) X(MAXLOC) X(REPLACE)       \
-        X(NO_OP)
+#define ARITHMETIC_OPS(X) X(SUM) X(PROD) X(MIN) X(MAX) X(MINLOC) X(MAXLOC)
+#define BOOLEAN_OPS(X) X(BAND) X(BOR) X(BXOR) X(LAND) X(LOR) X(LXOR)
+#define EACH_OP(X) ARITHMETIC_OPS(X) BOOLEAN_OPS(X) X(REPLACE) X(NO_OP)
 
 #define BUILTIN(id)                                                                                          \
     [OP_##id] = {PREDEFINED_OBJECT(OBJECT_OP, OP_##id), OP_##id != OP_REPLACE && OP_##id != OP_NO_OP, {0}},

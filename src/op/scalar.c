@@ -109,7 +109,12 @@ const struct kernel_entry scalar_kernels[] = {EACH_KERNEL(ENTRY){0}};
 #define DEFINE_LOCATION(name, beats, value_type, index_type)                                                 \
     static void name(void *out, const void *left, const void *right, int64_t count)                          \
     {                                                                                                        \
-        enum { HALF = MAX(sizeof(value_type), sizeof(index_type)) };                                         \
+        enum {                                                                                               \
+            HALF = sizeof(union {                                                                            \
+                value_type value;                                                                            \
+                index_type index;                                                                            \
+            })                                                                                               \
+        };                                                                                                   \
         for (int64_t at = 0; at < count * 2 * HALF; at += INT64_C(2) * HALF) {                               \
             const char *a = (const char *)left + at, *b = (const char *)right + at;                          \
             value_type a_value, b_value;                                                                     \

@@ -44,3 +44,10 @@ def test_a_folder_that_the_hosts_do_not_share(build, program):
     with network(2) as hosts:
         result = hosts.run(*job)
     expect_reports(result, 2, "/dev/shm/out.dat", "do all ranks name one file")
+
+
+def test_a_collective_write_that_other_ranks_skip_is_a_reported_deadlock(mpirun, program, tmp_path):
+    result = mpirun("-n", 2, program("files/trouble.c"), "alone", cwd=tmp_path, check=False)
+    assert result.returncode != 0
+    for words in ("deadlock", f"a collective write of {tmp_path}/out.dat"[:60], "MPI_File_close"):
+        assert words in result.stderr

@@ -21,7 +21,12 @@ static void write_too_much(int wanted)
     MPI_File file;
     MPI_Datatype stripe;
     MPI_Request request;
-    MPI_File_open(MPI_COMM_WORLD, "out.dat", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+    MPI_Info hints;
+    // Each aggregator then has windows left to serve after its first failure.
+    MPI_Info_create(&hints);
+    MPI_Info_set(hints, "cb_buffer_size", "262144");
+    MPI_File_open(MPI_COMM_WORLD, "out.dat", MPI_MODE_CREATE | MPI_MODE_WRONLY, hints, &file);
+    MPI_Info_free(&hints);
     // Only the last rank's data goes far enough to fail.
     int count = rank == size - 1 ? COUNT : 0;
     report("write_at_all", MPI_File_write_at_all(file, 0, values, count, MPI_INT, MPI_STATUS_IGNORE), wanted);
@@ -39,6 +44,17 @@ static void write_too_much(int wanted)
     EXPECT_EQUAL(MPI_File_close(&file), MPI_SUCCESS);
 }
 
+static void write_without_the_others(void)
+{
+    MPI_File file;
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_File_open(MPI_COMM_WORLD, "out.dat", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+    if (rank == 0)
+        MPI_File_iwrite_all(file, &rank, 1, MPI_INT, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_File_close(&file);
+}
+
 int main(int argc, char **argv)
 {
     MPI_File file;
@@ -51,6 +67,8 @@ int main(int argc, char **argv)
         signal(SIGXFSZ, SIG_IGN);
         setrlimit(RLIMIT_FSIZE, &(struct rlimit){10000, 10000});
         write_too_much(MPI_ERR_IO);
+    } else if (strcmp(argv[1], "alone") == 0) {
+        write_without_the_others();
     } else {
         int mode = MPI_MODE_CREATE | MPI_MODE_WRONLY;
         report("open", MPI_File_open(MPI_COMM_WORLD, "out.dat", mode, MPI_INFO_NULL, &file),

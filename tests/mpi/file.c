@@ -2,6 +2,7 @@
 #include "check.h"
 
 #include <dirent.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -124,6 +125,21 @@ TEST(sizes_and_positions_pass_4_gb)
     EXPECT_EQUAL(ask(MPI_File_get_size, file), 5000);
     MPI_Type_free(&every_other);
     MPI_File_close(&file);
+}
+
+TEST(one_call_writes_more_than_a_system_call_takes)
+{
+    const MPI_Count bytes = 5LL << 30;
+    void *untouched =
+        mmap(NULL, (size_t)bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    MPI_File file = open_file("/dev/null", MPI_MODE_WRONLY);
+    MPI_Status status;
+    MPI_Count written = 0;
+    MPI_File_write_at_all_c(file, rank * bytes, untouched, bytes, MPI_BYTE, &status);
+    MPI_Get_count_c(&status, MPI_BYTE, &written);
+    EXPECT_EQUAL(written, bytes);
+    MPI_File_close(&file);
+    munmap(untouched, (size_t)bytes);
 }
 
 static int count_entries(const char *name)

@@ -191,7 +191,8 @@ static void run_trial(struct trial *trial, MPI_Comm comm)
     deal_units(trial);
     prefill(trial);
     MPI_File file;
-    EXPECT_EQUAL(MPI_File_open(comm, path, MPI_MODE_RDWR, MPI_INFO_NULL, &file), MPI_SUCCESS);
+    const char *name = pick(0, 3) ? path : "nfs:random.dat";
+    EXPECT_EQUAL(MPI_File_open(comm, name, MPI_MODE_RDWR, MPI_INFO_NULL, &file), MPI_SUCCESS);
     MPI_File_set_errhandler(file, MPI_ERRORS_ARE_FATAL);
     MPI_File_set_atomicity(file, pick(0, 7) == 0);
     for (int step = 0; step < 2; step++) {

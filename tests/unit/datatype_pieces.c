@@ -102,8 +102,27 @@ static void check_serialized(const struct table *table, const char *source)
     free(description);
 }
 
+// Copies that all lie in one place make a long message out of little memory.
+static void check_far_offset(void)
+{
+    struct datatype *two = NULL, *many = NULL;
+    struct builder builder = {0};
+    builder_add_runs(&builder, 0, 3, 2, 4);
+    assert(builder_finish(&builder, &two) == OK);
+    builder = (struct builder){0};
+    builder_add(&builder, 0, two, INT64_C(1) << 40, 0);
+    assert(builder_finish(&builder, &many) == OK);
+    struct buffer data = buffer_of("abc-def", 1, many);
+    char packed[10];
+    buffer_read(&data, (INT64_C(6) << 40) - 11, packed, sizeof packed);
+    assert(memcmp(packed, "bcdefabcde", sizeof packed) == 0);
+    object_drop_handle(&two->object);
+    object_drop_handle(&many->object);
+}
+
 int main(void)
 {
+    check_far_offset();
     static char source[MEMORY_BYTES];
     for (int i = 0; i < MEMORY_BYTES; i++)
         source[i] = (char)(1 + below(255));
