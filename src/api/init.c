@@ -27,6 +27,7 @@ static const struct {
 static int world_thread_level = MPI_THREAD_SINGLE;
 static pthread_t main_thread;
 
+static int users; // the world model, and the sessions that are open
 static bool lock_is_needed;
 
 const char *thread_level_name(int level)
@@ -82,8 +83,18 @@ status library_open(int thread_level)
         blocked_context.threads_may_call = true;
     if (thread_level == MPI_THREAD_MULTIPLE || lock_is_needed)
         library_need_lock();
-    gate_add_user();
+    if (users++ == 0)
+        gate_set_in_use(true);
     return OK;
+}
+
+void library_close(void)
+{
+    // While there are other users, what has yet to leave may be theirs, and wait for calls still to come.
+    if (users == 1)
+        p2p_flush();
+    if (--users == 0)
+        gate_set_in_use(false);
 }
 
 status api_init_thread(UNUSED int *argc, UNUSED char ***argv, int required, int *provided)
@@ -139,7 +150,7 @@ status api_finalize(void)
     status job_result = drain_job();
     status result = self_result ? self_result : world_result ? world_result : job_result;
     world_stage = WORLD_FINALIZED;
-    gate_remove_user();
+    library_close();
     return raise_through(default_error_owner->errhandler, result);
 }
 
@@ -170,9 +181,8 @@ status api_is_thread_main(bool *flag)
 
 status api_abort(struct comm *comm, int errorcode)
 {
-    enum { EXIT_STATUS_MASK = 0xff };
     char label[COMM_LABEL_BYTES], message[COMM_LABEL_BYTES + 64];
     snprintf(message, sizeof message, "MPI_Abort was called with error code %d on %s", errorcode,
              comm ? comm_label(comm, label) : "MPI_COMM_NULL");
-    boot_abort(errorcode & EXIT_STATUS_MASK ? errorcode & EXIT_STATUS_MASK : 1, message);
+    boot_abort(errorcode, message);
 }

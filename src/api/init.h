@@ -4,8 +4,9 @@
 #include "comm/info.h"
 #include "comm/session.h"
 
-// Counts one more user, and starts every layer for the first.
+// They count the users. Every layer starts for the first, and stays up after the last.
 status library_open(int thread_level);
+void library_close(void);
 bool library_has_started(void);
 
 // Makes the engine's lock real, now or when the library starts. Until then, api_enter_any_time is enough.

@@ -2,7 +2,6 @@
 #include "api/entry.h"
 #include "api/init.h"
 #include "api/strings.h"
-#include "p2p/p2p.h"
 
 #include <strings.h>
 
@@ -37,13 +36,12 @@ status api_session_init(struct info *info, struct errhandler *errhandler, struct
     return OK;
 }
 
-// Not every rank need have a session, so this one only sees its own messages off.
+// Not every rank need have a session, so there is no barrier.
 status api_session_finalize(struct session **session)
 {
-    p2p_flush();
     object_drop_handle(&(*session)->object);
     *session = NULL;
-    gate_remove_user();
+    library_close();
     return OK;
 }
 

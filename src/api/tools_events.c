@@ -95,19 +95,27 @@ static void deliver(struct registration *registration, struct instance *instance
     registration->dropped += any;
 }
 
+// Callbacks may free registrations, so the one that a walk stands on is held.
+static struct registration *hold(struct list *link)
+{
+    if (link == &registrations)
+        return NULL;
+    struct registration *registration = container_of(link, struct registration, link);
+    registration->deliveries++;
+    return registration;
+}
+
 void event_raise(enum event event, int first, int second)
 {
     if (list_is_empty(&registrations))
         return;
     struct instance instance = {{first, second}, clock_now()};
-    for (struct list *link = registrations.next; link != &registrations;) {
-        struct registration *registration = container_of(link, struct registration, link);
-        registration->deliveries++;
-        if (registration->event == event && !registration->freed)
-            deliver(registration, &instance);
-        link = link->next;
-        if (--registration->deliveries == 0 && registration->freed)
-            finish_freeing(registration);
+    for (struct registration *next = NULL, *each = hold(registrations.next); each; each = next) {
+        if (each->event == event && !each->freed)
+            deliver(each, &instance);
+        next = hold(each->link.next);
+        if (--each->deliveries == 0 && each->freed)
+            finish_freeing(each);
     }
 }
 

@@ -23,6 +23,5 @@ void threads_enable(void);
 enum world_stage { WORLD_UNUSED, WORLD_IN_USE, WORLD_FINALIZED };
 INTERNAL _Atomic enum world_stage world_stage;
 
-// Count the world model and the sessions that are open: the gate is closed while there are none.
-void gate_add_user(void);
-void gate_remove_user(void);
+// The gate is closed, and the process may exit, while neither the world model nor a session is in use.
+void gate_set_in_use(bool in_use);

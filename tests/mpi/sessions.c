@@ -56,6 +56,18 @@ static void *use_a_session(void *tag)
     return NULL;
 }
 
+static void send_across_the_end_of_a_session(void)
+{
+    static char message[1 << 20];
+    void *buffer = NULL;
+    int bytes = 0;
+    MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
+    MPI_Bsend(message, sizeof message, MPI_CHAR, 0, 0, MPI_COMM_SELF);
+    use_a_session("beside the world");
+    MPI_Recv(message, sizeof message, MPI_CHAR, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    MPI_Buffer_detach(&buffer, &bytes);
+}
+
 int main(void)
 {
     static char *const tags[] = {"first", "second", "third"};
@@ -70,8 +82,7 @@ int main(void)
 
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    use_a_session(tags[0]);
-    MPI_Barrier(MPI_COMM_WORLD);
+    send_across_the_end_of_a_session();
     MPI_Finalize();
 
     use_a_session(tags[0]);
