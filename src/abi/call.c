@@ -2,6 +2,8 @@
 
 #include "abi/convert.h"
 
+THREAD_LOCAL int code_for_program;
+
 bool call_pass_gate(void)
 {
     if (atomic_load(&api_gate) == GATE_CLOSED)
@@ -23,7 +25,11 @@ void call_enter_any_time(const char *name, void *caller)
 
 static int report(status result, void *owner, enum object_kind kind)
 {
-    return unlikely(result) ? error_to_abi(api_raise(result, owner, kind)) : 0;
+    if (likely(!result))
+        return 0;
+    code_for_program = error_to_abi(status_code(result));
+    api_raise(result, owner, kind);
+    return code_for_program;
 }
 
 int call_leave(status result, void *owner, enum object_kind kind)

@@ -35,6 +35,9 @@ static ALWAYS_INLINE int call_leave_inline(status result, void *owner, enum obje
     return likely(!result && !engine_is_threaded) ? 0 : call_leave(result, owner, kind);
 }
 
+// What a failed call is about to return. The program's error handler may change it, as in the other MPIs.
+INTERNAL THREAD_LOCAL int code_for_program;
+
 // For a call that holds no lock.
 int call_leave_unlocked(status result);
 

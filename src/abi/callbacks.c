@@ -80,6 +80,7 @@ static void handle_error(user_function function, enum object_kind kind, struct o
                                              NULL);
     callback_end(outer);
     recall_handle(owner);
+    code_for_program = code;
 }
 DEFINE_ERROR_INVOKES(invoke_c)
 

@@ -6,7 +6,7 @@
 #include <link.h>
 #include <string.h>
 
-const struct abi_identity abi_identity = {ABI_ABI_VERSION, ABI_ABI_SUBVERSION};
+const struct abi_identity abi_identity = {ABI_ABI_VERSION, ABI_ABI_SUBVERSION, ABI_IS_LENIENT};
 
 static const struct {
     const char *file, *abi;

@@ -3,8 +3,8 @@
 
 #include "base/compiler.h"
 
-// Both are -1 unless that library has the standard ABI.
 struct abi_identity {
-    int major, minor;
+    int major, minor; // both -1, unless that library has the standard ABI
+    bool lenient;     // its programs may pass a collective one buffer twice, in place of MPI_IN_PLACE
 };
 INTERNAL const struct abi_identity abi_identity;

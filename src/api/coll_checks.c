@@ -1,5 +1,6 @@
 #include "api/coll.h"
 
+#include "api/abi.h"
 #include "comm/errhandler.h"
 
 #include <inttypes.h>
@@ -58,7 +59,7 @@ status refuse_in_place_across(void)
 
 status check_alias(struct comm *comm)
 {
-    if (errhandler_is_fatal(&comm->object))
+    if (abi_identity.lenient || errhandler_is_fatal(&comm->object))
         return OK;
     return fail(MPI_ERR_BUFFER,
                 "the send and receive buffers are the same: pass MPI_IN_PLACE for one of them");

@@ -69,6 +69,7 @@ static void handle_error(user_function function, enum object_kind kind, struct o
     lend_handle(owner);
     RUN(function, &owner_handle, &code);
     recall_handle(owner);
+    code_for_program = code;
 }
 DEFINE_ERROR_INVOKES(invoke_fortran)
 

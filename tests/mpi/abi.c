@@ -42,6 +42,21 @@ TEST(a_freed_handle_does_not_reach_its_successor)
     MPI_Type_free(&second);
 }
 
+static void swallow(MPI_Comm *comm, int *code, ...)
+{
+    EXPECT(*comm == MPI_COMM_WORLD && class_of(*code) == MPI_ERR_RANK);
+    *code = MPI_SUCCESS;
+}
+
+TEST(a_call_returns_the_code_as_its_handler_left_it)
+{
+    MPI_Errhandler handler;
+    MPI_Comm_create_errhandler(swallow, &handler);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
+    MPI_Errhandler_free(&handler);
+    EXPECT_EQUAL(MPI_Send(NULL, 0, MPI_INT, size, 0, MPI_COMM_WORLD), MPI_SUCCESS);
+}
+
 TEST(a_type_that_a_rank_ignores_may_be_rubbish)
 {
     MPI_Datatype rubbish;

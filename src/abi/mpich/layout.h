@@ -4,6 +4,7 @@
 #include "abi/export.h"
 
 #define ABI_NAME "MPICH's ABI"
+#define ABI_IS_LENIENT false
 
 // No predefined handle has both of its top bits set.
 typedef int handle;

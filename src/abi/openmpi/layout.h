@@ -4,6 +4,7 @@
 #include "abi/export.h"
 
 #define ABI_NAME "Open MPI's ABI"
+#define ABI_IS_LENIENT true
 
 typedef intptr_t handle;
 enum { INTEGER_HANDLE_BASE = 0x40000000 };

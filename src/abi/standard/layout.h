@@ -4,6 +4,7 @@
 #include "abi/export.h"
 
 #define ABI_NAME "the standard ABI"
+#define ABI_IS_LENIENT false
 
 typedef intptr_t handle;
 enum { INTEGER_HANDLE_BASE = 0x40000000 };
