@@ -25,6 +25,7 @@ status comm_convene(struct group *group, uint64_t seed, const char *purpose, str
 // Gives every rank the root's result, with its message.
 status share_result(status result, int root, struct comm *comm);
 
-// Makes an intercommunicator of `local` and a group that makes the same call. Only the leader's `way` and
-// `result` count: it leads to the other leader, unless the leader failed to find it.
+// Makes an intercommunicator of `local` and a group that makes the same call. `way` leads to the other
+// leader; its communicator is NULL on other ranks, and on a leader whose `result` is a failure, which all
+// then return.
 status comm_bridge(struct comm *local, int leader, struct address way, status result, struct comm **inter);

@@ -95,8 +95,7 @@ static status trade(struct address way, const void *ours, size_t our_bytes, void
 static status exchange(const struct bridge *bridge, const void *ours, size_t our_bytes, void *theirs,
                        size_t their_bytes)
 {
-    bool leads = bridge->local->rank == bridge->leader;
-    status result = leads ? trade(bridge->way, ours, our_bytes, theirs, their_bytes) : OK;
+    status result = bridge->way.comm ? trade(bridge->way, ours, our_bytes, theirs, their_bytes) : OK;
     TRY(share_result(result, bridge->leader, bridge->local));
     return coll_bcast(theirs, (int64_t)their_bytes, bridge->leader, bridge->local);
 }
@@ -130,8 +129,7 @@ static status admit(const struct bridge *bridge, const struct group *remote)
 status comm_bridge(struct comm *local, int leader, struct address way, status result, struct comm **inter)
 {
     const struct bridge bridge = {local, leader, way};
-    if (local->rank == leader && !result &&
-        group_rank_of(local->group, group_process(way.comm->remote, way.rank)) != MPI_UNDEFINED)
+    if (way.comm && group_rank_of(local->group, group_process(way.comm->remote, way.rank)) != MPI_UNDEFINED)
         result = fail(MPI_ERR_RANK, "the other group's leader is a member of this group");
     TRY(share_result(result, leader, local));
 
@@ -166,7 +164,8 @@ status api_intercomm_create(struct comm *local_comm, int local_leader, struct co
         result = fail(MPI_ERR_TAG, "the tag is negative (%d)", tag);
     else
         result = check_member("the remote leader", remote_leader, peer_comm->peer_count);
-    struct address way = {peer_comm, CONTEXT_SETUP, remote_leader, tag};
+    bool leads = local_comm->rank == local_leader && !result;
+    struct address way = {leads ? peer_comm : NULL, CONTEXT_SETUP, remote_leader, tag};
     return comm_bridge(local_comm, local_leader, way, result, newintercomm);
 }
 

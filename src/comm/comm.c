@@ -9,14 +9,12 @@
 
 #include <stdio.h>
 
-#define PREDEFINED_COMM(id, comm_name)                                                                       \
-    {                                                                                                        \
-        PREDEFINED_OBJECT(OBJECT_COMM, id), .errhandler = &builtin_errhandlers[ERRHANDLER_ERRORS_ARE_FATAL], \
-                                            .name = comm_name                                                \
-    }
-
-struct comm comm_world = PREDEFINED_COMM(0, "MPI_COMM_WORLD");
-struct comm comm_self = PREDEFINED_COMM(1, "MPI_COMM_SELF");
+struct comm comm_world = {.object = PREDEFINED_OBJECT(OBJECT_COMM, 0),
+                          .errhandler = &builtin_errhandlers[ERRHANDLER_ERRORS_ARE_FATAL],
+                          .name = "MPI_COMM_WORLD"};
+struct comm comm_self = {.object = PREDEFINED_OBJECT(OBJECT_COMM, 1),
+                         .errhandler = &builtin_errhandlers[ERRHANDLER_ERRORS_ARE_FATAL],
+                         .name = "MPI_COMM_SELF"};
 
 static void destroy(struct object *object)
 {

@@ -6,7 +6,7 @@
 
 enum { REPORT_BYTES = 2048 };
 
-#define BUILTIN(id) [id] = {PREDEFINED_OBJECT(OBJECT_ERRHANDLER, id)}
+#define BUILTIN(id) [id] = {.object = PREDEFINED_OBJECT(OBJECT_ERRHANDLER, id)}
 struct errhandler builtin_errhandlers[ERRHANDLER_COUNT_ALL] = {BUILTIN(ERRHANDLER_ERRORS_ARE_FATAL),
                                                                BUILTIN(ERRHANDLER_ERRORS_ABORT),
                                                                BUILTIN(ERRHANDLER_ERRORS_RETURN)};
