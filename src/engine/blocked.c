@@ -69,6 +69,8 @@ static void describe_call(struct blocked_call *call, const struct wait *wait)
 
 static void list_near_misses(UNUSED void *subject, FILE *out)
 {
+    if (blocked_hooks.list_contested_locks)
+        blocked_hooks.list_contested_locks(out);
     if (blocked_hooks.list_near_misses)
         blocked_hooks.list_near_misses(out);
 }

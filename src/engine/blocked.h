@@ -27,6 +27,8 @@ INTERNAL struct blocked_context blocked_context;
 // What only the layers above the engine know.
 struct blocked_hooks {
     void (*count_packets)(uint64_t *sent, uint64_t *received);
-    void (*list_near_misses)(FILE *out); // as `near_misses` in struct rank_record
+    // Both write lines for `near_misses` in struct rank_record.
+    void (*list_near_misses)(FILE *out);
+    void (*list_contested_locks)(FILE *out);
 };
 INTERNAL struct blocked_hooks blocked_hooks;

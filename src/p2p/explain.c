@@ -88,5 +88,6 @@ static void count_packets(uint64_t *sent, uint64_t *received)
 
 void p2p_explain_start(void)
 {
-    blocked_hooks = (struct blocked_hooks){count_packets, list_near_misses};
+    blocked_hooks.count_packets = count_packets;
+    blocked_hooks.list_near_misses = list_near_misses;
 }

@@ -1,5 +1,6 @@
 #include "rma/lock.h"
 
+#include "engine/blocked.h"
 #include "rma/origin.h"
 #include "rma/target.h"
 #include "transport/shm/doorbell.h"
@@ -43,19 +44,24 @@ static bool turn_has_come(void *subject)
     return ticket_is_due(&turn->target->control->lock, turn->ticket);
 }
 
+static void describe_obstacle(const struct window *window, struct control *control, struct ticket ticket,
+                              FILE *out)
+{
+    int holder = atomic_load(&control->exclusive_holder) - 1;
+    if (holder >= 0)
+        fprintf(out, "held by rank %d, ", holder);
+    else
+        fputs(ticket.exclusive ? "held shared, " : "behind a request for an exclusive one, ", out);
+    fputs(window_label(window), out);
+}
+
 static void describe_turn(void *subject, FILE *out)
 {
     const struct turn *turn = subject;
     const struct member *target = turn->target;
-    int holder = atomic_load(&target->control->exclusive_holder) - 1;
+
     fprintf(out, "%s rank %d, ", lock_wanted(turn->ticket.exclusive), target->rank);
-    if (holder >= 0)
-        fprintf(out, "held by rank %d, ", holder);
-    else if (turn->ticket.exclusive)
-        fputs("held shared, ", out);
-    else
-        fputs("behind a request for an exclusive one, ", out);
-    fputs(window_label(target->window), out);
+    describe_obstacle(target->window, target->control, turn->ticket, out);
 }
 
 status lock_take(struct member *target, bool exclusive)
@@ -118,6 +124,17 @@ static bool grant_what_is_due(void)
     return granted;
 }
 
+// A distant origin cannot see who is in its way, so its target says.
+static void list_contested_locks(FILE *out)
+{
+    list_each(link, &queued) {
+        const struct member *origin = container_of(link, struct member, incoming.link);
+        fprintf(out, "keeps rank %d waiting for its lock, ", origin->rank);
+        describe_obstacle(origin->window, origin->window->control, origin->incoming.ticket, out);
+        fputc('\n', out);
+    }
+}
+
 void lock_for_origin(struct member *origin, bool exclusive)
 {
     struct incoming *incoming = &origin->incoming;
@@ -127,6 +144,7 @@ void lock_for_origin(struct member *origin, bool exclusive)
     if (grant_if_due(origin))
         return;
     list_append(&queued, &incoming->link);
+    blocked_hooks.list_contested_locks = list_contested_locks;
     if (!is_polled)
         engine_add_source(&source);
     is_polled = true;

@@ -143,6 +143,8 @@ struct window *window_with_context(uint64_t context);
 void window_each(void (*visit)(struct window *window, void *subject), void *subject);
 
 struct member *window_member(struct window *window, int rank);
+void member_free(struct member *member);
+
 bool window_has_neighbour(const struct window *window, int rank);
 
 // Gives a member as a target, and maps what can be mapped of it.

@@ -148,6 +148,7 @@ def test_a_lock_that_is_never_released_is_a_deadlock(failure, troubles, transpor
         failure(*transport, "-n", 2, troubles, "lock_never_released"),
         ["deadlock"],
         ["rank 1 on ", "MPI_Win_lock for a shared lock on rank 0", "window counter"],
+        ["held by rank 0, window counter"],
     )
 
 

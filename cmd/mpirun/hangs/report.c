@@ -141,7 +141,7 @@ static void print_near_misses(const struct activity *activities, size_t count, F
             line += length;
         }
     if (lines > NEAR_MISSES_SHOWN)
-        fprintf(out, "  and %d more lines about unreceived messages\n", lines - NEAR_MISSES_SHOWN);
+        fprintf(out, "  and %d more such lines\n", lines - NEAR_MISSES_SHOWN);
 }
 
 static void print_unheard(const struct activity *activities, size_t count, int size, FILE *out)

@@ -1,0 +1,80 @@
+// The other members of a window, and the mapping of their memory.
+#include "base/memory.h"
+#include "rma/listing.h"
+#include "rma/target.h"
+#include "transport/fabric.h"
+
+struct member *window_member(struct window *window, int rank)
+{
+    if (!window->members[rank]) {
+        struct member *member = window->members[rank] = allocate_zeroed(1, sizeof *member);
+        member->window = window;
+        member->rank = rank;
+        list_init(&member->outgoing.unanswered);
+        list_init(&member->incoming.link);
+    }
+    return window->members[rank];
+}
+
+// A shared window is shared even where the user has sent all messages through the network.
+bool window_has_neighbour(const struct window *window, int rank)
+{
+    process_id process = group_process(window->comm->group, rank);
+    if (window->flavor != MPI_WIN_FLAVOR_SHARED)
+        return fabric_shares_memory(process);
+    return process_job(process) == job.id && job.host_of[process_rank(process)] == job.host;
+}
+
+static status map_once(struct block_name name, struct shared_block *block)
+{
+    return block->memory ? OK : shared_map(name.offset, name.bytes, block);
+}
+
+static status map_neighbour(struct member *member, const struct exposure *exposure)
+{
+    const struct window *window = member->window;
+    TRY(map_once(exposure->control_block, &member->control_block));
+    const struct shared_block *block = &member->memory_block;
+    if (window->flavor == MPI_WIN_FLAVOR_SHARED)
+        block = &window->whole_block;
+    else if (window->flavor == MPI_WIN_FLAVOR_ALLOCATE)
+        block = &member->control_block;
+    else if (exposure->memory_block.bytes)
+        TRY(map_once(exposure->memory_block, &member->memory_block));
+    member->control = member->control_block.memory;
+    member->direct = block->memory != NULL;
+    member->memory = member->direct ? (char *)block->memory + exposure->memory_position : NULL;
+    return OK;
+}
+
+status window_reach(struct window *window, int rank, struct member **target)
+{
+    struct member *member = *target = window_member(window, rank);
+    if (member->reached)
+        return OK;
+    const struct exposure *exposure = &window->exposures[rank];
+    member->size = exposure->size;
+    member->unit = exposure->unit;
+    if (member_is_self(member)) {
+        member->control = window->control;
+        member->memory = window->base;
+        member->direct = true;
+    } else if (window_has_neighbour(window, rank)) {
+        TRY(map_neighbour(member, exposure));
+    }
+    member->reached = true;
+    return OK;
+}
+
+void member_free(struct member *member)
+{
+    if (member->control_block.memory)
+        shared_unmap(&member->control_block);
+    if (member->memory_block.memory)
+        shared_unmap(&member->memory_block);
+    if (member->outgoing.shape)
+        object_release(&member->outgoing.shape->object);
+    listing_unmap(member);
+    target_forget(member);
+    free(member);
+}

@@ -1,0 +1,112 @@
+#include "rma/memory.h"
+
+#include "base/memory.h"
+#include "coll/coll.h"
+#include "comm/allocation.h"
+#include "comm/info.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+static struct block_name name_of(const struct shared_block *block)
+{
+    return (struct block_name){block->offset, block->bytes};
+}
+
+// Shared pages are accounted for only when touched, so nothing else would refuse an absurd size.
+static status check_affordable(int64_t bytes)
+{
+    if (bytes / sysconf(_SC_PAGESIZE) >= sysconf(_SC_PHYS_PAGES))
+        return fail(MPI_ERR_NO_MEM, "a window of %" PRId64 " bytes is more than this host's memory", bytes);
+    return OK;
+}
+
+static int64_t alignment_wanted(const struct window_plan *plan)
+{
+    int64_t wanted = info_get_number(plan->info, "mpi_minimum_memory_alignment", 1);
+    return wanted > 0 && wanted <= INT32_MAX && (wanted & (wanted - 1)) == 0 ? wanted : 1;
+}
+
+static status make_own_block(struct window *window, const struct window_plan *plan, struct exposure *own)
+{
+    bool allocates = plan->flavor == MPI_WIN_FLAVOR_ALLOCATE;
+    int64_t alignment = larger(alignment_wanted(plan), (int64_t)2 * CACHE_LINE);
+    if (allocates)
+        TRY(check_affordable(plan->size));
+    int64_t bytes = allocates ? alignment + plan->size : 0;
+    TRY(shared_allocate(sizeof(struct control) + (size_t)bytes, &window->own_block));
+    window->control = window->own_block.memory;
+    own->control_block = name_of(&window->own_block);
+    if (allocates)
+        window->base = (char *)round_up((intptr_t)(window->control + 1), alignment);
+    return OK;
+}
+
+static status share_whole_block(struct window *window, int64_t bytes)
+{
+    struct block_name name = {0};
+    status error = OK;
+    if (window->comm->rank == 0 && !(error = shared_allocate((size_t)larger(bytes, 1), &window->whole_block)))
+        name = name_of(&window->whole_block);
+    TRY(coll_bcast(&name, sizeof name, 0, window->comm));
+    if (window->comm->rank == 0 || !name.bytes)
+        return error;
+    return shared_map(name.offset, name.bytes, &window->whole_block);
+}
+
+// The parts follow one another in rank order, each on pages of its own if every member allows that.
+static status place_in_whole_block(struct window *window, const struct window_plan *plan)
+{
+    struct part {
+        int64_t size, may_pad;
+    } own = {plan->size, info_get_bool(plan->info, "alloc_shared_noncontig", false)};
+    SCOPED struct part *parts = allocate_zeroed((size_t)window->size, sizeof *parts);
+    TRY(coll_allgather(&own, sizeof own, parts, window->comm));
+    int64_t unit = sysconf(_SC_PAGESIZE), total = 0, position = 0;
+    for (int rank = 0; rank < window->size; rank++) {
+        if (!window_has_neighbour(window, rank))
+            return fail(MPI_ERR_RMA_SHARED,
+                        "rank %d of the communicator is on another host or in another job: "
+                        "split it with MPI_Comm_split_type first",
+                        rank);
+        unit = parts[rank].may_pad ? unit : 1;
+    }
+    for (int rank = 0; rank < window->size; rank++) {
+        position = rank == window->comm->rank ? total : position;
+        TRY(check_affordable(parts[rank].size));
+        total += round_up(parts[rank].size, unit);
+    }
+    TRY(check_affordable(total));
+    TRY(share_whole_block(window, total));
+    if (window->whole_block.memory)
+        window->base = (char *)window->whole_block.memory + position;
+    return OK;
+}
+
+status memory_expose(struct window *window, const struct window_plan *plan, struct exposure *own)
+{
+    const struct shared_block *block = &window->own_block;
+    if (plan->flavor == MPI_WIN_FLAVOR_SHARED) {
+        TRY(place_in_whole_block(window, plan));
+        block = &window->whole_block;
+    } else if (plan->flavor != MPI_WIN_FLAVOR_ALLOCATE) {
+        block = allocation_find(plan->base, (size_t)plan->size);
+    }
+    TRY(make_own_block(window, plan, own));
+    own->address = (uintptr_t)window->base;
+    if (block) {
+        own->memory_block = name_of(block);
+        own->memory_position = own->address - (uintptr_t)block->memory;
+    }
+    window->exposures[window->comm->rank] = *own;
+    return OK;
+}
+
+void memory_withdraw(struct window *window)
+{
+    if (window->own_block.memory)
+        shared_free(&window->own_block);
+    if (window->whole_block.memory)
+        (window->comm->rank == 0 ? shared_free : shared_unmap)(&window->whole_block);
+    regions_clear(&window->attached);
+}
