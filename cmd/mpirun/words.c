@@ -42,16 +42,19 @@ void words_free(struct words *words)
     *words = (struct words){0};
 }
 
-char *words_join(const struct words *words, char end, size_t *bytes)
+char *words_join(const struct words *words, char separator, size_t *bytes)
 {
-    *bytes = 0;
+    size_t room = 1;
     for (int i = 0; i < words->count; i++)
-        *bytes += strlen(words->items[i]) + 1;
-    char *joined = allocate(*bytes), *next = joined;
+        room += strlen(words->items[i]) + 1;
+    char *joined = allocate_zeroed(room, 1), *end = joined;
     for (int i = 0; i < words->count; i++) {
-        next = stpcpy(next, words->items[i]);
-        *next++ = end;
+        if (i > 0)
+            *end++ = separator;
+        end = stpcpy(end, words->items[i]);
     }
+    if (bytes)
+        *bytes = (size_t)(end + 1 - joined);
     return joined;
 }
 

@@ -16,8 +16,8 @@ void words_add_all(struct words *words, char *const *more);
 void words_free(struct words *words);
 #define SCOPED_WORDS __attribute__((cleanup(words_free))) struct words
 
-// Each word is followed by `end`. The caller frees the result.
-char *words_join(const struct words *words, char end, size_t *bytes);
+// `bytes`, if not NULL, gets the size of the result with its final zero. The caller frees it.
+char *words_join(const struct words *words, char separator, size_t *bytes);
 
 // Undoes words_join with a zero byte.
 struct words words_split(const char *data, size_t bytes);

@@ -5,6 +5,7 @@
 #include "boot/protocol.h"
 #include "mpirun/hangs/hangs.h"
 #include "mpirun/host/service.h"
+#include "mpirun/host/shared.h"
 #include "mpirun/host/start.h"
 #include "mpirun/host/streams.h"
 #include "mpirun/tree/tree.h"
@@ -97,7 +98,7 @@ static void report_failure(struct rank *rank, enum packet_kind kind, int exit_st
         return;
     rank->reported = true;
     streams_drain(rank);
-    SCOPED char *backtrace = hangs_explain_crash(service_board_slot(rank));
+    SCOPED char *backtrace = hangs_explain_crash(board_slot(rank));
     host_report(kind, exit_status ? exit_status : 1, "rank %d on %s %s%s%s%s", rank->number, host.name, what,
                 when, backtrace ? "\n" : "", backtrace ? backtrace : "");
 }
@@ -234,8 +235,8 @@ static void answer_question(const struct packet *packet)
     SCOPED struct watched_rank *watched = allocate_zeroed((size_t)host.rank_count, sizeof *watched);
     for (int i = 0; i < host.rank_count; i++) {
         const struct rank *rank = &host.ranks[i];
-        watched[i] = (struct watched_rank){
-            .rank = rank->number, .exited = rank->exited, .slot = service_board_slot(rank)};
+        watched[i] =
+            (struct watched_rank){.rank = rank->number, .exited = rank->exited, .slot = board_slot(rank)};
     }
     json_auto_t *question = json_loadb(packet->data, packet->bytes, JSON_DECODE_ANY, NULL);
     json_auto_t *answer = hangs_answer(question, host.name, watched, host.rank_count);

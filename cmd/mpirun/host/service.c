@@ -3,6 +3,7 @@
 #include "base/list.h"
 #include "base/memory.h"
 #include "boot/protocol.h"
+#include "mpirun/host/shared.h"
 #include "mpirun/host/streams.h"
 #include "mpirun/plan/topology.h"
 
@@ -11,7 +12,6 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 // A process that has connected.
@@ -27,8 +27,7 @@ struct caller {
 enum { NOBODY = -1 };
 
 static struct list callers = EMPTY_LIST(callers);
-static int listener, host_file_descriptor;
-static struct host_file *host_file;
+static int listener;
 
 // A script may run one MPI program after another. Each round is a job of its own to the library.
 static struct {
@@ -38,76 +37,6 @@ static struct {
 
 static int arrived;
 static struct evbuffer *arrived_cards;
-
-static int create_file(size_t bytes)
-{
-    int file = memfd_create("dunlin", MFD_CLOEXEC);
-    if (file < 0 || ftruncate(file, (off_t)bytes))
-        die("cannot create shared memory: %s", describe_errno());
-    return file;
-}
-
-static void *map_file(int file, size_t bytes)
-{
-    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    if (memory == MAP_FAILED)
-        die("cannot map %zu bytes of shared memory: %m", bytes);
-    return memory;
-}
-
-// The library counts only hosts that have ranks, in the order of their first ranks.
-static void fill_tables(void)
-{
-    struct host_tables tables = host_file_tables(host_file);
-    SCOPED struct seen {
-        int index, ranks;
-    } *seen = allocate_zeroed((size_t)host.setup.host_count, sizeof *seen);
-    for (int rank = 0; rank < host_file->size; rank++) {
-        int number = host.launch.ranks[rank].host;
-        if (seen[number].ranks == 0) {
-            seen[number].index = host_file->host_count++;
-            snprintf(tables.names[seen[number].index], HOST_NAME_BYTES, "%s", host.setup.names[number]);
-        }
-        tables.host_of[rank] = seen[number].index;
-        tables.local_rank_of[rank] = seen[number].ranks++;
-    }
-    host_file->host = seen[host.number].index;
-    for (int i = 0; i < host.rank_count; i++) {
-        tables.local_ranks[i] = host.ranks[i].number;
-        tables.local_apps[i] = host.launch.ranks[host.ranks[i].number].app;
-    }
-}
-
-void service_open(bool crowded)
-{
-    const struct launch_facts *facts = &host.launch.facts;
-    size_t table_bytes = 2 * sizeof(int32_t) * ((size_t)facts->rank_count + (size_t)host.rank_count) +
-                         (size_t)host.setup.host_count * HOST_NAME_BYTES;
-    int64_t board_offset = round_up((int64_t)(sizeof *host_file + table_bytes), BOARD_SLOT_BYTES);
-    size_t bytes = (size_t)board_offset + (size_t)host.rank_count * BOARD_SLOT_BYTES;
-    host_file_descriptor = create_file(bytes);
-    host_file = map_file(host_file_descriptor, bytes);
-    *host_file = (struct host_file){.size = facts->rank_count,
-                                    .local_size = host.rank_count,
-                                    .universe_size = facts->universe_size,
-                                    .crowded = crowded,
-                                    .board_offset = board_offset};
-    memcpy(host_file->secret, job_secret, sizeof job_secret);
-    snprintf(host_file->parent_port, sizeof host_file->parent_port, "%s", host.launch.parent_port);
-    fill_tables();
-    arrived_cards = evbuffer_new();
-}
-
-static char *board_slot(const struct rank *rank)
-{
-    return (char *)host_file + host_file->board_offset + (rank - host.ranks) * BOARD_SLOT_BYTES;
-}
-
-const void *service_board_slot(const struct rank *rank)
-{
-    static const _Alignas(CACHE_LINE) char blank[BOARD_SLOT_BYTES];
-    return host_file ? board_slot(rank) : blank;
-}
 
 static void tell(const struct rank *rank, const struct note *note)
 {
@@ -124,7 +53,7 @@ static void begin_round(const struct rank *first)
         close(current_round.shared_file);
     current_round.number = first->programs;
     current_round.joined = 0;
-    current_round.shared_file = create_file(0);
+    current_round.shared_file = shared_file_of(NULL, 0);
     host_send((struct packet){.kind = PACKET_JOINED, .rank = first->number, .value = first->programs});
 }
 
@@ -139,7 +68,7 @@ static void welcome(struct caller *caller, struct rank *rank)
     tell(rank, &(struct note){.kind = NOTE_WELCOME,
                               .value = (int32_t)(host.launch.facts.job_id + (uint32_t)rank->programs - 1),
                               .file_count = 2,
-                              .files = {host_file_descriptor, current_round.shared_file}});
+                              .files = {host_file_descriptor(), current_round.shared_file}});
     if (++current_round.joined == host.rank_count)
         host_send((struct packet){.kind = PACKET_ALL_JOINED});
 }
@@ -197,7 +126,7 @@ static bool callers_are_crowded(void)
 
 void service_admit_waiting(void)
 {
-    service_open(callers_are_crowded());
+    host_file_create(callers_are_crowded());
     list_each(link, &callers) {
         struct caller *caller = container_of(link, struct caller, link);
         struct rank *rank = host_rank(caller->waits_as);
@@ -228,7 +157,7 @@ static void take_hello(struct caller *caller, const struct note *hello)
     if (hello->kind != NOTE_HELLO || strcmp(hello->data, DUNLIN_VERSION) != 0)
         refuse(caller, format_string("the program loaded Dunlin %.32s, but mpirun is Dunlin " DUNLIN_VERSION,
                                      (const char *)hello->data));
-    else if (!host_file)
+    else if (host_file_descriptor() < 0)
         keep_waiting(caller, hello->value);
     else if (!rank)
         refuse(caller, format_string("the job has no rank %d on %s", hello->value, host.name));
@@ -245,11 +174,8 @@ static void take_hello(struct caller *caller, const struct note *hello)
 void service_release(const struct packet *release)
 {
     struct note note = {.kind = NOTE_RELEASE, .value = release->value};
-    if (release->bytes && host.rank_count) {
-        note.files[note.file_count++] = create_file(release->bytes);
-        munmap(memcpy(map_file(note.files[0], release->bytes), release->data, release->bytes),
-               release->bytes);
-    }
+    if (release->bytes)
+        note.files[note.file_count++] = shared_file_of(release->data, release->bytes);
     for (int i = 0; i < host.rank_count; i++)
         tell(&host.ranks[i], &note);
     if (note.file_count)
@@ -269,7 +195,7 @@ static void take_arrival(const struct rank *rank, const struct note *note)
         return;
     arrived = 0;
     size_t bytes = evbuffer_get_length(arrived_cards);
-    if (host_file->host_count == 1 && bytes == 0)
+    if (host.rank_count == host.launch.facts.rank_count && bytes == 0)
         service_release(&(struct packet){0});
     else
         host_send((struct packet){.kind = PACKET_ARRIVED,
@@ -357,6 +283,7 @@ void service_listen_on(int socket)
 {
     static struct trigger called = {.run = accept_callers};
     listener = socket;
+    arrived_cards = evbuffer_new();
     trigger_when_readable(&called, listener);
 }
 

@@ -6,9 +6,6 @@
 // Returns the name of the socket.
 const char *service_listen(void);
 
-// Describes the job for the ranks, once `host` is filled in.
-void service_open(bool crowded);
-
 // For adopted ranks. They come to a socket that is listening already, and wait there for the launch.
 void service_listen_on(int socket);
 void service_admit_waiting(void);
@@ -16,8 +13,6 @@ void service_admit_waiting(void);
 // Ranks that are inside MPI exit by themselves, so that their launcher sees the job's exit status.
 void service_dismiss_callers(int exit_status);
 void service_kill_callers(void);
-
-const void *service_board_slot(const struct rank *rank);
 
 // Handles all that the rank has said so far.
 void service_drain(struct rank *rank);

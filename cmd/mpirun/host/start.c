@@ -4,6 +4,7 @@
 #include "boot/protocol.h"
 #include "mpirun/host/daemon.h"
 #include "mpirun/host/service.h"
+#include "mpirun/host/shared.h"
 #include "mpirun/host/streams.h"
 #include "mpirun/plan/loading.h"
 #include "mpirun/words.h"
@@ -157,7 +158,7 @@ status start_ranks(int *started)
     TRY(compute_bindings(&bindings));
     const char *socket_name = service_listen();
     // A spawned job shares the cores with its parent.
-    service_open(bindings.crowded || *host.launch.parent_port);
+    host_file_create(bindings.crowded || *host.launch.parent_port);
 
     __attribute__((cleanup(forget_program))) struct program program = {0};
     for (; *started < host.rank_count; ++*started) {

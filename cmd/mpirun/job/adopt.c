@@ -19,7 +19,7 @@ enum { ABSENT = -1 };
 
 static struct setup setup;
 static struct launch_rank *ranks;
-static int size, present_count, host_count = 1;
+static int size, present_count, host_count;
 static char program[256];
 
 static void time_out(UNUSED struct trigger *trigger)
@@ -67,15 +67,21 @@ static bool take_presence(const struct packet *packet)
     return true;
 }
 
+// Its name comes with its first rank.
+static void add_host(int host)
+{
+    setup.names[host] = format_string("the host of rank %d", host);
+    host_count++;
+    ending_await_host(host);
+}
+
 static void on_relay(int host, int socket)
 {
     if (host <= 0 || host >= size || *setup.names[host] || ending_has_begun()) {
         close(socket);
         return;
     }
-    setup.names[host] = format_string("the host of rank %d", host);
-    host_count++;
-    ending_await_host(host);
+    add_host(host);
     tree_graft(host, socket);
 }
 
@@ -98,11 +104,11 @@ static void announce_contact(bool on_one_host)
     dup2(null_device(), STDIN_FILENO);
 }
 
-static char **empty_texts(bool shared)
+static char **empty_texts(void)
 {
     char **texts = allocate_zeroed((size_t)size + 1, sizeof *texts);
     for (int i = 0; i < size; i++)
-        texts[i] = shared || i ? "" : duplicate_string("the host of rank 0");
+        texts[i] = "";
     return texts;
 }
 
@@ -112,8 +118,8 @@ _Noreturn static void run_root(bool on_one_host)
     for (int i = 0; i < size; i++)
         ranks[i].host = ABSENT;
     setup = (struct setup){.host_count = size,
-                           .names = empty_texts(false),
-                           .users = empty_texts(true),
+                           .names = empty_texts(),
+                           .users = empty_texts(),
                            .settings = (char *[]){NULL},
                            .prefix = (char *)install_prefix(),
                            .first_local = true};
@@ -121,7 +127,7 @@ _Noreturn static void run_root(bool on_one_host)
     loop_hold_signals();
     tree_fork_daemon(0);
     root_start(&setup, &plain, take_presence);
-    ending_await_host(0);
+    add_host(0);
     tree_plant(&setup, size, root_take);
     announce_contact(on_one_host);
     trigger_after(&deadline, (double)settings.join_timeout);

@@ -23,7 +23,7 @@ static const double SECONDS_FOR_READER = 1;
 static const struct setup *setup;
 static bool *awaited; // by host
 static int awaited_count;
-static int exit_status;
+static int job_status;
 static bool begun, interrupted, hurried, closing, tree_is_closed;
 static char *lost_peer_report;
 
@@ -32,7 +32,7 @@ static struct packet most_joined, fewest_joined = {.value = INT32_MAX};
 
 static void leave(void)
 {
-    _exit(exit_status);
+    _exit(job_status);
 }
 
 static void leave_unflushed(UNUSED struct trigger *trigger)
@@ -87,7 +87,7 @@ static void end_ranks(int signal_number)
     if (!deadline.event)
         trigger_after(&deadline, settings.kill_delay + SECONDS_FOR_DAEMONS);
     tree_send(
-        &(struct packet){.kind = PACKET_END, .host = ALL_HOSTS, .rank = exit_status, .value = signal_number});
+        &(struct packet){.kind = PACKET_END, .host = ALL_HOSTS, .rank = job_status, .value = signal_number});
     spawn_end_all();
     tree_stop_growing();
 }
@@ -98,35 +98,34 @@ static void terminate_ranks(UNUSED struct trigger *trigger)
         end_ranks(SIGTERM);
 }
 
-void ending_keep_status(int status_of_cause)
+void ending_keep_status(int exit_status)
 {
-    if (!exit_status)
-        exit_status = status_of_cause;
+    if (!job_status)
+        job_status = exit_status;
 }
 
-static void begin_after(double seconds, int status_of_cause, const char *cause)
+static void begin_after(double seconds, int exit_status, const char *cause)
 {
     static struct trigger delay = {.run = terminate_ranks};
     if (begun)
         return;
     begun = true;
-    ending_keep_status(status_of_cause);
+    ending_keep_status(exit_status);
     trigger_after(&delay, seconds);
-    if (!spawned_report_failure(status_of_cause, cause) && *cause)
+    if (!spawned_report_failure(exit_status, cause) && *cause)
         output_say("%s", cause);
 }
 
-void ending_begin(int status_of_cause)
+void ending_begin(int exit_status)
 {
-    begin_after(0, status_of_cause, "");
+    begin_after(0, exit_status, "");
 }
 
-void ending_fail(int status_of_cause, const char *format, ...)
+void ending_fail(int exit_status, const char *format, ...)
 {
     SCOPED char *text = NULL;
     FORMAT_ARGUMENTS(text, format);
-    begin_after(SECONDS_FOR_LAST_WORDS, status_of_cause > 0 && status_of_cause < 256 ? status_of_cause : 1,
-                text);
+    begin_after(SECONDS_FOR_LAST_WORDS, exit_status > 0 && exit_status < 256 ? exit_status : 1, text);
 }
 
 void ending_interrupt(int signal_number)
@@ -185,9 +184,9 @@ static void note_lost_peer(const struct packet *packet)
 
 static void note_late_failure(const struct packet *packet)
 {
-    if (exit_status)
+    if (job_status)
         return;
-    exit_status = packet->value;
+    job_status = packet->value;
     output_say("%.*s", (int)packet->bytes, packet->data);
 }
 
@@ -217,8 +216,8 @@ bool ending_take(const struct packet *packet)
     return true;
 }
 
-void ending_init(const struct setup *given)
+void ending_init(const struct setup *job_setup)
 {
-    setup = given;
+    setup = job_setup;
     awaited = allocate_zeroed((size_t)setup->host_count, sizeof *awaited);
 }

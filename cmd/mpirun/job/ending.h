@@ -4,7 +4,7 @@
 #include "mpirun/tree/orders.h"
 #include "mpirun/tree/packet.h"
 
-void ending_init(const struct setup *setup);
+void ending_init(const struct setup *job_setup);
 bool ending_has_begun(void);
 
 // The job is over when these hosts and all spawned jobs are. Call ending_check when one of the latter is.

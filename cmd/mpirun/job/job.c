@@ -126,10 +126,6 @@ static status launch(void)
 {
     if (plan->needs_shapes)
         TRY(map_ranks());
-    if (plan->options.dry_run) {
-        ending_begin(0);
-        return OK;
-    }
     TRY(output_create_files(plan->rank_count));
     send_launch();
     start_input();
@@ -154,9 +150,9 @@ static bool take_shape(const struct packet *packet)
     return true;
 }
 
-void job_run(struct plan *given)
+void job_run(struct plan *job_plan)
 {
-    plan = given;
+    plan = job_plan;
     if (!plan->needs_shapes) {
         status result = map_ranks();
         if (result)

@@ -205,9 +205,9 @@ status output_create_files(int rank_count)
     return OK;
 }
 
-void output_init(const struct launch_options *given)
+void output_init(const struct launch_options *job_options)
 {
-    options = given;
+    options = job_options;
     struct stat facts[3] = {0};
     for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
         fstat(stream, &facts[stream]);

@@ -4,7 +4,7 @@
 #include "mpirun/plan/plan.h"
 #include "mpirun/tree/packet.h"
 
-void output_init(const struct launch_options *options);
+void output_init(const struct launch_options *job_options);
 
 // For --output-filename, once the number of ranks is known.
 status output_create_files(int rank_count);

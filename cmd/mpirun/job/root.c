@@ -15,12 +15,13 @@
 
 static const struct setup *setup;
 static bool (*take_preparation)(const struct packet *packet);
+static bool quiet;
 static int busy_hosts, joined_hosts;
 
 static void warn(const struct packet *warning)
 {
     static bool warned_once;
-    if (!warning->value || !warned_once)
+    if (!quiet && !(warning->value && warned_once))
         output_say("%.*s", (int)warning->bytes, warning->data);
     warned_once |= warning->value;
 }
@@ -59,11 +60,12 @@ static void on_signal(int number)
         raise(SIGSTOP);
 }
 
-void root_start(const struct setup *given, const struct launch_options *options,
+void root_start(const struct setup *job_setup, const struct launch_options *options,
                 bool (*prepare)(const struct packet *packet))
 {
-    setup = given;
+    setup = job_setup;
     take_preparation = prepare;
+    quiet = options->quiet && !options->report_bindings;
     loop_start(on_signal);
     output_init(options);
     ending_init(setup);

@@ -29,9 +29,9 @@ struct spawn {
 static const struct plan *plan;
 static struct list spawns = EMPTY_LIST(spawns);
 
-void spawn_inherit(const struct plan *given)
+void spawn_inherit(const struct plan *job_plan)
 {
-    plan = given;
+    plan = job_plan;
 }
 
 static void take_note(struct spawn *spawn, const struct note *note)
@@ -76,27 +76,29 @@ static void on_end(struct process *process, int wait_status)
     ending_check();
 }
 
-// As much as can be, new ranks take the slots after those that this job and its other spawns have.
+static void add_host(struct words *list, const struct plan_host *host, int slots)
+{
+    if (slots > 0)
+        words_add(list, "%s%s%s:%d", host->user ? host->user : "", host->user ? "@" : "", host->name, slots);
+}
+
+// New ranks take the slots after those of this job and its other spawns, or share all if too few are left.
 static char *choose_hosts(int ranks)
 {
-    int taken = 0;
+    int taken = 0, vacancies = 0;
     list_each(link, &spawns)
         taken += container_of(link, struct spawn, link)->ranks;
-    char *all = duplicate_string(""), *vacant = duplicate_string("");
+    SCOPED_WORDS all = {0};
+    SCOPED_WORDS vacant = {0};
     for (const struct plan_host *host = plan->hosts; host < plan->hosts + plan->host_count; host++) {
         int slots = host->slots ? host->slots : (int)larger(host->shape.count[LEVEL_CORE], 1);
-        int spare = (int)larger(slots - host->rank_count, 0), passed = (int)smaller(spare, taken);
-        taken -= passed;
-        ranks -= spare - passed;
-        SCOPED char *name =
-            format_string("%s%s%s", host->user ? host->user : "", host->user ? "@" : "", host->name);
-        SCOPED char *all_before = all, *vacant_before = vacant;
-        all = format_string("%s,%s:%d", all_before, name, slots);
-        vacant = spare > passed ? format_string("%s,%s:%d", vacant_before, name, spare - passed)
-                                : duplicate_string(vacant_before);
+        int spare = (int)larger(slots - host->rank_count, 0), used = (int)smaller(spare, taken);
+        taken -= used;
+        vacancies += spare - used;
+        add_host(&all, host, slots);
+        add_host(&vacant, host, spare - used);
     }
-    free(ranks > 0 ? vacant : all);
-    return ranks > 0 ? all : vacant;
+    return words_join(vacancies < ranks ? &all : &vacant, ',', NULL);
 }
 
 static void add_inherited_options(struct words *words, int ranks, bool anywhere)
@@ -112,7 +114,7 @@ static void add_inherited_options(struct words *words, int ranks, bool anywhere)
         words_add(words, "--merge-stderr-to-stdout");
     if (anywhere && (plan->host_count > 1 || !plan->hosts->is_local)) {
         SCOPED char *hosts = choose_hosts(ranks);
-        words_add_all(words, (char *[]){"--host", hosts + 1, NULL});
+        words_add_all(words, (char *[]){"--host", hosts, NULL});
     }
 }
 

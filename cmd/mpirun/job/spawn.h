@@ -5,7 +5,7 @@
 #include "mpirun/plan/plan.h"
 
 // Spawned jobs get its hosts and variables. Adopted ranks have no plan.
-void spawn_inherit(const struct plan *plan);
+void spawn_inherit(const struct plan *job_plan);
 
 // False if the request is malformed.
 bool spawn_start(const struct asker *asker, const struct words *request);

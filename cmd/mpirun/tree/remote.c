@@ -20,9 +20,9 @@ static const struct starter {
         {"srun --mpi=none --cpu-bind=none --kill-on-bad-exit --export=ALL --input=all --quiet "
          "--distribution=arbitrary",
          .starts_all = true, .has_no_shell = true},
-    [SCHEDULER_PBS] = {"pbs_tmrsh", .has_no_shell = true, .passes_no_input = true},
-    [SCHEDULER_LSF] = {"blaunch"},
-    [SCHEDULER_GRID_ENGINE] = {"qrsh -inherit -V"},
+    [SCHEDULER_PBS] = {.command = "pbs_tmrsh", .has_no_shell = true, .passes_no_input = true},
+    [SCHEDULER_LSF] = {.command = "blaunch"},
+    [SCHEDULER_GRID_ENGINE] = {.command = "qrsh -inherit -V"},
 };
 
 static const struct setup *setup;
@@ -33,21 +33,21 @@ static int branch_count;
 static char *secret_file;
 
 // The remote shell serves if the user has named one, or the batch system's command is not installed.
-static const struct starter *choose_starter(const struct setup *given)
+static const struct starter *choose_starter(const struct setup *job_setup)
 {
-    if (given->scheduler <= 0 || given->scheduler >= (int)LENGTH(starters) ||
+    if (job_setup->scheduler <= 0 || job_setup->scheduler >= (int)LENGTH(starters) ||
         setting_find("remote_shell")->source)
         return starters;
-    const char *command = starters[given->scheduler].command;
+    const char *command = starters[job_setup->scheduler].command;
     SCOPED char *name = format_string("%.*s", (int)strcspn(command, " "), command);
     SCOPED char *file = find_executable(getenv("PATH"), name);
-    return file ? &starters[given->scheduler] : starters;
+    return file ? &starters[job_setup->scheduler] : starters;
 }
 
-int remote_fanout(const struct setup *given)
+int remote_fanout(const struct setup *job_setup)
 {
-    return settings.launch_flat || choose_starter(given)->command ? given->host_count
-                                                                  : (int)settings.launch_fanout;
+    return settings.launch_flat || choose_starter(job_setup)->command ? job_setup->host_count
+                                                                      : (int)settings.launch_fanout;
 }
 
 // ---- Waiting
@@ -155,11 +155,10 @@ static void add_quoted(struct words *command, const char *word)
 static void name_all_hosts(struct words *command)
 {
     struct words names = {.items = setup->names + branches->first, .count = branch_count};
-    size_t bytes;
-    SCOPED char *list = words_join(&names, ',', &bytes);
+    SCOPED char *list = words_join(&names, ',', NULL);
     words_add(command, "--nodes=%d", branch_count);
     words_add(command, "--ntasks=%d", branch_count);
-    words_add(command, "--nodelist=%.*s", (int)bytes - 1, list);
+    words_add(command, "--nodelist=%s", list);
 }
 
 static void build_command(struct words *command, int host)
@@ -214,9 +213,7 @@ static status start_relay(struct branch *branch, char *const *environment)
     SCOPED_WORDS command = {0};
     build_command(&command, branch->first);
     if (setup->verbose) {
-        size_t bytes;
-        SCOPED char *words = words_join(&command, ' ', &bytes),
-                    *text = format_string("running %.*s", (int)bytes - 1, words);
+        SCOPED char *words = words_join(&command, ' ', NULL), *text = format_string("running %s", words);
         branch_warn(branch, text);
     }
     if (!run_with_secret(&branch->process, command.items, environment))
@@ -247,10 +244,10 @@ static status start_relays(void)
     return OK;
 }
 
-void remote_launch(const struct setup *given, struct branch *first, int count)
+void remote_launch(const struct setup *job_setup, struct branch *first, int count)
 {
     static struct trigger patience = {.run = name_late_host}, deadline = {.run = time_out};
-    setup = given;
+    setup = job_setup;
     starter = choose_starter(setup);
     branches = first;
     branch_count = count;

@@ -4,10 +4,10 @@
 #include "mpirun/tree/tree.h"
 
 // How many relays one node may start.
-int remote_fanout(const struct setup *setup);
+int remote_fanout(const struct setup *job_setup);
 
 // Each branch gets its connection, or is lost.
-void remote_launch(const struct setup *setup, struct branch *branches, int count);
+void remote_launch(const struct setup *job_setup, struct branch *first, int count);
 
 // The branch's command has ended. That is a failure only until the relay has connected.
 void remote_command_ended(struct branch *branch, int wait_status);

@@ -143,9 +143,9 @@ static struct branch *add_branch(int first, int end)
     return branch;
 }
 
-void tree_plant(const struct setup *given, int capacity, void (*pass_up)(const struct packet *packet))
+void tree_plant(const struct setup *job_setup, int capacity, void (*pass_up)(const struct packet *packet))
 {
-    setup = given;
+    setup = job_setup;
     deliver = pass_up;
     branches = allocate_zeroed((size_t)capacity, sizeof *branches);
     if (daemon_id) {
@@ -173,10 +173,11 @@ void tree_send_setup(void)
     }
 }
 
-void tree_grow(const struct setup *given, int first, int end, void (*pass_up)(const struct packet *packet))
+void tree_grow(const struct setup *job_setup, int first, int end,
+               void (*pass_up)(const struct packet *packet))
 {
     own_host = first;
-    tree_plant(given, end - first, pass_up);
+    tree_plant(job_setup, end - first, pass_up);
     first += branch_count;
     int64_t hosts = end - first, count = hosts ? smaller(hosts, remote_fanout(setup)) : 0;
     for (int64_t i = 0; i < count; i++)

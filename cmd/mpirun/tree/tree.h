@@ -16,11 +16,12 @@ void tree_fork_daemon(int adopting_as);
 
 // Looks after the hosts from `first` up to `end`, of which the first is this one if it has a daemon.
 // `pass_up` gets all that they send, and PACKET_HOSTS_LOST for those that cannot.
-void tree_grow(const struct setup *setup, int first, int end, void (*pass_up)(const struct packet *packet));
+void tree_grow(const struct setup *job_setup, int first, int end,
+               void (*pass_up)(const struct packet *packet));
 
 // Where ranks are adopted, the tree comes before its setup. tree_plant makes one with room for `capacity`
 // branches and only this host's daemon. tree_graft adds a relay that has connected by itself.
-void tree_plant(const struct setup *setup, int capacity, void (*pass_up)(const struct packet *packet));
+void tree_plant(const struct setup *job_setup, int capacity, void (*pass_up)(const struct packet *packet));
 void tree_graft(int host, int socket);
 void tree_send_setup(void);
 

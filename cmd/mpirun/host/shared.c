@@ -1,0 +1,89 @@
+#include "mpirun/host/shared.h"
+
+#include "base/memory.h"
+#include "boot/protocol.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static int descriptor = -1;
+static struct host_file *host_file;
+
+static int create_file(size_t bytes)
+{
+    int file = memfd_create("dunlin", MFD_CLOEXEC);
+    if (file < 0 || ftruncate(file, (off_t)bytes))
+        die("cannot create shared memory: %s", describe_errno());
+    return file;
+}
+
+static void *map_file(int file, size_t bytes)
+{
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (memory == MAP_FAILED)
+        die("cannot map %zu bytes of shared memory: %m", bytes);
+    return memory;
+}
+
+int shared_file_of(const void *data, size_t bytes)
+{
+    int file = create_file(bytes);
+    if (bytes)
+        munmap(memcpy(map_file(file, bytes), data, bytes), bytes);
+    return file;
+}
+
+// The library counts only hosts that have ranks, in the order of their first ranks.
+static void fill_tables(void)
+{
+    struct host_tables tables = host_file_tables(host_file);
+    SCOPED struct seen {
+        int index, ranks;
+    } *seen = allocate_zeroed((size_t)host.setup.host_count, sizeof *seen);
+    for (int rank = 0; rank < host_file->size; rank++) {
+        int number = host.launch.ranks[rank].host;
+        if (seen[number].ranks == 0) {
+            seen[number].index = host_file->host_count++;
+            snprintf(tables.names[seen[number].index], HOST_NAME_BYTES, "%s", host.setup.names[number]);
+        }
+        tables.host_of[rank] = seen[number].index;
+        tables.local_rank_of[rank] = seen[number].ranks++;
+    }
+    host_file->host = seen[host.number].index;
+    for (int i = 0; i < host.rank_count; i++) {
+        tables.local_ranks[i] = host.ranks[i].number;
+        tables.local_apps[i] = host.launch.ranks[host.ranks[i].number].app;
+    }
+}
+
+void host_file_create(bool crowded)
+{
+    const struct launch_facts *facts = &host.launch.facts;
+    size_t table_bytes = 2 * sizeof(int32_t) * ((size_t)facts->rank_count + (size_t)host.rank_count) +
+                         (size_t)host.setup.host_count * HOST_NAME_BYTES;
+    int64_t board_offset = round_up((int64_t)(sizeof *host_file + table_bytes), BOARD_SLOT_BYTES);
+    size_t bytes = (size_t)board_offset + (size_t)host.rank_count * BOARD_SLOT_BYTES;
+    descriptor = create_file(bytes);
+    host_file = map_file(descriptor, bytes);
+    *host_file = (struct host_file){.size = facts->rank_count,
+                                    .local_size = host.rank_count,
+                                    .universe_size = facts->universe_size,
+                                    .crowded = crowded,
+                                    .board_offset = board_offset};
+    memcpy(host_file->secret, job_secret, sizeof job_secret);
+    snprintf(host_file->parent_port, sizeof host_file->parent_port, "%s", host.launch.parent_port);
+    fill_tables();
+}
+
+int host_file_descriptor(void)
+{
+    return descriptor;
+}
+
+char *board_slot(const struct rank *rank)
+{
+    static _Alignas(CACHE_LINE) char blank[BOARD_SLOT_BYTES];
+    return host_file ? (char *)host_file + host_file->board_offset + (rank - host.ranks) * BOARD_SLOT_BYTES
+                     : blank;
+}

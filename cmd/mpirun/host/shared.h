@@ -1,0 +1,16 @@
+// The memory that a daemon shares with its ranks. It has no name, so nothing can be left behind.
+#pragma once
+
+#include "mpirun/host/daemon.h"
+
+// Returns a descriptor.
+int shared_file_of(const void *data, size_t bytes);
+
+// Makes the host's file, once `host` is filled in: the job as ranks see it, and then the board.
+void host_file_create(bool crowded);
+
+// -1 until it is made.
+int host_file_descriptor(void);
+
+// Blank if the host's file was never made.
+char *board_slot(const struct rank *rank);
