@@ -412,7 +412,7 @@ static NOINLINE status run(struct arena *arena, const struct collective *call)
 static COLD status give_up(struct arena *arena, const struct collective *call, status failure)
 {
     arena->reported |= 1U << arena->call % POSTS;
-    return history_failure(call) ? failure : history_give_up(call->comm, call->sequence, failure);
+    return history_give_up(call->comm, call->sequence, failure);
 }
 
 bool coll_shm_try(struct collective *call, status *result)
