@@ -56,8 +56,11 @@ static inline bool is_root(int root, const struct comm *comm)
 
 COLD status refuse_in_place_across(void);
 
-// MPI forbids sending from the very memory that is received into. Open MPI mostly takes that for
-// MPI_IN_PLACE, so it is taken so here, unless the program handles errors and can be told.
+// Open MPI lets a few harmless mistakes pass. So does Dunlin, unless the program handles errors and can be
+// told.
+bool overlooks_mistakes(struct comm *comm);
+
+// One of them is to send from the very memory that is received into, without saying MPI_IN_PLACE.
 COLD status check_alias(struct comm *comm);
 
 // Sets `in_place` if `base` is MPI_IN_PLACE, or names the same elements as `other`, which has been checked.

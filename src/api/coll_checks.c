@@ -57,9 +57,14 @@ status refuse_in_place_across(void)
     return fail(MPI_ERR_BUFFER, "MPI_IN_PLACE is not allowed on an intercommunicator");
 }
 
+bool overlooks_mistakes(struct comm *comm)
+{
+    return abi_identity.lenient || errhandler_is_fatal(&comm->object);
+}
+
 status check_alias(struct comm *comm)
 {
-    if (abi_identity.lenient || errhandler_is_fatal(&comm->object))
+    if (overlooks_mistakes(comm))
         return OK;
     return fail(MPI_ERR_BUFFER,
                 "the send and receive buffers are the same: pass MPI_IN_PLACE for one of them");

@@ -3,8 +3,20 @@
 
 #include "base/memory.h"
 
-static ALWAYS_INLINE status check_operation(const struct op *op, const struct datatype *type)
+static COLD status check_operation_on_bytes(const struct op *op, struct comm *comm)
 {
+    uint32_t id = op->object.id;
+    if (!object_is_predefined(&op->object) || id == OP_BAND || id == OP_BOR || id == OP_BXOR ||
+        overlooks_mistakes(comm))
+        return OK;
+    return fail(MPI_ERR_OP, "%s is not defined for MPI_BYTE: use MPI_UNSIGNED_CHAR", op_label(op));
+}
+
+static ALWAYS_INLINE status check_operation(const struct op *op, const struct datatype *type,
+                                            struct comm *comm)
+{
+    if (unlikely(type == &builtin_types[TYPE_BYTE]))
+        TRY(check_operation_on_bytes(op, comm));
     if (unlikely(op == &builtin_ops[OP_REPLACE] || op == &builtin_ops[OP_NO_OP]))
         return fail(MPI_ERR_OP, "%s is only for one-sided calls", op_label(op));
     return op_check(op, type);
@@ -23,7 +35,7 @@ static ALWAYS_INLINE status reduce_into(enum collective_kind kind, const void *s
         send.base = recvbuf;
     else if (unlikely(!sendbuf))
         TRY(check_block(&send));
-    TRY(check_operation(op, type));
+    TRY(check_operation(op, type, comm));
     struct collective call;
     call_init(&call, kind, send, receive, root, comm);
     call.in_place = in_place;
@@ -38,7 +50,7 @@ static status reduce_one_sided(enum collective_kind kind, struct side send, stru
     const struct side *used = root == MPI_ROOT ? &receive : &send;
     TRY(check_block(used));
     if (root != MPI_PROC_NULL)
-        TRY(check_operation(op, used->type));
+        TRY(check_operation(op, used->type, comm));
     return begin(mode, &(struct collective){.comm = comm,
                                             .kind = kind,
                                             .root = root,
@@ -156,7 +168,7 @@ static status reduce_and_scatter(enum collective_kind kind, struct side send, in
     if (in_place)
         send.base = recvbuf;
     TRY(check_block(&EVEN(send.base, count, send.type)));
-    TRY(check_operation(op, send.type));
+    TRY(check_operation(op, send.type, comm));
     return begin(mode, &(struct collective){.comm = comm,
                                             .kind = kind,
                                             .root = NO_ROOT,

@@ -1,6 +1,7 @@
 #include "coll/begin.h"
 
 #include "base/memory.h"
+#include "coll/shm_arena.h"
 
 status check_own_block(const struct collective *call)
 {
@@ -17,7 +18,13 @@ status check_own_block(const struct collective *call)
                                .rank = comm->rank,
                                .mine = signature_with_bytes(call->signature, room),
                                .theirs = signature_with_bytes(call->signature, sent)});
-    return error ? history_give_up(comm, call->sequence, error) : OK;
+    if (!error)
+        return OK;
+    history_give_up(comm, call->sequence, error);
+    // The others may be making the arena before they look at this call, and that takes every rank.
+    if (call->form < FORM_NONBLOCKING)
+        arena_consider(call);
+    return error;
 }
 
 int64_t *blocks_in_a_row(struct blocks *blocks, struct numbers counts, int count)

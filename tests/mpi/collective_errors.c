@@ -28,9 +28,9 @@ static void expect_sound_and_close(void)
 
 static void expect_caught(int (*mistake)(void))
 {
-    for (int turn = 0; turn <= FORMS; turn++) {
-        form = turn % FORMS;
-        open_comm(turn == FORMS ? 8 : 0, MPI_ERRORS_RETURN);
+    for (int turn = 0; turn < FORMS + 2; turn++) {
+        form = turn < FORMS ? turn : BLOCKING;
+        open_comm(turn < FORMS ? 0 : 4 * (turn - FORMS + 1), MPI_ERRORS_RETURN);
         int class = class_of(mistake()), failed = class != MPI_SUCCESS;
         EXPECT(!failed || class == MPI_ERR_TRUNCATE || class == class_of(MPI_ERR_NOT_SAME));
         MPI_Allreduce(MPI_IN_PLACE, &failed, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
@@ -71,6 +71,18 @@ MISTAKE(a_block_too_long, IN_FORM(Gather, gather, out, odd_one(2, 3), MPI_INT, i
 MISTAKE(an_own_block_too_long,
         IN_FORM(Allgather, allgather, out, odd_one(2, 3), MPI_INT, in, 2, MPI_INT, comm))
 
+static int come_late(void)
+{
+    if (rank == 1)
+        usleep(30000);
+    return IN_FORM(Allreduce, allreduce, out, in, odd_one(4, 8), MPI_INT, MPI_SUM, comm);
+}
+
+TEST(a_rank_that_comes_after_the_others_gave_up)
+{
+    expect_caught(come_late);
+}
+
 TEST(the_error_shows_both_sides)
 {
     char text[MPI_MAX_ERROR_STRING];
@@ -105,6 +117,15 @@ TEST(spare_room_is_left_alone_under_the_fatal_handler)
     }
 }
 
+TEST(an_own_block_that_is_already_in_place_is_taken_as_that)
+{
+    in[rank] = rank + 10;
+    MPI_Allgather(&in[rank], 1, MPI_INT, in, 1, MPI_INT, MPI_COMM_WORLD);
+    MPI_Allreduce(in, in, size, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    for (int i = 0; i < size; i++)
+        EXPECT_EQUAL(in[i], (i + 10) * size);
+}
+
 // Long enough for those who wait to ask the others what they are doing.
 TEST(a_slow_rank_is_no_disagreement)
 {
@@ -127,7 +148,10 @@ TEST(a_refused_call_takes_no_turn)
         EXPECT_ERROR(IN_FORM(Bcast, bcast, NULL, 1, MPI_INT, 0, comm), MPI_ERR_BUFFER);
         EXPECT_ERROR(IN_FORM(Bcast, bcast, in, 1, MPI_DATATYPE_NULL, 0, comm), MPI_ERR_TYPE);
         EXPECT_ERROR(IN_FORM(Reduce, reduce, MPI_IN_PLACE, in, 1, MPI_INT, MPI_SUM, 1, comm), MPI_ERR_BUFFER);
+#if MPI_ABI_VERSION > 0
         EXPECT_ERROR(IN_FORM(Allreduce, allreduce, in, in, 1, MPI_INT, MPI_SUM, comm), MPI_ERR_BUFFER);
+        EXPECT_ERROR(IN_FORM(Allreduce, allreduce, out, in, 1, MPI_BYTE, MPI_MAX, comm), MPI_ERR_OP);
+#endif
         EXPECT_ERROR(IN_FORM(Allreduce, allreduce, out, in, 1, MPI_INT, MPI_REPLACE, comm), MPI_ERR_OP);
         EXPECT_ERROR(IN_FORM(Allreduce, allreduce, out, in, 1, MPI_FLOAT, MPI_BAND, comm), MPI_ERR_OP);
         EXPECT_ERROR(IN_FORM(Gatherv, gatherv, out, 1, MPI_INT, in, counts, counts, MPI_INT, 0, comm),
