@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "coll/shm_arena.h"
+#include "comm/errhandler.h"
 
 status check_own_block(const struct collective *call)
 {
@@ -18,11 +19,14 @@ status check_own_block(const struct collective *call)
                                .rank = comm->rank,
                                .mine = signature_with_bytes(call->signature, room),
                                .theirs = signature_with_bytes(call->signature, sent)});
-    if (!error)
-        return OK;
-    history_give_up(comm, call->sequence, error);
-    // The others may be making the arena before they look at this call, and that takes every rank.
-    if (call->form < FORM_NONBLOCKING)
+    return error ? history_give_up(comm, call->sequence, error) : OK;
+}
+
+// The others may be making the arena before they look at this call, and that takes every rank.
+status fail_to_begin(const struct collective *call, status error)
+{
+    if (call->form < FORM_NONBLOCKING && !comm_is_inter(call->comm) &&
+        !errhandler_is_fatal(&call->comm->object))
         arena_consider(call);
     return error;
 }

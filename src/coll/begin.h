@@ -11,15 +11,18 @@ int64_t *blocks_in_a_row(struct blocks *blocks, struct numbers counts, int count
 // Fails on every rank that waits for this one, if the block that this rank sends itself does not fit.
 status check_own_block(const struct collective *call);
 
+COLD status fail_to_begin(const struct collective *call, status error);
+
 // Carries a blocking call out, or makes the request of another.
 static ALWAYS_INLINE status collective_begin(struct collective *call, struct request **request)
 {
     enum collective_form form = call->form;
     bool has_own_block = call->kind >= COLL_GATHER && call->kind <= COLL_ALLTOALLW;
-    status result = OK;
-    TRY(history_record(call));
-    if (has_own_block)
-        TRY(check_own_block(call));
+    status result = history_record(call);
+    if (has_own_block && !result)
+        result = check_own_block(call);
+    if (unlikely(result))
+        return fail_to_begin(call, result);
     if (form >= FORM_NONBLOCKING)
         return run_new(call, request);
     if (likely(!comm_is_inter(call->comm)) && coll_shm_try(call, &result))

@@ -183,7 +183,9 @@ void history_note_failure(struct comm *comm, int tag, status failure, bool tell_
 
 status history_give_up(struct comm *comm, uint32_t sequence, status failure)
 {
-    history_note_failure(comm, (int)(sequence % TAG_SEQUENCES), failure, true);
+    int tag = (int)(sequence % TAG_SEQUENCES);
+    bool all_know = has_failed(history_of(comm), tag) && some_failure_returned;
+    history_note_failure(comm, tag, failure, !all_know);
     return failure;
 }
 

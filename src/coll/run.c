@@ -388,6 +388,9 @@ static const struct request_type persistent_type = {
 
 status run_to_end(const struct collective *call)
 {
+    // The shared-memory path may have waited before it passed the call on.
+    if (unlikely(history_failure(call)))
+        return history_give_up(call->comm, call->sequence, history_failure(call));
     struct run run;
     request_init(&run.request, &once_type, &call->comm->object);
     run_init(&run, call);
