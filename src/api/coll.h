@@ -56,8 +56,8 @@ static inline bool is_root(int root, const struct comm *comm)
 
 COLD status refuse_in_place_across(void);
 
-// Open MPI lets a few harmless mistakes pass. So does Dunlin, unless the program handles errors and can be
-// told.
+// Open MPI lets a few harmless mistakes pass. So does Dunlin, unless a program of another ABI handles errors
+// and can be told.
 bool overlooks_mistakes(struct comm *comm);
 
 // One of them is to send from the very memory that is received into, without saying MPI_IN_PLACE.

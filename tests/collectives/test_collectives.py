@@ -1,4 +1,4 @@
-"""What a job says when its ranks disagree about a collective, and collectives of more than 2 GB."""
+"""What a job says when its ranks disagree about a collective, and collectives of many ranks or bytes."""
 
 import os
 
@@ -43,6 +43,12 @@ def test_spare_room_draws_one_warning(mpirun, program, calls_before):
     assert job.stdout.splitlines() == ["got 42"] * 2
     assert job.stderr.count("warning") == 1
     assert "rank 0 sends 8 bytes, but rank 1 expects 28 bytes" in job.stderr
+
+
+def test_many_ranks_draw_one_warning_between_them(mpirun, program):
+    job = mpirun("-n", 34, program("collectives/many.c"))
+    assert job.stdout == "ok: 4 tests\n"
+    assert job.stderr.count("warning") == 1
 
 
 @pytest.mark.skipif(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") < 6 << 30, reason="needs 6 GB of memory")
