@@ -12,8 +12,6 @@ def main() -> None:
     write(generated / "base/constants.h", core.constants_header())
     write(generated / "base/predefined.h", core.predefined_header())
     write(generated / "api/calls.h", core.calls_header())
-    write(generated / "api/unbuilt.h", core.unbuilt_header())
-    write(generated / "api/unbuilt.c", core.unbuilt_source())
     for abi in ABIS:
         include = build / ("include" if abi == "standard" else f"abi/{abi}/include")
         write(include / "mpi.h", header.mpi_header(abi))

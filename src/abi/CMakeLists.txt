@@ -2,8 +2,7 @@ set(abis standard openmpi mpich)
 set(generated ${CMAKE_BINARY_DIR}/generated)
 set(generator ${PROJECT_SOURCE_DIR}/tools/generate_bindings.py)
 
-set(generated_files base/constants.h base/predefined.h api/calls.h api/unbuilt.h api/unbuilt.c
-    openmpi/cxx_constants.c mpich/cxx_constants.c)
+set(generated_files base/constants.h base/predefined.h api/calls.h openmpi/cxx_constants.c mpich/cxx_constants.c)
 foreach(abi ${abis})
     list(APPEND generated_files ${abi}/values.h ${abi}/values.c ${abi}/hot_calls.c ${abi}/calls.c)
 endforeach()
@@ -12,8 +11,7 @@ foreach(folder include abi/openmpi/include abi/mpich/include)
     list(APPEND generated_files ${CMAKE_BINARY_DIR}/${folder}/mpi.h)
 endforeach()
 
-# The generator also reads src/api, to learn which calls are built.
-file(GLOB generator_inputs CONFIGURE_DEPENDS mpi.h.in ../api/*.c ../../spec/constants.tsv ../../spec/*.txt
+file(GLOB generator_inputs CONFIGURE_DEPENDS mpi.h.in ../../spec/constants.tsv ../../spec/*.txt
      ../../spec/calls/*.txt ../../tools/bindings/*.py)
 add_custom_command(
     OUTPUT ${generated}/bindings.stamp
@@ -35,7 +33,7 @@ endif()
 
 function(add_mpi_library target abi name version folder)
     file(GLOB sources CONFIGURE_DEPENDS *.c ${abi}/*.c)
-    add_library(${target} SHARED ${sources} ${generated}/api/unbuilt.c ${generated}/${abi}/values.c
+    add_library(${target} SHARED ${sources} ${generated}/${abi}/values.c
                 ${generated}/${abi}/hot_calls.c ${generated}/${abi}/calls.c)
     set_source_files_properties(${generated}/${abi}/calls.c PROPERTIES COMPILE_OPTIONS "-Os;-g1")
     set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version} DEFINE_SYMBOL ""

@@ -16,9 +16,9 @@ REMOVED = ["Address", "Errhandler_create", "Errhandler_get", "Errhandler_set"] +
     f"Type_{name}" for name in ("extent", "hindexed", "hvector", "lb", "struct", "ub")
 ]
 
-# The other MPIs' own extensions and internals, and their versions.
+# The other MPIs' own extensions and internals.
 NOT_OURS = re.compile(
-    r"MPIX_(?!C_FLOAT16|BFLOAT16)|MPI_(SUB)?VERSION|.*_FMT_|MPI_T_.*(?<!ERR)_INVALID$|MPI_FT$|MPI_ATTR_PREDEF"
+    r"MPIX_(?!C_FLOAT16|BFLOAT16)|.*_FMT_|MPI_T_.*(?<!ERR)_INVALID$|MPI_FT$|MPI_ATTR_PREDEF"
     r"|MPI_INFO_KEY_|MPI_ERR_(PROC_FAILED|REVOKED)"
 )
 

@@ -151,7 +151,8 @@ class Binding:
         return f"pvar_handle_from_abi({given})" if p.kind == "pvar_handle" else given
 
     def convert_buffer(self, p: Parameter) -> str:
-        return f"buffer_from_abi({self.declare_pointer(p)})"
+        given = self.declare_pointer(p)
+        return given if self.procedure.meaning == "Get_address" else f"buffer_from_abi({given})"
 
     def convert_weights(self, p: Parameter) -> str:
         return f"weights_from_abi({self.declare_pointer(p)})"

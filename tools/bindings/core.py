@@ -1,7 +1,7 @@
 """Writes the headers that the core includes."""
 
 from .constants import HANDLES, OBJECTS, constants, of_kind, original, predefined
-from .procedures import NUMBERS, Parameter, Procedure, all_forms, built, procedures
+from .procedures import NUMBERS, Parameter, Procedure, procedures
 
 BUILTINS = {"datatype": "type", "op": "op", "errhandler": "errhandler", "keyval": "keyval"}
 POINTERS = {"buffer": "void *", "int *": "int *", "char **": "char **", "char ***": "char ***"}
@@ -119,18 +119,7 @@ def api_prototype(procedure: Procedure) -> str:
 def calls_header() -> str:
     lines = ["// What each MPI call means. spec/README.md gives the conventions.", "#pragma once", ""]
     lines += ['#include "api/calls_types.h"', ""]
-    lines += [api_prototype(each) for each in procedures() if each.meaning == each.name]
+    check = "readability-inconsistent-declaration-parameter-name"  # these are the standard's names
+    prototypes = [api_prototype(each) for each in procedures() if each.meaning == each.name]
+    lines += [f"// NOLINTBEGIN({check})", *prototypes, f"// NOLINTEND({check})"]
     return "\n".join(lines)
-
-
-def unbuilt_source() -> str:
-    lines = ['#include "api/calls.h"', "", '#pragma GCC diagnostic ignored "-Wunused-parameter"']
-    for each in procedures():
-        if each.meaning == each.name and each.api not in built():
-            lines += ["", api_prototype(each).rstrip(";"), "{"]
-            lines += ['    return fail(MPI_ERR_UNSUPPORTED_OPERATION, "this call is not built yet");', "}"]
-    return "\n".join(lines)
-
-
-def unbuilt_header() -> str:
-    return "\n".join(f'"{each.c_name}",' for each in all_forms() if each.api not in built())

@@ -128,10 +128,3 @@ def callbacks() -> list[Procedure]:
 
 def all_forms() -> list[Procedure]:
     return [form for each in procedures() for form in each.forms()]
-
-
-@cache
-def built() -> frozenset[str]:
-    """The api functions that have a definition."""
-    sources = (path.read_text() for path in (ROOT / "src/api").glob("*.c"))
-    return frozenset(name for text in sources for name in re.findall(r"^status (api_\w+)\(", text, re.M))

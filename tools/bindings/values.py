@@ -4,7 +4,7 @@ from .constants import HANDLES, OBJECTS, Constant, constants, is_symbol, of_kind
 
 ENUMERATIONS = (
     *("rank", "tag", "error", "thread_level", "order", "distribution", "combiner", "typeclass", "comparison"),
-    *("topology", "split_type", "lock_type", "flavor", "model", "whence"),
+    *("topology", "split_type", "lock_type", "flavor", "model", "whence", "version", "subversion"),
     *("verbosity", "bind", "scope", "pvar_class", "source_order", "cb_safety"),
 )
 FLAG_SETS = ("amode", "assertion")
@@ -25,17 +25,18 @@ ARRAYS = {
 CORE_HEADERS = ("comm/attribute", "comm/comm", "comm/info", "datatype/datatype", "op/op", "p2p/message")
 
 
-def permutation(kind: str, abi: str) -> dict[int, int]:
-    """From the ABI's values to the core's. Values that mean something only to the core take the places that
-    are left over, so that an invalid value stays invalid and every value survives the way back."""
-    named = [each for each in of_kind(kind) if abi in each.c and each.core]
-    mapping = {signed(each.c[abi]): signed(str(each.core)) for each in named}
-    taken = set(mapping.values())
-    mapping.update(zip(sorted(taken - set(mapping)), sorted(set(mapping) - taken)))
-    return {value: core for value, core in mapping.items() if value != core}
+def translations(kind: str, abi: str) -> tuple[dict[int, int], dict[int, int]]:
+    """From the ABI's values to the core's, and back. Values that mean something only to the core take the places
+    that are left over, so that an invalid value stays invalid and survives the way back."""
+    named = [(signed(each.c[abi]), signed(each.core)) for each in of_kind(kind) if abi in each.c and each.core]
+    inward = dict(reversed(named))  # of two names with one value, the first wins
+    taken = set(inward.values())
+    inward.update(zip(sorted(taken - set(inward)), sorted(set(inward) - taken)))
+    return inward, {core: value for value, core in [*inward.items(), *named]}
 
 
 def converter(name: str, kind: str, mapping: dict[int, int]) -> list[str]:
+    mapping = {value: other for value, other in sorted(mapping.items()) if value != other}
     lines = ["", f"static inline int {name}(int value)", "{"]
     if kind in FLAG_SETS:
         bits = [f"(value & {bit} ? {other} : 0)" for bit, other in mapping.items()]
@@ -84,9 +85,9 @@ def values_header(abi: str) -> str:
             lines.append(f"    if (kind == OBJECT_{kind.upper()}) return {prefix}_{null_handle(kind).short_name};")
         lines += ["    return 0;", "}"]
     for kind in ENUMERATIONS + FLAG_SETS:
-        name, mapping = ("error_class" if kind == "error" else kind, permutation(kind, abi))
-        lines += converter(f"{name}_from_abi", kind, mapping)
-        lines += converter(f"{name}_to_abi", kind, {core: value for value, core in mapping.items()})
+        name = "error_class" if kind == "error" else kind
+        inward, outward = translations(kind, abi)
+        lines += converter(f"{name}_from_abi", kind, inward) + converter(f"{name}_to_abi", kind, outward)
     return "\n".join(lines)
 
 
