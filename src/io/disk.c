@@ -98,6 +98,7 @@ status disk_open(struct disk *disk, int flags, mode_t permissions)
         errno = EISDIR;
         return leave_with(disk_fail("open", disk->path));
     }
+    disk->changed = flags & O_CREAT;
     disk->readable = (flags & O_ACCMODE) != O_WRONLY;
     disk->on_nfs |= fstatfs(disk->descriptor, &system) == 0 && system.f_type == NFS_SUPER_MAGIC;
     return leave_with(OK);
@@ -122,8 +123,15 @@ status disk_delete(const struct disk *disk)
 status disk_sync(struct disk *disk)
 {
     disk_enter();
-    bool synced = TEMP_FAILURE_RETRY(fsync(disk->descriptor)) == 0 || errno == EINVAL;
-    return leave_with(synced ? OK : disk_fail("flush", disk->path));
+    if (atomic_exchange(&disk->changed, false) && TEMP_FAILURE_RETRY(fsync(disk->descriptor)) != 0 &&
+        errno != EINVAL) {
+        disk->changed = true;
+        return leave_with(disk_fail("flush", disk->path));
+    }
+    // Taking any lock makes an NFS client forget its cached pages, so that it sees what others have flushed.
+    if (disk->on_nfs && disk->readable && disk_lock(disk, false, FILE_BYTES_MAX - 1, FILE_BYTES_MAX) == OK)
+        disk_unlock(disk);
+    return leave_with(OK);
 }
 
 // Seeking to the end makes an NFS client ask its server, where fstat may answer from its cache.
@@ -136,6 +144,7 @@ status disk_size(struct disk *disk, int64_t *size)
 
 status disk_resize(struct disk *disk, int64_t size)
 {
+    disk->changed = true;
     disk_enter();
     bool resized = TEMP_FAILURE_RETRY(ftruncate(disk->descriptor, size)) == 0;
     return leave_with(resized ? OK : disk_fail("resize", disk->path));
@@ -145,6 +154,7 @@ status disk_resize(struct disk *disk, int64_t size)
 // can do both.
 status disk_reserve(struct disk *disk, int64_t size)
 {
+    disk->changed = true;
     disk_enter();
     int both = disk->readable ? -1 : open(disk->path, O_RDWR | O_CLOEXEC), error = size > 0 ? EINTR : 0;
     while (error == EINTR)
@@ -163,7 +173,7 @@ static COLD status fail_transfer(const struct disk *disk, bool writing, int64_t 
     return disk_fail(action, disk->path);
 }
 
-status disk_transfer(const struct disk *disk, bool writing, char *data, int64_t bytes, int64_t offset,
+status disk_transfer(struct disk *disk, bool writing, char *data, int64_t bytes, int64_t offset,
                      int64_t *moved)
 {
     for (int64_t done = 0; done < bytes;) {
@@ -172,6 +182,8 @@ status disk_transfer(const struct disk *disk, bool writing, char *data, int64_t 
         ssize_t step = writing ? pwrite(disk->descriptor, data + done, rest, offset + done)
                                : pread(disk->descriptor, data + done, rest, offset + done);
         if (step > 0) {
+            if (writing)
+                atomic_store_explicit(&disk->changed, true, memory_order_release);
             done += step;
             *moved += step;
         } else if (step == 0 && !writing) {

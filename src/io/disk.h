@@ -4,6 +4,7 @@
 #include "base/status.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <sys/types.h>
 
 // Data lies below this offset. The locks above it hold shared file pointers.
@@ -14,6 +15,7 @@ struct disk {
     int descriptor;
     bool readable;
     bool on_nfs;
+    atomic_bool changed; // by this rank, since it last flushed
     // Locks belong to the descriptor, so they do not keep this process's own threads apart.
     pthread_mutex_t range_mutex;
 };
@@ -41,7 +43,7 @@ status disk_reserve(struct disk *disk, int64_t size);
 // The rest is for a caller that has entered.
 
 // Adds what it moved to `*moved`. Only a read at the end of the file moves less than `bytes`.
-status disk_transfer(const struct disk *disk, bool writing, char *data, int64_t bytes, int64_t offset,
+status disk_transfer(struct disk *disk, bool writing, char *data, int64_t bytes, int64_t offset,
                      int64_t *moved);
 
 // Waits for a lock on [start, end). A thread holds one at a time, and none after a failure.

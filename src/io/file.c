@@ -172,7 +172,7 @@ status file_close(struct file *file)
 status file_sync(struct file *file)
 {
     file_finish_pending(file);
-    return file_agree(file, STEP_SYNC, file->mode & MPI_MODE_RDONLY ? OK : disk_sync(&file->disk), NULL, 0);
+    return file_agree(file, STEP_SYNC, disk_sync(&file->disk), NULL, 0);
 }
 
 status file_set_atomicity(struct file *file, bool atomic)
