@@ -111,7 +111,7 @@ static void send_packet(struct member *target, const struct dispatch *dispatch, 
     target->outgoing.operations++;
     status failure = member_peer(target)->failure;
     if (!failure) {
-        if (rma_asks(dispatch->header.kind))
+        if (dispatch->header.asks)
             expect_answer(operation, dispatch);
         if (!send_now(target, dispatch))
             send_later(operation, dispatch);
@@ -152,7 +152,15 @@ static bool has_room(void *subject)
     return ((struct awaited *)subject)->target->outgoing.operations <= UNFINISHED_MAX / 2;
 }
 
-void origin_send(struct member *target, const struct dispatch *dispatch)
+// A program that flushed its last write alone will probably flush this one, so it asks for its own answer.
+static void note_write(struct outgoing *outgoing, struct dispatch *dispatch)
+{
+    dispatch->header.asks = outgoing->flushes_each && outgoing->writes == 0 && !dispatch->request;
+    outgoing->writes += outgoing->writes < 2;
+    outgoing->unconfirmed = true;
+}
+
+void origin_send(struct member *target, struct dispatch *dispatch)
 {
     struct outgoing *outgoing = &target->outgoing;
     if (outgoing->operations >= UNFINISHED_MAX)
@@ -166,9 +174,10 @@ void origin_send(struct member *target, const struct dispatch *dispatch)
     }
     if (dispatch->shape && dispatch->shape != outgoing->shape)
         send_shape(target, dispatch->shape);
-    enum rma_kind kind = dispatch->header.kind;
-    if (kind == RMA_PUT || kind == RMA_UPDATE || rma_asks(kind))
-        outgoing->unconfirmed = !rma_asks(kind);
+    if (dispatch->header.kind == RMA_PUT || dispatch->header.kind == RMA_UPDATE)
+        note_write(outgoing, dispatch);
+    if (dispatch->header.asks)
+        outgoing->unconfirmed = false;
     send_packet(target, dispatch, NULL);
 }
 
@@ -183,7 +192,11 @@ void origin_signal(struct member *target, enum rma_kind kind, enum epoch epoch)
 
 void origin_confirm(struct member *target)
 {
-    if (target->outgoing.unconfirmed)
+    struct outgoing *outgoing = &target->outgoing;
+    if (outgoing->writes > 0)
+        outgoing->flushes_each = outgoing->writes == 1;
+    outgoing->writes = 0;
+    if (outgoing->unconfirmed)
         origin_signal(target, RMA_FLUSH, EPOCH_NONE);
 }
 
@@ -228,7 +241,7 @@ void origin_receive(struct member *target, const struct packet *packet)
     note_error(target, header->kind == RMA_OUTSIDE_WINDOW
                            ? span_outside_window(target, span)
                            : span_outside_epoch(target, span, "the target has not exposed its window"));
-    if (operation && rma_asks(header->op))
+    if (operation && header->asks)
         on_answered(operation, OK);
 }
 

@@ -13,7 +13,7 @@ struct dispatch {
 };
 
 // Waits only when many earlier packets are unfinished. A failure is kept for the next origin_await.
-void origin_send(struct member *target, const struct dispatch *dispatch);
+void origin_send(struct member *target, struct dispatch *dispatch);
 
 // A packet that is all header.
 void origin_signal(struct member *target, enum rma_kind kind, enum epoch epoch);

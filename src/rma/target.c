@@ -69,7 +69,7 @@ static bool admit(struct member *origin, const struct rma_header *header, struct
         return true;
     }
     struct rma_header refusal = rma_header_for(window, inside ? RMA_OUTSIDE_EPOCH : RMA_OUTSIDE_WINDOW);
-    refusal.op = header->kind;
+    refusal.asks = header->asks;
     refusal.offset = span.first;
     refusal.bytes = span.bytes;
     send_header(origin, &refusal);
@@ -91,15 +91,19 @@ static bool is_sound_update(const struct rma_header *header, int64_t operand_byt
 
 // ---- Accesses
 
-static void ignore(UNUSED void *subject, UNUSED status result)
+// `origin` is NULL unless it has asked.
+static void confirm_put(void *origin, status result)
 {
+    if (origin && result == OK)
+        target_answer(origin);
 }
 
 static void serve_put(struct member *origin, const struct packet *packet)
 {
+    const struct rma_header *header = packet->header;
     struct buffer memory;
-    if (admit(origin, packet->header, &memory))
-        peer_receive_into(member_peer(origin), packet, &memory, ignore, NULL);
+    if (admit(origin, header, &memory))
+        peer_receive_into(member_peer(origin), packet, &memory, confirm_put, header->asks ? origin : NULL);
 }
 
 static void serve_get(struct member *origin, const struct rma_header *header)
@@ -126,6 +130,8 @@ static void serve_update(struct member *origin, struct rma_header header, const 
     struct control *control = origin->window->control;
     if (header.kind == RMA_UPDATE) {
         update_apply(&update, control, &part);
+        if (header.asks)
+            target_answer(origin);
     } else if (part.bytes <= SHORT_ANSWER_BYTES) {
         char old[SHORT_ANSWER_BYTES];
         update.result = buffer_of_bytes(old, part.bytes);

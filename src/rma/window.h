@@ -66,6 +66,8 @@ struct member {
     struct outgoing {
         uint64_t sent, departed, asked, answered;
         bool unconfirmed;       // something has been sent since the last packet that asks for an answer
+        int writes;             // puts and updates since the last flush, counted up to 2
+        bool flushes_each;      // the last flush was for a single one
         int operations;         // not yet finished
         struct list unanswered; // oldest first
         struct datatype *shape; // the last one sent

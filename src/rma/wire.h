@@ -11,21 +11,16 @@ enum rma_kind {
     RMA_UNLOCK,
     RMA_POST,
     RMA_COMPLETE,
-    // These get an answer, or a refusal in its place.
+    // These always ask for an answer.
     RMA_GET,
     RMA_FETCH, // an update that returns the old values
     RMA_LOCK,
     RMA_FLUSH,
     // From the target.
     RMA_ANSWER,
-    RMA_OUTSIDE_WINDOW, // `op` is the refused packet's kind, and `offset` and `bytes` are its span
+    RMA_OUTSIDE_WINDOW, // `offset` and `bytes` are the refused span
     RMA_OUTSIDE_EPOCH,
 };
-
-static inline bool rma_asks(enum rma_kind kind)
-{
-    return kind >= RMA_GET && kind <= RMA_FLUSH;
-}
 
 // An update travels in parts of this size at most, because its target may have to stage it.
 enum { UPDATE_PART_BYTES = 64 << 10 };
@@ -34,8 +29,9 @@ struct rma_header {
     uint64_t context;
     int32_t rank; // the sender's
     uint8_t kind, op, element;
-    uint8_t epoch : 7;
+    uint8_t epoch : 6;
     uint8_t shaped : 1;
+    uint8_t asks : 1; // for an answer, or a refusal in its place; in a refusal: it is in that place
     // The whole access, in elements of the shape if it is shaped, and otherwise in bytes.
     int64_t offset, count;
     // This packet's part of its packed bytes.
@@ -45,5 +41,8 @@ _Static_assert(sizeof(struct rma_header) <= HEADER_BYTES_MAX, "a header must fit
 
 static inline struct rma_header rma_header_for(const struct window *window, enum rma_kind kind)
 {
-    return (struct rma_header){.context = window->comm->context, .rank = window->comm->rank, .kind = kind};
+    return (struct rma_header){.context = window->comm->context,
+                               .rank = window->comm->rank,
+                               .kind = kind,
+                               .asks = kind >= RMA_GET && kind <= RMA_FLUSH};
 }
