@@ -21,6 +21,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 CPUS = len(os.sched_getaffinity(0))
 ALLTOALL_BLOCK_BYTES = 1024
+PROGRAMS = {"rows": "rows/*.c", "job": "job.c", "files": "files.c"}
 
 # What each family needs in order to run as root, to run more ranks than cores, and not to spin when it does.
 OPTIONS = {
@@ -65,7 +66,11 @@ LAYOUTS = {
         },
     ),
 }
-UNITS = {"start": "ms for a whole job", "memory": "KB of Pss above an empty process, largest rank"}
+UNITS = {
+    "start": "ms for a whole job",
+    "memory": "KB of Pss above an empty process, largest rank",
+    "files": "ms for a collective call on 256 MB, or MB of extra memory, by rank count",
+}
 
 Sample = tuple[str, float]
 
@@ -81,7 +86,8 @@ class Library:
     def build(self) -> None:
         self.programs.mkdir(parents=True, exist_ok=True)
         same_compiler = os.environ | {"OMPI_CC": "cc", "MPICH_CC": "cc", "I_MPI_CC": "cc"}
-        for name, sources in {"rows": sorted(HERE.glob("rows/*.c")), "job": [HERE / "job.c"]}.items():
+        for name, pattern in PROGRAMS.items():
+            sources = sorted(HERE.glob(pattern))
             subprocess.run(
                 [self.mpicc[0], "-O2", *sources, *self.mpicc[1:], "-o", self.programs / name],
                 env=same_compiler,
@@ -142,6 +148,10 @@ def pss_of_empty_process(copies: int) -> int:
     return int(rollup.partition("\nPss:")[2].split()[0])
 
 
+def figures_in(output: str | None) -> list[Sample]:
+    return [(row, float(figure)) for row, figure in re.findall(r"^(\S+) ([\d.e+-]+)$", output or "", re.MULTILINE)]
+
+
 def sample(layout: str, library: Library, rows: list[str], seconds: int) -> Iterator[Sample]:
     if layout == "start":
         for ranks in (2, 64):
@@ -152,11 +162,12 @@ def sample(layout: str, library: Library, rows: list[str], seconds: int) -> Iter
         for ranks in (64, 256):
             if output := library.launch(ranks, "", "job", [str(ALLTOALL_BLOCK_BYTES)], seconds):
                 yield f"{ranks}-ranks", int(output.split()[-1]) - pss_of_empty_process(ranks)
+    elif layout == "files":
+        for ranks in (2, 8):
+            yield from figures_in(library.launch(ranks, "", "files", [str(library.programs)], seconds))
     else:
         ranks, options = LAYOUTS[layout]
-        output = library.launch(ranks, options[library.family], "rows", rows, seconds) or ""
-        for row, figure in re.findall(r"^(\S+) ([\d.e+-]+)$", output, re.MULTILINE):
-            yield row, float(figure)
+        yield from figures_in(library.launch(ranks, options[library.family], "rows", rows, seconds))
 
 
 def report(title: str, names: list[str], samples: dict[str, dict[str, list[float]]]) -> None:

@@ -7,33 +7,13 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { LINE_WIDTH = 100, LABEL_WIDTH = 12 };
-
-static const char *const unbuilt_calls[] = {
-#if __has_include("api/unbuilt.h")
-#include "api/unbuilt.h"
-#endif
-    NULL,
-};
-
-static void print_names(const char *label, const char *const *names)
-{
-    int column = printf("%-*s", LABEL_WIDTH, label);
-    for (; *names; names++) {
-        const char *name = basename(*names);
-        if (column + (int)strlen(name) >= LINE_WIDTH)
-            column = printf("\n%*s", LABEL_WIDTH, "");
-        column += printf(" %s", name);
-    }
-    putchar('\n');
-}
-
 static void print_libraries(void)
 {
     SCOPED char *pattern = format_string("%s/lib/{,dunlin/}libmpi*.so.{[0-9],[0-9][0-9]}", install_prefix());
-    glob_t found;
-    if (glob(pattern, GLOB_BRACE, NULL, &found) == 0)
-        print_names("Libraries:", (const char *const *)found.gl_pathv);
+    glob_t found = {0};
+    glob(pattern, GLOB_BRACE, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        printf("%-12s %s\n", i ? "" : "Libraries:", basename(found.gl_pathv[i]));
     globfree(&found);
 }
 
@@ -77,11 +57,8 @@ int command_info(int argc, char **argv)
     if (loaded)
         die("%s", status_message(loaded));
 
-    printf("Dunlin " DUNLIN_VERSION ", an implementation of MPI 5.0\n%-*s %s\n", LABEL_WIDTH,
-           "Prefix:", install_prefix());
+    printf("Dunlin " DUNLIN_VERSION ", an implementation of MPI 5.0\nPrefix:      %s\n", install_prefix());
     print_libraries();
-    if (*unbuilt_calls)
-        print_names("Not built:", unbuilt_calls);
     print_values();
     return 0;
 }

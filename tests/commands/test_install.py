@@ -55,6 +55,20 @@ def test_cmake_finds_it(shell, prefix, tmp_path):
     expect_a_working_program(shell, prefix, "out/version")
 
 
+@needs("gfortran")
+def test_cmake_finds_it_for_fortran(shell, prefix, tmp_path):
+    if not (prefix / "bin/mpifort").exists():
+        pytest.skip("needs a build with Fortran")
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.20)\nproject(user Fortran)\nfind_package(MPI REQUIRED)\n"
+        'message(STATUS "has ${MPI_Fortran_HAVE_F77_HEADER} ${MPI_Fortran_HAVE_F90_MODULE} "\n'
+        '"${MPI_Fortran_HAVE_F08_MODULE}")\n'
+    )
+    output = shell("cmake -G Ninja -B out")
+    assert f"Found MPI_Fortran: {prefix}/lib/" in output
+    assert "has TRUE TRUE TRUE" in output
+
+
 @needs("meson")
 def test_meson_finds_it(shell, prefix, tmp_path):
     (tmp_path / "meson.build").write_text(

@@ -33,7 +33,7 @@ static bool depends_on_shape(const struct plan *plan, const struct plan_host *ho
     bool has_choice = plan->host_count > 1 || placement->no_oversubscribe;
     for (int i = 0; i < plan->app_count; i++)
         has_choice |= plan->apps[i].request->rank_count == 0;
-    if (placement->per_object)
+    if (placement->per_object || placement->per_host)
         return counts_parts(placement) || (placement->no_oversubscribe && !host->slots);
     return has_choice && (!host->slots || counts_parts(placement));
 }
@@ -70,6 +70,16 @@ static int slots_of(const struct plan *plan, const struct plan_host *host)
 static int parts_of(const struct plan *plan, const struct plan_host *host)
 {
     return counts_parts(&plan->placement) ? (int)larger(host->shape.count[plan->placement.map_by], 1) : 1;
+}
+
+// How many ranks of one program a host is meant to get.
+static int64_t quota_of(const struct plan *plan, const struct plan_host *host)
+{
+    int per_host = plan->placement.per_host;
+    int64_t by_parts = (int64_t)plan->placement.per_object * parts_of(plan, host);
+    if (per_host && by_parts)
+        return smaller(per_host, by_parts);
+    return per_host || by_parts ? per_host + by_parts : slots_of(plan, host) - host->rank_count;
 }
 
 // The most ranks that a host may hold.
@@ -111,9 +121,7 @@ static status count_ranks(const struct plan *plan, const struct shares *shares, 
     int64_t room = 0;
     for (struct share *share = shares->of; share < shares->of + shares->count; share++) {
         const struct plan_host *host = &plan->hosts[share->host];
-        int64_t wish = placement->per_object ? (int64_t)placement->per_object * parts_of(plan, host)
-                                             : slots_of(plan, host) - host->rank_count;
-        share->room = (int)larger(smaller(wish, limit_of(plan, host) - host->rank_count), 0);
+        share->room = (int)larger(smaller(quota_of(plan, host), limit_of(plan, host) - host->rank_count), 0);
         bool takes_turns = !placement->per_object && (placement->map_by == LEVEL_NODE || placement->span);
         share->turn = takes_turns ? parts_of(plan, host) : RANKS_MAX;
         room += share->room;
@@ -123,9 +131,10 @@ static status count_ranks(const struct plan *plan, const struct shares *shares, 
     if (!wanted && !room)
         return fail(MPI_ERR_ARG, "no slot is left for a program that has no -n");
     int left = deal(shares, wanted ? wanted : (int)room, NULL, 0);
-    if (left && placement->per_object)
+    if (left && (placement->per_object || placement->per_host))
         return fail(MPI_ERR_ARG, "%d ranks were asked for, and %d on each %s makes room for only %d", wanted,
-                    placement->per_object, level_name(placement->map_by), (int)room);
+                    placement->per_object ? placement->per_object : placement->per_host,
+                    level_name(placement->per_object ? placement->map_by : LEVEL_NODE), (int)room);
 
     // What the slots do not hold is spread evenly.
     for (struct share *share = shares->of; share < shares->of + shares->count; share++) {
@@ -171,11 +180,14 @@ static status map_by_policy(struct plan *plan, int app)
     return OK;
 }
 
-static int turn_of(const struct placement *placement, const struct host_entry *entry)
+static int turn_of(const struct placement *placement, const struct host_list *list, int64_t index)
 {
+    const struct host_entry *entry = &list->entries[index];
     if (!placement->whole_entries)
         return 1;
-    return placement->per_entry ? placement->per_entry : (int)larger(entry->slots, 1);
+    if (!placement->per_host)
+        return (int)larger(entry->slots, 1);
+    return index > 0 && entry[-1].host == entry->host ? 0 : placement->per_host; // a line for each slot
 }
 
 // Follows the hosts as they were written, and starts again at their end. Programs that share a list carry on
@@ -186,7 +198,7 @@ static status map_in_sequence(struct plan *plan, int app)
     const struct host_list *list = &request->hosts;
     int64_t lap = 0, skipped = 0;
     for (int i = 0; i < list->count; i++)
-        lap += turn_of(&plan->placement, &list->entries[i]);
+        lap += turn_of(&plan->placement, list, i);
     for (int earlier = 0; earlier < app; earlier++)
         if (plan->apps[earlier].request->hosts.entries == list->entries)
             skipped += plan->apps[earlier].rank_count;
@@ -198,7 +210,7 @@ static status map_in_sequence(struct plan *plan, int app)
 
     for (int64_t position = 0, i = 0; position < end; i = (i + 1) % list->count) {
         const struct host_entry *entry = &list->entries[i];
-        for (int turn = turn_of(&plan->placement, entry); turn && position < end; turn--)
+        for (int turn = turn_of(&plan->placement, list, i); turn && position < end; turn--)
             if (position++ >= skipped)
                 add_rank(plan, app, entry->host, entry->cpus);
     }

@@ -157,7 +157,7 @@ static status set_rankfile(const struct use *use)
     return OK;
 }
 
-// An option's value, or what an older option stands for, such as "ppr:2:node" for -N 2.
+// An option's value, or what an older option stands for, such as "ppr:2:package" for --npersocket 2.
 static char *policy_of(const struct use *use)
 {
     const char *text = use->option->text ? use->option->text : "#";
@@ -316,11 +316,11 @@ static const struct option options[] = {
     {"rankfile rf", 1, .apply = set_rankfile},
     {"hosts hostlist", 1, .apply = map_like_hydra},
     {"f", 1, .apply = map_like_hydra},
-    {"ppn perhost", 1, map_like_hydra, FIELD(placement.per_entry)},
+    {"ppn perhost grr", 1, map_like_hydra, FIELD(placement.per_host)},
     {"usize", 1, set_count, FIELD(universe_size)},
 
     {"map-by", 1, .apply = set_mapping},
-    {"N npernode", 1, set_mapping, .text = "ppr:#:node"},
+    {"N npernode", 1, set_count, FIELD(placement.per_host)},
     {"pernode", 0, set_mapping, .text = "ppr:1:node"},
     {"npersocket", 1, set_mapping, .text = "ppr:#:package"},
     {"ppr", 1, set_mapping, .text = "ppr:#"},
@@ -331,8 +331,8 @@ static const struct option options[] = {
     {"cpus-per-proc cpus-per-rank", 1, set_mapping, .text = ":pe=#"},
     {"use-hwthread-cpus", 0, set_mapping, .text = ":hwtcpus"},
     {"oversubscribe", 0, set_mapping, .text = ":oversubscribe"},
-    {"nooversubscribe", 0, set_mapping, .text = ":nooversubscribe"},
-    {"nolocal", 0, set_mapping, .text = ":nolocal"},
+    {"nooversubscribe no-oversubscribe", 0, set_mapping, .text = ":nooversubscribe"},
+    {"nolocal no-local", 0, set_mapping, .text = ":nolocal"},
     {"rank-by", 1, .apply = set_ranking},
     {"bind-to", 1, .apply = set_binding},
     {"bind-to-core", 0, set_binding, .text = "core"},
@@ -354,6 +354,8 @@ static const struct option options[] = {
     {"tune am", 1, .apply = read_settings_files},
     {"explain", 0, set_setting, .text = "explain"},
     {"on-deadlock", 1, set_setting, .text = "on_deadlock"},
+    {"initial-errhandler", 1, set_setting, .text = "initial_errhandler"},
+    {"memory-alloc-kinds mpi-memory-alloc-kinds", 1, set_setting, .text = "memory_alloc_kinds"},
     {"iface", 1, set_setting, .text = "btl_tcp_if_include"},
     {"launcher-exec bootstrap-exec", 1, set_setting, .text = "remote_shell"},
     {"launcher-exec-args bootstrap-exec-args", 1, set_setting, .text = "remote_shell_args"},
@@ -368,7 +370,7 @@ static const struct option options[] = {
     {"output display runtime-options", 1, .apply = set_keywords},
     {"stdin", 1, .apply = set_stdin},
     {"timeout", 1, .apply = set_timeout},
-    {"v verbose", 0, set_true, FIELD(options.verbose)},
+    {"v verbose debug-daemons", 0, set_true, FIELD(options.verbose)},
     {"q quiet", 0, set_true, FIELD(options.quiet)},
     {"report-bindings", 0, set_true, FIELD(options.report_bindings)},
     {"display-map display-devel-map display-allocation print-rank-map", 0, set_true,
@@ -376,7 +378,8 @@ static const struct option options[] = {
     {"do-not-launch", 0, set_true, FIELD(options.dry_run)},
 
     {"allow-run-as-root noprefix report-state-on-timeout get-stack-traces disable-x", 0, .apply = NULL},
-    {"rmk demux", 1, .apply = NULL},
+    {"rmk demux tmpdir", 1, .apply = NULL},
+    {"leave-session-attached", 0, .apply = NULL},
     {"pmixmca gpmixmca", 2, .apply = NULL},
 };
 

@@ -25,7 +25,7 @@ static const char *source_of(const char *setting)
 static status complete_placement(struct command_line *line)
 {
     struct placement *placement = &line->plan->placement;
-    if (*settings.map_by && !line->mapping_given)
+    if (*settings.map_by && !line->mapping_given && !placement->per_host)
         TRY(placement_parse_mapping(placement, settings.map_by, &line->rankfile, source_of("map_by")));
     if (*settings.rank_by && !line->ranking_given)
         TRY(placement_parse_ranking(placement, settings.rank_by, source_of("rank_by")));

@@ -35,7 +35,7 @@ struct placement {
     int32_t rank_by;         // enum ranking
     int32_t per_object;      // N of ppr:N:object, or 0
     int32_t cpus_per_rank;   // N of :PE=N, or 0
-    int32_t per_entry;       // Hydra's -ppn, or 0
+    int32_t per_host;        // N of -N or -ppn, or 0
     bool sequential;         // ranks follow the hosts in the order written: one for each entry,
     bool whole_entries;      // or as in Hydra, as many as the entry has slots
     bool span, hwthreads_are_cpus, no_oversubscribe, no_local;
