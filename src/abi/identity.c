@@ -6,7 +6,8 @@
 #include <link.h>
 #include <string.h>
 
-const struct abi_identity abi_identity = {ABI_ABI_VERSION, ABI_ABI_SUBVERSION, ABI_IS_LENIENT};
+const struct abi_identity abi_identity = {ABI_ABI_VERSION, ABI_ABI_SUBVERSION, ABI_IS_LENIENT,
+                                          ABI_HAS_OPTIONAL_TYPES};
 
 static const struct {
     const char *file, *abi;

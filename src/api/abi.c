@@ -53,8 +53,8 @@ status api_abi_get_fortran_info(struct info **info)
         {"mpi_complex32_supported", "true"},
         {"mpi_double_complex_supported", "true"},
     };
-    *info = info_new();
-    for (size_t i = 0; i < LENGTH(facts); i++)
+    *info = abi_identity.has_optional_types ? info_new() : NULL;
+    for (size_t i = 0; *info && i < LENGTH(facts); i++)
         info_set(*info, facts[i].key, facts[i].value);
     return OK;
 }

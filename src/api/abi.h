@@ -4,7 +4,8 @@
 #include "base/compiler.h"
 
 struct abi_identity {
-    int major, minor; // both -1, unless that library has the standard ABI
-    bool lenient;     // its programs may pass a collective one buffer twice, in place of MPI_IN_PLACE
+    int major, minor;        // both -1, unless that library has the standard ABI
+    bool lenient;            // its programs may pass a collective one buffer twice, in place of MPI_IN_PLACE
+    bool has_optional_types; // every header of that ABI names all of Fortran's optional datatypes
 };
 INTERNAL const struct abi_identity abi_identity;

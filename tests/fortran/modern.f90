@@ -62,6 +62,9 @@ program modern
   call MPI_Comm_get_attr(comm, key, attribute, found)
   if (.not. found .or. attribute /= 17) error stop 'attribute from C'
 
+  call MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, attribute, found)
+  if (.not. found .or. attribute < 32767 .or. attribute > huge(0)) error stop 'tag bound'
+
   call MPI_Comm_free(comm)
   if (comm /= MPI_COMM_NULL) error stop 'freed handle'
   call MPI_Finalize()

@@ -26,7 +26,10 @@ SIZES = {
     **{"character": 1, "logical": 4, "int8": 1, "int16": 2, "int32": 4, "int64": 8},
     **{"real32": 4, "real64": 8, "real128": 16, "complex32": 8, "complex64": 16, "complex128": 32},
 }
-MPICH_SIZES = {"ch": 1, "cx": 8, "d": 8, "i": 4, "i1": 1, "i2": 2, "i8": 8, "l": 4, "r": 4}
+MPICH_SIZES = {
+    **{"ch": 1, "cx": 8, "d": 8, "i": 4, "l": 4, "r": 4},
+    **{name: int(name.lstrip("chxilr")) for name in ("ch1", "cx8", "cx16", "i1", "i2", "i4", "i8", "l4", "r4", "r8")},
+}
 WITH_C_POINTER = ("Alloc_mem", "Win_allocate", "Win_allocate_shared", "Win_shared_query")
 
 Names = list[tuple[str, str]]  # each symbol, and the function that it jumps to
@@ -42,7 +45,7 @@ def classic_names(abi: str) -> Names:
     names = [(each.name.lower(), entry_name(each, False)) for each in fortran_procedures()]
     names += [(f"{name.lower()}_cptr", name.lower()) for name in WITH_C_POINTER]
     result = [pair for name, target in [*names, *DIRECT.items()] for pair in spellings(name, target)]
-    # In C, the capitals are macros, or in Open MPI's case taken.
+    # Their names in capitals are C's macros.
     result += [pair for name, target in CALLBACKS.items() for pair in spellings(name, target)[:3]]
     if abi == "openmpi":
         persistent = [each for each in fortran_procedures() if each.chapter == "collectives" and "_init" in each.name]
@@ -82,8 +85,10 @@ def openmpi_sizeofs() -> Names:
     return names + [(f"p{name}", target) for name, target in names]
 
 
-def openmpi_comparisons(module: str) -> Names:
-    return comparisons([(f"__{module}_MOD_ompi_{{}}_op_eq", f"__{module}_MOD_ompi_{{}}_op_ne")])
+def openmpi_module_names() -> Names:
+    """Which module has the comparisons, and which library has that module, depends on the release."""
+    stems = [f"__{module}_MOD_ompi_{{}}_op" for module in ("mpi_types", "mpi_f08_types")]
+    return openmpi_sizeofs() + comparisons([(f"{stem}_eq", f"{stem}_ne") for stem in stems])
 
 
 def mpich_module_names() -> Names:
@@ -120,9 +125,9 @@ def libraries() -> dict[str, str]:
             [*classic_names("standard"), *f08_names("standard"), ("mpi_sizeof_any_", "sizeof")]
         ),
         "openmpi/fortran_names.c": source(classic_names("openmpi") + openmpi_sizeofs()),
-        "openmpi/module_names.c": source(openmpi_sizeofs() + openmpi_comparisons("mpi_types")),
+        "openmpi/module_names.c": source(openmpi_module_names()),
         "openmpi/f08_names.c": source(
-            f08_names("openmpi") + module_callbacks() + openmpi_sizeofs() + openmpi_comparisons("mpi_f08_types"),
+            f08_names("openmpi") + module_callbacks() + openmpi_module_names(),
             handle_variables("openmpi", ("ompi_f08_", "__mpi_f08_types_MOD_")),
         ),
         "mpich/fortran_names.c": source(

@@ -4,6 +4,7 @@
 #include "abi/export.h"
 
 #define ABI_NAME "MPICH's ABI"
+#define ABI_HAS_OPTIONAL_TYPES true
 #define ABI_IS_LENIENT false
 
 // No predefined handle has both of its top bits set.
@@ -40,7 +41,7 @@ struct character_common {
     X(int, mpifcmba_)                                                                                        \
     X(int, MPIR_F08_MPI_BOTTOM)                                                                              \
     X(int, MPIR_F08_MPI_IN_PLACE)                                                                            \
-    X(int, MPIR_F08_MPI_BUFFER_AUTOMATIC)                                                                    \
+    X(int, __mpi_f08_link_constants_MOD_mpi_buffer_automatic)                                                \
     X(struct abi_status, MPIR_F08_MPI_STATUS_IGNORE_OBJ)                                                     \
     X(struct abi_status, MPIR_F08_MPI_STATUSES_IGNORE_OBJ)                                                   \
     X(int, __mpi_f08_link_constants_MOD_mpi_errcodes_ignore)                                                 \
@@ -64,7 +65,7 @@ struct character_common {
 #define F08_SENTINEL(name) ((void *)&F08_##name)
 #define F08_bottom MPIR_F08_MPI_BOTTOM
 #define F08_in_place MPIR_F08_MPI_IN_PLACE
-#define F08_buffer_automatic MPIR_F08_MPI_BUFFER_AUTOMATIC
+#define F08_buffer_automatic __mpi_f08_link_constants_MOD_mpi_buffer_automatic
 #define F08_status_ignore MPIR_F08_MPI_STATUS_IGNORE_OBJ
 #define F08_statuses_ignore MPIR_F08_MPI_STATUSES_IGNORE_OBJ
 #define F08_errcodes_ignore __mpi_f08_link_constants_MOD_mpi_errcodes_ignore

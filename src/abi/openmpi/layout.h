@@ -4,6 +4,7 @@
 #include "abi/export.h"
 
 #define ABI_NAME "Open MPI's ABI"
+#define ABI_HAS_OPTIONAL_TYPES false
 #define ABI_IS_LENIENT true
 
 typedef intptr_t handle;

@@ -4,6 +4,7 @@
 #include "abi/export.h"
 
 #define ABI_NAME "the standard ABI"
+#define ABI_HAS_OPTIONAL_TYPES true
 #define ABI_IS_LENIENT false
 
 typedef intptr_t handle;
