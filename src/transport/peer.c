@@ -48,7 +48,7 @@ void peer_send(struct peer *peer, struct parcel *parcel)
     list_append(&peer->outbox, &parcel->link);
     parcels_unsent++;
     traffic.packets_sent++;
-    if (was_idle)
+    if (was_idle || peer->transport->pushes_all)
         peer->transport->push(peer);
 }
 

@@ -220,18 +220,17 @@ static bool post(struct relay *relay, struct piece *piece)
     return piece->posted;
 }
 
-static bool post_pieces(struct relay *relay)
+static void post_pieces(struct relay *relay)
 {
     list_each(link, &relay->pieces)
         if (!post(relay, container_of(link, struct piece, link)))
-            return false;
+            return;
     struct parcel *parcel = NULL;
     while (relay->piece_count < PIECES_PER_PEER && (parcel = first_uncut(relay->endpoint.peer))) {
         cut_piece(relay, parcel);
         if (!post(relay, container_of(relay->pieces.previous, struct piece, link)))
-            return false;
+            return;
     }
-    return true;
 }
 
 static bool retire_pieces(struct relay *relay)
@@ -376,7 +375,6 @@ static bool advance_receiving(struct relay *relay)
 
 // ---- Progress
 
-// A relay stays busy while it has anything to try again, or parcels that may have joined its outbox.
 static bool advance(struct relay *relay, bool receiving)
 {
     bool any = false;
@@ -498,7 +496,8 @@ void relay_start(const struct carrier *chosen)
 {
     static struct failure_listener listener = {.peer_failed = on_peer_failed};
     carrier = chosen;
-    transport = (struct transport){.name = carrier->name, .send_now = send_now, .push = push};
+    transport =
+        (struct transport){.name = carrier->name, .send_now = send_now, .push = push, .pushes_all = true};
     wake.descriptor = carrier->descriptor;
     engine_add_source(&source);
     peer_listen_for_failures(&listener);

@@ -28,7 +28,35 @@ static void expect_filled(const unsigned char *data, int sender, int message, in
     EXPECT_EQUAL(data[(size_t)bytes * stride], 0);
 }
 
-// These are the job's first messages, so the connections cross too.
+// The sender makes no further call until the receiver, having got all, has made a file.
+TEST(a_burst_leaves_without_another_call)
+{
+    enum { COUNT = 12, INTS = 50 };
+    char path[64];
+    int process = (int)getpid(), data[COUNT][INTS] = {{0}};
+    MPI_Request requests[COUNT];
+    MPI_Bcast(&process, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    snprintf(path, sizeof path, "burst-%d", process);
+    for (int i = 0; i < 2 && rank < 2; i++) // until the two are connected
+        MPI_Sendrecv(NULL, 0, MPI_INT, 1 - rank, 1, NULL, 0, MPI_INT, 1 - rank, 1, MPI_COMM_WORLD,
+                     MPI_STATUS_IGNORE);
+    if (rank == 0) {
+        for (int i = 0; i < COUNT; i++) {
+            data[i][0] = i;
+            MPI_Isend(data[i], i % 2 ? INTS : 1, MPI_INT, 1, 0, MPI_COMM_WORLD, &requests[i]);
+        }
+        while (unlink(path) != 0)
+            usleep(1000);
+        MPI_Waitall(COUNT, requests, MPI_STATUSES_IGNORE);
+    } else if (rank == 1) {
+        for (int i = 0; i < COUNT; i++) {
+            MPI_Recv(data[i], INTS, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            EXPECT_EQUAL(data[i][0], i);
+        }
+        fclose(fopen(path, "w"));
+    }
+}
+
 TEST(messages_of_mixed_sizes_and_layouts_keep_their_order)
 {
     MPI_Datatype spaced;
@@ -116,24 +144,4 @@ TEST(what_follows_a_truncated_message_is_intact)
         }
         free(data);
     }
-}
-
-// The sender makes no further call until the receiver, having got all, has made a file.
-TEST(a_burst_leaves_without_another_call)
-{
-    enum { COUNT = 20 };
-    char path[64];
-    int process = (int)getpid(), got = -1;
-    MPI_Bcast(&process, 1, MPI_INT, 0, MPI_COMM_WORLD);
-    snprintf(path, sizeof path, "burst-%d", process);
-    for (int i = 0; i < COUNT && rank == 0; i++)
-        MPI_Send(&i, 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
-    for (int i = 0; i < COUNT && rank == 1; i++) {
-        MPI_Recv(&got, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        EXPECT_EQUAL(got, i);
-    }
-    if (rank == 1)
-        fclose(fopen(path, "w"));
-    while (rank == 0 && unlink(path) != 0)
-        usleep(1000);
 }
