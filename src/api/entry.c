@@ -13,11 +13,13 @@ static THREAD_LOCAL struct errhandler *given_handler;
 
 void api_enter_any_time(void)
 {
-    pthread_mutex_lock(&early_lock);
-    if (engine_is_threaded)
-        pthread_mutex_unlock(&early_lock);
-    else
-        early_lock_depth++;
+    if (api_gate != GATE_LOCKED) {
+        pthread_mutex_lock(&early_lock);
+        if (engine_is_threaded)
+            pthread_mutex_unlock(&early_lock);
+        else
+            early_lock_depth++;
+    }
     engine_lock();
 }
 
