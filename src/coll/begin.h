@@ -3,6 +3,7 @@
 
 #include "coll/run.h"
 #include "coll/shm.h"
+#include "coll/ucc.h"
 
 // Lays `count` blocks one after the other. Returns where each starts and where the last ends; the caller
 // frees that once it has done with the blocks.
@@ -25,7 +26,9 @@ static ALWAYS_INLINE status collective_begin(struct collective *call, struct req
         return fail_to_begin(call, result);
     if (form >= FORM_NONBLOCKING)
         return run_new(call, request);
-    if (likely(!comm_is_inter(call->comm)) && coll_shm_try(call, &result))
+    if (unlikely(comm_is_inter(call->comm)))
+        return run_to_end(call);
+    if (unlikely(ucc_is_wanted()) && form == FORM_BLOCKING && coll_ucc_try(call, &result))
         return result;
-    return run_to_end(call);
+    return coll_shm_try(call, &result) ? result : run_to_end(call);
 }

@@ -40,6 +40,8 @@ static void history_destroy(struct comm_part *part)
     struct history *history = (struct history *)part;
     if (history->shm)
         history->shm->destroy(history->shm);
+    if (history->offload)
+        history->offload->destroy(history->offload);
     list_each_safely(link, &history->schedules)
         schedule_release(container_of(link, struct schedule, link));
     map_remove(&histories, history->comm->context);
@@ -167,6 +169,9 @@ static void tell_everyone(struct comm *comm, int tag, status failure, bool retur
 
 static void mark_failed(struct history *history, int tag, status failure)
 {
+    // UCC cannot withdraw a collective, and its next would meet what this one left behind.
+    if (history->is_offloaded)
+        boot_abort(1, status_message(failure));
     if (is_recent(history, tag))
         history->failed |= 1U << tag % HISTORY_LENGTH;
     history->failure = failure;

@@ -15,6 +15,8 @@ struct history {
     struct signature recent[HISTORY_LENGTH];
     status failure; // of the latest collective that failed
     struct comm *comm;
+    struct comm_part *offload; // UCC's team, or the record that there is none
+    bool is_offloaded;
     uint64_t own_side_key; // or 0
     struct hosts *hosts;   // made for the first schedule
     struct list schedules;

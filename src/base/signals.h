@@ -1,0 +1,24 @@
+// Libraries such as UCX take signals over as they load, and the program's handlers must stay.
+#pragma once
+
+#include <signal.h>
+#include <stddef.h>
+
+struct signal_handlers {
+    struct sigaction actions[NSIG];
+    stack_t stack;
+};
+
+static inline void signals_save(struct signal_handlers *saved)
+{
+    sigaltstack(NULL, &saved->stack);
+    for (int signal = 1; signal < SIGRTMIN; signal++)
+        sigaction(signal, NULL, &saved->actions[signal]);
+}
+
+static inline void signals_restore(const struct signal_handlers *saved)
+{
+    for (int signal = 1; signal < SIGRTMIN; signal++)
+        sigaction(signal, &saved->actions[signal], NULL);
+    sigaltstack(&saved->stack, NULL);
+}
