@@ -33,13 +33,10 @@
 
 // A pair is laid out as a C struct of its value and its index.
 #define PAIR(id, value, index, data_bytes, external_bytes, aligned_to)                                       \
-    NAMED(id), .name = "MPI_" #id, .size = (data_bytes), .pattern.bytes = (data_bytes), .element = TYPE(id), \
-               .basic_count = 2, .external_size = (external_bytes), .arithmetic = ARITHMETIC_PAIR,           \
-               .alignment = (aligned_to), .recipe.type_count = 2, .recipe.values = pair_lengths,             \
-               .recipe.types = (struct datatype *[])                                                         \
-    {                                                                                                        \
-        TYPE(value), TYPE(index)                                                                             \
-    }
+    .recipe.type_count = 2, .recipe.types = (struct datatype *[]){TYPE(value), TYPE(index)},                 \
+    .recipe.values = pair_lengths, .name = "MPI_" #id, .size = (data_bytes), .pattern.bytes = (data_bytes),  \
+    .element = TYPE(id), .basic_count = 2, .external_size = (external_bytes), .arithmetic = ARITHMETIC_PAIR, \
+    .alignment = (aligned_to), NAMED(id)
 
 #define TWINS(id, member, bytes, aligned_to)                                                                 \
     [TYPE_##id] = {PAIR(id, member, member, (bytes), (bytes), aligned_to), .extent = (bytes),                \

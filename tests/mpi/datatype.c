@@ -37,6 +37,20 @@ TEST(predefined_types_have_the_extents_of_their_c_types)
     EXPECT_LIKE(MPI_LONG_DOUBLE_INT, WITH_INT(long double));
 }
 
+TEST(names_lose_trailing_blanks_and_the_null_type_has_one)
+{
+    MPI_Datatype type;
+    char name[MPI_MAX_OBJECT_NAME];
+    int length = -1;
+    MPI_Type_dup(MPI_INT, &type);
+    MPI_Type_set_name(type, " cell  ");
+    MPI_Type_get_name(type, name, &length);
+    EXPECT(length == 5 && strcmp(name, " cell") == 0);
+    MPI_Type_free(&type);
+    MPI_Type_get_name(type, name, &length);
+    EXPECT(strcmp(name, "MPI_DATATYPE_NULL") == 0);
+}
+
 TEST(contents_give_back_the_arguments_and_outlive_the_inner_type)
 {
     MPI_Datatype inner, outer, types[2];
