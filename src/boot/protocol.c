@@ -6,8 +6,6 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 static bool names_a_launch(const char *entry)
@@ -89,7 +87,7 @@ enum receipt note_receive(int socket, struct note *note)
     return RECEIVED;
 }
 
-static socklen_t local_address(struct sockaddr_un *address, const char *name)
+socklen_t local_address(struct sockaddr_un *address, const char *name)
 {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
     snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "%s", name);
@@ -103,15 +101,20 @@ static int give_up(int socket, int error)
     return -1;
 }
 
-static int if_own(int socket, pid_t *peer)
+bool local_peer_is_own(int socket, pid_t *peer)
 {
     struct ucred credentials;
     socklen_t bytes = sizeof credentials;
     if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &bytes) || credentials.uid != geteuid())
-        return give_up(socket, EPERM);
+        return false;
     if (peer)
         *peer = credentials.pid;
-    return socket;
+    return true;
+}
+
+static int if_own(int socket, pid_t *peer)
+{
+    return local_peer_is_own(socket, peer) ? socket : give_up(socket, EPERM);
 }
 
 int local_listen(const char *name)

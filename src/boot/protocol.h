@@ -6,7 +6,8 @@
 
 #include "boot/boot.h"
 
-#include <sys/types.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 #define SOCKET_VARIABLE "DUNLIN_JOB_SOCKET"
 #define RANK_VARIABLE "DUNLIN_JOB_RANK"
@@ -72,6 +73,10 @@ enum receipt { RECEIVED, NOTHING_YET, PEER_GONE };
 
 // Never blocks. The data lasts until the next call.
 enum receipt note_receive(int socket, struct note *note);
+
+// An abstract address, which leaves no file. Any user can reach or take one, so each end checks the other.
+socklen_t local_address(struct sockaddr_un *address, const char *name);
+bool local_peer_is_own(int socket, pid_t *peer); // `peer` may be NULL
 
 // All return -1 and set errno if they fail. A peer that belongs to another user gives EPERM.
 int local_listen(const char *name);
