@@ -42,6 +42,13 @@ bool signal_asks_to_end(int number)
     return number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
 }
 
+void loop_ignore_requests_to_end(void)
+{
+    for (int number = 1; number < NSIG; number++)
+        if (signal_asks_to_end(number))
+            sigdelset(&wanted_signals, number);
+}
+
 static void take_signal(UNUSED struct trigger *trigger)
 {
     struct signalfd_siginfo received;

@@ -8,6 +8,9 @@ extern struct event_base *events;
 // Makes signals wait for loop_start. Call it before the first fork.
 void loop_hold_signals(void);
 
+// Between loop_hold_signals and loop_start. Those signals then stay held for good.
+void loop_ignore_requests_to_end(void);
+
 // `on_signal` gets those that a user may send to end or steer a job.
 void loop_start(void (*on_signal)(int number));
 _Noreturn void loop_run(void);

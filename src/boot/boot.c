@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
+#include <stdio_ext.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/random.h>
@@ -89,8 +90,10 @@ static status take_welcome(const struct note *welcome, int rank)
                        .shared_file = welcome->files[1]};
     memcpy(job.secret, host_file->secret, sizeof job.secret);
 
-    // Output goes to a pipe, and what stdio holds back would be lost if the job were ended.
-    setvbuf(stdout, NULL, _IOLBF, 0);
+    // Output goes to a pipe, and what stdio holds back would be lost if the job were ended. A buffer of one
+    // byte is what the program gets by asking for none.
+    if (__fbufsize(stdout) != 1)
+        setvbuf(stdout, NULL, _IOLBF, 0);
     return OK;
 }
 

@@ -85,10 +85,9 @@ static void add_program(struct request_text *request, const struct spawned_progr
     add_option(request, "--host", program->hosts);
     add_option(request, "--hostfile", program->hostfile);
     add_option(request, "--path", program->path);
-    for (char *const *entry = program->environment; entry && *entry; entry++) {
-        int length = (int)strcspn(*entry, "=");
-        fprintf(request->stream, "-env%c%.*s%c%s%c", '\0', length, *entry, '\0', *entry + length + 1, '\0');
-    }
+    for (char *const *entry = program->environment; entry && *entry; entry++)
+        if (strchr(*entry, '='))
+            add_option(request, "-env", *entry);
     add_word(request, PROGRAM_WORD_MARK, program->command);
     for (char *const *argument = program->arguments; argument && *argument; argument++)
         add_word(request, PROGRAM_WORD_MARK, *argument);

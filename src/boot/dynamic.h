@@ -22,7 +22,7 @@ struct spawned_program {
     char *const *arguments; // without the program's name; ends with NULL
     int count;
     const char *directory, *hosts, *hostfile, *path;
-    char *const *environment; // NAME=VALUE additions; ends with NULL
+    char *const *environment; // NAME=VALUE additions, among which others are skipped; ends with NULL
 };
 
 // Done when every new rank has called MPI_Init, or with MPI_ERR_SPAWN. From then on, a failure in either job

@@ -147,11 +147,14 @@ static status meet(const struct foreign_launcher *launcher, const struct placing
     if (placing->size == 1)
         return launcher->share(placing, (char *)&invitation);
     int connection = -1;
-    if (placing->rank == 0)
-        TRY(invite(placing, &invitation, &connection));
-    TRY(launcher->share(placing, (char *)&invitation));
+    // The others hear of a failure too, since srun would leave them waiting.
+    status invited = placing->rank == 0 ? invite(placing, &invitation, &connection) : OK;
+    if (invited)
+        invitation = (struct invitation){.name = "none"};
+    status shared = launcher->share(placing, (char *)&invitation);
+    TRY(invited ? invited : shared);
     if (!invitation.contact[0])
-        return fail(MPI_ERR_OTHER, "rank 0's invitation did not arrive whole");
+        return fail(MPI_ERR_OTHER, "rank 0 could not start the job, and says why");
     if (placing->rank != 0)
         TRY(reach_daemon(placing, &invitation, &connection));
     TRY(daemon_join(connection, placing->rank, true));

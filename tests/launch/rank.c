@@ -42,13 +42,36 @@ static void go_wrong(const char *how, int value)
         MPI_Abort(MPI_COMM_WORLD, value);
     if (strcmp(how, "raise") == 0)
         raise(value);
+    if (strcmp(how, "unbuffered") == 0 && putchar('.') != EOF)
+        raise(SIGKILL);
     if (strcmp(how, "deadlock") == 0)
         MPI_Recv(NULL, 0, MPI_INT, 0, value, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+// Gives the new ranks a variable, and a name without a value, which is none.
+static MPI_Comm spawn(const char *program, int count)
+{
+    MPI_Info hints;
+    MPI_Info_create(&hints);
+    MPI_Info_set(hints, "env", "NO_VALUE\nEQUATION=a=b");
+    MPI_Comm children = MPI_COMM_NULL;
+    MPI_Comm_spawn(program, MPI_ARGV_NULL, count, hints, 0, MPI_COMM_WORLD, &children, MPI_ERRCODES_IGNORE);
+    MPI_Info_free(&hints);
+    return children;
+}
+
+static void check_spawned_environment(void)
+{
+    const char *equation = getenv("EQUATION");
+    EXPECT(equation && strcmp(equation, "a=b") == 0);
+    EXPECT(!getenv("NO_VALUE"));
 }
 
 int main(int argc, char **argv)
 {
     const char *scenario = argc > 1 ? argv[1] : "hello", *value = argc > 2 ? argv[2] : "0";
+    if (strcmp(scenario, "unbuffered") == 0)
+        setvbuf(stdout, NULL, _IONBF, 0);
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
@@ -57,13 +80,17 @@ int main(int argc, char **argv)
 
     MPI_Comm other_job = MPI_COMM_NULL;
     MPI_Comm_get_parent(&other_job);
+    if (other_job != MPI_COMM_NULL)
+        check_spawned_environment();
 
     if (strcmp(scenario, "hello") == 0) {
         introduce();
     } else if (strcmp(scenario, "spawn") == 0) {
-        MPI_Comm_spawn(argv[0], MPI_ARGV_NULL, number, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other_job,
-                       MPI_ERRCODES_IGNORE);
+        other_job = spawn(argv[0], number);
     } else if (strcmp(scenario, "stay") == 0) {
+        stay(value);
+    } else if (strcmp(scenario, "outlast-sigterm") == 0) {
+        signal(SIGTERM, SIG_IGN);
         stay(value);
     } else if (strcmp(scenario, "run") == 0) {
         EXPECT_EQUAL(rank == 0 ? system(value) : 0, 0); // NOLINT(cert-env33-c)

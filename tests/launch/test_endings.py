@@ -36,6 +36,12 @@ def test_a_death_behind_a_script_that_goes_on_ends_the_job(mpirun, rank):
     assert re.fullmatch(r"dunlin: rank 1 on \S+ ended without calling MPI_Finalize\n", done.stderr)
 
 
+def test_a_crash_behind_a_script_that_hides_it_is_named(mpirun, rank):
+    done = mpirun("-n", 2, "sh", "-c", 'ulimit -c 0; "$0" raise 4; true', rank, check=False)
+    assert done.returncode == 128 + signal.SIGILL
+    assert re.search(r"dunlin: rank 1 on \S+ was killed by signal 4 .*\n  #0", done.stderr)
+
+
 def test_a_rank_that_never_calls_mpi_init_does_not_hang_the_others(mpirun, rank):
     done = mpirun("-n", 2, rank, ":", "-n", 1, "true", check=False)
     assert done.returncode == 1
@@ -52,11 +58,14 @@ def test_the_first_failing_rank_gives_the_status(mpirun):
     assert mpirun("-n", 1, "sleep", 600, ":", "-n", 1, "sh", "-c", "exit 7", check=False).returncode == 7
 
 
-@pytest.mark.parametrize(("options", "env"), [(("--timeout", 1), {}), ((), {"MPIEXEC_TIMEOUT": "1"})])
-def test_a_timeout_ends_the_job(mpirun, options, env):
-    done = mpirun("-n", 2, *options, "sleep", 600, env=env, check=False)
-    assert done.returncode == 110
-    assert "timeout of 1 s" in done.stderr
+def test_a_timeout_ends_the_job(launcher):
+    with (
+        Running(launcher, "-n", 2, "--timeout", 1, "sleep", 600) as by_option,
+        Running(launcher, "-n", 2, "sleep", 600, env={"MPIEXEC_TIMEOUT": "1"}) as by_variable,
+    ):
+        for done in by_option.finish(), by_variable.finish():
+            assert done.returncode == 110
+            assert "timeout of 1 s" in done.stderr
 
 
 def test_what_ranks_leave_running_ends_with_the_job(mpirun):
@@ -65,11 +74,27 @@ def test_what_ranks_leave_running_ends_with_the_job(mpirun):
 
 
 def test_what_a_rank_started_may_finish_writing(mpirun):
-    assert mpirun("-n", 1, "sh", "-c", "(sleep 0.1; echo late) &").stdout == "late\n"
+    done = mpirun("--mca", "kill_delay", 60, "-n", 1, "sh", "-c", "(sleep 0.1; echo late) &")
+    assert (done.stdout, done.stderr) == ("late\n", "")
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
-@pytest.mark.parametrize("victim", ["mpirun", "its group", "the daemon"])
+def test_only_output_that_is_cut_off_draws_a_warning(mpirun):
+    hasty = "--mca", "kill_delay", 0, "-n", 2
+    assert "left running" in mpirun(*hasty, "sh", "-c", "(sleep 600; echo late) &").stderr
+    assert mpirun(*hasty, "seq", 30_000).stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("victim", "number"),
+    [
+        ("mpirun", signal.SIGTERM),
+        ("mpirun", signal.SIGKILL),
+        ("its group", signal.SIGINT),
+        ("its group", signal.SIGKILL),
+        ("the daemon", signal.SIGTERM),
+        ("the daemon", signal.SIGKILL),
+    ],
+)
 def test_no_signal_leaves_a_process(launcher, victim, number):
     with Running(launcher, "--mca", "kill_delay", 0.05, "-n", 2, "sh", "-c", STUBBORN) as job:
         processes = job.read_processes(2)

@@ -77,6 +77,19 @@ def test_arguments_directory_and_environment_arrive_exactly(hosts, launcher, tmp
     assert json.loads(done.stdout) == [awkward, str(folder), "".join(awkward), None]
 
 
+def test_a_host_keeps_its_own_list_of_gpus_unless_told(hosts, launcher, tmp_path):
+    assigning = f'host=$1; shift; exec {hosts.remote_shell} "$host" CUDA_VISIBLE_DEVICES=3 "$@"'
+    env = {"DUNLIN_REMOTE_SHELL": str(shell_script(tmp_path / "rsh", assigning)), "CUDA_VISIBLE_DEVICES": "0"}
+    show = "-H", "node2", "printenv", "CUDA_VISIBLE_DEVICES"
+    assert hosts.run(launcher, *show, env=env).stdout == "3\n"
+    assert hosts.run(launcher, "-x", "CUDA_VISIBLE_DEVICES", *show, env=env).stdout == "0\n"
+
+
+def test_the_first_remote_shell_that_is_installed_serves(hosts, launcher):
+    shells = f"no-such-shell : {hosts.remote_shell} : false"
+    assert hosts.run(launcher, "--mca", "plm_rsh_agent", shells, "-H", "node2", "hostname").stdout == "node2\n"
+
+
 def test_input_and_much_output_cross_the_tree(hosts, launcher):
     text = "".join(f"{number}\n" for number in range(500_000))
     assert hosts.run(launcher, *CHAIN, "-H", "node3,node2", "--stdin", 1, "cat", input=text).stdout == text
@@ -167,6 +180,27 @@ def test_a_kill_in_the_middle_of_the_tree_is_the_only_thing_reported(hosts, laun
         done = job.finish()
     assert done.returncode != 0
     assert [report in line for line in done.stderr.splitlines() if line.startswith("dunlin")] == [True]
+
+
+def test_a_crash_is_the_cause_although_its_debug_information_is_slow_to_read(hosts, launcher, rank, tmp_path):
+    debug = tmp_path / "rank.debug"
+    debug.write_text("checksummed")
+    run("objcopy", "--strip-debug", f"--add-gnu-debuglink={debug}", rank, tmp_path / "rank")
+    debug.unlink()
+    os.mkfifo(debug)
+    other = f"until test -e {tmp_path}/crashed; do sleep 0.05; done; echo $$; exit 7"
+    programs = "-H", "node2", "sh", "-c", 'ulimit -c 0; exec "$0" stay /never', tmp_path / "rank"
+    programs += ":", "-H", "node1", "sh", "-c", f'"$0" stay /never & {other}', rank
+    with start(hosts, launcher, *programs) as job:
+        crashing, daemon = job.read_processes(2)[0]
+        os.kill(crashing, signal.SIGILL)
+        wait_until(lambda: "libdw" in Path(f"/proc/{daemon}/maps").read_text(), "the daemon reads the backtrace")
+        (tmp_path / "crashed").touch()
+        wait_until_gone([int(job.stdout.readline())])
+        with debug.open("r+b", buffering=0):  # the daemon has been waiting for a writer
+            done = job.finish()
+    assert done.returncode == 128 + signal.SIGILL
+    assert re.match(r"dunlin: rank 0 on node2 was killed by signal 4 .*\n  #0", done.stderr)
 
 
 def test_killing_mpirun_empties_every_host(hosts, launcher, rank):

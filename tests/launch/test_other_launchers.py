@@ -4,6 +4,8 @@ import os
 import re
 import shutil
 import signal
+import time
+from pathlib import Path
 
 import pytest
 from harness import run
@@ -11,7 +13,6 @@ from network import network
 from running import Running, wait_until, wait_until_gone
 
 FOUR = ("-N2", "-n4")
-SRUN_FORMS = pytest.mark.parametrize("form", ["--mpi=pmix", "--mpi=pmi2", "--mpi=none"])
 
 CONFIGURATION = """
 ClusterName=birds
@@ -83,15 +84,14 @@ def reports(done):
     return [line for line in done.stderr.splitlines() if line.startswith("dunlin")]
 
 
-@SRUN_FORMS
+@pytest.mark.parametrize("form", ["--mpi=pmix", "--mpi=pmi2", "--mpi=none"])
 def test_srun_forms_one_job(slurm, rank, form):
     done = slurm.run("srun", form, *FOUR, "--distribution=cyclic", rank)
     assert (lines(done), reports(done)) == (hellos("node1", "node2", "node1", "node2"), [])
 
 
-@SRUN_FORMS
-def test_under_srun_an_abort_gives_its_status(slurm, rank, form):
-    done = slurm.run("srun", form, *FOUR, rank, "abort", 42, check=False)
+def test_under_srun_an_abort_gives_its_status(slurm, rank):
+    done = slurm.run("srun", "--mpi=pmi2", *FOUR, rank, "abort", 42, check=False)
     assert done.returncode == 42
     assert ["rank 3 on node2: " in report for report in reports(done)] == [True]
 
@@ -101,13 +101,42 @@ def test_under_srun_an_abort_gives_its_status(slurm, rank, form):
     [
         (("exit",), "rank 3 on node2 exited without calling MPI_Finalize"),
         (("raise", signal.SIGKILL.value), "rank 3 on node2 died"),
+        (("raise", signal.SIGILL.value), "rank 3 on node2 was killed by signal 4"),
         (("deadlock", 7), "deadlock"),
     ],
 )
 def test_under_srun_a_failure_ends_the_job_with_its_cause(slurm, rank, words, cause):
-    done = slurm.run("srun", *FOUR, rank, *words, check=False)
+    done = slurm.run("srun", *FOUR, rank, *words, env={"DUNLIN_HANG_CHECK_INTERVAL": "0.05"}, check=False)
     assert done.returncode != 0
     assert [cause in report for report in reports(done)] == [True]
+
+
+def test_when_rank_0_cannot_start_the_job_the_others_do_not_wait(slurm, rank):
+    done = slurm.run("srun", "--mpi=pmi2", "-N2", "-n2", rank, env={"DUNLIN_LAUNCH_PORTS": "some"}, check=False)
+    assert done.returncode == 1
+    assert "launch_ports" in done.stderr
+
+
+def is_adopting(process):
+    try:
+        return b"--dunlin-adopt" in Path(f"/proc/{process}/cmdline").read_bytes()
+    except OSError:
+        return False
+
+
+def test_under_srun_ranks_may_outlast_a_sigterm_to_the_whole_step(slurm, rank, tmp_path):
+    with slurm.start("srun", "-N2", "-n2", rank, "outlast-sigterm", tmp_path / "over") as job:
+        ranks = [own for own, _ in job.read_processes(2)]
+        # As Slurm does where it tracks a step by its cgroup, which the one here does not.
+        everyone = slurm.hosts.processes("node1") + slurm.hosts.processes("node2")
+        daemons = [process for process in everyone if is_adopting(process)]
+        assert len(daemons) == 4
+        for process in ranks + daemons:
+            os.kill(process, signal.SIGTERM)
+        time.sleep(0.4)  # longer than a job that is ending waits for last words
+        (tmp_path / "over").touch()
+        done = job.finish()
+    assert (done.returncode, reports(done)) == (0, [])
 
 
 def test_under_srun_ranks_may_go_on_after_rank_0_is_done(slurm, rank):

@@ -60,13 +60,24 @@ def test_scripts_find_the_variables_of_other_launchers(mpirun):
 def test_ranks_get_no_descriptors_or_signal_settings_of_ours(mpirun):
     assert mpirun("-n", 1, "ls", "/proc/self/fd").stdout.split() == ["0", "1", "2", "3"]
     masks = mpirun("-n", 1, "grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status").stdout.split()[1::2]
-    assert [int(mask, 16) & 0x7FFFFFFF for mask in masks] == [0, 0]
+    ordinary_signals = 0x7FFFFFFE  # but SIGHUP, which nohup may have us ignore
+    assert [int(mask, 16) & ordinary_signals for mask in masks] == [0, 0]
 
 
 def test_a_program_in_the_working_directory_is_found(mpirun, tmp_path):
     (tmp_path / "only-here").write_text("echo found\n")
     (tmp_path / "only-here").chmod(0o755)
     assert mpirun("-n", 1, "only-here", cwd=tmp_path).stdout == "found\n"
+
+
+def test_a_program_is_found_in_a_path_that_ranks_do_not_get(mpirun, tmp_path):
+    (tmp_path / "only-there").symlink_to("/bin/sh")
+    done = mpirun("-genvnone", "-n", 1, "only-there", "-c", "echo found", env={"PATH": str(tmp_path)})
+    assert done.stdout == "found\n"
+
+
+def test_a_spawned_job_gets_its_variables_and_the_parents_labels(mpirun, rank):
+    assert lines(mpirun("-l", "-n", 1, rank, "spawn", 1)) == [f"[0] {hellos(1)[0]}"]
 
 
 @pytest.mark.parametrize(

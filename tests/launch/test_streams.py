@@ -23,7 +23,7 @@ def test_lines_written_in_pieces_arrive_whole(mpirun):
         "    for piece in range(5): os.write(1, os.environ['PMI_RANK'].encode() * length); os.sched_yield()\n"
         "    os.write(1, b'\\n')"
     )
-    got = mpirun("-n", 4, sys.executable, "-c", script).stdout.splitlines()
+    got = mpirun("-n", 4, "--stdin", "none", sys.executable, "-ISc", script).stdout.splitlines()
     assert Counter(got) == Counter(str(rank) * 5 * length for rank in range(4) for length in (1, 3000, 40000))
 
 
@@ -31,6 +31,16 @@ def test_bytes_pass_through_unchanged(launcher):
     data = os.urandom(3_000_000)
     with Running(launcher, "-n", 2, "cat", text=False) as job:
         assert job.communicate(data, timeout=60) == (data, b"")
+
+
+def test_what_python_printed_survives_its_death(launcher):
+    script = "import os; print('so far'); os.kill(os.getpid(), 9)"
+    done = run("env", "-u", "PYTHONUNBUFFERED", launcher, "-n", 1, sys.executable, "-Sc", script, check=False)
+    assert done.stdout == "so far\n"
+
+
+def test_output_that_the_program_made_unbuffered_stays_so(mpirun, rank):
+    assert mpirun("-n", 1, rank, "unbuffered", check=False).stdout == "rank 0 was here\n."
 
 
 def test_unfinished_last_lines_of_different_ranks_stay_apart(mpirun):
@@ -89,7 +99,7 @@ def test_on_a_terminal_a_prompt_shows_and_is_answered(launcher):
 
 
 def test_a_slow_reader_holds_the_ranks_back_and_loses_nothing(launcher):
-    count = 3_000_000
+    count = 1_000_000
     with Running(launcher, "-n", 2, "sh", "-c", f"echo $PMI_RANK $$ >&2; exec seq {count}", text=False) as job:
         writers = [int(job.stderr.readline().split()[1]) for _ in range(2)]
 

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "boot/protocol.h"
+#include "engine/board.h"
 #include "mpirun/hangs/hangs.h"
 #include "mpirun/host/service.h"
 #include "mpirun/host/shared.h"
@@ -17,10 +18,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// How long a shell or script gets to show how its MPI program ended.
-static const double SECONDS_FOR_WRAPPER = 0.3;
-// How long what the ranks left running may go on writing to their output.
-static const double SECONDS_FOR_STRAGGLERS = 1;
+// How long a shell or script gets to show how its MPI program ended. A rank's own process shows that as soon
+// as the kernel is done with it, unless it has only gone on to another program.
+static const double SECONDS_FOR_WRAPPER = 0.3, SECONDS_FOR_OWN_PROCESS = 3;
+static const double SECONDS_FOR_READER = 1;
 
 struct host host;
 
@@ -74,10 +75,18 @@ static void finish(void)
 static void stop_waiting_for_stragglers(struct trigger *trigger)
 {
     // A slow reader of mpirun's output is not their fault.
-    if (!ending && (told_to_pause || uplink.congested))
-        trigger_after(trigger, SECONDS_FOR_STRAGGLERS);
-    else
-        finish();
+    if (!ending && (told_to_pause || uplink.congested)) {
+        trigger_after(trigger, SECONDS_FOR_READER);
+        return;
+    }
+    for (int i = 0; i < host.rank_count; i++)
+        streams_drain(&host.ranks[i]);
+    if (!ending && streams_are_open())
+        host_report(PACKET_WARNING, false,
+                    "killing what the ranks on %s left running, which has held their output for %g s "
+                    "(the setting kill_delay)",
+                    host.name, settings.kill_delay);
+    finish();
 }
 
 static void finish_if_done(void)
@@ -88,7 +97,18 @@ static void finish_if_done(void)
     if (!streams_are_open())
         finish();
     else if (!deadline.event)
-        trigger_after(&deadline, SECONDS_FOR_STRAGGLERS);
+        trigger_after(&deadline, settings.kill_delay);
+}
+
+// Reading debug information can take seconds, in which the crash's consequences on other hosts must not be
+// taken for the cause.
+static void report_crash(const struct rank *rank, int signal_number)
+{
+    SCOPED char *heading = format_string("rank %d on %s was killed by %s", rank->number, host.name,
+                                         describe_signal(signal_number));
+    host_report(PACKET_CRASH, 128 + signal_number, "%s", heading);
+    SCOPED char *backtrace = hangs_explain_crash(board_slot(rank));
+    host_report(PACKET_FAILURE, 128 + signal_number, "%s\n%s", heading, backtrace ? backtrace : "");
 }
 
 static void report_failure(struct rank *rank, enum packet_kind kind, int exit_status, const char *what,
@@ -98,9 +118,13 @@ static void report_failure(struct rank *rank, enum packet_kind kind, int exit_st
         return;
     rank->reported = true;
     streams_drain(rank);
-    SCOPED char *backtrace = hangs_explain_crash(board_slot(rank));
-    host_report(kind, exit_status ? exit_status : 1, "rank %d on %s %s%s%s%s", rank->number, host.name, what,
-                when, backtrace ? "\n" : "", backtrace ? backtrace : "");
+    // The program's own record also tells how it ended when we are not its parent.
+    int crash = ((const struct board_slot *)board_slot(rank))->crash.signal;
+    if (crash > 0 && crash < NSIG)
+        report_crash(rank, crash);
+    else
+        host_report(kind, exit_status ? exit_status : 1, "rank %d on %s %s%s", rank->number, host.name, what,
+                    when);
 }
 
 static void report_vanished(struct trigger *trigger)
@@ -109,10 +133,11 @@ static void report_vanished(struct trigger *trigger)
                    " without calling MPI_Finalize");
 }
 
-void host_lose_program(struct rank *rank)
+void host_lose_program(struct rank *rank, pid_t program)
 {
     rank->vanished.run = report_vanished;
-    trigger_after(&rank->vanished, SECONDS_FOR_WRAPPER);
+    trigger_after(&rank->vanished,
+                  program == rank->process.id ? SECONDS_FOR_OWN_PROCESS : SECONDS_FOR_WRAPPER);
 }
 
 // Only the rank that ran the fewest MPI programs can leave others waiting for it.

@@ -41,7 +41,7 @@ void host_send(struct packet packet);
 PRINTF_LIKE(3) void host_report(enum packet_kind kind, int value, const char *format, ...);
 
 // The rank's MPI program closed its connection while it was using MPI.
-void host_lose_program(struct rank *rank);
+void host_lose_program(struct rank *rank, pid_t program);
 
 // An adopted rank has ended: by calling exit if `in_order`, and otherwise we cannot know how.
 void host_lose_adopted(struct rank *rank, bool in_order);

@@ -86,7 +86,7 @@ static void hang_up(struct caller *caller)
         if (host.adopts)
             host_lose_adopted(caller->rank, false);
         else if (caller->rank->in_use)
-            host_lose_program(caller->rank);
+            host_lose_program(caller->rank, caller->process);
     } else if (caller->waits_as != NOBODY) {
         host_report(PACKET_FAILURE, 1, "rank %d on %s ended inside MPI_Init", caller->waits_as, host.name);
     }

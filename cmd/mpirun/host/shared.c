@@ -81,7 +81,7 @@ int host_file_descriptor(void)
     return descriptor;
 }
 
-char *board_slot(const struct rank *rank)
+void *board_slot(const struct rank *rank)
 {
     static _Alignas(CACHE_LINE) char blank[BOARD_SLOT_BYTES];
     return host_file ? (char *)host_file + host_file->board_offset + (rank - host.ranks) * BOARD_SLOT_BYTES

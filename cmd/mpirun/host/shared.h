@@ -13,4 +13,4 @@ void host_file_create(bool crowded);
 int host_file_descriptor(void);
 
 // Blank if the host's file was never made.
-char *board_slot(const struct rank *rank);
+void *board_slot(const struct rank *rank);

@@ -1,6 +1,7 @@
 #include "mpirun/host/start.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "boot/protocol.h"
 #include "mpirun/host/daemon.h"
 #include "mpirun/host/service.h"
@@ -34,6 +35,17 @@ static status check_file_limit(void)
     return OK;
 }
 
+// A batch system gives the job different GPUs on each host, and tells that host's daemon which.
+static void take_mpiruns_variables(struct words *environment)
+{
+    if (!host.launch.environment[0])
+        return;
+    environment_put_all(environment, host.launch.environment);
+    for (char **entry = environ; *entry; entry++)
+        if (text_is_among(*entry, "*_VISIBLE_DEVICES=* GPU_DEVICE_ORDINAL=* ZE_AFFINITY_MASK=*"))
+            environment_put(environment, "%s", *entry);
+}
+
 static void build_environment(struct words *environment, const struct launch_app *app,
                               const char *socket_name)
 {
@@ -41,10 +53,13 @@ static void build_environment(struct words *environment, const struct launch_app
     for (char **entry = environ; *entry; entry++)
         if (facts->inherit_environment || environment_is_host_bound(*entry))
             words_add(environment, "%s", *entry);
-    environment_put_all(environment, host.launch.environment);
+    take_mpiruns_variables(environment);
     environment_put_all(environment, host.setup.settings);
     environment_put_all(environment, app->environment);
     loading_prepare(environment);
+    // Python would hold back what it prints to a pipe, and lose it if the job were ended.
+    if (!facts->stdout_is_terminal && !environment_get(environment, "PYTHONUNBUFFERED"))
+        environment_put(environment, "PYTHONUNBUFFERED=1");
     environment_put(environment, SOCKET_VARIABLE "=%s", socket_name);
     SCOPED char *launchers = launchers_describe(environment->items);
     environment_put(environment, LAUNCHERS_VARIABLE "=%s", launchers);
@@ -83,7 +98,7 @@ static status find_program(struct program *program)
 {
     const char *name = program->app->argv[0];
     const char *path = environment_get(&program->environment, "PATH");
-    const char *places[] = {program->app->search_path, path ? path : "/usr/bin:/bin", "."};
+    const char *places[] = {program->app->search_path, path ? path : getenv("PATH"), "/usr/bin:/bin", "."};
     program->file = strchr(name, '/') ? duplicate_string(name) : NULL;
     for (size_t i = 0; !program->file && i < LENGTH(places); i++)
         program->file = find_executable(places[i], name);

@@ -124,7 +124,6 @@ _Noreturn static void run_root(bool on_one_host)
                            .prefix = (char *)install_prefix(),
                            .first_local = true};
     static const struct launch_options plain;
-    loop_hold_signals();
     tree_fork_daemon(0);
     root_start(&setup, &plain, take_presence);
     add_host(0);
@@ -169,6 +168,10 @@ void adopt_run(int count, char **arguments)
     status result = settings_load();
     if (result)
         die("%s", status_message(result));
+    // Slurm signals every process of a step. Ranks that catch SIGTERM to save their work still need us, and
+    // we end when they do.
+    loop_hold_signals();
+    loop_ignore_requests_to_end();
     if (rank == 0)
         run_root(strcmp(arguments[CONTACT_ARGUMENT], NO_CONTACT) == 0);
     relay_serve(rank, arguments[CONTACT_ARGUMENT], true);

@@ -16,6 +16,7 @@
 static const double SECONDS_FOR_LAST_WORDS = 0.25;
 // A rank can notice that its peer is gone before the peer's daemon has said why.
 static const double SECONDS_FOR_CAUSE = 1;
+static const double SECONDS_FOR_BACKTRACE = 10;
 // Beyond kill_delay, for the daemons to report that their ranks are gone.
 static const double SECONDS_FOR_DAEMONS = 3;
 static const double SECONDS_FOR_READER = 1;
@@ -25,7 +26,13 @@ static bool *awaited; // by host
 static int awaited_count;
 static int job_status;
 static bool begun, interrupted, hurried, closing, tree_is_closed;
-static char *lost_peer_report;
+
+// What is reported unless a better account comes in time: a lost peer, or a crash without its backtrace.
+static struct {
+    char *text;
+    int exit_status, host;
+    bool is_crash;
+} account;
 
 // The rank that has started the most MPI programs, and the one that exited after the fewest.
 static struct packet most_joined, fewest_joined = {.value = INT32_MAX};
@@ -56,15 +63,15 @@ void ending_hurry(void)
         flush_and_leave();
 }
 
-static void report_lost_peer(UNUSED struct trigger *trigger)
+static void report_account(UNUSED struct trigger *trigger)
 {
-    ending_fail(1, "%s", lost_peer_report);
+    ending_fail(account.exit_status, "%s", account.text);
 }
 
 static void close_job(void)
 {
-    if (lost_peer_report)
-        report_lost_peer(NULL);
+    if (account.text)
+        report_account(NULL);
     closing = true;
     tree_close(flush_and_leave);
 }
@@ -173,18 +180,29 @@ static void check_all_can_join(void)
             most_joined.rank, setup->names[most_joined.host]);
 }
 
-static void note_lost_peer(const struct packet *packet)
+static void keep_account(const struct packet *packet)
 {
-    static struct trigger patience = {.run = report_lost_peer};
-    if (lost_peer_report)
+    static struct trigger patience = {.run = report_account};
+    bool is_crash = packet->kind == PACKET_CRASH;
+    if (account.is_crash || (account.text && !is_crash))
         return;
-    lost_peer_report = format_string("%.*s", (int)packet->bytes, packet->data);
-    trigger_after(&patience, SECONDS_FOR_CAUSE);
+    free(account.text);
+    account.text = format_string("%.*s", (int)packet->bytes, packet->data);
+    account.exit_status = packet->value;
+    account.host = packet->host;
+    account.is_crash = is_crash;
+    trigger_after(&patience, is_crash ? SECONDS_FOR_BACKTRACE : SECONDS_FOR_CAUSE);
+}
+
+static void note_failure(const struct packet *packet)
+{
+    if (!account.is_crash || account.host == packet->host)
+        ending_fail(packet->value, "%.*s", (int)packet->bytes, packet->data);
 }
 
 static void note_late_failure(const struct packet *packet)
 {
-    if (job_status)
+    if (job_status || account.is_crash)
         return;
     job_status = packet->value;
     output_say("%.*s", (int)packet->bytes, packet->data);
@@ -203,9 +221,10 @@ bool ending_take(const struct packet *packet)
             fewest_joined = *packet;
         check_all_can_join();
         break;
-    case PACKET_FAILURE: ending_fail(packet->value, "%.*s", (int)packet->bytes, packet->data); break;
+    case PACKET_FAILURE: note_failure(packet); break;
     case PACKET_LATE_FAILURE: note_late_failure(packet); break;
-    case PACKET_PEER_LOST: note_lost_peer(packet); break;
+    case PACKET_CRASH:
+    case PACKET_PEER_LOST: keep_account(packet); break;
     case PACKET_HOSTS_LOST:
         ending_fail(1, "%.*s", (int)packet->bytes, packet->data);
         finish_hosts(packet->host, packet->value);

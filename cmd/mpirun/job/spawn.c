@@ -110,6 +110,10 @@ static void add_inherited_options(struct words *words, int ranks, bool anywhere)
         words_add_all(words, (char *[]){"--prefix", plan->options.prefix, NULL});
     if (plan->options.tag_output)
         words_add(words, "--tag-output");
+    if (plan->options.label_output)
+        words_add(words, "--prepend-rank");
+    if (plan->options.timestamp_output)
+        words_add(words, "--timestamp-output");
     if (plan->options.merge_stderr)
         words_add(words, "--merge-stderr-to-stdout");
     if (anywhere && (plan->host_count > 1 || !plan->hosts->is_local)) {

@@ -27,9 +27,10 @@ enum packet_kind {
     PACKET_ARRIVED,      // all of the host's ranks, at the barrier; data: their cards, if any
     PACKET_ANSWER,       // value and data: as in the question
     PACKET_REQUEST,      // as in NOTE_REQUEST
-    PACKET_WARNING,      // data, here and in the next four: what to print
+    PACKET_WARNING,      // data, here and in the next five: what to print
     PACKET_FAILURE,      // value: the exit status
     PACKET_LATE_FAILURE, // likewise, of a rank that had finished with MPI, so that the others can finish too
+    PACKET_CRASH,        // announces the same host's PACKET_FAILURE, which adds a backtrace
     PACKET_PEER_LOST,    // a consequence of some other failure
     PACKET_HOSTS_LOST,   // those from `host` up to `value`
     PACKET_FINISHED,     // the host's ranks have ended, and all of their output is sent

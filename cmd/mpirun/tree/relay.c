@@ -166,7 +166,6 @@ void relay_serve(int host, const char *contact, bool adopting)
     own_number = host;
     adopts = adopting;
     dup2(null_device(), STDIN_FILENO);
-    loop_hold_signals();
     tree_fork_daemon(adopting ? host : NOT_ADOPTING);
     loop_start(on_signal);
     call_parent(&parent);
@@ -196,5 +195,6 @@ void relay_run(int count, char **arguments)
         die(RELAY_OPTION " is only for Dunlin's own use");
     settings.silence_timeout = silence;
     relay_read_secret(arguments[FILE_ARGUMENT]);
+    loop_hold_signals();
     relay_serve(host + task, arguments[CONTACT_ARGUMENT], false);
 }

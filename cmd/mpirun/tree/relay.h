@@ -14,7 +14,7 @@ const char *relay_secret_text(void);
 // `arguments` follow RELAY_OPTION.
 _Noreturn void relay_run(int count, char **arguments);
 
-// The steps of relay_run, for relays that a rank starts.
+// The steps of relay_run, for relays that a rank starts. The last needs loop_hold_signals.
 void relay_check_version(int count, char *const *arguments);
 void relay_read_secret(const char *file);
 _Noreturn void relay_serve(int host, const char *contact, bool adopting);

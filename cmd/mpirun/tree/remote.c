@@ -32,16 +32,21 @@ static struct branch *branches;
 static int branch_count;
 static char *secret_file;
 
+static bool is_installed(const char *command)
+{
+    SCOPED char *name = format_string("%.*s", (int)strcspn(command, " "), command);
+    SCOPED char *file = find_executable(getenv("PATH"), name);
+    return file || (strchr(name, '/') && access(name, X_OK) == 0);
+}
+
 // The remote shell serves if the user has named one, or the batch system's command is not installed.
 static const struct starter *choose_starter(const struct setup *job_setup)
 {
     if (job_setup->scheduler <= 0 || job_setup->scheduler >= (int)LENGTH(starters) ||
         setting_find("remote_shell")->source)
         return starters;
-    const char *command = starters[job_setup->scheduler].command;
-    SCOPED char *name = format_string("%.*s", (int)strcspn(command, " "), command);
-    SCOPED char *file = find_executable(getenv("PATH"), name);
-    return file ? &starters[job_setup->scheduler] : starters;
+    const struct starter *own = &starters[job_setup->scheduler];
+    return is_installed(own->command) ? own : starters;
 }
 
 int remote_fanout(const struct setup *job_setup)
@@ -52,11 +57,16 @@ int remote_fanout(const struct setup *job_setup)
 
 // ---- Waiting
 
+static void lose_if_awaited(struct branch *branch, const char *why)
+{
+    if (branch_is_awaited(branch))
+        branch_lose(branch, "cannot start the daemon on %s: %s", setup->names[branch->first], why);
+}
+
 static void lose_awaited(const char *why)
 {
-    for (struct branch *branch = branches; branch < branches + branch_count; branch++)
-        if (branch_is_awaited(branch))
-            branch_lose(branch, "cannot start the daemon on %s: %s", setup->names[branch->first], why);
+    for (int i = 0; i < branch_count; i++)
+        lose_if_awaited(&branches[i], why);
 }
 
 void remote_tidy(void)
@@ -87,8 +97,8 @@ void remote_command_ended(struct branch *branch, int wait_status)
     SCOPED char *why = format_string("%s %s", starter_words.items[0], describe_end(wait_status));
     if (starter->starts_all)
         lose_awaited(why);
-    else if (branch_is_awaited(branch))
-        branch_lose(branch, "cannot start the daemon on %s: %s", setup->names[branch->first], why);
+    else
+        lose_if_awaited(branch, why);
 }
 
 static void name_late_host(UNUSED struct trigger *trigger)
@@ -122,14 +132,17 @@ static status add_starter_words(const char *text)
     return OK;
 }
 
+// Open MPI lists alternatives, as in "rsh : ssh", and takes the first that is installed.
 static status split_remote_shell(void)
 {
-    // Open MPI lists alternatives, as in "ssh : rsh".
-    SCOPED char *first = duplicate_string(settings.remote_shell);
-    char *others = strstr(first, " : ");
-    if (others)
-        *others = '\0';
-    TRY(add_starter_words(first));
+    SCOPED char *list = duplicate_string(settings.remote_shell);
+    char *choice = list;
+    for (char *end; (end = strstr(choice, " : ")); choice = end + strlen(" : ")) {
+        *end = '\0';
+        if (is_installed(choice))
+            break;
+    }
+    TRY(add_starter_words(choice));
     if (starter_words.count == 0)
         return fail(MPI_ERR_ARG, "the setting remote_shell is empty");
     if (strcmp(basename(starter_words.items[0]), "ssh") == 0)
@@ -208,8 +221,6 @@ static bool run_with_secret(struct process *process, char *const *command, char 
 
 static status start_relay(struct branch *branch, char *const *environment)
 {
-    if (setup->names[branch->first][0] == '-')
-        return fail(MPI_ERR_ARG, "a host's name cannot start with a dash");
     SCOPED_WORDS command = {0};
     build_command(&command, branch->first);
     if (setup->verbose) {

@@ -73,7 +73,6 @@ void branch_lose(struct branch *branch, const char *format, ...)
     branch->lost = true;
     link_close(&branch->link);
     stop_process(branch, is_own_host(branch) ? SIGKILL : SIGTERM);
-
     remote_tidy();
     SCOPED char *text = NULL;
     FORMAT_ARGUMENTS(text, format);
