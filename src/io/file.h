@@ -33,7 +33,8 @@ struct file {
 };
 HAS_ERRHANDLER(struct file);
 
-status file_open(struct comm *comm, const char *name, int mode, const struct info *info, struct file **file);
+status file_open(struct comm *comm, const char *name, int mode, const struct info *info,
+                 struct file **opened);
 
 // The caller drops the handle, whether or not this fails.
 status file_close(struct file *file);
