@@ -14,7 +14,17 @@ NO_SHARED_MEMORY = ("--mca", "shared_memory", "0")
 NETWORKS = {
     "tcp": NO_SHARED_MEMORY,
     "ucx": (*NO_SHARED_MEMORY, "--mca", "pml", "ucx"),
-    "ofi": (*NO_SHARED_MEMORY, "--mca", "pml", "cm", "-x", "FI_PROVIDER=tcp;ofi_rxm"),
+    # By default rxm spends much of a short job clearing 64 MB of buffers.
+    "ofi": (
+        *NO_SHARED_MEMORY,
+        "--mca",
+        "pml",
+        "cm",
+        "-x",
+        "FI_PROVIDER=tcp;ofi_rxm",
+        "-x",
+        "FI_OFI_RXM_MSG_RX_SIZE=64",
+    ),
 }
 
 

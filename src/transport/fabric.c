@@ -1,6 +1,7 @@
 #include "transport/fabric.h"
 
 #include "base/memory.h"
+#include "base/signals.h"
 #include "transport/adapters.h"
 #include "transport/ofi/ofi.h"
 #include "transport/self.h"
@@ -8,8 +9,6 @@
 #include "transport/tcp/directory.h"
 #include "transport/tcp/tcp.h"
 #include "transport/ucx/ucx.h"
-
-#include <signal.h>
 
 // UCX and libfabric may never notice a dead peer or link, so this many of their peers are watched over TCP.
 enum { WATCHED_PEERS_MAX = 64 };
@@ -39,19 +38,13 @@ static status open_tcp(struct opening *opening)
     return OK;
 }
 
-// Both libraries take signals over as they load, and the program's handlers must stay.
 static status open_library(enum network which, unsigned adapters, struct opening *opening)
 {
-    struct sigaction actions[NSIG];
-    stack_t stack;
-    sigaltstack(NULL, &stack);
-    for (int signal = 1; signal < SIGRTMIN; signal++)
-        sigaction(signal, NULL, &actions[signal]);
+    struct signal_handlers handlers;
+    signals_save(&handlers);
     status result = which == NETWORK_UCX ? ucx_open(choice_insists_on(&wishes, which), adapters != 0, opening)
                                          : ofi_open(opening);
-    for (int signal = 1; signal < SIGRTMIN; signal++)
-        sigaction(signal, &actions[signal], NULL);
-    sigaltstack(&stack, NULL);
+    signals_restore(&handlers);
     return result;
 }
 
