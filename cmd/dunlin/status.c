@@ -2,6 +2,7 @@
 #include "mpirun/hangs/status.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "dunlin/commands.h"
 
 #include <limits.h>
@@ -88,11 +89,10 @@ int command_status(int argc, char **argv)
 {
     if (argc == 1)
         return show_all_jobs();
-    char *end = NULL;
-    long number = strtol(argv[1], &end, 10);
-    if (argc > 2 || *end || number <= 0 || number > INT_MAX) {
+    int number = 0;
+    if (argc > 2 || !text_to_int(argv[1], 1, INT_MAX, &number)) {
         fputs("usage: dunlin status [JOB], where JOB is the process id of the job's mpirun\n", stderr);
         return 2;
     }
-    return show_job((int)number, false);
+    return show_job(number, false);
 }

@@ -1,5 +1,6 @@
 #include "mpirun/hangs/source.h"
 
+#include "base/library.h"
 #include "base/list.h"
 #include "base/map.h"
 #include "base/memory.h"
@@ -23,10 +24,7 @@
     X(dwarf_lineno)
 
 // Loaded for the first report, so that a job that goes well never pays for it.
-static struct {
-#define DECLARE(name) __typeof__(name) *(name);
-    LIBDW_FUNCTIONS(DECLARE)
-} libdw;
+LIBRARY_FUNCTIONS(libdw, LIBDW_FUNCTIONS);
 
 struct place {
     const char *file;     // that holds the code, without its folder
@@ -40,13 +38,6 @@ struct code_file {
     Dwfl_Module *module; // NULL if it cannot be read
     struct map places;   // by address
 };
-
-static bool load_libdw(void)
-{
-    void *library = dlopen("libdw.so.1", RTLD_LAZY);
-#define FIND(name) &&(*(void **)&libdw.name = dlsym(library, #name))
-    return library LIBDW_FUNCTIONS(FIND);
-}
 
 // Takes the place of libdw's own search, which would go on to ask debuginfod servers.
 static int find_debug_file(Dwfl_Module *module, UNUSED void **user_data, UNUSED const char *name,
@@ -73,7 +64,7 @@ static int find_debug_file(Dwfl_Module *module, UNUSED void **user_data, UNUSED 
 static Dwfl_Module *open_module(const char *path)
 {
     static const Dwfl_Callbacks callbacks = {.find_debuginfo = find_debug_file};
-    Dwfl *session = *path && load_libdw() ? libdw.dwfl_begin(&callbacks) : NULL;
+    Dwfl *session = *path && LIBRARY_LOAD(libdw, "libdw.so.1") == OK ? libdw.dwfl_begin(&callbacks) : NULL;
     if (!session)
         return NULL;
     Dwfl_Module *module = libdw.dwfl_report_elf(session, path, path, -1, 0, true);

@@ -6,7 +6,7 @@
 
 enum { CENSUS_THAT_MARKS = 3 };
 
-// A longer gap means that mpirun itself was suspended, and so perhaps was the job.
+// A longer gap counts as this: mpirun itself may have been suspended, and the job with it.
 static const double longest_gap_seconds = 5;
 
 static bool are_equal(const struct census *a, const struct census *b)
@@ -42,8 +42,8 @@ enum verdict history_add(struct history *history, const struct census *census, d
     }
 
     history->equal_censuses++;
-    if (seconds_since_last <= longest_gap_seconds)
-        history->still_seconds += seconds_since_last;
+    history->still_seconds +=
+        seconds_since_last < longest_gap_seconds ? seconds_since_last : longest_gap_seconds;
     if (proves_deadlock(history)) {
         bool is_new = !history->proven;
         history->proven = history->reported = true;
