@@ -44,7 +44,7 @@ static FILE *connect_to_job(int number)
         return NULL;
     setsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
     setsockopt(descriptor, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
-    if (connect(descriptor, (struct sockaddr *)&address, bytes) == 0 && status_peer_is_this_user(descriptor))
+    if (connect(descriptor, (struct sockaddr *)&address, bytes) == 0 && local_peer_is_own(descriptor, NULL))
         return fdopen(descriptor, "r");
     close(descriptor);
     return NULL;

@@ -17,17 +17,8 @@ static struct {
 
 socklen_t status_address(int job_number, struct sockaddr_un *address)
 {
-    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1, STATUS_SOCKET_NAME, geteuid(),
-                          job_number);
-    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
-}
-
-bool status_peer_is_this_user(int descriptor)
-{
-    struct ucred peer;
-    socklen_t bytes = sizeof peer;
-    return getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &peer, &bytes) == 0 && peer.uid == geteuid();
+    SCOPED char *name = format_string(STATUS_SOCKET_NAME, geteuid(), job_number);
+    return local_address(address, name);
 }
 
 static void hang_up(struct bufferevent *client, UNUSED void *subject)
@@ -52,7 +43,7 @@ static void welcome(struct evconnlistener *listener, int descriptor, UNUSED stru
                     UNUSED int address_bytes, UNUSED void *subject)
 {
     struct bufferevent *client = NULL;
-    if (status_peer_is_this_user(descriptor))
+    if (local_peer_is_own(descriptor, NULL))
         client = bufferevent_socket_new(evconnlistener_get_base(listener), descriptor, BEV_OPT_CLOSE_ON_FREE);
     if (client)
         watchdog_describe(served.watchdog, reply, client);
