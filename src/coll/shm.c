@@ -39,11 +39,10 @@ static status await_agreement(struct arena *arena, const struct collective *call
     return disagreement_error(&sides);
 }
 
-// A rank that has posted has finished the call before.
 static status await_everyone(struct arena *arena, const struct collective *call)
 {
     TRY(await_agreement(arena, call, 0, 1, arena->size));
-    arena->passed_by_all = mark_at(arena, 0);
+    arena_note_agreement(arena);
     return OK;
 }
 
@@ -237,7 +236,7 @@ static NOINLINE status allreduce_by_tree(struct arena *arena, const struct colle
     copy_short(own->data, sum, (size_t)call->bytes);
     arena_post(arena, call->signature, 0);
     TRY(await_agreement(arena, call, 0, 1, 1));
-    arena->passed_by_all = mark_at(arena, 0);
+    arena_note_agreement(arena);
     copy_short(reduction->out, post_of(arena, 0)->data, (size_t)call->bytes);
     return OK;
 }
@@ -349,7 +348,7 @@ static status await_exchange(struct arena *arena, const struct collective *call)
     int differing = 0;
     TRY(arena_await_posts(arena, call, 0, 1, arena->size, &differing));
     if (likely(differing == MPI_UNDEFINED)) {
-        arena->passed_by_all = mark_at(arena, 0);
+        arena_note_agreement(arena);
         return OK;
     }
     struct disagreement sides = arena_disagreement(arena, call, differing);

@@ -165,7 +165,10 @@ void arena_catch_up(struct arena *arena, const struct collective *call)
     if (arena->call != arena->allowed)
         return;
     arena_await_all(arena, call, (mark)(arena->call - BATCH) << 32);
-    verify_until(arena, arena->call - BATCH);
+    // Calls whose agreement is seen at the time need no second look, but only once the older ones have had
+    // it.
+    bool all_are_here = mark_reaches(arena->passed_by_all, mark_at(arena, 0) - ((mark)1 << 32));
+    verify_until(arena, all_are_here ? arena->call : arena->call - BATCH);
     arena->allowed = arena->call + BATCH;
     // Marks compare modulo 2^64, so these must not fall 2^31 calls behind.
     for (int half = 0; half < 2; half++)

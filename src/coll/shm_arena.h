@@ -125,11 +125,18 @@ static inline void arena_advance(struct arena *arena, int64_t step)
     arena_announce(arena);
 }
 
+// All ranks have posted this call alike. They have thus finished the one before.
+static inline void arena_note_agreement(struct arena *arena)
+{
+    arena->passed_by_all = mark_at(arena, 0);
+    arena->verified += arena->verified == arena->call;
+}
+
 static inline void arena_end(struct arena *arena)
 {
     // By the time the next rank's post is verified, it is then at hand.
-    __builtin_prefetch(&arena->next_seat->posts[(arena->call - 2) % POSTS]);
-    arena->call++;
+    if (arena->verified != ++arena->call)
+        __builtin_prefetch(&arena->next_seat->posts[(arena->call - 3) % POSTS]);
     arena_advance(arena, 0);
     engine_activity++;
 }

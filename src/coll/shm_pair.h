@@ -54,7 +54,7 @@ static ALWAYS_INLINE bool pair_swap(struct arena *arena, const struct collective
         return true;
     if (!pair_read(&entries[!arena->rank], label, theirs))
         return false;
-    arena->passed_by_all = mark_at(arena, 0);
+    arena_note_agreement(arena);
     return true;
 }
 
