@@ -21,7 +21,7 @@ static status check_partitioned(const void *buf, int partitions, int64_t count, 
 status api_psend_init(const void *buf, int partitions, int64_t count, struct datatype *datatype, int dest,
                       int tag, struct comm *comm, UNUSED struct info *info, struct request **request)
 {
-    struct endpoint send;
+    struct endpoint send = {0};
     TRY(check_partitioned(buf, partitions, count, datatype, dest, tag, comm, &send));
     *request = partitioned_new_send(&send.data, partitions, send.address);
     return OK;
@@ -30,7 +30,7 @@ status api_psend_init(const void *buf, int partitions, int64_t count, struct dat
 status api_precv_init(void *buf, int partitions, int64_t count, struct datatype *datatype, int source,
                       int tag, struct comm *comm, UNUSED struct info *info, struct request **request)
 {
-    struct endpoint receive;
+    struct endpoint receive = {0};
     TRY(check_partitioned(buf, partitions, count, datatype, source, tag, comm, &receive));
     *request = partitioned_new_receive(&receive.data, partitions, receive.address);
     return OK;

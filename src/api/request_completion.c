@@ -166,7 +166,8 @@ static ALWAYS_INLINE void conclude_one_of_many(struct request **request, enum ma
 static ALWAYS_INLINE status complete_all(int count, struct request **requests, enum manner manner, bool *flag,
                                          struct message_status *statuses)
 {
-    TRY(check_array(requests, count, "requests"));
+    if (unlikely(count < 0 || (count > 0 && !requests)))
+        return explain_bad_array(count, "requests");
     *flag = await_set(&(struct set){requests, count, 0}, manner, all_are_done);
     status first_failure = OK;
     for (int i = 0; *flag && i < count; i++) {
@@ -181,7 +182,8 @@ static ALWAYS_INLINE status complete_all(int count, struct request **requests, e
 static status complete_any(int count, struct request **requests, enum manner manner, int *index, bool *flag,
                            struct message_status *message_status)
 {
-    TRY(check_array(requests, count, "requests"));
+    if (unlikely(count < 0 || (count > 0 && !requests)))
+        return explain_bad_array(count, "requests");
     struct set set = {requests, count, 0};
     *flag = await_set(&set, manner, any_is_done);
     *index = set.next;
@@ -196,7 +198,8 @@ static status complete_some(int count, struct request **requests, enum manner ma
                             int *indices, struct message_status *statuses)
 {
     enum { EXTRA_ROUNDS = 64 };
-    TRY(check_array(requests, count, "requests"));
+    if (unlikely(count < 0 || (count > 0 && !requests)))
+        return explain_bad_array(count, "requests");
     TRY(check_array(indices, count, "indices"));
     // Progress stops at the first completion, but the program wants all that are within reach.
     for (int round = 0; round < EXTRA_ROUNDS && round < count && engine_progress(); round++) {

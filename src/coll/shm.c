@@ -9,7 +9,8 @@
 enum { PIECE_BYTES = 16 << 10, PIECES_PER_HALF = HALF_BYTES / PIECE_BYTES };
 
 // Up to this many bytes from all ranks together, one rank reduces faster alone than by sharing the work.
-enum { REDUCE_ALONE_BYTES = 16 << 10 };
+// Where only a root needs the result, it pays for longer.
+enum { REDUCE_ALONE_BYTES = 16 << 10, ROOT_REDUCES_BYTES = 64 << 10 };
 
 // Past this block size, messages win: they can be copied once instead of twice.
 enum { EXCHANGE_BLOCK_BYTES_MAX = 64 << 10 };
@@ -157,7 +158,7 @@ static status gather(struct arena *arena, const struct collective *call)
 // ---- Reductions
 
 struct reduction {
-    reduce_kernel *kernel; // NULL in a barrier
+    reduce_kernel *kernel;
     int64_t element_bytes;
     const char *in;
     char *out;
@@ -184,7 +185,7 @@ static void combine(const struct reduction *reduction, void *out, const void *le
 
 static status reduce(struct arena *arena, const struct collective *call, const struct reduction *reduction)
 {
-    if (arena->size > 2 && call->bytes * arena->size > 4 * REDUCE_ALONE_BYTES)
+    if (arena->size > 2 && call->bytes * arena->size > ROOT_REDUCES_BYTES)
         return post_only(arena, call);
     if (arena->rank != call->root) {
         struct buffer mine = buffer_of_bytes(reduction->in, call->bytes);
@@ -219,25 +220,28 @@ static void add_posts(const struct arena *arena, const struct reduction *reducti
 }
 
 // Neighbouring ranks share caches, so each group of them reduces by itself first. Rank 0's post has the
-// result. A barrier is the case of no bytes.
+// result. A barrier has no `reduction`.
 static NOINLINE status allreduce_by_tree(struct arena *arena, const struct collective *call,
                                          const struct reduction *reduction)
 {
     struct post *own = post_of(arena, arena->rank);
     _Alignas(CACHE_LINE) char sum[POST_DATA_BYTES];
-    copy_short(sum, reduction->in, (size_t)call->bytes);
+    size_t bytes = reduction ? (size_t)call->bytes : 0;
+    if (reduction)
+        copy_short(sum, reduction->in, bytes);
     for (int64_t stride = 1; stride < arena->size && arena->rank % (stride * arena->radix) == 0;
          stride *= arena->radix) {
         int first = arena->rank + (int)stride,
             end = (int)smaller(arena->rank + stride * arena->radix, arena->size);
         TRY(await_agreement(arena, call, first, (int)stride, end));
-        add_posts(arena, reduction, sum, call->bytes, first, (int)stride, end);
+        add_posts(arena, reduction, sum, (int64_t)bytes, first, (int)stride, end);
     }
-    copy_short(own->data, sum, (size_t)call->bytes);
+    copy_short(own->data, sum, bytes);
     arena_post(arena, call->signature, 0);
     TRY(await_agreement(arena, call, 0, 1, 1));
     arena_note_agreement(arena);
-    copy_short(reduction->out, post_of(arena, 0)->data, (size_t)call->bytes);
+    if (reduction)
+        copy_short(reduction->out, post_of(arena, 0)->data, bytes);
     return OK;
 }
 
@@ -254,6 +258,14 @@ static status allreduce_short(struct arena *arena, const struct collective *call
         add_posts(arena, reduction, reduction->out, call->bytes, 2, 1, arena->size);
     }
     return OK;
+}
+
+static status barrier(struct arena *arena, const struct collective *call)
+{
+    if (arena->radix < arena->size)
+        return allreduce_by_tree(arena, call, NULL);
+    arena_post(arena, call->signature, 0);
+    return await_everyone(arena, call);
 }
 
 // In the symmetric collectives, all ranks fill a half and then read one another's. This tells them that
@@ -390,9 +402,9 @@ static status exchange(struct arena *arena, const struct collective *call, int b
 
 static NOINLINE status run(struct arena *arena, const struct collective *call)
 {
-    struct reduction reduction = {0};
+    struct reduction reduction;
     switch (call->kind) {
-    case COLL_BARRIER: return allreduce_short(arena, call, &reduction);
+    case COLL_BARRIER: return barrier(arena, call);
     case COLL_BCAST: return from_root(arena, call, 1, 0);
     case COLL_SCATTER: return from_root(arena, call, arena->size, arena->rank);
     case COLL_GATHER: return gather(arena, call);

@@ -133,7 +133,7 @@ static struct pool *pool_for(const struct comm *comm)
                                                                       : process_bsend_pool);
 }
 
-static status find_room(const struct comm *comm, int64_t bytes, struct pool **found)
+static status find_room(const struct comm *comm, int64_t bytes)
 {
     struct pool *pool = pool_for(comm);
     while (pool && bytes > pool->capacity - pool->used && engine_progress())
@@ -145,14 +145,13 @@ static status find_room(const struct comm *comm, int64_t bytes, struct pool **fo
                     "the message has %" PRId64 " bytes, but %" PRId64 " of the attached buffer's %" PRId64
                     " are free",
                     bytes, pool->capacity - pool->used, pool->capacity);
-    *found = pool;
     return OK;
 }
 
 status buffered_send(const struct buffer *data, struct address to)
 {
-    struct pool *pool = NULL;
-    TRY(find_room(to.comm, data->bytes, &pool));
+    TRY(find_room(to.comm, data->bytes));
+    struct pool *pool = pool_for(to.comm);
     if (p2p_send_now(data, to, NULL))
         return OK;
     struct copy *copy = malloc(sizeof *copy + (size_t)data->bytes);

@@ -12,10 +12,10 @@ INTERNAL struct comm_part *process_bsend_pool;
 status buffered_attach(struct comm_part **pool, void *buffer, int64_t bytes);
 
 // Waits for the pool's messages first.
-status buffered_detach(struct comm_part **pool, void **buffer, int64_t *bytes);
+status buffered_detach(struct comm_part **part, void **buffer, int64_t *bytes);
 
 // Completes when the messages now in the pool have left.
-struct request *buffered_start_flush(struct comm_part *pool, struct object *owner);
+struct request *buffered_start_flush(struct comm_part *part, struct object *owner);
 
 // Uses the communicator's pool, else its session's, else the process's.
 status buffered_send(const struct buffer *data, struct address to);
