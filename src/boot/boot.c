@@ -272,6 +272,9 @@ void boot_barrier_begin(void)
 
 bool boot_barrier_is_done(void)
 {
+    // A rank that spins looks at its descriptors only once a millisecond, which is much of a short job.
+    if (in_barrier)
+        boot_poll();
     return !in_barrier;
 }
 

@@ -52,7 +52,7 @@ void *boot_board_slot(void);
 int boot_descriptor(void);
 void boot_poll(void);
 
-// A barrier over the job that needs no transport. Call boot_poll until it is done.
+// A barrier over the job that needs no transport. boot_descriptor becomes readable when it is done.
 void boot_barrier_begin(void);
 bool boot_barrier_is_done(void);
 

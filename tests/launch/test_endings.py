@@ -42,6 +42,13 @@ def test_a_crash_behind_a_script_that_hides_it_is_named(mpirun, rank):
     assert re.search(r"dunlin: rank 1 on \S+ was killed by signal 4 .*\n  #0", done.stderr)
 
 
+def test_a_script_that_does_not_wait_for_its_program_is_told_so(mpirun, rank):
+    script = '(while kill -0 $$ 2>/dev/null; do sleep 0.01; done; exec "$0") &'
+    done = mpirun("--mca", "kill_delay", 60, "-n", 1, "sh", "-c", script, rank, check=False)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert re.fullmatch(r"dunlin: rank 0 on \S+ exited and left its MPI program in the background.*\n", done.stderr)
+
+
 def test_a_rank_that_never_calls_mpi_init_does_not_hang_the_others(mpirun, rank):
     done = mpirun("-n", 2, rank, ":", "-n", 1, "true", check=False)
     assert done.returncode == 1

@@ -163,6 +163,11 @@ static void take_hello(struct caller *caller, const struct note *hello)
         refuse(caller, format_string("the job has no rank %d on %s", hello->value, host.name));
     else if (is_taken(rank))
         note_send(caller->socket, &(struct note){.kind = NOTE_ALONE});
+    else if (rank->exited && !host.adopts)
+        host_report(
+            PACKET_FAILURE, 1,
+            "rank %d on %s exited and left its MPI program in the background; a script must wait for it",
+            rank->number, host.name);
     else if (rank->in_use || rank->reported)
         refuse(caller, format_string("an earlier program of rank %d failed", rank->number));
     else
