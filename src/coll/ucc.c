@@ -32,10 +32,19 @@ int ucc_collective_finalize(struct offload_coll_req *request);
 #define UCC_FUNCTIONS(F)                                                                                     \
     F(ucc_status_string)                                                                                     \
     F(ucc_get_version)                                                                                       \
-    F(ucc_lib_config_read) F(ucc_lib_config_release) F(ucc_init_version) F(ucc_context_config_read)          \
-        F(ucc_context_config_release) F(ucc_context_create) F(ucc_context_progress) F(ucc_team_create_post)  \
-            F(ucc_team_create_test) F(ucc_team_destroy) F(ucc_collective_init) F(ucc_collective_post)        \
-                F(ucc_collective_finalize)
+    F(ucc_lib_config_read)                                                                                   \
+    F(ucc_lib_config_release)                                                                                \
+    F(ucc_init_version)                                                                                      \
+    F(ucc_context_config_read)                                                                               \
+    F(ucc_context_config_release)                                                                            \
+    F(ucc_context_create)                                                                                    \
+    F(ucc_context_progress)                                                                                  \
+    F(ucc_team_create_post)                                                                                  \
+    F(ucc_team_create_test)                                                                                  \
+    F(ucc_team_destroy)                                                                                      \
+    F(ucc_collective_init)                                                                                   \
+    F(ucc_collective_post)                                                                                   \
+    F(ucc_collective_finalize)
 LIBRARY_FUNCTIONS(ucc, UCC_FUNCTIONS);
 
 static status check(const char *doing, int code)

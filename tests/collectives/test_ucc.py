@@ -78,7 +78,7 @@ def test_a_disagreement_in_ucc_shows_both_sides(with_ucc, mistake):
     assert re.search(r"rank \d called MPI_B.*, but rank \d called MPI_B", job.stderr)
 
 
-@pytest.mark.skipif(PREFIX == Path("/usr") and bool(LIBRARY), reason="UCC is installed")
+@pytest.mark.skipif(str(PREFIX) == "/usr" and bool(LIBRARY), reason="UCC is installed")
 def test_without_ucc_its_setting_changes_nothing(mpirun, program):
     job = mpirun("--mca", "coll_ucc_enable", 1, "--explain", "-n", 2, program("mpi/collective_moves.c"))
     assert "ok: " in job.stdout
