@@ -20,6 +20,7 @@ import pytest
         "me@a slots=2 max_slots=8\nb max-slots=1\nc slots=0\n",
         "a:2 ifhn=10.0.0.1\nb:1:ifhn=b-fast\n",
         "a 2\nb 1\n",
+        "a slots=1 max_slots=1\na slots=1\nb:1\n",
     ],
 )
 def test_every_way_of_writing_a_hostfile_reads_the_same(hosts, hostfile):

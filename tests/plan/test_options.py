@@ -16,7 +16,8 @@ def test_options_that_ask_for_what_happens_anyway_are_quiet(dry_run):
     ("options", "message"),
     [
         ("--hostfle h", "there is no option --hostfle; the nearest is --hostfile"),
-        ("-n 0", '-n: "0" is not a number from 1'),
+        ("-n -1", '-n: "-1" is not a number from 0'),
+        ("--prefix=", "--prefix needs a value"),
         ("-n", '-n: "true" is not a number'),
         ("-n 1 : -n 1", "no program to run"),
         ("-n 2 --stdin 2", "there is no rank 2"),

@@ -85,9 +85,9 @@ static int64_t quota_of(const struct plan *plan, const struct plan_host *host)
 // The most ranks that a host may hold.
 static int limit_of(const struct plan *plan, const struct plan_host *host)
 {
-    return plan->placement.no_oversubscribe ? slots_of(plan, host)
-           : host->max_slots                ? host->max_slots
-                                            : RANKS_MAX;
+    if (plan->placement.no_oversubscribe)
+        return slots_of(plan, host);
+    return host->max_slots ? (int)larger(host->max_slots, host->slots) : RANKS_MAX;
 }
 
 static void add_rank(struct plan *plan, int app, int host, char *cpus)

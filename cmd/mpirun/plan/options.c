@@ -89,6 +89,8 @@ static status set_false(const struct use *use)
 
 static status set_text(const struct use *use)
 {
+    if (!*use->values[0])
+        return fail(MPI_ERR_ARG, "%s needs a value", use->name);
     *(char **)field_of(use) = use->values[0];
     return OK;
 }
@@ -123,7 +125,7 @@ static status read_settings_files(const struct use *use)
 
 static status set_rank_count(const struct use *use)
 {
-    return parse_number(use, 1, RANKS_MAX, &use->app->request->rank_count);
+    return parse_number(use, 0, RANKS_MAX, &use->app->request->rank_count);
 }
 
 static status add_host_names(const struct use *use)
@@ -280,6 +282,7 @@ static status set_keywords(const struct use *use)
 {
     struct launch_options *options = &use->plan->options;
     SCOPED_STRINGS words = text_split(use->values[0], ",:");
+    bool only_to_files = false;
     for (char **word = words.items; word && *word; word++) {
         if (text_is_among(*word, "tag tag-*"))
             options->tag_output = true;
@@ -297,9 +300,13 @@ static status set_keywords(const struct use *use)
             options->report_bindings = true;
         else if (text_is_among(*word, "donotlaunch"))
             options->dry_run = true;
-        else if (!text_is_among(*word, "copy nocopy raw"))
+        else if (text_is_among(*word, "nocopy"))
+            only_to_files = true;
+        else if (!text_is_among(*word, "copy raw"))
             return fail(MPI_ERR_ARG, "%s: Dunlin has no \"%.100s\"", use->name, *word);
     }
+    if (only_to_files && options->output_filename)
+        options->output_filename = format_string("%s:nocopy", options->output_filename);
     return OK;
 }
 
@@ -378,8 +385,8 @@ static const struct option options[] = {
     {"do-not-launch", 0, set_true, FIELD(options.dry_run)},
 
     {"allow-run-as-root noprefix report-state-on-timeout get-stack-traces disable-x", 0, .apply = NULL},
-    {"rmk demux tmpdir", 1, .apply = NULL},
-    {"leave-session-attached", 0, .apply = NULL},
+    {"rmk demux tmpdir ompi-server", 1, .apply = NULL},
+    {"leave-session-attached hetero-nodes novm enable-x print-all-exitcodes", 0, .apply = NULL},
     {"pmixmca gpmixmca", 2, .apply = NULL},
 };
 
