@@ -67,7 +67,8 @@ class CFile(pytest.Module):
         item.target = target_of(self.path, abi)
         if abi == "standard":
             item.add_marker("sanitized")
-            if re.search(r"(?i)thread|MPI_Win_|MPI_File_i", self.path.read_text()):
+            # The thread sanitizer cannot see the locks of UCX and libfabric, and UCX crashes under it.
+            if re.search(r"(?i)thread|MPI_Win_|MPI_File_i", self.path.read_text()) and not re.search("ucx|ofi", name):
                 item.add_marker("threaded")
         return item
 
