@@ -127,6 +127,7 @@ TEST(sizes_and_positions_pass_4_gb)
     MPI_File_close(&file);
 }
 
+#ifndef __SANITIZE_THREAD__ // which would keep a record of every byte
 TEST(one_call_writes_more_than_a_system_call_takes)
 {
     const MPI_Count bytes = 5LL << 30;
@@ -141,6 +142,7 @@ TEST(one_call_writes_more_than_a_system_call_takes)
     MPI_File_close(&file);
     munmap(untouched, (size_t)bytes);
 }
+#endif
 
 static int count_entries(const char *name)
 {
