@@ -5,7 +5,7 @@
 enum {
     STAGING_BYTES = 4 << 20,
     // A system call costs about as much as reading this many bytes in vain.
-    BYTES_WORTH_A_CALL = 4096,
+    BYTES_WORTH_A_CALL = 16 << 10,
     BYTES_WORTH_A_REMOTE_CALL = 64 << 10
 };
 
