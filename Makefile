@@ -39,7 +39,8 @@ check: configured
 
 ports:
 	@tools/install-packages.sh build test ports
-	@tools/check-ports.sh $(BUILD)
+	@tools/check-ports.sh $(BUILD) clang
+	@tools/check-ports.sh $(BUILD) aarch64
 
 lint:
 	@tools/install-packages.sh build lint
