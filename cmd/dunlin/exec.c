@@ -12,12 +12,12 @@ int command_exec(int argc, char **argv)
     char **program = argv + 1 + (argc > 1 && strcmp(argv[1], "--") == 0);
     if (!*program)
         die("exec needs a program to run");
-    struct words environment = {0};
+    struct strings environment = {0};
     words_add_all(&environment, environ);
     loading_prepare(&environment);
     execvpe(*program, program, environment.items);
     int cause = errno;
-    words_free(&environment);
+    strings_free(&environment);
     fprintf(stderr, "dunlin: cannot run %s: %s\n", *program, strerror(cause));
     return cause == ENOENT ? 127 : 126;
 }

@@ -14,35 +14,20 @@ char *format_list(const char *format, va_list arguments)
     return word;
 }
 
-static void append(struct words *words, char *word)
-{
-    words->items = reallocate(words->items, (size_t)words->count + 2, sizeof *words->items);
-    words->items[words->count++] = word;
-    words->items[words->count] = NULL;
-}
-
-void words_add(struct words *words, const char *format, ...)
+void words_add(struct strings *words, const char *format, ...)
 {
     char *word;
     FORMAT_ARGUMENTS(word, format);
-    append(words, word);
+    strings_add(words, word);
 }
 
-void words_add_all(struct words *words, char *const *more)
+void words_add_all(struct strings *words, char *const *more)
 {
     for (; *more; more++)
-        append(words, duplicate_string(*more));
+        strings_add(words, duplicate_string(*more));
 }
 
-void words_free(struct words *words)
-{
-    for (int i = 0; i < words->count; i++)
-        free(words->items[i]);
-    free(words->items);
-    *words = (struct words){0};
-}
-
-char *words_join(const struct words *words, char separator, size_t *bytes)
+char *words_join(const struct strings *words, char separator, size_t *bytes)
 {
     size_t room = 1;
     for (int i = 0; i < words->count; i++)
@@ -58,9 +43,9 @@ char *words_join(const struct words *words, char separator, size_t *bytes)
     return joined;
 }
 
-struct words words_split(const char *data, size_t bytes)
+struct strings words_split(const char *data, size_t bytes)
 {
-    struct words words = {0};
+    struct strings words = {0};
     for (size_t at = 0, length; at < bytes; at += length + 1) {
         length = strnlen(data + at, bytes - at);
         words_add(&words, "%.*s", (int)length, data + at);
@@ -69,7 +54,7 @@ struct words words_split(const char *data, size_t bytes)
 }
 
 // `name` ends at an equals sign, if it has one.
-static char **find(const struct words *environment, const char *name)
+static char **find(const struct strings *environment, const char *name)
 {
     size_t length = strcspn(name, "=");
     for (int i = 0; i < environment->count; i++)
@@ -78,31 +63,31 @@ static char **find(const struct words *environment, const char *name)
     return NULL;
 }
 
-static void put(struct words *environment, char *entry)
+static void put(struct strings *environment, char *entry)
 {
     char **old = find(environment, entry);
     if (old) {
         free(*old);
         *old = entry;
     } else {
-        append(environment, entry);
+        strings_add(environment, entry);
     }
 }
 
-void environment_put(struct words *environment, const char *format, ...)
+void environment_put(struct strings *environment, const char *format, ...)
 {
     char *entry;
     FORMAT_ARGUMENTS(entry, format);
     put(environment, entry);
 }
 
-void environment_put_all(struct words *environment, char *const *entries)
+void environment_put_all(struct strings *environment, char *const *entries)
 {
-    for (; *entries; entries++)
+    for (; entries && *entries; entries++)
         put(environment, duplicate_string(*entries));
 }
 
-const char *environment_get(const struct words *environment, const char *name)
+const char *environment_get(const struct strings *environment, const char *name)
 {
     char **entry = find(environment, name);
     return entry ? *entry + strlen(name) + 1 : NULL;

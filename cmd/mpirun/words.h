@@ -1,26 +1,18 @@
-// A growing list of strings that ends with NULL: a command's arguments, or an environment.
+// Building a command's arguments, or an environment. The lists get copies, so free them with strings_free.
 #pragma once
 
-#include "base/compiler.h"
+#include "base/text.h"
 
 #include <stdarg.h>
 
-// It owns its strings. A zeroed one is empty.
-struct words {
-    char **items;
-    int count;
-};
-
-PRINTF_LIKE(2) void words_add(struct words *words, const char *format, ...);
-void words_add_all(struct words *words, char *const *more);
-void words_free(struct words *words);
-#define SCOPED_WORDS __attribute__((cleanup(words_free))) struct words
+PRINTF_LIKE(2) void words_add(struct strings *words, const char *format, ...);
+void words_add_all(struct strings *words, char *const *more);
 
 // `bytes`, if not NULL, gets the size of the result with its final zero. The caller frees it.
-char *words_join(const struct words *words, char separator, size_t *bytes);
+char *words_join(const struct strings *words, char separator, size_t *bytes);
 
 // Undoes words_join with a zero byte.
-struct words words_split(const char *data, size_t bytes);
+struct strings words_split(const char *data, size_t bytes);
 
 // In a function like printf, makes `text` what it should print. The caller frees that.
 #define FORMAT_ARGUMENTS(text, format)                                                                       \
@@ -33,8 +25,8 @@ struct words words_split(const char *data, size_t bytes);
 char *format_list(const char *format, va_list arguments);
 
 // Adds NAME=VALUE in place of any other value of NAME.
-PRINTF_LIKE(2) void environment_put(struct words *environment, const char *format, ...);
-void environment_put_all(struct words *environment, char *const *entries);
+PRINTF_LIKE(2) void environment_put(struct strings *environment, const char *format, ...);
+void environment_put_all(struct strings *environment, char *const *entries); // which may be NULL
 
 // NULL if it is not there.
-const char *environment_get(const struct words *environment, const char *name);
+const char *environment_get(const struct strings *environment, const char *name);

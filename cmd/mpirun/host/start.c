@@ -22,7 +22,7 @@ enum { FILES_PER_RANK = 3, FILES_BESIDES = 24 };
 struct program {
     const struct launch_app *app;
     char *file;
-    struct words environment;
+    struct strings environment;
 };
 
 static status check_file_limit(void)
@@ -36,7 +36,7 @@ static status check_file_limit(void)
 }
 
 // A batch system gives the job different GPUs on each host, and tells that host's daemon which.
-static void take_mpiruns_variables(struct words *environment)
+static void take_mpiruns_variables(struct strings *environment)
 {
     if (!host.launch.environment[0])
         return;
@@ -46,7 +46,7 @@ static void take_mpiruns_variables(struct words *environment)
             environment_put(environment, "%s", *entry);
 }
 
-static void build_environment(struct words *environment, const struct launch_app *app,
+static void build_environment(struct strings *environment, const struct launch_app *app,
                               const char *socket_name)
 {
     const struct launch_facts *facts = &host.launch.facts;
@@ -70,7 +70,7 @@ static void build_environment(struct words *environment, const struct launch_app
     environment_put(environment, "OMPI_UNIVERSE_SIZE=%d", facts->universe_size);
 }
 
-static void name_rank(struct words *environment, int rank, int local_rank)
+static void name_rank(struct strings *environment, int rank, int local_rank)
 {
     environment_put(environment, RANK_VARIABLE "=%d", rank);
     environment_put(environment, "OMPI_COMM_WORLD_RANK=%d", rank);
@@ -111,7 +111,7 @@ static status find_program(struct program *program)
 static void forget_program(struct program *program)
 {
     free(program->file);
-    words_free(&program->environment);
+    strings_free(&program->environment);
 }
 
 static status prepare_program(struct program *program, const struct launch_app *app, const char *socket_name)

@@ -23,7 +23,7 @@ static int *number_of_host; // by its place in the plan
 
 static void choose_hosts(void)
 {
-    static struct words names, users;
+    static struct strings names, users;
     hosts = allocate_zeroed((size_t)plan->host_count, sizeof(struct plan_host *));
     number_of_host = allocate_zeroed((size_t)plan->host_count, sizeof *number_of_host);
     for (int local = 1; local >= 0; local--) {
@@ -97,7 +97,7 @@ static void send_launch(void)
         pinned |= plan->ranks[i].cpus != NULL;
     }
     // The daemon of this host has inherited the environment.
-    SCOPED_WORDS environment = {0};
+    SCOPED_STRINGS environment = {0};
     if (plan->options.inherit_environment && setup.host_count > setup.first_local)
         for (char **entry = environ; *entry; entry++)
             if (!environment_is_host_bound(*entry))

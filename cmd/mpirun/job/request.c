@@ -32,7 +32,7 @@ void request_deny(const struct asker *asker, const char *format, ...)
 bool request_take(const struct packet *request)
 {
     struct asker asker = {request->host, request->rank, request->value};
-    SCOPED_WORDS words = words_split(request->data, request->bytes);
+    SCOPED_STRINGS words = words_split(request->data, request->bytes);
     if (words.count < 3)
         return false;
     const char *verb = words.items[0];

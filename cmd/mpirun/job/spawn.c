@@ -76,7 +76,7 @@ static void on_end(struct process *process, int wait_status)
     ending_check();
 }
 
-static void add_host(struct words *list, const struct plan_host *host, int slots)
+static void add_host(struct strings *list, const struct plan_host *host, int slots)
 {
     if (slots > 0)
         words_add(list, "%s%s%s:%d", host->user ? host->user : "", host->user ? "@" : "", host->name, slots);
@@ -88,8 +88,8 @@ static char *choose_hosts(int ranks)
     int taken = 0, vacancies = 0;
     list_each(link, &spawns)
         taken += container_of(link, struct spawn, link)->ranks;
-    SCOPED_WORDS all = {0};
-    SCOPED_WORDS vacant = {0};
+    SCOPED_STRINGS all = {0};
+    SCOPED_STRINGS vacant = {0};
     for (const struct plan_host *host = plan->hosts; host < plan->hosts + plan->host_count; host++) {
         int slots = host->slots ? host->slots : (int)larger(host->shape.count[LEVEL_CORE], 1);
         int spare = (int)larger(slots - host->rank_count, 0), used = (int)smaller(spare, taken);
@@ -101,7 +101,7 @@ static char *choose_hosts(int ranks)
     return words_join(vacancies < ranks ? &all : &vacant, ',', NULL);
 }
 
-static void add_inherited_options(struct words *words, int ranks, bool anywhere)
+static void add_inherited_options(struct strings *words, int ranks, bool anywhere)
 {
     words_add_all(words, (char *[]){"--stdin", "none", "--bind-to", "none", "--oversubscribe", NULL});
     if (!plan)
@@ -123,13 +123,13 @@ static void add_inherited_options(struct words *words, int ranks, bool anywhere)
 }
 
 // The port and the arguments go through the socket, where no other user can read them.
-static bool start_mpirun(struct spawn *spawn, const struct words *order)
+static bool start_mpirun(struct spawn *spawn, const struct strings *order)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
         return false;
     SCOPED char *program = format_string("%s/bin/mpirun", install_prefix());
-    SCOPED_WORDS environment = {0};
+    SCOPED_STRINGS environment = {0};
     words_add_all(&environment, environ);
     if (plan)
         environment_put_all(&environment, plan->apps->environment);
@@ -150,7 +150,7 @@ static bool start_mpirun(struct spawn *spawn, const struct words *order)
     return started;
 }
 
-bool spawn_start(const struct asker *asker, const struct words *request)
+bool spawn_start(const struct asker *asker, const struct strings *request)
 {
     int ranks;
     if (request->count <= SPAWN_COMMAND_LINE ||
@@ -158,7 +158,7 @@ bool spawn_start(const struct asker *asker, const struct words *request)
         return false;
     if (ending_has_begun())
         return true;
-    SCOPED_WORDS order = {0};
+    SCOPED_STRINGS order = {0};
     words_add(&order, "%s", request->items[SPAWN_PORT]);
     add_inherited_options(&order, ranks, strcmp(request->items[SPAWN_WHERE], "anywhere") == 0);
     words_add_all(&order, request->items + SPAWN_COMMAND_LINE);

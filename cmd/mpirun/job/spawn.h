@@ -8,7 +8,7 @@
 void spawn_inherit(const struct plan *job_plan);
 
 // False if the request is malformed.
-bool spawn_start(const struct asker *asker, const struct words *request);
+bool spawn_start(const struct asker *asker, const struct strings *request);
 
 bool spawn_any_running(void);
 void spawn_pass_signal(int number);

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static struct words order; // the parent's port, in the place of the command's name, and then the arguments
+static struct strings order; // the parent's port, in the place of the command's name, and then the arguments
 
 char *spawned_parent_port(void)
 {

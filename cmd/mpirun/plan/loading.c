@@ -31,7 +31,7 @@ static char *loading_variable(const char *inherited)
 }
 
 // What the user set comes later, and so wins.
-static void put_first(struct words *environment, const char *name, const char *ours, const char *separator)
+static void put_first(struct strings *environment, const char *name, const char *ours, const char *separator)
 {
     const char *theirs = environment_get(environment, name);
     if (!theirs || !*theirs)
@@ -40,7 +40,7 @@ static void put_first(struct words *environment, const char *name, const char *o
         environment_put(environment, "%s=%s%s%s", name, ours, separator, theirs);
 }
 
-void loading_prepare(struct words *environment)
+void loading_prepare(struct strings *environment)
 {
     SCOPED char *audit = loading_variable(environment_get(environment, "LD_AUDIT"));
     environment_put(environment, "%s", audit);

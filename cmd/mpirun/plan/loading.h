@@ -5,4 +5,4 @@
 #include "mpirun/words.h"
 
 // Adds the loader hook to the environment of a program on this host.
-void loading_prepare(struct words *environment);
+void loading_prepare(struct strings *environment);

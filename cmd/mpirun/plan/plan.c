@@ -3,6 +3,7 @@
 #include "base/settings.h"
 #include "mpirun/plan/options.h"
 #include "mpirun/plan/placement.h"
+#include "mpirun/words.h"
 
 #include <errno.h>
 #include <string.h>
@@ -122,40 +123,24 @@ static status complete_directory(struct plan_app *app)
     return OK;
 }
 
-// Later entries replace earlier ones of the same name.
-static void put_variables(struct strings *environment, char *const *entries)
-{
-    for (; entries && *entries; entries++) {
-        int i = 0;
-        while (i < environment->count &&
-               strncmp(environment->items[i], *entries, strcspn(*entries, "=") + 1) != 0)
-            i++;
-        if (i < environment->count)
-            environment->items[i] = *entries;
-        else
-            strings_add(environment, *entries);
-    }
-}
-
 static status complete_apps(struct command_line *line)
 {
     SCOPED_STRINGS listed = text_split(settings.environment, ";");
-    struct strings from_setting = {0};
+    SCOPED_STRINGS from_setting = {0};
     for (int i = 0; i < listed.count; i++)
         TRY(options_add_variable(&from_setting, listed.items[i], source_of("environment")));
     SCOPED char **resolved = settings_export();
 
     for (struct plan_app *app = line->plan->apps; app < line->plan->apps + line->plan->app_count; app++) {
         struct strings environment = {0};
-        put_variables(&environment, from_setting.items);
-        put_variables(&environment, line->job_variables.items);
-        put_variables(&environment, app->environment);
-        put_variables(&environment, resolved);
+        environment_put_all(&environment, from_setting.items);
+        environment_put_all(&environment, line->job_variables.items);
+        environment_put_all(&environment, app->environment);
+        environment_put_all(&environment, resolved);
         free(app->environment);
         app->environment = environment.items;
         TRY(complete_directory(app));
     }
-    free(from_setting.items);
     return OK;
 }
 

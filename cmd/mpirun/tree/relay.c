@@ -21,7 +21,7 @@ static struct switchboard *board;
 static struct link uplink;
 static bool adopts, told_to_pause;
 
-void relay_add_arguments(struct words *command, int host, bool by_task)
+void relay_add_arguments(struct strings *command, int host, bool by_task)
 {
     char contact[CONTACT_TEXT_BYTES];
     gate_describe(contact);

@@ -8,7 +8,7 @@
 
 // What a relay needs on its command line. With `by_task`, it adds its number among srun's tasks to `host`.
 // It reads the secret from its standard input, or from the file that one more argument names.
-void relay_add_arguments(struct words *command, int host, bool by_task);
+void relay_add_arguments(struct strings *command, int host, bool by_task);
 const char *relay_secret_text(void);
 
 // `arguments` follow RELAY_OPTION.

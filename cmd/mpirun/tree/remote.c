@@ -27,7 +27,7 @@ static const struct starter {
 
 static const struct setup *setup;
 static const struct starter *starter;
-static struct words starter_words;
+static struct strings starter_words;
 static struct branch *branches;
 static int branch_count;
 static char *secret_file;
@@ -151,7 +151,7 @@ static status split_remote_shell(void)
 }
 
 // For sh and csh alike.
-static void add_quoted(struct words *command, const char *word)
+static void add_quoted(struct strings *command, const char *word)
 {
     static const char plain[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_/.,:@+-";
     SCOPED char *quoted = allocate(2 * strlen(word) + 1);
@@ -165,16 +165,16 @@ static void add_quoted(struct words *command, const char *word)
 }
 
 // In this distribution the tasks take the hosts in the order given.
-static void name_all_hosts(struct words *command)
+static void name_all_hosts(struct strings *command)
 {
-    struct words names = {.items = setup->names + branches->first, .count = branch_count};
+    struct strings names = {.items = setup->names + branches->first, .count = branch_count};
     SCOPED char *list = words_join(&names, ',', NULL);
     words_add(command, "--nodes=%d", branch_count);
     words_add(command, "--ntasks=%d", branch_count);
     words_add(command, "--nodelist=%s", list);
 }
 
-static void build_command(struct words *command, int host)
+static void build_command(struct strings *command, int host)
 {
     words_add_all(command, starter_words.items);
     if (*setup->users[host] && !starter->command)
@@ -191,7 +191,7 @@ static void build_command(struct words *command, int host)
 }
 
 // The daemons' step takes all that the job has on their hosts, and shares it with the steps of spawned jobs.
-static void build_environment(struct words *environment)
+static void build_environment(struct strings *environment)
 {
     static const char of_tasks[] = "SLURM_NTASKS_PER_*=* SLURM_*_PER_TASK=* SRUN_CPUS_PER_TASK=*";
     for (char **entry = environ; *entry; entry++)
@@ -221,7 +221,7 @@ static bool run_with_secret(struct process *process, char *const *command, char 
 
 static status start_relay(struct branch *branch, char *const *environment)
 {
-    SCOPED_WORDS command = {0};
+    SCOPED_STRINGS command = {0};
     build_command(&command, branch->first);
     if (setup->verbose) {
         SCOPED char *words = words_join(&command, ' ', NULL), *text = format_string("running %s", words);
@@ -248,7 +248,7 @@ static status start_relays(void)
     TRY(gate_open(branch_count, on_relay, lose_awaited));
     if (starter->passes_no_input)
         TRY(write_secret_file());
-    SCOPED_WORDS environment = {0};
+    SCOPED_STRINGS environment = {0};
     build_environment(&environment);
     for (int i = 0; i < (starter->starts_all ? 1 : branch_count); i++)
         TRY(start_relay(&branches[i], environment.items));
