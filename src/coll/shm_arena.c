@@ -286,11 +286,20 @@ static void share(struct arena *arena)
     arena_count++;
 }
 
+// A schedule brackets a sum differently, and a program's first reduction should round like its tenth.
+static bool may_round_differently(const struct collective *call)
+{
+    const struct datatype *element = call->send.type->element;
+    return (call->kind == COLL_ALLREDUCE || call->kind == COLL_REDUCE) && call->comm->size > 2 && element &&
+           element->arithmetic >= ARITHMETIC_REAL && element->arithmetic <= ARITHMETIC_BFLOAT;
+}
+
 struct arena *arena_consider(const struct collective *call)
 {
     struct comm *comm = call->comm;
     struct history *history = history_of(comm);
-    if (history->shm || call->sequence < CALLS_BEFORE_ARENA || comm->size == 1)
+    if (history->shm || comm->size == 1 ||
+        (call->sequence < CALLS_BEFORE_ARENA && !may_round_differently(call)))
         return NULL;
     struct arena *arena = allocate(sizeof *arena);
     *arena = (struct arena){.part = {destroy},

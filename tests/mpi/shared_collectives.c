@@ -140,6 +140,22 @@ TEST(all_ranks_get_the_same_floating_point_bits)
     }
 }
 
+TEST(a_communicators_first_sum_rounds_like_its_later_ones)
+{
+    enum { COUNT = 64 };
+    double data[COUNT], first[COUNT], later[COUNT];
+    uint64_t seed = (uint64_t)rank;
+    MPI_Comm comm;
+    MPI_Comm_dup(WORLD, &comm);
+    for (int i = 0; i < COUNT; i++)
+        data[i] = 1.0 / (double)(1 + random_below(&seed, 1000000));
+    for (int call = 0; call < 10; call++)
+        MPI_Allreduce(data, call ? later : first, COUNT, MPI_DOUBLE, MPI_SUM, comm);
+    for (int i = 0; i < COUNT; i++)
+        EXPECT(first[i] == later[i]);
+    MPI_Comm_free(&comm);
+}
+
 static MPI_Comm well_used_communicator(void)
 {
     MPI_Comm comm;
