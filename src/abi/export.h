@@ -8,7 +8,7 @@
 
 // Weak, so that a profiling tool can define the name and call the original.
 #define EXPORT_ALIAS(name, original)                                                                         \
-    EXPORT extern __typeof__(original) name __attribute__((weak, alias(#original)))
+    EXPORT extern __typeof__(original)(name) __attribute__((weak, alias(#original)))
 
 // Begins the definition of a call, under both its MPI_ and its PMPI_ name.
 #define DEFINE_CALL(type, name, ...)                                                                         \

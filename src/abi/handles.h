@@ -4,12 +4,10 @@
 // Neither is ever dereferenced, so rubbish cannot fault.
 #pragma once
 
+#include "comm/comm.h"
 #include "engine/request.h"
 #include "layout.h"
 #include "values.h"
-
-struct comm;
-INTERNAL struct comm comm_world; // NOLINT(readability-redundant-declaration): bindings need no more of it
 
 enum language { IN_C, IN_FORTRAN, LANGUAGES };
 

@@ -174,9 +174,10 @@ static void query_staged(struct request *request)
 static status destroy_staged(struct request *request)
 {
     SCOPED struct staged *staged = unwrap(request);
-    SCOPED char *copy = staged->copy;
     deliver(staged);
-    return staged->inner->destroy ? staged->inner->destroy(request) : OK;
+    status result = staged->inner->destroy ? staged->inner->destroy(request) : OK;
+    free(staged->copy);
+    return result;
 }
 
 static void wrap(struct request *request, const struct staged *prepared)

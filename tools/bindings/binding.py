@@ -289,7 +289,11 @@ class Binding:
             return [f"call_begin{entry};"], "call_leave_unlocked(result)"
         if "anytime" in procedure.flags:
             leave = "tool(result)" if procedure.chapter == "tools" else f"any_time(result, {owner}, {kind})"
-            return [f"call_enter_any_time{entry};"], f"call_leave_{leave}"
+            # A hot one takes the slower way in only while MPI is not initialised.
+            enter = (
+                f"if (!call_enter_inline{entry}) api_enter_any_time()" if self.inline else f"call_enter_any_time{entry}"
+            )
+            return [f"{enter};"], f"call_leave_{leave}"
         enter = f"if (!call_enter{self.inline}{entry}) {self.finish(f'call_refuse({kind})')}"
         return [enter], f"call_leave{self.inline}(result, {owner}, {kind})"
 
