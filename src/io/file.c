@@ -116,7 +116,6 @@ static status open_everywhere(struct file *file, const struct info *info)
     TRY(file_agree_on(file, STEP_OPEN, check_mode(file->mode), file->mode, "the mode"));
     TRY(order_aggregators(file));
     hints_update(&file->hints, info, file->comm, file->host_count);
-    info_set(file->hints.in_use, "filename", file->disk.path);
     TRY(file_agree(file, STEP_OPEN, first ? open_first(file, findings) : OK, findings, FINDINGS));
     TRY(file_agree(file, STEP_OPEN, first ? OK : open_later(file), NULL, 0));
     file->pointer = file->shared_pointer.known = findings[FOUND_POINTER];
@@ -137,6 +136,8 @@ status file_open(struct comm *comm, const char *name, int mode, const struct inf
     status error = open_everywhere(file, info);
     if (error)
         object_drop_handle(&file->object);
+    else
+        info_set(file->hints.in_use, "filename", name);
     *opened = error ? NULL : file;
     return error;
 }
