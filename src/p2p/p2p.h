@@ -33,8 +33,8 @@ struct transfer {
     struct channel *channel; // NULL in a receive from any source, until it is matched
     struct queue_entry entry;
     uint64_t order; // of a receive among all receives, or of an offer on its channel
-    struct parcel parcel;
     uint8_t stage, mode;
+    struct parcel parcel;
 };
 _Static_assert(sizeof(struct transfer) <= REQUEST_BYTES, "a transfer can have a handle");
 

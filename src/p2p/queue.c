@@ -2,9 +2,10 @@
 
 enum { LONGEST_WALK = 16, INDEX_SLOTS_KEPT = 1 << 14 };
 
+// Contexts are hashes already, but for their lowest bits.
 static uint64_t key_of(uint64_t context, int tag)
 {
-    return hash_mix(context, (uint32_t)tag);
+    return context + ((uint64_t)(uint32_t)tag << 16);
 }
 
 void queue_index_entry(struct queue *queue, struct queue_entry *entry)

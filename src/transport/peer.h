@@ -21,7 +21,6 @@ enum packet_kind {
     PACKET_COLLECTIVE,
     PACKET_PORT,
     PACKET_RMA,
-    PACKET_FILE,
     PACKET_KINDS
 };
 

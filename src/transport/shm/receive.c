@@ -1,7 +1,7 @@
 // Packets out of rings.
 #include "transport/shm/link.h"
 
-enum { SLOTS_FETCHED_AHEAD = 4, LOOKS_FOR_ONE_PACKET = 1024 };
+enum { SLOTS_FETCHED_AHEAD = 6, LOOKS_FOR_ONE_PACKET = 1024 };
 
 struct ring_reader inbox;
 static struct link *ringed_links[RINGS_PER_RANK];
@@ -73,7 +73,7 @@ static NOINLINE void receive_record(struct peer *peer, struct ring_reader *reade
     uint32_t outside = bytes_outside_slot(slot->kind, slot->header_bytes, slot->bytes);
     struct record record = record_at(reader->ring, reader->position, outside);
     // In a burst, the misses on the following slots then overlap.
-#pragma GCC unroll 4
+#pragma GCC unroll 6
     for (uint32_t ahead = 0; ahead < SLOTS_FETCHED_AHEAD; ahead++)
         __builtin_prefetch(slot_at(reader->ring, (struct position){record.next.slot + ahead, 0}));
     deliver(peer, slot, outside ? record.data : slot->body + slot->header_bytes);

@@ -57,9 +57,12 @@ static inline uint16_t lap_at(struct position position)
     return (uint16_t)(position.slot / RING_SLOTS + 1);
 }
 
+// Successive slots lie far apart. Otherwise the reader's processor would fetch ahead by itself, and take
+// lines away from the writer just before it fills them.
 static inline struct slot *slot_at(struct ring *ring, struct position position)
 {
-    return &ring->slots[position.slot % RING_SLOTS];
+    enum { SLOT_STRIDE = 193 };
+    return &ring->slots[position.slot * SLOT_STRIDE % RING_SLOTS];
 }
 
 // `data_bytes` is 0 for a payload inside the slot. Data never wraps round the end of the area.
