@@ -21,7 +21,7 @@ static const int64_t POLLING_REPORT_INTERVAL = 100 * MILLISECOND;
 // A yield that takes this long gave the core to something that computes. Each further yield would lose a
 // whole time slice, whereas a sleeper that is woken gets its core back at once.
 static const int64_t COSTLY_YIELD = MILLISECOND;
-static const int64_t YIELD_BAN = 20 * MILLISECOND;
+static const int64_t SHORTEST_YIELD_BAN = 4 * MILLISECOND, LONGEST_YIELD_BAN = 128 * MILLISECOND;
 
 enum { ROUNDS_BETWEEN_LOOKS = 32, ROUNDS_PER_TEST = 256 };
 
@@ -39,6 +39,15 @@ struct patience {
     bool reported;
 };
 
+// One costly yield may be chance. The ban begins with the second in a row, and doubles while they go on.
+static void ban_yields(int64_t start, int64_t end)
+{
+    static int64_t ban;
+    bool again = start - yields_banned_until < COSTLY_YIELD;
+    ban = again ? smaller(larger(2 * ban, SHORTEST_YIELD_BAN), LONGEST_YIELD_BAN) : 0;
+    yields_banned_until = end + ban;
+}
+
 static void yield(int64_t now)
 {
     engine_unlock();
@@ -46,7 +55,7 @@ static void yield(int64_t now)
     int64_t after = clock_now();
     engine_lock();
     if (after - now > COSTLY_YIELD)
-        yields_banned_until = after + YIELD_BAN;
+        ban_yields(now, after);
 }
 
 static bool something_happens_soon(const struct wait *wait)
