@@ -22,12 +22,17 @@ status check_own_block(const struct collective *call)
     return error ? history_give_up(comm, call->sequence, error) : OK;
 }
 
-// The others may be making the arena before they look at this call, and that takes every rank.
+// The others may be making the arena, which takes every rank, or be waiting in it for this one to pass.
 status fail_to_begin(const struct collective *call, status error)
 {
-    if (call->form < FORM_NONBLOCKING && !comm_is_inter(call->comm) &&
-        !errhandler_is_fatal(&call->comm->object))
-        arena_consider(call);
+    if (call->form >= FORM_NONBLOCKING || comm_is_inter(call->comm) ||
+        errhandler_is_fatal(&call->comm->object))
+        return error;
+    struct arena *arena = arena_of(call);
+    if (arena) {
+        arena_begin(arena, call);
+        arena_end(arena);
+    }
     return error;
 }
 

@@ -163,3 +163,14 @@ TEST(a_refused_call_takes_no_turn)
     }
     expect_sound_and_close();
 }
+
+// The blocks are too long to wait in shared memory, so their senders depend on the root.
+TEST(a_root_that_gives_up_at_once_holds_no_sender_back)
+{
+    open_comm(8, MPI_ERRORS_RETURN);
+    int code = MPI_Gather(out, rank == 0 ? LONG + 1 : LONG, MPI_INT, in, LONG, MPI_INT, 0, comm);
+    if (rank == 0)
+        EXPECT_ERROR(code, MPI_ERR_TRUNCATE);
+    MPI_Barrier(MPI_COMM_WORLD);
+    expect_sound_and_close();
+}
