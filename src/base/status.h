@@ -29,6 +29,13 @@ const char *status_message(status result);
             return tried_;                                                                                   \
     } while (0)
 
+// For work that must go on after a failure.
+static inline void keep_first_error(status *kept, status error)
+{
+    if (!*kept)
+        *kept = error;
+}
+
 // Ends the process, for what no caller could handle. In a rank, `die_hook` ends the whole job instead.
 _Noreturn COLD PRINTF_LIKE(1) void die(const char *format, ...);
 INTERNAL void (*die_hook)(const char *message);

@@ -108,7 +108,9 @@ static status move_atomically(struct access *access)
     disk_leave();
     TRY(error);
     error = move_all(access, false);
-    disk_unlock(disk);
+    disk_enter();
+    error = disk_unlock(disk, access->writing, error);
+    disk_leave();
     return error;
 }
 
@@ -172,6 +174,7 @@ struct file_request {
     struct request request;
     struct access access;
     struct chore chore;
+    bool reported; // its outcome, to the program or the file
 };
 _Static_assert(sizeof(struct file_request) <= REQUEST_BYTES, "a file's request fits a handle");
 
@@ -182,13 +185,33 @@ static void describe(const struct request *request, FILE *out)
             access->file->disk.path);
 }
 
-static const struct request_type independent_type = {.describe = describe, .external = true};
+static void note_reported(struct request *request)
+{
+    ((struct file_request *)request)->reported = true;
+}
+
+// A program that frees a request cannot ask how it ended.
+static status leave_outcome_with_file(struct request *request)
+{
+    struct file_request *pending = (struct file_request *)request;
+    if (!pending->reported)
+        keep_first_error(&pending->access.file->unreported, request->error);
+    pending->reported = true;
+    return OK;
+}
+
+static const struct request_type independent_type = {
+    .describe = describe, .query = note_reported, .destroy = leave_outcome_with_file, .external = true};
 static const struct request_type collective_type = {.describe = describe, .collective = true};
 
 static void complete(struct chore *chore)
 {
     struct file_request *pending = container_of(chore, struct file_request, chore);
     pending->request.status.bytes = carry_out(&pending->access, calls_program(&pending->access));
+    pending->request.error = pending->access.error;
+    // A request that has been freed is destroyed only later, perhaps after the file is closed.
+    if (pending->request.object.handles == 0)
+        leave_outcome_with_file(&pending->request);
     request_complete(&pending->request, pending->access.error);
 }
 
@@ -209,6 +232,7 @@ status access_start(struct access *access, struct request **request)
         request_new(access->collective ? &collective_type : &independent_type, &file->object);
     pending->access = *access;
     pending->chore.run = complete;
+    pending->reported = access->error != OK;
     if (calls_program(access))
         move_alone(&pending->access);
     if (is_prompt(access) && !file->collective_worker.busy)

@@ -57,7 +57,7 @@ static status move_span(struct aggregator *aggregator, struct span *span)
                                        : disk_transfer(disk, false, aggregator->window + span->start, bytes,
                                                        span->place + span->start, &got);
     if (locking)
-        disk_unlock(disk);
+        error = disk_unlock(disk, aggregator->writing, error);
     if (!aggregator->writing)
         span->end = span->start + got;
     return error;

@@ -6,39 +6,12 @@
 // for it. Within a series they wait only for those that they exchange pieces with. All go through the rounds
 // in order, and start their own transfers before they serve others', so none can wait for ever.
 #include "base/memory.h"
+#include "coll/slice.h"
 #include "io/aggregator.h"
 #include "io/exchange.h"
 #include "io/portion.h"
 
 enum { ROUNDS_IN_SERIES = 64, LONG_RUN_BYTES = 256 << 10, SPARSENESS = 16 };
-
-// A range of a scattered buffer's packed bytes, as a buffer of its own.
-struct slice {
-    struct layout layout;
-    const struct layout *whole;
-    int64_t offset;
-};
-
-static void pack_slice(const struct layout *layout, const char *base, int64_t offset, void *to, int64_t bytes)
-{
-    const struct slice *slice = (const struct slice *)layout;
-    slice->whole->pack(slice->whole, base, slice->offset + offset, to, bytes);
-}
-
-static void unpack_slice(const struct layout *layout, char *base, int64_t offset, const void *from,
-                         int64_t bytes)
-{
-    const struct slice *slice = (const struct slice *)layout;
-    slice->whole->unpack(slice->whole, base, slice->offset + offset, from, bytes);
-}
-
-static struct buffer slice_of(struct slice *slice, const struct buffer *whole, int64_t offset, int64_t bytes)
-{
-    if (!whole->layout)
-        return buffer_of_bytes(whole->base + offset, bytes);
-    *slice = (struct slice){{whole->layout->owner, pack_slice, unpack_slice}, whole->layout, offset};
-    return (struct buffer){whole->base, bytes, &slice->layout};
-}
 
 struct piece {
     int64_t origin; // the window's start, as a displacement in the view
@@ -115,7 +88,7 @@ static void post_piece(struct two_phase *state, struct piece *piece, int64_t win
 
     struct buffer stripes =
         buffer_of_bytes(piece->stripes, piece->outline.stripe_count * (int64_t)sizeof(struct stripe));
-    struct buffer data = slice_of(&piece->slice, &portion->data, state->posted, bytes);
+    struct buffer data = buffer_slice(&portion->data, state->posted, bytes, &piece->slice);
     exchange_send(file, &piece->outline_transfer, buffer_of_bytes(&piece->outline, sizeof piece->outline),
                   rank, STEP_OUTLINE);
     exchange_send(file, &piece->stripes_transfer, stripes, rank, STEP_STRIPES);

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <linux/magic.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -104,6 +105,21 @@ status disk_open(struct disk *disk, int flags, mode_t permissions)
     return leave_with(OK);
 }
 
+// An NFS client remembers for a while that a name was missing. Opening its folder makes the client ask anew.
+status disk_open_again(struct disk *disk, int flags)
+{
+    status error = disk_open(disk, flags, 0);
+    if (status_code(error) != MPI_ERR_NO_SUCH_FILE)
+        return error;
+    SCOPED char *path = duplicate_string(disk->path);
+    disk_enter();
+    int folder = open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder >= 0)
+        close(folder);
+    disk_leave();
+    return disk_open(disk, flags, 0);
+}
+
 // A network file system may report a failed write only here.
 status disk_close(struct disk *disk)
 {
@@ -120,18 +136,23 @@ status disk_delete(const struct disk *disk)
 }
 
 // EINVAL is from a device with nothing to flush, such as /dev/null.
+static status flush(struct disk *disk)
+{
+    if (!atomic_exchange(&disk->changed, false) || TEMP_FAILURE_RETRY(fsync(disk->descriptor)) == 0 ||
+        errno == EINVAL)
+        return OK;
+    disk->changed = true;
+    return disk_fail("flush", disk->path);
+}
+
 status disk_sync(struct disk *disk)
 {
     disk_enter();
-    if (atomic_exchange(&disk->changed, false) && TEMP_FAILURE_RETRY(fsync(disk->descriptor)) != 0 &&
-        errno != EINVAL) {
-        disk->changed = true;
-        return leave_with(disk_fail("flush", disk->path));
-    }
+    status error = flush(disk);
     // Taking any lock makes an NFS client forget its cached pages, so that it sees what others have flushed.
     if (disk->on_nfs && disk->readable && disk_lock(disk, false, FILE_BYTES_MAX - 1, FILE_BYTES_MAX) == OK)
-        disk_unlock(disk);
-    return leave_with(OK);
+        error = disk_unlock(disk, false, error);
+    return leave_with(error);
 }
 
 // Seeking to the end makes an NFS client ask its server, where fstat may answer from its cache.
@@ -208,8 +229,15 @@ status disk_lock(struct disk *disk, bool writing, int64_t start, int64_t end)
     return error;
 }
 
-void disk_unlock(struct disk *disk)
+// An NFS client writes back when it unlocks, and in Linux 4.18 it forgets a failure to. So that is done
+// first.
+status disk_unlock(struct disk *disk, bool writing, status outcome)
 {
-    fcntl(disk->descriptor, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK, .l_len = FILE_BYTES_MAX});
+    if (writing && disk->on_nfs)
+        keep_first_error(&outcome, flush(disk));
+    struct flock all = {.l_type = F_UNLCK, .l_len = FILE_BYTES_MAX};
+    if (TEMP_FAILURE_RETRY(fcntl(disk->descriptor, F_OFD_SETLK, &all)) != 0)
+        keep_first_error(&outcome, disk_fail("unlock", disk->path));
     pthread_mutex_unlock(&disk->range_mutex);
+    return outcome;
 }

@@ -33,6 +33,7 @@ void disk_destroy(struct disk *disk);
 
 // These enter and leave by themselves.
 status disk_open(struct disk *disk, int flags, mode_t permissions);
+status disk_open_again(struct disk *disk, int flags); // a file that another host may just have made
 status disk_close(struct disk *disk);
 status disk_delete(const struct disk *disk);
 status disk_sync(struct disk *disk);
@@ -48,4 +49,6 @@ status disk_transfer(struct disk *disk, bool writing, char *data, int64_t bytes,
 
 // Waits for a lock on [start, end). A thread holds one at a time, and none after a failure.
 status disk_lock(struct disk *disk, bool writing, int64_t start, int64_t end);
-void disk_unlock(struct disk *disk);
+
+// Returns `outcome`, which is that of the work under the lock, or else its own failure.
+status disk_unlock(struct disk *disk, bool writing, status outcome);

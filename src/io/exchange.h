@@ -42,9 +42,3 @@ status file_agree(const struct file *file, enum step step, status error, int64_t
 
 // As file_agree, for one value that must be the same everywhere. `what` names it for the message.
 status file_agree_on(const struct file *file, enum step step, status error, int64_t value, const char *what);
-
-static inline void keep_first_error(status *kept, status error)
-{
-    if (!*kept)
-        *kept = error;
-}

@@ -101,7 +101,7 @@ static status open_first(struct file *file, int64_t findings[FINDINGS])
 // Only rank 0 creates, so a folder that the hosts do not share is an error, and not several files.
 static status open_later(struct file *file)
 {
-    status error = disk_open(&file->disk, access_flags(file->mode), 0);
+    status error = disk_open_again(&file->disk, access_flags(file->mode));
     if (status_code(error) == MPI_ERR_NO_SUCH_FILE)
         return fail(MPI_ERR_NO_SUCH_FILE,
                     "%s, though rank 0 has opened it; do all ranks name one file that all hosts share?",
@@ -148,12 +148,19 @@ void file_finish_pending(struct file *file)
     worker_finish(&file->collective_worker);
 }
 
-status file_close(struct file *file)
+static status finish_unreported(struct file *file)
 {
     file_finish_pending(file);
-    status error = OK;
+    status error = file->unreported;
+    file->unreported = OK;
+    return error;
+}
+
+status file_close(struct file *file)
+{
+    status error = finish_unreported(file);
     if (file->split) {
-        error = file->split->error;
+        keep_first_error(&error, file->split->error);
         request_destroy(file->split);
         file->split = NULL;
     }
@@ -172,8 +179,9 @@ status file_close(struct file *file)
 
 status file_sync(struct file *file)
 {
-    file_finish_pending(file);
-    return file_agree(file, STEP_SYNC, disk_sync(&file->disk), NULL, 0);
+    status error = finish_unreported(file);
+    keep_first_error(&error, disk_sync(&file->disk));
+    return file_agree(file, STEP_SYNC, error, NULL, 0);
 }
 
 status file_set_atomicity(struct file *file, bool atomic)

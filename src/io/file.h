@@ -30,6 +30,7 @@ struct file {
     // Two, since a collective call may wait for other ranks, and an independent one must not.
     struct worker independent_worker, collective_worker;
     struct request *split; // the split collective in progress, or NULL
+    status unreported;     // of a request that the program freed; the next sync or close returns it
 };
 HAS_ERRHANDLER(struct file);
 

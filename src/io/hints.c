@@ -65,11 +65,11 @@ void hints_update(struct hints *hints, const struct info *given, const struct co
     update_aggregators(hints, given, comm->size, host_count);
     update_window(hints, given);
     update_number(hints->in_use, given, "ind_rd_buffer_size", BUFFER_BYTES_MAX, &hints->sieve_bytes);
+    if (!info_get_bool(given, "collective_buffering", true))
+        hints->collective_read = hints->collective_write = DISABLED;
     update_preference(hints->in_use, given, "romio_cb_read", &hints->collective_read);
     update_preference(hints->in_use, given, "romio_cb_write", &hints->collective_write);
     update_preference(hints->in_use, given, "romio_ds_read", &hints->sieving);
-    if (!info_get_bool(given, "collective_buffering", true))
-        hints->collective_read = hints->collective_write = DISABLED;
 
     const char *permissions = info_get(given, "file_perm");
     if (permissions && permissions[0] && !permissions[strspn(permissions, "01234567")])

@@ -115,9 +115,7 @@ static status move_at_disk(struct portion *portion)
         move_staged(&cursor);
     else
         move_stretch(&cursor, portion->data.base, portion->data.bytes);
-    if (locking)
-        disk_unlock(&file->disk);
-    return cursor.error;
+    return locking ? disk_unlock(&file->disk, portion->writing, cursor.error) : cursor.error;
 }
 
 status portion_move_alone(struct portion *portion)

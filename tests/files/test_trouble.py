@@ -1,6 +1,7 @@
 """A disk's failures reach every rank of a collective call, with the path and the cause."""
 
 import os
+from pathlib import Path
 
 import pytest
 from harness import run
@@ -29,6 +30,19 @@ def test_a_short_write(mpirun, program, tmp_path):
     result = mpirun("-n", RANKS, program("files/trouble.c"), "limited", cwd=tmp_path)
     expect_reports(result, RANKS * WRITING_CALLS, tmp_path / "out.dat", "File too large")
     assert "at offset 10000" in result.stdout
+
+
+@pytest.mark.sanitized
+def test_a_failed_write_whose_request_was_freed_fails_the_next_sync_or_close(mpirun, program):
+    result = mpirun("-n", RANKS, program("files/trouble.c"), "freed")
+    expect_reports(result, RANKS * 2, "/dev/full", "No space left on device")
+
+
+def test_nfs_finds_a_new_file_and_reports_a_failed_write_back_at_once(mpirun, program, tmp_path):
+    client = tmp_path / "nfs.so"
+    run("cc", "-shared", "-fPIC", "-o", client, Path(__file__).with_name("nfs.c"))
+    result = mpirun("-n", RANKS, "env", f"LD_PRELOAD={client}", program("files/trouble.c"), "quota", cwd=tmp_path)
+    expect_reports(result, RANKS * 4, tmp_path / "out.dat", "Disk quota exceeded")
 
 
 def test_a_denied_permission(mpirun, program, tmp_path):

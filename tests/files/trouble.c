@@ -44,6 +44,43 @@ static void write_too_much(int wanted)
     EXPECT_EQUAL(MPI_File_close(&file), MPI_SUCCESS);
 }
 
+// A short write is over before its request is freed, and a long one after.
+static void free_failing_writes(void)
+{
+    static int values[COUNT];
+    MPI_File file;
+    MPI_Request request;
+    MPI_File_open(MPI_COMM_WORLD, "/dev/full", MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+    for (int count = 1; count <= COUNT; count += COUNT - 1) {
+        if (rank == size - 1) {
+            MPI_File_iwrite_at(file, 0, values, count, MPI_INT, &request);
+            MPI_Request_free(&request);
+        }
+        report("afterwards", count == 1 ? MPI_File_sync(file) : MPI_File_close(&file), MPI_ERR_NO_SPACE);
+        EXPECT(count > 1 || MPI_File_sync(file) == MPI_SUCCESS);
+    }
+}
+
+// For the NFS client of nfs.c.
+static void write_past_a_quota(void)
+{
+    MPI_File file;
+    MPI_Info hints;
+    MPI_Info_create(&hints);
+    MPI_Info_set(hints, "romio_cb_write", "enable");
+    EXPECT_EQUAL(
+        MPI_File_open(MPI_COMM_WORLD, "nfs:out.dat", MPI_MODE_CREATE | MPI_MODE_WRONLY, hints, &file),
+        MPI_SUCCESS);
+    MPI_Info_free(&hints);
+    for (int atomic = 0; atomic < 2; atomic++) {
+        MPI_File_set_atomicity(file, atomic);
+        report("write_at", MPI_File_write_at(file, rank, "x", 1, MPI_CHAR, MPI_STATUS_IGNORE), MPI_ERR_QUOTA);
+        report("write_at_all", MPI_File_write_at_all(file, rank, "x", 1, MPI_CHAR, MPI_STATUS_IGNORE),
+               MPI_ERR_QUOTA);
+    }
+    MPI_File_close(&file);
+}
+
 static void write_without_the_others(void)
 {
     MPI_File file;
@@ -67,6 +104,10 @@ int main(int argc, char **argv)
         signal(SIGXFSZ, SIG_IGN);
         setrlimit(RLIMIT_FSIZE, &(struct rlimit){10000, 10000});
         write_too_much(MPI_ERR_IO);
+    } else if (strcmp(argv[1], "freed") == 0) {
+        free_failing_writes();
+    } else if (strcmp(argv[1], "quota") == 0) {
+        write_past_a_quota();
     } else if (strcmp(argv[1], "alone") == 0) {
         write_without_the_others();
     } else {

@@ -77,6 +77,8 @@ TEST(one_ranks_bad_argument_fails_a_collective_everywhere)
     EXPECT_ERROR(MPI_File_write_ordered(file, &rank, last ? -1 : 1, MPI_INT, IGNORE), MPI_ERR_COUNT);
     EXPECT_ERROR(MPI_File_set_view(file, 0, MPI_INT, MPI_INT, last ? "odd" : "native", MPI_INFO_NULL),
                  MPI_ERR_UNSUPPORTED_DATAREP);
+    EXPECT_ERROR(MPI_File_write_all(file, &rank, 1, last ? MPI_DATATYPE_NULL : MPI_INT, IGNORE),
+                 MPI_ERR_TYPE);
     EXPECT_ERROR(MPI_File_set_size(file, last ? -1 : 8), MPI_ERR_ARG);
     EXPECT(ask(MPI_File_get_size, file) == 0 && ask(MPI_File_get_position_shared, file) == 0);
     MPI_File_close(&file);
@@ -347,8 +349,9 @@ TEST(hints_in_use_are_reported_and_malformed_ones_ignored)
                                     {"striping_unit", "1000", "1000"},
                                     {"cb_buffer_size", "2500", "2500"},
                                     {"romio_cb_write", " Enable", "enable"},
-                                    {"romio_cb_read", "perhaps", "automatic"}};
+                                    {"romio_cb_read", "perhaps", "disable"}};
     MPI_Info_create(&info);
+    MPI_Info_set(info, "collective_buffering", "false");
     for (int i = 0; i < 5; i++)
         MPI_Info_set(info, hints[i][0], hints[i][1]);
     MPI_File_set_info(file, info);
