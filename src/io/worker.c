@@ -1,9 +1,6 @@
 #include "io/worker.h"
 
-#include "comm/session.h"
-#include "engine/blocked.h"
-
-#include <signal.h>
+#include "comm/own_thread.h"
 
 static THREAD_LOCAL bool is_worker;
 
@@ -29,8 +26,7 @@ static void *work(void *worker)
     is_worker = true;
     engine_lock();
     do_chores(worker);
-    blocked_context.own_threads--;
-    engine_unlock();
+    own_thread_end();
     return NULL;
 }
 
@@ -40,19 +36,6 @@ static void reap(struct worker *worker)
     if (worker->started)
         pthread_join(worker->thread, NULL);
     worker->started = false;
-}
-
-// Signals are the program's, and go to its own threads.
-static void start(struct worker *worker)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    sigdelset(&all, SIGSEGV);
-    sigdelset(&all, SIGBUS);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    worker->started = pthread_create(&worker->thread, NULL, work, worker) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    blocked_context.own_threads += worker->started;
 }
 
 void worker_add(struct worker *worker, struct chore *chore)
@@ -65,8 +48,7 @@ void worker_add(struct worker *worker, struct chore *chore)
         return;
     worker->busy = true;
     reap(worker);
-    threads_enable();
-    start(worker);
+    worker->started = own_thread_start(&worker->thread, work, worker) == 0;
     if (!worker->started)
         do_chores(worker);
 }

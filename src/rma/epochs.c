@@ -51,14 +51,7 @@ static status check_only_fenced(const struct window *window)
     return call ? still_open(window, call) : OK;
 }
 
-// ---- Completing accesses
-
-// A call that ends an epoch ends all of it, whatever fails on the way.
-static void keep_first(status *first, status error)
-{
-    if (!*first)
-        *first = error;
-}
+// ---- Completing accesses. A call that ends an epoch ends all of it, whatever fails on the way.
 
 static status finish_accesses(struct member *target, enum completion where)
 {
@@ -76,7 +69,7 @@ static status finish_all_accesses(struct window *window, enum completion where)
          target = target->outgoing.next_contacted)
         origin_confirm(target);
     for (struct member *target = window->contacted; target; target = target->outgoing.next_contacted)
-        keep_first(&error, finish_accesses(target, AT_ORIGIN));
+        keep_first_error(&error, finish_accesses(target, AT_ORIGIN));
     epoch_sync();
     return error;
 }
@@ -105,7 +98,7 @@ status epoch_fence(struct window *window, bool last)
     status error = finish_all_accesses(window, AT_TARGET);
     // An origin that leaves the barrier first may access this rank while it is still inside.
     window->exposed_by_fence |= !last;
-    keep_first(&error, coll_barrier(window->comm));
+    keep_first_error(&error, coll_barrier(window->comm));
     window->exposed_by_fence = window->fenced = !last;
     window->used_fence = false;
     return error;
@@ -140,7 +133,7 @@ static status signal_all(struct window *window, struct ranks ranks, enum rma_kin
     for (int i = 0; i < ranks.count; i++)
         origin_signal(window_member(window, ranks.list[i]), kind, EPOCH_STARTED);
     for (int i = 0; i < ranks.count; i++)
-        keep_first(&error, origin_await(window->members[ranks.list[i]], "to reach"));
+        keep_first_error(&error, origin_await(window->members[ranks.list[i]], "to reach"));
     return error;
 }
 
@@ -248,7 +241,7 @@ status epoch_complete(struct window *window)
     // Only a dynamic window's target can refuse what its origin accepted, and that must be heard now.
     enum completion where = window->flavor == MPI_WIN_FLAVOR_DYNAMIC ? AT_TARGET : AT_ORIGIN;
     status error = finish_all_accesses(window, where);
-    keep_first(&error, signal_all(window, window->started, RMA_COMPLETE));
+    keep_first_error(&error, signal_all(window, window->started, RMA_COMPLETE));
     for (int i = 0; i < window->started.count; i++)
         window->members[window->started.list[i]]->epoch = EPOCH_NONE;
     ranks_clear(&window->started);
@@ -310,7 +303,7 @@ status epoch_unlock(struct window *window, int rank)
     if (!target || !epoch_is_passive(target->epoch))
         return not_locked(window, rank);
     status error = finish_accesses(target, AT_TARGET);
-    keep_first(&error, unlock(target));
+    keep_first_error(&error, unlock(target));
     window->locks--;
     epoch_sync();
     return error;
@@ -335,7 +328,7 @@ status epoch_unlock_all(struct window *window)
     status error = finish_all_accesses(window, AT_TARGET);
     for (int rank = 0; rank < window->size; rank++)
         if (window->members[rank] && window->members[rank]->epoch != EPOCH_NONE)
-            keep_first(&error, unlock(window->members[rank]));
+            keep_first_error(&error, unlock(window->members[rank]));
     window->lock_all = EPOCH_NONE;
     return error;
 }

@@ -19,12 +19,6 @@ struct operation {
     char short_payload[2 * ELEMENT_BYTES_MAX]; // the operand of a single element may be on a stack
 };
 
-static void note_error(struct member *target, status error)
-{
-    if (!target->outgoing.error)
-        target->outgoing.error = error;
-}
-
 static status take_error(struct member *target)
 {
     status error = target->outgoing.error;
@@ -35,7 +29,7 @@ static status take_error(struct member *target)
 static void finish_step(struct operation *operation, status error)
 {
     struct member *target = operation->target;
-    note_error(target, error);
+    keep_first_error(&target->outgoing.error, error);
     if (--operation->steps_left > 0)
         return;
     target->outgoing.operations--;
@@ -238,9 +232,10 @@ void origin_receive(struct member *target, const struct packet *packet)
         return;
     }
     struct span span = {header->offset, header->bytes};
-    note_error(target, header->kind == RMA_OUTSIDE_WINDOW
-                           ? span_outside_window(target, span)
-                           : span_outside_epoch(target, span, "the target has not exposed its window"));
+    keep_first_error(&target->outgoing.error,
+                     header->kind == RMA_OUTSIDE_WINDOW
+                         ? span_outside_window(target, span)
+                         : span_outside_epoch(target, span, "the target has not exposed its window"));
     if (operation && header->asks)
         on_answered(operation, OK);
 }

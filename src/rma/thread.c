@@ -1,10 +1,9 @@
 #include "rma/thread.h"
 
-#include "comm/session.h"
-#include "engine/blocked.h"
+#include "comm/own_thread.h"
+#include "engine/engine.h"
 
-#include <pthread.h>
-#include <signal.h>
+#include <string.h>
 
 static int users;
 static bool running;
@@ -20,35 +19,20 @@ static void *serve(UNUSED void *argument)
     engine_lock();
     engine_wait(&(struct wait){.is_over = is_unused, .background = true});
     running = false;
-    blocked_context.own_threads--;
-    engine_unlock();
+    own_thread_end();
     return NULL;
-}
-
-// The program's signals must keep going to the program's threads.
-static int start_without_signals(void)
-{
-    sigset_t all_but_faults, before;
-    sigfillset(&all_but_faults);
-    sigdelset(&all_but_faults, SIGSEGV);
-    sigdelset(&all_but_faults, SIGBUS);
-    pthread_sigmask(SIG_SETMASK, &all_but_faults, &before);
-    pthread_t thread;
-    int error = pthread_create(&thread, NULL, serve, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return error ? error : pthread_detach(thread);
 }
 
 status thread_retain(void)
 {
     if (!running) {
-        threads_enable();
-        int error = start_without_signals();
+        pthread_t thread;
+        int error = own_thread_start(&thread, serve, NULL);
         if (error)
             return fail(MPI_ERR_OTHER, "cannot start the thread that serves windows: %s; see ulimit -u",
                         strerror(error));
+        pthread_detach(thread);
         running = true;
-        blocked_context.own_threads++;
     }
     users++;
     return OK;
