@@ -61,9 +61,7 @@ status api_comm_compare(struct comm *comm1, struct comm *comm2, int *result)
 
 status api_comm_set_name(struct comm *comm, const char *comm_name)
 {
-    int length = give_string(comm_name, comm->name, sizeof comm->name);
-    while (length > 0 && comm->name[length - 1] == ' ')
-        comm->name[--length] = '\0';
+    keep_name(comm_name, comm->name);
     return OK;
 }
 

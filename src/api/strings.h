@@ -14,6 +14,14 @@ static inline int give_string(const char *string, char *to, size_t room)
     return (int)length;
 }
 
+// An object's name is cut to fit, and its trailing blanks mean nothing.
+static inline void keep_name(const char *name, char kept[MPI_MAX_OBJECT_NAME])
+{
+    int length = give_string(name, kept, MPI_MAX_OBJECT_NAME);
+    while (length > 0 && kept[length - 1] == ' ')
+        kept[--length] = '\0';
+}
+
 // `*room` is the size of the buffer, which may be 0, and becomes the size that the whole string needs.
 static inline status give_sized_string(const char *string, char *to, int *room)
 {

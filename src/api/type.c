@@ -50,9 +50,7 @@ status api_type_get_true_extent(struct datatype *type, int64_t *lower_bound, int
 
 status api_type_set_name(struct datatype *type, const char *name)
 {
-    int length = give_string(name, type->name, sizeof type->name);
-    while (length > 0 && type->name[length - 1] == ' ')
-        type->name[--length] = '\0';
+    keep_name(name, type->name);
     return OK;
 }
 

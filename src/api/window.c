@@ -1,5 +1,6 @@
 // The calls that make, free and describe windows.
 #include "api/calls.h"
+#include "api/strings.h"
 #include "api/window_checks.h"
 #include "comm/attribute.h"
 #include "comm/info.h"
@@ -133,7 +134,9 @@ status api_win_get_info(struct window *win, struct info **info_used)
 
 status api_win_set_name(struct window *win, const char *win_name)
 {
-    window_set_name(win, win_name);
+    char name[MPI_MAX_OBJECT_NAME];
+    keep_name(win_name, name);
+    window_set_name(win, name);
     return OK;
 }
 

@@ -81,7 +81,7 @@ TEST(name_group_and_hints_read_back)
     struct test_window window = open_window(OWN_MEMORY, 8);
     char text[MPI_MAX_OBJECT_NAME];
     int length = -1, found = 0;
-    MPI_Win_set_name(window.handle, "halo");
+    MPI_Win_set_name(window.handle, "halo  ");
     MPI_Win_get_name(window.handle, text, &length);
     EXPECT(strcmp(text, "halo") == 0 && length == 4);
 
