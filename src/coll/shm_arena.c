@@ -164,6 +164,8 @@ void arena_catch_up(struct arena *arena, const struct collective *call)
     skip_calls(arena, call->sequence - arena->next_sequence);
     if (arena->call != arena->allowed)
         return;
+    // A rank that always comes last never waits, and its messages must move all the same.
+    engine_progress();
     arena_await_all(arena, call, (mark)(arena->call - BATCH) << 32);
     // Calls whose agreement is seen at the time need no second look, but only once the older ones have had
     // it.

@@ -3,6 +3,8 @@
 // many times, with ranks at different distances ahead of one another.
 #include "check.h"
 
+#include <unistd.h>
+
 #define WORLD MPI_COMM_WORLD
 
 enum { INTS_MAX = 100000, RANKS_MAX = 16 };
@@ -191,4 +193,32 @@ TEST(communicators_beyond_the_arenas_still_work)
     }
     for (int i = 0; size < 4 && i < COMMS; i++)
         MPI_Comm_free(&comms[i]);
+}
+
+// Rank 0 dawdles, so it always finds the broadcast ready. Its scattered message cannot leave without its
+// help.
+TEST(a_rank_that_never_has_to_wait_still_moves_its_messages)
+{
+    MPI_Datatype every_other;
+    MPI_Type_vector(INTS_MAX, 1, 2, MPI_INT, &every_other);
+    MPI_Type_commit(&every_other);
+    for (int i = 0; i < 8; i++)
+        MPI_Barrier(WORLD);
+    MPI_Request request = MPI_REQUEST_NULL;
+    out[2 * (INTS_MAX - 1)] = rank + 7;
+    if (rank == 0)
+        MPI_Isend(out, 1, every_other, 1, 0, WORLD, &request);
+    if (rank == 1)
+        MPI_Irecv(in, INTS_MAX, MPI_INT, 0, 0, WORLD, &request);
+    int arrived = 0;
+    for (int round = 0; round < 1000 && !arrived; round++) {
+        usleep(rank == 0 ? 4000 : 1000);
+        if (rank == 1)
+            MPI_Test(&request, &arrived, MPI_STATUS_IGNORE);
+        MPI_Bcast(&arrived, 1, MPI_INT, 1, WORLD);
+    }
+    EXPECT(arrived);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT(rank != 1 || in[INTS_MAX - 1] == 7);
+    MPI_Type_free(&every_other);
 }
