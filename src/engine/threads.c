@@ -100,11 +100,12 @@ bool threads_take_watches(struct sleeper *sleeper)
     return true;
 }
 
+// All the others relied on this one. A single heir could find its own wait over, and leave nobody watching.
 void threads_leave_watches(struct sleeper *sleeper)
 {
     list_remove(&sleeper->link);
     watcher = NULL;
-    if (!list_is_empty(&sleepers))
+    while (!list_is_empty(&sleepers))
         wake(container_of(sleepers.next, struct sleeper, link));
 }
 
