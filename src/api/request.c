@@ -34,9 +34,8 @@ status api_cancel(struct request *request)
 {
     if (request->type->collective)
         return request_blame(request, fail(MPI_ERR_REQUEST, "a collective operation cannot be cancelled"));
-    if (!request->active)
-        return request_blame(request, fail(MPI_ERR_REQUEST, "the persistent request has not been started"));
-    return request->type->cancel ? request_blame(request, request->type->cancel(request)) : OK;
+    return request->active && request->type->cancel ? request_blame(request, request->type->cancel(request))
+                                                    : OK;
 }
 
 status api_request_free(struct request **request)

@@ -30,5 +30,9 @@ static ALWAYS_INLINE status collective_begin(struct collective *call, struct req
         return run_to_end(call);
     if (unlikely(ucc_is_wanted()) && form == FORM_BLOCKING && coll_ucc_try(call, &result))
         return result;
-    return coll_shm_try(call, &result) ? result : run_to_end(call);
+    if (coll_shm_try(call, &result))
+        return result;
+    TRY(run_to_end(call));
+    coll_shm_after_schedule(call);
+    return OK;
 }

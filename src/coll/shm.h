@@ -6,5 +6,9 @@
 // False if the call must go by a schedule instead; that is then so on every rank that agrees about the call.
 bool coll_shm_try(struct collective *call, status *result);
 
+// After a call that went by a schedule and succeeded. A communicator gets its shared memory here, once it has
+// had a few collectives, so that one which is hardly used costs none.
+void coll_shm_after_schedule(const struct collective *call);
+
 // As coll_check_leftovers, for disagreements that no rank had cause to notice.
 status coll_shm_check_leftovers(void);

@@ -288,21 +288,9 @@ static void share(struct arena *arena)
     arena_count++;
 }
 
-// A schedule brackets a sum differently, and a program's first reduction should round like its tenth.
-static bool may_round_differently(const struct collective *call)
-{
-    const struct datatype *element = call->send.type->element;
-    return (call->kind == COLL_ALLREDUCE || call->kind == COLL_REDUCE) && call->comm->size > 2 && element &&
-           element->arithmetic >= ARITHMETIC_REAL && element->arithmetic <= ARITHMETIC_BFLOAT;
-}
-
-struct arena *arena_consider(const struct collective *call)
+static struct arena *make_arena(const struct collective *call)
 {
     struct comm *comm = call->comm;
-    struct history *history = history_of(comm);
-    if (history->shm || comm->size == 1 ||
-        (call->sequence < CALLS_BEFORE_ARENA && !may_round_differently(call)))
-        return NULL;
     struct arena *arena = allocate(sizeof *arena);
     *arena = (struct arena){.part = {destroy},
                             .rank = comm->rank,
@@ -310,8 +298,28 @@ struct arena *arena_consider(const struct collective *call)
                             .allowed = 2 * BATCH,
                             .next_sequence = call->sequence,
                             .comm = comm};
-    history->shm = &arena->part;
+    history_of(comm)->shm = &arena->part;
     if (settings.shared_collectives && all_share_memory(comm))
         share(arena);
     return arena->seats ? arena : NULL;
+}
+
+// A schedule brackets a sum differently, and a program's first should round like its later ones.
+struct arena *arena_make_early(const struct collective *call)
+{
+    const struct datatype *element = call->kind == COLL_ALLREDUCE ? call->send.type->element : NULL;
+    bool rounds =
+        element && element->arithmetic >= ARITHMETIC_REAL && element->arithmetic <= ARITHMETIC_BFLOAT;
+    return rounds && call->comm->size > 2 ? make_arena(call) : NULL;
+}
+
+// Making an arena waits for all ranks, so it follows a call that has just done so: programs rely on a short
+// broadcast returning at once.
+void coll_shm_after_schedule(const struct collective *call)
+{
+    enum collective_kind kind = call->kind;
+    if (!history_of(call->comm)->shm && call->sequence + 1 >= CALLS_BEFORE_ARENA && call->comm->size > 1 &&
+        (kind == COLL_BARRIER ||
+         (call->bytes > 0 && (kind == COLL_ALLREDUCE || kind == COLL_ALLGATHER || kind == COLL_ALLTOALL))))
+        make_arena(call);
 }

@@ -56,14 +56,15 @@ struct arena {
     struct list in_all;
 };
 
-// The arena of the call's communicator, or NULL. Making it is collective, and happens after a few calls, so
-// that a communicator that is hardly used costs no shared memory.
-struct arena *arena_consider(const struct collective *call);
+struct arena *arena_make_early(const struct collective *call);
 
+// The arena of the call's communicator, or NULL.
 static inline struct arena *arena_of(const struct collective *call)
 {
     struct arena *arena = (struct arena *)history_of(call->comm)->shm;
-    return likely(arena && arena->seats) ? arena : arena_consider(call);
+    if (unlikely(!arena))
+        return arena_make_early(call);
+    return arena->seats ? arena : NULL;
 }
 
 static inline struct post *post_of(const struct arena *arena, int rank)

@@ -158,6 +158,25 @@ TEST(a_communicators_first_sum_rounds_like_its_later_ones)
     MPI_Comm_free(&comm);
 }
 
+// Unsafe by the standard, but it works on other MPIs.
+TEST(a_short_broadcast_returns_before_the_others_call_it)
+{
+    MPI_Comm comm;
+    MPI_Comm_dup(WORLD, &comm);
+    for (int call = 0; call < 12; call++) {
+        int data = rank == 0 ? call : -1;
+        if (rank == 1)
+            MPI_Recv(NULL, 0, MPI_INT, 0, 0, comm, MPI_STATUS_IGNORE);
+        MPI_Bcast(&data, 1, MPI_INT, 0, comm);
+        if (rank == 0)
+            MPI_Send(NULL, 0, MPI_INT, 1, 0, comm);
+        EXPECT_EQUAL(data, call);
+        if (call == 7)
+            MPI_Barrier(comm);
+    }
+    MPI_Comm_free(&comm);
+}
+
 static MPI_Comm well_used_communicator(void)
 {
     MPI_Comm comm;
