@@ -73,7 +73,7 @@ static status run(struct arguments given, struct message_status *message_status)
 static status start(struct arguments given, struct request **request)
 {
     struct access access = prepare(&given, OK);
-    return access_start(&access, request);
+    return access_start(&access, false, request);
 }
 
 static status begin(struct arguments given)
@@ -82,7 +82,7 @@ static status begin(struct arguments given)
     status checks =
         file->split ? fail(MPI_ERR_IO, "a split collective on %s has not been ended", file->disk.path) : OK;
     struct access access = prepare(&given, checks);
-    return access_start(&access, &file->split);
+    return access_start(&access, true, &file->split);
 }
 
 static status end(struct file *file, struct message_status *message_status)

@@ -215,17 +215,17 @@ static void complete(struct chore *chore)
     request_complete(&pending->request, pending->access.error);
 }
 
-static bool is_prompt(const struct access *access)
+static bool is_prompt(const struct access *access, bool may_wait)
 {
     const struct file *file = access->file;
     if (access->collective && file->comm->size > 1)
-        return false;
+        return may_wait && access->bytes <= PROMPT_BYTES;
     return access->error || calls_program(access) ||
            (access->bytes <= PROMPT_BYTES && !file->atomic && !file->disk.on_nfs &&
             !view_has_more_runs(&file->view, access->offset, access->bytes, 1));
 }
 
-status access_start(struct access *access, struct request **request)
+status access_start(struct access *access, bool may_wait, struct request **request)
 {
     struct file *file = access->file;
     struct file_request *pending =
@@ -235,7 +235,7 @@ status access_start(struct access *access, struct request **request)
     pending->reported = access->error != OK;
     if (calls_program(access))
         move_alone(&pending->access);
-    if (is_prompt(access) && !file->collective_worker.busy)
+    if (is_prompt(access, may_wait) && !file->collective_worker.busy)
         complete(&pending->chore);
     else
         worker_add(access->collective ? &file->collective_worker : &file->independent_worker,

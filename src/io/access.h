@@ -21,4 +21,5 @@ status access_set_data(struct access *access, const void *base, int64_t count, s
 status access_run(struct access *access, struct message_status *message_status);
 
 // Fails only with the access's own error, and then gives no request.
-status access_start(struct access *access, struct request **request);
+// `may_wait` says that the call may wait for other ranks, as the beginning of a split collective may.
+status access_start(struct access *access, bool may_wait, struct request **request);

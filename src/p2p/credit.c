@@ -1,9 +1,9 @@
 // Flow control: a fast sender must not fill the memory of a receiver that is busy with something else.
 //
-// A sender asks for a new window of credit when its own is spent, and may overdraw by one more meanwhile, so
-// a receiver that keeps up costs it no wait. The receiver puts off its answer while it holds many of the
-// sender's messages and waits for none. It cannot refuse for ever, since whatever it does wait for may
-// depend on that sender; but the more it holds, the longer it takes.
+// A sender whose window of credit is spent asks for the next, and begins to use it at once, so a receiver
+// that keeps up costs it no wait. It cannot take a further one until it has the answer. The receiver puts off
+// its answer while it holds many of the sender's messages and waits for none. It cannot refuse for ever,
+// since whatever it does wait for may depend on that sender; but the more it holds, the longer it takes.
 #include "base/clock.h"
 #include "p2p/channel.h"
 
@@ -23,17 +23,17 @@ static void tell(struct channel *channel, struct control control)
 
 bool credit_overdraw(struct channel *channel)
 {
-    if (!channel->asked_for_credit) {
-        channel->asked_for_credit = true;
-        tell(channel, (struct control){.kind = ASK_FOR_CREDIT});
-    }
-    return channel->credit > -CREDIT_WINDOW;
+    if (channel->asked_for_credit)
+        return false;
+    channel->asked_for_credit = true;
+    channel->credit += CREDIT_WINDOW;
+    tell(channel, (struct control){.kind = ASK_FOR_CREDIT});
+    return true;
 }
 
 void credit_on_granted(struct channel *channel)
 {
     channel->asked_for_credit = false;
-    channel->credit += CREDIT_WINDOW;
     send_held(channel);
 }
 
