@@ -21,11 +21,13 @@ static const int64_t POLLING_REPORT_INTERVAL = 100 * MILLISECOND;
 // A yield that takes this long gave the core to something that computes. Each further yield would lose a
 // whole time slice, whereas a sleeper that is woken gets its core back at once.
 static const int64_t COSTLY_YIELD = MILLISECOND;
-static const int64_t SHORTEST_YIELD_BAN = 4 * MILLISECOND, LONGEST_YIELD_BAN = 128 * MILLISECOND;
+static const int64_t SHORTEST_YIELD_BAN = 4 * MILLISECOND, LONGEST_YIELD_BAN = 32 * MILLISECOND;
 
 enum { ROUNDS_BETWEEN_LOOKS = 32, ROUNDS_PER_TEST = 256 };
 
-static int64_t yields_banned_until, sleep_limit;
+static struct yield_ban own_ban;
+struct yield_ban *engine_yield_ban = &own_ban;
+static int64_t sleep_limit;
 static int waiting_threads; // of the program's
 uint64_t engine_idle_polls;
 
@@ -42,10 +44,18 @@ struct patience {
 // One costly yield may be chance. The ban begins with the second in a row, and doubles while they go on.
 static void ban_yields(int64_t start, int64_t end)
 {
-    static int64_t ban;
-    bool again = start - yields_banned_until < COSTLY_YIELD;
-    ban = again ? smaller(larger(2 * ban, SHORTEST_YIELD_BAN), LONGEST_YIELD_BAN) : 0;
-    yields_banned_until = end + ban;
+    struct yield_ban *ban = engine_yield_ban;
+    int64_t until = ban->until;
+    if (start < until) // another rank has told of the same spell
+        return;
+    bool again = start - until < COSTLY_YIELD;
+    ban->length = again ? smaller(larger(2 * ban->length, SHORTEST_YIELD_BAN), LONGEST_YIELD_BAN) : 0;
+    ban->until = end + ban->length;
+}
+
+static bool may_yield(int64_t now)
+{
+    return now >= engine_yield_ban->until;
 }
 
 static void yield(int64_t now)
@@ -132,7 +142,7 @@ static NOINLINE void pass_time(const struct wait *wait, struct patience *patienc
         patience->eager_rounds = ++eager_rounds;
         if (idle < SPIN_TIME && !core_is_shared())
             return;
-        if (now >= yields_banned_until) {
+        if (may_yield(now)) {
             yield(now);
             return;
         }
@@ -165,7 +175,7 @@ static NOINLINE void wait_in_background(const struct wait *wait)
         if (!others_poll && engine_progress_in_background()) {
             spin_until = now + SPIN_TIME;
             let_others_in();
-        } else if (!others_poll && now < spin_until && now >= yields_banned_until) {
+        } else if (!others_poll && now < spin_until && may_yield(now)) {
             yield(now);
         } else {
             sleep_once(wait, &patience, now);

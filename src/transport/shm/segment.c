@@ -1,6 +1,7 @@
 // The layout of the host's shared file, and the heap at its end.
 #include "transport/shm/segment.h"
 
+#include "engine/engine.h"
 #include "transport/shm/doorbell.h"
 #include "transport/shm/heap.h"
 
@@ -13,6 +14,7 @@
 struct segment {
     _Alignas(2 * CACHE_LINE) _Atomic uint64_t heap_used; // offsets are never reused: 64 bits do not run out
     _Alignas(2 * CACHE_LINE) atomic_uint doorbells_armed;
+    _Alignas(2 * CACHE_LINE) struct yield_ban yield_ban;
     struct doorbell doorbells[];
     // The mailboxes follow.
 };
@@ -65,6 +67,8 @@ status segment_start(void)
     segment = block.memory;
     doorbells = segment->doorbells;
     doorbells_armed = &segment->doorbells_armed;
+    if (job.crowded)
+        engine_yield_ban = &segment->yield_ban;
     mailboxes = (void *)((char *)segment + front);
     return OK;
 }
