@@ -69,20 +69,15 @@ void p2p_stop_attending(void)
 
 // ---- The receiver
 
-static bool sender_is_at_hand(const struct peer *peer, const struct offer *offer)
-{
-    return !job.crowded &&
-           (offer->attended || (peer->transport->is_attending && peer->transport->is_attending(peer)));
-}
-
-// Two cores that pass the data through a ring beat one that copies it alone. But a sender that has gone
-// back to its computing must not be waited for.
 static bool read_from_sender(const struct transfer *receive, const struct offer *offer, int64_t bytes)
 {
     struct peer *peer = receive->channel->peer;
-    return peer->transport->read_remote && offer->address && !receive->buffer.layout &&
-           bytes >= READ_BYTES_MIN && !sender_is_at_hand(peer, offer) &&
-           peer->transport->read_remote(peer, receive->buffer.base, offer->address, (size_t)bytes);
+    const struct transport *transport = peer->transport;
+    if (!transport->read_remote || !offer->address || receive->buffer.layout || bytes < READ_BYTES_MIN)
+        return false;
+    if (transport->prefers_sending && transport->prefers_sending(peer, offer->attended, p2p_open_offers > 0))
+        return false;
+    return transport->read_remote(peer, receive->buffer.base, offer->address, (size_t)bytes);
 }
 
 void rendezvous_accept(struct transfer *receive, const struct offer *offer, uint64_t number)

@@ -88,8 +88,10 @@ struct transport {
     // fits the room, takes it without calling a handler and returns its size. Otherwise -1.
     int64_t (*receive_now)(struct peer *peer, enum packet_kind kind, struct short_header header, void *to,
                            int64_t room);
-    // Optional: what the peer last said through shm_set_attending.
-    bool (*is_attending)(const struct peer *peer);
+    // Optional, with `read_remote`: true if a long message is better sent by the peer than read from here.
+    // `attended` says that the peer waits for it to leave, and `both_ways` that this process has one to send
+    // too.
+    bool (*prefers_sending)(struct peer *peer, bool attended, bool both_ways);
     // Optional: copies from or to the peer's memory at once, without its help. False if that is forbidden.
     bool (*read_remote)(struct peer *peer, void *to, uint64_t address, size_t bytes);
     bool (*write_remote)(struct peer *peer, uint64_t address, const void *from, size_t bytes);

@@ -38,6 +38,7 @@ struct link {
     bool pushing;
     int local_rank;
     int records_until_claim;
+    unsigned exchanges;
     enum remote_access access;
     struct peer *peer;
     struct copier copier;

@@ -33,10 +33,16 @@ void shm_set_attending(bool attending)
     atomic_store_explicit(&mailboxes[job.local_rank].attending, attending, memory_order_relaxed);
 }
 
-static bool is_attending(const struct peer *peer)
+// Two cores that pass the data through a ring beat one that copies it alone. But a sender that has gone back
+// to its computing must not be waited for, and between dies an exchange keeps both cores busy either way.
+// Some exchanges take the ring all the same, so that the copier notices when the cores have moved.
+static bool prefers_sending(struct peer *peer, bool attended, bool both_ways)
 {
-    const struct link *link = peer->link;
-    return atomic_load_explicit(&mailboxes[link->local_rank].attending, memory_order_relaxed);
+    enum { EXCHANGES_PER_TRIAL = 8 };
+    struct link *link = peer->link;
+    if (job.crowded || (both_ways && link->copier.streaming && ++link->exchanges % EXCHANGES_PER_TRIAL))
+        return false;
+    return attended || atomic_load_explicit(&mailboxes[link->local_rank].attending, memory_order_relaxed);
 }
 
 static bool read_remote(struct peer *peer, void *to, uint64_t address, size_t bytes)
@@ -57,7 +63,7 @@ void shm_attach(struct peer *peer)
                                                .send_now = shm_send_now,
                                                .push = shm_push,
                                                .receive_now = shm_receive_now,
-                                               .is_attending = is_attending,
+                                               .prefers_sending = prefers_sending,
                                                .read_remote = read_remote,
                                                .write_remote = write_remote};
     static struct slot no_shuttle;
