@@ -79,12 +79,9 @@ void engine_wait(const struct wait *wait);
 // For a call that only tests: makes the progress that can be made now, and tells whether the wait is over.
 bool engine_poll(const struct wait *wait);
 
-// While it lasts, waiters sleep where they would yield. Ranks that share cores share one of these too: sleepers
-// that are woken run ahead of yielders, and would starve them.
-struct yield_ban {
-    _Atomic int64_t until, length;
-};
-INTERNAL struct yield_ban *engine_yield_ban;
+// Until this time, waiters sleep where they would yield. Ranks that share cores share it too: sleepers that
+// are woken run ahead of yielders, and would starve them.
+INTERNAL _Atomic int64_t *engine_yield_ban;
 
 // Tells waiting threads that something they may wait for changed outside a poll or task.
 void engine_notify(void);

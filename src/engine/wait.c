@@ -5,6 +5,7 @@
 #include "engine/internal.h"
 
 #include <sched.h>
+#include <stdatomic.h>
 
 static const int64_t SPIN_TIME = 30 * MICROSECOND;
 
@@ -21,12 +22,13 @@ static const int64_t POLLING_REPORT_INTERVAL = 100 * MILLISECOND;
 // A yield that takes this long gave the core to something that computes. Each further yield would lose a
 // whole time slice, whereas a sleeper that is woken gets its core back at once.
 static const int64_t COSTLY_YIELD = MILLISECOND;
-static const int64_t SHORTEST_YIELD_BAN = 4 * MILLISECOND, LONGEST_YIELD_BAN = 32 * MILLISECOND;
+static const int64_t YIELD_BAN = 24 * MILLISECOND;
+enum { COSTLY_YIELDS_BEFORE_BAN = 3 }; // in a row: otherwise yielding is several times faster
 
 enum { ROUNDS_BETWEEN_LOOKS = 32, ROUNDS_PER_TEST = 256 };
 
-static struct yield_ban own_ban;
-struct yield_ban *engine_yield_ban = &own_ban;
+static _Atomic int64_t own_ban;
+_Atomic int64_t *engine_yield_ban = &own_ban;
 static int64_t sleep_limit;
 static int waiting_threads; // of the program's
 uint64_t engine_idle_polls;
@@ -41,21 +43,9 @@ struct patience {
     bool reported;
 };
 
-// One costly yield may be chance. The ban begins with the second in a row, and doubles while they go on.
-static void ban_yields(int64_t start, int64_t end)
-{
-    struct yield_ban *ban = engine_yield_ban;
-    int64_t until = ban->until;
-    if (start < until) // another rank has told of the same spell
-        return;
-    bool again = start - until < COSTLY_YIELD;
-    ban->length = again ? smaller(larger(2 * ban->length, SHORTEST_YIELD_BAN), LONGEST_YIELD_BAN) : 0;
-    ban->until = end + ban->length;
-}
-
 static bool may_yield(int64_t now)
 {
-    return now >= engine_yield_ban->until;
+    return now >= atomic_load_explicit(engine_yield_ban, memory_order_relaxed);
 }
 
 static void yield(int64_t now)
@@ -64,8 +54,10 @@ static void yield(int64_t now)
     sched_yield();
     int64_t after = clock_now();
     engine_lock();
-    if (after - now > COSTLY_YIELD)
-        ban_yields(now, after);
+    static int costly;
+    costly = after - now > COSTLY_YIELD ? costly + 1 : 0;
+    if (costly >= COSTLY_YIELDS_BEFORE_BAN)
+        atomic_store_explicit(engine_yield_ban, after + YIELD_BAN, memory_order_relaxed);
 }
 
 static bool something_happens_soon(const struct wait *wait)

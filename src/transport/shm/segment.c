@@ -14,7 +14,7 @@
 struct segment {
     _Alignas(2 * CACHE_LINE) _Atomic uint64_t heap_used; // offsets are never reused: 64 bits do not run out
     _Alignas(2 * CACHE_LINE) atomic_uint doorbells_armed;
-    _Alignas(2 * CACHE_LINE) struct yield_ban yield_ban;
+    _Alignas(2 * CACHE_LINE) _Atomic int64_t yield_ban;
     struct doorbell doorbells[];
     // The mailboxes follow.
 };
