@@ -113,7 +113,7 @@ class Library:
 def compiler_for_intel(prefix: Path, build: Path) -> list[str]:
     """Its runtime comes without a header, and has MPICH's ABI."""
     os.environ.setdefault("I_MPI_ROOT", str(prefix))
-    return ["cc", f"-I{build}/abi/mpich/include", f"{prefix}/lib/libmpi.so.12", f"-Wl,-rpath,{prefix}/lib"]
+    return ["cc", f"-I{build}/abi/mpich/include", f"{prefix}/lib/libmpi.so.12"]
 
 
 def identify(name: str, mpicc: str, mpiexec: str, work: Path) -> Library:
@@ -121,7 +121,9 @@ def identify(name: str, mpicc: str, mpiexec: str, work: Path) -> Library:
     signs = {"dunlin": "Dunlin", "openmpi": "Open ?(MPI|RTE)", "intel": "Intel", "mpich": "HYDRA"}
     for family, sign in signs.items():
         if re.search(sign, version):
-            compiler = [mpicc] if family != "intel" else compiler_for_intel(Path(mpiexec).parents[1], work.parent)
+            prefix = Path(shutil.which(mpiexec) or mpiexec).parents[1]
+            compiler = compiler_for_intel(prefix, work.parent) if family == "intel" else [mpicc]
+            compiler.append(f"-Wl,-rpath,{prefix}/lib")
             return Library(name, family, compiler, mpiexec, work / name)
     sys.exit(f"{mpiexec} is not the launcher of Dunlin, Open MPI, MPICH or Intel MPI")
 

@@ -224,7 +224,7 @@ TEST(a_rank_that_never_has_to_wait_still_moves_its_messages)
     for (int i = 0; i < 8; i++)
         MPI_Barrier(WORLD);
     MPI_Request request = MPI_REQUEST_NULL;
-    out[2 * (INTS_MAX - 1)] = rank + 7;
+    out[(size_t)2 * (INTS_MAX - 1)] = rank + 7;
     if (rank == 0)
         MPI_Isend(out, 1, every_other, 1, 0, WORLD, &request);
     if (rank == 1)

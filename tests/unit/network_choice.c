@@ -99,7 +99,8 @@ static unsigned adapters_of(const char *devices)
 
 static status read_wishes(const char *text, struct wishes *wishes)
 {
-    settings = (struct settings){.shared_memory = true};
+    for (int i = 0; i < setting_count; i++)
+        assert(settings_set(setting_table[i].name, setting_table[i].default_text, NULL) == OK);
     struct strings words = text_split(text, " =");
     for (int i = 0; i < words.count; i += 2)
         assert(settings_set(words.items[i], words.items[i + 1], "the table") == OK);

@@ -57,7 +57,9 @@ static status open_party(struct party *party, int port)
 
 static void step(const struct party *party)
 {
-    assert(switchboard_poll(party->board) == OK);
+    status result = switchboard_poll(party->board);
+    if (result)
+        die("%s", status_message(result));
 }
 
 static void call(struct party *from, const struct party *to, uint64_t identity, const uint8_t *with)
@@ -215,6 +217,9 @@ static void the_soft_limit_is_raised_and_the_hard_one_named(void)
     expect_one_connection();
     assert(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, 3}) == 0);
     call(&low, &high, 2, key);
+    // The other side may still have silent callers queued, and could not take those either.
+    while (!low.failure)
+        step(&low);
     expect_failure("ulimit -n");
 }
 
