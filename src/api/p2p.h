@@ -27,20 +27,29 @@ static inline status check_source(int rank, int tag, struct comm *comm, struct a
     return OK;
 }
 
+// A message with no data needs no buffer, and MPICH's programs give it no datatype either.
+static ALWAYS_INLINE status check_message(const void *base, int64_t count, const struct datatype *type,
+                                          int rank, struct buffer *data)
+{
+    if (unlikely(!type) && count == 0)
+        type = &builtin_types[TYPE_BYTE];
+    return check_buffer(base, rank == MPI_PROC_NULL && count > 0 ? 0 : count, type, data);
+}
+
 static ALWAYS_INLINE status check_send(const void *base, int64_t count, const struct datatype *type, int rank,
                                        int tag, struct comm *comm, struct endpoint *send)
 {
     if (!is_plain_address(rank, tag, comm))
         TRY(explain_bad_destination(rank, tag, comm));
     send->address = (struct address){comm, CONTEXT_USER, rank, tag};
-    return check_buffer(base, rank == MPI_PROC_NULL && count > 0 ? 0 : count, type, &send->data);
+    return check_message(base, count, type, rank, &send->data);
 }
 
 static ALWAYS_INLINE status check_receive(void *base, int64_t count, const struct datatype *type, int rank,
                                           int tag, struct comm *comm, struct endpoint *receive)
 {
     TRY(check_source(rank, tag, comm, &receive->address));
-    return check_buffer(base, rank == MPI_PROC_NULL && count > 0 ? 0 : count, type, &receive->data);
+    return check_message(base, count, type, rank, &receive->data);
 }
 
 static inline void set_proc_null_status(struct message_status *message_status)

@@ -143,24 +143,16 @@ static bool await_set(struct set *set, enum manner manner, bool (*is_over)(void 
     return true;
 }
 
-// The error fields are written only if some request failed, and then in all statuses that the call fills.
-static COLD void note_failure(status *first, status failure, struct message_status *statuses, int index)
-{
-    for (int i = 0; statuses && !*first && i < index; i++)
-        statuses[i].error = MPI_SUCCESS;
-    if (statuses)
-        statuses[index].error = status_code(failure);
-    if (!*first)
-        *first = fail(MPI_ERR_IN_STATUS, "%s", status_message(failure));
-}
-
+// The standard asks for the error fields only if some request failed, but programs read them regardless.
 static ALWAYS_INLINE void conclude_one_of_many(struct request **request, enum manner manner,
                                                struct message_status *statuses, int index,
                                                status *first_failure)
 {
     status result = conclude(request, manner, statuses ? &statuses[index] : NULL);
-    if (unlikely(result || *first_failure))
-        note_failure(first_failure, result, statuses, index);
+    if (statuses)
+        statuses[index].error = status_code(result);
+    if (unlikely(result) && !*first_failure)
+        *first_failure = fail(MPI_ERR_IN_STATUS, "%s", status_message(result));
 }
 
 static ALWAYS_INLINE status complete_all(int count, struct request **requests, enum manner manner, bool *flag,

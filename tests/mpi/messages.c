@@ -286,6 +286,14 @@ TEST(a_flush_of_an_automatic_buffer_waits_for_the_receives)
     EXPECT(detached == MPI_BUFFER_AUTOMATIC);
 }
 
+TEST(an_empty_message_needs_no_datatype)
+{
+    MPI_Status status;
+    MPI_Send(NULL, 0, MPI_DATATYPE_NULL, NEXT, 5, WORLD);
+    MPI_Recv(NULL, 0, MPI_DATATYPE_NULL, PREVIOUS, MPI_ANY_TAG, WORLD, &status);
+    EXPECT_EQUAL(status.MPI_TAG, 5);
+}
+
 TEST(bad_arguments_get_their_own_classes)
 {
     MPI_Datatype uncommitted;
@@ -296,6 +304,7 @@ TEST(bad_arguments_get_their_own_classes)
     EXPECT_ERROR(MPI_Send(out, 1, MPI_INT, 0, MPI_ANY_TAG, WORLD), MPI_ERR_TAG);
     EXPECT_ERROR(MPI_Send(out, -1, MPI_INT, 0, 0, WORLD), MPI_ERR_COUNT);
     EXPECT_ERROR(MPI_Send(NULL, 1, MPI_INT, 0, 0, WORLD), MPI_ERR_BUFFER);
+    EXPECT_ERROR(MPI_Send(out, 1, MPI_DATATYPE_NULL, 0, 0, WORLD), MPI_ERR_TYPE);
     EXPECT_ERROR(MPI_Send(out, 1, uncommitted, 0, 0, WORLD), MPI_ERR_TYPE);
     EXPECT_ERROR(MPI_Recv(in, 1, MPI_INT, size, 0, WORLD, MPI_STATUS_IGNORE), MPI_ERR_RANK);
     EXPECT_ERROR(MPI_Recv(in, 1, MPI_INT, 0, -99, WORLD, MPI_STATUS_IGNORE), MPI_ERR_TAG);
