@@ -216,10 +216,11 @@ void blocked_polling(const struct wait *what)
 // The job's packet counts can only balance with those of the ranks that have left.
 static void publish_last_counts(void)
 {
-    if (getpid() != slot->record.pid)
+    if (getpid() != slot->record.pid || !engine_lock_at_exit())
         return;
     count_traffic(begin_writing());
     end_writing();
+    engine_unlock();
 }
 
 void blocked_start(void)

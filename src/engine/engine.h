@@ -96,6 +96,10 @@ INTERNAL bool engine_is_threaded;
 void engine_lock_mutex(void);
 void engine_unlock_mutex(void);
 
+// For exit handlers. False, without the lock, if it stays taken: a signal handler may exit from inside a
+// call.
+bool engine_lock_at_exit(void);
+
 static inline void engine_lock(void)
 {
     if (unlikely(engine_is_threaded))

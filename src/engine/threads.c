@@ -47,6 +47,19 @@ void engine_lock_mutex(void)
     atomic_fetch_sub_explicit(&contenders, 1, memory_order_relaxed);
 }
 
+bool engine_lock_at_exit(void)
+{
+    if (!engine_is_threaded)
+        return true;
+    struct timespec limit;
+    clock_gettime(CLOCK_REALTIME, &limit);
+    limit.tv_sec++;
+    atomic_fetch_add_explicit(&contenders, 1, memory_order_relaxed);
+    bool taken = pthread_mutex_timedlock(&mutex, &limit) == 0;
+    atomic_fetch_sub_explicit(&contenders, 1, memory_order_relaxed);
+    return taken;
+}
+
 bool lock_is_wanted(void)
 {
     return atomic_load_explicit(&contenders, memory_order_relaxed);
