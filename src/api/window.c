@@ -19,13 +19,20 @@ static status check_memory(const void *base, int64_t size, bool needs_base)
     return OK;
 }
 
+static status check_plan(const struct window_plan *plan)
+{
+    TRY(check_memory(plan->base, plan->size, plan->flavor == MPI_WIN_FLAVOR_CREATE));
+    if (plan->unit <= 0)
+        return fail(MPI_ERR_DISP, "the displacement unit is %" PRId64 ", and must be positive", plan->unit);
+    return OK;
+}
+
+// A rank whose arguments are bad still takes part, so that the others fail too and do not wait for it.
 static status make(struct window_plan plan, struct comm *comm, struct window **window)
 {
     if (comm_is_inter(comm))
         return fail(MPI_ERR_COMM, "a window cannot be made on an intercommunicator");
-    TRY(check_memory(plan.base, plan.size, false));
-    if (plan.unit <= 0)
-        return fail(MPI_ERR_DISP, "the displacement unit is %" PRId64 ", and must be positive", plan.unit);
+    plan.refusal = check_plan(&plan);
     return window_new(&plan, comm, window);
 }
 
@@ -40,27 +47,26 @@ static status make_with_memory(struct window_plan plan, struct comm *comm, void 
 status api_win_create(void *base, int64_t size, int64_t disp_unit, struct info *info, struct comm *comm,
                       struct window **win)
 {
-    TRY(check_memory(base, size, true));
-    return make((struct window_plan){MPI_WIN_FLAVOR_CREATE, base, size, disp_unit, info}, comm, win);
+    return make((struct window_plan){MPI_WIN_FLAVOR_CREATE, base, size, disp_unit, info, OK}, comm, win);
 }
 
 status api_win_create_dynamic(struct info *info, struct comm *comm, struct window **win)
 {
-    return make((struct window_plan){MPI_WIN_FLAVOR_DYNAMIC, NULL, 0, 1, info}, comm, win);
+    return make((struct window_plan){MPI_WIN_FLAVOR_DYNAMIC, NULL, 0, 1, info, OK}, comm, win);
 }
 
 status api_win_allocate(int64_t size, int64_t disp_unit, struct info *info, struct comm *comm, void **baseptr,
                         struct window **win)
 {
-    return make_with_memory((struct window_plan){MPI_WIN_FLAVOR_ALLOCATE, NULL, size, disp_unit, info}, comm,
-                            baseptr, win);
+    return make_with_memory((struct window_plan){MPI_WIN_FLAVOR_ALLOCATE, NULL, size, disp_unit, info, OK},
+                            comm, baseptr, win);
 }
 
 status api_win_allocate_shared(int64_t size, int64_t disp_unit, struct info *info, struct comm *comm,
                                void **baseptr, struct window **win)
 {
-    return make_with_memory((struct window_plan){MPI_WIN_FLAVOR_SHARED, NULL, size, disp_unit, info}, comm,
-                            baseptr, win);
+    return make_with_memory((struct window_plan){MPI_WIN_FLAVOR_SHARED, NULL, size, disp_unit, info, OK},
+                            comm, baseptr, win);
 }
 
 status api_win_free(struct window **win)

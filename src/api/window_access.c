@@ -181,29 +181,35 @@ status api_get_accumulate(const void *origin_addr, int64_t origin_count, struct 
 // ---- Single elements
 
 // Counters and locks are made of these calls, so they skip the checks that a predefined type makes needless.
-static inline bool fetch_at_hand(const void *operand, void *result, const struct op *op,
-                                 const struct access *access)
+static ALWAYS_INLINE bool fetch_at_hand(const void *operand, void *result, int op,
+                                        const struct access *access)
 {
     const struct datatype *type = access->type;
-    if (!operand || !result || type->element != type ||
-        (unsigned)access->rank >= (unsigned)access->window->size)
+    if (unlikely((uintptr_t)operand <= (uintptr_t)MPI_IN_PLACE ||
+                 (uintptr_t)result <= (uintptr_t)MPI_IN_PLACE || !object_is_predefined(&type->object) ||
+                 (unsigned)access->rank >= (unsigned)access->window->size))
         return false;
-    char *word = access_at_hand(access);
-    return word &&
-           update_word(access->window->members[access->rank]->control, word, op, type, operand, result);
+    char *address = access_at_hand(access);
+    return address &&
+           update_at_once(access->window->members[access->rank], address, op, type, operand, result);
+}
+
+static NOINLINE status fetch_with_checks(const void *operand, void *result, struct datatype *type, int rank,
+                                         int64_t displacement, struct op *op, struct window *window)
+{
+    if (!datatype_is_predefined(type))
+        return fail(MPI_ERR_TYPE, "this call takes only predefined datatypes");
+    return api_get_accumulate(operand, 1, type, result, 1, type, rank, displacement, 1, type, op, window);
 }
 
 status api_fetch_and_op(const void *origin_addr, void *result_addr, struct datatype *datatype,
                         int target_rank, int64_t target_disp, struct op *op, struct window *win)
 {
-    const void *operand = op == &builtin_ops[OP_NO_OP] ? result_addr : origin_addr;
-    if (likely(fetch_at_hand(operand, result_addr, op,
+    const void *operand = op->object.id == OP_NO_OP ? result_addr : origin_addr;
+    if (likely(fetch_at_hand(operand, result_addr, (int)op->object.id,
                              &(struct access){win, target_rank, target_disp, 1, datatype, NULL})))
         return OK;
-    if (!datatype_is_predefined(datatype))
-        return fail(MPI_ERR_TYPE, "this call takes only predefined datatypes");
-    return api_get_accumulate(origin_addr, 1, datatype, result_addr, 1, datatype, target_rank, target_disp, 1,
-                              datatype, op, win);
+    return fetch_with_checks(origin_addr, result_addr, datatype, target_rank, target_disp, op, win);
 }
 
 static bool is_comparable(const struct datatype *type)
@@ -231,8 +237,8 @@ status api_compare_and_swap(const void *origin_addr, const void *compare_addr, v
     TRY(check_buffer(compare_addr, 1, datatype, &expected));
     TRY(check_buffer(result_addr, 1, datatype, &update.result));
     char values[2 * ELEMENT_BYTES_MAX];
-    copy_word(values, wanted.base, bytes);
-    copy_word(values + bytes, expected.base, bytes);
+    buffer_read(&wanted, 0, values, bytes);
+    buffer_read(&expected, 0, values + bytes, bytes);
     update.operand = buffer_of_bytes(values, 2 * bytes);
     return access_update(&access, &update);
 }

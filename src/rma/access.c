@@ -133,6 +133,7 @@ status access_put_slowly(const struct access *access, const struct buffer *data)
     TRY(find_route(access, &route));
     if (data->bytes == 0)
         return OK;
+    route.target->settled = false;
     if (route.direct) {
         buffer_copy(&route.memory, data);
         return OK;
@@ -177,7 +178,7 @@ status access_update_slowly(const struct access *access, const struct update *up
     struct route route;
     TRY(find_route(access, &route));
     if (route.direct)
-        update_apply(update, route.target->control, &route.memory);
+        update_apply(update, route.target, &route.memory);
     else
         send_update(access, &route, update);
     return OK;

@@ -39,6 +39,7 @@ static ALWAYS_INLINE status access_put(const struct access *access, const struct
     char *memory = access_at_hand(access);
     if (!memory)
         return access_put_slowly(access, data);
+    access->window->members[access->rank]->settled = false;
     buffer_read(data, 0, memory, data->bytes);
     return OK;
 }
@@ -58,6 +59,6 @@ static ALWAYS_INLINE status access_update(const struct access *access, const str
     struct buffer memory = buffer_of_bytes(access_at_hand(access), access->count * access->type->size);
     if (!memory.base)
         return access_update_slowly(access, update);
-    update_apply(update, access->window->members[access->rank]->control, &memory);
+    update_apply(update, access->window->members[access->rank], &memory);
     return OK;
 }

@@ -268,7 +268,8 @@ status epoch_wait(struct window *window)
 static status lock(struct member *target, enum epoch epoch)
 {
     target->locking = true;
-    status error = epoch == EPOCH_UNCHECKED ? OK : lock_take(target, epoch == EPOCH_EXCLUSIVE);
+    bool is_alone = target->window->lock_all == EPOCH_NONE;
+    status error = epoch == EPOCH_UNCHECKED ? OK : lock_take(target, epoch == EPOCH_EXCLUSIVE, is_alone);
     target->locking = false;
     target->epoch = error ? EPOCH_NONE : epoch;
     return error;

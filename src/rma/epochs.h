@@ -31,22 +31,31 @@ status epoch_flush_all(struct window *window, enum completion where);
 
 void epoch_let_others_run(void);
 
-// Orders this rank's loads and stores. A loop that polls window memory comes through here on every turn,
-// and must not keep messages, or ranks on the same core, waiting.
-static inline void epoch_sync(void)
+// A loop that polls window memory comes through here on every turn, and must not keep messages, or ranks on
+// the same core, waiting.
+static inline void epoch_count_poll(void)
 {
     enum { CALLS_BETWEEN_POLLS = 128 };
     static unsigned calls;
-    atomic_thread_fence(memory_order_seq_cst);
     if (unlikely(++calls % CALLS_BETWEEN_POLLS == 0))
         epoch_let_others_run();
 }
 
+// Orders this rank's loads and stores.
+static inline void epoch_sync(void)
+{
+    atomic_thread_fence(memory_order_seq_cst);
+    epoch_count_poll();
+}
+
 static inline status epoch_flush(struct window *window, int rank, enum completion where)
 {
-    const struct member *target = window->members[rank];
+    struct member *target = window->members[rank];
     if (unlikely(!target || !target->direct || !epoch_is_passive(target->epoch)))
         return epoch_flush_slowly(window, rank, where);
-    epoch_sync();
+    if (!target->settled)
+        atomic_thread_fence(memory_order_seq_cst);
+    target->settled = false;
+    epoch_count_poll();
     return OK;
 }

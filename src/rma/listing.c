@@ -2,52 +2,65 @@
 
 #include "base/memory.h"
 #include "comm/allocation.h"
-#include "rma/update.h"
 
-// Puts `region` in the place of the entry at `address`, which is 0 for a free one.
-static void replace(struct control *control, uint64_t address, struct listed_region region)
+struct region {
+    uint64_t address, bytes;
+    struct block_name block;
+    uint64_t block_address;
+};
+
+// Puts `region` in the place of the entry at `address`, which is 0 for a free one. Only the owner writes.
+static void replace(struct control *control, uint64_t address, struct region region)
 {
-    int i = 0;
-    while (i < LISTED_REGIONS_MAX && control->listed[i].address != address)
-        i++;
-    if (i == LISTED_REGIONS_MAX)
+    struct listed_region *entry = control->listed, *end = entry + LISTED_REGIONS_MAX;
+    while (entry < end && entry->address != address)
+        entry++;
+    if (entry == end)
         return;
-    update_begin(control);
-    control->listed[i] = region;
-    update_end(control);
+    control->listing_version++;
+    entry->address = region.address;
+    entry->bytes = region.bytes;
+    entry->block_offset = region.block.offset;
+    entry->block_bytes = region.block.bytes;
+    entry->block_address = region.block_address;
+    control->listing_version++;
 }
 
 void listing_add(struct window *window, const void *base, int64_t bytes)
 {
     const struct shared_block *block = bytes > 0 ? allocation_find(base, (size_t)bytes) : NULL;
     if (block)
-        replace(window->control, 0,
-                (struct listed_region){
-                    (uintptr_t)base, bytes, {block->offset, block->bytes}, (uintptr_t)block->memory});
+        replace(
+            window->control, 0,
+            (struct region){
+                (uintptr_t)base, (uint64_t)bytes, {block->offset, block->bytes}, (uintptr_t)block->memory});
 }
 
 void listing_remove(struct window *window, const void *base)
 {
-    replace(window->control, (uintptr_t)base, (struct listed_region){0});
+    replace(window->control, (uintptr_t)base, (struct region){0});
 }
 
-static int find(struct control *control, struct span span, struct listed_region *region)
+// A list that is changing holds nothing: a packet is better than waiting for its owner.
+static int find(const struct control *control, struct span span, struct region *region)
 {
-    int i = 0;
-    update_begin(control);
-    for (; i < LISTED_REGIONS_MAX; i++) {
-        *region = control->listed[i];
-        struct span within = {(int64_t)((uint64_t)span.first - region->address), span.bytes};
-        if (region->bytes > 0 && span_fits(within, region->bytes))
-            break;
+    uint64_t version = control->listing_version;
+    for (int i = 0; i < LISTED_REGIONS_MAX && version % 2 == 0; i++) {
+        const struct listed_region *entry = &control->listed[i];
+        uint64_t address = entry->address, bytes = entry->bytes;
+        struct span within = {(int64_t)((uint64_t)span.first - address), span.bytes};
+        if (bytes > 0 && span_fits(within, (int64_t)bytes)) {
+            *region = (struct region){
+                address, bytes, {entry->block_offset, entry->block_bytes}, entry->block_address};
+            return control->listing_version == version ? i : LISTED_REGIONS_MAX;
+        }
     }
-    update_end(control);
-    return i;
+    return LISTED_REGIONS_MAX;
 }
 
 bool listing_find(struct member *target, struct span span, uintptr_t *shift)
 {
-    struct listed_region region;
+    struct region region = {0};
     int i = find(target->control, span, &region);
     if (i == LISTED_REGIONS_MAX)
         return false;

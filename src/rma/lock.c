@@ -5,7 +5,7 @@
 #include "rma/target.h"
 #include "transport/shm/doorbell.h"
 
-static const char *lock_wanted(bool exclusive)
+const char *lock_wanted(bool exclusive)
 {
     return exclusive ? "for an exclusive lock on" : "for a shared lock on";
 }
@@ -64,12 +64,48 @@ static void describe_turn(void *subject, FILE *out)
     describe_obstacle(target->window, target->control, turn->ticket, out);
 }
 
-status lock_take(struct member *target, bool exclusive)
+// The distant lock that was last asked for without waiting, until it is given up.
+static struct member *unawaited;
+
+// Packets to other processes than the target.
+static uint64_t other_packets(const struct member *target)
 {
-    if (!target->control) {
-        origin_signal(target, RMA_LOCK, exclusive ? EPOCH_EXCLUSIVE : EPOCH_SHARED);
+    return traffic.packets_sent - target->outgoing.packets;
+}
+
+// The standard lets MPI_Win_lock return before a distant lock is held, and that saves a round trip. But some
+// programs use the lock as a mutex, or tell others that they have it. So this waits, unless the last epoch on
+// the target was brief: it had accesses, and nothing else was sent during it.
+static status take_distant(struct member *target, bool exclusive, bool may_return_early)
+{
+    origin_ask_for_lock(target, exclusive);
+    target->packets_at_lock = target->outgoing.packets;
+    target->others_at_lock = other_packets(target);
+    if (!may_return_early || !target->locks_briefly)
         return origin_await(target, lock_wanted(exclusive));
-    }
+    unawaited = target;
+    return OK;
+}
+
+static status give_up_distant(struct member *target)
+{
+    target->locks_briefly =
+        target->outgoing.packets > target->packets_at_lock && other_packets(target) == target->others_at_lock;
+    if (unawaited == target)
+        unawaited = NULL;
+    origin_signal(target, RMA_UNLOCK, EPOCH_NONE);
+    return origin_await(target, "to unlock");
+}
+
+status lock_take(struct member *target, bool exclusive, bool may_return_early)
+{
+    // Programs avoid deadlock by the order in which they take locks. Other threads' locks have no order.
+    if (blocked_context.threads_may_call)
+        may_return_early = false;
+    else if (unawaited)
+        origin_await_grant(unawaited);
+    if (!target->control)
+        return take_distant(target, exclusive, may_return_early);
     struct turn turn = {target, ticket_take(&target->control->lock, exclusive)};
     if (!turn_has_come(&turn))
         engine_wait(&(struct wait){.is_over = turn_has_come, .describe = describe_turn, .subject = &turn});
@@ -79,10 +115,8 @@ status lock_take(struct member *target, bool exclusive)
 
 status lock_give_up(struct member *target, bool exclusive)
 {
-    if (!target->control) {
-        origin_signal(target, RMA_UNLOCK, EPOCH_NONE);
-        return origin_await(target, "to unlock");
-    }
+    if (!target->control)
+        return give_up_distant(target);
     release(target->window, target->control, exclusive);
     return OK;
 }
@@ -105,10 +139,12 @@ static bool grant_if_due(struct member *origin)
     list_init(&incoming->link);
     incoming->lock = incoming->ticket.exclusive ? EPOCH_EXCLUSIVE : EPOCH_SHARED;
     note_holder(origin->window->control, incoming->ticket.exclusive, origin->rank);
-    if (member_peer(origin)->failure)
+    if (member_peer(origin)->failure) {
         unlock_for_origin(origin);
-    else
+    } else {
         target_answer(origin);
+        target_serve_backlog(origin);
+    }
     return true;
 }
 
@@ -138,7 +174,7 @@ static void list_contested_locks(FILE *out)
 void lock_for_origin(struct member *origin, bool exclusive)
 {
     struct incoming *incoming = &origin->incoming;
-    if (incoming->lock != EPOCH_NONE || !list_is_empty(&incoming->link))
+    if (incoming->lock != EPOCH_NONE || lock_keeps_waiting(origin))
         return;
     incoming->ticket = ticket_take(&origin->window->control->lock, exclusive);
     if (grant_if_due(origin))

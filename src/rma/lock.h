@@ -3,7 +3,11 @@
 
 #include "rma/window.h"
 
-status lock_take(struct member *target, bool exclusive);
+// With `may_return_early`, a distant lock may still be on its way: the target keeps accesses back until then.
+status lock_take(struct member *target, bool exclusive, bool may_return_early);
+
+// For reports about hangs, as in "for an exclusive lock on".
+const char *lock_wanted(bool exclusive);
 
 // The target has all that was sent under the lock.
 status lock_give_up(struct member *target, bool exclusive);
@@ -11,3 +15,8 @@ status lock_give_up(struct member *target, bool exclusive);
 // At the target. The origin gets its answer once it has the lock.
 void lock_for_origin(struct member *origin, bool exclusive);
 void unlock_for_origin(struct member *origin);
+
+static inline bool lock_keeps_waiting(const struct member *origin)
+{
+    return !list_is_empty(&origin->incoming.link);
+}

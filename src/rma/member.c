@@ -12,6 +12,7 @@ struct member *window_member(struct window *window, int rank)
         member->rank = rank;
         list_init(&member->outgoing.unanswered);
         list_init(&member->incoming.link);
+        list_init(&member->incoming.backlog);
     }
     return window->members[rank];
 }

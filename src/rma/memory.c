@@ -34,11 +34,12 @@ static status make_own_block(struct window *window, const struct window_plan *pl
     if (allocates)
         TRY(check_affordable(plan->size));
     int64_t bytes = allocates ? alignment + plan->size : 0;
-    TRY(shared_allocate(sizeof(struct control) + (size_t)bytes, &window->own_block));
+    size_t control_bytes = sizeof(struct control) + (size_t)job.local_size * sizeof(struct visitor);
+    TRY(shared_allocate(control_bytes + (size_t)bytes, &window->own_block));
     window->control = window->own_block.memory;
     own->control_block = name_of(&window->own_block);
     if (allocates)
-        window->base = (char *)round_up((intptr_t)(window->control + 1), alignment);
+        window->base = (char *)round_up((intptr_t)window->control + (intptr_t)control_bytes, alignment);
     return OK;
 }
 
@@ -59,7 +60,7 @@ static status place_in_whole_block(struct window *window, const struct window_pl
 {
     struct part {
         int64_t size, may_pad;
-    } own = {plan->size, info_get_bool(plan->info, "alloc_shared_noncontig", false)};
+    } own = {plan->refusal ? 0 : plan->size, info_get_bool(plan->info, "alloc_shared_noncontig", false)};
     SCOPED struct part *parts = allocate_zeroed((size_t)window->size, sizeof *parts);
     TRY(coll_allgather(&own, sizeof own, parts, window->comm));
     int64_t unit = sysconf(_SC_PAGESIZE), total = 0, position = 0;
@@ -92,6 +93,7 @@ status memory_expose(struct window *window, const struct window_plan *plan, stru
     } else if (plan->flavor != MPI_WIN_FLAVOR_ALLOCATE) {
         block = allocation_find(plan->base, (size_t)plan->size);
     }
+    TRY(plan->refusal);
     TRY(make_own_block(window, plan, own));
     own->address = (uintptr_t)window->base;
     if (block) {

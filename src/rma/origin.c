@@ -1,10 +1,11 @@
 #include "rma/origin.h"
 
 #include "base/memory.h"
+#include "rma/lock.h"
 #include "rma/span.h"
 #include "rma/update.h"
 
-enum { UNFINISHED_MAX = 256, SEND_NOW_BYTES_MAX = 8192 };
+enum { UNFINISHED_MAX = 256, BEFORE_GRANT_MAX = 8, SEND_NOW_BYTES_MAX = 8192 };
 
 // A packet that has not left, or has no answer yet.
 struct operation {
@@ -103,6 +104,7 @@ static void send_packet(struct member *target, const struct dispatch *dispatch, 
     *operation =
         (struct operation){.target = target, .request = dispatch->request, .steps_left = 1, .owned = owned};
     target->outgoing.operations++;
+    target->outgoing.packets++;
     status failure = member_peer(target)->failure;
     if (!failure) {
         if (dispatch->header.asks)
@@ -134,11 +136,34 @@ struct awaited {
     uint64_t sent, asked;
 };
 
+static bool is_granted(void *subject)
+{
+    const struct outgoing *outgoing = &((struct awaited *)subject)->target->outgoing;
+    return outgoing->answered >= outgoing->grant;
+}
+
 static void describe(void *subject, FILE *out)
 {
     const struct awaited *awaited = subject;
-    fprintf(out, "%s rank %d, %s", awaited->what, awaited->target->rank,
-            window_label(awaited->target->window));
+    const struct member *target = awaited->target;
+    fprintf(out, "%s rank %d, %s",
+            is_granted(subject) ? awaited->what : lock_wanted(target->outgoing.wants_exclusive), target->rank,
+            window_label(target->window));
+}
+
+void origin_await_grant(struct member *target)
+{
+    struct awaited awaited = {.target = target, .what = "for"};
+    if (!is_granted(&awaited))
+        engine_wait(&(struct wait){.is_over = is_granted, .describe = describe, .subject = &awaited});
+}
+
+// A target keeps copies of what comes before the grant.
+static bool may_precede_grant(const struct member *target, const struct dispatch *dispatch)
+{
+    return !rma_is_access(dispatch->header.kind) ||
+           (dispatch->payload.bytes <= SEND_NOW_BYTES_MAX &&
+            target->outgoing.packets - target->packets_at_lock < BEFORE_GRANT_MAX);
 }
 
 static bool has_room(void *subject)
@@ -157,6 +182,8 @@ static void note_write(struct outgoing *outgoing, struct dispatch *dispatch)
 void origin_send(struct member *target, struct dispatch *dispatch)
 {
     struct outgoing *outgoing = &target->outgoing;
+    if (!may_precede_grant(target, dispatch))
+        origin_await_grant(target);
     if (outgoing->operations >= UNFINISHED_MAX)
         engine_wait(&(struct wait){.is_over = has_room,
                                    .describe = describe,
@@ -180,6 +207,13 @@ void origin_signal(struct member *target, enum rma_kind kind, enum epoch epoch)
     struct dispatch dispatch = {.header = rma_header_for(target->window, kind)};
     dispatch.header.epoch = epoch;
     origin_send(target, &dispatch);
+}
+
+void origin_ask_for_lock(struct member *target, bool exclusive)
+{
+    origin_signal(target, RMA_LOCK, exclusive ? EPOCH_EXCLUSIVE : EPOCH_SHARED);
+    target->outgoing.grant = target->outgoing.asked;
+    target->outgoing.wants_exclusive = exclusive;
 }
 
 // ---- Completion

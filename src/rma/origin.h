@@ -18,6 +18,10 @@ void origin_send(struct member *target, struct dispatch *dispatch);
 // A packet that is all header.
 void origin_signal(struct member *target, enum rma_kind kind, enum epoch epoch);
 
+// Neither this nor the accesses that follow wait for the grant, unless they are long or many.
+void origin_ask_for_lock(struct member *target, bool exclusive);
+void origin_await_grant(struct member *target);
+
 // Asks the target to confirm what it has not yet confirmed.
 void origin_confirm(struct member *target);
 

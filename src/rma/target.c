@@ -127,20 +127,20 @@ static void serve_update(struct member *origin, struct rma_header header, const 
     struct slice slice;
     struct buffer part = part_of(&memory, header.start, header.bytes, &slice);
     struct update update = {header.op, &builtin_types[header.element], buffer_of_bytes(operand, bytes), {0}};
-    struct control *control = origin->window->control;
+    struct member *self = origin->window->self;
     if (header.kind == RMA_UPDATE) {
-        update_apply(&update, control, &part);
+        update_apply(&update, self, &part);
         if (header.asks)
             target_answer(origin);
     } else if (part.bytes <= SHORT_ANSWER_BYTES) {
         char old[SHORT_ANSWER_BYTES];
         update.result = buffer_of_bytes(old, part.bytes);
-        update_apply(&update, control, &part);
+        update_apply(&update, self, &part);
         answer_with_copy(origin, old, part.bytes);
     } else {
         struct parcel *parcel = allocate(sizeof *parcel + (size_t)part.bytes);
         parcel->payload = update.result = buffer_of_bytes(parcel + 1, part.bytes);
-        update_apply(&update, control, &part);
+        update_apply(&update, self, &part);
         answer_with_parcel(origin, parcel);
     }
 }
@@ -154,42 +154,56 @@ static void set_shape(struct member *origin, const void *serial, int64_t bytes)
         origin->incoming.shape = NULL;
 }
 
-// ---- Packets that are served only once their whole payload is here
+// ---- Packets that are kept: until their whole payload is here, or their origin has its lock
 
 struct staged {
+    struct list link;
     struct member *origin;
     struct rma_header header;
     int64_t bytes;
     _Alignas(max_align_t) char payload[];
 };
 
-static void serve_whole(struct member *origin, const struct rma_header *header, const void *payload,
-                        int64_t bytes)
+static void serve(struct member *member, const struct packet *packet);
+
+static bool must_await_lock(const struct member *origin, const struct rma_header *header)
 {
-    if (header->kind == RMA_SHAPE)
-        set_shape(origin, payload, bytes);
-    else
-        serve_update(origin, *header, payload, bytes);
+    return rma_is_access(header->kind) && lock_keeps_waiting(origin);
+}
+
+static void serve_staged(struct staged *staged)
+{
+    serve(staged->origin, &(struct packet){&staged->header, sizeof staged->header, staged->payload,
+                                           staged->bytes, staged->bytes});
+    free(staged);
 }
 
 static void on_staged(void *subject, status result)
 {
-    SCOPED struct staged *staged = subject;
-    if (result == OK)
-        serve_whole(staged->origin, &staged->header, staged->payload, staged->bytes);
+    struct staged *staged = subject;
+    if (result != OK)
+        free(staged);
+    else if (must_await_lock(staged->origin, &staged->header))
+        list_append(&staged->origin->incoming.backlog, &staged->link);
+    else
+        serve_staged(staged);
 }
 
-static void serve_when_whole(struct member *origin, const struct packet *packet)
+static void stage(struct member *origin, const struct packet *packet)
 {
     const struct rma_header *header = packet->header;
-    if (packet->present == packet->bytes) {
-        serve_whole(origin, header, packet->data, packet->bytes);
-        return;
-    }
     struct staged *staged = allocate(sizeof *staged + (size_t)packet->bytes);
-    *staged = (struct staged){origin, *header, packet->bytes};
+    *staged = (struct staged){.origin = origin, .header = *header, .bytes = packet->bytes};
     struct buffer payload = buffer_of_bytes(staged->payload, packet->bytes);
     peer_receive_into(member_peer(origin), packet, &payload, on_staged, staged);
+}
+
+void target_serve_backlog(struct member *origin)
+{
+    list_each_safely(link, &origin->incoming.backlog) {
+        list_remove(link);
+        serve_staged(container_of(link, struct staged, link));
+    }
 }
 
 // ---- All packets
@@ -197,12 +211,17 @@ static void serve_when_whole(struct member *origin, const struct packet *packet)
 static void serve(struct member *member, const struct packet *packet)
 {
     const struct rma_header *header = packet->header;
+    bool needs_whole = header->kind == RMA_SHAPE || header->kind == RMA_UPDATE || header->kind == RMA_FETCH;
+    if ((needs_whole && packet->present < packet->bytes) || must_await_lock(member, header)) {
+        stage(member, packet);
+        return;
+    }
     switch ((enum rma_kind)header->kind) {
     case RMA_PUT: serve_put(member, packet); break;
     case RMA_GET: serve_get(member, header); break;
-    case RMA_SHAPE:
+    case RMA_SHAPE: set_shape(member, packet->data, packet->bytes); break;
     case RMA_UPDATE:
-    case RMA_FETCH: serve_when_whole(member, packet); break;
+    case RMA_FETCH: serve_update(member, *header, packet->data, packet->bytes); break;
     case RMA_FLUSH: target_answer(member); break;
     case RMA_LOCK: lock_for_origin(member, header->epoch == EPOCH_EXCLUSIVE); break;
     case RMA_UNLOCK: unlock_for_origin(member); break;
@@ -257,4 +276,6 @@ void target_forget(struct member *origin)
 {
     set_shape(origin, NULL, 0);
     list_remove(&origin->incoming.link);
+    list_each_safely(link, &origin->incoming.backlog)
+        free(container_of(link, struct staged, link));
 }

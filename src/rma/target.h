@@ -9,5 +9,8 @@ void target_start(void);
 // Answers the packet that the origin sent last, with no payload.
 void target_answer(struct member *origin);
 
+// For an origin that has just been given its lock.
+void target_serve_backlog(struct member *origin);
+
 // Drops what this rank keeps for an origin.
 void target_forget(struct member *origin);

@@ -1,23 +1,42 @@
 #include "rma/update.h"
 
-#include <sched.h>
+// Past this many elements, a turn costs less than an atomic instruction for each.
+enum { VISIT_ELEMENTS_MAX = 4 };
 
-// The lock is held for one piece at a time, so that a long update does not keep short ones out.
-enum { PIECE_BYTES = 8192, SPINS_BEFORE_YIELDING = 2000 };
+// A turn lasts for one piece, so that a long update does not keep short ones out.
+enum { PIECE_BYTES = 16384 };
 
 // A pair such as MPI_SHORT_INT takes more room in an array than packed, but never twice as much.
 struct staging {
     _Alignas(CACHE_LINE) char bytes[2 * PIECE_BYTES];
 };
 
-void update_await_turn(struct control *control)
+// ---- Short updates
+
+static bool suits_visit(const struct update *update, const struct buffer *memory)
 {
-    do {
-        for (unsigned spins = 0; atomic_load_explicit(&control->accumulating, memory_order_relaxed); spins++)
-            if (spins >= SPINS_BEFORE_YIELDING)
-                sched_yield();
-    } while (atomic_exchange_explicit(&control->accumulating, true, memory_order_acquire));
+    return !memory->layout && memory->bytes <= VISIT_ELEMENTS_MAX * update->element->size &&
+           is_atom(memory->base, update->element);
 }
+
+static void apply_in_visit(const struct update *update, struct member *target, const struct buffer *memory)
+{
+    const struct datatype *element = update->element;
+    reduce_kernel *kernel =
+        atom_has_instruction(update->op, element) ? NULL : op_kernel(&builtin_ops[update->op], element);
+    char operand[VISIT_ELEMENTS_MAX * sizeof(uint64_t)] = {0}, old[sizeof operand];
+    buffer_read(&update->operand, 0, operand, update->operand.bytes);
+    visit_begin(target);
+    for (int64_t at = 0; at < memory->bytes; at += element->size)
+        if (at + element->size <= update->operand.bytes)
+            atom_update(memory->base + at, element->size, update->op, kernel, operand + at, old + at);
+        else
+            atom_update(memory->base + at, element->size, OP_NO_OP, NULL, operand, old + at);
+    visit_end(target);
+    buffer_write(&update->result, 0, old, smaller(update->result.bytes, memory->bytes));
+}
+
+// ---- All others
 
 static bool is_array(const struct buffer *data, const struct datatype *element)
 {
@@ -52,51 +71,54 @@ static void reduce(const struct update *update, struct buffer target)
     }
 }
 
-// The operand and the result start where the target does.
-static void apply_at_once(const struct update *update, struct control *control, const struct buffer *target)
+static void compare_and_swap(const struct update *update, const struct buffer *memory)
 {
-    update_begin(control);
-    if (update->result.bytes)
-        buffer_copy(&update->result, target);
-    if (update->operand.bytes && update->op == OP_REPLACE)
-        buffer_copy(target, &update->operand);
-    else if (update->operand.bytes && update->op != OP_NO_OP)
-        reduce(update, *target);
-    update_end(control);
+    char old[ELEMENT_BYTES_MAX], values[2 * ELEMENT_BYTES_MAX];
+    buffer_read(memory, 0, old, memory->bytes);
+    buffer_read(&update->operand, 0, values, 2 * memory->bytes);
+    if (memcmp(old, values + memory->bytes, (size_t)memory->bytes) == 0)
+        buffer_write(memory, 0, values, memory->bytes);
 }
 
-static NOINLINE void apply_in_pieces(const struct update *update, struct control *control,
-                                     const struct buffer *target)
+// The operand and the result start where the memory does.
+static void apply_in_turn(const struct update *update, struct member *target, const struct buffer *memory)
+{
+    turn_begin(target);
+    if (update->result.bytes)
+        buffer_copy(&update->result, memory);
+    if (update->op == OP_COMPARE_AND_SWAP)
+        compare_and_swap(update, memory);
+    else if (update->operand.bytes && update->op == OP_REPLACE)
+        buffer_copy(memory, &update->operand);
+    else if (update->operand.bytes && update->op != OP_NO_OP)
+        reduce(update, *memory);
+    turn_end(target);
+}
+
+static NOINLINE void apply_in_pieces(const struct update *update, struct member *target,
+                                     const struct buffer *memory)
 {
     int64_t step = PIECE_BYTES - PIECE_BYTES % update->element->size;
-    for (int64_t start = 0; start < target->bytes; start += step) {
+    for (int64_t start = 0; start < memory->bytes; start += step) {
         struct slice slices[3];
-        struct buffer memory = part_of(target, start, step, &slices[0]);
+        struct buffer part = part_of(memory, start, step, &slices[0]);
         struct update piece = {update->op, update->element,
                                part_of(&update->operand, start, step, &slices[1]),
                                part_of(&update->result, start, step, &slices[2])};
-        apply_at_once(&piece, control, &memory);
+        apply_in_turn(&piece, target, &part);
     }
 }
 
-static void compare_and_swap(const struct update *update, struct control *control,
-                             const struct buffer *target)
+void update_apply(const struct update *update, struct member *target, const struct buffer *memory)
 {
-    char old[ELEMENT_BYTES_MAX];
-    update_begin(control);
-    copy_word(old, target->base, target->bytes);
-    if (memcmp(old, update->operand.base + target->bytes, (size_t)target->bytes) == 0)
-        copy_word(target->base, update->operand.base, target->bytes);
-    update_end(control);
-    copy_word(update->result.base, old, target->bytes);
-}
-
-void update_apply(const struct update *update, struct control *control, const struct buffer *target)
-{
-    if (update->op == OP_COMPARE_AND_SWAP)
-        compare_and_swap(update, control, target);
-    else if (target->bytes <= PIECE_BYTES)
-        apply_at_once(update, control, target);
+    if (memory->bytes == 0)
+        return;
+    bool visits = suits_visit(update, memory);
+    if (visits)
+        apply_in_visit(update, target, memory);
+    else if (memory->bytes <= PIECE_BYTES)
+        apply_in_turn(update, target, memory);
     else
-        apply_in_pieces(update, control, target);
+        apply_in_pieces(update, target, memory);
+    target->settled = visits && ATOMICS_ARE_FENCES;
 }

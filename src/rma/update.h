@@ -1,15 +1,11 @@
-// Atomic updates of window memory that this rank can address.
-//
-// Every update, short or long, by a neighbour or on behalf of a distant origin, holds the target's one
-// spin lock. That is what lets a long one use vector code and still be atomic with all the others.
+// Atomic updates of window memory that this rank can address, for itself or on behalf of a distant origin.
 #pragma once
 
 #include "coll/slice.h"
-#include "op/op.h"
-#include "rma/window.h"
+#include "rma/atom.h"
+#include "rma/turns.h"
 
-// Stands among the operations for MPI_Compare_and_swap. Its operand is the new value and then the old.
-enum { OP_COMPARE_AND_SWAP = OP_COUNT_ALL, ELEMENT_BYTES_MAX = 32 };
+enum { ELEMENT_BYTES_MAX = 32 };
 
 struct update {
     int op;                         // an `enum builtin_op`, or OP_COMPARE_AND_SWAP
@@ -31,49 +27,19 @@ static inline bool update_computes(int op)
     return op != OP_REPLACE && op != OP_NO_OP;
 }
 
-void update_apply(const struct update *update, struct control *control, const struct buffer *target);
+void update_apply(const struct update *update, struct member *target, const struct buffer *memory);
 
-void update_await_turn(struct control *control);
-
-static inline void update_begin(struct control *control)
+// Fetches and updates one element, if one instruction can do that now. It calls nothing, and so saves no
+// registers.
+static ALWAYS_INLINE bool update_at_once(struct member *target, void *address, int op,
+                                         const struct datatype *element, const void *operand, void *result)
 {
-    if (unlikely(atomic_exchange_explicit(&control->accumulating, true, memory_order_acquire)))
-        update_await_turn(control);
-}
-
-static inline void update_end(struct control *control)
-{
-    atomic_store_explicit(&control->accumulating, false, memory_order_release);
-}
-
-// With a constant size, each copy is one instruction.
-static ALWAYS_INLINE void copy_word(void *to, const void *from, int64_t bytes)
-{
-    if (bytes == sizeof(uint32_t))
-        memcpy(to, from, sizeof(uint32_t));
-    else if (bytes == sizeof(uint64_t))
-        memcpy(to, from, sizeof(uint64_t));
-    else
-        memcpy(to, from, (size_t)bytes);
-}
-
-// Fetches and updates one contiguous element. False, with nothing done, if that needs update_apply or fails.
-static inline bool update_word(struct control *control, char *word, const struct op *op,
-                               const struct datatype *element, const void *operand, void *result)
-{
-    bool computes = update_computes((int)op->object.id);
-    reduce_kernel *kernel = computes ? op_kernel(op, element) : NULL;
-    if (computes && (!kernel || ((uintptr_t)word | (uintptr_t)operand) & (uintptr_t)(element->alignment - 1)))
-        return false;
-    char old[ELEMENT_BYTES_MAX];
     int64_t bytes = element->size;
-    update_begin(control);
-    copy_word(old, word, bytes);
-    if (kernel)
-        kernel(word, operand, word, 1);
-    else if (op->object.id == OP_REPLACE)
-        copy_word(word, operand, bytes);
-    update_end(control);
-    copy_word(result, old, bytes);
+    if (unlikely(!target->visitor || !is_atom(address, element) || !atom_has_instruction(op, element) ||
+                 !visit_try(target)))
+        return false;
+    atom_update(address, bytes, op, NULL, operand, result);
+    visit_end(target);
+    target->settled = ATOMICS_ARE_FENCES;
     return true;
 }

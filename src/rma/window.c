@@ -10,6 +10,8 @@
 #include "rma/target.h"
 #include "rma/thread.h"
 
+#include <inttypes.h>
+
 static struct map windows; // by context
 
 struct window *window_with_context(uint64_t context)
@@ -142,6 +144,16 @@ static struct window *begin_window(const struct window_plan *plan, struct comm *
     return window;
 }
 
+static status check_exposure(const struct exposure *exposure, int rank)
+{
+    if (!exposure->error_class)
+        return OK;
+    return fail(exposure->error_class,
+                "rank %d could not make its part of the window, with a size of %" PRId64
+                " and a displacement unit of %" PRId64,
+                rank, exposure->size, exposure->unit);
+}
+
 // No member can access this one before it has this exposure, so from here on it must be ready to serve.
 static status exchange_exposures(struct window *window, const struct exposure *own)
 {
@@ -149,8 +161,7 @@ static status exchange_exposures(struct window *window, const struct exposure *o
     map_put(&windows, window->comm->context, window);
     TRY(coll_allgather(own, sizeof *own, window->exposures, window->comm));
     for (int rank = 0; rank < window->size; rank++)
-        if (window->exposures[rank].failed)
-            return fail(MPI_ERR_NO_MEM, "rank %d could not make its part of the window", rank);
+        TRY(check_exposure(&window->exposures[rank], rank));
     return OK;
 }
 
@@ -160,8 +171,10 @@ status window_new(const struct window_plan *plan, struct comm *parent, struct wi
     struct exposure own = {.size = plan->size, .unit = plan->unit};
     status own_error = memory_expose(window, plan, &own);
     if (!own_error)
+        own_error = window_reach(window, parent->rank, &window->self);
+    if (!own_error)
         own_error = serve_if_needed(window);
-    own.failed = own_error != OK;
+    own.error_class = status_code(own_error);
     status error = exchange_exposures(window, &own);
     if (error) {
         dismantle(window);

@@ -18,16 +18,24 @@ enum { LISTED_REGIONS_MAX = 64 };
 
 // In shared memory.
 struct control {
-    _Alignas(CACHE_LINE) atomic_bool accumulating;
+    // See turns.h.
+    _Alignas(CACHE_LINE) _Atomic uint64_t turn; // odd while one is under way
+    atomic_int turn_holder, visitor_count;
+
     _Alignas(CACHE_LINE) struct ticket_lock lock;
     atomic_int exclusive_holder; // its rank plus one, or 0; for reports
-    // See listing.h. They change only while `accumulating` is held.
-    _Alignas(CACHE_LINE) struct listed_region {
-        uint64_t address;
-        int64_t bytes;
-        struct block_name block;
-        uint64_t block_address;
+
+    // See listing.h.
+    _Alignas(CACHE_LINE) _Atomic uint64_t listing_version; // odd while the list changes
+    struct listed_region {
+        _Atomic uint64_t address, bytes, block_offset, block_bytes, block_address;
     } listed[LISTED_REGIONS_MAX];
+
+    // Room for every neighbour, taken in the order of their first visits.
+    struct visitor {
+        _Alignas(CACHE_LINE) _Atomic uint64_t presence;
+        atomic_int rank;
+    } visitors[];
 };
 
 // What each member tells the others when the window is made.
@@ -36,7 +44,7 @@ struct exposure {
     uint64_t address;
     struct block_name control_block, memory_block; // the latter has no bytes for private memory
     uint64_t memory_position;                      // in its block
-    bool failed;
+    int error_class;
 };
 
 // What entitles an origin to access a target. The last three are the passive-target epochs.
@@ -55,19 +63,28 @@ struct member {
     // As a target of this rank's, from window_reach on.
     enum epoch epoch; // never EPOCH_FENCE, which is the window's
     bool reached, locking;
-    bool direct; // `memory` is its memory
+    bool direct;  // `memory` is its memory
+    bool settled; // the last access since a flush was a memory fence in itself
     char *memory;
     int64_t size, unit;
     struct control *control; // NULL unless it is a neighbour
+    struct visitor *visitor; // this rank's in that control, from its first visit on
     struct shared_block control_block, memory_block;
     struct shared_block *listed_blocks; // as mapped here
 
+    // See lock.c.
+    bool locks_briefly;
+    uint64_t packets_at_lock, others_at_lock;
+
     // Packets to it: see origin.c.
     struct outgoing {
+        uint64_t packets; // of any kind
         uint64_t sent, departed, asked, answered;
-        bool unconfirmed;       // something has been sent since the last packet that asks for an answer
-        int writes;             // puts and updates since the last flush, counted up to 2
-        bool flushes_each;      // the last flush was for a single one
+        bool unconfirmed;  // something has been sent since the last packet that asks for an answer
+        int writes;        // puts and updates since the last flush, counted up to 2
+        bool flushes_each; // the last flush was for a single one
+        uint64_t grant;    // the value of `answered` from which the lock is held
+        bool wants_exclusive;
         int operations;         // not yet finished
         struct list unanswered; // oldest first
         struct datatype *shape; // the last one sent
@@ -80,7 +97,8 @@ struct member {
     struct incoming {
         enum epoch lock; // that this rank holds for it
         struct ticket ticket;
-        struct list link; // while the ticket is not due
+        struct list link;    // while the ticket is not due
+        struct list backlog; // what it has sent meanwhile
         struct datatype *shape;
         int posts;   // that no MPI_Win_start has used yet
         bool posted; // it is in the group of MPI_Win_post, and has not completed
@@ -93,6 +111,7 @@ struct window {
     struct comm *comm; // its own, whose name is the window's label in messages
     int size, flavor;
     struct member **members; // by rank
+    struct member *self;
 
     char *base;
     int64_t bytes;
@@ -129,6 +148,7 @@ struct window_plan {
     void *base; // for MPI_WIN_FLAVOR_CREATE
     int64_t size, unit;
     const struct info *info;
+    status refusal; // of this member's arguments
 };
 
 // Collective. If it fails on one member, it does on all.

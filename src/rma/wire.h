@@ -22,6 +22,12 @@ enum rma_kind {
     RMA_OUTSIDE_EPOCH,
 };
 
+// These are served in order, and only once a lock that was asked for before them has been granted.
+static inline bool rma_is_access(enum rma_kind kind)
+{
+    return kind <= RMA_UPDATE || kind == RMA_GET || kind == RMA_FETCH || kind == RMA_FLUSH;
+}
+
 // An update travels in parts of this size at most, because its target may have to stage it.
 enum { UPDATE_PART_BYTES = 64 << 10 };
 

@@ -101,6 +101,52 @@ WINDOW_TEST(long_and_short_accumulates_are_atomic_and_ordered, sizeof out)
         EXPECT_EQUAL(in[i], size * ROUNDS * (i == HOT ? 1 + STEP : 1));
 }
 
+// Up to 4 aligned elements go by CPU atomics, and the rest take turns. A long double always takes a turn.
+#define RACE_ON(type, datatype)                                                                              \
+    do {                                                                                                     \
+        type ones[6] = {1, 1, 1, 1, 1, 1}, sums[6];                                                          \
+        for (int round = 0; round < 6 * ROUNDS; round++) {                                                   \
+            int count = 1 + (round + rank) % 6;                                                              \
+            if (count == 1)                                                                                  \
+                MPI_Fetch_and_op(ones, sums, datatype, 0, at, MPI_SUM, win);                                 \
+            else                                                                                             \
+                MPI_Accumulate(ones, count, datatype, 0, at, count, datatype, MPI_SUM, win);                 \
+        }                                                                                                    \
+        MPI_Win_flush(0, win);                                                                               \
+        MPI_Barrier(MPI_COMM_WORLD);                                                                         \
+        MPI_Get_accumulate(NULL, 0, datatype, sums, 6, datatype, 0, at, 6, datatype, MPI_NO_OP, win);        \
+        MPI_Win_flush(0, win);                                                                               \
+        for (int i = 0; i < 6; i++)                                                                          \
+            EXPECT(sums[i] == (type)(size * ROUNDS * (6 - i)));                                              \
+        at += 128;                                                                                           \
+    } while (0)
+
+WINDOW_TEST(cpu_atomics_and_vector_code_lose_no_update, 5 * 128)
+{
+    enum { ROUNDS = 40 };
+    MPI_Aint at = window->starts[0];
+    MPI_Win_lock_all(0, win);
+    RACE_ON(uint8_t, MPI_UINT8_T);
+    RACE_ON(short, MPI_SHORT);
+    RACE_ON(float, MPI_FLOAT);
+    RACE_ON(int64_t, MPI_INT64_T);
+    RACE_ON(long double, MPI_LONG_DOUBLE);
+    MPI_Win_unlock_all(win);
+}
+
+// From the second round on, a distant origin sends its accesses before it has the lock.
+WINDOW_TEST(brief_exclusive_epochs_exclude_one_another, 2 * sizeof(int))
+{
+    for (int round = 0; round < 30; round++) {
+        int mine = round * size + rank, seen[2] = {-1, -2};
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+        for (int i = 0; i < 2; i++)
+            MPI_Fetch_and_op(&mine, &seen[i], MPI_INT, 0, int_at(window, 0, i), MPI_REPLACE, win);
+        MPI_Win_unlock(0, win);
+        EXPECT_EQUAL(seen[0], seen[1]);
+    }
+}
+
 WINDOW_TEST(compare_and_swap_has_one_winner, sizeof(int))
 {
     int mine = rank + 1, zero = 0, old = -1, winners = 0;

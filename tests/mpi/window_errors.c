@@ -173,3 +173,18 @@ TEST(one_rank_without_memory_fails_the_window_on_all)
     EXPECT_ERROR(MPI_Win_allocate_shared(bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &memory, &win),
                  all_share_a_host() ? MPI_ERR_NO_MEM : MPI_ERR_RMA_SHARED);
 }
+
+TEST(one_rank_with_a_bad_size_fails_them_all)
+{
+    MPI_Win win = MPI_WIN_NULL;
+    int memory = 0;
+    void *base = NULL;
+    MPI_Aint bytes = rank == size - 1 ? -4 : 4;
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    expect_message(MPI_Win_create(&memory, bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win), MPI_ERR_SIZE,
+                   "-4");
+    EXPECT_ERROR(MPI_Win_allocate(4, rank, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win), MPI_ERR_DISP);
+    if (all_share_a_host())
+        EXPECT_ERROR(MPI_Win_allocate_shared(bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win),
+                     MPI_ERR_SIZE);
+}
