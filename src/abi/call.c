@@ -4,14 +4,6 @@
 
 THREAD_LOCAL int code_for_program;
 
-bool call_pass_gate(void)
-{
-    if (atomic_load(&api_gate) == GATE_CLOSED)
-        return false;
-    engine_lock();
-    return true;
-}
-
 bool call_enter(const char *name, void *caller)
 {
     return call_enter_inline(name, caller);

@@ -13,13 +13,19 @@ static inline void call_begin(const char *name, void *caller)
     current_call.return_address = caller;
 }
 
-bool call_pass_gate(void);
+static ALWAYS_INLINE bool gate_is_open(void)
+{
+    return atomic_load_explicit(&api_gate, memory_order_acquire) == GATE_OPEN;
+}
 
 // False, without the lock, unless MPI is initialised.
 static ALWAYS_INLINE bool call_enter_inline(const char *name, void *caller)
 {
     call_begin(name, caller);
-    return likely(atomic_load_explicit(&api_gate, memory_order_acquire) == GATE_OPEN) || call_pass_gate();
+    if (unlikely(atomic_load_explicit(&api_gate, memory_order_acquire) == GATE_CLOSED))
+        return false;
+    engine_lock();
+    return true;
 }
 
 bool call_enter(const char *name, void *caller);

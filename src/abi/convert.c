@@ -1,6 +1,5 @@
 #include "abi/convert.h"
 
-#include "abi/call.h"
 #include "base/predefined.h"
 
 #include <string.h>
@@ -44,69 +43,11 @@ struct message_status status_read(const struct abi_status *given)
     };
 }
 
-struct message_status *statuses_prepare(struct scratch *scratch, const struct abi_status *given, int count)
-{
-    bool ignored = status_is_ignored(given);
-    struct message_status *statuses = scratch_take(scratch, ignored ? 0 : count, sizeof *statuses);
-    if (ignored)
-        return NULL;
-    for (int i = 0; i < count; i++)
-        status_prepare(given, &statuses[i]);
-    return statuses;
-}
-
-void statuses_write(struct abi_status *to, const struct message_status *from, int count)
-{
-    for (int i = 0; from && i < count; i++)
-        status_write_inline(&to[i], &from[i]);
-}
-
-static inline intptr_t handle_at(enum language language, const void *array, int64_t i)
-{
-    return language == IN_C ? ((const handle *)array)[i] : ((const int *)array)[i];
-}
-
-static inline void set_handle_at(enum language language, void *array, int64_t i, intptr_t value)
-{
-    if (language == IN_C)
-        ((handle *)array)[i] = (handle)value;
-    else
-        ((int *)array)[i] = (int)value;
-}
-
-static COLD status explain_bad_request(enum language language, intptr_t value, int i)
+status explain_bad_request(enum language language, intptr_t value, int i)
 {
     SCOPED char *name = language == IN_C ? format_string("array_of_requests[%d]", i)
                                          : format_string("array_of_requests(%d)", i + 1);
     return explain_bad_handle(language, OBJECT_REQUEST, value, name);
-}
-
-static ALWAYS_INLINE status read_requests(enum language language, const void *given, int count,
-                                          struct request **requests)
-{
-    for (int i = 0; i < count; i++) {
-        intptr_t value = handle_at(language, given, i);
-        requests[i] = object_of_inline(language, OBJECT_REQUEST, value);
-        if (!requests[i] && unlikely(value != null_handle(language, OBJECT_REQUEST)))
-            return explain_bad_request(language, value, i);
-    }
-    return OK;
-}
-
-status requests_read(enum language language, const void *given, int count, struct request **requests)
-{
-    if (unlikely(!given && count > 0))
-        return explain_null_argument("array_of_requests");
-    return language == IN_C ? read_requests(IN_C, given, count, requests)
-                            : read_requests(IN_FORTRAN, given, count, requests);
-}
-
-void requests_write(enum language language, void *given, int count, struct request *const *requests)
-{
-    intptr_t null = null_handle(language, OBJECT_REQUEST);
-    for (int i = 0; i < count; i++)
-        if (!requests[i])
-            set_handle_at(language, given, i, null);
 }
 
 struct info **infos_read(enum language language, struct scratch *scratch, const void *given, int count)

@@ -2,6 +2,7 @@
 // The enumerations' conversions, such as rank_from_abi, are in the generated values.h.
 #pragma once
 
+#include "abi/call.h"
 #include "abi/handles.h"
 #include "api/calls.h"
 #include "base/memory.h"
@@ -125,12 +126,61 @@ struct message_status status_read(const struct abi_status *given);
 int status_copy(const struct abi_status *from, struct abi_status *to);
 
 // NULL if they are ignored.
-struct message_status *statuses_prepare(struct scratch *scratch, const struct abi_status *given, int count);
-void statuses_write(struct abi_status *to, const struct message_status *from, int count);
+static ALWAYS_INLINE struct message_status *statuses_prepare(struct scratch *scratch,
+                                                             const struct abi_status *given, int count)
+{
+    bool ignored = status_is_ignored(given);
+    struct message_status *statuses = scratch_take(scratch, ignored ? 0 : count, sizeof *statuses);
+    for (int i = 0; !ignored && i < count; i++)
+        status_prepare(given, &statuses[i]);
+    return ignored ? NULL : statuses;
+}
 
-// Arrays of handles are `handle` in C and `int` in Fortran. Null requests are allowed.
-status requests_read(enum language language, const void *given, int count, struct request **requests);
-void requests_write(enum language language, void *given, int count, struct request *const *requests);
+static ALWAYS_INLINE void statuses_write(struct abi_status *to, const struct message_status *from, int count)
+{
+    for (int i = 0; from && i < count; i++)
+        status_write_inline(&to[i], &from[i]);
+}
+
+// Arrays of handles are `handle` in C and `int` in Fortran.
+static inline intptr_t handle_at(enum language language, const void *array, int64_t i)
+{
+    return language == IN_C ? ((const handle *)array)[i] : ((const int *)array)[i];
+}
+
+static inline void set_handle_at(enum language language, void *array, int64_t i, intptr_t value)
+{
+    if (language == IN_C)
+        ((handle *)array)[i] = (handle)value;
+    else
+        ((int *)array)[i] = (int)value;
+}
+
+COLD status explain_bad_request(enum language language, intptr_t value, int i);
+
+// Null requests are allowed.
+static ALWAYS_INLINE status requests_read(enum language language, const void *given, int count,
+                                          struct request **requests)
+{
+    if (unlikely(!given && count > 0))
+        return explain_null_argument("array_of_requests");
+    for (int i = 0; i < count; i++) {
+        intptr_t value = handle_at(language, given, i);
+        requests[i] = object_of_inline(language, OBJECT_REQUEST, value);
+        if (!requests[i] && unlikely(value != null_handle(language, OBJECT_REQUEST)))
+            return explain_bad_request(language, value, i);
+    }
+    return OK;
+}
+
+static ALWAYS_INLINE void requests_write(enum language language, void *given, int count,
+                                         struct request *const *requests)
+{
+    for (int i = 0; i < count; i++)
+        if (!requests[i])
+            set_handle_at(language, given, i, null_handle(language, OBJECT_REQUEST));
+}
+
 struct info **infos_read(enum language language, struct scratch *scratch, const void *given, int count);
 INTERNAL const struct datatypes_access datatypes_accesses[LANGUAGES];
 

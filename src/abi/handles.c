@@ -4,6 +4,7 @@
 #include <string.h>
 
 struct handle_index handle_indexes[LANGUAGES][OBJECT_KINDS];
+struct type_shortcuts type_shortcuts[LANGUAGES];
 
 static const struct {
     const char *noun, *null_name;
@@ -38,10 +39,24 @@ static bool fill_index(struct handle_index *index, enum language language, enum 
     return true;
 }
 
+static void fill_shortcuts(struct type_shortcuts *shortcuts, enum language language)
+{
+    for (int entry = first_predefined[OBJECT_DATATYPE] + 1; entry < first_predefined[OBJECT_DATATYPE + 1];
+         entry++) {
+        intptr_t value = predefined[entry].values[language];
+        uint8_t slot = shortcut_slot(language, value);
+        if (value != null_handle(language, OBJECT_DATATYPE) && !shortcuts->objects[slot]) {
+            shortcuts->values[slot] = value;
+            shortcuts->objects[slot] = predefined[entry].object;
+        }
+    }
+}
+
 // For the datatypes, the largest kind, about one multiplier in twenty has no collision.
 __attribute__((constructor)) static void make_indexes(void)
 {
     for (enum language language = IN_C; language < LANGUAGES; language++) {
+        fill_shortcuts(&type_shortcuts[language], language);
         for (enum object_kind kind = 0; kind < OBJECT_KINDS; kind++) {
             struct handle_index *index = &handle_indexes[language][kind];
             do

@@ -27,6 +27,18 @@ struct handle_index {
 };
 INTERNAL struct handle_index handle_indexes[LANGUAGES][OBJECT_KINDS];
 
+// Nearly every call names a predefined datatype. Those that find a slot here are reached without the hash.
+struct type_shortcuts {
+    intptr_t values[UINT8_MAX + 1];
+    struct object *objects[UINT8_MAX + 1];
+};
+INTERNAL struct type_shortcuts type_shortcuts[LANGUAGES];
+
+static inline uint8_t shortcut_slot(enum language language, intptr_t value)
+{
+    return (uint8_t)(language == IN_C ? (uintptr_t)value / TYPE_HANDLE_SPACING : (uintptr_t)value);
+}
+
 // A handle as wide as a pointer also holds its kind, and lies above every address.
 #define WIDE_HANDLE_BASE(kind) (((intptr_t)1 << 62) + ((intptr_t)(kind) << 32))
 #define C_HANDLE_BASE(kind)                                                                                  \
@@ -67,8 +79,11 @@ static ALWAYS_INLINE void *object_of_inline(enum language language, enum object_
 {
     if (kind == OBJECT_COMM && likely(value == (language == IN_C ? ABI_COMM_WORLD : FORTRAN_COMM_WORLD)))
         return &comm_world;
+    const struct type_shortcuts *shortcuts = &type_shortcuts[language];
+    if (kind == OBJECT_DATATYPE && likely(shortcuts->values[shortcut_slot(language, value)] == value))
+        return shortcuts->objects[shortcut_slot(language, value)];
     uint64_t id = handle_id(language, kind, value);
-    if (kind == OBJECT_DATATYPE || kind == OBJECT_OP) {
+    if (kind == OBJECT_OP) {
         void *object = find_predefined(language, kind, value);
         return likely(object) ? object : id < OBJECT_ID_LIMIT ? object_find(kind, (uint32_t)id) : NULL;
     }

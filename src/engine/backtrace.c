@@ -47,27 +47,55 @@ static const char *program_path(void)
     return *path || readlink("/proc/self/exe", path, sizeof path - 1) > 0 ? path : "?";
 }
 
-static void add_frame(struct backtrace *trace, uintptr_t address)
+const char *code_file_of(uintptr_t address, uint64_t *address_in_file)
 {
     struct search search = {.address = address};
-    uint32_t file = 0;
-    if (dl_iterate_phdr(find_file, &search))
-        file = store_path(trace, *search.path ? search.path : program_path());
-    trace->frames[trace->count++] = (struct frame){address - search.bias, file};
+    bool found = dl_iterate_phdr(find_file, &search);
+    *address_in_file = address - search.bias;
+    return !found ? NULL : *search.path ? search.path : program_path();
 }
 
-void backtrace_record(struct backtrace *trace, void *start, bool interrupted)
+static void add_frame(struct backtrace *trace, uintptr_t address)
+{
+    struct frame *frame = &trace->frames[trace->count++];
+    const char *path = code_file_of(address, &frame->address);
+    frame->file = path ? store_path(trace, path) : 0;
+}
+
+// A return address belongs to the line after the call.
+static void add_callers(struct backtrace *trace, void *const *stack, int at, int depth)
+{
+    for (; at < depth && trace->count < FRAMES_MAX; at++)
+        add_frame(trace, (uintptr_t)stack[at] - 1);
+}
+
+static bool is_own_code(const void *address)
+{
+    uint64_t unused;
+    return code_file_of((uintptr_t)address, &unused) == code_file_of((uintptr_t)is_own_code, &unused);
+}
+
+void backtrace_record_caller(struct backtrace *trace)
 {
     memset(trace, 0, sizeof *trace);
-    // A return address belongs to the line after the call.
-    add_frame(trace, (uintptr_t)start - !interrupted);
-
     void *stack[OWN_FRAMES_MAX + FRAMES_MAX];
     int depth = backtrace(stack, LENGTH(stack)), at = 0;
-    while (at < depth && stack[at] != start)
+    while (at < depth && !is_own_code(stack[at])) // a sanitizer's
         at++;
-    while (++at < depth && trace->count < FRAMES_MAX)
-        add_frame(trace, (uintptr_t)stack[at] - 1);
+    while (at < depth && is_own_code(stack[at]))
+        at++;
+    add_callers(trace, stack, at, depth);
+}
+
+void backtrace_record_interrupted(struct backtrace *trace, void *instruction)
+{
+    memset(trace, 0, sizeof *trace);
+    add_frame(trace, (uintptr_t)instruction);
+    void *stack[OWN_FRAMES_MAX + FRAMES_MAX];
+    int depth = backtrace(stack, LENGTH(stack)), at = 0;
+    while (at < depth && stack[at] != instruction)
+        at++;
+    add_callers(trace, stack, at + 1, depth);
 }
 
 void backtrace_record_wild_call(struct backtrace *trace, uintptr_t address, uintptr_t return_address)

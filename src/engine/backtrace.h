@@ -2,10 +2,15 @@
 
 #include "engine/board.h"
 
-// Records this thread's stack from the frame at `start` outwards, or just `start` if no frame has it.
-// `start` is a return address unless `interrupted`. After its first call it allocates nothing, so a signal
-// handler may use it.
-void backtrace_record(struct backtrace *trace, void *start, bool interrupted);
+// The path of the file that holds this code, or NULL. The path stays the same pointer while it is loaded.
+const char *code_file_of(uintptr_t address, uint64_t *address_in_file);
+
+// Records this thread's stack from the code that called the library, outwards.
+void backtrace_record_caller(struct backtrace *trace);
+
+// Likewise from an instruction that a signal interrupted, or just that if no frame has it. Once backtrace(3)
+// has been called it allocates nothing, so a signal handler may use it.
+void backtrace_record_interrupted(struct backtrace *trace, void *instruction);
 
 // For a call to an address that holds no code, from which no unwinder finds its way back.
 void backtrace_record_wild_call(struct backtrace *trace, uintptr_t address, uintptr_t return_address);

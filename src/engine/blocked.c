@@ -64,7 +64,7 @@ static void describe_call(struct blocked_call *call, const struct wait *wait)
 {
     snprintf(call->name, sizeof call->name, "%s", current_call.name ? current_call.name : "MPI");
     write_text(call->detail, sizeof call->detail, wait ? wait->describe : NULL, wait ? wait->subject : NULL);
-    backtrace_record(&call->backtrace, current_call.return_address, false);
+    backtrace_record_caller(&call->backtrace);
 }
 
 static void list_near_misses(UNUSED void *subject, FILE *out)

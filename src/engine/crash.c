@@ -52,7 +52,7 @@ static void record_crash(const siginfo_t *cause, struct registers registers)
         backtrace_record_wild_call(&record->backtrace, address,
                                    *(const uintptr_t *)registers.return_address_at);
     else
-        backtrace_record(&record->backtrace, (void *)registers.instruction, true);
+        backtrace_record_interrupted(&record->backtrace, (void *)registers.instruction);
 }
 
 static bool say(const char *text)

@@ -115,7 +115,7 @@ static inline void engine_unlock(void)
 // The MPI call that this thread is in, set by its binding.
 struct call {
     const char *name;
-    void *return_address;
+    void *return_address;       // not set by a hot call that finds the gate open
     struct object *error_owner; // see request_finish
 };
 INTERNAL THREAD_LOCAL struct call current_call;

@@ -3,6 +3,9 @@
 In it, `x_` is what the program passed for the parameter x, and `x_core` is what the api function gets.
 """
 
+import re
+from typing import Literal
+
 from .constants import OBJECTS
 from .core import TOOL_HANDLES, callback_role
 from .procedures import LARGE_CALLBACKS, NUMBERS, Parameter, Procedure, all_forms
@@ -15,12 +18,17 @@ FAMILIES = {"Win": "window", "File": "file", "Session": "session", "Register": "
 # Pointers that need no conversion, and may be NULL.
 PASSED_THROUGH = {"pointer", "data", "text", "strings", "commands", "argvs", "argc", "argv", "ranges"}
 
+# A hot call has two bodies. The quick one needs an open gate, and hands over to the gated one otherwise, so that
+# no argument has to be kept across the taking of a lock.
+Way = Literal["only", "quick", "gated"]
+
 
 class Binding:
     """A call from C. Each `convert_` method adds the pieces for one kind of parameter."""
 
     language = "IN_C"
     invoke_prefix = "invoke_c"
+    result_type = "int"
 
     def __init__(self, procedure: Procedure) -> None:
         self.procedure = procedure
@@ -276,7 +284,7 @@ class Binding:
         comm = f"object_of({self.language}, OBJECT_COMM, {self.value('comm')})"
         return f"count_at_root({comm}, {self.value('root')}, {count})"
 
-    def gate(self) -> tuple[list[str], str]:
+    def gate(self, way: Way) -> tuple[list[str], str]:
         """The statements that enter the core, and the expression that leaves it."""
         procedure = self.procedure
         owners = [p for p in procedure.parameters if p.kind in OWNERS and p.direction != "out"]
@@ -284,24 +292,32 @@ class Binding:
         kind = f"OBJECT_{(family or (owners[0].kind if owners else 'comm')).upper()}"
         # A file that could not be opened raises its error on MPI_FILE_NULL, and not on the communicator.
         owner = f"{owners[0].name}_core" if owners and procedure.name != "File_open" else "NULL"
-        entry = f'("{procedure.c_name}", CALLER)'
+        if way == "quick":
+            passed = ", ".join(re.findall(r"\w+$", each)[0] for each in self.declared)
+            turn_off = f"current_call.return_address = CALLER; {self.pass_on(f'{self.gated_name}({passed})')}"
+            enter = [f"if (unlikely(!gate_is_open())) {{ {turn_off} }}", f'current_call.name = "{procedure.c_name}";']
+            return enter, f"call_leave_inline(result, {owner}, {kind})"
+        entry = f'("{procedure.c_name}", {"current_call.return_address" if way == "gated" else "CALLER"})'
         if "unlocked" in procedure.flags:
             return [f"call_begin{entry};"], "call_leave_unlocked(result)"
         if "anytime" in procedure.flags:
             leave = "tool(result)" if procedure.chapter == "tools" else f"any_time(result, {owner}, {kind})"
-            # A hot one takes the slower way in only while MPI is not initialised.
-            enter = (
-                f"if (!call_enter_inline{entry}) api_enter_any_time()" if self.inline else f"call_enter_any_time{entry}"
-            )
-            return [f"{enter};"], f"call_leave_{leave}"
-        enter = f"if (!call_enter{self.inline}{entry}) {self.finish(f'call_refuse({kind})')}"
-        return [enter], f"call_leave{self.inline}(result, {owner}, {kind})"
+            return [f"call_enter_any_time{entry};"], f"call_leave_{leave}"
+        refuse = self.finish(f"call_refuse({kind})")
+        return [f"if (!call_enter{self.inline}{entry}) {refuse}"], f"call_leave(result, {owner}, {kind})"
+
+    @property
+    def gated_name(self) -> str:
+        return f"gated_{type(self).__name__}_{self.procedure.name}".lower()
+
+    def pass_on(self, call: str) -> str:
+        return f"return {call};"
 
     def finish(self, code: str) -> str:
         return f"return {code};"
 
-    def body(self) -> list[str]:
-        enter, leave = self.gate()
+    def body(self, way: Way) -> list[str]:
+        enter, leave = self.gate(way)
         on_success = self.on_success
         if self.procedure.name == "Type_get_contents":
             on_success = [*on_success, "contents_to_abi(datatype_core, array_of_integers_);"]
@@ -314,6 +330,12 @@ class Binding:
         lines += ["}", *self.cleanup, self.finish(leave)]
         return ["{", *(f"    {line}" for line in lines), "}"]
 
+    def definition(self, heading: str) -> list[str]:
+        if not is_hot(self.procedure):
+            return ["", heading, *self.body("only")]
+        gated = f"static NOINLINE {self.result_type} {self.gated_name}({', '.join(self.declared)})"
+        return ["", gated, *self.body("gated"), "", heading, *self.body("quick")]
+
 
 def is_hot(procedure: Procedure) -> bool:
     return "hot" in procedure.flags and not procedure.large and not procedure.name.endswith("_init")
@@ -321,7 +343,7 @@ def is_hot(procedure: Procedure) -> bool:
 
 def definition(procedure: Procedure, abi: str) -> list[str]:
     binding, name = Binding(procedure), procedure.c_name
-    lines = ["", f"DEFINE_CALL(int, {name}, {', '.join(binding.declared) or 'void'})", *binding.body()]
+    lines = binding.definition(f"DEFINE_CALL(int, {name}, {', '.join(binding.declared) or 'void'})")
     # Open MPI 4 has the persistent collectives as extensions.
     if abi == "openmpi" and procedure.chapter == "collectives" and name.endswith("_init"):
         lines += [f"EXPORT_ALIAS({prefix}MPIX_{procedure.name}, P{name});" for prefix in ("", "P")]

@@ -42,6 +42,7 @@ class FortranBinding(Binding):
 
     language = "IN_FORTRAN"
     invoke_prefix = "invoke_fortran"
+    result_type = "void"
 
     def __init__(self, procedure: Procedure) -> None:
         self.lengths: list[str] = []
@@ -69,6 +70,9 @@ class FortranBinding(Binding):
 
     def finish(self, code: str) -> str:
         return f"{{ give_code(ierror, {code}); return; }}"
+
+    def pass_on(self, call: str) -> str:
+        return f"{call}; return;"
 
     def is_wide(self, p: Parameter) -> bool:
         return super().is_wide(p) and "removed" not in self.procedure.flags
@@ -223,6 +227,6 @@ def bindings_source(abi: str, hot: bool) -> str:
     for form, f08 in entries(abi):
         if is_hot(form) == hot:
             binding = F08Binding(form) if f08 else FortranBinding(form)
-            lines += ["", f"EXPORT void dunlin_fortran_{entry_name(form, f08)}({', '.join(binding.declared)})"]
-            lines += binding.body()
+            name = f"dunlin_fortran_{entry_name(form, f08)}"
+            lines += binding.definition(f"EXPORT void {name}({', '.join(binding.declared)})")
     return "\n".join(lines)

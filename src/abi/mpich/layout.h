@@ -9,7 +9,7 @@
 
 // No predefined handle has both of its top bits set.
 typedef int handle;
-enum { INTEGER_HANDLE_BASE = -0x40000000 };
+enum { INTEGER_HANDLE_BASE = -0x40000000, TYPE_HANDLE_SPACING = 1 };
 
 struct abi_status {
     uint32_t bytes_low;

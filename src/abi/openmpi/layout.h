@@ -8,7 +8,7 @@
 #define ABI_IS_LENIENT true
 
 typedef intptr_t handle;
-enum { INTEGER_HANDLE_BASE = 0x40000000 };
+enum { INTEGER_HANDLE_BASE = 0x40000000, TYPE_HANDLE_SPACING = 512 };
 
 // The count is in two halves, because a Fortran status is only aligned as an integer.
 struct abi_status {
