@@ -282,33 +282,38 @@ static status swap_halves(struct arena *arena, const struct collective *call, in
 }
 
 // In pieces, so that the copier's trials are short and frequent.
-static void share_bytes(struct arena *arena, char *to, const char *from, int64_t bytes)
+static void share_bytes(struct arena *arena, char *to, const struct buffer *from, int64_t offset,
+                        int64_t bytes)
 {
-    struct buffer source = buffer_of_bytes(from, bytes);
-    for (int64_t done = 0; done < bytes; done += PIECE_BYTES)
-        copier_copy(&arena->copier, to + done, &source, done, smaller(PIECE_BYTES, bytes - done));
+    if (arena->traded)
+        buffer_read(from, offset, to, bytes);
+    for (int64_t done = 0; !arena->traded && done < bytes; done += PIECE_BYTES)
+        copier_copy(&arena->copier, to + done, from, offset + done, smaller(PIECE_BYTES, bytes - done));
 }
 
 // Reduces the same range of all ranks' halves into `out`. This rank's own operand is `own`.
 static void reduce_halves(const struct arena *arena, const struct reduction *reduction, int64_t round,
                           int64_t start, int64_t bytes, const char *own, char *out)
 {
-    const char *sum = arena->rank == 0 ? own : half_of(arena, 0, round) + start;
+    const char *sum = arena->rank == 0 ? own : swapped_by(arena, 0, round) + start;
     for (int rank = 1; rank < arena->size; rank++, sum = out)
-        combine(reduction, out, sum, rank == arena->rank ? own : half_of(arena, rank, round) + start, bytes);
+        combine(reduction, out, sum, rank == arena->rank ? own : swapped_by(arena, rank, round) + start,
+                bytes);
 }
 
 // Every rank reduces everything: one wait a round, and for two ranks no more traffic than sharing the work.
 static status allreduce_alone(struct arena *arena, const struct collective *call,
                               const struct reduction *reduction)
 {
+    struct buffer mine = buffer_of_bytes(reduction->in, call->bytes);
     for (int64_t round = 0, offset = 0; offset < call->bytes; round++, offset += HALF_BYTES) {
         int64_t bytes = smaller(HALF_BYTES, call->bytes - offset);
-        char *half = arena_take_half(arena, call, round + 2);
-        share_bytes(arena, half, reduction->in + offset, bytes);
+        char *half = arena_take_for_swap(arena, call, round + 2);
+        share_bytes(arena, half, &mine, offset, bytes);
         TRY(swap_halves(arena, call, round + 1));
         reduce_halves(arena, reduction, round, 0, bytes, arena->rank < 2 ? reduction->in + offset : half,
                       reduction->out + offset);
+        arena_end_swap(arena);
     }
     return OK;
 }
@@ -322,14 +327,15 @@ static int64_t share_start(const struct arena *arena, int64_t bytes, int rank)
 static status allreduce_in_shares(struct arena *arena, const struct collective *call,
                                   const struct reduction *reduction)
 {
+    struct buffer mine = buffer_of_bytes(reduction->in, call->bytes);
     for (int64_t round = 0, offset = 0; offset < call->bytes; round++, offset += HALF_BYTES) {
         int64_t bytes = smaller(HALF_BYTES, call->bytes - offset);
         int64_t start = share_start(arena, bytes, arena->rank),
                 end = share_start(arena, bytes, arena->rank + 1);
         const char *in = reduction->in + offset;
         char *half = arena_take_half(arena, call, 2 * round + 3);
-        share_bytes(arena, half, in, start);
-        share_bytes(arena, half + end, in + end, bytes - end);
+        share_bytes(arena, half, &mine, offset, start);
+        share_bytes(arena, half + end, &mine, offset + end, bytes - end);
         TRY(swap_halves(arena, call, 2 * round + 1));
         reduce_halves(arena, reduction, round, start, end - start, in + start, half + start);
         TRY(swap_halves(arena, call, 2 * round + 2));
@@ -379,10 +385,10 @@ static status exchange(struct arena *arena, const struct collective *call, int b
     if (bytes * blocks > HALF_BYTES || bytes > EXCHANGE_BLOCK_BYTES_MAX)
         return post_only(arena, call);
     bool in_post = bytes * blocks <= POST_DATA_BYTES;
-    char *own = in_post ? post_of(arena, arena->rank)->data : arena_take_half(arena, call, 1);
+    char *own = in_post ? post_of(arena, arena->rank)->data : arena_take_for_swap(arena, call, 1);
     int64_t skipped = blocks > 1 ? bytes : 0;
-    copier_copy(&arena->copier, own, &out, 0, own_block * bytes);
-    copier_copy(&arena->copier, own + own_block * bytes + skipped, &out, own_block * bytes + skipped,
+    share_bytes(arena, own, &out, 0, own_block * bytes);
+    share_bytes(arena, own + own_block * bytes + skipped, &out, own_block * bytes + skipped,
                 (blocks - own_block) * bytes - skipped);
     arena_post(arena, call->signature, arena->half ^ 1);
     if (!call->in_place) {
@@ -393,8 +399,11 @@ static status exchange(struct arena *arena, const struct collective *call, int b
     for (int rank = 0; rank < arena->size; rank++)
         if (rank != arena->rank)
             buffer_write(&in, rank * bytes,
-                         (in_post ? post_of(arena, rank)->data : half_of(arena, rank, 0)) + own_block * bytes,
+                         (in_post ? post_of(arena, rank)->data : swapped_by(arena, rank, 0)) +
+                             own_block * bytes,
                          bytes);
+    if (!in_post)
+        arena_end_swap(arena);
     return OK;
 }
 

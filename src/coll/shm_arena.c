@@ -260,7 +260,8 @@ static void share(struct arena *arena)
 {
     enum { PAIR_LINE_OFFSET = 2 * CACHE_LINE, FRONT_BYTES = 4 * CACHE_LINE, PAGE = 4096 };
     size_t seats_end = (size_t)round_up(FRONT_BYTES + arena->size * (int64_t)sizeof(struct seat), PAGE);
-    size_t bytes = seats_end + (size_t)arena->size * 2 * HALF_BYTES;
+    size_t halves_end = seats_end + (size_t)arena->size * 2 * HALF_BYTES;
+    size_t bytes = halves_end + (arena->size == 2 ? 2 * HALF_BYTES : 0);
     bool willing = arena_count < ARENAS_MAX;
     struct {
         uint64_t offset;
@@ -281,8 +282,11 @@ static void share(struct arena *arena)
     arena->radix = (int)smaller(plan.radix, arena->size);
     arena->seats = (struct seat *)(void *)((char *)arena->block.memory + FRONT_BYTES);
     arena->next_seat = &arena->seats[(arena->rank + 1) % arena->size];
-    if (arena->size == 2 && !job.crowded)
+    if (arena->size == 2 && !job.crowded) {
         arena->pair = (void *)((char *)arena->block.memory + PAIR_LINE_OFFSET);
+        arena->traded = (char *)arena->block.memory + halves_end;
+        arena->held = (uint32_t)arena->rank;
+    }
     arena->buffers = (char *)arena->block.memory + seats_end;
     list_append(&all_arenas, &arena->in_all);
     arena_count++;

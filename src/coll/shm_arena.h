@@ -50,6 +50,8 @@ struct arena {
     uint32_t reported;   // a bit for each post whose call has already failed here
     const struct seat *next_seat;
     char *buffers;
+    char *traded;  // two further buffers, if there is a `pair`: see arena_take_for_swap
+    uint32_t held; // which of them this rank holds
     struct copier copier;
     struct comm *comm;
     struct shared_block block;
@@ -177,6 +179,24 @@ char *arena_take_half(struct arena *arena, const struct collective *call, int64_
 static inline char *half_of(const struct arena *arena, int rank, int64_t round)
 {
     return arena->buffers + (2 * (int64_t)rank + (post_of(arena, rank)->half + round) % 2) * HALF_BYTES;
+}
+
+// The same for collectives in which all ranks write and all read. Two ranks trade their buffers after each
+// round, so each writes where it has just read, which is in its cache.
+static inline char *arena_take_for_swap(struct arena *arena, const struct collective *call, int64_t step)
+{
+    return arena->traded ? arena->traded + arena->held * HALF_BYTES : arena_take_half(arena, call, step);
+}
+
+static inline const char *swapped_by(const struct arena *arena, int rank, int64_t round)
+{
+    return arena->traded ? arena->traded + !arena->held * HALF_BYTES : half_of(arena, rank, round);
+}
+
+// Only after a round on which both ranks agreed, or they would hold the same buffer.
+static inline void arena_end_swap(struct arena *arena)
+{
+    arena->held ^= 1;
 }
 
 struct disagreement arena_disagreement(const struct arena *arena, const struct collective *call, int rank);

@@ -6,6 +6,10 @@
 // Two ranks that have rings to each other also share a shuttle: one slot that carries short packets both
 // ways, in turns. The rank that has just read it has the line in its cache, so a reply costs one transfer
 // between cores, where a fresh slot costs one and a half. Its lap counts the turns.
+//
+// They share crates for the same reason. A crate carries a longer payload and stays with its reader, who
+// later fills it while it is still in that core's cache. Traffic that flows one way runs out of crates, and
+// goes through the ring's data area.
 #pragma once
 
 #include "transport/fabric.h"
@@ -18,14 +22,20 @@
 enum {
     RECORD_MORE = PACKET_KINDS, // more payload of the sender's current packet
     RECORD_RING_CLAIMED,        // the sender goes on in the ring that the header numbers
-    RECORD_PARTIAL = 0x80,      // added to a kind: RECORD_MORE follows, and the slot ends with the total
+    RECORD_IN_CRATE = 0x40,     // added to a kind
+    RECORD_PARTIAL = 0x80,      // added to a kind: RECORD_MORE follows
 };
-enum { TOTAL_OFFSET = SLOT_BODY_BYTES - sizeof(int64_t) };
-_Static_assert((int)HEADER_BYTES_MAX <= (int)TOTAL_OFFSET, "a header must leave room for the total");
 
-static inline uint32_t bytes_outside_slot(unsigned kind, size_t header_bytes, size_t bytes)
+// The end of a slot whose payload is elsewhere.
+struct trailer {
+    uint64_t total : 56, crate : 8;
+};
+enum { TRAILER_OFFSET = SLOT_BODY_BYTES - sizeof(struct trailer) };
+_Static_assert((int)HEADER_BYTES_MAX <= (int)TRAILER_OFFSET, "a header must leave room for the trailer");
+
+static inline bool fits_in_slot(unsigned kind, size_t header_bytes, size_t bytes)
 {
-    return header_bytes + bytes > SLOT_BODY_BYTES || kind & RECORD_PARTIAL ? (uint32_t)bytes : 0;
+    return header_bytes + bytes <= SLOT_BODY_BYTES && kind < RECORD_IN_CRATE;
 }
 
 // This rank's state for one other.
@@ -43,12 +53,21 @@ struct link {
     struct peer *peer;
     struct copier copier;
     struct list in_blocked; // while the outbox waits for room; otherwise an empty list
+
+    struct lane *lanes[2]; // the lower rank's, and the higher's
+    int crate_count;
+    uint8_t crates[2 * CRATES_PER_LANE]; // those that this rank holds, the last one read on top
 };
+
+static inline char *crate_at(const struct link *link, unsigned crate)
+{
+    return link->lanes[crate / CRATES_PER_LANE]->crates[crate % CRATES_PER_LANE];
+}
 
 INTERNAL struct peer **local_peers; // by local rank
 
 // Call it whenever one of the link's rings has been claimed.
-void link_share_shuttle(struct link *link);
+void link_start_sharing(struct link *link);
 
 // ---- send.c
 

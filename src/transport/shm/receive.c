@@ -26,10 +26,10 @@ static COLD void wake_writers(struct ring *ring)
             doorbell_ring(local_rank);
 }
 
-static ALWAYS_INLINE void release(struct ring_reader *reader, const struct record *record)
+static ALWAYS_INLINE void release(struct ring_reader *reader, struct position next)
 {
-    ring_release(reader, record);
-    if (unlikely(atomic_load_explicit(&reader->ring->sleeping_writers, memory_order_relaxed)))
+    if (ring_release(reader, next) &&
+        atomic_load_explicit(&reader->ring->sleeping_writers, memory_order_relaxed))
         wake_writers(reader->ring);
 }
 
@@ -39,51 +39,75 @@ static ALWAYS_INLINE void take_turn(struct link *link)
     link->has_turn = true;
 }
 
-static NOINLINE void deliver_other(struct peer *peer, const struct slot *slot, struct packet *packet)
+static struct trailer trailer_of(const struct slot *slot)
 {
-    if (slot->kind == RECORD_MORE) {
-        peer_deliver_more(peer, packet->data, packet->present);
-    } else if (slot->kind == RECORD_RING_CLAIMED) {
-        struct link *link = peer->link;
-        uint32_t number;
-        memcpy(&number, slot->body, sizeof number);
-        if (number >= RINGS_PER_RANK)
-            return;
-        link->reader.ring = &mailboxes[job.local_rank].rings[number];
-        ringed_links[ringed_count++] = link;
-        link_share_shuttle(link);
+    struct trailer trailer;
+    memcpy(&trailer, slot->body + TRAILER_OFFSET, sizeof trailer);
+    return trailer;
+}
+
+// A record that is being read.
+struct opened {
+    const char *data;
+    struct position next;
+};
+
+static ALWAYS_INLINE struct opened open_record(const struct link *link, const struct ring_reader *reader,
+                                               const struct slot *slot)
+{
+    struct position next = {reader->position.slot + 1, reader->position.data};
+    if (likely(fits_in_slot(slot->kind, slot->header_bytes, slot->bytes)))
+        return (struct opened){slot->body + slot->header_bytes, next};
+    if (slot->kind & RECORD_IN_CRATE)
+        return (struct opened){crate_at(link, trailer_of(slot).crate), next};
+    struct record record = record_at(reader->ring, reader->position, slot->bytes);
+    return (struct opened){record.data, record.next};
+}
+
+static ALWAYS_INLINE void close_record(struct link *link, struct ring_reader *reader, const struct slot *slot,
+                                       struct opened record)
+{
+    if (slot->kind & RECORD_IN_CRATE)
+        link->crates[link->crate_count++] = trailer_of(slot).crate;
+    if (slot == link->shuttle) {
+        take_turn(link);
     } else {
-        memcpy(&packet->bytes, slot->body + TOTAL_OFFSET, sizeof packet->bytes);
-        peer_deliver(peer, slot->kind & ~RECORD_PARTIAL, packet);
+        release(reader, record.next);
     }
 }
 
-static ALWAYS_INLINE void deliver(struct peer *peer, const struct slot *slot, const char *data)
+static COLD void follow_into_ring(struct link *link, const struct slot *slot)
 {
-    struct packet packet = {slot->body, slot->header_bytes, data, slot->bytes, slot->bytes};
-    transport_bytes[TRANSPORT_SHM].received += packet.header_bytes + slot->bytes;
-    if (likely(slot->kind < PACKET_KINDS))
-        peer_deliver(peer, slot->kind, &packet);
-    else
-        deliver_other(peer, slot, &packet);
+    uint32_t number;
+    memcpy(&number, slot->body, sizeof number);
+    if (number >= RINGS_PER_RANK)
+        return;
+    link->reader.ring = &mailboxes[job.local_rank].lanes[number].ring;
+    ringed_links[ringed_count++] = link;
+    link_start_sharing(link);
 }
 
-static NOINLINE void receive_record(struct peer *peer, struct ring_reader *reader, const struct slot *slot)
+static NOINLINE void receive_record(struct link *link, struct ring_reader *reader, const struct slot *slot)
 {
-    uint32_t outside = bytes_outside_slot(slot->kind, slot->header_bytes, slot->bytes);
-    struct record record = record_at(reader->ring, reader->position, outside);
+    struct opened record = open_record(link, reader, slot);
     // In a burst, the misses on the following slots then overlap.
+    if (slot != link->shuttle) {
 #pragma GCC unroll 6
-    for (uint32_t ahead = 0; ahead < SLOTS_FETCHED_AHEAD; ahead++)
-        __builtin_prefetch(slot_at(reader->ring, (struct position){record.next.slot + ahead, 0}));
-    deliver(peer, slot, outside ? record.data : slot->body + slot->header_bytes);
-    release(reader, &record);
-}
-
-static NOINLINE void receive_shuttle(struct link *link)
-{
-    deliver(link->peer, link->shuttle, link->shuttle->body + link->shuttle->header_bytes);
-    take_turn(link);
+        for (uint32_t ahead = 0; ahead < SLOTS_FETCHED_AHEAD; ahead++)
+            __builtin_prefetch(slot_at(reader->ring, (struct position){record.next.slot + ahead, 0}));
+    }
+    struct packet packet = {slot->body, slot->header_bytes, record.data, slot->bytes, slot->bytes};
+    transport_bytes[TRANSPORT_SHM].received += packet.header_bytes + slot->bytes;
+    unsigned kind = slot->kind % RECORD_IN_CRATE;
+    if (unlikely(slot->kind & RECORD_PARTIAL))
+        packet.bytes = (int64_t)trailer_of(slot).total;
+    if (likely(kind < PACKET_KINDS))
+        peer_deliver(link->peer, kind, &packet);
+    else if (kind == RECORD_MORE)
+        peer_deliver_more(link->peer, packet.data, packet.present);
+    else
+        follow_into_ring(link, slot);
+    close_record(link, reader, slot, record);
 }
 
 static struct peer *sender_of(const struct slot *slot)
@@ -98,17 +122,14 @@ bool shm_poll(void)
     const struct slot *slot = ring_peek(&inbox);
     bool moved = slot;
     if (slot)
-        receive_record(sender_of(slot), &inbox, slot);
+        receive_record(sender_of(slot)->link, &inbox, slot);
     for (int i = 0; i < ringed_count; i++) {
         struct link *link = ringed_links[i];
         slot = link_peek(link);
         if (!slot)
             continue;
         moved = true;
-        if (slot == link->shuttle)
-            receive_shuttle(link);
-        else
-            receive_record(link->peer, &link->reader, slot);
+        receive_record(link, &link->reader, slot);
     }
     if (unlikely(!list_is_empty(&blocked_links)))
         moved |= push_blocked_links();
@@ -118,13 +139,12 @@ bool shm_poll(void)
 static NOINLINE int64_t take_record(struct link *link, const struct slot *slot, void *to)
 {
     size_t bytes = slot->bytes;
-    uint32_t outside = bytes_outside_slot(0, slot->header_bytes, bytes);
-    struct record record = record_at(link->reader.ring, link->reader.position, outside);
-    if (outside)
+    struct opened record = open_record(link, &link->reader, slot);
+    if (bytes > CACHE_LINE)
         memcpy(to, record.data, bytes);
     else
-        copy_short(to, slot->body + slot->header_bytes, bytes);
-    release(&link->reader, &record);
+        copy_short(to, record.data, bytes);
+    close_record(link, &link->reader, slot, record);
     return (int64_t)bytes;
 }
 
@@ -142,12 +162,12 @@ int64_t shm_receive_now(struct peer *peer, enum packet_kind kind, struct short_h
     struct short_header found;
     memcpy(&found, slot->body, sizeof found);
     int64_t bytes = slot->bytes;
-    if (slot->kind != kind || slot->header_bytes != sizeof header || found.words[0] != header.words[0] ||
-        found.words[1] != header.words[1] || bytes > room)
+    if ((slot->kind & ~RECORD_IN_CRATE) != kind || slot->header_bytes != sizeof header ||
+        found.words[0] != header.words[0] || found.words[1] != header.words[1] || bytes > room)
         return -1;
     traffic.packets_received++;
     transport_bytes[TRANSPORT_SHM].received += sizeof header + (size_t)bytes;
-    if (slot != link->shuttle)
+    if (slot != link->shuttle || slot->kind != kind)
         return take_record(link, slot, to);
     copy_short(to, slot->body + sizeof header, (size_t)bytes);
     take_turn(link);

@@ -140,8 +140,15 @@ static inline const struct slot *ring_peek(const struct ring_reader *reader)
     return atomic_load_explicit(&slot->lap, memory_order_acquire) == lap_at(reader->position) ? slot : NULL;
 }
 
-static inline void ring_release(struct ring_reader *reader, const struct record *record)
+// Returns whether the writers have been told. That happens in steps, or a writer that waits for room would
+// take the reader's line away after every record. An empty ring still looks roomy enough for any record.
+static inline bool ring_release(struct ring_reader *reader, struct position next)
 {
-    reader->position = record->next;
-    atomic_store_explicit(&reader->ring->released, record->next, memory_order_release);
+    enum { SLOTS_PER_STEP = 64, BYTES_PER_STEP = 32 << 10 };
+    struct position before = reader->position;
+    reader->position = next;
+    if (likely(next.slot % SLOTS_PER_STEP && next.data / BYTES_PER_STEP == before.data / BYTES_PER_STEP))
+        return false;
+    atomic_store_explicit(&reader->ring->released, next, memory_order_release);
+    return true;
 }

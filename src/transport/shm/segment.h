@@ -7,6 +7,13 @@
 // A rank polls its inbox, which all may write, and the rings that its busiest senders have claimed.
 enum { RINGS_PER_RANK = 6, LOCAL_RANKS_MAX = UINT16_MAX };
 
+// A ring for one sender, with the crates that this sender starts with (see link.h).
+enum { CRATES_PER_LANE = 16, CRATE_BYTES = 8 << 10 };
+struct lane {
+    struct ring ring;
+    char crates[CRATES_PER_LANE][CRATE_BYTES];
+};
+
 struct mailbox {
     atomic_uint rings_claimed;
     // For reaching the owner's memory. `token` is also found there, at `token_address`.
@@ -14,7 +21,8 @@ struct mailbox {
     uint64_t token_address;
     _Atomic uint64_t token;
     _Alignas(2 * CACHE_LINE) atomic_bool attending; // see shm_set_attending
-    struct ring inbox, rings[RINGS_PER_RANK];
+    struct ring inbox;
+    struct lane lanes[RINGS_PER_RANK];
 };
 INTERNAL struct mailbox *mailboxes; // by local rank
 

@@ -2,7 +2,7 @@
 #include "engine/engine.h"
 #include "transport/shm/link.h"
 
-enum { PIECE_BYTES_MIN = 8 << 10, SLOTS_CLAIMED_AHEAD = 16 };
+enum { SLOTS_CLAIMED_AHEAD = 16 };
 
 struct list blocked_links = EMPTY_LIST(blocked_links);
 
@@ -37,26 +37,56 @@ static COLD void claim_ring(struct link *link)
     record_publish(&record);
     doorbell_ring(link->local_rank);
     if (number < RINGS_PER_RANK) {
-        link->writer = (struct ring_writer){.ring = &mailbox->rings[number]};
-        link_share_shuttle(link);
+        link->writer = (struct ring_writer){.ring = &mailbox->lanes[number].ring};
+        link_start_sharing(link);
     }
 }
 
-// Sends `bytes` of the payload from `offset`, or nothing if the ring is full.
+// Takes the shuttle, or else the next slot of a ring that has no other writer. The record has no data area.
+static ALWAYS_INLINE bool reserve_slot(struct link *link, struct record *record)
+{
+    struct ring_writer *writer = &link->writer;
+    struct position at = writer->reserved;
+    if (link->has_turn) {
+        link->has_turn = false;
+        link->shuttle->position = (uint16_t)at.slot;
+        *record = (struct record){.slot = link->shuttle, .lap = ++link->turns};
+        return true;
+    }
+    if (unlikely(at.slot - writer->released.slot == RING_SLOTS) &&
+        !ring_has_room(writer, (struct position){at.slot + 1, at.data}))
+        return false;
+    writer->reserved.slot++;
+    *record = (struct record){.slot = slot_at(writer->ring, at), .lap = lap_at(at)};
+    // In a burst, each store would otherwise wait in turn for its line to leave the reader's cache.
+    prefetch_for_writing(slot_at(writer->ring, (struct position){at.slot + SLOTS_CLAIMED_AHEAD, 0}));
+    return true;
+}
+
+// Sends `bytes` of the payload from `offset`, or nothing if the ring is full. The reader is watching the
+// slot, so that is written last and in one go.
 static bool send_record(struct link *link, unsigned kind, const void *header, size_t header_bytes,
                         const struct buffer *payload, int64_t offset, int64_t bytes)
 {
     struct record record;
-    uint32_t outside = bytes_outside_slot(kind, header_bytes, (size_t)bytes);
-    if (!ring_reserve(&link->writer, outside, &record))
-        return false;
-    // The reader is watching the slot, so it is written last and in one go.
-    copier_copy(&link->copier, outside ? record.data : record.slot->body + header_bytes, payload, offset,
-                bytes);
-    record.slot->sender = (uint16_t)job.local_rank;
+    struct trailer trailer = {.total = (uint64_t)payload->bytes};
+    bool outside = !fits_in_slot(kind, header_bytes, (size_t)bytes);
+    if (outside && link->crate_count > 0 && bytes <= CRATE_BYTES) {
+        if (!reserve_slot(link, &record))
+            return false;
+        kind |= RECORD_IN_CRATE;
+        trailer.crate = link->crates[--link->crate_count];
+        buffer_read(payload, offset, crate_at(link, trailer.crate), bytes);
+    } else {
+        if (!ring_reserve(&link->writer, outside ? (uint32_t)bytes : 0, &record))
+            return false;
+        copier_copy(&link->copier, outside ? record.data : record.slot->body + header_bytes, payload, offset,
+                    bytes);
+        record.slot->sender = (uint16_t)job.local_rank;
+    }
     fill_slot(record.slot, kind, header, header_bytes, (size_t)bytes);
-    if (kind & RECORD_PARTIAL)
-        memcpy(record.slot->body + TOTAL_OFFSET, &payload->bytes, sizeof payload->bytes);
+    if (outside)
+        memcpy(record.slot->body + TRAILER_OFFSET, &trailer, sizeof trailer);
     record_publish(&record);
     doorbell_ring(link->local_rank);
     if (link->records_until_claim > 0 && --link->records_until_claim == 0)
@@ -70,7 +100,7 @@ static NOINLINE bool send_as_one_record(struct peer *peer, enum packet_kind kind
                                         size_t header_bytes, const void *data, size_t bytes)
 {
     struct buffer payload = buffer_of_bytes(data, (int64_t)bytes);
-    return bytes <= PIECE_BYTES_MIN &&
+    return bytes <= CRATE_BYTES &&
            send_record(peer->link, kind, header, header_bytes, &payload, 0, payload.bytes);
 }
 
@@ -78,28 +108,14 @@ bool shm_send_now(struct peer *peer, enum packet_kind kind, const void *header, 
                   const void *data, size_t bytes)
 {
     struct link *link = peer->link;
-    struct ring_writer *writer = &link->writer;
-    if (unlikely(header_bytes + bytes > SLOT_BODY_BYTES || writer->shared))
+    if (unlikely(header_bytes + bytes > SLOT_BODY_BYTES || link->writer.shared))
         return send_as_one_record(peer, kind, header, header_bytes, data, bytes);
-    struct slot *slot = link->shuttle;
-    uint16_t lap = 0;
-    if (link->has_turn) {
-        link->has_turn = false;
-        slot->position = (uint16_t)writer->reserved.slot;
-        lap = ++link->turns;
-    } else {
-        struct position at = writer->reserved;
-        if (unlikely(at.slot - writer->released.slot == RING_SLOTS))
-            return send_as_one_record(peer, kind, header, header_bytes, data, bytes);
-        writer->reserved.slot++;
-        slot = slot_at(writer->ring, at);
-        lap = lap_at(at);
-        // In a burst, each store would otherwise wait in turn for its line to leave the reader's cache.
-        prefetch_for_writing(slot_at(writer->ring, (struct position){at.slot + SLOTS_CLAIMED_AHEAD, 0}));
-    }
-    fill_slot(slot, kind, header, header_bytes, bytes);
-    copy_short(slot->body + header_bytes, data, bytes);
-    atomic_store_explicit(&slot->lap, lap, memory_order_release);
+    struct record record;
+    if (unlikely(!reserve_slot(link, &record)))
+        return false;
+    fill_slot(record.slot, kind, header, header_bytes, bytes);
+    copy_short(record.slot->body + header_bytes, data, bytes);
+    record_publish(&record);
     doorbell_ring(link->local_rank);
     return true;
 }
@@ -110,7 +126,9 @@ bool shm_send_now(struct peer *peer, enum packet_kind kind, const void *header, 
 static bool send_next_piece(struct link *link, struct parcel *parcel)
 {
     int64_t total = parcel->payload.bytes;
-    int64_t piece = smaller(larger(round_up(total / 8, PIECE_BYTES_MIN), PIECE_BYTES_MIN), RECORD_BYTES_MAX);
+    int64_t piece = link->crate_count > 0
+                        ? CRATE_BYTES
+                        : smaller(larger(round_up(total / 8, CRATE_BYTES), CRATE_BYTES), RECORD_BYTES_MAX);
     int64_t bytes = smaller(piece, total - parcel->sent);
     bool first = parcel->sent == 0;
     unsigned kind = first ? parcel->kind | (bytes < total ? RECORD_PARTIAL : 0) : RECORD_MORE;

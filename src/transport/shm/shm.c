@@ -10,12 +10,17 @@ enum { RECORDS_BEFORE_OWN_RING = 16 };
 struct peer **local_peers;
 
 // Each rank gets here before it reads anything that the other sent after getting here.
-void link_share_shuttle(struct link *link)
+void link_start_sharing(struct link *link)
 {
     if (link->writer.shared || !link->reader.ring)
         return;
-    link->has_turn = job.local_rank < link->local_rank;
-    link->shuttle = link->has_turn ? &link->writer.ring->shuttle : &link->reader.ring->shuttle;
+    int side = job.local_rank > link->local_rank;
+    link->lanes[side] = container_of(link->writer.ring, struct lane, ring);
+    link->lanes[!side] = container_of(link->reader.ring, struct lane, ring);
+    link->shuttle = &link->lanes[0]->ring.shuttle;
+    link->has_turn = side == 0;
+    for (; link->crate_count < CRATES_PER_LANE; link->crate_count++)
+        link->crates[link->crate_count] = (uint8_t)(side * CRATES_PER_LANE + link->crate_count);
 }
 
 static bool arm(void)
