@@ -32,7 +32,7 @@ static inline uint64_t address_context(struct address address)
 struct offer {
     struct envelope envelope;
     uint64_t address; // of the data, or 0 if it is scattered
-    uint64_t bytes : 63, attended : 1;
+    uint64_t bytes : 62, attended : 1, in_huge_pages : 1;
 };
 
 // The header of PACKET_CONTROL.
@@ -44,7 +44,7 @@ struct control {
 
 // ---- State
 
-enum stage { STAGE_UNDER_WAY, STAGE_HELD, STAGE_OFFERED, STAGE_POSTED };
+enum stage { STAGE_UNDER_WAY, STAGE_HELD, STAGE_OFFERED, STAGE_HALF_WRITTEN, STAGE_POSTED };
 
 // A message that came before its receive. The payload of an eager one follows, after its signature if it
 // has one; otherwise a `struct kept_offer` does.

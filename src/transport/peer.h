@@ -75,6 +75,15 @@ struct short_header {
     uint64_t words[2];
 };
 
+// Who moves a long message.
+enum copying { SENDER_SENDS, RECEIVER_READS, EACH_COPIES_HALF };
+
+struct long_message {
+    bool attended;  // the sender waits for it to leave
+    bool both_ways; // the receiver has one to send too
+    bool from_huge_pages, to_huge_pages;
+};
+
 struct transport {
     const char *name;
     // Sends the whole packet or nothing. Called only while the outbox is empty.
@@ -88,10 +97,8 @@ struct transport {
     // fits the room, takes it without calling a handler and returns its size. Otherwise -1.
     int64_t (*receive_now)(struct peer *peer, enum packet_kind kind, struct short_header header, void *to,
                            int64_t room);
-    // Optional, with `read_remote`: true if a long message is better sent by the peer than read from here.
-    // `attended` says that the peer waits for it to leave, and `both_ways` that this process has one to send
-    // too.
-    bool (*prefers_sending)(struct peer *peer, bool attended, bool both_ways);
+    // Optional, with `read_remote` and `write_remote`.
+    enum copying (*choose_copying)(struct peer *peer, struct long_message message);
     // Optional: copies from or to the peer's memory at once, without its help. False if that is forbidden.
     bool (*read_remote)(struct peer *peer, void *to, uint64_t address, size_t bytes);
     bool (*write_remote)(struct peer *peer, uint64_t address, const void *from, size_t bytes);

@@ -47,8 +47,9 @@ static bool copy_all(copy_call *call, pid_t pid, char *here, uint64_t there, siz
 }
 
 // Containers often forbid the call, and in another PID namespace the pid would name some other process.
-static bool is_allowed(const struct mailbox *other, enum remote_access *access)
+bool remote_is_allowed(int local_rank, enum remote_access *access)
 {
+    const struct mailbox *other = &mailboxes[local_rank];
     if (*access == REMOTE_UNTRIED) {
         uint64_t token = atomic_load_explicit(&other->token, memory_order_acquire), found = 0;
         if (!token || !settings.single_copy)
@@ -62,13 +63,13 @@ static bool is_allowed(const struct mailbox *other, enum remote_access *access)
 
 bool remote_read(int local_rank, enum remote_access *access, void *to, uint64_t address, size_t bytes)
 {
-    const struct mailbox *other = &mailboxes[local_rank];
-    return is_allowed(other, access) && copy_all(process_vm_readv, other->pid, to, address, bytes);
+    return remote_is_allowed(local_rank, access) &&
+           copy_all(process_vm_readv, mailboxes[local_rank].pid, to, address, bytes);
 }
 
 bool remote_write(int local_rank, enum remote_access *access, uint64_t address, const void *from,
                   size_t bytes)
 {
-    const struct mailbox *other = &mailboxes[local_rank];
-    return is_allowed(other, access) && copy_all(process_vm_writev, other->pid, (char *)from, address, bytes);
+    return remote_is_allowed(local_rank, access) &&
+           copy_all(process_vm_writev, mailboxes[local_rank].pid, (char *)from, address, bytes);
 }

@@ -9,6 +9,7 @@ enum remote_access { REMOTE_UNTRIED, REMOTE_ALLOWED, REMOTE_FORBIDDEN };
 void remote_start(void);
 
 // `access` remembers, for that rank, what the first try showed. False if not everything was copied.
+bool remote_is_allowed(int local_rank, enum remote_access *access);
 bool remote_read(int local_rank, enum remote_access *access, void *to, uint64_t address, size_t bytes);
 bool remote_write(int local_rank, enum remote_access *access, uint64_t address, const void *from,
                   size_t bytes);

@@ -38,16 +38,23 @@ void shm_set_attending(bool attending)
     atomic_store_explicit(&mailboxes[job.local_rank].attending, attending, memory_order_relaxed);
 }
 
-// Two cores that pass the data through a ring beat one that copies it alone. But a sender that has gone back
-// to its computing must not be waited for, and between dies an exchange keeps both cores busy either way.
-// Some exchanges take the ring all the same, so that the copier notices when the cores have moved.
-static bool prefers_sending(struct peer *peer, bool attended, bool both_ways)
+// Two cores copy faster than one, but a sender that has gone back to its computing must not be waited for,
+// and an exchange keeps both cores busy either way. Without huge pages the ring beats the kernel's copy,
+// except between dies. Some exchanges take the ring even there, so that the copier notices when cores move.
+static enum copying choose_copying(struct peer *peer, struct long_message message)
 {
     enum { EXCHANGES_PER_TRIAL = 8 };
     struct link *link = peer->link;
-    if (job.crowded || (both_ways && link->copier.streaming && ++link->exchanges % EXCHANGES_PER_TRIAL))
-        return false;
-    return attended || atomic_load_explicit(&mailboxes[link->local_rank].attending, memory_order_relaxed);
+    if (job.crowded || (message.both_ways && message.from_huge_pages) ||
+        (message.both_ways && link->copier.streaming && ++link->exchanges % EXCHANGES_PER_TRIAL))
+        return RECEIVER_READS;
+    if (!message.attended &&
+        !atomic_load_explicit(&mailboxes[link->local_rank].attending, memory_order_relaxed))
+        return RECEIVER_READS;
+    return message.from_huge_pages && message.to_huge_pages &&
+                   remote_is_allowed(link->local_rank, &link->access)
+               ? EACH_COPIES_HALF
+               : SENDER_SENDS;
 }
 
 static bool read_remote(struct peer *peer, void *to, uint64_t address, size_t bytes)
@@ -68,7 +75,7 @@ void shm_attach(struct peer *peer)
                                                .send_now = shm_send_now,
                                                .push = shm_push,
                                                .receive_now = shm_receive_now,
-                                               .prefers_sending = prefers_sending,
+                                               .choose_copying = choose_copying,
                                                .read_remote = read_remote,
                                                .write_remote = write_remote};
     static struct slot no_shuttle;
