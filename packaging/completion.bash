@@ -15,9 +15,15 @@ _dunlin_complete() {
         words=$("${program%/*}/dunlin" info --settings | sed -n 's/^## //p')
         ;;
     *)
+        local help=()
         if [[ ${program##*/} == dunlin && $COMP_CWORD == 1 || ${program##*/} != dunlin && $current == -* ]]; then
-            words=$("$program" --help | awk '/^  [^ ]/ { print $1 }')
+            help=("$program" --help)
+        elif [[ ${COMP_WORDS[1]} == doctor && $current == -* ]]; then
+            help=("$program" doctor --help)
+        elif [[ ${COMP_WORDS[1]} == info ]]; then
+            words=--settings
         fi
+        ((${#help[@]})) && words=$("${help[@]}" | awk '/^  [^ ]/ { print $1 }')
         ;;
     esac
     mapfile -t COMPREPLY < <(compgen -W "$words" -- "$current")

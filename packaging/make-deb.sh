@@ -33,7 +33,7 @@ sed -i "s|^prefix=.*|prefix=$prefix|" lib/pkgconfig/*.pc
 cd "$work"
 mkdir "$root/DEBIAN"
 echo "Source: dunlin" >debian/control
-mapfile -t binaries < <(find "$root$prefix" -type f \( -name '*.so*' -o -name mpirun -o -name dunlin \) ! -path '*/share/*')
+mapfile -t binaries < <(find "$root$prefix" -type f \( -name '*.so*' -o -name mpirun -o -name 'dunlin*' -perm -u+x \) ! -path '*/share/*')
 strip --strip-debug "${binaries[@]}"
 depends=$(dpkg-shlibdeps -O --warnings=0 --ignore-missing-info -l"$root$prefix/lib" -l"$root$prefix/lib/dunlin" "${binaries[@]}")
 cat >"$root/DEBIAN/control" <<CONTROL

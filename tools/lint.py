@@ -13,7 +13,7 @@ from pathlib import Path
 
 # A folder may include from its own line and from those below it.
 LAYERS = [
-    "mpirun dunlin wrapper",
+    "mpirun dunlin probe wrapper",
     "fortran",
     "abi",
     "api",

@@ -8,6 +8,7 @@ static const struct command {
     const char *name, *arguments, *help;
     int (*run)(int argc, char **argv);
 } commands[] = {
+    {"doctor", "[--hostfile FILE]", "check this machine or a cluster before a job does", command_doctor},
     {"exec", "PROGRAM [ARGUMENT...]", "run a program on Dunlin, whichever MPI it was built for",
      command_exec},
     {"info", "[--settings]", "show this installation, and each setting's value and source", command_info},

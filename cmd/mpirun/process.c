@@ -35,7 +35,9 @@ static void become(const struct recipe *recipe, pid_t parent)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent)
         return;
-    if (recipe->own_group) {
+    if (recipe->own_session) {
+        setsid();
+    } else if (recipe->own_group) {
         setpgid(0, 0);
     } else {
         signal(SIGINT, SIG_IGN);

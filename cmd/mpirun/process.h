@@ -17,6 +17,7 @@ struct recipe {
     char *const *argv, *const *environment;
     int streams[3]; // what become its standard streams; 0, 1 and 2 leave them as ours
     bool own_group; // if not, it can ask questions on the terminal, and ignores Ctrl-C
+    bool own_session; // it has no terminal at all
     const cpu_set_t *cpus;
     size_t cpu_bytes;
 };

@@ -102,11 +102,18 @@ def test_the_module_puts_it_on_the_path(shell, prefix):
 
 
 @pytest.mark.parametrize(
-    ("words", "expected"),
-    [("mpirun --host -n", "--hostfile"), ("mpirun on_d --mca", "on_deadlock"), ("dunlin ex dunlin", "exec")],
+    ("typed", "expected"),
+    [
+        ("mpirun -n 2 --host", "--hostfile"),
+        ("mpirun --mca on_d", "on_deadlock"),
+        ("dunlin do", "doctor"),
+        ("dunlin doctor --h", "--hostfile"),
+    ],
 )
-def test_the_shell_completes_options_settings_and_commands(shell, words, expected):
-    script = f"COMP_CWORD=1; _dunlin_complete {words}; echo ${{COMPREPLY[*]}}"
+def test_the_shell_completes_options_settings_and_commands(shell, typed, expected):
+    words = typed.split()
+    call = f"_dunlin_complete {words[0]} {words[-1]} {words[-2]}"
+    script = f"COMP_WORDS=({typed}); COMP_CWORD={len(words) - 1}; {call}; echo ${{COMPREPLY[*]}}"
     assert shell(f". $PREFIX/share/bash-completion/completions/mpirun; {script}") == f"{expected}\n"
 
 

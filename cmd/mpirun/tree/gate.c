@@ -31,7 +31,7 @@ static void poll_board(UNUSED struct trigger *trigger)
 
 static struct trigger board_ready = {.run = poll_board};
 
-static status choose_ports(struct switchboard_options *options)
+status gate_choose_ports(struct switchboard_options *options)
 {
     int first = (int)settings.tcp_port_min, last;
     SCOPED_STRINGS ends = text_split(settings.launch_ports, "-:");
@@ -58,7 +58,7 @@ status gate_open(int expected, void (*arrived)(int host, int socket), void (*fai
                                           .connected = on_connected};
     on_arrival = arrived;
     on_failure = failed;
-    TRY(choose_ports(&options));
+    TRY(gate_choose_ports(&options));
     TRY(switchboard_open(&options, &board));
     trigger_when_readable(&board_ready, switchboard_descriptor(board));
     return OK;

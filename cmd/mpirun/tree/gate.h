@@ -11,3 +11,6 @@ status gate_open(int expected, void (*arrived)(int host, int socket), void (*fai
 
 void gate_describe(char contact[CONTACT_TEXT_BYTES]);
 void gate_close(void);
+
+// Fills in the ports that the settings allow.
+status gate_choose_ports(struct switchboard_options *options);

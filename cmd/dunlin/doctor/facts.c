@@ -1,0 +1,153 @@
+// What lets a test job through, but may stop or slow a real one: limits, and hosts that differ from the rest.
+#include "base/memory.h"
+#include "dunlin/doctor/checks.h"
+#include "dunlin/doctor/findings.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define IN_LIMITS_CONF(item)                                                                                 \
+    "Raise " item " in /etc/security/limits.conf, or in the batch system's service, and log in again."
+
+static const struct ailment
+    few_files = {WARNING, "too few open files are allowed for a TCP connection to every other rank",
+                 IN_LIMITS_CONF("nofile")},
+    little_locked = {WARNING, "locked memory is limited, and the network adapter needs it for long messages",
+                     IN_LIMITS_CONF("memlock to unlimited")},
+    small_stack = {WARNING, "the stack is smaller than on this host: ulimit -s does not follow a login",
+                   IN_LIMITS_CONF("stack")},
+    small_files = {WARNING, "the size of files is limited, and a job's shared memory counts as one",
+                   IN_LIMITS_CONF("fsize")},
+    few_cpus = {WARNING, "there are more slots than CPUs, so ranks will wait for each other's turns",
+                "Lower slots= in the hostfile, or give the container or batch job more CPUs."},
+    no_directory = {WARNING, "the working directory is missing, so ranks will start in the home directory",
+                    "Start jobs from a folder that all hosts share, or give mpirun --wdir."},
+    no_single_copy = {WARNING, "ranks may not read each other's memory, so long messages are copied twice",
+                      "Let the container use process_vm_readv (--cap-add SYS_PTRACE), and keep "
+                      "kernel.yama.ptrace_scope at 0 or 1."};
+
+// Facts that should be the same everywhere.
+static const struct {
+    const char *key;
+    struct ailment ailment;
+} alike[] = {
+    {"processor",
+     {PROBLEM, "the kind of processor differs from most hosts'",
+      "Keep each kind in a hostfile of its own: the hosts of a job must lay out data alike."}},
+    {"build",
+     {WARNING, "Dunlin has the same version as on most hosts, but is another build",
+      "Install one build everywhere, or use one copy on a shared file system."}},
+    {"MTU",
+     {WARNING, "the first network interface's MTU differs from most hosts'",
+      "Set one MTU on all hosts of a subnet, with `ip link set INTERFACE mtu BYTES`."}},
+    {"card",
+     {WARNING, "the network card runs at another speed than most hosts'",
+      "See what it agreed with the switch, with `ethtool INTERFACE`, and try another cable or port."}},
+};
+
+static int64_t number_of(const struct patient *patient, const char *key)
+{
+    return json_integer_value(json_object_get(patient->facts, key));
+}
+
+static const char *text_of(const struct patient *patient, const char *key)
+{
+    const char *text = json_string_value(json_object_get(patient->facts, key));
+    return text ? text : "unknown";
+}
+
+static int64_t slots_of(const struct patient *patient)
+{
+    return patient->host->slots ? patient->host->slots : number_of(patient, "ranks");
+}
+
+static void check_limits(const struct patient *patient, int64_t all_slots, int64_t stack_here)
+{
+    enum { FILES_BESIDES = 64 };
+    const char *name = patient->host->name;
+    int64_t files = number_of(patient, "files"), locked = number_of(patient, "locked");
+    int64_t stack = number_of(patient, "stack"), file_size = number_of(patient, "file size");
+    if (files < all_slots - slots_of(patient) + FILES_BESIDES)
+        findings_add(&few_files, name, "ulimit -Hn is %" PRId64 ", for %" PRId64 " slots", files, all_slots);
+    if (number_of(patient, "adapters") && locked < INT64_MAX)
+        findings_add(&little_locked, name, "ulimit -l is %" PRId64, locked / 1024);
+    if (stack < stack_here)
+        findings_add(&small_stack, name, "ulimit -s is %" PRId64, stack / 1024);
+    if (file_size < INT64_MAX)
+        findings_add(&small_files, name, "ulimit -f is %" PRId64, file_size / 1024);
+}
+
+static void check_surroundings(const struct patient *patient, const char *directory)
+{
+    const char *name = patient->host->name;
+    if (slots_of(patient) > number_of(patient, "CPUs"))
+        findings_add(&few_cpus, name, "%" PRId64 " slots on %" PRId64 " CPUs", slots_of(patient),
+                     number_of(patient, "CPUs"));
+    if (!number_of(patient, "in directory"))
+        findings_add(&no_directory, name, "cannot enter %s", directory);
+    if (!number_of(patient, "single copy"))
+        findings_add(&no_single_copy, name, "process_vm_readv is forbidden");
+}
+
+// Of equally common values, the one that comes first.
+static const char *commonest(struct patient **hosts, int count, const char *key)
+{
+    json_auto_t *tally = json_object();
+    for (int i = 0; i < count; i++) {
+        const char *value = text_of(hosts[i], key);
+        json_object_set_new(tally, value,
+                            json_integer(json_integer_value(json_object_get(tally, value)) + 1));
+    }
+    const char *best = text_of(hosts[0], key);
+    for (int i = 1; i < count; i++)
+        if (json_integer_value(json_object_get(tally, text_of(hosts[i], key))) >
+            json_integer_value(json_object_get(tally, best)))
+            best = text_of(hosts[i], key);
+    return best;
+}
+
+static void check_likeness(struct patient **hosts, int count)
+{
+    for (size_t fact = 0; fact < LENGTH(alike); fact++) {
+        const char *key = alike[fact].key, *usual = commonest(hosts, count, key);
+        for (int i = 0; i < count; i++)
+            if (strcmp(text_of(hosts[i], key), usual) != 0)
+                findings_add(&alike[fact].ailment, hosts[i]->host->name, "%s, against %s",
+                             text_of(hosts[i], key), usual);
+    }
+}
+
+static void print_lowest(struct patient **hosts, int count, const char *key, const char *label, int unit)
+{
+    int64_t lowest = INT64_MAX;
+    for (int i = 0; i < count; i++)
+        lowest = smaller(lowest, number_of(hosts[i], key));
+    if (lowest == INT64_MAX)
+        printf("%s unlimited", label);
+    else
+        printf("%s %" PRId64 "%s", label, lowest / unit, unit > 1 ? " KB" : "");
+}
+
+void check_facts(struct patient **hosts, int count)
+{
+    int64_t all_slots = 0;
+    for (int i = 0; i < count; i++)
+        all_slots += slots_of(hosts[i]);
+    struct rlimit stack = {0};
+    getrlimit(RLIMIT_STACK, &stack);
+    SCOPED char *directory = get_current_dir_name();
+    for (int i = 0; i < count; i++) {
+        check_limits(hosts[i], all_slots, stack.rlim_cur > INT64_MAX ? INT64_MAX : (int64_t)stack.rlim_cur);
+        check_surroundings(hosts[i], directory);
+    }
+    check_likeness(hosts, count);
+
+    printf("limits:  %" PRId64 " slots; at least: ", all_slots);
+    print_lowest(hosts, count, "files", "open files", 1);
+    print_lowest(hosts, count, "processes", ", processes", 1);
+    print_lowest(hosts, count, "stack", ", stack", 1024);
+    print_lowest(hosts, count, "locked", ", locked memory", 1024);
+    putchar('\n');
+}

@@ -1,0 +1,21 @@
+// What the doctor has found. A finding that holds for many hosts or links is printed once, with their names.
+#pragma once
+
+#include "base/text.h"
+
+enum severity { WARNING, PROBLEM, SEVERITIES }; // a problem makes jobs fail
+
+struct ailment {
+    enum severity severity;
+    const char *what, *mend;
+};
+
+// `subject` names a host or a link. The evidence is shown for the first few subjects.
+PRINTF_LIKE(3)
+void findings_add(const struct ailment *ailment, const char *subject, const char *evidence, ...);
+
+// Prints those that have been added since the last call.
+void findings_print(void);
+
+// How many have been printed.
+int findings_count(enum severity severity);

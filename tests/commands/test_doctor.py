@@ -1,0 +1,150 @@
+"""dunlin doctor on sound hosts, and on hosts that are broken in the usual ways."""
+
+import re
+import shutil
+
+import pytest
+from network import network
+
+pytestmark = pytest.mark.sanitized
+
+# A loaded machine is no reason for a finding.
+PATIENT = {"DUNLIN_LAUNCH_TIMEOUT": "120", "DUNLIN_SILENCE_TIMEOUT": "60"}
+
+
+def findings(done):
+    """From each finding's first line to where it holds. Each must say what was seen, and how to mend it."""
+    blocks = re.findall(r"^((?:PROBLEM|warning): .*)\n((?:  .*\n)+)", done.stdout, re.MULTILINE)
+    parts = {what: re.fullmatch(r"  where: (.+)\n  seen: .+\n  mend: .+", rest, re.DOTALL) for what, rest in blocks}
+    return {what: re.split(r",\s+", match[1]) for what, match in parts.items()}
+
+
+def problems(done):
+    return {what.removeprefix("PROBLEM: "): where for what, where in findings(done).items() if "PROBLEM" in what}
+
+
+@pytest.fixture
+def hosts():
+    with network(3) as three:
+        yield three
+
+
+@pytest.fixture
+def doctor(hosts, build, tmp_path):
+    """Runs on node1. `login` holds the cases of a shell `case` on the host's name, which come before each login."""
+
+    def run_doctor(*options, login="", **keywords):
+        shell = tmp_path / "rsh"
+        shell.write_text(f'#!/bin/sh\ncase $1 in\n{login}\nesac\nexec {hosts.remote_shell} "$@"\n')
+        shell.chmod(0o755)
+        env = PATIENT | {"DUNLIN_REMOTE_SHELL": str(shell)}
+        return hosts.run(build.command("dunlin"), "doctor", *options, env=env, check=False, timeout=600, **keywords)
+
+    return run_doctor
+
+
+def test_one_machine_is_checked_and_its_shared_memory_measured(dunlin):
+    done = dunlin("doctor", env=PATIENT, timeout=600)
+    assert "hosts:   1 of 1 " in done.stdout
+    assert re.search(r"^links: +within \S+: [\d.]+ us, [\d.]+ MB/s$", done.stdout, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--hostfile"], "--hostfile lacks its value"),
+        (["--hostfile", "/no/such/file"], "cannot read /no/such/file"),
+        (["hosts"], "such as --hostfile hosts"),
+        (["--hostfil", "hosts"], "the nearest is --hostfile"),
+    ],
+)
+def test_a_bad_command_line_is_explained(dunlin, words, message):
+    done = dunlin("doctor", *words, check=False)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert message in done.stderr
+
+
+@pytest.mark.root
+def test_sound_hosts_have_no_problem(doctor, tmp_path):
+    (tmp_path / "hosts").write_text("# rack 1\r\nnode1 slots=1\r\nnode2\r\nroot@node3:1\r\n")
+    done = doctor("--hostfile", tmp_path / "hosts", login="node2) echo Welcome; echo to node2 >&2 ;;")
+    assert (done.returncode, problems(done)) == (0, {})
+    for line in ("hosts:   3 of 3 ", "network: between hosts: TCP", "routes:  6 of 6 ", "links:   3 of 3 "):
+        assert line in done.stdout
+    assert re.search(r"node2 - node3: [\d.]+ us, [\d.]+ MB/s", done.stdout)
+    assert "measuring links: 0 of 3 done" in done.stderr
+
+
+@pytest.mark.root
+def test_each_bad_host_is_found_and_the_others_are_still_measured(doctor, hosts):
+    login = f"""
+        locked) echo "me@locked: Permission denied (publickey,password)." >&2; exit 255 ;;
+        down*) echo "ssh: connect to host $1 port 22: No route to host" >&2; exit 255 ;;
+        old) exec {hosts.remote_shell} node3 "$2" "$3" 0.0.1 ;;
+        bare) exec {hosts.remote_shell} node3 /nowhere/bin/mpirun ;;
+        deaf) shift; exec {hosts.remote_shell} node3 "$@" </dev/null ;;
+    """
+    down = [f"down{number}" for number in range(40)]
+    done = doctor("-H", ",".join(["locked,node1,old,typo,bare,deaf", *down, "node2"]), login=login)
+    assert done.returncode == 1
+    assert problems(done) == {
+        "ssh cannot log in without a password": ["locked"],
+        "another version of Dunlin is installed": ["old"],
+        "the host's name is not known": ["typo"],
+        "Dunlin is not installed, or not readable, at the same path": ["bare"],
+        "the remote shell does not pass its input on": ["deaf"],
+        "ssh cannot reach the host": down,
+    }
+    assert "links:   node1 - node2: " in done.stdout
+
+
+@pytest.mark.root
+def test_limits_and_odd_hosts_are_warned_of(doctor, hosts, tmp_path):
+    hosts.shell("node3", f"ip link set eth0 mtu 1400; mount -t tmpfs tmpfs {tmp_path}")
+    (tmp_path / "work").mkdir()
+    login = "node2) ulimit -n 60; ulimit -S -s 1024 ;;"
+    done = doctor("-H", "node1,node2,node3", login=login, cwd=tmp_path / "work")
+    found = findings(done)
+    assert done.returncode == 0
+    for part, where in (("open files", "node2"), ("stack", "node2"), ("MTU", "node3"), ("directory", "node3")):
+        assert [found[what] for what in found if part in what] == [[where]], part
+
+
+@pytest.mark.root
+def test_a_host_whose_limit_or_interfaces_stop_a_job_is_a_problem(doctor, hosts):
+    hosts.shell("node3", "ip link set eth0 name eth1 || { ip link set eth0 down; ip link set eth0 name eth1 up; }")
+    done = doctor("-H", "node1,node2:20,node3", "--mca", "btl_tcp_if_include", "eth0", login="node2) ulimit -n 60 ;;")
+    assert problems(done) == {
+        "a limit is too low for the host's slots": ["node2"],
+        "the settings leave the host no network interface": ["node3"],
+    }
+
+
+@pytest.mark.root
+def test_a_firewall_that_lets_only_one_side_call_is_found(doctor, hosts):
+    for host, family, to in (("node3", "-4", "10.88.0.2"), ("node3", "-6", "fd88::2")):
+        hosts.shell(host, f"ip {family} rule add to {to} ipproto tcp dport 20000-20099 prohibit")
+    ports = "--mca", "tcp_port_min", 20000, "--mca", "tcp_port_range", 100
+    done = doctor("-H", "node1,node2,node3", *ports)
+    assert problems(done) == {"one host cannot connect to another": ["node3 to node2"]}
+    assert "routes:  5 of 6 " in done.stdout
+    assert "links:   2 of 2 " in done.stdout
+
+
+@pytest.mark.root
+def test_hosts_that_cannot_log_in_to_each_other_are_still_checked(doctor):
+    login = '*) test "$(hostname)" = node1 || exit 255 ;;'
+    done = doctor("-H", "node1,node2,node3", "--mca", "launch_fanout", 1, login=login)
+    assert list(problems(done)) == ["the hosts cannot start jobs on each other, as they do in a large job"]
+    assert "routes:  6 of 6 " in done.stdout
+
+
+@pytest.mark.root
+@pytest.mark.skipif(not shutil.which("tc"), reason="needs tc")
+def test_a_throttled_host_is_pointed_out(doctor, hosts):
+    """Load can make the other link slow too, but cannot make these fast."""
+    hosts.shell("node3", "tc qdisc add dev eth0 root tbf rate 40mbit burst 16k latency 1s")
+    done = doctor("-H", "node1,node2,node3")
+    assert "node3" in findings(done)["warning: every link of this host is slow"]
+    for rate in re.findall(r"node[12] - node3: \S+ us, (\S+) MB/s \(slow\)", done.stdout) or ["none"]:
+        assert float(rate) < 8
