@@ -59,6 +59,7 @@ install: all
 	cp -RP --remove-destination $(addprefix $(BUILD)/,bin include lib share) '$(DESTDIR)$(PREFIX)'
 
 deb: all
+	@tools/install-packages.sh deb
 	@packaging/make-deb.sh $(BUILD)
 
 clean:
