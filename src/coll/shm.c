@@ -15,6 +15,9 @@ enum { REDUCE_ALONE_BYTES = 16 << 10, ROOT_REDUCES_BYTES = 64 << 10 };
 // Past this block size, messages win: they can be copied once instead of twice.
 enum { EXCHANGE_BLOCK_BYTES_MAX = 64 << 10 };
 
+// A traded buffer must still be in the core's own cache when it is filled again.
+enum { TRADED_ROUND_BYTES = 32 << 10 };
+
 // What a path returns to send the call to a schedule after all.
 static const status BY_SCHEDULE = -1;
 
@@ -306,8 +309,9 @@ static status allreduce_alone(struct arena *arena, const struct collective *call
                               const struct reduction *reduction)
 {
     struct buffer mine = buffer_of_bytes(reduction->in, call->bytes);
-    for (int64_t round = 0, offset = 0; offset < call->bytes; round++, offset += HALF_BYTES) {
-        int64_t bytes = smaller(HALF_BYTES, call->bytes - offset);
+    int64_t round_bytes = arena->traded ? TRADED_ROUND_BYTES : HALF_BYTES;
+    for (int64_t round = 0, offset = 0; offset < call->bytes; round++, offset += round_bytes) {
+        int64_t bytes = smaller(round_bytes, call->bytes - offset);
         char *half = arena_take_for_swap(arena, call, round + 2);
         share_bytes(arena, half, &mine, offset, bytes);
         TRY(swap_halves(arena, call, round + 1));
