@@ -74,10 +74,11 @@ static const struct {
      {PROBLEM, "a job starts, but its messages stop arriving",
       "If only long ones are lost, give the hosts and the switches between them the same MTU; "
       "`ping -M do -s SIZE HOST` shows what passes. Otherwise check the cables and the hosts' load."}},
-    {"",
-     {PROBLEM, "a test job fails",
-      "Mend what its message names. `mpirun -v --explain -H HOSTS PROGRAM` shows each step of a start."}},
 };
+
+static const struct ailment other = {
+    PROBLEM, "a test job fails",
+    "Mend what its message names. `mpirun -v --explain -H HOSTS PROGRAM` shows each step of a start."};
 
 static bool shows(const char *text, const char *signs)
 {
@@ -89,16 +90,23 @@ static bool shows(const char *text, const char *signs)
 }
 
 // A login's banner may come first, so the evidence starts at the line that tells.
-void diagnose_failure(const struct trial *trial)
+static bool report_if_shown(const struct trial *trial, const char *signs, const struct ailment *ailment)
 {
-    SCOPED char *name = trial_name(trial);
-    for (size_t row = 0; row < LENGTH(known); row++) {
-        for (struct strings rest = trial->errors; rest.count > 0; rest.items++, rest.count--) {
-            if (shows(*rest.items, known[row].signs)) {
-                SCOPED char *evidence = words_join(&rest, '\n', NULL);
-                findings_add(&known[row].ailment, name, "%s", evidence);
-                return;
-            }
+    for (struct strings rest = trial->errors; rest.count > 0; rest.items++, rest.count--) {
+        if (shows(*rest.items, signs)) {
+            SCOPED char *name = trial_name(trial), *evidence = words_join(&rest, '\n', NULL);
+            findings_add(ailment, name, "%s", evidence);
+            return true;
         }
     }
+    return false;
+}
+
+void diagnose_failure(const struct trial *trial)
+{
+    for (size_t i = 0; i < LENGTH(known); i++)
+        if (report_if_shown(trial, known[i].signs, &known[i].ailment))
+            return;
+    if (!report_if_shown(trial, "dunlin: ", &other))
+        report_if_shown(trial, "", &other);
 }
