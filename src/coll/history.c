@@ -66,11 +66,22 @@ struct history *history_new(struct comm *comm)
     return history;
 }
 
-// How many collectives this rank has called since the one with this tag. Negative if that is still to come.
+static int lane_of(int tag)
+{
+    return tag % TAG_SEQUENCES / LANE_LENGTH;
+}
+
+static struct signature recent_signature(const struct history *history, int tag)
+{
+    return history->lanes[lane_of(tag)].recent[tag % HISTORY_LENGTH];
+}
+
+// How many collectives of its lane this rank has called since the one with this tag. Negative if that is
+// still to come.
 static int age_of(const struct history *history, int tag)
 {
-    int age = (int)((history->calls - 1 - (uint32_t)tag) % TAG_SEQUENCES);
-    return age < TAG_SEQUENCES / 2 ? age : -1;
+    int age = (int)((history->lanes[lane_of(tag)].calls - 1 - (uint32_t)tag) % LANE_LENGTH);
+    return age < LANE_LENGTH / 2 ? age : -1;
 }
 
 static bool is_recent(const struct history *history, int tag)
@@ -81,7 +92,7 @@ static bool is_recent(const struct history *history, int tag)
 
 static bool has_failed(const struct history *history, int tag)
 {
-    return is_recent(history, tag) && history->failed >> tag % HISTORY_LENGTH & 1;
+    return is_recent(history, tag) && history->lanes[lane_of(tag)].failed >> tag % HISTORY_LENGTH & 1;
 }
 
 static uint64_t context_of(const struct unclaimed *message)
@@ -173,7 +184,7 @@ static void mark_failed(struct history *history, int tag, status failure)
     if (history->is_offloaded)
         boot_abort(1, status_message(failure));
     if (is_recent(history, tag))
-        history->failed |= 1U << tag % HISTORY_LENGTH;
+        history->lanes[lane_of(tag)].failed |= 1U << tag % HISTORY_LENGTH;
     history->failure = failure;
     engine_queue(&sweeper);
 }
@@ -250,8 +261,7 @@ static void hear_late(struct history *history, int tag, const struct news *news)
         engine_queue(&sweeper);
         return;
     }
-    uint32_t sequence = history->calls - 1 - (uint32_t)age_of(history, tag);
-    status failure = verdict(comm, sequence, history->recent[tag % HISTORY_LENGTH], news);
+    status failure = verdict(comm, (uint32_t)tag % TAG_SEQUENCES, recent_signature(history, tag), news);
     if (!failure)
         return;
     mark_failed(history, tag, failure);
@@ -271,7 +281,7 @@ static struct run *run_concerned(const struct history *history, int tag, const s
 {
     struct run *run = run_find(history->comm->context, tag);
     bool made_persistent =
-        is_recent(history, tag) && signature_form(history->recent[tag % HISTORY_LENGTH]) == FORM_PERSISTENT;
+        is_recent(history, tag) && signature_form(recent_signature(history, tag)) == FORM_PERSISTENT;
     if (!run && (news->failure || made_persistent))
         run = run_find(history->comm->context, tag ^ TAG_PERSISTENT);
     return run;
@@ -360,7 +370,7 @@ static bool explain_leftover(void *subject, const struct unclaimed *message)
     bool called = history && age_of(history, message->tag) >= 0;
     *(status *)subject =
         fail(MPI_ERR_NOT_SAME, "rank %d sent %" PRId64 " bytes for collective %d on %s, %s, but this rank %s",
-             message->source, message->bytes, message->tag % TAG_SEQUENCES + 1,
+             message->source, message->bytes, (int)sequence_number((uint32_t)message->tag),
              history                                     ? comm_label(history->comm, label)
              : context_of(message) == comm_world.context ? comm_label(&comm_world, label)
                                                          : "a communicator",

@@ -7,12 +7,16 @@
 
 enum { HISTORY_LENGTH = 16 };
 
-struct history {
-    struct comm_part part;
-    struct comm_part *shm; // the shared-memory paths' own; destroyed with the rest
+struct lane {
     uint32_t calls;
     uint32_t failed; // a bit for each entry of `recent`
     struct signature recent[HISTORY_LENGTH];
+};
+
+struct history {
+    struct comm_part part;
+    struct comm_part *shm; // the shared-memory paths' own; destroyed with the rest
+    struct lane lanes[LANES];
     status failure; // of the latest collective that failed
     struct comm *comm;
     struct comm_part *offload; // UCC's team, or the record that there is none
@@ -38,10 +42,11 @@ status history_review(struct collective *call);
 static ALWAYS_INLINE status history_record(struct collective *call)
 {
     struct signature signature = signature_of(call);
-    struct history *history = history_of(call->comm);
-    uint32_t sequence = history->calls++;
-    history->recent[sequence % HISTORY_LENGTH] = signature;
-    history->failed &= ~(1U << sequence % HISTORY_LENGTH);
+    uint32_t lane_number = call->form == FORM_NONBLOCKING;
+    struct lane *lane = &history_of(call->comm)->lanes[lane_number];
+    uint32_t sequence = lane_number * LANE_LENGTH + lane->calls++ % LANE_LENGTH;
+    lane->recent[sequence % HISTORY_LENGTH] = signature;
+    lane->failed &= ~(1U << sequence % HISTORY_LENGTH);
     call->sequence = sequence;
     call->signature = signature;
     return unlikely(early_news.count) ? history_review(call) : OK;
@@ -51,7 +56,8 @@ static ALWAYS_INLINE status history_record(struct collective *call)
 static inline status history_failure(const struct collective *call)
 {
     const struct history *history = (const struct history *)call->comm->collectives;
-    return history->failed >> call->sequence % HISTORY_LENGTH & 1 ? history->failure : OK;
+    const struct lane *lane = &history->lanes[call->sequence / LANE_LENGTH];
+    return lane->failed >> call->sequence % HISTORY_LENGTH & 1 ? history->failure : OK;
 }
 
 // Tells the other ranks that this one gives the collective up, unless the error is about to end the job.

@@ -103,7 +103,8 @@ static COLD status judge_unexpected(struct run *run, const struct step *step, co
     if (error) {
         char call[SIGNATURE_TEXT_BYTES];
         return fail(MPI_ERR_TRUNCATE, "in collective %" PRIu32 ", %s, ranks disagree about the size: %s",
-                    run->sequence + 1, signature_text(run->signature, call), status_message(error));
+                    sequence_number(run->sequence), signature_text(run->signature, call),
+                    status_message(error));
     }
     if (receive->request.status.bytes == step->to.bytes)
         return OK;

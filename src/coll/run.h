@@ -6,7 +6,7 @@
 
 // A message's tag is its collective's number, so that a stray one cannot match a later call.
 enum {
-    TAG_SEQUENCES = 1 << 29,
+    TAG_SEQUENCES = LANES * LANE_LENGTH,
     TAG_PERSISTENT = TAG_SEQUENCES,     // such a collective keeps its number for as long as it lives
     TAG_OWN_SIDE = TAG_PERSISTENT << 1, // an intercommunicator's message, sent over its local communicator
 };

@@ -161,7 +161,7 @@ static void skip_calls(struct arena *arena, uint32_t count)
 
 void arena_catch_up(struct arena *arena, const struct collective *call)
 {
-    skip_calls(arena, call->sequence - arena->next_sequence);
+    skip_calls(arena, (call->sequence - arena->next_sequence) % LANE_LENGTH);
     if (arena->call != arena->allowed)
         return;
     // A rank that always comes last never waits, and its messages must move all the same.

@@ -80,7 +80,7 @@ void signature_describe(struct signature signature, const struct comm *comm, uin
         fprintf(out, "%s, ", call_name(signature, name));
     if (*call_details(signature, details))
         fprintf(out, "%s, ", details + 2);
-    fprintf(out, "collective %" PRIu32 ", %s", sequence + 1, comm_label(comm, label));
+    fprintf(out, "collective %" PRIu32 ", %s", sequence_number(sequence), comm_label(comm, label));
 }
 
 static const char *other_rank(const struct disagreement *sides)
@@ -118,8 +118,8 @@ status disagreement_error(const struct disagreement *sides)
     return fail(class_of(sides),
                 "in collective %" PRIu32
                 " on %s, ranks disagree about %s: rank %d called %s, but %s %d called %s",
-                sides->sequence + 1, comm_label(sides->comm, label), subject_of(sides), sides->comm->rank,
-                signature_text(sides->mine, mine), other_rank(sides), other_number(sides),
+                sequence_number(sides->sequence), comm_label(sides->comm, label), subject_of(sides),
+                sides->comm->rank, signature_text(sides->mine, mine), other_rank(sides), other_number(sides),
                 signature_text(sides->theirs, theirs));
 }
 
@@ -131,7 +131,7 @@ status disagreement_on_length(const struct disagreement *sides)
     return fail(class_of(sides),
                 "in collective %" PRIu32 " on %s, %s, ranks disagree about the size: %s %d sends %" PRId64
                 " bytes, but rank %d expects %" PRId64 " bytes",
-                sides->sequence + 1, comm_label(sides->comm, label),
+                sequence_number(sides->sequence), comm_label(sides->comm, label),
                 signature_text(signature_with_bytes(sides->mine, SIZE_VARIES), call), other_rank(sides),
                 other_number(sides), signature_bytes(sides->theirs), sides->comm->rank,
                 signature_bytes(sides->mine));

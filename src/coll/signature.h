@@ -56,6 +56,17 @@ static inline bool signatures_equal_but_for_size(struct signature a, struct sign
     return a.words[1] == b.words[1];
 }
 
+// Nonblocking collectives are counted in a lane of their own, as in other MPIs: programs rely on being free
+// to order them differently among the blocking ones. A sequence number is its lane above its place in the
+// lane.
+enum { LANE_LENGTH = 1 << 28, LANES = 2 };
+
+// For messages.
+static inline uint32_t sequence_number(uint32_t sequence)
+{
+    return sequence % LANE_LENGTH + 1;
+}
+
 // Writes "MPI_Reduce (root 0, MPI_SUM, 16 bytes)" into `text`, and returns it.
 enum { SIGNATURE_TEXT_BYTES = 160 };
 const char *signature_text(struct signature signature, char text[SIGNATURE_TEXT_BYTES]);

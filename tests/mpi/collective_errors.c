@@ -137,6 +137,23 @@ TEST(a_slow_rank_is_no_disagreement)
     expect_sound_and_close();
 }
 
+TEST(a_nonblocking_call_may_come_before_or_after_a_blocking_one)
+{
+    open_comm(0, MPI_ERRORS_ARE_FATAL);
+    for (int round = 0; round < 8; round++) {
+        int one = 1, sum = 0, early = rank == round % size;
+        MPI_Request request;
+        if (!early)
+            MPI_Barrier(comm);
+        MPI_Iallreduce(&one, &sum, 1, MPI_INT, MPI_SUM, comm, &request);
+        if (early)
+            MPI_Barrier(comm);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        EXPECT_EQUAL(sum, size);
+    }
+    expect_sound_and_close();
+}
+
 TEST(a_refused_call_takes_no_turn)
 {
     int counts[6] = {1, -1};
