@@ -72,6 +72,7 @@ TEST(contents_give_back_the_arguments_and_outlive_the_inner_type)
     MPI_Type_free(&inner);
 }
 
+#if MPI_VERSION >= 4
 TEST(large_count_contents_keep_integers_apart)
 {
     MPI_Datatype type, old;
@@ -89,6 +90,7 @@ TEST(large_count_contents_keep_integers_apart)
     EXPECT_ERROR(MPI_Type_get_envelope(type, integers, integers, integers, &combiner), MPI_ERR_TYPE);
     MPI_Type_free(&type);
 }
+#endif
 
 TEST(huge_types_cost_no_memory_and_overflow_is_an_error)
 {

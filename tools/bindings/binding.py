@@ -350,9 +350,15 @@ def definition(procedure: Procedure, abi: str) -> list[str]:
     return lines
 
 
+def is_offered(procedure: Procedure, abi: str) -> bool:
+    """Binaries for Open MPI cannot decode a large-count datatype, and mpi4py would make them if it found the calls."""
+    makes_type = any(each.kind == "datatype" and each.name == "newtype" for each in procedure.parameters)
+    return not (abi == "openmpi" and procedure.large and makes_type)
+
+
 def bindings_source(abi: str, hot: bool) -> str:
     lines = ['#include "abi/call.h"', '#include "abi/callbacks.h"', '#include "abi/convert.h"']
     for procedure in all_forms():
-        if is_hot(procedure) == hot:
+        if is_hot(procedure) == hot and is_offered(procedure, abi):
             lines += definition(procedure, abi)
     return "\n".join(lines)
