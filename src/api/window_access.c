@@ -181,7 +181,7 @@ status api_get_accumulate(const void *origin_addr, int64_t origin_count, struct 
 // ---- Single elements
 
 // Counters and locks are made of these calls, so they skip the checks that a predefined type makes needless.
-static ALWAYS_INLINE bool fetch_at_hand(const void *operand, void *result, int op,
+static ALWAYS_INLINE bool fetch_at_hand(const void *operand, void *result, int op, int64_t bytes,
                                         const struct access *access)
 {
     const struct datatype *type = access->type;
@@ -189,9 +189,10 @@ static ALWAYS_INLINE bool fetch_at_hand(const void *operand, void *result, int o
                  (uintptr_t)result <= (uintptr_t)MPI_IN_PLACE || !object_is_predefined(&type->object) ||
                  (unsigned)access->rank >= (unsigned)access->window->size))
         return false;
-    char *address = access_at_hand(access);
-    return address &&
-           update_at_once(access->window->members[access->rank], address, op, type, operand, result);
+    struct member *target = access->window->members[access->rank];
+    char *address;
+    return bytes_at_hand(target, access->displacement, bytes, &address) &&
+           update_at_once(target, address, bytes, op, type, operand, result);
 }
 
 static NOINLINE status fetch_with_checks(const void *operand, void *result, struct datatype *type, int rank,
@@ -205,9 +206,14 @@ static NOINLINE status fetch_with_checks(const void *operand, void *result, stru
 status api_fetch_and_op(const void *origin_addr, void *result_addr, struct datatype *datatype,
                         int target_rank, int64_t target_disp, struct op *op, struct window *win)
 {
-    const void *operand = op->object.id == OP_NO_OP ? result_addr : origin_addr;
-    if (likely(fetch_at_hand(operand, result_addr, (int)op->object.id,
-                             &(struct access){win, target_rank, target_disp, 1, datatype, NULL})))
+    const struct access access = {win, target_rank, target_disp, 1, datatype, NULL};
+    int id = (int)op->object.id;
+    const void *operand = id == OP_NO_OP ? result_addr : origin_addr;
+    if (datatype->size == sizeof(uint32_t) &&
+        fetch_at_hand(operand, result_addr, id, sizeof(uint32_t), &access))
+        return OK;
+    if (datatype->size == sizeof(uint64_t) &&
+        fetch_at_hand(operand, result_addr, id, sizeof(uint64_t), &access))
         return OK;
     return fetch_with_checks(origin_addr, result_addr, datatype, target_rank, target_disp, op, win);
 }

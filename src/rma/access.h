@@ -18,19 +18,30 @@ status access_put_slowly(const struct access *access, const struct buffer *data)
 status access_get_slowly(const struct access *access, const struct buffer *room);
 status access_update_slowly(const struct access *access, const struct update *update);
 
-// The target's data, if it is contiguous, mapped, inside the window and in an epoch under way; else NULL.
+// Whether these bytes, which are not none, are mapped, inside the window and in an epoch under way.
+static ALWAYS_INLINE bool bytes_at_hand(const struct member *target, int64_t displacement, int64_t bytes,
+                                        char **address)
+{
+    int64_t offset;
+    if (unlikely(!target || !target->direct) ||
+        unlikely(target->epoch == EPOCH_NONE && !target->window->used_fence))
+        return false;
+    if (unlikely(__builtin_mul_overflow(displacement, target->unit, &offset)) || unlikely(offset < 0) ||
+        unlikely(bytes > target->size - offset))
+        return false;
+    *address = target->memory + offset;
+    return true;
+}
+
+// The target's data, if it is contiguous and at hand; else NULL.
 static ALWAYS_INLINE char *access_at_hand(const struct access *access)
 {
-    const struct window *window = access->window;
-    const struct member *target = window->members[access->rank];
     const struct datatype *type = access->type;
-    int64_t offset, bytes = access->count * type->size;
-    if (likely(target && target->direct && (target->epoch != EPOCH_NONE || window->used_fence) &&
-               type->contiguous && type->true_lower_bound == 0 &&
-               !__builtin_mul_overflow(access->displacement, target->unit, &offset) && offset >= 0 &&
-               bytes > 0 && bytes <= target->size - offset))
-        return target->memory + offset;
-    return NULL;
+    int64_t bytes = access->count * type->size;
+    char *address = NULL;
+    if (likely(type->contiguous && type->true_lower_bound == 0 && bytes > 0))
+        bytes_at_hand(access->window->members[access->rank], access->displacement, bytes, &address);
+    return address;
 }
 
 // `data` is no longer than the target's.

@@ -29,14 +29,12 @@ static inline bool update_computes(int op)
 
 void update_apply(const struct update *update, struct member *target, const struct buffer *memory);
 
-// Fetches and updates one element, if one instruction can do that now. It calls nothing, and so saves no
-// registers.
-static ALWAYS_INLINE bool update_at_once(struct member *target, void *address, int op,
+// Fetches and updates one element of 4 or 8 bytes, if one instruction can do that now.
+static ALWAYS_INLINE bool update_at_once(struct member *target, void *address, int64_t bytes, int op,
                                          const struct datatype *element, const void *operand, void *result)
 {
-    int64_t bytes = element->size;
-    if (unlikely(!target->visitor || !is_atom(address, element) || !atom_has_instruction(op, element) ||
-                 !visit_try(target)))
+    if (unlikely(!target->visitor || (uintptr_t)address % (uintptr_t)bytes != 0) ||
+        unlikely(!atom_has_instruction(op, element)) || !visit_try(target))
         return false;
     atom_update(address, bytes, op, NULL, operand, result);
     visit_end(target);
