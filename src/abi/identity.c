@@ -7,7 +7,7 @@
 #include <string.h>
 
 const struct abi_identity abi_identity = {ABI_ABI_VERSION, ABI_ABI_SUBVERSION, ABI_IS_LENIENT,
-                                          ABI_HAS_OPTIONAL_TYPES};
+                                          ABI_HAS_OPTIONAL_TYPES, ABI_FOLLOWING};
 
 static const struct {
     const char *file, *abi;

@@ -1,11 +1,12 @@
 // What the core is told about the library that it was linked into.
 #pragma once
 
-#include "base/compiler.h"
+#include "comm/errhandler.h"
 
 struct abi_identity {
     int major, minor;        // both -1, unless that library has the standard ABI
     bool lenient;            // its programs may pass a collective one buffer twice, in place of MPI_IN_PLACE
     bool has_optional_types; // every header of that ABI names all of Fortran's optional datatypes
+    enum following following;
 };
 INTERNAL const struct abi_identity abi_identity;

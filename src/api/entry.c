@@ -53,7 +53,7 @@ static void run_handler(status error, struct object *owner, int kind)
     if (given)
         errhandler_run(given, NULL, error);
     else if (api_gate != GATE_CLOSED && (owner || kind == OBJECT_FILE))
-        errhandler_run(*errhandler_of(owner), owner, error);
+        errhandler_run_for(owner, error);
     else if (world_stage == WORLD_IN_USE)
         errhandler_run(default_error_owner->errhandler, &default_error_owner->object, error);
     else

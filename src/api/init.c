@@ -1,5 +1,6 @@
 #include "api/init.h"
 
+#include "api/abi.h"
 #include "api/calls.h"
 #include "api/entry.h"
 #include "api/ports.h"
@@ -53,6 +54,7 @@ static status start_layers(void)
         initial_errhandler = &builtin_errhandlers[ERRHANDLER_ERRORS_RETURN];
     if (strcmp(settings.initial_errhandler, "mpi_errors_abort") == 0)
         initial_errhandler = &builtin_errhandlers[ERRHANDLER_ERRORS_ABORT];
+    unset_handlers_follow = abi_identity.following;
     TRY(boot_start());
     TRY(engine_start());
     TRY(fabric_start());

@@ -20,7 +20,7 @@ static void destroy(struct object *object)
 status api_session_init(struct info *info, struct errhandler *errhandler, struct session **session)
 {
     if (!errhandler)
-        errhandler = initial_errhandler;
+        errhandler = &builtin_errhandlers[initial_errhandler->object.id];
     TRY(errhandler_check(errhandler, OBJECT_SESSION));
     // Libraries open sessions without knowing of each other's threads, so the default is the safe level.
     int level = thread_level_in(info);

@@ -12,7 +12,10 @@ struct errhandler builtin_errhandlers[ERRHANDLER_COUNT_ALL] = {BUILTIN(ERRHANDLE
                                                                BUILTIN(ERRHANDLER_ERRORS_RETURN)};
 
 struct errhandler *default_file_errhandler = &builtin_errhandlers[ERRHANDLER_ERRORS_RETURN];
-struct errhandler *initial_errhandler = &builtin_errhandlers[ERRHANDLER_ERRORS_ARE_FATAL];
+struct errhandler unset_errhandler = {.object =
+                                          PREDEFINED_OBJECT(OBJECT_ERRHANDLER, ERRHANDLER_ERRORS_ARE_FATAL)};
+struct errhandler *initial_errhandler = &unset_errhandler;
+enum following unset_handlers_follow;
 struct comm *default_error_owner = &comm_world;
 
 const char *kind_plural(enum object_kind kind)
@@ -49,18 +52,31 @@ static bool ends_the_job(const struct errhandler *handler)
     return object_is_predefined(&handler->object) && handler->object.id != ERRHANDLER_ERRORS_RETURN;
 }
 
+static bool follows_world(struct object *owner, int class)
+{
+    bool is_argument = class == MPI_ERR_ARG || class == MPI_ERR_KEYVAL;
+    return *errhandler_of(owner) == &unset_errhandler && !ends_the_job(comm_world.errhandler) &&
+           (unset_handlers_follow == FOLLOW_ALWAYS ||
+            (unset_handlers_follow == FOLLOW_FOR_ARGUMENTS && is_argument));
+}
+
 bool errhandler_is_fatal(struct object *owner)
 {
-    return ends_the_job(*errhandler_of(owner));
+    return ends_the_job(*errhandler_of(owner)) && !follows_world(owner, MPI_ERR_OTHER);
+}
+
+static void write_report(status error, const char *ending, char report[REPORT_BYTES])
+{
+    char description[REPORT_BYTES / 2];
+    error_describe(error, description, sizeof description);
+    snprintf(report, REPORT_BYTES, "%s failed with %s%s", current_call.name, description, ending);
 }
 
 static _Noreturn void end_the_job(status error)
 {
-    char description[REPORT_BYTES / 2], report[REPORT_BYTES];
-    int class = error_class_of(status_code(error));
-    error_describe(error, description, sizeof description);
-    snprintf(report, sizeof report, "%s failed with %s", current_call.name, description);
-    if (class == MPI_ERR_PROC_ABORTED)
+    char report[REPORT_BYTES];
+    write_report(error, "", report);
+    if (error_class_of(status_code(error)) == MPI_ERR_PROC_ABORTED)
         boot_abort_after_loss(report);
     boot_abort(1, report);
 }
@@ -71,4 +87,17 @@ void errhandler_run(const struct errhandler *handler, struct object *owner, stat
         end_the_job(error);
     if (handler->user.invoke)
         handler->user.invoke(handler->user.function, owner, status_code(error));
+}
+
+void errhandler_run_for(struct object *owner, status error)
+{
+    if (follows_world(owner, error_class_of(status_code(error)))) {
+        char report[REPORT_BYTES];
+        write_report(error, "; no error handler was set on its object, so that of MPI_COMM_WORLD is used",
+                     report);
+        if (unset_handlers_follow != FOLLOW_ALWAYS)
+            boot_warn_once(report);
+        owner = &comm_world.object;
+    }
+    errhandler_run(*errhandler_of(owner), owner, error);
 }

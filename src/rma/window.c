@@ -127,7 +127,7 @@ static void dismantle(struct window *window)
 static struct window *begin_window(const struct window_plan *plan, struct comm *parent)
 {
     struct window *window = object_new(OBJECT_WINDOW, sizeof *window, destroy);
-    errhandler_assign(&window->errhandler, &builtin_errhandlers[ERRHANDLER_ERRORS_ARE_FATAL]);
+    errhandler_assign(&window->errhandler, &unset_errhandler);
     window->comm = comm_duplicate(parent);
     window->size = parent->size;
     window->flavor = plan->flavor;

@@ -83,6 +83,20 @@ static void set_by_tool(void)
     bad_colour();
 }
 
+// The copy is older than the world's handler.
+static void unset_handler(void)
+{
+    MPI_Comm copy, part;
+    start();
+    MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    if (strcmp(argument, "argument") == 0)
+        EXPECT_ERROR(MPI_Comm_split(copy, -7, 0, &part), MPI_ERR_ARG);
+    else
+        EXPECT_ERROR(MPI_Send(NULL, 0, MPI_INT, size, 0, copy), MPI_ERR_RANK);
+    MPI_Comm_free(&copy);
+}
+
 // Prints the rank, the size of its part, and the kind of part.
 static void split_by_hardware(void)
 {
@@ -128,6 +142,7 @@ int main(int argc, char **argv)
                                     SCENARIO(lone_duplicate),
                                     SCENARIO(different_tags),
                                     SCENARIO(set_by_tool),
+                                    SCENARIO(unset_handler),
                                     SCENARIO(split_by_hardware),
                                     SCENARIO(hardware_info),
                                     {0}},

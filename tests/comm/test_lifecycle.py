@@ -30,6 +30,20 @@ def test_a_fatal_error_is_told_once_with_its_call_and_cause(mpirun, lifecycle, s
     assert done.stderr.count("dunlin:") == 1
 
 
+@pytest.mark.parametrize(
+    ("abi", "mistake", "returns", "is_told"),
+    [
+        ("standard", "argument", True, True),
+        ("standard", "rank", False, True),
+        ("openmpi", "argument", False, True),
+        ("mpich", "rank", True, False),
+    ],
+)
+def test_whether_a_handler_that_was_never_set_follows_the_worlds(mpirun, program, abi, mistake, returns, is_told):
+    done = mpirun("-n", 1, program("comm/lifecycle.c", abi), "unset_handler", mistake, check=False)
+    assert (done.returncode == 0, "failed with MPI_ERR_" in done.stderr) == (returns, is_told)
+
+
 def test_members_that_meet_under_different_tags_are_a_deadlock(mpirun, lifecycle):
     done = mpirun("-n", 2, lifecycle, "different_tags", check=False)
     assert all(word in done.stderr for word in ("deadlock", "MPI_Comm_create_group", "tag 40", "tag 41"))
