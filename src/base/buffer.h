@@ -1,6 +1,7 @@
 // A user's data as the layers below datatypes see it: a run of bytes that may be scattered in memory.
 #pragma once
 
+#include "base/long_copy.h"
 #include "base/object.h"
 
 #include <string.h>
@@ -70,10 +71,12 @@ static inline void buffer_write(const struct buffer *buffer, int64_t offset, con
 {
     if (bytes == 0)
         return;
-    if (likely(!buffer->layout))
+    if (unlikely(buffer->layout))
+        buffer->layout->unpack(buffer->layout, buffer->base, offset, from, bytes);
+    else if (bytes < LONG_COPY_BYTES_MIN)
         memcpy(buffer->base + offset, from, (size_t)bytes);
     else
-        buffer->layout->unpack(buffer->layout, buffer->base, offset, from, bytes);
+        long_copy(buffer->base + offset, from, (size_t)bytes);
 }
 
 // Copies as many bytes as both hold.

@@ -40,24 +40,29 @@
     REALS(X, set, float)                                                                                     \
     REALS(X, set, double)
 
-#define LOOP(formula, lane, width)                                                                           \
-    for (; at + (width) <= bytes; at += (width)) {                                                           \
+#define STEP(formula, lane, width, at)                                                                       \
+    {                                                                                                        \
         typedef lane vector __attribute__((vector_size(width)));                                             \
         vector a, b;                                                                                         \
-        memcpy(&a, (const char *)left + at, width);                                                          \
-        memcpy(&b, (const char *)right + at, width);                                                         \
+        memcpy(&a, (const char *)left + (at), width);                                                        \
+        memcpy(&b, (const char *)right + (at), width);                                                       \
         a = (vector)formula(a, b);                                                                           \
-        memcpy((char *)out + at, &a, width);                                                                 \
+        memcpy((char *)out + (at), &a, width);                                                               \
     }
 
-// What is left over goes through the same formula, as vectors of one lane.
+// The processor fetches more ahead for two halves at once. What is left over goes through the same formula,
+// as vectors of one lane.
 #define DEFINE(set, op, arithmetic, lane, lanes)                                                             \
     static TARGET_##set void set##_##op##_##arithmetic##_##lane(void *out, const void *left,                 \
                                                                 const void *right, int64_t count)            \
     {                                                                                                        \
-        size_t at = 0, bytes = (size_t)count * sizeof(lane) * (lanes);                                       \
-        LOOP(op, lane, WIDTH_##set)                                                                          \
-        LOOP(op, lane, sizeof(lane))                                                                         \
+        size_t bytes = (size_t)count * sizeof(lane) * (lanes), half = bytes / 2 / WIDTH_##set * WIDTH_##set; \
+        for (size_t at = 0; at < half; at += WIDTH_##set) {                                                  \
+            STEP(op, lane, WIDTH_##set, at)                                                                  \
+            STEP(op, lane, WIDTH_##set, half + at)                                                           \
+        }                                                                                                    \
+        for (size_t at = 2 * half; at < bytes; at += sizeof(lane))                                           \
+            STEP(op, lane, sizeof(lane), at)                                                                 \
     }
 
 #define ENTRY(set, op, arithmetic, lane, lanes)                                                              \

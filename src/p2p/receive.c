@@ -235,6 +235,7 @@ void on_eager(struct peer *from, const struct packet *packet)
     } else if (packet->bytes <= CACHE_LINE && packet->present == packet->bytes && !receive->buffer.layout) {
         copy_short(receive->buffer.base, packet->data, (size_t)receive->request.status.bytes);
         receive_complete(receive, OK);
+        from->more_is_awaited = !queue_is_empty(&channel->posted);
     } else {
         peer_receive_into(from, packet, &receive->buffer, receive_complete, receive);
     }

@@ -69,6 +69,7 @@ struct peer {
     struct list outbox; // parcels that the transport has yet to finish
     struct sink sink;
     struct channel *channel; // p2p's state for this peer
+    bool more_is_awaited;    // set by a handler: the next packet may as well be delivered in the same poll
 };
 
 struct short_header {

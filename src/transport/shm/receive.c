@@ -1,7 +1,7 @@
 // Packets out of rings.
 #include "transport/shm/link.h"
 
-enum { SLOTS_FETCHED_AHEAD = 6, LOOKS_FOR_ONE_PACKET = 1024 };
+enum { SLOTS_FETCHED_AHEAD = 6, RECORDS_PER_POLL = 64, LOOKS_FOR_ONE_PACKET = 1024 };
 
 struct ring_reader inbox;
 static struct link *ringed_links[RINGS_PER_RANK];
@@ -116,7 +116,16 @@ static struct peer *sender_of(const struct slot *slot)
     return likely(peer) ? peer : peer_of(process_in_job(job.id, job.local_ranks[slot->sender]));
 }
 
-// One record from each ring: the next may be for a receive that the program is about to post.
+// As a rule one record: the next may be for a receive that the program is about to post.
+static NOINLINE void receive_from_ring(struct link *link, const struct slot *slot)
+{
+    int left = RECORDS_PER_POLL;
+    do {
+        link->peer->more_is_awaited = false;
+        receive_record(link, &link->reader, slot);
+    } while (link->peer->more_is_awaited && --left > 0 && (slot = link_peek(link)));
+}
+
 bool shm_poll(void)
 {
     const struct slot *slot = ring_peek(&inbox);
@@ -129,7 +138,7 @@ bool shm_poll(void)
         if (!slot)
             continue;
         moved = true;
-        receive_record(link, &link->reader, slot);
+        receive_from_ring(link, slot);
     }
     if (unlikely(!list_is_empty(&blocked_links)))
         moved |= push_blocked_links();

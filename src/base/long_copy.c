@@ -1,0 +1,40 @@
+#include "base/long_copy.h"
+
+#include <string.h>
+
+#ifdef __x86_64__
+
+typedef char half_line __attribute__((vector_size(CACHE_LINE / 2), aligned(1), may_alias));
+
+// An AMD core fetches only so far ahead in one page, so reading two at once is a quarter faster.
+__attribute__((target("avx2"))) static size_t copy_two_halves(char *to, const char *from, size_t bytes)
+{
+    size_t half = bytes / 2 / CACHE_LINE * CACHE_LINE;
+    for (size_t at = 0; at < half; at += CACHE_LINE) {
+        const half_line *first = (const void *)(from + at), *second = (const void *)(from + half + at);
+        half_line a = first[0], b = first[1], c = second[0], d = second[1];
+        half_line *to_first = (void *)(to + at), *to_second = (void *)(to + half + at);
+        to_first[0] = a;
+        to_first[1] = b;
+        to_second[0] = c;
+        to_second[1] = d;
+    }
+    return 2 * half;
+}
+
+void long_copy(char *to, const char *from, size_t bytes)
+{
+    enum { BYTES_MAX = 256 << 10 }; // the C library knows best what to do beyond the core's own cache
+    bool by_halves = bytes <= BYTES_MAX && __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2");
+    size_t done = by_halves ? copy_two_halves(to, from, bytes) : 0;
+    memcpy(to + done, from + done, bytes - done);
+}
+
+#else
+
+void long_copy(char *to, const char *from, size_t bytes)
+{
+    memcpy(to, from, bytes);
+}
+
+#endif
