@@ -50,20 +50,16 @@ static COLD reduce_kernel *choose_kernel(enum builtin_op op, const struct dataty
     return kernel ? kernel : search(scalar_kernels, op, arithmetic, element->size);
 }
 
-reduce_kernel *op_kernel(const struct op *op, const struct datatype *type)
+reduce_kernel *chosen_kernels[TYPE_COUNT_ALL][OP_COUNT_ALL];
+
+reduce_kernel *op_choose_kernel(const struct op *op, const struct datatype *element)
 {
-    static reduce_kernel *chosen[TYPE_COUNT_ALL][OP_COUNT_ALL];
-    if (!object_is_predefined(&op->object) || !type->element)
-        return NULL;
-    reduce_kernel **kernel = &chosen[type->element->object.id][op->object.id];
-    if (unlikely(!*kernel))
-        *kernel = choose_kernel(op->object.id, type->element);
-    return *kernel;
+    return chosen_kernels[element->object.id][op->object.id] = choose_kernel(op->object.id, element);
 }
 
-status op_check(const struct op *op, const struct datatype *type)
+status op_check_without_kernel(const struct op *op, const struct datatype *type)
 {
-    if (op_kernel(op, type) || !object_is_predefined(&op->object) || op == &builtin_ops[OP_REPLACE] ||
+    if (!object_is_predefined(&op->object) || op == &builtin_ops[OP_REPLACE] ||
         op == &builtin_ops[OP_NO_OP] || (!type->element && type->size == 0))
         return OK;
     if (!type->element)

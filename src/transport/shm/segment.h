@@ -11,7 +11,7 @@ enum { RINGS_PER_RANK = 6, LOCAL_RANKS_MAX = UINT16_MAX };
 enum { CRATES_PER_LANE = 16, CRATE_BYTES = 8 << 10 };
 struct lane {
     struct ring ring;
-    char crates[CRATES_PER_LANE][CRATE_BYTES];
+    _Alignas(4096) char crates[CRATES_PER_LANE][CRATE_BYTES]; // processors fetch ahead within a page
 };
 
 struct mailbox {
