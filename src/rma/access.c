@@ -1,5 +1,6 @@
 #include "rma/access.h"
 
+#include "rma/distant.h"
 #include "rma/listing.h"
 #include "rma/origin.h"
 
@@ -105,6 +106,16 @@ static struct dispatch dispatch_for(const struct access *access, const struct ro
     return dispatch;
 }
 
+static void send_plain(const struct route *route, struct dispatch *dispatch, const struct buffer *local)
+{
+    bool is_one_long_run = !route->memory.layout && !local->layout && local->bytes >= DISTANT_BYTES_MIN;
+    struct distant_memory *memory = is_one_long_run ? distant_reach(route->target) : NULL;
+    if (memory)
+        origin_transfer(route->target, memory, dispatch);
+    else
+        origin_send(route->target, dispatch);
+}
+
 static void send_update(const struct access *access, const struct route *route, const struct update *update)
 {
     bool fetches = update->result.bytes > 0;
@@ -145,7 +156,7 @@ status access_put_slowly(const struct access *access, const struct buffer *data)
     struct dispatch dispatch = dispatch_for(access, &route, RMA_PUT);
     dispatch.payload = *data;
     dispatch.request = make_request(access);
-    origin_send(route.target, &dispatch);
+    send_plain(&route, &dispatch, data);
     return OK;
 }
 
@@ -168,7 +179,7 @@ status access_get_slowly(const struct access *access, const struct buffer *room)
     struct dispatch dispatch = dispatch_for(access, &route, RMA_GET);
     dispatch.result = *room;
     dispatch.request = make_request(access);
-    origin_send(route.target, &dispatch);
+    send_plain(&route, &dispatch, room);
     return OK;
 }
 

@@ -1,5 +1,6 @@
 // The other members of a window, and the mapping of their memory.
 #include "base/memory.h"
+#include "rma/distant.h"
 #include "rma/listing.h"
 #include "rma/target.h"
 #include "transport/fabric.h"
@@ -76,6 +77,7 @@ void member_free(struct member *member)
     if (member->outgoing.shape)
         object_release(&member->outgoing.shape->object);
     listing_unmap(member);
+    distant_forget(member);
     target_forget(member);
     free(member);
 }

@@ -133,7 +133,7 @@ static void send_shape(struct member *target, struct datatype *shape)
 struct awaited {
     const struct member *target;
     const char *what;
-    uint64_t sent, asked;
+    uint64_t sent, asked, launched;
 };
 
 static bool is_granted(void *subject)
@@ -179,11 +179,9 @@ static void note_write(struct outgoing *outgoing, struct dispatch *dispatch)
     outgoing->unconfirmed = true;
 }
 
-void origin_send(struct member *target, struct dispatch *dispatch)
+static void make_way(struct member *target)
 {
     struct outgoing *outgoing = &target->outgoing;
-    if (!may_precede_grant(target, dispatch))
-        origin_await_grant(target);
     if (outgoing->operations >= UNFINISHED_MAX)
         engine_wait(&(struct wait){.is_over = has_room,
                                    .describe = describe,
@@ -193,6 +191,14 @@ void origin_send(struct member *target, struct dispatch *dispatch)
         outgoing->next_contacted = target->window->contacted;
         target->window->contacted = target;
     }
+}
+
+void origin_send(struct member *target, struct dispatch *dispatch)
+{
+    struct outgoing *outgoing = &target->outgoing;
+    if (!may_precede_grant(target, dispatch))
+        origin_await_grant(target);
+    make_way(target);
     if (dispatch->shape && dispatch->shape != outgoing->shape)
         send_shape(target, dispatch->shape);
     if (dispatch->header.kind == RMA_PUT || dispatch->header.kind == RMA_UPDATE)
@@ -200,6 +206,28 @@ void origin_send(struct member *target, struct dispatch *dispatch)
     if (dispatch->header.asks)
         outgoing->unconfirmed = false;
     send_packet(target, dispatch, NULL);
+}
+
+static void on_landed(void *subject, status result)
+{
+    struct operation *operation = subject;
+    operation->target->outgoing.landed++;
+    finish_step(operation, result);
+}
+
+void origin_transfer(struct member *target, struct distant_memory *memory, const struct dispatch *dispatch)
+{
+    origin_await_grant(target);
+    make_way(target);
+    bool puts = dispatch->header.kind == RMA_PUT;
+    const struct buffer *local = puts ? &dispatch->payload : &dispatch->result;
+    struct operation *operation = allocate(sizeof *operation);
+    *operation = (struct operation){.target = target, .request = dispatch->request, .steps_left = 1};
+    target->outgoing.operations++;
+    target->outgoing.launched++;
+    distant_memory_transfer(memory, &(struct distant_transfer){puts, local->base, dispatch->header.offset,
+                                                               smaller(local->bytes, dispatch->header.bytes),
+                                                               on_landed, operation});
 }
 
 void origin_signal(struct member *target, enum rma_kind kind, enum epoch epoch)
@@ -232,12 +260,14 @@ static bool has_caught_up(void *subject)
 {
     const struct awaited *awaited = subject;
     const struct outgoing *outgoing = &awaited->target->outgoing;
-    return outgoing->departed >= awaited->sent && outgoing->answered >= awaited->asked;
+    return outgoing->departed >= awaited->sent && outgoing->answered >= awaited->asked &&
+           outgoing->landed >= awaited->launched;
 }
 
 status origin_await(struct member *target, const char *what)
 {
-    struct awaited awaited = {target, what, target->outgoing.sent, target->outgoing.asked};
+    struct awaited awaited = {target, what, target->outgoing.sent, target->outgoing.asked,
+                              target->outgoing.launched};
     engine_wait(&(struct wait){.is_over = has_caught_up, .describe = describe, .subject = &awaited});
     return take_error(target);
 }

@@ -3,6 +3,7 @@
 
 #include "engine/request.h"
 #include "rma/wire.h"
+#include "transport/one_sided.h"
 
 struct dispatch {
     struct rma_header header;
@@ -14,6 +15,9 @@ struct dispatch {
 
 // Waits only when many earlier packets are unfinished. A failure is kept for the next origin_await.
 void origin_send(struct member *target, struct dispatch *dispatch);
+
+// As origin_send, for a plain put or get that the network can do by itself: see distant.h.
+void origin_transfer(struct member *target, struct distant_memory *memory, const struct dispatch *dispatch);
 
 // A packet that is all header.
 void origin_signal(struct member *target, enum rma_kind kind, enum epoch epoch);

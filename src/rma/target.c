@@ -1,6 +1,7 @@
 #include "rma/target.h"
 
 #include "base/memory.h"
+#include "rma/distant.h"
 #include "rma/lock.h"
 #include "rma/origin.h"
 #include "rma/span.h"
@@ -117,6 +118,12 @@ static void serve_get(struct member *origin, const struct rma_header *header)
         answer_with_parcel(origin, duplicate(&(struct parcel){.payload = memory}, sizeof(struct parcel)));
 }
 
+static void serve_key(struct member *origin)
+{
+    const struct memory_key *key = distant_own_key(origin->window);
+    answer_with_copy(origin, key, key ? (int64_t)memory_key_bytes(key) : 0);
+}
+
 static void serve_update(struct member *origin, struct rma_header header, const void *operand, int64_t bytes)
 {
     struct buffer memory;
@@ -222,6 +229,7 @@ static void serve(struct member *member, const struct packet *packet)
     case RMA_SHAPE: set_shape(member, packet->data, packet->bytes); break;
     case RMA_UPDATE:
     case RMA_FETCH: serve_update(member, *header, packet->data, packet->bytes); break;
+    case RMA_KEY: serve_key(member); break;
     case RMA_FLUSH: target_answer(member); break;
     case RMA_LOCK: lock_for_origin(member, header->epoch == EPOCH_EXCLUSIVE); break;
     case RMA_UNLOCK: unlock_for_origin(member); break;

@@ -6,6 +6,7 @@
 #include "comm/attribute.h"
 #include "comm/create.h"
 #include "comm/info.h"
+#include "rma/distant.h"
 #include "rma/memory.h"
 #include "rma/target.h"
 #include "rma/thread.h"
@@ -117,6 +118,7 @@ static void dismantle(struct window *window)
     for (int rank = 0; rank < window->size; rank++)
         if (window->members[rank])
             member_free(window->members[rank]);
+    distant_withdraw(window);
     memory_withdraw(window);
     free(window->members);
     free(window->exposures);

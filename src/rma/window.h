@@ -71,6 +71,7 @@ struct member {
     struct visitor *visitor; // this rank's in that control, from its first visit on
     struct shared_block control_block, memory_block;
     struct shared_block *listed_blocks; // as mapped here
+    struct distant *distant;            // see distant.c
 
     // See lock.c.
     bool locks_briefly;
@@ -80,10 +81,11 @@ struct member {
     struct outgoing {
         uint64_t packets; // of any kind
         uint64_t sent, departed, asked, answered;
-        bool unconfirmed;  // something has been sent since the last packet that asks for an answer
-        int writes;        // puts and updates since the last flush, counted up to 2
-        bool flushes_each; // the last flush was for a single one
-        uint64_t grant;    // the value of `answered` from which the lock is held
+        uint64_t launched, landed; // puts and gets by the network itself
+        bool unconfirmed;          // something has been sent since the last packet that asks for an answer
+        int writes;                // puts and updates since the last flush, counted up to 2
+        bool flushes_each;         // the last flush was for a single one
+        uint64_t grant;            // the value of `answered` from which the lock is held
         bool wants_exclusive;
         int operations;         // not yet finished
         struct list unanswered; // oldest first
@@ -116,6 +118,7 @@ struct window {
     char *base;
     int64_t bytes;
     struct regions attached;
+    struct exposed_memory *exposed; // to the network, once an origin has asked
     struct control *control;
     struct shared_block own_block;   // the control, and the memory of MPI_Win_allocate
     struct shared_block whole_block; // the memory of MPI_Win_allocate_shared, which rank 0 owns

@@ -14,6 +14,7 @@ enum rma_kind {
     // These always ask for an answer.
     RMA_GET,
     RMA_FETCH, // an update that returns the old values
+    RMA_KEY,   // see distant.h
     RMA_LOCK,
     RMA_FLUSH,
     // From the target.
@@ -25,7 +26,7 @@ enum rma_kind {
 // These are served in order, and only once a lock that was asked for before them has been granted.
 static inline bool rma_is_access(enum rma_kind kind)
 {
-    return kind <= RMA_UPDATE || kind == RMA_GET || kind == RMA_FETCH || kind == RMA_FLUSH;
+    return kind <= RMA_UPDATE || kind == RMA_GET || kind == RMA_FETCH || kind == RMA_KEY || kind == RMA_FLUSH;
 }
 
 // An update travels in parts of this size at most, because its target may have to stage it.

@@ -4,6 +4,7 @@
 #include "base/signals.h"
 #include "transport/adapters.h"
 #include "transport/ofi/ofi.h"
+#include "transport/relay.h"
 #include "transport/self.h"
 #include "transport/shm/shm.h"
 #include "transport/tcp/directory.h"
@@ -44,6 +45,10 @@ static status open_library(enum network which, unsigned adapters, struct opening
     signals_save(&handlers);
     status result = which == NETWORK_UCX ? ucx_open(choice_insists_on(&wishes, which), adapters != 0, opening)
                                          : ofi_open(opening);
+    if (result && opening->carrier) {
+        opening->carrier->close();
+        opening->carrier = NULL;
+    }
     signals_restore(&handlers);
     return result;
 }
@@ -129,11 +134,11 @@ static status start_network(void)
     if (has_cards)
         result = choose();
     for (enum network each = 0; each < NETWORKS; each++) {
-        const struct carrier *carrier = openings[each].carrier;
-        if (carrier && each == network)
-            relay_start(carrier);
-        else if (carrier)
-            carrier->close();
+        const struct carrier *opened = openings[each].carrier;
+        if (opened && each == network)
+            relay_start(opened);
+        else if (opened)
+            opened->close();
     }
     return result;
 }

@@ -4,11 +4,12 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "engine/engine.h"
+#include "transport/frame.h"
 
 #include <sys/epoll.h>
 #include <unistd.h>
 
-enum { PIECES_PER_PEER = 32, INJECT_BYTES_MAX = 8192, PACKED_LOAN_BYTES = 512 << 10 };
+enum { PIECES_PER_PEER = 32, LOANS_PER_RECEIPT = 8, INJECT_BYTES_MAX = 8192, PACKED_LOAN_BYTES = 512 << 10 };
 #define NAP (2 * MILLISECOND)
 
 enum message_kind { MESSAGE_BYTES, MESSAGE_LOAN, MESSAGE_RECEIPT };
@@ -17,6 +18,21 @@ enum message_kind { MESSAGE_BYTES, MESSAGE_LOAN, MESSAGE_RECEIPT };
 struct envelope {
     process_id sender;
     uint32_t sequence, kind;
+};
+
+// Its key is cut to length, and has no data if the carrier sends bulk by itself.
+struct ticket {
+    int64_t bytes;
+    struct memory_key key;
+};
+
+// A message to send, with or without a loan, or else a loan to fetch.
+struct piece {
+    struct cargo cargo;
+    struct list link;
+    struct sink sink; // of a fetch that later packets do not wait for
+    bool posted, ends_parcel, owns_bulk, holds_key, awaits_receipt;
+    _Alignas(8) char message[];
 };
 
 struct early_message {
@@ -38,11 +54,12 @@ struct relay {
     uint32_t next_in;
     struct frame_reader reader;
     struct list fetches;
+    int unreceipted;  // finished fetches
     bool blocked;     // by the last fetch
     struct map early; // by sequence
 };
 
-static const struct carrier *carrier;
+const struct carrier *carrier;
 static struct list busy = EMPTY_LIST(busy), spare_pieces = EMPTY_LIST(spare_pieces);
 static struct map relays; // by process
 static struct transport transport;
@@ -74,6 +91,12 @@ static bool is_connected(struct relay *relay)
     return !is_broken(relay);
 }
 
+struct endpoint *relay_endpoint(struct peer *peer)
+{
+    struct relay *relay = peer->link;
+    return peer->transport == &transport && is_connected(relay) ? &relay->endpoint : NULL;
+}
+
 // A carrier may be in the middle of anything, so these two leave the rest to the next poll.
 void relay_fail(struct endpoint *endpoint, const char *cause)
 {
@@ -83,10 +106,17 @@ void relay_fail(struct endpoint *endpoint, const char *cause)
     mark_busy(relay);
 }
 
-void relay_done(struct piece *piece)
+void relay_done(struct cargo *cargo)
 {
-    piece->pending--;
-    mark_busy(relay_of(piece->endpoint));
+    cargo->pending--;
+    mark_busy(relay_of(cargo->endpoint));
+}
+
+static bool went_well(struct relay *relay, status result)
+{
+    if (unlikely(result))
+        relay_fail(&relay->endpoint, status_message(result));
+    return result == OK;
 }
 
 // ---- Pieces
@@ -100,25 +130,34 @@ static struct piece *piece_new(struct relay *relay, uint32_t sequence)
     } else {
         piece = container_of(spare_pieces.previous, struct piece, link);
         list_remove(&piece->link);
-        message_region = piece->message_region;
+        message_region = piece->cargo.message_region;
     }
-    *piece =
-        (struct piece){.endpoint = &relay->endpoint, .sequence = sequence, .message_region = message_region};
+    *piece = (struct piece){.cargo = {.endpoint = &relay->endpoint,
+                                      .sequence = sequence,
+                                      .message = piece->message,
+                                      .message_region = message_region}};
     return piece;
+}
+
+static void piece_release_bulk(struct piece *piece)
+{
+    carrier_withdraw(&piece->cargo.bulk_region);
+    if (piece->holds_key)
+        carrier->close_key(&piece->cargo.place);
+    piece->holds_key = false;
 }
 
 static void piece_free(struct piece *piece)
 {
-    if (piece->bulk)
-        carrier->release_bulk(piece);
+    piece_release_bulk(piece);
     if (piece->owns_bulk)
-        free(piece->bulk);
+        free(piece->cargo.bulk);
     list_append(&spare_pieces, &piece->link);
 }
 
 static bool piece_is_done(const struct piece *piece)
 {
-    return piece->posted && piece->pending == 0 && !piece->awaits_receipt;
+    return piece->posted && piece->cargo.pending == 0 && !piece->awaits_receipt;
 }
 
 static size_t write_envelope(char *to, uint32_t sequence, enum message_kind kind)
@@ -131,7 +170,7 @@ static size_t write_envelope(char *to, uint32_t sequence, enum message_kind kind
 static struct piece *queue_piece(struct relay *relay, uint32_t sequence, enum message_kind kind)
 {
     struct piece *piece = piece_new(relay, sequence);
-    piece->message_bytes = write_envelope(piece->message, sequence, kind);
+    piece->cargo.message_bytes = write_envelope(piece->message, sequence, kind);
     list_append(&relay->pieces, &piece->link);
     relay->piece_count++;
     return piece;
@@ -158,21 +197,29 @@ static bool send_now(struct peer *peer, enum packet_kind kind, const void *heade
     return true;
 }
 
-static void lend(struct piece *piece, const struct buffer *payload, int64_t offset)
+static size_t ticket_bytes(const struct ticket *ticket)
 {
-    int64_t bytes = smaller(payload->bytes - offset, carrier->loan_bytes);
+    return offsetof(struct ticket, key) + memory_key_bytes(&ticket->key);
+}
+
+static void lend(struct relay *relay, struct piece *piece, const struct buffer *payload, int64_t offset)
+{
+    struct cargo *cargo = &piece->cargo;
+    cargo->bulk_bytes = smaller(payload->bytes - offset, carrier->bulk_bytes);
     piece->owns_bulk = payload->layout;
     if (payload->layout) {
-        bytes = smaller(bytes, PACKED_LOAN_BYTES);
-        piece->bulk = allocate((size_t)bytes);
-        buffer_read(payload, offset, piece->bulk, bytes);
+        cargo->bulk_bytes = smaller(cargo->bulk_bytes, PACKED_LOAN_BYTES);
+        cargo->bulk = allocate((size_t)cargo->bulk_bytes);
+        buffer_read(payload, offset, cargo->bulk, cargo->bulk_bytes);
     } else {
-        piece->bulk = payload->base + offset;
+        cargo->bulk = payload->base + offset;
     }
-    piece->ticket.bytes = bytes;
-    piece->awaits_receipt = carrier->needs_receipt;
-    carrier->lend(piece);
-    memcpy(piece->message + sizeof(struct envelope), &piece->ticket, sizeof piece->ticket);
+    struct ticket ticket = {.bytes = cargo->bulk_bytes};
+    piece->awaits_receipt = !carrier->receive_bulk;
+    if (piece->awaits_receipt)
+        went_well(relay, carrier->expose(cargo->bulk, ticket.bytes, false, &cargo->bulk_region, &ticket.key));
+    memcpy(cargo->message + cargo->message_bytes, &ticket, ticket_bytes(&ticket));
+    cargo->message_bytes += ticket_bytes(&ticket);
 }
 
 // A parcel's `sent` counts its frame's bytes that are in pieces.
@@ -181,25 +228,21 @@ static void cut_piece(struct relay *relay, struct parcel *parcel)
     const struct buffer *payload = &parcel->payload;
     bool lends = payload->bytes > carrier->copied_bytes;
     struct piece *piece = queue_piece(relay, relay->next_out++, lends ? MESSAGE_LOAN : MESSAGE_BYTES);
+    struct cargo *cargo = &piece->cargo;
     int64_t head_bytes = PREFIX_BYTES + parcel->header_bytes, offset = larger(0, parcel->sent - head_bytes);
     if (lends)
-        piece->message_bytes += sizeof piece->ticket;
+        lend(relay, piece, payload, offset);
     if (parcel->sent == 0)
-        piece->message_bytes += frame_write_head(piece->message + piece->message_bytes, parcel->kind,
+        cargo->message_bytes += frame_write_head(cargo->message + cargo->message_bytes, parcel->kind,
                                                  parcel->header, parcel->header_bytes, payload->bytes);
-    if (lends) {
-        lend(piece, payload, offset);
-        offset += piece->ticket.bytes;
-    } else {
-        int64_t bytes =
-            smaller(payload->bytes - offset, (int64_t)(carrier->message_bytes - piece->message_bytes));
-        buffer_read(payload, offset, piece->message + piece->message_bytes, bytes);
-        piece->message_bytes += (size_t)bytes;
-        offset += bytes;
-    }
+    int64_t room = lends ? 0 : (int64_t)(carrier->message_bytes - cargo->message_bytes);
+    int64_t copied = smaller(payload->bytes - offset, room);
+    buffer_read(payload, offset, cargo->message + cargo->message_bytes, copied);
+    cargo->message_bytes += (size_t)copied;
+    offset += copied + cargo->bulk_bytes;
     parcel->sent = head_bytes + offset;
     piece->ends_parcel = offset == payload->bytes;
-    transport_bytes[carrier->kind].sent += piece->message_bytes + (uint64_t)piece->ticket.bytes;
+    transport_bytes[carrier->kind].sent += cargo->message_bytes + (uint64_t)cargo->bulk_bytes;
 }
 
 static struct parcel *first_uncut(const struct peer *peer)
@@ -216,7 +259,7 @@ static struct parcel *first_uncut(const struct peer *peer)
 static bool post(struct relay *relay, struct piece *piece)
 {
     if (!piece->posted)
-        piece->posted = is_connected(relay) && carrier->post(piece);
+        piece->posted = is_connected(relay) && carrier->post(&piece->cargo);
     return piece->posted;
 }
 
@@ -253,6 +296,12 @@ static bool retire_pieces(struct relay *relay)
 
 // ---- Receiving
 
+static void post_fetch(struct relay *relay, struct piece *piece)
+{
+    if (!piece->posted && !is_broken(relay))
+        piece->posted = (carrier->receive_bulk ? carrier->receive_bulk : carrier->get)(&piece->cargo);
+}
+
 static void start_fetch(struct relay *relay, uint32_t sequence, const struct ticket *ticket)
 {
     struct sink *sink = &relay->endpoint.peer->sink;
@@ -261,9 +310,10 @@ static void start_fetch(struct relay *relay, uint32_t sequence, const struct tic
         return;
     }
     struct piece *piece = piece_new(relay, sequence);
-    piece->ticket = *ticket;
+    struct cargo *cargo = &piece->cargo;
+    cargo->bulk_bytes = ticket->bytes;
     piece->owns_bulk = sink->buffer.layout || sink->received + ticket->bytes > sink->buffer.bytes;
-    piece->bulk = piece->owns_bulk ? allocate((size_t)ticket->bytes) : sink->buffer.base + sink->received;
+    cargo->bulk = piece->owns_bulk ? allocate((size_t)ticket->bytes) : sink->buffer.base + sink->received;
     // The data of a matched message concerns no later packet, so the next loan can be under way with it.
     relay->blocked = relay->reader.kind != PACKET_DATA || sink->received + ticket->bytes < sink->expected;
     if (!relay->blocked) {
@@ -271,25 +321,37 @@ static void start_fetch(struct relay *relay, uint32_t sequence, const struct tic
         *sink = (struct sink){0};
     }
     list_append(&relay->fetches, &piece->link);
-    piece->posted = is_connected(relay) && carrier->fetch(piece);
+    if (is_connected(relay) && !carrier->receive_bulk)
+        piece->holds_key = went_well(relay, carrier->open_key(cargo->endpoint, &ticket->key, &cargo->place));
+    post_fetch(relay, piece);
     mark_busy(relay);
+}
+
+// Fetches finish in order, so a receipt covers the loans before it too.
+static void send_receipt(struct relay *relay, uint32_t sequence)
+{
+    if (++relay->unreceipted < LOANS_PER_RECEIPT && !list_is_empty(&relay->fetches))
+        return;
+    relay->unreceipted = 0;
+    post(relay, queue_piece(relay, sequence, MESSAGE_RECEIPT));
 }
 
 static void finish_fetch(struct relay *relay, struct piece *piece)
 {
     struct peer *peer = relay->endpoint.peer;
+    const struct cargo *cargo = &piece->cargo;
     struct sink current = peer->sink;
     bool has_own_sink = piece->sink.expected > 0;
     list_remove(&piece->link);
-    transport_bytes[carrier->kind].received += (uint64_t)piece->ticket.bytes;
-    if (carrier->needs_receipt)
-        post(relay, queue_piece(relay, piece->sequence, MESSAGE_RECEIPT));
+    transport_bytes[carrier->kind].received += (uint64_t)cargo->bulk_bytes;
+    if (!carrier->receive_bulk)
+        send_receipt(relay, cargo->sequence);
     if (has_own_sink)
         peer->sink = piece->sink;
     if (piece->owns_bulk)
-        peer_deliver_more(peer, piece->bulk, piece->ticket.bytes);
+        peer_deliver_more(peer, cargo->bulk, cargo->bulk_bytes);
     else
-        peer_sink_filled(peer, piece->ticket.bytes);
+        peer_sink_filled(peer, cargo->bulk_bytes);
     if (has_own_sink)
         peer->sink = current;
     else
@@ -297,26 +359,34 @@ static void finish_fetch(struct relay *relay, struct piece *piece)
     piece_free(piece);
 }
 
+// Returns how many of the bytes it takes up, which is more than there are if they hold no ticket.
+static size_t read_ticket(struct ticket *ticket, const char *data, size_t bytes)
+{
+    *ticket = (struct ticket){0};
+    memcpy(ticket, data, bytes < sizeof *ticket ? bytes : sizeof *ticket);
+    return ticket->key.data_bytes <= KEY_BYTES_MAX ? ticket_bytes(ticket) : bytes + 1;
+}
+
 static void consume(struct relay *relay, const char *message, size_t bytes)
 {
     struct envelope envelope;
     struct ticket ticket;
     memcpy(&envelope, message, sizeof envelope);
-    size_t start = sizeof envelope + (envelope.kind == MESSAGE_LOAN ? sizeof ticket : 0);
+    size_t start = sizeof envelope;
+    if (envelope.kind == MESSAGE_LOAN)
+        start += read_ticket(&ticket, message + start, bytes - start);
     relay->next_in++;
-    if (bytes < start || !frames_read(&relay->reader, relay->endpoint.peer, message + start, bytes - start)) {
+    if (bytes < start || !frames_read(&relay->reader, relay->endpoint.peer, message + start, bytes - start))
         relay_fail(&relay->endpoint, "it sent something that is no packet");
-    } else if (envelope.kind == MESSAGE_LOAN) {
-        memcpy(&ticket, message + sizeof envelope, sizeof ticket);
+    else if (envelope.kind == MESSAGE_LOAN)
         start_fetch(relay, envelope.sequence, &ticket);
-    }
 }
 
 static void take_receipt(struct relay *relay, uint32_t sequence)
 {
     list_each(link, &relay->pieces) {
         struct piece *piece = container_of(link, struct piece, link);
-        if (piece->sequence == sequence)
+        if ((int32_t)(sequence - piece->cargo.sequence) >= 0)
             piece->awaits_receipt = false;
     }
     mark_busy(relay);
@@ -358,9 +428,8 @@ static bool advance_receiving(struct relay *relay)
 {
     list_each(link, &relay->fetches) {
         struct piece *fetch = container_of(link, struct piece, link);
-        if (!fetch->posted)
-            fetch->posted = !is_broken(relay) && carrier->fetch(fetch);
-        if (piece_is_done(fetch) && !is_broken(relay)) {
+        post_fetch(relay, fetch);
+        if (link == relay->fetches.next && piece_is_done(fetch) && !is_broken(relay)) {
             finish_fetch(relay, fetch);
             return true;
         }
@@ -405,6 +474,7 @@ static void push(struct peer *peer)
 static bool poll_relays(void)
 {
     bool any = carrier->progress();
+    any |= one_sided_poll();
     list_each_safely(link, &busy) {
         struct relay *relay = container_of(link, struct relay, busy_link);
         any |= advance(relay, true);
@@ -426,17 +496,19 @@ static void on_peer_failed(struct peer *peer)
     struct relay *relay = map_get(&relays, peer->process);
     if (!relay)
         return;
+    one_sided_lose(peer);
     list_each(link, &relay->fetches) {
         struct piece *fetch = container_of(link, struct piece, link);
-        if (fetch->pending)
-            carrier->cancel(fetch);
+        if (fetch->cargo.pending)
+            carrier->cancel(&fetch->cargo);
+        piece_release_bulk(fetch);
         if (fetch->sink.done)
             fetch->sink.done(fetch->sink.subject, peer->failure);
     }
     if (!relay->address && carrier->disconnect)
         carrier->disconnect(&relay->endpoint);
     list_each(link, &relay->pieces)
-        carrier->release_bulk(container_of(link, struct piece, link));
+        piece_release_bulk(container_of(link, struct piece, link));
 }
 
 // ---- Sleeping
@@ -456,7 +528,7 @@ static bool arm(void)
     armed = carrier->arm;
     if (armed)
         engine_watch(&wake, EPOLLIN);
-    if (!armed || !list_is_empty(&busy))
+    if (!armed || !list_is_empty(&busy) || one_sided_is_busy())
         engine_limit_sleep(NAP);
     return true;
 }
@@ -477,9 +549,8 @@ static pid_t owner;
 // The libraries' own exit handlers complain of, or crash on, what is left open.
 static void stop(void)
 {
-    if (getpid() != owner)
+    if (getpid() != owner || !engine_lock_at_exit())
         return;
-    engine_lock();
     engine_remove_source(&source);
     for (size_t i = 0; i < relays.capacity; i++) {
         struct relay *relay = relays.slots[i].value;
@@ -487,7 +558,8 @@ static void stop(void)
             peer_fail(relay->endpoint.peer, fail(MPI_ERR_OTHER, "this process is exiting"));
     }
     list_each(link, &spare_pieces)
-        carrier->forget(container_of(link, struct piece, link));
+        carrier_withdraw(&container_of(link, struct piece, link)->cargo.message_region);
+    one_sided_stop();
     carrier->close();
     engine_unlock();
 }

@@ -1,6 +1,9 @@
 // Stands in front of libfabric, and makes a software provider as demanding as an adapter's may be: it asks
 // for registration in every mode and checks it, allows only short transfers, has no room now and then, and
 // reports completions out of order. DUNLIN_TEST_LIBFABRIC is the real library's path.
+//
+// DUNLIN_TEST_MODES is the mr_mode that it demands. Without FI_MR_PROV_KEY, keys have one byte.
+// With DUNLIN_TEST_PINNED, no region for remote writes may be longer than that.
 #include <assert.h>
 #include <dlfcn.h>
 #include <rdma/fabric.h>
@@ -13,10 +16,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    LONGEST = 6000,
-    MODES = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT
-};
+enum { LONGEST = 6000 };
 
 #define REAL(function)                                                                                       \
     ((__typeof__(function) *)dlsym(dlopen(getenv("DUNLIN_TEST_LIBFABRIC"), RTLD_LAZY), #function))
@@ -27,6 +27,7 @@ enum {
     original##_copy = (original) = *(table);                                                                 \
     (table) = &original##_copy
 
+static struct fi_ops domain_fid_ops;
 static struct fi_ops_fabric fabric_ops;
 static struct fi_ops_domain domain_ops;
 static struct fi_ops_mr mr_ops;
@@ -34,69 +35,139 @@ static struct fi_ops_msg msg_ops;
 static struct fi_ops_rma rma_ops;
 static struct fi_ops_cq cq_ops;
 static unsigned seed = 1;
-static long reads, refusals;
+static int modes;
+static long reads, writes, refusals, mapped_keys;
+static bool key_is_taken[256];
 
 struct region {
     struct fid_mr visible, *real;
     const char *start;
     size_t bytes;
-    uint64_t access;
-    bool bound, enabled;
+    uint64_t access, key;
+    bool bound, enabled, refreshed;
+};
+
+// A key that is mapped from it is a pointer to a copy.
+struct raw_key {
+    uint64_t real, base, check;
 };
 
 static int region_close(struct fid *fid)
 {
-    int result = fi_close(&((struct region *)fid)->real->fid);
-    free(fid);
+    struct region *region = (struct region *)fid;
+    int result = fi_close(&region->real->fid);
+    key_is_taken[region->key % sizeof key_is_taken] = false;
+    free(region);
     return result;
 }
 
 static int region_bind(struct fid *fid, struct fid *to, uint64_t flags)
 {
-    assert(to->fclass == FI_CLASS_EP && flags == 0);
+    assert(to->fclass == FI_CLASS_EP && flags == 0 && modes & FI_MR_ENDPOINT);
     ((struct region *)fid)->bound = true;
+    return 0;
+}
+
+static void enable(struct region *region)
+{
+    region->enabled = true;
+    region->visible.key = modes & FI_MR_RAW ? FI_KEY_NOTAVAIL : region->key;
+}
+
+static int give_raw_key(const struct region *region, const struct fi_mr_raw_attr *wanted)
+{
+    struct raw_key raw = {region->key, (uintptr_t)region->start, ~region->key};
+    assert(region->enabled && *wanted->key_size >= sizeof raw);
+    *wanted->base_addr = raw.base;
+    *wanted->key_size = sizeof raw;
+    memcpy(wanted->raw_key, &raw, sizeof raw);
     return 0;
 }
 
 static int region_control(struct fid *fid, int command, void *argument)
 {
     struct region *region = (struct region *)fid;
-    assert(command == FI_ENABLE && !argument && region->bound);
-    region->enabled = true;
-    region->visible.key = fi_mr_key(region->real);
+    if (command == FI_GET_RAW_MR)
+        return give_raw_key(region, argument);
+    assert(command == FI_REFRESH || (command == FI_ENABLE && region->bound));
+    region->refreshed |= command == FI_REFRESH;
+    if (command == FI_ENABLE)
+        enable(region);
     return 0;
 }
 
-// A key holds a serial number above the low bits of the region's start, which a read must name in full.
+static int domain_control(struct fid *fid, int command, void *argument)
+{
+    if (command == FI_UNMAP_KEY) {
+        mapped_keys--;
+        free(*(void **)argument);
+        return 0;
+    }
+    assert(fid->fclass == FI_CLASS_DOMAIN && command == FI_MAP_RAW_MR);
+    const struct fi_mr_map_raw *map = argument;
+    struct raw_key *raw = malloc(sizeof *raw);
+    memcpy(raw, map->raw_key, sizeof *raw);
+    assert(map->key_size == sizeof *raw && raw->check == ~raw->real && raw->base == map->base_addr);
+    *map->key = (uintptr_t)raw;
+    mapped_keys++;
+    return 0;
+}
+
+// A key that the provider picks holds a serial number above the low bits of the region's start.
 enum { ADDRESS_BITS = 40 };
 static const uint64_t address_mask = (UINT64_C(1) << ADDRESS_BITS) - 1;
 
 static int strict_register(struct fid *domain, const void *start, size_t bytes, uint64_t access,
-                           uint64_t offset, uint64_t ignored_key, uint64_t flags, struct fid_mr **made,
-                           void *context)
+                           uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **made, void *context)
 {
     static struct fi_ops operations = {
         .size = sizeof operations, .close = region_close, .bind = region_bind, .control = region_control};
     static uint64_t serial;
-    (void)ignored_key;
+    const char *pinned = getenv("DUNLIN_TEST_PINNED");
+    assert(bytes > 0 && (modes & FI_MR_PROV_KEY || key < sizeof key_is_taken));
+    if (pinned && access & FI_REMOTE_WRITE && bytes > strtoul(pinned, NULL, 10))
+        return -FI_ENOMEM;
+    if (modes & FI_MR_PROV_KEY)
+        key = ++serial << ADDRESS_BITS | ((uintptr_t)start & address_mask);
+    else if (key_is_taken[key])
+        return -FI_ENOKEY;
+    key_is_taken[key % sizeof key_is_taken] = true;
     struct region *region = malloc(sizeof *region);
-    *region = (struct region){{{FI_CLASS_MR, context, &operations}, region, FI_KEY_NOTAVAIL},
-                              NULL,
-                              start,
-                              bytes,
-                              access,
-                              false,
-                              false};
+    *region = (struct region){.visible = {{FI_CLASS_MR, context, &operations}, region, FI_KEY_NOTAVAIL},
+                              .start = start,
+                              .bytes = bytes,
+                              .access = access,
+                              .key = key};
+    if (!(modes & FI_MR_ENDPOINT))
+        enable(region);
     *made = &region->visible;
-    uint64_t key = ++serial << ADDRESS_BITS | ((uintptr_t)start & address_mask);
     return mr_ops.reg(domain, start, bytes, access, offset, key, flags, &region->real, context);
+}
+
+static void translate(uint64_t *address, uint64_t *key)
+{
+    if (modes & FI_MR_RAW) {
+        const struct raw_key *raw = NULL;
+        memcpy(&raw, key, sizeof *key);
+        assert(raw->check == ~raw->real);
+        *key = raw->real;
+    }
+    if (modes & FI_MR_VIRT_ADDR)
+        *address = (*address - *key) & address_mask;
+}
+
+static void check_local_memory(const char *start, size_t bytes, const struct region *region, uint64_t access)
+{
+    assert(region && region->enabled && region->access & access);
+    assert(region->refreshed || !(modes & FI_MR_MMU_NOTIFY));
+    assert(start >= region->start && start + bytes <= region->start + region->bytes);
 }
 
 static bool has_room(const void *start, size_t bytes, const struct region *region, uint64_t access)
 {
-    assert(bytes <= LONGEST && region && region->enabled && region->access & access);
-    assert((const char *)start >= region->start &&
-           (const char *)start + bytes <= region->start + region->bytes);
+    assert(bytes <= LONGEST);
+    if (modes & FI_MR_LOCAL)
+        check_local_memory(start, bytes, region, access);
     bool refuses = rand_r(&seed) % 4 == 0;
     refusals += refuses;
     return !refuses;
@@ -119,10 +190,25 @@ static ssize_t strict_receive(struct fid_ep *ep, void *to, size_t bytes, void *r
 static ssize_t strict_read(struct fid_ep *ep, void *to, size_t bytes, void *region, fi_addr_t from,
                            uint64_t address, uint64_t key, void *context)
 {
-    assert((address & address_mask) == (key & address_mask));
+    translate(&address, &key);
     reads++;
-    return has_room(to, bytes, region, FI_READ) ? rma_ops.read(ep, to, bytes, NULL, from, 0, key, context)
-                                                : -FI_EAGAIN;
+    return has_room(to, bytes, region, FI_READ)
+               ? rma_ops.read(ep, to, bytes, NULL, from, address, key, context)
+               : -FI_EAGAIN;
+}
+
+static ssize_t strict_write(struct fid_ep *ep, const struct fi_msg_rma *message, uint64_t flags)
+{
+    assert(message->iov_count == 1 && message->rma_iov_count == 1 && flags & FI_DELIVERY_COMPLETE);
+    if (!has_room(message->msg_iov->iov_base, message->msg_iov->iov_len, message->desc[0], FI_WRITE))
+        return -FI_EAGAIN;
+    struct fi_rma_iov to = *message->rma_iov;
+    struct fi_msg_rma real = *message;
+    translate(&to.addr, &to.key);
+    real.rma_iov = &to;
+    real.desc = NULL;
+    writes++;
+    return rma_ops.writemsg(ep, &real, flags);
 }
 
 static ssize_t reversed_completions(struct fid_cq *queue, void *to, size_t capacity)
@@ -151,6 +237,7 @@ static struct fi_info *lenient(const struct fi_info *strict)
 {
     struct fi_info *info = REAL(fi_dupinfo)(strict);
     info->domain_attr->mr_mode = 0;
+    info->domain_attr->mr_key_size = sizeof(uint64_t);
     info->ep_attr->max_msg_size = 1 << 20;
     return info;
 }
@@ -164,6 +251,7 @@ static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct
     (*ep)->msg->send = strict_send;
     (*ep)->msg->recv = strict_receive;
     (*ep)->rma->read = strict_read;
+    (*ep)->rma->writemsg = strict_write;
     return result;
 }
 
@@ -174,6 +262,8 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
     assert(result == 0);
     UNSHARE((*domain)->ops, domain_ops);
     UNSHARE((*domain)->mr, mr_ops);
+    UNSHARE((*domain)->fid.ops, domain_fid_ops);
+    (*domain)->fid.ops->control = domain_control;
     (*domain)->ops->cq_open = open_queue;
     (*domain)->ops->endpoint = open_endpoint;
     (*domain)->mr->reg = strict_register;
@@ -192,12 +282,16 @@ int fi_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **fabric, voi
 int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
                const struct fi_info *hints, struct fi_info **info)
 {
-    assert((hints->domain_attr->mr_mode & MODES) == MODES);
+    modes = (int)strtol(getenv("DUNLIN_TEST_MODES"), NULL, 10);
+    *info = NULL;
+    if ((hints->domain_attr->mr_mode & modes) != modes)
+        return -FI_ENODATA;
     struct fi_info *asked = REAL(fi_dupinfo)(hints);
     asked->domain_attr->mr_mode = 0;
     int result = REAL(fi_getinfo)(version, node, service, flags, asked, info);
     for (struct fi_info *each = *info; each; each = each->next) {
-        each->domain_attr->mr_mode = MODES;
+        each->domain_attr->mr_mode = modes;
+        each->domain_attr->mr_key_size = modes & FI_MR_PROV_KEY ? sizeof(uint64_t) : 1;
         each->ep_attr->max_msg_size = LONGEST;
     }
     return result;
@@ -225,5 +319,6 @@ const char *fi_strerror(int errnum)
 
 __attribute__((destructor)) static void report(void)
 {
-    printf("strict: %ld reads, %ld refusals\n", reads, refusals);
+    printf("strict: %ld reads, %ld writes, %ld refusals, %ld keys left\n", reads, writes, refusals,
+           mapped_keys);
 }

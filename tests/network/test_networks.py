@@ -24,6 +24,7 @@ PATIENT_STREAMS = (
     "a_burst_that_fills_the_buffers_arrives_whole",
     "what_follows_a_truncated_message_is_intact",
 )
+ONE_WINDOW_TEST = ("long_runs_arrive_by_each_fence",)
 
 
 @pytest.fixture
@@ -101,13 +102,53 @@ def test_libraries_leave_the_programs_signal_handlers_alone(mpirun, links, optio
     assert f"between hosts: {name}" in done.stderr
 
 
-def test_libfabric_with_every_registration_mode_short_limits_retries_and_reordering(mpirun, program, build, tmp_path):
+# The bits of mr_mode, from fi_mr(3).
+MODES = {"LOCAL": 4, "RAW": 8, "VIRT_ADDR": 16, "ALLOCATED": 32, "PROV_KEY": 64}
+MODES |= {"MMU_NOTIFY": 128, "RMA_EVENT": 256, "ENDPOINT": 512, "HMEM": 1024}
+
+
+@pytest.fixture
+def strictly(mpirun, build, tmp_path):
+    """Runs two ranks over libstrict_fabric.c, and gives each one's counts of reads, writes and refusals."""
     build.make("strict_fabric")
     (tmp_path / "libfabric.so.1").symlink_to(build.folder / "tests/network/libstrict_fabric.so")
     real = run("cc", "-print-file-name=libfabric.so.1").stdout.strip()
-    strict = ("-x", f"LD_LIBRARY_PATH={tmp_path}", "-x", f"DUNLIN_TEST_LIBFABRIC={real}")
-    done = mpirun(*RXM, *strict, *TWO_BY_NETWORK, program("mpi/streams.c"), *PATIENT_STREAMS)
-    assert len(re.findall(r"strict: [1-9]\d* reads, [1-9]\d* refusals", done.stdout)) == 2
+
+    def start(modes, *command, **variables):
+        variables |= {"LD_LIBRARY_PATH": str(tmp_path), "DUNLIN_TEST_LIBFABRIC": real, "FI_OFI_RXM_MSG_RX_SIZE": "64"}
+        variables["DUNLIN_TEST_MODES"] = str(sum(MODES[mode] for mode in modes))
+        output = mpirun(*RXM, *TWO_BY_NETWORK, *command, env=variables).stdout
+        counts = re.findall(r"strict: (\d+) reads, (\d+) writes, (\d+) refusals, 0 keys left", output)
+        assert len(counts) == 2
+        return [tuple(map(int, count)) for count in counts]
+
+    return start
+
+
+def test_libfabric_streams_with_every_registration_mode_short_limits_retries_and_reordering(strictly, program):
+    counts = strictly(MODES, program("mpi/streams.c"), *PATIENT_STREAMS)
+    assert all(reads and refusals for reads, _, refusals in counts)
+
+
+@pytest.mark.parametrize(
+    "modes",
+    ["", "LOCAL VIRT_ADDR ALLOCATED PROV_KEY", "ALLOCATED ENDPOINT", "RAW", " ".join(MODES)],
+    ids=["none", "as verbs", "as cxi", "raw", "all"],
+)
+def test_libfabric_puts_and_gets_in_each_registration_mode(strictly, program, modes):
+    counts = strictly(modes.split(), program("mpi/window_long_runs.c"), *ONE_WINDOW_TEST)
+    assert all(reads and writes for reads, writes, _ in counts)
+
+
+def test_a_window_that_cannot_be_registered_is_reached_by_packets(strictly, program):
+    counts = strictly(MODES, program("mpi/window_long_runs.c"), *ONE_WINDOW_TEST, DUNLIN_TEST_PINNED="1000")
+    assert [writes for _, writes, _ in counts] == [0, 0]
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("options", [UCX, RXM, RXD], ids=["ucx", "rxm", "rxd"])
+def test_long_puts_and_gets_cross_hosts(hosts, launch, program, options):
+    assert hosts.run(*launch, *options, program("mpi/window_long_runs.c"), *ONE_WINDOW_TEST).stderr == ""
 
 
 @pytest.mark.root

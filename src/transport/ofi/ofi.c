@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "transport/ofi/provider.h"
+#include "transport/ofi/region.h"
 
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
@@ -13,65 +14,19 @@
 #include <stdio.h>
 
 // A message fits one of rxm's usual buffers of 16 KB.
-enum { MESSAGE_BYTES = 16320, MESSAGES_PER_COPY = 4, INBOXES = 64, COMPLETIONS_PER_POLL = 16 };
+enum { MESSAGE_BYTES = 16320, COPIED_BYTES = 48 << 10, INBOXES = 64, COMPLETIONS_PER_POLL = 16 };
 
-// A posted receive. Like a piece, it begins with the provider's context.
+// A posted receive. Like a cargo, it begins with the provider's context.
 struct inbox {
     struct fi_context2 context;
     struct inbox *next_idle;
     _Alignas(8) char message[MESSAGE_BYTES];
 };
-_Static_assert(sizeof(struct fi_context2) <= offsetof(struct piece, endpoint), "a piece holds a context");
+_Static_assert(sizeof(struct fi_context2) <= offsetof(struct cargo, endpoint), "a cargo holds a context");
 
-static struct provider provider;
-static struct carrier carrier;
+static struct carrier ofi_carrier;
 static struct inbox *inboxes, *idle_inboxes;
 static void *inbox_region;
-
-// ---- Registration
-
-static bool mode_is(int mode)
-{
-    return provider.info->domain_attr->mr_mode & mode;
-}
-
-static void release_region(void **region)
-{
-    if (*region)
-        fi_close(*region);
-    *region = NULL;
-}
-
-// Memory that only this process uses is registered only for a provider that asks.
-static status register_region(void *start, size_t bytes, uint64_t access, void **region)
-{
-    static uint32_t keys;
-    if (*region || (access != FI_REMOTE_READ && !mode_is(FI_MR_LOCAL)))
-        return OK;
-    struct fid_mr *made = NULL;
-    TRY(provider_check(fi_mr_reg(provider.domain, start, bytes, access, 0, ++keys, 0, &made, NULL),
-                       "fi_mr_reg, which ulimit -l may limit,"));
-    *region = made;
-    if (!mode_is(FI_MR_ENDPOINT))
-        return OK;
-    TRY(provider_check(fi_mr_bind(made, &provider.endpoint->fid, 0), "fi_mr_bind"));
-    return provider_check(fi_mr_enable(made), "fi_mr_enable");
-}
-
-static void *descriptor_of(void *region)
-{
-    return region ? fi_mr_desc(region) : NULL;
-}
-
-static void release_bulk(struct piece *piece)
-{
-    release_region(&piece->bulk_region);
-}
-
-static void forget(struct piece *piece)
-{
-    release_region(&piece->message_region);
-}
 
 // ---- Operations
 
@@ -82,11 +37,11 @@ static bool went_well(struct endpoint *endpoint, status result)
     return result == OK;
 }
 
-static bool started(struct piece *piece, ssize_t result, const char *call)
+static bool started(struct cargo *cargo, ssize_t result, const char *call)
 {
-    if (result == -FI_EAGAIN || !went_well(piece->endpoint, provider_check(result, call)))
+    if (result == -FI_EAGAIN || !went_well(cargo->endpoint, provider_check(result, call)))
         return false;
-    piece->pending++;
+    cargo->pending++;
     return true;
 }
 
@@ -98,9 +53,9 @@ static void connect_endpoint(struct endpoint *endpoint, const void *address)
     endpoint->number = number;
 }
 
-static void cancel(struct piece *fetch)
+static void cancel(struct cargo *cargo)
 {
-    fi_cancel(&provider.endpoint->fid, fetch);
+    fi_cancel(&provider.endpoint->fid, cargo);
 }
 
 // Any error shows again when the message is posted instead.
@@ -109,35 +64,49 @@ static bool inject(struct endpoint *endpoint, const void *message, size_t bytes)
     return fi_inject(provider.endpoint, message, bytes, endpoint->number) == 0;
 }
 
-static void lend(struct piece *piece)
+static bool post(struct cargo *cargo)
 {
-    if (!went_well(piece->endpoint, register_region(piece->bulk, (size_t)piece->ticket.bytes, FI_REMOTE_READ,
-                                                    &piece->bulk_region)))
-        return;
-    piece->ticket.address = mode_is(FI_MR_VIRT_ADDR) ? (uintptr_t)piece->bulk : 0;
-    piece->ticket.key = fi_mr_key(piece->bulk_region);
-}
-
-static bool post(struct piece *piece)
-{
-    return went_well(piece->endpoint, register_region(piece->message, carrier.message_bytes, FI_SEND,
-                                                      &piece->message_region)) &&
-           started(piece,
-                   fi_send(provider.endpoint, piece->message, piece->message_bytes,
-                           descriptor_of(piece->message_region), piece->endpoint->number, piece),
+    status registered =
+        region_for_local_use(cargo->message, ofi_carrier.message_bytes, FI_SEND, &cargo->message_region);
+    return went_well(cargo->endpoint, registered) &&
+           started(cargo,
+                   fi_send(provider.endpoint, cargo->message, cargo->message_bytes,
+                           region_descriptor(cargo->message_region), cargo->endpoint->number, cargo),
                    "fi_send");
 }
 
-static bool fetch(struct piece *piece)
+static bool register_bulk(struct cargo *cargo, uint64_t access)
 {
-    const struct ticket *ticket = &piece->ticket;
-    return went_well(piece->endpoint,
-                     register_region(piece->bulk, (size_t)ticket->bytes, FI_READ, &piece->bulk_region)) &&
-           started(piece,
-                   fi_read(provider.endpoint, piece->bulk, (size_t)ticket->bytes,
-                           descriptor_of(piece->bulk_region), piece->endpoint->number, ticket->address,
-                           ticket->key, piece),
+    return went_well(cargo->endpoint, region_for_local_use(cargo->bulk, (size_t)cargo->bulk_bytes, access,
+                                                           &cargo->bulk_region));
+}
+
+static bool get(struct cargo *cargo)
+{
+    return register_bulk(cargo, FI_READ) &&
+           started(cargo,
+                   fi_read(provider.endpoint, cargo->bulk, (size_t)cargo->bulk_bytes,
+                           region_descriptor(cargo->bulk_region), cargo->endpoint->number,
+                           cargo->place.address, cargo->place.number, cargo),
                    "fi_read");
+}
+
+static bool put(struct cargo *cargo)
+{
+    if (!register_bulk(cargo, FI_WRITE))
+        return false;
+    struct iovec from = {cargo->bulk, (size_t)cargo->bulk_bytes};
+    struct fi_rma_iov to = {cargo->place.address, from.iov_len, cargo->place.number};
+    void *descriptor = region_descriptor(cargo->bulk_region);
+    struct fi_msg_rma message = {.msg_iov = &from,
+                                 .desc = &descriptor,
+                                 .iov_count = 1,
+                                 .addr = cargo->endpoint->number,
+                                 .rma_iov = &to,
+                                 .rma_iov_count = 1,
+                                 .context = cargo};
+    return started(cargo, fi_writemsg(provider.endpoint, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE),
+                   "fi_writemsg");
 }
 
 // ---- Completions
@@ -145,8 +114,8 @@ static bool fetch(struct piece *piece)
 static status post_inboxes(void)
 {
     while (idle_inboxes) {
-        ssize_t result = fi_recv(provider.endpoint, idle_inboxes->message, carrier.message_bytes,
-                                 descriptor_of(inbox_region), FI_ADDR_UNSPEC, idle_inboxes);
+        ssize_t result = fi_recv(provider.endpoint, idle_inboxes->message, ofi_carrier.message_bytes,
+                                 region_descriptor(inbox_region), FI_ADDR_UNSPEC, idle_inboxes);
         if (result == -FI_EAGAIN)
             break;
         TRY(provider_check(result, "fi_recv"));
@@ -180,9 +149,9 @@ static COLD status take_error(void)
     }
     if (!error.op_context || is_inbox(error.op_context))
         return fail(MPI_ERR_PROC_ABORTED, "a message was lost: %s", provider_error_text(error.err));
-    struct piece *piece = error.op_context;
-    relay_fail(piece->endpoint, provider_error_text(error.err));
-    relay_done(piece);
+    struct cargo *cargo = error.op_context;
+    relay_fail(cargo->endpoint, provider_error_text(error.err));
+    relay_done(cargo);
     return OK;
 }
 
@@ -225,66 +194,62 @@ static bool arm(void)
 // A region that is bound to the endpoint must go before it, and any other may be in use until after.
 static void close_all(void)
 {
-    if (provider.endpoint && !mode_is(FI_MR_ENDPOINT)) {
+    if (provider.endpoint && !provider_asks(FI_MR_ENDPOINT)) {
         fi_close(&provider.endpoint->fid);
         provider.endpoint = NULL;
     }
-    release_region(&inbox_region);
-    provider_close(&provider);
+    if (inbox_region)
+        region_close(inbox_region);
+    inbox_region = NULL;
+    provider_close();
 }
 
-static void describe_carrier(void)
+static struct carrier ofi_carrier = {
+    .name = "libfabric",
+    .kind = TRANSPORT_OFI,
+    .copied_bytes = COPIED_BYTES,
+    .connect = connect_endpoint,
+    .inject = inject,
+    .post = post,
+    .cancel = cancel,
+    .expose = region_expose,
+    .withdraw = region_close,
+    .open_key = region_open_key,
+    .close_key = region_close_key,
+    .get = get,
+    .put = put,
+    .progress = progress,
+    .close = close_all,
+};
+
+static size_t at_most(size_t bytes, size_t limit)
 {
-    const struct fi_info *info = provider.info;
-    size_t longest = info->ep_attr->max_msg_size;
-    size_t message_bytes = longest < MESSAGE_BYTES ? longest : MESSAGE_BYTES;
-    carrier = (struct carrier){
-        .name = "libfabric",
-        .kind = TRANSPORT_OFI,
-        .inject_bytes =
-            info->tx_attr->inject_size < message_bytes ? info->tx_attr->inject_size : message_bytes,
-        .message_bytes = message_bytes,
-        .copied_bytes = MESSAGES_PER_COPY * ((int64_t)message_bytes - HEAD_BYTES_MAX),
-        .loan_bytes = longest < LOAN_BYTES_MAX ? (int64_t)longest : LOAN_BYTES_MAX,
-        .needs_receipt = true,
-        .connect = connect_endpoint,
-        .cancel = cancel,
-        .inject = inject,
-        .lend = lend,
-        .post = post,
-        .fetch = fetch,
-        .release_bulk = release_bulk,
-        .progress = progress,
-        .arm = provider.descriptor >= 0 ? arm : NULL,
-        .descriptor = provider.descriptor,
-        .forget = forget,
-        .close = close_all,
-    };
+    return bytes < limit ? bytes : limit;
 }
 
-static status open_all(struct opening *opening)
+static void take_limits(const struct fi_info *info)
 {
-    TRY(provider_open(&provider));
-    describe_carrier();
+    ofi_carrier.message_bytes = at_most(info->ep_attr->max_msg_size, MESSAGE_BYTES);
+    ofi_carrier.inject_bytes = at_most(info->tx_attr->inject_size, ofi_carrier.message_bytes);
+    ofi_carrier.bulk_bytes = (int64_t)at_most(info->ep_attr->max_msg_size, BULK_BYTES_MAX);
+    ofi_carrier.descriptor = provider.descriptor;
+    ofi_carrier.arm = provider.descriptor >= 0 ? arm : NULL;
+}
+
+status ofi_open(struct opening *opening)
+{
+    opening->carrier = &ofi_carrier;
+    TRY(provider_open());
+    take_limits(provider.info);
     snprintf(opening->note, NOTE_BYTES, "%s", provider.info->fabric_attr->prov_name);
     inboxes = allocate(INBOXES * sizeof *inboxes);
-    TRY(register_region(inboxes, INBOXES * sizeof *inboxes, FI_RECV, &inbox_region));
+    TRY(region_for_local_use(inboxes, INBOXES * sizeof *inboxes, FI_RECV, &inbox_region));
     for (int i = 0; i < INBOXES; i++)
         make_idle(&inboxes[i]);
     TRY(post_inboxes());
     opening->address_bytes = ADDRESS_BYTES_MAX;
     return provider_check(fi_getname(&provider.endpoint->fid, opening->address, &opening->address_bytes),
                           "fi_getname");
-}
-
-status ofi_open(struct opening *opening)
-{
-    status result = open_all(opening);
-    if (result)
-        close_all();
-    else
-        opening->carrier = &carrier;
-    return result;
 }
 
 #else

@@ -18,7 +18,14 @@
     F(fi_version) F(fi_getinfo) F(fi_dupinfo) F(fi_freeinfo) F(fi_fabric) F(fi_strerror)
 LIBRARY_FUNCTIONS(libfabric, FABRIC_FUNCTIONS);
 
-enum { OLDEST_VERSION = FI_VERSION(1, 9) };
+enum {
+    OLDEST_VERSION = FI_VERSION(1, 9),
+    USUAL_MODES = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT,
+    // The last two concern only counters and device memory, and libfabric is given neither.
+    RARE_MODES = FI_MR_RAW | FI_MR_MMU_NOTIFY | FI_MR_RMA_EVENT | FI_MR_HMEM,
+};
+
+struct provider provider;
 
 // The providers that drive an adapter, the best first.
 static const char *const hardware[] = {"cxi", "efa", "opx", "psm2", "gni", "verbs;ofi_rxm"};
@@ -91,18 +98,17 @@ static status none_found(void)
                 "libfabric has no provider for an adapter here; FI_PROVIDER=tcp picks a software one");
 }
 
-static struct fi_info *find(void)
+static struct fi_info *find(int modes)
 {
     struct fi_info *hints = libfabric.fi_dupinfo(NULL), *all = NULL;
     if (!hints)
         return NULL;
-    hints->caps = FI_MSG | FI_RMA | FI_SEND | FI_RECV | FI_READ | FI_REMOTE_READ;
+    hints->caps = FI_MSG | FI_RMA | FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
-    hints->domain_attr->mr_mode =
-        FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+    hints->domain_attr->mr_mode = modes;
     libfabric.fi_getinfo(OLDEST_VERSION, NULL, NULL, 0, hints, &all);
     const struct fi_info *best = best_of(all);
     struct fi_info *found = best ? libfabric.fi_dupinfo(best) : NULL;
@@ -124,51 +130,53 @@ static status load(void)
     return OK;
 }
 
-static status open_completions(struct provider *provider)
+static status open_completions(void)
 {
     struct fi_cq_attr attributes = {.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
     // rxd resends lost datagrams only while it is polled, and a descriptor costs cxi latency.
-    if (!text_is_among(provider->info->fabric_attr->prov_name, "*ofi_rxd cxi") &&
-        fi_cq_open(provider->domain, &attributes, &provider->completions, NULL) == 0) {
-        if (fi_control(&provider->completions->fid, FI_GETWAIT, &provider->descriptor) != 0)
-            provider->descriptor = -1;
+    if (!text_is_among(provider.info->fabric_attr->prov_name, "*ofi_rxd cxi") &&
+        fi_cq_open(provider.domain, &attributes, &provider.completions, NULL) == 0) {
+        if (fi_control(&provider.completions->fid, FI_GETWAIT, &provider.descriptor) != 0)
+            provider.descriptor = -1;
         return OK;
     }
     attributes.wait_obj = FI_WAIT_NONE;
-    return provider_check(fi_cq_open(provider->domain, &attributes, &provider->completions, NULL),
+    return provider_check(fi_cq_open(provider.domain, &attributes, &provider.completions, NULL),
                           "fi_cq_open");
 }
 
-status provider_open(struct provider *provider)
+status provider_open(void)
 {
-    *provider = (struct provider){.descriptor = -1};
+    provider = (struct provider){.descriptor = -1};
     TRY(load());
-    struct fi_info *info = provider->info = find();
+    // A provider should clear the modes that it can do without. The rare ones are not left to that.
+    struct fi_info *info = find(USUAL_MODES);
+    provider.info = info = info ? info : find(USUAL_MODES | RARE_MODES);
     if (!info)
         return none_found();
     struct fi_av_attr addresses = {.type = info->domain_attr->av_type, .count = (size_t)job.size};
-    TRY(provider_check(libfabric.fi_fabric(info->fabric_attr, &provider->fabric, NULL), "fi_fabric"));
-    TRY(provider_check(fi_domain(provider->fabric, info, &provider->domain, NULL), "fi_domain"));
-    TRY(provider_check(fi_av_open(provider->domain, &addresses, &provider->addresses, NULL), "fi_av_open"));
-    TRY(open_completions(provider));
-    TRY(provider_check(fi_endpoint(provider->domain, info, &provider->endpoint, NULL), "fi_endpoint"));
-    TRY(provider_check(fi_ep_bind(provider->endpoint, &provider->addresses->fid, 0), "fi_ep_bind"));
-    TRY(provider_check(fi_ep_bind(provider->endpoint, &provider->completions->fid, FI_TRANSMIT | FI_RECV),
+    TRY(provider_check(libfabric.fi_fabric(info->fabric_attr, &provider.fabric, NULL), "fi_fabric"));
+    TRY(provider_check(fi_domain(provider.fabric, info, &provider.domain, NULL), "fi_domain"));
+    TRY(provider_check(fi_av_open(provider.domain, &addresses, &provider.addresses, NULL), "fi_av_open"));
+    TRY(open_completions());
+    TRY(provider_check(fi_endpoint(provider.domain, info, &provider.endpoint, NULL), "fi_endpoint"));
+    TRY(provider_check(fi_ep_bind(provider.endpoint, &provider.addresses->fid, 0), "fi_ep_bind"));
+    TRY(provider_check(fi_ep_bind(provider.endpoint, &provider.completions->fid, FI_TRANSMIT | FI_RECV),
                        "fi_ep_bind"));
-    return provider_check(fi_enable(provider->endpoint), "fi_enable");
+    return provider_check(fi_enable(provider.endpoint), "fi_enable");
 }
 
-void provider_close(struct provider *provider)
+void provider_close(void)
 {
     // Each of these begins with its fid.
-    void *parts[] = {provider->endpoint, provider->completions, provider->addresses, provider->domain,
-                     provider->fabric};
+    void *parts[] = {provider.endpoint, provider.completions, provider.addresses, provider.domain,
+                     provider.fabric};
     for (size_t i = 0; i < LENGTH(parts); i++)
         if (parts[i])
             fi_close(parts[i]);
-    if (provider->info)
-        libfabric.fi_freeinfo(provider->info);
-    *provider = (struct provider){.descriptor = -1};
+    if (provider.info)
+        libfabric.fi_freeinfo(provider.info);
+    provider = (struct provider){.descriptor = -1};
 }
 
 #endif

@@ -14,10 +14,17 @@ struct provider {
     struct fid_ep *endpoint;
     int descriptor; // of the completions; -1 if the provider cannot wake a sleeper
 };
+INTERNAL struct provider provider;
 
 // After a failure too, provider_close releases what was opened.
-status provider_open(struct provider *provider);
-void provider_close(struct provider *provider);
+status provider_open(void);
+void provider_close(void);
+
+// Whether it needs this mode of registration, such as FI_MR_LOCAL.
+static inline bool provider_asks(int mode)
+{
+    return provider.info->domain_attr->mr_mode & mode;
+}
 
 // `result` is what a libfabric call returned.
 status provider_check(int64_t result, const char *call);

@@ -5,6 +5,7 @@
 #include "base/library.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "transport/frame.h"
 
 #include <stdio.h>
 #include <ucp/api/ucp.h>
@@ -30,6 +31,15 @@
     F(ucp_am_send_nbx)                                                                                       \
     F(ucp_tag_send_nbx)                                                                                      \
     F(ucp_tag_recv_nbx)                                                                                      \
+    F(ucp_mem_map)                                                                                           \
+    F(ucp_mem_unmap)                                                                                         \
+    F(ucp_rkey_pack)                                                                                         \
+    F(ucp_rkey_buffer_release)                                                                               \
+    F(ucp_ep_rkey_unpack)                                                                                    \
+    F(ucp_rkey_destroy)                                                                                      \
+    F(ucp_get_nbx)                                                                                           \
+    F(ucp_put_nbx)                                                                                           \
+    F(ucp_ep_flush_nbx)                                                                                      \
     F(ucp_request_cancel)                                                                                    \
     F(ucp_request_free)
 LIBRARY_FUNCTIONS(ucx, UCP_FUNCTIONS);
@@ -47,6 +57,21 @@ enum {
 
 static ucp_context_h context;
 static ucp_worker_h worker;
+
+static status refusal(const char *what)
+{
+    const char *devices = getenv("UCX_NET_DEVICES"), *transports = getenv("UCX_TLS");
+    return fail(MPI_ERR_OTHER, "%s (UCX_NET_DEVICES=%s UCX_TLS=%s)", what, devices ? devices : "all",
+                transports ? transports : "all");
+}
+
+static status check(ucs_status_t result, const char *call)
+{
+    if (result == UCS_OK)
+        return OK;
+    SCOPED char *what = format_string("%s failed: %s", call, ucx.ucs_status_string(result));
+    return refusal(what);
+}
 
 // ---- Endpoints
 
@@ -73,11 +98,6 @@ static void connect_endpoint(struct endpoint *endpoint, const void *address)
         on_error(endpoint, NULL, result);
 }
 
-static void cancel(struct piece *fetch)
-{
-    ucx.ucp_request_cancel(worker, fetch->context[0]);
-}
-
 static void disconnect(struct endpoint *endpoint)
 {
     if (!endpoint->pointer)
@@ -94,28 +114,27 @@ static void disconnect(struct endpoint *endpoint)
 
 static void on_done(void *request, ucs_status_t result, void *subject)
 {
-    struct piece *piece = subject;
+    struct cargo *cargo = subject;
     if (result != UCS_OK)
-        on_error(piece->endpoint, NULL, result);
-    relay_done(piece);
+        on_error(cargo->endpoint, NULL, result);
+    relay_done(cargo);
     ucx.ucp_request_free(request);
 }
 
-static void on_fetched(void *request, ucs_status_t result, UNUSED const ucp_tag_recv_info_t *info,
-                       void *piece)
+static ucp_request_param_t reporting_to(struct cargo *cargo)
 {
-    on_done(request, result, piece);
+    return (ucp_request_param_t){.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+                                 .cb.send = on_done,
+                                 .user_data = cargo};
 }
 
 // An operation that ends at once gives no request, and its callback does not run.
-static void track(struct piece *piece, void *request)
+static void track(struct cargo *cargo, void *request)
 {
-    if (UCS_PTR_IS_ERR(request)) {
-        on_error(piece->endpoint, NULL, UCS_PTR_STATUS(request));
-    } else if (request) {
-        piece->context[0] = request;
-        piece->pending++;
-    }
+    if (UCS_PTR_IS_ERR(request))
+        on_error(cargo->endpoint, NULL, UCS_PTR_STATUS(request));
+    else if (request)
+        cargo->pending++;
 }
 
 // Any error shows again when the message is posted instead.
@@ -128,39 +147,45 @@ static bool inject(struct endpoint *endpoint, const void *message, size_t bytes)
     return ucx.ucp_am_send_nbx(endpoint->pointer, MESSAGE_ID, NULL, 0, message, bytes, &parameters) == NULL;
 }
 
-static void lend(struct piece *piece)
+static ucp_tag_t tag_of(int sender, const struct cargo *cargo)
 {
-    piece->ticket.key = (uint64_t)job.rank << 32 | piece->sequence;
+    return (uint64_t)sender << 32 | cargo->sequence;
 }
 
-static bool post(struct piece *piece)
+static bool post(struct cargo *cargo)
 {
-    ucp_ep_h ep = piece->endpoint->pointer;
-    ucp_request_param_t parameters = {
-        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_FLAGS,
-        .flags = UCP_AM_SEND_FLAG_EAGER,
-        .cb.send = on_done,
-        .user_data = piece,
-    };
-    track(piece,
-          ucx.ucp_am_send_nbx(ep, MESSAGE_ID, NULL, 0, piece->message, piece->message_bytes, &parameters));
-    parameters.op_attr_mask &= ~(uint32_t)UCP_OP_ATTR_FIELD_FLAGS;
-    if (piece->bulk)
-        track(piece, ucx.ucp_tag_send_nbx(ep, piece->bulk, (size_t)piece->ticket.bytes, piece->ticket.key,
-                                          &parameters));
+    ucp_ep_h ep = cargo->endpoint->pointer;
+    ucp_request_param_t plain = reporting_to(cargo), eager = plain;
+    eager.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+    eager.flags = UCP_AM_SEND_FLAG_EAGER;
+    track(cargo, ucx.ucp_am_send_nbx(ep, MESSAGE_ID, NULL, 0, cargo->message, cargo->message_bytes, &eager));
+    if (cargo->bulk)
+        track(cargo, ucx.ucp_tag_send_nbx(ep, cargo->bulk, (size_t)cargo->bulk_bytes, tag_of(job.rank, cargo),
+                                          &plain));
     return true;
 }
 
-static bool fetch(struct piece *piece)
+static void on_bulk(void *request, ucs_status_t result, UNUSED const ucp_tag_recv_info_t *info, void *cargo)
 {
-    ucp_request_param_t parameters = {
-        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
-        .cb.recv = on_fetched,
-        .user_data = piece,
-    };
-    track(piece, ucx.ucp_tag_recv_nbx(worker, piece->bulk, (size_t)piece->ticket.bytes, piece->ticket.key,
-                                      UINT64_MAX, &parameters));
+    on_done(request, result, cargo);
+}
+
+static bool receive_bulk(struct cargo *cargo)
+{
+    ucp_tag_t tag = tag_of(process_rank(cargo->endpoint->peer->process), cargo);
+    ucp_request_param_t parameters = reporting_to(cargo);
+    parameters.cb.recv = on_bulk;
+    cargo->context[0] =
+        ucx.ucp_tag_recv_nbx(worker, cargo->bulk, (size_t)cargo->bulk_bytes, tag, UINT64_MAX, &parameters);
+    track(cargo, cargo->context[0]);
     return true;
+}
+
+// Only a tagged receive can be cancelled. The rest ends when its endpoint is closed.
+static void cancel(struct cargo *cargo)
+{
+    if (cargo->context[0])
+        ucx.ucp_request_cancel(worker, cargo->context[0]);
 }
 
 static ucs_status_t on_message(UNUSED void *subject, UNUSED const void *header, UNUSED size_t header_bytes,
@@ -171,10 +196,66 @@ static ucs_status_t on_message(UNUSED void *subject, UNUSED const void *header, 
     return UCS_OK;
 }
 
-// UCX registers memory by itself.
-static void holds_nothing(UNUSED struct piece *piece)
+// ---- Put and get
+
+static status expose(void *start, int64_t bytes, UNUSED bool writable, void **region, struct memory_key *key)
 {
+    ucp_mem_map_params_t parameters = {
+        .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
+        .address = start,
+        .length = (size_t)bytes,
+    };
+    ucp_mem_h memory = NULL;
+    void *packed = NULL;
+    size_t packed_bytes = 0;
+    TRY(check(ucx.ucp_mem_map(context, &parameters, &memory), "ucp_mem_map"));
+    *region = memory;
+    TRY(check(ucx.ucp_rkey_pack(context, memory, &packed, &packed_bytes), "ucp_rkey_pack"));
+    *key = (struct memory_key){.address = (uintptr_t)start, .data_bytes = packed_bytes};
+    if (packed_bytes <= KEY_BYTES_MAX)
+        memcpy(key->data, packed, packed_bytes);
+    ucx.ucp_rkey_buffer_release(packed);
+    return packed_bytes <= KEY_BYTES_MAX ? OK : refusal("UCX has too many devices for one key");
 }
+
+static void withdraw(void *region)
+{
+    ucx.ucp_mem_unmap(context, region);
+}
+
+static status open_key(struct endpoint *endpoint, const struct memory_key *key, struct place *place)
+{
+    ucp_rkey_h unpacked = NULL;
+    TRY(check(ucx.ucp_ep_rkey_unpack(endpoint->pointer, key->data, &unpacked), "ucp_ep_rkey_unpack"));
+    *place = (struct place){.address = key->address, .pointer = unpacked};
+    return OK;
+}
+
+static void close_key(const struct place *place)
+{
+    ucx.ucp_rkey_destroy(place->pointer);
+}
+
+static bool get(struct cargo *cargo)
+{
+    ucp_request_param_t parameters = reporting_to(cargo);
+    track(cargo, ucx.ucp_get_nbx(cargo->endpoint->pointer, cargo->bulk, (size_t)cargo->bulk_bytes,
+                                 cargo->place.address, cargo->place.pointer, &parameters));
+    return true;
+}
+
+// The end of a put only frees its source. That of a flush says that it has arrived.
+static bool put(struct cargo *cargo)
+{
+    ucp_ep_h ep = cargo->endpoint->pointer;
+    ucp_request_param_t parameters = reporting_to(cargo);
+    track(cargo, ucx.ucp_put_nbx(ep, cargo->bulk, (size_t)cargo->bulk_bytes, cargo->place.address,
+                                 cargo->place.pointer, &parameters));
+    track(cargo, ucx.ucp_ep_flush_nbx(ep, &parameters));
+    return true;
+}
+
+// ---- The worker
 
 static bool progress(void)
 {
@@ -196,43 +277,31 @@ static void close_all(void)
     context = NULL;
 }
 
-static struct carrier carrier = {
+static struct carrier ucx_carrier = {
     .name = "UCX",
     .kind = TRANSPORT_UCX,
     .inject_bytes = MESSAGE_BYTES,
     .message_bytes = MESSAGE_BYTES,
     .copied_bytes = COPIED_BYTES,
-    .loan_bytes = LOAN_BYTES_MAX,
+    .bulk_bytes = BULK_BYTES_MAX,
     .connect = connect_endpoint,
-    .cancel = cancel,
     .disconnect = disconnect,
     .inject = inject,
-    .lend = lend,
     .post = post,
-    .fetch = fetch,
-    .release_bulk = holds_nothing,
+    .receive_bulk = receive_bulk,
+    .cancel = cancel,
+    .expose = expose,
+    .withdraw = withdraw,
+    .open_key = open_key,
+    .close_key = close_key,
+    .get = get,
+    .put = put,
     .progress = progress,
     .arm = arm,
-    .forget = holds_nothing,
     .close = close_all,
 };
 
 // ---- Opening
-
-static status refusal(const char *what)
-{
-    const char *devices = getenv("UCX_NET_DEVICES"), *transports = getenv("UCX_TLS");
-    return fail(MPI_ERR_OTHER, "%s (UCX_NET_DEVICES=%s UCX_TLS=%s)", what, devices ? devices : "all",
-                transports ? transports : "all");
-}
-
-static status check(ucs_status_t result, const char *call)
-{
-    if (result == UCS_OK)
-        return OK;
-    SCOPED char *what = format_string("%s failed: %s", call, ucx.ucs_status_string(result));
-    return refusal(what);
-}
 
 static status load(char *note)
 {
@@ -251,7 +320,7 @@ static status open_context(bool has_adapter)
     ucp_params_t parameters = {
         .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS |
                       UCP_PARAM_FIELD_ESTIMATED_NUM_PPN | UCP_PARAM_FIELD_TAG_SENDER_MASK,
-        .features = UCP_FEATURE_AM | UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP,
+        .features = UCP_FEATURE_AM | UCP_FEATURE_TAG | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP,
         .estimated_num_eps = (size_t)job.size,
         .estimated_num_ppn = (size_t)job.local_size,
         .tag_sender_mask = ~(uint64_t)UINT32_MAX,
@@ -268,7 +337,7 @@ static status open_context(bool has_adapter)
 }
 
 // UCX tells what it runs on only in print, in words such as "rc_mlx5/mlx5_0:1".
-static status list_devices(bool insisted, char *note)
+static status list_devices(bool insisted, char *note, bool *has_tcp)
 {
     SCOPED char *text = NULL;
     size_t bytes = 0;
@@ -281,7 +350,9 @@ static status list_devices(bool insisted, char *note)
     struct strings words = text_split(text, " \n");
     for (int i = 0; i < words.count; i++) {
         bool is_hardware = text_is_among(words.items[i], "rc*/* dc*/* ud*/* srd*/* ugni*/*");
-        if (!is_hardware && !(insisted && text_after(words.items[i], "tcp/")))
+        bool is_tcp = text_after(words.items[i], "tcp/");
+        *has_tcp |= is_tcp;
+        if (!is_hardware && !(insisted && is_tcp))
             continue;
         size_t used = strlen(note);
         snprintf(note + used, NOTE_BYTES - used, " %s", words.items[i]);
@@ -304,7 +375,22 @@ static status open_worker(void)
     };
     TRY(check(ucx.ucp_worker_create(context, &parameters, &worker), "ucp_worker_create"));
     TRY(check(ucx.ucp_worker_set_am_recv_handler(worker, &handler), "ucp_worker_set_am_recv_handler"));
-    return check(ucx.ucp_worker_get_efd(worker, &carrier.descriptor), "ucp_worker_get_efd");
+    return check(ucx.ucp_worker_get_efd(worker, &ucx_carrier.descriptor), "ucp_worker_get_efd");
+}
+
+// While it reports errors, UCX sends long payloads over TCP in segments, with a system call for each. Their
+// size has one name in the environment, but several in ucp_config_modify, depending on the version.
+static status open_worker_with_long_segments(void)
+{
+    static const char *const sizes[] = {"UCX_TCP_TX_SEG_SIZE", "UCX_TCP_RX_SEG_SIZE"};
+    if (getenv(sizes[0]) || getenv(sizes[1]))
+        return open_worker();
+    for (size_t i = 0; i < LENGTH(sizes); i++)
+        setenv(sizes[i], "260k", true);
+    status result = open_worker();
+    for (size_t i = 0; i < LENGTH(sizes); i++)
+        unsetenv(sizes[i]);
+    return result;
 }
 
 static status find_address(struct opening *opening)
@@ -325,23 +411,15 @@ static status find_address(struct opening *opening)
                                                             : OK;
 }
 
-static status open_all(bool insisted, bool has_adapter, struct opening *opening)
-{
-    TRY(load(opening->note));
-    TRY(open_context(has_adapter));
-    TRY(list_devices(insisted, opening->note));
-    TRY(open_worker());
-    return find_address(opening);
-}
-
 status ucx_open(bool insisted, bool has_adapter, struct opening *opening)
 {
-    status result = open_all(insisted, has_adapter, opening);
-    if (result)
-        close_all();
-    else
-        opening->carrier = &carrier;
-    return result;
+    opening->carrier = &ucx_carrier;
+    TRY(load(opening->note));
+    TRY(open_context(has_adapter));
+    bool has_tcp = false;
+    TRY(list_devices(insisted, opening->note, &has_tcp));
+    TRY(has_tcp ? open_worker_with_long_segments() : open_worker());
+    return find_address(opening);
 }
 
 #else

@@ -2,7 +2,7 @@
 // get on hardware that has it.
 #pragma once
 
-#include "transport/relay.h"
+#include "transport/carrier.h"
 
 // Unless `insisted`, it fails where UCX would only run in software.
 status ucx_open(bool insisted, bool has_adapter, struct opening *opening);

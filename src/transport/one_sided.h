@@ -1,0 +1,54 @@
+// Put and get by the network itself, which UCX and libfabric have. On an RDMA adapter they need nothing of
+// the target's processor. They are ordered neither with packets nor with each other.
+#pragma once
+
+#include "transport/peer.h"
+
+enum { KEY_BYTES_MAX = 496 };
+
+// Lets the job's other processes reach some memory. Only its first memory_key_bytes need travel.
+struct memory_key {
+    uint64_t address;
+    uint64_t data_bytes;
+    char data[KEY_BYTES_MAX];
+};
+
+static inline size_t memory_key_bytes(const struct memory_key *key)
+{
+    return offsetof(struct memory_key, data) + key->data_bytes;
+}
+
+// True if the peer's transport has put and get.
+bool one_sided_reaches(struct peer *peer);
+
+// ---- At the target
+
+// NULL if the memory cannot be registered. The key lasts as long as the result.
+struct exposed_memory *exposed_memory_new(void *start, int64_t bytes);
+const struct memory_key *exposed_memory_key(const struct exposed_memory *memory);
+void exposed_memory_free(struct exposed_memory *memory);
+
+// ---- At the origin
+
+// NULL if the key is of no use. No transfer may be under way when it is closed.
+struct distant_memory *distant_memory_open(struct peer *peer, const struct memory_key *key);
+void distant_memory_close(struct distant_memory *memory);
+
+struct distant_transfer {
+    bool puts;
+    char *local;
+    int64_t offset, bytes; // within the distant memory
+    // The bytes are at their destination, or the peer has failed. It obeys the rules of a source's `poll`.
+    void (*done)(void *subject, status result);
+    void *subject;
+};
+
+// Never waits. The transfers of one memory are done in the order in which they began.
+void distant_memory_transfer(struct distant_memory *memory, const struct distant_transfer *transfer);
+
+// ---- For relay.c
+
+bool one_sided_poll(void);
+bool one_sided_is_busy(void);
+void one_sided_lose(const struct peer *peer); // before its endpoint is closed
+void one_sided_stop(void);                    // before the carrier is
