@@ -3,6 +3,7 @@
 #include "coll/shm.h"
 
 #include "coll/shm_pair.h"
+#include "comm/errhandler.h"
 
 // A stream is one rank's data on its way to others, who read each piece as soon as it is written. Its steps
 // count pieces.
@@ -413,8 +414,23 @@ static status exchange(struct arena *arena, const struct collective *call, int b
 
 // ---- Choosing
 
+// A call with nothing to send and no room waits for nobody. Whoever expects more reads its post, and who sent
+// more is found out later, which is good enough if that ends the job.
+static bool may_pass_by(const struct collective *call)
+{
+    const unsigned kinds = 1U << COLL_BCAST | 1U << COLL_GATHER | 1U << COLL_SCATTER | 1U << COLL_ALLGATHER |
+                           1U << COLL_ALLTOALL | 1U << COLL_REDUCE | 1U << COLL_ALLREDUCE |
+                           1U << COLL_REDUCE_SCATTER_BLOCK;
+    return kinds >> call->kind & 1 && call->form == FORM_BLOCKING && side_buffer(&call->send).bytes == 0 &&
+           side_buffer(&call->receive).bytes == 0 && errhandler_is_fatal(&call->comm->object);
+}
+
 static NOINLINE status run(struct arena *arena, const struct collective *call)
 {
+    if (call->bytes == 0 && may_pass_by(call)) {
+        arena_post(arena, call->signature, PASSED_BY);
+        return OK;
+    }
     struct reduction reduction;
     switch (call->kind) {
     case COLL_BARRIER: return barrier(arena, call);

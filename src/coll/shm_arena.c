@@ -128,6 +128,28 @@ struct disagreement arena_disagreement(const struct arena *arena, const struct c
                                  post_of(arena, rank)->signature};
 }
 
+static void verify_against(struct arena *arena, const struct post *mine, int rank, bool sizes_too)
+{
+    uint32_t at = arena->verified % POSTS;
+    const struct post *theirs = &arena->seats[rank].posts[at];
+    if (is_stamped(theirs, arena->verified) && !arena->late_failure &&
+        unlikely(sizes_too ? !signatures_equal(mine->signature, theirs->signature)
+                           : !signatures_equal_but_for_size(mine->signature, theirs->signature)))
+        arena->late_failure = disagreement_error(&(struct disagreement){
+            arena->comm, arena->sequences[at], rank, mine->signature, theirs->signature});
+}
+
+// A rank that passed a call by had no room, so those who send to it must have sent nothing.
+static void verify_senders(struct arena *arena, const struct post *mine, int next)
+{
+    enum collective_kind kind = signature_kind(mine->signature);
+    int root = (int)(mine->signature.words[1] >> SIGNATURE_ROOT_SHIFT);
+    if (kind != COLL_GATHER)
+        verify_against(arena, mine, kind == COLL_BCAST || kind == COLL_SCATTER ? root : next, true);
+    for (int rank = 0; kind == COLL_GATHER && root == arena->rank && rank < arena->size; rank++)
+        verify_against(arena, mine, rank, true);
+}
+
 // Ranks that only send, such as two that both believe themselves the root, read nobody's post at the time.
 // So each compares its old posts with the next rank's. Sizes are for whoever takes the data to judge.
 static void verify_until(struct arena *arena, uint32_t end)
@@ -135,13 +157,12 @@ static void verify_until(struct arena *arena, uint32_t end)
     int next = (arena->rank + 1) % arena->size;
     for (; (int32_t)(end - arena->verified) > 0; arena->verified++) {
         uint32_t at = arena->verified % POSTS;
-        const struct post *mine = &arena->seats[arena->rank].posts[at],
-                          *theirs = &arena->next_seat->posts[at];
-        if (is_stamped(mine, arena->verified) && is_stamped(theirs, arena->verified) &&
-            unlikely(!signatures_equal_but_for_size(mine->signature, theirs->signature)) &&
-            !arena->late_failure && !(arena->reported >> at & 1))
-            arena->late_failure = disagreement_error(&(struct disagreement){
-                arena->comm, arena->sequences[at], next, mine->signature, theirs->signature});
+        const struct post *mine = &arena->seats[arena->rank].posts[at];
+        if (is_stamped(mine, arena->verified) && !(arena->reported >> at & 1)) {
+            verify_against(arena, mine, next, false);
+            if (mine->half == PASSED_BY)
+                verify_senders(arena, mine, next);
+        }
         arena->reported &= ~(1U << at);
     }
 }

@@ -19,9 +19,12 @@ enum { LOOKS_BEFORE_WAITING = 2048 };
 struct post {
     _Alignas(2 * CACHE_LINE) char data[POST_DATA_BYTES];
     struct signature signature;
-    uint32_t half;          // where the call's first round of data is
+    uint32_t half;          // where the call's first round of data is, or PASSED_BY
     _Atomic uint32_t stamp; // the call's number plus one
 };
+
+// The call had no data on this rank, which left without reading the others' posts.
+enum { PASSED_BY = 2 };
 
 // A call's number above a step within it. Marks only grow, modulo 2^64.
 typedef uint64_t mark;

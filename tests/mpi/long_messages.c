@@ -1,0 +1,83 @@
+// ranks: 2
+// The same memory carries message after message, so that within a host every way of copying gets its turn.
+#include "check.h"
+
+enum { ROOM = 6 << 20, INTS = ROOM / sizeof(int), ROUNDS = 12 };
+
+static int *resident_ints(void)
+{
+    return memset(aligned_alloc(2 << 20, ROOM), 0xff, ROOM);
+}
+
+static void fill(int *data, int count, int seed)
+{
+    for (int i = 0; i < count; i++)
+        data[i] = seed + i;
+}
+
+static void expect_filled(const int *data, int count, int seed)
+{
+    for (int i = 0; i < count; i++)
+        if (data[i] != seed + i)
+            fail_test(__LINE__, "element %d of %d is %d, not %d", i, count, data[i], seed + i);
+}
+
+TEST(a_buffer_that_bounces_arrives_whole_and_no_further)
+{
+    int *data = resident_ints();
+    for (int round = 0; round < ROUNDS; round++) {
+        int count = INTS / (1 + round % 3) - 7 - round, *start = data + round % 5;
+        start[count] = -round;
+        if (rank == round % 2) {
+            fill(start, count, round);
+            start[count] = 1;
+            MPI_Send(start, count, MPI_INT, 1 - rank, 0, MPI_COMM_WORLD);
+            fill(start, count, 1000);
+        } else {
+            MPI_Recv(start, count + 1, MPI_INT, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            expect_filled(start, count, round);
+            EXPECT_EQUAL(start[count], -round);
+        }
+    }
+    free(data);
+}
+
+TEST(many_long_sends_under_way_reach_their_own_receives)
+{
+    enum { PARTS = 16, PART = INTS / PARTS };
+    int *data = resident_ints();
+    MPI_Request requests[PARTS];
+    for (int round = 0; round < ROUNDS / 2; round++) {
+        if (rank == 0)
+            fill(data, INTS, round);
+        for (int i = 0; i < PARTS; i++) {
+            int tag = rank ? PARTS - 1 - i : i, *part = data + (size_t)tag * PART;
+            if (rank == 0)
+                MPI_Isend(part, PART, MPI_INT, 1, tag, MPI_COMM_WORLD, &requests[i]);
+            else
+                MPI_Irecv(part, PART, MPI_INT, 0, tag, MPI_COMM_WORLD, &requests[i]);
+        }
+        MPI_Waitall(PARTS, requests, MPI_STATUSES_IGNORE);
+        expect_filled(data, INTS, round);
+    }
+    free(data);
+}
+
+TEST(bursts_each_way_in_turn_keep_their_data)
+{
+    enum { BURSTS = 40, LONGEST = 5000 };
+    static int data[LONGEST];
+    uint64_t seed = 7;
+    for (int burst = 0; burst < BURSTS; burst++) {
+        for (int left = (int)random_below(&seed, 50); left > 0; left--) {
+            int count = (int)random_below(&seed, left % 2 ? LONGEST : 40);
+            if (rank == burst % 2) {
+                fill(data, count, burst * left);
+                MPI_Send(data, count, MPI_INT, 1 - rank, 0, MPI_COMM_WORLD);
+            } else {
+                MPI_Recv(data, count, MPI_INT, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+                expect_filled(data, count, burst * left);
+            }
+        }
+    }
+}
