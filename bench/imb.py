@@ -1,7 +1,7 @@
 """Sweeps the Intel MPI Benchmarks from 0 bytes to 4 MB on 2 ranks, on Intel MPI and on Dunlin.
 
 Each figure is the best of the rounds. It lists the sizes at which Dunlin is more than 10% behind, and the cliffs:
-sizes that take over three times as long as half that size does.
+sizes that take over three times as long as half that size does, unless they do on Intel MPI too.
 """
 
 import argparse
@@ -45,6 +45,10 @@ def add_times(times: Times, output: str, columns: tuple[str, ...]) -> None:
                 by_size[size] = min(time, by_size.get(size, time))
 
 
+def step_at(size: int, by_size: dict[int, float]) -> float:
+    return by_size[size] / by_size[size // 2] if size > 1 and by_size.get(size // 2) else 1
+
+
 def report(suite: str, theirs: Times, ours: Times) -> None:
     leads, behind_count = [], 0
     print(f"\nIMB-{suite}")
@@ -54,7 +58,7 @@ def report(suite: str, theirs: Times, ours: Times) -> None:
             continue
         own_leads = [max(other, RESOLUTION) / max(time, RESOLUTION) for time, other in pairs.values()]
         behind = [f"{size}: {a:g}/{b:g}" for size, (a, b) in pairs.items() if a > BEHIND * b + RESOLUTION]
-        cliffs = [f"cliff at {size}" for size, time in by_size.items() if size > 1 and time > CLIFF * by_size.get(size // 2, time)]
+        cliffs = [f"cliff at {size}" for size in pairs if step_at(size, by_size) > CLIFF > step_at(size, theirs[name])]
         print(f"  {name:36}{statistics.geometric_mean(own_leads):6.2f}  {', '.join(behind + cliffs)}")
         leads += own_leads
         behind_count += len(behind)

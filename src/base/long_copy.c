@@ -24,7 +24,7 @@ __attribute__((target("avx2"))) static size_t copy_two_halves(char *to, const ch
 
 void long_copy(char *to, const char *from, size_t bytes)
 {
-    enum { BYTES_MAX = 256 << 10 }; // the C library knows best what to do beyond the core's own cache
+    enum { BYTES_MAX = 4 << 20 }; // the C library knows best what to do beyond the caches
     bool by_halves = bytes <= BYTES_MAX && __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2");
     size_t done = by_halves ? copy_two_halves(to, from, bytes) : 0;
     memcpy(to + done, from + done, bytes - done);

@@ -108,6 +108,10 @@ static status from_root(struct arena *arena, const struct collective *call, int 
     struct buffer room = side_buffer(&call->receive);
     if (arena->rank == call->root) {
         struct buffer all = side_buffer(&call->send);
+        if (arena->pair && p2p_is_quick_to_reach(comm_peer(call->comm, !arena->rank), &all)) {
+            arena_post(arena, call->signature, BY_MESSAGE);
+            return BY_SCHEDULE;
+        }
         all.bytes *= blocks;
         stream_write(arena, call, &all);
         if (blocks > 1 && !call->in_place) {
@@ -119,6 +123,8 @@ static status from_root(struct arena *arena, const struct collective *call, int 
     int64_t bytes = 0;
     arena_post(arena, call->signature, 0);
     TRY(await_sender(arena, call, call->root, room.bytes, &bytes));
+    if (post_of(arena, call->root)->half == BY_MESSAGE)
+        return BY_SCHEDULE;
     for (int64_t done = 0, length; done < bytes; done += length) {
         int64_t offset = own_block * bytes + done;
         length = smaller(PIECE_BYTES - offset % PIECE_BYTES, bytes - done);
@@ -365,7 +371,7 @@ static status allreduce(struct arena *arena, const struct collective *call, cons
 // ---- Everyone to everyone
 
 // Waits for all posts of an exchange. If only sizes differ, all ranks see that, and a schedule sorts out who
-// had too little room or too much.
+// had too little room or too much, unless a rank has already left.
 static status await_exchange(struct arena *arena, const struct collective *call)
 {
     int differing = 0;
@@ -374,8 +380,14 @@ static status await_exchange(struct arena *arena, const struct collective *call)
         arena_note_agreement(arena);
         return OK;
     }
-    struct disagreement sides = arena_disagreement(arena, call, differing);
-    return signatures_equal_but_for_size(sides.mine, sides.theirs) ? BY_SCHEDULE : disagreement_error(&sides);
+    while (differing != MPI_UNDEFINED) {
+        struct disagreement sides = arena_disagreement(arena, call, differing);
+        if (!signatures_equal_but_for_size(sides.mine, sides.theirs) ||
+            post_of(arena, differing)->half == PASSED_BY)
+            return disagreement_error(&sides);
+        TRY(arena_await_posts(arena, call, differing + 1, 1, arena->size, &differing));
+    }
+    return BY_SCHEDULE;
 }
 
 // An allgather is an alltoall in which one block serves everyone.

@@ -19,12 +19,14 @@ enum { LOOKS_BEFORE_WAITING = 2048 };
 struct post {
     _Alignas(2 * CACHE_LINE) char data[POST_DATA_BYTES];
     struct signature signature;
-    uint32_t half;          // where the call's first round of data is, or PASSED_BY
+    uint32_t half;          // where the call's first round of data is, or one of the following
     _Atomic uint32_t stamp; // the call's number plus one
 };
 
-// The call had no data on this rank, which left without reading the others' posts.
-enum { PASSED_BY = 2 };
+enum {
+    PASSED_BY = 2, // the call had no data on this rank, which left without reading the others' posts
+    BY_MESSAGE,    // the root sends its data by a schedule
+};
 
 // A call's number above a step within it. Marks only grow, modulo 2^64.
 typedef uint64_t mark;

@@ -32,7 +32,7 @@ static inline uint64_t address_context(struct address address)
 struct offer {
     struct envelope envelope;
     uint64_t address; // of the data, or 0 if it is scattered
-    uint64_t bytes : 62, attended : 1, in_huge_pages : 1;
+    uint64_t bytes : 62, attended : 1, is_quick : 1;
 };
 
 // The header of PACKET_CONTROL.

@@ -89,6 +89,9 @@ INTERNAL int64_t p2p_open_offers;
 void p2p_attend(struct request *const *requests, int count);
 void p2p_stop_attending(void);
 
+// True if the peer could copy this buffer as a long message at about the speed of memcpy.
+bool p2p_is_quick_to_reach(const struct peer *peer, const struct buffer *buffer);
+
 // This rank waits for all others in a way that posts no receive, so none may be held back. Calls nest.
 void p2p_expect_everyone(bool expect);
 

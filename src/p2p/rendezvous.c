@@ -1,6 +1,7 @@
 // Long and synchronous messages. The sender offers; once a receive matches, the receiver either copies the
 // data out of the sender's memory itself, or answers that it should be sent, or has the sender write one half
 // while it reads the other.
+#include "comm/allocation.h"
 #include "p2p/channel.h"
 #include "transport/shm/huge_pages.h"
 #include "transport/shm/shm.h"
@@ -29,10 +30,26 @@ static void answer(struct channel *channel, uint64_t number, int64_t bytes)
     peer_send_copy(channel->peer, PACKET_ANSWER, &header, sizeof header, NULL, 0);
 }
 
-static bool is_in_huge_pages(const struct peer *peer, const struct buffer *buffer)
+// How a peer gets at a buffer.
+struct reach {
+    uint64_t address; // 0 if the data is scattered
+    bool is_quick;
+};
+
+static struct reach reach_of(const struct peer *peer, const struct buffer *buffer)
 {
-    return peer->transport->choose_copying && !buffer->layout && buffer->bytes > EAGER_BYTES_MAX &&
-           huge_pages_carry(buffer->base, buffer->bytes);
+    if (buffer->layout || !peer->transport->choose_copying || buffer->bytes <= EAGER_BYTES_MAX)
+        return (struct reach){buffer->layout ? 0 : (uintptr_t)buffer->base, false};
+    const struct shared_block *block = allocation_find(buffer->base, (size_t)buffer->bytes);
+    if (!block)
+        return (struct reach){(uintptr_t)buffer->base, huge_pages_carry(buffer->base, buffer->bytes)};
+    return (struct reach){
+        ADDRESS_IN_SHARED_FILE + block->offset + (uint64_t)(buffer->base - (char *)block->memory), true};
+}
+
+bool p2p_is_quick_to_reach(const struct peer *peer, const struct buffer *buffer)
+{
+    return reach_of(peer, buffer).is_quick;
 }
 
 struct half {
@@ -52,9 +69,9 @@ static struct half own_half(const struct peer *peer, int64_t bytes)
 void rendezvous_offer(struct transfer *send, bool attended)
 {
     struct channel *channel = send->channel;
-    struct offer offer = {
-        envelope_for(send->address, &send->signature), send->buffer.layout ? 0 : (uintptr_t)send->buffer.base,
-        (uint64_t)send->buffer.bytes, attended, is_in_huge_pages(channel->peer, &send->buffer)};
+    struct reach reach = reach_of(channel->peer, &send->buffer);
+    struct offer offer = {envelope_for(send->address, &send->signature), reach.address,
+                          (uint64_t)send->buffer.bytes, attended, reach.is_quick};
     send->stage = STAGE_OFFERED;
     send->order = channel->offers_sent++;
     map_put(&channel->offered, send->order, send);
@@ -113,33 +130,26 @@ void p2p_stop_attending(void)
 
 // ---- The receiver
 
-static enum copying choose_copying(const struct transfer *receive, const struct offer *offer, int64_t bytes)
-{
-    struct peer *peer = receive->channel->peer;
-    if (!peer->transport->read_remote || !offer->address || receive->buffer.layout || bytes < READ_BYTES_MIN)
-        return SENDER_SENDS;
-    if (!peer->transport->choose_copying)
-        return RECEIVER_READS;
-    struct buffer room = buffer_of_bytes(receive->buffer.base, bytes);
-    bool both_ways = p2p_open_offers > 0,
-         may_split = !both_ways && !job.crowded && bytes == (int64_t)offer->bytes;
-    return peer->transport->choose_copying(
-        peer, (struct long_message){offer->attended, both_ways, offer->in_huge_pages,
-                                    may_split && is_in_huge_pages(peer, &room)});
-}
-
 // Returns what to answer.
 static int64_t fetch(const struct transfer *receive, const struct offer *offer, uint64_t number)
 {
     struct peer *peer = receive->channel->peer;
     char *base = receive->buffer.base;
     int64_t bytes = receive->request.status.bytes;
-    enum copying copying = choose_copying(receive, offer, bytes);
+    if (!peer->transport->read_remote || !offer->address || receive->buffer.layout || bytes < READ_BYTES_MIN)
+        return bytes;
+    bool both_ways = p2p_open_offers > 0,
+         may_halve = !both_ways && !job.crowded && bytes == (int64_t)offer->bytes;
+    struct buffer room = buffer_of_bytes(base, may_halve ? bytes : 0);
+    struct reach reach = reach_of(peer, &room);
+    struct long_message message = {offer->attended, both_ways, offer->is_quick, reach.is_quick};
+    enum copying copying =
+        peer->transport->choose_copying ? peer->transport->choose_copying(peer, message) : RECEIVER_READS;
     if (copying == SENDER_SENDS)
         return bytes;
     if (copying == RECEIVER_READS)
         return peer->transport->read_remote(peer, base, offer->address, (size_t)bytes) ? ANSWER_TAKEN : bytes;
-    struct answer request = {number, ANSWER_WRITE_HALF, (uintptr_t)base};
+    struct answer request = {number, ANSWER_WRITE_HALF, reach.address};
     peer_send_copy(peer, PACKET_ANSWER, &request, sizeof request, NULL, 0);
     struct half half = own_half(peer, bytes);
     return peer->transport->read_remote(peer, base + half.start, offer->address + half.start, half.bytes)

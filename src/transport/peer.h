@@ -80,9 +80,9 @@ struct short_header {
 enum copying { SENDER_SENDS, RECEIVER_READS, EACH_COPIES_HALF };
 
 struct long_message {
-    bool attended;  // the sender waits for it to leave
-    bool both_ways; // the receiver has one to send too
-    bool from_huge_pages, to_huge_pages;
+    bool attended;                      // the sender waits for it to leave
+    bool both_ways;                     // the receiver has one to send too
+    bool quick_to_read, quick_to_write; // the buffers lie in shared memory or in huge pages
 };
 
 struct transport {

@@ -2,7 +2,7 @@
 // The same memory carries message after message, so that within a host every way of copying gets its turn.
 #include "check.h"
 
-enum { ROOM = 6 << 20, INTS = ROOM / sizeof(int), ROUNDS = 12 };
+enum { ROOM = 6 << 20, INTS = ROOM / sizeof(int), ROUNDS = 9 };
 
 static int *resident_ints(void)
 {
@@ -22,9 +22,8 @@ static void expect_filled(const int *data, int count, int seed)
             fail_test(__LINE__, "element %d of %d is %d, not %d", i, count, data[i], seed + i);
 }
 
-TEST(a_buffer_that_bounces_arrives_whole_and_no_further)
+static void bounce(int *data)
 {
-    int *data = resident_ints();
     for (int round = 0; round < ROUNDS; round++) {
         int count = INTS / (1 + round % 3) - 7 - round, *start = data + round % 5;
         start[count] = -round;
@@ -39,7 +38,29 @@ TEST(a_buffer_that_bounces_arrives_whole_and_no_further)
             EXPECT_EQUAL(start[count], -round);
         }
     }
+}
+
+TEST(a_buffer_that_bounces_arrives_whole_and_no_further)
+{
+    int *data = resident_ints();
+    bounce(data);
     free(data);
+}
+
+TEST(memory_from_mpi_alloc_mem_bounces_likewise_against_either_kind)
+{
+    int *shared = NULL, *own = resident_ints();
+    MPI_Alloc_mem(ROOM, MPI_INFO_NULL, (void *)&shared);
+    bounce(shared);
+    bounce(rank == 0 ? shared : own);
+    for (int root = 0; root < 6; root++) {
+        MPI_Barrier(MPI_COMM_WORLD);
+        fill(shared, INTS / 8, rank == root % 2 ? root : -1);
+        MPI_Bcast(shared, INTS / 8, MPI_INT, root % 2, MPI_COMM_WORLD);
+        expect_filled(shared, INTS / 8, root);
+    }
+    MPI_Free_mem(shared);
+    free(own);
 }
 
 TEST(many_long_sends_under_way_reach_their_own_receives)

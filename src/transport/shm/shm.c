@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "engine/engine.h"
 #include "transport/shm/link.h"
+#include "transport/shm/view.h"
 
 enum { RECORDS_BEFORE_OWN_RING = 16 };
 
@@ -39,19 +40,19 @@ void shm_set_attending(bool attending)
 }
 
 // Two cores copy faster than one, but a sender that has gone back to its computing must not be waited for,
-// and an exchange keeps both cores busy either way. Without huge pages the ring beats the kernel's copy,
+// and an exchange keeps both cores busy either way. The ring beats the kernel's copy of small pages,
 // except between dies. Some exchanges take the ring even there, so that the copier notices when cores move.
 static enum copying choose_copying(struct peer *peer, struct long_message message)
 {
     enum { EXCHANGES_PER_TRIAL = 8 };
     struct link *link = peer->link;
-    if (job.crowded || (message.both_ways && message.from_huge_pages) ||
+    if (job.crowded || (message.both_ways && message.quick_to_read) ||
         (message.both_ways && link->copier.streaming && ++link->exchanges % EXCHANGES_PER_TRIAL))
         return RECEIVER_READS;
     if (!message.attended &&
         !atomic_load_explicit(&mailboxes[link->local_rank].attending, memory_order_relaxed))
         return RECEIVER_READS;
-    return message.from_huge_pages && message.to_huge_pages &&
+    return message.quick_to_read && message.quick_to_write &&
                    remote_is_allowed(link->local_rank, &link->access)
                ? EACH_COPIES_HALF
                : SENDER_SENDS;
@@ -60,13 +61,23 @@ static enum copying choose_copying(struct peer *peer, struct long_message messag
 static bool read_remote(struct peer *peer, void *to, uint64_t address, size_t bytes)
 {
     struct link *link = peer->link;
-    return remote_read(link->local_rank, &link->access, to, address, bytes);
+    if (address < ADDRESS_IN_SHARED_FILE)
+        return remote_read(link->local_rank, &link->access, to, address, bytes);
+    const char *from = shared_view(address - ADDRESS_IN_SHARED_FILE, bytes);
+    if (from)
+        long_copy(to, from, bytes);
+    return from;
 }
 
 static bool write_remote(struct peer *peer, uint64_t address, const void *from, size_t bytes)
 {
     struct link *link = peer->link;
-    return remote_write(link->local_rank, &link->access, address, from, bytes);
+    if (address < ADDRESS_IN_SHARED_FILE)
+        return remote_write(link->local_rank, &link->access, address, from, bytes);
+    char *to = shared_view(address - ADDRESS_IN_SHARED_FILE, bytes);
+    if (to)
+        long_copy(to, from, bytes);
+    return to;
 }
 
 void shm_attach(struct peer *peer)
