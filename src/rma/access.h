@@ -18,7 +18,7 @@ status access_put_slowly(const struct access *access, const struct buffer *data)
 status access_get_slowly(const struct access *access, const struct buffer *room);
 status access_update_slowly(const struct access *access, const struct update *update);
 
-// Whether these bytes, which are not none, are mapped, inside the window and in an epoch under way.
+// Whether these bytes are mapped, inside the window and in an epoch under way.
 static ALWAYS_INLINE bool bytes_at_hand(const struct member *target, int64_t displacement, int64_t bytes,
                                         char **address)
 {
@@ -39,7 +39,7 @@ static ALWAYS_INLINE char *access_at_hand(const struct access *access)
     const struct datatype *type = access->type;
     int64_t bytes = access->count * type->size;
     char *address = NULL;
-    if (likely(type->contiguous && type->true_lower_bound == 0 && bytes > 0))
+    if (likely(type->contiguous && type->true_lower_bound == 0))
         bytes_at_hand(access->window->members[access->rank], access->displacement, bytes, &address);
     return address;
 }

@@ -1,13 +1,14 @@
 #include "rma/turns.h"
 
 #include "base/clock.h"
-#include "engine/blocked.h"
+#include "base/memory.h"
+#include "base/settings.h"
 
 #include <sched.h>
 
 // These waits are for microseconds, unless the other rank has lost its core or has been stopped. They may be
 // inside a packet's handler, so they cannot be the engine's.
-enum { SPINS = 2000, YIELDS = 20000 };
+enum { SPINS = 2000, YIELDS = 1000 };
 
 struct delay {
     const struct member *target;
@@ -15,30 +16,26 @@ struct delay {
     int64_t rounds;
 };
 
-static void describe(void *subject, FILE *out)
+static COLD void warn(const struct delay *delay)
 {
-    const struct delay *delay = subject;
-    fprintf(out, "for rank %d to finish an accumulate on rank %d, %s", atomic_load(delay->culprit),
-            delay->target->rank, window_label(delay->target->window));
+    SCOPED char *message = format_string(
+        "has waited %g s for rank %d to finish an accumulate on rank %d in %s; is that process stopped?",
+        settings.stall_time, atomic_load(delay->culprit), delay->target->rank,
+        window_label(delay->target->window));
+    boot_warn(message);
 }
 
+// Naps are counted and the clock is not read, since the whole job may have been suspended.
 static void pass_time(struct delay *delay)
 {
-    if (++delay->rounds <= SPINS)
-        return;
-    if (delay->rounds <= SPINS + YIELDS) {
+    int64_t naps = ++delay->rounds - SPINS - YIELDS;
+    if (naps > 0) {
+        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+        if (naps == (int64_t)(settings.stall_time * (double)SECOND) / MILLISECOND)
+            warn(delay);
+    } else if (delay->rounds > SPINS) {
         sched_yield();
-        return;
     }
-    if (current_call.name)
-        blocked_tick(&(struct wait){.describe = describe, .subject = delay, .external = true});
-    nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
-}
-
-static void end_delay(const struct delay *delay)
-{
-    if (unlikely(delay->rounds > SPINS + YIELDS))
-        blocked_resume();
 }
 
 static void await_end_of(uint64_t turn, const struct member *target)
@@ -46,7 +43,6 @@ static void await_end_of(uint64_t turn, const struct member *target)
     struct delay delay = {target, &target->control->turn_holder, 0};
     while (atomic_load(&target->control->turn) == turn)
         pass_time(&delay);
-    end_delay(&delay);
 }
 
 void visit_begin(struct member *target)
@@ -69,7 +65,6 @@ static void await_visitor(struct visitor *visitor, uint64_t turn, const struct m
     struct delay delay = {target, &visitor->rank, 0};
     for (uint64_t seen; (seen = atomic_load(&visitor->presence)) != VISITOR_ABSENT && seen != turn;)
         pass_time(&delay);
-    end_delay(&delay);
 }
 
 void turn_begin(const struct member *target)

@@ -166,6 +166,28 @@ static void client(void)
     EXPECT_ERROR(MPI_Lookup_name(argument, MPI_INFO_NULL, port), MPI_ERR_NAME);
 }
 
+static void server_that_prints_its_port(void)
+{
+    char port[MPI_MAX_PORT_NAME] = "";
+    MPI_Comm clients;
+    start();
+    if (rank == 0) {
+        MPI_Open_port(MPI_INFO_NULL, port);
+        puts(port);
+        fflush(stdout);
+    }
+    MPI_Comm_accept(port, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &clients);
+    talk_and_part(clients, 1);
+}
+
+static void client_of_port(void)
+{
+    MPI_Comm servers;
+    start();
+    MPI_Comm_connect(argument, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &servers);
+    talk_and_part(servers, 2);
+}
+
 static void failed_connections(void)
 {
     char ports[2][MPI_MAX_PORT_NAME] = {"", ""};
@@ -218,6 +240,8 @@ int main(int argc, char **argv)
                                     SCENARIO(introduce_siblings),
                                     SCENARIO(server),
                                     SCENARIO(client),
+                                    SCENARIO(server_that_prints_its_port),
+                                    SCENARIO(client_of_port),
                                     SCENARIO(failed_connections),
                                     SCENARIO(join),
                                     {0}},

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import clean_environment, run
+from running import Running
 
 pytestmark = pytest.mark.sanitized
 
@@ -65,6 +66,14 @@ def test_separate_jobs_find_each_other_by_name(mpirun, dynamic):
     with ThreadPoolExecutor() as pool:
         server = pool.submit(mpirun, "-n", 2, dynamic, "server", name)
         assert run(dynamic, "client", name).stderr == server.result().stderr == ""
+
+
+@pytest.mark.root
+def test_jobs_on_different_hosts_meet_at_a_port(two_hosts, build, dynamic):
+    launcher = (build.command("mpirun"), "--bind-to", "none")
+    with Running(*two_hosts.command("node1", *launcher, "-n", 2, dynamic, "server_that_prints_its_port")) as server:
+        two_hosts.run(*launcher, "-n", 1, dynamic, "client_of_port", server.stdout.readline().strip(), host="node2")
+        assert server.finish().returncode == 0
 
 
 def test_a_port_outlives_bad_names_and_impatient_clients(mpirun, dynamic):

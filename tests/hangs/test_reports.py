@@ -164,6 +164,16 @@ def test_a_free_thread_makes_one_stall_and_the_job_goes_on(start, troubles):
     assert job.finish() == ""
 
 
+def test_a_lock_that_was_not_waited_for_is_named_by_its_unlock(failure, program):
+    report = failure(*TRANSPORTS[1], "-n", 2, program("hangs/windows.c"), "put_behind_a_lock")
+    says(report, ["deadlock"], ["rank 1 on ", "MPI_Win_unlock for an exclusive lock on rank 0"], ["held by rank 0"])
+
+
+def test_a_rank_stopped_in_a_long_accumulate_is_named(start, program):
+    report = start("-n", 2, program("hangs/windows.c"), "stopped_in_accumulate", env=IMPATIENT).report("is that")
+    says(report, ["rank 1 on ", "for rank 0 to finish an accumulate on rank 0"])
+
+
 def test_polling_loops_stall(start, troubles):
     report = start("-n", 2, troubles, "polling", env=IMPATIENT).report("goes on")
     says(report, ["stalled"], *([f"rank {r} on ", "MPI_Test", "tag 7", line_of("the test")] for r in range(2)))
