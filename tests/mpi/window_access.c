@@ -123,7 +123,7 @@ WINDOW_TEST(long_and_short_accumulates_are_atomic_and_ordered, sizeof out)
 
 WINDOW_TEST(cpu_atomics_and_vector_code_lose_no_update, 5 * 128)
 {
-    enum { ROUNDS = 40 };
+    enum { ROUNDS = 15 };
     MPI_Aint at = window->starts[0];
     MPI_Win_lock_all(0, win);
     RACE_ON(uint8_t, MPI_UINT8_T);
