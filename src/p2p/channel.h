@@ -44,7 +44,7 @@ struct control {
 
 // ---- State
 
-enum stage { STAGE_UNDER_WAY, STAGE_HELD, STAGE_OFFERED, STAGE_HALF_WRITTEN, STAGE_POSTED };
+enum stage { STAGE_UNDER_WAY, STAGE_HELD, STAGE_OFFERED, STAGE_HALF_WRITTEN, STAGE_LENT, STAGE_POSTED };
 
 // A message that came before its receive. The payload of an eager one follows, after its signature if it
 // has one; otherwise a `struct kept_offer` does.

@@ -1,6 +1,7 @@
 // Long and synchronous messages. The sender offers; once a receive matches, the receiver either copies the
 // data out of the sender's memory itself, or answers that it should be sent, or has the sender write one half
 // while it reads the other.
+#include "base/settings.h"
 #include "comm/allocation.h"
 #include "p2p/channel.h"
 #include "transport/shm/huge_pages.h"
@@ -17,6 +18,11 @@ enum {
     ANSWER_WITHDRAWN = -1,
     ANSWER_WRITE_HALF = -2, // another answer follows
     ANSWER_HALF_TAKEN = -3, // the sender's data packet is empty if it could write its half
+};
+
+// The header of PACKET_DATA.
+struct delivery {
+    uint64_t offer_number : 63, is_lent : 1; // if so, the receiver answers again once it has everything
 };
 
 // Below this, a system call costs more than a round trip.
@@ -90,6 +96,27 @@ static void write_half(struct peer *peer, const struct answer *request)
         send->stage = STAGE_HALF_WRITTEN;
 }
 
+// The send ends with the receiver's next answer, or with the peer's failure.
+static void on_lent_parcel_sent(UNUSED struct parcel *parcel, UNUSED status result)
+{
+}
+
+static bool lend(struct peer *peer, const struct answer *request)
+{
+    int64_t shortest = peer->transport->borrows_from;
+    struct transfer *send = map_get(&channel_of(peer)->offered, request->offer_number);
+    if (!send || !shortest || request->bytes < shortest || send->buffer.layout || !settings.single_copy)
+        return false;
+    parcel_address(&send->parcel, PACKET_DATA, &(struct delivery){request->offer_number, true},
+                   sizeof(struct delivery));
+    send->stage = STAGE_LENT;
+    send->parcel.is_lent = true;
+    send->parcel.payload = buffer_of_bytes(send->buffer.base, smaller(request->bytes, send->buffer.bytes));
+    send->parcel.done = on_lent_parcel_sent;
+    peer_send(peer, &send->parcel);
+    return true;
+}
+
 void on_answer(struct peer *from, const struct packet *packet)
 {
     const struct answer *header = packet->header;
@@ -97,6 +124,8 @@ void on_answer(struct peer *from, const struct packet *packet)
         write_half(from, header);
         return;
     }
+    if (lend(from, header))
+        return;
     struct transfer *send = map_remove(&channel_of(from)->offered, header->offer_number);
     if (!send)
         return;
@@ -106,7 +135,8 @@ void on_answer(struct peer *from, const struct packet *packet)
         bytes = send->stage == STAGE_HALF_WRITTEN ? 0 : send->buffer.bytes;
     send->stage = STAGE_UNDER_WAY;
     if (header->bytes > 0 || header->bytes == ANSWER_HALF_TAKEN) {
-        parcel_address(&send->parcel, PACKET_DATA, &header->offer_number, sizeof header->offer_number);
+        parcel_address(&send->parcel, PACKET_DATA, &(struct delivery){header->offer_number, false},
+                       sizeof(struct delivery));
         send_payload(send, bytes);
     } else {
         send->request.status.cancelled = header->bytes == ANSWER_WITHDRAWN;
@@ -181,11 +211,22 @@ static struct transfer *take_awaiting(struct channel *channel)
     return receive;
 }
 
+static void give_back(void *subject, status result)
+{
+    struct transfer *receive = subject;
+    answer(receive->channel, receive->order, ANSWER_TAKEN);
+    receive_complete(receive, result);
+}
+
 void on_data(struct peer *from, const struct packet *packet)
 {
+    const struct delivery *header = packet->header;
     struct transfer *receive = take_awaiting(channel_of(from));
-    if (receive)
-        peer_receive_into(from, packet, &receive->buffer, receive_complete, receive);
+    if (!receive)
+        return;
+    receive->order = header->offer_number;
+    peer_receive_into(from, packet, &receive->buffer, header->is_lent ? give_back : receive_complete,
+                      receive);
 }
 
 void rendezvous_withdraw(struct channel *channel, uint64_t number)

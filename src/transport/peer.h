@@ -27,6 +27,7 @@ enum packet_kind {
 // A packet on its way out. The sender fills the upper part and keeps the parcel until `done`.
 struct parcel {
     uint8_t kind, header_bytes;
+    bool is_lent; // the payload stays as it is until the receiver has all of it, even after `done`
     _Alignas(8) char header[HEADER_BYTES_MAX];
     struct buffer payload;
     void (*done)(struct parcel *parcel,
@@ -41,6 +42,7 @@ static inline void parcel_address(struct parcel *parcel, enum packet_kind kind, 
 {
     parcel->kind = (uint8_t)kind;
     parcel->header_bytes = (uint8_t)header_bytes;
+    parcel->is_lent = false;
     memcpy(parcel->header, header, header_bytes);
 }
 
@@ -93,7 +95,8 @@ struct transport {
     // The outbox is no longer empty. The transport works through it, now and in later polls, and calls
     // peer_parcel_sent for each parcel in turn.
     void (*push)(struct peer *peer);
-    bool pushes_all; // it keeps several parcels under way, so `push` is called for every one
+    int64_t borrows_from; // if not 0, a payload of this many bytes leaves faster when it is lent
+    bool pushes_all;      // it keeps several parcels under way, so `push` is called for every one
     // Optional. If the peer's next packet comes within moments, has this kind and exactly this header, and
     // fits the room, takes it without calling a handler and returns its size. Otherwise -1.
     int64_t (*receive_now)(struct peer *peer, enum packet_kind kind, struct short_header header, void *to,

@@ -1,5 +1,7 @@
 #include "base/net/socket.h"
 
+#include "base/settings.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <netinet/in.h>
@@ -45,6 +47,15 @@ const char *socket_error_text(int error)
     return text;
 }
 
+// BBR is made for long paths. Between the hosts of a cluster, its pacing only costs time.
+static void choose_congestion_control(int socket)
+{
+    char name[16] = "";
+    getsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, name, &(socklen_t){sizeof name - 1});
+    if (strncmp(name, "bbr", 3) == 0 && !settings.tcp_keep_bbr)
+        setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, "reno", 4);
+}
+
 // Accepted sockets inherit these options from their listener.
 static int socket_new(int family, int silence_seconds)
 {
@@ -56,6 +67,7 @@ static int socket_new(int family, int silence_seconds)
         return -1;
     int silence = (int)smaller(silence_seconds, IDLE_SECONDS_MAX);
     int interval = silence / PROBES + 1;
+    choose_congestion_control(made);
     socket_set(made, IPPROTO_TCP, TCP_NODELAY, 1);
     socket_set(made, SOL_SOCKET, SO_KEEPALIVE, 1);
     socket_set(made, IPPROTO_TCP, TCP_KEEPIDLE, silence / 4 + 1);

@@ -6,6 +6,8 @@
 #include "boot/boot.h"
 #include "transport/shm/segment.h"
 
+#include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
@@ -16,7 +18,9 @@ typedef ssize_t copy_call(pid_t, const struct iovec *, unsigned long, const stru
 
 void remote_start(void)
 {
-    if (!settings.single_copy)
+    // Valgrind cannot see what a peer writes here, and would call it uninitialised.
+    const char *preloaded = getenv("LD_PRELOAD");
+    if (!settings.single_copy || (preloaded && strstr(preloaded, "vgpreload")))
         return;
     // Under Yama, naming the daemon opens this process to the daemon's descendants, and to nobody else.
     struct ucred daemon;

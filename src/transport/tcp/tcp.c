@@ -8,6 +8,7 @@
 #include "transport/fabric.h"
 #include "transport/frame.h"
 #include "transport/tcp/directory.h"
+#include "transport/tcp/lending.h"
 
 #include <errno.h>
 #include <linux/sockios.h>
@@ -22,8 +23,9 @@ enum {
     SHORT_BYTES = 2048, // copied behind their head, since send costs less than sendmsg
     READ_BYTES =
         17 * 1024, // read before it is known where they go; beyond that a copy costs more than a call
-    STAGING_BYTES = 64 * 1024, // of scattered data, packed or unpacked at a time
-    TURN_BYTES = 4 << 20,      // of one payload, before other peers get their turn
+    STAGING_BYTES = 64 * 1024,  // of scattered data, packed or unpacked at a time
+    TURN_BYTES = 4 << 20,       // of one payload, before other peers get their turn
+    LENT_BYTES_MIN = 128 << 10, // below this, the receiver's word costs more than the copy
     PARCELS_PER_WRITE = 32,
     BURST_SENDS = 3,
     POLLS_PER_EPOLL = 4,
@@ -230,7 +232,7 @@ static bool send_now(struct peer *peer, enum packet_kind kind, const void *heade
 struct batch {
     struct iovec pieces[2 * PARCELS_PER_WRITE];
     char heads[PARCELS_PER_WRITE][HEAD_BYTES_MAX];
-    int parcel_count;
+    int parcel_count, flags;
     size_t piece_count;
     int64_t bytes, staged;
 };
@@ -253,6 +255,10 @@ static bool batch_add(struct batch *batch, const struct parcel *parcel, unsigned
                                                    parcel->header_bytes, payload->bytes);
     batch_add_piece(batch, head + smaller(parcel->sent, head_bytes), head_bytes - parcel->sent);
 
+    if (parcel->is_lent) {
+        batch->flags |= MSG_MORE;
+        return false;
+    }
     int64_t offset = larger(0, parcel->sent - head_bytes);
     int64_t bytes =
         smaller(payload->bytes - offset, payload->layout ? STAGING_BYTES - batch->staged : TURN_BYTES);
@@ -282,7 +288,7 @@ static void finish_parcels(struct peer *peer, int64_t sent)
 static bool write_batch(struct connection *connection)
 {
     struct batch batch;
-    batch.parcel_count = 0;
+    batch.parcel_count = batch.flags = 0;
     batch.piece_count = 0;
     batch.bytes = batch.staged = 0;
     list_each(link, &connection->peer->outbox)
@@ -291,16 +297,35 @@ static bool write_batch(struct connection *connection)
             batch.parcel_count == PARCELS_PER_WRITE || batch.bytes >= TURN_BYTES)
             break;
     struct msghdr message = {.msg_iov = batch.pieces, .msg_iovlen = batch.piece_count};
-    int64_t sent = note_sent(connection, sendmsg(connection->watch.descriptor, &message, MSG_NOSIGNAL));
+    int64_t sent =
+        note_sent(connection, sendmsg(connection->watch.descriptor, &message, batch.flags | MSG_NOSIGNAL));
     finish_parcels(connection->peer, sent);
     return sent == batch.bytes;
+}
+
+// The head of a lent parcel leaves with a batch, and then its payload by itself.
+static bool write_next(struct connection *connection)
+{
+    struct parcel *parcel = peer_first_parcel(connection->peer);
+    int64_t left = frame_bytes(parcel) - parcel->sent, bytes = smaller(left, LENDING_BYTES_MAX);
+    if (!parcel->is_lent || left > parcel->payload.bytes)
+        return write_batch(connection);
+    ssize_t result = lend_to_socket(connection->watch.descriptor,
+                                    parcel->payload.base + parcel->payload.bytes - left, (size_t)bytes);
+    if (result == LENDING_REFUSED) {
+        parcel->is_lent = false;
+        return true;
+    }
+    int64_t sent = note_sent(connection, result);
+    finish_parcels(connection->peer, sent);
+    return sent == bytes;
 }
 
 static void write_outbox(struct connection *connection)
 {
     const struct list *outbox = &connection->peer->outbox;
     connection->writing = true;
-    while (!list_is_empty(outbox) && write_batch(connection)) {
+    while (!list_is_empty(outbox) && write_next(connection)) {
     }
     connection->writing = false;
     set_full(connection, !list_is_empty(outbox));
@@ -416,7 +441,8 @@ static bool poll_connections(void)
 
 // ---- Connections
 
-static const struct transport tcp_transport = {.name = "tcp", .send_now = send_now, .push = push};
+static const struct transport tcp_transport = {
+    .name = "tcp", .send_now = send_now, .push = push, .borrows_from = LENT_BYTES_MIN};
 
 static struct connection *connection_of(process_id process)
 {
