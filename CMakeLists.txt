@@ -26,6 +26,11 @@ include_directories(src spec cmd ${CMAKE_BINARY_DIR}/generated)
 # The loader hook runs where there is no C library, so it comes before the sanitizers' flags.
 add_subdirectory(src/abi/loader)
 
+# An empty library that needs no other: see src/base/device/device.c.
+file(CONFIGURE OUTPUT generated/bookmark.c CONTENT "")
+add_library(dunlin_bookmark MODULE ${CMAKE_BINARY_DIR}/generated/bookmark.c)
+target_link_options(dunlin_bookmark PRIVATE -nostdlib)
+
 if(SANITIZE)
     # The instrumentation makes gcc warn of faults that are not there.
     add_compile_options(-O1 -g1 -Wno-error -fsanitize=${SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)

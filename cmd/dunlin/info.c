@@ -1,3 +1,4 @@
+#include "base/device/device.h"
 #include "base/install.h"
 #include "base/memory.h"
 #include "base/settings.h"
@@ -15,6 +16,16 @@ static void print_libraries(void)
     for (size_t i = 0; i < found.gl_pathc; i++)
         printf("%-12s %s\n", i ? "" : "Libraries:", basename(found.gl_pathv[i]));
     globfree(&found);
+}
+
+static void print_devices(void)
+{
+    for (const struct memory_kind *const *kind = memory_kinds; *kind; kind++) {
+        char note[KIND_NOTE_BYTES];
+        status error = memory_kind_survey(*kind, note);
+        printf("%-12s %s: %s: %s\n", kind == memory_kinds ? "GPU memory:" : "", (*kind)->name,
+               error ? "no" : "yes", error ? status_message(error) : note);
+    }
 }
 
 static void print_values(void)
@@ -59,6 +70,7 @@ int command_info(int argc, char **argv)
 
     printf("Dunlin " DUNLIN_VERSION ", an implementation of MPI 5.0\nPrefix:      %s\n", install_prefix());
     print_libraries();
+    print_devices();
     print_values();
     return 0;
 }

@@ -9,6 +9,7 @@ endforeach()
 list(TRANSFORM generated_files PREPEND ${generated}/)
 foreach(folder include abi/openmpi/include abi/mpich/include)
     list(APPEND generated_files ${CMAKE_BINARY_DIR}/${folder}/mpi.h)
+    configure_file(mpi-ext.h ${CMAKE_BINARY_DIR}/${folder}/mpi-ext.h COPYONLY)
 endforeach()
 
 file(GLOB generator_inputs CONFIGURE_DEPENDS mpi.h.in ../../spec/constants.tsv ../../spec/*.txt

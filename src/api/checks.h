@@ -19,16 +19,23 @@ static inline status check_array(const void *array, int64_t count, const char *o
 
 COLD status explain_bad_buffer(const void *base, int64_t count, const struct datatype *type);
 
-// Checks a call's buffer, count and datatype, and gives them as one. `type` is NULL if its handle was
-// unusable. MPI_IN_PLACE is refused: a call that allows it looks for it first.
-static inline status check_buffer(const void *base, int64_t count, const struct datatype *type,
-                                  struct buffer *buffer)
+// Checks a call's buffer, count and datatype. `type` is NULL if its handle was unusable. MPI_IN_PLACE is
+// refused: a call that allows it looks for it first.
+static ALWAYS_INLINE status check_elements(const void *base, int64_t count, const struct datatype *type)
 {
     int64_t bytes = 0;
     if (unlikely(!type || !type->committed || count < 0 ||
                  __builtin_mul_overflow(count, type->size, &bytes) ||
                  (uintptr_t)base <= (uintptr_t)MPI_IN_PLACE))
-        TRY(explain_bad_buffer(base, count, type));
-    *buffer = buffer_of(base, count, type);
+        return explain_bad_buffer(base, count, type);
+    return OK;
+}
+
+// The same, and gives them as one.
+static ALWAYS_INLINE status check_buffer(const void *base, int64_t count, const struct datatype *type,
+                                         struct buffer *buffer)
+{
+    TRY(check_elements(base, count, type));
+    *buffer = buffer_locate(base, count, type);
     return OK;
 }

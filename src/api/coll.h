@@ -35,8 +35,7 @@ static inline int64_t side_bytes(const struct side *side)
 
 static ALWAYS_INLINE status check_block(const struct side *side)
 {
-    struct buffer buffer;
-    return check_buffer(side->base, side->count, side->type, &buffer);
+    return check_elements(side->base, side->count, side->type);
 }
 
 // For a side with a block for each of `count` peers. `typed` says that it is of a w form.

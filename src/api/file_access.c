@@ -20,8 +20,7 @@ struct arguments {
 static status check(const struct arguments *given, struct access *access)
 {
     struct file *file = given->file;
-    struct buffer data;
-    TRY(check_buffer(given->base, given->count, given->type, &data));
+    TRY(check_elements(given->base, given->count, given->type));
     TRY(check_file_allows(file, access->writing));
     if (!(given->form & SHARED))
         TRY(check_not_sequential(file));

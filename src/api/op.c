@@ -2,6 +2,7 @@
 
 #include "api/calls.h"
 #include "api/checks.h"
+#include "coll/combine.h"
 
 static void op_destroy(UNUSED struct object *object)
 {
@@ -42,6 +43,8 @@ status api_reduce_local(const void *in, void *inout, int64_t count, struct datat
     TRY(op_check(op, type));
     if (in == inout && to.bytes > 0)
         return fail(MPI_ERR_BUFFER, "the input and the output are the same buffer");
+    if (to.bytes > 0 && (buffer_is_on_device(&from) || buffer_is_on_device(&to)))
+        return combine(op, type, &to, &from, &to);
     op_reduce(op, in, inout, count, type);
     return OK;
 }

@@ -1,5 +1,6 @@
 #include "api/calls.h"
 #include "api/checks.h"
+#include "base/memory.h"
 #include "datatype/external32.h"
 
 #include <inttypes.h>
@@ -13,8 +14,9 @@ static status multiply(int64_t count, int64_t bytes_each, int64_t *bytes)
     return OK;
 }
 
-// Checks that the packed buffer has `bytes` from `position` on.
-static status check_packed(const void *packed, int64_t size, int64_t position, int64_t bytes)
+// Gives the `bytes` of the packed buffer from `position` on.
+static status check_packed(const void *packed, int64_t size, int64_t position, int64_t bytes,
+                           struct buffer *part)
 {
     if (size < 0 || position < 0)
         return fail(MPI_ERR_ARG,
@@ -27,6 +29,7 @@ static status check_packed(const void *packed, int64_t size, int64_t position, i
                     "%" PRId64 " bytes at position %" PRId64
                     " go past the end of a packed buffer of %" PRId64,
                     bytes, position, size);
+    *part = buffer_locate_bytes((const void *)((uintptr_t)packed + (uintptr_t)position), bytes);
     return OK;
 }
 
@@ -46,11 +49,10 @@ status api_pack_size(int64_t count, struct datatype *type, UNUSED struct comm *c
 status api_pack(const void *base, int64_t count, struct datatype *type, void *packed, int64_t size,
                 int64_t *position, UNUSED struct comm *comm)
 {
-    struct buffer data;
+    struct buffer data, part;
     TRY(check_buffer(base, count, type, &data));
-    TRY(check_packed(packed, size, *position, data.bytes));
-    if (data.bytes > 0)
-        buffer_read(&data, 0, (char *)packed + *position, data.bytes);
+    TRY(check_packed(packed, size, *position, data.bytes, &part));
+    buffer_copy(&part, &data);
     *position += data.bytes;
     return OK;
 }
@@ -58,11 +60,10 @@ status api_pack(const void *base, int64_t count, struct datatype *type, void *pa
 status api_unpack(const void *packed, int64_t size, int64_t *position, void *base, int64_t count,
                   struct datatype *type, UNUSED struct comm *comm)
 {
-    struct buffer data;
+    struct buffer data, part;
     TRY(check_buffer(base, count, type, &data));
-    TRY(check_packed(packed, size, *position, data.bytes));
-    if (data.bytes > 0)
-        buffer_write(&data, 0, (const char *)packed + *position, data.bytes);
+    TRY(check_packed(packed, size, *position, data.bytes, &part));
+    buffer_copy(&data, &part);
     *position += data.bytes;
     return OK;
 }
@@ -73,28 +74,45 @@ status api_pack_external_size(const char *representation, int64_t count, struct 
     return multiply(count, type->external_size, size);
 }
 
+// Only the host converts, so packed bytes on a device need a copy there.
+static status convert(enum direction direction, const struct buffer *data, const struct datatype *type,
+                      const struct buffer *packed)
+{
+    if (data->bytes == 0)
+        return OK;
+    SCOPED char *copy = packed->layout ? malloc((size_t)packed->bytes) : NULL;
+    if (packed->layout && !copy)
+        return fail(MPI_ERR_NO_MEM, "cannot copy %" PRId64 " packed bytes to the host", packed->bytes);
+    struct buffer external = copy ? buffer_of_bytes(copy, packed->bytes) : *packed;
+    if (direction == UNPACK) {
+        buffer_copy(&external, packed);
+        return external32_unpack(data, type, 0, data->bytes, external.base);
+    }
+    TRY(external32_pack(data, type, 0, data->bytes, external.base));
+    buffer_copy(packed, &external);
+    return OK;
+}
+
 status api_pack_external(const char *representation, const void *base, int64_t count, struct datatype *type,
                          void *packed, int64_t size, int64_t *position)
 {
-    struct buffer data;
+    struct buffer data, part;
     TRY(check_representation(representation));
     TRY(check_buffer(base, count, type, &data));
-    TRY(check_packed(packed, size, *position, count * type->external_size));
-    if (data.bytes > 0)
-        TRY(external32_pack(&data, type, 0, data.bytes, (char *)packed + *position));
-    *position += count * type->external_size;
+    TRY(check_packed(packed, size, *position, count * type->external_size, &part));
+    TRY(convert(PACK, &data, type, &part));
+    *position += part.bytes;
     return OK;
 }
 
 status api_unpack_external(const char *representation, const void *packed, int64_t size, int64_t *position,
                            void *base, int64_t count, struct datatype *type)
 {
-    struct buffer data;
+    struct buffer data, part;
     TRY(check_representation(representation));
     TRY(check_buffer(base, count, type, &data));
-    TRY(check_packed(packed, size, *position, count * type->external_size));
-    if (data.bytes > 0)
-        TRY(external32_unpack(&data, type, 0, data.bytes, (const char *)packed + *position));
-    *position += count * type->external_size;
+    TRY(check_packed(packed, size, *position, count * type->external_size, &part));
+    TRY(convert(UNPACK, &data, type, &part));
+    *position += part.bytes;
     return OK;
 }

@@ -2,6 +2,7 @@
 #include "api/calls.h"
 #include "api/strings.h"
 #include "api/window_checks.h"
+#include "base/device/device.h"
 #include "comm/attribute.h"
 #include "comm/info.h"
 #include "rma/epochs.h"
@@ -16,6 +17,11 @@ static status check_memory(const void *base, int64_t size, bool needs_base)
         return fail(MPI_ERR_SIZE, "the size is %" PRId64 " bytes, and must not be negative", size);
     if (needs_base && size > 0 && !base)
         return fail(MPI_ERR_ARG, "the base of %" PRId64 " bytes is NULL", size);
+    struct allocation allocation;
+    if (needs_base && size > 0 && device_find(base, &allocation) && allocation.where != ALLOCATED_MANAGED)
+        return fail(MPI_ERR_ARG,
+                    "the memory is a GPU's own, which a window cannot expose: use host, pinned or "
+                    "managed memory (origin buffers may be anywhere)");
     return OK;
 }
 

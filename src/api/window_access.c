@@ -10,17 +10,16 @@
 static inline status check_target(const struct access *access, int64_t *bytes)
 {
     // Any address will do, since the target's is not this rank's to check.
-    struct buffer data;
-    TRY(check_buffer(access, access->count, access->type, &data));
+    TRY(check_elements(access, access->count, access->type));
+    *bytes = access->count * access->type->size;
     TRY(check_member(access->window, access->rank));
     if (access->displacement < 0 && access->rank != MPI_PROC_NULL &&
         access->window->flavor != MPI_WIN_FLAVOR_DYNAMIC)
         return fail(MPI_ERR_DISP,
                     "the target displacement is %" PRId64 ", for %" PRId64 " bytes: it is negative",
-                    access->displacement, data.bytes);
+                    access->displacement, *bytes);
     if (access->request)
         *access->request = &finished_request;
-    *bytes = data.bytes;
     return OK;
 }
 
@@ -187,7 +186,7 @@ static ALWAYS_INLINE bool fetch_at_hand(const void *operand, void *result, int o
     const struct datatype *type = access->type;
     if (unlikely((uintptr_t)operand <= (uintptr_t)MPI_IN_PLACE ||
                  (uintptr_t)result <= (uintptr_t)MPI_IN_PLACE || !object_is_predefined(&type->object) ||
-                 (unsigned)access->rank >= (unsigned)access->window->size))
+                 (unsigned)access->rank >= (unsigned)access->window->size || devices_are_possible()))
         return false;
     struct member *target = access->window->members[access->rank];
     char *address;

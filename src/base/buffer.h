@@ -1,4 +1,5 @@
-// A user's data as the layers below datatypes see it: a run of bytes that may be scattered in memory.
+// A user's data as the layers below datatypes see it: a run of bytes that may be scattered in memory,
+// and may be in a device's. Only the bytes of a buffer with no layout can be touched directly.
 #pragma once
 
 #include "base/long_copy.h"
@@ -6,11 +7,19 @@
 
 #include <string.h>
 
+enum direction { PACK, UNPACK };
+
+// Returns false to hear of no more runs.
+typedef bool run_visitor(void *subject, int64_t displacement, int64_t bytes);
+
 // How the bytes are scattered. `offset` counts packed bytes, and a call may start and end anywhere.
 struct layout {
     struct object *owner; // keeps the layout alive
     void (*pack)(const struct layout *layout, const char *base, int64_t offset, void *to, int64_t bytes);
     void (*unpack)(const struct layout *layout, char *base, int64_t offset, const void *from, int64_t bytes);
+    // NULL unless the data is on a device. Lists those packed bytes in order, as runs at their addresses.
+    void (*each_device_run)(const struct layout *layout, const char *base, int64_t offset, int64_t bytes,
+                            run_visitor *visit, void *subject);
 };
 
 struct buffer {
@@ -22,6 +31,11 @@ struct buffer {
 static inline struct buffer buffer_of_bytes(const void *base, int64_t bytes)
 {
     return (struct buffer){(char *)base, bytes, NULL};
+}
+
+static inline bool buffer_is_on_device(const struct buffer *buffer)
+{
+    return unlikely(buffer->layout) && buffer->layout->each_device_run;
 }
 
 // Two overlapping moves: for a short message, calling memcpy costs more than the copy.

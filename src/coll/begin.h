@@ -1,6 +1,7 @@
 // The way into every collective.
 #pragma once
 
+#include "coll/mirror.h"
 #include "coll/run.h"
 #include "coll/shm.h"
 #include "coll/ucc.h"
@@ -13,6 +14,19 @@ int64_t *blocks_in_a_row(struct blocks *blocks, struct numbers counts, int count
 status check_own_block(const struct collective *call);
 
 COLD status fail_to_begin(const struct collective *call, status error);
+
+// For a call on an intracommunicator that has been recorded.
+static ALWAYS_INLINE status collective_run_blocking(struct collective *call)
+{
+    status result = OK;
+    if (unlikely(ucc_is_wanted()) && call->form == FORM_BLOCKING && coll_ucc_try(call, &result))
+        return result;
+    if (coll_shm_try(call, &result))
+        return result;
+    TRY(run_to_end(call));
+    coll_shm_after_schedule(call);
+    return OK;
+}
 
 // Carries a blocking call out, or makes the request of another.
 static ALWAYS_INLINE status collective_begin(struct collective *call, struct request **request)
@@ -28,11 +42,5 @@ static ALWAYS_INLINE status collective_begin(struct collective *call, struct req
         return run_new(call, request);
     if (unlikely(comm_is_inter(call->comm)))
         return run_to_end(call);
-    if (unlikely(ucc_is_wanted()) && form == FORM_BLOCKING && coll_ucc_try(call, &result))
-        return result;
-    if (coll_shm_try(call, &result))
-        return result;
-    TRY(run_to_end(call));
-    coll_shm_after_schedule(call);
-    return OK;
+    return devices_are_possible() ? collective_run_mirrored(call) : collective_run_blocking(call);
 }

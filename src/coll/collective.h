@@ -93,6 +93,18 @@ static inline struct buffer side_block(const struct side *side, int index)
     return side_buffer(&part);
 }
 
+// The same two, for memory that may be a device's.
+static inline struct buffer side_locate(const struct side *side)
+{
+    return buffer_locate(side->base, side->count, side->type);
+}
+
+static inline struct buffer side_locate_block(const struct side *side, int index)
+{
+    struct side part = side_part(side, index);
+    return side_locate(&part);
+}
+
 enum { NO_ROOT = -1, SIZE_VARIES = -1 };
 
 // MPI_Bcast's sides are the same. The send side of both reduce-scatters has a block for each rank.

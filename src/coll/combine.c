@@ -5,14 +5,17 @@
 
 #include <stdlib.h>
 
-enum { BATCH_BYTES = 32 << 10 };
+// A batch stays in the cache, unless it must be long to be worth a device's copy.
+enum { BATCH_BYTES = 32 << 10, DEVICE_BATCH_BYTES = 2 << 20 };
 
 // An operation wants its elements laid out as their datatype, so a batch at a time is unpacked for it.
 static NOINLINE status combine_unpacked(const struct op *op, struct datatype *type, const struct buffer *out,
                                         const struct buffer *left, const struct buffer *right)
 {
     int64_t count = out->bytes / type->size;
-    int64_t batch = smaller(count, 1 + BATCH_BYTES / larger(llabs(type->extent), type->size));
+    bool on_device = buffer_is_on_device(out) || buffer_is_on_device(left) || buffer_is_on_device(right);
+    int64_t batch_bytes = on_device ? DEVICE_BATCH_BYTES : BATCH_BYTES;
+    int64_t batch = smaller(count, 1 + batch_bytes / larger(llabs(type->extent), type->size));
     int64_t reach = (batch - 1) * type->extent;
     int64_t lowest = (type->true_lower_bound + smaller(reach, 0)) & -(int64_t)CACHE_LINE;
     // A program's function may assign whole structures, padding included.

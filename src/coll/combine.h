@@ -1,4 +1,4 @@
-// Applying an operation to buffers that may be packed, or laid out as the program's datatype.
+// Applying an operation to buffers that may be packed, laid out as the program's datatype, or on a device.
 #pragma once
 
 #include "op/op.h"

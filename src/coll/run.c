@@ -336,8 +336,8 @@ static ALWAYS_INLINE void run_init(struct run *run, const struct collective *cal
 {
     run->comm = call->comm;
     run->schedule = schedule_for_call(call);
-    run->regions[REGION_SEND] = side_buffer(&call->send);
-    run->regions[REGION_RECEIVE] = side_buffer(&call->receive);
+    run->regions[REGION_SEND] = side_locate(&call->send);
+    run->regions[REGION_RECEIVE] = side_locate(&call->receive);
     run->op = call->op;
     run->type = call->op ? reduction_type(call) : NULL;
     run->signature = call->signature;

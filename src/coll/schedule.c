@@ -128,7 +128,7 @@ struct schedule *schedule_for_size(struct comm *comm, const struct schedule *sch
 static void take_blocks(struct buffer *blocks, const struct side *side, int count)
 {
     for (int i = 0; i < count; i++) {
-        blocks[i] = side_block(side, i);
+        blocks[i] = side_locate_block(side, i);
         buffer_retain(&blocks[i]);
     }
 }
@@ -136,7 +136,7 @@ static void take_blocks(struct buffer *blocks, const struct side *side, int coun
 static bool are_blocks_of(const struct buffer *blocks, const struct side *side, int count)
 {
     for (int i = 0; i < count; i++) {
-        struct buffer block = side_block(side, i);
+        struct buffer block = side_locate_block(side, i);
         if (block.base != blocks[i].base || block.bytes != blocks[i].bytes ||
             block.layout != blocks[i].layout)
             return false;

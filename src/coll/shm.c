@@ -461,6 +461,20 @@ static NOINLINE status run(struct arena *arena, const struct collective *call)
     }
 }
 
+bool coll_shm_touches_data(const struct collective *call)
+{
+    switch (call->kind) {
+    case COLL_BCAST:
+    case COLL_SCATTER:
+    case COLL_GATHER: return true;
+    case COLL_ALLGATHER:
+    case COLL_ALLTOALL: return call->bytes <= EXCHANGE_BLOCK_BYTES_MAX;
+    case COLL_REDUCE:
+    case COLL_ALLREDUCE: return call->send.type->contiguous;
+    default: return false;
+    }
+}
+
 static COLD status give_up(struct arena *arena, const struct collective *call, status failure)
 {
     arena->reported |= 1U << arena->call % POSTS;

@@ -6,6 +6,9 @@
 // False if the call must go by a schedule instead; that is then so on every rank that agrees about the call.
 bool coll_shm_try(struct collective *call, status *result);
 
+// Whether coll_shm_try might read or write the call's data, which must then be the host's: see mirror.h.
+bool coll_shm_touches_data(const struct collective *call);
+
 // After a call that went by a schedule and succeeded. A communicator gets its shared memory here, once it has
 // had a few collectives, so that one which is hardly used costs none.
 void coll_shm_after_schedule(const struct collective *call);

@@ -285,7 +285,7 @@ struct flat_side {
 
 static status flatten(struct flat_side *flat, bool must_copy, void **run)
 {
-    struct buffer first = side_buffer(flat->side);
+    struct buffer first = side_locate(flat->side);
     *run = first.base;
     if (flat->blocks == 0 || (!must_copy && !first.layout && first.bytes == flat->each))
         return OK;
@@ -297,7 +297,7 @@ static status flatten(struct flat_side *flat, bool must_copy, void **run)
 static void copy_blocks(const struct flat_side *flat, bool from_program)
 {
     for (int i = 0; flat->copy && i < flat->blocks; i++) {
-        struct buffer own = side_block(flat->side, i),
+        struct buffer own = side_locate_block(flat->side, i),
                       copy = buffer_of_bytes(flat->copy + i * flat->each, flat->each);
         buffer_copy(from_program ? &copy : &own, from_program ? &own : &copy);
     }

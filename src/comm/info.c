@@ -1,5 +1,6 @@
 #include "comm/info.h"
 
+#include "base/device/device.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "comm/session.h"
@@ -133,20 +134,30 @@ static bool all_are_supported(const char *list)
     struct strings kinds = text_split(list, ",");
     bool supported = true;
     for (int i = 0; i < kinds.count; i++)
-        supported &= text_is_among(kinds.items[i], "mpi system " NARROWER_KINDS);
+        supported &=
+            text_is_among(kinds.items[i], "mpi system " NARROWER_KINDS) || memory_kind_works(kinds.items[i]);
     strings_free(&kinds);
     return supported;
 }
 
+static void offer_kind(struct info *hints, const char *kind)
+{
+    SCOPED char *longer = format_string("%s,%s", info_get(hints, KINDS_KEY), kind);
+    info_set(hints, KINDS_KEY, longer);
+}
+
 void info_offer_memory_kinds(struct info *hints, const struct info *given)
 {
-    const char *list = info_get(given, KINDS_KEY);
+    const char *list = info_get(given, KINDS_KEY), *in_use = memory_kind_in_use();
     struct strings wanted = text_split(list ? list : "", ",");
     info_set(hints, KINDS_KEY, "mpi,system");
+    if (in_use)
+        offer_kind(hints, in_use);
     for (int i = 0; i < wanted.count; i++) {
-        SCOPED char *longer = format_string("%s,%s", info_get(hints, KINDS_KEY), wanted.items[i]);
-        if (text_is_among(wanted.items[i], NARROWER_KINDS))
-            info_set(hints, KINDS_KEY, longer);
+        const char *kind = wanted.items[i];
+        bool is_offered = in_use && strcmp(kind, in_use) == 0;
+        if (!is_offered && (text_is_among(kind, NARROWER_KINDS) || memory_kind_works(kind)))
+            offer_kind(hints, kind);
     }
     strings_free(&wanted);
 }

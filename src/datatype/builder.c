@@ -129,7 +129,8 @@ status builder_finish(struct builder *builder, struct datatype **type)
     sum->object = (*type)->object;
     sum->contiguous = sum->size == 0 || (!sum->pattern.shape && sum->size == sum->extent);
     sum->tiling = pattern_tile(sum->pattern, sum->extent);
-    sum->layout = (struct layout){&(*type)->object, datatype_pack, datatype_unpack};
+    sum->layout = (struct layout)HOST_LAYOUT(*type);
+    sum->device_layout = (struct layout)DEVICE_LAYOUT(*type);
     **type = *sum;
     return OK;
 }

@@ -36,3 +36,14 @@ status builder_finish(struct builder *builder, struct datatype **type);
 void datatype_pack(const struct layout *layout, const char *base, int64_t offset, void *to, int64_t bytes);
 void datatype_unpack(const struct layout *layout, char *base, int64_t offset, const void *from,
                      int64_t bytes);
+void datatype_each_device_run(const struct layout *layout, const char *base, int64_t offset, int64_t bytes,
+                              run_visitor *visit, void *subject);
+
+#define HOST_LAYOUT(type)                                                                                    \
+    {                                                                                                        \
+        &(type)->object, datatype_pack, datatype_unpack, NULL                                                \
+    }
+#define DEVICE_LAYOUT(type)                                                                                  \
+    {                                                                                                        \
+        &(type)->object, device_pack, device_unpack, datatype_each_device_run                                \
+    }

@@ -7,7 +7,8 @@
 
 #define NAMED(id)                                                                                            \
     .object = PREDEFINED_OBJECT(OBJECT_DATATYPE, TYPE_##id), .committed = true,                              \
-    .recipe.combiner = MPI_COMBINER_NAMED, .layout = {&TYPE(id)->object, datatype_pack, datatype_unpack}
+    .recipe.combiner = MPI_COMBINER_NAMED, .layout = HOST_LAYOUT(TYPE(id)),                                  \
+    .device_layout = DEVICE_LAYOUT(TYPE(id))
 
 #define SCALAR(id, label, kind, native_bytes, aligned_to, external_bytes)                                    \
     [TYPE_##id] = {NAMED(id),                                                                                \

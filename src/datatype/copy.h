@@ -2,9 +2,7 @@
 // Scattered addresses are integers, since they count from MPI_BOTTOM as well as from real buffers.
 #pragma once
 
-#include "base/compiler.h"
-
-enum direction { PACK, UNPACK };
+#include "base/buffer.h"
 
 void copy_strided(uintptr_t to, int64_t to_stride, uintptr_t from, int64_t from_stride, int64_t count,
                   int64_t block_bytes);

@@ -12,6 +12,13 @@ void datatype_unpack(const struct layout *layout, char *base, int64_t offset, co
     shape_unpack(&type->tiling, (uintptr_t)base + (uintptr_t)type->pattern.displacement, offset, from, bytes);
 }
 
+void datatype_each_device_run(const struct layout *layout, const char *base, int64_t offset, int64_t bytes,
+                              run_visitor *visit, void *subject)
+{
+    const struct datatype *type = (const struct datatype *)layout->owner;
+    shape_each_run(&type->tiling, (intptr_t)base + type->pattern.displacement, offset, bytes, visit, subject);
+}
+
 void datatype_each_run(const struct datatype *type, int64_t offset, int64_t bytes, run_visitor *visit,
                        void *subject)
 {

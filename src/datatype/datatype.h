@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/device/stager.h"
 #include "base/status.h"
 #include "datatype/shape.h"
 
@@ -55,6 +56,7 @@ struct datatype {
     struct pattern pattern; // of one element
     struct shape tiling;    // of consecutive elements
     struct recipe recipe;
+    struct layout device_layout;
     struct datatype *basic; // as `element`, but a pair counts as two
     int64_t basic_count, external_size;
     enum arithmetic arithmetic;
@@ -66,13 +68,34 @@ struct datatype {
 // Valid from load time: programs ask about predefined types before MPI_Init.
 INTERNAL struct datatype builtin_types[TYPE_COUNT_ALL];
 
-// `base` may be MPI_BOTTOM.
+// For memory that is known to be the host's. `base` may be MPI_BOTTOM.
 static inline struct buffer buffer_of(const void *base, int64_t count, const struct datatype *type)
 {
     if (likely(type->contiguous))
         return (struct buffer){(char *)((uintptr_t)base + (uintptr_t)type->true_lower_bound),
                                count * type->size, NULL};
     return (struct buffer){(char *)base, count * type->size, &type->layout};
+}
+
+static inline bool elements_are_on_device(const void *base, const struct datatype *type)
+{
+    return devices_are_possible() &&
+           device_claims((const void *)((uintptr_t)base + (uintptr_t)type->true_lower_bound));
+}
+
+// For the program's memory, which may be a device's. Its lowest byte decides for all.
+static ALWAYS_INLINE struct buffer buffer_locate(const void *base, int64_t count, const struct datatype *type)
+{
+    if (likely(!elements_are_on_device(base, type)))
+        return buffer_of(base, count, type);
+    struct buffer buffer = buffer_of(base, count, type);
+    buffer.layout = buffer.layout ? &type->device_layout : &device_run_layout;
+    return buffer;
+}
+
+static inline struct buffer buffer_locate_bytes(const void *base, int64_t bytes)
+{
+    return buffer_locate(base, bytes, &builtin_types[TYPE_BYTE]);
 }
 
 // Calls `visit` for each run of bytes among the packed bytes [offset, offset + bytes) of consecutive

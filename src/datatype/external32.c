@@ -128,16 +128,27 @@ static status convert(void *subject, struct datatype *basic, int64_t count)
     return OK;
 }
 
+static status convert_all(struct conversion conversion, const struct datatype *type, int64_t bytes)
+{
+    if (!buffer_is_on_device(conversion.data))
+        return datatype_each_basic(type, conversion.offset, bytes, convert, &conversion);
+    struct stager stager;
+    struct buffer whole = {conversion.data->base, conversion.offset + bytes, conversion.data->layout};
+    struct buffer staged = stager_open(&stager, &whole);
+    conversion.data = &staged;
+    status result = datatype_each_basic(type, conversion.offset, bytes, convert, &conversion);
+    stager_close(&stager);
+    return result;
+}
+
 status external32_pack(const struct buffer *data, const struct datatype *type, int64_t offset, int64_t bytes,
                        void *external)
 {
-    return datatype_each_basic(type, offset, bytes, convert,
-                               &(struct conversion){data, offset, external, true});
+    return convert_all((struct conversion){data, offset, external, true}, type, bytes);
 }
 
 status external32_unpack(const struct buffer *data, const struct datatype *type, int64_t offset,
                          int64_t bytes, const void *external)
 {
-    struct conversion conversion = {data, offset, (unsigned char *)external, false};
-    return datatype_each_basic(type, offset, bytes, convert, &conversion);
+    return convert_all((struct conversion){data, offset, (unsigned char *)external, false}, type, bytes);
 }

@@ -2,7 +2,7 @@
 // Shapes are kept in a normal form: what is contiguous is a run, and what is regular has a stride.
 #pragma once
 
-#include "base/compiler.h"
+#include "base/buffer.h"
 
 // Blocks, each a run of bytes or another shape. The first byte of the first block is at displacement 0.
 // Shapes never change, and are shared. Each array is NULL if the member before it serves all blocks.
@@ -45,8 +45,6 @@ struct pattern pattern_join(struct pattern *parts, int64_t count);
 
 // Copies of the pattern without end, for walking. The result borrows the pattern's shape.
 struct shape pattern_tile(struct pattern pattern, int64_t stride);
-
-typedef bool run_visitor(void *subject, int64_t displacement, int64_t bytes);
 
 // Each handles the packed bytes [offset, offset + bytes) of a shape whose first byte is at `first`.
 void shape_pack(const struct shape *shape, uintptr_t first, int64_t offset, void *to, int64_t bytes);

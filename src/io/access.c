@@ -93,7 +93,8 @@ static status move_all(struct access *access, bool together)
 {
     if (access->file->representation->storage != STORED_NATIVE)
         return move_converted(access, together);
-    struct buffer data = access->error ? buffer_of_bytes(NULL, 0) : buffer_of(access->base, 0, access->type);
+    struct buffer data =
+        access->error ? buffer_of_bytes(NULL, 0) : buffer_locate(access->base, 0, access->type);
     data.bytes = access->bytes;
     return move(access, data, access->error, together);
 }

@@ -137,7 +137,7 @@ status representation_convert(const struct representation *representation, bool 
     int64_t rest = 0, offset = datatype_measure(type, values->first, MEASURE_BASICS, MEASURE_BYTES, &rest);
     int64_t bytes =
         datatype_measure(type, values->first + values->count, MEASURE_BASICS, MEASURE_BYTES, &rest) - offset;
-    struct buffer data = buffer_of(values->base, 0, type);
+    struct buffer data = buffer_locate(values->base, 0, type);
     if (representation->storage == STORED_EXTERNAL32)
         return writing ? external32_pack(&data, type, offset, bytes, stored)
                        : external32_unpack(&data, type, offset, bytes, stored);

@@ -31,7 +31,7 @@ static inline uint64_t address_context(struct address address)
 // a channel's offers as they go.
 struct offer {
     struct envelope envelope;
-    uint64_t address; // of the data, or 0 if it is scattered
+    uint64_t address; // of the data, or a mark if the receiver cannot read it there
     uint64_t bytes : 62, attended : 1, is_quick : 1;
 };
 

@@ -1,13 +1,15 @@
 // Long and synchronous messages. The sender offers; once a receive matches, the receiver either copies the
 // data out of the sender's memory itself, or answers that it should be sent, or has the sender write one half
-// while it reads the other.
+// while it reads the other. Between devices of one host, the answer invites the sender to write the data into
+// place, after which it sends none.
+#include "base/device/sharing.h"
 #include "base/settings.h"
 #include "comm/allocation.h"
 #include "p2p/channel.h"
 #include "transport/shm/huge_pages.h"
 #include "transport/shm/shm.h"
 
-// The header of PACKET_ANSWER.
+// The header of PACKET_ANSWER. Its payload, if any, is a `struct invitation`.
 struct answer {
     uint64_t offer_number;
     int64_t bytes;    // how many to send, or one of these
@@ -28,6 +30,9 @@ struct delivery {
 // Below this, a system call costs more than a round trip.
 enum { READ_BYTES_MIN = 4096 };
 
+// In place of an offer's address.
+enum { OFFER_SCATTERED = 0, OFFER_ON_DEVICE = 1 };
+
 int64_t p2p_open_offers;
 
 static void answer(struct channel *channel, uint64_t number, int64_t bytes)
@@ -38,14 +43,16 @@ static void answer(struct channel *channel, uint64_t number, int64_t bytes)
 
 // How a peer gets at a buffer.
 struct reach {
-    uint64_t address; // 0 if the data is scattered
+    uint64_t address; // or one of the marks above
     bool is_quick;
 };
 
 static struct reach reach_of(const struct peer *peer, const struct buffer *buffer)
 {
-    if (buffer->layout || !peer->transport->choose_copying || buffer->bytes <= EAGER_BYTES_MAX)
-        return (struct reach){buffer->layout ? 0 : (uintptr_t)buffer->base, false};
+    if (buffer->layout)
+        return (struct reach){buffer_is_on_device(buffer) ? OFFER_ON_DEVICE : OFFER_SCATTERED, false};
+    if (!peer->transport->choose_copying || buffer->bytes <= EAGER_BYTES_MAX)
+        return (struct reach){(uintptr_t)buffer->base, false};
     const struct shared_block *block = allocation_find(buffer->base, (size_t)buffer->bytes);
     if (!block)
         return (struct reach){(uintptr_t)buffer->base, huge_pages_carry(buffer->base, buffer->bytes)};
@@ -117,6 +124,17 @@ static bool lend(struct peer *peer, const struct answer *request)
     return true;
 }
 
+static bool accept_invitation(const struct peer *peer, const struct packet *packet, const struct buffer *data,
+                              int64_t bytes)
+{
+    struct invitation invitation;
+    if (packet->present != sizeof invitation)
+        return false;
+    memcpy(&invitation, packet->data, sizeof invitation);
+    bool is_self = peer->process == process_in_job(job.id, job.rank);
+    return device_accept(&invitation, is_self ? 0 : peer->process, data, bytes);
+}
+
 void on_answer(struct peer *from, const struct packet *packet)
 {
     const struct answer *header = packet->header;
@@ -137,7 +155,7 @@ void on_answer(struct peer *from, const struct packet *packet)
     if (header->bytes > 0 || header->bytes == ANSWER_HALF_TAKEN) {
         parcel_address(&send->parcel, PACKET_DATA, &(struct delivery){header->offer_number, false},
                        sizeof(struct delivery));
-        send_payload(send, bytes);
+        send_payload(send, accept_invitation(from, packet, &send->buffer, bytes) ? 0 : bytes);
     } else {
         send->request.status.cancelled = header->bytes == ANSWER_WITHDRAWN;
         request_complete(&send->request, OK);
@@ -166,7 +184,8 @@ static int64_t fetch(const struct transfer *receive, const struct offer *offer, 
     struct peer *peer = receive->channel->peer;
     char *base = receive->buffer.base;
     int64_t bytes = receive->request.status.bytes;
-    if (!peer->transport->read_remote || !offer->address || receive->buffer.layout || bytes < READ_BYTES_MIN)
+    if (!peer->transport->read_remote || offer->address <= OFFER_ON_DEVICE || receive->buffer.layout ||
+        bytes < READ_BYTES_MIN)
         return bytes;
     bool both_ways = p2p_open_offers > 0,
          may_halve = !both_ways && !job.crowded && bytes == (int64_t)offer->bytes;
@@ -187,6 +206,17 @@ static int64_t fetch(const struct transfer *receive, const struct offer *offer, 
                : bytes;
 }
 
+// A transport that can read a peer's memory is one within the host.
+static bool invite(const struct transfer *receive, struct answer header)
+{
+    struct peer *peer = receive->channel->peer;
+    struct invitation invitation;
+    if (!peer->transport->read_remote || !device_invite(&receive->buffer, header.bytes, &invitation))
+        return false;
+    peer_send_copy(peer, PACKET_ANSWER, &header, sizeof header, &invitation, sizeof invitation);
+    return true;
+}
+
 void rendezvous_accept(struct transfer *receive, const struct offer *offer, uint64_t number)
 {
     struct channel *channel = receive->channel;
@@ -197,7 +227,9 @@ void rendezvous_accept(struct transfer *receive, const struct offer *offer, uint
     int64_t wanted = fetch(receive, offer, number);
     if (wanted != ANSWER_TAKEN)
         list_append(&channel->awaiting_data, &receive->entry.link);
-    answer(channel, number, wanted);
+    if (offer->address != OFFER_ON_DEVICE || wanted <= 0 ||
+        !invite(receive, (struct answer){number, wanted, 0}))
+        answer(channel, number, wanted);
     if (wanted == ANSWER_TAKEN)
         receive_complete(receive, OK);
 }

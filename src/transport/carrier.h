@@ -2,6 +2,7 @@
 // put and get on registered memory. relay.c makes packets of the first two, and one_sided.c uses the last.
 #pragma once
 
+#include "base/device/kind.h"
 #include "transport/fabric.h"
 #include "transport/one_sided.h"
 
@@ -38,6 +39,7 @@ struct cargo {
 
     char *bulk; // NULL with no run of bytes
     int64_t bulk_bytes;
+    bool bulk_is_on_device;
     void *bulk_region;
     struct place place; // of the run's other end
 };
@@ -51,6 +53,8 @@ struct carrier {
     size_t inject_bytes, message_bytes;
     int64_t copied_bytes; // a longer payload is lent
     int64_t bulk_bytes;   // the most in one cargo
+    // Of the device memory that `post` and `receive_bulk` take as bulk, or NULL.
+    const struct memory_kind *device_kind;
 
     void (*connect)(struct endpoint *endpoint, const void *address);
     void (*disconnect)(struct endpoint *endpoint); // optional; the peer has failed

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "engine/engine.h"
 #include "transport/fabric.h"
+#include "transport/staging.h"
 
 struct traffic traffic;
 packet_handler *packet_handlers[PACKET_KINDS];
@@ -43,6 +44,8 @@ void peer_send(struct peer *peer, struct parcel *parcel)
         parcel->done(parcel, peer->failure);
         return;
     }
+    if (buffer_is_on_device(&parcel->payload))
+        parcel_stage(parcel);
     bool was_idle = list_is_empty(&peer->outbox);
     parcel->sent = 0;
     list_append(&peer->outbox, &parcel->link);
@@ -94,10 +97,13 @@ void peer_receive_into(struct peer *peer, const struct packet *packet, const str
                        void (*done)(void *subject, status result), void *subject)
 {
     buffer_write(buffer, 0, packet->data, smaller(packet->present, buffer->bytes));
-    if (packet->present == packet->bytes)
+    if (packet->present == packet->bytes) {
         done(subject, OK);
-    else
-        peer->sink = (struct sink){*buffer, packet->present, packet->bytes, done, subject};
+        return;
+    }
+    peer->sink = (struct sink){*buffer, packet->present, packet->bytes, done, subject};
+    if (buffer_is_on_device(buffer))
+        sink_stage(&peer->sink);
 }
 
 static void close_sink(struct peer *peer, status result)

@@ -1,6 +1,7 @@
 #include "transport/relay.h"
 
 #include "base/clock.h"
+#include "base/device/queue.h"
 #include "base/map.h"
 #include "base/memory.h"
 #include "engine/engine.h"
@@ -202,17 +203,26 @@ static size_t ticket_bytes(const struct ticket *ticket)
     return offsetof(struct ticket, key) + memory_key_bytes(&ticket->key);
 }
 
+// Makes the buffer's own memory the cargo's bulk, if the carrier can use it where it lies.
+static bool load_in_place(struct cargo *cargo, const struct buffer *buffer, int64_t offset)
+{
+    if (!buffer->layout)
+        cargo->bulk = buffer->base + offset;
+    else if (carrier->device_kind == device_kind)
+        cargo->bulk = device_hand_over(buffer, offset, cargo->bulk_bytes);
+    cargo->bulk_is_on_device = cargo->bulk && buffer->layout;
+    return cargo->bulk;
+}
+
 static void lend(struct relay *relay, struct piece *piece, const struct buffer *payload, int64_t offset)
 {
     struct cargo *cargo = &piece->cargo;
     cargo->bulk_bytes = smaller(payload->bytes - offset, carrier->bulk_bytes);
-    piece->owns_bulk = payload->layout;
-    if (payload->layout) {
+    piece->owns_bulk = !load_in_place(cargo, payload, offset);
+    if (piece->owns_bulk) {
         cargo->bulk_bytes = smaller(cargo->bulk_bytes, PACKED_LOAN_BYTES);
         cargo->bulk = allocate((size_t)cargo->bulk_bytes);
         buffer_read(payload, offset, cargo->bulk, cargo->bulk_bytes);
-    } else {
-        cargo->bulk = payload->base + offset;
     }
     struct ticket ticket = {.bytes = cargo->bulk_bytes};
     piece->awaits_receipt = !carrier->receive_bulk;
@@ -312,8 +322,10 @@ static void start_fetch(struct relay *relay, uint32_t sequence, const struct tic
     struct piece *piece = piece_new(relay, sequence);
     struct cargo *cargo = &piece->cargo;
     cargo->bulk_bytes = ticket->bytes;
-    piece->owns_bulk = sink->buffer.layout || sink->received + ticket->bytes > sink->buffer.bytes;
-    cargo->bulk = piece->owns_bulk ? allocate((size_t)ticket->bytes) : sink->buffer.base + sink->received;
+    piece->owns_bulk = sink->received + ticket->bytes > sink->buffer.bytes ||
+                       !load_in_place(cargo, &sink->buffer, sink->received);
+    if (piece->owns_bulk)
+        cargo->bulk = allocate((size_t)ticket->bytes);
     // The data of a matched message concerns no later packet, so the next loan can be under way with it.
     relay->blocked = relay->reader.kind != PACKET_DATA || sink->received + ticket->bytes < sink->expected;
     if (!relay->blocked) {

@@ -16,6 +16,7 @@
     F(ucp_config_modify)                                                                                     \
     F(ucp_config_release)                                                                                    \
     F(ucp_init_version)                                                                                      \
+    F(ucp_context_query)                                                                                     \
     F(ucp_context_print_info)                                                                                \
     F(ucp_cleanup)                                                                                           \
     F(ucp_worker_create)                                                                                     \
@@ -128,6 +129,17 @@ static ucp_request_param_t reporting_to(struct cargo *cargo)
                                  .user_data = cargo};
 }
 
+// Told the kind of memory, UCX need not find it out.
+static ucp_request_param_t for_bulk_of(struct cargo *cargo)
+{
+    ucp_request_param_t parameters = reporting_to(cargo);
+    if (cargo->bulk_is_on_device) {
+        parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMORY_TYPE;
+        parameters.memory_type = UCS_MEMORY_TYPE_CUDA;
+    }
+    return parameters;
+}
+
 // An operation that ends at once gives no request, and its callback does not run.
 static void track(struct cargo *cargo, void *request)
 {
@@ -155,13 +167,13 @@ static ucp_tag_t tag_of(int sender, const struct cargo *cargo)
 static bool post(struct cargo *cargo)
 {
     ucp_ep_h ep = cargo->endpoint->pointer;
-    ucp_request_param_t plain = reporting_to(cargo), eager = plain;
+    ucp_request_param_t bulk = for_bulk_of(cargo), eager = reporting_to(cargo);
     eager.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
     eager.flags = UCP_AM_SEND_FLAG_EAGER;
     track(cargo, ucx.ucp_am_send_nbx(ep, MESSAGE_ID, NULL, 0, cargo->message, cargo->message_bytes, &eager));
     if (cargo->bulk)
         track(cargo, ucx.ucp_tag_send_nbx(ep, cargo->bulk, (size_t)cargo->bulk_bytes, tag_of(job.rank, cargo),
-                                          &plain));
+                                          &bulk));
     return true;
 }
 
@@ -173,7 +185,7 @@ static void on_bulk(void *request, ucs_status_t result, UNUSED const ucp_tag_rec
 static bool receive_bulk(struct cargo *cargo)
 {
     ucp_tag_t tag = tag_of(process_rank(cargo->endpoint->peer->process), cargo);
-    ucp_request_param_t parameters = reporting_to(cargo);
+    ucp_request_param_t parameters = for_bulk_of(cargo);
     parameters.cb.recv = on_bulk;
     cargo->context[0] =
         ucx.ucp_tag_recv_nbx(worker, cargo->bulk, (size_t)cargo->bulk_bytes, tag, UINT64_MAX, &parameters);
@@ -411,11 +423,19 @@ static status find_address(struct opening *opening)
                                                             : OK;
 }
 
+static bool takes_cuda_memory(void)
+{
+    ucp_context_attr_t attributes = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
+    return ucx.ucp_context_query(context, &attributes) == UCS_OK &&
+           attributes.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA);
+}
+
 status ucx_open(bool insisted, bool has_adapter, struct opening *opening)
 {
     opening->carrier = &ucx_carrier;
     TRY(load(opening->note));
     TRY(open_context(has_adapter));
+    ucx_carrier.device_kind = takes_cuda_memory() ? &cuda_kind : NULL;
     bool has_tcp = false;
     TRY(list_devices(insisted, opening->note, &has_tcp));
     TRY(has_tcp ? open_worker_with_long_segments() : open_worker());

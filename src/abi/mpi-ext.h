@@ -1,0 +1,14 @@
+/* What programs written for Open MPI look for here. The calls are declared in mpi.h. */
+#ifndef DUNLIN_MPI_EXT_H
+#define DUNLIN_MPI_EXT_H
+
+#include "mpi.h"
+
+/* These say what is built in. MPIX_Query_cuda_support() says whether this host has a driver and a GPU. */
+#define OMPI_HAVE_MPI_EXT 1
+#define OMPI_HAVE_MPI_EXT_CUDA 1
+#define OMPI_HAVE_MPI_EXT_ROCM 1
+#define MPIX_CUDA_AWARE_SUPPORT 1
+#define MPIX_ROCM_AWARE_SUPPORT 0
+
+#endif

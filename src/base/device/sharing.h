@@ -1,0 +1,20 @@
+// Letting another process of the host write straight into a device's memory. The caller has the engine's
+// lock.
+#pragma once
+
+#include "base/device/queue.h"
+
+// Where to write.
+struct invitation {
+    struct share_handle handle;
+    uint64_t id, start, address; // of the allocation, and of the room in it
+    uint64_t frees;              // how often the inviter has found allocations of its invitations freed
+};
+
+// False unless the first `bytes` of `room` are one run of memory that can be shared.
+bool device_invite(const struct buffer *room, int64_t bytes, struct invitation *invitation);
+
+// Copies the first `bytes` of `data`, which is on a device, and waits for that. False, with nothing copied,
+// if that device cannot reach the room. `inviter` tells processes apart, and is 0 for this one.
+bool device_accept(const struct invitation *invitation, uint64_t inviter, const struct buffer *data,
+                   int64_t bytes);

@@ -1,0 +1,9 @@
+// Transports move a payload in small pieces, and each copy to or from a device costs microseconds. So a
+// device's payload gets a stager for as long as it travels.
+#pragma once
+
+#include "transport/peer.h"
+
+// Each replaces the buffer and `done`, and calls the old `done` in the end.
+COLD void parcel_stage(struct parcel *parcel);
+COLD void sink_stage(struct sink *sink);
