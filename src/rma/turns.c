@@ -8,7 +8,7 @@
 
 // These waits are for microseconds, unless the other rank has lost its core or has been stopped. They may be
 // inside a packet's handler, so they cannot be the engine's.
-enum { SPINS = 2000, YIELDS = 1000 };
+enum { SPINS = 5000, YIELDS = 1000 };
 
 struct delay {
     const struct member *target;
@@ -52,12 +52,19 @@ void visit_begin(struct member *target)
         target->visitor = &control->visitors[atomic_fetch_add(&control->visitor_count, 1)];
         atomic_store(&target->visitor->rank, target->window->comm->rank);
     }
-    atomic_store(&target->visitor->presence, VISITOR_PRESENT);
-    uint64_t turn = atomic_load(&control->turn);
-    if (turn % 2 == 0)
-        return;
-    atomic_store(&target->visitor->presence, turn);
-    await_end_of(turn, target);
+    for (;;) {
+        atomic_store(&target->visitor->presence, VISITOR_PRESENT);
+        uint64_t turn = atomic_load(&control->turn);
+        if (turn % 2 == 0)
+            return;
+        atomic_store(&target->visitor->presence, turn);
+        for (int spins = 0; spins < SPINS; spins++)
+            if (atomic_load(&control->turn) != turn)
+                return;
+        // A visitor that gives up its core must not keep the next turn waiting.
+        visit_end(target);
+        await_end_of(turn, target);
+    }
 }
 
 static void await_visitor(struct visitor *visitor, uint64_t turn, const struct member *target)

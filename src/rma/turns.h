@@ -2,7 +2,7 @@
 //
 // A short update is a *visit*. Any number may be under way, since they use CPU atomics, and each says so only
 // in a line of its own. Any other update takes a *turn*, which keeps out visits and other turns, and so may
-// use vector code. A visitor that finds a turn under way gets in before the next one.
+// use vector code. A visitor that finds a turn under way gets in before the next, if it ends soon.
 #pragma once
 
 #include "rma/window.h"
