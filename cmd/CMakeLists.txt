@@ -11,6 +11,16 @@ add_executable(mpirun mpirun/main.c)
 target_link_libraries(mpirun PRIVATE launcher)
 add_dependencies(mpirun dunlin_loader)
 
+# The page that --profile adds its data to.
+set(page_files page.html page.css model.js text.js charts.js sections.js)
+list(TRANSFORM page_files PREPEND mpirun/profile/page/)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_files})
+foreach(path ${page_files})
+    cmake_path(GET path FILENAME name)
+    file(READ ${path} ${name})
+endforeach()
+configure_file(mpirun/profile/page/page.html ${CMAKE_BINARY_DIR}/share/dunlin/profile.html @ONLY)
+
 file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS dunlin/*.c)
 add_executable(dunlin ${tool_sources})
 target_link_libraries(dunlin PRIVATE launcher)

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Writes the generated headers and bindings into a build folder."""
 
-from bindings import binding, core, cxx, header, values
+from bindings import binding, core, cxx, header, routes, values
 from bindings.constants import ABIS
 from bindings.output import build_folder, write
 
@@ -12,6 +12,8 @@ def main() -> None:
     write(generated / "base/constants.h", core.constants_header())
     write(generated / "base/predefined.h", core.predefined_header())
     write(generated / "api/calls.h", core.calls_header())
+    write(generated / "api/routes.h", routes.routes_header())
+    write(generated / "api/routes.c", routes.routes_source())
     for abi in ABIS:
         include = build / ("include" if abi == "standard" else f"abi/{abi}/include")
         write(include / "mpi.h", header.mpi_header(abi))

@@ -17,6 +17,7 @@ LAYERS = [
     "fortran",
     "abi",
     "api",
+    "profile",
     "io rma",
     "coll",
     "p2p",

@@ -2,7 +2,8 @@ set(abis standard openmpi mpich)
 set(generated ${CMAKE_BINARY_DIR}/generated)
 set(generator ${PROJECT_SOURCE_DIR}/tools/generate_bindings.py)
 
-set(generated_files base/constants.h base/predefined.h api/calls.h openmpi/cxx_constants.c mpich/cxx_constants.c)
+set(generated_files base/constants.h base/predefined.h api/calls.h api/routes.h api/routes.c
+    openmpi/cxx_constants.c mpich/cxx_constants.c)
 foreach(abi ${abis})
     list(APPEND generated_files ${abi}/values.h ${abi}/values.c ${abi}/hot_calls.c ${abi}/calls.c)
 endforeach()
@@ -22,6 +23,8 @@ add_custom_command(
     DEPENDS ${generator} ${generator_inputs}
     COMMENT "Generating the bindings")
 add_custom_target(generated_headers DEPENDS ${generated}/bindings.stamp)
+target_sources(core PRIVATE ${generated}/api/routes.c)
+set_source_files_properties(${generated}/api/routes.c TARGET_DIRECTORY core PROPERTIES COMPILE_OPTIONS "-Os;-g1")
 
 # The other MPIs' names live in a folder of their own, so that an installed Dunlin shadows nothing.
 set(foreign_libraries ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/dunlin)

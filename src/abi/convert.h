@@ -4,7 +4,7 @@
 
 #include "abi/call.h"
 #include "abi/handles.h"
-#include "api/calls.h"
+#include "api/routes.h"
 #include "base/memory.h"
 
 #define DECLARE_COMMON(type, name) EXPORT extern type name;

@@ -4,6 +4,7 @@
 #include "api/calls.h"
 #include "api/entry.h"
 #include "api/ports.h"
+#include "api/routes.h"
 #include "base/settings.h"
 #include "coll/coll.h"
 #include "comm/attribute.h"
@@ -62,6 +63,8 @@ static status start_layers(void)
     comms_start();
     info_describe_process(&info_env);
     main_thread = pthread_self();
+    if (job.ledger)
+        routes_record();
     return OK;
 }
 

@@ -193,14 +193,6 @@ status api_intercomm_merge(struct comm *intercomm, bool high, struct comm **newi
 
 // ---- From groups alone
 
-static uint64_t hash_string(const char *string)
-{
-    uint64_t hash = 0;
-    while (*string)
-        hash = hash_mix(hash, (unsigned char)*string++);
-    return hash;
-}
-
 static status convene_by_string(struct group *group, const char *stringtag, struct errhandler *errhandler,
                                 struct comm **comm)
 {
@@ -208,7 +200,7 @@ static status convene_by_string(struct group *group, const char *stringtag, stru
         return fail(MPI_ERR_ARG, "the string tag has %zu characters, and the limit is %d", strlen(stringtag),
                     MPI_MAX_STRINGTAG_LEN);
     SCOPED char *purpose = format_string("a group of %d meeting under '%s'", group->size, stringtag);
-    TRY(comm_convene(group, hash_string(stringtag), purpose, comm));
+    TRY(comm_convene(group, hash_text(0, stringtag), purpose, comm));
     comm_inherit(*comm, &(struct comm){.errhandler = errhandler, .session = group->session});
     return OK;
 }
@@ -231,7 +223,7 @@ static status bridge_by_string(struct comm *local, int local_leader, const struc
     status result = check_member("the remote leader", remote_leader, remote_group->size);
     if (!result && local->rank == local_leader)
         way.comm =
-            comm_new_pair(group_process(remote_group, remote_leader), ~hash_string(stringtag), &way.rank);
+            comm_new_pair(group_process(remote_group, remote_leader), ~hash_text(0, stringtag), &way.rank);
     result = comm_bridge(local, local_leader, way, result, inter);
     if (way.comm)
         comm_free(way.comm);

@@ -14,3 +14,11 @@ static inline int64_t clock_now(void)
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec * SECOND + now.tv_nsec;
 }
+
+// Nanoseconds since 1970, for comparing hosts. It may jump.
+static inline int64_t clock_of_day(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}

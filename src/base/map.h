@@ -20,6 +20,13 @@ static inline uint64_t hash_mix(uint64_t seed, uint64_t value)
     return mixed ^ mixed >> 31;
 }
 
+static inline uint64_t hash_text(uint64_t seed, const char *text)
+{
+    while (*text)
+        seed = hash_mix(seed, (unsigned char)*text++);
+    return seed;
+}
+
 void *map_get(const struct map *map, uint64_t key);
 
 // Returns the value that it replaces, if any. `value` is not NULL.

@@ -67,7 +67,7 @@ static status start_alone(void)
 
 static status take_welcome(const struct note *welcome, int rank)
 {
-    if (welcome->file_count != 2)
+    if (welcome->file_count < 2)
         return fail(MPI_ERR_OTHER,
                     "cannot take the job's shared memory: too many open files; raise ulimit -n");
     host_file = map_file(welcome->files[0], PROT_READ | PROT_WRITE);
@@ -89,6 +89,8 @@ static status take_welcome(const struct note *welcome, int rank)
                        .crowded = host_file->crowded,
                        .shared_file = welcome->files[1]};
     memcpy(job.secret, host_file->secret, sizeof job.secret);
+    if (welcome->file_count > 2 && !(job.ledger = map_file(welcome->files[2], PROT_READ | PROT_WRITE)))
+        return fail(MPI_ERR_NO_MEM, "cannot map the memory for the profile: %m");
 
     // Output goes to a pipe, and what stdio holds back would be lost if the job were ended. A buffer of one
     // byte is what the program gets by asking for none.

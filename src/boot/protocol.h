@@ -48,7 +48,7 @@ enum note_kind {
     NOTE_REQUEST, // value: a serial number; data: words, each ended by a zero byte
 
     // From the daemon
-    NOTE_WELCOME, // value: the job's id; files: the host's, and the shared one
+    NOTE_WELCOME, // value: the job's id; files: the host's, the shared one, and the ledger if any
     NOTE_ALONE,   // another process is this rank already
     NOTE_RELEASE, // from the barrier; value: the distance between cards; file: the cards, if any
     NOTE_END,     // to an adopted rank; value: the status to exit with
@@ -56,7 +56,7 @@ enum note_kind {
     NOTE_DENIED,  // likewise
 };
 
-enum { NOTE_BYTES_MAX = 128 * 1024, NOTE_FILES_MAX = 2, HOST_NAME_BYTES = 256 };
+enum { NOTE_BYTES_MAX = 128 * 1024, NOTE_FILES_MAX = 3, HOST_NAME_BYTES = 256 };
 
 struct note {
     int32_t kind, value;

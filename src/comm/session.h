@@ -12,7 +12,8 @@ struct session {
 HAS_ERRHANDLER(struct session);
 
 // A binding tests this one byte on the way in and out. Anything but GATE_OPEN takes a slow path.
-enum { GATE_OPEN, GATE_LOCKED, GATE_CLOSED };
+// GATE_RECORDED only keeps the hot calls from going round api/routes.h.
+enum { GATE_OPEN, GATE_RECORDED, GATE_LOCKED, GATE_CLOSED };
 INTERNAL _Atomic uint8_t api_gate;
 
 // Makes the engine's lock real and has every binding take it, for good. For MPI_THREAD_MULTIPLE, and for

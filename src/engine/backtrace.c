@@ -28,16 +28,15 @@ static int find_file(struct dl_phdr_info *file, UNUSED size_t bytes, void *subje
     return 0;
 }
 
-// Returns where the path is among the trace's files, or 0 if there is no room for it.
-static uint32_t store_path(struct backtrace *trace, const char *path)
+uint32_t paths_store(char *paths, size_t room, const char *path)
 {
     size_t at = 1, bytes = strlen(path) + 1;
-    for (; trace->files[at]; at += strlen(trace->files + at) + 1)
-        if (strcmp(trace->files + at, path) == 0)
+    for (; paths[at]; at += strlen(paths + at) + 1)
+        if (strcmp(paths + at, path) == 0)
             return (uint32_t)at;
-    if (at + bytes >= sizeof trace->files)
+    if (at + bytes >= room)
         return 0;
-    memcpy(trace->files + at, path, bytes);
+    memcpy(paths + at, path, bytes);
     return (uint32_t)at;
 }
 
@@ -59,7 +58,7 @@ static void add_frame(struct backtrace *trace, uintptr_t address)
 {
     struct frame *frame = &trace->frames[trace->count++];
     const char *path = code_file_of(address, &frame->address);
-    frame->file = path ? store_path(trace, path) : 0;
+    frame->file = path ? paths_store(trace->files, sizeof trace->files, path) : 0;
 }
 
 // A return address belongs to the line after the call.

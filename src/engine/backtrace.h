@@ -5,6 +5,10 @@
 // The path of the file that holds this code, or NULL. The path stays the same pointer while it is loaded.
 const char *code_file_of(uintptr_t address, uint64_t *address_in_file);
 
+// Adds a path to a run of them that starts with an empty one, unless it is there. Returns where it starts, or
+// 0 if there is no room for it.
+uint32_t paths_store(char *paths, size_t room, const char *path);
+
 // Records this thread's stack from the code that called the library, outwards.
 void backtrace_record_caller(struct backtrace *trace);
 

@@ -9,6 +9,7 @@ from typing import Literal
 from .constants import OBJECTS
 from .core import TOOL_HANDLES, callback_role
 from .procedures import LARGE_CALLBACKS, NUMBERS, Parameter, Procedure, all_forms
+from .routes import route
 from .values import ENUMERATIONS, FLAG_SETS
 
 TRANSLATED = {*ENUMERATIONS, *FLAG_SETS, "darg"}
@@ -324,7 +325,8 @@ class Binding:
         lines = [*enter, "status result;", *self.before]
         for condition, failure in self.checks:
             lines.append(f"if (unlikely(({condition}))) {f'result = {failure};' if failure else '{}'} else")
-        lines += ["{", f"    result = {self.procedure.api}({', '.join(self.arguments)});"]
+        function = self.procedure.api if way == "quick" else route(self.procedure)
+        lines += ["{", f"    result = {function}({', '.join(self.arguments)});"]
         lines += [f"    {step}" for step in self.after]
         lines += [f"    if (!result) {{ {' '.join(on_success)} }}"] * bool(on_success)
         lines += ["}", *self.cleanup, self.finish(leave)]

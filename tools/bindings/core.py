@@ -90,16 +90,19 @@ def callback_role(kind: str) -> str:
     return next(role for ending, role in CALLBACKS.items() if kind.endswith(ending))
 
 
+def api_name(parameter: Parameter) -> str:
+    """`status` is the name of a type."""
+    if parameter.name != "status":
+        return parameter.name
+    return "message_status" if parameter.kind == "status" else parameter.kind
+
+
 def api_declaration(parameter: Parameter) -> str:
-    kind, name = parameter.kind, parameter.name
+    kind, name = parameter.kind, api_name(parameter)
     if parameter.is_callback:
         return f"struct {callback_role(kind)}_callback {name}"
     if kind == "ranges":
         return f"int {name}[][3]"
-    if kind == "status" and name == "status":
-        name = "message_status"
-    elif name == "status":
-        name = kind
     if parameter.is_array and kind in NUMBERS:
         return f"struct numbers {name}"
     if parameter.is_array and kind == "datatype":
@@ -109,17 +112,17 @@ def api_declaration(parameter: Parameter) -> str:
     return API_TYPES.get(kind, ("int ", "int *"))[parameter.is_written or parameter.is_array] + name
 
 
-def api_prototype(procedure: Procedure) -> str:
+def api_parameters(procedure: Procedure) -> str:
     parameters = [api_declaration(parameter) for parameter in procedure.parameters]
     if "tells_form" in procedure.flags:
         parameters.append("bool large")
-    return f"status {procedure.api}({', '.join(parameters) or 'void'});"
+    return ", ".join(parameters) or "void"
 
 
 def calls_header() -> str:
     lines = ["// What each MPI call means. spec/README.md gives the conventions.", "#pragma once", ""]
     lines += ['#include "api/calls_types.h"', ""]
     check = "readability-inconsistent-declaration-parameter-name"  # these are the standard's names
-    prototypes = [api_prototype(each) for each in procedures() if each.meaning == each.name]
+    prototypes = [f"status {each.api}({api_parameters(each)});" for each in procedures() if each.meaning == each.name]
     lines += [f"// NOLINTBEGIN({check})", *prototypes, f"// NOLINTEND({check})"]
     return "\n".join(lines)

@@ -165,6 +165,12 @@ char *source_of_call(const struct backtrace *trace)
     return caller ? format_string("%s, from %s", code, caller) : duplicate_string(code);
 }
 
+const char *source_function_of_call(const struct backtrace *trace)
+{
+    const char *function = trace->count ? place_of(trace, 0)->function : NULL;
+    return function ? function : "";
+}
+
 void source_print_backtrace(const struct backtrace *trace, FILE *out)
 {
     uint32_t count = (uint32_t)smaller(trace->count, FRAMES_MAX);

@@ -106,19 +106,6 @@ static bool is_stopped(int pid)
     return name_end && (strncmp(name_end, ") T", 3) == 0 || strncmp(name_end, ") t", 3) == 0);
 }
 
-// Takes over `text`. Names come from the program, so they may hold anything, and JSON holds only UTF-8.
-static json_t *printable(char *text, bool has_lines)
-{
-    json_t *as_it_is = json_string(text);
-    for (unsigned char *at = (unsigned char *)text; *at; at++)
-        if ((*at < ' ' && !(has_lines && *at == '\n')) || *at == 127 || (*at > 127 && !as_it_is))
-            *at = '?';
-    json_decref(as_it_is);
-    json_t *string = json_string(text);
-    free(text);
-    return string;
-}
-
 static char *describe_call(const struct rank_record *record, const struct blocked_call *call, bool stopped)
 {
     const char *manner = record->state == RANK_POLLS ? "polls with " : "";
@@ -148,10 +135,11 @@ static void list_rank(json_t *list, const struct watched_rank *rank, const char 
         for (int i = 0; i < smaller(record->call_count, CALLS_MAX); i++) {
             int miss_bytes = i == 0 ? sizeof record->near_misses : 0;
             json_array_append_new(
-                list, json_pack(ACTIVITY_FORMAT("o"), rank->rank, record->pid, json_string(host),
-                                printable(describe_call(record, &record->calls[i], stopped), false),
-                                printable(source_of_call(&record->calls[i].backtrace), false),
-                                printable(format_string("%.*s", miss_bytes, record->near_misses), true)));
+                list,
+                json_pack(ACTIVITY_FORMAT("o"), rank->rank, record->pid, json_string(host),
+                          json_printable(describe_call(record, &record->calls[i], stopped), false),
+                          json_printable(source_of_call(&record->calls[i].backtrace), false),
+                          json_printable(format_string("%.*s", miss_bytes, record->near_misses), true)));
         }
 }
 

@@ -1,10 +1,13 @@
-// Text of any length, written with stdio.
+// Making the text of reports.
 #pragma once
 
 #include "base/status.h"
 
+#include <jansson.h>
 #include <stdio.h>
+#include <stdlib.h>
 
+// Of any length, written with stdio.
 struct text {
     char *characters; // complete once the stream is closed; the caller frees them
     size_t bytes;
@@ -16,4 +19,17 @@ static inline FILE *text_open(struct text *text)
     if (!out)
         die("out of memory for a report");
     return out;
+}
+
+// Takes over `text`. Names come from the program, so they may hold anything, and JSON holds only UTF-8.
+static inline json_t *json_printable(char *text, bool has_lines)
+{
+    json_t *as_it_is = json_string(text);
+    for (unsigned char *at = (unsigned char *)text; *at; at++)
+        if ((*at < ' ' && !(has_lines && *at == '\n')) || *at == 127 || (*at > 127 && !as_it_is))
+            *at = '?';
+    json_decref(as_it_is);
+    json_t *string = json_string(text);
+    free(text);
+    return string;
 }

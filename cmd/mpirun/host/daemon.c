@@ -9,6 +9,7 @@
 #include "mpirun/host/shared.h"
 #include "mpirun/host/start.h"
 #include "mpirun/host/streams.h"
+#include "mpirun/profile/ledgers.h"
 #include "mpirun/tree/tree.h"
 #include "mpirun/words.h"
 
@@ -52,6 +53,11 @@ void host_report(enum packet_kind kind, int value, const char *format, ...)
     host_send((struct packet){.kind = kind, .value = value, .data = text, .bytes = (uint32_t)strlen(text)});
 }
 
+bool host_is_held_back(void)
+{
+    return told_to_pause || uplink.congested;
+}
+
 static void signal_ranks(int number)
 {
     for (const struct rank *rank = host.ranks; rank < host.ranks + host.rank_count; rank++)
@@ -69,13 +75,14 @@ static void finish(void)
     finished = true;
     process_sweep();
     streams_close();
+    ledgers_close();
     host_send((struct packet){.kind = PACKET_FINISHED});
 }
 
 static void stop_waiting_for_stragglers(struct trigger *trigger)
 {
     // A slow reader of mpirun's output is not their fault.
-    if (!ending && (told_to_pause || uplink.congested)) {
+    if (!ending && host_is_held_back()) {
         trigger_after(trigger, SECONDS_FOR_READER);
         return;
     }
@@ -271,7 +278,7 @@ static void answer_question(const struct packet *packet)
 
 static void update_pause(UNUSED struct link *link)
 {
-    streams_pause(told_to_pause || uplink.congested);
+    streams_pause(host_is_held_back());
 }
 
 static void on_packet(struct link *link, const struct packet *packet)

@@ -40,6 +40,9 @@ struct rank *host_rank(int number);
 void host_send(struct packet packet);
 PRINTF_LIKE(3) void host_report(enum packet_kind kind, int value, const char *format, ...);
 
+// Whether mpirun is behind with what it has been sent.
+bool host_is_held_back(void);
+
 // The rank's MPI program closed its connection while it was using MPI.
 void host_lose_program(struct rank *rank, pid_t program);
 

@@ -6,6 +6,7 @@
 #include "mpirun/host/shared.h"
 #include "mpirun/host/streams.h"
 #include "mpirun/plan/topology.h"
+#include "mpirun/profile/ledgers.h"
 
 #include <errno.h>
 #include <event2/buffer.h>
@@ -65,10 +66,14 @@ static void welcome(struct caller *caller, struct rank *rank)
         memset(board_slot(rank), 0, BOARD_SLOT_BYTES);
     if (rank->programs > current_round.number)
         begin_round(rank);
+    uint32_t job_id = host.launch.facts.job_id + (uint32_t)rank->programs - 1;
+    int ledger = ledgers_open(rank, job_id);
     tell(rank, &(struct note){.kind = NOTE_WELCOME,
-                              .value = (int32_t)(host.launch.facts.job_id + (uint32_t)rank->programs - 1),
-                              .file_count = 2,
-                              .files = {host_file_descriptor(), current_round.shared_file}});
+                              .value = (int32_t)job_id,
+                              .file_count = ledger < 0 ? 2 : 3,
+                              .files = {host_file_descriptor(), current_round.shared_file, ledger}});
+    if (ledger >= 0)
+        close(ledger);
     if (++current_round.joined == host.rank_count)
         host_send((struct packet){.kind = PACKET_ALL_JOINED});
 }
@@ -83,6 +88,7 @@ static void hang_up(struct caller *caller)
 {
     if (caller->rank) {
         caller->rank->caller = NULL;
+        ledgers_note_end(caller->rank);
         if (host.adopts)
             host_lose_adopted(caller->rank, false);
         else if (caller->rank->in_use)

@@ -26,6 +26,12 @@ static void *map_file(int file, size_t bytes)
     return memory;
 }
 
+void *shared_memory_new(size_t bytes, int *file)
+{
+    *file = create_file(bytes);
+    return map_file(*file, bytes);
+}
+
 int shared_file_of(const void *data, size_t bytes)
 {
     int file = create_file(bytes);
@@ -64,8 +70,7 @@ void host_file_create(bool crowded)
                          (size_t)host.setup.host_count * HOST_NAME_BYTES;
     int64_t board_offset = round_up((int64_t)(sizeof *host_file + table_bytes), BOARD_SLOT_BYTES);
     size_t bytes = (size_t)board_offset + (size_t)host.rank_count * BOARD_SLOT_BYTES;
-    descriptor = create_file(bytes);
-    host_file = map_file(descriptor, bytes);
+    host_file = shared_memory_new(bytes, &descriptor);
     *host_file = (struct host_file){.size = facts->rank_count,
                                     .local_size = host.rank_count,
                                     .universe_size = facts->universe_size,

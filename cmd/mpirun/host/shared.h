@@ -3,6 +3,9 @@
 
 #include "mpirun/host/daemon.h"
 
+// Zeroed, and mapped here.
+void *shared_memory_new(size_t bytes, int *file);
+
 // Returns a descriptor.
 int shared_file_of(const void *data, size_t bytes);
 

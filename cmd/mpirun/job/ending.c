@@ -5,6 +5,7 @@
 #include "mpirun/job/output.h"
 #include "mpirun/job/spawn.h"
 #include "mpirun/job/spawned.h"
+#include "mpirun/profile/files.h"
 #include "mpirun/tree/tree.h"
 #include "mpirun/words.h"
 
@@ -19,6 +20,8 @@ static const double SECONDS_FOR_CAUSE = 1;
 static const double SECONDS_FOR_BACKTRACE = 10;
 // Beyond kill_delay, for the daemons to report that their ranks are gone.
 static const double SECONDS_FOR_DAEMONS = 3;
+// Likewise, if they must first find the source lines of a profile.
+static const double SECONDS_FOR_PROFILES = 30;
 static const double SECONDS_FOR_READER = 1;
 
 static const struct setup *setup;
@@ -73,6 +76,8 @@ static void close_job(void)
     if (account.text)
         report_account(NULL);
     closing = true;
+    if (!profile_files_close(job_status))
+        ending_keep_status(1);
     tree_close(flush_and_leave);
 }
 
@@ -92,7 +97,8 @@ static void end_ranks(int signal_number)
 {
     static struct trigger deadline = {.run = abandon_hosts};
     if (!deadline.event)
-        trigger_after(&deadline, settings.kill_delay + SECONDS_FOR_DAEMONS);
+        trigger_after(&deadline, settings.kill_delay +
+                                     (profile_files_are_open() ? SECONDS_FOR_PROFILES : SECONDS_FOR_DAEMONS));
     tree_send(
         &(struct packet){.kind = PACKET_END, .host = ALL_HOSTS, .rank = job_status, .value = signal_number});
     spawn_end_all();
@@ -119,6 +125,7 @@ static void begin_after(double seconds, int exit_status, const char *cause)
     begun = true;
     ending_keep_status(exit_status);
     trigger_after(&delay, seconds);
+    profile_files_add_failure(cause);
     if (!spawned_report_failure(exit_status, cause) && *cause)
         output_say("%s", cause);
 }

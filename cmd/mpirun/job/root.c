@@ -8,6 +8,7 @@
 #include "mpirun/job/spawn.h"
 #include "mpirun/job/spawned.h"
 #include "mpirun/job/watch.h"
+#include "mpirun/profile/files.h"
 #include "mpirun/tree/tree.h"
 
 #include <signal.h>
@@ -37,6 +38,8 @@ void root_take(const struct packet *packet)
     case PACKET_ARRIVED: well_formed = barrier_arrive(packet); break;
     case PACKET_ANSWER: watch_take_answer(packet); break;
     case PACKET_REQUEST: well_formed = request_take(packet); break;
+    case PACKET_PROFILE:
+    case PACKET_TRACE: profile_files_take(packet); break;
     case PACKET_WARNING: warn(packet); break;
     case PACKET_ALL_JOINED:
         if (++joined_hosts == busy_hosts)
@@ -66,6 +69,9 @@ void root_start(const struct setup *job_setup, const struct launch_options *opti
     setup = job_setup;
     take_preparation = prepare;
     quiet = options->quiet && !options->report_bindings;
+    status result = profile_files_open(quiet);
+    if (result)
+        die("%s", status_message(result));
     loop_start(on_signal);
     output_init(options);
     ending_init(setup);
@@ -81,6 +87,7 @@ void root_launch(struct launch *launch, int daemon_count)
     // Programs that a rank runs one after another count up from the id, and must not reach 0.
     launch->facts.job_id = (random >> 1) + 1;
     launch->parent_port = spawned_parent_port();
+    profile_files_add_launch(launch);
     struct packet packet = {.kind = PACKET_LAUNCH, .host = ALL_HOSTS};
     SCOPED char *packed = launch_pack(launch, &packet.bytes);
     packet.data = packed;

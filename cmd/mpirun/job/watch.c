@@ -6,6 +6,7 @@
 #include "mpirun/hangs/hangs.h"
 #include "mpirun/job/ending.h"
 #include "mpirun/job/output.h"
+#include "mpirun/profile/files.h"
 #include "mpirun/tree/tree.h"
 
 #include <string.h>
@@ -75,8 +76,10 @@ void watch_take_answer(const struct packet *answer)
 
 static void warn(UNUSED void *launcher, const char *report)
 {
-    if (!ending_has_begun())
-        output_print(report);
+    if (ending_has_begun())
+        return;
+    output_print(report);
+    profile_files_add_failure(report);
 }
 
 static void fail_job(void *launcher, const char *report)

@@ -28,6 +28,8 @@ static const char help[] =
     "  --output-filename DIR  keep each rank's output in files\n"
     "  --timeout SECONDS      end the job after this long\n"
     "  --on-deadlock wait     keep a deadlocked job for a debugger\n"
+    "  --profile FILE.html    write a page that shows where the time went\n"
+    "  --trace FILE.json      write a timeline of the MPI calls, for Perfetto\n"
     "  --explain              print the map, the bindings and the choice of transport\n"
     "\n"
     "`man mpirun` has the rest.\n";
@@ -108,6 +110,11 @@ static status set_timeout(const struct use *use)
 static status set_setting(const struct use *use)
 {
     return settings_set(use->option->text, use->option->value_count ? use->values[0] : "1", use->name);
+}
+
+static status set_file_setting(const struct use *use)
+{
+    return *use->values[0] ? set_setting(use) : fail(MPI_ERR_ARG, "%s needs a value", use->name);
 }
 
 static status set_named_setting(const struct use *use)
@@ -360,6 +367,8 @@ static const struct option options[] = {
     {"mca gmca omca prtemca gprtemca", 2, .apply = set_named_setting},
     {"tune am", 1, .apply = read_settings_files},
     {"explain", 0, set_setting, .text = "explain"},
+    {"profile", 1, set_file_setting, .text = "profile"},
+    {"trace", 1, set_file_setting, .text = "trace"},
     {"on-deadlock", 1, set_setting, .text = "on_deadlock"},
     {"initial-errhandler", 1, set_setting, .text = "initial_errhandler"},
     {"memory-alloc-kinds mpi-memory-alloc-kinds", 1, set_setting, .text = "memory_alloc_kinds"},

@@ -36,6 +36,9 @@ struct launch {
         int32_t stdin_rank;
         int32_t stdin_is_inherited; // its reader gets mpirun's own descriptor
         int32_t stdout_is_terminal, merge_stderr, report_bindings, inherit_environment;
+        int32_t is_profiled;
+        int64_t trace_share; // of each rank, in bytes; 0 with no trace
+        int64_t epoch;       // when the first mpirun started, by clock_of_day
     } facts;
     struct launch_app *apps;
     struct launch_rank *ranks;

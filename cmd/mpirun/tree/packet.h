@@ -27,6 +27,8 @@ enum packet_kind {
     PACKET_ARRIVED,      // all of the host's ranks, at the barrier; data: their cards, if any
     PACKET_ANSWER,       // value and data: as in the question
     PACKET_REQUEST,      // as in NOTE_REQUEST
+    PACKET_PROFILE,      // data: a piece of the page, as JSON
+    PACKET_TRACE,        // data: whole events
     PACKET_WARNING,      // data, here and in the next five: what to print
     PACKET_FAILURE,      // value: the exit status
     PACKET_LATE_FAILURE, // likewise, of a rank that had finished with MPI, so that the others can finish too

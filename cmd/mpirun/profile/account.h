@@ -1,0 +1,45 @@
+// What the files of a daemon's profiling share: one MPI program's ledger, and what is made of it.
+// A rank that crashed may have scribbled on its ledger, so no index or string in it is trusted.
+#pragma once
+
+#include "boot/ledger.h"
+
+#include <jansson.h>
+
+// How reports speak of a site. Equal ones are shared by all ranks of the host, and last for good.
+struct site_name {
+    uint64_t key;        // the same on every host
+    json_t *parts;       // the call, the place and the function
+    char *call, *place;  // as JSON
+    bool is_in_the_page; // already
+};
+
+struct account {
+    struct ledger *ledger; // NULL while there is none
+    int rank;
+    uint32_t job_id;
+    int64_t gone_at;          // or 0
+    struct site_name **names; // by site, each NULL until it is needed
+
+    // Of the trace
+    int64_t trace_bytes, untraced_calls;
+    uint32_t named_threads;
+    struct slice past_limit;
+};
+
+// ---- names.c
+
+struct site_name *site_name_of(struct account *account, uint32_t site);
+
+// ---- tally.c
+
+// Sends the rank's piece of the page. `unfinished` lists the sites of the calls that it never left.
+void tally_send(struct account *account, json_t *unfinished);
+
+// ---- trace.c
+
+// Sends what is in the ring.
+void trace_send(struct account *account);
+
+// Sends all that is left.
+void trace_finish(struct account *account);

@@ -1,0 +1,15 @@
+// A daemon's part in --profile and --trace: it gives its ranks their ledgers, and sends mpirun what they
+// hold.
+#pragma once
+
+#include "mpirun/host/daemon.h"
+
+// For each MPI program that joins as this rank. The caller closes the descriptor, which is -1 if nothing is
+// being recorded.
+int ledgers_open(const struct rank *rank, uint32_t job_id);
+
+// The rank's program is gone.
+void ledgers_note_end(const struct rank *rank);
+
+// Once the ranks have ended.
+void ledgers_close(void);

@@ -1,0 +1,51 @@
+// From a ledger's sites to source lines, read from the files on this host.
+#include "base/map.h"
+#include "base/memory.h"
+#include "mpirun/hangs/source.h"
+#include "mpirun/hangs/text.h"
+#include "mpirun/profile/account.h"
+
+#include <string.h>
+
+static struct backtrace backtrace_of(const struct ledger *ledger, const struct site *site)
+{
+    struct backtrace trace = {.count = 1, .frames = {{site->address, site->file != 0}}};
+    size_t at = site->file % sizeof ledger->files;
+    size_t length = strnlen(ledger->files + at, sizeof ledger->files - at);
+    memcpy(trace.files + 1, ledger->files + at, (size_t)smaller((int64_t)length, sizeof trace.files - 2));
+    return trace;
+}
+
+static struct site_name *new_name(uint64_t key, const char *call, const char *place, const char *function)
+{
+    json_t *parts = json_pack("[ooo]", json_printable(duplicate_string(call), false),
+                              json_printable(duplicate_string(place), false),
+                              json_printable(format_string("%.300s", function), false));
+    struct site_name name = {.key = key,
+                             .parts = parts,
+                             .call = json_dumps(json_array_get(parts, 0), JSON_ENCODE_ANY),
+                             .place = json_dumps(json_array_get(parts, 1), JSON_ENCODE_ANY)};
+    return duplicate(&name, sizeof name);
+}
+
+static struct site_name *find_name(const struct ledger *ledger, const struct site *site)
+{
+    enum { KEY_BITS = 48 }; // which a number in JavaScript holds
+    static struct map names;
+    struct backtrace trace = backtrace_of(ledger, site);
+    SCOPED char *call = format_string("%.*s", (int)sizeof site->call, site->call);
+    SCOPED char *place = source_of_call(&trace);
+    const char *function = source_function_of_call(&trace);
+    uint64_t key = hash_text(hash_text(hash_text(0, call), place), function) >> (64 - KEY_BITS);
+    if (!map_get(&names, key))
+        map_put(&names, key, new_name(key, call, place, function));
+    return map_get(&names, key);
+}
+
+struct site_name *site_name_of(struct account *account, uint32_t site)
+{
+    site %= SITES_MAX;
+    if (!account->names[site])
+        account->names[site] = find_name(account->ledger, &account->ledger->sites[site]);
+    return account->names[site];
+}

@@ -1,0 +1,150 @@
+// Turns a ledger's slices into events of the JSON trace format, which Perfetto reads. A rank is a process
+// there.
+#include "base/map.h"
+#include "base/memory.h"
+#include "mpirun/hangs/text.h"
+#include "mpirun/host/daemon.h"
+#include "mpirun/profile/account.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+// Viewers sort by a process's id and show it, so that of a rank of the first job ends in the rank.
+enum { FIRST_ID = 1000000, FIRST_HASHED_ID = 1 << 30 };
+enum { GAP_THREAD = 0, MAIN_THREAD = 1, NAMED_THREADS_MAX = 4096 };
+
+static int track_id(const struct account *account, uint32_t thread)
+{
+    if (thread == MAIN_THREAD && !*host.launch.parent_port)
+        return FIRST_ID + account->rank;
+    uint64_t job = hash_mix(host.launch.facts.job_id, thread);
+    return FIRST_HASHED_ID + (int)((job + (uint64_t)account->rank) % FIRST_HASHED_ID);
+}
+
+// Takes over `name`.
+static void print_name(FILE *out, const struct account *account, const char *what, uint32_t thread,
+                       char *name)
+{
+    json_auto_t *event =
+        json_pack("{ss ss si si s{so}}", "ph", "M", "name", what, "pid", track_id(account, MAIN_THREAD),
+                  "tid", track_id(account, thread), "args", "name", json_printable(name, false));
+    json_dumpf(event, out, JSON_COMPACT);
+    fputs(",\n", out);
+}
+
+static void print_process_name(FILE *out, const struct account *account)
+{
+    char *name = *host.launch.parent_port
+                     ? format_string("spawned %.100s, rank %d on %s", basename(host.launch.apps->argv[0]),
+                                     account->rank, host.name)
+                     : format_string("rank %d on %s", account->rank, host.name);
+    print_name(out, account, "process_name", MAIN_THREAD, name);
+}
+
+static void print_names(FILE *out, struct account *account, uint32_t last_thread)
+{
+    if (!account->named_threads)
+        print_process_name(out, account);
+    while (account->named_threads < smaller(larger(last_thread, MAIN_THREAD), NAMED_THREADS_MAX)) {
+        uint32_t thread = ++account->named_threads;
+        print_name(out, account, "thread_name", thread,
+                   thread == MAIN_THREAD ? duplicate_string("main") : format_string("thread %u", thread));
+    }
+}
+
+// The format counts microseconds.
+static void print_start(FILE *out, const struct account *account, const struct slice *slice, const char *name)
+{
+    int64_t began = larger(slice->began - account->ledger->epoch, 0),
+            time = larger(slice->ended - slice->began, 0);
+    fprintf(out,
+            "{\"ph\":\"X\",\"name\":%s,\"pid\":%d,\"tid\":%d,\"ts\":%" PRId64 ".%03d,\"dur\":%" PRId64
+            ".%03d,\"args\":{",
+            name, track_id(account, MAIN_THREAD), track_id(account, slice->thread), began / 1000,
+            (int)(began % 1000), time / 1000, (int)(time % 1000));
+}
+
+static void print_gap(FILE *out, struct account *account, const struct slice *gap)
+{
+    if (!account->untraced_calls)
+        print_name(out, account, "thread_name", GAP_THREAD, duplicate_string("gaps"));
+    account->untraced_calls += gap->calls;
+    print_start(out, account, gap, "\"not traced\"");
+    fprintf(out, "\"calls\":%u}},\n", gap->calls);
+}
+
+static void print_call(FILE *out, struct account *account, const struct slice *call)
+{
+    const struct site_name *name = site_name_of(account, call->site);
+    print_start(out, account, call, name->call);
+    fprintf(out, "\"at\":%s", name->place);
+    process_id partner = account->ledger->partners[call->concern.partner].process;
+    if (call->concern.partner)
+        fprintf(out, ",\"%s\":%d", process_job(partner) == account->job_id ? "rank" : "rank in other job",
+                process_rank(partner));
+    if (call->bytes)
+        fprintf(out, ",\"bytes\":%" PRId64, call->bytes);
+    if (call->calls > 1)
+        fprintf(out, ",\"polls\":%u", call->calls);
+    fputs(call->kind == SLICE_UNFINISHED ? ",\"unfinished\":true}},\n" : "}},\n", out);
+}
+
+static void print_slice(FILE *out, struct account *account, const struct slice *slice)
+{
+    print_names(out, account, slice->thread);
+    if (slice->kind == SLICE_GAP)
+        print_gap(out, account, slice);
+    else
+        print_call(out, account, slice);
+}
+
+static void send_text(struct account *account, FILE *out, struct text *text)
+{
+    fclose(out);
+    account->trace_bytes += (int64_t)text->bytes;
+    if (text->bytes)
+        host_send(
+            (struct packet){.kind = PACKET_TRACE, .data = text->characters, .bytes = (uint32_t)text->bytes});
+    free(text->characters);
+}
+
+void trace_send(struct account *account)
+{
+    struct ledger *ledger = account->ledger;
+    uint64_t end = atomic_load_explicit(&ledger->slices_written, memory_order_acquire);
+    uint64_t next = atomic_load_explicit(&ledger->slices_read, memory_order_relaxed);
+    if (end == next || end - next > SLICES_MAX)
+        return;
+    struct text text;
+    FILE *out = text_open(&text);
+    int64_t room = host.launch.facts.trace_share - account->trace_bytes;
+    for (; next != end; next++) {
+        struct slice slice = ledger->slices[next % SLICES_MAX];
+        atomic_store_explicit(&ledger->slices_read, next + 1, memory_order_release);
+        // Where a job was stuck is worth a few bytes more.
+        if (ftell(out) < room || slice.kind == SLICE_UNFINISHED)
+            print_slice(out, account, &slice);
+        else
+            gap_widen(&account->past_limit, &slice);
+    }
+    send_text(account, out, &text);
+}
+
+void trace_finish(struct account *account)
+{
+    static bool warned;
+    ledger_flush_trace(account->ledger);
+    trace_send(account);
+    struct text text;
+    FILE *out = text_open(&text);
+    print_names(out, account, MAIN_THREAD);
+    if (account->past_limit.calls)
+        print_gap(out, account, &account->past_limit);
+    send_text(account, out, &text);
+    if (account->untraced_calls && !warned)
+        host_report(PACKET_WARNING, false, "the trace lacks %" PRId64 " calls of rank %d on %s, which %s",
+                    account->untraced_calls, account->rank, host.name,
+                    account->past_limit.calls ? "used up its share of the setting trace_limit"
+                                              : "made them faster than they could be written");
+    warned |= account->untraced_calls > 0;
+}

@@ -1,0 +1,108 @@
+// What a rank records of its MPI calls under --profile or --trace. The daemon makes the memory and reads it,
+// so the record outlasts the rank however that ends. Its size is fixed, and costs only the pages that are
+// touched.
+//
+// Times are nanoseconds by clock_now. Row 0 of `partners` and of `teams` stands for none, and takes whatever
+// finds no room in its table.
+#pragma once
+
+#include "boot/boot.h"
+
+#include <stdatomic.h>
+
+enum {
+    SITES_MAX = 4096,
+    PARTNERS_MAX = 65536,
+    TEAMS_MAX = 1024,
+    OPEN_CALLS_MAX = 64,
+    SIZE_CLASSES = 48,
+    PERIODS = 128,
+    SLICES_MAX = 32768,
+};
+
+// One MPI function, called from one place.
+struct site {
+    char call[48];
+    uint64_t address; // these two are as in struct frame, with the ledger's `files`
+    uint32_t file;
+    int64_t calls, time, longest, bytes;
+};
+
+struct partner {
+    process_id process;
+    int64_t messages, bytes; // sent to it
+    int64_t waited;          // for it
+};
+
+// The communicators that have the same members and name.
+struct team {
+    uint64_t members; // a hash, equal in all of them
+    int32_t size;
+    char name[MPI_MAX_OBJECT_NAME];
+    int64_t calls, time, bytes;
+    int64_t waited; // in calls that need every member
+};
+
+enum data_kind { DATA_MESSAGE, DATA_COLLECTIVE, DATA_ONE_SIDED, DATA_FILE, DATA_KINDS };
+
+// Class 0 is for no data, and class n for sizes from 2^(n-1) to below 2^n.
+struct size_class {
+    int64_t count, bytes;
+};
+
+// Whom a call is about. Both may be set, and `waits` says which of them its time is put down to.
+struct concern {
+    uint16_t partner, team;
+    enum waits { WAITS_FOR_NOBODY, WAITS_FOR_PARTNER, WAITS_FOR_TEAM } waits : 8;
+};
+
+// One call. In a trace it may stand for several.
+struct slice {
+    int64_t began, ended, bytes;
+    uint32_t calls, thread;
+    struct concern concern;
+    uint16_t site;
+    enum slice_kind { SLICE_CALL, SLICE_POLL, SLICE_UNFINISHED, SLICE_GAP } kind : 8;
+};
+
+struct ledger {
+    // Set by the daemon.
+    int64_t epoch; // when mpirun started
+    bool is_traced;
+
+    bool crowded;         // as in struct job
+    int64_t began, ended; // the latter is 0 while MPI is in use
+    int64_t busy;         // the time in which at least one thread was in a call
+    int64_t busy_since;   // 0 while none is
+    uint8_t period_shift; // each period lasts 2 to this power, which grows with the run
+    int64_t busy_by_period[PERIODS];
+    struct slice open_calls[OPEN_CALLS_MAX]; // those whose `began` is set
+    struct size_class sizes[DATA_KINDS][SIZE_CLASSES];
+    uint32_t site_count, partner_count, team_count;
+
+    // The trace is a ring that the daemon empties. A rank never waits for room: the calls that find none make
+    // a gap. The latest slice is held back, since a run of polls becomes one.
+    struct slice latest, gap;
+    _Atomic uint64_t slices_written;
+    _Alignas(CACHE_LINE) _Atomic uint64_t slices_read;
+
+    _Alignas(CACHE_LINE) char files[32768];
+    struct site sites[SITES_MAX];
+    struct team teams[TEAMS_MAX];
+    struct partner partners[PARTNERS_MAX];
+    struct slice slices[SLICES_MAX];
+};
+
+// The daemon uses these too, for what a rank left open, so they are safe on a ledger that holds rubbish.
+
+// Enters a call that has ended, less the time of the calls that its callbacks made.
+void ledger_add_call(struct ledger *ledger, const struct slice *call, int64_t nested);
+
+// The last thread has left its call.
+void ledger_end_busy_spell(struct ledger *ledger, int64_t now);
+
+// Moves the gap and the latest slice into the ring, as far as there is room.
+void ledger_flush_trace(struct ledger *ledger);
+
+// Makes `gap` cover one more slice.
+void gap_widen(struct slice *gap, const struct slice *slice);

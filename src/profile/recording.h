@@ -1,0 +1,74 @@
+// Records one MPI call in the ledger, under the lock.
+//
+// Only the generated api/routes.c comes here, and only under --profile or --trace. Between recording_begin
+// and the api function it tells what the arguments say. They are not checked yet, so nothing here relies on
+// them.
+#pragma once
+
+#include "base/arrays.h"
+#include "boot/ledger.h"
+#include "datatype/datatype.h"
+#include "engine/request.h"
+
+struct recording {
+    struct slice *call; // among the ledger's open calls if there is room, and otherwise `spare`
+    struct comm *comm;  // or NULL
+    bool persistent;    // its data moves at each MPI_Start, and not now
+    bool any_source;
+    enum data_kind data_kind; // DATA_KINDS if it moves none
+    struct concern last_done; // of the requests that it waits for
+    struct recording *outer;  // whose callback made this call
+    int64_t nested;
+    struct slice spare;
+};
+
+void recordings_prepare(void);
+
+// `comm` is the call's communicator, or that of its window or file, or NULL.
+void recording_begin(struct recording *recording, struct comm *comm, enum slice_kind kind);
+void recording_end(struct recording *recording);
+
+// ---- Whom the call waits for
+
+// A rank of its communicator, or a special one.
+void recording_await(struct recording *recording, int rank);
+void recording_await_all(struct recording *recording);
+void recording_await_root(struct recording *recording, int root);
+
+// After a receive or probe, with the source in its status.
+void recording_learn_source(struct recording *recording, int source);
+
+// ---- What data it moves: data.c
+
+// 0 if either is unusable.
+int64_t size_of_data(int64_t count, const struct datatype *type);
+
+void recording_move(struct recording *recording, enum data_kind kind, int64_t bytes);
+void recording_send(struct recording *recording, enum data_kind kind, int rank, int64_t bytes);
+
+// A collective's blocks: `counts` and `types` are set in the forms that have them.
+struct portions {
+    int64_t count;
+    struct numbers counts;
+    struct datatype *type;
+    struct datatypes types;
+};
+
+// Where they go. The route of TO_THE_COLLECTIVE is its algorithm's affair, as in a reduction.
+enum audience { TO_THE_COLLECTIVE, TO_EACH_RANK, TO_EACH_NEIGHBOUR, TO_THE_ROOT, FROM_THE_ROOT };
+void recording_contribute(struct recording *recording, enum audience audience, int root,
+                          const struct portions *portions);
+
+// Enters data in the table of sizes, and as traffic to the partner unless that is 0.
+void count_data(enum data_kind kind, uint16_t partner, int64_t bytes);
+
+// ---- Requests: requests.c
+
+// After a call that made one. Whoever waits for it waits for what the call would have.
+void recording_hand_over(struct recording *recording, const struct request *request);
+
+void recording_restart(struct recording *recording, struct request *const *requests, int count);
+
+// Around a wait or a test. Its time is put down to the request that completes last.
+void recording_watch(struct recording *recording, struct request *const *requests, int count);
+void recording_unwatch(struct recording *recording, struct request *const *requests, int count);

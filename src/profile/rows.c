@@ -1,0 +1,90 @@
+#include "profile/rows.h"
+
+#include "engine/backtrace.h"
+#include "engine/engine.h"
+
+// The last rows are kept for calls without their place, of which there is one for each MPI function at most.
+enum { PLACED_SITES_MAX = SITES_MAX - 768 };
+
+// From keys to rows of the ledger.
+static struct map sites, partners, teams;
+
+static struct site *add_site(uint64_t key, uintptr_t caller)
+{
+    struct ledger *ledger = job.ledger;
+    struct site *site = &ledger->sites[ledger->site_count];
+    snprintf(site->call, sizeof site->call, "%s", current_call.name);
+    // A return address belongs to the line after the call.
+    const char *path = caller ? code_file_of(caller - 1, &site->address) : NULL;
+    site->file = path ? paths_store(ledger->files, sizeof ledger->files, path) : 0;
+    ledger->site_count++;
+    map_put(&sites, key, site);
+    return site;
+}
+
+static NOINLINE struct site *site_without_place(void)
+{
+    uint64_t key = hash_text(0, current_call.name);
+    struct site *site = map_get(&sites, key);
+    return site ? site : add_site(key, 0);
+}
+
+uint16_t site_row(void)
+{
+    uintptr_t caller = (uintptr_t)current_call.return_address;
+    uint64_t key = hash_mix(caller, (uintptr_t)current_call.name);
+    struct site *site = map_get(&sites, key);
+    if (unlikely(!site))
+        site = job.ledger->site_count < PLACED_SITES_MAX ? add_site(key, caller) : site_without_place();
+    return (uint16_t)(site - job.ledger->sites);
+}
+
+uint16_t partner_row(const struct comm *comm, int rank)
+{
+    if (!comm || rank < 0 || rank >= comm->peer_count)
+        return 0;
+    struct ledger *ledger = job.ledger;
+    process_id process = group_process(comm->remote, rank);
+    struct partner *partner = map_get(&partners, process);
+    if (unlikely(!partner)) {
+        if (ledger->partner_count == PARTNERS_MAX)
+            return 0;
+        partner = &ledger->partners[ledger->partner_count++];
+        partner->process = process;
+        map_put(&partners, process, partner);
+    }
+    return (uint16_t)(partner - ledger->partners);
+}
+
+static NOINLINE uint16_t find_team(const struct comm *comm)
+{
+    struct ledger *ledger = job.ledger;
+    uint64_t members = group_hash(comm->group) + (comm_is_inter(comm) ? group_hash(comm->remote) : 0);
+    uint64_t key = hash_text(members, comm->name);
+    struct team *team = map_get(&teams, key);
+    if (!team) {
+        if (ledger->team_count == TEAMS_MAX)
+            return 0;
+        team = &ledger->teams[ledger->team_count++];
+        team->members = members;
+        team->size = comm->size + (comm_is_inter(comm) ? comm->peer_count : 0);
+        memcpy(team->name, comm->name, sizeof team->name);
+        map_put(&teams, key, team);
+    }
+    return (uint16_t)(team - ledger->teams);
+}
+
+// Hashing the members takes as long as there are many, so the answer is kept until the name changes.
+uint16_t team_row(const struct comm *comm)
+{
+    static struct known {
+        const struct comm *comm;
+        uint64_t context;
+        uint16_t row;
+    } recent[256];
+    struct known *known = &recent[comm->object.id % LENGTH(recent)];
+    if (known->comm != comm || known->context != comm->context ||
+        (known->row && strcmp(job.ledger->teams[known->row].name, comm->name) != 0))
+        *known = (struct known){comm, comm->context, find_team(comm)};
+    return known->row;
+}

@@ -1,0 +1,13 @@
+// Finds the ledger's row for a call site, a partner or a communicator, and adds it on first use.
+#pragma once
+
+#include "boot/ledger.h"
+#include "comm/comm.h"
+
+// Of the call that this thread is in.
+uint16_t site_row(void);
+
+// 0 unless `rank` names a peer on the communicator, which may be NULL.
+uint16_t partner_row(const struct comm *comm, int rank);
+
+uint16_t team_row(const struct comm *comm);

@@ -1,0 +1,48 @@
+"""Reads what --profile and --trace write."""
+
+import json
+import re
+from collections import Counter
+
+from harness import ROOT
+
+PIECE = re.compile(r'^<script type="application/json">(.*)</script>$', re.M)
+
+
+def line_of(comment):
+    lines = (ROOT / "tests/profile/workload.c").read_text().splitlines()
+    return f"workload.c:{next(n for n, line in enumerate(lines, 1) if line.endswith(f'// {comment}'))}"
+
+
+class Profile:
+    """The files of one job, in a folder."""
+
+    def __init__(self, folder):
+        self.page, self.trace = folder / "report.html", folder / "trace.json"
+        self.options = ("--profile", self.page, "--trace", self.trace)
+
+    def pieces(self, kind):
+        return [piece for piece in map(json.loads, PIECE.findall(self.page.read_text())) if piece["kind"] == kind]
+
+    def ranks(self):
+        order = [launch["id"] for launch in self.pieces("launch")]
+        return sorted(self.pieces("rank"), key=lambda piece: (order.index(piece["launch"]), piece["rank"]))
+
+    def names(self):
+        """The call and the place of each site."""
+        return {key: tuple(parts[:2]) for rank in self.ranks() for key, parts in rank["names"]}
+
+    def calls(self, rank):
+        counts, names = Counter(), self.names()
+        for key, calls, *_ in rank["sites"]:
+            counts[names[key][0]] += calls
+        return counts
+
+    def events(self, name=None, phase="X"):
+        events = json.loads(self.trace.read_text())
+        return [event for event in events if event["ph"] == phase and name in (None, event["name"])]
+
+
+def sent(rank):
+    """Messages and bytes, by receiver."""
+    return {to: (messages, volume) for to, messages, volume, *_ in rank["partners"] if messages}
