@@ -67,11 +67,16 @@ static void on_payload_here(void *subject, status result)
         receive_early_message(claimant, channel, message);
 }
 
+static bool takes_block(int64_t bytes)
+{
+    return bytes >= LARGE_BYTES && bytes <= EAGER_BYTES_MAX;
+}
+
 static struct early_message *new_eager(int64_t bytes, uint64_t context)
 {
     size_t front =
         sizeof(struct early_message) + (context_is_collective(context) ? sizeof(struct signature) : 0);
-    if (bytes < LARGE_BYTES)
+    if (!takes_block(bytes))
         return allocate(front + (size_t)bytes);
     if (spare_count > 0)
         return spare_blocks[--spare_count];
@@ -80,7 +85,7 @@ static struct early_message *new_eager(int64_t bytes, uint64_t context)
 
 void early_free(struct early_message *message)
 {
-    if (message->bytes >= LARGE_BYTES && spare_count < SPARE_BLOCKS)
+    if (takes_block(message->bytes) && spare_count < SPARE_BLOCKS)
         spare_blocks[spare_count++] = message;
     else
         free(message);
@@ -89,8 +94,9 @@ void early_free(struct early_message *message)
 void early_keep_eager(struct channel *channel, const struct packet *packet)
 {
     const struct envelope *envelope = packet->header;
-    struct early_message *message = new_eager(packet->bytes, envelope->context);
-    message->bytes = (int32_t)smaller(packet->bytes, EAGER_BYTES_MAX);
+    int64_t bytes = smaller(packet->bytes, EAGER_BYTES_MAX_OVER_TCP);
+    struct early_message *message = new_eager(bytes, envelope->context);
+    message->bytes = (int32_t)bytes;
     message->is_offer = false;
     keep(channel, message, envelope);
     struct buffer room = buffer_of_bytes(early_payload(message), message->bytes);

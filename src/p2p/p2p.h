@@ -5,8 +5,9 @@
 #include "engine/request.h"
 #include "p2p/queue.h"
 
-// A standard send of this much completes without a posted receive.
-enum { EAGER_BYTES_MAX = 64 << 10 };
+// A standard send of this much completes without a posted receive. Where asking first takes a trip through
+// the kernel each way, it pays to send more unasked.
+enum { EAGER_BYTES_MAX = 64 << 10, EAGER_BYTES_MAX_OVER_TCP = 192 << 10 };
 
 // Who a message is for, or from. A receive's rank and tag may be wildcards; no rank is MPI_PROC_NULL.
 struct address {

@@ -110,9 +110,10 @@ static void on_lent_parcel_sent(UNUSED struct parcel *parcel, UNUSED status resu
 
 static bool lend(struct peer *peer, const struct answer *request)
 {
-    int64_t shortest = peer->transport->borrows_from;
+    if (!peer->transport->is_tcp || request->bytes <= EAGER_BYTES_MAX_OVER_TCP || !settings.single_copy)
+        return false;
     struct transfer *send = map_get(&channel_of(peer)->offered, request->offer_number);
-    if (!send || !shortest || request->bytes < shortest || send->buffer.layout || !settings.single_copy)
+    if (!send || send->buffer.layout)
         return false;
     parcel_address(&send->parcel, PACKET_DATA, &(struct delivery){request->offer_number, true},
                    sizeof(struct delivery));

@@ -53,7 +53,8 @@ void send_payload(struct transfer *send, int64_t bytes)
 static void launch(struct transfer *send)
 {
     struct channel *channel = send->channel;
-    if (send->mode & SEND_SYNCHRONOUS || send->buffer.bytes > EAGER_BYTES_MAX) {
+    int64_t eager_bytes = channel->peer->transport->is_tcp ? EAGER_BYTES_MAX_OVER_TCP : EAGER_BYTES_MAX;
+    if (send->mode & SEND_SYNCHRONOUS || send->buffer.bytes > eager_bytes) {
         channel->credit -= cost_of_message(sizeof(struct kept_offer));
         rendezvous_offer(send, send->mode & SEND_ATTENDED);
         return;

@@ -95,8 +95,8 @@ struct transport {
     // The outbox is no longer empty. The transport works through it, now and in later polls, and calls
     // peer_parcel_sent for each parcel in turn.
     void (*push)(struct peer *peer);
-    int64_t borrows_from; // if not 0, a payload of this many bytes leaves faster when it is lent
-    bool pushes_all;      // it keeps several parcels under way, so `push` is called for every one
+    bool is_tcp;     // its packets are dear, and a lent payload leaves faster
+    bool pushes_all; // it keeps several parcels under way, so `push` is called for every one
     // Optional. If the peer's next packet comes within moments, has this kind and exactly this header, and
     // fits the room, takes it without calling a handler and returns its size. Otherwise -1.
     int64_t (*receive_now)(struct peer *peer, enum packet_kind kind, struct short_header header, void *to,

@@ -23,9 +23,8 @@ enum {
     SHORT_BYTES = 2048, // copied behind their head, since send costs less than sendmsg
     READ_BYTES =
         17 * 1024, // read before it is known where they go; beyond that a copy costs more than a call
-    STAGING_BYTES = 64 * 1024,  // of scattered data, packed or unpacked at a time
-    TURN_BYTES = 4 << 20,       // of one payload, before other peers get their turn
-    LENT_BYTES_MIN = 128 << 10, // below this, the receiver's word costs more than the copy
+    STAGING_BYTES = 64 * 1024, // of scattered data, packed or unpacked at a time
+    TURN_BYTES = 4 << 20,      // of one payload, before other peers get their turn
     PARCELS_PER_WRITE = 32,
     BURST_SENDS = 3,
     POLLS_PER_EPOLL = 4,
@@ -442,7 +441,7 @@ static bool poll_connections(void)
 // ---- Connections
 
 static const struct transport tcp_transport = {
-    .name = "tcp", .send_now = send_now, .push = push, .borrows_from = LENT_BYTES_MIN};
+    .name = "tcp", .send_now = send_now, .push = push, .is_tcp = true};
 
 static struct connection *connection_of(process_id process)
 {
