@@ -22,7 +22,10 @@ SUITES = {
     "MPI1": (SIZES, ("t[usec]", "t_max[usec]")),
     "NBC": (SIZES, ("t_pure[usec]",)),
     "RMA": (SIZES, ("t[usec]", "t_max[usec]", "t_pure[usec]")),
-    "MT": (f"-repeat 100 -count {','.join(str(4**power) for power in range(11))}", ("t[usec]", "t_max[usec]")),
+    "MT": (
+        f"-repeat 100 -count {','.join(str(4**power) for power in range(11))}",
+        ("t[usec]", "t_max[usec]", "t_avg[usec]"),
+    ),
 }
 
 Times = dict[str, dict[int, float]]
@@ -62,7 +65,9 @@ def report(suite: str, theirs: Times, ours: Times) -> None:
         print(f"  {name:36}{statistics.geometric_mean(own_leads):6.2f}  {', '.join(behind + cliffs)}")
         leads += own_leads
         behind_count += len(behind)
-    print(f"lead: geometric mean {statistics.geometric_mean(leads):.2f}; behind at {behind_count} of {len(leads)} sizes")
+    print(
+        f"lead: geometric mean {statistics.geometric_mean(leads):.2f}; behind at {behind_count} of {len(leads)} sizes"
+    )
 
 
 def main() -> None:

@@ -1,4 +1,6 @@
-// Times the rows whose names match the arguments, and prints "NAME MICROSECONDS" for each batch.
+// Times the rows whose names match the arguments, and prints a line for each batch: the name, the
+// microseconds, and those of a hop before and after.
+#include "hop.h"
 #include "row.h"
 
 #include <fnmatch.h>
@@ -38,9 +40,10 @@ static void measure(const struct row *row)
     while (time_slowest_rank(row, times) < batch_seconds)
         times *= 2;
     for (int batch = 0; batch < BATCHES; batch++) {
-        double seconds = time_slowest_rank(row, times);
+        double before = hop_microseconds(), seconds = time_slowest_rank(row, times),
+               after = hop_microseconds();
         if (rank == 0)
-            printf("%s %g\n", row->name, 1e6 * seconds / times / row->operations);
+            printf("%s %g %g %g\n", row->name, 1e6 * seconds / times / row->operations, before, after);
     }
     fflush(stdout);
 }
@@ -58,12 +61,13 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
+    hop_start();
     outgoing = touched_buffer();
     incoming = touched_buffer();
     for (int i = 0; i < row_count; i++) {
         int chosen = argc == 1;
         for (int argument = 1; argument < argc; argument++)
-            chosen |= fnmatch(argv[argument], rows[i].name, 0) == 0;
+            chosen |= fnmatch(argv[argument], rows[i].name, FNM_EXTMATCH) == 0;
         if (chosen)
             measure(&rows[i]);
     }
