@@ -1,6 +1,6 @@
 #include "p2p/queue.h"
 
-enum { LONGEST_WALK = 16, INDEX_SLOTS_KEPT = 1 << 14 };
+enum { LONGEST_WALK = 16, INDEX_SLOTS_KEPT = 1 << 17 };
 
 // Contexts are hashes already, but for their lowest bits.
 static uint64_t key_of(uint64_t context, int tag)
