@@ -5,6 +5,7 @@
 #                      builds and runs some tests
 # make NAME            builds one target, such as mpirun or tests/mpi/messages.standard
 # make ports           builds with clang and for aarch64, and runs the unit tests of each
+# make gpu             on a host with an NVIDIA GPU: runs the GPU tests against its driver, and times messages
 # make lint, docs, bench, install [PREFIX=...] [DESTDIR=...], deb, clean
 
 BUILD ?= build
@@ -14,7 +15,7 @@ PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3) -B
 NINJA = ninja -C $(BUILD) -j $(JOBS) -k 0
 RECURSE = $(MAKE) --no-print-directory
 
-.PHONY: all configured demo test check ports lint docs bench install deb clean
+.PHONY: all configured demo test check ports gpu lint docs bench install deb clean
 .SUFFIXES:
 
 all: configured
@@ -41,6 +42,12 @@ ports:
 	@tools/install-packages.sh build test ports
 	@tools/check-ports.sh $(BUILD) clang
 	@tools/check-ports.sh $(BUILD) aarch64
+
+gpu:
+	@$(RECURSE) dunlin mpirun tests/gpu/benchmark.standard
+	@$(BUILD)/bin/dunlin info | awk '/^GPU memory/ { print; exit !/cuda: yes/ }'
+	@DUNLIN_TEST_REAL_GPU=1 $(RECURSE) check TESTS=tests/gpu
+	$(BUILD)/bin/mpirun -n 2 $(BUILD)/tests/gpu/benchmark.standard
 
 lint:
 	@tools/install-packages.sh build lint

@@ -1,0 +1,93 @@
+// Which copies a message between two ranks costs, by the test driver's count. Each test is run by name.
+#include "gpu.h"
+
+enum { COUNT = 1 << 19, BYTES = COUNT * sizeof(int) };
+
+// From rank 0 to rank 1. Returns what that added to this rank's counts.
+static struct driver_counts transfer(struct array *array, int count, MPI_Datatype type)
+{
+    struct driver_counts before = DRIVER(test_driver_counts)();
+    if (rank == 0)
+        MPI_Send(array->at, count, type, 1, 0, MPI_COMM_WORLD);
+    else
+        MPI_Recv(array->at, count, type, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    struct driver_counts after = DRIVER(test_driver_counts)();
+    for (size_t i = 0; i < sizeof after / sizeof(long); i++)
+        ((long *)&after)[i] -= ((long *)&before)[i];
+    return after;
+}
+
+static struct driver_counts transfer_whole(struct array *array)
+{
+    array_expect(array, 0, array->count, 0);
+    return transfer(array, (int)array->count, MPI_INT);
+}
+
+TEST(devices_copy_once_and_keep_their_mappings)
+{
+    struct array kept = array_new(DEVICE, COUNT, rank);
+    for (int round = 0; round < 3; round++) {
+        struct driver_counts counts = transfer_whole(&kept);
+        EXPECT_EQUAL(counts.copies, rank == 0);
+        EXPECT_EQUAL(counts.bytes_between_devices, rank == 0 ? BYTES : 0);
+        EXPECT_EQUAL(counts.maps, rank == 0 && round == 0);
+    }
+    ARRAY_END(&kept);
+}
+
+TEST(a_reallocated_address_is_mapped_afresh)
+{
+    const int *first_address = NULL;
+    for (int round = 0; round < 4; round++) {
+        struct array fresh = array_new(DEVICE, COUNT / 8 + (size_t)round % 2, rank);
+        first_address = round ? first_address : fresh.at;
+        EXPECT(fresh.at == first_address);
+        EXPECT_EQUAL(transfer_whole(&fresh).bytes_between_devices, rank ? 0 : fresh.count * sizeof(int));
+        ARRAY_END(&fresh);
+    }
+    struct driver_counts counts = DRIVER(test_driver_counts)();
+    EXPECT_EQUAL(counts.maps - counts.unmaps, rank == 0);
+}
+
+TEST(staging_is_pinned_pipelined_and_in_long_copies)
+{
+    struct array array = array_new(DEVICE, COUNT, rank);
+    struct driver_counts counts = transfer_whole(&array);
+    EXPECT(counts.bytes_pinned >= BYTES && counts.copies <= 12 && counts.copies_overlapped > 0);
+    EXPECT_EQUAL(counts.bytes_pageable + counts.bytes_between_devices, 0);
+    ARRAY_END(&array);
+}
+
+TEST(a_strided_face_takes_one_copy_for_each_plane)
+{
+    enum { SIDE = 32, PLANES = 4 };
+    struct array box = array_new(DEVICE, (size_t)SIDE * SIDE * SIDE, 0);
+    MPI_Datatype face;
+    MPI_Type_create_subarray(3, (int[]){SIDE, SIDE, SIDE}, (int[]){PLANES, SIDE - 2, 2}, (int[]){1, 1, 1},
+                             MPI_ORDER_C, MPI_INT, &face);
+    MPI_Type_commit(&face);
+    EXPECT_EQUAL(transfer(&box, 1, face).copies, PLANES);
+    MPI_Type_free(&face);
+    ARRAY_END(&box);
+}
+
+TEST(the_network_moves_device_memory_itself)
+{
+    struct array array = array_new(DEVICE, COUNT, rank);
+    EXPECT_EQUAL(transfer_whole(&array).copies, 0);
+    ARRAY_END(&array);
+}
+
+TEST(a_buffer_runs_past_its_allocation)
+{
+    struct array array = array_new(rank == 0 ? DEVICE : HOST, rank == 0 ? 10 : 20, 0);
+    transfer(&array, 20, MPI_INT);
+    ARRAY_END(&array);
+}
+
+TEST(the_processor_touches_device_memory)
+{
+    struct array array = array_new(DEVICE, 1, 0);
+    printf("%d\n", *(volatile int *)array.at);
+    ARRAY_END(&array);
+}

@@ -1,0 +1,128 @@
+"""Buffers in GPU memory: against the test driver, or with DUNLIN_TEST_REAL_GPU=1 against NVIDIA's."""
+
+import os
+
+import pytest
+from harness import run
+
+REAL = os.environ.get("DUNLIN_TEST_REAL_GPU") == "1"
+only_test_driver = pytest.mark.skipif(REAL, reason="needs the test driver")
+
+TCP = ("--mca", "shared_memory", "0")
+UCX = (*TCP, "--mca", "pml", "ucx")
+ROUTES = [pytest.param((), id="host", marks=pytest.mark.threaded), pytest.param(TCP, id="tcp")]
+
+
+@pytest.fixture
+def with_driver(build, tmp_path):
+    """The environment in which programs find the driver."""
+    if REAL:
+        return {}
+    build.make("cuda")
+    (tmp_path / "libcuda.so.1").symlink_to(build.folder / "tests/gpu/libcuda.so")
+    return {"LD_LIBRARY_PATH": str(tmp_path)}
+
+
+@pytest.fixture
+def launch(mpirun, program, with_driver, tmp_path):
+    def start(name, *arguments, options=(), ranks=2, env=None, check=True, abi="standard"):
+        command = (*options, "-n", ranks, program(f"gpu/{name}.c", abi), *arguments)
+        return mpirun(*command, env=with_driver | (env or {}), cwd=tmp_path, check=check, timeout=600)
+
+    return start
+
+
+@pytest.fixture
+def ucx_for_gpus(build, tmp_path):
+    """Makes a libucp.so.0 whose symbols are the stand-in's first, and then those of the real libucp.so."""
+    build.make("gpu_ucx")
+    empty = ("cc", "-shared", "-x", "c", "/dev/null", "-x", "none", "-Wl,--no-as-needed", "-o")
+    run(*empty, tmp_path / "libucp.so")
+    run(*empty, tmp_path / "libucp.so.0", build.folder / "tests/gpu/libgpu_ucx.so", f"-L{tmp_path}", "-lucp")
+    (tmp_path / "libucp.so").unlink()
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("options", ROUTES)
+@pytest.mark.parametrize(("name", "ranks"), [("messages", 2), ("collectives", 3), ("other_calls", 2)])
+def test_device_buffers_work(launch, name, ranks, options):
+    launch(name, ranks=ranks, options=options)
+
+
+def test_collectives_of_two_ranks_mix_host_and_device(launch):
+    launch("collectives", "blocking_collectives")
+
+
+@only_test_driver
+@pytest.mark.parametrize("name", ["messages", "other_calls"])
+def test_device_buffers_work_over_a_ucx_that_takes_them(launch, ucx_for_gpus, name):
+    launch(name, options=UCX)
+
+
+@only_test_driver
+def test_ucx_gets_device_pointers_if_it_takes_them(launch, ucx_for_gpus):
+    launch("paths", "the_network_moves_device_memory_itself", options=UCX)
+
+
+@only_test_driver
+def test_ranks_of_a_host_copy_from_device_to_device(launch):
+    launch("paths", "devices_copy_once_and_keep_their_mappings", "a_reallocated_address_is_mapped_afresh")
+
+
+@only_test_driver
+@pytest.mark.parametrize(
+    ("options", "env"),
+    [(TCP, {}), (UCX, {}), (("--mca", "btl_smcuda_use_cuda_ipc", "0"), {}), ((), {"DUNLIN_TEST_NO_PEERS": "1"})],
+    ids=["tcp", "ucx-without-cuda", "switched-off", "devices-apart"],
+)
+def test_other_messages_are_staged_in_a_pipeline(launch, options, env):
+    launch("paths", "staging_is_pinned_pipelined_and_in_long_copies", options=options, env=env)
+
+
+@only_test_driver
+def test_strided_data_moves_in_2d_copies(launch):
+    launch("paths", "a_strided_face_takes_one_copy_for_each_plane")
+
+
+@only_test_driver
+def test_a_copy_that_the_driver_refuses_ends_the_job_with_the_reason(launch):
+    done = launch("paths", "a_buffer_runs_past_its_allocation", check=False)
+    assert done.returncode != 0
+    assert "rank 0" in done.stderr
+    assert "may run past the end of its allocation" in done.stderr
+
+
+@only_test_driver
+def test_the_test_drivers_memory_faults(launch):
+    done = launch("paths", "the_processor_touches_device_memory", ranks=1, check=False)
+    assert done.returncode == 128 + 11
+
+
+def answers(done):
+    return dict(line.split("=") for line in done.stdout.splitlines())
+
+
+WITHOUT_GPU = {"before": "mpi,system", "loaded": "0", "built": "1", "rocm": "0,0"}
+WITHOUT_GPU |= {"cuda": "0,0", "after": "mpi,system", "session": "mpi,system"}
+
+
+def test_queries_find_the_gpu_and_nothing_loads_its_driver_before(launch, abi):
+    found = answers(launch("queries", ranks=1, abi=abi))
+    with_gpu = {"cuda": "1,1", "after": "mpi,system,cuda", "session": "mpi,system,cuda,cuda:device"}
+    assert found == WITHOUT_GPU | with_gpu
+
+
+@pytest.mark.parametrize("env", [{"CUDA_VISIBLE_DEVICES": ""}, {"DUNLIN_GPU": "0"}], ids=["no-device", "switched-off"])
+def test_queries_deny_what_would_not_work(launch, env):
+    assert answers(launch("queries", ranks=1, env=env)) == WITHOUT_GPU
+
+
+def test_info_says_what_it_found(dunlin, with_driver):
+    assert "GPU memory:  cuda: yes: driver for CUDA " in dunlin("info", env=with_driver).stdout
+    hidden = dunlin("info", env=with_driver | {"CUDA_VISIBLE_DEVICES": ""}).stdout
+    assert "GPU memory:  cuda: no: the driver answers CUDA_ERROR_NO_DEVICE (100)" in hidden
+
+
+def test_the_benchmark_runs(launch):
+    rows = launch("benchmark", 1024).stdout.splitlines()[1:]
+    assert [int(row.split()[0]) for row in rows] == [4, 64, 1024]
