@@ -55,6 +55,8 @@ struct wait request_as_wait(struct request *request)
 
 void request_wait_slowly(struct request *request)
 {
+    if (unlikely(request->type->hasten))
+        request->type->hasten(request);
     struct wait wait = request_as_wait(request);
     engine_wait(&wait);
 }

@@ -30,6 +30,8 @@ struct request_type {
     // The rest may be NULL.
     status (*start)(struct request *request); // set for persistent requests only
     status (*cancel)(struct request *request);
+    // Runs before a wait for this request alone, and may do its work on the spot.
+    void (*hasten)(struct request *request);
     // Runs in the call that reports completion, before the status and error are read. It may run more than
     // once (MPI_Request_get_status), and may call the program's code.
     void (*query)(struct request *request);

@@ -201,9 +201,16 @@ static status leave_outcome_with_file(struct request *request)
     return OK;
 }
 
+static void do_while_waiting(struct request *request)
+{
+    struct file_request *pending = (struct file_request *)request;
+    worker_take_back(&pending->access.file->collective_worker, &pending->chore);
+}
+
 static const struct request_type independent_type = {
     .describe = describe, .query = note_reported, .destroy = leave_outcome_with_file, .external = true};
-static const struct request_type collective_type = {.describe = describe, .collective = true};
+static const struct request_type collective_type = {
+    .describe = describe, .hasten = do_while_waiting, .collective = true};
 
 static void complete(struct chore *chore)
 {
@@ -238,6 +245,8 @@ status access_start(struct access *access, bool may_wait, struct request **reque
         move_alone(&pending->access);
     if (is_prompt(access, may_wait) && !file->collective_worker.busy)
         complete(&pending->chore);
+    else if (access->collective && access->bytes <= PROMPT_BYTES)
+        worker_add_short(&file->collective_worker, &pending->chore);
     else
         worker_add(access->collective ? &file->collective_worker : &file->independent_worker,
                    &pending->chore);

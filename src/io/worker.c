@@ -1,6 +1,7 @@
 #include "io/worker.h"
 
 #include "comm/own_thread.h"
+#include "comm/session.h"
 
 static THREAD_LOCAL bool is_worker;
 
@@ -38,19 +39,64 @@ static void reap(struct worker *worker)
     worker->started = false;
 }
 
-void worker_add(struct worker *worker, struct chore *chore)
+static bool start(struct worker *worker)
 {
-    if (!worker->busy)
+    reap(worker);
+    return worker->started = own_thread_start(&worker->thread, work, worker) == 0;
+}
+
+// Returns whether the worker was idle.
+static bool append(struct worker *worker, struct chore *chore)
+{
+    bool was_idle = !worker->busy;
+    if (was_idle)
         list_init(&worker->chores);
     chore->call = current_call;
     list_append(&worker->chores, &chore->link);
-    if (worker->busy)
-        return;
     worker->busy = true;
-    reap(worker);
-    worker->started = own_thread_start(&worker->thread, work, worker) == 0;
-    if (!worker->started)
+    return was_idle;
+}
+
+void worker_add(struct worker *worker, struct chore *chore)
+{
+    if (!append(worker, chore) && !worker->starter.queued)
+        return;
+    engine_unqueue(&worker->starter);
+    if (!start(worker))
         do_chores(worker);
+}
+
+static void start_late(struct task *task)
+{
+    if (!start(container_of(task, struct worker, starter)))
+        die("cannot start a thread for a nonblocking file call; see ulimit -u");
+}
+
+void worker_add_short(struct worker *worker, struct chore *chore)
+{
+    if (worker->busy) {
+        worker_add(worker, chore);
+        return;
+    }
+    append(worker, chore);
+    threads_enable();
+    worker->starter = (struct task){.run = start_late, .on_any_thread = true};
+    engine_queue(&worker->starter);
+    engine_notify();
+}
+
+// Other threads may add chores while this one runs.
+void worker_take_back(struct worker *worker, struct chore *chore)
+{
+    if (!worker->starter.queued || worker->chores.next != &chore->link)
+        return;
+    engine_unqueue(&worker->starter);
+    list_remove(&chore->link);
+    chore->run(chore);
+    worker->busy = !list_is_empty(&worker->chores);
+    if (worker->busy)
+        engine_queue(&worker->starter);
+    engine_notify();
 }
 
 static bool is_idle(void *worker)

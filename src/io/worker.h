@@ -15,11 +15,19 @@ struct chore {
 struct worker {
     struct list chores;
     pthread_t thread;
+    struct task starter; // queued while the thread is put off
     bool busy, started;
 };
 
 // If no thread can be started, the chore is done before this returns.
 void worker_add(struct worker *worker, struct chore *chore);
+
+// For a chore that takes less time than starting a thread. An idle worker starts only at the engine's next
+// round, so that a program which waits for the chore at once can do it with worker_take_back.
+void worker_add_short(struct worker *worker, struct chore *chore);
+
+// Does the chore here and now, unless the worker has started.
+void worker_take_back(struct worker *worker, struct chore *chore);
 
 // Waits until all chores are done, and the thread is gone.
 void worker_finish(struct worker *worker);

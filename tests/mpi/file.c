@@ -2,6 +2,7 @@
 #include "check.h"
 
 #include <dirent.h>
+#include <stdbool.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -249,6 +250,32 @@ TEST(nonblocking_collectives_start_alone_and_finish_while_the_program_computes)
     for (int i = 0; i < COUNT; i++)
         EXPECT_EQUAL(values[i], rank * COUNT + i);
     MPI_File_close(&file);
+}
+
+// Odd ranks wait for the two files in the other order, and rank 0 waits only after the others have finished.
+TEST(short_nonblocking_collectives_finish_whatever_a_rank_waits_for)
+{
+    MPI_File files[] = {open_scratch(MPI_BYTE, "native"),
+                        open_file("other.dat", MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE)};
+    for (int round = 0; round < 6; round++) {
+        int values[] = {10 * round + rank, -rank}, found = -1;
+        MPI_Offset place = rank * (MPI_Offset)sizeof(int);
+        MPI_Request requests[2];
+        for (int i = 0; i < 2; i++)
+            MPI_File_iwrite_at_all(files[i], place, &values[i], 1, MPI_INT, &requests[i]);
+        bool waits_last = rank == 0 && round % 2;
+        if (waits_last)
+            MPI_Barrier(WORLD);
+        MPI_Wait(&requests[rank % 2], IGNORE);
+        MPI_Wait(&requests[1 - rank % 2], IGNORE);
+        if (!waits_last)
+            MPI_Barrier(WORLD);
+        MPI_File_iread_at_all(files[round % 2], place, &found, 1, MPI_INT, &requests[0]);
+        MPI_Wait(&requests[0], IGNORE);
+        EXPECT_EQUAL(found, values[round % 2]);
+    }
+    MPI_File_close(&files[0]);
+    MPI_File_close(&files[1]);
 }
 
 static int view_pairs_at(MPI_File file, int first, int second)
