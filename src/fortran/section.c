@@ -63,14 +63,16 @@ status section_check_whole(const struct descriptor *array)
 
 static void gather(const struct runs *runs, char *copy)
 {
+    struct buffer memory = buffer_locate_bytes(runs->base, runs->bytes);
     for (int64_t run = 0; run < runs->count; run++)
-        memcpy(copy + run * runs->bytes, runs->base + run_offset(runs, run), (size_t)runs->bytes);
+        buffer_read(&memory, run_offset(runs, run), copy + run * runs->bytes, runs->bytes);
 }
 
 static void scatter(const struct runs *runs, const char *copy)
 {
+    struct buffer memory = buffer_locate_bytes(runs->base, runs->bytes);
     for (int64_t run = 0; run < runs->count; run++)
-        memcpy(runs->base + run_offset(runs, run), copy + run * runs->bytes, (size_t)runs->bytes);
+        buffer_write(&memory, run_offset(runs, run), copy + run * runs->bytes, runs->bytes);
 }
 
 // A section that is only written is copied in too, since the call may leave parts of it alone.

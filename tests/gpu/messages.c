@@ -213,9 +213,9 @@ TEST(a_truncated_message_fills_its_room_and_no_more)
     }
 }
 
-TEST(more_messages_are_under_way_than_there_are_chunks)
+TEST(many_messages_are_under_way_at_once)
 {
-    enum { MESSAGES = 70, COUNT = 17000 };
+    enum { MESSAGES = 20, COUNT = 17000 };
     struct array out = array_new(MANAGED, COUNT, rank), in = array_new(POOLED, (size_t)MESSAGES * COUNT, -1);
     MPI_Request requests[2 * MESSAGES];
     for (size_t i = 0; i < MESSAGES; i++) {

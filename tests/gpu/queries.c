@@ -1,7 +1,9 @@
 // Prints what each way of asking says about GPU memory.
 #include <dlfcn.h>
+#include <link.h>
 #include <mpi-ext.h>
 #include <stdio.h>
+#include <string.h>
 
 static void print_kinds(const char *label, MPI_Info info)
 {
@@ -32,11 +34,21 @@ static void print_session_kinds(void)
     MPI_Session_finalize(&session);
 }
 
+// While the bookmark is last, a buffer costs one branch.
+static void print_last_library(void)
+{
+    const struct link_map *last = _r_debug.r_map;
+    while (last->l_next)
+        last = last->l_next;
+    printf("last=%s\n", basename(last->l_name));
+}
+
 int main(void)
 {
     int value = 0, cuda = -1, hip = -1;
     MPI_Init(NULL, NULL);
     MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    print_last_library();
     print_world_kinds("before");
     printf("loaded=%d\n", dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD) != NULL);
     MPIX_GPU_query_support(MPIX_GPU_SUPPORT_CUDA, &cuda);

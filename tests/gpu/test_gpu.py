@@ -109,12 +109,12 @@ WITHOUT_GPU |= {"cuda": "0,0", "after": "mpi,system", "session": "mpi,system"}
 def test_queries_find_the_gpu_and_nothing_loads_its_driver_before(launch, abi):
     found = answers(launch("queries", ranks=1, abi=abi))
     with_gpu = {"cuda": "1,1", "after": "mpi,system,cuda", "session": "mpi,system,cuda,cuda:device"}
-    assert found == WITHOUT_GPU | with_gpu
+    assert found == WITHOUT_GPU | with_gpu | {"last": "libdunlin_bookmark.so"}
 
 
 @pytest.mark.parametrize("env", [{"CUDA_VISIBLE_DEVICES": ""}, {"DUNLIN_GPU": "0"}], ids=["no-device", "switched-off"])
 def test_queries_deny_what_would_not_work(launch, env):
-    assert answers(launch("queries", ranks=1, env=env)) == WITHOUT_GPU
+    assert answers(launch("queries", ranks=1, env=env)).items() >= WITHOUT_GPU.items()
 
 
 def test_info_says_what_it_found(dunlin, with_driver):
