@@ -86,6 +86,7 @@ static status take_welcome(const struct note *welcome, int rank)
                        .host_of = tables.host_of,
                        .local_rank_of = tables.local_rank_of,
                        .local_ranks = tables.local_ranks,
+                       .local_places = tables.local_places,
                        .crowded = host_file->crowded,
                        .shared_file = welcome->files[1]};
     memcpy(job.secret, host_file->secret, sizeof job.secret);

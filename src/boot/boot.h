@@ -24,6 +24,11 @@ static inline int process_rank(process_id process)
     return (int)(uint32_t)process;
 }
 
+// Where in its host a rank is bound: the numbers of its package, NUMA node and last cache, highest bits
+// first. Each counts from 1, and is 0 where the rank is not bound to just one.
+typedef uint32_t place;
+enum { PLACE_LEVELS = 3, PLACE_LEVEL_BITS = 10 };
+
 struct job {
     uint32_t id; // random, never 0
     int rank, size;
@@ -33,6 +38,7 @@ struct job {
     const int32_t *host_of;       // by rank
     const int32_t *local_rank_of; // by rank
     const int32_t *local_ranks;   // the ranks on this host, by local rank
+    const place *local_places;    // by local rank
     bool crowded;                 // ranks here share cores, by affinity or by cgroup quota
     int shared_file;              // one memfd for this host's ranks, empty at first: see transport/shm/heap.h
     uint8_t secret[JOB_SECRET_BYTES];

@@ -94,6 +94,7 @@ struct host_file {
 
 struct host_tables {
     int32_t *host_of, *local_rank_of, *local_ranks, *local_apps;
+    uint32_t *local_places;
     char (*names)[HOST_NAME_BYTES];
 };
 
@@ -103,7 +104,8 @@ static inline struct host_tables host_file_tables(struct host_file *file)
     tables.local_rank_of = tables.host_of + file->size;
     tables.local_ranks = tables.local_rank_of + file->size;
     tables.local_apps = tables.local_ranks + file->local_size;
-    tables.names = (void *)(tables.local_apps + file->local_size);
+    tables.local_places = (uint32_t *)(tables.local_apps + file->local_size);
+    tables.names = (void *)(tables.local_places + file->local_size);
     return tables;
 }
 

@@ -33,11 +33,10 @@ static status post_only(struct arena *arena, const struct collective *call)
     return BY_SCHEDULE;
 }
 
-static status await_agreement(struct arena *arena, const struct collective *call, int first, int stride,
-                              int end)
+static status await_agreement(struct arena *arena, const struct collective *call, int first, int end)
 {
     int differing = 0;
-    TRY(arena_await_posts(arena, call, first, stride, end, &differing));
+    TRY(arena_await_posts(arena, call, first, end, &differing));
     if (likely(differing == MPI_UNDEFINED))
         return OK;
     struct disagreement sides = arena_disagreement(arena, call, differing);
@@ -46,7 +45,7 @@ static status await_agreement(struct arena *arena, const struct collective *call
 
 static status await_everyone(struct arena *arena, const struct collective *call)
 {
-    TRY(await_agreement(arena, call, 0, 1, arena->size));
+    TRY(await_agreement(arena, call, 0, arena->size));
     arena_note_agreement(arena);
     return OK;
 }
@@ -91,7 +90,7 @@ static status await_sender(struct arena *arena, const struct collective *call, i
                            int64_t *bytes)
 {
     int differing = 0;
-    TRY(arena_await_posts(arena, call, rank, 1, rank + 1, &differing));
+    TRY(arena_await_posts(arena, call, rank, rank + 1, &differing));
     *bytes = signature_bytes(post_of(arena, rank)->signature);
     if (likely(differing == MPI_UNDEFINED && *bytes == room))
         return OK;
@@ -221,16 +220,8 @@ static status reduce(struct arena *arena, const struct collective *call, const s
     return OK;
 }
 
-// Adds the posts of ranks first, first + stride, ... to `sum`.
-static void add_posts(const struct arena *arena, const struct reduction *reduction, char *sum, int64_t bytes,
-                      int first, int stride, int end)
-{
-    for (int rank = first; bytes > 0 && rank < end; rank += stride)
-        combine(reduction, sum, sum, post_of(arena, rank)->data, bytes);
-}
-
-// Neighbouring ranks share caches, so each group of them reduces by itself first. Rank 0's post has the
-// result. A barrier has no `reduction`.
+// Rank 0's post has the result. All ranks read that line, but none writes it, so the caches hand it on.
+// A barrier has no `reduction`.
 static NOINLINE status allreduce_by_tree(struct arena *arena, const struct collective *call,
                                          const struct reduction *reduction)
 {
@@ -239,16 +230,17 @@ static NOINLINE status allreduce_by_tree(struct arena *arena, const struct colle
     size_t bytes = reduction ? (size_t)call->bytes : 0;
     if (reduction)
         copy_short(sum, reduction->in, bytes);
-    for (int64_t stride = 1; stride < arena->size && arena->rank % (stride * arena->radix) == 0;
-         stride *= arena->radix) {
-        int first = arena->rank + (int)stride,
-            end = (int)smaller(arena->rank + stride * arena->radix, arena->size);
-        TRY(await_agreement(arena, call, first, (int)stride, end));
-        add_posts(arena, reduction, sum, (int64_t)bytes, first, (int)stride, end);
+    for (int i = 0; i < arena->child_count; i++)
+        __builtin_prefetch(post_of(arena, arena->children[i]));
+    for (int i = 0; i < arena->child_count; i++) {
+        int child = arena->children[i];
+        TRY(await_agreement(arena, call, child, child + 1));
+        if (bytes > 0)
+            combine(reduction, sum, sum, post_of(arena, child)->data, (int64_t)bytes);
     }
     copy_short(own->data, sum, bytes);
     arena_post(arena, call->signature, 0);
-    TRY(await_agreement(arena, call, 0, 1, 1));
+    TRY(await_agreement(arena, call, 0, 1));
     arena_note_agreement(arena);
     if (reduction)
         copy_short(reduction->out, post_of(arena, 0)->data, bytes);
@@ -258,21 +250,20 @@ static NOINLINE status allreduce_by_tree(struct arena *arena, const struct colle
 static status allreduce_short(struct arena *arena, const struct collective *call,
                               const struct reduction *reduction)
 {
-    if (arena->radix < arena->size)
+    if (arena->children)
         return allreduce_by_tree(arena, call, reduction);
     copy_short(post_of(arena, arena->rank)->data, reduction->in, (size_t)call->bytes);
     arena_post(arena, call->signature, 0);
     TRY(await_everyone(arena, call));
-    if (call->bytes > 0) {
-        combine(reduction, reduction->out, post_of(arena, 0)->data, post_of(arena, 1)->data, call->bytes);
-        add_posts(arena, reduction, reduction->out, call->bytes, 2, 1, arena->size);
-    }
+    const char *sum = post_of(arena, 0)->data;
+    for (int rank = 1; call->bytes > 0 && rank < arena->size; rank++, sum = reduction->out)
+        combine(reduction, reduction->out, sum, post_of(arena, rank)->data, call->bytes);
     return OK;
 }
 
 static status barrier(struct arena *arena, const struct collective *call)
 {
-    if (arena->radix < arena->size)
+    if (arena->children)
         return allreduce_by_tree(arena, call, NULL);
     arena_post(arena, call->signature, 0);
     return await_everyone(arena, call);
@@ -375,7 +366,7 @@ static status allreduce(struct arena *arena, const struct collective *call, cons
 static status await_exchange(struct arena *arena, const struct collective *call)
 {
     int differing = 0;
-    TRY(arena_await_posts(arena, call, 0, 1, arena->size, &differing));
+    TRY(arena_await_posts(arena, call, 0, arena->size, &differing));
     if (likely(differing == MPI_UNDEFINED)) {
         arena_note_agreement(arena);
         return OK;
@@ -385,7 +376,7 @@ static status await_exchange(struct arena *arena, const struct collective *call)
         if (!signatures_equal_but_for_size(sides.mine, sides.theirs) ||
             post_of(arena, differing)->half == PASSED_BY)
             return disagreement_error(&sides);
-        TRY(arena_await_posts(arena, call, differing + 1, 1, arena->size, &differing));
+        TRY(arena_await_posts(arena, call, differing + 1, arena->size, &differing));
     }
     return BY_SCHEDULE;
 }

@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "coll/coll.h"
 #include "coll/shm.h"
+#include "coll/shm_tree.h"
 #include "transport/fabric.h"
 
 enum { CALLS_BEFORE_ARENA = 4, ARENAS_MAX = 256, RADIX = 8, CROWDED_RADIX = 64 };
@@ -26,7 +27,7 @@ static int local_rank_of(const struct arena *arena, int rank)
 struct waiter {
     struct arena *arena;
     const struct collective *call;
-    int next, stride, end;
+    int next, end;
     mark wanted;
 };
 
@@ -66,7 +67,7 @@ static bool posts_are_in(void *subject)
 {
     struct waiter *waiter = subject;
     const struct arena *arena = waiter->arena;
-    for (; waiter->next < waiter->end; waiter->next += waiter->stride) {
+    for (; waiter->next < waiter->end; waiter->next++) {
         if (waiter->next == arena->rank)
             continue;
         if (!has_posted(arena, waiter->next))
@@ -77,10 +78,10 @@ static bool posts_are_in(void *subject)
     return true;
 }
 
-status arena_await_posts_slowly(struct arena *arena, const struct collective *call, int first, int stride,
-                                int end, int *differing)
+status arena_await_posts_slowly(struct arena *arena, const struct collective *call, int first, int end,
+                                int *differing)
 {
-    struct waiter waiter = {arena, call, first, stride, end, 0};
+    struct waiter waiter = {arena, call, first, end, 0};
     await(&waiter, posts_are_in);
     *differing = waiter.next < end ? waiter.next : MPI_UNDEFINED;
     return waiter.next < end && !has_posted(arena, waiter.next) ? history_failure(call) : OK;
@@ -100,14 +101,14 @@ static bool marks_are_reached(void *subject)
 
 void arena_await_rank(struct arena *arena, const struct collective *call, int rank, mark wanted)
 {
-    await(&(struct waiter){arena, call, rank, 1, rank + 1, wanted}, marks_are_reached);
+    await(&(struct waiter){arena, call, rank, rank + 1, wanted}, marks_are_reached);
 }
 
 void arena_await_all(struct arena *arena, const struct collective *call, mark wanted)
 {
     if (mark_reaches(arena->passed_by_all, wanted))
         return;
-    await(&(struct waiter){arena, call, 0, 1, arena->size, wanted}, marks_are_reached);
+    await(&(struct waiter){arena, call, 0, arena->size, wanted}, marks_are_reached);
     arena->passed_by_all = wanted;
 }
 
@@ -257,6 +258,7 @@ static void destroy(struct comm_part *part)
         arena_count--;
         leave_block(arena);
     }
+    free(arena->children);
     free(arena);
 }
 
@@ -274,6 +276,16 @@ static int64_t chosen_radix(void)
     if (settings.collective_radix)
         return larger(2, settings.collective_radix);
     return job.crowded ? CROWDED_RADIX : RADIX;
+}
+
+static void find_children(struct arena *arena, int radix)
+{
+    place *places = allocate((size_t)arena->size * sizeof *places);
+    for (int rank = 0; rank < arena->size; rank++)
+        places[rank] = job.local_places[local_rank_of(arena, rank)];
+    arena->children = allocate((size_t)arena->size * sizeof *arena->children);
+    arena->child_count = shm_tree_children(places, arena->size, radix, arena->rank, arena->children);
+    free(places);
 }
 
 // Any failure leaves the communicator without an arena, on every rank.
@@ -300,7 +312,8 @@ static void share(struct arena *arena)
             leave_block(arena);
         return;
     }
-    arena->radix = (int)smaller(plan.radix, arena->size);
+    if (arena->size > plan.radix)
+        find_children(arena, (int)plan.radix);
     arena->seats = (struct seat *)(void *)((char *)arena->block.memory + FRONT_BYTES);
     arena->next_seat = &arena->seats[(arena->rank + 1) % arena->size];
     if (arena->size == 2 && !job.crowded) {

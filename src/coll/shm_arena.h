@@ -42,7 +42,8 @@ struct arena {
     struct seat *seats;     // NULL if the communicator has no arena, or none yet
     struct pair_line *pair; // for two ranks with a core each, and otherwise NULL
     int rank, size;
-    int radix;              // of the tree for short reductions; `size` if all ranks read one another directly
+    int *children; // in the tree for short reductions; NULL if all ranks read one another directly
+    int child_count;
     uint32_t call;          // the number of the current call
     uint32_t next_sequence; // of the call after it, unless that one does not come here
     uint32_t verified;      // calls before this have been compared with the next rank's
@@ -149,24 +150,24 @@ static inline void arena_end(struct arena *arena)
     engine_activity++;
 }
 
-status arena_await_posts_slowly(struct arena *arena, const struct collective *call, int first, int stride,
-                                int end, int *differing);
+status arena_await_posts_slowly(struct arena *arena, const struct collective *call, int first, int end,
+                                int *differing);
 
-// Waits for the posts of ranks first, first + stride, ... below `end`, this rank's own aside. It stops at
+// Waits for the posts of the ranks from `first` to below `end`, this rank's own aside. It stops at
 // one that differs from the call, and gives its rank; otherwise MPI_UNDEFINED. It fails if some rank has
 // given the call up.
 static ALWAYS_INLINE status arena_await_posts(struct arena *arena, const struct collective *call, int first,
-                                              int stride, int end, int *differing)
+                                              int end, int *differing)
 {
     int looks = job.crowded ? 0 : LOOKS_BEFORE_WAITING;
-    for (int rank = first; rank < end; rank += stride) {
+    for (int rank = first; rank < end; rank++) {
         if (rank == arena->rank)
             continue;
         const struct post *post = post_of(arena, rank);
         while (!is_stamped(post, arena->call) && looks > 0)
             looks--;
         if (!is_stamped(post, arena->call) || !signatures_equal(post->signature, call->signature))
-            return arena_await_posts_slowly(arena, call, rank, stride, end, differing);
+            return arena_await_posts_slowly(arena, call, rank, end, differing);
     }
     *differing = MPI_UNDEFINED;
     return OK;

@@ -40,6 +40,12 @@ def test_messages_arrive_where_single_copy_is_forbidden(mpirun, program):
     assert "ok" in mpirun("--mca", "single_copy", "0", "-n", 3, program("mpi/messages.c")).stdout
 
 
+def test_short_reductions_are_right_in_a_tree_that_follows_the_caches(mpirun, program):
+    options = ["--mca", "collective_radix", 2, "--map-by", "package", "--bind-to", "core", "-n", 11]
+    imagined = {"HWLOC_SYNTHETIC": "pack:2 l3:2 core:3 pu:1"}
+    assert "ok" in mpirun(*options, program("mpi/shared_collectives.c"), env=imagined).stdout
+
+
 @pytest.mark.parametrize(("radix", "ranks"), [(2, 7), (3, 11)])
 def test_short_reductions_are_right_in_a_tree(mpirun, program, radix, ranks):
     done = mpirun("--mca", "collective_radix", radix, "-n", ranks, program("mpi/shared_collectives.c"))

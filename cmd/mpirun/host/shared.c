@@ -66,7 +66,7 @@ static void fill_tables(void)
 void host_file_create(bool crowded)
 {
     const struct launch_facts *facts = &host.launch.facts;
-    size_t table_bytes = 2 * sizeof(int32_t) * ((size_t)facts->rank_count + (size_t)host.rank_count) +
+    size_t table_bytes = sizeof(int32_t) * (2 * (size_t)facts->rank_count + 3 * (size_t)host.rank_count) +
                          (size_t)host.setup.host_count * HOST_NAME_BYTES;
     int64_t board_offset = round_up((int64_t)(sizeof *host_file + table_bytes), BOARD_SLOT_BYTES);
     size_t bytes = (size_t)board_offset + (size_t)host.rank_count * BOARD_SLOT_BYTES;
@@ -79,6 +79,11 @@ void host_file_create(bool crowded)
     memcpy(host_file->secret, job_secret, sizeof job_secret);
     snprintf(host_file->parent_port, sizeof host_file->parent_port, "%s", host.launch.parent_port);
     fill_tables();
+}
+
+void host_file_set_place(int local_rank, place place)
+{
+    host_file_tables(host_file).local_places[local_rank] = place;
 }
 
 int host_file_descriptor(void)

@@ -13,6 +13,7 @@ int shared_file_of(const void *data, size_t bytes);
 void host_file_create(bool crowded);
 
 // -1 until it is made.
+void host_file_set_place(int local_rank, place place);
 int host_file_descriptor(void);
 
 // Blank if the host's file was never made.

@@ -174,6 +174,8 @@ status start_ranks(int *started)
     const char *socket_name = service_listen();
     // A spawned job shares the cores with its parent.
     host_file_create(bindings.crowded || *host.launch.parent_port);
+    for (int i = 0; i < host.rank_count; i++)
+        host_file_set_place(i, bindings.of_rank[i].place);
 
     __attribute__((cleanup(forget_program))) struct program program = {0};
     for (; *started < host.rank_count; ++*started) {

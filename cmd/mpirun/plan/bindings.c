@@ -1,6 +1,7 @@
 // Which CPUs each rank of this host runs on: first the part that it is mapped to, then its CPUs in that part.
 #include "base/memory.h"
 #include "base/text.h"
+#include "boot/boot.h"
 #include "mpirun/plan/placement.h"
 #include "mpirun/plan/topology.h"
 
@@ -168,6 +169,20 @@ static bool some_ranks_share_cpus(const struct binder *binder)
     return false;
 }
 
+static place place_of(hwloc_topology_t hwloc, hwloc_const_cpuset_t cpus)
+{
+    static const hwloc_obj_type_t types[PLACE_LEVELS] = {HWLOC_OBJ_PACKAGE, HWLOC_OBJ_NUMANODE,
+                                                         HWLOC_OBJ_L3CACHE};
+    place found = 0;
+    for (int level = 0; level < PLACE_LEVELS; level++) {
+        const struct hwloc_obj *part =
+            hwloc_get_next_obj_covering_cpuset_by_type(hwloc, cpus, types[level], NULL);
+        unsigned number = part && hwloc_bitmap_isincluded(cpus, part->cpuset) ? part->logical_index + 1 : 0;
+        found = found << PLACE_LEVEL_BITS | number % (1U << PLACE_LEVEL_BITS);
+    }
+    return found;
+}
+
 // A topology that hwloc was told to imagine is described, and not bound to.
 static void publish(const struct binder *binder, struct bindings *bindings)
 {
@@ -178,6 +193,7 @@ static void publish(const struct binder *binder, struct bindings *bindings)
         struct binding *binding = &bindings->of_rank[rank];
         if (hwloc_bitmap_iszero(binder->cpus[rank]))
             continue;
+        binding->place = place_of(hwloc, binder->cpus[rank]);
         if (hwloc_topology_is_thissystem(hwloc)) {
             binding->cpus = allocate(bindings->set_bytes);
             hwloc_cpuset_to_glibc_sched_affinity(hwloc, binder->cpus[rank], binding->cpus,

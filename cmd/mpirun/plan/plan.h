@@ -126,6 +126,7 @@ void plan_print_map(const struct plan *plan, FILE *to);
 struct binding {
     cpu_set_t *cpus; // for sched_setaffinity(0, bindings.set_bytes, cpus); NULL: not bound
     char *description;
+    uint32_t place; // see boot/boot.h
 };
 
 struct bindings {
