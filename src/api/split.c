@@ -6,48 +6,61 @@
 #include "coll/coll.h"
 #include "comm/hardware.h"
 
+// What a rank sends the others: the low half of its colour above its key, and then the high half. A program's
+// own colours need only the first word.
 struct wish {
-    uint64_t colour;
-    int key, rank;
+    uint64_t words[2];
+    int length;
 };
 
-static int compare_wishes(const void *left, const void *right)
+static int compare_words(const void *left, const void *right)
 {
-    const struct wish *a = left, *b = right;
-    return a->key != b->key ? (a->key > b->key) - (a->key < b->key) : a->rank - b->rank;
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
 }
 
-// The members of `all` that wish for this colour, in the order of their keys. It reorders the wishes.
-static struct group *group_of_colour(const struct group *all, struct wish *wishes, uint64_t colour)
+// Keys nearly always rise or fall with the ranks.
+static void sort_words(uint64_t *words, int count)
 {
+    int rises = 0;
+    for (int i = 1; i < count; i++)
+        rises += words[i] > words[i - 1];
+    for (int i = 0; rises == 0 && i < count / 2; i++) {
+        uint64_t low = words[i];
+        words[i] = words[count - 1 - i];
+        words[count - 1 - i] = low;
+    }
+    if (rises > 0 && rises < count - 1)
+        qsort(words, (size_t)count, sizeof *words, compare_words);
+}
+
+// The ranks of this colour, in the order of their keys. On an intercommunicator, they are of the other side.
+static status gather_colour(struct comm *comm, const struct wish *mine, bool wanted, struct group **group)
+{
+    size_t bytes = (size_t)mine->length * sizeof(uint64_t);
+    SCOPED uint64_t *words = allocate((size_t)comm->peer_count * bytes);
+    TRY(coll_allgather(mine->words, (int64_t)bytes, words, comm));
     int count = 0;
-    for (int rank = 0; rank < all->size; rank++)
-        if (wishes[rank].colour == colour && colour != NO_COLOUR)
-            wishes[count++] = wishes[rank];
-    qsort(wishes, (size_t)count, sizeof *wishes, compare_wishes);
-    SCOPED process_id *members = allocate((size_t)count * sizeof *members);
+    for (int rank = 0; wanted && rank < comm->peer_count; rank++) {
+        const uint64_t *wish = &words[(size_t)rank * (size_t)mine->length];
+        if ((wish[0] ^ mine->words[0]) >> 32 == 0 && (mine->length == 1 || wish[1] == mine->words[1]))
+            words[count++] = wish[0] << 32 | (uint32_t)rank;
+    }
+    sort_words(words, count);
     for (int i = 0; i < count; i++)
-        members[i] = group_process(all, wishes[i].rank);
-    return group_new(members, count);
-}
-
-// On an intercommunicator, this is the part of the other side.
-static status gather_colour(struct comm *comm, struct wish mine, struct group **group)
-{
-    SCOPED struct wish *wishes = allocate((size_t)comm->peer_count * sizeof mine);
-    TRY(coll_allgather(&mine, sizeof mine, wishes, comm));
-    *group = group_of_colour(comm->remote, wishes, mine.colour);
+        words[i] = group_process(comm->remote, (int)(uint32_t)words[i]);
+    *group = group_new(words, count);
     return OK;
 }
 
-status comm_split(struct comm *comm, uint64_t colour, int key, struct comm **newcomm)
+static status split(struct comm *comm, uint64_t colour, int key, int wish_length, struct comm **newcomm)
 {
-    struct wish mine = {colour, key, comm->rank};
+    struct wish mine = {{colour << 32 | ((uint32_t)key ^ 1U << 31), colour >> 32}, wish_length};
     struct group *peers = &group_empty, *local = &group_empty;
     uint64_t seed = hash_mix(comm_next_seed(comm), colour);
-    status result = gather_colour(comm, mine, &peers);
+    status result = gather_colour(comm, &mine, colour != NO_COLOUR, &peers);
     if (!result && comm_is_inter(comm))
-        result = gather_colour(comm->local, mine, &local);
+        result = gather_colour(comm->local, &mine, colour != NO_COLOUR, &local);
     *newcomm = NULL;
     if (!result && peers->size > 0)
         *newcomm = comm_is_inter(comm) ? comm_new(local, peers, seed) : comm_new(peers, NULL, seed);
@@ -57,11 +70,16 @@ status comm_split(struct comm *comm, uint64_t colour, int key, struct comm **new
     return result;
 }
 
+status comm_split(struct comm *comm, uint64_t colour, int key, struct comm **newcomm)
+{
+    return split(comm, colour, key, 2, newcomm);
+}
+
 status api_comm_split(struct comm *comm, int color, int key, struct comm **newcomm)
 {
     if (color < 0 && color != MPI_UNDEFINED)
         return fail(MPI_ERR_ARG, "the colour is %d, and should be MPI_UNDEFINED or not negative", color);
-    return comm_split(comm, color < 0 ? NO_COLOUR : (uint64_t)color, key, newcomm);
+    return split(comm, color < 0 ? NO_COLOUR : (uint64_t)color, key, 1, newcomm);
 }
 
 // ---- By type
@@ -140,27 +158,22 @@ static status colour_of_type(int type, const struct info *info, uint64_t *colour
     }
 }
 
-// The largest level at which some rank shares its part with fewer than all, or HARDWARE_LEVELS.
-static enum hardware_level first_dividing_level(const struct position *positions, int count)
-{
-    for (enum hardware_level level = LEVEL_MACHINE; level < HARDWARE_LEVELS; level++)
-        for (int rank = 1; rank < count; rank++)
-            if (positions[rank].colours[level] != positions[0].colours[level])
-                return level;
-    return HARDWARE_LEVELS;
-}
-
-// Ranks that pass MPI_UNDEFINED cannot know that the others split unguided, so all types exchange positions.
+// Finds the largest level at which the ranks' colours differ, or HARDWARE_LEVELS. Ranks that pass
+// MPI_UNDEFINED cannot know that the others split unguided, so all types take part.
 static status choose_level(struct comm *comm, bool unguided, enum hardware_level *level, uint64_t *colour)
 {
     struct position mine;
-    for (int i = 0; i < HARDWARE_LEVELS; i++)
-        mine.colours[i] = NO_COLOUR;
+    uint64_t extremes[HARDWARE_LEVELS][2]; // the highest colour, and the complement of the lowest
     if (unguided)
         TRY(find_position(&mine));
-    SCOPED struct position *positions = allocate((size_t)comm->size * sizeof mine);
-    TRY(coll_allgather(&mine, sizeof mine, positions, comm));
-    *level = unguided ? first_dividing_level(positions, comm->size) : HARDWARE_LEVELS;
+    for (int i = 0; i < HARDWARE_LEVELS; i++) {
+        extremes[i][0] = unguided ? mine.colours[i] : NO_COLOUR;
+        extremes[i][1] = ~extremes[i][0];
+    }
+    TRY(coll_allreduce(extremes, 2 * (int64_t)HARDWARE_LEVELS, TYPE_UINT64_T, OP_MAX, comm));
+    *level = unguided ? LEVEL_MACHINE : HARDWARE_LEVELS;
+    while (*level < HARDWARE_LEVELS && extremes[*level][0] == ~extremes[*level][1])
+        ++*level;
     if (*level != HARDWARE_LEVELS)
         *colour = mine.colours[*level];
     return OK;
