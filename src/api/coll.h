@@ -28,18 +28,19 @@ static inline struct side no_side(void)
     return side_of_bytes(NULL, 0);
 }
 
-static inline int64_t side_bytes(const struct side *side)
-{
-    return side->count * side->type->size;
-}
-
 static ALWAYS_INLINE status check_block(const struct side *side)
 {
     return check_elements(side->base, side->count, side->type);
 }
 
+status check_any_blocks(struct side side, int count, bool typed);
+
 // For a side with a block for each of `count` peers. `typed` says that it is of a w form.
-status check_blocks(const struct side *side, int count, bool typed);
+static ALWAYS_INLINE status check_blocks(const struct side *side, int count, bool typed)
+{
+    bool is_plain = !side->blocks && count > 0 && side->type && (side->count | side->type->size) >> 16 == 0;
+    return likely(is_plain) ? check_block(side) : check_any_blocks(*side, count, typed);
+}
 
 COLD status explain_bad_root(int root, const struct comm *comm);
 
@@ -74,21 +75,6 @@ static ALWAYS_INLINE status find_in_place(const struct side *side, const struct 
         return OK;
     *in_place = true;
     return check_alias(comm);
-}
-
-// For a call whose size is that of its send side. An initializer would first clear the whole structure, with
-// an instruction that takes longer to start than the rest of this does.
-static ALWAYS_INLINE void call_init(struct collective *call, enum collective_kind kind, struct side send,
-                                    struct side receive, int root, struct comm *comm)
-{
-    call->comm = comm;
-    call->kind = kind;
-    call->root = root;
-    call->in_place = false;
-    call->op = NULL;
-    call->bytes = side_bytes(&send);
-    call->send = send;
-    call->receive = receive;
 }
 
 static ALWAYS_INLINE status begin(struct mode mode, struct collective *call)

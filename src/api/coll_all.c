@@ -1,20 +1,23 @@
 // The collectives that move data from every rank to every rank.
 #include "api/coll.h"
 
-static status allgather(enum collective_kind kind, struct side send, struct side receive, struct comm *comm,
-                        struct mode mode)
+static ALWAYS_INLINE status allgather(enum collective_kind kind, struct side send, struct side receive,
+                                      struct comm *comm, struct mode mode)
 {
-    struct collective call = {.comm = comm, .kind = kind, .root = NO_ROOT, .send = send, .receive = receive};
+    bool in_place = false;
     TRY(check_blocks(&receive, comm->peer_count, false));
     struct side own = comm_is_inter(comm) ? no_side() : side_part(&receive, comm->rank);
-    TRY(find_in_place(&send, &own, comm, &call.in_place));
-    if (call.in_place)
-        call.send = own;
-    TRY(check_block(&call.send));
+    TRY(find_in_place(&send, &own, comm, &in_place));
+    if (in_place)
+        send = own;
+    TRY(check_block(&send));
 
+    struct collective call;
+    call_init(&call, kind, send, receive, NO_ROOT, comm);
+    call.in_place = in_place;
     call.bytes = comm_is_inter(comm) ? SIZE_VARIES : side_bytes(&receive);
     for (int rank = 0; receive.blocks && !comm_is_inter(comm) && rank < comm->size; rank++)
-        call.bytes += side_block(&receive, rank).bytes;
+        call.bytes += numbers_get(receive.blocks->counts, rank) * receive.type->size;
     return begin(mode, &call);
 }
 
@@ -72,22 +75,27 @@ static bool has_same_arrays(const struct blocks *a, const struct blocks *b)
            a->types.at == b->types.at;
 }
 
-static status alltoall(enum collective_kind kind, struct side send, struct side receive, struct comm *comm,
-                       struct mode mode)
+static ALWAYS_INLINE status alltoall(enum collective_kind kind, struct side send, struct side receive,
+                                     struct comm *comm, struct mode mode)
 {
-    struct collective call = {.comm = comm, .kind = kind, .root = NO_ROOT, .send = send, .receive = receive};
+    bool in_place = false;
     TRY(check_blocks(&receive, comm->peer_count, kind == COLL_ALLTOALLW));
-    TRY(find_in_place(&send, &receive, comm, &call.in_place));
+    TRY(find_in_place(&send, &receive, comm, &in_place));
     if (send.blocks && send.base && send.base == receive.base && send.type == receive.type &&
         !comm_is_inter(comm) && has_same_arrays(send.blocks, receive.blocks)) {
         TRY(check_alias(comm));
-        call.in_place = true;
+        in_place = true;
     }
-    if (call.in_place)
-        call.send = receive;
+    if (in_place)
+        send = receive;
     else
         TRY(check_blocks(&send, comm->peer_count, kind == COLL_ALLTOALLW));
-    call.bytes = kind != COLL_ALLTOALL || comm_is_inter(comm) ? SIZE_VARIES : side_bytes(&call.send);
+
+    struct collective call;
+    call_init(&call, kind, send, receive, NO_ROOT, comm);
+    call.in_place = in_place;
+    if (kind != COLL_ALLTOALL || comm_is_inter(comm))
+        call.bytes = SIZE_VARIES;
     return begin(mode, &call);
 }
 

@@ -19,16 +19,16 @@ static status check_uneven_block(const struct side *side, int index, bool typed)
     return check_block(&part);
 }
 
-status check_blocks(const struct side *side, int count, bool typed)
+status check_any_blocks(struct side side, int count, bool typed)
 {
-    const struct blocks *blocks = side->blocks;
+    const struct blocks *blocks = side.blocks;
     int64_t bytes = 0;
     // With no peers, the buffer is never looked at.
-    TRY(check_block(count > 0 ? side : &EVEN(&bytes, side->count, side->type)));
+    TRY(check_block(count > 0 ? &side : &EVEN(&bytes, side.count, side.type)));
     if (!blocks) {
-        if (__builtin_mul_overflow(side_bytes(side), count, &bytes))
+        if (__builtin_mul_overflow(side_bytes(&side), count, &bytes))
             return fail(MPI_ERR_COUNT, "%d blocks of %" PRId64 " bytes overflow 64 bits", count,
-                        side_bytes(side));
+                        side_bytes(&side));
         return OK;
     }
     TRY(check_array(blocks->counts.at, count, "counts"));
@@ -36,7 +36,7 @@ status check_blocks(const struct side *side, int count, bool typed)
     if (typed)
         TRY(check_array(blocks->types.at, count, "datatypes"));
     for (int i = 0; i < count; i++)
-        TRY(check_uneven_block(side, i, typed));
+        TRY(check_uneven_block(&side, i, typed));
     return OK;
 }
 

@@ -52,13 +52,13 @@ status api_bcast_init(void *buffer, int64_t count, struct datatype *datatype, in
 }
 
 // Every rank has `one` block, and the root has `all`. A side that is not this rank's concern is emptied.
-static status check_rooted(struct collective *call, struct side *one, struct side *all)
+static ALWAYS_INLINE status check_rooted(struct side *one, struct side *all, int root, struct comm *comm,
+                                         bool *in_place)
 {
-    struct comm *comm = call->comm;
-    TRY(check_root(call->root, comm));
-    if (call->root < 0)
+    TRY(check_root(root, comm));
+    if (root < 0)
         *one = no_side();
-    if (!is_root(call->root, comm)) {
+    if (!is_root(root, comm)) {
         *all = no_side();
         return check_block(one);
     }
@@ -66,25 +66,31 @@ static status check_rooted(struct collective *call, struct side *one, struct sid
     if (comm_is_inter(comm))
         return OK;
     struct side own = side_part(all, comm->rank);
-    TRY(find_in_place(one, &own, comm, &call->in_place));
-    if (call->in_place)
+    TRY(find_in_place(one, &own, comm, in_place));
+    if (*in_place)
         *one = own;
     return check_block(one);
 }
 
-static status gather(enum collective_kind kind, struct side send, struct side receive, int root,
-                     struct comm *comm, struct mode mode)
+static ALWAYS_INLINE status rooted(enum collective_kind kind, struct side send, struct side receive, int root,
+                                   struct comm *comm, struct mode mode)
 {
-    struct collective call = {.comm = comm, .kind = kind, .root = root, .send = send, .receive = receive};
-    TRY(check_rooted(&call, &call.send, &call.receive));
-    call.bytes = kind == COLL_GATHERV || comm_is_inter(comm) ? SIZE_VARIES : side_bytes(&call.send);
+    bool gathers = kind == COLL_GATHER || kind == COLL_GATHERV, in_place = false;
+    TRY(check_rooted(gathers ? &send : &receive, gathers ? &receive : &send, root, comm, &in_place));
+    struct collective call;
+    call_init(&call, kind, send, receive, root, comm);
+    call.in_place = in_place;
+    if (kind == COLL_GATHERV || kind == COLL_SCATTERV || comm_is_inter(comm))
+        call.bytes = SIZE_VARIES;
+    else if (!gathers && root != comm->rank)
+        call.bytes = side_bytes(&receive);
     return begin(mode, &call);
 }
 
 status api_gather(const void *sendbuf, int64_t sendcount, struct datatype *sendtype, void *recvbuf,
                   int64_t recvcount, struct datatype *recvtype, int root, struct comm *comm)
 {
-    return gather(COLL_GATHER, EVEN(sendbuf, sendcount, sendtype), EVEN(recvbuf, recvcount, recvtype), root,
+    return rooted(COLL_GATHER, EVEN(sendbuf, sendcount, sendtype), EVEN(recvbuf, recvcount, recvtype), root,
                   comm, BLOCKING);
 }
 
@@ -92,7 +98,7 @@ status api_igather(const void *sendbuf, int64_t sendcount, struct datatype *send
                    int64_t recvcount, struct datatype *recvtype, int root, struct comm *comm,
                    struct request **request)
 {
-    return gather(COLL_GATHER, EVEN(sendbuf, sendcount, sendtype), EVEN(recvbuf, recvcount, recvtype), root,
+    return rooted(COLL_GATHER, EVEN(sendbuf, sendcount, sendtype), EVEN(recvbuf, recvcount, recvtype), root,
                   comm, NONBLOCKING(request));
 }
 
@@ -100,7 +106,7 @@ status api_gather_init(const void *sendbuf, int64_t sendcount, struct datatype *
                        int64_t recvcount, struct datatype *recvtype, int root, struct comm *comm,
                        UNUSED struct info *info, struct request **request)
 {
-    return gather(COLL_GATHER, EVEN(sendbuf, sendcount, sendtype), EVEN(recvbuf, recvcount, recvtype), root,
+    return rooted(COLL_GATHER, EVEN(sendbuf, sendcount, sendtype), EVEN(recvbuf, recvcount, recvtype), root,
                   comm, PERSISTENT(request));
 }
 
@@ -108,7 +114,7 @@ status api_gatherv(const void *sendbuf, int64_t sendcount, struct datatype *send
                    struct numbers recvcounts, struct numbers displs, struct datatype *recvtype, int root,
                    struct comm *comm)
 {
-    return gather(COLL_GATHERV, EVEN(sendbuf, sendcount, sendtype),
+    return rooted(COLL_GATHERV, EVEN(sendbuf, sendcount, sendtype),
                   UNEVEN(recvbuf, recvcounts, displs, recvtype), root, comm, BLOCKING);
 }
 
@@ -116,7 +122,7 @@ status api_igatherv(const void *sendbuf, int64_t sendcount, struct datatype *sen
                     struct numbers recvcounts, struct numbers displs, struct datatype *recvtype, int root,
                     struct comm *comm, struct request **request)
 {
-    return gather(COLL_GATHERV, EVEN(sendbuf, sendcount, sendtype),
+    return rooted(COLL_GATHERV, EVEN(sendbuf, sendcount, sendtype),
                   UNEVEN(recvbuf, recvcounts, displs, recvtype), root, comm, NONBLOCKING(request));
 }
 
@@ -124,58 +130,47 @@ status api_gatherv_init(const void *sendbuf, int64_t sendcount, struct datatype 
                         struct numbers recvcounts, struct numbers displs, struct datatype *recvtype, int root,
                         struct comm *comm, UNUSED struct info *info, struct request **request)
 {
-    return gather(COLL_GATHERV, EVEN(sendbuf, sendcount, sendtype),
+    return rooted(COLL_GATHERV, EVEN(sendbuf, sendcount, sendtype),
                   UNEVEN(recvbuf, recvcounts, displs, recvtype), root, comm, PERSISTENT(request));
-}
-
-static status scatter(enum collective_kind kind, struct side send, struct side receive, int root,
-                      struct comm *comm, struct mode mode)
-{
-    struct collective call = {.comm = comm, .kind = kind, .root = root, .send = send, .receive = receive};
-    TRY(check_rooted(&call, &call.receive, &call.send));
-    call.bytes = kind == COLL_SCATTERV || comm_is_inter(comm)
-                     ? SIZE_VARIES
-                     : side_bytes(root == comm->rank ? &call.send : &call.receive);
-    return begin(mode, &call);
 }
 
 status api_scatter(const void *sendbuf, int64_t sendcount, struct datatype *sendtype, void *recvbuf,
                    int64_t recvcount, struct datatype *recvtype, int root, struct comm *comm)
 {
-    return scatter(COLL_SCATTER, EVEN(sendbuf, sendcount, sendtype), EVEN(recvbuf, recvcount, recvtype), root,
-                   comm, BLOCKING);
+    return rooted(COLL_SCATTER, EVEN(sendbuf, sendcount, sendtype), EVEN(recvbuf, recvcount, recvtype), root,
+                  comm, BLOCKING);
 }
 
 status api_iscatter(const void *sendbuf, int64_t sendcount, struct datatype *sendtype, void *recvbuf,
                     int64_t recvcount, struct datatype *recvtype, int root, struct comm *comm,
                     struct request **request)
 {
-    return scatter(COLL_SCATTER, EVEN(sendbuf, sendcount, sendtype), EVEN(recvbuf, recvcount, recvtype), root,
-                   comm, NONBLOCKING(request));
+    return rooted(COLL_SCATTER, EVEN(sendbuf, sendcount, sendtype), EVEN(recvbuf, recvcount, recvtype), root,
+                  comm, NONBLOCKING(request));
 }
 
 status api_scatter_init(const void *sendbuf, int64_t sendcount, struct datatype *sendtype, void *recvbuf,
                         int64_t recvcount, struct datatype *recvtype, int root, struct comm *comm,
                         UNUSED struct info *info, struct request **request)
 {
-    return scatter(COLL_SCATTER, EVEN(sendbuf, sendcount, sendtype), EVEN(recvbuf, recvcount, recvtype), root,
-                   comm, PERSISTENT(request));
+    return rooted(COLL_SCATTER, EVEN(sendbuf, sendcount, sendtype), EVEN(recvbuf, recvcount, recvtype), root,
+                  comm, PERSISTENT(request));
 }
 
 status api_scatterv(const void *sendbuf, struct numbers sendcounts, struct numbers displs,
                     struct datatype *sendtype, void *recvbuf, int64_t recvcount, struct datatype *recvtype,
                     int root, struct comm *comm)
 {
-    return scatter(COLL_SCATTERV, UNEVEN(sendbuf, sendcounts, displs, sendtype),
-                   EVEN(recvbuf, recvcount, recvtype), root, comm, BLOCKING);
+    return rooted(COLL_SCATTERV, UNEVEN(sendbuf, sendcounts, displs, sendtype),
+                  EVEN(recvbuf, recvcount, recvtype), root, comm, BLOCKING);
 }
 
 status api_iscatterv(const void *sendbuf, struct numbers sendcounts, struct numbers displs,
                      struct datatype *sendtype, void *recvbuf, int64_t recvcount, struct datatype *recvtype,
                      int root, struct comm *comm, struct request **request)
 {
-    return scatter(COLL_SCATTERV, UNEVEN(sendbuf, sendcounts, displs, sendtype),
-                   EVEN(recvbuf, recvcount, recvtype), root, comm, NONBLOCKING(request));
+    return rooted(COLL_SCATTERV, UNEVEN(sendbuf, sendcounts, displs, sendtype),
+                  EVEN(recvbuf, recvcount, recvtype), root, comm, NONBLOCKING(request));
 }
 
 status api_scatterv_init(const void *sendbuf, struct numbers sendcounts, struct numbers displs,
@@ -183,6 +178,6 @@ status api_scatterv_init(const void *sendbuf, struct numbers sendcounts, struct 
                          struct datatype *recvtype, int root, struct comm *comm, UNUSED struct info *info,
                          struct request **request)
 {
-    return scatter(COLL_SCATTERV, UNEVEN(sendbuf, sendcounts, displs, sendtype),
-                   EVEN(recvbuf, recvcount, recvtype), root, comm, PERSISTENT(request));
+    return rooted(COLL_SCATTERV, UNEVEN(sendbuf, sendcounts, displs, sendtype),
+                  EVEN(recvbuf, recvcount, recvtype), root, comm, PERSISTENT(request));
 }

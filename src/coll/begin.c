@@ -19,7 +19,10 @@ status check_own_block(const struct collective *call)
                                .rank = comm->rank,
                                .mine = signature_with_bytes(call->signature, room),
                                .theirs = signature_with_bytes(call->signature, sent)});
-    return error ? history_give_up(comm, call->sequence, error) : OK;
+    if (error)
+        return history_give_up(comm, call->sequence, error);
+    *marks_of(call->comm, call->sequence) |= MARK_UNEQUAL;
+    return OK;
 }
 
 // The others may be making the arena, which takes every rank, or be waiting in it for this one to pass.

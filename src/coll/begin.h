@@ -33,11 +33,17 @@ static ALWAYS_INLINE status collective_begin(struct collective *call, struct req
 {
     enum collective_form form = call->form;
     bool has_own_block = call->kind >= COLL_GATHER && call->kind <= COLL_ALLTOALLW;
+    bool may_not_fit = has_own_block && (call->send.blocks || call->receive.blocks ||
+                                         side_bytes(&call->send) != side_bytes(&call->receive));
     status result = history_record(call);
-    if (has_own_block && !result)
+    if (may_not_fit && !result)
         result = check_own_block(call);
     if (unlikely(result))
         return fail_to_begin(call, result);
+    if (form == FORM_NONBLOCKING && run_stays_silent(call)) {
+        *request = &finished_request;
+        return OK;
+    }
     if (form >= FORM_NONBLOCKING)
         return run_new(call, request);
     if (unlikely(comm_is_inter(call->comm)))

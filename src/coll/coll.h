@@ -12,7 +12,6 @@ status coll_allgather(const void *mine, int64_t bytes, void *all, struct comm *c
 status coll_alltoall(const void *out, int64_t bytes_each, void *in, struct comm *comm);
 
 // Blocks lie one after the other, in rank order.
-status coll_allgatherv(const void *mine, void *all, const int64_t *bytes_from, struct comm *comm);
 status coll_alltoallv(const void *out, const int64_t *bytes_to, void *in, const int64_t *bytes_from,
                       struct comm *comm);
 

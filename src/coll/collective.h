@@ -42,6 +42,14 @@ static inline bool kind_is_neighbourly(enum collective_kind kind)
     return kind >= COLL_NEIGHBOR_ALLGATHER && kind <= COLL_NEIGHBOR_ALLTOALLW;
 }
 
+// Among a few ranks even an empty block is sent, so that counts which disagree are caught at once. Among
+// many, most blocks of these two are often empty, and would each open a connection.
+static inline bool leaves_out_empty_blocks(enum collective_kind kind, int size, int peer_count)
+{
+    enum { FEW_RANKS = 16 };
+    return (kind == COLL_ALLTOALLV || kind == COLL_ALLTOALLW) && larger(size, peer_count) > FEW_RANKS;
+}
+
 // An internal collective is a blocking one that the library makes for itself.
 enum collective_form { FORM_BLOCKING, FORM_INTERNAL, FORM_NONBLOCKING, FORM_PERSISTENT };
 
@@ -63,6 +71,11 @@ struct side {
 static inline struct side side_of_bytes(const void *base, int64_t bytes)
 {
     return (struct side){base, bytes, &builtin_types[TYPE_BYTE], NULL};
+}
+
+static inline int64_t side_bytes(const struct side *side)
+{
+    return side->count * side->type->size;
 }
 
 // One of the blocks, as a side of its own.
@@ -126,6 +139,21 @@ struct collective {
     uint32_t sequence; // its number among the communicator's collectives, from 0
     struct signature signature;
 };
+
+// For a call whose size is that of its send side. An initializer would first clear the whole structure, with
+// an instruction that takes longer to start than the rest of this does.
+static ALWAYS_INLINE void call_init(struct collective *call, enum collective_kind kind, struct side send,
+                                    struct side receive, int root, struct comm *comm)
+{
+    call->comm = comm;
+    call->kind = kind;
+    call->root = root;
+    call->in_place = false;
+    call->op = NULL;
+    call->bytes = side_bytes(&send);
+    call->send = send;
+    call->receive = receive;
+}
 
 // How many blocks a side has, if it has one for each peer.
 static inline int destination_count(const struct collective *call)

@@ -7,10 +7,19 @@
 
 enum { HISTORY_LENGTH = 16 };
 
+// What is known of a recent collective.
+enum {
+    MARK_FAILED = 1,
+    MARK_UNEQUAL = 2, // some rank has other sizes than the rest, or spare room for its own block
+    MARK_SPARING = 4, // it may send nothing to a rank that expects data
+};
+
 struct lane {
     uint32_t calls;
-    uint32_t failed; // a bit for each entry of `recent`
+    uint8_t marks[HISTORY_LENGTH];
     struct signature recent[HISTORY_LENGTH];
+    struct signature last_empty;         // of the latest call that moved nothing; see run_stays_silent
+    uint32_t first_hidden, hidden_count; // see history_hide_since
 };
 
 struct history {
@@ -34,6 +43,34 @@ static inline struct history *history_of(struct comm *comm)
     return likely(comm->collectives) ? (struct history *)comm->collectives : history_new(comm);
 }
 
+// These two take the number of a call that has been recorded.
+static inline struct lane *lane_of(const struct comm *comm, uint32_t sequence)
+{
+    return &((struct history *)comm->collectives)->lanes[sequence / LANE_LENGTH % LANES];
+}
+
+static inline uint8_t *marks_of(const struct comm *comm, uint32_t sequence)
+{
+    return &lane_of(comm, sequence)->marks[sequence % HISTORY_LENGTH];
+}
+
+// Once for each communicator: the blocking collectives from `first` until now stood for no call of the
+// program's.
+void history_hide_since(struct comm *comm, uint32_t first);
+
+// As messages give it: from 1, and without the hidden ones.
+uint32_t collective_number(const struct comm *comm, uint32_t sequence);
+
+// A bit for each kind of collective that has had MARK_SPARING in this process.
+INTERNAL uint32_t sparing_kinds;
+
+// For a call that may end without sending what another rank waits for. That rank will ask, and be told.
+static inline void history_note_sparing(const struct collective *call)
+{
+    *marks_of(call->comm, call->sequence) |= MARK_SPARING;
+    sparing_kinds |= 1U << call->kind;
+}
+
 // What other ranks have said of collectives that this one has yet to call.
 INTERNAL struct map early_news;
 status history_review(struct collective *call);
@@ -46,7 +83,7 @@ static ALWAYS_INLINE status history_record(struct collective *call)
     struct lane *lane = &history_of(call->comm)->lanes[lane_number];
     uint32_t sequence = lane_number * LANE_LENGTH + lane->calls++ % LANE_LENGTH;
     lane->recent[sequence % HISTORY_LENGTH] = signature;
-    lane->failed &= ~(1U << sequence % HISTORY_LENGTH);
+    lane->marks[sequence % HISTORY_LENGTH] = 0;
     call->sequence = sequence;
     call->signature = signature;
     return unlikely(early_news.count) ? history_review(call) : OK;
@@ -56,8 +93,7 @@ static ALWAYS_INLINE status history_record(struct collective *call)
 static inline status history_failure(const struct collective *call)
 {
     const struct history *history = (const struct history *)call->comm->collectives;
-    const struct lane *lane = &history->lanes[call->sequence / LANE_LENGTH];
-    return lane->failed >> call->sequence % HISTORY_LENGTH & 1 ? history->failure : OK;
+    return *marks_of(call->comm, call->sequence) & MARK_FAILED ? history->failure : OK;
 }
 
 // Tells the other ranks that this one gives the collective up, unless the error is about to end the job.
@@ -67,9 +103,6 @@ COLD status history_give_up(struct comm *comm, uint32_t sequence, status failure
 // The same for a run, which another rank may have told of the failure.
 COLD void history_note_failure(struct comm *comm, int tag, status failure, bool tell_others);
 
-// Shows a signature to a rank that keeps this one waiting. It answers only if it disagrees.
+// Shows a signature to a rank that keeps this one waiting. It answers if it disagrees, or has nothing to
+// send.
 COLD void history_question(const struct comm *comm, struct address awaited, struct signature signature);
-
-// True if the two views cannot both be part of a call that ends well. Where only data is moved, sizes may
-// differ, as long as the ranks would exchange the same messages: their receivers then judge.
-bool signatures_conflict(const struct disagreement *sides);

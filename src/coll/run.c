@@ -1,34 +1,16 @@
 #include "coll/run.h"
 
-#include "base/clock.h"
 #include "base/memory.h"
+#include "coll/bundle.h"
 #include "coll/combine.h"
 #include "coll/scratch.h"
-#include "coll/slice.h"
+#include "coll/waiting.h"
 
 #include <inttypes.h>
 
 _Static_assert(sizeof(struct run) <= REQUEST_BYTES, "a run can have a handle");
 
-// A send or receive that has not finished.
-struct flight {
-    struct transfer transfer;
-    struct list link;
-    struct run *run;
-    const struct step *step;
-    int number;
-    bool withdrawn;
-    struct slice slice;
-};
-
 static struct list spare_flights = EMPTY_LIST(spare_flights);
-static struct list unindexed_runs = EMPTY_LIST(unindexed_runs);
-static struct map runs;
-
-static struct flight *flight_at(const struct list *link)
-{
-    return container_of(link, struct flight, link);
-}
 
 static ALWAYS_INLINE struct buffer locate(const struct run *run, struct piece piece, struct slice *slice)
 {
@@ -42,10 +24,17 @@ static struct address address_of(const struct run *run, const struct step *step)
 {
     if (unlikely(step->own_side))
         return (struct address){run->comm->local, CONTEXT_COLLECTIVE, step->rank, run->tag | TAG_OWN_SIDE};
-    return (struct address){run->comm, CONTEXT_COLLECTIVE, step->rank, run->tag};
+    return (struct address){run->comm, CONTEXT_COLLECTIVE, step->rank, run->message_tag};
 }
 
-// ---- Failing
+// ---- Failing, and starting afresh
+
+static void interrupt(struct run *run)
+{
+    run->interrupted = true;
+    if (!run->request.done)
+        engine_queue(&run->task);
+}
 
 void run_fail(struct run *run, status failure, bool tell_others)
 {
@@ -53,8 +42,7 @@ void run_fail(struct run *run, status failure, bool tell_others)
         return;
     run->failure = failure;
     history_note_failure(run->comm, run->tag, failure, tell_others);
-    if (!run->request.done)
-        engine_queue(&run->task);
+    interrupt(run);
 }
 
 // Withdrawing one message may finish any others.
@@ -71,6 +59,52 @@ static COLD void withdraw(struct run *run)
     }
 }
 
+// No rank ends such a call before all have agreed on the sizes, so all are still there to start again.
+static bool can_start_afresh(const struct run *run)
+{
+    enum collective_kind kind = signature_kind(run->signature);
+    return kind >= COLL_ALLGATHER && kind <= COLL_ALLTOALL && !comm_is_inter(run->comm) &&
+           !(run->message_tag & TAG_AFRESH);
+}
+
+void run_start_afresh(struct run *run, int rank, struct signature theirs)
+{
+    const struct call_shape *shape = &run->schedule->shape;
+    if (!can_start_afresh(run))
+        return;
+    // In place, blocks may have been swapped already; and one of the two ranks has too little room.
+    if (shape->kind == COLL_ALLTOALL && shape->in_place)
+        run_fail(run,
+                 disagreement_error(
+                     &(struct disagreement){run->comm, run->sequence, rank, run->signature, theirs}),
+                 true);
+    interrupt(run);
+}
+
+// Its first messages tell the other ranks to do likewise.
+static COLD void restart(struct run *run)
+{
+    struct schedule *afresh = schedule_afresh(run->comm, run->schedule);
+    schedule_release(run->schedule);
+    run->schedule = afresh;
+    run->signature = signature_with_bytes(run->signature, afresh->shape.sent);
+    run->message_tag |= TAG_AFRESH;
+    run->next_step = run->started = run->awaited = 0;
+    run->interrupted = false;
+}
+
+// Each rank's messages of the first attempt arrived before its message of the second.
+static COLD void discard_first_attempt(const struct run *run)
+{
+    struct transfer discard = {0};
+    do {
+        transfer_init(&discard, &receive_type, &(struct buffer){0},
+                      (struct address){run->comm, CONTEXT_COLLECTIVE, MPI_ANY_SOURCE, run->tag});
+        p2p_start_receive(&discard);
+        p2p_cancel_receive(&discard);
+    } while (!discard.request.status.cancelled);
+}
+
 // ---- Checking what arrives
 
 // The rest of the schedule becomes that of a rank which expected `bytes`. It needs no more scratch.
@@ -83,44 +117,81 @@ static void shrink(struct run *run, int64_t bytes)
     run->signature = signature_with_bytes(run->signature, bytes);
 }
 
+static COLD status judge_length(const struct run *run, int rank, int64_t room, int64_t sent,
+                                bool may_be_short)
+{
+    struct disagreement sides = {run->comm, run->sequence, rank, signature_with_bytes(run->signature, room),
+                                 signature_with_bytes(run->signature, sent)};
+    return may_be_short ? disagreement_on_receipt(&sides) : disagreement_on_length(&sides);
+}
+
 static COLD status judge_unexpected(struct run *run, const struct step *step, const struct transfer *receive)
 {
     int rank = step->own_side ? own_side_rank(step->rank) : step->rank;
     struct disagreement sides = {run->comm, run->sequence, rank, run->signature, receive->signature};
-    int64_t mine = signature_bytes(sides.mine), theirs = signature_bytes(sides.theirs);
+    int64_t theirs = signature_bytes(sides.theirs);
+    bool differs = !signatures_equal(sides.mine, sides.theirs);
     status error = receive->request.error;
     if (error && status_code(error) != MPI_ERR_TRUNCATE)
         return error;
     if (!signatures_equal_but_for_size(sides.mine, sides.theirs))
         return disagreement_error(&sides);
-    if (mine != theirs && step->receipt == RECEIPT_LEADING) {
+    if (step->receipt == RECEIPT_BUNDLE)
+        return OK;
+    if (differs && can_start_afresh(run)) {
+        run_start_afresh(run, rank, sides.theirs);
+        return OK;
+    }
+    if (differs && step->receipt == RECEIPT_LEADING) {
         TRY(disagreement_on_receipt(&sides));
         shrink(run, theirs);
         return OK;
     }
-    if (mine != theirs && (error || step->receipt == RECEIPT_EXACT || signatures_conflict(&sides)))
+    if (differs && step->receipt == RECEIPT_EXACT)
         return disagreement_error(&sides);
-    if (error) {
+    if (error && (theirs == SIZE_VARIES || step->receipt != RECEIPT_DIRECT)) {
         char call[SIGNATURE_TEXT_BYTES];
         return fail(MPI_ERR_TRUNCATE, "in collective %" PRIu32 ", %s, ranks disagree about the size: %s",
-                    sequence_number(run->sequence), signature_text(run->signature, call),
+                    collective_number(run->comm, run->sequence), signature_text(run->signature, call),
                     status_message(error));
     }
-    if (receive->request.status.bytes == step->to.bytes)
+    int64_t sent = error ? theirs : receive->request.status.bytes;
+    if (!error && sent == step->to.bytes)
         return OK;
-    sides.mine = signature_with_bytes(sides.mine, step->to.bytes);
-    sides.theirs = signature_with_bytes(sides.theirs, receive->request.status.bytes);
-    return step->receipt == RECEIPT_DIRECT ? disagreement_on_receipt(&sides) : disagreement_on_length(&sides);
+    return judge_length(run, rank, step->to.bytes, sent, step->receipt == RECEIPT_DIRECT);
 }
 
 static status judge(struct run *run, const struct step *step, const struct transfer *transfer)
 {
-    if (step->action == STEP_SEND || unlikely(run->failure))
+    if (unlikely(run->interrupted))
+        return OK;
+    if (step->action == STEP_SEND)
         return transfer->request.error;
     if (likely(!transfer->request.error && signatures_equal(transfer->signature, run->signature) &&
-               (transfer->request.status.bytes == step->to.bytes || step->receipt == RECEIPT_LEADING)))
+               (transfer->request.status.bytes == step->to.bytes || step->receipt >= RECEIPT_LEADING)))
         return OK;
     return judge_unexpected(run, step, transfer);
+}
+
+// A cancelled receive has no bytes, and keeps the signature that it is given here.
+void run_expect_nothing(struct run *run, int rank, int tag, struct signature theirs)
+{
+    list_each_safely(link, &run->flights) {
+        struct transfer *transfer = &flight_at(link)->transfer;
+        if (flight_at(link)->step->action == STEP_RECEIVE && transfer->address.rank == rank &&
+            transfer->address.tag == tag) {
+            transfer->signature = theirs;
+            p2p_cancel_receive(transfer);
+            runs_question_sooner();
+        }
+    }
+}
+
+bool run_leaves_out(const struct run *run, int rank)
+{
+    const struct comm *comm = run->comm;
+    return leaves_out_empty_blocks(run->schedule->shape.kind, comm->size, comm->peer_count) &&
+           (unsigned)rank < (unsigned)comm->peer_count && run->schedule->blocks[rank].bytes == 0;
 }
 
 // ---- Steps
@@ -132,7 +203,7 @@ static bool may_go_on(const struct run *run)
 
 static void flight_landed(struct request *request)
 {
-    struct flight *flight = (struct flight *)request;
+    struct flight *flight = container_of(request, struct flight, transfer.request);
     struct run *run = flight->run;
     status error = judge(run, flight->step, &flight->transfer);
     list_remove(&flight->link);
@@ -161,17 +232,34 @@ static struct transfer *flight_new(struct run *run, const struct step *step, str
     return &flight->transfer;
 }
 
+static struct piece bundle_part(const struct run *run, const struct step *step)
+{
+    char *bundle = run->regions[REGION_SCRATCH].base + step->from.offset,
+         *start = bundle_skip(bundle, step->first);
+    return piece_part(step->from, start - bundle, bundle_skip(start, step->count) - start);
+}
+
 static void start_send(struct run *run, const struct step *step)
 {
     struct slice slice;
-    struct buffer data = locate(run, step->from, &slice);
+    struct piece piece = unlikely(step->receipt == RECEIPT_BUNDLE) ? bundle_part(run, step) : step->from;
+    struct buffer data = locate(run, piece, &slice);
     if (likely(p2p_send_now(&data, address_of(run, step), &run->signature))) {
         run->started++;
         return;
     }
-    struct transfer *send = flight_new(run, step, step->from, &send_type);
+    struct transfer *send = flight_new(run, step, piece, &send_type);
     send->signature = run->signature;
     p2p_start_send(send, signature_form(run->signature) < FORM_NONBLOCKING ? SEND_ATTENDED : SEND_STANDARD);
+}
+
+// What would start the run afresh must not land on this rank's own block, or in its spare room.
+static void start_receive(struct run *run, const struct step *step)
+{
+    struct transfer *receive = flight_new(run, step, step->to, &receive_type);
+    receive->insists = signature_kind(run->signature) == COLL_ALLGATHERV && can_start_afresh(run);
+    receive->signature = run->signature;
+    p2p_start_receive(receive);
 }
 
 // A program may pass its own block where it already lies, without saying MPI_IN_PLACE.
@@ -188,104 +276,81 @@ static void copy(const struct run *run, const struct step *step)
     }
 }
 
-static void reduce(struct run *run, const struct step *step)
+static status reduce(const struct run *run, const struct step *step)
 {
     struct slice slices[3];
     struct buffer out = locate(run, step->to, &slices[0]), left = locate(run, step->from, &slices[1]);
     struct buffer right = locate(run, step->right, &slices[2]);
-    status error = combine(run->op, run->type, &out, &left, &right);
-    if (unlikely(error))
-        run_fail(run, error, true);
+    return combine(run->op, run->type, &out, &left, &right);
+}
+
+static status unpack(struct run *run, struct buffer room, int rank)
+{
+    struct buffer block = bundle_read(&run->cursor);
+    if (!block.base && !is_bundled(room.bytes) && block.bytes <= room.bytes)
+        return OK;
+    if (unlikely(block.bytes != room.bytes))
+        TRY(judge_length(run, rank, room.bytes, block.bytes, true));
+    buffer_write(&room, 0, block.base, block.bytes);
+    if (!is_bundled(room.bytes)) {
+        run->next_step++;
+        run->started++;
+    }
+    return OK;
+}
+
+static NOINLINE status work_on_bundle(struct run *run, const struct step *step)
+{
+    char *scratch = run->regions[REGION_SCRATCH].base;
+    if (step->action == STEP_SEEK) {
+        run->cursor = scratch + step->to.offset;
+        return OK;
+    }
+    if (step->action == STEP_APPEND) {
+        struct piece blocks = bundle_part(run, step);
+        run->cursor = mempcpy(run->cursor, scratch + blocks.offset, (size_t)blocks.bytes);
+        return OK;
+    }
+    for (int i = 0; i < step->count; i++) {
+        struct slice slice;
+        struct buffer block = locate(run, piece_part(step->to, i * step->to.bytes, step->to.bytes), &slice);
+        if (step->action == STEP_PACK)
+            run->cursor = bundle_write(run->cursor, &block);
+        else
+            TRY(unpack(run, block, step->rank + i));
+    }
+    return OK;
 }
 
 // False if it stopped at a wait. The lock is given up while a program's operation runs.
 static bool take_steps(struct run *run)
 {
-    while (likely(!run->failure)) {
+    while (likely(!run->interrupted)) {
         if (run->next_step == run->schedule->step_count)
             return may_go_on(run);
         const struct step *step = &run->schedule->steps[run->next_step++];
+        status error = OK;
         switch (step->action) {
         case STEP_SEND: start_send(run, step); break;
-        case STEP_RECEIVE: p2p_start_receive(flight_new(run, step, step->to, &receive_type)); break;
+        case STEP_RECEIVE: start_receive(run, step); break;
         case STEP_COPY: copy(run, step); break;
-        case STEP_REDUCE: reduce(run, step); break;
-        default:
+        case STEP_REDUCE: error = reduce(run, step); break;
+        case STEP_WAIT:
             run->awaited = step->mark;
             if (!may_go_on(run))
                 return false;
+            break;
+        default: error = work_on_bundle(run, step);
         }
+        if (unlikely(error))
+            run_fail(run, error, true);
     }
     run->awaited = run->started;
     withdraw(run);
-    return list_is_empty(&run->flights);
-}
-
-// ---- Runs that wait
-
-static uint64_t key_of(uint64_t context, int tag)
-{
-    return hash_mix(context, (uint64_t)tag);
-}
-
-// Most runs end before anyone looks for one, and never pay for hashing.
-static void index_runs(void)
-{
-    list_each(link, &unindexed_runs) {
-        struct run *run = container_of(link, struct run, link);
-        map_put(&runs, key_of(run->comm->context, run->tag), run);
-        run->listing = RUN_INDEXED;
-    }
-    list_init(&unindexed_runs);
-}
-
-struct run *run_find(uint64_t context, int tag)
-{
-    index_runs();
-    return map_get(&runs, key_of(context, tag));
-}
-
-static void enlist(struct run *run)
-{
-    if (run->listing == RUN_UNLISTED) {
-        list_append(&unindexed_runs, &run->link);
-        run->listing = RUN_LISTED;
-    }
-}
-
-static ALWAYS_INLINE void unlist(struct run *run)
-{
-    if (run->listing == RUN_LISTED)
-        list_remove(&run->link);
-    else if (run->listing == RUN_INDEXED)
-        map_remove(&runs, key_of(run->comm->context, run->tag));
-    run->listing = RUN_UNLISTED;
-}
-
-static void runs_question(struct task *task);
-static struct task questioner = {.run = runs_question};
-
-static void question_soon(void)
-{
-    if (unlikely(!questioner.queued))
-        engine_queue_at(&questioner, clock_now() + 100 * MILLISECOND);
-}
-
-// Ranks that disagree may all wait and send nothing, as two roots of a reduction do. So a run that has stood
-// still for two checks shows its signature, once, to the rank that it has awaited longest.
-static void runs_question(UNUSED struct task *task)
-{
-    enum { PATIENCE = 2 };
-    index_runs();
-    for (size_t i = 0; i < runs.capacity; i++) {
-        struct run *run = runs.slots[i].value;
-        if (!run || run->failure || list_is_empty(&run->flights) || run->idle_checks == PATIENCE)
-            continue;
-        if (++run->idle_checks < PATIENCE)
-            question_soon();
-        else
-            history_question(run->comm, flight_at(run->flights.next)->transfer.address, run->signature);
-    }
+    if (run->failure || !list_is_empty(&run->flights))
+        return list_is_empty(&run->flights);
+    restart(run);
+    return take_steps(run);
 }
 
 // ---- From start to end
@@ -296,15 +361,15 @@ static void advance(struct run *run)
     bool ended = take_steps(run);
     run->advancing = false;
     if (!ended) {
-        run->idle_checks = 0;
-        enlist(run);
-        question_soon();
+        run_note_wait(run);
         return;
     }
+    if (unlikely(run->message_tag & TAG_AFRESH) && !run->failure)
+        discard_first_attempt(run);
     if (unlikely(run->task.queued))
         engine_unqueue(&run->task);
     if (!(run->tag & TAG_PERSISTENT))
-        unlist(run);
+        run_unlist(run);
     if (run->regions[REGION_SCRATCH].base)
         scratch_give_back(run->regions[REGION_SCRATCH].base);
     request_complete(&run->request, run->failure);
@@ -332,6 +397,17 @@ static status start(struct request *request)
     return OK;
 }
 
+static void note_sparing(const struct collective *call)
+{
+    struct comm *comm = call->comm;
+    bool is_empty =
+        call->bytes == 0 && side_bytes(&call->receive) == 0 && !comm_is_inter(comm) && may_stay_silent(call);
+    if (is_empty)
+        lane_of(comm, call->sequence)->last_empty = call->signature;
+    if (is_empty || leaves_out_empty_blocks(call->kind, comm->size, comm->peer_count))
+        history_note_sparing(call);
+}
+
 static ALWAYS_INLINE void run_init(struct run *run, const struct collective *call)
 {
     run->comm = call->comm;
@@ -345,7 +421,11 @@ static ALWAYS_INLINE void run_init(struct run *run, const struct collective *cal
     run->tag = (int)(call->sequence % TAG_SEQUENCES) | (call->form == FORM_PERSISTENT ? TAG_PERSISTENT : 0);
     list_init(&run->flights);
     run->task = (struct task){.run = resume};
+    run->message_tag = run->tag;
     run->failure = OK;
+    run->interrupted = *marks_of(call->comm, call->sequence) & MARK_UNEQUAL && can_start_afresh(run);
+    if (unlikely(call->bytes <= 0) && call->kind != COLL_BARRIER && call->form != FORM_PERSISTENT)
+        note_sparing(call);
     run->advancing = false;
     run->listing = RUN_UNLISTED;
     // Even during a blocking call, another thread may free these.
@@ -360,7 +440,7 @@ static ALWAYS_INLINE void run_init(struct run *run, const struct collective *cal
 static status destroy(struct request *request)
 {
     struct run *run = (struct run *)request;
-    unlist(run);
+    run_unlist(run);
     schedule_release(run->schedule);
     buffer_release(&run->regions[REGION_SEND]);
     buffer_release(&run->regions[REGION_RECEIVE]);
@@ -392,6 +472,8 @@ status run_to_end(const struct collective *call)
     // The shared-memory path may have waited before it passed the call on.
     if (unlikely(history_failure(call)))
         return history_give_up(call->comm, call->sequence, history_failure(call));
+    if (run_stays_silent(call))
+        return OK;
     struct run run;
     request_init(&run.request, &once_type, &call->comm->object);
     run_init(&run, call);
@@ -410,6 +492,6 @@ status run_new(const struct collective *call, struct request **request)
     *request = &run->request;
     if (!persistent)
         return start(&run->request);
-    enlist(run);
+    run_enlist(run);
     return OK;
 }

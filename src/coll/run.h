@@ -3,12 +3,14 @@
 
 #include "coll/history.h"
 #include "coll/schedule.h"
+#include "coll/slice.h"
 
 // A message's tag is its collective's number, so that a stray one cannot match a later call.
 enum {
     TAG_SEQUENCES = LANES * LANE_LENGTH,
     TAG_PERSISTENT = TAG_SEQUENCES,     // such a collective keeps its number for as long as it lives
     TAG_OWN_SIDE = TAG_PERSISTENT << 1, // an intercommunicator's message, sent over its local communicator
+    TAG_AFRESH = TAG_OWN_SIDE << 1,     // see schedule_afresh
 };
 
 struct run {
@@ -21,25 +23,62 @@ struct run {
     struct signature signature;
     uint32_t sequence;
     int tag;
+    int message_tag; // with TAG_AFRESH, once it has started so
 
     int next_step;
     int started;         // sends and receives
     int awaited;         // the next step needs this many of them to have finished
     struct list flights; // those that have not, oldest first
     struct task task;
+    char *cursor; // in a bundle
     status failure;
+    bool interrupted; // by a failure, or to start afresh
     struct list link;
     enum { RUN_UNLISTED, RUN_LISTED, RUN_INDEXED } listing;
     bool advancing;
-    uint8_t idle_checks; // see runs_question
+    uint8_t idle_checks; // see waiting.c
 };
+
+// A send or receive that has not finished.
+struct flight {
+    struct list link; // first, so that a leak checker sees the spare ones held
+    struct transfer transfer;
+    struct run *run;
+    const struct step *step;
+    int number;
+    bool withdrawn;
+    struct slice slice;
+};
+
+static inline struct flight *flight_at(const struct list *link)
+{
+    return container_of(link, struct flight, link);
+}
 
 // Each takes a call that has been recorded. `request` gets the nonblocking or persistent request.
 status run_to_end(const struct collective *call);
 status run_new(const struct collective *call, struct request **request);
 
-// A run that waits for something, or is persistent; otherwise NULL.
-struct run *run_find(uint64_t context, int tag);
+// A call that moves nothing needs messages only to be checked. Once one has been, the same again is over at
+// once, on every rank alike. A rank that does something else instead finds out by asking.
+static inline bool run_stays_silent(const struct collective *call)
+{
+    if (likely(call->bytes != 0) || call->kind == COLL_BARRIER ||
+        !signatures_equal(call->signature, lane_of(call->comm, call->sequence)->last_empty) ||
+        side_bytes(&call->receive) != 0)
+        return false;
+    history_note_sparing(call);
+    return true;
+}
 
 // Makes it withdraw its messages and end with `failure`. A persistent run fails from then on.
 void run_fail(struct run *run, status failure, bool tell_others);
+
+// The ranks' sizes are not all equal, as that of `rank` shows. Only an allgather or alltoall needs to act.
+void run_start_afresh(struct run *run, int rank, struct signature theirs);
+
+// `rank` will send nothing more with this tag, so receives that wait for it get an empty message.
+void run_expect_nothing(struct run *run, int rank, int tag, struct signature theirs);
+
+// True if the run has an empty block for `rank`, and does not send it.
+bool run_leaves_out(const struct run *run, int rank);

@@ -46,12 +46,10 @@ static struct plan plan_for(struct comm *comm, const struct call_shape *shape)
                          .neighbours = comm_neighbours(comm)};
 }
 
-bool sizes_share_algorithm(struct comm *comm, enum collective_kind kind, int64_t one, int64_t other)
+bool may_stay_silent(const struct collective *call)
 {
-    struct plan plan = plan_for(comm, &(struct call_shape){.kind = kind, .bytes = one});
-    algorithm *first = select_algorithm(&plan);
-    plan.shape.bytes = other;
-    return first == select_algorithm(&plan);
+    struct plan plan = plan_for(call->comm, &(struct call_shape){.kind = call->kind});
+    return select_algorithm(&plan) != gather_by_tree && select_algorithm(&plan) != scatter_by_tree;
 }
 
 // ---- The cache, most recently used first. It has one schedule at most for each shape.
@@ -181,6 +179,21 @@ static NOINLINE struct schedule *schedule_for_blocks(const struct collective *ca
     return remember(history, schedule);
 }
 
+struct schedule *schedule_afresh(struct comm *comm, const struct schedule *schedule)
+{
+    struct plan plan = plan_for(comm, &schedule->shape);
+    plan.shape.is_afresh = true;
+    plan.blocks = schedule->blocks;
+    plan.receive_region = schedule->blocks ? REGION_BLOCKS : 0;
+    struct schedule *afresh = schedule_build(&plan);
+    afresh->block_count = schedule->block_count;
+    if (schedule->blocks)
+        afresh->blocks = duplicate(schedule->blocks, (size_t)schedule->block_count * sizeof(struct buffer));
+    for (int i = 0; i < schedule->block_count; i++)
+        buffer_retain(&schedule->blocks[i]);
+    return afresh;
+}
+
 struct schedule *schedule_for_call(const struct collective *call)
 {
     struct call_shape shape = {.kind = call->kind,
@@ -189,8 +202,8 @@ struct schedule *schedule_for_call(const struct collective *call)
                                .keeps_rank_order = call->op && !object_is_predefined(&call->op->object),
                                .bytes = call->bytes,
                                .unit = call->op && call->bytes ? reduction_type(call)->size : 1,
-                               .sent = call->send.count * call->send.type->size,
-                               .room = call->receive.count * call->receive.type->size};
+                               .sent = side_bytes(&call->send),
+                               .room = side_bytes(&call->receive)};
     if (unlikely(call->send.blocks || call->receive.blocks))
         return schedule_for_blocks(call, &shape);
     return schedule_for_shape(call->comm, &shape);

@@ -19,7 +19,20 @@ static inline struct piece piece_part(struct piece piece, int64_t offset, int64_
 
 // Steps run in order. Sends and receives only start; those between two ranks match in the order of their
 // starts. A schedule ends when all have finished.
-enum action { STEP_SEND, STEP_RECEIVE, STEP_WAIT, STEP_COPY, STEP_REDUCE };
+enum action {
+    STEP_SEND,
+    STEP_RECEIVE,
+    STEP_WAIT,
+    STEP_COPY,
+    STEP_REDUCE,
+    // These work at a cursor in a bundle (see bundle.h), on `count` blocks.
+    STEP_SEEK,   // to the start of the bundle `to`
+    STEP_PACK,   // the block `to`, and those that follow it
+    STEP_APPEND, // the blocks of the bundle `from`
+    // Into the block `to` and those that follow it, from `rank` and those that follow it. If the room is for
+    // a long block, the next step receives that, and is left out if the bundle had a short one.
+    STEP_UNPACK,
+};
 
 // How much a receive may differ from what was planned.
 enum receipt {
@@ -28,6 +41,8 @@ enum receipt {
     // It brings the root's idea of the size. It is the first step, a wait is the second, and both are the
     // same for every size, so a rank that expected more can go on with the schedule for the true size.
     RECEIPT_LEADING,
+    RECEIPT_BUNDLE, // it is judged when it is unpacked. A send has this too, and takes `count` blocks from
+                    // `first`
 };
 enum { LEADING_STEPS = 2 };
 
@@ -45,6 +60,9 @@ struct step {
         struct {
             int64_t to_stride, from_stride;
         };
+        struct {
+            int first, count;
+        };
     };
 };
 
@@ -55,14 +73,15 @@ struct call_shape {
     bool in_place;
     bool keeps_rank_order; // the operation is the program's, and may not commute
     bool has_gaps;         // MPI_Allgatherv's blocks do not follow one another from the start of their buffer
+    bool is_afresh;        // see schedule_afresh
     int64_t bytes;         // as in struct collective
     int64_t unit;          // a reduction is cut only at multiples of this
     int64_t sent, room;    // the size of a block on each side
 };
 
 struct schedule {
+    struct list link; // first, so that a leak checker sees the cache hold it
     struct call_shape shape;
-    struct list link;
     int references;
     int step_count, block_count;
     struct step *steps;
@@ -78,5 +97,9 @@ struct schedule *schedule_for_call(const struct collective *call);
 // The same, for a call that is like that of `schedule` but for its size.
 struct schedule *schedule_for_size(struct comm *comm, const struct schedule *schedule, int64_t bytes);
 
-// False if ranks that believe in these two sizes would not exchange the same messages.
-bool sizes_share_algorithm(struct comm *comm, enum collective_kind kind, int64_t one, int64_t other);
+// The same, with every block in a message of its own. Where several blocks share a message, all ranks must
+// believe in the same sizes; an allgather or alltoall in which they turn out not to starts afresh with this.
+struct schedule *schedule_afresh(struct comm *comm, const struct schedule *schedule);
+
+// For a call that moves nothing on this rank: false if the rank may have to pass on other ranks' blocks.
+bool may_stay_silent(const struct collective *call);

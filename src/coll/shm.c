@@ -431,6 +431,7 @@ static bool may_pass_by(const struct collective *call)
 static NOINLINE status run(struct arena *arena, const struct collective *call)
 {
     if (call->bytes == 0 && may_pass_by(call)) {
+        history_note_sparing(call);
         arena_post(arena, call->signature, PASSED_BY);
         return OK;
     }

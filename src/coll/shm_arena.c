@@ -134,13 +134,15 @@ static void verify_against(struct arena *arena, const struct post *mine, int ran
     uint32_t at = arena->verified % POSTS;
     const struct post *theirs = &arena->seats[rank].posts[at];
     if (is_stamped(theirs, arena->verified) && !arena->late_failure &&
-        unlikely(sizes_too ? !signatures_equal(mine->signature, theirs->signature)
-                           : !signatures_equal_but_for_size(mine->signature, theirs->signature)))
+        unlikely(sizes_too && signature_bytes(theirs->signature) > 0
+                     ? !signatures_equal(mine->signature, theirs->signature)
+                     : !signatures_equal_but_for_size(mine->signature, theirs->signature)))
         arena->late_failure = disagreement_error(&(struct disagreement){
             arena->comm, arena->sequences[at], rank, mine->signature, theirs->signature});
 }
 
-// A rank that passed a call by had no room, so those who send to it must have sent nothing.
+// A rank that passed a call by had no room, so those who send to it must have sent nothing. One with spare
+// room for its own block posts no size, and its messages are judged instead.
 static void verify_senders(struct arena *arena, const struct post *mine, int next)
 {
     enum collective_kind kind = signature_kind(mine->signature);
@@ -216,10 +218,10 @@ static void verify_last_call(const struct arena *arena)
     mark theirs = atomic_load_explicit(&arena->next_seat->mark, memory_order_acquire);
     char call[SIGNATURE_TEXT_BYTES], label[COMM_LABEL_BYTES];
     if (!unreported_failure && !mark_reaches(theirs, mark_at(arena, 0)))
-        unreported_failure =
-            fail(MPI_ERR_NOT_SAME, "collective %u on %s was %s on this rank, but rank %d never called it",
-                 arena->sequences[last % POSTS] + 1, comm_label(arena->comm, label),
-                 signature_text(mine->signature, call), (arena->rank + 1) % arena->size);
+        unreported_failure = fail(
+            MPI_ERR_NOT_SAME, "collective %u on %s was %s on this rank, but rank %d never called it",
+            collective_number(arena->comm, arena->sequences[last % POSTS]), comm_label(arena->comm, label),
+            signature_text(mine->signature, call), (arena->rank + 1) % arena->size);
 }
 
 status coll_shm_check_leftovers(void)
@@ -337,8 +339,10 @@ static struct arena *make_arena(const struct collective *call)
                             .next_sequence = call->sequence,
                             .comm = comm};
     history_of(comm)->shm = &arena->part;
+    uint32_t first = history_of(comm)->lanes[0].calls;
     if (settings.shared_collectives && all_share_memory(comm))
         share(arena);
+    history_hide_since(comm, first);
     return arena->seats ? arena : NULL;
 }
 

@@ -1,6 +1,7 @@
 #include "coll/signature.h"
 
 #include "base/memory.h"
+#include "coll/history.h"
 #include "comm/errhandler.h"
 
 #include <ctype.h>
@@ -30,6 +31,16 @@ static const char *const kind_names[COLL_KINDS] = {
     [COLL_SCAN] = "Scan",
     [COLL_EXSCAN] = "Exscan",
 };
+
+uint32_t digest_of_counts(const struct collective *call)
+{
+    const struct side *side = call->kind == COLL_ALLGATHERV ? &call->receive : &call->send;
+    uint64_t digest = 0;
+    for (int rank = 0; !comm_is_inter(call->comm) && rank < call->comm->size; rank++)
+        digest =
+            hash_mix(digest, (uint64_t)numbers_get(side->blocks->counts, rank) * (uint64_t)side->type->size);
+    return (uint32_t)digest | 1U << 31;
+}
 
 enum { NAME_BYTES = 80, DETAILS_BYTES = 72 };
 
@@ -80,7 +91,7 @@ void signature_describe(struct signature signature, const struct comm *comm, uin
         fprintf(out, "%s, ", call_name(signature, name));
     if (*call_details(signature, details))
         fprintf(out, "%s, ", details + 2);
-    fprintf(out, "collective %" PRIu32 ", %s", sequence_number(sequence), comm_label(comm, label));
+    fprintf(out, "collective %" PRIu32 ", %s", collective_number(comm, sequence), comm_label(comm, label));
 }
 
 static const char *other_rank(const struct disagreement *sides)
@@ -99,7 +110,7 @@ static const char *subject_of(const struct disagreement *sides)
     if ((uint16_t)difference)
         return "the call";
     if (difference >> SIGNATURE_ROOT_SHIFT)
-        return "the root";
+        return kind_shares_counts(signature_kind(sides->mine)) ? "the array of counts" : "the root";
     if ((uint8_t)(difference >> SIGNATURE_OP_SHIFT))
         return "the operation";
     return difference ? "how many communicators, windows and files they made before it" : "the size";
@@ -118,9 +129,9 @@ status disagreement_error(const struct disagreement *sides)
     return fail(class_of(sides),
                 "in collective %" PRIu32
                 " on %s, ranks disagree about %s: rank %d called %s, but %s %d called %s",
-                sequence_number(sides->sequence), comm_label(sides->comm, label), subject_of(sides),
-                sides->comm->rank, signature_text(sides->mine, mine), other_rank(sides), other_number(sides),
-                signature_text(sides->theirs, theirs));
+                collective_number(sides->comm, sides->sequence), comm_label(sides->comm, label),
+                subject_of(sides), sides->comm->rank, signature_text(sides->mine, mine), other_rank(sides),
+                other_number(sides), signature_text(sides->theirs, theirs));
 }
 
 status disagreement_on_length(const struct disagreement *sides)
@@ -131,7 +142,7 @@ status disagreement_on_length(const struct disagreement *sides)
     return fail(class_of(sides),
                 "in collective %" PRIu32 " on %s, %s, ranks disagree about the size: %s %d sends %" PRId64
                 " bytes, but rank %d expects %" PRId64 " bytes",
-                sequence_number(sides->sequence), comm_label(sides->comm, label),
+                collective_number(sides->comm, sides->sequence), comm_label(sides->comm, label),
                 signature_text(signature_with_bytes(sides->mine, SIZE_VARIES), call), other_rank(sides),
                 other_number(sides), signature_bytes(sides->theirs), sides->comm->rank,
                 signature_bytes(sides->mine));

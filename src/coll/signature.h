@@ -16,10 +16,21 @@ enum {
 // The handles of users' operations are local, so these all look alike.
 enum { SIGNATURE_USER_OP = OP_COUNT_ALL };
 
+// All ranks of these two have a count for every rank. Neither has a root, so in its place the signature has a
+// digest of the counts, as a negative number.
+static inline bool kind_shares_counts(enum collective_kind kind)
+{
+    return kind == COLL_ALLGATHERV || kind == COLL_REDUCE_SCATTER;
+}
+
+uint32_t digest_of_counts(const struct collective *call);
+
 static inline struct signature signature_of(const struct collective *call)
 {
     uint64_t op = call->op ? (uint64_t)smaller(call->op->object.id, SIGNATURE_USER_OP) : 0;
     uint64_t root = (uint32_t)(call->root == MPI_ROOT ? call->comm->rank : call->root);
+    if (unlikely(kind_shares_counts(call->kind)))
+        root = digest_of_counts(call);
     uint64_t children = (uint8_t)call->comm->children;
     uint64_t rest = root << SIGNATURE_ROOT_SHIFT | children << SIGNATURE_CHILDREN_SHIFT |
                     op << SIGNATURE_OP_SHIFT | call->form << SIGNATURE_FORM_SHIFT | call->kind;
@@ -53,19 +64,14 @@ static inline bool signatures_equal(struct signature a, struct signature b)
 
 static inline bool signatures_equal_but_for_size(struct signature a, struct signature b)
 {
-    return a.words[1] == b.words[1];
+    return a.words[1] == b.words[1] ||
+           ((uint32_t)a.words[1] == (uint32_t)b.words[1] && kind_shares_counts(signature_kind(a)));
 }
 
 // Nonblocking collectives are counted in a lane of their own, as in other MPIs: programs rely on being free
 // to order them differently among the blocking ones. A sequence number is its lane above its place in the
 // lane.
-enum { LANE_LENGTH = 1 << 28, LANES = 2 };
-
-// For messages.
-static inline uint32_t sequence_number(uint32_t sequence)
-{
-    return sequence % LANE_LENGTH + 1;
-}
+enum { LANE_LENGTH = 1 << 27, LANES = 2 };
 
 // Writes "MPI_Reduce (root 0, MPI_SUM, 16 bytes)" into `text`, and returns it.
 enum { SIGNATURE_TEXT_BYTES = 160 };

@@ -29,6 +29,7 @@ struct transfer {
     struct address address;
     // Carried by messages of CONTEXT_COLLECTIVE: set it before sending, read it after receiving.
     struct signature signature;
+    bool insists; // set for each receive of that context: a message with another signature finds no room
 
     // The rest is p2p's own.
     struct channel *channel; // NULL in a receive from any source, until it is matched

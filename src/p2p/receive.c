@@ -33,6 +33,13 @@ static ALWAYS_INLINE void note_match(struct transfer *receive, struct channel *c
         receive->request.error = truncation(receive, bytes);
 }
 
+static ALWAYS_INLINE void note_signature(struct transfer *receive, const void *signature)
+{
+    if (unlikely(receive->insists) && memcmp(&receive->signature, signature, sizeof receive->signature) != 0)
+        receive->buffer.bytes = 0;
+    memcpy(&receive->signature, signature, sizeof receive->signature);
+}
+
 void receive_complete(void *receive, status result)
 {
     struct request *request = receive;
@@ -41,9 +48,9 @@ void receive_complete(void *receive, status result)
 
 void receive_early_message(struct transfer *receive, struct channel *channel, struct early_message *message)
 {
-    note_match(receive, channel, message->entry.source, message->entry.tag, early_bytes(message));
     if (context_is_collective(message->entry.context))
-        memcpy(&receive->signature, message->rest, sizeof receive->signature);
+        note_signature(receive, message->rest);
+    note_match(receive, channel, message->entry.source, message->entry.tag, early_bytes(message));
     if (message->is_offer) {
         rendezvous_accept(receive, &early_offer(message)->offer, early_offer(message)->number);
     } else if (message != channel->arriving) {
@@ -220,9 +227,9 @@ static ALWAYS_INLINE struct transfer *match(struct channel *channel, const struc
             return NULL;
     }
     unpost(receive);
-    note_match(receive, channel, envelope->source, envelope->tag, bytes);
     if (context_is_collective(envelope->context))
-        receive->signature = envelope->signature;
+        note_signature(receive, &envelope->signature);
+    note_match(receive, channel, envelope->source, envelope->tag, bytes);
     return receive;
 }
 

@@ -14,25 +14,27 @@ static void reset(void)
     }
 }
 
-// The root's blocks take the tree or go directly, whichever the others' room would suggest.
-TEST(scatter_leaves_spare_room_alone)
+static void expect_truncation(int code, int at_rank)
 {
-    static const int lengths[][2] = {{2, 2}, {2, 3}, {2, LONG}, {LONG - 1, LONG}, {LONG, LONG}};
-    for (int turn = 0; turn < 5; turn++) {
-        int sent = lengths[turn][0], room = rank % 3 == 1 ? sent : lengths[turn][1];
-        reset();
-        IN_FORM(Scatter, scatter, out, sent, MPI_INT, in, room, MPI_INT, ROOT, MPI_COMM_WORLD);
-        for (int i = 0; i < LONG; i++)
-            EXPECT_EQUAL(in[i], i < sent ? ROOT * RANKS * LONG + rank * sent + i : -1);
-    }
+    EXPECT(rank != at_rank || class_of(code) == MPI_ERR_TRUNCATE);
+    EXPECT_EQUAL(MPI_Barrier(MPI_COMM_WORLD), MPI_SUCCESS);
 }
 
-TEST(gather_by_a_tree_leaves_spare_room_alone)
+// The block that does not fit is short enough for a bundle, or is not.
+TEST(a_bundled_block_that_is_too_long_is_an_error)
 {
-    reset();
-    IN_FORM(Gather, gather, out, 2, MPI_INT, in, 3, MPI_INT, ROOT, MPI_COMM_WORLD);
-    for (int i = 0; rank == ROOT && i < 3 * RANKS; i++)
-        EXPECT_EQUAL(in[i], i % 3 < 2 ? i / 3 * RANKS * LONG + i % 3 : -1);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    for (int turn = 0; turn < 2; turn++) {
+        int sent = turn ? LONG : 3;
+        reset();
+        expect_truncation(IN_FORM(Gather, gather, out, rank == 20 ? sent : 2, MPI_INT, in, 2, MPI_INT, ROOT,
+                                  MPI_COMM_WORLD),
+                          ROOT);
+        expect_truncation(IN_FORM(Scatter, scatter, out, sent, MPI_INT, in, rank == 20 ? 2 : sent, MPI_INT,
+                                  ROOT, MPI_COMM_WORLD),
+                          20);
+    }
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
 }
 
 TEST(alltoall_by_bruck_swaps_every_block)

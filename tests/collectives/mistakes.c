@@ -4,6 +4,20 @@
 
 static int out[8], in[16];
 
+// Rank 0 repeats an empty broadcast, which then sends nothing, when rank 1 does something else.
+static void break_a_row_of_empty_calls(int with_data)
+{
+    MPI_Request request;
+    for (int turn = 0; turn < 4; turn++) {
+        int odd = turn == 3 && rank == 1;
+        if (odd && !with_data)
+            MPI_Ibarrier(MPI_COMM_WORLD, &request);
+        else
+            MPI_Ibcast(out, odd, MPI_INT, with_data, MPI_COMM_WORLD, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+}
+
 static void make_mistake(const char *name)
 {
     MPI_Comm copy;
@@ -23,6 +37,10 @@ static void make_mistake(const char *name)
         MPI_Allreduce(out, in, rank ? 8 : 4, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     if (strcmp(name, "counts") == 0)
         MPI_Gatherv(out, 1 + 4 * rank, MPI_INT, in, (int[]){1, 3}, (int[]){0, 8}, MPI_INT, 0, MPI_COMM_WORLD);
+    if (strcmp(name, "shares") == 0)
+        MPI_Reduce_scatter(out, in, (int[]){1 + rank, 2 - rank}, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    if (strstr(name, "empty_then"))
+        break_a_row_of_empty_calls(strstr(name, "data") != NULL);
     if (strcmp(name, "constructor") == 0 && rank == 0)
         MPI_Comm_dup(MPI_COMM_WORLD, &copy);
     for (int i = 0; i < 3 && strcmp(name, "spare_room") == 0; i++)

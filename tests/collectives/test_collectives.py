@@ -19,6 +19,9 @@ routes = pytest.mark.parametrize("calls_before", [0, 10], ids=["messages", "shar
         ("operation", ["the operation", "MPI_MIN", "MPI_PROD"]),
         ("size", ["the size", "16 bytes", "32 bytes"]),
         ("counts", ["MPI_Gatherv", "rank 1", "20", "12"]),
+        ("shares", ["MPI_Reduce_scatter", "the array of counts"]),
+        ("empty_then_call", ["MPI_Ibcast (root 0, 0 bytes)", "MPI_Ibarrier"]),
+        ("empty_then_data", ["the size", "MPI_Ibcast", "4 bytes", " 0 bytes"]),
         ("constructor", ["how many communicators"]),
     ],
 )
@@ -42,13 +45,18 @@ def test_spare_room_draws_one_warning(mpirun, program, calls_before):
     job = mpirun("-n", 2, program("collectives/mistakes.c"), "spare_room", calls_before)
     assert job.stdout.splitlines() == ["got 42"] * 2
     assert job.stderr.count("warning") == 1
+    assert f"in collective {calls_before + 1} on MPI_COMM_WORLD" in job.stderr
     assert "rank 0 sends 8 bytes, but rank 1 expects 28 bytes" in job.stderr
 
 
 def test_many_ranks_draw_one_warning_between_them(mpirun, program):
-    job = mpirun("-n", 34, program("collectives/many.c"))
-    assert job.stdout == "ok: 4 tests\n"
+    job = mpirun("-n", 35, program("mpi/collective_spare_room.c"))
+    assert job.stdout == "ok: 3 tests\n"
     assert job.stderr.count("warning") == 1
+
+
+def test_the_algorithms_for_many_ranks(mpirun, program):
+    assert mpirun("-n", 34, program("collectives/many.c")).stdout == "ok: 3 tests\n"
 
 
 @pytest.mark.skipif(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") < 6 << 30, reason="needs 6 GB of memory")

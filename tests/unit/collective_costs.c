@@ -20,8 +20,8 @@ static const struct row {
     {"reduce", COLL_REDUCE, 100000, 8, 1.5, 0, 0},
     {"allreduce", COLL_ALLREDUCE, 100000, 8, 2, 0, 0},
     {"scan", COLL_SCAN, 4096, 8, 1, 0, 0},
-    {"gather", COLL_GATHER, 100000, 8, 1.5, 1.1, 0},
-    {"scatter", COLL_SCATTER, 100000, 8, 1.5, 1.1, 0},
+    {"gather", COLL_GATHER, 100000, 8, 1.5, 1.3, 0},
+    {"scatter", COLL_SCATTER, 100000, 8, 1.5, 1.3, 0},
     {"allgather", COLL_ALLGATHER, 16384, 8, 3, 6, 1.1},
     {"alltoall", COLL_ALLTOALL, 2048, 8, 1, 0, 0},
     {"reduce_scatter", COLL_REDUCE_SCATTER_BLOCK, 2048, 8, 2, 0, 0},
@@ -80,10 +80,67 @@ static bool meets_limits(const struct row *row)
     return good;
 }
 
+// Some collectives are too much to play on 100,000 ranks, but a few ranks' schedules can be built. With
+// blocks of 8 bytes, none passes more than `messages` times log2(ranks), or needs more than a fixed multiple
+// of a block for each rank. A bundle's room is for the longest blocks, of which only what arrives is touched.
+enum { MANY_RANKS = 100000, LOG_OF_MANY = 17, BUNDLE_ROOM = 2 * BUNDLED_BYTES_MAX / 8 / WIDE_RADIX };
+
+static const struct burden {
+    enum collective_kind kind;
+    int messages, blocks_of_scratch;
+    bool between_groups;
+} burdens[] = {
+    {COLL_BARRIER, 3, 0, false},
+    {COLL_GATHERV, 2, BUNDLE_ROOM + 2, false},
+    {COLL_SCATTERV, 2, BUNDLE_ROOM, false},
+    {COLL_ALLGATHER, 6, 0, false},
+    {COLL_ALLTOALL, 2, 3, false},
+    {COLL_REDUCE_SCATTER_BLOCK, 4, 5, false},
+    {COLL_SCAN, 2, 1, false},
+    {COLL_GATHER, 2, BUNDLE_ROOM *WIDE_RADIX + 2, true},
+    {COLL_ALLGATHER, 4, BUNDLE_ROOM *WIDE_RADIX + 4, true},
+    {COLL_REDUCE_SCATTER_BLOCK, 9, 3, true},
+};
+
+static bool spares_every_rank(const struct burden *burden)
+{
+    static struct buffer blocks[MANY_RANKS];
+    static int host_of[MANY_RANKS];
+    for (int rank = 0; rank < MANY_RANKS; rank++) {
+        blocks[rank].bytes = 8;
+        host_of[rank] = rank / RANKS_PER_HOST;
+    }
+    SCOPED struct hosts *hosts = hosts_new(host_of, MANY_RANKS, MANY_RANKS);
+    enum collective_kind kind = burden->kind;
+    int64_t bytes = kind == COLL_BARRIER ? 0 : kind == COLL_REDUCE_SCATTER_BLOCK ? 8 * MANY_RANKS : 8;
+    int64_t messages = 0, scratch = 0;
+    const int ranks[] = {0, 1, RANKS_PER_HOST, 195 * RANKS_PER_HOST, MANY_RANKS / 2, MANY_RANKS - 1};
+    for (size_t i = 0; i < LENGTH(ranks); i++) {
+        struct plan plan = {.shape = {.kind = kind, .bytes = bytes, .unit = 8, .sent = 8, .room = 8},
+                            .hosts = *hosts,
+                            .rank = ranks[i],
+                            .remote_size = burden->between_groups ? MANY_RANKS : 0,
+                            .send_region = kind == COLL_SCATTERV && ranks[i] == 0 ? REGION_BLOCKS : 0,
+                            .receive_region = kind == COLL_GATHERV && ranks[i] == 0 ? REGION_BLOCKS : 0,
+                            .blocks = blocks};
+        schedule_release(schedule_build(&plan));
+        messages = larger(messages, plan.started);
+        scratch = larger(scratch, plan.scratch_bytes);
+    }
+    bool good = messages <= (int64_t)burden->messages * LOG_OF_MANY &&
+                scratch <= (int64_t)burden->blocks_of_scratch * 8 * MANY_RANKS;
+    printf("kind %2d%s: %lld messages and %lld bytes of scratch on the busiest rank%s\n", kind,
+           burden->between_groups ? " between groups" : "", (long long)messages, (long long)scratch,
+           good ? "" : "  OUT OF BOUNDS");
+    return good;
+}
+
 int main(void)
 {
     bool good = true;
     for (size_t i = 0; i < LENGTH(rows); i++)
         good &= meets_limits(&rows[i]);
+    for (size_t i = 0; i < LENGTH(burdens); i++)
+        good &= spares_every_rank(&burdens[i]);
     return !good;
 }

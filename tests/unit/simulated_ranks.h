@@ -9,6 +9,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "coll/algorithms/select.h"
+#include "coll/bundle.h"
 
 struct scenario {
     enum collective_kind kind;
@@ -30,11 +31,24 @@ struct cost {
     int64_t steps, bytes;
 };
 
+// A bundle is a list of blocks, kept beside the scratch that it would fill.
+struct bundle {
+    struct bundle *next; // of the same player
+    struct piece room;
+    int count;
+    struct block {
+        const struct cell *cells; // in the buffer of its origin
+        int64_t bytes;
+    } blocks[];
+};
+
 struct passage {
     struct passage *next; // among the unmatched ones of the same two ranks
     struct player *player;
     const struct step *step;
     struct cell *data;
+    const struct block *blocks; // of a bundle
+    int block_count;
     int64_t bytes;
     bool matched;
     struct cost time;
@@ -49,6 +63,8 @@ struct player {
         struct cell *cells;
         int64_t count;
     } regions[REGION_BLOCKS];
+    struct bundle *bundles, *open_bundle;
+    int cursor;
     struct passage *messages;
     int next_step, started, retired;
     bool is_ready;
@@ -160,6 +176,70 @@ static void compute(const struct player *player, const struct step *step)
         out[i] = apply(left[i], right[i]);
 }
 
+// ---- Bundles
+
+static struct bundle *find_bundle(const struct player *player, struct piece room)
+{
+    struct bundle *bundle = player->bundles;
+    while (bundle && bundle->room.offset != room.offset)
+        bundle = bundle->next;
+    return bundle;
+}
+
+static struct bundle *add_bundle(struct player *player, struct piece room, int64_t capacity)
+{
+    struct bundle *bundle = allocate(sizeof *bundle + (size_t)capacity * sizeof(struct block));
+    *bundle = (struct bundle){player->bundles, room, 0};
+    return player->bundles = bundle;
+}
+
+static int64_t bundled_bytes(const struct block *blocks, int count)
+{
+    int64_t bytes = 0;
+    for (int i = 0; i < count; i++)
+        bytes += is_bundled(blocks[i].bytes) ? LENGTH_BYTES + blocks[i].bytes : LONG_LENGTH_BYTES;
+    return bytes;
+}
+
+static const struct block *blocks_of(const struct player *player, const struct step *step)
+{
+    const struct bundle *bundle = find_bundle(player, step->from);
+    REQUIRE(bundle && step->first + step->count <= bundle->count, player, "reads past a bundle");
+    REQUIRE(bundled_bytes(bundle->blocks, bundle->count) <= bundle->room.bytes, player, "overfills a bundle");
+    return bundle->blocks + step->first;
+}
+
+// Packing fills a bundle as far as the steps before the next STEP_SEEK say.
+static void seek(struct player *player, const struct step *step)
+{
+    const struct step *end = player->schedule->steps + player->schedule->step_count;
+    int64_t capacity = 0;
+    for (const struct step *next = step + 1; next < end && next->action != STEP_SEEK; next++)
+        capacity += next->action == STEP_PACK || next->action == STEP_APPEND ? next->count : 0;
+    player->open_bundle = capacity ? add_bundle(player, step->to, capacity) : find_bundle(player, step->to);
+    player->cursor = 0;
+    REQUIRE(player->open_bundle, player, "opens a bundle that has not arrived");
+}
+
+static void work_on_bundle(struct player *player, const struct step *step)
+{
+    struct bundle *bundle = player->open_bundle;
+    const struct block *appended = step->action == STEP_APPEND ? blocks_of(player, step) : NULL;
+    for (int i = 0; i < step->count; i++) {
+        struct piece piece = piece_part(step->to, i * step->to.bytes, step->to.bytes);
+        struct cell *cells = appended || scene.without_data ? NULL : cells_of(player, piece);
+        if (step->action != STEP_UNPACK) {
+            bundle->blocks[bundle->count++] = appended ? appended[i] : (struct block){cells, piece.bytes};
+            continue;
+        }
+        REQUIRE(player->cursor < bundle->count, player, "reads past a bundle");
+        struct block block = bundle->blocks[player->cursor++];
+        REQUIRE(block.bytes == piece.bytes, player, "unpacks a block of another length");
+        if (cells && is_bundled(block.bytes))
+            memcpy(cells, block.cells, cell_bytes(block.bytes));
+    }
+}
+
 // ---- Messages
 
 static struct cost later(struct cost a, struct cost b)
@@ -212,7 +292,7 @@ static void travel(struct pair pair)
     struct passage *send = pair.send, *receive = pair.receive;
     struct player *sender = send->player, *receiver = receive->player;
     REQUIRE(send->bytes == receive->bytes ||
-                (send->bytes < receive->bytes && receive->step->receipt == RECEIPT_LEADING),
+                (send->bytes < receive->bytes && receive->step->receipt >= RECEIPT_LEADING),
             receiver, "gets a message of another length");
     struct cost time = later(later(send->time, receive->time), later(sender->sending, receiver->receiving));
     time = (struct cost){time.steps + 1, time.bytes + send->bytes};
@@ -222,16 +302,11 @@ static void travel(struct pair pair)
 
     receive->bytes = send->bytes;
     receive->data = send->data;
+    receive->blocks = send->blocks;
+    receive->block_count = send->block_count;
     send->matched = receive->matched = true;
     wake(sender);
     wake(receiver);
-}
-
-// A leading receive may offer room for a part of a cell, which stays unused.
-static struct cell *room_of(const struct player *player, const struct step *step)
-{
-    int64_t spare = step->receipt == RECEIPT_LEADING ? step->to.bytes % scene.grain : 0;
-    return cells_of(player, piece_part(step->to, 0, step->to.bytes - spare));
 }
 
 static void start_message(struct player *player, const struct step *step)
@@ -244,11 +319,17 @@ static void start_message(struct player *player, const struct step *step)
                                 .step = step,
                                 .bytes = sends ? step->from.bytes : step->to.bytes,
                                 .time = player->time};
-    if (!scene.without_data && sends)
+    bool has_cells = !scene.without_data && step->receipt != RECEIPT_BUNDLE;
+    if (has_cells && sends) {
         message->data = memcpy(allocate(cell_bytes(message->bytes) + 1), cells_of(player, step->from),
                                cell_bytes(message->bytes));
-    else if (!scene.without_data)
-        spoil(room_of(player, step), message->bytes / scene.grain);
+    } else if (has_cells) {
+        spoil(cells_of(player, step->to), message->bytes / scene.grain);
+    } else if (sends && step->receipt == RECEIPT_BUNDLE) {
+        message->blocks = blocks_of(player, step);
+        message->block_count = step->count;
+        message->bytes = bundled_bytes(message->blocks, step->count);
+    }
 
     uint64_t own = (uint64_t)player->index, other = (uint64_t)player_at(group, step->rank)->index;
     uint64_t pair = sends ? own << 32 | other : other << 32 | own;
@@ -271,14 +352,19 @@ static void retire(struct player *player, const struct passage *message)
 {
     const struct step *step = message->step;
     player->time = later(player->time, message->time);
-    if (scene.without_data)
+    if (message->blocks && step->action == STEP_RECEIVE) {
+        struct bundle *bundle = add_bundle(player, step->to, message->block_count);
+        bundle->count = message->block_count;
+        memcpy(bundle->blocks, message->blocks, (size_t)bundle->count * sizeof(struct block));
+    }
+    if (scene.without_data || message->blocks)
         return;
     if (step->action == STEP_SEND) {
         REQUIRE(memcmp(cells_of(player, step->from), message->data, cell_bytes(message->bytes)) == 0, player,
                 "changes what it is sending");
         return;
     }
-    struct cell *room = room_of(player, step);
+    struct cell *room = cells_of(player, step->to);
     for (int64_t i = 0; i < message->bytes / scene.grain; i++) {
         REQUIRE(room[i].value == SPOILED.value, player, "writes where it is receiving");
         room[i] = message->data[i];
@@ -291,6 +377,8 @@ static void play(struct player *player)
         const struct step *step = &player->schedule->steps[player->next_step];
         if (step->action == STEP_SEND || step->action == STEP_RECEIVE) {
             start_message(player, step);
+        } else if (step->action >= STEP_SEEK) {
+            (step->action == STEP_SEEK ? seek : work_on_bundle)(player, step);
         } else if (step->action != STEP_WAIT) {
             if (!scene.without_data)
                 compute(player, step);

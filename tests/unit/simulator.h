@@ -285,6 +285,10 @@ static void dismiss(struct player *player)
     struct cell *send = player->regions[REGION_SEND].cells, *receive = player->regions[REGION_RECEIVE].cells;
     free(send < receive ? send : receive);
     free(player->regions[REGION_SCRATCH].cells);
+    for (struct bundle *bundle = player->bundles, *next; bundle; bundle = next) {
+        next = bundle->next;
+        free(bundle);
+    }
     free(player->messages);
     free(player->blocks);
     schedule_release(player->schedule);

@@ -22,15 +22,6 @@ static struct piece reduce_here(struct plan *plan)
     return result;
 }
 
-static void swap_results(struct plan *plan, struct piece theirs)
-{
-    struct piece ours = reduce_here(plan);
-    if (plan->rank == 0) {
-        plan_send(plan, ours, 0);
-        plan_wait_for(plan, plan_receive(plan, theirs, 0));
-    }
-}
-
 void bcast_across(struct plan *plan)
 {
     struct piece data = whole(plan, REGION_RECEIVE);
@@ -54,26 +45,24 @@ void reduce_across(struct plan *plan)
         plan_send(plan, result, plan->shape.root);
 }
 
+static void reduce_for_others(struct plan *plan, struct piece theirs)
+{
+    struct piece ours = reduce_here(plan);
+    if (plan->rank == 0) {
+        plan_send(plan, ours, 0);
+        plan_wait_for(plan, plan_receive(plan, theirs, 0));
+    }
+    broadcast_here(plan, theirs);
+}
+
 void allreduce_across(struct plan *plan)
 {
-    swap_results(plan, whole(plan, REGION_RECEIVE));
-    broadcast_here(plan, whole(plan, REGION_RECEIVE));
+    reduce_for_others(plan, whole(plan, REGION_RECEIVE));
 }
 
 void reduce_scatter_across(struct plan *plan)
 {
-    struct piece all = plan_scratch(plan, plan->rank == 0 ? plan->shape.bytes : 0),
-                 own = receive_block(plan, 0);
-    swap_results(plan, all);
-    plan->on_own_side = true;
-    if (plan->rank > 0) {
-        plan_receive(plan, own, 0);
-        return;
-    }
-    int64_t offset = own.bytes;
-    for (int rank = 1; rank < plan->hosts.size; offset += send_block(plan, rank++).bytes) {
-        plan_limit(plan, TRANSFERS_AT_ONCE - 1);
-        plan_send(plan, piece_part(all, offset, send_block(plan, rank).bytes), rank);
-    }
-    plan_copy(plan, own, all);
+    struct piece all = plan_scratch(plan, plan->shape.bytes);
+    reduce_for_others(plan, all);
+    plan_keep_own_share(plan, all);
 }

@@ -9,18 +9,21 @@ static void place_own_block(struct plan *plan)
         plan_copy(plan, receive_block(plan, plan->rank), send_block(plan, 0));
 }
 
-void allgather_directly(struct plan *plan)
-{
-    int size = plan->hosts.size;
-    for (int i = 1; i < size; i++) {
-        int from = modulo(plan->rank - i, size);
-        plan_send(plan, send_block(plan, 0), (plan->rank + i) % size);
-        plan_receive_as(plan, receive_block(plan, from), from, RECEIPT_DIRECT);
-    }
-    place_own_block(plan);
-}
-
 // ---- Through a row of all blocks, which is the receive buffer itself if that has them in order
+
+// Blocks that lie one after the other, in the order of positions.
+struct row {
+    struct piece piece;
+    int64_t each;
+    int64_t *offsets; // by position, if the blocks are uneven
+};
+
+static struct piece row_range(const struct row *row, int first, int count)
+{
+    if (row->offsets)
+        return piece_part(row->piece, row->offsets[first], row->offsets[first + count] - row->offsets[first]);
+    return piece_part(row->piece, first * row->each, count * row->each);
+}
 
 static struct row open_row(struct plan *plan, const struct hosts *order)
 {
@@ -82,10 +85,13 @@ void allgather_by_hosts(struct plan *plan)
         plan_copy(plan, row_range(&row, position_of(hosts, plan->rank), 1), receive_block(plan, plan->rank));
 
     tree_wide(&tree, hosts, plan->rank, HOST_LEADER);
-    tree_gather(plan, &tree, &row);
+    for (const struct branch *child = tree.children; child < tree.children + tree.child_count; child++)
+        plan_receive(plan, row_range(&row, child->first, child->count), child->rank);
     plan_wait(plan);
     if (tree.parent == NO_PARENT)
         double_among_leaders(plan, hosts, &row, host_of_rank(hosts, plan->rank));
+    else
+        plan_wait_for(plan, plan_send(plan, row_range(&row, tree.own.first, tree.own.count), tree.parent));
     tree_broadcast(plan, row.piece, HOST_LEADER);
     close_row(plan, hosts, &row);
 }
@@ -124,21 +130,4 @@ void allgather_by_ring(struct plan *plan)
         plan_send(plan, receive_block(plan, rank_at(hosts, modulo(position - i, size))), next);
         plan_wait_for(plan, mark);
     }
-}
-
-// ---- Between two groups: the first rank of each collects the other's blocks, and broadcasts them
-
-void allgather_across(struct plan *plan)
-{
-    struct hosts remote = hosts_apart(plan->remote_size);
-    struct row row = open_row(plan, &remote);
-    plan_send(plan, send_block(plan, 0), 0);
-    for (int peer = 0; plan->rank == 0 && peer < remote.size; peer++) {
-        plan_limit(plan, TRANSFERS_AT_ONCE - 1);
-        plan_receive_as(plan, row_range(&row, peer, 1), peer, RECEIPT_DIRECT);
-    }
-    plan_wait(plan);
-    plan->on_own_side = true;
-    tree_broadcast(plan, row.piece, 0);
-    close_row(plan, &remote, &row);
 }

@@ -3,13 +3,17 @@
 
 // ---- Each block in a message of its own
 
-// An empty block is still sent among a few ranks, so that counts which disagree are caught. Among many,
-// most blocks of a v form are often empty, and would each open a connection.
 static bool is_sent(const struct plan *plan, struct piece block)
 {
-    enum { CHECKED_RANKS_MAX = 16 };
-    return block.bytes > 0 || !plan->send_region ||
-           larger(plan->hosts.size, plan->remote_size) <= CHECKED_RANKS_MAX;
+    return block.bytes > 0 || !leaves_out_empty_blocks(plan->shape.kind, plan->hosts.size, plan_peers(plan));
+}
+
+static struct piece block_for(const struct plan *plan, int peer)
+{
+    enum collective_kind kind = plan->shape.kind;
+    bool same_for_all = kind == COLL_ALLGATHER || kind == COLL_ALLGATHERV ||
+                        kind == COLL_NEIGHBOR_ALLGATHER || kind == COLL_NEIGHBOR_ALLGATHERV;
+    return send_block(plan, same_for_all ? 0 : peer);
 }
 
 // A block that is swapped in place leaves from a copy, in one of a few slots.
@@ -36,26 +40,26 @@ static void swap_in_place(struct plan *plan)
     }
 }
 
-// In each round the ranks pair off, so no rank is wanted by several at once.
-void alltoall_pairwise(struct plan *plan)
+// In each round the ranks pair off, so no rank is wanted by several at once. It serves allgathers too.
+void exchange_pairwise(struct plan *plan)
 {
-    if (plan->shape.in_place) {
+    if (plan->shape.in_place && plan->shape.kind >= COLL_ALLTOALL) {
         swap_in_place(plan);
         return;
     }
     int rounds = (int)larger(plan->hosts.size, plan->remote_size);
     for (int round = 0; round < rounds; round++) {
         int peer = modulo(round - plan->rank, rounds);
-        if (peer >= plan_peers(plan) || (peer == plan->rank && !plan->remote_size))
+        if (peer >= plan_peers(plan) || plan_is_self(plan, peer))
             continue;
         plan_limit(plan, TRANSFERS_AT_ONCE - 2);
-        if (is_sent(plan, send_block(plan, peer)))
-            plan_send(plan, send_block(plan, peer), peer);
+        if (is_sent(plan, block_for(plan, peer)))
+            plan_send(plan, block_for(plan, peer), peer);
         if (is_sent(plan, receive_block(plan, peer)))
             plan_receive_as(plan, receive_block(plan, peer), peer, RECEIPT_DIRECT);
     }
-    if (!plan->remote_size)
-        plan_copy(plan, receive_block(plan, plan->rank), send_block(plan, plan->rank));
+    if (!plan->remote_size && !plan->shape.in_place)
+        plan_copy(plan, receive_block(plan, plan->rank), block_for(plan, plan->rank));
 }
 
 // Messages between two ranks match in order. In a periodic dimension of one or two ranks both neighbours
@@ -63,15 +67,13 @@ void alltoall_pairwise(struct plan *plan)
 void exchange_with_neighbours(struct plan *plan)
 {
     const struct neighbours *neighbours = plan->neighbours;
-    bool same_for_all =
-        plan->shape.kind == COLL_NEIGHBOR_ALLGATHER || plan->shape.kind == COLL_NEIGHBOR_ALLGATHERV;
     for (int i = 0; i < neighbours->source_count; i++)
         if (neighbours->sources[i] != MPI_PROC_NULL)
             plan_receive_as(plan, receive_block(plan, i), neighbours->sources[i], RECEIPT_DIRECT);
     for (int turn = 0; turn < neighbours->destination_count; turn++) {
         int i = neighbours->cartesian ? turn ^ 1 : turn;
         if (neighbours->destinations[i] != MPI_PROC_NULL)
-            plan_send(plan, send_block(plan, same_for_all ? 0 : i), neighbours->destinations[i]);
+            plan_send(plan, block_for(plan, i), neighbours->destinations[i]);
     }
 }
 

@@ -28,7 +28,7 @@ struct piece plan_scratch(struct plan *plan, int64_t bytes)
     return piece;
 }
 
-static struct step *add_step(struct plan *plan, enum action action)
+struct step *plan_step(struct plan *plan, enum action action)
 {
     if (!plan->steps || plan->step_count == plan->step_capacity) {
         plan->step_capacity = 2 * plan->step_capacity + 6;
@@ -41,7 +41,7 @@ static struct step *add_step(struct plan *plan, enum action action)
 
 int plan_send(struct plan *plan, struct piece from, int rank)
 {
-    struct step *step = add_step(plan, STEP_SEND);
+    struct step *step = plan_step(plan, STEP_SEND);
     step->from = from;
     step->rank = rank;
     return ++plan->started;
@@ -49,7 +49,7 @@ int plan_send(struct plan *plan, struct piece from, int rank)
 
 int plan_receive_as(struct plan *plan, struct piece to, int rank, enum receipt receipt)
 {
-    struct step *step = add_step(plan, STEP_RECEIVE);
+    struct step *step = plan_step(plan, STEP_RECEIVE);
     step->to = to;
     step->rank = rank;
     step->receipt = (uint8_t)receipt;
@@ -64,7 +64,7 @@ int plan_receive(struct plan *plan, struct piece to, int rank)
 void plan_wait_for(struct plan *plan, int mark)
 {
     if (mark > plan->awaited)
-        add_step(plan, STEP_WAIT)->mark = plan->awaited = mark;
+        plan_step(plan, STEP_WAIT)->mark = plan->awaited = mark;
 }
 
 static bool same_start(struct piece a, struct piece b)
@@ -93,7 +93,7 @@ void plan_copy_strided(struct plan *plan, struct piece to, int64_t to_stride, st
         step->to.bytes = step->from.bytes += to.bytes;
         return;
     }
-    step = add_step(plan, STEP_COPY);
+    step = plan_step(plan, STEP_COPY);
     step->to = to;
     step->from = from;
     step->to_stride = to_stride;
@@ -111,7 +111,7 @@ void plan_reduce(struct plan *plan, struct piece out, struct piece left, struct 
 {
     if (out.bytes == 0)
         return;
-    struct step *step = add_step(plan, STEP_REDUCE);
+    struct step *step = plan_step(plan, STEP_REDUCE);
     step->to = out;
     step->from = left;
     step->right = right;

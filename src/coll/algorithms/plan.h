@@ -28,6 +28,16 @@ static inline int plan_peers(const struct plan *plan)
     return plan->remote_size ? plan->remote_size : plan->hosts.size;
 }
 
+static inline bool plan_is_root(const struct plan *plan)
+{
+    return plan->shape.root == (plan->remote_size ? MPI_ROOT : plan->rank);
+}
+
+static inline bool plan_is_self(const struct plan *plan, int peer)
+{
+    return !plan->remote_size && peer == plan->rank;
+}
+
 struct piece send_block(const struct plan *plan, int index);
 struct piece receive_block(const struct plan *plan, int index);
 
@@ -44,6 +54,8 @@ static inline struct piece input_of(const struct plan *plan)
 }
 
 struct piece plan_scratch(struct plan *plan, int64_t bytes);
+
+struct step *plan_step(struct plan *plan, enum action action);
 
 // These return the mark for a wait that includes them.
 int plan_send(struct plan *plan, struct piece from, int rank);

@@ -1,15 +1,21 @@
 #include "coll/algorithms/select.h"
 
+void plan_keep_own_share(struct plan *plan, struct piece all)
+{
+    struct piece own = receive_block(plan, 0);
+    int64_t offset = plan->send_region ? 0 : plan->rank * plan->shape.sent;
+    for (int rank = 0; plan->send_region && rank < plan->rank; rank++)
+        offset += send_block(plan, rank).bytes;
+    plan_copy(plan, own, piece_part(all, offset, own.bytes));
+}
+
 // Short blocks cost their steps, not their bytes. And among full hosts, twice the vector from each host is
 // far less than once from each rank.
 void reduce_scatter_by_allreduce(struct plan *plan)
 {
-    struct piece all = plan_scratch(plan, plan->shape.bytes), own = receive_block(plan, 0);
-    int64_t offset = 0;
-    for (int rank = 0; rank < plan->rank; rank++)
-        offset += send_block(plan, rank).bytes;
+    struct piece all = plan_scratch(plan, plan->shape.bytes);
     plan_allreduce(plan, whole(plan, REGION_SEND), all);
-    plan_copy(plan, own, piece_part(all, offset, own.bytes));
+    plan_keep_own_share(plan, all);
 }
 
 // Operands arrive from ever lower ranks, and then from the highest down, so two running results keep them

@@ -16,7 +16,7 @@ static const struct rule {
     enum collective_kind kind;
     algorithm *algorithm;
     enum spread spread;
-    int ranks;
+    int ranks, per_host;
     int64_t block, total; // bytes: for one rank, and for all of them
 } rules[] = {
 #define RULE(collective, ...)                                                                                \
@@ -44,33 +44,27 @@ static const struct rule {
     RULE(SCAN, scan_by_doubling, .block = 16 * KB),
     RULE(SCAN, scan_by_pipeline),
 
-    RULE(GATHER, gather_directly, TWO_GROUPS),
-    RULE(GATHER, gather_directly, .ranks = 32),
-    RULE(GATHER, gather_by_tree, .block = KB),
-    RULE(GATHER, gather_directly),
-    RULE(GATHERV, gather_directly),
+    RULE(GATHER, gather_directly, .ranks = TRANSFERS_AT_ONCE),
+    RULE(GATHER, gather_by_tree),
 
-    RULE(SCATTER, scatter_directly, TWO_GROUPS),
-    RULE(SCATTER, scatter_directly, .ranks = 32),
-    RULE(SCATTER, scatter_by_tree, .block = SCATTER_TREE_BYTES_MAX),
-    RULE(SCATTER, scatter_announced),
-    RULE(SCATTERV, scatter_directly),
+    RULE(SCATTER, scatter_directly, .ranks = TRANSFERS_AT_ONCE),
+    RULE(SCATTER, scatter_by_tree),
 
+    RULE(ALLGATHER, exchange_pairwise, .ranks = 4),
     RULE(ALLGATHER, allgather_across, TWO_GROUPS),
-    RULE(ALLGATHER, allgather_directly, .ranks = 4),
     RULE(ALLGATHER, allgather_by_hosts, ONE_HOST, .total = 4 * KB),
     RULE(ALLGATHER, allgather_by_doubling, ONE_HOST),
     RULE(ALLGATHER, allgather_by_hosts, .block = 32 * KB),
     RULE(ALLGATHER, allgather_by_ring),
 
-    RULE(ALLTOALL, alltoall_pairwise, TWO_GROUPS),
-    RULE(ALLTOALL, alltoall_pairwise, .ranks = 4),
-    RULE(ALLTOALL, alltoall_by_hosts, SHARED_HOSTS, .ranks = 256, .total = 8 * KB),
+    RULE(ALLTOALL, exchange_pairwise, TWO_GROUPS),
+    RULE(ALLTOALL, exchange_pairwise, .ranks = 4),
+    RULE(ALLTOALL, alltoall_by_hosts, SHARED_HOSTS, .ranks = 256, .per_host = 32, .total = 8 * KB),
     RULE(ALLTOALL, alltoall_by_hosts, ONE_HOST, .ranks = 16, .total = KB),
-    RULE(ALLTOALL, alltoall_pairwise, .ranks = 7),
+    RULE(ALLTOALL, exchange_pairwise, .ranks = 7),
     RULE(ALLTOALL, alltoall_by_bruck, .block = 256),
-    RULE(ALLTOALL, alltoall_pairwise),
-    RULE(ALLTOALLV, alltoall_pairwise),
+    RULE(ALLTOALL, exchange_pairwise),
+    RULE(ALLTOALLV, exchange_pairwise),
 
     RULE(NEIGHBOR_ALLTOALL, exchange_with_neighbours),
 #undef RULE
@@ -81,6 +75,8 @@ static enum collective_kind family_of(enum collective_kind kind)
 {
     switch (kind) {
     case COLL_BARRIER: return COLL_ALLREDUCE; // of nothing
+    case COLL_GATHERV: return COLL_GATHER;
+    case COLL_SCATTERV: return COLL_SCATTER;
     case COLL_ALLGATHERV: return COLL_ALLGATHER;
     case COLL_ALLTOALLW: return COLL_ALLTOALLV;
     case COLL_REDUCE_SCATTER_BLOCK: return COLL_REDUCE_SCATTER;
@@ -107,13 +103,14 @@ static bool is_within(int64_t value, int64_t limit)
 algorithm *select_algorithm(const struct plan *plan)
 {
     enum collective_kind kind = plan->shape.kind, family = family_of(kind);
-    int64_t ranks = plan->hosts.size, bytes = plan->shape.bytes;
+    int64_t ranks = larger(plan->hosts.size, plan->remote_size), bytes = plan->shape.bytes;
     bool is_total = kind_reduces(kind) || kind == COLL_ALLGATHERV;
     int64_t block = is_total ? bytes / ranks : bytes,
             total = is_total ? bytes : smaller(bytes, INT32_MAX) * ranks;
     const struct rule *rule = rules;
     while (rule->kind != family || !is_spread(plan, rule->spread) || !is_within(ranks, rule->ranks) ||
-           !is_within(block, rule->block) || !is_within(total, rule->total))
+           !is_within(plan->hosts.largest, rule->per_host) || !is_within(block, rule->block) ||
+           !is_within(total, rule->total))
         rule++;
     return rule->algorithm;
 }
@@ -123,7 +120,9 @@ struct schedule *schedule_build(struct plan *plan)
     // Going by hosts would take the ranks out of their order.
     if (plan->shape.keeps_rank_order && plan->hosts.ranks)
         plan->hosts = hosts_apart(plan->hosts.size);
-    if (plan->shape.bytes != 0 || !kind_reduces(plan->shape.kind))
+    if (plan->shape.is_afresh)
+        exchange_pairwise(plan);
+    else
         select_algorithm(plan)(plan);
     plan_wait(plan);
     struct schedule schedule = {.shape = plan->shape,

@@ -114,7 +114,8 @@ void tree_wide(struct tree *tree, const struct hosts *hosts, int rank, int root)
     grow(tree, hosts, rank, root, divide_evenly);
 }
 
-void tree_narrow(struct tree *tree, const struct hosts *hosts, int rank, int root)
+// Two children among hosts and two within one, for pipelines.
+static void tree_narrow(struct tree *tree, const struct hosts *hosts, int rank, int root)
 {
     grow(tree, hosts, rank, root, divide_at_top);
 }
@@ -220,16 +221,4 @@ void tree_reduce(struct plan *plan, struct piece input, struct piece output, int
         if (tree.parent != NO_PARENT)
             plan_send(plan, result, tree.parent);
     }
-}
-
-// ---- Gather
-
-void tree_gather(struct plan *plan, const struct tree *tree, const struct row *row)
-{
-    for (int i = 0; i < tree->child_count; i++)
-        plan_receive(plan, row_range(row, tree->children[i].first, tree->children[i].count),
-                     tree->children[i].rank);
-    plan_wait(plan);
-    if (tree->parent != NO_PARENT)
-        plan_send(plan, row_range(row, tree->own.first, tree->own.count), tree->parent);
 }
