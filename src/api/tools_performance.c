@@ -43,10 +43,10 @@ static uint64_t unexpected_bytes(void)
     {                                                                                                        \
 #name, description, CATEGORY_MESSAGES, MPI_T_PVAR_CLASS_LEVEL, name, NULL                            \
     }
-#define PACKETS(way)                                                                                         \
+#define PACKETS(way, ...)                                                                                    \
     {                                                                                                        \
         "packets_" #way, "Packets " #way " over all transports.", CATEGORY_MESSAGES,                         \
-            MPI_T_PVAR_CLASS_COUNTER, NULL, &traffic.packets_##way                                           \
+            MPI_T_PVAR_CLASS_COUNTER, __VA_ARGS__                                                            \
     }
 #define BYTES(name, kind, way)                                                                               \
     {                                                                                                        \
@@ -54,19 +54,19 @@ static uint64_t unexpected_bytes(void)
             MPI_T_PVAR_CLASS_AGGREGATE, NULL, &transport_bytes[kind].way                                     \
     }
 
-// A level is measured on demand. A total can be started, stopped, written and reset.
+// A total, unlike a level, can be started, stopped, written and reset.
 static const struct variable {
     const char *name, *description;
     enum category category;
     int class;
-    uint64_t (*level)(void);
-    const uint64_t *total;
+    uint64_t (*measure)(void); // or NULL, if there is a counter
+    const uint64_t *counter;
 } variables[] = {
     LEVEL(posted_receives, "Receives that wait for a message."),
     LEVEL(unexpected_messages, "Messages that wait for a receive."),
     LEVEL(unexpected_bytes, "The size of the messages that wait for a receive."),
-    PACKETS(sent),
-    PACKETS(received),
+    PACKETS(sent, traffic_packets_sent, NULL),
+    PACKETS(received, NULL, &traffic.packets_received),
     BYTES(shm, TRANSPORT_SHM, sent),
     BYTES(shm, TRANSPORT_SHM, received),
     BYTES(tcp, TRANSPORT_TCP, sent),
@@ -77,6 +77,16 @@ static const struct variable {
     BYTES(ofi, TRANSPORT_OFI, received),
 };
 enum { VARIABLES = LENGTH(variables) };
+
+static bool is_total(const struct variable *variable)
+{
+    return variable->class != MPI_T_PVAR_CLASS_LEVEL;
+}
+
+static uint64_t read_variable(const struct variable *variable)
+{
+    return variable->measure ? variable->measure() : *variable->counter;
+}
 
 // A session is the head of a list of these.
 struct pvar_handle {
@@ -120,9 +130,9 @@ status api_t_pvar_get_info(int pvar_index, char *name, int *name_len, int *verbo
     GIVE(datatype, &builtin_types[TYPE_UNSIGNED_LONG_LONG]);
     GIVE(enumtype, NULL);
     GIVE(bind, MPI_T_BIND_NO_OBJECT);
-    GIVE(readonly, !variable->total);
-    GIVE(continuous, !variable->total);
-    GIVE(atomic, variable->total != NULL);
+    GIVE(readonly, !is_total(variable));
+    GIVE(continuous, !is_total(variable));
+    GIVE(atomic, is_total(variable));
     return OK;
 }
 
@@ -177,22 +187,22 @@ status api_t_pvar_handle_free(void *pe_session, void **handle)
 
 static uint64_t value_of(const struct pvar_handle *handle)
 {
-    if (!handle->variable->total)
-        return library_has_started() ? handle->variable->level() : 0;
-    return handle->value + (handle->running ? *handle->variable->total - handle->total_then : 0);
+    if (!is_total(handle->variable))
+        return library_has_started() ? read_variable(handle->variable) : 0;
+    return handle->value + (handle->running ? read_variable(handle->variable) - handle->total_then : 0);
 }
 
 static void set_value(struct pvar_handle *handle, uint64_t value)
 {
     handle->value = value;
-    handle->total_then = *handle->variable->total;
+    handle->total_then = read_variable(handle->variable);
 }
 
 enum action { START, STOP, RESET };
 
 static status act_on(struct pvar_handle *handle, enum action action)
 {
-    if (!handle->variable->total)
+    if (!is_total(handle->variable))
         return action == RESET ? MPI_T_ERR_PVAR_NO_WRITE : MPI_T_ERR_PVAR_NO_STARTSTOP;
     set_value(handle, action == RESET ? 0 : value_of(handle));
     if (action != RESET)

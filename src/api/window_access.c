@@ -190,8 +190,11 @@ static ALWAYS_INLINE bool fetch_at_hand(const void *operand, void *result, int o
         return false;
     struct member *target = access->window->members[access->rank];
     char *address;
-    return bytes_at_hand(target, access->displacement, bytes, &address) &&
-           update_at_once(target, address, bytes, op, type, operand, result);
+    if (!bytes_at_hand(target, access->displacement, bytes, &address) ||
+        !update_at_once(target, address, bytes, op, type, operand, result))
+        return false;
+    polling_note_access((uintptr_t)address, buffer_of_bytes(result, bytes));
+    return true;
 }
 
 static NOINLINE status fetch_with_checks(const void *operand, void *result, struct datatype *type, int rank,

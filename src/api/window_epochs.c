@@ -101,8 +101,9 @@ status api_win_flush_local_all(struct window *win)
 }
 
 // Programs that share memory use this as a memory barrier, often with no epoch.
-status api_win_sync(UNUSED struct window *win)
+status api_win_sync(struct window *win)
 {
+    polling_note_sync(win);
     epoch_sync();
     return OK;
 }

@@ -5,6 +5,7 @@
 #include "boot/boot.h"
 #include "engine/backtrace.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -14,12 +15,18 @@ _Static_assert(sizeof(struct board_slot) <= BOARD_SLOT_BYTES, "a slot must fit i
 // Most waits that sleep are still short, and are not worth a description.
 #define PUBLISH_AFTER (50 * MILLISECOND)
 // A loop that spends this much processor time between two tests is doing work of its own.
+// With ten times as much, it is so even if a busy host leaves it only a sliver of the time.
 #define WORK_BETWEEN_POLLS (100 * MICROSECOND)
+#define SURE_WORK_BETWEEN_POLLS MILLISECOND
+
+// For this long after a window's packet, the engine's activity may be due to such packets alone.
+#define WINDOW_PACKETS_LINGER (3 * SECOND)
 
 enum { LOOKS_TO_JUDGE_ALONE = 4 };
 
 struct blocked_context blocked_context;
 struct blocked_hooks blocked_hooks;
+struct blocked_windows blocked_windows;
 
 // A thread in a wait that has ticked.
 struct waiter {
@@ -75,14 +82,29 @@ static void list_near_misses(UNUSED void *subject, FILE *out)
         blocked_hooks.list_near_misses(out);
 }
 
+static void count_progress(struct rank_record *record, bool was_active)
+{
+    static uint64_t window_packets, other_events;
+    static int64_t quiet_from;
+    int64_t now = clock_now();
+    if (window_packets != blocked_windows.packets_received)
+        quiet_from = now + WINDOW_PACKETS_LINGER;
+    window_packets = blocked_windows.packets_received;
+    uint64_t events = record->packets_received - window_packets + blocked_windows.changes;
+    record->progress += events != other_events || (was_active && now >= quiet_from);
+    other_events = events;
+}
+
 // True if anything has moved since the last time.
 static bool count_traffic(struct rank_record *record)
 {
-    uint64_t before = activity_seen + record->packets_sent + record->packets_received;
+    uint64_t packets_before = record->packets_sent + record->packets_received;
+    bool was_active = activity_seen != engine_activity;
     activity_seen = engine_activity;
     if (blocked_hooks.count_packets)
-        blocked_hooks.count_packets(&record->packets_sent, &record->packets_received);
-    return activity_seen + record->packets_sent + record->packets_received != before;
+        blocked_hooks.count_packets(record);
+    count_progress(record, was_active);
+    return was_active || record->packets_sent + record->packets_received != packets_before;
 }
 
 static void note_change(struct rank_record *record)
@@ -193,24 +215,44 @@ static bool works_between_polls(int64_t now)
     struct sample before = last;
     last = (struct sample){now, used.tv_sec * SECOND + used.tv_nsec, engine_idle_polls};
     int64_t work = last.processor_time - before.processor_time;
-    return work > (now - before.time) / 20 &&
-           work > (int64_t)(last.polls - before.polls) * WORK_BETWEEN_POLLS;
+    int64_t each = work / larger(1, (int64_t)(last.polls - before.polls));
+    return each > SURE_WORK_BETWEEN_POLLS || (each > WORK_BETWEEN_POLLS && work > (now - before.time) / 20);
 }
 
-void blocked_polling(const struct wait *what)
+static void publish_polling(const struct wait *what, int64_t now, enum rank_state state)
 {
-    int64_t now = clock_now();
     struct rank_record *record = begin_writing();
     if (count_traffic(record) || record->state == RANK_COMPUTES)
         note_change(record);
     publish_waiters(record);
-    if (!works_between_polls(now) && record->state != RANK_WAITS) {
-        record->state = RANK_POLLS;
+    record->progress += state == RANK_COMPUTES;
+    if (state != RANK_COMPUTES && record->state != RANK_WAITS) {
+        record->state = state;
         record->doubts |= DOUBT_POLLING;
         describe_call(&record->calls[record->call_count++], what);
         record->looked_at = now;
     }
     end_writing();
+}
+
+void blocked_polling(const struct wait *what)
+{
+    int64_t now = clock_now();
+    publish_polling(what, now, works_between_polls(now) ? RANK_COMPUTES : RANK_POLLS);
+}
+
+// A negative time is that of the first call, negated.
+void blocked_serve(const struct wait *wait, int64_t *published)
+{
+    int64_t now = clock_now();
+    blocked_windows.was_asked = false;
+    if (*published == 0)
+        *published = -now;
+    bool was_withdrawn = *published > 0 && slot->record.state == RANK_COMPUTES;
+    if (now - llabs(*published) >= PUBLISH_AFTER || was_withdrawn) {
+        *published = now;
+        publish_polling(wait, now, RANK_SERVES);
+    }
 }
 
 // The job's packet counts can only balance with those of the ranks that have left.

@@ -2,6 +2,7 @@
 // Only slow paths come here, with the lock held.
 #pragma once
 
+#include "engine/board.h"
 #include "engine/engine.h"
 
 void blocked_start(void);
@@ -15,6 +16,17 @@ void blocked_resume(void);
 // Now and then while test or probe calls find nothing. `what` may be NULL.
 void blocked_polling(const struct wait *what);
 
+// In a wait that serving a window keeps from ticking. `published` is the wait's own, and 0 at first.
+void blocked_serve(const struct wait *wait, int64_t *published);
+
+// A loop that polls a distant window makes packets without making progress. So windows say for themselves
+// what is progress.
+struct blocked_windows {
+    uint64_t packets_received, changes;
+    bool was_asked; // a packet from an origin has come
+};
+INTERNAL struct blocked_windows blocked_windows;
+
 // Reasons why a wait proves less. Whoever brings one about says so here.
 struct blocked_context {
     bool threads_may_call; // MPI_THREAD_MULTIPLE was granted
@@ -26,7 +38,7 @@ INTERNAL struct blocked_context blocked_context;
 
 // What only the layers above the engine know.
 struct blocked_hooks {
-    void (*count_packets)(uint64_t *sent, uint64_t *received);
+    void (*count_packets)(struct rank_record *record);
     // Both write lines for `near_misses` in struct rank_record.
     void (*list_near_misses)(FILE *out);
     void (*list_contested_locks)(FILE *out);

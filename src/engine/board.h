@@ -5,7 +5,7 @@
 
 #include <stdatomic.h>
 
-enum { FRAMES_MAX = 32, CALLS_MAX = 4 };
+enum { FRAMES_MAX = 32, CALLS_MAX = 4, DESTINATIONS_MAX = 192 };
 
 // A stack, innermost first, in a form that outlives its process.
 struct backtrace {
@@ -17,7 +17,8 @@ struct backtrace {
     char files[1024];
 };
 
-enum rank_state { RANK_COMPUTES, RANK_WAITS, RANK_POLLS };
+// A rank that serves is in a wait, but busy with other ranks' accesses to its windows.
+enum rank_state { RANK_COMPUTES, RANK_WAITS, RANK_POLLS, RANK_SERVES };
 
 // Why a wait may end although no rank of the job does anything more.
 enum doubt { DOUBT_POLLING = 1, DOUBT_THREADS = 2, DOUBT_EXTERNAL = 4, DOUBT_OTHER_JOB = 8 };
@@ -33,10 +34,16 @@ struct rank_record {
     enum rank_state state;
     uint32_t doubts;
     uint64_t changes;  // grows when a wait starts or ends, and when anything moves
+    uint64_t progress; // grows when anything moves but the packets of a loop that polls a window
     uint64_t looks;    // grows when every waiting thread has looked once more, in vain
     int64_t looked_at; // by clock_now
     uint64_t packets_sent, packets_received;
-    uint32_t call_count; // one for each thread that waits or polls
+    uint32_t destination_count;
+    struct destination {
+        int32_t rank;
+        uint64_t packets;
+    } destinations[DESTINATIONS_MAX]; // of the packets sent, as far as they fit
+    uint32_t call_count;              // one for each thread that waits or polls
     struct blocked_call calls[CALLS_MAX];
     char near_misses[1024]; // lines, each to follow "rank N "
 };

@@ -182,6 +182,7 @@ void engine_wait(const struct wait *wait)
         return;
     }
     struct patience patience = {.eager_rounds = ++eager_rounds};
+    int64_t published = 0;
     waiting_threads++;
     while (!wait->is_over(wait->subject)) {
         uint64_t activity = engine_activity;
@@ -197,6 +198,8 @@ void engine_wait(const struct wait *wait)
         }
         if (unlikely(patience.reported))
             blocked_resume();
+        if (unlikely(blocked_windows.was_asked))
+            blocked_serve(wait, &published);
         patience = (struct patience){.eager_rounds = patience.eager_rounds};
     }
     waiting_threads--;

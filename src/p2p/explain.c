@@ -80,10 +80,17 @@ static void list_near_misses(FILE *out)
         fputs("holds more unreceived messages than these\n", out);
 }
 
-static void count_packets(uint64_t *sent, uint64_t *received)
+static void count_packets(struct rank_record *record)
 {
-    *sent = traffic.packets_sent;
-    *received = traffic.packets_received;
+    record->packets_sent = traffic_packets_sent();
+    record->packets_received = traffic.packets_received;
+    record->destination_count = 0;
+    for (size_t i = 0; i < known_peers.capacity && record->destination_count < DESTINATIONS_MAX; i++) {
+        const struct peer *peer = known_peers.slots[i].value;
+        if (peer && peer->packets_sent && process_job(peer->process) == job.id)
+            record->destinations[record->destination_count++] =
+                (struct destination){process_rank(peer->process), peer->packets_sent};
+    }
 }
 
 void p2p_explain_start(void)

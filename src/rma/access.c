@@ -166,16 +166,17 @@ status access_get_slowly(const struct access *access, const struct buffer *room)
     TRY(find_route(access, &route));
     if (route.memory.bytes == 0)
         return OK;
-    if (route.direct) {
-        buffer_copy(room, &route.memory);
-        return OK;
-    }
-    struct peer *peer = member_peer(route.target);
+    struct peer *peer = route.direct ? NULL : member_peer(route.target);
     // Short puts can share one wait for a target that computes, but a get is usually awaited at once.
     bool is_worth_it = route.memory.bytes >= KERNEL_COPY_BYTES_MIN || epoch_is_passive(route.epoch);
-    if (is_worth_it && suits_kernel(&route, room) &&
-        peer->transport->read_remote(peer, room->base, remote_address(&route), (size_t)route.memory.bytes))
+    if (route.direct)
+        buffer_copy(room, &route.memory);
+    if (route.direct || (is_worth_it && suits_kernel(&route, room) &&
+                         peer->transport->read_remote(peer, room->base, remote_address(&route),
+                                                      (size_t)route.memory.bytes))) {
+        polling_note_access(hash_mix((uint64_t)access->rank, (uint64_t)route.offset), *room);
         return OK;
+    }
     struct dispatch dispatch = dispatch_for(access, &route, RMA_GET);
     dispatch.result = *room;
     dispatch.request = make_request(access);
@@ -192,5 +193,7 @@ status access_update_slowly(const struct access *access, const struct update *up
         update_apply(update, route.target, &route.memory);
     else
         send_update(access, &route, update);
+    if (route.direct || update->result.bytes == 0)
+        polling_note_access((uintptr_t)route.memory.base, update->result);
     return OK;
 }

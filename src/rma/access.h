@@ -48,6 +48,7 @@ static ALWAYS_INLINE char *access_at_hand(const struct access *access)
 static ALWAYS_INLINE status access_put(const struct access *access, const struct buffer *data)
 {
     char *memory = access_at_hand(access);
+    polling_note_write();
     if (!memory)
         return access_put_slowly(access, data);
     access->window->members[access->rank]->settled = false;
@@ -62,6 +63,7 @@ static ALWAYS_INLINE status access_get(const struct access *access, const struct
     if (!memory)
         return access_get_slowly(access, room);
     buffer_write(room, 0, memory, access->count * access->type->size);
+    polling_note_access((uintptr_t)memory, *room);
     return OK;
 }
 
@@ -71,5 +73,6 @@ static ALWAYS_INLINE status access_update(const struct access *access, const str
     if (!memory.base)
         return access_update_slowly(access, update);
     update_apply(update, access->window->members[access->rank], &memory);
+    polling_note_access((uintptr_t)memory.base, update->result);
     return OK;
 }

@@ -5,8 +5,6 @@
 #include "rma/lock.h"
 #include "rma/origin.h"
 
-#include <sched.h>
-
 // ---- What may follow what
 
 // The call that would end this rank's access epoch, or NULL if it has none but a fence's.
@@ -72,16 +70,6 @@ static status finish_all_accesses(struct window *window, enum completion where)
         keep_first_error(&error, finish_accesses(target, AT_ORIGIN));
     epoch_sync();
     return error;
-}
-
-void epoch_let_others_run(void)
-{
-    engine_activity++;
-    if (engine_progress() || !(job.crowded || engine_is_threaded))
-        return;
-    engine_unlock();
-    sched_yield();
-    engine_lock();
 }
 
 status epochs_end(struct window *window)

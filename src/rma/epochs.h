@@ -1,6 +1,7 @@
 // When a rank may access a window, and when its accesses are complete. Ranks here are valid members.
 #pragma once
 
+#include "rma/polling.h"
 #include "rma/span.h"
 
 // For an access to a target that has no epoch of its own yet: finds the one that it belongs to.
@@ -29,23 +30,11 @@ enum completion { AT_ORIGIN, AT_TARGET };
 status epoch_flush_slowly(struct window *window, int rank, enum completion where);
 status epoch_flush_all(struct window *window, enum completion where);
 
-void epoch_let_others_run(void);
-
-// A loop that polls window memory comes through here on every turn, and must not keep messages, or ranks on
-// the same core, waiting.
-static inline void epoch_count_poll(void)
-{
-    enum { CALLS_BETWEEN_POLLS = 128 };
-    static unsigned calls;
-    if (unlikely(++calls % CALLS_BETWEEN_POLLS == 0))
-        epoch_let_others_run();
-}
-
 // Orders this rank's loads and stores.
 static inline void epoch_sync(void)
 {
     atomic_thread_fence(memory_order_seq_cst);
-    epoch_count_poll();
+    polling_count_turn();
 }
 
 static inline status epoch_flush(struct window *window, int rank, enum completion where)
@@ -56,6 +45,6 @@ static inline status epoch_flush(struct window *window, int rank, enum completio
     if (!target->settled)
         atomic_thread_fence(memory_order_seq_cst);
     target->settled = false;
-    epoch_count_poll();
+    polling_count_turn();
     return OK;
 }

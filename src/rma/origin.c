@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "rma/lock.h"
+#include "rma/polling.h"
 #include "rma/span.h"
 #include "rma/update.h"
 
@@ -13,6 +14,7 @@ struct operation {
     struct member *target;
     struct list link; // among the unanswered
     struct buffer result;
+    int64_t result_offset; // in the window
     struct slice payload_slice, result_slice;
     struct request *request;
     int steps_left;
@@ -91,6 +93,7 @@ static void expect_answer(struct operation *operation, const struct dispatch *di
 {
     const struct rma_header *header = &dispatch->header;
     operation->result = part_of(&dispatch->result, header->start, header->bytes, &operation->result_slice);
+    operation->result_offset = header->offset;
     buffer_retain(&operation->result);
     operation->steps_left++;
     operation->target->outgoing.asked++;
@@ -283,6 +286,9 @@ static void on_answered(void *subject, status result)
     struct operation *operation = subject;
     list_remove(&operation->link);
     operation->target->outgoing.answered++;
+    if (operation->result.bytes > 0)
+        polling_note_access(hash_mix((uint64_t)operation->target->rank, (uint64_t)operation->result_offset),
+                            operation->result);
     finish_step(operation, result);
 }
 

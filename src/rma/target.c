@@ -1,6 +1,7 @@
 #include "rma/target.h"
 
 #include "base/memory.h"
+#include "engine/blocked.h"
 #include "rma/distant.h"
 #include "rma/lock.h"
 #include "rma/origin.h"
@@ -247,9 +248,12 @@ static void on_packet(struct peer *from, const struct packet *packet)
     const struct rma_header *header = packet->header;
     struct window *window =
         packet->header_bytes >= sizeof *header ? window_with_context(header->context) : NULL;
-    if (window && header->rank >= 0 && header->rank < window->size &&
-        comm_peer(window->comm, header->rank) == from)
-        serve(window_member(window, header->rank), packet);
+    if (!window || header->rank < 0 || header->rank >= window->size ||
+        comm_peer(window->comm, header->rank) != from)
+        return;
+    blocked_windows.packets_received++;
+    blocked_windows.was_asked |= header->kind < RMA_ANSWER;
+    serve(window_member(window, header->rank), packet);
 }
 
 static void lose_peer(struct window *window, void *subject)

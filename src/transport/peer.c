@@ -1,6 +1,5 @@
 #include "transport/peer.h"
 
-#include "base/map.h"
 #include "base/memory.h"
 #include "engine/engine.h"
 #include "transport/fabric.h"
@@ -9,19 +8,19 @@
 struct traffic traffic;
 packet_handler *packet_handlers[PACKET_KINDS];
 
-static struct map peers; // by process
+struct map known_peers;
 static struct list failure_listeners = EMPTY_LIST(failure_listeners);
 static int64_t parcels_unsent;
 
 struct peer *peer_of(process_id process)
 {
-    struct peer *peer = map_get(&peers, process);
+    struct peer *peer = map_get(&known_peers, process);
     if (peer)
         return peer;
     peer = allocate_zeroed(1, sizeof *peer);
     peer->process = process;
     list_init(&peer->outbox);
-    map_put(&peers, process, peer);
+    map_put(&known_peers, process, peer);
     fabric_attach(peer);
     return peer;
 }
@@ -38,6 +37,15 @@ const char *peer_name(const struct peer *peer, char name[PEER_NAME_BYTES])
 
 // ---- Sending
 
+uint64_t traffic_packets_sent(void)
+{
+    uint64_t total = traffic.accesses_started;
+    for (size_t i = 0; i < known_peers.capacity; i++)
+        if (known_peers.slots[i].value)
+            total += ((const struct peer *)known_peers.slots[i].value)->packets_sent;
+    return total;
+}
+
 void peer_send(struct peer *peer, struct parcel *parcel)
 {
     if (unlikely(peer->failure)) {
@@ -50,7 +58,7 @@ void peer_send(struct peer *peer, struct parcel *parcel)
     parcel->sent = 0;
     list_append(&peer->outbox, &parcel->link);
     parcels_unsent++;
-    traffic.packets_sent++;
+    peer->packets_sent++;
     if (was_idle || peer->transport->pushes_all)
         peer->transport->push(peer);
 }

@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "base/list.h"
+#include "base/map.h"
 #include "base/status.h"
 #include "boot/boot.h"
 
@@ -67,7 +68,8 @@ struct peer {
     const struct transport *transport;
     void *link; // the transport's own state for this peer
     process_id process;
-    status failure;     // once set, every send fails with it
+    status failure; // once set, every send fails with it
+    uint64_t packets_sent;
     struct list outbox; // parcels that the transport has yet to finish
     struct sink sink;
     struct channel *channel; // p2p's state for this peer
@@ -120,9 +122,15 @@ const char *peer_name(const struct peer *peer, char name[PEER_NAME_BYTES]);
 // Totals over all peers, of packets queued and of packets wholly received. When the whole job's are equal, no
 // packet is on its way.
 struct traffic {
-    uint64_t packets_sent, packets_received;
+    uint64_t packets_received;
+    uint64_t
+        accesses_started; // by the network itself; each counts as a packet sent, and received when it ends
 };
 INTERNAL struct traffic traffic;
+uint64_t traffic_packets_sent(void);
+
+// From process ids to the peers that have been used.
+INTERNAL struct map known_peers;
 
 // Returns false, having sent nothing, if the packet cannot leave whole at once.
 static inline bool peer_send_now(struct peer *peer, enum packet_kind kind, const void *header,
@@ -131,7 +139,7 @@ static inline bool peer_send_now(struct peer *peer, enum packet_kind kind, const
     if (!list_is_empty(&peer->outbox) ||
         !peer->transport->send_now(peer, kind, header, header_bytes, data, bytes))
         return false;
-    traffic.packets_sent++;
+    peer->packets_sent++;
     return true;
 }
 

@@ -179,6 +179,32 @@ def test_polling_loops_stall(start, troubles):
     says(report, ["stalled"], *([f"rank {r} on ", "MPI_Test", "tag 7", line_of("the test")] for r in range(2)))
 
 
+@pytest.mark.parametrize(
+    ("transport", "call"), [(TRANSPORTS[0], "sync"), (TRANSPORTS[0], "flush"), (TRANSPORTS[1], "flush")]
+)
+def test_polling_a_window_that_never_changes_stalls(start, troubles, transport, call):
+    says(
+        start(*transport, "-n", 2, troubles, "polling_a_window", call, env=IMPATIENT).report("goes on"),
+        ["stalled"],
+        ["rank 0 on "],
+        ["rank 1 on ", "MPI_Barrier"],
+    )
+
+
+@pytest.mark.parametrize("call", ["sync", "flush"])
+def test_polling_a_window_that_changes_is_no_stall(mpirun, troubles, call):
+    assert mpirun("-n", 2, troubles, "polling_a_window", f"{call} counting", env=IMPATIENT).stderr == ""
+
+
+def test_waiting_for_a_rank_that_ended_its_session_and_exited_is_a_deadlock(failure, troubles):
+    says(
+        failure("-n", 2, troubles, "leaving_early"),
+        ["deadlock: every rank that has not exited waits"],
+        ["rank 0 on ", "MPI_Sendrecv_replace"],
+        ["rank 1 on ", "has exited"],
+    )
+
+
 def test_computing_between_probes_is_no_stall(mpirun, troubles):
     assert mpirun("-n", 2, troubles, "computing_between_probes", env=IMPATIENT).stderr == ""
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 static int value;
+static const char *how = ""; // the second argument
 
 static void receive_from(int source)
 {
@@ -108,10 +109,54 @@ static void polling(void)
         MPI_Test(&request, &done, MPI_STATUS_IGNORE); // the test
 }
 
+// Rank 0 polls, in the way that `how` names, for a flag that rank 1 would set after the barrier. With
+// "counting", the value changes at each turn and the loop ends by itself.
+static void polling_a_window(void)
+{
+    MPI_Win win;
+    volatile int *flag = NULL;
+    int step = strstr(how, "counting") != NULL, found = 0;
+    MPI_Win_allocate(sizeof *flag, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &flag, &win);
+    *flag = 0;
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Win_lock_all(0, win);
+    for (double end = MPI_Wtime() + 1.5; rank == 0 && (!step || MPI_Wtime() < end); usleep(20000)) {
+        if (strstr(how, "sync")) {
+            *flag += step;
+            MPI_Win_sync(win);
+        } else {
+            MPI_Fetch_and_op(&step, &found, MPI_INT, 1, 0, MPI_SUM, win);
+            MPI_Win_flush(1, win);
+        }
+    }
+    MPI_Win_unlock_all(win);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Win_free(&win);
+}
+
+// Rank 1 ends its session and exits. Rank 0 then sends it a message, and waits for one.
+static int leaving_early(void)
+{
+    MPI_Session session;
+    MPI_Group group;
+    MPI_Comm comm;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+    MPI_Comm_create_from_group(group, "all", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Comm_rank(comm, &rank);
+    if (rank == 0) {
+        usleep(200000);
+        MPI_Sendrecv_replace(&value, 1, MPI_INT, 1, 7, 1, 7, comm, MPI_STATUS_IGNORE);
+    }
+    MPI_Comm_free(&comm);
+    MPI_Group_free(&group);
+    return MPI_Session_finalize(&session);
+}
+
 static void computing_between_probes(void)
 {
     for (double end = MPI_Wtime() + 1; MPI_Wtime() < end;) {
-        for (volatile int work = 0; work < 3000000; work++)
+        for (volatile int work = 0; work < 30000000; work++)
             ;
         MPI_Iprobe(MPI_ANY_SOURCE, 7, MPI_COMM_WORLD, &value, MPI_STATUS_IGNORE);
     }
@@ -160,7 +205,11 @@ static void leave_with_9(int number)
 int main(int argc, char **argv)
 {
     int provided = 0;
-    if (argc > 2 && strcmp(argv[2], "own_handler") == 0)
+    if (argc > 2)
+        how = argv[2];
+    if (strcmp(argv[1], "leaving_early") == 0)
+        return leaving_early();
+    if (strcmp(how, "own_handler") == 0)
         signal(SIGSEGV, leave_with_9);
     MPI_Init_thread(&argc, &argv, strstr(argv[1], "threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE,
                     &provided);
@@ -174,6 +223,7 @@ int main(int argc, char **argv)
     TROUBLE(threads_all_waiting);
     TROUBLE(rank_0_reads_input);
     TROUBLE(polling);
+    TROUBLE(polling_a_window);
     TROUBLE(computing_between_probes);
     TROUBLE(bad_store);
     TROUBLE(wild_call);

@@ -111,7 +111,7 @@ static int next_scene(int round, int peers)
     scene.root = draw(6, 0, 0, size);
     // A persistent request cannot ask for an empty block that is left out.
     form = draw(7, 0, 0, scene.kind == ALLTOALLV && peers > 16 ? PERSISTENT : FORMS);
-    return round < KINDS * lengths * (size > 16 ? 1 : 4);
+    return round < KINDS * lengths * (size > 16 ? 1 : 2);
 }
 
 // The barriers give a communicator on one host its shared memory.

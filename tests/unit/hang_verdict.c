@@ -41,15 +41,16 @@ static void deadlock_is_reported_once_and_only_after_the_mark(void)
     struct outcome outcome = repeat(&history, stuck, 100, 1);
     EXPECT(outcome.first_at == 1 && outcome.deadlocks == 1 && outcome.stalls == 0);
     EXPECT(for_100_seconds((struct census){.waiting = 3, .exited = 1}).deadlocks == 1);
+    EXPECT(for_100_seconds((struct census){.waiting = 3, .exited = 1, .packets_sent = 2, .packets_lost = 2})
+               .deadlocks == 1);
 }
 
 static void every_doubt_turns_a_deadlock_into_one_stall(void)
 {
-    const struct census doubtful[] = {{.waiting = 4, .unsure = 1},
-                                      {.waiting = 3, .dormant = 1},
-                                      {.waiting = 3, .polling = 1},
-                                      {.waiting = 4, .doubts = DOUBT_THREADS},
-                                      {.waiting = 4, .packets_sent = 1}};
+    const struct census doubtful[] = {
+        {.waiting = 4, .unsure = 1},       {.waiting = 3, .dormant = 1},
+        {.waiting = 3, .polling = 1},      {.waiting = 4, .doubts = DOUBT_THREADS},
+        {.waiting = 4, .packets_sent = 1}, {.waiting = 3, .exited = 1, .packets_sent = 2, .packets_lost = 1}};
     for (size_t i = 0; i < LENGTH(doubtful); i++) {
         struct outcome outcome = for_100_seconds(doubtful[i]);
         EXPECT(outcome.deadlocks == 0 && outcome.stalls == 1 && outcome.first_at == 31);
@@ -70,9 +71,22 @@ static void any_movement_starts_the_proof_again(void)
     struct census census = stuck;
     for (int round = 0; round < 50; round++) {
         EXPECT(!repeat(&history, census, 3, 1).first_at);
+        census.progress++;
         census.changes += round % 2;
         census.packets_received = census.packets_sent += !(round % 2);
     }
+}
+
+static void packets_without_progress_make_one_stall(void)
+{
+    struct history history = {0};
+    struct census census = {.waiting = 3, .polling = 1};
+    int stalls = 0;
+    for (int round = 0; round < 100; round++) {
+        census.changes = census.packets_received = ++census.packets_sent;
+        stalls += repeat(&history, census, 1, 1).stalls;
+    }
+    EXPECT(stalls == 1);
 }
 
 static void a_ring_of_a_thousand_ranks_takes_two_rows(void)
@@ -102,6 +116,7 @@ int main(void)
     every_doubt_turns_a_deadlock_into_one_stall();
     running_suspended_and_finished_jobs_get_no_report();
     any_movement_starts_the_proof_again();
+    packets_without_progress_make_one_stall();
     a_ring_of_a_thousand_ranks_takes_two_rows();
     return 0;
 }

@@ -17,7 +17,7 @@
 // The first look that ends after a mark may have begun before it.
 enum { LOOKS_TO_BE_SURE = 2, READ_ATTEMPTS = 10 };
 
-#define CENSUS_FORMAT "[iiiiiiIII]"
+#define CENSUS_FORMAT "[iiiiiiIIIIIo]"
 #define ACTIVITY_FORMAT(string) "[ii" string string string string "]"
 
 // ---- In a daemon
@@ -64,34 +64,62 @@ static bool is_silent(const struct rank_record *record)
     return clock_now() - record->looked_at > LONGEST_SILENCE;
 }
 
-static void count_rank(struct census *census, const struct watched_rank *rank, bool mark)
+static bool is_busy_inside(const struct rank_record *record)
+{
+    return (record->state == RANK_POLLS || record->state == RANK_SERVES) && !is_silent(record);
+}
+
+// `gone` has the ranks of the whole job that are known to have exited.
+static int64_t count_lost(const struct rank_record *record, int rank, const struct map *gone)
+{
+    uint64_t lost = map_get(gone, (uint64_t)rank) ? -record->packets_received : 0;
+    for (int i = 0; i < smaller(record->destination_count, DESTINATIONS_MAX); i++)
+        if (map_get(gone, (uint64_t)record->destinations[i].rank))
+            lost += record->destinations[i].packets;
+    return (int64_t)lost;
+}
+
+static void count_rank(struct census *census, const struct watched_rank *rank, bool mark,
+                       const struct map *gone)
 {
     const struct observation *seen = observe(rank, mark);
     const struct rank_record *record = &seen->record;
     census->changes += record->changes;
+    census->progress += record->progress;
     census->packets_sent += record->packets_sent;
     census->packets_received += record->packets_received;
+    if (gone->count > 0)
+        census->packets_lost += count_lost(record, rank->rank, gone);
     if (rank->exited) {
         census->exited++;
         return;
     }
     census->doubts |= record->doubts;
-    if (record->state == RANK_POLLS)
-        census->polling += !is_silent(record);
+    census->polling += is_busy_inside(record);
     if (record->state == RANK_WAITS) {
         *(is_silent(record) ? &census->dormant : &census->waiting) += 1;
         census->unsure += !seen->marked || record->looks < seen->looks_at_mark + LOOKS_TO_BE_SURE;
     }
 }
 
-static json_t *take_census(const struct watched_rank *ranks, int count, bool mark)
+// If it is given a list of ranks that have exited, the answer has such a list too.
+static json_t *take_census(const struct watched_rank *ranks, int count, bool mark, const json_t *known_exits)
 {
     struct census sum = {0};
-    for (int i = 0; i < count; i++)
-        count_rank(&sum, &ranks[i], mark);
+    struct map gone = {0};
+    json_t *exits = json_array();
+    for (size_t i = 0; i < json_array_size(known_exits); i++)
+        map_put(&gone, (uint64_t)json_integer_value(json_array_get(known_exits, i)), &gone);
+    for (int i = 0; i < count; i++) {
+        count_rank(&sum, &ranks[i], mark, &gone);
+        if (known_exits && ranks[i].exited)
+            json_array_append_new(exits, json_integer(ranks[i].rank));
+    }
+    map_clear(&gone);
     return json_pack(CENSUS_FORMAT, sum.exited, sum.waiting, sum.polling, sum.dormant, sum.unsure,
-                     (int)sum.doubts, (json_int_t)sum.changes, (json_int_t)sum.packets_sent,
-                     (json_int_t)sum.packets_received);
+                     (int)sum.doubts, (json_int_t)sum.changes, (json_int_t)sum.progress,
+                     (json_int_t)sum.packets_sent, (json_int_t)sum.packets_received,
+                     (json_int_t)sum.packets_lost, exits);
 }
 
 static bool is_stopped(int pid)
@@ -127,7 +155,7 @@ static void list_rank(json_t *list, const struct watched_rank *rank, const char 
 {
     const struct rank_record *record = &observe(rank, false)->record;
     bool stopped = is_stopped(record->pid);
-    bool inside = record->state == RANK_WAITS || (record->state == RANK_POLLS && !is_silent(record));
+    bool inside = record->state == RANK_WAITS || is_busy_inside(record);
     if (rank->exited || !inside)
         json_array_append_new(list, json_pack(ACTIVITY_FORMAT("s"), rank->rank, record->pid, host,
                                               describe_absence(rank, record->pid, stopped), "", ""));
@@ -147,7 +175,7 @@ json_t *hangs_answer(const json_t *question, const char *host, const struct watc
 {
     const json_t *mark = json_object_get(question, "mark");
     if (mark)
-        return take_census(ranks, count, json_is_true(mark));
+        return take_census(ranks, count, json_is_true(mark), json_object_get(question, "exits"));
     json_t *list = json_array();
     for (int i = 0; i < count; i++)
         list_rank(list, &ranks[i], host);
@@ -174,20 +202,25 @@ char *hangs_explain_crash(const void *slot)
 
 // ---- In mpirun
 
-json_t *survey_ask_census(bool mark)
+json_t *survey_ask_census(bool mark, json_t *exits)
 {
-    return json_pack("{sb}", "mark", mark);
+    return json_pack("{sbsO*}", "mark", mark, "exits", exits);
 }
 
-struct census survey_sum_census(const json_t *answers)
+struct census survey_sum_census(const json_t *answers, json_t *exits)
 {
     struct census sum = {0};
     for (size_t i = 0; i < json_array_size(answers); i++) {
         struct census one;
-        json_int_t changes, sent, received;
+        json_int_t changes, progress, sent, received, lost;
+        json_t *own_exits = NULL;
         if (json_unpack(json_array_get(answers, i), CENSUS_FORMAT, &one.exited, &one.waiting, &one.polling,
-                        &one.dormant, &one.unsure, &one.doubts, &changes, &sent, &received) != 0)
+                        &one.dormant, &one.unsure, &one.doubts, &changes, &progress, &sent, &received, &lost,
+                        &own_exits) != 0)
             continue;
+        json_array_extend(exits, own_exits);
+        sum.progress += (uint64_t)progress;
+        sum.packets_lost += lost;
         sum.exited += one.exited;
         sum.waiting += one.waiting;
         sum.polling += one.polling;

@@ -5,8 +5,10 @@
 
 #include <jansson.h>
 
-json_t *survey_ask_census(bool mark);
-struct census survey_sum_census(const json_t *answers);
+// `exits` is NULL, or an array of ranks that have exited. Only then are lost packets counted, and do the
+// answers bring the ranks that are appended to `exits` in the sum.
+json_t *survey_ask_census(bool mark, json_t *exits);
+struct census survey_sum_census(const json_t *answers, json_t *exits);
 
 // What one thread of a rank is doing. The strings belong to the answers.
 struct activity {

@@ -15,11 +15,16 @@ static bool are_equal(const struct census *a, const struct census *b)
            a->packets_received == b->packets_received;
 }
 
+bool census_is_balanced(const struct census *census)
+{
+    return census->packets_sent - (uint64_t)larger(census->packets_lost, 0) == census->packets_received;
+}
+
 static bool proves_deadlock(const struct history *history)
 {
     const struct census *census = &history->last;
     return history->equal_censuses > CENSUS_THAT_MARKS && !census->unsure && !census->dormant &&
-           !census->polling && !census->doubts && census->packets_sent == census->packets_received;
+           !census->polling && !census->doubts && census_is_balanced(census);
 }
 
 bool history_needs_mark(const struct history *history)
@@ -27,23 +32,27 @@ bool history_needs_mark(const struct history *history)
     return history->equal_censuses < CENSUS_THAT_MARKS;
 }
 
+bool history_needs_exits(const struct history *history)
+{
+    const struct census *census = &history->last;
+    return history->all_inside && census->exited > 0 && census->packets_sent != census->packets_received;
+}
+
 enum verdict history_add(struct history *history, const struct census *census, double seconds_since_last,
                          struct limits limits)
 {
     int active = census->waiting + census->polling;
-    bool unchanged = are_equal(&history->last, census);
     bool all_inside = active > 0 && active + census->dormant + census->exited == limits.size;
+    bool progressed = census->progress != history->last.progress || census->exited != history->last.exited;
+    double seconds = seconds_since_last < longest_gap_seconds ? seconds_since_last : longest_gap_seconds;
+    history->equal_censuses =
+        all_inside && are_equal(&history->last, census) ? history->equal_censuses + 1 : all_inside;
+    history->still_seconds =
+        all_inside && history->all_inside && !progressed ? history->still_seconds + seconds : 0;
+    history->reported &= !progressed;
+    history->all_inside = all_inside;
     history->last = *census;
-    history->reported &= unchanged;
-    if (!all_inside || !unchanged || history->equal_censuses == 0) {
-        history->equal_censuses = all_inside;
-        history->still_seconds = 0;
-        return VERDICT_NONE;
-    }
 
-    history->equal_censuses++;
-    history->still_seconds +=
-        seconds_since_last < longest_gap_seconds ? seconds_since_last : longest_gap_seconds;
     if (proves_deadlock(history)) {
         bool is_new = !history->proven;
         history->proven = history->reported = true;

@@ -10,14 +10,19 @@ struct census {
     int dormant; // in a wait, but not running: stopped, frozen or starved
     int unsure;  // in a wait, and yet to look again since the ranks were marked
     unsigned doubts;
-    uint64_t changes, packets_sent, packets_received;
+    uint64_t changes, progress, packets_sent, packets_received;
+    int64_t packets_lost; // at least so many went to ranks that have exited, and will never be received
 };
+
+// No packet is on its way to a rank that could receive it.
+bool census_is_balanced(const struct census *census);
 
 // Zeroed at first.
 struct history {
     struct census last;
     int equal_censuses; // in a row, with every rank inside MPI
-    double still_seconds;
+    bool all_inside;
+    double still_seconds; // with all inside, and no progress
     bool reported, proven;
 };
 
@@ -30,6 +35,9 @@ struct limits {
 
 // Whether the next census must mark the ranks: make each unsure until it has looked again.
 bool history_needs_mark(const struct history *history);
+
+// Whether the next census should count the packets that went to ranks which have exited.
+bool history_needs_exits(const struct history *history);
 
 // Adds a census that was begun after the one before had ended. Each standstill gets one verdict at most.
 enum verdict history_add(struct history *history, const struct census *census, double seconds_since_last,

@@ -10,7 +10,8 @@ struct watchdog {
     struct watched_job job;
     struct history history;
     int64_t last_census_at;
-    bool asking; // a proof needs each census to end before the next begins
+    json_t *exits; // as the last census gave them
+    bool asking;   // a proof needs each census to end before the next begins
 };
 
 static void print_table(const json_t *answers, struct report_style style, FILE *out)
@@ -50,11 +51,12 @@ static void report_deadlock(void *subject, const json_t *answers)
     free(report.characters);
 }
 
-static const char *reason_for_doubt(const struct census *census)
+static const char *reason_for_doubt(const struct history *history)
 {
+    const struct census *census = &history->last;
     if (census->dormant)
         return "a rank that is not running may be continued";
-    if (census->packets_sent != census->packets_received && !(census->doubts & DOUBT_OTHER_JOB))
+    if (history->equal_censuses > 1 && !census_is_balanced(census) && !(census->doubts & DOUBT_OTHER_JOB))
         return "a message that was sent has not arrived";
     if (census->doubts & DOUBT_POLLING)
         return "a rank that polls may yet do something else";
@@ -74,7 +76,7 @@ static void report_stall(void *subject, const json_t *answers)
     fprintf(out, "dunlin: stalled: every rank is inside MPI, and nothing has moved for %g s\n",
             job->stall_seconds);
     print_table(answers, (struct report_style){job->size, REPORT_ROWS, false}, out);
-    fprintf(out, "  the job goes on, because %s\n", reason_for_doubt(&watchdog->history.last));
+    fprintf(out, "  the job goes on, because %s\n", reason_for_doubt(&watchdog->history));
     fclose(out);
     watchdog->asking = false;
     job->warn(job->launcher, report.characters);
@@ -85,7 +87,9 @@ static void judge_census(void *subject, const json_t *answers)
 {
     struct watchdog *watchdog = subject;
     const struct watched_job *job = &watchdog->job;
-    struct census census = survey_sum_census(answers);
+    json_decref(watchdog->exits);
+    watchdog->exits = json_array();
+    struct census census = survey_sum_census(answers, watchdog->exits);
     int64_t now = clock_now();
     double seconds = (double)(now - watchdog->last_census_at) / SECOND;
     watchdog->last_census_at = now;
@@ -108,8 +112,10 @@ void watchdog_tick(struct watchdog *watchdog)
     if (watchdog->asking)
         return;
     watchdog->asking = true;
-    watchdog->job.ask(watchdog->job.launcher, survey_ask_census(history_needs_mark(&watchdog->history)),
-                      judge_census, watchdog);
+    json_t *exits = history_needs_exits(&watchdog->history) ? watchdog->exits : NULL;
+    watchdog->job.ask(watchdog->job.launcher,
+                      survey_ask_census(history_needs_mark(&watchdog->history), exits), judge_census,
+                      watchdog);
 }
 
 struct description {

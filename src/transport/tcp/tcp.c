@@ -200,7 +200,7 @@ static COLD void queue_rest(struct connection *connection, enum packet_kind kind
     set_full(connection, true);
     peer_send(connection->peer, parcel);
     parcel->sent = sent;
-    traffic.packets_sent--; // peer_send_now counts it
+    connection->peer->packets_sent--; // peer_send_now counts it
 }
 
 static bool send_now(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
