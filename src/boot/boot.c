@@ -4,9 +4,11 @@
 #include "boot/daemon.h"
 #include "boot/dynamic.h"
 #include "boot/foreign.h"
+#include "boot/roll_call.h"
 
 #include <errno.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdio_ext.h>
 #include <string.h>
@@ -21,6 +23,7 @@ static int daemon_socket = -1;
 static struct host_file *host_file; // NULL with no daemon
 static pid_t adopted_process;       // this one, if it is adopted; not a child that it forks
 static bool is_in_use, in_barrier;
+static atomic_bool is_leaving; // the daemon's last notes are not for a thread that still polls
 static const char *cards;
 static size_t card_distance;
 
@@ -116,7 +119,7 @@ status daemon_join(int connection, int rank, bool adopted)
     struct note reply;
     enum receipt receipt;
     while ((receipt = note_receive(daemon_socket, &reply)) == NOTHING_YET)
-        wait_for_daemon();
+        roll_call_await(daemon_socket, INT64_MAX);
     if (receipt == RECEIVED && reply.kind == NOTE_WELCOME) {
         adopted_process = adopted ? getpid() : 0;
         return job.size ? keep_own_job(&reply) : take_welcome(&reply, rank);
@@ -226,7 +229,7 @@ static void take_note(const struct note *note)
 
 void boot_poll(void)
 {
-    if (daemon_socket < 0)
+    if (daemon_socket < 0 || is_leaving)
         return;
     struct note note;
     enum receipt receipt;
@@ -258,6 +261,7 @@ __attribute__((destructor)) static void leave_together(void)
     if (!adopted_process || adopted_process != getpid())
         return;
     flush_output();
+    is_leaving = true;
     daemon_tell(NOTE_LEAVING, 0, NULL, 0);
     int exit_status = await_end_of_job();
     if (exit_status || is_in_use) {
@@ -304,6 +308,11 @@ const void *boot_card(int rank, size_t *bytes)
     const struct card *card = (const void *)(cards + (size_t)rank * card_distance);
     *bytes = (size_t)card->bytes;
     return card->data;
+}
+
+bool boot_is_in_use(void)
+{
+    return is_in_use;
 }
 
 void boot_set_in_use(bool in_use)

@@ -70,6 +70,7 @@ const void *boot_card(int rank, size_t *bytes);
 
 // While MPI is in use, an exit is a failure of the job. MPI sessions may switch this on again.
 void boot_set_in_use(bool in_use);
+bool boot_is_in_use(void);
 
 // These two work before boot_start too.
 // Both print "dunlin: rank R on HOST: MESSAGE". Of several ranks that abort, only the first is heard.

@@ -1,14 +1,15 @@
 #include "boot/foreign.h"
 
+#include "base/clock.h"
 #include "base/install.h"
 #include "base/memory.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "boot/daemon.h"
+#include "boot/roll_call.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <sodium/utils.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -44,13 +45,12 @@ int foreign_rank(void)
 
 void await_other_ranks(int descriptor, int rank)
 {
-    struct pollfd answer = {.fd = descriptor, .events = POLLIN};
     // Two of them say it, since one may be the rank that is missing.
-    if (TEMP_FAILURE_RETRY(poll(&answer, 1, (int)settings.join_timeout * 1000)) == 0 && rank < 2)
+    if (!roll_call_await(descriptor, clock_now() + settings.join_timeout * SECOND) && rank < 2)
         dprintf(STDERR_FILENO,
                 "dunlin: rank %d on %s: has waited %d s in MPI_Init for ranks that have not called it\n",
                 rank, boot_host_name(0), (int)settings.join_timeout);
-    TEMP_FAILURE_RETRY(poll(&answer, 1, -1));
+    roll_call_await(descriptor, INT64_MAX);
 }
 
 // ---- Starting mpirun
@@ -211,6 +211,7 @@ status foreign_join(void)
     if (placing.rank < 0 || placing.rank >= placing.size)
         return fail(MPI_ERR_OTHER, "the launcher made this process rank %d of %d", placing.rank,
                     placing.size);
+    roll_call_begin(&placing);
     status result = meet(launcher, &placing);
     if (launcher->joined)
         launcher->joined(&placing);

@@ -36,5 +36,8 @@ status foreign_adopt_singleton(void);
 // `otherwise` unless the variable holds a number.
 int number_in_variable(const char *name, int otherwise);
 
+// Of plain srun, if there is one.
+void slurm_remove_meeting_file(void);
+
 // Waits for an answer that needs all ranks, and warns if that takes long.
 void await_other_ranks(int descriptor, int rank);

@@ -6,11 +6,12 @@
 #include "boot/foreign.h"
 #include "boot/private_file.h"
 #include "boot/protocol.h"
+#include "boot/roll_call.h"
 
 #include <errno.h>
 #include <unistd.h>
 
-enum { FIRST_PAUSE_MICROSECONDS = 1000, LONGEST_PAUSE_MICROSECONDS = 200000 };
+static const int64_t FIRST_PAUSE = MILLISECOND, LONGEST_PAUSE = 200 * MILLISECOND;
 
 static char *path;
 
@@ -30,13 +31,13 @@ static status open_step(struct placing *placing)
 static status await_invitation(char invitation[INVITATION_BYTES])
 {
     int64_t deadline = clock_now() + settings.join_timeout * SECOND;
-    for (int64_t pause = FIRST_PAUSE_MICROSECONDS; !private_file_read(path, invitation, INVITATION_BYTES);
-         pause *= 2) {
+    for (int64_t pause = FIRST_PAUSE; !private_file_read(path, invitation, INVITATION_BYTES); pause *= 2) {
         if (errno != ENOENT || clock_now() > deadline)
             return fail(MPI_ERR_OTHER, "cannot read %s, which rank 0 should have written (%m). " SRUN_ADVICE,
                         path);
-        pause = smaller(pause, LONGEST_PAUSE_MICROSECONDS);
-        usleep((useconds_t)pause);
+        pause = smaller(pause, LONGEST_PAUSE);
+        usleep((useconds_t)(pause / MICROSECOND));
+        roll_call_take_turn_if_due(-1, deadline);
     }
     return OK;
 }
@@ -50,11 +51,18 @@ static status share(const struct placing *placing, char invitation[INVITATION_BY
     return OK;
 }
 
+void slurm_remove_meeting_file(void)
+{
+    if (path)
+        unlink(path);
+}
+
 static void remove_file(const struct placing *placing)
 {
     if (placing->rank == 0)
-        unlink(path);
+        slurm_remove_meeting_file();
     free(path);
+    path = NULL;
 }
 
 const struct foreign_launcher slurm_launcher = {.open = open_step, .share = share, .joined = remove_file};

@@ -259,7 +259,9 @@ def lsf(_):
 
 def grid_engine(folder):
     (folder / "nodes").write_text("node1 1 all.q@node1 UNDEFINED\nnode2 2 all.q@node2 UNDEFINED\n")
-    return "qrsh", 'test "$1" = -inherit && {rsh} "$@"', {"PE_HOSTFILE": str(folder / "nodes")}
+    (folder / "off-the-path").mkdir()
+    variables = {"PE_HOSTFILE": str(folder / "nodes"), "SGE_BINARY_PATH": str(folder / "off-the-path")}
+    return "off-the-path/qrsh", 'test "$1" = -inherit && {rsh} "$@"', variables
 
 
 @pytest.mark.parametrize("system", [pbs, lsf, grid_engine])

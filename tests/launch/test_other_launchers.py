@@ -117,6 +117,25 @@ def test_when_rank_0_cannot_start_the_job_the_others_do_not_wait(slurm, rank):
     assert "launch_ports" in done.stderr
 
 
+@pytest.mark.parametrize(("form", "dead", "seconds"), [("pmix", "0", "1"), ("pmi2", "[23]", "1"), ("none", "3", "5")])
+def test_under_srun_a_rank_that_dies_before_mpi_init_ends_the_job(slurm, rank, form, dead, seconds):
+    task = "sh", "-c", f'case $SLURM_PROCID in {dead}) exit 3;; esac; exec "$0"', rank
+    done = slurm.run("srun", f"--mpi={form}", *FOUR, *task, env={"DUNLIN_JOIN_TIMEOUT": seconds}, check=False)
+    assert done.returncode != 0
+    assert "Exited with exit code 3" in done.stderr
+    # Plain srun has a time limit too, which may come first.
+    assert re.search(f"rank {dead} has ended without joining|have joined within|should have written", done.stderr)
+
+
+def test_under_pmi_a_rank_may_be_late_for_mpi_init(slurm, rank, tmp_path):
+    # It comes once the others have asked Slurm about it, and have warned of it.
+    log = tmp_path / "errors"
+    wait = f"until grep -q 'has waited' {log}; do sleep 0.1; done"
+    task = "sh", "-c", f'if [ $SLURM_PROCID = 3 ]; then {wait}; fi; exec "$0" 2>>{log}', rank
+    done = slurm.run("srun", "--mpi=pmi2", *FOUR, *task, env={"DUNLIN_JOIN_TIMEOUT": "1"})
+    assert lines(done) == hellos("node1", "node1", "node2", "node2")
+
+
 def is_adopting(process):
     try:
         return b"--dunlin-adopt" in Path(f"/proc/{process}/cmdline").read_bytes()
@@ -172,7 +191,7 @@ def test_a_job_under_srun_can_be_examined(slurm, build, rank, tmp_path):
 def test_plain_srun_without_a_shared_home_names_the_option_to_add(slurm, rank):
     env = {"DUNLIN_MEETING_FOLDER": "/dev/shm", "DUNLIN_JOIN_TIMEOUT": "1"}
     done = slurm.run("srun", "-N2", "-n2", rank, env=env, check=False)
-    assert (done.returncode, done.stdout) == (1, "")
+    assert (done.returncode != 0, done.stdout) == (True, "")
     assert "--mpi=pmix" in done.stderr
     assert "DUNLIN_RUN_ALONE=1" in done.stderr
 

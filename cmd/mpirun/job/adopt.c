@@ -11,6 +11,7 @@
 #include "mpirun/tree/tree.h"
 
 #include <dirent.h>
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -21,6 +22,18 @@ static struct setup setup;
 static struct launch_rank *ranks;
 static int size, present_count, host_count;
 static char program[256];
+static pid_t first_rank; // the process that started this one
+
+// Under PMI every rank is known to be in MPI_Init by now, and only the daemons are awaited.
+static bool is_plain_srun(void)
+{
+    return getenv("SLURM_STEP_ID") && !getenv("PMI_FD") && !getenv("PMIX_RANK");
+}
+
+static int seconds_to_join(void)
+{
+    return (int)(is_plain_srun() ? settings.join_timeout : settings.launch_timeout);
+}
 
 static void time_out(UNUSED struct trigger *trigger)
 {
@@ -28,14 +41,24 @@ static void time_out(UNUSED struct trigger *trigger)
     while (ranks[missing].host != ABSENT)
         missing++;
     ending_fail(
-        1, "only %d of %d ranks have joined within %d s (the setting join_timeout), and rank %d has not. %s",
-        present_count, size, (int)settings.join_timeout, missing,
-        getenv("SLURM_STEP_ID") && !getenv("PMI_FD") && !getenv("PMIX_RANK")
-            ? SRUN_ADVICE
-            : "If a firewall is in the way, see the settings launch_if_include and launch_ports");
+        1, "only %d of %d ranks have joined within %d s (the setting %s), and rank %d has not. %s",
+        present_count, size, seconds_to_join(), is_plain_srun() ? "join_timeout" : "launch_timeout", missing,
+        is_plain_srun() ? SRUN_ADVICE
+                        : "If a firewall is in the way, see the settings launch_if_include and launch_ports");
 }
 
 static struct trigger deadline = {.run = time_out};
+
+// Under PMI, ranks come only once all have called MPI_Init, which may take any time.
+static void await_first_rank(struct trigger *trigger)
+{
+    if (present_count > 0)
+        return;
+    if (kill(first_rank, 0) == 0)
+        trigger_after(trigger, 1);
+    else
+        ending_fail(1, "rank 0 ended inside MPI_Init");
+}
 
 static void launch(void)
 {
@@ -62,6 +85,8 @@ static bool take_presence(const struct packet *packet)
         free(setup.names[packet->host]);
         setup.names[packet->host] = format_string("%.*s", (int)packet->bytes, packet->data);
     }
+    if (present_count == 0)
+        trigger_after(&deadline, seconds_to_join());
     if (++present_count == size && !ending_has_begun())
         launch();
     return true;
@@ -129,14 +154,16 @@ _Noreturn static void run_root(bool on_one_host)
     add_host(0);
     tree_plant(&setup, size, root_take);
     announce_contact(on_one_host);
-    trigger_after(&deadline, (double)settings.join_timeout);
+    static struct trigger vigil = {.run = await_first_rank};
+    trigger_after(&vigil, 1);
     loop_run();
 }
 
 // We are the rank's child, with whatever descriptors it had, and must keep none of its pipes open.
 static void leave_parent(void)
 {
-    SCOPED char *link = format_string("/proc/%d/exe", getppid());
+    first_rank = getppid();
+    SCOPED char *link = format_string("/proc/%d/exe", first_rank);
     if (readlink(link, program, sizeof program - 1) < 0)
         strcpy(program, "?");
     DIR *open_files = opendir("/proc/self/fd");

@@ -14,6 +14,7 @@
 // A batch system accounts for, and confines, only what its own command starts.
 static const struct starter {
     const char *command;
+    const char *folder_variable; // for a job whose PATH lacks the command
     bool starts_all, has_no_shell, passes_no_input;
 } starters[] = {
     [SCHEDULER_SLURM] =
@@ -21,8 +22,8 @@ static const struct starter {
          "--distribution=arbitrary",
          .starts_all = true, .has_no_shell = true},
     [SCHEDULER_PBS] = {.command = "pbs_tmrsh", .has_no_shell = true, .passes_no_input = true},
-    [SCHEDULER_LSF] = {.command = "blaunch"},
-    [SCHEDULER_GRID_ENGINE] = {.command = "qrsh -inherit -V"},
+    [SCHEDULER_LSF] = {.command = "blaunch", .folder_variable = "LSF_BINDIR"},
+    [SCHEDULER_GRID_ENGINE] = {.command = "qrsh -inherit -V", .folder_variable = "SGE_BINARY_PATH"},
 };
 
 static const struct setup *setup;
@@ -39,6 +40,16 @@ static bool is_installed(const char *command)
     return file || (strchr(name, '/') && access(name, X_OK) == 0);
 }
 
+// NULL if it is not installed.
+static char *find_starter(const struct starter *own)
+{
+    SCOPED char *name = format_string("%.*s", (int)strcspn(own->command, " "), own->command);
+    if (is_installed(name))
+        return duplicate_string(name);
+    const char *folder = own->folder_variable ? getenv(own->folder_variable) : NULL;
+    return folder ? find_executable(folder, name) : NULL;
+}
+
 // The remote shell serves if the user has named one, or the batch system's command is not installed.
 static const struct starter *choose_starter(const struct setup *job_setup)
 {
@@ -46,7 +57,8 @@ static const struct starter *choose_starter(const struct setup *job_setup)
         setting_find("remote_shell")->source)
         return starters;
     const struct starter *own = &starters[job_setup->scheduler];
-    return is_installed(own->command) ? own : starters;
+    SCOPED char *program = find_starter(own);
+    return program ? own : starters;
 }
 
 int remote_fanout(const struct setup *job_setup)
@@ -242,9 +254,16 @@ static status write_secret_file(void)
     return OK;
 }
 
+static status split_starter(void)
+{
+    SCOPED char *program = find_starter(starter);
+    words_add(&starter_words, "%s", program);
+    return add_starter_words(starter->command + strcspn(starter->command, " "));
+}
+
 static status start_relays(void)
 {
-    TRY(starter->command ? add_starter_words(starter->command) : split_remote_shell());
+    TRY(starter->command ? split_starter() : split_remote_shell());
     TRY(gate_open(branch_count, on_relay, lose_awaited));
     if (starter->passes_no_input)
         TRY(write_secret_file());

@@ -1,0 +1,14 @@
+// When a task dies before MPI_Init, srun leaves the others running, and neither PMI nor PMIx tells them. So
+// ranks that have waited long take turns to ask Slurm which tasks are alive, and end the step if one is not.
+#pragma once
+
+#include "boot/foreign.h"
+
+// It does nothing unless the ranks are the tasks of a Slurm step.
+void roll_call_begin(const struct placing *placing);
+
+// It ends the step only before the deadline, and while the descriptor, which may be -1, is not readable.
+void roll_call_take_turn_if_due(int descriptor, int64_t deadline);
+
+// Takes this rank's turns until the descriptor is readable. False if the clock reaches `until` first.
+bool roll_call_await(int descriptor, int64_t until);
