@@ -559,10 +559,11 @@ static struct source source = {.poll = poll_relays, .arm = arm, .disarm = disarm
 static pid_t owner;
 
 // The libraries' own exit handlers complain of, or crash on, what is left open.
-static void stop(void)
+__attribute__((destructor)) static void stop(void)
 {
     if (getpid() != owner || !engine_lock_at_exit())
         return;
+    owner = 0;
     engine_remove_source(&source);
     for (size_t i = 0; i < relays.capacity; i++) {
         struct relay *relay = relays.slots[i].value;
@@ -576,6 +577,14 @@ static void stop(void)
     engine_unlock();
 }
 
+// An exit handler is sure to run before the libraries' destructors. But one that the program registered
+// earlier runs later, and may still communicate and call MPI_Finalize.
+static void stop_unless_in_use(void)
+{
+    if (!boot_is_in_use())
+        stop();
+}
+
 void relay_start(const struct carrier *chosen)
 {
     static struct failure_listener listener = {.peer_failed = on_peer_failed};
@@ -586,7 +595,7 @@ void relay_start(const struct carrier *chosen)
     engine_add_source(&source);
     peer_listen_for_failures(&listener);
     owner = getpid();
-    atexit(stop);
+    atexit(stop_unless_in_use);
 }
 
 void relay_attach(struct peer *peer, const void *address)

@@ -103,12 +103,22 @@ static void on_signal(int signal)
     _exit(signal);
 }
 
+static void finish(void)
+{
+    greet_all();
+    MPI_Finalize();
+    if (rank == 0)
+        say("ok");
+}
+
 int main(int argc, char **argv)
 {
     const int signals[] = {SIGHUP, SIGINT, SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGTERM};
     const char *scenario = argv[1];
     for (size_t i = 0; strcmp(scenario, "signals") == 0 && i < sizeof signals / sizeof *signals; i++)
         signal(signals[i], on_signal);
+    if (strcmp(scenario, "atexit") == 0)
+        atexit(finish);
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
@@ -125,8 +135,7 @@ int main(int argc, char **argv)
         show_what_is_loaded();
     for (size_t i = 0; strcmp(scenario, "signals") == 0 && i < sizeof signals / sizeof *signals; i++)
         EXPECT(signal(signals[i], SIG_DFL) == on_signal);
-    MPI_Finalize();
-    if (rank == 0)
-        say("ok");
+    if (strcmp(scenario, "atexit") != 0)
+        finish();
     return 0;
 }

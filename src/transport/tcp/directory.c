@@ -174,12 +174,6 @@ status directory_meet(const struct card *card)
     return OK;
 }
 
-const struct card *directory_find(process_id process)
-{
-    const struct acquaintance *other = map_get(&acquaintances, process);
-    return other && other->door == DOOR_MET_JOB ? &other->card : NULL;
-}
-
 // An invitation is the process and a token in hexadecimal, a comma, and the contact.
 status directory_invite(char invitation[INVITATION_BYTES])
 {

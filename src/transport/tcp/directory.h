@@ -24,9 +24,6 @@ status directory_own_card(struct card *card);
 // packets wait). Cards of this job, and cards met before, are ignored.
 status directory_meet(const struct card *card);
 
-// The card of a process of another job, or NULL if it was never met.
-const struct card *directory_find(process_id process);
-
 // Text without spaces or shell characters, the same on every call. Whoever has it can reach this process.
 // Starts listening if this process does not yet.
 status directory_invite(char invitation[INVITATION_BYTES]);

@@ -374,6 +374,7 @@ static status list_devices(bool insisted, char *note, bool *has_tcp)
     return usable ? OK : refusal(insisted ? "UCX finds no network device" : "UCX finds no active RDMA port");
 }
 
+// Every version grants this thread mode, though 1.10 then reports that it is single.
 static status open_worker(void)
 {
     ucp_worker_params_t parameters = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
@@ -408,8 +409,7 @@ static status open_worker_with_long_segments(void)
 static status find_address(struct opening *opening)
 {
     ucp_worker_attr_t attributes = {
-        .field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS | UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS |
-                      UCP_WORKER_ATTR_FIELD_THREAD_MODE,
+        .field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS | UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS,
         .address_flags = UCP_WORKER_ADDRESS_FLAG_NET_ONLY,
     };
     TRY(check(ucx.ucp_worker_query(worker, &attributes), "ucp_worker_query"));
@@ -419,8 +419,7 @@ static status find_address(struct opening *opening)
     ucx.ucp_worker_release_address(worker, attributes.address);
     if (opening->address_bytes > ADDRESS_BYTES_MAX)
         return refusal("UCX has too many devices for its address to be published; name fewer");
-    return attributes.thread_mode == UCS_THREAD_MODE_SINGLE ? refusal("UCX may be used by one thread only")
-                                                            : OK;
+    return OK;
 }
 
 static bool takes_cuda_memory(void)
