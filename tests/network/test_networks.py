@@ -6,7 +6,7 @@ import subprocess
 import time
 
 import pytest
-from harness import run
+from harness import ROOT, run
 from network import network
 
 UCX = ("--mca", "pml", "ucx")
@@ -96,10 +96,23 @@ def test_a_library_that_does_not_load_is_named(mpirun, links, tmp_path, options,
     assert library in done.stderr
 
 
+def test_falling_back_from_a_fast_adapter_says_why_once(mpirun, links):
+    host = ROOT / "tests/network/topologies/mellanox.xml"
+    done = mpirun(*TWO_BY_NETWORK, "env", f"HWLOC_XMLFILE={host}", "UCX_TLS=tcp", links, "greet")
+    assert done.stdout == "ok\n"
+    assert len(re.findall("using TCP, though .* has InfiniBand or RoCE; UCX: .*no active RDMA port", done.stderr)) == 1
+
+
 @pytest.mark.parametrize(("options", "name"), [(UCX, "UCX"), (RXM, "libfabric")])
 def test_libraries_leave_the_programs_signal_handlers_alone(mpirun, links, options, name):
     done = mpirun("--explain", *options, *TWO_BY_NETWORK, links, "signals")
     assert f"between hosts: {name}" in done.stderr
+
+
+@pytest.mark.parametrize("options", [UCX, RXM], ids=["ucx", "rxm"])
+def test_an_exit_handler_from_before_mpi_init_can_communicate(mpirun, links, options):
+    done = mpirun(*options, *TWO_BY_NETWORK, links, "atexit")
+    assert (done.stdout, done.stderr) == ("ok\n", "")
 
 
 # The bits of mr_mode, from fi_mr(3).

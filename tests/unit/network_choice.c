@@ -1,53 +1,50 @@
 // The choice of a network as a table: two hosts' devices, libraries and settings, and what comes of them.
+#include "base/memory.h"
 #include "base/text.h"
 #include "transport/adapters.h"
 
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
-// Devices as hwloc's XML has them. Type 2 is a network interface, and 3 a verbs device.
-#define DEVICE(slot, ids, type, name)                                                                        \
-    "<object type=\"PCIDev\" pci_busid=\"0000:00:0" slot ".0\" pci_type=\"0200 [" ids "] [0000:0000] 00\">"  \
-    "<object type=\"OSDev\" name=\"" name "\" osdev_type=\"" type "\"/></object>"
-#define ETHERNET DEVICE("1", "8086:1521", "2", "eth0")
-#define AMAZON_ETHERNET DEVICE("1", "1d0f:ec20", "2", "ens5")
-#define SOFT_ROCE DEVICE("1", "8086:1521", "3", "rxe0")
-#define MELLANOX DEVICE("2", "15b3:101b", "3", "mlx5_0")
-#define BROADCOM DEVICE("2", "14e4:1750", "3", "bnxt_re0")
-#define OMNI_PATH DEVICE("3", "8086:24f0", "3", "hfi1_0")
-#define CORNELIS DEVICE("3", "434e:0001", "3", "hfi1_0")
-#define SLINGSHOT DEVICE("3", "17db:0501", "2", "hsn0")
-#define EFA DEVICE("3", "1d0f:efa1", "3", "rdmap0s3")
-#define SETS "cpuset=\"0x1\" complete_cpuset=\"0x1\" nodeset=\"0x1\" complete_nodeset=\"0x1\" os_index=\"0\""
+// The hosts in network/topologies.
+#define ETHERNET "ethernet"
+#define AMAZON_ETHERNET "amazon-ethernet"
+#define SOFT_ROCE "soft-roce"
+#define MELLANOX "mellanox"
+#define BROADCOM "broadcom-roce"
+#define OMNI_PATH "omni-path"
+#define CORNELIS "cornelis"
+#define SLINGSHOT "slingshot"
+#define EFA "efa"
+#define MELLANOX_AND_SLINGSHOT "mellanox-and-slingshot"
 
 struct row {
-    const char *devices[2];
+    const char *topologies[2];
     const char *settings;
     const char *outcome; // found in the reasons, the warning or the error
     const char *second_lacks, *second_provider;
 };
 
-#define BOTH(devices)                                                                                        \
+#define BOTH(topology)                                                                                       \
     {                                                                                                        \
-        devices, devices                                                                                     \
+        topology, topology                                                                                   \
     }
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 static const struct row rows[] = {
     {BOTH(ETHERNET), "", "between hosts: TCP"},
     {BOTH(AMAZON_ETHERNET), "", "between hosts: TCP"},
     {BOTH(SOFT_ROCE), "", "between hosts: TCP"},
-    {BOTH(ETHERNET MELLANOX), "", "UCX        chosen: every host has InfiniBand or RoCE"},
+    {BOTH(MELLANOX), "", "UCX        chosen: every host has InfiniBand or RoCE"},
     {BOTH(BROADCOM), "", "between hosts: UCX"},
     {BOTH(OMNI_PATH), "", "libfabric  chosen: every host has Omni-Path"},
     {BOTH(CORNELIS), "", "libfabric  chosen: every host has Omni-Path"},
     {BOTH(SLINGSHOT), "", "libfabric  chosen: every host has Slingshot"},
-    {BOTH(AMAZON_ETHERNET EFA), "", "libfabric  chosen: every host has EFA"},
-    {BOTH(MELLANOX SLINGSHOT), "", "between hosts: libfabric"},
-    {BOTH(MELLANOX SLINGSHOT), "", "between hosts: UCX", "libfabric"},
-    {{MELLANOX SLINGSHOT, MELLANOX}, "", "between hosts: UCX"},
+    {BOTH(EFA), "", "libfabric  chosen: every host has EFA"},
+    {BOTH(MELLANOX_AND_SLINGSHOT), "", "between hosts: libfabric"},
+    {BOTH(MELLANOX_AND_SLINGSHOT), "", "between hosts: UCX", "libfabric"},
+    {{MELLANOX_AND_SLINGSHOT, MELLANOX}, "", "between hosts: UCX"},
     {{MELLANOX, ETHERNET}, "", "warning: using TCP, though a has InfiniBand or RoCE; UCX: b has no adapter"},
     {BOTH(MELLANOX), "", "warning: using TCP, though a has InfiniBand or RoCE; UCX: on b, it is missing",
      "UCX"},
@@ -66,7 +63,7 @@ static const struct row rows[] = {
     {BOTH(MELLANOX), "btl=self,vader", "between hosts: UCX"},
     {BOTH(MELLANOX), "pml=ob1 btl=self,vader,openib", "between hosts: UCX"},
     {BOTH(MELLANOX), "osc=^ucx", "between hosts: UCX"},
-    {BOTH(MELLANOX SLINGSHOT), "mtl=^ofi", "between hosts: UCX"},
+    {BOTH(MELLANOX_AND_SLINGSHOT), "mtl=^ofi", "between hosts: UCX"},
     {BOTH(MELLANOX), "pml=ucx,ob1", "between hosts: UCX"},
     {BOTH(ETHERNET), "pml=ucx,ob1", "between hosts: TCP"},
     {BOTH(ETHERNET), "pml=ucx btl=^openib,vader,self,uct", "between hosts: UCX"},
@@ -81,20 +78,12 @@ static const struct row rows[] = {
     {BOTH(ETHERNET), "pml=yalla", "error: no transport fits pml=yalla"},
 };
 
-static unsigned adapters_of(const char *devices)
+static unsigned adapters_of(const char *host)
 {
-    char path[32];
-    int file = memfd_create("topology", 0);
-    dprintf(
-        file,
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<topology version=\"2.0\"><object type=\"Machine\" " SETS
-        "><object type=\"NUMANode\" " SETS "/><object type=\"PU\" " SETS "/>%s</object></topology>\n",
-        devices);
-    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    SCOPED char *path = format_string(TESTS_FOLDER "/network/topologies/%s.xml", host);
+    assert(access(path, R_OK) == 0);
     setenv("HWLOC_XMLFILE", path, 1);
-    unsigned adapters = adapters_find();
-    close(file);
-    return adapters;
+    return adapters_find();
 }
 
 static status read_wishes(const char *text, struct wishes *wishes)
@@ -115,7 +104,7 @@ static status decide(const struct row *row, FILE *out, struct choice *choice)
     TRY(read_wishes(row->settings, &wishes));
     for (int host = 0; host < 2; host++) {
         struct offer *offer = &offers[host];
-        offer->adapters = adapters_of(row->devices[host]);
+        offer->adapters = adapters_of(row->topologies[host]);
         offer->opened = choice_worth_opening(&wishes, offer->adapters);
         for (enum network network = 0; network < NETWORKS; network++) {
             const char *provider = host && row->second_provider ? row->second_provider : "one";
