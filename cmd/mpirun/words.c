@@ -1,18 +1,6 @@
 #include "mpirun/words.h"
 
-#include "base/memory.h"
-#include "base/status.h"
-
-#include <stdio.h>
 #include <string.h>
-
-char *format_list(const char *format, va_list arguments)
-{
-    char *word;
-    if (vasprintf(&word, format, arguments) < 0)
-        die("out of memory");
-    return word;
-}
 
 void words_add(struct strings *words, const char *format, ...)
 {

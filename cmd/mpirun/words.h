@@ -1,9 +1,8 @@
 // Building a command's arguments, or an environment. The lists get copies, so free them with strings_free.
 #pragma once
 
+#include "base/memory.h"
 #include "base/text.h"
-
-#include <stdarg.h>
 
 PRINTF_LIKE(2) void words_add(struct strings *words, const char *format, ...);
 void words_add_all(struct strings *words, char *const *more);
@@ -13,16 +12,6 @@ char *words_join(const struct strings *words, char separator, size_t *bytes);
 
 // Undoes words_join with a zero byte.
 struct strings words_split(const char *data, size_t bytes);
-
-// In a function like printf, makes `text` what it should print. The caller frees that.
-#define FORMAT_ARGUMENTS(text, format)                                                                       \
-    do {                                                                                                     \
-        va_list arguments_;                                                                                  \
-        va_start(arguments_, format);                                                                        \
-        (text) = format_list(format, arguments_);                                                            \
-        va_end(arguments_);                                                                                  \
-    } while (0)
-char *format_list(const char *format, va_list arguments);
 
 // Adds NAME=VALUE in place of any other value of NAME.
 PRINTF_LIKE(2) void environment_put(struct strings *environment, const char *format, ...);

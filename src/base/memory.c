@@ -2,7 +2,6 @@
 
 #include "base/status.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -39,12 +38,16 @@ char *duplicate_string(const char *string)
     return duplicate(string, strlen(string) + 1);
 }
 
-char *format_string(const char *format, ...)
+char *format_list(const char *format, va_list arguments)
 {
     char *string = NULL;
-    va_list arguments;
-    va_start(arguments, format);
     int length = vasprintf(&string, format, arguments);
-    va_end(arguments);
     return required(length < 0 ? NULL : string, strlen(format));
+}
+
+char *format_string(const char *format, ...)
+{
+    char *string;
+    FORMAT_ARGUMENTS(string, format);
+    return string;
 }

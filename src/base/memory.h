@@ -4,6 +4,7 @@
 
 #include "base/compiler.h"
 
+#include <stdarg.h>
 #include <stdlib.h>
 
 __attribute__((malloc, returns_nonnull)) void *allocate(size_t bytes);
@@ -12,6 +13,16 @@ __attribute__((returns_nonnull)) void *reallocate(void *old, size_t count, size_
 __attribute__((malloc, returns_nonnull)) void *duplicate(const void *data, size_t bytes);
 __attribute__((malloc, returns_nonnull)) char *duplicate_string(const char *string);
 __attribute__((malloc, returns_nonnull)) PRINTF_LIKE(1) char *format_string(const char *format, ...);
+
+// In a function like printf, makes `text` what it should print. The caller frees that.
+#define FORMAT_ARGUMENTS(text, format)                                                                       \
+    do {                                                                                                     \
+        va_list arguments_;                                                                                  \
+        va_start(arguments_, format);                                                                        \
+        (text) = format_list(format, arguments_);                                                            \
+        va_end(arguments_);                                                                                  \
+    } while (0)
+__attribute__((malloc, returns_nonnull)) char *format_list(const char *format, va_list arguments);
 
 // Frees a local pointer when it goes out of scope, so that TRY can leave early.
 #define SCOPED __attribute__((cleanup(free_scoped)))

@@ -57,6 +57,9 @@ struct setting {
 INTERNAL struct setting setting_table[];
 INTERNAL const int setting_count;
 
+// Stores the value, which may point into `text`. Returns NULL, or what is wrong with the text.
+const char *setting_parse(const struct setting *setting, char *text);
+
 // For the library. Under mpirun it reads only the environment, quietly; otherwise the files too.
 // Later calls do nothing.
 status settings_load(void);
