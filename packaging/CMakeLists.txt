@@ -3,9 +3,19 @@ set(share ${CMAKE_BINARY_DIR}/share)
 
 configure_file(module.tcl ${share}/modulefiles/dunlin/${PROJECT_VERSION} @ONLY)
 configure_file(../LICENSE ${share}/doc/dunlin/LICENSE COPYONLY)
-foreach(name dunlin mpi mpi-c mpi-cxx)
-    configure_file(dunlin.pc ${CMAKE_BINARY_DIR}/lib/pkgconfig/${name}.pc @ONLY)
-endforeach()
+
+function(add_pkg_config libraries)
+    foreach(name ${ARGN})
+        configure_file(dunlin.pc ${CMAKE_BINARY_DIR}/lib/pkgconfig/${name}.pc @ONLY)
+    endforeach()
+endfunction()
+
+# Meson asks for Open MPI's names first, and would take the system's.
+add_pkg_config(-lmpi_abi dunlin mpi mpi-c mpi-cxx ompi-c ompi-cxx)
+if(TARGET mpifort_dunlin)
+    add_pkg_config("-lmpifort_dunlin -lmpi_abi" dunlin-fort mpi-fort ompi-fort)
+endif()
+
 foreach(name dunlin mpirun mpiexec)
     configure_file(completion.bash ${share}/bash-completion/completions/${name} COPYONLY)
 endforeach()
@@ -16,21 +26,22 @@ if(NOT LOWDOWN)
     return()
 endif()
 
-function(add_man_page source section name)
+function(add_man_page source section summary name)
     set(folder ${share}/man/man${section})
     file(MAKE_DIRECTORY ${folder})
     add_custom_command(
         OUTPUT ${folder}/${name}.${section}
-        COMMAND ${LOWDOWN} -s -Tman --out-no-smarty -M title=${name} -M section=${section} -M date=${PROJECT_VERSION}
-                -M source=Dunlin -o ${folder}/${name}.${section} ${PROJECT_SOURCE_DIR}/docs/${source}
-        DEPENDS ${PROJECT_SOURCE_DIR}/docs/${source})
+        COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/man_page.py ${LOWDOWN} ${PROJECT_VERSION}
+                ${PROJECT_SOURCE_DIR}/docs/${source} ${folder}/${name}.${section} ${summary} ${name} ${ARGN}
+        DEPENDS ${PROJECT_SOURCE_DIR}/docs/${source} man_page.py
+        VERBATIM)
     add_custom_target(man_${name} ALL DEPENDS ${folder}/${name}.${section})
     foreach(other ${ARGN})
         file(CREATE_LINK ${name}.${section} ${folder}/${other}.${section} SYMBOLIC)
     endforeach()
 endfunction()
 
-add_man_page(mpirun.md 1 mpirun mpiexec)
-add_man_page(compiling.md 1 mpicc mpicxx mpifort)
-add_man_page(dunlin.md 1 dunlin)
-add_man_page(settings-reference.md 7 dunlin-settings)
+add_man_page(mpirun.md 1 "start an MPI job" mpirun mpiexec)
+add_man_page(compiling.md 1 "compile a program for Dunlin" mpicc mpicxx mpic++ mpifort mpif90 mpif77)
+add_man_page(dunlin.md 1 "check hosts, watch jobs and run programs on Dunlin" dunlin)
+add_man_page(settings-reference.md 7 "what each of Dunlin's settings does" dunlin-settings)

@@ -24,7 +24,9 @@ done
 for file in bin/dunlin share/bash-completion/completions/dunlin share/man/man?/dunlin*; do
     [[ ! -e $file ]] || link "$file" "$file"
 done
-link lib/pkgconfig/dunlin.pc share/pkgconfig/dunlin.pc
+for file in lib/pkgconfig/dunlin*.pc; do
+    link "$file" "share/${file#lib/}"
+done
 link "share/modulefiles/dunlin/$version" "share/modules/modulefiles/dunlin/$version"
 link share/doc/dunlin/LICENSE share/doc/dunlin/copyright
 # pkg-config works out the prefix from where it found the file, and does not follow the link.

@@ -70,12 +70,13 @@ def test_cmake_finds_it_for_fortran(shell, prefix, tmp_path):
 
 
 @needs("meson")
-def test_meson_finds_it(shell, prefix, tmp_path):
+@pytest.mark.parametrize(("method", "variables"), [("config-tool", ""), ("auto", "PKG_CONFIG_PATH=$PREFIX/lib/pkgconfig")])
+def test_meson_finds_it(shell, prefix, tmp_path, method, variables):
     (tmp_path / "meson.build").write_text(
         "project('user', 'c')\n"
-        "executable('version', 'version.c', dependencies: dependency('mpi', method: 'config-tool'))\n"
+        f"executable('version', 'version.c', dependencies: dependency('mpi', method: '{method}'))\n"
     )
-    shell("meson setup out && ninja -C out")
+    shell(f"{variables} meson setup out && ninja -C out")
     expect_a_working_program(shell, prefix, "out/version")
 
 
@@ -120,7 +121,9 @@ def test_the_shell_completes_options_settings_and_commands(shell, typed, expecte
 @needs("lowdown")
 def test_the_commands_have_man_pages(prefix):
     for command in ("mpirun", "mpiexec", "mpicc", "dunlin"):
-        assert ".TH" in (prefix / f"share/man/man1/{command}.1").read_text()
+        page = (prefix / f"share/man/man1/{command}.1").read_text()
+        assert command in page.partition(".SH NAME")[2].partition(".SH DESCRIPTION")[0]
+        assert ".TS" not in page
 
 
 @needs("dpkg-shlibdeps")
