@@ -3,7 +3,7 @@
 #include "dunlin/doctor/checks.h"
 #include "dunlin/doctor/findings.h"
 
-enum { ALL_PAIRS_UP_TO = 8, LISTED_UP_TO = 10, MEASURED_AGAIN_MAX = 16, SECOND_CHANCES = 2 };
+enum { ALL_PAIRS_UP_TO = 8, LISTED_MAX = 10, CONFIRMED_MAX = 16, SECOND_CHANCES = 2 };
 
 struct speed {
     double microseconds, megabytes; // one way for 8 bytes; in a second, in the slower direction
@@ -119,12 +119,12 @@ static void choose_links(struct links *links, struct patient **hosts, int count)
 // other work.
 static void measure_slow_ones_alone(const struct links *links)
 {
-    int measured = 0;
-    for (int i = 0; i < links->count && measured < MEASURED_AGAIN_MAX; i++) {
+    int confirmed = 0;
+    for (int i = 0; i < links->count && confirmed < CONFIRMED_MAX; i++) {
         if (is_slow(links, &links->trials[i])) {
             trial_reset(&links->trials[i]);
             trials_run(&links->trials[i], 1, "measuring slow links again");
-            measured++;
+            confirmed += is_slow(links, &links->trials[i]);
         }
     }
 }
@@ -163,15 +163,27 @@ static void report_slow(const struct links *links, const struct ailment *ailment
 static void report_link(const struct links *links, const struct trial *trial)
 {
     SCOPED char *name = trial_name(trial);
-    struct speed speed;
-    char text[64];
-    bool slow = is_slow(links, trial);
     if (!trial->succeeded)
         diagnose_failure(trial);
-    else if (speed_of(trial, &speed) && links->count > 1 && (slow || links->count <= LISTED_UP_TO))
-        printf("         %s: %s%s\n", name, speed_text(speed, text), slow ? " (slow)" : "");
-    if (slow && !blames(links, trial->hosts[0]) && !blames(links, trial->hosts[1]))
+    else if (is_slow(links, trial) && !blames(links, trial->hosts[0]) && !blames(links, trial->hosts[1]))
         report_slow(links, &slow_link, name, trial);
+}
+
+// All of a few links, and the first slow ones of many.
+static void list_links(const struct links *links)
+{
+    int listed = 0;
+    for (int i = 0; i < links->count && listed < LISTED_MAX; i++) {
+        const struct trial *trial = &links->trials[i];
+        bool slow = is_slow(links, trial);
+        struct speed speed;
+        if (speed_of(trial, &speed) && (slow || links->count <= LISTED_MAX)) {
+            SCOPED char *name = trial_name(trial);
+            char text[64];
+            printf("         %s: %s%s\n", name, speed_text(speed, text), slow ? " (slow)" : "");
+            listed++;
+        }
+    }
 }
 
 static void print_summary(const struct links *links, int measured)
@@ -186,6 +198,7 @@ static void print_summary(const struct links *links, int measured)
     } else {
         printf("links:   %d of %d measured; usually %s\n", measured, links->count,
                speed_text(links->usual, text));
+        list_links(links);
     }
 }
 
