@@ -189,7 +189,7 @@ status settings_load_afresh(void)
     return load(true);
 }
 
-char **settings_export(void)
+struct strings settings_export(void)
 {
     struct strings entries = {0};
     strings_add(&entries, duplicate_string(RESOLVED_VARIABLE "=resolved"));
@@ -201,5 +201,5 @@ char **settings_export(void)
             *at = (char)toupper((unsigned char)*at);
         strings_add(&entries, entry);
     }
-    return entries.items;
+    return entries;
 }

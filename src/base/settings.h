@@ -5,7 +5,7 @@
 // ranks as DUNLIN_* variables, so a rank reads no file and repeats no warning.
 #pragma once
 
-#include "base/status.h"
+#include "base/text.h"
 
 // "a,b" allows only those, "^a,b" allows all others, and an empty list allows everything.
 struct name_list {
@@ -78,5 +78,5 @@ status settings_read_file(const char *path);
 // NULL if there is no such name or alias.
 struct setting *setting_find(const char *name);
 
-// Returns the NAME=VALUE entries that give another process these settings, ended by NULL.
-char **settings_export(void);
+// Returns the NAME=VALUE entries that give another process these settings. The caller frees them.
+struct strings settings_export(void);

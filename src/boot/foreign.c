@@ -57,13 +57,9 @@ void await_other_ranks(int descriptor, int rank)
 
 static int spawn_mpirun(char *const *argv, int channel, int listener)
 {
-    struct strings environment = {0};
-    char **resolved = settings_export();
-    for (char **entry = resolved; *entry; entry++)
-        strings_add(&environment, *entry);
-    int resolved_count = environment.count;
+    SCOPED_STRINGS environment = settings_export();
     for (char **entry = environ; entry && *entry; entry++)
-        strings_add(&environment, *entry);
+        strings_add(&environment, duplicate_string(*entry));
 
     // Copies above the places that they go to cannot overwrite each other.
     int copies[] = {fcntl(channel, F_DUPFD_CLOEXEC, PASSED_DESCRIPTOR + 1),
@@ -82,9 +78,6 @@ static int spawn_mpirun(char *const *argv, int channel, int listener)
     // It goes on in a process of its own, so that the program is left with no child that it did not start.
     if (!error)
         TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
-    environment.count = resolved_count;
-    strings_free(&environment);
-    free(resolved);
     return error;
 }
 

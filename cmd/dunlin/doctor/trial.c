@@ -22,9 +22,8 @@ status trials_prepare(const struct plan *plan)
 {
     words_add_all(&environment, environ);
     environment_put_all(&environment, plan->apps[0].environment);
-    SCOPED_STRINGS resolved = {.items = settings_export()};
-    for (; resolved.items[resolved.count]; resolved.count++)
-        environment_put(&environment, "%s", resolved.items[resolved.count]);
+    SCOPED_STRINGS resolved = settings_export();
+    environment_put_all(&environment, resolved.items);
     environment_put(&environment, "SSH_ASKPASS_REQUIRE=never");
     directory = plan->apps[0].directory;
     remote_prefix = plan->options.prefix ? plan->options.prefix : install_prefix();

@@ -40,7 +40,7 @@ static void choose_hosts(void)
     setup = (struct setup){.host_count = names.count,
                            .names = names.items,
                            .users = users.items,
-                           .settings = settings_export(),
+                           .settings = settings_export().items,
                            .prefix = plan->options.prefix ? plan->options.prefix : (char *)install_prefix(),
                            .placement = plan->placement,
                            .scheduler = plan->scheduler,

@@ -129,14 +129,14 @@ static status complete_apps(struct command_line *line)
     SCOPED_STRINGS from_setting = {0};
     for (int i = 0; i < listed.count; i++)
         TRY(options_add_variable(&from_setting, listed.items[i], source_of("environment")));
-    SCOPED char **resolved = settings_export();
+    SCOPED_STRINGS resolved = settings_export();
 
     for (struct plan_app *app = line->plan->apps; app < line->plan->apps + line->plan->app_count; app++) {
         struct strings environment = {0};
         environment_put_all(&environment, from_setting.items);
         environment_put_all(&environment, line->job_variables.items);
         environment_put_all(&environment, app->environment);
-        environment_put_all(&environment, resolved);
+        environment_put_all(&environment, resolved.items);
         free(app->environment);
         app->environment = environment.items;
         TRY(complete_directory(app));
