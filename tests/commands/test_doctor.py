@@ -6,8 +6,6 @@ import shutil
 import pytest
 from network import network
 
-pytestmark = pytest.mark.sanitized
-
 # A loaded machine is no reason for a finding.
 PATIENT = {"DUNLIN_LAUNCH_TIMEOUT": "120", "DUNLIN_SILENCE_TIMEOUT": "60"}
 
@@ -43,6 +41,7 @@ def doctor(hosts, build, tmp_path):
     return run_doctor
 
 
+@pytest.mark.sanitized
 def test_one_machine_is_checked_and_its_shared_memory_measured(dunlin):
     done = dunlin("doctor", env=PATIENT, timeout=600)
     assert "hosts:   1 of 1 " in done.stdout
@@ -111,6 +110,7 @@ def test_limits_and_odd_hosts_are_warned_of(doctor, hosts, tmp_path):
 
 
 @pytest.mark.root
+@pytest.mark.sanitized
 def test_a_host_whose_limit_or_interfaces_stop_a_job_is_a_problem(doctor, hosts):
     hosts.shell("node3", "ip link set eth0 name eth1 || { ip link set eth0 down; ip link set eth0 name eth1 up; }")
     done = doctor("-H", "node1,node2:20,node3", "--mca", "btl_tcp_if_include", "eth0", login="node2) ulimit -n 60 ;;")
@@ -121,6 +121,7 @@ def test_a_host_whose_limit_or_interfaces_stop_a_job_is_a_problem(doctor, hosts)
 
 
 @pytest.mark.root
+@pytest.mark.sanitized
 def test_a_firewall_that_lets_only_one_side_call_is_found(doctor, hosts):
     for host, family, to in (("node3", "-4", "10.88.0.2"), ("node3", "-6", "fd88::2")):
         hosts.shell(host, f"ip {family} rule add to {to} ipproto tcp dport 20000-20099 prohibit")
