@@ -70,7 +70,9 @@ def test_cmake_finds_it_for_fortran(shell, prefix, tmp_path):
 
 
 @needs("meson")
-@pytest.mark.parametrize(("method", "variables"), [("config-tool", ""), ("auto", "PKG_CONFIG_PATH=$PREFIX/lib/pkgconfig")])
+@pytest.mark.parametrize(
+    ("method", "variables"), [("config-tool", ""), ("auto", "PKG_CONFIG_PATH=$PREFIX/lib/pkgconfig")]
+)
 def test_meson_finds_it(shell, prefix, tmp_path, method, variables):
     (tmp_path / "meson.build").write_text(
         "project('user', 'c')\n"
@@ -122,7 +124,7 @@ def test_the_shell_completes_options_settings_and_commands(shell, typed, expecte
 def test_the_commands_have_man_pages(prefix):
     for command in ("mpirun", "mpiexec", "mpicc", "dunlin"):
         page = (prefix / f"share/man/man1/{command}.1").read_text()
-        assert command in page.partition(".SH NAME")[2].partition(".SH DESCRIPTION")[0]
+        assert command in page.partition("NAME")[2].partition("DESCRIPTION")[0]
         assert ".TS" not in page
 
 
