@@ -34,6 +34,7 @@ class Library:
     family: str
     mpicc: list[str]
     mpiexec: str
+    prefix: Path
     programs: Path
 
     def build(self) -> None:
@@ -81,7 +82,7 @@ def identify(name: str, mpicc: str, mpiexec: str, work: Path) -> Library:
             prefix = Path(shutil.which(mpiexec) or mpiexec).parents[1]
             compiler = compiler_for_intel(prefix, work.parent) if family == "intel" else [mpicc]
             compiler.append(f"-Wl,-rpath,{prefix}/lib")
-            return Library(name, family, compiler, mpiexec, work / name)
+            return Library(name, family, compiler, mpiexec, prefix, work / name)
     sys.exit(f"{mpiexec} is not the launcher of Dunlin, Open MPI, MPICH or Intel MPI")
 
 

@@ -21,6 +21,7 @@ from tables import Sample, Table, publish
 ALLTOALL_BLOCK_BYTES = 1024
 
 # The layouts that time bench/rows: the rank count, and the options of each family that takes part.
+# Over UCX and libfabric, Dunlin loads the same copy as its peer.
 EVERYONE = dict.fromkeys(OPTIONS, "")
 LAYOUTS = {
     "host": (2, EVERYONE),
@@ -37,14 +38,14 @@ LAYOUTS = {
     "ucx": (
         2,
         {
-            "dunlin": "-x UCX_TLS=tcp,self --mca pml ucx --mca shared_memory 0",
+            "dunlin": "-x LD_LIBRARY_PATH={peer}/lib -x UCX_TLS=tcp,self --mca pml ucx --mca shared_memory 0",
             "openmpi-ucx": "-x UCX_TLS=tcp,self",
         },
     ),
     "ofi": (
         2,
         {
-            "dunlin": "-x FI_PROVIDER=tcp;ofi_rxm --mca pml cm --mca shared_memory 0",
+            "dunlin": "-x LD_LIBRARY_PATH={peer}/lib -x FI_PROVIDER=tcp;ofi_rxm --mca pml cm --mca shared_memory 0",
             "mpich": "-genv MPIR_CVAR_NOLOCAL 1 -genv MPIR_CVAR_CH4_NETMOD ofi -genv FI_PROVIDER tcp;ofi_rxm",
         },
     ),
@@ -76,7 +77,7 @@ def figures_in(output: str | None) -> list[Sample]:
     return [Sample(row, *map(float, figures.split())) for row, figures in lines]
 
 
-def sample(layout: str, library: Library, rows: list[str], seconds: int) -> Iterator[Sample]:
+def sample(layout: str, library: Library, peer: Library, rows: list[str], seconds: int) -> Iterator[Sample]:
     if layout == "start":
         for ranks in (2, 64):
             start = time.perf_counter()
@@ -100,7 +101,8 @@ def sample(layout: str, library: Library, rows: list[str], seconds: int) -> Iter
                 yield Sample(f"many-ranks-{ranks}", 1e6 * (time.perf_counter() - start) / ranks)
     else:
         ranks, options = LAYOUTS[layout]
-        yield from figures_in(library.launch(ranks, options[library.family], "rows", rows or ["!(many-*)"], seconds))
+        own_options = options[library.family].format(peer=peer.prefix)
+        yield from figures_in(library.launch(ranks, own_options, "rows", rows or ["!(many-*)"], seconds))
 
 
 def families_in(layout: str) -> Iterable[str]:
@@ -135,7 +137,7 @@ def main() -> None:
         unit = UNITS.get(layout) or f"µs for one operation, {LAYOUTS[layout][0]} ranks"
         table = Table(layout, unit, [library.name for library in taking_part])
         for library in taking_part * (1 if layout == "memory" else arguments.rounds):
-            table.add(library.name, sample(layout, library, rows, arguments.seconds))
+            table.add(library.name, sample(layout, library, taking_part[0], rows, arguments.seconds))
         print(f"\n{table.as_text()}", flush=True)
         if not table.has_dunlin():
             sys.exit(f"{layout}: Dunlin gave no figure")
