@@ -57,6 +57,11 @@ void give_tool_string(const char *string, char *to, int *room)
         *room = to && *room > 0 ? give_string(string, to, (size_t)*room) + 1 : (int)strlen(string) + 1;
 }
 
+void tools_retain(void)
+{
+    users++;
+}
+
 status api_t_init_thread(int required, int *provided)
 {
     if (!thread_level_name(required))
@@ -65,7 +70,7 @@ status api_t_init_thread(int required, int *provided)
         return MPI_T_ERR_CANNOT_INIT;
     if (required == MPI_THREAD_MULTIPLE)
         library_need_lock();
-    users++;
+    tools_retain();
     *provided = required;
     return OK;
 }

@@ -32,5 +32,8 @@ enum event { EVENT_COMM_CREATED, EVENT_COMM_FREED, EVENT_ERROR_RAISED, EVENTS };
 // Runs the tools' callbacks. Every event's data is two integers.
 void event_raise(enum event event, int first, int second);
 
+// Counts as one more MPI_T_init_thread, until api_t_finalize.
+void tools_retain(void);
+
 // For the last MPI_T_finalize.
 void events_forget_registrations(void);

@@ -110,6 +110,7 @@ void event_raise(enum event event, int first, int second)
     if (list_is_empty(&registrations))
         return;
     struct instance instance = {{first, second}, clock_now()};
+    tools_retain(); // a callback, or another thread meanwhile, may call MPI_T_finalize
     for (struct registration *next = NULL, *each = hold(registrations.next); each; each = next) {
         if (each->event == event && !each->freed)
             deliver(each, &instance);
@@ -117,6 +118,7 @@ void event_raise(enum event event, int first, int second)
         if (--each->deliveries == 0 && each->freed)
             finish_freeing(each);
     }
+    api_t_finalize();
 }
 
 // ---- Inquiries

@@ -115,6 +115,29 @@ static void add_size(MPI_T_event_instance instance, MPI_T_event_registration reg
     *(int *)total += comm_size;
 }
 
+static void close_tools(MPI_T_event_instance instance, MPI_T_event_registration registration,
+                        MPI_T_cb_safety safety, void *code)
+{
+    (void)instance, (void)registration, (void)safety;
+    *(int *)code = MPI_T_finalize();
+}
+
+TEST(a_tool_may_end_while_an_event_is_being_delivered)
+{
+    int index = -1, code = -1;
+    MPI_T_event_registration registration;
+    MPI_Comm copy;
+    open_tools();
+    MPI_T_event_get_index("comm_created", &index);
+    MPI_T_event_handle_alloc(index, NULL, MPI_INFO_NULL, &registration);
+    MPI_T_event_register_callback(registration, MPI_T_CB_REQUIRE_THREAD_SAFE, MPI_INFO_NULL, &code,
+                                  close_tools);
+    MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+    EXPECT_EQUAL(code, MPI_SUCCESS);
+    EXPECT_EQUAL(MPI_T_event_get_num(&index), MPI_T_ERR_NOT_INITIALIZED);
+    MPI_Comm_free(&copy);
+}
+
 TEST(a_tool_hears_of_new_communicators_until_it_frees_its_registration)
 {
     int index = -1, total = 0;
