@@ -49,7 +49,7 @@ status api_pack_size(int64_t count, struct datatype *type, UNUSED struct comm *c
 status api_pack(const void *base, int64_t count, struct datatype *type, void *packed, int64_t size,
                 int64_t *position, UNUSED struct comm *comm)
 {
-    struct buffer data, part;
+    struct buffer data, part = {0};
     TRY(check_buffer(base, count, type, &data));
     TRY(check_packed(packed, size, *position, data.bytes, &part));
     buffer_copy(&part, &data);
@@ -60,7 +60,7 @@ status api_pack(const void *base, int64_t count, struct datatype *type, void *pa
 status api_unpack(const void *packed, int64_t size, int64_t *position, void *base, int64_t count,
                   struct datatype *type, UNUSED struct comm *comm)
 {
-    struct buffer data, part;
+    struct buffer data, part = {0};
     TRY(check_buffer(base, count, type, &data));
     TRY(check_packed(packed, size, *position, data.bytes, &part));
     buffer_copy(&data, &part);
@@ -96,7 +96,7 @@ static status convert(enum direction direction, const struct buffer *data, const
 status api_pack_external(const char *representation, const void *base, int64_t count, struct datatype *type,
                          void *packed, int64_t size, int64_t *position)
 {
-    struct buffer data, part;
+    struct buffer data, part = {0};
     TRY(check_representation(representation));
     TRY(check_buffer(base, count, type, &data));
     TRY(check_packed(packed, size, *position, count * type->external_size, &part));
@@ -108,7 +108,7 @@ status api_pack_external(const char *representation, const void *base, int64_t c
 status api_unpack_external(const char *representation, const void *packed, int64_t size, int64_t *position,
                            void *base, int64_t count, struct datatype *type)
 {
-    struct buffer data, part;
+    struct buffer data, part = {0};
     TRY(check_representation(representation));
     TRY(check_buffer(base, count, type, &data));
     TRY(check_packed(packed, size, *position, count * type->external_size, &part));

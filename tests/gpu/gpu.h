@@ -72,6 +72,7 @@ static inline struct array array_new(enum memory memory, size_t count, int seed)
     default: pointer = malloc(bytes);
     }
     array.at = pointer ? pointer : (void *)(uintptr_t)address;
+    EXPECT(array.at && array.expected);
     for (size_t i = 0; i < count; i++)
         array.expected[i] = value_at(seed, i);
     array_store(&array);

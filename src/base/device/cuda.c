@@ -64,6 +64,7 @@ static void leave(void **popped)
 }
 
 // To the end of the block.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration
 #define IN_CONTEXT_OF(queue) __attribute__((cleanup(leave))) UNUSED void *popped = enter(queue)
 
 // ---- The driver and its memory
