@@ -23,6 +23,11 @@ def lines(done):
     return sorted(done.stdout.splitlines())
 
 
+def test_ranks_started_by_env_without_an_environment_are_still_one_job(mpirun, rank):
+    assert lines(mpirun("-n", 2, "env", "-u", "X", "-i", "A=b", rank)) == hellos(2)
+    assert "CLEARED" not in mpirun("-n", 1, "-x", "CLEARED=1", "env", "-i", "env").stdout
+
+
 def test_more_ranks_than_cores_run_without_a_word(mpirun, rank):
     size = 2 * os.cpu_count() + 1
     done = mpirun("-n", size, rank)

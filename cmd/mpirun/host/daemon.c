@@ -5,6 +5,7 @@
 #include "boot/protocol.h"
 #include "engine/board.h"
 #include "mpirun/hangs/hangs.h"
+#include "mpirun/host/feed.h"
 #include "mpirun/host/service.h"
 #include "mpirun/host/shared.h"
 #include "mpirun/host/start.h"
@@ -287,7 +288,7 @@ static void on_packet(struct link *link, const struct packet *packet)
     case PACKET_SETUP: take_setup(packet); break;
     case PACKET_LAUNCH: take_launch(packet); break;
     case PACKET_RELEASE: service_release(packet); break;
-    case PACKET_INPUT: streams_give_input(packet->data, packet->bytes); break;
+    case PACKET_INPUT: feed_give(packet->data, packet->bytes); break;
     case PACKET_SIGNAL: signal_ranks(packet->value); break;
     case PACKET_END: end_ranks(packet->value, packet->rank); break;
     case PACKET_QUESTION: answer_question(packet); break;

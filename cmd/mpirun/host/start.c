@@ -133,13 +133,34 @@ static status explain_failed_start(const struct program *program, const struct r
                 cause);
 }
 
+// `env -i` would take away what makes its program a rank, so that goes among env's arguments.
+static struct strings command_of(const struct program *program)
+{
+    struct strings words = {0};
+    char **word = program->app->argv;
+    bool is_env = strcmp(basename(*word), "env") == 0, clears = false;
+    words_add(&words, "%s", *word++);
+    for (; is_env && *word && **word == '-'; word++) {
+        clears |= text_is_among(*word, "- -i --ignore-environment");
+        words_add(&words, "%s", *word);
+        if (text_is_among(*word, "-u --unset -C --chdir") && word[1])
+            words_add(&words, "%s", *++word);
+    }
+    for (char **entry = program->environment.items; clears && *entry; entry++)
+        if (text_is_among(*entry, "DUNLIN_* LD_AUDIT=* GLIBC_TUNABLES=*"))
+            words_add(&words, "%s", *entry);
+    words_add_all(&words, word);
+    return words;
+}
+
 static status start_rank(struct program *program, int local_rank, const struct bindings *bindings)
 {
     struct rank *rank = &host.ranks[local_rank];
     const struct binding *binding = &bindings->of_rank[local_rank];
     name_rank(&program->environment, rank->number, local_rank);
+    SCOPED_STRINGS command = command_of(program);
     struct recipe recipe = {.program = program->file,
-                            .argv = program->app->argv,
+                            .argv = command.items,
                             .environment = program->environment.items,
                             .own_group = true,
                             .cpus = binding->cpus,

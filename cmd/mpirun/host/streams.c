@@ -1,6 +1,7 @@
 #include "mpirun/host/streams.h"
 
 #include "base/memory.h"
+#include "mpirun/host/feed.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,12 +18,12 @@ static const double SECONDS_HELD_FOR_TERMINAL = 0.1, SECONDS_HELD_FOR_PROMPT = 2
 struct stream {
     int descriptor; // -1 when closed
     int rank, number;
-    char *held; // output: an unfinished line; input: what did not fit into the pipe
+    char *held; // an unfinished line
     size_t held_bytes;
     struct trigger ready, held_too_long;
 };
 
-static struct stream (*streams)[3]; // by local rank
+static struct stream (*streams)[3]; // by local rank and descriptor; the input is in feed.c
 static int open_outputs;
 static bool paused;
 static void (*when_closed)(void);
@@ -169,40 +170,6 @@ void streams_close(void)
     }
 }
 
-// ---- Input
-
-static void write_input(struct trigger *trigger)
-{
-    struct stream *stream = container_of(trigger, struct stream, ready);
-    ssize_t written = write(stream->descriptor, stream->held, stream->held_bytes);
-    if (written < 0 && errno == EAGAIN)
-        return;
-    if (written >= 0 && (size_t)written < stream->held_bytes) {
-        stream->held_bytes -= (size_t)written;
-        memmove(stream->held, stream->held + written, stream->held_bytes);
-        return;
-    }
-    forget_held(stream);
-    trigger_cancel(trigger);
-    if (written < 0)
-        close_stream(stream);
-    host_send((struct packet){.kind = PACKET_INPUT_TAKEN, .rank = stream->rank, .value = written >= 0});
-}
-
-void streams_give_input(const char *data, size_t bytes)
-{
-    for (int i = 0; i < host.rank_count; i++) {
-        struct stream *stream = &streams[i][STDIN_FILENO];
-        if (stream->descriptor < 0)
-            continue;
-        hold(stream, data, bytes);
-        if (bytes)
-            trigger_when_writable(&stream->ready, stream->descriptor);
-        else
-            close_stream(stream);
-    }
-}
-
 // ---- Opening
 
 // A program whose output ends up on a terminal should see one, and so write each line at once.
@@ -230,28 +197,25 @@ static int open_stream(struct stream *stream)
     bool wants_terminal = stream->number == STDOUT_FILENO && host.launch.facts.stdout_is_terminal;
     if (!(wants_terminal && open_terminal(ends)) && pipe2(ends, O_CLOEXEC))
         return -1;
-    bool is_input = stream->number == STDIN_FILENO;
-    stream->descriptor = ends[is_input];
+    stream->descriptor = ends[0];
     fcntl(stream->descriptor, F_SETFL, O_NONBLOCK);
-    if (!is_input) {
-        open_outputs++;
-        watch_output(stream);
-    }
-    return ends[!is_input];
+    open_outputs++;
+    watch_output(stream);
+    return ends[1];
 }
 
-static int open_input(struct stream *stream)
+static int open_input(const struct rank *rank)
 {
     const struct launch_facts *facts = &host.launch.facts;
-    if (facts->stdin_rank != stream->rank && facts->stdin_rank != STDIN_TO_ALL)
+    if (facts->stdin_rank != rank->number && facts->stdin_rank != STDIN_TO_ALL)
         return null_device();
-    return facts->stdin_is_inherited ? STDIN_FILENO : open_stream(stream);
+    return facts->stdin_is_inherited ? STDIN_FILENO : feed_open(rank);
 }
 
 bool streams_open(const struct rank *rank, int ends[3])
 {
     struct stream *own = streams[rank - host.ranks];
-    ends[0] = open_input(&own[STDIN_FILENO]);
+    ends[0] = open_input(rank);
     ends[1] = open_stream(&own[STDOUT_FILENO]);
     ends[2] = host.launch.facts.merge_stderr ? ends[1] : open_stream(&own[STDERR_FILENO]);
     return ends[0] >= 0 && ends[1] >= 0 && ends[2] >= 0;
@@ -271,11 +235,10 @@ void streams_init(void (*closed)(void))
     when_closed = closed;
     streams = allocate_zeroed((size_t)host.rank_count, sizeof *streams);
     for (int i = 0; i < host.rank_count; i++)
-        for (int number = 0; number < 3; number++)
-            streams[i][number] =
-                (struct stream){.descriptor = -1,
-                                .rank = host.ranks[i].number,
-                                .number = number,
-                                .ready.run = number == STDIN_FILENO ? write_input : on_output,
-                                .held_too_long.run = on_held_too_long};
+        for (int number = STDOUT_FILENO; number <= STDERR_FILENO; number++)
+            streams[i][number] = (struct stream){.descriptor = -1,
+                                                 .rank = host.ranks[i].number,
+                                                 .number = number,
+                                                 .ready.run = on_output,
+                                                 .held_too_long.run = on_held_too_long};
 }

@@ -21,6 +21,3 @@ void streams_drain(const struct rank *rank);
 
 // Sends what is left of all output.
 void streams_close(void);
-
-// Each reader answers with PACKET_INPUT_TAKEN, and only then may more be given. No bytes end the input.
-void streams_give_input(const char *data, size_t bytes);
