@@ -17,7 +17,8 @@ def drawn(page):
     # Chromium has no sandbox for root, and the page needs no network.
     flags = ("--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--disable-background-networking")
     offline = "--host-resolver-rules=MAP * ~NOTFOUND"
-    document = run("chromium", *flags, offline, f"--user-data-dir={page.parent}/browser", "--dump-dom", page.as_uri()).stdout
+    own_folder = f"--user-data-dir={page.parent}/browser"
+    document = run("chromium", *flags, offline, own_folder, "--dump-dom", page.as_uri(), timeout=600).stdout
     main = re.search(r"<main>(.*)</main>", document, re.S)[1]
     assert not re.search("noscript|NaN|undefined|Infinity", main)
     return main

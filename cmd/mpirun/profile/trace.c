@@ -120,13 +120,14 @@ void trace_send(struct account *account)
     int64_t room = host.launch.facts.trace_share - account->trace_bytes;
     for (; next != end; next++) {
         struct slice slice = ledger->slices[next % SLICES_MAX];
-        atomic_store_explicit(&ledger->slices_read, next + 1, memory_order_release);
         // Where a job was stuck is worth a few bytes more.
         if (ftell(out) < room || slice.kind == SLICE_UNFINISHED)
             print_slice(out, account, &slice);
         else
             gap_widen(&account->past_limit, &slice);
     }
+    // All at once: given one place at a time, a rank that is ahead would fill each with a gap.
+    atomic_store_explicit(&ledger->slices_read, end, memory_order_release);
     send_text(account, out, &text);
 }
 

@@ -84,7 +84,9 @@ function waitFinding(model) {
     const culprits = model.ranks.filter((rank) => rank.awaited > awaited / 2), theirs = sum(culprits, (rank) => rank.awaited);
     if (culprits.length > model.ranks.length / 2 || theirs < all / 4)
         return [strong("No one rank holds the others up"), ": the waiting is shared."];
-    return [strong(`The others wait most for ${rankList(culprits)}`), `: ${percent(theirs, all)} of all waiting.`];
+    const busiest = most(culprits, (rank) => rank.busy).busy, causes = culprits.filter((rank) => rank.busy < busiest / 2);
+    return [strong(`The others wait most for ${rankList(culprits)}`), `: ${percent(theirs, all)} of all waiting.`,
+        causes.length > 0 && ` Look first at ${rankList(causes)}, since the rest were much longer in MPI themselves.`];
 }
 
 function sizeFinding(model) {
@@ -177,7 +179,8 @@ function tallyColumns(model, tallies) {
     return [
         ["", (tally) => bar([{ value: tally.time, colour: (KINDS[tally.kind] ?? COMPUTING).colour }], highest), "words"],
         ["Of MPI time", (tally) => percent(tally.time, all)],
-        ["Time", (tally) => duration(tally.time)],
+        ["Total", (tally) => duration(tally.time)],
+        ["A rank", (tally) => duration(tally.time / model.recorded.length)],
         ["Calls", (tally) => amount(tally.calls)],
         ["Mean", (tally) => duration(tally.time / (tally.calls || 1))],
         ["Data", (tally) => (tally.bytes ? volume(tally.bytes) : "")],
@@ -196,7 +199,7 @@ function costs(model) {
         !site.place.startsWith(site.inside.slice(0, 40)) && element("span", { className: "note" }, site.inside)];
     return [
         section("calls", "The costliest calls",
-            note("Added up over all ranks", model.threadsOverlap && " and threads", ". Data is what was sent, or read or written in files and windows."),
+            note("Added up over all ranks", model.threadsOverlap && " and threads", "; “a rank” is the average. Data is what was sent, or read or written in files and windows."),
             table([call, ...tallyColumns(model, calls), longest], calls, 8)),
         section("sites", "The costliest call sites",
             note("Code that was compiled with -g shows its source lines. A wide gap between least and most means that some ranks wait there."),
