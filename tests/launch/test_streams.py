@@ -82,7 +82,9 @@ def test_input_goes_to_the_chosen_ranks(mpirun, options, readers):
 
 def test_a_rank_that_never_reads_does_not_hold_up_the_others_input(mpirun, tmp_path):
     script = 'if [ "$PMI_RANK" = 0 ]; then wc -c; touch done; fi; until [ -e done ]; do sleep 0.02; done'
-    assert mpirun("-n", 2, "--stdin", "all", "sh", "-c", script, input="x" * 3_000_000, cwd=tmp_path).stdout == "3000000\n"
+    assert (
+        mpirun("-n", 2, "--stdin", "all", "sh", "-c", script, input="x" * 3_000_000, cwd=tmp_path).stdout == "3000000\n"
+    )
 
 
 def test_endless_input_that_nobody_reads_does_not_keep_the_job(launcher):

@@ -15,7 +15,13 @@ pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chro
 def drawn(page):
     """The markup that the page's script has made."""
     # Chromium has no sandbox for root, and the page needs no network.
-    flags = ("--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--disable-background-networking")
+    flags = (
+        "--headless",
+        "--no-sandbox",
+        "--disable-gpu",
+        "--disable-dev-shm-usage",
+        "--disable-background-networking",
+    )
     offline = "--host-resolver-rules=MAP * ~NOTFOUND"
     own_folder = f"--user-data-dir={page.parent}/browser"
     document = run("chromium", *flags, offline, own_folder, "--dump-dom", page.as_uri(), timeout=600).stdout
@@ -33,7 +39,9 @@ def test_a_real_job_is_shown_and_hostile_names_stay_text(mpirun, workload, profi
     argument = "\u2028é\"\\'&amp;<script>"
     program = shutil.copy(workload, tmp_path / "<b>app")
     run("strip", program)  # so that its name is shown in place of lines
-    mpirun(*profile.options, "-n", 2, program, "traffic", name, argument, ":", "-n", 1, workload, "traffic", "\udcff<i>")
+    mpirun(
+        *profile.options, "-n", 2, program, "traffic", name, argument, ":", "-n", 1, workload, "traffic", "\udcff<i>"
+    )
     markup = drawn(profile.page)
     assert not re.search("<(img|b|script)[ >]", markup)
     text = words(markup)

@@ -125,7 +125,9 @@ def test_each_thread_has_its_track(mpirun, workload, profile):
 
 
 def test_a_spawned_job_joins_the_same_files(mpirun, workload, profile):
-    mpirun("--profile", profile.page.name, "--trace", profile.trace, "-n", 1, workload, "spawn", cwd=profile.page.parent)
+    mpirun(
+        "--profile", profile.page.name, "--trace", profile.trace, "-n", 1, workload, "spawn", cwd=profile.page.parent
+    )
     parent, _, child = profile.ranks()
     assert [row[:3] + row[4:] for row in parent["partners"]] == [[1, 1, 77, child["job"]]]
     assert profile.calls(child)["MPI_Recv"] == 1

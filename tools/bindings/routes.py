@@ -17,7 +17,9 @@ QUESTIONS = re.compile(
     r"|Get_count|Get_elements|Test_cancelled|Topo_test|Pack_size"
 )
 POLLS = re.compile(r"Test.*|Request_get_status.*|Im?probe|Parrived|Win_test")
-NEED_EVERY_MEMBER = re.compile(r"Finalize|Comm_disconnect|Win_(fence|free)|File_(close|sync|set_view|.*_all|.*_ordered)")
+NEED_EVERY_MEMBER = re.compile(
+    r"Finalize|Comm_disconnect|Win_(fence|free)|File_(close|sync|set_view|.*_all|.*_ordered)"
+)
 AUDIENCES = {
     "neighbor": "TO_EACH_NEIGHBOUR",
     "alltoall": "TO_EACH_RANK",
@@ -136,7 +138,9 @@ def routes_header() -> str:
     lines = ["#pragma once", "", '#include "api/calls.h"', "", "struct routes {"]
     lines += [f"    __typeof__({each.api}) *{each.name.lower()};" for each in recorded()]
     lines += ["};", "INTERNAL struct routes routes;", ""]
-    return "\n".join([*lines, "// Has the calls recorded from now on. The gate must be closed.", "void routes_record(void);"])
+    return "\n".join(
+        [*lines, "// Has the calls recorded from now on. The gate must be closed.", "void routes_record(void);"]
+    )
 
 
 def routes_source() -> str:

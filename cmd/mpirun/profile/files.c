@@ -39,6 +39,12 @@ static bool is_spawned(void)
     return *spawned_parent_port();
 }
 
+static const char *from_parent(const char *variable)
+{
+    const char *value = getenv(variable);
+    return value ? value : "";
+}
+
 // One write, so that another mpirun's piece cannot come in between.
 static void append(struct report_file *file, const char *data, size_t bytes)
 {
@@ -84,7 +90,7 @@ static const char *chosen_path(const struct report_file *file)
 {
     const struct setting *setting = setting_find(file->setting);
     if (is_spawned())
-        return getenv(file->variable) ? getenv(file->variable) : "";
+        return from_parent(file->variable);
     bool inherited = getenv(SOCKET_VARIABLE) && setting->source && text_after(setting->source, "DUNLIN_");
     return inherited ? "" : *(const char **)setting->value;
 }
@@ -144,7 +150,7 @@ status profile_files_open(bool quiet)
     TRY(open_file(&page));
     TRY(open_file(&trace));
     if (is_spawned()) {
-        epoch = getenv(EPOCH_VARIABLE) ? strtoll(getenv(EPOCH_VARIABLE), NULL, 10) : 0;
+        epoch = strtoll(from_parent(EPOCH_VARIABLE), NULL, 10);
         return OK;
     }
     if (S_ISREG(page.facts.st_mode) && page.facts.st_dev == trace.facts.st_dev &&
