@@ -71,13 +71,16 @@ static void reduce(const struct update *update, struct buffer target)
     }
 }
 
-static void compare_and_swap(const struct update *update, const struct buffer *memory)
+static void swap_in_turn(const struct update *update, struct member *target, const struct buffer *memory)
 {
     char old[ELEMENT_BYTES_MAX], values[2 * ELEMENT_BYTES_MAX];
-    buffer_read(memory, 0, old, memory->bytes);
     buffer_read(&update->operand, 0, values, 2 * memory->bytes);
+    turn_begin(target);
+    buffer_read(memory, 0, old, memory->bytes);
     if (memcmp(old, values + memory->bytes, (size_t)memory->bytes) == 0)
         buffer_write(memory, 0, values, memory->bytes);
+    turn_end(target);
+    buffer_write(&update->result, 0, old, memory->bytes);
 }
 
 // The operand and the result start where the memory does.
@@ -86,9 +89,7 @@ static void apply_in_turn(const struct update *update, struct member *target, co
     turn_begin(target);
     if (update->result.bytes)
         buffer_copy(&update->result, memory);
-    if (update->op == OP_COMPARE_AND_SWAP)
-        compare_and_swap(update, memory);
-    else if (update->operand.bytes && update->op == OP_REPLACE)
+    if (update->operand.bytes && update->op == OP_REPLACE)
         buffer_copy(memory, &update->operand);
     else if (update->operand.bytes && update->op != OP_NO_OP)
         reduce(update, *memory);
@@ -116,6 +117,8 @@ void update_apply(const struct update *update, struct member *target, const stru
     bool visits = suits_visit(update, memory);
     if (visits)
         apply_in_visit(update, target, memory);
+    else if (update->op == OP_COMPARE_AND_SWAP)
+        swap_in_turn(update, target, memory);
     else if (memory->bytes <= PIECE_BYTES)
         apply_in_turn(update, target, memory);
     else

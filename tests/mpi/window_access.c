@@ -274,6 +274,17 @@ WINDOW_TEST(accumulate_at_an_odd_address, 32)
     EXPECT(value == (rank == 0 ? 1.5 * size : 0));
 }
 
+WINDOW_TEST(compare_and_swap_at_an_odd_address, 8)
+{
+    int values[] = {5, 7, 9}, zero = 0, old[3];
+    MPI_Aint at = window->starts[next_rank()] + 1;
+    MPI_Win_lock_all(0, win);
+    for (int i = 0; i < 3; i++)
+        MPI_Compare_and_swap(&values[i], &zero, &old[i], MPI_INT, next_rank(), at, win);
+    MPI_Win_unlock_all(win);
+    EXPECT(old[0] == 0 && old[1] == 5 && old[2] == 5);
+}
+
 // It races with the library on purpose, as MPI's unified memory model allows.
 __attribute__((no_sanitize("thread"), noinline)) static void await_nonzero(const volatile int *flag)
 {
