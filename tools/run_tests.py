@@ -1,5 +1,7 @@
 """Runs the tests against the plain build and, beside that, against the builds with sanitizers."""
 
+import os
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -13,6 +15,21 @@ SANITIZED = [
     ("-address", "address,undefined", ["-m", "sanitized", *ONE_ABI]),
     ("-thread", "thread", ["-m", "threaded", *ONE_ABI]),
 ]
+UCC = "ucc=1.8.0"
+
+
+def provide_ucc(build: str) -> None:
+    """Debian 12 has no package of it. Where it cannot be had, its tests skip and say so."""
+    prefix = Path(build, "ucc").resolve()
+    library = prefix / "lib/libucc.so.1"
+    if "DUNLIN_TEST_UCC" in os.environ:
+        return
+    if not library.exists() and shutil.which("micromamba"):
+        create = ["micromamba", "create", "-qy", "-p", str(prefix), "-c", "conda-forge", UCC]
+        if subprocess.run(["timeout", "120", *create]).returncode:
+            shutil.rmtree(prefix, ignore_errors=True)
+    if library.exists():
+        os.environ["DUNLIN_TEST_UCC"] = str(prefix)
 
 
 def count_outcomes(report: Path) -> Counter[str]:
@@ -42,6 +59,7 @@ def run_suite(build: str, sanitizers: str, selection: list[str], live: bool) -> 
 
 def main() -> None:
     build = sys.argv[1]
+    provide_ucc(build)
     with ThreadPoolExecutor(1) as beside:
         others = [beside.submit(run_suite, build + end, kinds, tests, False) for end, kinds, tests in SANITIZED]
         outcomes = run_suite(build, "", [], True)

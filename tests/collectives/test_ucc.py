@@ -9,7 +9,7 @@ from harness import ROOT, run
 
 PREFIX = Path(os.environ.get("DUNLIN_TEST_UCC", "/usr"))
 LIBRARY = next(PREFIX.glob("lib*/libucc.so.1"), None)
-needs_ucc = pytest.mark.skipif(not LIBRARY, reason="needs UCC: set DUNLIN_TEST_UCC to its prefix")
+needs_ucc = pytest.mark.skipif(not LIBRARY, reason="needs UCC: its prefix in DUNLIN_TEST_UCC, or micromamba")
 
 
 @pytest.fixture
