@@ -282,7 +282,8 @@ int fi_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **fabric, voi
 int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
                const struct fi_info *hints, struct fi_info **info)
 {
-    modes = (int)strtol(getenv("DUNLIN_TEST_MODES"), NULL, 10);
+    const char *demanded = getenv("DUNLIN_TEST_MODES");
+    modes = demanded ? (int)strtol(demanded, NULL, 10) : 0;
     *info = NULL;
     if ((hints->domain_attr->mr_mode & modes) != modes)
         return -FI_ENODATA;
