@@ -92,11 +92,6 @@ static status read_lsf(struct plan *plan, struct host_list *list, const char *va
     return OK;
 }
 
-struct reading {
-    struct plan *plan;
-    struct host_list *list;
-};
-
 // PBS gives a line for each slot, and Grid Engine "HOST SLOTS QUEUE PROCESSORS".
 static status read_line(void *context, char *line, const char *where)
 {

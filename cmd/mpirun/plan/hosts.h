@@ -15,6 +15,12 @@ struct host_list {
     int count;
 };
 
+// Where the lines of a file of hosts go.
+struct reading {
+    struct plan *plan;
+    struct host_list *list;
+};
+
 // What the command line asks for one program.
 struct app_request {
     int rank_count; // 0: one for each slot

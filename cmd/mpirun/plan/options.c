@@ -2,11 +2,11 @@
 
 #include "base/memory.h"
 #include "base/settings.h"
+#include "mpirun/plan/option.h"
 #include "mpirun/plan/placement.h"
 
 #include <string.h>
 #include <unistd.h>
-#include <wordexp.h>
 
 static const char help[] =
     "Usage: mpirun [OPTION...] PROGRAM [ARGUMENT...] [: [OPTION...] PROGRAM ...]\n"
@@ -33,24 +33,6 @@ static const char help[] =
     "  --explain              print the map, the bindings and the choice of transport\n"
     "\n"
     "`man mpirun` has the rest.\n";
-
-// One option as it was typed.
-struct use {
-    const struct option *option;
-    const char *name;
-    char **values;
-    struct command_line *line;
-    struct plan *plan;
-    struct plan_app *app;
-};
-
-struct option {
-    const char *names;
-    int value_count;
-    status (*apply)(const struct use *use); // NULL: it asks for what happens anyway
-    const char *text;                       // a setting's name, or a word of --map-by or --bind-to
-    size_t field;                           // in struct plan
-};
 
 static status print_help(const struct use *use UNUSED)
 {
@@ -400,7 +382,7 @@ static const struct option options[] = {
 };
 
 // Letter case matters: -n is not -N.
-static const struct option *find_option(const char *name, size_t length)
+const struct option *option_find(const char *name, size_t length)
 {
     for (const struct option *option = options; option < options + LENGTH(options); option++)
         for (const char *word = option->names; *word; word += strcspn(word, " "), word += *word == ' ')
@@ -409,7 +391,7 @@ static const struct option *find_option(const char *name, size_t length)
     return NULL;
 }
 
-static status unknown_option(const char *typed, const char *name)
+status option_unknown(const char *typed, const char *name)
 {
     struct nearest nearest = {.name = name};
     for (size_t i = 0; i < LENGTH(options); i++)
@@ -418,88 +400,7 @@ static status unknown_option(const char *typed, const char *name)
                 nearest.best[1] ? "--" : "-", nearest.best);
 }
 
-// The first value may be attached, as in "--np=4" and "-n4". Moves `arguments` past the option.
-static status parse_option(struct command_line *line, char ***arguments)
+bool option_is_complete(const struct option *option, const char *first_value)
 {
-    char *typed = *(*arguments)++, *name = typed + 1 + (typed[1] == '-');
-    size_t length = strcspn(name, "=0123456789");
-    const struct option *option = find_option(name, length);
-    if (!option || (name[length] && option->value_count == 0))
-        return unknown_option(typed, name);
-
-    SCOPED char *bare = format_string("%.*s", (int)(name + length - typed), typed);
-    char *values[2] = {name[length] ? name + length + (name[length] == '=') : NULL, NULL};
-    for (int i = values[0] != NULL; i < option->value_count; i++) {
-        if (i == 1 && option->apply == add_variable_with_value && strchr(values[0], '='))
-            break;
-        if (!**arguments)
-            return fail(MPI_ERR_ARG, "%s needs %s", bare,
-                        option->value_count == 1 ? "a value" : "a name and a value");
-        values[i] = *(*arguments)++;
-    }
-    struct plan *plan = line->plan;
-    struct use use = {option, bare, values, line, plan, &plan->apps[plan->app_count - 1]};
-    return option->apply ? option->apply(&use) : OK;
-}
-
-static status add_program_line(void *context, char *text, const char *where)
-{
-    struct strings *arguments = context;
-    wordexp_t words;
-    if (wordexp(text, &words, WRDE_NOCMD))
-        return fail(MPI_ERR_ARG, "%s: a quote is not closed, or one of |&;<>(){} is not quoted", where);
-    if (arguments->count && strcmp(arguments->items[arguments->count - 1], ":") != 0)
-        strings_add(arguments, ":");
-    for (size_t i = 0; i < words.we_wordc; i++)
-        strings_add(arguments, duplicate_string(words.we_wordv[i]));
-    wordfree(&words);
-    return OK;
-}
-
-// --app FILE: the file's lines, one for each program, are the rest of the command line.
-static status read_programs(struct command_line *line, char ***arguments)
-{
-    const char *option = (*arguments)[0], *path = (*arguments)[1];
-    if (!path || (*arguments)[2] || line->program_file.items)
-        return fail(MPI_ERR_ARG, "%s and its file must end the command line, once", option);
-    TRY(text_read_lines(path, add_program_line, &line->program_file));
-    *arguments = line->program_file.items ? line->program_file.items : *arguments + 2;
-    return OK;
-}
-
-static bool is_separator(const char *argument)
-{
-    return !argument || strcmp(argument, ":") == 0;
-}
-
-static status parse_app(struct command_line *line, char ***arguments)
-{
-    struct plan *plan = line->plan;
-    plan->apps = room_for_one_more(plan->apps, plan->app_count, sizeof *plan->apps);
-    struct plan_app *app = &plan->apps[plan->app_count++];
-    *app = (struct plan_app){.request = allocate_zeroed(1, sizeof *app->request)};
-    line->app_variables = (struct strings){0};
-
-    while (**arguments && ***arguments == '-' && strcmp(**arguments, "--") != 0)
-        TRY(text_is_among(**arguments, "-app --app -configfile --configfile")
-                ? read_programs(line, arguments)
-                : parse_option(line, arguments));
-    *arguments += **arguments && strcmp(**arguments, "--") == 0;
-    if (is_separator(**arguments))
-        return fail(MPI_ERR_ARG, "no program to run; see mpirun --help");
-
-    struct strings argv = {0};
-    while (!is_separator(**arguments))
-        strings_add(&argv, *(*arguments)++);
-    app->argv = argv.items;
-    app->environment = line->app_variables.items;
-    return OK;
-}
-
-status options_parse(struct command_line *line, char **arguments)
-{
-    do
-        TRY(parse_app(line, &arguments));
-    while (*arguments++ && *arguments);
-    return OK;
+    return option->apply == add_variable_with_value && strchr(first_value, '=');
 }

@@ -1,0 +1,31 @@
+// A row of the table of options, as the reader of the command line sees it.
+#pragma once
+
+#include "mpirun/plan/options.h"
+
+// One option as it was typed.
+struct use {
+    const struct option *option;
+    const char *name;
+    char **values;
+    struct command_line *line;
+    struct plan *plan;
+    struct plan_app *app;
+};
+
+struct option {
+    const char *names;
+    int value_count;
+    status (*apply)(const struct use *use); // NULL: it asks for what happens anyway
+    const char *text;                       // a setting's name, or a word of --map-by or --bind-to
+    size_t field;                           // in struct plan
+};
+
+// NULL if there is none of that name.
+const struct option *option_find(const char *name, size_t length);
+
+// The failure that names the nearest option.
+status option_unknown(const char *typed, const char *name);
+
+// Whether the first value stands for both, as in "-env NAME=VALUE".
+bool option_is_complete(const struct option *option, const char *first_value);
