@@ -232,10 +232,17 @@ static struct transfer *flight_new(struct run *run, const struct step *step, str
     return &flight->transfer;
 }
 
+// A schedule with bundles always has scratch.
+static char *bundle_memory(const struct run *run)
+{
+    if (!run->regions[REGION_SCRATCH].base)
+        __builtin_unreachable();
+    return run->regions[REGION_SCRATCH].base;
+}
+
 static struct piece bundle_part(const struct run *run, const struct step *step)
 {
-    char *bundle = run->regions[REGION_SCRATCH].base + step->from.offset,
-         *start = bundle_skip(bundle, step->first);
+    char *bundle = bundle_memory(run) + step->from.offset, *start = bundle_skip(bundle, step->first);
     return piece_part(step->from, start - bundle, bundle_skip(start, step->count) - start);
 }
 
@@ -286,7 +293,9 @@ static status reduce(const struct run *run, const struct step *step)
 
 static status unpack(struct run *run, struct buffer room, int rank)
 {
-    struct buffer block = bundle_read(&run->cursor);
+    char *scratch = bundle_memory(run), *at = scratch + run->cursor;
+    struct buffer block = bundle_read(&at);
+    run->cursor = at - scratch;
     if (!block.base && !is_bundled(room.bytes) && block.bytes <= room.bytes)
         return OK;
     if (unlikely(block.bytes != room.bytes))
@@ -301,21 +310,22 @@ static status unpack(struct run *run, struct buffer room, int rank)
 
 static NOINLINE status work_on_bundle(struct run *run, const struct step *step)
 {
-    char *scratch = run->regions[REGION_SCRATCH].base;
+    char *scratch = bundle_memory(run);
     if (step->action == STEP_SEEK) {
-        run->cursor = scratch + step->to.offset;
+        run->cursor = step->to.offset;
         return OK;
     }
     if (step->action == STEP_APPEND) {
         struct piece blocks = bundle_part(run, step);
-        run->cursor = mempcpy(run->cursor, scratch + blocks.offset, (size_t)blocks.bytes);
+        memcpy(scratch + run->cursor, scratch + blocks.offset, (size_t)blocks.bytes);
+        run->cursor += blocks.bytes;
         return OK;
     }
     for (int i = 0; i < step->count; i++) {
         struct slice slice;
         struct buffer block = locate(run, piece_part(step->to, i * step->to.bytes, step->to.bytes), &slice);
         if (step->action == STEP_PACK)
-            run->cursor = bundle_write(run->cursor, &block);
+            run->cursor = bundle_write(scratch + run->cursor, &block) - scratch;
         else
             TRY(unpack(run, block, step->rank + i));
     }
@@ -422,6 +432,7 @@ static ALWAYS_INLINE void run_init(struct run *run, const struct collective *cal
     list_init(&run->flights);
     run->task = (struct task){.run = resume};
     run->message_tag = run->tag;
+    run->cursor = 0;
     run->failure = OK;
     run->interrupted = *marks_of(call->comm, call->sequence) & MARK_UNEQUAL && can_start_afresh(run);
     if (unlikely(call->bytes <= 0) && call->kind != COLL_BARRIER && call->form != FORM_PERSISTENT)

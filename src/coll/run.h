@@ -30,7 +30,7 @@ struct run {
     int awaited;         // the next step needs this many of them to have finished
     struct list flights; // those that have not, oldest first
     struct task task;
-    char *cursor; // in a bundle
+    int64_t cursor; // in the scratch, within a bundle
     status failure;
     bool interrupted; // by a failure, or to start afresh
     struct list link;

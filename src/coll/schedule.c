@@ -186,9 +186,10 @@ struct schedule *schedule_afresh(struct comm *comm, const struct schedule *sched
     plan.blocks = schedule->blocks;
     plan.receive_region = schedule->blocks ? REGION_BLOCKS : 0;
     struct schedule *afresh = schedule_build(&plan);
+    if (!schedule->blocks)
+        return afresh;
     afresh->block_count = schedule->block_count;
-    if (schedule->blocks)
-        afresh->blocks = duplicate(schedule->blocks, (size_t)schedule->block_count * sizeof(struct buffer));
+    afresh->blocks = duplicate(schedule->blocks, (size_t)schedule->block_count * sizeof(struct buffer));
     for (int i = 0; i < schedule->block_count; i++)
         buffer_retain(&schedule->blocks[i]);
     return afresh;
