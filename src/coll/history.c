@@ -185,6 +185,21 @@ static void answer(struct comm *comm, const struct news *question, struct signat
                NEWS_NOTHING_TO_SEND, mine);
 }
 
+static bool leaves_out(const struct collective *call, int rank)
+{
+    const struct comm *comm = call->comm;
+    return leaves_out_empty_blocks(call->kind, comm->size, comm->peer_count) &&
+           (unsigned)rank < (unsigned)comm->peer_count && side_block(&call->send, rank).bytes == 0;
+}
+
+void history_answer_everyone(const struct collective *call)
+{
+    struct news question = {.kind = NEWS_QUESTION, .tag = (int)(call->sequence % TAG_SEQUENCES)};
+    for (; question.rank < call->comm->size; question.rank++)
+        if (question.rank != call->comm->rank && leaves_out(call, question.rank))
+            answer(call->comm, &question, call->signature);
+}
+
 static void tell_group(struct comm *through, const struct notice *notice, const char *message)
 {
     for (int rank = 0; rank < through->peer_count; rank++)
@@ -268,10 +283,9 @@ static status review_news(const struct collective *call, const struct news *news
     TRY(verdict(comm, call->sequence, call->signature, news));
     if (shows_unequal_sizes(news, call->signature))
         *marks_of(call->comm, call->sequence) |= MARK_UNEQUAL;
-    if (call->bytes == 0) // another rank is not silent
-        lane_of(comm, call->sequence)->last_empty = (struct signature){0};
-    if (leaves_out_empty_blocks(call->kind, comm->size, comm->peer_count) &&
-        (unsigned)news->rank < (unsigned)comm->peer_count && side_block(&call->send, news->rank).bytes == 0)
+    if (call->bytes == 0)
+        *marks_of(comm, call->sequence) |= MARK_AWAITED;
+    if (leaves_out(call, news->rank))
         answer(comm, news, call->signature);
     return OK;
 }
@@ -320,6 +334,7 @@ static void hear_late(struct history *history, int tag, const struct news *news)
         failure = judge_after_sparing(&sides, news);
     if (!failure) {
         *marks |= shows_unequal_sizes(news, sides.mine) ? MARK_UNEQUAL : 0;
+        *marks |= news->kind == NEWS_QUESTION ? MARK_AWAITED : 0;
         return;
     }
     mark_failed(history, tag, failure);

@@ -12,6 +12,7 @@ enum {
     MARK_FAILED = 1,
     MARK_UNEQUAL = 2, // some rank has other sizes than the rest, or spare room for its own block
     MARK_SPARING = 4, // it may send nothing to a rank that expects data
+    MARK_AWAITED = 8, // another rank may have asked for its messages before it had a run, and asks only once
 };
 
 struct lane {
@@ -70,6 +71,14 @@ static inline void history_note_sparing(const struct collective *call)
     *marks_of(call->comm, call->sequence) |= MARK_SPARING;
     sparing_kinds |= 1U << call->kind;
 }
+
+static inline bool history_is_awaited(const struct collective *call)
+{
+    return *marks_of(call->comm, call->sequence) & MARK_AWAITED;
+}
+
+// Answers every rank for which the call has an empty block that it does not send.
+COLD void history_answer_everyone(const struct collective *call);
 
 // What other ranks have said of collectives that this one has yet to call.
 INTERNAL struct map early_news;

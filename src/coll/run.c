@@ -483,6 +483,8 @@ status run_to_end(const struct collective *call)
     // The shared-memory path may have waited before it passed the call on.
     if (unlikely(history_failure(call)))
         return history_give_up(call->comm, call->sequence, history_failure(call));
+    if (unlikely(history_is_awaited(call)))
+        history_answer_everyone(call);
     if (run_stays_silent(call))
         return OK;
     struct run run;

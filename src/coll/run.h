@@ -65,7 +65,7 @@ static inline bool run_stays_silent(const struct collective *call)
 {
     if (likely(call->bytes != 0) || call->kind == COLL_BARRIER ||
         !signatures_equal(call->signature, lane_of(call->comm, call->sequence)->last_empty) ||
-        side_bytes(&call->receive) != 0)
+        side_bytes(&call->receive) != 0 || history_is_awaited(call))
         return false;
     history_note_sparing(call);
     return true;

@@ -241,7 +241,9 @@ static NOINLINE status allreduce_by_tree(struct arena *arena, const struct colle
     copy_short(own->data, sum, bytes);
     arena_post(arena, call->signature, 0);
     TRY(await_agreement(arena, call, 0, 1));
-    arena_note_agreement(arena);
+    if (!reduction ||
+        bytes > 0) // or else a rank may have passed the call by, and not waited for its children
+        arena_note_agreement(arena);
     if (reduction)
         copy_short(reduction->out, post_of(arena, 0)->data, bytes);
     return OK;
@@ -425,7 +427,8 @@ static bool may_pass_by(const struct collective *call)
                            1U << COLL_ALLTOALL | 1U << COLL_REDUCE | 1U << COLL_ALLREDUCE |
                            1U << COLL_REDUCE_SCATTER_BLOCK;
     return kinds >> call->kind & 1 && call->form == FORM_BLOCKING && side_buffer(&call->send).bytes == 0 &&
-           side_buffer(&call->receive).bytes == 0 && errhandler_is_fatal(&call->comm->object);
+           side_buffer(&call->receive).bytes == 0 && errhandler_is_fatal(&call->comm->object) &&
+           !history_is_awaited(call);
 }
 
 static NOINLINE status run(struct arena *arena, const struct collective *call)

@@ -2,9 +2,35 @@
 #define OWN_MAIN
 #include "check.h"
 
+#include <unistd.h>
+
+enum { RANKS_MAX = 32 };
+static int out[RANKS_MAX], in[RANKS_MAX];
+
+// The others have asked for the empty rank's block by the time it calls.
+static void late_allgather(int room)
+{
+    int found = 0;
+    for (double end = MPI_Wtime() + 0.4; room == 0 && MPI_Wtime() < end;)
+        MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+    MPI_Allgather(out, 0, MPI_INT, in, room, MPI_INT, MPI_COMM_WORLD);
+}
+
+// Only the others have room for a block from rank 0. In some turns it first hears them ask within its call.
+static void late_alltoallv(int room)
+{
+    int zeros[RANKS_MAX] = {0}, rooms[RANKS_MAX] = {room};
+    for (int turn = 0; turn < 16; turn++) {
+        if (room == 0)
+            usleep(20000);
+        MPI_Alltoallv(out, zeros, zeros, MPI_INT, in, rooms, zeros, MPI_INT, MPI_COMM_WORLD);
+        MPI_Barrier(MPI_COMM_WORLD);
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+}
+
 int main(int argc, char **argv)
 {
-    int out[8] = {0}, in[8];
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     for (int i = 0; i < 10; i++)
@@ -18,6 +44,10 @@ int main(int argc, char **argv)
         MPI_Reduce(out, in, count, MPI_INT, MPI_SUM, 0, MPI_COMM_WORLD);
     if (strcmp(argv[1], "Alltoall") == 0)
         MPI_Alltoall(out, count, MPI_INT, in, count, MPI_INT, MPI_COMM_WORLD);
+    if (strcmp(argv[1], "late_Allgather") == 0)
+        late_allgather(count);
+    if (strcmp(argv[1], "late_Alltoallv") == 0)
+        late_alltoallv(count);
     MPI_Finalize();
     return 0;
 }

@@ -154,6 +154,25 @@ TEST(a_nonblocking_call_may_come_before_or_after_a_blocking_one)
     expect_sound_and_close();
 }
 
+TEST(a_barrier_that_another_rank_began_first_leaves_an_empty_call_silent)
+{
+    int done = 0;
+    MPI_Request request;
+    open_comm(0, MPI_ERRORS_ARE_FATAL);
+    MPI_Ibcast(out, 0, MPI_INT, 0, comm, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (rank == 1)
+        MPI_Recv(NULL, 0, MPI_INT, 0, 0, comm, MPI_STATUS_IGNORE);
+    MPI_Ibarrier(comm, &request);
+    if (rank == 0)
+        MPI_Send(NULL, 0, MPI_INT, 1, 0, comm);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Ibcast(out, 0, MPI_INT, 0, comm, &request);
+    MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    EXPECT(done);
+    expect_sound_and_close();
+}
+
 TEST(a_refused_call_takes_no_turn)
 {
     int counts[6] = {1, -1};
