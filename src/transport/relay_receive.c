@@ -1,0 +1,159 @@
+// A carrier's messages and loans, in whatever order they come, back into packets.
+#include "base/memory.h"
+#include "transport/relay_link.h"
+
+enum { LOANS_PER_RECEIPT = 8 };
+
+struct early_message {
+    size_t bytes;
+    char data[];
+};
+
+static void post_fetch(struct relay *relay, struct piece *piece)
+{
+    if (!piece->posted && !relay_is_broken(relay))
+        piece->posted = (carrier->receive_bulk ? carrier->receive_bulk : carrier->get)(&piece->cargo);
+}
+
+static void start_fetch(struct relay *relay, uint32_t sequence, const struct ticket *ticket)
+{
+    struct sink *sink = &relay->endpoint.peer->sink;
+    if (ticket->bytes <= 0 || ticket->bytes > sink->expected - sink->received) {
+        relay_fail(&relay->endpoint, "it lent bytes that are in no packet");
+        return;
+    }
+    struct piece *piece = piece_new(relay, sequence);
+    struct cargo *cargo = &piece->cargo;
+    cargo->bulk_bytes = ticket->bytes;
+    piece->owns_bulk = sink->received + ticket->bytes > sink->buffer.bytes ||
+                       !cargo_load_in_place(cargo, &sink->buffer, sink->received);
+    if (piece->owns_bulk)
+        cargo->bulk = allocate((size_t)ticket->bytes);
+    // The data of a matched message concerns no later packet, so the next loan can be under way with it.
+    relay->blocked = relay->reader.kind != PACKET_DATA || sink->received + ticket->bytes < sink->expected;
+    if (!relay->blocked) {
+        piece->sink = *sink;
+        *sink = (struct sink){0};
+    }
+    list_append(&relay->fetches, &piece->link);
+    if (relay_is_connected(relay) && !carrier->receive_bulk)
+        piece->holds_key =
+            relay_went_well(relay, carrier->open_key(cargo->endpoint, &ticket->key, &cargo->place));
+    post_fetch(relay, piece);
+    relay_mark_busy(relay);
+}
+
+// Fetches finish in order, so a receipt covers the loans before it too.
+static void send_receipt(struct relay *relay, uint32_t sequence)
+{
+    if (++relay->unreceipted < LOANS_PER_RECEIPT && !list_is_empty(&relay->fetches))
+        return;
+    relay->unreceipted = 0;
+    relay_post(relay, relay_queue_piece(relay, sequence, MESSAGE_RECEIPT));
+}
+
+static void finish_fetch(struct relay *relay, struct piece *piece)
+{
+    struct peer *peer = relay->endpoint.peer;
+    const struct cargo *cargo = &piece->cargo;
+    struct sink current = peer->sink;
+    bool has_own_sink = piece->sink.expected > 0;
+    list_remove(&piece->link);
+    transport_bytes[carrier->kind].received += (uint64_t)cargo->bulk_bytes;
+    if (!carrier->receive_bulk)
+        send_receipt(relay, cargo->sequence);
+    if (has_own_sink)
+        peer->sink = piece->sink;
+    if (piece->owns_bulk)
+        peer_deliver_more(peer, cargo->bulk, cargo->bulk_bytes);
+    else
+        peer_sink_filled(peer, cargo->bulk_bytes);
+    if (has_own_sink)
+        peer->sink = current;
+    else
+        relay->blocked = false;
+    piece_free(piece);
+}
+
+// Returns how many of the bytes it takes up, which is more than there are if they hold no ticket.
+static size_t read_ticket(struct ticket *ticket, const char *data, size_t bytes)
+{
+    *ticket = (struct ticket){0};
+    memcpy(ticket, data, bytes < sizeof *ticket ? bytes : sizeof *ticket);
+    return ticket->key.data_bytes <= KEY_BYTES_MAX ? ticket_bytes(ticket) : bytes + 1;
+}
+
+static void consume(struct relay *relay, const char *message, size_t bytes)
+{
+    struct label label;
+    struct ticket ticket;
+    memcpy(&label, message, sizeof label);
+    size_t start = sizeof label;
+    if (label.kind == MESSAGE_LOAN)
+        start += read_ticket(&ticket, message + start, bytes - start);
+    relay->next_in++;
+    if (bytes < start || !frames_read(&relay->reader, relay->endpoint.peer, message + start, bytes - start))
+        relay_fail(&relay->endpoint, "it sent something that is no packet");
+    else if (label.kind == MESSAGE_LOAN)
+        start_fetch(relay, label.sequence, &ticket);
+}
+
+static void take_receipt(struct relay *relay, uint32_t sequence)
+{
+    list_each(link, &relay->pieces) {
+        struct piece *piece = container_of(link, struct piece, link);
+        if ((int32_t)(sequence - piece->cargo.sequence) >= 0)
+            piece->awaits_receipt = false;
+    }
+    relay_mark_busy(relay);
+}
+
+static NOINLINE void hold(struct relay *relay, uint32_t sequence, const void *message, size_t bytes)
+{
+    struct early_message *early = allocate(sizeof *early + bytes);
+    early->bytes = bytes;
+    memcpy(early->data, message, bytes);
+    free(map_remove(&relay->early, sequence));
+    map_put(&relay->early, sequence, early);
+}
+
+void relay_receive(const void *message, size_t bytes)
+{
+    struct label label;
+    if (bytes < sizeof label)
+        return;
+    memcpy(&label, message, sizeof label);
+    if (process_job(label.sender) != job.id || (uint32_t)label.sender >= (uint32_t)job.size)
+        return;
+    struct peer *peer = peer_of(label.sender);
+    struct relay *relay = peer->link;
+    if (peer->transport != &relay_transport || relay_is_broken(relay))
+        return;
+    transport_bytes[carrier->kind].received += bytes;
+    if (label.kind == MESSAGE_RECEIPT)
+        take_receipt(relay, label.sequence);
+    else if (label.sequence != relay->next_in || relay->blocked)
+        hold(relay, label.sequence, message, bytes);
+    else
+        consume(relay, message, bytes);
+    if (unlikely(relay->early.count))
+        relay_mark_busy(relay);
+}
+
+bool relay_advance_receiving(struct relay *relay)
+{
+    list_each(link, &relay->fetches) {
+        struct piece *fetch = container_of(link, struct piece, link);
+        post_fetch(relay, fetch);
+        if (link == relay->fetches.next && piece_is_done(fetch) && !relay_is_broken(relay)) {
+            finish_fetch(relay, fetch);
+            return true;
+        }
+    }
+    if (relay->blocked || relay->early.count == 0)
+        return false;
+    SCOPED struct early_message *early = map_remove(&relay->early, relay->next_in);
+    if (early)
+        consume(relay, early->data, early->bytes);
+    return early != NULL;
+}

@@ -1,0 +1,130 @@
+// Packets into a carrier's messages and loans.
+#include "base/memory.h"
+#include "transport/relay_link.h"
+
+enum { PIECES_PER_PEER = 32, INJECT_BYTES_MAX = 8192, PACKED_LOAN_BYTES = 512 << 10 };
+
+static size_t write_label(char *to, uint32_t sequence, enum message_kind kind)
+{
+    struct label label = {process_in_job(job.id, job.rank), sequence, kind};
+    memcpy(to, &label, sizeof label);
+    return sizeof label;
+}
+
+struct piece *relay_queue_piece(struct relay *relay, uint32_t sequence, enum message_kind kind)
+{
+    struct piece *piece = piece_new(relay, sequence);
+    piece->cargo.message_bytes = write_label(piece->message, sequence, kind);
+    list_append(&relay->pieces, &piece->link);
+    relay->piece_count++;
+    return piece;
+}
+
+bool relay_send_now(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
+                    const void *data, size_t bytes)
+{
+    struct relay *relay = peer->link;
+    size_t total = sizeof(struct label) + PREFIX_BYTES + header_bytes + bytes;
+    if (total > carrier->inject_bytes || total > INJECT_BYTES_MAX || !relay_is_connected(relay))
+        return false;
+    char message[INJECT_BYTES_MAX];
+    size_t length = write_label(message, relay->next_out, MESSAGE_BYTES);
+    length += frame_write_head(message + length, kind, header, header_bytes, (int64_t)bytes);
+    if (bytes)
+        memcpy(message + length, data, bytes);
+    if (!carrier->inject(&relay->endpoint, message, total))
+        return false;
+    relay->next_out++;
+    transport_bytes[carrier->kind].sent += total;
+    return true;
+}
+
+static void lend(struct relay *relay, struct piece *piece, const struct buffer *payload, int64_t offset)
+{
+    struct cargo *cargo = &piece->cargo;
+    cargo->bulk_bytes = smaller(payload->bytes - offset, carrier->bulk_bytes);
+    piece->owns_bulk = !cargo_load_in_place(cargo, payload, offset);
+    if (piece->owns_bulk) {
+        cargo->bulk_bytes = smaller(cargo->bulk_bytes, PACKED_LOAN_BYTES);
+        cargo->bulk = allocate((size_t)cargo->bulk_bytes);
+        buffer_read(payload, offset, cargo->bulk, cargo->bulk_bytes);
+    }
+    struct ticket ticket = {.bytes = cargo->bulk_bytes};
+    piece->awaits_receipt = !carrier->receive_bulk;
+    if (piece->awaits_receipt)
+        relay_went_well(relay,
+                        carrier->expose(cargo->bulk, ticket.bytes, false, &cargo->bulk_region, &ticket.key));
+    memcpy(cargo->message + cargo->message_bytes, &ticket, ticket_bytes(&ticket));
+    cargo->message_bytes += ticket_bytes(&ticket);
+}
+
+// A parcel's `sent` counts its frame's bytes that are in pieces.
+static void cut_piece(struct relay *relay, struct parcel *parcel)
+{
+    const struct buffer *payload = &parcel->payload;
+    bool lends = payload->bytes > carrier->copied_bytes;
+    struct piece *piece = relay_queue_piece(relay, relay->next_out++, lends ? MESSAGE_LOAN : MESSAGE_BYTES);
+    struct cargo *cargo = &piece->cargo;
+    int64_t head_bytes = PREFIX_BYTES + parcel->header_bytes, offset = larger(0, parcel->sent - head_bytes);
+    if (lends)
+        lend(relay, piece, payload, offset);
+    if (parcel->sent == 0)
+        cargo->message_bytes += frame_write_head(cargo->message + cargo->message_bytes, parcel->kind,
+                                                 parcel->header, parcel->header_bytes, payload->bytes);
+    int64_t room = lends ? 0 : (int64_t)(carrier->message_bytes - cargo->message_bytes);
+    int64_t copied = smaller(payload->bytes - offset, room);
+    buffer_read(payload, offset, cargo->message + cargo->message_bytes, copied);
+    cargo->message_bytes += (size_t)copied;
+    offset += copied + cargo->bulk_bytes;
+    parcel->sent = head_bytes + offset;
+    piece->ends_parcel = offset == payload->bytes;
+    transport_bytes[carrier->kind].sent += cargo->message_bytes + (uint64_t)cargo->bulk_bytes;
+}
+
+static struct parcel *first_uncut(const struct peer *peer)
+{
+    list_each(link, &peer->outbox) {
+        struct parcel *parcel = container_of(link, struct parcel, link);
+        if (parcel->sent < frame_bytes(parcel))
+            return parcel;
+    }
+    return NULL;
+}
+
+bool relay_post(struct relay *relay, struct piece *piece)
+{
+    if (!piece->posted)
+        piece->posted = relay_is_connected(relay) && carrier->post(&piece->cargo);
+    return piece->posted;
+}
+
+void relay_post_pieces(struct relay *relay)
+{
+    list_each(link, &relay->pieces)
+        if (!relay_post(relay, container_of(link, struct piece, link)))
+            return;
+    struct parcel *parcel = NULL;
+    while (relay->piece_count < PIECES_PER_PEER && (parcel = first_uncut(relay->endpoint.peer))) {
+        cut_piece(relay, parcel);
+        if (!relay_post(relay, container_of(relay->pieces.previous, struct piece, link)))
+            return;
+    }
+}
+
+bool relay_retire_pieces(struct relay *relay)
+{
+    bool any = false;
+    while (!list_is_empty(&relay->pieces) && !relay_is_broken(relay)) {
+        struct piece *piece = container_of(relay->pieces.next, struct piece, link);
+        if (!piece_is_done(piece))
+            break;
+        bool ends_parcel = piece->ends_parcel;
+        list_remove(&piece->link);
+        relay->piece_count--;
+        piece_free(piece);
+        if (ends_parcel)
+            peer_parcel_sent(relay->endpoint.peer);
+        any = true;
+    }
+    return any;
+}
