@@ -1,6 +1,4 @@
-// The MPI_Abi_ calls, and the one removed call that no other serves.
-//
-// Fortran's types are those of gfortran's defaults, and are fixed when Dunlin is built.
+// The MPI_Abi_ calls. Fortran's types are those of gfortran's defaults, and are fixed when Dunlin is built.
 #include "api/abi.h"
 
 #include "api/calls.h"
@@ -92,12 +90,4 @@ status api_abi_set_fortran_booleans(int logical_size, UNUSED const void *logical
 {
     TRY(check_logical_size(logical_size));
     return refuse_setting();
-}
-
-status api_type_ub(struct datatype *datatype, int64_t *displacement)
-{
-    int64_t lower_bound = 0, extent = 0;
-    TRY(api_type_get_extent(datatype, &lower_bound, &extent));
-    *displacement = lower_bound + extent;
-    return OK;
 }

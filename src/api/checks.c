@@ -14,6 +14,11 @@ status check_rank(int rank, const struct comm *comm)
                 comm->peer_count - 1);
 }
 
+status check_tag(int tag)
+{
+    return tag < 0 ? fail(MPI_ERR_TAG, "the tag is negative (%d)", tag) : OK;
+}
+
 status explain_bad_array(int64_t count, const char *of_what)
 {
     if (count < 0)

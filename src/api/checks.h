@@ -9,6 +9,9 @@ enum { TAG_MAX = INT32_MAX };
 // In an intercommunicator, a rank of the remote group.
 status check_rank(int rank, const struct comm *comm);
 
+// Allows no wildcard.
+status check_tag(int tag);
+
 // An array of the program's with its length; `of_what` is a plural, for the message.
 COLD status explain_bad_array(int64_t count, const char *of_what);
 

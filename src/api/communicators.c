@@ -173,8 +173,7 @@ status api_comm_create_group(struct comm *comm, struct group *group, int tag, st
 {
     TRY(check_intracomm(comm));
     TRY(check_subgroup(group, comm));
-    if (tag < 0)
-        return fail(MPI_ERR_TAG, "the tag is negative (%d)", tag);
+    TRY(check_tag(tag));
     char purpose[MPI_MAX_OBJECT_NAME];
     snprintf(purpose, sizeof purpose, "a group of %d meeting under tag %d", group->size, tag);
     TRY(comm_convene(group, hash_mix(~comm->context, (uint64_t)tag), purpose, newcomm));

@@ -152,18 +152,20 @@ status comm_bridge(struct comm *local, int leader, struct address way, status re
     return result;
 }
 
+static status check_way_to_leader(const struct comm *peer_comm, int remote_leader, int tag)
+{
+    if (!peer_comm)
+        return fail(MPI_ERR_COMM, "the leader's peer communicator is null, freed or invalid");
+    TRY(check_tag(tag));
+    return check_member("the remote leader", remote_leader, peer_comm->peer_count);
+}
+
 status api_intercomm_create(struct comm *local_comm, int local_leader, struct comm *peer_comm,
                             int remote_leader, int tag, struct comm **newintercomm)
 {
     TRY(check_intracomm(local_comm));
     TRY(check_member("the local leader", local_leader, local_comm->size));
-    status result = OK;
-    if (!peer_comm)
-        result = fail(MPI_ERR_COMM, "the leader's peer communicator is null, freed or invalid");
-    else if (tag < 0)
-        result = fail(MPI_ERR_TAG, "the tag is negative (%d)", tag);
-    else
-        result = check_member("the remote leader", remote_leader, peer_comm->peer_count);
+    status result = check_way_to_leader(peer_comm, remote_leader, tag);
     bool leads = local_comm->rank == local_leader && !result;
     struct address way = {leads ? peer_comm : NULL, CONTEXT_SETUP, remote_leader, tag};
     return comm_bridge(local_comm, local_leader, way, result, newintercomm);

@@ -5,7 +5,7 @@
 #include "p2p/p2p.h"
 
 // One side of a message, with its arguments checked. The rank may be MPI_PROC_NULL.
-struct endpoint {
+struct message_side {
     struct buffer data;
     struct address address;
 };
@@ -37,7 +37,7 @@ static ALWAYS_INLINE status check_message(const void *base, int64_t count, const
 }
 
 static ALWAYS_INLINE status check_send(const void *base, int64_t count, const struct datatype *type, int rank,
-                                       int tag, struct comm *comm, struct endpoint *send)
+                                       int tag, struct comm *comm, struct message_side *send)
 {
     if (!is_plain_address(rank, tag, comm))
         TRY(explain_bad_destination(rank, tag, comm));
@@ -46,7 +46,7 @@ static ALWAYS_INLINE status check_send(const void *base, int64_t count, const st
 }
 
 static ALWAYS_INLINE status check_receive(void *base, int64_t count, const struct datatype *type, int rank,
-                                          int tag, struct comm *comm, struct endpoint *receive)
+                                          int tag, struct comm *comm, struct message_side *receive)
 {
     TRY(check_source(rank, tag, comm, &receive->address));
     return check_message(base, count, type, rank, &receive->data);
@@ -60,12 +60,12 @@ static inline void set_proc_null_status(struct message_status *message_status)
 }
 
 // A request for the program that holds the communicator and the layout.
-static inline struct transfer *transfer_new(const struct request_type *type, const struct endpoint *endpoint)
+static inline struct transfer *transfer_new(const struct request_type *type, const struct message_side *side)
 {
-    struct transfer *transfer = request_new(type, &endpoint->address.comm->object);
-    transfer->buffer = endpoint->data;
-    transfer->address = endpoint->address;
-    buffer_retain(&endpoint->data);
+    struct transfer *transfer = request_new(type, &side->address.comm->object);
+    transfer->buffer = side->data;
+    transfer->address = side->address;
+    buffer_retain(&side->data);
     return transfer;
 }
 

@@ -61,8 +61,8 @@ static status destroy(struct request *request)
 
 static const struct request_type exchange_type = {.describe = describe, .destroy = destroy};
 
-static void start_exchange(struct exchange *exchange, const struct endpoint *send,
-                           const struct endpoint *receive, void *copy, unsigned mode)
+static void start_exchange(struct exchange *exchange, const struct message_side *send,
+                           const struct message_side *receive, void *copy, unsigned mode)
 {
     struct halves *halves = exchange->halves;
     halves->whole = &exchange->request;
@@ -79,7 +79,7 @@ static void start_exchange(struct exchange *exchange, const struct endpoint *sen
 }
 
 // Blocks if `request` is NULL. Takes over `copy`.
-static status exchange(const struct endpoint *send, const struct endpoint *receive, void *copy,
+static status exchange(const struct message_side *send, const struct message_side *receive, void *copy,
                        struct request **request, struct message_status *message_status)
 {
     if (request) {
@@ -103,7 +103,7 @@ static status sendrecv(const void *sendbuf, int64_t sendcount, struct datatype *
                        int recvtag, struct comm *comm, struct request **request,
                        struct message_status *message_status)
 {
-    struct endpoint send, receive;
+    struct message_side send, receive;
     TRY(check_send(sendbuf, sendcount, sendtype, dest, sendtag, comm, &send));
     TRY(check_receive(recvbuf, recvcount, recvtype, source, recvtag, comm, &receive));
     if (!request && dest != MPI_PROC_NULL && source != MPI_PROC_NULL &&
@@ -116,7 +116,7 @@ static status sendrecv_replace(void *buf, int64_t count, struct datatype *dataty
                                int source, int recvtag, struct comm *comm, struct request **request,
                                struct message_status *message_status)
 {
-    struct endpoint send, receive;
+    struct message_side send, receive;
     TRY(check_send(buf, count, datatype, dest, sendtag, comm, &send));
     TRY(check_receive(buf, count, datatype, source, recvtag, comm, &receive));
     void *copy = NULL;

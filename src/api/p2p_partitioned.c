@@ -7,7 +7,7 @@
 
 // Neither side takes a wildcard, so both are checked as sends.
 static status check_partitioned(const void *buf, int partitions, int64_t count, struct datatype *datatype,
-                                int rank, int tag, struct comm *comm, struct endpoint *endpoint)
+                                int rank, int tag, struct comm *comm, struct message_side *side)
 {
     int64_t total = count;
     if (partitions < 0)
@@ -15,13 +15,13 @@ static status check_partitioned(const void *buf, int partitions, int64_t count, 
     if (count > 0 && __builtin_mul_overflow(count, partitions, &total))
         return fail(MPI_ERR_COUNT, "%d partitions of %" PRId64 " elements overflow 64 bits", partitions,
                     count);
-    return check_send(buf, total, datatype, rank, tag, comm, endpoint);
+    return check_send(buf, total, datatype, rank, tag, comm, side);
 }
 
 status api_psend_init(const void *buf, int partitions, int64_t count, struct datatype *datatype, int dest,
                       int tag, struct comm *comm, UNUSED struct info *info, struct request **request)
 {
-    struct endpoint send = {0};
+    struct message_side send = {0};
     TRY(check_partitioned(buf, partitions, count, datatype, dest, tag, comm, &send));
     *request = partitioned_new_send(&send.data, partitions, send.address);
     return OK;
@@ -30,7 +30,7 @@ status api_psend_init(const void *buf, int partitions, int64_t count, struct dat
 status api_precv_init(void *buf, int partitions, int64_t count, struct datatype *datatype, int source,
                       int tag, struct comm *comm, UNUSED struct info *info, struct request **request)
 {
-    struct endpoint receive = {0};
+    struct message_side receive = {0};
     TRY(check_partitioned(buf, partitions, count, datatype, source, tag, comm, &receive));
     *request = partitioned_new_receive(&receive.data, partitions, receive.address);
     return OK;

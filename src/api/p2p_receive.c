@@ -14,7 +14,7 @@ status check_unusual_source(int rank, int tag, const struct comm *comm)
 status api_recv(void *buf, int64_t count, struct datatype *datatype, int source, int tag, struct comm *comm,
                 struct message_status *message_status)
 {
-    struct endpoint receive;
+    struct message_side receive;
     TRY(check_receive(buf, count, datatype, source, tag, comm, &receive));
     if (likely(source != MPI_PROC_NULL))
         return p2p_receive(&receive.data, receive.address, message_status);
@@ -25,9 +25,9 @@ status api_recv(void *buf, int64_t count, struct datatype *datatype, int source,
 status api_irecv(void *buf, int64_t count, struct datatype *datatype, int source, int tag, struct comm *comm,
                  struct request **request)
 {
-    struct endpoint endpoint;
-    TRY(check_receive(buf, count, datatype, source, tag, comm, &endpoint));
-    struct transfer *receive = transfer_new(&receive_type, &endpoint);
+    struct message_side side;
+    TRY(check_receive(buf, count, datatype, source, tag, comm, &side));
+    struct transfer *receive = transfer_new(&receive_type, &side);
     *request = &receive->request;
     start_receive(receive);
     return OK;
@@ -46,9 +46,9 @@ status api_recv_init(void *buf, int64_t count, struct datatype *datatype, int so
                                                            .start = restart_receive,
                                                            .cancel = p2p_cancel_receive_request,
                                                            .destroy = p2p_destroy_transfer};
-    struct endpoint endpoint;
-    TRY(check_receive(buf, count, datatype, source, tag, comm, &endpoint));
-    *request = request_make_inactive(&transfer_new(&persistent_receive, &endpoint)->request);
+    struct message_side side;
+    TRY(check_receive(buf, count, datatype, source, tag, comm, &side));
+    *request = request_make_inactive(&transfer_new(&persistent_receive, &side)->request);
     return OK;
 }
 
@@ -95,10 +95,10 @@ status api_imrecv(void *buf, int64_t count, struct datatype *datatype, struct me
                   struct request **request)
 {
     bool from_nobody = *message == &message_no_proc;
-    struct endpoint endpoint;
+    struct message_side side;
     TRY(check_receive(buf, count, datatype, from_nobody ? MPI_PROC_NULL : MPI_ANY_SOURCE, MPI_ANY_TAG,
-                      from_nobody ? &comm_self : (*message)->comm, &endpoint));
-    struct transfer *receive = transfer_new(&receive_type, &endpoint);
+                      from_nobody ? &comm_self : (*message)->comm, &side));
+    struct transfer *receive = transfer_new(&receive_type, &side);
     if (from_nobody)
         start_receive(receive);
     else

@@ -7,7 +7,7 @@ status explain_bad_destination(int rank, int tag, const struct comm *comm)
 {
     if (rank != MPI_PROC_NULL)
         TRY(check_rank(rank, comm));
-    return tag < 0 ? fail(MPI_ERR_TAG, "the tag is negative (%d)", tag) : OK;
+    return check_tag(tag);
 }
 
 // ---- Blocking
@@ -15,7 +15,7 @@ status explain_bad_destination(int rank, int tag, const struct comm *comm)
 static ALWAYS_INLINE status send_blocking(const void *buf, int64_t count, struct datatype *datatype, int dest,
                                           int tag, struct comm *comm, unsigned mode)
 {
-    struct endpoint send;
+    struct message_side send;
     TRY(check_send(buf, count, datatype, dest, tag, comm, &send));
     return unlikely(dest == MPI_PROC_NULL) ? OK : p2p_send(&send.data, send.address, mode);
 }
@@ -41,7 +41,7 @@ status api_ssend(const void *buf, int64_t count, struct datatype *datatype, int 
 status api_bsend(const void *buf, int64_t count, struct datatype *datatype, int dest, int tag,
                  struct comm *comm)
 {
-    struct endpoint send;
+    struct message_side send;
     TRY(check_send(buf, count, datatype, dest, tag, comm, &send));
     return dest == MPI_PROC_NULL ? OK : buffered_send(&send.data, send.address);
 }
@@ -61,9 +61,9 @@ void start_send(struct transfer *send, unsigned mode)
     }
 }
 
-static NOINLINE struct request *start_new_send(const struct endpoint *endpoint, unsigned mode)
+static NOINLINE struct request *start_new_send(const struct message_side *side, unsigned mode)
 {
-    struct transfer *send = transfer_new(&send_type, endpoint);
+    struct transfer *send = transfer_new(&send_type, side);
     start_send(send, mode);
     return &send->request;
 }
@@ -71,7 +71,7 @@ static NOINLINE struct request *start_new_send(const struct endpoint *endpoint, 
 status api_isend(const void *buf, int64_t count, struct datatype *datatype, int dest, int tag,
                  struct comm *comm, struct request **request)
 {
-    struct endpoint send;
+    struct message_side send;
     TRY(check_send(buf, count, datatype, dest, tag, comm, &send));
     bool finished = unlikely(dest == MPI_PROC_NULL) || p2p_send_now(&send.data, send.address, NULL);
     *request = finished ? &finished_request : start_new_send(&send, SEND_STANDARD);
@@ -87,7 +87,7 @@ status api_irsend(const void *buf, int64_t count, struct datatype *datatype, int
 status api_issend(const void *buf, int64_t count, struct datatype *datatype, int dest, int tag,
                   struct comm *comm, struct request **request)
 {
-    struct endpoint send;
+    struct message_side send;
     TRY(check_send(buf, count, datatype, dest, tag, comm, &send));
     *request = start_new_send(&send, SEND_SYNCHRONOUS);
     return OK;
@@ -130,9 +130,9 @@ static status prepare_send(const void *buf, int64_t count, struct datatype *data
                            struct comm *comm, const struct request_type *type, unsigned mode,
                            struct request **request)
 {
-    struct endpoint endpoint;
-    TRY(check_send(buf, count, datatype, dest, tag, comm, &endpoint));
-    struct transfer *send = transfer_new(type, &endpoint);
+    struct message_side side;
+    TRY(check_send(buf, count, datatype, dest, tag, comm, &side));
+    struct transfer *send = transfer_new(type, &side);
     send->mode = (uint8_t)mode;
     *request = request_make_inactive(&send->request);
     return OK;

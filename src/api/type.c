@@ -2,8 +2,7 @@
 #include "api/calls.h"
 #include "api/strings.h"
 #include "comm/attribute.h"
-#include "datatype/signature.h"
-#include "engine/request.h"
+#include "datatype/datatype.h"
 
 #include <inttypes.h>
 
@@ -38,6 +37,12 @@ status api_type_get_extent(struct datatype *type, int64_t *lower_bound, int64_t 
 {
     *lower_bound = type->lower_bound;
     *extent = type->extent;
+    return OK;
+}
+
+status api_type_ub(struct datatype *type, int64_t *upper_bound)
+{
+    *upper_bound = type->lower_bound + type->extent;
     return OK;
 }
 
@@ -123,39 +128,5 @@ status api_type_get_contents(struct datatype *type, int64_t integer_room, int64_
 status api_get_address(const void *location, int64_t *address)
 {
     *address = (intptr_t)location;
-    return OK;
-}
-
-static status check_status(const struct message_status *message_status)
-{
-    return message_status ? OK : fail(MPI_ERR_ARG, "the status is MPI_STATUS_IGNORE");
-}
-
-status api_get_count(const struct message_status *message_status, struct datatype *type, int64_t *count)
-{
-    TRY(check_status(message_status));
-    if (type->size == 0)
-        *count = message_status->bytes == 0 ? 0 : MPI_UNDEFINED;
-    else
-        *count = message_status->bytes % type->size == 0 ? message_status->bytes / type->size : MPI_UNDEFINED;
-    return OK;
-}
-
-status api_get_elements(const struct message_status *message_status, struct datatype *type, int64_t *count)
-{
-    TRY(check_status(message_status));
-    int64_t rest = 0;
-    int64_t values = datatype_measure(type, message_status->bytes, MEASURE_BYTES, MEASURE_BASICS, &rest);
-    *count = rest == 0 ? values : MPI_UNDEFINED;
-    return OK;
-}
-
-status api_status_set_elements(struct message_status *message_status, struct datatype *type, int64_t count)
-{
-    TRY(check_status(message_status));
-    int64_t rest = 0, bytes = datatype_measure(type, count, MEASURE_BASICS, MEASURE_BYTES, &rest);
-    if (count < 0 || bytes < 0)
-        return fail(MPI_ERR_COUNT, "the count is negative, or too large (%" PRId64 ")", count);
-    message_status->bytes = bytes;
     return OK;
 }
