@@ -73,6 +73,13 @@ static bool next_word(const char **words, char word[WORD_BYTES])
     return length > 0;
 }
 
+status text_parse_int(const char *text, int low, int high, int *number, const char *where)
+{
+    if (!text_to_int(text, low, high, number))
+        return fail(MPI_ERR_ARG, "%s: \"%.100s\" is not a number from %d to %d", where, text, low, high);
+    return OK;
+}
+
 bool text_is_among(const char *word, const char *patterns)
 {
     for (char pattern[WORD_BYTES]; next_word(&patterns, pattern);)

@@ -29,6 +29,9 @@ const char *text_after(const char *text, const char *prefix);
 // Whether all of `text` is a decimal number from `low` to `high`.
 bool text_to_int(const char *text, int low, int high, int *number);
 
+// The same, with a failure that starts with `where`.
+status text_parse_int(const char *text, int low, int high, int *number, const char *where);
+
 // Whether `word` matches one of the shell patterns in `patterns`, which spaces separate.
 bool text_is_among(const char *word, const char *patterns);
 

@@ -1,7 +1,7 @@
 // The verdict on series of censuses, and the grouping of a report's rows.
 #include "base/memory.h"
 #include "mpirun/hangs/report.h"
-#include "mpirun/hangs/text.h"
+#include "mpirun/text.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "mpirun/hangs/report.h"
 
 #include "base/memory.h"
-#include "mpirun/hangs/text.h"
+#include "mpirun/text.h"
 
 #include <ctype.h>
 #include <string.h>

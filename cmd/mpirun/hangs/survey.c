@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "mpirun/hangs/hangs.h"
 #include "mpirun/hangs/source.h"
-#include "mpirun/hangs/text.h"
+#include "mpirun/text.h"
 
 #include <inttypes.h>
 #include <sched.h>

@@ -2,7 +2,7 @@
 #include "base/memory.h"
 #include "mpirun/hangs/hangs.h"
 #include "mpirun/hangs/report.h"
-#include "mpirun/hangs/text.h"
+#include "mpirun/text.h"
 
 enum { REPORT_ROWS = 24, STATUS_ROWS = 256 };
 

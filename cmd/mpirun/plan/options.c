@@ -48,10 +48,7 @@ static status print_version(const struct use *use UNUSED)
 
 static status parse_number(const struct use *use, int low, int high, int *number)
 {
-    if (!text_to_int(use->values[0], low, high, number))
-        return fail(MPI_ERR_ARG, "%s: \"%.100s\" is not a number from %d to %d", use->name, use->values[0],
-                    low, high);
-    return OK;
+    return text_parse_int(use->values[0], low, high, number, use->name);
 }
 
 static void *field_of(const struct use *use)

@@ -49,9 +49,7 @@ static status unknown_modifier(const char *word, const char *choices, const char
 
 static status parse_count(const char *text, int32_t *count, const char *where)
 {
-    if (!text_to_int(text, 1, RANKS_MAX, count))
-        return fail(MPI_ERR_ARG, "%s: \"%.100s\" is not a number from 1 to %d", where, text, RANKS_MAX);
-    return OK;
+    return text_parse_int(text, 1, RANKS_MAX, count, where);
 }
 
 status placement_parse_cpu_list(struct placement *placement, const char *text, const char *where)

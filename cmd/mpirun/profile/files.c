@@ -5,9 +5,9 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "boot/protocol.h"
-#include "mpirun/hangs/text.h"
 #include "mpirun/job/output.h"
 #include "mpirun/job/spawned.h"
+#include "mpirun/text.h"
 #include "mpirun/words.h"
 
 #include <elf.h>

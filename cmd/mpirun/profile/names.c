@@ -2,8 +2,8 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "mpirun/hangs/source.h"
-#include "mpirun/hangs/text.h"
 #include "mpirun/profile/account.h"
+#include "mpirun/text.h"
 
 #include <string.h>
 

@@ -2,9 +2,9 @@
 // there.
 #include "base/map.h"
 #include "base/memory.h"
-#include "mpirun/hangs/text.h"
 #include "mpirun/host/daemon.h"
 #include "mpirun/profile/account.h"
+#include "mpirun/text.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/settings.h"
+#include "mpirun/text.h"
 
 #include <string.h>
 
@@ -108,16 +109,13 @@ static void code_launch(struct coder *coder, struct launch *launch)
 
 struct packing {
     struct coder coder;
-    char *data;
-    size_t bytes;
+    struct text text;
 };
 
 static struct coder *begin_packing(struct packing *packing)
 {
     *packing = (struct packing){0};
-    packing->coder.packed = open_memstream(&packing->data, &packing->bytes);
-    if (!packing->coder.packed)
-        die("out of memory");
+    packing->coder.packed = text_open(&packing->text);
     return &packing->coder;
 }
 
@@ -125,8 +123,8 @@ static char *end_packing(struct packing *packing, uint32_t *bytes)
 {
     if (fclose(packing->coder.packed))
         die("out of memory");
-    *bytes = (uint32_t)packing->bytes;
-    return packing->data;
+    *bytes = (uint32_t)packing->text.bytes;
+    return packing->text.characters;
 }
 
 char *setup_pack(const struct setup *setup, uint32_t *bytes)

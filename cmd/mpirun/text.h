@@ -1,4 +1,4 @@
-// Making the text of reports.
+// Making text, for reports, profiles and orders.
 #pragma once
 
 #include "base/status.h"
@@ -17,7 +17,7 @@ static inline FILE *text_open(struct text *text)
 {
     FILE *out = open_memstream(&text->characters, &text->bytes);
     if (!out)
-        die("out of memory for a report");
+        die("out of memory");
     return out;
 }
 
