@@ -95,7 +95,7 @@ status api_win_shared_query(struct window *win, int rank, int64_t *size, int64_t
 {
     if (win->flavor == MPI_WIN_FLAVOR_DYNAMIC)
         return fail(MPI_ERR_RMA_FLAVOR, "a dynamic window has no memory to share");
-    TRY(check_member(win, rank));
+    TRY(check_window_rank(win, rank));
     struct member *member;
     TRY(window_reach(win, rank == MPI_PROC_NULL ? first_rank_with_memory(win) : rank, &member));
     *size = member->direct ? member->size : 0;

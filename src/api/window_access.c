@@ -12,7 +12,7 @@ static inline status check_target(const struct access *access, int64_t *bytes)
     // Any address will do, since the target's is not this rank's to check.
     TRY(check_elements(access, access->count, access->type));
     *bytes = access->count * access->type->size;
-    TRY(check_member(access->window, access->rank));
+    TRY(check_window_rank(access->window, access->rank));
     if (access->displacement < 0 && access->rank != MPI_PROC_NULL &&
         access->window->flavor != MPI_WIN_FLAVOR_DYNAMIC)
         return fail(MPI_ERR_DISP,

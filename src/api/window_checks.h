@@ -4,7 +4,7 @@
 #include "rma/window.h"
 
 // MPI_PROC_NULL passes.
-static inline status check_member(const struct window *window, int rank)
+static inline status check_window_rank(const struct window *window, int rank)
 {
     if (likely((unsigned)rank < (unsigned)window->size) || rank == MPI_PROC_NULL)
         return OK;

@@ -12,22 +12,22 @@ static status check_assertion(int assertion)
     return OK;
 }
 
-status api_win_fence(int assert, struct window *win)
+status api_win_fence(int assertion, struct window *win)
 {
-    TRY(check_assertion(assert));
-    return epoch_fence(win, assert &MPI_MODE_NOSUCCEED);
+    TRY(check_assertion(assertion));
+    return epoch_fence(win, assertion & MPI_MODE_NOSUCCEED);
 }
 
-status api_win_post(struct group *group, int assert, struct window *win)
+status api_win_post(struct group *group, int assertion, struct window *win)
 {
-    TRY(check_assertion(assert));
-    return epoch_post(win, group, assert &MPI_MODE_NOCHECK);
+    TRY(check_assertion(assertion));
+    return epoch_post(win, group, assertion & MPI_MODE_NOCHECK);
 }
 
-status api_win_start(struct group *group, int assert, struct window *win)
+status api_win_start(struct group *group, int assertion, struct window *win)
 {
-    TRY(check_assertion(assert));
-    return epoch_start(win, group, assert &MPI_MODE_NOCHECK);
+    TRY(check_assertion(assertion));
+    return epoch_start(win, group, assertion & MPI_MODE_NOCHECK);
 }
 
 status api_win_complete(struct window *win)
@@ -45,28 +45,28 @@ status api_win_test(struct window *win, bool *flag)
     return epoch_test(win, flag);
 }
 
-status api_win_lock(int lock_type, int rank, int assert, struct window *win)
+status api_win_lock(int lock_type, int rank, int assertion, struct window *win)
 {
     if (lock_type != MPI_LOCK_EXCLUSIVE && lock_type != MPI_LOCK_SHARED)
         return fail(MPI_ERR_LOCKTYPE, "the lock type is neither MPI_LOCK_EXCLUSIVE nor MPI_LOCK_SHARED");
-    TRY(check_assertion(assert));
-    TRY(check_member(win, rank));
+    TRY(check_assertion(assertion));
+    TRY(check_window_rank(win, rank));
     if (rank == MPI_PROC_NULL)
         return OK;
     enum epoch epoch = lock_type == MPI_LOCK_EXCLUSIVE ? EPOCH_EXCLUSIVE : EPOCH_SHARED;
-    return epoch_lock(win, rank, assert &MPI_MODE_NOCHECK ? EPOCH_UNCHECKED : epoch);
+    return epoch_lock(win, rank, assertion & MPI_MODE_NOCHECK ? EPOCH_UNCHECKED : epoch);
 }
 
 status api_win_unlock(int rank, struct window *win)
 {
-    TRY(check_member(win, rank));
+    TRY(check_window_rank(win, rank));
     return rank == MPI_PROC_NULL ? OK : epoch_unlock(win, rank);
 }
 
-status api_win_lock_all(int assert, struct window *win)
+status api_win_lock_all(int assertion, struct window *win)
 {
-    TRY(check_assertion(assert));
-    return epoch_lock_all(win, assert &MPI_MODE_NOCHECK);
+    TRY(check_assertion(assertion));
+    return epoch_lock_all(win, assertion & MPI_MODE_NOCHECK);
 }
 
 status api_win_unlock_all(struct window *win)
@@ -76,7 +76,7 @@ status api_win_unlock_all(struct window *win)
 
 static inline status flush(struct window *window, int rank, enum completion where)
 {
-    TRY(check_member(window, rank));
+    TRY(check_window_rank(window, rank));
     return rank == MPI_PROC_NULL ? OK : epoch_flush(window, rank, where);
 }
 

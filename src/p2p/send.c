@@ -1,5 +1,5 @@
-// Starting a send. Up to EAGER_BYTES_MAX, the data goes with the envelope; a longer or synchronous message
-// is offered first (rendezvous.c).
+// Starting a send. Up to the eager limit of p2p.h, the data goes with the envelope; a longer or synchronous
+// message is offered first (rendezvous.c).
 #include "p2p/channel.h"
 
 enum { SHORT_BYTES_MAX = 256 }; // scattered data up to this is packed on the stack
