@@ -11,7 +11,7 @@ struct channel *channel_new(struct peer *peer)
 {
     struct channel *channel = allocate_zeroed(1, sizeof *channel);
     channel->peer = peer;
-    channel->credit = CREDIT_WINDOW;
+    peer->credit = CREDIT_WINDOW;
     queue_init(&channel->posted);
     queue_init(&channel->early);
     list_init(&channel->held);

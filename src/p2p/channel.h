@@ -63,7 +63,6 @@ struct kept_offer {
 
 struct channel {
     struct peer *peer;
-    int64_t credit; // see credit.c
     struct queue posted, early;
     struct list in_all, in_those_with_early;
 

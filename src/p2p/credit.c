@@ -26,7 +26,7 @@ bool credit_overdraw(struct channel *channel)
     if (channel->asked_for_credit)
         return false;
     channel->asked_for_credit = true;
-    channel->credit += CREDIT_WINDOW;
+    channel->peer->credit += CREDIT_WINDOW;
     tell(channel, (struct control){.kind = ASK_FOR_CREDIT});
     return true;
 }

@@ -159,7 +159,6 @@ status p2p_receive(const struct buffer *data, struct address from, struct messag
     int64_t bytes = receive_now(data, from);
     if (bytes < 0)
         return post_and_wait(data, from, message_status);
-    engine_activity++;
     if (message_status)
         message_status_copy(message_status,
                             &(struct message_status){.source = from.rank, .tag = from.tag, .bytes = bytes});

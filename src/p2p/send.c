@@ -4,19 +4,20 @@
 
 enum { SHORT_BYTES_MAX = 256 }; // scattered data up to this is packed on the stack
 
+enum { AT_ONCE_BYTES_MAX = 8 << 10 }; // longer data leaves in pieces
+
 static int64_t held_count;
 
 static ALWAYS_INLINE bool send_bytes_now(const void *data, int64_t bytes, struct address to,
                                          const struct signature *signature)
 {
-    struct peer *peer = comm_peer(to.comm, to.rank);
-    struct channel *channel = channel_of(peer);
-    struct envelope envelope = envelope_for(to, signature);
-    if (unlikely(channel->credit <= 0) ||
-        !peer_send_now(peer, PACKET_EAGER, &envelope, envelope_bytes(to.use), data, (size_t)bytes))
+    struct peer *peer = to.comm->peers[to.rank];
+    if (unlikely(!peer || peer->credit <= 0))
         return false;
-    channel->credit -= cost_of_message(bytes);
-    return true;
+    // A try that fails is charged too, which only makes the sender ask for credit sooner.
+    peer->credit -= cost_of_message(bytes);
+    struct envelope envelope = envelope_for(to, signature);
+    return peer_send_now(peer, PACKET_EAGER, &envelope, envelope_bytes(to.use), data, (size_t)bytes);
 }
 
 static NOINLINE bool send_scattered_now(const struct buffer *data, struct address to,
@@ -33,7 +34,7 @@ bool p2p_send_now(const struct buffer *data, struct address to, const struct sig
 {
     if (unlikely(data->layout))
         return send_scattered_now(data, to, signature);
-    return data->bytes <= EAGER_BYTES_MAX && send_bytes_now(data->base, data->bytes, to, signature);
+    return data->bytes <= AT_ONCE_BYTES_MAX && send_bytes_now(data->base, data->bytes, to, signature);
 }
 
 static void on_parcel_sent(struct parcel *parcel, status result)
@@ -55,12 +56,12 @@ static void launch(struct transfer *send)
     struct channel *channel = send->channel;
     int64_t eager_bytes = channel->peer->transport->is_tcp ? EAGER_BYTES_MAX_OVER_TCP : EAGER_BYTES_MAX;
     if (send->mode & SEND_SYNCHRONOUS || send->buffer.bytes > eager_bytes) {
-        channel->credit -= cost_of_message(sizeof(struct kept_offer));
+        channel->peer->credit -= cost_of_message(sizeof(struct kept_offer));
         rendezvous_offer(send, send->mode & SEND_ATTENDED);
         return;
     }
     struct envelope envelope = envelope_for(send->address, &send->signature);
-    channel->credit -= cost_of_message(send->buffer.bytes);
+    channel->peer->credit -= cost_of_message(send->buffer.bytes);
     parcel_address(&send->parcel, PACKET_EAGER, &envelope, envelope_bytes(envelope.context));
     send_payload(send, send->buffer.bytes);
 }
@@ -73,7 +74,7 @@ void p2p_start_send(struct transfer *send, unsigned mode)
     send->stage = STAGE_UNDER_WAY;
     if (unlikely(channel->peer->failure)) {
         request_complete(&send->request, channel->peer->failure);
-    } else if (list_is_empty(&channel->held) && (channel->credit > 0 || credit_overdraw(channel))) {
+    } else if (list_is_empty(&channel->held) && (channel->peer->credit > 0 || credit_overdraw(channel))) {
         launch(send);
     } else {
         send->stage = STAGE_HELD;
@@ -92,7 +93,7 @@ static struct transfer *unhold(struct transfer *send)
 
 void send_held(struct channel *channel)
 {
-    while (!list_is_empty(&channel->held) && (channel->credit > 0 || credit_overdraw(channel)))
+    while (!list_is_empty(&channel->held) && (channel->peer->credit > 0 || credit_overdraw(channel)))
         launch(unhold(transfer_at(channel->held.next)));
 }
 

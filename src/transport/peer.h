@@ -73,6 +73,7 @@ struct peer {
     struct list outbox; // parcels that the transport has yet to finish
     struct sink sink;
     struct channel *channel; // p2p's state for this peer
+    int64_t credit;          // p2p's too, and 0 without a channel: see p2p/credit.c
     bool more_is_awaited;    // set by a handler: the next packet may as well be delivered in the same poll
 };
 
@@ -91,7 +92,8 @@ struct long_message {
 
 struct transport {
     const char *name;
-    // Sends the whole packet or nothing. Called only while the outbox is empty.
+    // Sends the whole packet and counts it in `packets_sent`, or does neither. Called only while the outbox
+    // is empty.
     bool (*send_now)(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
                      const void *data, size_t bytes);
     // The outbox is no longer empty. The transport works through it, now and in later polls, and calls
@@ -136,11 +138,8 @@ INTERNAL struct map known_peers;
 static inline bool peer_send_now(struct peer *peer, enum packet_kind kind, const void *header,
                                  size_t header_bytes, const void *data, size_t bytes)
 {
-    if (!list_is_empty(&peer->outbox) ||
-        !peer->transport->send_now(peer, kind, header, header_bytes, data, bytes))
-        return false;
-    peer->packets_sent++;
-    return true;
+    return list_is_empty(&peer->outbox) &&
+           peer->transport->send_now(peer, kind, header, header_bytes, data, bytes);
 }
 
 // Never waits. `done` may run before this returns.

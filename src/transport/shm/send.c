@@ -100,8 +100,10 @@ static NOINLINE bool send_as_one_record(struct peer *peer, enum packet_kind kind
                                         size_t header_bytes, const void *data, size_t bytes)
 {
     struct buffer payload = buffer_of_bytes(data, (int64_t)bytes);
-    return bytes <= CRATE_BYTES &&
-           send_record(peer->link, kind, header, header_bytes, &payload, 0, payload.bytes);
+    bool sent = bytes <= CRATE_BYTES &&
+                send_record(peer->link, kind, header, header_bytes, &payload, 0, payload.bytes);
+    peer->packets_sent += sent;
+    return sent;
 }
 
 bool shm_send_now(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
@@ -113,6 +115,7 @@ bool shm_send_now(struct peer *peer, enum packet_kind kind, const void *header, 
     struct record record;
     if (unlikely(!reserve_slot(link, &record)))
         return false;
+    link->peer->packets_sent++;
     fill_slot(record.slot, kind, header, header_bytes, bytes);
     copy_short(record.slot->body + header_bytes, data, bytes);
     record_publish(&record);

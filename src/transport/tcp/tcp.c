@@ -200,7 +200,6 @@ static COLD void queue_rest(struct connection *connection, enum packet_kind kind
     set_full(connection, true);
     peer_send(connection->peer, parcel);
     parcel->sent = sent;
-    connection->peer->packets_sent--; // peer_send_now counts it
 }
 
 static bool send_now(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
@@ -222,6 +221,8 @@ static bool send_now(struct peer *peer, enum packet_kind kind, const void *heade
         return false;
     if (unlikely(sent < (int64_t)length))
         queue_rest(connection, kind, header, header_bytes, data, bytes, sent);
+    else
+        peer->packets_sent++;
     if (starts_burst)
         start_burst(connection);
     return true;
