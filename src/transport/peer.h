@@ -138,8 +138,9 @@ INTERNAL struct map known_peers;
 static inline bool peer_send_now(struct peer *peer, enum packet_kind kind, const void *header,
                                  size_t header_bytes, const void *data, size_t bytes)
 {
-    return list_is_empty(&peer->outbox) &&
-           peer->transport->send_now(peer, kind, header, header_bytes, data, bytes);
+    if (!list_is_empty(&peer->outbox))
+        return false;
+    return peer->transport->send_now(peer, kind, header, header_bytes, data, bytes);
 }
 
 // Never waits. `done` may run before this returns.

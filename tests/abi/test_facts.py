@@ -94,7 +94,9 @@ def test_predefined_handles_have_their_fortran_values(build, abi, tmp_path):
 def test_every_call_is_weak_and_has_a_profiling_twin(build, abi):
     symbols = exports(library(build, abi))
     removed = [f"MPI_{name}" for name in REMOVED]
-    for name in FUNCTIONS + ["MPI_Comm_c2f", "MPI_Status_f082c"] + removed:
+    large_constructor = re.compile(r"MPI_Type_(contiguous|vector|indexed|create_\w+)_c")
+    offered = [name for name in FUNCTIONS if abi != "openmpi" or not large_constructor.fullmatch(name)]
+    for name in offered + ["MPI_Comm_c2f", "MPI_Status_f082c"] + removed:
         assert symbols[name][0] == "W" and f"P{name}" in symbols, name
 
 
