@@ -8,7 +8,8 @@
 
 // These waits are for microseconds, unless the other rank has lost its core or has been stopped. They may be
 // inside a packet's handler, so they cannot be the engine's.
-enum { SPINS = 5000, YIELDS = 1000 };
+// On a busy host each yield costs a time slice, so there are few.
+enum { SPINS = 5000, YIELDS = 50 };
 
 struct delay {
     const struct member *target;
