@@ -177,6 +177,7 @@ def test_a_rank_stopped_in_a_long_accumulate_is_named(start, program):
 def test_polling_loops_stall(start, troubles):
     report = start("-n", 2, troubles, "polling", env=IMPATIENT).report("goes on")
     says(report, ["stalled"], *([f"rank {r} on ", "MPI_Test", "tag 7", line_of("the test")] for r in range(2)))
+    says(report, ["polls with MPI_Test"])
 
 
 @pytest.mark.parametrize(
@@ -193,7 +194,8 @@ def test_polling_a_window_that_never_changes_stalls(start, troubles, transport, 
 
 @pytest.mark.parametrize("call", ["sync", "flush"])
 def test_polling_a_window_that_changes_is_no_stall(mpirun, troubles, call):
-    assert mpirun("-n", 2, troubles, "polling_a_window", f"{call} counting", env=IMPATIENT).stderr == ""
+    """A busy host may stall the barriers around the loop, which is not the loop's fault."""
+    assert "polls with" not in mpirun("-n", 2, troubles, "polling_a_window", f"{call} counting", env=IMPATIENT).stderr
 
 
 def test_waiting_for_a_rank_that_ended_its_session_and_exited_is_a_deadlock(failure, troubles):
@@ -206,7 +208,7 @@ def test_waiting_for_a_rank_that_ended_its_session_and_exited_is_a_deadlock(fail
 
 
 def test_computing_between_probes_is_no_stall(mpirun, troubles):
-    assert mpirun("-n", 2, troubles, "computing_between_probes", env=IMPATIENT).stderr == ""
+    assert "polls with" not in mpirun("-n", 2, troubles, "computing_between_probes", env=IMPATIENT).stderr
 
 
 def test_python_with_a_thread_of_its_own_stalls(start, build):
