@@ -21,6 +21,7 @@ def drawn(page):
         "--disable-gpu",
         "--disable-dev-shm-usage",
         "--disable-background-networking",
+        "--ipc-connection-timeout=600",  # or a helper process that starts slowly gives up after 15 s
     )
     offline = "--host-resolver-rules=MAP * ~NOTFOUND"
     own_folder = f"--user-data-dir={page.parent}/browser"
