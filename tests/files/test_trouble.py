@@ -63,5 +63,5 @@ def test_a_folder_that_the_hosts_do_not_share(build, program):
 def test_a_collective_write_that_other_ranks_skip_is_a_reported_deadlock(mpirun, program, tmp_path):
     result = mpirun("-n", 2, program("files/trouble.c"), "alone", cwd=tmp_path, check=False)
     assert result.returncode != 0
-    for words in ("deadlock", f"a collective write of {tmp_path}/out.dat"[:60], "MPI_File_close"):
+    for words in ("deadlock", f"MPI_Wait for rank 1 of the file {tmp_path}/out.dat"[:70], "MPI_File_close"):
         assert words in result.stderr
