@@ -191,12 +191,13 @@ static inline char *half_of(const struct arena *arena, int rank, int64_t round)
 // round, so each writes where it has just read, which is in its cache.
 static inline char *arena_take_for_swap(struct arena *arena, const struct collective *call, int64_t step)
 {
-    return arena->traded ? arena->traded + arena->held * HALF_BYTES : arena_take_half(arena, call, step);
+    return arena->traded ? arena->traded + (size_t)arena->held * HALF_BYTES
+                         : arena_take_half(arena, call, step);
 }
 
 static inline const char *swapped_by(const struct arena *arena, int rank, int64_t round)
 {
-    return arena->traded ? arena->traded + !arena->held * HALF_BYTES : half_of(arena, rank, round);
+    return arena->traded ? arena->traded + (size_t)!arena->held * HALF_BYTES : half_of(arena, rank, round);
 }
 
 // Only after a round on which both ranks agreed, or they would hold the same buffer.
