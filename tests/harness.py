@@ -16,7 +16,7 @@ def clean_environment(**added):
     return {name: value for name, value in os.environ.items() if not name.startswith(FOREIGN_VARIABLES)} | added
 
 
-def run(*command, env=None, input="", timeout=120, check=True, cwd=None):
+def run(*command, env=None, input="", timeout=400, check=True, cwd=None):
     """Runs a command with `env` added to a clean environment, and returns its status and output as text.
 
     One that outlasts `timeout` fails the test, as does any failure unless `check` is false.

@@ -114,7 +114,7 @@ def test_no_signal_leaves_a_process(launcher, victim, number):
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGUSR1, 0), (signal.SIGTERM, 143)])
 def test_signals_reach_the_ranks(launcher, number, status):
-    script = f'trap "echo caught; exit 0" {number.name[3:]}; echo $PMI_RANK $$; while :; do sleep 600 & wait; done'
+    script = f'trap "echo caught; exit 0" {number.name[3:]}; echo $PMI_RANK $$; while :; do sleep 1 & wait; done'
     with Running(launcher, "--mca", "kill_delay", 30, "-n", 2, "sh", "-c", script) as job:
         job.read_processes(2)
         job.send_signal(number)

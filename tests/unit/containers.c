@@ -84,7 +84,7 @@ static void ring_keeps_records_apart_as_its_counters_wrap(bool shared)
             record = record_at(&ring, reader.position, length_of(read));
             for (uint32_t i = 0; i < length_of(read); i++)
                 EXPECT(record.data[i] == (char)read);
-            ring_release(&reader, &record);
+            ring_release(&reader, record.next);
         }
         EXPECT((ring_peek(&reader) != NULL) == (read < written));
     }
