@@ -15,8 +15,8 @@ struct process {
 struct recipe {
     const char *program; // searched for in our own PATH unless it has a slash
     char *const *argv, *const *environment;
-    int streams[3]; // what become its standard streams; 0, 1 and 2 leave them as ours
-    bool own_group; // if not, it can ask questions on the terminal, and ignores Ctrl-C
+    int streams[3];   // what become its standard streams; 0, 1 and 2 leave them as ours
+    bool own_group;   // if not, it can ask questions on the terminal, and ignores Ctrl-C
     bool own_session; // it has no terminal at all
     const cpu_set_t *cpus;
     size_t cpu_bytes;

@@ -161,6 +161,7 @@ status api_exscan_init(const void *sendbuf, void *recvbuf, int64_t count, struct
 static status reduce_and_scatter(enum collective_kind kind, struct side send, int64_t count, void *recvbuf,
                                  struct op *op, struct comm *comm, struct mode mode)
 {
+    int64_t bytes = count * send.type->size;
     struct side receive = EVEN(recvbuf, side_part(&send, comm->rank).count, send.type);
     bool in_place = false;
     TRY(check_block(&receive));
@@ -174,7 +175,7 @@ static status reduce_and_scatter(enum collective_kind kind, struct side send, in
                                             .root = NO_ROOT,
                                             .in_place = in_place,
                                             .op = op,
-                                            .bytes = count * send.type->size,
+                                            .bytes = bytes,
                                             .send = send,
                                             .receive = receive});
 }
