@@ -79,9 +79,18 @@ void engine_wait(const struct wait *wait);
 // For a call that only tests: makes the progress that can be made now, and tells whether the wait is over.
 bool engine_poll(const struct wait *wait);
 
-// Until this time, waiters sleep where they would yield. Ranks that share cores share it too: sleepers that
-// are woken run ahead of yielders, and would starve them.
-INTERNAL _Atomic int64_t *engine_yield_ban;
+// What ranks that share cores know in common. Times are by clock_now.
+struct crowd {
+    // Until then, waiters sleep where they would yield. All must, since sleepers that are woken run ahead of
+    // yielders, and would starve them.
+    _Atomic int64_t yield_ban;
+    // When a rank last copied a long message. A core that went to such work was not lost.
+    _Atomic int64_t copied_at;
+};
+INTERNAL struct crowd *engine_crowd;
+
+// Set while this rank has given its core up in a wait.
+INTERNAL _Atomic bool *engine_is_away;
 
 // Tells waiting threads that something they may wait for changed outside a poll or task.
 void engine_notify(void);

@@ -11,6 +11,7 @@ static const int64_t SPIN_TIME = 30 * MICROSECOND;
 
 // Being woken costs some 50 µs, which is lost in a wait as long as this.
 static const int64_t YIELD_TIME = 2 * MILLISECOND;
+static const int64_t YIELD_TIME_AMONG_COPIES = 20 * MILLISECOND;
 
 // See transport/shm/doorbell.h.
 static const int64_t ARMED_SPIN_TIME = 3 * MICROSECOND;
@@ -27,8 +28,8 @@ enum { COSTLY_YIELDS_BEFORE_BAN = 3 }; // in a row: otherwise yielding is severa
 
 enum { ROUNDS_BETWEEN_LOOKS = 32, ROUNDS_PER_TEST = 256 };
 
-static _Atomic int64_t own_ban;
-_Atomic int64_t *engine_yield_ban = &own_ban;
+struct crowd *engine_crowd = &(struct crowd){0};
+_Atomic bool *engine_is_away = &(_Atomic bool){false};
 static int64_t sleep_limit;
 static int waiting_threads; // of the program's
 uint64_t engine_idle_polls;
@@ -45,19 +46,31 @@ struct patience {
 
 static bool may_yield(int64_t now)
 {
-    return now >= atomic_load_explicit(engine_yield_ban, memory_order_relaxed);
+    return now >= atomic_load_explicit(&engine_crowd->yield_ban, memory_order_relaxed);
+}
+
+static int64_t last_copy(void)
+{
+    return atomic_load_explicit(&engine_crowd->copied_at, memory_order_relaxed);
+}
+
+static void set_away(bool away)
+{
+    atomic_store_explicit(engine_is_away, away, memory_order_relaxed);
 }
 
 static void yield(int64_t now)
 {
     engine_unlock();
+    set_away(true);
     sched_yield();
+    set_away(false);
     int64_t after = clock_now();
     engine_lock();
     static int costly;
-    costly = after - now > COSTLY_YIELD ? costly + 1 : 0;
+    costly = after - now > COSTLY_YIELD && last_copy() < now ? costly + 1 : 0;
     if (costly >= COSTLY_YIELDS_BEFORE_BAN)
-        atomic_store_explicit(engine_yield_ban, after + YIELD_BAN, memory_order_relaxed);
+        atomic_store_explicit(&engine_crowd->yield_ban, after + YIELD_BAN, memory_order_relaxed);
 }
 
 static bool something_happens_soon(const struct wait *wait)
@@ -98,7 +111,9 @@ static void sleep_on_watches(const struct wait *wait, struct patience *patience,
             report(wait, patience);
         int64_t time = larger(0, smaller(sleep_limit, timers_next_due() - now));
         engine_unlock();
+        set_away(true);
         watches_sleep(time);
+        set_away(false);
         engine_lock();
     }
     sources_disarm();
@@ -130,7 +145,7 @@ static NOINLINE void pass_time(const struct wait *wait, struct patience *patienc
     if (!patience->idle_since)
         patience->idle_since = now;
     int64_t idle = now - patience->idle_since;
-    if (idle < YIELD_TIME) {
+    if (idle < YIELD_TIME || (idle < YIELD_TIME_AMONG_COPIES && now - last_copy() < YIELD_TIME)) {
         patience->eager_rounds = ++eager_rounds;
         if (idle < SPIN_TIME && !core_is_shared())
             return;

@@ -12,7 +12,8 @@ enum { DOORBELL_NAME_BYTES = 6 }; // what the kernel's automatic names have
 
 struct doorbell {
     _Alignas(2 * CACHE_LINE) atomic_uint armed;
-    char name[DOORBELL_NAME_BYTES]; // of the owner's socket
+    char name[DOORBELL_NAME_BYTES];            // of the owner's socket
+    _Alignas(CACHE_LINE) _Atomic bool is_away; // see engine_is_away
 };
 INTERNAL struct doorbell *doorbells; // by local rank, in shared memory
 

@@ -19,7 +19,7 @@ static struct region {
 } regions[REGIONS_REMEMBERED];
 
 // A huge page fills the holes, so memory that is sparsely used would grow.
-static bool is_mostly_resident(void *start)
+static bool is_half_resident(void *start)
 {
     unsigned char pages[PAGES_IN_HUGE];
     if (sysconf(_SC_PAGESIZE) != PAGE || mincore(start, HUGE_PAGE, pages) != 0)
@@ -27,7 +27,7 @@ static bool is_mostly_resident(void *start)
     int resident = 0;
     for (int i = 0; i < PAGES_IN_HUGE; i++)
         resident += pages[i] & 1;
-    return resident >= PAGES_IN_HUGE * 3 / 4;
+    return resident >= PAGES_IN_HUGE / 2;
 }
 
 static bool region_carry(uintptr_t start, int64_t bytes)
@@ -38,8 +38,7 @@ static bool region_carry(uintptr_t start, int64_t bytes)
     region->bytes_until_move -= bytes;
     if (region->bytes_until_move <= 0) {
         region->bytes_until_move = BYTES_BETWEEN_MOVES;
-        region->is_huge =
-            is_mostly_resident((void *)start) && madvise((void *)start, HUGE_PAGE, COLLAPSE) == 0;
+        region->is_huge = is_half_resident((void *)start) && madvise((void *)start, HUGE_PAGE, COLLAPSE) == 0;
     }
     return region->is_huge;
 }

@@ -157,6 +157,13 @@ static NOINLINE int64_t take_record(struct link *link, const struct slot *slot, 
     return (int64_t)bytes;
 }
 
+// On a crowded host, only a sender that has a core can answer soon.
+static ALWAYS_INLINE bool is_worth_spinning(const struct link *link)
+{
+    return list_is_empty(&blocked_links) &&
+           !atomic_load_explicit(&doorbells[link->local_rank].is_away, memory_order_relaxed);
+}
+
 int64_t shm_receive_now(struct peer *peer, enum packet_kind kind, struct short_header header, void *to,
                         int64_t room)
 {
@@ -164,9 +171,8 @@ int64_t shm_receive_now(struct peer *peer, enum packet_kind kind, struct short_h
     if (!link->reader.ring)
         return -1;
     const struct slot *slot = NULL;
-    for (int looks = job.crowded || !list_is_empty(&blocked_links) ? 1 : LOOKS_FOR_ONE_PACKET;
-         !(slot = link_peek(link));)
-        if (--looks == 0)
+    for (int looks = LOOKS_FOR_ONE_PACKET; !(slot = link_peek(link));)
+        if (--looks == 0 || !is_worth_spinning(link))
             return -1;
     struct short_header found;
     memcpy(&found, slot->body, sizeof found);

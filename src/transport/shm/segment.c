@@ -14,7 +14,7 @@
 struct segment {
     _Alignas(2 * CACHE_LINE) _Atomic uint64_t heap_used; // offsets are never reused: 64 bits do not run out
     _Alignas(2 * CACHE_LINE) atomic_uint doorbells_armed;
-    _Alignas(2 * CACHE_LINE) _Atomic int64_t yield_ban;
+    _Alignas(2 * CACHE_LINE) struct crowd crowd;
     struct doorbell doorbells[];
     // The mailboxes follow.
 };
@@ -67,9 +67,11 @@ status segment_start(void)
     segment = block.memory;
     doorbells = segment->doorbells;
     doorbells_armed = &segment->doorbells_armed;
-    if (job.crowded)
-        engine_yield_ban = &segment->yield_ban;
     mailboxes = (void *)((char *)segment + front);
+    if (job.crowded) {
+        engine_crowd = &segment->crowd;
+        engine_is_away = &doorbells[job.local_rank].is_away;
+    }
     return OK;
 }
 
