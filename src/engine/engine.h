@@ -89,6 +89,8 @@ struct crowd {
 };
 INTERNAL struct crowd *engine_crowd;
 
+void engine_note_long_copy(void);
+
 // Set while this rank has given its core up in a wait.
 INTERNAL _Atomic bool *engine_is_away;
 

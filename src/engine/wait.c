@@ -49,6 +49,12 @@ static bool may_yield(int64_t now)
     return now >= atomic_load_explicit(&engine_crowd->yield_ban, memory_order_relaxed);
 }
 
+void engine_note_long_copy(void)
+{
+    if (job.crowded)
+        atomic_store_explicit(&engine_crowd->copied_at, clock_now(), memory_order_relaxed);
+}
+
 static int64_t last_copy(void)
 {
     return atomic_load_explicit(&engine_crowd->copied_at, memory_order_relaxed);

@@ -67,25 +67,20 @@ static void on_payload_here(void *subject, status result)
         receive_early_message(claimant, channel, message);
 }
 
-static bool takes_block(int64_t bytes)
-{
-    return bytes >= LARGE_BYTES && bytes <= EAGER_BYTES_MAX;
-}
-
 static struct early_message *new_eager(int64_t bytes, uint64_t context)
 {
     size_t front =
         sizeof(struct early_message) + (context_is_collective(context) ? sizeof(struct signature) : 0);
-    if (!takes_block(bytes))
+    if (bytes < LARGE_BYTES)
         return allocate(front + (size_t)bytes);
     if (spare_count > 0)
         return spare_blocks[--spare_count];
-    return allocate(sizeof(struct early_message) + sizeof(struct signature) + EAGER_BYTES_MAX);
+    return allocate(sizeof(struct early_message) + sizeof(struct signature) + EAGER_BYTES_MAX_OVER_TCP);
 }
 
 void early_free(struct early_message *message)
 {
-    if (takes_block(message->bytes) && spare_count < SPARE_BLOCKS)
+    if (message->bytes >= LARGE_BYTES && spare_count < SPARE_BLOCKS)
         spare_blocks[spare_count++] = message;
     else
         free(message);

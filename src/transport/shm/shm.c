@@ -1,7 +1,6 @@
 // Setting the transport up, and its links.
 #include "transport/shm/shm.h"
 
-#include "base/clock.h"
 #include "base/memory.h"
 #include "engine/engine.h"
 #include "transport/shm/link.h"
@@ -62,8 +61,7 @@ static enum copying choose_copying(struct peer *peer, struct long_message messag
 static bool read_remote(struct peer *peer, void *to, uint64_t address, size_t bytes)
 {
     struct link *link = peer->link;
-    if (job.crowded)
-        atomic_store_explicit(&engine_crowd->copied_at, clock_now(), memory_order_relaxed);
+    engine_note_long_copy();
     if (address < ADDRESS_IN_SHARED_FILE)
         return remote_read(link->local_rank, &link->access, to, address, bytes);
     const char *from = shared_view(address - ADDRESS_IN_SHARED_FILE, bytes);

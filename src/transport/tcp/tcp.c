@@ -179,6 +179,8 @@ static int64_t note_sent(struct connection *connection, ssize_t sent)
     }
     if (unlikely(!connection->unconfirmed))
         start_confirming(connection);
+    if (sent > STAGING_BYTES)
+        engine_note_long_copy();
     transport_bytes[TRANSPORT_TCP].sent += (uint64_t)sent;
     return sent;
 }
