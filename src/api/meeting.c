@@ -223,9 +223,12 @@ static status bridge_by_string(struct comm *local, int local_leader, const struc
     TRY(check_member("the local leader", local_leader, local->size));
     struct address way = {.use = CONTEXT_SETUP};
     status result = check_member("the remote leader", remote_leader, remote_group->size);
-    if (!result && local->rank == local_leader)
+    if (!result && local->rank == local_leader) {
+        int other = 0;
         way.comm =
-            comm_new_pair(group_process(remote_group, remote_leader), ~hash_text(0, stringtag), &way.rank);
+            comm_new_pair(group_process(remote_group, remote_leader), ~hash_text(0, stringtag), &other);
+        way.rank = other;
+    }
     result = comm_bridge(local, local_leader, way, result, inter);
     if (way.comm)
         comm_free(way.comm);

@@ -19,11 +19,17 @@ static inline bool is_plain_address(int rank, int tag, const struct comm *comm)
     return likely((unsigned)rank < (unsigned)comm->peer_count && tag >= 0);
 }
 
+// The hottest calls make the address afresh, and so in registers: see struct address.
+static inline struct address user_address(struct comm *comm, int rank, int tag)
+{
+    return (struct address){comm, CONTEXT_USER, rank, tag};
+}
+
 static inline status check_source(int rank, int tag, struct comm *comm, struct address *from)
 {
     if (!is_plain_address(rank, tag, comm))
         TRY(check_unusual_source(rank, tag, comm));
-    *from = (struct address){comm, CONTEXT_USER, rank, tag};
+    *from = user_address(comm, rank, tag);
     return OK;
 }
 
@@ -41,7 +47,7 @@ static ALWAYS_INLINE status check_send(const void *base, int64_t count, const st
 {
     if (!is_plain_address(rank, tag, comm))
         TRY(explain_bad_destination(rank, tag, comm));
-    send->address = (struct address){comm, CONTEXT_USER, rank, tag};
+    send->address = user_address(comm, rank, tag);
     return check_message(base, count, type, rank, &send->data);
 }
 

@@ -17,7 +17,7 @@ status api_recv(void *buf, int64_t count, struct datatype *datatype, int source,
     struct message_side receive;
     TRY(check_receive(buf, count, datatype, source, tag, comm, &receive));
     if (likely(source != MPI_PROC_NULL))
-        return p2p_receive(&receive.data, receive.address, message_status);
+        return p2p_receive(&receive.data, user_address(comm, source, tag), message_status);
     set_proc_null_status(message_status);
     return OK;
 }

@@ -17,7 +17,7 @@ static ALWAYS_INLINE status send_blocking(const void *buf, int64_t count, struct
 {
     struct message_side send;
     TRY(check_send(buf, count, datatype, dest, tag, comm, &send));
-    return unlikely(dest == MPI_PROC_NULL) ? OK : p2p_send(&send.data, send.address, mode);
+    return unlikely(dest == MPI_PROC_NULL) ? OK : p2p_send(&send.data, user_address(comm, dest, tag), mode);
 }
 
 status api_send(const void *buf, int64_t count, struct datatype *datatype, int dest, int tag,
@@ -73,7 +73,8 @@ status api_isend(const void *buf, int64_t count, struct datatype *datatype, int 
 {
     struct message_side send;
     TRY(check_send(buf, count, datatype, dest, tag, comm, &send));
-    bool finished = unlikely(dest == MPI_PROC_NULL) || p2p_send_now(&send.data, send.address, NULL);
+    bool finished =
+        unlikely(dest == MPI_PROC_NULL) || p2p_send_now(&send.data, user_address(comm, dest, tag), NULL);
     *request = finished ? &finished_request : start_new_send(&send, SEND_STANDARD);
     return OK;
 }

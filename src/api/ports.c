@@ -151,7 +151,9 @@ static status bridge_visit(struct visit *visit, status result, int root, struct 
 {
     struct address way = {.use = CONTEXT_SETUP};
     if (visit) {
-        way.comm = comm_new_pair(visit->peer->process, visit->seed, &way.rank);
+        int other = 0;
+        way.comm = comm_new_pair(visit->peer->process, visit->seed, &other);
+        way.rank = other;
         visit_free(visit);
     }
     result = comm_bridge(comm, root, way, result, inter);

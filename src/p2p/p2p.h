@@ -10,10 +10,12 @@
 enum { EAGER_BYTES_MAX = 64 << 10, EAGER_BYTES_MAX_OVER_TCP = 192 << 10 };
 
 // Who a message is for, or from. A receive's rank and tag may be wildcards; no rank is MPI_PROC_NULL.
+// It fits two registers: see copy_by_words in transport/shm/send.c for what passing it in memory would cost.
 struct address {
     struct comm *comm;
-    enum context_use use;
-    int rank, tag;
+    enum context_use use : 3;
+    int rank : 29;
+    int tag;
 };
 
 // What the sender of a collective's message believes the collective to be. Only the collectives look inside.

@@ -6,6 +6,17 @@ enum { SLOTS_CLAIMED_AHEAD = 16 };
 
 struct list blocked_links = EMPTY_LIST(blocked_links);
 
+// The header has just been stored word by word. One wider load could not take it from those stores, and would
+// wait for all earlier ones, among them the last packet's with its cache miss.
+static ALWAYS_INLINE void copy_by_words(char *to, const void *header)
+{
+    typedef uint64_t word __attribute__((may_alias, aligned(1)));
+    const volatile word *from = header;
+    uint64_t first = from[0], second = from[1];
+    memcpy(to, &first, sizeof first);
+    memcpy(to + sizeof first, &second, sizeof second);
+}
+
 static ALWAYS_INLINE void fill_slot(struct slot *slot, unsigned kind, const void *header, size_t header_bytes,
                                     size_t bytes)
 {
@@ -13,7 +24,7 @@ static ALWAYS_INLINE void fill_slot(struct slot *slot, unsigned kind, const void
     slot->header_bytes = (uint8_t)header_bytes;
     slot->bytes = (uint16_t)bytes;
     if (likely(header_bytes == sizeof(struct short_header)))
-        memcpy(slot->body, header, sizeof(struct short_header));
+        copy_by_words(slot->body, header);
     else
         copy_short(slot->body, header, header_bytes);
     transport_bytes[TRANSPORT_SHM].sent += header_bytes + bytes;
