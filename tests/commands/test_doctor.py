@@ -124,7 +124,7 @@ def test_a_host_whose_limit_or_interfaces_stop_a_job_is_a_problem(doctor, hosts)
 @pytest.mark.sanitized
 def test_a_firewall_that_lets_only_one_side_call_is_found(doctor, hosts):
     for host, family, to in (("node3", "-4", "10.88.0.2"), ("node3", "-6", "fd88::2")):
-        hosts.shell(host, f"ip {family} rule add to {to} ipproto tcp dport 20000-20099 prohibit")
+        hosts.shell(host, f"ip {family} rule add to {to} ipproto 6 dport 20000-20099 prohibit")
     ports = "--mca", "tcp_port_min", 20000, "--mca", "tcp_port_range", 100
     done = doctor("-H", "node1,node2,node3", *ports)
     assert problems(done) == {"one host cannot connect to another": ["node3 to node2"]}
