@@ -152,7 +152,7 @@ static ALWAYS_INLINE void conclude_one_of_many(struct request **request, enum ma
     if (statuses)
         statuses[index].error = status_code(result);
     if (unlikely(result) && !*first_failure)
-        *first_failure = fail(MPI_ERR_IN_STATUS, "%s", status_message(result));
+        *first_failure = fail_because(MPI_ERR_IN_STATUS, result);
 }
 
 static ALWAYS_INLINE status complete_all(int count, struct request **requests, enum manner manner, bool *flag,

@@ -14,6 +14,12 @@ enum { OK = 0 };
 // The message gives the cause and the values; whoever prints it adds the rank, host and call.
 COLD PRINTF_LIKE(2) status fail(int code, const char *format, ...);
 
+// For a call that must return `code` whatever went wrong. It keeps the message and the code of `cause`.
+COLD status fail_because(int code, status cause);
+
+// The code of what went wrong in the first place.
+int status_cause(status result);
+
 static inline int status_code(status result)
 {
     return (int)(uint32_t)result;

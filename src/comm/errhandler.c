@@ -76,7 +76,7 @@ static _Noreturn void end_the_job(status error)
 {
     char report[REPORT_BYTES];
     write_report(error, "", report);
-    if (error_class_of(status_code(error)) == MPI_ERR_PROC_ABORTED)
+    if (error_class_of(status_cause(error)) == MPI_ERR_PROC_ABORTED)
         boot_abort_after_loss(report);
     boot_abort(1, report);
 }

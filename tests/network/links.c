@@ -3,7 +3,9 @@
 #define OWN_MAIN
 #include "check.h"
 
+#include <netinet/in.h>
 #include <signal.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 enum { LONG_BYTES = 32 << 20 };
@@ -64,6 +66,22 @@ static void wait_on_an_idle_link(void)
         return;
     say("ready");
     expect_success(MPI_Recv(NULL, 0, MPI_INT, 2, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+}
+
+// The others see rank 1's connections close a moment before it says why.
+static void abort_after_closing(void)
+{
+    greet_all();
+    if (rank != 1)
+        return;
+    for (int descriptor = 3; descriptor < 256; descriptor++) {
+        int protocol = 0;
+        getsockopt(descriptor, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){sizeof protocol});
+        if (protocol == IPPROTO_TCP)
+            shutdown(descriptor, SHUT_RDWR);
+    }
+    usleep(20000);
+    MPI_Abort(MPI_COMM_WORLD, 42);
 }
 
 // Rank 2 computes while rank 1 has filled its buffers, and while rank 0 is trying to connect.
@@ -130,6 +148,8 @@ int main(int argc, char **argv)
     if (strcmp(scenario, "compute") == 0)
         compute_with_full_buffers((unsigned)strtoul(argv[2], NULL, 10));
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+    if (strcmp(scenario, "abort") == 0)
+        abort_after_closing();
     greet_all();
     if (strcmp(scenario, "loaded") == 0)
         show_what_is_loaded();

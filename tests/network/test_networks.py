@@ -60,6 +60,12 @@ def cut_between_node2_and_node3(hosts, cut=True):
         hosts.shell(host, f"ip neigh replace {entry} lladdr 02:00:00:00:00:99" if cut else f"ip neigh del {entry}")
 
 
+def test_a_rank_that_loses_a_peer_in_waitall_is_not_blamed(mpirun, links):
+    done = mpirun(*TWO_BY_NETWORK, links, "abort", check=False)
+    assert done.returncode == PROC_ABORTED
+    assert "rank 0" not in done.stderr
+
+
 def test_a_job_on_one_host_opens_no_port_and_loads_no_network_library(mpirun, links):
     assert not re.search("LISTEN|libuc[mpst]|libfabric|libhwloc", mpirun("-n", 2, links, "loaded").stdout)
 
@@ -210,7 +216,7 @@ def test_a_dead_link_is_an_error_that_names_both_ends(hosts, launch, links, opti
     with running(hosts, *launch, *options, *ONLY_IPV4, "--mca", "silence_timeout", SILENCE, links, scenario) as job:
         cut_between_node2_and_node3(hosts)
         output = job.communicate(timeout=60)[0]
-    assert job.returncode == PROC_ABORTED
+    assert job.returncode == PROC_ABORTED, output
     assert re.search(r"rank [12] on node[23] lost its \w+ connection to rank [12] on node[23]", output)
 
 
