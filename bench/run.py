@@ -20,6 +20,9 @@ from tables import Sample, Table, publish
 
 ALLTOALL_BLOCK_BYTES = 1024
 
+# Open MPI serves windows through shared memory even when its messages take a network.
+WINDOW_ROWS = "fetch-and-op|accumulate-*|put-*"
+
 # The layouts that time bench/rows: the rank count, and the options of each family that takes part.
 # Over UCX and libfabric, Dunlin loads the same copy as its peer.
 EVERYONE = dict.fromkeys(OPTIONS, "")
@@ -102,7 +105,8 @@ def sample(layout: str, library: Library, peer: Library, rows: list[str], second
     else:
         ranks, options = LAYOUTS[layout]
         own_options = options[library.family].format(peer=peer.prefix)
-        yield from figures_in(library.launch(ranks, own_options, "rows", rows or ["!(many-*)"], seconds))
+        usual_rows = f"!(many-*|{WINDOW_ROWS})" if layout in ("tcp", "ucx") else "!(many-*)"
+        yield from figures_in(library.launch(ranks, own_options, "rows", rows or [usual_rows], seconds))
 
 
 def families_in(layout: str) -> Iterable[str]:
