@@ -28,8 +28,10 @@ enum { COSTLY_YIELDS_BEFORE_BAN = 3 }; // in a row: otherwise yielding is severa
 
 enum { ROUNDS_BETWEEN_LOOKS = 32, ROUNDS_PER_TEST = 256 };
 
-struct crowd *engine_crowd = &(struct crowd){0};
-_Atomic bool *engine_is_away = &(_Atomic bool){false};
+static struct crowd unshared_crowd;
+static _Atomic bool unshared_is_away;
+struct crowd *engine_crowd = &unshared_crowd;
+_Atomic bool *engine_is_away = &unshared_is_away;
 static int64_t sleep_limit;
 static int waiting_threads; // of the program's
 uint64_t engine_idle_polls;
