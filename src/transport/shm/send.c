@@ -124,9 +124,11 @@ bool shm_send_now(struct peer *peer, enum packet_kind kind, const void *header, 
     if (unlikely(header_bytes + bytes > SLOT_BODY_BYTES || link->writer.shared))
         return send_as_one_record(peer, kind, header, header_bytes, data, bytes);
     struct record record;
-    if (unlikely(!reserve_slot(link, &record)))
+    peer->packets_sent++;
+    if (unlikely(!reserve_slot(link, &record))) {
+        link->peer->packets_sent--;
         return false;
-    link->peer->packets_sent++;
+    }
     fill_slot(record.slot, kind, header, header_bytes, bytes);
     copy_short(record.slot->body + header_bytes, data, bytes);
     record_publish(&record);
