@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "coll/bundle.h"
 #include "coll/combine.h"
+#include "coll/mismatch.h"
 #include "coll/scratch.h"
 #include "coll/waiting.h"
 
@@ -27,138 +28,11 @@ static struct address address_of(const struct run *run, const struct step *step)
     return (struct address){run->comm, CONTEXT_COLLECTIVE, step->rank, run->message_tag};
 }
 
-// ---- Failing, and starting afresh
+// ---- Steps
 
-static void interrupt(struct run *run)
+static bool may_go_on(const struct run *run)
 {
-    run->interrupted = true;
-    if (!run->request.done)
-        engine_queue(&run->task);
-}
-
-void run_fail(struct run *run, status failure, bool tell_others)
-{
-    if (run->failure)
-        return;
-    run->failure = failure;
-    history_note_failure(run->comm, run->tag, failure, tell_others);
-    interrupt(run);
-}
-
-// Withdrawing one message may finish any others.
-static COLD void withdraw(struct run *run)
-{
-    for (struct list *link = run->flights.next; link != &run->flights;) {
-        struct flight *flight = flight_at(link);
-        link = link->next;
-        if (flight->withdrawn)
-            continue;
-        flight->withdrawn = true;
-        (flight->step->action == STEP_SEND ? p2p_cancel_send : p2p_cancel_receive)(&flight->transfer);
-        link = run->flights.next;
-    }
-}
-
-// No rank ends such a call before all have agreed on the sizes, so all are still there to start again.
-static bool can_start_afresh(const struct run *run)
-{
-    enum collective_kind kind = signature_kind(run->signature);
-    return kind >= COLL_ALLGATHER && kind <= COLL_ALLTOALL && !comm_is_inter(run->comm) &&
-           !(run->message_tag & TAG_AFRESH);
-}
-
-void run_start_afresh(struct run *run, int rank, struct signature theirs)
-{
-    const struct call_shape *shape = &run->schedule->shape;
-    if (!can_start_afresh(run))
-        return;
-    // In place, blocks may have been swapped already; and one of the two ranks has too little room.
-    if (shape->kind == COLL_ALLTOALL && shape->in_place)
-        run_fail(run,
-                 disagreement_error(
-                     &(struct disagreement){run->comm, run->sequence, rank, run->signature, theirs}),
-                 true);
-    interrupt(run);
-}
-
-// Its first messages tell the other ranks to do likewise.
-static COLD void restart(struct run *run)
-{
-    struct schedule *afresh = schedule_afresh(run->comm, run->schedule);
-    schedule_release(run->schedule);
-    run->schedule = afresh;
-    run->signature = signature_with_bytes(run->signature, afresh->shape.sent);
-    run->message_tag |= TAG_AFRESH;
-    run->next_step = run->started = run->awaited = 0;
-    run->interrupted = false;
-}
-
-// Each rank's messages of the first attempt arrived before its message of the second.
-static COLD void discard_first_attempt(const struct run *run)
-{
-    struct transfer discard = {0};
-    do {
-        transfer_init(&discard, &receive_type, &(struct buffer){0},
-                      (struct address){run->comm, CONTEXT_COLLECTIVE, MPI_ANY_SOURCE, run->tag});
-        p2p_start_receive(&discard);
-        p2p_cancel_receive(&discard);
-    } while (!discard.request.status.cancelled);
-}
-
-// ---- Checking what arrives
-
-// The rest of the schedule becomes that of a rank which expected `bytes`. It needs no more scratch.
-static void shrink(struct run *run, int64_t bytes)
-{
-    struct schedule *smaller_one = schedule_for_size(run->comm, run->schedule, bytes);
-    schedule_release(run->schedule);
-    run->schedule = smaller_one;
-    run->next_step = (int)smaller(run->next_step, LEADING_STEPS);
-    run->signature = signature_with_bytes(run->signature, bytes);
-}
-
-static COLD status judge_length(const struct run *run, int rank, int64_t room, int64_t sent,
-                                bool may_be_short)
-{
-    struct disagreement sides = {run->comm, run->sequence, rank, signature_with_bytes(run->signature, room),
-                                 signature_with_bytes(run->signature, sent)};
-    return may_be_short ? disagreement_on_receipt(&sides) : disagreement_on_length(&sides);
-}
-
-static COLD status judge_unexpected(struct run *run, const struct step *step, const struct transfer *receive)
-{
-    int rank = step->own_side ? own_side_rank(step->rank) : step->rank;
-    struct disagreement sides = {run->comm, run->sequence, rank, run->signature, receive->signature};
-    int64_t theirs = signature_bytes(sides.theirs);
-    bool differs = !signatures_equal(sides.mine, sides.theirs);
-    status error = receive->request.error;
-    if (error && status_code(error) != MPI_ERR_TRUNCATE)
-        return error;
-    if (!signatures_equal_but_for_size(sides.mine, sides.theirs))
-        return disagreement_error(&sides);
-    if (step->receipt == RECEIPT_BUNDLE)
-        return OK;
-    if (differs && can_start_afresh(run)) {
-        run_start_afresh(run, rank, sides.theirs);
-        return OK;
-    }
-    if (differs && step->receipt == RECEIPT_LEADING) {
-        TRY(disagreement_on_receipt(&sides));
-        shrink(run, theirs);
-        return OK;
-    }
-    if (differs && step->receipt == RECEIPT_EXACT)
-        return disagreement_error(&sides);
-    if (error && (theirs == SIZE_VARIES || step->receipt != RECEIPT_DIRECT)) {
-        char call[SIGNATURE_TEXT_BYTES];
-        return fail(MPI_ERR_TRUNCATE, "in collective %" PRIu32 ", %s, ranks disagree about the size: %s",
-                    collective_number(run->comm, run->sequence), signature_text(run->signature, call),
-                    status_message(error));
-    }
-    int64_t sent = error ? theirs : receive->request.status.bytes;
-    if (!error && sent == step->to.bytes)
-        return OK;
-    return judge_length(run, rank, step->to.bytes, sent, step->receipt == RECEIPT_DIRECT);
+    return list_is_empty(&run->flights) || flight_at(run->flights.next)->number >= run->awaited;
 }
 
 static status judge(struct run *run, const struct step *step, const struct transfer *transfer)
@@ -170,35 +44,7 @@ static status judge(struct run *run, const struct step *step, const struct trans
     if (likely(!transfer->request.error && signatures_equal(transfer->signature, run->signature) &&
                (transfer->request.status.bytes == step->to.bytes || step->receipt >= RECEIPT_LEADING)))
         return OK;
-    return judge_unexpected(run, step, transfer);
-}
-
-// A cancelled receive has no bytes, and keeps the signature that it is given here.
-void run_expect_nothing(struct run *run, int rank, int tag, struct signature theirs)
-{
-    list_each_safely(link, &run->flights) {
-        struct transfer *transfer = &flight_at(link)->transfer;
-        if (flight_at(link)->step->action == STEP_RECEIVE && transfer->address.rank == rank &&
-            transfer->address.tag == tag) {
-            transfer->signature = theirs;
-            p2p_cancel_receive(transfer);
-            runs_question_sooner();
-        }
-    }
-}
-
-bool run_leaves_out(const struct run *run, int rank)
-{
-    const struct comm *comm = run->comm;
-    return leaves_out_empty_blocks(run->schedule->shape.kind, comm->size, comm->peer_count) &&
-           (unsigned)rank < (unsigned)comm->peer_count && run->schedule->blocks[rank].bytes == 0;
-}
-
-// ---- Steps
-
-static bool may_go_on(const struct run *run)
-{
-    return list_is_empty(&run->flights) || flight_at(run->flights.next)->number >= run->awaited;
+    return run_judge_receipt(run, step, transfer);
 }
 
 static void flight_landed(struct request *request)
@@ -264,7 +110,7 @@ static void start_send(struct run *run, const struct step *step)
 static void start_receive(struct run *run, const struct step *step)
 {
     struct transfer *receive = flight_new(run, step, step->to, &receive_type);
-    receive->insists = signature_kind(run->signature) == COLL_ALLGATHERV && can_start_afresh(run);
+    receive->insists = signature_kind(run->signature) == COLL_ALLGATHERV && run_can_start_afresh(run);
     receive->signature = run->signature;
     p2p_start_receive(receive);
 }
@@ -299,7 +145,7 @@ static status unpack(struct run *run, struct buffer room, int rank)
     if (!block.base && !is_bundled(room.bytes) && block.bytes <= room.bytes)
         return OK;
     if (unlikely(block.bytes != room.bytes))
-        TRY(judge_length(run, rank, room.bytes, block.bytes, true));
+        TRY(run_judge_length(run, rank, room.bytes, block.bytes, true));
     buffer_write(&room, 0, block.base, block.bytes);
     if (!is_bundled(room.bytes)) {
         run->next_step++;
@@ -356,10 +202,10 @@ static bool take_steps(struct run *run)
             run_fail(run, error, true);
     }
     run->awaited = run->started;
-    withdraw(run);
+    run_withdraw(run);
     if (run->failure || !list_is_empty(&run->flights))
         return list_is_empty(&run->flights);
-    restart(run);
+    run_restart(run);
     return take_steps(run);
 }
 
@@ -375,7 +221,7 @@ static void advance(struct run *run)
         return;
     }
     if (unlikely(run->message_tag & TAG_AFRESH) && !run->failure)
-        discard_first_attempt(run);
+        run_discard_first_attempt(run);
     if (unlikely(run->task.queued))
         engine_unqueue(&run->task);
     if (!(run->tag & TAG_PERSISTENT))
@@ -428,13 +274,13 @@ static ALWAYS_INLINE void run_init(struct run *run, const struct collective *cal
     run->type = call->op ? reduction_type(call) : NULL;
     run->signature = call->signature;
     run->sequence = call->sequence;
-    run->tag = (int)(call->sequence % TAG_SEQUENCES) | (call->form == FORM_PERSISTENT ? TAG_PERSISTENT : 0);
+    run->tag = tag_of(call->sequence) | (call->form == FORM_PERSISTENT ? TAG_PERSISTENT : 0);
     list_init(&run->flights);
     run->task = (struct task){.run = resume};
     run->message_tag = run->tag;
     run->cursor = 0;
     run->failure = OK;
-    run->interrupted = *marks_of(call->comm, call->sequence) & MARK_UNEQUAL && can_start_afresh(run);
+    run->interrupted = *marks_of(call->comm, call->sequence) & MARK_UNEQUAL && run_can_start_afresh(run);
     if (unlikely(call->bytes <= 0) && call->kind != COLL_BARRIER && call->form != FORM_PERSISTENT)
         note_sparing(call);
     run->advancing = false;
@@ -484,7 +330,7 @@ status run_to_end(const struct collective *call)
     if (unlikely(history_failure(call)))
         return history_give_up(call->comm, call->sequence, history_failure(call));
     if (unlikely(history_is_awaited(call)))
-        history_answer_everyone(call);
+        news_answer_everyone(call);
     if (run_stays_silent(call))
         return OK;
     struct run run;

@@ -5,14 +5,6 @@
 #include "coll/schedule.h"
 #include "coll/slice.h"
 
-// A message's tag is its collective's number, so that a stray one cannot match a later call.
-enum {
-    TAG_SEQUENCES = LANES * LANE_LENGTH,
-    TAG_PERSISTENT = TAG_SEQUENCES,     // such a collective keeps its number for as long as it lives
-    TAG_OWN_SIDE = TAG_PERSISTENT << 1, // an intercommunicator's message, sent over its local communicator
-    TAG_AFRESH = TAG_OWN_SIDE << 1,     // see schedule_afresh
-};
-
 struct run {
     struct request request;
     struct comm *comm;
@@ -70,15 +62,3 @@ static inline bool run_stays_silent(const struct collective *call)
     history_note_sparing(call);
     return true;
 }
-
-// Makes it withdraw its messages and end with `failure`. A persistent run fails from then on.
-void run_fail(struct run *run, status failure, bool tell_others);
-
-// The ranks' sizes are not all equal, as that of `rank` shows. Only an allgather or alltoall needs to act.
-void run_start_afresh(struct run *run, int rank, struct signature theirs);
-
-// `rank` will send nothing more with this tag, so receives that wait for it get an empty message.
-void run_expect_nothing(struct run *run, int rank, int tag, struct signature theirs);
-
-// True if the run has an empty block for `rank`, and does not send it.
-bool run_leaves_out(const struct run *run, int rank);
