@@ -122,8 +122,7 @@ static status admit(const struct bridge *bridge, const struct group *remote)
     int common = group_overlap(remote, bridge->local->group);
     if (common > 0)
         return fail(MPI_ERR_COMM, "the two groups must be disjoint, but have %d members in common", common);
-    bool one_job = !comm_spans_jobs(bridge->local) && !group_spans_jobs(remote);
-    return one_job ? OK : introduce(bridge, remote->size);
+    return bridge->local->group->spans_jobs || remote->spans_jobs ? introduce(bridge, remote->size) : OK;
 }
 
 status comm_bridge(struct comm *local, int leader, struct address way, status result, struct comm **inter)

@@ -42,6 +42,10 @@ status comm_of_first_ranks(struct comm *comm, int64_t count, struct comm **newco
 {
     int newrank = 0;
     TRY(map_to_first_ranks(comm, count, &newrank));
+    if (count == comm->size) {
+        *newcomm = comm_hand_over(comm_duplicate(comm), comm);
+        return OK;
+    }
     SCOPED int *ranks = allocate((size_t)count * sizeof *ranks);
     for (int rank = 0; rank < count; rank++)
         ranks[rank] = rank;

@@ -48,7 +48,6 @@ static void set_members(struct comm *comm, struct group *group, struct group *re
     comm->remote = remote;
     comm->peer_count = remote->size;
     comm->peers = remote->peers;
-    comm->spans_jobs = group_spans_jobs(group) || (remote != group && group_spans_jobs(remote));
 }
 
 struct comm *comm_new(struct group *group, struct group *remote, uint64_t seed)

@@ -25,7 +25,6 @@ struct comm {
     struct session *session; // that it derives from, or NULL in the world model
     struct info *hints;      // NULL until the program gives one
     uint64_t children;       // how many constructors all members have called on it
-    bool spans_jobs;
     char name[MPI_MAX_OBJECT_NAME];
 };
 HAS_ERRHANDLER(struct comm);
@@ -39,12 +38,6 @@ INTERNAL struct comm comm_world, comm_self;
 static inline bool comm_is_inter(const struct comm *comm)
 {
     return comm->local != NULL;
-}
-
-// Whether some member, on either side, belongs to another job.
-static inline bool comm_spans_jobs(const struct comm *comm)
-{
-    return comm->spans_jobs;
 }
 
 static inline struct peer *comm_peer(struct comm *comm, int rank)

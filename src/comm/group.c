@@ -13,6 +13,7 @@ static void destroy(struct object *object)
     struct group *group = (struct group *)object;
     free(group->members);
     free(group->peers);
+    free(group->hosts);
     map_clear(&group->ranks);
     if (group->session)
         object_release(&group->session->object);
@@ -33,6 +34,7 @@ struct group *group_new_range(process_id first, int stride, int size)
     group->stride = stride;
     group->size = size;
     group->rank = group_rank_of(group, this_process());
+    group->spans_jobs = process_job(first) != job.id;
     return group;
 }
 
@@ -60,6 +62,8 @@ struct group *group_new(const process_id *members, int size)
     group->size = size;
     group->members = duplicate(members, (size_t)size * sizeof *members);
     group->rank = walk_to(group, this_process());
+    for (int rank = 0; rank < size; rank++)
+        group->spans_jobs |= process_job(members[rank]) != job.id;
     return group;
 }
 
@@ -123,13 +127,4 @@ int group_compare(const struct group *a, const struct group *b)
         if (group_process(a, rank) != group_process(b, rank))
             return group_overlap(a, b) == a->size ? MPI_SIMILAR : MPI_UNEQUAL;
     return MPI_IDENT;
-}
-
-bool group_spans_jobs(const struct group *group)
-{
-    int to_check = group->members ? group->size : (int)smaller(group->size, 1);
-    for (int rank = 0; rank < to_check; rank++)
-        if (process_job(group_process(group, rank)) != job.id)
-            return true;
-    return false;
 }

@@ -13,7 +13,10 @@ struct group {
     process_id first;
     int stride;
     process_id *members;
+    bool spans_jobs; // some member belongs to another job than this process
+    // What grows with the size is kept here, so that communicators of one group share it.
     struct peer **peers; // by rank, each NULL until first used; the array exists once a communicator needs it
+    struct hosts *hosts; // one allocation, which the first collective that needs it makes
     struct map ranks;    // from a listed member to its place in `members`; filled by the first search
     struct session *session; // that it derives from, or NULL in the world model
 };
@@ -47,9 +50,6 @@ int group_compare(const struct group *a, const struct group *b);
 
 // How many members of `a` are in `b`.
 int group_overlap(const struct group *a, const struct group *b);
-
-// Whether some member belongs to another job than this process.
-bool group_spans_jobs(const struct group *group);
 
 // MPI_UNDEFINED for a process that is no member.
 int group_rank_of(const struct group *group, process_id process);
