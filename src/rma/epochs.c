@@ -60,6 +60,25 @@ static status finish_accesses(struct member *target, enum completion where)
     return origin_await(target, "for accesses to");
 }
 
+static bool is_quiet(const struct outgoing *outgoing)
+{
+    return outgoing->operations == 0 && outgoing->writes == 0 && !outgoing->unconfirmed && !outgoing->error;
+}
+
+// So a flush costs nothing for the targets of earlier ones. A dropped target keeps its link, which leads
+// another thread that is waiting for it back into the list.
+static void drop_quiet_targets(struct window *window)
+{
+    for (struct member **link = &window->contacted; *link;) {
+        struct outgoing *outgoing = &(*link)->outgoing;
+        outgoing->contacted = !is_quiet(outgoing);
+        if (outgoing->contacted)
+            link = &outgoing->next_contacted;
+        else
+            *link = outgoing->next_contacted;
+    }
+}
+
 static status finish_all_accesses(struct window *window, enum completion where)
 {
     status error = OK;
@@ -68,6 +87,7 @@ static status finish_all_accesses(struct window *window, enum completion where)
         origin_confirm(target);
     for (struct member *target = window->contacted; target; target = target->outgoing.next_contacted)
         keep_first_error(&error, finish_accesses(target, AT_ORIGIN));
+    drop_quiet_targets(window);
     epoch_sync();
     return error;
 }

@@ -80,7 +80,9 @@ struct member {
     // Packets to it: see origin.c.
     struct outgoing {
         uint64_t packets; // of any kind
-        uint64_t sent, departed, asked, answered;
+        // Each pair counts what has begun, and how much of that has ended.
+        uint64_t sent, departed; // packets that could not leave at once
+        uint64_t asked, answered;
         uint64_t launched, landed; // puts and gets by the network itself
         bool unconfirmed;          // something has been sent since the last packet that asks for an answer
         int writes;                // puts and updates since the last flush, counted up to 2
@@ -126,7 +128,7 @@ struct window {
     struct exposure *exposures;
     int *neighbours; // the ranks that share memory with this one, itself among them
     int neighbour_count;
-    struct member *contacted; // a list that only grows
+    struct member *contacted; // a list that holds every target with accesses to complete
 
     // See epochs.c.
     bool exposed_by_fence;
