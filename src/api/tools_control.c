@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "datatype/datatype.h"
 
+#include <locale.h>
+
 enum { TEXT_ROOM_MIN = 256 };
 
 struct cvar_handle {
@@ -36,20 +38,18 @@ enum category cvar_category(int index)
 // The caller frees it. NULL if the index is out of range.
 static char *choice_at(const struct setting *setting, int index)
 {
-    struct strings words = text_split(setting->range, " ");
-    char *word = index >= 0 && index < words.count ? duplicate_string(words.items[index]) : NULL;
-    strings_free(&words);
-    return word;
+    SCOPED_STRINGS words = text_split(setting->range, " ");
+    return index >= 0 && index < words.count ? duplicate_string(words.items[index]) : NULL;
 }
 
 // The number of choices if the word is none of them.
 static int choice_index(const struct setting *setting, const char *wanted)
 {
-    for (int index = 0;; index++) {
-        SCOPED char *word = choice_at(setting, index);
-        if (!word || strcmp(word, wanted) == 0)
-            return index;
-    }
+    SCOPED_STRINGS words = text_split(setting->range, " ");
+    int index = 0;
+    while (index < words.count && strcmp(words.items[index], wanted) != 0)
+        index++;
+    return index;
 }
 
 static status check_enumeration(const void *enumtype)
@@ -150,14 +150,13 @@ status api_t_cvar_read(void *handle, void *buf)
     return OK;
 }
 
-// Without printf's decimal point, which follows the program's locale.
+// The decimal point is a full stop, whatever the program's locale.
 static char *seconds_as_text(double seconds)
 {
-    enum { MICROSECONDS = 1000000 };
-    if (!(seconds >= 0 && seconds < INT32_MAX))
-        return NULL;
-    long long whole = (long long)(seconds * MICROSECONDS);
-    return format_string("%lld.%06lld", whole / MICROSECONDS, whole % MICROSECONDS);
+    locale_t own = uselocale(newlocale(LC_ALL_MASK, "C", NULL));
+    char *text = format_string("%.9f", seconds);
+    freelocale(uselocale(own));
+    return text;
 }
 
 static char *as_text(const struct setting *setting, const void *value)

@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <locale.h>
 #include <string.h>
 
 static bool is_listed(const struct name_list *list, const char *name)
@@ -59,7 +60,7 @@ static const char *parse_number(const char *text, const char *range, int64_t *nu
     return NULL;
 }
 
-// By hand, since strtod follows the program's locale.
+// The decimal point is a full stop, whatever the program's locale.
 static const char *parse_seconds(const char *text, double *seconds)
 {
     size_t whole = strspn(text, "0123456789");
@@ -67,10 +68,9 @@ static const char *parse_seconds(const char *text, double *seconds)
     size_t places = strspn(fraction, "0123456789");
     if (whole + places == 0 || whole > 9 || fraction[places])
         return "it must be a number of seconds, such as 30 or 0.5";
-    double part = 0;
-    while (places--)
-        part = (part + (fraction[places] - '0')) / 10;
-    *seconds = (double)strtol(text, NULL, 10) + part;
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    *seconds = strtod_l(text, NULL, plain);
+    freelocale(plain);
     return NULL;
 }
 

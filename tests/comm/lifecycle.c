@@ -72,11 +72,24 @@ static void different_tags(void)
     MPI_Comm_create_group(MPI_COMM_WORLD, world, 40 + rank, &copy);
 }
 
+static void expect_seconds_to_read_back(double written)
+{
+    int index = 0, count = 0;
+    double read = 0;
+    MPI_T_cvar_handle handle;
+    MPI_T_cvar_get_index("stall_time", &index);
+    MPI_T_cvar_handle_alloc(index, NULL, &handle, &count);
+    EXPECT_EQUAL(MPI_T_cvar_write(handle, &written), MPI_SUCCESS);
+    MPI_T_cvar_read(handle, &read);
+    EXPECT(read == written);
+}
+
 static void set_by_tool(void)
 {
     int provided = 0, index = 0, count = 0, errors_return = 2;
     MPI_T_cvar_handle handle;
     MPI_T_init_thread(MPI_THREAD_MULTIPLE, &provided);
+    expect_seconds_to_read_back(32.3);
     MPI_T_cvar_get_index("initial_errhandler", &index);
     MPI_T_cvar_handle_alloc(index, NULL, &handle, &count);
     EXPECT_EQUAL(MPI_T_cvar_write(handle, &errors_return), MPI_SUCCESS);
