@@ -2,8 +2,6 @@
 
 #include "base/predefined.h"
 
-#include <string.h>
-
 // Where the ABI's last code is the higher one, the codes from the core's last upwards are rotated to meet it.
 static int rotate_code(int code, int64_t direction)
 {
@@ -116,14 +114,6 @@ void contents_to_abi(struct datatype *type, int *integers)
         integers_write(distributions, distributions, dimensions, distribution_to_abi);
         integers_write(arguments, arguments, dimensions, darg_to_abi);
     }
-}
-
-int string_write(char *to, const char *from, int room)
-{
-    size_t length = strnlen(from, (size_t)room - 1);
-    memcpy(to, from, length);
-    to[length] = '\0';
-    return (int)length;
 }
 
 const struct attribute_value *attribute_translate(const struct keyval *keyval,

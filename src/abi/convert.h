@@ -5,6 +5,7 @@
 #include "abi/call.h"
 #include "abi/handles.h"
 #include "api/routes.h"
+#include "api/strings.h"
 #include "base/memory.h"
 
 #define DECLARE_COMMON(type, name) EXPORT extern type name;
@@ -193,9 +194,6 @@ int count_at_root(struct comm *comm, int root, int count);
 
 // Translates the named constants among the integers that MPI_Type_get_contents gave.
 void contents_to_abi(struct datatype *type, int *integers);
-
-// Cuts the string to fit `room` with its terminator, and returns its length.
-int string_write(char *to, const char *from, int room);
 
 // A predefined key's value, in this ABI's terms and at a stable address.
 const struct attribute_value *attribute_translate(const struct keyval *keyval,

@@ -1,8 +1,9 @@
-// Attribute keys of every kind, and the attributes of communicators and datatypes.
+// The attributes of communicators, datatypes and windows, and their keys.
 #include "api/calls.h"
 #include "api/checks.h"
 #include "comm/attribute.h"
 #include "comm/error_codes.h"
+#include "rma/window.h"
 
 static void destroy(UNUSED struct object *object)
 {
@@ -114,4 +115,20 @@ status api_type_set_attr(struct datatype *datatype, struct keyval *type_keyval,
 status api_type_delete_attr(struct datatype *datatype, struct keyval *type_keyval)
 {
     return attribute_delete(&datatype->object, &datatype->attributes, type_keyval);
+}
+
+status api_win_set_attr(struct window *win, struct keyval *win_keyval, struct attribute_value attribute_val)
+{
+    return attribute_set(&win->object, &win->attributes, win_keyval, attribute_val);
+}
+
+status api_win_get_attr(struct window *win, struct keyval *win_keyval,
+                        const struct attribute_value **attribute_val, bool *flag)
+{
+    return attribute_get(&win->object, win->attributes, win_keyval, attribute_val, flag);
+}
+
+status api_win_delete_attr(struct window *win, struct keyval *win_keyval)
+{
+    return attribute_delete(&win->object, &win->attributes, win_keyval);
 }

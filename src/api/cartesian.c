@@ -2,6 +2,7 @@
 #include "api/communicators.h"
 #include "api/topologies.h"
 #include "base/memory.h"
+#include "comm/factors.h"
 
 status api_dims_create(int nnodes, int ndims, int *dims)
 {

@@ -8,7 +8,9 @@
 #include "api/tools.h"
 #include "coll/coll.h"
 #include "comm/attribute.h"
+#include "comm/hints.h"
 #include "comm/topology.h"
+#include "engine/request.h"
 
 status api_comm_rank(struct comm *comm, int *rank)
 {
@@ -80,7 +82,7 @@ static struct info *default_hints(const struct comm *comm)
     struct info *hints = info_new();
     for (size_t i = 0; i < LENGTH(assertions); i++)
         info_set(hints, assertions[i], "false");
-    info_set_memory_kinds(hints, comm, NULL);
+    hints_set_memory_kinds(hints, comm, NULL);
     return hints;
 }
 
@@ -90,8 +92,8 @@ void comm_take_hints(struct comm *comm, const struct info *given)
         return;
     if (!comm->hints)
         comm->hints = default_hints(comm);
-    info_update(comm->hints, given);
-    info_set_memory_kinds(comm->hints, comm, given);
+    hints_take_known(comm->hints, given);
+    hints_set_memory_kinds(comm->hints, comm, given);
 }
 
 status api_comm_set_info(struct comm *comm, struct info *info)

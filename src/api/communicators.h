@@ -3,7 +3,6 @@
 
 #include "comm/create.h"
 #include "comm/info.h"
-#include "p2p/p2p.h"
 
 // Tells tools of a communicator that the program is about to get. Takes NULL.
 void comm_announce(const struct comm *comm);
@@ -22,10 +21,8 @@ status comm_split(struct comm *comm, uint64_t colour, int key, struct comm **new
 // no other meeting may be using at the time. `purpose` names the meeting in reports about hangs.
 status comm_convene(struct group *group, uint64_t seed, const char *purpose, struct comm **comm);
 
-// Gives every rank the root's result, with its message.
-status share_result(status result, int root, struct comm *comm);
-
-// Makes an intercommunicator of `local` and a group that makes the same call. `way` leads to the other
-// leader; its communicator is NULL on other ranks, and on a leader whose `result` is a failure, which all
-// then return.
-status comm_bridge(struct comm *local, int leader, struct address way, status result, struct comm **inter);
+// Makes an intercommunicator of `local` and a group that makes the same call, whose leader is `other`. The
+// two leaders meet under `seed`. Those and `result` count only on the leader: if it has failed, all return
+// that.
+status comm_bridge(struct comm *local, int leader, process_id other, uint64_t seed, status result,
+                   struct comm **inter);

@@ -1,6 +1,7 @@
 #include "api/entry.h"
 
 #include "api/tools.h"
+#include "comm/comm.h"
 #include "comm/error_codes.h"
 
 #include <pthread.h>

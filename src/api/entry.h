@@ -1,7 +1,8 @@
 // What every binding needs from the core, around the call that does the work.
 #pragma once
 
-#include "comm/session.h"
+#include "comm/errhandler.h"
+#include "comm/gate.h"
 #include "engine/engine.h"
 
 // For a call that needs MPI, while it is not initialised or already finalized: says which.

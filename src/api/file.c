@@ -2,6 +2,7 @@
 #include "api/file.h"
 
 #include "api/calls.h"
+#include "api/strings.h"
 
 #include <inttypes.h>
 
@@ -89,7 +90,7 @@ status api_file_get_amode(struct file *file, int *mode)
 status api_file_set_info(struct file *file, struct info *info)
 {
     file_finish_pending(file);
-    hints_update(&file->hints, info, file->comm, file->host_count);
+    file_hints_update(&file->hints, info, file->comm, file->host_count);
     return OK;
 }
 
@@ -172,7 +173,7 @@ status api_file_get_view(struct file *file, int64_t *displacement, struct dataty
     *displacement = file->view.displacement;
     *etype = datatype_add_handle(file->etype);
     *filetype = datatype_add_handle(file->filetype);
-    snprintf(representation, MPI_MAX_DATAREP_STRING, "%s", file->representation->name);
+    give_string(file->representation->name, representation, MPI_MAX_DATAREP_STRING);
     return OK;
 }
 

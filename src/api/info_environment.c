@@ -2,6 +2,7 @@
 #include "api/calls.h"
 #include "api/init.h"
 #include "base/settings.h"
+#include "comm/hints.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -38,7 +39,7 @@ void info_describe_process(struct info *info)
         info_set(info, "wdir", directory);
     info_set(info, "mpi_initial_errhandler", settings.initial_errhandler);
     if (*settings.memory_alloc_kinds)
-        info_set(info, "mpi_memory_alloc_kinds", settings.memory_alloc_kinds);
+        info_set(info, MEMORY_KINDS_KEY, settings.memory_alloc_kinds);
 }
 
 status api_info_create_env(UNUSED int argc, UNUSED char **argv, struct info **info)

@@ -1,8 +1,8 @@
 // Starting and ending the library, for the world model and sessions alike.
 #pragma once
 
+#include "comm/group.h"
 #include "comm/info.h"
-#include "comm/session.h"
 
 // They count the users. Every layer starts for the first, and stays up after the last.
 status library_open(int thread_level);

@@ -6,8 +6,8 @@
 #include "api/strings.h"
 #include "base/memory.h"
 #include "coll/coll.h"
-#include "comm/session.h"
 #include "engine/blocked.h"
+#include "p2p/p2p.h"
 #include "transport/tcp/directory.h"
 
 static status send_bytes(const void *data, size_t bytes, struct address to)
@@ -64,7 +64,8 @@ status comm_convene(struct group *group, uint64_t seed, const char *purpose, str
 
 // ---- Between two groups
 
-status share_result(status result, int root, struct comm *comm)
+// Gives every rank the root's result, with its message.
+static status share_result(status result, int root, struct comm *comm)
 {
     struct {
         int code;
@@ -125,7 +126,9 @@ static status admit(const struct bridge *bridge, const struct group *remote)
     return bridge->local->group->spans_jobs || remote->spans_jobs ? introduce(bridge, remote->size) : OK;
 }
 
-status comm_bridge(struct comm *local, int leader, struct address way, status result, struct comm **inter)
+// As comm_bridge. `way` leads to the other leader, or has no communicator.
+static status bridge_along(struct address way, struct comm *local, int leader, status result,
+                           struct comm **inter)
 {
     const struct bridge bridge = {local, leader, way};
     if (way.comm && group_rank_of(local->group, group_process(way.comm->remote, way.rank)) != MPI_UNDEFINED)
@@ -151,6 +154,20 @@ status comm_bridge(struct comm *local, int leader, struct address way, status re
     return result;
 }
 
+status comm_bridge(struct comm *local, int leader, process_id other, uint64_t seed, status result,
+                   struct comm **inter)
+{
+    struct address way = {.use = CONTEXT_SETUP};
+    if (local->rank == leader && !result) {
+        way.comm = comm_new_pair(other, seed);
+        way.rank = group_rank_of(way.comm->group, other);
+    }
+    result = bridge_along(way, local, leader, result, inter);
+    if (way.comm)
+        comm_free(way.comm);
+    return result;
+}
+
 static status check_way_to_leader(const struct comm *peer_comm, int remote_leader, int tag)
 {
     if (!peer_comm)
@@ -167,7 +184,7 @@ status api_intercomm_create(struct comm *local_comm, int local_leader, struct co
     status result = check_way_to_leader(peer_comm, remote_leader, tag);
     bool leads = local_comm->rank == local_leader && !result;
     struct address way = {leads ? peer_comm : NULL, CONTEXT_SETUP, remote_leader, tag};
-    return comm_bridge(local_comm, local_leader, way, result, newintercomm);
+    return bridge_along(way, local_comm, local_leader, result, newintercomm);
 }
 
 status api_intercomm_merge(struct comm *intercomm, bool high, struct comm **newintracomm)
@@ -220,18 +237,9 @@ static status bridge_by_string(struct comm *local, int local_leader, const struc
                                int remote_leader, const char *stringtag, struct comm **inter)
 {
     TRY(check_member("the local leader", local_leader, local->size));
-    struct address way = {.use = CONTEXT_SETUP};
     status result = check_member("the remote leader", remote_leader, remote_group->size);
-    if (!result && local->rank == local_leader) {
-        int other = 0;
-        way.comm =
-            comm_new_pair(group_process(remote_group, remote_leader), ~hash_text(0, stringtag), &other);
-        way.rank = other;
-    }
-    result = comm_bridge(local, local_leader, way, result, inter);
-    if (way.comm)
-        comm_free(way.comm);
-    return result;
+    process_id other = result ? 0 : group_process(remote_group, remote_leader);
+    return comm_bridge(local, local_leader, other, ~hash_text(0, stringtag), result, inter);
 }
 
 status api_intercomm_create_from_groups(struct group *local_group, int local_leader,

@@ -149,17 +149,11 @@ static bool ask(struct visit *visit, enum word word)
 static status bridge_visit(struct visit *visit, status result, int root, struct comm *comm,
                            struct comm **inter)
 {
-    struct address way = {.use = CONTEXT_SETUP};
-    if (visit) {
-        int other = 0;
-        way.comm = comm_new_pair(visit->peer->process, visit->seed, &other);
-        way.rank = other;
+    process_id other = visit ? visit->peer->process : 0;
+    uint64_t seed = visit ? visit->seed : 0;
+    if (visit)
         visit_free(visit);
-    }
-    result = comm_bridge(comm, root, way, result, inter);
-    if (way.comm)
-        comm_free(way.comm);
-    return result;
+    return comm_bridge(comm, root, other, seed, result, inter);
 }
 
 status check_root_of(const struct comm *comm, int root)

@@ -2,6 +2,8 @@
 #include "api/entry.h"
 #include "api/init.h"
 #include "api/strings.h"
+#include "comm/hints.h"
+#include "comm/session.h"
 
 #include <strings.h>
 
@@ -31,7 +33,7 @@ status api_session_init(struct info *info, struct errhandler *errhandler, struct
     errhandler_assign(&made->errhandler, errhandler);
     made->hints = info_new();
     info_set(made->hints, "thread_level", thread_level_name(level));
-    info_offer_memory_kinds(made->hints, info_get(info, "mpi_memory_alloc_kinds") ? info : &info_env);
+    hints_offer_memory_kinds(made->hints, info_get(info, MEMORY_KINDS_KEY) ? info : &info_env);
     *session = made;
     return OK;
 }

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "boot/dynamic.h"
 #include "coll/coll.h"
+#include "comm/hints.h"
 
 static bool is_answered(void *subject)
 {
@@ -64,7 +65,7 @@ static struct strings environment_from(const struct info *info)
     const char *lines = info_get(info, "env");
     struct strings environment = text_split(lines ? lines : "", "\n");
     pass_on(info, "mpi_initial_errhandler", "DUNLIN_INITIAL_ERRHANDLER", &environment);
-    pass_on(info, "mpi_memory_alloc_kinds", "DUNLIN_MEMORY_ALLOC_KINDS", &environment);
+    pass_on(info, MEMORY_KINDS_KEY, "DUNLIN_MEMORY_ALLOC_KINDS", &environment);
     return environment;
 }
 

@@ -13,6 +13,17 @@ struct wish {
     int length;
 };
 
+// Keys are signed, and words are not. Flipping the sign bit makes the two orders agree.
+static struct wish wish_for(uint64_t colour, int key, int length)
+{
+    return (struct wish){{colour << 32 | ((uint32_t)key ^ 1U << 31), colour >> 32}, length};
+}
+
+static bool has_same_colour(const uint64_t *words, const struct wish *mine)
+{
+    return words[0] >> 32 == mine->words[0] >> 32 && (mine->length == 1 || words[1] == mine->words[1]);
+}
+
 static int compare_words(const void *left, const void *right)
 {
     uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
@@ -40,10 +51,11 @@ static status gather_colour(struct comm *comm, const struct wish *mine, bool wan
     size_t bytes = (size_t)mine->length * sizeof(uint64_t);
     SCOPED uint64_t *words = allocate((size_t)comm->peer_count * bytes);
     TRY(coll_allgather(mine->words, (int64_t)bytes, words, comm));
+    // The array is used again: for each member's key above its rank, and after the sort for its process.
     int count = 0;
     for (int rank = 0; wanted && rank < comm->peer_count; rank++) {
         const uint64_t *wish = &words[(size_t)rank * (size_t)mine->length];
-        if ((wish[0] ^ mine->words[0]) >> 32 == 0 && (mine->length == 1 || wish[1] == mine->words[1]))
+        if (has_same_colour(wish, mine))
             words[count++] = wish[0] << 32 | (uint32_t)rank;
     }
     sort_words(words, count);
@@ -55,7 +67,7 @@ static status gather_colour(struct comm *comm, const struct wish *mine, bool wan
 
 static status split(struct comm *comm, uint64_t colour, int key, int wish_length, struct comm **newcomm)
 {
-    struct wish mine = {{colour << 32 | ((uint32_t)key ^ 1U << 31), colour >> 32}, wish_length};
+    struct wish mine = wish_for(colour, key, wish_length);
     struct group *peers = &group_empty, *local = &group_empty;
     uint64_t seed = hash_mix(comm_next_seed(comm), colour);
     status result = gather_colour(comm, &mine, colour != NO_COLOUR, &peers);

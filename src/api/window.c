@@ -3,13 +3,11 @@
 #include "api/strings.h"
 #include "api/window_checks.h"
 #include "base/device/device.h"
-#include "comm/attribute.h"
 #include "comm/info.h"
 #include "rma/epochs.h"
 #include "rma/listing.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 static status check_memory(const void *base, int64_t size, bool needs_base)
 {
@@ -154,22 +152,6 @@ status api_win_set_name(struct window *win, const char *win_name)
 
 status api_win_get_name(struct window *win, char *win_name, int *resultlen)
 {
-    *resultlen = snprintf(win_name, MPI_MAX_OBJECT_NAME, "%s", win ? win->name : "MPI_WIN_NULL");
+    *resultlen = give_string(win ? win->name : "MPI_WIN_NULL", win_name, MPI_MAX_OBJECT_NAME);
     return OK;
-}
-
-status api_win_set_attr(struct window *win, struct keyval *win_keyval, struct attribute_value attribute_val)
-{
-    return attribute_set(&win->object, &win->attributes, win_keyval, attribute_val);
-}
-
-status api_win_get_attr(struct window *win, struct keyval *win_keyval,
-                        const struct attribute_value **attribute_val, bool *flag)
-{
-    return attribute_get(&win->object, win->attributes, win_keyval, attribute_val, flag);
-}
-
-status api_win_delete_attr(struct window *win, struct keyval *win_keyval)
-{
-    return attribute_delete(&win->object, &win->attributes, win_keyval);
 }

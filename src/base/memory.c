@@ -27,6 +27,12 @@ void *reallocate(void *old, size_t count, size_t bytes_each)
     return required(reallocarray(old, count ? count : 1, bytes_each), count * bytes_each);
 }
 
+void *room_for_one_more(void *array, int64_t count, size_t bytes_each)
+{
+    // It grows at each power of two.
+    return count & (count - 1) ? array : reallocate(array, 2 * (size_t)count + 2, bytes_each);
+}
+
 void *duplicate(const void *data, size_t bytes)
 {
     void *copy = allocate(bytes);

@@ -14,6 +14,9 @@ __attribute__((malloc, returns_nonnull)) void *duplicate(const void *data, size_
 __attribute__((malloc, returns_nonnull)) char *duplicate_string(const char *string);
 __attribute__((malloc, returns_nonnull)) PRINTF_LIKE(1) char *format_string(const char *format, ...);
 
+// For an array that only ever grows this way, from NULL: returns it with room for item number `count`.
+void *room_for_one_more(void *array, int64_t count, size_t bytes_each);
+
 // In a function like printf, makes `text` what it should print. The caller frees that.
 #define FORMAT_ARGUMENTS(text, format)                                                                       \
     do {                                                                                                     \

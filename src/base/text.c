@@ -9,11 +9,6 @@
 
 enum { WORD_BYTES = 128 };
 
-void *room_for_one_more(void *array, int count, size_t bytes_each)
-{
-    return count & (count - 1) ? array : reallocate(array, 2 * (size_t)count + 2, bytes_each);
-}
-
 void strings_add(struct strings *strings, char *item)
 {
     strings->items = room_for_one_more(strings->items, strings->count, sizeof(char *));

@@ -17,9 +17,6 @@ struct strings text_split(const char *text, const char *separators);
 void strings_free(struct strings *strings);
 #define SCOPED_STRINGS __attribute__((cleanup(strings_free))) struct strings
 
-// For an array that only ever grows this way, from NULL: returns it with room for item number `count`.
-void *room_for_one_more(void *array, int count, size_t bytes_each);
-
 // Cuts the white space off both ends, in place.
 char *text_trim(char *text);
 

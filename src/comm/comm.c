@@ -116,12 +116,9 @@ struct comm *comm_on_this_host(struct comm *parent)
     return comm_of_list(members, count, comm_next_seed(parent));
 }
 
-struct comm *comm_new_pair(process_id other, uint64_t seed, int *rank)
+struct comm *comm_new_pair(process_id other, uint64_t seed)
 {
-    process_id members[2];
-    *rank = other > this_process();
-    members[*rank] = other;
-    members[!*rank] = this_process();
+    process_id self = this_process(), members[] = {self < other ? self : other, self < other ? other : self};
     return comm_of_list(members, 2, seed);
 }
 

@@ -35,8 +35,8 @@ struct comm *comm_new(struct group *group, struct group *remote, uint64_t seed);
 // For the program: gives the communicator, which may be NULL, its parent's handler and session.
 struct comm *comm_inherit(struct comm *comm, const struct comm *parent);
 
-// This process and one other, for talking before they share a communicator. `*rank` is the other's.
-struct comm *comm_new_pair(process_id other, uint64_t seed, int *rank);
+// This process and one other, for talking before they share a communicator.
+struct comm *comm_new_pair(process_id other, uint64_t seed);
 
 // Fills in MPI_COMM_WORLD and MPI_COMM_SELF, after boot_start.
 void comms_start(void);

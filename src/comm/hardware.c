@@ -1,13 +1,13 @@
 #include "comm/hardware.h"
 
-#include <dlfcn.h>
+#include "base/library.h"
+
 #include <errno.h>
 #include <hwloc.h>
 #include <string.h>
 #include <strings.h>
 
 #define PREFIX "hwloc://"
-#define LIBRARY "libhwloc.so.15"
 
 static const struct {
     const char *name;
@@ -24,11 +24,22 @@ static const struct {
     [LEVEL_THREAD] = {PREFIX "PU", HWLOC_OBJ_PU},
 };
 
-static void *library;
-static hwloc_topology_t topology;
+// Every 2.x release has these.
+#define HWLOC_FUNCTIONS(F)                                                                                   \
+    F(hwloc_topology_init)                                                                                   \
+    F(hwloc_topology_load)                                                                                   \
+    F(hwloc_topology_get_topology_cpuset)                                                                    \
+    F(hwloc_get_type_depth)                                                                                  \
+    F(hwloc_get_obj_by_depth)                                                                                \
+    F(hwloc_get_cpubind)                                                                                     \
+    F(hwloc_bitmap_alloc_full)                                                                               \
+    F(hwloc_bitmap_free)                                                                                     \
+    F(hwloc_bitmap_fill)                                                                                     \
+    F(hwloc_bitmap_and)                                                                                      \
+    F(hwloc_bitmap_isincluded)
+LIBRARY_FUNCTIONS(hwloc, HWLOC_FUNCTIONS);
 
-// Every 2.x release has the functions used here.
-#define HWLOC(function) ((__typeof__(hwloc_##function) *)dlsym(library, "hwloc_" #function))
+static hwloc_topology_t topology;
 
 const char *hardware_level_name(enum hardware_level level)
 {
@@ -46,11 +57,11 @@ enum hardware_level hardware_level_named(const char *name)
 
 static status load_topology(void)
 {
-    library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
-    if (!library)
-        return fail(MPI_ERR_OTHER, "cannot load hwloc: %s", dlerror());
+    status error = LIBRARY_LOAD(hwloc, "libhwloc.so.15");
+    if (error)
+        return fail(MPI_ERR_OTHER, "cannot load hwloc: %s", status_message(error));
     hwloc_topology_t loaded = NULL;
-    if (HWLOC(topology_init)(&loaded) != 0 || HWLOC(topology_load)(loaded) != 0)
+    if (hwloc.hwloc_topology_init(&loaded) != 0 || hwloc.hwloc_topology_load(loaded) != 0)
         return fail(MPI_ERR_OTHER, "hwloc cannot read this host's topology: %s", strerror(errno));
     topology = loaded;
     return OK;
@@ -58,11 +69,11 @@ static status load_topology(void)
 
 static int place_at(enum hardware_level level, hwloc_const_cpuset_t cpus)
 {
-    int depth = HWLOC(get_type_depth)(topology, levels[level].type);
-    struct hwloc_obj *part = HWLOC(get_obj_by_depth)(topology, depth, 0);
+    int depth = hwloc.hwloc_get_type_depth(topology, levels[level].type);
+    struct hwloc_obj *part = hwloc.hwloc_get_obj_by_depth(topology, depth, 0);
     if (!part)
         return PLACE_ABSENT;
-    while (part && !HWLOC(bitmap_isincluded)(cpus, part->cpuset))
+    while (part && !hwloc.hwloc_bitmap_isincluded(cpus, part->cpuset))
         part = part->next_cousin;
     return part ? (int)part->logical_index : PLACE_SEVERAL;
 }
@@ -71,12 +82,12 @@ status hardware_locate(int places[HARDWARE_LEVELS])
 {
     if (!topology)
         TRY(load_topology());
-    hwloc_cpuset_t cpus = HWLOC(bitmap_alloc_full)();
-    if (HWLOC(get_cpubind)(topology, cpus, HWLOC_CPUBIND_PROCESS) != 0)
-        HWLOC(bitmap_fill)(cpus);
-    HWLOC(bitmap_and)(cpus, cpus, HWLOC(topology_get_topology_cpuset)(topology));
+    hwloc_cpuset_t cpus = hwloc.hwloc_bitmap_alloc_full();
+    if (hwloc.hwloc_get_cpubind(topology, cpus, HWLOC_CPUBIND_PROCESS) != 0)
+        hwloc.hwloc_bitmap_fill(cpus);
+    hwloc.hwloc_bitmap_and(cpus, cpus, hwloc.hwloc_topology_get_topology_cpuset(topology));
     for (enum hardware_level level = LEVEL_MACHINE; level < HARDWARE_LEVELS; level++)
         places[level] = place_at(level, cpus);
-    HWLOC(bitmap_free)(cpus);
+    hwloc.hwloc_bitmap_free(cpus);
     return OK;
 }

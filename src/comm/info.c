@@ -1,12 +1,9 @@
 #include "comm/info.h"
 
-#include "base/device/device.h"
 #include "base/memory.h"
-#include "base/text.h"
-#include "comm/session.h"
 
 #include <inttypes.h>
-#include <stdio.h>
+#include <string.h>
 #include <strings.h>
 
 struct info info_env = {PREDEFINED_OBJECT(OBJECT_INFO, 0), 0, NULL};
@@ -114,58 +111,4 @@ int64_t info_get_number(const struct info *info, const char *key, int64_t otherw
     char *end = NULL;
     int64_t number = value ? strtoll(value, &end, 10) : 0;
     return value && end != value && !*skip_blanks(end) ? number : otherwise;
-}
-
-void info_update(struct info *hints, const struct info *given)
-{
-    for (int i = 0; given && i < given->count; i++)
-        if (find(hints, given->entries[i].key))
-            info_set(hints, given->entries[i].key, given->entries[i].value);
-}
-
-// ---- Memory kinds
-
-#define KINDS_KEY "mpi_memory_alloc_kinds"
-#define ASSERTED_KINDS_KEY "mpi_assert_memory_alloc_kinds"
-#define NARROWER_KINDS "mpi:alloc_mem mpi:win_allocate mpi:win_allocate_shared"
-
-static bool all_are_supported(const char *list)
-{
-    struct strings kinds = text_split(list, ",");
-    bool supported = true;
-    for (int i = 0; i < kinds.count; i++)
-        supported &=
-            text_is_among(kinds.items[i], "mpi system " NARROWER_KINDS) || memory_kind_works(kinds.items[i]);
-    strings_free(&kinds);
-    return supported;
-}
-
-static void offer_kind(struct info *hints, const char *kind)
-{
-    SCOPED char *longer = format_string("%s,%s", info_get(hints, KINDS_KEY), kind);
-    info_set(hints, KINDS_KEY, longer);
-}
-
-void info_offer_memory_kinds(struct info *hints, const struct info *given)
-{
-    const char *list = info_get(given, KINDS_KEY), *in_use = memory_kind_in_use();
-    struct strings wanted = text_split(list ? list : "", ",");
-    info_set(hints, KINDS_KEY, "mpi,system");
-    if (in_use)
-        offer_kind(hints, in_use);
-    for (int i = 0; i < wanted.count; i++) {
-        const char *kind = wanted.items[i];
-        bool is_offered = in_use && strcmp(kind, in_use) == 0;
-        if (!is_offered && (text_is_among(kind, NARROWER_KINDS) || memory_kind_works(kind)))
-            offer_kind(hints, kind);
-    }
-    strings_free(&wanted);
-}
-
-void info_set_memory_kinds(struct info *hints, const struct comm *comm, const struct info *given)
-{
-    info_offer_memory_kinds(hints, comm->session ? comm->session->hints : &info_env);
-    const char *asserted = info_get(given, ASSERTED_KINDS_KEY);
-    if (asserted && all_are_supported(asserted))
-        info_set(hints, ASSERTED_KINDS_KEY, asserted);
 }

@@ -30,14 +30,3 @@ const char *info_get(const struct info *info, const char *key);
 bool info_get_bool(const struct info *info, const char *key, bool otherwise);
 int64_t info_get_number(const struct info *info, const char *key, int64_t otherwise);
 bool info_is(const struct info *info, const char *key, const char *word);
-
-// An object that takes hints keeps an info of those it knows, with their defaults. This overwrites those
-// that `given` has, and ignores the rest of `given`.
-void info_update(struct info *hints, const struct info *given);
-
-// Sets the memory-kind keys of a communicator's, window's or file's hints, from `comm` and from `given`.
-struct comm;
-void info_set_memory_kinds(struct info *hints, const struct comm *comm, const struct info *given);
-
-// Sets the kinds that a session supports, which include those that `given` asks for where they exist.
-void info_offer_memory_kinds(struct info *hints, const struct info *given);

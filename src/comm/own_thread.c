@@ -1,6 +1,6 @@
 #include "comm/own_thread.h"
 
-#include "comm/session.h"
+#include "comm/gate.h"
 #include "engine/blocked.h"
 
 #include <signal.h>

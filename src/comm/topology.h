@@ -41,6 +41,3 @@ void grid_coordinates(const struct topology *grid, int rank, int *coordinates);
 
 // The rank that lies `steps` from `rank` in one dimension, or MPI_PROC_NULL past an edge.
 int grid_shift(const struct topology *grid, int rank, int dimension, int64_t steps);
-
-// Splits `product` into factors that never rise, with the least difference between the first and the last.
-void balanced_factors(int product, int count, int *factors);

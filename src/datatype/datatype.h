@@ -21,8 +21,7 @@ enum arithmetic {
     ARITHMETIC_LONG_DOUBLE,
     ARITHMETIC_LONG_DOUBLE_COMPLEX,
     ARITHMETIC_BFLOAT,
-    ARITHMETIC_PAIR,
-    ARITHMETICS
+    ARITHMETIC_PAIR
 };
 
 // The constructor's arguments, in the order of the classic MPI_Type_get_contents.
@@ -79,8 +78,7 @@ static inline struct buffer buffer_of(const void *base, int64_t count, const str
 
 static inline bool elements_are_on_device(const void *base, const struct datatype *type)
 {
-    return devices_are_possible() &&
-           device_claims((const void *)((uintptr_t)base + (uintptr_t)type->true_lower_bound));
+    return is_device_memory((const void *)((uintptr_t)base + (uintptr_t)type->true_lower_bound));
 }
 
 // For the program's memory, which may be a device's. Its lowest byte decides for all.

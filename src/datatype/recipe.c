@@ -19,11 +19,8 @@ void recipe_add(struct recipe *recipe, int64_t value)
 
 void recipe_add_type(struct recipe *recipe, struct datatype *type)
 {
-    // The array is full whenever its length is a power of two.
-    size_t count = (size_t)recipe->type_count++;
-    if ((count & (count - 1)) == 0)
-        recipe->types = reallocate(recipe->types, 2 * count, sizeof(struct datatype *));
-    recipe->types[count] = type;
+    recipe->types = room_for_one_more(recipe->types, recipe->type_count, sizeof(struct datatype *));
+    recipe->types[recipe->type_count++] = type;
     object_retain(&type->object);
 }
 

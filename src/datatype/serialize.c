@@ -12,20 +12,17 @@
 enum { SHAPE_WORDS = 3, BLOCK_WORDS = 3, TRAILER_WORDS = 3 };
 
 struct writer {
-    int64_t *words;
-    size_t count, capacity;
+    struct triple {
+        int64_t words[3];
+    } * triples;
+    int64_t count;
     struct map numbers; // of the shapes written
 };
 
 static void write_three(struct writer *writer, int64_t first, int64_t second, int64_t third)
 {
-    if (writer->count == writer->capacity) {
-        writer->capacity = 2 * writer->capacity + 15;
-        writer->words = reallocate(writer->words, writer->capacity, sizeof(int64_t));
-    }
-    writer->words[writer->count++] = first;
-    writer->words[writer->count++] = second;
-    writer->words[writer->count++] = third;
+    writer->triples = room_for_one_more(writer->triples, writer->count, sizeof(struct triple));
+    writer->triples[writer->count++] = (struct triple){{first, second, third}};
 }
 
 static int64_t number_of(const struct writer *writer, const struct shape *shape)
@@ -55,8 +52,8 @@ void *datatype_serialize(const struct datatype *type, size_t *bytes)
     write_three(&writer, type->pattern.displacement, type->size, number_of(&writer, type->pattern.shape));
     write_three(&writer, type->lower_bound, type->extent, type->element ? type->element->object.id + 1 : 0);
     map_clear(&writer.numbers);
-    *bytes = writer.count * sizeof(int64_t);
-    return writer.words;
+    *bytes = (size_t)writer.count * sizeof(struct triple);
+    return writer.triples;
 }
 
 struct reader {

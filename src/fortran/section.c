@@ -47,7 +47,7 @@ static int64_t run_offset(const struct runs *runs, int64_t run)
     return offset;
 }
 
-bool section_has_gaps(const struct descriptor *array)
+static bool section_has_gaps(const struct descriptor *array)
 {
     struct runs runs;
     find_runs(array, &runs);

@@ -30,8 +30,6 @@ struct section {
     struct datatype *type;
 };
 
-bool section_has_gaps(const struct descriptor *array);
-
 // For memory that a call keeps as a whole, such as a window's.
 status section_check_whole(const struct descriptor *array);
 

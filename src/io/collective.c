@@ -17,7 +17,6 @@ struct piece {
     int64_t origin; // the window's start, as a displacement in the view
     struct outline outline;
     struct stripe *stripes;
-    int64_t capacity;
     struct slice slice;
     struct transfer outline_transfer, stripes_transfer, data_transfer;
 };
@@ -51,10 +50,7 @@ static bool add_run(void *subject, int64_t displacement, int64_t bytes)
     outline->end = start + bytes;
     if (outline->stripe_count > 0 && extend_stripe(&piece->stripes[outline->stripe_count - 1], start, bytes))
         return true;
-    if (outline->stripe_count == piece->capacity) {
-        piece->capacity = 2 * piece->capacity + 8;
-        piece->stripes = reallocate(piece->stripes, (size_t)piece->capacity, sizeof *piece->stripes);
-    }
+    piece->stripes = room_for_one_more(piece->stripes, outline->stripe_count, sizeof *piece->stripes);
     piece->stripes[outline->stripe_count++] = (struct stripe){start, bytes, 1, 0};
     return true;
 }

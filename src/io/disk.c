@@ -53,7 +53,8 @@ static int class_of_errno(int number)
     }
 }
 
-status disk_fail(const char *action, const char *path)
+// Says "cannot <action> <path>: <errno's text>".
+static COLD status disk_fail(const char *action, const char *path)
 {
     enum { PATH_SHOWN = 600 }; // the cause must fit the message too
     return fail(class_of_errno(errno), "cannot %s %.*s: %s", action, PATH_SHOWN, path, strerror(errno));

@@ -24,9 +24,6 @@ struct disk {
 void disk_enter(void);
 void disk_leave(void);
 
-// Says "cannot <action> <path>: <errno's text>".
-COLD status disk_fail(const char *action, const char *path);
-
 // Takes a name as the program gave it, perhaps with a prefix such as "ufs:".
 void disk_init(struct disk *disk, const char *name);
 void disk_destroy(struct disk *disk);

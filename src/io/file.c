@@ -115,7 +115,7 @@ static status open_everywhere(struct file *file, const struct info *info)
     bool first = file->comm->rank == 0;
     TRY(file_agree_on(file, STEP_OPEN, check_mode(file->mode), file->mode, "the mode"));
     TRY(order_aggregators(file));
-    hints_update(&file->hints, info, file->comm, file->host_count);
+    file_hints_update(&file->hints, info, file->comm, file->host_count);
     TRY(file_agree(file, STEP_OPEN, first ? open_first(file, findings) : OK, findings, FINDINGS));
     TRY(file_agree(file, STEP_OPEN, first ? OK : open_later(file), NULL, 0));
     file->pointer = file->shared_pointer.known = findings[FOUND_POINTER];

@@ -1,9 +1,10 @@
 #include "io/hints.h"
 
-#include "base/memory.h"
 #include "base/text.h"
+#include "comm/hints.h"
 
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { AGGREGATORS_PER_HOST = 4, WINDOW_BYTES = 4 << 20, SIEVE_BYTES = 1 << 20, BUFFER_BYTES_MAX = 1 << 30 };
@@ -21,9 +22,8 @@ static void update_preference(struct info *in_use, const struct info *given, con
 {
     static const char *const words[] = {
         [AUTOMATIC] = "automatic", [ENABLED] = "enable", [DISABLED] = "disable"};
-    SCOPED char *wanted = duplicate_string(info_get(given, key) ? info_get(given, key) : "");
     for (enum preference choice = AUTOMATIC; choice <= DISABLED; choice++)
-        if (strcasecmp(text_trim(wanted), words[choice]) == 0)
+        if (info_is(given, key, words[choice]))
             *value = choice;
     info_set(in_use, key, words[*value]);
 }
@@ -52,7 +52,7 @@ static void update_window(struct hints *hints, const struct info *given)
     hints->window_bytes = round_up(hints->window_bytes, stripe);
 }
 
-void hints_update(struct hints *hints, const struct info *given, const struct comm *comm, int host_count)
+void file_hints_update(struct hints *hints, const struct info *given, const struct comm *comm, int host_count)
 {
     if (!hints->in_use) {
         *hints = (struct hints){.aggregators = (int64_t)AGGREGATORS_PER_HOST * host_count,
@@ -60,7 +60,7 @@ void hints_update(struct hints *hints, const struct info *given, const struct co
                                 .sieve_bytes = SIEVE_BYTES,
                                 .permissions = 0666,
                                 .in_use = info_new()};
-        info_set_memory_kinds(hints->in_use, comm, given);
+        hints_set_memory_kinds(hints->in_use, comm, given);
     }
     update_aggregators(hints, given, comm->size, host_count);
     update_window(hints, given);

@@ -15,4 +15,5 @@ struct hints {
 };
 
 // `hints` starts zeroed. A hint that is missing or malformed keeps its value.
-void hints_update(struct hints *hints, const struct info *given, const struct comm *comm, int host_count);
+void file_hints_update(struct hints *hints, const struct info *given, const struct comm *comm,
+                       int host_count);

@@ -1,7 +1,7 @@
 #include "io/worker.h"
 
+#include "comm/gate.h"
 #include "comm/own_thread.h"
-#include "comm/session.h"
 
 static THREAD_LOCAL bool is_worker;
 

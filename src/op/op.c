@@ -117,6 +117,4 @@ void op_reduce(const struct op *op, const void *in, void *inout, int64_t count, 
         reduce_scattered(kernel, &from, &to, type->element);
     else if (!object_is_predefined(&op->object))
         reduce_by_user(op, (uintptr_t)in, (uintptr_t)inout, count, type);
-    else if (op == &builtin_ops[OP_REPLACE])
-        buffer_copy(&to, &from);
 }

@@ -5,7 +5,7 @@
 #include "coll/coll.h"
 #include "comm/attribute.h"
 #include "comm/create.h"
-#include "comm/info.h"
+#include "comm/hints.h"
 #include "rma/distant.h"
 #include "rma/memory.h"
 #include "rma/target.h"
@@ -49,10 +49,7 @@ static status serve_if_needed(struct window *window)
 
 status window_set_hints(struct window *window, const struct info *given)
 {
-    struct info *changes = info_duplicate(given);
-    info_delete(changes, "mpi_memory_alloc_kinds");
-    info_update(window->hints, changes);
-    info_free(changes);
+    hints_take_known(window->hints, given);
     return serve_if_needed(window);
 }
 
@@ -67,8 +64,8 @@ static struct info *first_hints(const struct window_plan *plan, const struct com
     info_set(hints, "same_disp_unit", "false");
     if (plan->flavor == MPI_WIN_FLAVOR_SHARED || plan->flavor == MPI_WIN_FLAVOR_ALLOCATE)
         info_set(hints, "alloc_shared_noncontig", "false");
-    info_update(hints, plan->info);
-    info_set_memory_kinds(hints, parent, plan->info);
+    hints_take_known(hints, plan->info);
+    hints_set_memory_kinds(hints, parent, plan->info);
     return hints;
 }
 

@@ -113,6 +113,9 @@ TEST(known_hints_are_kept_but_names_and_hints_are_not_inherited)
     MPI_Comm_dup(hinted, &copy);
     EXPECT(has_hint(hinted, "mpi_assert_no_any_tag", "true") && !has_hint(hinted, "unheard_of", "true"));
     EXPECT(has_hint(hinted, "mpi_assert_memory_alloc_kinds", "system"));
+    MPI_Info_set(info, "mpi_assert_memory_alloc_kinds", "punched_cards");
+    MPI_Comm_set_info(hinted, info);
+    EXPECT(has_hint(hinted, "mpi_assert_memory_alloc_kinds", "system"));
     EXPECT(has_hint(copy, "mpi_assert_no_any_tag", "false"));
     MPI_Comm_get_name(hinted, name, &length);
     EXPECT(strcmp(name, " ocean") == 0);

@@ -16,8 +16,9 @@ TRANSLATED = {*ENUMERATIONS, *FLAG_SETS, "darg"}
 OWNERS = ("comm", "window", "file", "session")
 FAMILIES = {"Win": "window", "File": "file", "Session": "session", "Register": "file"}
 
-# Pointers that need no conversion, and may be NULL.
-PASSED_THROUGH = {"pointer", "data", "text", "strings", "commands", "argvs", "argc", "argv", "ranges"}
+# Pointers that need no conversion.
+REQUIRED_POINTERS = {"logical", "address"}
+OPTIONAL_POINTERS = {"pointer", "data", "text", "strings", "commands", "argvs", "argc", "argv", "ranges"}
 
 # A hot call has two bodies. The quick one needs an open gate, and hands over to the gated one otherwise, so that
 # no argument has to be kept across the taking of a lock.
@@ -25,7 +26,10 @@ Way = Literal["only", "quick", "gated"]
 
 
 class Binding:
-    """A call from C. Each `convert_` method adds the pieces for one kind of parameter."""
+    """A call from C. Each `convert_` method adds the pieces for one kind of parameter.
+
+    `convert` finds the method by the name of the kind, and each gives the argument for the api function.
+    """
 
     language = "IN_C"
     invoke_prefix = "invoke_c"
@@ -37,9 +41,9 @@ class Binding:
         self.declared: list[str] = []
         self.before: list[str] = []
         self.checks: list[tuple[str, str]] = []  # a condition, and the failure that it means
-        self.after: list[str] = []
+        self.after: list[str] = []  # if the api function was called, whatever it returned
         self.on_success: list[str] = []
-        self.cleanup: list[str] = []
+        self.cleanup: list[str] = []  # also if a check failed
         self.arguments = [self.convert(parameter) for parameter in procedure.parameters]
         if "tells_form" in procedure.flags:
             self.arguments.append(str(procedure.large).lower())
@@ -72,6 +76,11 @@ class Binding:
             self.require(p)
         steps.append(f"{f'if ({p.name}_) ' * optional}*{p.name}_ = {expression};")
 
+    def local(self, p: Parameter, c_type: str, value: str) -> str:
+        """Adds the variable for the api function to write, and gives its address."""
+        self.before.append(f"{c_type}{p.name}_core = {value};")
+        return f"&{p.name}_core"
+
     def convert(self, p: Parameter) -> str:
         if p.presence == "hidden":
             return "&(int64_t){0}"
@@ -89,7 +98,10 @@ class Binding:
             return self.convert_number(p)
         if p.kind in TOOL_HANDLES:
             return self.convert_tool_handle(p)
-        return self.declare_pointer(p) if p.kind in PASSED_THROUGH else self.convert_enumeration(p)
+        if p.kind in REQUIRED_POINTERS:
+            self.require(p)
+            return self.declare_pointer(p)
+        return self.declare_pointer(p) if p.kind in OPTIONAL_POINTERS else self.convert_enumeration(p)
 
     def handle_type(self, kind: str) -> str:
         return {"file": "intptr_t", "keyval": "int"}.get(kind, "handle")
@@ -121,9 +133,8 @@ class Binding:
             return f"{p.kind}_from_abi({given})" if translated else given
         if self.is_wide(p):
             return self.in_place(p)
-        self.before.append(f"int64_t {p.name}_core = {self.read_guard(p) if p.direction == 'inout' else 0};")
         self.write(p, self.on_success, f"narrow({p.name}_core)")
-        return f"&{p.name}_core"
+        return self.local(p, "int64_t ", self.read_guard(p) if p.direction == "inout" else "0")
 
     def in_place(self, p: Parameter) -> str:
         if not p.mark:
@@ -141,17 +152,15 @@ class Binding:
         given = self.declare(p, "int")
         if not p.is_written:
             return f"{p.kind}_from_abi({given})"
-        self.before.append(f"int {p.name}_core = 0;")
         self.write(p, self.on_success, f"{p.kind}_to_abi({p.name}_core)")
-        return f"&{p.name}_core"
+        return self.local(p, "int ", "0")
 
     def convert_bool(self, p: Parameter) -> str:
         given = self.declare(p, "int")
         if not p.is_written:
             return f"{given} != 0"
-        self.before.append(f"bool {p.name}_core = false;")
         self.write(p, self.after, f"{p.name}_core")
-        return f"&{p.name}_core"
+        return self.local(p, "bool ", "false")
 
     def convert_tool_handle(self, p: Parameter) -> str:
         given = self.declare(p, "void *")
@@ -166,20 +175,12 @@ class Binding:
     def convert_weights(self, p: Parameter) -> str:
         return f"weights_from_abi({self.declare_pointer(p)})"
 
-    def convert_logical(self, p: Parameter) -> str:
-        self.require(p)
-        return self.declare_pointer(p)
-
-    def convert_address(self, p: Parameter) -> str:
-        return self.convert_logical(p)
-
     def convert_pool(self, p: Parameter) -> str:
         given = self.declare(p, "void *")
         if not p.is_written:
             return f"pool_from_abi({given})"
-        self.before.append(f"void *{p.name}_core = NULL;")
         self.write(p, self.on_success, f"pool_to_abi({p.name}_core)")
-        return f"&{p.name}_core"
+        return self.local(p, "void *", "NULL")
 
     def convert_errcodes(self, p: Parameter) -> str:
         return f"(struct spawn_codes){{{self.declare_pointer(p)}, ABI_ERR_SPAWN}}"
@@ -189,10 +190,9 @@ class Binding:
 
     def attribute_result(self, p: Parameter, view: str) -> str:
         key = next(each.name for each in self.procedure.parameters if each.kind == "keyval")
-        self.before.append(f"const struct attribute_value *{p.name}_core = NULL;")
         self.require(p)
         self.on_success.append(f"if (flag_core) *{p.name}_ = {view}(attribute_translate({key}_core, {p.name}_core));")
-        return f"&{p.name}_core"
+        return self.local(p, "const struct attribute_value *", "NULL")
 
     def convert_attribute(self, p: Parameter) -> str:
         given = self.declare(p, "void *")
@@ -204,11 +204,9 @@ class Binding:
         if not p.mark:
             self.require(p)
         given = self.declare_pointer(p, "char")
-        return (
-            self.string_result(p, f"string_write({given}, {p.name}_core, ABI{str(p.length)[3:]})")
-            if p.is_written
-            else given
-        )
+        if not p.is_written:
+            return given
+        return self.string_result(p, f"give_string({p.name}_core, {given}, {str(p.length).replace('MPI_', 'ABI_')})")
 
     def string_result(self, p: Parameter, write: str) -> str:
         self.before.append(f"char {p.name}_core[{p.length} + 1]; {p.name}_core[0] = 0;")

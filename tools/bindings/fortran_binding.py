@@ -96,9 +96,8 @@ class FortranBinding(Binding):
         return "&(void *){NULL}"
 
     def convert_index(self, p: Parameter) -> str:
-        self.before.append(f"int {p.name}_core = MPI_UNDEFINED;")
         self.after.append(f"{self.declare(p, 'int')} = index_to_fortran({p.name}_core);")
-        return f"&{p.name}_core"
+        return self.local(p, "int ", "MPI_UNDEFINED")
 
     def convert_array(self, p: Parameter) -> str:
         if p.kind == "index":
@@ -211,9 +210,8 @@ class F08Binding(FortranBinding):
     def convert_pool(self, p: Parameter) -> str:
         if not p.is_written:
             return f"pool_from_fortran({self.whole(p)})"
-        self.before.append(f"void *{p.name}_core = NULL;")
         self.on_success.append(f"{self.declare(p, 'void *')} = pool_to_fortran({p.name}_core);")
-        return f"&{p.name}_core"
+        return self.local(p, "void *", "NULL")
 
 
 def entries(abi: str) -> list[tuple[Procedure, bool]]:

@@ -1,5 +1,6 @@
-#include "comm/session.h"
+#include "comm/gate.h"
 
+#include "boot/boot.h"
 #include "engine/engine.h"
 
 _Atomic uint8_t api_gate = GATE_CLOSED;
