@@ -42,11 +42,12 @@ static ALWAYS_INLINE status check_blocks(const struct side *side, int count, boo
     return likely(is_plain) ? check_block(side) : check_any_blocks(*side, count, typed);
 }
 
-COLD status explain_bad_root(int root, const struct comm *comm);
+// For a root that is no peer's rank.
+COLD status check_unusual_root(int root, const struct comm *comm);
 
 static inline status check_root(int root, const struct comm *comm)
 {
-    return likely((unsigned)root < (unsigned)comm->peer_count) ? OK : explain_bad_root(root, comm);
+    return likely((unsigned)root < (unsigned)comm->peer_count) ? OK : check_unusual_root(root, comm);
 }
 
 static inline bool is_root(int root, const struct comm *comm)
@@ -60,7 +61,7 @@ COLD status refuse_in_place_across(void);
 // and can be told.
 bool overlooks_mistakes(struct comm *comm);
 
-// One of them is to send from the very memory that is received into, without saying MPI_IN_PLACE.
+// For one such mistake: sending from the very memory that is received into, without saying MPI_IN_PLACE.
 COLD status check_alias(struct comm *comm);
 
 // Sets `in_place` if `base` is MPI_IN_PLACE, or names the same elements as `other`, which has been checked.

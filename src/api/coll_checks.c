@@ -1,3 +1,4 @@
+// The rarer checks of a collective's arguments.
 #include "api/coll.h"
 
 #include "api/abi.h"
@@ -40,7 +41,7 @@ status check_any_blocks(struct side side, int count, bool typed)
     return OK;
 }
 
-status explain_bad_root(int root, const struct comm *comm)
+status check_unusual_root(int root, const struct comm *comm)
 {
     char label[COMM_LABEL_BYTES];
     if (comm_is_inter(comm) && (root == MPI_ROOT || root == MPI_PROC_NULL))

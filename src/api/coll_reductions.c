@@ -44,8 +44,8 @@ static ALWAYS_INLINE status reduce_into(enum collective_kind kind, const void *s
 }
 
 // For a rank that has only a vector, only a result, or neither.
-static status reduce_one_sided(enum collective_kind kind, struct side send, struct side receive,
-                               struct op *op, int root, struct comm *comm, struct mode mode)
+static status reduce_with_one_side(enum collective_kind kind, struct side send, struct side receive,
+                                   struct op *op, int root, struct comm *comm, struct mode mode)
 {
     const struct side *used = root == MPI_ROOT ? &receive : &send;
     TRY(check_block(used));
@@ -66,8 +66,9 @@ static status reduce(const void *sendbuf, void *recvbuf, int64_t count, struct d
     TRY(check_root(root, comm));
     if (root == comm->rank && !comm_is_inter(comm))
         return reduce_into(COLL_REDUCE, sendbuf, recvbuf, count, type, op, root, comm, mode);
-    return reduce_one_sided(COLL_REDUCE, root >= 0 ? EVEN(sendbuf, count, type) : no_side(),
-                            root == MPI_ROOT ? EVEN(recvbuf, count, type) : no_side(), op, root, comm, mode);
+    return reduce_with_one_side(COLL_REDUCE, root >= 0 ? EVEN(sendbuf, count, type) : no_side(),
+                                root == MPI_ROOT ? EVEN(recvbuf, count, type) : no_side(), op, root, comm,
+                                mode);
 }
 
 status api_reduce(const void *sendbuf, void *recvbuf, int64_t count, struct datatype *datatype, struct op *op,
@@ -117,7 +118,7 @@ static status scan(enum collective_kind kind, const void *sendbuf, void *recvbuf
         return fail(MPI_ERR_COMM, "a scan is not defined on an intercommunicator");
     // The first rank of an exclusive scan gets no result, and may offer no room for one.
     if (kind == COLL_EXSCAN && comm->rank == 0 && sendbuf != MPI_IN_PLACE && sendbuf != recvbuf)
-        return reduce_one_sided(kind, EVEN(sendbuf, count, type), no_side(), op, NO_ROOT, comm, mode);
+        return reduce_with_one_side(kind, EVEN(sendbuf, count, type), no_side(), op, NO_ROOT, comm, mode);
     return reduce_into(kind, sendbuf, recvbuf, count, type, op, NO_ROOT, comm, mode);
 }
 

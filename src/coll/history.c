@@ -27,7 +27,6 @@ static void history_destroy(struct comm_part *part)
     map_remove(&histories, history->comm->context);
     if (history->own_side_key)
         map_remove(&histories, history->own_side_key);
-    free(history->hosts);
     free(history);
 }
 

@@ -51,7 +51,6 @@ struct history {
     struct comm_part *offload; // UCC's team, or the record that there is none
     bool is_offloaded;
     uint64_t own_side_key; // or 0
-    struct hosts *hosts;   // made for the first schedule
     struct list schedules;
     int schedule_count;
 };

@@ -38,7 +38,7 @@ static void notify(const struct comm *comm, struct address to, enum news_kind ki
     peer_send_copy(comm_peer(to.comm, to.rank), PACKET_COLLECTIVE, &notice, sizeof notice, NULL, 0);
 }
 
-void history_question(const struct comm *comm, struct address awaited, struct signature signature)
+void news_question(const struct comm *comm, struct address awaited, struct signature signature)
 {
     notify(comm, awaited, NEWS_QUESTION, signature);
 }

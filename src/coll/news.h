@@ -13,7 +13,7 @@ status news_review(struct collective *call);
 
 // Shows a signature to a rank that keeps this one waiting. It answers if it disagrees, or has nothing to
 // send.
-COLD void history_question(const struct comm *comm, struct address awaited, struct signature signature);
+COLD void news_question(const struct comm *comm, struct address awaited, struct signature signature);
 
 // Answers every rank for which the call has an empty block that it does not send.
 COLD void news_answer_everyone(const struct collective *call);

@@ -22,25 +22,22 @@ void schedule_release(struct schedule *schedule)
 // Members of different jobs do not know each other's hosts, and all must come to the same answer.
 static struct hosts *find_hosts(const struct group *group)
 {
-    SCOPED int *host_of = allocate((size_t)group->size * sizeof(int));
-    for (int rank = 0; rank < group->size; rank++) {
-        process_id member = group_process(group, rank);
-        if (process_job(member) != job.id) {
-            struct hosts apart = hosts_apart(group->size);
-            return duplicate(&apart, sizeof apart);
-        }
-        host_of[rank] = job.host_of[process_rank(member)];
+    if (group->spans_jobs) {
+        struct hosts apart = hosts_apart(group->size);
+        return duplicate(&apart, sizeof apart);
     }
+    SCOPED int *host_of = allocate((size_t)group->size * sizeof(int));
+    for (int rank = 0; rank < group->size; rank++)
+        host_of[rank] = job.host_of[process_rank(group_process(group, rank))];
     return hosts_new(host_of, group->size, job.host_count);
 }
 
 static struct plan plan_for(struct comm *comm, const struct call_shape *shape)
 {
-    struct history *history = history_of(comm);
-    if (!history->hosts)
-        history->hosts = find_hosts(comm->group);
+    if (!comm->group->hosts)
+        comm->group->hosts = find_hosts(comm->group);
     return (struct plan){.shape = *shape,
-                         .hosts = *history->hosts,
+                         .hosts = *comm->group->hosts,
                          .rank = comm->rank,
                          .remote_size = comm_is_inter(comm) ? comm->peer_count : 0,
                          .neighbours = comm_neighbours(comm)};
@@ -49,7 +46,8 @@ static struct plan plan_for(struct comm *comm, const struct call_shape *shape)
 bool may_stay_silent(const struct collective *call)
 {
     struct plan plan = plan_for(call->comm, &(struct call_shape){.kind = call->kind});
-    return select_algorithm(&plan) != gather_by_tree && select_algorithm(&plan) != scatter_by_tree;
+    algorithm *chosen = select_algorithm(&plan);
+    return chosen != gather_by_tree && chosen != scatter_by_tree;
 }
 
 // ---- The cache, most recently used first. It has one schedule at most for each shape.

@@ -41,8 +41,8 @@ enum receipt {
     // It brings the root's idea of the size. It is the first step, a wait is the second, and both are the
     // same for every size, so a rank that expected more can go on with the schedule for the true size.
     RECEIPT_LEADING,
-    RECEIPT_BUNDLE, // it is judged when it is unpacked. A send has this too, and takes `count` blocks from
-                    // `first`
+    // It is judged when it is unpacked. A send that is marked so takes `count` blocks from block `first` on.
+    RECEIPT_BUNDLE,
 };
 enum { LEADING_STEPS = 2 };
 

@@ -331,7 +331,7 @@ static int run(const struct collective *call, struct offload_coll_args *args, vo
     if (code != OFFLOAD_OK)
         return code;
     code = ucc.ucc_collective_post(posted.request);
-    history_question(comm, next, call->signature);
+    news_question(comm, next, call->signature);
     if (code == OFFLOAD_OK) {
         last_posted = clock_now();
         engine_wait(&(struct wait){is_over, describe, &posted, .external = true});

@@ -80,6 +80,6 @@ static void question_idle_runs(UNUSED struct task *task)
         else
             list_each(link, &run->flights)
                 if (link == run->flights.next || flight_at(link)->step->action == STEP_RECEIVE)
-                    history_question(run->comm, flight_at(link)->transfer.address, run->signature);
+                    news_question(run->comm, flight_at(link)->transfer.address, run->signature);
     }
 }

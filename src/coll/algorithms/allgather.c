@@ -3,12 +3,6 @@
 #include "coll/algorithms/select.h"
 #include "coll/algorithms/tree.h"
 
-static void place_own_block(struct plan *plan)
-{
-    if (!plan->shape.in_place)
-        plan_copy(plan, receive_block(plan, plan->rank), send_block(plan, 0));
-}
-
 // ---- Through a row of all blocks, which is the receive buffer itself if that has them in order
 
 // Blocks that lie one after the other, in the order of positions.
@@ -80,7 +74,7 @@ void allgather_by_hosts(struct plan *plan)
     const struct hosts *hosts = &plan->hosts;
     struct row row = open_row(plan, hosts);
     struct tree tree;
-    place_own_block(plan);
+    plan_gather_own_block(plan);
     if (row.piece.region == REGION_SCRATCH)
         plan_copy(plan, row_range(&row, position_of(hosts, plan->rank), 1), receive_block(plan, plan->rank));
 
@@ -123,7 +117,7 @@ void allgather_by_ring(struct plan *plan)
         allgather_by_hosts(plan);
         return;
     }
-    place_own_block(plan);
+    plan_gather_own_block(plan);
     for (int i = 0; i < size - 1; i++) {
         int mark =
             plan_receive(plan, receive_block(plan, rank_at(hosts, modulo(position - i - 1, size))), previous);

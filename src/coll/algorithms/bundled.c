@@ -131,8 +131,7 @@ static void gather_at_root(struct plan *plan, const struct tree *tree)
     for (int i = tree->child_count - 1; i >= 0; i--)
         bundles[i] = receive_bundle(plan, room_for_own(plan, tree->children[i], receive_block),
                                     tree->children[i].rank);
-    if (!plan->remote_size && !plan->shape.in_place)
-        plan_copy(plan, receive_block(plan, plan->rank), send_block(plan, 0));
+    plan_gather_own_block(plan);
     for (int i = tree->child_count - 1; i >= 0; i--) {
         plan_wait_for(plan, tree->child_count - i);
         plan_seek(plan, bundles[i]);
@@ -179,8 +178,7 @@ static void scatter_from_root(struct plan *plan, const struct tree *tree)
         plan_limit(plan, TRANSFERS_AT_ONCE - 1);
         plan_send(plan, send_block(plan, peer), peer);
     }
-    if (!plan->remote_size && !plan->shape.in_place)
-        plan_copy(plan, receive_block(plan, 0), send_block(plan, plan->rank));
+    plan_scatter_own_block(plan);
 }
 
 void scatter_by_tree(struct plan *plan)

@@ -107,6 +107,18 @@ void plan_copy(struct plan *plan, struct piece to, struct piece from)
         plan_copy_strided(plan, to, 0, from, 0, 1);
 }
 
+void plan_gather_own_block(struct plan *plan)
+{
+    if (!plan->remote_size && !plan->shape.in_place)
+        plan_copy(plan, receive_block(plan, plan->rank), send_block(plan, 0));
+}
+
+void plan_scatter_own_block(struct plan *plan)
+{
+    if (!plan->remote_size && !plan->shape.in_place)
+        plan_copy(plan, receive_block(plan, 0), send_block(plan, plan->rank));
+}
+
 void plan_reduce(struct plan *plan, struct piece out, struct piece left, struct piece right)
 {
     if (out.bytes == 0)

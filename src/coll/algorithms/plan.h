@@ -83,6 +83,10 @@ void plan_copy(struct plan *plan, struct piece to, struct piece from);
 void plan_copy_strided(struct plan *plan, struct piece to, int64_t to_stride, struct piece from,
                        int64_t from_stride, int repeats);
 
+// The block that a rank of a gather, or of a scatter, sends itself, unless it has none or that is in place.
+void plan_gather_own_block(struct plan *plan);
+void plan_scatter_own_block(struct plan *plan);
+
 void plan_reduce(struct plan *plan, struct piece out, struct piece left, struct piece right);
 
 // Reduces the operands in their order, with the same brackets whichever is this rank's `own`. That one is

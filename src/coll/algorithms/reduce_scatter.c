@@ -1,3 +1,4 @@
+// Reduce-scatter, with even or uneven blocks.
 #include "coll/algorithms/select.h"
 
 void plan_keep_own_share(struct plan *plan, struct piece all)

@@ -21,8 +21,7 @@ void gather_directly(struct plan *plan)
             plan_send(plan, send_block(plan, 0), plan->shape.root);
         return;
     }
-    if (!plan->remote_size && !plan->shape.in_place)
-        plan_copy(plan, receive_block(plan, plan->rank), send_block(plan, 0));
+    plan_gather_own_block(plan);
     for (int peer = 0; peer < plan_peers(plan); peer++)
         if (!plan_is_self(plan, peer))
             plan_receive_as(plan, receive_block(plan, peer), peer, RECEIPT_DIRECT);
@@ -38,6 +37,5 @@ void scatter_directly(struct plan *plan)
     for (int peer = 0; peer < plan_peers(plan); peer++)
         if (!plan_is_self(plan, peer))
             plan_send(plan, send_block(plan, peer), peer);
-    if (!plan->remote_size && !plan->shape.in_place)
-        plan_copy(plan, receive_block(plan, 0), send_block(plan, plan->rank));
+    plan_scatter_own_block(plan);
 }
