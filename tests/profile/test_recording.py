@@ -152,6 +152,18 @@ def test_a_long_job_stays_within_the_limits_and_loses_no_count(mpirun, workload,
     check_tracks_do_not_overlap(profile)
 
 
+@pytest.mark.sanitized
+@pytest.mark.parametrize("folder", [".", "missing"])
+def test_calls_that_were_set_aside_are_in_a_killed_jobs_trace(mpirun, workload, profile, tmp_path, folder):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    env = {"TMPDIR": str(scratch / folder)}
+    assert mpirun("--trace", profile.trace, "-n", 1, workload, "aside", env=env, check=False).returncode == 137
+    events = profile.events()
+    assert [event["args"]["bytes"] for event in events] == [count % 4096 + 1 for count in range(20000)]
+    assert list(scratch.iterdir()) == []
+
+
 @pytest.mark.parametrize("option", ["--profile", "--trace"])
 def test_a_file_that_cannot_be_written_is_refused_before_the_job_starts(mpirun, tmp_path, option):
     (tmp_path / "app").write_text("#!/bin/sh\n")

@@ -135,13 +135,24 @@ static void long_run(void)
     }
 }
 
+// Fewer calls than the ring holds, so none can be lost, with pauses in which the daemon can set them aside.
+static void pause_and_die(void)
+{
+    for (int i = 0; i < 20000; i++) {
+        MPI_Bcast(out, i % 4096 + 1, MPI_BYTE, 0, MPI_COMM_SELF);
+        if (i % 6000 == 0)
+            usleep(30000);
+    }
+    raise(SIGKILL);
+}
+
 int main(int count, char **words)
 {
     static const struct {
         const char *name;
         void (*run)(void);
     } jobs[] = {{"traffic", traffic}, {"relay", relay}, {"mistakes", mistakes}, {"fail", fail},
-                {"threads", threads}, {"spawn", spawn}, {"long", long_run}};
+                {"threads", threads}, {"spawn", spawn}, {"long", long_run},     {"aside", pause_and_die}};
     int level = strcmp(words[1], "threads") == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
     MPI_Init_thread(&count, &words, level, &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);

@@ -54,9 +54,10 @@ void host_report(enum packet_kind kind, int value, const char *format, ...)
     host_send((struct packet){.kind = kind, .value = value, .data = text, .bytes = (uint32_t)strlen(text)});
 }
 
+// A reader that has stopped reading the output must not cost a failed job its trace.
 bool host_is_held_back(void)
 {
-    return told_to_pause || uplink.congested;
+    return (told_to_pause && !(finished && ending)) || uplink.congested;
 }
 
 static void signal_ranks(int number)
@@ -69,6 +70,11 @@ static void signal_ranks(int number)
         service_kill_callers();
 }
 
+static void report_finished(void)
+{
+    host_send((struct packet){.kind = PACKET_FINISHED});
+}
+
 static void finish(void)
 {
     if (finished)
@@ -76,8 +82,7 @@ static void finish(void)
     finished = true;
     process_sweep();
     streams_close();
-    ledgers_close();
-    host_send((struct packet){.kind = PACKET_FINISHED});
+    ledgers_close(report_finished);
 }
 
 static void stop_waiting_for_stragglers(struct trigger *trigger)
@@ -252,9 +257,9 @@ static void end_ranks(int number, int exit_status)
     static struct trigger deadline = {.run = kill_ranks};
     if (host.adopts)
         service_dismiss_callers(exit_status);
+    ending = true;
     if (finished)
         return;
-    ending = true;
     signal_ranks(number);
     signal_ranks(SIGCONT);
     if (!running || number == SIGKILL)

@@ -2,7 +2,8 @@
 // A rank that crashed may have scribbled on its ledger, so no index or string in it is trusted.
 #pragma once
 
-#include "boot/ledger.h"
+#include "base/list.h"
+#include "mpirun/profile/backlog.h"
 
 #include <jansson.h>
 
@@ -15,14 +16,17 @@ struct site_name {
 };
 
 struct account {
-    struct ledger *ledger; // NULL while there is none
+    struct list link; // among those that have ended, and whose traces are still being sent
+    struct ledger *ledger;
     int rank;
     uint32_t job_id;
     int64_t gone_at;          // or 0
     struct site_name **names; // by site, each NULL until it is needed
 
     // Of the trace
-    int64_t trace_bytes, untraced_calls;
+    struct backlog backlog;
+    int64_t *trace_bytes; // sent so far for all programs of this rank
+    int64_t untraced_calls;
     uint32_t named_threads;
     struct slice past_limit;
 };
@@ -38,8 +42,8 @@ void tally_send(struct account *account, json_t *unfinished);
 
 // ---- trace.c
 
-// Sends what is in the ring.
-void trace_send(struct account *account);
+// Makes room in the ring of a rank that is running.
+void trace_keep_up(struct account *account);
 
-// Sends all that is left.
-void trace_finish(struct account *account);
+// For a rank that has ended: sends the next piece. False once all is sent.
+bool trace_send_more(struct account *account);

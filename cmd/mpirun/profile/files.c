@@ -11,7 +11,6 @@
 #include "mpirun/words.h"
 
 #include <elf.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
@@ -45,14 +44,25 @@ static const char *from_parent(const char *variable)
     return value ? value : "";
 }
 
+// With the cause that errno gives.
+static status cannot_write(const struct report_file *file)
+{
+    return fail(MPI_ERR_IO, "cannot write the %s %s: %m", file->setting, file->path);
+}
+
+static void give_up(struct report_file *file)
+{
+    file->failed = true;
+    output_say("%s", status_message(cannot_write(file)));
+}
+
 // One write, so that another mpirun's piece cannot come in between.
 static void append(struct report_file *file, const char *data, size_t bytes)
 {
     while (bytes > 0 && file->descriptor >= 0 && !file->failed) {
         ssize_t written = write(file->descriptor, data, bytes);
         if (written < 0) {
-            file->failed = true;
-            output_say("cannot write the %s %s: %s", file->setting, file->path, strerror(errno));
+            give_up(file);
             return;
         }
         data += written;
@@ -120,7 +130,7 @@ static status open_file(struct report_file *file)
                     file->path, *file->path == '-' ? "an option" : "a program");
     file->descriptor = open(file->path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (file->descriptor < 0 || fstat(file->descriptor, &file->facts))
-        return fail(MPI_ERR_IO, "cannot write the %s %s: %m", file->setting, file->path);
+        return cannot_write(file);
     return OK;
 }
 
@@ -128,7 +138,7 @@ static status begin_file(const struct report_file *file, const char *head)
 {
     if (file->descriptor >= 0 && ((S_ISREG(file->facts.st_mode) && ftruncate(file->descriptor, 0)) ||
                                   dprintf(file->descriptor, "%s", head) < 0))
-        return fail(MPI_ERR_IO, "cannot write the %s %s: %m", file->setting, file->path);
+        return cannot_write(file);
     return OK;
 }
 
@@ -208,10 +218,8 @@ static bool close_file(struct report_file *file, const char *hint)
 {
     if (file->descriptor < 0)
         return true;
-    if (close(file->descriptor) && !file->failed) {
-        file->failed = true;
-        output_say("cannot write the %s %s: %s", file->setting, file->path, strerror(errno));
-    }
+    if (close(file->descriptor) && !file->failed)
+        give_up(file);
     file->descriptor = -1;
     if (!file->failed && announces)
         output_say("the %s is in %s%s", file->setting, file->path, hint);

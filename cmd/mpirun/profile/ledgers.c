@@ -8,18 +8,25 @@
 #include <sys/mman.h>
 
 static const double SECONDS_BETWEEN_TRACE_ROUNDS = 0.01;
+static const double SECONDS_WHILE_HELD_BACK = 0.001;
 
-static struct account *accounts; // by local rank
-static int64_t epoch;            // by this host's clock_now
+// Both by local rank.
+static struct account **accounts; // of the rank's latest program, or NULL
+static int64_t *trace_bytes;
 
-// The ranks take turns, since mpirun may not keep up with all of them.
-static void send_traces(struct trigger *trigger)
+static struct list ended_accounts = EMPTY_LIST(ended_accounts);
+static void (*when_all_is_sent)(void);
+static int64_t epoch; // by this host's clock_now
+
+// A different rank goes first each time, since mpirun may not keep up with all of them.
+static void keep_up_with_ranks(struct trigger *trigger)
 {
-    static int turn;
-    for (int i = 0; i < host.rank_count && !host_is_held_back(); i++) {
-        turn = (turn + 1) % host.rank_count;
-        if (accounts[turn].ledger)
-            trace_send(&accounts[turn]);
+    static int first;
+    first = (first + 1) % host.rank_count;
+    for (int i = 0; i < host.rank_count; i++) {
+        struct account *account = accounts[(first + i) % host.rank_count];
+        if (account)
+            trace_keep_up(account);
     }
     trigger_after(trigger, SECONDS_BETWEEN_TRACE_ROUNDS);
 }
@@ -27,8 +34,9 @@ static void send_traces(struct trigger *trigger)
 // Hosts agree as well as their clocks of day do, but none may seem to start before mpirun.
 static void start_accounts(void)
 {
-    static struct trigger next_round = {.run = send_traces};
-    accounts = allocate_zeroed((size_t)host.rank_count, sizeof *accounts);
+    static struct trigger next_round = {.run = keep_up_with_ranks};
+    accounts = allocate_zeroed((size_t)host.rank_count, sizeof(struct account *));
+    trace_bytes = allocate_zeroed((size_t)host.rank_count, sizeof *trace_bytes);
     epoch = clock_now() - larger(clock_of_day() - host.launch.facts.epoch, 0);
     if (host.launch.facts.trace_share)
         trigger_after(&next_round, SECONDS_BETWEEN_TRACE_ROUNDS);
@@ -55,25 +63,51 @@ static json_t *end_open_calls(struct account *account)
     return sites;
 }
 
+static void free_account(struct account *account)
+{
+    munmap(account->ledger, sizeof *account->ledger);
+    backlog_close(&account->backlog);
+    free(account->names);
+    free(account);
+}
+
+// A piece at a time, and no faster than mpirun writes, so that a long trace is never in memory.
+static void send_traces(struct trigger *trigger)
+{
+    if (list_is_empty(&ended_accounts)) {
+        if (when_all_is_sent)
+            when_all_is_sent();
+        return;
+    }
+    struct account *oldest = container_of(ended_accounts.next, struct account, link);
+    if (!host_is_held_back() && !trace_send_more(oldest)) {
+        list_remove(&oldest->link);
+        free_account(oldest);
+    }
+    trigger_after(trigger, host_is_held_back() ? SECONDS_WHILE_HELD_BACK : 0);
+}
+
+static struct trigger sender = {.run = send_traces};
+
 static void close_account(struct account *account)
 {
     struct ledger *ledger = account->ledger;
-    if (!ledger)
-        return;
+    bool is_traced = ledger->began && host.launch.facts.trace_share;
+    if (is_traced)
+        trace_keep_up(account);
     if (ledger->began) {
         if (!ledger->ended)
             ledger->ended = account->gone_at;
-        if (host.launch.facts.trace_share)
-            trace_send(account);
         json_auto_t *unfinished = end_open_calls(account);
         if (host.launch.facts.is_profiled)
             tally_send(account, unfinished);
-        if (host.launch.facts.trace_share)
-            trace_finish(account);
     }
-    munmap(ledger, sizeof *ledger);
-    free(account->names);
-    account->ledger = NULL;
+    if (is_traced) {
+        list_append(&ended_accounts, &account->link);
+        trigger_after(&sender, 0);
+    } else {
+        free_account(account);
+    }
 }
 
 int ledgers_open(const struct rank *rank, uint32_t job_id)
@@ -82,30 +116,40 @@ int ledgers_open(const struct rank *rank, uint32_t job_id)
         return -1;
     if (!accounts)
         start_accounts();
-    struct account *account = &accounts[rank - host.ranks];
+    int index = (int)(rank - host.ranks), descriptor;
     ledgers_note_end(rank);
-    close_account(account);
-    int descriptor;
-    *account = (struct account){.ledger = shared_memory_new(sizeof *account->ledger, &descriptor),
-                                .rank = rank->number,
-                                .job_id = job_id,
-                                .names = allocate_zeroed(SITES_MAX, sizeof(struct site_name *)),
-                                .trace_bytes = account->trace_bytes};
-    account->ledger->epoch = epoch;
-    account->ledger->is_traced = host.launch.facts.trace_share > 0;
+    if (accounts[index])
+        close_account(accounts[index]);
+    struct account account = {.ledger = shared_memory_new(sizeof *account.ledger, &descriptor),
+                              .rank = rank->number,
+                              .job_id = job_id,
+                              .names = allocate_zeroed(SITES_MAX, sizeof(struct site_name *)),
+                              .backlog.file = -1,
+                              .trace_bytes = &trace_bytes[index]};
+    account.ledger->epoch = epoch;
+    account.ledger->is_traced = host.launch.facts.trace_share > 0;
+    accounts[index] = duplicate(&account, sizeof account);
     return descriptor;
 }
 
 void ledgers_note_end(const struct rank *rank)
 {
-    if (accounts && !accounts[rank - host.ranks].gone_at)
-        accounts[rank - host.ranks].gone_at = clock_now();
+    struct account *account = accounts ? accounts[rank - host.ranks] : NULL;
+    if (account && !account->gone_at)
+        account->gone_at = clock_now();
 }
 
-void ledgers_close(void)
+void ledgers_close(void (*then)(void))
 {
     for (int i = 0; i < host.rank_count; i++)
         ledgers_note_end(&host.ranks[i]);
-    for (int i = 0; accounts && i < host.rank_count; i++)
-        close_account(&accounts[i]);
+    for (int i = 0; accounts && i < host.rank_count; i++) {
+        if (accounts[i])
+            close_account(accounts[i]);
+        accounts[i] = NULL;
+    }
+    if (list_is_empty(&ended_accounts))
+        then();
+    else
+        when_all_is_sent = then;
 }

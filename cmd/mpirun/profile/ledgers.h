@@ -11,5 +11,5 @@ int ledgers_open(const struct rank *rank, uint32_t job_id);
 // The rank's program is gone.
 void ledgers_note_end(const struct rank *rank);
 
-// Once the ranks have ended.
-void ledgers_close(void);
+// Once the ranks have ended. Calls `then`, perhaps at once, when everything has been sent.
+void ledgers_close(void (*then)(void));

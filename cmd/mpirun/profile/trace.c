@@ -12,6 +12,7 @@
 // Viewers sort by a process's id and show it, so that of a rank of the first job ends in the rank.
 enum { FIRST_ID = 1000000, FIRST_HASHED_ID = 1 << 30 };
 enum { GAP_THREAD = 0, MAIN_THREAD = 1, NAMED_THREADS_MAX = 4096 };
+enum { EVENT_BYTES_MIN = 90 };
 
 static int track_id(const struct account *account, uint32_t thread)
 {
@@ -101,41 +102,47 @@ static void print_slice(FILE *out, struct account *account, const struct slice *
 static void send_text(struct account *account, FILE *out, struct text *text)
 {
     fclose(out);
-    account->trace_bytes += (int64_t)text->bytes;
+    *account->trace_bytes += (int64_t)text->bytes;
     if (text->bytes)
         host_send(
             (struct packet){.kind = PACKET_TRACE, .data = text->characters, .bytes = (uint32_t)text->bytes});
     free(text->characters);
 }
 
-void trace_send(struct account *account)
+// False if there were none.
+static bool send_slices(struct account *account)
 {
-    struct ledger *ledger = account->ledger;
-    uint64_t end = atomic_load_explicit(&ledger->slices_written, memory_order_acquire);
-    uint64_t next = atomic_load_explicit(&ledger->slices_read, memory_order_relaxed);
-    if (end == next || end - next > SLICES_MAX)
-        return;
+    static struct slice slices[SLICES_AT_ONCE];
+    size_t count = backlog_take(&account->backlog, account->ledger, slices);
+    if (count == 0)
+        return false;
     struct text text;
     FILE *out = text_open(&text);
-    int64_t room = host.launch.facts.trace_share - account->trace_bytes;
-    for (; next != end; next++) {
-        struct slice slice = ledger->slices[next % SLICES_MAX];
+    int64_t room = host.launch.facts.trace_share - *account->trace_bytes;
+    for (const struct slice *slice = slices; slice < slices + count; slice++) {
         // Where a job was stuck is worth a few bytes more.
-        if (ftell(out) < room || slice.kind == SLICE_UNFINISHED)
-            print_slice(out, account, &slice);
+        if (ftell(out) < room || slice->kind == SLICE_UNFINISHED)
+            print_slice(out, account, slice);
         else
-            gap_widen(&account->past_limit, &slice);
+            gap_widen(&account->past_limit, slice);
     }
-    // All at once: given one place at a time, a rank that is ahead would fill each with a gap.
-    atomic_store_explicit(&ledger->slices_read, end, memory_order_release);
     send_text(account, out, &text);
+    return true;
 }
 
-void trace_finish(struct account *account)
+// Another launcher may kill the daemon as soon as a rank fails, so then nothing is put off.
+void trace_keep_up(struct account *account)
+{
+    int64_t limit = (host.launch.facts.trace_share - *account->trace_bytes) / EVENT_BYTES_MIN + 1;
+    if (!host.adopts && backlog_set_aside(&account->backlog, account->ledger, limit))
+        return;
+    for (int sent = 0; sent < SLICES_MAX && !host_is_held_back() && send_slices(account);)
+        sent += SLICES_AT_ONCE;
+}
+
+static void send_ending(struct account *account)
 {
     static bool warned;
-    ledger_flush_trace(account->ledger);
-    trace_send(account);
     struct text text;
     FILE *out = text_open(&text);
     print_names(out, account, MAIN_THREAD);
@@ -148,4 +155,14 @@ void trace_finish(struct account *account)
                     account->past_limit.calls ? "used up its share of the setting trace_limit"
                                               : "made them faster than they could be written");
     warned |= account->untraced_calls > 0;
+}
+
+bool trace_send_more(struct account *account)
+{
+    if (send_slices(account))
+        return true;
+    ledger_flush_trace(account->ledger);
+    send_slices(account);
+    send_ending(account);
+    return false;
 }
