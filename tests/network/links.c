@@ -5,6 +5,7 @@
 
 #include <netinet/in.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -66,6 +67,54 @@ static void wait_on_an_idle_link(void)
         return;
     say("ready");
     expect_success(MPI_Recv(NULL, 0, MPI_INT, 2, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+}
+
+static bool is_stopped(int process)
+{
+    char path[64], line[128] = "";
+    snprintf(path, sizeof path, "/proc/%d/stat", process);
+    FILE *file = fopen(path, "r");
+    EXPECT(file && fgets(line, sizeof line, file));
+    fclose(file);
+    return strstr(line, ") T") != NULL;
+}
+
+static void access_rank_2(bool puts, char *data, MPI_Win window)
+{
+    expect_success(puts ? MPI_Put(data, LONG_BYTES, MPI_BYTE, 2, 0, LONG_BYTES, MPI_BYTE, window)
+                        : MPI_Get(data, LONG_BYTES, MPI_BYTE, 2, 0, LONG_BYTES, MPI_BYTE, window));
+}
+
+// Rank 2 is stopped, so that rank 1's transfer cannot end before it is killed. Its daemon is stopped too, so
+// that the launcher cannot end the job before rank 1 has noticed.
+static void kill_the_target(bool puts)
+{
+    char *data = calloc(LONG_BYTES, 1);
+    int target[] = {getpid(), getppid()};
+    MPI_Win window = MPI_WIN_NULL;
+    MPI_Bcast(target, 2, MPI_INT, 2, MPI_COMM_WORLD);
+    MPI_Win_create(data, rank == 2 ? LONG_BYTES : 0, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+    if (rank == 0) {
+        MPI_Send(NULL, 0, MPI_INT, 1, 1, MPI_COMM_WORLD);
+        pause();
+    } else if (rank == 1) {
+        MPI_Recv(NULL, 0, MPI_INT, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Win_lock(MPI_LOCK_SHARED, 2, 0, window);
+        access_rank_2(puts, data, window); // brings the key that the library needs for the next
+        MPI_Win_flush(2, window);
+        for (int i = 0; i < 2; i++) {
+            kill(target[i], SIGSTOP);
+            while (!is_stopped(target[i]))
+                usleep(1000);
+        }
+        access_rank_2(puts, data, window);
+        kill(target[0], SIGKILL);
+        expect_success(MPI_Win_flush(2, window));
+        fail_test(__LINE__, "a transfer with a dead rank succeeded");
+    }
+    MPI_Win_free(&window);
+    free(data);
 }
 
 // The others see rank 1's connections close a moment before it says why.
@@ -145,6 +194,8 @@ int main(int argc, char **argv)
         bounce();
     if (strcmp(scenario, "idle") == 0)
         wait_on_an_idle_link();
+    if (strcmp(scenario, "kill") == 0)
+        kill_the_target(strcmp(argv[2], "put") == 0);
     if (strcmp(scenario, "compute") == 0)
         compute_with_full_buffers((unsigned)strtoul(argv[2], NULL, 10));
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);

@@ -1,7 +1,9 @@
 """Routes, outages and dead links between hosts, and UCX and libfabric on their software transports."""
 
 import contextlib
+import os
 import re
+import signal
 import subprocess
 import time
 
@@ -218,6 +220,19 @@ def test_a_dead_link_is_an_error_that_names_both_ends(hosts, launch, links, opti
         output = job.communicate(timeout=60)[0]
     assert job.returncode == PROC_ABORTED, output
     assert re.search(r"rank [12] on node[23] lost its \w+ connection to rank [12] on node[23]", output)
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("access", ["put", "get"])
+@pytest.mark.parametrize("options", [UCX, RXM], ids=["ucx", "rxm"])
+def test_a_target_that_dies_during_a_long_transfer_is_named(hosts, launch, links, options, access):
+    with hosts.popen(*launch, *options, links, "kill", access, stdout=subprocess.PIPE, text=True) as job:
+        report = job.stdout.readline()
+        for process in hosts.processes("node3"):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(process, signal.SIGCONT)
+    assert re.search(r"rank 1 on node2 lost its \w+ connection to rank 2 on node3", report)
+    assert job.returncode in (PROC_ABORTED, 128 + signal.SIGKILL)
 
 
 @pytest.mark.root
