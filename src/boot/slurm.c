@@ -20,10 +20,12 @@ static status open_step(struct placing *placing)
     placing->rank = number_in_variable("SLURM_PROCID", -1);
     placing->size = number_in_variable("SLURM_STEP_NUM_TASKS", 0);
     placing->on_one_host = number_in_variable("SLURM_STEP_NUM_NODES", 0) == 1;
-    // srun's port tells a requeued job from its earlier run, and from the same number on another cluster.
-    SCOPED char *name =
-        format_string("step-%d.%d-%d", number_in_variable("SLURM_JOB_ID", 0),
-                      number_in_variable("SLURM_STEP_ID", 0), number_in_variable("SLURM_SRUN_COMM_PORT", 0));
+    // srun's port tells a requeued job from its earlier run, and from the same number on another cluster. But
+    // each part of a heterogeneous job has a port of its own.
+    int run =
+        number_in_variable(getenv("SLURM_HET_SIZE") ? "SLURM_RESTART_COUNT" : "SLURM_SRUN_COMM_PORT", 0);
+    SCOPED char *name = format_string("step-%d.%d-%d", number_in_variable("SLURM_JOB_ID", 0),
+                                      number_in_variable("SLURM_STEP_ID", 0), run);
     path = private_file_path(name);
     return OK;
 }
