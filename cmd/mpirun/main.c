@@ -17,8 +17,7 @@ int main(int argc, char **argv)
         relay_run(argc - 2, argv + 2);
 
     static struct plan plan;
-    status result =
-        strcmp(role, SPAWNED_OPTION) == 0 ? spawned_read_plan(&plan) : plan_read(&plan, argc, argv);
+    status result = strcmp(role, SPAWNED_OPTION) == 0 ? spawned_read_plan(&plan) : plan_read(&plan, argv);
     if (result)
         die("%s", status_message(result));
     job_run(&plan);

@@ -1,6 +1,7 @@
 #include "mpirun/words.h"
 
 #include <string.h>
+#include <wordexp.h>
 
 void words_add(struct strings *words, const char *format, ...)
 {
@@ -13,6 +14,16 @@ void words_add_all(struct strings *words, char *const *more)
 {
     for (; *more; more++)
         strings_add(words, duplicate_string(*more));
+}
+
+bool words_add_expanded(struct strings *words, const char *text)
+{
+    wordexp_t split;
+    if (wordexp(text, &split, WRDE_NOCMD))
+        return false;
+    words_add_all(words, split.we_wordv);
+    wordfree(&split);
+    return true;
 }
 
 char *words_join(const struct strings *words, char separator, size_t *bytes)

@@ -7,6 +7,9 @@
 PRINTF_LIKE(2) void words_add(struct strings *words, const char *format, ...);
 void words_add_all(struct strings *words, char *const *more);
 
+// Splits `text` as a shell would, but runs no command. False, having added nothing, if it is malformed.
+bool words_add_expanded(struct strings *words, const char *text);
+
 // `bytes`, if not NULL, gets the size of the result with its final zero. The caller frees it.
 char *words_join(const struct strings *words, char separator, size_t *bytes);
 

@@ -1,4 +1,5 @@
 #include "base/install.h"
+#include "base/kernel_file.h"
 #include "base/memory.h"
 #include "base/net/contact.h"
 #include "base/text.h"
@@ -63,17 +64,12 @@ static void put_interface(json_t *facts)
     close(any_socket);
 }
 
-static status read_ptrace_scope(void *scope, char *line, const char *where UNUSED)
-{
-    text_to_int(line, 0, INT32_MAX, scope);
-    return OK;
-}
-
 // A container forbids the call itself. Yama forbids it between processes: from 2 on but for root, and at 3.
 static bool allows_single_copy(void)
 {
     int scope = 0, copy = 0;
-    text_read_lines("/proc/sys/kernel/yama/ptrace_scope", read_ptrace_scope, &scope);
+    struct kernel_line yama = kernel_file_read("/proc/sys/kernel/yama/ptrace_scope");
+    text_to_int(yama.text, 0, INT32_MAX, &scope);
     struct iovec to = {&copy, sizeof copy}, from = {&scope, sizeof scope};
     return process_vm_readv(getpid(), &to, 1, &from, 1, 0) > 0 && scope < (geteuid() ? 2 : 3);
 }

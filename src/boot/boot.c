@@ -4,16 +4,17 @@
 #include "boot/daemon.h"
 #include "boot/dynamic.h"
 #include "boot/foreign.h"
+#include "boot/local_socket.h"
 #include "boot/roll_call.h"
 
 #include <errno.h>
 #include <poll.h>
+#include <sodium/randombytes.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdio_ext.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -61,9 +62,8 @@ static status start_alone(void)
                         .shared_file = memfd_create("dunlin", MFD_CLOEXEC)};
     if (alone.shared_file < 0)
         return fail(MPI_ERR_OTHER, "cannot create shared memory: %m");
-    while (!alone.id)
-        if (getentropy(&alone.id, sizeof alone.id) || getentropy(alone.secret, sizeof alone.secret))
-            return fail(MPI_ERR_OTHER, "cannot get random bytes: %m");
+    alone.id = randombytes_uniform(UINT32_MAX) + 1;
+    randombytes_buf(alone.secret, sizeof alone.secret);
     job = alone;
     return OK;
 }

@@ -6,10 +6,12 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "boot/daemon.h"
+#include "boot/local_socket.h"
 #include "boot/roll_call.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sodium/randombytes.h>
 #include <sodium/utils.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -128,8 +130,7 @@ static status reach_daemon(const struct placing *placing, struct invitation *inv
 static status invite(const struct placing *placing, struct invitation *invitation, int *connection)
 {
     uint8_t random[(NAME_DIGITS + SECRET_DIGITS) / 2];
-    if (getentropy(random, sizeof random))
-        return fail(MPI_ERR_OTHER, "cannot get random bytes: %m");
+    randombytes_buf(random, sizeof random);
     sodium_bin2hex((char *)invitation, sizeof *invitation, random, sizeof random);
     return reach_daemon(placing, invitation, connection);
 }

@@ -4,8 +4,8 @@
 #include "base/text.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 static bool names_a_launch(const char *entry)
@@ -85,62 +85,4 @@ enum receipt note_receive(int socket, struct note *note)
         note->file_count = (int)(bytes / sizeof(int));
     }
     return RECEIVED;
-}
-
-socklen_t local_address(struct sockaddr_un *address, const char *name)
-{
-    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "%s", name);
-    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address->sun_path + 1));
-}
-
-static int give_up(int socket, int error)
-{
-    close(socket);
-    errno = error;
-    return -1;
-}
-
-bool local_peer_is_own(int socket, pid_t *peer)
-{
-    struct ucred credentials;
-    socklen_t bytes = sizeof credentials;
-    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &bytes) || credentials.uid != geteuid())
-        return false;
-    if (peer)
-        *peer = credentials.pid;
-    return true;
-}
-
-static int if_own(int socket, pid_t *peer)
-{
-    return local_peer_is_own(socket, peer) ? socket : give_up(socket, EPERM);
-}
-
-int local_listen(const char *name)
-{
-    struct sockaddr_un address;
-    socklen_t bytes = local_address(&address, name);
-    int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (listener >= 0 && (bind(listener, (struct sockaddr *)&address, bytes) || listen(listener, SOMAXCONN)))
-        return give_up(listener, errno);
-    return listener;
-}
-
-int local_connect(const char *name)
-{
-    struct sockaddr_un address;
-    socklen_t bytes = local_address(&address, name);
-    int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    if (connection < 0)
-        return -1;
-    if (TEMP_FAILURE_RETRY(connect(connection, (struct sockaddr *)&address, bytes)))
-        return give_up(connection, errno);
-    return if_own(connection, NULL);
-}
-
-int local_accept(int listener, pid_t *peer)
-{
-    int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    return connection < 0 ? -1 : if_own(connection, peer);
 }

@@ -1,13 +1,10 @@
-// What a rank and the daemon of its host say to each other, over an abstract unix socket.
+// What a rank and the daemon of its host say to each other, over a local socket.
 //
 // The socket's name travels in the environment, so it reaches a rank through shells and scripts that close
-// descriptors. Both ends check that the other belongs to the same user.
+// descriptors.
 #pragma once
 
 #include "boot/boot.h"
-
-#include <sys/socket.h>
-#include <sys/un.h>
 
 #define SOCKET_VARIABLE "DUNLIN_JOB_SOCKET"
 #define RANK_VARIABLE "DUNLIN_JOB_RANK"
@@ -73,15 +70,6 @@ enum receipt { RECEIVED, NOTHING_YET, PEER_GONE };
 
 // Never blocks. The data lasts until the next call.
 enum receipt note_receive(int socket, struct note *note);
-
-// An abstract address, which leaves no file. Any user can reach or take one, so each end checks the other.
-socklen_t local_address(struct sockaddr_un *address, const char *name);
-bool local_peer_is_own(int socket, pid_t *peer); // `peer` may be NULL
-
-// All return -1 and set errno if they fail. A peer that belongs to another user gives EPERM.
-int local_listen(const char *name);
-int local_connect(const char *name);
-int local_accept(int listener, pid_t *peer);
 
 // The start of the file that a daemon shares with its ranks. The tables follow, and then the board.
 struct host_file {

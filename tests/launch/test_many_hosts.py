@@ -253,6 +253,12 @@ def pbs(folder):
     return "pbs_tmrsh", '{rsh} "$@" </dev/null', {"PBS_NODEFILE": str(folder / "nodes")}
 
 
+def torque(folder):
+    script = 'host=$(sed -n "$((${{1#-n}} + 1))p" "$PBS_NODEFILE"); shift 2; {rsh} "$host" "$@" </dev/null'
+    (folder / "nodes").write_text("node1\nnode2\nnode2\n")
+    return "pbsdsh", script, {"PBS_NODEFILE": str(folder / "nodes"), "PBS_EXEC": str(folder / "nowhere")}
+
+
 def lsf(_):
     return "blaunch", '{rsh} "$@"', {"LSB_MCPU_HOSTS": "node1 1 node2 2 "}
 
@@ -264,7 +270,7 @@ def grid_engine(folder):
     return "off-the-path/qrsh", 'test "$1" = -inherit && {rsh} "$@"', variables
 
 
-@pytest.mark.parametrize("system", [pbs, lsf, grid_engine])
+@pytest.mark.parametrize("system", [pbs, torque, lsf, grid_engine])
 def test_a_batch_systems_own_command_starts_the_daemons(hosts, launcher, rank, tmp_path, system):
     command, script, variables = system(tmp_path)
     shell_script(tmp_path / command, script.format(rsh=hosts.remote_shell))
@@ -272,3 +278,14 @@ def test_a_batch_systems_own_command_starts_the_daemons(hosts, launcher, rank, t
     env = variables | {"PATH": f"{tmp_path}:{os.environ['PATH']}", "HOME": str(tmp_path / "home")}
     assert places(run(*hosts.command("node1", launcher, rank), env=env)) == ["node1", "node2", "node2"]
     assert not list((tmp_path / "home").iterdir())
+
+
+def test_pbs_is_given_a_host_as_its_own_file_spells_it(hosts, launcher, tmp_path):
+    (tmp_path / "nodes").write_text("node1.example\nnode2.example\n")
+    (tmp_path / "bin").mkdir()
+    script = f'test "$1" = node2.example && shift && {hosts.remote_shell} node2 "$@" </dev/null'
+    shell_script(tmp_path / "bin/pbs_tmrsh", script)
+    env = {"PBS_NODEFILE": str(tmp_path / "nodes"), "PBS_EXEC": str(tmp_path), "HOME": str(tmp_path)}
+    assert run(*hosts.command("node1", launcher, "-H", "node2", "hostname"), env=env).stdout == "node2\n"
+    refused = run(*hosts.command("node1", launcher, "-H", "node3", "hostname"), env=env, check=False)
+    assert "node3 is not in the job's PBS_NODEFILE" in refused.stderr

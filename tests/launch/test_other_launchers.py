@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+import socket
 import time
 from pathlib import Path
 
@@ -204,6 +205,26 @@ def test_a_task_farm_can_ask_for_jobs_of_one_rank(slurm, rank):
 def test_in_an_allocation_mpirun_starts_its_daemons_with_srun(slurm, launcher, rank):
     done = slurm.run("salloc", "-N3", "-n6", launcher, "-H", "node3,node1,node2", rank)
     assert lines(done) == hellos("node3", "node1", "node2")
+
+
+def test_the_daemons_step_suits_newer_slurms_and_ignores_options_for_the_users_steps(slurm, launcher, rank):
+    options = "env", "SLURM_DEBUG=1", "SLURM_GPUS=8", "SLURM_EXACT=1"
+    done = slurm.run("salloc", "-N3", "-n3", *options, launcher, "-v", rank)
+    assert lines(done) == hellos("node1", "node2", "node3")
+    assert "--distribution=arbitrary" in done.stderr
+    assert "--nodes" not in done.stderr
+
+
+def test_within_a_step_mpirun_takes_that_steps_hosts(slurm, launcher, rank):
+    done = slurm.run("salloc", "-N3", "-n3", "srun", "-N1", "-n1", "-w", "node2", launcher, rank)
+    assert lines(done) == hellos("node2")
+
+
+def test_the_parts_of_a_heterogeneous_job_meet_although_srun_gives_each_its_own_port(rank, tmp_path):
+    step = {"SLURM_HET_SIZE": "2", "SLURM_STEP_NUM_TASKS": "2", "SLURM_STEP_NUM_NODES": "1", "HOME": str(tmp_path)}
+    task = 'SLURM_PROCID=$part SLURM_SRUN_COMM_PORT=4000$part "$0"'
+    done = run("sh", "-c", f"for part in 0 1; do {task} & done; wait", rank, env=step | {"DUNLIN_JOIN_TIMEOUT": "300"})
+    assert lines(done) == hellos(*[socket.gethostname()] * 2)
 
 
 @pytest.mark.parametrize("outer", ["srun", "mpirun"])

@@ -88,6 +88,8 @@ def test_a_missing_hostfile_is_named(refusal):
     [
         ({"SLURM_JOB_NODELIST": "n[08-10],x", "SLURM_TASKS_PER_NODE": "2(x2),1,2"}, "n08 n08 n09 n09 n10 x x"),
         ({"SLURM_JOB_NODELIST": "r[1-2]n[1,3]", "SLURM_TASKS_PER_NODE": "1(x4)"}, "r1n1 r1n3 r2n1 r2n3"),
+        ({"SLURM_JOB_NODELIST": "n[1-3]", "SLURM_STEP_NODELIST": "n2", "SLURM_TASKS_PER_NODE": "2"}, "n2 n2"),
+        ({"SLURM_JOB_NODELIST": "n[1-2]", "SLURM_STEP_NODELIST": "n1", "SLURM_TASKS_PER_NODE": "1(x2)"}, "n1 n2"),
         ({"PBS_NODEFILE": "pbs"}, "a a b"),
         ({"LSB_MCPU_HOSTS": "a 2 b 1 "}, "a a b"),
         ({"PE_HOSTFILE": "grid"}, "a a b"),

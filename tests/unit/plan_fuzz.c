@@ -45,7 +45,7 @@ static void mutate(char *text)
 static status make_plan(struct plan *plan, char *option, char *value)
 {
     char *argv[] = {"mpirun", "-n", "2", option, value, "true", NULL};
-    TRY(plan_read(plan, LENGTH(argv) - 1, argv));
+    TRY(plan_read(plan, argv));
     return plan_map(plan);
 }
 

@@ -20,8 +20,7 @@ static const struct {
     {"Permission denied (|Too many authentication failures",
      {PROBLEM, "ssh cannot log in without a password",
       "Make a key with `ssh-keygen` and install it with `ssh-copy-id HOST`. If the key has a passphrase, "
-      "load "
-      "it with `ssh-add`."}},
+      "load it with `ssh-add`."}},
     {"connect to host|kex_exchange_identification",
      {PROBLEM, "ssh cannot reach the host",
       "Check that the host is up, that sshd runs there, and that no firewall blocks its port."}},
@@ -50,8 +49,7 @@ static const struct {
     {"the setting launch_timeout",
      {PROBLEM, "logging in hangs, or is slow",
       "Try `ssh -v HOST true`: the host may be down, or its login may wait for DNS or a file system. If it "
-      "is "
-      "only slow, raise --mca launch_timeout."}},
+      "is only slow, raise --mca launch_timeout."}},
     {"no network interface is left",
      {PROBLEM, "the settings leave the host no network interface",
       "Name a subnet that every host is on, as in --mca tcp_if_include 10.1.0.0/16; `dunlin info` shows "
@@ -62,8 +60,7 @@ static const struct {
     {" asks for |no network joins",
      {PROBLEM, "the network that the settings ask for does not work",
       "Install its library and driver on every host, or let Dunlin choose: `dunlin info` shows where pml, "
-      "mtl "
-      "and btl were set."}},
+      "mtl and btl were set."}},
     {"ulimit",
      {PROBLEM, "a limit is too low for the host's slots",
       "Raise the limit that is named, in /etc/security/limits.conf or the batch system's service, and log in "

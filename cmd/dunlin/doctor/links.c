@@ -14,9 +14,8 @@ static const struct speed gigabit = {100, 110};
 
 #define CHECK_THE_PATH                                                                                       \
     "Check the speed and the errors of the card (`ethtool INTERFACE`, `ip -s link`, `ibstat`), its cable "   \
-    "and "                                                                                                   \
-    "its switch port, and whether another job is running. If a faster network exists, name it with --mca "   \
-    "tcp_if_include."
+    "and its switch port, and whether another job is running. If a faster network exists, name it with "     \
+    "--mca tcp_if_include."
 
 static const struct ailment slow_host = {WARNING, "every link of this host is slow", CHECK_THE_PATH},
                             slow_link = {WARNING, "a link is slow", CHECK_THE_PATH};

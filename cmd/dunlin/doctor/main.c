@@ -29,7 +29,7 @@ static status read_options(struct plan *plan, int argc, char **argv)
     for (int i = 0; i < argc; i++)
         strings_add(&line, argv[i]);
     strings_add(&line, placeholder);
-    TRY(plan_read(plan, line.count, line.items));
+    TRY(plan_read(plan, line.items));
     if (plan->apps[0].argv[0] != placeholder)
         return fail(MPI_ERR_ARG, "doctor takes only options, such as --hostfile %s", plan->apps[0].argv[0]);
     return OK;

@@ -72,12 +72,9 @@ static void build_command(struct strings *command, const struct trial *trial)
         words_add_all(command, (char *[]){"--mca", "launch_flat", "1", NULL});
     if (trial->options)
         words_add_all(command, (char *const *)trial->options);
-    SCOPED char *ranks =
-        trial->ranks_each ? format_string("%d", trial->ranks_each) : duplicate_string("auto");
     for (int i = 0; i < trial->host_count; i++) {
-        const struct plan_host *host = trial->hosts[i]->host;
-        words_add(command, "--host=%s%s[%s]:%s", host->user ? host->user : "", host->user ? "@" : "",
-                  host->name, ranks);
+        SCOPED char *host = plan_host_format(trial->hosts[i]->host, trial->ranks_each);
+        words_add(command, "--host=%s", host);
     }
     // The prefix may differ from host to host.
     words_add(command, "--path=%s/lib/dunlin:%s/lib/dunlin", remote_prefix, install_prefix());

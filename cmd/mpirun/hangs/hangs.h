@@ -29,14 +29,13 @@ struct watched_job {
     int size;
     bool keep_deadlocked; // --on-deadlock=wait
     double stall_seconds; // 0: never report a stall
-    void *launcher;       // handed back to the three functions
 
     // Takes over `question`. Calls `done` exactly once, within a few seconds even if a host is silent.
     // Several questions may be open at once.
-    void (*ask)(void *launcher, json_t *question, answers_handler *done, void *subject);
+    void (*ask)(json_t *question, answers_handler *done, void *subject);
     // A report is whole lines, and the first starts with "dunlin: ". `fail` also ends the job.
-    void (*warn)(void *launcher, const char *report);
-    void (*fail)(void *launcher, const char *report);
+    void (*warn)(const char *report);
+    void (*fail)(const char *report);
 };
 
 // Copies `job`. The watchdog lasts as long as the process.

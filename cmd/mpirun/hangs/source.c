@@ -9,6 +9,7 @@
 #include <elfutils/libdwfl.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sodium/utils.h>
 #include <string.h>
 
 #define LIBDW_FUNCTIONS(X)                                                                                   \
@@ -50,8 +51,8 @@ static int find_debug_file(Dwfl_Module *module, UNUSED void **user_data, UNUSED 
     GElf_Addr id_address;
     int id_bytes = libdw.dwfl_module_build_id(module, &id, &id_address);
     char hex[2 * 64 + 1] = "00";
-    for (size_t i = 0; (int)i < smaller(id_bytes, 64); i++)
-        snprintf(hex + 2 * i, 3, "%02x", id[i]);
+    if (id_bytes > 0)
+        sodium_bin2hex(hex, sizeof hex, id, (size_t)smaller(id_bytes, 64));
 
     SCOPED char *by_id = format_string("/usr/lib/debug/.build-id/%.2s/%s.debug", hex, hex + 2);
     int descriptor = open(by_id, O_RDONLY | O_CLOEXEC);

@@ -1,6 +1,7 @@
 #include "mpirun/hangs/survey.h"
 
 #include "base/clock.h"
+#include "base/kernel_file.h"
 #include "base/map.h"
 #include "base/memory.h"
 #include "mpirun/hangs/hangs.h"
@@ -124,13 +125,8 @@ static json_t *take_census(const struct watched_rank *ranks, int count, bool mar
 
 static bool is_stopped(int pid)
 {
-    SCOPED char *path = format_string("/proc/%d/stat", pid);
-    char line[128] = "";
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-    const char *name_end = fgets(line, sizeof line, file) ? strrchr(line, ')') : NULL;
-    fclose(file);
+    struct kernel_line line = kernel_file_read("/proc/%d/stat", pid);
+    const char *name_end = strrchr(line.text, ')');
     return name_end && (strncmp(name_end, ") T", 3) == 0 || strncmp(name_end, ") t", 3) == 0);
 }
 

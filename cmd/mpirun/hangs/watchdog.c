@@ -47,7 +47,7 @@ static void report_deadlock(void *subject, const json_t *answers)
           out);
     fclose(out);
     watchdog->asking = false;
-    (job->keep_deadlocked ? job->warn : job->fail)(job->launcher, report.characters);
+    (job->keep_deadlocked ? job->warn : job->fail)(report.characters);
     free(report.characters);
 }
 
@@ -79,7 +79,7 @@ static void report_stall(void *subject, const json_t *answers)
     fprintf(out, "  the job goes on, because %s\n", reason_for_doubt(&watchdog->history));
     fclose(out);
     watchdog->asking = false;
-    job->warn(job->launcher, report.characters);
+    job->warn(report.characters);
     free(report.characters);
 }
 
@@ -98,8 +98,8 @@ static void judge_census(void *subject, const json_t *answers)
     if (verdict == VERDICT_NONE)
         watchdog->asking = false;
     else
-        job->ask(job->launcher, survey_ask_activities(),
-                 verdict == VERDICT_DEADLOCK ? report_deadlock : report_stall, watchdog);
+        job->ask(survey_ask_activities(), verdict == VERDICT_DEADLOCK ? report_deadlock : report_stall,
+                 watchdog);
 }
 
 struct watchdog *watchdog_new(const struct watched_job *job)
@@ -113,8 +113,7 @@ void watchdog_tick(struct watchdog *watchdog)
         return;
     watchdog->asking = true;
     json_t *exits = history_needs_exits(&watchdog->history) ? watchdog->exits : NULL;
-    watchdog->job.ask(watchdog->job.launcher,
-                      survey_ask_census(history_needs_mark(&watchdog->history), exits), judge_census,
+    watchdog->job.ask(survey_ask_census(history_needs_mark(&watchdog->history), exits), judge_census,
                       watchdog);
 }
 
@@ -139,6 +138,6 @@ void watchdog_describe(struct watchdog *watchdog, void (*done)(void *subject, co
                        void *subject)
 {
     struct description description = {watchdog->job.size, done, subject};
-    watchdog->job.ask(watchdog->job.launcher, survey_ask_activities(), finish_description,
+    watchdog->job.ask(survey_ask_activities(), finish_description,
                       duplicate(&description, sizeof description));
 }

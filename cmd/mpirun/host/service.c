@@ -2,6 +2,7 @@
 
 #include "base/list.h"
 #include "base/memory.h"
+#include "boot/local_socket.h"
 #include "boot/protocol.h"
 #include "mpirun/host/shared.h"
 #include "mpirun/host/streams.h"
@@ -12,6 +13,7 @@
 #include <event2/buffer.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <sodium/randombytes.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -302,8 +304,7 @@ const char *service_listen(void)
 {
     static char name[64];
     uint64_t unguessable;
-    if (getentropy(&unguessable, sizeof unguessable))
-        die("cannot get random bytes: %m");
+    randombytes_buf(&unguessable, sizeof unguessable);
     snprintf(name, sizeof name, "dunlin-%016" PRIx64, unguessable);
     int socket = local_listen(name);
     if (socket < 0)

@@ -11,9 +11,9 @@ int shared_file_of(const void *data, size_t bytes);
 
 // Makes the host's file, once `host` is filled in: the job as ranks see it, and then the board.
 void host_file_create(bool crowded);
+void host_file_set_place(int local_rank, place place);
 
 // -1 until it is made.
-void host_file_set_place(int local_rank, place place);
 int host_file_descriptor(void);
 
 // Blank if the host's file was never made.

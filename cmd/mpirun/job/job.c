@@ -4,13 +4,14 @@
 #include "base/settings.h"
 #include "mpirun/job/ending.h"
 #include "mpirun/job/input.h"
-#include "mpirun/job/output.h"
+#include "mpirun/job/rank_files.h"
 #include "mpirun/job/root.h"
 #include "mpirun/job/spawn.h"
 #include "mpirun/plan/loading.h"
 #include "mpirun/tree/tree.h"
 #include "mpirun/words.h"
 
+#include <sodium/randombytes.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -126,7 +127,7 @@ static status launch(void)
 {
     if (plan->needs_shapes)
         TRY(map_ranks());
-    TRY(output_create_files(plan->rank_count));
+    TRY(rank_files_create(plan->options.output_filename, plan->rank_count));
     send_launch();
     start_input();
     return OK;
@@ -161,8 +162,7 @@ void job_run(struct plan *job_plan)
             _exit(0);
     }
     choose_hosts();
-    if (getentropy(job_secret, sizeof job_secret))
-        die("cannot get random bytes: %m");
+    randombytes_buf(job_secret, sizeof job_secret);
 
     loop_hold_signals();
     if (setup.first_local)

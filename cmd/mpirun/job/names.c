@@ -2,6 +2,7 @@
 
 #include "base/list.h"
 #include "base/memory.h"
+#include "boot/local_socket.h"
 #include "boot/protocol.h"
 #include "mpirun/loop.h"
 #include "mpirun/process.h"

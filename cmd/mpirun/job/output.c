@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "mpirun/job/ending.h"
+#include "mpirun/job/rank_files.h"
 #include "mpirun/tree/tree.h"
 #include "mpirun/words.h"
 
@@ -31,10 +32,6 @@ static const struct launch_options *options;
 static struct sink own_sinks[3], *sinks[3]; // by stream; the two share a sink if they lead to the same place
 static bool paused;
 static void (*when_flushed)(void);
-
-static char *file_folder;
-static int rank_digits;
-static bool files_only;
 
 static void note_backlog(void)
 {
@@ -128,27 +125,11 @@ static void write_lines(int stream, int rank, const char *data, size_t bytes)
     flush(&sink->writable);
 }
 
-static char *rank_folder(int rank)
-{
-    return format_string("%s/rank.%0*d", file_folder, rank_digits, rank);
-}
-
-// The file is opened each time, since a job may have more ranks than mpirun may have open files.
-static status write_file(int rank, int stream, const char *mode, const char *data, size_t bytes)
-{
-    SCOPED char *folder = rank_folder(rank), *path = format_string("%s/%s", folder, stream_names[stream]);
-    FILE *file = fopen(path, mode);
-    bool written = file && fwrite(data, 1, bytes, file) == bytes;
-    if (!file || fclose(file) || !written)
-        return fail(MPI_ERR_IO, "cannot write to %s: %m", path);
-    return OK;
-}
-
 void output_write(const struct packet *output)
 {
     int stream = output->value == STDOUT_FILENO ? STDOUT_FILENO : STDERR_FILENO;
-    status result = file_folder ? write_file(output->rank, stream, "ae", output->data, output->bytes) : OK;
-    if (!files_only || result)
+    status result = rank_files_append(output->rank, stream_names[stream], output->data, output->bytes);
+    if (!rank_files_take_all() || result)
         write_lines(stream, output->rank, output->data, output->bytes);
     if (result)
         ending_fail(1, "%s", status_message(result));
@@ -172,37 +153,6 @@ void output_flush(void (*done)(void))
 {
     when_flushed = done;
     note_backlog();
-}
-
-static void make_folders(char *path)
-{
-    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(path, 0777);
-        *slash = '/';
-    }
-    mkdir(path, 0777);
-}
-
-// The layout is Open MPI's, and so are the two words that may follow a colon.
-status output_create_files(int rank_count)
-{
-    const char *name = options->output_filename;
-    if (!name)
-        return OK;
-    const char *words = strcasestr(name, ":no");
-    files_only = words && strcasestr(words, "nocopy");
-    bool with_job = !(words && strcasestr(words, "nojobid"));
-    int length = (int)(files_only || !with_job ? (size_t)(words - name) : strlen(name));
-    file_folder = format_string("%.*s%s", length, name, with_job ? "/1" : "");
-    rank_digits = snprintf(NULL, 0, "%d", rank_count);
-    for (int rank = 0; rank < rank_count; rank++) {
-        SCOPED char *folder = rank_folder(rank);
-        make_folders(folder);
-        TRY(write_file(rank, STDOUT_FILENO, "we", "", 0));
-        TRY(write_file(rank, STDERR_FILENO, "we", "", 0));
-    }
-    return OK;
 }
 
 void output_init(const struct launch_options *job_options)

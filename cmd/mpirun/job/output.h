@@ -5,10 +5,6 @@
 #include "mpirun/tree/packet.h"
 
 void output_init(const struct launch_options *job_options);
-
-// For --output-filename, once the number of ranks is known.
-status output_create_files(int rank_count);
-
 void output_write(const struct packet *output);
 
 // mpirun's own words go to standard error, in order with the ranks'. output_say adds "dunlin: " and a

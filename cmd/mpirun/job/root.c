@@ -12,7 +12,7 @@
 #include "mpirun/tree/tree.h"
 
 #include <signal.h>
-#include <unistd.h>
+#include <sodium/randombytes.h>
 
 static const struct setup *setup;
 static bool (*take_preparation)(const struct packet *packet);
@@ -81,11 +81,8 @@ void root_start(const struct setup *job_setup, const struct launch_options *opti
 
 void root_launch(struct launch *launch, int daemon_count)
 {
-    uint32_t random;
-    if (getentropy(&random, sizeof random))
-        die("cannot get random bytes: %m");
     // Programs that a rank runs one after another count up from the id, and must not reach 0.
-    launch->facts.job_id = (random >> 1) + 1;
+    launch->facts.job_id = randombytes_uniform(INT32_MAX) + 1;
     launch->parent_port = spawned_parent_port();
     profile_files_add_launch(launch);
     struct packet packet = {.kind = PACKET_LAUNCH, .host = ALL_HOSTS};

@@ -79,8 +79,7 @@ static void on_end(struct process *process, int wait_status)
 static void add_host(struct strings *list, const struct plan_host *host, int slots)
 {
     if (slots > 0)
-        words_add(list, "%s%s[%s]:%d", host->user ? host->user : "", host->user ? "@" : "", host->name,
-                  slots);
+        strings_add(list, plan_host_format(host, slots));
 }
 
 // New ranks take the slots after those of this job and its other spawns, or share all if too few are left.

@@ -42,7 +42,7 @@ status spawned_read_plan(struct plan *plan)
         return fail(MPI_ERR_ARG, SPAWNED_OPTION " is only for mpirun's own use");
     order = words_split(note.data, note.bytes);
     die_hook = report_death;
-    TRY(plan_read(plan, order.count, order.items));
+    TRY(plan_read(plan, order.items));
     for (int i = 0; i < plan->app_count; i++)
         for (char **word = plan->apps[i].argv; *word; word++)
             *word += strlen(PROGRAM_WORD_MARK);

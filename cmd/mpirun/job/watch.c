@@ -39,7 +39,7 @@ static void close_survey(struct trigger *deadline)
     free(survey);
 }
 
-static void ask(UNUSED void *launcher, json_t *question, answers_handler *done, void *subject)
+static void ask(json_t *question, answers_handler *done, void *subject)
 {
     static uint32_t asked;
     struct survey *survey = allocate(sizeof *survey);
@@ -74,7 +74,7 @@ void watch_take_answer(const struct packet *answer)
     }
 }
 
-static void warn(UNUSED void *launcher, const char *report)
+static void warn(const char *report)
 {
     if (ending_has_begun())
         return;
@@ -82,9 +82,9 @@ static void warn(UNUSED void *launcher, const char *report)
     profile_files_add_failure(report);
 }
 
-static void fail_job(void *launcher, const char *report)
+static void fail_job(const char *report)
 {
-    warn(launcher, report);
+    warn(report);
     ending_begin(1);
 }
 

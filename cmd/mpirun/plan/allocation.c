@@ -57,26 +57,48 @@ static bool expand_names(struct strings *names, const char *list)
     return names->count > 0;
 }
 
+struct counts {
+    int *of_host;
+    int count;
+};
+
+// Such as "4(x2),3".
+static bool expand_counts(struct counts *counts, char *at)
+{
+    while (*at) {
+        long slots = strtol(at, &at, 10), repeats = text_after(at, "(x") ? strtol(at + 2, &at, 10) : 1;
+        at += strspn(at, "),");
+        if (slots < 1 || slots > RANKS_MAX || repeats < 1 || repeats > HOSTS_MAX - counts->count)
+            return false;
+        while (repeats--) {
+            counts->of_host = room_for_one_more(counts->of_host, counts->count, sizeof *counts->of_host);
+            counts->of_host[counts->count++] = (int)slots;
+        }
+    }
+    return true;
+}
+
 static status read_slurm(struct plan *plan, struct host_list *list, const char *variable)
 {
+    const char *tasks = getenv("SLURM_TASKS_PER_NODE") ? "SLURM_TASKS_PER_NODE" : "SLURM_JOB_CPUS_PER_NODE";
+    struct counts counts = {0};
+    char *text = getenv(tasks);
+    bool understood = !text || expand_counts(&counts, text);
+    SCOPED int *slots = counts.of_host;
     SCOPED_STRINGS names = {0};
     if (!expand_names(&names, getenv(variable)))
         return malformed(variable);
-
-    // Such as "4(x2),3".
-    const char *counts = getenv("SLURM_TASKS_PER_NODE") ? "SLURM_TASKS_PER_NODE" : "SLURM_JOB_CPUS_PER_NODE";
-    char *at = getenv(counts);
-    long slots = 0, repeats = 0;
-    for (int i = 0; i < names.count; i++) {
-        if (at && repeats-- <= 1) {
-            slots = strtol(at, &at, 10);
-            repeats = text_after(at, "(x") ? strtol(at + 2, &at, 10) : 1;
-            at += strspn(at, "),");
-            if (slots < 1 || slots > RANKS_MAX || repeats < 1)
-                return malformed(counts);
-        }
-        TRY(hosts_add(plan, list, names.items[i], (int)slots, variable));
+    // Within a step, such as a shell that srun started, the counts are only of that step's hosts.
+    const char *of_step = getenv("SLURM_STEP_NODELIST");
+    if (slots && counts.count < names.count && of_step) {
+        strings_free(&names);
+        if (!expand_names(&names, of_step))
+            return malformed("SLURM_STEP_NODELIST");
     }
+    if (!understood || (text && counts.count < names.count))
+        return malformed(tasks);
+    for (int i = 0; i < names.count; i++)
+        TRY(hosts_add(plan, list, names.items[i], slots ? slots[i] : 0, variable));
     return OK;
 }
 

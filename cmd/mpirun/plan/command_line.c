@@ -1,9 +1,9 @@
 // Cuts mpirun's command line into options and programs. What each option does is in options.c.
 #include "base/memory.h"
 #include "mpirun/plan/option.h"
+#include "mpirun/words.h"
 
 #include <string.h>
-#include <wordexp.h>
 
 // The first value may be attached, as in "--np=4" and "-n4". Moves `arguments` past the option.
 static status parse_option(struct command_line *line, char ***arguments)
@@ -32,14 +32,10 @@ static status parse_option(struct command_line *line, char ***arguments)
 static status add_program_line(void *context, char *text, const char *where)
 {
     struct strings *arguments = context;
-    wordexp_t words;
-    if (wordexp(text, &words, WRDE_NOCMD))
-        return fail(MPI_ERR_ARG, "%s: a quote is not closed, or one of |&;<>(){} is not quoted", where);
     if (arguments->count && strcmp(arguments->items[arguments->count - 1], ":") != 0)
         strings_add(arguments, ":");
-    for (size_t i = 0; i < words.we_wordc; i++)
-        strings_add(arguments, duplicate_string(words.we_wordv[i]));
-    wordfree(&words);
+    if (!words_add_expanded(arguments, text))
+        return fail(MPI_ERR_ARG, "%s: a quote is not closed, or one of |&;<>(){} is not quoted", where);
     return OK;
 }
 

@@ -43,6 +43,11 @@ static bool is_short_form(const char *name, const char *full)
     return strncasecmp(name, full, length) == 0 && (!full[length] || full[length] == '.');
 }
 
+bool host_names_agree(const char *a, const char *b)
+{
+    return is_short_form(a, b) || is_short_form(b, a);
+}
+
 static bool is_local(const char *name)
 {
     unsigned char address[16];
@@ -50,8 +55,7 @@ static bool is_local(const char *name)
         return address[0] == 127 || is_own_address(AF_INET, address);
     if (inet_pton(AF_INET6, name, address) == 1)
         return is_own_address(AF_INET6, address);
-    return is_short_form("localhost", name) || is_short_form(name, own_name()) ||
-           is_short_form(own_name(), name);
+    return is_short_form("localhost", name) || host_names_agree(name, own_name());
 }
 
 // Every name of this host is the one host.
@@ -120,6 +124,13 @@ status hosts_add(struct plan *plan, struct host_list *list, const char *name, in
     if (at_sign && !host->user)
         host->user = duplicate_string(user);
     return OK;
+}
+
+char *plan_host_format(const struct plan_host *host, int slots)
+{
+    SCOPED char *login = host->user ? format_string("%s@", host->user) : duplicate_string("");
+    return slots ? format_string("%s[%s]:%d", login, host->name, slots)
+                 : format_string("%s[%s]:auto", login, host->name);
 }
 
 void hosts_add_local(struct plan *plan, struct host_list *list)

@@ -33,6 +33,9 @@ status hosts_add(struct plan *plan, struct host_list *list, const char *name, in
 
 void hosts_add_local(struct plan *plan, struct host_list *list);
 
+// Whether they are the same, or one is the other without its domain.
+bool host_names_agree(const char *a, const char *b);
+
 // "a,b:4", where a name alone is one slot, and "+n2" is the third host of those already known.
 status hosts_read_names(struct plan *plan, struct host_list *list, const char *names);
 

@@ -19,14 +19,13 @@ static char *loading_variable(const char *inherited)
             AUDIT_ENTRY_MAX - strlen(HOOK));
 
     char *variable = format_string("LD_AUDIT=%s" HOOK, prefix);
-    struct strings others = text_split(inherited ? inherited : "", ":");
+    SCOPED_STRINGS others = text_split(inherited ? inherited : "", ":");
     for (int i = 0; i < others.count; i++) {
         if (strstr(others.items[i], HOOK))
             continue;
         SCOPED char *shorter = variable;
         variable = format_string("%s:%s", shorter, others.items[i]);
     }
-    strings_free(&others);
     return variable;
 }
 

@@ -144,7 +144,7 @@ static status complete_apps(struct command_line *line)
     return OK;
 }
 
-status plan_read(struct plan *plan, int argc UNUSED, char **argv)
+status plan_read(struct plan *plan, char **argv)
 {
     // Its strings stay in use for as long as the plan does.
     static struct command_line line;

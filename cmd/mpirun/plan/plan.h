@@ -58,6 +58,9 @@ struct plan_host {
     int rank_count; // from plan_map; a host may get none, and then needs no daemon
 };
 
+// As --host reads it; 0 slots are one for each core. The caller frees it.
+char *plan_host_format(const struct plan_host *host, int slots);
+
 // One of the programs that ':' separates. Its ranks are consecutive.
 struct plan_app {
     char **argv;        // ends with NULL; argv[0] is as typed, to be searched for on its host
@@ -113,7 +116,7 @@ struct plan {
 };
 
 // Also loads the settings and prints their warnings. For --help and --version it prints and exits.
-status plan_read(struct plan *plan, int argc, char **argv);
+status plan_read(struct plan *plan, char **argv);
 
 status host_shape_measure(const struct placement *placement, struct host_shape *shape);
 

@@ -1,30 +1,19 @@
 // The CPU time that a container or a batch system allows, which the affinity mask does not show.
+#include "base/kernel_file.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "mpirun/plan/topology.h"
 
-// "max" reads as 0.
-static void read_numbers(const char *folder, const char *name, double *first, double *second)
-{
-    SCOPED char *path = format_string("%s/%s", folder, name);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return;
-    char line[64], *rest = NULL;
-    if (fgets(line, sizeof line, file)) {
-        *first = strtod(line, &rest);
-        if (second)
-            *second = strtod(rest, NULL);
-    }
-    fclose(file);
-}
-
+// "max" and -1 are no quota.
 static double quota_of(const char *folder, bool unified)
 {
-    double time = 0, period = 0;
-    read_numbers(folder, unified ? "cpu.max" : "cpu.cfs_quota_us", &time, unified ? &period : NULL);
-    if (!unified && time > 0)
-        read_numbers(folder, "cpu.cfs_period_us", &period, NULL);
+    struct kernel_line line = kernel_file_read("%s/%s", folder, unified ? "cpu.max" : "cpu.cfs_quota_us");
+    char *rest = NULL;
+    double time = strtod(line.text, &rest), period = strtod(rest, NULL);
+    if (!unified && time > 0) {
+        line = kernel_file_read("%s/cpu.cfs_period_us", folder);
+        period = strtod(line.text, NULL);
+    }
     return time > 0 && period > 0 ? time / period : 0;
 }
 

@@ -1,5 +1,6 @@
 #include "mpirun/tree/link.h"
 
+#include "base/net/socket.h"
 #include "base/settings.h"
 
 #include <errno.h>
@@ -124,12 +125,10 @@ static void check_silence(struct trigger *trigger)
 
 void link_watch_silence(struct link *link)
 {
-    int yes = 1, interval = (int)larger(1, settings.silence_timeout / 15), probes = KEEPALIVE_PROBES_MAX;
-    setsockopt(link->socket, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
-    setsockopt(link->socket, IPPROTO_TCP, TCP_KEEPIDLE, &interval, sizeof interval);
-    setsockopt(link->socket, IPPROTO_TCP, TCP_KEEPINTVL, &interval, sizeof interval);
-    setsockopt(link->socket, IPPROTO_TCP, TCP_KEEPCNT, &probes, sizeof probes);
-    setsockopt(link->socket, SOL_SOCKET, SO_KEEPALIVE, &yes, sizeof yes);
+    int interval = (int)larger(1, settings.silence_timeout / 15);
+    socket_set(link->socket, IPPROTO_TCP, TCP_KEEPIDLE, interval);
+    socket_set(link->socket, IPPROTO_TCP, TCP_KEEPINTVL, interval);
+    socket_set(link->socket, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES_MAX);
     check_silence(&link->silence_check);
 }
 

@@ -21,7 +21,7 @@ struct link {
 void link_init(struct link *link);
 void link_attach(struct link *link, int socket);
 
-// For a TCP socket. The link breaks if the other host is silent for longer than the setting allows.
+// For a switchboard's socket. The link breaks if the other host is silent for longer than the setting allows.
 void link_watch_silence(struct link *link);
 
 // Never blocks or fails: a broken link shows on the receiving side.

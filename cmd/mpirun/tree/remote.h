@@ -1,4 +1,4 @@
-// Starting relays on other hosts, by the remote shell or the batch system's own command.
+// Starting relays on other hosts, and waiting for them to connect back.
 #pragma once
 
 #include "mpirun/tree/tree.h"

@@ -1,5 +1,6 @@
 #include "base/net/contact.h"
 
+#include "base/kernel_file.h"
 #include "base/memory.h"
 
 #include <arpa/inet.h>
@@ -116,14 +117,8 @@ status interfaces_consider(struct interfaces *found, const struct interface *int
 // Bridges and tunnels claim speeds too, so only a card's counts.
 static int megabits_of(const char *name)
 {
-    SCOPED char *path = format_string("/sys/class/net/%s/device/net/%s/speed", name, name);
-    char text[16] = "";
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return 0;
-    const char *line = fgets(text, sizeof text, file);
-    fclose(file);
-    return line ? (int)larger(0, read_number(&line, INT_MAX)) : 0;
+    struct kernel_line speed = kernel_file_read("/sys/class/net/%s/device/net/%s/speed", name, name);
+    return (int)larger(0, read_number(&(const char *){speed.text}, INT_MAX));
 }
 
 static struct ip_address address_of(const struct sockaddr *socket_address, struct ip_address start)

@@ -1,13 +1,14 @@
 #include "base/net/socket.h"
 
+#include "base/kernel_file.h"
 #include "base/settings.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -159,11 +160,7 @@ int socket_listen_again(int listener, uint16_t port, int silence_seconds)
 
 int socket_queue_length(void)
 {
-    char text[16] = "";
-    FILE *file = fopen("/proc/sys/net/core/somaxconn", "re");
-    if (!file)
-        return SOMAXCONN;
-    long length = fgets(text, sizeof text, file) ? strtol(text, NULL, 10) : SOMAXCONN;
-    fclose(file);
-    return (int)larger(length, 1);
+    int length = SOMAXCONN;
+    struct kernel_line limit = kernel_file_read("/proc/sys/net/core/somaxconn");
+    return text_to_int(limit.text, 1, INT_MAX, &length) ? length : SOMAXCONN;
 }

@@ -1,0 +1,164 @@
+#include "mpirun/tree/starter.h"
+
+#include "base/settings.h"
+#include "mpirun/plan/hosts.h"
+#include "mpirun/process.h"
+
+#include <string.h>
+#include <unistd.h>
+
+static const struct starter remote_shell = {.hosts = BY_NAME};
+
+// A batch system accounts for, and confines, only what its own command starts.
+static const struct starter batch_commands[] = {
+    // In this distribution the tasks take the hosts in the order given. Newer Slurms refuse --nodes with it.
+    {SCHEDULER_SLURM, "srun",
+     "--mpi=none --cpu-bind=none --kill-on-bad-exit --export=ALL --input=all --quiet "
+     "--distribution=arbitrary",
+     "", ALL_AT_ONCE, .has_no_shell = true},
+    {SCHEDULER_PBS, "pbs_tmrsh", "", "${PBS_EXEC:-/opt/pbs}/bin", BY_NODEFILE_NAME, .has_no_shell = true,
+     .passes_no_input = true},
+    // Torque has only this one.
+    {SCHEDULER_PBS, "pbsdsh", "", "", BY_NODEFILE_LINE, .has_no_shell = true, .passes_no_input = true},
+    {SCHEDULER_LSF, "blaunch", "", "$LSF_BINDIR", .hosts = BY_NAME},
+    {SCHEDULER_GRID_ENGINE, "qrsh", "-inherit -V", "$SGE_BINARY_PATH $SGE_ROOT/bin/$ARC", .hosts = BY_NAME},
+};
+
+// NULL if it is not installed.
+static char *find_batch_command(const struct starter *starter)
+{
+    SCOPED char *in_path = find_executable(getenv("PATH"), starter->name);
+    if (in_path)
+        return duplicate_string(starter->name);
+    SCOPED_STRINGS folders = {0};
+    words_add_expanded(&folders, starter->folders);
+    SCOPED char *list = words_join(&folders, ':', NULL);
+    return find_executable(list, starter->name);
+}
+
+const struct starter *starter_choose(const struct setup *setup)
+{
+    for (size_t i = 0; i < LENGTH(batch_commands) && !setting_find("remote_shell")->source; i++) {
+        const struct starter *own = &batch_commands[i];
+        SCOPED char *program = (int)own->scheduler == setup->scheduler ? find_batch_command(own) : NULL;
+        if (program)
+            return own;
+    }
+    return &remote_shell;
+}
+
+// ---- The remote shell
+
+static bool is_installed(const char *command)
+{
+    SCOPED char *name = format_string("%.*s", (int)strcspn(command, " "), command);
+    SCOPED char *file = find_executable(getenv("PATH"), name);
+    return file || (strchr(name, '/') && access(name, X_OK) == 0);
+}
+
+static status add_users_words(struct strings *command, const char *text)
+{
+    if (!words_add_expanded(command, text))
+        return fail(MPI_ERR_ARG, "cannot split the remote shell's words, %s; check their quotes", text);
+    return OK;
+}
+
+// Open MPI lists alternatives, as in "rsh : ssh", and takes the first that is installed.
+static status begin_remote_shell(struct strings *command, const char *user, const char *host)
+{
+    SCOPED char *list = duplicate_string(settings.remote_shell);
+    char *choice = list;
+    for (char *end; (end = strstr(choice, " : ")); choice = end + strlen(" : ")) {
+        *end = '\0';
+        if (is_installed(choice))
+            break;
+    }
+    TRY(add_users_words(command, choice));
+    if (command->count == 0)
+        return fail(MPI_ERR_ARG, "the setting remote_shell is empty");
+    if (strcmp(basename(command->items[0]), "ssh") == 0)
+        words_add(command, "-x");
+    TRY(add_users_words(command, settings.remote_shell_args));
+    if (*user)
+        words_add_all(command, (char *[]){"-l", (char *)user, NULL});
+    words_add(command, "%s", host);
+    return OK;
+}
+
+// ---- Batch systems
+
+static status keep_line(void *lines, char *line, UNUSED const char *where)
+{
+    words_add(lines, "%s", line);
+    return OK;
+}
+
+// PBS knows a host only as its file spells it, with or without the domain.
+static status add_nodefile_host(const struct starter *starter, struct strings *command, const char *host)
+{
+    static struct strings lines;
+    if (lines.count == 0)
+        TRY(text_read_lines(getenv("PBS_NODEFILE"), keep_line, &lines));
+    int line = 0;
+    while (line < lines.count && !host_names_agree(lines.items[line], host))
+        line++;
+    if (line == lines.count)
+        return fail(MPI_ERR_ARG, "%s is not in the job's PBS_NODEFILE; to use it anyway, set remote_shell",
+                    host);
+    if (starter->hosts == BY_NODEFILE_NAME) {
+        words_add(command, "%s", lines.items[line]);
+    } else {
+        words_add(command, "-n%d", line);
+        words_add(command, "--");
+    }
+    return OK;
+}
+
+status starter_begin_command(const struct starter *starter, const struct setup *setup, int first, int count,
+                             struct strings *command)
+{
+    if (starter == &remote_shell)
+        return begin_remote_shell(command, setup->users[first], setup->names[first]);
+    SCOPED char *program = find_batch_command(starter);
+    words_add(command, "%s", program ? program : starter->name);
+    words_add_expanded(command, starter->options);
+    if (starter->hosts == BY_NODEFILE_NAME || starter->hosts == BY_NODEFILE_LINE)
+        return add_nodefile_host(starter, command, setup->names[first]);
+    SCOPED char *list = words_join(&(struct strings){setup->names + first, count}, ',', NULL);
+    if (starter->hosts == ALL_AT_ONCE)
+        words_add(command, "--ntasks=%d", count);
+    words_add(command, "%s%s", starter->hosts == ALL_AT_ONCE ? "--nodelist=" : "", list);
+    return OK;
+}
+
+// For sh and csh alike.
+void starter_add_word(const struct starter *starter, struct strings *command, const char *word)
+{
+    static const char plain[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_/.,:@+-";
+    SCOPED char *quoted = allocate(2 * strlen(word) + 1);
+    char *end = quoted;
+    for (; *word; word++) {
+        if (!starter->has_no_shell && !strchr(plain, *word))
+            *end++ = '\\';
+        *end++ = *word;
+    }
+    words_add(command, "%.*s", (int)(end - quoted), quoted);
+}
+
+// srun takes these for options. They are meant for the user's own steps, whereas the daemons' step takes all
+// that the job has on their hosts, and shares it with the steps of spawned jobs.
+static const char of_users_steps[] =
+    "SLURM_NTASKS_PER_*=* SLURM_*_PER_TASK=* SRUN_CPUS_PER_TASK=* SLURM_EXACT=* SLURM_EXCLUSIVE=* "
+    "SLURM_GPUS*=* SLURM_CPUS_PER_GPU=* SLURM_GPU_BIND=* SLURM_TRES_BIND=* SLURM_BCAST=* SLURM_DEBUG=*";
+
+struct strings starter_environment(const struct starter *starter)
+{
+    bool is_srun = starter->scheduler == SCHEDULER_SLURM;
+    struct strings environment = {0};
+    for (char **entry = environ; *entry; entry++)
+        if (!is_srun || !text_is_among(*entry, of_users_steps))
+            words_add(&environment, "%s", *entry);
+    if (is_srun)
+        environment_put(&environment, "SLURM_OVERLAP=1");
+    return environment;
+}

@@ -1,0 +1,11 @@
+// The files of /proc and /sys that hold one short line.
+#pragma once
+
+#include "base/compiler.h"
+
+struct kernel_line {
+    char text[128];
+};
+
+// The start of the first line, without its end. Empty if the file cannot be read.
+PRINTF_LIKE(1) struct kernel_line kernel_file_read(const char *path_format, ...);
