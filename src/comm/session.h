@@ -2,7 +2,6 @@
 #pragma once
 
 #include "comm/comm.h"
-#include "comm/gate.h"
 
 struct session {
     struct object object;
