@@ -25,19 +25,21 @@ static status check(const char *call, pmix_status_t code)
                                 : fail(MPI_ERR_OTHER, "%s failed: %s", call, pmix.PMIx_Error_string(code));
 }
 
-// Without a `limit`, asking for a key that nobody has put may block for good.
-static pmix_status_t get(pmix_rank_t rank, const char *key, const pmix_info_t *limit, pmix_value_t **value)
+// Without a time limit, asking for a key that nobody has put may block for good.
+static pmix_status_t get(pmix_rank_t rank, const char *key, pmix_value_t **value)
 {
+    pmix_info_t limit = {.key = PMIX_TIMEOUT,
+                         .value = {.type = PMIX_INT, .data.integer = (int)settings.join_timeout}};
     pmix_proc_t owner = self;
     owner.rank = rank;
-    return pmix.PMIx_Get(&owner, key, limit, 1, value);
+    return pmix.PMIx_Get(&owner, key, &limit, 1, value);
 }
 
+// For keys that every server must give. The library may have to ask for them, so they are not PMIX_OPTIONAL.
 static int get_number(pmix_rank_t rank, const char *key)
 {
-    pmix_info_t only_if_here = {.key = PMIX_OPTIONAL, .value = {.type = PMIX_BOOL, .data.flag = true}};
     pmix_value_t *value = NULL;
-    bool found = get(rank, key, &only_if_here, &value) == PMIX_SUCCESS && value->type == PMIX_UINT32;
+    bool found = get(rank, key, &value) == PMIX_SUCCESS && value->type == PMIX_UINT32;
     int number = found ? (int)value->data.uint32 : 0;
     free(value);
     return number;
@@ -92,10 +94,8 @@ static status share(const struct placing *placing, char invitation[INVITATION_BY
     TRY(fence());
     if (placing->rank == 0)
         return OK;
-    pmix_info_t timeout = {.key = PMIX_TIMEOUT,
-                           .value = {.type = PMIX_INT, .data.integer = (int)settings.join_timeout}};
     pmix_value_t *value = NULL;
-    TRY(check("PMIx_Get", get(0, invitation_key, &timeout, &value)));
+    TRY(check("PMIx_Get", get(0, invitation_key, &value)));
     if (value->type == PMIX_STRING) {
         snprintf(invitation, INVITATION_BYTES, "%s", value->data.string);
         free(value->data.string);
