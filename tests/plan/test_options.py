@@ -10,6 +10,7 @@ def test_every_spelling_of_a_count(hosts, options):
 
 def test_options_that_ask_for_what_happens_anyway_are_quiet(dry_run):
     assert dry_run("--allow-run-as-root --oversubscribe -genvall -launcher ssh -n 1").stderr == ""
+    assert dry_run("--runtime-options fwd-environment").stderr == ""
 
 
 @pytest.mark.parametrize(

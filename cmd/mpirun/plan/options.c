@@ -288,7 +288,7 @@ static status set_keywords(const struct use *use)
             options->dry_run = true;
         else if (text_is_among(*word, "nocopy"))
             only_to_files = true;
-        else if (!text_is_among(*word, "copy raw"))
+        else if (!text_is_among(*word, "copy raw fwd-environment"))
             return fail(MPI_ERR_ARG, "%s: Dunlin has no \"%.100s\"", use->name, *word);
     }
     if (only_to_files && options->output_filename)
