@@ -23,6 +23,8 @@ ALLTOALL_BLOCK_BYTES = 1024
 # Open MPI serves windows through shared memory even when its messages take a network.
 WINDOW_ROWS = "fetch-and-op|accumulate-*|put-*"
 
+UCX_ON_LOOPBACK = "-x UCX_TLS=tcp,self -x UCX_NET_DEVICES=lo"
+
 # The layouts that time bench/rows: the rank count, and the options of each family that takes part.
 # Over UCX and libfabric, Dunlin loads the same copy as its peer.
 EVERYONE = dict.fromkeys(OPTIONS, "")
@@ -34,15 +36,15 @@ LAYOUTS = {
         {
             "dunlin": "--mca shared_memory 0",
             "openmpi": "--mca btl self,tcp --mca btl_tcp_if_include lo",
-            "openmpi-ucx": "-x UCX_TLS=tcp,self",
+            "openmpi-ucx": UCX_ON_LOOPBACK,
             "mpich": "-genv MPIR_CVAR_NOLOCAL 1 -genv UCX_TLS tcp,self -genv FI_PROVIDER tcp",
         },
     ),
     "ucx": (
         2,
         {
-            "dunlin": "-x LD_LIBRARY_PATH={peer}/lib -x UCX_TLS=tcp,self --mca pml ucx --mca shared_memory 0",
-            "openmpi-ucx": "-x UCX_TLS=tcp,self",
+            "dunlin": f"-x LD_LIBRARY_PATH={{peer}}/lib {UCX_ON_LOOPBACK} --mca pml ucx --mca shared_memory 0",
+            "openmpi-ucx": UCX_ON_LOOPBACK,
         },
     ),
     "ofi": (

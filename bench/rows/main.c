@@ -28,6 +28,7 @@ static double time_slowest_rank(const struct row *row, int times)
     MPI_Barrier(MPI_COMM_WORLD);
     double seconds = -MPI_Wtime();
     row->run(row->amount, times);
+    MPI_Barrier(MPI_COMM_WORLD); // or ranks that share a core would each time only their own turn
     seconds += MPI_Wtime();
     MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
     return seconds;
