@@ -4,9 +4,12 @@
 
 enum { FIRST_CAPACITY = 16 };
 
+// Successive keys tend to be used together, so a few of them share their cache lines.
 static size_t home_of(const struct map *map, uint64_t key)
 {
-    return (key * 0x9e3779b97f4a7c15U) >> (__builtin_clzl(map->capacity) + 1);
+    enum { NEIGHBOURS = 8 };
+    size_t scattered = (key / NEIGHBOURS * 0x9e3779b97f4a7c15U) >> (__builtin_clzl(map->capacity) + 1);
+    return scattered ^ key % NEIGHBOURS;
 }
 
 static struct map_slot *slot_for(const struct map *map, uint64_t key)

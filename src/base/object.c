@@ -4,6 +4,7 @@
 #include "base/status.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 enum { FIRST_OBJECTS = 16, GENERATIONS = OBJECT_ID_LIMIT / FIRST_OBJECT_ID - 1 };
 
@@ -15,6 +16,17 @@ static uint32_t first_generation(enum object_kind kind)
     return 1 + kind * (GENERATIONS / OBJECT_KINDS);
 }
 
+// Objects by the ten thousand would spend more time on finding their pages than on their work.
+static char *allocate_objects(size_t count, size_t bytes_each)
+{
+    enum { HUGE_PAGE = 2 << 20 };
+    char *memory = allocate_zeroed(count, bytes_each);
+    size_t skipped = -(uintptr_t)memory % HUGE_PAGE;
+    if (count * bytes_each >= skipped + HUGE_PAGE)
+        madvise(memory + skipped, (count * bytes_each - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    return memory;
+}
+
 void slab_grow(enum object_kind kind, size_t bytes, void (*destroy)(struct object *object))
 {
     struct slab *slab = &slabs[kind];
@@ -22,7 +34,7 @@ void slab_grow(enum object_kind kind, size_t bytes, void (*destroy)(struct objec
     if (slab->count + added > FIRST_OBJECT_ID)
         die("the program holds %u handles of one kind, which is the limit; does it free them?", slab->count);
     bytes = (size_t)larger((int64_t)bytes, sizeof(struct spare_object));
-    char *memory = allocate_zeroed(added, bytes);
+    char *memory = allocate_objects(added, bytes);
     slab->objects = reallocate(slab->objects, slab->count + added, sizeof(struct object *));
     slab->destroy = destroy;
     for (uint32_t i = added; i-- > 0;) {

@@ -5,7 +5,7 @@ enum { LONGEST_WALK = 16, INDEX_SLOTS_KEPT = 1 << 17 };
 // Contexts are hashes already, but for their lowest bits.
 static uint64_t key_of(uint64_t context, int tag)
 {
-    return context + ((uint64_t)(uint32_t)tag << 16);
+    return (context << 32 | context >> 32) + (uint32_t)tag;
 }
 
 void queue_index_entry(struct queue *queue, struct queue_entry *entry)
