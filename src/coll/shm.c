@@ -13,9 +13,6 @@ enum { PIECE_BYTES = 16 << 10, PIECES_PER_HALF = HALF_BYTES / PIECE_BYTES };
 // Where only a root needs the result, it pays for longer.
 enum { REDUCE_ALONE_BYTES = 16 << 10, ROOT_REDUCES_BYTES = 64 << 10 };
 
-// Past this block size, messages win: they can be copied once instead of twice.
-enum { EXCHANGE_BLOCK_BYTES_MAX = 64 << 10 };
-
 // A traded buffer must still be in the core's own cache when it is filled again.
 enum { TRADED_ROUND_BYTES = 32 << 10 };
 
@@ -383,7 +380,8 @@ static status await_exchange(struct arena *arena, const struct collective *call)
     return BY_SCHEDULE;
 }
 
-// An allgather is an alltoall in which one block serves everyone.
+// An allgather is an alltoall in which one block serves everyone. A rank's block for itself leaves no gap
+// among the others, so two ranks that trade buffers each write the very lines that they have just read.
 static status exchange(struct arena *arena, const struct collective *call, int blocks, int own_block)
 {
     struct buffer out = side_buffer(&call->send), in = side_buffer(&call->receive);
@@ -392,14 +390,15 @@ static status exchange(struct arena *arena, const struct collective *call, int b
         arena_post(arena, signature_with_bytes(call->signature, SIZE_VARIES - arena->rank), 0);
         return BY_SCHEDULE;
     }
-    if (bytes * blocks > HALF_BYTES || bytes > EXCHANGE_BLOCK_BYTES_MAX)
+    bool personal = blocks > 1;
+    int64_t shared = (blocks - personal) * bytes;
+    if (shared > HALF_BYTES)
         return post_only(arena, call);
-    bool in_post = bytes * blocks <= POST_DATA_BYTES;
+    bool in_post = shared <= POST_DATA_BYTES;
     char *own = in_post ? post_of(arena, arena->rank)->data : arena_take_for_swap(arena, call, 1);
-    int64_t skipped = blocks > 1 ? bytes : 0;
-    share_bytes(arena, own, &out, 0, own_block * bytes);
-    share_bytes(arena, own + own_block * bytes + skipped, &out, own_block * bytes + skipped,
-                (blocks - own_block) * bytes - skipped);
+    int64_t before = own_block * bytes;
+    share_bytes(arena, own, &out, 0, before);
+    share_bytes(arena, own + before, &out, before + personal * bytes, shared - before);
     arena_post(arena, call->signature, arena->half ^ 1);
     if (!call->in_place) {
         struct buffer from = side_block(&call->send, own_block), to = side_block(&call->receive, arena->rank);
@@ -410,7 +409,7 @@ static status exchange(struct arena *arena, const struct collective *call, int b
         if (rank != arena->rank)
             buffer_write(&in, rank * bytes,
                          (in_post ? post_of(arena, rank)->data : swapped_by(arena, rank, 0)) +
-                             own_block * bytes,
+                             (own_block - (own_block > rank)) * bytes,
                          bytes);
     if (!in_post)
         arena_end_swap(arena);
@@ -463,7 +462,7 @@ bool coll_shm_touches_data(const struct collective *call)
     case COLL_SCATTER:
     case COLL_GATHER: return true;
     case COLL_ALLGATHER:
-    case COLL_ALLTOALL: return call->bytes <= EXCHANGE_BLOCK_BYTES_MAX;
+    case COLL_ALLTOALL: return call->bytes <= HALF_BYTES;
     case COLL_REDUCE:
     case COLL_ALLREDUCE: return call->send.type->contiguous;
     default: return false;

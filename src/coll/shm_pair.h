@@ -37,10 +37,9 @@ static inline bool pair_read(struct pair_entry *entry, uint64_t label, uint64_t 
     return false;
 }
 
-// Posts `bytes` from `out`, which belong at `offset` in the post. Unless `theirs` is NULL, it then looks for
-// the partner's.
+// Posts `bytes` from `out`. Unless `theirs` is NULL, it then looks for the partner's.
 static ALWAYS_INLINE bool pair_swap(struct arena *arena, const struct collective *call, const char *out,
-                                    int64_t offset, int64_t bytes, uint64_t *theirs)
+                                    int64_t bytes, uint64_t *theirs)
 {
     uint64_t digest = (call->signature.words[0] << 27 ^ call->signature.words[1]) * 0x9e3779b97f4a7c15U;
     uint64_t label = digest >> 32 << 32 | (arena->call + 1), mine = 0;
@@ -48,7 +47,7 @@ static ALWAYS_INLINE bool pair_swap(struct arena *arena, const struct collective
     copy_tiny((char *)&mine, out, (size_t)bytes);
     if (bytes > 0 || call->kind != COLL_BCAST)
         pair_write(&entries[arena->rank], label, mine);
-    memcpy(post_of(arena, arena->rank)->data + offset, &mine, sizeof mine);
+    memcpy(post_of(arena, arena->rank)->data, &mine, sizeof mine);
     arena_post(arena, call->signature, 0);
     if (!theirs)
         return true;
@@ -63,7 +62,7 @@ static ALWAYS_INLINE bool pair_allreduce(struct arena *arena, const struct colle
     const struct datatype *type = call->send.type;
     reduce_kernel *kernel = type == type->element ? op_kernel(call->op, type) : NULL;
     uint64_t theirs = 0;
-    if (!kernel || !pair_swap(arena, call, call->send.base, 0, call->bytes, &theirs))
+    if (!kernel || !pair_swap(arena, call, call->send.base, call->bytes, &theirs))
         return false;
     const void *operands[2] = {&theirs, &theirs};
     operands[arena->rank] = call->send.base;
@@ -77,7 +76,7 @@ static ALWAYS_INLINE bool pair_try(struct arena *arena, const struct collective 
     uint64_t theirs = 0;
     int64_t bytes = call->bytes, own = arena->rank * bytes, other = bytes - own;
     if (call->kind == COLL_BARRIER)
-        return pair_swap(arena, call, NULL, 0, 0, &theirs);
+        return pair_swap(arena, call, NULL, 0, &theirs);
     if (bytes <= 0 || bytes > (int64_t)sizeof theirs || !call->send.type->contiguous)
         return false;
     if (call->kind == COLL_ALLREDUCE)
@@ -87,15 +86,15 @@ static ALWAYS_INLINE bool pair_try(struct arena *arena, const struct collective 
         return false;
     if (call->kind == COLL_BCAST) {
         if (arena->rank == call->root)
-            return pair_swap(arena, call, out.base, 0, bytes, NULL);
-        if (!pair_swap(arena, call, NULL, 0, 0, &theirs))
+            return pair_swap(arena, call, out.base, bytes, NULL);
+        if (!pair_swap(arena, call, NULL, 0, &theirs))
             return false;
         copy_tiny(in.base, (char *)&theirs, (size_t)bytes);
         return true;
     }
     bool personal = call->kind == COLL_ALLTOALL;
     if ((!personal && call->kind != COLL_ALLGATHER) ||
-        !pair_swap(arena, call, out.base + personal * other, personal * other, bytes, &theirs))
+        !pair_swap(arena, call, out.base + personal * other, bytes, &theirs))
         return false;
     if (!call->in_place)
         copy_tiny(in.base + own, out.base + personal * own, (size_t)bytes);
