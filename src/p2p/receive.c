@@ -137,15 +137,12 @@ static NOINLINE status post_and_wait(const struct buffer *data, struct address f
 }
 
 // With no message waiting and no other receive that could be first, the peer's next packet is this one's.
-// Now and then the long way is taken all the same, so that other peers are served.
 static ALWAYS_INLINE int64_t receive_now(const struct buffer *data, struct address from)
 {
-    enum { SHORTCUTS_IN_A_ROW = 64 };
-    static unsigned shortcuts;
     struct peer *peer = from.rank >= 0 ? from.comm->peers[from.rank] : NULL;
     if (!peer || !peer->transport->receive_now || !peer->channel || !queue_is_empty(&peer->channel->early) ||
         !queue_is_empty(&peer->channel->posted) || !queue_is_empty(&posted_for_any_source) || data->layout ||
-        from.tag < 0 || ++shortcuts % SHORTCUTS_IN_A_ROW == 0)
+        from.tag < 0)
         return -1;
     struct short_header header;
     memcpy(&header,
@@ -154,8 +151,22 @@ static ALWAYS_INLINE int64_t receive_now(const struct buffer *data, struct addre
     return peer->transport->receive_now(peer, PACKET_EAGER, header, data->base, data->bytes);
 }
 
+static NOINLINE status serve_others_and_receive(const struct buffer *data, struct address from,
+                                                struct message_status *message_status)
+{
+    buffer_retain(data);
+    engine_progress();
+    status result = p2p_receive(data, from, message_status);
+    buffer_release(data);
+    return result;
+}
+
 status p2p_receive(const struct buffer *data, struct address from, struct message_status *message_status)
 {
+    enum { SHORTCUTS_IN_A_ROW = 64 };
+    static unsigned receives;
+    if (unlikely(++receives % SHORTCUTS_IN_A_ROW == 0))
+        return serve_others_and_receive(data, from, message_status);
     int64_t bytes = receive_now(data, from);
     if (bytes < 0)
         return post_and_wait(data, from, message_status);
