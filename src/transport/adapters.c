@@ -7,7 +7,7 @@
 
 #define HWLOC_FUNCTIONS(F)                                                                                   \
     F(hwloc_topology_init)                                                                                   \
-    F(hwloc_topology_set_flags)                                                                              \
+    F(hwloc_topology_set_components)                                                                         \
     F(hwloc_topology_set_all_types_filter)                                                                   \
     F(hwloc_topology_set_io_types_filter)                                                                    \
     F(hwloc_topology_load)                                                                                   \
@@ -65,7 +65,8 @@ unsigned adapters_find(void)
     hwloc_topology_t topology = NULL;
     if (LIBRARY_LOAD(hwloc, "libhwloc.so.15") != OK || hwloc.hwloc_topology_init(&topology) != 0)
         return 0;
-    hwloc.hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
+    // This component would move the calling thread from core to core.
+    hwloc.hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
     hwloc.hwloc_topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
     hwloc.hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_ALL);
     unsigned adapters = 0;
