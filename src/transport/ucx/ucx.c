@@ -48,13 +48,11 @@ LIBRARY_FUNCTIONS(ucx, UCP_FUNCTIONS);
 #define VERSION_FUNCTIONS(F) F(ucp_get_version)
 LIBRARY_FUNCTIONS(version, VERSION_FUNCTIONS);
 
-// A message fits one of UCX's usual segments of 8 KB.
-enum {
-    OLDEST_MINOR = 10,
-    MESSAGE_ID = 1,
-    MESSAGE_BYTES = 8128,
-    COPIED_BYTES = MESSAGE_BYTES - 2 * HEAD_BYTES_MAX
-};
+enum { OLDEST_MINOR = 10, MESSAGE_ID = 1 };
+
+// A message fits one of UCX's usual segments of 8 KB. Without an adapter, a second send costs more than a
+// copy.
+enum { MESSAGE_BYTES = 8128, MESSAGE_BYTES_WITHOUT_ADAPTER = 33 << 10 };
 
 static ucp_context_h context;
 static ucp_worker_h worker;
@@ -293,8 +291,6 @@ static struct carrier ucx_carrier = {
     .name = "UCX",
     .kind = TRANSPORT_UCX,
     .inject_bytes = MESSAGE_BYTES,
-    .message_bytes = MESSAGE_BYTES,
-    .copied_bytes = COPIED_BYTES,
     .bulk_bytes = BULK_BYTES_MAX,
     .connect = connect_endpoint,
     .disconnect = disconnect,
@@ -434,6 +430,8 @@ status ucx_open(bool insisted, bool has_adapter, struct opening *opening)
     opening->carrier = &ucx_carrier;
     TRY(load(opening->note));
     TRY(open_context(has_adapter));
+    ucx_carrier.message_bytes = has_adapter ? MESSAGE_BYTES : MESSAGE_BYTES_WITHOUT_ADAPTER;
+    ucx_carrier.copied_bytes = (int64_t)ucx_carrier.message_bytes - 2L * HEAD_BYTES_MAX;
     ucx_carrier.device_kind = takes_cuda_memory() ? &cuda_kind : NULL;
     bool has_tcp = false;
     TRY(list_devices(insisted, opening->note, &has_tcp));
