@@ -30,7 +30,7 @@ static inline bool rma_is_access(enum rma_kind kind)
 }
 
 // An update travels in parts of this size at most, because its target may have to stage it.
-enum { UPDATE_PART_BYTES = 64 << 10 };
+enum { UPDATE_PART_BYTES = 256 << 10 };
 
 struct rma_header {
     uint64_t context;
