@@ -65,7 +65,7 @@ static const struct variable {
     LEVEL(posted_receives, "Receives that wait for a message."),
     LEVEL(unexpected_messages, "Messages that wait for a receive."),
     LEVEL(unexpected_bytes, "The size of the messages that wait for a receive."),
-    PACKETS(sent, traffic_packets_sent, NULL),
+    PACKETS(sent, NULL, &traffic.packets_sent),
     PACKETS(received, NULL, &traffic.packets_received),
     BYTES(shm, TRANSPORT_SHM, sent),
     BYTES(shm, TRANSPORT_SHM, received),

@@ -92,6 +92,14 @@ static struct piece bundle_part(const struct run *run, const struct step *step)
     return piece_part(step->from, start - bundle, bundle_skip(start, step->count) - start);
 }
 
+static unsigned mode_of_sends(const struct run *run)
+{
+    enum collective_kind kind = signature_kind(run->signature);
+    bool among_many = kind >= COLL_ALLTOALL && kind <= COLL_ALLTOALLW && run->comm->peer_count > 2;
+    return (signature_form(run->signature) < FORM_NONBLOCKING ? SEND_ATTENDED : SEND_STANDARD) |
+           (among_many ? SEND_AMONG_MANY : SEND_STANDARD);
+}
+
 static void start_send(struct run *run, const struct step *step)
 {
     struct slice slice;
@@ -103,7 +111,7 @@ static void start_send(struct run *run, const struct step *step)
     }
     struct transfer *send = flight_new(run, step, piece, &send_type);
     send->signature = run->signature;
-    p2p_start_send(send, signature_form(run->signature) < FORM_NONBLOCKING ? SEND_ATTENDED : SEND_STANDARD);
+    p2p_start_send(send, mode_of_sends(run));
 }
 
 // What would start the run afresh must not land on this rank's own block, or in its spare room.

@@ -75,7 +75,7 @@ static struct early_message *new_eager(int64_t bytes, uint64_t context)
         return allocate(front + (size_t)bytes);
     if (spare_count > 0)
         return spare_blocks[--spare_count];
-    return allocate(sizeof(struct early_message) + sizeof(struct signature) + EAGER_BYTES_MAX_OVER_TCP);
+    return allocate(sizeof(struct early_message) + sizeof(struct signature) + UNASKED_BYTES_MAX);
 }
 
 void early_free(struct early_message *message)
@@ -89,7 +89,7 @@ void early_free(struct early_message *message)
 void early_keep_eager(struct channel *channel, const struct packet *packet)
 {
     const struct envelope *envelope = packet->header;
-    int64_t bytes = smaller(packet->bytes, EAGER_BYTES_MAX_OVER_TCP);
+    int64_t bytes = smaller(packet->bytes, UNASKED_BYTES_MAX);
     struct early_message *message = new_eager(bytes, envelope->context);
     message->bytes = (int32_t)bytes;
     message->is_offer = false;

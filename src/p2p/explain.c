@@ -82,7 +82,7 @@ static void list_near_misses(FILE *out)
 
 static void count_packets(struct rank_record *record)
 {
-    record->packets_sent = traffic_packets_sent();
+    record->packets_sent = traffic.packets_sent;
     record->packets_received = traffic.packets_received;
     record->destination_count = 0;
     for (size_t i = 0; i < known_peers.capacity && record->destination_count < DESTINATIONS_MAX; i++) {

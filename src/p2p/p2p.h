@@ -5,9 +5,8 @@
 #include "engine/request.h"
 #include "p2p/queue.h"
 
-// A standard send of this much completes without a posted receive. Where asking first takes a trip through
-// the kernel each way, it pays to send more unasked.
-enum { EAGER_BYTES_MAX = 64 << 10, EAGER_BYTES_MAX_OVER_TCP = 192 << 10 };
+// A standard send of this much completes without a posted receive. A transport may raise the limit.
+enum { EAGER_BYTES_MAX = 64 << 10 };
 
 // Who a message is for, or from. A receive's rank and tag may be wildcards; no rank is MPI_PROC_NULL.
 // It fits two registers: see copy_by_words in transport/shm/send.c for what passing it in memory would cost.
@@ -54,7 +53,8 @@ static inline void transfer_init(struct transfer *transfer, const struct request
 enum send_mode {
     SEND_STANDARD = 0,
     SEND_SYNCHRONOUS = 1,
-    SEND_ATTENDED = 2, // the sender stays in the engine until the send is done, so it can copy its share
+    SEND_ATTENDED = 2,   // the sender stays in the engine until the send is done, so it can copy its share
+    SEND_AMONG_MANY = 4, // many ranks send to the receiver at once, and it may as well wait for the receive
 };
 
 // A message that is too long completes its receive with MPI_ERR_TRUNCATE, and fills the buffer.

@@ -30,6 +30,9 @@ struct delivery {
 // Below this, a system call costs more than a round trip.
 enum { READ_BYTES_MIN = 4096 };
 
+// Below this, it is not worth finding out where a buffer lies.
+enum { QUICK_BYTES_MIN = 16 << 10 };
+
 // In place of an offer's address.
 enum { OFFER_SCATTERED = 0, OFFER_ON_DEVICE = 1 };
 
@@ -51,7 +54,7 @@ static struct reach reach_of(const struct peer *peer, const struct buffer *buffe
 {
     if (buffer->layout)
         return (struct reach){buffer_is_on_device(buffer) ? OFFER_ON_DEVICE : OFFER_SCATTERED, false};
-    if (!peer->transport->choose_copying || buffer->bytes <= EAGER_BYTES_MAX)
+    if (!peer->transport->choose_copying || buffer->bytes < QUICK_BYTES_MIN)
         return (struct reach){(uintptr_t)buffer->base, false};
     const struct shared_block *block = allocation_find(buffer->base, (size_t)buffer->bytes);
     if (!block)
@@ -62,7 +65,7 @@ static struct reach reach_of(const struct peer *peer, const struct buffer *buffe
 
 bool p2p_is_quick_to_reach(const struct peer *peer, const struct buffer *buffer)
 {
-    return reach_of(peer, buffer).is_quick;
+    return buffer->bytes > EAGER_BYTES_MAX && reach_of(peer, buffer).is_quick;
 }
 
 struct half {
@@ -110,7 +113,8 @@ static void on_lent_parcel_sent(UNUSED struct parcel *parcel, UNUSED status resu
 
 static bool lend(struct peer *peer, const struct answer *request)
 {
-    if (!peer->transport->is_tcp || request->bytes <= EAGER_BYTES_MAX_OVER_TCP || !settings.single_copy)
+    if (!peer->transport->takes_loans || request->bytes <= peer->transport->eager_bytes ||
+        !settings.single_copy)
         return false;
     struct transfer *send = map_get(&channel_of(peer)->offered, request->offer_number);
     if (!send || send->buffer.layout)

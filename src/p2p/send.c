@@ -14,7 +14,8 @@ static ALWAYS_INLINE bool send_bytes_now(const void *data, int64_t bytes, struct
     struct peer *peer = to.comm->peers[to.rank];
     if (unlikely(!peer || peer->credit <= 0))
         return false;
-    // A try that fails is charged too, which only makes the sender ask for credit sooner.
+    // Charging first keeps the send a tail call. A try that fails only makes the sender ask for credit
+    // sooner.
     peer->credit -= cost_of_message(bytes);
     struct envelope envelope = envelope_for(to, signature);
     return peer_send_now(peer, PACKET_EAGER, &envelope, envelope_bytes(to.use), data, (size_t)bytes);
@@ -51,11 +52,20 @@ void send_payload(struct transfer *send, int64_t bytes)
     peer_send(send->channel->peer, &send->parcel);
 }
 
+// Many senders would queue for room in the receiver's inbox, where it could read from each in one copy.
+static int64_t eager_limit(const struct transfer *send)
+{
+    enum { BYTES_AMONG_MANY = 8 << 10 };
+    const struct transport *transport = send->channel->peer->transport;
+    if (send->mode & SEND_AMONG_MANY && transport->read_remote && !send->buffer.layout)
+        return BYTES_AMONG_MANY;
+    return larger(EAGER_BYTES_MAX, transport->eager_bytes);
+}
+
 static void launch(struct transfer *send)
 {
     struct channel *channel = send->channel;
-    int64_t eager_bytes = channel->peer->transport->is_tcp ? EAGER_BYTES_MAX_OVER_TCP : EAGER_BYTES_MAX;
-    if (send->mode & SEND_SYNCHRONOUS || send->buffer.bytes > eager_bytes) {
+    if (send->mode & SEND_SYNCHRONOUS || send->buffer.bytes > eager_limit(send)) {
         channel->peer->credit -= cost_of_message(sizeof(struct kept_offer));
         rendezvous_offer(send, send->mode & SEND_ATTENDED);
         return;

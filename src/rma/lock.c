@@ -70,7 +70,7 @@ static struct member *unawaited;
 // Packets to other processes than the target.
 static uint64_t other_packets(const struct member *target)
 {
-    return traffic_packets_sent() - target->outgoing.packets;
+    return traffic.packets_sent - target->outgoing.packets;
 }
 
 // The standard lets MPI_Win_lock return before a distant lock is held, and that saves a round trip. But some

@@ -113,7 +113,7 @@ void distant_memory_transfer(struct distant_memory *memory, const struct distant
     haul->cargo.place.address += (uint64_t)transfer->offset;
     list_append(&hauls, &haul->link);
     // It counts as a packet on its way, so that waiting for it is no deadlock.
-    traffic.accesses_started++;
+    traffic.packets_sent++;
     if (one_sided_reaches(memory->endpoint->peer))
         post(haul);
     engine_rouse();

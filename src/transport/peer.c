@@ -37,15 +37,6 @@ const char *peer_name(const struct peer *peer, char name[PEER_NAME_BYTES])
 
 // ---- Sending
 
-uint64_t traffic_packets_sent(void)
-{
-    uint64_t total = traffic.accesses_started;
-    for (size_t i = 0; i < known_peers.capacity; i++)
-        if (known_peers.slots[i].value)
-            total += ((const struct peer *)known_peers.slots[i].value)->packets_sent;
-    return total;
-}
-
 void peer_send(struct peer *peer, struct parcel *parcel)
 {
     if (unlikely(peer->failure)) {
@@ -58,7 +49,7 @@ void peer_send(struct peer *peer, struct parcel *parcel)
     parcel->sent = 0;
     list_append(&peer->outbox, &parcel->link);
     parcels_unsent++;
-    peer->packets_sent++;
+    peer_count_packet(peer);
     if (was_idle || peer->transport->pushes_all)
         peer->transport->push(peer);
 }

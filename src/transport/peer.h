@@ -10,7 +10,7 @@
 #include "base/status.h"
 #include "boot/boot.h"
 
-enum { HEADER_BYTES_MAX = 48 };
+enum { HEADER_BYTES_MAX = 48, UNASKED_BYTES_MAX = 192 << 10 };
 
 // Each layer above gets its own kinds, and tells its packets apart by its header if it needs more.
 enum packet_kind {
@@ -31,8 +31,8 @@ struct parcel {
     bool is_lent; // the payload stays as it is until the receiver has all of it, even after `done`
     _Alignas(8) char header[HEADER_BYTES_MAX];
     struct buffer payload;
-    void (*done)(struct parcel *parcel,
-                 status result); // the payload may be reused; rules of a source's `poll`
+    // The payload may now be reused. It obeys the rules of a source's `poll`.
+    void (*done)(struct parcel *parcel, status result);
 
     struct list link;
     int64_t sent; // for the transport; 0 at first
@@ -92,15 +92,16 @@ struct long_message {
 
 struct transport {
     const char *name;
-    // Sends the whole packet and counts it in `packets_sent`, or does neither. Called only while the outbox
-    // is empty.
+    // Sends the whole packet and calls peer_count_packet, or does neither. Called only while the outbox is
+    // empty.
     bool (*send_now)(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
                      const void *data, size_t bytes);
     // The outbox is no longer empty. The transport works through it, now and in later polls, and calls
     // peer_parcel_sent for each parcel in turn.
     void (*push)(struct peer *peer);
-    bool is_tcp;     // its packets are dear, and a lent payload leaves faster
-    bool pushes_all; // it keeps several parcels under way, so `push` is called for every one
+    int64_t eager_bytes; // what is worth sending unasked, if above p2p's own limit; UNASKED_BYTES_MAX at most
+    bool takes_loans;    // a payload with `is_lent` leaves faster
+    bool pushes_all;     // it keeps several parcels under way, so `push` is called for every one
     // Optional. If the peer's next packet comes within moments, has this kind and exactly this header, and
     // fits the room, takes it without calling a handler and returns its size. Otherwise -1.
     int64_t (*receive_now)(struct peer *peer, enum packet_kind kind, struct short_header header, void *to,
@@ -122,14 +123,12 @@ enum { PEER_NAME_BYTES = 128 };
 const char *peer_name(const struct peer *peer, char name[PEER_NAME_BYTES]);
 
 // Totals over all peers, of packets queued and of packets wholly received. When the whole job's are equal, no
-// packet is on its way.
+// packet is on its way. An access that the network makes by itself counts as sent, and as received when it
+// ends.
 struct traffic {
-    uint64_t packets_received;
-    uint64_t
-        accesses_started; // by the network itself; each counts as a packet sent, and received when it ends
+    uint64_t packets_sent, packets_received;
 };
 INTERNAL struct traffic traffic;
-uint64_t traffic_packets_sent(void);
 
 // From process ids to the peers that have been used.
 INTERNAL struct map known_peers;
@@ -170,6 +169,12 @@ void peer_listen_for_failures(struct failure_listener *listener);
 bool peers_are_flushed(void);
 
 // ---- For transports
+
+static inline void peer_count_packet(struct peer *peer)
+{
+    peer->packets_sent++;
+    traffic.packets_sent++;
+}
 
 // A `send_now` that leaves everything to `push`.
 bool transport_never_sends_now(struct peer *peer, enum packet_kind kind, const void *header,

@@ -35,7 +35,7 @@ bool relay_send_now(struct peer *peer, enum packet_kind kind, const void *header
     if (!carrier->inject(&relay->endpoint, message, total))
         return false;
     relay->next_out++;
-    peer->packets_sent++;
+    peer_count_packet(peer);
     transport_bytes[carrier->kind].sent += total;
     return true;
 }

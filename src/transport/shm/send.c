@@ -111,10 +111,11 @@ static NOINLINE bool send_as_one_record(struct peer *peer, enum packet_kind kind
                                         size_t header_bytes, const void *data, size_t bytes)
 {
     struct buffer payload = buffer_of_bytes(data, (int64_t)bytes);
-    bool sent = bytes <= CRATE_BYTES &&
-                send_record(peer->link, kind, header, header_bytes, &payload, 0, payload.bytes);
-    peer->packets_sent += sent;
-    return sent;
+    if (bytes > CRATE_BYTES ||
+        !send_record(peer->link, kind, header, header_bytes, &payload, 0, payload.bytes))
+        return false;
+    peer_count_packet(peer);
+    return true;
 }
 
 bool shm_send_now(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
@@ -124,11 +125,9 @@ bool shm_send_now(struct peer *peer, enum packet_kind kind, const void *header, 
     if (unlikely(header_bytes + bytes > SLOT_BODY_BYTES || link->writer.shared))
         return send_as_one_record(peer, kind, header, header_bytes, data, bytes);
     struct record record;
-    peer->packets_sent++;
-    if (unlikely(!reserve_slot(link, &record))) {
-        link->peer->packets_sent--;
+    if (unlikely(!reserve_slot(link, &record)))
         return false;
-    }
+    peer_count_packet(peer);
     fill_slot(record.slot, kind, header, header_bytes, bytes);
     copy_short(record.slot->body + header_bytes, data, bytes);
     record_publish(&record);

@@ -224,7 +224,7 @@ static bool send_now(struct peer *peer, enum packet_kind kind, const void *heade
     if (unlikely(sent < (int64_t)length))
         queue_rest(connection, kind, header, header_bytes, data, bytes, sent);
     else
-        peer->packets_sent++;
+        peer_count_packet(peer);
     if (starts_burst)
         start_burst(connection);
     return true;
@@ -443,8 +443,9 @@ static bool poll_connections(void)
 
 // ---- Connections
 
+// Asking first takes a trip through the kernel each way, so it pays to send more unasked.
 static const struct transport tcp_transport = {
-    .name = "tcp", .send_now = send_now, .push = push, .is_tcp = true};
+    .name = "tcp", .send_now = send_now, .push = push, .eager_bytes = UNASKED_BYTES_MAX, .takes_loans = true};
 
 static struct connection *connection_of(process_id process)
 {
