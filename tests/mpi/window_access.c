@@ -3,7 +3,7 @@
 
 #include <sched.h>
 
-enum { LONG_COUNT = 40000 };
+enum { LONG_COUNT = 140000 };
 static int out[LONG_COUNT], in[LONG_COUNT];
 
 WINDOW_TEST(puts_and_gets_of_every_length_between_fences, sizeof out)
