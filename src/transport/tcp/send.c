@@ -1,0 +1,217 @@
+// Packets into sockets.
+#include "base/memory.h"
+#include "base/net/socket.h"
+#include "transport/tcp/connection.h"
+#include "transport/tcp/lending.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+enum {
+    SHORT_BYTES = 2048, // copied behind their head, since send costs less than sendmsg
+    PARCELS_PER_WRITE = 32,
+    BURST_SENDS = 3,
+};
+
+static struct list bursting = EMPTY_LIST(bursting);
+static uint64_t polls;
+
+// ---- Bursts
+//
+// Most of a short send's cost is its own trip through the network stack. When sends follow one another with
+// no poll between, Nagle's algorithm lets the kernel join them. Nothing then waits for this process: the
+// kernel holds data only until the receiver acknowledges, which it does as soon as it reads a marked frame.
+
+static bool joins_burst(struct connection *connection)
+{
+    connection->sends_in_round = connection->round == polls ? connection->sends_in_round + 1 : 1;
+    connection->round = polls;
+    return connection->sends_in_round == BURST_SENDS;
+}
+
+static NOINLINE void start_burst(struct connection *connection)
+{
+    socket_set(connection->watch.descriptor, IPPROTO_TCP, TCP_NODELAY, 0);
+    list_append(&bursting, &connection->bursting_link);
+    connection->bursting = true;
+}
+
+void connections_end_bursts(void)
+{
+    polls++;
+    list_each(link, &bursting) {
+        struct connection *connection = container_of(link, struct connection, bursting_link);
+        socket_set(connection->watch.descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
+        connection->bursting = false;
+    }
+    list_init(&bursting);
+}
+
+// ---- Sending
+
+// A broken socket is readable, so it is left for the reader to lose, once what arrived has been delivered.
+static int64_t note_sent(struct connection *connection, ssize_t sent)
+{
+    if (unlikely(sent < 0)) {
+        if (errno != EAGAIN && errno != ENOBUFS && errno != ENOMEM && !connection->send_error) {
+            connection->send_error = errno;
+            shutdown(connection->watch.descriptor, SHUT_RDWR);
+        }
+        return 0;
+    }
+    if (unlikely(!connection->unconfirmed))
+        connection_start_confirming(connection);
+    if (sent > STAGING_BYTES)
+        engine_note_long_copy();
+    transport_bytes[TRANSPORT_TCP].sent += (uint64_t)sent;
+    return sent;
+}
+
+static void free_parcel(struct parcel *parcel, UNUSED status result)
+{
+    free(parcel);
+}
+
+// The socket took only the start of a packet that counts as sent.
+static COLD void queue_rest(struct connection *connection, enum packet_kind kind, const void *header,
+                            size_t header_bytes, const void *data, size_t bytes, int64_t sent)
+{
+    struct parcel *parcel = allocate(sizeof *parcel + bytes);
+    parcel_address(parcel, kind, header, header_bytes);
+    parcel->payload = buffer_of_bytes(parcel + 1, (int64_t)bytes);
+    parcel->done = free_parcel;
+    buffer_write(&parcel->payload, 0, data, (int64_t)bytes);
+    connection_set_full(connection, true);
+    peer_send(connection->peer, parcel);
+    parcel->sent = sent;
+}
+
+bool tcp_send_now(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
+                  const void *data, size_t bytes)
+{
+    struct connection *connection = peer->link;
+    if (bytes > SHORT_BYTES || connection->watch.descriptor < 0)
+        return false;
+    bool starts_burst = !connection->bursting && joins_burst(connection);
+    char frame[HEAD_BYTES_MAX + SHORT_BYTES];
+    size_t length =
+        frame_write_head(frame, kind | (starts_burst || connection->bursting ? FRAME_IN_BURST : 0), header,
+                         header_bytes, (int64_t)bytes);
+    if (bytes)
+        memcpy(frame + length, data, bytes);
+    length += bytes;
+    int64_t sent = note_sent(connection, send(connection->watch.descriptor, frame, length, MSG_NOSIGNAL));
+    if (unlikely(sent == 0))
+        return false;
+    if (unlikely(sent < (int64_t)length))
+        queue_rest(connection, kind, header, header_bytes, data, bytes, sent);
+    else
+        peer_count_packet(peer);
+    if (starts_burst)
+        start_burst(connection);
+    return true;
+}
+
+// What one system call takes from an outbox.
+struct batch {
+    struct iovec pieces[2 * PARCELS_PER_WRITE];
+    char heads[PARCELS_PER_WRITE][HEAD_BYTES_MAX];
+    int parcel_count, flags;
+    size_t piece_count;
+    int64_t bytes, staged;
+};
+
+static void batch_add_piece(struct batch *batch, void *start, int64_t bytes)
+{
+    if (bytes <= 0)
+        return;
+    batch->pieces[batch->piece_count++] = (struct iovec){start, (size_t)bytes};
+    batch->bytes += bytes;
+}
+
+// Returns whether all that is left of the parcel went in.
+static bool batch_add(struct batch *batch, const struct parcel *parcel, unsigned flags)
+{
+    static char staging[STAGING_BYTES];
+    const struct buffer *payload = &parcel->payload;
+    char *head = batch->heads[batch->parcel_count++];
+    int64_t head_bytes = (int64_t)frame_write_head(head, parcel->kind | flags, parcel->header,
+                                                   parcel->header_bytes, payload->bytes);
+    batch_add_piece(batch, head + smaller(parcel->sent, head_bytes), head_bytes - parcel->sent);
+
+    if (parcel->is_lent) {
+        batch->flags |= MSG_MORE;
+        return false;
+    }
+    int64_t offset = larger(0, parcel->sent - head_bytes);
+    int64_t bytes =
+        smaller(payload->bytes - offset, payload->layout ? STAGING_BYTES - batch->staged : TURN_BYTES);
+    if (payload->layout) {
+        buffer_read(payload, offset, staging + batch->staged, bytes);
+        batch_add_piece(batch, staging + batch->staged, bytes);
+        batch->staged += bytes;
+    } else if (bytes > 0) {
+        batch_add_piece(batch, payload->base + offset, bytes);
+    }
+    return offset + bytes == payload->bytes;
+}
+
+static void finish_parcels(struct peer *peer, int64_t sent)
+{
+    while (sent > 0 && !peer->failure) {
+        struct parcel *parcel = peer_first_parcel(peer);
+        int64_t left = frame_bytes(parcel) - parcel->sent;
+        parcel->sent += smaller(sent, left);
+        if (sent >= left)
+            peer_parcel_sent(peer);
+        sent -= left;
+    }
+}
+
+// Returns false if the socket is full.
+static bool write_batch(struct connection *connection)
+{
+    struct batch batch;
+    batch.parcel_count = batch.flags = 0;
+    batch.piece_count = 0;
+    batch.bytes = batch.staged = 0;
+    list_each(link, &connection->peer->outbox)
+        if (!batch_add(&batch, container_of(link, struct parcel, link),
+                       connection->bursting ? FRAME_IN_BURST : 0) ||
+            batch.parcel_count == PARCELS_PER_WRITE || batch.bytes >= TURN_BYTES)
+            break;
+    struct msghdr message = {.msg_iov = batch.pieces, .msg_iovlen = batch.piece_count};
+    int64_t sent =
+        note_sent(connection, sendmsg(connection->watch.descriptor, &message, batch.flags | MSG_NOSIGNAL));
+    finish_parcels(connection->peer, sent);
+    return sent == batch.bytes;
+}
+
+// The head of a lent parcel leaves with a batch, and then its payload by itself.
+static bool write_next(struct connection *connection)
+{
+    struct parcel *parcel = peer_first_parcel(connection->peer);
+    int64_t left = frame_bytes(parcel) - parcel->sent, bytes = smaller(left, LENDING_BYTES_MAX);
+    if (!parcel->is_lent || left > parcel->payload.bytes)
+        return write_batch(connection);
+    ssize_t result = lend_to_socket(connection->watch.descriptor,
+                                    parcel->payload.base + parcel->payload.bytes - left, (size_t)bytes);
+    if (result == LENDING_REFUSED) {
+        parcel->is_lent = false;
+        return true;
+    }
+    int64_t sent = note_sent(connection, result);
+    finish_parcels(connection->peer, sent);
+    return sent == bytes;
+}
+
+void connection_write_outbox(struct connection *connection)
+{
+    const struct list *outbox = &connection->peer->outbox;
+    connection->writing = true;
+    while (!list_is_empty(outbox) && write_next(connection)) {
+    }
+    connection->writing = false;
+    connection_set_full(connection, !list_is_empty(outbox));
+}
