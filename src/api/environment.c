@@ -41,7 +41,7 @@ status api_get_hw_resource_info(struct info **hw_info)
 
 double api_wtime(void)
 {
-    return (double)clock_now() / (double)SECOND;
+    return (double)clock_now() * (1 / (double)SECOND);
 }
 
 double api_wtick(void)
