@@ -22,16 +22,19 @@ static inline status check_array(const void *array, int64_t count, const char *o
 
 COLD status explain_bad_buffer(const void *base, int64_t count, const struct datatype *type);
 
+static ALWAYS_INLINE bool are_plain_elements(const void *base, int64_t count, const struct datatype *type)
+{
+    int64_t bytes = 0;
+    return likely(type && type->committed && count >= 0 &&
+                  !__builtin_mul_overflow(count, type->size, &bytes) &&
+                  (uintptr_t)base > (uintptr_t)MPI_IN_PLACE);
+}
+
 // Checks a call's buffer, count and datatype. `type` is NULL if its handle was unusable. MPI_IN_PLACE is
 // refused: a call that allows it looks for it first.
 static ALWAYS_INLINE status check_elements(const void *base, int64_t count, const struct datatype *type)
 {
-    int64_t bytes = 0;
-    if (unlikely(!type || !type->committed || count < 0 ||
-                 __builtin_mul_overflow(count, type->size, &bytes) ||
-                 (uintptr_t)base <= (uintptr_t)MPI_IN_PLACE))
-        return explain_bad_buffer(base, count, type);
-    return OK;
+    return are_plain_elements(base, count, type) ? OK : explain_bad_buffer(base, count, type);
 }
 
 // The same, and gives them as one.

@@ -19,6 +19,14 @@ static inline bool is_plain_address(int rank, int tag, const struct comm *comm)
     return likely((unsigned)rank < (unsigned)comm->peer_count && tag >= 0);
 }
 
+// Such a message needs no further check, and buffer_of describes it.
+static ALWAYS_INLINE bool is_plain_message(const void *base, int64_t count, const struct datatype *type,
+                                           int rank, int tag, const struct comm *comm)
+{
+    return is_plain_address(rank, tag, comm) && are_plain_elements(base, count, type) &&
+           !devices_are_possible();
+}
+
 // The hottest calls make the address afresh, and so in registers: see struct address.
 static inline struct address user_address(struct comm *comm, int rank, int tag)
 {

@@ -11,15 +11,24 @@ status check_unusual_source(int rank, int tag, const struct comm *comm)
                                          : OK;
 }
 
-status api_recv(void *buf, int64_t count, struct datatype *datatype, int source, int tag, struct comm *comm,
-                struct message_status *message_status)
+static NOINLINE status receive_unusual(void *buf, int64_t count, struct datatype *datatype, int source,
+                                       int tag, struct comm *comm, struct message_status *message_status)
 {
     struct message_side receive;
     TRY(check_receive(buf, count, datatype, source, tag, comm, &receive));
     if (likely(source != MPI_PROC_NULL))
-        return p2p_receive(&receive.data, user_address(comm, source, tag), message_status);
+        return p2p_receive(&receive.data, receive.address, message_status);
     set_proc_null_status(message_status);
     return OK;
+}
+
+status api_recv(void *buf, int64_t count, struct datatype *datatype, int source, int tag, struct comm *comm,
+                struct message_status *message_status)
+{
+    if (!is_plain_message(buf, count, datatype, source, tag, comm))
+        return receive_unusual(buf, count, datatype, source, tag, comm, message_status);
+    struct buffer data = buffer_of(buf, count, datatype);
+    return p2p_receive(&data, user_address(comm, source, tag), message_status);
 }
 
 status api_irecv(void *buf, int64_t count, struct datatype *datatype, int source, int tag, struct comm *comm,

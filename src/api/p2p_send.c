@@ -17,13 +17,22 @@ static ALWAYS_INLINE status send_blocking(const void *buf, int64_t count, struct
 {
     struct message_side send;
     TRY(check_send(buf, count, datatype, dest, tag, comm, &send));
-    return unlikely(dest == MPI_PROC_NULL) ? OK : p2p_send(&send.data, user_address(comm, dest, tag), mode);
+    return unlikely(dest == MPI_PROC_NULL) ? OK : p2p_send(&send.data, send.address, mode);
+}
+
+static NOINLINE status send_unusual(const void *buf, int64_t count, struct datatype *datatype, int dest,
+                                    int tag, struct comm *comm)
+{
+    return send_blocking(buf, count, datatype, dest, tag, comm, SEND_STANDARD);
 }
 
 status api_send(const void *buf, int64_t count, struct datatype *datatype, int dest, int tag,
                 struct comm *comm)
 {
-    return send_blocking(buf, count, datatype, dest, tag, comm, SEND_STANDARD);
+    if (!is_plain_message(buf, count, datatype, dest, tag, comm))
+        return send_unusual(buf, count, datatype, dest, tag, comm);
+    struct buffer data = buffer_of(buf, count, datatype);
+    return p2p_send(&data, user_address(comm, dest, tag), SEND_STANDARD);
 }
 
 status api_rsend(const void *buf, int64_t count, struct datatype *datatype, int dest, int tag,

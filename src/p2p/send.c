@@ -31,11 +31,17 @@ static NOINLINE bool send_scattered_now(const struct buffer *data, struct addres
     return send_bytes_now(packed, data->bytes, to, signature);
 }
 
-bool p2p_send_now(const struct buffer *data, struct address to, const struct signature *signature)
+static ALWAYS_INLINE bool send_now(const struct buffer *data, struct address to,
+                                   const struct signature *signature)
 {
     if (unlikely(data->layout))
         return send_scattered_now(data, to, signature);
     return data->bytes <= AT_ONCE_BYTES_MAX && send_bytes_now(data->base, data->bytes, to, signature);
+}
+
+bool p2p_send_now(const struct buffer *data, struct address to, const struct signature *signature)
+{
+    return send_now(data, to, signature);
 }
 
 static void on_parcel_sent(struct parcel *parcel, status result)
@@ -150,7 +156,7 @@ static NOINLINE status send_and_wait(const struct buffer *data, struct address t
 
 status p2p_send(const struct buffer *data, struct address to, unsigned mode)
 {
-    if (mode == SEND_STANDARD && p2p_send_now(data, to, NULL))
+    if (mode == SEND_STANDARD && send_now(data, to, NULL))
         return OK;
     return send_and_wait(data, to, mode);
 }

@@ -118,8 +118,8 @@ static NOINLINE bool send_as_one_record(struct peer *peer, enum packet_kind kind
     return true;
 }
 
-bool shm_send_now(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
-                  const void *data, size_t bytes)
+static ALWAYS_INLINE bool send_in_slot(struct peer *peer, enum packet_kind kind, const void *header,
+                                       size_t header_bytes, const void *data, size_t bytes)
 {
     struct link *link = peer->link;
     if (unlikely(header_bytes + bytes > SLOT_BODY_BYTES || link->writer.shared))
@@ -133,6 +133,21 @@ bool shm_send_now(struct peer *peer, enum packet_kind kind, const void *header, 
     record_publish(&record);
     doorbell_ring(link->local_rank);
     return true;
+}
+
+static NOINLINE bool send_with_any_header(struct peer *peer, enum packet_kind kind, const void *header,
+                                          size_t header_bytes, const void *data, size_t bytes)
+{
+    return send_in_slot(peer, kind, header, header_bytes, data, bytes);
+}
+
+// The program's own messages get code that knows the size of their header.
+bool shm_send_now(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
+                  const void *data, size_t bytes)
+{
+    if (header_bytes != sizeof(struct short_header))
+        return send_with_any_header(peer, kind, header, header_bytes, data, bytes);
+    return send_in_slot(peer, kind, header, sizeof(struct short_header), data, bytes);
 }
 
 // ---- Parcels
