@@ -75,9 +75,9 @@ static bool arm_context(void)
 static status open_context(void)
 {
     static struct source source = {.poll = poll_context, .arm = arm_context};
+    // UCC's other modes tie it to one thread, and the program's next, or a window's, may poll it at any time.
     struct offload_lib_params params = {.mask = OFFLOAD_LIB_PARAM_FIELD_THREAD_MODE,
-                                        .thread_mode = engine_is_threaded ? OFFLOAD_THREAD_MULTIPLE
-                                                                          : OFFLOAD_THREAD_SINGLE};
+                                        .thread_mode = OFFLOAD_THREAD_MULTIPLE};
     unsigned major = 0, minor = 0, release = 0;
     void *config = NULL, *library = NULL;
     TRY(LIBRARY_LOAD(ucc, "libucc.so.1"));
@@ -325,8 +325,7 @@ static int run(const struct collective *call, struct offload_coll_args *args, vo
 {
     struct comm *comm = call->comm;
     struct posted posted = {call, NULL};
-    struct address next = {comm, CONTEXT_COLLECTIVE, (comm->rank + 1) % comm->size,
-                           (int)(call->sequence % TAG_SEQUENCES)};
+    struct address next = {comm, CONTEXT_COLLECTIVE, (comm->rank + 1) % comm->size, tag_of(call->sequence)};
     int code = ucc.ucc_collective_init(args, &posted.request, team);
     if (code != OFFLOAD_OK)
         return code;

@@ -56,6 +56,12 @@ def test_hcolls_setting_gives_reductions_to_ucc(with_ucc):
 
 
 @needs_ucc
+def test_ucc_is_opened_for_threads_that_may_start_later(with_ucc):
+    job = with_ucc(2, "launch/rank.c", UCC_LOG_LEVEL="debug")
+    assert set(re.findall(r"created ucc context.*thread mode (\w+)", job.stdout + job.stderr)) == {"multiple"}
+
+
+@needs_ucc
 def test_what_ucc_refuses_goes_by_our_algorithms(with_ucc):
     job = with_ucc(2, "mpi/collective_moves.c", UCC_TL_UCP_TUNE="alltoall:0")
     assert "ok: " in job.stdout
