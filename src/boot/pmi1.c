@@ -1,6 +1,7 @@
 // The PMI-1 protocol, which Hydra and srun --mpi=pmi2 speak: lines of KEY=VALUE words on an inherited socket.
 #include "base/memory.h"
 #include "boot/foreign.h"
+#include "boot/protocol.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -28,13 +29,13 @@ static status ask(const char *request)
 {
     SCOPED char *line = format_string("%s\n", request);
     int shown = (int)strcspn(request, " "); // the rest may hold the secret
-    if (TEMP_FAILURE_RETRY(send(server, line, strlen(line), MSG_NOSIGNAL)) < 0)
-        return fail(MPI_ERR_OTHER, "cannot send %.*s to the launcher's PMI server: %m", shown, request);
-    await_other_ranks(server, own_rank);
+    bool sent = TEMP_FAILURE_RETRY(send(server, line, strlen(line), MSG_NOSIGNAL)) >= 0;
+    if (sent)
+        await_other_ranks(server, own_rank);
     for (size_t used = 0; used == 0 || reply[used - 1] != '\n';) {
-        ssize_t got = TEMP_FAILURE_RETRY(read(server, reply + used, sizeof reply - 1 - used));
+        ssize_t got = sent ? TEMP_FAILURE_RETRY(read(server, reply + used, sizeof reply - 1 - used)) : 0;
         if (got <= 0)
-            return fail(MPI_ERR_OTHER, "the launcher's PMI server did not answer %.*s", shown, request);
+            return fail(MPI_ERR_OTHER, "the launcher's PMI server hung up at %.*s", shown, request);
         used += (size_t)got;
         reply[used] = '\0';
     }
@@ -52,7 +53,12 @@ static status open_pmi(struct placing *placing)
     placing->size = number_in_variable("PMI_SIZE", 0);
     int here = number_in_variable("MPI_LOCALNRANKS", 0); // Hydra's
     placing->on_one_host = here ? here == placing->size : number_in_variable("SLURM_STEP_NUM_NODES", 0) == 1;
-    TRY(ask("cmd=init pmi_version=1 pmi_subversion=1"));
+    status greeting = ask("cmd=init pmi_version=1 pmi_subversion=1");
+    if (greeting)
+        return fail(MPI_ERR_OTHER,
+                    "%s. It serves only the first MPI program of each task: launch each program on its own, "
+                    "use srun --mpi=pmix or Dunlin's mpirun, " RUN_ALONE_ADVICE,
+                    status_message(greeting));
     TRY(ask("cmd=get_appnum"));
     char number[16];
     if (find_in_reply("appnum", number, sizeof number))

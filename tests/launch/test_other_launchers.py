@@ -169,6 +169,17 @@ def test_under_srun_a_ranks_own_program_runs_alone(slurm, rank):
     assert lines(slurm.run("srun", "--mpi=pmi2", *FOUR, rank, "run", rank)) == hellos("node1")
 
 
+def test_under_pmix_a_task_may_run_one_program_after_another(slurm, rank):
+    done = slurm.run("srun", "--mpi=pmix", "-N2", "-n2", "sh", "-c", '"$0" && "$0"', rank)
+    assert lines(done) == sorted(2 * hellos("node1", "node2"))
+
+
+def test_under_pmi2_a_tasks_second_program_is_told_what_to_use(slurm, rank):
+    done = slurm.run("srun", "--mpi=pmi2", "-N2", "-n2", "sh", "-c", '"$0" && "$0"', rank, check=False)
+    assert (done.returncode, lines(done)) == (1, hellos("node1", "node2"))
+    assert ["only the first MPI program of each task" in report for report in reports(done)] == [True, True]
+
+
 @pytest.mark.parametrize("outer", ["srun", "mpirun"])
 def test_a_rank_may_start_a_whole_job_with_srun(slurm, launcher, rank, outer):
     words = ["srun", "--mpi=pmi2", "-N1", "-n1"] if outer == "srun" else [launcher, "-n", 1]
