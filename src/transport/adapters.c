@@ -57,24 +57,28 @@ static bool has_entries(const char *path)
     return entries > 2;
 }
 
-unsigned adapters_find(void)
+status adapters_find(unsigned *adapters)
 {
+    *adapters = 0;
     // Listing devices takes hwloc tens of milliseconds, which a host with no driver for any is spared.
     if (!has_entries("/sys/class/infiniband") && !has_entries("/sys/class/cxi") && !getenv("HWLOC_XMLFILE"))
-        return 0;
+        return OK;
     hwloc_topology_t topology = NULL;
-    if (LIBRARY_LOAD(hwloc, "libhwloc.so.15") != OK || hwloc.hwloc_topology_init(&topology) != 0)
-        return 0;
+    TRY(LIBRARY_LOAD(hwloc, "libhwloc.so.15"));
+    if (hwloc.hwloc_topology_init(&topology) != 0)
+        return MPI_ERR_NO_MEM;
     // This component would move the calling thread from core to core.
     hwloc.hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
     hwloc.hwloc_topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
     hwloc.hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_ALL);
-    unsigned adapters = 0;
-    if (hwloc.hwloc_topology_load(topology) == 0)
+    status result = OK;
+    if (hwloc.hwloc_topology_load(topology) != 0)
+        result = fail(MPI_ERR_OTHER, "hwloc cannot list the devices: %m");
+    else
         for (const struct hwloc_obj *device =
                  hwloc.hwloc_get_obj_by_depth(topology, HWLOC_TYPE_DEPTH_PCI_DEVICE, 0);
              device; device = device->next_cousin)
-            adapters |= classify(device);
+            *adapters |= classify(device);
     hwloc.hwloc_topology_destroy(topology);
-    return adapters;
+    return result;
 }

@@ -3,4 +3,4 @@
 #include "transport/choice.h"
 
 // The fast network adapters that hwloc finds on this host, as a mask of enum adapter.
-unsigned adapters_find(void);
+status adapters_find(unsigned *adapters);

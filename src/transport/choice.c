@@ -65,13 +65,14 @@ status choice_read_wishes(const struct settings *from, struct wishes *wishes)
     wishes->allowed =
         by_btl | (ob1 && name_list_allows(btl, "tcp") ? TCP : 0) | (ucx ? UCX : 0) | (cm ? OFI : 0);
 
+    wishes->windows_by_ucx = name_list_includes(&from->osc, "ucx") && from->osc.count == 1;
     if (pml->count > 0 && !pml->excludes)
         wishes->named = wishes->allowed;
     else if (cm && mtl_names_ofi)
         wishes->named = OFI;
     else if (by_btl)
         wishes->named = by_btl;
-    else if (ucx && name_list_includes(&from->osc, "ucx") && from->osc.count == 1)
+    else if (ucx && wishes->windows_by_ucx)
         wishes->named = UCX;
     if (wishes->named)
         wishes->allowed = wishes->named;
@@ -201,6 +202,11 @@ status choice_make(const struct wishes *wishes, const struct offer *offers, int 
                      equipped->host, adapter_for(equipped->adapters, network), network_names[network],
                      findings[network].reason);
     }
+    // Open MPI runs such a command line, with a network for each.
+    if (wishes->windows_by_ucx && choice->network != NETWORK_UCX)
+        snprintf(choice->warning, sizeof choice->warning,
+                 "windows use %s and not UCX, since one network serves the whole job (%s)",
+                 network_names[choice->network], wishes->text);
     if (reasons) {
         fprintf(reasons, "between hosts: %s\n", network_names[choice->network]);
         explain(findings, &offers[0], choice->network, reasons);

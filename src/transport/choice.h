@@ -21,7 +21,7 @@ static inline unsigned bit(unsigned index)
 struct wishes {
     unsigned allowed; // networks
     unsigned named;   // those of them that were asked for by name
-    bool shared_memory;
+    bool shared_memory, windows_by_ucx;
     char text[256]; // such as "pml=ucx btl=^tcp"
 };
 

@@ -53,12 +53,24 @@ static status open_library(enum network which, unsigned adapters, struct opening
     return result;
 }
 
+static unsigned own_adapters(void)
+{
+    unsigned adapters = 0;
+    status result = wishes.allowed == bit(NETWORK_TCP) ? OK : adapters_find(&adapters);
+    if (result) {
+        SCOPED char *message = format_string("cannot look for a fast adapter, and may fall back to TCP: %s",
+                                             status_message(result));
+        boot_warn_once(message);
+    }
+    return adapters;
+}
+
 // Whether a library works here shows only once it is open, so a rank opens all that it might use and
 // publishes the outcome. One exchange then settles both the choice and the addresses.
 static status publish(struct opening *openings)
 {
     char card[sizeof(struct card_head) + NETWORKS * sizeof *openings];
-    struct card_head head = {.adapters = wishes.allowed == bit(NETWORK_TCP) ? 0 : (uint8_t)adapters_find()};
+    struct card_head head = {.adapters = (uint8_t)own_adapters()};
     size_t bytes = sizeof head;
     for (enum network each = 0; each < NETWORKS; each++) {
         struct opening *opening = &openings[each];

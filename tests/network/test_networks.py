@@ -111,6 +111,19 @@ def test_falling_back_from_a_fast_adapter_says_why_once(mpirun, links):
     assert len(re.findall("using TCP, though .* has InfiniBand or RoCE; UCX: .*no active RDMA port", done.stderr)) == 1
 
 
+def test_a_host_whose_adapters_cannot_be_listed_says_so_once(mpirun, links, tmp_path):
+    (tmp_path / "libhwloc.so.15").touch()
+    host = ROOT / "tests/network/topologies/mellanox.xml"
+    done = mpirun(*TWO_BY_NETWORK, "env", f"HWLOC_XMLFILE={host}", f"LD_LIBRARY_PATH={tmp_path}", links, "greet")
+    assert done.stdout == "ok\n"
+    assert len(re.findall("cannot look for a fast adapter.*libhwloc.so.15", done.stderr)) == 1
+
+
+def test_ucx_streams_by_rendezvous_and_in_short_segments(mpirun, program):
+    limits = {"UCX_RNDV_THRESH": "4096", "UCX_TCP_TX_SEG_SIZE": "2k", "UCX_TCP_RX_SEG_SIZE": "2k"}
+    assert mpirun(*UCX, *TWO_BY_NETWORK, program("mpi/streams.c"), *PATIENT_STREAMS, env=limits).stderr == ""
+
+
 @pytest.mark.parametrize(("options", "name"), [(UCX, "UCX"), (RXM, "libfabric")])
 def test_libraries_leave_the_programs_signal_handlers_alone(mpirun, links, options, name):
     done = mpirun("--explain", *options, *TWO_BY_NETWORK, links, "signals")

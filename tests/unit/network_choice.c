@@ -69,6 +69,7 @@ static const struct row rows[] = {
     {BOTH(ETHERNET), "pml=ucx btl=^openib,vader,self,uct", "between hosts: UCX"},
     {BOTH(ETHERNET), "pml=ucx mtl=ofi", "between hosts: UCX"},
     {BOTH(ETHERNET), "osc=ucx", "between hosts: UCX"},
+    {BOTH(MELLANOX), "pml=ob1 osc=ucx", "warning: windows use TCP and not UCX"},
     {BOTH(ETHERNET), "pml=cm mtl=ofi", "between hosts: libfabric"},
     {BOTH(MELLANOX), "mtl=ofi", "between hosts: libfabric"},
     {BOTH(OMNI_PATH), "pml=cm mtl=psm2", "between hosts: libfabric"},
@@ -83,7 +84,9 @@ static unsigned adapters_of(const char *host)
     SCOPED char *path = format_string(TESTS_FOLDER "/network/topologies/%s.xml", host);
     assert(access(path, R_OK) == 0);
     setenv("HWLOC_XMLFILE", path, 1);
-    return adapters_find();
+    unsigned adapters = 0;
+    assert(adapters_find(&adapters) == OK);
+    return adapters;
 }
 
 static status read_wishes(const char *text, struct wishes *wishes)
