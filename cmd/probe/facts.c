@@ -89,7 +89,7 @@ json_t *probe_facts(const char *directory)
     put_number(facts, "ranks", ranks ? strtol(ranks, NULL, 10) : 1);
     put_number(facts, "CPUs", usable_cpus());
     unsigned adapters = 0;
-    adapters_find(&adapters); // MPI_Init has already warned of a failure
+    adapters_find(&adapters); // the trial of routes warns of a failure, in MPI_Init
     put_number(facts, "adapters", adapters);
     put_number(facts, "in directory", access(directory, X_OK) == 0);
     put_number(facts, "single copy", allows_single_copy());
