@@ -32,7 +32,7 @@ static inline uint64_t address_context(struct address address)
 struct offer {
     struct envelope envelope;
     uint64_t address; // of the data, or a mark if the receiver cannot read it there
-    uint64_t bytes : 62, attended : 1, is_quick : 1;
+    uint64_t bytes : 61, attended : 1, is_quick : 1, among_many : 1;
 };
 
 // The header of PACKET_CONTROL.
@@ -155,7 +155,7 @@ static inline char *early_payload(struct early_message *message)
 
 // ---- rendezvous.c
 
-void rendezvous_offer(struct transfer *send, bool attended);
+void rendezvous_offer(struct transfer *send);
 void rendezvous_accept(struct transfer *receive, const struct offer *offer, uint64_t number);
 void rendezvous_withdraw(struct channel *channel, uint64_t number);
 void rendezvous_fail(struct channel *channel);

@@ -82,12 +82,16 @@ static struct half own_half(const struct peer *peer, int64_t bytes)
 
 // ---- The sender
 
-void rendezvous_offer(struct transfer *send, bool attended)
+void rendezvous_offer(struct transfer *send)
 {
     struct channel *channel = send->channel;
     struct reach reach = reach_of(channel->peer, &send->buffer);
-    struct offer offer = {envelope_for(send->address, &send->signature), reach.address,
-                          (uint64_t)send->buffer.bytes, attended, reach.is_quick};
+    struct offer offer = {.envelope = envelope_for(send->address, &send->signature),
+                          .address = reach.address,
+                          .bytes = (uint64_t)send->buffer.bytes,
+                          .attended = !!(send->mode & SEND_ATTENDED),
+                          .is_quick = reach.is_quick,
+                          .among_many = !!(send->mode & SEND_AMONG_MANY)};
     send->stage = STAGE_OFFERED;
     send->order = channel->offers_sent++;
     map_put(&channel->offered, send->order, send);
@@ -196,13 +200,17 @@ static int64_t fetch(const struct transfer *receive, const struct offer *offer, 
          may_halve = !both_ways && !job.crowded && bytes == (int64_t)offer->bytes;
     struct buffer room = buffer_of_bytes(base, may_halve ? bytes : 0);
     struct reach reach = reach_of(peer, &room);
-    struct long_message message = {offer->attended, both_ways, offer->is_quick, reach.is_quick};
+    int64_t batch_bytes = offer->among_many ? bytes * receive->address.comm->peer_count : 0;
+    struct long_message message = {batch_bytes, offer->attended, both_ways, offer->is_quick, reach.is_quick};
     enum copying copying =
         peer->transport->choose_copying ? peer->transport->choose_copying(peer, message) : RECEIVER_READS;
     if (copying == SENDER_SENDS)
         return bytes;
     if (copying == RECEIVER_READS)
         return peer->transport->read_remote(peer, base, offer->address, (size_t)bytes) ? ANSWER_TAKEN : bytes;
+    if (copying == RECEIVER_STREAMS)
+        return peer->transport->stream_remote(peer, base, offer->address, (size_t)bytes) ? ANSWER_TAKEN
+                                                                                         : bytes;
     struct answer request = {number, ANSWER_WRITE_HALF, reach.address};
     peer_send_copy(peer, PACKET_ANSWER, &request, sizeof request, NULL, 0);
     struct half half = own_half(peer, bytes);

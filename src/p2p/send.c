@@ -73,7 +73,7 @@ static void launch(struct transfer *send)
     struct channel *channel = send->channel;
     if (send->mode & SEND_SYNCHRONOUS || send->buffer.bytes > eager_limit(send)) {
         channel->peer->credit -= cost_of_message(sizeof(struct kept_offer));
-        rendezvous_offer(send, send->mode & SEND_ATTENDED);
+        rendezvous_offer(send);
         return;
     }
     struct envelope envelope = envelope_for(send->address, &send->signature);

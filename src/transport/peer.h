@@ -82,9 +82,10 @@ struct short_header {
 };
 
 // Who moves a long message.
-enum copying { SENDER_SENDS, RECEIVER_READS, EACH_COPIES_HALF };
+enum copying { SENDER_SENDS, RECEIVER_READS, RECEIVER_STREAMS, EACH_COPIES_HALF };
 
 struct long_message {
+    int64_t batch_bytes;                // of all blocks, if it is one of an alltoall; otherwise 0
     bool attended;                      // the sender waits for it to leave
     bool both_ways;                     // the receiver has one to send too
     bool quick_to_read, quick_to_write; // the buffers lie in shared memory or in huge pages
@@ -106,10 +107,11 @@ struct transport {
     // fits the room, takes it without calling a handler and returns its size. Otherwise -1.
     int64_t (*receive_now)(struct peer *peer, enum packet_kind kind, struct short_header header, void *to,
                            int64_t room);
-    // Optional, with `read_remote` and `write_remote`.
+    // Optional, with the three that follow.
     enum copying (*choose_copying)(struct peer *peer, struct long_message message);
     // Optional: copies from or to the peer's memory at once, without its help. False if that is forbidden.
     bool (*read_remote)(struct peer *peer, void *to, uint64_t address, size_t bytes);
+    bool (*stream_remote)(struct peer *peer, void *to, uint64_t address, size_t bytes); // past the caches
     bool (*write_remote)(struct peer *peer, uint64_t address, const void *from, size_t bytes);
 };
 

@@ -1,6 +1,9 @@
 """Flow control, sleeping, huge messages, and the paths that only a setting reaches on a small machine."""
 
+import os
+
 import pytest
+from harness import run
 
 
 @pytest.fixture(params=["1", "0"], ids=["shm", "tcp"])
@@ -38,6 +41,12 @@ def test_one_message_carries_more_than_4_gb(strain):
 
 def test_messages_arrive_where_single_copy_is_forbidden(mpirun, program):
     assert "ok" in mpirun("--mca", "single_copy", "0", "-n", 3, program("mpi/messages.c")).stdout
+
+
+def test_an_alltoall_that_outgrows_a_crowded_hosts_caches_is_right(build, program):
+    one_core = ("taskset", "-c", min(os.sched_getaffinity(0)))
+    ranks = ("-n", 9, program("mpi/shared_collectives.c"), "alltoalls_of_long_blocks_give_the_right_data")
+    assert run(*one_core, build.command("mpirun"), *ranks).stdout.startswith("ok")
 
 
 def test_short_reductions_are_right_in_a_tree_that_follows_the_caches(mpirun, program):

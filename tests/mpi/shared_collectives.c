@@ -127,6 +127,13 @@ TEST(senders_that_run_ahead_overwrite_nothing_unread)
         (number < 150 ? bcast : reduce)(&(struct call){.number = number, .count = 2});
 }
 
+TEST(alltoalls_of_long_blocks_give_the_right_data)
+{
+    for (int count = 3001; count < INTS_MAX; count += 32000)
+        for (int in_place = 0; in_place < 2; in_place++)
+            alltoall(&(struct call){.number = count % 7 + in_place, .count = count, .in_place = in_place});
+}
+
 // Rounding makes the sum depend on the order.
 TEST(all_ranks_get_the_same_floating_point_bits)
 {

@@ -22,12 +22,8 @@ static void stream(char *to, const char *from, int64_t bytes)
     memcpy(to + done, from + done, (size_t)(bytes - done));
 }
 
-static void copy(bool streaming, char *to, const struct buffer *from, int64_t offset, int64_t bytes)
+void copy_streaming(char *to, const struct buffer *from, int64_t offset, int64_t bytes)
 {
-    if (!streaming) {
-        buffer_read(from, offset, to, bytes);
-        return;
-    }
     if (!from->layout)
         stream(to, from->base + offset, bytes);
     for (int64_t done = 0; from->layout && done < bytes; done += STAGING_BYTES) {
@@ -36,6 +32,14 @@ static void copy(bool streaming, char *to, const struct buffer *from, int64_t of
         stream(to + done, staging, smaller(STAGING_BYTES, bytes - done));
     }
     _mm_sfence();
+}
+
+static void copy(bool streaming, char *to, const struct buffer *from, int64_t offset, int64_t bytes)
+{
+    if (streaming)
+        copy_streaming(to, from, offset, bytes);
+    else
+        buffer_read(from, offset, to, bytes);
 }
 
 void copier_copy_long(struct copier *copier, char *to, const struct buffer *from, int64_t offset,
@@ -58,6 +62,11 @@ void copier_copy_long(struct copier *copier, char *to, const struct buffer *from
 }
 
 #else
+
+void copy_streaming(char *to, const struct buffer *from, int64_t offset, int64_t bytes)
+{
+    buffer_read(from, offset, to, bytes);
+}
 
 void copier_copy_long(UNUSED struct copier *copier, char *to, const struct buffer *from, int64_t offset,
                       int64_t bytes)

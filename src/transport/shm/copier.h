@@ -17,6 +17,15 @@ struct copier {
 // Shorter copies are not worth the fence that streaming needs.
 enum { STREAMING_BYTES_MIN = 2048 };
 
+#ifdef __x86_64__
+enum { HAS_STREAMING_STORES = true };
+#else
+enum { HAS_STREAMING_STORES = false };
+#endif
+
+// As buffer_read, past the caches where there are such stores.
+void copy_streaming(char *to, const struct buffer *from, int64_t offset, int64_t bytes);
+
 void copier_copy_long(struct copier *copier, char *to, const struct buffer *from, int64_t offset,
                       int64_t bytes);
 

@@ -39,6 +39,13 @@ void shm_set_attending(bool attending)
     atomic_store_explicit(&mailboxes[job.local_rank].attending, attending, memory_order_relaxed);
 }
 
+// Whether an alltoall's results will have left the caches by its end, and would only push its sources out.
+static bool outgrows_caches(int64_t bytes_per_rank)
+{
+    enum { CACHE_BYTES = 24 << 20 };
+    return HAS_STREAMING_STORES && bytes_per_rank > CACHE_BYTES / job.local_size;
+}
+
 // Two cores copy faster than one, but a sender that has gone back to its computing must not be waited for,
 // and an exchange keeps both cores busy either way. The ring beats the kernel's copy of small pages,
 // except between dies. Some exchanges take the ring even there, so that the copier notices when cores move.
@@ -46,6 +53,8 @@ static enum copying choose_copying(struct peer *peer, struct long_message messag
 {
     enum { EXCHANGES_PER_TRIAL = 8 };
     struct link *link = peer->link;
+    if (job.crowded && outgrows_caches(message.batch_bytes))
+        return RECEIVER_STREAMS;
     if (job.crowded || (message.both_ways && message.quick_to_read) ||
         (message.both_ways && link->copier.streaming && ++link->exchanges % EXCHANGES_PER_TRIAL))
         return RECEIVER_READS;
@@ -70,6 +79,20 @@ static bool read_remote(struct peer *peer, void *to, uint64_t address, size_t by
     return from;
 }
 
+// The kernel's copy has no such stores, so it goes to a buffer that stays in this core's cache.
+static bool stream_remote(struct peer *peer, void *to, uint64_t address, size_t bytes)
+{
+    static _Alignas(CACHE_LINE) char staging[128 << 10];
+    for (size_t done = 0; done < bytes; done += sizeof staging) {
+        int64_t piece = smaller(sizeof staging, (int64_t)(bytes - done));
+        if (!read_remote(peer, staging, address + done, (size_t)piece))
+            return false;
+        struct buffer staged = buffer_of_bytes(staging, piece);
+        copy_streaming((char *)to + done, &staged, 0, piece);
+    }
+    return true;
+}
+
 static bool write_remote(struct peer *peer, uint64_t address, const void *from, size_t bytes)
 {
     struct link *link = peer->link;
@@ -89,6 +112,7 @@ void shm_attach(struct peer *peer)
                                                .receive_now = shm_receive_now,
                                                .choose_copying = choose_copying,
                                                .read_remote = read_remote,
+                                               .stream_remote = stream_remote,
                                                .write_remote = write_remote};
     static struct slot no_shuttle;
     struct link *link = allocate_zeroed(1, sizeof *link);
