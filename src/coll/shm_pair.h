@@ -6,6 +6,7 @@
 #pragma once
 
 #include "coll/shm_arena.h"
+#include "engine/spin.h"
 
 // Two entries for each rank, used in turn: a rank may begin its next call before the other has read this one.
 struct pair_line {
@@ -25,7 +26,7 @@ static inline void pair_write(struct pair_entry *entry, uint64_t label, uint64_t
 
 static inline bool pair_read(struct pair_entry *entry, uint64_t label, uint64_t *data)
 {
-    for (int looks = 0; looks < LOOKS_BEFORE_WAITING; looks++) {
+    for (int looks = 0; looks < PAUSED_LOOKS; looks++) {
         uint64_t found = atomic_load_explicit(&entry->label, memory_order_acquire);
         if (found == label) {
             *data = atomic_load_explicit(&entry->data, memory_order_acquire);
@@ -33,6 +34,7 @@ static inline bool pair_read(struct pair_entry *entry, uint64_t label, uint64_t 
         }
         if (found && (int32_t)((uint32_t)found - (uint32_t)label) >= 0)
             break;
+        spin_pause_to_answer(entry);
     }
     return false;
 }

@@ -2,6 +2,7 @@
 #include "engine/blocked.h"
 #include "engine/crash.h"
 #include "engine/internal.h"
+#include "engine/spin.h"
 
 #include <sys/epoll.h>
 
@@ -20,6 +21,7 @@ status engine_start(void)
         TRY(watches_start());
         blocked_start();
         crash_start();
+        spin_calibrate();
         started = true;
     }
     if (launcher.descriptor != boot_descriptor()) {

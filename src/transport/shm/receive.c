@@ -1,7 +1,8 @@
 // Packets out of rings.
+#include "engine/spin.h"
 #include "transport/shm/link.h"
 
-enum { SLOTS_FETCHED_AHEAD = 6, RECORDS_PER_POLL = 64, LOOKS_FOR_ONE_PACKET = 1024 };
+enum { SLOTS_FETCHED_AHEAD = 6, RECORDS_PER_POLL = 64 };
 
 struct ring_reader inbox;
 static struct link *ringed_links[RINGS_PER_RANK];
@@ -171,9 +172,15 @@ int64_t shm_receive_now(struct peer *peer, enum packet_kind kind, struct short_h
     if (!link->reader.ring)
         return -1;
     const struct slot *slot = NULL;
-    for (int looks = LOOKS_FOR_ONE_PACKET; !(slot = link_peek(link));)
+    for (int looks = PAUSED_LOOKS; !(slot = link_peek(link));) {
         if (--looks == 0 || !is_worth_spinning(link))
             return -1;
+        // A longer packet takes its sender a while to write, and it should keep the shuttle meanwhile.
+        if (room <= SLOT_BODY_BYTES - (int64_t)sizeof header)
+            spin_pause_to_answer(link->shuttle);
+        else
+            spin_pause();
+    }
     struct short_header found;
     memcpy(&found, slot->body, sizeof found);
     int64_t bytes = slot->bytes;
