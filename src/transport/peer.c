@@ -59,17 +59,22 @@ static void free_copy(struct parcel *parcel, UNUSED status result)
     free(parcel);
 }
 
-void peer_send_copy(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
-                    const void *data, size_t bytes)
+struct parcel *parcel_new_copy(enum packet_kind kind, const void *header, size_t header_bytes,
+                               const void *data, size_t bytes)
 {
-    if (peer_send_now(peer, kind, header, header_bytes, data, bytes))
-        return;
     struct parcel *parcel = allocate(sizeof *parcel + bytes);
     parcel_address(parcel, kind, header, header_bytes);
     parcel->payload = buffer_of_bytes(parcel + 1, (int64_t)bytes);
     parcel->done = free_copy;
     buffer_write(&parcel->payload, 0, data, (int64_t)bytes);
-    peer_send(peer, parcel);
+    return parcel;
+}
+
+void peer_send_copy(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
+                    const void *data, size_t bytes)
+{
+    if (!peer_send_now(peer, kind, header, header_bytes, data, bytes))
+        peer_send(peer, parcel_new_copy(kind, header, header_bytes, data, bytes));
 }
 
 static void finish_first_parcel(struct peer *peer, status result)

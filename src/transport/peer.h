@@ -178,6 +178,10 @@ static inline void peer_count_packet(struct peer *peer)
     traffic.packets_sent++;
 }
 
+// It holds a copy of the data, and frees itself when it is done.
+struct parcel *parcel_new_copy(enum packet_kind kind, const void *header, size_t header_bytes,
+                               const void *data, size_t bytes);
+
 // A `send_now` that leaves everything to `push`.
 bool transport_never_sends_now(struct peer *peer, enum packet_kind kind, const void *header,
                                size_t header_bytes, const void *data, size_t bytes);

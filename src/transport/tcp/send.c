@@ -1,5 +1,4 @@
 // Packets into sockets.
-#include "base/memory.h"
 #include "base/net/socket.h"
 #include "transport/tcp/connection.h"
 #include "transport/tcp/lending.h"
@@ -68,20 +67,11 @@ static int64_t note_sent(struct connection *connection, ssize_t sent)
     return sent;
 }
 
-static void free_parcel(struct parcel *parcel, UNUSED status result)
-{
-    free(parcel);
-}
-
 // The socket took only the start of a packet that counts as sent.
 static COLD void queue_rest(struct connection *connection, enum packet_kind kind, const void *header,
                             size_t header_bytes, const void *data, size_t bytes, int64_t sent)
 {
-    struct parcel *parcel = allocate(sizeof *parcel + bytes);
-    parcel_address(parcel, kind, header, header_bytes);
-    parcel->payload = buffer_of_bytes(parcel + 1, (int64_t)bytes);
-    parcel->done = free_parcel;
-    buffer_write(&parcel->payload, 0, data, (int64_t)bytes);
+    struct parcel *parcel = parcel_new_copy(kind, header, header_bytes, data, bytes);
     connection_set_full(connection, true);
     peer_send(connection->peer, parcel);
     parcel->sent = sent;
