@@ -345,7 +345,7 @@ def definition(procedure: Procedure, abi: str) -> list[str]:
     binding, name = Binding(procedure), procedure.c_name
     lines = binding.definition(f"DEFINE_CALL(int, {name}, {', '.join(binding.declared) or 'void'})")
     # Open MPI 4 has the persistent collectives as extensions.
-    if abi == "openmpi" and procedure.chapter == "collectives" and name.endswith("_init"):
+    if abi == "openmpi" and procedure.is_persistent_collective and not procedure.large:
         lines += [f"EXPORT_ALIAS({prefix}MPIX_{procedure.name}, P{name});" for prefix in ("", "P")]
     return lines
 

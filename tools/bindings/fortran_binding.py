@@ -27,8 +27,13 @@ def f08_forms(procedure: Procedure) -> list[Procedure]:
     return procedure.forms() if differs else [procedure]
 
 
+def offered_f08_forms(abi: str) -> list[Procedure]:
+    """Open MPI's module has no large counts."""
+    return [form for each in fortran_procedures() for form in f08_forms(each) if abi != "openmpi" or not form.large]
+
+
 def needs_own_entry(form: Procedure, abi: str) -> bool:
-    """Whether mpi_f08 cannot share mpif.h's function. Open MPI's module has no descriptors or large counts."""
+    """Whether mpi_f08 cannot share mpif.h's function. Open MPI's module has no descriptors."""
     gives_pool = any(p.kind == "pool" and p.is_written for p in form.parameters)
     return gives_pool if abi == "openmpi" else gives_pool or form.large or has_buffer(form)
 
@@ -216,8 +221,8 @@ class F08Binding(FortranBinding):
 
 def entries(abi: str) -> list[tuple[Procedure, bool]]:
     """Each function to define, and whether it is for mpi_f08 alone."""
-    forms = [form for each in fortran_procedures() for form in f08_forms(each) if abi != "openmpi" or not form.large]
-    return [(each, False) for each in fortran_procedures()] + [(f, True) for f in forms if needs_own_entry(f, abi)]
+    own = [(form, True) for form in offered_f08_forms(abi) if needs_own_entry(form, abi)]
+    return [(each, False) for each in fortran_procedures()] + own
 
 
 def bindings_source(abi: str, hot: bool) -> str:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from .constants import HANDLES, constants, signed
-from .fortran_binding import entry_name, f08_forms, fortran_procedures, has_buffer, needs_own_entry
+from .fortran_binding import entry_name, fortran_procedures, has_buffer, needs_own_entry, offered_f08_forms
 
 # The functions of src/fortran/direct.c.
 DIRECT = {
@@ -48,7 +48,7 @@ def classic_names(abi: str) -> Names:
     # Their names in capitals are C's macros.
     result += [pair for name, target in CALLBACKS.items() for pair in spellings(name, target)[:3]]
     if abi == "openmpi":
-        persistent = [each for each in fortran_procedures() if each.chapter == "collectives" and "_init" in each.name]
+        persistent = [each for each in fortran_procedures() if each.is_persistent_collective]
         result += [(f"mpix_{each.name.lower()}_", entry_name(each, False)) for each in persistent]
     return result
 
@@ -56,9 +56,7 @@ def classic_names(abi: str) -> Names:
 def f08_names(abi: str) -> Names:
     """The standard's specific names. MPICH has its own for profiling and for large counts."""
     result = [(f"{name}_f08{ts}", target) for name, target in DIRECT.items() for ts in ("", "ts")]
-    for form in (form for each in fortran_procedures() for form in f08_forms(each)):
-        if form.large and abi == "openmpi":
-            continue
+    for form in offered_f08_forms(abi):
         suffix = "_f08ts" if has_buffer(form) and abi != "openmpi" else "_f08"
         target = entry_name(form, needs_own_entry(form, abi))
         result.append((f"{form.name.lower()}{'_c' * form.large}{suffix}", target))

@@ -66,6 +66,10 @@ class Procedure:
     def c_name(self) -> str:
         return f"MPI_{self.name}{'_c' if self.large else ''}"
 
+    @property
+    def is_persistent_collective(self) -> bool:
+        return self.chapter == "collectives" and self.name.endswith("_init")
+
     def has(self, parameter: Parameter) -> bool:
         """Whether the program passes this parameter in C."""
         return parameter.presence != "hidden" and (self.large or parameter.presence != "large_only")
