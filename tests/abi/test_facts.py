@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+from abi.symbols import exports
 from harness import run
 
 FACTS = Path(__file__).parent / "facts"
@@ -29,12 +30,6 @@ def table(name, *columns):
         rows = list(csv.reader(file, delimiter="\t"))
     places = [rows[0].index(column) for column in columns]
     return {row[0]: row[i] for i in places for row in rows[1:] if row[i] not in ("-", "None")}
-
-
-def exports(path):
-    """The type and size of each symbol."""
-    rows = [line.split() for line in run("nm", "-D", "-P", "--defined-only", path).stdout.splitlines()]
-    return {row[0]: (row[1], int(row[3], 16) if len(row) > 3 else 0) for row in rows}
 
 
 def library(build, abi):
