@@ -318,6 +318,15 @@ status epoch_unlock(struct window *window, int rank)
     return error;
 }
 
+static status lock_as_one_of_all(struct member *target)
+{
+    struct window *window = target->window;
+    TRY(lock(target, window->lock_all));
+    target->next_locked = window->locked;
+    window->locked = target;
+    return OK;
+}
+
 // Neighbours are locked now, since the program may load and store their memory. Others are locked at their
 // first access: a rank of a large job talks to few of them.
 status epoch_lock_all(struct window *window, bool unchecked)
@@ -326,7 +335,7 @@ status epoch_lock_all(struct window *window, bool unchecked)
     TRY(reach_all(window, window->neighbours, window->neighbour_count));
     window->lock_all = unchecked ? EPOCH_UNCHECKED : EPOCH_SHARED;
     for (int i = 0; i < window->neighbour_count; i++)
-        TRY(lock(window->members[window->neighbours[i]], window->lock_all));
+        TRY(lock_as_one_of_all(window->members[window->neighbours[i]]));
     return OK;
 }
 
@@ -335,9 +344,8 @@ status epoch_unlock_all(struct window *window)
     if (window->lock_all == EPOCH_NONE)
         return not_open(window, "MPI_Win_lock_all");
     status error = finish_all_accesses(window, AT_TARGET);
-    for (int rank = 0; rank < window->size; rank++)
-        if (window->members[rank] && window->members[rank]->epoch != EPOCH_NONE)
-            keep_first_error(&error, unlock(window->members[rank]));
+    for (; window->locked; window->locked = window->locked->next_locked)
+        keep_first_error(&error, unlock(window->locked));
     window->lock_all = EPOCH_NONE;
     return error;
 }
@@ -371,7 +379,7 @@ status epoch_for_access(struct member *target, struct span span, enum epoch *epo
         // Another thread may be at it.
         engine_wait(&(struct wait){.is_over = is_not_locking, .subject = target});
         *epoch = window->lock_all;
-        return target->epoch == EPOCH_NONE ? lock(target, *epoch) : OK;
+        return target->epoch == EPOCH_NONE ? lock_as_one_of_all(target) : OK;
     }
     if (window->started.list)
         return span_outside_epoch(target, span, "that rank is not in the group of MPI_Win_start");

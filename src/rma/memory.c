@@ -55,30 +55,79 @@ static status share_whole_block(struct window *window, int64_t bytes)
     return shared_map(name.offset, name.bytes, &window->whole_block);
 }
 
-// The parts follow one another in rank order, each on pages of its own if every member allows that.
+// What each member asks of a shared window.
+struct part {
+    int64_t size, alignment, may_pad;
+};
+
+// A block starts on a page, and at another address for each member. So a stricter alignment takes room, and
+// only the member that asked for it can tell how much.
+static int64_t room_to_align(const struct part *part)
+{
+    return part->size > 0 ? larger(part->alignment - sysconf(_SC_PAGESIZE), 0) : 0;
+}
+
+static int64_t gap_to_align(const struct window *window, int64_t position, const struct part *part)
+{
+    uintptr_t address = (uintptr_t)window->whole_block.memory + (uintptr_t)position;
+    return room_to_align(part) ? (int64_t)(-address % (uint64_t)part->alignment) : 0;
+}
+
+// Each part is on pages of its own, and aligned as its member wants.
+static status place_apart(struct window *window, const struct part *parts, int64_t *position)
+{
+    int64_t total = 0;
+    for (int rank = 0; rank < window->size; rank++) {
+        *position = rank == window->comm->rank ? total : *position;
+        total += room_to_align(&parts[rank]) + round_up(parts[rank].size, sysconf(_SC_PAGESIZE));
+    }
+    TRY(share_whole_block(window, total));
+    *position += gap_to_align(window, *position, &parts[window->comm->rank]);
+    return OK;
+}
+
+// Only the first part that is not empty is aligned.
+static status place_in_a_row(struct window *window, const struct part *parts, int64_t *position)
+{
+    int first = 0;
+    int64_t total = 0;
+    while (first < window->size - 1 && parts[first].size == 0)
+        first++;
+    for (int rank = 0; rank < window->size; rank++) {
+        *position = rank == window->comm->rank ? total : *position;
+        total += parts[rank].size;
+    }
+    status error = share_whole_block(window, room_to_align(&parts[first]) + total);
+    int64_t gap = gap_to_align(window, 0, &parts[first]);
+    if (room_to_align(&parts[first]))
+        keep_first_error(&error, coll_bcast(&gap, sizeof gap, first, window->comm));
+    *position += gap;
+    return error;
+}
+
+// The parts are in rank order, and apart if every member allows that.
 static status place_in_whole_block(struct window *window, const struct window_plan *plan)
 {
-    struct part {
-        int64_t size, may_pad;
-    } own = {plan->refusal ? 0 : plan->size, info_get_bool(plan->info, "alloc_shared_noncontig", false)};
+    struct part own = {plan->refusal ? 0 : plan->size, alignment_wanted(plan),
+                       info_get_bool(plan->info, "alloc_shared_noncontig", false)};
     SCOPED struct part *parts = allocate_zeroed((size_t)window->size, sizeof *parts);
     TRY(coll_allgather(&own, sizeof own, parts, window->comm));
-    int64_t unit = sysconf(_SC_PAGESIZE), total = 0, position = 0;
+    bool apart = true;
+    int64_t total = 0, position = 0;
     for (int rank = 0; rank < window->size; rank++) {
         if (!window_has_neighbour(window, rank))
             return fail(MPI_ERR_RMA_SHARED,
                         "rank %d of the communicator is on another host or in another job: "
                         "split it with MPI_Comm_split_type first",
                         rank);
-        unit = parts[rank].may_pad ? unit : 1;
+        apart &= parts[rank].may_pad != 0;
     }
     for (int rank = 0; rank < window->size; rank++) {
-        position = rank == window->comm->rank ? total : position;
         TRY(check_affordable(parts[rank].size));
-        total += round_up(parts[rank].size, unit);
+        total += parts[rank].size;
     }
     TRY(check_affordable(total));
-    TRY(share_whole_block(window, total));
+    TRY((apart ? place_apart : place_in_a_row)(window, parts, &position));
     if (window->whole_block.memory)
         window->base = (char *)window->whole_block.memory + position;
     return OK;

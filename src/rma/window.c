@@ -186,8 +186,9 @@ status window_new(const struct window_plan *plan, struct comm *parent, struct wi
 
 status window_free(struct window *window)
 {
-    TRY(attributes_delete_all(&window->object, &window->attributes));
+    // A delete callback may free the window's memory, so every origin must be done with it first.
     TRY(coll_barrier(window->comm));
+    TRY(attributes_delete_all(&window->object, &window->attributes));
     dismantle(window);
     return OK;
 }

@@ -72,6 +72,7 @@ struct member {
     struct shared_block control_block, memory_block;
     struct shared_block *listed_blocks; // as mapped here
     struct distant *distant;            // see distant.c
+    struct member *next_locked;         // in the window's list
 
     // See lock.c.
     bool locks_briefly;
@@ -135,6 +136,7 @@ struct window {
     bool fenced;     // an access now would belong to the last fence
     bool used_fence; // and one has
     enum epoch lock_all;
+    struct member *locked; // a list of the targets that it has locked so far
     int locks;
     struct ranks {
         int *list; // NULL outside the epoch
