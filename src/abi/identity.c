@@ -6,8 +6,8 @@
 #include <link.h>
 #include <string.h>
 
-const struct abi_identity abi_identity = {ABI_ABI_VERSION, ABI_ABI_SUBVERSION, ABI_IS_LENIENT,
-                                          ABI_HAS_OPTIONAL_TYPES, ABI_FOLLOWING};
+const struct abi_identity abi_identity = {ABI_ABI_VERSION,        ABI_ABI_SUBVERSION, ABI_IS_LENIENT,
+                                          ABI_HAS_OPTIONAL_TYPES, ABI_FOLLOWING,      ABI_MAX_INFO_KEY};
 
 static const struct {
     const char *file, *abi;

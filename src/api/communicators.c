@@ -1,6 +1,7 @@
 // Inquiries about communicators, and the constructors that need no message.
 #include "api/communicators.h"
 
+#include "api/abi.h"
 #include "api/calls.h"
 #include "api/comm_checks.h"
 #include "api/ports.h"
@@ -73,16 +74,17 @@ status api_comm_get_name(struct comm *comm, char *comm_name, int *resultlen)
     return OK;
 }
 
-// The assertions are kept for the program to read back; matching is as quick without them.
-static struct info *default_hints(const struct comm *comm)
+// They are kept for the program to read back; matching is as quick without them. One key is too long for
+// programs built for Open MPI, which would be given it cut short and then not find it.
+static struct info *default_assertions(void)
 {
-    static const char *const assertions[] = {"mpi_assert_no_any_tag", "mpi_assert_no_any_source",
-                                             "mpi_assert_exact_length", "mpi_assert_allow_overtaking",
-                                             "mpi_assert_strict_persistent_collective_ordering"};
+    static const char *const keys[] = {"mpi_assert_no_any_tag", "mpi_assert_no_any_source",
+                                       "mpi_assert_exact_length", "mpi_assert_allow_overtaking",
+                                       "mpi_assert_strict_persistent_collective_ordering"};
     struct info *hints = info_new();
-    for (size_t i = 0; i < LENGTH(assertions); i++)
-        info_set(hints, assertions[i], "false");
-    hints_set_memory_kinds(hints, comm, NULL);
+    for (size_t i = 0; i < LENGTH(keys); i++)
+        if (strlen(keys[i]) < abi_identity.info_key_bytes)
+            info_set(hints, keys[i], "false");
     return hints;
 }
 
@@ -91,7 +93,7 @@ void comm_take_hints(struct comm *comm, const struct info *given)
     if (!comm || !given)
         return;
     if (!comm->hints)
-        comm->hints = default_hints(comm);
+        comm->hints = default_assertions();
     hints_take_known(comm->hints, given);
     hints_set_memory_kinds(comm->hints, comm, given);
 }
@@ -104,7 +106,9 @@ status api_comm_set_info(struct comm *comm, struct info *info)
 
 status api_comm_get_info(struct comm *comm, struct info **info_used)
 {
-    *info_used = comm->hints ? info_duplicate(comm->hints) : default_hints(comm);
+    *info_used = comm->hints ? info_duplicate(comm->hints) : default_assertions();
+    if (!comm->hints)
+        hints_set_memory_kinds(*info_used, comm, NULL);
     return OK;
 }
 

@@ -69,6 +69,8 @@ status api_info_get(struct info *info, const char *key, int valuelen, char *valu
     const char *stored = NULL;
     if (valuelen < 0)
         return fail(MPI_ERR_ARG, "the length is negative (%d)", valuelen);
+    if (!value)
+        return fail(MPI_ERR_ARG, "the buffer for the value is NULL");
     TRY(look_up(info, key, &stored, flag));
     if (stored)
         give_string(stored, value, (size_t)valuelen + 1);

@@ -109,13 +109,13 @@ static status open_later(struct file *file)
     return error;
 }
 
-static status open_everywhere(struct file *file, const struct info *info)
+static status open_everywhere(struct file *file, const struct comm *parent, const struct info *info)
 {
     int64_t findings[FINDINGS] = {0};
     bool first = file->comm->rank == 0;
     TRY(file_agree_on(file, STEP_OPEN, check_mode(file->mode), file->mode, "the mode"));
     TRY(order_aggregators(file));
-    file_hints_update(&file->hints, info, file->comm, file->host_count);
+    file_hints_update(&file->hints, info, parent, file->host_count);
     TRY(file_agree(file, STEP_OPEN, first ? open_first(file, findings) : OK, findings, FINDINGS));
     TRY(file_agree(file, STEP_OPEN, first ? OK : open_later(file), NULL, 0));
     file->pointer = file->shared_pointer.known = findings[FOUND_POINTER];
@@ -133,7 +133,7 @@ status file_open(struct comm *comm, const char *name, int mode, const struct inf
     file->etype_bytes = 1;
     hold_view(file, byte, byte, byte);
     disk_init(&file->disk, name);
-    status error = open_everywhere(file, info);
+    status error = open_everywhere(file, comm, info);
     if (error)
         object_drop_handle(&file->object);
     else
