@@ -1,6 +1,7 @@
 // Makes the mistake that its argument names, under the fatal error handler.
 #include <dlfcn.h>
 #include <mpi.h>
+#include <stdio.h>
 #include <string.h>
 
 int main(int argc, char **argv)
@@ -16,7 +17,7 @@ int main(int argc, char **argv)
         MPI_Barrier(stale);
     if (strcmp(argv[1], "null") == 0)
         MPI_Barrier(comm);
-    if (strcmp(argv[1], "load") == 0)
-        dlopen(argv[2], RTLD_NOW | RTLD_LOCAL);
+    if (strcmp(argv[1], "load") == 0 && dlopen(argv[2], RTLD_NOW | RTLD_LOCAL))
+        puts("loaded");
     return MPI_Finalize();
 }

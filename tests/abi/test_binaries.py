@@ -37,7 +37,8 @@ def test_two_abis_in_one_process_are_refused(build, mpirun, program):
 
 
 def test_mpichs_two_names_are_one_library(build, mpirun, program):
-    mpirun("-n", 1, program("abi/misuse.c", "mpich"), "load", build.folder / "lib/dunlin/libmpi.so.12")
+    other_name = build.folder / "lib/dunlin/libmpi.so.12"
+    assert mpirun("-n", 1, program("abi/misuse.c", "mpich"), "load", other_name).stdout == "loaded\n"
 
 
 def test_a_tool_can_replace_a_call(mpirun, program, abi):

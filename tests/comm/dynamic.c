@@ -1,3 +1,4 @@
+// The parents, children, servers and clients of test_dynamic.py.
 #include "scenarios.h"
 
 #include <unistd.h>

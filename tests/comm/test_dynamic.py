@@ -1,12 +1,11 @@
 """Spawning, ports, published names and joining."""
 
 import socket
-import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import clean_environment, run
+from harness import run
 from running import Running
 
 pytestmark = pytest.mark.sanitized
@@ -82,10 +81,5 @@ def test_a_port_outlives_bad_names_and_impatient_clients(mpirun, dynamic):
 
 def test_singletons_join_over_a_socket(dynamic):
     left, right = socket.socketpair()
-    with left, right:
-        ends = [subprocess.Popen([dynamic, "join"], stdin=end, env=clean_environment()) for end in (left, right)]
-    try:
-        assert [end.wait(120) for end in ends] == [0, 0]
-    finally:
-        for end in ends:
-            end.kill()
+    with left, right, Running(dynamic, "join", stdin=left) as one, Running(dynamic, "join", stdin=right) as other:
+        assert (one.finish().returncode, other.finish().returncode) == (0, 0)

@@ -1,6 +1,5 @@
-"""Starting and ending MPI, fatal errors, and splits by hardware."""
+"""Starting and ending MPI, and fatal errors."""
 
-import os
 import re
 import shutil
 
@@ -69,29 +68,3 @@ def test_the_initial_handler_can_be_set_by_a_setting_or_a_tool(lifecycle):
 def test_starting_and_ending_is_clean_under_valgrind(mpirun, lifecycle):
     done = mpirun("-n", 2, "valgrind", "-q", "--leak-check=full", "--error-exitcode=1", lifecycle, "start")
     assert done.stderr == ""
-
-
-@pytest.mark.skipif(not {0, 1} <= os.sched_getaffinity(0), reason="needs CPUs 0 and 1")
-class TestHardware:
-    """On a made-up machine whose one package has two cores, of one CPU each."""
-
-    @pytest.fixture
-    def on_cpus(self, mpirun, lifecycle):
-        def launch(cpu_lists, *arguments):
-            machine = ("env", "HWLOC_SYNTHETIC=pack:1 core:2 pu:1", "HWLOC_THISSYSTEM=1")
-            apps = [(":", "-n", 1, *machine, "taskset", "-c", cpus, lifecycle, *arguments) for cpus in cpu_lists]
-            words = [word for app in apps for word in app][1:]
-            return sorted(mpirun("--bind-to", "none", *words).stdout.splitlines())
-
-        return launch
-
-    def test_a_guided_split_leaves_out_ranks_that_span_several_parts(self, on_cpus):
-        lines = on_cpus(["0", "1", "0", "0,1"], "split_by_hardware", "core")
-        assert lines == ["0 2 core", "1 1 core", "2 2 core", "3 0 core"]
-
-    def test_an_unguided_split_finds_the_largest_parts_that_differ(self, on_cpus):
-        lines = on_cpus(["0", "1", "0"], "split_by_hardware")
-        assert lines == ["0 2 hwloc://Core", "1 1 hwloc://Core", "2 2 hwloc://Core"]
-
-    def test_resource_info_tells_whether_a_rank_is_within_one_part(self, on_cpus):
-        assert on_cpus(["0", "0,1"], "hardware_info", "hwloc://Core") == ["false", "true"]

@@ -1,6 +1,5 @@
 // Meets the trouble that its argument names in the current folder, and prints each rank's error.
-#define OWN_MAIN
-#include "check.h"
+#include "comm/scenarios.h"
 
 #include <signal.h>
 #include <sys/resource.h>
@@ -44,12 +43,27 @@ static void write_too_much(int wanted)
     EXPECT_EQUAL(MPI_File_close(&file), MPI_SUCCESS);
 }
 
+static void full_disk(void)
+{
+    start();
+    write_too_much(MPI_ERR_NO_SPACE);
+}
+
+static void limited_size(void)
+{
+    start();
+    signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){10000, 10000});
+    write_too_much(MPI_ERR_IO);
+}
+
 // A short write is over before its request is freed, and a long one after.
 static void free_failing_writes(void)
 {
     static int values[COUNT];
     MPI_File file;
     MPI_Request request;
+    start();
     MPI_File_open(MPI_COMM_WORLD, "/dev/full", MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
     for (int count = 1; count <= COUNT; count += COUNT - 1) {
         if (rank == size - 1) {
@@ -61,11 +75,12 @@ static void free_failing_writes(void)
     }
 }
 
-// For the NFS client of nfs.c.
+// For the NFS client of libnfs.c.
 static void write_past_a_quota(void)
 {
     MPI_File file;
     MPI_Info hints;
+    start();
     MPI_Info_create(&hints);
     MPI_Info_set(hints, "romio_cb_write", "enable");
     EXPECT_EQUAL(
@@ -85,6 +100,7 @@ static void write_without_the_others(void)
 {
     MPI_File file;
     MPI_Request request = MPI_REQUEST_NULL;
+    start();
     MPI_File_open(MPI_COMM_WORLD, "out.dat", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
     if (rank == 0)
         MPI_File_iwrite_all(file, &rank, 1, MPI_INT, &request);
@@ -92,29 +108,34 @@ static void write_without_the_others(void)
     MPI_File_close(&file);
 }
 
-int main(int argc, char **argv)
+static void fail_to_open(int wanted)
 {
     MPI_File file;
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &size);
-    if (strcmp(argv[1], "full") == 0) {
-        write_too_much(MPI_ERR_NO_SPACE);
-    } else if (strcmp(argv[1], "limited") == 0) {
-        signal(SIGXFSZ, SIG_IGN);
-        setrlimit(RLIMIT_FSIZE, &(struct rlimit){10000, 10000});
-        write_too_much(MPI_ERR_IO);
-    } else if (strcmp(argv[1], "freed") == 0) {
-        free_failing_writes();
-    } else if (strcmp(argv[1], "quota") == 0) {
-        write_past_a_quota();
-    } else if (strcmp(argv[1], "alone") == 0) {
-        write_without_the_others();
-    } else {
-        int mode = MPI_MODE_CREATE | MPI_MODE_WRONLY;
-        report("open", MPI_File_open(MPI_COMM_WORLD, "out.dat", mode, MPI_INFO_NULL, &file),
-               strcmp(argv[1], "denied") == 0 ? MPI_ERR_ACCESS : MPI_ERR_NO_SUCH_FILE);
-    }
-    MPI_Finalize();
-    return 0;
+    start();
+    report("open", MPI_File_open(WORLD, "out.dat", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file),
+           wanted);
+}
+
+static void denied_permission(void)
+{
+    fail_to_open(MPI_ERR_ACCESS);
+}
+
+static void unshared_folder(void)
+{
+    fail_to_open(MPI_ERR_NO_SUCH_FILE);
+}
+
+int main(int argc, char **argv)
+{
+    (void)argc;
+    return play((struct scenario[]){SCENARIO(full_disk),
+                                    SCENARIO(limited_size),
+                                    SCENARIO(free_failing_writes),
+                                    SCENARIO(write_past_a_quota),
+                                    SCENARIO(write_without_the_others),
+                                    SCENARIO(denied_permission),
+                                    SCENARIO(unshared_folder),
+                                    {0}},
+                argv);
 }

@@ -1,15 +1,14 @@
 // Programs that strain one resource. The argument names one; the rank under strain prints what it used.
-#define OWN_MAIN
-#include "../mpi/check.h"
+#include "comm/scenarios.h"
 
 #include <sys/resource.h>
 #include <time.h>
+#include <unistd.h>
 
-#define WORLD MPI_COMM_WORLD
-
-static void pause_for(long milliseconds)
+static void start_together(void)
 {
-    nanosleep(&(struct timespec){milliseconds / 1000, milliseconds % 1000 * 1000000}, NULL);
+    start();
+    MPI_Barrier(WORLD);
 }
 
 static long peak_kilobytes(void)
@@ -23,13 +22,14 @@ static long peak_kilobytes(void)
 static void flood(int messages, int longs, int other)
 {
     static long data[1024];
+    start_together();
     long before = peak_kilobytes();
     for (int i = 0; rank == 0 && i < messages; i++) {
         data[0] = i;
         MPI_Send(data, longs, MPI_LONG, 1, 0, WORLD);
     }
     if (rank == 2)
-        pause_for(500);
+        usleep(500000);
     if (rank == other)
         MPI_Send(NULL, 0, MPI_LONG, 1, 1, WORLD);
     if (rank != 1)
@@ -42,30 +42,44 @@ static void flood(int messages, int longs, int other)
     printf("%ld\n", peak_kilobytes() - before);
 }
 
+static void flood_that_must_be_queued(void)
+{
+    flood(500000, 1, 0);
+}
+
+static void flood_that_may_be_held_back(void)
+{
+    flood(50000, 1024, 2);
+}
+
 // Rank 1 waits for rank 2, which waits for rank 0 to finish flooding rank 1.
 static void flood_in_a_circle(void)
 {
-    static char data[65536];
+    static unsigned char data[65536];
     enum { MESSAGES = 200 };
-    for (int i = 0; rank == 0 && i < MESSAGES; i++)
+    start_together();
+    for (int i = 0; rank == 0 && i < MESSAGES; i++) {
+        data[0] = (unsigned char)(i + 1);
         MPI_Send(data, sizeof data, MPI_BYTE, 1, 0, WORLD);
+    }
     if (rank != 0)
-        MPI_Recv(NULL, 0, MPI_BYTE, (rank + 1) % 3, 1, WORLD, MPI_STATUS_IGNORE);
+        MPI_Recv(NULL, 0, MPI_BYTE, NEXT, 1, WORLD, MPI_STATUS_IGNORE);
     if (rank != 1)
-        MPI_Send(NULL, 0, MPI_BYTE, (rank + 2) % 3, 1, WORLD);
+        MPI_Send(NULL, 0, MPI_BYTE, PREVIOUS, 1, WORLD);
     for (int i = 0; rank == 1 && i < MESSAGES; i++)
         MPI_Recv(data, sizeof data, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
     if (rank == 1)
-        printf("%d\n", MESSAGES);
+        printf("%d\n", data[0]);
 }
 
 // Rank 1 waits a second for a message, and rank 2 for room to send.
 static void wait_long(void)
 {
     static char data[65536];
+    start_together();
     clock_t before = clock();
     if (rank == 0) {
-        pause_for(1000);
+        sleep(1);
         MPI_Send(NULL, 0, MPI_BYTE, 1, 0, WORLD);
     } else if (rank == 1) {
         MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
@@ -86,6 +100,7 @@ static void send_huge(void)
     const MPI_Count bytes = (INT64_C(1) << 32) + 4099, step = INT64_C(1) << 26;
     MPI_Count received = 0;
     MPI_Status status;
+    start();
     unsigned char *data = calloc((size_t)bytes, 1);
     EXPECT(data);
     for (MPI_Count at = bytes - 1; rank == 0 && at >= 0; at -= step)
@@ -104,21 +119,12 @@ static void send_huge(void)
 
 int main(int argc, char **argv)
 {
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(WORLD, &rank);
-    MPI_Comm_size(WORLD, &size);
-    EXPECT_EQUAL(argc, 2);
-    MPI_Barrier(WORLD);
-    if (strcmp(argv[1], "forced") == 0)
-        flood(500000, 1, 0);
-    else if (strcmp(argv[1], "busy") == 0)
-        flood(50000, 1024, 2);
-    else if (strcmp(argv[1], "circle") == 0)
-        flood_in_a_circle();
-    else if (strcmp(argv[1], "wait") == 0)
-        wait_long();
-    else
-        send_huge();
-    MPI_Finalize();
-    return 0;
+    (void)argc;
+    return play((struct scenario[]){SCENARIO(flood_that_must_be_queued),
+                                    SCENARIO(flood_that_may_be_held_back),
+                                    SCENARIO(flood_in_a_circle),
+                                    SCENARIO(wait_long),
+                                    SCENARIO(send_huge),
+                                    {0}},
+                argv);
 }

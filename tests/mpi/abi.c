@@ -2,12 +2,6 @@
 // What the bindings translate, seen through each ABI's own constants.
 #include "check.h"
 
-static void return_errors(void)
-{
-    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
-}
-
 TEST(rubbish_handles_are_errors)
 {
     return_errors();

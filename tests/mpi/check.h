@@ -15,6 +15,10 @@
 static int rank = -1, size = -1;
 static const char *running_test = "main";
 
+#define WORLD MPI_COMM_WORLD
+#define NEXT ((rank + 1) % size)
+#define PREVIOUS ((rank + size - 1) % size)
+
 __attribute__((noreturn, format(printf, 2, 3))) static inline void fail_test(int line, const char *format,
                                                                              ...)
 {
@@ -43,6 +47,20 @@ static inline int class_of(int code)
 #define EXPECT(condition) ((condition) ? (void)0 : fail_test(__LINE__, "%s does not hold", #condition))
 #define EXPECT_EQUAL(got, wanted) expect_equal(__LINE__, #got, (long long)(got), (long long)(wanted))
 #define EXPECT_ERROR(call, class) expect_equal(__LINE__, "the class of " #call, class_of(call), class)
+
+static inline void expect_message(int code, int class, const char *words)
+{
+    char message[MPI_MAX_ERROR_STRING];
+    MPI_Error_string(code, message, &(int){0});
+    if (class_of(code) != class || !strstr(message, words))
+        fail_test(__LINE__, "\"%s\" should be of class %d and say \"%s\"", message, class, words);
+}
+
+static inline void return_errors(void)
+{
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+}
 
 // The same seed gives the same numbers on every rank and machine.
 static inline uint64_t random_below(uint64_t *seed, uint64_t limit)

@@ -1,4 +1,5 @@
 // ranks: 1 2 5
+#include "hints.h"
 #include "membership.h"
 
 TEST(duplicates_keep_their_messages_apart)
@@ -14,7 +15,7 @@ TEST(duplicates_keep_their_messages_apart)
     MPI_Comm_compare(copies[1], MPI_COMM_WORLD, &likeness);
     EXPECT_EQUAL(likeness, MPI_CONGRUENT);
     for (int i = 0; i < COPIES; i++)
-        MPI_Isend(&sent[i], 1, MPI_INT, (rank + 1) % size, 0, copies[i], &requests[i]);
+        MPI_Isend(&sent[i], 1, MPI_INT, NEXT, 0, copies[i], &requests[i]);
     for (int i = COPIES; i-- > 0;) {
         int got = -1;
         MPI_Recv(&got, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, copies[i], MPI_STATUS_IGNORE);
@@ -87,42 +88,49 @@ TEST(ranks_that_share_memory_share_a_host)
     MPI_Comm_free(&host);
 }
 
-static int has_hint(MPI_Comm comm, const char *key, const char *wanted)
+static void expect_comm_hint(MPI_Comm comm, const char *key, const char *wanted)
 {
-    char value[64] = "";
-    int room = sizeof value, found = 0;
     MPI_Info info;
     MPI_Comm_get_info(comm, &info);
-    MPI_Info_get_string(info, key, &room, value, &found);
+    expect_hint(info, key, wanted);
     MPI_Info_free(&info);
-    return found && strcmp(value, wanted) == 0;
 }
 
-TEST(known_hints_are_kept_but_names_and_hints_are_not_inherited)
+TEST(known_hints_are_kept_but_not_inherited)
 {
-    MPI_Info info;
+    MPI_Info info = info_with("mpi_assert_no_any_tag", "true");
     MPI_Comm hinted, copy;
-    char name[MPI_MAX_OBJECT_NAME];
-    int length = -1;
-    MPI_Info_create(&info);
-    MPI_Info_set(info, "mpi_assert_no_any_tag", "true");
     MPI_Info_set(info, "mpi_assert_memory_alloc_kinds", "system");
     MPI_Info_set(info, "unheard_of", "true");
     MPI_Comm_dup_with_info(MPI_COMM_WORLD, info, &hinted);
-    MPI_Comm_set_name(hinted, " ocean  ");
     MPI_Comm_dup(hinted, &copy);
-    EXPECT(has_hint(hinted, "mpi_assert_no_any_tag", "true") && !has_hint(hinted, "unheard_of", "true"));
-    EXPECT(has_hint(hinted, "mpi_assert_memory_alloc_kinds", "system"));
+    expect_comm_hint(hinted, "mpi_assert_no_any_tag", "true");
+    expect_comm_hint(hinted, "unheard_of", NULL);
+    expect_comm_hint(hinted, "mpi_memory_alloc_kinds", "mpi,system");
+    expect_comm_hint(hinted, "mpi_assert_memory_alloc_kinds", "system");
     MPI_Info_set(info, "mpi_assert_memory_alloc_kinds", "punched_cards");
     MPI_Comm_set_info(hinted, info);
-    EXPECT(has_hint(hinted, "mpi_assert_memory_alloc_kinds", "system"));
-    EXPECT(has_hint(copy, "mpi_assert_no_any_tag", "false"));
-    MPI_Comm_get_name(hinted, name, &length);
+    expect_comm_hint(hinted, "mpi_assert_memory_alloc_kinds", "system");
+    expect_comm_hint(copy, "mpi_assert_no_any_tag", "false");
+    expect_comm_hint(copy, "mpi_memory_alloc_kinds", "mpi,system");
+    MPI_Info_free(&info);
+    MPI_Comm_free(&hinted);
+    MPI_Comm_free(&copy);
+}
+
+TEST(a_name_loses_trailing_blanks_and_is_not_inherited)
+{
+    MPI_Comm named, copy;
+    char name[MPI_MAX_OBJECT_NAME];
+    int length = -1;
+    MPI_Comm_dup(MPI_COMM_WORLD, &named);
+    MPI_Comm_set_name(named, " ocean  ");
+    MPI_Comm_dup(named, &copy);
+    MPI_Comm_get_name(named, name, &length);
     EXPECT(strcmp(name, " ocean") == 0);
     MPI_Comm_get_name(copy, name, &length);
     EXPECT_EQUAL(length, 0);
-    MPI_Info_free(&info);
-    MPI_Comm_free(&hinted);
+    MPI_Comm_free(&named);
     MPI_Comm_free(&copy);
 }
 
@@ -131,8 +139,7 @@ TEST(bad_arguments_of_constructors_are_refused)
     MPI_Comm comm = MPI_COMM_WORLD;
     MPI_Group evens = group_of_parity(0);
     int remote_size = 0;
-    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    return_errors();
     EXPECT_ERROR(MPI_Comm_free(&comm), MPI_ERR_COMM);
     EXPECT_ERROR(MPI_Comm_split(MPI_COMM_WORLD, -5, 0, &comm), MPI_ERR_ARG);
     EXPECT_ERROR(MPI_Comm_remote_size(MPI_COMM_WORLD, &remote_size), MPI_ERR_COMM);

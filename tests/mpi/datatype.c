@@ -3,12 +3,6 @@
 
 #include <limits.h>
 
-static void return_errors(void)
-{
-    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
-}
-
 #define EXPECT_LIKE(type, c_type)                                                                            \
     do {                                                                                                     \
         MPI_Aint lower = -1, extent = -1;                                                                    \

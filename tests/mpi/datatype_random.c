@@ -1,6 +1,6 @@
 // ranks: 2
 // Random nested datatypes, compared with a type map that is written out entry by entry.
-#include "check.h"
+#include "picking.h"
 
 enum { TYPES = 1500, ENTRIES_MAX = 4000, BLOCKS_MAX = 12, DIMENSIONS_MAX = 3 };
 
@@ -14,13 +14,6 @@ struct model {
     } entries[ENTRIES_MAX];
     int overflowed;
 };
-
-static uint64_t seed;
-
-static int pick(int low, int high)
-{
-    return low + (int)random_below(&seed, (uint64_t)high - (uint64_t)low + 1);
-}
 
 static long extent_of(const struct model *model)
 {
@@ -270,8 +263,8 @@ static void check_data(const struct model *all, int count, MPI_Datatype type)
         EXPECT(memcmp(got, holes, span) == 0);
     }
     memset(got, 0, span);
-    MPI_Sendrecv(memory - lowest, count, type, (rank + 1) % size, 0, got - lowest, count, type,
-                 (rank + size - 1) % size, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Sendrecv(memory - lowest, count, type, NEXT, 0, got - lowest, count, type, PREVIOUS, 0,
+                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     EXPECT(memcmp(got, holes, span) == 0);
     free(memory);
 }

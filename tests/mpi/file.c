@@ -1,5 +1,5 @@
 // ranks: 1 2 4
-#include "check.h"
+#include "hints.h"
 
 #include <dirent.h>
 #include <stdbool.h>
@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define WORLD MPI_COMM_WORLD
 #define IGNORE MPI_STATUS_IGNORE
 
 static MPI_File open_file(const char *name, int mode)
@@ -51,12 +50,10 @@ static void await_size(const char *name, off_t bytes)
 TEST(failures_to_open_have_their_class_and_name_the_path_on_every_rank)
 {
     MPI_File file = MPI_FILE_NULL;
-    char message[MPI_MAX_ERROR_STRING];
     int error =
         MPI_File_open(WORLD, "no/such/folder.dat", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
-    EXPECT_ERROR(error, MPI_ERR_NO_SUCH_FILE);
-    MPI_Error_string(error, message, &(int){0});
-    EXPECT(strstr(message, "no/such/folder.dat") && strstr(message, "No such file") && file == MPI_FILE_NULL);
+    expect_message(error, MPI_ERR_NO_SUCH_FILE, "no/such/folder.dat: No such file");
+    EXPECT(file == MPI_FILE_NULL);
     EXPECT_ERROR(MPI_File_open(WORLD, ".", MPI_MODE_RDONLY, MPI_INFO_NULL, &file), MPI_ERR_BAD_FILE);
     EXPECT_ERROR(MPI_File_open(WORLD, "x", MPI_MODE_RDONLY | MPI_MODE_CREATE, MPI_INFO_NULL, &file),
                  MPI_ERR_AMODE);
@@ -371,24 +368,19 @@ TEST(a_registered_representation_converts_in_pieces)
 TEST(hints_in_use_are_reported_and_malformed_ones_ignored)
 {
     MPI_File file = open_scratch(MPI_BYTE, "native");
-    MPI_Info info;
+    MPI_Info info = info_with("collective_buffering", "false");
     const char *const hints[][3] = {{"cb_nodes", "1", "1"},
                                     {"striping_unit", "1000", "1000"},
                                     {"cb_buffer_size", "2500", "2500"},
                                     {"romio_cb_write", " Enable", "enable"},
                                     {"romio_cb_read", "perhaps", "disable"}};
-    MPI_Info_create(&info);
-    MPI_Info_set(info, "collective_buffering", "false");
     for (int i = 0; i < 5; i++)
         MPI_Info_set(info, hints[i][0], hints[i][1]);
     MPI_File_set_info(file, info);
     MPI_Info_free(&info);
     MPI_File_get_info(file, &info);
-    for (int i = 0; i < 5; i++) {
-        char value[32] = "";
-        MPI_Info_get_string(info, hints[i][0], &(int){sizeof value}, value, &(int){0});
-        EXPECT(strcmp(value, hints[i][2]) == 0);
-    }
+    for (int i = 0; i < 5; i++)
+        expect_hint(info, hints[i][0], hints[i][2]);
     MPI_Info_free(&info);
     MPI_File_close(&file);
 }

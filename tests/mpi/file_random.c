@@ -1,7 +1,7 @@
 // ranks: 1 3 5
 // Random views, hints and calls among random sets of ranks, against a model of the file that every rank
 // keeps.
-#include "check.h"
+#include "picking.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -16,12 +16,6 @@ enum {
 };
 
 static const char path[] = "random.dat";
-static uint64_t seed;
-
-static int pick(int low, int high)
-{
-    return low + (int)random_below(&seed, (uint64_t)high - (uint64_t)low + 1);
-}
 
 // The file is tiles of units, and each unit belongs to one rank or to none.
 struct trial {

@@ -2,10 +2,6 @@
 // Point-to-point messages: sizes, order, matching and modes. Each rank sends to the next round a ring.
 #include "check.h"
 
-#define WORLD MPI_COMM_WORLD
-#define NEXT ((rank + 1) % size)
-#define PREVIOUS ((rank + size - 1) % size)
-
 enum { LONGEST = 1 << 20, GUARD = 0xee };
 static unsigned char out[2 * LONGEST], in[2 * LONGEST + 1];
 
@@ -111,18 +107,16 @@ TEST(truncation_fills_the_buffer_and_names_both_sizes)
 {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     for (int i = 1; i < LENGTHS; i++) {
-        int length = lengths[i], room = length / 2, text_length = 0;
-        char text[MPI_MAX_ERROR_STRING], sizes[64];
+        int length = lengths[i], room = length / 2;
+        char sizes[64];
         MPI_Request request;
         prepare(length, 1);
         MPI_Isend(out, length, MPI_BYTE, NEXT, 0, WORLD, &request);
         int code = MPI_Recv(in, room, MPI_BYTE, PREVIOUS, 0, WORLD, MPI_STATUS_IGNORE);
-        EXPECT_ERROR(code, MPI_ERR_TRUNCATE);
-        MPI_Error_string(code, text, &text_length);
         snprintf(sizes, sizeof sizes, "sent %d bytes", length);
-        EXPECT(strstr(text, sizes));
+        expect_message(code, MPI_ERR_TRUNCATE, sizes);
         snprintf(sizes, sizeof sizes, "holds %d", room);
-        EXPECT(strstr(text, sizes));
+        expect_message(code, MPI_ERR_TRUNCATE, sizes);
         EXPECT(room == 0 || in[room - 1] == pattern(PREVIOUS, length, room - 1));
         EXPECT_EQUAL(in[room], GUARD);
         EXPECT_ERROR(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_SUCCESS);

@@ -2,10 +2,6 @@
 // Completing, cancelling, freeing and restarting requests of every point-to-point kind.
 #include "check.h"
 
-#define WORLD MPI_COMM_WORLD
-#define NEXT ((rank + 1) % size)
-#define PREVIOUS ((rank + size - 1) % size)
-
 enum { LONG_INTS = 50000 };
 static int out[LONG_INTS], in[LONG_INTS];
 

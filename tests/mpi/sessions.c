@@ -1,35 +1,42 @@
 // ranks: 1 3
 // Sessions before, beside and after the world model, first opened by several threads at once.
 #define OWN_MAIN
-#include "check.h"
+#include "hints.h"
 
 #include <pthread.h>
 
-static int pset_size(MPI_Session session, const char *name)
+static void expect_pset_size(MPI_Session session, const char *name, int members)
 {
-    char value[16] = "";
-    int room = sizeof value, found = 0;
+    char wanted[16];
     MPI_Info info;
+    snprintf(wanted, sizeof wanted, "%d", members);
     MPI_Session_get_pset_info(session, name, &info);
-    MPI_Info_get_string(info, "mpi_size", &room, value, &found);
+    expect_hint(info, "mpi_size", wanted);
     MPI_Info_free(&info);
-    return (int)strtol(value, NULL, 10);
 }
 
-static void expect_memory_kinds(const char *asked, const char *offered)
+static void expect_a_session_and_its_files_to_offer(const char *asked, const char *offered)
 {
-    char value[64] = "";
-    int room = sizeof value, found = 0;
     MPI_Session session;
-    MPI_Info info;
-    MPI_Info_create(&info);
-    MPI_Info_set(info, "mpi_memory_alloc_kinds", asked);
+    MPI_Group self;
+    MPI_Comm comm;
+    MPI_File file;
+    MPI_Info info = info_with("mpi_memory_alloc_kinds", asked);
     MPI_Session_init(info, MPI_ERRORS_ARE_FATAL, &session);
     MPI_Info_free(&info);
     MPI_Session_get_info(session, &info);
-    MPI_Info_get_string(info, "mpi_memory_alloc_kinds", &room, value, &found);
-    EXPECT(strcmp(value, offered) == 0);
+    expect_hint(info, "mpi_memory_alloc_kinds", offered);
     MPI_Info_free(&info);
+
+    MPI_Group_from_session_pset(session, "mpi://SELF", &self);
+    MPI_Comm_create_from_group(self, "kinds", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_File_open(comm, "/dev/null", MPI_MODE_RDONLY, MPI_INFO_NULL, &file);
+    MPI_File_get_info(file, &info);
+    expect_hint(info, "mpi_memory_alloc_kinds", offered);
+    MPI_Info_free(&info);
+    MPI_File_close(&file);
+    MPI_Comm_free(&comm);
+    MPI_Group_free(&self);
     MPI_Session_finalize(&session);
 }
 
@@ -47,8 +54,8 @@ static void *use_a_session(void *tag)
     MPI_Group_from_session_pset(session, name, &group);
     MPI_Comm_create_from_group(group, tag, MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
     MPI_Allreduce(&one, &members, 1, MPI_INT, MPI_SUM, comm);
-    EXPECT_EQUAL(pset_size(session, name), members);
-    EXPECT_EQUAL(pset_size(session, "mpi://SELF"), 1);
+    expect_pset_size(session, name, members);
+    expect_pset_size(session, "mpi://SELF", 1);
     MPI_Group_free(&group);
     MPI_Comm_free(&comm);
     MPI_Session_finalize(&session);
@@ -86,6 +93,7 @@ int main(void)
     MPI_Finalize();
 
     use_a_session(tags[0]);
-    expect_memory_kinds("system, mpi:alloc_mem,punched_cards", "mpi,system,mpi:alloc_mem");
+    expect_a_session_and_its_files_to_offer("system, mpi:alloc_mem,punched_cards",
+                                            "mpi,system,mpi:alloc_mem");
     return 0;
 }

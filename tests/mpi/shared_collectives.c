@@ -5,8 +5,6 @@
 
 #include <unistd.h>
 
-#define WORLD MPI_COMM_WORLD
-
 enum { INTS_MAX = 100000, RANKS_MAX = 16 };
 static int out[RANKS_MAX * INTS_MAX], in[RANKS_MAX * INTS_MAX];
 

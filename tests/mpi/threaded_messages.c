@@ -6,10 +6,6 @@
 #include <pthread.h>
 #include <time.h>
 
-#define WORLD MPI_COMM_WORLD
-#define NEXT ((rank + 1) % size)
-#define PREVIOUS ((rank + size - 1) % size)
-
 enum { THREADS = 4 };
 
 static void in_threads(void *(*body)(void *number))

@@ -96,8 +96,8 @@ TEST(edges_named_by_any_rank_reach_both_their_ends)
     MPI_Dist_graph_neighbors_count(ring, &in, &out, &weighted);
     EXPECT(in == 1 && out == 1 && weighted);
     MPI_Dist_graph_neighbors(ring, 1, &source, &in_weight, 1, &destination, &weight);
-    EXPECT(source == (rank + size - 1) % size && in_weight == 100 + source);
-    EXPECT(destination == (rank + 1) % size && weight == 100 + rank);
+    EXPECT(source == PREVIOUS && in_weight == 100 + source);
+    EXPECT(destination == NEXT && weight == 100 + rank);
     MPI_Comm_free(&ring);
 }
 

@@ -6,40 +6,39 @@
 enum { LONG_COUNT = 140000 };
 static int out[LONG_COUNT], in[LONG_COUNT];
 
-WINDOW_TEST(puts_and_gets_of_every_length_between_fences, sizeof out)
+WINDOW_TEST(puts_and_gets_of_every_length_arrive_by_the_next_fence, sizeof out)
 {
     const int *own = window->memory;
     MPI_Win_fence(MPI_MODE_NOPRECEDE, win);
     for (int count = 1; count <= LONG_COUNT; count *= 14) {
         for (int i = 0; i < count; i++)
             out[i] = rank + i * count;
-        MPI_Put(out, count, MPI_INT, next_rank(), int_at(window, next_rank(), 1), count, MPI_INT, win);
+        MPI_Put(out, count, MPI_INT, NEXT, int_at(window, NEXT, 1), count, MPI_INT, win);
         MPI_Win_fence(0, win);
-        MPI_Get(in, count, MPI_INT, next_rank(), int_at(window, next_rank(), 1), count, MPI_INT, win);
+        MPI_Get(in, count, MPI_INT, NEXT, int_at(window, NEXT, 1), count, MPI_INT, win);
         for (int i = 0; i < count; i++)
-            EXPECT_EQUAL(own[i + 1], previous_rank() + i * count);
+            EXPECT_EQUAL(own[i + 1], PREVIOUS + i * count);
         EXPECT(own[0] == 0 && own[count + 1] == 0);
         MPI_Win_fence(0, win);
         EXPECT(memcmp(in, out, (size_t)count * sizeof(int)) == 0);
     }
 }
 
-WINDOW_TEST(post_start_complete_wait_in_a_ring, 2 * sizeof(int))
+WINDOW_TEST(accesses_have_arrived_when_the_exposure_ends, 2 * sizeof(int))
 {
-    MPI_Group origin = group_of(previous_rank()), target = group_of(next_rank());
+    MPI_Group origin = group_of(PREVIOUS), target = group_of(NEXT);
     for (int round = 1; round <= 10; round++) {
         int value = 100 * rank + round, over = 0;
         MPI_Win_post(origin, 0, win);
         MPI_Win_start(target, 0, win);
-        MPI_Put(&value, 1, MPI_INT, next_rank(), int_at(window, next_rank(), 0), 1, MPI_INT, win);
-        MPI_Accumulate(&round, 1, MPI_INT, next_rank(), int_at(window, next_rank(), 1), 1, MPI_INT, MPI_SUM,
-                       win);
+        MPI_Put(&value, 1, MPI_INT, NEXT, int_at(window, NEXT, 0), 1, MPI_INT, win);
+        MPI_Accumulate(&round, 1, MPI_INT, NEXT, int_at(window, NEXT, 1), 1, MPI_INT, MPI_SUM, win);
         MPI_Win_complete(win);
         while (round % 2 && !over)
             MPI_Win_test(win, &over);
         if (!over)
             MPI_Win_wait(win);
-        EXPECT_EQUAL(((int *)window->memory)[0], 100 * previous_rank() + round);
+        EXPECT_EQUAL(((int *)window->memory)[0], 100 * PREVIOUS + round);
         EXPECT_EQUAL(((int *)window->memory)[1], round * (round + 1) / 2);
     }
     MPI_Group_free(&origin);
@@ -161,13 +160,12 @@ WINDOW_TEST(compare_and_swap_has_one_winner, sizeof(int))
 WINDOW_TEST(many_unflushed_accesses_all_arrive, sizeof out)
 {
     enum { ACCESSES = 1500 };
-    MPI_Win_lock(MPI_LOCK_SHARED, next_rank(), 0, win);
+    MPI_Win_lock(MPI_LOCK_SHARED, NEXT, 0, win);
     for (int i = 0; i < ACCESSES; i++) {
         out[i] = i + 1;
-        MPI_Fetch_and_op(&out[i], &in[i], MPI_INT, next_rank(), int_at(window, next_rank(), 0), MPI_REPLACE,
-                         win);
+        MPI_Fetch_and_op(&out[i], &in[i], MPI_INT, NEXT, int_at(window, NEXT, 0), MPI_REPLACE, win);
     }
-    MPI_Win_unlock(next_rank(), win);
+    MPI_Win_unlock(NEXT, win);
     for (int i = 0; i < ACCESSES; i++)
         EXPECT_EQUAL(in[i], i);
 }
@@ -175,23 +173,22 @@ WINDOW_TEST(many_unflushed_accesses_all_arrive, sizeof out)
 WINDOW_TEST(requests_complete_without_a_flush, sizeof out)
 {
     MPI_Request request;
-    MPI_Aint start = int_at(window, next_rank(), 0);
+    MPI_Aint start = int_at(window, NEXT, 0);
     for (int i = 0; i < LONG_COUNT; i++)
         out[i] = i;
     MPI_Win_lock_all(0, win);
-    MPI_Rput(out, LONG_COUNT, MPI_INT, next_rank(), start, LONG_COUNT, MPI_INT, win, &request);
+    MPI_Rput(out, LONG_COUNT, MPI_INT, NEXT, start, LONG_COUNT, MPI_INT, win, &request);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
-    MPI_Win_flush(next_rank(), win);
-    MPI_Raccumulate(out, LONG_COUNT, MPI_INT, next_rank(), start, LONG_COUNT, MPI_INT, MPI_SUM, win,
-                    &request);
+    MPI_Win_flush(NEXT, win);
+    MPI_Raccumulate(out, LONG_COUNT, MPI_INT, NEXT, start, LONG_COUNT, MPI_INT, MPI_SUM, win, &request);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
-    MPI_Rget_accumulate(out, LONG_COUNT, MPI_INT, in, LONG_COUNT, MPI_INT, next_rank(), start, LONG_COUNT,
-                        MPI_INT, MPI_SUM, win, &request);
+    MPI_Rget_accumulate(out, LONG_COUNT, MPI_INT, in, LONG_COUNT, MPI_INT, NEXT, start, LONG_COUNT, MPI_INT,
+                        MPI_SUM, win, &request);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     for (int i = 0; i < LONG_COUNT; i++)
         EXPECT_EQUAL(in[i], 2 * i);
-    MPI_Win_flush(next_rank(), win);
-    MPI_Rget(in, LONG_COUNT, MPI_INT, next_rank(), start, LONG_COUNT, MPI_INT, win, &request);
+    MPI_Win_flush(NEXT, win);
+    MPI_Rget(in, LONG_COUNT, MPI_INT, NEXT, start, LONG_COUNT, MPI_INT, win, &request);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     for (int i = 0; i < LONG_COUNT; i++)
         EXPECT_EQUAL(in[i], 3 * i);
@@ -212,7 +209,7 @@ WINDOW_TEST(random_strided_accesses_match_a_model, sizeof out)
     static int model[LONG_COUNT];
     memset(model, 0, sizeof model);
     uint64_t seed = (uint64_t)window->kind + 1;
-    int target = next_rank();
+    int target = NEXT;
     MPI_Win_lock(MPI_LOCK_EXCLUSIVE, target, 0, win);
     for (int round = 0; round < 24; round++) {
         int count = 1 + (int)random_below(&seed, round % 3 ? 50 : LONG_COUNT / 2);
@@ -250,7 +247,7 @@ struct located {
 };
 enum { PAIRS = 6000 };
 
-WINDOW_TEST(maxloc_on_pairs_with_padding, PAIRS * sizeof(struct located))
+WINDOW_TEST(maxloc_finds_the_owners_among_pairs_with_padding, PAIRS * sizeof(struct located))
 {
     static struct located pairs[PAIRS];
     for (int i = 0; i < PAIRS; i++)
@@ -264,7 +261,7 @@ WINDOW_TEST(maxloc_on_pairs_with_padding, PAIRS * sizeof(struct located))
         EXPECT(best[i].value == i + 2 && best[i].where == i % size);
 }
 
-WINDOW_TEST(accumulate_at_an_odd_address, 32)
+WINDOW_TEST(accumulates_at_an_odd_address_lose_no_update, 32)
 {
     double value = 1.5;
     MPI_Win_fence(0, win);
@@ -274,13 +271,13 @@ WINDOW_TEST(accumulate_at_an_odd_address, 32)
     EXPECT(value == (rank == 0 ? 1.5 * size : 0));
 }
 
-WINDOW_TEST(compare_and_swap_at_an_odd_address, 8)
+WINDOW_TEST(compare_and_swap_at_an_odd_address_swaps_only_on_a_match, 8)
 {
     int values[] = {5, 7, 9}, zero = 0, old[3];
-    MPI_Aint at = window->starts[next_rank()] + 1;
+    MPI_Aint at = window->starts[NEXT] + 1;
     MPI_Win_lock_all(0, win);
     for (int i = 0; i < 3; i++)
-        MPI_Compare_and_swap(&values[i], &zero, &old[i], MPI_INT, next_rank(), at, win);
+        MPI_Compare_and_swap(&values[i], &zero, &old[i], MPI_INT, NEXT, at, win);
     MPI_Win_unlock_all(win);
     EXPECT(old[0] == 0 && old[1] == 5 && old[2] == 5);
 }

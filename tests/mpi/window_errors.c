@@ -9,25 +9,15 @@ static void expect_untouched(const struct test_window *window)
     EXPECT(memcmp(window->memory, (int[4]){0}, sizeof ones) == 0);
 }
 
-static void expect_message(int code, int class, const char *words)
-{
-    char message[MPI_MAX_ERROR_STRING];
-    int length = 0;
-    EXPECT_EQUAL(class_of(code), class);
-    MPI_Error_string(code, message, &length);
-    if (!strstr(message, words))
-        fail_test(__LINE__, "\"%s\" does not say \"%s\"", message, words);
-}
-
 // Only its target can tell that an access misses a dynamic window, so the error may wait for the flush.
 static int or_flush(int code, MPI_Win win)
 {
-    return code ? code : MPI_Win_flush(next_rank(), win);
+    return code ? code : MPI_Win_flush(NEXT, win);
 }
 
 WINDOW_TEST(access_past_the_end_gives_offset_and_size_and_writes_nothing, sizeof ones)
 {
-    int target = next_rank(), got[4];
+    int target = NEXT, got[4];
     MPI_Aint start = int_at(window, target, 2);
     const char *words = is_dynamic(window) ? "12 bytes at address 0x" : "12 bytes at offset 8";
     MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
@@ -53,7 +43,7 @@ WINDOW_TEST(access_past_the_end_gives_offset_and_size_and_writes_nothing, sizeof
 
 WINDOW_TEST(access_outside_an_epoch_writes_nothing, sizeof ones)
 {
-    int target = next_rank();
+    int target = NEXT;
     MPI_Aint start = int_at(window, target, 0);
     MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
     expect_message(MPI_Put(ones, 2, MPI_INT, target, start, 2, MPI_INT, win), MPI_ERR_RMA_SYNC,
@@ -75,10 +65,10 @@ TEST(target_refuses_an_access_that_it_has_not_posted_for)
     if (size == 1)
         return;
     struct test_window window = open_window(DYNAMIC, sizeof ones);
-    MPI_Group target = group_of(next_rank());
+    MPI_Group target = group_of(NEXT);
     MPI_Win_set_errhandler(window.handle, MPI_ERRORS_RETURN);
     MPI_Win_start(target, MPI_MODE_NOCHECK, window.handle);
-    MPI_Put(ones, 4, MPI_INT, next_rank(), window.starts[next_rank()], 4, MPI_INT, window.handle);
+    MPI_Put(ones, 4, MPI_INT, NEXT, window.starts[NEXT], 4, MPI_INT, window.handle);
     expect_message(MPI_Win_complete(window.handle), MPI_ERR_RMA_SYNC, "has not exposed");
     expect_untouched(&window);
     MPI_Group_free(&target);
@@ -130,7 +120,7 @@ TEST(detached_memory_is_out_of_reach_and_its_successor_is_not)
 {
     struct test_window window = open_window(DYNAMIC_ALLOC_MEM, sizeof ones);
     MPI_Win win = window.handle;
-    int target = next_rank(), got[4], *later = NULL;
+    int target = NEXT, got[4], *later = NULL;
     MPI_Aint start = 0;
     MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
     MPI_Win_lock_all(0, win);
@@ -142,8 +132,7 @@ TEST(detached_memory_is_out_of_reach_and_its_successor_is_not)
     later[0] = 0;
     MPI_Win_attach(win, later, 1 << 20);
     MPI_Get_address(later, &start);
-    MPI_Sendrecv_replace(&start, 1, MPI_AINT, previous_rank(), 0, target, 0, MPI_COMM_WORLD,
-                         MPI_STATUS_IGNORE);
+    MPI_Sendrecv_replace(&start, 1, MPI_AINT, PREVIOUS, 0, target, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     EXPECT_ERROR(or_flush(MPI_Put(ones, 4, MPI_INT, target, window.starts[target], 4, MPI_INT, win), win),
                  MPI_ERR_RMA_RANGE);
     MPI_Put(ones, 1, MPI_INT, target, start, 1, MPI_INT, win);

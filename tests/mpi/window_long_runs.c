@@ -14,22 +14,21 @@ static int value_of(int origin, int round, int index)
 static void put_runs(const struct test_window *window, int round, MPI_Request *requests)
 {
     for (int run = 0; run < RUNS; run++) {
-        MPI_Aint at = int_at(window, next_rank(), MARGIN + run * RUN);
+        MPI_Aint at = int_at(window, NEXT, MARGIN + run * RUN);
         for (int i = 0; i < RUN; i++)
             outgoing[run][i] = value_of(rank, round, run * RUN + i);
         if (requests)
-            MPI_Rput(outgoing[run], RUN, MPI_INT, next_rank(), at, RUN, MPI_INT, window->handle,
-                     &requests[run]);
+            MPI_Rput(outgoing[run], RUN, MPI_INT, NEXT, at, RUN, MPI_INT, window->handle, &requests[run]);
         else
-            MPI_Put(outgoing[run], RUN, MPI_INT, next_rank(), at, RUN, MPI_INT, window->handle);
+            MPI_Put(outgoing[run], RUN, MPI_INT, NEXT, at, RUN, MPI_INT, window->handle);
     }
 }
 
 static void get_runs(const struct test_window *window)
 {
     for (int run = 0; run < RUNS; run++)
-        MPI_Get(incoming[run], RUN, MPI_INT, next_rank(), int_at(window, next_rank(), MARGIN + run * RUN),
-                RUN, MPI_INT, window->handle);
+        MPI_Get(incoming[run], RUN, MPI_INT, NEXT, int_at(window, NEXT, MARGIN + run * RUN), RUN, MPI_INT,
+                window->handle);
 }
 
 static void expect_own_runs_back(int round)
@@ -42,7 +41,7 @@ static void expect_runs_in_window(const struct test_window *window, int round)
 {
     const int *memory = window->memory;
     for (int i = -MARGIN; i < INTS - MARGIN; i++)
-        EXPECT_EQUAL(memory[MARGIN + i], i >= 0 && i < RUNS * RUN ? value_of(previous_rank(), round, i) : 0);
+        EXPECT_EQUAL(memory[MARGIN + i], i >= 0 && i < RUNS * RUN ? value_of(PREVIOUS, round, i) : 0);
 }
 
 WINDOW_TEST(long_runs_arrive_by_each_fence, INTS * sizeof(int))
@@ -60,7 +59,7 @@ WINDOW_TEST(long_runs_arrive_by_each_fence, INTS * sizeof(int))
 
 WINDOW_TEST(long_runs_have_arrived_when_the_exposure_ends, INTS * sizeof(int))
 {
-    MPI_Group origins = group_of(previous_rank()), targets = group_of(next_rank());
+    MPI_Group origins = group_of(PREVIOUS), targets = group_of(NEXT);
     for (int round = 0; round < ROUNDS; round++) {
         MPI_Win_post(origins, 0, win);
         MPI_Win_start(targets, 0, win);
@@ -77,13 +76,13 @@ WINDOW_TEST(a_long_puts_source_is_free_once_its_request_is_done, INTS * sizeof(i
 {
     for (int round = 0; round < ROUNDS; round++) {
         MPI_Request requests[RUNS];
-        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, next_rank(), 0, win);
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, NEXT, 0, win);
         put_runs(window, round, requests);
         MPI_Waitall(RUNS, requests, MPI_STATUSES_IGNORE);
         memset(outgoing, 0, sizeof outgoing);
-        MPI_Win_flush(next_rank(), win);
+        MPI_Win_flush(NEXT, win);
         get_runs(window);
-        MPI_Win_unlock(next_rank(), win);
+        MPI_Win_unlock(NEXT, win);
         expect_own_runs_back(round);
     }
 }

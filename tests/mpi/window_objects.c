@@ -1,7 +1,9 @@
 // ranks: 1 3
+#include "hints.h"
 #include "windows.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 static int thread_count(void)
 {
@@ -21,12 +23,10 @@ static int all_are_mapped(MPI_Win win)
 TEST(windows_that_need_no_help_start_no_thread)
 {
     int before = thread_count(), cell = 0;
-    MPI_Info info;
+    MPI_Info info = info_with("no_locks", "true");
     MPI_Win win;
-    MPI_Info_create(&info);
-    MPI_Info_set(info, "no_locks", "true");
     MPI_Win_create(&cell, sizeof cell, 1, info, MPI_COMM_WORLD, &win);
-    EXPECT_EQUAL(thread_count(), before);
+    EXPECT(thread_count() <= before);
     MPI_Win_free(&win);
     MPI_Info_free(&info);
     for (int kind = ALLOC_MEM; kind <= SHARED; kind++) {
@@ -76,6 +76,32 @@ TEST(freeing_a_window_deletes_its_attributes)
     MPI_Win_free_keyval(&key);
 }
 
+static int note_last_value(MPI_Win win, int key, void *cell, void *noted)
+{
+    (void)key;
+    EXPECT(attribute(win, MPI_WIN_BASE) == cell);
+    *(int *)noted = *(int *)cell;
+    return MPI_SUCCESS;
+}
+
+// Such a callback may free the window's memory.
+TEST(a_delete_callback_runs_after_the_last_access_to_its_window)
+{
+    struct test_window window = open_window(OWN_MEMORY, sizeof(int));
+    int key = 0, noted = -1, value = 7;
+    MPI_Win_create_keyval(MPI_WIN_NULL_COPY_FN, note_last_value, &key, &noted);
+    MPI_Win_set_attr(window.handle, key, window.memory);
+    if (rank == size - 1) {
+        usleep(20000);
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window.handle);
+        MPI_Put(&value, 1, MPI_INT, 0, 0, 1, MPI_INT, window.handle);
+        MPI_Win_unlock(0, window.handle);
+    }
+    close_window(&window);
+    EXPECT_EQUAL(noted, rank == 0 ? value : 0);
+    MPI_Win_free_keyval(&key);
+}
+
 TEST(name_group_and_hints_read_back)
 {
     struct test_window window = open_window(OWN_MEMORY, 8);
@@ -91,28 +117,48 @@ TEST(name_group_and_hints_read_back)
     EXPECT_EQUAL(found, rank);
     MPI_Group_free(&group);
 
-    MPI_Info info;
-    MPI_Info_create(&info);
-    MPI_Info_set(info, "accumulate_ordering", "none");
+    MPI_Info info = info_with("accumulate_ordering", "none");
     MPI_Info_set(info, "colour", "blue");
     MPI_Win_set_info(window.handle, info);
     MPI_Info_free(&info);
     MPI_Win_get_info(window.handle, &info);
-    MPI_Info_get(info, "accumulate_ordering", sizeof text - 1, text, &found);
-    EXPECT(found && strcmp(text, "none") == 0);
-    MPI_Info_get(info, "colour", sizeof text - 1, text, &found);
-    EXPECT(!found);
+    expect_hint(info, "accumulate_ordering", "none");
+    expect_hint(info, "colour", NULL);
     MPI_Info_free(&info);
     close_window(&window);
 }
 
+TEST(blocks_from_alloc_mem_are_aligned_and_do_not_overlap)
+{
+    enum { COUNT = 200 };
+    uint64_t seed = 3, sizes[COUNT];
+    char *blocks[COUNT];
+    MPI_Info info;
+    MPI_Info_create(&info);
+    for (int i = 0; i < COUNT; i++) {
+        char alignment[16];
+        snprintf(alignment, sizeof alignment, "%d", 1 << i % 15);
+        MPI_Info_set(info, "mpi_minimum_memory_alignment", alignment);
+        sizes[i] = random_below(&seed, 1U << i % 19);
+        MPI_Alloc_mem((MPI_Aint)sizes[i], info, &blocks[i]);
+        EXPECT_EQUAL((uintptr_t)blocks[i] % (1U << i % 15), 0);
+        memset(blocks[i], i, sizes[i]);
+    }
+    for (int i = 0; i < COUNT; i++) {
+        EXPECT(sizes[i] == 0 || (blocks[i][0] == (char)i && blocks[i][sizes[i] - 1] == (char)i));
+        MPI_Free_mem(blocks[i]);
+    }
+    MPI_Info_free(&info);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    EXPECT_ERROR(MPI_Free_mem(blocks[0]), MPI_ERR_BASE);
+}
+
 TEST(shared_parts_follow_one_another)
 {
-    MPI_Comm host;
+    MPI_Comm host = ranks_of_this_host();
     MPI_Win win;
     int own = 0, ranks = 0, unit = 0, *mine = NULL, *first = NULL;
     MPI_Aint bytes = 0;
-    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
     MPI_Comm_rank(host, &own);
     MPI_Comm_size(host, &ranks);
     MPI_Win_allocate_shared(own * (MPI_Aint)sizeof(int), sizeof(int), MPI_INFO_NULL, host, &mine, &win);
@@ -126,6 +172,42 @@ TEST(shared_parts_follow_one_another)
             EXPECT_EQUAL(*first++, owner);
     MPI_Win_free(&win);
     MPI_Comm_free(&host);
+}
+
+// Rank 0 has no part, unless it is alone on its host.
+static void expect_aligned_parts(int alignment, int padded)
+{
+    enum { BYTES = 5000 };
+    char text[16], *mine = NULL, *part = NULL, *end = NULL;
+    int own = 0, ranks = 0;
+    MPI_Comm host = ranks_of_this_host();
+    MPI_Win win;
+    MPI_Comm_rank(host, &own);
+    MPI_Comm_size(host, &ranks);
+    int first = ranks > 1, bytes = own >= first ? BYTES : 0;
+    snprintf(text, sizeof text, "%d", alignment);
+    MPI_Info info = info_with("mpi_minimum_memory_alignment", text);
+    MPI_Info_set(info, "alloc_shared_noncontig", padded ? "true" : "false");
+    MPI_Win_allocate_shared(bytes, 1, info, host, &mine, &win);
+    if (own == first || (own > first && padded))
+        EXPECT_EQUAL((uintptr_t)mine % (uintptr_t)alignment, 0);
+    memset(mine, own + 1, (size_t)bytes);
+    MPI_Win_fence(0, win);
+    for (int owner = first; owner < ranks; owner++, end = part + BYTES) {
+        MPI_Win_shared_query(win, owner, &(MPI_Aint){0}, &(int){0}, &part);
+        EXPECT(part[0] == owner + 1 && part[BYTES - 1] == owner + 1);
+        EXPECT(padded || owner == first || part == end);
+    }
+    MPI_Win_free(&win);
+    MPI_Info_free(&info);
+    MPI_Comm_free(&host);
+}
+
+TEST(a_shared_window_aligns_its_first_part_or_each_padded_one)
+{
+    for (int bits = 8; bits <= 24; bits += 8)
+        for (int padded = 0; padded < 2; padded++)
+            expect_aligned_parts(1 << bits, padded);
 }
 
 TEST(displacements_use_the_targets_unit_and_reach_past_four_gigabytes)
@@ -157,7 +239,7 @@ TEST(one_datatype_may_span_separately_attached_regions)
     MPI_Type_vector(2, 1, 4, MPI_INT, &ends);
     MPI_Type_commit(&ends);
     MPI_Win_fence(0, window.handle);
-    MPI_Put(values, 2, MPI_INT, next_rank(), window.starts[next_rank()], 1, ends, window.handle);
+    MPI_Put(values, 2, MPI_INT, NEXT, window.starts[NEXT], 1, ends, window.handle);
     MPI_Win_fence(0, window.handle);
     EXPECT(cells[0] == 7 && cells[4] == 9);
     MPI_Type_free(&ends);

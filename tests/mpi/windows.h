@@ -12,11 +12,17 @@ struct test_window {
     MPI_Aint *starts; // each rank's first displacement; the unit is a byte
 };
 
-static inline int all_share_a_host(void)
+static inline MPI_Comm ranks_of_this_host(void)
 {
     MPI_Comm host;
-    int host_size = 0;
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    return host;
+}
+
+static inline int all_share_a_host(void)
+{
+    MPI_Comm host = ranks_of_this_host();
+    int host_size = 0;
     MPI_Comm_size(host, &host_size);
     MPI_Comm_free(&host);
     return host_size == size;
@@ -44,7 +50,6 @@ static inline struct test_window open_window(enum memory_kind kind, MPI_Aint byt
         MPI_Win_attach(window.handle, window.memory, bytes);
         MPI_Get_address(window.memory, &start);
     } else {
-
         MPI_Win_create(window.memory, bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window.handle);
     }
     memset(window.memory, 0, (size_t)bytes);
@@ -67,16 +72,6 @@ static inline void close_window(struct test_window *window)
 static inline MPI_Aint int_at(const struct test_window *window, int target, int index)
 {
     return window->starts[target] + index * (MPI_Aint)sizeof(int);
-}
-
-static inline int next_rank(void)
-{
-    return (rank + 1) % size;
-}
-
-static inline int previous_rank(void)
-{
-    return (rank + size - 1) % size;
 }
 
 static inline MPI_Group group_of(int member)

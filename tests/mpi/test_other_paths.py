@@ -1,0 +1,29 @@
+"""This folder's programs again, on the paths that only a setting reaches on a small machine."""
+
+import os
+
+import pytest
+from harness import run
+
+
+@pytest.mark.parametrize("source", ["mpi/messages.c", "mpi/window_access.c"])
+def test_data_arrives_where_single_copy_is_forbidden(mpirun, program, source):
+    assert "ok" in mpirun("--mca", "single_copy", "0", "-n", 3, program(source)).stdout
+
+
+def test_an_alltoall_that_outgrows_a_crowded_hosts_caches_is_right(build, program):
+    one_core = ("taskset", "-c", min(os.sched_getaffinity(0)))
+    ranks = ("-n", 9, program("mpi/shared_collectives.c"), "alltoalls_of_long_blocks_give_the_right_data")
+    assert run(*one_core, build.command("mpirun"), *ranks).stdout.startswith("ok")
+
+
+def test_short_reductions_are_right_in_a_tree_that_follows_the_caches(mpirun, program):
+    options = ["--mca", "collective_radix", 2, "--map-by", "package", "--bind-to", "core", "-n", 11]
+    imagined = {"HWLOC_SYNTHETIC": "pack:2 l3:2 core:3 pu:1"}
+    assert "ok" in mpirun(*options, program("mpi/shared_collectives.c"), env=imagined).stdout
+
+
+@pytest.mark.parametrize(("radix", "ranks"), [(2, 7), (3, 11)])
+def test_short_reductions_are_right_in_a_tree(mpirun, program, radix, ranks):
+    done = mpirun("--mca", "collective_radix", radix, "-n", ranks, program("mpi/shared_collectives.c"))
+    assert "ok" in done.stdout
