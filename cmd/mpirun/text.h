@@ -5,9 +5,10 @@
 
 #include <jansson.h>
 #include <stdio.h>
+#include <stdio_ext.h>
 #include <stdlib.h>
 
-// Of any length, written with stdio.
+// Of any length, written with stdio by one thread.
 struct text {
     char *characters; // complete once the stream is closed; the caller frees them
     size_t bytes;
@@ -18,6 +19,7 @@ static inline FILE *text_open(struct text *text)
     FILE *out = open_memstream(&text->characters, &text->bytes);
     if (!out)
         die("out of memory");
+    __fsetlocking(out, FSETLOCKING_BYCALLER);
     return out;
 }
 

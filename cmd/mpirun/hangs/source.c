@@ -17,7 +17,8 @@
     X(dwfl_report_elf)                                                                                       \
     X(dwfl_report_end)                                                                                       \
     X(dwfl_module_build_id)                                                                                  \
-    X(dwfl_module_addrname)                                                                                  \
+    X(dwfl_module_getsymtab)                                                                                 \
+    X(dwfl_module_getsym_info)                                                                               \
     X(dwfl_module_nextcu)                                                                                    \
     X(dwarf_haspc)                                                                                           \
     X(dwarf_getsrc_die)                                                                                      \
@@ -33,11 +34,20 @@ struct place {
     const char *line;     // "halo.c:41", or NULL
 };
 
+struct function {
+    uint64_t start;
+    uint32_t bytes;
+    unsigned char binding; // such as STB_GLOBAL
+    const char *name;
+};
+
 struct code_file {
     struct list link;
     char *path;
     Dwfl_Module *module; // NULL if it cannot be read
     struct map places;   // by address
+    struct function *functions;
+    int function_count;
 };
 
 // Takes the place of libdw's own search, which would go on to ask debuginfod servers.
@@ -73,6 +83,21 @@ static Dwfl_Module *open_module(const char *path)
     return module;
 }
 
+// libdw's own search by address decodes the whole table each time, and a profile asks for hundreds.
+static void list_functions(struct code_file *file)
+{
+    int count = libdw.dwfl_module_getsymtab(file->module);
+    file->functions = allocate((size_t)larger(count, 1) * sizeof *file->functions);
+    for (int i = 0; i < count; i++) {
+        GElf_Sym symbol;
+        GElf_Addr start = 0;
+        const char *name = libdw.dwfl_module_getsym_info(file->module, i, &symbol, &start, NULL, NULL, NULL);
+        if (name && symbol.st_size && GELF_ST_TYPE(symbol.st_info) != STT_TLS)
+            file->functions[file->function_count++] =
+                (struct function){start, (uint32_t)symbol.st_size, GELF_ST_BIND(symbol.st_info), name};
+    }
+}
+
 static struct code_file *code_file_at(const char *path)
 {
     static struct list files = EMPTY_LIST(files);
@@ -82,6 +107,8 @@ static struct code_file *code_file_at(const char *path)
     struct code_file *file = allocate_zeroed(1, sizeof *file);
     file->path = duplicate_string(path);
     file->module = open_module(path);
+    if (file->module)
+        list_functions(file);
     list_append(&files, &file->link);
     return file;
 }
@@ -102,9 +129,18 @@ static char *find_line(Dwfl_Module *module, uint64_t address)
     return NULL;
 }
 
-static const char *find_function(Dwfl_Module *module, uint64_t address)
+// Of a function's several names, the first global one is preferred.
+static const char *find_function(const struct code_file *file, uint64_t address)
 {
-    const char *name = libdw.dwfl_module_addrname(module, address);
+    const struct function *found = NULL;
+    for (const struct function *each = file->functions; each < file->functions + file->function_count; each++)
+        if (address - each->start < each->bytes && (!found || found->binding != STB_GLOBAL))
+            found = each;
+    return found ? found->name : NULL;
+}
+
+static const char *demangled(const char *name)
+{
     void *library = name && strncmp(name, "_Z", 2) == 0 ? dlopen("libstdc++.so.6", RTLD_LAZY) : NULL;
     if (!library)
         return name;
@@ -127,7 +163,7 @@ static const struct place *place_of(const struct backtrace *trace, uint32_t inde
     place = allocate_zeroed(1, sizeof *place);
     place->file = *path ? basename(file->path) : "unknown code";
     if (file->module) {
-        place->function = find_function(file->module, frame->address);
+        place->function = demangled(find_function(file, frame->address));
         place->line = find_line(file->module, frame->address);
     }
     map_put(&file->places, frame->address, place);

@@ -11,7 +11,7 @@
 struct site_name {
     uint64_t key;        // the same on every host
     json_t *parts;       // the call, the place and the function
-    char *call, *place;  // as JSON
+    char *event_start;   // of its events in a trace, up to their first argument
     bool is_in_the_page; // already
 };
 
@@ -28,6 +28,8 @@ struct account {
     int64_t *trace_bytes; // sent so far for all programs of this rank
     int64_t untraced_calls;
     uint32_t named_threads;
+    uint32_t track_thread; // of the latest event
+    char track[48];        // the ids of that thread and its process, as JSON
     struct slice past_limit;
 };
 

@@ -21,10 +21,12 @@ static struct site_name *new_name(uint64_t key, const char *call, const char *pl
     json_t *parts = json_pack("[ooo]", json_printable(duplicate_string(call), false),
                               json_printable(duplicate_string(place), false),
                               json_printable(format_string("%.300s", function), false));
+    SCOPED char *quoted_call = json_dumps(json_array_get(parts, 0), JSON_ENCODE_ANY);
+    SCOPED char *quoted_place = json_dumps(json_array_get(parts, 1), JSON_ENCODE_ANY);
     struct site_name name = {.key = key,
                              .parts = parts,
-                             .call = json_dumps(json_array_get(parts, 0), JSON_ENCODE_ANY),
-                             .place = json_dumps(json_array_get(parts, 1), JSON_ENCODE_ANY)};
+                             .event_start = format_string("{\"ph\":\"X\",\"name\":%s,\"args\":{\"at\":%s",
+                                                          quoted_call, quoted_place)};
     return duplicate(&name, sizeof name);
 }
 

@@ -53,16 +53,20 @@ static void print_names(FILE *out, struct account *account, uint32_t last_thread
     }
 }
 
-// The format counts microseconds.
-static void print_start(FILE *out, const struct account *account, const struct slice *slice, const char *name)
+// Ends an event's arguments, and the event. The format counts microseconds.
+static void print_end(FILE *out, struct account *account, const struct slice *slice)
 {
+    if (!*account->track || account->track_thread != slice->thread) {
+        account->track_thread = slice->thread;
+        snprintf(account->track, sizeof account->track,
+                 "},\"pid\":%d,\"tid\":%d,\"ts\":", track_id(account, MAIN_THREAD),
+                 track_id(account, slice->thread));
+    }
     int64_t began = larger(slice->began - account->ledger->epoch, 0),
             time = larger(slice->ended - slice->began, 0);
-    fprintf(out,
-            "{\"ph\":\"X\",\"name\":%s,\"pid\":%d,\"tid\":%d,\"ts\":%" PRId64 ".%03d,\"dur\":%" PRId64
-            ".%03d,\"args\":{",
-            name, track_id(account, MAIN_THREAD), track_id(account, slice->thread), began / 1000,
-            (int)(began % 1000), time / 1000, (int)(time % 1000));
+    fputs(account->track, out);
+    fprintf(out, "%" PRId64 ".%03d,\"dur\":%" PRId64 ".%03d},\n", began / 1000, (int)(began % 1000),
+            time / 1000, (int)(time % 1000));
 }
 
 static void print_gap(FILE *out, struct account *account, const struct slice *gap)
@@ -70,24 +74,24 @@ static void print_gap(FILE *out, struct account *account, const struct slice *ga
     if (!account->untraced_calls)
         print_name(out, account, "thread_name", GAP_THREAD, duplicate_string("gaps"));
     account->untraced_calls += gap->calls;
-    print_start(out, account, gap, "\"not traced\"");
-    fprintf(out, "\"calls\":%u}},\n", gap->calls);
+    fprintf(out, "{\"ph\":\"X\",\"name\":\"not traced\",\"args\":{\"calls\":%u", gap->calls);
+    print_end(out, account, gap);
 }
 
 static void print_call(FILE *out, struct account *account, const struct slice *call)
 {
-    const struct site_name *name = site_name_of(account, call->site);
-    print_start(out, account, call, name->call);
-    fprintf(out, "\"at\":%s", name->place);
+    fputs(site_name_of(account, call->site)->event_start, out);
     process_id partner = account->ledger->partners[call->concern.partner].process;
     if (call->concern.partner)
-        fprintf(out, ",\"%s\":%d", process_job(partner) == account->job_id ? "rank" : "rank in other job",
+        fprintf(out, process_job(partner) == account->job_id ? ",\"rank\":%d" : ",\"rank in other job\":%d",
                 process_rank(partner));
     if (call->bytes)
         fprintf(out, ",\"bytes\":%" PRId64, call->bytes);
     if (call->calls > 1)
         fprintf(out, ",\"polls\":%u", call->calls);
-    fputs(call->kind == SLICE_UNFINISHED ? ",\"unfinished\":true}},\n" : "}},\n", out);
+    if (call->kind == SLICE_UNFINISHED)
+        fputs(",\"unfinished\":true", out);
+    print_end(out, account, call);
 }
 
 static void print_slice(FILE *out, struct account *account, const struct slice *slice)
