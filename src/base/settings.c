@@ -121,8 +121,7 @@ static char *unquote(char *text)
     return text + 1;
 }
 
-// "name = value", or as on a command line, "--mca name value".
-static status set_line(void *context UNUSED, char *line, const char *where)
+status settings_read_line(void *context UNUSED, char *line, const char *where)
 {
     char *text = line, *name = NULL;
     if (text_after(line, "--mca") || text_after(line, "-mca")) {
@@ -136,15 +135,10 @@ static status set_line(void *context UNUSED, char *line, const char *where)
     return settings_set(name, unquote(text_trim(text)), where);
 }
 
-status settings_read_file(const char *path)
-{
-    return text_read_lines(path, set_line, NULL);
-}
-
 static status read_file_if_there(const char *folder, const char *name)
 {
     SCOPED char *path = format_string("%s/%s", folder, name);
-    return access(path, F_OK) == 0 ? settings_read_file(path) : OK;
+    return access(path, F_OK) == 0 ? text_read_lines(path, settings_read_line, NULL) : OK;
 }
 
 static status load(bool with_files)

@@ -73,7 +73,8 @@ status settings_set(const char *name, const char *text, const char *source);
 // Takes a NAME=VALUE of an environment, and passes over one that is no setting.
 status settings_set_variable(const char *entry);
 
-status settings_read_file(const char *path);
+// Takes a line of a file: "name = value", or as on a command line, "--mca name value".
+line_handler settings_read_line;
 
 // NULL if there is no such name or alias.
 struct setting *setting_find(const char *name);

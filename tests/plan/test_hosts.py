@@ -38,6 +38,13 @@ def test_hydra_goes_round_its_hostfile(hosts):
     assert hosts("-f h -n 7", files={"h": "a:2\nb\nc:2\n"}) == "a a b c c a a"
 
 
+@pytest.mark.parametrize("variable", ["HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE"])
+def test_hydras_variable_names_a_hostfile_where_nothing_else_names_hosts(hosts, variable):
+    given = {"files": {"h": "a:2\nb\n"}, "env": {variable: "h"}}
+    assert hosts("-n 4", **given) == "a a b a"
+    assert hosts("-H c", **given) == "c"
+
+
 def test_addresses_are_hosts(hosts):
     files = {"h": "2001:db8::1 slots=1\n[2001:db8::2]:2\n192.0.2.1:1\n"}
     assert hosts("--hostfile h", files=files) == "2001:db8::1 2001:db8::2 2001:db8::2 192.0.2.1"

@@ -70,11 +70,31 @@ def test_an_explicit_binding_is_honoured_where_open_mpi_5_refuses_it(places, opt
         ("-hosts a:2,b -n 5", "a a b a a"),
         ("-hosts a,b -n 1 true : -n 2", "a b a"),
         ("-H b,a,b --map-by seq", "b a b"),
+        ("-H b,a,b --mca rmaps seq", "b a b"),
+        ("-hosts a:2,b:2 -rr -n 4", "a b a b"),
+        ("-hosts-group a,n[08-10]", "a n08 n09 n10"),
         ("-H localhost,a -n 2 --nolocal", "a a"),
+        ("-hosts localhost,a,b -ppn 2 -nolocal", "a a b b"),
     ],
 )
 def test_hosts_take_their_turns(hosts, options, expected):
     assert hosts(options) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("-bind-to user:5,0+2", "a/5 a/0,2 a/any"),
+        ("-cpu-bind list:4-7,9:0:1", "a/4-7,9 a/0 a/1"),
+        ("-cpu-bind 2", "a/0-3 a/4-7 a/8-11"),
+        ("--map-by pe-list=7,2-3:ordered", "a/14-15 a/4-5 a/6-7"),
+        ("--cpu-list 7,2 --bind-to cpu-list:ordered", "a/14-15 a/4-5 a/14-15"),
+        ("--cpu-list 7,2 --bind-to cpu-list", " ".join(["a/4-5,14-15"] * 3)),
+        ("-map-by socket:1 -bind-to socket:1", "a/0-11 a/0-11 a/12-23"),
+    ],
+)
+def test_a_list_gives_each_rank_of_a_host_its_cpus(places, options, expected):
+    assert places(f"-H a -n 3 {options}") == expected
 
 
 def test_a_rankfile_gives_hosts_and_cores(places):
@@ -107,6 +127,11 @@ def test_a_bad_rankfile_is_refused(refusal, options, rankfile, message):
         ("--map-by socket:pe=7", "PE=7 asks for more than the 6 CPUs of a package"),
         ("-H a,b -N 2 -n 5", "room for only 4"),
         ("-H a:2 -n 3 --nooversubscribe", "allows only 2"),
+        ("-hosts localhost -nolocal", "NOLOCAL leaves no host"),
+        ("-hosts-group n[3-1]", "expected hosts such as"),
+        ("-bind-to user:0,,1", "expected CPUs for each rank, such as 0+4,1-3"),
+        ("-cpu-bind list:", "expected CPUs for each rank, such as 0,4:1-3"),
+        ("-bind-to user:24", "cannot bind a rank to CPUs 24: the job may use packages 0-1, cores 0-11 (CPUs 0-23)"),
         ("--cpu-set 12", "allowed cores are 0-11"),
     ],
 )
@@ -114,9 +139,9 @@ def test_an_impossible_placement_is_refused(refusal, options, message):
     assert message in refusal(options)
 
 
-def test_real_ranks_stay_inside_the_inherited_affinity(build):
+def test_real_ranks_stay_inside_the_inherited_affinity(launcher):
     cpu = str(max(os.sched_getaffinity(0)))
-    command = [build.command("mpirun"), "-n", 2, "--bind-to", "core", "grep", "Cpus_allowed_list", "/proc/self/status"]
+    command = [launcher, "-n", 2, "--bind-to", "core", "grep", "Cpus_allowed_list", "/proc/self/status"]
     assert run("taskset", "-c", cpu, *command).stdout.split()[1::2] == [cpu, cpu]
 
 

@@ -1,4 +1,5 @@
 import pytest
+from harness import sorted_lines
 
 
 @pytest.mark.parametrize(
@@ -10,6 +11,7 @@ def test_every_spelling_of_a_count(hosts, options):
 
 def test_options_that_ask_for_what_happens_anyway_are_quiet(dry_run):
     assert dry_run("--allow-run-as-root --oversubscribe -genvall -launcher ssh -n 1").stderr == ""
+    assert dry_run("-bootstrap srun -usize INFINITE -localhost here -ordered-output").stderr == ""
     assert dry_run("--runtime-options fwd-environment").stderr == ""
 
 
@@ -17,11 +19,13 @@ def test_options_that_ask_for_what_happens_anyway_are_quiet(dry_run):
     ("options", "message"),
     [
         ("--hostfle h", "there is no option --hostfle; the nearest is --hostfile"),
-        ("-n -1", '-n: "-1" is not a number from 0'),
+        ("-n -1", '-n: "-1" is not a number of ranks from 0'),
         ("--prefix=", "--prefix needs a value"),
         ("-n", '-n: "true" is not a number'),
         ("-n 1 : -n 1", "no program to run"),
         ("-n 2 --stdin 2", "there is no rank 2"),
+        ("-configfile programs", "the programs are in programs, so true cannot follow"),
+        ("--rtos timeout=soon", '--rtos: "soon" is not a number'),
         ("--on-deadlock=sleep", "end wait"),
     ],
 )
@@ -56,9 +60,14 @@ def test_the_directory_may_be_relative(mpirun, tmp_path):
     assert mpirun("-n", 1, "--wdir", "a b", "pwd", "-P", cwd=tmp_path).stdout == f"{tmp_path}/a b\n"
 
 
+def test_a_directory_for_the_job_yields_to_a_programs_own(mpirun):
+    done = mpirun("-l", "-gwdir", "/proc", "-n", 1, "pwd", ":", "-n", 1, "pwd", ":", "-n", 1, "-wdir", "/", "pwd")
+    assert sorted_lines(done) == ["[0] /proc", "[1] /proc", "[2] /"]
+
+
 def test_a_file_may_list_the_programs(mpirun, tmp_path):
-    (tmp_path / "apps").write_text("# two programs\n-n 1 echo 'a  b'\n-n 2 echo c\n")
-    assert sorted(mpirun("--app", tmp_path / "apps").stdout.splitlines()) == ["a  b", "c", "c"]
+    (tmp_path / "apps").write_text("# two programs\n-n 1 echo 'a  b'\n-n 2 \\\n echo c\n")
+    assert sorted_lines(mpirun("--app", tmp_path / "apps", "-l")) == ["[0] a  b", "[1] c", "[2] c"]
 
 
 @pytest.mark.parametrize("options", ["--explain", "--mca rmaps_base_verbose 5 --mca oob_base_verbose 0"])

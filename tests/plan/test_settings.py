@@ -52,6 +52,12 @@ def test_every_way_of_writing_a_file_reads_the_same(dunlin, tmp_path, text):
     assert (shown(info, "btl")[0], info.stderr) == ("^openib,uct", "")
 
 
+def test_a_tune_file_holds_settings_and_variables(mpirun, tmp_path):
+    (tmp_path / "tune").write_text('-x A=a --mca plm_rsh_args "-p 2" -x B\nstall_time = 7\n')
+    show = "printenv", "A", "B", "DUNLIN_REMOTE_SHELL_ARGS", "DUNLIN_STALL_TIME"
+    assert mpirun("--tune", tmp_path / "tune", "-genvnone", "-n", 1, *show, env={"B": "b"}).stdout == "a\nb\n-p 2\n7\n"
+
+
 def test_open_mpis_own_parameters_are_quiet(dry_run):
     names = (
         "btl_openib_allow_ib coll_tuned_use_dynamic_rules mpi_yield_when_idle btl_tcp_sndbuf orte_base_help_aggregate"
@@ -76,6 +82,8 @@ def test_an_unknown_name_gets_one_warning_for_the_whole_job(mpirun, program):
         ("", {"env": {"DUNLIN_STALL_TIME": "1,5"}}, "DUNLIN_STALL_TIME: "),
         ("", {"env": {"OMPI_MCA_rmaps_base_mapping_policy": "nod"}}, 'policy: "nod" is not a part of a host'),
         ("", {"files": {USER_FILE: "\nexplain = maybe"}}, 'mca-params.conf, line 2: "maybe" is no value for explain'),
+        ("--tune t", {"files": {"t": "-x A=a -n 2"}}, 't, line 1: expected -x or --mca, and not "-n"'),
+        ("--tune t", {"files": {"t": "\n--mca explain maybe"}}, 't, line 2: --mca: "maybe" is no value'),
         ("", {"files": {USER_FILE: "btl tcp"}}, "mca-params.conf, line 1: expected NAME = VALUE"),
     ],
 )

@@ -148,7 +148,7 @@ _Noreturn static void run_root(bool on_one_host)
                            .settings = (char *[]){NULL},
                            .prefix = (char *)install_prefix(),
                            .first_local = true};
-    static const struct launch_options plain;
+    static const struct plan plain;
     tree_fork_daemon(0);
     root_start(&setup, &plain, take_presence);
     add_host(0);

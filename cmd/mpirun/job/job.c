@@ -75,7 +75,8 @@ static struct launch_facts launch_facts(void)
                                  .universe_size = plan->universe_size,
                                  .stdin_rank = options->stdin_rank,
                                  .stdin_is_inherited = stdin_is_inherited(),
-                                 .stdout_is_terminal = isatty(STDOUT_FILENO) && !options->output_filename,
+                                 .stdout_is_terminal = isatty(STDOUT_FILENO) && !options->output_filename &&
+                                                       !options->stdout_pattern,
                                  .merge_stderr = options->merge_stderr,
                                  .report_bindings = options->report_bindings,
                                  .inherit_environment = options->inherit_environment};
@@ -127,7 +128,7 @@ static status launch(void)
 {
     if (plan->needs_shapes)
         TRY(map_ranks());
-    TRY(rank_files_create(plan->options.output_filename, plan->rank_count));
+    TRY(rank_files_create(plan));
     send_launch();
     start_input();
     return OK;
@@ -167,7 +168,7 @@ void job_run(struct plan *job_plan)
     loop_hold_signals();
     if (setup.first_local)
         tree_fork_daemon(NOT_ADOPTING);
-    root_start(&setup, &plan->options, take_shape);
+    root_start(&setup, plan, take_shape);
     spawn_inherit(plan);
     for (int host = 0; host < setup.host_count; host++)
         ending_await_host(host);

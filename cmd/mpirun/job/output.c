@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "mpirun/job/ending.h"
+#include "mpirun/job/patterns.h"
 #include "mpirun/job/rank_files.h"
 #include "mpirun/tree/tree.h"
 #include "mpirun/words.h"
@@ -28,6 +29,7 @@ struct sink {
 };
 
 static const char *const stream_names[] = {NULL, "stdout", "stderr"};
+static const struct plan *plan;
 static const struct launch_options *options;
 static struct sink own_sinks[3], *sinks[3]; // by stream; the two share a sink if they lead to the same place
 static bool paused;
@@ -98,10 +100,12 @@ static void add_prefix(struct evbuffer *queue, int rank, int stream)
         strftime(text, sizeof text, "%F %T", localtime(&now.tv_sec));
         evbuffer_add_printf(queue, "[%s.%03ld] ", text, now.tv_nsec / 1000000);
     }
-    if (options->tag_output)
+    if (options->tag_output) {
         evbuffer_add_printf(queue, "[1,%d]<%s>: ", rank, stream_names[stream]);
-    else if (options->label_output)
-        evbuffer_add_printf(queue, "[%d] ", rank);
+    } else if (options->line_pattern) {
+        SCOPED char *label = pattern_expand(options->line_pattern, plan, rank);
+        evbuffer_add(queue, label, strlen(label));
+    }
 }
 
 static void write_lines(int stream, int rank, const char *data, size_t bytes)
@@ -113,7 +117,7 @@ static void write_lines(int stream, int rank, const char *data, size_t bytes)
     if (sink->unfinished_by != NOBODY && sink->unfinished_by != writer)
         evbuffer_add(sink->queue, "\n", 1);
     bool prefixed =
-        rank != LAUNCHER && (options->tag_output || options->label_output || options->timestamp_output);
+        rank != LAUNCHER && (options->tag_output || options->line_pattern || options->timestamp_output);
     for (const char *end = data + bytes, *next; data < end; data = next) {
         const char *newline = prefixed ? memchr(data, '\n', (size_t)(end - data)) : NULL;
         next = newline ? newline + 1 : end;
@@ -125,14 +129,17 @@ static void write_lines(int stream, int rank, const char *data, size_t bytes)
     flush(&sink->writable);
 }
 
-void output_write(const struct packet *output)
+bool output_write(const struct packet *output)
 {
+    if (output->rank < 0 || output->rank >= plan->rank_count)
+        return false;
     int stream = output->value == STDOUT_FILENO ? STDOUT_FILENO : STDERR_FILENO;
-    status result = rank_files_append(output->rank, stream_names[stream], output->data, output->bytes);
-    if (!rank_files_take_all() || result)
+    status result = rank_files_append(output->rank, stream, output->data, output->bytes);
+    if (!rank_files_take_all(stream) || result)
         write_lines(stream, output->rank, output->data, output->bytes);
     if (result)
         ending_fail(1, "%s", status_message(result));
+    return true;
 }
 
 void output_print(const char *lines)
@@ -155,9 +162,10 @@ void output_flush(void (*done)(void))
     note_backlog();
 }
 
-void output_init(const struct launch_options *job_options)
+void output_init(const struct plan *job_plan)
 {
-    options = job_options;
+    plan = job_plan;
+    options = &plan->options;
     struct stat facts[3] = {0};
     for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
         fstat(stream, &facts[stream]);

@@ -4,8 +4,10 @@
 #include "mpirun/plan/plan.h"
 #include "mpirun/tree/packet.h"
 
-void output_init(const struct launch_options *job_options);
-void output_write(const struct packet *output);
+void output_init(const struct plan *job_plan);
+
+// False if the packet is malformed.
+bool output_write(const struct packet *output);
 
 // mpirun's own words go to standard error, in order with the ranks'. output_say adds "dunlin: " and a
 // newline.

@@ -1,67 +1,100 @@
 #include "mpirun/job/rank_files.h"
 
 #include "base/memory.h"
+#include "mpirun/job/patterns.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-static char *file_folder;
-static int rank_digits;
-static bool files_only;
+static const struct plan *plan;
 
-static char *rank_folder(int rank)
-{
-    return format_string("%s/rank.%0*d", file_folder, rank_digits, rank);
-}
+// By stream.
+static struct {
+    struct rank_file {
+        char *path;
+        bool is_within_line;
+    } * of_rank; // NULL if the stream has no files
+    bool take_all;
+    const char *line_pattern; // Hydra's files get its labels
+} files[STDERR_FILENO + 1];
 
 // The file is opened each time, since a job may have more ranks than mpirun may have open files.
-static status write_file(int rank, const char *stream, const char *mode, const char *data, size_t bytes)
+static status write_file(struct rank_file *to, const char *mode, const char *label, const char *data,
+                         size_t bytes)
 {
-    SCOPED char *folder = rank_folder(rank), *path = format_string("%s/%s", folder, stream);
-    FILE *file = fopen(path, mode);
-    bool written = file && fwrite(data, 1, bytes, file) == bytes;
+    FILE *file = fopen(to->path, mode);
+    for (const char *end = data + bytes, *next; file && data < end; data = next) {
+        const char *newline = memchr(data, '\n', (size_t)(end - data));
+        next = newline ? newline + 1 : end;
+        if (label && !to->is_within_line)
+            fputs(label, file);
+        fwrite(data, 1, (size_t)(next - data), file);
+        to->is_within_line = !newline;
+    }
+    bool written = file && !ferror(file);
     if (!file || fclose(file) || !written)
-        return fail(MPI_ERR_IO, "cannot write to %s: %m", path);
+        return fail(MPI_ERR_IO, "cannot write to %s: %m", to->path);
     return OK;
 }
 
-static void make_folders(char *path)
+static void make_folders_above(char *path)
 {
     for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
         mkdir(path, 0777);
         *slash = '/';
     }
-    mkdir(path, 0777);
 }
 
-// The two words that may follow a colon are Open MPI's.
-status rank_files_create(const char *name, int rank_count)
+// The two words that may follow a colon in `name` are Open MPI's.
+static char *path_in_folder(const char *name, int stream, int rank)
 {
-    if (!name)
-        return OK;
     const char *words = strcasestr(name, ":no");
-    files_only = words && strcasestr(words, "nocopy");
+    bool files_only = words && strcasestr(words, "nocopy");
     bool with_job = !(words && strcasestr(words, "nojobid"));
     int length = (int)(files_only || !with_job ? (size_t)(words - name) : strlen(name));
-    file_folder = format_string("%.*s%s", length, name, with_job ? "/1" : "");
-    rank_digits = snprintf(NULL, 0, "%d", rank_count);
-    for (int rank = 0; rank < rank_count; rank++) {
-        SCOPED char *folder = rank_folder(rank);
-        make_folders(folder);
-        TRY(write_file(rank, "stdout", "we", "", 0));
-        TRY(write_file(rank, "stderr", "we", "", 0));
+    int digits = snprintf(NULL, 0, "%d", plan->rank_count);
+    files[stream].take_all = files_only;
+    return format_string("%.*s%s/rank.%0*d/%s", length, name, with_job ? "/1" : "", digits, rank,
+                         stream == STDOUT_FILENO ? "stdout" : "stderr");
+}
+
+static status create_files(int stream, const char *pattern)
+{
+    const char *folder = plan->options.output_filename;
+    if (!pattern && !folder)
+        return OK;
+    files[stream].of_rank = allocate_zeroed((size_t)plan->rank_count, sizeof(struct rank_file));
+    files[stream].take_all = pattern != NULL;
+    files[stream].line_pattern = pattern ? plan->options.line_pattern : NULL;
+    for (int rank = 0; rank < plan->rank_count; rank++) {
+        struct rank_file *file = &files[stream].of_rank[rank];
+        file->path = pattern ? pattern_expand(pattern, plan, rank) : path_in_folder(folder, stream, rank);
+        make_folders_above(file->path);
+        TRY(write_file(file, "we", NULL, "", 0));
     }
     return OK;
 }
 
-status rank_files_append(int rank, const char *stream, const char *data, size_t bytes)
+status rank_files_create(const struct plan *job_plan)
 {
-    return file_folder ? write_file(rank, stream, "ae", data, bytes) : OK;
+    plan = job_plan;
+    TRY(create_files(STDOUT_FILENO, plan->options.stdout_pattern));
+    return create_files(STDERR_FILENO, plan->options.stderr_pattern);
 }
 
-bool rank_files_take_all(void)
+status rank_files_append(int rank, int stream, const char *data, size_t bytes)
 {
-    return files_only;
+    if (!files[stream].of_rank)
+        return OK;
+    const char *pattern = files[stream].line_pattern;
+    SCOPED char *label = pattern ? pattern_expand(pattern, plan, rank) : NULL;
+    return write_file(&files[stream].of_rank[rank], "ae", label, data, bytes);
+}
+
+bool rank_files_take_all(int stream)
+{
+    return files[stream].take_all;
 }

@@ -1,13 +1,13 @@
-// --output-filename: files for each rank's output, laid out as Open MPI does.
+// Files for the ranks' output: those of --output-filename, laid out as Open MPI does, or of Hydra's patterns.
 #pragma once
 
-#include "base/status.h"
+#include "mpirun/plan/plan.h"
 
-// `name` is the option's value, or NULL for no files.
-status rank_files_create(const char *name, int rank_count);
+// Makes them, empty, if the plan asks for any.
+status rank_files_create(const struct plan *job_plan);
 
-// `stream` is "stdout" or "stderr". With no files it does nothing.
-status rank_files_append(int rank, const char *stream, const char *data, size_t bytes);
+// `stream` is STDOUT_FILENO or STDERR_FILENO. With no file for it, it does nothing.
+status rank_files_append(int rank, int stream, const char *data, size_t bytes);
 
-// Whether the output goes nowhere else.
-bool rank_files_take_all(void);
+// Whether the stream goes nowhere else.
+bool rank_files_take_all(int stream);

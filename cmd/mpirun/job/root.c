@@ -33,7 +33,7 @@ void root_take(const struct packet *packet)
     switch (packet->kind) {
     case PACKET_SHAPE:
     case PACKET_PRESENT: well_formed = take_preparation(packet); break;
-    case PACKET_OUTPUT: output_write(packet); break;
+    case PACKET_OUTPUT: well_formed = output_write(packet); break;
     case PACKET_INPUT_TAKEN: input_taken(packet); break;
     case PACKET_ARRIVED: well_formed = barrier_arrive(packet); break;
     case PACKET_ANSWER: watch_take_answer(packet); break;
@@ -63,9 +63,10 @@ static void on_signal(int number)
         raise(SIGSTOP);
 }
 
-void root_start(const struct setup *job_setup, const struct launch_options *options,
+void root_start(const struct setup *job_setup, const struct plan *plan,
                 bool (*prepare)(const struct packet *packet))
 {
+    const struct launch_options *options = &plan->options;
     setup = job_setup;
     take_preparation = prepare;
     quiet = options->quiet && !options->report_bindings;
@@ -73,7 +74,7 @@ void root_start(const struct setup *job_setup, const struct launch_options *opti
     if (result)
         die("%s", status_message(result));
     loop_start(on_signal);
-    output_init(options);
+    output_init(plan);
     ending_init(setup);
     watch_set_timeout(options->timeout_seconds);
     spawned_watch_parent();

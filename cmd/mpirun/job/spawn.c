@@ -110,8 +110,8 @@ static void add_inherited_options(struct strings *words, int ranks, bool anywher
         words_add_all(words, (char *[]){"--prefix", plan->options.prefix, NULL});
     if (plan->options.tag_output)
         words_add(words, "--tag-output");
-    if (plan->options.label_output)
-        words_add(words, "--prepend-rank");
+    if (plan->options.line_pattern)
+        words_add_all(words, (char *[]){"--prepend-pattern", plan->options.line_pattern, NULL});
     if (plan->options.timestamp_output)
         words_add(words, "--timestamp-output");
     if (plan->options.merge_stderr)

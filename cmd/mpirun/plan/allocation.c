@@ -2,59 +2,13 @@
 #include "mpirun/plan/hosts.h"
 
 #include "base/memory.h"
-#include "base/text.h"
+#include "mpirun/plan/ranges.h"
 
-#include <ctype.h>
 #include <string.h>
 
 static status malformed(const char *variable)
 {
     return fail(MPI_ERR_ARG, "cannot understand %s=%.200s", variable, getenv(variable));
-}
-
-// Adds `done` followed by each name that `pattern`, such as "rack[1-2]n[01-04,07]", stands for.
-static bool expand_name(struct strings *names, const char *done, const char *pattern)
-{
-    int plain = (int)strcspn(pattern, "[");
-    if (!pattern[plain]) {
-        strings_add(names, format_string("%s%s", done, pattern));
-        return names->count <= HOSTS_MAX;
-    }
-    const char *close = strchr(pattern + plain, ']');
-    if (!close || strlen(done) > 255)
-        return false;
-    for (char *at = (char *)pattern + plain; at != close;) {
-        const char *first = at + 1;
-        if (!strchr("[,", *at) || !isdigit((unsigned char)*first))
-            return false;
-        long low = strtol(first, &at, 10);
-        int width = (int)(at - first);
-        long high = *at == '-' ? strtol(at + 1, &at, 10) : low;
-        if (high < low || high > INT32_MAX)
-            return false;
-        for (long number = low; number <= high; number++) {
-            SCOPED char *longer = format_string("%s%.*s%0*ld", done, plain, pattern, width, number);
-            if (!expand_name(names, longer, close + 1))
-                return false;
-        }
-    }
-    return true;
-}
-
-static bool expand_names(struct strings *names, const char *list)
-{
-    SCOPED char *copy = duplicate_string(list);
-    bool in_brackets = false;
-    for (char *at = copy; *at; at++) {
-        in_brackets = *at == '[' || (in_brackets && *at != ']');
-        if (*at == ',' && !in_brackets)
-            *at = ' ';
-    }
-    SCOPED_STRINGS patterns = text_split(copy, " ");
-    for (int i = 0; i < patterns.count; i++)
-        if (!expand_name(names, "", patterns.items[i]))
-            return false;
-    return names->count > 0;
 }
 
 struct counts {
@@ -86,13 +40,13 @@ static status read_slurm(struct plan *plan, struct host_list *list, const char *
     bool understood = !text || expand_counts(&counts, text);
     SCOPED int *slots = counts.of_host;
     SCOPED_STRINGS names = {0};
-    if (!expand_names(&names, getenv(variable)))
+    if (!ranges_expand(&names, getenv(variable)))
         return malformed(variable);
     // Within a step, such as a shell that srun started, the counts are only of that step's hosts.
     const char *of_step = getenv("SLURM_STEP_NODELIST");
     if (slots && counts.count < names.count && of_step) {
         strings_free(&names);
-        if (!expand_names(&names, of_step))
+        if (!ranges_expand(&names, of_step))
             return malformed("SLURM_STEP_NODELIST");
     }
     if (!understood || (text && counts.count < names.count))

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "boot/boot.h"
 #include "mpirun/plan/placement.h"
+#include "mpirun/plan/ranges.h"
 #include "mpirun/plan/topology.h"
 
 #include <hwloc/glibc-sched.h>
@@ -134,6 +135,44 @@ static status bind_to_slot(struct binder *binder, int rank, const char *slot)
     return OK;
 }
 
+// The topology holds only the listed cores, so each one's place there is the count of lower ones in the list.
+static status bind_in_order(struct binder *binder)
+{
+    const char *list = binder->placement->cpu_list;
+    SCOPED char *in_brackets = format_string("[%s]", list);
+    SCOPED_STRINGS cores = {0};
+    if (!ranges_expand(&cores, in_brackets))
+        return fail(MPI_ERR_ARG, "%s is no list of cores", list);
+    hwloc_bitmap_t lower = hwloc_bitmap_alloc();
+    for (int rank = 0; rank < binder->rank_count; rank++) {
+        hwloc_bitmap_zero(lower);
+        long own = strtol(cores.items[rank % cores.count], NULL, 10);
+        for (int i = 0; i < cores.count; i++) {
+            long other = strtol(cores.items[i], NULL, 10);
+            if (other < own)
+                hwloc_bitmap_set(lower, (unsigned)other);
+        }
+        hwloc_bitmap_copy(binder->cpus[rank], binder->topology.cpus.cpus[hwloc_bitmap_weight(lower)]);
+    }
+    hwloc_bitmap_free(lower);
+    return OK;
+}
+
+// As in Hydra, ranks past the end of the list are not bound.
+static status bind_to_system_cpus(struct binder *binder)
+{
+    SCOPED_STRINGS lists = text_split(binder->placement->rank_cpus, ":");
+    hwloc_const_cpuset_t allowed = binder->topology.parts[LEVEL_NODE].cpus[0];
+    for (int rank = 0; rank < smaller(binder->rank_count, lists.count); rank++) {
+        const char *list = lists.items[rank];
+        if (!topology_select_by_number(&binder->topology, list, binder->cpus[rank])) {
+            SCOPED char *known = topology_describe(&binder->topology, allowed);
+            return fail(MPI_ERR_ARG, "cannot bind a rank to CPUs %.100s: the job may use %s", list, known);
+        }
+    }
+    return OK;
+}
+
 static bool binds_by_default(const struct placement *placement)
 {
     return placement->bind_to == LEVEL_DEFAULT && !placement->cpus_per_rank;
@@ -146,6 +185,10 @@ static status choose_cpus(struct binder *binder, char *const *slots)
     if (slots) {
         for (int rank = 0; rank < binder->rank_count; rank++)
             TRY(bind_to_slot(binder, rank, slots[rank]));
+    } else if (*placement->rank_cpus) {
+        return bind_to_system_cpus(binder);
+    } else if (placement->ordered) {
+        return bind_in_order(binder);
     } else if (placement->bind_to == LEVEL_NONE || (binds_by_default(placement) && outnumbered)) {
         for (int rank = 0; rank < binder->rank_count && *placement->cpu_list; rank++)
             hwloc_bitmap_copy(binder->cpus[rank], binder->topology.parts[LEVEL_NODE].cpus[0]);
@@ -227,7 +270,7 @@ static status compute(struct binder *binder, struct bindings *bindings, char *co
 static bool is_unbound(const struct placement *placement, int rank_count)
 {
     bool alone = rank_count == 1 && placement->map_by <= LEVEL_NODE;
-    return !*placement->cpu_list && !placement->describe &&
+    return !*placement->cpu_list && !*placement->rank_cpus && !placement->describe &&
            (placement->bind_to == LEVEL_NONE ||
             (binds_by_default(placement) && (alone || rank_count > allowed_cpu_count())));
 }

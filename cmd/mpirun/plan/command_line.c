@@ -1,5 +1,6 @@
 // Cuts mpirun's command line into options and programs. What each option does is in options.c.
 #include "base/memory.h"
+#include "base/settings.h"
 #include "mpirun/plan/option.h"
 #include "mpirun/words.h"
 
@@ -29,25 +30,76 @@ static status parse_option(struct command_line *line, char ***arguments)
     return option->apply ? option->apply(&use) : OK;
 }
 
-static status add_program_line(void *context, char *text, const char *where)
+static status add_words(struct strings *words, const char *text, const char *where)
 {
-    struct strings *arguments = context;
-    if (arguments->count && strcmp(arguments->items[arguments->count - 1], ":") != 0)
-        strings_add(arguments, ":");
-    if (!words_add_expanded(arguments, text))
+    if (!words_add_expanded(words, text))
         return fail(MPI_ERR_ARG, "%s: a quote is not closed, or one of |&;<>(){} is not quoted", where);
     return OK;
 }
 
-// --app FILE: the file's lines, one for each program, are the rest of the command line.
-static status read_programs(struct command_line *line, char ***arguments)
+// A line is NAME = VALUE, or some -x and --mca options.
+static status read_settings_line(void *line, char *text, const char *where)
 {
-    const char *option = (*arguments)[0], *path = (*arguments)[1];
-    if (!path || (*arguments)[2] || line->program_file.items)
-        return fail(MPI_ERR_ARG, "%s and its file must end the command line, once", option);
-    TRY(text_read_lines(path, add_program_line, &line->program_file));
-    *arguments = line->program_file.items ? line->program_file.items : *arguments + 2;
+    if (*text != '-')
+        return settings_read_line(NULL, text, where);
+    SCOPED_STRINGS words = {0};
+    TRY(add_words(&words, text, where));
+    for (char **word = words.items; *word;) {
+        if (!text_is_among(*word, "-x --x -*mca"))
+            return fail(MPI_ERR_ARG, "%s: expected -x or --mca, and not \"%.100s\"", where, *word);
+        status result = parse_option(line, &word);
+        if (result)
+            return fail(MPI_ERR_ARG, "%s: %s", where, status_message(result));
+    }
     return OK;
+}
+
+status option_read_settings(const struct use *use)
+{
+    SCOPED_STRINGS paths = text_split(use->values[0], ",");
+    for (int i = 0; i < paths.count; i++)
+        TRY(text_read_lines(paths.items[i], read_settings_line, use->line));
+    return OK;
+}
+
+status option_name_program_file(const struct use *use)
+{
+    if (use->line->program_file || use->line->program_words.items)
+        return fail(MPI_ERR_ARG, "%s may be given only once", use->name);
+    use->line->program_file = use->values[0];
+    return OK;
+}
+
+// A line that ends in a backslash goes on in the next.
+static status add_program_line(void *words, char *text, const char *where)
+{
+    char *last = text + strlen(text) - 1;
+    bool goes_on = *last == '\\';
+    if (goes_on)
+        *last = '\0';
+    TRY(add_words(words, text, where));
+    const struct strings *so_far = words;
+    if (!goes_on && so_far->count && strcmp(so_far->items[so_far->count - 1], ":") != 0)
+        strings_add(words, ":");
+    return OK;
+}
+
+static status parse_options(struct command_line *line, char ***arguments)
+{
+    while (**arguments && ***arguments == '-' && strcmp(**arguments, "--") != 0)
+        TRY(parse_option(line, arguments));
+    const char *path = line->program_file;
+    if (!path)
+        return OK;
+
+    // The file's lines, one for each program, are the rest of the command line.
+    if (**arguments)
+        return fail(MPI_ERR_ARG, "the programs are in %s, so %.100s cannot follow", path, **arguments);
+    TRY(text_read_lines(path, add_program_line, &line->program_words));
+    line->program_file = NULL;
+    if (line->program_words.items)
+        *arguments = line->program_words.items;
+    return parse_options(line, arguments);
 }
 
 static bool is_separator(const char *argument)
@@ -63,10 +115,7 @@ static status parse_app(struct command_line *line, char ***arguments)
     *app = (struct plan_app){.request = allocate_zeroed(1, sizeof *app->request)};
     line->app_variables = (struct strings){0};
 
-    while (**arguments && ***arguments == '-' && strcmp(**arguments, "--") != 0)
-        TRY(text_is_among(**arguments, "-app --app -configfile --configfile")
-                ? read_programs(line, arguments)
-                : parse_option(line, arguments));
+    TRY(parse_options(line, arguments));
     *arguments += **arguments && strcmp(**arguments, "--") == 0;
     if (is_separator(**arguments))
         return fail(MPI_ERR_ARG, "no program to run; see mpirun --help");

@@ -27,14 +27,6 @@ static char *split_name(char *name)
     return rest;
 }
 
-static status parse_slots(const char *text, int low, int *slots, const char *where)
-{
-    if (!text_to_int(text, low, RANKS_MAX, slots))
-        return fail(MPI_ERR_ARG, "%s: \"%.100s\" is not a number of slots from %d to %d", where, text, low,
-                    RANKS_MAX);
-    return OK;
-}
-
 status hosts_read_names(struct plan *plan, struct host_list *list, const char *names)
 {
     SCOPED_STRINGS items = text_split(names, ", \t\n");
@@ -45,7 +37,7 @@ status hosts_read_names(struct plan *plan, struct host_list *list, const char *n
         const char *count = split_name(name);
         int slots = count ? 0 : 1;
         if (count && !text_is_among(count, "[*] auto"))
-            TRY(parse_slots(count, 1, &slots, "--host"));
+            TRY(parse_count(count, 1, &slots, "slots", "--host"));
         TRY(hosts_add(plan, list, name, slots, "--host"));
     }
     return OK;
@@ -79,10 +71,10 @@ static status read_field(struct host_line *host, char *field, const char *where)
         (value != field || isdigit((unsigned char)*value))) {
         if (host->slots >= 0)
             return fail(MPI_ERR_ARG, "%s: the slots are given twice", where);
-        return parse_slots(value, 0, &host->slots, where);
+        return parse_count(value, 0, &host->slots, "slots", where);
     }
     if (text_is_among(key, "max[-_]slots slots[-_]max max[-_]count count[-_]max max[-_]cpu cpu[-_]max"))
-        return parse_slots(value, 1, &host->max_slots, where);
+        return parse_count(value, 1, &host->max_slots, "slots", where);
     if (text_is_among(key, "user username user[-_]name"))
         host->user = value;
     else if (text_is_among(key, "port"))

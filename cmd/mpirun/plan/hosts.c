@@ -12,6 +12,14 @@
 
 enum { NAME_BYTES_MAX = 255 };
 
+status parse_count(const char *text, int low, int *count, const char *things, const char *where)
+{
+    if (!text_to_int(text, low, RANKS_MAX, count))
+        return fail(MPI_ERR_ARG, "%s: \"%.100s\" is not a number of %s from %d to %d", where, text, things,
+                    low, RANKS_MAX);
+    return OK;
+}
+
 static const char *own_name(void)
 {
     static struct utsname system;

@@ -28,6 +28,9 @@ struct app_request {
     struct host_list hosts;
 };
 
+// From `low` to RANKS_MAX. The failure starts with `where`, and names the `things` that are counted.
+status parse_count(const char *text, int low, int *count, const char *things, const char *where);
+
 // `name` may start with "user@". `slots` is 0 for one on each core; a host that is named again adds up.
 status hosts_add(struct plan *plan, struct host_list *list, const char *name, int slots, const char *where);
 

@@ -161,6 +161,16 @@ static void number_ranks(struct plan *plan, const struct shares *shares, int app
     deal(shares, total, plan, app);
 }
 
+static bool is_left_out(const struct plan *plan, int host)
+{
+    return plan->placement.no_local && plan->hosts[host].is_local;
+}
+
+static status no_host_is_left(void)
+{
+    return fail(MPI_ERR_ARG, "NOLOCAL leaves no host to run on");
+}
+
 static status map_by_policy(struct plan *plan, int app)
 {
     const struct app_request *request = plan->apps[app].request;
@@ -169,20 +179,23 @@ static status map_by_policy(struct plan *plan, int app)
     struct shares shares = {each, 0};
     for (int i = 0; i < request->hosts.count; i++) {
         int host = request->hosts.entries[i].host;
-        if (!seen[host] && !(plan->placement.no_local && plan->hosts[host].is_local))
+        if (!seen[host] && !is_left_out(plan, host))
             each[shares.count++].host = host;
         seen[host] = true;
     }
     if (shares.count == 0)
-        return fail(MPI_ERR_ARG, "NOLOCAL leaves no host to run on");
+        return no_host_is_left();
     TRY(count_ranks(plan, &shares, request->rank_count));
     number_ranks(plan, &shares, app);
     return OK;
 }
 
-static int turn_of(const struct placement *placement, const struct host_list *list, int64_t index)
+static int turn_of(const struct plan *plan, const struct host_list *list, int64_t index)
 {
+    const struct placement *placement = &plan->placement;
     const struct host_entry *entry = &list->entries[index];
+    if (!entry->cpus && is_left_out(plan, entry->host))
+        return 0;
     if (!placement->whole_entries)
         return 1;
     if (!placement->per_host)
@@ -198,7 +211,9 @@ static status map_in_sequence(struct plan *plan, int app)
     const struct host_list *list = &request->hosts;
     int64_t lap = 0, skipped = 0;
     for (int i = 0; i < list->count; i++)
-        lap += turn_of(&plan->placement, list, i);
+        lap += turn_of(plan, list, i);
+    if (lap == 0)
+        return no_host_is_left();
     for (int earlier = 0; earlier < app; earlier++)
         if (plan->apps[earlier].request->hosts.entries == list->entries)
             skipped += plan->apps[earlier].rank_count;
@@ -210,7 +225,7 @@ static status map_in_sequence(struct plan *plan, int app)
 
     for (int64_t position = 0, i = 0; position < end; i = (i + 1) % list->count) {
         const struct host_entry *entry = &list->entries[i];
-        for (int turn = turn_of(&plan->placement, list, i); turn && position < end; turn--)
+        for (int turn = turn_of(plan, list, i); turn && position < end; turn--)
             if (position++ >= skipped)
                 add_rank(plan, app, entry->host, entry->cpus);
     }

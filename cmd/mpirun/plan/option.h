@@ -21,6 +21,10 @@ struct option {
     size_t field;                           // in struct plan
 };
 
+// Two of the rows' functions, which read more options from a file. They are in command_line.c.
+status option_read_settings(const struct use *use);
+status option_name_program_file(const struct use *use);
+
 // NULL if there is none of that name.
 const struct option *option_find(const char *name, size_t length);
 

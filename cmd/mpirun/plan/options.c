@@ -4,6 +4,8 @@
 #include "base/settings.h"
 #include "mpirun/plan/option.h"
 #include "mpirun/plan/placement.h"
+#include "mpirun/plan/ranges.h"
+#include "mpirun/words.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -46,11 +48,6 @@ static status print_version(const struct use *use UNUSED)
     exit(0);
 }
 
-static status parse_number(const struct use *use, int low, int high, int *number)
-{
-    return text_parse_int(use->values[0], low, high, number, use->name);
-}
-
 static void *field_of(const struct use *use)
 {
     return (char *)use->plan + use->option->field;
@@ -78,12 +75,12 @@ static status set_text(const struct use *use)
 
 static status set_count(const struct use *use)
 {
-    return parse_number(use, 1, RANKS_MAX, field_of(use));
+    return parse_count(use->values[0], 1, field_of(use), "ranks", use->name);
 }
 
 static status set_timeout(const struct use *use)
 {
-    return parse_number(use, 0, INT32_MAX, &use->plan->options.timeout_seconds);
+    return text_parse_int(use->values[0], 0, INT32_MAX, &use->plan->options.timeout_seconds, use->name);
 }
 
 static status set_setting(const struct use *use)
@@ -101,17 +98,9 @@ static status set_named_setting(const struct use *use)
     return settings_set(use->values[0], use->values[1], use->name);
 }
 
-static status read_settings_files(const struct use *use)
-{
-    SCOPED_STRINGS paths = text_split(use->values[0], ",");
-    for (int i = 0; i < paths.count; i++)
-        TRY(settings_read_file(paths.items[i]));
-    return OK;
-}
-
 static status set_rank_count(const struct use *use)
 {
-    return parse_number(use, 0, RANKS_MAX, &use->app->request->rank_count);
+    return parse_count(use->values[0], 0, &use->app->request->rank_count, "ranks", use->name);
 }
 
 static status add_host_names(const struct use *use)
@@ -131,12 +120,40 @@ static status set_hostfile(const struct use *use)
 }
 
 // Hydra goes down the hosts as they are written, filling each entry, and then starts again.
-static status map_like_hydra(const struct use *use)
+static status add_hydras_host_names(const struct use *use)
 {
     use->plan->placement.whole_entries = true;
-    if (use->option->field)
-        return set_count(use);
-    return strcmp(use->option->names, "f") == 0 ? set_hostfile(use) : add_host_names(use);
+    return add_host_names(use);
+}
+
+static status add_host_ranges(const struct use *use)
+{
+    SCOPED_STRINGS names = {0};
+    if (!ranges_expand(&names, use->values[0]))
+        return fail(MPI_ERR_ARG, "%s: expected hosts such as a,n[01-04,07]", use->name);
+    SCOPED char *list = words_join(&names, ',', NULL);
+    struct use expanded = *use;
+    expanded.values = &list;
+    return add_hydras_host_names(&expanded);
+}
+
+static status set_hydras_hostfile(const struct use *use)
+{
+    use->plan->placement.whole_entries = true;
+    return set_hostfile(use);
+}
+
+static status set_ranks_per_turn(const struct use *use)
+{
+    struct placement *placement = &use->plan->placement;
+    placement->whole_entries = true;
+    return parse_count(use->option->value_count ? use->values[0] : "1", 1, &placement->per_host, "ranks",
+                       use->name);
+}
+
+static status set_universe_size(const struct use *use)
+{
+    return text_is_among(use->values[0], "system infinite") ? OK : set_count(use);
 }
 
 static status set_rankfile(const struct use *use)
@@ -172,6 +189,12 @@ static status set_binding(const struct use *use)
     SCOPED char *policy = policy_of(use);
     use->line->binding_given = true;
     return placement_parse_binding(&use->plan->placement, policy, use->name);
+}
+
+static status set_pinning(const struct use *use)
+{
+    use->line->binding_given = true;
+    return placement_parse_pinning(&use->plan->placement, use->values[0], use->name);
 }
 
 static status set_cpu_list(const struct use *use)
@@ -233,7 +256,6 @@ static status keep_only_variables(const struct use *use)
 static status set_directory(const struct use *use)
 {
     use->app->directory = use->values[0];
-    use->app->directory_was_given = true;
     return OK;
 }
 
@@ -243,11 +265,29 @@ static status set_search_path(const struct use *use)
     return OK;
 }
 
+static status set_jobs_directory(const struct use *use)
+{
+    use->line->directory = use->values[0];
+    return OK;
+}
+
+static status set_jobs_search_path(const struct use *use)
+{
+    use->line->search_path = use->values[0];
+    return OK;
+}
+
+static status label_lines(const struct use *use)
+{
+    use->plan->options.line_pattern = "[%r] ";
+    return OK;
+}
+
 static status set_stdin(const struct use *use)
 {
     int *rank = &use->plan->options.stdin_rank;
     if (!text_is_among(use->values[0], "all none"))
-        return parse_number(use, 0, RANKS_MAX, rank);
+        return text_parse_int(use->values[0], 0, RANKS_MAX, rank, use->name);
     *rank = text_is_among(use->values[0], "all") ? STDIN_TO_ALL : STDIN_TO_NONE;
     return OK;
 }
@@ -255,10 +295,10 @@ static status set_stdin(const struct use *use)
 // Hydra's other launchers are the ones that are found from the environment.
 static status set_launcher(const struct use *use)
 {
-    if (!text_is_among(use->values[0], "ssh rsh fork slurm pbs lsf sge"))
+    if (!text_is_among(use->values[0], "ssh rsh fork slurm srun pbs pbsdsh lsf blaunch sge qrsh"))
         return fail(MPI_ERR_ARG, "%s: \"%.100s\" is none of ssh, rsh, fork, slurm, pbs, lsf and sge",
                     use->name, use->values[0]);
-    if (text_is_among(use->values[0], "?sh") && !setting_find("remote_shell")->source)
+    if (text_is_among(use->values[0], "ssh rsh") && !setting_find("remote_shell")->source)
         return settings_set("remote_shell", use->values[0], use->name);
     return OK;
 }
@@ -273,7 +313,7 @@ static status set_keywords(const struct use *use)
         if (text_is_among(*word, "tag tag-*"))
             options->tag_output = true;
         else if (text_is_among(*word, "rank"))
-            options->label_output = true;
+            TRY(label_lines(use));
         else if (text_is_among(*word, "timestamp"))
             options->timestamp_output = true;
         else if (text_is_among(*word, "merge merge-stderr-to-stdout"))
@@ -286,6 +326,8 @@ static status set_keywords(const struct use *use)
             options->report_bindings = true;
         else if (text_is_among(*word, "donotlaunch"))
             options->dry_run = true;
+        else if (text_is_among(*word, "timeout=*"))
+            TRY(text_parse_int(strchr(*word, '=') + 1, 0, INT32_MAX, &options->timeout_seconds, use->name));
         else if (text_is_among(*word, "nocopy"))
             only_to_files = true;
         else if (!text_is_among(*word, "copy raw fwd-environment"))
@@ -300,17 +342,20 @@ static status set_keywords(const struct use *use)
 
 static const struct option options[] = {
     {"h help", 0, .apply = print_help},
-    {"V version", 0, .apply = print_version},
+    {"V version info", 0, .apply = print_version},
 
     {"n np c", 1, .apply = set_rank_count},
     {"H host", 1, .apply = add_host_names},
-    {"hostfile machinefile", 1, .apply = set_hostfile},
+    {"hostfile machinefile machine", 1, .apply = set_hostfile},
     {"default-hostfile", 1, set_setting, .text = "hostfile"},
     {"rankfile rf", 1, .apply = set_rankfile},
-    {"hosts hostlist", 1, .apply = map_like_hydra},
-    {"f", 1, .apply = map_like_hydra},
-    {"ppn perhost grr", 1, map_like_hydra, FIELD(placement.per_host)},
-    {"usize", 1, set_count, FIELD(universe_size)},
+    {"hosts hostlist", 1, .apply = add_hydras_host_names},
+    {"hosts-group", 1, .apply = add_host_ranges},
+    {"f", 1, .apply = set_hydras_hostfile},
+    {"ppn perhost grr", 1, .apply = set_ranks_per_turn},
+    {"rr", 0, .apply = set_ranks_per_turn},
+    {"usize", 1, set_universe_size, FIELD(universe_size)},
+    {"app configfile", 1, .apply = option_name_program_file},
 
     {"map-by", 1, .apply = set_mapping},
     {"N npernode", 1, set_count, FIELD(placement.per_host)},
@@ -325,12 +370,13 @@ static const struct option options[] = {
     {"use-hwthread-cpus", 0, set_mapping, .text = ":hwtcpus"},
     {"oversubscribe", 0, set_mapping, .text = ":oversubscribe"},
     {"nooversubscribe no-oversubscribe", 0, set_mapping, .text = ":nooversubscribe"},
-    {"nolocal no-local", 0, set_mapping, .text = ":nolocal"},
+    {"nolocal no-local skip-launch-node", 0, set_mapping, .text = ":nolocal"},
     {"rank-by", 1, .apply = set_ranking},
     {"bind-to", 1, .apply = set_binding},
     {"bind-to-core", 0, set_binding, .text = "core"},
     {"bind-to-socket", 0, set_binding, .text = "package"},
     {"bind-to-none", 0, set_binding, .text = "none"},
+    {"cpu-bind", 1, .apply = set_pinning},
     {"cpu-set cpu-list", 1, .apply = set_cpu_list},
 
     {"x", 1, .apply = add_variable},
@@ -341,10 +387,12 @@ static const struct option options[] = {
     {"genvall envall", 0, set_true, FIELD(options.inherit_environment)},
     {"genvnone envnone", 0, set_false, FIELD(options.inherit_environment)},
     {"wdir wd", 1, .apply = set_directory},
+    {"gwdir", 1, .apply = set_jobs_directory},
     {"path", 1, .apply = set_search_path},
+    {"gpath", 1, .apply = set_jobs_search_path},
 
     {"mca gmca omca prtemca gprtemca", 2, .apply = set_named_setting},
-    {"tune am", 1, .apply = read_settings_files},
+    {"tune am", 1, .apply = option_read_settings},
     {"explain", 0, set_setting, .text = "explain"},
     {"profile", 1, set_file_setting, .text = "profile"},
     {"trace", 1, set_file_setting, .text = "trace"},
@@ -358,12 +406,15 @@ static const struct option options[] = {
     {"prefix", 1, set_text, FIELD(options.prefix)},
 
     {"tag-output", 0, set_true, FIELD(options.tag_output)},
-    {"l prepend-rank", 0, set_true, FIELD(options.label_output)},
-    {"timestamp-output", 0, set_true, FIELD(options.timestamp_output)},
+    {"l prepend-rank", 0, .apply = label_lines},
+    {"prepend-pattern", 1, set_text, FIELD(options.line_pattern)},
+    {"outfile-pattern", 1, set_text, FIELD(options.stdout_pattern)},
+    {"errfile-pattern", 1, set_text, FIELD(options.stderr_pattern)},
+    {"timestamp-output prepend-timestamp", 0, set_true, FIELD(options.timestamp_output)},
     {"merge-stderr-to-stdout", 0, set_true, FIELD(options.merge_stderr)},
     {"output-filename output-directory", 1, set_text, FIELD(options.output_filename)},
-    {"output display runtime-options", 1, .apply = set_keywords},
-    {"stdin", 1, .apply = set_stdin},
+    {"output display runtime-options rtos", 1, .apply = set_keywords},
+    {"stdin s", 1, .apply = set_stdin},
     {"timeout", 1, .apply = set_timeout},
     {"v verbose debug-daemons", 0, set_true, FIELD(options.verbose)},
     {"q quiet", 0, set_true, FIELD(options.quiet)},
@@ -373,7 +424,8 @@ static const struct option options[] = {
     {"do-not-launch", 0, set_true, FIELD(options.dry_run)},
 
     {"allow-run-as-root noprefix report-state-on-timeout get-stack-traces disable-x", 0, .apply = NULL},
-    {"rmk demux tmpdir ompi-server", 1, .apply = NULL},
+    {"disable-recovery do-not-resolve disable-hostname-propagation ordered-output", 0, .apply = NULL},
+    {"rmk demux tmpdir ompi-server topolib localhost", 1, .apply = NULL},
     {"leave-session-attached hetero-nodes novm enable-x print-all-exitcodes", 0, .apply = NULL},
     {"pmixmca gpmixmca", 2, .apply = NULL},
 };

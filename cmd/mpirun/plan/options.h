@@ -7,10 +7,12 @@
 struct command_line {
     struct plan *plan;
     char *rankfile;
+    char *directory, *search_path; // for the programs that have none of their own
+    char *program_file;            // of --app, until it is read
     bool mapping_given, ranking_given, binding_given;
     struct strings job_variables; // NAME=VALUE for every program
     struct strings app_variables; // for the program being read
-    struct strings program_file;  // the words of --app's file
+    struct strings program_words; // from that file
 };
 
 // Adds the programs to the plan, and applies the options to it and to the settings.

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "mpirun/plan/hosts.h"
 
+#include <ctype.h>
 #include <string.h>
 
 static const struct {
@@ -47,11 +48,6 @@ static status unknown_modifier(const char *word, const char *choices, const char
     return fail(MPI_ERR_ARG, "%s: \"%.100s\" is none of %s", where, word, choices);
 }
 
-static status parse_count(const char *text, int32_t *count, const char *where)
-{
-    return text_parse_int(text, 1, RANKS_MAX, count, where);
-}
-
 status placement_parse_cpu_list(struct placement *placement, const char *text, const char *where)
 {
     if (!*text || text[strspn(text, "0123456789,-")] || strlen(text) >= sizeof placement->cpu_list)
@@ -64,7 +60,7 @@ status placement_parse_cpu_list(struct placement *placement, const char *text, c
 static status parse_mapping_modifier(struct placement *placement, const char *word, const char *where)
 {
     if (text_is_among(word, "pe=*"))
-        return parse_count(word + strlen("pe="), &placement->cpus_per_rank, where);
+        return parse_count(word + strlen("pe="), 1, &placement->cpus_per_rank, "cores", where);
     if (text_is_among(word, "span"))
         placement->span = true;
     else if (text_is_among(word, "oversubscribe nooversubscribe"))
@@ -73,7 +69,9 @@ static status parse_mapping_modifier(struct placement *placement, const char *wo
         placement->hwthreads_are_cpus = text_is_among(word, "hwtcpus");
     else if (text_is_among(word, "nolocal"))
         placement->no_local = true;
-    else if (!text_is_among(word, "inherit noinherit ordered"))
+    else if (text_is_among(word, "ordered"))
+        placement->ordered = true;
+    else if (!text_is_among(word, "inherit noinherit 1")) // Hydra's socket:1
         return unknown_modifier(
             word, "PE=N, SPAN, OVERSUBSCRIBE, NOOVERSUBSCRIBE, HWTCPUS, CORECPUS and NOLOCAL", where);
     return OK;
@@ -91,7 +89,7 @@ static status parse_mapping_policy(struct placement *placement, char ***word, co
         return parse_level(policy, LEVEL_SLOT, &placement->map_by, where);
     if (!(*word)[0] || !(*word)[1])
         return fail(MPI_ERR_ARG, "%s: ppr needs a number and a part, as in ppr:2:package", where);
-    TRY(parse_count(*(*word)++, &placement->per_object, where));
+    TRY(parse_count(*(*word)++, 1, &placement->per_object, "ranks", where));
     return parse_level(*(*word)++, LEVEL_NODE, &placement->map_by, where);
 }
 
@@ -142,20 +140,57 @@ status placement_parse_ranking(struct placement *placement, const char *text, co
     return OK;
 }
 
+// `signs` are what stands in the list between the CPUs of a rank, and between ranks.
+static status parse_rank_cpus(struct placement *placement, const char *list, const char signs[2],
+                              const char *where)
+{
+    const char allowed[] = {signs[0], signs[1], '-', '\0'};
+    if (strlen(list) >= sizeof placement->rank_cpus)
+        return fail(MPI_ERR_ARG, "%s: a list of CPUs has at most %zu characters; use a rankfile", where,
+                    sizeof placement->rank_cpus - 1);
+    // Each sign stands between two digits, and so does the end of the list.
+    bool after_digit = false;
+    char *to = placement->rank_cpus;
+    do {
+        bool is_digit = isdigit((unsigned char)*list);
+        if (!is_digit && (!after_digit || !strchr(allowed, *list)))
+            return fail(MPI_ERR_ARG, "%s: expected CPUs for each rank, such as 0%c4%c1-3", where, signs[0],
+                        signs[1]);
+        after_digit = is_digit;
+        *to++ = (char)(*list == signs[0] ? ',' : *list == signs[1] ? ':' : *list);
+    } while (*list++);
+    return OK;
+}
+
+status placement_parse_pinning(struct placement *placement, const char *text, const char *where)
+{
+    if (text_is_among(text, "list:*"))
+        return parse_rank_cpus(placement, text + strlen("list:"), ",:", where);
+    if (text_is_among(text, "[0-9]*"))
+        return parse_count(text, 1, &placement->cpus_per_rank, "cores", where);
+    return placement_parse_binding(placement, text, where);
+}
+
 status placement_parse_binding(struct placement *placement, const char *text, const char *where)
 {
+    if (text_is_among(text, "user:*"))
+        return parse_rank_cpus(placement, text + strlen("user:"), "+,", where);
     SCOPED_STRINGS words = text_split(text, ":,");
     if (words.count == 0)
         return fail(MPI_ERR_ARG, "%s needs a value, such as core or none", where);
-    if (*text != ':')
+    if (text_is_among(words.items[0], "cpu-list"))
+        placement->bind_to = LEVEL_NONE; // within the list
+    else if (*text != ':')
         TRY(parse_level(words.items[0], LEVEL_NONE, &placement->bind_to, where));
     for (int i = *text != ':'; i < words.count; i++) {
         const char *word = words.items[i];
         if (placement->bind_to >= LEVEL_CORE && text_is_among(word, "[0-9]*")) // Hydra's core:4
-            TRY(parse_count(word, &placement->cpus_per_rank, where));
+            TRY(parse_count(word, 1, &placement->cpus_per_rank, "cores", where));
         else if (text_is_among(word, "report"))
             placement->describe = true;
-        else if (!text_is_among(word, "overload overload-allowed no-overload if-supported"))
+        else if (text_is_among(word, "ordered"))
+            placement->ordered = true;
+        else if (!text_is_among(word, "overload overload-allowed no-overload if-supported 1"))
             return unknown_modifier(word, "OVERLOAD-ALLOWED, IF-SUPPORTED and REPORT", where);
     }
     return OK;
@@ -172,6 +207,7 @@ void placement_complete(struct placement *placement)
         placement->map_by = LEVEL_SLOT;
     if (placement->map_by <= LEVEL_NODE)
         placement->span = false;
+    placement->ordered &= *placement->cpu_list && placement->cpus_per_rank <= 1;
 
     if (placement->rank_by != RANK_BY_DEFAULT)
         return;

@@ -10,6 +10,9 @@ status placement_parse_ranking(struct placement *placement, const char *text, co
 status placement_parse_binding(struct placement *placement, const char *text, const char *where);
 status placement_parse_cpu_list(struct placement *placement, const char *text, const char *where);
 
+// The value of Intel MPI's -cpu-bind.
+status placement_parse_pinning(struct placement *placement, const char *text, const char *where);
+
 // Fills in the default mapping and ranking, which depend on the rest.
 void placement_complete(struct placement *placement);
 

@@ -1,4 +1,5 @@
 // From the command line, the settings and the batch system to a plan.
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/settings.h"
 #include "mpirun/plan/options.h"
@@ -23,6 +24,18 @@ static const char *source_of(const char *setting)
     return setting_find(setting)->source;
 }
 
+// It stands for -f, where nothing else names the hosts.
+static void take_hydras_hostfile(const struct command_line *line)
+{
+    struct app_request *first = line->plan->apps->request;
+    char *path = getenv("HYDRA_HOST_FILE") ? getenv("HYDRA_HOST_FILE") : getenv("I_MPI_HYDRA_HOST_FILE");
+    if (path && *path && !first->host_names && !first->hostfile && !line->rankfile && !scheduler_in_use() &&
+        !*settings.hostfile) {
+        first->hostfile = path;
+        line->plan->placement.whole_entries = true;
+    }
+}
+
 static status complete_placement(struct command_line *line)
 {
     struct placement *placement = &line->plan->placement;
@@ -33,6 +46,7 @@ static status complete_placement(struct command_line *line)
     if (*settings.bind_to && !line->binding_given)
         TRY(placement_parse_binding(placement, settings.bind_to, source_of("bind_to")));
     placement->hwthreads_are_cpus |= settings.hwthreads_as_cpus;
+    placement->sequential |= !line->mapping_given && name_list_includes(&settings.rmaps, "seq");
 
     // Beside one of Open MPI's ways to choose hosts, Hydra's options only name them.
     if (line->rankfile || placement->map_by == LEVEL_NODE || placement->span || placement->per_object)
@@ -111,8 +125,13 @@ static status read_hosts(struct plan *plan, const char *rankfile)
     return OK;
 }
 
-static status complete_directory(struct plan_app *app)
+static status complete_folders(struct plan_app *app, const struct command_line *line)
 {
+    if (!app->search_path)
+        app->search_path = line->search_path;
+    if (!app->directory)
+        app->directory = line->directory;
+    app->directory_was_given = app->directory != NULL;
     if (app->directory && *app->directory == '/')
         return OK;
     SCOPED char *current = get_current_dir_name();
@@ -139,7 +158,7 @@ static status complete_apps(struct command_line *line)
         environment_put_all(&environment, resolved.items);
         free(app->environment);
         app->environment = environment.items;
-        TRY(complete_directory(app));
+        TRY(complete_folders(app, line));
     }
     return OK;
 }
@@ -149,10 +168,11 @@ status plan_read(struct plan *plan, char **argv)
     // Its strings stay in use for as long as the plan does.
     static struct command_line line;
     line = (struct command_line){.plan = plan};
-    *plan = (struct plan){.options.inherit_environment = true};
+    *plan = (struct plan){.began = clock_now(), .options.inherit_environment = true};
     TRY(settings_load_afresh());
     TRY(read_timeout(&plan->options));
     TRY(options_parse(&line, argv + 1));
+    take_hydras_hostfile(&line);
     TRY(complete_placement(&line));
     complete_options(plan);
     TRY(read_hosts(plan, line.rankfile));

@@ -39,8 +39,10 @@ struct placement {
     bool sequential;         // ranks follow the hosts in the order written: one for each entry,
     bool whole_entries;      // or as in Hydra, as many as the entry has slots
     bool span, hwthreads_are_cpus, no_oversubscribe, no_local;
-    bool describe;      // fill in the bindings' descriptions
-    char cpu_list[256]; // --cpu-set, or empty
+    bool describe;        // fill in the bindings' descriptions
+    bool ordered;         // a host's ranks take the cores of `cpu_list`, one each, in the order written
+    char cpu_list[256];   // --cpu-set, or empty
+    char rank_cpus[2048]; // the system's CPU numbers for each of a host's ranks, as "0,4:1-3", or empty
 };
 
 // How many parts of each level a host may use. All zero until measured. It holds no pointers.
@@ -81,11 +83,12 @@ enum { STDIN_TO_NONE = -1, STDIN_TO_ALL = -2 };
 
 // The remote shell, ports, the reaction to a deadlock and the like are in base/settings.h.
 struct launch_options {
-    bool tag_output;       // --tag-output: "[1,RANK]<stdout>: "
-    bool label_output;     // Hydra's -l: "[RANK] "
-    bool timestamp_output; // --timestamp-output
-    bool merge_stderr;     // --merge-stderr-to-stdout
-    char *output_filename; // --output-filename, or NULL
+    bool tag_output;                       // --tag-output: "[1,RANK]<stdout>: "
+    bool timestamp_output;                 // --timestamp-output
+    bool merge_stderr;                     // --merge-stderr-to-stdout
+    char *output_filename;                 // --output-filename, or NULL
+    char *line_pattern;                    // Hydra's -prepend-pattern, or NULL
+    char *stdout_pattern, *stderr_pattern; // its -outfile-pattern and -errfile-pattern, or NULL
     int stdin_rank;
     int timeout_seconds;      // 0: none
     char *prefix;             // --prefix: where Dunlin is on the other hosts; NULL: where it is here
@@ -105,6 +108,7 @@ struct plan {
     int app_count, host_count, rank_count;
     int universe_size;        // from plan_map
     enum scheduler scheduler; // whose allocation mpirun runs in
+    int64_t began;            // by clock_now
     struct placement placement;
     struct launch_options options;
     struct map host_numbers; // by a hash of the name

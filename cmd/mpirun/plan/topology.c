@@ -124,14 +124,19 @@ void topology_free(struct topology *topology)
         hwloc_topology_destroy(topology->hwloc);
 }
 
+// "3" or "0-3".
+static bool parse_range(char *range, int *low, int *high)
+{
+    const char *first = strsep(&range, "-");
+    return text_to_int(first, 0, CPUS_MAX, low) && text_to_int(range ? range : first, *low, CPUS_MAX, high);
+}
+
 static bool select_range(const struct topology *topology, hwloc_const_cpuset_t within, char *range,
                          hwloc_cpuset_t selected)
 {
     int low = 0, high = CPUS_MAX, number = 0;
     bool all = strcmp(range, "*") == 0;
-    const char *first = strsep(&range, "-");
-    if (!all &&
-        (!text_to_int(first, 0, CPUS_MAX, &low) || !text_to_int(range ? range : first, low, CPUS_MAX, &high)))
+    if (!all && !parse_range(range, &low, &high))
         return false;
     for (int i = 0; i < topology->cpus.count; i++) {
         if (!hwloc_bitmap_isincluded(topology->cpus.cpus[i], within))
@@ -151,6 +156,17 @@ bool topology_select(const struct topology *topology, hwloc_const_cpuset_t withi
         if (!select_range(topology, within, ranges.items[i], selected))
             return false;
     return ranges.count > 0;
+}
+
+bool topology_select_by_number(const struct topology *topology, const char *list, hwloc_cpuset_t selected)
+{
+    SCOPED_STRINGS ranges = text_split(list, ",");
+    for (int i = 0, low = 0, high = 0; i < ranges.count; i++) {
+        if (!parse_range(ranges.items[i], &low, &high))
+            return false;
+        hwloc_bitmap_set_range(selected, (unsigned)low, high);
+    }
+    return hwloc_bitmap_isincluded(selected, topology->parts[LEVEL_NODE].cpus[0]);
 }
 
 static char *name_numbers(const char *noun, hwloc_const_bitmap_t numbers)

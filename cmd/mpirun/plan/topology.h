@@ -30,6 +30,9 @@ void topology_free(struct topology *topology);
 bool topology_select(const struct topology *topology, hwloc_const_cpuset_t within, const char *list,
                      hwloc_cpuset_t selected);
 
+// The same for the numbers that the system gives its CPUs. False unless all are allowed.
+bool topology_select_by_number(const struct topology *topology, const char *list, hwloc_cpuset_t selected);
+
 // Such as "package 0, cores 0-3 (CPUs 0-3,32-35)".
 char *topology_describe(const struct topology *topology, hwloc_const_cpuset_t cpus);
 
