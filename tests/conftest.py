@@ -6,25 +6,14 @@ import os
 import re
 
 import pytest
-from harness import ABIS, ROOT, Build, run, target_of
+from harness import ABIS, NO_SHARED_MEMORY, ROOT, RXM, UCX, Build, run, target_of
 from network import network
 
-# With shared memory off, ranks of one host talk through a network transport.
-NO_SHARED_MEMORY = ("--mca", "shared_memory", "0")
 NETWORKS = {
     "tcp": NO_SHARED_MEMORY,
-    "ucx": (*NO_SHARED_MEMORY, "--mca", "pml", "ucx"),
+    "ucx": (*NO_SHARED_MEMORY, *UCX),
     # By default rxm spends much of a short job clearing 64 MB of buffers.
-    "ofi": (
-        *NO_SHARED_MEMORY,
-        "--mca",
-        "pml",
-        "cm",
-        "-x",
-        "FI_PROVIDER=tcp;ofi_rxm",
-        "-x",
-        "FI_OFI_RXM_MSG_RX_SIZE=64",
-    ),
+    "ofi": (*NO_SHARED_MEMORY, *RXM, "-x", "FI_OFI_RXM_MSG_RX_SIZE=64"),
 }
 
 
@@ -105,7 +94,7 @@ def run_on_one_host(request, program, ranks, options=()):
 def run_across_hosts(request, program, ranks):
     fewer = max(1, ranks // 3)
     options = ["--bind-to", "none", "-H", f"node1:{ranks - fewer},node2:{fewer}"]  # the hosts share their cores
-    mpirun = request.config.build.command("mpirun")
+    mpirun = request.getfixturevalue("launcher")
     request.getfixturevalue("two_hosts").run(mpirun, *options, program, cwd=request.getfixturevalue("tmp_path"))
 
 
@@ -123,14 +112,20 @@ def build(request):
 
 @pytest.fixture(scope="session")
 def program(build):
-    """program("launch/hello.c", abi="standard") builds a C file under tests/, and returns its path."""
+    """program("launch/rank.c", abi="standard") builds a C file under tests/, and returns its path."""
     return build.program
 
 
 @pytest.fixture(scope="session")
-def mpirun(build):
+def launcher(build):
+    """The path of mpirun."""
+    return build.command("mpirun")
+
+
+@pytest.fixture(scope="session")
+def mpirun(launcher):
     """mpirun("-n", 2, path, ...) takes the keywords of harness.run."""
-    return functools.partial(run, build.command("mpirun"))
+    return functools.partial(run, launcher)
 
 
 @pytest.fixture(scope="session")

@@ -1,15 +1,29 @@
 """What tests use to build programs and to run Dunlin's commands."""
 
 import os
+import shutil
 import signal
 import subprocess
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 ABIS = ("standard", "openmpi", "mpich")
 
 # Whoever runs the tests may have settings of their own, or be inside a batch job.
 FOREIGN_VARIABLES = ("DUNLIN_", "OMPI_", "PRTE_", "MPIEXEC_", "SLURM_", "PBS_", "LSB_", "PE_HOSTFILE", "PMI", "HWLOC_")
+FOREIGN_VARIABLES += ("HYDRA_", "I_MPI_")
+
+# With shared memory off, ranks of one host talk through a network transport: TCP, unless these choose another.
+NO_SHARED_MEMORY = ("--mca", "shared_memory", "0")
+UCX = ("--mca", "pml", "ucx")
+RXM = ("--mca", "pml", "cm", "-x", "FI_PROVIDER=tcp;ofi_rxm")
+
+
+def needs(command):
+    """Marks a test that is skipped where that command is missing."""
+    return pytest.mark.skipif(not shutil.which(command), reason=f"needs {command}")
 
 
 def clean_environment(**added):
@@ -37,6 +51,24 @@ def run(*command, env=None, input="", timeout=400, check=True, cwd=None):
     if check and process.returncode:
         raise AssertionError(f"{' '.join(words)}: exit status {process.returncode}\n{stdout}{stderr}")
     return subprocess.CompletedProcess(words, process.returncode, stdout, stderr)
+
+
+def sorted_lines(done):
+    """What a command printed, for ranks that print in any order."""
+    return sorted(done.stdout.splitlines())
+
+
+def line_of(source, comment):
+    """Such as "rank.c:12", for the line of a file under tests/ that ends in that comment."""
+    path = ROOT / "tests" / source
+    (number,) = (n for n, line in enumerate(path.read_text().splitlines(), 1) if line.endswith(f"// {comment}"))
+    return f"{path.name}:{number}"
+
+
+def shell_script(path, text):
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return path
 
 
 class Build:

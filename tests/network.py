@@ -12,9 +12,11 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from harness import clean_environment, run
+from harness import run
+from running import Running
 
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+ONLY_IPV4 = ("--mca", "btl_tcp_if_include", "10.88.0.0/24")
 
 # As ssh does, it drops options, joins the other words for a shell, and starts from a bare environment.
 REMOTE_SHELL = """#!/bin/sh
@@ -81,8 +83,9 @@ class Network:
         """harness.run on a host. An mpirun there starts its daemons with this network's remote shell."""
         return run(*self.command(host, *words, cwd=cwd), env=self.environment(env), **options)
 
-    def popen(self, *words, host="node1", env=None, **options):
-        return subprocess.Popen(self.command(host, *words), env=clean_environment(**self.environment(env)), **options)
+    def running(self, *words, host="node1", env=None):
+        """The same, for a command that the test disturbs while it runs."""
+        return Running(*self.command(host, *words), env=self.environment(env))
 
     def shell(self, host, script):
         return self.run("sh", "-ec", script, host=host, env={"PATH": SYSTEM_PATH}).stdout

@@ -4,14 +4,8 @@ import json
 import re
 from collections import Counter
 
-from harness import ROOT
-
 PIECE = re.compile(r'^<script type="application/json">(.*)</script>$', re.M)
-
-
-def line_of(comment):
-    lines = (ROOT / "tests/profile/workload.c").read_text().splitlines()
-    return f"workload.c:{next(n for n, line in enumerate(lines, 1) if line.endswith(f'// {comment}'))}"
+WORKLOAD = "profile/workload.c"
 
 
 class Profile:

@@ -13,16 +13,26 @@ PATIENCE = 60
 
 
 def wait_until(condition, what):
+    """Returns the condition's first true value."""
     deadline = time.monotonic() + PATIENCE
-    while not condition():
+    while not (value := condition()):
         assert time.monotonic() < deadline, f"waited {PATIENCE} s until {what}"
         time.sleep(0.01)
+    return value
+
+
+def _status_fields(process):
+    return Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
+
+
+def parent_of(process):
+    return int(_status_fields(process)[1])
 
 
 def state_of(process):
     """The kernel's letter for it, with Z also for a process that is not there."""
     try:
-        return Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[0]
+        return _status_fields(process)[0]
     except OSError:
         return "Z"
 

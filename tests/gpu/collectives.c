@@ -136,17 +136,17 @@ static void try_all(enum form form, const int *counts, int rounds)
     MPI_Type_free(&spaced);
 }
 
-TEST(blocking_collectives)
+TEST(blocking_collectives_agree_with_the_host)
 {
     try_all(BLOCKING, (int[]){3, 1, 700, 17001}, 16);
 }
 
-TEST(nonblocking_collectives)
+TEST(nonblocking_collectives_agree_with_the_host)
 {
     try_all(NONBLOCKING, (int[]){2, 17001}, 6);
 }
 
-TEST(persistent_collectives)
+TEST(persistent_collectives_agree_with_the_host)
 {
     try_all(PERSISTENT, (int[]){300}, 4);
 }

@@ -1,16 +1,17 @@
 """Buffers in GPU memory: against the test driver, or with DUNLIN_TEST_REAL_GPU=1 against NVIDIA's."""
 
 import os
+import signal
 
 import pytest
-from harness import run
+from harness import NO_SHARED_MEMORY, UCX, run
 
 REAL = os.environ.get("DUNLIN_TEST_REAL_GPU") == "1"
 only_test_driver = pytest.mark.skipif(REAL, reason="needs the test driver")
 
-TCP = ("--mca", "shared_memory", "0")
-UCX = (*TCP, "--mca", "pml", "ucx")
-ROUTES = [pytest.param((), id="host", marks=pytest.mark.threaded), pytest.param(TCP, id="tcp")]
+BY_TCP = NO_SHARED_MEMORY
+BY_UCX = (*NO_SHARED_MEMORY, *UCX)
+ROUTES = [pytest.param((), id="host", marks=pytest.mark.threaded), pytest.param(BY_TCP, id="tcp")]
 
 
 @pytest.fixture
@@ -45,23 +46,23 @@ def ucx_for_gpus(build, tmp_path):
 @pytest.mark.sanitized
 @pytest.mark.parametrize("options", ROUTES)
 @pytest.mark.parametrize(("name", "ranks"), [("messages", 2), ("collectives", 3), ("other_calls", 2)])
-def test_device_buffers_work(launch, name, ranks, options):
+def test_calls_give_the_right_data_in_device_buffers(launch, name, ranks, options):
     launch(name, ranks=ranks, options=options)
 
 
 def test_collectives_of_two_ranks_mix_host_and_device(launch):
-    launch("collectives", "blocking_collectives")
+    launch("collectives", "blocking_collectives_agree_with_the_host")
 
 
 @only_test_driver
 @pytest.mark.parametrize("name", ["messages", "other_calls"])
 def test_device_buffers_work_over_a_ucx_that_takes_them(launch, ucx_for_gpus, name):
-    launch(name, options=UCX)
+    launch(name, options=BY_UCX)
 
 
 @only_test_driver
 def test_ucx_gets_device_pointers_if_it_takes_them(launch, ucx_for_gpus):
-    launch("paths", "the_network_moves_device_memory_itself", options=UCX)
+    launch("paths", "the_network_moves_device_memory_itself", options=BY_UCX)
 
 
 @only_test_driver
@@ -72,7 +73,7 @@ def test_ranks_of_a_host_copy_from_device_to_device(launch):
 @only_test_driver
 @pytest.mark.parametrize(
     ("options", "env"),
-    [(TCP, {}), (UCX, {}), (("--mca", "btl_smcuda_use_cuda_ipc", "0"), {}), ((), {"DUNLIN_TEST_NO_PEERS": "1"})],
+    [(BY_TCP, {}), (BY_UCX, {}), (("--mca", "btl_smcuda_use_cuda_ipc", "0"), {}), ((), {"DUNLIN_TEST_NO_PEERS": "1"})],
     ids=["tcp", "ucx-without-cuda", "switched-off", "devices-apart"],
 )
 def test_other_messages_are_staged_in_a_pipeline(launch, options, env):
@@ -95,7 +96,7 @@ def test_a_copy_that_the_driver_refuses_ends_the_job_with_the_reason(launch):
 @only_test_driver
 def test_the_test_drivers_memory_faults(launch):
     done = launch("paths", "the_processor_touches_device_memory", ranks=1, check=False)
-    assert done.returncode == 128 + 11
+    assert done.returncode == 128 + signal.SIGSEGV
 
 
 def answers(done):
@@ -123,6 +124,6 @@ def test_info_says_what_it_found(dunlin, with_driver):
     assert "GPU memory:  cuda: no: the driver answers CUDA_ERROR_NO_DEVICE (100)" in hidden
 
 
-def test_the_benchmark_runs(launch):
+def test_the_benchmark_gives_a_row_for_each_size(launch):
     rows = launch("benchmark", 1024).stdout.splitlines()[1:]
     assert [int(row.split()[0]) for row in rows] == [4, 64, 1024]

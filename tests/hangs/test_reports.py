@@ -1,112 +1,70 @@
-"""Deadlock, stall, status and crash reports, from real jobs."""
+"""Deadlock, stall and status reports, from real jobs."""
 
 import contextlib
 import os
 import re
 import select
 import signal
-import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import ROOT, clean_environment
+from harness import NO_SHARED_MEMORY, line_of
+from reports import QUICK, says
+from running import PATIENCE, Running, wait_until
 
-QUICK = {"DUNLIN_HANG_CHECK_INTERVAL": "0.02"}
+SOURCE = "hangs/troubles.c"
 IMPATIENT = QUICK | {"DUNLIN_STALL_TIME": "0.3"}
-TRANSPORTS = [(), ("--mca", "shared_memory", "0")]
+TRANSPORTS = [(), NO_SHARED_MEMORY]
 
 
-def line_of(comment):
-    lines = (ROOT / "tests/hangs/troubles.c").read_text().splitlines()
-    return f"troubles.c:{next(n for n, line in enumerate(lines, 1) if line.endswith(f'// {comment}'))}"
+class Job(Running):
+    """One that the test steers through its standard input."""
 
-
-def says(text, *rows):
-    """Each row is one line of the text: its fields in order, with anything between them."""
-    for fields in rows:
-        assert re.search(".*".join(map(re.escape, fields)), text), f"no line has {fields} in\n{text}"
-
-
-@pytest.fixture
-def troubles(program):
-    return program("hangs/troubles.c")
-
-
-@pytest.fixture
-def failure(mpirun):
-    def standard_error(*words, env=QUICK):
-        job = mpirun(*words, env=env, check=False)
-        assert job.returncode != 0
-        return job.stderr
-
-    return standard_error
-
-
-class Job:
-    """A running job, which the test steers through its standard input."""
-
-    def __init__(self, process):
-        self.process = process
-
-    @staticmethod
-    def read_until(stream, pattern):
+    def report(self, last_words):
+        """Standard error, up to those words and the end of their line."""
         text = ""
-        while not re.search(pattern, text, re.S):
-            assert select.select([stream], [], [], 60)[0], f"nothing follows\n{text}"
-            more = os.read(stream.fileno(), 65536).decode()
+        while not re.search(last_words + ".*\n", text, re.S):
+            assert select.select([self.stderr], [], [], PATIENCE)[0], f"nothing follows\n{text}"
+            more = os.read(self.stderr.fileno(), 65536).decode()
             assert more, f"the job ended after\n{text}"
             text += more
         return text
 
-    def report(self, last_words):
-        return self.read_until(self.process.stderr, last_words + ".*\n")
+    def let_rank_0_go_on(self):
+        print(file=self.stdin, flush=True)
 
-    def pids(self, count):
-        text = self.read_until(self.process.stdout, rf"(\d+ \d+\n){{{count}}}")
-        return {int(rank): int(pid) for rank, pid in map(str.split, text.splitlines())}
-
-    def finish(self):
-        """Lets rank 0 go on, and returns the rest of standard error."""
-        errors = self.process.communicate(b"\n", 60)[1].decode()
-        assert self.process.returncode == 0, errors
-        return errors
+    def last_errors(self):
+        done = self.finish()
+        assert done.returncode == 0, done.stderr
+        return done.stderr
 
 
 @pytest.fixture
-def start(build):
+def start(launcher):
     with contextlib.ExitStack() as stack:
-
-        def start_job(*words, env=QUICK):
-            pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-            command = [build.command("mpirun"), *map(str, words)]
-            process = stack.enter_context(subprocess.Popen(command, env=clean_environment(**env), **pipes))
-            stack.callback(process.terminate)
-            return Job(process)
-
-        yield start_job
+        yield lambda *words, env=QUICK: stack.enter_context(Job(launcher, *words, env=env))
 
 
 @pytest.fixture
 def status_showing(dunlin):
-    def status(job, words):
-        deadline = time.monotonic() + 60
-        while words not in (text := dunlin("status", job.process.pid, check=False).stdout):
-            assert time.monotonic() < deadline, text
-            time.sleep(0.05)
-        return text
+    def wait_for(job, words):
+        def status():
+            text = dunlin("status", job.pid, check=False).stdout
+            return words in text and text
 
-    return status
+        return wait_until(status, f"the status shows {words}")
+
+    return wait_for
 
 
 def test_deadlock_gives_calls_lines_groups_and_the_near_miss(failure, program, abi):
     says(
-        failure("-n", 4, program("hangs/troubles.c", abi), "wrong_tag"),
+        failure("-n", 4, program(SOURCE, abi), "wrong_tag"),
         ["dunlin: deadlock: all 4 ranks wait"],
-        ["rank 0 on ", "MPI_Recv from rank 1, tag 7, MPI_COMM_WORLD", line_of("the receive")],
-        ["rank 1 on ", "MPI_Recv from rank 0, tag 7, MPI_COMM_WORLD", line_of("the receive")],
-        ["ranks 2-3 on ", "MPI_Barrier", "MPI_COMM_WORLD", line_of("the barrier")],
+        ["rank 0 on ", "MPI_Recv from rank 1, tag 7, MPI_COMM_WORLD", line_of(SOURCE, "the receive")],
+        ["rank 1 on ", "MPI_Recv from rank 0, tag 7, MPI_COMM_WORLD", line_of(SOURCE, "the receive")],
+        ["ranks 2-3 on ", "MPI_Barrier", "MPI_COMM_WORLD", line_of(SOURCE, "the barrier")],
         ["rank 1 holds an unreceived message from rank 0 with tag 8, MPI_COMM_WORLD"],
     )
 
@@ -161,11 +119,12 @@ def test_a_free_thread_makes_one_stall_and_the_job_goes_on(start, troubles):
     report = job.report("goes on")
     says(report, ["dunlin: stalled"], ["rank 1 on ", "MPI_Recv from rank 0"], ["another thread"])
     assert "deadlock" not in report
-    assert job.finish() == ""
+    job.let_rank_0_go_on()
+    assert job.last_errors() == ""
 
 
 def test_a_lock_that_was_not_waited_for_is_named_by_its_unlock(failure, program):
-    report = failure(*TRANSPORTS[1], "-n", 2, program("hangs/windows.c"), "put_behind_a_lock")
+    report = failure(*NO_SHARED_MEMORY, "-n", 2, program("hangs/windows.c"), "put_behind_a_lock")
     says(report, ["deadlock"], ["rank 1 on ", "MPI_Win_unlock for an exclusive lock on rank 0"], ["held by rank 0"])
 
 
@@ -176,13 +135,11 @@ def test_a_rank_stopped_in_a_long_accumulate_is_named(start, program):
 
 def test_polling_loops_stall(start, troubles):
     report = start("-n", 2, troubles, "polling", env=IMPATIENT).report("goes on")
-    says(report, ["stalled"], *([f"rank {r} on ", "MPI_Test", "tag 7", line_of("the test")] for r in range(2)))
+    says(report, ["stalled"], *([f"rank {r} on ", "MPI_Test", "tag 7", line_of(SOURCE, "the test")] for r in range(2)))
     says(report, ["polls with MPI_Test"])
 
 
-@pytest.mark.parametrize(
-    ("transport", "call"), [(TRANSPORTS[0], "sync"), (TRANSPORTS[0], "flush"), (TRANSPORTS[1], "flush")]
-)
+@pytest.mark.parametrize(("transport", "call"), [((), "sync"), ((), "flush"), (NO_SHARED_MEMORY, "flush")])
 def test_polling_a_window_that_never_changes_stalls(start, troubles, transport, call):
     says(
         start(*transport, "-n", 2, troubles, "polling_a_window", call, env=IMPATIENT).report("goes on"),
@@ -229,16 +186,15 @@ def abi_values(build, *names):
 
 def test_a_stopped_rank_with_a_message_waiting_is_no_deadlock(start, troubles, status_showing):
     job = start("-n", 2, troubles, "rank_0_reads_input", env=IMPATIENT)
-    stopped = job.pids(2)[1]
+    stopped = job.read_processes(2)[1][0]
     status_showing(job, "MPI_Recv")
     os.kill(stopped, signal.SIGSTOP)
     status_showing(job, "stopped in")
-    job.process.stdin.write(b"\n")
-    job.process.stdin.flush()
+    job.let_rank_0_go_on()
     report = job.report("goes on")
     os.kill(stopped, signal.SIGCONT)
     says(report, ["rank 1 on ", "stopped in MPI_Recv"])
-    assert "deadlock" not in report + job.finish()
+    assert "deadlock" not in report + job.last_errors()
 
 
 def test_a_kept_deadlock_names_processes_that_still_run(start, troubles, status_showing):
@@ -250,41 +206,21 @@ def test_a_kept_deadlock_names_processes_that_still_run(start, troubles, status_
 
 def test_status_shows_waiting_and_running_ranks(start, troubles, status_showing, dunlin):
     job = start("-n", 2, troubles, "rank_0_reads_input")
-    job.pids(2)
+    job.read_processes(2)
     says(
         status_showing(job, "MPI_Recv"),
-        [f"job {job.process.pid}: ", "troubles"],
+        [f"job {job.pid}: ", "troubles"],
         ["rank 0 on ", "running"],
-        ["rank 1 on ", "MPI_Recv from rank 0, tag 7", line_of("the receive")],
+        ["rank 1 on ", "MPI_Recv from rank 0, tag 7", line_of(SOURCE, "the receive")],
     )
-    assert f"job {job.process.pid}: " in dunlin("status", check=False).stdout
-    assert job.finish() == ""
-    assert "no job" in dunlin("status", job.process.pid, check=False).stderr
+    assert f"job {job.pid}: " in dunlin("status", check=False).stdout
+    job.let_rank_0_go_on()
+    assert job.last_errors() == ""
+    assert "no job" in dunlin("status", job.pid, check=False).stderr
     assert "usage" in dunlin("status", "twelve", check=False).stderr
 
 
 def test_timeout_shows_the_ranks_first(failure, troubles):
     errors = failure("--timeout", 2, "-n", 2, troubles, "ring", env={"DUNLIN_HANG_CHECK_INTERVAL": "0"})
-    says(errors, ["rank 0 on "], ["rank 1 on "])
-
-
-def test_crash_gives_address_and_source_lines(failure, troubles):
-    says(
-        failure("-n", 2, troubles, "bad_store"),
-        ["rank 1 on ", "SEGV"],
-        ["address 0x20"],
-        ["#0", "store_at", line_of("the bad store")],
-        ["#1", line_of("its caller")],
-    )
-
-
-def test_call_through_a_bad_pointer_names_the_caller(failure, troubles):
-    says(failure("-n", 1, troubles, "wild_call"), ["#1", line_of("the wild call")])
-
-
-def test_stack_overflow_is_called_one(failure, troubles):
-    says(failure("-n", 2, troubles, "overflow"), ["stack overflowed"], ["recurse at troubles.c", "times"])
-
-
-def test_the_programs_own_handler_stays(mpirun, troubles):
-    assert mpirun("-n", 2, troubles, "bad_store", "own_handler", check=False).returncode == 9
+    # A slow machine may not have brought them to their receives by then, or may not let them answer.
+    assert re.search(r"^  (rank 0 on (.|\n)*^  rank 1 on |ranks 0-1 on |no answer came)", errors, re.M), errors

@@ -1,13 +1,10 @@
-// troubles NAME: a program that hangs, seems to, or crashes. Tests find its lines by their comments.
-#define OWN_MAIN
-#include "check.h"
+// troubles NAME: a program that hangs, or seems to. Tests find its lines by their comments.
+#include "comm/scenarios.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <unistd.h>
 
 static int value;
-static const char *how = ""; // the second argument
 
 static void receive_from(int source)
 {
@@ -58,10 +55,10 @@ static void send_to_next(void)
 // The test says when to go on, through rank 0's standard input.
 static void *send_when_told(void *unused)
 {
-    if (rank == 0)
+    if (rank == 0) {
         getchar();
-    if (rank == 0)
         send_to_next();
+    }
     return unused;
 }
 
@@ -109,19 +106,19 @@ static void polling(void)
         MPI_Test(&request, &done, MPI_STATUS_IGNORE); // the test
 }
 
-// Rank 0 polls, in the way that `how` names, for a flag that rank 1 would set after the barrier. With
+// Rank 0 polls, in the way that the argument names, for a flag that rank 1 would set after the barrier. With
 // "counting", the value changes at each turn and the loop ends by itself.
 static void polling_a_window(void)
 {
     MPI_Win win;
     volatile int *flag = NULL;
-    int step = strstr(how, "counting") != NULL, found = 0;
+    int step = strstr(argument, "counting") != NULL, found = 0;
     MPI_Win_allocate(sizeof *flag, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &flag, &win);
     *flag = 0;
     MPI_Barrier(MPI_COMM_WORLD);
     MPI_Win_lock_all(0, win);
     for (double end = MPI_Wtime() + 1.5; rank == 0 && (!step || MPI_Wtime() < end); usleep(20000)) {
-        if (strstr(how, "sync")) {
+        if (strstr(argument, "sync")) {
             *flag += step;
             MPI_Win_sync(win);
         } else {
@@ -162,72 +159,25 @@ static void computing_between_probes(void)
     }
 }
 
-__attribute__((noinline, no_sanitize("undefined"))) static void store_at(volatile int *address)
-{
-    *address = 1; // the bad store
-}
-
-static void bad_store(void)
-{
-    if (rank == 1)
-        store_at((int *)(intptr_t)(16 * size)); // its caller
-    MPI_Barrier(MPI_COMM_WORLD);
-}
-
-__attribute__((no_sanitize("undefined"))) static void wild_call(void)
-{
-    void (*volatile nowhere)(void) = (void (*)(void))(intptr_t)(16 * size);
-    nowhere(); // the wild call
-    MPI_Barrier(MPI_COMM_WORLD);
-}
-
-__attribute__((noinline)) static int recurse(volatile int depth)
-{
-    return depth < 0 ? 0 : recurse(depth + 1) + depth;
-}
-
-static void overflow(void)
-{
-    if (rank == 1)
-        value = recurse(0);
-    MPI_Barrier(MPI_COMM_WORLD);
-}
-
-static void leave_with_9(int number)
-{
-    _exit(number == SIGSEGV ? 9 : 1);
-}
-
-#define TROUBLE(name)                                                                                        \
-    if (strcmp(argv[1], #name) == 0)                                                                         \
-    name()
-
 int main(int argc, char **argv)
 {
     int provided = 0;
-    if (argc > 2)
-        how = argv[2];
     if (strcmp(argv[1], "leaving_early") == 0)
         return leaving_early();
-    if (strcmp(how, "own_handler") == 0)
-        signal(SIGSEGV, leave_with_9);
     MPI_Init_thread(&argc, &argv, strstr(argv[1], "threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE,
                     &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    TROUBLE(wrong_tag);
-    TROUBLE(ring);
-    TROUBLE(odd_name);
-    TROUBLE(lock_never_released);
-    TROUBLE(threads_one_free);
-    TROUBLE(threads_all_waiting);
-    TROUBLE(rank_0_reads_input);
-    TROUBLE(polling);
-    TROUBLE(polling_a_window);
-    TROUBLE(computing_between_probes);
-    TROUBLE(bad_store);
-    TROUBLE(wild_call);
-    TROUBLE(overflow);
-    MPI_Finalize();
-    return 0;
+    return play((struct scenario[]){SCENARIO(wrong_tag),
+                                    SCENARIO(ring),
+                                    SCENARIO(odd_name),
+                                    SCENARIO(lock_never_released),
+                                    SCENARIO(threads_one_free),
+                                    SCENARIO(threads_all_waiting),
+                                    SCENARIO(rank_0_reads_input),
+                                    SCENARIO(polling),
+                                    SCENARIO(polling_a_window),
+                                    SCENARIO(computing_between_probes),
+                                    {0}},
+                argv);
 }

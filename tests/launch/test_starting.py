@@ -1,65 +1,56 @@
 """What ranks find when they start on one host."""
 
 import os
-import socket
 import sys
 from pathlib import Path
 
 import pytest
-from harness import run
+from greetings import HERE, hellos
+from harness import run, sorted_lines
 from running import Running
 
 pytestmark = pytest.mark.sanitized
 
-HOST = socket.gethostname()
-
-
-def hellos(size, apps=None):
-    apps = apps or [0] * size
-    return sorted(f"rank {r} of {size}, app {apps[r]}, on {HOST}, sum {sum(range(size))}" for r in range(size))
-
-
-def lines(done):
-    return sorted(done.stdout.splitlines())
-
 
 def test_ranks_started_by_env_without_an_environment_are_still_one_job(mpirun, rank):
-    assert lines(mpirun("-n", 2, "env", "-u", "X", "-i", "A=b", rank)) == hellos(2)
+    assert sorted_lines(mpirun("-n", 2, "env", "-u", "X", "-i", "A=b", rank)) == hellos(HERE, HERE)
     assert "CLEARED" not in mpirun("-n", 1, "-x", "CLEARED=1", "env", "-i", "env").stdout
 
 
 def test_more_ranks_than_cores_run_without_a_word(mpirun, rank):
     size = 2 * os.cpu_count() + 1
     done = mpirun("-n", size, rank)
-    assert (lines(done), done.stderr) == (hellos(size), "")
+    assert (sorted_lines(done), done.stderr) == (hellos(*[HERE] * size), "")
 
 
 def test_programs_of_one_job_know_their_numbers(mpirun, rank):
-    assert lines(mpirun("-n", 1, rank, ":", "-n", 2, rank)) == hellos(3, apps=[0, 1, 1])
+    assert sorted_lines(mpirun("-n", 1, rank, ":", "-n", 2, rank)) == hellos(HERE, HERE, HERE, apps=[0, 1, 1])
 
 
 def test_a_program_alone_is_a_job_of_one_rank(rank):
-    assert lines(run(rank)) == hellos(1)
+    assert sorted_lines(run(rank)) == hellos(HERE)
 
 
 def test_a_program_that_a_rank_starts_is_a_job_of_one_rank(mpirun, rank):
-    assert lines(mpirun("-n", 2, rank, "run", rank)) == hellos(1)
+    assert sorted_lines(mpirun("-n", 2, rank, "run", rank)) == hellos(HERE)
 
 
 def test_a_rank_may_sit_behind_a_wrapper_that_closes_descriptors(mpirun, rank):
     wrapper = "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:], close_fds=True))"
-    assert lines(mpirun("-n", 2, "env", sys.executable, "-c", wrapper, rank)) == hellos(2)
+    assert sorted_lines(mpirun("-n", 2, "env", sys.executable, "-c", wrapper, rank)) == hellos(HERE, HERE)
 
 
 def test_a_script_may_run_one_mpi_program_after_another(mpirun, rank):
-    assert lines(mpirun("-n", 3, "sh", "-c", '"$0" && "$0" && "$0"', rank)) == sorted(3 * hellos(3))
+    assert sorted_lines(mpirun("-n", 3, "sh", "-c", '"$0" && "$0" && "$0"', rank)) == sorted(
+        3 * hellos(HERE, HERE, HERE)
+    )
 
 
 def test_scripts_find_the_variables_of_other_launchers(mpirun):
     ranks = "OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_LOCAL_RANK OMPI_COMM_WORLD_NODE_RANK PMI_RANK MPI_LOCALRANKID"
     sizes = "OMPI_COMM_WORLD_SIZE OMPI_COMM_WORLD_LOCAL_SIZE PMI_SIZE MPI_LOCALNRANKS"
     script = "echo " + " ".join(f"${name}" for name in f"{ranks} {sizes}".split())
-    assert lines(mpirun("-n", 2, "sh", "-c", script)) == ["0 0 0 0 0 2 2 2 2", "1 1 1 1 1 2 2 2 2"]
+    assert sorted_lines(mpirun("-n", 2, "sh", "-c", script)) == ["0 0 0 0 0 2 2 2 2", "1 1 1 1 1 2 2 2 2"]
 
 
 def test_ranks_get_no_descriptors_or_signal_settings_of_ours(mpirun):
@@ -82,7 +73,7 @@ def test_a_program_is_found_in_a_path_that_ranks_do_not_get(mpirun, tmp_path):
 
 
 def test_a_spawned_job_gets_its_variables_and_the_parents_labels(mpirun, rank):
-    assert lines(mpirun("-l", "-n", 1, rank, "spawn", 1)) == [f"[0] {hellos(1)[0]}"]
+    assert sorted_lines(mpirun("-l", "-n", 1, rank, "spawn", 1)) == [f"[0] {hellos(HERE)[0]}"]
 
 
 @pytest.mark.parametrize(
@@ -118,9 +109,9 @@ def test_a_hard_limit_on_open_files_is_named(launcher):
 def test_a_job_on_one_host_has_only_unix_sockets(launcher, rank, tmp_path):
     with Running(launcher, "-n", 2, rank, "stay", tmp_path / "never") as job:
         processes = {job.pid, *sum(job.read_processes(2), [])}
-        links = [str(file.readlink()) for process in processes for file in Path(f"/proc/{process}/fd").iterdir()]
-        inodes = {link[len("socket:[") : -1] for link in links if link.startswith("socket:")}
-        assert inodes <= {row.split()[6] for row in Path("/proc/net/unix").read_text().splitlines()}
+        files = [file for process in processes for file in Path(f"/proc/{process}/fd").iterdir()]
+        protocols = [os.getxattr(file, "system.sockprotoname") for file in files if file.is_socket()]
+    assert {protocol[:4] for protocol in protocols} == {b"UNIX"}
 
 
 @pytest.mark.root

@@ -52,6 +52,7 @@ def test_unfinished_last_lines_of_different_ranks_stay_apart(mpirun):
     [
         ("--tag-output", r"\[1,0\]<stdout>: a\n\[1,0\]<stdout>: b\n", r"\[1,0\]<stderr>: c\n"),
         ("-l", r"\[0\] a\n\[0\] b\n", r"\[0\] c\n"),
+        ("-prepend-pattern=%r/%g %% %z%", r"0/0 % %z%a\n0/0 % %z%b\n", r"0/0 % %z%c\n"),
         ("--timestamp-output", r"(\[[-\d]{10} [:\d]{8}\.\d{3}\] [ab]\n){2}", r"\[.*\] c\n"),
         ("--merge-stderr-to-stdout", r"a\nb\nc\n", ""),
     ],
@@ -71,6 +72,15 @@ def test_each_rank_gets_its_own_files(mpirun, tmp_path):
     assert (tmp_path / "rank.0/stdout").read_text() == "quiet\n"
 
 
+def test_hydras_patterns_name_files_that_take_the_labelled_output(mpirun, tmp_path):
+    patterns = "-outfile-pattern", "new/out.%h.%r", "-errfile-pattern", "errors"
+    script = "echo a; echo b; echo c >&2"
+    done = mpirun("-l", *patterns, "-H", "localhost:2", "sh", "-c", script, cwd=tmp_path)
+    assert (done.stdout, done.stderr) == ("", "")
+    assert (tmp_path / "new/out.localhost.1").read_text() == "[1] a\n[1] b\n"
+    assert sorted((tmp_path / "errors").read_text().splitlines()) == ["[0] c", "[1] c"]
+
+
 @pytest.mark.parametrize(
     ("options", "readers"),
     [((), [0]), (("--stdin", 2), [2]), (("--stdin", "all"), [0, 1, 2]), (("--stdin", "none"), [])],
@@ -88,7 +98,7 @@ def test_a_rank_that_never_reads_does_not_hold_up_the_others_input(mpirun, tmp_p
 
 
 def test_endless_input_that_nobody_reads_does_not_keep_the_job(launcher):
-    run("sh", "-c", 'yes | "$0" -n 2 --stdin all head -n 1', launcher)
+    assert run("sh", "-c", 'yes | "$0" -n 2 --stdin all head -n 1', launcher).stdout == "y\ny\n"
 
 
 def test_on_a_terminal_a_prompt_shows_and_is_answered(launcher):
@@ -136,4 +146,4 @@ def test_a_full_disk_is_a_failure(launcher):
 
 
 def test_closed_standard_streams_do_no_harm(launcher, rank):
-    run("sh", "-c", '"$0" -n 2 "$1" <&- >&- 2>&-', launcher, rank)
+    assert run("sh", "-c", '"$0" -n 2 "$1" <&- >&- 2>&-', launcher, rank, check=False).returncode == 0

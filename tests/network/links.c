@@ -1,5 +1,4 @@
-// links SCENARIO: traffic for test_networks.py to disturb. Where one link matters, it is that of ranks 1
-// and 2.
+// links SCENARIO: traffic for the tests to disturb. Where one link matters, it is that of ranks 1 and 2.
 #define OWN_MAIN
 #include "check.h"
 

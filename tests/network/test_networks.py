@@ -1,23 +1,13 @@
-"""Routes, outages and dead links between hosts, and UCX and libfabric on their software transports."""
+"""Which network a job gets, its routes, and UCX and libfabric on their software transports."""
 
-import contextlib
-import os
 import re
-import signal
-import subprocess
-import time
 
 import pytest
-from harness import ROOT, run
-from network import network
+from harness import NO_SHARED_MEMORY, ROOT, RXM, UCX, run
+from network import ONLY_IPV4
 
-UCX = ("--mca", "pml", "ucx")
-RXM = ("--mca", "pml", "cm", "-x", "FI_PROVIDER=tcp;ofi_rxm")
 RXD = ("--mca", "pml", "cm", "-x", "FI_PROVIDER=udp;ofi_rxd")
-TWO_BY_NETWORK = ("--mca", "shared_memory", "0", "-n", 2)
-ONLY_IPV4 = ("--mca", "btl_tcp_if_include", "10.88.0.0/24")
-PROC_ABORTED = 42  # the exit status of links.c
-SILENCE = 3
+TWO_BY_NETWORK = (*NO_SHARED_MEMORY, "-n", 2)
 
 # The tests of mpi/streams.c that hold even if a provider refuses or loses a send, which only a later call repeats.
 PATIENT_STREAMS = (
@@ -29,47 +19,10 @@ PATIENT_STREAMS = (
 ONE_WINDOW_TEST = ("long_runs_arrive_by_each_fence",)
 
 
-@pytest.fixture
-def links(program):
-    return program("network/links.c")
-
-
-@pytest.fixture
-def hosts():
-    with network(3) as three:
-        yield three
-
-
-@pytest.fixture
-def launch(build):
-    return (build.command("mpirun"), "--bind-to", "none", "-H", "node1,node2,node3")
-
-
-@contextlib.contextmanager
-def running(hosts, *command):
-    with hosts.popen(*command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as job:
-        try:
-            assert job.stdout.readline() == "ready\n"
-            yield job
-        finally:
-            job.kill()
-
-
-def cut_between_node2_and_node3(hosts, cut=True):
-    """Each sends the other's packets to a card that does not exist. Both still reach node1."""
-    for host, other in (("node2", 3), ("node3", 2)):
-        entry = f"10.88.0.{other} dev eth0"
-        hosts.shell(host, f"ip neigh replace {entry} lladdr 02:00:00:00:00:99" if cut else f"ip neigh del {entry}")
-
-
-def test_a_rank_that_loses_a_peer_in_waitall_is_not_blamed(mpirun, links):
-    done = mpirun(*TWO_BY_NETWORK, links, "abort", check=False)
-    assert done.returncode == PROC_ABORTED
-    assert "rank 0" not in done.stderr
-
-
 def test_a_job_on_one_host_opens_no_port_and_loads_no_network_library(mpirun, links):
-    assert not re.search("LISTEN|libuc[mpst]|libfabric|libhwloc", mpirun("-n", 2, links, "loaded").stdout)
+    loaded = mpirun("-n", 2, links, "loaded").stdout
+    assert "libmpi_abi" in loaded
+    assert not re.search("LISTEN|libuc[mpst]|libfabric|libhwloc", loaded)
 
 
 def test_ranks_listen_within_the_port_range(mpirun, links):
@@ -206,56 +159,10 @@ def test_useless_interfaces_cost_no_hang_and_no_warning(hosts, launch, links):
 
 
 @pytest.mark.root
-def test_running_out_of_descriptors_names_the_limit(hosts, build, links):
+def test_running_out_of_descriptors_names_the_limit(hosts, launcher, links):
     def with_limit(flag):
         rank = ("sh", "-c", f'ulimit {flag} 16; exec "$0" greet', links)
-        return hosts.run(build.command("mpirun"), "--bind-to", "none", "-H", "node1:1,node2:12", *rank, check=False)
+        return hosts.run(launcher, "--bind-to", "none", "-H", "node1:1,node2:12", *rank, check=False)
 
     assert with_limit("-Sn").stdout == "ok\n"
     assert "ulimit -n" in with_limit("-n").stderr
-
-
-@pytest.mark.root
-def test_an_outage_is_survived(hosts, launch, links, tmp_path):
-    with running(hosts, *launch, *ONLY_IPV4, "--wdir", tmp_path, links, "bounce") as job:
-        cut_between_node2_and_node3(hosts)
-        time.sleep(1.2)
-        cut_between_node2_and_node3(hosts, cut=False)
-        (tmp_path / "stop").touch()
-        assert job.communicate(timeout=60)[0] == "ok\n"
-
-
-@pytest.mark.root
-@pytest.mark.parametrize(("options", "scenario"), [((), "bounce"), ((), "idle"), (UCX, "bounce"), (RXM, "bounce")])
-def test_a_dead_link_is_an_error_that_names_both_ends(hosts, launch, links, options, scenario):
-    with running(hosts, *launch, *options, *ONLY_IPV4, "--mca", "silence_timeout", SILENCE, links, scenario) as job:
-        cut_between_node2_and_node3(hosts)
-        output = job.communicate(timeout=60)[0]
-    assert job.returncode == PROC_ABORTED, output
-    assert re.search(r"rank [12] on node[23] lost its \w+ connection to rank [12] on node[23]", output)
-
-
-@pytest.mark.root
-@pytest.mark.parametrize("access", ["put", "get"])
-@pytest.mark.parametrize("options", [UCX, RXM], ids=["ucx", "rxm"])
-def test_a_target_that_dies_during_a_long_transfer_is_named(hosts, launch, links, options, access):
-    with hosts.popen(*launch, *options, links, "kill", access, stdout=subprocess.PIPE, text=True) as job:
-        report = job.stdout.readline()
-        for process in hosts.processes("node3"):
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(process, signal.SIGCONT)
-    assert re.search(r"rank 1 on node2 lost its \w+ connection to rank 2 on node3", report)
-    assert job.returncode in (PROC_ABORTED, 128 + signal.SIGKILL)
-
-
-@pytest.mark.root
-def test_a_peer_that_cannot_be_reached_is_named_with_its_addresses(hosts, launch, links):
-    cut_between_node2_and_node3(hosts)
-    done = hosts.run(*launch, *ONLY_IPV4, "--mca", "silence_timeout", SILENCE, links, "greet", check=False)
-    assert re.search(r"on node[23] cannot connect to rank [12] on node[23] over TCP: 10\.88\.0\.[23] port", done.stderr)
-
-
-@pytest.mark.root
-def test_a_peer_that_computes_is_not_silent(hosts, launch, links):
-    done = hosts.run(*launch, "--mca", "silence_timeout", SILENCE, links, "compute", SILENCE + 2)
-    assert (done.stdout, done.stderr) == ("ok\n", "")

@@ -1,10 +1,10 @@
 import pytest
-from profiles import Profile
+from profiles import WORKLOAD, Profile
 
 
 @pytest.fixture
 def workload(program):
-    return program("profile/workload.c")
+    return program(WORKLOAD)
 
 
 @pytest.fixture

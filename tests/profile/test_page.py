@@ -5,11 +5,10 @@ import json
 import re
 import shutil
 
-import pytest
-from harness import run
-from profiles import PIECE, line_of
+from harness import line_of, needs, run
+from profiles import PIECE, WORKLOAD
 
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+pytestmark = needs("chromium")
 
 
 def drawn(page):
@@ -56,7 +55,7 @@ def test_a_failure_is_told_first(mpirun, workload, profile):
     mpirun("--profile", profile.page, "-n", 2, workload, "fail", "abort", check=False)
     before_summary = words(drawn(profile.page)).partition("Summary")[0]
     assert "The job failed, with exit status 7" in before_summary
-    assert f"Rank 0 ended inside MPI_Sendrecv at {line_of('stuck')}" in before_summary
+    assert f"Rank 0 ended inside MPI_Sendrecv at {line_of(WORKLOAD, 'stuck')}" in before_summary
 
 
 def test_the_slow_one_of_a_thousand_ranks_is_named(mpirun, workload, profile):

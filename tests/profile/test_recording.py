@@ -2,14 +2,14 @@
 
 import os
 import shlex
-import shutil
 import signal
 from collections import defaultdict
 from itertools import pairwise
 
 import pytest
-from harness import ROOT, run
-from profiles import line_of, sent
+from harness import ROOT, line_of, needs, run
+from profiles import WORKLOAD, sent
+from reports import QUICK
 from running import Running
 
 
@@ -23,9 +23,9 @@ def check_traffic(profile):
         assert rank["sizes"] == [[0, 7, 1, 100], [0, 8, 2, 400], [0, 9, 1, 300], [1, 5, 2, 32], [2, 9, 1, 400]]
         assert 0 < rank["busy"] == sum(site[2] for site in rank["sites"]) < rank["ended"] - rank["began"]
         assert {"MPI_COMM_WORLD", "reversed"} <= {team[-1] for team in rank["teams"]}
-    assert ("MPI_Send", line_of("sends")) in profile.names().values()
+    assert ("MPI_Send", line_of(WORKLOAD, "sends")) in profile.names().values()
     sends = {event["pid"] % 1000: event["args"] for event in profile.events("MPI_Send") if "rank" in event["args"]}
-    assert sends == {me: {"at": line_of("sends"), "rank": (me + 1) % 3, "bytes": 100} for me in range(3)}
+    assert sends == {me: {"at": line_of(WORKLOAD, "sends"), "rank": (me + 1) % 3, "bytes": 100} for me in range(3)}
 
 
 def check_tracks_do_not_overlap(profile):
@@ -41,27 +41,28 @@ def check_tracks_do_not_overlap(profile):
 
 @pytest.mark.parametrize("abi", [pytest.param("standard", marks=pytest.mark.sanitized), "openmpi", "mpich"])
 def test_calls_sizes_and_traffic_are_exact(mpirun, program, profile, abi):
-    job = mpirun(*profile.options, "-n", 3, program("profile/workload.c", abi), "traffic")
+    job = mpirun(*profile.options, "-n", 3, program(WORKLOAD, abi), "traffic")
     assert f"the profile is in {profile.page}" in job.stderr
     check_traffic(profile)
     check_tracks_do_not_overlap(profile)
 
 
 @pytest.mark.root
-def test_records_come_from_other_hosts(build, two_hosts, workload, profile):
+def test_records_come_from_other_hosts(launcher, two_hosts, workload, profile):
     hosts = ("--bind-to", "none", "-H", "node1:1,node2:2")
-    two_hosts.run(build.command("mpirun"), *profile.options, *hosts, workload, "traffic")
+    two_hosts.run(launcher, *profile.options, *hosts, workload, "traffic")
     assert [rank["host"] for rank in profile.ranks()] == ["node1", "node2", "node2"]
     check_traffic(profile)
 
 
+@needs("mpiexec.mpich")
 def test_another_launchers_job_is_profiled_by_the_settings(workload, profile):
     settings = {"DUNLIN_PROFILE": str(profile.page), "DUNLIN_TRACE": str(profile.trace)}
     run("mpiexec.mpich", "-n", 3, workload, "traffic", env=settings)
     check_traffic(profile)
 
 
-@pytest.mark.skipif(not shutil.which("gfortran"), reason="needs gfortran")
+@needs("gfortran")
 def test_fortran_calls_have_their_lines(build, mpirun, profile, tmp_path):
     run(build.path("bin/mpifort"), "-g", ROOT / "examples/heat.f90", "-o", "heat", cwd=tmp_path)
     mpirun("--profile", profile.page, "-n", 2, tmp_path / "heat")
@@ -92,7 +93,7 @@ def check_failure(profile, status, cause):
     assert [piece["status"] for piece in profile.pieces("end")] == [status]
     assert cause in profile.pieces("failure")[0]["report"]
     first, second = profile.ranks()
-    assert [profile.names()[key] for key in first["unfinished"]] == [("MPI_Sendrecv", line_of("stuck"))]
+    assert [profile.names()[key] for key in first["unfinished"]] == [("MPI_Sendrecv", line_of(WORKLOAD, "stuck"))]
     assert profile.calls(second)["MPI_Recv"] >= 1
     assert [event["args"]["unfinished"] for event in profile.events("MPI_Sendrecv")] == [True]
 
@@ -102,13 +103,12 @@ def check_failure(profile, status, cause):
     [("crash", 134, "SIGABRT"), ("kill", 137, "SIGKILL"), ("abort", 7, "MPI_Abort"), ("deadlock", 1, "deadlock")],
 )
 def test_a_failed_job_leaves_its_files(mpirun, workload, profile, how, status, cause):
-    quick = {"DUNLIN_HANG_CHECK_INTERVAL": "0.02"}
-    assert mpirun(*profile.options, "-n", 2, workload, "fail", how, env=quick, check=False).returncode == status
+    assert mpirun(*profile.options, "-n", 2, workload, "fail", how, env=QUICK, check=False).returncode == status
     check_failure(profile, status, cause)
 
 
-def test_an_interrupted_job_leaves_its_files(build, workload, profile):
-    with Running(build.command("mpirun"), *profile.options, "-n", 2, workload, "fail", "interrupt") as job:
+def test_an_interrupted_job_leaves_its_files(launcher, workload, profile):
+    with Running(launcher, *profile.options, "-n", 2, workload, "fail", "interrupt") as job:
         assert job.stdout.readline() == "ready\n"
         os.kill(job.pid, signal.SIGINT)
         assert job.finish().returncode == 130
@@ -135,9 +135,9 @@ def test_a_spawned_job_joins_the_same_files(mpirun, workload, profile):
     assert len({event["pid"] for event in profile.events()}) == 3
 
 
-def test_a_scripts_programs_are_all_recorded_but_not_an_inner_mpirun(build, mpirun, workload, profile):
+def test_a_scripts_programs_are_all_recorded_but_not_an_inner_mpirun(launcher, mpirun, workload, profile):
     once = shlex.join([str(workload), "nothing"])
-    mpirun(*profile.options, "-n", 1, "sh", "-c", f"{once}; {build.command('mpirun')} -n 2 {once}; {once}")
+    mpirun(*profile.options, "-n", 1, "sh", "-c", f"{once}; {launcher} -n 2 {once}; {once}")
     assert [rank["rank"] for rank in profile.ranks()] == [0, 0]
     assert len(profile.events("MPI_Finalize")) == 2
 

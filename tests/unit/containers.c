@@ -4,17 +4,8 @@
 #include "base/object.h"
 #include "transport/shm/ring.h"
 
-#include <stdio.h>
+#include <assert.h>
 #include <string.h>
-
-static void expect(bool holds, int line)
-{
-    if (!holds) {
-        fprintf(stderr, "containers.c, line %d does not hold\n", line);
-        exit(1);
-    }
-}
-#define EXPECT(condition) expect(condition, __LINE__)
 
 static void map_agrees_with_an_array(void)
 {
@@ -25,8 +16,8 @@ static void map_agrees_with_an_array(void)
     for (uint64_t step = 0; step < 200000; step++) {
         uint64_t random = hash_mix(1, step), index = random % KEYS, key = index << (index % 3 * 20);
         void *value = random >> 40 & 1 ? &values[random >> 41 & 1] : NULL;
-        EXPECT(map_get(&map, key) == model[index]);
-        EXPECT((value ? map_put(&map, key, value) : map_remove(&map, key)) == model[index]);
+        assert(map_get(&map, key) == model[index]);
+        assert((value ? map_put(&map, key, value) : map_remove(&map, key)) == model[index]);
         model[index] = value;
     }
     map_clear(&map);
@@ -43,19 +34,19 @@ static void a_freed_handle_stays_freed_when_its_slot_is_reused(void)
 {
     struct object *object = object_new(OBJECT_INFO, 64, count_destroyed);
     uint32_t id = object->id;
-    EXPECT(object_find(OBJECT_INFO, id) == object);
+    assert(object_find(OBJECT_INFO, id) == object);
     object_retain(object);
     object_drop_handle(object);
-    EXPECT(!object_find(OBJECT_INFO, id) && destroyed == 0);
+    assert(!object_find(OBJECT_INFO, id) && destroyed == 0);
     object_release(object);
-    EXPECT(destroyed == 1);
+    assert(destroyed == 1);
     for (int reuse = 1; reuse < 200; reuse++) {
-        EXPECT(object_new(OBJECT_INFO, 64, count_destroyed) == object);
-        EXPECT(object->id >= FIRST_OBJECT_ID && object->id < OBJECT_ID_LIMIT);
-        EXPECT(reuse > 62 || (!object_find(OBJECT_INFO, id) && object_was_freed(OBJECT_INFO, id)));
+        assert(object_new(OBJECT_INFO, 64, count_destroyed) == object);
+        assert(object->id >= FIRST_OBJECT_ID && object->id < OBJECT_ID_LIMIT);
+        assert(reuse > 62 || (!object_find(OBJECT_INFO, id) && object_was_freed(OBJECT_INFO, id)));
         object_drop_handle(object);
     }
-    EXPECT(!object_was_freed(OBJECT_INFO, 12345) && !object_was_freed(OBJECT_INFO, id + 5000));
+    assert(!object_was_freed(OBJECT_INFO, 12345) && !object_was_freed(OBJECT_INFO, id + 5000));
 }
 
 static uint32_t length_of(uint32_t number)
@@ -78,15 +69,15 @@ static void ring_keeps_records_apart_as_its_counters_wrap(bool shared)
             memset(record.data, (char)written, length_of(written));
             record_publish(&record);
         }
-        EXPECT(written > read);
+        assert(written > read);
         for (uint64_t batch = 1 + hash_mix(3, read) % (written - read); batch > 0; batch--, read++) {
-            EXPECT(ring_peek(&reader));
+            assert(ring_peek(&reader));
             record = record_at(&ring, reader.position, length_of(read));
             for (uint32_t i = 0; i < length_of(read); i++)
-                EXPECT(record.data[i] == (char)read);
+                assert(record.data[i] == (char)read);
             ring_release(&reader, record.next);
         }
-        EXPECT((ring_peek(&reader) != NULL) == (read < written));
+        assert((ring_peek(&reader) != NULL) == (read < written));
     }
 }
 

@@ -1,4 +1,5 @@
 // A stream of frames gives the same packets wherever it is cut, and a damaged one does no harm.
+#include "random.h"
 #include "transport/frame.h"
 
 #include <assert.h>
@@ -19,12 +20,6 @@ struct record {
 
 static struct record sent[PACKETS], got[PACKETS];
 static int started, finished;
-static unsigned seed = 1;
-
-static size_t below(size_t limit)
-{
-    return (size_t)rand_r(&seed) % limit;
-}
 
 static void scramble(char *bytes, size_t count)
 {

@@ -3,9 +3,8 @@
 #include "mpirun/hangs/report.h"
 #include "mpirun/text.h"
 
+#include <assert.h>
 #include <string.h>
-
-#define EXPECT(condition) ((condition) ? (void)0 : die("line %d: %s does not hold", __LINE__, #condition))
 
 static const struct limits limits = {.size = 4, .stall_seconds = 30};
 static const struct census stuck = {.waiting = 4, .changes = 9, .packets_sent = 5, .packets_received = 5};
@@ -36,12 +35,12 @@ static struct outcome for_100_seconds(struct census census)
 static void deadlock_is_reported_once_and_only_after_the_mark(void)
 {
     struct history history = {0};
-    EXPECT(!repeat(&history, stuck, 2, 1).first_at && history_needs_mark(&history));
-    EXPECT(!repeat(&history, stuck, 1, 1).first_at && !history_needs_mark(&history));
+    assert(!repeat(&history, stuck, 2, 1).first_at && history_needs_mark(&history));
+    assert(!repeat(&history, stuck, 1, 1).first_at && !history_needs_mark(&history));
     struct outcome outcome = repeat(&history, stuck, 100, 1);
-    EXPECT(outcome.first_at == 1 && outcome.deadlocks == 1 && outcome.stalls == 0);
-    EXPECT(for_100_seconds((struct census){.waiting = 3, .exited = 1}).deadlocks == 1);
-    EXPECT(for_100_seconds((struct census){.waiting = 3, .exited = 1, .packets_sent = 2, .packets_lost = 2})
+    assert(outcome.first_at == 1 && outcome.deadlocks == 1 && outcome.stalls == 0);
+    assert(for_100_seconds((struct census){.waiting = 3, .exited = 1}).deadlocks == 1);
+    assert(for_100_seconds((struct census){.waiting = 3, .exited = 1, .packets_sent = 2, .packets_lost = 2})
                .deadlocks == 1);
 }
 
@@ -53,16 +52,16 @@ static void every_doubt_turns_a_deadlock_into_one_stall(void)
         {.waiting = 4, .packets_sent = 1}, {.waiting = 3, .exited = 1, .packets_sent = 2, .packets_lost = 1}};
     for (size_t i = 0; i < LENGTH(doubtful); i++) {
         struct outcome outcome = for_100_seconds(doubtful[i]);
-        EXPECT(outcome.deadlocks == 0 && outcome.stalls == 1 && outcome.first_at == 31);
+        assert(outcome.deadlocks == 0 && outcome.stalls == 1 && outcome.first_at == 31);
     }
 }
 
 static void running_suspended_and_finished_jobs_get_no_report(void)
 {
-    EXPECT(!for_100_seconds((struct census){.waiting = 3}).first_at);
-    EXPECT(!for_100_seconds((struct census){.dormant = 4}).first_at);
-    EXPECT(!for_100_seconds((struct census){.exited = 4}).first_at);
-    EXPECT(!repeat(&(struct history){0}, (struct census){.polling = 4}, 3, 3600).first_at);
+    assert(!for_100_seconds((struct census){.waiting = 3}).first_at);
+    assert(!for_100_seconds((struct census){.dormant = 4}).first_at);
+    assert(!for_100_seconds((struct census){.exited = 4}).first_at);
+    assert(!repeat(&(struct history){0}, (struct census){.polling = 4}, 3, 3600).first_at);
 }
 
 static void any_movement_starts_the_proof_again(void)
@@ -70,7 +69,7 @@ static void any_movement_starts_the_proof_again(void)
     struct history history = {0};
     struct census census = stuck;
     for (int round = 0; round < 50; round++) {
-        EXPECT(!repeat(&history, census, 3, 1).first_at);
+        assert(!repeat(&history, census, 3, 1).first_at);
         census.progress++;
         census.changes += round % 2;
         census.packets_received = census.packets_sent += !(round % 2);
@@ -86,7 +85,7 @@ static void packets_without_progress_make_one_stall(void)
         census.changes = census.packets_received = ++census.packets_sent;
         stalls += repeat(&history, census, 1, 1).stalls;
     }
-    EXPECT(stalls == 1);
+    assert(stalls == 1);
 }
 
 static void a_ring_of_a_thousand_ranks_takes_two_rows(void)
@@ -103,7 +102,7 @@ static void a_ring_of_a_thousand_ranks_takes_two_rows(void)
     FILE *out = text_open(&text);
     report_print(ring, SIZE, (struct report_style){.size = SIZE + 2, .rows = 24}, out);
     fclose(out);
-    EXPECT(strcmp(text.characters,
+    assert(strcmp(text.characters,
                   "  ranks 0-998 on n0,n1,n2 and 7 more  MPI_Recv from rank self+1, tag 7    ring.c:4\n"
                   "  rank 999 on n9                      MPI_Recv from rank 0, tag 7         ring.c:4\n"
                   "  no answer came for 2 of the ranks, of which the first is rank 1000\n") == 0);

@@ -1,19 +1,9 @@
 // The tree of short reductions on hosts of 128 ranks, in blocks and dealt round the packages.
 #include "coll/shm_tree.h"
 
-#include <stdio.h>
-#include <stdlib.h>
+#include <assert.h>
 
 enum { RANKS = 128, RADIX = 8 };
-
-static void expect(bool holds, int line)
-{
-    if (!holds) {
-        fprintf(stderr, "host_tree.c, line %d does not hold\n", line);
-        exit(1);
-    }
-}
-#define EXPECT(condition) expect(condition, __LINE__)
 
 struct census {
     int visits[RANKS];
@@ -25,8 +15,8 @@ static int walk(const place *places, int rank, struct census *census)
 {
     int children[RANKS], depth = 0;
     int count = shm_tree_children(places, RANKS, RADIX, rank, children);
-    EXPECT(census->visits[rank]++ == 0);
-    EXPECT(count < 3 * RADIX);
+    assert(census->visits[rank]++ == 0);
+    assert(count < 3 * RADIX);
     for (int i = 0; i < count; i++) {
         for (int level = 0; level < PLACE_LEVELS; level++)
             census->crossings[level] += (places[rank] ^ places[children[i]]) >> level * PLACE_LEVEL_BITS != 0;
@@ -39,13 +29,13 @@ static int walk(const place *places, int rank, struct census *census)
 static void check(const place *places, int caches, int nodes, int packages, int depth)
 {
     struct census census = {0};
-    EXPECT(walk(places, 0, &census) <= depth);
+    assert(walk(places, 0, &census) <= depth);
     for (int rank = 0; rank < RANKS; rank++)
-        EXPECT(census.visits[rank] == 1);
+        assert(census.visits[rank] == 1);
     // No tree that joins them all can do with fewer.
-    EXPECT(census.crossings[0] == caches - 1);
-    EXPECT(census.crossings[1] == nodes - 1);
-    EXPECT(census.crossings[2] == packages - 1);
+    assert(census.crossings[0] == caches - 1);
+    assert(census.crossings[1] == nodes - 1);
+    assert(census.crossings[2] == packages - 1);
 }
 
 static place place_of_core(unsigned core)

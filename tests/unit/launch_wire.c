@@ -3,6 +3,7 @@
 #include "mpirun/job/barrier.h"
 #include "mpirun/tree/link.h"
 #include "mpirun/tree/orders.h"
+#include "random.h"
 
 #include <assert.h>
 #include <event2/buffer.h>
@@ -11,13 +12,6 @@
 #include <unistd.h>
 
 enum { ROUNDS = 20000, HOSTS = 2, RANKS = 3, PACKETS = 20, DATA_BYTES_MAX = 200 };
-
-static unsigned seed = 1;
-
-static size_t below(size_t limit)
-{
-    return (size_t)rand_r(&seed) % limit;
-}
 
 // The copy has no spare bytes, so that the address sanitizer sees any read past its end.
 static char *damaged(const char *data, size_t *bytes)
@@ -44,7 +38,7 @@ static size_t length_of_all(char *const *texts)
     return length;
 }
 
-static void test_setup(void)
+static void a_setup_is_read_back_and_a_damaged_one_stays_in_bounds(void)
 {
     struct setup got, sent = {.host_count = HOSTS,
                               .names = (char *[]){"one", "two", NULL},
@@ -67,7 +61,7 @@ static void test_setup(void)
     }
 }
 
-static void test_launch(void)
+static void a_launch_is_read_back_and_a_damaged_one_stays_in_bounds(void)
 {
     char *empties[100] = {0};
     for (size_t i = 0; i + 1 < LENGTH(empties); i++)
@@ -99,7 +93,7 @@ static void test_launch(void)
     }
 }
 
-static void test_cards(void)
+static void damaged_cards_do_not_upset_the_barrier(void)
 {
     const int32_t cards[] = {0, 5, 'a', 'b', 2, 0};
     struct packet arrival = {.data = (const char *)cards, .bytes = sizeof cards};
@@ -153,7 +147,7 @@ static void feed_in_pieces(const char *stream, size_t bytes)
     evbuffer_free(link.outgoing);
 }
 
-static void test_packets(void)
+static void packets_arrive_whole_wherever_their_stream_is_cut(void)
 {
     static struct link sender;
     link_init(&sender);
@@ -177,9 +171,9 @@ static void test_packets(void)
 int main(void)
 {
     loop_start(NULL);
-    test_setup();
-    test_launch();
-    test_cards();
-    test_packets();
+    a_setup_is_read_back_and_a_damaged_one_stays_in_bounds();
+    a_launch_is_read_back_and_a_damaged_one_stays_in_bounds();
+    damaged_cards_do_not_upset_the_barrier();
+    packets_arrive_whole_wherever_their_stream_is_cut();
     return 0;
 }

@@ -1,6 +1,7 @@
 // Whatever the hostfile, rankfile, settings file or policy, a plan is either refused with a reason or whole.
 #include "base/memory.h"
 #include "mpirun/plan/plan.h"
+#include "random.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -16,30 +17,26 @@ static const struct {
     {"--hostfile", true, "a slots=2 max_slots=3\r\nme@b:4 # c\n[2001:db8::1]:2\n2001:db8::2 user=x\n+n0\n"},
     {"-f", true, "a:2 ifhn=x\nb\n"},
     {"--rankfile", true, "rank 0=a slot=0:0-1;1:*\nrank 1=b slot=1,2\n"},
-    {"--tune", true, "btl = ^a,b\n--mca stall_time 1.5\ntcp_port_min='4k'\non_deadlock=WAIT\nmap_by=numa\n"},
+    {"--tune", true,
+     "btl = ^a,b\n--mca stall_time 1.5 -x A=b\ntcp_port_min='4k'\non_deadlock=WAIT\nmap_by=numa\n"},
     {"-H", false, "a:2,me@b:*,[2001:db8::1]:3"},
     {"--map-by", false, "ppr:2:socket:PE=1,span"},
     {"--map-by", false, "pe-list=0-2,3:nolocal"},
     {"--bind-to", false, "core:2:overload-allowed"},
+    {"-bind-to", false, "user:0+2,1-3"},
+    {"-hosts-group", false, "a,n[01-03,7]x[1-2]"},
     {"--rank-by", false, "numa:span"},
 };
-
-static uint64_t seed = 1;
-
-static size_t random_below(size_t limit)
-{
-    return hash_mix(seed++, 0) % limit;
-}
 
 static void mutate(char *text)
 {
     static const char signs[] = " \t\r\n#=:,;^[]@*+-\"'019az\xef\xc2";
-    size_t length = strlen(text), at = random_below(length + 1);
-    size_t dropped = random_below(2) ? random_below((size_t)smaller(6, (int64_t)(length - at)) + 1) : 0;
-    size_t added = random_below(3) != 0;
+    size_t length = strlen(text), at = below(length + 1);
+    size_t dropped = below(2) ? below((size_t)smaller(6, (int64_t)(length - at)) + 1) : 0;
+    size_t added = below(3) != 0;
     memmove(text + at + added, text + at + dropped, length - at - dropped + 1);
     if (added)
-        text[at] = signs[random_below(sizeof signs - 1)];
+        text[at] = signs[below(sizeof signs - 1)];
 }
 
 static status make_plan(struct plan *plan, char *option, char *value)
@@ -79,7 +76,7 @@ int main(void)
         char text[TEXT_BYTES];
         size_t kind = round % LENGTH(inputs);
         snprintf(text, sizeof text, "%s", inputs[kind].sample);
-        for (size_t edits = random_below(5); edits > 0; edits--)
+        for (size_t edits = below(5); edits > 0; edits--)
             mutate(text);
         if (ftruncate(file, 0) || pwrite(file, text, strlen(text), 0) < 0)
             die("cannot write the input");
