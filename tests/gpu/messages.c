@@ -4,9 +4,6 @@
 
 #include <pthread.h>
 
-#define NEXT ((rank + 1) % size)
-#define PREVIOUS ((rank + size - 1) % size)
-
 enum { LONG = 450001, MEDIUM = 30011 }; // integers: several staging chunks, and just past the eager limit
 
 static void pass(const void *out, void *in, int count)

@@ -3,9 +3,6 @@
 
 #include <arpa/inet.h>
 
-#define NEXT ((rank + 1) % size)
-#define PREVIOUS ((rank + size - 1) % size)
-
 enum { COUNT = 20003, BYTES = COUNT * sizeof(int) };
 
 TEST(either_side_of_packing_may_be_on_a_device)
