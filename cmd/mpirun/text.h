@@ -23,14 +23,28 @@ static inline FILE *text_open(struct text *text)
     return out;
 }
 
+// How many bytes the character at `text` has, or 0 if they are not UTF-8.
+static inline size_t character_bytes(const char *text)
+{
+    for (size_t bytes = 1; bytes <= 4 && text[bytes - 1]; bytes++) {
+        json_auto_t *character = json_stringn(text, bytes);
+        if (character)
+            return bytes;
+    }
+    return 0;
+}
+
 // Takes over `text`. Names come from the program, so they may hold anything, and JSON holds only UTF-8.
 static inline json_t *json_printable(char *text, bool has_lines)
 {
-    json_t *as_it_is = json_string(text);
-    for (unsigned char *at = (unsigned char *)text; *at; at++)
-        if ((*at < ' ' && !(has_lines && *at == '\n')) || *at == 127 || (*at > 127 && !as_it_is))
-            *at = '?';
-    json_decref(as_it_is);
+    for (char *at = text; *at;) {
+        unsigned char first = (unsigned char)*at;
+        bool is_control = (first < ' ' && !(has_lines && first == '\n')) || first == 127;
+        size_t bytes = is_control ? 0 : first < 127 ? 1 : character_bytes(at);
+        if (bytes == 0)
+            *at++ = '?';
+        at += bytes;
+    }
     json_t *string = json_string(text);
     free(text);
     return string;

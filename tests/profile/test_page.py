@@ -40,13 +40,14 @@ def test_a_real_job_is_shown_and_hostile_names_stay_text(mpirun, workload, profi
     program = shutil.copy(workload, tmp_path / "<b>app")
     run("strip", program)  # so that its name is shown in place of lines
     mpirun(
-        *profile.options, "-n", 2, program, "traffic", name, argument, ":", "-n", 1, workload, "traffic", "\udcff<i>"
+        *profile.options, "-n", 2, program, "traffic", name, argument, ":", "-n", 1, workload, "traffic", "\udcffé<i>"
     )
     markup = drawn(profile.page)
     assert not re.search("<(img|b|script)[ >]", markup)
     text = words(markup)
-    for expected in (name, "<b>app+0x", "?<i>", "&amp;<script>", "The ranks sent 12 messages, 2.34 KiB in all"):
+    for expected in (name, "<b>app+0x", "?é<i>", "&amp;<script>", "The ranks sent 12 messages, 2.34 KiB in all"):
         assert expected in text
+    assert "ranks 0-1: <b>app · rank 2: workload" in text
     assert "0|1|1.18 KiB|6|" in text
     assert any(event["args"]["at"].startswith("<b>app") for event in profile.events())
 

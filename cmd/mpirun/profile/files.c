@@ -179,6 +179,22 @@ bool profile_files_are_open(void)
     return page.descriptor >= 0 || trace.descriptor >= 0;
 }
 
+// Each one's name, and how many ranks run it.
+static json_t *list_programs(const struct launch *launch)
+{
+    json_t *programs = json_array();
+    for (int app = 0, rank = 0; app < launch->facts.app_count; app++) {
+        int first = rank;
+        while (rank < launch->facts.rank_count && launch->ranks[rank].app == app)
+            rank++;
+        json_t *name = json_printable(duplicate_string(basename(launch->apps[app].argv[0])), false);
+        if (rank > first)
+            json_array_append_new(programs, json_pack("[Oi]", name, rank - first));
+        json_decref(name);
+    }
+    return programs;
+}
+
 void profile_files_add_launch(struct launch *launch)
 {
     struct launch_facts *facts = &launch->facts;
@@ -193,9 +209,10 @@ void profile_files_add_launch(struct launch *launch)
             words_add(&words, ":");
         words_add_all(&words, launch->apps[i].argv);
     }
-    append_json(json_pack("{ss sI si so sI ss}", "kind", "launch", "id", (json_int_t)facts->job_id, "size",
+    append_json(json_pack("{ss sI si so so sI ss}", "kind", "launch", "id", (json_int_t)facts->job_id, "size",
                           facts->rank_count, "command", json_printable(words_join(&words, ' ', NULL), true),
-                          "epoch", (json_int_t)(epoch / MILLISECOND), "version", DUNLIN_VERSION));
+                          "programs", list_programs(launch), "epoch", (json_int_t)(epoch / MILLISECOND),
+                          "version", DUNLIN_VERSION));
 }
 
 void profile_files_take(const struct packet *packet)

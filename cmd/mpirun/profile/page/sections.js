@@ -15,6 +15,12 @@ const partsOf = (ranks) => [
 ];
 const usedParts = (model) => partsOf(model.recorded).filter((part) => part.value > 0);
 
+// Such as "ranks 0-3: ocean". Each program's ranks follow those of the one before.
+function programsOf(model, launch) {
+    let next = launch.first;
+    return launch.programs.map(([name, count]) => `${rankList(model.ranks.slice(next, (next += count)))}: ${name}`);
+}
+
 function heading(model) {
     const [first, ...spawned] = model.launches;
     if (!first) return element("h1", {}, "The job did not start");
@@ -27,7 +33,8 @@ function heading(model) {
         new Date(first.epoch).toLocaleString(),
         `Dunlin ${first.version}`,
     ];
-    return element("header", {}, element("h1", {}, "MPI profile of ", code(first.command)), note(facts.filter(Boolean).join(" · ")));
+    return element("header", {}, element("h1", {}, "MPI profile of ", code(first.command)), note(facts.filter(Boolean).join(" · ")),
+        first.programs.length > 1 && note(programsOf(model, first).join(" · ")));
 }
 
 function troubles(model) {
@@ -44,7 +51,7 @@ function troubles(model) {
         model.failures.map((failure) => element("pre", {}, failure.report)),
         stuck.length > 0 && element("ul", {}, stuck),
         missing.length > 0 && model.end && element("p", {},
-            `There is no record of ${rankList(missing)}: MPI_Init was never called there, or the host was lost.`));
+            `There is no record of ${rankList(missing)}: MPI_Init was not called there or did not return, or the host was lost.`));
     made.className = "failure";
     return made;
 }

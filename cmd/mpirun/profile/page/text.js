@@ -30,6 +30,7 @@ const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
 
 function percent(part, whole) {
     const share = whole ? (100 * part) / whole : 0;
+    if (share >= 99.5 && part < whole) return share < 99.95 ? `${share.toFixed(1)}%` : ">99.9%";
     return share > 0 && share < 0.05 ? "<0.1%" : `${share.toFixed(share < 9.95 ? 1 : 0)}%`;
 }
 
