@@ -1,13 +1,14 @@
 """dunlin doctor on sound hosts, and on hosts that are broken in the usual ways."""
 
 import re
-import shutil
 
 import pytest
+from harness import ROOT, needs, run
 from network import network
 
 # A loaded machine is no reason for a finding.
 PATIENT = {"DUNLIN_LAUNCH_TIMEOUT": "120", "DUNLIN_SILENCE_TIMEOUT": "60"}
+WITH_INFINIBAND = f"HWLOC_XMLFILE={ROOT}/tests/network/topologies/mellanox.xml"
 
 
 def findings(done):
@@ -19,6 +20,11 @@ def findings(done):
 
 def problems(done):
     return {what.removeprefix("PROBLEM: "): where for what, where in findings(done).items() if "PROBLEM" in what}
+
+
+def hosts_with(done, words):
+    """Where the finding holds whose first line has these words."""
+    return [host for what, where in findings(done).items() if words in what for host in where]
 
 
 @pytest.fixture
@@ -46,6 +52,30 @@ def test_one_machine_is_checked_and_its_shared_memory_measured(dunlin):
     done = dunlin("doctor", env=PATIENT, timeout=600)
     assert "hosts:   1 of 1 " in done.stdout
     assert re.search(r"^links: +within \S+: [\d.]+ us, [\d.]+ MB/s$", done.stdout, re.MULTILINE)
+
+
+def test_a_confined_machine_is_warned_of_each_restriction(build, program):
+    confine = f'ulimit -l 64 -f 4000000; {WITH_INFINIBAND} exec "$@"'
+    words = program("commands/without_process_vm.c"), build.path("bin/dunlin"), "doctor", "-H", "localhost:1"
+    done = run("bash", "-ec", confine, "bash", *words, env=PATIENT, timeout=600)
+    for finding, seen in (
+        ("locked memory is limited", "ulimit -l is 64"),
+        ("the size of files is limited", "ulimit -f is 4000000"),
+        ("copied twice", "process_vm_readv is forbidden"),
+    ):
+        (host,) = hosts_with(done, finding)
+        assert f"  seen:  {host}: {seen}\n" in done.stdout
+
+
+def test_long_messages_arrive_where_the_doctor_warns_of_a_second_copy(build, program):
+    job = build.command("mpirun"), "-n", 2, program("mpi/long_messages.c")
+    run(program("commands/without_process_vm.c"), *job)
+
+
+def test_a_file_size_that_leaves_no_room_for_shared_memory_is_a_problem(build):
+    done = run("bash", "-c", 'ulimit -f 100; exec "$0" doctor', build.path("bin/dunlin"), env=PATIENT, check=False)
+    assert list(problems(done)) == ["a limit is too low for the host's slots"]
+    assert "which ulimit -f forbids" in done.stdout
 
 
 @pytest.mark.parametrize(
@@ -103,10 +133,31 @@ def test_limits_and_odd_hosts_are_warned_of(doctor, hosts, tmp_path):
     (tmp_path / "work").mkdir()
     login = "node2) ulimit -n 60; ulimit -S -s 1024 ;;"
     done = doctor("-H", "node1,node2,node3", login=login, cwd=tmp_path / "work")
-    found = findings(done)
     assert done.returncode == 0
-    for part, where in (("open files", "node2"), ("stack", "node2"), ("MTU", "node3"), ("directory", "node3")):
-        assert [found[what] for what in found if part in what] == [[where]], part
+    assert hosts_with(done, "open files") == hosts_with(done, "stack") == ["node2"]
+    assert hosts_with(done, "MTU") == hosts_with(done, "directory") == ["node3"]
+
+
+@pytest.mark.root
+def test_another_build_card_or_processor_is_pointed_out(doctor, hosts, build, tmp_path):
+    library = build.path("lib/libmpi_abi.so.1")
+    (tmp_path / "rebuilt").write_bytes(library.read_bytes() + b"\0")
+    hosts.shell("node2", f"mount --bind {tmp_path}/rebuilt {library}")
+    card = "/sys/class/net/eth0/device/net/eth0"
+    for host, speed in (("node1", 25000), ("node2", -1), ("node3", 1000)):  # a virtual card says -1
+        hosts.shell(host, f"mount -t tmpfs tmpfs /sys/class/net; mkdir -p {card}; echo {speed} >{card}/speed")
+    done = doctor("-H", "node1,node2,node3", login=f'node3) exec setarch linux32 {hosts.remote_shell} "$@" ;;')
+    assert hosts_with(done, "another build") == ["node2"]
+    assert hosts_with(done, "another speed") == ["node3"]
+    assert "node3: 1000 Mb/s, against 25000 Mb/s" in done.stdout
+    assert problems(done) == {"the kind of processor differs from most hosts'": ["node3"]}
+
+
+@pytest.mark.root
+def test_a_fast_adapter_that_jobs_cannot_use_is_pointed_out(doctor):
+    done = doctor("-H", "node1,node2", login=f'node2) shift; set -- node2 {WITH_INFINIBAND} "$@" ;;')
+    assert hosts_with(done, "fall back to TCP") == ["all hosts"]
+    assert "node2 has InfiniBand or RoCE; UCX: node1 has no adapter for it" in done.stdout
 
 
 @pytest.mark.root
@@ -141,11 +192,12 @@ def test_hosts_that_cannot_log_in_to_each_other_are_still_checked(doctor):
 
 
 @pytest.mark.root
-@pytest.mark.skipif(not shutil.which("tc"), reason="needs tc")
+@needs("tc")
 def test_a_throttled_host_is_pointed_out(doctor, hosts):
     """Load can make the other link slow too, but cannot make these fast."""
     hosts.shell("node3", "tc qdisc add dev eth0 root tbf rate 40mbit burst 16k latency 1s")
     done = doctor("-H", "node1,node2,node3")
     assert "node3" in findings(done)["warning: every link of this host is slow"]
-    for rate in re.findall(r"node[12] - node3: \S+ us, (\S+) MB/s \(slow\)", done.stdout) or ["none"]:
-        assert float(rate) < 8
+    rates = re.findall(r"node[12] - node3: \S+ us, (\S+) MB/s \(slow\)", done.stdout)
+    assert rates
+    assert all(float(rate) < 8 for rate in rates)

@@ -52,10 +52,10 @@ static int64_t number_of(const struct patient *patient, const char *key)
     return json_integer_value(json_object_get(patient->facts, key));
 }
 
+// NULL if the host does not know, as a virtual card does not know its speed.
 static const char *text_of(const struct patient *patient, const char *key)
 {
-    const char *text = json_string_value(json_object_get(patient->facts, key));
-    return text ? text : "unknown";
+    return json_string_value(json_object_get(patient->facts, key));
 }
 
 static int64_t slots_of(const struct patient *patient)
@@ -91,31 +91,33 @@ static void check_surroundings(const struct patient *patient, const char *direct
         findings_add(&no_single_copy, name, "process_vm_readv is forbidden");
 }
 
-// Of equally common values, the one that comes first.
+// Of equally common values, the one that comes first. NULL if no host has one.
 static const char *commonest(struct patient **hosts, int count, const char *key)
 {
     json_auto_t *tally = json_object();
-    for (int i = 0; i < count; i++) {
+    const char *best = NULL;
+    json_int_t most = 0;
+    for (int i = count - 1; i >= 0; i--) {
         const char *value = text_of(hosts[i], key);
-        json_object_set_new(tally, value,
-                            json_integer(json_integer_value(json_object_get(tally, value)) + 1));
+        if (!value)
+            continue;
+        json_int_t times = json_integer_value(json_object_get(tally, value)) + 1;
+        json_object_set_new(tally, value, json_integer(times));
+        if (times >= most) {
+            most = times;
+            best = value;
+        }
     }
-    const char *best = text_of(hosts[0], key);
-    for (int i = 1; i < count; i++)
-        if (json_integer_value(json_object_get(tally, text_of(hosts[i], key))) >
-            json_integer_value(json_object_get(tally, best)))
-            best = text_of(hosts[i], key);
     return best;
 }
 
-static void check_likeness(struct patient **hosts, int count)
+static void check_likeness(struct patient **hosts, int count, const char *key, const struct ailment *ailment)
 {
-    for (size_t fact = 0; fact < LENGTH(alike); fact++) {
-        const char *key = alike[fact].key, *usual = commonest(hosts, count, key);
-        for (int i = 0; i < count; i++)
-            if (strcmp(text_of(hosts[i], key), usual) != 0)
-                findings_add(&alike[fact].ailment, hosts[i]->host->name, "%s, against %s",
-                             text_of(hosts[i], key), usual);
+    const char *usual = commonest(hosts, count, key);
+    for (int i = 0; usual && i < count; i++) {
+        const char *own = text_of(hosts[i], key);
+        if (own && strcmp(own, usual) != 0)
+            findings_add(ailment, hosts[i]->host->name, "%s, against %s", own, usual);
     }
 }
 
@@ -142,7 +144,8 @@ void check_facts(struct patient **hosts, int count)
         check_limits(hosts[i], all_slots, stack.rlim_cur > INT64_MAX ? INT64_MAX : (int64_t)stack.rlim_cur);
         check_surroundings(hosts[i], directory);
     }
-    check_likeness(hosts, count);
+    for (size_t i = 0; i < LENGTH(alike); i++)
+        check_likeness(hosts, count, alike[i].key, &alike[i].ailment);
 
     printf("limits:  %" PRId64 " slots; at least: ", all_slots);
     print_lowest(hosts, count, "files", "open files", 1);

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "mpirun/words.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -24,6 +25,20 @@ static struct finding *finding_of(const struct ailment *ailment)
     return &findings[finding_count++];
 }
 
+static bool is_in_word(char letter)
+{
+    return isalnum((unsigned char)letter) || letter == '_';
+}
+
+// A host's name may be as short as "a".
+static bool mentions(const char *line, const char *subject)
+{
+    for (const char *found = line; (found = strstr(found, subject)); found++)
+        if ((found == line || !is_in_word(found[-1])) && !is_in_word(found[strlen(subject)]))
+            return true;
+    return false;
+}
+
 void findings_add(const struct ailment *ailment, const char *subject, const char *evidence, ...)
 {
     struct finding *finding = finding_of(ailment);
@@ -34,7 +49,7 @@ void findings_add(const struct ailment *ailment, const char *subject, const char
     FORMAT_ARGUMENTS(text, evidence);
     SCOPED_STRINGS lines = text_split(text, "\n");
     for (int i = 0; i < smaller(lines.count, EVIDENCE_LINES_MAX); i++) {
-        bool unclear = i == 0 && !strstr(lines.items[i], subject);
+        bool unclear = i == 0 && !mentions(lines.items[i], subject);
         words_add(&finding->evidence, "%s%s%s", unclear ? subject : "", unclear ? ": " : "", lines.items[i]);
     }
 }
