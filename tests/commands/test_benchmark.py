@@ -1,3 +1,5 @@
+"""The benchmark runs and publishes. Its figures are not judged here."""
+
 import sys
 
 from harness import ROOT, run

@@ -4,13 +4,9 @@ import os
 import shutil
 
 import pytest
-from harness import ROOT, run
+from harness import ROOT, needs, run
 
 VERSION = ROOT / "tests/commands/version.c"
-
-
-def needs(command):
-    return pytest.mark.skipif(not shutil.which(command), reason=f"needs {command}")
 
 
 @pytest.fixture(scope="module")

@@ -1,3 +1,5 @@
+"""The compiler wrappers build programs that find Dunlin, and tell build systems their flags."""
+
 import shlex
 
 import pytest
@@ -40,11 +42,10 @@ def test_queries_print_the_flags(mpicc, build):
     assert words("-show", "-c", "a $b.c") == ["cc", f"-I{include}", "-c", "a \\$b.c"]
     assert words("--showme:compile") == [f"-I{include}"]
     assert words("-showme:link") == link
-    assert words("--showme:incdirs") + words("--showme:libdirs") + words("--showme:libs") == [
-        include,
-        library,
-        "mpi_abi",
-    ]
+    assert words("--showme:incdirs") == [include]
+    assert words("--showme:libdirs") == [library]
+    assert words("--showme:libs") == ["mpi_abi"]
+    assert words("--showme:command") == ["cc"]
 
 
 @pytest.mark.parametrize("variable", ["DUNLIN_CC", "OMPI_CC", "MPICH_CC", "I_MPI_CC"])
