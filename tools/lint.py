@@ -28,7 +28,9 @@ LAYERS = [
     "base",
 ]
 DEPTH = {folder: depth for depth, line in enumerate(LAYERS) for folder in line.split()}
-RUFF = "ruff=0.16"
+RUFF_VERSION = "0.16"
+NO_RUFF = f"""ruff is missing. Put micromamba on PATH, which fetches it, or run:
+    sudo apt-get install pipx && pipx install 'ruff=={RUFF_VERSION}.*' && export PATH=$HOME/.local/bin:$PATH"""
 
 
 def layering_faults(path: Path) -> Iterator[str]:
@@ -44,13 +46,14 @@ def layering_faults(path: Path) -> Iterator[str]:
 
 
 def find_ruff(build: Path) -> str:
-    """Debian 12 has no package of it."""
+    """Debian 12 has no package of it. Gives "" if it cannot be had."""
     own = build.resolve() / "ruff/bin/ruff"
     if found := shutil.which("ruff") or shutil.which(str(own)):
         return str(found)
     if not shutil.which("micromamba"):
-        sys.exit("lint needs ruff on PATH, or micromamba to fetch it from conda-forge")
-    subprocess.run(["micromamba", "create", "-qy", "-p", own.parents[1], "-c", "conda-forge", RUFF], check=True)
+        return ""
+    package = f"ruff={RUFF_VERSION}"
+    subprocess.run(["micromamba", "create", "-qy", "-p", own.parents[1], "-c", "conda-forge", package], check=True)
     return str(own)
 
 
@@ -70,10 +73,9 @@ def is_script(path: Path) -> bool:
         return re.match(rb"#!.*\b(ba)?sh\b|# shellcheck shell=", file.readline()) is not None
 
 
-def commands_for(files: list[str], build: Path) -> list[list[str]]:
+def commands_for(files: list[str], build: Path, ruff: str) -> list[list[str]]:
     c_files = [file for file in files if file.endswith((".c", ".h", ".cc", ".cpp"))]
     python_files = [file for file in files if file.endswith(".py")]
-    ruff = find_ruff(build) if python_files else "ruff"
     linters = [
         (["clang-format", "--dry-run", "-Werror"], c_files),
         ([ruff, "check", "--quiet", "--no-cache"], python_files),
@@ -81,7 +83,7 @@ def commands_for(files: list[str], build: Path) -> list[list[str]]:
         (["shellcheck"], [file for file in files if is_script(Path(file))]),
         (["mypy", f"--cache-dir={build}/mypy"], [file for file in python_files if not file.startswith("tests/")]),
     ]
-    return [command + inputs for command, inputs in linters if inputs] + tidy_commands(build, c_files)
+    return [command + inputs for command, inputs in linters if command[0] and inputs] + tidy_commands(build, c_files)
 
 
 def complaints_of(command: list[str]) -> str:
@@ -96,10 +98,15 @@ def main() -> None:
     arguments = parser.parse_args()
     listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *arguments.paths]
     files = [file for file in subprocess.check_output(listing, text=True).split("\0") if os.path.isfile(file)]
+    if not files:
+        sys.exit(f"lint: git knows no file in {' '.join(arguments.paths)}")
 
     faults = [fault for file in files if file.endswith((".c", ".h")) for fault in layering_faults(Path(file))]
+    ruff = ""
+    if any(file.endswith(".py") for file in files) and not (ruff := find_ruff(arguments.build)):
+        faults.append(NO_RUFF)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        faults += filter(None, pool.map(complaints_of, commands_for(files, arguments.build)))
+        faults += filter(None, pool.map(complaints_of, commands_for(files, arguments.build, ruff)))
     print(*faults, f"lint: {len(files)} files, {len(faults)} checks failed", sep="\n")
     sys.exit(bool(faults))
 
