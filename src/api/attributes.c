@@ -5,14 +5,10 @@
 #include "comm/error_codes.h"
 #include "rma/window.h"
 
-static void destroy(UNUSED struct object *object)
-{
-}
-
 static status create_key(enum object_kind target, struct copy_callback copy, struct delete_callback delete,
                          struct keyval **keyval, intptr_t extra_state)
 {
-    struct keyval *made = object_new(OBJECT_KEYVAL, sizeof *made, destroy);
+    struct keyval *made = object_new(OBJECT_KEYVAL, sizeof *made, NULL);
     *made = (struct keyval){made->object, target, copy, delete, extra_state, false};
     *keyval = made;
     return OK;

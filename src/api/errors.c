@@ -3,16 +3,12 @@
 #include "comm/comm.h"
 #include "comm/error_codes.h"
 
-static void destroy(UNUSED struct object *object)
-{
-}
-
 static status create_handler(enum object_kind target, struct error_callback callback,
                              struct errhandler **handler)
 {
     if (!callback.function)
         return fail(MPI_ERR_ARG, "the function is NULL");
-    *handler = object_new(OBJECT_ERRHANDLER, sizeof **handler, destroy);
+    *handler = object_new(OBJECT_ERRHANDLER, sizeof **handler, NULL);
     (*handler)->target = target;
     (*handler)->user = callback;
     return OK;

@@ -4,15 +4,11 @@
 #include "api/checks.h"
 #include "coll/combine.h"
 
-static void op_destroy(UNUSED struct object *object)
-{
-}
-
 status api_op_create(struct reduce_callback function, bool commutative, struct op **op)
 {
     if (!function.function)
         return fail(MPI_ERR_ARG, "the function is NULL");
-    *op = object_new(OBJECT_OP, sizeof **op, op_destroy);
+    *op = object_new(OBJECT_OP, sizeof **op, NULL);
     (*op)->commutative = commutative;
     (*op)->user = function;
     return OK;

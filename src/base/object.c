@@ -27,6 +27,10 @@ static char *allocate_objects(size_t count, size_t bytes_each)
     return memory;
 }
 
+static void release_nothing(UNUSED struct object *object)
+{
+}
+
 void slab_grow(enum object_kind kind, size_t bytes, void (*destroy)(struct object *object))
 {
     struct slab *slab = &slabs[kind];
@@ -36,7 +40,7 @@ void slab_grow(enum object_kind kind, size_t bytes, void (*destroy)(struct objec
     bytes = (size_t)larger((int64_t)bytes, sizeof(struct spare_object));
     char *memory = allocate_objects(added, bytes);
     slab->objects = reallocate(slab->objects, slab->count + added, sizeof(struct object *));
-    slab->destroy = destroy;
+    slab->destroy = destroy ? destroy : release_nothing;
     for (uint32_t i = added; i-- > 0;) {
         struct spare_object *spare = (void *)(memory + i * bytes);
         spare->object.id = first_generation(kind) * FIRST_OBJECT_ID + slab->count + i;

@@ -52,7 +52,7 @@ struct spare_object {
 };
 
 // Gives a zeroed object with one handle. `bytes` and `destroy` are the same for all objects of a kind;
-// `destroy` releases what the object holds, and the slab then takes its memory back.
+// `destroy`, unless NULL, releases what the object holds, and the slab then takes its memory back.
 void *object_new(enum object_kind kind, size_t bytes, void (*destroy)(struct object *object));
 
 void slab_grow(enum object_kind kind, size_t bytes, void (*destroy)(struct object *object));
