@@ -76,7 +76,7 @@ static inline void buffer_read(const struct buffer *buffer, int64_t offset, void
     if (bytes == 0)
         return;
     if (likely(!buffer->layout))
-        memcpy(to, buffer->base + offset, (size_t)bytes);
+        move_bytes(to, buffer->base + offset, (size_t)bytes);
     else
         buffer->layout->pack(buffer->layout, buffer->base, offset, to, bytes);
 }
@@ -88,7 +88,7 @@ static inline void buffer_write(const struct buffer *buffer, int64_t offset, con
     if (unlikely(buffer->layout))
         buffer->layout->unpack(buffer->layout, buffer->base, offset, from, bytes);
     else if (bytes < LONG_COPY_BYTES_MIN)
-        memcpy(buffer->base + offset, from, (size_t)bytes);
+        move_bytes(buffer->base + offset, from, (size_t)bytes);
     else
         long_copy(buffer->base + offset, from, (size_t)bytes);
 }

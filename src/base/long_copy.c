@@ -1,7 +1,5 @@
 #include "base/long_copy.h"
 
-#include <string.h>
-
 #ifdef __x86_64__
 
 typedef char half_line __attribute__((vector_size(CACHE_LINE / 2), aligned(1), may_alias));
@@ -38,3 +36,11 @@ void long_copy(char *to, const char *from, size_t bytes)
 }
 
 #endif
+
+void move_across_offsets(char *to, const char *from, size_t bytes)
+{
+    if (bytes < 2048 || (uintptr_t)to - (uintptr_t)from < bytes || (uintptr_t)from - (uintptr_t)to < bytes)
+        memmove(to, from, bytes);
+    else
+        long_copy(to, from, bytes);
+}

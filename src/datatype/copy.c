@@ -1,12 +1,15 @@
 #include "datatype/copy.h"
 
-#include <string.h>
+#include "base/long_copy.h"
 
 // A block of `unit` to 2 * `unit` bytes is two moves that may overlap, or one if the compiler can see that
 // they are the same. A unit of 0 stands for any size.
 static ALWAYS_INLINE void move_block(uintptr_t to, uintptr_t from, size_t bytes, size_t unit)
 {
-    memcpy((void *)to, (const void *)from, unit ? unit : bytes);
+    if (unit)
+        memcpy((void *)to, (const void *)from, unit);
+    else
+        move_bytes((void *)to, (const void *)from, bytes);
     if (unit && !(__builtin_constant_p(bytes) && bytes == unit))
         memcpy((void *)(to + bytes - unit), (const void *)(from + bytes - unit), unit);
 }

@@ -25,9 +25,9 @@ static void walk_run(struct walk *walk, uintptr_t address, int64_t bytes)
 {
     if (walk->packed) {
         if (walk->direction == PACK)
-            memcpy(walk->packed, (const void *)address, (size_t)bytes);
+            move_bytes(walk->packed, (const void *)address, (size_t)bytes);
         else
-            memcpy((void *)address, walk->packed, (size_t)bytes);
+            move_bytes((void *)address, walk->packed, (size_t)bytes);
         walk->packed += bytes;
     } else if (walk->held + (uintptr_t)walk->held_bytes == address) {
         walk->held_bytes += bytes;

@@ -38,13 +38,13 @@ static void push(struct peer *peer)
 
 static bool read_own(UNUSED struct peer *peer, void *to, uint64_t address, size_t bytes)
 {
-    memmove(to, (const void *)(uintptr_t)address, bytes);
+    move_bytes(to, (const void *)(uintptr_t)address, bytes);
     return true;
 }
 
 static bool write_own(UNUSED struct peer *peer, uint64_t address, const void *from, size_t bytes)
 {
-    memmove((void *)(uintptr_t)address, from, bytes);
+    move_bytes((void *)(uintptr_t)address, from, bytes);
     return true;
 }
 

@@ -151,7 +151,7 @@ static NOINLINE int64_t take_record(struct link *link, const struct slot *slot, 
     size_t bytes = slot->bytes;
     struct opened record = open_record(link, &link->reader, slot);
     if (bytes > CACHE_LINE)
-        memcpy(to, record.data, bytes);
+        move_bytes(to, record.data, bytes);
     else
         copy_short(to, record.data, bytes);
     close_record(link, &link->reader, slot, record);
