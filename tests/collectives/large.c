@@ -15,15 +15,17 @@ static MPI_Count next_sample(MPI_Count i)
 
 static void fill(int from)
 {
+    if (!bytes) {
+        bytes = aligned_alloc(HUGE_PAGE, (size_t)(COUNT / HUGE_PAGE + 1) * HUGE_PAGE);
+        EXPECT(bytes);
+        madvise(bytes, (size_t)COUNT, MADV_HUGEPAGE); // page faults would take most of the time
+    }
     for (MPI_Count i = 0; i < COUNT; i = next_sample(i))
         bytes[i] = (unsigned char)(i % 101 + from);
 }
 
 TEST(bcast_of_more_than_two_gigabytes)
 {
-    bytes = aligned_alloc(HUGE_PAGE, (size_t)(COUNT / HUGE_PAGE + 1) * HUGE_PAGE);
-    EXPECT(bytes);
-    madvise(bytes, (size_t)COUNT, MADV_HUGEPAGE); // page faults would take most of the time
     fill(rank);
     MPI_Bcast_c(bytes, COUNT, MPI_UNSIGNED_CHAR, 1, MPI_COMM_WORLD);
     for (MPI_Count i = 0; i < COUNT; i = next_sample(i))
@@ -48,5 +50,4 @@ TEST(allgatherv_of_a_block_and_at_a_displacement_past_two_gigabytes)
     MPI_Allgatherv_c(MPI_IN_PLACE, 0, MPI_BYTE, bytes, counts, displacements, MPI_BYTE, MPI_COMM_WORLD);
     for (MPI_Count i = 0; i < COUNT; i = next_sample(i))
         EXPECT_EQUAL(bytes[i], i % 101 + (i >= COUNT - 7));
-    free(bytes);
 }

@@ -4,8 +4,6 @@
 // call that is repeated sends nothing.
 #include "forms.h"
 
-#include <stdint.h>
-
 enum kind { BCAST, GATHER, GATHERV, SCATTER, SCATTERV, ALLGATHER, ALLGATHERV, ALLTOALL, ALLTOALLV, KINDS };
 enum { RANKS_MAX = 80 };
 
@@ -115,7 +113,7 @@ static int next_scene(int round, int peers)
 }
 
 // The barriers give a communicator on one host its shared memory.
-TEST(within_a_group)
+TEST(spare_room_stays_as_it_was_within_a_group)
 {
     for (int round = 0; next_scene(round, size); round++) {
         try_scene(0, size, scene.root, MPI_COMM_WORLD);
@@ -124,7 +122,7 @@ TEST(within_a_group)
     }
 }
 
-TEST(between_two_groups)
+TEST(spare_room_stays_as_it_was_between_two_groups)
 {
     int cut = size == 3 ? 2 : 1 + size / 32, upper = rank >= cut, first = upper ? 0 : cut;
     MPI_Comm own, across;
@@ -142,7 +140,7 @@ TEST(between_two_groups)
 }
 
 // The root is soon further ahead than it remembers.
-TEST(many_empty_broadcasts_in_a_row)
+TEST(a_root_may_run_far_ahead_with_empty_broadcasts)
 {
     int data = -1;
     form = NONBLOCKING;

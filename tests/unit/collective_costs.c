@@ -83,7 +83,8 @@ static bool meets_limits(const struct row *row)
 // Some collectives are too much to play on 100,000 ranks, but a few ranks' schedules can be built. With
 // blocks of 8 bytes, none passes more than `messages` times log2(ranks), or needs more than a fixed multiple
 // of a block for each rank. A bundle's room is for the longest blocks, of which only what arrives is touched.
-enum { MANY_RANKS = 100000, LOG_OF_MANY = 17, BUNDLE_ROOM = 2 * BUNDLED_BYTES_MAX / 8 / WIDE_RADIX };
+enum { MANY_RANKS = 100000, LOG_OF_MANY = 17 };
+enum { WHOLE_ROOM = 2 * BUNDLED_BYTES_MAX / 8, BUNDLE_ROOM = WHOLE_ROOM / WIDE_RADIX };
 
 static const struct burden {
     enum collective_kind kind;
@@ -97,8 +98,8 @@ static const struct burden {
     {COLL_ALLTOALL, 2, 3, false},
     {COLL_REDUCE_SCATTER_BLOCK, 4, 5, false},
     {COLL_SCAN, 2, 1, false},
-    {COLL_GATHER, 2, BUNDLE_ROOM *WIDE_RADIX + 2, true},
-    {COLL_ALLGATHER, 4, BUNDLE_ROOM *WIDE_RADIX + 4, true},
+    {COLL_GATHER, 2, WHOLE_ROOM + 2, true},
+    {COLL_ALLGATHER, 4, WHOLE_ROOM + 4, true},
     {COLL_REDUCE_SCATTER_BLOCK, 9, 3, true},
 };
 

@@ -1,6 +1,4 @@
-"""What a job says when its ranks disagree about a collective, and collectives of many ranks or bytes."""
-
-import os
+"""What a job says when its ranks disagree about a collective."""
 
 import pytest
 
@@ -53,12 +51,3 @@ def test_many_ranks_draw_one_warning_between_them(mpirun, program):
     job = mpirun("-n", 35, program("mpi/collective_spare_room.c"))
     assert job.stdout == "ok: 3 tests\n"
     assert job.stderr.count("warning") == 1
-
-
-def test_the_algorithms_for_many_ranks(mpirun, program):
-    assert mpirun("-n", 34, program("collectives/many.c")).stdout == "ok: 3 tests\n"
-
-
-@pytest.mark.skipif(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") < 6 << 30, reason="needs 6 GB of memory")
-def test_counts_past_two_gigabytes(mpirun, program):
-    assert mpirun("-n", 2, program("collectives/large.c")).stdout == "ok: 3 tests\n"
