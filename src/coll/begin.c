@@ -1,7 +1,7 @@
 #include "coll/begin.h"
 
 #include "base/memory.h"
-#include "coll/shm_arena.h"
+#include "coll/shm/arena.h"
 #include "comm/errhandler.h"
 
 status check_own_block(const struct collective *call)

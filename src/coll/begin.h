@@ -3,7 +3,7 @@
 
 #include "coll/mirror.h"
 #include "coll/run.h"
-#include "coll/shm.h"
+#include "coll/shm/shm.h"
 #include "coll/ucc.h"
 
 // Lays `count` blocks one after the other. Returns where each starts and where the last ends; the caller

@@ -37,6 +37,11 @@ static inline bool kind_reduces(enum collective_kind kind)
     return kind >= COLL_REDUCE;
 }
 
+static inline bool kind_scatters_result(enum collective_kind kind)
+{
+    return kind == COLL_REDUCE_SCATTER_BLOCK || kind == COLL_REDUCE_SCATTER;
+}
+
 static inline bool kind_is_neighbourly(enum collective_kind kind)
 {
     return kind >= COLL_NEIGHBOR_ALLGATHER && kind <= COLL_NEIGHBOR_ALLTOALLW;

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "coll/leftovers.h"
 #include "coll/schedule.h"
+#include "coll/shm/shm.h"
 #include "comm/errhandler.h"
 
 uint32_t sparing_kinds;
@@ -95,6 +96,7 @@ void history_mark_failed(struct history *history, int tag, status failure)
         *marks_of(history->comm, (uint32_t)tag) |= MARK_FAILED;
     lane_of(history->comm, (uint32_t)tag)->last_empty = (struct signature){0};
     history->failure = failure;
+    coll_shm_note_failure(history, tag);
     leftovers_discard();
 }
 

@@ -2,7 +2,7 @@
 
 #include "coll/coll.h"
 #include "coll/history.h"
-#include "coll/shm.h"
+#include "coll/shm/shm.h"
 
 #include <inttypes.h>
 

@@ -25,11 +25,22 @@ static status mirror_open(struct mirror *mirror, struct side *side, int blocks, 
     return OK;
 }
 
+// A reduce-scatter's blocks follow one another, whatever their counts.
+static status mirror_vector(struct collective *call, struct mirror *send, struct mirror *receive)
+{
+    struct side vector = {call->send.base, call->bytes / call->send.type->size, call->send.type, NULL};
+    TRY(mirror_open(send, &vector, 1, true));
+    call->send.base = vector.base;
+    return mirror_open(receive, &call->receive, 1, false);
+}
+
 // A block may be shorter than its room, whose rest must then stay as it was. Only a reduction is sure to fill
 // it.
 static status mirror_sides(struct collective *call, struct mirror *send, struct mirror *receive)
 {
     enum collective_kind kind = call->kind;
+    if (kind_scatters_result(kind))
+        return mirror_vector(call, send, receive);
     int rank = call->comm->rank, size = call->comm->size;
     bool scatters = kind == COLL_SCATTER || kind == COLL_ALLTOALL;
     bool gathers = kind == COLL_GATHER || kind == COLL_ALLGATHER || kind == COLL_ALLTOALL;

@@ -131,7 +131,7 @@ static void copy(const struct run *run, const struct step *step)
         struct buffer to = locate(run, piece_part(step->to, i * step->to_stride, step->to.bytes), &slices[0]);
         struct buffer from = locate(run, piece_part(step->from, i * step->from_stride, to.bytes), &slices[1]);
         if (likely(!to.layout && !from.layout))
-            memmove(to.base, from.base, (size_t)to.bytes);
+            move_bytes(to.base, from.base, (size_t)to.bytes);
         else
             buffer_copy(&to, &from);
     }
@@ -272,10 +272,10 @@ static void note_sparing(const struct collective *call)
         history_note_sparing(call);
 }
 
-static ALWAYS_INLINE void run_init(struct run *run, const struct collective *call)
+static ALWAYS_INLINE void run_init(struct run *run, const struct collective *call, struct schedule *schedule)
 {
     run->comm = call->comm;
-    run->schedule = schedule_for_call(call);
+    run->schedule = schedule;
     run->regions[REGION_SEND] = side_locate(&call->send);
     run->regions[REGION_RECEIVE] = side_locate(&call->receive);
     run->op = call->op;
@@ -332,6 +332,17 @@ static const struct request_type once_type = {.describe = describe, .destroy = d
 static const struct request_type persistent_type = {
     .describe = describe, .start = start, .destroy = destroy, .collective = true};
 
+static ALWAYS_INLINE status run_and_wait(const struct collective *call, struct schedule *schedule)
+{
+    struct run run;
+    request_init(&run.request, &once_type, &call->comm->object);
+    run_init(&run, call, schedule);
+    start(&run.request);
+    status result = request_wait(&run.request);
+    destroy(&run.request);
+    return result;
+}
+
 status run_to_end(const struct collective *call)
 {
     // The shared-memory path may have waited before it passed the call on.
@@ -339,15 +350,17 @@ status run_to_end(const struct collective *call)
         return history_give_up(call->comm, call->sequence, history_failure(call));
     if (unlikely(history_is_awaited(call)))
         news_answer_everyone(call);
-    if (run_stays_silent(call))
-        return OK;
-    struct run run;
-    request_init(&run.request, &once_type, &call->comm->object);
-    run_init(&run, call);
-    start(&run.request);
-    status result = request_wait(&run.request);
-    destroy(&run.request);
-    return result;
+    return run_stays_silent(call) ? OK : run_and_wait(call, schedule_for_call(call));
+}
+
+status run_among_hosts(const struct collective *call, int lanes, void *data, int64_t bytes)
+{
+    TRY(history_failure(call));
+    struct collective part = *call;
+    struct datatype *type = call->op ? reduction_type(call) : call->send.type;
+    part.send = part.receive = (struct side){data, bytes / type->size, type, NULL};
+    part.bytes = bytes;
+    return run_and_wait(&part, schedule_among_hosts(&part, lanes));
 }
 
 status run_new(const struct collective *call, struct request **request)
@@ -355,7 +368,7 @@ status run_new(const struct collective *call, struct request **request)
     bool persistent = call->form == FORM_PERSISTENT;
     struct run *run = persistent ? request_new_persistent(&persistent_type, &call->comm->object)
                                  : request_new(&once_type, &call->comm->object);
-    run_init(run, call);
+    run_init(run, call, schedule_for_call(call));
     *request = &run->request;
     if (!persistent)
         return start(&run->request);

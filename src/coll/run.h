@@ -51,6 +51,10 @@ static inline struct flight *flight_at(const struct list *link)
 status run_to_end(const struct collective *call);
 status run_new(const struct collective *call, struct request **request);
 
+// For the head of a lane, in a barrier or a reduction by a predefined operation: reduces `data` in place with
+// that lane's heads on the other hosts. The messages carry the signature of the whole call.
+status run_among_hosts(const struct collective *call, int lanes, void *data, int64_t bytes);
+
 // A call that moves nothing needs messages only to be checked. Once one has been, the same again is over at
 // once, on every rank alike. A rank that does something else instead finds out by asking.
 static inline bool run_stays_silent(const struct collective *call)

@@ -32,12 +32,17 @@ static struct hosts *find_hosts(const struct group *group)
     return hosts_new(host_of, group->size, job.host_count);
 }
 
-static struct plan plan_for(struct comm *comm, const struct call_shape *shape)
+const struct hosts *hosts_of(struct comm *comm)
 {
     if (!comm->group->hosts)
         comm->group->hosts = find_hosts(comm->group);
+    return comm->group->hosts;
+}
+
+static struct plan plan_for(struct comm *comm, const struct call_shape *shape)
+{
     return (struct plan){.shape = *shape,
-                         .hosts = *comm->group->hosts,
+                         .hosts = *hosts_of(comm),
                          .rank = comm->rank,
                          .remote_size = comm_is_inter(comm) ? comm->peer_count : 0,
                          .neighbours = comm_neighbours(comm)};
@@ -56,7 +61,7 @@ static bool shapes_equal(const struct call_shape *a, const struct call_shape *b)
 {
     return a->kind == b->kind && a->root == b->root && a->bytes == b->bytes && a->unit == b->unit &&
            a->in_place == b->in_place && a->keeps_rank_order == b->keeps_rank_order &&
-           a->has_gaps == b->has_gaps && a->sent == b->sent && a->room == b->room;
+           a->has_gaps == b->has_gaps && a->sent == b->sent && a->room == b->room && a->lanes == b->lanes;
 }
 
 static ALWAYS_INLINE struct schedule *recall(struct history *history, const struct call_shape *shape)
@@ -117,6 +122,17 @@ struct schedule *schedule_for_size(struct comm *comm, const struct schedule *sch
     struct call_shape shape = schedule->shape;
     shape.bytes = bytes;
     return schedule_for_shape(comm, &shape);
+}
+
+struct schedule *schedule_among_hosts(const struct collective *call, int lanes)
+{
+    struct call_shape shape = {.kind = COLL_ALLREDUCE,
+                               .root = NO_ROOT,
+                               .in_place = true,
+                               .lanes = lanes,
+                               .bytes = call->bytes,
+                               .unit = call->op ? reduction_type(call)->size : 1};
+    return schedule_for_shape(call->comm, &shape);
 }
 
 // ---- Uneven blocks

@@ -2,6 +2,7 @@
 // counts packed bytes from the start of a few regions, so it serves any call of the same shape.
 #pragma once
 
+#include "coll/algorithms/hosts.h"
 #include "coll/collective.h"
 
 // The blocks of a v or w form are regions of their own, from REGION_BLOCKS on.
@@ -74,6 +75,7 @@ struct call_shape {
     bool keeps_rank_order; // the operation is the program's, and may not commute
     bool has_gaps;         // MPI_Allgatherv's blocks do not follow one another from the start of their buffer
     bool is_afresh;        // see schedule_afresh
+    int lanes;             // see schedule_among_hosts; otherwise 0
     int64_t bytes;         // as in struct collective
     int64_t unit;          // a reduction is cut only at multiples of this
     int64_t sent, room;    // the size of a block on each side
@@ -89,6 +91,8 @@ struct schedule {
     int64_t scratch_bytes;
 };
 
+const struct hosts *hosts_of(struct comm *comm);
+
 void schedule_release(struct schedule *schedule);
 
 // The caller gets a reference. A communicator keeps the schedules that it used last.
@@ -96,6 +100,9 @@ struct schedule *schedule_for_call(const struct collective *call);
 
 // The same, for a call that is like that of `schedule` but for its size.
 struct schedule *schedule_for_size(struct comm *comm, const struct schedule *schedule, int64_t bytes);
+
+// The same, for the head of one of `lanes` lanes, in an allreduce whose work within hosts is done elsewhere.
+struct schedule *schedule_among_hosts(const struct collective *call, int lanes);
 
 // The same, with every block in a message of its own. Where several blocks share a message, all ranks must
 // believe in the same sizes; an allgather or alltoall in which they turn out not to starts afresh with this.

@@ -8,7 +8,7 @@ enum { LONG = 100000 };
 static int out[LONG * 6], in[LONG * 6];
 static MPI_Comm comm;
 
-// A communicator's first calls are messages; on one host, later blocking ones go through shared memory.
+// A communicator's first calls are messages; later blocking ones go through shared memory.
 static void open_comm(int calls_before, MPI_Errhandler handler)
 {
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
@@ -32,7 +32,7 @@ static void expect_caught(int (*mistake)(void))
         form = turn < FORMS ? turn : BLOCKING;
         open_comm(turn < FORMS ? 0 : 4 * (turn - FORMS + 1), MPI_ERRORS_RETURN);
         int class = class_of(mistake()), failed = class != MPI_SUCCESS;
-        EXPECT(!failed || class == MPI_ERR_TRUNCATE || class == class_of(MPI_ERR_NOT_SAME));
+        EXPECT(!failed || class == MPI_ERR_TRUNCATE || class == MPI_ERR_NOT_SAME);
         MPI_Allreduce(MPI_IN_PLACE, &failed, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
         EXPECT(failed);
         expect_sound_and_close();
@@ -71,6 +71,41 @@ MISTAKE(a_block_too_long, IN_FORM(Gather, gather, out, odd_one(2, 3), MPI_INT, i
 MISTAKE(an_own_block_too_long,
         IN_FORM(Allgather, allgather, out, odd_one(2, 3), MPI_INT, in, 2, MPI_INT, comm))
 
+// The ranks of each host agree among themselves, so the difference shows only between hosts.
+static int odd_host(int usual, int unusual)
+{
+    MPI_Comm host;
+    int has_last = rank == size - 1, host_size = 0;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    MPI_Comm_size(host, &host_size);
+    if (host_size < size)
+        MPI_Allreduce(MPI_IN_PLACE, &has_last, 1, MPI_INT, MPI_MAX, host);
+    MPI_Comm_free(&host);
+    return has_last ? unusual : usual;
+}
+
+static void expect_every_rank_to_fail(int usual, int unusual)
+{
+    int count = odd_host(usual, unusual);
+    open_comm(8, MPI_ERRORS_RETURN);
+    EXPECT(MPI_Allreduce(out, in, count, MPI_INT, MPI_SUM, comm) != MPI_SUCCESS);
+    for (int i = 0; i < LONG; i++)
+        out[i] = i;
+    EXPECT_EQUAL(MPI_Allreduce(out, in, LONG, MPI_INT, MPI_SUM, comm), MPI_SUCCESS);
+    for (int i = 0; i < LONG; i++)
+        EXPECT_EQUAL(in[i], i * size);
+    expect_sound_and_close();
+}
+
+TEST(no_rank_gets_a_sum_when_hosts_differ_about_its_length)
+{
+    expect_every_rank_to_fail(1, 2);
+    expect_every_rank_to_fail(LONG, LONG - 1);
+    expect_every_rank_to_fail(3 * LONG, LONG / 5);
+    expect_every_rank_to_fail(LONG, 1);
+    expect_every_rank_to_fail(100, LONG);
+}
+
 static int come_late(void)
 {
     if (rank == 1)
@@ -91,8 +126,7 @@ TEST(the_error_shows_both_sides)
     int code = MPI_Allreduce(out, in, odd_one(4, 8), MPI_INT, MPI_SUM, comm);
     MPI_Error_string(code, text, &length);
     EXPECT(code != MPI_SUCCESS);
-    // Where codes are bare classes, they have no message of their own.
-    EXPECT(code == class_of(code) || (strstr(text, "16 bytes") && strstr(text, "32 bytes")));
+    EXPECT(strstr(text, "16 bytes") && strstr(text, "32 bytes"));
     expect_sound_and_close();
 }
 

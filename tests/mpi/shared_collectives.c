@@ -205,6 +205,16 @@ TEST(a_disagreement_fails_its_call_and_spares_the_next)
     MPI_Comm_free(&comm);
 }
 
+// Its messages find it at once, and the ranks' old posts would show it again some calls later.
+TEST(a_disagreement_in_a_scheduled_call_fails_no_later_one)
+{
+    MPI_Comm comm = well_used_communicator();
+    EXPECT(MPI_Reduce_scatter_block(out, in, 1, MPI_INT, rank == 1 ? MPI_MAX : MPI_SUM, comm) != MPI_SUCCESS);
+    for (int i = 0; i < 40; i++)
+        EXPECT_ERROR(MPI_Bcast(in, 1, MPI_INT, 0, comm), MPI_SUCCESS);
+    MPI_Comm_free(&comm);
+}
+
 TEST(communicators_beyond_the_arenas_still_work)
 {
     enum { COMMS = 300 };

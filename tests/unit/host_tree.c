@@ -1,5 +1,5 @@
 // The tree of short reductions on hosts of 128 ranks, in blocks and dealt round the packages.
-#include "coll/shm_tree.h"
+#include "coll/shm/tree.h"
 
 #include <assert.h>
 

@@ -12,7 +12,6 @@ enum {
     STAGES_MAX = 64,
     STAR_BYTES_MAX = 2 << 10,
     SWAP_BYTES_MAX = 8 << 10,    // up to here, a step costs more than the bytes that splitting would save
-    LANE_BYTES_MIN = 16 << 10,   // of a message between hosts
     LONG_BYTES_MIN = 64 << 10,   // from here on, more partners at once cost less than folding
     CHUNK_BYTES_MIN = 512 << 10, // what one stage works on at a time
     CHUNK_BYTES_MAX = 16 << 20,
@@ -49,17 +48,6 @@ struct line {
     int host;
     int lane, lanes; // 0 lanes: the ranks of `host`
 };
-
-// Where group `index` starts when `size` members form `groups` groups.
-static int group_start(int index, int size, int groups)
-{
-    return (int)((int64_t)index * size / groups);
-}
-
-static int group_of(int member, int size, int groups)
-{
-    return (int)((((int64_t)member + 1) * groups - 1) / size);
-}
 
 static int line_rank(const struct line *line, int index)
 {
@@ -136,14 +124,17 @@ static void choose_stages(struct ladder *ladder, const struct hosts *hosts, int 
     ladder->held = ladder->chunk = smaller(round_up(chunk, ladder->plan->shape.unit), bytes);
 
     int host = host_of_rank(hosts, rank), index = position_of(hosts, rank) - host_first(hosts, host);
-    int lanes = core_size(larger(1, smaller(hosts->smallest, ladder->held / LANE_BYTES_MIN)), bytes);
+    int lanes = ladder->plan->shape.lanes;
     struct line within = {.hosts = hosts,
                           .size = host_size(hosts, host),
                           .own = index,
                           .largest = hosts->largest,
                           .host = host};
-    add_folds(ladder, &within, lanes);
-    add_exchanges(ladder, &within, lanes);
+    if (!lanes) {
+        lanes = core_size(most_lanes(hosts->smallest, ladder->held), bytes);
+        add_folds(ladder, &within, lanes);
+        add_exchanges(ladder, &within, lanes);
+    }
 
     int core = core_size(hosts->count, ladder->held);
     struct line among = {.hosts = hosts,

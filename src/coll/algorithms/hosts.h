@@ -48,6 +48,32 @@ static inline int host_leader(const struct hosts *hosts, int host)
 
 int host_of_rank(const struct hosts *hosts, int rank);
 
+// Two ranks or more on average.
+static inline bool hosts_are_shared(const struct hosts *hosts)
+{
+    return hosts->size >= 2 * hosts->count;
+}
+
+// Where group `index` starts when `size` members form `groups` groups.
+static inline int group_start(int index, int size, int groups)
+{
+    return (int)((int64_t)index * size / groups);
+}
+
+static inline int group_of(int member, int size, int groups)
+{
+    return (int)((((int64_t)member + 1) * groups - 1) / size);
+}
+
+// A long vector crosses the network in lanes. Each host's ranks form a group for each lane, and the first of
+// each group is its head.
+enum { LANE_BYTES_MIN = 16 << 10 };
+
+static inline int most_lanes(int smallest_host, int64_t bytes)
+{
+    return (int)larger(1, smaller(smallest_host, bytes / LANE_BYTES_MIN));
+}
+
 // How many ranks meet in one step, for short data. A message in shared memory costs its sender so little
 // that a small host does best in a single step, above all when its ranks share cores.
 enum { WIDE_RADIX = 4, STAR_RADIX = 16 };

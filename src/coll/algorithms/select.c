@@ -89,7 +89,7 @@ static bool is_spread(const struct plan *plan, enum spread spread)
 {
     switch (spread) {
     case ONE_HOST: return plan->hosts.count == 1;
-    case SHARED_HOSTS: return plan->hosts.count > 1 && plan->hosts.size >= 2 * plan->hosts.count;
+    case SHARED_HOSTS: return plan->hosts.count > 1 && hosts_are_shared(&plan->hosts);
     case TWO_GROUPS: return plan->remote_size > 0;
     default: return true;
     }

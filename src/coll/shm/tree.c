@@ -1,4 +1,4 @@
-#include "coll/shm_tree.h"
+#include "coll/shm/tree.h"
 
 #include "base/map.h"
 #include "base/memory.h"

@@ -1,7 +1,7 @@
-// Blocking collectives among the ranks of one host, straight through shared memory.
+// Blocking collectives straight through shared memory: all of a call on one host, or each host's part of it.
 #pragma once
 
-#include "coll/collective.h"
+#include "coll/history.h"
 
 // False if the call must go by a schedule instead; that is then so on every rank that agrees about the call.
 bool coll_shm_try(struct collective *call, status *result);
@@ -12,6 +12,9 @@ bool coll_shm_touches_data(const struct collective *call);
 // After a call that went by a schedule and succeeded. A communicator gets its shared memory here, once it has
 // had a few collectives, so that one which is hardly used costs none.
 void coll_shm_after_schedule(const struct collective *call);
+
+// Keeps a disagreement that has come out from being found again, and failing a later call.
+void coll_shm_note_failure(const struct history *history, int tag);
 
 // As coll_check_leftovers, for disagreements that no rank had cause to notice.
 status coll_shm_check_leftovers(void);

@@ -5,7 +5,7 @@
 // expects in the line simply goes on the usual way, and that way deals with sleeping and with disagreement.
 #pragma once
 
-#include "coll/shm_arena.h"
+#include "coll/shm/arena.h"
 #include "engine/spin.h"
 
 // Two entries for each rank, used in turn: a rank may begin its next call before the other has read this one.

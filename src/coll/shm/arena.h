@@ -1,4 +1,4 @@
-// The shared memory of one communicator whose ranks are all on one host.
+// The shared memory of one communicator's ranks on one host. Here a rank is a number among those.
 //
 // Each rank writes only its own seat. For every blocking collective it makes one post there: a cache line
 // with the call's signature and, if it fits, the data. Longer data goes through the two halves of the seat's
@@ -26,6 +26,7 @@ struct post {
 enum {
     PASSED_BY = 2, // the call had no data on this rank, which left without reading the others' posts
     BY_MESSAGE,    // the root sends its data by a schedule
+    GAVE_UP,       // the rank's part among the hosts failed
 };
 
 // A call's number above a step within it. Marks only grow, modulo 2^64.
@@ -50,16 +51,17 @@ struct arena {
     uint32_t allowed;       // calls before this may post without looking at the other ranks
     uint32_t half;          // the one to fill next
     mark passed_by_all;
-    mark half_is_free[2]; // once everyone has got this far
-    uint32_t sequences[POSTS];
-    status late_failure; // of an earlier call
-    uint32_t reported;   // a bit for each post whose call has already failed here
+    mark half_is_free[2];      // once everyone has got this far
+    uint32_t sequences[POSTS]; // of each post's call, until that is known to have failed
+    status late_failure;       // of an earlier call
     const struct seat *next_seat;
     char *buffers;
     char *traded;  // two further buffers, if there is a `pair`: see arena_take_for_swap
     uint32_t held; // which of them this rank holds
     struct copier copier;
     struct comm *comm;
+    int host_count, smallest_host; // of the whole communicator
+    int *comm_ranks;
     struct shared_block block;
     struct list in_all;
 };
@@ -73,6 +75,16 @@ static inline struct arena *arena_of(const struct collective *call)
     if (unlikely(!arena))
         return arena_make_early(call);
     return arena->seats ? arena : NULL;
+}
+
+static inline bool arena_spans_hosts(const struct arena *arena)
+{
+    return arena->host_count > 1;
+}
+
+static inline int arena_local_rank(const struct arena *arena, int rank)
+{
+    return job.local_rank_of[process_rank(group_process(arena->comm->group, arena->comm_ranks[rank]))];
 }
 
 static inline struct post *post_of(const struct arena *arena, int rank)
@@ -99,6 +111,16 @@ static inline bool mark_reaches(mark reached, mark wanted)
 {
     return (int64_t)(reached - wanted) >= 0;
 }
+
+// A rank looks at the others every BATCH calls, and waits until they are within BATCH calls of it. It is
+// then under two batches ahead, and their checks are under two batches behind them.
+enum { BATCH = POSTS / 4 };
+
+// The first disagreement among calls that have returned, if any is still to be reported.
+status arena_verify_rest(struct arena *arena);
+
+// Once all ranks are in MPI_Finalize, a post that is missing will never come.
+status arena_verify_last_call(const struct arena *arena);
 
 void arena_catch_up(struct arena *arena, const struct collective *call);
 void arena_wake_waiters(const struct arena *arena);
@@ -173,6 +195,30 @@ static ALWAYS_INLINE status arena_await_posts(struct arena *arena, const struct 
     return OK;
 }
 
+struct disagreement arena_disagreement(const struct arena *arena, const struct collective *call, int rank);
+
+// The same, where a post that differs is an error.
+static inline status arena_await_agreement(struct arena *arena, const struct collective *call, int first,
+                                           int end)
+{
+    int differing = 0;
+    TRY(arena_await_posts(arena, call, first, end, &differing));
+    if (likely(differing == MPI_UNDEFINED))
+        return OK;
+    struct disagreement sides = arena_disagreement(arena, call, differing);
+    return disagreement_error(&sides);
+}
+
+static inline status arena_await_everyone(struct arena *arena, const struct collective *call)
+{
+    TRY(arena_await_agreement(arena, call, 0, arena->size));
+    arena_note_agreement(arena);
+    return OK;
+}
+
+// For a rank that has learnt through the arena that the call failed: waits to be told why.
+COLD status arena_await_failure(struct arena *arena, const struct collective *call);
+
 // These wait for a mark. Only a rank that has seen the others' posts agree may rely on their data.
 void arena_await_rank(struct arena *arena, const struct collective *call, int rank, mark wanted);
 void arena_await_all(struct arena *arena, const struct collective *call, mark wanted);
@@ -180,6 +226,9 @@ void arena_await_all(struct arena *arena, const struct collective *call, mark wa
 // Waits until the next half of this rank's buffer is free. Its new contents are needed until everyone has
 // passed `step` of this call.
 char *arena_take_half(struct arena *arena, const struct collective *call, int64_t step);
+
+// Posts, and waits for everyone. All ranks' buffers are then the call's, to use as it likes.
+status arena_take_all_buffers(struct arena *arena, const struct collective *call);
 
 // Where `rank` has put the data of this call's round.
 static inline char *half_of(const struct arena *arena, int rank, int64_t round)
@@ -205,5 +254,3 @@ static inline void arena_end_swap(struct arena *arena)
 {
     arena->held ^= 1;
 }
-
-struct disagreement arena_disagreement(const struct arena *arena, const struct collective *call, int rank);

@@ -1,0 +1,77 @@
+// Which path a call takes through its communicator's arena.
+#include "coll/shm/shm.h"
+
+#include "coll/shm/pair.h"
+#include "coll/shm/paths.h"
+#include "comm/errhandler.h"
+
+// A call with nothing to send and no room waits for nobody. Whoever expects more reads its post, and who sent
+// more is found out later, which is good enough if that ends the job.
+static bool may_pass_by(const struct collective *call)
+{
+    const unsigned kinds = 1U << COLL_BCAST | 1U << COLL_GATHER | 1U << COLL_SCATTER | 1U << COLL_ALLGATHER |
+                           1U << COLL_ALLTOALL | 1U << COLL_REDUCE | 1U << COLL_ALLREDUCE |
+                           1U << COLL_REDUCE_SCATTER_BLOCK;
+    return kinds >> call->kind & 1 && call->form == FORM_BLOCKING && side_buffer(&call->send).bytes == 0 &&
+           side_buffer(&call->receive).bytes == 0 && errhandler_is_fatal(&call->comm->object) &&
+           !history_is_awaited(call);
+}
+
+static NOINLINE status run(struct arena *arena, const struct collective *call)
+{
+    if (arena_spans_hosts(arena) && call->kind != COLL_BARRIER && !kind_reduces(call->kind))
+        return post_only(arena, call);
+    if (call->bytes == 0 && !arena_spans_hosts(arena) && may_pass_by(call)) {
+        history_note_sparing(call);
+        arena_post(arena, call->signature, PASSED_BY);
+        return OK;
+    }
+    switch (call->kind) {
+    case COLL_BARRIER: return shm_barrier(arena, call);
+    case COLL_BCAST: return shm_scatter(arena, call, 1, 0);
+    case COLL_SCATTER: return shm_scatter(arena, call, arena->size, arena->rank);
+    case COLL_GATHER: return shm_gather(arena, call);
+    case COLL_ALLGATHER: return shm_exchange(arena, call, 1, 0);
+    case COLL_ALLTOALL: return shm_exchange(arena, call, arena->size, arena->rank);
+    case COLL_REDUCE:
+    case COLL_ALLREDUCE:
+    case COLL_REDUCE_SCATTER_BLOCK:
+    case COLL_REDUCE_SCATTER: return shm_reduce(arena, call);
+    default: return post_only(arena, call);
+    }
+}
+
+bool coll_shm_touches_data(const struct collective *call)
+{
+    switch (call->kind) {
+    case COLL_BCAST:
+    case COLL_SCATTER:
+    case COLL_GATHER: return true;
+    case COLL_ALLGATHER:
+    case COLL_ALLTOALL: return call->bytes <= HALF_BYTES;
+    case COLL_REDUCE:
+    case COLL_ALLREDUCE: return call->send.type->contiguous;
+    case COLL_REDUCE_SCATTER_BLOCK:
+    case COLL_REDUCE_SCATTER: return call->send.type->contiguous && call->bytes > 0;
+    default: return false;
+    }
+}
+
+bool coll_shm_try(struct collective *call, status *result)
+{
+    struct arena *arena = arena_of(call);
+    if (!arena)
+        return false;
+    arena_begin(arena, call);
+    *result = arena->pair && pair_try(arena, call) ? OK : run(arena, call);
+    if (unlikely(*result > 0))
+        *result = history_give_up(call->comm, call->sequence, *result);
+    arena_end(arena);
+    if (*result == BY_SCHEDULE)
+        return false;
+    if (unlikely(arena->late_failure) && !*result) {
+        *result = arena->late_failure;
+        arena->late_failure = OK;
+    }
+    return true;
+}
