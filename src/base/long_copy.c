@@ -20,15 +20,30 @@ __attribute__((target("avx2"))) static size_t copy_two_halves(char *to, const ch
     return 2 * half;
 }
 
+static bool is_recent_amd(void)
+{
+    return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2");
+}
+
+bool minds_awkward_distances(void)
+{
+    return is_recent_amd();
+}
+
 void long_copy(char *to, const char *from, size_t bytes)
 {
     enum { BYTES_MAX = 4 << 20 }; // the C library knows best what to do beyond the caches
-    bool by_halves = bytes <= BYTES_MAX && __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2");
+    bool by_halves = bytes <= BYTES_MAX && is_recent_amd();
     size_t done = by_halves ? copy_two_halves(to, from, bytes) : 0;
     memcpy(to + done, from + done, bytes - done);
 }
 
 #else
+
+bool minds_awkward_distances(void)
+{
+    return false;
+}
 
 void long_copy(char *to, const char *from, size_t bytes)
 {
@@ -37,7 +52,7 @@ void long_copy(char *to, const char *from, size_t bytes)
 
 #endif
 
-void move_across_offsets(char *to, const char *from, size_t bytes)
+void move_awkwardly(char *to, const char *from, size_t bytes)
 {
     if (bytes < 2048 || (uintptr_t)to - (uintptr_t)from < bytes || (uintptr_t)from - (uintptr_t)to < bytes)
         memmove(to, from, bytes);

@@ -47,6 +47,14 @@ TEST(a_buffer_that_bounces_arrives_whole_and_no_further)
     free(data);
 }
 
+// On some processors, one way round is copied through a further buffer.
+TEST(buffers_that_lie_unlike_in_their_pages_bounce_likewise)
+{
+    int *data = resident_ints();
+    bounce(data + rank);
+    free(data);
+}
+
 TEST(memory_from_mpi_alloc_mem_bounces_likewise_against_either_kind)
 {
     int *shared = NULL, *own = resident_ints();

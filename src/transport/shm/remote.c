@@ -1,6 +1,7 @@
 #include "transport/shm/remote.h"
 
 #include "base/clock.h"
+#include "base/long_copy.h"
 #include "base/map.h"
 #include "base/settings.h"
 #include "boot/boot.h"
@@ -50,6 +51,24 @@ static bool copy_all(copy_call *call, pid_t pid, char *here, uint64_t there, siz
     return true;
 }
 
+// The kernel copies to or from a buffer that stays in the cache, and lies in its pages as `there` does.
+static bool copy_staged(copy_call *call, pid_t pid, char *here, uint64_t there, size_t bytes)
+{
+    enum { PAGE = 4096, PIECE_BYTES = 128 << 10 };
+    static _Alignas(PAGE) char staging[PAGE + PIECE_BYTES];
+    char *stage = staging + there % PAGE;
+    for (size_t done = 0; done < bytes; done += PIECE_BYTES) {
+        size_t piece = (size_t)smaller(PIECE_BYTES, (int64_t)(bytes - done));
+        if (call == process_vm_writev)
+            long_copy(stage, here + done, piece);
+        if (!copy_all(call, pid, stage, there + done, piece))
+            return false;
+        if (call == process_vm_readv)
+            long_copy(here + done, stage, piece);
+    }
+    return true;
+}
+
 // Containers often forbid the call, and in another PID namespace the pid would name some other process.
 bool remote_is_allowed(int local_rank, enum remote_access *access)
 {
@@ -67,13 +86,17 @@ bool remote_is_allowed(int local_rank, enum remote_access *access)
 
 bool remote_read(int local_rank, enum remote_access *access, void *to, uint64_t address, size_t bytes)
 {
+    bool is_staged = is_awkward_distance((uintptr_t)to, address) && minds_awkward_distances();
     return remote_is_allowed(local_rank, access) &&
-           copy_all(process_vm_readv, mailboxes[local_rank].pid, to, address, bytes);
+           (is_staged ? copy_staged : copy_all)(process_vm_readv, mailboxes[local_rank].pid, to, address,
+                                                bytes);
 }
 
 bool remote_write(int local_rank, enum remote_access *access, uint64_t address, const void *from,
                   size_t bytes)
 {
+    bool is_staged = is_awkward_distance(address, (uintptr_t)from) && minds_awkward_distances();
     return remote_is_allowed(local_rank, access) &&
-           copy_all(process_vm_writev, mailboxes[local_rank].pid, (char *)from, address, bytes);
+           (is_staged ? copy_staged : copy_all)(process_vm_writev, mailboxes[local_rank].pid, (char *)from,
+                                                address, bytes);
 }
