@@ -8,9 +8,10 @@ root=$build-aarch64/root
 unpack_libraries() {
     local state=$build-aarch64/apt libraries package
     local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Dir::State="$state"
-        -o Dir::State::status=/dev/null -o Dir::Cache="$state" -o APT::Sandbox::User="$(id -un)")
+        -o Dir::State::status="$state/status" -o Dir::Cache="$state" -o APT::Sandbox::User="$(id -un)")
     mapfile -t libraries < <(grep ^build "$(dirname "$0")/packages.txt" | grep -o 'lib[a-z0-9]*-dev')
     mkdir -p "$state/lists/partial" "$state/archives/partial"
+    touch "$state/status"
     "${apt[@]}" update
     "${apt[@]}" install -y --download-only --no-install-recommends "${libraries[@]}"
     for package in "$state"/archives/lib*.deb; do
