@@ -75,11 +75,12 @@ def compiler_for_intel(prefix: Path, build: Path) -> list[str]:
 
 
 def identify(name: str, mpicc: str, mpiexec: str, work: Path) -> Library:
-    version = subprocess.run([mpiexec, "--version"], capture_output=True, text=True).stdout
+    launcher = shutil.which(mpiexec) or sys.exit(f"there is no {mpiexec}")
+    version = subprocess.run([launcher, "--version"], capture_output=True, text=True).stdout
     signs = {"dunlin": "Dunlin", "openmpi": "Open ?(MPI|RTE)", "intel": "Intel", "mpich": "HYDRA"}
     for family, sign in signs.items():
         if re.search(sign, version):
-            prefix = Path(shutil.which(mpiexec) or mpiexec).parents[1]
+            prefix = Path(launcher).parents[1]
             compiler = compiler_for_intel(prefix, work.parent) if family == "intel" else [mpicc]
             compiler.append(f"-Wl,-rpath,{prefix}/lib")
             return Library(name, family, compiler, mpiexec, prefix, work / name)

@@ -2,6 +2,8 @@
 
 import glob
 import re
+import shutil
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -22,7 +24,9 @@ def write_hpcc_input(folder: Path, ranks: int) -> None:
 
 def time_programs(library: Library, ranks: int, seconds: int) -> Iterator[Sample]:
     """LAMMPS and the solver time themselves, so starting the job does not count. HPCC's whole job does."""
-    petsc = glob.glob("/usr/lib/petscdir/petsc*/*-real")[0]
+    petsc = min(glob.glob("/usr/lib/petscdir/petsc*/*-real"), default=None)
+    if not (petsc and shutil.which("lmp") and HPCC_EXAMPLE.exists()):
+        sys.exit("these programs need: sudo apt-get install lammps python3-petsc4py-real hpcc")
     environment = f"env OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 PETSC_DIR={petsc}".split()
     environment.append(f"PYTHONPATH={petsc}/lib/python3/dist-packages")
     self_timed = {
