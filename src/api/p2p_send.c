@@ -130,6 +130,7 @@ static status restart_buffered(struct request *request)
 }
 
 static const struct request_type persistent_send = {.describe = p2p_describe_send,
+                                                    .count_offers = p2p_count_offers,
                                                     .start = restart_send,
                                                     .cancel = p2p_cancel_send_request,
                                                     .destroy = p2p_destroy_transfer};

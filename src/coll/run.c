@@ -328,9 +328,22 @@ static void describe(const struct request *request, FILE *out)
             oldest->step->action == STEP_SEND ? "to" : "from", oldest->step->rank);
 }
 
-static const struct request_type once_type = {.describe = describe, .destroy = destroy, .collective = true};
-static const struct request_type persistent_type = {
-    .describe = describe, .start = start, .destroy = destroy, .collective = true};
+static int count_offers(const struct request *request)
+{
+    int offers = 0;
+    list_each(link, &((const struct run *)request)->flights)
+        offers += flight_at(link)->step->action == STEP_SEND &&
+                  p2p_count_offers(&flight_at(link)->transfer.request);
+    return offers;
+}
+
+static const struct request_type once_type = {
+    .describe = describe, .count_offers = count_offers, .destroy = destroy, .collective = true};
+static const struct request_type persistent_type = {.describe = describe,
+                                                    .count_offers = count_offers,
+                                                    .start = start,
+                                                    .destroy = destroy,
+                                                    .collective = true};
 
 static ALWAYS_INLINE status run_and_wait(const struct collective *call, struct schedule *schedule)
 {

@@ -32,6 +32,8 @@ struct request_type {
     status (*cancel)(struct request *request);
     // Runs before a wait for this request alone, and may do its work on the spot.
     void (*hasten)(struct request *request);
+    // How many of its messages are on offer to their receivers: see p2p_attend.
+    int (*count_offers)(const struct request *request);
     // Runs in the call that reports completion, before the status and error are read. It may run more than
     // once (MPI_Request_get_status), and may call the program's code.
     void (*query)(struct request *request);

@@ -78,6 +78,7 @@ INTERNAL const struct request_type send_type, receive_type;
 
 // Their parts, for other types.
 void p2p_describe_send(const struct request *send, FILE *out);
+int p2p_count_offers(const struct request *send);
 void p2p_describe_receive(const struct request *receive, FILE *out);
 void p2p_describe_address(struct address address, const char *direction, FILE *out);
 status p2p_cancel_send_request(struct request *send);

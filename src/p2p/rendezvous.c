@@ -171,12 +171,17 @@ void on_answer(struct peer *from, const struct packet *packet)
     }
 }
 
+int p2p_count_offers(const struct request *send)
+{
+    return ((const struct transfer *)send)->stage >= STAGE_OFFERED;
+}
+
 void p2p_attend(struct request *const *requests, int count)
 {
     int64_t included = 0;
     for (int i = 0; i < count; i++)
-        included += requests[i] && !requests[i]->done && requests[i]->type->describe == p2p_describe_send &&
-                    ((const struct transfer *)requests[i])->stage >= STAGE_OFFERED;
+        if (requests[i] && !requests[i]->done && requests[i]->type->count_offers)
+            included += requests[i]->type->count_offers(requests[i]);
     shm_set_attending(included == p2p_open_offers);
 }
 

@@ -43,7 +43,9 @@ status p2p_cancel_receive_request(struct request *receive)
     return OK;
 }
 
-const struct request_type send_type = {
-    .describe = p2p_describe_send, .cancel = p2p_cancel_send_request, .destroy = p2p_destroy_transfer};
+const struct request_type send_type = {.describe = p2p_describe_send,
+                                       .count_offers = p2p_count_offers,
+                                       .cancel = p2p_cancel_send_request,
+                                       .destroy = p2p_destroy_transfer};
 const struct request_type receive_type = {
     .describe = p2p_describe_receive, .cancel = p2p_cancel_receive_request, .destroy = p2p_destroy_transfer};
