@@ -92,12 +92,15 @@ static struct piece bundle_part(const struct run *run, const struct step *step)
     return piece_part(step->from, start - bundle, bundle_skip(start, step->count) - start);
 }
 
+// The root of a scatter could help only one of its many receivers at a time.
 static unsigned mode_of_sends(const struct run *run)
 {
     enum collective_kind kind = signature_kind(run->signature);
-    bool among_many = kind >= COLL_ALLTOALL && kind <= COLL_ALLTOALLW && run->comm->peer_count > 2;
-    return (signature_form(run->signature) < FORM_NONBLOCKING ? SEND_ATTENDED : SEND_STANDARD) |
-           (among_many ? SEND_AMONG_MANY : SEND_STANDARD);
+    bool has_many = run->comm->peer_count > 2;
+    bool among_many = has_many && kind >= COLL_ALLTOALL && kind <= COLL_ALLTOALLW;
+    bool attends = signature_form(run->signature) < FORM_NONBLOCKING &&
+                   !(has_many && (kind == COLL_SCATTER || kind == COLL_SCATTERV));
+    return (attends ? SEND_ATTENDED : SEND_STANDARD) | (among_many ? SEND_AMONG_MANY : SEND_STANDARD);
 }
 
 static void start_send(struct run *run, const struct step *step)

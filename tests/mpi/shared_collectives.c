@@ -71,6 +71,24 @@ static void allgather(const struct call *call)
         expect_block(call, from, from, 0);
 }
 
+// Blocks are whole, halved or empty, and lie in the reverse of the ranks' order.
+static void allgatherv(const struct call *call)
+{
+    int counts[RANKS_MAX], starts[RANKS_MAX];
+    for (int from = 0; from < size; from++) {
+        counts[from] = call->count * ((from + call->root) % 3) / 2;
+        starts[from] = (size - 1 - from) * call->count;
+    }
+    memset(in, 0xff, (size_t)size * (size_t)call->count * sizeof(int));
+    for (int i = 0; i < counts[rank]; i++)
+        (call->in_place ? in + starts[rank] : out)[i] = value(call, rank, 0, i);
+    MPI_Allgatherv(call->in_place ? MPI_IN_PLACE : out, counts[rank], MPI_INT, in, counts, starts, MPI_INT,
+                   WORLD);
+    for (int from = 0; from < size; from++)
+        for (int i = 0; i < call->count; i++)
+            EXPECT_EQUAL(in[starts[from] + i], i < counts[from] ? value(call, from, 0, i) : -1);
+}
+
 static void alltoall(const struct call *call)
 {
     for (int to = 0; to < size; to++)
@@ -112,9 +130,9 @@ static void run_calls(uint64_t seed, int calls, void (*const *kinds)(const struc
 
 TEST(mixed_collectives_give_the_right_data)
 {
-    static void (*const kinds[])(const struct call *) = {bcast,    scatter, gather,   allgather,
-                                                         alltoall, reduce,  allreduce};
-    run_calls(1, 500, kinds, 7);
+    static void (*const kinds[])(const struct call *) = {bcast,      scatter,  gather, allgather,
+                                                         allgatherv, alltoall, reduce, allreduce};
+    run_calls(1, 500, kinds, 8);
 }
 
 TEST(senders_that_run_ahead_overwrite_nothing_unread)

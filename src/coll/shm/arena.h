@@ -223,6 +223,12 @@ COLD status arena_await_failure(struct arena *arena, const struct collective *ca
 void arena_await_rank(struct arena *arena, const struct collective *call, int rank, mark wanted);
 void arena_await_all(struct arena *arena, const struct collective *call, mark wanted);
 
+static inline void arena_meet(struct arena *arena, const struct collective *call, int64_t step)
+{
+    arena_advance(arena, step);
+    arena_await_all(arena, call, mark_at(arena, step));
+}
+
 // Waits until the next half of this rank's buffer is free. Its new contents are needed until everyone has
 // passed `step` of this call.
 char *arena_take_half(struct arena *arena, const struct collective *call, int64_t step);
@@ -242,6 +248,13 @@ static inline char *arena_take_for_swap(struct arena *arena, const struct collec
 {
     return arena->traded ? arena->traded + (size_t)arena->held * HALF_BYTES
                          : arena_take_half(arena, call, step);
+}
+
+// The most for one of several rounds: a traded buffer must still be in the core's own cache when it is filled
+// again.
+static inline int64_t arena_swap_bytes(const struct arena *arena)
+{
+    return arena->traded ? 32 << 10 : HALF_BYTES;
 }
 
 static inline const char *swapped_by(const struct arena *arena, int rank, int64_t round)

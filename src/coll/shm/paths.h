@@ -12,11 +12,12 @@ static inline status post_only(struct arena *arena, const struct collective *cal
     return BY_SCHEDULE;
 }
 
-// move.c, for a communicator on one host. A broadcast is a scatter of one block, and an allgather is an
-// alltoall in which one block serves everyone.
-status shm_scatter(struct arena *arena, const struct collective *call, int blocks, int own_block);
+// move.c, for a communicator on one host. A short allgather is an exchange in which one block serves
+// everyone.
+status shm_from_root(struct arena *arena, const struct collective *call);
 status shm_gather(struct arena *arena, const struct collective *call);
 status shm_exchange(struct arena *arena, const struct collective *call, int blocks, int own_block);
+status shm_allgather_in_rounds(struct arena *arena, const struct collective *call);
 
 // reduce.c
 status shm_barrier(struct arena *arena, const struct collective *call);

@@ -10,9 +10,6 @@
 // Where only a root needs the result, it pays for longer.
 enum { REDUCE_ALONE_BYTES = 16 << 10, ROOT_REDUCES_BYTES = 64 << 10 };
 
-// A traded buffer must still be in the core's own cache when it is filled again.
-enum { TRADED_ROUND_BYTES = 32 << 10 };
-
 static status reduce_at_root(struct arena *arena, const struct collective *call,
                              const struct reduction *reduction)
 {
@@ -98,8 +95,7 @@ status shm_barrier(struct arena *arena, const struct collective *call)
 static status swap_halves(struct arena *arena, const struct collective *call, int64_t step)
 {
     if (step > 1) {
-        arena_advance(arena, step);
-        arena_await_all(arena, call, mark_at(arena, step));
+        arena_meet(arena, call, step);
         return OK;
     }
     arena_post(arena, call->signature, arena->half ^ 1);
@@ -121,7 +117,7 @@ static status allreduce_alone(struct arena *arena, const struct collective *call
                               const struct reduction *reduction)
 {
     struct buffer mine = buffer_of_bytes(reduction->in, call->bytes);
-    int64_t round_bytes = arena->traded ? TRADED_ROUND_BYTES : HALF_BYTES;
+    int64_t round_bytes = arena_swap_bytes(arena);
     for (int64_t round = 0, offset = 0; offset < call->bytes; round++, offset += round_bytes) {
         int64_t bytes = smaller(round_bytes, call->bytes - offset);
         char *half = arena_take_for_swap(arena, call, round + 2);

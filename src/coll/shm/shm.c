@@ -28,10 +28,14 @@ static NOINLINE status run(struct arena *arena, const struct collective *call)
     }
     switch (call->kind) {
     case COLL_BARRIER: return shm_barrier(arena, call);
-    case COLL_BCAST: return shm_scatter(arena, call, 1, 0);
-    case COLL_SCATTER: return shm_scatter(arena, call, arena->size, arena->rank);
+    case COLL_BCAST:
+    case COLL_SCATTER: return shm_from_root(arena, call);
     case COLL_GATHER: return shm_gather(arena, call);
-    case COLL_ALLGATHER: return shm_exchange(arena, call, 1, 0);
+    case COLL_ALLGATHER:
+        return call->bytes <= HALF_BYTES ? shm_exchange(arena, call, 1, 0)
+                                         : shm_allgather_in_rounds(arena, call);
+    case COLL_ALLGATHERV:
+        return call->bytes > 0 ? shm_allgather_in_rounds(arena, call) : post_only(arena, call);
     case COLL_ALLTOALL: return shm_exchange(arena, call, arena->size, arena->rank);
     case COLL_REDUCE:
     case COLL_ALLREDUCE:
