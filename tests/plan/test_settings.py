@@ -58,6 +58,12 @@ def test_a_tune_file_holds_settings_and_variables(mpirun, tmp_path):
     assert mpirun("--tune", tmp_path / "tune", "-genvnone", "-n", 1, *show, env={"B": "b"}).stdout == "a\nb\n-p 2\n7\n"
 
 
+@pytest.mark.parametrize("value", ["-p 2222", "-q -x -T", "-q -x", "a;b", "-oControlPath=$UNSET/%h", "/*"])
+def test_a_lone_mca_in_a_tune_file_takes_the_rest_of_its_line(mpirun, tmp_path, value):
+    (tmp_path / "tune").write_text(f"--mca plm_rsh_args {value}\n")
+    assert mpirun("--tune", tmp_path / "tune", "-n", 1, "printenv", "DUNLIN_REMOTE_SHELL_ARGS").stdout == f"{value}\n"
+
+
 def test_open_mpis_own_parameters_are_quiet(dry_run):
     names = (
         "btl_openib_allow_ib coll_tuned_use_dynamic_rules mpi_yield_when_idle btl_tcp_sndbuf orte_base_help_aggregate"
@@ -83,7 +89,9 @@ def test_an_unknown_name_gets_one_warning_for_the_whole_job(mpirun, program):
         ("", {"env": {"OMPI_MCA_rmaps_base_mapping_policy": "nod"}}, 'policy: "nod" is not a part of a host'),
         ("", {"files": {USER_FILE: "\nexplain = maybe"}}, 'mca-params.conf, line 2: "maybe" is no value for explain'),
         ("--tune t", {"files": {"t": "-x A=a -n 2"}}, 't, line 1: expected -x or --mca, and not "-n"'),
-        ("--tune t", {"files": {"t": "\n--mca explain maybe"}}, 't, line 2: --mca: "maybe" is no value'),
+        ("--tune t", {"files": {"t": "\n--mca explain maybe"}}, 't, line 2: "maybe" is no value'),
+        ("--tune t", {"files": {"t": "-x A=a --mca explain maybe"}}, 't, line 1: --mca: "maybe" is no value'),
+        ("--tune t.mca", {"files": {"t.mca": "--tune=t.mca"}}, 'expected -x or --mca, and not "--tune=t.mca"'),
         ("", {"files": {USER_FILE: "btl tcp"}}, "mca-params.conf, line 1: expected NAME = VALUE"),
     ],
 )

@@ -37,15 +37,41 @@ static status add_words(struct strings *words, const char *text, const char *whe
     return OK;
 }
 
-// A line is NAME = VALUE, or some -x and --mca options.
+// The option in a file of settings that `word` names, or NULL.
+static const struct option *settings_option(const char *word)
+{
+    if (*word != '-')
+        return NULL;
+    const char *name = word + 1 + (word[1] == '-');
+    return text_is_among(name, "x *mca") ? option_find(name, strlen(name)) : NULL;
+}
+
+// A value may have dashes of its own, as in "--mca plm_rsh_args -q -x -T".
+static bool holds_several_options(const char *text)
+{
+    SCOPED_STRINGS words = {0};
+    if (!words_add_expanded(&words, text))
+        return false;
+    int count = 0;
+    for (int i = 0; i < words.count; count++) {
+        const struct option *option = settings_option(words.items[i++]);
+        if (!option || i + option->value_count > words.count || *words.items[i] == '-')
+            return false;
+        i += option->value_count;
+    }
+    return count > 1;
+}
+
+// A line is NAME = VALUE, one --mca whose value is the rest of the line as it stands, or some -x and --mca.
 static status read_settings_line(void *line, char *text, const char *where)
 {
-    if (*text != '-')
+    bool starts_with_mca = text_after(text, "--mca") || text_after(text, "-mca");
+    if (*text != '-' || (starts_with_mca && !holds_several_options(text)))
         return settings_read_line(NULL, text, where);
     SCOPED_STRINGS words = {0};
     TRY(add_words(&words, text, where));
-    for (char **word = words.items; *word;) {
-        if (!text_is_among(*word, "-x --x -*mca"))
+    for (char **word = words.items; word && *word;) {
+        if (!settings_option(*word))
             return fail(MPI_ERR_ARG, "%s: expected -x or --mca, and not \"%.100s\"", where, *word);
         status result = parse_option(line, &word);
         if (result)
