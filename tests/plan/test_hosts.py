@@ -40,7 +40,7 @@ def test_hydra_goes_round_its_hostfile(hosts):
 
 @pytest.mark.parametrize("variable", ["HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE"])
 def test_hydras_variable_names_a_hostfile_where_nothing_else_names_hosts(hosts, variable):
-    given = {"files": {"h": "a:2\nb\n"}, "env": {variable: "h"}}
+    given = {"files": {"h": "a:2\nb\n"}, "env": {"HYDRA_HOST_FILE": "", variable: "h"}}
     assert hosts("-n 4", **given) == "a a b a"
     assert hosts("-H c", **given) == "c"
 

@@ -71,6 +71,8 @@ def test_an_explicit_binding_is_honoured_where_open_mpi_5_refuses_it(places, opt
         ("-hosts a,b -n 1 true : -n 2", "a b a"),
         ("-H b,a,b --map-by seq", "b a b"),
         ("-H b,a,b --mca rmaps seq", "b a b"),
+        ("-H b,a,b --mca rmaps round_robin,seq", "b b a"),
+        ("-H b,a -N 2 --mca rmaps seq", "b b a a"),
         ("-hosts a:2,b:2 -rr -n 4", "a b a b"),
         ("-hosts-group a,n[08-10]", "a n08 n09 n10"),
         ("-H localhost,a -n 2 --nolocal", "a a"),
@@ -90,11 +92,19 @@ def test_hosts_take_their_turns(hosts, options, expected):
         ("--map-by pe-list=7,2-3:ordered", "a/14-15 a/4-5 a/6-7"),
         ("--cpu-list 7,2 --bind-to cpu-list:ordered", "a/14-15 a/4-5 a/14-15"),
         ("--cpu-list 7,2 --bind-to cpu-list", " ".join(["a/4-5,14-15"] * 3)),
+        ("--map-by pe-list=7,2:ordered --bind-to none", " ".join(["a/4-5,14-15"] * 3)),
+        ("--cpu-set 0-1 -bind-to user:2", "a/2 a/0-3 a/0-3"),
+        ("-bind-to user:5 -bind-to none", "a/any a/any a/any"),
         ("-map-by socket:1 -bind-to socket:1", "a/0-11 a/0-11 a/12-23"),
     ],
 )
 def test_a_list_gives_each_rank_of_a_host_its_cpus(places, options, expected):
     assert places(f"-H a -n 3 {options}") == expected
+
+
+def test_an_ordered_list_holds_where_the_packages_take_turns_in_the_systems_numbers(places):
+    machine = "pack:2 core:3 pu:1(indexes=0,2,4,1,3,5)"
+    assert places("-H a -n 2 --map-by pe-list=2,3:ordered", machine) == "a/4 a/1"
 
 
 def test_a_rankfile_gives_hosts_and_cores(places):
@@ -133,6 +143,7 @@ def test_a_bad_rankfile_is_refused(refusal, options, rankfile, message):
         ("-cpu-bind list:", "expected CPUs for each rank, such as 0,4:1-3"),
         ("-bind-to user:24", "cannot bind a rank to CPUs 24: the job may use packages 0-1, cores 0-11 (CPUs 0-23)"),
         ("--cpu-set 12", "allowed cores are 0-11"),
+        ("-n 1 --map-by pe-list=0,12:ordered", "allowed cores are 0-11"),
     ],
 )
 def test_an_impossible_placement_is_refused(refusal, options, message):

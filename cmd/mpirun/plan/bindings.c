@@ -135,27 +135,27 @@ static status bind_to_slot(struct binder *binder, int rank, const char *slot)
     return OK;
 }
 
-// The topology holds only the listed cores, so each one's place there is the count of lower ones in the list.
+// The list's numbers are those of the whole topology, so it is cut down, and the list checked, only
+// afterwards.
 static status bind_in_order(struct binder *binder)
 {
+    struct topology *topology = &binder->topology;
     const char *list = binder->placement->cpu_list;
     SCOPED char *in_brackets = format_string("[%s]", list);
     SCOPED_STRINGS cores = {0};
     if (!ranges_expand(&cores, in_brackets))
         return fail(MPI_ERR_ARG, "%s is no list of cores", list);
-    hwloc_bitmap_t lower = hwloc_bitmap_alloc();
-    for (int rank = 0; rank < binder->rank_count; rank++) {
-        hwloc_bitmap_zero(lower);
-        long own = strtol(cores.items[rank % cores.count], NULL, 10);
-        for (int i = 0; i < cores.count; i++) {
-            long other = strtol(cores.items[i], NULL, 10);
-            if (other < own)
-                hwloc_bitmap_set(lower, (unsigned)other);
-        }
-        hwloc_bitmap_copy(binder->cpus[rank], binder->topology.cpus.cpus[hwloc_bitmap_weight(lower)]);
-    }
-    hwloc_bitmap_free(lower);
-    return OK;
+    for (int rank = 0; rank < binder->rank_count; rank++)
+        topology_select(topology, topology->parts[LEVEL_NODE].cpus[0], cores.items[rank % cores.count],
+                        binder->cpus[rank]);
+    return topology_keep_listed(topology, binder->placement);
+}
+
+// A rank that is not bound must still keep to the cores of --cpu-set.
+static void confine_from(struct binder *binder, int first_rank)
+{
+    for (int rank = first_rank; rank < binder->rank_count && *binder->placement->cpu_list; rank++)
+        hwloc_bitmap_copy(binder->cpus[rank], binder->topology.parts[LEVEL_NODE].cpus[0]);
 }
 
 // As in Hydra, ranks past the end of the list are not bound.
@@ -170,6 +170,7 @@ static status bind_to_system_cpus(struct binder *binder)
             return fail(MPI_ERR_ARG, "cannot bind a rank to CPUs %.100s: the job may use %s", list, known);
         }
     }
+    confine_from(binder, lists.count);
     return OK;
 }
 
@@ -181,17 +182,17 @@ static bool binds_by_default(const struct placement *placement)
 static status choose_cpus(struct binder *binder, char *const *slots)
 {
     const struct placement *placement = binder->placement;
+    if (placement->ordered && !slots)
+        return bind_in_order(binder);
+    TRY(topology_keep_listed(&binder->topology, placement));
     bool outnumbered = binder->rank_count > binder->topology.cpus.count;
     if (slots) {
         for (int rank = 0; rank < binder->rank_count; rank++)
             TRY(bind_to_slot(binder, rank, slots[rank]));
     } else if (*placement->rank_cpus) {
         return bind_to_system_cpus(binder);
-    } else if (placement->ordered) {
-        return bind_in_order(binder);
     } else if (placement->bind_to == LEVEL_NONE || (binds_by_default(placement) && outnumbered)) {
-        for (int rank = 0; rank < binder->rank_count && *placement->cpu_list; rank++)
-            hwloc_bitmap_copy(binder->cpus[rank], binder->topology.parts[LEVEL_NODE].cpus[0]);
+        confine_from(binder, 0);
     } else if (binds_by_default(placement) && placement->map_by <= LEVEL_NODE) {
         share_out_evenly(binder);
     } else {

@@ -166,9 +166,10 @@ status placement_parse_pinning(struct placement *placement, const char *text, co
 {
     if (text_is_among(text, "list:*"))
         return parse_rank_cpus(placement, text + strlen("list:"), ",:", where);
-    if (text_is_among(text, "[0-9]*"))
-        return parse_count(text, 1, &placement->cpus_per_rank, "cores", where);
-    return placement_parse_binding(placement, text, where);
+    if (!text_is_among(text, "[0-9]*"))
+        return placement_parse_binding(placement, text, where);
+    *placement->rank_cpus = '\0';
+    return parse_count(text, 1, &placement->cpus_per_rank, "cores", where);
 }
 
 status placement_parse_binding(struct placement *placement, const char *text, const char *where)
@@ -178,8 +179,10 @@ status placement_parse_binding(struct placement *placement, const char *text, co
     SCOPED_STRINGS words = text_split(text, ":,");
     if (words.count == 0)
         return fail(MPI_ERR_ARG, "%s needs a value, such as core or none", where);
+    if (*text != ':')
+        *placement->rank_cpus = '\0'; // the last choice holds
     if (text_is_among(words.items[0], "cpu-list"))
-        placement->bind_to = LEVEL_NONE; // within the list
+        placement->bind_to = text_is_among(text, "*ordered*") ? LEVEL_DEFAULT : LEVEL_NONE; // within the list
     else if (*text != ':')
         TRY(parse_level(words.items[0], LEVEL_NONE, &placement->bind_to, where));
     for (int i = *text != ':'; i < words.count; i++) {
@@ -207,7 +210,8 @@ void placement_complete(struct placement *placement)
         placement->map_by = LEVEL_SLOT;
     if (placement->map_by <= LEVEL_NODE)
         placement->span = false;
-    placement->ordered &= *placement->cpu_list && placement->cpus_per_rank <= 1;
+    placement->ordered &= *placement->cpu_list && !*placement->rank_cpus && placement->cpus_per_rank <= 1 &&
+                          placement->bind_to != LEVEL_NONE;
 
     if (placement->rank_by != RANK_BY_DEFAULT)
         return;

@@ -28,7 +28,9 @@ static const char *source_of(const char *setting)
 static void take_hydras_hostfile(const struct command_line *line)
 {
     struct app_request *first = line->plan->apps->request;
-    char *path = getenv("HYDRA_HOST_FILE") ? getenv("HYDRA_HOST_FILE") : getenv("I_MPI_HYDRA_HOST_FILE");
+    char *path = getenv("HYDRA_HOST_FILE");
+    if (!path || !*path)
+        path = getenv("I_MPI_HYDRA_HOST_FILE");
     if (path && *path && !first->host_names && !first->hostfile && !line->rankfile && !scheduler_in_use() &&
         !*settings.hostfile) {
         first->hostfile = path;
@@ -39,14 +41,16 @@ static void take_hydras_hostfile(const struct command_line *line)
 static status complete_placement(struct command_line *line)
 {
     struct placement *placement = &line->plan->placement;
-    if (*settings.map_by && !line->mapping_given && !placement->per_host)
+    bool mapping_is_open = !line->mapping_given && !placement->per_host;
+    if (*settings.map_by && mapping_is_open)
         TRY(placement_parse_mapping(placement, settings.map_by, &line->rankfile, source_of("map_by")));
     if (*settings.rank_by && !line->ranking_given)
         TRY(placement_parse_ranking(placement, settings.rank_by, source_of("rank_by")));
     if (*settings.bind_to && !line->binding_given)
         TRY(placement_parse_binding(placement, settings.bind_to, source_of("bind_to")));
     placement->hwthreads_are_cpus |= settings.hwthreads_as_cpus;
-    placement->sequential |= !line->mapping_given && name_list_includes(&settings.rmaps, "seq");
+    placement->sequential |=
+        mapping_is_open && settings.rmaps.count == 1 && name_list_includes(&settings.rmaps, "seq");
 
     // Beside one of Open MPI's ways to choose hosts, Hydra's options only name them.
     if (line->rankfile || placement->map_by == LEVEL_NODE || placement->span || placement->per_object)

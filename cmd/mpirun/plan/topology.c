@@ -100,20 +100,24 @@ status topology_load(struct topology *topology, const struct placement *placemen
     hwloc_bitmap_t cpus = hwloc_bitmap_alloc();
     if (hwloc_get_cpubind(topology->hwloc, cpus, HWLOC_CPUBIND_THREAD) == 0)
         restrict_to(topology, cpus);
-    list_levels(topology, placement);
-
-    status result = OK;
-    hwloc_bitmap_zero(cpus);
-    if (*placement->cpu_list) {
-        if (topology_select(topology, topology->parts[LEVEL_NODE].cpus[0], placement->cpu_list, cpus))
-            restrict_to(topology, cpus);
-        else
-            result = fail(MPI_ERR_ARG, "--cpu-set %s: this host's allowed cores are 0-%d",
-                          placement->cpu_list, topology->cpus.count - 1);
-        list_levels(topology, placement);
-    }
     hwloc_bitmap_free(cpus);
-    return result;
+    list_levels(topology, placement);
+    return OK;
+}
+
+status topology_keep_listed(struct topology *topology, const struct placement *placement)
+{
+    if (!*placement->cpu_list)
+        return OK;
+    hwloc_bitmap_t cpus = hwloc_bitmap_alloc();
+    bool exist = topology_select(topology, topology->parts[LEVEL_NODE].cpus[0], placement->cpu_list, cpus);
+    if (exist)
+        restrict_to(topology, cpus);
+    hwloc_bitmap_free(cpus);
+    list_levels(topology, placement);
+    return exist ? OK
+                 : fail(MPI_ERR_ARG, "--cpu-set %s: this host's allowed cores are 0-%d", placement->cpu_list,
+                        topology->cpus.count - 1);
 }
 
 void topology_free(struct topology *topology)
@@ -199,6 +203,7 @@ status host_shape_measure(const struct placement *placement, struct host_shape *
 {
     __attribute__((cleanup(topology_free))) struct topology topology;
     TRY(topology_load(&topology, placement));
+    TRY(topology_keep_listed(&topology, placement));
     for (int level = 0; level < LEVEL_COUNT; level++)
         shape->count[level] = topology.parts[level].count;
     return OK;

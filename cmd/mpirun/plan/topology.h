@@ -26,6 +26,9 @@ static inline enum level cpu_level(const struct placement *placement)
 status topology_load(struct topology *topology, const struct placement *placement);
 void topology_free(struct topology *topology);
 
+// Cuts it down further, to the cores of --cpu-set. They are numbered afresh, and their order may change.
+status topology_keep_listed(struct topology *topology, const struct placement *placement);
+
 // Adds the CPUs of a list such as "0-3,8" or "*", whose numbers count the CPUs that lie inside `within`.
 bool topology_select(const struct topology *topology, hwloc_const_cpuset_t within, const char *list,
                      hwloc_cpuset_t selected);
