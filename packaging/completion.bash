@@ -2,7 +2,7 @@
 # Completes mpirun, mpiexec and dunlin. Options, commands and settings come from the programs themselves.
 
 _dunlin_complete() {
-    local program=$1 current=$2 previous=$3 words=
+    local program=${1/#\~\//$HOME/} current=$2 previous=$3 words=
     case $previous in
     --map-by) words="slot node package numa l3cache core hwthread seq ppr:" ;;
     --bind-to) words="none package numa l3cache core hwthread" ;;
@@ -29,4 +29,4 @@ _dunlin_complete() {
     mapfile -t COMPREPLY < <(compgen -W "$words" -- "$current")
 }
 
-complete -o default -F _dunlin_complete dunlin mpirun mpiexec
+complete -o default -F _dunlin_complete dunlin {mpirun,mpiexec}{,.dunlin}

@@ -24,6 +24,12 @@ done
 for file in bin/dunlin share/bash-completion/completions/dunlin share/man/man?/dunlin*; do
     [[ ! -e $file ]] || link "$file" "$file"
 done
+for command in mpirun mpiexec; do
+    link share/bash-completion/completions/$command share/bash-completion/completions/$command.dunlin
+done
+for file in share/man/man1/mpi*.1; do
+    [[ ! -e $file ]] || link "$file" "${file%.1}.dunlin.1"
+done
 for file in lib/pkgconfig/dunlin*.pc; do
     link "$file" "share/${file#lib/}"
 done

@@ -131,5 +131,7 @@ def test_the_package_works_and_takes_no_name_of_another_mpi(build, tmp_path):
     assert "libhwloc" in run("dpkg-deb", "-f", package, "Depends").stdout
     run("dpkg-deb", "-x", package, tmp_path)
     assert all("dunlin" in str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*") if path.is_symlink())
+    completion = (tmp_path / "usr/share/bash-completion/completions/mpirun.dunlin").readlink()
+    run("bash", "-ec", f". {tmp_path}{completion}; complete -p mpirun.dunlin mpiexec.dunlin")
     run(tmp_path / "opt/dunlin/bin/mpicc", VERSION, cwd=tmp_path)
     assert run(tmp_path / "opt/dunlin/bin/mpirun", "-n", 2, tmp_path / "a.out").stdout.startswith("2 ranks on Dunlin")
