@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import run
+from harness import ROOT, run
 
 from abi import symbols
 
@@ -57,6 +57,13 @@ def test_no_option_of_mpirun_has_gone(mpirun):
 
     assert not is_known("--never-released")
     assert [option for option in words("mpirun.txt") if not is_known(option)] == []
+
+
+def test_every_option_and_setting_is_listed(dunlin):
+    table = re.findall(r'(?m)^    \{"([\w -]+)", \d, ', (ROOT / "cmd/mpirun/plan/options.c").read_text())
+    assert set(" ".join(table).split()) == {option.lstrip("-") for option in words("mpirun.txt")}
+    settings = re.findall(r"(?m)^## (\w+)", dunlin("info", "--settings").stdout)
+    assert set(settings) == {row[0] for row in rows("settings.txt")}
 
 
 def test_no_option_of_the_wrappers_goes_to_the_compiler(build):
