@@ -191,6 +191,8 @@ const char *describe_errno(void)
     if (errno == EMFILE)
         snprintf(text, sizeof text, "%m; raise the hard limit of ulimit -n, which is %llu",
                  (unsigned long long)users_limit.rlim_max);
+    else if (errno == EFBIG)
+        snprintf(text, sizeof text, "%m; raise the limit of ulimit -f");
     else
         snprintf(text, sizeof text, errno == EAGAIN ? "%m; the limit of ulimit -u may be too low" : "%m");
     return text;

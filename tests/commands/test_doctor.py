@@ -72,10 +72,12 @@ def test_long_messages_arrive_where_the_doctor_warns_of_a_second_copy(build, pro
     run(program("commands/without_process_vm.c"), *job)
 
 
-def test_a_file_size_that_leaves_no_room_for_shared_memory_is_a_problem(build):
-    done = run("bash", "-c", 'ulimit -f 100; exec "$0" doctor', build.path("bin/dunlin"), env=PATIENT, check=False)
+@pytest.mark.parametrize("blocks", [0, 100])
+def test_a_file_size_that_leaves_no_room_for_shared_memory_is_a_problem(build, blocks):
+    script = f'ulimit -f {blocks}; exec "$0" doctor'
+    done = run("bash", "-c", script, build.path("bin/dunlin"), env=PATIENT, check=False)
     assert list(problems(done)) == ["a limit is too low for the host's slots"]
-    assert "which ulimit -f forbids" in done.stdout
+    assert re.search("seen: .*shared memory.*ulimit -f", done.stdout)
 
 
 @pytest.mark.parametrize(

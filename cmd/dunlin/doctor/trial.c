@@ -5,9 +5,10 @@
 #include "base/memory.h"
 #include "mpirun/tree/gate.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/mman.h>
+#include <sys/signalfd.h>
 #include <unistd.h>
 
 enum { SIDE_BY_SIDE_MAX = 32, SECONDS_FOR_WORK = 20 };
@@ -16,7 +17,7 @@ static struct strings environment;
 static const char *remote_prefix;
 static char *directory;
 static int side_by_side = SIDE_BY_SIDE_MAX;
-static sigset_t child_signal;
+static int child_signals; // a descriptor
 
 status trials_prepare(const struct plan *plan)
 {
@@ -36,9 +37,12 @@ status trials_prepare(const struct plan *plan)
 
     process_take_charge();
     signal(SIGCHLD, SIG_DFL);
+    sigset_t child_signal;
+    sigemptyset(&child_signal);
     sigaddset(&child_signal, SIGCHLD);
     sigprocmask(SIG_BLOCK, &child_signal, NULL);
-    return OK;
+    child_signals = signalfd(-1, &child_signal, SFD_NONBLOCK | SFD_CLOEXEC);
+    return child_signals < 0 ? fail(MPI_ERR_OTHER, "cannot watch test jobs: %s", describe_errno()) : OK;
 }
 
 char *trial_name(const struct trial *trial)
@@ -81,16 +85,6 @@ static void build_command(struct strings *command, const struct trial *trial)
     words_add_all(command, (char *[]){"dunlin-probe", (char *)trial->task, directory, NULL});
 }
 
-static struct strings take_lines(int file)
-{
-    size_t bytes = (size_t)larger(lseek(file, 0, SEEK_END), 0);
-    SCOPED char *text = allocate_zeroed(bytes + 1, 1);
-    if (pread(file, text, bytes, 0) < 0)
-        die("cannot read what mpirun printed: %m");
-    close(file);
-    return text_split(text, "\n");
-}
-
 static void enter_stage(struct trial *trial, int stage)
 {
     trial->stage = stage;
@@ -102,10 +96,10 @@ static void on_end(struct process *process, int wait_status)
 {
     struct trial *trial = container_of(process, struct trial, process);
     trial->succeeded = wait_status == 0;
-    trial->errors = take_lines(trial->error_file);
+    trial->errors = capture_close(&trial->error_output);
     if (!trial->succeeded && trial->errors.count == 0)
         words_add(&trial->errors, "mpirun %s", describe_end(wait_status));
-    SCOPED_STRINGS lines = take_lines(trial->output_file);
+    SCOPED_STRINGS lines = capture_close(&trial->output);
     trial->records = json_array();
     for (int i = 0; i < lines.count; i++)
         json_array_append_new(trial->records, json_loads(lines.items[i], 0, NULL)); // other text adds nothing
@@ -117,16 +111,17 @@ static void start(struct trial *trial)
 {
     SCOPED_STRINGS command = {0};
     build_command(&command, trial);
-    trial->output_file = memfd_create("output", MFD_CLOEXEC);
-    trial->error_file = memfd_create("errors", MFD_CLOEXEC);
+    int output = capture_open(&trial->output), error_output = capture_open(&trial->error_output);
     trial->process.ended = on_end;
     struct recipe recipe = {.program = command.items[0],
                             .argv = command.items,
                             .environment = environment.items,
-                            .streams = {null_device(), trial->output_file, trial->error_file},
+                            .streams = {null_device(), output, error_output},
                             .own_session = true};
-    if (trial->output_file < 0 || trial->error_file < 0 || !process_start(&trial->process, &recipe))
+    if (!process_start(&trial->process, &recipe))
         die("cannot run %s: %s", command.items[0], describe_errno());
+    close(output);
+    close(error_output);
     enter_stage(trial, TRIAL_RUNNING);
 }
 
@@ -177,13 +172,35 @@ static void show_progress(const struct trial *trials, int count, const char *act
             count_in_stage(trials, count, TRIAL_OVER), count, name, on_terminal ? "\033[K\r" : "\n");
 }
 
+// Returns when a trial has printed or ended, or after a second.
+static void await_news(struct trial *trials, int count)
+{
+    struct pollfd watched[1 + 2 * SIDE_BY_SIDE_MAX] = {{.fd = child_signals, .events = POLLIN}};
+    struct capture *captures[LENGTH(watched)];
+    nfds_t used = 1;
+    for (struct trial *trial = trials; trial < trials + count; trial++) {
+        if (trial->stage == TRIAL_RUNNING) {
+            captures[used++] = &trial->output;
+            captures[used++] = &trial->error_output;
+        }
+    }
+    for (nfds_t i = 1; i < used; i++)
+        watched[i] = (struct pollfd){.fd = captures[i]->pipe, .events = POLLIN};
+    poll(watched, used, 1000);
+    struct signalfd_siginfo ended;
+    (void)!read(child_signals, &ended, sizeof ended);
+    for (nfds_t i = 1; i < used; i++)
+        if (watched[i].revents)
+            capture_read(captures[i]);
+}
+
 void trials_run(struct trial *trials, int count, const char *activity)
 {
     fflush(stdout);
     while (count_in_stage(trials, count, TRIAL_OVER) < count) {
         start_more(trials, count);
         show_progress(trials, count, activity);
-        sigtimedwait(&child_signal, NULL, &(struct timespec){.tv_sec = 1});
+        await_news(trials, count);
         process_reap();
     }
     if (isatty(STDERR_FILENO))

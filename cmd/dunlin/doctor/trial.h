@@ -2,6 +2,7 @@
 // job would, and its failure touches no other trial.
 #pragma once
 
+#include "dunlin/doctor/capture.h"
 #include "mpirun/plan/plan.h"
 #include "mpirun/process.h"
 #include "mpirun/words.h"
@@ -31,7 +32,7 @@ struct trial {
 
     enum { TRIAL_WAITING, TRIAL_RUNNING, TRIAL_OVER } stage;
     struct process process;
-    int output_file, error_file;
+    struct capture output, error_output;
 };
 
 // Trials get the settings, variables and prefix of this plan.

@@ -1,0 +1,19 @@
+// What a child prints. It comes through a pipe, since ulimit -f would cut a file short.
+#pragma once
+
+#include "base/text.h"
+
+struct capture {
+    int pipe; // to poll; -1 once every writer has closed it
+    char *text;
+    size_t bytes;
+};
+
+// Returns the child's end, which the caller closes.
+int capture_open(struct capture *capture);
+
+// Takes what has come, without waiting.
+void capture_read(struct capture *capture);
+
+// Returns the lines that have come.
+struct strings capture_close(struct capture *capture);
