@@ -4,6 +4,11 @@ set(share ${CMAKE_BINARY_DIR}/share)
 configure_file(module.tcl ${share}/modulefiles/dunlin/${PROJECT_VERSION} @ONLY)
 configure_file(../LICENSE ${share}/doc/dunlin/LICENSE COPYONLY)
 
+file(GLOB examples CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ../examples/*.*)
+foreach(path ${examples})
+    configure_file(../${path} ${share}/doc/dunlin/${path} COPYONLY)
+endforeach()
+
 function(add_pkg_config libraries)
     foreach(name ${ARGN})
         configure_file(dunlin.pc ${CMAKE_BINARY_DIR}/lib/pkgconfig/${name}.pc @ONLY)

@@ -34,6 +34,7 @@ for file in lib/pkgconfig/dunlin*.pc; do
     link "$file" "share/${file#lib/}"
 done
 link "share/modulefiles/dunlin/$version" "share/modules/modulefiles/dunlin/$version"
+link share/doc/dunlin/examples share/doc/dunlin/examples
 link share/doc/dunlin/LICENSE share/doc/dunlin/copyright
 # pkg-config works out the prefix from where it found the file, and does not follow the link.
 sed -i "s|^prefix=.*|prefix=$prefix|" lib/pkgconfig/*.pc
@@ -43,7 +44,9 @@ mkdir "$root/DEBIAN"
 echo "Source: dunlin" >debian/control
 mapfile -t binaries < <(find "$root$prefix" -type f \( -name '*.so*' -o -name mpirun -o -name 'dunlin*' -perm -u+x \) ! -path '*/share/*')
 strip --strip-debug "${binaries[@]}"
-depends=$(dpkg-shlibdeps -O --warnings=0 --ignore-missing-info -l"$root$prefix/lib" -l"$root$prefix/lib/dunlin" "${binaries[@]}")
+# The bookmark is an empty library, which dpkg-shlibdeps would warn of.
+mapfile -t linked < <(printf '%s\n' "${binaries[@]}" | grep -v /libdunlin_bookmark)
+depends=$(dpkg-shlibdeps -O --warnings=0 --ignore-missing-info -l"$root$prefix/lib" -l"$root$prefix/lib/dunlin" "${linked[@]}")
 cat >"$root/DEBIAN/control" <<CONTROL
 Package: dunlin
 Version: $version
@@ -58,5 +61,7 @@ Suggests: g++, gfortran, libucx0, libfabric1, libpmix2, environment-modules
 Description: MPI 5.0 library and launcher
  Dunlin runs programs that were built for Open MPI, MPICH or the standard ABI,
  from the command lines and hostfiles that their users already have.
+ .
+ Run mpirun.dunlin and mpicc.dunlin, or put $prefix/bin first on PATH.
 CONTROL
 dpkg-deb --root-owner-group -Zgzip --build "$root" "$build/dunlin_${version}_$architecture.deb"

@@ -36,6 +36,10 @@ def test_nothing_points_back_at_the_build_tree(shell, prefix, build):
     assert f"Prefix:      {prefix}\n" in shell("dunlin info")
 
 
+def test_the_demo_needs_no_checkout(shell):
+    assert "correct" in shell("mpicc $PREFIX/share/doc/dunlin/examples/heat.c -lm && mpirun -n 2 ./a.out 50 100")
+
+
 def test_a_prefix_may_hold_a_space(prefix, tmp_path):
     spaced = shutil.copytree(prefix, tmp_path / "a b", symlinks=True)
     run("sh", "-c", run(spaced / "bin/mpicc", "-show", VERSION).stdout, cwd=tmp_path)
