@@ -72,6 +72,12 @@ def test_a_program_is_found_in_a_path_that_ranks_do_not_get(mpirun, tmp_path):
     assert done.stdout == "found\n"
 
 
+def test_a_spawned_job_keeps_to_its_parents_hosts_despite_hydras_variable(mpirun, rank, tmp_path):
+    (tmp_path / "hosts").write_text("other:2\n")
+    variables = {"HYDRA_HOST_FILE": str(tmp_path / "hosts"), "DUNLIN_REMOTE_SHELL": "false"}
+    assert sorted_lines(mpirun("-H", "localhost", rank, "spawn", 1, env=variables)) == hellos(HERE)
+
+
 def test_a_spawned_job_gets_its_variables_and_the_parents_labels(mpirun, rank):
     assert sorted_lines(mpirun("-l", "-n", 1, rank, "spawn", 1)) == [f"[0] {hellos(HERE)[0]}"]
 

@@ -131,8 +131,13 @@ static bool start_mpirun(struct spawn *spawn, const struct strings *order)
     SCOPED char *program = format_string("%s/bin/mpirun", install_prefix());
     SCOPED_STRINGS environment = {0};
     words_add_all(&environment, environ);
-    if (plan)
+    if (plan) {
         environment_put_all(&environment, plan->apps->environment);
+        // This job has chosen the hosts, whether from that file or not.
+        for (char *const *name = hydras_hostfile_variables; *name; name++)
+            if (environment_get(&environment, *name))
+                environment_put(&environment, "%s=", *name);
+    }
     struct note note = {.kind = NOTE_REQUEST};
     SCOPED char *joined = words_join(order, '\0', &note.bytes);
     note.data = joined;

@@ -24,13 +24,15 @@ static const char *source_of(const char *setting)
     return setting_find(setting)->source;
 }
 
+char *const hydras_hostfile_variables[] = {"HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE", NULL};
+
 // It stands for -f, where nothing else names the hosts.
 static void take_hydras_hostfile(const struct command_line *line)
 {
     struct app_request *first = line->plan->apps->request;
-    char *path = getenv("HYDRA_HOST_FILE");
-    if (!path || !*path)
-        path = getenv("I_MPI_HYDRA_HOST_FILE");
+    char *path = NULL;
+    for (char *const *name = hydras_hostfile_variables; *name && (!path || !*path); name++)
+        path = getenv(*name);
     if (path && *path && !first->host_names && !first->hostfile && !line->rankfile && !scheduler_in_use() &&
         !*settings.hostfile) {
         first->hostfile = path;

@@ -119,6 +119,9 @@ struct plan {
     bool needs_shapes;
 };
 
+// The first of these that is set names a hostfile, where nothing else names hosts. Ends with NULL.
+extern char *const hydras_hostfile_variables[];
+
 // Also loads the settings and prints their warnings. For --help and --version it prints and exits.
 status plan_read(struct plan *plan, char **argv);
 
