@@ -84,10 +84,12 @@ static int odd_host(int usual, int unusual)
     return has_last ? unusual : usual;
 }
 
-static void expect_every_rank_to_fail(int usual, int unusual)
+static void expect_every_rank_to_fail(int usual, int unusual, int late_rank)
 {
     int count = odd_host(usual, unusual);
     open_comm(8, MPI_ERRORS_RETURN);
+    if (rank == late_rank)
+        usleep(100000);
     EXPECT(MPI_Allreduce(out, in, count, MPI_INT, MPI_SUM, comm) != MPI_SUCCESS);
     for (int i = 0; i < LONG; i++)
         out[i] = i;
@@ -99,11 +101,20 @@ static void expect_every_rank_to_fail(int usual, int unusual)
 
 TEST(no_rank_gets_a_sum_when_hosts_differ_about_its_length)
 {
-    expect_every_rank_to_fail(1, 2);
-    expect_every_rank_to_fail(LONG, LONG - 1);
-    expect_every_rank_to_fail(3 * LONG, LONG / 5);
-    expect_every_rank_to_fail(LONG, 1);
-    expect_every_rank_to_fail(100, LONG);
+    expect_every_rank_to_fail(1, 2, MPI_PROC_NULL);
+    expect_every_rank_to_fail(LONG, LONG - 1, MPI_PROC_NULL);
+    expect_every_rank_to_fail(3 * LONG, LONG / 5, MPI_PROC_NULL);
+    expect_every_rank_to_fail(LONG, 1, MPI_PROC_NULL);
+    expect_every_rank_to_fail(100, LONG, MPI_PROC_NULL);
+}
+
+// The rest of its host has heard from the other host by then, and left.
+TEST(a_late_rank_gets_no_sum_when_hosts_differ_about_its_length)
+{
+    for (int late_rank = 0; late_rank < 2; late_rank++) {
+        expect_every_rank_to_fail(1, 2, late_rank);
+        expect_every_rank_to_fail(LONG, LONG - 1, late_rank);
+    }
 }
 
 static int come_late(void)

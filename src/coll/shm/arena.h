@@ -26,7 +26,7 @@ struct post {
 enum {
     PASSED_BY = 2, // the call had no data on this rank, which left without reading the others' posts
     BY_MESSAGE,    // the root sends its data by a schedule
-    GAVE_UP,       // the rank's part among the hosts failed
+    GAVE_UP,       // the rank left a reduction in rings without doing its part
 };
 
 // A call's number above a step within it. Marks only grow, modulo 2^64.

@@ -85,12 +85,8 @@ static status add_up_hosts(const struct round *round)
     if (arena->rank == group_start(lane, arena->size, lanes)) {
         int64_t start = part_start(round->bytes, lane, lanes);
         arena_await_all(arena, round->call, mark_of(round, STEP_HOST_DONE));
-        status error = run_among_hosts(round->call, lanes, sum_of(round, 0) + start,
-                                       part_start(round->bytes, lane + 1, lanes) - start);
-        if (unlikely(error)) {
-            post_of(arena, arena->rank)->half = GAVE_UP;
-            return error;
-        }
+        TRY(run_among_hosts(round->call, lanes, sum_of(round, 0) + start,
+                            part_start(round->bytes, lane + 1, lanes) - start));
     }
     reach(round, STEP_LANE_DONE);
     arena_await_all(arena, round->call, mark_of(round, STEP_LANE_DONE));
@@ -115,7 +111,7 @@ static struct range wanted_range(const struct collective *call)
     return (struct range){start, start + side_bytes(&call->receive)};
 }
 
-status reduce_in_rings(struct arena *arena, const struct collective *call, const struct reduction *reduction)
+static status run_rounds(struct arena *arena, const struct collective *call, const struct reduction *reduction)
 {
     struct round round = {arena, call, reduction, .rings = (int)larger(1, arena->size / RING_RANKS)};
     struct range wanted = wanted_range(call);
@@ -137,4 +133,13 @@ status reduce_in_rings(struct arena *arena, const struct collective *call, const
                       (size_t)(end - start));
     }
     return OK;
+}
+
+// The mark of a rank that has left passes every step, so only its post can tell the rest that it took none.
+status reduce_in_rings(struct arena *arena, const struct collective *call, const struct reduction *reduction)
+{
+    status error = run_rounds(arena, call, reduction);
+    if (unlikely(error))
+        post_of(arena, arena->rank)->half = GAVE_UP;
+    return error;
 }
