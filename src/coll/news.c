@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "coll/leftovers.h"
 #include "coll/mismatch.h"
+#include "coll/shm/shm.h"
 #include "coll/waiting.h"
 #include "comm/errhandler.h"
 
@@ -179,6 +180,10 @@ static void hear_late(struct history *history, int tag, const struct news *news)
     if (!failure) {
         *marks |= shows_unequal_sizes(news, sides.mine) ? MARK_UNEQUAL : 0;
         *marks |= news->kind == NEWS_QUESTION ? MARK_AWAITED : 0;
+        return;
+    }
+    if (!news->failure && !errhandler_is_fatal(&comm->object) && coll_shm_fail_waiting_call(history, tag)) {
+        history_note_failure(comm, tag, failure, true);
         return;
     }
     history_mark_failed(history, tag, failure);

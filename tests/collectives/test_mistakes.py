@@ -51,3 +51,11 @@ def test_many_ranks_draw_one_warning_between_them(mpirun, program):
     job = mpirun("-n", 35, program("mpi/collective_spare_room.c"))
     assert job.stdout == "ok: 3 tests\n"
     assert job.stderr.count("warning") == 1
+
+
+@pytest.mark.root
+def test_a_call_that_returns_a_disagreement_between_hosts_does_not_also_print_it(two_hosts, launcher, program):
+    tests = [f"{who}_sum_when_hosts_differ_about_its_length" for who in ("no_rank_gets_a", "a_late_rank_gets_no")]
+    hosts = ("--bind-to", "none", "-H", "node1:4,node2:2")
+    job = two_hosts.run(launcher, *hosts, program("mpi/collective_errors.c"), *tests)
+    assert (job.stdout, job.stderr) == ("ok: 2 tests\n", "")

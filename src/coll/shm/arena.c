@@ -38,9 +38,11 @@ static void await(struct waiter *waiter, bool (*is_over)(void *waiter))
 {
     if (is_over(waiter))
         return;
+    waiter->arena->waiting = waiter->call;
     p2p_expect_everyone(true);
     engine_wait(&(struct wait){.is_over = is_over, .describe = describe, .subject = waiter});
     p2p_expect_everyone(false);
+    waiter->arena->waiting = NULL;
 }
 
 static bool posts_are_in(void *subject)
@@ -128,6 +130,15 @@ struct disagreement arena_disagreement(const struct arena *arena, const struct c
                                  post_of(arena, rank)->signature};
 }
 
+bool coll_shm_fail_waiting_call(const struct history *history, int tag)
+{
+    struct arena *arena = (struct arena *)history->shm;
+    if (!arena || !arena->waiting || tag_of(arena->waiting->sequence) != tag)
+        return false;
+    arena->must_fail = true;
+    return true;
+}
+
 static const uint32_t HAS_FAILED = UINT32_MAX;
 
 void coll_shm_note_failure(const struct history *history, int tag)
@@ -197,7 +208,9 @@ void arena_catch_up(struct arena *arena, const struct collective *call)
     if (arena->call != arena->allowed)
         return;
     // A rank that always comes last never waits, and its messages must move all the same.
+    arena->waiting = call;
     engine_progress();
+    arena->waiting = NULL;
     arena_await_all(arena, call, (mark)(arena->call - BATCH) << 32);
     // Calls whose agreement is seen at the time need no second look, but only once the older ones have had
     // it.

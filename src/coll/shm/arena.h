@@ -54,6 +54,7 @@ struct arena {
     mark half_is_free[2];      // once everyone has got this far
     uint32_t sequences[POSTS]; // of each post's call, until that is known to have failed
     status late_failure;       // of an earlier call
+    bool must_fail;            // see coll_shm_fail_waiting_call
     const struct seat *next_seat;
     char *buffers;
     char *traded;  // two further buffers, if there is a `pair`: see arena_take_for_swap
@@ -62,6 +63,7 @@ struct arena {
     struct comm *comm;
     int host_count, smallest_host; // of the whole communicator
     int *comm_ranks;
+    const struct collective *waiting; // the current call, while other ranks' news can reach it
     struct shared_block block;
     struct list in_all;
 };

@@ -61,6 +61,12 @@ bool coll_shm_touches_data(const struct collective *call)
     }
 }
 
+static COLD status give_up(struct arena *arena, const struct collective *call, status result)
+{
+    arena->must_fail = false;
+    return history_give_up(call->comm, call->sequence, result > 0 ? result : history_failure(call));
+}
+
 bool coll_shm_try(struct collective *call, status *result)
 {
     struct arena *arena = arena_of(call);
@@ -68,8 +74,8 @@ bool coll_shm_try(struct collective *call, status *result)
         return false;
     arena_begin(arena, call);
     *result = arena->pair && pair_try(arena, call) ? OK : run(arena, call);
-    if (unlikely(*result > 0))
-        *result = history_give_up(call->comm, call->sequence, *result);
+    if (unlikely(*result > 0 || arena->must_fail))
+        *result = give_up(arena, call, *result);
     arena_end(arena);
     if (*result == BY_SCHEDULE)
         return false;

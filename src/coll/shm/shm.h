@@ -13,6 +13,9 @@ bool coll_shm_touches_data(const struct collective *call);
 // had a few collectives, so that one which is hardly used costs none.
 void coll_shm_after_schedule(const struct collective *call);
 
+// If the collective with this tag is waiting here, it will return the failure that the caller records for it.
+bool coll_shm_fail_waiting_call(const struct history *history, int tag);
+
 // Keeps a disagreement that has come out from being found again, and failing a later call.
 void coll_shm_note_failure(const struct history *history, int tag);
 
