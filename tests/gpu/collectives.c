@@ -138,7 +138,7 @@ static void try_all(enum form form, const int *counts, int rounds)
 
 TEST(blocking_collectives_agree_with_the_host)
 {
-    try_all(BLOCKING, (int[]){3, 1, 700, 17001}, 16);
+    try_all(BLOCKING, (int[]){3, 1, 700, 17001, 66001}, 20);
 }
 
 TEST(nonblocking_collectives_agree_with_the_host)
