@@ -146,6 +146,13 @@ status attributes_copy(struct object *owner, struct attribute *const *list, stru
     return result;
 }
 
+bool attributes_have_deleters(const struct attribute *list)
+{
+    while (list && !list->keyval->delete.invoke)
+        list = list->next;
+    return list;
+}
+
 status attributes_delete_all(struct object *owner, struct attribute **list)
 {
     while (*list) {

@@ -33,6 +33,9 @@ void attribute_set_builtin(struct attribute **list, enum builtin_keyval key, str
 // For a duplicate of `owner`. After a failure the caller deletes what `*copies` holds by then.
 status attributes_copy(struct object *owner, struct attribute *const *list, struct attribute **copies);
 
+// True if deleting them would run a callback.
+bool attributes_have_deleters(const struct attribute *list);
+
 // For the call that frees the owner's handle. Goes newest first, and stops at a callback that fails.
 status attributes_delete_all(struct object *owner, struct attribute **list);
 

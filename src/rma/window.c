@@ -187,8 +187,15 @@ status window_new(const struct window_plan *plan, struct comm *parent, struct wi
 status window_free(struct window *window)
 {
     // A delete callback may free the window's memory, so every origin must be done with it first.
-    TRY(coll_barrier(window->comm));
+    if (!window->has_deleters) {
+        int32_t has_deleters = attributes_have_deleters(window->attributes);
+        TRY(coll_allreduce(&has_deleters, 1, TYPE_INT32_T, OP_MAX, window->comm));
+        window->has_deleters = has_deleters;
+    }
     TRY(attributes_delete_all(&window->object, &window->attributes));
+    // One may also fail, and the other ranks must then be there when its rank calls again.
+    if (window->has_deleters)
+        TRY(coll_barrier(window->comm));
     dismantle(window);
     return OK;
 }

@@ -143,7 +143,8 @@ struct window {
         int count;
     } started, posted;
 
-    bool served; // it needs the thread
+    bool served;       // it needs the thread
+    bool has_deleters; // MPI_Win_free has begun, and found a delete callback on some rank
     struct attribute *attributes;
     struct info *hints;
     char name[MPI_MAX_OBJECT_NAME];

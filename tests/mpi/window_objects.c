@@ -102,6 +102,27 @@ TEST(a_delete_callback_runs_after_the_last_access_to_its_window)
     MPI_Win_free_keyval(&key);
 }
 
+static int refuse_once(MPI_Win win, int key, void *value, void *calls)
+{
+    (void)win, (void)key, (void)value;
+    return ++*(int *)calls == 1 ? MPI_ERR_OTHER : MPI_SUCCESS;
+}
+
+TEST(a_rank_whose_delete_callback_failed_can_free_the_window_again)
+{
+    struct test_window window = open_window(OWN_MEMORY, sizeof(int));
+    int key = 0, calls = 0;
+    MPI_Win_set_errhandler(window.handle, MPI_ERRORS_RETURN);
+    MPI_Win_create_keyval(MPI_WIN_NULL_COPY_FN, refuse_once, &key, &calls);
+    if (rank == 0) {
+        MPI_Win_set_attr(window.handle, key, NULL);
+        EXPECT_ERROR(MPI_Win_free(&window.handle), MPI_ERR_OTHER);
+    }
+    close_window(&window);
+    EXPECT_EQUAL(calls, rank == 0 ? 2 : 0);
+    MPI_Win_free_keyval(&key);
+}
+
 TEST(name_group_and_hints_read_back)
 {
     struct test_window window = open_window(OWN_MEMORY, 8);
