@@ -77,6 +77,13 @@ static void add_up_rings(const struct round *round)
         reduction_apply(round->reduction, total, total, sum_of(round, ring) + start, bytes);
 }
 
+// The mark of a rank that has left passes every step, so only its post can tell the rest that it took none.
+static COLD status leave_part_undone(struct arena *arena, status error)
+{
+    post_of(arena, arena->rank)->half = GAVE_UP;
+    return error;
+}
+
 static status add_up_hosts(const struct round *round)
 {
     struct arena *arena = round->arena;
@@ -85,8 +92,10 @@ static status add_up_hosts(const struct round *round)
     if (arena->rank == group_start(lane, arena->size, lanes)) {
         int64_t start = part_start(round->bytes, lane, lanes);
         arena_await_all(arena, round->call, mark_of(round, STEP_HOST_DONE));
-        TRY(run_among_hosts(round->call, lanes, sum_of(round, 0) + start,
-                            part_start(round->bytes, lane + 1, lanes) - start));
+        status error = run_among_hosts(round->call, lanes, sum_of(round, 0) + start,
+                                       part_start(round->bytes, lane + 1, lanes) - start);
+        if (unlikely(error))
+            return leave_part_undone(arena, error);
     }
     reach(round, STEP_LANE_DONE);
     arena_await_all(arena, round->call, mark_of(round, STEP_LANE_DONE));
@@ -111,11 +120,13 @@ static struct range wanted_range(const struct collective *call)
     return (struct range){start, start + side_bytes(&call->receive)};
 }
 
-static status run_rounds(struct arena *arena, const struct collective *call, const struct reduction *reduction)
+status reduce_in_rings(struct arena *arena, const struct collective *call, const struct reduction *reduction)
 {
     struct round round = {arena, call, reduction, .rings = (int)larger(1, arena->size / RING_RANKS)};
     struct range wanted = wanted_range(call);
-    TRY(arena_take_all_buffers(arena, call));
+    status error = arena_take_all_buffers(arena, call);
+    if (unlikely(error))
+        return leave_part_undone(arena, error);
     for (; round.offset < call->bytes; round.number++, round.offset += round.bytes) {
         round.bytes = smaller(longest_round(arena), call->bytes - round.offset);
         add_in_ring(&round);
@@ -133,13 +144,4 @@ static status run_rounds(struct arena *arena, const struct collective *call, con
                       (size_t)(end - start));
     }
     return OK;
-}
-
-// The mark of a rank that has left passes every step, so only its post can tell the rest that it took none.
-status reduce_in_rings(struct arena *arena, const struct collective *call, const struct reduction *reduction)
-{
-    status error = run_rounds(arena, call, reduction);
-    if (unlikely(error))
-        post_of(arena, arena->rank)->half = GAVE_UP;
-    return error;
 }
