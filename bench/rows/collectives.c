@@ -32,6 +32,17 @@ static void allreduce(int bytes, int times)
 ROW("allreduce-8B", allreduce, 8, 1)
 ROW("allreduce-1M", allreduce, MB, 1)
 
+// As a program finds each rank's offset and then the total, which also keeps the first rank from running
+// ahead.
+static void scan(int bytes, int times)
+{
+    while (times--) {
+        MPI_Scan(outgoing, incoming, bytes / 8, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+        MPI_Bcast(incoming, bytes, MPI_BYTE, size - 1, MPI_COMM_WORLD);
+    }
+}
+ROW("scan-and-total-8B", scan, 8, 1)
+
 static void iallreduce(int bytes, int times)
 {
     while (times--) {

@@ -30,10 +30,10 @@ static void expect_block(const struct call *call, int block, int from, int to)
         EXPECT_EQUAL(in[block * call->count + i], value(call, from, to, i));
 }
 
-static void expect_sum(const struct call *call)
+static void expect_sum(const struct call *call, int ranks)
 {
     for (int i = 0; i < call->count; i++)
-        EXPECT_EQUAL(in[i], size * value(call, 0, 0, i) + 101 * size * (size - 1) / 2);
+        EXPECT_EQUAL(in[i], ranks * value(call, 0, 0, i) + 101 * ranks * (ranks - 1) / 2);
 }
 
 static void bcast(const struct call *call)
@@ -104,14 +104,31 @@ static void reduce(const struct call *call)
     fill(stays ? in : out, call, 0, 0);
     MPI_Reduce(stays ? MPI_IN_PLACE : out, in, call->count, MPI_INT, MPI_SUM, call->root, WORLD);
     if (rank == call->root)
-        expect_sum(call);
+        expect_sum(call, size);
 }
 
 static void allreduce(const struct call *call)
 {
     fill(call->in_place ? in : out, call, 0, 0);
     MPI_Allreduce(call->in_place ? MPI_IN_PLACE : out, in, call->count, MPI_INT, MPI_SUM, WORLD);
-    expect_sum(call);
+    expect_sum(call, size);
+}
+
+static void scan(const struct call *call)
+{
+    fill(call->in_place ? in : out, call, 0, 0);
+    MPI_Scan(call->in_place ? MPI_IN_PLACE : out, in, call->count, MPI_INT, MPI_SUM, WORLD);
+    expect_sum(call, rank + 1);
+}
+
+// Rank 0 gets nothing: it offers no room, or keeps what it had.
+static void exscan(const struct call *call)
+{
+    fill(call->in_place ? in : out, call, 0, 0);
+    MPI_Exscan(call->in_place ? MPI_IN_PLACE : out, rank > 0 || call->in_place ? in : NULL, call->count,
+               MPI_INT, MPI_SUM, WORLD);
+    if (rank > 0 || call->in_place)
+        expect_sum(call, rank > 0 ? rank : 1);
 }
 
 static void run_calls(uint64_t seed, int calls, void (*const *kinds)(const struct call *),
@@ -130,15 +147,15 @@ static void run_calls(uint64_t seed, int calls, void (*const *kinds)(const struc
 
 TEST(mixed_collectives_give_the_right_data)
 {
-    static void (*const kinds[])(const struct call *) = {bcast,      scatter,  gather, allgather,
-                                                         allgatherv, alltoall, reduce, allreduce};
-    run_calls(1, 500, kinds, 8);
+    static void (*const kinds[])(const struct call *) = {bcast,    scatter, gather,    allgather, allgatherv,
+                                                         alltoall, reduce,  allreduce, scan,      exscan};
+    run_calls(1, 600, kinds, 10);
 }
 
 TEST(senders_that_run_ahead_overwrite_nothing_unread)
 {
-    static void (*const kinds[])(const struct call *) = {bcast, scatter, gather, reduce};
-    run_calls(2, 300, kinds, 4);
+    static void (*const kinds[])(const struct call *) = {bcast, scatter, gather, reduce, scan, exscan};
+    run_calls(2, 400, kinds, 6);
     for (int number = 0; number < 300; number++)
         (number < 150 ? bcast : reduce)(&(struct call){.number = number, .count = 2});
 }

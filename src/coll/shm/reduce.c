@@ -37,6 +37,23 @@ static status reduce_at_root(struct arena *arena, const struct collective *call,
     return OK;
 }
 
+// Each rank adds up those before it by itself, so none waits for a rank that had to wait in turn.
+static status scan_alone(struct arena *arena, const struct collective *call,
+                         const struct reduction *reduction)
+{
+    struct buffer mine = buffer_of_bytes(reduction->in, call->bytes);
+    stream_write(arena, call, &mine);
+    TRY(arena_await_agreement(arena, call, 0, arena->rank));
+    int operands = arena->rank + (call->kind == COLL_SCAN);
+    const char *sum = operands ? stream_at(arena, call, 0, call->bytes, 0) : NULL;
+    if (operands == 1)
+        long_copy(reduction->out, sum, (size_t)call->bytes);
+    for (int rank = 1; rank < operands; rank++, sum = reduction->out)
+        reduction_apply(reduction, reduction->out, sum, stream_at(arena, call, rank, call->bytes, 0),
+                        call->bytes);
+    return OK;
+}
+
 // Rank 0's post has the result. All ranks read that line, but none writes it, so the caches hand it on.
 // A barrier has no `reduction`.
 static NOINLINE status allreduce_by_tree(struct arena *arena, const struct collective *call,
@@ -167,12 +184,21 @@ static bool suits_rings(const struct arena *arena, const struct collective *call
     return arena->size > 2 && call->bytes >= least;
 }
 
+// The last rank reads all others, which takes too long where ranks are so many that they form a tree.
+static bool suits_scanning_alone(const struct arena *arena, const struct collective *call)
+{
+    return !arena->children && call->bytes > 0 && call->bytes <= PIECE_BYTES &&
+           call->bytes * arena->size <= ROOT_REDUCES_BYTES;
+}
+
 typedef status reduction_path(struct arena *arena, const struct collective *call,
                               const struct reduction *reduction);
 
 // NULL stands for a schedule.
 static reduction_path *choose_path(const struct arena *arena, const struct collective *call)
 {
+    if (call->kind == COLL_SCAN || call->kind == COLL_EXSCAN)
+        return suits_scanning_alone(arena, call) ? scan_alone : NULL;
     bool to_all = call->kind == COLL_ALLREDUCE;
     if (to_all && call->bytes <= POST_DATA_BYTES && (call->bytes > 0 || !arena_spans_hosts(arena)))
         return allreduce_short;
