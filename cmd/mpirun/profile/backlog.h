@@ -6,7 +6,7 @@
 #include "boot/ledger.h"
 
 // Few enough for their text to stay in the cache.
-enum { SLICES_AT_ONCE = 1024 };
+enum { SLICES_AT_ONCE = 256 };
 
 struct backlog {
     int file; // which has no name; -1 until it is needed
