@@ -63,7 +63,7 @@ MISTAKE(lengths_of_different_algorithms,
         IN_FORM(Allreduce, allreduce, out, in, odd_one(1, LONG), MPI_INT, MPI_SUM, comm))
 MISTAKE(blocks_of_different_algorithms,
         IN_FORM(Alltoall, alltoall, out, odd_one(LONG, 1), MPI_INT, in, odd_one(LONG, 1), MPI_INT, comm))
-MISTAKE(scans_of_different_lengths, IN_FORM(Scan, scan, out, in, odd_one(4, 8), MPI_INT, MPI_SUM, comm))
+MISTAKE(scans_of_different_lengths, IN_FORM(Scan, scan, out, in, odd_one(2, 4), MPI_INT, MPI_SUM, comm))
 MISTAKE(scans_by_different_algorithms, IN_FORM(Scan, scan, out, in, odd_one(1, LONG), MPI_INT, MPI_SUM, comm))
 MISTAKE(roots_that_all_wait, IN_FORM(Reduce, reduce, out, in, 1, MPI_INT, MPI_SUM, rank, comm))
 MISTAKE(roots_that_all_wait_for_another, IN_FORM(Bcast, bcast, in, LONG, MPI_INT, (rank + 1) % size, comm))

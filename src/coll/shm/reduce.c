@@ -38,19 +38,17 @@ static status reduce_at_root(struct arena *arena, const struct collective *call,
 }
 
 // Each rank adds up those before it by itself, so none waits for a rank that had to wait in turn.
-static status scan_alone(struct arena *arena, const struct collective *call,
+static status scan_short(struct arena *arena, const struct collective *call,
                          const struct reduction *reduction)
 {
-    struct buffer mine = buffer_of_bytes(reduction->in, call->bytes);
-    stream_write(arena, call, &mine);
+    copy_short(post_of(arena, arena->rank)->data, reduction->in, (size_t)call->bytes);
+    arena_post(arena, call->signature, 0);
     TRY(arena_await_agreement(arena, call, 0, arena->rank));
     int operands = arena->rank + (call->kind == COLL_SCAN);
-    const char *sum = operands ? stream_at(arena, call, 0, call->bytes, 0) : NULL;
-    if (operands == 1)
-        long_copy(reduction->out, sum, (size_t)call->bytes);
-    for (int rank = 1; rank < operands; rank++, sum = reduction->out)
-        reduction_apply(reduction, reduction->out, sum, stream_at(arena, call, rank, call->bytes, 0),
-                        call->bytes);
+    if (operands > 0)
+        copy_short(reduction->out, post_of(arena, 0)->data, (size_t)call->bytes);
+    for (int rank = 1; rank < operands; rank++)
+        reduction_apply(reduction, reduction->out, reduction->out, post_of(arena, rank)->data, call->bytes);
     return OK;
 }
 
@@ -184,21 +182,16 @@ static bool suits_rings(const struct arena *arena, const struct collective *call
     return arena->size > 2 && call->bytes >= least;
 }
 
-// The last rank reads all others, which takes too long where ranks are so many that they form a tree.
-static bool suits_scanning_alone(const struct arena *arena, const struct collective *call)
-{
-    return !arena->children && call->bytes > 0 && call->bytes <= PIECE_BYTES &&
-           call->bytes * arena->size <= ROOT_REDUCES_BYTES;
-}
-
 typedef status reduction_path(struct arena *arena, const struct collective *call,
                               const struct reduction *reduction);
 
 // NULL stands for a schedule.
 static reduction_path *choose_path(const struct arena *arena, const struct collective *call)
 {
+    // The last rank of a scan reads all others, which takes too long where they are so many as to form a
+    // tree.
     if (call->kind == COLL_SCAN || call->kind == COLL_EXSCAN)
-        return suits_scanning_alone(arena, call) ? scan_alone : NULL;
+        return !arena->children && call->bytes > 0 && call->bytes <= POST_DATA_BYTES ? scan_short : NULL;
     bool to_all = call->kind == COLL_ALLREDUCE;
     if (to_all && call->bytes <= POST_DATA_BYTES && (call->bytes > 0 || !arena_spans_hosts(arena)))
         return allreduce_short;

@@ -56,9 +56,9 @@ bool coll_shm_touches_data(const struct collective *call)
     case COLL_ALLGATHER:
     case COLL_ALLTOALL: return call->bytes <= HALF_BYTES;
     case COLL_REDUCE:
-    case COLL_ALLREDUCE:
+    case COLL_ALLREDUCE: return call->send.type->contiguous;
     case COLL_SCAN:
-    case COLL_EXSCAN: return call->send.type->contiguous;
+    case COLL_EXSCAN: return call->send.type->contiguous && call->bytes <= POST_DATA_BYTES;
     case COLL_REDUCE_SCATTER_BLOCK:
     case COLL_REDUCE_SCATTER: return call->send.type->contiguous && call->bytes > 0;
     default: return false;
