@@ -81,6 +81,12 @@ def test_hydras_patterns_name_files_that_take_the_labelled_output(mpirun, tmp_pa
     assert sorted((tmp_path / "errors").read_text().splitlines()) == ["[0] c", "[1] c"]
 
 
+def test_a_pattern_that_names_standard_output_keeps_what_a_log_held(launcher, tmp_path):
+    (tmp_path / "log").write_text("earlier\n")
+    run("sh", "-c", '"$0" -n 1 -outfile-pattern /dev/stdout echo later >>log', launcher, cwd=tmp_path)
+    assert (tmp_path / "log").read_text() == "earlier\nlater\n"
+
+
 @pytest.mark.parametrize(
     ("options", "readers"),
     [((), [0]), (("--stdin", 2), [2]), (("--stdin", "all"), [0, 1, 2]), (("--stdin", "none"), [])],

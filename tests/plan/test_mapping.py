@@ -139,6 +139,7 @@ def test_a_bad_rankfile_is_refused(refusal, options, rankfile, message):
         ("-H a:2 -n 3 --nooversubscribe", "allows only 2"),
         ("-hosts localhost -nolocal", "NOLOCAL leaves no host"),
         ("-hosts-group n[3-1]", "expected hosts such as"),
+        ("-hosts-group n[0-]", "expected hosts such as"),
         ("-bind-to user:0,,1", "expected CPUs for each rank, such as 0+4,1-3"),
         ("-cpu-bind list:", "expected CPUs for each rank, such as 0,4:1-3"),
         ("-bind-to user:24", "cannot bind a rank to CPUs 24: the job may use packages 0-1, cores 0-11 (CPUs 0-23)"),

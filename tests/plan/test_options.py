@@ -70,6 +70,12 @@ def test_a_file_may_list_the_programs(mpirun, tmp_path):
     assert sorted_lines(mpirun("--app", tmp_path / "apps", "-l")) == ["[0] a  b", "[1] c", "[2] c"]
 
 
+def test_a_line_of_that_file_needs_a_program(mpirun, tmp_path):
+    (tmp_path / "apps").write_text("-genv A 1\n-n 1 true\n")
+    done = mpirun("-configfile", tmp_path / "apps", check=False)
+    assert done.returncode and "has options but no program; end it in \\" in done.stderr
+
+
 @pytest.mark.parametrize("options", ["--explain", "--mca rmaps_base_verbose 5 --mca oob_base_verbose 0"])
 def test_explain_prints_the_map_and_the_bindings(mpirun, options):
     done = mpirun(*options.split(), "-H", "localhost:2", "--bind-to", "none", "true")

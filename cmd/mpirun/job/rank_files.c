@@ -1,6 +1,7 @@
 #include "mpirun/job/rank_files.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "mpirun/job/patterns.h"
 
 #include <stdio.h>
@@ -73,7 +74,8 @@ static status create_files(int stream, const char *pattern)
         struct rank_file *file = &files[stream].of_rank[rank];
         file->path = pattern ? pattern_expand(pattern, plan, rank) : path_in_folder(folder, stream, rank);
         make_folders_above(file->path);
-        TRY(write_file(file, "we", NULL, "", 0));
+        // /dev/stdout may be a log that the shell opened for appending.
+        TRY(write_file(file, text_after(file->path, "/dev/std") ? "ae" : "we", NULL, "", 0));
     }
     return OK;
 }

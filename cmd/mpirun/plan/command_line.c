@@ -143,6 +143,10 @@ static status parse_app(struct command_line *line, char ***arguments)
 
     TRY(parse_options(line, arguments));
     *arguments += **arguments && strcmp(**arguments, "--") == 0;
+    if (is_separator(**arguments) && line->program_words.items)
+        return fail(
+            MPI_ERR_ARG,
+            "a line in the file of programs has options but no program; end it in \\ to join it to the next");
     if (is_separator(**arguments))
         return fail(MPI_ERR_ARG, "no program to run; see mpirun --help");
 

@@ -23,7 +23,7 @@ static bool expand_name(struct strings *names, const char *done, const char *pat
             return false;
         long low = strtol(first, &at, 10);
         int width = (int)(at - first);
-        long high = *at == '-' ? strtol(at + 1, &at, 10) : low;
+        long high = *at == '-' && isdigit((unsigned char)at[1]) ? strtol(at + 1, &at, 10) : low;
         if (high < low || high > INT32_MAX)
             return false;
         for (long number = low; number <= high; number++) {
