@@ -6,7 +6,7 @@
 #include <stdbool.h>
 
 enum { LONGEST = 200003, RANKS_MAX = 64 };
-static const int lengths[] = {2049, 8192, 65537, LONGEST};
+static const int lengths[] = {2049, 8192, 16384, 65537, LONGEST};
 static int64_t out[LONGEST], in[LONGEST];
 static MPI_Comm comm;
 static int me;
@@ -45,7 +45,7 @@ static void at_every_length(void (*body)(int length, bool in_place))
     MPI_Comm_rank(comm, &me);
     for (int i = 0; i < 4; i++)
         MPI_Barrier(comm);
-    for (int turn = 0; turn < 8; turn++) {
+    for (int turn = 0; turn < 2 * (int)(sizeof lengths / sizeof *lengths); turn++) {
         body(lengths[turn / 2], turn % 2);
         broadcast_at_once(turn % size);
     }

@@ -7,8 +7,9 @@
 #include "coll/shm/stream.h"
 
 // Up to this many bytes from all ranks together, one rank reduces faster alone than by sharing the work.
-// Where only a root needs the result, it pays for longer.
-enum { REDUCE_ALONE_BYTES = 16 << 10, ROOT_REDUCES_BYTES = 64 << 10 };
+// Where only a root needs the result, it pays for longer. It pays longest on a crowded host, where each step
+// of shared work waits for a round of context switches.
+enum { REDUCE_ALONE_BYTES = 16 << 10, ROOT_REDUCES_BYTES = 64 << 10, CROWDED_ROOT_REDUCES_BYTES = 2 << 20 };
 
 static status reduce_at_root(struct arena *arena, const struct collective *call,
                              const struct reduction *reduction)
@@ -182,6 +183,15 @@ static bool suits_rings(const struct arena *arena, const struct collective *call
     return arena->size > 2 && call->bytes >= least;
 }
 
+// The other ranks leave at once if their vectors fit in a half.
+static bool suits_root(const struct arena *arena, const struct collective *call)
+{
+    if (call->kind != COLL_REDUCE || arena_spans_hosts(arena))
+        return false;
+    int64_t most = job.crowded ? CROWDED_ROOT_REDUCES_BYTES : ROOT_REDUCES_BYTES;
+    return arena->size == 2 || (call->bytes <= HALF_BYTES && call->bytes * arena->size <= most);
+}
+
 typedef status reduction_path(struct arena *arena, const struct collective *call,
                               const struct reduction *reduction);
 
@@ -195,14 +205,14 @@ static reduction_path *choose_path(const struct arena *arena, const struct colle
     bool to_all = call->kind == COLL_ALLREDUCE;
     if (to_all && call->bytes <= POST_DATA_BYTES && (call->bytes > 0 || !arena_spans_hosts(arena)))
         return allreduce_short;
+    if (suits_root(arena, call))
+        return reduce_at_root;
     if (suits_rings(arena, call))
         return reduce_in_rings;
-    if (arena_spans_hosts(arena))
+    if (!to_all || arena_spans_hosts(arena))
         return NULL;
-    int64_t all_bytes = arena->size == 2 ? 0 : call->bytes * arena->size;
-    if (to_all)
-        return all_bytes <= REDUCE_ALONE_BYTES ? allreduce_alone : allreduce_in_shares;
-    return call->kind == COLL_REDUCE && all_bytes <= ROOT_REDUCES_BYTES ? reduce_at_root : NULL;
+    bool is_little = arena->size == 2 || call->bytes * arena->size <= REDUCE_ALONE_BYTES;
+    return is_little ? allreduce_alone : allreduce_in_shares;
 }
 
 // Other ranks may hold the same elements in a row, so gaps must not send this one to a schedule.
