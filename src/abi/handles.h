@@ -5,6 +5,7 @@
 #pragma once
 
 #include "comm/comm.h"
+#include "comm/gate.h"
 #include "engine/request.h"
 #include "layout.h"
 #include "values.h"
@@ -72,6 +73,12 @@ static inline void *find_predefined(enum language language, enum object_kind kin
     const struct handle_index *index = &handle_indexes[language][kind];
     const struct predefined *entry = &predefined[index->entries[index_slot(index, value)]];
     return likely(entry->values[language] == value) ? entry->object : NULL;
+}
+
+// No other thread can free or move such an object, so finding it needs no lock.
+static inline bool is_lasting(enum language language, enum object_kind kind, intptr_t value)
+{
+    return api_gate != GATE_CLOSED && find_predefined(language, kind, value);
 }
 
 // NULL for a null, freed or invalid handle. Inlined, this leaves only the steps of one kind.

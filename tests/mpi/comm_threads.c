@@ -39,3 +39,35 @@ TEST(threads_make_communicators_at_once)
         MPI_Comm_free(&parents[i]);
     }
 }
+
+static void *read_properties(void *unused)
+{
+    for (int round = 0; round < 100 * ROUNDS; round++) {
+        MPI_Datatype pair;
+        MPI_Aint start = -1, extent = -1;
+        int got[4] = {0};
+        MPI_Type_contiguous(2, MPI_INT32_T, &pair);
+        MPI_Comm_rank(WORLD, &got[0]);
+        MPI_Comm_size(WORLD, &got[1]);
+        MPI_Type_size(MPI_INT32_T, &got[2]);
+        MPI_Type_size(pair, &got[3]);
+        MPI_Type_get_extent(MPI_INT32_T, &start, &extent);
+        EXPECT(got[0] == rank && got[1] == size && got[2] == 4 && got[3] == 8 && start == 0 && extent == 4);
+        EXPECT_ERROR(MPI_Comm_rank(WORLD, NULL), MPI_ERR_ARG);
+        EXPECT_ERROR(MPI_Type_size(MPI_DATATYPE_NULL, got), MPI_ERR_TYPE);
+        EXPECT_ERROR(MPI_Type_get_extent(MPI_INT32_T, &start, NULL), MPI_ERR_ARG);
+        MPI_Type_free(&pair);
+    }
+    return unused;
+}
+
+// Some of these calls take the lock and some do not.
+TEST(threads_read_properties_at_once)
+{
+    pthread_t threads[THREADS];
+    return_errors();
+    for (int i = 0; i < THREADS; i++)
+        pthread_create(&threads[i], NULL, read_properties, NULL);
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+}

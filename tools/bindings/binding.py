@@ -283,6 +283,12 @@ class Binding:
         comm = f"object_of({self.language}, OBJECT_COMM, {self.value('comm')})"
         return f"count_at_root({comm}, {self.value('root')}, {count})"
 
+    def cannot_fail(self) -> str:
+        """The condition on which a property is read without the lock. Raising an error would need that."""
+        subject, *results = self.procedure.parameters
+        handle = f"{self.language}, OBJECT_{subject.kind.upper()}, {self.value(subject.name)}"
+        return " && ".join([f"is_lasting({handle})", *(f"{each.name}_" for each in results)])
+
     def gate(self, way: Way) -> tuple[list[str], str]:
         """The statements that enter the core, and the expression that leaves it."""
         procedure = self.procedure
@@ -294,8 +300,10 @@ class Binding:
         if way == "quick":
             passed = ", ".join(re.findall(r"\w+$", each)[0] for each in self.declared)
             turn_off = f"current_call.return_address = CALLER; {self.pass_on(f'{self.gated_name}({passed})')}"
-            enter = [f"if (unlikely(!gate_is_open())) {{ {turn_off} }}", f'current_call.name = "{procedure.c_name}";']
-            return enter, f"call_leave_inline(result, {owner}, {kind})"
+            needs_gate, leave = "unlikely(!gate_is_open())", f"call_leave_inline(result, {owner}, {kind})"
+            if "property" in procedure.flags:
+                needs_gate, leave = f"{needs_gate} && !({self.cannot_fail()})", f"(result ? {leave} : 0)"
+            return [f"if ({needs_gate}) {{ {turn_off} }}", f'current_call.name = "{procedure.c_name}";'], leave
         entry = f'("{procedure.c_name}", {"current_call.return_address" if way == "gated" else "CALLER"})'
         if "unlocked" in procedure.flags:
             return [f"call_begin{entry};"], "call_leave_unlocked(result)"
