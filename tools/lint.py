@@ -25,6 +25,7 @@ LAYERS = [
     "transport",
     "engine",
     "boot",
+    "net",
     "base",
 ]
 DEPTH = {folder: depth for depth, line in enumerate(LAYERS) for folder in line.split()}

@@ -1,9 +1,9 @@
 #include "base/install.h"
 #include "base/kernel_file.h"
 #include "base/memory.h"
-#include "base/net/contact.h"
 #include "base/text.h"
 #include "mpirun/plan/topology.h"
+#include "net/contact.h"
 #include "probe/probe.h"
 #include "transport/adapters.h"
 

@@ -1,5 +1,5 @@
 // Which ABI this library is, and the refusal to share a process with another.
-#include "api/abi.h"
+#include "api/env/abi.h"
 
 #include "abi/handles.h"
 

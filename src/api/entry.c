@@ -1,6 +1,6 @@
 #include "api/entry.h"
 
-#include "api/tools.h"
+#include "api/tools/tools.h"
 #include "comm/comm.h"
 #include "comm/error_codes.h"
 

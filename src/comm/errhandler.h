@@ -1,7 +1,7 @@
 // Error handlers, for communicators, windows, files and sessions alike.
 //
 // An object that has a handler keeps it in the member right after its `struct object`. That is all a kind
-// must do: api/errors.c has the calls that create, set, get and run the handlers of every kind.
+// must do: api/env/errors.c has the calls that create, set, get and run the handlers of every kind.
 #pragma once
 
 #include "base/callback.h"

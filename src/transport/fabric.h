@@ -1,7 +1,7 @@
 // The one place that decides which transport reaches whom.
 #pragma once
 
-#include "base/net/contact.h"
+#include "net/contact.h"
 #include "transport/peer.h"
 
 // After engine_start. In a job on several hosts it opens the network and exchanges cards. Later calls do

@@ -1,6 +1,6 @@
 // Which interfaces the lists leave, in which order a peer's addresses are tried, and contacts as text.
-#include "base/net/contact.h"
 #include "base/text.h"
+#include "net/contact.h"
 
 #include <assert.h>
 #include <stdio.h>

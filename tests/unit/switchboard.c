@@ -1,6 +1,6 @@
 // Two switchboards on the loopback interface, and callers that they must not let in.
-#include "base/net/switchboard.h"
-#include "base/net/socket.h"
+#include "net/switchboard.h"
+#include "net/socket.h"
 
 #include <assert.h>
 #include <fcntl.h>

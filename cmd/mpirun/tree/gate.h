@@ -1,7 +1,7 @@
 // The port to which relays connect back. It is open only until the last of them has.
 #pragma once
 
-#include "base/net/switchboard.h"
+#include "net/switchboard.h"
 
 // A relay goes by its host's number, and whoever listens by this.
 #define GATE_IDENTITY UINT32_MAX

@@ -1,7 +1,7 @@
 #include "mpirun/tree/link.h"
 
-#include "base/net/socket.h"
 #include "base/settings.h"
+#include "net/socket.h"
 
 #include <errno.h>
 #include <event2/buffer.h>

@@ -4,8 +4,8 @@
 // of the other derive a key of their own from it. So cards may travel in ordinary messages.
 #pragma once
 
-#include "base/net/switchboard.h"
 #include "boot/boot.h"
+#include "net/switchboard.h"
 
 enum { HOST_NAME_BYTES = 64, INVITATION_BYTES = 208 };
 

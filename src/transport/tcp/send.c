@@ -1,5 +1,5 @@
 // Packets into sockets.
-#include "base/net/socket.h"
+#include "net/socket.h"
 #include "transport/tcp/connection.h"
 #include "transport/tcp/lending.h"
 

@@ -3,7 +3,7 @@
 
 #include "base/map.h"
 #include "base/memory.h"
-#include "base/net/socket.h"
+#include "net/socket.h"
 #include "transport/tcp/connection.h"
 #include "transport/tcp/directory.h"
 

@@ -1,0 +1,216 @@
+// Inquiries about communicators, and the constructors that need no message.
+#include "api/comm/communicators.h"
+
+#include "api/calls.h"
+#include "api/comm/checks.h"
+#include "api/comm/ports.h"
+#include "api/env/abi.h"
+#include "api/strings.h"
+#include "api/tools/tools.h"
+#include "coll/coll.h"
+#include "comm/attribute.h"
+#include "comm/hints.h"
+#include "comm/topology.h"
+#include "engine/request.h"
+
+status api_comm_rank(struct comm *comm, int *rank)
+{
+    *rank = comm->rank;
+    return OK;
+}
+
+status api_comm_size(struct comm *comm, int *size)
+{
+    *size = comm->size;
+    return OK;
+}
+
+status api_comm_test_inter(struct comm *comm, bool *flag)
+{
+    *flag = comm_is_inter(comm);
+    return OK;
+}
+
+status api_comm_remote_size(struct comm *comm, int *size)
+{
+    TRY(check_intercomm(comm));
+    *size = comm->peer_count;
+    return OK;
+}
+
+status api_comm_group(struct comm *comm, struct group **group)
+{
+    group_adopt(comm->group, comm->session);
+    *group = object_add_handle(&comm->group->object);
+    return OK;
+}
+
+status api_comm_remote_group(struct comm *comm, struct group **group)
+{
+    TRY(check_intercomm(comm));
+    group_adopt(comm->remote, comm->session);
+    *group = object_add_handle(&comm->remote->object);
+    return OK;
+}
+
+status api_comm_compare(struct comm *comm1, struct comm *comm2, int *result)
+{
+    // The constants rise from the closest likeness to none.
+    int64_t likeness =
+        larger(group_compare(comm1->group, comm2->group), group_compare(comm1->remote, comm2->remote));
+    *result = comm1 == comm2 ? MPI_IDENT : (int)larger(likeness, MPI_CONGRUENT);
+    return OK;
+}
+
+status api_comm_set_name(struct comm *comm, const char *comm_name)
+{
+    keep_name(comm_name, comm->name);
+    return OK;
+}
+
+status api_comm_get_name(struct comm *comm, char *comm_name, int *resultlen)
+{
+    *resultlen = give_string(comm ? comm->name : "MPI_COMM_NULL", comm_name, MPI_MAX_OBJECT_NAME);
+    return OK;
+}
+
+// They are kept for the program to read back; matching is as quick without them. One key is too long for
+// programs built for Open MPI, which would be given it cut short and then not find it.
+static struct info *default_assertions(void)
+{
+    static const char *const keys[] = {"mpi_assert_no_any_tag", "mpi_assert_no_any_source",
+                                       "mpi_assert_exact_length", "mpi_assert_allow_overtaking",
+                                       "mpi_assert_strict_persistent_collective_ordering"};
+    struct info *hints = info_new();
+    for (size_t i = 0; i < LENGTH(keys); i++)
+        if (strlen(keys[i]) < abi_identity.info_key_bytes)
+            info_set(hints, keys[i], "false");
+    return hints;
+}
+
+void comm_take_hints(struct comm *comm, const struct info *given)
+{
+    if (!comm || !given)
+        return;
+    if (!comm->hints)
+        comm->hints = default_assertions();
+    hints_take_known(comm->hints, given);
+    hints_set_memory_kinds(comm->hints, comm, given);
+}
+
+status api_comm_set_info(struct comm *comm, struct info *info)
+{
+    comm_take_hints(comm, info);
+    return OK;
+}
+
+status api_comm_get_info(struct comm *comm, struct info **info_used)
+{
+    *info_used = comm->hints ? info_duplicate(comm->hints) : default_assertions();
+    if (!comm->hints)
+        hints_set_memory_kinds(*info_used, comm, NULL);
+    return OK;
+}
+
+void comm_announce(const struct comm *comm)
+{
+    if (comm)
+        event_raise(EVENT_COMM_CREATED, comm->rank, comm->size);
+}
+
+struct comm *comm_hand_over(struct comm *comm, const struct comm *parent)
+{
+    comm_announce(comm_inherit(comm, parent));
+    return comm;
+}
+
+status api_comm_dup_with_info(struct comm *comm, struct info *info, struct comm **newcomm)
+{
+    struct comm *copy = comm_hand_over(comm_duplicate(comm), comm);
+    copy->topology = topology_retain(comm->topology);
+    comm_take_hints(copy, info);
+    status result = attributes_copy(&comm->object, &comm->attributes, &copy->attributes);
+    if (result) {
+        attributes_delete_all(&copy->object, &copy->attributes);
+        comm_free(copy);
+    }
+    *newcomm = result ? NULL : copy;
+    return result;
+}
+
+status api_comm_dup(struct comm *comm, struct comm **newcomm)
+{
+    return api_comm_dup_with_info(comm, NULL, newcomm);
+}
+
+status api_comm_idup_with_info(struct comm *comm, struct info *info, struct comm **newcomm,
+                               struct request **request)
+{
+    *request = &finished_request;
+    return api_comm_dup_with_info(comm, info, newcomm);
+}
+
+status api_comm_idup(struct comm *comm, struct comm **newcomm, struct request **request)
+{
+    return api_comm_idup_with_info(comm, NULL, newcomm, request);
+}
+
+static status check_subgroup(const struct group *group, const struct comm *comm)
+{
+    int strangers = group->size - group_overlap(group, comm->group);
+    if (strangers > 0)
+        return fail(MPI_ERR_GROUP, "%d of the group's %d members are not in the communicator", strangers,
+                    group->size);
+    return OK;
+}
+
+status api_comm_create(struct comm *comm, struct group *group, struct comm **newcomm)
+{
+    TRY(check_subgroup(group, comm));
+    bool member = group->rank != MPI_UNDEFINED;
+    if (comm_is_inter(comm))
+        return comm_split(comm, member ? 0 : NO_COLOUR, group->rank, newcomm);
+    uint64_t seed = hash_mix(comm_next_seed(comm), group_hash(group));
+    *newcomm = member ? comm_hand_over(comm_new(group, NULL, seed), comm) : NULL;
+    return OK;
+}
+
+status api_comm_create_group(struct comm *comm, struct group *group, int tag, struct comm **newcomm)
+{
+    TRY(check_intracomm(comm));
+    TRY(check_subgroup(group, comm));
+    TRY(check_tag(tag));
+    char purpose[MPI_MAX_OBJECT_NAME];
+    snprintf(purpose, sizeof purpose, "a group of %d meeting under tag %d", group->size, tag);
+    TRY(comm_convene(group, hash_mix(~comm->context, (uint64_t)tag), purpose, newcomm));
+    comm_hand_over(*newcomm, comm);
+    return OK;
+}
+
+static status check_freeable(const struct comm *comm)
+{
+    if (object_is_predefined(&comm->object))
+        return fail(MPI_ERR_COMM, "%s cannot be freed",
+                    comm == &comm_world ? "MPI_COMM_WORLD" : "MPI_COMM_SELF");
+    return OK;
+}
+
+status api_comm_free(struct comm **comm)
+{
+    TRY(check_freeable(*comm));
+    TRY(attributes_delete_all(&(*comm)->object, &(*comm)->attributes));
+    event_raise(EVENT_COMM_FREED, (*comm)->rank, (*comm)->size);
+    if (*comm == parent_comm)
+        parent_comm = NULL;
+    comm_free(*comm);
+    *comm = NULL;
+    return OK;
+}
+
+status api_comm_disconnect(struct comm **comm)
+{
+    TRY(check_freeable(*comm));
+    TRY(attributes_delete_all(&(*comm)->object, &(*comm)->attributes));
+    TRY(coll_barrier(*comm));
+    return api_comm_free(comm);
+}

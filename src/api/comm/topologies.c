@@ -1,0 +1,60 @@
+#include "api/comm/topologies.h"
+
+#include "api/calls.h"
+#include "api/comm/communicators.h"
+#include "base/memory.h"
+
+#include <inttypes.h>
+
+static const char *kind_name(int kind)
+{
+    return kind == MPI_CART ? "Cartesian" : kind == MPI_GRAPH ? "graph" : "distributed graph";
+}
+
+status check_topology(const struct comm *comm, int kind)
+{
+    char label[COMM_LABEL_BYTES];
+    if (!comm->topology || comm->topology->kind != kind)
+        return fail(MPI_ERR_TOPOLOGY, "%s has no %s topology", comm_label(comm, label), kind_name(kind));
+    return OK;
+}
+
+status give_integers(const char *what, const int *from, int count, int *to, int room)
+{
+    count = (int)smaller(count, room);
+    TRY(check_list(to, count, what));
+    if (count > 0)
+        memcpy(to, from, (size_t)count * sizeof *to);
+    return OK;
+}
+
+status map_to_first_ranks(const struct comm *comm, int64_t count, int *newrank)
+{
+    TRY(check_intracomm(comm));
+    if (count > comm->size)
+        return fail(MPI_ERR_ARG, "the topology needs %" PRId64 " ranks, and the communicator has %d", count,
+                    comm->size);
+    *newrank = comm->rank < count ? comm->rank : MPI_UNDEFINED;
+    return OK;
+}
+
+status comm_of_first_ranks(struct comm *comm, int64_t count, struct comm **newcomm)
+{
+    int newrank = 0;
+    TRY(map_to_first_ranks(comm, count, &newrank));
+    if (count == comm->size) {
+        *newcomm = comm_hand_over(comm_duplicate(comm), comm);
+        return OK;
+    }
+    SCOPED int *ranks = allocate((size_t)count * sizeof *ranks);
+    for (int rank = 0; rank < count; rank++)
+        ranks[rank] = rank;
+    *newcomm = comm_hand_over(comm_subset(comm, ranks, (int)count), comm);
+    return OK;
+}
+
+status api_topo_test(struct comm *comm, int *topology)
+{
+    *topology = comm->topology ? comm->topology->kind : MPI_UNDEFINED;
+    return OK;
+}

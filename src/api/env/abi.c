@@ -1,0 +1,93 @@
+// The MPI_Abi_ calls. Fortran's types are those of gfortran's defaults, and are fixed when Dunlin is built.
+#include "api/env/abi.h"
+
+#include "api/calls.h"
+#include "comm/info.h"
+
+#include <string.h>
+
+enum { LARGEST_LOGICAL = 16 };
+
+status api_abi_get_version(int *abi_major, int *abi_minor)
+{
+    *abi_major = abi_identity.major;
+    *abi_minor = abi_identity.minor;
+    return OK;
+}
+
+status api_abi_get_info(struct info **info)
+{
+    *info = info_new();
+    info_set_number(*info, "mpi_aint_size", sizeof(intptr_t));
+    info_set_number(*info, "mpi_count_size", sizeof(int64_t));
+    info_set_number(*info, "mpi_offset_size", sizeof(int64_t));
+    return OK;
+}
+
+status api_abi_get_fortran_info(struct info **info)
+{
+    static const struct info_entry facts[] = {
+        {"mpi_logical_size", "4"},
+        {"mpi_integer_size", "4"},
+        {"mpi_real_size", "4"},
+        {"mpi_double_precision_size", "8"},
+        {"mpi_logical1_supported", "true"},
+        {"mpi_logical2_supported", "true"},
+        {"mpi_logical4_supported", "true"},
+        {"mpi_logical8_supported", "true"},
+        {"mpi_logical16_supported", "true"},
+        {"mpi_integer1_supported", "true"},
+        {"mpi_integer2_supported", "true"},
+        {"mpi_integer4_supported", "true"},
+        {"mpi_integer8_supported", "true"},
+        {"mpi_integer16_supported", "true"},
+        {"mpi_real2_supported", "true"},
+        {"mpi_real4_supported", "true"},
+        {"mpi_real8_supported", "true"},
+        {"mpi_real16_supported", "true"},
+        {"mpi_complex4_supported", "true"},
+        {"mpi_complex8_supported", "true"},
+        {"mpi_complex16_supported", "true"},
+        {"mpi_complex32_supported", "true"},
+        {"mpi_double_complex_supported", "true"},
+    };
+    *info = abi_identity.has_optional_types ? info_new() : NULL;
+    for (size_t i = 0; *info && i < LENGTH(facts); i++)
+        info_set(*info, facts[i].key, facts[i].value);
+    return OK;
+}
+
+// The standard lets only the first setting succeed, and a library that knows its compiler has had it.
+static status refuse_setting(void)
+{
+    return fail(MPI_ERR_ABI, "Fortran's types are already set, to those of gfortran's defaults");
+}
+
+status api_abi_set_fortran_info(UNUSED struct info *info)
+{
+    return refuse_setting();
+}
+
+static status check_logical_size(int size)
+{
+    if (size < 1 || size > LARGEST_LOGICAL || (size & (size - 1)))
+        return fail(MPI_ERR_ARG, "no LOGICAL has %d bytes", size);
+    return OK;
+}
+
+status api_abi_get_fortran_booleans(int logical_size, void *logical_true, void *logical_false, bool *is_set)
+{
+    TRY(check_logical_size(logical_size));
+    memset(logical_false, 0, (size_t)logical_size);
+    memset(logical_true, 0, (size_t)logical_size);
+    *(char *)logical_true = 1;
+    *is_set = true;
+    return OK;
+}
+
+status api_abi_set_fortran_booleans(int logical_size, UNUSED const void *logical_true,
+                                    UNUSED const void *logical_false)
+{
+    TRY(check_logical_size(logical_size));
+    return refuse_setting();
+}

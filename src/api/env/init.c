@@ -1,0 +1,193 @@
+#include "api/env/init.h"
+
+#include "api/calls.h"
+#include "api/comm/ports.h"
+#include "api/entry.h"
+#include "api/env/abi.h"
+#include "api/routes.h"
+#include "base/settings.h"
+#include "coll/coll.h"
+#include "comm/attribute.h"
+#include "comm/create.h"
+#include "engine/blocked.h"
+#include "p2p/p2p.h"
+#include "transport/fabric.h"
+
+#include <pthread.h>
+
+#define LEVEL(level)                                                                                         \
+    {                                                                                                        \
+        level, #level                                                                                        \
+    }
+static const struct {
+    int level;
+    const char *name;
+} thread_levels[] = {LEVEL(MPI_THREAD_SINGLE), LEVEL(MPI_THREAD_FUNNELED), LEVEL(MPI_THREAD_SERIALIZED),
+                     LEVEL(MPI_THREAD_MULTIPLE)};
+
+// Both are written before `world_stage` and the gate announce them.
+static int world_thread_level = MPI_THREAD_SINGLE;
+static pthread_t main_thread;
+
+static int users; // the world model, and the sessions that are open
+static bool lock_is_needed;
+
+const char *thread_level_name(int level)
+{
+    for (size_t i = 0; i < LENGTH(thread_levels); i++)
+        if (thread_levels[i].level == level)
+            return thread_levels[i].name;
+    return NULL;
+}
+
+int thread_level_in(const struct info *info)
+{
+    for (size_t i = 0; i < LENGTH(thread_levels); i++)
+        if (info_is(info, "thread_level", thread_levels[i].name))
+            return thread_levels[i].level;
+    return -1;
+}
+
+static status start_layers(void)
+{
+    TRY(settings_load());
+    if (strcmp(settings.initial_errhandler, "mpi_errors_return") == 0)
+        initial_errhandler = &builtin_errhandlers[ERRHANDLER_ERRORS_RETURN];
+    if (strcmp(settings.initial_errhandler, "mpi_errors_abort") == 0)
+        initial_errhandler = &builtin_errhandlers[ERRHANDLER_ERRORS_ABORT];
+    unset_handlers_follow = abi_identity.following;
+    TRY(boot_start());
+    TRY(engine_start());
+    TRY(fabric_start());
+    p2p_start();
+    comms_start();
+    info_describe_process(&info_env);
+    main_thread = pthread_self();
+    if (job.ledger)
+        routes_record();
+    return OK;
+}
+
+bool library_has_started(void)
+{
+    return comm_world.group != NULL;
+}
+
+void library_need_lock(void)
+{
+    lock_is_needed = true;
+    if (library_has_started())
+        threads_enable();
+}
+
+status library_open(int thread_level)
+{
+    if (!library_has_started())
+        TRY(start_layers());
+    if (thread_level == MPI_THREAD_MULTIPLE)
+        blocked_context.threads_may_call = true;
+    if (thread_level == MPI_THREAD_MULTIPLE || lock_is_needed)
+        library_need_lock();
+    if (users++ == 0)
+        gate_set_in_use(true);
+    return OK;
+}
+
+void library_close(void)
+{
+    // While there are other users, what has yet to leave may be theirs, and wait for calls still to come.
+    if (users == 1)
+        p2p_flush();
+    if (--users == 0)
+        gate_set_in_use(false);
+}
+
+status api_init_thread(UNUSED int *argc, UNUSED char ***argv, int required, int *provided)
+{
+    if (world_stage != WORLD_UNUSED)
+        return fail(MPI_ERR_OTHER, "MPI has already been %s, and only MPI sessions can start it again",
+                    world_stage == WORLD_IN_USE ? "initialised" : "finalized");
+    if (!thread_level_name(required))
+        return fail(MPI_ERR_ARG, "%d is not a level of thread support", required);
+    TRY(library_open(required));
+    *provided = world_thread_level = required;
+    main_thread = pthread_self();
+    info_set(&info_env, "thread_level", thread_level_name(required));
+    world_stage = WORLD_IN_USE;
+    return connect_to_parent();
+}
+
+status api_init(int *argc, char ***argv)
+{
+    int provided;
+    return api_init_thread(argc, argv, MPI_THREAD_SINGLE, &provided);
+}
+
+static bool all_have_arrived(UNUSED void *subject)
+{
+    return boot_barrier_is_done();
+}
+
+static void describe_finalize(UNUSED void *subject, FILE *out)
+{
+    fputs("until every rank has called it", out);
+}
+
+// A rank keeps serving its peers until all of them have sent everything.
+static status drain_job(void)
+{
+    p2p_flush();
+    boot_barrier_begin();
+    p2p_expect_everyone(true);
+    engine_wait(&(struct wait){.is_over = all_have_arrived, .describe = describe_finalize});
+    p2p_expect_everyone(false);
+    return coll_check_leftovers();
+}
+
+status api_finalize(void)
+{
+    if (world_stage == WORLD_UNUSED)
+        return fail(MPI_ERR_OTHER, "MPI_Init has not been called");
+    if (world_stage == WORLD_FINALIZED)
+        return api_refuse_closed();
+    status self_result = attributes_delete_all(&comm_self.object, &comm_self.attributes);
+    status world_result = attributes_delete_all(&comm_world.object, &comm_world.attributes);
+    status job_result = drain_job();
+    status result = self_result ? self_result : world_result ? world_result : job_result;
+    world_stage = WORLD_FINALIZED;
+    library_close();
+    return raise_through(default_error_owner->errhandler, result);
+}
+
+status api_initialized(bool *flag)
+{
+    *flag = world_stage != WORLD_UNUSED;
+    return OK;
+}
+
+status api_finalized(bool *flag)
+{
+    *flag = world_stage == WORLD_FINALIZED;
+    return OK;
+}
+
+status api_query_thread(int *provided)
+{
+    bool sessions_only = world_stage != WORLD_IN_USE && blocked_context.threads_may_call;
+    *provided = sessions_only ? MPI_THREAD_MULTIPLE : world_thread_level;
+    return OK;
+}
+
+status api_is_thread_main(bool *flag)
+{
+    *flag = pthread_equal(pthread_self(), main_thread);
+    return OK;
+}
+
+status api_abort(struct comm *comm, int errorcode)
+{
+    char label[COMM_LABEL_BYTES], message[COMM_LABEL_BYTES + 64];
+    snprintf(message, sizeof message, "MPI_Abort was called with error code %d on %s", errorcode,
+             comm ? comm_label(comm, label) : "MPI_COMM_NULL");
+    boot_abort(errorcode, message);
+}

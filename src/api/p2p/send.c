@@ -1,0 +1,174 @@
+// Sends, in all modes and forms. A ready send is a standard one.
+#include "api/calls.h"
+#include "api/p2p/p2p.h"
+#include "p2p/buffered.h"
+
+status explain_bad_destination(int rank, int tag, const struct comm *comm)
+{
+    if (rank != MPI_PROC_NULL)
+        TRY(check_rank(rank, comm));
+    return check_tag(tag);
+}
+
+// ---- Blocking
+
+static ALWAYS_INLINE status send_blocking(const void *buf, int64_t count, struct datatype *datatype, int dest,
+                                          int tag, struct comm *comm, unsigned mode)
+{
+    struct message_side send;
+    TRY(check_send(buf, count, datatype, dest, tag, comm, &send));
+    return unlikely(dest == MPI_PROC_NULL) ? OK : p2p_send(&send.data, send.address, mode);
+}
+
+static NOINLINE status send_unusual(const void *buf, int64_t count, struct datatype *datatype, int dest,
+                                    int tag, struct comm *comm)
+{
+    return send_blocking(buf, count, datatype, dest, tag, comm, SEND_STANDARD);
+}
+
+status api_send(const void *buf, int64_t count, struct datatype *datatype, int dest, int tag,
+                struct comm *comm)
+{
+    if (!is_plain_message(buf, count, datatype, dest, tag, comm))
+        return send_unusual(buf, count, datatype, dest, tag, comm);
+    struct buffer data = buffer_of(buf, count, datatype);
+    return p2p_send(&data, user_address(comm, dest, tag), SEND_STANDARD);
+}
+
+status api_rsend(const void *buf, int64_t count, struct datatype *datatype, int dest, int tag,
+                 struct comm *comm)
+{
+    return api_send(buf, count, datatype, dest, tag, comm);
+}
+
+status api_ssend(const void *buf, int64_t count, struct datatype *datatype, int dest, int tag,
+                 struct comm *comm)
+{
+    return send_blocking(buf, count, datatype, dest, tag, comm, SEND_SYNCHRONOUS);
+}
+
+status api_bsend(const void *buf, int64_t count, struct datatype *datatype, int dest, int tag,
+                 struct comm *comm)
+{
+    struct message_side send;
+    TRY(check_send(buf, count, datatype, dest, tag, comm, &send));
+    return dest == MPI_PROC_NULL ? OK : buffered_send(&send.data, send.address);
+}
+
+// ---- Nonblocking
+
+void start_send(struct transfer *send, unsigned mode)
+{
+    if (send->address.rank == MPI_PROC_NULL ||
+        (!(mode & SEND_SYNCHRONOUS) && p2p_send_now(&send->buffer, send->address, NULL))) {
+        request_complete(&send->request, OK);
+        return;
+    }
+    p2p_start_send(send, mode);
+    // The credit that it lacks has usually arrived, unread.
+    while (p2p_is_held(send) && engine_progress()) {
+    }
+}
+
+static NOINLINE struct request *start_new_send(const struct message_side *side, unsigned mode)
+{
+    struct transfer *send = transfer_new(&send_type, side);
+    start_send(send, mode);
+    return &send->request;
+}
+
+status api_isend(const void *buf, int64_t count, struct datatype *datatype, int dest, int tag,
+                 struct comm *comm, struct request **request)
+{
+    struct message_side send;
+    TRY(check_send(buf, count, datatype, dest, tag, comm, &send));
+    bool finished =
+        unlikely(dest == MPI_PROC_NULL) || p2p_send_now(&send.data, user_address(comm, dest, tag), NULL);
+    *request = finished ? &finished_request : start_new_send(&send, SEND_STANDARD);
+    return OK;
+}
+
+status api_irsend(const void *buf, int64_t count, struct datatype *datatype, int dest, int tag,
+                  struct comm *comm, struct request **request)
+{
+    return api_isend(buf, count, datatype, dest, tag, comm, request);
+}
+
+status api_issend(const void *buf, int64_t count, struct datatype *datatype, int dest, int tag,
+                  struct comm *comm, struct request **request)
+{
+    struct message_side send;
+    TRY(check_send(buf, count, datatype, dest, tag, comm, &send));
+    *request = start_new_send(&send, SEND_SYNCHRONOUS);
+    return OK;
+}
+
+status api_ibsend(const void *buf, int64_t count, struct datatype *datatype, int dest, int tag,
+                  struct comm *comm, struct request **request)
+{
+    TRY(api_bsend(buf, count, datatype, dest, tag, comm));
+    *request = &finished_request;
+    return OK;
+}
+
+// ---- Persistent
+
+static status restart_send(struct request *request)
+{
+    struct transfer *send = (struct transfer *)request;
+    start_send(send, send->mode);
+    return OK;
+}
+
+static status restart_buffered(struct request *request)
+{
+    struct transfer *send = (struct transfer *)request;
+    if (send->address.rank != MPI_PROC_NULL)
+        TRY(buffered_send(&send->buffer, send->address));
+    request_complete(request, OK);
+    return OK;
+}
+
+static const struct request_type persistent_send = {.describe = p2p_describe_send,
+                                                    .count_offers = p2p_count_offers,
+                                                    .start = restart_send,
+                                                    .cancel = p2p_cancel_send_request,
+                                                    .destroy = p2p_destroy_transfer};
+static const struct request_type persistent_buffered = {
+    .describe = p2p_describe_send, .start = restart_buffered, .destroy = p2p_destroy_transfer};
+
+static status prepare_send(const void *buf, int64_t count, struct datatype *datatype, int dest, int tag,
+                           struct comm *comm, const struct request_type *type, unsigned mode,
+                           struct request **request)
+{
+    struct message_side side;
+    TRY(check_send(buf, count, datatype, dest, tag, comm, &side));
+    struct transfer *send = transfer_new(type, &side);
+    send->mode = (uint8_t)mode;
+    *request = request_make_inactive(&send->request);
+    return OK;
+}
+
+status api_send_init(const void *buf, int64_t count, struct datatype *datatype, int dest, int tag,
+                     struct comm *comm, struct request **request)
+{
+    return prepare_send(buf, count, datatype, dest, tag, comm, &persistent_send, SEND_STANDARD, request);
+}
+
+status api_rsend_init(const void *buf, int64_t count, struct datatype *datatype, int dest, int tag,
+                      struct comm *comm, struct request **request)
+{
+    return api_send_init(buf, count, datatype, dest, tag, comm, request);
+}
+
+status api_ssend_init(const void *buf, int64_t count, struct datatype *datatype, int dest, int tag,
+                      struct comm *comm, struct request **request)
+{
+    return prepare_send(buf, count, datatype, dest, tag, comm, &persistent_send, SEND_SYNCHRONOUS, request);
+}
+
+status api_bsend_init(const void *buf, int64_t count, struct datatype *datatype, int dest, int tag,
+                      struct comm *comm, struct request **request)
+{
+    return prepare_send(buf, count, datatype, dest, tag, comm, &persistent_buffered, SEND_STANDARD, request);
+}

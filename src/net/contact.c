@@ -1,0 +1,257 @@
+#include "net/contact.h"
+
+#include "base/kernel_file.h"
+#include "base/memory.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <ifaddrs.h>
+#include <limits.h>
+#include <net/if.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { MAPPED_BYTES = 12, MAPPED_BITS = 96, ADDRESS_BITS = 128 };
+static const struct ip_address mapped = {{[10] = 0xff, 0xff}};
+
+bool address_is_ipv4(const struct ip_address *address)
+{
+    return memcmp(address, &mapped, MAPPED_BYTES) == 0;
+}
+
+const char *address_format(const struct ip_address *address, char text[ADDRESS_TEXT_BYTES])
+{
+    if (address_is_ipv4(address))
+        return inet_ntop(AF_INET, address->bytes + MAPPED_BYTES, text, ADDRESS_TEXT_BYTES);
+    return inet_ntop(AF_INET6, address->bytes, text, ADDRESS_TEXT_BYTES);
+}
+
+static bool address_parse(struct ip_address *address, const char *text, size_t length)
+{
+    SCOPED char *word = format_string("%.*s", (int)length, text);
+    *address = mapped;
+    return inet_pton(AF_INET, word, address->bytes + MAPPED_BYTES) == 1 ||
+           inet_pton(AF_INET6, word, address->bytes) == 1;
+}
+
+static int common_bits(const struct ip_address *a, const struct ip_address *b)
+{
+    int bits = 0;
+    while (bits < ADDRESS_BITS && !((a->bytes[bits / 8] ^ b->bytes[bits / 8]) & 0x80 >> bits % 8))
+        bits++;
+    return bits;
+}
+
+// Reads the digits at `*text` and moves past them. Returns -1 if there are none, or they exceed the limit.
+static long read_number(const char **text, long limit)
+{
+    char *end = NULL;
+    if (**text < '0' || **text > '9')
+        return -1;
+    long number = strtol(*text, &end, 10);
+    *text = end;
+    return number <= limit ? number : -1;
+}
+
+static status entry_matches(const char *entry, const struct interface *interface, bool *matches)
+{
+    const char *rest = strchrnul(entry, '/');
+    struct ip_address subnet;
+    bool is_address = address_parse(&subnet, entry, (size_t)(rest - entry));
+    if (!is_address && !*rest) {
+        *matches = fnmatch(entry, interface->name, 0) == 0;
+        return OK;
+    }
+    long skipped = address_is_ipv4(&subnet) ? MAPPED_BITS : 0, bits = ADDRESS_BITS - skipped;
+    if (*rest) {
+        rest++;
+        bits = read_number(&rest, bits);
+    }
+    if (!is_address || bits < 0 || *rest)
+        return fail(MPI_ERR_ARG, "\"%s\" is neither an interface's name nor a subnet like 10.1.0.0/16",
+                    entry);
+    *matches = address_is_ipv4(&subnet) == address_is_ipv4(&interface->address) &&
+               common_bits(&subnet, &interface->address) >= skipped + bits;
+    return OK;
+}
+
+static status list_matches(const struct name_list *list, const struct interface *interface, bool *matches)
+{
+    bool any = false;
+    for (int i = 0; i < list->count; i++) {
+        bool one = false;
+        TRY(entry_matches(list->names[i], interface, &one));
+        any |= one;
+    }
+    *matches = list->count > 0 && any != list->excludes;
+    return OK;
+}
+
+// IPv4 wins a tie, for its shorter headers.
+static bool is_better(const struct interface *a, const struct interface *b)
+{
+    if (a->megabits != b->megabits)
+        return a->megabits > b->megabits;
+    return address_is_ipv4(&a->address) && !address_is_ipv4(&b->address);
+}
+
+status interfaces_consider(struct interfaces *found, const struct interface *interface,
+                           const struct name_list *include, const struct name_list *exclude)
+{
+    bool included = false, excluded = false;
+    TRY(list_matches(include, interface, &included));
+    TRY(list_matches(exclude, interface, &excluded));
+    if (excluded || (include->count > 0 && !included))
+        return OK;
+    int place = found->count;
+    for (; place > 0 && is_better(interface, &found->all[place - 1]); place--)
+        if (place < ADDRESSES_MAX)
+            found->all[place] = found->all[place - 1];
+    if (place < ADDRESSES_MAX)
+        found->all[place] = *interface;
+    found->count = (int)smaller(found->count + 1, ADDRESSES_MAX);
+    return OK;
+}
+
+// Bridges and tunnels claim speeds too, so only a card's counts.
+static int megabits_of(const char *name)
+{
+    struct kernel_line speed = kernel_file_read("/sys/class/net/%s/device/net/%s/speed", name, name);
+    return (int)larger(0, read_number(&(const char *){speed.text}, INT_MAX));
+}
+
+static struct ip_address address_of(const struct sockaddr *socket_address, struct ip_address start)
+{
+    if (socket_address->sa_family == AF_INET)
+        memcpy(start.bytes + MAPPED_BYTES, &((const struct sockaddr_in *)socket_address)->sin_addr, 4);
+    else
+        memcpy(start.bytes, &((const struct sockaddr_in6 *)socket_address)->sin6_addr, sizeof start);
+    return start;
+}
+
+static bool is_usable(const struct ifaddrs *entry)
+{
+    if (!entry->ifa_addr || !entry->ifa_netmask || !(entry->ifa_flags & IFF_UP))
+        return false;
+    if (entry->ifa_addr->sa_family == AF_INET6)
+        return !IN6_IS_ADDR_LINKLOCAL(&((const struct sockaddr_in6 *)entry->ifa_addr)->sin6_addr);
+    return entry->ifa_addr->sa_family == AF_INET;
+}
+
+static status consider_all(struct interfaces *found, const struct ifaddrs *entries, bool loopback,
+                           const struct name_list *include, const struct name_list *exclude)
+{
+    struct ip_address ones;
+    memset(&ones, 0xff, sizeof ones);
+    for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next) {
+        if (!is_usable(entry) || loopback != !!(entry->ifa_flags & IFF_LOOPBACK))
+            continue;
+        struct ip_address mask = address_of(entry->ifa_netmask, ones);
+        struct interface interface = {
+            .address = address_of(entry->ifa_addr, mapped),
+            .prefix_bits = common_bits(&mask, &ones),
+            .megabits = entry->ifa_flags & IFF_RUNNING ? megabits_of(entry->ifa_name) : -1,
+        };
+        snprintf(interface.name, sizeof interface.name, "%s", entry->ifa_name);
+        TRY(interfaces_consider(found, &interface, include, exclude));
+    }
+    return OK;
+}
+
+static void print_list(FILE *out, const char *title, const struct name_list *list)
+{
+    for (int i = 0; i < list->count; i++)
+        fprintf(out, "%s%s%s", i ? "," : title, !i && list->excludes ? "^" : "", list->names[i]);
+}
+
+static status nothing_left(const struct ifaddrs *entries, const struct name_list *include,
+                           const struct name_list *exclude)
+{
+    char text[CONTACT_TEXT_BYTES] = "", address_text[ADDRESS_TEXT_BYTES];
+    FILE *out = fmemopen(text, sizeof text - 1, "w");
+    if (!out)
+        return MPI_ERR_NO_MEM;
+    print_list(out, "; included: ", include);
+    print_list(out, "; excluded: ", exclude);
+    fputs("; this host has:", out);
+    for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next) {
+        if (!is_usable(entry))
+            continue;
+        struct ip_address address = address_of(entry->ifa_addr, mapped);
+        fprintf(out, " %s (%s)", entry->ifa_name, address_format(&address, address_text));
+    }
+    fclose(out);
+    return fail(MPI_ERR_OTHER, "no network interface is left for TCP%s", text);
+}
+
+status interfaces_find(struct interfaces *found, const struct name_list *include,
+                       const struct name_list *exclude)
+{
+    struct ifaddrs *entries = NULL;
+    if (getifaddrs(&entries) != 0)
+        return fail(MPI_ERR_OTHER, "cannot list the network interfaces: %s%s", strerror(errno),
+                    errno == EMFILE ? "; raise ulimit -n" : "");
+    found->count = 0;
+    status result = consider_all(found, entries, false, include, exclude);
+    if (!result && found->count == 0)
+        result = consider_all(found, entries, true, include, exclude);
+    if (!result && found->count == 0)
+        result = nothing_left(entries, include, exclude);
+    freeifaddrs(entries);
+    return result;
+}
+
+struct interface *interfaces_facing(struct interfaces *own, const struct ip_address *address)
+{
+    for (int i = 0; i < own->count; i++)
+        if (common_bits(&own->all[i].address, address) >= own->all[i].prefix_bits)
+            return &own->all[i];
+    return NULL;
+}
+
+enum prospect { ON_OUR_SUBNET, BEHIND_A_ROUTER, ON_A_DEAD_END, ALSO_OURS, PROSPECTS };
+
+static enum prospect prospect_of(const struct ip_address *address, struct interfaces *own)
+{
+    for (int i = 0; i < own->count; i++)
+        if (common_bits(&own->all[i].address, address) == ADDRESS_BITS)
+            return ALSO_OURS;
+    const struct interface *facing = interfaces_facing(own, address);
+    if (!facing)
+        return BEHIND_A_ROUTER;
+    return facing->leads_nowhere ? ON_A_DEAD_END : ON_OUR_SUBNET;
+}
+
+void contact_order(struct contact *contact, struct interfaces *own)
+{
+    struct contact given = *contact;
+    contact->count = 0;
+    for (enum prospect prospect = 0; prospect < PROSPECTS; prospect++)
+        for (int i = 0; i < smaller(given.count, ADDRESSES_MAX); i++)
+            if (prospect_of(&given.addresses[i], own) == prospect)
+                contact->addresses[contact->count++] = given.addresses[i];
+}
+
+void contact_format(const struct contact *contact, char *text, size_t capacity)
+{
+    size_t length = (size_t)snprintf(text, capacity, "%d", contact->port);
+    for (int i = 0; i < contact->count; i++) {
+        char word[ADDRESS_TEXT_BYTES];
+        if (length + 1 + strlen(address_format(&contact->addresses[i], word)) < capacity)
+            length += (size_t)snprintf(text + length, capacity - length, ",%s", word);
+    }
+}
+
+bool contact_parse(struct contact *contact, const char *text)
+{
+    long port = read_number(&text, UINT16_MAX);
+    *contact = (struct contact){.port = (uint16_t)port};
+    while (*text == ',' && contact->count < ADDRESSES_MAX) {
+        size_t length = strcspn(++text, ",");
+        if (!address_parse(&contact->addresses[contact->count++], text, length))
+            return false;
+        text += length;
+    }
+    return port > 0 && contact->count > 0 && !*text;
+}
