@@ -4,15 +4,16 @@ import argparse
 import re
 import subprocess
 from pathlib import Path
+from typing import List, Match
 
 
-def definitions(table: re.Match[str]) -> str:
+def definitions(table: Match[str]) -> str:
     """A terminal is too narrow for tables, so each row becomes a term and its meaning."""
     rows = [line.strip("| ").split(" | ") for line in table[0].splitlines()[2:]]
     return "".join(f"{term}\n: {'. '.join(cells)}\n\n" for term, *cells in rows)
 
 
-def for_terminal(page: str, names: list[str], summary: str) -> str:
+def for_terminal(page: str, names: List[str], summary: str) -> str:
     body = page.partition("\n")[2]
     body = re.sub(r"(?m)(^\|.*\n)+", definitions, body)
     body = re.sub(r"\[([^]]+)\]\([^)]+\.md[^)]*\)", r"\1", body)

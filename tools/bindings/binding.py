@@ -4,7 +4,7 @@ In it, `x_` is what the program passed for the parameter x, and `x_core` is what
 """
 
 import re
-from typing import Literal
+from typing import List, Tuple
 
 from .constants import OBJECTS
 from .core import TOOL_HANDLES, callback_role
@@ -22,7 +22,7 @@ OPTIONAL_POINTERS = {"pointer", "data", "text", "strings", "commands", "argvs", 
 
 # A hot call has two bodies. The quick one needs an open gate, and hands over to the gated one otherwise, so that
 # no argument has to be kept across the taking of a lock.
-Way = Literal["only", "quick", "gated"]
+Way = str  # "only", "quick" or "gated"
 
 
 class Binding:
@@ -38,12 +38,12 @@ class Binding:
     def __init__(self, procedure: Procedure) -> None:
         self.procedure = procedure
         self.inline = "_inline" if is_hot(procedure) else ""
-        self.declared: list[str] = []
-        self.before: list[str] = []
-        self.checks: list[tuple[str, str]] = []  # a condition, and the failure that it means
-        self.after: list[str] = []  # if the api function was called, whatever it returned
-        self.on_success: list[str] = []
-        self.cleanup: list[str] = []  # also if a check failed
+        self.declared: List[str] = []
+        self.before: List[str] = []
+        self.checks: List[Tuple[str, str]] = []  # a condition, and the failure that it means
+        self.after: List[str] = []  # if the api function was called, whatever it returned
+        self.on_success: List[str] = []
+        self.cleanup: List[str] = []  # also if a check failed
         self.arguments = [self.convert(parameter) for parameter in procedure.parameters]
         if "tells_form" in procedure.flags:
             self.arguments.append(str(procedure.large).lower())
@@ -69,7 +69,7 @@ class Binding:
         """Pointers are read before they are checked."""
         return f"{p.name}_ ? *{p.name}_ : 0"
 
-    def write(self, p: Parameter, steps: list[str], expression: str) -> None:
+    def write(self, p: Parameter, steps: List[str], expression: str) -> None:
         """Gives a result to the program."""
         optional = p.mark == "?" and self.procedure.chapter == "tools"
         if not optional:
@@ -90,7 +90,8 @@ class Binding:
             return self.convert_callback(p)
         if p.is_array:
             return self.convert_array(p)
-        if method := getattr(self, f"convert_{p.kind.removeprefix('int_')}", None):
+        method = getattr(self, "convert_" + re.sub("^int_", "", p.kind), None)
+        if method:
             return str(method(p))
         if p.kind in OBJECTS:
             return self.convert_object(p)
@@ -289,7 +290,7 @@ class Binding:
         handle = f"{self.language}, OBJECT_{subject.kind.upper()}, {self.value(subject.name)}"
         return " && ".join([f"is_lasting({handle})", *(f"{each.name}_" for each in results)])
 
-    def gate(self, way: Way) -> tuple[list[str], str]:
+    def gate(self, way: Way) -> Tuple[List[str], str]:
         """The statements that enter the core, and the expression that leaves it."""
         procedure = self.procedure
         owners = [p for p in procedure.parameters if p.kind in OWNERS and p.direction != "out"]
@@ -323,7 +324,7 @@ class Binding:
     def finish(self, code: str) -> str:
         return f"return {code};"
 
-    def body(self, way: Way) -> list[str]:
+    def body(self, way: Way) -> List[str]:
         enter, leave = self.gate(way)
         on_success = self.on_success
         if self.procedure.name == "Type_get_contents":
@@ -338,7 +339,7 @@ class Binding:
         lines += ["}", *self.cleanup, self.finish(leave)]
         return ["{", *(f"    {line}" for line in lines), "}"]
 
-    def definition(self, heading: str) -> list[str]:
+    def definition(self, heading: str) -> List[str]:
         if not is_hot(self.procedure):
             return ["", heading, *self.body("only")]
         gated = f"static NOINLINE {self.result_type} {self.gated_name}({', '.join(self.declared)})"
@@ -349,7 +350,7 @@ def is_hot(procedure: Procedure) -> bool:
     return "hot" in procedure.flags and not procedure.large and not procedure.name.endswith("_init")
 
 
-def definition(procedure: Procedure, abi: str) -> list[str]:
+def definition(procedure: Procedure, abi: str) -> List[str]:
     binding, name = Binding(procedure), procedure.c_name
     lines = binding.definition(f"DEFINE_CALL(int, {name}, {', '.join(binding.declared) or 'void'})")
     # Open MPI 4 has the persistent collectives as extensions.

@@ -1,8 +1,8 @@
 """Reads spec/constants.tsv."""
 
-from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
+from typing import Dict, List, NamedTuple, Optional
 
 ROOT = Path(__file__).resolve().parents[2]
 ABIS = ("standard", "openmpi", "mpich")
@@ -36,13 +36,12 @@ def is_symbol(value: str) -> bool:
     return value[0].isalpha()
 
 
-@dataclass(frozen=True)
-class Constant:
+class Constant(NamedTuple):
     name: str
     kind: str
-    c: dict[str, str]  # by ABI, for those that have it: a number or the name of a symbol
-    fortran: dict[str, str]
-    core: str | None  # the standard ABI's value, or one for the core alone
+    c: Dict[str, str]  # by ABI, for those that have it: a number or the name of a symbol
+    fortran: Dict[str, str]
+    core: Optional[str]  # the standard ABI's value, or one for the core alone
 
     @property
     def short_name(self) -> str:
@@ -53,8 +52,8 @@ class Constant:
         return self.name.endswith("_NULL") or self.name == "MPI_KEYVAL_INVALID"
 
 
-@cache
-def constants() -> list[Constant]:
+@lru_cache(maxsize=None)
+def constants() -> List[Constant]:
     result = []
     for line in (ROOT / "spec/constants.tsv").read_text().splitlines()[1:]:
         name, kind, *cells = line.split("\t")
@@ -68,7 +67,7 @@ def constants() -> list[Constant]:
     return result
 
 
-def of_kind(kind: str) -> list[Constant]:
+def of_kind(kind: str) -> List[Constant]:
     return [constant for constant in constants() if constant.kind == kind]
 
 
@@ -78,7 +77,7 @@ def original(constant: Constant) -> Constant:
     return next(same)
 
 
-@cache
-def predefined(kind: str) -> list[Constant]:
+@lru_cache(maxsize=None)
+def predefined(kind: str) -> List[Constant]:
     """The predefined objects of a kind, in the order of their ids."""
     return [each for each in of_kind(kind) if not each.is_null_handle and original(each) is each]

@@ -1,5 +1,7 @@
 """Writes the C functions behind Fortran's calls."""
 
+from typing import List, Tuple
+
 from .binding import Binding, is_hot
 from .procedures import Parameter, Procedure, procedures
 
@@ -8,7 +10,7 @@ ADDRESS_ONLY = ("Get_address", "Free_mem", "Win_detach", "Fetch_and_op", "Compar
 KEPT_WHOLE = ("Win_create", "Win_attach", "Psend_init", "Precv_init")
 
 
-def fortran_procedures() -> list[Procedure]:
+def fortran_procedures() -> List[Procedure]:
     return [each for each in procedures() if each.chapter != "tools"]
 
 
@@ -16,7 +18,7 @@ def has_buffer(procedure: Procedure) -> bool:
     return any(p.kind == "buffer" or (p.kind == "pool" and not p.is_written) for p in procedure.parameters)
 
 
-def f08_forms(procedure: Procedure) -> list[Procedure]:
+def f08_forms(procedure: Procedure) -> List[Procedure]:
     """A large form that has the same kinds as the classic one is left out."""
     if procedure.flags & {"no_f08", "removed"}:
         return []
@@ -27,7 +29,7 @@ def f08_forms(procedure: Procedure) -> list[Procedure]:
     return procedure.forms() if differs else [procedure]
 
 
-def offered_f08_forms(abi: str) -> list[Procedure]:
+def offered_f08_forms(abi: str) -> List[Procedure]:
     """Open MPI's module has no large counts."""
     return [form for each in fortran_procedures() for form in f08_forms(each) if abi != "openmpi" or not form.large]
 
@@ -50,7 +52,7 @@ class FortranBinding(Binding):
     result_type = "void"
 
     def __init__(self, procedure: Procedure) -> None:
-        self.lengths: list[str] = []
+        self.lengths: List[str] = []
         super().__init__(procedure)
         self.declared += ["int *ierror", *self.lengths]
 
@@ -174,7 +176,7 @@ class F08Binding(FortranBinding):
     """A call from `use mpi_f08`, whose buffers come as descriptors. See src/fortran/section.h."""
 
     def __init__(self, procedure: Procedure) -> None:
-        self.described: list[tuple[str, str, str]] = []  # each buffer that has a count and a datatype
+        self.described: List[Tuple[str, str, str]] = []  # each buffer that has a count and a datatype
         super().__init__(procedure)
         # One-sided and split calls go on after they return, with no request to hold a copy.
         may_stage = self.request() != "NULL" or not (procedure.chapter == "windows" or "_begin" in procedure.name)
@@ -219,7 +221,7 @@ class F08Binding(FortranBinding):
         return self.local(p, "void *", "NULL")
 
 
-def entries(abi: str) -> list[tuple[Procedure, bool]]:
+def entries(abi: str) -> List[Tuple[Procedure, bool]]:
     """Each function to define, and whether it is for mpi_f08 alone."""
     own = [(form, True) for form in offered_f08_forms(abi) if needs_own_entry(form, abi)]
     return [(each, False) for each in fortran_procedures()] + own

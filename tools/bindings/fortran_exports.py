@@ -1,6 +1,7 @@
 """Writes the Fortran libraries, which give names to the functions of the C library. See src/fortran/forward.h."""
 
 from collections import defaultdict
+from typing import Dict, List, Optional, Tuple
 
 from .constants import HANDLES, constants, signed
 from .fortran_binding import entry_name, fortran_procedures, has_buffer, needs_own_entry, offered_f08_forms
@@ -32,7 +33,7 @@ MPICH_SIZES = {
 }
 WITH_C_POINTER = ("Alloc_mem", "Win_allocate", "Win_allocate_shared", "Win_shared_query")
 
-Names = list[tuple[str, str]]  # each symbol, and the function that it jumps to
+Names = List[Tuple[str, str]]  # each symbol, and the function that it jumps to
 
 
 def spellings(name: str, target: str) -> Names:
@@ -70,7 +71,7 @@ def module_callbacks() -> Names:
     return [(f"__mpi_f08_callbacks_MOD_mpi_{name}", target) for name, target in CALLBACKS.items()]
 
 
-def comparisons(patterns: list[tuple[str, str]]) -> Names:
+def comparisons(patterns: List[Tuple[str, str]]) -> Names:
     """Each pattern pair is the symbols of == and /=, with {} for the handle."""
     words = [word.lower() for word in HANDLES.values()]
     pairs = [pair for both in patterns for pair in zip(both, ("equal", "unequal"))]
@@ -101,14 +102,14 @@ def mpich_module_names() -> Names:
     return [*result, *module_callbacks(), ("mpirinitf_", "nothing")]
 
 
-def handle_variables(abi: str, prefixes: tuple[str, ...]) -> list[str]:
+def handle_variables(abi: str, prefixes: Tuple[str, ...]) -> List[str]:
     """The predefined handles of mpi_f08, which some compilers and releases read from the library."""
     handles = [each for each in constants() if each.kind in HANDLES and abi in each.c]
     named = [(prefix + each.name.lower(), signed(each.fortran[abi])) for each in handles for prefix in prefixes]
     return [f"EXPORT int {name} = {value};" for name, value in named]
 
 
-def source(names: Names, variables: list[str] | None = None) -> str:
+def source(names: Names, variables: Optional[List[str]] = None) -> str:
     by_target = defaultdict(list)
     for name, target in names:
         by_target[target].append(name)
@@ -116,7 +117,7 @@ def source(names: Names, variables: list[str] | None = None) -> str:
     return "\n".join(lines + [f'FORWARD("{target}", "{", ".join(each)}");' for target, each in by_target.items()])
 
 
-def libraries() -> dict[str, str]:
+def libraries() -> Dict[str, str]:
     """The source of each, by its path."""
     return {
         "standard/fortran_names.c": source(

@@ -1,7 +1,7 @@
 """Writes mpif.h and the source of the modules, for the standard ABI."""
 
-from dataclasses import replace
 from string import Template
+from typing import Dict, List, Tuple
 
 from .constants import HANDLES, ROOT, Constant, constants, signed
 from .fortran_binding import f08_forms, fortran_procedures, has_buffer
@@ -44,19 +44,19 @@ CLASSIC_STATUSES = {
 F08_STATUSES = {"STATUS_IGNORE": ("type(MPI_Status)", ""), "STATUSES_IGNORE": ("type(MPI_Status)", "(1)")}
 
 
-def sentinels(table: dict[str, tuple[str, str]]) -> list[str]:
+def sentinels(table: Dict[str, Tuple[str, str]]) -> List[str]:
     lines = []
     for name, (fortran_type, shape) in table.items():
         lines += [f"{fortran_type} MPI_{name}{shape}", f"common /dunlin_{name.lower()}/ MPI_{name}"]
     return lines
 
 
-def constant(fortran_type: str, name: str, value: object) -> list[str]:
+def constant(fortran_type: str, name: str, value: object) -> List[str]:
     """In two statements, which fit the 72 columns of fixed form."""
     return [f"{fortran_type} {name}", f"parameter ({name} = {value})"]
 
 
-def shared_declarations() -> list[str]:
+def shared_declarations() -> List[str]:
     lines = [line for name, value in NUMBERS_OF_FORTRAN.items() for line in constant("integer", name, value)]
     for each in constants():
         c_type = constant_type(each) or "int"
@@ -65,12 +65,12 @@ def shared_declarations() -> list[str]:
     return lines + sentinels(SENTINELS)
 
 
-def handle(each: Constant, f08: bool) -> list[str]:
+def handle(each: Constant, f08: bool) -> List[str]:
     value, name = signed(each.fortran["standard"]), f"MPI_{HANDLES[each.kind]}"
     return constant(f"type({name})", each.name, f"{name}({value})") if f08 else constant("integer", each.name, value)
 
 
-def own_declarations(f08: bool) -> list[str]:
+def own_declarations(f08: bool) -> List[str]:
     """What mpi_f08 has in another form than mpif.h and `use mpi`."""
     handles = [each for each in constants() if each.kind in HANDLES and "standard" in each.c]
     lines = [line for each in handles for line in handle(each, f08)]
@@ -96,7 +96,7 @@ def is_asynchronous(procedure: Procedure) -> bool:
     return goes_on or any(p.kind in ("request", "pool") for p in procedure.parameters)
 
 
-def declare_choice(p: Parameter, procedure: Procedure, f08: bool) -> list[str]:
+def declare_choice(p: Parameter, procedure: Procedure, f08: bool) -> List[str]:
     # Without TARGET, gfortran assumes that a call keeps no address, and so that MPI_Wait changes no buffer.
     kept = (", target, asynchronous" if f08 else ", target") * is_asynchronous(procedure)
     if not f08:
@@ -105,7 +105,7 @@ def declare_choice(p: Parameter, procedure: Procedure, f08: bool) -> list[str]:
     return [f"type(*), dimension(..){', intent(in)' * is_read}{kept} :: {p.name}"]
 
 
-def declare(p: Parameter, procedure: Procedure, f08: bool) -> list[str]:
+def declare(p: Parameter, procedure: Procedure, f08: bool) -> List[str]:
     if p.is_callback:
         suffix = "_c" * (procedure.large and p.kind in LARGE_CALLBACKS)
         return [f"procedure(MPI_{p.kind}{suffix}) :: {p.name}" if f08 else f"external {p.name}"]
@@ -128,7 +128,7 @@ def declare(p: Parameter, procedure: Procedure, f08: bool) -> list[str]:
     return [f"{fortran_type}, intent({p.direction if p.is_written else 'in'}) :: {p.name}{shape}"]
 
 
-def interface_body(name: str, procedure: Procedure, f08: bool) -> list[str]:
+def interface_body(name: str, procedure: Procedure, f08: bool) -> List[str]:
     parameters = [p for p in procedure.parameters if procedure.has(p) and p.presence != "c_only"]
     names = [p.name for p in parameters]
     lines = [line for p in parameters for line in declare(p, procedure, f08)]
@@ -145,7 +145,7 @@ def interface_body(name: str, procedure: Procedure, f08: bool) -> list[str]:
     ]
 
 
-def interface(generic: str, specifics: dict[str, Procedure], f08: bool) -> list[str]:
+def interface(generic: str, specifics: Dict[str, Procedure], f08: bool) -> List[str]:
     """With its twin for profiling. It is not generic if `generic` is empty."""
     bodies = [line for name, procedure in specifics.items() for line in interface_body(name, procedure, f08)]
     lines = [f"interface {generic}", *bodies, "end interface", *(f"procedure({name}) :: P{name}" for name in specifics)]
@@ -154,19 +154,19 @@ def interface(generic: str, specifics: dict[str, Procedure], f08: bool) -> list[
     return lines
 
 
-def classic_module() -> list[str]:
+def classic_module() -> List[str]:
     lines = own_declarations(f08=False)
     for each in fortran_procedures():
         if each.name in WITH_C_POINTER:
-            parameters = tuple(replace(p, kind="c_pointer") if p.kind == "address" else p for p in each.parameters)
-            specifics = {each.c_name: each, f"{each.c_name}_cptr": replace(each, parameters=parameters)}
+            parameters = tuple(p._replace(kind="c_pointer") if p.kind == "address" else p for p in each.parameters)
+            specifics = {each.c_name: each, f"{each.c_name}_cptr": each._replace(parameters=parameters)}
             lines += interface(each.c_name, specifics, f08=False)
         elif "removed" not in each.flags:
             lines += interface("", {each.c_name: each}, f08=False)
     return lines
 
 
-def f08_module() -> list[str]:
+def f08_module() -> List[str]:
     lines = [*own_declarations(f08=True), "abstract interface"]
     for form in (form for each in callbacks() if not each.name.startswith("T_") for form in f08_forms(each)):
         lines += interface_body(form.c_name, form, f08=True)
@@ -186,7 +186,7 @@ def f08_module() -> list[str]:
 
 
 def modules_source() -> str:
-    parts: dict[str, list[str]] = {"types": [], "operators": [], "comparisons": []}
+    parts: Dict[str, List[str]] = {"types": [], "operators": [], "comparisons": []}
     for word in HANDLES.values():
         parts["types"] += [f"type, bind(C) :: MPI_{word}", "  integer :: MPI_VAL", "end type"]
         for operator, name in (("==", f"mpi_{word}_equal"), ("/=", f"mpi_{word}_unequal")):
@@ -202,6 +202,6 @@ def modules_source() -> str:
                 f"  {name} = first%MPI_VAL {operator} second%MPI_VAL",
                 "end function",
             ]
-    parts |= {"shared": shared_declarations(), "mpi": classic_module(), "mpi_f08": f08_module()}
+    parts.update(shared=shared_declarations(), mpi=classic_module(), mpi_f08=f08_module())
     template = Template((ROOT / "src/fortran/modules.f90.in").read_text())
     return template.substitute({name: "\n".join(f"  {line}" for line in lines) for name, lines in parts.items()})

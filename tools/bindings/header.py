@@ -1,6 +1,7 @@
 """Writes an ABI's mpi.h."""
 
 from string import Template
+from typing import List, Optional
 
 from .constants import HANDLES, ROOT, Constant, constants, is_symbol, of_kind, signed
 from .core import TOOL_HANDLES
@@ -72,7 +73,7 @@ def handle_type(kind: str, abi: str) -> str:
     return f"typedef struct MPI_ABI_{HANDLES[kind]} *MPI_{HANDLES[kind]};"
 
 
-def types(abi: str) -> list[str]:
+def types(abi: str) -> List[str]:
     lines = [handle_type(kind, abi) for kind in HANDLES]
     lines += [f"typedef struct MPI_ABI_{name[4:]} *{name};" for name in TOOL_HANDLES.values()]
     for kind, name in ENUM_TYPES.items():
@@ -81,7 +82,7 @@ def types(abi: str) -> list[str]:
     return lines
 
 
-def constant_type(constant: Constant) -> str | None:
+def constant_type(constant: Constant) -> Optional[str]:
     """None for a plain integer."""
     if constant.kind in HANDLES:
         return PUBLIC_TYPES[constant.kind]
@@ -90,7 +91,7 @@ def constant_type(constant: Constant) -> str | None:
     return {"buffer": "void *", "view_offset": "MPI_Offset"}.get(constant.kind)
 
 
-def constant_lines(constant: Constant, abi: str) -> list[str]:
+def constant_lines(constant: Constant, abi: str) -> List[str]:
     name, value, c_type = constant.name, constant.c[abi], constant_type(constant)
     if c_type is None:
         return [f"#define {name} {f'({value})' if signed(value) < 0 else value}"]
@@ -104,14 +105,14 @@ def constant_lines(constant: Constant, abi: str) -> list[str]:
     return [f"extern {c_type.rstrip(' *')} {value};", f"#define {name} {value}"]
 
 
-def all_constants(abi: str) -> list[str]:
+def all_constants(abi: str) -> List[str]:
     # A program takes a defined MPI_ABI_VERSION to mean the standard ABI.
     shown = (each for each in constants() if abi == "standard" or not each.name.startswith("MPI_ABI_"))
     kept = [each for each in shown if abi in each.c and each.kind not in ENUM_TYPES]
     return list(dict.fromkeys(line for each in kept for line in constant_lines(each, abi)))
 
 
-def prototypes() -> list[str]:
+def prototypes() -> List[str]:
     lines = [f"int {each.c_name}({parameter_list(each)})" for each in all_forms()]
     for kind, word in HANDLES.items():
         prefix = "MPI_Type" if kind == "datatype" else f"MPI_{word}"

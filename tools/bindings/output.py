@@ -2,9 +2,10 @@
 
 import argparse
 from pathlib import Path
+from typing import Optional
 
 
-def build_folder(description: str | None) -> Path:
+def build_folder(description: Optional[str]) -> Path:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("build", type=Path)
     return Path(parser.parse_args().build)

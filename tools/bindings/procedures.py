@@ -1,8 +1,8 @@
 """Reads spec/calls."""
 
 import re
-from dataclasses import dataclass, replace
-from functools import cache
+from functools import lru_cache
+from typing import FrozenSet, List, NamedTuple, Optional, Tuple
 
 from .constants import ROOT
 
@@ -27,13 +27,12 @@ LARGE_CALLBACKS = ("User_function", "Datarep_conversion_function")
 HAS_LARGE_FORM = {"count", "displacement", "extent", "partition_count", *LARGE_CALLBACKS}
 
 
-@dataclass(frozen=True)
-class Parameter:
+class Parameter(NamedTuple):
     kind: str
     name: str
     direction: str = "in"
     mark: str = ""
-    length: str | None = None
+    length: Optional[str] = None
     presence: str = ""
 
     @property
@@ -49,12 +48,11 @@ class Parameter:
         return self.kind.endswith("_function")
 
 
-@dataclass(frozen=True)
-class Procedure:
+class Procedure(NamedTuple):
     name: str  # without MPI_
     chapter: str
-    parameters: tuple[Parameter, ...]
-    flags: frozenset[str]
+    parameters: Tuple[Parameter, ...]
+    flags: FrozenSet[str]
     meaning: str  # the procedure whose api function serves this one
     large: bool = False
 
@@ -74,13 +72,13 @@ class Procedure:
         """Whether the program passes this parameter in C."""
         return parameter.presence != "hidden" and (self.large or parameter.presence != "large_only")
 
-    def forms(self) -> list["Procedure"]:
+    def forms(self) -> List["Procedure"]:
         if "removed" not in self.flags and any(each.kind in HAS_LARGE_FORM for each in self.parameters):
-            return [self, replace(self, large=True)]
+            return [self, self._replace(large=True)]
         return [self]
 
 
-def parse_parameters(text: str) -> tuple[Parameter, ...]:
+def parse_parameters(text: str) -> Tuple[Parameter, ...]:
     result = []
     for words in filter(None, text.split(", ")):
         match = PARAMETER.fullmatch(words)
@@ -93,10 +91,10 @@ def parse_parameters(text: str) -> tuple[Parameter, ...]:
 
 def with_request(blocking: Procedure, name: str, added: str) -> Procedure:
     kept = tuple(parameter for parameter in blocking.parameters if parameter.kind != "status")
-    return replace(blocking, name=name, meaning=name, parameters=kept + parse_parameters(added))
+    return blocking._replace(name=name, meaning=name, parameters=kept + parse_parameters(added))
 
 
-def parse_entry(chapter: str, entry: str) -> list[Procedure]:
+def parse_entry(chapter: str, entry: str) -> List[Procedure]:
     match = PROCEDURE.fullmatch(entry)
     if not match:
         raise ValueError(f"cannot read the procedure '{entry}'")
@@ -112,23 +110,23 @@ def parse_entry(chapter: str, entry: str) -> list[Procedure]:
     return result
 
 
-def read_entries(name: str) -> list[str]:
+def read_entries(name: str) -> List[str]:
     """An indented line continues the one before it."""
     lines = re.sub(r"\n +", " ", (ROOT / "spec" / name).read_text()).splitlines()
     return [line for line in lines if line and not line.startswith("#")]
 
 
-@cache
-def procedures() -> list[Procedure]:
+@lru_cache(maxsize=None)
+def procedures() -> List[Procedure]:
     chapters = sorted(path.stem for path in (ROOT / "spec/calls").glob("*.txt"))
     entries = [(chapter, entry) for chapter in chapters for entry in read_entries(f"calls/{chapter}.txt")]
     return [procedure for chapter, entry in entries for procedure in parse_entry(chapter, entry)]
 
 
-@cache
-def callbacks() -> list[Procedure]:
+@lru_cache(maxsize=None)
+def callbacks() -> List[Procedure]:
     return [each for entry in read_entries("callbacks.txt") for each in parse_entry("callbacks", entry)]
 
 
-def all_forms() -> list[Procedure]:
+def all_forms() -> List[Procedure]:
     return [form for each in procedures() for form in each.forms()]

@@ -5,7 +5,8 @@ src/profile/recording.h has what the stand-ins call.
 """
 
 import re
-from functools import cache
+from functools import lru_cache
+from typing import List
 
 from .core import api_name, api_parameters
 from .procedures import Parameter, Procedure, procedures
@@ -30,8 +31,8 @@ AUDIENCES = {
 }
 
 
-@cache
-def recorded() -> list[Procedure]:
+@lru_cache(maxsize=None)
+def recorded() -> List[Procedure]:
     gated = (each for each in procedures() if each.meaning == each.name and not each.flags & {"anytime", "unlocked"})
     return [each for each in gated if not QUESTIONS.fullmatch(each.name)]
 
@@ -48,7 +49,7 @@ class StandIn:
         self.procedure = procedure
         self.names = {p.name for p in procedure.parameters}
         self.before = ["recording.persistent = true;"] * procedure.name.endswith("_init")
-        self.after: list[str] = []
+        self.after: List[str] = []
         getattr(self, f"note_{procedure.chapter}", lambda: None)()
         makes = any(p.kind in ("comm", "window", "file") and p.direction == "out" for p in procedure.parameters)
         if (makes and self.comm() != "NULL") or NEED_EVERY_MEMBER.fullmatch(procedure.name):
@@ -123,7 +124,7 @@ class StandIn:
             self.before.append(f"recording_watch(&recording, {requests});")
             self.after.append(f"recording_unwatch(&recording, {requests});")
 
-    def definition(self) -> list[str]:
+    def definition(self) -> List[str]:
         procedure = self.procedure
         arguments = [api_name(p) for p in procedure.parameters] + ["large"] * ("tells_form" in procedure.flags)
         kind = "SLICE_POLL" if POLLS.fullmatch(procedure.name) else "SLICE_CALL"

@@ -1,5 +1,7 @@
 """Writes an ABI's values.h and values.c: its constants, their conversions, and its predefined handles."""
 
+from typing import Dict, List, Tuple
+
 from .constants import HANDLES, OBJECTS, Constant, constants, is_symbol, of_kind, predefined, signed
 
 ENUMERATIONS = (
@@ -25,7 +27,7 @@ ARRAYS = {
 CORE_HEADERS = ("comm/attribute", "comm/comm", "comm/info", "datatype/datatype", "op/op", "p2p/message")
 
 
-def translations(kind: str, abi: str) -> tuple[dict[int, int], dict[int, int]]:
+def translations(kind: str, abi: str) -> Tuple[Dict[int, int], Dict[int, int]]:
     """From the ABI's values to the core's, and back. Values that mean something only to the core take the places
     that are left over, so that an invalid value stays invalid and survives the way back."""
     named = [(signed(each.c[abi]), signed(each.core)) for each in of_kind(kind) if abi in each.c and each.core]
@@ -35,7 +37,7 @@ def translations(kind: str, abi: str) -> tuple[dict[int, int], dict[int, int]]:
     return inward, {core: value for value, core in [*inward.items(), *named]}
 
 
-def converter(name: str, kind: str, mapping: dict[int, int]) -> list[str]:
+def converter(name: str, kind: str, mapping: Dict[int, int]) -> List[str]:
     mapping = {value: other for value, other in sorted(mapping.items()) if value != other}
     lines = ["", f"static inline int {name}(int value)", "{"]
     if kind in FLAG_SETS:
@@ -62,7 +64,7 @@ def null_handle(kind: str) -> Constant:
     return next(each for each in of_kind(kind) if each.is_null_handle)
 
 
-def symbols(abi: str) -> list[str]:
+def symbols(abi: str) -> List[str]:
     handles = (each for each in constants() if each.kind in HANDLES and is_symbol(each.c.get(abi, "0")))
     return list(dict.fromkeys(f"char {each.c[abi]}[{SYMBOL_BYTES[each.kind]}];" for each in handles))
 
