@@ -15,7 +15,7 @@ struct errhandler *default_file_errhandler = &builtin_errhandlers[ERRHANDLER_ERR
 struct errhandler unset_errhandler = {.object =
                                           PREDEFINED_OBJECT(OBJECT_ERRHANDLER, ERRHANDLER_ERRORS_ARE_FATAL)};
 struct errhandler *initial_errhandler = &unset_errhandler;
-enum following unset_handlers_follow;
+bool unset_handlers_follow;
 struct comm *default_error_owner = &comm_world;
 
 const char *kind_plural(enum object_kind kind)
@@ -52,30 +52,22 @@ static bool ends_the_job(const struct errhandler *handler)
     return object_is_predefined(&handler->object) && handler->object.id != ERRHANDLER_ERRORS_RETURN;
 }
 
-static bool follows_world(struct object *owner, int class)
+static bool follows_world(struct object *owner)
 {
-    bool is_argument = class == MPI_ERR_ARG || class == MPI_ERR_KEYVAL;
-    return *errhandler_of(owner) == &unset_errhandler && !ends_the_job(comm_world.errhandler) &&
-           (unset_handlers_follow == FOLLOW_ALWAYS ||
-            (unset_handlers_follow == FOLLOW_FOR_ARGUMENTS && is_argument));
+    return unset_handlers_follow && *errhandler_of(owner) == &unset_errhandler &&
+           !ends_the_job(comm_world.errhandler);
 }
 
 bool errhandler_is_fatal(struct object *owner)
 {
-    return ends_the_job(*errhandler_of(owner)) && !follows_world(owner, MPI_ERR_OTHER);
-}
-
-static void write_report(status error, const char *ending, char report[REPORT_BYTES])
-{
-    char description[REPORT_BYTES / 2];
-    error_describe(error, description, sizeof description);
-    snprintf(report, REPORT_BYTES, "%s failed with %s%s", current_call.name, description, ending);
+    return ends_the_job(*errhandler_of(owner)) && !follows_world(owner);
 }
 
 static _Noreturn void end_the_job(status error)
 {
-    char report[REPORT_BYTES];
-    write_report(error, "", report);
+    char description[REPORT_BYTES / 2], report[REPORT_BYTES];
+    error_describe(error, description, sizeof description);
+    snprintf(report, sizeof report, "%s failed with %s", current_call.name, description);
     if (error_class_of(status_cause(error)) == MPI_ERR_PROC_ABORTED)
         boot_abort_after_loss(report);
     boot_abort(1, report);
@@ -91,13 +83,7 @@ void errhandler_run(const struct errhandler *handler, struct object *owner, stat
 
 void errhandler_run_for(struct object *owner, status error)
 {
-    if (follows_world(owner, error_class_of(status_code(error)))) {
-        char report[REPORT_BYTES];
-        write_report(error, "; no error handler was set on its object, so that of MPI_COMM_WORLD is used",
-                     report);
-        if (unset_handlers_follow != FOLLOW_ALWAYS)
-            boot_warn_once(report);
+    if (follows_world(owner))
         owner = &comm_world.object;
-    }
     errhandler_run(*errhandler_of(owner), owner, error);
 }

@@ -43,9 +43,7 @@ INTERNAL struct errhandler *initial_errhandler;
 INTERNAL struct errhandler unset_errhandler;
 
 // In MPICH, an object with that default follows the handler that MPI_COMM_WORLD has at the time of the error.
-// FOLLOW_FOR_ARGUMENTS does so, with a warning, only for MPI_ERR_ARG and MPI_ERR_KEYVAL.
-enum following { FOLLOW_NEVER, FOLLOW_FOR_ARGUMENTS, FOLLOW_ALWAYS };
-INTERNAL enum following unset_handlers_follow;
+INTERNAL bool unset_handlers_follow;
 
 // Runs the handler that this error of the object's goes to.
 void errhandler_run_for(struct object *owner, status error);

@@ -29,18 +29,11 @@ def test_a_fatal_error_is_told_once_with_its_call_and_cause(mpirun, lifecycle, s
     assert done.stderr.count("dunlin:") == 1
 
 
-@pytest.mark.parametrize(
-    ("abi", "mistake", "returns", "is_told"),
-    [
-        ("standard", "argument", True, True),
-        ("standard", "rank", False, True),
-        ("openmpi", "argument", False, True),
-        ("mpich", "rank", True, False),
-    ],
-)
-def test_whether_a_handler_that_was_never_set_follows_the_worlds(mpirun, program, abi, mistake, returns, is_told):
+@pytest.mark.parametrize("mistake", ["argument", "rank"])
+def test_a_handler_that_was_never_set_follows_the_worlds_only_for_mpich(mpirun, program, abi, mistake):
     done = mpirun("-n", 1, program("comm/lifecycle.c", abi), "unset_handler", mistake, check=False)
-    assert (done.returncode == 0, "failed with MPI_ERR_" in done.stderr) == (returns, is_told)
+    is_fatal = abi != "mpich"
+    assert (done.returncode != 0, "failed with MPI_ERR_" in done.stderr) == (is_fatal, is_fatal)
 
 
 def test_members_that_meet_under_different_tags_are_a_deadlock(mpirun, lifecycle):

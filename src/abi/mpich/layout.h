@@ -5,7 +5,7 @@
 
 #define ABI_NAME "MPICH's ABI"
 #define ABI_HAS_OPTIONAL_TYPES true
-#define ABI_FOLLOWING FOLLOW_ALWAYS
+#define ABI_FOLLOWING true
 #define ABI_IS_LENIENT false
 
 // No predefined handle has both of its top bits set.

@@ -5,7 +5,7 @@
 
 #define ABI_NAME "Open MPI's ABI"
 #define ABI_HAS_OPTIONAL_TYPES false
-#define ABI_FOLLOWING FOLLOW_NEVER
+#define ABI_FOLLOWING false
 #define ABI_IS_LENIENT true
 
 typedef intptr_t handle;

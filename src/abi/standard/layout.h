@@ -5,7 +5,7 @@
 
 #define ABI_NAME "the standard ABI"
 #define ABI_HAS_OPTIONAL_TYPES true
-#define ABI_FOLLOWING FOLLOW_FOR_ARGUMENTS
+#define ABI_FOLLOWING false
 #define ABI_IS_LENIENT false
 
 typedef intptr_t handle;
