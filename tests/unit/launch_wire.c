@@ -1,8 +1,8 @@
 // What daemons read from the network comes through unchanged wherever it is cut, and does no harm if damaged.
 #include "base/memory.h"
 #include "mpirun/job/barrier.h"
+#include "mpirun/tree/description.h"
 #include "mpirun/tree/link.h"
-#include "mpirun/tree/orders.h"
 #include "random.h"
 
 #include <assert.h>

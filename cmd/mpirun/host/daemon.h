@@ -2,10 +2,10 @@
 #pragma once
 
 #include "mpirun/process.h"
+#include "mpirun/tree/description.h"
 #include "mpirun/tree/link.h"
-#include "mpirun/tree/orders.h"
 
-// `socket` leads to mpirun, or to this host's relay. The daemon exits when the other end closes.
+// `socket` leads to mpirun, or to this host's proxy. The daemon exits when the other end closes.
 // `adopting_as` is as for tree_fork_daemon.
 _Noreturn void daemon_run(int socket, int adopting_as);
 

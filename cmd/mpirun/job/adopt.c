@@ -6,8 +6,8 @@
 #include "boot/protocol.h"
 #include "mpirun/job/ending.h"
 #include "mpirun/job/root.h"
-#include "mpirun/tree/gate.h"
-#include "mpirun/tree/relay.h"
+#include "mpirun/tree/listener.h"
+#include "mpirun/tree/proxy.h"
 #include "mpirun/tree/tree.h"
 
 #include <dirent.h>
@@ -63,7 +63,7 @@ static void await_first_rank(struct trigger *trigger)
 static void launch(void)
 {
     trigger_cancel(&deadline);
-    gate_close();
+    listener_close();
     tree_send_setup();
     char *none[] = {NULL};
     struct launch_app app = {(char *[]){program, NULL}, none, "", "", false};
@@ -100,17 +100,17 @@ static void add_host(int host)
     ending_await_host(host);
 }
 
-static void on_relay(int host, int socket)
+static void on_proxy(int host, int socket)
 {
     if (host <= 0 || host >= size || *setup.names[host] || ending_has_begun()) {
         close(socket);
         return;
     }
     add_host(host);
-    tree_graft(host, socket);
+    tree_attach(host, socket);
 }
 
-static void on_gate_failure(const char *why)
+static void on_listener_failure(const char *why)
 {
     ending_fail(1, "%s", why);
 }
@@ -120,10 +120,10 @@ static void announce_contact(bool on_one_host)
 {
     char contact[CONTACT_TEXT_BYTES] = NO_CONTACT;
     if (!on_one_host) {
-        status result = gate_open(size, on_relay, on_gate_failure);
+        status result = listener_open(size, on_proxy, on_listener_failure);
         if (result)
             die("%s", status_message(result));
-        gate_describe(contact);
+        listener_describe(contact);
     }
     dprintf(STDIN_FILENO, "%s", contact);
     dup2(null_device(), STDIN_FILENO);
@@ -152,7 +152,7 @@ _Noreturn static void run_root(bool on_one_host)
     tree_fork_daemon(0);
     root_start(&setup, &plain, take_presence);
     add_host(0);
-    tree_plant(&setup, size, root_take);
+    tree_init(&setup, size, root_take);
     announce_contact(on_one_host);
     static struct trigger vigil = {.run = await_first_rank};
     trigger_after(&vigil, 1);
@@ -186,11 +186,11 @@ static void leave_parent(void)
 void adopt_run(int count, char **arguments)
 {
     int rank;
-    relay_check_version(count, arguments);
+    proxy_check_version(count, arguments);
     if (count != ARGUMENT_COUNT || !text_to_int(arguments[SIZE_ARGUMENT], 1, INT32_MAX, &size) ||
         !text_to_int(arguments[RANK_ARGUMENT], 0, size - 1, &rank))
         die(ADOPT_OPTION " is only for Dunlin's own use");
-    relay_read_secret(NULL);
+    proxy_read_secret(NULL);
     leave_parent();
     status result = settings_load();
     if (result)
@@ -201,5 +201,5 @@ void adopt_run(int count, char **arguments)
     loop_ignore_requests_to_end();
     if (rank == 0)
         run_root(strcmp(arguments[CONTACT_ARGUMENT], NO_CONTACT) == 0);
-    relay_serve(rank, arguments[CONTACT_ARGUMENT], true);
+    proxy_serve(rank, arguments[CONTACT_ARGUMENT], true);
 }

@@ -102,7 +102,7 @@ static void end_ranks(int signal_number)
     tree_send(
         &(struct packet){.kind = PACKET_END, .host = ALL_HOSTS, .rank = job_status, .value = signal_number});
     spawn_end_all();
-    tree_stop_growing();
+    tree_stop_launching();
 }
 
 static void terminate_ranks(UNUSED struct trigger *trigger)

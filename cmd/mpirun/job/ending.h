@@ -1,7 +1,7 @@
 // How a job ends: which failure is reported, with what exit status, and when mpirun may leave.
 #pragma once
 
-#include "mpirun/tree/orders.h"
+#include "mpirun/tree/description.h"
 #include "mpirun/tree/packet.h"
 
 void ending_init(const struct setup *job_setup);

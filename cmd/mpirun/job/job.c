@@ -172,7 +172,7 @@ void job_run(struct plan *job_plan)
     spawn_inherit(plan);
     for (int host = 0; host < setup.host_count; host++)
         ending_await_host(host);
-    tree_grow(&setup, 0, setup.host_count, root_take);
+    tree_launch(&setup, 0, setup.host_count, root_take);
     if (!plan->needs_shapes)
         try_launch();
     loop_run();

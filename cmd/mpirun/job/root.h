@@ -2,7 +2,7 @@
 // it.
 #pragma once
 
-#include "mpirun/tree/orders.h"
+#include "mpirun/tree/description.h"
 #include "mpirun/tree/packet.h"
 
 // Starts the event loop. `prepare` gets the packets that lead up to the launch, and is false for a wrong one.

@@ -5,7 +5,7 @@
 // stops.
 #pragma once
 
-#include "mpirun/tree/orders.h"
+#include "mpirun/tree/description.h"
 #include "mpirun/tree/packet.h"
 
 // Before any rank starts. Unless `quiet`, mpirun says in the end where they are.

@@ -2,22 +2,22 @@
 
 #include "base/memory.h"
 #include "boot/private_file.h"
-#include "mpirun/tree/gate.h"
-#include "mpirun/tree/relay.h"
-#include "mpirun/tree/starter.h"
+#include "mpirun/tree/agent.h"
+#include "mpirun/tree/listener.h"
+#include "mpirun/tree/proxy.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
 static const struct setup *setup;
-static const struct starter *starter;
+static const struct agent *agent;
 static struct branch *branches;
 static int branch_count;
-static char *starter_name, *secret_file;
+static char *agent_name, *secret_file;
 
 int remote_fanout(const struct setup *job_setup)
 {
-    bool is_flat = settings.launch_flat || starter_choose(job_setup)->scheduler;
+    bool is_flat = settings.launch_flat || agent_choose(job_setup)->scheduler;
     return is_flat ? job_setup->host_count : (int)settings.launch_fanout;
 }
 
@@ -35,16 +35,16 @@ static void lose_awaited(const char *why)
         lose_if_awaited(&branches[i], why);
 }
 
-void remote_tidy(void)
+void remote_clean_up(void)
 {
-    if (tree_is_growing())
+    if (tree_is_launching())
         return;
-    gate_close();
+    listener_close();
     if (secret_file)
         unlink(secret_file);
 }
 
-static void on_relay(int host, int socket)
+static void on_proxy(int host, int socket)
 {
     struct branch *branch = branches;
     while (branch < branches + branch_count && branch->first != host)
@@ -55,13 +55,13 @@ static void on_relay(int host, int socket)
     } else {
         close(socket);
     }
-    remote_tidy();
+    remote_clean_up();
 }
 
 void remote_command_ended(struct branch *branch, int wait_status)
 {
-    SCOPED char *why = format_string("%s %s", starter_name, describe_end(wait_status));
-    if (starter->hosts == ALL_AT_ONCE)
+    SCOPED char *why = format_string("%s %s", agent_name, describe_end(wait_status));
+    if (agent->hosts == ALL_AT_ONCE)
         lose_awaited(why);
     else
         lose_if_awaited(branch, why);
@@ -71,7 +71,7 @@ static void name_late_host(UNUSED struct trigger *trigger)
 {
     for (const struct branch *branch = branches; branch < branches + branch_count; branch++) {
         if (branch_is_awaited(branch)) {
-            SCOPED char *text = format_string("still waiting for %s to start the daemon on %s", starter_name,
+            SCOPED char *text = format_string("still waiting for %s to start the daemon on %s", agent_name,
                                               setup->names[branch->first]);
             branch_warn(branch, text);
             return;
@@ -90,13 +90,13 @@ static void time_out(UNUSED struct trigger *trigger)
 
 static status build_command(struct strings *command, int host)
 {
-    bool starts_all = starter->hosts == ALL_AT_ONCE;
-    TRY(starter_begin_command(starter, setup, host, starts_all ? branch_count : 1, command));
+    bool starts_all = agent->hosts == ALL_AT_ONCE;
+    TRY(agent_begin_command(agent, setup, host, starts_all ? branch_count : 1, command));
     SCOPED char *program = format_string("%s/bin/mpirun", setup->prefix);
-    starter_add_word(starter, command, program);
-    relay_add_arguments(command, host, starts_all);
+    agent_add_word(agent, command, program);
+    proxy_add_arguments(command, host, starts_all);
     if (secret_file)
-        starter_add_word(starter, command, secret_file);
+        agent_add_word(agent, command, secret_file);
     return OK;
 }
 
@@ -106,24 +106,24 @@ static bool run_with_secret(struct process *process, char *const *command, char 
     int ends[2];
     if (pipe2(ends, O_CLOEXEC))
         return false;
-    dprintf(ends[1], "%s\n", relay_secret_text());
+    dprintf(ends[1], "%s\n", proxy_secret_text());
     close(ends[1]);
     struct recipe recipe = {.program = command[0],
                             .argv = command,
                             .environment = environment,
                             .streams = {ends[0], null_device(), STDERR_FILENO},
-                            .own_group = starter->scheduler != SCHEDULER_NONE};
+                            .own_group = agent->scheduler != SCHEDULER_NONE};
     bool started = process_start(process, &recipe);
     close(ends[0]);
     return started;
 }
 
-static status start_relay(struct branch *branch, char *const *environment)
+static status start_proxy(struct branch *branch, char *const *environment)
 {
     SCOPED_STRINGS command = {0};
     TRY(build_command(&command, branch->first));
-    if (!starter_name)
-        starter_name = duplicate_string(command.items[0]);
+    if (!agent_name)
+        agent_name = duplicate_string(command.items[0]);
     if (setup->verbose) {
         SCOPED char *words = words_join(&command, ' ', NULL), *text = format_string("running %s", words);
         branch_warn(branch, text);
@@ -137,20 +137,20 @@ static status write_secret_file(void)
 {
     SCOPED char *name = format_string("launch-%s-%d", setup->names[0], getpid());
     secret_file = private_file_path(name);
-    if (!private_file_write(secret_file, relay_secret_text()))
+    if (!private_file_write(secret_file, proxy_secret_text()))
         return fail(MPI_ERR_IO, "cannot write %s: %m; set meeting_folder to a folder that all hosts share",
                     secret_file);
     return OK;
 }
 
-static status start_relays(void)
+static status start_proxies(void)
 {
-    TRY(gate_open(branch_count, on_relay, lose_awaited));
-    if (starter->passes_no_input)
+    TRY(listener_open(branch_count, on_proxy, lose_awaited));
+    if (agent->passes_no_input)
         TRY(write_secret_file());
-    SCOPED_STRINGS environment = starter_environment(starter);
-    for (int i = 0; i < (starter->hosts == ALL_AT_ONCE ? 1 : branch_count); i++)
-        TRY(start_relay(&branches[i], environment.items));
+    SCOPED_STRINGS environment = agent_environment(agent);
+    for (int i = 0; i < (agent->hosts == ALL_AT_ONCE ? 1 : branch_count); i++)
+        TRY(start_proxy(&branches[i], environment.items));
     return OK;
 }
 
@@ -158,10 +158,10 @@ void remote_launch(const struct setup *job_setup, struct branch *first, int coun
 {
     static struct trigger patience = {.run = name_late_host}, deadline = {.run = time_out};
     setup = job_setup;
-    starter = starter_choose(setup);
+    agent = agent_choose(setup);
     branches = first;
     branch_count = count;
-    status result = start_relays();
+    status result = start_proxies();
     if (result)
         lose_awaited(status_message(result));
     trigger_after(&patience, (double)settings.silence_timeout);

@@ -1,16 +1,16 @@
-// Starting relays on other hosts, and waiting for them to connect back.
+// Starting proxies on other hosts, and waiting for them to connect back.
 #pragma once
 
 #include "mpirun/tree/tree.h"
 
-// How many relays one node may start.
+// How many proxies one node may start.
 int remote_fanout(const struct setup *job_setup);
 
 // Each branch gets its connection, or is lost.
 void remote_launch(const struct setup *job_setup, struct branch *first, int count);
 
-// The branch's command has ended. That is a failure only until the relay has connected.
+// The branch's command has ended. That is a failure only until the proxy has connected.
 void remote_command_ended(struct branch *branch, int wait_status);
 
-// Closes the gate and removes the secret's file, once no relay can need them.
-void remote_tidy(void);
+// Closes the listener and removes the secret's file, once no proxy can need them.
+void remote_clean_up(void);

@@ -43,7 +43,7 @@ static bool is_own_host(const struct branch *branch)
     return daemon_id && branch == branches;
 }
 
-// A relay that adopts has no setup at first.
+// A proxy that adopts has no setup at first.
 static const char *branch_name(const struct branch *branch)
 {
     return setup->names ? setup->names[branch->first] : "another host";
@@ -73,7 +73,7 @@ void branch_lose(struct branch *branch, const char *format, ...)
     branch->lost = true;
     link_close(&branch->link);
     stop_process(branch, is_own_host(branch) ? SIGKILL : SIGTERM);
-    remote_tidy();
+    remote_clean_up();
     SCOPED char *text = NULL;
     FORMAT_ARGUMENTS(text, format);
     deliver(&(struct packet){.kind = PACKET_HOSTS_LOST,
@@ -142,7 +142,7 @@ static struct branch *add_branch(int first, int end)
     return branch;
 }
 
-void tree_plant(const struct setup *job_setup, int capacity, void (*pass_up)(const struct packet *packet))
+void tree_init(const struct setup *job_setup, int capacity, void (*pass_up)(const struct packet *packet))
 {
     setup = job_setup;
     deliver = pass_up;
@@ -153,7 +153,7 @@ void tree_plant(const struct setup *job_setup, int capacity, void (*pass_up)(con
     }
 }
 
-void tree_graft(int host, int socket)
+void tree_attach(int host, int socket)
 {
     struct branch *branch = add_branch(host, host + 1);
     link_attach(&branch->link, socket);
@@ -172,11 +172,11 @@ void tree_send_setup(void)
     }
 }
 
-void tree_grow(const struct setup *job_setup, int first, int end,
-               void (*pass_up)(const struct packet *packet))
+void tree_launch(const struct setup *job_setup, int first, int end,
+                 void (*pass_up)(const struct packet *packet))
 {
     own_host = first;
-    tree_plant(job_setup, end - first, pass_up);
+    tree_init(job_setup, end - first, pass_up);
     first += branch_count;
     int64_t hosts = end - first, count = hosts ? smaller(hosts, remote_fanout(setup)) : 0;
     for (int64_t i = 0; i < count; i++)
@@ -193,7 +193,7 @@ void tree_send(const struct packet *packet)
             link_send(&branch->link, packet);
 }
 
-bool tree_is_growing(void)
+bool tree_is_launching(void)
 {
     for (int i = 0; i < branch_count; i++)
         if (branch_is_awaited(&branches[i]))
@@ -201,7 +201,7 @@ bool tree_is_growing(void)
     return false;
 }
 
-void tree_stop_growing(void)
+void tree_stop_launching(void)
 {
     for (struct branch *branch = branches; branch < branches + branch_count; branch++)
         if (branch_is_awaited(branch))
@@ -219,7 +219,7 @@ void tree_close(void (*closed)(void))
             stop_process(branch, is_own_host(branch) ? SIGKILL : SIGTERM);
         link_close(&branch->link);
     }
-    remote_tidy();
+    remote_clean_up();
     trigger_after(&deadline, SECONDS_TO_LEAVE);
     close_if_all_left();
 }

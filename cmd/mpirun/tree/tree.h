@@ -1,13 +1,13 @@
-// One node of the launcher's tree: mpirun at the root, and a relay on every other host.
+// One node of the launcher's tree: mpirun at the root, and a proxy on every other host.
 //
 // A node's branches are the daemon of its own host, which is its child process and the ranks' parent, and the
-// relays that it starts on other hosts. Each of the two processes on a host cleans up if the other is killed.
-// Nodes only pass packets on; all that is decided about the job is decided in mpirun.
+// proxies that it starts on other hosts. Each of the two processes on a host cleans up if the other is
+// killed. Nodes only pass packets on; all that is decided about the job is decided in mpirun.
 #pragma once
 
 #include "mpirun/process.h"
+#include "mpirun/tree/description.h"
 #include "mpirun/tree/link.h"
-#include "mpirun/tree/orders.h"
 
 enum { NOT_ADOPTING = -1 };
 
@@ -16,21 +16,21 @@ void tree_fork_daemon(int adopting_as);
 
 // Looks after the hosts from `first` up to `end`, of which the first is this one if it has a daemon.
 // `pass_up` gets all that they send, and PACKET_HOSTS_LOST for those that cannot.
-void tree_grow(const struct setup *job_setup, int first, int end,
-               void (*pass_up)(const struct packet *packet));
+void tree_launch(const struct setup *job_setup, int first, int end,
+                 void (*pass_up)(const struct packet *packet));
 
-// Where ranks are adopted, the tree comes before its setup. tree_plant makes one with room for `capacity`
-// branches and only this host's daemon. tree_graft adds a relay that has connected by itself.
-void tree_plant(const struct setup *job_setup, int capacity, void (*pass_up)(const struct packet *packet));
-void tree_graft(int host, int socket);
+// Where ranks are adopted, the tree comes before its setup. tree_init makes one with room for `capacity`
+// branches and only this host's daemon. tree_attach adds a proxy that has connected by itself.
+void tree_init(const struct setup *job_setup, int capacity, void (*pass_up)(const struct packet *packet));
+void tree_attach(int host, int socket);
 void tree_send_setup(void);
 
 // To its host, or to ALL_HOSTS.
 void tree_send(const struct packet *packet);
 
 // Whether some hosts have not connected yet, and giving up on those.
-bool tree_is_growing(void);
-void tree_stop_growing(void);
+bool tree_is_launching(void);
+void tree_stop_launching(void);
 
 // Hangs up on all branches, which makes them kill what is left and exit. Then it calls `closed`.
 void tree_close(void (*closed)(void));

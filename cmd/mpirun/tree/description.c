@@ -1,4 +1,4 @@
-#include "mpirun/tree/orders.h"
+#include "mpirun/tree/description.h"
 
 #include "base/memory.h"
 #include "base/settings.h"

@@ -1,10 +1,10 @@
 // The command that runs a program on other hosts: the batch system's own, or the remote shell.
 #pragma once
 
-#include "mpirun/tree/orders.h"
+#include "mpirun/tree/description.h"
 #include "mpirun/words.h"
 
-struct starter {
+struct agent {
     enum scheduler scheduler; // none for the remote shell
     const char *name, *options;
     const char *folders; // shell words for where it is, if PATH lacks it
@@ -13,13 +13,13 @@ struct starter {
 };
 
 // The remote shell serves if the user has named one, or the batch system's command is not installed.
-const struct starter *starter_choose(const struct setup *setup);
+const struct agent *agent_choose(const struct setup *setup);
 
 // Adds the words that come before the program's, for the `count` hosts from `first`.
-status starter_begin_command(const struct starter *starter, const struct setup *setup, int first, int count,
-                             struct strings *command);
+status agent_begin_command(const struct agent *agent, const struct setup *setup, int first, int count,
+                           struct strings *command);
 
 // Adds a word so that it reaches the program as it is.
-void starter_add_word(const struct starter *starter, struct strings *command, const char *word);
+void agent_add_word(const struct agent *agent, struct strings *command, const char *word);
 
-struct strings starter_environment(const struct starter *starter);
+struct strings agent_environment(const struct agent *agent);

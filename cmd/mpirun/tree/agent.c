@@ -1,4 +1,4 @@
-#include "mpirun/tree/starter.h"
+#include "mpirun/tree/agent.h"
 
 #include "base/settings.h"
 #include "mpirun/plan/hosts.h"
@@ -7,10 +7,10 @@
 #include <string.h>
 #include <unistd.h>
 
-static const struct starter remote_shell = {.hosts = BY_NAME};
+static const struct agent remote_shell = {.hosts = BY_NAME};
 
 // A batch system accounts for, and confines, only what its own command starts.
-static const struct starter batch_commands[] = {
+static const struct agent batch_commands[] = {
     // In this distribution the tasks take the hosts in the order given. Newer Slurms refuse --nodes with it.
     {SCHEDULER_SLURM, "srun",
      "--mpi=none --cpu-bind=none --kill-on-bad-exit --export=ALL --input=all --quiet "
@@ -25,21 +25,21 @@ static const struct starter batch_commands[] = {
 };
 
 // NULL if it is not installed.
-static char *find_batch_command(const struct starter *starter)
+static char *find_batch_command(const struct agent *agent)
 {
-    SCOPED char *in_path = find_executable(getenv("PATH"), starter->name);
+    SCOPED char *in_path = find_executable(getenv("PATH"), agent->name);
     if (in_path)
-        return duplicate_string(starter->name);
+        return duplicate_string(agent->name);
     SCOPED_STRINGS folders = {0};
-    words_add_expanded(&folders, starter->folders);
+    words_add_expanded(&folders, agent->folders);
     SCOPED char *list = words_join(&folders, ':', NULL);
-    return find_executable(list, starter->name);
+    return find_executable(list, agent->name);
 }
 
-const struct starter *starter_choose(const struct setup *setup)
+const struct agent *agent_choose(const struct setup *setup)
 {
     for (size_t i = 0; i < LENGTH(batch_commands) && !setting_find("remote_shell")->source; i++) {
-        const struct starter *own = &batch_commands[i];
+        const struct agent *own = &batch_commands[i];
         SCOPED char *program = (int)own->scheduler == setup->scheduler ? find_batch_command(own) : NULL;
         if (program)
             return own;
@@ -94,7 +94,7 @@ static status keep_line(void *lines, char *line, UNUSED const char *where)
 }
 
 // PBS knows a host only as its file spells it, with or without the domain.
-static status add_nodefile_host(const struct starter *starter, struct strings *command, const char *host)
+static status add_nodefile_host(const struct agent *agent, struct strings *command, const char *host)
 {
     static struct strings lines;
     if (lines.count == 0)
@@ -105,7 +105,7 @@ static status add_nodefile_host(const struct starter *starter, struct strings *c
     if (line == lines.count)
         return fail(MPI_ERR_ARG, "%s is not in the job's PBS_NODEFILE; to use it anyway, set remote_shell",
                     host);
-    if (starter->hosts == BY_NODEFILE_NAME) {
+    if (agent->hosts == BY_NODEFILE_NAME) {
         words_add(command, "%s", lines.items[line]);
     } else {
         words_add(command, "-n%d", line);
@@ -114,31 +114,31 @@ static status add_nodefile_host(const struct starter *starter, struct strings *c
     return OK;
 }
 
-status starter_begin_command(const struct starter *starter, const struct setup *setup, int first, int count,
-                             struct strings *command)
+status agent_begin_command(const struct agent *agent, const struct setup *setup, int first, int count,
+                           struct strings *command)
 {
-    if (starter == &remote_shell)
+    if (agent == &remote_shell)
         return begin_remote_shell(command, setup->users[first], setup->names[first]);
-    SCOPED char *program = find_batch_command(starter);
-    words_add(command, "%s", program ? program : starter->name);
-    words_add_expanded(command, starter->options);
-    if (starter->hosts == BY_NODEFILE_NAME || starter->hosts == BY_NODEFILE_LINE)
-        return add_nodefile_host(starter, command, setup->names[first]);
+    SCOPED char *program = find_batch_command(agent);
+    words_add(command, "%s", program ? program : agent->name);
+    words_add_expanded(command, agent->options);
+    if (agent->hosts == BY_NODEFILE_NAME || agent->hosts == BY_NODEFILE_LINE)
+        return add_nodefile_host(agent, command, setup->names[first]);
     SCOPED char *list = words_join(&(struct strings){setup->names + first, count}, ',', NULL);
-    if (starter->hosts == ALL_AT_ONCE)
+    if (agent->hosts == ALL_AT_ONCE)
         words_add(command, "--ntasks=%d", count);
-    words_add(command, "%s%s", starter->hosts == ALL_AT_ONCE ? "--nodelist=" : "", list);
+    words_add(command, "%s%s", agent->hosts == ALL_AT_ONCE ? "--nodelist=" : "", list);
     return OK;
 }
 
 // For sh and csh alike.
-void starter_add_word(const struct starter *starter, struct strings *command, const char *word)
+void agent_add_word(const struct agent *agent, struct strings *command, const char *word)
 {
     static const char plain[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_/.,:@+-";
     SCOPED char *quoted = allocate(2 * strlen(word) + 1);
     char *end = quoted;
     for (; *word; word++) {
-        if (!starter->has_no_shell && !strchr(plain, *word))
+        if (!agent->has_no_shell && !strchr(plain, *word))
             *end++ = '\\';
         *end++ = *word;
     }
@@ -151,9 +151,9 @@ static const char of_users_steps[] =
     "SLURM_NTASKS_PER_*=* SLURM_*_PER_TASK=* SRUN_CPUS_PER_TASK=* SLURM_EXACT=* SLURM_EXCLUSIVE=* "
     "SLURM_GPUS*=* SLURM_CPUS_PER_GPU=* SLURM_GPU_BIND=* SLURM_TRES_BIND=* SLURM_BCAST=* SLURM_DEBUG=*";
 
-struct strings starter_environment(const struct starter *starter)
+struct strings agent_environment(const struct agent *agent)
 {
-    bool is_srun = starter->scheduler == SCHEDULER_SLURM;
+    bool is_srun = agent->scheduler == SCHEDULER_SLURM;
     struct strings environment = {0};
     for (char **entry = environ; *entry; entry++)
         if (!is_srun || !text_is_among(*entry, of_users_steps))

@@ -1,8 +1,8 @@
-#include "mpirun/tree/relay.h"
+#include "mpirun/tree/proxy.h"
 
 #include "base/text.h"
 #include "boot/private_file.h"
-#include "mpirun/tree/gate.h"
+#include "mpirun/tree/listener.h"
 #include "mpirun/tree/tree.h"
 
 #include <signal.h>
@@ -21,23 +21,23 @@ static struct switchboard *board;
 static struct link uplink;
 static bool adopts, told_to_pause;
 
-void relay_add_arguments(struct strings *command, int host, bool by_task)
+void proxy_add_arguments(struct strings *command, int host, bool by_task)
 {
     char contact[CONTACT_TEXT_BYTES];
-    gate_describe(contact);
-    words_add_all(command, (char *[]){RELAY_OPTION, DUNLIN_VERSION, NULL});
+    listener_describe(contact);
+    words_add_all(command, (char *[]){PROXY_OPTION, DUNLIN_VERSION, NULL});
     words_add(command, "%s%d", by_task ? "+" : "", host);
     words_add(command, "%s", contact);
     words_add(command, "%d", (int)settings.silence_timeout);
 }
 
-const char *relay_secret_text(void)
+const char *proxy_secret_text(void)
 {
     static char digits[SECRET_DIGITS + 1];
     return sodium_bin2hex(digits, sizeof digits, job_secret, sizeof job_secret);
 }
 
-void relay_read_secret(const char *file)
+void proxy_read_secret(const char *file)
 {
     char digits[SECRET_DIGITS + 1] = "";
     if (file && !private_file_read(file, digits, sizeof digits))
@@ -71,7 +71,7 @@ static void take_setup(const struct packet *packet)
         return;
     }
     setup_apply_settings(&setup);
-    tree_grow(&setup, own_number, packet->value, pass_up);
+    tree_launch(&setup, own_number, packet->value, pass_up);
 }
 
 static void on_packet(struct link *link, const struct packet *packet)
@@ -84,7 +84,7 @@ static void on_packet(struct link *link, const struct packet *packet)
     } else {
         tree_send(packet);
         if (packet->kind == PACKET_END)
-            tree_stop_growing();
+            tree_stop_launching();
     }
 }
 
@@ -131,7 +131,7 @@ static void poll_board(struct trigger *trigger)
 {
     status result = switchboard_poll(board);
     if (result)
-        on_call_failed(NULL, GATE_IDENTITY, result);
+        on_call_failed(NULL, LISTENER_IDENTITY, result);
     if (uplink.socket >= 0) {
         trigger_cancel(trigger);
         switchboard_close(board);
@@ -152,13 +152,13 @@ static void call_parent(const struct contact *parent)
                                                        .call_failed = on_call_failed},
                          &board);
     if (result)
-        on_call_failed(NULL, GATE_IDENTITY, result);
-    switchboard_call(board, GATE_IDENTITY, parent, 0, job_secret);
+        on_call_failed(NULL, LISTENER_IDENTITY, result);
+    switchboard_call(board, LISTENER_IDENTITY, parent, 0, job_secret);
     trigger_when_readable(&board_ready, switchboard_descriptor(board));
     poll_board(&board_ready);
 }
 
-void relay_serve(int host, const char *contact, bool adopting)
+void proxy_serve(int host, const char *contact, bool adopting)
 {
     struct contact parent;
     if (!contact_parse(&parent, contact))
@@ -170,11 +170,11 @@ void relay_serve(int host, const char *contact, bool adopting)
     loop_start(on_signal);
     call_parent(&parent);
     if (adopting)
-        tree_plant(&setup, 1, pass_up);
+        tree_init(&setup, 1, pass_up);
     loop_run();
 }
 
-void relay_check_version(int count, char *const *arguments)
+void proxy_check_version(int count, char *const *arguments)
 {
     gethostname(own_name, sizeof own_name - 1);
     if (count > VERSION_ARGUMENT && strcmp(arguments[VERSION_ARGUMENT], DUNLIN_VERSION) != 0)
@@ -183,18 +183,18 @@ void relay_check_version(int count, char *const *arguments)
             own_name, arguments[VERSION_ARGUMENT]);
 }
 
-void relay_run(int count, char **arguments)
+void proxy_run(int count, char **arguments)
 {
-    relay_check_version(count, arguments);
+    proxy_check_version(count, arguments);
     int host, silence, task = 0;
     bool by_task = count > HOST_ARGUMENT && arguments[HOST_ARGUMENT][0] == '+';
     const char *task_text = getenv("SLURM_PROCID");
     if (count < FILE_ARGUMENT || !text_to_int(arguments[HOST_ARGUMENT] + by_task, 0, INT32_MAX, &host) ||
         !text_to_int(arguments[SILENCE_ARGUMENT], 1, INT32_MAX, &silence) ||
         (by_task && !(task_text && text_to_int(task_text, 0, INT32_MAX - host, &task))))
-        die(RELAY_OPTION " is only for Dunlin's own use");
+        die(PROXY_OPTION " is only for Dunlin's own use");
     settings.silence_timeout = silence;
-    relay_read_secret(arguments[FILE_ARGUMENT]);
+    proxy_read_secret(arguments[FILE_ARGUMENT]);
     loop_hold_signals();
-    relay_serve(host + task, arguments[CONTACT_ARGUMENT], false);
+    proxy_serve(host + task, arguments[CONTACT_ARGUMENT], false);
 }

@@ -1,8 +1,8 @@
-#include "mpirun/tree/gate.h"
+#include "mpirun/tree/listener.h"
 
 #include "base/text.h"
 #include "mpirun/loop.h"
-#include "mpirun/tree/orders.h"
+#include "mpirun/tree/description.h"
 
 static struct switchboard *board;
 static bool polling, closed;
@@ -24,14 +24,14 @@ static void poll_board(UNUSED struct trigger *trigger)
     status result = switchboard_poll(board);
     polling = false;
     if (result || closed)
-        gate_close();
+        listener_close();
     if (result)
         on_failure(status_message(result));
 }
 
 static struct trigger board_ready = {.run = poll_board};
 
-status gate_choose_ports(struct switchboard_options *options)
+status listener_choose_ports(struct switchboard_options *options)
 {
     int first = (int)settings.tcp_port_min, last;
     SCOPED_STRINGS ends = text_split(settings.launch_ports, "-:");
@@ -47,9 +47,9 @@ status gate_choose_ports(struct switchboard_options *options)
     return OK;
 }
 
-status gate_open(int expected, void (*arrived)(int host, int socket), void (*failed)(const char *why))
+status listener_open(int expected, void (*arrived)(int host, int socket), void (*failed)(const char *why))
 {
-    struct switchboard_options options = {.identity = GATE_IDENTITY,
+    struct switchboard_options options = {.identity = LISTENER_IDENTITY,
                                           .include = settings.launch_if_include,
                                           .exclude = settings.launch_if_exclude,
                                           .silence_seconds = (int)settings.silence_timeout,
@@ -58,18 +58,18 @@ status gate_open(int expected, void (*arrived)(int host, int socket), void (*fai
                                           .connected = on_connected};
     on_arrival = arrived;
     on_failure = failed;
-    TRY(gate_choose_ports(&options));
+    TRY(listener_choose_ports(&options));
     TRY(switchboard_open(&options, &board));
     trigger_when_readable(&board_ready, switchboard_descriptor(board));
     return OK;
 }
 
-void gate_describe(char contact[CONTACT_TEXT_BYTES])
+void listener_describe(char contact[CONTACT_TEXT_BYTES])
 {
     contact_format(switchboard_contact(board), contact, CONTACT_TEXT_BYTES);
 }
 
-void gate_close(void)
+void listener_close(void)
 {
     closed = true;
     if (polling || !board)
