@@ -1,10 +1,7 @@
-// Memory from MPI_Alloc_mem. It lies in shared blocks, so that other ranks of the host can map it.
+// Memory from MPI_Alloc_mem. It is private, as malloc's is, so a forked child gets a copy of its own.
 #pragma once
 
-#include "transport/shm/heap.h"
+#include "base/status.h"
 
 status allocation_new(int64_t bytes, int64_t alignment, void **memory);
 status allocation_free(void *memory);
-
-// The shared block that holds all of these bytes, or NULL.
-const struct shared_block *allocation_find(const void *address, size_t bytes);

@@ -4,7 +4,6 @@
 // place, after which it sends none.
 #include "base/device/sharing.h"
 #include "base/settings.h"
-#include "comm/allocation.h"
 #include "p2p/channel.h"
 #include "transport/shm/huge_pages.h"
 #include "transport/shm/shm.h"
@@ -56,11 +55,7 @@ static struct reach reach_of(const struct peer *peer, const struct buffer *buffe
         return (struct reach){buffer_is_on_device(buffer) ? OFFER_ON_DEVICE : OFFER_SCATTERED, false};
     if (!peer->transport->choose_copying || buffer->bytes < QUICK_BYTES_MIN)
         return (struct reach){(uintptr_t)buffer->base, false};
-    const struct shared_block *block = allocation_find(buffer->base, (size_t)buffer->bytes);
-    if (!block)
-        return (struct reach){(uintptr_t)buffer->base, huge_pages_carry(buffer->base, buffer->bytes)};
-    return (struct reach){
-        ADDRESS_IN_SHARED_FILE + block->offset + (uint64_t)(buffer->base - (char *)block->memory), true};
+    return (struct reach){(uintptr_t)buffer->base, huge_pages_carry(buffer->base, buffer->bytes)};
 }
 
 bool p2p_is_quick_to_reach(const struct peer *peer, const struct buffer *buffer)

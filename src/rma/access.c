@@ -1,7 +1,6 @@
 #include "rma/access.h"
 
 #include "rma/distant.h"
-#include "rma/listing.h"
 #include "rma/origin.h"
 
 #include <inttypes.h>
@@ -14,8 +13,7 @@ struct route {
     struct member *target;
     enum epoch epoch;
     int64_t offset;
-    bool direct;
-    struct buffer memory; // unless `direct`, it starts at an offset and not an address
+    struct buffer memory; // unless the target is mapped, it starts at an offset and not an address
 };
 
 static bool is_inside(const struct access *access, const struct route *route, struct span *span)
@@ -26,13 +24,6 @@ static bool is_inside(const struct access *access, const struct route *route, st
     // Only its owner knows what is attached to a dynamic window.
     return span_of(route->offset, access->count, access->type, span) &&
            (window->flavor == MPI_WIN_FLAVOR_DYNAMIC || span_fits(*span, route->target->size));
-}
-
-// A direct update must not overtake one that went by packet.
-static bool may_use_listing(const struct member *target)
-{
-    return target->control && target->window->flavor == MPI_WIN_FLAVOR_DYNAMIC &&
-           !target->outgoing.unconfirmed && target->outgoing.operations == 0;
 }
 
 static status find_route(const struct access *access, struct route *route)
@@ -49,9 +40,8 @@ static status find_route(const struct access *access, struct route *route)
     route->epoch = target->epoch;
     if (route->epoch == EPOCH_NONE)
         TRY(epoch_for_access(target, span, &route->epoch));
-    uintptr_t base = (uintptr_t)target->memory;
-    route->direct = target->direct || (may_use_listing(target) && listing_find(target, span, &base));
-    route->memory = buffer_of((void *)(base + (uintptr_t)route->offset), access->count, access->type);
+    route->memory = buffer_of((void *)((uintptr_t)target->memory + (uintptr_t)route->offset), access->count,
+                              access->type);
     return OK;
 }
 
@@ -145,7 +135,7 @@ status access_put_slowly(const struct access *access, const struct buffer *data)
     if (data->bytes == 0)
         return OK;
     route.target->settled = false;
-    if (route.direct) {
+    if (route.target->direct) {
         buffer_copy(&route.memory, data);
         return OK;
     }
@@ -166,14 +156,14 @@ status access_get_slowly(const struct access *access, const struct buffer *room)
     TRY(find_route(access, &route));
     if (route.memory.bytes == 0)
         return OK;
-    struct peer *peer = route.direct ? NULL : member_peer(route.target);
+    struct peer *peer = route.target->direct ? NULL : member_peer(route.target);
     // Short puts can share one wait for a target that computes, but a get is usually awaited at once.
     bool is_worth_it = route.memory.bytes >= KERNEL_COPY_BYTES_MIN || epoch_is_passive(route.epoch);
-    if (route.direct)
+    if (route.target->direct)
         buffer_copy(room, &route.memory);
-    if (route.direct || (is_worth_it && suits_kernel(&route, room) &&
-                         peer->transport->read_remote(peer, room->base, remote_address(&route),
-                                                      (size_t)route.memory.bytes))) {
+    if (route.target->direct || (is_worth_it && suits_kernel(&route, room) &&
+                                 peer->transport->read_remote(peer, room->base, remote_address(&route),
+                                                              (size_t)route.memory.bytes))) {
         polling_note_access(hash_mix((uint64_t)access->rank, (uint64_t)route.offset), *room);
         return OK;
     }
@@ -189,11 +179,11 @@ status access_update_slowly(const struct access *access, const struct update *up
 {
     struct route route;
     TRY(find_route(access, &route));
-    if (route.direct)
+    if (route.target->direct)
         update_apply(update, route.target, &route.memory);
     else
         send_update(access, &route, update);
-    if (route.direct || update->result.bytes == 0)
+    if (route.target->direct || update->result.bytes == 0)
         polling_note_access((uintptr_t)route.memory.base, update->result);
     return OK;
 }

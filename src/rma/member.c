@@ -1,7 +1,6 @@
 // The other members of a window, and the mapping of their memory.
 #include "base/memory.h"
 #include "rma/distant.h"
-#include "rma/listing.h"
 #include "rma/target.h"
 #include "transport/fabric.h"
 
@@ -27,25 +26,15 @@ bool window_has_neighbour(const struct window *window, int rank)
     return process_job(process) == job.id && job.host_of[process_rank(process)] == job.host;
 }
 
-static status map_once(struct block_name name, struct shared_block *block)
-{
-    return block->memory ? OK : shared_map(name.offset, name.bytes, block);
-}
-
 static status map_neighbour(struct member *member, const struct exposure *exposure)
 {
     const struct window *window = member->window;
-    TRY(map_once(exposure->control_block, &member->control_block));
-    const struct shared_block *block = &member->memory_block;
-    if (window->flavor == MPI_WIN_FLAVOR_SHARED)
-        block = &window->whole_block;
-    else if (window->flavor == MPI_WIN_FLAVOR_ALLOCATE)
-        block = &member->control_block;
-    else if (exposure->memory_block.bytes)
-        TRY(map_once(exposure->memory_block, &member->memory_block));
+    TRY(shared_map(exposure->control_block.offset, exposure->control_block.bytes, &member->control_block));
     member->control = member->control_block.memory;
-    member->direct = block->memory != NULL;
-    member->memory = member->direct ? (char *)block->memory + exposure->memory_position : NULL;
+    char *block =
+        window->flavor == MPI_WIN_FLAVOR_ALLOCATE ? member->control_block.memory : window->whole_block.memory;
+    member->direct = block != NULL;
+    member->memory = block ? block + exposure->memory_position : NULL;
     return OK;
 }
 
@@ -72,11 +61,8 @@ void member_free(struct member *member)
 {
     if (member->control_block.memory)
         shared_unmap(&member->control_block);
-    if (member->memory_block.memory)
-        shared_unmap(&member->memory_block);
     if (member->outgoing.shape)
         object_release(&member->outgoing.shape->object);
-    listing_unmap(member);
     distant_forget(member);
     target_forget(member);
     free(member);

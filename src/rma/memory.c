@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 #include "coll/coll.h"
-#include "comm/allocation.h"
 #include "comm/info.h"
 
 #include <inttypes.h>
@@ -27,6 +26,12 @@ static int64_t alignment_wanted(const struct window_plan *plan)
     return wanted > 0 && wanted <= INT32_MAX && (wanted & (wanted - 1)) == 0 ? wanted : 1;
 }
 
+// As under Open MPI and MPICH, memory is private unless another rank of the host may map it.
+static status allocate_block(const struct window *window, size_t bytes, struct shared_block *block)
+{
+    return (window->neighbour_count > 1 ? shared_allocate : private_allocate)(bytes, block);
+}
+
 static status make_own_block(struct window *window, const struct window_plan *plan, struct exposure *own)
 {
     bool allocates = plan->flavor == MPI_WIN_FLAVOR_ALLOCATE;
@@ -35,7 +40,7 @@ static status make_own_block(struct window *window, const struct window_plan *pl
         TRY(check_affordable(plan->size));
     int64_t bytes = allocates ? alignment + plan->size : 0;
     size_t control_bytes = sizeof(struct control) + (size_t)job.local_size * sizeof(struct visitor);
-    TRY(shared_allocate(control_bytes + (size_t)bytes, &window->own_block));
+    TRY(allocate_block(window, control_bytes + (size_t)bytes, &window->own_block));
     window->control = window->own_block.memory;
     own->control_block = name_of(&window->own_block);
     if (allocates)
@@ -47,7 +52,8 @@ static status share_whole_block(struct window *window, int64_t bytes)
 {
     struct block_name name = {0};
     status error = OK;
-    if (window->comm->rank == 0 && !(error = shared_allocate((size_t)larger(bytes, 1), &window->whole_block)))
+    if (window->comm->rank == 0 &&
+        !(error = allocate_block(window, (size_t)larger(bytes, 1), &window->whole_block)))
         name = name_of(&window->whole_block);
     TRY(coll_bcast(&name, sizeof name, 0, window->comm));
     if (window->comm->rank == 0 || !name.bytes)
@@ -135,20 +141,13 @@ static status place_in_whole_block(struct window *window, const struct window_pl
 
 status memory_expose(struct window *window, const struct window_plan *plan, struct exposure *own)
 {
-    const struct shared_block *block = &window->own_block;
-    if (plan->flavor == MPI_WIN_FLAVOR_SHARED) {
+    if (plan->flavor == MPI_WIN_FLAVOR_SHARED)
         TRY(place_in_whole_block(window, plan));
-        block = &window->whole_block;
-    } else if (plan->flavor != MPI_WIN_FLAVOR_ALLOCATE) {
-        block = allocation_find(plan->base, (size_t)plan->size);
-    }
     TRY(plan->refusal);
     TRY(make_own_block(window, plan, own));
     own->address = (uintptr_t)window->base;
-    if (block) {
-        own->memory_block = name_of(block);
-        own->memory_position = own->address - (uintptr_t)block->memory;
-    }
+    const struct shared_block *block = window->whole_block.memory ? &window->whole_block : &window->own_block;
+    own->memory_position = own->address - (uintptr_t)block->memory;
     window->exposures[window->comm->rank] = *own;
     return OK;
 }

@@ -34,7 +34,7 @@ static bool needs_thread(const struct window *window)
     if (window->size == 1 || window->flavor == MPI_WIN_FLAVOR_SHARED ||
         info_get_bool(window->hints, "no_locks", false))
         return false;
-    bool is_private = window->bytes > 0 && !window->exposures[window->comm->rank].memory_block.bytes;
+    bool is_private = window->flavor == MPI_WIN_FLAVOR_CREATE && window->bytes > 0;
     return is_private || window->flavor == MPI_WIN_FLAVOR_DYNAMIC || window->neighbour_count < window->size;
 }
 

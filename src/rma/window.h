@@ -14,8 +14,6 @@ struct block_name {
     uint64_t offset, bytes;
 };
 
-enum { LISTED_REGIONS_MAX = 64 };
-
 // In shared memory.
 struct control {
     // See turns.h.
@@ -24,12 +22,6 @@ struct control {
 
     _Alignas(CACHE_LINE) struct ticket_lock lock;
     atomic_int exclusive_holder; // its rank plus one, or 0; for reports
-
-    // See listing.h.
-    _Alignas(CACHE_LINE) _Atomic uint64_t listing_version; // odd while the list changes
-    struct listed_region {
-        _Atomic uint64_t address, bytes, block_offset, block_bytes, block_address;
-    } listed[LISTED_REGIONS_MAX];
 
     // Room for every neighbour, taken in the order of their first visits.
     struct visitor {
@@ -42,8 +34,8 @@ struct control {
 struct exposure {
     int64_t size, unit;
     uint64_t address;
-    struct block_name control_block, memory_block; // the latter has no bytes for private memory
-    uint64_t memory_position;                      // in its block
+    struct block_name control_block;
+    uint64_t memory_position; // in the control's block, or in a shared window's
     int error_class;
 };
 
@@ -69,10 +61,9 @@ struct member {
     int64_t size, unit;
     struct control *control; // NULL unless it is a neighbour
     struct visitor *visitor; // this rank's in that control, from its first visit on
-    struct shared_block control_block, memory_block;
-    struct shared_block *listed_blocks; // as mapped here
-    struct distant *distant;            // see distant.c
-    struct member *next_locked;         // in the window's list
+    struct shared_block control_block;
+    struct distant *distant;    // see distant.c
+    struct member *next_locked; // in the window's list
 
     // See lock.c.
     bool locks_briefly;

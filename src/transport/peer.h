@@ -88,7 +88,7 @@ struct long_message {
     int64_t batch_bytes;                // of all blocks, if it is one of an alltoall; otherwise 0
     bool attended;                      // the sender waits for it to leave
     bool both_ways;                     // the receiver has one to send too
-    bool quick_to_read, quick_to_write; // the buffers lie in shared memory or in huge pages
+    bool quick_to_read, quick_to_write; // the buffers lie in huge pages
 };
 
 struct transport {

@@ -55,20 +55,16 @@ TEST(buffers_that_lie_unlike_in_their_pages_bounce_likewise)
     free(data);
 }
 
-TEST(memory_from_mpi_alloc_mem_bounces_likewise_against_either_kind)
+TEST(long_broadcasts_from_either_rank_reuse_one_buffer)
 {
-    int *shared = NULL, *own = resident_ints();
-    MPI_Alloc_mem(ROOM, MPI_INFO_NULL, (void *)&shared);
-    bounce(shared);
-    bounce(rank == 0 ? shared : own);
-    for (int root = 0; root < 6; root++) {
+    int *data = resident_ints();
+    for (int round = 0; round < 12; round++) {
         MPI_Barrier(MPI_COMM_WORLD);
-        fill(shared, INTS / 8, rank == root % 2 ? root : -1);
-        MPI_Bcast(shared, INTS / 8, MPI_INT, root % 2, MPI_COMM_WORLD);
-        expect_filled(shared, INTS / 8, root);
+        fill(data, INTS, rank == round % 2 ? round : -1);
+        MPI_Bcast(data, INTS, MPI_INT, round % 2, MPI_COMM_WORLD);
+        expect_filled(data, INTS, round);
     }
-    MPI_Free_mem(shared);
-    free(own);
+    free(data);
 }
 
 TEST(many_long_sends_under_way_reach_their_own_receives)

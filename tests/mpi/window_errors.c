@@ -118,7 +118,7 @@ TEST(bad_arguments_have_their_classes)
 
 TEST(detached_memory_is_out_of_reach_and_its_successor_is_not)
 {
-    struct test_window window = open_window(DYNAMIC_ALLOC_MEM, sizeof ones);
+    struct test_window window = open_window(DYNAMIC, sizeof ones);
     MPI_Win win = window.handle;
     int target = NEXT, got[4], *later = NULL;
     MPI_Aint start = 0;

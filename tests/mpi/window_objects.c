@@ -29,7 +29,7 @@ TEST(windows_that_need_no_help_start_no_thread)
     EXPECT(thread_count() <= before);
     MPI_Win_free(&win);
     MPI_Info_free(&info);
-    for (int kind = ALLOC_MEM; kind <= SHARED; kind++) {
+    for (int kind = ALLOCATED; kind <= SHARED; kind++) {
         struct test_window window = open_window(kind, 64);
         EXPECT(!all_are_mapped(window.handle) || thread_count() <= before);
         close_window(&window);
@@ -48,8 +48,8 @@ static void *attribute(MPI_Win win, int key)
 
 WINDOW_TEST(predefined_attributes_describe_the_window, 48)
 {
-    const int flavors[] = {MPI_WIN_FLAVOR_CREATE, MPI_WIN_FLAVOR_CREATE,  MPI_WIN_FLAVOR_ALLOCATE,
-                           MPI_WIN_FLAVOR_SHARED, MPI_WIN_FLAVOR_DYNAMIC, MPI_WIN_FLAVOR_DYNAMIC};
+    const int flavors[] = {MPI_WIN_FLAVOR_CREATE, MPI_WIN_FLAVOR_ALLOCATE, MPI_WIN_FLAVOR_SHARED,
+                           MPI_WIN_FLAVOR_DYNAMIC};
     EXPECT(attribute(win, MPI_WIN_BASE) == (is_dynamic(window) ? MPI_BOTTOM : window->memory));
     EXPECT_EQUAL(*(MPI_Aint *)attribute(win, MPI_WIN_SIZE), is_dynamic(window) ? 0 : 48);
     EXPECT_EQUAL(*(int *)attribute(win, MPI_WIN_DISP_UNIT), 1);

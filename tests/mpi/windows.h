@@ -3,7 +3,7 @@
 
 #include "check.h"
 
-enum memory_kind { OWN_MEMORY, ALLOC_MEM, ALLOCATED, SHARED, DYNAMIC, DYNAMIC_ALLOC_MEM, MEMORY_KINDS };
+enum memory_kind { OWN_MEMORY, ALLOCATED, SHARED, DYNAMIC, MEMORY_KINDS };
 
 struct test_window {
     enum memory_kind kind;
@@ -30,17 +30,15 @@ static inline int all_share_a_host(void)
 
 static inline int is_dynamic(const struct test_window *window)
 {
-    return window->kind == DYNAMIC || window->kind == DYNAMIC_ALLOC_MEM;
+    return window->kind == DYNAMIC;
 }
 
 static inline struct test_window open_window(enum memory_kind kind, MPI_Aint bytes)
 {
     struct test_window window = {.kind = kind == SHARED && !all_share_a_host() ? ALLOCATED : kind};
     MPI_Aint start = 0;
-    if (kind == ALLOC_MEM || kind == DYNAMIC_ALLOC_MEM)
+    if (kind == OWN_MEMORY || kind == DYNAMIC)
         MPI_Alloc_mem(bytes, MPI_INFO_NULL, &window.memory);
-    else if (kind == OWN_MEMORY || kind == DYNAMIC)
-        window.memory = malloc((size_t)bytes);
     if (window.kind == ALLOCATED) {
         MPI_Win_allocate(bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window.memory, &window.handle);
     } else if (window.kind == SHARED) {
@@ -62,10 +60,8 @@ static inline void close_window(struct test_window *window)
 {
     EXPECT_EQUAL(MPI_Win_free(&window->handle), MPI_SUCCESS);
     EXPECT(window->handle == MPI_WIN_NULL);
-    if (window->kind == ALLOC_MEM || window->kind == DYNAMIC_ALLOC_MEM)
+    if (window->kind == OWN_MEMORY || window->kind == DYNAMIC)
         MPI_Free_mem(window->memory);
-    else if (window->kind == OWN_MEMORY || window->kind == DYNAMIC)
-        free(window->memory);
     free(window->starts);
 }
 

@@ -2,6 +2,7 @@
 #include "api/calls.h"
 #include "api/strings.h"
 #include "base/clock.h"
+#include "boot/boot.h"
 #include "comm/allocation.h"
 #include "comm/hardware.h"
 #include "comm/info.h"

@@ -5,7 +5,6 @@
 #include "base/device/device.h"
 #include "comm/info.h"
 #include "rma/epochs.h"
-#include "rma/listing.h"
 
 #include <inttypes.h>
 
@@ -113,15 +112,12 @@ status api_win_attach(struct window *win, void *base, int64_t size)
 {
     TRY(check_dynamic(win));
     TRY(check_memory(base, size, true));
-    TRY(regions_attach(&win->attached, base, size));
-    listing_add(win, base, size);
-    return OK;
+    return regions_attach(&win->attached, base, size);
 }
 
 status api_win_detach(struct window *win, const void *base)
 {
     TRY(check_dynamic(win));
-    listing_remove(win, base);
     return regions_detach(&win->attached, base);
 }
 

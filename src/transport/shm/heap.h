@@ -1,8 +1,11 @@
 // Memory that the ranks of one host can share: blocks of the job's memfd, named by their offset.
 // Pages cost nothing until they are touched, and vanish with the job.
+//
+//   | free list | fixed part | block | free | block | block | free | block |
+//   0                        ^ start                                       ^ start + used
 #pragma once
 
-#include "transport/peer.h"
+#include "base/status.h"
 
 struct shared_block {
     void *memory;
@@ -10,10 +13,17 @@ struct shared_block {
     size_t bytes;
 };
 
+// Maps the fixed part, which is zeroed at first. Every rank of the host gives the same size.
+status heap_start(size_t fixed_bytes, void **fixed_part);
+
 // Zeroed and page-aligned.
 status shared_allocate(size_t bytes, struct shared_block *block);
 status shared_map(uint64_t offset, size_t bytes, struct shared_block *block);
 void shared_unmap(struct shared_block *block);
 
-// Unmaps, and gives the pages back. Whoever still maps the block reads zeros from then on.
+// The same for a block that no other rank will map. It has no offset, and a forked child gets its own copy.
+status private_allocate(size_t bytes, struct shared_block *block);
+
+// Unmaps a block of either kind, and gives its pages back. Any one rank may do this, once no rank will touch
+// the block again: its offset is reused.
 void shared_free(struct shared_block *block);

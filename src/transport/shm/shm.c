@@ -4,7 +4,6 @@
 #include "base/memory.h"
 #include "engine/engine.h"
 #include "transport/shm/link.h"
-#include "transport/shm/view.h"
 
 enum { RECORDS_BEFORE_OWN_RING = 16 };
 
@@ -71,12 +70,7 @@ static bool read_remote(struct peer *peer, void *to, uint64_t address, size_t by
 {
     struct link *link = peer->link;
     engine_note_long_copy();
-    if (address < ADDRESS_IN_SHARED_FILE)
-        return remote_read(link->local_rank, &link->access, to, address, bytes);
-    const char *from = shared_view(address - ADDRESS_IN_SHARED_FILE, bytes);
-    if (from)
-        long_copy(to, from, bytes);
-    return from;
+    return remote_read(link->local_rank, &link->access, to, address, bytes);
 }
 
 // The kernel's copy has no such stores, so it goes to a buffer that stays in this core's cache.
@@ -96,12 +90,7 @@ static bool stream_remote(struct peer *peer, void *to, uint64_t address, size_t 
 static bool write_remote(struct peer *peer, uint64_t address, const void *from, size_t bytes)
 {
     struct link *link = peer->link;
-    if (address < ADDRESS_IN_SHARED_FILE)
-        return remote_write(link->local_rank, &link->access, address, from, bytes);
-    char *to = shared_view(address - ADDRESS_IN_SHARED_FILE, bytes);
-    if (to)
-        long_copy(to, from, bytes);
-    return to;
+    return remote_write(link->local_rank, &link->access, address, from, bytes);
 }
 
 void shm_attach(struct peer *peer)

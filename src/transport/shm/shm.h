@@ -8,8 +8,5 @@ status shm_start(void);
 
 void shm_attach(struct peer *peer);
 
-// Added to an offset in the host's shared file, this makes an address for `read_remote` and `write_remote`.
-static const uint64_t ADDRESS_IN_SHARED_FILE = UINT64_C(1) << 63;
-
 // Tells the host's ranks whether this one will stay in the engine until all its offered messages have left.
 void shm_set_attending(bool attending);

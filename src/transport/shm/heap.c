@@ -1,0 +1,175 @@
+#include "transport/shm/heap.h"
+
+#include "boot/boot.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+// A gap that finds the list full is never reused, which wastes offsets but no memory.
+enum { GAPS_MAX = 16383 };
+
+// Shared by the host's ranks. The gaps are in no order, and none touches another or the end of the heap.
+struct free_list {
+    _Atomic uint64_t used, gap_count;
+    struct gap {
+        uint64_t offset, bytes;
+    } gaps[GAPS_MAX];
+};
+
+static struct {
+    pthread_mutex_t mutex;
+    struct free_list *list;
+    uint64_t start;
+} heap = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+
+static size_t whole_pages(size_t bytes)
+{
+    return (size_t)round_up(larger((int64_t)bytes, 1), sysconf(_SC_PAGESIZE));
+}
+
+// A record lock keeps other ranks out, because the kernel releases it if its holder dies. It belongs to the
+// whole process, so threads need the mutex too.
+static void set_lock(short type)
+{
+    if (type != F_UNLCK)
+        pthread_mutex_lock(&heap.mutex);
+    while (fcntl(job.shared_file, F_SETLKW, &(struct flock){.l_type = type, .l_len = 1}) != 0)
+        if (errno != EINTR)
+            die("cannot lock the host's shared memory: %s", strerror(errno));
+    if (type == F_UNLCK)
+        pthread_mutex_unlock(&heap.mutex);
+}
+
+static struct gap remove_gap(struct gap *gap)
+{
+    struct gap removed = *gap;
+    *gap = heap.list->gaps[--heap.list->gap_count];
+    return removed;
+}
+
+// Merges the range with its neighbours.
+static void add_gap(struct gap freed)
+{
+    struct free_list *list = heap.list;
+    for (uint64_t i = list->gap_count; i-- > 0;) {
+        struct gap *gap = &list->gaps[i];
+        if (gap->offset + gap->bytes == freed.offset)
+            freed.offset = gap->offset;
+        else if (gap->offset != freed.offset + freed.bytes)
+            continue;
+        freed.bytes += remove_gap(gap).bytes;
+    }
+    if (freed.offset + freed.bytes == heap.start + list->used) {
+        list->used -= freed.bytes;
+    } else if (list->gap_count < GAPS_MAX) {
+        list->gaps[list->gap_count] = freed;
+        list->gap_count++;
+    }
+}
+
+// Takes the smallest gap that fits, or else extends the heap.
+static uint64_t take_range(uint64_t bytes)
+{
+    set_lock(F_WRLCK);
+    struct gap *best = NULL;
+    for (struct gap *gap = heap.list->gaps, *end = gap + heap.list->gap_count; gap < end; gap++)
+        if (gap->bytes >= bytes && (!best || gap->bytes < best->bytes))
+            best = gap;
+    struct gap taken =
+        best ? remove_gap(best) : (struct gap){heap.start + atomic_fetch_add(&heap.list->used, bytes), bytes};
+    if (taken.bytes > bytes)
+        add_gap((struct gap){taken.offset + bytes, taken.bytes - bytes});
+    set_lock(F_UNLCK);
+    return taken.offset;
+}
+
+// Punching a hole both frees the pages and zeroes the range for its next owner.
+static void release_range(uint64_t offset, uint64_t bytes)
+{
+    if (fallocate(job.shared_file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)bytes))
+        return;
+    set_lock(F_WRLCK);
+    add_gap((struct gap){offset, bytes});
+    set_lock(F_UNLCK);
+}
+
+// Unlike ftruncate, this never shrinks the file, so ranks may do it at the same time.
+static status grow_file(uint64_t end)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && end > limit.rlim_cur)
+        return fail(MPI_ERR_NO_MEM, "shared memory needs a file of %ju bytes, which ulimit -f forbids",
+                    (uintmax_t)end);
+    while (fallocate(job.shared_file, 0, (off_t)end - 1, 1) != 0)
+        if (errno != EINTR)
+            return fail(MPI_ERR_NO_MEM, "cannot grow shared memory to %ju bytes: %s", (uintmax_t)end,
+                        strerror(errno));
+    return OK;
+}
+
+static status map_block(int flags, uint64_t offset, size_t bytes, struct shared_block *block)
+{
+    int file = flags & MAP_ANONYMOUS ? -1 : job.shared_file;
+    void *memory = mmap(NULL, whole_pages(bytes), PROT_READ | PROT_WRITE, flags, file, (off_t)offset);
+    if (memory == MAP_FAILED)
+        return fail(MPI_ERR_NO_MEM, "cannot map %zu bytes of %s memory: %s", bytes,
+                    file < 0 ? "private" : "shared", strerror(errno));
+    *block = (struct shared_block){memory, offset, bytes};
+    return OK;
+}
+
+status shared_map(uint64_t offset, size_t bytes, struct shared_block *block)
+{
+    return map_block(MAP_SHARED, offset, bytes, block);
+}
+
+status private_allocate(size_t bytes, struct shared_block *block)
+{
+    return map_block(MAP_PRIVATE | MAP_ANONYMOUS, 0, bytes, block);
+}
+
+status heap_start(size_t fixed_bytes, void **fixed_part)
+{
+    struct shared_block front = {0};
+    heap.start = whole_pages(sizeof *heap.list) + whole_pages(fixed_bytes);
+    TRY(grow_file(heap.start));
+    TRY(shared_map(0, heap.start, &front));
+    madvise(front.memory, front.bytes, MADV_DONTDUMP);
+    heap.list = front.memory;
+    *fixed_part = (char *)front.memory + whole_pages(sizeof *heap.list);
+    return OK;
+}
+
+status shared_allocate(size_t bytes, struct shared_block *block)
+{
+    // The kernel would grant any size, and kill a process once the pages were touched.
+    size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+    if (bytes > memory)
+        return fail(MPI_ERR_NO_MEM, "%zu bytes is more than the %zu that this host has", bytes, memory);
+    uint64_t offset = take_range(whole_pages(bytes));
+    status error = grow_file(offset + whole_pages(bytes));
+    if (!error)
+        error = shared_map(offset, bytes, block);
+    if (error)
+        release_range(offset, whole_pages(bytes));
+    return error;
+}
+
+void shared_unmap(struct shared_block *block)
+{
+    munmap(block->memory, whole_pages(block->bytes));
+    block->memory = NULL;
+}
+
+void shared_free(struct shared_block *block)
+{
+    shared_unmap(block);
+    if (block->offset)
+        release_range(block->offset, whole_pages(block->bytes));
+}
