@@ -40,9 +40,9 @@ status api_refuse_closed(void)
     return fail(MPI_ERR_OTHER, "it was called before MPI_Init, and no MPI session is open");
 }
 
-status raise_through(struct errhandler *handler, status result)
+status raise_through(struct errhandler *handler, enum object_kind kind, status result)
 {
-    if (result)
+    if (result && errhandler_suits(handler, kind))
         given_handler = handler;
     return result;
 }
@@ -58,7 +58,7 @@ static void run_handler(status error, struct object *owner, int kind)
     else if (world_stage == WORLD_IN_USE)
         errhandler_run(default_error_owner->errhandler, &default_error_owner->object, error);
     else
-        errhandler_run(initial_errhandler, NULL, error);
+        errhandler_run(initial_errhandler(), NULL, error);
 }
 
 int api_raise(status error, struct object *owner, int kind)

@@ -18,5 +18,6 @@ COLD int api_raise(status error, struct object *owner, int kind);
 void api_enter_any_time(void);
 void api_leave_any_time(void);
 
-// For a call that is given its handler: has api_raise use that one, if the call failed. Returns `result`.
-status raise_through(struct errhandler *handler, status result);
+// For a call that is given the handler for its new object of this kind: if the call failed and the handler is
+// usable, api_raise uses it. Returns `result`.
+status raise_through(struct errhandler *handler, enum object_kind kind, status result);

@@ -18,6 +18,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+enum { FOR_EVER = -1 };
+
 struct job job;
 
 static int daemon_socket = -1;
@@ -34,9 +36,9 @@ void daemon_tell(enum note_kind kind, int value, const void *data, size_t bytes)
     note_send(daemon_socket, &(struct note){.kind = kind, .value = value, .data = data, .bytes = bytes});
 }
 
-static void wait_for_daemon(void)
+static void wait_for_daemon(int milliseconds)
 {
-    poll(&(struct pollfd){.fd = daemon_socket, .events = POLLIN}, 1, -1);
+    poll(&(struct pollfd){.fd = daemon_socket, .events = POLLIN}, 1, milliseconds);
 }
 
 // Maps all of it and closes it. NULL if that fails.
@@ -247,7 +249,7 @@ static int await_end_of_job(void)
     enum receipt receipt;
     while ((receipt = note_receive(daemon_socket, &note)) != PEER_GONE) {
         if (receipt == NOTHING_YET)
-            wait_for_daemon();
+            wait_for_daemon(FOR_EVER);
         else if (note.kind == NOTE_END)
             return note.value;
     }
@@ -270,6 +272,12 @@ __attribute__((destructor)) static void leave_together(void)
     }
 }
 
+void boot_require_all_ranks(void)
+{
+    if (job.size > 1)
+        daemon_tell(NOTE_NEEDS_ALL, 0, NULL, 0);
+}
+
 void boot_barrier_begin(void)
 {
     in_barrier = job.size > 1;
@@ -277,29 +285,33 @@ void boot_barrier_begin(void)
         daemon_tell(NOTE_ARRIVE, 0, NULL, 0);
 }
 
-bool boot_barrier_is_done(void)
+bool boot_barrier_poll(int milliseconds)
 {
+    if (in_barrier && milliseconds)
+        wait_for_daemon(milliseconds);
     // A rank that spins looks at its descriptors only once a millisecond, which is much of a short job.
     if (in_barrier)
         boot_poll();
     return !in_barrier;
 }
 
-status boot_exchange_cards(const void *card, size_t bytes)
+void boot_publish_card(const void *card, size_t bytes)
 {
     if (job.size == 1) {
         struct card *own = allocate(card_size((int32_t)bytes));
         *own = (struct card){.bytes = (int32_t)bytes};
         memcpy(own->data, card, bytes);
         cards = (const char *)own;
-        return OK;
+        return;
     }
     in_barrier = true;
     daemon_tell(NOTE_ARRIVE, true, card, bytes);
-    while (in_barrier) {
-        wait_for_daemon();
-        boot_poll();
-    }
+}
+
+status boot_await_cards(void)
+{
+    while (!boot_barrier_poll(FOR_EVER))
+        continue;
     return cards ? OK : fail(MPI_ERR_OTHER, "cannot map the other ranks' addresses; check ulimit -n and -v");
 }
 

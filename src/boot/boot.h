@@ -59,13 +59,19 @@ void *boot_board_slot(void);
 int boot_descriptor(void);
 void boot_poll(void);
 
+// For MPI_Init: from now on, a rank that exits without having joined fails the job.
+void boot_require_all_ranks(void);
+
 // A barrier over the job that needs no transport. boot_descriptor becomes readable when it is done.
 void boot_barrier_begin(void);
-bool boot_barrier_is_done(void);
 
-// Every rank gives its card (its network addresses) once, and can read all cards when this returns.
-// Only jobs on several hosts need it.
-status boot_exchange_cards(const void *card, size_t bytes);
+// Whether the barrier is done. It first sleeps for up to `milliseconds`, until the launcher says something.
+bool boot_barrier_poll(int milliseconds);
+
+// In a job on several hosts, every rank publishes its card (its network addresses) once, which enters the
+// barrier. boot_await_cards sleeps until that is done, and then all cards can be read.
+void boot_publish_card(const void *card, size_t bytes);
+status boot_await_cards(void);
 const void *boot_card(int rank, size_t *bytes);
 
 // While MPI is in use, an exit is a failure of the job. MPI sessions may switch this on again.

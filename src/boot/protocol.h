@@ -36,10 +36,11 @@ enum note_kind {
     NOTE_REFUSAL, // text: why
 
     // From a rank
-    NOTE_IN_USE, // value: whether MPI is
-    NOTE_ARRIVE, // at the barrier, with a card or none
-    NOTE_WARN,   // value: whether only the first of its kind is wanted
-    NOTE_ABORT,  // value: the exit status
+    NOTE_IN_USE,    // value: whether MPI is
+    NOTE_NEEDS_ALL, // it has called MPI_Init, which waits for every rank
+    NOTE_ARRIVE,    // at the barrier, with a card or none
+    NOTE_WARN,      // value: whether only the first of its kind is wanted
+    NOTE_ABORT,     // value: the exit status
     NOTE_LOSS,
     NOTE_LEAVING, // an adopted rank has called exit
     NOTE_REQUEST, // value: a serial number; data: words, each ended by a zero byte

@@ -127,7 +127,7 @@ static void start_predefined(struct comm *comm, process_id first, int size)
     struct group *group = group_new_range(first, 1, size);
     set_members(comm, group, group, hash_mix(~first, comm->object.id));
     object_drop_handle(&group->object);
-    errhandler_assign(&comm->errhandler, initial_errhandler);
+    errhandler_assign(&comm->errhandler, initial_errhandler());
 }
 
 void comms_start(void)

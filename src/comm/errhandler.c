@@ -1,5 +1,6 @@
 #include "comm/errhandler.h"
 
+#include "base/settings.h"
 #include "comm/comm.h"
 #include "comm/error_codes.h"
 #include "engine/engine.h"
@@ -14,9 +15,18 @@ struct errhandler builtin_errhandlers[ERRHANDLER_COUNT_ALL] = {BUILTIN(ERRHANDLE
 struct errhandler *default_file_errhandler = &builtin_errhandlers[ERRHANDLER_ERRORS_RETURN];
 struct errhandler unset_errhandler = {.object =
                                           PREDEFINED_OBJECT(OBJECT_ERRHANDLER, ERRHANDLER_ERRORS_ARE_FATAL)};
-struct errhandler *initial_errhandler = &unset_errhandler;
 bool unset_handlers_follow;
 struct comm *default_error_owner = &comm_world;
+
+struct errhandler *initial_errhandler(void)
+{
+    const char *name = settings_load() ? "" : settings.initial_errhandler;
+    if (strcmp(name, "mpi_errors_return") == 0)
+        return &builtin_errhandlers[ERRHANDLER_ERRORS_RETURN];
+    if (strcmp(name, "mpi_errors_abort") == 0)
+        return &builtin_errhandlers[ERRHANDLER_ERRORS_ABORT];
+    return &unset_errhandler;
+}
 
 const char *kind_plural(enum object_kind kind)
 {
@@ -37,11 +47,16 @@ void errhandler_assign(struct errhandler **slot, struct errhandler *handler)
     *slot = handler;
 }
 
+bool errhandler_suits(const struct errhandler *handler, enum object_kind kind)
+{
+    return handler && (object_is_predefined(&handler->object) || handler->target == kind);
+}
+
 status errhandler_check(const struct errhandler *handler, enum object_kind kind)
 {
     if (!handler)
         return fail(MPI_ERR_ERRHANDLER, "the error handler is MPI_ERRHANDLER_NULL");
-    if (!object_is_predefined(&handler->object) && handler->target != kind)
+    if (!errhandler_suits(handler, kind))
         return fail(MPI_ERR_ERRHANDLER, "the error handler is for %s, not for %s",
                     kind_plural(handler->target), kind_plural(kind));
     return OK;

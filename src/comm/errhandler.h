@@ -29,15 +29,17 @@ static inline struct errhandler **errhandler_of(struct object *owner)
 // Holds the new handler and releases the old one. Either may be NULL, as when the owner is made or destroyed.
 void errhandler_assign(struct errhandler **slot, struct errhandler *handler);
 
-// Fails unless the handler may be set on objects of this kind.
+// Whether the handler, which may be NULL, can be set on objects of this kind. The second says why not.
+bool errhandler_suits(const struct errhandler *handler, enum object_kind kind);
 status errhandler_check(const struct errhandler *handler, enum object_kind kind);
 
 // Whose handler gets an error that belongs to no object: MPI_COMM_WORLD's as in old versions of the standard,
 // until the program sets one on MPI_COMM_SELF.
 INTERNAL struct comm *default_error_owner;
 
-// For errors while the world model is not in use.
-INTERNAL struct errhandler *initial_errhandler;
+// What the launch chose: the predefined communicators' first handler, and the one for errors while the world
+// model is not in use.
+struct errhandler *initial_errhandler(void);
 
 // MPI_ERRORS_ARE_FATAL, where that is only the default. New communicators inherit it like any other.
 INTERNAL struct errhandler unset_errhandler;

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/signals.h"
+#include "engine/job_barrier.h"
 #include "transport/adapters.h"
 #include "transport/ofi/ofi.h"
 #include "transport/relay.h"
@@ -24,6 +25,7 @@ struct byte_counts transport_bytes[TRANSPORT_KINDS];
 static struct wishes wishes;
 static enum network network;
 static bool has_cards;
+static struct opening *undecided; // one for each network, from publishing until the choice
 
 // ---- Opening what this host has
 
@@ -91,7 +93,8 @@ static status publish(struct opening *openings)
     memcpy(card, &head, sizeof head);
     if (bytes > CARD_BYTES_MAX)
         return fail(MPI_ERR_OTHER, "this host has too many network devices; name some in UCX_NET_DEVICES");
-    return boot_exchange_cards(card, bytes);
+    boot_publish_card(card, bytes);
+    return OK;
 }
 
 // ---- Choosing
@@ -140,8 +143,12 @@ static status choose(void)
 
 static status start_network(void)
 {
-    SCOPED struct opening *openings = allocate_zeroed(NETWORKS, sizeof *openings);
-    status result = publish(openings);
+    static status result;
+    if (!undecided)
+        return result;
+    SCOPED struct opening *openings = undecided;
+    undecided = NULL;
+    result = boot_await_cards();
     has_cards = result == OK;
     if (has_cards)
         result = choose();
@@ -162,7 +169,7 @@ static status start(void)
     if (explains())
         fprintf(stderr, "within a host: %s\n", wishes.shared_memory ? "shared memory" : "the network below");
     if (job.host_count > 1 || (job.size > 1 && !wishes.shared_memory))
-        return start_network();
+        return publish(undecided = allocate_zeroed(NETWORKS, sizeof *undecided));
     if (explains())
         fputs("between hosts: nothing, since the job has one host\n", stderr);
     return OK;
@@ -176,6 +183,13 @@ status fabric_start(void)
         result = start();
     started = true;
     return result;
+}
+
+status fabric_await_network(void)
+{
+    if (undecided)
+        job_barrier_wait_at_start("until every rank has started MPI, and published its network addresses");
+    return start_network();
 }
 
 // ---- Peers
@@ -198,7 +212,11 @@ bool fabric_shares_memory(process_id process)
 void fabric_attach(struct peer *peer)
 {
     bool is_ours = process_job(peer->process) == job.id;
-    if (is_ours && process_rank(peer->process) == job.rank)
+    // A rank may connect just before this one hears that all have published, so this wait is short.
+    status failure = is_ours && !fabric_shares_memory(peer->process) ? start_network() : OK;
+    if (failure)
+        peer_fail(peer, failure);
+    else if (is_ours && process_rank(peer->process) == job.rank)
         peer->transport = &self_transport;
     else if (fabric_shares_memory(peer->process))
         shm_attach(peer);

@@ -4,9 +4,12 @@
 #include "net/contact.h"
 #include "transport/peer.h"
 
-// After engine_start. In a job on several hosts it opens the network and exchanges cards. Later calls do
-// nothing: transports stay open until the process exits.
+// After engine_start. In a job on several hosts it opens the network and publishes this rank's addresses,
+// without waiting for other ranks. Later calls do nothing: transports stay open until the process exits.
 status fabric_start(void);
+
+// Call it before using a peer that shared memory does not reach. It waits until every rank has published.
+status fabric_await_network(void);
 
 // Sets the transport of a new peer, or fails the peer.
 void fabric_attach(struct peer *peer);

@@ -1,6 +1,8 @@
 // Starting and ending MPI, and mistakes that end it, for test_lifecycle.py.
 #include "scenarios.h"
 
+#include <unistd.h>
+
 static void too_early(void)
 {
     MPI_Barrier(MPI_COMM_WORLD);
@@ -111,6 +113,64 @@ static void unset_handler(void)
     MPI_Comm_free(&copy);
 }
 
+static void early_error(void)
+{
+    printf("returned %d\n", MPI_Error_class(-5, &(int){0}) == MPI_ERR_ARG);
+    start();
+}
+
+static int launched_rank(void)
+{
+    const char *number = getenv("PMI_RANK");
+    return number ? (int)strtol(number, NULL, 10) : 0;
+}
+
+static void leave_file(const char *name)
+{
+    FILE *file = fopen(name, "w");
+    EXPECT(file && fclose(file) == 0);
+}
+
+static void late_for_init(void)
+{
+    if (launched_rank() == 1) {
+        usleep(200000); // long enough for the others to go from sleeping to making progress
+        leave_file("arrived");
+    }
+    start();
+    EXPECT(access("arrived", F_OK) == 0);
+}
+
+static int count_members(MPI_Session session, const char *pset)
+{
+    int count = 1;
+    MPI_Group group;
+    MPI_Comm comm;
+    MPI_Group_from_session_pset(session, pset, &group);
+    MPI_Comm_create_from_group(group, pset, MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Allreduce(MPI_IN_PLACE, &count, 1, MPI_INT, MPI_SUM, comm);
+    MPI_Comm_free(&comm);
+    MPI_Group_free(&group);
+    return count;
+}
+
+// Rank 1 does not start MPI until rank 0 has used its session. The argument is how far it then goes.
+static void local_session(void)
+{
+    MPI_Session session;
+    while (launched_rank() == 1 && access("opened", F_OK) != 0)
+        usleep(1000);
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    EXPECT_EQUAL(count_members(session, "mpi://SELF"), 1);
+    leave_file("opened");
+    if (strcmp(argument, "alone") != 0)
+        printf("%d\n", count_members(session, "mpi://WORLD"));
+    MPI_Session_finalize(&session);
+    if (strcmp(argument, "world") != 0)
+        exit(0);
+    start();
+}
+
 int main(int argc, char **argv)
 {
     (void)argc;
@@ -125,6 +185,9 @@ int main(int argc, char **argv)
                                     SCENARIO(different_tags),
                                     SCENARIO(set_by_tool),
                                     SCENARIO(unset_handler),
+                                    SCENARIO(early_error),
+                                    SCENARIO(late_for_init),
+                                    SCENARIO(local_session),
                                     {0}},
                 argv);
 }

@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from harness import run
+from harness import NO_SHARED_MEMORY, UCX, run
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +19,7 @@ def lifecycle(program):
         ("too_late", 1, r"MPI_Barrier .*after MPI_Finalize"),
         ("twice", 1, r"MPI_Init .*already been initialised"),
         ("bad_colour", 3, r"rank 2 on \S+ MPI_Comm_split failed with MPI_ERR_ARG: the colour is -7"),
-        ("lone_duplicate", 2, r"MPI_Barrier.*communicator"),
+        ("lone_duplicate", 2, r"(?=.*MPI_Barrier).*disagree"),
     ],
 )
 def test_a_fatal_error_is_told_once_with_its_call_and_cause(mpirun, lifecycle, scenario, ranks, message):
@@ -55,6 +55,35 @@ def test_finalize_deletes_the_newest_attribute_first_while_mpi_works(mpirun, lif
 def test_the_initial_handler_can_be_set_by_a_setting_or_a_tool(lifecycle):
     assert run(lifecycle, "bad_colour", env={"DUNLIN_INITIAL_ERRHANDLER": "mpi_errors_return"}).stdout == "returned 1\n"
     assert run(lifecycle, "set_by_tool").stdout == "returned 1\n"
+
+
+def test_the_initial_handler_gets_errors_before_mpi_init(mpirun, lifecycle):
+    done = mpirun("--initial-errhandler", "mpi_errors_return", "-n", 1, lifecycle, "early_error")
+    assert done.stdout == "returned 1\n"
+
+
+@pytest.mark.parametrize("network", [(), NO_SHARED_MEMORY], ids=["host", "tcp"])
+def test_init_waits_for_every_rank(mpirun, lifecycle, network, tmp_path):
+    mpirun(*network, "-n", 3, lifecycle, "late_for_init", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("network", [(), NO_SHARED_MEMORY, NO_SHARED_MEMORY + UCX], ids=["host", "tcp", "ucx"])
+def test_session_init_waits_for_no_rank(mpirun, lifecycle, network, tmp_path):
+    assert mpirun(*network, "-n", 3, lifecycle, "local_session", "world", cwd=tmp_path).stdout == "3\n" * 3
+
+
+@pytest.mark.root
+def test_session_init_waits_for_no_rank_on_another_host(two_hosts, launcher, lifecycle, tmp_path):
+    done = two_hosts.run(launcher, "-H", "node1,node2", lifecycle, "local_session", "session", cwd=tmp_path)
+    assert done.stdout == "2\n" * 2
+
+
+@pytest.mark.parametrize("network", [(), NO_SHARED_MEMORY], ids=["host", "tcp"])
+@pytest.mark.parametrize("extent", ["alone", "session"])
+def test_a_session_needs_only_the_ranks_that_it_uses(mpirun, lifecycle, network, extent, tmp_path):
+    programs = ("-n", 1, lifecycle, "local_session", extent, ":", "-n", 1, "true")
+    done = mpirun(*network, *programs, cwd=tmp_path, check=False)
+    assert (done.returncode != 0, "deadlock" in done.stderr) == (extent == "session",) * 2
 
 
 @pytest.mark.skipif(not shutil.which("valgrind"), reason="needs valgrind")

@@ -63,6 +63,41 @@ static void *use_a_session(void *tag)
     return NULL;
 }
 
+static int handled;
+
+static void count_error(MPI_Comm *comm, int *code, ...)
+{
+    handled += *comm == MPI_COMM_NULL && *code != MPI_SUCCESS;
+}
+
+// The initial handler is fatal, and must see none of these.
+static void bad_arguments_go_to_the_given_handler(void)
+{
+    MPI_Session session;
+    MPI_Errhandler handler;
+    MPI_Group self;
+    MPI_Comm comm;
+    EXPECT_ERROR(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, NULL), MPI_ERR_ARG);
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Comm_create_errhandler(count_error, &handler);
+    MPI_Group_from_session_pset(session, "mpi://SELF", &self);
+    EXPECT_ERROR(MPI_Comm_create_from_group(self, "tag", MPI_INFO_NULL, handler, NULL), MPI_ERR_ARG);
+    EXPECT_ERROR(MPI_Comm_create_from_group(self, NULL, MPI_INFO_NULL, handler, &comm), MPI_ERR_ARG);
+    EXPECT_ERROR(MPI_Comm_create_from_group(MPI_GROUP_NULL, "tag", MPI_INFO_NULL, handler, &comm),
+                 MPI_ERR_GROUP);
+    EXPECT_ERROR(MPI_Intercomm_create_from_groups(self, 0, self, 0, NULL, MPI_INFO_NULL, handler, &comm),
+                 MPI_ERR_ARG);
+    EXPECT_ERROR(MPI_Intercomm_create_from_groups(self, 1, self, 0, "tag", MPI_INFO_NULL, handler, &comm),
+                 MPI_ERR_RANK);
+    EXPECT_ERROR(
+        MPI_Intercomm_create_from_groups(self, 0, MPI_GROUP_NULL, 0, "tag", MPI_INFO_NULL, handler, &comm),
+        MPI_ERR_GROUP);
+    EXPECT_EQUAL(handled, 6);
+    MPI_Group_free(&self);
+    MPI_Errhandler_free(&handler);
+    MPI_Session_finalize(&session);
+}
+
 static void send_across_the_end_of_a_session(void)
 {
     static char message[1 << 20];
@@ -93,6 +128,7 @@ int main(void)
     MPI_Finalize();
 
     use_a_session(tags[0]);
+    bad_arguments_go_to_the_given_handler();
     expect_a_session_and_its_files_to_offer("system, mpi:alloc_mem,punched_cards",
                                             "mpi,system,mpi:alloc_mem");
     return 0;

@@ -308,11 +308,14 @@ class Binding:
         entry = f'("{procedure.c_name}", {"current_call.return_address" if way == "gated" else "CALLER"})'
         if "unlocked" in procedure.flags:
             return [f"call_begin{entry};"], "call_leave_unlocked(result)"
+        # A constructor that is given the new object's handler raises its own errors on it, bad arguments too.
+        takes_handler = not owners and any(p.kind == "errhandler" and p.mark == "?" for p in procedure.parameters)
+        result = f"raise_through(errhandler_core, {kind}, result)" if takes_handler else "result"
         if "anytime" in procedure.flags:
-            leave = "tool(result)" if procedure.chapter == "tools" else f"any_time(result, {owner}, {kind})"
+            leave = "tool(result)" if procedure.chapter == "tools" else f"any_time({result}, {owner}, {kind})"
             return [f"call_enter_any_time{entry};"], f"call_leave_{leave}"
         refuse = self.finish(f"call_refuse({kind})")
-        return [f"if (!call_enter{self.inline}{entry}) {refuse}"], f"call_leave(result, {owner}, {kind})"
+        return [f"if (!call_enter{self.inline}{entry}) {refuse}"], f"call_leave({result}, {owner}, {kind})"
 
     @property
     def gated_name(self) -> str:

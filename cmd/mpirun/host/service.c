@@ -57,7 +57,15 @@ static void begin_round(const struct rank *first)
     current_round.number = first->programs;
     current_round.joined = 0;
     current_round.shared_file = shared_file_of(NULL, 0);
-    host_send((struct packet){.kind = PACKET_JOINED, .rank = first->number, .value = first->programs});
+}
+
+// A program that has only MPI sessions may run beside ranks that never use MPI.
+static void require_all_ranks(const struct rank *rank)
+{
+    static int reported_round;
+    if (rank->programs > reported_round)
+        host_send((struct packet){.kind = PACKET_JOINED, .rank = rank->number, .value = rank->programs});
+    reported_round = (int)larger(reported_round, rank->programs);
 }
 
 static void welcome(struct caller *caller, struct rank *rank)
@@ -231,6 +239,7 @@ static void take_note(struct rank *rank, const struct note *note)
     switch (note->kind) {
     case NOTE_IN_USE: rank->in_use = note->value; break;
     case NOTE_LEAVING: host_lose_adopted(rank, true); break;
+    case NOTE_NEEDS_ALL: require_all_ranks(rank); break;
     case NOTE_ARRIVE: take_arrival(rank, note); break;
     case NOTE_WARN: pass_message(rank, PACKET_WARNING, note); break;
     case NOTE_ABORT: pass_message(rank, PACKET_FAILURE, note); break;

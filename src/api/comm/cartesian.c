@@ -2,6 +2,7 @@
 #include "api/comm/communicators.h"
 #include "api/comm/topologies.h"
 #include "base/memory.h"
+#include "coll/coll.h"
 #include "comm/factors.h"
 
 status api_dims_create(int nnodes, int ndims, int *dims)
@@ -133,6 +134,7 @@ status api_cart_sub(struct comm *comm, const int *remain_dims, struct comm **new
     TRY(check_topology(comm, MPI_CART));
     const struct topology *grid = comm->topology;
     TRY(check_list(remain_dims, grid->dimensions, "dimensions"));
+    TRY(coll_barrier(comm));
     SCOPED int *ranks = allocate((size_t)comm->size * sizeof *ranks);
     SCOPED int *lengths = allocate((size_t)grid->dimensions * sizeof *lengths);
     SCOPED int *periodic = allocate((size_t)grid->dimensions * sizeof *periodic);

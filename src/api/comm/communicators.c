@@ -1,4 +1,4 @@
-// Inquiries about communicators, and the constructors that need no message.
+// Inquiries about communicators, duplicates, subsets and freeing.
 #include "api/comm/communicators.h"
 
 #include "api/calls.h"
@@ -11,7 +11,6 @@
 #include "comm/attribute.h"
 #include "comm/hints.h"
 #include "comm/topology.h"
-#include "engine/request.h"
 
 status api_comm_rank(struct comm *comm, int *rank)
 {
@@ -124,7 +123,7 @@ struct comm *comm_hand_over(struct comm *comm, const struct comm *parent)
     return comm;
 }
 
-status api_comm_dup_with_info(struct comm *comm, struct info *info, struct comm **newcomm)
+static status duplicate_with_attributes(struct comm *comm, struct info *info, struct comm **newcomm)
 {
     struct comm *copy = comm_hand_over(comm_duplicate(comm), comm);
     copy->topology = topology_retain(comm->topology);
@@ -138,6 +137,12 @@ status api_comm_dup_with_info(struct comm *comm, struct info *info, struct comm 
     return result;
 }
 
+status api_comm_dup_with_info(struct comm *comm, struct info *info, struct comm **newcomm)
+{
+    TRY(coll_barrier(comm));
+    return duplicate_with_attributes(comm, info, newcomm);
+}
+
 status api_comm_dup(struct comm *comm, struct comm **newcomm)
 {
     return api_comm_dup_with_info(comm, NULL, newcomm);
@@ -146,8 +151,8 @@ status api_comm_dup(struct comm *comm, struct comm **newcomm)
 status api_comm_idup_with_info(struct comm *comm, struct info *info, struct comm **newcomm,
                                struct request **request)
 {
-    *request = &finished_request;
-    return api_comm_dup_with_info(comm, info, newcomm);
+    TRY(duplicate_with_attributes(comm, info, newcomm));
+    return api_ibarrier(comm, request);
 }
 
 status api_comm_idup(struct comm *comm, struct comm **newcomm, struct request **request)
@@ -170,6 +175,7 @@ status api_comm_create(struct comm *comm, struct group *group, struct comm **new
     bool member = group->rank != MPI_UNDEFINED;
     if (comm_is_inter(comm))
         return comm_split(comm, member ? 0 : NO_COLOUR, group->rank, newcomm);
+    TRY(coll_barrier(comm));
     uint64_t seed = hash_mix(comm_next_seed(comm), group_hash(group));
     *newcomm = member ? comm_hand_over(comm_new(group, NULL, seed), comm) : NULL;
     return OK;

@@ -1,4 +1,7 @@
 // What the constructors of communicators share.
+//
+// Every constructor waits for all ranks, with a barrier if it has nothing to exchange. The standard does not
+// ask for that, but Open MPI and MPICH do it, and programs separate their rounds of messages by it.
 #pragma once
 
 #include "comm/create.h"

@@ -55,6 +55,7 @@ status api_dist_graph_create_adjacent(struct comm *comm_old, int indegree, const
     TRY(check_intracomm(comm_old));
     TRY(check_edges("sources", in, comm_old, true));
     TRY(check_edges("destinations", out, comm_old, true));
+    TRY(coll_barrier(comm_old));
     *comm_dist_graph = comm_with_edges(comm_old, in, out, info);
     return OK;
 }

@@ -2,12 +2,12 @@
 #include "api/calls.h"
 #include "api/comm/checks.h"
 #include "api/comm/communicators.h"
-#include "api/entry.h"
 #include "api/strings.h"
 #include "base/memory.h"
 #include "coll/coll.h"
 #include "engine/blocked.h"
 #include "p2p/p2p.h"
+#include "transport/fabric.h"
 #include "transport/tcp/directory.h"
 
 static status send_bytes(const void *data, size_t bytes, struct address to)
@@ -23,6 +23,15 @@ static status receive_bytes(void *data, size_t bytes, struct address from)
 }
 
 // ---- Within one group
+
+// MPI_Session_init is local, so the network may not be up yet.
+static status group_await_network(const struct group *group)
+{
+    for (int rank = 0; rank < group->size; rank++)
+        if (!fabric_shares_memory(group_process(group, rank)))
+            return fabric_await_network();
+    return OK;
+}
 
 // Up a binomial tree, so that a missing member shows in this very call, and down again with rank 0's seed.
 static status agree_on_seed(struct comm *comm, uint64_t *seed)
@@ -52,6 +61,7 @@ status comm_convene(struct group *group, uint64_t seed, const char *purpose, str
     *comm = NULL;
     if (group->rank == MPI_UNDEFINED)
         return OK;
+    TRY(group_await_network(group));
     struct comm *meeting = comm_new(group, NULL, hash_mix(seed, group_hash(group)));
     give_string(purpose, meeting->name, sizeof meeting->name);
     uint64_t agreed = comm_fresh_seed();
@@ -133,6 +143,7 @@ static status bridge_along(struct address way, struct comm *local, int leader, s
     const struct bridge bridge = {local, leader, way};
     if (way.comm && group_rank_of(local->group, group_process(way.comm->remote, way.rank)) != MPI_UNDEFINED)
         result = fail(MPI_ERR_RANK, "the other group's leader is a member of this group");
+    TRY(coll_barrier(local));
     TRY(share_result(result, leader, local));
 
     struct {
@@ -227,7 +238,7 @@ status api_comm_create_from_group(struct group *group, const char *stringtag, st
                                   struct errhandler *errhandler, struct comm **newcomm)
 {
     TRY(errhandler_check(errhandler, OBJECT_COMM));
-    TRY(raise_through(errhandler, convene_by_string(group, stringtag, errhandler, newcomm)));
+    TRY(convene_by_string(group, stringtag, errhandler, newcomm));
     comm_announce(*newcomm);
     comm_take_hints(*newcomm, info);
     return OK;
@@ -237,6 +248,7 @@ static status bridge_by_string(struct comm *local, int local_leader, const struc
                                int remote_leader, const char *stringtag, struct comm **inter)
 {
     TRY(check_member("the local leader", local_leader, local->size));
+    TRY(fabric_await_network());
     status result = check_member("the remote leader", remote_leader, remote_group->size);
     process_id other = result ? 0 : group_process(remote_group, remote_leader);
     return comm_bridge(local, local_leader, other, ~hash_text(0, stringtag), result, inter);
@@ -250,13 +262,15 @@ status api_intercomm_create_from_groups(struct group *local_group, int local_lea
     struct comm *local = NULL;
     *newintercomm = NULL;
     TRY(errhandler_check(errhandler, OBJECT_COMM));
+    if (!remote_group)
+        return fail(MPI_ERR_GROUP, "the remote group is null, freed or invalid");
     if (remote_group->size > 0)
-        TRY(raise_through(errhandler, convene_by_string(local_group, stringtag, errhandler, &local)));
+        TRY(convene_by_string(local_group, stringtag, errhandler, &local));
     if (!local)
         return OK;
     status result =
         bridge_by_string(local, local_leader, remote_group, remote_leader, stringtag, newintercomm);
     comm_free(local);
     comm_take_hints(*newintercomm, info);
-    return raise_through(errhandler, result);
+    return result;
 }

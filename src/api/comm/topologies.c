@@ -3,6 +3,7 @@
 #include "api/calls.h"
 #include "api/comm/communicators.h"
 #include "base/memory.h"
+#include "coll/coll.h"
 
 #include <inttypes.h>
 
@@ -42,6 +43,7 @@ status comm_of_first_ranks(struct comm *comm, int64_t count, struct comm **newco
 {
     int newrank = 0;
     TRY(map_to_first_ranks(comm, count, &newrank));
+    TRY(coll_barrier(comm));
     if (count == comm->size) {
         *newcomm = comm_hand_over(comm_duplicate(comm), comm);
         return OK;

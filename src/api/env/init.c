@@ -10,6 +10,7 @@
 #include "comm/attribute.h"
 #include "comm/create.h"
 #include "engine/blocked.h"
+#include "engine/job_barrier.h"
 #include "p2p/p2p.h"
 #include "transport/fabric.h"
 
@@ -51,10 +52,6 @@ int thread_level_in(const struct info *info)
 static status start_layers(void)
 {
     TRY(settings_load());
-    if (strcmp(settings.initial_errhandler, "mpi_errors_return") == 0)
-        initial_errhandler = &builtin_errhandlers[ERRHANDLER_ERRORS_RETURN];
-    if (strcmp(settings.initial_errhandler, "mpi_errors_abort") == 0)
-        initial_errhandler = &builtin_errhandlers[ERRHANDLER_ERRORS_ABORT];
     unset_handlers_follow = abi_identity.following;
     TRY(boot_start());
     TRY(engine_start());
@@ -102,6 +99,16 @@ void library_close(void)
         gate_set_in_use(false);
 }
 
+// Programs rely on MPI_Init waiting for every rank, as it does in Open MPI and MPICH.
+static status await_job(void)
+{
+    boot_require_all_ranks();
+    TRY(fabric_await_network());
+    boot_barrier_begin();
+    job_barrier_wait_at_start("until every rank has called it");
+    return OK;
+}
+
 status api_init_thread(UNUSED int *argc, UNUSED char ***argv, int required, int *provided)
 {
     if (world_stage != WORLD_UNUSED)
@@ -110,6 +117,7 @@ status api_init_thread(UNUSED int *argc, UNUSED char ***argv, int required, int 
     if (!thread_level_name(required))
         return fail(MPI_ERR_ARG, "%d is not a level of thread support", required);
     TRY(library_open(required));
+    TRY(await_job());
     *provided = world_thread_level = required;
     main_thread = pthread_self();
     info_set(&info_env, "thread_level", thread_level_name(required));
@@ -123,23 +131,13 @@ status api_init(int *argc, char ***argv)
     return api_init_thread(argc, argv, MPI_THREAD_SINGLE, &provided);
 }
 
-static bool all_have_arrived(UNUSED void *subject)
-{
-    return boot_barrier_is_done();
-}
-
-static void describe_finalize(UNUSED void *subject, FILE *out)
-{
-    fputs("until every rank has called it", out);
-}
-
 // A rank keeps serving its peers until all of them have sent everything.
 static status drain_job(void)
 {
     p2p_flush();
     boot_barrier_begin();
     p2p_expect_everyone(true);
-    engine_wait(&(struct wait){.is_over = all_have_arrived, .describe = describe_finalize});
+    job_barrier_wait("until every rank has called it");
     p2p_expect_everyone(false);
     return coll_check_leftovers();
 }
@@ -156,7 +154,7 @@ status api_finalize(void)
     status result = self_result ? self_result : world_result ? world_result : job_result;
     world_stage = WORLD_FINALIZED;
     library_close();
-    return raise_through(default_error_owner->errhandler, result);
+    return raise_through(default_error_owner->errhandler, OBJECT_COMM, result);
 }
 
 status api_initialized(bool *flag)

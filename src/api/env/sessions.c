@@ -22,13 +22,13 @@ static void destroy(struct object *object)
 status api_session_init(struct info *info, struct errhandler *errhandler, struct session **session)
 {
     if (!errhandler)
-        errhandler = &builtin_errhandlers[initial_errhandler->object.id];
+        errhandler = &builtin_errhandlers[initial_errhandler()->object.id];
     TRY(errhandler_check(errhandler, OBJECT_SESSION));
     // Libraries open sessions without knowing of each other's threads, so the default is the safe level.
     int level = thread_level_in(info);
     if (level < 0)
         level = MPI_THREAD_MULTIPLE;
-    TRY(raise_through(errhandler, library_open(level)));
+    TRY(library_open(level));
     struct session *made = object_new(OBJECT_SESSION, sizeof *made, destroy);
     errhandler_assign(&made->errhandler, errhandler);
     made->hints = info_new();
