@@ -4,6 +4,7 @@
 #include "datatype/signature.h"
 #include "io/exchange.h"
 #include "io/portion.h"
+#include "io/sieve.h"
 
 #include <inttypes.h>
 
@@ -101,16 +102,16 @@ static status move_all(struct access *access, bool together)
 
 static status move_atomically(struct access *access)
 {
-    struct disk *disk = &access->file->disk;
+    struct span_lock lock = {access->file, .writing = access->writing};
     int64_t start = 0, end = 0;
     view_span(&access->file->view, access->offset, access->bytes, &start, &end);
     disk_enter();
-    status error = disk_lock(disk, access->writing, start, end);
+    status error = span_lock(&lock, start, end);
     disk_leave();
     TRY(error);
     error = move_all(access, false);
     disk_enter();
-    error = disk_unlock(disk, access->writing, error);
+    error = span_unlock(&lock, error);
     disk_leave();
     return error;
 }

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "datatype/builder.h"
 #include "io/exchange.h"
-#include "io/portion.h"
+#include "io/sieve.h"
 
 enum { PIECES_IN_FLIGHT = 16, WORD_BITS = 64 };
 
@@ -34,33 +34,58 @@ static int64_t find_bit(const uint64_t *bits, bool value, int64_t start, int64_t
     return end;
 }
 
-static status write_filled(struct aggregator *aggregator, const struct span *span)
+// Moves [*start, *end) on to the next run of bytes that ranks have sent.
+static bool next_run(const struct aggregator *aggregator, const struct span *span, int64_t *start,
+                     int64_t *end)
 {
-    for (int64_t end = span->start, written = 0; end < span->end;) {
-        int64_t start = find_bit(aggregator->filled, true, end, span->end);
-        end = find_bit(aggregator->filled, false, start, span->end);
-        TRY(disk_transfer(&aggregator->file->disk, true, aggregator->window + start, end - start,
-                          span->place + start, &written));
-    }
-    return OK;
+    *start = find_bit(aggregator->filled, true, *end, span->end);
+    *end = find_bit(aggregator->filled, false, *start, span->end);
+    return *start < *end;
 }
 
-// After a read, the span ends where the file does.
-static status move_span(struct aggregator *aggregator, struct span *span)
+static bool is_worth_sieving(const struct aggregator *aggregator, const struct span *span)
+{
+    int64_t runs = sieve_break_even(aggregator->file, true, span->end - span->start, 0);
+    for (int64_t start = 0, end = span->start; runs >= 0 && next_run(aggregator, span, &start, &end);)
+        runs--;
+    return runs < 0;
+}
+
+static status write_span(struct aggregator *aggregator, const struct span *span, bool sieved)
 {
     struct disk *disk = &aggregator->file->disk;
-    bool locking = file_needs_cache_locks(aggregator->file);
-    int64_t bytes = span->end - span->start, got = 0;
-    if (locking)
-        TRY(disk_lock(disk, aggregator->writing, span->place + span->start, span->place + span->end));
-    status error = aggregator->writing ? write_filled(aggregator, span)
-                                       : disk_transfer(disk, false, aggregator->window + span->start, bytes,
-                                                       span->place + span->start, &got);
-    if (locking)
-        error = disk_unlock(disk, aggregator->writing, error);
-    if (!aggregator->writing)
-        span->end = span->start + got;
-    return error;
+    int64_t first = span->place + span->start, bytes = span->end - span->start, written = 0;
+    if (sieved && !aggregator->sieve)
+        aggregator->sieve = allocate((size_t)aggregator->window_bytes);
+    if (sieved)
+        TRY(sieve_fill(disk, aggregator->sieve + span->start, first, first + bytes));
+    for (int64_t start = 0, end = span->start; next_run(aggregator, span, &start, &end);) {
+        if (sieved)
+            memcpy(aggregator->sieve + start, aggregator->window + start, (size_t)(end - start));
+        else
+            TRY(disk_transfer(disk, true, aggregator->window + start, end - start, span->place + start,
+                              &written));
+    }
+    return sieved ? disk_transfer(disk, true, aggregator->sieve + span->start, bytes, first, &written) : OK;
+}
+
+// Afterwards the span ends where the file does.
+static status read_span(struct aggregator *aggregator, struct span *span)
+{
+    int64_t bytes = span->end - span->start;
+    span->end = span->start;
+    return disk_transfer(&aggregator->file->disk, false, aggregator->window + span->start, bytes,
+                         span->place + span->start, &span->end);
+}
+
+static status move_span(struct aggregator *aggregator, struct span *span)
+{
+    bool writing = aggregator->writing;
+    struct span_lock lock = {aggregator->file, writing,
+                             .sieved = writing && is_worth_sieving(aggregator, span)};
+    TRY(span_lock(&lock, span->place + span->start, span->place + span->end));
+    return span_unlock(&lock,
+                       writing ? write_span(aggregator, span, lock.sieved) : read_span(aggregator, span));
 }
 
 static void visit_disk(struct aggregator *aggregator, struct span *span)
@@ -184,5 +209,6 @@ void aggregator_serve(struct aggregator *aggregator, int64_t place, const int *r
 void aggregator_destroy(struct aggregator *aggregator)
 {
     free(aggregator->window);
+    free(aggregator->sieve);
     free(aggregator->filled);
 }

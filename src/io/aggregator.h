@@ -21,7 +21,7 @@ struct aggregator {
     int64_t window_bytes;
     status error; // the first; after it the aggregator still answers, but leaves the disk alone
     // Made on first use.
-    char *window;
+    char *window, *sieve;
     uint64_t *filled; // a bit for each byte that a rank has written
 };
 

@@ -1,8 +1,12 @@
 #include "io/disk.h"
 
+#include "base/clock.h"
+#include "base/map.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "boot/boot.h"
 #include "engine/blocked.h"
+#include "io/locks.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -53,8 +57,7 @@ static int class_of_errno(int number)
     }
 }
 
-// Says "cannot <action> <path>: <errno's text>".
-static COLD status disk_fail(const char *action, const char *path)
+status disk_fail(const char *action, const char *path)
 {
     enum { PATH_SHOWN = 600 }; // the cause must fit the message too
     return fail(class_of_errno(errno), "cannot %s %.*s: %s", action, PATH_SHOWN, path, strerror(errno));
@@ -76,6 +79,7 @@ static const char *skip_prefix(const char *name, bool *names_nfs)
 void disk_init(struct disk *disk, const char *name)
 {
     *disk = (struct disk){.descriptor = -1, .range_mutex = PTHREAD_MUTEX_INITIALIZER};
+    disk->nonce = hash_mix(process_in_job(job.id, job.rank), (uint64_t)clock_now());
     name = skip_prefix(name, &disk->on_nfs);
     SCOPED char *folder = name[0] && name[0] != '/' ? getcwd(NULL, 0) : NULL;
     disk->path = folder ? format_string("%s/%s", folder, name) : duplicate_string(name);
@@ -88,21 +92,39 @@ void disk_destroy(struct disk *disk)
     free(disk->path);
 }
 
+static bool is_local_file_system(uint32_t type)
+{
+    enum { XFS = 0x58465342, ZFS = 0x2fc12fc1 };
+    return type == EXT4_SUPER_MAGIC || type == XFS || type == BTRFS_SUPER_MAGIC || type == ZFS ||
+           type == F2FS_SUPER_MAGIC || type == TMPFS_MAGIC || type == OVERLAYFS_SUPER_MAGIC;
+}
+
+static bool try_open(struct disk *disk, int flags, mode_t permissions)
+{
+    disk->descriptor = (int)TEMP_FAILURE_RETRY(open(disk->path, flags | O_CLOEXEC, permissions));
+    disk->readable = (flags & O_ACCMODE) != O_WRONLY;
+    disk->writable = (flags & O_ACCMODE) != O_RDONLY;
+    return disk->descriptor >= 0;
+}
+
+// Sieving reads what it writes, and so does the C library where a file system cannot reserve space.
 status disk_open(struct disk *disk, int flags, mode_t permissions)
 {
     struct stat file;
-    struct statfs system;
+    struct statfs system = {0};
     disk_enter();
-    disk->descriptor = (int)TEMP_FAILURE_RETRY(open(disk->path, flags | O_CLOEXEC, permissions));
-    if (disk->descriptor < 0 || fstat(disk->descriptor, &file) != 0)
+    bool is_open =
+        (flags & O_ACCMODE) == O_WRONLY && try_open(disk, (flags & ~O_ACCMODE) | O_RDWR, permissions);
+    if ((!is_open && !try_open(disk, flags, permissions)) || fstat(disk->descriptor, &file) != 0)
         return leave_with(disk_fail("open", disk->path));
     if (S_ISDIR(file.st_mode)) {
         errno = EISDIR;
         return leave_with(disk_fail("open", disk->path));
     }
     disk->changed = flags & O_CREAT;
-    disk->readable = (flags & O_ACCMODE) != O_WRONLY;
-    disk->on_nfs |= fstatfs(disk->descriptor, &system) == 0 && system.f_type == NFS_SUPER_MAGIC;
+    fstatfs(disk->descriptor, &system);
+    disk->on_nfs |= system.f_type == NFS_SUPER_MAGIC;
+    disk->is_local = !disk->on_nfs && is_local_file_system((uint32_t)system.f_type);
     return leave_with(OK);
 }
 
@@ -137,7 +159,7 @@ status disk_delete(const struct disk *disk)
 }
 
 // EINVAL is from a device with nothing to flush, such as /dev/null.
-static status flush(struct disk *disk)
+status disk_flush(struct disk *disk)
 {
     if (!atomic_exchange(&disk->changed, false) || TEMP_FAILURE_RETRY(fsync(disk->descriptor)) == 0 ||
         errno == EINVAL)
@@ -146,20 +168,32 @@ static status flush(struct disk *disk)
     return disk_fail("flush", disk->path);
 }
 
+// An NFS client answers fstat and lseek from its cache, and skips a truncation to the size that it has there.
+// This makes it ask the server, and drop its pages if the file has changed.
+static void revalidate(const struct disk *disk)
+{
+    struct statx attributes;
+    if (disk->on_nfs)
+        statx(disk->descriptor, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE | STATX_MTIME,
+              &attributes);
+}
+
+// Timestamps may be too coarse to show an NFS client that a file has changed, but any lock empties its cache.
 status disk_sync(struct disk *disk)
 {
     disk_enter();
-    status error = flush(disk);
-    // Taking any lock makes an NFS client forget its cached pages, so that it sees what others have flushed.
-    if (disk->on_nfs && disk->readable && disk_lock(disk, false, FILE_BYTES_MAX - 1, FILE_BYTES_MAX) == OK)
-        error = disk_unlock(disk, false, error);
+    status error = disk_flush(disk);
+    if (disk->on_nfs && lock_range(disk, false, FILE_BYTES_MAX - 1, FILE_BYTES_MAX) == OK)
+        error = unlock_range(disk, error);
+    revalidate(disk);
     return leave_with(error);
 }
 
-// Seeking to the end makes an NFS client ask its server, where fstat may answer from its cache.
+// Unlike fstat, seeking also finds the size of a block device.
 status disk_size(struct disk *disk, int64_t *size)
 {
     disk_enter();
+    revalidate(disk);
     *size = lseek(disk->descriptor, 0, SEEK_END);
     return leave_with(*size >= 0 ? OK : disk_fail("find the size of", disk->path));
 }
@@ -168,23 +202,26 @@ status disk_resize(struct disk *disk, int64_t size)
 {
     disk->changed = true;
     disk_enter();
+    revalidate(disk);
     bool resized = TEMP_FAILURE_RETRY(ftruncate(disk->descriptor, size)) == 0;
     return leave_with(resized ? OK : disk_fail("resize", disk->path));
 }
 
-// Where the file system cannot reserve space, the C library reads and writes instead: hence a descriptor that
-// can do both.
+// Before NFS 4.2, the C library writes a zero into each block that reads as zero. So it must read what other
+// hosts have written, and its zeros must reach the server before they write again.
 status disk_reserve(struct disk *disk, int64_t size)
 {
+    if (disk->on_nfs)
+        TRY(disk_sync(disk));
     disk->changed = true;
     disk_enter();
-    int both = disk->readable ? -1 : open(disk->path, O_RDWR | O_CLOEXEC), error = size > 0 ? EINTR : 0;
+    int error = size > 0 ? EINTR : 0;
     while (error == EINTR)
-        error = posix_fallocate(both >= 0 ? both : disk->descriptor, 0, size);
-    if (both >= 0 && close(both) != 0 && !error)
-        error = errno;
+        error = posix_fallocate(disk->descriptor, 0, size);
     errno = error;
-    return leave_with(error ? disk_fail("reserve space for", disk->path) : OK);
+    if (error)
+        return leave_with(disk_fail("reserve space for", disk->path));
+    return leave_with(disk->on_nfs ? disk_flush(disk) : OK);
 }
 
 static COLD status fail_transfer(const struct disk *disk, bool writing, int64_t bytes, int64_t offset)
@@ -215,30 +252,4 @@ status disk_transfer(struct disk *disk, bool writing, char *data, int64_t bytes,
         }
     }
     return OK;
-}
-
-status disk_lock(struct disk *disk, bool writing, int64_t start, int64_t end)
-{
-    struct flock lock = {.l_type = writing ? F_WRLCK : F_RDLCK, .l_start = start, .l_len = end - start};
-    pthread_mutex_lock(&disk->range_mutex);
-    if (TEMP_FAILURE_RETRY(fcntl(disk->descriptor, F_OFD_SETLKW, &lock)) == 0)
-        return OK;
-    status error =
-        fail(MPI_ERR_IO, "cannot lock %s: %s; NFS needs its lock service, and Lustre the mount option flock",
-             disk->path, strerror(errno));
-    pthread_mutex_unlock(&disk->range_mutex);
-    return error;
-}
-
-// An NFS client writes back when it unlocks, and in Linux 4.18 it forgets a failure to. So that is done
-// first.
-status disk_unlock(struct disk *disk, bool writing, status outcome)
-{
-    if (writing && disk->on_nfs)
-        keep_first_error(&outcome, flush(disk));
-    struct flock all = {.l_type = F_UNLCK, .l_len = FILE_BYTES_MAX};
-    if (TEMP_FAILURE_RETRY(fcntl(disk->descriptor, F_OFD_SETLK, &all)) != 0)
-        keep_first_error(&outcome, disk_fail("unlock", disk->path));
-    pthread_mutex_unlock(&disk->range_mutex);
-    return outcome;
 }

@@ -7,15 +7,16 @@
 #include <stdatomic.h>
 #include <sys/types.h>
 
-// Data lies below this offset. The locks above it hold shared file pointers.
+// Data lies below this offset. See locks.h for what lies above it.
 #define FILE_BYTES_MAX (INT64_C(1) << 62)
 
 struct disk {
     char *path; // absolute, since the program may change folder
     int descriptor;
-    bool readable;
-    bool on_nfs;
-    atomic_bool changed; // by this rank, since it last flushed
+    bool readable, writable; // the descriptor is
+    bool on_nfs, is_local;   // other network file systems are neither
+    uint64_t nonce;          // differs between descriptors, on all hosts
+    atomic_bool changed;     // by this rank, since it last flushed
     // Locks belong to the descriptor, so they do not keep this process's own threads apart.
     pthread_mutex_t range_mutex;
 };
@@ -29,7 +30,7 @@ void disk_init(struct disk *disk, const char *name);
 void disk_destroy(struct disk *disk);
 
 // These enter and leave by themselves.
-status disk_open(struct disk *disk, int flags, mode_t permissions);
+status disk_open(struct disk *disk, int flags, mode_t permissions); // O_WRONLY also reads, if it may
 status disk_open_again(struct disk *disk, int flags); // a file that another host may just have made
 status disk_close(struct disk *disk);
 status disk_delete(const struct disk *disk);
@@ -44,8 +45,7 @@ status disk_reserve(struct disk *disk, int64_t size);
 status disk_transfer(struct disk *disk, bool writing, char *data, int64_t bytes, int64_t offset,
                      int64_t *moved);
 
-// Waits for a lock on [start, end). A thread holds one at a time, and none after a failure.
-status disk_lock(struct disk *disk, bool writing, int64_t start, int64_t end);
+status disk_flush(struct disk *disk);
 
-// Returns `outcome`, which is that of the work under the lock, or else its own failure.
-status disk_unlock(struct disk *disk, bool writing, status outcome);
+// Says "cannot <action> <path>: <errno's text>".
+COLD status disk_fail(const char *action, const char *path);

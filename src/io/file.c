@@ -4,6 +4,7 @@
 #include "coll/coll.h"
 #include "comm/create.h"
 #include "io/exchange.h"
+#include "io/sieve.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -93,20 +94,31 @@ static status open_first(struct file *file, int64_t findings[FINDINGS])
     if (file->mode & MPI_MODE_CREATE)
         flags |= O_CREAT | (file->mode & MPI_MODE_EXCL ? O_EXCL : 0);
     TRY(disk_open(&file->disk, flags, (mode_t)file->hints.permissions));
-    if (file->comm->size > 1)
-        findings[FOUND_REGION] = shared_pointer_claim_region(&file->disk, file->comm->context);
+    disk_enter();
+    // An NFS client may keep read locks to itself, and a read-only file has no others.
+    if (file->disk.writable)
+        file->has_locks = sieve_announce_unlocked_writes(&file->disk);
+    else
+        file->has_locks = !file->disk.on_nfs || file->host_count == 1;
+    if (file->has_locks && file->comm->size > 1)
+        findings[FOUND_REGION] = shared_pointer_claim_region(&file->disk);
+    disk_leave();
     return file->mode & MPI_MODE_APPEND ? disk_size(&file->disk, &findings[FOUND_POINTER]) : OK;
 }
 
 // Only rank 0 creates, so a folder that the hosts do not share is an error, and not several files.
-static status open_later(struct file *file)
+static status open_later(struct file *file, int64_t region)
 {
     status error = disk_open_again(&file->disk, access_flags(file->mode));
     if (status_code(error) == MPI_ERR_NO_SUCH_FILE)
         return fail(MPI_ERR_NO_SUCH_FILE,
                     "%s, though rank 0 has opened it; do all ranks name one file that all hosts share?",
                     status_message(error));
-    return error;
+    TRY(error);
+    disk_enter();
+    file->has_locks = shared_pointer_sees_claim(&file->disk, region);
+    disk_leave();
+    return OK;
 }
 
 static status open_everywhere(struct file *file, const struct comm *parent, const struct info *info)
@@ -117,9 +129,13 @@ static status open_everywhere(struct file *file, const struct comm *parent, cons
     TRY(order_aggregators(file));
     file_hints_update(&file->hints, info, parent, file->host_count);
     TRY(file_agree(file, STEP_OPEN, first ? open_first(file, findings) : OK, findings, FINDINGS));
-    TRY(file_agree(file, STEP_OPEN, first ? OK : open_later(file), NULL, 0));
+    status error = first ? OK : open_later(file, findings[FOUND_REGION]);
+    int64_t lacks_locks = !file->has_locks;
+    TRY(file_agree(file, STEP_OPEN, error, &lacks_locks, 1));
+    file->has_locks = !lacks_locks;
+    TRY(shared_pointer_open(&file->shared_pointer, file->comm, &file->disk,
+                            lacks_locks ? 0 : findings[FOUND_REGION]));
     file->pointer = file->shared_pointer.known = findings[FOUND_POINTER];
-    file->shared_pointer.region = findings[FOUND_REGION];
     return representation_find("native", &file->representation);
 }
 
@@ -164,8 +180,14 @@ status file_close(struct file *file)
         request_destroy(file->split);
         file->split = NULL;
     }
-    // Closing drops this rank's mark of the shared pointer, which the others need until they are here too.
+    if (file->hints.sync_on_close && !(file->mode & MPI_MODE_DELETE_ON_CLOSE)) {
+        disk_enter();
+        keep_first_error(&error, disk_flush(&file->disk));
+        disk_leave();
+    }
+    // Closing drops this rank's locks, which the others need until they are here too.
     keep_first_error(&error, file_agree(file, STEP_CLOSE, OK, NULL, 0));
+    keep_first_error(&error, shared_pointer_close(&file->shared_pointer));
     keep_first_error(&error, disk_close(&file->disk));
     error = file_agree(file, STEP_CLOSE, error, NULL, 0);
     if (file->mode & MPI_MODE_DELETE_ON_CLOSE) {
@@ -217,12 +239,6 @@ status file_locate(struct file *file, int64_t offset, int whence, int64_t curren
     return OK;
 }
 
-status file_advance_shared(struct file *file, int64_t bytes, int64_t *before)
-{
-    return shared_pointer_advance(&file->shared_pointer, &file->disk, file->comm->rank, file->comm->size,
-                                  bytes, before);
-}
-
 // Once all ranks are here, the highest value that any has seen is the shared pointer.
 static status settle_shared(struct file *file, enum step step, status checks, int64_t *value)
 {
@@ -243,19 +259,14 @@ status file_advance_in_order(struct file *file, status checks, int64_t bytes, in
     return OK;
 }
 
-static status reset_shared(struct file *file, enum step step, int64_t value)
-{
-    shared_pointer_reset(&file->shared_pointer, &file->disk, value);
-    return file_agree(file, step, OK, NULL, 0);
-}
-
 status file_seek_shared(struct file *file, status checks, int64_t offset, int whence)
 {
     int64_t current = 0, target = 0;
     TRY(settle_shared(file, STEP_SEEK, checks, &current));
     status error = file_locate(file, offset, whence, current, &target);
     TRY(file_agree_on(file, STEP_SEEK, error, target, "the position"));
-    return reset_shared(file, STEP_SEEK, target);
+    shared_pointer_reset(&file->shared_pointer, target);
+    return file_agree(file, STEP_SEEK, OK, NULL, 0);
 }
 
 // A view's parts as they lie in the file. It holds the two types.
@@ -278,8 +289,28 @@ static status store_view(struct stored_view *stored, struct datatype *etype, str
     return representation_stored_type(stored->representation, filetype, &stored->tile);
 }
 
+// Collective, while no rank writes.
+static status choose_sieving(struct file *file)
+{
+    int64_t is_sieving = sieve_suits_view(file);
+    TRY(file_agree(file, STEP_VIEW, OK, &is_sieving, 1));
+    if (is_sieving == file->is_sieving)
+        return OK;
+    if (file->comm->rank == 0) {
+        disk_enter();
+        if (is_sieving)
+            sieve_withdraw_unlocked_writes(&file->disk);
+        else
+            is_sieving = !sieve_announce_unlocked_writes(&file->disk);
+        disk_leave();
+    }
+    status error = file_agree(file, STEP_VIEW, OK, &is_sieving, 1);
+    file->is_sieving = is_sieving;
+    return error;
+}
+
 status file_set_view(struct file *file, status checks, int64_t displacement, struct datatype *etype,
-                     struct datatype *filetype, const char *representation)
+                     struct datatype *filetype, const char *representation, const struct info *info)
 {
     __attribute__((cleanup(stored_view_release))) struct stored_view stored = {0};
     int64_t shared = 0;
@@ -297,5 +328,8 @@ status file_set_view(struct file *file, status checks, int64_t displacement, str
     file->representation = stored.representation;
     file->etype_bytes = larger(stored.etype->size, 1);
     file->pointer = 0;
-    return reset_shared(file, STEP_VIEW, 0);
+    if (info)
+        file_hints_update(&file->hints, info, file->comm, file->host_count);
+    shared_pointer_reset(&file->shared_pointer, 0);
+    return choose_sieving(file);
 }

@@ -15,6 +15,8 @@ struct file {
     struct comm *comm; // the file's own
     int mode;
     bool atomic;
+    bool has_locks;  // all ranks see one another's
+    bool is_sieving; // see sieve.h
     struct disk disk;
     struct hints hints;
     int host_count;
@@ -55,12 +57,10 @@ status file_seek_shared(struct file *file, status checks, int64_t offset, int wh
 
 // `displacement` may be MPI_DISPLACEMENT_CURRENT.
 status file_set_view(struct file *file, status checks, int64_t displacement, struct datatype *etype,
-                     struct datatype *filetype, const char *representation);
+                     struct datatype *filetype, const char *representation, const struct info *info);
 
 // Turns a count of etypes from MPI_SEEK_SET, _CUR or _END into bytes of the view.
 status file_locate(struct file *file, int64_t offset, int whence, int64_t current, int64_t *located);
-
-status file_advance_shared(struct file *file, int64_t bytes, int64_t *before);
 
 // Collective: the ranks advance the shared pointer in their order.
 status file_advance_in_order(struct file *file, status checks, int64_t bytes, int64_t *before);

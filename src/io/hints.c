@@ -4,6 +4,7 @@
 #include "comm/hints.h"
 
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,6 +16,12 @@ static void update_number(struct info *in_use, const struct info *given, const c
     int64_t wanted = info_get_number(given, key, 0);
     *value = smaller(wanted > 0 ? wanted : *value, limit);
     info_set_number(in_use, key, *value);
+}
+
+static void update_bool(struct info *in_use, const struct info *given, const char *key, bool *value)
+{
+    *value = info_get_bool(given, key, *value);
+    info_set(in_use, key, *value ? "true" : "false");
 }
 
 static void update_preference(struct info *in_use, const struct info *given, const char *key,
@@ -57,21 +64,31 @@ void file_hints_update(struct hints *hints, const struct info *given, const stru
     if (!hints->in_use) {
         *hints = (struct hints){.aggregators = (int64_t)AGGREGATORS_PER_HOST * host_count,
                                 .window_bytes = WINDOW_BYTES,
-                                .sieve_bytes = SIEVE_BYTES,
+                                .sieve_bytes = {SIEVE_BYTES, SIEVE_BYTES},
+                                .collective_buffering = true,
+                                .sync_on_close = true,
                                 .permissions = 0666,
                                 .in_use = info_new()};
         hints_set_memory_kinds(hints->in_use, comm, given);
     }
     update_aggregators(hints, given, comm->size, host_count);
     update_window(hints, given);
-    update_number(hints->in_use, given, "ind_rd_buffer_size", BUFFER_BYTES_MAX, &hints->sieve_bytes);
-    if (!info_get_bool(given, "collective_buffering", true))
-        hints->collective_read = hints->collective_write = DISABLED;
+    update_number(hints->in_use, given, "ind_rd_buffer_size", BUFFER_BYTES_MAX, &hints->sieve_bytes[false]);
+    update_number(hints->in_use, given, "ind_wr_buffer_size", BUFFER_BYTES_MAX, &hints->sieve_bytes[true]);
+    update_bool(hints->in_use, given, "dunlin_sync_on_close", &hints->sync_on_close);
+    bool was_buffering = hints->collective_buffering;
+    update_bool(hints->in_use, given, "collective_buffering", &hints->collective_buffering);
+    if (hints->collective_buffering != was_buffering)
+        hints->collective_read = hints->collective_write = was_buffering ? DISABLED : AUTOMATIC;
     update_preference(hints->in_use, given, "romio_cb_read", &hints->collective_read);
     update_preference(hints->in_use, given, "romio_cb_write", &hints->collective_write);
-    update_preference(hints->in_use, given, "romio_ds_read", &hints->sieving);
+    update_preference(hints->in_use, given, "romio_ds_read", &hints->sieve_read);
+    update_preference(hints->in_use, given, "romio_ds_write", &hints->sieve_write);
 
     const char *permissions = info_get(given, "file_perm");
     if (permissions && permissions[0] && !permissions[strspn(permissions, "01234567")])
         hints->permissions = (int)(strtol(permissions, NULL, 8) & 0777);
+    char octal[16];
+    snprintf(octal, sizeof octal, "%04o", (unsigned)hints->permissions);
+    info_set(hints->in_use, "file_perm", octal);
 }

@@ -8,8 +8,10 @@
 enum preference { AUTOMATIC, ENABLED, DISABLED };
 
 struct hints {
-    int64_t aggregators, window_bytes, sieve_bytes;
-    enum preference collective_read, collective_write, sieving;
+    int64_t aggregators, window_bytes;
+    int64_t sieve_bytes[2]; // for reading and for writing
+    enum preference collective_read, collective_write, sieve_read, sieve_write;
+    bool collective_buffering, sync_on_close;
     int permissions;
     struct info *in_use; // for MPI_File_get_info
 };

@@ -1,121 +1,133 @@
-// One rank's own reads and writes. A write touches only the bytes of its view; a read may sieve.
+// One rank's own reads and writes: a system call for each run of the view, or data sieving where runs are
+// short.
 #include "base/memory.h"
 #include "io/portion.h"
+#include "io/sieve.h"
 
-enum {
-    STAGING_BYTES = 4 << 20,
-    // A system call costs about as much as reading this many bytes in vain.
-    BYTES_WORTH_A_CALL = 16 << 10,
-    BYTES_WORTH_A_REMOTE_CALL = 64 << 10
-};
+enum { STAGING_BYTES = 4 << 20 };
 
-// Follows the view through a stretch of contiguous memory.
-struct cursor {
+// Follows the view through contiguous memory.
+struct view_cursor {
     struct portion *portion;
-    char *memory;
+    bool is_locked; // the whole access is
+    char *memory, *sieve;
     status error;
-    bool at_end; // of the file
+    bool stopped; // by the end of the file, or by the error
 };
 
 static bool move_run(void *subject, int64_t displacement, int64_t bytes)
 {
-    struct cursor *cursor = subject;
+    struct view_cursor *cursor = subject;
     struct portion *portion = cursor->portion;
     int64_t before = portion->moved, place = portion->file->view.displacement + displacement;
     cursor->error =
         disk_transfer(&portion->file->disk, portion->writing, cursor->memory, bytes, place, &portion->moved);
     cursor->memory += bytes;
-    cursor->at_end = portion->moved - before < bytes;
-    return !cursor->at_end;
+    cursor->stopped = portion->moved - before < bytes;
+    return !cursor->stopped;
 }
 
-static void move_runs(struct cursor *cursor, int64_t bytes)
+// [start, end) is the span that holds the next `bytes`.
+static status move_sieved(struct view_cursor *cursor, int64_t bytes, int64_t start, int64_t end)
 {
-    const struct portion *portion = cursor->portion;
-    datatype_each_run(portion->file->view.tile, portion->offset + portion->moved, bytes, move_run, cursor);
+    struct portion *portion = cursor->portion;
+    struct file *file = portion->file;
+    int64_t offset = portion->offset + portion->moved, moved = 0;
+    if (!cursor->sieve)
+        cursor->sieve = allocate((size_t)file->hints.sieve_bytes[portion->writing]);
+    struct buffer image =
+        buffer_of((void *)((uintptr_t)cursor->sieve + (uintptr_t)(file->view.displacement - start)), 0,
+                  file->view.tile);
+    if (portion->writing) {
+        TRY(sieve_fill(&file->disk, cursor->sieve, start, end));
+        buffer_write(&image, offset, cursor->memory, bytes);
+    }
+    status error = disk_transfer(&file->disk, portion->writing, cursor->sieve, end - start, start, &moved);
+    cursor->stopped = moved < end - start;
+    if (cursor->stopped)
+        bytes = view_bytes_before(&file->view, offset, bytes, start + moved);
+    if (!portion->writing)
+        buffer_read(&image, offset, cursor->memory, bytes);
+    cursor->memory += bytes;
+    portion->moved += bytes;
+    return error;
 }
 
-// Reads the span that holds the next `bytes`, holes and all, and picks them out.
-static void sieve_span(struct cursor *cursor, int64_t bytes, int64_t start, int64_t end, char *sieve)
+static void move_next(struct view_cursor *cursor, int64_t bytes, bool sieved)
 {
     struct portion *portion = cursor->portion;
     const struct view *view = &portion->file->view;
-    int64_t offset = portion->offset + portion->moved, got = 0;
-    cursor->error = disk_transfer(&portion->file->disk, false, sieve, end - start, start, &got);
-    cursor->at_end = got < end - start;
-    if (cursor->at_end)
-        bytes = view_bytes_before(view, offset, bytes, start + got);
-    struct buffer image =
-        buffer_of((void *)((uintptr_t)sieve + (uintptr_t)(view->displacement - start)), 0, view->tile);
-    buffer_read(&image, offset, cursor->memory, bytes);
-    cursor->memory += bytes;
-    portion->moved += bytes;
-}
-
-static void read_sieving(struct cursor *cursor, int64_t bytes)
-{
-    struct portion *portion = cursor->portion;
-    const struct file *file = portion->file;
-    int64_t worth_a_call =
-        file->host_count > 1 || file->disk.on_nfs ? BYTES_WORTH_A_REMOTE_CALL : BYTES_WORTH_A_CALL;
-    SCOPED char *sieve = NULL;
-    while (bytes > 0 && !cursor->at_end) {
-        int64_t offset = portion->offset + portion->moved, start = view_place(&file->view, offset), end = 0;
-        int64_t piece = view_bytes_before(&file->view, offset, bytes, start + file->hints.sieve_bytes);
-        view_span(&file->view, offset, piece, &start, &end);
-        int64_t calls_saved = file->hints.sieving == ENABLED ? 0 : (end - start - piece) / worth_a_call;
-        if (view_has_more_runs(&file->view, offset, piece, 1 + calls_saved)) {
-            sieve = sieve ? sieve : allocate((size_t)file->hints.sieve_bytes);
-            sieve_span(cursor, piece, start, end, sieve);
-        } else {
-            move_runs(cursor, piece);
-        }
-        bytes -= piece;
+    int64_t offset = portion->offset + portion->moved, start = 0, end = 0;
+    if (bytes == 0 || cursor->stopped)
+        return;
+    struct span_lock lock = {portion->file, portion->writing, sieved, .is_covered = cursor->is_locked};
+    view_span(view, offset, bytes, &start, &end);
+    cursor->error = span_lock(&lock, start, end);
+    if (!cursor->error) {
+        if (lock.sieved)
+            cursor->error = move_sieved(cursor, bytes, start, end);
+        else
+            datatype_each_run(view->tile, offset, bytes, move_run, cursor);
+        cursor->error = span_unlock(&lock, cursor->error);
     }
+    cursor->stopped |= cursor->error != OK;
 }
 
-static void move_stretch(struct cursor *cursor, char *memory, int64_t bytes)
+// Judges one sieve's worth of the file at a time. Unsieved stretches are put together, and so share a lock.
+static void move_contiguous(struct view_cursor *cursor, char *memory, int64_t bytes)
 {
     const struct portion *portion = cursor->portion;
     const struct file *file = portion->file;
-    int64_t offset = portion->offset + portion->moved;
+    const struct view *view = &file->view;
+    int64_t offset = portion->offset + portion->moved, last = offset + bytes, unsieved = offset;
+    bool may_sieve = view_ascends(view, offset, bytes) &&
+                     sieve_break_even(file, portion->writing, 0, 0) < bytes &&
+                     view_has_more_runs(view, offset, bytes, 1);
     cursor->memory = memory;
-    if (!portion->writing && file->hints.sieving != DISABLED && view_ascends(&file->view, offset, bytes) &&
-        view_has_more_runs(&file->view, offset, bytes, 1))
-        read_sieving(cursor, bytes);
-    else
-        move_runs(cursor, bytes);
-}
-
-static void move_staged(struct cursor *cursor)
-{
-    struct portion *portion = cursor->portion;
-    SCOPED char *staging = allocate((size_t)smaller(portion->data.bytes, STAGING_BYTES));
-    while (portion->moved < portion->data.bytes && !cursor->at_end) {
-        int64_t done = portion->moved, bytes = smaller(portion->data.bytes - done, STAGING_BYTES);
-        if (portion->writing)
-            buffer_read(&portion->data, done, staging, bytes);
-        move_stretch(cursor, staging, bytes);
-        if (!portion->writing)
-            buffer_write(&portion->data, done, staging, portion->moved - done);
+    for (; may_sieve && offset < last && !cursor->stopped; offset += bytes) {
+        int64_t start = view_place(view, offset), end = start + file->hints.sieve_bytes[portion->writing];
+        bytes = view_bytes_before(view, offset, last - offset, end);
+        view_span(view, offset, bytes, &start, &end);
+        if (view_has_more_runs(view, offset, bytes,
+                               sieve_break_even(file, portion->writing, end - start, bytes))) {
+            move_next(cursor, offset - unsieved, false);
+            move_next(cursor, bytes, true);
+            unsieved = offset + bytes;
+        }
     }
+    move_next(cursor, last - unsieved, false);
 }
 
+static status move_data(struct portion *portion, bool is_locked)
+{
+    struct view_cursor cursor = {.portion = portion, .is_locked = is_locked};
+    const struct buffer *data = &portion->data;
+    SCOPED char *staging = data->layout ? allocate((size_t)smaller(data->bytes, STAGING_BYTES)) : NULL;
+    if (!staging)
+        move_contiguous(&cursor, data->base, data->bytes);
+    while (staging && portion->moved < data->bytes && !cursor.stopped) {
+        int64_t done = portion->moved, bytes = smaller(data->bytes - done, STAGING_BYTES);
+        if (portion->writing)
+            buffer_read(data, done, staging, bytes);
+        move_contiguous(&cursor, staging, bytes);
+        if (!portion->writing)
+            buffer_write(data, done, staging, portion->moved - done);
+    }
+    free(cursor.sieve);
+    return cursor.error;
+}
+
+// Each lock empties an NFS client's cache, so one covers the whole access. Atomic mode has taken it already.
 static status move_at_disk(struct portion *portion)
 {
     struct file *file = portion->file;
-    struct cursor cursor = {.portion = portion};
-    bool locking = file_needs_cache_locks(file);
-    if (locking) {
-        int64_t start = 0, end = 0;
-        view_span(&file->view, portion->offset, portion->data.bytes, &start, &end);
-        TRY(disk_lock(&file->disk, portion->writing, start, end));
-    }
-    if (portion->data.layout)
-        move_staged(&cursor);
-    else
-        move_stretch(&cursor, portion->data.base, portion->data.bytes);
-    return locking ? disk_unlock(&file->disk, portion->writing, cursor.error) : cursor.error;
+    if (file->atomic || !file_needs_cache_locks(file))
+        return move_data(portion, file->atomic);
+    int64_t start = 0, end = 0;
+    struct span_lock lock = {file, .writing = portion->writing};
+    view_span(&file->view, portion->offset, portion->data.bytes, &start, &end);
+    TRY(span_lock(&lock, start, end));
+    return span_unlock(&lock, move_data(portion, true));
 }
 
 status portion_move_alone(struct portion *portion)

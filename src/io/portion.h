@@ -15,10 +15,3 @@ status portion_move_alone(struct portion *portion);
 
 // Collective. A rank that has failed still takes part, with its error and no data.
 status portion_move_together(struct portion *portion, status error);
-
-// An NFS client writes back whole cached pages, and reads stale ones, unless the range is locked.
-// Atomic mode has the lock already.
-static inline bool file_needs_cache_locks(const struct file *file)
-{
-    return file->disk.on_nfs && !file->atomic && file->comm->size > 1 && !(file->mode & MPI_MODE_RDONLY);
-}

@@ -2,146 +2,168 @@
 
 #include "base/clock.h"
 #include "base/map.h"
+#include "comm/info.h"
+#include "io/locks.h"
+#include "rma/access.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <string.h>
-#include <unistd.h>
-
-// A region holds rank 0's claim, then a byte for each rank that asks for its turn, and then the marks.
-#define REGION_BYTES (INT64_C(1) << 52)
-#define FIRST_TURN INT64_C(2)
+#define FIRST_ENTRY INT64_C(2)
 #define FIRST_MARK (INT64_C(1) << 32)
-#define REGIONS (FILE_BYTES_MAX / REGION_BYTES - 1)
+#define REGIONS ((FLAGS_START - FILE_BYTES_MAX) / REGION_BYTES)
 
-// No byte is locked twice, so a read lock serves as well as a write lock.
-static bool hold(const struct disk *disk, int64_t at)
+static status check_room(const struct shared_pointer *pointer, int64_t bytes)
 {
-    struct flock lock = {.l_type = disk->readable ? F_RDLCK : F_WRLCK, .l_start = at, .l_len = 1};
-    return TEMP_FAILURE_RETRY(fcntl(disk->descriptor, F_OFD_SETLK, &lock)) == 0;
+    if (bytes >= REGION_BYTES - FIRST_MARK - 1 - pointer->known)
+        return fail(MPI_ERR_VALUE_TOO_LARGE, "a shared file pointer cannot pass 4 PB");
+    return OK;
 }
 
-static void let_go(const struct disk *disk, int64_t start, int64_t end)
-{
-    struct flock lock = {.l_type = F_UNLCK, .l_start = start, .l_len = end - start};
-    TEMP_FAILURE_RETRY(fcntl(disk->descriptor, F_OFD_SETLK, &lock));
-}
+// ---- In locks
 
-enum { NOT_HELD = 0, CANNOT_TELL = -1 };
-
-// The last byte of any one lock that someone else holds in [start, end).
-static int64_t find_held(const struct disk *disk, int64_t start, int64_t end)
-{
-    struct flock lock = {.l_type = F_WRLCK, .l_start = start, .l_len = end - start};
-    if (TEMP_FAILURE_RETRY(fcntl(disk->descriptor, F_OFD_GETLK, &lock)) != 0)
-        return CANNOT_TELL;
-    if (lock.l_type == F_UNLCK)
-        return NOT_HELD;
-    // Another program's lock on the whole file hides ours.
-    errno = EBUSY;
-    return lock.l_start < FILE_BYTES_MAX || lock.l_len == 0 ? CANNOT_TELL : lock.l_start + lock.l_len - 1;
-}
-
-int64_t shared_pointer_claim_region(const struct disk *disk, uint64_t seed)
+int64_t shared_pointer_claim_region(const struct disk *disk)
 {
     enum { ATTEMPTS = 32 };
-    int64_t claimed = 0;
-    disk_enter();
-    for (uint64_t attempt = 0; attempt < ATTEMPTS && !claimed; attempt++) {
-        int64_t region = FILE_BYTES_MAX + (int64_t)(hash_mix(seed, attempt) % REGIONS) * REGION_BYTES;
-        if (hold(disk, region) && find_held(disk, region, region + 1) == NOT_HELD)
-            claimed = region;
-        else
-            let_go(disk, region, region + 1);
+    for (uint64_t attempt = 0; attempt < ATTEMPTS; attempt++) {
+        int64_t region = FILE_BYTES_MAX + (int64_t)(hash_mix(disk->nonce, attempt) % REGIONS) * REGION_BYTES;
+        if (signal_set(disk, region) && signal_find(disk, region, region + 1) == SIGNAL_NONE)
+            return region;
+        signal_clear(disk, region, region + 1);
     }
-    disk_leave();
-    return claimed;
+    return 0;
 }
 
-static COLD status fail_locking(const struct disk *disk, const char *why)
+bool shared_pointer_sees_claim(const struct disk *disk, int64_t region)
 {
-    return fail(MPI_ERR_IO,
-                "the shared pointer of %s needs byte-range locks that all hosts see (%s); NFS needs its lock "
-                "service, and Lustre the mount option flock",
-                disk->path, why);
+    return region && signal_find(disk, region, region + 1) == region;
 }
 
-// A read-only file has no exclusive locks. So a rank raises its hand, and goes ahead if no other is up.
-static status take_turn(const struct disk *disk, int64_t region, int rank)
+static COLD status fail_locking(const struct shared_pointer *pointer)
 {
-    int64_t hand = region + FIRST_TURN + rank;
-    for (int64_t patience = 20 * MICROSECOND;; patience = smaller(2 * patience, 50 * MILLISECOND)) {
+    return disk_fail("lock the shared pointer of", pointer->disk->path);
+}
+
+// A read-only file has no exclusive locks. So a rank sets its entry, and backs off if it finds another's.
+static status enter_critical_section(const struct shared_pointer *pointer)
+{
+    const struct disk *disk = pointer->disk;
+    int64_t entries = pointer->region + FIRST_ENTRY, own = entries + pointer->comm->rank;
+    for (int64_t backoff = 20 * MICROSECOND;; backoff = smaller(2 * backoff, 50 * MILLISECOND)) {
         int64_t other =
-            hold(disk, hand) ? find_held(disk, region + FIRST_TURN, region + FIRST_MARK) : CANNOT_TELL;
-        if (other == NOT_HELD)
-            return OK;
-        if (other == CANNOT_TELL)
-            return fail_locking(disk, strerror(errno));
-        let_go(disk, hand, hand + 1);
-        uint64_t chance = hash_mix((uint64_t)clock_now(), (uint64_t)rank);
-        nanosleep(&(struct timespec){.tv_nsec = (long)(chance % (uint64_t)patience)}, NULL);
+            signal_set(disk, own) ? signal_find(disk, entries, pointer->region + FIRST_MARK) : SIGNAL_UNKNOWN;
+        if (other == SIGNAL_NONE || other == SIGNAL_UNKNOWN)
+            return other == SIGNAL_NONE ? OK : fail_locking(pointer);
+        signal_clear(disk, own, own + 1);
+        uint64_t chance = hash_mix((uint64_t)clock_now(), disk->nonce);
+        nanosleep(&(struct timespec){.tv_nsec = (long)(chance % (uint64_t)backoff)}, NULL);
     }
 }
 
-static status catch_up(struct shared_pointer *pointer, const struct disk *disk)
+static status find_highest_mark(struct shared_pointer *pointer)
 {
     int64_t marks = pointer->region + FIRST_MARK;
     for (;;) {
-        int64_t mark = find_held(disk, marks + pointer->known + 1, pointer->region + REGION_BYTES);
-        if (mark == NOT_HELD)
-            return OK;
-        if (mark == CANNOT_TELL)
-            return fail_locking(disk, strerror(errno));
+        int64_t mark = signal_find(pointer->disk, marks + pointer->known + 1, pointer->region + REGION_BYTES);
+        if (mark == SIGNAL_NONE || mark == SIGNAL_UNKNOWN)
+            return mark == SIGNAL_NONE ? OK : fail_locking(pointer);
         pointer->known = mark - marks;
     }
 }
 
-static status advance_in_turn(struct shared_pointer *pointer, const struct disk *disk, int rank,
-                              int64_t bytes)
+static status set_mark(struct shared_pointer *pointer, int64_t bytes)
 {
-    int64_t marks = pointer->region + FIRST_MARK;
-    if (!pointer->region)
-        return fail_locking(disk, "none could be taken");
-    if (rank > 0 && !pointer->marked && find_held(disk, pointer->region, pointer->region + 1) == NOT_HELD)
-        return fail_locking(disk, "this host does not see rank 0's");
-    TRY(take_turn(disk, pointer->region, rank));
-    TRY(catch_up(pointer, disk));
-    if (bytes >= REGION_BYTES - FIRST_MARK - 1 - pointer->known)
-        return fail(MPI_ERR_VALUE_TOO_LARGE, "a shared file pointer cannot pass 4 PB");
-    if (!hold(disk, marks + pointer->known + bytes))
-        return fail_locking(disk, strerror(errno));
+    TRY(enter_critical_section(pointer));
+    TRY(find_highest_mark(pointer));
+    TRY(check_room(pointer, bytes));
+    if (!signal_set(pointer->disk, pointer->region + FIRST_MARK + pointer->known + bytes))
+        return fail_locking(pointer);
     pointer->known += bytes;
     pointer->marked = true;
     return OK;
 }
 
-status shared_pointer_advance(struct shared_pointer *pointer, struct disk *disk, int rank, int ranks,
-                              int64_t bytes, int64_t *before)
+static status advance_in_locks(struct shared_pointer *pointer, int64_t bytes, int64_t *before)
 {
-    status error = OK;
     disk_enter();
-    pthread_mutex_lock(&disk->range_mutex);
-    if (ranks == 1) {
-        pointer->known += bytes;
-    } else if (bytes > 0) {
-        error = advance_in_turn(pointer, disk, rank, bytes);
-        // This ends the turn, and drops the rank's old mark with it.
-        if (pointer->region)
-            let_go(disk, pointer->region + FIRST_TURN,
-                   pointer->region + FIRST_MARK + (error ? 0 : pointer->known));
-    } else if (pointer->region) {
-        error = catch_up(pointer, disk);
-    }
+    pthread_mutex_lock(&pointer->disk->range_mutex);
+    status error = bytes > 0 ? set_mark(pointer, bytes) : find_highest_mark(pointer);
+    // This leaves the critical section, and clears the rank's old mark with it.
+    if (bytes > 0)
+        signal_clear(pointer->disk, pointer->region + FIRST_ENTRY,
+                     pointer->region + FIRST_MARK + (error ? 0 : pointer->known));
     *before = pointer->known - bytes;
-    pthread_mutex_unlock(&disk->range_mutex);
+    pthread_mutex_unlock(&pointer->disk->range_mutex);
     disk_leave();
     return error;
 }
 
-void shared_pointer_reset(struct shared_pointer *pointer, const struct disk *disk, int64_t value)
+// ---- In a window
+
+static status update_counter(const struct shared_pointer *pointer, int op, int64_t *operand,
+                             struct buffer result)
+{
+    struct datatype *type = &builtin_types[TYPE_INT64_T];
+    return access_update(&(struct access){.window = pointer->window, .count = 1, .type = type},
+                         &(struct update){op, type, buffer_of_bytes(operand, sizeof *operand), result});
+}
+
+// Ordered calls move the pointer without telling the counter, so it is first raised to what they left.
+static status advance_in_window(struct shared_pointer *pointer, int64_t bytes, int64_t *before)
+{
+    int64_t known = pointer->known;
+    TRY(check_room(pointer, bytes));
+    TRY(update_counter(pointer, OP_MAX, &known, (struct buffer){0}));
+    TRY(update_counter(pointer, OP_SUM, &bytes, buffer_of_bytes(before, sizeof *before)));
+    TRY(epoch_flush(pointer->window, 0, AT_TARGET));
+    pointer->known = larger(pointer->known, *before + bytes);
+    return OK;
+}
+
+// ---- Either
+
+status shared_pointer_open(struct shared_pointer *pointer, struct comm *comm, struct disk *disk,
+                           int64_t region)
+{
+    *pointer = (struct shared_pointer){comm, disk, .region = region};
+    if (region || comm->size == 1)
+        return OK;
+    struct info *hints = info_new();
+    info_set(hints, "no_locks", comm->rank == 0 ? "false" : "true");
+    struct window_plan plan = {MPI_WIN_FLAVOR_ALLOCATE, .size = sizeof(int64_t), .unit = 1, .info = hints};
+    status error = window_new(&plan, comm, &pointer->window);
+    info_free(hints);
+    TRY(error);
+    window_set_name(pointer->window, disk->path);
+    return OK;
+}
+
+status shared_pointer_close(struct shared_pointer *pointer)
+{
+    if (!pointer->window)
+        return OK;
+    status error = pointer->window->lock_all ? epoch_unlock_all(pointer->window) : OK;
+    keep_first_error(&error, window_free(pointer->window));
+    return error;
+}
+
+status shared_pointer_advance(struct shared_pointer *pointer, int64_t bytes, int64_t *before)
+{
+    if (pointer->region)
+        return advance_in_locks(pointer, bytes, before);
+    // The epoch maps the memory of the host's other ranks, so it waits for the first use.
+    if (pointer->window && !pointer->window->lock_all)
+        TRY(epoch_lock_all(pointer->window, true));
+    if (pointer->window)
+        return advance_in_window(pointer, bytes, before);
+    *before = pointer->known;
+    pointer->known += bytes;
+    return OK;
+}
+
+void shared_pointer_reset(struct shared_pointer *pointer, int64_t value)
 {
     if (pointer->marked)
-        let_go(disk, pointer->region + FIRST_MARK, pointer->region + REGION_BYTES);
+        signal_clear(pointer->disk, pointer->region + FIRST_MARK, pointer->region + REGION_BYTES);
+    if (pointer->window)
+        atomic_store((_Atomic int64_t *)(void *)pointer->window->base, value);
     pointer->marked = false;
     pointer->known = value;
 }

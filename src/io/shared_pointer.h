@@ -1,26 +1,38 @@
-// The shared file pointer, kept in byte-range locks far beyond the end of the file. That needs no helper
-// file, no thread and no help from other ranks, works on a read-only file, and leaves nothing behind after a
-// crash.
+// The shared file pointer. It needs no helper file, and no help from a rank that is computing.
 //
-// Each opening of a file has a region of lock offsets to itself. Between collective calls the pointer only
-// grows, so each rank keeps a mark at the value where it last left the pointer, and the highest mark is the
-// pointer.
+// Where all hosts see the file's locks, the pointer lies in a region of signals (see locks.h) that this
+// opening has to itself. Between collective calls it only grows, so each rank sets a mark at the value where
+// it last left the pointer, and the highest mark is the pointer.
+//
+//   | claim |   | entry of rank 0, 1, ... |   | marks, one byte for each value ... |
+//   0           FIRST_ENTRY                   FIRST_MARK
+//
+// Elsewhere it is a counter in a window on rank 0, which costs that rank a progress thread.
 #pragma once
 
+#include "comm/comm.h"
 #include "io/disk.h"
 
 struct shared_pointer {
-    int64_t region; // where it starts, or 0 if rank 0 could not lock one
-    int64_t known;  // the highest value that this rank has seen, in bytes of the view
+    struct comm *comm;
+    struct disk *disk;
+    int64_t region;        // where it starts, or 0
+    struct window *window; // in place of a region
+    int64_t known;         // the highest value that this rank has seen, in bytes of the view
     bool marked;
 };
 
-// On rank 0, when the file is opened. `seed` should differ between openings.
-int64_t shared_pointer_claim_region(const struct disk *disk, uint64_t seed);
+// Rank 0 claims a region, or gives 0 if it cannot lock. Each other rank then checks that it sees the claim.
+int64_t shared_pointer_claim_region(const struct disk *disk);
+bool shared_pointer_sees_claim(const struct disk *disk, int64_t region);
 
-// Gives the pointer's value, and then adds `bytes` to it. A file that one rank opened needs no locks.
-status shared_pointer_advance(struct shared_pointer *pointer, struct disk *disk, int rank, int ranks,
-                              int64_t bytes, int64_t *before);
+// Collective, as is closing. `region` is 0 unless all ranks see it.
+status shared_pointer_open(struct shared_pointer *pointer, struct comm *comm, struct disk *disk,
+                           int64_t region);
+status shared_pointer_close(struct shared_pointer *pointer);
 
-// Every rank calls this, between two points at which they all meet.
-void shared_pointer_reset(struct shared_pointer *pointer, const struct disk *disk, int64_t value);
+// Gives the pointer's value, and then adds `bytes` to it.
+status shared_pointer_advance(struct shared_pointer *pointer, int64_t bytes, int64_t *before);
+
+// Every rank calls this, between two barriers.
+void shared_pointer_reset(struct shared_pointer *pointer, int64_t value);

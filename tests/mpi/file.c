@@ -370,16 +370,17 @@ TEST(hints_in_use_are_reported_and_malformed_ones_ignored)
     MPI_File file = open_scratch(MPI_BYTE, "native");
     MPI_Info info = info_with("collective_buffering", "false");
     const char *const hints[][3] = {{"cb_nodes", "1", "1"},
+                                    {"collective_buffering", "false", "false"},
                                     {"striping_unit", "1000", "1000"},
                                     {"cb_buffer_size", "2500", "2500"},
                                     {"romio_cb_write", " Enable", "enable"},
                                     {"romio_cb_read", "perhaps", "disable"}};
-    for (int i = 0; i < 5; i++)
+    for (int i = 0; i < 6; i++)
         MPI_Info_set(info, hints[i][0], hints[i][1]);
     MPI_File_set_info(file, info);
     MPI_Info_free(&info);
     MPI_File_get_info(file, &info);
-    for (int i = 0; i < 5; i++)
+    for (int i = 0; i < 6; i++)
         expect_hint(info, hints[i][0], hints[i][2]);
     MPI_Info_free(&info);
     MPI_File_close(&file);

@@ -55,8 +55,10 @@ static void set_view(const struct trial *trial, MPI_File file)
                                       {"ind_rd_buffer_size", "5", "300", "100000"},
                                       {"romio_cb_write", "enable", "automatic", "disable"},
                                       {"romio_cb_read", "enable", "automatic", "disable"},
-                                      {"romio_ds_read", "enable", "automatic", "disable"}};
-    for (int i = 0; i < 6; i++)
+                                      {"romio_ds_read", "enable", "automatic", "disable"},
+                                      {"romio_ds_write", "enable", "automatic", "disable"},
+                                      {"ind_wr_buffer_size", "7", "300", "100000"}};
+    for (size_t i = 0; i < sizeof choices / sizeof *choices; i++)
         MPI_Info_set(hints, choices[i][0], choices[i][pick(1, 3)]);
     MPI_File_set_view(file, trial->displacement, trial->etype, filetype,
                       trial->external ? "external32" : "native", hints);

@@ -40,7 +40,7 @@ static status take_position(const struct arguments *given, struct access *access
         return file_advance_in_order(file, checks, access->bytes, &access->offset);
     TRY(checks);
     if (given->form & SHARED)
-        TRY(file_advance_shared(file, access->bytes, &access->offset));
+        TRY(shared_pointer_advance(&file->shared_pointer, access->bytes, &access->offset));
     else if (!(given->form & AT))
         access->offset = file->pointer;
     TRY(view_check_range(&file->view, access->offset, access->bytes));

@@ -162,9 +162,8 @@ static status check_view(const struct file *file, int64_t displacement, const st
 status api_file_set_view(struct file *file, int64_t displacement, struct datatype *etype,
                          struct datatype *filetype, const char *representation, struct info *info)
 {
-    TRY(file_set_view(file, check_view(file, displacement, etype, filetype), displacement, etype, filetype,
-                      representation));
-    return info ? api_file_set_info(file, info) : OK;
+    return file_set_view(file, check_view(file, displacement, etype, filetype), displacement, etype, filetype,
+                         representation, info);
 }
 
 status api_file_get_view(struct file *file, int64_t *displacement, struct datatype **etype,
@@ -219,7 +218,7 @@ status api_file_get_position(struct file *file, int64_t *offset)
 
 status api_file_get_position_shared(struct file *file, int64_t *offset)
 {
-    TRY(file_advance_shared(file, 0, offset));
+    TRY(shared_pointer_advance(&file->shared_pointer, 0, offset));
     *offset /= file->etype_bytes;
     return OK;
 }
