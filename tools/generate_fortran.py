@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Writes mpif.h, the modules' source and the Fortran bindings into a build folder."""
 
-from bindings import fortran_binding, fortran_exports, fortran_modules
+from bindings import fortran_binding, fortran_constants, fortran_exports, fortran_modules
 from bindings.constants import ABIS
 from bindings.output import build_folder, write
 
@@ -9,9 +9,10 @@ from bindings.output import build_folder, write
 def main() -> None:
     build = build_folder(__doc__)
     generated = build / "generated"
-    write(build / "include/mpif.h", fortran_modules.mpif_header())
-    write(generated / "standard/modules.f90", fortran_modules.modules_source())
     for abi in ABIS:
+        include = build / ("include" if abi == "standard" else f"lib/dunlin/{abi}/include")
+        write(include / "mpif.h", fortran_constants.mpif_header(abi))
+        write(generated / abi / "modules.f90", fortran_modules.modules_source(abi))
         write(generated / abi / "hot_fortran_calls.c", fortran_binding.bindings_source(abi, hot=True))
         write(generated / abi / "fortran_calls.c", fortran_binding.bindings_source(abi, hot=False))
     for path, text in fortran_exports.libraries().items():

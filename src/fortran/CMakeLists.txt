@@ -2,9 +2,10 @@ set(generated ${CMAKE_BINARY_DIR}/generated)
 set(generator ${PROJECT_SOURCE_DIR}/tools/generate_fortran.py)
 set(foreign_libraries ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/dunlin)
 
-set(generated_files standard/modules.f90 openmpi/f08_names.c openmpi/module_names.c)
+set(generated_files openmpi/f08_names.c openmpi/module_names.c)
 foreach(abi standard openmpi mpich)
-    list(APPEND generated_files ${abi}/fortran_calls.c ${abi}/hot_fortran_calls.c ${abi}/fortran_names.c)
+    list(APPEND generated_files ${abi}/fortran_calls.c ${abi}/hot_fortran_calls.c ${abi}/fortran_names.c
+         ${abi}/modules.f90)
 endforeach()
 list(TRANSFORM generated_files PREPEND ${generated}/)
 
@@ -13,6 +14,7 @@ file(GLOB generator_inputs CONFIGURE_DEPENDS *.in ../../spec/constants.tsv ../..
 add_custom_command(
     OUTPUT ${generated}/fortran.stamp
     BYPRODUCTS ${generated_files} ${CMAKE_BINARY_DIR}/include/mpif.h
+               ${foreign_libraries}/openmpi/include/mpif.h ${foreign_libraries}/mpich/include/mpif.h
     COMMAND ${Python3_EXECUTABLE} -B ${generator} ${CMAKE_BINARY_DIR}
     COMMAND ${CMAKE_COMMAND} -E touch ${generated}/fortran.stamp
     DEPENDS ${generator} ${generator_inputs}
@@ -48,16 +50,30 @@ add_names(mpi_usempif08 40 ${foreign_libraries} mpi_openmpi openmpi/f08_names.c)
 add_names(mpichfort 12 ${foreign_libraries} mpi_mpich mpich/fortran_names.c)
 file(CREATE_LINK libmpichfort.so.12 ${foreign_libraries}/libmpifort.so.12 SYMBOLIC)
 
-find_program(GFORTRAN gfortran)
-if(NOT GFORTRAN)
+# FC chooses the compiler, as in any CMake project. Fortran is not enabled as a language, so it may be missing.
+find_program(FORTRAN_COMPILER NAMES $ENV{FC} gfortran DOC "gfortran or flang, for the modules and mpifort")
+if(NOT FORTRAN_COMPILER)
     message(NOTICE "No gfortran: there will be no mpifort. Prebuilt Fortran programs still run.")
     return()
 endif()
 
 add_names(mpifort_dunlin 1 ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} mpi_abi standard/fortran_names.c)
-add_custom_command(
-    OUTPUT modules.o
-    COMMAND ${GFORTRAN} -O2 -fPIC -c ${generated}/standard/modules.f90 -J ${CMAKE_BINARY_DIR}/include -o modules.o
-    DEPENDS ${generated}/standard/modules.f90
-    COMMENT "Compiling the Fortran modules")
-target_sources(mpifort_dunlin PRIVATE modules.o)
+
+function(add_modules library abi include)
+    add_custom_command(
+        OUTPUT modules_${abi}.o
+        COMMAND ${FORTRAN_COMPILER} -O2 -fPIC -c ${generated}/${abi}/modules.f90 -J ${include} -o modules_${abi}.o
+        DEPENDS ${generated}/${abi}/modules.f90
+        COMMENT "Compiling the Fortran modules (${abi})")
+    target_sources(${library} PRIVATE modules_${abi}.o)
+endfunction()
+
+add_modules(mpifort_dunlin standard ${CMAKE_BINARY_DIR}/include)
+
+# For the other ABIs the modules' code is static, so that their shared libraries suit any compiler's programs.
+foreach(abi openmpi mpich)
+    add_library(modules_${abi} STATIC)
+    set_target_properties(modules_${abi} PROPERTIES OUTPUT_NAME mpi_modules LINKER_LANGUAGE C
+                          ARCHIVE_OUTPUT_DIRECTORY ${foreign_libraries}/${abi}/lib)
+    add_modules(modules_${abi} ${abi} ${foreign_libraries}/${abi}/include)
+endforeach()

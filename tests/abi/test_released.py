@@ -21,7 +21,7 @@ def words(name):
 
 @pytest.fixture(scope="module")
 def whole_tree(build):
-    if re.search("FORTRAN:BOOL=OFF|GFORTRAN-NOTFOUND", build.path("CMakeCache.txt").read_text()):
+    if re.search("FORTRAN:BOOL=OFF|FORTRAN_COMPILER-NOTFOUND", build.path("CMakeCache.txt").read_text()):
         pytest.skip("built without the Fortran bindings")
     return build.folder
 

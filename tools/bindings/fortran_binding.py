@@ -34,10 +34,15 @@ def offered_f08_forms(abi: str) -> List[Procedure]:
     return [form for each in fortran_procedures() for form in f08_forms(each) if abi != "openmpi" or not form.large]
 
 
+def has_descriptors(abi: str) -> bool:
+    """Open MPI's mpi_f08 passes a buffer's address alone."""
+    return abi != "openmpi"
+
+
 def needs_own_entry(form: Procedure, abi: str) -> bool:
-    """Whether mpi_f08 cannot share mpif.h's function. Open MPI's module has no descriptors."""
+    """Whether mpi_f08 cannot share mpif.h's function."""
     gives_pool = any(p.kind == "pool" and p.is_written for p in form.parameters)
-    return gives_pool if abi == "openmpi" else gives_pool or form.large or has_buffer(form)
+    return gives_pool or form.large or (has_buffer(form) and has_descriptors(abi))
 
 
 def entry_name(form: Procedure, f08: bool) -> str:

@@ -4,7 +4,14 @@ from collections import defaultdict
 from typing import Dict, List, Optional, Tuple
 
 from .constants import HANDLES, constants, signed
-from .fortran_binding import entry_name, fortran_procedures, has_buffer, needs_own_entry, offered_f08_forms
+from .fortran_binding import (
+    entry_name,
+    fortran_procedures,
+    has_buffer,
+    has_descriptors,
+    needs_own_entry,
+    offered_f08_forms,
+)
 
 # The functions of src/fortran/direct.c.
 DIRECT = {
@@ -22,10 +29,14 @@ CALLBACKS = {
     }.items()
 }
 
-# The bytes of each type, under its name in the other MPIs' MPI_Sizeof.
-SIZES = {
-    **{"character": 1, "logical": 4, "int8": 1, "int16": 2, "int32": 4, "int64": 8},
-    **{"real32": 4, "real64": 8, "real128": 16, "complex32": 8, "complex64": 16, "complex128": 32},
+# The type of each specific MPI_Sizeof, by the word for it in Open MPI's names, with its bytes.
+SIZEOF_TYPES = {
+    "character": ("character(*)", 1),
+    "logical": ("logical(4)", 4),
+    **{f"logical{8 * kind}": (f"logical({kind})", kind) for kind in (1, 2, 8)},
+    **{f"int{8 * kind}": (f"integer({kind})", kind) for kind in (1, 2, 4, 8, 16)},
+    **{f"real{8 * kind}": (f"real({kind})", 16 if kind == 10 else kind) for kind in (4, 8, 10, 16)},
+    **{f"complex{8 * kind}": (f"complex({kind})", 32 if kind == 10 else 2 * kind) for kind in (4, 8, 10, 16)},
 }
 MPICH_SIZES = {
     **{"ch": 1, "cx": 8, "d": 8, "i": 4, "l": 4, "r": 4},
@@ -51,14 +62,14 @@ def classic_names(abi: str) -> Names:
     if abi == "openmpi":
         persistent = [each for each in fortran_procedures() if each.is_persistent_collective]
         result += [(f"mpix_{each.name.lower()}_", entry_name(each, False)) for each in persistent]
-    return result
+    return result + sizeof_names()
 
 
 def f08_names(abi: str) -> Names:
     """The standard's specific names. MPICH has its own for profiling and for large counts."""
     result = [(f"{name}_f08{ts}", target) for name, target in DIRECT.items() for ts in ("", "ts")]
     for form in offered_f08_forms(abi):
-        suffix = "_f08ts" if has_buffer(form) and abi != "openmpi" else "_f08"
+        suffix = "_f08ts" if has_buffer(form) and has_descriptors(abi) else "_f08"
         target = entry_name(form, needs_own_entry(form, abi))
         result.append((f"{form.name.lower()}{'_c' * form.large}{suffix}", target))
         if form.large and abi == "mpich":
@@ -78,16 +89,25 @@ def comparisons(patterns: List[Tuple[str, str]]) -> Names:
     return [(pattern.format(word), target) for pattern, target in pairs for word in words]
 
 
-def openmpi_sizeofs() -> Names:
-    ranks = ["scalar", *(f"r{rank}" for rank in range(1, 16))]
-    names = [(f"mpi_sizeof_{name}_{rank}_", f"sizeof_{size}") for name, size in SIZES.items() for rank in ranks]
-    return names + [(f"p{name}", target) for name, target in names]
+def sizeof_specifics() -> List[Tuple[str, str, int, int]]:
+    """The name, type, rank and bytes of each."""
+    ranks = list(enumerate(["scalar", *(f"r{rank}" for rank in range(1, 16))]))
+    return [
+        (f"mpi_sizeof_{word}_{suffix}", fortran_type, rank, size)
+        for word, (fortran_type, size) in SIZEOF_TYPES.items()
+        for rank, suffix in ranks
+    ]
+
+
+def sizeof_names() -> Names:
+    names = [(f"{prefix}{name}_", f"sizeof_{size}") for name, _, _, size in sizeof_specifics() for prefix in ("", "p")]
+    return [*names, ("mpi_sizeof_any_", "sizeof")]
 
 
 def openmpi_module_names() -> Names:
     """Which module has the comparisons, and which library has that module, depends on the release."""
     stems = [f"__{module}_MOD_ompi_{{}}_op" for module in ("mpi_types", "mpi_f08_types")]
-    return openmpi_sizeofs() + comparisons([(f"{stem}_eq", f"{stem}_ne") for stem in stems])
+    return sizeof_names() + comparisons([(f"{stem}_eq", f"{stem}_ne") for stem in stems])
 
 
 def mpich_module_names() -> Names:
@@ -95,7 +115,8 @@ def mpich_module_names() -> Names:
     operands = ("{}", "f08_{}_f", "f_{}_f08")
     patterns = [(f"{types}_{{}}_{form.format('eq')}", f"{types}_{{}}_{form.format('neq')}") for form in operands]
     result = comparisons([*patterns, ("__mpi_constants_MOD_{}eq", "__mpi_constants_MOD_{}neq")])
-    result += [(f"{types}_sizeof_{'x' * name[-1].isdigit()}{name}", f"sizeof_{size}") for name, size in SIZES.items()]
+    for name, (_, size) in SIZEOF_TYPES.items():
+        result.append((f"{types}_sizeof_{'x' * name[-1].isdigit()}{name}", f"sizeof_{size}"))
     for name, size in MPICH_SIZES.items():
         result += [(f"__mpi_sizeofs_MOD_mpi_sizeof_{name}{vector}", f"sizeof_{size}") for vector in ("", "v")]
     result += [(f"{types}_{name}", "copy_status") for name in ("status_f2f08", "status_f082f")]
@@ -120,10 +141,8 @@ def source(names: Names, variables: Optional[List[str]] = None) -> str:
 def libraries() -> Dict[str, str]:
     """The source of each, by its path."""
     return {
-        "standard/fortran_names.c": source(
-            [*classic_names("standard"), *f08_names("standard"), ("mpi_sizeof_any_", "sizeof")]
-        ),
-        "openmpi/fortran_names.c": source(classic_names("openmpi") + openmpi_sizeofs()),
+        "standard/fortran_names.c": source(classic_names("standard") + f08_names("standard")),
+        "openmpi/fortran_names.c": source(classic_names("openmpi")),
         "openmpi/module_names.c": source(openmpi_module_names()),
         "openmpi/f08_names.c": source(
             f08_names("openmpi") + module_callbacks() + openmpi_module_names(),
