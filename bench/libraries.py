@@ -71,7 +71,7 @@ class Library:
 def compiler_for_intel(prefix: Path, build: Path) -> list[str]:
     """Its runtime comes without a header, and has MPICH's ABI."""
     os.environ.setdefault("I_MPI_ROOT", str(prefix))
-    return ["cc", f"-I{build}/abi/mpich/include", f"{prefix}/lib/libmpi.so.12"]
+    return ["cc", f"-I{build}/lib/dunlin/mpich/include", f"{prefix}/lib/libmpi.so.12"]
 
 
 def identify(name: str, mpicc: str, mpiexec: str, work: Path) -> Library:

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Writes the generated headers and bindings into a build folder."""
 
-from bindings import binding, core, cxx, header, routes, values
+from bindings import binding, core, cxx, extensions, header, routes, values
 from bindings.constants import ABIS
 from bindings.output import build_folder, write
 
@@ -15,12 +15,13 @@ def main() -> None:
     write(generated / "api/routes.h", routes.routes_header())
     write(generated / "api/routes.c", routes.routes_source())
     for abi in ABIS:
-        include = build / ("include" if abi == "standard" else f"abi/{abi}/include")
+        include = build / ("include" if abi == "standard" else f"lib/dunlin/{abi}/include")
         write(include / "mpi.h", header.mpi_header(abi))
         write(generated / abi / "values.h", values.values_header(abi))
         write(generated / abi / "values.c", values.values_source(abi))
         write(generated / abi / "hot_calls.c", binding.bindings_source(abi, hot=True))
         write(generated / abi / "calls.c", binding.bindings_source(abi, hot=False))
+        write(generated / abi / "extensions.c", extensions.extensions_source(abi))
         if abi != "standard":
             write(generated / abi / "cxx_constants.c", cxx.constants_source(abi))
 

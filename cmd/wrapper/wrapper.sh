@@ -8,9 +8,28 @@ override=@compiler@
 for variable in {I_MPI,MPICH,OMPI,DUNLIN}_$language; do
     override=${!variable:-$override}
 done
-read -ra libraries <<<"@libraries@"
-compile_flags=("-I$prefix/include")
-link_flags=("-L$prefix/lib" "-Wl,-rpath,$prefix/lib" "-Wl,--enable-new-dtags" "${libraries[@]}")
+
+abi=${DUNLIN_ABI:-standard} asker=DUNLIN_ABI
+for argument; do
+    [[ $argument == --abi || $argument == --abi=* ]] && abi=${argument:6} asker=--abi
+done
+abi=${abi,,}
+case $abi in
+standard) home=$prefix runpath=$prefix/lib ;;
+openmpi | mpich) home=$prefix/lib/dunlin/$abi runpath=$prefix/lib/dunlin ;;
+*)
+    echo "${self##*/}: $asker is '$abi', and should be $asker=standard, $asker=openmpi or $asker=mpich" >&2
+    exit 1
+    ;;
+esac
+declare -A libraries_of=([standard]="@standard_libraries@" [openmpi]="@openmpi_libraries@" [mpich]="@mpich_libraries@")
+read -ra libraries <<<"${libraries_of[$abi]}"
+compile_flags=("-I$home/include")
+
+# These come before the user's flags, which may name the folders of another MPI.
+search_flags=("-L$home/lib" "-Wl,-rpath,$runpath" "-Wl,--enable-new-dtags")
+link_flags=("${libraries[@]}")
+[[ $abi == standard ]] || link_flags+=("-Wl,--push-state,--no-as-needed,$home/lib/sonames.ld,--pop-state")
 
 # Build systems read double quotes after the flag, and no other kind of quoting.
 show() {
@@ -30,22 +49,24 @@ show() {
     exit
 }
 
-action=exec links=yes has_input=no arguments=()
+action=run links=yes has_input=no arguments=()
 for argument; do
     case ${argument/#--showme/-showme} in
     -show | --show | -showme | -link[_-]info) action=show ;;
     -compile[_-]info) action=show links=no ;;
     -showme:compile | -show-compile-info) show "${compile_flags[@]}" ;;
-    -showme:link | -show-link-info) show "${link_flags[@]}" ;;
+    -showme:link | -show-link-info) show "${search_flags[@]}" "${link_flags[@]}" ;;
     -showme:command) printf '%s\n' "$override" && exit ;;
-    -showme:incdirs) show "$prefix/include" ;;
-    -showme:libdirs) show "$prefix/lib" ;;
+    -showme:incdirs) show "$home/include" ;;
+    -showme:libdirs) show "$home/lib" ;;
     -showme:libs) show "${libraries[@]#-l}" ;;
     -showme:version) echo "${self##*/}: Dunlin @PROJECT_VERSION@ (MPI 5.0)" && exit ;;
     -showme:*)
         echo "${self##*/}: $argument: --showme takes command, compile, link, incdirs, libdirs, libs or version" >&2
         exit 1
         ;;
+    --abi=*) ;;
+    -lmpi | -lmpich) has_input=yes ;; # a Makefile's way to ask for MPI, which would find the system's
     -cc=* | -cxx=* | -fc=* | -f90=* | -f77=*) override=${argument#*=} ;;
     -c | -S | -E | -M | -MM | -fsyntax-only) links=no arguments+=("$argument") ;;
     - | -l* | -Wl,* | [!-]*) has_input=yes arguments+=("$argument") ;;
@@ -54,7 +75,18 @@ for argument; do
 done
 
 # With nothing to build, as in "mpicc -v", a library on the command line would make the compiler link.
-[[ $action == exec && $has_input == no ]] && links=no
-[[ $links == no ]] && link_flags=()
+[[ $action == run && $has_input == no ]] && links=no
+[[ $links == no ]] && search_flags=() link_flags=()
 read -ra compiler <<<"$override"
-$action "${compiler[@]}" "${compile_flags[@]}" "${arguments[@]}" "${link_flags[@]}"
+command=("${compiler[@]}" "${compile_flags[@]}" "${search_flags[@]}" "${arguments[@]}" "${link_flags[@]}")
+[[ $action == show ]] && show "${command[@]}"
+[[ $links == no ]] && exec "${command[@]}"
+
+# shellcheck source=/dev/null
+. "$prefix/lib/dunlin/check-link.sh"
+"${command[@]}" || {
+    status=$?
+    explain_failure
+    exit $status
+}
+check_libraries

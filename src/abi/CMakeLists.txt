@@ -5,15 +5,16 @@ set(generator ${PROJECT_SOURCE_DIR}/tools/generate_bindings.py)
 set(generated_files base/constants.h base/predefined.h api/calls.h api/routes.h api/routes.c
     openmpi/cxx_constants.c mpich/cxx_constants.c)
 foreach(abi ${abis})
-    list(APPEND generated_files ${abi}/values.h ${abi}/values.c ${abi}/hot_calls.c ${abi}/calls.c)
+    list(APPEND generated_files ${abi}/values.h ${abi}/values.c ${abi}/hot_calls.c ${abi}/calls.c
+         ${abi}/extensions.c)
 endforeach()
 list(TRANSFORM generated_files PREPEND ${generated}/)
-foreach(folder include abi/openmpi/include abi/mpich/include)
+foreach(folder include lib/dunlin/openmpi/include lib/dunlin/mpich/include)
     list(APPEND generated_files ${CMAKE_BINARY_DIR}/${folder}/mpi.h)
     configure_file(mpi-ext.h ${CMAKE_BINARY_DIR}/${folder}/mpi-ext.h COPYONLY)
 endforeach()
 
-file(GLOB generator_inputs CONFIGURE_DEPENDS mpi.h.in ../../spec/constants.tsv ../../spec/*.txt
+file(GLOB generator_inputs CONFIGURE_DEPENDS mpi.h.in */vendor.h.in ../../spec/constants.tsv ../../spec/*.txt
      ../../spec/calls/*.txt ../../tools/bindings/*.py)
 add_custom_command(
     OUTPUT ${generated}/bindings.stamp
@@ -38,8 +39,9 @@ endif()
 function(add_mpi_library target abi name version folder)
     file(GLOB sources CONFIGURE_DEPENDS *.c ${abi}/*.c)
     add_library(${target} SHARED ${sources} ${generated}/${abi}/values.c
-                ${generated}/${abi}/hot_calls.c ${generated}/${abi}/calls.c)
-    set_source_files_properties(${generated}/${abi}/calls.c PROPERTIES COMPILE_OPTIONS "-Os;-g1")
+                ${generated}/${abi}/hot_calls.c ${generated}/${abi}/calls.c ${generated}/${abi}/extensions.c)
+    set_source_files_properties(${generated}/${abi}/calls.c ${generated}/${abi}/extensions.c
+                                PROPERTIES COMPILE_OPTIONS "-Os;-g1")
     set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version} DEFINE_SYMBOL ""
                           LIBRARY_OUTPUT_DIRECTORY ${folder})
     target_include_directories(${target} PRIVATE ${abi} ${generated}/${abi})
@@ -54,7 +56,7 @@ function(add_cxx_library target abi name version)
     add_library(${target} SHARED cxx/objects.c cxx/${abi}.c ${generated}/${abi}/cxx_constants.c)
     set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version}
                           LIBRARY_OUTPUT_DIRECTORY ${foreign_libraries})
-    target_include_directories(${target} PRIVATE ${CMAKE_BINARY_DIR}/abi/${abi}/include)
+    target_include_directories(${target} PRIVATE ${foreign_libraries}/${abi}/include)
     target_link_libraries(${target} PRIVATE mpi_${abi} ${CMAKE_DL_LIBS})
 endfunction()
 
@@ -64,3 +66,5 @@ add_cxx_library(cxx_mpich mpich mpichcxx 12)
 # One file under both names, so that a process which asks for both gets one library.
 file(CREATE_LINK libmpichcxx.so.12 ${foreign_libraries}/libmpicxx.so.12 SYMBOLIC)
 file(CREATE_LINK libmpich.so.12 ${foreign_libraries}/libmpi.so.12 SYMBOLIC)
+
+include(prefixes.cmake)

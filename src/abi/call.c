@@ -60,6 +60,14 @@ int call_refuse(enum object_kind kind)
     return call_leave_any_time(api_refuse_closed(), NULL, kind);
 }
 
+int call_unsupported(const char *name, void *caller, enum object_kind kind, intptr_t owner,
+                     const char *lacking)
+{
+    call_enter_any_time(name, caller);
+    status error = fail(MPI_ERR_UNSUPPORTED_OPERATION, "Dunlin does not have %s", lacking);
+    return call_leave_any_time(error, object_of(IN_C, kind, owner), kind);
+}
+
 status explain_null_argument(const char *parameter)
 {
     return fail(MPI_ERR_ARG, "the argument '%s' is a null pointer", parameter);

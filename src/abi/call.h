@@ -50,6 +50,10 @@ int call_leave_unlocked(status result);
 // For a call that could not enter.
 COLD int call_refuse(enum object_kind kind);
 
+// The whole of a call that Dunlin exports only so that programs load. `lacking` names what it would need.
+COLD int call_unsupported(const char *name, void *caller, enum object_kind kind, intptr_t owner,
+                          const char *lacking);
+
 COLD status explain_null_argument(const char *parameter);
 COLD status explain_ignored_status(void);
 

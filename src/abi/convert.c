@@ -99,11 +99,11 @@ static int darg_to_abi(int value)
 }
 
 // In both forms, a darray's integers end with its distributions, their arguments, the grid and the order.
-void contents_to_abi(struct datatype *type, int *integers)
+void contents_to_abi(struct datatype *type, int *integers, bool large)
 {
     int64_t count = 0, other = 0;
     int combiner = 0;
-    api_type_get_envelope(type, &count, &other, &other, &other, &combiner);
+    api_type_get_envelope(type, &count, &other, large ? &other : NULL, &other, &combiner);
     if (combiner != MPI_COMBINER_SUBARRAY && combiner != MPI_COMBINER_DARRAY)
         return;
     int *order = &integers[count - 1];

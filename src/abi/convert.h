@@ -193,7 +193,7 @@ void integers_write(int *to, const int *from, int count, int (*convert)(int));
 int count_at_root(struct comm *comm, int root, int count);
 
 // Translates the named constants among the integers that MPI_Type_get_contents gave.
-void contents_to_abi(struct datatype *type, int *integers);
+void contents_to_abi(struct datatype *type, int *integers, bool large);
 
 // A predefined key's value, in this ABI's terms and at a stable address.
 const struct attribute_value *attribute_translate(const struct keyval *keyval,

@@ -88,6 +88,24 @@ intptr_t handle_translate(enum language from, enum object_kind kind, intptr_t va
     return object ? handle_of(to, kind, object) : handle_base(to, kind) + FIRST_OBJECT_ID - 1;
 }
 
+// A static library or an object file names no MPI library, so its predefined handles are the first sign of
+// its ABI. Open MPI's are symbols, which do not link. MPICH's tags are those of communicators, datatypes,
+// error handlers, operations and MPI_INFO_NULL.
+static const char *hint_at_abi(enum language language, enum object_kind kind, intptr_t value)
+{
+    if (language != IN_C)
+        return "";
+    uint32_t tag = (uint32_t)value >> 16;
+    bool is_mpichs = tag == 0x4400 || tag == 0x4c00 || tag == 0x5400 || tag == 0x5800 || tag == 0x1c00;
+    bool is_standards = kind == OBJECT_OP ? value > 0x20 && value < 0x40 : value >= 0x100 && value < 0x300;
+    if (is_mpichs && strcmp(ABI_NAME, "mpich") != 0)
+        return ". It looks like MPICH's: if the caller was built for that, build the whole program with "
+               "mpicc --abi=mpich";
+    if (is_standards && strcmp(ABI_NAME, "standard") != 0)
+        return ". It looks like the standard ABI's: compile the caller with mpicc --abi=" ABI_NAME;
+    return "";
+}
+
 status explain_bad_handle(enum language language, enum object_kind kind, intptr_t value,
                           const char *parameter)
 {
@@ -98,6 +116,6 @@ status explain_bad_handle(enum language language, enum object_kind kind, intptr_
     if (id < OBJECT_ID_LIMIT && object_was_freed(kind, (uint32_t)id))
         return fail(class, "the %s in the argument '%s' has been freed", kinds[kind].noun, parameter);
     uintptr_t shown = value == (int)value ? (uint32_t)value : (uintptr_t)value;
-    return fail(class, "the argument '%s' is 0x%" PRIxPTR ", which is no %s", parameter, shown,
-                kinds[kind].noun);
+    return fail(class, "the argument '%s' is 0x%" PRIxPTR ", which is no %s%s", parameter, shown,
+                kinds[kind].noun, hint_at_abi(language, kind, value));
 }

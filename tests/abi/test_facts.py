@@ -18,10 +18,7 @@ REMOVED = ["Address", "Errhandler_create", "Errhandler_get", "Errhandler_set"] +
 ]
 
 # The other MPIs' own extensions and internals.
-NOT_OURS = re.compile(
-    r"MPIX_(?!C_FLOAT16|BFLOAT16)|.*_FMT_|MPI_T_.*(?<!ERR)_INVALID$|MPI_FT$|MPI_ATTR_PREDEF"
-    r"|MPI_INFO_KEY_|MPI_ERR_(PROC_FAILED|REVOKED)"
-)
+NOT_OURS = re.compile(r"MPIX_(?!C_FLOAT16|BFLOAT16)|.*_FMT_|MPI_T_.*(?<!ERR)_INVALID$|MPI_ATTR_PREDEF|MPI_INFO_KEY_")
 
 
 def table(name, *columns):
@@ -39,7 +36,7 @@ def library(build, abi):
 
 def headers(build, abi):
     build.make("generated_headers")
-    return build.folder / ("include" if abi == "standard" else f"abi/{abi}/include")
+    return build.folder / ("include" if abi == "standard" else f"lib/dunlin/{abi}/include")
 
 
 def failing(build, abi, folder, conditions):
@@ -75,7 +72,8 @@ def test_predefined_handles_have_their_fortran_values(build, abi, tmp_path):
     header = (headers(build, abi) / "mpi.h").read_text()
     # A handle is a cast in MPICH's header, and the address of a typed symbol in Open MPI's.
     types = dict(re.findall(r"#define (\w+) \(\(MPI_([A-Z][a-z]+)\)", header))
-    symbols = {symbol: word for word, symbol in re.findall(r"extern struct MPI_ABI_(\w+) (\w+);", header)}
+    words = dict(re.findall(r"typedef struct (\w+) \*MPI_(\w+);", header))
+    symbols = {symbol: words[tag] for tag, symbol in re.findall(r"extern struct (\w+) (\w+);", header)}
     types |= {name: symbols[symbol] for name, symbol in re.findall(r"#define (\w+) \(&(\w+)\)", header)}
     conditions = []
     for name, value in table("fortran-constants.tsv", *RELEASES[abi]).items():
@@ -89,9 +87,7 @@ def test_predefined_handles_have_their_fortran_values(build, abi, tmp_path):
 def test_every_call_is_weak_and_has_a_profiling_twin(build, abi):
     symbols = exports(library(build, abi))
     removed = [f"MPI_{name}" for name in REMOVED]
-    large_constructor = re.compile(r"MPI_Type_(contiguous|vector|indexed|create_\w+)_c")
-    offered = [name for name in FUNCTIONS if abi != "openmpi" or not large_constructor.fullmatch(name)]
-    for name in offered + ["MPI_Comm_c2f", "MPI_Status_f082c"] + removed:
+    for name in FUNCTIONS + ["MPI_Comm_c2f", "MPI_Status_f082c"] + removed:
         assert symbols[name][0] == "W" and f"P{name}" in symbols, name
 
 
@@ -102,7 +98,7 @@ def test_open_mpi_objects_have_their_sizes(build):
 
 
 def test_a_library_exports_nothing_of_another_abi_or_of_the_core(build, abi):
-    own = {"standard": "dunlin_", "openmpi": "ompi_|OMPI_|mpi_fortran_", "mpich": "MPIR_|mpipriv|mpifcmb|__mpi_f08_"}
+    own = {"standard": "dunlin_", "openmpi": "ompi_|P?OMPI_|mpi_fortran_", "mpich": "MPIR_|mpipriv|mpifcmb|__mpi_f08_"}
     allowed = re.compile(rf"P?MPIX?_|dunlin_fortran_|\w*mpi_conversion_fn_null|{own[abi]}")
     assert [name for name in exports(library(build, abi)) if not allowed.match(name)] == []
 

@@ -331,7 +331,8 @@ class Binding:
         enter, leave = self.gate(way)
         on_success = self.on_success
         if self.procedure.name == "Type_get_contents":
-            on_success = [*on_success, "contents_to_abi(datatype_core, array_of_integers_);"]
+            large = str(self.procedure.large).lower()
+            on_success = [*on_success, f"contents_to_abi(datatype_core, array_of_integers_, {large});"]
         lines = [*enter, "status result;", *self.before]
         for condition, failure in self.checks:
             lines.append(f"if (unlikely(({condition}))) {f'result = {failure};' if failure else '{}'} else")
@@ -362,15 +363,9 @@ def definition(procedure: Procedure, abi: str) -> List[str]:
     return lines
 
 
-def is_offered(procedure: Procedure, abi: str) -> bool:
-    """Binaries for Open MPI cannot decode a large-count datatype, and mpi4py would make them if it found the calls."""
-    makes_type = any(each.kind == "datatype" and each.name == "newtype" for each in procedure.parameters)
-    return not (abi == "openmpi" and procedure.large and makes_type)
-
-
 def bindings_source(abi: str, hot: bool) -> str:
     lines = ['#include "abi/call.h"', '#include "abi/callbacks.h"', '#include "abi/convert.h"']
     for procedure in all_forms():
-        if is_hot(procedure) == hot and is_offered(procedure, abi):
+        if is_hot(procedure) == hot:
             lines += definition(procedure, abi)
     return "\n".join(lines)

@@ -60,7 +60,7 @@ def constants() -> List[Constant]:
         values = {abi: cell.split("/") for abi, cell in zip(ABIS, cells) if cell != "-" and cell[0] != "("}
         c = {abi: value[0] for abi, value in values.items()}
         fortran = {abi: value[-1] for abi, value in values.items()}
-        if kind == "keyval" and name != "MPI_KEYVAL_INVALID":
+        if kind == "keyval" and name != "MPI_KEYVAL_INVALID" and "mpich" in c:
             fortran["mpich"] = hex(int(c["mpich"], 0) + 1)
         core = None if cells[0] == "-" else cells[0].strip("()")
         result.append(Constant(name, kind, c, fortran, core))

@@ -1,7 +1,7 @@
 """Writes the headers that the core includes."""
 
-from .constants import HANDLES, OBJECTS, constants, of_kind, original, predefined
-from .procedures import NUMBERS, Parameter, Procedure, procedures
+from .constants import ABIS, HANDLES, OBJECTS, constants, of_kind, original, predefined
+from .procedures import NUMBERS, Parameter, Procedure, extensions, procedures
 
 BUILTINS = {"datatype": "type", "op": "op", "errhandler": "errhandler", "keyval": "keyval"}
 POINTERS = {"buffer": "void *", "int *": "int *", "char **": "char **", "char ***": "char ***"}
@@ -24,6 +24,7 @@ CALLBACKS = {
     "errhandler_function": "error",
     "User_function": "reduce",
     "query_function": "query",
+    "poll_function": "query",
     "free_function": "free",
     "cancel_function": "cancel",
     "conversion_function": "conversion",
@@ -101,6 +102,8 @@ def api_declaration(parameter: Parameter) -> str:
     kind, name = parameter.kind, api_name(parameter)
     if parameter.is_callback:
         return f"struct {callback_role(kind)}_callback {name}"
+    if parameter.is_own_type:
+        return f"{'int ' if parameter.direction == 'in' else 'void *'}{name}"
     if kind == "ranges":
         return f"int {name}[][3]"
     if parameter.is_array and kind in NUMBERS:
@@ -123,6 +126,9 @@ def calls_header() -> str:
     lines = ["// What each MPI call means. spec/README.md gives the conventions.", "#pragma once", ""]
     lines += ['#include "api/calls_types.h"', ""]
     check = "readability-inconsistent-declaration-parameter-name"  # these are the standard's names
-    prototypes = [f"status {each.api}({api_parameters(each)});" for each in procedures() if each.meaning == each.name]
+    own = {each.api: each for each in procedures() if each.meaning == each.name}
+    for each in (each for abi in ABIS for each in extensions(abi) if not each.lacks and "direct" not in each.flags):
+        own.setdefault(each.api, each)
+    prototypes = [f"status {name}({api_parameters(each)});" for name, each in own.items()]
     lines += [f"// NOLINTBEGIN({check})", *prototypes, f"// NOLINTEND({check})"]
     return "\n".join(lines)

@@ -1,11 +1,20 @@
 """Writes an ABI's mpi.h."""
 
 from string import Template
-from typing import List, Optional
+from typing import Dict, List, Optional
 
 from .constants import HANDLES, ROOT, Constant, constants, is_symbol, of_kind, signed
 from .core import TOOL_HANDLES
-from .procedures import LARGE_CALLBACKS, NUMBERS, Parameter, Procedure, all_forms, callbacks
+from .procedures import (
+    LARGE_CALLBACKS,
+    NUMBERS,
+    Parameter,
+    Procedure,
+    all_forms,
+    callbacks,
+    extension_forms,
+    procedures,
+)
 
 TITLES = {"standard": "the standard ABI", "openmpi": "Open MPI's ABI", "mpich": "MPICH's ABI"}
 ENUM_TYPES = {"cb_safety": "MPI_T_cb_safety", "source_order": "MPI_T_source_order"}
@@ -14,6 +23,25 @@ STATUS_FIELDS = {
     "standard": [*PUBLIC_STATUS, "int MPI_internal[5]"],
     "openmpi": [*PUBLIC_STATUS, "int _cancelled", "size_t _ucount"],
     "mpich": ["int count_lo", "int count_hi_and_cancelled", *PUBLIC_STATUS],
+}
+
+# C++ mangles a type's name into the names of functions that take it, so a library that was built with another MPI's
+# header links only if these are spelled as they are there. Other handles point to MPI_ABI_Comm and its kin.
+LARGE_INTEGERS = {"standard": "int64_t", "openmpi": "long long", "mpich": "long long"}
+STRUCT_TAGS: Dict[str, Dict[str, str]] = {
+    "standard": {},
+    "openmpi": {
+        **{f"MPI_{word}": f"ompi_{word.lower()}_t" for word in HANDLES.values()},
+        "MPI_Comm": "ompi_communicator_t",
+        "MPI_Session": "ompi_instance_t",
+        "MPI_Status": "ompi_status_public_t",
+        "MPI_F08_status": "ompi_f08_status_public_t",
+        "MPI_T_enum": "mca_base_var_enum_t",
+        "MPI_T_cvar_handle": "ompi_mpit_cvar_handle_t",
+        "MPI_T_pvar_handle": "mca_base_pvar_handle_t",
+        "MPI_T_pvar_session": "mca_base_pvar_session_t",
+    },
+    "mpich": {"MPI_File": "ADIOI_FileD", **{name: f"MPIR_{name[4:]}_s" for name in TOOL_HANDLES.values()}},
 }
 
 # The kinds whose C declaration is the same whatever their direction, with {} for the name.
@@ -50,6 +78,9 @@ DIRECT_CALLS = [
 def declaration(parameter: Parameter, large: bool) -> str:
     kind, name = parameter.kind, parameter.name
     const = "const " if parameter.direction == "in" else ""
+    if parameter.is_own_type:
+        is_pointer = (parameter.is_callback or not const) and not parameter.is_array
+        return f"{kind} {'*' * is_pointer}{name}{'[]' * parameter.is_array}"
     if parameter.is_callback:
         return f"MPI_{kind}{'_c' if large and kind in LARGE_CALLBACKS else ''} *{name}"
     if kind in FIXED_DECLARATIONS:
@@ -67,15 +98,19 @@ def parameter_list(procedure: Procedure) -> str:
     return ", ".join(declared + ["..."] * ("variadic" in procedure.flags)) or "void"
 
 
+def struct_of(c_type: str, abi: str) -> str:
+    usual = c_type if c_type.lower().endswith("_status") else f"MPI_ABI_{c_type[4:]}"
+    return f"struct {STRUCT_TAGS[abi].get(c_type, usual)}"
+
+
 def handle_type(kind: str, abi: str) -> str:
-    if abi == "mpich" and kind != "file":
-        return f"typedef int MPI_{HANDLES[kind]};"
-    return f"typedef struct MPI_ABI_{HANDLES[kind]} *MPI_{HANDLES[kind]};"
+    name = PUBLIC_TYPES[kind]
+    return f"typedef int {name};" if abi == "mpich" and kind != "file" else f"typedef {struct_of(name, abi)} *{name};"
 
 
 def types(abi: str) -> List[str]:
     lines = [handle_type(kind, abi) for kind in HANDLES]
-    lines += [f"typedef struct MPI_ABI_{name[4:]} *{name};" for name in TOOL_HANDLES.values()]
+    lines += [f"typedef {struct_of(name, abi)} *{name};" for name in TOOL_HANDLES.values()]
     for kind, name in ENUM_TYPES.items():
         members = ",\n".join(f"    {each.name} = {each.c[abi]}" for each in of_kind(kind))
         lines.append(f"typedef enum {name} {{\n{members}\n}} {name};")
@@ -100,7 +135,7 @@ def constant_lines(constant: Constant, abi: str) -> List[str]:
     if value == name:
         return [f"extern {c_type} const {name};"]
     if constant.kind in HANDLES:
-        return [f"extern struct MPI_ABI_{c_type[4:]} {value};", f"#define {name} (&{value})"]
+        return [f"extern {struct_of(c_type, abi)} {value};", f"#define {name} (&{value})"]
     # MPICH has one function for all owners, whose handles are all int there.
     return [f"extern {c_type.rstrip(' *')} {value};", f"#define {name} {value}"]
 
@@ -124,6 +159,17 @@ def prototypes() -> List[str]:
     return [f"{line};" for line in lines] + [""] + [f"{line};" for line in profiled]
 
 
+def extension_prototypes(abi: str) -> List[str]:
+    declared = [each for each in extension_forms(abi) if "undeclared" not in each.flags]
+    if abi == "openmpi":
+        declared += [each._replace(prefix="MPIX") for each in procedures() if each.is_persistent_collective]
+    return [f"int {twin}{each.c_name}({parameter_list(each)});" for twin in ("", "P") for each in declared]
+
+
+def vendor_lines(abi: str) -> List[str]:
+    return [] if abi == "standard" else (ROOT / "src/abi" / abi / "vendor.h.in").read_text().splitlines()
+
+
 def mpi_header(abi: str) -> str:
     forms = [form for each in callbacks() for form in each.forms()]
     typedefs = [
@@ -131,11 +177,16 @@ def mpi_header(abi: str) -> str:
     ]
     parts = {
         "title": [TITLES[abi]],
+        "large_integer": [LARGE_INTEGERS[abi]],
         "types": types(abi),
+        "status_struct": [struct_of("MPI_Status", abi)],
+        "f08_status_struct": [struct_of("MPI_F08_status", abi)],
         "status": [f"    {field};" for field in STATUS_FIELDS[abi]],
         "callbacks": typedefs,
         "constants": all_constants(abi),
         "calls": prototypes(),
+        "vendor": vendor_lines(abi),
+        "extensions": extension_prototypes(abi),
     }
     template = Template((ROOT / "src/abi/mpi.h.in").read_text().rstrip())
     return template.substitute({name: "\n".join(lines) for name, lines in parts.items()})

@@ -11,6 +11,7 @@ PARAMETER = re.compile(
     r"(?P<kind>\w+)(?P<mark>[?~]?)(?: (?P<name>\w+))?(?:\[(?P<length>\w*)\])?"
 )
 PROCEDURE = re.compile(r"(\w+)\((.*)\)([\w ]*)(?:= (\w+))?")
+SECTION = re.compile(r"\[([\w ]+)\](?: lacks: (.+))?")
 
 # The C type of each kind of number, in the classic form of a call and in its large-count form.
 NUMBERS = {
@@ -45,16 +46,23 @@ class Parameter(NamedTuple):
 
     @property
     def is_callback(self) -> bool:
-        return self.kind.endswith("_function")
+        return self.kind.endswith("_function") and self.direction == "in"
+
+    @property
+    def is_own_type(self) -> bool:
+        """Whether the kind is the name of a C type that belongs to an extension."""
+        return self.kind.startswith(("MPIX_", "ompi_"))
 
 
 class Procedure(NamedTuple):
-    name: str  # without MPI_
+    name: str  # without its prefix
     chapter: str
     parameters: Tuple[Parameter, ...]
     flags: FrozenSet[str]
     meaning: str  # the procedure whose api function serves this one
     large: bool = False
+    prefix: str = "MPI"
+    lacks: str = ""  # for an extension that only fails: what it would need
 
     @property
     def api(self) -> str:
@@ -62,7 +70,7 @@ class Procedure(NamedTuple):
 
     @property
     def c_name(self) -> str:
-        return f"MPI_{self.name}{'_c' if self.large else ''}"
+        return f"{self.prefix}_{self.name}{'_c' if self.large else ''}"
 
     @property
     def is_persistent_collective(self) -> bool:
@@ -130,3 +138,20 @@ def callbacks() -> List[Procedure]:
 
 def all_forms() -> List[Procedure]:
     return [form for each in procedures() for form in each.forms()]
+
+
+@lru_cache(maxsize=None)
+def extensions(abi: str) -> List[Procedure]:
+    result, abis, lacks = [], [], ""
+    for entry in read_entries("extensions.txt"):
+        section = SECTION.fullmatch(entry)
+        if section:
+            abis, lacks = section[1].split(), section[2] or ""
+        elif abi in abis:
+            prefix, rest = entry.split("_", 1)
+            result += [each._replace(prefix=prefix, lacks=lacks) for each in parse_entry("extensions", rest)]
+    return result
+
+
+def extension_forms(abi: str) -> List[Procedure]:
+    return [form for each in extensions(abi) for form in each.forms()]

@@ -3,7 +3,7 @@
 
 #include "abi/export.h"
 
-#define ABI_NAME "MPICH's ABI"
+#define ABI_NAME "mpich"
 #define ABI_HAS_OPTIONAL_TYPES true
 #define ABI_FOLLOWING true
 #define ABI_IS_LENIENT false

@@ -3,7 +3,7 @@
 
 #include "abi/export.h"
 
-#define ABI_NAME "Open MPI's ABI"
+#define ABI_NAME "openmpi"
 #define ABI_HAS_OPTIONAL_TYPES false
 #define ABI_FOLLOWING false
 #define ABI_IS_LENIENT true

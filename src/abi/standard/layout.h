@@ -3,7 +3,7 @@
 
 #include "abi/export.h"
 
-#define ABI_NAME "the standard ABI"
+#define ABI_NAME "standard"
 #define ABI_HAS_OPTIONAL_TYPES true
 #define ABI_FOLLOWING false
 #define ABI_IS_LENIENT false

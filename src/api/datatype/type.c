@@ -1,8 +1,10 @@
 // A datatype's life after it is made, and questions about it.
 #include "api/calls.h"
+#include "api/env/abi.h"
 #include "api/strings.h"
 #include "comm/attribute.h"
 #include "datatype/datatype.h"
+#include "engine/engine.h"
 
 #include <inttypes.h>
 
@@ -70,6 +72,38 @@ struct envelope_counts {
     int64_t integers, addresses, large_counts, types;
 };
 
+// Of a classic constructor's values, the last are addresses.
+static int64_t count_classic_addresses(const struct recipe *recipe)
+{
+    switch (recipe->combiner) {
+    case MPI_COMBINER_HVECTOR: return 1;
+    case MPI_COMBINER_RESIZED: return 2;
+    case MPI_COMBINER_HINDEXED:
+    case MPI_COMBINER_HINDEXED_BLOCK:
+    case MPI_COMBINER_STRUCT: return recipe->values[0];
+    default: return 0;
+    }
+}
+
+// The standard refuses a classic call on a type from a large-count constructor. But libraries built for Open
+// MPI 5 have only the classic calls, and may be given such a type by mpi4py, which uses the constructors if
+// it finds them.
+static status recipe_as_asked(const struct datatype *type, bool large_call, struct recipe *recipe)
+{
+    *recipe = type->recipe;
+    if (large_call || !recipe->large)
+        return OK;
+    recipe->large = false;
+    recipe->wide_count = count_classic_addresses(recipe);
+    recipe->first_wide = recipe->value_count - recipe->wide_count;
+    bool allowed = abi_identity.lenient;
+    for (int64_t i = 0; allowed && i < recipe->first_wide; i++)
+        allowed = recipe->values[i] == (int)recipe->values[i];
+    return allowed ? OK
+                   : fail(MPI_ERR_TYPE, "a large-count constructor made the datatype; use %s_c",
+                          current_call.name);
+}
+
 static struct envelope_counts count_arguments(const struct recipe *recipe)
 {
     if (recipe->combiner == MPI_COMBINER_NAMED)
@@ -82,9 +116,9 @@ static struct envelope_counts count_arguments(const struct recipe *recipe)
 status api_type_get_envelope(struct datatype *type, int64_t *integers, int64_t *addresses,
                              int64_t *large_counts, int64_t *types, int *combiner)
 {
-    if (type->recipe.large && !large_counts)
-        return fail(MPI_ERR_TYPE, "a large-count constructor made the datatype; use MPI_Type_get_envelope_c");
-    struct envelope_counts counts = count_arguments(&type->recipe);
+    struct recipe recipe;
+    TRY(recipe_as_asked(type, large_counts != NULL, &recipe));
+    struct envelope_counts counts = count_arguments(&recipe);
     *integers = counts.integers;
     *addresses = counts.addresses;
     if (large_counts)
@@ -106,11 +140,10 @@ status api_type_get_contents(struct datatype *type, int64_t integer_room, int64_
                              int64_t large_count_room, int64_t type_room, int *integers,
                              struct numbers addresses, struct numbers large_counts, struct datatypes types)
 {
-    const struct recipe *recipe = &type->recipe;
-    if (recipe->combiner == MPI_COMBINER_NAMED)
+    if (type->recipe.combiner == MPI_COMBINER_NAMED)
         return fail(MPI_ERR_TYPE, "%s is predefined, and has no contents", datatype_label(type));
-    if (recipe->large && !large_counts.at)
-        return fail(MPI_ERR_TYPE, "a large-count constructor made the datatype; use MPI_Type_get_contents_c");
+    struct recipe *recipe = &(struct recipe){0};
+    TRY(recipe_as_asked(type, large_counts.at != NULL, recipe));
     struct envelope_counts counts = count_arguments(recipe);
     TRY(check_room(integers, integer_room, counts.integers, "integers"));
     TRY(check_room(addresses.at, address_room, counts.addresses, "addresses"));

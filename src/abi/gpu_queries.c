@@ -1,5 +1,4 @@
-// The MPIX_ calls that programs built for Open MPI or MPICH import. Those for recovering from a failed rank
-// are left out on purpose: mpi4py looks for them, and has its own that work where they are missing.
+// The calls that ask whether buffers may be in a GPU's memory.
 #include "abi/call.h"
 #include "abi/export.h"
 #include "base/device/device.h"
