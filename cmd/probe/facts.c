@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "mpirun/plan/topology.h"
-#include "net/contact.h"
+#include "net/address.h"
 #include "probe/probe.h"
 #include "transport/adapters.h"
 

@@ -19,57 +19,58 @@ static bool is_proved(const struct handshake *handshake, const uint8_t *proof, c
     return sodium_memcmp(proof, expected, PROOF_BYTES) == 0;
 }
 
-static enum verdict judge_preamble(const struct preamble *preamble)
+static enum handshake_result check_preamble(const struct preamble *preamble)
 {
     if (memcmp(preamble->magic, ours.magic, MAGIC_BYTES) != 0)
-        return VERDICT_RUBBISH;
-    return memcmp(preamble->version, ours.version, VERSION_BYTES) == 0 ? VERDICT_GOOD : VERDICT_OTHER_VERSION;
+        return HANDSHAKE_MALFORMED;
+    return memcmp(preamble->version, ours.version, VERSION_BYTES) == 0 ? HANDSHAKE_OK
+                                                                       : HANDSHAKE_WRONG_VERSION;
 }
 
-void handshake_write_hello(struct handshake *handshake, uint64_t caller, uint64_t callee, uint32_t door,
+void handshake_write_hello(struct handshake *handshake, uint64_t client, uint64_t server, uint32_t key_id,
                            const uint8_t *key)
 {
     struct hello *hello = &handshake->hello;
-    *hello = (struct hello){.preamble = ours, .caller = caller, .callee = callee, .door = door};
+    *hello = (struct hello){.preamble = ours, .client = client, .server = server, .key_id = key_id};
     randombytes_buf(hello->nonce, NONCE_BYTES);
     prove(handshake, hello->proof, key, hello->proof);
 }
 
-enum verdict handshake_respond(struct handshake *handshake, const uint8_t *key)
+enum handshake_result handshake_respond(struct handshake *handshake, const uint8_t *key)
 {
     const struct challenge *challenge = &handshake->challenge;
-    enum verdict verdict = judge_preamble(&challenge->preamble);
-    if (verdict != VERDICT_GOOD)
-        return verdict;
-    if (challenge->verdict == VERDICT_OTHER_PARTY)
-        return VERDICT_OTHER_PARTY;
+    enum handshake_result result = check_preamble(&challenge->preamble);
+    if (result != HANDSHAKE_OK)
+        return result;
+    if (challenge->result == HANDSHAKE_WRONG_PEER)
+        return HANDSHAKE_WRONG_PEER;
     if (!is_proved(handshake, challenge->proof, key))
-        return VERDICT_OTHER_KEY;
+        return HANDSHAKE_WRONG_KEY;
     prove(handshake, handshake->response, key, handshake->response);
-    return VERDICT_GOOD;
+    return HANDSHAKE_OK;
 }
 
-enum verdict handshake_screen(const struct handshake *handshake, uint64_t callee)
+enum handshake_result handshake_check_hello(const struct handshake *handshake, uint64_t server)
 {
-    enum verdict verdict = judge_preamble(&handshake->hello.preamble);
-    if (verdict == VERDICT_GOOD && (handshake->hello.callee != callee || handshake->hello.caller == callee))
-        return VERDICT_OTHER_PARTY;
-    return verdict;
+    enum handshake_result result = check_preamble(&handshake->hello.preamble);
+    if (result == HANDSHAKE_OK && (handshake->hello.server != server || handshake->hello.client == server))
+        return HANDSHAKE_WRONG_PEER;
+    return result;
 }
 
-void handshake_refuse(struct handshake *handshake, enum verdict verdict)
+void handshake_refuse(struct handshake *handshake, enum handshake_result result)
 {
-    handshake->challenge = (struct challenge){.preamble = ours, .verdict = verdict};
+    handshake->challenge = (struct challenge){.preamble = ours, .result = result};
 }
 
 bool handshake_challenge(struct handshake *handshake, const uint8_t *key)
 {
     struct challenge *challenge = &handshake->challenge;
     if (!is_proved(handshake, handshake->hello.proof, key)) {
-        handshake_refuse(handshake, VERDICT_OTHER_KEY);
+        handshake_refuse(handshake, HANDSHAKE_WRONG_KEY);
         return false;
     }
-    *challenge = (struct challenge){.preamble = ours, .verdict = VERDICT_GOOD};
+    *challenge = (struct challenge){.preamble = ours, .result = HANDSHAKE_OK};
     randombytes_buf(challenge->nonce, NONCE_BYTES);
     prove(handshake, challenge->proof, key, challenge->proof);
     return true;

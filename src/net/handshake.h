@@ -1,6 +1,6 @@
-// The messages by which two parties prove that they know a key, without sending it.
+// The messages by which two processes prove that they know a key, without sending it.
 //
-//   caller: hello       callee: challenge       caller: response       callee: one byte, its welcome
+//   client: hello       server: challenge       client: response       server: one byte, its welcome
 //
 // Each proof is a keyed hash of all that was said before it: both identities, the version and the nonces.
 // These layouts never change, so that any two versions can tell each other apart.
@@ -10,7 +10,13 @@
 
 enum { KEY_BYTES = 32, PROOF_BYTES = 32, NONCE_BYTES = 20, MAGIC_BYTES = 8, VERSION_BYTES = 24 };
 
-enum verdict { VERDICT_GOOD, VERDICT_RUBBISH, VERDICT_OTHER_VERSION, VERDICT_OTHER_PARTY, VERDICT_OTHER_KEY };
+enum handshake_result {
+    HANDSHAKE_OK,
+    HANDSHAKE_MALFORMED,
+    HANDSHAKE_WRONG_VERSION,
+    HANDSHAKE_WRONG_PEER,
+    HANDSHAKE_WRONG_KEY
+};
 
 struct preamble {
     char magic[MAGIC_BYTES], version[VERSION_BYTES];
@@ -19,33 +25,33 @@ struct preamble {
 struct handshake {
     struct hello {
         struct preamble preamble;
-        uint64_t caller, callee;
-        uint32_t door;
+        uint64_t client, server;
+        uint32_t key_id;
         uint8_t nonce[NONCE_BYTES], proof[PROOF_BYTES];
     } hello;
     struct challenge {
         struct preamble preamble;
-        uint32_t verdict;
+        uint32_t result;
         uint8_t nonce[NONCE_BYTES], proof[PROOF_BYTES];
     } challenge;
     uint8_t response[PROOF_BYTES];
 };
 
-// ---- The caller
+// ---- The client
 
-void handshake_write_hello(struct handshake *handshake, uint64_t caller, uint64_t callee, uint32_t door,
+void handshake_write_hello(struct handshake *handshake, uint64_t client, uint64_t server, uint32_t key_id,
                            const uint8_t *key);
 
-// Judges the challenge, and writes the response if it is good.
-enum verdict handshake_respond(struct handshake *handshake, const uint8_t *key);
+// Checks the challenge, and writes the response if it is good.
+enum handshake_result handshake_respond(struct handshake *handshake, const uint8_t *key);
 
-// ---- The callee
+// ---- The server
 
-// Judges what can be judged of the hello before its key is looked up.
-enum verdict handshake_screen(const struct handshake *handshake, uint64_t callee);
+// Checks the parts of the hello that need no key.
+enum handshake_result handshake_check_hello(const struct handshake *handshake, uint64_t server);
 
-// Writes a challenge that turns the caller away.
-void handshake_refuse(struct handshake *handshake, enum verdict verdict);
+// Writes a challenge that refuses the client.
+void handshake_refuse(struct handshake *handshake, enum handshake_result result);
 
 // Writes the challenge, or a refusal and returns false.
 bool handshake_challenge(struct handshake *handshake, const uint8_t *key);

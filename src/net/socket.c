@@ -3,6 +3,7 @@
 #include "base/kernel_file.h"
 #include "base/settings.h"
 #include "base/text.h"
+#include "net/silence.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -13,8 +14,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-// Linux 6.15's TCP_RTO_MAX_MS. Without it, retries after a long outage are up to two minutes apart.
-enum { LONGEST_RETRY_OPTION = 44, LONGEST_RETRY_SECONDS = 120, IDLE_SECONDS_MAX = 32767, PROBES = 16 };
+enum { SYN_RETRIES = 2 };
 
 union socket_address {
     struct sockaddr any;
@@ -58,7 +58,7 @@ static void choose_congestion_control(int socket)
 }
 
 // Accepted sockets inherit these options from their listener.
-static int socket_new(int family, int silence_seconds)
+static int socket_new(int family)
 {
     int made = -1;
     do
@@ -66,16 +66,9 @@ static int socket_new(int family, int silence_seconds)
     while (made < 0 && raised_limit());
     if (made < 0)
         return -1;
-    int silence = (int)smaller(silence_seconds, IDLE_SECONDS_MAX);
-    int interval = silence / PROBES + 1;
     choose_congestion_control(made);
     socket_set(made, IPPROTO_TCP, TCP_NODELAY, 1);
-    socket_set(made, SOL_SOCKET, SO_KEEPALIVE, 1);
-    socket_set(made, IPPROTO_TCP, TCP_KEEPIDLE, silence / 4 + 1);
-    socket_set(made, IPPROTO_TCP, TCP_KEEPINTVL, interval);
-    socket_set(made, IPPROTO_TCP, TCP_KEEPCNT, silence / interval + 1);
-    socket_set(made, IPPROTO_TCP, LONGEST_RETRY_OPTION,
-               1000 * (int)smaller(silence / 8 + 1, LONGEST_RETRY_SECONDS));
+    silence_prepare(made);
     return made;
 }
 
@@ -87,17 +80,17 @@ static int discard(int socket)
     return -1;
 }
 
-int socket_connect(const struct ip_address *address, uint16_t port, int silence_seconds)
+int socket_connect(const struct ip_address *address, uint16_t port)
 {
     union socket_address to = {.six = {.sin6_family = AF_INET6, .sin6_port = htons(port)}};
     memcpy(&to.six.sin6_addr, address, sizeof *address);
     if (address_is_ipv4(address))
         to.four = (struct sockaddr_in){AF_INET, htons(port), {to.six.sin6_addr.s6_addr32[3]}, {0}};
-    int made = socket_new(to.any.sa_family, silence_seconds);
+    int made = socket_new(to.any.sa_family);
     if (made < 0)
         return -1;
-    socket_set(made, IPPROTO_TCP, TCP_USER_TIMEOUT, (int)smaller(INT64_C(1000) * silence_seconds, INT_MAX));
-    // Else the port that this socket borrows is closed to listeners for a minute after it.
+    socket_set(made, IPPROTO_TCP, TCP_SYNCNT, SYN_RETRIES);
+    // Without this, no listener could use the ephemeral port for a minute after the socket closes.
     socket_set(made, SOL_SOCKET, SO_REUSEADDR, 1);
     return connect(made, &to.any, sizeof to) == 0 || errno == EINPROGRESS ? made : discard(made);
 }
@@ -111,18 +104,13 @@ int socket_accept(int listener)
     return taken;
 }
 
-void socket_settle(int socket)
-{
-    socket_set(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
-}
-
-static int listen_on(int port, bool shared, int silence_seconds)
+static int listen_on(int port, bool shared)
 {
     union socket_address at = {.six = {.sin6_family = AF_INET6, .sin6_port = htons((uint16_t)port)}};
-    int made = socket_new(AF_INET6, silence_seconds);
+    int made = socket_new(AF_INET6);
     if (made < 0 && errno == EAFNOSUPPORT) {
         at.four = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons((uint16_t)port)};
-        made = socket_new(AF_INET, silence_seconds);
+        made = socket_new(AF_INET);
     }
     if (made < 0)
         return -1;
@@ -132,11 +120,11 @@ static int listen_on(int port, bool shared, int silence_seconds)
     return bind(made, &at.any, sizeof at) == 0 && listen(made, INT_MAX) == 0 ? made : discard(made);
 }
 
-status socket_listen(int first_port, int port_count, int silence_seconds, int *listener, uint16_t *port)
+status socket_listen(int first_port, int port_count, int *listener, uint16_t *port)
 {
     int last_port = port_count ? (int)smaller(first_port + port_count - 1, UINT16_MAX) : UINT16_MAX;
     int tried = first_port;
-    while ((*listener = listen_on(tried, false, silence_seconds)) < 0) {
+    while ((*listener = listen_on(tried, false)) < 0) {
         if (!first_port || (errno != EADDRINUSE && errno != EACCES))
             return fail(MPI_ERR_OTHER, "cannot listen on a TCP port: %s", socket_error_text(errno));
         if (tried++ == last_port)
@@ -152,10 +140,10 @@ status socket_listen(int first_port, int port_count, int silence_seconds, int *l
 }
 
 // The first listener is shared only now, so that it could not join another process's.
-int socket_listen_again(int listener, uint16_t port, int silence_seconds)
+int socket_listen_again(int listener, uint16_t port)
 {
     socket_set(listener, SOL_SOCKET, SO_REUSEPORT, 1);
-    return listen_on(port, true, silence_seconds);
+    return listen_on(port, true);
 }
 
 int socket_queue_length(void)

@@ -31,13 +31,14 @@ static struct opening *undecided; // one for each network, from publishing until
 
 static status open_tcp(struct opening *opening)
 {
-    struct contact contact;
-    TRY(directory_open(&contact));
-    opening->address_bytes = offsetof(struct contact, addresses) + contact.count * sizeof *contact.addresses;
-    memcpy(opening->address, &contact, opening->address_bytes);
+    struct tcp_address listener;
+    TRY(directory_open(&listener));
+    opening->address_bytes =
+        offsetof(struct tcp_address, addresses) + listener.count * sizeof *listener.addresses;
+    memcpy(opening->address, &listener, opening->address_bytes);
     char address[ADDRESS_TEXT_BYTES];
-    snprintf(opening->note, NOTE_BYTES, "%s%s", address_format(contact.addresses, address),
-             contact.count > 1 ? " and others" : "");
+    snprintf(opening->note, NOTE_BYTES, "%s%s", address_format(listener.addresses, address),
+             listener.count > 1 ? " and others" : "");
     return OK;
 }
 
@@ -226,12 +227,12 @@ void fabric_attach(struct peer *peer)
         tcp_attach(peer);
 }
 
-bool fabric_contact(int rank, struct contact *contact)
+bool fabric_tcp_address(int rank, struct tcp_address *listener)
 {
     if (!has_cards)
         return false;
     struct published published = published_by(rank);
-    memcpy(contact, published.addresses[NETWORK_TCP], published.address_bytes[NETWORK_TCP]);
+    memcpy(listener, published.addresses[NETWORK_TCP], published.address_bytes[NETWORK_TCP]);
     return published.offer.opened & bit(NETWORK_TCP);
 }
 

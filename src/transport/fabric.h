@@ -1,7 +1,7 @@
 // The one place that decides which transport reaches whom.
 #pragma once
 
-#include "net/contact.h"
+#include "net/address.h"
 #include "transport/peer.h"
 
 // After engine_start. In a job on several hosts it opens the network and publishes this rank's addresses,
@@ -27,7 +27,7 @@ INTERNAL struct byte_counts transport_bytes[TRANSPORT_KINDS];
 // ---- For transports
 
 // Where a rank of this job listens for TCP. False if it does not.
-bool fabric_contact(int rank, struct contact *contact);
+bool fabric_tcp_address(int rank, struct tcp_address *listener);
 
 // As peer_name, for this process.
 const char *fabric_own_name(char name[PEER_NAME_BYTES]);

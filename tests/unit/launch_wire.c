@@ -145,6 +145,7 @@ static void feed_in_pieces(const char *stream, size_t bytes)
     assert(is_broken);
     evbuffer_free(link.incoming);
     evbuffer_free(link.outgoing);
+    evbuffer_free(link.wire);
 }
 
 static void packets_arrive_whole_wherever_their_stream_is_cut(void)
@@ -168,6 +169,45 @@ static void packets_arrive_whole_wherever_their_stream_is_cut(void)
     }
 }
 
+// Passes on all that `from` holds, in pieces of any size.
+static bool pass_on(struct evbuffer *from, struct cipher *to, struct evbuffer *plain)
+{
+    char piece[30000];
+    for (int bytes; (bytes = evbuffer_remove(from, piece, 1 + below(below(2) ? 20 : sizeof piece))) > 0;)
+        if (!cipher_decrypt(to, piece, (size_t)bytes, plain))
+            return false;
+    return true;
+}
+
+static void a_cipher_delivers_only_what_was_sent_with_the_same_token(void)
+{
+    static const uint8_t token[TOKEN_BYTES] = "right", other_token[TOKEN_BYTES] = "wrong";
+    static char text[150000];
+    memset(text, 'a', sizeof text);
+    for (int round = 0; round < 60; round++) {
+        bool has_other_token = round % 3 == 1, is_altered = round % 3 == 2;
+        struct evbuffer *there = evbuffer_new(), *back = evbuffer_new(), *plain = evbuffer_new();
+        struct cipher *sender = cipher_new(token, there);
+        struct cipher *receiver = cipher_new(has_other_token ? other_token : token, back);
+        size_t bytes = 1 + below(sizeof text);
+        assert(pass_on(back, sender, plain));
+        evbuffer_add(plain, text, bytes);
+        cipher_encrypt(sender, plain);
+        uint8_t *wire = evbuffer_pullup(there, -1);
+        assert(!memmem(wire, evbuffer_get_length(there), text, 8));
+        wire[below(evbuffer_get_length(there))] ^= is_altered;
+        bool is_whole = pass_on(there, receiver, plain) && evbuffer_get_length(plain) == bytes;
+        assert(is_whole == (!has_other_token && !is_altered));
+        size_t got = evbuffer_get_length(plain);
+        assert(got == 0 || memcmp(evbuffer_pullup(plain, -1), text, got) == 0);
+        cipher_free(sender);
+        cipher_free(receiver);
+        evbuffer_free(there);
+        evbuffer_free(back);
+        evbuffer_free(plain);
+    }
+}
+
 int main(void)
 {
     loop_start(NULL);
@@ -175,5 +215,6 @@ int main(void)
     a_launch_is_read_back_and_a_damaged_one_stays_in_bounds();
     damaged_cards_do_not_upset_the_barrier();
     packets_arrive_whole_wherever_their_stream_is_cut();
+    a_cipher_delivers_only_what_was_sent_with_the_same_token();
     return 0;
 }

@@ -30,7 +30,7 @@ status trials_prepare(const struct plan *plan)
     remote_prefix = plan->options.prefix ? plan->options.prefix : install_prefix();
 
     // Each mpirun listens on a port, and a rank on this host may take one from the same range.
-    struct switchboard_options ports = {0};
+    struct connection_manager_options ports = {0};
     TRY(listener_choose_ports(&ports));
     if (ports.first_port && ports.port_count)
         side_by_side = (int)smaller(side_by_side, larger(ports.port_count - 1, 1));

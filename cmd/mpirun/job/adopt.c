@@ -12,6 +12,7 @@
 
 #include <dirent.h>
 #include <signal.h>
+#include <sodium/randombytes.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -118,7 +119,7 @@ static void on_listener_failure(const char *why)
 // Rank 0 waits for this, and passes it on.
 static void announce_contact(bool on_one_host)
 {
-    char contact[CONTACT_TEXT_BYTES] = NO_CONTACT;
+    char contact[TCP_ADDRESS_TEXT_BYTES] = NO_CONTACT;
     if (!on_one_host) {
         status result = listener_open(size, on_proxy, on_listener_failure);
         if (result)
@@ -148,6 +149,7 @@ _Noreturn static void run_root(bool on_one_host)
                            .settings = (char *[]){NULL},
                            .prefix = (char *)install_prefix(),
                            .first_local = true};
+    randombytes_buf(job_secret, sizeof job_secret);
     static const struct plan plain;
     tree_fork_daemon(0);
     root_start(&setup, &plain, take_presence);
@@ -190,7 +192,7 @@ void adopt_run(int count, char **arguments)
     if (count != ARGUMENT_COUNT || !text_to_int(arguments[SIZE_ARGUMENT], 1, INT32_MAX, &size) ||
         !text_to_int(arguments[RANK_ARGUMENT], 0, size - 1, &rank))
         die(ADOPT_OPTION " is only for Dunlin's own use");
-    proxy_read_secret(NULL);
+    proxy_read_token(NULL);
     leave_parent();
     status result = settings_load();
     if (result)

@@ -163,6 +163,7 @@ void job_run(struct plan *job_plan)
             _exit(0);
     }
     choose_hosts();
+    randombytes_buf(launch_token, sizeof launch_token);
     randombytes_buf(job_secret, sizeof job_secret);
 
     loop_hold_signals();

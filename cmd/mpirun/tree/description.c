@@ -76,6 +76,7 @@ static void code_setup(struct coder *coder, struct setup *setup)
     coder->failed |= code_texts(coder, &setup->users) != setup->host_count;
     code_texts(coder, &setup->settings);
     code_text(coder, &setup->prefix);
+    code_bytes(coder, job_secret, sizeof job_secret);
     code_bytes(coder, &setup->placement, sizeof setup->placement);
     code_bytes(coder, &setup->scheduler, sizeof setup->scheduler);
     code_bytes(coder, &setup->verbose, sizeof setup->verbose);

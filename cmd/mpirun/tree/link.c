@@ -1,18 +1,16 @@
 #include "mpirun/tree/link.h"
 
 #include "base/settings.h"
-#include "net/socket.h"
 
 #include <errno.h>
-#include <event2/buffer.h>
 #include <fcntl.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { READ_BYTES = 128 * 1024, CONGESTED_BYTES = 1024 * 1024, KEEPALIVE_PROBES_MAX = 127 };
+enum { READ_BYTES = 128 * 1024, CONGESTED_BYTES = 1024 * 1024 };
+
+uint8_t launch_token[TOKEN_BYTES];
 
 static void break_link(struct link *link, const char *how)
 {
@@ -38,18 +36,38 @@ static void deliver(struct link *link)
     }
 }
 
+static void flush(struct link *link)
+{
+    if (link->cipher)
+        cipher_encrypt(link->cipher, link->outgoing);
+    else
+        evbuffer_add_buffer(link->wire, link->outgoing);
+    if (evbuffer_get_length(link->wire) && evbuffer_write(link->wire, link->socket) < 0 && errno != EAGAIN)
+        evbuffer_drain(link->wire, SIZE_MAX);
+    if (evbuffer_get_length(link->wire) == 0)
+        trigger_cancel(&link->writable);
+    else if (!link->writable.event)
+        trigger_when_writable(&link->writable, link->socket);
+}
+
 // Returns whether there may be more.
 static bool receive(struct link *link)
 {
     static char bytes[READ_BYTES];
     ssize_t got = read(link->socket, bytes, sizeof bytes);
-    if (got > 0) {
-        evbuffer_add(link->incoming, bytes, (size_t)got);
-        deliver(link);
-    } else if (got == 0 || errno != EAGAIN) {
-        break_link(link, got == 0 || errno == ECONNRESET ? "its connection closed" : strerror(errno));
+    if (got <= 0) {
+        if (got == 0 || errno != EAGAIN)
+            break_link(link, got == 0 || errno == ECONNRESET ? "its connection closed" : strerror(errno));
+        return false;
     }
-    return got > 0 && !link->closed;
+    if (!link->cipher)
+        evbuffer_add(link->incoming, bytes, (size_t)got);
+    else if (!cipher_decrypt(link->cipher, bytes, (size_t)got, link->incoming))
+        break_link(link, "its data was altered on the way");
+    else if (evbuffer_get_length(link->wire)) // the key exchange has queued its header
+        trigger_when_writable(&link->writable, link->socket);
+    deliver(link);
+    return !link->closed;
 }
 
 static void on_readable(struct trigger *trigger)
@@ -63,20 +81,10 @@ void link_drain(struct link *link)
         continue;
 }
 
-static void flush(struct link *link)
-{
-    if (evbuffer_get_length(link->outgoing) && evbuffer_write(link->outgoing, link->socket) < 0 &&
-        errno != EAGAIN)
-        evbuffer_drain(link->outgoing, SIZE_MAX);
-    if (evbuffer_get_length(link->outgoing) == 0)
-        trigger_cancel(&link->writable);
-    else if (!link->writable.event)
-        trigger_when_writable(&link->writable, link->socket);
-}
-
 static void note_congestion(struct link *link)
 {
-    bool congested = evbuffer_get_length(link->outgoing) > (link->congested ? 0 : CONGESTED_BYTES);
+    size_t waiting = evbuffer_get_length(link->outgoing) + evbuffer_get_length(link->wire);
+    bool congested = waiting > (link->congested ? 0 : CONGESTED_BYTES);
     if (congested != link->congested) {
         link->congested = congested;
         if (link->congestion_changed)
@@ -103,33 +111,19 @@ void link_send(struct link *link, const struct packet *packet)
     note_congestion(link);
 }
 
-// It is the other host's kernel that answers keepalive probes, so a job that is merely stopped, on one host
-// or on all, is not silent. Nor is a host whose daemon does not read: probes of its full window grow rare,
-// but none goes unanswered.
 static void check_silence(struct trigger *trigger)
 {
-    struct link *link = container_of(trigger, struct link, silence_check);
-    struct tcp_info facts = {0};
-    getsockopt(link->socket, IPPROTO_TCP, TCP_INFO, &facts, &(socklen_t){sizeof facts});
-    double quiet = (double)smaller(facts.tcpi_last_ack_recv, facts.tcpi_last_data_recv) / 1000;
-    double allowed = (double)settings.silence_timeout;
-    if (quiet < allowed || (facts.tcpi_probes < 2 && facts.tcpi_retransmits < 2)) {
-        trigger_after(trigger, quiet < allowed - 0.1 ? allowed - quiet : 0.1);
-        return;
+    struct link *link = container_of(trigger, struct link, silence_timer);
+    trigger_after(trigger, 1);
+    enum silence_event event = silence_check(&link->silence, link->socket);
+    if (event == SILENCE_LOST) {
+        char how[128];
+        snprintf(how, sizeof how, "the host has been silent for %d s (the setting silence_timeout)",
+                 (int)settings.silence_timeout);
+        break_link(link, how);
+    } else if (event != SILENCE_NO_CHANGE && link->silence_changed) {
+        link->silence_changed(link, event == SILENCE_WARNING);
     }
-    char how[128];
-    snprintf(how, sizeof how, "the host has been silent for %d s (the setting silence_timeout)",
-             (int)settings.silence_timeout);
-    break_link(link, how);
-}
-
-void link_watch_silence(struct link *link)
-{
-    int interval = (int)larger(1, settings.silence_timeout / 15);
-    socket_set(link->socket, IPPROTO_TCP, TCP_KEEPIDLE, interval);
-    socket_set(link->socket, IPPROTO_TCP, TCP_KEEPINTVL, interval);
-    socket_set(link->socket, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES_MAX);
-    check_silence(&link->silence_check);
 }
 
 void link_init(struct link *link)
@@ -137,9 +131,10 @@ void link_init(struct link *link)
     link->socket = -1;
     link->incoming = evbuffer_new();
     link->outgoing = evbuffer_new();
+    link->wire = evbuffer_new();
     link->readable.run = on_readable;
     link->writable.run = on_writable;
-    link->silence_check.run = check_silence;
+    link->silence_timer.run = check_silence;
 }
 
 void link_attach(struct link *link, int socket)
@@ -150,13 +145,22 @@ void link_attach(struct link *link, int socket)
     flush(link);
 }
 
+void link_attach_remote(struct link *link, int socket)
+{
+    link->cipher = cipher_new(launch_token, link->wire);
+    link_attach(link, socket);
+    trigger_after(&link->silence_timer, 1);
+}
+
 void link_close(struct link *link)
 {
     trigger_cancel(&link->readable);
     trigger_cancel(&link->writable);
-    trigger_cancel(&link->silence_check);
+    trigger_cancel(&link->silence_timer);
     if (link->socket >= 0)
         close(link->socket);
+    cipher_free(link->cipher);
+    link->cipher = NULL;
     link->socket = -1;
     link->closed = true;
 }

@@ -2,26 +2,26 @@
 
 #include "base/text.h"
 #include "mpirun/loop.h"
-#include "mpirun/tree/description.h"
+#include "mpirun/tree/link.h"
 
-static struct switchboard *board;
+static struct connection_manager *manager;
 static bool polling, closed;
 static void (*on_arrival)(int host, int socket), (*on_failure)(const char *why);
 
-static const uint8_t *key_for(UNUSED void *owner, UNUSED uint64_t caller, UNUSED uint32_t door)
+static const uint8_t *key_for(UNUSED void *owner, UNUSED uint64_t client, UNUSED uint32_t key_id)
 {
-    return job_secret;
+    return launch_token;
 }
 
-static void on_connected(UNUSED void *owner, uint64_t caller, int socket)
+static void on_connected(UNUSED void *owner, uint64_t client, int socket)
 {
-    on_arrival(caller <= INT32_MAX ? (int)caller : -1, socket);
+    on_arrival(client <= INT32_MAX ? (int)client : -1, socket);
 }
 
-static void poll_board(UNUSED struct trigger *trigger)
+static void poll_manager(UNUSED struct trigger *trigger)
 {
     polling = true;
-    status result = switchboard_poll(board);
+    status result = connection_manager_poll(manager);
     polling = false;
     if (result || closed)
         listener_close();
@@ -29,9 +29,9 @@ static void poll_board(UNUSED struct trigger *trigger)
         on_failure(status_message(result));
 }
 
-static struct trigger board_ready = {.run = poll_board};
+static struct trigger manager_ready = {.run = poll_manager};
 
-status listener_choose_ports(struct switchboard_options *options)
+status listener_choose_ports(struct connection_manager_options *options)
 {
     int first = (int)settings.tcp_port_min, last;
     SCOPED_STRINGS ends = text_split(settings.launch_ports, "-:");
@@ -49,32 +49,31 @@ status listener_choose_ports(struct switchboard_options *options)
 
 status listener_open(int expected, void (*arrived)(int host, int socket), void (*failed)(const char *why))
 {
-    struct switchboard_options options = {.identity = LISTENER_IDENTITY,
-                                          .include = settings.launch_if_include,
-                                          .exclude = settings.launch_if_exclude,
-                                          .silence_seconds = (int)settings.silence_timeout,
-                                          .callers = expected,
-                                          .key_for = key_for,
-                                          .connected = on_connected};
+    struct connection_manager_options options = {.identity = LISTENER_IDENTITY,
+                                                 .include = settings.launch_if_include,
+                                                 .exclude = settings.launch_if_exclude,
+                                                 .clients = expected,
+                                                 .key_for = key_for,
+                                                 .connected = on_connected};
     on_arrival = arrived;
     on_failure = failed;
     TRY(listener_choose_ports(&options));
-    TRY(switchboard_open(&options, &board));
-    trigger_when_readable(&board_ready, switchboard_descriptor(board));
+    TRY(connection_manager_open(&options, &manager));
+    trigger_when_readable(&manager_ready, connection_manager_descriptor(manager));
     return OK;
 }
 
-void listener_describe(char contact[CONTACT_TEXT_BYTES])
+void listener_describe(char address[TCP_ADDRESS_TEXT_BYTES])
 {
-    contact_format(switchboard_contact(board), contact, CONTACT_TEXT_BYTES);
+    tcp_address_format(connection_manager_address(manager), address, TCP_ADDRESS_TEXT_BYTES);
 }
 
 void listener_close(void)
 {
     closed = true;
-    if (polling || !board)
+    if (polling || !manager)
         return;
-    trigger_cancel(&board_ready);
-    switchboard_close(board);
-    board = NULL;
+    trigger_cancel(&manager_ready);
+    connection_manager_close(manager);
+    manager = NULL;
 }

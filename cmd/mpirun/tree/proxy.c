@@ -11,40 +11,48 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { VERSION_ARGUMENT, HOST_ARGUMENT, CONTACT_ARGUMENT, SILENCE_ARGUMENT, FILE_ARGUMENT };
-enum { SECRET_DIGITS = 2 * JOB_SECRET_BYTES };
+enum {
+    VERSION_ARGUMENT,
+    HOST_ARGUMENT,
+    ADDRESS_ARGUMENT,
+    SILENCE_ARGUMENT,
+    PATIENCE_ARGUMENT,
+    FILE_ARGUMENT
+};
+enum { TOKEN_DIGITS = 2 * TOKEN_BYTES };
 
 static char own_name[256];
 static int own_number;
 static struct setup setup;
-static struct switchboard *board;
+static struct connection_manager *manager;
 static struct link uplink;
 static bool adopts, told_to_pause;
 
 void proxy_add_arguments(struct strings *command, int host, bool by_task)
 {
-    char contact[CONTACT_TEXT_BYTES];
-    listener_describe(contact);
+    char parent_address[TCP_ADDRESS_TEXT_BYTES];
+    listener_describe(parent_address);
     words_add_all(command, (char *[]){PROXY_OPTION, DUNLIN_VERSION, NULL});
     words_add(command, "%s%d", by_task ? "+" : "", host);
-    words_add(command, "%s", contact);
+    words_add(command, "%s", parent_address);
     words_add(command, "%d", (int)settings.silence_timeout);
+    words_add(command, "%d", (int)settings.launch_timeout);
 }
 
-const char *proxy_secret_text(void)
+const char *proxy_token_text(void)
 {
-    static char digits[SECRET_DIGITS + 1];
-    return sodium_bin2hex(digits, sizeof digits, job_secret, sizeof job_secret);
+    static char digits[TOKEN_DIGITS + 1];
+    return sodium_bin2hex(digits, sizeof digits, launch_token, sizeof launch_token);
 }
 
-void proxy_read_secret(const char *file)
+void proxy_read_token(const char *file)
 {
-    char digits[SECRET_DIGITS + 1] = "";
+    char digits[TOKEN_DIGITS + 1] = "";
     if (file && !private_file_read(file, digits, sizeof digits))
         die("the daemon on %s cannot read %s: %m; set meeting_folder to a folder that all hosts share",
             own_name, file);
-    if ((!file && fread(digits, SECRET_DIGITS, 1, stdin) != 1) ||
-        sodium_hex2bin(job_secret, sizeof job_secret, digits, SECRET_DIGITS, NULL, NULL, NULL))
+    if ((!file && fread(digits, TOKEN_DIGITS, 1, stdin) != 1) ||
+        sodium_hex2bin(launch_token, sizeof launch_token, digits, TOKEN_DIGITS, NULL, NULL, NULL))
         die("the daemon on %s got no secret: the remote shell must pass its standard input on (ssh without "
             "-n)",
             own_name);
@@ -93,7 +101,7 @@ static void leave(void)
     _exit(0);
 }
 
-// This is also how a job ends in order. If it did not, mpirun says why, if it still can.
+// The parent also closes the link at the normal end of a job. After a failure, mpirun reports the cause.
 static void on_broken(UNUSED struct link *link, UNUSED const char *how)
 {
     tree_close(leave);
@@ -116,59 +124,58 @@ static void on_signal(int number)
 
 static void on_connected(UNUSED void *owner, UNUSED uint64_t parent, int socket)
 {
-    link_attach(&uplink, socket);
-    link_watch_silence(&uplink);
+    link_attach_remote(&uplink, socket);
 }
 
-static void on_call_failed(UNUSED void *owner, UNUSED uint64_t parent, status failure)
+static void on_connect_failed(UNUSED void *owner, UNUSED uint64_t parent, status failure)
 {
     die("the daemon on %s cannot connect back to the host that started it: %s\n"
         "  if a firewall is in the way, see the settings launch_if_include and launch_ports",
         own_name, status_message(failure));
 }
 
-static void poll_board(struct trigger *trigger)
+static void poll_manager(struct trigger *trigger)
 {
-    status result = switchboard_poll(board);
+    status result = connection_manager_poll(manager);
     if (result)
-        on_call_failed(NULL, LISTENER_IDENTITY, result);
+        on_connect_failed(NULL, LISTENER_IDENTITY, result);
     if (uplink.socket >= 0) {
         trigger_cancel(trigger);
-        switchboard_close(board);
+        connection_manager_close(manager);
     }
 }
 
-static void call_parent(const struct contact *parent)
+static void connect_to_parent(const struct tcp_address *parent)
 {
-    static struct trigger board_ready = {.run = poll_board};
+    static struct trigger manager_ready = {.run = poll_manager};
     uplink = (struct link){.received = on_packet, .broken = on_broken, .congestion_changed = update_pause};
     link_init(&uplink);
     status result =
-        switchboard_open(&(struct switchboard_options){.identity = (uint64_t)own_number,
-                                                       .only_calls = true,
-                                                       .silence_seconds = (int)settings.silence_timeout,
-                                                       .patient = true,
-                                                       .connected = on_connected,
-                                                       .call_failed = on_call_failed},
-                         &board);
+        connection_manager_open(&(struct connection_manager_options){.identity = (uint64_t)own_number,
+                                                                     .client_only = true,
+                                                                     .connected = on_connected,
+                                                                     .connect_failed = on_connect_failed},
+                                &manager);
     if (result)
-        on_call_failed(NULL, LISTENER_IDENTITY, result);
-    switchboard_call(board, LISTENER_IDENTITY, parent, 0, job_secret);
-    trigger_when_readable(&board_ready, switchboard_descriptor(board));
-    poll_board(&board_ready);
+        on_connect_failed(NULL, LISTENER_IDENTITY, result);
+    // Giving up before the parent does lets us say why.
+    int64_t seconds = smaller(settings.silence_timeout, settings.launch_timeout * 3 / 4 + 1);
+    connection_manager_connect(manager, LISTENER_IDENTITY, parent, 0, launch_token, (int)seconds);
+    trigger_when_readable(&manager_ready, connection_manager_descriptor(manager));
+    poll_manager(&manager_ready);
 }
 
-void proxy_serve(int host, const char *contact, bool adopting)
+void proxy_serve(int host, const char *parent_address, bool adopting)
 {
-    struct contact parent;
-    if (!contact_parse(&parent, contact))
+    struct tcp_address parent;
+    if (!tcp_address_parse(&parent, parent_address))
         die("the daemon on %s was given no address to connect back to", own_name);
     own_number = host;
     adopts = adopting;
     dup2(null_device(), STDIN_FILENO);
     tree_fork_daemon(adopting ? host : NOT_ADOPTING);
     loop_start(on_signal);
-    call_parent(&parent);
+    connect_to_parent(&parent);
     if (adopting)
         tree_init(&setup, 1, pass_up);
     loop_run();
@@ -186,15 +193,17 @@ void proxy_check_version(int count, char *const *arguments)
 void proxy_run(int count, char **arguments)
 {
     proxy_check_version(count, arguments);
-    int host, silence, task = 0;
+    int host, silence, patience, task = 0;
     bool by_task = count > HOST_ARGUMENT && arguments[HOST_ARGUMENT][0] == '+';
     const char *task_text = getenv("SLURM_PROCID");
     if (count < FILE_ARGUMENT || !text_to_int(arguments[HOST_ARGUMENT] + by_task, 0, INT32_MAX, &host) ||
         !text_to_int(arguments[SILENCE_ARGUMENT], 1, INT32_MAX, &silence) ||
+        !text_to_int(arguments[PATIENCE_ARGUMENT], 1, INT32_MAX, &patience) ||
         (by_task && !(task_text && text_to_int(task_text, 0, INT32_MAX - host, &task))))
         die(PROXY_OPTION " is only for Dunlin's own use");
     settings.silence_timeout = silence;
-    proxy_read_secret(arguments[FILE_ARGUMENT]);
+    settings.launch_timeout = patience;
+    proxy_read_token(arguments[FILE_ARGUMENT]);
     loop_hold_signals();
-    proxy_serve(host + task, arguments[CONTACT_ARGUMENT], false);
+    proxy_serve(host + task, arguments[ADDRESS_ARGUMENT], false);
 }

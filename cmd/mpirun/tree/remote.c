@@ -7,13 +7,14 @@
 #include "mpirun/tree/proxy.h"
 
 #include <fcntl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static const struct setup *setup;
 static const struct agent *agent;
 static struct branch *branches;
 static int branch_count;
-static char *agent_name, *secret_file;
+static char *agent_name, *token_file;
 
 int remote_fanout(const struct setup *job_setup)
 {
@@ -21,7 +22,7 @@ int remote_fanout(const struct setup *job_setup)
     return is_flat ? job_setup->host_count : (int)settings.launch_fanout;
 }
 
-// ---- Waiting
+// ---- Waiting for proxies
 
 static void lose_if_awaited(struct branch *branch, const char *why)
 {
@@ -40,8 +41,8 @@ void remote_clean_up(void)
     if (tree_is_launching())
         return;
     listener_close();
-    if (secret_file)
-        unlink(secret_file);
+    if (token_file)
+        unlink(token_file);
 }
 
 static void on_proxy(int host, int socket)
@@ -49,22 +50,29 @@ static void on_proxy(int host, int socket)
     struct branch *branch = branches;
     while (branch < branches + branch_count && branch->first != host)
         branch++;
-    if (branch < branches + branch_count && branch_is_awaited(branch)) {
-        link_attach(&branch->link, socket);
-        link_watch_silence(&branch->link);
-    } else {
+    if (branch < branches + branch_count && branch_is_awaited(branch))
+        link_attach_remote(&branch->link, socket);
+    else
         close(socket);
-    }
     remote_clean_up();
 }
 
+// An agent that fails shows that its proxies are gone, even if their hosts are silent. But ssh exits with 255
+// when it has only lost its own connection.
 void remote_command_ended(struct branch *branch, int wait_status)
 {
     SCOPED char *why = format_string("%s %s", agent_name, describe_end(wait_status));
-    if (agent->hosts == ALL_AT_ONCE)
-        lose_awaited(why);
-    else
-        lose_if_awaited(branch, why);
+    bool has_failed =
+        WIFEXITED(wait_status) && WEXITSTATUS(wait_status) != 0 && WEXITSTATUS(wait_status) != 255;
+    for (struct branch *each = branches; each < branches + branch_count; each++) {
+        if (each != branch && agent->hosts != ALL_AT_ONCE)
+            continue;
+        lose_if_awaited(each, why);
+        if (has_failed) {
+            link_drain(&each->link);
+            branch_lose(each, "lost the daemon on %s: %s", setup->names[each->first], why);
+        }
+    }
 }
 
 static void name_late_host(UNUSED struct trigger *trigger)
@@ -86,7 +94,7 @@ static void time_out(UNUSED struct trigger *trigger)
     lose_awaited(why);
 }
 
-// ---- Starting
+// ---- Starting them
 
 static status build_command(struct strings *command, int host)
 {
@@ -95,18 +103,18 @@ static status build_command(struct strings *command, int host)
     SCOPED char *program = format_string("%s/bin/mpirun", setup->prefix);
     agent_add_word(agent, command, program);
     proxy_add_arguments(command, host, starts_all);
-    if (secret_file)
-        agent_add_word(agent, command, secret_file);
+    if (token_file)
+        agent_add_word(agent, command, token_file);
     return OK;
 }
 
-// The secret goes to the command's input, which nobody else can see. What a login prints is dropped.
-static bool run_with_secret(struct process *process, char *const *command, char *const *environment)
+// The token goes to the agent's input, which other users cannot see. A login's banner on stdout is dropped.
+static bool run_with_token(struct process *process, char *const *command, char *const *environment)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC))
         return false;
-    dprintf(ends[1], "%s\n", proxy_secret_text());
+    dprintf(ends[1], "%s\n", proxy_token_text());
     close(ends[1]);
     struct recipe recipe = {.program = command[0],
                             .argv = command,
@@ -128,18 +136,18 @@ static status start_proxy(struct branch *branch, char *const *environment)
         SCOPED char *words = words_join(&command, ' ', NULL), *text = format_string("running %s", words);
         branch_warn(branch, text);
     }
-    if (!run_with_secret(&branch->process, command.items, environment))
+    if (!run_with_token(&branch->process, command.items, environment))
         return fail(MPI_ERR_OTHER, "cannot run %s: %s", command.items[0], describe_errno());
     return OK;
 }
 
-static status write_secret_file(void)
+static status write_token_file(void)
 {
     SCOPED char *name = format_string("launch-%s-%d", setup->names[0], getpid());
-    secret_file = private_file_path(name);
-    if (!private_file_write(secret_file, proxy_secret_text()))
+    token_file = private_file_path(name);
+    if (!private_file_write(token_file, proxy_token_text()))
         return fail(MPI_ERR_IO, "cannot write %s: %m; set meeting_folder to a folder that all hosts share",
-                    secret_file);
+                    token_file);
     return OK;
 }
 
@@ -147,7 +155,7 @@ static status start_proxies(void)
 {
     TRY(listener_open(branch_count, on_proxy, lose_awaited));
     if (agent->passes_no_input)
-        TRY(write_secret_file());
+        TRY(write_token_file());
     SCOPED_STRINGS environment = agent_environment(agent);
     for (int i = 0; i < (agent->hosts == ALL_AT_ONCE ? 1 : branch_count); i++)
         TRY(start_proxy(&branches[i], environment.items));
@@ -164,6 +172,6 @@ void remote_launch(const struct setup *job_setup, struct branch *first, int coun
     status result = start_proxies();
     if (result)
         lose_awaited(status_message(result));
-    trigger_after(&patience, (double)settings.silence_timeout);
+    trigger_after(&patience, SILENCE_WARNING_SECONDS);
     trigger_after(&deadline, (double)settings.launch_timeout);
 }

@@ -1,6 +1,7 @@
 #include "mpirun/tree/tree.h"
 
 #include "base/memory.h"
+#include "base/settings.h"
 #include "boot/protocol.h"
 #include "mpirun/host/daemon.h"
 #include "mpirun/tree/remote.h"
@@ -11,7 +12,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-static const double SECONDS_TO_LEAVE = 2;
+static const double SECONDS_TO_EXIT = 2;
 
 static const struct setup *setup;
 static void (*deliver)(const struct packet *packet);
@@ -20,7 +21,7 @@ static int branch_count;
 
 static pid_t daemon_id;
 static int daemon_socket, own_host;
-static bool daemon_left_in_order;
+static bool daemon_exited_cleanly;
 
 static void (*when_closed)(void);
 
@@ -95,21 +96,32 @@ static void on_packet(struct link *link, const struct packet *packet)
 static void on_broken(struct link *link, const char *how)
 {
     struct branch *branch = container_of(link, struct branch, link);
-    // How our own daemon ended says more, and we hear of that next.
+    // For our own daemon, SIGCHLD follows, and its wait status makes a better report.
     if (!is_own_host(branch))
         branch_lose(branch, "lost the daemon on %s: %s", branch_name(branch), how);
+}
+
+static void on_silence(struct link *link, bool silent)
+{
+    const struct branch *branch = container_of(link, struct branch, link);
+    SCOPED char *text =
+        silent ? format_string("%s has not answered for %d s; the job waits for up to %d s (the setting "
+                               "silence_timeout)",
+                               branch_name(branch), SILENCE_WARNING_SECONDS, (int)settings.silence_timeout)
+               : format_string("%s answers again", branch_name(branch));
+    branch_warn(branch, text);
 }
 
 static void finish_closing(UNUSED struct trigger *trigger)
 {
     for (int i = 0; i < branch_count; i++)
         stop_process(&branches[i], SIGKILL);
-    if (daemon_id && !daemon_left_in_order)
+    if (daemon_id && !daemon_exited_cleanly)
         process_sweep();
     when_closed();
 }
 
-static void close_if_all_left(void)
+static void close_if_all_exited(void)
 {
     for (int i = 0; i < branch_count; i++)
         if (branches[i].process.id)
@@ -121,23 +133,24 @@ static void on_process_end(struct process *process, int wait_status)
 {
     struct branch *branch = container_of(process, struct branch, process);
     if (is_own_host(branch)) {
-        daemon_left_in_order = wait_status == 0;
+        daemon_exited_cleanly = wait_status == 0;
         link_drain(&branch->link);
         branch_lose(branch, "the daemon on %s %s", branch_name(branch), describe_end(wait_status));
     } else {
         remote_command_ended(branch, wait_status);
     }
     if (when_closed)
-        close_if_all_left();
+        close_if_all_exited();
 }
 
 static struct branch *add_branch(int first, int end)
 {
     struct branch *branch = &branches[branch_count++];
-    *branch = (struct branch){.link = {.received = on_packet, .broken = on_broken},
-                              .first = first,
-                              .end = end,
-                              .process.ended = on_process_end};
+    *branch =
+        (struct branch){.link = {.received = on_packet, .broken = on_broken, .silence_changed = on_silence},
+                        .first = first,
+                        .end = end,
+                        .process.ended = on_process_end};
     link_init(&branch->link);
     return branch;
 }
@@ -155,9 +168,7 @@ void tree_init(const struct setup *job_setup, int capacity, void (*pass_up)(cons
 
 void tree_attach(int host, int socket)
 {
-    struct branch *branch = add_branch(host, host + 1);
-    link_attach(&branch->link, socket);
-    link_watch_silence(&branch->link);
+    link_attach_remote(&add_branch(host, host + 1)->link, socket);
 }
 
 void tree_send_setup(void)
@@ -220,6 +231,6 @@ void tree_close(void (*closed)(void))
         link_close(&branch->link);
     }
     remote_clean_up();
-    trigger_after(&deadline, SECONDS_TO_LEAVE);
-    close_if_all_left();
+    trigger_after(&deadline, SECONDS_TO_EXIT);
+    close_if_all_exited();
 }

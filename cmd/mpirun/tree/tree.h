@@ -14,7 +14,7 @@ enum { NOT_ADOPTING = -1 };
 // Starts this host's daemon, before loop_start. One that adopts its ranks is told its host's number now.
 void tree_fork_daemon(int adopting_as);
 
-// Looks after the hosts from `first` up to `end`, of which the first is this one if it has a daemon.
+// Starts proxies for the hosts from `first` up to `end`, of which the first is this one if it has a daemon.
 // `pass_up` gets all that they send, and PACKET_HOSTS_LOST for those that cannot.
 void tree_launch(const struct setup *job_setup, int first, int end,
                  void (*pass_up)(const struct packet *packet));
@@ -32,7 +32,7 @@ void tree_send(const struct packet *packet);
 bool tree_is_launching(void);
 void tree_stop_launching(void);
 
-// Hangs up on all branches, which makes them kill what is left and exit. Then it calls `closed`.
+// Closes all links, which makes the branches kill any ranks and exit. Then it calls `closed`.
 void tree_close(void (*closed)(void));
 
 // ---- For remote.c
@@ -40,7 +40,7 @@ void tree_close(void (*closed)(void));
 struct branch {
     struct link link;
     int first, end;         // its hosts
-    struct process process; // the daemon or the remote shell, unless one command started several branches
+    struct process process; // the daemon or the launch agent, unless one command started several branches
     bool lost;
 };
 

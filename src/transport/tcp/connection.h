@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/engine.h"
+#include "net/silence.h"
 #include "transport/fabric.h"
 #include "transport/frame.h"
 
@@ -14,7 +15,7 @@ struct connection {
     struct watch watch; // its descriptor is -1 while there is no socket
     struct peer *peer;
     struct frame_reader reader;
-    bool called, writing, full;
+    bool connecting, writing, full;
     int send_error;
 
     struct list bursting_link; // while `bursting`
@@ -24,7 +25,7 @@ struct connection {
 
     struct list unconfirmed_link; // while `unconfirmed`: the kernel may hold data that the peer's has not got
     bool unconfirmed;
-    int64_t silent_since;
+    struct silence silence;
 };
 
 // ---- tcp.c
@@ -45,3 +46,4 @@ void connections_end_bursts(void);
 // ---- silence.c
 
 COLD void connection_start_confirming(struct connection *connection);
+COLD void connection_warn_of_silence(const struct connection *connection, const char *detail);

@@ -10,30 +10,30 @@
 #include <sodium.h>
 #include <sys/epoll.h>
 
-// Which key a caller proves: the job's secret, the one that two jobs derive, or an invitation's.
-enum door { DOOR_OWN_JOB, DOOR_MET_JOB, DOOR_INVITED };
+// Which key a client proves: the job's secret, the one that two jobs derive, or an invitation's.
+enum key_id { KEY_OWN_JOB, KEY_MET_JOB, KEY_INVITED };
 
-enum { TOKEN_BYTES = 16, PROCESS_DIGITS = 16, CONTACT_OFFSET = PROCESS_DIGITS + 2 * TOKEN_BYTES + 1 };
+enum { TOKEN_BYTES = 16, PROCESS_DIGITS = 16, ADDRESS_OFFSET = PROCESS_DIGITS + 2 * TOKEN_BYTES + 1 };
 
 // A process of another job. Until its card is met, only an invitation may be known.
 struct acquaintance {
     struct card card;
-    enum door door;
+    enum key_id key_id;
     uint8_t key[KEY_BYTES];
 };
 
-static struct switchboard *board;
+static struct connection_manager *manager;
 static struct map acquaintances; // by process
 static struct map job_keys;      // by job
 static uint8_t token[TOKEN_BYTES], invitation_key[KEY_BYTES];
 
-static const uint8_t *key_for(UNUSED void *owner, uint64_t caller, uint32_t door)
+static const uint8_t *key_for(UNUSED void *owner, uint64_t client, uint32_t key_id)
 {
-    if (!tcp_wants_connection(caller))
+    if (!tcp_wants_connection(client))
         return NULL;
-    if (process_job(caller) == job.id)
-        return door == DOOR_OWN_JOB && (uint32_t)caller < (uint32_t)job.size ? job.secret : NULL;
-    return door == DOOR_INVITED ? invitation_key : map_get(&job_keys, process_job(caller));
+    if (process_job(client) == job.id)
+        return key_id == KEY_OWN_JOB && (uint32_t)client < (uint32_t)job.size ? job.secret : NULL;
+    return key_id == KEY_INVITED ? invitation_key : map_get(&job_keys, process_job(client));
 }
 
 static void connected(UNUSED void *owner, uint64_t other, int socket)
@@ -41,15 +41,20 @@ static void connected(UNUSED void *owner, uint64_t other, int socket)
     tcp_connected(other, socket);
 }
 
-static void call_failed(UNUSED void *owner, uint64_t other, status failure)
+static void connect_delayed(UNUSED void *owner, uint64_t other, const char *why)
 {
-    tcp_call_failed(other, failure);
+    tcp_connect_delayed(other, why);
+}
+
+static void connect_failed(UNUSED void *owner, uint64_t other, status failure)
+{
+    tcp_connect_failed(other, failure);
 }
 
 // Nobody knows which rank a connection that cannot be taken is from, so no single operation can fail.
 static void on_ready(UNUSED struct watch *watch, UNUSED uint32_t events)
 {
-    status result = switchboard_poll(board);
+    status result = connection_manager_poll(manager);
     if (result)
         die("%s", status_message(result));
 }
@@ -62,50 +67,50 @@ static void key_of_token(uint8_t key[KEY_BYTES], const uint8_t *of)
 static status start(void)
 {
     static struct watch watch = {.ready = on_ready};
-    if (board)
+    if (manager)
         return OK;
-    struct switchboard_options options = {
+    struct connection_manager_options options = {
         .identity = process_in_job(job.id, job.rank),
         .include = settings.tcp_if_include,
         .exclude = settings.tcp_if_exclude,
         .first_port = (int)settings.tcp_port_min,
         .port_count = (int)settings.tcp_port_range,
-        .silence_seconds = (int)settings.silence_timeout,
-        .patient = true,
-        .callers = job.size - job.local_size,
+        .clients = job.size - job.local_size,
         .key_for = key_for,
         .connected = connected,
-        .call_failed = call_failed,
+        .connect_delayed = connect_delayed,
+        .connect_failed = connect_failed,
     };
-    TRY(switchboard_open(&options, &board));
+    TRY(connection_manager_open(&options, &manager));
     randombytes_buf(token, sizeof token);
     key_of_token(invitation_key, token);
-    watch.descriptor = switchboard_descriptor(board);
+    watch.descriptor = connection_manager_descriptor(manager);
     engine_watch(&watch, EPOLLIN);
     return OK;
 }
 
-status directory_open(struct contact *contact)
+status directory_open(struct tcp_address *address)
 {
     TRY(start());
-    *contact = *switchboard_contact(board);
+    *address = *connection_manager_address(manager);
     return OK;
 }
 
 bool directory_is_busy(void)
 {
-    return board && switchboard_is_busy(board);
+    return manager && connection_manager_is_busy(manager);
 }
 
-status directory_call(process_id process)
+status directory_connect(process_id process, int seconds)
 {
     TRY(start());
     const struct acquaintance *other = map_get(&acquaintances, process);
-    struct contact contact;
+    struct tcp_address address;
     if (other)
-        switchboard_call(board, process, &other->card.contact, other->door, other->key);
-    else if (process_job(process) == job.id && fabric_contact(process_rank(process), &contact))
-        switchboard_call(board, process, &contact, DOOR_OWN_JOB, job.secret);
+        connection_manager_connect(manager, process, &other->card.address, other->key_id, other->key,
+                                   seconds);
+    else if (process_job(process) == job.id && fabric_tcp_address(process_rank(process), &address))
+        connection_manager_connect(manager, process, &address, KEY_OWN_JOB, job.secret, seconds);
     else
         return fail(MPI_ERR_OTHER, "its address is not known");
     return OK;
@@ -125,7 +130,7 @@ status directory_own_card(struct card *card)
     memset(card, 0, sizeof *card); // its padding is sent too
     card->process = process_in_job(job.id, job.rank);
     snprintf(card->host, sizeof card->host, "%s", boot_host_name(job.host));
-    TRY(directory_open(&card->contact));
+    TRY(directory_open(&card->address));
     make_key_pair(card->public_key, secret_key);
     return OK;
 }
@@ -163,36 +168,36 @@ status directory_meet(const struct card *card)
         return OK;
     TRY(start());
     const uint8_t *key = key_shared_with(card);
-    if (!key || card->contact.count > ADDRESSES_MAX)
+    if (!key || card->address.count > ADDRESSES_MAX)
         return fail(MPI_ERR_OTHER, "the card of a process of job %08x is damaged",
                     process_job(card->process));
     struct acquaintance *other = acquaintance_of(card->process);
     other->card = *card;
     other->card.host[HOST_NAME_BYTES - 1] = '\0';
-    other->door = DOOR_MET_JOB;
+    other->key_id = KEY_MET_JOB;
     memcpy(other->key, key, KEY_BYTES);
     return OK;
 }
 
-// An invitation is the process and a token in hexadecimal, a comma, and the contact.
+// An invitation is the process and a token in hexadecimal, a comma, and the address.
 status directory_invite(char invitation[INVITATION_BYTES])
 {
     char token_text[2 * TOKEN_BYTES + 1];
     TRY(start());
     snprintf(invitation, INVITATION_BYTES, "%016" PRIx64 "%s,", process_in_job(job.id, job.rank),
              sodium_bin2hex(token_text, sizeof token_text, token, sizeof token));
-    contact_format(switchboard_contact(board), invitation + CONTACT_OFFSET,
-                   INVITATION_BYTES - CONTACT_OFFSET);
+    tcp_address_format(connection_manager_address(manager), invitation + ADDRESS_OFFSET,
+                       INVITATION_BYTES - ADDRESS_OFFSET);
     return OK;
 }
 
 status directory_accept_invitation(const char *invitation, process_id *inviter)
 {
-    struct contact contact;
+    struct tcp_address address;
     uint8_t given[sizeof *inviter + TOKEN_BYTES];
-    if (strcspn(invitation, ",") != CONTACT_OFFSET - 1 || !invitation[CONTACT_OFFSET - 1] ||
-        sodium_hex2bin(given, sizeof given, invitation, CONTACT_OFFSET - 1, NULL, NULL, NULL) != 0 ||
-        !contact_parse(&contact, invitation + CONTACT_OFFSET))
+    if (strcspn(invitation, ",") != ADDRESS_OFFSET - 1 || !invitation[ADDRESS_OFFSET - 1] ||
+        sodium_hex2bin(given, sizeof given, invitation, ADDRESS_OFFSET - 1, NULL, NULL, NULL) != 0 ||
+        !tcp_address_parse(&address, invitation + ADDRESS_OFFSET))
         return fail(MPI_ERR_PORT, "the port name is not one that MPI_Open_port made");
     *inviter = 0;
     for (size_t i = 0; i < sizeof *inviter; i++)
@@ -201,9 +206,9 @@ status directory_accept_invitation(const char *invitation, process_id *inviter)
         return (uint32_t)*inviter < (uint32_t)job.size ? OK : fail(MPI_ERR_PORT, "the port name is damaged");
     TRY(start());
     struct acquaintance *other = acquaintance_of(*inviter);
-    if (other->door != DOOR_MET_JOB) {
-        other->card.contact = contact;
-        other->door = DOOR_INVITED;
+    if (other->key_id != KEY_MET_JOB) {
+        other->card.address = address;
+        other->key_id = KEY_INVITED;
         key_of_token(other->key, given + sizeof *inviter);
     }
     return OK;

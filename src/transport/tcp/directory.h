@@ -5,7 +5,7 @@
 #pragma once
 
 #include "boot/boot.h"
-#include "net/switchboard.h"
+#include "net/connection_manager.h"
 
 enum { HOST_NAME_BYTES = 64, INVITATION_BYTES = 208 };
 
@@ -14,7 +14,7 @@ struct card {
     process_id process;
     uint8_t public_key[KEY_BYTES];
     char host[HOST_NAME_BYTES];
-    struct contact contact;
+    struct tcp_address address;
 };
 
 // Starts listening if this process does not yet.
@@ -35,10 +35,10 @@ status directory_accept_invitation(const char *invitation, process_id *inviter);
 // ---- Within the transports
 
 // Starts listening if this process does not yet.
-status directory_open(struct contact *contact);
+status directory_open(struct tcp_address *address);
 
-// Ends in tcp_connected or tcp_call_failed, unless it fails at once.
-status directory_call(process_id process);
+// Ends in tcp_connected or tcp_connect_failed, unless it fails at once.
+status directory_connect(process_id process, int seconds);
 
 // True while a connection is being made.
 bool directory_is_busy(void);

@@ -3,6 +3,7 @@
 
 #include "base/map.h"
 #include "base/memory.h"
+#include "base/settings.h"
 #include "net/socket.h"
 #include "transport/tcp/connection.h"
 #include "transport/tcp/directory.h"
@@ -52,21 +53,21 @@ void connection_lose(struct connection *connection, const char *cause)
     fabric_lose(connection->peer, "TCP", cause);
 }
 
-static void call(struct connection *connection)
+static void start_connecting(struct connection *connection, int64_t seconds)
 {
-    if (connection->called)
+    if (connection->connecting)
         return;
-    connection->called = true;
-    status result = directory_call(connection->peer->process);
+    connection->connecting = true;
+    status result = directory_connect(connection->peer->process, (int)seconds);
     if (result)
-        tcp_call_failed(connection->peer->process, result);
+        tcp_connect_failed(connection->peer->process, result);
 }
 
 static void push(struct peer *peer)
 {
     struct connection *connection = peer->link;
     if (connection->watch.descriptor < 0)
-        call(connection);
+        start_connecting(connection, settings.silence_timeout);
     else if (!connection->writing && !connection->full)
         connection_write_outbox(connection);
 }
@@ -202,8 +203,9 @@ void tcp_watch_over(struct peer *peer)
 {
     struct connection *connection = connection_of(peer->process);
     connection->peer = peer;
+    // TCP may be blocked for good here, and no deadlock is proved while a connection is being made.
     if (connection->watch.descriptor < 0)
-        call(connection);
+        start_connecting(connection, smaller(settings.silence_timeout, SILENCE_WARNING_SECONDS));
 }
 
 bool tcp_wants_connection(process_id process)
@@ -215,7 +217,7 @@ bool tcp_wants_connection(process_id process)
 void tcp_connected(process_id process, int socket)
 {
     struct connection *connection = connection_of(process);
-    connection->watch.descriptor = socket; // first, or a new peer might be called back
+    connection->watch.descriptor = socket; // first, or a new peer might connect back
     connection->peer = peer_of(process);
     open_count++;
     engine_watch(&connection->watch, EPOLLIN);
@@ -223,7 +225,13 @@ void tcp_connected(process_id process, int socket)
         connection_write_outbox(connection);
 }
 
-void tcp_call_failed(process_id process, status failure)
+void tcp_connect_delayed(process_id process, const char *why)
+{
+    if (peer_of(process)->transport == &tcp_transport)
+        connection_warn_of_silence(connection_of(process), why);
+}
+
+void tcp_connect_failed(process_id process, status failure)
 {
     struct peer *peer = peer_of(process);
     char own[PEER_NAME_BYTES], other[PEER_NAME_BYTES];

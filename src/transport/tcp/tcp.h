@@ -13,4 +13,5 @@ void tcp_watch_over(struct peer *peer);
 
 bool tcp_wants_connection(process_id process);
 void tcp_connected(process_id process, int socket);
-void tcp_call_failed(process_id process, status failure);
+void tcp_connect_delayed(process_id process, const char *why);
+void tcp_connect_failed(process_id process, status failure);

@@ -3,15 +3,15 @@
 
 #include "base/settings.h"
 
-enum { ADDRESSES_MAX = 16, ADDRESS_TEXT_BYTES = 46, CONTACT_TEXT_BYTES = 768 };
+enum { ADDRESSES_MAX = 16, ADDRESS_TEXT_BYTES = 46, TCP_ADDRESS_TEXT_BYTES = 768 };
 
 // An IPv6 address, or an IPv4 one in its mapped form.
 struct ip_address {
     uint8_t bytes[16];
 };
 
-// Holds no pointers, so it can be sent as it is.
-struct contact {
+// A port on each of a host's IP addresses. It holds no pointers, so it can be sent as it is.
+struct tcp_address {
     uint16_t port, count;
     struct ip_address addresses[ADDRESSES_MAX];
 };
@@ -23,7 +23,7 @@ struct interfaces {
         char name[16];
         struct ip_address address;
         int prefix_bits, megabits;
-        bool leads_nowhere; // as far as calls have shown
+        bool unreachable; // the last connection to its subnet got no answer
     } all[ADDRESSES_MAX];
 };
 
@@ -32,7 +32,7 @@ struct interfaces {
 status interfaces_find(struct interfaces *found, const struct name_list *include,
                        const struct name_list *exclude);
 
-// Applies the lists to one more address of the host. For interfaces_find, and for made-up hosts.
+// Applies the lists to one more address of the host. Tests use it to describe a host.
 status interfaces_consider(struct interfaces *found, const struct interface *interface,
                            const struct name_list *include, const struct name_list *exclude);
 
@@ -40,11 +40,11 @@ status interfaces_consider(struct interfaces *found, const struct interface *int
 struct interface *interfaces_facing(struct interfaces *own, const struct ip_address *address);
 
 // Puts the addresses that are likeliest to work from here first.
-void contact_order(struct contact *contact, struct interfaces *own);
+void tcp_address_order(struct tcp_address *target, struct interfaces *own);
 
 // Writes "PORT,ADDRESS,ADDRESS", which needs no quoting in a shell, with as many addresses as fit.
-void contact_format(const struct contact *contact, char *text, size_t capacity);
-bool contact_parse(struct contact *contact, const char *text);
+void tcp_address_format(const struct tcp_address *target, char *text, size_t capacity);
+bool tcp_address_parse(struct tcp_address *target, const char *text);
 
 bool address_is_ipv4(const struct ip_address *address);
 const char *address_format(const struct ip_address *address, char text[ADDRESS_TEXT_BYTES]);

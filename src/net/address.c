@@ -1,4 +1,4 @@
-#include "net/contact.h"
+#include "net/address.h"
 
 #include "base/kernel_file.h"
 #include "base/memory.h"
@@ -114,7 +114,7 @@ status interfaces_consider(struct interfaces *found, const struct interface *int
     return OK;
 }
 
-// Bridges and tunnels claim speeds too, so only a card's counts.
+// Bridges and tunnels claim speeds too, so only that of a real device counts.
 static int megabits_of(const char *name)
 {
     struct kernel_line speed = kernel_file_read("/sys/class/net/%s/device/net/%s/speed", name, name);
@@ -165,10 +165,10 @@ static void print_list(FILE *out, const char *title, const struct name_list *lis
         fprintf(out, "%s%s%s", i ? "," : title, !i && list->excludes ? "^" : "", list->names[i]);
 }
 
-static status nothing_left(const struct ifaddrs *entries, const struct name_list *include,
-                           const struct name_list *exclude)
+static status fail_without_interface(const struct ifaddrs *entries, const struct name_list *include,
+                                     const struct name_list *exclude)
 {
-    char text[CONTACT_TEXT_BYTES] = "", address_text[ADDRESS_TEXT_BYTES];
+    char text[TCP_ADDRESS_TEXT_BYTES] = "", address_text[ADDRESS_TEXT_BYTES];
     FILE *out = fmemopen(text, sizeof text - 1, "w");
     if (!out)
         return MPI_ERR_NO_MEM;
@@ -197,7 +197,7 @@ status interfaces_find(struct interfaces *found, const struct name_list *include
     if (!result && found->count == 0)
         result = consider_all(found, entries, true, include, exclude);
     if (!result && found->count == 0)
-        result = nothing_left(entries, include, exclude);
+        result = fail_without_interface(entries, include, exclude);
     freeifaddrs(entries);
     return result;
 }
@@ -210,48 +210,48 @@ struct interface *interfaces_facing(struct interfaces *own, const struct ip_addr
     return NULL;
 }
 
-enum prospect { ON_OUR_SUBNET, BEHIND_A_ROUTER, ON_A_DEAD_END, ALSO_OURS, PROSPECTS };
+enum reach { SAME_SUBNET, ROUTED, FAILED_BEFORE, OWN_ADDRESS, REACHES };
 
-static enum prospect prospect_of(const struct ip_address *address, struct interfaces *own)
+static enum reach reach_of(const struct ip_address *address, struct interfaces *own)
 {
     for (int i = 0; i < own->count; i++)
         if (common_bits(&own->all[i].address, address) == ADDRESS_BITS)
-            return ALSO_OURS;
+            return OWN_ADDRESS;
     const struct interface *facing = interfaces_facing(own, address);
     if (!facing)
-        return BEHIND_A_ROUTER;
-    return facing->leads_nowhere ? ON_A_DEAD_END : ON_OUR_SUBNET;
+        return ROUTED;
+    return facing->unreachable ? FAILED_BEFORE : SAME_SUBNET;
 }
 
-void contact_order(struct contact *contact, struct interfaces *own)
+void tcp_address_order(struct tcp_address *target, struct interfaces *own)
 {
-    struct contact given = *contact;
-    contact->count = 0;
-    for (enum prospect prospect = 0; prospect < PROSPECTS; prospect++)
+    struct tcp_address given = *target;
+    target->count = 0;
+    for (enum reach reach = 0; reach < REACHES; reach++)
         for (int i = 0; i < smaller(given.count, ADDRESSES_MAX); i++)
-            if (prospect_of(&given.addresses[i], own) == prospect)
-                contact->addresses[contact->count++] = given.addresses[i];
+            if (reach_of(&given.addresses[i], own) == reach)
+                target->addresses[target->count++] = given.addresses[i];
 }
 
-void contact_format(const struct contact *contact, char *text, size_t capacity)
+void tcp_address_format(const struct tcp_address *target, char *text, size_t capacity)
 {
-    size_t length = (size_t)snprintf(text, capacity, "%d", contact->port);
-    for (int i = 0; i < contact->count; i++) {
+    size_t length = (size_t)snprintf(text, capacity, "%d", target->port);
+    for (int i = 0; i < target->count; i++) {
         char word[ADDRESS_TEXT_BYTES];
-        if (length + 1 + strlen(address_format(&contact->addresses[i], word)) < capacity)
+        if (length + 1 + strlen(address_format(&target->addresses[i], word)) < capacity)
             length += (size_t)snprintf(text + length, capacity - length, ",%s", word);
     }
 }
 
-bool contact_parse(struct contact *contact, const char *text)
+bool tcp_address_parse(struct tcp_address *target, const char *text)
 {
     long port = read_number(&text, UINT16_MAX);
-    *contact = (struct contact){.port = (uint16_t)port};
-    while (*text == ',' && contact->count < ADDRESSES_MAX) {
+    *target = (struct tcp_address){.port = (uint16_t)port};
+    while (*text == ',' && target->count < ADDRESSES_MAX) {
         size_t length = strcspn(++text, ",");
-        if (!address_parse(&contact->addresses[contact->count++], text, length))
+        if (!address_parse(&target->addresses[target->count++], text, length))
             return false;
         text += length;
     }
-    return port > 0 && contact->count > 0 && !*text;
+    return port > 0 && target->count > 0 && !*text;
 }

@@ -1,6 +1,6 @@
-// Which interfaces the lists leave, in which order a peer's addresses are tried, and contacts as text.
+// Which interfaces the lists leave, in which order a peer's addresses are tried, and their text form.
 #include "base/text.h"
-#include "net/contact.h"
+#include "net/address.h"
 
 #include <assert.h>
 #include <stdio.h>
@@ -9,11 +9,11 @@
 
 static struct ip_address address_of(const char *text)
 {
-    char whole[CONTACT_TEXT_BYTES];
-    struct contact contact;
+    char whole[TCP_ADDRESS_TEXT_BYTES];
+    struct tcp_address target;
     snprintf(whole, sizeof whole, "1,%s", text);
-    assert(contact_parse(&contact, whole));
-    return contact.addresses[0];
+    assert(tcp_address_parse(&target, whole));
+    return target.addresses[0];
 }
 
 static status find(struct interfaces *found, const char *include, const char *exclude)
@@ -35,10 +35,10 @@ static status find(struct interfaces *found, const char *include, const char *ex
     return result;
 }
 
-static void expect_text(const struct contact *contact, size_t capacity, const char *wanted)
+static void expect_text(const struct tcp_address *target, size_t capacity, const char *wanted)
 {
-    char text[CONTACT_TEXT_BYTES];
-    contact_format(contact, text, capacity);
+    char text[TCP_ADDRESS_TEXT_BYTES];
+    tcp_address_format(target, text, capacity);
     if (strcmp(text, wanted) != 0) {
         fprintf(stderr, "got %s, wanted %s\n", text, wanted);
         exit(1);
@@ -62,12 +62,12 @@ static void lists_pick_interfaces(void)
     struct interfaces found;
     for (size_t i = 0; i < LENGTH(rows); i++) {
         assert(find(&found, rows[i][0], rows[i][1]) == OK);
-        struct contact contact = {0};
-        while (contact.count < found.count) {
-            contact.addresses[contact.count] = found.all[contact.count].address;
-            contact.count++;
+        struct tcp_address target = {0};
+        while (target.count < found.count) {
+            target.addresses[target.count] = found.all[target.count].address;
+            target.count++;
         }
-        expect_text(&contact, CONTACT_TEXT_BYTES, rows[i][2]);
+        expect_text(&target, TCP_ADDRESS_TEXT_BYTES, rows[i][2]);
     }
     static const char *const bad[] = {"10.0.0.0/33", "10.0.0/8", "10.0.0.0/",
                                       "10.0.0.0/8x", "eth0/24",  "::/-1"};
@@ -78,30 +78,30 @@ static void lists_pick_interfaces(void)
 static void shared_subnets_come_first_and_own_addresses_last(void)
 {
     struct interfaces own;
-    struct contact contact;
+    struct tcp_address target;
     assert(find(&own, "", "") == OK);
-    assert(contact_parse(&contact, "5,172.17.0.1,198.51.100.9,10.1.9.9,192.168.1.9"));
-    contact_order(&contact, &own);
-    expect_text(&contact, CONTACT_TEXT_BYTES, "5,10.1.9.9,192.168.1.9,198.51.100.9,172.17.0.1");
-    interfaces_facing(&own, &contact.addresses[0])->leads_nowhere = true;
-    contact_order(&contact, &own);
-    expect_text(&contact, CONTACT_TEXT_BYTES, "5,192.168.1.9,198.51.100.9,10.1.9.9,172.17.0.1");
-    expect_text(&contact, 24, "5,192.168.1.9,10.1.9.9");
+    assert(tcp_address_parse(&target, "5,172.17.0.1,198.51.100.9,10.1.9.9,192.168.1.9"));
+    tcp_address_order(&target, &own);
+    expect_text(&target, TCP_ADDRESS_TEXT_BYTES, "5,10.1.9.9,192.168.1.9,198.51.100.9,172.17.0.1");
+    interfaces_facing(&own, &target.addresses[0])->unreachable = true;
+    tcp_address_order(&target, &own);
+    expect_text(&target, TCP_ADDRESS_TEXT_BYTES, "5,192.168.1.9,198.51.100.9,10.1.9.9,172.17.0.1");
+    expect_text(&target, 24, "5,192.168.1.9,10.1.9.9");
 }
 
 static void damaged_text_is_refused_or_read_back(void)
 {
     unsigned seed = 1;
     for (int i = 0; i < 20000; i++) {
-        char text[] = "65535,10.1.9.9,fd00:1::7,192.168.1.9", again[CONTACT_TEXT_BYTES];
+        char text[] = "65535,10.1.9.9,fd00:1::7,192.168.1.9", again[TCP_ADDRESS_TEXT_BYTES];
         for (int damage = rand_r(&seed) % 3; damage >= 0; damage--)
             text[(size_t)rand_r(&seed) % (sizeof text - 1)] = ",.:09f -"[rand_r(&seed) % 9];
-        struct contact first, second;
-        if (!contact_parse(&first, text))
+        struct tcp_address first, second;
+        if (!tcp_address_parse(&first, text))
             continue;
         assert(first.port == strtol(text, NULL, 10));
-        contact_format(&first, again, sizeof again);
-        assert(contact_parse(&second, again) && memcmp(&first, &second, sizeof first) == 0);
+        tcp_address_format(&first, again, sizeof again);
+        assert(tcp_address_parse(&second, again) && memcmp(&first, &second, sizeof first) == 0);
     }
 }
 

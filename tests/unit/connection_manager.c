@@ -1,5 +1,5 @@
-// Two switchboards on the loopback interface, and callers that they must not let in.
-#include "net/switchboard.h"
+// Two connection managers on the loopback interface, and clients that they must not let in.
+#include "net/connection_manager.h"
 #include "net/socket.h"
 
 #include <assert.h>
@@ -14,64 +14,62 @@
 static const uint8_t key[KEY_BYTES] = "the key of the job", other_key[KEY_BYTES] = "some other key";
 static unsigned seed = 1;
 
-static struct party {
-    struct switchboard *board;
+static struct peer {
+    struct connection_manager *manager;
     int socket;
     status failure;
 } low, high;
 
-static const uint8_t *key_for(void *owner, UNUSED uint64_t caller, UNUSED uint32_t door)
+static const uint8_t *key_for(void *owner, UNUSED uint64_t client, UNUSED uint32_t key_id)
 {
-    return ((struct party *)owner)->socket < 0 ? key : NULL;
+    return ((struct peer *)owner)->socket < 0 ? key : NULL;
 }
 
 static void connected(void *owner, uint64_t other, int socket)
 {
-    struct party *party = owner;
-    assert(party->socket < 0 && other == (party == &low ? 2 : 1));
-    party->socket = socket;
+    struct peer *peer = owner;
+    assert(peer->socket < 0 && other == (peer == &low ? 2 : 1));
+    peer->socket = socket;
 }
 
-static void call_failed(void *owner, UNUSED uint64_t other, status failure)
+static void connect_failed(void *owner, UNUSED uint64_t other, status failure)
 {
-    ((struct party *)owner)->failure = failure;
+    ((struct peer *)owner)->failure = failure;
 }
 
-static status open_party(struct party *party, int port)
+static status open_peer(struct peer *peer, int port)
 {
     static char *loopback[] = {"127.0.0.0/8"};
-    struct switchboard_options options = {.identity = party == &low ? 1 : 2,
-                                          .include = {loopback, 1, false},
-                                          .first_port = port,
-                                          .port_count = 1,
-                                          .silence_seconds = 60,
-                                          .patient = true,
-                                          .callers = 5000,
-                                          .owner = party,
-                                          .key_for = key_for,
-                                          .connected = connected,
-                                          .call_failed = call_failed};
-    *party = (struct party){.socket = -1};
-    return switchboard_open(&options, &party->board);
+    struct connection_manager_options options = {.identity = peer == &low ? 1 : 2,
+                                                 .include = {loopback, 1, false},
+                                                 .first_port = port,
+                                                 .port_count = 1,
+                                                 .clients = 5000,
+                                                 .owner = peer,
+                                                 .key_for = key_for,
+                                                 .connected = connected,
+                                                 .connect_failed = connect_failed};
+    *peer = (struct peer){.socket = -1};
+    return connection_manager_open(&options, &peer->manager);
 }
 
-static void step(const struct party *party)
+static void step(const struct peer *peer)
 {
-    status result = switchboard_poll(party->board);
+    status result = connection_manager_poll(peer->manager);
     if (result)
         die("%s", status_message(result));
 }
 
-static void call(struct party *from, const struct party *to, uint64_t identity, const uint8_t *with)
+static void request(struct peer *from, const struct peer *to, uint64_t identity, const uint8_t *with)
 {
     from->failure = OK;
-    switchboard_call(from->board, identity, switchboard_contact(to->board), 0, with);
+    connection_manager_connect(from->manager, identity, connection_manager_address(to->manager), 0, with, 60);
 }
 
 static void step_either(void)
 {
-    struct pollfd both[] = {{switchboard_descriptor(low.board), POLLIN, 0},
-                            {switchboard_descriptor(high.board), POLLIN, 0}};
+    struct pollfd both[] = {{connection_manager_descriptor(low.manager), POLLIN, 0},
+                            {connection_manager_descriptor(high.manager), POLLIN, 0}};
     poll(both, 2, 1);
     step(rand_r(&seed) % 2 ? &low : &high);
 }
@@ -84,8 +82,8 @@ static void await_readable(int socket)
 
 static void expect_one_connection(void)
 {
-    while (low.socket < 0 || high.socket < 0 || switchboard_is_busy(low.board) ||
-           switchboard_is_busy(high.board)) {
+    while (low.socket < 0 || high.socket < 0 || connection_manager_is_busy(low.manager) ||
+           connection_manager_is_busy(high.manager)) {
         assert(!low.failure && !high.failure);
         step_either();
     }
@@ -107,8 +105,8 @@ static void expect_failure(const char *words)
 
 static int connect_to_high(void)
 {
-    const struct contact *contact = switchboard_contact(high.board);
-    int socket = socket_connect(contact->addresses, contact->port, 60);
+    const struct tcp_address *address = connection_manager_address(high.manager);
+    int socket = socket_connect(address->addresses, address->port);
     assert(socket >= 0 && poll(&(struct pollfd){socket, POLLOUT, 0}, 1, -1) == 1);
     return socket;
 }
@@ -121,24 +119,24 @@ static ssize_t exchange(int socket, const void *question, size_t question_bytes,
     return larger(0, recv(socket, answer, bytes, 0));
 }
 
-static void crossing_calls_give_one_connection(void)
+static void crossing_requests_give_one_connection(void)
 {
     for (int round = 0; round < 200; round++) {
         bool low_first = round % 2;
-        low_first ? call(&low, &high, 2, key) : call(&high, &low, 1, key);
+        low_first ? request(&low, &high, 2, key) : request(&high, &low, 1, key);
         for (int head_start = rand_r(&seed) % 6; head_start > 0; head_start--)
             step_either();
         if ((low_first ? high : low).socket < 0)
-            low_first ? call(&high, &low, 1, key) : call(&low, &high, 2, key);
+            low_first ? request(&high, &low, 1, key) : request(&low, &high, 2, key);
         expect_one_connection();
     }
 }
 
-static void a_wrong_key_or_party_is_named(void)
+static void a_wrong_key_or_peer_is_named(void)
 {
-    call(&low, &high, 2, other_key);
+    request(&low, &high, 2, other_key);
     expect_failure("another secret");
-    call(&low, &high, 3, key);
+    request(&low, &high, 3, key);
     expect_failure("some other process");
     low.failure = OK;
 }
@@ -151,7 +149,7 @@ static void another_version_is_told_apart(void)
     int socket = connect_to_high();
     assert(exchange(socket, &handshake.hello, sizeof handshake.hello, &handshake.challenge,
                     sizeof handshake.challenge));
-    assert(handshake.challenge.verdict == VERDICT_OTHER_VERSION);
+    assert(handshake.challenge.result == HANDSHAKE_WRONG_VERSION);
     close(socket);
 }
 
@@ -170,7 +168,7 @@ static void no_damaged_handshake_gets_in(void)
                  sizeof handshake.challenge);
         *damaged ^= flip;
         bool in_response = damaged >= handshake.response;
-        assert((handshake_respond(&handshake, key) == VERDICT_GOOD) == in_response);
+        assert((handshake_respond(&handshake, key) == HANDSHAKE_OK) == in_response);
         if (in_response) {
             *damaged ^= flip;
             assert(exchange(socket, round % 2 ? stale : handshake.response, PROOF_BYTES, &welcome, 1) == 0);
@@ -188,7 +186,7 @@ static int count_descriptors(void)
     return count;
 }
 
-static void silent_callers_are_bounded_and_keep_nobody_out(void)
+static void silent_clients_are_bounded_and_keep_nobody_out(void)
 {
     int silent[150], before = count_descriptors();
     for (size_t i = 0; i < LENGTH(silent); i++) {
@@ -196,7 +194,7 @@ static void silent_callers_are_bounded_and_keep_nobody_out(void)
         step(&high);
     }
     assert(count_descriptors() - before - (int)LENGTH(silent) <= 64);
-    call(&low, &high, 2, key);
+    request(&low, &high, 2, key);
     expect_one_connection();
     for (size_t i = 0; i < LENGTH(silent); i++)
         close(silent[i]);
@@ -204,8 +202,9 @@ static void silent_callers_are_bounded_and_keep_nobody_out(void)
 
 static void a_port_in_use_is_an_error(void)
 {
-    struct party third;
-    assert(strstr(status_message(open_party(&third, switchboard_contact(high.board)->port)), "is free"));
+    struct peer third;
+    assert(
+        strstr(status_message(open_peer(&third, connection_manager_address(high.manager)->port)), "is free"));
 }
 
 static void the_soft_limit_is_raised_and_the_hard_one_named(void)
@@ -213,11 +212,11 @@ static void the_soft_limit_is_raised_and_the_hard_one_named(void)
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
     assert(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, limit.rlim_max}) == 0);
-    call(&low, &high, 2, key);
+    request(&low, &high, 2, key);
     expect_one_connection();
     assert(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, 3}) == 0);
-    call(&low, &high, 2, key);
-    // The other side may still have silent callers queued, and could not take those either.
+    request(&low, &high, 2, key);
+    // The other side may still have silent clients queued, and could not take those either.
     while (!low.failure)
         step(&low);
     expect_failure("ulimit -n");
@@ -225,12 +224,12 @@ static void the_soft_limit_is_raised_and_the_hard_one_named(void)
 
 int main(void)
 {
-    assert(open_party(&low, 0) == OK && open_party(&high, 0) == OK);
-    crossing_calls_give_one_connection();
-    a_wrong_key_or_party_is_named();
+    assert(settings_load() == OK && open_peer(&low, 0) == OK && open_peer(&high, 0) == OK);
+    crossing_requests_give_one_connection();
+    a_wrong_key_or_peer_is_named();
     another_version_is_told_apart();
     no_damaged_handshake_gets_in();
-    silent_callers_are_bounded_and_keep_nobody_out();
+    silent_clients_are_bounded_and_keep_nobody_out();
     a_port_in_use_is_an_error();
     the_soft_limit_is_raised_and_the_hard_one_named();
     _exit(0); // a leak checker needs descriptors

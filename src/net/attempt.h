@@ -1,0 +1,105 @@
+// The connection manager's state, shared by its client side (connect.c) and its server side (accept.c).
+#pragma once
+
+#include "base/clock.h"
+#include "base/list.h"
+#include "base/map.h"
+#include "net/connection_manager.h"
+#include "net/silence.h"
+
+enum { LISTENERS_MAX = 64 };
+
+// The timer's period while a handshake is urgent.
+static const int64_t TICK = SECOND / 10;
+
+enum stage {
+    // A client's stages. The last three have a socket, and the last two have reached a listener.
+    UNTRIED,
+    TO_RETRY,
+    GIVEN_UP,
+    CONNECTING,
+    AWAITING_CHALLENGE,
+    AWAITING_WELCOME,
+    // A server's stages.
+    AWAITING_HELLO,
+    AWAITING_RESPONSE,
+};
+
+// One socket on its way through the handshake.
+struct attempt {
+    enum stage stage;
+    int socket;
+    size_t received; // of the awaited message
+    struct handshake handshake;
+
+    // On the client side
+    struct connect_request *request;
+    struct ip_address address;
+    struct silence silence;
+    int error;
+    enum handshake_result result;
+
+    // On the server side
+    struct list link;
+    int64_t accepted_at;
+};
+
+// A connection to one peer, with an attempt for each of its addresses.
+struct connect_request {
+    struct list link;
+    uint64_t peer;
+    uint32_t key_id;
+    uint16_t port;
+    uint8_t key[KEY_BYTES];
+    int64_t last_started, unanswered_for, limit;
+    int attempt_count, next_attempt;
+    bool warned, fell_silent;
+    struct attempt attempts[];
+};
+
+struct connection_manager {
+    struct connection_manager_options options;
+    struct interfaces interfaces;
+    struct tcp_address address;
+    int epoll, timer, listeners[LISTENERS_MAX], listener_count;
+    bool accepting_paused;
+    int64_t now,
+        period; // `now` counts only the ticks that a poll saw, so it stands while the process computes
+    struct map attempts; // by socket, so that a stale event finds nothing
+    struct list requests;
+    struct map requests_by_peer;
+    struct list unauthenticated; // clients whose hello has not come, the oldest first
+    int unauthenticated_count;
+    struct map authenticated; // the other clients, by their hello's nonce, so that a replay is refused
+};
+
+// ---- attempt.c
+
+void manager_watch(struct connection_manager *manager, int operation, int descriptor, uint32_t events);
+
+// 0 stops the timer.
+void manager_set_period(struct connection_manager *manager, int64_t period);
+
+void attempt_open(struct connection_manager *manager, struct attempt *attempt, int socket, enum stage stage);
+
+// Returns its socket, which is still open.
+int attempt_release(struct connection_manager *manager, struct attempt *attempt);
+
+// These two return 0 once the whole message has passed, and otherwise an errno, which may be EAGAIN.
+int attempt_read(struct attempt *attempt, void *message, size_t bytes);
+int attempt_write(const struct attempt *attempt, const void *message, size_t bytes);
+
+// ---- connect.c
+
+void connect_step(struct connection_manager *manager, struct attempt *attempt);
+bool connect_has_reached(const struct connect_request *request, enum stage stage);
+void connect_end(struct connection_manager *manager, struct connect_request *request);
+
+// Returns whether the next tick is urgent. It is not during a long outage, or while the server computes.
+bool connect_tick(struct connection_manager *manager, struct connect_request *request, int64_t elapsed);
+
+// ---- accept.c
+
+status accept_client(struct connection_manager *manager, int listener);
+void accept_step(struct connection_manager *manager, struct attempt *client);
+void accept_tick(struct connection_manager *manager);

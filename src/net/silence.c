@@ -1,0 +1,73 @@
+#include "net/silence.h"
+
+#include "base/clock.h"
+#include "net/socket.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+// Linux 6.15's option for the longest gap between retries. Older kernels refuse it, and back off to the most.
+enum { RTO_MAX_OPTION = 44, RTO_SECONDS_MOST = 120, RTO_SECONDS_IN_OUTAGE = 3 };
+
+// The kernel allows 127 keepalive probes. The spare ones let silence_check speak first.
+enum { KEEPALIVE_PROBES = 120, SPARE_PROBES = 6, IDLE_SECONDS = 6 };
+
+// The kernel gives up after 15 window probes whatever the options, so the usual gap must be long enough for
+// those to outlast the timeout. Retransmissions can be frequent, since TCP_USER_TIMEOUT lifts their limit.
+static void set_retries(int socket, bool often)
+{
+    int timeout = (int)settings.silence_timeout, usual = (int)smaller(timeout / 5 + 1, RTO_SECONDS_MOST);
+    socket_set(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, often ? 1000 * (timeout + 2 * RTO_SECONDS_MOST) : 0);
+    socket_set(socket, IPPROTO_TCP, RTO_MAX_OPTION,
+               1000 * (often ? (int)smaller(usual, RTO_SECONDS_IN_OUTAGE) : usual));
+}
+
+void silence_prepare(int socket)
+{
+    int timeout = (int)settings.silence_timeout, interval = timeout / KEEPALIVE_PROBES + 1;
+    socket_set(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+    socket_set(socket, IPPROTO_TCP, TCP_KEEPIDLE, (int)smaller(timeout / 4 + 1, IDLE_SECONDS));
+    socket_set(socket, IPPROTO_TCP, TCP_KEEPINTVL, interval);
+    socket_set(socket, IPPROTO_TCP, TCP_KEEPCNT, timeout / interval + SPARE_PROBES);
+    set_retries(socket, false);
+}
+
+static enum silence_event end_silence(struct silence *silence, int socket)
+{
+    bool warned = silence->warned;
+    if (silence->retries_often)
+        set_retries(socket, false);
+    *silence = (struct silence){0};
+    return warned ? SILENCE_OVER : SILENCE_NO_CHANGE;
+}
+
+enum silence_event silence_check(struct silence *silence, int socket)
+{
+    struct tcp_info info = {0};
+    getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    int tries = info.tcpi_retransmits + info.tcpi_probes;
+    int64_t now = clock_now(),
+            quiet = smaller(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) * MILLISECOND;
+    // The kernel's times are coarse, and its count of tries wraps, so neither is enough alone.
+    if (silence->since ? quiet < now - silence->since + (tries ? 0 : SECOND) : tries == 0)
+        return end_silence(silence, socket);
+    if (!silence->since)
+        silence->since = now;
+    if (info.tcpi_retransmits && !silence->retries_often) {
+        silence->retries_often = true;
+        set_retries(socket, true);
+    }
+
+    // Retries may be two minutes apart, so time alone cannot tell whether the outage is over. The host is
+    // lost only when a retry that was sent after the timeout has gone unanswered until the next check.
+    if (silence->retried_late)
+        return SILENCE_LOST;
+    if (now - silence->since < settings.silence_timeout * SECOND)
+        silence->tries_in_time = tries;
+    silence->retried_late = tries != silence->tries_in_time;
+    if (silence->warned || now - silence->since < SILENCE_WARNING_SECONDS * SECOND ||
+        settings.silence_timeout <= SILENCE_WARNING_SECONDS)
+        return SILENCE_NO_CHANGE;
+    silence->warned = true;
+    return SILENCE_WARNING;
+}

@@ -1,0 +1,30 @@
+// Detects that the host at the other end of a TCP connection has stopped answering.
+//
+// It reads the kernel's TCP state. The peer's kernel acknowledges data, window probes and keepalives, so a
+// process that computes, is stopped or does not read is never silent. A permanent TCP_USER_TIMEOUT would not
+// do, because it also ends a connection whose peer does not read.
+#pragma once
+
+#include "base/compiler.h"
+
+enum { SILENCE_WARNING_SECONDS = 25 };
+
+// One for each socket, zeroed at first.
+struct silence {
+    int64_t since;     // when a packet was first seen unanswered, by clock_now; 0 while the host answers
+    int tries_in_time; // retransmissions and probes up to the setting silence_timeout
+    bool warned, retried_late, retries_often;
+};
+
+enum silence_event {
+    SILENCE_NO_CHANGE,
+    SILENCE_WARNING, // it has lasted SILENCE_WARNING_SECONDS
+    SILENCE_OVER,    // after a warning
+    SILENCE_LOST,    // it has outlasted silence_timeout
+};
+
+// Sets keepalives. They fail an idle socket that nobody checks with ETIMEDOUT, just after silence_timeout.
+void silence_prepare(int socket);
+
+// Call it about once a second.
+enum silence_event silence_check(struct silence *silence, int socket);
