@@ -8,7 +8,7 @@ add_library(boot STATIC ${boot_sources})
 target_link_libraries(boot PUBLIC base)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(pmix QUIET pmix)
-target_include_directories(boot SYSTEM PRIVATE ${pmix_INCLUDE_DIRS})
+target_include_directories(boot SYSTEM PUBLIC ${pmix_INCLUDE_DIRS})
 
 set(core_layers engine transport comm datatype op p2p coll rma io profile api)
 list(TRANSFORM core_layers APPEND /*.c OUTPUT_VARIABLE core_patterns)

@@ -147,6 +147,7 @@ static status join_mpirun(const char *socket_name)
 
 static status start(void)
 {
+    foreign_hide_own_servers();
     const char *socket_name = getenv(SOCKET_VARIABLE);
     if (launchers_have_new_one() || !(socket_name || getenv(LAUNCHERS_VARIABLE)))
         TRY(foreign_join());

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "base/text.h"
+#include "boot/ancestors.h"
 #include "boot/daemon.h"
 #include "boot/local_socket.h"
 #include "boot/roll_call.h"
@@ -182,7 +183,25 @@ static status refuse_other_launchers(void)
                 "%s shows that a launcher started this process, but neither PMIx nor PMI_FD reaches it. "
                 "Use Dunlin's mpirun, " RUN_ALONE_ADVICE,
                 sizes[i]);
+    ancestors_ask();
     return OK;
+}
+
+void foreign_hide_own_servers(void)
+{
+    static const char *const variables[] = {"PMI_PORT",
+                                            "PMI_ID",
+                                            "PMIX_NAMESPACE",
+                                            "PMIX_RANK",
+                                            "PMIX_SERVER_URI21",
+                                            "PMIX_SERVER_URI3",
+                                            "PMIX_SERVER_URI4",
+                                            "PMIX_SERVER_URI41",
+                                            "OMPI_MCA_orte_local_daemon_uri"};
+    const char *name = getenv("PMIX_NAMESPACE");
+    if (name && text_after(name, OWN_NAMESPACE_PREFIX))
+        for (size_t i = 0; i < LENGTH(variables); i++)
+            unsetenv(variables[i]);
 }
 
 status foreign_join(void)

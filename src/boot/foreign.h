@@ -25,6 +25,11 @@ INTERNAL const struct foreign_launcher pmix_launcher, pmi1_launcher, slurm_launc
 // Joins the job of whichever launcher started this process. It leaves `job` empty if there is no such job.
 status foreign_join(void);
 
+// mpirun offers its ranks PMI and PMIx too, in case they run on another MPI. This takes that offer out of the
+// environment, so that it is not mistaken for another launcher's, and no child of this process accepts it.
+#define OWN_NAMESPACE_PREFIX "dunlin-"
+void foreign_hide_own_servers(void);
+
 // The rank that the environment gives, for messages from before the job is joined.
 int foreign_rank(void);
 

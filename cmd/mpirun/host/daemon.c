@@ -6,6 +6,8 @@
 #include "engine/board.h"
 #include "mpirun/hangs/hangs.h"
 #include "mpirun/host/feed.h"
+#include "mpirun/host/pmi/fence.h"
+#include "mpirun/host/pmi/pmi.h"
 #include "mpirun/host/service.h"
 #include "mpirun/host/shared.h"
 #include "mpirun/host/start.h"
@@ -80,6 +82,7 @@ static void finish(void)
     if (finished)
         return;
     finished = true;
+    pmi_close();
     process_sweep();
     streams_close();
     ledgers_close(report_finished);
@@ -293,6 +296,8 @@ static void on_packet(struct link *link, const struct packet *packet)
     case PACKET_SETUP: take_setup(packet); break;
     case PACKET_LAUNCH: take_launch(packet); break;
     case PACKET_RELEASE: service_release(packet); break;
+    case PACKET_FENCED: fence_take_result(packet); break;
+    case PACKET_DEBUGGER_READY: service_release_held(); break;
     case PACKET_INPUT: feed_give(packet->data, packet->bytes); break;
     case PACKET_SIGNAL: signal_ranks(packet->value); break;
     case PACKET_END: end_ranks(packet->value, packet->rank); break;
@@ -315,6 +320,7 @@ static void leave(UNUSED struct link *link, UNUSED const char *how)
                 host.name);
     if (!finished)
         signal_ranks(SIGKILL);
+    pmi_close();
     process_sweep();
     _exit(0);
 }

@@ -21,6 +21,7 @@ struct rank {
     struct caller *caller; // NULL unless it is connected
     int programs;          // how many have joined as this rank, one after another
     bool in_use;
+    bool uses_pmi; // it runs on its own MPI, and has not finalized
     struct trigger vanished;
 };
 

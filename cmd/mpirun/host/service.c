@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "boot/local_socket.h"
 #include "boot/protocol.h"
+#include "mpirun/host/programs.h"
 #include "mpirun/host/shared.h"
 #include "mpirun/host/streams.h"
 #include "mpirun/plan/topology.h"
@@ -34,7 +35,7 @@ static int listener;
 
 // A script may run one MPI program after another. Each round is a job of its own to the library.
 static struct {
-    int number, joined;
+    int number;
     int shared_file;
 } current_round;
 
@@ -50,32 +51,8 @@ static void tell(const struct rank *rank, const struct note *note)
 
 // ---- Joining
 
-static void begin_round(const struct rank *first)
+static void send_welcome(const struct rank *rank)
 {
-    if (current_round.number)
-        close(current_round.shared_file);
-    current_round.number = first->programs;
-    current_round.joined = 0;
-    current_round.shared_file = shared_file_of(NULL, 0);
-}
-
-// A program that has only MPI sessions may run beside ranks that never use MPI.
-static void require_all_ranks(const struct rank *rank)
-{
-    static int reported_round;
-    if (rank->programs > reported_round)
-        host_send((struct packet){.kind = PACKET_JOINED, .rank = rank->number, .value = rank->programs});
-    reported_round = (int)larger(reported_round, rank->programs);
-}
-
-static void welcome(struct caller *caller, struct rank *rank)
-{
-    caller->rank = rank;
-    rank->caller = caller;
-    if (rank->programs++)
-        memset(board_slot(rank), 0, BOARD_SLOT_BYTES);
-    if (rank->programs > current_round.number)
-        begin_round(rank);
     uint32_t job_id = host.launch.facts.job_id + (uint32_t)rank->programs - 1;
     int ledger = ledgers_open(rank, job_id);
     tell(rank, &(struct note){.kind = NOTE_WELCOME,
@@ -84,8 +61,31 @@ static void welcome(struct caller *caller, struct rank *rank)
                               .files = {host_file_descriptor(), current_round.shared_file, ledger}});
     if (ledger >= 0)
         close(ledger);
-    if (++current_round.joined == host.rank_count)
-        host_send((struct packet){.kind = PACKET_ALL_JOINED});
+}
+
+static void welcome(struct caller *caller, struct rank *rank)
+{
+    caller->rank = rank;
+    rank->caller = caller;
+    if (rank->programs)
+        memset(board_slot(rank), 0, BOARD_SLOT_BYTES);
+    programs_count(rank, caller->process, "");
+    if (rank->programs > current_round.number) {
+        if (current_round.number)
+            close(current_round.shared_file);
+        current_round.number = rank->programs;
+        current_round.shared_file = shared_file_of(NULL, 0);
+    }
+    if (!host.launch.facts.is_debugged)
+        send_welcome(rank);
+}
+
+void service_release_held(void)
+{
+    host.launch.facts.is_debugged = false;
+    for (const struct rank *rank = host.ranks; rank < host.ranks + host.rank_count; rank++)
+        if (rank->caller)
+            send_welcome(rank);
 }
 
 static void refuse(const struct caller *caller, char *why)
@@ -118,7 +118,7 @@ static bool is_taken(struct rank *rank)
     service_drain(rank);
     if (rank->caller && kill(rank->caller->process, 0) && errno == ESRCH)
         hang_up(rank->caller);
-    return rank->caller;
+    return rank->caller || (rank->uses_pmi && !rank->vanished.event);
 }
 
 static void keep_waiting(struct caller *caller, int rank)
@@ -180,10 +180,7 @@ static void take_hello(struct caller *caller, const struct note *hello)
     else if (is_taken(rank))
         note_send(caller->socket, &(struct note){.kind = NOTE_ALONE});
     else if (rank->exited && !host.adopts)
-        host_report(
-            PACKET_FAILURE, 1,
-            "rank %d on %s exited and left its MPI program in the background; a script must wait for it",
-            rank->number, host.name);
+        host_report(PACKET_FAILURE, 1, BACKGROUND_PROGRAM, rank->number, host.name);
     else if (rank->in_use || rank->reported)
         refuse(caller, format_string("an earlier program of rank %d failed", rank->number));
     else
@@ -239,7 +236,7 @@ static void take_note(struct rank *rank, const struct note *note)
     switch (note->kind) {
     case NOTE_IN_USE: rank->in_use = note->value; break;
     case NOTE_LEAVING: host_lose_adopted(rank, true); break;
-    case NOTE_NEEDS_ALL: require_all_ranks(rank); break;
+    case NOTE_NEEDS_ALL: programs_require_all(rank); break;
     case NOTE_ARRIVE: take_arrival(rank, note); break;
     case NOTE_WARN: pass_message(rank, PACKET_WARNING, note); break;
     case NOTE_ABORT: pass_message(rank, PACKET_FAILURE, note); break;

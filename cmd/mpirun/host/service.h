@@ -10,6 +10,9 @@ const char *service_listen(void);
 void service_listen_on(int socket);
 void service_admit_waiting(void);
 
+// Under a debugger, ranks wait in MPI_Init until this is called.
+void service_release_held(void);
+
 // Ranks that are inside MPI exit by themselves, so that their launcher sees the job's exit status.
 void service_dismiss_callers(int exit_status);
 void service_kill_callers(void);

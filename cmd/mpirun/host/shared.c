@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "boot/protocol.h"
+#include "mpirun/text.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -38,6 +39,19 @@ int shared_file_of(const void *data, size_t bytes)
     if (bytes)
         munmap(memcpy(map_file(file, bytes), data, bytes), bytes);
     return file;
+}
+
+char *shared_file_read(int file, size_t *bytes)
+{
+    struct text text;
+    FILE *out = text_open(&text);
+    char piece[BUFSIZ];
+    for (ssize_t got; (got = read(file, piece, sizeof piece)) > 0;)
+        fwrite(piece, 1, (size_t)got, out);
+    fclose(out);
+    close(file);
+    *bytes = text.bytes;
+    return text.characters;
 }
 
 // The library counts only hosts that have ranks, in the order of their first ranks.

@@ -9,6 +9,9 @@ void *shared_memory_new(size_t bytes, int *file);
 // Returns a descriptor.
 int shared_file_of(const void *data, size_t bytes);
 
+// Reads a file to its end and closes it. The caller frees the result, which a zero byte follows.
+char *shared_file_read(int file, size_t *bytes);
+
 // Makes the host's file, once `host` is filled in: the job as ranks see it, and then the board.
 void host_file_create(bool crowded);
 void host_file_set_place(int local_rank, place place);

@@ -3,9 +3,12 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "boot/protocol.h"
+#include "mpirun/host/command.h"
 #include "mpirun/host/daemon.h"
+#include "mpirun/host/pmi/pmi.h"
 #include "mpirun/host/service.h"
 #include "mpirun/host/shared.h"
+#include "mpirun/host/strays.h"
 #include "mpirun/host/streams.h"
 #include "mpirun/plan/loading.h"
 #include "mpirun/words.h"
@@ -61,6 +64,7 @@ static void build_environment(struct strings *environment, const struct launch_a
     if (!facts->stdout_is_terminal && !environment_get(environment, "PYTHONUNBUFFERED"))
         environment_put(environment, "PYTHONUNBUFFERED=1");
     environment_put(environment, SOCKET_VARIABLE "=%s", socket_name);
+    pmi_prepare_environment(environment);
     SCOPED char *launchers = launchers_describe(environment->items);
     environment_put(environment, LAUNCHERS_VARIABLE "=%s", launchers);
     environment_put(environment, "OMPI_COMM_WORLD_SIZE=%d", facts->rank_count);
@@ -75,6 +79,8 @@ static void name_rank(struct strings *environment, int rank, int local_rank)
     environment_put(environment, RANK_VARIABLE "=%d", rank);
     environment_put(environment, "OMPI_COMM_WORLD_RANK=%d", rank);
     environment_put(environment, "PMI_RANK=%d", rank);
+    environment_put(environment, "PMI_ID=%d", rank);
+    environment_put(environment, "PMIX_RANK=%d", rank);
     environment_put(environment, "OMPI_COMM_WORLD_LOCAL_RANK=%d", local_rank);
     environment_put(environment, "OMPI_COMM_WORLD_NODE_RANK=%d", local_rank);
     environment_put(environment, "MPI_LOCALRANKID=%d", local_rank);
@@ -133,32 +139,12 @@ static status explain_failed_start(const struct program *program, const struct r
                 cause);
 }
 
-// `env -i` would take away what makes its program a rank, so that goes among env's arguments.
-static struct strings command_of(const struct program *program)
-{
-    struct strings words = {0};
-    char **word = program->app->argv;
-    bool is_env = strcmp(basename(*word), "env") == 0, clears = false;
-    words_add(&words, "%s", *word++);
-    for (; is_env && *word && **word == '-'; word++) {
-        clears |= text_is_among(*word, "- -i --ignore-environment");
-        words_add(&words, "%s", *word);
-        if (text_is_among(*word, "-u --unset -C --chdir") && word[1])
-            words_add(&words, "%s", *++word);
-    }
-    for (char **entry = program->environment.items; clears && *entry; entry++)
-        if (text_is_among(*entry, "DUNLIN_* LD_AUDIT=* GLIBC_TUNABLES=*"))
-            words_add(&words, "%s", *entry);
-    words_add_all(&words, word);
-    return words;
-}
-
 static status start_rank(struct program *program, int local_rank, const struct bindings *bindings)
 {
     struct rank *rank = &host.ranks[local_rank];
     const struct binding *binding = &bindings->of_rank[local_rank];
     name_rank(&program->environment, rank->number, local_rank);
-    SCOPED_STRINGS command = command_of(program);
+    SCOPED_STRINGS command = command_keeping_variables(program->app->argv, &program->environment);
     struct recipe recipe = {.program = program->file,
                             .argv = command.items,
                             .environment = program->environment.items,
@@ -194,7 +180,10 @@ status start_ranks(int *started)
     TRY(compute_bindings(&bindings));
     const char *socket_name = service_listen();
     // A spawned job shares the cores with its parent.
-    host_file_create(bindings.crowded || *host.launch.parent_port);
+    bool oversubscribed = bindings.crowded || *host.launch.parent_port;
+    host_file_create(oversubscribed);
+    pmi_listen(oversubscribed);
+    strays_watch();
     for (int i = 0; i < host.rank_count; i++)
         host_file_set_place(i, bindings.of_rank[i].place);
 

@@ -2,8 +2,11 @@
 
 #include "base/memory.h"
 #include "mpirun/job/barrier.h"
+#include "mpirun/job/debugger.h"
 #include "mpirun/job/ending.h"
+#include "mpirun/job/fence.h"
 #include "mpirun/job/input.h"
+#include "mpirun/job/libraries.h"
 #include "mpirun/job/output.h"
 #include "mpirun/job/spawn.h"
 #include "mpirun/job/spawned.h"
@@ -41,7 +44,10 @@ void root_take(const struct packet *packet)
     case PACKET_PROFILE:
     case PACKET_TRACE: profile_files_take(packet); break;
     case PACKET_WARNING: warn(packet); break;
+    case PACKET_FENCE: fence_take_part(packet); break;
+    case PACKET_LIBRARY: libraries_check(setup, packet, quiet); break;
     case PACKET_ALL_JOINED:
+        well_formed = debugger_take_ranks(packet, setup->names[packet->host]);
         if (++joined_hosts == busy_hosts)
             spawned_report_start();
         break;
@@ -85,6 +91,7 @@ void root_launch(struct launch *launch, int daemon_count)
     // Programs that a rank runs one after another count up from the id, and must not reach 0.
     launch->facts.job_id = randombytes_uniform(INT32_MAX) + 1;
     launch->parent_port = spawned_parent_port();
+    debugger_add_launch(launch);
     profile_files_add_launch(launch);
     struct packet packet = {.kind = PACKET_LAUNCH, .host = ALL_HOSTS};
     SCOPED char *packed = launch_pack(launch, &packet.bytes);

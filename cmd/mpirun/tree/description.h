@@ -36,7 +36,7 @@ struct launch {
         int32_t stdin_rank;
         int32_t stdin_is_inherited; // its reader gets mpirun's own descriptor
         int32_t stdout_is_terminal, merge_stderr, report_bindings, inherit_environment;
-        int32_t is_profiled;
+        int32_t is_profiled, is_debugged;
         int64_t trace_share; // of each rank, in bytes; 0 with no trace
         int64_t epoch;       // when the first mpirun started, by clock_of_day
     } facts;

@@ -5,26 +5,30 @@
 
 enum packet_kind {
     // Down
-    PACKET_SETUP,    // data: struct setup; the receiver looks after the hosts from `host` up to `value`
-    PACKET_LAUNCH,   // data: struct launch
-    PACKET_RELEASE,  // from the barrier; data: all cards, `value` bytes apart
-    PACKET_INPUT,    // for the ranks that read it; no data: the end of it
-    PACKET_PAUSE,    // value: whether to stop reading the ranks' output
-    PACKET_SIGNAL,   // value: the one to pass on
-    PACKET_END,      // likewise, before ranks are killed; in place of the rank: the job's exit status
-    PACKET_QUESTION, // value: a serial number; data: JSON
-    PACKET_GRANTED,  // a rank's request; value: its serial number
-    PACKET_DENIED,   // likewise
+    PACKET_SETUP,          // data: struct setup; the receiver looks after the hosts from `host` up to `value`
+    PACKET_LAUNCH,         // data: struct launch
+    PACKET_RELEASE,        // from the barrier; data: all cards, `value` bytes apart
+    PACKET_FENCED,         // in place of the rank: the tag of a PMI fence; data: that of all its hosts
+    PACKET_DEBUGGER_READY, // the ranks may leave MPI_Init
+    PACKET_INPUT,          // for the ranks that read it; no data: the end of it
+    PACKET_PAUSE,          // value: whether to stop reading the ranks' output
+    PACKET_SIGNAL,         // value: the one to pass on
+    PACKET_END,            // likewise, before ranks are killed; in place of the rank: the job's exit status
+    PACKET_QUESTION,       // value: a serial number; data: JSON
+    PACKET_GRANTED,        // a rank's request; value: its serial number
+    PACKET_DENIED,         // likewise
 
     // Up
-    PACKET_SHAPE,       // data: struct host_shape
-    PACKET_PRESENT,     // a rank has come to be adopted; data: the host's name
-    PACKET_OUTPUT,      // value: the stream; data: whole lines, unless one was kept waiting too long
-    PACKET_INPUT_TAKEN, // value: whether the rank may read more
-    PACKET_JOINED,      // value: how many MPI programs this rank has started
-    PACKET_ALL_JOINED,
+    PACKET_SHAPE,        // data: struct host_shape
+    PACKET_PRESENT,      // a rank has come to be adopted; data: the host's name
+    PACKET_OUTPUT,       // value: the stream; data: whole lines, unless one was kept waiting too long
+    PACKET_INPUT_TAKEN,  // value: whether the rank may read more
+    PACKET_JOINED,       // value: how many MPI programs this rank has started
+    PACKET_LIBRARY,      // value: likewise; data: PMI or PMIx, or none for Dunlin's
+    PACKET_ALL_JOINED,   // data: words, which give each rank's number, process id and program
     PACKET_EXITED,       // without a failure; value: as for PACKET_JOINED
     PACKET_ARRIVED,      // all of the host's ranks, at the barrier; data: their cards, if any
+    PACKET_FENCE,        // as PACKET_FENCED, of one host; value: how many hosts take part
     PACKET_ANSWER,       // value and data: as in the question
     PACKET_REQUEST,      // as in NOTE_REQUEST
     PACKET_PROFILE,      // data: a piece of the page, as JSON

@@ -1,0 +1,12 @@
+// An allgather among daemons, by way of mpirun: the host's side of job/fence.h.
+#pragma once
+
+#include "mpirun/tree/packet.h"
+
+typedef void fence_handler(void *subject, const char *data, size_t bytes);
+
+// `done` gets the data of all `host_count` hosts that enter with this tag, joined in no particular order.
+void fence_enter(int32_t tag, int host_count, const void *data, size_t bytes, fence_handler *done,
+                 void *subject);
+
+void fence_take_result(const struct packet *result);

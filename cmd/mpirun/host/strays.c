@@ -1,0 +1,114 @@
+#include "mpirun/host/strays.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/settings.h"
+#include "boot/ancestors.h"
+#include "boot/local_socket.h"
+#include "mpirun/host/daemon.h"
+#include "mpirun/host/descendants.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+// Another MPI takes some tens of milliseconds to start and stop. The pause grows with the job's age.
+static const double SHORTEST_PAUSE = 0.01, LONGEST_PAUSE = 1, PAUSE_PER_SECOND = 0.01;
+
+static int listener;
+static int64_t started;
+
+// One that has joined may run what it likes.
+static bool is_watched(const struct rank *rank)
+{
+    return rank->process.id && !rank->programs && !rank->reported;
+}
+
+// /proc shows no environment during exec, and rubbish once a program has set its title. Neither is a stray.
+static bool lacks_job_variables(pid_t process)
+{
+    size_t bytes;
+    SCOPED char *entries = process_read(process, "environ", &bytes);
+    for (const char *entry = entries; entries && entry < entries + bytes; entry += strlen(entry) + 1)
+        if (!strchr(entry, '=') || text_after(entry, "PMI_PORT=") || text_after(entry, "DUNLIN_JOB_") ||
+            text_after(entry, "DUNLIN_RUN_ALONE="))
+            return false;
+    return entries;
+}
+
+// Open MPI 5 takes a PMIx server that it cannot reach for none.
+static bool has_own_network(pid_t process)
+{
+    SCOPED char *path = format_string("/proc/%d/ns/net", process);
+    struct stat own, theirs;
+    return stat(path, &theirs) == 0 && stat("/proc/self/ns/net", &own) == 0 && own.st_ino != theirs.st_ino;
+}
+
+static bool is_cut_off(pid_t process)
+{
+    return lacks_job_variables(process) || has_own_network(process);
+}
+
+// The second look shows that the first did not fall into an exec.
+static bool is_stray(pid_t process)
+{
+    return is_cut_off(process) && process_has_mpi(process) && is_cut_off(process);
+}
+
+static void report(struct rank *rank, pid_t stray)
+{
+    SCOPED char *program = process_program(stray);
+    const char *cause = has_own_network(stray) ? "in another network namespace, where it cannot reach mpirun"
+                                               : "without the variables that mpirun set (env -i, --cleanenv)";
+    kill(stray, SIGKILL);
+    rank->reported = true;
+    host_report(
+        PACKET_FAILURE, 1,
+        "rank %d on %s started the MPI program %s %s, so it would run as a job of one rank. If that is "
+        "meant, set DUNLIN_RUN_ALONE=1 for mpirun",
+        rank->number, host.name, program, cause);
+}
+
+// One rank at a time, so that the cost does not grow with the ranks. They mostly run the same script.
+static void look(struct trigger *trigger)
+{
+    static int turn;
+    for (int tries = 0; tries < host.rank_count; tries++) {
+        struct rank *rank = &host.ranks[turn = (turn + 1) % host.rank_count];
+        if (!is_watched(rank))
+            continue;
+        pid_t stray = descendants_find(rank->process.id, is_stray);
+        if (stray)
+            report(rank, stray);
+        double pause = SHORTEST_PAUSE + (double)(clock_now() - started) / SECOND * PAUSE_PER_SECOND;
+        trigger_after(trigger, stray ? 0 : pause < LONGEST_PAUSE ? pause : LONGEST_PAUSE);
+        return;
+    }
+}
+
+static void take_question(UNUSED struct trigger *trigger)
+{
+    pid_t asker;
+    int connection = local_accept(listener, &asker);
+    if (connection < 0)
+        return;
+    for (pid_t process = asker; process > 1 && process != getpid(); process = ancestors_parent_of(process))
+        for (struct rank *rank = host.ranks; rank < host.ranks + host.rank_count; rank++)
+            if (rank->process.id == process && !rank->programs)
+                report(rank, asker);
+    close(connection);
+}
+
+void strays_watch(void)
+{
+    static struct trigger next_look = {.run = look}, asked = {.run = take_question};
+    if (host.launch.facts.rank_count == 1 || settings.run_alone)
+        return;
+    started = clock_now();
+    trigger_after(&next_look, SHORTEST_PAUSE);
+    SCOPED char *name = ancestors_socket_name(getpid());
+    listener = local_listen(name);
+    if (listener >= 0)
+        trigger_when_readable(&asked, listener);
+}

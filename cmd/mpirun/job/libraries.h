@@ -1,0 +1,10 @@
+// Which MPI library the ranks run on: Dunlin's, or their own by way of PMI or PMIx. Ranks that differ in this
+// cannot reach each other.
+#pragma once
+
+#include "mpirun/tree/description.h"
+#include "mpirun/tree/packet.h"
+
+// Takes PACKET_LIBRARY. It says once that Dunlin's library is not in use, and ends a job that mixes
+// libraries.
+void libraries_check(const struct setup *setup, const struct packet *joined, bool quiet);

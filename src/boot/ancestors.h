@@ -1,0 +1,14 @@
+// A process with no launcher's variables is a singleton, unless a rank's script has cleared its environment.
+// So it first lets the nearest daemon among its ancestors decide: see cmd/mpirun/host/strays.h.
+#pragma once
+
+#include <sys/types.h>
+
+// Returns if the process may run alone. Otherwise the daemon kills it, and says why.
+void ancestors_ask(void);
+
+// Where a daemon listens for that. The caller frees it.
+char *ancestors_socket_name(pid_t daemon);
+
+// 0 if it is not known.
+pid_t ancestors_parent_of(pid_t process);
