@@ -1,4 +1,8 @@
+import functools
+import shutil
+
 import pytest
+from harness import ROOT, run
 from network import network
 from running import wait_until_gone
 
@@ -6,6 +10,21 @@ from running import wait_until_gone
 @pytest.fixture(scope="session")
 def rank(program, launcher):
     return program("launch/rank.c")
+
+
+@pytest.fixture(scope="session")
+def built_by(tmp_path_factory):
+    """built_by("mpich") is rank.c as that MPI's own compiler builds it."""
+
+    @functools.cache
+    def build(family):
+        if not shutil.which(f"mpicc.{family}"):
+            pytest.skip(f"needs mpicc.{family}")
+        path = tmp_path_factory.mktemp(family) / "rank"
+        run(f"mpicc.{family}", "-D_GNU_SOURCE", f"-I{ROOT}/tests/mpi", ROOT / "tests/launch/rank.c", "-o", path)
+        return path
+
+    return build
 
 
 @pytest.fixture(scope="session")

@@ -82,6 +82,13 @@ def test_srun_forms_one_job(slurm, rank, form):
     assert (sorted_lines(done), reports(done)) == (hellos("node1", "node2", "node1", "node2"), [])
 
 
+@pytest.mark.parametrize(("form", "family"), [("--mpi=pmix", "openmpi"), ("--mpi=pmi2", "mpich")])
+def test_mpirun_within_a_step_serves_pmi_in_place_of_slurm(slurm, launcher, built_by, form, family):
+    own_mpi = "env", "-u", "LD_AUDIT", built_by(family)
+    done = slurm.run("srun", form, "-n1", "-c2", "-w", "node1", launcher, "--oversubscribe", "-n", 2, *own_mpi)
+    assert sorted_lines(done) == hellos("node1", "node1")
+
+
 def test_under_srun_an_abort_gives_its_status(slurm, rank):
     done = slurm.run("srun", "--mpi=pmi2", *FOUR, rank, "abort", 42, check=False)
     assert done.returncode == 42

@@ -112,12 +112,14 @@ def test_a_hard_limit_on_open_files_is_named(launcher):
     assert "ulimit -n" in done.stderr
 
 
-def test_a_job_on_one_host_has_only_unix_sockets(launcher, rank, tmp_path):
+def test_a_job_on_one_host_has_one_ip_socket_which_listens_on_loopback(launcher, rank, tmp_path):
     with Running(launcher, "-n", 2, rank, "stay", tmp_path / "never") as job:
         processes = {job.pid, *sum(job.read_processes(2), [])}
         files = [file for process in processes for file in Path(f"/proc/{process}/fd").iterdir()]
-        protocols = [os.getxattr(file, "system.sockprotoname") for file in files if file.is_socket()]
-    assert {protocol[:4] for protocol in protocols} == {b"UNIX"}
+        sockets = [file for file in files if file.is_socket()]
+        (inode,) = (file.stat().st_ino for file in sockets if os.getxattr(file, "system.sockprotoname")[:4] != b"UNIX")
+        rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+    assert [row[1][:8] for row in rows if row[9] == str(inode)] == ["0100007F"]
 
 
 @pytest.mark.root

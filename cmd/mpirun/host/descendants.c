@@ -1,5 +1,6 @@
 #include "mpirun/host/descendants.h"
 
+#include "base/map.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "mpirun/host/shared.h"
@@ -45,37 +46,40 @@ pid_t descendants_find(pid_t root, bool (*test)(pid_t process))
     return found;
 }
 
-// Every MPI has the call's name among its error messages, so this finds it in a stripped program too.
-static bool program_mentions_mpi_init(pid_t process)
+// These are in MPICH's and Open MPI's error messages, and so survive stripping. They are put together here so
+// that mpirun, which a rank may run, does not contain them.
+static bool contains_mpi(int file, size_t bytes)
 {
-    static const char name[] = "MPI_Init";
-    static ino_t known_without; // a program is searched once, and not at every look
+    SCOPED char *mpich = format_string("**%s", "mpi_init"), *open_mpi = format_string("ompi_%s", "mpi_init");
+    void *content = mmap(NULL, bytes, PROT_READ, MAP_PRIVATE, file, 0);
+    if (content == MAP_FAILED)
+        return false;
+    bool found =
+        memmem(content, bytes, mpich, strlen(mpich)) || memmem(content, bytes, open_mpi, strlen(open_mpi));
+    munmap(content, bytes);
+    return found;
+}
+
+static bool has_static_mpi(pid_t process)
+{
+    static struct map verdicts; // by file
+    static bool yes = true, no = false;
     int file = open_entry(process, "exe");
     if (file < 0)
         return false;
-    struct stat facts;
-    void *content = fstat(file, &facts) || facts.st_ino == known_without
-                        ? MAP_FAILED
-                        : mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, file, 0);
+    struct stat facts = {0};
+    fstat(file, &facts);
+    uint64_t key = hash_mix(facts.st_dev, facts.st_ino);
+    if (!map_get(&verdicts, key))
+        map_put(&verdicts, key, contains_mpi(file, (size_t)facts.st_size) ? &yes : &no);
     close(file);
-    if (content == MAP_FAILED)
-        return false;
-    bool found = memmem(content, (size_t)facts.st_size, name, sizeof name - 1);
-    munmap(content, (size_t)facts.st_size);
-    if (!found)
-        known_without = facts.st_ino;
-    return found;
+    return map_get(&verdicts, key) == &yes;
 }
 
 bool process_has_mpi(pid_t process)
 {
     size_t bytes;
     SCOPED char *maps = process_read(process, "maps", &bytes);
-    if (!maps)
-        return false;
-    if (strstr(maps, "/libmpi.so") || strstr(maps, "/libmpich.so") || strstr(maps, "/libmpi_abi.so"))
-        return true;
-    // The stack is mapped before the dynamic linker, and the vDSO after it.
-    bool is_static = strstr(maps, "[vdso]") && !strstr(maps, "/ld-");
-    return is_static && program_mentions_mpi_init(process);
+    return maps && (strstr(maps, "/libmpi.so") || strstr(maps, "/libmpich.so") ||
+                    strstr(maps, "/libmpi_abi.so") || has_static_mpi(process));
 }

@@ -8,7 +8,7 @@
 // The first of `root` and its descendants that passes the test, parents before children; 0 if none does.
 pid_t descendants_find(pid_t root, bool (*test)(pid_t process));
 
-// Whether it has loaded an MPI library, or is a static program that contains one.
+// Whether it has loaded an MPI library, or was linked with a static one.
 bool process_has_mpi(pid_t process);
 
 // The content of /proc/PID/NAME with a zero byte after it, which the caller frees; NULL if it is unreadable.
