@@ -29,8 +29,8 @@ static struct strings pass_through_env(char *const *word, const struct strings *
 
 static bool runs_apptainer(char *const *argv)
 {
-    for (char *const *word = argv; *word; word++)
-        if (word[1] && text_is_among(basename(*word), "apptainer singularity"))
+    for (char *const *word = argv; word[1]; word++)
+        if (text_is_among(basename(*word), "apptainer singularity"))
             return true;
     return text_is_among(*argv, "*.sif");
 }

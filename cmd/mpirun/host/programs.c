@@ -9,7 +9,7 @@
 static void report_library(const struct rank *rank, const char *protocol)
 {
     static int last_round;
-    static const char *last_protocol;
+    static const char *last_protocol = "";
     if (rank->programs == last_round && strcmp(protocol, last_protocol) == 0)
         return;
     last_round = rank->programs;

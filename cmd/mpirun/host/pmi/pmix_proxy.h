@@ -5,6 +5,6 @@
 struct bufferevent;
 
 // The read callback of a pmi_client's stream.
-void pmix_proxy_serve(struct bufferevent *stream, void *client);
+void pmix_proxy_serve(struct bufferevent *stream, void *subject);
 
 void pmix_proxy_close(void);

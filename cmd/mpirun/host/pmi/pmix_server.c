@@ -40,8 +40,9 @@ _Noreturn static void give_up(const char *why)
 #define SERVER_FUNCTIONS(F)                                                                                  \
     F(PMIx_server_init)                                                                                      \
     F(PMIx_server_finalize)                                                                                  \
-    F(PMIx_server_register_nspace) F(PMIx_server_register_client) F(PMIx_server_setup_fork)                  \
-        F(PMIx_generate_regex) F(PMIx_generate_ppn) F(PMIx_Error_string)
+    F(PMIx_server_register_nspace)                                                                           \
+    F(PMIx_server_register_client) F(PMIx_server_setup_fork) F(PMIx_generate_regex) F(PMIx_generate_ppn)     \
+        F(PMIx_Error_string)
 LIBRARY_FUNCTIONS(pmix, SERVER_FUNCTIONS);
 
 // The library's macros for its structures call functions that differ between versions, so none is used here.

@@ -4,4 +4,4 @@
 struct bufferevent;
 
 // The read callback of a pmi_client's stream.
-void wire_serve(struct bufferevent *stream, void *client);
+void wire_serve(struct bufferevent *stream, void *subject);
