@@ -44,17 +44,28 @@ check_libraries() {
     refuse "$other_path" "${abi_of[$other]}"
 }
 
+# Prints the file that -lNAME stands for.
+find_library() {
+    local folder file
+    for folder in "${folders[@]}"; do
+        for file in "$folder/lib$1".{so,a}; do
+            [[ -f $file ]] && echo "$file" && return
+        done
+    done
+    for file in "lib$1".{so,a}; do
+        file=$("${compiler[@]}" -print-file-name="$file" 2>/dev/null)
+        [[ $file == /* ]] && realpath -- "$file" && return
+    done
+}
+
 # After a link that failed: Open MPI's handles are symbols, which no other ABI defines.
 explain_failure() {
     [[ $abi == openmpi ]] && return
-    local name folder file
+    local name file
     for name in "${names[@]}"; do
-        for folder in "${folders[@]}"; do
-            files+=("$folder/lib$name".{so,a})
-        done
-        files+=("$("${compiler[@]}" -print-file-name="lib$name.so")" "$("${compiler[@]}" -print-file-name="lib$name.a")")
+        files+=("$(find_library "$name")")
     done
     for file in "${files[@]}"; do
-        { nm -u "$file"; nm -Du "$file"; } 2>/dev/null | grep -q ' U ompi_mpi_' && refuse "$file" openmpi
+        (nm -u "$file"; nm -Du "$file") 2>/dev/null | grep -q ' U ompi_mpi_' && refuse "$file" openmpi
     done
 }
