@@ -31,6 +31,9 @@ search_flags=("-L$home/lib" "-Wl,-rpath,$runpath" "-Wl,--enable-new-dtags")
 link_flags=("${libraries[@]}")
 [[ $abi == standard ]] || link_flags+=("-Wl,--push-state,--no-as-needed,$home/lib/sonames.ld,--pop-state")
 
+# conda's linker looks only in its own sysroot, and would miss what Dunlin's libraries need from the system.
+[[ $abi != standard || $CONDA_PREFIX ]] && link_flags+=("-Wl,--allow-shlib-undefined")
+
 # Build systems read double quotes after the flag, and no other kind of quoting.
 show() {
     local word special words=()

@@ -33,7 +33,7 @@ def test_the_header_is_good_c_plus_plus(build, tmp_path):
 
 def test_queries_print_the_flags(mpicc, build):
     def words(*options):
-        return shlex.split(run(mpicc, *options).stdout)
+        return shlex.split(run(mpicc, *options, env={"CONDA_PREFIX": ""}).stdout)
 
     include, library = f"{build.folder}/include", f"{build.folder}/lib"
     link = [f"-L{library}", f"-Wl,-rpath,{library}", "-Wl,--enable-new-dtags", "-lmpi_abi"]
