@@ -12,6 +12,7 @@ from .procedures import LARGE_CALLBACKS, NUMBERS, Parameter, Procedure, callback
 # The modules that declare the constants and the procedures of `use mpi`. A library's module, such as PETSc's, passes
 # on those of the MPI that it was built with, and the compiler takes them for ours only if these names agree.
 CLASSIC_MODULES = {"standard": ("mpi", "mpi"), "openmpi": ("mpi", "mpi"), "mpich": ("mpi_constants", "mpi_base")}
+TYPES_MODULES = {"standard": "dunlin_mpi_types", "openmpi": "mpi_types", "mpich": "dunlin_mpi_types"}
 
 # The procedures that spec/calls does not describe, which are the same in both modules.
 DIRECT_INTERFACES = ROOT / "src/fortran/direct.f90.in"
@@ -147,7 +148,7 @@ def f08_module(abi: str) -> List[str]:
         else:
             shared += [f"MPI_{member}" for member in members]
     rows = ", &\n    ".join(", ".join(shared[i : i + 3]) for i in range(0, len(shared), 3))
-    return module("mpi_f08", ["dunlin_mpi_types", f"mpi, only: &\n    {rows}"], lines + f08_procedures(abi))
+    return module("mpi_f08", [TYPES_MODULES[abi], f"mpi, only: &\n    {rows}"], lines + f08_procedures(abi))
 
 
 def module(name: str, uses: List[str], lines: List[str]) -> List[str]:
@@ -160,7 +161,7 @@ def classic_modules(abi: str) -> List[str]:
     contents: Dict[str, List[str]] = {of_constants: [], of_procedures: [], "mpi": []}
     contents[of_constants] += fortran_constants.classic_constants(abi)
     contents[of_procedures] += classic_procedures(abi)
-    uses, result = ["dunlin_mpi_types"], []
+    uses, result = [TYPES_MODULES[abi]], []
     for name, lines in contents.items():
         result += module(name, uses, lines)
         uses.append(name)
@@ -169,9 +170,11 @@ def classic_modules(abi: str) -> List[str]:
 
 def types_module(abi: str) -> List[str]:
     lines, comparisons = [], []
+    # Open MPI 5's `use mpi` has these operators too. Beside a module that passes them on, others would be ambiguous.
+    patterns = ("ompi_{}_op_eq", "ompi_{}_op_ne") if abi == "openmpi" else ("mpi_{}_equal", "mpi_{}_unequal")
     for word in HANDLES.values():
         lines += [f"type, bind(C) :: MPI_{word}", "  integer :: MPI_VAL", "end type"]
-        for operator, name in (("==", f"mpi_{word}_equal"), ("/=", f"mpi_{word}_unequal")):
+        for operator, name in zip(("==", "/="), (pattern.format(word) for pattern in patterns)):
             lines += [f"interface operator({operator})", f"  procedure {name}", "end interface", f"private {name}"]
             comparisons += [
                 f"elemental logical function {name}(first, second)",
@@ -181,7 +184,7 @@ def types_module(abi: str) -> List[str]:
             ]
     before, after = ([f"  integer, private :: internal({size})"] * bool(size) for size in STATUS_PADDING[abi])
     status = ["type, bind(C) :: MPI_Status", *before, "  integer :: MPI_SOURCE, MPI_TAG, MPI_ERROR", *after, "end type"]
-    return module("dunlin_mpi_types", [], [*lines, *status, "contains", *comparisons])
+    return module(TYPES_MODULES[abi], [], [*lines, *status, "contains", *comparisons])
 
 
 def modules_source(abi: str) -> str:
