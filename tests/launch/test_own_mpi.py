@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from greetings import HERE, hellos
-from harness import shell_script, sorted_lines
+from harness import run, shell_script, sorted_lines
 from running import Running
 
 NO_HOOK = ("env", "-u", "LD_AUDIT")
@@ -30,6 +30,10 @@ ask("cmd=finalize")
 @pytest.fixture(params=["openmpi", "mpich"])
 def prebuilt(request, built_by):
     return built_by(request.param)
+
+
+def library_of(program):
+    return re.search(r"libmpi\S* => (\S+)", run("ldd", program).stdout)[1]
 
 
 def reports(done):
@@ -98,6 +102,28 @@ def test_a_cleared_environment_is_allowed_for_a_task_farm(mpirun, rank):
     assert sorted_lines(done) == 2 * hellos(HERE)
 
 
+@pytest.mark.root
+def test_ranks_may_have_another_id_in_a_user_namespace(mpirun, built_by):
+    done = mpirun("-n", 1, "unshare", "--map-user=4242", "--map-group=4242", *NO_HOOK, built_by("openmpi"))
+    assert sorted_lines(done) == hellos(HERE)
+
+
+@pytest.mark.root
+def test_a_network_namespace_of_its_own_ends_the_job(mpirun, built_by):
+    # This one only loads the library, so that its MPI has no say.
+    waiting = "env", f"LD_PRELOAD={library_of(built_by('mpich'))}", "sleep", 600
+    done = mpirun("-n", 2, "unshare", "--net", *NO_HOOK, *waiting, check=False)
+    assert done.returncode == 1
+    assert "in another network namespace" in done.stderr
+
+
+@pytest.mark.parametrize("bound", [False, True])
+def test_the_loader_hook_enters_a_container_only_with_dunlins_folder(mpirun, build, tmp_path, bound):
+    apptainer = shell_script(tmp_path / "apptainer", "printenv LD_AUDIT")
+    done = mpirun("-n", 1, apptainer, "exec", "--bind", build.folder if bound else "/data", "image.sif", "app")
+    assert ("libdunlin_loader.so" in done.stdout) == bound
+
+
 def test_apptainer_is_given_the_variables_that_cleanenv_would_drop(mpirun, built_by, tmp_path):
     kept = 'env | sed -n "s/^APPTAINERENV_//p"'
     apptainer = shell_script(tmp_path / "apptainer", f'shift 3; exec env -i $({kept}) "$@"')
@@ -122,7 +148,7 @@ def test_pmi_gives_the_mapping(hosts, launcher, where, vector):
 def test_a_pmi_request_that_is_not_served_ends_the_job(mpirun):
     done = mpirun("-n", 1, sys.executable, "-c", PMI_CLIENT, "cmd=publish_name service=a port=b", check=False)
     assert done.returncode == 1
-    assert 'asked mpirun for "publish_name"' in done.stderr
+    assert "does not serve: publish_name" in done.stderr
 
 
 @pytest.mark.root

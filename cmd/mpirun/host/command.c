@@ -1,13 +1,13 @@
 #include "mpirun/host/command.h"
 
+#include "base/install.h"
 #include "mpirun/words.h"
 
 #include <string.h>
 
-#define JOB_VARIABLES                                                                                        \
-    "DUNLIN_* PMI_* MPIR_CVAR_PMI_VERSION=* PMIX_* OMPI_MCA_orte_local_daemon_uri=* "                        \
-    "OMPI_MCA_orte_bound_at_launch=* "                                                                       \
-    "OMPI_MCA_mpi_oversubscribe=* MPI_LOCAL*"
+static const char JOB_VARIABLES[] =
+    "DUNLIN_* LD_AUDIT=* GLIBC_TUNABLES=* PMI_* PMIX_* MPI_LOCAL* MPIR_CVAR_PMI_VERSION=* "
+    "OMPI_MCA_orte_local_daemon_uri=* OMPI_MCA_orte_bound_at_launch=* OMPI_MCA_mpi_oversubscribe=*";
 
 static struct strings pass_through_env(char *const *word, const struct strings *environment)
 {
@@ -21,7 +21,7 @@ static struct strings pass_through_env(char *const *word, const struct strings *
             words_add(&words, "%s", *++word);
     }
     for (char **entry = environment->items; clears && *entry; entry++)
-        if (text_is_among(*entry, JOB_VARIABLES " LD_AUDIT=* GLIBC_TUNABLES=*"))
+        if (text_is_among(*entry, JOB_VARIABLES))
             words_add(&words, "%s", *entry);
     words_add_all(&words, word);
     return words;
@@ -29,10 +29,26 @@ static struct strings pass_through_env(char *const *word, const struct strings *
 
 static bool runs_apptainer(char *const *argv)
 {
-    for (char *const *word = argv; word[1]; word++)
-        if (text_is_among(basename(*word), "apptainer singularity"))
+    bool is_named = text_is_among(basename(*argv), "apptainer singularity");
+    for (char *const *word = argv + 1; *word; word++) {
+        if (is_named && text_is_among(*word, "exec run"))
             return true;
+        is_named |= text_is_among(basename(*word), "apptainer singularity");
+    }
     return text_is_among(*argv, "*.sif");
+}
+
+// The container sees Dunlin anyway if that is in the home directory, but seldom has the libraries that it
+// needs. So the loader hook goes in only if the user has bound Dunlin's folder.
+static bool binds_dunlin(char *const *argv, const struct strings *environment)
+{
+    for (char *const *word = argv + 1; *word; word++)
+        if (strstr(*word, install_prefix()))
+            return true;
+    for (char **entry = environment->items; *entry; entry++)
+        if (text_is_among(*entry, "APPTAINER_BIND* SINGULARITY_BIND*") && strstr(*entry, install_prefix()))
+            return true;
+    return false;
 }
 
 // Both set NAME in the container to the value of their prefixed variable, even with --cleanenv.
@@ -48,7 +64,10 @@ static void pass_into_container(struct strings *environment)
 
 struct strings command_keeping_variables(char *const *argv, struct strings *environment)
 {
-    if (runs_apptainer(argv))
+    if (runs_apptainer(argv)) {
+        if (!binds_dunlin(argv, environment))
+            environment_put(environment, "LD_AUDIT=");
         pass_into_container(environment);
+    }
     return pass_through_env(argv, environment);
 }

@@ -87,8 +87,8 @@ void pmi_rank_refuse(struct rank *rank, const char *request)
 {
     rank->reported = true;
     host_report(PACKET_FAILURE, 1,
-                "rank %d on %s: its own MPI asked mpirun for \"%.40s\". Spawning, connecting and publishing "
-                "names need Dunlin's library, or that MPI's launcher",
+                "rank %d on %s: its own MPI asked for something that mpirun does not serve: %.40s. Use "
+                "Dunlin's library, or that MPI's launcher",
                 rank->number, host.name, request);
 }
 

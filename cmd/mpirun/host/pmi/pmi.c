@@ -23,6 +23,13 @@ static const char OTHER_LAUNCHERS[] =
     "PMI_FD=* PMI_JOBID=* PMI_SPAWNED=* PMI_HOSTNAME=* I_MPI_PMI=* I_MPI_PMI_LIBRARY=* PMIX_SERVER_* "
     "PMIX_DSTORE_* PMIX_SYSTEM_TMPDIR=* PMIX_BFROP_BUFFER_TYPE=* PMIX_PTL_MODULE=* PMIX_VERSION=*";
 
+// A client takes the newest of these that it knows, and speaks that version.
+static const char *const PMIX_VERSIONS[] = {"21", "3",
+#if PMIX_VERSION_MAJOR >= 4
+                                            "4", "41"
+#endif
+};
+
 static int listener;
 static bool ranks_share_cores;
 static struct sockaddr_in address;
@@ -123,14 +130,13 @@ static void drop_other_launchers(struct strings *environment)
 // programs that a script runs. The PMIx variables are those that PMIx_server_setup_fork would give.
 void pmi_prepare_environment(struct strings *environment)
 {
-    static const char *const client_versions[] = {"21", "3", "4", "41"};
     int port = ntohs(address.sin_port);
     drop_other_launchers(environment);
     environment_put(environment, "PMI_PORT=127.0.0.1:%d", port);
     environment_put(environment, "PMIX_NAMESPACE=%s", pmi_job_name());
-    for (size_t i = 0; i < LENGTH(client_versions); i++)
+    for (size_t i = 0; i < LENGTH(PMIX_VERSIONS); i++)
         environment_put(environment, "PMIX_SERVER_URI%s=" PMIX_DAEMONS ".%d;tcp4://127.0.0.1:%d",
-                        client_versions[i], host.number, port);
+                        PMIX_VERSIONS[i], host.number, port);
     environment_put(environment, "PMIX_HOSTNAME=%s", host.name);
     environment_put(environment, "PMIX_SECURITY_MODE=native");
     environment_put(environment,

@@ -124,6 +124,19 @@ static int rank_in_greeting(struct evbuffer *input)
     return arrived ? (int)(ntohl(rank) & INT32_MAX) : -1;
 }
 
+// Before that comes the client's credential: "native", a length, and its user and group ids. In a user
+// namespace, as with Podman or --fakeroot, those are not the host's. The kernel has shown who it is, so they
+// are translated.
+static void translate_credential(struct evbuffer *input)
+{
+    static const char heading[] = "native\0\0\0\0\10";
+    uint32_t ids[] = {geteuid(), getegid()};
+    char *greeting = (char *)evbuffer_pullup(input, -1);
+    char *at = memmem(greeting, evbuffer_get_length(input) - sizeof ids, heading, sizeof heading - 1);
+    if (at)
+        memcpy(at + sizeof heading - 1, ids, sizeof ids);
+}
+
 void pmix_proxy_serve(struct bufferevent *stream, void *subject)
 {
     struct pmi_client *client = subject;
@@ -133,6 +146,7 @@ void pmix_proxy_serve(struct bufferevent *stream, void *subject)
             pmi_client_close(client);
         if (number < 0 || !pmi_client_join(client, number, "PMIx"))
             return;
+        translate_credential(bufferevent_get_input(stream));
         if (channel < 0)
             start_server();
         if (server_port && readable.event)

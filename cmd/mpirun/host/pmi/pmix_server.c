@@ -18,7 +18,7 @@ _Noreturn static void give_up(const char *why)
     _exit(1);
 }
 
-#if __has_include(<pmix_server.h>)
+#if PMIX_NUMERIC_VERSION >= 0x00030200
 #include "base/library.h"
 #include "base/map.h"
 #include "base/memory.h"
@@ -37,12 +37,10 @@ _Noreturn static void give_up(const char *why)
 #include <sodium/crypto_generichash.h>
 #include <sys/prctl.h>
 
-#define SERVER_FUNCTIONS(F)                                                                                  \
-    F(PMIx_server_init)                                                                                      \
-    F(PMIx_server_finalize)                                                                                  \
-    F(PMIx_server_register_nspace)                                                                           \
-    F(PMIx_server_register_client) F(PMIx_server_setup_fork) F(PMIx_generate_regex) F(PMIx_generate_ppn)     \
-        F(PMIx_Error_string)
+#define SETUP_FUNCTIONS(F)                                                                                   \
+    F(PMIx_server_register_nspace) F(PMIx_server_register_client) F(PMIx_server_setup_fork)
+#define TEXT_FUNCTIONS(F) F(PMIx_generate_regex) F(PMIx_generate_ppn) F(PMIx_Error_string)
+#define SERVER_FUNCTIONS(F) F(PMIx_server_init) F(PMIx_server_finalize) SETUP_FUNCTIONS(F) TEXT_FUNCTIONS(F)
 LIBRARY_FUNCTIONS(pmix, SERVER_FUNCTIONS);
 
 // The library's macros for its structures call functions that differ between versions, so none is used here.
@@ -170,6 +168,18 @@ static pmix_status_t on_publish(const pmix_proc_t *process, UNUSED const pmix_in
     return refuse(process, "publish");
 }
 
+#if PMIX_VERSION_MAJOR >= 4
+// What a host must do for a group differs from one release of the library to the next.
+static pmix_status_t on_group(UNUSED pmix_group_operation_t operation, UNUSED char *name,
+                              UNUSED const pmix_proc_t *members, UNUSED size_t count,
+                              UNUSED const pmix_info_t *directives, UNUSED size_t directive_count,
+                              UNUSED pmix_info_cbfunc_t done, UNUSED void *subject)
+{
+    return refuse(&(pmix_proc_t){.rank = (pmix_rank_t)host.ranks[0].number},
+                  "a group, as for an MPI session");
+}
+#endif
+
 // ---- Describing the job. The process ends with the job, so none of this is freed.
 
 static pmix_data_array_t *array_of(const pmix_info_t *items, size_t count)
@@ -247,6 +257,9 @@ static int start(void)
                                             .publish = on_publish,
                                             .spawn = on_spawn,
                                             .job_control = on_job_control};
+#if PMIX_VERSION_MAJOR >= 4
+    requests.group = on_group;
+#endif
     pmix_info_t options[] = {TEXT_INFO(PMIX_SERVER_NSPACE, PMIX_DAEMONS),
                              INFO(PMIX_SERVER_RANK, PMIX_PROC_RANK, rank, (pmix_rank_t)host.number),
                              TEXT_INFO(PMIX_HOSTNAME, host.name), TEXT_INFO(PMIX_SERVER_TMPDIR, folder),
@@ -346,7 +359,7 @@ static void serve(void)
 
 static void serve(void)
 {
-    give_up("Dunlin was built without pmix_server.h");
+    give_up("Dunlin was built without the headers of PMIx 3.2 or later");
 }
 #endif
 

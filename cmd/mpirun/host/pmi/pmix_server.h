@@ -4,6 +4,10 @@
 
 #include "base/compiler.h"
 
+#if __has_include(<pmix_version.h>)
+#include <pmix_version.h>
+#endif
+
 #define PMIX_DAEMONS "dunlin-daemons" // the servers' namespace, in which a host's number is its rank
 
 enum pmix_note_kind {
