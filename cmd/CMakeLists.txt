@@ -9,6 +9,8 @@ target_link_libraries(launcher PUBLIC boot PkgConfig::command_libraries)
 
 add_executable(mpirun mpirun/main.c)
 target_link_libraries(mpirun PRIVATE launcher)
+# Debuggers find the MPIR symbols in a stripped mpirun too.
+set_target_properties(mpirun PROPERTIES ENABLE_EXPORTS ON)
 add_dependencies(mpirun dunlin_loader)
 
 # The page that --profile adds its data to.
