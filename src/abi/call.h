@@ -1,4 +1,4 @@
-// The way into and out of the core.
+// The prologue and epilogue of every binding: the initialisation check, the lock, and the error handler.
 #pragma once
 
 #include "api/entry.h"
@@ -18,7 +18,7 @@ static ALWAYS_INLINE bool gate_is_open(void)
     return atomic_load_explicit(&api_gate, memory_order_acquire) == GATE_OPEN;
 }
 
-// False, without the lock, unless MPI is initialised.
+// Takes the lock and returns true if MPI is initialised. Otherwise returns false, without the lock.
 static ALWAYS_INLINE bool call_enter_inline(const char *name, void *caller)
 {
     call_begin(name, caller);
@@ -31,7 +31,8 @@ static ALWAYS_INLINE bool call_enter_inline(const char *name, void *caller)
 bool call_enter(const char *name, void *caller);
 void call_enter_any_time(const char *name, void *caller);
 
-// The rest give the code for the program. `owner` and `kind` are those of api_raise.
+// The call_leave functions raise any error, release the lock, and return the error code in this ABI.
+// `owner` and `kind` choose the error handler, as in api_raise.
 int call_leave(status result, void *owner, enum object_kind kind);
 int call_leave_any_time(status result, void *owner, enum object_kind kind);
 int call_leave_tool(status result);
@@ -47,7 +48,7 @@ INTERNAL THREAD_LOCAL int code_for_program;
 // For a call that holds no lock.
 int call_leave_unlocked(status result);
 
-// For a call that could not enter.
+// Raises the error for a call made while MPI is not initialised.
 COLD int call_refuse(enum object_kind kind);
 
 // The whole of a call that Dunlin exports only so that programs load. `lacking` names what it would need.
@@ -57,7 +58,7 @@ COLD int call_unsupported(const char *name, void *caller, enum object_kind kind,
 COLD status explain_null_argument(const char *parameter);
 COLD status explain_ignored_status(void);
 
-// The program's code runs between these two, without the lock, and may make calls of its own.
+// These two surround a user callback. It runs without the lock, and may make MPI calls of its own.
 static inline struct call callback_begin(void)
 {
     struct call outer = current_call;

@@ -26,7 +26,8 @@ status invoke_c_copy(user_function function, struct object *owner, struct keyval
             owner_handle, key, (void *)extra_state, old, &new, &flag);
         callback_end(outer);
     }
-    // An unchanged view of Fortran's integer would dangle once the old attribute is gone.
+    // C sees a Fortran attribute as a pointer into the old attribute. If the callback returned that pointer,
+    // copy the value, since the pointer would dangle once the old attribute is deleted.
     *copy = new == old ? *value : (struct attribute_value){.form = ATTRIBUTE_POINTER, .pointer = new};
     *keep = flag;
     return status_from_abi(code);

@@ -2,7 +2,8 @@
 
 #include "base/predefined.h"
 
-// Where the ABI's last code is the higher one, the codes from the core's last upwards are rotated to meet it.
+// User-defined codes start above MPI_ERR_LASTCODE, which is higher in MPICH than in the core. Codes from
+// there up are shifted by the difference, modulo their range, so that the mapping can be reversed.
 static int rotate_code(int code, int64_t direction)
 {
     const int64_t span = (int64_t)INT32_MAX + 1 - MPI_ERR_LASTCODE;
@@ -124,7 +125,8 @@ const struct attribute_value *attribute_translate(const struct keyval *keyval,
         [KEYVAL_LASTUSEDCODE] = error_to_abi, [KEYVAL_WIN_CREATE_FLAVOR] = flavor_to_abi,
         [KEYVAL_WIN_MODEL] = model_to_abi,
     };
-    // Windows of several flavours may be asked in turn, so each flavour needs a place of its own.
+    // The program keeps a pointer to the value, and windows differ in flavour, so each flavour has its own
+    // slot.
     enum { FLAVORS = 4 };
     static struct attribute_value translated[KEYVAL_COUNT_ALL][FLAVORS];
 

@@ -1,4 +1,4 @@
-// Arguments other than single handles, between the program's ABI and the core.
+// Converts arguments other than single handles between the program's ABI and the core.
 // The enumerations' conversions, such as rank_from_abi, are in the generated values.h.
 #pragma once
 
@@ -15,13 +15,14 @@ EACH_COMMON(DECLARE_COMMON)
 int error_from_abi(int code);
 int error_to_abi(int code);
 
-// A callback's result.
+// Converts the error code that a user callback returned.
 static inline status status_from_abi(int code)
 {
     return (uint32_t)error_from_abi(code);
 }
 
-// The core's default is -1, because the standard ABI's is a legal block size in the others.
+// The core's MPI_DISTRIBUTE_DFLT_DARG is -1, because the standard ABI's value is a legal block size in the
+// others.
 static inline int darg_from_abi(int value)
 {
     return value == ABI_DISTRIBUTE_DFLT_DARG ? -1 : value == -1 ? -2 : value;
@@ -33,7 +34,7 @@ static inline int narrow(int64_t value)
 }
 
 // Headers for the standard ABI disagree on whether this count is an int, and an int's register may have
-// rubbish in its upper half. No partition has 2^40 elements.
+// garbage in its upper half. No partition has 2^40 elements.
 static inline int64_t partition_count_from_abi(int64_t count)
 {
     return ABI_ABI_VERSION > 0 && (uint64_t)count >> 40 ? (int)count : count;
@@ -98,7 +99,7 @@ static inline bool status_is_ignored(const struct abi_status *given)
     return (uintptr_t)given <= (uintptr_t)ABI_STATUS_IGNORE;
 }
 
-// Gives what the api function is to fill.
+// Returns the status for the api function to fill, or NULL for MPI_STATUS_IGNORE.
 static inline struct message_status *status_prepare(const struct abi_status *given,
                                                     struct message_status *room)
 {
@@ -126,7 +127,7 @@ struct message_status status_read(const struct abi_status *given);
 // For MPI_Status_c2f and its kin: the layout is the same in all languages. Gives the code for the program.
 int status_copy(const struct abi_status *from, struct abi_status *to);
 
-// NULL if they are ignored.
+// Returns NULL for MPI_STATUSES_IGNORE.
 static ALWAYS_INLINE struct message_status *statuses_prepare(struct scratch *scratch,
                                                              const struct abi_status *given, int count)
 {
@@ -185,17 +186,17 @@ static ALWAYS_INLINE void requests_write(enum language language, void *given, in
 struct info **infos_read(enum language language, struct scratch *scratch, const void *given, int count);
 INTERNAL const struct datatypes_access datatypes_accesses[LANGUAGES];
 
-// NULL if `given` is.
+// Returns a converted copy of `given`, or NULL if that is NULL.
 int *integers_read(struct scratch *scratch, const int *given, int count, int (*convert)(int));
 void integers_write(int *to, const int *from, int count, int (*convert)(int));
 
-// `count` on the root, and 0 on the ranks whose arrays may be rubbish.
+// Returns `count` on the root, and 0 on the other ranks, whose arrays are not significant.
 int count_at_root(struct comm *comm, int root, int count);
 
 // Translates the named constants among the integers that MPI_Type_get_contents gave.
 void contents_to_abi(struct datatype *type, int *integers, bool large);
 
-// A predefined key's value, in this ABI's terms and at a stable address.
+// Translates a predefined attribute's value to this ABI. The result's address stays valid.
 const struct attribute_value *attribute_translate(const struct keyval *keyval,
                                                   const struct attribute_value *value);
 

@@ -2,7 +2,7 @@
 #include "abi/call.h"
 #include "abi/convert.h"
 
-// The linker complains of one that is less aligned than gfortran's.
+// The linker warns if a common block is less aligned here than in gfortran's objects.
 #define DEFINE_COMMON(type, name) _Alignas(32) type name;
 EACH_COMMON(DEFINE_COMMON)
 
@@ -11,7 +11,7 @@ EXPORT void *MPI_F_STATUSES_IGNORE = FORTRAN_SENTINEL(statuses_ignore);
 EXPORT void *MPI_F08_STATUS_IGNORE = F08_SENTINEL(status_ignore);
 EXPORT void *MPI_F08_STATUSES_IGNORE = F08_SENTINEL(statuses_ignore);
 
-// A handle's integer is its Fortran value.
+// MPI_Comm_toint and its kin give the Fortran handle.
 #define DEFINE_CONVERSIONS(Word, type, kind)                                                                 \
     DEFINE_CALL(int, MPI_##Word##_c2f, type value)                                                           \
     {                                                                                                        \
@@ -86,7 +86,7 @@ DEFINE_CALL(double, MPI_Wtick, void)
     return api_wtick();
 }
 
-// It exists for profiling tools to replace.
+// MPI_Pcontrol does nothing, and exists for profiling tools to replace.
 DEFINE_CALL(int, MPI_Pcontrol, UNUSED int level, ...)
 {
     return 0;

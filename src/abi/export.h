@@ -1,5 +1,5 @@
-// What a library shows to programs. Exported data is reached through the GOT, even from inside the library,
-// because a program may hold its own copy.
+// Exported symbols. Exported data is reached through the GOT, even from inside the library, because a copy
+// relocation may move it into the program.
 #pragma once
 
 #include "base/compiler.h"

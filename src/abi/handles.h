@@ -1,7 +1,8 @@
-// Handles to objects and back, for the ABI whose layout.h and generated values.h are on the include path.
+// Converts handles to objects and back, for the ABI whose layout.h and generated values.h are on the include
+// path.
 //
-// A handle that the program made is a base plus the object's id. A predefined one is looked up by its value.
-// Neither is ever dereferenced, so rubbish cannot fault.
+// A user-created handle is a base plus the object's id. A predefined one is looked up by its value.
+// Neither is ever dereferenced, so an invalid handle cannot cause a segmentation fault.
 #pragma once
 
 #include "comm/comm.h"
@@ -20,7 +21,7 @@ struct predefined {
 };
 INTERNAL const struct predefined predefined[];
 
-// A hash without collisions, made at load time, since only then are Open MPI's values known.
+// A perfect hash of the predefined handles. It is built at load time, because Open MPI's are addresses.
 enum { INDEX_BITS = 10 };
 struct handle_index {
     uint64_t multiplier;
@@ -28,7 +29,7 @@ struct handle_index {
 };
 INTERNAL struct handle_index handle_indexes[LANGUAGES][OBJECT_KINDS];
 
-// Nearly every call names a predefined datatype. Those that find a slot here are reached without the hash.
+// A direct-mapped cache of the predefined datatypes, which nearly every call names. It saves the hash.
 struct type_shortcuts {
     intptr_t values[UINT8_MAX + 1];
     struct object *objects[UINT8_MAX + 1];
@@ -52,7 +53,7 @@ static inline intptr_t handle_base(enum language language, enum object_kind kind
     return language == IN_C ? C_HANDLE_BASE(kind) : INTEGER_HANDLE_BASE;
 }
 
-// OBJECT_ID_LIMIT or more if the value is no handle of the program's making.
+// Returns OBJECT_ID_LIMIT or more if the value is not a user-created handle.
 static inline uint64_t handle_id(enum language language, enum object_kind kind, intptr_t value)
 {
     return (uint64_t)value - (uint64_t)handle_base(language, kind);
@@ -75,13 +76,13 @@ static inline void *find_predefined(enum language language, enum object_kind kin
     return likely(entry->values[language] == value) ? entry->object : NULL;
 }
 
-// No other thread can free or move such an object, so finding it needs no lock.
-static inline bool is_lasting(enum language language, enum object_kind kind, intptr_t value)
+// No other thread can free or move a predefined object, so looking one up needs no lock.
+static inline bool is_usable_predefined(enum language language, enum object_kind kind, intptr_t value)
 {
     return api_gate != GATE_CLOSED && find_predefined(language, kind, value);
 }
 
-// NULL for a null, freed or invalid handle. Inlined, this leaves only the steps of one kind.
+// NULL for a null, freed or invalid handle. `kind` is a constant, so inlining removes the other branches.
 static ALWAYS_INLINE void *object_of_inline(enum language language, enum object_kind kind, intptr_t value)
 {
     if (kind == OBJECT_COMM && likely(value == (language == IN_C ? ABI_COMM_WORLD : FORTRAN_COMM_WORLD)))
@@ -116,7 +117,8 @@ static ALWAYS_INLINE intptr_t handle_of_inline(enum language language, enum obje
 void *object_of(enum language language, enum object_kind kind, intptr_t value);
 intptr_t handle_of(enum language language, enum object_kind kind, const void *object);
 
-// The same handle in the other language. It takes no lock, and leaves a freed or invalid handle so.
+// Converts a handle between C and Fortran, without the lock. A freed or invalid handle stays freed or
+// invalid.
 intptr_t handle_translate(enum language from, enum object_kind kind, intptr_t value);
 
 // Says why `object_of` gave NULL.

@@ -288,7 +288,7 @@ class Binding:
         """The condition on which a property is read without the lock. Raising an error would need that."""
         subject, *results = self.procedure.parameters
         handle = f"{self.language}, OBJECT_{subject.kind.upper()}, {self.value(subject.name)}"
-        return " && ".join([f"is_lasting({handle})", *(f"{each.name}_" for each in results)])
+        return " && ".join([f"is_usable_predefined({handle})", *(f"{each.name}_" for each in results)])
 
     def gate(self, way: Way) -> Tuple[List[str], str]:
         """The statements that enter the core, and the expression that leaves it."""

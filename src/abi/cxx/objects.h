@@ -24,6 +24,6 @@ struct cxx_object {
     };
 };
 
-// A program that makes objects of a class has the class's virtual table, named as here, and lends it to the
-// predefined ones. Without it, a virtual call on one of those ends the program with a message.
+// A program that makes objects of a class contains the class's vtable. This looks it up for the predefined
+// objects. Without it, a virtual call on one of those ends the program with a message.
 void *const *methods_of(const char *table_name);

@@ -8,7 +8,7 @@
 #define ABI_FOLLOWING true
 #define ABI_IS_LENIENT false
 
-// No predefined handle has both of its top bits set.
+// User-created handles have both top bits set, which no predefined handle has.
 typedef int handle;
 enum { INTEGER_HANDLE_BASE = -0x40000000, TYPE_HANDLE_SPACING = 1 };
 

@@ -1,4 +1,4 @@
-// What MPICH's mpi.h names, beyond calls.
+// The symbols in MPICH's mpi.h that are not generated from spec/.
 #include "abi/convert.h"
 
 #undef MPI_UNWEIGHTED

@@ -1,4 +1,4 @@
-// What Open MPI's mpi.h names, beyond calls and the handles of spec/constants.tsv.
+// The symbols in Open MPI's mpi.h that are not generated from spec/.
 #include "abi/call.h"
 #include "abi/convert.h"
 #include "op/op.h"
