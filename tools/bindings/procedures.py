@@ -142,7 +142,9 @@ def all_forms() -> List[Procedure]:
 
 @lru_cache(maxsize=None)
 def extensions(abi: str) -> List[Procedure]:
-    result, abis, lacks = [], [], ""
+    result: List[Procedure] = []
+    abis: List[str] = []
+    lacks = ""
     for entry in read_entries("extensions.txt"):
         section = SECTION.fullmatch(entry)
         if section:
