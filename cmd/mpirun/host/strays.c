@@ -16,6 +16,10 @@
 // Another MPI takes some tens of milliseconds to start and stop. The pause grows with the job's age.
 static const double SHORTEST_PAUSE = 0.01, LONGEST_PAUSE = 1, PAUSE_PER_SECOND = 0.01;
 
+// Ours, or those of a launcher that the rank has run in turn.
+static const char LAUNCHER_VARIABLES[] =
+    "PMI_PORT=* PMI_FD=* PMIX_NAMESPACE=* DUNLIN_JOB_* DUNLIN_RUN_ALONE=*";
+
 static int listener;
 static int64_t started;
 
@@ -31,8 +35,7 @@ static bool lacks_job_variables(pid_t process)
     size_t bytes;
     SCOPED char *entries = process_read(process, "environ", &bytes);
     for (const char *entry = entries; entries && entry < entries + bytes; entry += strlen(entry) + 1)
-        if (!strchr(entry, '=') || text_after(entry, "PMI_PORT=") || text_after(entry, "DUNLIN_JOB_") ||
-            text_after(entry, "DUNLIN_RUN_ALONE="))
+        if (!strchr(entry, '=') || text_is_among(entry, LAUNCHER_VARIABLES))
             return false;
     return entries;
 }
