@@ -10,31 +10,45 @@
 
 char *ancestors_socket_name(pid_t daemon)
 {
-    return format_string("dunlin-daemon-%d", daemon);
+    return format_string(DAEMON_NAME "-%d", daemon);
 }
 
 // The file starts "PID (NAME) STATE PARENT", and the name may hold parentheses.
-pid_t ancestors_parent_of(pid_t process)
+static pid_t read_parent(pid_t process, bool *is_daemon)
 {
     SCOPED char *path = format_string("/proc/%d/stat", process);
     char start[128] = "";
     int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return 0;
-    const char *name_end = read(file, start, sizeof start - 1) > 0 ? strrchr(start, ')') : NULL;
-    close(file);
+    const char *name_end = file >= 0 && read(file, start, sizeof start - 1) > 0 ? strrchr(start, ')') : NULL;
+    if (file >= 0)
+        close(file);
+    *is_daemon = strstr(start, "(" DAEMON_NAME ")");
     return name_end ? (pid_t)strtol(name_end + strlen(") S"), NULL, 10) : 0;
+}
+
+pid_t ancestors_parent_of(pid_t process)
+{
+    return read_parent(process, &(bool){false});
+}
+
+static pid_t nearest_daemon(void)
+{
+    for (pid_t ancestor = getppid(), parent; ancestor > 1; ancestor = parent) {
+        bool is_daemon;
+        parent = read_parent(ancestor, &is_daemon);
+        if (is_daemon)
+            return ancestor;
+    }
+    return 0;
 }
 
 void ancestors_ask(void)
 {
-    for (pid_t ancestor = getppid(); ancestor > 1; ancestor = ancestors_parent_of(ancestor)) {
-        SCOPED char *name = ancestors_socket_name(ancestor);
-        int connection = local_connect(name);
-        if (connection >= 0) {
-            TEMP_FAILURE_RETRY(recv(connection, &(char){0}, 1, 0));
-            close(connection);
-            return;
-        }
+    pid_t daemon = nearest_daemon();
+    SCOPED char *name = ancestors_socket_name(daemon);
+    int connection = daemon ? local_connect(name) : -1;
+    if (connection >= 0) {
+        TEMP_FAILURE_RETRY(recv(connection, &(char){0}, 1, 0));
+        close(connection);
     }
 }

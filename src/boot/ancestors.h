@@ -4,6 +4,8 @@
 
 #include <sys/types.h>
 
+#define DAEMON_NAME "dunlin-daemon" // as ps shows it
+
 // Returns if the process may run alone. Otherwise the daemon kills it, and says why.
 void ancestors_ask(void);
 
