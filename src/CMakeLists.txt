@@ -10,7 +10,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(pmix QUIET pmix)
 target_include_directories(boot SYSTEM PUBLIC ${pmix_INCLUDE_DIRS})
 
-set(core_layers engine transport comm datatype op p2p coll rma io profile api)
+set(core_layers engine transport comm datatype op p2p coll rma io dynamic profile api)
 list(TRANSFORM core_layers APPEND /*.c OUTPUT_VARIABLE core_patterns)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${core_patterns})
 add_library(core STATIC ${core_sources})

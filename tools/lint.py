@@ -17,7 +17,7 @@ LAYERS = [
     "fortran",
     "abi",
     "api",
-    "profile",
+    "dynamic profile",
     "io rma",
     "coll",
     "p2p",

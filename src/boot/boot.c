@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 #include "boot/daemon.h"
-#include "boot/dynamic.h"
 #include "boot/foreign.h"
 #include "boot/local_socket.h"
 #include "boot/roll_call.h"
@@ -192,7 +191,8 @@ void *boot_board_slot(void)
 
 const char *boot_parent_port(void)
 {
-    return host_file && host_file->parent_port[0] ? host_file->parent_port : NULL;
+    const char *port = host_file ? host_file->parent_port : "";
+    return *port && strcmp(port, NO_PARENT_PORT) != 0 ? port : NULL;
 }
 
 int boot_descriptor(void)
@@ -226,7 +226,7 @@ static void take_note(const struct note *note)
         flush_output();
         _exit(note->value);
     } else {
-        dynamic_take_reply(note);
+        request_take_answer(note);
     }
 }
 

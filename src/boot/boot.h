@@ -51,6 +51,9 @@ status boot_start(void);
 
 const char *boot_host_name(int host);
 
+// The port at which the parents of this job wait for it; NULL if the job was not spawned.
+const char *boot_parent_port(void);
+
 // This rank's page-aligned, zeroed part of the memory that its daemon reads; NULL with no daemon.
 void *boot_board_slot(void);
 

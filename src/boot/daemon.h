@@ -8,5 +8,5 @@ status daemon_join(int connection, int rank, bool adopted);
 
 void daemon_tell(enum note_kind kind, int value, const void *data, size_t bytes);
 
-// In dynamic.c
-void dynamic_take_reply(const struct note *reply);
+// In request.c
+void request_take_answer(const struct note *note);

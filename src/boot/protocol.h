@@ -25,8 +25,15 @@ enum { PASSED_DESCRIPTOR = 3 };
     "Plain srun needs a home directory (or meeting_folder) that all hosts share, and every task must call "  \
     "MPI_Init. Add --mpi=pmix or --mpi=pmi2 to srun, " RUN_ALONE_ADVICE
 
-// A request's first word is its verb. For publish, unpublish and lookup, the name and the port follow. For
-// spawn these do, where the command line is mpirun's, with a mark before each word of the programs' own.
+// A request is a list of words.
+//
+//   publish NAME PORT, unpublish NAME PORT, lookup NAME ""
+//   connection JOB open|closed
+//   spawn PORT RANKS placed|anywhere COMMAND_LINE...
+//
+// A spawn is granted when all new ranks have called MPI_Init, or with NO_PARENT_PORT when they have started.
+// The command line is mpirun's, with a mark before each word of the programs' own.
+#define NO_PARENT_PORT "-"
 enum { SPAWN_PORT = 1, SPAWN_RANKS, SPAWN_WHERE, SPAWN_COMMAND_LINE };
 #define PROGRAM_WORD_MARK "="
 

@@ -16,6 +16,8 @@ struct comm comm_self = {.object = PREDEFINED_OBJECT(OBJECT_COMM, 1),
                          .errhandler = &builtin_errhandlers[ERRHANDLER_ERRORS_ARE_FATAL],
                          .name = "MPI_COMM_SELF"};
 
+struct list comms_spanning_jobs = EMPTY_LIST(comms_spanning_jobs);
+
 static void destroy(struct object *object)
 {
     struct comm *comm = (struct comm *)object;
@@ -23,6 +25,8 @@ static void destroy(struct object *object)
         comm->collectives->destroy(comm->collectives);
     if (comm->bsend_pool)
         comm->bsend_pool->destroy(comm->bsend_pool);
+    if (comm_spans_jobs(comm))
+        list_remove(&comm->in_spanning);
     if (comm->local)
         comm_free(comm->local);
     if (comm->session)
@@ -55,19 +59,10 @@ struct comm *comm_new(struct group *group, struct group *remote, uint64_t seed)
     struct comm *comm = object_new(OBJECT_COMM, sizeof *comm, destroy);
     set_members(comm, group, remote ? remote : group, seed);
     errhandler_assign(&comm->errhandler, &builtin_errhandlers[ERRHANDLER_ERRORS_RETURN]);
+    if (comm_spans_jobs(comm))
+        list_append(&comms_spanning_jobs, &comm->in_spanning);
     if (remote)
         comm->local = comm_new(group, NULL, hash_mix(seed, group_hash(group)));
-    return comm;
-}
-
-struct comm *comm_inherit(struct comm *comm, const struct comm *parent)
-{
-    if (comm) {
-        errhandler_assign(&comm->errhandler, parent->errhandler);
-        comm->session = parent->session;
-        if (comm->session)
-            object_retain(&comm->session->object);
-    }
     return comm;
 }
 
@@ -76,7 +71,7 @@ void comm_free(struct comm *comm)
     object_drop_handle(&comm->object);
 }
 
-uint64_t comm_fresh_seed(void)
+uint64_t comm_unique_seed(void)
 {
     static uint64_t given;
     return hash_mix(this_process(), ++given);

@@ -4,8 +4,8 @@
 #include "comm/errhandler.h"
 #include "comm/group.h"
 
-// A context is a hash that all members can work out, so making one needs no search and seldom a message.
-// Its low bits are zero, and tell apart the kinds of traffic on one communicator.
+// A context is a hash that every member computes by itself, so there is no table of free contexts to agree
+// on. Its low bits are zero, and tell apart the kinds of traffic on one communicator.
 enum context_use { CONTEXT_USER, CONTEXT_COLLECTIVE, CONTEXT_PARTITIONED, CONTEXT_SETUP, CONTEXT_USES };
 
 struct comm {
@@ -25,6 +25,7 @@ struct comm {
     struct session *session; // that it derives from, or NULL in the world model
     struct info *hints;      // NULL until the program gives one
     uint64_t children;       // how many constructors all members have called on it
+    struct list in_spanning; // in comms_spanning_jobs, if it does
     char name[MPI_MAX_OBJECT_NAME];
 };
 HAS_ERRHANDLER(struct comm);
@@ -39,6 +40,12 @@ static inline bool comm_is_inter(const struct comm *comm)
 {
     return comm->local != NULL;
 }
+
+static inline bool comm_spans_jobs(const struct comm *comm)
+{
+    return comm->group->spans_jobs || comm->remote->spans_jobs;
+}
+INTERNAL struct list comms_spanning_jobs;
 
 static inline struct peer *comm_peer(struct comm *comm, int rank)
 {

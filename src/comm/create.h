@@ -20,22 +20,19 @@ void comm_free(struct comm *comm);
 
 // ---- For constructors
 
-// A seed that all members of `parent` get alike, and that no other call gives.
+// The seed of the next child's context: the same on all members of `parent`, and different for each call.
 static inline uint64_t comm_next_seed(struct comm *parent)
 {
     return hash_mix(parent->context, ++parent->children);
 }
 
 // A seed that no other call gives in any process.
-uint64_t comm_fresh_seed(void);
+uint64_t comm_unique_seed(void);
 
 // All members pass the same seed. It holds the groups; `remote` is NULL for an intracommunicator.
 struct comm *comm_new(struct group *group, struct group *remote, uint64_t seed);
 
-// For the program: gives the communicator, which may be NULL, its parent's handler and session.
-struct comm *comm_inherit(struct comm *comm, const struct comm *parent);
-
-// This process and one other, for talking before they share a communicator.
+// This process and one other, for two leaders that have no communicator in common.
 struct comm *comm_new_pair(process_id other, uint64_t seed);
 
 // Fills in MPI_COMM_WORLD and MPI_COMM_SELF, after boot_start.

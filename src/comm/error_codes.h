@@ -4,7 +4,7 @@
 
 #include "base/callback.h"
 
-// -1 for a number that is no code.
+// -1 for a number that is not an error code.
 int error_class_of(int code);
 
 // Writes the class's name, and the failure's cause or else what the class means.

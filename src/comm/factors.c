@@ -5,16 +5,16 @@
 
 #include <string.h>
 
-// No int has more divisors, or as many factors above 1.
+// An int has at most 1,600 divisors, and fewer than 31 prime factors.
 enum { DIVISORS_MAX = 1600, FACTORS_MAX = 31 };
 
-struct search {
+struct factor_search {
     int divisors[DIVISORS_MAX], divisor_count;
     int count, trial[FACTORS_MAX];
     int *best, best_spread;
 };
 
-static void list_divisors(struct search *search, int product)
+static void list_divisors(struct factor_search *search, int product)
 {
     for (int divisor = 1; divisor <= product / divisor; divisor++)
         if (product % divisor == 0)
@@ -24,7 +24,7 @@ static void list_divisors(struct search *search, int product)
             search->divisors[search->divisor_count++] = product / search->divisors[i];
 }
 
-// Stops growing once it is past every int.
+// Stops multiplying above INT32_MAX, so it cannot overflow.
 static int64_t power(int64_t base, int exponent)
 {
     int64_t result = 1;
@@ -33,8 +33,8 @@ static int64_t power(int64_t base, int exponent)
     return result;
 }
 
-// Of two results with one spread, the better has the larger factors at its small end.
-static void consider_trial(struct search *search)
+// If two results have the same spread, the one whose last factors are larger wins.
+static void consider_trial(struct factor_search *search)
 {
     int last = search->count - 1, spread = search->trial[0] - search->trial[last];
     while (last > 0 && search->trial[last] == search->best[last])
@@ -45,7 +45,7 @@ static void consider_trial(struct search *search)
     }
 }
 
-static void try_factors(struct search *search, int position, int rest, int largest)
+static void try_factors(struct factor_search *search, int position, int rest, int largest)
 {
     int left = search->count - position;
     if (left == 0) {
@@ -65,7 +65,7 @@ static void try_factors(struct search *search, int position, int rest, int large
 
 void balanced_factors(int product, int count, int *factors)
 {
-    struct search search = {
+    struct factor_search search = {
         .count = (int)smaller(count, FACTORS_MAX), .best = factors, .best_spread = INT32_MAX};
     for (int i = 0; i < count; i++)
         factors[i] = 1;

@@ -14,7 +14,7 @@ struct group {
     int stride;
     process_id *members;
     bool spans_jobs; // some member belongs to another job than this process
-    // What grows with the size is kept here, so that communicators of one group share it.
+    // Per-rank tables are kept here, so that the communicators of one group share them.
     struct peer **peers; // by rank, each NULL until first used; the array exists once a communicator needs it
     struct hosts *hosts; // one allocation, which the first collective that needs it makes
     struct map ranks;    // from a listed member to its place in `members`; filled by the first search
@@ -39,7 +39,7 @@ struct group *group_new_range(process_id first, int stride, int size);
 // The caller frees the list.
 process_id *group_list(const struct group *group);
 
-// Does nothing to a group that has a session, or to the empty one.
+// Sets the group's session, unless it has one or is the empty group.
 void group_adopt(struct group *group, struct session *session);
 
 // Equal for equal groups, in every process.
@@ -51,5 +51,5 @@ int group_compare(const struct group *a, const struct group *b);
 // How many members of `a` are in `b`.
 int group_overlap(const struct group *a, const struct group *b);
 
-// MPI_UNDEFINED for a process that is no member.
+// MPI_UNDEFINED for a process that is not a member.
 int group_rank_of(const struct group *group, process_id process);

@@ -1,11 +1,14 @@
 #include "comm/hardware.h"
 
+#include "base/kernel_file.h"
 #include "base/library.h"
 
 #include <errno.h>
 #include <hwloc.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define PREFIX "hwloc://"
 
@@ -90,4 +93,15 @@ status hardware_locate(int places[HARDWARE_LEVELS])
         places[level] = place_at(level, cpus);
     hwloc.hwloc_bitmap_free(cpus);
     return OK;
+}
+
+uint64_t comm_host_id(const struct comm *comm)
+{
+    if (!comm_spans_jobs(comm))
+        return (uint64_t)job.host;
+    struct stat pid_namespace = {0};
+    stat("/proc/self/ns/pid", &pid_namespace);
+    uint64_t id = hash_mix(pid_namespace.st_ino, geteuid());
+    id = hash_text(id, kernel_file_read("/proc/sys/kernel/random/boot_id").text);
+    return hash_text(id, kernel_file_read("/proc/sys/kernel/hostname").text);
 }

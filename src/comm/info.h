@@ -1,6 +1,6 @@
 // Info objects: keys and values, in the order in which the keys were first set.
 //
-// Whatever only reads takes NULL, which is MPI_INFO_NULL, as empty.
+// The functions that only read treat NULL, which is MPI_INFO_NULL, as empty.
 #pragma once
 
 #include "base/object.h"

@@ -1,4 +1,4 @@
-// The shape that a program gives to a communicator. Duplicates share it, and it never changes.
+// A communicator's virtual topology. Duplicates share it, and it never changes.
 #pragma once
 
 #include "comm/comm.h"
@@ -25,10 +25,10 @@ struct topology {
     int storage[]; // for all the arrays
 };
 
-// With room for this many integers.
+// `storage` gets this many integers.
 struct topology *topology_new(int kind, size_t integers);
 
-// Takes the next `count` integers of the room, and fills them from `values` unless that is NULL.
+// Takes the next `count` integers of `storage`, and fills them from `values` unless that is NULL.
 int *topology_store(struct topology *topology, const int *values, int count);
 
 // Both take NULL.

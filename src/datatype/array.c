@@ -2,35 +2,34 @@
 // gives a type with the extent of the whole dimension.
 #include "base/memory.h"
 #include "datatype/builder.h"
-#include "datatype/recipe.h"
+#include "datatype/contents.h"
 
 #include <inttypes.h>
 
 // Of a dimension's `size` indices: `count` blocks of `length`, `period` apart from `start` on, and then a
 // shorter one of `tail`.
-struct selection {
+struct dimension_part {
     int64_t size, start, length, count, period, tail;
 };
 
-static status select_dimension(const struct selection *selection, const struct datatype *old,
+static status select_dimension(const struct dimension_part *part, const struct datatype *old,
                                struct datatype **type)
 {
     wide_int unit = old->extent;
     struct datatype *block = NULL;
     struct builder builder = {0};
-    builder_add(&builder, 0, old, selection->length, unit);
+    builder_add(&builder, 0, old, part->length, unit);
     TRY(builder_finish(&builder, &block));
     builder = (struct builder){0};
-    builder_add(&builder, selection->start * unit, block, selection->count, selection->period * unit);
-    if (selection->tail > 0)
-        builder_add(&builder, (selection->start + selection->count * selection->period) * unit, old,
-                    selection->tail, unit);
-    builder_resize(&builder, 0, selection->size * unit);
+    builder_add(&builder, part->start * unit, block, part->count, part->period * unit);
+    if (part->tail > 0)
+        builder_add(&builder, (part->start + part->count * part->period) * unit, old, part->tail, unit);
+    builder_resize(&builder, 0, part->size * unit);
     object_drop_handle(&block->object);
     return builder_finish(&builder, type);
 }
 
-static status select_all(const struct selection *selections, int64_t dimensions, int64_t order,
+static status select_all(const struct dimension_part *parts, int64_t dimensions, int64_t order,
                          struct datatype *old, struct datatype **type)
 {
     if (order != MPI_ORDER_C && order != MPI_ORDER_FORTRAN)
@@ -38,8 +37,7 @@ static status select_all(const struct selection *selections, int64_t dimensions,
     struct datatype *inner = object_add_handle(&old->object);
     for (int64_t i = 0; i < dimensions; i++) {
         struct datatype *outer = NULL;
-        status error =
-            select_dimension(&selections[order == MPI_ORDER_C ? dimensions - 1 - i : i], inner, &outer);
+        status error = select_dimension(&parts[order == MPI_ORDER_C ? dimensions - 1 - i : i], inner, &outer);
         object_drop_handle(&inner->object);
         TRY(error);
         inner = outer;
@@ -52,17 +50,17 @@ status build_subarray(const int64_t *values, struct datatype *old, struct dataty
 {
     int64_t dimensions = values[0];
     const int64_t *sizes = values + 1, *lengths = sizes + dimensions, *starts = lengths + dimensions;
-    SCOPED struct selection *selections = allocate_zeroed((size_t)dimensions, sizeof *selections);
+    SCOPED struct dimension_part *parts = allocate_zeroed((size_t)dimensions, sizeof *parts);
     for (int64_t i = 0; i < dimensions; i++) {
         if (sizes[i] < 0 || lengths[i] < 0 || starts[i] < 0 || starts[i] > sizes[i] - lengths[i])
             return fail(MPI_ERR_ARG,
                         "dimension %" PRId64 " has size %" PRId64 ", and cannot hold %" PRId64
                         " elements from index %" PRId64 " on",
                         i, sizes[i], lengths[i], starts[i]);
-        selections[i] =
-            (struct selection){.size = sizes[i], .start = starts[i], .length = lengths[i], .count = 1};
+        parts[i] =
+            (struct dimension_part){.size = sizes[i], .start = starts[i], .length = lengths[i], .count = 1};
     }
-    return select_all(selections, dimensions, starts[dimensions], old, type);
+    return select_all(parts, dimensions, starts[dimensions], old, type);
 }
 
 static status find_block_length(int64_t size, int64_t distribution, int64_t argument, int64_t processes,
@@ -91,15 +89,16 @@ static status find_block_length(int64_t size, int64_t distribution, int64_t argu
 }
 
 // Every distribution is a cyclic one, with a suitable length of block.
-static struct selection deal_blocks(int64_t size, int64_t length, int64_t processes, int64_t coordinate)
+static struct dimension_part cyclic_part(int64_t size, int64_t length, int64_t processes, int64_t coordinate)
 {
     int64_t whole_blocks = size / length;
-    return (struct selection){.size = size,
-                              .start = coordinate * length,
-                              .length = length,
-                              .count = whole_blocks / processes + (coordinate < whole_blocks % processes),
-                              .period = processes * length,
-                              .tail = coordinate == whole_blocks % processes ? size % length : 0};
+    return (struct dimension_part){.size = size,
+                                   .start = coordinate * length,
+                                   .length = length,
+                                   .count =
+                                       whole_blocks / processes + (coordinate < whole_blocks % processes),
+                                   .period = processes * length,
+                                   .tail = coordinate == whole_blocks % processes ? size % length : 0};
 }
 
 status build_darray(const int64_t *values, struct datatype *old, struct datatype **type)
@@ -111,16 +110,16 @@ status build_darray(const int64_t *values, struct datatype *old, struct datatype
         return fail(MPI_ERR_ARG, "the number of processes is not positive (%" PRId64 ")", ranks);
     if (rank < 0 || rank >= ranks)
         return fail(MPI_ERR_RANK, "rank %" PRId64 " is not among %" PRId64 " processes", rank, ranks);
-    SCOPED struct selection *selections = allocate_zeroed((size_t)dimensions, sizeof *selections);
+    SCOPED struct dimension_part *parts = allocate_zeroed((size_t)dimensions, sizeof *parts);
     for (int64_t i = dimensions - 1; i >= 0 && grid <= ranks; grid *= processes[i--]) {
         int64_t length = 1;
         if (sizes[i] < 0 || processes[i] < 1)
             return fail(MPI_ERR_ARG, "dimension %" PRId64 " has size %" PRId64 " and %" PRId64 " processes",
                         i, sizes[i], processes[i]);
         TRY(find_block_length(sizes[i], distributions[i], arguments[i], processes[i], &length));
-        selections[i] = deal_blocks(sizes[i], length, processes[i], rank / grid % processes[i]);
+        parts[i] = cyclic_part(sizes[i], length, processes[i], rank / grid % processes[i]);
     }
     if (grid != ranks)
         return fail(MPI_ERR_ARG, "the process grid does not have %" PRId64 " processes", ranks);
-    return select_all(selections, dimensions, processes[dimensions], old, type);
+    return select_all(parts, dimensions, processes[dimensions], old, type);
 }

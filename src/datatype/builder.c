@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "comm/attribute.h"
-#include "datatype/recipe.h"
+#include "datatype/contents.h"
 
 static int64_t narrow(struct builder *builder, wide_int value)
 {
@@ -36,7 +36,7 @@ static void add_data(struct builder *builder, const struct datatype *type, int64
     bool first = sum->size == 0;
     int64_t lower = narrow(builder, lowest + type->true_lower_bound);
     int64_t upper = narrow(builder, highest + type->true_lower_bound + type->true_extent);
-    sum->tangled |= type->tangled || (!first && lower < builder->true_upper_bound);
+    sum->nonmonotonic |= type->nonmonotonic || (!first && lower < builder->true_upper_bound);
     sum->true_lower_bound = first ? lower : smaller(lower, sum->true_lower_bound);
     builder->true_upper_bound = first ? upper : larger(upper, builder->true_upper_bound);
     sum->true_extent = narrow(builder, (wide_int)builder->true_upper_bound - sum->true_lower_bound);
@@ -60,7 +60,8 @@ static void add_part(struct builder *builder, struct pattern part)
 void builder_add(struct builder *builder, wide_int displacement, const struct datatype *type, int64_t count,
                  wide_int stride)
 {
-    // Empty data keeps its type, so that a reduction of nothing is as valid as one of something.
+    // A block of length 0 still sets the element type, so that predefined operations accept the empty
+    // datatype.
     if (builder->sum.size == 0 && type->element)
         builder->sum.element = type->element;
     if (count == 0 || (type->size == 0 && !type->lower_marked && !type->upper_marked))
@@ -73,7 +74,7 @@ void builder_add(struct builder *builder, wide_int displacement, const struct da
     add_data(builder, type, count, smaller(first, last), larger(first, last));
     if (builder->error)
         return;
-    builder->sum.tangled |= count > 1 && step < type->true_extent;
+    builder->sum.nonmonotonic |= count > 1 && step < type->true_extent;
     struct pattern part = pattern_repeat(type->pattern, count, step);
     part.displacement += first;
     add_part(builder, part);
@@ -96,8 +97,8 @@ void builder_resize(struct builder *builder, int64_t lower_bound, wide_int exten
 static void datatype_destroy(struct object *object)
 {
     struct datatype *type = (struct datatype *)object;
-    shape_release(type->pattern.shape);
-    recipe_clear(&type->recipe);
+    dataloop_release(type->pattern.loop);
+    contents_clear(&type->contents);
     attributes_discard(&type->attributes);
 }
 
@@ -119,15 +120,15 @@ status builder_finish(struct builder *builder, struct datatype **type)
     if (builder->part_count > 0)
         sum->pattern = pattern_join(builder->parts, builder->part_count);
     free(builder->parts);
-    if (sum->pattern.shape && sum->pattern.shape->depth > NESTING_MAX && !builder->error)
+    if (sum->pattern.loop && sum->pattern.loop->depth > NESTING_MAX && !builder->error)
         builder->error = fail_nesting();
     if (builder->error) {
-        shape_release(sum->pattern.shape);
+        dataloop_release(sum->pattern.loop);
         return builder->error;
     }
     *type = object_new_unset(OBJECT_DATATYPE, sizeof **type, datatype_destroy);
     sum->object = (*type)->object;
-    sum->contiguous = sum->size == 0 || (!sum->pattern.shape && sum->size == sum->extent);
+    sum->contiguous = sum->size == 0 || (!sum->pattern.loop && sum->size == sum->extent);
     sum->tiling = pattern_tile(sum->pattern, sum->extent);
     sum->layout = (struct layout)HOST_LAYOUT(*type);
     sum->device_layout = (struct layout)DEVICE_LAYOUT(*type);

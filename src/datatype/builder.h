@@ -3,7 +3,7 @@
 
 #include "datatype/datatype.h"
 
-// Walks recurse, at about 150 bytes of stack for each level.
+// Packing recurses, with about 150 bytes of stack for each level.
 enum { NESTING_MAX = 4096 };
 
 // Holds a product of two 64-bit numbers, so that overflow is checked once, on the result.
@@ -22,14 +22,14 @@ struct builder {
 void builder_add(struct builder *builder, wide_int displacement, const struct datatype *type, int64_t count,
                  wide_int stride);
 
-// For bytes of no type, where only the layout matters.
+// Adds untyped bytes, for a datatype of which only the layout is used.
 void builder_add_runs(struct builder *builder, int64_t displacement, int64_t bytes, int64_t count,
                       int64_t stride);
 
 // Replaces the bounds of what was added.
 void builder_resize(struct builder *builder, int64_t lower_bound, wide_int extent);
 
-// The new type has one handle, and an empty recipe.
+// The new type has one handle, and empty contents.
 status builder_finish(struct builder *builder, struct datatype **type);
 
 // The members of `struct layout`, for types with gaps.

@@ -7,7 +7,7 @@
 
 #define NAMED(id)                                                                                            \
     .object = PREDEFINED_OBJECT(OBJECT_DATATYPE, TYPE_##id), .committed = true,                              \
-    .recipe.combiner = MPI_COMBINER_NAMED, .layout = HOST_LAYOUT(TYPE(id)),                                  \
+    .contents.combiner = MPI_COMBINER_NAMED, .layout = HOST_LAYOUT(TYPE(id)),                                \
     .device_layout = DEVICE_LAYOUT(TYPE(id))
 
 #define SCALAR(id, label, kind, native_bytes, aligned_to, external_bytes)                                    \
@@ -34,10 +34,10 @@
 
 // A pair is laid out as a C struct of its value and its index.
 #define PAIR(id, value, index, data_bytes, external_bytes, aligned_to)                                       \
-    .recipe.type_count = 2, .recipe.types = (struct datatype *[]){TYPE(value), TYPE(index)},                 \
-    .recipe.values = pair_lengths, .name = "MPI_" #id, .size = (data_bytes), .pattern.bytes = (data_bytes),  \
-    .element = TYPE(id), .basic_count = 2, .external_size = (external_bytes), .arithmetic = ARITHMETIC_PAIR, \
-    .alignment = (aligned_to), NAMED(id)
+    .contents.type_count = 2, .contents.types = (struct datatype *[]){TYPE(value), TYPE(index)},             \
+    .contents.values = pair_lengths, .name = "MPI_" #id, .size = (data_bytes),                               \
+    .pattern.bytes = (data_bytes), .element = TYPE(id), .basic_count = 2, .external_size = (external_bytes), \
+    .arithmetic = ARITHMETIC_PAIR, .alignment = (aligned_to), NAMED(id)
 
 #define TWINS(id, member, bytes, aligned_to)                                                                 \
     [TYPE_##id] = {PAIR(id, member, member, (bytes), (bytes), aligned_to), .extent = (bytes),                \
@@ -53,11 +53,11 @@
 
 static int64_t pair_lengths[] = {2, 1, 1};
 
-static struct shape short_int = {.references = 1,
-                                 .count = 2,
-                                 .displacements = (int64_t[]){0, 4},
-                                 .starts = (int64_t[]){0, 2, 6},
-                                 .depth = 1};
+static struct dataloop short_int = {.references = 1,
+                                    .count = 2,
+                                    .displacements = (int64_t[]){0, 4},
+                                    .starts = (int64_t[]){0, 2, 6},
+                                    .depth = 1};
 
 struct datatype builtin_types[TYPE_COUNT_ALL] = {
     SIZED(PACKED, NONE, 1),
@@ -139,7 +139,7 @@ struct datatype builtin_types[TYPE_COUNT_ALL] = {
     WITH_INT(LONG_INT, LONG, long, 8),
     WITH_INT(LONG_DOUBLE_INT, LONG_DOUBLE, long double, 20),
     [TYPE_SHORT_INT] = {PAIR(SHORT_INT, SHORT, INT, 6, 6, 4), .extent = 8, .true_extent = 8,
-                        .pattern.shape = &short_int,
+                        .pattern.loop = &short_int,
                         .tiling = {.stride = 8, .block_bytes = 6, .child = &short_int}},
 
     MARKER(LB, lower_marked),

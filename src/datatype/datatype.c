@@ -3,20 +3,22 @@
 void datatype_pack(const struct layout *layout, const char *base, int64_t offset, void *to, int64_t bytes)
 {
     const struct datatype *type = (const struct datatype *)layout->owner;
-    shape_pack(&type->tiling, (uintptr_t)base + (uintptr_t)type->pattern.displacement, offset, to, bytes);
+    dataloop_pack(&type->tiling, (uintptr_t)base + (uintptr_t)type->pattern.displacement, offset, to, bytes);
 }
 
 void datatype_unpack(const struct layout *layout, char *base, int64_t offset, const void *from, int64_t bytes)
 {
     const struct datatype *type = (const struct datatype *)layout->owner;
-    shape_unpack(&type->tiling, (uintptr_t)base + (uintptr_t)type->pattern.displacement, offset, from, bytes);
+    dataloop_unpack(&type->tiling, (uintptr_t)base + (uintptr_t)type->pattern.displacement, offset, from,
+                    bytes);
 }
 
 void datatype_each_device_run(const struct layout *layout, const char *base, int64_t offset, int64_t bytes,
                               run_visitor *visit, void *subject)
 {
     const struct datatype *type = (const struct datatype *)layout->owner;
-    shape_each_run(&type->tiling, (intptr_t)base + type->pattern.displacement, offset, bytes, visit, subject);
+    dataloop_each_run(&type->tiling, (intptr_t)base + type->pattern.displacement, offset, bytes, visit,
+                      subject);
 }
 
 void datatype_each_run(const struct datatype *type, int64_t offset, int64_t bytes, run_visitor *visit,
@@ -27,7 +29,7 @@ void datatype_each_run(const struct datatype *type, int64_t offset, int64_t byte
     if (type->contiguous)
         visit(subject, type->true_lower_bound + offset, bytes);
     else
-        shape_each_run(&type->tiling, type->pattern.displacement, offset, bytes, visit, subject);
+        dataloop_each_run(&type->tiling, type->pattern.displacement, offset, bytes, visit, subject);
 }
 
 const char *datatype_label(const struct datatype *type)

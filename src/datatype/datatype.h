@@ -4,7 +4,7 @@
 #include "base/buffer.h"
 #include "base/device/stager.h"
 #include "base/status.h"
-#include "datatype/shape.h"
+#include "datatype/dataloop.h"
 
 // `enum builtin_type`, generated from spec/constants.tsv: TYPE_INT for MPI_INT, and so on to TYPE_COUNT_ALL.
 #include "base/predefined.h"
@@ -25,7 +25,7 @@ enum arithmetic {
 };
 
 // The constructor's arguments, in the order of the classic MPI_Type_get_contents.
-struct recipe {
+struct contents {
     int combiner;
     bool large; // from a large-count constructor
     int64_t value_count, type_count;
@@ -53,14 +53,14 @@ struct datatype {
 
     // The rest is for src/datatype, src/op and src/io.
     struct pattern pattern; // of one element
-    struct shape tiling;    // of consecutive elements
-    struct recipe recipe;
+    struct dataloop tiling; // of consecutive elements
+    struct contents contents;
     struct layout device_layout;
     struct datatype *basic; // as `element`, but a pair counts as two
     int64_t basic_count, external_size;
     enum arithmetic arithmetic;
     int alignment, depth;
-    bool tangled;                    // somewhere in an element, a byte lies at or before the one ahead of it
+    bool nonmonotonic;               // somewhere in an element, a byte lies at or before the one ahead of it
     bool lower_marked, upper_marked; // the bound was set explicitly, and data beyond it does not move it
 };
 
@@ -102,7 +102,7 @@ void datatype_each_run(const struct datatype *type, int64_t offset, int64_t byte
                        void *subject);
 
 // The same layout as bytes that another process can rebuild it from; the caller frees them.
-// The rebuilt type is committed, has the same `element` but no recipe, and goes with object_drop_handle.
+// The rebuilt type is committed, has the same `element` but no contents, and goes with object_drop_handle.
 void *datatype_serialize(const struct datatype *type, size_t *bytes);
 status datatype_deserialize(const void *data, size_t bytes, struct datatype **type);
 
@@ -112,9 +112,10 @@ const char *datatype_label(const struct datatype *type);
 // Named types, and the unnamed ones of MPI_Type_create_f90_*.
 static inline bool datatype_is_predefined(const struct datatype *type)
 {
-    return type->recipe.combiner == MPI_COMBINER_NAMED || type->recipe.combiner == MPI_COMBINER_F90_INTEGER ||
-           type->recipe.combiner == MPI_COMBINER_F90_REAL ||
-           type->recipe.combiner == MPI_COMBINER_F90_COMPLEX;
+    return type->contents.combiner == MPI_COMBINER_NAMED ||
+           type->contents.combiner == MPI_COMBINER_F90_INTEGER ||
+           type->contents.combiner == MPI_COMBINER_F90_REAL ||
+           type->contents.combiner == MPI_COMBINER_F90_COMPLEX;
 }
 
 // For giving the program a type that it must free, unless it is predefined.

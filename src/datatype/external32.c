@@ -62,7 +62,7 @@ static void convert_long_doubles(unsigned char *numbers, int64_t bytes, bool to_
     }
 }
 
-// What the bytes above an external integer's own would hold.
+// The byte that sign-extends an external integer.
 static unsigned char sign_extension(const struct datatype *basic, const unsigned char *external)
 {
     return basic->arithmetic == ARITHMETIC_SIGNED && external[0] >= 0x80 ? 0xff : 0;

@@ -2,7 +2,7 @@
 
 #include "base/map.h"
 #include "datatype/builder.h"
-#include "datatype/recipe.h"
+#include "datatype/contents.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -30,7 +30,7 @@ status datatype_match_size(int type_class, int64_t size, struct datatype **type)
 }
 
 // In the order in which selected_int_kind and selected_real_kind try them.
-static const struct kind {
+static const struct fortran_kind {
     int combiner, precision, range;
     enum builtin_type type;
 } kinds[] = {
@@ -49,16 +49,16 @@ static const struct kind {
     {MPI_COMBINER_F90_COMPLEX, 33, 4931, TYPE_COMPLEX32},
 };
 
-static status make_kind(const struct kind *kind, int precision, int range, struct datatype **type)
+static status make_kind(const struct fortran_kind *kind, int precision, int range, struct datatype **type)
 {
     struct builder builder = {0};
     builder_add(&builder, 0, &builtin_types[kind->type], 1, 0);
     TRY(builder_finish(&builder, type));
-    struct recipe *recipe = &(*type)->recipe;
-    recipe->combiner = kind->combiner;
+    struct contents *contents = &(*type)->contents;
+    contents->combiner = kind->combiner;
     if (kind->combiner != MPI_COMBINER_F90_INTEGER)
-        recipe_add(recipe, precision);
-    recipe_add(recipe, range);
+        contents_add(contents, precision);
+    contents_add(contents, range);
     (*type)->committed = true;
     return OK;
 }
@@ -87,8 +87,8 @@ status datatype_match_kind(int combiner, int precision, int range, struct dataty
 struct datatype *datatype_match_pair(const struct datatype *value, const struct datatype *index)
 {
     for (struct datatype *pair = builtin_types; pair < builtin_types + TYPE_COUNT_ALL; pair++)
-        if (pair->arithmetic == ARITHMETIC_PAIR && pair->recipe.types[0] == value &&
-            pair->recipe.types[1] == index && value->arithmetic != ARITHMETIC_COMPLEX)
+        if (pair->arithmetic == ARITHMETIC_PAIR && pair->contents.types[0] == value &&
+            pair->contents.types[1] == index && value->arithmetic != ARITHMETIC_COMPLEX)
             return pair;
     return NULL;
 }

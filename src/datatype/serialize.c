@@ -1,65 +1,67 @@
-// A layout travels as 64-bit words: its shapes, children first and each only once, and then the type itself.
+// A layout travels as 64-bit words: its dataloops, children first and each only once, and then the type
+// itself.
 //
-//   shape: count, stride, the number of blocks listed (one if strided), and a block for each
-//   block: displacement, bytes, child (0 for a run, otherwise the shape's number, from 1)
-//   type:  a shape of one block, then lower bound, extent, element (its number + 1, or 0)
+//   dataloop: count, stride, the number of blocks listed (one if strided), and a block for each
+//   block: displacement, bytes, child (0 for a run, otherwise the dataloop's number, from 1)
+//   type:  a dataloop of one block, then lower bound, extent, element (its number + 1, or 0)
 //
 // The receiver makes it again with a builder, so its size and true bounds are true whatever was sent.
 #include "base/map.h"
 #include "base/memory.h"
 #include "datatype/builder.h"
 
-enum { SHAPE_WORDS = 3, BLOCK_WORDS = 3, TRAILER_WORDS = 3 };
+enum { DATALOOP_WORDS = 3, BLOCK_WORDS = 3, TRAILER_WORDS = 3 };
 
-struct writer {
+struct encoder {
     struct triple {
         int64_t words[3];
     } * triples;
     int64_t count;
-    struct map numbers; // of the shapes written
+    struct map numbers; // of the dataloops written
 };
 
-static void write_three(struct writer *writer, int64_t first, int64_t second, int64_t third)
+static void write_three(struct encoder *encoder, int64_t first, int64_t second, int64_t third)
 {
-    writer->triples = room_for_one_more(writer->triples, writer->count, sizeof(struct triple));
-    writer->triples[writer->count++] = (struct triple){{first, second, third}};
+    encoder->triples = room_for_one_more(encoder->triples, encoder->count, sizeof(struct triple));
+    encoder->triples[encoder->count++] = (struct triple){{first, second, third}};
 }
 
-static int64_t number_of(const struct writer *writer, const struct shape *shape)
+static int64_t number_of(const struct encoder *encoder, const struct dataloop *loop)
 {
-    return shape ? (int64_t)(uintptr_t)map_get(&writer->numbers, (uintptr_t)shape) : 0;
+    return loop ? (int64_t)(uintptr_t)map_get(&encoder->numbers, (uintptr_t)loop) : 0;
 }
 
-static void write_shape(struct writer *writer, const struct shape *shape)
+static void write_dataloop(struct encoder *encoder, const struct dataloop *loop)
 {
-    if (!shape || number_of(writer, shape))
+    if (!loop || number_of(encoder, loop))
         return;
-    int64_t listed = shape->displacements ? shape->count : 1;
+    int64_t listed = loop->displacements ? loop->count : 1;
     for (int64_t i = 0; i < listed; i++)
-        write_shape(writer, shape_child(shape, i));
-    write_three(writer, shape->count / listed, shape->stride, listed);
+        write_dataloop(encoder, dataloop_child(loop, i));
+    write_three(encoder, loop->count / listed, loop->stride, listed);
     for (int64_t i = 0; i < listed; i++)
-        write_three(writer, shape_displacement(shape, i), shape_start(shape, i + 1) - shape_start(shape, i),
-                    number_of(writer, shape_child(shape, i)));
-    map_put(&writer->numbers, (uintptr_t)shape, (void *)(writer->numbers.count + 1));
+        write_three(encoder, dataloop_displacement(loop, i),
+                    dataloop_start(loop, i + 1) - dataloop_start(loop, i),
+                    number_of(encoder, dataloop_child(loop, i)));
+    map_put(&encoder->numbers, (uintptr_t)loop, (void *)(encoder->numbers.count + 1));
 }
 
 void *datatype_serialize(const struct datatype *type, size_t *bytes)
 {
-    struct writer writer = {0};
-    write_shape(&writer, type->pattern.shape);
-    write_three(&writer, 1, 0, 1);
-    write_three(&writer, type->pattern.displacement, type->size, number_of(&writer, type->pattern.shape));
-    write_three(&writer, type->lower_bound, type->extent, type->element ? type->element->object.id + 1 : 0);
-    map_clear(&writer.numbers);
-    *bytes = (size_t)writer.count * sizeof(struct triple);
-    return writer.triples;
+    struct encoder encoder = {0};
+    write_dataloop(&encoder, type->pattern.loop);
+    write_three(&encoder, 1, 0, 1);
+    write_three(&encoder, type->pattern.displacement, type->size, number_of(&encoder, type->pattern.loop));
+    write_three(&encoder, type->lower_bound, type->extent, type->element ? type->element->object.id + 1 : 0);
+    map_clear(&encoder.numbers);
+    *bytes = (size_t)encoder.count * sizeof(struct triple);
+    return encoder.triples;
 }
 
-struct reader {
+struct decoder {
     const int64_t *next, *end;
-    struct datatype **shapes;
-    int64_t shape_count;
+    struct datatype **loops;
+    int64_t dataloop_count;
 };
 
 static COLD status fail_malformed(void)
@@ -67,46 +69,46 @@ static COLD status fail_malformed(void)
     return fail(MPI_ERR_TYPE, "the description of a datatype from another process is malformed");
 }
 
-static status read_blocks(struct reader *reader, struct builder *builder)
+static status read_blocks(struct decoder *decoder, struct builder *builder)
 {
-    if (reader->end - reader->next < SHAPE_WORDS)
+    if (decoder->end - decoder->next < DATALOOP_WORDS)
         return fail_malformed();
-    int64_t count = reader->next[0], stride = reader->next[1], listed = reader->next[2];
-    reader->next += SHAPE_WORDS;
-    if (count < 1 || listed < 1 || listed > (reader->end - reader->next) / BLOCK_WORDS)
+    int64_t count = decoder->next[0], stride = decoder->next[1], listed = decoder->next[2];
+    decoder->next += DATALOOP_WORDS;
+    if (count < 1 || listed < 1 || listed > (decoder->end - decoder->next) / BLOCK_WORDS)
         return fail_malformed();
-    for (int64_t i = 0; i < listed; i++, reader->next += BLOCK_WORDS) {
-        int64_t displacement = reader->next[0], bytes = reader->next[1], child = reader->next[2];
-        if (bytes < 0 || child < 0 || child > reader->shape_count)
+    for (int64_t i = 0; i < listed; i++, decoder->next += BLOCK_WORDS) {
+        int64_t displacement = decoder->next[0], bytes = decoder->next[1], child = decoder->next[2];
+        if (bytes < 0 || child < 0 || child > decoder->dataloop_count)
             return fail_malformed();
         if (child)
-            builder_add(builder, displacement, reader->shapes[child - 1], count, stride);
+            builder_add(builder, displacement, decoder->loops[child - 1], count, stride);
         else
             builder_add_runs(builder, displacement, bytes, count, stride);
     }
     return OK;
 }
 
-static status read_shape(struct reader *reader)
+static status read_dataloop(struct decoder *decoder)
 {
     struct builder builder = {0};
-    status error = read_blocks(reader, &builder);
+    status error = read_blocks(decoder, &builder);
     if (error)
         builder.error = error;
-    if (reader->next == reader->end)
-        builder_resize(&builder, reader->end[0], reader->end[1]);
-    TRY(builder_finish(&builder, &reader->shapes[reader->shape_count]));
-    reader->shape_count++;
+    if (decoder->next == decoder->end)
+        builder_resize(&builder, decoder->end[0], decoder->end[1]);
+    TRY(builder_finish(&builder, &decoder->loops[decoder->dataloop_count]));
+    decoder->dataloop_count++;
     return OK;
 }
 
-static status read_type(struct reader *reader, struct datatype **type)
+static status read_type(struct decoder *decoder, struct datatype **type)
 {
     do
-        TRY(read_shape(reader));
-    while (reader->next < reader->end);
-    struct datatype *last = reader->shapes[reader->shape_count - 1];
-    int64_t element = reader->end[2];
+        TRY(read_dataloop(decoder));
+    while (decoder->next < decoder->end);
+    struct datatype *last = decoder->loops[decoder->dataloop_count - 1];
+    int64_t element = decoder->end[2];
     if (element < 0 || element > TYPE_COUNT_ALL)
         return fail_malformed();
     last->element = element ? builtin_types[element - 1].element : NULL;
@@ -123,11 +125,11 @@ status datatype_deserialize(const void *data, size_t bytes, struct datatype **ty
     if (bytes % sizeof(int64_t) != 0 || count < TRAILER_WORDS)
         return fail_malformed();
     SCOPED int64_t *aligned = duplicate(data, bytes);
-    SCOPED struct datatype **shapes =
-        allocate_zeroed(count / (SHAPE_WORDS + BLOCK_WORDS) + 1, sizeof(void *));
-    struct reader reader = {aligned, aligned + count - TRAILER_WORDS, shapes, 0};
-    status error = read_type(&reader, type);
-    for (int64_t i = 0; i < reader.shape_count; i++)
-        object_drop_handle(&shapes[i]->object);
+    SCOPED struct datatype **loops =
+        allocate_zeroed(count / (DATALOOP_WORDS + BLOCK_WORDS) + 1, sizeof(void *));
+    struct decoder decoder = {aligned, aligned + count - TRAILER_WORDS, loops, 0};
+    status error = read_type(&decoder, type);
+    for (int64_t i = 0; i < decoder.dataloop_count; i++)
+        object_drop_handle(&loops[i]->object);
     return error;
 }

@@ -1,4 +1,4 @@
-// The recipes tell the sequence: a type made from one other is copies of it, and one made from several is a
+// The contents tell the sequence: a type made from one other is copies of it, and one made from several is a
 // struct or a pair, whose values after the first are the members' lengths.
 #include "datatype/signature.h"
 
@@ -9,14 +9,14 @@ static int64_t measure_of(const struct datatype *type, enum measure measure)
 
 static const struct datatype *repeated_unit(const struct datatype *type)
 {
-    while (!type->basic && type->recipe.type_count == 1)
-        type = type->recipe.types[0];
+    while (!type->basic && type->contents.type_count == 1)
+        type = type->contents.types[0];
     return type->basic ? type->basic : type;
 }
 
 static int64_t measure_member(const struct datatype *type, int64_t member, enum measure measure)
 {
-    return type->recipe.values[1 + member] * measure_of(type->recipe.types[member], measure);
+    return type->contents.values[1 + member] * measure_of(type->contents.types[member], measure);
 }
 
 int64_t datatype_measure(const struct datatype *type, int64_t amount, enum measure from, enum measure to,
@@ -34,7 +34,7 @@ int64_t datatype_measure(const struct datatype *type, int64_t amount, enum measu
             amount -= measure_member(type, member, from);
             result += measure_member(type, member, to);
         }
-        type = type->recipe.types[member];
+        type = type->contents.types[member];
     }
     *rest = amount;
     return result > INT64_MAX ? -1 : (int64_t)result;
@@ -49,14 +49,14 @@ status datatype_each_basic(const struct datatype *type, int64_t offset, int64_t 
     if (type->basic)
         return visit(subject, type->basic, bytes / type->size);
     offset %= type->size;
-    for (int64_t member = 0; bytes > 0; member = (member + 1) % type->recipe.type_count) {
+    for (int64_t member = 0; bytes > 0; member = (member + 1) % type->contents.type_count) {
         int64_t member_bytes = measure_member(type, member, MEASURE_BYTES);
         if (offset >= member_bytes) {
             offset -= member_bytes;
             continue;
         }
         int64_t piece = smaller(bytes, member_bytes - offset);
-        TRY(datatype_each_basic(type->recipe.types[member], offset, piece, visit, subject));
+        TRY(datatype_each_basic(type->contents.types[member], offset, piece, visit, subject));
         bytes -= piece;
         offset = 0;
     }

@@ -1,12 +1,12 @@
-// A datatype as a sequence of basic values, wherever they lie.
+// The type signature: a datatype's sequence of basic types, without their displacements.
 #pragma once
 
 #include "datatype/datatype.h"
 
 enum measure { MEASURE_BYTES, MEASURE_BASICS };
 
-// Takes as many basic values from consecutive elements as fit in `amount`, and measures them another way.
-// `*rest` is what is left of the amount. The result is negative if it overflows.
+// Takes as many basic values from consecutive elements as fit in `amount`, and gives their amount in the
+// other unit. `*rest` is what is left of the amount. The result is negative if it overflows.
 int64_t datatype_measure(const struct datatype *type, int64_t amount, enum measure from, enum measure to,
                          int64_t *rest);
 

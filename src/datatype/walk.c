@@ -1,13 +1,13 @@
-// Walks any range of a shape's packed bytes, to copy them or to list their runs.
+// Walks any range of a dataloop's packed bytes, to copy them or to list their runs.
 #include "datatype/copy.h"
-#include "datatype/shape.h"
+#include "datatype/dataloop.h"
 
 #include <string.h>
 
 struct walk {
     enum direction direction;
     char *packed; // NULL in a walk that only lists runs
-    // Such a walk holds each run back until it knows that the next does not continue it.
+    // Adjacent runs are merged, so each is reported only once the next one is known.
     run_visitor *visit;
     void *subject;
     uintptr_t held;
@@ -38,16 +38,16 @@ static void walk_run(struct walk *walk, uintptr_t address, int64_t bytes)
     }
 }
 
-static int64_t block_holding(const struct shape *shape, int64_t offset)
+static int64_t block_holding(const struct dataloop *loop, int64_t offset)
 {
-    if (!shape->starts)
-        return offset < shape->block_bytes ? 0 : offset / shape->block_bytes;
-    int64_t low = 0, high = shape->count;
-    if (offset == shape->starts[high])
+    if (!loop->starts)
+        return offset < loop->block_bytes ? 0 : offset / loop->block_bytes;
+    int64_t low = 0, high = loop->count;
+    if (offset == loop->starts[high])
         return high;
     while (offset > 0 && high - low > 1) {
         int64_t middle = low + (high - low) / 2;
-        if (shape->starts[middle] <= offset)
+        if (loop->starts[middle] <= offset)
             low = middle;
         else
             high = middle;
@@ -55,14 +55,14 @@ static int64_t block_holding(const struct shape *shape, int64_t offset)
     return low;
 }
 
-static bool is_flat(const struct shape *shape)
+static bool is_flat(const struct dataloop *loop)
 {
-    return !shape->child && !shape->children;
+    return !loop->child && !loop->children;
 }
 
-static uintptr_t address_of(const struct shape *shape, uintptr_t first, int64_t block)
+static uintptr_t address_of(const struct dataloop *loop, uintptr_t first, int64_t block)
 {
-    return first + (uintptr_t)shape_displacement(shape, block);
+    return first + (uintptr_t)dataloop_displacement(loop, block);
 }
 
 static void copy_column(enum direction direction, char *packed, int64_t packed_stride, uintptr_t scattered,
@@ -78,86 +78,87 @@ static void copy_column(enum direction direction, char *packed, int64_t packed_s
 // and knows its size.
 enum { RECORD_FIELDS_MAX = 8, RECORD_BYTES_MAX = 256, RECORDS_AT_ONCE = 64 };
 
-static bool holds_small_records(const struct shape *shape)
+static bool holds_small_records(const struct dataloop *loop)
 {
-    return !shape->displacements && is_flat(shape->child) && shape->child->count <= RECORD_FIELDS_MAX &&
-           shape->block_bytes <= RECORD_BYTES_MAX;
+    return !loop->displacements && is_flat(loop->child) && loop->child->count <= RECORD_FIELDS_MAX &&
+           loop->block_bytes <= RECORD_BYTES_MAX;
 }
 
-static void copy_records(const struct walk *walk, const struct shape *shape, uintptr_t first, int64_t count)
+static void copy_records(const struct walk *walk, const struct dataloop *loop, uintptr_t first, int64_t count)
 {
-    const struct shape *record = shape->child;
+    const struct dataloop *record = loop->child;
     for (int64_t done = 0; done < count; done += RECORDS_AT_ONCE) {
-        char *packed = walk->packed + done * shape->block_bytes;
+        char *packed = walk->packed + done * loop->block_bytes;
         for (int64_t field = 0; field < record->count; field++) {
-            int64_t start = shape_start(record, field);
-            copy_column(walk->direction, packed + start, shape->block_bytes,
-                        address_of(record, address_of(shape, first, done), field), shape->stride,
-                        smaller(RECORDS_AT_ONCE, count - done), shape_start(record, field + 1) - start);
+            int64_t start = dataloop_start(record, field);
+            copy_column(walk->direction, packed + start, loop->block_bytes,
+                        address_of(record, address_of(loop, first, done), field), loop->stride,
+                        smaller(RECORDS_AT_ONCE, count - done), dataloop_start(record, field + 1) - start);
         }
     }
 }
 
-// Copies whole blocks with a kernel, if there is one for the shape. Out of line, to keep recursion cheap.
-static NOINLINE bool copy_blocks(struct walk *walk, const struct shape *shape, uintptr_t first, int64_t block,
-                                 int64_t count)
+// Copies whole blocks with a kernel, if there is one for the dataloop. Out of line, to keep recursion cheap.
+static NOINLINE bool copy_blocks(struct walk *walk, const struct dataloop *loop, uintptr_t first,
+                                 int64_t block, int64_t count)
 {
-    if (!is_flat(shape)) {
-        if (!holds_small_records(shape))
+    if (!is_flat(loop)) {
+        if (!holds_small_records(loop))
             return false;
-        copy_records(walk, shape, address_of(shape, first, block), count);
-    } else if (shape->starts) {
-        copy_uneven(walk->direction, walk->packed, first, shape->displacements + block, count,
-                    shape->starts + block);
-    } else if (shape->displacements) {
-        copy_indexed(walk->direction, walk->packed, first, shape->displacements + block, count,
-                     shape->block_bytes);
+        copy_records(walk, loop, address_of(loop, first, block), count);
+    } else if (loop->starts) {
+        copy_uneven(walk->direction, walk->packed, first, loop->displacements + block, count,
+                    loop->starts + block);
+    } else if (loop->displacements) {
+        copy_indexed(walk->direction, walk->packed, first, loop->displacements + block, count,
+                     loop->block_bytes);
     } else {
-        copy_column(walk->direction, walk->packed, shape->block_bytes, address_of(shape, first, block),
-                    shape->stride, count, shape->block_bytes);
+        copy_column(walk->direction, walk->packed, loop->block_bytes, address_of(loop, first, block),
+                    loop->stride, count, loop->block_bytes);
     }
-    walk->packed += shape_start(shape, block + count) - shape_start(shape, block);
+    walk->packed += dataloop_start(loop, block + count) - dataloop_start(loop, block);
     return true;
 }
 
-static void walk_shape(struct walk *walk, const struct shape *shape, uintptr_t first, int64_t offset,
-                       int64_t end)
+static void walk_dataloop(struct walk *walk, const struct dataloop *loop, uintptr_t first, int64_t offset,
+                          int64_t end)
 {
-    int64_t block = block_holding(shape, offset), whole_end = block_holding(shape, end);
+    int64_t block = block_holding(loop, offset), whole_end = block_holding(loop, end);
     while (offset < end && !walk->stopped) {
-        int64_t start = shape_start(shape, block);
+        int64_t start = dataloop_start(loop, block);
         if (offset == start && whole_end - block > 1 && walk->packed &&
-            copy_blocks(walk, shape, first, block, whole_end - block)) {
+            copy_blocks(walk, loop, first, block, whole_end - block)) {
             block = whole_end;
-            offset = shape_start(shape, block);
+            offset = dataloop_start(loop, block);
             continue;
         }
-        int64_t stop = block < whole_end ? shape_start(shape, block + 1) : end;
-        const struct shape *child = shape_child(shape, block);
-        uintptr_t address = address_of(shape, first, block++);
+        int64_t stop = block < whole_end ? dataloop_start(loop, block + 1) : end;
+        const struct dataloop *child = dataloop_child(loop, block);
+        uintptr_t address = address_of(loop, first, block++);
         if (child)
-            walk_shape(walk, child, address, offset - start, stop - start);
+            walk_dataloop(walk, child, address, offset - start, stop - start);
         else
             walk_run(walk, address + (uintptr_t)(offset - start), stop - offset);
         offset = stop;
     }
 }
 
-void shape_pack(const struct shape *shape, uintptr_t first, int64_t offset, void *to, int64_t bytes)
+void dataloop_pack(const struct dataloop *loop, uintptr_t first, int64_t offset, void *to, int64_t bytes)
 {
-    walk_shape(&(struct walk){.direction = PACK, .packed = to}, shape, first, offset, offset + bytes);
+    walk_dataloop(&(struct walk){.direction = PACK, .packed = to}, loop, first, offset, offset + bytes);
 }
 
-void shape_unpack(const struct shape *shape, uintptr_t first, int64_t offset, const void *from, int64_t bytes)
+void dataloop_unpack(const struct dataloop *loop, uintptr_t first, int64_t offset, const void *from,
+                     int64_t bytes)
 {
-    walk_shape(&(struct walk){.direction = UNPACK, .packed = (char *)from}, shape, first, offset,
-               offset + bytes);
+    walk_dataloop(&(struct walk){.direction = UNPACK, .packed = (char *)from}, loop, first, offset,
+                  offset + bytes);
 }
 
-void shape_each_run(const struct shape *shape, int64_t first, int64_t offset, int64_t bytes,
-                    run_visitor *visit, void *subject)
+void dataloop_each_run(const struct dataloop *loop, int64_t first, int64_t offset, int64_t bytes,
+                       run_visitor *visit, void *subject)
 {
     struct walk walk = {.visit = visit, .subject = subject};
-    walk_shape(&walk, shape, (uintptr_t)first, offset, offset + bytes);
+    walk_dataloop(&walk, loop, (uintptr_t)first, offset, offset + bytes);
     report_held_run(&walk);
 }

@@ -34,10 +34,7 @@ status exchange_wait(const struct file *file, struct transfer *transfer);
 // Receives and waits.
 status exchange_take(const struct file *file, void *data, int64_t bytes, int rank, enum step step);
 
-enum { AGREED_VALUES_MAX = 8 };
-
-// A barrier that replaces each value with its maximum over the ranks. It returns this rank's error if it has
-// one, and otherwise that of the lowest rank that has, with its message.
+// coll_agree among the file's ranks.
 status file_agree(const struct file *file, enum step step, status error, int64_t *values, int count);
 
 // As file_agree, for one value that must be the same everywhere. `what` names it for the message.

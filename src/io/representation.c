@@ -3,8 +3,8 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "datatype/builder.h"
+#include "datatype/contents.h"
 #include "datatype/external32.h"
-#include "datatype/recipe.h"
 #include "datatype/signature.h"
 
 #include <inttypes.h>
@@ -73,16 +73,17 @@ static NOINLINE status store_basic(const struct representation *representation, 
 }
 
 // A stored pair is a struct without padding.
-static struct recipe copy_values(const struct recipe *original, struct datatype *const *stored_members)
+static struct contents copy_values(const struct contents *original, struct datatype *const *stored_members)
 {
-    struct recipe recipe = {.combiner = original->combiner};
+    struct contents contents = {.combiner = original->combiner};
     if (original->combiner != MPI_COMBINER_NAMED) {
-        recipe_add_all(&recipe, (struct numbers){original->values, true}, original->value_count);
+        contents_add_all(&contents, (struct numbers){original->values, true}, original->value_count);
     } else {
-        recipe.combiner = MPI_COMBINER_STRUCT;
-        recipe_add_all(&recipe, (struct numbers){(int64_t[]){2, 1, 1, 0, stored_members[0]->size}, true}, 5);
+        contents.combiner = MPI_COMBINER_STRUCT;
+        contents_add_all(&contents, (struct numbers){(int64_t[]){2, 1, 1, 0, stored_members[0]->size}, true},
+                         5);
     }
-    return recipe;
+    return contents;
 }
 
 static status translate(struct translation *translation, struct datatype *type, struct datatype **stored)
@@ -90,17 +91,17 @@ static status translate(struct translation *translation, struct datatype *type, 
     *stored = type->size == 0 ? type : map_get(&translation->twins, (uintptr_t)type);
     if (*stored)
         return OK;
-    size_t count = (size_t)type->recipe.type_count;
+    size_t count = (size_t)type->contents.type_count;
     if (count == 0) {
         TRY(store_basic(translation->representation, type, stored));
     } else {
         SCOPED struct datatype **members = allocate_zeroed(count, sizeof(struct datatype *));
         for (size_t i = 0; i < count; i++)
-            TRY(translate(translation, type->recipe.types[i], &members[i]));
-        struct recipe recipe = copy_values(&type->recipe, members);
+            TRY(translate(translation, type->contents.types[i], &members[i]));
+        struct contents contents = copy_values(&type->contents, members);
         for (size_t i = 0; i < count; i++)
-            recipe_add_type(&recipe, members[i]);
-        TRY(datatype_new(&recipe, stored));
+            contents_add_type(&contents, members[i]);
+        TRY(datatype_new(&contents, stored));
     }
     map_put(&translation->twins, (uintptr_t)type, *stored);
     return OK;

@@ -51,7 +51,7 @@ int64_t view_place(const struct view *view, int64_t offset)
 bool view_ascends(const struct view *view, int64_t offset, int64_t bytes)
 {
     const struct datatype *tile = view->tile;
-    return bytes == 0 || (!tile->tangled &&
+    return bytes == 0 || (!tile->nonmonotonic &&
                           (tile->extent >= tile->true_extent || offset % tile->size + bytes <= tile->size));
 }
 

@@ -1,4 +1,4 @@
-// The reduction kernels. They go by what an element's bits mean and by its size, so that types which differ
+// The reduction kernels. They are chosen by an element's arithmetic and size, so that types which differ
 // only in name share them. None needs its operands aligned.
 #pragma once
 
@@ -21,7 +21,7 @@ struct instruction_set {
 INTERNAL const struct instruction_set instruction_sets[];
 const struct instruction_set *instruction_set_in_use(void);
 
-// For what is too rare or too odd for vectors.
+// For the types that have no vector kernel.
 INTERNAL const struct kernel_entry scalar_kernels[];
 
 // By `enum builtin_type`.

@@ -37,5 +37,5 @@ static inline status op_check(const struct op *op, const struct datatype *type)
 }
 
 // inout = in op inout, for `count` elements laid out as `type`. It may call the program's code.
-// MPI_REPLACE and MPI_NO_OP are no reductions.
+// It does not take MPI_REPLACE or MPI_NO_OP.
 void op_reduce(const struct op *op, const void *in, void *inout, int64_t count, struct datatype *type);

@@ -50,7 +50,7 @@
         memcpy((char *)out + (at), &a, width);                                                               \
     }
 
-// The processor fetches more ahead for two halves at once. What is left over goes through the same formula,
+// Reducing both halves at once lets the processor prefetch more. The remainder goes through the same formula,
 // as vectors of one lane.
 #define DEFINE(set, op, arithmetic, lane, lanes)                                                             \
     static TARGET_##set void set##_##op##_##arithmetic##_##lane(void *out, const void *left,                 \

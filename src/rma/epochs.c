@@ -276,8 +276,10 @@ status epoch_wait(struct window *window)
 static status lock(struct member *target, enum epoch epoch)
 {
     target->locking = true;
-    bool is_alone = target->window->lock_all == EPOCH_NONE;
-    status error = epoch == EPOCH_UNCHECKED ? OK : lock_take(target, epoch == EPOCH_EXCLUSIVE, is_alone);
+    bool may_return_early =
+        target->window->lock_all == EPOCH_NONE && target->window->flavor != MPI_WIN_FLAVOR_SHARED;
+    status error =
+        epoch == EPOCH_UNCHECKED ? OK : lock_take(target, epoch == EPOCH_EXCLUSIVE, may_return_early);
     target->locking = false;
     target->epoch = error ? EPOCH_NONE : epoch;
     return error;
@@ -336,6 +338,10 @@ status epoch_lock_all(struct window *window, bool unchecked)
     window->lock_all = unchecked ? EPOCH_UNCHECKED : EPOCH_SHARED;
     for (int i = 0; i < window->neighbour_count; i++)
         TRY(lock_as_one_of_all(window->members[window->neighbours[i]]));
+    // In a shared window, the program may also load and store the memory of members in other jobs.
+    for (int rank = 0; window->flavor == MPI_WIN_FLAVOR_SHARED && rank < window->size; rank++)
+        if (!window_has_neighbour(window, rank))
+            TRY(lock_as_one_of_all(window_member(window, rank)));
     return OK;
 }
 

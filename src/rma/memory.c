@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "coll/coll.h"
+#include "comm/hardware.h"
 #include "comm/info.h"
 
 #include <inttypes.h>
@@ -50,20 +51,28 @@ static status make_own_block(struct window *window, const struct window_plan *pl
 
 static status share_whole_block(struct window *window, int64_t bytes)
 {
-    struct block_name name = {0};
-    status error = OK;
-    if (window->comm->rank == 0 &&
-        !(error = allocate_block(window, (size_t)larger(bytes, 1), &window->whole_block)))
-        name = name_of(&window->whole_block);
-    TRY(coll_bcast(&name, sizeof name, 0, window->comm));
-    if (window->comm->rank == 0 || !name.bytes)
+    struct {
+        struct block_name name;
+        int pid, shared_file;
+    } owner = {{0}, getpid(), job.shared_file};
+    struct shared_block *block = &window->whole_block;
+    bool owns = window->comm->rank == 0;
+    status error =
+        owns ? (window->size > 1 ? shared_allocate : private_allocate)((size_t)larger(bytes, 1), block) : OK;
+    if (owns && !error)
+        owner.name = name_of(block);
+    TRY(coll_bcast(&owner, sizeof owner, 0, window->comm));
+    if (owns || !owner.name.bytes)
         return error;
-    return shared_map(name.offset, name.bytes, &window->whole_block);
+    if (process_job(group_process(window->comm->group, 0)) == job.id)
+        return shared_map(owner.name.offset, owner.name.bytes, block);
+    return shared_map_from(owner.pid, owner.shared_file, owner.name.offset, owner.name.bytes, block);
 }
 
 // What each member asks of a shared window.
 struct part {
     int64_t size, alignment, may_pad;
+    uint64_t host;
 };
 
 // A block starts on a page, and at another address for each member. So a stricter alignment takes room, and
@@ -115,15 +124,16 @@ static status place_in_a_row(struct window *window, const struct part *parts, in
 static status place_in_whole_block(struct window *window, const struct window_plan *plan)
 {
     struct part own = {plan->refusal ? 0 : plan->size, alignment_wanted(plan),
-                       info_get_bool(plan->info, "alloc_shared_noncontig", false)};
+                       info_get_bool(plan->info, "alloc_shared_noncontig", false),
+                       comm_host_id(window->comm)};
     SCOPED struct part *parts = allocate_zeroed((size_t)window->size, sizeof *parts);
     TRY(coll_allgather(&own, sizeof own, parts, window->comm));
     bool apart = true;
     int64_t total = 0, position = 0;
     for (int rank = 0; rank < window->size; rank++) {
-        if (!window_has_neighbour(window, rank))
+        if (parts[rank].host != own.host)
             return fail(MPI_ERR_RMA_SHARED,
-                        "rank %d of the communicator is on another host or in another job: "
+                        "rank %d of the communicator shares no memory with this one: "
                         "split it with MPI_Comm_split_type first",
                         rank);
         apart &= parts[rank].may_pad != 0;

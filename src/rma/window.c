@@ -31,9 +31,10 @@ void window_each(void (*visit)(struct window *window, void *subject), void *subj
 
 static bool needs_thread(const struct window *window)
 {
-    if (window->size == 1 || window->flavor == MPI_WIN_FLAVOR_SHARED ||
-        info_get_bool(window->hints, "no_locks", false))
+    if (window->size == 1 || info_get_bool(window->hints, "no_locks", false))
         return false;
+    if (window->flavor == MPI_WIN_FLAVOR_SHARED)
+        return window->neighbour_count < window->size;
     bool is_private = window->flavor == MPI_WIN_FLAVOR_CREATE && window->bytes > 0;
     return is_private || window->flavor == MPI_WIN_FLAVOR_DYNAMIC || window->neighbour_count < window->size;
 }

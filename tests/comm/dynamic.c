@@ -137,6 +137,98 @@ static void introduce_siblings(void)
     talk_and_part(family, 2);
 }
 
+// The argument says what is left of the connection when the child fails.
+static void part_as_told(MPI_Comm inter)
+{
+    MPI_Comm merged;
+    MPI_Intercomm_merge(inter, 0, &merged);
+    if (strcmp(argument, "nothing") == 0)
+        MPI_Comm_disconnect(&merged);
+    MPI_Comm_disconnect(&inter);
+}
+
+static void failing_child(void)
+{
+    part_as_told(start_as_child());
+    if (rank == 1)
+        _exit(3);
+}
+
+// Standard input stays open until the test has seen the report of the child's failure.
+static void outlive_child(void)
+{
+    MPI_Comm children;
+    start();
+    MPI_Comm_spawn(program, (char *[]){"failing_child", argument, NULL}, 2, MPI_INFO_NULL, 0, WORLD,
+                   &children, MPI_ERRCODES_IGNORE);
+    part_as_told(children);
+    if (rank == 0 && getchar() == EOF)
+        talk_and_part(spawn("quiet_child", 1, MPI_COMM_SELF), 1);
+    MPI_Barrier(WORLD);
+    puts("finished");
+}
+
+static void quiet_child(void)
+{
+    talk_and_part(start_as_child(), 1);
+}
+
+// The arguments are a command for the shell, and then keys and values.
+static void spawn_shell(void)
+{
+    MPI_Info hints;
+    MPI_Comm children;
+    start();
+    MPI_Info_create(&hints);
+    MPI_Info_set(hints, "ompi_non_mpi", "true");
+    for (char **pair = more_arguments; *pair; pair += 2)
+        MPI_Info_set(hints, pair[0], pair[1]);
+    MPI_Comm_spawn("sh", (char *[]){"-c", argument, NULL}, 2, hints, 0, WORLD, &children,
+                   MPI_ERRCODES_IGNORE);
+    EXPECT(children == MPI_COMM_NULL);
+    MPI_Info_free(&hints);
+}
+
+// Each member counts itself twice in rank 0's memory: with a store under a lock, and with an accumulate.
+static void share_memory(MPI_Comm inter)
+{
+    MPI_Comm all, host;
+    MPI_Win window;
+    MPI_Aint bytes;
+    int *count, unit, members, one = 1;
+    MPI_Intercomm_merge(inter, 0, &all);
+    MPI_Comm_split_type(all, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    MPI_Comm_size(host, &members);
+    MPI_Win_allocate_shared(sizeof one, sizeof one, MPI_INFO_NULL, host, &count, &window);
+    *count = 0;
+    MPI_Win_shared_query(window, 0, &bytes, &unit, &count);
+    MPI_Barrier(host);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
+    int before = *count;
+    usleep(2000); // a lock that excludes nobody would lose a count
+    *count = before + 1;
+    MPI_Win_unlock(0, window);
+    MPI_Win_fence(0, window);
+    MPI_Accumulate(&one, 1, MPI_INT, 0, 0, 1, MPI_INT, MPI_SUM, window);
+    MPI_Win_fence(0, window);
+    printf("%d counted %d\n", members, *count);
+    MPI_Win_free(&window);
+    MPI_Comm_free(&host);
+    MPI_Comm_free(&all);
+    MPI_Comm_disconnect(&inter);
+}
+
+static void sharing_child(void)
+{
+    share_memory(start_as_child());
+}
+
+static void spawn_sharing_children(void)
+{
+    start();
+    share_memory(spawn("sharing_child", 2, WORLD));
+}
+
 static void server(void)
 {
     char port[MPI_MAX_PORT_NAME] = "";
@@ -239,6 +331,12 @@ int main(int argc, char **argv)
                                     SCENARIO(younger_sibling),
                                     SCENARIO(elder_sibling),
                                     SCENARIO(introduce_siblings),
+                                    SCENARIO(failing_child),
+                                    SCENARIO(outlive_child),
+                                    SCENARIO(quiet_child),
+                                    SCENARIO(spawn_shell),
+                                    SCENARIO(sharing_child),
+                                    SCENARIO(spawn_sharing_children),
                                     SCENARIO(server),
                                     SCENARIO(client),
                                     SCENARIO(server_that_prints_its_port),

@@ -13,7 +13,7 @@ struct scenario {
 #function, function                                                                                  \
     }
 
-static char *program, *argument;
+static char *program, *argument, **more_arguments;
 
 static inline void start(void)
 {
@@ -32,6 +32,7 @@ static inline int play(const struct scenario *scenario, char **argv)
     program = argv[0];
     running_test = argv[1];
     argument = argv[2];
+    more_arguments = argument ? argv + 3 : argv + 2;
     scenario->run();
     MPI_Finalized(&finalized);
     return finalized ? 0 : MPI_Finalize();

@@ -1,11 +1,12 @@
 """Spawning, ports, published names and joining."""
 
+import os
 import socket
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import run
+from harness import run, sorted_lines
 from running import Running
 
 pytestmark = pytest.mark.sanitized
@@ -54,6 +55,55 @@ def test_a_child_that_aborts_ends_its_parent(mpirun, dynamic):
     done = mpirun("-n", 2, dynamic, "spawn_aborting_child", check=False)
     assert done.returncode == 9
     assert "MPI_Abort" in done.stderr
+
+
+def test_a_disconnected_childs_failure_spares_its_parent(launcher, dynamic):
+    with Running(launcher, "-n", 2, dynamic, "outlive_child", "nothing") as job:
+        assert "disconnected from its parent: rank 1" in job.stderr.readline()
+        done = job.finish()
+    assert (done.stdout, done.returncode) == ("finished\n" * 2, 3)
+
+
+def test_a_child_is_connected_while_any_communicator_is_left(launcher, dynamic):
+    with Running(launcher, "-n", 2, dynamic, "outlive_child", "merged") as job:
+        assert job.wait(60) == 3
+        assert job.finish().stdout == ""
+
+
+def test_a_plain_program_can_be_spawned(mpirun, dynamic):
+    hints = ("env", "ONE=a b\nTWO=c=d", "ompi_param", "THREE=e", "PMIX_WDIR", "/")
+    assert mpirun("-n", 2, dynamic, "spawn_shell", 'echo "$ONE $TWO $THREE $PWD"', *hints).stdout == "a b c=d e /\n" * 2
+
+
+def test_a_plain_program_that_cannot_start_fails_the_spawn(mpirun, dynamic):
+    done = mpirun("-n", 1, dynamic, "spawn_shell", "true", "wdir", "/no/such/folder", check=False)
+    assert all(words in done.stderr for words in ("MPI_ERR_SPAWN", "/no/such/folder"))
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two processors")
+def test_children_are_bound_as_the_hints_say(mpirun, dynamic):
+    hints = ("map_by", "hwthread", "bind_to", "hwthread")
+    assert mpirun("-n", 1, dynamic, "spawn_shell", "nproc", *hints).stdout == "1\n" * 2
+
+
+@pytest.mark.root
+@pytest.mark.parametrize(
+    ("hints", "hosts"),
+    [(("npernode", "1"), ["node1", "node2"]), (("map_by", "node"), ["node1", "node2"]), (("hosts", "node2"), ["node2"] * 2)],
+)
+def test_children_are_placed_as_the_hints_say(two_hosts, launcher, dynamic, hints, hosts):
+    job = ("--bind-to", "none", "-H", "node1:4,node2:4", "-n", 1, dynamic, "spawn_shell", "hostname")
+    assert sorted_lines(two_hosts.run(launcher, *job, *hints)) == hosts
+
+
+def test_parents_and_children_on_one_host_share_a_window(mpirun, dynamic):
+    assert mpirun("-n", 2, dynamic, "spawn_sharing_children").stdout == "4 counted 8\n" * 4
+
+
+@pytest.mark.root
+def test_only_the_processes_of_one_host_share_a_window(two_hosts, launcher, dynamic):
+    job = ("--bind-to", "none", "--map-by", "node", "-H", "node1:3,node2:1", "-n", 2, dynamic, "spawn_sharing_children")
+    assert sorted_lines(two_hosts.run(launcher, *job)) == ["1 counted 2"] + ["3 counted 6"] * 3
 
 
 def test_jobs_meet_through_a_third(mpirun, dynamic):

@@ -246,6 +246,8 @@ static void take_launch(const struct packet *packet)
     status result = count ? start_ranks(&running) : OK;
     if (result)
         host_report(PACKET_FAILURE, status_code(result), "%s", status_message(result));
+    else if (count && strcmp(host.launch.parent_port, NO_PARENT_PORT) == 0)
+        host_send((struct packet){.kind = PACKET_STARTED});
     finish_if_done();
 }
 

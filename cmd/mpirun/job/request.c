@@ -42,6 +42,9 @@ bool request_take(const struct packet *request)
         names_unpublish(&asker, words.items[1], words.items[2]);
     else if (strcmp(verb, "lookup") == 0)
         names_look_up(&asker, words.items[1]);
+    else if (strcmp(verb, "connection") == 0)
+        spawn_note_connection(&asker, (uint32_t)strtoul(words.items[1], NULL, 10),
+                              strcmp(words.items[2], "open") == 0);
     else
         return strcmp(verb, "spawn") == 0 && spawn_start(&asker, &words);
     return true;

@@ -1,4 +1,4 @@
-// What a rank may ask of mpirun: the other side of boot/dynamic.h.
+// What a rank may ask of mpirun: the other side of boot/request.h.
 #pragma once
 
 #include "mpirun/tree/packet.h"

@@ -20,7 +20,8 @@
 static const struct setup *setup;
 static bool (*take_preparation)(const struct packet *packet);
 static bool quiet;
-static int busy_hosts, joined_hosts;
+static int busy_hosts, started_hosts;
+static uint32_t job_id;
 
 static void warn(const struct packet *warning)
 {
@@ -28,6 +29,12 @@ static void warn(const struct packet *warning)
     if (!quiet && !(warning->value && warned_once))
         output_say("%.*s", (int)warning->bytes, warning->data);
     warned_once |= warning->value;
+}
+
+static void count_started_host(void)
+{
+    if (++started_hosts == busy_hosts)
+        spawned_report_start(job_id);
 }
 
 void root_take(const struct packet *packet)
@@ -48,9 +55,9 @@ void root_take(const struct packet *packet)
     case PACKET_LIBRARY: libraries_check(setup, packet, quiet); break;
     case PACKET_ALL_JOINED:
         well_formed = debugger_take_ranks(packet, setup->names[packet->host]);
-        if (++joined_hosts == busy_hosts)
-            spawned_report_start();
+        count_started_host();
         break;
+    case PACKET_STARTED: count_started_host(); break;
     default: well_formed = ending_take(packet);
     }
     if (!well_formed)
@@ -89,7 +96,7 @@ void root_start(const struct setup *job_setup, const struct plan *plan,
 void root_launch(struct launch *launch, int daemon_count)
 {
     // Programs that a rank runs one after another count up from the id, and must not reach 0.
-    launch->facts.job_id = randombytes_uniform(INT32_MAX) + 1;
+    launch->facts.job_id = job_id = randombytes_uniform(INT32_MAX) + 1;
     launch->parent_port = spawned_parent_port();
     debugger_add_launch(launch);
     profile_files_add_launch(launch);

@@ -2,10 +2,12 @@
 
 #include "base/install.h"
 #include "base/list.h"
+#include "base/map.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "boot/protocol.h"
 #include "mpirun/job/ending.h"
+#include "mpirun/job/output.h"
 #include "mpirun/job/spawned.h"
 #include "mpirun/loop.h"
 #include "mpirun/process.h"
@@ -21,6 +23,9 @@ struct spawn {
     struct asker asker;
     bool answered, granted;
     int ranks;
+    uint32_t job_id;
+    struct map connected_ranks; // of this job, which share a communicator with the spawned one
+    bool has_disconnected;      // some rank has, or none will ever connect
     struct process mpirun;
     int socket;
     struct trigger readable;
@@ -34,17 +39,29 @@ void spawn_inherit(const struct plan *job_plan)
     plan = job_plan;
 }
 
+// `cause` is empty if it has been printed.
+static void take_failure(const struct spawn *spawn, int exit_status, const char *cause)
+{
+    bool is_connected = !spawn->has_disconnected || spawn->connected_ranks.count > 0;
+    if (is_connected && *cause)
+        ending_fail(exit_status, "in a spawned job: %s", cause);
+    else if (is_connected)
+        ending_begin(exit_status);
+    else if (*cause && !ending_has_begun())
+        output_say("in a spawned job, which is disconnected from its parent: %s", cause);
+}
+
 static void take_note(struct spawn *spawn, const struct note *note)
 {
-    const char *text = note->data;
-    if (spawn->granted && *text)
-        ending_fail(note->value, "in a spawned job: %s", text);
-    else if (spawn->granted)
-        ending_begin(note->value);
-    else if (!spawn->answered && (spawn->granted = note->kind == NOTE_GRANTED))
+    if (spawn->granted) {
+        take_failure(spawn, note->value, note->data);
+    } else if (!spawn->answered && note->kind == NOTE_GRANTED) {
+        spawn->granted = true;
+        spawn->job_id = (uint32_t)note->value;
         request_grant(&spawn->asker, "");
-    else if (!spawn->answered)
-        request_deny(&spawn->asker, "%s", text);
+    } else if (!spawn->answered) {
+        request_deny(&spawn->asker, "%s", (const char *)note->data);
+    }
     spawn->answered = true;
 }
 
@@ -62,16 +79,18 @@ static void listen_to(struct trigger *trigger)
 static void on_end(struct process *process, int wait_status)
 {
     struct spawn *spawn = container_of(process, struct spawn, mpirun);
+    SCOPED char *cause = format_string("its mpirun %s", describe_end(wait_status));
     listen_to(&spawn->readable);
     if (!spawn->answered)
         request_deny(&spawn->asker, "the new processes ended without calling MPI_Init");
     else if (spawn->granted && WIFSIGNALED(wait_status))
-        ending_fail(1, "the mpirun of a spawned job %s", describe_end(wait_status));
-    else if (spawn->granted)
+        take_failure(spawn, 1, cause);
+    if (spawn->granted)
         ending_keep_status(exit_status_of(wait_status));
     trigger_cancel(&spawn->readable);
     close(spawn->socket);
     list_remove(&spawn->link);
+    map_clear(&spawn->connected_ranks);
     free(spawn);
     ending_check();
 }
@@ -169,8 +188,11 @@ bool spawn_start(const struct asker *asker, const struct strings *request)
     words_add_all(&order, request->items + SPAWN_COMMAND_LINE);
 
     struct spawn *spawn = allocate(sizeof *spawn);
-    *spawn =
-        (struct spawn){.asker = *asker, .ranks = ranks, .mpirun.ended = on_end, .readable.run = listen_to};
+    *spawn = (struct spawn){.asker = *asker,
+                            .ranks = ranks,
+                            .has_disconnected = strcmp(request->items[SPAWN_PORT], NO_PARENT_PORT) == 0,
+                            .mpirun.ended = on_end,
+                            .readable.run = listen_to};
     if (start_mpirun(spawn, &order)) {
         list_append(&spawns, &spawn->link);
         trigger_when_readable(&spawn->readable, spawn->socket);
@@ -179,6 +201,21 @@ bool spawn_start(const struct asker *asker, const struct strings *request)
         free(spawn);
     }
     return true;
+}
+
+void spawn_note_connection(const struct asker *asker, uint32_t job_id, bool is_open)
+{
+    list_each(link, &spawns) {
+        struct spawn *spawn = container_of(link, struct spawn, link);
+        if (spawn->job_id != job_id)
+            continue;
+        if (is_open)
+            map_put(&spawn->connected_ranks, (uint64_t)asker->rank, spawn);
+        else
+            map_remove(&spawn->connected_ranks, (uint64_t)asker->rank);
+        spawn->has_disconnected |= !is_open;
+    }
+    request_grant(asker, "");
 }
 
 bool spawn_any_running(void)

@@ -10,6 +10,9 @@ void spawn_inherit(const struct plan *job_plan);
 // False if the request is malformed.
 bool spawn_start(const struct asker *asker, const struct strings *request);
 
+// A spawned job's failure ends this one, unless all ranks have disconnected from it.
+void spawn_note_connection(const struct asker *asker, uint32_t job_id, bool is_open);
+
 bool spawn_any_running(void);
 void spawn_pass_signal(int number);
 void spawn_end_all(void);

@@ -23,10 +23,10 @@ bool spawned_report_failure(int exit_status, const char *cause)
                          .kind = NOTE_ABORT, .value = exit_status, .data = cause, .bytes = strlen(cause)});
 }
 
-void spawned_report_start(void)
+void spawned_report_start(uint32_t job_id)
 {
     if (order.count)
-        note_send(STDIN_FILENO, &(struct note){.kind = NOTE_GRANTED});
+        note_send(STDIN_FILENO, &(struct note){.kind = NOTE_GRANTED, .value = (int32_t)job_id});
 }
 
 static void report_death(const char *message)

@@ -13,5 +13,5 @@ char *spawned_parent_port(void);
 
 // These do nothing in a job that was not spawned.
 void spawned_watch_parent(void);
-void spawned_report_start(void);
+void spawned_report_start(uint32_t job_id);
 bool spawned_report_failure(int exit_status, const char *cause); // true if the parent will print the cause

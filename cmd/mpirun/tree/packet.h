@@ -23,6 +23,7 @@ enum packet_kind {
     PACKET_PRESENT,      // a rank has come to be adopted; data: the host's name
     PACKET_OUTPUT,       // value: the stream; data: whole lines, unless one was kept waiting too long
     PACKET_INPUT_TAKEN,  // value: whether the rank may read more
+    PACKET_STARTED,      // all of the host's ranks, of a spawned job that does not use MPI
     PACKET_JOINED,       // value: how many MPI programs this rank has started
     PACKET_LIBRARY,      // value: likewise; data: PMI or PMIx, or none for Dunlin's
     PACKET_ALL_JOINED,   // data: words, which give each rank's number, process id and program

@@ -25,40 +25,30 @@ static status free_key(enum object_kind target, struct keyval **keyval)
     return OK;
 }
 
-status api_comm_create_keyval(struct copy_callback comm_copy_attr_fn,
-                              struct delete_callback comm_delete_attr_fn, struct keyval **comm_keyval,
-                              intptr_t extra_state)
-{
-    return create_key(OBJECT_COMM, comm_copy_attr_fn, comm_delete_attr_fn, comm_keyval, extra_state);
-}
+// Defines api_comm_create_keyval, api_comm_free_keyval, api_comm_set_attr and api_comm_delete_attr, or the
+// same for another kind.
+#define ATTRIBUTE_CALLS(prefix, type, kind)                                                                  \
+    status api_##prefix##_create_keyval(struct copy_callback copy, struct delete_callback delete,            \
+                                        struct keyval **keyval, intptr_t extra_state)                        \
+    {                                                                                                        \
+        return create_key(kind, copy, delete, keyval, extra_state);                                          \
+    }                                                                                                        \
+    status api_##prefix##_free_keyval(struct keyval **keyval)                                                \
+    {                                                                                                        \
+        return free_key(kind, keyval);                                                                       \
+    }                                                                                                        \
+    status api_##prefix##_set_attr(struct type *owner, struct keyval *keyval, struct attribute_value value)  \
+    {                                                                                                        \
+        return attribute_set(&owner->object, &owner->attributes, keyval, value);                             \
+    }                                                                                                        \
+    status api_##prefix##_delete_attr(struct type *owner, struct keyval *keyval)                             \
+    {                                                                                                        \
+        return attribute_delete(&owner->object, &owner->attributes, keyval);                                 \
+    }
 
-status api_comm_free_keyval(struct keyval **comm_keyval)
-{
-    return free_key(OBJECT_COMM, comm_keyval);
-}
-
-status api_type_create_keyval(struct copy_callback type_copy_attr_fn,
-                              struct delete_callback type_delete_attr_fn, struct keyval **type_keyval,
-                              intptr_t extra_state)
-{
-    return create_key(OBJECT_DATATYPE, type_copy_attr_fn, type_delete_attr_fn, type_keyval, extra_state);
-}
-
-status api_type_free_keyval(struct keyval **type_keyval)
-{
-    return free_key(OBJECT_DATATYPE, type_keyval);
-}
-
-status api_win_create_keyval(struct copy_callback win_copy_attr_fn, struct delete_callback win_delete_attr_fn,
-                             struct keyval **win_keyval, intptr_t extra_state)
-{
-    return create_key(OBJECT_WINDOW, win_copy_attr_fn, win_delete_attr_fn, win_keyval, extra_state);
-}
-
-status api_win_free_keyval(struct keyval **win_keyval)
-{
-    return free_key(OBJECT_WINDOW, win_keyval);
-}
+ATTRIBUTE_CALLS(comm, comm, OBJECT_COMM)
+ATTRIBUTE_CALLS(type, datatype, OBJECT_DATATYPE)
+ATTRIBUTE_CALLS(win, window, OBJECT_WINDOW)
 
 // The standard asks for these on MPI_COMM_WORLD, but libraries read them from whatever they were given.
 static const struct attribute_value *predefined_value(enum builtin_keyval key)
@@ -86,45 +76,14 @@ status api_comm_get_attr(struct comm *comm, struct keyval *comm_keyval,
     return OK;
 }
 
-status api_comm_set_attr(struct comm *comm, struct keyval *comm_keyval, struct attribute_value attribute_val)
-{
-    return attribute_set(&comm->object, &comm->attributes, comm_keyval, attribute_val);
-}
-
-status api_comm_delete_attr(struct comm *comm, struct keyval *comm_keyval)
-{
-    return attribute_delete(&comm->object, &comm->attributes, comm_keyval);
-}
-
 status api_type_get_attr(struct datatype *datatype, struct keyval *type_keyval,
                          const struct attribute_value **attribute_val, bool *flag)
 {
     return attribute_get(&datatype->object, datatype->attributes, type_keyval, attribute_val, flag);
 }
 
-status api_type_set_attr(struct datatype *datatype, struct keyval *type_keyval,
-                         struct attribute_value attribute_val)
-{
-    return attribute_set(&datatype->object, &datatype->attributes, type_keyval, attribute_val);
-}
-
-status api_type_delete_attr(struct datatype *datatype, struct keyval *type_keyval)
-{
-    return attribute_delete(&datatype->object, &datatype->attributes, type_keyval);
-}
-
-status api_win_set_attr(struct window *win, struct keyval *win_keyval, struct attribute_value attribute_val)
-{
-    return attribute_set(&win->object, &win->attributes, win_keyval, attribute_val);
-}
-
 status api_win_get_attr(struct window *win, struct keyval *win_keyval,
                         const struct attribute_value **attribute_val, bool *flag)
 {
     return attribute_get(&win->object, win->attributes, win_keyval, attribute_val, flag);
-}
-
-status api_win_delete_attr(struct window *win, struct keyval *win_keyval)
-{
-    return attribute_delete(&win->object, &win->attributes, win_keyval);
 }

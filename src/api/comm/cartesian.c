@@ -30,7 +30,7 @@ status api_dims_create(int nnodes, int ndims, int *dims)
     return OK;
 }
 
-// Any size past the largest int stands for "too many".
+// The product stops growing above INT32_MAX, so it cannot overflow.
 static status grid_size(int ndims, const int *dims, const int *periods, int64_t *size)
 {
     if (ndims < 0)
@@ -147,7 +147,7 @@ status api_cart_sub(struct comm *comm, const int *remain_dims, struct comm **new
         periodic[dimensions] = grid->periodic[i];
         dimensions += remain_dims[i] != 0;
     }
-    struct comm *slice = comm_hand_over(comm_subset(comm, ranks, size), comm);
+    struct comm *slice = comm_for_program(comm_subset(comm, ranks, size), comm);
     slice->topology = topology_new_grid(dimensions, lengths, periodic, slice->rank);
     *newcomm = slice;
     return OK;

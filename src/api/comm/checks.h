@@ -30,3 +30,12 @@ static inline status check_intercomm(const struct comm *comm)
         return fail(MPI_ERR_COMM, "%s is not an intercommunicator", comm_label(comm, label));
     return OK;
 }
+
+static inline status check_subgroup(const struct group *group, const struct comm *comm)
+{
+    int outside = group->size - group_overlap(group, comm->group);
+    if (outside > 0)
+        return fail(MPI_ERR_GROUP, "%d of the group's %d members are not in the communicator", outside,
+                    group->size);
+    return OK;
+}

@@ -3,14 +3,16 @@
 
 #include "api/calls.h"
 #include "api/comm/checks.h"
-#include "api/comm/ports.h"
+#include "api/comm/processes.h"
 #include "api/env/abi.h"
 #include "api/strings.h"
 #include "api/tools/tools.h"
 #include "coll/coll.h"
 #include "comm/attribute.h"
 #include "comm/hints.h"
+#include "comm/session.h"
 #include "comm/topology.h"
+#include "dynamic/connection.h"
 
 status api_comm_rank(struct comm *comm, int *rank)
 {
@@ -54,7 +56,7 @@ status api_comm_remote_group(struct comm *comm, struct group **group)
 
 status api_comm_compare(struct comm *comm1, struct comm *comm2, int *result)
 {
-    // The constants rise from the closest likeness to none.
+    // MPI_IDENT < MPI_CONGRUENT < MPI_SIMILAR < MPI_UNEQUAL
     int64_t likeness =
         larger(group_compare(comm1->group, comm2->group), group_compare(comm1->remote, comm2->remote));
     *result = comm1 == comm2 ? MPI_IDENT : (int)larger(likeness, MPI_CONGRUENT);
@@ -73,8 +75,8 @@ status api_comm_get_name(struct comm *comm, char *comm_name, int *resultlen)
     return OK;
 }
 
-// They are kept for the program to read back; matching is as quick without them. One key is too long for
-// programs built for Open MPI, which would be given it cut short and then not find it.
+// The assertions are only stored, since matching is as quick without them. A key that is too long for the
+// program's ABI is left out, because MPI_Info_get_nthkey would truncate it.
 static struct info *default_assertions(void)
 {
     static const char *const keys[] = {"mpi_assert_no_any_tag", "mpi_assert_no_any_source",
@@ -111,21 +113,21 @@ status api_comm_get_info(struct comm *comm, struct info **info_used)
     return OK;
 }
 
-void comm_announce(const struct comm *comm)
+struct comm *comm_for_program(struct comm *comm, const struct comm *parent)
 {
-    if (comm)
-        event_raise(EVENT_COMM_CREATED, comm->rank, comm->size);
-}
-
-struct comm *comm_hand_over(struct comm *comm, const struct comm *parent)
-{
-    comm_announce(comm_inherit(comm, parent));
+    if (!comm)
+        return NULL;
+    errhandler_assign(&comm->errhandler, parent->errhandler);
+    comm->session = parent->session;
+    if (comm->session)
+        object_retain(&comm->session->object);
+    event_raise(EVENT_COMM_CREATED, comm->rank, comm->size);
     return comm;
 }
 
 static status duplicate_with_attributes(struct comm *comm, struct info *info, struct comm **newcomm)
 {
-    struct comm *copy = comm_hand_over(comm_duplicate(comm), comm);
+    struct comm *copy = comm_for_program(comm_duplicate(comm), comm);
     copy->topology = topology_retain(comm->topology);
     comm_take_hints(copy, info);
     status result = attributes_copy(&comm->object, &comm->attributes, &copy->attributes);
@@ -160,15 +162,6 @@ status api_comm_idup(struct comm *comm, struct comm **newcomm, struct request **
     return api_comm_idup_with_info(comm, NULL, newcomm, request);
 }
 
-static status check_subgroup(const struct group *group, const struct comm *comm)
-{
-    int strangers = group->size - group_overlap(group, comm->group);
-    if (strangers > 0)
-        return fail(MPI_ERR_GROUP, "%d of the group's %d members are not in the communicator", strangers,
-                    group->size);
-    return OK;
-}
-
 status api_comm_create(struct comm *comm, struct group *group, struct comm **newcomm)
 {
     TRY(check_subgroup(group, comm));
@@ -177,19 +170,7 @@ status api_comm_create(struct comm *comm, struct group *group, struct comm **new
         return comm_split(comm, member ? 0 : NO_COLOUR, group->rank, newcomm);
     TRY(coll_barrier(comm));
     uint64_t seed = hash_mix(comm_next_seed(comm), group_hash(group));
-    *newcomm = member ? comm_hand_over(comm_new(group, NULL, seed), comm) : NULL;
-    return OK;
-}
-
-status api_comm_create_group(struct comm *comm, struct group *group, int tag, struct comm **newcomm)
-{
-    TRY(check_intracomm(comm));
-    TRY(check_subgroup(group, comm));
-    TRY(check_tag(tag));
-    char purpose[MPI_MAX_OBJECT_NAME];
-    snprintf(purpose, sizeof purpose, "a group of %d meeting under tag %d", group->size, tag);
-    TRY(comm_convene(group, hash_mix(~comm->context, (uint64_t)tag), purpose, newcomm));
-    comm_hand_over(*newcomm, comm);
+    *newcomm = member ? comm_for_program(comm_new(group, NULL, seed), comm) : NULL;
     return OK;
 }
 
@@ -217,6 +198,6 @@ status api_comm_disconnect(struct comm **comm)
 {
     TRY(check_freeable(*comm));
     TRY(attributes_delete_all(&(*comm)->object, &(*comm)->attributes));
-    TRY(coll_barrier(*comm));
+    TRY(connection_close(*comm));
     return api_comm_free(comm);
 }

@@ -40,7 +40,7 @@ static struct comm *comm_with_edges(struct comm *parent, struct edge_list in, st
         graph->source_weights = topology_store(graph, in.weights, in.count);
         graph->destination_weights = topology_store(graph, out.weights, out.count);
     }
-    struct comm *comm = comm_hand_over(comm_duplicate(parent), parent);
+    struct comm *comm = comm_for_program(comm_duplicate(parent), parent);
     comm->topology = graph;
     comm_take_hints(comm, info);
     return comm;
@@ -60,7 +60,7 @@ status api_dist_graph_create_adjacent(struct comm *comm_old, int indegree, const
     return OK;
 }
 
-// An edge as one of its two ends is told of it.
+// What is sent to each of an edge's two ends.
 struct edge_end {
     int neighbour, weight;
     int incoming;
@@ -72,7 +72,7 @@ struct named_edges {
     struct edge_list destinations;
 };
 
-// Gives the ends in the order of the ranks that they are for, and adds up each rank's bytes.
+// Sorts the ends by the rank that gets them, and adds up each rank's bytes.
 static struct edge_end *sort_ends(struct named_edges edges, int size, int64_t *bytes_to)
 {
     const struct edge_list *to = &edges.destinations;

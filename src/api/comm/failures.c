@@ -44,13 +44,13 @@ status api_comm_iagree(struct comm *comm, int *flag, struct request **request)
 // Unlike a duplicate, the new communicator has no attributes and no topology.
 status api_comm_ishrink(struct comm *comm, struct comm **newcomm, struct request **request)
 {
-    *newcomm = comm_hand_over(comm_duplicate(comm), comm);
+    *newcomm = comm_for_program(comm_duplicate(comm), comm);
     return api_ibarrier(comm, request);
 }
 
 status api_comm_shrink(struct comm *comm, struct comm **newcomm)
 {
     TRY(api_barrier(comm));
-    *newcomm = comm_hand_over(comm_duplicate(comm), comm);
+    *newcomm = comm_for_program(comm_duplicate(comm), comm);
     return OK;
 }

@@ -49,7 +49,8 @@ static status derive(const struct group *parent, const process_id *members, int 
 }
 
 // Lists the members of `from` that are in `filter`, or those that are not. Returns how many.
-static int sift(const struct group *from, const struct group *filter, bool inside, process_id *members)
+static int filter_members(const struct group *from, const struct group *filter, bool inside,
+                          process_id *members)
 {
     int count = 0;
     for (int rank = 0; rank < from->size; rank++)
@@ -62,31 +63,31 @@ status api_group_union(struct group *group1, struct group *group2, struct group 
 {
     SCOPED process_id *members =
         reallocate(group_list(group1), (size_t)group1->size + (size_t)group2->size, sizeof *members);
-    int count = group1->size + sift(group2, group1, false, members + group1->size);
+    int count = group1->size + filter_members(group2, group1, false, members + group1->size);
     return derive(group1->size ? group1 : group2, members, count, newgroup);
 }
 
 status api_group_intersection(struct group *group1, struct group *group2, struct group **newgroup)
 {
     SCOPED process_id *members = allocate((size_t)group1->size * sizeof *members);
-    return derive(group1, members, sift(group1, group2, true, members), newgroup);
+    return derive(group1, members, filter_members(group1, group2, true, members), newgroup);
 }
 
 status api_group_difference(struct group *group1, struct group *group2, struct group **newgroup)
 {
     SCOPED process_id *members = allocate((size_t)group1->size * sizeof *members);
-    return derive(group1, members, sift(group1, group2, false, members), newgroup);
+    return derive(group1, members, filter_members(group1, group2, false, members), newgroup);
 }
 
 // The ranks that a call names, each at most once.
-struct selection {
+struct rank_selection {
     const struct group *group;
     bool *named;         // by rank
     process_id *members; // in the order named
     int count;
 };
 
-static status select_rank(struct selection *selection, int rank)
+static status select_rank(struct rank_selection *selection, int rank)
 {
     TRY(check_member("a rank", rank, selection->group->size));
     if (selection->named[rank])
@@ -96,7 +97,7 @@ static status select_rank(struct selection *selection, int rank)
     return OK;
 }
 
-static status select_range(struct selection *selection, const int range[3])
+static status select_range(struct rank_selection *selection, const int range[3])
 {
     int first = range[0], last = range[1], stride = range[2];
     if (stride == 0 || (stride > 0 ? first > last : first < last))
@@ -114,7 +115,7 @@ static status select_group(const struct group *group, int n, const int *list, en
     TRY(check_list(list, n, form == LIST_OF_RANKS ? "ranks" : "ranges"));
     SCOPED bool *named = allocate_zeroed((size_t)group->size, sizeof *named);
     SCOPED process_id *members = allocate((size_t)group->size * sizeof *members);
-    struct selection selection = {group, named, members, 0};
+    struct rank_selection selection = {group, named, members, 0};
     for (ptrdiff_t i = 0; i < n; i++)
         TRY(form == LIST_OF_RANKS ? select_rank(&selection, list[i])
                                   : select_range(&selection, list + 3 * i));

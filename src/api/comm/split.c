@@ -6,20 +6,20 @@
 #include "coll/coll.h"
 #include "comm/hardware.h"
 
-// What a rank sends the others: the low half of its colour above its key, and then the high half. A program's
-// own colours need only the first word.
-struct wish {
+// A rank's entry in the allgather: the low half of its colour above its key, and then the high half. A
+// program's own colours need only the first word.
+struct split_entry {
     uint64_t words[2];
     int length;
 };
 
 // Keys are signed, and words are not. Flipping the sign bit makes the two orders agree.
-static struct wish wish_for(uint64_t colour, int key, int length)
+static struct split_entry entry_for(uint64_t colour, int key, int length)
 {
-    return (struct wish){{colour << 32 | ((uint32_t)key ^ 1U << 31), colour >> 32}, length};
+    return (struct split_entry){{colour << 32 | ((uint32_t)key ^ 1U << 31), colour >> 32}, length};
 }
 
-static bool has_same_colour(const uint64_t *words, const struct wish *mine)
+static bool has_same_colour(const uint64_t *words, const struct split_entry *mine)
 {
     return words[0] >> 32 == mine->words[0] >> 32 && (mine->length == 1 || words[1] == mine->words[1]);
 }
@@ -30,7 +30,7 @@ static int compare_words(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-// Keys nearly always rise or fall with the ranks.
+// Keys are nearly always in ascending or descending order already.
 static void sort_words(uint64_t *words, int count)
 {
     int rises = 0;
@@ -46,17 +46,18 @@ static void sort_words(uint64_t *words, int count)
 }
 
 // The ranks of this colour, in the order of their keys. On an intercommunicator, they are of the other side.
-static status gather_colour(struct comm *comm, const struct wish *mine, bool wanted, struct group **group)
+static status gather_colour(struct comm *comm, const struct split_entry *mine, bool wanted,
+                            struct group **group)
 {
     size_t bytes = (size_t)mine->length * sizeof(uint64_t);
     SCOPED uint64_t *words = allocate((size_t)comm->peer_count * bytes);
     TRY(coll_allgather(mine->words, (int64_t)bytes, words, comm));
-    // The array is used again: for each member's key above its rank, and after the sort for its process.
+    // The array is reused: first for each member's key and rank, and after the sort for its process.
     int count = 0;
     for (int rank = 0; wanted && rank < comm->peer_count; rank++) {
-        const uint64_t *wish = &words[(size_t)rank * (size_t)mine->length];
-        if (has_same_colour(wish, mine))
-            words[count++] = wish[0] << 32 | (uint32_t)rank;
+        const uint64_t *entry = &words[(size_t)rank * (size_t)mine->length];
+        if (has_same_colour(entry, mine))
+            words[count++] = entry[0] << 32 | (uint32_t)rank;
     }
     sort_words(words, count);
     for (int i = 0; i < count; i++)
@@ -65,9 +66,9 @@ static status gather_colour(struct comm *comm, const struct wish *mine, bool wan
     return OK;
 }
 
-static status split(struct comm *comm, uint64_t colour, int key, int wish_length, struct comm **newcomm)
+static status split(struct comm *comm, uint64_t colour, int key, int entry_length, struct comm **newcomm)
 {
-    struct wish mine = wish_for(colour, key, wish_length);
+    struct split_entry mine = entry_for(colour, key, entry_length);
     struct group *peers = &group_empty, *local = &group_empty;
     uint64_t seed = hash_mix(comm_next_seed(comm), colour);
     status result = gather_colour(comm, &mine, colour != NO_COLOUR, &peers);
@@ -76,7 +77,7 @@ static status split(struct comm *comm, uint64_t colour, int key, int wish_length
     *newcomm = NULL;
     if (!result && peers->size > 0)
         *newcomm = comm_is_inter(comm) ? comm_new(local, peers, seed) : comm_new(peers, NULL, seed);
-    comm_hand_over(*newcomm, comm);
+    comm_for_program(*newcomm, comm);
     object_drop_handle(&peers->object);
     object_drop_handle(&local->object);
     return result;
@@ -99,50 +100,44 @@ status api_comm_split(struct comm *comm, int color, int key, struct comm **newco
 #define RESOURCE_KEY "mpi_hw_resource_type"
 
 // A rank's colour at each level.
-struct position {
+struct level_colours {
     uint64_t colours[HARDWARE_LEVELS];
 };
 
-// Memory is shared within a job, so a host counts once for each job on it.
-static uint64_t host_colour(void)
-{
-    return hash_mix(job.id, (uint64_t)job.host);
-}
-
-static status find_position(struct position *position)
+static status find_colours(const struct comm *comm, struct level_colours *levels)
 {
     int places[HARDWARE_LEVELS];
     TRY(hardware_locate(places));
     for (int level = 0; level < HARDWARE_LEVELS; level++)
-        position->colours[level] =
-            places[level] < 0 ? NO_COLOUR : hash_mix(host_colour(), (uint64_t)places[level]);
+        levels->colours[level] =
+            places[level] < 0 ? NO_COLOUR : hash_mix(comm_host_id(comm), (uint64_t)places[level]);
     return OK;
 }
 
-static status colour_at(enum hardware_level level, uint64_t *colour)
+static status colour_at(const struct comm *comm, enum hardware_level level, uint64_t *colour)
 {
-    struct position position = {{host_colour()}};
+    struct level_colours levels = {{comm_host_id(comm)}};
     if (level != LEVEL_MACHINE && level != HARDWARE_LEVELS)
-        TRY(find_position(&position));
-    *colour = level == HARDWARE_LEVELS ? NO_COLOUR : position.colours[level];
+        TRY(find_colours(comm, &levels));
+    *colour = level == HARDWARE_LEVELS ? NO_COLOUR : levels.colours[level];
     return OK;
 }
 
-static status guided_colour(const struct info *info, uint64_t *colour)
+static status guided_colour(const struct comm *comm, const struct info *info, uint64_t *colour)
 {
     const char *resource = info_get(info, RESOURCE_KEY);
     if (info_is(info, RESOURCE_KEY, "mpi_shared_memory"))
-        return colour_at(LEVEL_MACHINE, colour);
-    return colour_at(resource ? hardware_level_named(resource) : HARDWARE_LEVELS, colour);
+        return colour_at(comm, LEVEL_MACHINE, colour);
+    return colour_at(comm, resource ? hardware_level_named(resource) : HARDWARE_LEVELS, colour);
 }
 
-static status resource_colour(const struct info *info, uint64_t *colour)
+static status resource_colour(const struct comm *comm, const struct info *info, uint64_t *colour)
 {
     const char *pset = info_get(info, "mpi_pset_name");
     process_id first = 0;
     int size = 0;
     if (!pset)
-        return guided_colour(info, colour);
+        return guided_colour(comm, info, colour);
     if (info_get(info, RESOURCE_KEY))
         return fail(MPI_ERR_INFO, "the info object may have mpi_pset_name or " RESOURCE_KEY ", but not both");
     *colour = pset_find(pset, &first, &size) ? NO_COLOUR : hash_mix(first, (uint64_t)size);
@@ -155,17 +150,17 @@ static const enum hardware_level open_mpi_levels[] = {
     LEVEL_MACHINE, LEVEL_THREAD,    LEVEL_CORE,    LEVEL_L1_CACHE, LEVEL_L2_CACHE, LEVEL_L3_CACHE,
     LEVEL_PACKAGE, LEVEL_NUMA_NODE, LEVEL_MACHINE, LEVEL_MACHINE,  LEVEL_MACHINE};
 
-static status colour_of_type(int type, const struct info *info, uint64_t *colour)
+static status colour_of_type(const struct comm *comm, int type, const struct info *info, uint64_t *colour)
 {
     switch (type) {
     case MPI_UNDEFINED: *colour = NO_COLOUR; return OK;
     case OPEN_MPI_CLUSTER: *colour = 0; return OK;
-    case MPI_COMM_TYPE_SHARED: return colour_at(LEVEL_MACHINE, colour);
-    case MPI_COMM_TYPE_HW_GUIDED: return guided_colour(info, colour);
-    case MPI_COMM_TYPE_RESOURCE_GUIDED: return resource_colour(info, colour);
+    case MPI_COMM_TYPE_SHARED: return colour_at(comm, LEVEL_MACHINE, colour);
+    case MPI_COMM_TYPE_HW_GUIDED: return guided_colour(comm, info, colour);
+    case MPI_COMM_TYPE_RESOURCE_GUIDED: return resource_colour(comm, info, colour);
     default:
         if (type >= OPEN_MPI_SPLIT_TYPES && type < OPEN_MPI_CLUSTER)
-            return colour_at(open_mpi_levels[type - OPEN_MPI_SPLIT_TYPES], colour);
+            return colour_at(comm, open_mpi_levels[type - OPEN_MPI_SPLIT_TYPES], colour);
         return fail(MPI_ERR_ARG, "%d is not a type of split", type);
     }
 }
@@ -174,15 +169,16 @@ static status colour_of_type(int type, const struct info *info, uint64_t *colour
 // MPI_UNDEFINED cannot know that the others split unguided, so all types take part.
 static status choose_level(struct comm *comm, bool unguided, enum hardware_level *level, uint64_t *colour)
 {
-    struct position mine;
+    struct level_colours mine;
     uint64_t extremes[HARDWARE_LEVELS][2]; // the highest colour, and the complement of the lowest
     if (unguided)
-        TRY(find_position(&mine));
+        TRY(find_colours(comm, &mine));
     for (int i = 0; i < HARDWARE_LEVELS; i++) {
         extremes[i][0] = unguided ? mine.colours[i] : NO_COLOUR;
         extremes[i][1] = ~extremes[i][0];
     }
-    TRY(coll_allreduce(extremes, 2 * (int64_t)HARDWARE_LEVELS, TYPE_UINT64_T, OP_MAX, comm));
+    TRY(coll_allreduce(extremes, 2 * (int64_t)HARDWARE_LEVELS, TYPE_UINT64_T, OP_MAX,
+                       comm_is_inter(comm) ? comm->local : comm));
     *level = unguided ? LEVEL_MACHINE : HARDWARE_LEVELS;
     while (*level < HARDWARE_LEVELS && extremes[*level][0] == ~extremes[*level][1])
         ++*level;
@@ -198,8 +194,8 @@ status api_comm_split_type(struct comm *comm, int split_type, int key, struct in
     enum hardware_level level = HARDWARE_LEVELS;
     bool unguided = split_type == MPI_COMM_TYPE_HW_UNGUIDED;
     if (!unguided)
-        TRY(colour_of_type(split_type, info, &colour));
-    TRY(choose_level(comm_is_inter(comm) ? comm->local : comm, unguided, &level, &colour));
+        TRY(colour_of_type(comm, split_type, info, &colour));
+    TRY(choose_level(comm, unguided, &level, &colour));
     TRY(comm_split(comm, colour, key, newcomm));
     if (*newcomm && info && level != HARDWARE_LEVELS)
         info_set(info, RESOURCE_KEY, hardware_level_name(level));

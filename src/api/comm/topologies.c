@@ -45,13 +45,13 @@ status comm_of_first_ranks(struct comm *comm, int64_t count, struct comm **newco
     TRY(map_to_first_ranks(comm, count, &newrank));
     TRY(coll_barrier(comm));
     if (count == comm->size) {
-        *newcomm = comm_hand_over(comm_duplicate(comm), comm);
+        *newcomm = comm_for_program(comm_duplicate(comm), comm);
         return OK;
     }
     SCOPED int *ranks = allocate((size_t)count * sizeof *ranks);
     for (int rank = 0; rank < count; rank++)
         ranks[rank] = rank;
-    *newcomm = comm_hand_over(comm_subset(comm, ranks, (int)count), comm);
+    *newcomm = comm_for_program(comm_subset(comm, ranks, (int)count), comm);
     return OK;
 }
 

@@ -1,9 +1,9 @@
-// Each constructor writes its arguments down as a recipe, which src/datatype checks and follows.
+// Each constructor writes its arguments down as the type's contents, which src/datatype checks and follows.
 #include "api/calls.h"
 #include "api/checks.h"
 #include "comm/attribute.h"
+#include "datatype/contents.h"
 #include "datatype/match.h"
-#include "datatype/recipe.h"
 
 #include <inttypes.h>
 
@@ -17,56 +17,56 @@ static struct numbers integers(const int *array)
     return (struct numbers){(void *)array, false};
 }
 
-// For the recipes in which a large-count form widens every value, and the classic form has its addresses
+// For the constructors in which a large-count form widens every value, and the classic form has its addresses
 // last.
-static status make(struct recipe *recipe, int64_t address_count, struct datatype **type)
+static status make(struct contents *contents, int64_t address_count, struct datatype **type)
 {
-    recipe->wide_count = recipe->large ? recipe->value_count : address_count;
-    recipe->first_wide = recipe->value_count - recipe->wide_count;
-    return datatype_new(recipe, type);
+    contents->wide_count = contents->large ? contents->value_count : address_count;
+    contents->first_wide = contents->value_count - contents->wide_count;
+    return datatype_new(contents, type);
 }
 
 status api_type_contiguous(int64_t count, struct datatype *old, struct datatype **type, bool large)
 {
     TRY(check_count(count));
-    struct recipe recipe = {.combiner = MPI_COMBINER_CONTIGUOUS, .large = large};
-    recipe_add(&recipe, count);
-    recipe_add_type(&recipe, old);
-    return make(&recipe, 0, type);
+    struct contents contents = {.combiner = MPI_COMBINER_CONTIGUOUS, .large = large};
+    contents_add(&contents, count);
+    contents_add_type(&contents, old);
+    return make(&contents, 0, type);
 }
 
-static status make_vector(struct recipe recipe, int64_t count, int64_t length, int64_t stride,
+static status make_vector(struct contents contents, int64_t count, int64_t length, int64_t stride,
                           struct datatype *old, struct datatype **type)
 {
     TRY(check_count(count));
-    recipe_add_all(&recipe, (struct numbers){(int64_t[]){count, length, stride}, true}, 3);
-    recipe_add_type(&recipe, old);
-    return make(&recipe, recipe.combiner == MPI_COMBINER_HVECTOR, type);
+    contents_add_all(&contents, (struct numbers){(int64_t[]){count, length, stride}, true}, 3);
+    contents_add_type(&contents, old);
+    return make(&contents, contents.combiner == MPI_COMBINER_HVECTOR, type);
 }
 
 status api_type_vector(int64_t count, int64_t length, int64_t stride, struct datatype *old,
                        struct datatype **type, bool large)
 {
-    return make_vector((struct recipe){.combiner = MPI_COMBINER_VECTOR, .large = large}, count, length,
+    return make_vector((struct contents){.combiner = MPI_COMBINER_VECTOR, .large = large}, count, length,
                        stride, old, type);
 }
 
 status api_type_create_hvector(int64_t count, int64_t length, int64_t stride, struct datatype *old,
                                struct datatype **type, bool large)
 {
-    return make_vector((struct recipe){.combiner = MPI_COMBINER_HVECTOR, .large = large}, count, length,
+    return make_vector((struct contents){.combiner = MPI_COMBINER_HVECTOR, .large = large}, count, length,
                        stride, old, type);
 }
 
-static status add_blocks(struct recipe *recipe, int64_t count, struct numbers lengths, int64_t length_count,
-                         struct numbers displacements)
+static status add_blocks(struct contents *contents, int64_t count, struct numbers lengths,
+                         int64_t length_count, struct numbers displacements)
 {
     TRY(check_count(count));
     TRY(check_array(lengths.at, length_count, "block lengths"));
     TRY(check_array(displacements.at, count, "displacements"));
-    recipe_add(recipe, count);
-    recipe_add_all(recipe, lengths, length_count);
-    recipe_add_all(recipe, displacements, count);
+    contents_add(contents, count);
+    contents_add_all(contents, lengths, length_count);
+    contents_add_all(contents, displacements, count);
     return OK;
 }
 
@@ -75,10 +75,10 @@ static status make_indexed(int combiner, int64_t count, struct numbers lengths, 
 {
     bool one_length = combiner == MPI_COMBINER_INDEXED_BLOCK || combiner == MPI_COMBINER_HINDEXED_BLOCK;
     bool in_bytes = combiner == MPI_COMBINER_HINDEXED || combiner == MPI_COMBINER_HINDEXED_BLOCK;
-    struct recipe recipe = {.combiner = combiner, .large = large};
-    TRY(add_blocks(&recipe, count, lengths, one_length ? 1 : count, displacements));
-    recipe_add_type(&recipe, old);
-    return make(&recipe, in_bytes ? count : 0, type);
+    struct contents contents = {.combiner = combiner, .large = large};
+    TRY(add_blocks(&contents, count, lengths, one_length ? 1 : count, displacements));
+    contents_add_type(&contents, old);
+    return make(&contents, in_bytes ? count : 0, type);
 }
 
 status api_type_indexed(int64_t count, struct numbers lengths, struct numbers displacements,
@@ -114,22 +114,22 @@ status api_type_create_struct(int64_t count, struct numbers lengths, struct numb
     for (int64_t i = 0; i < count; i++)
         if (!datatypes_get(members, i))
             return fail(MPI_ERR_TYPE, "the datatype at index %" PRId64 " is null, freed or invalid", i);
-    struct recipe recipe = {.combiner = MPI_COMBINER_STRUCT, .large = large};
-    TRY(add_blocks(&recipe, count, lengths, count, displacements));
+    struct contents contents = {.combiner = MPI_COMBINER_STRUCT, .large = large};
+    TRY(add_blocks(&contents, count, lengths, count, displacements));
     for (int64_t i = 0; i < count; i++)
-        recipe_add_type(&recipe, datatypes_get(members, i));
-    return make(&recipe, count, type);
+        contents_add_type(&contents, datatypes_get(members, i));
+    return make(&contents, count, type);
 }
 
-// Starts the recipe's part about an array. The sizes are the first values that a large-count form widens.
-static status add_sizes(struct recipe *recipe, int dimensions, struct numbers sizes)
+// Adds the number of dimensions and the sizes. The sizes are the first values that a large-count form widens.
+static status add_sizes(struct contents *contents, int dimensions, struct numbers sizes)
 {
     if (dimensions < 1)
         return fail(MPI_ERR_DIMS, "the number of dimensions is not positive (%d)", dimensions);
     TRY(check_array(sizes.at, dimensions, "sizes"));
-    recipe_add(recipe, dimensions);
-    recipe->first_wide = recipe->value_count;
-    recipe_add_all(recipe, sizes, dimensions);
+    contents_add(contents, dimensions);
+    contents->first_wide = contents->value_count;
+    contents_add_all(contents, sizes, dimensions);
     return OK;
 }
 
@@ -139,14 +139,14 @@ status api_type_create_subarray(int dimensions, struct numbers sizes, struct num
 {
     TRY(check_array(lengths.at, dimensions, "subsizes"));
     TRY(check_array(starts.at, dimensions, "starts"));
-    struct recipe recipe = {.combiner = MPI_COMBINER_SUBARRAY, .large = large};
-    TRY(add_sizes(&recipe, dimensions, sizes));
-    recipe_add_all(&recipe, lengths, dimensions);
-    recipe_add_all(&recipe, starts, dimensions);
-    recipe.wide_count = large ? recipe.value_count - recipe.first_wide : 0;
-    recipe_add(&recipe, order);
-    recipe_add_type(&recipe, old);
-    return datatype_new(&recipe, type);
+    struct contents contents = {.combiner = MPI_COMBINER_SUBARRAY, .large = large};
+    TRY(add_sizes(&contents, dimensions, sizes));
+    contents_add_all(&contents, lengths, dimensions);
+    contents_add_all(&contents, starts, dimensions);
+    contents.wide_count = large ? contents.value_count - contents.first_wide : 0;
+    contents_add(&contents, order);
+    contents_add_type(&contents, old);
+    return datatype_new(&contents, type);
 }
 
 status api_type_create_darray(int size, int rank, int dimensions, struct numbers sizes,
@@ -156,38 +156,38 @@ status api_type_create_darray(int size, int rank, int dimensions, struct numbers
     TRY(check_array(distributions, dimensions, "distributions"));
     TRY(check_array(arguments, dimensions, "distribution arguments"));
     TRY(check_array(processes, dimensions, "process counts"));
-    struct recipe recipe = {
+    struct contents contents = {
         .combiner = MPI_COMBINER_DARRAY, .large = large, .wide_count = large ? dimensions : 0};
-    recipe_add_all(&recipe, integers((int[]){size, rank}), 2);
-    status error = add_sizes(&recipe, dimensions, sizes);
+    contents_add_all(&contents, integers((int[]){size, rank}), 2);
+    status error = add_sizes(&contents, dimensions, sizes);
     if (error) {
-        recipe_clear(&recipe);
+        contents_clear(&contents);
         return error;
     }
-    recipe_add_all(&recipe, integers(distributions), dimensions);
-    recipe_add_all(&recipe, integers(arguments), dimensions);
-    recipe_add_all(&recipe, integers(processes), dimensions);
-    recipe_add(&recipe, order);
-    recipe_add_type(&recipe, old);
-    return datatype_new(&recipe, type);
+    contents_add_all(&contents, integers(distributions), dimensions);
+    contents_add_all(&contents, integers(arguments), dimensions);
+    contents_add_all(&contents, integers(processes), dimensions);
+    contents_add(&contents, order);
+    contents_add_type(&contents, old);
+    return datatype_new(&contents, type);
 }
 
 status api_type_create_resized(struct datatype *old, int64_t lower_bound, int64_t extent,
                                struct datatype **type, bool large)
 {
-    struct recipe recipe = {.combiner = MPI_COMBINER_RESIZED, .large = large};
-    recipe_add(&recipe, lower_bound);
-    recipe_add(&recipe, extent);
-    recipe_add_type(&recipe, old);
-    return make(&recipe, 2, type);
+    struct contents contents = {.combiner = MPI_COMBINER_RESIZED, .large = large};
+    contents_add(&contents, lower_bound);
+    contents_add(&contents, extent);
+    contents_add_type(&contents, old);
+    return make(&contents, 2, type);
 }
 
 status api_type_dup(struct datatype *old, struct datatype **type)
 {
-    struct recipe recipe = {.combiner = MPI_COMBINER_DUP};
+    struct contents contents = {.combiner = MPI_COMBINER_DUP};
     struct datatype *copy = NULL;
-    recipe_add_type(&recipe, old);
-    TRY(datatype_new(&recipe, &copy));
+    contents_add_type(&contents, old);
+    TRY(datatype_new(&contents, &copy));
     copy->committed = old->committed;
     status error = attributes_copy(&old->object, &old->attributes, &copy->attributes);
     if (error) {

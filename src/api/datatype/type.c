@@ -17,7 +17,7 @@ status api_type_commit(struct datatype **type)
 status api_type_free(struct datatype **handle)
 {
     struct datatype *type = *handle;
-    if (type->recipe.combiner == MPI_COMBINER_NAMED)
+    if (type->contents.combiner == MPI_COMBINER_NAMED)
         return fail(MPI_ERR_TYPE, "%s is predefined, and cannot be freed", datatype_label(type));
     if (datatype_is_predefined(type))
         return fail(MPI_ERR_TYPE, "the datatype of a Fortran kind is predefined, and cannot be freed");
@@ -73,14 +73,14 @@ struct envelope_counts {
 };
 
 // Of a classic constructor's values, the last are addresses.
-static int64_t count_classic_addresses(const struct recipe *recipe)
+static int64_t count_classic_addresses(const struct contents *contents)
 {
-    switch (recipe->combiner) {
+    switch (contents->combiner) {
     case MPI_COMBINER_HVECTOR: return 1;
     case MPI_COMBINER_RESIZED: return 2;
     case MPI_COMBINER_HINDEXED:
     case MPI_COMBINER_HINDEXED_BLOCK:
-    case MPI_COMBINER_STRUCT: return recipe->values[0];
+    case MPI_COMBINER_STRUCT: return contents->values[0];
     default: return 0;
     }
 }
@@ -88,43 +88,43 @@ static int64_t count_classic_addresses(const struct recipe *recipe)
 // The standard refuses a classic call on a type from a large-count constructor. But libraries built for Open
 // MPI 5 have only the classic calls, and may be given such a type by mpi4py, which uses the constructors if
 // it finds them.
-static status recipe_as_asked(const struct datatype *type, bool large_call, struct recipe *recipe)
+static status contents_as_asked(const struct datatype *type, bool large_call, struct contents *contents)
 {
-    *recipe = type->recipe;
-    if (large_call || !recipe->large)
+    *contents = type->contents;
+    if (large_call || !contents->large)
         return OK;
-    recipe->large = false;
-    recipe->wide_count = count_classic_addresses(recipe);
-    recipe->first_wide = recipe->value_count - recipe->wide_count;
+    contents->large = false;
+    contents->wide_count = count_classic_addresses(contents);
+    contents->first_wide = contents->value_count - contents->wide_count;
     bool allowed = abi_identity.lenient;
-    for (int64_t i = 0; allowed && i < recipe->first_wide; i++)
-        allowed = recipe->values[i] == (int)recipe->values[i];
+    for (int64_t i = 0; allowed && i < contents->first_wide; i++)
+        allowed = contents->values[i] == (int)contents->values[i];
     return allowed ? OK
                    : fail(MPI_ERR_TYPE, "a large-count constructor made the datatype; use %s_c",
                           current_call.name);
 }
 
-static struct envelope_counts count_arguments(const struct recipe *recipe)
+static struct envelope_counts count_arguments(const struct contents *contents)
 {
-    if (recipe->combiner == MPI_COMBINER_NAMED)
+    if (contents->combiner == MPI_COMBINER_NAMED)
         return (struct envelope_counts){0};
-    return (struct envelope_counts){recipe->value_count - recipe->wide_count,
-                                    recipe->large ? 0 : recipe->wide_count,
-                                    recipe->large ? recipe->wide_count : 0, recipe->type_count};
+    return (struct envelope_counts){contents->value_count - contents->wide_count,
+                                    contents->large ? 0 : contents->wide_count,
+                                    contents->large ? contents->wide_count : 0, contents->type_count};
 }
 
 status api_type_get_envelope(struct datatype *type, int64_t *integers, int64_t *addresses,
                              int64_t *large_counts, int64_t *types, int *combiner)
 {
-    struct recipe recipe;
-    TRY(recipe_as_asked(type, large_counts != NULL, &recipe));
-    struct envelope_counts counts = count_arguments(&recipe);
+    struct contents contents;
+    TRY(contents_as_asked(type, large_counts != NULL, &contents));
+    struct envelope_counts counts = count_arguments(&contents);
     *integers = counts.integers;
     *addresses = counts.addresses;
     if (large_counts)
         *large_counts = counts.large_counts;
     *types = counts.types;
-    *combiner = type->recipe.combiner;
+    *combiner = type->contents.combiner;
     return OK;
 }
 
@@ -140,21 +140,22 @@ status api_type_get_contents(struct datatype *type, int64_t integer_room, int64_
                              int64_t large_count_room, int64_t type_room, int *integers,
                              struct numbers addresses, struct numbers large_counts, struct datatypes types)
 {
-    if (type->recipe.combiner == MPI_COMBINER_NAMED)
+    if (type->contents.combiner == MPI_COMBINER_NAMED)
         return fail(MPI_ERR_TYPE, "%s is predefined, and has no contents", datatype_label(type));
-    struct recipe *recipe = &(struct recipe){0};
-    TRY(recipe_as_asked(type, large_counts.at != NULL, recipe));
-    struct envelope_counts counts = count_arguments(recipe);
+    struct contents *contents = &(struct contents){0};
+    TRY(contents_as_asked(type, large_counts.at != NULL, contents));
+    struct envelope_counts counts = count_arguments(contents);
     TRY(check_room(integers, integer_room, counts.integers, "integers"));
     TRY(check_room(addresses.at, address_room, counts.addresses, "addresses"));
     TRY(check_room(large_counts.at, large_count_room, counts.large_counts, "large counts"));
     TRY(check_room(types.at, type_room, counts.types, "datatypes"));
     for (int64_t i = 0; i < counts.integers; i++)
-        integers[i] = (int)recipe->values[i < recipe->first_wide ? i : i + recipe->wide_count];
-    for (int64_t i = 0; i < recipe->wide_count; i++)
-        numbers_set(recipe->large ? large_counts : addresses, i, recipe->values[recipe->first_wide + i]);
+        integers[i] = (int)contents->values[i < contents->first_wide ? i : i + contents->wide_count];
+    for (int64_t i = 0; i < contents->wide_count; i++)
+        numbers_set(contents->large ? large_counts : addresses, i,
+                    contents->values[contents->first_wide + i]);
     for (int64_t i = 0; i < counts.types; i++)
-        datatypes_set(types, i, datatype_add_handle(recipe->types[i]));
+        datatypes_set(types, i, datatype_add_handle(contents->types[i]));
     return OK;
 }
 

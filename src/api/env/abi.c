@@ -2,6 +2,7 @@
 #include "api/env/abi.h"
 
 #include "api/calls.h"
+#include "base/memory.h"
 #include "comm/info.h"
 
 #include <string.h>
@@ -26,38 +27,25 @@ status api_abi_get_info(struct info **info)
 
 status api_abi_get_fortran_info(struct info **info)
 {
-    static const struct info_entry facts[] = {
-        {"mpi_logical_size", "4"},
-        {"mpi_integer_size", "4"},
-        {"mpi_real_size", "4"},
-        {"mpi_double_precision_size", "8"},
-        {"mpi_logical1_supported", "true"},
-        {"mpi_logical2_supported", "true"},
-        {"mpi_logical4_supported", "true"},
-        {"mpi_logical8_supported", "true"},
-        {"mpi_logical16_supported", "true"},
-        {"mpi_integer1_supported", "true"},
-        {"mpi_integer2_supported", "true"},
-        {"mpi_integer4_supported", "true"},
-        {"mpi_integer8_supported", "true"},
-        {"mpi_integer16_supported", "true"},
-        {"mpi_real2_supported", "true"},
-        {"mpi_real4_supported", "true"},
-        {"mpi_real8_supported", "true"},
-        {"mpi_real16_supported", "true"},
-        {"mpi_complex4_supported", "true"},
-        {"mpi_complex8_supported", "true"},
-        {"mpi_complex16_supported", "true"},
-        {"mpi_complex32_supported", "true"},
-        {"mpi_double_complex_supported", "true"},
-    };
-    *info = abi_identity.has_optional_types ? info_new() : NULL;
-    for (size_t i = 0; *info && i < LENGTH(facts); i++)
-        info_set(*info, facts[i].key, facts[i].value);
+    static const char *const types[] = {"logical1", "logical2",  "logical4",  "logical8",      "logical16",
+                                        "integer1", "integer2",  "integer4",  "integer8",      "integer16",
+                                        "real2",    "real4",     "real8",     "real16",        "complex4",
+                                        "complex8", "complex16", "complex32", "double_complex"};
+    if (!abi_identity.has_optional_types)
+        return OK;
+    *info = info_new();
+    info_set(*info, "mpi_logical_size", "4");
+    info_set(*info, "mpi_integer_size", "4");
+    info_set(*info, "mpi_real_size", "4");
+    info_set(*info, "mpi_double_precision_size", "8");
+    for (size_t i = 0; i < LENGTH(types); i++) {
+        SCOPED char *key = format_string("mpi_%s_supported", types[i]);
+        info_set(*info, key, "true");
+    }
     return OK;
 }
 
-// The standard lets only the first setting succeed, and a library that knows its compiler has had it.
+// The standard lets these values be set only once, and building the library has set them.
 static status refuse_setting(void)
 {
     return fail(MPI_ERR_ABI, "Fortran's types are already set, to those of gfortran's defaults");

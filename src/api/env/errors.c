@@ -23,98 +23,32 @@ static status set_handler(void *owner, enum object_kind kind, struct errhandler 
     return OK;
 }
 
-static status get_handler(void *owner, struct errhandler **handler)
-{
-    *handler = object_add_handle(&(*errhandler_of(owner))->object);
-    return OK;
-}
+// Defines api_comm_create_errhandler, api_comm_set_errhandler, api_comm_get_errhandler and
+// api_comm_call_errhandler, or the same for another kind.
+#define ERRHANDLER_CALLS(prefix, type, kind)                                                                 \
+    status api_##prefix##_create_errhandler(struct error_callback callback, struct errhandler **errhandler)  \
+    {                                                                                                        \
+        return create_handler(kind, callback, errhandler);                                                   \
+    }                                                                                                        \
+    status api_##prefix##_set_errhandler(struct type *owner, struct errhandler *errhandler)                  \
+    {                                                                                                        \
+        return set_handler(owner, kind, errhandler);                                                         \
+    }                                                                                                        \
+    status api_##prefix##_get_errhandler(struct type *owner, struct errhandler **errhandler)                 \
+    {                                                                                                        \
+        *errhandler = object_add_handle(&(*errhandler_of((struct object *)owner))->object);                  \
+        return OK;                                                                                           \
+    }                                                                                                        \
+    status api_##prefix##_call_errhandler(struct type *owner, int code)                                      \
+    {                                                                                                        \
+        errhandler_run(*errhandler_of((struct object *)owner), (struct object *)owner, (uint32_t)code);      \
+        return OK;                                                                                           \
+    }
 
-static status call_handler(void *owner, int code)
-{
-    errhandler_run(*errhandler_of(owner), owner, (uint32_t)code);
-    return OK;
-}
-
-status api_comm_create_errhandler(struct error_callback comm_errhandler_fn, struct errhandler **errhandler)
-{
-    return create_handler(OBJECT_COMM, comm_errhandler_fn, errhandler);
-}
-
-status api_comm_set_errhandler(struct comm *comm, struct errhandler *errhandler)
-{
-    return set_handler(comm, OBJECT_COMM, errhandler);
-}
-
-status api_comm_get_errhandler(struct comm *comm, struct errhandler **errhandler)
-{
-    return get_handler(comm, errhandler);
-}
-
-status api_comm_call_errhandler(struct comm *comm, int errorcode)
-{
-    return call_handler(comm, errorcode);
-}
-
-status api_win_create_errhandler(struct error_callback win_errhandler_fn, struct errhandler **errhandler)
-{
-    return create_handler(OBJECT_WINDOW, win_errhandler_fn, errhandler);
-}
-
-status api_win_set_errhandler(struct window *win, struct errhandler *errhandler)
-{
-    return set_handler(win, OBJECT_WINDOW, errhandler);
-}
-
-status api_win_get_errhandler(struct window *win, struct errhandler **errhandler)
-{
-    return get_handler(win, errhandler);
-}
-
-status api_win_call_errhandler(struct window *win, int errorcode)
-{
-    return call_handler(win, errorcode);
-}
-
-status api_file_create_errhandler(struct error_callback file_errhandler_fn, struct errhandler **errhandler)
-{
-    return create_handler(OBJECT_FILE, file_errhandler_fn, errhandler);
-}
-
-status api_file_set_errhandler(struct file *file, struct errhandler *errhandler)
-{
-    return set_handler(file, OBJECT_FILE, errhandler);
-}
-
-status api_file_get_errhandler(struct file *file, struct errhandler **errhandler)
-{
-    return get_handler(file, errhandler);
-}
-
-status api_file_call_errhandler(struct file *fh, int errorcode)
-{
-    return call_handler(fh, errorcode);
-}
-
-status api_session_create_errhandler(struct error_callback session_errhandler_fn,
-                                     struct errhandler **errhandler)
-{
-    return create_handler(OBJECT_SESSION, session_errhandler_fn, errhandler);
-}
-
-status api_session_set_errhandler(struct session *session, struct errhandler *errhandler)
-{
-    return set_handler(session, OBJECT_SESSION, errhandler);
-}
-
-status api_session_get_errhandler(struct session *session, struct errhandler **errhandler)
-{
-    return get_handler(session, errhandler);
-}
-
-status api_session_call_errhandler(struct session *session, int errorcode)
-{
-    return call_handler(session, errorcode);
-}
+ERRHANDLER_CALLS(comm, comm, OBJECT_COMM)
+ERRHANDLER_CALLS(win, window, OBJECT_WINDOW)
+ERRHANDLER_CALLS(file, file, OBJECT_FILE)
+ERRHANDLER_CALLS(session, session, OBJECT_SESSION)
 
 status api_errhandler_free(struct errhandler **errhandler)
 {

@@ -1,7 +1,7 @@
 #include "api/env/init.h"
 
 #include "api/calls.h"
-#include "api/comm/ports.h"
+#include "api/comm/processes.h"
 #include "api/entry.h"
 #include "api/env/abi.h"
 #include "api/routes.h"
@@ -26,7 +26,7 @@ static const struct {
 } thread_levels[] = {LEVEL(MPI_THREAD_SINGLE), LEVEL(MPI_THREAD_FUNNELED), LEVEL(MPI_THREAD_SERIALIZED),
                      LEVEL(MPI_THREAD_MULTIPLE)};
 
-// Both are written before `world_stage` and the gate announce them.
+// Other threads read these without the lock, so they are written before `world_stage` and the gate.
 static int world_thread_level = MPI_THREAD_SINGLE;
 static pthread_t main_thread;
 
@@ -92,7 +92,8 @@ status library_open(int thread_level)
 
 void library_close(void)
 {
-    // While there are other users, what has yet to leave may be theirs, and wait for calls still to come.
+    // Only the last user flushes: before that, pending sends may be another session's and depend on later
+    // calls.
     if (users == 1)
         p2p_flush();
     if (--users == 0)

@@ -4,12 +4,12 @@
 #include "comm/group.h"
 #include "comm/info.h"
 
-// They count the users. Every layer starts for the first, and stays up after the last.
+// MPI_Init and each session count as one user. The layers start for the first, and stay up after the last.
 status library_open(int thread_level);
 void library_close(void);
 bool library_has_started(void);
 
-// Makes the engine's lock real, now or when the library starts. Until then, api_enter_any_time is enough.
+// Enables the engine's lock, now or when the library starts. Until then, api_enter_any_time is enough.
 void library_need_lock(void);
 
 // As the standard spells them, such as "MPI_THREAD_SINGLE". The second gives -1 for anything else.

@@ -38,7 +38,7 @@ status api_session_init(struct info *info, struct errhandler *errhandler, struct
     return OK;
 }
 
-// Not every rank need have a session, so there is no barrier.
+// There is no barrier, because other ranks may have no session.
 status api_session_finalize(struct session **session)
 {
     object_drop_handle(&(*session)->object);

@@ -125,7 +125,7 @@ static bool starts_no_earlier(void *subject, int64_t displacement, UNUSED int64_
 
 static status check_order(const struct file *file, const struct datatype *type, const char *role)
 {
-    if (!type->tangled)
+    if (!type->nonmonotonic)
         return OK;
     int64_t last_start = INT64_MIN;
     datatype_each_run(type, 0, type->size, starts_no_earlier, &last_start);

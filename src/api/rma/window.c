@@ -95,9 +95,13 @@ status api_win_shared_query(struct window *win, int rank, int64_t *size, int64_t
     TRY(check_window_rank(win, rank));
     struct member *member;
     TRY(window_reach(win, rank == MPI_PROC_NULL ? first_rank_with_memory(win) : rank, &member));
-    *size = member->direct ? member->size : 0;
+    // A shared window's members in other jobs are accessed by messages, but their memory is mapped too.
+    char *whole = win->whole_block.memory;
+    *size = member->direct || whole ? member->size : 0;
     *disp_unit = member->unit;
-    *baseptr = *size > 0 ? member->memory : NULL;
+    *baseptr = *size == 0 ? NULL
+               : whole    ? whole + win->exposures[member->rank].memory_position
+                          : member->memory;
     return OK;
 }
 

@@ -21,7 +21,7 @@ static const enum builtin_type value_types[] = {
     [SETTING_SECONDS] = TYPE_DOUBLE, [SETTING_TEXT] = TYPE_CHAR,
     [SETTING_CHOICE] = TYPE_INT,     [SETTING_LIST] = TYPE_CHAR};
 
-// A variable's scope may never change, so it depends on whether MPI ran when a tool first asked.
+// The standard forbids a scope to change, so it is fixed by whether MPI had started at the first inquiry.
 static bool are_read_only(void)
 {
     static enum { UNASKED, WRITABLE, READ_ONLY } answer;
@@ -42,7 +42,7 @@ static char *choice_at(const struct setting *setting, int index)
     return index >= 0 && index < words.count ? duplicate_string(words.items[index]) : NULL;
 }
 
-// The number of choices if the word is none of them.
+// Returns the number of choices if the word is not one of them.
 static int choice_index(const struct setting *setting, const char *wanted)
 {
     SCOPED_STRINGS words = text_split(setting->range, " ");

@@ -23,7 +23,7 @@ static const int safeties[] = {MPI_T_CB_REQUIRE_NONE, MPI_T_CB_REQUIRE_MPI_RESTR
                                MPI_T_CB_REQUIRE_THREAD_SAFE, MPI_T_CB_REQUIRE_ASYNC_SIGNAL_SAFE};
 enum { SAFETIES = LENGTH(safeties) };
 
-struct instance {
+struct event_instance {
     int data[ELEMENTS];
     int64_t time;
 };
@@ -31,10 +31,10 @@ struct instance {
 struct registration {
     struct list link;
     enum event event;
-    struct listener {
+    struct registered_callback {
         struct event_callback callback;
         intptr_t user_data;
-    } listeners[SAFETIES];
+    } callbacks[SAFETIES];
     struct event_dropped_callback on_dropped;
     int64_t dropped;
     int deliveries; // that are under way; the last one finishes freeing
@@ -78,24 +78,24 @@ static void finish_freeing(struct registration *registration)
     tool_handle_free(EVENT_REGISTRATION, registration);
 }
 
-// To the least restricted callback that is safe enough. With none, the event is dropped.
-static void deliver(struct registration *registration, struct instance *instance)
+// Calls the least restricted callback that is safe enough. With none, the event is dropped.
+static void deliver(struct registration *registration, struct event_instance *instance)
 {
     bool any = false;
     for (int i = 0; i < SAFETIES; i++) {
-        struct listener listener = registration->listeners[i];
-        any |= listener.callback.function != NULL;
-        if (listener.callback.function && safeties[i] >= required_safety()) {
-            report_dropped(registration, listener.user_data);
-            listener.callback.invoke(listener.callback.function, instance, registration, required_safety(),
-                                     listener.user_data);
+        struct registered_callback entry = registration->callbacks[i];
+        any |= entry.callback.function != NULL;
+        if (entry.callback.function && safeties[i] >= required_safety()) {
+            report_dropped(registration, entry.user_data);
+            entry.callback.invoke(entry.callback.function, instance, registration, required_safety(),
+                                  entry.user_data);
             return;
         }
     }
     registration->dropped += any;
 }
 
-// Callbacks may free registrations, so the one that a walk stands on is held.
+// Callbacks may free registrations, so the loop in event_raise holds the current one.
 static struct registration *hold(struct list *link)
 {
     if (link == &registrations)
@@ -109,7 +109,7 @@ void event_raise(enum event event, int first, int second)
 {
     if (list_is_empty(&registrations))
         return;
-    struct instance instance = {{first, second}, clock_now()};
+    struct event_instance instance = {{first, second}, clock_now()};
     tools_retain(); // a callback, or another thread meanwhile, may call MPI_T_finalize
     for (struct registration *next = NULL, *each = hold(registrations.next); each; each = next) {
         if (each->event == event && !each->freed)
@@ -224,7 +224,7 @@ status api_t_event_register_callback(void *event_registration, int cb_safety, UN
     TRY(check_registration(registration));
     for (int i = 0; i < SAFETIES; i++) {
         if (safeties[i] == cb_safety) {
-            registration->listeners[i] = (struct listener){event_cb_function, user_data};
+            registration->callbacks[i] = (struct registered_callback){event_cb_function, user_data};
             return OK;
         }
     }
@@ -285,7 +285,8 @@ status api_t_event_copy(void *event_instance, void *buffer)
 
 status api_t_event_get_timestamp(void *event_instance, int64_t *event_timestamp)
 {
-    return read_instance(event_instance, offsetof(struct instance, time), sizeof(int64_t), event_timestamp);
+    return read_instance(event_instance, offsetof(struct event_instance, time), sizeof(int64_t),
+                         event_timestamp);
 }
 
 status api_t_event_get_source(void *event_instance, int *source_index)

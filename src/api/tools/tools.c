@@ -1,4 +1,4 @@
-// The tool interface's own life, its handles and its categories.
+// Starting and ending MPI_T, and its handles and categories.
 #include "api/tools/tools.h"
 
 #include "api/env/init.h"

@@ -19,10 +19,10 @@ void tool_handle_free(enum tool_handle_kind kind, void *handle);
 void give_tool_string(const char *string, char *to, int *room);
 #define GIVE(pointer, value) ((pointer) ? (void)(*(pointer) = (value)) : (void)0)
 
-// Every control variable is in the first.
+// All control variables are in CATEGORY_SETTINGS.
 enum category { CATEGORY_SETTINGS, CATEGORY_MESSAGES, CATEGORY_TRANSPORTS, CATEGORY_OBJECTS, CATEGORIES };
 
-// How a category finds its members. Past the last index they give CATEGORIES.
+// The category of the variable or event with this index, or CATEGORIES past the last one.
 enum category cvar_category(int index);
 enum category pvar_category(int index);
 enum category event_category(int index);

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -113,9 +114,9 @@ static status grow_file(uint64_t end)
     return OK;
 }
 
-static status map_block(int flags, uint64_t offset, size_t bytes, struct shared_block *block)
+static status map_block(int file, uint64_t offset, size_t bytes, struct shared_block *block)
 {
-    int file = flags & MAP_ANONYMOUS ? -1 : job.shared_file;
+    int flags = file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
     void *memory = mmap(NULL, whole_pages(bytes), PROT_READ | PROT_WRITE, flags, file, (off_t)offset);
     if (memory == MAP_FAILED)
         return fail(MPI_ERR_NO_MEM, "cannot map %zu bytes of %s memory: %s", bytes,
@@ -126,12 +127,26 @@ static status map_block(int flags, uint64_t offset, size_t bytes, struct shared_
 
 status shared_map(uint64_t offset, size_t bytes, struct shared_block *block)
 {
-    return map_block(MAP_SHARED, offset, bytes, block);
+    return map_block(job.shared_file, offset, bytes, block);
+}
+
+status shared_map_from(pid_t owner, int shared_file, uint64_t offset, size_t bytes,
+                       struct shared_block *block)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", owner, shared_file);
+    int file = open(path, O_RDWR | O_CLOEXEC);
+    if (file < 0)
+        return fail(MPI_ERR_RMA_SHARED, "cannot open the other job's shared memory, %s: %s", path,
+                    strerror(errno));
+    status result = map_block(file, offset, bytes, block);
+    close(file);
+    return result;
 }
 
 status private_allocate(size_t bytes, struct shared_block *block)
 {
-    return map_block(MAP_PRIVATE | MAP_ANONYMOUS, 0, bytes, block);
+    return map_block(-1, 0, bytes, block);
 }
 
 status heap_start(size_t fixed_bytes, void **fixed_part)

@@ -7,6 +7,8 @@
 
 #include "base/status.h"
 
+#include <sys/types.h>
+
 struct shared_block {
     void *memory;
     uint64_t offset; // tell this and `bytes` to the ranks that should map it
@@ -21,7 +23,11 @@ status shared_allocate(size_t bytes, struct shared_block *block);
 status shared_map(uint64_t offset, size_t bytes, struct shared_block *block);
 void shared_unmap(struct shared_block *block);
 
-// The same for a block that no other rank will map. It has no offset, and a forked child gets its own copy.
+// Maps a block of another job on this host, given its owner's process id and `job.shared_file`.
+status shared_map_from(pid_t owner, int shared_file, uint64_t offset, size_t bytes,
+                       struct shared_block *block);
+
+// Allocates a block that no other rank will map. It has no offset, and a forked child gets its own copy.
 status private_allocate(size_t bytes, struct shared_block *block);
 
 // Unmaps a block of either kind, and gives its pages back. Any one rank may do this, once no rank will touch

@@ -1,35 +1,35 @@
-#include "datatype/recipe.h"
+#include "datatype/contents.h"
 
 #include "base/memory.h"
 #include "datatype/builder.h"
 
 #include <inttypes.h>
 
-void recipe_add_all(struct recipe *recipe, struct numbers values, int64_t count)
+void contents_add_all(struct contents *contents, struct numbers values, int64_t count)
 {
-    recipe->values = reallocate(recipe->values, (size_t)(recipe->value_count + count), sizeof(int64_t));
+    contents->values = reallocate(contents->values, (size_t)(contents->value_count + count), sizeof(int64_t));
     for (int64_t i = 0; i < count; i++)
-        recipe->values[recipe->value_count++] = numbers_get(values, i);
+        contents->values[contents->value_count++] = numbers_get(values, i);
 }
 
-void recipe_add(struct recipe *recipe, int64_t value)
+void contents_add(struct contents *contents, int64_t value)
 {
-    recipe_add_all(recipe, (struct numbers){&value, true}, 1);
+    contents_add_all(contents, (struct numbers){&value, true}, 1);
 }
 
-void recipe_add_type(struct recipe *recipe, struct datatype *type)
+void contents_add_type(struct contents *contents, struct datatype *type)
 {
-    recipe->types = room_for_one_more(recipe->types, recipe->type_count, sizeof(struct datatype *));
-    recipe->types[recipe->type_count++] = type;
+    contents->types = room_for_one_more(contents->types, contents->type_count, sizeof(struct datatype *));
+    contents->types[contents->type_count++] = type;
     object_retain(&type->object);
 }
 
-void recipe_clear(struct recipe *recipe)
+void contents_clear(struct contents *contents)
 {
-    for (int64_t i = 0; i < recipe->type_count; i++)
-        object_release(&recipe->types[i]->object);
-    free(recipe->types);
-    free(recipe->values);
+    for (int64_t i = 0; i < contents->type_count; i++)
+        object_release(&contents->types[i]->object);
+    free(contents->types);
+    free(contents->values);
 }
 
 status fail_nesting(void)
@@ -63,20 +63,20 @@ static status build_vector(const int64_t *values, int64_t unit, const struct dat
 }
 
 // The four indexed constructors and the struct. There is one length or one for each block; likewise types.
-static status build_blocks(const struct recipe *recipe, int64_t length_count, int64_t unit,
+static status build_blocks(const struct contents *contents, int64_t length_count, int64_t unit,
                            struct datatype **type)
 {
-    const int64_t *lengths = recipe->values + 1, *displacements = lengths + length_count;
+    const int64_t *lengths = contents->values + 1, *displacements = lengths + length_count;
     for (int64_t i = 0; i < length_count; i++)
         TRY(check_block_length(lengths[i]));
     struct builder builder = {0};
-    for (int64_t i = 0; i < recipe->values[0]; i++) {
-        const struct datatype *old = recipe->types[recipe->type_count > 1 ? i : 0];
+    for (int64_t i = 0; i < contents->values[0]; i++) {
+        const struct datatype *old = contents->types[contents->type_count > 1 ? i : 0];
         builder_add(&builder, (wide_int)displacements[i] * unit, old, lengths[length_count > 1 ? i : 0],
                     old->extent);
     }
-    if (recipe->values[0] == 0 && recipe->type_count > 0)
-        builder_add(&builder, 0, recipe->types[0], 0, 0);
+    if (contents->values[0] == 0 && contents->type_count > 0)
+        builder_add(&builder, 0, contents->types[0], 0, 0);
     return builder_finish(&builder, type);
 }
 
@@ -89,20 +89,20 @@ static status build_resized(int64_t lower_bound, int64_t extent, const struct da
     return builder_finish(&builder, type);
 }
 
-static status build(const struct recipe *recipe, struct datatype **type)
+static status build(const struct contents *contents, struct datatype **type)
 {
-    const int64_t *values = recipe->values;
-    if (recipe->combiner == MPI_COMBINER_STRUCT)
-        return build_blocks(recipe, values[0], 1, type);
-    struct datatype *old = recipe->types[0];
-    switch (recipe->combiner) {
+    const int64_t *values = contents->values;
+    if (contents->combiner == MPI_COMBINER_STRUCT)
+        return build_blocks(contents, values[0], 1, type);
+    struct datatype *old = contents->types[0];
+    switch (contents->combiner) {
     case MPI_COMBINER_CONTIGUOUS: return build_contiguous(values[0], old, type);
     case MPI_COMBINER_VECTOR: return build_vector(values, old->extent, old, type);
     case MPI_COMBINER_HVECTOR: return build_vector(values, 1, old, type);
-    case MPI_COMBINER_INDEXED: return build_blocks(recipe, values[0], old->extent, type);
-    case MPI_COMBINER_HINDEXED: return build_blocks(recipe, values[0], 1, type);
-    case MPI_COMBINER_INDEXED_BLOCK: return build_blocks(recipe, 1, old->extent, type);
-    case MPI_COMBINER_HINDEXED_BLOCK: return build_blocks(recipe, 1, 1, type);
+    case MPI_COMBINER_INDEXED: return build_blocks(contents, values[0], old->extent, type);
+    case MPI_COMBINER_HINDEXED: return build_blocks(contents, values[0], 1, type);
+    case MPI_COMBINER_INDEXED_BLOCK: return build_blocks(contents, 1, old->extent, type);
+    case MPI_COMBINER_HINDEXED_BLOCK: return build_blocks(contents, 1, 1, type);
     case MPI_COMBINER_SUBARRAY: return build_subarray(values, old, type);
     case MPI_COMBINER_DARRAY: return build_darray(values, old, type);
     case MPI_COMBINER_RESIZED: return build_resized(values[0], values[1], old, type);
@@ -110,17 +110,17 @@ static status build(const struct recipe *recipe, struct datatype **type)
     }
 }
 
-status datatype_new(struct recipe *recipe, struct datatype **type)
+status datatype_new(struct contents *contents, struct datatype **type)
 {
     int depth = 1;
-    for (int64_t i = 0; i < recipe->type_count; i++)
-        depth = (int)larger(depth, recipe->types[i]->depth + 1);
-    status error = depth > NESTING_MAX ? fail_nesting() : build(recipe, type);
+    for (int64_t i = 0; i < contents->type_count; i++)
+        depth = (int)larger(depth, contents->types[i]->depth + 1);
+    status error = depth > NESTING_MAX ? fail_nesting() : build(contents, type);
     if (error) {
-        recipe_clear(recipe);
+        contents_clear(contents);
         return error;
     }
-    (*type)->recipe = *recipe;
+    (*type)->contents = *contents;
     (*type)->depth = depth;
     return OK;
 }

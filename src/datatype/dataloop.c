@@ -1,66 +1,66 @@
-#include "datatype/shape.h"
+#include "datatype/dataloop.h"
 
 #include "base/memory.h"
 
-static struct shape *shape_retain(struct shape *shape)
+static struct dataloop *dataloop_retain(struct dataloop *loop)
 {
-    if (shape)
-        shape->references++;
-    return shape;
+    if (loop)
+        loop->references++;
+    return loop;
 }
 
-void shape_release(struct shape *shape)
+void dataloop_release(struct dataloop *loop)
 {
-    if (!shape || --shape->references > 0)
+    if (!loop || --loop->references > 0)
         return;
-    shape_release(shape->child);
-    for (int64_t i = 0; shape->children && i < shape->count; i++)
-        shape_release(shape->children[i]);
-    free(shape->displacements);
-    free(shape->starts);
-    free(shape->children);
-    free(shape);
+    dataloop_release(loop->child);
+    for (int64_t i = 0; loop->children && i < loop->count; i++)
+        dataloop_release(loop->children[i]);
+    free(loop->displacements);
+    free(loop->starts);
+    free(loop->children);
+    free(loop);
 }
 
-static int depth_of(const struct shape *shape)
+static int depth_of(const struct dataloop *loop)
 {
-    return shape ? shape->depth : 0;
+    return loop ? loop->depth : 0;
 }
 
-static bool is_strided(const struct shape *shape)
+static bool is_strided(const struct dataloop *loop)
 {
-    return shape && !shape->displacements;
+    return loop && !loop->displacements;
 }
 
-struct shape pattern_tile(struct pattern pattern, int64_t stride)
+struct dataloop pattern_tile(struct pattern pattern, int64_t stride)
 {
-    const struct shape *inner = pattern.shape;
+    const struct dataloop *inner = pattern.loop;
     int64_t period = 0;
     if (is_strided(inner) && !__builtin_mul_overflow(inner->count, inner->stride, &period) &&
         period == stride)
         return *inner;
-    return (struct shape){
-        .stride = stride, .block_bytes = pattern.bytes, .child = pattern.shape, .depth = depth_of(inner) + 1};
+    return (struct dataloop){
+        .stride = stride, .block_bytes = pattern.bytes, .child = pattern.loop, .depth = depth_of(inner) + 1};
 }
 
 struct pattern pattern_repeat(struct pattern pattern, int64_t count, int64_t stride)
 {
     struct pattern whole = {NULL, pattern.displacement, pattern.bytes * count};
     if (count == 1) {
-        whole.shape = shape_retain(pattern.shape);
-    } else if (pattern.shape || stride != pattern.bytes) {
-        struct shape tiled = pattern_tile(pattern, stride);
+        whole.loop = dataloop_retain(pattern.loop);
+    } else if (pattern.loop || stride != pattern.bytes) {
+        struct dataloop tiled = pattern_tile(pattern, stride);
         tiled.references = 1;
         tiled.count = whole.bytes / tiled.block_bytes;
-        shape_retain(tiled.child);
-        whole.shape = duplicate(&tiled, sizeof tiled);
+        dataloop_retain(tiled.child);
+        whole.loop = duplicate(&tiled, sizeof tiled);
     }
     return whole;
 }
 
 static bool are_alike(const struct pattern *a, const struct pattern *b)
 {
-    const struct shape *x = a->shape, *y = b->shape;
+    const struct dataloop *x = a->loop, *y = b->loop;
     return a->bytes == b->bytes && (x == y || (is_strided(x) && is_strided(y) && x->count == y->count &&
                                                x->stride == y->stride && x->child == y->child));
 }
@@ -84,7 +84,7 @@ static bool evenly_spaced(const struct pattern *parts, int64_t count)
 
 static bool runs_touch(const struct pattern *before, const struct pattern *after)
 {
-    return !before->shape && !after->shape && before->displacement + before->bytes == after->displacement;
+    return !before->loop && !after->loop && before->displacement + before->bytes == after->displacement;
 }
 
 // Returns how many parts are left. Blocks of one size have faster kernels than blocks of many, so a few that
@@ -108,34 +108,34 @@ static int64_t merge_runs(struct pattern *parts, int64_t count)
     return last + 1;
 }
 
-static void list_unlike_blocks(struct shape *shape, const struct pattern *parts)
+static void list_unlike_blocks(struct dataloop *loop, const struct pattern *parts)
 {
-    shape->starts = allocate_zeroed((size_t)shape->count + 1, sizeof *shape->starts);
-    for (int64_t i = 0; i < shape->count; i++) {
-        shape->starts[i + 1] = shape->starts[i] + parts[i].bytes;
-        if (!parts[i].shape)
+    loop->starts = allocate_zeroed((size_t)loop->count + 1, sizeof *loop->starts);
+    for (int64_t i = 0; i < loop->count; i++) {
+        loop->starts[i + 1] = loop->starts[i] + parts[i].bytes;
+        if (!parts[i].loop)
             continue;
-        if (!shape->children)
-            shape->children = allocate_zeroed((size_t)shape->count, sizeof(struct shape *));
-        shape->children[i] = shape_retain(parts[i].shape);
-        shape->depth = (int)larger(shape->depth, parts[i].shape->depth + 1);
+        if (!loop->children)
+            loop->children = allocate_zeroed((size_t)loop->count, sizeof(struct dataloop *));
+        loop->children[i] = dataloop_retain(parts[i].loop);
+        loop->depth = (int)larger(loop->depth, parts[i].loop->depth + 1);
     }
 }
 
 static struct pattern list_blocks(const struct pattern *parts, int64_t count, bool alike)
 {
-    struct shape *shape = allocate(sizeof *shape);
-    *shape = (struct shape){.references = 1, .count = count, .depth = depth_of(parts[0].shape) + 1};
-    shape->displacements = allocate((size_t)count * sizeof *shape->displacements);
+    struct dataloop *loop = allocate(sizeof *loop);
+    *loop = (struct dataloop){.references = 1, .count = count, .depth = depth_of(parts[0].loop) + 1};
+    loop->displacements = allocate((size_t)count * sizeof *loop->displacements);
     for (int64_t i = 0; i < count; i++)
-        shape->displacements[i] = parts[i].displacement - parts[0].displacement;
+        loop->displacements[i] = parts[i].displacement - parts[0].displacement;
     if (alike) {
-        shape->block_bytes = parts[0].bytes;
-        shape->child = shape_retain(parts[0].shape);
+        loop->block_bytes = parts[0].bytes;
+        loop->child = dataloop_retain(parts[0].loop);
     } else {
-        list_unlike_blocks(shape, parts);
+        list_unlike_blocks(loop, parts);
     }
-    return (struct pattern){shape, parts[0].displacement, shape_start(shape, count)};
+    return (struct pattern){loop, parts[0].displacement, dataloop_start(loop, count)};
 }
 
 struct pattern pattern_join(struct pattern *parts, int64_t count)
@@ -149,6 +149,6 @@ struct pattern pattern_join(struct pattern *parts, int64_t count)
             ? pattern_repeat(parts[0], count, parts[1].displacement - parts[0].displacement)
             : list_blocks(parts, count, alike);
     for (int64_t i = 0; i < count; i++)
-        shape_release(parts[i].shape);
+        dataloop_release(parts[i].loop);
     return whole;
 }

@@ -1,0 +1,80 @@
+#include "coll/agree.h"
+
+#include "p2p/p2p.h"
+
+// It is sent up to the end of its message.
+struct vote {
+    int64_t values[AGREED_VALUES_MAX];
+    int failed_rank, code;
+    char message[960];
+};
+
+struct step {
+    struct agreement agreement;
+    struct transfer send, receive;
+};
+
+static bool is_done(void *subject)
+{
+    const struct step *step = subject;
+    return step->send.request.done && step->receive.request.done;
+}
+
+static void describe(void *subject, FILE *out)
+{
+    const struct step *step = subject;
+    const struct transfer *awaited = step->receive.request.done ? &step->send : &step->receive;
+    fprintf(out, "for rank %d of %s", awaited->address.rank, step->agreement.subject);
+}
+
+static status exchange_votes(struct agreement agreement, int64_t distance, const struct vote *ours,
+                             struct vote *theirs)
+{
+    struct comm *comm = agreement.comm;
+    int to = (int)((comm->rank + distance) % comm->size);
+    int from = (int)((comm->size - distance + comm->rank) % comm->size);
+    struct buffer out =
+        buffer_of_bytes(ours, (int64_t)(offsetof(struct vote, message) + strlen(ours->message)));
+    struct buffer in = buffer_of_bytes(theirs, sizeof *theirs - 1);
+    struct step step = {.agreement = agreement};
+    transfer_init(&step.send, &send_type, &out, (struct address){comm, CONTEXT_SETUP, to, agreement.tag});
+    transfer_init(&step.receive, &receive_type, &in,
+                  (struct address){comm, CONTEXT_SETUP, from, agreement.tag});
+    p2p_start_send(&step.send, SEND_STANDARD);
+    p2p_start_receive(&step.receive);
+    engine_wait(&(struct wait){is_done, describe, &step, .background = agreement.background});
+    return step.receive.request.error ? step.receive.request.error : step.send.request.error;
+}
+
+// The dissemination algorithm works for any number of ranks, since counting a vote twice changes nothing.
+static status disseminate(struct agreement agreement, struct vote *ours)
+{
+    for (int64_t distance = 1; distance < agreement.comm->size; distance *= 2) {
+        struct vote theirs = {0};
+        TRY(exchange_votes(agreement, distance, ours, &theirs));
+        for (int i = 0; i < AGREED_VALUES_MAX; i++)
+            ours->values[i] = theirs.values[i] = larger(ours->values[i], theirs.values[i]);
+        if (theirs.code && (!ours->code || theirs.failed_rank < ours->failed_rank))
+            *ours = theirs;
+    }
+    return OK;
+}
+
+status coll_agree(struct agreement agreement, status error, int64_t *values, int count)
+{
+    struct vote vote = {.failed_rank = agreement.comm->rank, .code = status_code(error)};
+    if (error)
+        snprintf(vote.message, sizeof vote.message, "%s", status_message(error));
+    for (int i = 0; i < count; i++)
+        vote.values[i] = values[i];
+    keep_first_error(&error, disseminate(agreement, &vote));
+    for (int i = 0; i < count; i++)
+        values[i] = vote.values[i];
+    if (error || !vote.code)
+        return error;
+    char name[PEER_NAME_BYTES];
+    bool is_member = vote.failed_rank >= 0 && vote.failed_rank < agreement.comm->size;
+    return fail(vote.code, "%s: %s",
+                is_member ? peer_name(comm_peer(agreement.comm, vote.failed_rank), name) : "another rank",
+                vote.message);
+}

@@ -1,0 +1,140 @@
+#include "dynamic/construct.h"
+
+#include "base/memory.h"
+#include "coll/agree.h"
+#include "coll/coll.h"
+#include "comm/create.h"
+#include "dynamic/connection.h"
+#include "engine/blocked.h"
+#include "transport/fabric.h"
+#include "transport/tcp/directory.h"
+
+// MPI_Session_init is local, so the network may not be up yet.
+static status await_network_for(const struct group *group)
+{
+    for (int rank = 0; rank < group->size; rank++)
+        if (!fabric_shares_memory(group_process(group, rank)))
+            return fabric_await_network();
+    return OK;
+}
+
+status construct_from_group(struct group *group, uint64_t key, const char *subject, struct comm **comm)
+{
+    *comm = NULL;
+    if (group->rank == MPI_UNDEFINED)
+        return OK;
+    TRY(await_network_for(group));
+    struct comm *temporary = comm_new(group, NULL, hash_mix(key, group_hash(group)));
+    int64_t seed = group->rank == 0 ? (int64_t)comm_unique_seed() : INT64_MIN;
+    status error = coll_agree((struct agreement){temporary, .subject = subject}, OK, &seed, 1);
+    comm_free(temporary);
+    if (!error)
+        *comm = comm_new(group, NULL, (uint64_t)seed);
+    return error;
+}
+
+status agree_over(struct comm *comm, status error, int64_t *values, int count)
+{
+    char label[COMM_LABEL_BYTES];
+    struct comm *temporary = comm_duplicate(comm);
+    error =
+        coll_agree((struct agreement){temporary, .subject = comm_label(comm, label)}, error, values, count);
+    comm_free(temporary);
+    return error;
+}
+
+// ---- Intercommunicators
+
+struct leaders {
+    struct comm *local;
+    int leader;
+    struct address remote;
+};
+
+// They take turns, because a long send does not complete before its receive.
+static status exchange_as_leader(struct address remote, struct buffer ours, struct buffer theirs)
+{
+    bool sends_first = this_process() < group_process(remote.comm->remote, remote.rank);
+    if (sends_first)
+        TRY(p2p_send(&ours, remote, SEND_STANDARD));
+    TRY(p2p_receive(&theirs, remote, NULL));
+    return sends_first ? OK : p2p_send(&ours, remote, SEND_STANDARD);
+}
+
+// Every local rank gets what the remote leader sends. Both arrays have items of `item_bytes`.
+static status exchange(const struct leaders *leaders, size_t item_bytes, const void *ours, int64_t our_count,
+                       void *theirs, int64_t their_count)
+{
+    struct buffer out = buffer_of_bytes(ours, our_count * (int64_t)item_bytes);
+    struct buffer in = buffer_of_bytes(theirs, their_count * (int64_t)item_bytes);
+    bool leads = leaders->local->rank == leaders->leader;
+    TRY(agree_over(leaders->local, leads ? exchange_as_leader(leaders->remote, out, in) : OK, NULL, 0));
+    return coll_bcast(theirs, in.bytes, leaders->leader, leaders->local);
+}
+
+// Between jobs, this makes every remote member reachable from every local one.
+static status exchange_addresses(const struct leaders *leaders, int remote_size)
+{
+    struct card mine = {0};
+    SCOPED struct card *ours = allocate_zeroed((size_t)leaders->local->size, sizeof mine);
+    SCOPED struct card *theirs = allocate_zeroed((size_t)remote_size, sizeof mine);
+    blocked_context.knows_other_job = true;
+    TRY(agree_over(leaders->local, directory_own_card(&mine), NULL, 0));
+    TRY(coll_allgather(&mine, sizeof mine, ours, leaders->local));
+    TRY(exchange(leaders, sizeof mine, ours, leaders->local->size, theirs, remote_size));
+    for (int i = 0; i < remote_size; i++)
+        TRY(directory_meet(&theirs[i]));
+    return OK;
+}
+
+static status connect_groups(const struct leaders *leaders, const struct group *remote)
+{
+    int common = group_overlap(remote, leaders->local->group);
+    if (common > 0)
+        return fail(MPI_ERR_COMM, "the two groups must be disjoint, but have %d members in common", common);
+    if (!leaders->local->group->spans_jobs && !remote->spans_jobs)
+        return await_network_for(remote);
+    TRY(connection_open(remote));
+    return exchange_addresses(leaders, remote->size);
+}
+
+status construct_intercomm(struct comm *local, int leader, struct address remote_leader, status error,
+                           struct comm **inter)
+{
+    const struct leaders leaders = {local, leader, remote_leader};
+    bool leads = local->rank == leader;
+    if (leads && !error &&
+        group_rank_of(local->group, group_process(remote_leader.comm->remote, remote_leader.rank)) !=
+            MPI_UNDEFINED)
+        error = fail(MPI_ERR_RANK, "the other group's leader is a member of this group");
+    struct {
+        int64_t seed, size;
+    } ours = {leads ? (int64_t)comm_unique_seed() : INT64_MIN, local->size}, theirs = {0, 0};
+    TRY(agree_over(local, leads ? error : OK, &ours.seed, 1));
+    TRY(exchange(&leaders, sizeof ours, &ours, 1, &theirs, 1));
+
+    SCOPED process_id *our_members = group_list(local->group);
+    SCOPED process_id *their_members = allocate_zeroed((size_t)theirs.size, sizeof(process_id));
+    TRY(exchange(&leaders, sizeof(process_id), our_members, ours.size, their_members, theirs.size));
+    struct group *remote = group_new(their_members, (int)theirs.size);
+    error = connect_groups(&leaders, remote);
+    if (!error)
+        *inter = comm_new(local->group, remote, (uint64_t)ours.seed + (uint64_t)theirs.seed);
+    object_drop_handle(&remote->object);
+    return error;
+}
+
+status construct_intercomm_with(struct comm *local, int leader, process_id remote_leader, uint64_t key,
+                                status error, struct comm **inter)
+{
+    struct address address = {.use = CONTEXT_SETUP};
+    if (local->rank == leader && !error) {
+        address.comm = comm_new_pair(remote_leader, key);
+        address.rank = group_rank_of(address.comm->group, remote_leader);
+        error = await_network_for(address.comm->group);
+    }
+    error = construct_intercomm(local, leader, address, error, inter);
+    if (address.comm)
+        comm_free(address.comm);
+    return error;
+}

@@ -1,0 +1,14 @@
+// Ports, through which two groups that share no communicator get an intercommunicator.
+#pragma once
+
+#include "comm/comm.h"
+
+status port_open(char name[MPI_MAX_PORT_NAME]);
+status port_close(const char *name);
+
+// Both are collective over `comm`; the name counts only at the root. With 0 seconds, a client waits for ever.
+status port_accept(const char *name, int root, struct comm *comm, struct comm **inter);
+status port_connect(const char *name, int64_t seconds, int root, struct comm *comm, struct comm **inter);
+
+// Connects this process to the one at the other end of the program's socket.
+status port_join(int socket, struct comm **inter);
