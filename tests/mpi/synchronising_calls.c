@@ -83,3 +83,38 @@ TEST(intercommunicator_constructors)
     MPI_Comm_free(&inter);
     MPI_Comm_free(&side);
 }
+
+TEST(window_calls)
+{
+    MPI_Win window;
+    void *base;
+    EXPECT_TO_WAIT(MPI_Win_create(NULL, 0, 1, MPI_INFO_NULL, WORLD, &window), MPI_Win_free(&window));
+    EXPECT_TO_WAIT(MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &window), MPI_Win_free(&window));
+    MPI_Win_allocate(8, 1, MPI_INFO_NULL, WORLD, &base, &window);
+    EXPECT_TO_WAIT(MPI_Win_fence(MPI_MODE_NOPRECEDE, window), );
+    EXPECT_TO_WAIT(MPI_Win_fence(MPI_MODE_NOSUCCEED, window), );
+    EXPECT_TO_WAIT(MPI_Win_free(&window), MPI_Win_allocate(8, 1, MPI_INFO_NULL, WORLD, &base, &window));
+    MPI_Win_free(&window);
+}
+
+static MPI_File file;
+
+static void open_file(void)
+{
+    MPI_File_open(WORLD, "data", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file);
+}
+
+TEST(file_calls)
+{
+    char byte = 0;
+    EXPECT_TO_WAIT(open_file(), MPI_File_close(&file));
+    open_file();
+    EXPECT_TO_WAIT(MPI_File_set_view(file, 0, MPI_BYTE, MPI_BYTE, "native", MPI_INFO_NULL), );
+    EXPECT_TO_WAIT(MPI_File_set_size(file, 8), );
+    EXPECT_TO_WAIT(MPI_File_seek_shared(file, 0, MPI_SEEK_SET), );
+    EXPECT_TO_WAIT(MPI_File_write_at_all(file, rank, &byte, 1, MPI_BYTE, MPI_STATUS_IGNORE), );
+    EXPECT_TO_WAIT(MPI_File_read_at_all(file, 0, &byte, 0, MPI_BYTE, MPI_STATUS_IGNORE), );
+    EXPECT_TO_WAIT(MPI_File_write_ordered(file, &byte, 1, MPI_BYTE, MPI_STATUS_IGNORE), );
+    EXPECT_TO_WAIT(MPI_File_close(&file), open_file());
+    MPI_File_close(&file);
+}
