@@ -40,10 +40,6 @@ static ALWAYS_INLINE status collective_begin(struct collective *call, struct req
         result = check_own_block(call);
     if (unlikely(result))
         return fail_to_begin(call, result);
-    if (form == FORM_NONBLOCKING && run_stays_silent(call)) {
-        *request = &finished_request;
-        return OK;
-    }
     if (form >= FORM_NONBLOCKING)
         return run_new(call, request);
     if (unlikely(comm_is_inter(call->comm)))

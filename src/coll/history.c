@@ -94,7 +94,6 @@ void history_mark_failed(struct history *history, int tag, status failure)
         boot_abort(1, status_message(failure));
     if (history_is_recent(history, tag))
         *marks_of(history->comm, (uint32_t)tag) |= MARK_FAILED;
-    lane_of(history->comm, (uint32_t)tag)->last_empty = (struct signature){0};
     history->failure = failure;
     coll_shm_note_failure(history, tag);
     leftovers_discard();

@@ -38,7 +38,6 @@ struct lane {
     uint32_t calls;
     uint8_t marks[HISTORY_LENGTH];
     struct signature recent[HISTORY_LENGTH];
-    struct signature last_empty;         // of the latest call that moved nothing; see run_stays_silent
     uint32_t first_hidden, hidden_count; // see history_hide_since
 };
 

@@ -197,12 +197,11 @@ static void hear_late(struct history *history, int tag, const struct news *news)
     news_tell_failure(comm, tag, failure, false);
 }
 
-// A rank that sends nothing can be any number of calls ahead, and must then guess what its call was.
+// The call has ended, so a block that has not been sent will not be.
 static void hear_of_forgotten(struct comm *comm, const struct news *news)
 {
-    if (may_be_spared(news->signature))
-        answer(comm, news,
-               signature_with_bytes(news->signature, smaller(signature_bytes(news->signature), 0)));
+    if (leaves_out_empty_blocks(signature_kind(news->signature), comm->size, comm->peer_count))
+        answer(comm, news, news->signature);
 }
 
 static void hear_running(struct run *run, const struct news *news)

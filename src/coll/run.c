@@ -264,17 +264,6 @@ static status start(struct request *request)
     return OK;
 }
 
-static void note_sparing(const struct collective *call)
-{
-    struct comm *comm = call->comm;
-    bool is_empty =
-        call->bytes == 0 && side_bytes(&call->receive) == 0 && !comm_is_inter(comm) && may_stay_silent(call);
-    if (is_empty)
-        lane_of(comm, call->sequence)->last_empty = call->signature;
-    if (is_empty || leaves_out_empty_blocks(call->kind, comm->size, comm->peer_count))
-        history_note_sparing(call);
-}
-
 static ALWAYS_INLINE void run_init(struct run *run, const struct collective *call, struct schedule *schedule)
 {
     run->comm = call->comm;
@@ -292,8 +281,9 @@ static ALWAYS_INLINE void run_init(struct run *run, const struct collective *cal
     run->cursor = 0;
     run->failure = OK;
     run->interrupted = *marks_of(call->comm, call->sequence) & MARK_UNEQUAL && run_can_start_afresh(run);
-    if (unlikely(call->bytes <= 0) && call->kind != COLL_BARRIER && call->form != FORM_PERSISTENT)
-        note_sparing(call);
+    if (leaves_out_empty_blocks(call->kind, call->comm->size, call->comm->peer_count) &&
+        call->form != FORM_PERSISTENT)
+        history_note_sparing(call);
     run->advancing = false;
     run->listing = RUN_UNLISTED;
     // Even during a blocking call, another thread may free these.
@@ -366,7 +356,7 @@ status run_to_end(const struct collective *call)
         return history_give_up(call->comm, call->sequence, history_failure(call));
     if (unlikely(history_is_awaited(call)))
         news_answer_everyone(call);
-    return run_stays_silent(call) ? OK : run_and_wait(call, schedule_for_call(call));
+    return run_and_wait(call, schedule_for_call(call));
 }
 
 status run_among_hosts(const struct collective *call, int lanes, void *data, int64_t bytes)

@@ -54,15 +54,3 @@ status run_new(const struct collective *call, struct request **request);
 // For the head of a lane, in a barrier or a reduction by a predefined operation: reduces `data` in place with
 // that lane's heads on the other hosts. The messages carry the signature of the whole call.
 status run_among_hosts(const struct collective *call, int lanes, void *data, int64_t bytes);
-
-// A call that moves nothing needs messages only to be checked. Once one has been, the same again is over at
-// once, on every rank alike. A rank that does something else instead finds out by asking.
-static inline bool run_stays_silent(const struct collective *call)
-{
-    if (likely(call->bytes != 0) || call->kind == COLL_BARRIER ||
-        !signatures_equal(call->signature, lane_of(call->comm, call->sequence)->last_empty) ||
-        side_bytes(&call->receive) != 0 || history_is_awaited(call))
-        return false;
-    history_note_sparing(call);
-    return true;
-}

@@ -48,20 +48,14 @@ static struct plan plan_for(struct comm *comm, const struct call_shape *shape)
                          .neighbours = comm_neighbours(comm)};
 }
 
-bool may_stay_silent(const struct collective *call)
-{
-    struct plan plan = plan_for(call->comm, &(struct call_shape){.kind = call->kind});
-    algorithm *chosen = select_algorithm(&plan);
-    return chosen != gather_by_tree && chosen != scatter_by_tree;
-}
-
 // ---- The cache, most recently used first. It has one schedule at most for each shape.
 
 static bool shapes_equal(const struct call_shape *a, const struct call_shape *b)
 {
     return a->kind == b->kind && a->root == b->root && a->bytes == b->bytes && a->unit == b->unit &&
            a->in_place == b->in_place && a->keeps_rank_order == b->keeps_rank_order &&
-           a->has_gaps == b->has_gaps && a->sent == b->sent && a->room == b->room && a->lanes == b->lanes;
+           a->has_gaps == b->has_gaps && a->copies_input == b->copies_input && a->sent == b->sent &&
+           a->room == b->room && a->lanes == b->lanes;
 }
 
 static ALWAYS_INLINE struct schedule *recall(struct history *history, const struct call_shape *shape)
@@ -197,6 +191,7 @@ struct schedule *schedule_afresh(struct comm *comm, const struct schedule *sched
 {
     struct plan plan = plan_for(comm, &schedule->shape);
     plan.shape.is_afresh = true;
+    plan.shape.copies_input = false;
     plan.blocks = schedule->blocks;
     plan.receive_region = schedule->blocks ? REGION_BLOCKS : 0;
     struct schedule *afresh = schedule_build(&plan);
@@ -214,6 +209,7 @@ struct schedule *schedule_for_call(const struct collective *call)
     struct call_shape shape = {.kind = call->kind,
                                .root = call->root,
                                .in_place = call->in_place,
+                               .copies_input = call->form >= FORM_NONBLOCKING,
                                .keeps_rank_order = call->op && !object_is_predefined(&call->op->object),
                                .bytes = call->bytes,
                                .unit = call->op && call->bytes ? reduction_type(call)->size : 1,

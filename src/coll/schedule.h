@@ -74,6 +74,7 @@ struct call_shape {
     bool in_place;
     bool keeps_rank_order; // the operation is the program's, and may not commute
     bool has_gaps;         // MPI_Allgatherv's blocks do not follow one another from the start of their buffer
+    bool copies_input;     // the call returns before it is complete: see plan_copy_short_inputs
     bool is_afresh;        // see schedule_afresh
     int lanes;             // see schedule_among_hosts; otherwise 0
     int64_t bytes;         // as in struct collective
@@ -107,6 +108,3 @@ struct schedule *schedule_among_hosts(const struct collective *call, int lanes);
 // The same, with every block in a message of its own. Where several blocks share a message, all ranks must
 // believe in the same sizes; an allgather or alltoall in which they turn out not to starts afresh with this.
 struct schedule *schedule_afresh(struct comm *comm, const struct schedule *schedule);
-
-// For a call that moves nothing on this rank: false if the rank may have to pass on other ranks' blocks.
-bool may_stay_silent(const struct collective *call);

@@ -201,22 +201,17 @@ TEST(a_nonblocking_call_may_come_before_or_after_a_blocking_one)
     expect_sound_and_close();
 }
 
-TEST(a_barrier_that_another_rank_began_first_leaves_an_empty_call_silent)
+// Those who wait ask a rank that is already further ahead than it remembers.
+TEST(a_rank_far_ahead_is_no_disagreement)
 {
-    int done = 0;
-    MPI_Request request;
+    int one = 1, sum = 0;
     open_comm(0, MPI_ERRORS_ARE_FATAL);
-    MPI_Ibcast(out, 0, MPI_INT, 0, comm, &request);
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
-    if (rank == 1)
-        MPI_Recv(NULL, 0, MPI_INT, 0, 0, comm, MPI_STATUS_IGNORE);
-    MPI_Ibarrier(comm, &request);
-    if (rank == 0)
-        MPI_Send(NULL, 0, MPI_INT, 1, 0, comm);
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
-    MPI_Ibcast(out, 0, MPI_INT, 0, comm, &request);
-    MPI_Test(&request, &done, MPI_STATUS_IGNORE);
-    EXPECT(done);
+    MPI_Reduce(&one, &sum, 0, MPI_INT, MPI_SUM, 0, comm);
+    usleep(250000 * (rank > 2 ? 2 : rank));
+    for (int i = 0; i < 40; i++) {
+        MPI_Reduce(&one, &sum, 1, MPI_INT, MPI_SUM, 0, comm);
+        EXPECT(rank > 0 || sum == size);
+    }
     expect_sound_and_close();
 }
 

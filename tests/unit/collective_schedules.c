@@ -55,6 +55,8 @@ static void try_one(struct scenario scenario, enum collective_kind kind, int siz
     scenario.in_place = !scenario.remote_size && below(2);
     scenario.keeps_rank_order = below(3) > 0;
     scenario.has_gaps = below(2);
+    // Scratch is played in cells, and after a bundle it is aligned only to a cache line.
+    scenario.copies_input = below(2) && (scenario.grain <= CACHE_LINE || kind > COLL_ALLGATHERV);
     simulate(scenario);
     played++;
 }

@@ -17,7 +17,7 @@ struct scenario {
     const int *host_of;    // for both groups, one after the other
     int root;              // of the first group
     int64_t cells, grain;  // the cells of one block, which for a v form vary from none to twice this
-    bool in_place, keeps_rank_order, has_gaps;
+    bool in_place, keeps_rank_order, has_gaps, copies_input;
     bool without_data; // to count costs for more ranks than memory would allow
 };
 

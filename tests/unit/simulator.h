@@ -165,6 +165,7 @@ static struct call_shape shape_of(const struct player *player)
                                .root = has_root() ? scene.root : NO_ROOT,
                                .in_place = is_in_place(player),
                                .has_gaps = gap_of(player, false),
+                               .copies_input = scene.copies_input,
                                .keeps_rank_order = scene.keeps_rank_order && kind_reduces(scene.kind),
                                .bytes = varies ? SIZE_VARIES : scene.cells * scene.grain,
                                .unit = kind_reduces(scene.kind) ? scene.grain : 1};

@@ -93,6 +93,11 @@ void plan_reduce(struct plan *plan, struct piece out, struct piece left, struct 
 // only read, and may be `out`; the others are scratch.
 void plan_combine(struct plan *plan, struct piece out, const struct piece *operands, int count, int own);
 
+// Rewrites a finished plan so that its first steps copy short inputs to scratch, and the others read the
+// copy. Open MPI and MPICH have copied or sent such inputs when a nonblocking call returns, and programs that
+// let them change or go out of scope rely on it.
+void plan_copy_short_inputs(struct plan *plan);
+
 // Part `index` of a piece that is cut every `length` bytes. Even an empty piece has one part.
 static inline struct piece segment_of(struct piece piece, int64_t length, int64_t index)
 {

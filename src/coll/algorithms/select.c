@@ -125,6 +125,8 @@ struct schedule *schedule_build(struct plan *plan)
     else
         select_algorithm(plan)(plan);
     plan_wait(plan);
+    if (plan->shape.copies_input)
+        plan_copy_short_inputs(plan);
     struct schedule schedule = {.shape = plan->shape,
                                 .references = 1,
                                 .step_count = plan->step_count,

@@ -5,27 +5,10 @@
 #include "coll/shm/paths.h"
 #include "comm/errhandler.h"
 
-// A call with nothing to send and no room waits for nobody. Whoever expects more reads its post, and who sent
-// more is found out later, which is good enough if that ends the job.
-static bool may_pass_by(const struct collective *call)
-{
-    const unsigned kinds = 1U << COLL_BCAST | 1U << COLL_GATHER | 1U << COLL_SCATTER | 1U << COLL_ALLGATHER |
-                           1U << COLL_ALLTOALL | 1U << COLL_REDUCE | 1U << COLL_ALLREDUCE |
-                           1U << COLL_REDUCE_SCATTER_BLOCK;
-    return kinds >> call->kind & 1 && call->form == FORM_BLOCKING && side_buffer(&call->send).bytes == 0 &&
-           side_buffer(&call->receive).bytes == 0 && errhandler_is_fatal(&call->comm->object) &&
-           !history_is_awaited(call);
-}
-
 static NOINLINE status run(struct arena *arena, const struct collective *call)
 {
     if (arena_spans_hosts(arena) && call->kind != COLL_BARRIER && !kind_reduces(call->kind))
         return post_only(arena, call);
-    if (call->bytes == 0 && !arena_spans_hosts(arena) && may_pass_by(call)) {
-        history_note_sparing(call);
-        arena_post(arena, call->signature, PASSED_BY);
-        return OK;
-    }
     switch (call->kind) {
     case COLL_BARRIER: return shm_barrier(arena, call);
     case COLL_BCAST:

@@ -1,0 +1,183 @@
+// ranks: 2 5
+// A communicator caches its schedules and its choices of algorithm. Each test makes calls that differ in one
+// part of a cache's key alone, so it fails if that part is ignored.
+#include "forms.h"
+
+enum { RANKS_MAX = 8, LONG = 90000 };
+static int out[LONG], in[LONG];
+
+static void reset(void)
+{
+    for (int i = 0; i < LONG; i++) {
+        out[i] = 1000 * rank + i;
+        in[i] = -1;
+    }
+}
+
+static int sum_at(int i)
+{
+    return 1000 * size * (size - 1) / 2 + size * i;
+}
+
+// The barriers give the communicator its shared segment.
+#define CACHE_TEST(name)                                                                                     \
+    static void name##_on(MPI_Comm comm);                                                                    \
+    TEST(name)                                                                                               \
+    {                                                                                                        \
+        for (form = BLOCKING; form <= NONBLOCKING; form++) {                                                 \
+            MPI_Comm comm;                                                                                   \
+            MPI_Comm_dup(WORLD, &comm);                                                                      \
+            for (int i = 0; i < 5; i++)                                                                      \
+                MPI_Barrier(comm);                                                                           \
+            reset();                                                                                         \
+            name##_on(comm);                                                                                 \
+            MPI_Comm_free(&comm);                                                                            \
+        }                                                                                                    \
+    }                                                                                                        \
+    static void name##_on(MPI_Comm comm)
+
+CACHE_TEST(calls_that_differ_in_kind)
+{
+    IN_FORM(Scan, scan, out, in, 100, MPI_INT, MPI_MAX, comm);
+    IN_FORM(Exscan, exscan, out, in, 100, MPI_INT, MPI_MAX, comm);
+    EXPECT(rank == 0 || in[0] == 1000 * (rank - 1));
+}
+
+CACHE_TEST(calls_that_differ_in_root)
+{
+    for (int root = 0; root < size; root++) {
+        reset();
+        IN_FORM(Bcast, bcast, out, 1, MPI_INT, root, comm);
+        EXPECT_EQUAL(out[0], 1000 * root);
+    }
+}
+
+CACHE_TEST(calls_that_differ_in_length)
+{
+    for (int count = 1; count <= LONG; count *= 300) {
+        IN_FORM(Allreduce, allreduce, out, in, count, MPI_INT, MPI_SUM, comm);
+        for (int i = 0; i < count; i++)
+            EXPECT_EQUAL(in[i], sum_at(i));
+    }
+}
+
+CACHE_TEST(calls_that_differ_in_being_in_place)
+{
+    IN_FORM(Allreduce, allreduce, MPI_IN_PLACE, in, 1, MPI_INT, MPI_SUM, comm);
+    IN_FORM(Allreduce, allreduce, out, in, 1, MPI_INT, MPI_SUM, comm);
+    EXPECT_EQUAL(in[0], sum_at(0));
+}
+
+static void add_ints(void *left, void *right, int *count, MPI_Datatype *type)
+{
+    int bytes = 0;
+    MPI_Type_size(*type, &bytes);
+    for (int i = 0; i < *count * bytes / (int)sizeof(int); i++)
+        ((int *)right)[i] += ((int *)left)[i];
+}
+
+// Long vectors are cut into segments and shares, and no cut that suits one int suits seven.
+CACHE_TEST(calls_that_differ_in_element_size)
+{
+    enum { INTS = 7 * 10001 };
+    MPI_Op add;
+    MPI_Op_create(add_ints, 1, &add);
+    for (int each = 1; each <= 7; each += 6) {
+        MPI_Datatype type;
+        MPI_Type_contiguous(each, MPI_INT, &type);
+        MPI_Type_commit(&type);
+        reset();
+        IN_FORM(Allreduce, allreduce, out, in, INTS / each, type, add, comm);
+        for (int i = 0; i < INTS; i++)
+            EXPECT_EQUAL(in[i], sum_at(i));
+        MPI_Type_free(&type);
+    }
+    MPI_Op_free(&add);
+}
+
+// The same bytes, as elements that shared memory can reduce and as padded ones that it cannot.
+CACHE_TEST(calls_that_differ_in_element_type)
+{
+    struct {
+        double value;
+        int index;
+    } pairs[2] = {{rank, rank}, {-rank, rank}};
+    IN_FORM(Allreduce, allreduce, out, in, 3, MPI_2INT, MPI_MAXLOC, comm);
+    IN_FORM(Allreduce, allreduce, MPI_IN_PLACE, pairs, 2, MPI_DOUBLE_INT, MPI_MAXLOC, comm);
+    EXPECT(pairs[0].value == size - 1 && pairs[0].index == size - 1);
+    EXPECT(pairs[1].value == 0 && pairs[1].index == 0);
+}
+
+static void append_digit(void *left, void *right, int *count, MPI_Datatype *type)
+{
+    int shift = 1;
+    EXPECT(*count == 1 && *type == MPI_INT);
+    while (shift <= *(int *)right)
+        shift *= 10;
+    *(int *)right += *(int *)left * shift;
+}
+
+// Where ranks are dealt round the hosts, only a predefined operation may take them out of rank order.
+CACHE_TEST(calls_that_differ_in_whose_operation_it_is)
+{
+    MPI_Comm dealt;
+    MPI_Op append;
+    int digit = 0, number = 0, wanted = 0;
+    MPI_Op_create(append_digit, 0, &append);
+    MPI_Comm_split(comm, 0, rank % 2, &dealt);
+    MPI_Comm_rank(dealt, &digit);
+    digit++;
+    for (int i = 1; i <= size; i++)
+        wanted = 10 * wanted + i;
+    for (int i = 0; i < 5; i++)
+        IN_FORM(Allreduce, allreduce, &digit, &number, 1, MPI_INT, MPI_SUM, dealt);
+    IN_FORM(Allreduce, allreduce, &digit, &number, 1, MPI_INT, append, dealt);
+    EXPECT_EQUAL(number, wanted);
+    MPI_Comm_free(&dealt);
+    MPI_Op_free(&append);
+}
+
+CACHE_TEST(calls_that_differ_in_what_they_send_or_have_room_for)
+{
+    int counts[RANKS_MAX], starts[RANKS_MAX];
+    for (int count = 1; count <= 2; count++) {
+        for (int i = 0; i < size; i++) {
+            counts[i] = count;
+            starts[i] = 2 * i;
+        }
+        reset();
+        IN_FORM(Gatherv, gatherv, out, count, MPI_INT, in, counts, starts, MPI_INT, 0, comm);
+        EXPECT(rank > 0 || in[2 + count - 1] == 1000 + count - 1);
+        IN_FORM(Scatterv, scatterv, out, counts, starts, MPI_INT, in, count, MPI_INT, 0, comm);
+        EXPECT_EQUAL(in[count - 1], 2 * rank + count - 1);
+    }
+}
+
+// The blocks have the same sizes throughout. From one call to the next they move, or only the buffer's
+// address does, or only the datatype's layout changes.
+CACHE_TEST(calls_that_differ_in_where_blocks_lie)
+{
+    MPI_Datatype pairs[2];
+    MPI_Type_create_indexed_block(2, 1, (int[]){1, 0}, MPI_INT, &pairs[0]);
+    MPI_Type_create_indexed_block(2, 1, (int[]){2, 0}, MPI_INT, &pairs[1]);
+    int counts[RANKS_MAX], starts[RANKS_MAX], zeros[RANKS_MAX] = {0};
+    for (int turn = 0; turn < 3; turn++) {
+        for (int i = 0; i < size; i++) {
+            counts[i] = 1;
+            starts[i] = i + (turn > 0);
+        }
+        reset();
+        IN_FORM(Allgatherv, allgatherv, out, 1, MPI_INT, in + (turn != 1), counts, starts, MPI_INT, comm);
+        for (int i = 0; i < size; i++)
+            EXPECT_EQUAL(in[1 + (turn == 2) + i], 1000 * i);
+    }
+    for (int turn = 0; turn < 4; turn++) {
+        MPI_Type_commit(&pairs[turn % 2]);
+        int at = turn < 2 ? 0 : 5 * turn;
+        zeros[1] = at;
+        IN_FORM(Scatterv, scatterv, out, counts, zeros, pairs[turn % 2], in, 2, MPI_INT, 0, comm);
+        EXPECT(rank != 1 || in[0] == at * (2 + turn % 2) + 1 + turn % 2);
+    }
+    MPI_Type_free(&pairs[0]);
+    MPI_Type_free(&pairs[1]);
+}
