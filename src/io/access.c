@@ -3,18 +3,19 @@
 #include "base/memory.h"
 #include "datatype/signature.h"
 #include "io/exchange.h"
-#include "io/portion.h"
+#include "io/raw_access.h"
 #include "io/sieve.h"
 
 #include <inttypes.h>
 
 enum {
     CONVERSION_BYTES = 4 << 20,
-    // Handing less than this to a worker takes longer than doing it.
-    PROMPT_BYTES = 16 << 10
+    // Handing less than this to a thread takes longer than doing it.
+    SHORT_BYTES = 16 << 10
 };
 
-status access_set_data(struct access *access, const void *base, int64_t count, struct datatype *type)
+status file_access_set_data(struct file_access *access, const void *base, int64_t count,
+                            struct datatype *type)
 {
     TRY(representation_stored_type(access->file->representation, type, &access->stored_type));
     access->base = (void *)base;
@@ -32,31 +33,31 @@ static int64_t measure(const struct datatype *type, int64_t amount, enum measure
     return datatype_measure(type, amount, from, to, &rest);
 }
 
-static int64_t values_within(const struct access *access, int64_t stored_bytes)
+static int64_t values_within(const struct file_access *access, int64_t stored_bytes)
 {
     return measure(access->stored_type, stored_bytes, MEASURE_BYTES, MEASURE_BASICS);
 }
 
-static int64_t stored_bytes_of(const struct access *access, int64_t values)
+static int64_t stored_bytes_of(const struct file_access *access, int64_t values)
 {
     return measure(access->stored_type, values, MEASURE_BASICS, MEASURE_BYTES);
 }
 
-static status move(struct access *access, struct buffer data, status error, bool together)
+static status move(struct file_access *access, struct buffer data, status error, bool collectively)
 {
-    struct portion portion = {access->file, access->writing, data, access->offset + access->moved, 0};
+    struct raw_access raw = {access->file, access->writing, data, access->offset + access->moved, 0};
     if (error)
-        portion.data.bytes = 0;
-    if (together)
-        error = portion_move_together(&portion, error);
+        raw.data.bytes = 0;
+    if (collectively)
+        error = collective_io(&raw, error);
     else if (!error)
-        error = portion_move_alone(&portion);
-    access->moved += portion.moved;
+        error = independent_io(&raw);
+    access->moved += raw.moved;
     return error;
 }
 
 // Converts and moves the next few megabytes. `*more` says whether any remain.
-static status move_some_converted(struct access *access, bool together, bool *more)
+static status move_some_converted(struct file_access *access, bool collectively, bool *more)
 {
     const struct representation *representation = access->file->representation;
     int64_t done = access->moved, first = values_within(access, done), last = first;
@@ -68,7 +69,7 @@ static status move_some_converted(struct access *access, bool together, bool *mo
     status error = access->writing && bytes > 0
                        ? representation_convert(representation, true, &values, stored, bytes)
                        : OK;
-    error = move(access, buffer_of_bytes(stored, bytes), error, together);
+    error = move(access, buffer_of_bytes(stored, bytes), error, collectively);
     *more = *more && access->moved == done + bytes && access->moved < access->bytes;
     values.count = values_within(access, access->moved) - first;
     if (error || access->writing || values.count == 0)
@@ -77,30 +78,31 @@ static status move_some_converted(struct access *access, bool together, bool *mo
                                   stored_bytes_of(access, first + values.count) - done);
 }
 
-static status move_converted(struct access *access, bool together)
+static status move_converted(struct file_access *access, bool collectively)
 {
-    if (together)
+    if (collectively)
         TRY(file_agree(access->file, STEP_MORE_TO_CONVERT, access->error, NULL, 0));
     bool more = access->bytes > 0;
     for (int64_t anyone_has_more = true; anyone_has_more;) {
-        status error = move_some_converted(access, together, &more);
+        status error = move_some_converted(access, collectively, &more);
         anyone_has_more = more;
-        TRY(together ? file_agree(access->file, STEP_MORE_TO_CONVERT, error, &anyone_has_more, 1) : error);
+        TRY(collectively ? file_agree(access->file, STEP_MORE_TO_CONVERT, error, &anyone_has_more, 1)
+                         : error);
     }
     return OK;
 }
 
-static status move_all(struct access *access, bool together)
+static status move_all(struct file_access *access, bool collectively)
 {
     if (access->file->representation->storage != STORED_NATIVE)
-        return move_converted(access, together);
+        return move_converted(access, collectively);
     struct buffer data =
         access->error ? buffer_of_bytes(NULL, 0) : buffer_locate(access->base, 0, access->type);
     data.bytes = access->bytes;
-    return move(access, data, access->error, together);
+    return move(access, data, access->error, collectively);
 }
 
-static status move_atomically(struct access *access)
+static status move_atomically(struct file_access *access)
 {
     struct span_lock lock = {access->file, .writing = access->writing};
     int64_t start = 0, end = 0;
@@ -116,26 +118,26 @@ static status move_atomically(struct access *access)
     return error;
 }
 
-static void move_alone(struct access *access)
+static void move_independently(struct file_access *access)
 {
     if (!access->error && access->bytes > 0)
         access->error = access->file->atomic ? move_atomically(access) : move_all(access, false);
 }
 
-// The program's conversion functions run in the call that asked for them, and never on a worker.
-static bool calls_program(const struct access *access)
+// The program's conversion functions run in the call that asked for them, and never on the file's thread.
+static bool calls_program(const struct file_access *access)
 {
     return access->file->representation->storage == STORED_BY_PROGRAM;
 }
 
-// Ranks that hold locks cannot wait for one another.
-static bool goes_alone(const struct access *access)
+// Atomic mode rules out two phases, because ranks that hold locks must not wait for one another.
+static bool is_independent(const struct file_access *access)
 {
     return !access->collective || access->file->atomic || calls_program(access);
 }
 
 // Gives the number of bytes of memory that were moved.
-static int64_t conclude(struct access *access)
+static int64_t conclude(struct file_access *access)
 {
     int64_t bytes = access->moved;
     if (access->type) {
@@ -147,23 +149,23 @@ static int64_t conclude(struct access *access)
     return bytes;
 }
 
-static int64_t carry_out(struct access *access, bool has_moved)
+static int64_t carry_out(struct file_access *access, bool has_moved)
 {
-    if (!goes_alone(access)) {
+    if (!is_independent(access)) {
         access->error = move_all(access, true);
     } else {
         if (!has_moved)
-            move_alone(access);
+            move_independently(access);
         if (access->collective)
             access->error = file_agree(access->file, STEP_OUTCOME, access->error, NULL, 0);
     }
     return conclude(access);
 }
 
-status access_run(struct access *access, struct message_status *message_status)
+status file_access_run(struct file_access *access, struct message_status *message_status)
 {
     if (access->collective)
-        worker_finish(&access->file->collective_worker);
+        async_finish(&access->file->collective_queue);
     int64_t bytes = carry_out(access, false);
     if (message_status)
         message_status_copy(
@@ -174,15 +176,15 @@ status access_run(struct access *access, struct message_status *message_status)
 
 struct file_request {
     struct request request;
-    struct access access;
-    struct chore chore;
+    struct file_access access;
+    struct async_call queued;
     bool reported; // its outcome, to the program or the file
 };
 _Static_assert(sizeof(struct file_request) <= REQUEST_BYTES, "a file's request fits a handle");
 
 static void describe(const struct request *request, FILE *out)
 {
-    const struct access *access = &((const struct file_request *)request)->access;
+    const struct file_access *access = &((const struct file_request *)request)->access;
     fprintf(out, "%s %s of %s", access->collective ? "a collective" : "a", access->writing ? "write" : "read",
             access->file->disk.path);
 }
@@ -205,7 +207,7 @@ static status leave_outcome_with_file(struct request *request)
 static void do_while_waiting(struct request *request)
 {
     struct file_request *pending = (struct file_request *)request;
-    worker_take_back(&pending->access.file->collective_worker, &pending->chore);
+    async_take_back(&pending->access.file->collective_queue, &pending->queued);
 }
 
 static const struct request_type independent_type = {
@@ -213,9 +215,9 @@ static const struct request_type independent_type = {
 static const struct request_type collective_type = {
     .describe = describe, .hasten = do_while_waiting, .collective = true};
 
-static void complete(struct chore *chore)
+static void complete(struct async_call *call)
 {
-    struct file_request *pending = container_of(chore, struct file_request, chore);
+    struct file_request *pending = container_of(call, struct file_request, queued);
     pending->request.status.bytes = carry_out(&pending->access, calls_program(&pending->access));
     pending->request.error = pending->access.error;
     // A request that has been freed is destroyed only later, perhaps after the file is closed.
@@ -224,33 +226,32 @@ static void complete(struct chore *chore)
     request_complete(&pending->request, pending->access.error);
 }
 
-static bool is_prompt(const struct access *access, bool may_wait)
+static bool completes_at_once(const struct file_access *access, bool may_wait)
 {
     const struct file *file = access->file;
     if (access->collective && file->comm->size > 1)
-        return may_wait && access->bytes <= PROMPT_BYTES;
+        return may_wait && access->bytes <= SHORT_BYTES;
     return access->error || calls_program(access) ||
-           (access->bytes <= PROMPT_BYTES && !file->atomic && !file->disk.on_nfs &&
+           (access->bytes <= SHORT_BYTES && !file->atomic && !file->disk.on_nfs &&
             !view_has_more_runs(&file->view, access->offset, access->bytes, 1));
 }
 
-status access_start(struct access *access, bool may_wait, struct request **request)
+status file_access_start(struct file_access *access, bool may_wait, struct request **request)
 {
     struct file *file = access->file;
     struct file_request *pending =
         request_new(access->collective ? &collective_type : &independent_type, &file->object);
     pending->access = *access;
-    pending->chore.run = complete;
+    pending->queued.run = complete;
     pending->reported = access->error != OK;
     if (calls_program(access))
-        move_alone(&pending->access);
-    if (is_prompt(access, may_wait) && !file->collective_worker.busy)
-        complete(&pending->chore);
-    else if (access->collective && access->bytes <= PROMPT_BYTES)
-        worker_add_short(&file->collective_worker, &pending->chore);
+        move_independently(&pending->access);
+    if (completes_at_once(access, may_wait) && !file->collective_queue.busy)
+        complete(&pending->queued);
+    else if (access->collective && access->bytes <= SHORT_BYTES)
+        async_add_short(&file->collective_queue, &pending->queued);
     else
-        worker_add(access->collective ? &file->collective_worker : &file->independent_worker,
-                   &pending->chore);
+        async_add(access->collective ? &file->collective_queue : &file->independent_queue, &pending->queued);
     if (access->error)
         request_abandon(&pending->request);
     else

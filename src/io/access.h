@@ -3,7 +3,7 @@
 
 #include "io/file.h"
 
-struct access {
+struct file_access {
     struct file *file;
     bool writing, collective;
     // Why the call cannot go ahead. It then has no data, but a collective one still tells the other ranks.
@@ -15,11 +15,12 @@ struct access {
 };
 
 // Sets the data, and holds the type until the access is run or started.
-status access_set_data(struct access *access, const void *base, int64_t count, struct datatype *type);
+status file_access_set_data(struct file_access *access, const void *base, int64_t count,
+                            struct datatype *type);
 
 // `message_status` may be NULL.
-status access_run(struct access *access, struct message_status *message_status);
+status file_access_run(struct file_access *access, struct message_status *message_status);
 
 // Fails only with the access's own error, and then gives no request.
 // `may_wait` says that the call may wait for other ranks, as the beginning of a split collective may.
-status access_start(struct access *access, bool may_wait, struct request **request);
+status file_access_start(struct file_access *access, bool may_wait, struct request **request);

@@ -5,11 +5,11 @@
 #include "io/exchange.h"
 #include "io/sieve.h"
 
-enum { PIECES_IN_FLIGHT = 16, WORD_BITS = 64 };
+enum { TRANSFERS_MAX = 16, WORD_BITS = 64 };
 
-// The part of the window that its pieces span.
-struct span {
-    int64_t place, start, end;
+// The part of the domain that its subrequests span.
+struct domain_span {
+    int64_t position, start, end;
 };
 
 static void set_bits(uint64_t *bits, int64_t start, int64_t end)
@@ -35,7 +35,7 @@ static int64_t find_bit(const uint64_t *bits, bool value, int64_t start, int64_t
 }
 
 // Moves [*start, *end) on to the next run of bytes that ranks have sent.
-static bool next_run(const struct aggregator *aggregator, const struct span *span, int64_t *start,
+static bool next_run(const struct aggregator *aggregator, const struct domain_span *span, int64_t *start,
                      int64_t *end)
 {
     *start = find_bit(aggregator->filled, true, *end, span->end);
@@ -43,7 +43,7 @@ static bool next_run(const struct aggregator *aggregator, const struct span *spa
     return *start < *end;
 }
 
-static bool is_worth_sieving(const struct aggregator *aggregator, const struct span *span)
+static bool is_worth_sieving(const struct aggregator *aggregator, const struct domain_span *span)
 {
     int64_t runs = sieve_break_even(aggregator->file, true, span->end - span->start, 0);
     for (int64_t start = 0, end = span->start; runs >= 0 && next_run(aggregator, span, &start, &end);)
@@ -51,44 +51,44 @@ static bool is_worth_sieving(const struct aggregator *aggregator, const struct s
     return runs < 0;
 }
 
-static status write_span(struct aggregator *aggregator, const struct span *span, bool sieved)
+static status write_span(struct aggregator *aggregator, const struct domain_span *span, bool sieved)
 {
     struct disk *disk = &aggregator->file->disk;
-    int64_t first = span->place + span->start, bytes = span->end - span->start, written = 0;
+    int64_t first = span->position + span->start, bytes = span->end - span->start, written = 0;
     if (sieved && !aggregator->sieve)
-        aggregator->sieve = allocate((size_t)aggregator->window_bytes);
+        aggregator->sieve = allocate((size_t)aggregator->domain_bytes);
     if (sieved)
         TRY(sieve_fill(disk, aggregator->sieve + span->start, first, first + bytes));
     for (int64_t start = 0, end = span->start; next_run(aggregator, span, &start, &end);) {
         if (sieved)
-            memcpy(aggregator->sieve + start, aggregator->window + start, (size_t)(end - start));
+            memcpy(aggregator->sieve + start, aggregator->domain + start, (size_t)(end - start));
         else
-            TRY(disk_transfer(disk, true, aggregator->window + start, end - start, span->place + start,
+            TRY(disk_transfer(disk, true, aggregator->domain + start, end - start, span->position + start,
                               &written));
     }
     return sieved ? disk_transfer(disk, true, aggregator->sieve + span->start, bytes, first, &written) : OK;
 }
 
 // Afterwards the span ends where the file does.
-static status read_span(struct aggregator *aggregator, struct span *span)
+static status read_span(struct aggregator *aggregator, struct domain_span *span)
 {
     int64_t bytes = span->end - span->start;
     span->end = span->start;
-    return disk_transfer(&aggregator->file->disk, false, aggregator->window + span->start, bytes,
-                         span->place + span->start, &span->end);
+    return disk_transfer(&aggregator->file->disk, false, aggregator->domain + span->start, bytes,
+                         span->position + span->start, &span->end);
 }
 
-static status move_span(struct aggregator *aggregator, struct span *span)
+static status move_span(struct aggregator *aggregator, struct domain_span *span)
 {
     bool writing = aggregator->writing;
     struct span_lock lock = {aggregator->file, writing,
                              .sieved = writing && is_worth_sieving(aggregator, span)};
-    TRY(span_lock(&lock, span->place + span->start, span->place + span->end));
+    TRY(span_lock(&lock, span->position + span->start, span->position + span->end));
     return span_unlock(&lock,
                        writing ? write_span(aggregator, span, lock.sieved) : read_span(aggregator, span));
 }
 
-static void visit_disk(struct aggregator *aggregator, struct span *span)
+static void access_disk(struct aggregator *aggregator, struct domain_span *span)
 {
     if (aggregator->error)
         return;
@@ -99,116 +99,115 @@ static void visit_disk(struct aggregator *aggregator, struct span *span)
 
 static COLD status fail_malformed(int rank)
 {
-    return fail(MPI_ERR_INTERN, "rank %d described a piece of the file that lies outside its window", rank);
+    return fail(MPI_ERR_INTERN, "rank %d asked for a part of the file that lies outside its domain", rank);
 }
 
-static status take_outline(const struct aggregator *aggregator, int rank, struct outline *outline)
+static status take_header(const struct aggregator *aggregator, int rank, struct subrequest_header *header)
 {
-    struct outline got = {0};
-    TRY(exchange_take(aggregator->file, &got, sizeof got, rank, STEP_OUTLINE));
-    if (got.start < 0 || got.end > aggregator->window_bytes || got.end <= got.start || got.stripe_count < 1 ||
-        got.stripe_count > got.end - got.start)
+    struct subrequest_header got = {0};
+    TRY(exchange_take(aggregator->file, &got, sizeof got, rank, STEP_HEADER));
+    if (got.start < 0 || got.end > aggregator->domain_bytes || got.end <= got.start ||
+        got.pattern_count < 1 || got.pattern_count > got.end - got.start)
         return fail_malformed(rank);
-    *outline = got;
+    *header = got;
     return OK;
 }
 
-// The piece's bytes in the window, as a datatype.
-static status take_layout(struct aggregator *aggregator, int rank, const struct outline *outline,
+// The subrequest's bytes in the domain, as a datatype.
+static status take_layout(struct aggregator *aggregator, int rank, const struct subrequest_header *header,
                           struct datatype **layout)
 {
-    size_t bytes = (size_t)outline->stripe_count * sizeof(struct stripe);
-    SCOPED struct stripe *stripes = allocate_zeroed(1, bytes + 1);
-    const struct stripe *end = stripes + outline->stripe_count;
-    TRY(exchange_take(aggregator->file, stripes, (int64_t)bytes, rank, STEP_STRIPES));
+    size_t bytes = (size_t)header->pattern_count * sizeof(struct run_pattern);
+    SCOPED struct run_pattern *patterns = allocate_zeroed(1, bytes + 1);
+    const struct run_pattern *end = patterns + header->pattern_count;
+    TRY(exchange_take(aggregator->file, patterns, (int64_t)bytes, rank, STEP_PATTERNS));
     struct builder builder = {0};
-    for (const struct stripe *stripe = stripes; stripe < end; stripe++) {
-        if (stripe->bytes < 1 || stripe->count < 1)
+    for (const struct run_pattern *pattern = patterns; pattern < end; pattern++) {
+        if (pattern->bytes < 1 || pattern->count < 1)
             builder.error = fail_malformed(rank);
-        builder_add_runs(&builder, stripe->start, stripe->bytes, stripe->count, stripe->stride);
+        builder_add_runs(&builder, pattern->start, pattern->bytes, pattern->count, pattern->stride);
     }
     TRY(builder_finish(&builder, layout));
-    if ((*layout)->true_lower_bound != outline->start ||
-        (*layout)->true_extent != outline->end - outline->start)
+    if ((*layout)->true_lower_bound != header->start || (*layout)->true_extent != header->end - header->start)
         return fail_malformed(rank);
-    for (const struct stripe *stripe = stripes; aggregator->writing && stripe < end; stripe++)
-        for (int64_t i = 0, start = stripe->start; i < stripe->count; i++, start += stripe->stride)
-            set_bits(aggregator->filled, start, start + stripe->bytes);
+    for (const struct run_pattern *pattern = patterns; aggregator->writing && pattern < end; pattern++)
+        for (int64_t i = 0, start = pattern->start; i < pattern->count; i++, start += pattern->stride)
+            set_bits(aggregator->filled, start, start + pattern->bytes);
     return OK;
 }
 
-struct flight {
+struct pending_transfer {
     struct transfer transfer;
     struct datatype *layout;
 };
 
-static void launch(struct aggregator *aggregator, struct flight *flight, int rank,
-                   const struct outline *outline, const struct span *span)
+static void start_transfer(struct aggregator *aggregator, struct pending_transfer *pending, int rank,
+                           const struct subrequest_header *header, const struct domain_span *span)
 {
-    struct buffer data = buffer_of_bytes(aggregator->window, 0);
-    flight->layout = NULL;
-    keep_first_error(&aggregator->error, take_layout(aggregator, rank, outline, &flight->layout));
+    struct buffer data = buffer_of_bytes(aggregator->domain, 0);
+    pending->layout = NULL;
+    keep_first_error(&aggregator->error, take_layout(aggregator, rank, header, &pending->layout));
     if (!aggregator->error)
-        data = buffer_of(aggregator->window, 1, flight->layout);
-    if (!aggregator->error && span->end < outline->end)
-        data.bytes = view_bytes_before(&(struct view){0, flight->layout}, 0, data.bytes, span->end);
+        data = buffer_of(aggregator->domain, 1, pending->layout);
+    if (!aggregator->error && span->end < header->end)
+        data.bytes = view_bytes_before(&(struct view){0, pending->layout}, 0, data.bytes, span->end);
     if (aggregator->writing)
-        exchange_receive(aggregator->file, &flight->transfer, data, rank, STEP_DATA);
+        exchange_receive(aggregator->file, &pending->transfer, data, rank, STEP_DATA);
     else
-        exchange_send(aggregator->file, &flight->transfer, data, rank, STEP_DATA);
+        exchange_send(aggregator->file, &pending->transfer, data, rank, STEP_DATA);
 }
 
-static void land(struct aggregator *aggregator, struct flight *flight)
+static void finish_transfer(struct aggregator *aggregator, struct pending_transfer *pending)
 {
-    keep_first_error(&aggregator->error, exchange_wait(aggregator->file, &flight->transfer));
-    if (flight->layout)
-        object_drop_handle(&flight->layout->object);
+    keep_first_error(&aggregator->error, exchange_wait(aggregator->file, &pending->transfer));
+    if (pending->layout)
+        object_drop_handle(&pending->layout->object);
 }
 
-static void exchange_pieces(struct aggregator *aggregator, const int *ranks, const struct outline *outlines,
-                            int count, const struct span *span)
+static void exchange_data(struct aggregator *aggregator, const int *ranks,
+                          const struct subrequest_header *headers, int count, const struct domain_span *span)
 {
-    struct flight flights[PIECES_IN_FLIGHT];
-    for (int i = 0; i < count + PIECES_IN_FLIGHT; i++) {
-        if (i >= PIECES_IN_FLIGHT)
-            land(aggregator, &flights[i % PIECES_IN_FLIGHT]);
+    struct pending_transfer pending[TRANSFERS_MAX];
+    for (int i = 0; i < count + TRANSFERS_MAX; i++) {
+        if (i >= TRANSFERS_MAX)
+            finish_transfer(aggregator, &pending[i % TRANSFERS_MAX]);
         if (i < count)
-            launch(aggregator, &flights[i % PIECES_IN_FLIGHT], ranks[i], &outlines[i], span);
+            start_transfer(aggregator, &pending[i % TRANSFERS_MAX], ranks[i], &headers[i], span);
     }
 }
 
-static void prepare_to_fill(struct aggregator *aggregator, const struct span *span)
+static void prepare_to_fill(struct aggregator *aggregator, const struct domain_span *span)
 {
     if (!aggregator->filled)
-        aggregator->filled = allocate((size_t)(aggregator->window_bytes / WORD_BITS + 1) * sizeof(uint64_t));
+        aggregator->filled = allocate((size_t)(aggregator->domain_bytes / WORD_BITS + 1) * sizeof(uint64_t));
     for (int64_t word = span->start / WORD_BITS; word * WORD_BITS < span->end; word++)
         aggregator->filled[word] = 0;
 }
 
-void aggregator_serve(struct aggregator *aggregator, int64_t place, const int *ranks, int count)
+void aggregator_serve(struct aggregator *aggregator, int64_t position, const int *ranks, int count)
 {
-    SCOPED struct outline *outlines = allocate_zeroed((size_t)count, sizeof *outlines);
-    struct span span = {place, aggregator->window_bytes, 0};
+    SCOPED struct subrequest_header *headers = allocate_zeroed((size_t)count, sizeof *headers);
+    struct domain_span span = {position, aggregator->domain_bytes, 0};
     for (int i = 0; i < count; i++) {
-        keep_first_error(&aggregator->error, take_outline(aggregator, ranks[i], &outlines[i]));
-        span.start = smaller(span.start, outlines[i].start);
-        span.end = larger(span.end, outlines[i].end);
+        keep_first_error(&aggregator->error, take_header(aggregator, ranks[i], &headers[i]));
+        span.start = smaller(span.start, headers[i].start);
+        span.end = larger(span.end, headers[i].end);
     }
-    if (!aggregator->window)
-        aggregator->window = allocate((size_t)aggregator->window_bytes);
+    if (!aggregator->domain)
+        aggregator->domain = allocate((size_t)aggregator->domain_bytes);
     if (aggregator->writing) {
         prepare_to_fill(aggregator, &span);
-        exchange_pieces(aggregator, ranks, outlines, count, &span);
-        visit_disk(aggregator, &span);
+        exchange_data(aggregator, ranks, headers, count, &span);
+        access_disk(aggregator, &span);
     } else {
-        visit_disk(aggregator, &span);
-        exchange_pieces(aggregator, ranks, outlines, count, &span);
+        access_disk(aggregator, &span);
+        exchange_data(aggregator, ranks, headers, count, &span);
     }
 }
 
 void aggregator_destroy(struct aggregator *aggregator)
 {
-    free(aggregator->window);
+    free(aggregator->domain);
     free(aggregator->sieve);
     free(aggregator->filled);
 }

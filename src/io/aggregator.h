@@ -1,29 +1,28 @@
-// An aggregator's side of a collective access. It gathers the ranks' pieces of one window of the file and
-// writes them at once, or reads the window and deals them out.
+// An aggregator's side of two-phase I/O (see collective.c). It gathers the ranks' subrequests for one domain
+// and writes them at once, or reads the domain and scatters it.
 #pragma once
 
 #include "io/file.h"
 
-// For each piece, a rank sends the aggregator its outline and then its stripes. Both count from the window's
-// start.
-struct outline {
-    int64_t start, end, stripe_count;
+// A subrequest is this header, its patterns, and then its data. Positions count from the domain's start.
+struct subrequest_header {
+    int64_t start, end, pattern_count;
 };
 
 // Runs of one size, evenly spaced.
-struct stripe {
+struct run_pattern {
     int64_t start, bytes, count, stride;
 };
 
 struct aggregator {
     struct file *file;
     bool writing;
-    int64_t window_bytes;
+    int64_t domain_bytes;
     status error; // the first; after it the aggregator still answers, but leaves the disk alone
     // Made on first use.
-    char *window, *sieve;
+    char *domain, *sieve;
     uint64_t *filled; // a bit for each byte that a rank has written
 };
 
-void aggregator_serve(struct aggregator *aggregator, int64_t place, const int *ranks, int count);
+void aggregator_serve(struct aggregator *aggregator, int64_t position, const int *ranks, int count);
 void aggregator_destroy(struct aggregator *aggregator);

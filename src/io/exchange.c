@@ -37,7 +37,7 @@ status exchange_wait(const struct file *file, struct transfer *transfer)
 {
     if (!transfer->request.done)
         engine_wait(&(struct wait){is_done, describe, &(struct awaited){file, transfer},
-                                   .background = worker_is_current()});
+                                   .background = async_is_own_thread()});
     return transfer->request.error;
 }
 
@@ -51,7 +51,7 @@ status exchange_take(const struct file *file, void *data, int64_t bytes, int ran
 status file_agree(const struct file *file, enum step step, status error, int64_t *values, int count)
 {
     SCOPED char *subject = format_string("the file %s", file->disk.path);
-    return coll_agree((struct agreement){file->comm, step, subject, worker_is_current()}, error, values,
+    return coll_agree((struct agreement){file->comm, step, subject, async_is_own_thread()}, error, values,
                       count);
 }
 

@@ -1,4 +1,4 @@
-// Messages among a file's ranks. They go straight through p2p, so that a worker thread can wait for them.
+// Messages among a file's ranks. They go straight through p2p, so that a file's own thread can wait for them.
 #pragma once
 
 #include "io/file.h"
@@ -20,8 +20,8 @@ enum step {
     STEP_MORE_TO_CONVERT,
     STEP_OUTCOME,
     STEP_ROUNDS,
-    STEP_OUTLINE,
-    STEP_STRIPES,
+    STEP_HEADER,
+    STEP_PATTERNS,
     STEP_DATA
 };
 

@@ -19,11 +19,11 @@ static void hold_type(struct datatype **slot, struct datatype *type)
 }
 
 static void hold_view(struct file *file, struct datatype *etype, struct datatype *filetype,
-                      struct datatype *tile)
+                      struct datatype *stored_filetype)
 {
     hold_type(&file->etype, etype);
     hold_type(&file->filetype, filetype);
-    hold_type(&file->view.tile, tile);
+    hold_type(&file->view.filetype, stored_filetype);
 }
 
 static void file_destroy(struct object *object)
@@ -54,10 +54,10 @@ static status check_mode(int mode)
     return OK;
 }
 
-static int compare_places_on_hosts(const void *a, const void *b, void *places)
+static int compare_host_ranks(const void *a, const void *b, void *host_ranks)
 {
     int first = *(const int *)a, second = *(const int *)b;
-    int difference = ((const int *)places)[first] - ((const int *)places)[second];
+    int difference = ((const int *)host_ranks)[first] - ((const int *)host_ranks)[second];
     return difference ? difference : first - second;
 }
 
@@ -65,16 +65,16 @@ static status order_aggregators(struct file *file)
 {
     size_t size = (size_t)file->comm->size;
     struct comm *host = comm_on_this_host(file->comm);
-    int place = host->rank;
+    int host_rank = host->rank;
     comm_free(host);
-    SCOPED int *places = allocate_zeroed(size, sizeof place);
-    TRY(coll_allgather(&place, sizeof place, places, file->comm));
+    SCOPED int *host_ranks = allocate_zeroed(size, sizeof host_rank);
+    TRY(coll_allgather(&host_rank, sizeof host_rank, host_ranks, file->comm));
     file->aggregators = allocate_zeroed(size, sizeof(int));
     for (size_t rank = 0; rank < size; rank++) {
         file->aggregators[rank] = (int)rank;
-        file->host_count += places[rank] == 0;
+        file->host_count += host_ranks[rank] == 0;
     }
-    qsort_r(file->aggregators, size, sizeof(int), compare_places_on_hosts, places);
+    qsort_r(file->aggregators, size, sizeof(int), compare_host_ranks, host_ranks);
     return OK;
 }
 
@@ -88,7 +88,7 @@ static int access_flags(int mode)
 // What rank 0 finds out for all.
 enum { FOUND_POINTER, FOUND_REGION, FINDINGS };
 
-static status open_first(struct file *file, int64_t findings[FINDINGS])
+static status open_first(struct file *file, int64_t found[FINDINGS])
 {
     int flags = access_flags(file->mode);
     if (file->mode & MPI_MODE_CREATE)
@@ -101,9 +101,9 @@ static status open_first(struct file *file, int64_t findings[FINDINGS])
     else
         file->has_locks = !file->disk.on_nfs || file->host_count == 1;
     if (file->has_locks && file->comm->size > 1)
-        findings[FOUND_REGION] = shared_pointer_claim_region(&file->disk);
+        found[FOUND_REGION] = shared_pointer_claim_region(&file->disk);
     disk_leave();
-    return file->mode & MPI_MODE_APPEND ? disk_size(&file->disk, &findings[FOUND_POINTER]) : OK;
+    return file->mode & MPI_MODE_APPEND ? disk_size(&file->disk, &found[FOUND_POINTER]) : OK;
 }
 
 // Only rank 0 creates, so a folder that the hosts do not share is an error, and not several files.
@@ -123,19 +123,19 @@ static status open_later(struct file *file, int64_t region)
 
 static status open_everywhere(struct file *file, const struct comm *parent, const struct info *info)
 {
-    int64_t findings[FINDINGS] = {0};
+    int64_t found[FINDINGS] = {0};
     bool first = file->comm->rank == 0;
     TRY(file_agree_on(file, STEP_OPEN, check_mode(file->mode), file->mode, "the mode"));
     TRY(order_aggregators(file));
     file_hints_update(&file->hints, info, parent, file->host_count);
-    TRY(file_agree(file, STEP_OPEN, first ? open_first(file, findings) : OK, findings, FINDINGS));
-    status error = first ? OK : open_later(file, findings[FOUND_REGION]);
+    TRY(file_agree(file, STEP_OPEN, first ? open_first(file, found) : OK, found, FINDINGS));
+    status error = first ? OK : open_later(file, found[FOUND_REGION]);
     int64_t lacks_locks = !file->has_locks;
     TRY(file_agree(file, STEP_OPEN, error, &lacks_locks, 1));
     file->has_locks = !lacks_locks;
     TRY(shared_pointer_open(&file->shared_pointer, file->comm, &file->disk,
-                            lacks_locks ? 0 : findings[FOUND_REGION]));
-    file->pointer = file->shared_pointer.known = findings[FOUND_POINTER];
+                            lacks_locks ? 0 : found[FOUND_REGION]));
+    file->pointer = file->shared_pointer.known = found[FOUND_POINTER];
     return representation_find("native", &file->representation);
 }
 
@@ -160,8 +160,8 @@ status file_open(struct comm *comm, const char *name, int mode, const struct inf
 
 void file_finish_pending(struct file *file)
 {
-    worker_finish(&file->independent_worker);
-    worker_finish(&file->collective_worker);
+    async_finish(&file->independent_queue);
+    async_finish(&file->collective_queue);
 }
 
 static status finish_unreported(struct file *file)
@@ -242,7 +242,7 @@ status file_locate(struct file *file, int64_t offset, int whence, int64_t curren
 // Once all ranks are here, the highest value that any has seen is the shared pointer.
 static status settle_shared(struct file *file, enum step step, status checks, int64_t *value)
 {
-    worker_finish(&file->collective_worker);
+    async_finish(&file->collective_queue);
     *value = file->shared_pointer.known;
     return file_agree(file, step, checks, value, 1);
 }
@@ -272,13 +272,13 @@ status file_seek_shared(struct file *file, status checks, int64_t offset, int wh
 // A view's parts as they lie in the file. It holds the two types.
 struct stored_view {
     const struct representation *representation;
-    struct datatype *etype, *tile;
+    struct datatype *etype, *filetype;
 };
 
 static void stored_view_release(struct stored_view *stored)
 {
     hold_type(&stored->etype, NULL);
-    hold_type(&stored->tile, NULL);
+    hold_type(&stored->filetype, NULL);
 }
 
 static status store_view(struct stored_view *stored, struct datatype *etype, struct datatype *filetype,
@@ -286,7 +286,7 @@ static status store_view(struct stored_view *stored, struct datatype *etype, str
 {
     TRY(representation_find(representation, &stored->representation));
     TRY(representation_stored_type(stored->representation, etype, &stored->etype));
-    return representation_stored_type(stored->representation, filetype, &stored->tile);
+    return representation_stored_type(stored->representation, filetype, &stored->filetype);
 }
 
 // Collective, while no rank writes.
@@ -322,8 +322,9 @@ status file_set_view(struct file *file, status checks, int64_t displacement, str
     if (file->mode & MPI_MODE_SEQUENTIAL)
         TRY(settle_shared(file, STEP_VIEW, OK, &shared));
     if (displacement == MPI_DISPLACEMENT_CURRENT)
-        displacement = file->view.tile->size ? view_place(&file->view, shared) : file->view.displacement;
-    hold_view(file, etype, filetype, stored.tile);
+        displacement =
+            file->view.filetype->size ? view_position(&file->view, shared) : file->view.displacement;
+    hold_view(file, etype, filetype, stored.filetype);
     file->view.displacement = displacement;
     file->representation = stored.representation;
     file->etype_bytes = larger(stored.etype->size, 1);

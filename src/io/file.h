@@ -2,12 +2,12 @@
 #pragma once
 
 #include "engine/request.h"
+#include "io/async.h"
 #include "io/disk.h"
 #include "io/hints.h"
 #include "io/representation.h"
 #include "io/shared_pointer.h"
 #include "io/view.h"
-#include "io/worker.h"
 
 struct file {
     struct object object;
@@ -18,7 +18,7 @@ struct file {
     bool has_locks;  // all ranks see one another's
     bool is_sieving; // see sieve.h
     struct disk disk;
-    struct hints hints;
+    struct file_hints hints;
     int host_count;
     int *aggregators; // all ranks: each host's first, then each host's second, and so on
 
@@ -30,7 +30,7 @@ struct file {
     struct shared_pointer shared_pointer;
 
     // Two, since a collective call may wait for other ranks, and an independent one must not.
-    struct worker independent_worker, collective_worker;
+    struct async_queue independent_queue, collective_queue;
     struct request *split; // the split collective in progress, or NULL
     status unreported;     // of a request that the program freed; the next sync or close returns it
 };

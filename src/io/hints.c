@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { AGGREGATORS_PER_HOST = 4, WINDOW_BYTES = 4 << 20, SIEVE_BYTES = 1 << 20, BUFFER_BYTES_MAX = 1 << 30 };
+enum { AGGREGATORS_PER_HOST = 4, DOMAIN_BYTES = 4 << 20, SIEVE_BYTES = 1 << 20, BUFFER_BYTES_MAX = 1 << 30 };
 
 static void update_number(struct info *in_use, const struct info *given, const char *key, int64_t limit,
                           int64_t *value)
@@ -36,7 +36,7 @@ static void update_preference(struct info *in_use, const struct info *given, con
 }
 
 // Of the forms of cb_config_list, "*:N" and "*:*" are understood: so many aggregators on each host.
-static void update_aggregators(struct hints *hints, const struct info *given, int ranks, int host_count)
+static void update_aggregators(struct file_hints *hints, const struct info *given, int ranks, int host_count)
 {
     const char *list = info_get(given, "cb_config_list"), *number = list ? text_after(list, "*:") : NULL;
     int each = ranks;
@@ -47,32 +47,33 @@ static void update_aggregators(struct hints *hints, const struct info *given, in
     update_number(hints->in_use, given, "cb_nodes", ranks, &hints->aggregators);
 }
 
-// No two aggregators should share a stripe, so a window is a whole number of them.
-static void update_window(struct hints *hints, const struct info *given)
+// No two aggregators should share a stripe, so a domain is a whole number of them.
+static void update_domain(struct file_hints *hints, const struct info *given)
 {
     static const char *const striping[] = {"striping_unit", "striping_factor"};
     for (size_t i = 0; i < LENGTH(striping); i++)
         if (info_get_number(given, striping[i], 0) > 0)
             info_set_number(hints->in_use, striping[i], info_get_number(given, striping[i], 0));
-    update_number(hints->in_use, given, "cb_buffer_size", BUFFER_BYTES_MAX, &hints->window_bytes);
+    update_number(hints->in_use, given, "cb_buffer_size", BUFFER_BYTES_MAX, &hints->domain_bytes);
     int64_t stripe = smaller(info_get_number(hints->in_use, "striping_unit", 1), BUFFER_BYTES_MAX);
-    hints->window_bytes = round_up(hints->window_bytes, stripe);
+    hints->domain_bytes = round_up(hints->domain_bytes, stripe);
 }
 
-void file_hints_update(struct hints *hints, const struct info *given, const struct comm *comm, int host_count)
+void file_hints_update(struct file_hints *hints, const struct info *given, const struct comm *comm,
+                       int host_count)
 {
     if (!hints->in_use) {
-        *hints = (struct hints){.aggregators = (int64_t)AGGREGATORS_PER_HOST * host_count,
-                                .window_bytes = WINDOW_BYTES,
-                                .sieve_bytes = {SIEVE_BYTES, SIEVE_BYTES},
-                                .collective_buffering = true,
-                                .sync_on_close = true,
-                                .permissions = 0666,
-                                .in_use = info_new()};
+        *hints = (struct file_hints){.aggregators = (int64_t)AGGREGATORS_PER_HOST * host_count,
+                                     .domain_bytes = DOMAIN_BYTES,
+                                     .sieve_bytes = {SIEVE_BYTES, SIEVE_BYTES},
+                                     .collective_buffering = true,
+                                     .sync_on_close = true,
+                                     .permissions = 0666,
+                                     .in_use = info_new()};
         hints_set_memory_kinds(hints->in_use, comm, given);
     }
     update_aggregators(hints, given, comm->size, host_count);
-    update_window(hints, given);
+    update_domain(hints, given);
     update_number(hints->in_use, given, "ind_rd_buffer_size", BUFFER_BYTES_MAX, &hints->sieve_bytes[false]);
     update_number(hints->in_use, given, "ind_wr_buffer_size", BUFFER_BYTES_MAX, &hints->sieve_bytes[true]);
     update_bool(hints->in_use, given, "dunlin_sync_on_close", &hints->sync_on_close);

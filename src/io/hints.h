@@ -7,8 +7,8 @@
 // In this order, the highest of several ranks' choices wins.
 enum preference { AUTOMATIC, ENABLED, DISABLED };
 
-struct hints {
-    int64_t aggregators, window_bytes;
+struct file_hints {
+    int64_t aggregators, domain_bytes;
     int64_t sieve_bytes[2]; // for reading and for writing
     enum preference collective_read, collective_write, sieve_read, sieve_write;
     bool collective_buffering, sync_on_close;
@@ -17,5 +17,5 @@ struct hints {
 };
 
 // `hints` starts zeroed. A hint that is missing or malformed keeps its value.
-void file_hints_update(struct hints *hints, const struct info *given, const struct comm *comm,
+void file_hints_update(struct file_hints *hints, const struct info *given, const struct comm *comm,
                        int host_count);

@@ -66,7 +66,7 @@ int64_t sieve_break_even(const struct file *file, bool writing, int64_t span_byt
 // seen that locks do.
 bool sieve_suits_view(const struct file *file)
 {
-    const struct datatype *filetype = file->view.tile;
+    const struct datatype *filetype = file->view.filetype;
     enum preference preference = file->hints.sieve_write;
     bool are_locks_global = file->disk.is_local || file->host_count > 1 || job.host_count == 1;
     if (!file->disk.writable || !file->has_locks || preference == DISABLED || filetype->size == 0 ||

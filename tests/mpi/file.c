@@ -342,7 +342,7 @@ static int extent_of_float(MPI_Datatype type, MPI_Aint *extent, void *state)
     return type == MPI_DOUBLE && !state ? MPI_SUCCESS : MPI_ERR_OTHER;
 }
 
-TEST(a_registered_representation_converts_in_pieces)
+TEST(a_registered_representation_converts_in_chunks)
 {
     int count = rank == 0 ? 1100000 : 0;
     double *values = calloc((size_t)count + 1, sizeof *values);

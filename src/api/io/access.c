@@ -8,7 +8,7 @@
 // SHARED with ALL is an ordered access. With neither AT nor SHARED, the individual pointer applies.
 enum { READ = 0, WRITE = 1, ALL = 2, AT = 4, SHARED = 8 };
 
-struct arguments {
+struct file_arguments {
     struct file *file;
     unsigned form;
     int64_t offset;
@@ -17,7 +17,7 @@ struct arguments {
     struct datatype *type;
 };
 
-static status check(const struct arguments *given, struct access *access)
+static status check(const struct file_arguments *given, struct file_access *access)
 {
     struct file *file = given->file;
     TRY(check_elements(given->base, given->count, given->type));
@@ -26,14 +26,14 @@ static status check(const struct arguments *given, struct access *access)
         TRY(check_not_sequential(file));
     if (given->form & AT)
         TRY(file_locate(file, given->offset, MPI_SEEK_SET, 0, &access->offset));
-    TRY(access_set_data(access, given->base, given->count, given->type));
+    TRY(file_access_set_data(access, given->base, given->count, given->type));
     // Reading from an empty view is reading at the end of the file.
-    if (!access->writing && file->view.tile->size == 0)
+    if (!access->writing && file->view.filetype->size == 0)
         access->bytes = 0;
     return OK;
 }
 
-static status take_position(const struct arguments *given, struct access *access, status checks)
+static status take_position(const struct file_arguments *given, struct file_access *access, status checks)
 {
     struct file *file = given->file;
     if ((given->form & SHARED) && access->collective)
@@ -49,19 +49,19 @@ static status take_position(const struct arguments *given, struct access *access
     return OK;
 }
 
-static struct access prepare(const struct arguments *given, status checks)
+static struct file_access prepare(const struct file_arguments *given, status checks)
 {
-    struct access access = {given->file, given->form & WRITE, .collective = given->form & ALL};
+    struct file_access access = {given->file, given->form & WRITE, .collective = given->form & ALL};
     access.error = take_position(given, &access, checks ? checks : check(given, &access));
     if (access.error)
         access.bytes = 0;
     return access;
 }
 
-static status run(struct arguments given, struct message_status *message_status)
+static status run(struct file_arguments given, struct message_status *message_status)
 {
-    struct access access = prepare(&given, OK);
-    status error = access_run(&access, message_status);
+    struct file_access access = prepare(&given, OK);
+    status error = file_access_run(&access, message_status);
     // As with read(2), the pointer stops at the end of the file, or at a failure.
     if (!(given.form & (AT | SHARED)) && given.file->pointer == access.offset + access.bytes)
         given.file->pointer =
@@ -69,19 +69,19 @@ static status run(struct arguments given, struct message_status *message_status)
     return error;
 }
 
-static status start(struct arguments given, struct request **request)
+static status start(struct file_arguments given, struct request **request)
 {
-    struct access access = prepare(&given, OK);
-    return access_start(&access, false, request);
+    struct file_access access = prepare(&given, OK);
+    return file_access_start(&access, false, request);
 }
 
-static status begin(struct arguments given)
+static status begin(struct file_arguments given)
 {
     struct file *file = given.file;
     status checks =
         file->split ? fail(MPI_ERR_IO, "a split collective on %s has not been ended", file->disk.path) : OK;
-    struct access access = prepare(&given, checks);
-    return access_start(&access, true, &file->split);
+    struct file_access access = prepare(&given, checks);
+    return file_access_start(&access, true, &file->split);
 }
 
 static status end(struct file *file, struct message_status *message_status)
@@ -92,199 +92,79 @@ static status end(struct file *file, struct message_status *message_status)
     return request_finish(&file->split, message_status);
 }
 
-status api_file_read(struct file *file, void *base, int64_t count, struct datatype *type,
-                     struct message_status *message_status)
-{
-    return run((struct arguments){file, READ, 0, base, count, type}, message_status);
-}
+// `memory` is the type that the call's buffer points to.
+#define BLOCKING(name, memory, form)                                                                         \
+    status name(struct file *file, memory *base, int64_t count, struct datatype *type,                       \
+                struct message_status *message_status)                                                       \
+    {                                                                                                        \
+        return run((struct file_arguments){file, form, 0, base, count, type}, message_status);               \
+    }
+#define BLOCKING_AT(name, memory, form)                                                                      \
+    status name(struct file *file, int64_t offset, memory *base, int64_t count, struct datatype *type,       \
+                struct message_status *message_status)                                                       \
+    {                                                                                                        \
+        return run((struct file_arguments){file, AT | (form), offset, base, count, type}, message_status);   \
+    }
+#define NONBLOCKING(name, memory, form)                                                                      \
+    status name(struct file *file, memory *base, int64_t count, struct datatype *type,                       \
+                struct request **request)                                                                    \
+    {                                                                                                        \
+        return start((struct file_arguments){file, form, 0, base, count, type}, request);                    \
+    }
+#define NONBLOCKING_AT(name, memory, form)                                                                   \
+    status name(struct file *file, int64_t offset, memory *base, int64_t count, struct datatype *type,       \
+                struct request **request)                                                                    \
+    {                                                                                                        \
+        return start((struct file_arguments){file, AT | (form), offset, base, count, type}, request);        \
+    }
+#define BEGIN(name, memory, form)                                                                            \
+    status name(struct file *file, memory *base, int64_t count, struct datatype *type)                       \
+    {                                                                                                        \
+        return begin((struct file_arguments){file, form, 0, base, count, type});                             \
+    }
+#define BEGIN_AT(name, memory, form)                                                                         \
+    status name(struct file *file, int64_t offset, memory *base, int64_t count, struct datatype *type)       \
+    {                                                                                                        \
+        return begin((struct file_arguments){file, AT | (form), offset, base, count, type});                 \
+    }
+#define END(name, memory)                                                                                    \
+    status name(struct file *file, UNUSED memory *base, struct message_status *message_status)               \
+    {                                                                                                        \
+        return end(file, message_status);                                                                    \
+    }
 
-status api_file_iread(struct file *file, void *base, int64_t count, struct datatype *type,
-                      struct request **request)
-{
-    return start((struct arguments){file, READ, 0, base, count, type}, request);
-}
+BLOCKING(api_file_read, void, READ)
+NONBLOCKING(api_file_iread, void, READ)
+BLOCKING_AT(api_file_read_at, void, READ)
+NONBLOCKING_AT(api_file_iread_at, void, READ)
+BLOCKING(api_file_read_shared, void, READ | SHARED)
+NONBLOCKING(api_file_iread_shared, void, READ | SHARED)
+BLOCKING(api_file_read_all, void, READ | ALL)
+NONBLOCKING(api_file_iread_all, void, READ | ALL)
+BEGIN(api_file_read_all_begin, void, READ | ALL)
+END(api_file_read_all_end, void)
+BLOCKING_AT(api_file_read_at_all, void, READ | ALL)
+NONBLOCKING_AT(api_file_iread_at_all, void, READ | ALL)
+BEGIN_AT(api_file_read_at_all_begin, void, READ | ALL)
+END(api_file_read_at_all_end, void)
+BLOCKING(api_file_read_ordered, void, READ | SHARED | ALL)
+BEGIN(api_file_read_ordered_begin, void, READ | SHARED | ALL)
+END(api_file_read_ordered_end, void)
 
-status api_file_read_at(struct file *file, int64_t offset, void *base, int64_t count, struct datatype *type,
-                        struct message_status *message_status)
-{
-    return run((struct arguments){file, READ | AT, offset, base, count, type}, message_status);
-}
-
-status api_file_iread_at(struct file *file, int64_t offset, void *base, int64_t count, struct datatype *type,
-                         struct request **request)
-{
-    return start((struct arguments){file, READ | AT, offset, base, count, type}, request);
-}
-
-status api_file_read_shared(struct file *file, void *base, int64_t count, struct datatype *type,
-                            struct message_status *message_status)
-{
-    return run((struct arguments){file, READ | SHARED, 0, base, count, type}, message_status);
-}
-
-status api_file_iread_shared(struct file *file, void *base, int64_t count, struct datatype *type,
-                             struct request **request)
-{
-    return start((struct arguments){file, READ | SHARED, 0, base, count, type}, request);
-}
-
-status api_file_read_all(struct file *file, void *base, int64_t count, struct datatype *type,
-                         struct message_status *message_status)
-{
-    return run((struct arguments){file, READ | ALL, 0, base, count, type}, message_status);
-}
-
-status api_file_iread_all(struct file *file, void *base, int64_t count, struct datatype *type,
-                          struct request **request)
-{
-    return start((struct arguments){file, READ | ALL, 0, base, count, type}, request);
-}
-
-status api_file_read_all_begin(struct file *file, void *base, int64_t count, struct datatype *type)
-{
-    return begin((struct arguments){file, READ | ALL, 0, base, count, type});
-}
-
-status api_file_read_all_end(struct file *file, UNUSED void *base, struct message_status *message_status)
-{
-    return end(file, message_status);
-}
-
-status api_file_read_at_all(struct file *file, int64_t offset, void *base, int64_t count,
-                            struct datatype *type, struct message_status *message_status)
-{
-    return run((struct arguments){file, READ | AT | ALL, offset, base, count, type}, message_status);
-}
-
-status api_file_iread_at_all(struct file *file, int64_t offset, void *base, int64_t count,
-                             struct datatype *type, struct request **request)
-{
-    return start((struct arguments){file, READ | AT | ALL, offset, base, count, type}, request);
-}
-
-status api_file_read_at_all_begin(struct file *file, int64_t offset, void *base, int64_t count,
-                                  struct datatype *type)
-{
-    return begin((struct arguments){file, READ | AT | ALL, offset, base, count, type});
-}
-
-status api_file_read_at_all_end(struct file *file, UNUSED void *base, struct message_status *message_status)
-{
-    return end(file, message_status);
-}
-
-status api_file_read_ordered(struct file *file, void *base, int64_t count, struct datatype *type,
-                             struct message_status *message_status)
-{
-    return run((struct arguments){file, READ | SHARED | ALL, 0, base, count, type}, message_status);
-}
-
-status api_file_read_ordered_begin(struct file *file, void *base, int64_t count, struct datatype *type)
-{
-    return begin((struct arguments){file, READ | SHARED | ALL, 0, base, count, type});
-}
-
-status api_file_read_ordered_end(struct file *file, UNUSED void *base, struct message_status *message_status)
-{
-    return end(file, message_status);
-}
-
-status api_file_write(struct file *file, const void *base, int64_t count, struct datatype *type,
-                      struct message_status *message_status)
-{
-    return run((struct arguments){file, WRITE, 0, base, count, type}, message_status);
-}
-
-status api_file_iwrite(struct file *file, const void *base, int64_t count, struct datatype *type,
-                       struct request **request)
-{
-    return start((struct arguments){file, WRITE, 0, base, count, type}, request);
-}
-
-status api_file_write_at(struct file *file, int64_t offset, const void *base, int64_t count,
-                         struct datatype *type, struct message_status *message_status)
-{
-    return run((struct arguments){file, WRITE | AT, offset, base, count, type}, message_status);
-}
-
-status api_file_iwrite_at(struct file *file, int64_t offset, const void *base, int64_t count,
-                          struct datatype *type, struct request **request)
-{
-    return start((struct arguments){file, WRITE | AT, offset, base, count, type}, request);
-}
-
-status api_file_write_shared(struct file *file, const void *base, int64_t count, struct datatype *type,
-                             struct message_status *message_status)
-{
-    return run((struct arguments){file, WRITE | SHARED, 0, base, count, type}, message_status);
-}
-
-status api_file_iwrite_shared(struct file *file, const void *base, int64_t count, struct datatype *type,
-                              struct request **request)
-{
-    return start((struct arguments){file, WRITE | SHARED, 0, base, count, type}, request);
-}
-
-status api_file_write_all(struct file *file, const void *base, int64_t count, struct datatype *type,
-                          struct message_status *message_status)
-{
-    return run((struct arguments){file, WRITE | ALL, 0, base, count, type}, message_status);
-}
-
-status api_file_iwrite_all(struct file *file, const void *base, int64_t count, struct datatype *type,
-                           struct request **request)
-{
-    return start((struct arguments){file, WRITE | ALL, 0, base, count, type}, request);
-}
-
-status api_file_write_all_begin(struct file *file, const void *base, int64_t count, struct datatype *type)
-{
-    return begin((struct arguments){file, WRITE | ALL, 0, base, count, type});
-}
-
-status api_file_write_all_end(struct file *file, UNUSED const void *base,
-                              struct message_status *message_status)
-{
-    return end(file, message_status);
-}
-
-status api_file_write_at_all(struct file *file, int64_t offset, const void *base, int64_t count,
-                             struct datatype *type, struct message_status *message_status)
-{
-    return run((struct arguments){file, WRITE | AT | ALL, offset, base, count, type}, message_status);
-}
-
-status api_file_iwrite_at_all(struct file *file, int64_t offset, const void *base, int64_t count,
-                              struct datatype *type, struct request **request)
-{
-    return start((struct arguments){file, WRITE | AT | ALL, offset, base, count, type}, request);
-}
-
-status api_file_write_at_all_begin(struct file *file, int64_t offset, const void *base, int64_t count,
-                                   struct datatype *type)
-{
-    return begin((struct arguments){file, WRITE | AT | ALL, offset, base, count, type});
-}
-
-status api_file_write_at_all_end(struct file *file, UNUSED const void *base,
-                                 struct message_status *message_status)
-{
-    return end(file, message_status);
-}
-
-status api_file_write_ordered(struct file *file, const void *base, int64_t count, struct datatype *type,
-                              struct message_status *message_status)
-{
-    return run((struct arguments){file, WRITE | SHARED | ALL, 0, base, count, type}, message_status);
-}
-
-status api_file_write_ordered_begin(struct file *file, const void *base, int64_t count, struct datatype *type)
-{
-    return begin((struct arguments){file, WRITE | SHARED | ALL, 0, base, count, type});
-}
-
-status api_file_write_ordered_end(struct file *file, UNUSED const void *base,
-                                  struct message_status *message_status)
-{
-    return end(file, message_status);
-}
+BLOCKING(api_file_write, const void, WRITE)
+NONBLOCKING(api_file_iwrite, const void, WRITE)
+BLOCKING_AT(api_file_write_at, const void, WRITE)
+NONBLOCKING_AT(api_file_iwrite_at, const void, WRITE)
+BLOCKING(api_file_write_shared, const void, WRITE | SHARED)
+NONBLOCKING(api_file_iwrite_shared, const void, WRITE | SHARED)
+BLOCKING(api_file_write_all, const void, WRITE | ALL)
+NONBLOCKING(api_file_iwrite_all, const void, WRITE | ALL)
+BEGIN(api_file_write_all_begin, const void, WRITE | ALL)
+END(api_file_write_all_end, const void)
+BLOCKING_AT(api_file_write_at_all, const void, WRITE | ALL)
+NONBLOCKING_AT(api_file_iwrite_at_all, const void, WRITE | ALL)
+BEGIN_AT(api_file_write_at_all_begin, const void, WRITE | ALL)
+END(api_file_write_at_all_end, const void)
+BLOCKING(api_file_write_ordered, const void, WRITE | SHARED | ALL)
+BEGIN(api_file_write_ordered_begin, const void, WRITE | SHARED | ALL)
+END(api_file_write_ordered_end, const void)

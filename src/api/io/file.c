@@ -223,13 +223,13 @@ status api_file_get_position_shared(struct file *file, int64_t *offset)
     return OK;
 }
 
-status api_file_get_byte_offset(struct file *file, int64_t offset, int64_t *place)
+status api_file_get_byte_offset(struct file *file, int64_t offset, int64_t *position)
 {
-    *place = file->view.displacement;
+    *position = file->view.displacement;
     TRY(file_locate(file, offset, MPI_SEEK_SET, 0, &offset));
-    if (file->view.tile->size > 0) {
+    if (file->view.filetype->size > 0) {
         TRY(view_check_range(&file->view, offset, 1));
-        *place = view_place(&file->view, offset);
+        *position = view_position(&file->view, offset);
     }
     return OK;
 }
