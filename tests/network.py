@@ -9,6 +9,7 @@ import os
 import shlex
 import signal
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -28,6 +29,17 @@ shift
 test -e {folder}/"$host" || {{ echo "rsh: unknown host $host" >&2; exit 255; }}
 exec setsid --fork --wait nsenter --net --uts --mount --target "$(cat {folder}/"$host")" --wd="$HOME" \\
     env -i HOME="$HOME" PATH={path} sh -c "$*"
+"""
+
+
+# Copies the frames that pass the test network's switch to standard output, until standard input ends.
+CAPTURE = """
+import select, socket, sys
+frames = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(3))
+frames.setsockopt(socket.SOL_SOCKET, 33, 1 << 26)  # SO_RCVBUFFORCE
+print(flush=True)
+while frames in select.select([frames, 0], [], [])[0]:
+    sys.stdout.buffer.write(frames.recv(1 << 17))
 """
 
 
@@ -96,6 +108,15 @@ class Network:
 
     def heal(self, host):
         self.shell("switch", f"ip link set {host} master bridge")
+
+    @contextlib.contextmanager
+    def capturing(self):
+        """Gives a bytearray, which afterwards holds all that passed between the hosts."""
+        packets = bytearray()
+        with Running(*self.command("switch", sys.executable, "-ISc", CAPTURE), text=False) as capture:
+            capture.stdout.readline()
+            yield packets
+            packets += capture.finish().stdout
 
     def processes(self, host):
         holder = self.holders[host].pid

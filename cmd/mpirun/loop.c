@@ -16,13 +16,14 @@ static void (*signal_handler)(int number);
 
 void loop_hold_signals(void)
 {
-    static const int wanted[] = {SIGCHLD, SIGINT,  SIGTERM, SIGQUIT, SIGTSTP,
-                                 SIGCONT, SIGUSR1, SIGUSR2, SIGALRM, SIGURG};
-    for (size_t i = 0; i < LENGTH(wanted); i++)
-        sigaddset(&wanted_signals, wanted[i]);
-    struct sigaction hangup;
-    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) // as it is under nohup
-        sigaddset(&wanted_signals, SIGHUP);
+    static const int wanted[] = {SIGCHLD, SIGINT,  SIGTERM, SIGQUIT, SIGHUP, SIGTSTP,
+                                 SIGCONT, SIGUSR1, SIGUSR2, SIGALRM, SIGURG, SIGWINCH};
+    // What the shell has switched off, as for nohup or a background job, neither ends nor stops the job.
+    for (const int *number = wanted; number < wanted + LENGTH(wanted); number++) {
+        bool is_off = sigismember(&inherited.ignored, *number) || sigismember(&inherited.blocked, *number);
+        if (!is_off || !(signal_asks_to_end(*number) || *number == SIGTSTP))
+            sigaddset(&wanted_signals, *number);
+    }
 
     sigset_t held = wanted_signals;
     sigaddset(&held, SIGPIPE);
@@ -30,11 +31,7 @@ void loop_hold_signals(void)
     sigaddset(&held, SIGTTIN);
     sigaddset(&held, SIGTTOU);
     sigprocmask(SIG_BLOCK, &held, NULL);
-
-    // Whoever started us may have had these ignored, and the ranks would inherit that.
-    signal(SIGCHLD, SIG_DFL);
-    signal(SIGINT, SIG_DFL);
-    signal(SIGQUIT, SIG_DFL);
+    signal(SIGCHLD, SIG_DFL); // while it is ignored, children leave no wait status
 }
 
 bool signal_asks_to_end(int number)

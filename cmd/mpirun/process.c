@@ -6,27 +6,73 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-static struct map watched;        // by process id
-static struct rlimit users_limit; // on open files, which children get back
+struct inheritance inherited;
+
+static struct map watched; // by process id
+
+static struct rlimit limit_of(int resource)
+{
+    struct rlimit limit = {0};
+    getrlimit(resource, &limit);
+    return limit;
+}
+
+// As far as the hard limit allows.
+static void set_limit(int resource, rlim_t wanted)
+{
+    rlim_t most = limit_of(resource).rlim_max;
+    setrlimit(resource, &(struct rlimit){wanted < most ? wanted : most, most});
+}
+
+static void note_inheritance(void)
+{
+    inherited = (struct inheritance){.umask = umask(0),
+                                     .nice = getpriority(PRIO_PROCESS, 0),
+                                     .open_files = limit_of(RLIMIT_NOFILE).rlim_cur,
+                                     .stack_bytes = limit_of(RLIMIT_STACK).rlim_cur,
+                                     .core_bytes = limit_of(RLIMIT_CORE).rlim_cur};
+    umask(inherited.umask);
+    sigprocmask(SIG_BLOCK, NULL, &inherited.blocked);
+    struct sigaction action;
+    for (int number = 1; number < NSIG; number++)
+        if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+            sigaddset(&inherited.ignored, number);
+}
+
+void process_inherit(const struct inheritance *mpiruns)
+{
+    inherited.ignored = mpiruns->ignored;
+    inherited.blocked = mpiruns->blocked;
+    umask(mpiruns->umask);
+    if (mpiruns->nice > inherited.nice)
+        setpriority(PRIO_PROCESS, 0, mpiruns->nice);
+    if (mpiruns->open_files > inherited.open_files)
+        inherited.open_files = mpiruns->open_files;
+    if (mpiruns->stack_bytes > inherited.stack_bytes)
+        set_limit(RLIMIT_STACK, mpiruns->stack_bytes);
+    if (mpiruns->core_bytes > inherited.core_bytes)
+        set_limit(RLIMIT_CORE, mpiruns->core_bytes);
+}
 
 void process_take_charge(void)
 {
+    if (!inherited.open_files) // a daemon keeps its parent's
+        note_inheritance();
+    set_limit(RLIMIT_NOFILE, RLIM_INFINITY);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     for (int stream = 0; stream < 3; stream++)
         if (fcntl(stream, F_GETFD) < 0)
             open("/dev/null", O_RDWR);
-    if (!users_limit.rlim_max && getrlimit(RLIMIT_NOFILE, &users_limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){users_limit.rlim_max, users_limit.rlim_max});
 }
 
 // Runs in the parent's memory, so it makes only system calls. Returns only if it fails.
@@ -35,6 +81,8 @@ static void become(const struct recipe *recipe, pid_t parent)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent)
         return;
+    for (int number = 1; number < NSIG; number++)
+        signal(number, sigismember(&inherited.ignored, number) ? SIG_IGN : SIG_DFL);
     if (recipe->own_session) {
         setsid();
     } else if (recipe->own_group) {
@@ -48,10 +96,8 @@ static void become(const struct recipe *recipe, pid_t parent)
             return;
     if (recipe->cpus && sched_setaffinity(0, recipe->cpu_bytes, recipe->cpus))
         return;
-    setrlimit(RLIMIT_NOFILE, &users_limit);
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    set_limit(RLIMIT_NOFILE, inherited.open_files);
+    sigprocmask(SIG_SETMASK, &inherited.blocked, NULL);
     execvpe(recipe->program, recipe->argv, recipe->environment);
 }
 
@@ -106,32 +152,38 @@ static bool is_child(pid_t id)
     return waitid(P_PID, (id_t)id, &unused, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
-// Their children become ours in turn. Returns whether there were any.
-static bool kill_children(DIR *processes)
+static bool is_detached(pid_t id)
 {
+    SCOPED char *output = format_string("/proc/%d/fd/%d", id, STDOUT_FILENO);
+    struct statfs facts = {0};
+    statfs(output, &facts);
+    return getsid(id) != getsid(0) && facts.f_type != PIPEFS_MAGIC && facts.f_type != DEVPTS_SUPER_MAGIC;
+}
+
+bool process_signal_leftovers(int number)
+{
+    siginfo_t unused;
+    DIR *processes = waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT) ? NULL : opendir("/proc");
+    if (!processes)
+        return false;
     bool found = false;
-    rewinddir(processes);
     for (const struct dirent *entry; (entry = readdir(processes));) {
         pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (id > 0 && is_child(id) && getpgid(id) != getpgrp() && kill(id, SIGKILL) == 0) {
+        if (id <= 0 || !is_child(id) || getpgid(id) == getpgrp() || is_detached(id) || kill(id, number))
+            continue;
+        found = true;
+        if (number == SIGKILL)
             waitpid(id, NULL, 0);
-            found = true;
-        }
     }
+    closedir(processes);
     return found;
 }
 
+// The children of each round's victims become ours.
 void process_sweep(void)
 {
-    siginfo_t unused;
-    if (waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT))
-        return;
-    DIR *processes = opendir("/proc");
-    if (!processes)
-        return;
-    while (kill_children(processes))
+    while (process_signal_leftovers(SIGKILL))
         continue;
-    closedir(processes);
 }
 
 char *find_executable(const char *folders, const char *name)
@@ -190,7 +242,7 @@ const char *describe_errno(void)
     static char text[160];
     if (errno == EMFILE)
         snprintf(text, sizeof text, "%m; raise the hard limit of ulimit -n, which is %llu",
-                 (unsigned long long)users_limit.rlim_max);
+                 (unsigned long long)limit_of(RLIMIT_NOFILE).rlim_max);
     else if (errno == EFBIG)
         snprintf(text, sizeof text, "%m; raise the limit of ulimit -f");
     else

@@ -1,9 +1,11 @@
-// Starting child processes, and making sure that none is left.
+// Starting child processes, as a shell would, and killing what a failed job leaves.
 #pragma once
 
 #include "base/compiler.h"
 
 #include <sched.h>
+#include <signal.h>
+#include <sys/resource.h>
 #include <sys/types.h>
 
 struct process {
@@ -22,9 +24,20 @@ struct recipe {
     size_t cpu_bytes;
 };
 
-// Makes orphaned descendants our children, fills closed standard streams and raises our own limit on open
-// files. Each of the launcher's processes starts with it.
+// What we were started with, and our children start with. It holds no pointers, so it can go to other hosts.
+extern struct inheritance {
+    sigset_t ignored, blocked;
+    mode_t umask;
+    int nice;
+    rlim_t open_files, stack_bytes, core_bytes; // the soft limits
+} inherited;
+
+// Notes `inherited`, makes orphaned descendants our children, fills closed standard streams and raises our
+// own limit on open files. Each of the launcher's processes starts with it.
 void process_take_charge(void);
+
+// Takes over what mpirun inherited on its own host. Limits only rise, since a login host's are often low.
+void process_inherit(const struct inheritance *mpiruns);
 
 // The process is killed if we die. Returns false and sets errno if the program could not be started.
 bool process_start(struct process *process, const struct recipe *recipe);
@@ -35,7 +48,11 @@ void process_watch(struct process *process, pid_t id);
 // Calls `ended` for those that have.
 void process_reap(void);
 
-// Kills every descendant outside our own process group, and waits for them.
+// Signals our children outside our own process group, and returns whether there were any. It spares those
+// that have detached themselves: they are in a session of their own, and write to no pipe or terminal.
+bool process_signal_leftovers(int number);
+
+// Kills those and their descendants, and waits for them.
 void process_sweep(void);
 
 // Searches a list like PATH, which may be NULL. The caller frees the result, if any.

@@ -1,6 +1,7 @@
 #include "boot/boot.h"
 
 #include "base/memory.h"
+#include "base/settings.h"
 #include "boot/daemon.h"
 #include "boot/foreign.h"
 #include "boot/local_socket.h"
@@ -99,8 +100,9 @@ static status take_welcome(const struct note *welcome, int rank)
 
     // Output goes to a pipe, and what stdio holds back would be lost if the job were ended. A buffer of one
     // byte is what the program gets by asking for none.
-    if (__fbufsize(stdout) != 1)
-        setvbuf(stdout, NULL, _IOLBF, 0);
+    static const int modes[] = {_IONBF, _IOLBF, _IOFBF};
+    if (__fbufsize(stdout) != 1 && settings_load() == OK)
+        setvbuf(stdout, NULL, modes[settings.stream_buffering], 0);
     return OK;
 }
 

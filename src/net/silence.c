@@ -52,7 +52,7 @@ enum silence_event silence_check(struct silence *silence, int socket)
     if (silence->since ? quiet < now - silence->since + (tries ? 0 : SECOND) : tries == 0)
         return end_silence(silence, socket);
     if (!silence->since)
-        silence->since = now;
+        *silence = (struct silence){.since = now, .first_tries = tries};
     if (info.tcpi_retransmits && !silence->retries_often) {
         silence->retries_often = true;
         set_retries(socket, true);
@@ -65,7 +65,8 @@ enum silence_event silence_check(struct silence *silence, int socket)
     if (now - silence->since < settings.silence_timeout * SECOND)
         silence->tries_in_time = tries;
     silence->retried_late = tries != silence->tries_in_time;
-    if (silence->warned || now - silence->since < SILENCE_WARNING_SECONDS * SECOND ||
+    if (silence->warned || tries == silence->first_tries ||
+        now - silence->since < SILENCE_WARNING_SECONDS * SECOND ||
         settings.silence_timeout <= SILENCE_WARNING_SECONDS)
         return SILENCE_NO_CHANGE;
     silence->warned = true;

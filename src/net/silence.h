@@ -11,8 +11,8 @@ enum { SILENCE_WARNING_SECONDS = 25 };
 
 // One for each socket, zeroed at first.
 struct silence {
-    int64_t since;     // when a packet was first seen unanswered, by clock_now; 0 while the host answers
-    int tries_in_time; // retransmissions and probes up to the setting silence_timeout
+    int64_t since; // when a packet was first seen unanswered, by clock_now; 0 while the host answers
+    int first_tries, tries_in_time; // retransmissions and probes by then, and by silence_timeout
     bool warned, retried_late, retries_often;
 };
 

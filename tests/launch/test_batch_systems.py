@@ -28,7 +28,7 @@ def grid_engine(folder):
     (folder / "nodes").write_text("node1 1 all.q@node1 UNDEFINED\nnode2 2 all.q@node2 UNDEFINED\n")
     (folder / "off-the-path").mkdir()
     variables = {"PE_HOSTFILE": str(folder / "nodes"), "SGE_BINARY_PATH": str(folder / "off-the-path")}
-    return "off-the-path/qrsh", 'test "$1" = -inherit && {rsh} "$@"', variables
+    return "off-the-path/qrsh", 'test "$1 $2" = "-inherit -v" && shift 3 && {rsh} "$@"', variables
 
 
 @pytest.mark.parametrize("system", [pbs, torque, lsf, grid_engine])

@@ -9,7 +9,7 @@ from running import Running, state_of, wait_until, wait_until_gone
 
 pytestmark = pytest.mark.sanitized
 
-# Each rank leaves a grandchild in another session, which ignores polite signals as the rank does.
+# Each rank leaves a grandchild in another session, which holds its output and ignores the same signals.
 STUBBORN = 'trap "" TERM INT HUP; setsid sleep 600 & echo $PMI_RANK $$ $PPID $!; wait'
 
 
@@ -75,9 +75,17 @@ def test_a_timeout_ends_the_job(launcher):
             assert "timeout of 1 s" in done.stderr
 
 
-def test_what_ranks_leave_running_ends_with_the_job(mpirun):
-    left = mpirun("-n", 2, "sh", "-c", "setsid sleep 600 >/dev/null 2>&1 & echo $!").stdout.split()
-    assert [state_of(process) for process in left] == ["Z", "Z"]
+@pytest.mark.parametrize(
+    ("start", "status", "lives"), [("setsid", 0, True), ("nohup", 0, True), ("setsid", 3, True), ("nohup", 3, False)]
+)
+def test_a_helper_outlives_the_job_unless_that_failed_and_it_had_not_detached(mpirun, tmp_path, start, status, lives):
+    helper = f"{start} sh -c 'echo $$ >id; exec sleep 600' >/dev/null 2>&1 &"
+    script = f"{helper} until test -s id; do sleep 0.01; done; exit {status}"
+    done = mpirun("--mca", "kill_delay", 600, "-n", 1, "sh", "-c", script, cwd=tmp_path, check=False)
+    process = int((tmp_path / "id").read_text())
+    assert (done.returncode, state_of(process) != "Z") == (status, lives)
+    if lives:
+        os.kill(process, signal.SIGKILL)
 
 
 def test_what_a_rank_started_may_finish_writing(mpirun):
@@ -87,7 +95,7 @@ def test_what_a_rank_started_may_finish_writing(mpirun):
 
 def test_only_output_that_is_cut_off_draws_a_warning(mpirun):
     hasty = "--mca", "kill_delay", 0, "-n", 2
-    assert "left running" in mpirun(*hasty, "sh", "-c", "(sleep 600; echo late) &").stderr
+    assert "left running" in mpirun(*hasty, "sh", "-c", "while echo more; do sleep 0.1; done &").stderr
     assert mpirun(*hasty, "seq", 30_000).stderr == ""
 
 
@@ -120,6 +128,25 @@ def test_signals_reach_the_ranks(launcher, number, status):
         job.send_signal(number)
         done = job.finish()
     assert (done.returncode, done.stdout) == (status, "caught\ncaught\n")
+
+
+def test_a_program_may_save_its_work_although_its_script_has_died(launcher, tmp_path):
+    program = f"trap 'sleep 0.3; touch {tmp_path}/saved; exit' TERM; sleep 600 >&- 2>&- & echo 0 $$; exec >&- 2>&-; wait"
+    with Running(launcher, "--mca", "kill_delay", 60, "-n", 1, "sh", "-c", 'sh -c "$0"; exit', program) as job:
+        job.read_processes(1)
+        job.terminate()
+        assert job.finish().returncode == 128 + signal.SIGTERM
+    assert (tmp_path / "saved").exists()
+
+
+def test_signals_that_the_shell_switched_off_do_not_end_the_job(launcher):
+    script = "echo $PMI_RANK $$; read line"
+    with Running("sh", "-c", 'trap "" INT HUP; exec "$@"', "-", launcher, "-n", 1, "sh", "-c", script) as job:
+        ((process,),) = job.read_processes(1)
+        for number in (signal.SIGINT, signal.SIGHUP):
+            job.send_signal(number)
+            os.kill(process, number)
+        assert (job.communicate("\n", timeout=60), job.returncode) == (("", ""), 0)
 
 
 def test_ctrl_z_suspends_the_whole_job_and_it_goes_on_afterwards(launcher, rank, tmp_path):

@@ -47,6 +47,15 @@ def test_arguments_directory_and_environment_arrive_exactly(hosts, launcher, tmp
     assert json.loads(done.stdout) == [awkward, str(folder), "".join(awkward), None]
 
 
+def test_ranks_on_every_host_inherit_what_a_shell_would_pass_on(hosts, launcher):
+    signals = "env", "--ignore-signal=HUP,INT,PIPE,CHLD", "--block-signal=USR1,RTMIN"
+    shell = "sh", "-c", 'umask 027; ulimit -Ss 12345; exec nice -n 3 "$@"', "-", *signals
+    show = "awk", "/^(Umask|SigIgn|SigBlk|Max stack)/; FILENAME ~ /stat$/ { print $19 }"
+    show += tuple(f"/proc/self/{name}" for name in ("status", "limits", "stat"))
+    done = hosts.run(*shell, launcher, *CHAIN, *THREE, *show)
+    assert sorted_lines(done) == sorted(3 * sorted_lines(hosts.run(*shell, *show)))
+
+
 def test_a_host_keeps_its_own_list_of_gpus_unless_told(hosts, launcher, tmp_path):
     assigning = f'host=$1; shift; exec {hosts.remote_shell} "$host" CUDA_VISIBLE_DEVICES=3 "$@"'
     env = {"DUNLIN_REMOTE_SHELL": str(shell_script(tmp_path / "rsh", assigning)), "CUDA_VISIBLE_DEVICES": "0"}
@@ -65,6 +74,15 @@ def test_input_and_much_output_cross_the_tree(hosts, launcher):
     assert hosts.run(launcher, *CHAIN, "-H", "node3,node2", "--stdin", 1, "cat", input=text).stdout == text
 
 
+def test_nothing_of_the_job_can_be_read_on_the_network(hosts, launcher):
+    words = launcher, *CHAIN, *THREE, "--stdin", 2, "sh", "-c", 'echo "$API_KEY" argument-of-the-job; cat'
+    with hosts.capturing() as packets:
+        done = hosts.run(*words, env={"API_KEY": "variable-of-the-job"}, input="input-of-the-job\n")
+    assert done.stdout.count("-of-the-job") == 7
+    assert packets.count(b"dunlin\r") >= 4  # both handshakes were seen
+    assert b"of-the-job" not in packets
+
+
 @needs("/usr/sbin/sshd")
 def test_a_job_starts_over_real_ssh(hosts, launcher, rank, tmp_path):
     for key in ("user", "host"):
@@ -80,7 +98,7 @@ def test_a_job_starts_over_real_ssh(hosts, launcher, rank, tmp_path):
     assert (sorted_lines(done), done.stderr) == (hellos("node1", "node2"), "")
 
 
-def test_the_secret_is_on_no_command_line_and_in_no_environment(hosts, launcher, tmp_path):
+def test_the_launch_token_is_on_no_command_line_and_in_no_environment(hosts, launcher, tmp_path):
     keeping = shell_script(tmp_path / "rsh", f'tee {tmp_path}/secret | {hosts.remote_shell} "$@"')
     script = "echo $PMI_RANK $$; exec sleep 600"
     with hosts.running(launcher, "--mca", "plm_rsh_agent", keeping, "-H", "node1,node2", "sh", "-c", script) as job:

@@ -11,7 +11,7 @@ import pytest
 from greetings import HERE, hellos
 from harness import run, sorted_lines
 from network import network
-from running import Running, wait_until
+from running import Running, parent_of, wait_until
 
 FOUR = ("-N2", "-n4")
 
@@ -29,6 +29,7 @@ SlurmctldPidFile={folder}/controller.pid
 SlurmdPidFile={folder}/%n.pid
 SlurmdSpoolDir={folder}/%n
 TmpFS=/dev/shm
+KillWait=3
 NodeName=node[1-3] CPUs=2
 PartitionName=all Nodes=ALL Default=YES
 """
@@ -214,6 +215,23 @@ def test_a_task_farm_can_ask_for_jobs_of_one_rank(slurm, rank):
 def test_in_an_allocation_mpirun_starts_its_daemons_with_srun(slurm, launcher, rank):
     done = slurm.run("salloc", "-N3", "-n6", launcher, "-H", "node3,node1,node2", rank)
     assert sorted_lines(done) == hellos("node3", "node1", "node2")
+
+
+def test_srun_does_not_carry_the_environment_to_mpiruns_daemons(slurm, launcher):
+    with slurm.hosts.capturing() as packets:
+        words = "salloc", "-N2", "-n2", launcher, "printenv", "API_KEY"
+        assert slurm.run(*words, env={"API_KEY": "of-the-job"}).stdout == "of-the-job\n" * 2
+    assert b"--dunlin-relay" in packets
+    assert b"of-the-job" not in packets
+
+
+def test_after_sigterm_ranks_get_the_sites_time_and_no_more(slurm, launcher):
+    saving = "trap 'sleep 1.5; echo saved; exec sleep 600' TERM; echo $PMI_RANK $PPID; while :; do sleep 1 & wait; done"
+    with slurm.start("salloc", "-N2", "-n2", launcher, "sh", "-c", saving) as job:
+        (daemon,), _ = job.read_processes(2)
+        os.kill(parent_of(daemon), signal.SIGTERM)
+        done = job.finish()
+    assert (done.returncode, done.stdout) == (128 + signal.SIGTERM, "saved\n" * 2)
 
 
 def test_the_daemons_step_suits_newer_slurms_and_ignores_options_for_the_users_steps(slurm, launcher, rank):

@@ -5,6 +5,7 @@ import pty
 import re
 import signal
 import sys
+import termios
 import time
 from collections import Counter
 from pathlib import Path
@@ -119,6 +120,39 @@ def test_on_a_terminal_a_prompt_shows_and_is_answered(launcher):
             shown += os.read(ours, 100)
     os.close(ours)
     os.close(theirs)
+
+
+def test_both_streams_have_the_terminals_size_and_follow_it(launcher):
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (47, 163))
+    show = "echo $(stty size <&3) $(stty size <&2)"
+    script = f"exec 3>&1; trap '{show}; exit' WINCH; {show}; while :; do sleep 0.02; done"
+    with (
+        Running(launcher, "-n", 1, "sh", "-c", script, stdout=theirs, stderr=theirs) as job,
+        open(ours, closefd=False) as terminal,
+    ):
+        assert terminal.readline() == "47 163 47 163\n"
+        termios.tcsetwinsize(theirs, (24, 300))
+        job.send_signal(signal.SIGWINCH)
+        assert terminal.readline() == "24 300 24 300\n"
+    os.close(ours)
+    os.close(theirs)
+
+
+def test_any_ranks_unfinished_line_reaches_a_log(launcher):
+    with Running(launcher, "-n", 1, "true", ":", "-n", 1, "sh", "-c", "printf working; exec sleep 600") as job:
+        assert job.stdout.read(7) == "working"
+
+
+@pytest.mark.parametrize("options", [("--output", ":raw"), ("--stream-buffering", 0)])
+def test_raw_output_passes_in_the_order_written(launcher, tmp_path, options):
+    first = "sh", "-c", "printf 'one '; read line; echo three"
+    second = "sh", "-c", f"until test -e {tmp_path}/go; do sleep 0.01; done; printf 'two '"
+    with Running(launcher, *options, "-n", 1, *first, ":", "-n", 1, *second) as job:
+        assert job.stdout.read(4) == "one "
+        (tmp_path / "go").touch()
+        assert job.stdout.read(4) == "two "
+        assert job.finish().stdout == "three\n"
 
 
 def test_a_slow_reader_holds_the_ranks_back_and_loses_nothing(launcher):

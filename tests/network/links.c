@@ -57,6 +57,15 @@ static void bounce(void)
     }
 }
 
+// No pair has a connection until there is a file named "stop".
+static void wait_before_connecting(void)
+{
+    if (rank == 1)
+        say("ready");
+    while (access("stop", F_OK) != 0)
+        usleep(10000);
+}
+
 static void wait_on_an_idle_link(void)
 {
     greet_all();
@@ -191,6 +200,8 @@ int main(int argc, char **argv)
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     if (strcmp(scenario, "bounce") == 0 && rank > 0)
         bounce();
+    if (strcmp(scenario, "late") == 0)
+        wait_before_connecting();
     if (strcmp(scenario, "idle") == 0)
         wait_on_an_idle_link();
     if (strcmp(scenario, "kill") == 0)

@@ -20,8 +20,9 @@ static struct strings pass_through_env(char *const *word, const struct strings *
         if (text_is_among(*word, "-u --unset -C --chdir") && word[1])
             words_add(&words, "%s", *++word);
     }
+    // Other users can read a command line, and the setting environment holds the user's own variables.
     for (char **entry = environment->items; clears && *entry; entry++)
-        if (text_is_among(*entry, JOB_VARIABLES))
+        if (text_is_among(*entry, JOB_VARIABLES) && !text_after(*entry, "DUNLIN_ENVIRONMENT="))
             words_add(&words, "%s", *entry);
     words_add_all(&words, word);
     return words;

@@ -25,12 +25,12 @@
 // How long a shell or script gets to show how its MPI program ended. A rank's own process shows that as soon
 // as the kernel is done with it, unless it has only gone on to another program.
 static const double SECONDS_FOR_WRAPPER = 0.3, SECONDS_FOR_OWN_PROCESS = 3;
-static const double SECONDS_FOR_READER = 1;
+static const double SECONDS_FOR_READER = 1, SECONDS_BETWEEN_CHECKS = 0.05;
 
 struct host host;
 
 static struct link uplink;
-static bool told_to_pause, ending, finished;
+static bool told_to_pause, failed, ending, finished;
 static int running;
 
 struct rank *host_rank(int number)
@@ -67,8 +67,8 @@ static void signal_ranks(int number)
     for (const struct rank *rank = host.ranks; rank < host.ranks + host.rank_count; rank++)
         if (rank->process.id && kill(-rank->process.id, number))
             kill(rank->process.id, number);
-    // Their own launcher passes the other signals on.
-    if (host.adopts && number == SIGKILL)
+    // Adopted ranks get the other signals from their own launcher.
+    if (number == SIGKILL)
         service_kill_callers();
 }
 
@@ -83,7 +83,8 @@ static void finish(void)
         return;
     finished = true;
     pmi_close();
-    process_sweep();
+    if (ending)
+        process_sweep();
     streams_close();
     ledgers_close(report_finished);
 }
@@ -91,18 +92,28 @@ static void finish(void)
 static void stop_waiting_for_stragglers(struct trigger *trigger)
 {
     // A slow reader of mpirun's output is not their fault.
-    if (!ending && host_is_held_back()) {
+    if (host_is_held_back()) {
         trigger_after(trigger, SECONDS_FOR_READER);
         return;
     }
     for (int i = 0; i < host.rank_count; i++)
         streams_drain(&host.ranks[i]);
-    if (!ending && streams_are_open())
-        host_report(PACKET_WARNING, false,
-                    "killing what the ranks on %s left running, which has held their output for %g s "
-                    "(the setting kill_delay)",
-                    host.name, settings.kill_delay);
+    if (streams_are_open())
+        host_report(
+            PACKET_WARNING, false,
+            "what the ranks on %s left running has held their output for %g s (the setting kill_delay); "
+            "it is not waited for, and can write no more",
+            host.name, settings.kill_delay);
     finish();
+}
+
+// A program whose script has died may still be saving its work. mpirun decides when its time is up.
+static void finish_when_all_have_exited(struct trigger *trigger)
+{
+    if (!finished && (streams_are_open() || process_signal_leftovers(0)))
+        trigger_after(trigger, SECONDS_BETWEEN_CHECKS);
+    else
+        finish();
 }
 
 static void finish_if_done(void)
@@ -110,10 +121,14 @@ static void finish_if_done(void)
     static struct trigger deadline = {.run = stop_waiting_for_stragglers};
     if (running || finished)
         return;
-    if (!streams_are_open())
+    if (failed || ending) {
+        deadline.run = finish_when_all_have_exited;
+        deadline.run(&deadline);
+    } else if (!streams_are_open()) {
         finish();
-    else if (!deadline.event)
+    } else if (!deadline.event) {
         trigger_after(&deadline, settings.kill_delay);
+    }
 }
 
 // Reading debug information can take seconds, in which the crash's consequences on other hosts must not be
@@ -133,6 +148,7 @@ static void report_failure(struct rank *rank, enum packet_kind kind, int exit_st
     if (rank->reported || ending)
         return;
     rank->reported = true;
+    failed |= kind == PACKET_FAILURE;
     streams_drain(rank);
     // The program's own record also tells how it ended when we are not its parent.
     int crash = ((const struct board_slot *)board_slot(rank))->crash.signal;
@@ -251,26 +267,21 @@ static void take_launch(const struct packet *packet)
     finish_if_done();
 }
 
-static void kill_ranks(UNUSED struct trigger *trigger)
-{
-    signal_ranks(SIGKILL);
-    finish();
-}
-
 static void end_ranks(int number, int exit_status)
 {
-    static struct trigger deadline = {.run = kill_ranks};
     if (host.adopts)
         service_dismiss_callers(exit_status);
     ending = true;
     if (finished)
         return;
+    if (!running)
+        process_signal_leftovers(number);
     signal_ranks(number);
     signal_ranks(SIGCONT);
-    if (!running || number == SIGKILL)
-        kill_ranks(NULL);
-    else if (!deadline.event)
-        trigger_after(&deadline, settings.kill_delay);
+    if (number == SIGKILL)
+        finish();
+    else
+        finish_if_done();
 }
 
 static void answer_question(const struct packet *packet)
@@ -301,7 +312,10 @@ static void on_packet(struct link *link, const struct packet *packet)
     case PACKET_FENCED: fence_take_result(packet); break;
     case PACKET_DEBUGGER_READY: service_release_held(); break;
     case PACKET_INPUT: feed_give(packet->data, packet->bytes); break;
-    case PACKET_SIGNAL: signal_ranks(packet->value); break;
+    case PACKET_SIGNAL:
+        streams_resize(packet->rank);
+        signal_ranks(packet->value);
+        break;
     case PACKET_END: end_ranks(packet->value, packet->rank); break;
     case PACKET_QUESTION: answer_question(packet); break;
     case PACKET_GRANTED:
@@ -323,7 +337,9 @@ static void leave(UNUSED struct link *link, UNUSED const char *how)
     if (!finished)
         signal_ranks(SIGKILL);
     pmi_close();
-    process_sweep();
+    // As under a shell, what a successful job leaves running lives on.
+    if (ending || !finished)
+        process_sweep();
     _exit(0);
 }
 

@@ -1,6 +1,7 @@
 #include "mpirun/host/streams.h"
 
 #include "base/memory.h"
+#include "base/settings.h"
 #include "mpirun/host/feed.h"
 
 #include <errno.h>
@@ -11,9 +12,10 @@
 #include <unistd.h>
 
 enum { READ_BYTES = 64 * 1024, LINE_BYTES_MAX = 1024 * 1024, PIPE_BYTES_MAX = 1024 * 1024 };
+enum { STDIO_BLOCK_BYTES = 4096 };
 
-// An unfinished line may be a prompt or a progress bar, so it is not always held back for good.
-static const double SECONDS_HELD_FOR_TERMINAL = 0.1, SECONDS_HELD_FOR_PROMPT = 2;
+// An unfinished line may be a prompt or a progress bar, so it waits only this long for its end.
+static const double SECONDS_HELD_FOR_TERMINAL = 0.1, SECONDS_HELD_FOR_LOG = 2;
 
 struct stream {
     int descriptor; // -1 when closed
@@ -27,6 +29,12 @@ static struct stream (*streams)[3]; // by local rank and descriptor; the input i
 static int open_outputs;
 static bool paused;
 static void (*when_closed)(void);
+
+static bool leads_to_terminal(const struct stream *stream)
+{
+    const struct launch_facts *facts = &host.launch.facts;
+    return stream->number == STDOUT_FILENO ? facts->stdout_is_terminal : facts->stderr_is_terminal;
+}
 
 static void hold(struct stream *stream, const char *data, size_t bytes)
 {
@@ -69,22 +77,23 @@ static void on_held_too_long(struct trigger *trigger)
 {
     // While paused, the rest of the line may be waiting in the pipe.
     if (paused)
-        trigger_after(trigger, SECONDS_HELD_FOR_PROMPT);
+        trigger_after(trigger, SECONDS_HELD_FOR_LOG);
     else
         send_held(container_of(trigger, struct stream, held_too_long));
 }
 
-static void limit_holding(struct stream *stream)
+// A program that writes whole blocks of stdio's buffer did not mean to stop in the middle of a line.
+static void limit_holding(struct stream *stream, bool follows_block)
 {
     const struct launch_facts *facts = &host.launch.facts;
-    if (stream->held_bytes >= LINE_BYTES_MAX)
+    if (stream->held_bytes >= LINE_BYTES_MAX || settings.stream_buffering == 0)
         send_held(stream);
     if (!stream->held_bytes || stream->held_too_long.event)
         return;
-    if (facts->stdout_is_terminal || facts->rank_count == 1)
+    if (leads_to_terminal(stream) || facts->rank_count == 1)
         trigger_after(&stream->held_too_long, SECONDS_HELD_FOR_TERMINAL);
-    else if (facts->stdin_rank == stream->rank)
-        trigger_after(&stream->held_too_long, SECONDS_HELD_FOR_PROMPT);
+    else if (!follows_block)
+        trigger_after(&stream->held_too_long, SECONDS_HELD_FOR_LOG);
 }
 
 static void close_output(struct stream *stream)
@@ -111,7 +120,7 @@ static size_t read_output(struct stream *stream)
         send_held(stream);
     }
     hold(stream, data + whole, (size_t)got - whole);
-    limit_holding(stream);
+    limit_holding(stream, whole && got % STDIO_BLOCK_BYTES == 0);
     return (size_t)got;
 }
 
@@ -122,7 +131,7 @@ static void on_output(struct trigger *trigger)
         when_closed();
 }
 
-// A writer that is still alive cannot keep us here: one pipeful is all that it wrote before.
+// Reads at most one pipeful, so that a process that is still writing cannot keep us here.
 static void drain(struct stream *stream)
 {
     for (size_t total = 0, got = 1; got && total < PIPE_BYTES_MAX && stream->descriptor >= 0; total += got)
@@ -172,6 +181,20 @@ void streams_close(void)
 
 // ---- Opening
 
+static void resize(const struct stream *stream, int32_t size)
+{
+    if (leads_to_terminal(stream))
+        ioctl(stream->descriptor, TIOCSWINSZ,
+              &(struct winsize){.ws_row = (uint16_t)((uint32_t)size >> 16), .ws_col = (uint16_t)size});
+}
+
+void streams_resize(int32_t size)
+{
+    for (int i = 0; i < host.rank_count; i++)
+        for (int number = STDOUT_FILENO; number <= STDERR_FILENO; number++)
+            resize(&streams[i][number], size);
+}
+
 // A program whose output ends up on a terminal should see one, and so write each line at once.
 static bool open_terminal(int ends[2])
 {
@@ -194,11 +217,11 @@ static bool open_terminal(int ends[2])
 static int open_stream(struct stream *stream)
 {
     int ends[2];
-    bool wants_terminal = stream->number == STDOUT_FILENO && host.launch.facts.stdout_is_terminal;
-    if (!(wants_terminal && open_terminal(ends)) && pipe2(ends, O_CLOEXEC))
+    if (!(leads_to_terminal(stream) && open_terminal(ends)) && pipe2(ends, O_CLOEXEC))
         return -1;
     stream->descriptor = ends[0];
     fcntl(stream->descriptor, F_SETFL, O_NONBLOCK);
+    resize(stream, host.launch.facts.terminal_size);
     open_outputs++;
     watch_output(stream);
     return ends[1];

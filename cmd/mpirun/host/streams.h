@@ -13,6 +13,9 @@ void streams_hand_over(const int ends[3]);
 
 bool streams_are_open(void);
 
+// Gives the ranks' terminals the size that output_terminal_size found.
+void streams_resize(int32_t size);
+
 // While paused, ranks block once their pipes are full.
 void streams_pause(bool pause);
 

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/settings.h"
+#include "mpirun/job/kill_wait.h"
 #include "mpirun/job/output.h"
 #include "mpirun/job/spawn.h"
 #include "mpirun/job/spawned.h"
@@ -18,7 +19,7 @@ static const double SECONDS_FOR_LAST_WORDS = 0.25;
 // A rank can notice that its peer is gone before the peer's daemon has said why.
 static const double SECONDS_FOR_CAUSE = 1;
 static const double SECONDS_FOR_BACKTRACE = 10;
-// Beyond kill_delay, for the daemons to report that their ranks are gone.
+// After SIGKILL, for the daemons to report that their ranks are gone.
 static const double SECONDS_FOR_DAEMONS = 3;
 // Likewise, if they must first find the source lines of a profile.
 static const double SECONDS_FOR_PROFILES = 30;
@@ -28,7 +29,7 @@ static const struct setup *setup;
 static bool *awaited; // by host
 static int awaited_count;
 static int job_status;
-static bool begun, interrupted, hurried, closing, tree_is_closed;
+static bool begun, interrupted, got_sigterm, hurried, closing, tree_is_closed;
 
 // What is reported unless a better account comes in time: a lost peer, or a crash without its backtrace.
 static struct {
@@ -71,11 +72,20 @@ static void report_account(UNUSED struct trigger *trigger)
     ending_fail(account.exit_status, "%s", account.text);
 }
 
+static void send_end(int signal_number)
+{
+    tree_send(
+        &(struct packet){.kind = PACKET_END, .host = ALL_HOSTS, .rank = job_status, .value = signal_number});
+}
+
 static void close_job(void)
 {
     if (account.text)
         report_account(NULL);
     closing = true;
+    // A daemon that knows of the failure kills what its ranks have left running.
+    if (begun)
+        send_end(SIGKILL);
     if (!profile_files_close(job_status))
         ending_keep_status(1);
     tree_close(flush_and_leave);
@@ -93,14 +103,28 @@ static void abandon_hosts(UNUSED struct trigger *trigger)
     close_job();
 }
 
-static void end_ranks(int signal_number)
+static void kill_ranks(UNUSED struct trigger *trigger)
 {
     static struct trigger deadline = {.run = abandon_hosts};
     if (!deadline.event)
-        trigger_after(&deadline, settings.kill_delay +
-                                     (profile_files_are_open() ? SECONDS_FOR_PROFILES : SECONDS_FOR_DAEMONS));
-    tree_send(
-        &(struct packet){.kind = PACKET_END, .host = ALL_HOSTS, .rank = job_status, .value = signal_number});
+        trigger_after(&deadline, profile_files_are_open() ? SECONDS_FOR_PROFILES : SECONDS_FOR_DAEMONS);
+    send_end(SIGKILL);
+}
+
+// Slurm is asked only now, because most ranks have ended within kill_delay.
+static void grant_kill_wait(struct trigger *trigger)
+{
+    int seconds = closing || setting_find("kill_delay")->source ? 0 : slurm_kill_wait(got_sigterm);
+    trigger->run = kill_ranks;
+    trigger_after(trigger, seconds > settings.kill_delay ? seconds - settings.kill_delay : 0);
+}
+
+static void end_ranks(int signal_number)
+{
+    static struct trigger deadline = {.run = grant_kill_wait};
+    if (!deadline.event)
+        trigger_after(&deadline, settings.kill_delay);
+    send_end(signal_number);
     spawn_end_all();
     tree_stop_launching();
 }
@@ -120,6 +144,7 @@ void ending_keep_status(int exit_status)
 static void begin_after(double seconds, int exit_status, const char *cause)
 {
     static struct trigger delay = {.run = terminate_ranks};
+    got_sigterm |= exit_status == 128 + SIGTERM;
     if (begun)
         return;
     begun = true;
@@ -146,8 +171,10 @@ void ending_interrupt(int signal_number)
 {
     ending_fail(128 + signal_number, "mpirun got %s, and is ending the job", describe_signal(signal_number));
     // A second Ctrl-C is impatience. Other signals often come twice, to mpirun and to its group.
-    if (!interrupted || signal_number == SIGINT)
-        end_ranks(interrupted ? SIGKILL : signal_number);
+    if (!interrupted)
+        end_ranks(signal_number);
+    else if (signal_number == SIGINT)
+        kill_ranks(NULL);
     interrupted = true;
     ending_hurry();
 }

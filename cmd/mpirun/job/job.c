@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "mpirun/job/ending.h"
 #include "mpirun/job/input.h"
+#include "mpirun/job/output.h"
 #include "mpirun/job/rank_files.h"
 #include "mpirun/job/root.h"
 #include "mpirun/job/spawn.h"
@@ -44,6 +45,7 @@ static void choose_hosts(void)
                            .settings = settings_export().items,
                            .prefix = plan->options.prefix ? plan->options.prefix : (char *)install_prefix(),
                            .placement = plan->placement,
+                           .inherited = inherited,
                            .scheduler = plan->scheduler,
                            .verbose = plan->options.verbose,
                            .measure = plan->needs_shapes,
@@ -70,16 +72,18 @@ static void start_input(void)
 static struct launch_facts launch_facts(void)
 {
     const struct launch_options *options = &plan->options;
-    return (struct launch_facts){.rank_count = plan->rank_count,
-                                 .app_count = plan->app_count,
-                                 .universe_size = plan->universe_size,
-                                 .stdin_rank = options->stdin_rank,
-                                 .stdin_is_inherited = stdin_is_inherited(),
-                                 .stdout_is_terminal = isatty(STDOUT_FILENO) && !options->output_filename &&
-                                                       !options->stdout_pattern,
-                                 .merge_stderr = options->merge_stderr,
-                                 .report_bindings = options->report_bindings,
-                                 .inherit_environment = options->inherit_environment};
+    return (struct launch_facts){
+        .rank_count = plan->rank_count,
+        .app_count = plan->app_count,
+        .universe_size = plan->universe_size,
+        .stdin_rank = options->stdin_rank,
+        .stdin_is_inherited = stdin_is_inherited(),
+        .stdout_is_terminal = isatty(STDOUT_FILENO) && !options->output_filename && !options->stdout_pattern,
+        .stderr_is_terminal = isatty(STDERR_FILENO) && !options->output_filename && !options->stderr_pattern,
+        .terminal_size = output_terminal_size(),
+        .merge_stderr = options->merge_stderr,
+        .report_bindings = options->report_bindings,
+        .inherit_environment = options->inherit_environment};
 }
 
 static void send_launch(void)

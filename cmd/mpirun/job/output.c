@@ -1,6 +1,7 @@
 #include "mpirun/job/output.h"
 
 #include "base/memory.h"
+#include "base/settings.h"
 #include "mpirun/job/ending.h"
 #include "mpirun/job/patterns.h"
 #include "mpirun/job/rank_files.h"
@@ -14,6 +15,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -114,10 +116,11 @@ static void write_lines(int stream, int rank, const char *data, size_t bytes)
     if (sink->failed || bytes == 0)
         return;
     int64_t writer = rank == LAUNCHER ? LAUNCHER : (int64_t)rank * 3 + stream;
-    if (sink->unfinished_by != NOBODY && sink->unfinished_by != writer)
-        evbuffer_add(sink->queue, "\n", 1);
     bool prefixed =
         rank != LAUNCHER && (options->tag_output || options->line_pattern || options->timestamp_output);
+    bool is_raw = settings.stream_buffering == 0 && !prefixed && rank != LAUNCHER;
+    if (sink->unfinished_by != NOBODY && sink->unfinished_by != writer && !is_raw)
+        evbuffer_add(sink->queue, "\n", 1);
     for (const char *end = data + bytes, *next; data < end; data = next) {
         const char *newline = prefixed ? memchr(data, '\n', (size_t)(end - data)) : NULL;
         next = newline ? newline + 1 : end;
@@ -154,6 +157,14 @@ void output_say(const char *format, ...)
     SCOPED char *line =
         format_string("dunlin: %s%s", text, *text && text[strlen(text) - 1] == '\n' ? "" : "\n");
     output_print(line);
+}
+
+int32_t output_terminal_size(void)
+{
+    struct winsize size = {0};
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size))
+        ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
+    return (int32_t)((uint32_t)size.ws_row << 16 | size.ws_col);
 }
 
 void output_flush(void (*done)(void))

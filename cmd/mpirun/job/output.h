@@ -14,5 +14,8 @@ bool output_write(const struct packet *output);
 void output_print(const char *lines);
 PRINTF_LIKE(1) void output_say(const char *format, ...);
 
+// The rows of mpirun's terminal in the high half and its columns in the low half, or 0.
+int32_t output_terminal_size(void);
+
 // Calls `done` once all is written.
 void output_flush(void (*done)(void));

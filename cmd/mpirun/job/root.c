@@ -70,7 +70,8 @@ static void on_signal(int number)
         ending_interrupt(number);
         return;
     }
-    tree_send(&(struct packet){.kind = PACKET_SIGNAL, .host = ALL_HOSTS, .value = number});
+    tree_send(&(struct packet){
+        .kind = PACKET_SIGNAL, .host = ALL_HOSTS, .rank = output_terminal_size(), .value = number});
     spawn_pass_signal(number);
     if (number == SIGTSTP)
         raise(SIGSTOP);

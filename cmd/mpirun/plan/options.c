@@ -330,7 +330,9 @@ static status set_keywords(const struct use *use)
             TRY(text_parse_int(strchr(*word, '=') + 1, 0, INT32_MAX, &options->timeout_seconds, use->name));
         else if (text_is_among(*word, "nocopy"))
             only_to_files = true;
-        else if (!text_is_among(*word, "copy raw fwd-environment"))
+        else if (text_is_among(*word, "raw"))
+            TRY(settings_set("stream_buffering", "0", use->name));
+        else if (!text_is_among(*word, "copy fwd-environment"))
             return fail(MPI_ERR_ARG, "%s: Dunlin has no \"%.100s\"", use->name, *word);
     }
     if (only_to_files && options->output_filename)
@@ -414,6 +416,7 @@ static const struct option options[] = {
     {"merge-stderr-to-stdout", 0, set_true, FIELD(options.merge_stderr)},
     {"output-filename output-directory", 1, set_text, FIELD(options.output_filename)},
     {"output display runtime-options rtos", 1, .apply = set_keywords},
+    {"stream-buffering", 1, set_setting, .text = "stream_buffering"},
     {"stdin s", 1, .apply = set_stdin},
     {"timeout", 1, .apply = set_timeout},
     {"v verbose debug-daemons", 0, set_true, FIELD(options.verbose)},

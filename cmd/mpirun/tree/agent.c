@@ -9,19 +9,23 @@
 
 static const struct agent remote_shell = {.hosts = BY_NAME};
 
+// Batch systems send variables in clear, so they get only what a proxy needs in order to start.
+#define PROXY_VARIABLES "PATH,LD_LIBRARY_PATH"
+
 // A batch system accounts for, and confines, only what its own command starts.
 static const struct agent batch_commands[] = {
     // In this distribution the tasks take the hosts in the order given. Newer Slurms refuse --nodes with it.
     {SCHEDULER_SLURM, "srun",
-     "--mpi=none --cpu-bind=none --kill-on-bad-exit --export=ALL --input=all --quiet "
-     "--distribution=arbitrary",
+     "--mpi=none --cpu-bind=none --kill-on-bad-exit --input=all --quiet --distribution=arbitrary "
+     "--export=" PROXY_VARIABLES ",HOME,USER,LOGNAME,SHELL,TMPDIR,KRB5CCNAME",
      "", ALL_AT_ONCE, .has_no_shell = true},
     {SCHEDULER_PBS, "pbs_tmrsh", "", "${PBS_EXEC:-/opt/pbs}/bin", BY_NODEFILE_NAME, .has_no_shell = true,
      .passes_no_input = true},
     // Torque has only this one.
     {SCHEDULER_PBS, "pbsdsh", "", "", BY_NODEFILE_LINE, .has_no_shell = true, .passes_no_input = true},
     {SCHEDULER_LSF, "blaunch", "", "$LSF_BINDIR", .hosts = BY_NAME},
-    {SCHEDULER_GRID_ENGINE, "qrsh", "-inherit -V", "$SGE_BINARY_PATH $SGE_ROOT/bin/$ARC", .hosts = BY_NAME},
+    {SCHEDULER_GRID_ENGINE, "qrsh", "-inherit -v " PROXY_VARIABLES, "$SGE_BINARY_PATH $SGE_ROOT/bin/$ARC",
+     .hosts = BY_NAME},
 };
 
 // NULL if it is not installed.
@@ -131,7 +135,7 @@ status agent_begin_command(const struct agent *agent, const struct setup *setup,
     return OK;
 }
 
-// For sh and csh alike.
+// Backslashes quote for both sh and csh.
 void agent_add_word(const struct agent *agent, struct strings *command, const char *word)
 {
     static const char plain[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_/.,:@+-";

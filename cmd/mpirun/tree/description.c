@@ -78,6 +78,7 @@ static void code_setup(struct coder *coder, struct setup *setup)
     code_text(coder, &setup->prefix);
     code_bytes(coder, job_secret, sizeof job_secret);
     code_bytes(coder, &setup->placement, sizeof setup->placement);
+    code_bytes(coder, &setup->inherited, sizeof setup->inherited);
     code_bytes(coder, &setup->scheduler, sizeof setup->scheduler);
     code_bytes(coder, &setup->verbose, sizeof setup->verbose);
     code_bytes(coder, &setup->measure, sizeof setup->measure);
@@ -173,6 +174,7 @@ bool launch_unpack(struct launch *launch, const char *data, size_t bytes, int ho
 
 void setup_apply_settings(const struct setup *setup)
 {
+    process_inherit(&setup->inherited);
     for (char **entry = setup->settings; *entry; entry++)
         putenv(*entry);
     status result = settings_load();

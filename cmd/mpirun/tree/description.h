@@ -3,8 +3,9 @@
 
 #include "boot/boot.h"
 #include "mpirun/plan/plan.h"
+#include "mpirun/process.h"
 
-// Made by mpirun. A daemon gets it from the remote shell's input, and no packet ever holds it.
+// The key of the ranks' connections to each other. mpirun makes it, and sends it with the setup.
 extern uint8_t job_secret[JOB_SECRET_BYTES];
 
 struct setup {
@@ -13,6 +14,7 @@ struct setup {
     char **settings;       // from settings_export
     char *prefix;          // of Dunlin, on the other hosts
     struct placement placement;
+    struct inheritance inherited; // by mpirun
     int32_t scheduler, verbose;
     int32_t measure;     // each daemon answers with its host's shape
     int32_t first_local; // host 0 is mpirun's own
@@ -35,7 +37,9 @@ struct launch {
         int32_t rank_count, app_count, universe_size;
         int32_t stdin_rank;
         int32_t stdin_is_inherited; // its reader gets mpirun's own descriptor
-        int32_t stdout_is_terminal, merge_stderr, report_bindings, inherit_environment;
+        int32_t stdout_is_terminal, stderr_is_terminal;
+        int32_t terminal_size; // see output_terminal_size
+        int32_t merge_stderr, report_bindings, inherit_environment;
         int32_t is_profiled, is_debugged;
         int64_t trace_share; // of each rank, in bytes; 0 with no trace
         int64_t epoch;       // when the first mpirun started, by clock_of_day
@@ -56,5 +60,5 @@ char *launch_pack(const struct launch *launch, uint32_t *bytes);
 bool setup_unpack(struct setup *setup, const char *data, size_t bytes);
 bool launch_unpack(struct launch *launch, const char *data, size_t bytes, int host_count);
 
-// Makes mpirun's settings this process's own.
+// Makes mpirun's settings, and what it inherited, this process's own.
 void setup_apply_settings(const struct setup *setup);

@@ -12,11 +12,11 @@ enum packet_kind {
     PACKET_DEBUGGER_READY, // the ranks may leave MPI_Init
     PACKET_INPUT,          // for the ranks that read it; no data: the end of it
     PACKET_PAUSE,          // value: whether to stop reading the ranks' output
-    PACKET_SIGNAL,         // value: the one to pass on
-    PACKET_END,            // likewise, before ranks are killed; in place of the rank: the job's exit status
-    PACKET_QUESTION,       // value: a serial number; data: JSON
-    PACKET_GRANTED,        // a rank's request; value: its serial number
-    PACKET_DENIED,         // likewise
+    PACKET_SIGNAL,         // value: the one to pass on; in place of the rank: the size of the terminal
+    PACKET_END,      // value: likewise, and in the end SIGKILL; in place of the rank: the job's exit status
+    PACKET_QUESTION, // value: a serial number; data: JSON
+    PACKET_GRANTED,  // a rank's request; value: its serial number
+    PACKET_DENIED,   // likewise
 
     // Up
     PACKET_SHAPE,        // data: struct host_shape

@@ -387,18 +387,29 @@ static status open_worker(void)
     return check(ucx.ucp_worker_get_efd(worker, &ucx_carrier.descriptor), "ucp_worker_get_efd");
 }
 
-// While it reports errors, UCX sends long payloads over TCP in segments, with a system call for each. Their
-// size has one name in the environment, but several in ucp_config_modify, depending on the version.
-static status open_worker_with_long_segments(void)
+// The options of UCX's transports have one name in the environment, but several in ucp_config_modify,
+// depending on the version. The user's own values win.
+static status open_worker_with_defaults(bool has_tcp)
 {
-    static const char *const sizes[] = {"UCX_TCP_TX_SEG_SIZE", "UCX_TCP_RX_SEG_SIZE"};
-    if (getenv(sizes[0]) || getenv(sizes[1]))
-        return open_worker();
-    for (size_t i = 0; i < LENGTH(sizes); i++)
-        setenv(sizes[i], "260k", true);
+    // While it reports errors, UCX makes a system call for each TCP segment. Its keepalives would also end an
+    // idle connection after 30 s of an outage.
+    enum { PROBES = 100 };
+    SCOPED char *interval = format_string("%ds", (int)settings.silence_timeout / PROBES + 2);
+    const char *segment = getenv("UCX_TCP_TX_SEG_SIZE") || getenv("UCX_TCP_RX_SEG_SIZE") ? NULL : "260k";
+    const char *defaults[][2] = {{"UCX_TCP_TX_SEG_SIZE", segment},
+                                 {"UCX_TCP_RX_SEG_SIZE", segment},
+                                 {"UCX_TCP_KEEPINTVL", interval},
+                                 {"UCX_TCP_KEEPCNT", "100"}};
+    for (size_t i = 0; i < LENGTH(defaults); i++) {
+        if (!has_tcp || getenv(defaults[i][0]))
+            defaults[i][1] = NULL;
+        if (defaults[i][1])
+            setenv(defaults[i][0], defaults[i][1], true);
+    }
     status result = open_worker();
-    for (size_t i = 0; i < LENGTH(sizes); i++)
-        unsetenv(sizes[i]);
+    for (size_t i = 0; i < LENGTH(defaults); i++)
+        if (defaults[i][1])
+            unsetenv(defaults[i][0]);
     return result;
 }
 
@@ -435,7 +446,7 @@ status ucx_open(bool insisted, bool has_adapter, struct opening *opening)
     ucx_carrier.device_kind = takes_cuda_memory() ? &cuda_kind : NULL;
     bool has_tcp = false;
     TRY(list_devices(insisted, opening->note, &has_tcp));
-    TRY(has_tcp ? open_worker_with_long_segments() : open_worker());
+    TRY(open_worker_with_defaults(has_tcp));
     return find_address(opening);
 }
 
