@@ -92,79 +92,79 @@ static status end(struct file *file, struct message_status *message_status)
     return request_finish(&file->split, message_status);
 }
 
-// `memory` is the type that the call's buffer points to.
-#define BLOCKING(name, memory, form)                                                                         \
-    status name(struct file *file, memory *base, int64_t count, struct datatype *type,                       \
+// `pointer` is the type of the call's buffer.
+#define BLOCKING(name, pointer, form)                                                                        \
+    status name(struct file *file, pointer base, int64_t count, struct datatype *type,                       \
                 struct message_status *message_status)                                                       \
     {                                                                                                        \
         return run((struct file_arguments){file, form, 0, base, count, type}, message_status);               \
     }
-#define BLOCKING_AT(name, memory, form)                                                                      \
-    status name(struct file *file, int64_t offset, memory *base, int64_t count, struct datatype *type,       \
+#define BLOCKING_AT(name, pointer, form)                                                                     \
+    status name(struct file *file, int64_t offset, pointer base, int64_t count, struct datatype *type,       \
                 struct message_status *message_status)                                                       \
     {                                                                                                        \
         return run((struct file_arguments){file, AT | (form), offset, base, count, type}, message_status);   \
     }
-#define NONBLOCKING(name, memory, form)                                                                      \
-    status name(struct file *file, memory *base, int64_t count, struct datatype *type,                       \
+#define NONBLOCKING(name, pointer, form)                                                                     \
+    status name(struct file *file, pointer base, int64_t count, struct datatype *type,                       \
                 struct request **request)                                                                    \
     {                                                                                                        \
         return start((struct file_arguments){file, form, 0, base, count, type}, request);                    \
     }
-#define NONBLOCKING_AT(name, memory, form)                                                                   \
-    status name(struct file *file, int64_t offset, memory *base, int64_t count, struct datatype *type,       \
+#define NONBLOCKING_AT(name, pointer, form)                                                                  \
+    status name(struct file *file, int64_t offset, pointer base, int64_t count, struct datatype *type,       \
                 struct request **request)                                                                    \
     {                                                                                                        \
         return start((struct file_arguments){file, AT | (form), offset, base, count, type}, request);        \
     }
-#define BEGIN(name, memory, form)                                                                            \
-    status name(struct file *file, memory *base, int64_t count, struct datatype *type)                       \
+#define BEGIN(name, pointer, form)                                                                           \
+    status name(struct file *file, pointer base, int64_t count, struct datatype *type)                       \
     {                                                                                                        \
         return begin((struct file_arguments){file, form, 0, base, count, type});                             \
     }
-#define BEGIN_AT(name, memory, form)                                                                         \
-    status name(struct file *file, int64_t offset, memory *base, int64_t count, struct datatype *type)       \
+#define BEGIN_AT(name, pointer, form)                                                                        \
+    status name(struct file *file, int64_t offset, pointer base, int64_t count, struct datatype *type)       \
     {                                                                                                        \
         return begin((struct file_arguments){file, AT | (form), offset, base, count, type});                 \
     }
-#define END(name, memory)                                                                                    \
-    status name(struct file *file, UNUSED memory *base, struct message_status *message_status)               \
+#define END(name, pointer)                                                                                   \
+    status name(struct file *file, UNUSED pointer base, struct message_status *message_status)               \
     {                                                                                                        \
         return end(file, message_status);                                                                    \
     }
 
-BLOCKING(api_file_read, void, READ)
-NONBLOCKING(api_file_iread, void, READ)
-BLOCKING_AT(api_file_read_at, void, READ)
-NONBLOCKING_AT(api_file_iread_at, void, READ)
-BLOCKING(api_file_read_shared, void, READ | SHARED)
-NONBLOCKING(api_file_iread_shared, void, READ | SHARED)
-BLOCKING(api_file_read_all, void, READ | ALL)
-NONBLOCKING(api_file_iread_all, void, READ | ALL)
-BEGIN(api_file_read_all_begin, void, READ | ALL)
-END(api_file_read_all_end, void)
-BLOCKING_AT(api_file_read_at_all, void, READ | ALL)
-NONBLOCKING_AT(api_file_iread_at_all, void, READ | ALL)
-BEGIN_AT(api_file_read_at_all_begin, void, READ | ALL)
-END(api_file_read_at_all_end, void)
-BLOCKING(api_file_read_ordered, void, READ | SHARED | ALL)
-BEGIN(api_file_read_ordered_begin, void, READ | SHARED | ALL)
-END(api_file_read_ordered_end, void)
+BLOCKING(api_file_read, void *, READ)
+NONBLOCKING(api_file_iread, void *, READ)
+BLOCKING_AT(api_file_read_at, void *, READ)
+NONBLOCKING_AT(api_file_iread_at, void *, READ)
+BLOCKING(api_file_read_shared, void *, READ | SHARED)
+NONBLOCKING(api_file_iread_shared, void *, READ | SHARED)
+BLOCKING(api_file_read_all, void *, READ | ALL)
+NONBLOCKING(api_file_iread_all, void *, READ | ALL)
+BEGIN(api_file_read_all_begin, void *, READ | ALL)
+END(api_file_read_all_end, void *)
+BLOCKING_AT(api_file_read_at_all, void *, READ | ALL)
+NONBLOCKING_AT(api_file_iread_at_all, void *, READ | ALL)
+BEGIN_AT(api_file_read_at_all_begin, void *, READ | ALL)
+END(api_file_read_at_all_end, void *)
+BLOCKING(api_file_read_ordered, void *, READ | SHARED | ALL)
+BEGIN(api_file_read_ordered_begin, void *, READ | SHARED | ALL)
+END(api_file_read_ordered_end, void *)
 
-BLOCKING(api_file_write, const void, WRITE)
-NONBLOCKING(api_file_iwrite, const void, WRITE)
-BLOCKING_AT(api_file_write_at, const void, WRITE)
-NONBLOCKING_AT(api_file_iwrite_at, const void, WRITE)
-BLOCKING(api_file_write_shared, const void, WRITE | SHARED)
-NONBLOCKING(api_file_iwrite_shared, const void, WRITE | SHARED)
-BLOCKING(api_file_write_all, const void, WRITE | ALL)
-NONBLOCKING(api_file_iwrite_all, const void, WRITE | ALL)
-BEGIN(api_file_write_all_begin, const void, WRITE | ALL)
-END(api_file_write_all_end, const void)
-BLOCKING_AT(api_file_write_at_all, const void, WRITE | ALL)
-NONBLOCKING_AT(api_file_iwrite_at_all, const void, WRITE | ALL)
-BEGIN_AT(api_file_write_at_all_begin, const void, WRITE | ALL)
-END(api_file_write_at_all_end, const void)
-BLOCKING(api_file_write_ordered, const void, WRITE | SHARED | ALL)
-BEGIN(api_file_write_ordered_begin, const void, WRITE | SHARED | ALL)
-END(api_file_write_ordered_end, const void)
+BLOCKING(api_file_write, const void *, WRITE)
+NONBLOCKING(api_file_iwrite, const void *, WRITE)
+BLOCKING_AT(api_file_write_at, const void *, WRITE)
+NONBLOCKING_AT(api_file_iwrite_at, const void *, WRITE)
+BLOCKING(api_file_write_shared, const void *, WRITE | SHARED)
+NONBLOCKING(api_file_iwrite_shared, const void *, WRITE | SHARED)
+BLOCKING(api_file_write_all, const void *, WRITE | ALL)
+NONBLOCKING(api_file_iwrite_all, const void *, WRITE | ALL)
+BEGIN(api_file_write_all_begin, const void *, WRITE | ALL)
+END(api_file_write_all_end, const void *)
+BLOCKING_AT(api_file_write_at_all, const void *, WRITE | ALL)
+NONBLOCKING_AT(api_file_iwrite_at_all, const void *, WRITE | ALL)
+BEGIN_AT(api_file_write_at_all_begin, const void *, WRITE | ALL)
+END(api_file_write_at_all_end, const void *)
+BLOCKING(api_file_write_ordered, const void *, WRITE | SHARED | ALL)
+BEGIN(api_file_write_ordered_begin, const void *, WRITE | SHARED | ALL)
+END(api_file_write_ordered_end, const void *)
