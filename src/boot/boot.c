@@ -4,8 +4,8 @@
 #include "base/settings.h"
 #include "boot/daemon.h"
 #include "boot/foreign.h"
+#include "boot/liveness.h"
 #include "boot/local_socket.h"
-#include "boot/roll_call.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -26,7 +26,7 @@ static int daemon_socket = -1;
 static struct host_file *host_file; // NULL with no daemon
 static pid_t adopted_process;       // this one, if it is adopted; not a child that it forks
 static bool is_in_use, in_barrier;
-static atomic_bool is_leaving; // the daemon's last notes are not for a thread that still polls
+static atomic_bool is_leaving; // stops other threads from polling, and so from taking the daemon's last notes
 static const char *cards;
 static size_t card_distance;
 
@@ -98,8 +98,8 @@ static status take_welcome(const struct note *welcome, int rank)
     if (welcome->file_count > 2 && !(job.ledger = map_file(welcome->files[2], PROT_READ | PROT_WRITE)))
         return fail(MPI_ERR_NO_MEM, "cannot map the memory for the profile: %m");
 
-    // Output goes to a pipe, and what stdio holds back would be lost if the job were ended. A buffer of one
-    // byte is what the program gets by asking for none.
+    // stdout is a pipe, so stdio would buffer it fully and lose it if the job were killed. A buffer of one
+    // byte means that the program has asked for no buffering.
     static const int modes[] = {_IONBF, _IOLBF, _IOFBF};
     if (__fbufsize(stdout) != 1 && settings_load() == OK)
         setvbuf(stdout, NULL, modes[settings.stream_buffering], 0);
@@ -122,7 +122,7 @@ status daemon_join(int connection, int rank, bool adopted)
     struct note reply;
     enum receipt receipt;
     while ((receipt = note_receive(daemon_socket, &reply)) == NOTHING_YET)
-        roll_call_await(daemon_socket, INT64_MAX);
+        liveness_await(daemon_socket, INT64_MAX);
     if (receipt == RECEIVED && reply.kind == NOTE_WELCOME) {
         adopted_process = adopted ? getpid() : 0;
         return job.size ? keep_own_job(&reply) : take_welcome(&reply, rank);
@@ -211,7 +211,7 @@ static void take_release(const struct note *release)
     in_barrier = false;
 }
 
-// Another thread may hold the stream for good.
+// It does not wait for the lock, which another thread may never release.
 static void flush_output(void)
 {
     if (ftrylockfile(stdout) == 0) {
@@ -240,7 +240,7 @@ void boot_poll(void)
     enum receipt receipt;
     while ((receipt = note_receive(daemon_socket, &note)) == RECEIVED)
         take_note(&note);
-    // Whoever outlived the daemon reports it.
+    // mpirun or this host's proxy reports the daemon's death.
     if (receipt == PEER_GONE)
         _exit(1);
 }
@@ -259,8 +259,9 @@ static int await_end_of_job(void)
     return 0;
 }
 
-// Another launcher kills our daemons once the ranks beside them are gone, and a singleton's mpirun should not
-// outlive it. So adopted ranks leave together. This runs after the program's exit handlers and destructors.
+// Adopted ranks wait for each other at exit, because their launcher kills a host's daemon as soon as that
+// host's ranks are gone. A singleton waits too, so that its mpirun does not outlive it. This runs after the
+// program's own exit handlers and destructors.
 __attribute__((destructor)) static void leave_together(void)
 {
     if (!adopted_process || adopted_process != getpid())

@@ -7,8 +7,8 @@
 #include "base/text.h"
 #include "boot/ancestors.h"
 #include "boot/daemon.h"
+#include "boot/liveness.h"
 #include "boot/local_socket.h"
-#include "boot/roll_call.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,10 +24,10 @@
 
 enum { NAME_DIGITS = 16, SECRET_DIGITS = 2 * JOB_SECRET_BYTES, CONNECT_TRIES = 1000 };
 
-// As text it is these three, one after another.
-struct invitation {
+// The contact string is these three fields, one after another.
+struct contact {
     char name[NAME_DIGITS], secret[SECRET_DIGITS];
-    char contact[INVITATION_BYTES - NAME_DIGITS - SECRET_DIGITS];
+    char address[CONTACT_BYTES - NAME_DIGITS - SECRET_DIGITS];
 };
 
 int number_in_variable(const char *name, int otherwise)
@@ -48,12 +48,12 @@ int foreign_rank(void)
 
 void await_other_ranks(int descriptor, int rank)
 {
-    // Two of them say it, since one may be the rank that is missing.
-    if (!roll_call_await(descriptor, clock_now() + settings.join_timeout * SECOND) && rank < 2)
+    // Ranks 0 and 1 both warn, since either may be the one that is missing.
+    if (!liveness_await(descriptor, clock_now() + settings.join_timeout * SECOND) && rank < 2)
         dprintf(STDERR_FILENO,
                 "dunlin: rank %d on %s: has waited %d s in MPI_Init for ranks that have not called it\n",
                 rank, boot_host_name(0), (int)settings.join_timeout);
-    roll_call_await(descriptor, INT64_MAX);
+    liveness_await(descriptor, INT64_MAX);
 }
 
 // ---- Starting mpirun
@@ -64,7 +64,7 @@ static int spawn_mpirun(char *const *argv, int channel, int listener)
     for (char **entry = environ; entry && *entry; entry++)
         strings_add(&environment, duplicate_string(*entry));
 
-    // Copies above the places that they go to cannot overwrite each other.
+    // Both are first copied to higher numbers, so that one dup2 cannot overwrite the other's source.
     int copies[] = {fcntl(channel, F_DUPFD_CLOEXEC, PASSED_DESCRIPTOR + 1),
                     fcntl(listener, F_DUPFD_CLOEXEC, PASSED_DESCRIPTOR + 1)};
     posix_spawn_file_actions_t actions;
@@ -78,29 +78,28 @@ static int spawn_mpirun(char *const *argv, int channel, int listener)
     posix_spawn_file_actions_destroy(&actions);
     close(copies[0]);
     close(copies[1]);
-    // It goes on in a process of its own, so that the program is left with no child that it did not start.
+    // mpirun forks and its first process exits, so the program is left with no child that it did not start.
     if (!error)
         TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
     return error;
 }
 
-// Rank 0's is the root of the tree, and fills in the invitation's contact. The others are relays.
-static status start_mpirun(const struct placing *placing, struct invitation *invitation, int listener)
+// Rank 0's is the root of the tree, and fills in the contact's address. The others are relays.
+static status start_mpirun(const struct task *task, struct contact *contact, int listener)
 {
     SCOPED char *program = format_string("%s/bin/mpirun", install_prefix());
-    SCOPED char *rank = format_string("%d", placing->rank), *size = format_string("%d", placing->size);
-    char *contact = placing->rank ? invitation->contact : placing->on_one_host ? NO_CONTACT : "";
+    SCOPED char *rank = format_string("%d", task->rank), *size = format_string("%d", task->size);
+    char *address = task->rank ? contact->address : task->on_one_host ? NO_CONTACT : "";
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         return fail(MPI_ERR_OTHER, "cannot start %s: %m", program);
-    send(ends[0], invitation->secret, SECRET_DIGITS, MSG_NOSIGNAL);
-    int error = spawn_mpirun((char *[]){program, ADOPT_OPTION, DUNLIN_VERSION, rank, contact, size, NULL},
+    send(ends[0], contact->secret, SECRET_DIGITS, MSG_NOSIGNAL);
+    int error = spawn_mpirun((char *[]){program, ADOPT_OPTION, DUNLIN_VERSION, rank, address, size, NULL},
                              ends[1], listener);
     close(ends[1]);
     ssize_t got = 1;
-    if (!error && placing->rank == 0)
-        got = TEMP_FAILURE_RETRY(
-            recv(ends[0], invitation->contact, sizeof invitation->contact - 1, MSG_WAITALL));
+    if (!error && task->rank == 0)
+        got = TEMP_FAILURE_RETRY(recv(ends[0], contact->address, sizeof contact->address - 1, MSG_WAITALL));
     close(ends[0]);
     if (error || got <= 0)
         return fail(MPI_ERR_OTHER, "cannot start %s: %s", program, error ? strerror(error) : "it failed");
@@ -110,12 +109,12 @@ static status start_mpirun(const struct placing *placing, struct invitation *inv
 // ---- Joining
 
 // Whichever rank of a host gets the socket's name starts the host's daemon, and hands the socket to it.
-static status reach_daemon(const struct placing *placing, struct invitation *invitation, int *connection)
+static status reach_daemon(const struct task *task, struct contact *contact, int *connection)
 {
-    SCOPED char *name = format_string("dunlin-%.*s", NAME_DIGITS, invitation->name);
+    SCOPED char *name = format_string("dunlin-%.*s", NAME_DIGITS, contact->name);
     int listener = local_listen(name);
     if (listener >= 0) {
-        status result = start_mpirun(placing, invitation, listener);
+        status result = start_mpirun(task, contact, listener);
         close(listener);
         TRY(result);
     }
@@ -128,40 +127,40 @@ static status reach_daemon(const struct placing *placing, struct invitation *inv
     return OK;
 }
 
-static status invite(const struct placing *placing, struct invitation *invitation, int *connection)
+static status start_root(const struct task *task, struct contact *contact, int *connection)
 {
     uint8_t random[(NAME_DIGITS + SECRET_DIGITS) / 2];
     randombytes_buf(random, sizeof random);
-    sodium_bin2hex((char *)invitation, sizeof *invitation, random, sizeof random);
-    return reach_daemon(placing, invitation, connection);
+    sodium_bin2hex((char *)contact, sizeof *contact, random, sizeof random);
+    return reach_daemon(task, contact, connection);
 }
 
-static status meet(const struct foreign_launcher *launcher, const struct placing *placing)
+static status join_through(const struct foreign_launcher *launcher, const struct task *task)
 {
-    struct invitation invitation = {0};
-    if (placing->size == 1)
-        return launcher->share(placing, (char *)&invitation);
+    struct contact contact = {0};
+    if (task->size == 1)
+        return launcher->share(task, (char *)&contact);
     int connection = -1;
-    // The others hear of a failure too, since srun would leave them waiting.
-    status invited = placing->rank == 0 ? invite(placing, &invitation, &connection) : OK;
-    if (invited)
-        invitation = (struct invitation){.name = "none"};
-    status shared = launcher->share(placing, (char *)&invitation);
-    TRY(invited ? invited : shared);
-    if (!invitation.contact[0])
+    // If rank 0 fails, it still shares a contact, with no address. srun would leave the others waiting.
+    status started = task->rank == 0 ? start_root(task, &contact, &connection) : OK;
+    if (started)
+        contact = (struct contact){.name = "none"};
+    status shared = launcher->share(task, (char *)&contact);
+    TRY(started ? started : shared);
+    if (!contact.address[0])
         return fail(MPI_ERR_OTHER, "rank 0 could not start the job, and says why");
-    if (placing->rank != 0)
-        TRY(reach_daemon(placing, &invitation, &connection));
-    TRY(daemon_join(connection, placing->rank, true));
-    job.app_number = placing->app_number;
+    if (task->rank != 0)
+        TRY(reach_daemon(task, &contact, &connection));
+    TRY(daemon_join(connection, task->rank, true));
+    job.app_number = task->app_number;
     return OK;
 }
 
 status foreign_adopt_singleton(void)
 {
-    struct invitation invitation = {0};
+    struct contact contact = {0};
     int connection = -1;
-    TRY(invite(&(struct placing){.size = 1, .on_one_host = true}, &invitation, &connection));
+    TRY(start_root(&(struct task){.size = 1, .on_one_host = true}, &contact, &connection));
     return daemon_join(connection, 0, true);
 }
 
@@ -171,7 +170,7 @@ static bool has_pmi_socket(void)
     return fstat(number_in_variable("PMI_FD", -1), &facts) == 0 && S_ISSOCK(facts.st_mode);
 }
 
-// Running as so many jobs of one rank would look like success.
+// Under a launcher that cannot be reached, each process would run as a singleton and seem to succeed.
 static status refuse_other_launchers(void)
 {
     static const char *const sizes[] = {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE",
@@ -219,15 +218,14 @@ status foreign_join(void)
     else
         return refuse_other_launchers();
 
-    struct placing placing = {0};
-    TRY(launcher->open(&placing));
-    if (placing.rank < 0 || placing.rank >= placing.size)
-        return fail(MPI_ERR_OTHER, "the launcher made this process rank %d of %d", placing.rank,
-                    placing.size);
-    roll_call_begin(&placing);
-    status result = meet(launcher, &placing);
+    struct task task = {0};
+    TRY(launcher->open(&task));
+    if (task.rank < 0 || task.rank >= task.size)
+        return fail(MPI_ERR_OTHER, "the launcher made this process rank %d of %d", task.rank, task.size);
+    liveness_begin(&task);
+    status result = join_through(launcher, &task);
     if (launcher->joined)
-        launcher->joined(&placing);
+        launcher->joined(&task);
     // Programs that this one starts are singletons.
     SCOPED char *launchers = launchers_describe(environ);
     setenv(LAUNCHERS_VARIABLE, launchers, true);

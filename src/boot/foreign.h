@@ -1,23 +1,25 @@
 // Ranks that another launcher started, such as srun, start mpirun and its daemons themselves and are adopted.
 //
-// So the other launcher only has to carry one string, the invitation, from rank 0 to the others. After that
-// the job runs as any other does, with the same reports.
+// So the other launcher only has to carry one string from rank 0 to the others: the contact, which holds
+// the address of rank 0's mpirun and the job's secret. After that the job runs as any other does, with the
+// same reports.
 #pragma once
 
 #include "base/status.h"
 
-enum { INVITATION_BYTES = 1000 };
+enum { CONTACT_BYTES = 1000 };
 
-struct placing {
+// What the launcher says about this process.
+struct task {
     int rank, size, app_number;
     bool on_one_host; // false if not known
 };
 
 struct foreign_launcher {
-    status (*open)(struct placing *placing);
-    // Rank 0 gives the invitation, and the others get it. In a job of one rank it only closes what is open.
-    status (*share)(const struct placing *placing, char invitation[INVITATION_BYTES]);
-    void (*joined)(const struct placing *placing); // optional; also after a failure
+    status (*open)(struct task *task);
+    // Rank 0 gives the contact, and the others get it. In a job of one rank it only closes what is open.
+    status (*share)(const struct task *task, char contact[CONTACT_BYTES]);
+    void (*joined)(const struct task *task); // optional; also after a failure
 };
 
 INTERNAL const struct foreign_launcher pmix_launcher, pmi1_launcher, slurm_launcher;
@@ -41,7 +43,7 @@ status foreign_adopt_singleton(void);
 // `otherwise` unless the variable holds a number.
 int number_in_variable(const char *name, int otherwise);
 
-// Of plain srun, if there is one.
+// Removes the file through which plain srun's tasks get the contact, if there is one.
 void slurm_remove_meeting_file(void);
 
 // Waits for an answer that needs all ranks, and warns if that takes long.

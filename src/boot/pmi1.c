@@ -46,13 +46,13 @@ static status ask(const char *request)
     return OK;
 }
 
-static status open_pmi(struct placing *placing)
+static status open_pmi(struct task *task)
 {
     server = number_in_variable("PMI_FD", -1);
-    own_rank = placing->rank = number_in_variable("PMI_RANK", -1);
-    placing->size = number_in_variable("PMI_SIZE", 0);
+    own_rank = task->rank = number_in_variable("PMI_RANK", -1);
+    task->size = number_in_variable("PMI_SIZE", 0);
     int here = number_in_variable("MPI_LOCALNRANKS", 0); // Hydra's
-    placing->on_one_host = here ? here == placing->size : number_in_variable("SLURM_STEP_NUM_NODES", 0) == 1;
+    task->on_one_host = here ? here == task->size : number_in_variable("SLURM_STEP_NUM_NODES", 0) == 1;
     status greeting = ask("cmd=init pmi_version=1 pmi_subversion=1");
     if (greeting)
         return fail(MPI_ERR_OTHER,
@@ -62,22 +62,22 @@ static status open_pmi(struct placing *placing)
     TRY(ask("cmd=get_appnum"));
     char number[16];
     if (find_in_reply("appnum", number, sizeof number))
-        placing->app_number = (int)larger(strtol(number, NULL, 10), 0);
+        task->app_number = (int)larger(strtol(number, NULL, 10), 0);
     TRY(ask("cmd=get_my_kvsname"));
     find_in_reply("kvsname", space, sizeof space);
     return OK;
 }
 
-static status share(const struct placing *placing, char invitation[INVITATION_BYTES])
+static status share(const struct task *task, char contact[CONTACT_BYTES])
 {
-    SCOPED char *put = format_string("cmd=put kvsname=%s key=dunlin value=%s", space, invitation);
+    SCOPED char *put = format_string("cmd=put kvsname=%s key=dunlin value=%s", space, contact);
     SCOPED char *get = format_string("cmd=get kvsname=%s key=dunlin", space);
-    if (*invitation)
+    if (*contact)
         TRY(ask(put));
     TRY(ask("cmd=barrier_in"));
-    if (placing->rank != 0) {
+    if (task->rank != 0) {
         TRY(ask(get));
-        find_in_reply("value", invitation, INVITATION_BYTES);
+        find_in_reply("value", contact, CONTACT_BYTES);
     }
     TRY(ask("cmd=finalize"));
     close(server);

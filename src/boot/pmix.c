@@ -16,7 +16,7 @@
 LIBRARY_FUNCTIONS(pmix, PMIX_FUNCTIONS);
 
 // The library's macros for its structures call functions that differ between versions, so none is used here.
-static const pmix_key_t invitation_key = "dunlin.invitation";
+static const pmix_key_t contact_key = "dunlin.contact";
 static pmix_proc_t self;
 
 static status check(const char *call, pmix_status_t code)
@@ -45,17 +45,17 @@ static int get_number(pmix_rank_t rank, const char *key)
     return number;
 }
 
-static status open_pmix(struct placing *placing)
+static status open_pmix(struct task *task)
 {
     status result = LIBRARY_LOAD(pmix, "libpmix.so.2");
     if (!result)
         result = check("PMIx_Init", pmix.PMIx_Init(&self, NULL, 0));
     if (result)
         return fail(MPI_ERR_OTHER, "the launcher speaks PMIx, but %s; " WITHOUT_PMIX, status_message(result));
-    placing->rank = (int)self.rank;
-    placing->size = get_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE);
-    placing->on_one_host = get_number(PMIX_RANK_WILDCARD, PMIX_LOCAL_SIZE) == placing->size;
-    placing->app_number = get_number(self.rank, PMIX_APPNUM);
+    task->rank = (int)self.rank;
+    task->size = get_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE);
+    task->on_one_host = get_number(PMIX_RANK_WILDCARD, PMIX_LOCAL_SIZE) == task->size;
+    task->app_number = get_number(self.rank, PMIX_APPNUM);
     return OK;
 }
 
@@ -84,28 +84,27 @@ static status fence(void)
     return code == PMIX_OPERATION_SUCCEEDED ? OK : check("waiting for all ranks in PMIx_Fence", code);
 }
 
-static status share(const struct placing *placing, char invitation[INVITATION_BYTES])
+static status share(const struct task *task, char contact[CONTACT_BYTES])
 {
-    if (*invitation)
-        TRY(check("PMIx_Put",
-                  pmix.PMIx_Put(PMIX_GLOBAL, invitation_key,
-                                &(pmix_value_t){.type = PMIX_STRING, .data.string = invitation})));
+    if (*contact)
+        TRY(check("PMIx_Put", pmix.PMIx_Put(PMIX_GLOBAL, contact_key,
+                                            &(pmix_value_t){.type = PMIX_STRING, .data.string = contact})));
     TRY(check("PMIx_Commit", pmix.PMIx_Commit()));
     TRY(fence());
-    if (placing->rank == 0)
+    if (task->rank == 0)
         return OK;
     pmix_value_t *value = NULL;
-    TRY(check("PMIx_Get", get(0, invitation_key, &value)));
+    TRY(check("PMIx_Get", get(0, contact_key, &value)));
     if (value->type == PMIX_STRING) {
-        snprintf(invitation, INVITATION_BYTES, "%s", value->data.string);
+        snprintf(contact, CONTACT_BYTES, "%s", value->data.string);
         free(value->data.string);
     }
     free(value);
     return OK;
 }
 
-// Only now has every rank got the invitation, which a server may forget when rank 0 leaves.
-static void close_pmix(UNUSED const struct placing *placing)
+// PMIx is closed only once every rank has joined, since a server may forget the contact when rank 0 leaves.
+static void close_pmix(UNUSED const struct task *task)
 {
     pmix.PMIx_Finalize(NULL, 0);
 }
@@ -114,7 +113,7 @@ const struct foreign_launcher pmix_launcher = {.open = open_pmix, .share = share
 
 #else
 
-static status refuse(UNUSED struct placing *placing)
+static status refuse(UNUSED struct task *task)
 {
     return fail(MPI_ERR_OTHER,
                 "the launcher speaks PMIx, but Dunlin was built without pmix.h; " WITHOUT_PMIX);

@@ -1,4 +1,4 @@
-// The last resort for passing a secret to other hosts: a file that only the user can read, in a shared
+// Passes a secret to other hosts where the launcher cannot: a file that only the user can read, in a shared
 // folder.
 #pragma once
 

@@ -9,8 +9,9 @@
 #define SOCKET_VARIABLE "DUNLIN_JOB_SOCKET"
 #define RANK_VARIABLE "DUNLIN_JOB_RANK"
 
-// A rank may itself run srun or the like, whose processes then inherit our variables but are not ours. This
-// one records the other launchers that were there before the job, so that a later one can be told from them.
+// A rank may itself run srun or the like, whose tasks inherit our variables but are not our ranks. This
+// variable lists the other launchers' variables as they were when the rank started, so that a newer launcher
+// can be detected.
 #define LAUNCHERS_VARIABLE "DUNLIN_JOB_LAUNCHERS"
 char *launchers_describe(char *const *environment);
 bool launchers_have_new_one(void);

@@ -1,12 +1,12 @@
-// Plain srun, which offers no PMI. The invitation goes through a private file in a folder that all hosts
+// Plain srun, which offers no PMI. The contact goes through a private file in a folder that all hosts
 // share.
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/settings.h"
 #include "boot/foreign.h"
+#include "boot/liveness.h"
 #include "boot/private_file.h"
 #include "boot/protocol.h"
-#include "boot/roll_call.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -15,11 +15,11 @@ static const int64_t FIRST_PAUSE = MILLISECOND, LONGEST_PAUSE = 200 * MILLISECON
 
 static char *path;
 
-static status open_step(struct placing *placing)
+static status open_step(struct task *task)
 {
-    placing->rank = number_in_variable("SLURM_PROCID", -1);
-    placing->size = number_in_variable("SLURM_STEP_NUM_TASKS", 0);
-    placing->on_one_host = number_in_variable("SLURM_STEP_NUM_NODES", 0) == 1;
+    task->rank = number_in_variable("SLURM_PROCID", -1);
+    task->size = number_in_variable("SLURM_STEP_NUM_TASKS", 0);
+    task->on_one_host = number_in_variable("SLURM_STEP_NUM_NODES", 0) == 1;
     // srun's port tells a requeued job from its earlier run, and from the same number on another cluster. But
     // each part of a heterogeneous job has a port of its own.
     int run =
@@ -30,25 +30,25 @@ static status open_step(struct placing *placing)
     return OK;
 }
 
-static status await_invitation(char invitation[INVITATION_BYTES])
+static status await_contact(char contact[CONTACT_BYTES])
 {
     int64_t deadline = clock_now() + settings.join_timeout * SECOND;
-    for (int64_t pause = FIRST_PAUSE; !private_file_read(path, invitation, INVITATION_BYTES); pause *= 2) {
+    for (int64_t pause = FIRST_PAUSE; !private_file_read(path, contact, CONTACT_BYTES); pause *= 2) {
         if (errno != ENOENT || clock_now() > deadline)
             return fail(MPI_ERR_OTHER, "cannot read %s, which rank 0 should have written (%m). " SRUN_ADVICE,
                         path);
         pause = smaller(pause, LONGEST_PAUSE);
         usleep((useconds_t)(pause / MICROSECOND));
-        roll_call_take_turn_if_due(-1, deadline);
+        liveness_check_if_due(-1, deadline);
     }
     return OK;
 }
 
-static status share(const struct placing *placing, char invitation[INVITATION_BYTES])
+static status share(const struct task *task, char contact[CONTACT_BYTES])
 {
-    if (placing->rank != 0)
-        return await_invitation(invitation);
-    if (!private_file_write(path, invitation))
+    if (task->rank != 0)
+        return await_contact(contact);
+    if (!private_file_write(path, contact))
         return fail(MPI_ERR_OTHER, "cannot write %s for the other ranks (%m). " SRUN_ADVICE, path);
     return OK;
 }
@@ -59,9 +59,9 @@ void slurm_remove_meeting_file(void)
         unlink(path);
 }
 
-static void remove_file(const struct placing *placing)
+static void remove_file(const struct task *task)
 {
-    if (placing->rank == 0)
+    if (task->rank == 0)
         slurm_remove_meeting_file();
     free(path);
     path = NULL;

@@ -1,4 +1,4 @@
-#include "boot/roll_call.h"
+#include "boot/liveness.h"
 
 #include "base/clock.h"
 #include "base/memory.h"
@@ -26,18 +26,18 @@ static const char question[] =
 
 enum { NOBODY = -1, FIRST_TURN = 2, TURNS_PER_JOIN_TIMEOUT = 5, RANK_COLUMN = 4 };
 
-static struct placing own;
+static struct task own;
 static int64_t began, turn;
 
-void roll_call_begin(const struct placing *placing)
+void liveness_begin(const struct task *task)
 {
     if (!getenv("SLURM_STEP_ID") || getenv("SLURM_HET_SIZE") ||
-        number_in_variable("SLURM_STEP_NUM_TASKS", 0) != placing->size ||
-        number_in_variable("SLURM_PROCID", -1) != placing->rank)
+        number_in_variable("SLURM_STEP_NUM_TASKS", 0) != task->size ||
+        number_in_variable("SLURM_PROCID", -1) != task->rank)
         return;
-    own = *placing;
+    own = *task;
     began = clock_now();
-    // Neighbours die together, so a large prime scatters the turns over the hosts.
+    // Ranks of one host tend to die together, so a large prime scatters the turns over the hosts.
     turn = own.rank * INT64_C(2654435761) % own.size;
 }
 
@@ -49,7 +49,7 @@ static int64_t next_turn_time(void)
     return own.size && delay < (double)(INT64_MAX / 2) ? began + (int64_t)delay : INT64_MAX;
 }
 
-// NOBODY too if the answer is not whole.
+// Also gives NOBODY if some host has not answered.
 static int first_dead_rank(void)
 {
     FILE *answer = popen(question, "re"); // NOLINT(cert-env33-c)
@@ -78,9 +78,9 @@ static bool is_readable(int descriptor, int64_t nanoseconds)
     return ppoll(&(struct pollfd){.fd = descriptor, .events = POLLIN}, 1, &limit, NULL) > 0;
 }
 
-// A host that is slow to start its tasks looks like one whose tasks have died, but not twice. By the
-// deadline, ranks may have left because of it.
-void roll_call_take_turn_if_due(int descriptor, int64_t deadline)
+// A host that is slow to start its tasks looks as if they had died, so Slurm is asked twice, a second apart.
+// After the deadline nothing is concluded, since ranks may have exited because of the deadline itself.
+void liveness_check_if_due(int descriptor, int64_t deadline)
 {
     if (clock_now() < next_turn_time())
         return;
@@ -100,12 +100,12 @@ void roll_call_take_turn_if_due(int descriptor, int64_t deadline)
     _exit(1);
 }
 
-bool roll_call_await(int descriptor, int64_t until)
+bool liveness_await(int descriptor, int64_t until)
 {
     while (!is_readable(descriptor, smaller(until, next_turn_time()) - clock_now())) {
         if (clock_now() >= until)
             return false;
-        roll_call_take_turn_if_due(descriptor, INT64_MAX);
+        liveness_check_if_due(descriptor, INT64_MAX);
     }
     return true;
 }

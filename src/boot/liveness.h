@@ -5,10 +5,10 @@
 #include "boot/foreign.h"
 
 // It does nothing unless the ranks are the tasks of a Slurm step.
-void roll_call_begin(const struct placing *placing);
+void liveness_begin(const struct task *task);
 
 // It ends the step only before the deadline, and while the descriptor, which may be -1, is not readable.
-void roll_call_take_turn_if_due(int descriptor, int64_t deadline);
+void liveness_check_if_due(int descriptor, int64_t deadline);
 
 // Takes this rank's turns until the descriptor is readable. False if the clock reaches `until` first.
-bool roll_call_await(int descriptor, int64_t until);
+bool liveness_await(int descriptor, int64_t until);
