@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import run
+from harness import run, shell_script
 from running import parent_of, wait_until, wait_until_gone
 
 pytestmark = [pytest.mark.root, pytest.mark.sanitized]
@@ -23,7 +23,7 @@ CHAIN = ("--mca", "launch_fanout", 1)
         (lambda rank, daemon: daemon, "the daemon on node2 was killed by signal 9"),
         (lambda rank, daemon: parent_of(daemon), "lost the daemon on node2"),
     ],
-    ids=["rank", "daemon", "relay"],
+    ids=["rank", "daemon", "proxy"],
 )
 def test_a_kill_in_the_middle_of_the_tree_is_the_only_thing_reported(hosts, launcher, rank, victim, report):
     with hosts.running(launcher, *CHAIN, *THREE, rank, "stay", "/never") as job:
@@ -72,6 +72,18 @@ def test_a_silent_host_is_named_and_its_ranks_end_by_themselves(hosts, launcher)
         done = job.finish()
     assert done.returncode == 1
     assert re.fullmatch(r"dunlin: lost the daemon on node3: the host has been silent .*\n", done.stderr)
+
+
+def test_a_silent_host_is_not_waited_for_once_its_launch_agent_has_failed(hosts, launcher, tmp_path):
+    start = f'exec 3<&0; {hosts.remote_shell} "$@" <&3 >/dev/null 2>&1 &'
+    agent = shell_script(tmp_path / "agent", f"{start} until test -e {tmp_path}/dead; do sleep 0.02; done; exit 1")
+    script = "echo $PMI_RANK $$; exec sleep 600"
+    with hosts.running(launcher, "--mca", "remote_shell", agent, "-H", "node1,node2", "sh", "-c", script) as job:
+        job.read_processes(2)
+        hosts.cut("node2")
+        (tmp_path / "dead").touch()
+        done = job.finish()
+    assert (done.returncode, done.stderr) == (1, f"dunlin: lost the daemon on node2: {agent} exited with status 1\n")
 
 
 def test_an_outage_is_survived(hosts, launcher, rank, tmp_path):

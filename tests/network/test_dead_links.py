@@ -9,13 +9,14 @@ import time
 import pytest
 from harness import NO_SHARED_MEMORY, RXM, UCX
 from network import ONLY_IPV4
+from running import wait_until
 
 PROC_ABORTED = 42  # the exit status of links.c
 SILENCE = 3
 
 
 def cut_between_node2_and_node3(hosts, cut=True):
-    """Each sends the other's packets to a card that does not exist. Both still reach node1."""
+    """Each sends the other's packets to an adapter that does not exist. Both still reach node1."""
     for host, other in (("node2", 3), ("node3", 2)):
         entry = f"10.88.0.{other} dev eth0"
         hosts.shell(host, f"ip neigh replace {entry} lladdr 02:00:00:00:00:99" if cut else f"ip neigh del {entry}")
@@ -37,6 +38,20 @@ def test_an_outage_is_survived(hosts, launch, links, tmp_path):
         (tmp_path / "stop").touch()
         done = job.finish()
     assert (done.stdout, done.stderr) == ("ok\n", "")
+
+
+@pytest.mark.root
+def test_a_connection_that_is_begun_during_an_outage_is_made_afterwards(hosts, launch, links, tmp_path):
+    with hosts.running(*launch, *ONLY_IPV4, "--wdir", tmp_path, links, "late") as job:
+        assert job.stdout.readline() == "ready\n"
+        hosts.cut("node3")
+        hosts.shell("node2", "ip neigh flush all; echo 100 >/proc/sys/net/ipv4/neigh/eth0/retrans_time_ms")
+        (tmp_path / "stop").touch()
+        wait_until(lambda: re.search("FAILED|INCOMPLETE", hosts.shell("node2", "ip neigh")), "rank 1 tries to connect")
+        time.sleep(0.5)
+        hosts.heal("node3")
+        done = job.finish()
+    assert (done.stdout, done.returncode) == ("ok\n", 0)
 
 
 @pytest.mark.root
