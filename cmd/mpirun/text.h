@@ -1,4 +1,4 @@
-// Making text, for reports, profiles and orders.
+// Making text, for reports and profiles.
 #pragma once
 
 #include "base/status.h"
@@ -34,8 +34,8 @@ static inline size_t character_bytes(const char *text)
     return 0;
 }
 
-// Takes over `text`. Names come from the program, so they may hold anything, and JSON holds only UTF-8.
-static inline json_t *json_printable(char *text, bool has_lines)
+// Changes `text` in place. Names come from the program, so they may hold control characters or broken UTF-8.
+static inline char *make_printable(char *text, bool has_lines)
 {
     for (char *at = text; *at;) {
         unsigned char first = (unsigned char)*at;
@@ -45,7 +45,13 @@ static inline json_t *json_printable(char *text, bool has_lines)
             *at++ = '?';
         at += bytes;
     }
-    json_t *string = json_string(text);
+    return text;
+}
+
+// Takes over `text`.
+static inline json_t *json_printable(char *text, bool has_lines)
+{
+    json_t *string = json_string(make_printable(text, has_lines));
     free(text);
     return string;
 }

@@ -90,7 +90,7 @@ void host_file_create(bool crowded)
                                     .universe_size = facts->universe_size,
                                     .crowded = crowded,
                                     .board_offset = board_offset};
-    memcpy(host_file->secret, job_secret, sizeof job_secret);
+    memcpy(host_file->secret, host.setup.secret, sizeof host.setup.secret);
     snprintf(host_file->parent_port, sizeof host_file->parent_port, "%s", host.launch.parent_port);
     fill_tables();
 }

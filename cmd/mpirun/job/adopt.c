@@ -16,7 +16,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { VERSION_ARGUMENT, RANK_ARGUMENT, CONTACT_ARGUMENT, SIZE_ARGUMENT, ARGUMENT_COUNT };
+enum { VERSION_ARGUMENT, RANK_ARGUMENT, ADDRESS_ARGUMENT, SIZE_ARGUMENT, ARGUMENT_COUNT };
 enum { ABSENT = -1 };
 
 static struct setup setup;
@@ -117,16 +117,16 @@ static void on_listener_failure(const char *why)
 }
 
 // Rank 0 waits for this, and passes it on.
-static void announce_contact(bool on_one_host)
+static void announce_address(bool on_one_host)
 {
-    char contact[TCP_ADDRESS_TEXT_BYTES] = NO_CONTACT;
+    char address[TCP_ADDRESS_TEXT_BYTES] = NO_CONTACT;
     if (!on_one_host) {
         status result = listener_open(size, on_proxy, on_listener_failure);
         if (result)
             die("%s", status_message(result));
-        listener_describe(contact);
+        listener_describe(address);
     }
-    dprintf(STDIN_FILENO, "%s", contact);
+    dprintf(STDIN_FILENO, "%s", address);
     dup2(null_device(), STDIN_FILENO);
 }
 
@@ -149,15 +149,15 @@ _Noreturn static void run_root(bool on_one_host)
                            .settings = (char *[]){NULL},
                            .prefix = (char *)install_prefix(),
                            .first_local = true};
-    randombytes_buf(job_secret, sizeof job_secret);
+    randombytes_buf(setup.secret, sizeof setup.secret);
     static const struct plan plain;
     tree_fork_daemon(0);
     root_start(&setup, &plain, take_presence);
     add_host(0);
     tree_init(&setup, size, root_take);
-    announce_contact(on_one_host);
-    static struct trigger vigil = {.run = await_first_rank};
-    trigger_after(&vigil, 1);
+    announce_address(on_one_host);
+    static struct trigger next_check = {.run = await_first_rank};
+    trigger_after(&next_check, 1);
     loop_run();
 }
 
@@ -202,6 +202,6 @@ void adopt_run(int count, char **arguments)
     loop_hold_signals();
     loop_ignore_requests_to_end();
     if (rank == 0)
-        run_root(strcmp(arguments[CONTACT_ARGUMENT], NO_CONTACT) == 0);
-    proxy_serve(rank, arguments[CONTACT_ARGUMENT], true);
+        run_root(strcmp(arguments[ADDRESS_ARGUMENT], NO_CONTACT) == 0);
+    proxy_serve(rank, arguments[ADDRESS_ARGUMENT], true);
 }

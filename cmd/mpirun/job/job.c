@@ -168,7 +168,7 @@ void job_run(struct plan *job_plan)
     }
     choose_hosts();
     randombytes_buf(launch_token, sizeof launch_token);
-    randombytes_buf(job_secret, sizeof job_secret);
+    randombytes_buf(setup.secret, sizeof setup.secret);
 
     loop_hold_signals();
     if (setup.first_local)

@@ -5,14 +5,12 @@
 #include "mpirun/plan/plan.h"
 #include "mpirun/process.h"
 
-// The key of the ranks' connections to each other. mpirun makes it, and sends it with the setup.
-extern uint8_t job_secret[JOB_SECRET_BYTES];
-
 struct setup {
     int32_t host_count;
-    char **names, **users; // by host; a user may be empty
-    char **settings;       // from settings_export
-    char *prefix;          // of Dunlin, on the other hosts
+    char **names, **users;            // by host; a user may be empty
+    char **settings;                  // from settings_export
+    char *prefix;                     // of Dunlin, on the other hosts
+    uint8_t secret[JOB_SECRET_BYTES]; // the key of the ranks' connections to each other
     struct placement placement;
     struct inheritance inherited; // by mpirun
     int32_t scheduler, verbose;
