@@ -24,6 +24,21 @@ void contents_add_type(struct contents *contents, struct datatype *type)
     object_retain(&type->object);
 }
 
+void contents_mark_wide(struct contents *contents)
+{
+    switch (contents->combiner) {
+    case MPI_COMBINER_HVECTOR: contents->wide_count = 1; break;
+    case MPI_COMBINER_RESIZED: contents->wide_count = 2; break;
+    case MPI_COMBINER_HINDEXED:
+    case MPI_COMBINER_HINDEXED_BLOCK:
+    case MPI_COMBINER_STRUCT: contents->wide_count = contents->values[0]; break;
+    default: contents->wide_count = 0;
+    }
+    if (contents->large)
+        contents->wide_count = contents->value_count;
+    contents->first_wide = contents->value_count - contents->wide_count;
+}
+
 void contents_clear(struct contents *contents)
 {
     for (int64_t i = 0; i < contents->type_count; i++)

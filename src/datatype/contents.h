@@ -9,6 +9,10 @@ void contents_add(struct contents *contents, int64_t value);
 void contents_add_all(struct contents *contents, struct numbers values, int64_t count);
 void contents_add_type(struct contents *contents, struct datatype *type);
 
+// Marks the addresses at the end of the values as wide, or all values if `large`. The large-count forms of
+// the two array constructors mark theirs themselves.
+void contents_mark_wide(struct contents *contents);
+
 void contents_clear(struct contents *contents);
 
 // Checks the contents, and takes them over even when it fails. The new type has one handle.

@@ -17,12 +17,9 @@ static struct numbers integers(const int *array)
     return (struct numbers){(void *)array, false};
 }
 
-// For the constructors in which a large-count form widens every value, and the classic form has its addresses
-// last.
-static status make(struct contents *contents, int64_t address_count, struct datatype **type)
+static status make(struct contents *contents, struct datatype **type)
 {
-    contents->wide_count = contents->large ? contents->value_count : address_count;
-    contents->first_wide = contents->value_count - contents->wide_count;
+    contents_mark_wide(contents);
     return datatype_new(contents, type);
 }
 
@@ -32,7 +29,7 @@ status api_type_contiguous(int64_t count, struct datatype *old, struct datatype 
     struct contents contents = {.combiner = MPI_COMBINER_CONTIGUOUS, .large = large};
     contents_add(&contents, count);
     contents_add_type(&contents, old);
-    return make(&contents, 0, type);
+    return make(&contents, type);
 }
 
 static status make_vector(struct contents contents, int64_t count, int64_t length, int64_t stride,
@@ -41,7 +38,7 @@ static status make_vector(struct contents contents, int64_t count, int64_t lengt
     TRY(check_count(count));
     contents_add_all(&contents, (struct numbers){(int64_t[]){count, length, stride}, true}, 3);
     contents_add_type(&contents, old);
-    return make(&contents, contents.combiner == MPI_COMBINER_HVECTOR, type);
+    return make(&contents, type);
 }
 
 status api_type_vector(int64_t count, int64_t length, int64_t stride, struct datatype *old,
@@ -74,11 +71,10 @@ static status make_indexed(int combiner, int64_t count, struct numbers lengths, 
                            struct datatype *old, struct datatype **type, bool large)
 {
     bool one_length = combiner == MPI_COMBINER_INDEXED_BLOCK || combiner == MPI_COMBINER_HINDEXED_BLOCK;
-    bool in_bytes = combiner == MPI_COMBINER_HINDEXED || combiner == MPI_COMBINER_HINDEXED_BLOCK;
     struct contents contents = {.combiner = combiner, .large = large};
     TRY(add_blocks(&contents, count, lengths, one_length ? 1 : count, displacements));
     contents_add_type(&contents, old);
-    return make(&contents, in_bytes ? count : 0, type);
+    return make(&contents, type);
 }
 
 status api_type_indexed(int64_t count, struct numbers lengths, struct numbers displacements,
@@ -118,7 +114,7 @@ status api_type_create_struct(int64_t count, struct numbers lengths, struct numb
     TRY(add_blocks(&contents, count, lengths, count, displacements));
     for (int64_t i = 0; i < count; i++)
         contents_add_type(&contents, datatypes_get(members, i));
-    return make(&contents, count, type);
+    return make(&contents, type);
 }
 
 // Adds the number of dimensions and the sizes. The sizes are the first values that a large-count form widens.
@@ -179,7 +175,7 @@ status api_type_create_resized(struct datatype *old, int64_t lower_bound, int64_
     contents_add(&contents, lower_bound);
     contents_add(&contents, extent);
     contents_add_type(&contents, old);
-    return make(&contents, 2, type);
+    return make(&contents, type);
 }
 
 status api_type_dup(struct datatype *old, struct datatype **type)

@@ -1,9 +1,9 @@
-// A datatype's life after it is made, and questions about it.
+// Committing and freeing datatypes, and inquiries about them.
 #include "api/calls.h"
 #include "api/env/abi.h"
 #include "api/strings.h"
 #include "comm/attribute.h"
-#include "datatype/datatype.h"
+#include "datatype/contents.h"
 #include "engine/engine.h"
 
 #include <inttypes.h>
@@ -72,19 +72,6 @@ struct envelope_counts {
     int64_t integers, addresses, large_counts, types;
 };
 
-// Of a classic constructor's values, the last are addresses.
-static int64_t count_classic_addresses(const struct contents *contents)
-{
-    switch (contents->combiner) {
-    case MPI_COMBINER_HVECTOR: return 1;
-    case MPI_COMBINER_RESIZED: return 2;
-    case MPI_COMBINER_HINDEXED:
-    case MPI_COMBINER_HINDEXED_BLOCK:
-    case MPI_COMBINER_STRUCT: return contents->values[0];
-    default: return 0;
-    }
-}
-
 // The standard refuses a classic call on a type from a large-count constructor. But libraries built for Open
 // MPI 5 have only the classic calls, and may be given such a type by mpi4py, which uses the constructors if
 // it finds them.
@@ -94,8 +81,7 @@ static status contents_as_asked(const struct datatype *type, bool large_call, st
     if (large_call || !contents->large)
         return OK;
     contents->large = false;
-    contents->wide_count = count_classic_addresses(contents);
-    contents->first_wide = contents->value_count - contents->wide_count;
+    contents_mark_wide(contents);
     bool allowed = abi_identity.lenient;
     for (int64_t i = 0; allowed && i < contents->first_wide; i++)
         allowed = contents->values[i] == (int)contents->values[i];
