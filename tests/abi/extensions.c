@@ -49,7 +49,7 @@ TEST(agreement_is_the_and_of_the_other_sides_flags)
     int all = (1 << size) - 1;
     for (int blocking = 0; blocking < 2; blocking++) {
         EXPECT_EQUAL(agree(WORLD, blocking), all);
-        EXPECT_EQUAL(agree(inter, 1), rank == 0 ? all - 1 : 1);
+        EXPECT_EQUAL(agree(inter, blocking), rank == 0 ? all - 1 : 1);
     }
     MPI_Comm_free(&inter);
 }

@@ -35,10 +35,11 @@ status api_comm_agree(struct comm *comm, int *flag)
     return api_allreduce(&(int){*flag}, flag, 1, &builtin_types[TYPE_INT], &builtin_ops[OP_BAND], comm);
 }
 
+// A nonblocking collective copies an input this short before it returns.
 status api_comm_iagree(struct comm *comm, int *flag, struct request **request)
 {
-    return api_iallreduce(MPI_IN_PLACE, flag, 1, &builtin_types[TYPE_INT], &builtin_ops[OP_BAND], comm,
-                          request);
+    const void *input = comm_is_inter(comm) ? &(int){*flag} : MPI_IN_PLACE;
+    return api_iallreduce(input, flag, 1, &builtin_types[TYPE_INT], &builtin_ops[OP_BAND], comm, request);
 }
 
 // Unlike a duplicate, the new communicator has no attributes and no topology.
