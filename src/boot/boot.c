@@ -351,12 +351,17 @@ static void say(enum note_kind kind, int value, const char *message)
 
 void boot_warn(const char *message)
 {
-    say(NOTE_WARN, false, message);
+    say(NOTE_WARN, 0, message);
+}
+
+void boot_warn_of_outage(const char *message)
+{
+    say(NOTE_WARN, WARNING_OUTAGE, message);
 }
 
 void boot_warn_once(const char *message)
 {
-    say(NOTE_WARN, true, message);
+    say(NOTE_WARN, WARNING_ONCE, message);
 }
 
 void boot_abort(int exit_status, const char *message)

@@ -38,6 +38,8 @@ enum { PASSED_DESCRIPTOR = 3 };
 enum { SPAWN_PORT = 1, SPAWN_RANKS, SPAWN_WHERE, SPAWN_COMMAND_LINE };
 #define PROGRAM_WORD_MARK "="
 
+enum warning_group { WARNING_ONCE = 1, WARNING_OUTAGE = 2 }; // one bit each
+
 enum note_kind {
     // These two keep their numbers and meaning in every version.
     NOTE_HELLO,   // value: the rank; text: the version
@@ -47,7 +49,7 @@ enum note_kind {
     NOTE_IN_USE,    // value: whether MPI is
     NOTE_NEEDS_ALL, // it has called MPI_Init, which waits for every rank
     NOTE_ARRIVE,    // at the barrier, with a card or none
-    NOTE_WARN,      // value: whether only the first of its kind is wanted
+    NOTE_WARN,      // value: 0, or a group of which only the first is printed
     NOTE_ABORT,     // value: the exit status
     NOTE_LOSS,
     NOTE_LEAVING, // an adopted rank has called exit

@@ -16,7 +16,8 @@ enum { KEEPALIVE_PROBES = 120, SPARE_PROBES = 6, IDLE_SECONDS = 6 };
 // those to outlast the timeout. Retransmissions can be frequent, since TCP_USER_TIMEOUT lifts their limit.
 static void set_retries(int socket, bool often)
 {
-    int timeout = (int)settings.silence_timeout, usual = (int)smaller(timeout / 5 + 1, RTO_SECONDS_MOST);
+    int timeout = (int)settings.silence_timeout;
+    int usual = (int)smaller(timeout / (timeout < 100 ? 10 : 5) + 1, RTO_SECONDS_MOST);
     socket_set(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, often ? 1000 * (timeout + 2 * RTO_SECONDS_MOST) : 0);
     socket_set(socket, IPPROTO_TCP, RTO_MAX_OPTION,
                1000 * (often ? (int)smaller(usual, RTO_SECONDS_IN_OUTAGE) : usual));
@@ -51,8 +52,13 @@ enum silence_event silence_check(struct silence *silence, int socket)
     // The kernel's times are coarse, and its count of tries wraps, so neither is enough alone.
     if (silence->since ? quiet < now - silence->since + (tries ? 0 : SECOND) : tries == 0)
         return end_silence(silence, socket);
-    if (!silence->since)
-        *silence = (struct silence){.since = now, .first_tries = tries};
+    // It may have begun while this process was stopped. Keepalives bound the quiet before it, but not while
+    // the peer's window is closed.
+    if (!silence->since) {
+        bool window_is_closed = info.tcpi_backoff && !info.tcpi_retransmits;
+        int64_t missed = window_is_closed ? 0 : larger(quiet - IDLE_SECONDS * SECOND, 0);
+        *silence = (struct silence){.since = now - missed, .first_tries = tries, .tries_in_time = tries};
+    }
     if (info.tcpi_retransmits && !silence->retries_often) {
         silence->retries_often = true;
         set_retries(socket, true);

@@ -11,7 +11,7 @@ enum { SILENCE_WARNING_SECONDS = 25 };
 
 // One for each socket, zeroed at first.
 struct silence {
-    int64_t since; // when a packet was first seen unanswered, by clock_now; 0 while the host answers
+    int64_t since;                  // when a packet went unanswered, by clock_now; 0 while the host answers
     int first_tries, tries_in_time; // retransmissions and probes by then, and by silence_timeout
     bool warned, retried_late, retries_often;
 };

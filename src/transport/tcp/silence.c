@@ -22,7 +22,7 @@ void connection_warn_of_silence(const struct connection *connection, const char 
                                       "%d s (the setting silence_timeout)",
                                       peer_name(connection->peer, name), SILENCE_WARNING_SECONDS, detail,
                                       (int)settings.silence_timeout);
-    boot_warn_once(text);
+    boot_warn_of_outage(text);
 }
 
 static void check_connection(struct connection *connection)
