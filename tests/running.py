@@ -41,7 +41,7 @@ def wait_until_gone(processes):
     wait_until(lambda: all(state_of(process) in "ZX" for process in processes), f"{processes} are gone")
 
 
-def _as_in_the_foreground():
+def _foreground():
     """The tests may themselves run in the background, or under nohup."""
     os.setpgrp()
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
@@ -54,7 +54,7 @@ class Running(subprocess.Popen):
     def __init__(self, *words, env=None, **options):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         environment = clean_environment(**env or {})
-        super().__init__([str(word) for word in words], env=environment, preexec_fn=_as_in_the_foreground, **pipes | options)
+        super().__init__([str(word) for word in words], env=environment, preexec_fn=_foreground, **pipes | options)
 
     def __exit__(self, *details):
         with contextlib.suppress(ProcessLookupError):

@@ -48,7 +48,7 @@ static void play(bool is_old, int64_t outage, int64_t times[SILENCE_LOST + 1])
     struct silence silence = {0};
     kernel = (struct kernel){.is_old = is_old, .longest_gap = OLD_KERNELS_GAP};
     silence_prepare(0);
-    for (int64_t gap = STEP, retry = STEP; kernel.now < 2 * TIMEOUT && !times[SILENCE_LOST];
+    for (int64_t gap = STEP, retry = STEP; kernel.now < 2L * TIMEOUT && !times[SILENCE_LOST];
          kernel.now += STEP) {
         if (kernel.now == retry && retry >= outage) {
             kernel.last_ack = retry;
