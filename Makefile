@@ -4,7 +4,7 @@
 # make check TESTS='tests/mpi/messages.c -k standard-host'
 #                      builds and runs some tests
 # make NAME            builds one target, such as mpirun or tests/mpi/messages.standard
-# make ports           builds with clang and for aarch64, and runs the unit tests of each
+# make ports           builds with clang and flang, and for aarch64, and runs some tests of each
 # make gpu             on a host with an NVIDIA GPU: runs the GPU tests against its driver, and times messages
 # make lint, docs, bench, install [PREFIX=...] [DESTDIR=...], deb, clean
 

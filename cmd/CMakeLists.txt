@@ -54,6 +54,7 @@ configure_file(wrapper/check-link.sh ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/dunlin/ch
 add_wrapper(mpicc CC cc c_libraries)
 add_wrapper(mpicxx CXX c++ c_libraries mpic++ mpiCC)
 if(TARGET mpifort_dunlin)
-    add_wrapper(mpifort FC gfortran fortran_libraries mpif90 mpif77)
+    string(REGEX REPLACE ".*/gfortran$" gfortran fortran_command ${FORTRAN_COMPILER})
+    add_wrapper(mpifort FC ${fortran_command} fortran_libraries mpif90 mpif77)
 endif()
 add_other_names(mpirun mpiexec)

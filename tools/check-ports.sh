@@ -22,8 +22,8 @@ unpack_libraries() {
 
 case $2 in
 clang)
-    CC=clang CXX=clang++ make BUILD="$build-clang" CMAKE_FLAGS=-DFORTRAN=OFF all check \
-        TESTS="tests/unit tests/mpi/messages.c -k 'unit or host'"
+    CC=clang CXX=clang++ FC=flang-new-19 make BUILD="$build-clang" CMAKE_FLAGS=-DFORTRAN=ON all check \
+        TESTS="tests/unit tests/mpi/messages.c tests/fortran -k 'unit or host or (fortran and not compiler_flags)'"
     ;;
 aarch64)
     [[ -d $root ]] || unpack_libraries

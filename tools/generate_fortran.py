@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Writes mpif.h, the modules' source and the Fortran bindings into a build folder."""
 
-from bindings import fortran_binding, fortran_constants, fortran_exports, fortran_modules
+from bindings import fortran_binding, fortran_constants, fortran_exports, fortran_modules, fortran_via_c
 from bindings.constants import ABIS
 from bindings.output import build_folder, write
 
@@ -15,6 +15,7 @@ def main() -> None:
         write(generated / abi / "modules.f90", fortran_modules.modules_source(abi))
         write(generated / abi / "hot_fortran_calls.c", fortran_binding.bindings_source(abi, hot=True))
         write(generated / abi / "fortran_calls.c", fortran_binding.bindings_source(abi, hot=False))
+        write(generated / abi / "fortran_via_c.c", fortran_via_c.via_c_source(abi))
     for path, text in fortran_exports.libraries().items():
         write(generated / path, text)
 

@@ -26,6 +26,18 @@ declare -A libraries_of=([standard]="@standard_libraries@" [openmpi]="@openmpi_l
 read -ra libraries <<<"${libraries_of[$abi]}"
 compile_flags=("-I$home/include")
 
+# The library learns from gfortran's recorded flags whether they changed the default kinds. Others record none.
+if [[ $language == FC ]]; then
+    [[ " $*" =~ .*\ -(fc|f90|f77)=([^ ]+) ]] && override=${BASH_REMATCH[2]}
+    if [[ $override == *gfortran* ]]; then
+        compile_flags+=(-frecord-gcc-switches)
+    elif [[ " $*" =~ \ (-fdefault-(integer|real)-[0-9]+) && $DUNLIN_FORTRAN_CHECK_FLAGS != 0 ]]; then
+        echo "${self##*/}: ${BASH_REMATCH[1]} widens types but not their MPI datatypes." \
+            "If the program allows for that, set DUNLIN_FORTRAN_CHECK_FLAGS=0" >&2
+        exit 1
+    fi
+fi
+
 # These come before the user's flags, which may name the folders of another MPI.
 search_flags=("-L$home/lib" "-Wl,-rpath,$runpath" "-Wl,--enable-new-dtags")
 link_flags=("${libraries[@]}")

@@ -5,7 +5,7 @@ set(foreign_libraries ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/dunlin)
 set(generated_files openmpi/f08_names.c openmpi/module_names.c)
 foreach(abi standard openmpi mpich)
     list(APPEND generated_files ${abi}/fortran_calls.c ${abi}/hot_fortran_calls.c ${abi}/fortran_names.c
-         ${abi}/modules.f90)
+         ${abi}/fortran_via_c.c ${abi}/modules.f90)
 endforeach()
 list(TRANSFORM generated_files PREPEND ${generated}/)
 
@@ -24,9 +24,9 @@ add_custom_target(generated_fortran DEPENDS ${generated}/fortran.stamp)
 # forward.h says why the bindings go into the C library.
 function(add_bindings library abi)
     file(GLOB sources CONFIGURE_DEPENDS *.c)
-    add_library(fortran_${abi} OBJECT ${sources} ${generated}/${abi}/fortran_calls.c
-                ${generated}/${abi}/hot_fortran_calls.c)
-    set_source_files_properties(${generated}/${abi}/fortran_calls.c PROPERTIES COMPILE_OPTIONS "-Os;-g1")
+    set(cold ${generated}/${abi}/fortran_calls.c ${generated}/${abi}/fortran_via_c.c)
+    add_library(fortran_${abi} OBJECT ${sources} ${cold} ${generated}/${abi}/hot_fortran_calls.c)
+    set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS "-Os;-g1")
     target_include_directories(fortran_${abi} PRIVATE ../abi/${abi} ${generated}/${abi})
     add_dependencies(fortran_${abi} generated_headers generated_fortran)
     target_sources(${library} PRIVATE $<TARGET_OBJECTS:fortran_${abi}>)

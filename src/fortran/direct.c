@@ -22,10 +22,12 @@ EXPORT uintptr_t dunlin_fortran_aint_diff(const uintptr_t *first, const uintptr_
     return *first - *second;
 }
 
-// MPI_Pcontrol and MPI_F_sync_reg matter only for being called.
+// MPI_F_sync_reg works by being a call that the compiler cannot see into. MPI_Pcontrol is for tools to
+// replace.
 EXPORT void dunlin_fortran_nothing(void)
 {
 }
+EXPORT_ALIAS(dunlin_fortran_pcontrol, dunlin_fortran_nothing);
 
 EXPORT void dunlin_fortran_copy_status(struct abi_status *from, struct abi_status *to, int *ierror)
 {
@@ -35,11 +37,11 @@ EXPORT void dunlin_fortran_copy_status(struct abi_status *from, struct abi_statu
 
 EXPORT void dunlin_fortran_sizeof(const struct descriptor *variable, int *size, int *ierror)
 {
-    *size = variable->type == DESCRIBES_CHARACTER ? 1 : (int)variable->element_bytes;
+    *size = descriptor_is_character(variable) ? 1 : (int)descriptor_element_bytes(variable);
     give_code(ierror, 0);
 }
 
-// The other MPIs' modules have one MPI_Sizeof for each type.
+// mpif.h and the other MPIs' modules have one MPI_Sizeof for each type.
 #define DEFINE_SIZEOF(bytes)                                                                                 \
     EXPORT void dunlin_fortran_sizeof_##bytes(UNUSED const void *variable, int *size, int *ierror)           \
     {                                                                                                        \

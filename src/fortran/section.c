@@ -7,51 +7,46 @@
 #include <inttypes.h>
 #include <string.h>
 
-// A section as runs of equal length: its first dimensions, as far as they have no gaps, make one run.
-struct runs {
+// A section as blocks of equal length. Its first dimensions, as far as they have no gaps, make one block.
+struct section_blocks {
     char *base;
     int64_t bytes, count;
     int rank;
-    struct {
-        int64_t count, step;
-    } dimensions[DIMENSIONS_MAX];
+    struct dimension dimensions[DIMENSIONS_MAX];
 };
 
-static void find_runs(const struct descriptor *array, struct runs *runs)
+static void find_blocks(const struct descriptor *array, struct section_blocks *blocks)
 {
-    runs->base = array->base;
-    runs->bytes = array->element_bytes;
-    runs->count = 1;
-    runs->rank = 0;
-    for (int i = 0; i < array->rank; i++) {
-        const struct dimension *dimension = &array->dimensions[i];
-        int64_t count = larger(dimension->last - dimension->first + 1, 0);
-        int64_t step = dimension->stride * array->stride_bytes;
-        if (count == 1 || (runs->rank == 0 && step == runs->bytes)) {
-            runs->bytes *= count;
+    blocks->base = array->base;
+    blocks->bytes = descriptor_element_bytes(array);
+    blocks->count = 1;
+    blocks->rank = 0;
+    for (int i = 0, rank = descriptor_rank(array); i < rank; i++) {
+        struct dimension dimension = descriptor_dimension(array, i);
+        if (dimension.count == 1 || (blocks->rank == 0 && dimension.stride_bytes == blocks->bytes)) {
+            blocks->bytes *= dimension.count;
         } else {
-            runs->dimensions[runs->rank].count = count;
-            runs->dimensions[runs->rank++].step = step;
-            runs->count *= count;
+            blocks->dimensions[blocks->rank++] = dimension;
+            blocks->count *= dimension.count;
         }
     }
 }
 
-static int64_t run_offset(const struct runs *runs, int64_t run)
+static int64_t block_offset(const struct section_blocks *blocks, int64_t block)
 {
     int64_t offset = 0;
-    for (int i = 0; i < runs->rank; i++) {
-        offset += run % runs->dimensions[i].count * runs->dimensions[i].step;
-        run /= runs->dimensions[i].count;
+    for (int i = 0; i < blocks->rank; i++) {
+        offset += block % blocks->dimensions[i].count * blocks->dimensions[i].stride_bytes;
+        block /= blocks->dimensions[i].count;
     }
     return offset;
 }
 
-static bool section_has_gaps(const struct descriptor *array)
+bool section_has_gaps(const struct descriptor *array)
 {
-    struct runs runs;
-    find_runs(array, &runs);
-    return runs.count > 1 && runs.bytes > 0;
+    struct section_blocks blocks;
+    find_blocks(array, &blocks);
+    return blocks.count > 1 && blocks.bytes > 0;
 }
 
 status section_check_whole(const struct descriptor *array)
@@ -61,42 +56,42 @@ status section_check_whole(const struct descriptor *array)
     return OK;
 }
 
-static void gather(const struct runs *runs, char *copy)
+static void gather(const struct section_blocks *blocks, char *copy)
 {
-    struct buffer memory = buffer_locate_bytes(runs->base, runs->bytes);
-    for (int64_t run = 0; run < runs->count; run++)
-        buffer_read(&memory, run_offset(runs, run), copy + run * runs->bytes, runs->bytes);
+    struct buffer memory = buffer_locate_bytes(blocks->base, blocks->bytes);
+    for (int64_t block = 0; block < blocks->count; block++)
+        buffer_read(&memory, block_offset(blocks, block), copy + block * blocks->bytes, blocks->bytes);
 }
 
-static void scatter(const struct runs *runs, const char *copy)
+static void scatter(const struct section_blocks *blocks, const char *copy)
 {
-    struct buffer memory = buffer_locate_bytes(runs->base, runs->bytes);
-    for (int64_t run = 0; run < runs->count; run++)
-        buffer_write(&memory, run_offset(runs, run), copy + run * runs->bytes, runs->bytes);
+    struct buffer memory = buffer_locate_bytes(blocks->base, blocks->bytes);
+    for (int64_t block = 0; block < blocks->count; block++)
+        buffer_write(&memory, block_offset(blocks, block), copy + block * blocks->bytes, blocks->bytes);
 }
 
 // A section that is only written is copied in too, since the call may leave parts of it alone.
 void *section_stage(struct section *section)
 {
     if (section_has_gaps(section->array)) {
-        struct runs runs;
-        find_runs(section->array, &runs);
-        section->copy = allocate((size_t)(runs.count * runs.bytes));
-        gather(&runs, section->copy);
+        struct section_blocks blocks;
+        find_blocks(section->array, &blocks);
+        section->copy = allocate((size_t)(blocks.count * blocks.bytes));
+        gather(&blocks, section->copy);
     }
     return section_address(section);
 }
 
-// Makes the type of the first `elements` elements, of which a run has `per_run`.
-static status make_type(const struct runs *runs, int64_t elements, int64_t per_run, struct datatype *element,
-                        struct datatype **type)
+// Makes the type of the first `elements` elements, of which a block has `per_block`.
+static status make_type(const struct section_blocks *blocks, int64_t elements, int64_t per_block,
+                        struct datatype *element, struct datatype **type)
 {
-    int64_t count = (elements + per_run - 1) / per_run;
+    int64_t count = (elements + per_block - 1) / per_block;
     SCOPED int64_t *lengths = allocate_zeroed((size_t)count, sizeof *lengths);
     SCOPED int64_t *offsets = allocate_zeroed((size_t)count, sizeof *offsets);
-    for (int64_t run = 0; run < count; run++) {
-        lengths[run] = smaller(per_run, elements - run * per_run);
-        offsets[run] = run_offset(runs, run);
+    for (int64_t block = 0; block < count; block++) {
+        lengths[block] = smaller(per_block, elements - block * per_block);
+        offsets[block] = block_offset(blocks, block);
     }
     TRY(api_type_create_hindexed(count, (struct numbers){lengths, true}, (struct numbers){offsets, true},
                                  element, type, true));
@@ -109,16 +104,16 @@ status section_describe(struct section *section, bool may_stage, int64_t *count,
     // The call itself reports a bad count or type.
     if (!section_has_gaps(section->array) || *count <= 0 || !element || !element->committed || !element->size)
         return OK;
-    struct runs runs;
-    find_runs(section->array, &runs);
-    int64_t bytes = runs.count * runs.bytes;
+    struct section_blocks blocks;
+    find_blocks(section->array, &blocks);
+    int64_t bytes = blocks.count * blocks.bytes;
     if (*count > bytes / element->size)
         return fail(MPI_ERR_BUFFER,
                     "%" PRId64 " elements of %" PRId64 " bytes do not fit in an array section of %" PRId64
                     " bytes",
                     *count, element->size, bytes);
-    if (element->contiguous && element->true_lower_bound == 0 && runs.bytes % element->size == 0) {
-        TRY(make_type(&runs, *count, runs.bytes / element->size, element, &section->type));
+    if (element->contiguous && element->true_lower_bound == 0 && blocks.bytes % element->size == 0) {
+        TRY(make_type(&blocks, *count, blocks.bytes / element->size, element, &section->type));
         *count = 1;
         *type = section->type;
     } else if (may_stage) {
@@ -130,12 +125,12 @@ status section_describe(struct section *section, bool may_stage, int64_t *count,
     return OK;
 }
 
-// A request that works on a copy gets a type of its own, which wraps the one that it had. A second buffer
-// wraps that in turn.
+// A request that works on a copy gets a request type that wraps its original one, to copy in at each start
+// and out on completion. A call with two such buffers has two wrappers.
 struct staged {
     struct request_type type;
     const struct request_type *inner;
-    struct runs runs;
+    struct section_blocks blocks;
     char *copy;
     bool written, pending;
 };
@@ -147,17 +142,17 @@ static struct staged *unwrap(struct request *request)
     return staged;
 }
 
-static void deliver(struct staged *staged)
+static void copy_back(struct staged *staged)
 {
     if (staged->written && staged->pending)
-        scatter(&staged->runs, staged->copy);
+        scatter(&staged->blocks, staged->copy);
     staged->pending = false;
 }
 
 static status start_staged(struct request *request)
 {
     struct staged *staged = unwrap(request);
-    gather(&staged->runs, staged->copy);
+    gather(&staged->blocks, staged->copy);
     staged->pending = true;
     status result = staged->inner->start(request);
     request->type = &staged->type;
@@ -169,14 +164,14 @@ static void query_staged(struct request *request)
     struct staged *staged = unwrap(request);
     if (staged->inner->query)
         staged->inner->query(request);
-    deliver(staged);
+    copy_back(staged);
     request->type = &staged->type;
 }
 
 static status destroy_staged(struct request *request)
 {
     SCOPED struct staged *staged = unwrap(request);
-    deliver(staged);
+    copy_back(staged);
     status result = staged->inner->destroy ? staged->inner->destroy(request) : OK;
     free(staged->copy);
     return result;
@@ -201,11 +196,11 @@ void section_release(struct section *section, struct request *request)
         return;
     }
     struct staged staged = {.copy = section->copy, .written = section->written, .pending = true};
-    find_runs(section->array, &staged.runs);
+    find_blocks(section->array, &staged.blocks);
     if (request && request != &finished_request) {
         wrap(request, &staged);
         return;
     }
-    deliver(&staged);
+    copy_back(&staged);
     free(section->copy);
 }

@@ -4,24 +4,9 @@
 #pragma once
 
 #include "engine/request.h"
+#include "fortran/descriptor.h"
 
 struct datatype;
-
-enum { DIMENSIONS_MAX = 15, DESCRIBES_CHARACTER = 6 };
-
-// How gfortran 8 and later pass an assumed-rank argument. Only `rank` dimensions are there.
-struct descriptor {
-    char *base;
-    size_t offset;
-    int64_t element_bytes;
-    int version;
-    int8_t rank, type;
-    int16_t attribute;
-    int64_t stride_bytes; // the unit of the strides
-    struct dimension {
-        int64_t stride, first, last;
-    } dimensions[DIMENSIONS_MAX];
-};
 
 struct section {
     const struct descriptor *array;
@@ -29,6 +14,8 @@ struct section {
     char *copy;
     struct datatype *type;
 };
+
+bool section_has_gaps(const struct descriptor *array);
 
 // For memory that a call keeps as a whole, such as a window's.
 status section_check_whole(const struct descriptor *array);

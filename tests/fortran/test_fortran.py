@@ -1,43 +1,35 @@
 """Fortran programs, built with Dunlin's mpifort and with Open MPI's and MPICH's. Each checks its own results."""
 
 import csv
-import shutil
-from pathlib import Path
 
 import pytest
-from harness import ROOT, run
+from harness import ROOT
 
-HERE = Path(__file__).parent
-
-
-@pytest.fixture
-def compile_fortran(build, tmp_path):
-    def wrapper(name, abi):
-        if not build.path("lib/dunlin/libmpi_mpifh.so.40").exists():
-            pytest.skip("built without the Fortran bindings")
-        found = shutil.which(build.path(f"bin/{name}") if abi == "standard" else f"{name}.{abi}")
-        return found or pytest.skip(f"needs {name} for the {abi} ABI")
-
-    def compile_files(source, *c_sources, abi="standard"):
-        for name in c_sources:
-            run(wrapper("mpicc", abi), "-c", HERE / name, cwd=tmp_path)
-        run(wrapper("mpifort", abi), "-g", "-O2", HERE / source, *tmp_path.glob("*.o"), "-o", "program", cwd=tmp_path)
-        return tmp_path / "program"
-
-    return compile_files
+PROGRAMS = ["fixed_form.f", "classic.f90", "modern.f90 shared_attributes.c"]
 
 
-@pytest.mark.parametrize("sources", ["fixed_form.f", "classic.f90", "modern.f90 shared_attributes.c"])
+@pytest.mark.parametrize("sources", PROGRAMS)
 def test_each_interface_works_in_each_abi(compile_fortran, mpirun, abi, sources):
     mpirun("-n", 3, compile_fortran(*sources.split(), abi=abi))
 
 
-def test_array_sections_are_right_in_nonblocking_calls(compile_fortran, mpirun):
-    mpirun("-n", 3, compile_fortran("sections.f90"))
+@pytest.mark.parametrize("sources", PROGRAMS)
+@pytest.mark.parametrize("abi", ["openmpi", "mpich"])
+def test_prebuilt_programs_run(compile_fortran, mpirun, abi, sources):
+    mpirun("-n", 3, compile_fortran(*sources.split(), abi=abi, peer=True))
+
+
+def test_sizeof_knows_each_type(compile_fortran, mpirun, abi, interface):
+    mpirun("-n", 1, compile_fortran("sizeof.F90", interface, abi=abi))
+
+
+@pytest.mark.parametrize("abi", ["standard", "mpich"])
+def test_array_sections_are_right_in_nonblocking_calls(compile_fortran, mpirun, abi):
+    mpirun("-n", 3, compile_fortran("sections.f90", abi=abi))
 
 
 def test_a_deadlock_report_gives_the_fortran_line(compile_fortran, mpirun, abi):
-    result = mpirun("-n", 2, compile_fortran("stuck.f90", abi=abi), check=False)
+    result = mpirun("-n", 2, compile_fortran("stuck.f90", abi=abi, peer=True), check=False)
     assert result.returncode and "MPI_Recv" in result.stderr and "stuck.f90:8" in result.stderr
 
 

@@ -177,39 +177,59 @@ class FortranBinding(Binding):
         return super().invoke(p, f"int_{role}" if p.kind in ("Copy_function", "Delete_function") else role)
 
 
+def buffer_use(procedure: Procedure, p: Parameter) -> str:
+    """What a call does with an array section: "whole", "address", "staged" or "described"."""
+    if procedure.name in KEPT_WHOLE or p.kind == "pool":
+        return "whole"
+    if procedure.name in ADDRESS_ONLY or procedure.name.endswith("_end"):
+        return "address"
+    has_type = [each.kind for each in following(procedure, p)] == ["count", "datatype"]
+    return "described" if has_type and procedure.chapter != "collectives" else "staged"
+
+
+def following(procedure: Procedure, buffer: Parameter) -> Tuple[Parameter, ...]:
+    """The two parameters that may be its count and datatype."""
+    return procedure.parameters[procedure.parameters.index(buffer) + 1 :][:2]
+
+
+def gives_request(procedure: Procedure) -> bool:
+    return any(p.kind == "request" for p in procedure.parameters)
+
+
+def may_stage(procedure: Procedure) -> bool:
+    """One-sided and split calls go on after they return, with no request to hold a copy."""
+    return gives_request(procedure) or not (procedure.chapter == "windows" or "_begin" in procedure.name)
+
+
 class F08Binding(FortranBinding):
     """A call from `use mpi_f08`, whose buffers come as descriptors. See src/fortran/section.h."""
 
     def __init__(self, procedure: Procedure) -> None:
         self.described: List[Tuple[str, str, str]] = []  # each buffer that has a count and a datatype
         super().__init__(procedure)
-        # One-sided and split calls go on after they return, with no request to hold a copy.
-        may_stage = self.request() != "NULL" or not (procedure.chapter == "windows" or "_begin" in procedure.name)
         for buffer, count, datatype in self.described:
-            describe = f"section_describe(&{buffer}_section, {str(may_stage).lower()}, &{count}_core, &{datatype}_core)"
-            self.checks.append((f"{buffer}_->rank && (result = {describe})", ""))
-
-    def request(self) -> str:
-        gives_request = any(p.kind == "request" for p in self.procedure.parameters)
-        return "request_core" if gives_request else "NULL"
+            describe = (
+                f"section_describe(&{buffer}_section, {int(may_stage(procedure))}, &{count}_core, &{datatype}_core)"
+            )
+            self.checks.append((f"descriptor_rank({buffer}_) && (result = {describe})", ""))
 
     def whole(self, p: Parameter) -> str:
         self.checks.append((f"result = section_check_whole({p.name}_)", ""))
         return f"{self.declare_pointer(p, 'struct descriptor')}->base"
 
     def convert_buffer(self, p: Parameter) -> str:
-        procedure, section = self.procedure, f"{p.name}_section"
-        if procedure.name in KEPT_WHOLE:
+        use, section = buffer_use(self.procedure, p), f"{p.name}_section"
+        if use == "whole":
             return f"buffer_from_fortran({self.whole(p)})"
         given = self.declare_pointer(p, "struct descriptor")
-        if procedure.name in ADDRESS_ONLY or procedure.name.endswith("_end"):
+        if use == "address":
             return f"buffer_from_fortran({given}->base)"
         self.before.append(f"struct section {section} = {{.array = {given}, .written = {int(p.is_written)}}};")
-        self.cleanup.append(f"section_end(&{section}, {self.request()});")
-        following = procedure.parameters[procedure.parameters.index(p) + 1 :][:2]
-        if procedure.chapter == "collectives" or [each.kind for each in following] != ["count", "datatype"]:
+        self.cleanup.append(f"section_end(&{section}, {'request_core' if gives_request(self.procedure) else 'NULL'});")
+        if use == "staged":
             return f"buffer_from_fortran(section_stage(&{section}))"
-        self.described.append((p.name, following[0].name, following[1].name))
+        count, datatype = following(self.procedure, p)
+        self.described.append((p.name, count.name, datatype.name))
         return f"buffer_from_fortran(section_address(&{section}))"
 
     def convert_number(self, p: Parameter) -> str:
@@ -232,11 +252,15 @@ def entries(abi: str) -> List[Tuple[Procedure, bool]]:
     return [(each, False) for each in fortran_procedures()] + own
 
 
+def direct_binding(form: Procedure, f08: bool) -> FortranBinding:
+    return F08Binding(form) if f08 else FortranBinding(form)
+
+
 def bindings_source(abi: str, hot: bool) -> str:
     lines = [f'#include "fortran/{name}.h"' for name in ("callbacks", "convert", "section")]
     for form, f08 in entries(abi):
         if is_hot(form) == hot:
-            binding = F08Binding(form) if f08 else FortranBinding(form)
+            binding = direct_binding(form, f08)
             name = f"dunlin_fortran_{entry_name(form, f08)}"
             lines += binding.definition(f"EXPORT void {name}({', '.join(binding.declared)})")
     return "\n".join(lines)

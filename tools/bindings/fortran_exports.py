@@ -1,7 +1,7 @@
 """Writes the Fortran libraries, which give names to the functions of the C library. See src/fortran/forward.h."""
 
 from collections import defaultdict
-from typing import Dict, List, Optional, Tuple
+from typing import Dict, List, NamedTuple, Sequence, Tuple
 
 from .constants import HANDLES, constants, signed
 from .fortran_binding import (
@@ -12,11 +12,14 @@ from .fortran_binding import (
     needs_own_entry,
     offered_f08_forms,
 )
+from .fortran_via_c import goes_via_c
+from .procedures import Parameter, Procedure
 
-# The functions of src/fortran/direct.c.
+# The functions of src/fortran/direct.c. Profiling tools replace the first few in C.
+DIRECT_WITH_TOOLS = ("Wtime", "Wtick", "Pcontrol")
 DIRECT = {
-    **{name: name for name in ("wtime", "wtick", "aint_add", "aint_diff")},
-    **dict.fromkeys(("pcontrol", "f_sync_reg"), "nothing"),
+    **{name: name for name in ("aint_add", "aint_diff")},
+    "f_sync_reg": "nothing",
     **dict.fromkeys(("status_f2f08", "status_f082f"), "copy_status"),
 }
 CALLBACKS = {
@@ -47,35 +50,98 @@ WITH_C_POINTER = ("Alloc_mem", "Win_allocate", "Win_allocate_shared", "Win_share
 Names = List[Tuple[str, str]]  # each symbol, and the function that it jumps to
 
 
-def spellings(name: str, target: str) -> Names:
-    """Those of gfortran, and of compilers with other habits."""
-    both = (f"mpi_{name}", f"pmpi_{name}")
-    return [(symbol, target) for base in both for symbol in (f"{base}_", f"{base}__", base, base.upper())]
+class Route(NamedTuple):
+    """The arguments of ROUTE in src/fortran/forward.h."""
+
+    binding: str
+    c_name: str  # of the function that a profiling tool may replace, or empty
+    signature: str
 
 
-def classic_names(abi: str) -> Names:
-    names = [(each.name.lower(), entry_name(each, False)) for each in fortran_procedures()]
-    names += [(f"{name.lower()}_cptr", name.lower()) for name in WITH_C_POINTER]
-    result = [pair for name, target in [*names, *DIRECT.items()] for pair in spellings(name, target)]
-    # Their names in capitals are C's macros.
-    result += [pair for name, target in CALLBACKS.items() for pair in spellings(name, target)[:3]]
+Routes = List[Tuple[str, Route]]
+
+
+def signature(form: Procedure) -> str:
+    """See src/fortran/compiler_flags.h."""
+    names = [p.name for p in form.parameters]
+    describes_data = has_buffer(form) or "newtype" in names or form.name == "File_set_view"
+    by_peer = "s" if "neighbor" in form.name.lower() else "p"
+
+    def letter(p: Parameter) -> str:
+        if p.kind != "datatype" or p.is_written or not describes_data:
+            return "."
+        return {"array_of_types": "m", "recvtypes": by_peer, "sendtypes": "."}.get(p.name, "t")
+
+    return "".join(letter(p) for p in form.parameters if form.has(p) and p.presence != "c_only")
+
+
+def c_prefix(abi: str, prefix: str, f08_without_buffer: bool) -> str:
+    """Which C name a Fortran call goes through: the one that the ABI's own MPI calls.
+
+    MPICH also takes pmpi_send_ through MPI_Send, so that a tool which replaces both counts a call twice. We do not.
+    """
+    is_hidden = abi == "openmpi" or prefix != "mpi" or (abi == "mpich" and f08_without_buffer)
+    return "PMPI" if is_hidden else "MPI"
+
+
+def route(form: Procedure, abi: str, prefix: str, f08: bool) -> Route:
+    c_name = c_prefix(abi, prefix, f08 and not has_buffer(form)) + form.c_name[len("MPI") :]
+    return Route(entry_name(form, f08 and needs_own_entry(form, abi)), c_name * goes_via_c(form), signature(form))
+
+
+def direct_routes(abi: str, prefix: str, f08: bool) -> Dict[str, Route]:
+    return {name.lower(): Route(name.lower(), f"{c_prefix(abi, prefix, f08)}_{name}", "") for name in DIRECT_WITH_TOOLS}
+
+
+def spellings(name: str) -> List[str]:
+    """Those of gfortran, with and without its flags for underscores, and the one in capitals."""
+    return [f"{name}_", f"{name}__", name, name.upper()]
+
+
+def classic_routes(abi: str) -> Routes:
+    result = []
+    for prefix in ("mpi", "pmpi"):
+        routes = {each.name.lower(): route(each, abi, prefix, f08=False) for each in fortran_procedures()}
+        routes.update({f"{name.lower()}_cptr": routes[name.lower()] for name in WITH_C_POINTER})
+        routes.update(direct_routes(abi, prefix, f08=False))
+        result += [(symbol, each) for name, each in routes.items() for symbol in spellings(f"{prefix}_{name}")]
     if abi == "openmpi":
         persistent = [each for each in fortran_procedures() if each.is_persistent_collective]
-        result += [(f"mpix_{each.name.lower()}_", entry_name(each, False)) for each in persistent]
+        result += [(f"mpix_{each.name.lower()}_", route(each, abi, "mpi", f08=False)) for each in persistent]
+    return result
+
+
+def classic_names() -> Names:
+    direct = [(f"{prefix}_{name}", target) for name, target in DIRECT.items() for prefix in ("mpi", "pmpi")]
+    result = [(symbol, target) for name, target in direct for symbol in spellings(name)]
+    # Their names in capitals are C's macros.
+    result += [(symbol, target) for name, target in CALLBACKS.items() for symbol in spellings(f"mpi_{name}")[:3]]
     return result + sizeof_names()
 
 
-def f08_names(abi: str) -> Names:
+def f08_prefixes(abi: str) -> Tuple[str, ...]:
+    return ("mpi", "pmpi", "pmpir") if abi == "mpich" else ("mpi", "pmpi")
+
+
+def f08_routes(abi: str) -> Routes:
     """The standard's specific names. MPICH has its own for profiling and for large counts."""
-    result = [(f"{name}_f08{ts}", target) for name, target in DIRECT.items() for ts in ("", "ts")]
-    for form in offered_f08_forms(abi):
-        suffix = "_f08ts" if has_buffer(form) and has_descriptors(abi) else "_f08"
-        target = entry_name(form, needs_own_entry(form, abi))
-        result.append((f"{form.name.lower()}{'_c' * form.large}{suffix}", target))
-        if form.large and abi == "mpich":
-            result.append((f"{form.name.lower()}{suffix}_large", target))
-    prefixes = ("mpi", "pmpi", "pmpir") if abi == "mpich" else ("mpi", "pmpi")
-    return [(f"{prefix}_{name}_", target) for name, target in result for prefix in prefixes]
+    result = []
+    for prefix in f08_prefixes(abi):
+        for name, each in direct_routes(abi, prefix, f08=True).items():
+            result += [(f"{prefix}_{name}_f08{ts}_", each) for ts in ("", "ts")]
+        for form in offered_f08_forms(abi):
+            stem = f"{prefix}_{form.name.lower()}"
+            suffix = "_f08ts" if has_buffer(form) and has_descriptors(abi) else "_f08"
+            symbols = [f"{stem}{'_c' * form.large}{suffix}_"] + [f"{stem}{suffix}_large_"] * (
+                form.large and abi == "mpich"
+            )
+            result += [(symbol, route(form, abi, prefix, f08=True)) for symbol in symbols]
+    return result
+
+
+def f08_names(abi: str) -> Names:
+    stems = [(f"{prefix}_{name}", target) for name, target in DIRECT.items() for prefix in f08_prefixes(abi)]
+    return [(f"{stem}_f08{ts}_", target) for stem, target in stems for ts in ("", "ts")]
 
 
 def module_callbacks() -> Names:
@@ -130,26 +196,32 @@ def handle_variables(abi: str, prefixes: Tuple[str, ...]) -> List[str]:
     return [f"EXPORT int {name} = {value};" for name, value in named]
 
 
-def source(names: Names, variables: Optional[List[str]] = None) -> str:
-    by_target = defaultdict(list)
-    for name, target in names:
-        by_target[target].append(name)
-    lines = ['#include "abi/export.h"', '#include "fortran/forward.h"', "", *(variables or [])]
-    return "\n".join(lines + [f'FORWARD("{target}", "{", ".join(each)}");' for target, each in by_target.items()])
+def source(routes: Routes, names: Names, variables: Sequence[str] = ()) -> str:
+    stubs = defaultdict(list)
+    for symbol, each in routes:
+        stubs[f'ROUTE("{each.binding}", "{each.c_name}", "{each.signature}"'].append(symbol)
+    for symbol, target in names:
+        stubs[f'FORWARD("{target}"'].append(symbol)
+    lines = ['#include "abi/export.h"', '#include "fortran/forward.h"', "", *variables]
+    return "\n".join(lines + [f'{stub}, "{", ".join(symbols)}");' for stub, symbols in stubs.items()])
 
 
 def libraries() -> Dict[str, str]:
     """The source of each, by its path."""
     return {
-        "standard/fortran_names.c": source(classic_names("standard") + f08_names("standard")),
-        "openmpi/fortran_names.c": source(classic_names("openmpi")),
-        "openmpi/module_names.c": source(openmpi_module_names()),
+        "standard/fortran_names.c": source(
+            classic_routes("standard") + f08_routes("standard"), classic_names() + f08_names("standard")
+        ),
+        "openmpi/fortran_names.c": source(classic_routes("openmpi"), classic_names()),
+        "openmpi/module_names.c": source([], openmpi_module_names()),
         "openmpi/f08_names.c": source(
+            f08_routes("openmpi"),
             f08_names("openmpi") + module_callbacks() + openmpi_module_names(),
             handle_variables("openmpi", ("ompi_f08_", "__mpi_f08_types_MOD_")),
         ),
         "mpich/fortran_names.c": source(
-            classic_names("mpich") + f08_names("mpich") + mpich_module_names(),
+            classic_routes("mpich") + f08_routes("mpich"),
+            classic_names() + f08_names("mpich") + mpich_module_names(),
             handle_variables("mpich", ("__mpi_f08_compile_constants_MOD_",)),
         ),
     }

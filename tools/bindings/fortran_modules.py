@@ -16,7 +16,17 @@ TYPES_MODULES = {"standard": "dunlin_mpi_types", "openmpi": "mpi_types", "mpich"
 
 # The procedures that spec/calls does not describe, which are the same in both modules.
 DIRECT_INTERFACES = ROOT / "src/fortran/direct.f90.in"
-SHARED_PROCEDURES = "Sizeof Status_f2f08 Status_f082f F_sync_reg Pcontrol Wtime Wtick Aint_add Aint_diff".split()
+SHARED_PROCEDURES = [
+    "Sizeof",
+    "Status_f2f08",
+    "Status_f082f",
+    "F_sync_reg",
+    "Pcontrol",
+    "Wtime",
+    "Wtick",
+    "Aint_add",
+    "Aint_diff",
+]
 
 TYPES = {
     **dict.fromkeys(("bool", "logical"), "logical"),
@@ -85,10 +95,18 @@ def interface_body(name: str, procedure: Procedure, abi: str, f08: bool) -> List
     ]
 
 
+def interface_block(prefix: str, generic: str, specifics: Dict[str, Procedure], abi: str, f08: bool) -> List[str]:
+    bodies = [line for name, each in specifics.items() for line in interface_body(prefix + name, each, abi, f08)]
+    return [f"interface {generic and prefix + generic}", *bodies, "end interface"]
+
+
 def interface(generic: str, specifics: Dict[str, Procedure], abi: str, f08: bool) -> List[str]:
     """Also declares the PMPI_ names. It is not generic if `generic` is empty."""
-    bodies = [line for name, procedure in specifics.items() for line in interface_body(name, procedure, abi, f08)]
-    lines = [f"interface {generic}", *bodies, "end interface", *(f"procedure({name}) :: P{name}" for name in specifics)]
+    lines = interface_block("", generic, specifics, abi, f08)
+    # flang does not let a PROCEDURE statement declare the name of a generic.
+    if generic in specifics:
+        return lines + interface_block("P", generic, specifics, abi, f08)
+    lines += [f"procedure({name}) :: P{name}" for name in specifics]
     if generic:
         lines += [f"interface P{generic}", *(f"  procedure P{name}" for name in specifics), "end interface"]
     return lines
@@ -134,7 +152,9 @@ def f08_procedures(abi: str) -> List[str]:
     for form in offered_f08_forms(abi):
         # A generic name cannot choose between two forms by a callback's interface.
         generic = form.c_name if any(p.kind in LARGE_CALLBACKS for p in form.parameters) else f"MPI_{form.name}"
-        generics.setdefault(generic, {})[f"{form.c_name}_f08{'ts' * (has_buffer(form) and has_descriptors(abi))}"] = form
+        generics.setdefault(generic, {})[f"{form.c_name}_f08{'ts' * (has_buffer(form) and has_descriptors(abi))}"] = (
+            form
+        )
     return lines + [line for generic, forms in generics.items() for line in interface(generic, forms, abi, f08=True)]
 
 

@@ -1,0 +1,54 @@
+! The calls whose arrays of handles, indices or addresses are converted on their way to a C function.
+program arrays
+  use mpi
+  implicit none
+  integer :: rank, ranks, e
+
+  call MPI_Init(e)
+  call MPI_Comm_rank(MPI_COMM_WORLD, rank, e)
+  call MPI_Comm_size(MPI_COMM_WORLD, ranks, e)
+  call types_by_peer
+  call types_by_neighbour
+  call member_types
+  call some_requests
+  call MPI_Finalize(e)
+
+contains
+  subroutine types_by_peer
+    integer :: values(ranks), ones(ranks), offsets(ranks), types(ranks), request, i
+    ones = 1
+    offsets = [(4 * i, i = 0, ranks - 1)]
+    types = MPI_INTEGER
+    values = [(10 * rank + i, i = 0, ranks - 1)]
+    call MPI_Ialltoallw(MPI_IN_PLACE, [0], [0], [0], values, ones, offsets, types, MPI_COMM_WORLD, request, e)
+    call MPI_Wait(request, MPI_STATUS_IGNORE, e)
+    if (any(values /= [(10 * i + rank, i = 0, ranks - 1)])) error stop 'alltoallw'
+  end subroutine
+
+  subroutine types_by_neighbour
+    integer :: ring, got(2), types(2)
+    integer(MPI_ADDRESS_KIND) :: offsets(2) = [0, 4]
+    types = MPI_INTEGER
+    call MPI_Cart_create(MPI_COMM_WORLD, 1, [ranks], [.true.], .false., ring, e)
+    call MPI_Neighbor_alltoallw([rank, rank], [1, 1], offsets, types, got, [1, 1], offsets, types, ring, e)
+    if (any(got /= modulo([rank - 1, rank + 1], ranks))) error stop 'neighbours'
+  end subroutine
+
+  subroutine member_types
+    integer :: pair, integers(3), types(2)
+    integer(MPI_ADDRESS_KIND) :: addresses(2)
+    call MPI_Type_create_struct(2, [1, 3], [0_MPI_ADDRESS_KIND, 8_MPI_ADDRESS_KIND], [MPI_REAL8, MPI_INTEGER], pair, e)
+    call MPI_Type_get_contents(pair, 3, 2, 2, integers, addresses, types, e)
+    if (any(integers /= [2, 1, 3]) .or. any(types /= [MPI_REAL8, MPI_INTEGER])) error stop 'contents'
+  end subroutine
+
+  subroutine some_requests
+    integer :: requests(3), indices(3), statuses(MPI_STATUS_SIZE, 3), done, value
+    requests = MPI_REQUEST_NULL
+    call MPI_Irecv(value, 1, MPI_INTEGER, 0, 9, MPI_COMM_SELF, requests(3), e)
+    call MPI_Send(rank, 1, MPI_INTEGER, 0, 9, MPI_COMM_SELF, e)
+    call MPI_Waitsome(3, requests, done, indices, statuses, e)
+    if (done /= 1 .or. indices(1) /= 3 .or. statuses(MPI_TAG, 1) /= 9) error stop 'waitsome'
+    if (any(requests /= MPI_REQUEST_NULL)) error stop 'finished requests'
+  end subroutine
+end program
