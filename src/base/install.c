@@ -9,6 +9,23 @@
 #include <stdlib.h>
 #include <string.h>
 
+// Empty if this code is in the executable.
+static const char *own_library(void)
+{
+    static char anchor;
+    Dl_info ignored;
+    struct link_map *module = NULL;
+    dladdr1(&anchor, &ignored, (void **)&module, RTLD_DL_LINKMAP);
+    return module ? module->l_name : "";
+}
+
+void install_make_symbols_global(void)
+{
+    const char *library = own_library();
+    if (*library)
+        dlopen(library, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
+}
+
 const char *install_prefix(void)
 {
     static char prefix[PATH_MAX];
@@ -16,10 +33,7 @@ const char *install_prefix(void)
     if (found)
         return prefix;
 
-    Dl_info ignored;
-    struct link_map *module = NULL;
-    dladdr1(prefix, &ignored, (void **)&module, RTLD_DL_LINKMAP);
-    const char *file = module && *module->l_name ? module->l_name : "/proc/self/exe";
+    const char *file = *own_library() ? own_library() : "/proc/self/exe";
     if (!realpath(file, prefix))
         die("cannot find where Dunlin is installed: %s: %s", file, strerror(errno));
 

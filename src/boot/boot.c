@@ -1,5 +1,6 @@
 #include "boot/boot.h"
 
+#include "base/install.h"
 #include "base/memory.h"
 #include "base/settings.h"
 #include "boot/daemon.h"
@@ -168,6 +169,7 @@ status boot_start(void)
     static status result;
     if (!tried) {
         tried = true;
+        install_make_symbols_global();
         result = start();
         die_hook = abort_job;
     }

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 
 import pytest
 from harness import NO_SHARED_MEMORY, UCX, run
@@ -84,6 +85,18 @@ def test_a_session_needs_only_the_ranks_that_it_uses(mpirun, lifecycle, network,
     programs = ("-n", 1, lifecycle, "local_session", extent, ":", "-n", 1, "true")
     done = mpirun(*network, *programs, cwd=tmp_path, check=False)
     assert (done.returncode != 0, "deadlock" in done.stderr) == (extent == "session",) * 2
+
+
+def test_libraries_loaded_after_mpi_init_share_its_fortran_sentinels(build):
+    script = f"""if True:
+        import ctypes
+        mpi = ctypes.CDLL("{build.path("lib/dunlin/libmpi.so.40")}", ctypes.RTLD_LOCAL)
+        mpi.MPI_Init(None, None)
+        for scope in mpi, ctypes.CDLL(None):
+            print(ctypes.addressof(ctypes.c_int.in_dll(scope, "mpi_fortran_in_place_")))
+        mpi.MPI_Finalize()"""
+    own, everyones = run(sys.executable, "-c", script).stdout.split()
+    assert own == everyones
 
 
 @pytest.mark.skipif(not shutil.which("valgrind"), reason="needs valgrind")
