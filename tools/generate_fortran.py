@@ -1,7 +1,14 @@
 #!/usr/bin/env python3
 """Writes mpif.h, the modules' source and the Fortran bindings into a build folder."""
 
-from bindings import fortran_binding, fortran_constants, fortran_exports, fortran_modules, fortran_via_c
+from bindings import (
+    fortran_binding,
+    fortran_constants,
+    fortran_exports,
+    fortran_extensions,
+    fortran_modules,
+    fortran_via_c,
+)
 from bindings.constants import ABIS
 from bindings.output import build_folder, write
 
@@ -14,7 +21,8 @@ def main() -> None:
         write(include / "mpif.h", fortran_constants.mpif_header(abi))
         write(generated / abi / "modules.f90", fortran_modules.modules_source(abi))
         write(generated / abi / "hot_fortran_calls.c", fortran_binding.bindings_source(abi, hot=True))
-        write(generated / abi / "fortran_calls.c", fortran_binding.bindings_source(abi, hot=False))
+        cold = fortran_binding.bindings_source(abi, hot=False) + fortran_extensions.extensions_source(abi)
+        write(generated / abi / "fortran_calls.c", cold)
         write(generated / abi / "fortran_via_c.c", fortran_via_c.via_c_source(abi))
     for path, text in fortran_exports.libraries().items():
         write(generated / path, text)

@@ -50,11 +50,11 @@ status invoke_c_delete(user_function function, struct object *owner, struct keyv
 static void reduce(user_function function, const void *in, void *inout, void *count, struct datatype *type)
 {
     handle type_handle = c_handle(type);
-    lend_handle(type);
+    hold_handle(type);
     struct call outer = callback_begin();
     ((void (*)(const void *, void *, void *, handle *))function)(in, inout, count, &type_handle);
     callback_end(outer);
-    recall_handle(type);
+    release_handle(type);
 }
 
 void invoke_c_reduce(user_function function, const void *in, void *inout, int64_t count,
@@ -75,12 +75,12 @@ static void handle_error(user_function function, enum object_kind kind, struct o
     intptr_t wide = handle_of(IN_C, kind, owner);
     handle usual = (handle)wide;
     code = error_to_abi(code);
-    lend_handle(owner);
+    hold_handle(owner);
     struct call outer = callback_begin();
     ((void (*)(void *, int *, ...))function)(kind == OBJECT_FILE ? (void *)&wide : &usual, &code, outer.name,
                                              NULL);
     callback_end(outer);
-    recall_handle(owner);
+    release_handle(owner);
     code_for_program = code;
 }
 DEFINE_ERROR_INVOKES(invoke_c)
@@ -123,12 +123,12 @@ status invoke_c_conversion_large(user_function function, void *user_buffer, stru
                                  int64_t count, void *file_buffer, int64_t position, intptr_t extra_state)
 {
     handle type_handle = c_handle(type);
-    lend_handle(type);
+    hold_handle(type);
     struct call outer = callback_begin();
     int code = ((int (*)(void *, handle, int64_t, void *, int64_t, void *))function)(
         user_buffer, type_handle, count, file_buffer, position, (void *)extra_state);
     callback_end(outer);
-    recall_handle(type);
+    release_handle(type);
     return status_from_abi(code);
 }
 

@@ -38,13 +38,13 @@ DECLARE_INVOKE(error, invoke_c_session_error);
     DEFINE_ERROR_INVOKE(prefix##_session_error, OBJECT_SESSION)
 
 // The program may have freed the object that a callback is about. These keep its handle usable meanwhile.
-static inline void lend_handle(void *object)
+static inline void hold_handle(void *object)
 {
     if (object)
         object_add_handle(object);
 }
 
-static inline void recall_handle(void *object)
+static inline void release_handle(void *object)
 {
     if (object)
         object_drop_handle(object);

@@ -57,18 +57,18 @@ void invoke_fortran_reduce(user_function function, const void *in, void *inout, 
                            struct datatype *type)
 {
     int type_handle = fortran_handle(type);
-    lend_handle(type);
+    hold_handle(type);
     RUN(function, (void *)in, inout, &count, &type_handle);
-    recall_handle(type);
+    release_handle(type);
 }
 
 static void handle_error(user_function function, enum object_kind kind, struct object *owner, int code)
 {
     int owner_handle = (int)handle_of(IN_FORTRAN, kind, owner);
     code = error_to_abi(code);
-    lend_handle(owner);
+    hold_handle(owner);
     RUN(function, &owner_handle, &code);
-    recall_handle(owner);
+    release_handle(owner);
     code_for_program = code;
 }
 DEFINE_ERROR_INVOKES(invoke_fortran)
@@ -103,9 +103,9 @@ status invoke_fortran_conversion(user_function function, void *user_buffer, stru
                                  int64_t count, void *file_buffer, int64_t position, intptr_t extra_state)
 {
     int type_handle = fortran_handle(type), code = 0;
-    lend_handle(type);
+    hold_handle(type);
     RUN(function, user_buffer, &type_handle, &count, file_buffer, &position, &extra_state, &code);
-    recall_handle(type);
+    release_handle(type);
     return status_from_abi(code);
 }
 

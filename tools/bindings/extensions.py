@@ -14,17 +14,20 @@ class ExtensionBinding(Binding):
         return super().convert(p)
 
 
-def refusal(procedure: Procedure) -> List[str]:
-    """It reads only the handle whose error handler gets the error. Every argument takes one register or slot."""
-    declared, owner = [], "OBJECT_COMM, ABI_COMM_NULL"
+def refusal_call(procedure: Procedure, in_c: bool) -> str:
+    """The whole of a call that only fails. It reads only the handle whose error handler gets the error."""
+    kind, owner = "OBJECT_COMM", "ABI_COMM_NULL"
     for p in procedure.parameters:
         if p.kind in OWNERS and p.direction == "in":
-            declared.append("handle owner")
-            owner = f"OBJECT_{p.kind.upper()}, owner"
-            break
-        declared.append(f"UNUSED intptr_t {p.name}_")
-    body = f'    return call_unsupported("{procedure.c_name}", CALLER, {owner}, "{procedure.lacks}");'
-    return ["", f"DEFINE_CALL(int, {procedure.c_name}, {', '.join(declared)})", "{", body, "}"]
+            kind = f"OBJECT_{p.kind.upper()}"
+            owner = f"(handle){p.name}_" if in_c else f"handle_translate(IN_FORTRAN, {kind}, *{p.name}_)"
+    return f'call_unsupported("{procedure.c_name}", CALLER, {kind}, {owner}, "{procedure.lacks}")'
+
+
+def refusal(procedure: Procedure) -> List[str]:
+    """Every argument takes one register or stack slot, whatever its type."""
+    declared = ", ".join(f"UNUSED intptr_t {p.name}_" for p in procedure.parameters)
+    return [f"DEFINE_CALL(int, {procedure.c_name}, {declared}) {{ return {refusal_call(procedure, in_c=True)}; }}"]
 
 
 def extensions_source(abi: str) -> str:

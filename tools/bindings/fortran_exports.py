@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import Dict, List, NamedTuple, Sequence, Tuple
 
+from . import fortran_extensions
 from .constants import HANDLES, constants, signed
 from .fortran_binding import (
     entry_name,
@@ -106,17 +107,38 @@ def classic_routes(abi: str) -> Routes:
         routes.update(direct_routes(abi, prefix, f08=False))
         result += [(symbol, each) for name, each in routes.items() for symbol in spellings(f"{prefix}_{name}")]
     if abi == "openmpi":
-        persistent = [each for each in fortran_procedures() if each.is_persistent_collective]
-        result += [(f"mpix_{each.name.lower()}_", route(each, abi, "mpi", f08=False)) for each in persistent]
+        result += [(symbol, each) for name, each in persistent_extensions(f08=False) for symbol in spellings(name)]
     return result
 
 
-def classic_names() -> Names:
+def persistent_extensions(f08: bool) -> Routes:
+    """Open MPI 4 has the persistent collectives as extensions. The names lack their suffixes."""
+    persistent = [each for each in fortran_procedures() if each.is_persistent_collective]
+    return [
+        (f"{prefix}x_{each.name.lower()}", route(each, "openmpi", prefix, f08))
+        for each in persistent
+        for prefix in ("mpi", "pmpi")
+    ]
+
+
+def extension_names(abi: str, f08: bool) -> Names:
+    result = []
+    for form in fortran_extensions.fortran_extensions(abi):
+        target = fortran_extensions.entry_name(form, f08 and fortran_extensions.has_own_f08_entry(form, abi))
+        for name in (form.c_name.lower(), f"p{form.c_name.lower()}"):
+            if f08:
+                result.append((f"{name}_f08{'ts' * (has_buffer(form) and has_descriptors(abi))}_", target))
+            elif not form.large:
+                result += [(symbol, target) for symbol in spellings(name)]
+    return result
+
+
+def classic_names(abi: str) -> Names:
     direct = [(f"{prefix}_{name}", target) for name, target in DIRECT.items() for prefix in ("mpi", "pmpi")]
     result = [(symbol, target) for name, target in direct for symbol in spellings(name)]
     # Their names in capitals are C's macros.
     result += [(symbol, target) for name, target in CALLBACKS.items() for symbol in spellings(f"mpi_{name}")[:3]]
-    return result + sizeof_names()
+    return result + sizeof_names() + extension_names(abi, f08=False)
 
 
 def f08_prefixes(abi: str) -> Tuple[str, ...]:
@@ -136,12 +158,15 @@ def f08_routes(abi: str) -> Routes:
                 form.large and abi == "mpich"
             )
             result += [(symbol, route(form, abi, prefix, f08=True)) for symbol in symbols]
+    if abi == "openmpi":
+        result += [(f"{name}_f08_", each) for name, each in persistent_extensions(f08=True)]
     return result
 
 
 def f08_names(abi: str) -> Names:
     stems = [(f"{prefix}_{name}", target) for name, target in DIRECT.items() for prefix in f08_prefixes(abi)]
-    return [(f"{stem}_f08{ts}_", target) for stem, target in stems for ts in ("", "ts")]
+    direct = [(f"{stem}_f08{ts}_", target) for stem, target in stems for ts in ("", "ts")]
+    return direct + extension_names(abi, f08=True)
 
 
 def module_callbacks() -> Names:
@@ -210,9 +235,9 @@ def libraries() -> Dict[str, str]:
     """The source of each, by its path."""
     return {
         "standard/fortran_names.c": source(
-            classic_routes("standard") + f08_routes("standard"), classic_names() + f08_names("standard")
+            classic_routes("standard") + f08_routes("standard"), classic_names("standard") + f08_names("standard")
         ),
-        "openmpi/fortran_names.c": source(classic_routes("openmpi"), classic_names()),
+        "openmpi/fortran_names.c": source(classic_routes("openmpi"), classic_names("openmpi")),
         "openmpi/module_names.c": source([], openmpi_module_names()),
         "openmpi/f08_names.c": source(
             f08_routes("openmpi"),
@@ -221,7 +246,7 @@ def libraries() -> Dict[str, str]:
         ),
         "mpich/fortran_names.c": source(
             classic_routes("mpich") + f08_routes("mpich"),
-            classic_names() + f08_names("mpich") + mpich_module_names(),
+            classic_names("mpich") + f08_names("mpich") + mpich_module_names(),
             handle_variables("mpich", ("__mpi_f08_compile_constants_MOD_",)),
         ),
     }
