@@ -4,9 +4,9 @@
 
 THREAD_LOCAL int code_for_program;
 
-bool call_enter(const char *name, void *caller)
+bool call_enter(const char *name, void *caller, worker_set needed)
 {
-    return call_enter_inline(name, caller);
+    return call_enter_inline(name, caller, needed);
 }
 
 void call_enter_any_time(const char *name, void *caller)
@@ -19,6 +19,7 @@ static int report(status result, void *owner, enum object_kind kind)
 {
     if (likely(!result))
         return 0;
+    engine_hold(EVERY_WORKER);
     code_for_program = error_to_abi(status_code(result));
     api_raise(result, owner, kind);
     return code_for_program;

@@ -19,16 +19,16 @@ static ALWAYS_INLINE bool gate_is_open(void)
 }
 
 // Takes the lock and returns true if MPI is initialised. Otherwise returns false, without the lock.
-static ALWAYS_INLINE bool call_enter_inline(const char *name, void *caller)
+static ALWAYS_INLINE bool call_enter_inline(const char *name, void *caller, worker_set needed)
 {
     call_begin(name, caller);
     if (unlikely(atomic_load_explicit(&api_gate, memory_order_acquire) == GATE_CLOSED))
         return false;
-    engine_lock();
+    engine_enter(needed);
     return true;
 }
 
-bool call_enter(const char *name, void *caller);
+bool call_enter(const char *name, void *caller, worker_set needed);
 void call_enter_any_time(const char *name, void *caller);
 
 // The call_leave functions raise any error, release the lock, and return the error code in this ABI.
@@ -69,6 +69,6 @@ static inline struct call callback_begin(void)
 
 static inline void callback_end(struct call outer)
 {
-    engine_lock();
     current_call = outer;
+    engine_lock();
 }

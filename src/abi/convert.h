@@ -175,6 +175,16 @@ static ALWAYS_INLINE status requests_read(enum language language, const void *gi
     return OK;
 }
 
+static inline worker_set workers_of_requests(enum language language, const void *given, int count)
+{
+    if (likely(!objects_are_shared))
+        return MAIN_WORKER;
+    worker_set set = 0;
+    for (int i = 0; given && i < count; i++)
+        set |= workers_of(language, OBJECT_REQUEST, handle_at(language, given, i));
+    return set;
+}
+
 static ALWAYS_INLINE void requests_write(enum language language, void *given, int count,
                                          struct request *const *requests)
 {

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "comm/comm.h"
-#include "comm/gate.h"
+#include "engine/gate.h"
 #include "engine/request.h"
 #include "layout.h"
 #include "values.h"
@@ -76,12 +76,6 @@ static inline void *find_predefined(enum language language, enum object_kind kin
     return likely(entry->values[language] == value) ? entry->object : NULL;
 }
 
-// No other thread can free or move a predefined object, so looking one up needs no lock.
-static inline bool is_usable_predefined(enum language language, enum object_kind kind, intptr_t value)
-{
-    return api_gate != GATE_CLOSED && find_predefined(language, kind, value);
-}
-
 // NULL for a null, freed or invalid handle. `kind` is a constant, so inlining removes the other branches.
 static ALWAYS_INLINE void *object_of_inline(enum language language, enum object_kind kind, intptr_t value)
 {
@@ -102,6 +96,20 @@ static ALWAYS_INLINE void *object_of_inline(enum language language, enum object_
     if (id < OBJECT_ID_LIMIT)
         return object_find(kind, (uint32_t)id);
     return find_predefined(language, kind, value);
+}
+
+// Looking needs no lock, since only a wrong program frees an object while another thread names it.
+static ALWAYS_INLINE bool is_usable(enum language language, enum object_kind kind, intptr_t value)
+{
+    return api_gate != GATE_CLOSED && object_of_inline(language, kind, value);
+}
+
+// What a call on this handle must hold.
+static ALWAYS_INLINE worker_set workers_of(enum language language, enum object_kind kind, intptr_t value)
+{
+    const struct object *object =
+        unlikely(objects_are_shared) ? object_of_inline(language, kind, value) : NULL;
+    return object ? object->workers : objects_are_shared && kind == OBJECT_REQUEST ? 0 : MAIN_WORKER;
 }
 
 static ALWAYS_INLINE intptr_t handle_of_inline(enum language language, enum object_kind kind, const void *any)

@@ -21,7 +21,7 @@ void api_enter_any_time(void)
         else
             early_lock_depth++;
     }
-    engine_lock();
+    engine_enter(EVERY_WORKER);
 }
 
 void api_leave_any_time(void)

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "comm/errhandler.h"
-#include "comm/gate.h"
 #include "engine/engine.h"
+#include "engine/gate.h"
 
 // For a call that needs MPI, while it is not initialised or already finalized: says which.
 COLD status api_refuse_closed(void);

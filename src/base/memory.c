@@ -22,6 +22,14 @@ void *allocate_zeroed(size_t count, size_t bytes_each)
     return required(calloc(count ? count : 1, bytes_each), count * bytes_each);
 }
 
+// Processors fetch lines in pairs.
+void *allocate_apart(size_t bytes)
+{
+    enum { PAIR = 2 * CACHE_LINE };
+    bytes = (size_t)round_up((int64_t)bytes, PAIR);
+    return memset(required(aligned_alloc(PAIR, bytes), bytes), 0, bytes);
+}
+
 void *reallocate(void *old, size_t count, size_t bytes_each)
 {
     return required(reallocarray(old, count ? count : 1, bytes_each), count * bytes_each);

@@ -14,6 +14,9 @@ __attribute__((malloc, returns_nonnull)) void *duplicate(const void *data, size_
 __attribute__((malloc, returns_nonnull)) char *duplicate_string(const char *string);
 __attribute__((malloc, returns_nonnull)) PRINTF_LIKE(1) char *format_string(const char *format, ...);
 
+// Zeroed, and sharing no cache line with other memory: for what threads of different workers write.
+__attribute__((malloc, returns_nonnull)) void *allocate_apart(size_t bytes);
+
 // For an array that only ever grows this way, from NULL: returns it with room for item number `count`.
 void *room_for_one_more(void *array, int64_t count, size_t bytes_each);
 

@@ -3,12 +3,29 @@
 #include "base/memory.h"
 #include "base/status.h"
 
+#include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
 
 enum { FIRST_OBJECTS = 16, GENERATIONS = OBJECT_ID_LIMIT / FIRST_OBJECT_ID - 1 };
 
 struct slab slabs[OBJECT_KINDS];
+bool objects_are_shared;
+
+// Growing a pool takes it, and so does using a slab's own.
+static pthread_mutex_t slab_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+static void lock_slabs(void)
+{
+    if (objects_are_shared)
+        pthread_mutex_lock(&slab_lock);
+}
+
+static void unlock_slabs(void)
+{
+    if (objects_are_shared)
+        pthread_mutex_unlock(&slab_lock);
+}
 
 // Kinds start at different generations, so that an integer handle of the wrong kind seldom finds an object.
 static uint32_t first_generation(enum object_kind kind)
@@ -27,29 +44,62 @@ static char *allocate_objects(size_t count, size_t bytes_each)
     return memory;
 }
 
-static void release_nothing(UNUSED struct object *object)
+// Another thread may still be reading the old table, so that is kept, and the new one points to it.
+static void make_room_in_table(struct slab *slab, uint32_t count)
 {
+    if (count <= slab->capacity)
+        return;
+    slab->capacity = 2 * count;
+    struct object **old = slab->objects, **table = allocate((slab->capacity + 1) * sizeof(struct object *));
+    for (uint32_t i = 0, used = slab->count; i < used; i++)
+        table[i] = old[i];
+    table[slab->capacity] = (void *)old;
+    slab->objects = table;
 }
 
-void slab_grow(enum object_kind kind, size_t bytes, void (*destroy)(struct object *object))
+void pool_grow(struct pool *pool, enum object_kind kind, size_t bytes)
 {
+    lock_slabs();
     struct slab *slab = &slabs[kind];
-    uint32_t added = slab->count ? slab->count : FIRST_OBJECTS;
-    if (slab->count + added > FIRST_OBJECT_ID)
-        die("the program holds %u handles of one kind, which is the limit; does it free them?", slab->count);
+    uint32_t count = slab->count, added = (uint32_t)larger(pool->size, FIRST_OBJECTS);
+    if (count + added > FIRST_OBJECT_ID)
+        die("the program holds %u handles of one kind, which is the limit; does it free them?", count);
     bytes = (size_t)larger((int64_t)bytes, sizeof(struct spare_object));
     char *memory = allocate_objects(added, bytes);
-    slab->objects = reallocate(slab->objects, slab->count + added, sizeof(struct object *));
-    slab->destroy = destroy ? destroy : release_nothing;
+    make_room_in_table(slab, count + added);
     for (uint32_t i = added; i-- > 0;) {
         struct spare_object *spare = (void *)(memory + i * bytes);
-        spare->object.id = first_generation(kind) * FIRST_OBJECT_ID + slab->count + i;
+        spare->object.id = first_generation(kind) * FIRST_OBJECT_ID + count + i;
         spare->object.kind = kind;
-        spare->next = slab->spare;
-        slab->spare = spare;
-        slab->objects[slab->count + i] = &spare->object;
+        spare->next = pool->spare;
+        pool->spare = spare;
+        slab->objects[count + i] = &spare->object;
     }
-    slab->count += added;
+    pool->size += added;
+    slab->count = count + added;
+    unlock_slabs();
+}
+
+void *object_new_unset(enum object_kind kind, size_t bytes, void (*destroy)(struct object *object))
+{
+    struct slab *slab = &slabs[kind];
+    lock_slabs();
+    if (!slab->pool.size)
+        slab->destroy = destroy;
+    struct object *object = pool_take(&slab->pool, kind, bytes);
+    unlock_slabs();
+    object->workers = MAIN_WORKER;
+    return object;
+}
+
+void object_destroy(struct object *object)
+{
+    struct slab *slab = &slabs[object->kind];
+    if (slab->destroy)
+        slab->destroy(object);
+    lock_slabs();
+    pool_give(&slab->pool, object);
+    unlock_slabs();
 }
 
 void *object_new(enum object_kind kind, size_t bytes, void (*destroy)(struct object *object))

@@ -5,6 +5,8 @@
 
 #include "base/compiler.h"
 
+#include <stdatomic.h>
+
 // An id is a generation (1 to 63) above a 24-bit index. Predefined objects are static and outside the
 // slabs: their id is their small number in the kind's own list, and they are never destroyed.
 enum { OBJECT_INDEX_BITS = 24, OBJECT_ID_LIMIT = 1 << 30, FIRST_OBJECT_ID = 1 << OBJECT_INDEX_BITS };
@@ -25,69 +27,87 @@ enum object_kind {
     OBJECT_KINDS
 };
 
+// A set of the engine's workers, one bit for each: see engine/worker.h.
+typedef uint16_t worker_set;
+enum { WORKERS_MAX = 16, MAIN_WORKER = 1, EVERY_WORKER = UINT16_MAX };
+
 // The first member of every object.
 struct object {
     uint32_t id;
     int32_t handles;    // that the program holds; each is also a reference
     int32_t references; // the object is destroyed with the last
-    enum object_kind kind;
+    uint16_t kind;
+    worker_set workers; // that a call on it must hold
 };
 
 #define PREDEFINED_OBJECT(object_kind, number)                                                               \
     {                                                                                                        \
-        .id = (number), .handles = 1 << 30, .references = 1 << 30, .kind = (object_kind)                     \
+        .id = (number), .handles = 1 << 30, .references = 1 << 30, .kind = (object_kind),                    \
+        .workers = MAIN_WORKER                                                                               \
     }
 
-struct slab {
-    struct object **objects; // by index
-    uint32_t count;
+// Set for good if the process may have several workers. Any of them may then look up, make, hold and release
+// any object, so references are atomic and the slabs take a lock.
+INTERNAL bool objects_are_shared;
+
+// Objects that are ready for use. Each slab has a pool, and each worker has one for its requests.
+struct pool {
     struct spare_object *spare;
-    void (*destroy)(struct object *object);
+    uint32_t size; // how many it has been given
 };
-INTERNAL struct slab slabs[OBJECT_KINDS];
 
 struct spare_object {
     struct object object;
     struct spare_object *next;
 };
 
+struct slab {
+    _Alignas(CACHE_LINE) struct object **_Atomic objects; // by index
+    _Atomic uint32_t count;
+    uint32_t capacity;
+    void (*destroy)(struct object *object);
+    struct pool pool;
+};
+INTERNAL struct slab slabs[OBJECT_KINDS];
+
 // Gives a zeroed object with one handle. `bytes` and `destroy` are the same for all objects of a kind;
 // `destroy`, unless NULL, releases what the object holds, and the slab then takes its memory back.
 void *object_new(enum object_kind kind, size_t bytes, void (*destroy)(struct object *object));
 
-void slab_grow(enum object_kind kind, size_t bytes, void (*destroy)(struct object *object));
-
 // As object_new, but only `struct object` is set.
-static inline void *object_new_unset(enum object_kind kind, size_t bytes, void (*destroy)(struct object *))
+void *object_new_unset(enum object_kind kind, size_t bytes, void (*destroy)(struct object *object));
+
+void pool_grow(struct pool *pool, enum object_kind kind, size_t bytes);
+
+// As object_new_unset, for an owner that destroys the object itself and then calls pool_give.
+static inline void *pool_take(struct pool *pool, enum object_kind kind, size_t bytes)
 {
-    struct slab *slab = &slabs[kind];
-    if (unlikely(!slab->spare))
-        slab_grow(kind, bytes, destroy);
-    struct object *object = &slab->spare->object;
-    slab->spare = slab->spare->next;
+    if (unlikely(!pool->spare))
+        pool_grow(pool, kind, bytes);
+    struct object *object = &pool->spare->object;
+    pool->spare = pool->spare->next;
     object->handles = object->references = 1;
     return object;
 }
 
-// Returns an object's memory to its slab, without calling `destroy`.
-static inline void object_recycle(struct object *object)
+static inline void pool_give(struct pool *pool, struct object *object)
 {
     struct spare_object *spare = (struct spare_object *)object;
     object->handles = 0;
     object->id += FIRST_OBJECT_ID;
     if (unlikely(object->id >= OBJECT_ID_LIMIT))
         object->id -= OBJECT_ID_LIMIT - FIRST_OBJECT_ID;
-    spare->next = slabs[object->kind].spare;
-    slabs[object->kind].spare = spare;
+    spare->next = pool->spare;
+    pool->spare = spare;
 }
 
-// NULL unless the program holds a handle with this id.
+// NULL unless the program holds a handle with this id. It needs no lock.
 static inline void *object_find(enum object_kind kind, uint32_t id)
 {
     uint32_t index = id % FIRST_OBJECT_ID;
-    if (unlikely(index >= slabs[kind].count))
+    if (unlikely(index >= atomic_load_explicit(&slabs[kind].count, memory_order_acquire)))
         return NULL;
-    struct object *object = slabs[kind].objects[index];
+    struct object *object = atomic_load_explicit(&slabs[kind].objects, memory_order_acquire)[index];
     return likely(object->id == id && object->handles) ? object : NULL;
 }
 
@@ -101,15 +121,20 @@ static inline bool object_is_predefined(const struct object *object)
 
 static inline void object_retain(struct object *object)
 {
-    object->references++;
+    if (unlikely(objects_are_shared))
+        __atomic_add_fetch(&object->references, 1, __ATOMIC_RELAXED);
+    else
+        object->references++;
 }
+
+void object_destroy(struct object *object);
 
 static inline void object_release(struct object *object)
 {
-    if (unlikely(--object->references == 0)) {
-        slabs[object->kind].destroy(object);
-        object_recycle(object);
-    }
+    int32_t left = unlikely(objects_are_shared) ? __atomic_sub_fetch(&object->references, 1, __ATOMIC_ACQ_REL)
+                                                : --object->references;
+    if (unlikely(left == 0))
+        object_destroy(object);
 }
 
 // For giving the program one more handle to an existing object. Returns the object.
@@ -117,7 +142,7 @@ static inline void *object_add_handle(struct object *object)
 {
     if (!object_is_predefined(object)) {
         object->handles++;
-        object->references++;
+        object_retain(object);
     }
     return object;
 }

@@ -321,19 +321,19 @@ static void describe(const struct request *request, FILE *out)
             oldest->step->action == STEP_SEND ? "to" : "from", oldest->step->rank);
 }
 
-static int count_offers(const struct request *request)
+static int count_rendezvous(const struct request *request)
 {
     int offers = 0;
     list_each(link, &((const struct run *)request)->flights)
         offers += flight_at(link)->step->action == STEP_SEND &&
-                  p2p_count_offers(&flight_at(link)->transfer.request);
+                  p2p_count_rendezvous(&flight_at(link)->transfer.request);
     return offers;
 }
 
 static const struct request_type once_type = {
-    .describe = describe, .count_offers = count_offers, .destroy = destroy, .collective = true};
+    .describe = describe, .count_rendezvous = count_rendezvous, .destroy = destroy, .collective = true};
 static const struct request_type persistent_type = {.describe = describe,
-                                                    .count_offers = count_offers,
+                                                    .count_rendezvous = count_rendezvous,
                                                     .start = start,
                                                     .destroy = destroy,
                                                     .collective = true};

@@ -59,14 +59,14 @@ static status check(const char *doing, int code)
 static void *context;
 static int64_t last_posted;
 
-static bool poll_context(void)
+static bool poll_context(UNUSED struct source *polled)
 {
     ucc.ucc_context_progress(context);
     return false;
 }
 
 // Nothing of UCC's wakes a sleeper, so naps start short and grow with the time since the last collective.
-static bool arm_context(void)
+static bool arm_context(UNUSED struct source *polled)
 {
     engine_limit_sleep(smaller((clock_now() - last_posted) / 16, 10 * MILLISECOND));
     return true;
@@ -93,7 +93,7 @@ static status open_context(void)
     code = ucc.ucc_context_create(library, &(struct offload_context_params){0}, config, &context);
     ucc.ucc_context_config_release(config);
     TRY(check("make a context", code));
-    engine_add_source(&source);
+    engine_add_source(main_worker, &source);
     return OK;
 }
 

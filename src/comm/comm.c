@@ -33,6 +33,8 @@ static void destroy(struct object *object)
         object_release(&comm->session->object);
     attributes_discard(&comm->attributes);
     errhandler_assign(&comm->errhandler, NULL);
+    if (comm->peers != comm->remote->peers)
+        free(comm->peers);
     topology_release(comm->topology);
     info_free(comm->hints);
     object_release(&comm->group->object);

@@ -3,6 +3,7 @@
 
 #include "comm/errhandler.h"
 #include "comm/group.h"
+#include "engine/worker.h"
 
 // A context is a hash that every member computes by itself, so there is no table of free contexts to agree
 // on. Its low bits are zero, and tell apart the kinds of traffic on one communicator.
@@ -14,7 +15,7 @@ struct comm {
     uint64_t context;
     int rank, size;      // in the local group
     int peer_count;      // the size of `remote`
-    struct peer **peers; // `remote->peers`
+    struct peer **peers; // `remote->peers` on the main worker; otherwise its own
     struct group *group;
     struct group *remote; // where messages go: `group` itself in an intracommunicator
     struct comm *local;   // an intercommunicator's own side, as an intracommunicator; otherwise NULL
@@ -47,10 +48,15 @@ static inline bool comm_spans_jobs(const struct comm *comm)
 }
 INTERNAL struct list comms_spanning_jobs;
 
+static inline struct worker *comm_worker(const struct comm *comm)
+{
+    return worker_in(comm->object.workers);
+}
+
 static inline struct peer *comm_peer(struct comm *comm, int rank)
 {
     if (unlikely(!comm->peers[rank]))
-        comm->peers[rank] = peer_of(group_process(comm->remote, rank));
+        comm->peers[rank] = endpoint_peer(comm_worker(comm)->endpoint, group_process(comm->remote, rank));
     return comm->peers[rank];
 }
 

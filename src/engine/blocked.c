@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "boot/boot.h"
 #include "engine/backtrace.h"
+#include "engine/internal.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -22,7 +23,7 @@ _Static_assert(sizeof(struct board_slot) <= BOARD_SLOT_BYTES, "a slot must fit i
 // For this long after a window's packet, the engine's activity may be due to such packets alone.
 #define WINDOW_PACKETS_LINGER (3 * SECOND)
 
-enum { LOOKS_TO_JUDGE_ALONE = 4 };
+enum { LOOKS_TO_JUDGE_ALONE = 4, POLLING_REPORTS_PER_STANDSTILL = 4 };
 
 struct blocked_context blocked_context;
 struct blocked_hooks blocked_hooks;
@@ -90,7 +91,8 @@ static void count_progress(struct rank_record *record, bool was_active)
     if (window_packets != blocked_windows.packets_received)
         quiet_from = now + WINDOW_PACKETS_LINGER;
     window_packets = blocked_windows.packets_received;
-    uint64_t events = record->packets_received - window_packets + blocked_windows.changes;
+    uint64_t events =
+        record->packets_received - window_packets + record->messages_consumed + blocked_windows.changes;
     record->progress += events != other_events || (was_active && now >= quiet_from);
     other_events = events;
 }
@@ -99,8 +101,11 @@ static void count_progress(struct rank_record *record, bool was_active)
 static bool count_traffic(struct rank_record *record)
 {
     uint64_t packets_before = record->packets_sent + record->packets_received;
-    bool was_active = activity_seen != engine_activity;
-    activity_seen = engine_activity;
+    uint64_t activity = 0;
+    each_worker(worker, workers_in_use)
+        activity += worker->activity;
+    bool was_active = activity_seen != activity;
+    activity_seen = activity;
     if (blocked_hooks.count_packets)
         blocked_hooks.count_packets(record);
     count_progress(record, was_active);
@@ -124,7 +129,7 @@ static bool has_free_threads(int waiting)
 static void publish_waiters(struct rank_record *record)
 {
     int count = 0;
-    bool external = engine_has_timers() || blocked_context.disk_calls > 0;
+    bool external = timers_next_due(workers_in_use) != INT64_MAX || blocked_context.disk_calls > 0;
     list_each(link, &waiters) {
         struct waiter *waiter = container_of(link, struct waiter, link);
         external |= waiter->external;
@@ -136,7 +141,8 @@ static void publish_waiters(struct rank_record *record)
     record->call_count = (uint32_t)smaller(count, CALLS_MAX);
     record->doubts = (external ? DOUBT_EXTERNAL : 0) |
                      (count && has_free_threads(count) ? DOUBT_THREADS : 0) |
-                     (blocked_context.knows_other_job ? DOUBT_OTHER_JOB : 0);
+                     (blocked_context.knows_other_job ? DOUBT_OTHER_JOB : 0) |
+                     (blocked_context.senders_held > 0 ? DOUBT_FLOW_CONTROL : 0);
 }
 
 static void count_look(struct rank_record *record)
@@ -193,12 +199,14 @@ void blocked_tick(const struct wait *wait)
 void blocked_resume(void)
 {
     if (self.call) {
+        worker_set own = engine_hold(EVERY_WORKER);
         list_remove(&self.link);
         free(self.call);
         struct rank_record *record = begin_writing();
         record->changes++;
         publish_waiters(record);
         end_writing();
+        engine_hold(own);
     }
     self = (struct waiter){0};
 }
@@ -221,6 +229,7 @@ static bool works_between_polls(int64_t now)
 
 static void publish_polling(const struct wait *what, int64_t now, enum rank_state state)
 {
+    worker_set own = engine_hold(EVERY_WORKER);
     struct rank_record *record = begin_writing();
     if (count_traffic(record) || record->state == RANK_COMPUTES)
         note_change(record);
@@ -233,12 +242,23 @@ static void publish_polling(const struct wait *what, int64_t now, enum rank_stat
         record->looked_at = now;
     }
     end_writing();
+    engine_hold(own);
 }
 
 void blocked_polling(const struct wait *what)
 {
     int64_t now = clock_now();
-    publish_polling(what, now, works_between_polls(now) ? RANK_COMPUTES : RANK_POLLS);
+    bool works = works_between_polls(now);
+    publish_polling(what, now, works ? RANK_COMPUTES : RANK_POLLS);
+    // The launcher takes such a rank for one that computes, and it may yet be polling for ever.
+    static THREAD_LOCAL unsigned reports;
+    if ((works || !has_daemon) && ++reports % POLLING_REPORTS_PER_STANDSTILL == 0)
+        slot->standstills[STANDSTILL_POSSIBLE]++;
+}
+
+unsigned blocked_standstills(enum standstill kind)
+{
+    return atomic_load_explicit(&slot->standstills[kind], memory_order_relaxed);
 }
 
 // A negative time is that of the first call, negated.

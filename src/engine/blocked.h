@@ -1,5 +1,6 @@
 // What a rank that cannot go on publishes, so that the launcher can prove a deadlock and explain it.
-// Only slow paths come here, with the lock held.
+// Only slow paths come here. What they publish is a sum over all workers, so they let other threads in while
+// they take those.
 #pragma once
 
 #include "engine/board.h"
@@ -7,7 +8,8 @@
 
 void blocked_start(void);
 
-// Before each sleep of a wait, after a whole poll in which nothing happened and a fresh look at `is_over`.
+// With all workers held, before each sleep of a wait, after a whole poll in which nothing happened and a
+// fresh look at `is_over`.
 void blocked_tick(const struct wait *wait);
 
 // A wait of this thread's that ticked has seen activity, or has ended.
@@ -19,6 +21,9 @@ void blocked_polling(const struct wait *what);
 // In a wait that serving a window keeps from ticking. `published` is the wait's own, and 0 at first.
 void blocked_serve(const struct wait *wait, int64_t *published);
 
+// How often the job has been seen to stand still while a rank held a sender back.
+unsigned blocked_standstills(enum standstill kind);
+
 // A loop that polls a distant window makes packets without making progress. So windows say for themselves
 // what is progress.
 struct blocked_windows {
@@ -29,10 +34,11 @@ INTERNAL struct blocked_windows blocked_windows;
 
 // Reasons why a wait proves less. Whoever brings one about says so here.
 struct blocked_context {
-    bool threads_may_call; // MPI_THREAD_MULTIPLE was granted
-    bool knows_other_job;  // by spawn, connect, accept or join
-    int own_threads;       // running threads that the library started
-    int disk_calls;        // that threads are in now, without the lock
+    bool threads_may_call;   // MPI_THREAD_MULTIPLE was granted
+    bool knows_other_job;    // by spawn, connect, accept or join
+    int own_threads;         // running threads that the library started
+    int disk_calls;          // that threads are in now, without the lock
+    atomic_int senders_held; // by this rank's flow control
 };
 INTERNAL struct blocked_context blocked_context;
 

@@ -21,7 +21,17 @@ struct backtrace {
 enum rank_state { RANK_COMPUTES, RANK_WAITS, RANK_POLLS, RANK_SERVES };
 
 // Why a wait may end although no rank of the job does anything more.
-enum doubt { DOUBT_POLLING = 1, DOUBT_THREADS = 2, DOUBT_EXTERNAL = 4, DOUBT_OTHER_JOB = 8 };
+enum doubt {
+    DOUBT_POLLING = 1,
+    DOUBT_THREADS = 2,
+    DOUBT_EXTERNAL = 4,
+    DOUBT_OTHER_JOB = 8,
+    DOUBT_FLOW_CONTROL = 16
+};
+
+// All ranks are inside MPI and nothing moves, so flow control should let more through. That is certain if it
+// is the only doubt.
+enum standstill { STANDSTILL_POSSIBLE, STANDSTILL_CERTAIN, STANDSTILL_NONE };
 
 struct blocked_call {
     char name[48];
@@ -38,6 +48,7 @@ struct rank_record {
     uint64_t looks;    // grows when every waiting thread has looked once more, in vain
     int64_t looked_at; // by clock_now
     uint64_t packets_sent, packets_received;
+    uint64_t messages_consumed; // unexpected ones, which make no packet when they are received
     uint32_t destination_count;
     struct destination {
         int32_t rank;
@@ -59,4 +70,5 @@ struct board_slot {
     atomic_uint version; // odd while the rank writes `record`
     struct rank_record record;
     struct crash_record crash;
+    atomic_uint standstills[STANDSTILL_NONE]; // counted by the daemon
 };

@@ -1,11 +1,9 @@
-// The one loop that moves everything, and the one lock around the library.
-//
-// All of the core runs under the lock, which is real only once threads need it. A waiter polls its sources,
-// runs the tasks that they queued, and sleeps when spinning no longer pays.
+// The loop that moves everything. A waiter polls the sources of the workers that it holds, runs the tasks
+// that they queued, and sleeps when spinning no longer pays.
 #pragma once
 
-#include "base/list.h"
 #include "base/status.h"
+#include "engine/worker.h"
 
 #include <stdio.h>
 
@@ -13,20 +11,21 @@
 // the program's code or calls engine_progress.
 struct source {
     struct list link;
-    bool (*poll)(void); // true if anything happened
+    bool (*poll)(struct source *source); // true if anything happened
     // Both are optional. After `arm`, an event of this source makes a watched descriptor readable.
     // It returns false if sleeping is unsafe for now.
-    bool (*arm)(void);
-    void (*disarm)(void);
+    bool (*arm)(struct source *source);
+    void (*disarm)(struct source *source);
+    bool is_armed;
 };
-void engine_add_source(struct source *source);
+void engine_add_source(struct worker *worker, struct source *source);
 void engine_remove_source(struct source *source);
 
 // For a source's `arm`, if it needs polling although nothing will wake a sleeper: bounds the coming sleep.
 void engine_limit_sleep(int64_t nanoseconds);
 
-// A descriptor in the engine's epoll set. `ready` obeys the rules of a source's `poll`; it may be called
-// spuriously, and may unwatch and free any watch.
+// A descriptor in the epoll set, which belongs to the main worker. `ready` obeys the rules of a source's
+// `poll`; it may be called spuriously, and may unwatch and free any watch.
 struct watch {
     int descriptor;
     void (*ready)(struct watch *watch, uint32_t events);
@@ -37,31 +36,19 @@ void engine_unwatch(struct watch *watch);
 // Watches are looked at before sleeping and every so often. A source that needs them sooner calls this.
 bool engine_poll_watches(void);
 
-// Work that runs after polling, with no transport on the stack. It may call the program's code, but does
-// not wait. Queueing a queued task does nothing.
-struct task {
-    struct list link;
-    void (*run)(struct task *task);
-    bool on_any_thread; // it never calls the program's code, so a background wait may run it
-    bool queued;
-    int64_t due; // for engine_queue_at
-};
+// Queueing a queued task does nothing.
 void engine_queue(struct task *task);
 void engine_queue_at(struct task *task, int64_t due); // by clock_now; runs only while someone waits or tests
 void engine_unqueue(struct task *task);
-bool engine_has_timers(void);
 
-// One round of polling and tasks. True if anything happened.
+// One round of polling and tasks, on the workers that this thread holds. True if anything happened.
 bool engine_progress(void);
 
-// Grows whenever a poll or task did anything.
-INTERNAL uint64_t engine_activity;
-
-// Counts the calls of engine_poll that found nothing to do.
-INTERNAL uint64_t engine_idle_polls;
+// Counts this thread's calls of engine_poll that found nothing to do.
+INTERNAL THREAD_LOCAL uint64_t engine_idle_polls;
 
 struct wait {
-    // Any thread may call this, under the lock.
+    // Any thread may call this, while it holds the same workers.
     bool (*is_over)(void *subject);
     // Writes what is awaited, such as "from rank 1, tag 7, MPI_COMM_WORLD", for reports about hangs.
     void (*describe)(void *subject, FILE *out);
@@ -98,38 +85,11 @@ INTERNAL _Atomic bool *engine_is_away;
 void engine_notify(void);
 
 // A source has changed since it was armed: a thread that sleeps on it must wake and arm it again.
-void engine_rouse(void);
-
-// Makes the lock real, for good. The caller is inside an MPI call, and holds the lock afterwards.
-void engine_enable_lock(void);
-
-INTERNAL bool engine_is_threaded;
-void engine_lock_mutex(void);
-void engine_unlock_mutex(void);
-
-// For exit handlers. False, without the lock, if it stays taken: a signal handler may exit from inside a
-// call.
-bool engine_lock_at_exit(void);
-
-static inline void engine_lock(void)
+INTERNAL THREAD_LOCAL bool engine_is_roused;
+static inline void engine_rouse(void)
 {
-    if (unlikely(engine_is_threaded))
-        engine_lock_mutex();
+    engine_is_roused = true;
 }
-
-static inline void engine_unlock(void)
-{
-    if (unlikely(engine_is_threaded))
-        engine_unlock_mutex();
-}
-
-// The MPI call that this thread is in, set by its binding.
-struct call {
-    const char *name;
-    void *return_address;       // not set by a hot call that finds the gate open
-    struct object *error_owner; // see request_finish
-};
-INTERNAL THREAD_LOCAL struct call current_call;
 
 // After boot_start. Call it again when a singleton has gained a launcher.
 status engine_start(void);

@@ -3,46 +3,66 @@
 
 #include "engine/engine.h"
 
+// ---- worker.c
+
+// The workers that this thread's calls have named.
+INTERNAL THREAD_LOCAL worker_set familiar_workers;
+
+// True if another thread wants a worker that this one holds.
+bool lock_is_wanted(void);
+
+// Unlocks some of the workers that this thread holds.
+void workers_release(worker_set set);
+
 // ---- progress.c
 
-// As engine_progress, for a background wait.
-bool engine_progress_in_background(void);
+// One round on these workers, which the caller holds. True if anything happened.
+bool workers_progress(worker_set set, bool background);
+
+// MPI promises progress on every communicator, whichever a thread waits on. This makes some on those of the
+// workers that no thread holds.
+bool workers_help(worker_set set, bool background);
 
 // Polls the sources and runs no task. True if anything happened, or a task is ready for this wait.
-bool sources_poll(const struct wait *wait);
+bool sources_poll(worker_set set, const struct wait *wait);
 
 // Arms all sources or none.
-bool sources_arm(void);
-void sources_disarm(void);
+bool sources_arm(worker_set set);
+void sources_disarm(worker_set set);
 
-// Runs what a round of polling is too frequent for: watches and timers. `now` is from clock_now.
-void engine_attend(int64_t now);
+// Does what a round of polling is too frequent for: timers, watches, and helping. `now` is from clock_now.
+void engine_attend(int64_t now, bool background);
 
 // When the next timer is due, or INT64_MAX.
-int64_t timers_next_due(void);
+int64_t timers_next_due(worker_set set);
 
 // ---- watch.c
 
 status watches_start(void);
 
-// Sleeps until a watched descriptor is ready. It touches no watch, so it runs without the lock.
+// Sleeps until a watched descriptor is ready. It touches no watch, so it runs without a lock.
 void watches_sleep(int64_t nanoseconds);
 
-// ---- threads.c
+// ---- sleepers.c
 
-// A thread that has stopped spinning. One of them sleeps on the watches, and the others on their condition.
+// A thread that has stopped spinning. One of them, the watcher, sleeps on the watches, and the others on
+// their condition. The three functions that take one are called with all workers held.
 struct sleeper {
     struct list link;
     const struct wait *wait;
-    void *condition; // NULL in the one that sleeps on the watches
+    worker_set workers; // of its wait
+    worker_set watched; // whose sources it arms, as the watcher
+    pthread_cond_t condition;
 };
 
-// True if another thread wants the lock.
-bool lock_is_wanted(void);
+void sleepers_start(void);
 
-// True if this thread may arm the sources and sleep on the watches; it then calls threads_leave_watches.
-bool threads_take_watches(struct sleeper *sleeper);
-void threads_leave_watches(struct sleeper *sleeper);
+// Before workers are unlocked: whatever their holder did, the sleepers that it concerns hear of it.
+void sleepers_wake_concerned(void);
+
+// True if this thread may arm the sources and sleep on the watches; it then calls sleeper_leave_watches.
+bool sleeper_take_watches(struct sleeper *sleeper);
+void sleeper_leave_watches(struct sleeper *sleeper);
 
 // Sleeps until the wait is over, the watches fall vacant or the time is up.
-void threads_sleep(const struct wait *wait, int64_t nanoseconds);
+void sleeper_sleep(struct sleeper *sleeper, int64_t nanoseconds);

@@ -3,30 +3,19 @@
 #include "engine/internal.h"
 
 // Watches that no source looks after carry nothing urgent, and looking costs a system call.
-static const int64_t WATCH_INTERVAL = MILLISECOND;
-enum { ROUNDS_BETWEEN_CLOCKS = 1024 };
+static const int64_t ATTEND_INTERVAL = MILLISECOND;
+enum { ROUNDS_BETWEEN_CLOCKS = 1024, TASKS_PER_ROUND = 64, ROUNDS_OF_HELP = 64 };
 
-static struct list sources = EMPTY_LIST(sources);
-static struct list tasks = EMPTY_LIST(tasks);
-static struct list timers = EMPTY_LIST(timers); // soonest first
-static int64_t watches_polled;
-static unsigned rounds;
-
-uint64_t engine_activity;
+// ---- Sources
 
 static struct source *source_at(struct list *link)
 {
     return container_of(link, struct source, link);
 }
 
-static struct task *task_at(struct list *link)
+void engine_add_source(struct worker *worker, struct source *source)
 {
-    return container_of(link, struct task, link);
-}
-
-void engine_add_source(struct source *source)
-{
-    list_append(&sources, &source->link);
+    list_append(&worker->sources, &source->link);
     engine_rouse();
 }
 
@@ -35,49 +24,52 @@ void engine_remove_source(struct source *source)
     list_remove(&source->link);
 }
 
-static ALWAYS_INLINE bool poll_each_source(void)
+static ALWAYS_INLINE bool poll_each_source(struct worker *worker)
 {
     bool moved = false;
-    list_each_safely(link, &sources)
-        moved |= source_at(link)->poll();
-    engine_activity += moved;
+    list_each_safely(link, &worker->sources)
+        moved |= source_at(link)->poll(source_at(link));
+    worker->activity += moved;
     return moved;
 }
 
-static struct task *next_task(bool background)
+void sources_disarm(worker_set set)
 {
-    list_each(link, &tasks)
-        if (!background || task_at(link)->on_any_thread)
-            return task_at(link);
-    return NULL;
+    each_worker(worker, set) {
+        list_each(link, &worker->sources) {
+            struct source *source = source_at(link);
+            if (source->is_armed && source->disarm)
+                source->disarm(source);
+            source->is_armed = false;
+        }
+    }
 }
 
-bool sources_poll(const struct wait *wait)
+bool sources_arm(worker_set set)
 {
-    return poll_each_source() || next_task(wait->background);
-}
-
-static void disarm_up_to(const struct list *end)
-{
-    for (struct list *link = sources.next; link != end; link = link->next)
-        if (source_at(link)->disarm)
-            source_at(link)->disarm();
-}
-
-bool sources_arm(void)
-{
-    list_each(link, &sources) {
-        if (source_at(link)->arm && !source_at(link)->arm()) {
-            disarm_up_to(link);
-            return false;
+    each_worker(worker, set) {
+        list_each(link, &worker->sources) {
+            struct source *source = source_at(link);
+            source->is_armed = !source->arm || source->arm(source);
+            if (!source->is_armed) {
+                sources_disarm(set);
+                return false;
+            }
         }
     }
     return true;
 }
 
-void sources_disarm(void)
+// ---- Tasks and timers
+
+static struct task *task_at(struct list *link)
 {
-    disarm_up_to(&sources);
+    return container_of(link, struct task, link);
+}
+
+static struct worker *worker_of(const struct task *task)
+{
+    return task->worker ? task->worker : main_worker;
 }
 
 void engine_unqueue(struct task *task)
@@ -100,7 +92,7 @@ void engine_queue(struct task *task)
     if (task->queued && task->due == 0)
         return;
     engine_unqueue(task);
-    queue_before(&tasks, task, 0);
+    queue_before(&worker_of(task)->tasks, task, 0);
 }
 
 void engine_queue_at(struct task *task, int64_t due)
@@ -108,56 +100,131 @@ void engine_queue_at(struct task *task, int64_t due)
     if (task->queued && task->due <= due)
         return;
     engine_unqueue(task);
-    struct list *place = &timers;
-    while (place->previous != &timers && task_at(place->previous)->due > due)
+    struct list *timers = &worker_of(task)->timers, *place = timers;
+    while (place->previous != timers && task_at(place->previous)->due > due)
         place = place->previous;
     queue_before(place, task, due);
 }
 
-bool engine_has_timers(void)
+int64_t timers_next_due(worker_set set)
 {
-    return !list_is_empty(&timers);
+    int64_t due = INT64_MAX;
+    each_worker(worker, set)
+        if (!list_is_empty(&worker->timers))
+            due = smaller(due, task_at(worker->timers.next)->due);
+    return due;
 }
 
-int64_t timers_next_due(void)
+static struct task *next_task(const struct worker *worker, bool background)
 {
-    return engine_has_timers() ? task_at(timers.next)->due : INT64_MAX;
-}
-
-void engine_attend(int64_t now)
-{
-    while (timers_next_due() <= now)
-        engine_queue(task_at(timers.next));
-    if (now - watches_polled >= WATCH_INTERVAL) {
-        watches_polled = now;
-        engine_poll_watches();
-    }
+    list_each(link, &worker->tasks)
+        if (!background || task_at(link)->on_any_thread)
+            return task_at(link);
+    return NULL;
 }
 
 // A task that queues itself again must not keep the sources from being polled.
-static NOINLINE bool run_tasks(bool background)
+static NOINLINE bool run_tasks(struct worker *worker, bool background)
 {
-    enum { TASKS_PER_ROUND = 64 };
     int ran = 0;
-    for (struct task *task; ran < TASKS_PER_ROUND && (task = next_task(background)); ran++) {
+    for (struct task *task; ran < TASKS_PER_ROUND && (task = next_task(worker, background)); ran++) {
         engine_unqueue(task);
         task->run(task);
-        engine_activity++;
+        worker->activity++;
     }
     return ran > 0;
 }
 
-bool engine_progress_in_background(void)
+// ---- Rounds
+
+bool sources_poll(worker_set set, const struct wait *wait)
 {
-    engine_attend(clock_now());
-    bool moved = poll_each_source();
-    return run_tasks(true) || moved;
+    bool moved = false;
+    each_worker(worker, set)
+        moved |= poll_each_source(worker) || next_task(worker, wait->background);
+    return moved;
+}
+
+static ALWAYS_INLINE bool worker_progress(struct worker *worker, bool background)
+{
+    bool moved = poll_each_source(worker);
+    return likely(list_is_empty(&worker->tasks)) ? moved : run_tasks(worker, background) || moved;
+}
+
+bool workers_progress(worker_set set, bool background)
+{
+    bool moved = false;
+    each_worker(worker, set)
+        moved |= worker_progress(worker, background);
+    return moved;
+}
+
+// True if the interval had passed.
+static bool worker_attend(struct worker *worker, int64_t now)
+{
+    while (timers_next_due(worker->self) <= now)
+        engine_queue(task_at(worker->timers.next));
+    if (now - worker->attended_at < ATTEND_INTERVAL)
+        return false;
+    worker->attended_at = now;
+    if (worker == main_worker)
+        engine_poll_watches();
+    return true;
+}
+
+bool workers_help(worker_set set, bool background)
+{
+    worker_set own = current_call.workers, others = set & workers_in_use & ~own;
+    bool moved = false;
+    each_worker(worker, others) {
+        if (pthread_mutex_trylock(&worker->lock) != 0)
+            continue;
+        current_call.workers = own | worker->self;
+        worker_attend(worker, clock_now());
+        for (int round = 0; round < ROUNDS_OF_HELP && worker_progress(worker, background); round++)
+            moved = true;
+        workers_release(worker->self);
+        current_call.workers = own;
+    }
+    return moved;
+}
+
+void engine_attend(int64_t now, bool background)
+{
+    worker_set held = held_workers();
+    bool is_time = false;
+    each_worker(worker, held)
+        is_time |= worker_attend(worker, now);
+    if (is_time)
+        workers_help(EVERY_WORKER, background);
+}
+
+static ALWAYS_INLINE void count_round(struct worker *worker)
+{
+    if (unlikely(++worker->rounds % ROUNDS_BETWEEN_CLOCKS == 0))
+        engine_attend(clock_now(), false);
+}
+
+static NOINLINE bool progress_among_threads(void)
+{
+    worker_set held = held_workers();
+    if (held)
+        count_round(worker_in(held));
+    return workers_progress(held, false);
 }
 
 bool engine_progress(void)
 {
-    if (unlikely(++rounds % ROUNDS_BETWEEN_CLOCKS == 0))
-        engine_attend(clock_now());
-    bool moved = poll_each_source();
-    return likely(list_is_empty(&tasks)) ? moved : run_tasks(false);
+    if (unlikely(engine_is_threaded))
+        return progress_among_threads();
+    count_round(main_worker);
+    return worker_progress(main_worker, false);
+}
+
+void engine_notify(void)
+{
+    worker_set held = held_workers();
+    each_worker(worker, held)
+        worker->activity++;
+    engine_rouse();
 }

@@ -9,7 +9,7 @@ static void describe_nothing(UNUSED const struct request *request, UNUSED FILE *
 static const struct request_type finished_type = {.describe = describe_nothing};
 
 struct request finished_request = {
-    .object = PREDEFINED_OBJECT(OBJECT_REQUEST, 0),
+    .object = {.handles = 1, .kind = OBJECT_REQUEST}, // it never changes, and so needs no worker
     .type = &finished_type,
     .done = true,
     .active = true,
@@ -33,7 +33,7 @@ status request_destroy(struct request *request)
     status result = request->type->destroy ? request->type->destroy(request) : OK;
     if (request->owner)
         object_release(request->owner);
-    object_recycle(&request->object);
+    pool_give(&worker_in(request->object.workers)->requests, &request->object);
     return result;
 }
 
@@ -58,6 +58,7 @@ void request_wait_slowly(struct request *request)
     if (unlikely(request->type->hasten))
         request->type->hasten(request);
     struct wait wait = request_as_wait(request);
+    request->awaited = true;
     engine_wait(&wait);
 }
 
@@ -94,27 +95,26 @@ status request_finish(struct request **handle, struct message_status *message_st
 
 // ---- Requests that the program freed before they were complete
 
-static struct {
-    struct request **requests;
-    size_t count, capacity;
-} complete;
-
 // Destroying may call the program's code, which `on_done` must not.
-static void destroy_complete(UNUSED struct task *task)
+static void destroy_abandoned(struct task *task)
 {
-    while (complete.count > 0)
-        request_destroy(complete.requests[--complete.count]);
+    struct worker *worker = task->worker;
+    while (worker->abandoned.count > 0)
+        request_destroy(worker->abandoned.requests[--worker->abandoned.count]);
 }
 
 static void dispose(struct request *request)
 {
-    static struct task sweep = {.run = destroy_complete};
-    if (complete.count == complete.capacity) {
-        complete.capacity = 2 * complete.capacity + 16;
-        complete.requests = reallocate(complete.requests, complete.capacity, sizeof(struct request *));
+    struct worker *worker = worker_in(request->object.workers);
+    if (worker->abandoned.count == worker->abandoned.capacity) {
+        worker->abandoned.capacity = 2 * worker->abandoned.capacity + 16;
+        worker->abandoned.requests =
+            reallocate(worker->abandoned.requests, worker->abandoned.capacity, sizeof(struct request *));
     }
-    complete.requests[complete.count++] = request;
-    engine_queue(&sweep);
+    worker->abandoned.requests[worker->abandoned.count++] = request;
+    worker->abandoned.sweep.run = destroy_abandoned;
+    worker->abandoned.sweep.worker = worker;
+    engine_queue(&worker->abandoned.sweep);
 }
 
 status request_abandon(struct request *request)

@@ -32,8 +32,8 @@ struct request_type {
     status (*cancel)(struct request *request);
     // Runs before a wait for this request alone, and may do its work on the spot.
     void (*hasten)(struct request *request);
-    // How many of its messages are on offer to their receivers: see p2p_attend.
-    int (*count_offers)(const struct request *request);
+    // How many of its messages are in a rendezvous with their receivers: see p2p_wait_for_all.
+    int (*count_rendezvous)(const struct request *request);
     // Runs in the call that reports completion, before the status and error are read. It may run more than
     // once (MPI_Request_get_status), and may call the program's code.
     void (*query)(struct request *request);
@@ -41,14 +41,16 @@ struct request_type {
     status (*destroy)(struct request *request);
     bool external;             // as in struct wait
     bool collective;           // MPI_Request_free is an error while it is active
+    bool partitioned;          // likewise, and so is MPI_Cancel
     bool completed_by_program; // through a handle, which therefore outlasts MPI_Request_free
 };
 
 struct request {
     struct object object;
     const struct request_type *type;
-    bool done;   // true also for a persistent request that is not active
-    bool active; // started, and its completion not yet reported
+    bool done;    // true also for a persistent request that is not active
+    bool active;  // started, and its completion not yet reported
+    bool awaited; // a thread is blocked until this very request is done
     status error;
     struct message_status status;
     struct object *owner; // the communicator, window, file or session whose handler gets the error, or NULL
@@ -68,6 +70,7 @@ static inline void request_init(struct request *request, const struct request_ty
     request->type = type;
     request->done = false;
     request->active = true;
+    request->awaited = false;
     request->error = OK;
     request->status = (struct message_status){.source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG};
     request->owner = owner;
@@ -75,13 +78,21 @@ static inline void request_init(struct request *request, const struct request_ty
 }
 
 // For the program: active, with a handle, holding `owner`. The bytes past `struct request` are not set.
-static inline void *request_new(const struct request_type *type, struct object *owner)
+// Calls on it will hold these workers, as the caller does now.
+static inline void *request_new_on(worker_set set, const struct request_type *type, struct object *owner)
 {
-    struct request *request = object_new_unset(OBJECT_REQUEST, REQUEST_BYTES, NULL);
+    struct request *request = pool_take(&worker_in(set)->requests, OBJECT_REQUEST, REQUEST_BYTES);
+    request->object.workers = set;
     request_init(request, type, owner);
     if (owner)
         object_retain(owner);
     return request;
+}
+
+// The same, on its owner's worker.
+static inline void *request_new(const struct request_type *type, struct object *owner)
+{
+    return request_new_on(owner ? owner->workers : MAIN_WORKER, type, owner);
 }
 
 // A persistent request begins inactive. MPI_Start makes it active and calls its type's `start`.

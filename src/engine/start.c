@@ -6,8 +6,6 @@
 
 #include <sys/epoll.h>
 
-THREAD_LOCAL struct call current_call;
-
 static void on_launcher(UNUSED struct watch *watch, UNUSED uint32_t events)
 {
     boot_poll();

@@ -1,140 +1,69 @@
-// The lock, and how threads that sleep in the engine wake one another.
-#include "base/clock.h"
-#include "engine/internal.h"
+#include "engine/threads.h"
 
-#include <errno.h>
-#include <pthread.h>
-#include <stdatomic.h>
+#include "engine/blocked.h"
+#include "engine/gate.h"
+
+#include <signal.h>
 #include <string.h>
-#include <sys/epoll.h>
-#include <sys/eventfd.h>
 
-bool engine_is_threaded;
-
-static pthread_mutex_t mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
-static atomic_int contenders;
-static struct list sleepers = EMPTY_LIST(sleepers);
-static struct sleeper *watcher;
-static bool watcher_is_needed;
-static struct watch rouser;
-
-static void on_roused(struct watch *watch, UNUSED uint32_t events)
+int own_thread_start(pthread_t *thread, void *(*run)(void *subject), void *subject)
 {
-    // While the watcher is still in its sleep, the event is all that can end it.
-    eventfd_t count;
-    if (!watcher)
-        eventfd_read(watch->descriptor, &count);
+    threads_enable();
+    sigset_t all_but_faults, before;
+    sigfillset(&all_but_faults);
+    sigdelset(&all_but_faults, SIGSEGV);
+    sigdelset(&all_but_faults, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &all_but_faults, &before);
+    int error = pthread_create(thread, NULL, run, subject);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    blocked_context.own_threads += error == 0;
+    return error;
 }
 
-void engine_enable_lock(void)
+void own_thread_end(void)
 {
-    if (engine_is_threaded)
-        return;
-    rouser = (struct watch){eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), on_roused};
-    if (rouser.descriptor < 0)
-        die("cannot make an eventfd: %s; see ulimit -n", strerror(errno));
-    engine_watch(&rouser, EPOLLIN);
-    engine_is_threaded = true;
-    engine_lock_mutex();
+    blocked_context.own_threads--;
+    engine_unlock();
 }
 
-void engine_lock_mutex(void)
+// ---- The progress thread
+
+static struct {
+    int users;
+    bool is_running;
+} progress_thread;
+
+static bool is_unused(UNUSED void *subject)
 {
-    if (pthread_mutex_trylock(&mutex) == 0)
-        return;
-    atomic_fetch_add_explicit(&contenders, 1, memory_order_relaxed);
-    pthread_mutex_lock(&mutex);
-    atomic_fetch_sub_explicit(&contenders, 1, memory_order_relaxed);
+    return progress_thread.users == 0;
 }
 
-bool engine_lock_at_exit(void)
+static void *make_progress(UNUSED void *argument)
 {
-    if (!engine_is_threaded)
-        return true;
-    struct timespec limit;
-    clock_gettime(CLOCK_REALTIME, &limit);
-    limit.tv_sec++;
-    atomic_fetch_add_explicit(&contenders, 1, memory_order_relaxed);
-    bool taken = pthread_mutex_timedlock(&mutex, &limit) == 0;
-    atomic_fetch_sub_explicit(&contenders, 1, memory_order_relaxed);
-    return taken;
+    pthread_setname_np(pthread_self(), "dunlin-progress");
+    engine_enter(MAIN_WORKER);
+    engine_wait(&(struct wait){.is_over = is_unused, .background = true});
+    progress_thread.is_running = false;
+    own_thread_end();
+    return NULL;
 }
 
-bool lock_is_wanted(void)
+status progress_thread_retain(void)
 {
-    return atomic_load_explicit(&contenders, memory_order_relaxed);
-}
-
-static void wake(struct sleeper *sleeper)
-{
-    list_remove(&sleeper->link);
-    list_init(&sleeper->link);
-    if (sleeper->condition)
-        pthread_cond_signal(sleeper->condition);
-    else
-        eventfd_write(rouser.descriptor, 1);
-}
-
-// Whatever the lock's holder did, the sleepers that it concerns hear of it when the lock is given up.
-static NOINLINE void wake_those_concerned(void)
-{
-    list_each_safely(link, &sleepers) {
-        struct sleeper *sleeper = container_of(link, struct sleeper, link);
-        if ((sleeper == watcher && watcher_is_needed) || sleeper->wait->is_over(sleeper->wait->subject))
-            wake(sleeper);
+    if (!progress_thread.is_running) {
+        pthread_t thread;
+        int error = own_thread_start(&thread, make_progress, NULL);
+        if (error)
+            return fail(MPI_ERR_OTHER, "cannot start the progress thread: %s; see ulimit -u",
+                        strerror(error));
+        pthread_detach(thread);
+        progress_thread.is_running = true;
     }
+    progress_thread.users++;
+    return OK;
 }
 
-void engine_unlock_mutex(void)
+void progress_thread_release(void)
 {
-    if (!list_is_empty(&sleepers))
-        wake_those_concerned();
-    pthread_mutex_unlock(&mutex);
-}
-
-void engine_rouse(void)
-{
-    watcher_is_needed = true;
-}
-
-void engine_notify(void)
-{
-    engine_activity++;
-    engine_rouse();
-}
-
-bool threads_take_watches(struct sleeper *sleeper)
-{
-    if (watcher)
-        return false;
-    watcher = sleeper;
-    watcher_is_needed = false;
-    list_append(&sleepers, &sleeper->link);
-    return true;
-}
-
-// All the others relied on this one. A single heir could find its own wait over, and leave nobody watching.
-void threads_leave_watches(struct sleeper *sleeper)
-{
-    list_remove(&sleeper->link);
-    watcher = NULL;
-    while (!list_is_empty(&sleepers))
-        wake(container_of(sleepers.next, struct sleeper, link));
-}
-
-void threads_sleep(const struct wait *wait, int64_t nanoseconds)
-{
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_t condition;
-    pthread_cond_init(&condition, &monotonic);
-    int64_t end = clock_now() + nanoseconds;
-
-    wake_those_concerned();
-    struct sleeper sleeper = {.wait = wait, .condition = &condition};
-    list_append(&sleepers, &sleeper.link);
-    pthread_cond_timedwait(&condition, &mutex, &(struct timespec){end / SECOND, end % SECOND});
-    list_remove(&sleeper.link);
-    pthread_cond_destroy(&condition);
+    progress_thread.users--;
 }

@@ -32,19 +32,22 @@ static struct crowd unshared_crowd;
 static _Atomic bool unshared_is_away;
 struct crowd *engine_crowd = &unshared_crowd;
 _Atomic bool *engine_is_away = &unshared_is_away;
-static int64_t sleep_limit;
-static int waiting_threads; // of the program's
-uint64_t engine_idle_polls;
+THREAD_LOCAL uint64_t engine_idle_polls;
 
-// Counts the rounds of threads that are not asleep, so that sleepers can leave the polling to them.
-static uint64_t eager_rounds;
+static THREAD_LOCAL struct {
+    int64_t sleep_limit;
+    int costly_yields;
+    int64_t polling_reported_at;
+    uint64_t eager_rounds[WORKERS_MAX]; // each worker's, when this thread last looked or added to it
+} this_thread;
 
 struct patience {
     unsigned idle_rounds;
     int64_t idle_since; // 0 until the clock is first read
-    uint64_t eager_rounds;
     bool reported;
 };
+
+// ---- Yielding
 
 static bool may_yield(int64_t now)
 {
@@ -75,26 +78,48 @@ static void yield(int64_t now)
     set_away(false);
     int64_t after = clock_now();
     engine_lock();
-    static int costly;
-    costly = after - now > COSTLY_YIELD && last_copy() < now ? costly + 1 : 0;
-    if (costly >= COSTLY_YIELDS_BEFORE_BAN)
+    bool was_costly = after - now > COSTLY_YIELD && last_copy() < now;
+    this_thread.costly_yields = was_costly ? this_thread.costly_yields + 1 : 0;
+    if (this_thread.costly_yields >= COSTLY_YIELDS_BEFORE_BAN)
         atomic_store_explicit(&engine_crowd->yield_ban, after + YIELD_BAN, memory_order_relaxed);
 }
 
-static bool something_happens_soon(const struct wait *wait)
+// ---- Sleeping, with all workers held
+
+static void show_eagerness(void)
 {
+    worker_set held = engine_is_threaded ? held_workers() : 0;
+    each_worker(worker, held)
+        this_thread.eager_rounds[worker - workers] = ++worker->eager_rounds;
+}
+
+// Those that other threads have polled since this one last asked.
+static worker_set polled_by_others(void)
+{
+    worker_set held = held_workers(), polled = 0;
+    each_worker(worker, held) {
+        uint64_t *seen = &this_thread.eager_rounds[worker - workers];
+        polled |= *seen != worker->eager_rounds ? worker->self : 0;
+        *seen = worker->eager_rounds;
+    }
+    return polled;
+}
+
+static bool something_happens_soon(const struct sleeper *sleeper)
+{
+    const struct wait *wait = sleeper->wait;
     int64_t end = clock_now() + ARMED_SPIN_TIME;
     for (bool last = false; !last;) {
         last = clock_now() >= end;
-        if (sources_poll(wait) || wait->is_over(wait->subject))
+        if (sources_poll(sleeper->watched, wait) || wait->is_over(wait->subject))
             return true;
     }
     return false;
 }
 
-static void report(const struct wait *wait, struct patience *patience)
+static void report(const struct wait *wait, struct patience *patience, int64_t now)
 {
-    if (wait->background)
+    if (wait->background || now - patience->idle_since <= YIELD_TIME)
         return;
     blocked_tick(wait);
     patience->reported = true;
@@ -102,69 +127,77 @@ static void report(const struct wait *wait, struct patience *patience)
 
 void engine_limit_sleep(int64_t nanoseconds)
 {
-    sleep_limit = smaller(sleep_limit, nanoseconds);
+    this_thread.sleep_limit = smaller(this_thread.sleep_limit, nanoseconds);
 }
 
-static void sleep_on_watches(const struct wait *wait, struct patience *patience, int64_t now)
+static void sleep_on_watches(const struct sleeper *sleeper, struct patience *patience, int64_t now)
 {
-    sleep_limit = LONGEST_SLEEP;
-    if (!sources_arm()) {
-        if (now - patience->idle_since > YIELD_TIME)
-            report(wait, patience);
+    if (!sources_arm(sleeper->watched)) {
+        report(sleeper->wait, patience, now);
         yield(now);
         return;
     }
-    if (!something_happens_soon(wait)) {
-        if (now - patience->idle_since > YIELD_TIME)
-            report(wait, patience);
-        int64_t time = larger(0, smaller(sleep_limit, timers_next_due() - now));
+    if (!something_happens_soon(sleeper)) {
+        report(sleeper->wait, patience, now);
+        int64_t time = larger(0, smaller(this_thread.sleep_limit, timers_next_due(sleeper->watched) - now));
         engine_unlock();
         set_away(true);
         watches_sleep(time);
         set_away(false);
         engine_lock();
     }
-    sources_disarm();
+    sources_disarm(sleeper->watched);
 }
 
-static void sleep_once(const struct wait *wait, struct patience *patience, int64_t now)
+// A thread that polls a worker wakes the sleepers whose waits it ends, but may stop polling without a word.
+// So while one polls, the others only nap. So does a wait on several workers, which no one of them can judge.
+static void sleep_once(const struct wait *wait, struct patience *patience, worker_set polled)
 {
-    bool others_poll = engine_is_threaded && patience->eager_rounds != eager_rounds;
-    patience->eager_rounds = eager_rounds;
-    struct sleeper sleeper = {.wait = wait};
-    if (!others_poll && threads_take_watches(&sleeper)) {
-        sleep_on_watches(wait, patience, now);
-        threads_leave_watches(&sleeper);
+    struct sleeper sleeper = {.wait = wait, .workers = held_workers()};
+    worker_set own = engine_hold(EVERY_WORKER);
+    polled |= polled_by_others();
+    sleeper.watched = held_workers() & ~polled;
+    int64_t now = clock_now();
+    this_thread.sleep_limit = polled ? NAP : LONGEST_SLEEP;
+    engine_attend(now, wait->background);
+    if (workers_progress(sleeper.watched | sleeper.workers, wait->background) ||
+        wait->is_over(wait->subject)) {
+        patience->idle_since = 0;
+    } else if (!(polled & (sleeper.workers | MAIN_WORKER)) && sleeper_take_watches(&sleeper)) {
+        sleep_on_watches(&sleeper, patience, now);
+        sleeper_leave_watches(&sleeper);
         engine_poll_watches();
     } else {
-        report(wait, patience);
-        threads_sleep(wait, others_poll ? NAP : LONGEST_SLEEP);
+        report(wait, patience, now);
+        sleeper_sleep(&sleeper, sleeper.workers & (sleeper.workers - 1) ? NAP : this_thread.sleep_limit);
     }
+    engine_hold(own);
 }
 
-static bool core_is_shared(void)
+// ---- Waiting
+
+static bool core_is_shared(const struct worker *worker)
 {
-    return job.crowded || (engine_is_threaded && (waiting_threads > 1 || lock_is_wanted()));
+    return job.crowded || (engine_is_threaded && (worker->waiting_threads > 1 || lock_is_wanted()));
 }
 
-static NOINLINE void pass_time(const struct wait *wait, struct patience *patience)
+static NOINLINE void pass_time(const struct worker *worker, const struct wait *wait,
+                               struct patience *patience)
 {
     int64_t now = clock_now();
-    if (!patience->idle_since)
+    if (!patience->idle_since || (engine_is_threaded && workers_help(familiar_workers, false)))
         patience->idle_since = now;
     int64_t idle = now - patience->idle_since;
     if (idle < YIELD_TIME || (idle < YIELD_TIME_AMONG_COPIES && now - last_copy() < YIELD_TIME)) {
-        patience->eager_rounds = ++eager_rounds;
-        if (idle < SPIN_TIME && !core_is_shared())
+        show_eagerness();
+        if (idle < SPIN_TIME && !core_is_shared(worker))
             return;
         if (may_yield(now)) {
             yield(now);
             return;
         }
     }
-    engine_attend(now);
-    if (!sources_poll(wait) && !wait->is_over(wait->subject))
-        sleep_once(wait, patience, now);
+    sleep_once(wait, patience, 0);
     // The next fruitless round comes straight back here.
     patience->idle_rounds |= ROUNDS_BETWEEN_LOOKS - 1;
 }
@@ -173,29 +206,42 @@ static NOINLINE void pass_time(const struct wait *wait, struct patience *patienc
 static NOINLINE void let_others_in(void)
 {
     bool wanted = lock_is_wanted();
-    engine_unlock_mutex();
+    workers_unlock();
     if (wanted)
         sched_yield();
-    engine_lock_mutex();
+    workers_lock();
 }
 
 // Requests come in bursts, so the thread stays up for a moment after each.
 static NOINLINE void wait_in_background(const struct wait *wait)
 {
-    struct patience patience = {.eager_rounds = eager_rounds};
     int64_t spin_until = 0;
     while (!wait->is_over(wait->subject)) {
         int64_t now = clock_now();
-        bool others_poll = patience.eager_rounds != eager_rounds;
-        if (!others_poll && engine_progress_in_background()) {
+        worker_set polled = polled_by_others();
+        if (!polled)
+            engine_attend(now, true);
+        if (!polled && workers_progress(held_workers(), true)) {
             spin_until = now + SPIN_TIME;
             let_others_in();
-        } else if (!others_poll && now < spin_until && may_yield(now)) {
+        } else if (!polled && now < spin_until && may_yield(now)) {
             yield(now);
         } else {
-            sleep_once(wait, &patience, now);
+            sleep_once(wait, &(struct patience){0}, polled);
         }
     }
+}
+
+// Withdrawing a report lets other threads in, which may take what the wait had found.
+static ALWAYS_INLINE bool is_over(const struct wait *wait, struct patience *patience)
+{
+    if (!wait->is_over(wait->subject))
+        return false;
+    if (likely(!patience->reported))
+        return true;
+    patience->reported = false;
+    blocked_resume();
+    return wait->is_over(wait->subject);
 }
 
 void engine_wait(const struct wait *wait)
@@ -204,40 +250,44 @@ void engine_wait(const struct wait *wait)
         wait_in_background(wait);
         return;
     }
-    struct patience patience = {.eager_rounds = ++eager_rounds};
+    struct worker *worker = unlikely(engine_is_threaded) ? worker_in(held_workers()) : main_worker;
+    struct patience patience = {0};
     int64_t published = 0;
-    waiting_threads++;
-    while (!wait->is_over(wait->subject)) {
-        uint64_t activity = engine_activity;
+    show_eagerness();
+    worker->waits++;
+    worker->waiting_threads++;
+    while (!is_over(wait, &patience)) {
+        uint64_t activity = worker->activity;
         if (!engine_progress()) {
-            if (++patience.idle_rounds % ROUNDS_BETWEEN_LOOKS == 0 || core_is_shared())
-                pass_time(wait, &patience);
+            if (++patience.idle_rounds % ROUNDS_BETWEEN_LOOKS == 0 || core_is_shared(worker))
+                pass_time(worker, wait, &patience);
             // What another thread did is no reason for this one to spin again.
-            if (activity == engine_activity || engine_is_threaded)
+            if (activity == worker->activity || (engine_is_threaded && patience.idle_since))
                 continue;
         } else if (unlikely(engine_is_threaded) && !wait->is_over(wait->subject)) {
-            patience.eager_rounds = ++eager_rounds;
+            show_eagerness();
             let_others_in();
         }
         if (unlikely(patience.reported))
             blocked_resume();
-        if (unlikely(blocked_windows.was_asked))
+        if (worker == main_worker && unlikely(blocked_windows.was_asked))
             blocked_serve(wait, &published);
-        patience = (struct patience){.eager_rounds = patience.eager_rounds};
+        patience = (struct patience){0};
     }
-    waiting_threads--;
-    if (unlikely(patience.reported))
-        blocked_resume();
+    worker->waiting_threads--;
 }
+
+// ---- Testing
 
 static void found_nothing(const struct wait *wait)
 {
-    static int64_t reported;
     int64_t now = clock_now();
     engine_idle_polls++;
-    engine_attend(now);
-    if (now - reported >= POLLING_REPORT_INTERVAL) {
-        reported = now;
+    engine_attend(now, false);
+    if (engine_is_threaded)
+        workers_help(familiar_workers, false);
+    if (now - this_thread.polling_reported_at >= POLLING_REPORT_INTERVAL) {
+        this_thread.polling_reported_at = now;
         blocked_polling(wait);
     }
     if (job.crowded || (engine_is_threaded && lock_is_wanted()))
@@ -246,7 +296,7 @@ static void found_nothing(const struct wait *wait)
 
 bool engine_poll(const struct wait *wait)
 {
-    eager_rounds++;
+    show_eagerness();
     for (int round = 0; round < ROUNDS_PER_TEST && !wait->is_over(wait->subject); round++) {
         if (!engine_progress()) {
             if (round == 0)

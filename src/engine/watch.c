@@ -45,7 +45,7 @@ bool engine_poll_watches(void)
             watch->ready(watch, batch[i].events);
     }
     batch_size = 0;
-    engine_activity += count > 0;
+    main_worker->activity += count > 0;
     return count > 0;
 }
 

@@ -1,7 +1,7 @@
 #include "io/async.h"
 
-#include "comm/gate.h"
-#include "comm/own_thread.h"
+#include "engine/gate.h"
+#include "engine/threads.h"
 
 static THREAD_LOCAL bool is_own_thread;
 
@@ -25,7 +25,7 @@ static void run_calls(struct async_queue *queue)
 static void *work(void *queue)
 {
     is_own_thread = true;
-    engine_lock();
+    engine_enter(MAIN_WORKER);
     run_calls(queue);
     own_thread_end();
     return NULL;

@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-struct pool {
+struct bsend_pool {
     struct comm_part part;
     void *buffer;
     int64_t capacity, used;
@@ -17,7 +17,7 @@ struct pool {
 // A flush stands in line behind the sends that it waits for.
 struct entry {
     struct list link;
-    struct pool *pool;
+    struct bsend_pool *pool;
     struct request *flush; // NULL in a send
 };
 
@@ -36,12 +36,16 @@ struct flush {
 struct comm_part *process_bsend_pool;
 static struct list all_copies = EMPTY_LIST(all_copies);
 
-static struct entry *first_entry(const struct pool *pool)
+// The calls hold every worker. This lock is for sends that end, and communicators that are destroyed, on
+// several workers at once.
+static pthread_mutex_t pools_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static struct entry *first_entry(const struct bsend_pool *pool)
 {
     return list_is_empty(&pool->entries) ? NULL : container_of(pool->entries.next, struct entry, link);
 }
 
-static void settle(struct pool *pool)
+static void settle(struct bsend_pool *pool)
 {
     for (struct entry *entry; (entry = first_entry(pool)) && entry->flush;) {
         status failure = pool->failure;
@@ -55,9 +59,11 @@ static void settle(struct pool *pool)
 
 static void drop_pool(struct comm_part *part)
 {
-    struct pool *pool = (struct pool *)part;
+    struct bsend_pool *pool = (struct bsend_pool *)part;
+    pthread_mutex_lock(&pools_lock);
     pool->dropped = true;
     settle(pool);
+    pthread_mutex_unlock(&pools_lock);
 }
 
 status buffered_attach(struct comm_part **pool, void *buffer, int64_t bytes)
@@ -69,8 +75,9 @@ status buffered_attach(struct comm_part **pool, void *buffer, int64_t bytes)
         return fail(MPI_ERR_ARG, "the size is negative (%" PRId64 ")", bytes);
     if (!buffer && bytes > 0)
         return fail(MPI_ERR_BUFFER, "the buffer is NULL, but should hold %" PRId64 " bytes", bytes);
-    struct pool *made = allocate(sizeof *made);
-    *made = (struct pool){.part = {drop_pool}, .buffer = buffer, .capacity = automatic ? INT64_MAX : bytes};
+    struct bsend_pool *made = allocate(sizeof *made);
+    *made =
+        (struct bsend_pool){.part = {drop_pool}, .buffer = buffer, .capacity = automatic ? INT64_MAX : bytes};
     list_init(&made->entries);
     *pool = &made->part;
     return OK;
@@ -86,10 +93,10 @@ static void describe_flush(const struct request *request, FILE *out)
 struct request *buffered_start_flush(struct comm_part *part, struct object *owner)
 {
     static const struct request_type flush_type = {.describe = describe_flush};
-    struct pool *pool = (struct pool *)part;
+    struct bsend_pool *pool = (struct bsend_pool *)part;
     if (!pool)
         return &finished_request;
-    struct flush *flush = request_new(&flush_type, owner);
+    struct flush *flush = request_new_on(EVERY_WORKER, &flush_type, owner);
     flush->entry = (struct entry){.pool = pool, .flush = &flush->request};
     list_append(&pool->entries, &flush->entry.link);
     settle(pool);
@@ -98,7 +105,7 @@ struct request *buffered_start_flush(struct comm_part *part, struct object *owne
 
 status buffered_detach(struct comm_part **part, void **buffer, int64_t *bytes)
 {
-    struct pool *pool = (struct pool *)*part;
+    struct bsend_pool *pool = (struct bsend_pool *)*part;
     *part = NULL;
     *buffer = pool ? pool->buffer : NULL;
     *bytes = pool && pool->buffer != MPI_BUFFER_AUTOMATIC ? pool->capacity : 0;
@@ -113,8 +120,9 @@ status buffered_detach(struct comm_part **part, void **buffer, int64_t *bytes)
 static void on_copy_sent(struct request *request)
 {
     struct copy *copy = (struct copy *)request;
-    struct pool *pool = copy->entry.pool;
+    struct bsend_pool *pool = copy->entry.pool;
     struct comm *comm = copy->send.address.comm;
+    pthread_mutex_lock(&pools_lock);
     pool->used -= copy->send.buffer.bytes;
     if (request->error)
         pool->failure = request->error;
@@ -122,20 +130,21 @@ static void on_copy_sent(struct request *request)
     list_remove(&copy->in_all);
     free(copy);
     settle(pool);
+    pthread_mutex_unlock(&pools_lock);
     object_release(&comm->object);
 }
 
-static struct pool *pool_for(const struct comm *comm)
+static struct bsend_pool *pool_for(const struct comm *comm)
 {
     if (comm->bsend_pool)
-        return (struct pool *)comm->bsend_pool;
-    return (struct pool *)(comm->session && comm->session->bsend_pool ? comm->session->bsend_pool
-                                                                      : process_bsend_pool);
+        return (struct bsend_pool *)comm->bsend_pool;
+    return (struct bsend_pool *)(comm->session && comm->session->bsend_pool ? comm->session->bsend_pool
+                                                                            : process_bsend_pool);
 }
 
 static status find_room(const struct comm *comm, int64_t bytes)
 {
-    struct pool *pool = pool_for(comm);
+    struct bsend_pool *pool = pool_for(comm);
     while (pool && bytes > pool->capacity - pool->used && engine_progress())
         pool = pool_for(comm);
     if (!pool)
@@ -151,7 +160,7 @@ static status find_room(const struct comm *comm, int64_t bytes)
 status buffered_send(const struct buffer *data, struct address to)
 {
     TRY(find_room(to.comm, data->bytes));
-    struct pool *pool = pool_for(to.comm);
+    struct bsend_pool *pool = pool_for(to.comm);
     if (p2p_send_now(data, to, NULL))
         return OK;
     struct copy *copy = malloc(sizeof *copy + (size_t)data->bytes);

@@ -5,19 +5,18 @@
 #include "p2p/buffered.h"
 #include "p2p/explain.h"
 
-struct list all_channels = EMPTY_LIST(all_channels);
-
 struct channel *channel_new(struct peer *peer)
 {
-    struct channel *channel = allocate_zeroed(1, sizeof *channel);
+    struct channel *channel = allocate_apart(sizeof *channel);
     channel->peer = peer;
+    channel->matcher = peer->endpoint->worker->matcher;
     peer->credit = CREDIT_WINDOW;
     queue_init(&channel->posted);
-    queue_init(&channel->early);
+    queue_init(&channel->unexpected);
     list_init(&channel->held);
     list_init(&channel->awaiting_data);
     list_init(&channel->in_those_refused);
-    list_append(&all_channels, &channel->in_all);
+    list_append(&channel->matcher->channels, &channel->in_all);
     peer->channel = channel;
     return channel;
 }
@@ -39,8 +38,18 @@ static void on_control(struct peer *from, const struct packet *packet)
     switch (control->kind) {
     case ASK_FOR_CREDIT: credit_on_asked(channel); break;
     case GRANT_CREDIT: credit_on_granted(channel); break;
-    case WITHDRAW_OFFER: rendezvous_withdraw(channel, control->offer_number); break;
+    case CANCEL_RTS: rendezvous_cancel(channel, control->rts_number); break;
     }
+}
+
+void p2p_start_worker(struct worker *worker)
+{
+    struct matcher *matcher = worker->matcher = allocate_apart(sizeof *matcher);
+    matcher->worker = worker;
+    queue_init(&matcher->posted_for_any_source);
+    list_init(&matcher->channels);
+    list_init(&matcher->channels_with_unexpected);
+    flow_control_init(&matcher->flow);
 }
 
 void p2p_start(void)
@@ -49,17 +58,22 @@ void p2p_start(void)
     if (packet_handlers[PACKET_EAGER])
         return;
     packet_handlers[PACKET_EAGER] = on_eager;
-    packet_handlers[PACKET_OFFER] = on_offer;
-    packet_handlers[PACKET_ANSWER] = on_answer;
+    packet_handlers[PACKET_RTS] = on_rts;
+    packet_handlers[PACKET_CTS] = on_cts;
+    packet_handlers[PACKET_FIN] = on_fin;
     packet_handlers[PACKET_DATA] = on_data;
     packet_handlers[PACKET_CONTROL] = on_control;
     peer_listen_for_failures(&listener);
+    p2p_start_worker(main_worker);
     p2p_explain_start();
 }
 
 static bool is_flushed(UNUSED void *subject)
 {
-    return peers_are_flushed() && !sends_are_held() && !buffered_oldest();
+    each_worker(worker, workers_in_use)
+        if (worker->endpoint->unsent > 0 || worker->matcher->held_sends > 0)
+            return false;
+    return !buffered_oldest();
 }
 
 static void describe_flush(UNUSED void *subject, FILE *out)

@@ -1,4 +1,10 @@
-// What p2p's files share: the state kept for each peer, and the headers of the packets.
+// What p2p's files share: the headers of the packets, and the state kept for each worker and each peer.
+//
+//   matcher (one for each worker)
+//     +-- receives posted for any source
+//     +-- channel (one for each peer)
+//           +-- receives posted for this peer      +-- sends held by flow control
+//           +-- its unexpected messages            +-- sends that await a CTS or FIN
 #pragma once
 
 #include "p2p/p2p.h"
@@ -27,62 +33,100 @@ static inline uint64_t address_context(struct address address)
     return address.comm->context + address.use;
 }
 
-// The header of PACKET_OFFER, which announces a message whose data stays with the sender. Both ends number
-// a channel's offers as they go.
-struct offer {
+// The header of PACKET_RTS, which announces a message whose data stays with the sender. Both ends number a
+// channel's RTS packets as they go.
+struct rts {
     struct envelope envelope;
-    uint64_t address; // of the data, or a mark if the receiver cannot read it there
+    uint64_t address; // of the data, unless the receiver cannot read it there: see rendezvous.c
     uint64_t bytes : 61, attended : 1, is_quick : 1, among_many : 1;
 };
 
 // The header of PACKET_CONTROL.
 struct control {
-    enum { ASK_FOR_CREDIT, GRANT_CREDIT, WITHDRAW_OFFER } kind;
+    enum { ASK_FOR_CREDIT, GRANT_CREDIT, CANCEL_RTS } kind;
     uint32_t unused;
-    uint64_t offer_number;
+    uint64_t rts_number;
 };
 
 // ---- State
 
-enum stage { STAGE_UNDER_WAY, STAGE_HELD, STAGE_OFFERED, STAGE_HALF_WRITTEN, STAGE_LENT, STAGE_POSTED };
+enum stage {
+    STAGE_UNDER_WAY,
+    STAGE_HELD,
+    STAGE_AWAITS_CTS,
+    STAGE_HALF_WRITTEN,
+    STAGE_ZERO_COPY,
+    STAGE_POSTED
+};
 
 // A message that came before its receive. The payload of an eager one follows, after its signature if it
-// has one; otherwise a `struct kept_offer` does.
-struct early_message {
+// has one; otherwise a `struct kept_rts` does.
+struct unexpected {
     struct queue_entry entry;
     int32_t bytes; // of an eager payload
-    bool is_offer;
+    bool is_rts;
     _Alignas(8) char rest[];
 };
 
-struct kept_offer {
+struct kept_rts {
     struct signature signature;
-    struct offer offer;
+    struct rts rts;
     uint64_t number;
 };
 
 struct channel {
     struct peer *peer;
-    struct queue posted, early;
-    struct list in_all, in_those_with_early;
+    struct matcher *matcher;
+    struct queue posted, unexpected;
+    struct list in_all, in_those_with_unexpected;
 
     // Sending
-    struct list held;   // sends that wait for credit
-    struct map offered; // sends that wait for an answer, by their offer's number
-    uint64_t offers_sent;
+    struct list held;      // sends that wait for credit
+    struct map rendezvous; // sends that wait for a CTS or FIN, by the number of their RTS
+    uint64_t rts_sent;
     bool asked_for_credit;
 
     // Receiving
-    struct list awaiting_data; // receives that have answered an offer, in the order of their answers
-    uint64_t offers_received;
-    int64_t early_cost;
-    struct list in_those_refused;   // while its request for credit is put off; otherwise an empty list
-    struct early_message *arriving; // whose payload is not all here yet
-    struct transfer *claimant;      // the receive that has matched `arriving`
+    struct list awaiting_data; // receives that have sent a CTS, in that order
+    uint64_t rts_received;
+    int64_t unexpected_cost;
+    struct list in_those_refused; // while its request for credit is put off; otherwise an empty list
+    struct unexpected *arriving;  // whose payload is not all here yet
+    struct transfer *claimant;    // the receive that has matched `arriving`
 };
 
-INTERNAL struct list all_channels;
-INTERNAL struct queue posted_for_any_source;
+enum { SPARE_BLOCKS = 8 };
+
+struct matcher {
+    struct queue posted_for_any_source;
+    uint64_t receives_posted;
+    int64_t posted_for_any_tag;
+    int64_t held_sends, rendezvous_sends;
+    struct worker *worker;
+    struct list channels, channels_with_unexpected;
+
+    struct unexpected *spare_blocks[SPARE_BLOCKS];
+    unsigned blocks_freed;
+
+    struct flow_control {
+        int64_t cost, limit; // of all unexpected messages
+        uint64_t consumed;   // how many of them have been received
+        struct list refused; // channels
+        struct list probes;  // that threads are blocked in
+        int expecting_everyone;
+        // While a channel is refused:
+        struct source review;
+        bool is_reviewing;
+        uint64_t waits_seen, consumed_seen;
+        unsigned standstills_seen[2];
+        int64_t consumed_at, trickled_at;
+    } flow;
+};
+
+static inline struct matcher *comm_matcher(const struct comm *comm)
+{
+    return comm_worker(comm)->matcher;
+}
 
 struct channel *channel_new(struct peer *peer);
 
@@ -109,59 +153,58 @@ static inline struct envelope envelope_for(struct address to, const struct signa
 // Sends what was held, as far as the credit goes.
 void send_held(struct channel *channel);
 void send_fail_held(struct channel *channel);
-bool sends_are_held(void);
 
 // Sends the first `bytes` of the buffer, and completes the send when they have left.
 void send_payload(struct transfer *send, int64_t bytes);
 
 // ---- receive.c
 
-packet_handler on_eager, on_offer;
+packet_handler on_eager, on_rts;
 void receive_fail_posted(struct channel *channel);
 
 // A `done` for peer_receive_into.
 void receive_complete(void *receive, status result);
 
 // Gives a message that is in no queue to a receive, and frees it.
-void receive_early_message(struct transfer *receive, struct channel *channel, struct early_message *message);
+void receive_unexpected(struct transfer *receive, struct channel *channel, struct unexpected *message);
 
-// ---- early.c
+// ---- unexpected.c
 
-void early_keep_eager(struct channel *channel, const struct packet *packet);
-void early_keep_offer(struct channel *channel, const struct offer *offer, uint64_t number);
+void unexpected_keep_eager(struct channel *channel, const struct packet *packet);
+void unexpected_keep_rts(struct channel *channel, const struct rts *rts, uint64_t number);
 
-// The oldest message that `from` matches, and its channel. It stays queued until early_take.
-struct early_message *early_find(struct address from, struct channel **channel);
-void early_take(struct channel *channel, struct early_message *message);
-void early_free(struct early_message *message);
+// The oldest message that `from` matches, and its channel. It stays queued until unexpected_take.
+struct unexpected *unexpected_find(struct address from, struct channel **channel);
+void unexpected_take(struct channel *channel, struct unexpected *message);
+void unexpected_free(struct channel *channel, struct unexpected *message);
 
 // False if a receive has matched it.
-bool early_withdraw_offer(struct channel *channel, uint64_t number);
+bool unexpected_cancel_rts(struct channel *channel, uint64_t number);
 
-static inline const struct kept_offer *early_offer(const struct early_message *message)
+static inline const struct kept_rts *unexpected_rts(const struct unexpected *message)
 {
     return (const void *)message->rest;
 }
 
-static inline int64_t early_bytes(const struct early_message *message)
+static inline int64_t unexpected_bytes(const struct unexpected *message)
 {
-    return message->is_offer ? (int64_t)early_offer(message)->offer.bytes : message->bytes;
+    return message->is_rts ? (int64_t)unexpected_rts(message)->rts.bytes : message->bytes;
 }
 
-static inline char *early_payload(struct early_message *message)
+static inline char *unexpected_payload(struct unexpected *message)
 {
     return message->rest + (context_is_collective(message->entry.context) ? sizeof(struct signature) : 0);
 }
 
 // ---- rendezvous.c
 
-void rendezvous_offer(struct transfer *send);
-void rendezvous_accept(struct transfer *receive, const struct offer *offer, uint64_t number);
-void rendezvous_withdraw(struct channel *channel, uint64_t number);
+void rendezvous_start(struct transfer *send);
+void rendezvous_accept(struct transfer *receive, const struct rts *rts, uint64_t number);
+void rendezvous_cancel(struct channel *channel, uint64_t number);
 void rendezvous_fail(struct channel *channel);
-packet_handler on_answer, on_data;
+packet_handler on_cts, on_fin, on_data;
 
-// ---- credit.c
+// ---- flow_control.c
 
 enum { CREDIT_WINDOW = 1 << 20 };
 
@@ -171,21 +214,19 @@ static inline int64_t cost_of_message(int64_t eager_bytes)
     return eager_bytes + 64;
 }
 
+void flow_control_init(struct flow_control *flow);
+
 // For a sender whose credit has run out: true if it may send all the same.
 bool credit_overdraw(struct channel *channel);
 void credit_on_granted(struct channel *channel);
 
 void credit_on_asked(struct channel *channel);
-INTERNAL struct list refused_channels;
-INTERNAL int64_t early_cost_total;
-void credit_grant_needed(struct address from);
 
-// The program waits for a message from there, so its sender must not be held back.
-static inline void credit_expect(struct address from)
-{
-    if (unlikely(!list_is_empty(&refused_channels)))
-        credit_grant_needed(from);
-}
-
-// The channel's early messages have shrunk.
+// The channel, which is refused, has lost an unexpected message.
 void credit_reconsider(struct channel *channel);
+
+// In `probes`, while a thread is blocked in it.
+struct blocked_probe {
+    struct list link;
+    struct address from;
+};

@@ -7,17 +7,14 @@ struct message message_no_proc = {.object = PREDEFINED_OBJECT(OBJECT_MESSAGE, 0)
 struct probe {
     struct address from;
     struct channel *channel;
-    struct early_message *early;
+    struct unexpected *unexpected;
 };
 
 static bool has_outcome(void *subject)
 {
     struct probe *probe = subject;
-    probe->early = early_find(probe->from, &probe->channel);
-    if (probe->early)
-        return true;
-    credit_expect(probe->from);
-    return probe->channel && probe->channel->peer->failure;
+    probe->unexpected = unexpected_find(probe->from, &probe->channel);
+    return probe->unexpected || (probe->channel && probe->channel->peer->failure);
 }
 
 static void describe_probe(void *probe, FILE *out)
@@ -33,11 +30,12 @@ static void destroy_message(struct object *message)
 static struct message *set_aside(const struct probe *probe)
 {
     struct message *message = object_new(OBJECT_MESSAGE, sizeof *message, destroy_message);
-    early_take(probe->channel, probe->early);
+    unexpected_take(probe->channel, probe->unexpected);
     object_retain(&probe->from.comm->object);
+    message->object.workers = probe->from.comm->object.workers;
     message->comm = probe->from.comm;
     message->channel = probe->channel;
-    message->early = probe->early;
+    message->unexpected = probe->unexpected;
     return message;
 }
 
@@ -46,16 +44,21 @@ status p2p_probe(struct address from, bool *found, struct message **message,
 {
     struct probe probe = {.from = from};
     struct wait wait = {.is_over = has_outcome, .describe = describe_probe, .subject = &probe};
-    if (!found)
+    if (!found) {
+        struct blocked_probe blocked = {.from = from};
+        list_append(&comm_matcher(from.comm)->flow.probes, &blocked.link);
         engine_wait(&wait);
-    else if (!(*found = engine_poll(&wait)))
+        list_remove(&blocked.link);
+    } else if (!(*found = engine_poll(&wait))) {
         return OK;
-    if (!probe.early)
+    }
+    if (!probe.unexpected)
         return probe.channel->peer->failure;
     if (message_status)
-        message_status_copy(message_status, &(struct message_status){.source = probe.early->entry.source,
-                                                                     .tag = probe.early->entry.tag,
-                                                                     .bytes = early_bytes(probe.early)});
+        message_status_copy(message_status,
+                            &(struct message_status){.source = probe.unexpected->entry.source,
+                                                     .tag = probe.unexpected->entry.tag,
+                                                     .bytes = unexpected_bytes(probe.unexpected)});
     if (message)
         *message = set_aside(&probe);
     return OK;
@@ -63,8 +66,8 @@ status p2p_probe(struct address from, bool *found, struct message **message,
 
 void p2p_receive_message(struct transfer *receive, struct message *message)
 {
-    const struct queue_entry *entry = &message->early->entry;
+    const struct queue_entry *entry = &message->unexpected->entry;
     receive->address = (struct address){message->comm, CONTEXT_USER, entry->source, entry->tag};
-    receive_early_message(receive, message->channel, message->early);
+    receive_unexpected(receive, message->channel, message->unexpected);
     object_drop_handle(&message->object);
 }

@@ -8,7 +8,7 @@ struct message {
     struct object object;
     struct comm *comm;
     struct channel *channel;
-    struct early_message *early;
+    struct unexpected *unexpected;
 };
 INTERNAL struct message message_no_proc;
 

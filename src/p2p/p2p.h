@@ -35,7 +35,7 @@ struct transfer {
     // The rest is p2p's own.
     struct channel *channel; // NULL in a receive from any source, until it is matched
     struct queue_entry entry;
-    uint64_t order; // of a receive among all receives, or of an offer on its channel
+    uint64_t order; // of a receive among all receives, or of an RTS on its channel
     uint8_t stage, mode;
     struct parcel parcel;
 };
@@ -78,7 +78,7 @@ INTERNAL const struct request_type send_type, receive_type;
 
 // Their parts, for other types.
 void p2p_describe_send(const struct request *send, FILE *out);
-int p2p_count_offers(const struct request *send);
+int p2p_count_rendezvous(const struct request *send);
 void p2p_describe_receive(const struct request *receive, FILE *out);
 void p2p_describe_address(struct address address, const char *direction, FILE *out);
 status p2p_cancel_send_request(struct request *send);
@@ -88,11 +88,12 @@ status p2p_destroy_transfer(struct request *transfer);
 // True while a send waits for its receiver to allow more; a round of progress may free it.
 bool p2p_is_held(const struct transfer *send);
 
-// Call this on a set of requests before waiting for all of them, and p2p_stop_attending afterwards. If they
-// include every send that is on offer, receivers treat those as SEND_ATTENDED.
-INTERNAL int64_t p2p_open_offers;
-void p2p_attend(struct request *const *requests, int count);
-void p2p_stop_attending(void);
+// Runs a wait that is over when all these requests are done. If they include every send of a worker that is
+// in a rendezvous, receivers treat those as SEND_ATTENDED.
+void p2p_wait_for_all(const struct wait *wait, struct request *const *requests, int count);
+
+// False if that would gain a request, which is not done, nothing over request_wait.
+bool p2p_has_rendezvous(const struct request *request);
 
 // True if the peer could copy this buffer as a long message at about the speed of memcpy.
 bool p2p_is_quick_to_reach(const struct peer *peer, const struct buffer *buffer);
@@ -111,7 +112,8 @@ struct unclaimed {
     struct signature signature;
 };
 
-// Visits them until `visit` returns false. It must not send, receive or make progress.
+// Visits those of the workers that the caller holds, until `visit` returns false. It must not send, receive
+// or make progress.
 void p2p_each_unclaimed(bool (*visit)(void *subject, const struct unclaimed *message), void *subject);
 
 // How many of them belong to collectives. `p2p_unclaimed_collective_hook`, if set, hears of each as it
@@ -122,5 +124,8 @@ INTERNAL void (*p2p_unclaimed_collective_hook)(const struct unclaimed *message);
 // After fabric_start. Later calls do nothing.
 void p2p_start(void);
 
-// Waits until everything that this rank has sent has left it, buffered sends included.
+// For a worker other than the main one, once it has an endpoint.
+void p2p_start_worker(struct worker *worker);
+
+// With all workers held: waits until everything that this rank has sent has left it, buffered sends included.
 void p2p_flush(void);

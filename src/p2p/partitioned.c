@@ -85,8 +85,6 @@ static status start_send(struct request *request)
     struct partitioned *partitioned = (struct partitioned *)request;
     partitioned->ready_count = 0;
     memset(partitioned->ready, 0, (size_t)partitioned->partitions * sizeof(bool));
-    if (partitioned->partitions == 0)
-        start_round(partitioned);
     return OK;
 }
 
@@ -110,9 +108,9 @@ static void describe(const struct request *request, FILE *out)
 }
 
 static const struct request_type send_rounds = {
-    .describe = describe, .start = start_send, .destroy = destroy};
+    .describe = describe, .start = start_send, .destroy = destroy, .partitioned = true};
 static const struct request_type receive_rounds = {
-    .describe = describe, .start = start_receive, .destroy = destroy};
+    .describe = describe, .start = start_receive, .destroy = destroy, .partitioned = true};
 
 static struct partitioned *new_partitioned(const struct request_type *type, const struct buffer *data,
                                            int partitions, struct address address)
@@ -137,7 +135,7 @@ static struct partitioned *new_partitioned(const struct request_type *type, cons
 
 struct request *partitioned_new_send(const struct buffer *data, int partitions, struct address to)
 {
-    static uint32_t made;
+    static atomic_uint made;
     struct partitioned *partitioned = new_partitioned(&send_rounds, data, partitions, to);
     partitioned->ready = allocate_zeroed((size_t)partitions, sizeof(bool));
     partitioned->pairing->round_tag = FIRST_ROUND_TAG - (int32_t)(made++ % (1U << 30));

@@ -1,5 +1,6 @@
 // A queue of receives or of messages, searched by context and tag. It is a list while it is short, and
-// gains a hash index once a search has had to walk far.
+// gains a hash index once a search has had to walk far. After a long search for any tag it also keeps the
+// entries of each context together, which no search can tell.
 #pragma once
 
 #include "base/list.h"
@@ -16,8 +17,9 @@ struct queue_entry {
 
 struct queue {
     struct list entries;
-    bool indexed;
-    struct map index; // to the newest entry of each key
+    bool indexed, grouped;
+    struct map index;         // to the newest entry of each key
+    struct map firsts, lasts; // by context, while grouped
 };
 
 static inline void queue_init(struct queue *queue)

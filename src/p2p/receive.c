@@ -3,10 +3,6 @@
 
 #include <inttypes.h>
 
-struct queue posted_for_any_source = {.entries = EMPTY_LIST(posted_for_any_source.entries)};
-static uint64_t receives_posted;
-static int64_t posted_for_any_tag;
-
 // ---- Completing
 
 static COLD status truncation(const struct transfer *receive, int64_t bytes)
@@ -46,15 +42,15 @@ void receive_complete(void *receive, status result)
     request_complete(request, result ? result : request->error);
 }
 
-void receive_early_message(struct transfer *receive, struct channel *channel, struct early_message *message)
+void receive_unexpected(struct transfer *receive, struct channel *channel, struct unexpected *message)
 {
     if (context_is_collective(message->entry.context))
         note_signature(receive, message->rest);
-    note_match(receive, channel, message->entry.source, message->entry.tag, early_bytes(message));
-    if (message->is_offer) {
-        rendezvous_accept(receive, &early_offer(message)->offer, early_offer(message)->number);
+    note_match(receive, channel, message->entry.source, message->entry.tag, unexpected_bytes(message));
+    if (message->is_rts) {
+        rendezvous_accept(receive, &unexpected_rts(message)->rts, unexpected_rts(message)->number);
     } else if (message != channel->arriving) {
-        buffer_write(&receive->buffer, 0, early_payload(message), receive->request.status.bytes);
+        buffer_write(&receive->buffer, 0, unexpected_payload(message), receive->request.status.bytes);
         receive_complete(receive, OK);
     } else if (channel->peer->failure) {
         channel->arriving = NULL;
@@ -63,47 +59,42 @@ void receive_early_message(struct transfer *receive, struct channel *channel, st
         channel->claimant = receive;
         return;
     }
-    early_free(message);
+    unexpected_free(channel, message);
 }
 
 // ---- A receive comes
 
-static struct queue *queue_of(const struct transfer *receive)
-{
-    return receive->channel ? &receive->channel->posted : &posted_for_any_source;
-}
-
-static ALWAYS_INLINE void post(struct transfer *receive, struct channel *channel)
+static ALWAYS_INLINE void post(struct transfer *receive, struct matcher *matcher, struct channel *channel)
 {
     receive->channel = channel;
     receive->stage = STAGE_POSTED;
-    receive->order = receives_posted++;
+    receive->order = matcher->receives_posted++;
     receive->entry.context = address_context(receive->address);
     receive->entry.tag = receive->address.tag;
-    posted_for_any_tag += receive->address.tag == MPI_ANY_TAG;
-    queue_append(queue_of(receive), &receive->entry);
-    credit_expect(receive->address);
+    matcher->posted_for_any_tag += receive->address.tag == MPI_ANY_TAG;
+    queue_append(channel ? &channel->posted : &matcher->posted_for_any_source, &receive->entry);
 }
 
-static ALWAYS_INLINE void unpost(struct transfer *receive)
+static ALWAYS_INLINE void unpost(struct transfer *receive, struct matcher *matcher)
 {
-    posted_for_any_tag -= receive->address.tag == MPI_ANY_TAG;
-    queue_remove(queue_of(receive), &receive->entry);
+    matcher->posted_for_any_tag -= receive->address.tag == MPI_ANY_TAG;
+    queue_remove(receive->channel ? &receive->channel->posted : &matcher->posted_for_any_source,
+                 &receive->entry);
     receive->stage = STAGE_UNDER_WAY;
 }
 
 static NOINLINE void search_then_post(struct transfer *receive)
 {
     struct channel *channel = NULL;
-    struct early_message *message = early_find(receive->address, &channel);
+    struct unexpected *message = unexpected_find(receive->address, &channel);
     if (message) {
-        early_take(channel, message);
-        receive_early_message(receive, channel, message);
+        unexpected_take(channel, message);
+        receive_unexpected(receive, channel, message);
     } else if (channel && channel->peer->failure) {
         receive->stage = STAGE_UNDER_WAY;
         request_complete(&receive->request, channel->peer->failure);
     } else {
-        post(receive, channel);
+        post(receive, comm_matcher(receive->address.comm), channel);
     }
 }
 
@@ -111,8 +102,8 @@ static ALWAYS_INLINE void start_receive(struct transfer *receive)
 {
     struct address from = receive->address;
     const struct peer *peer = from.rank == MPI_ANY_SOURCE ? NULL : from.comm->peers[from.rank];
-    if (likely(peer && peer->channel && queue_is_empty(&peer->channel->early) && !peer->failure))
-        post(receive, peer->channel);
+    if (likely(peer && peer->channel && queue_is_empty(&peer->channel->unexpected) && !peer->failure))
+        post(receive, peer->channel->matcher, peer->channel);
     else
         search_then_post(receive);
 }
@@ -140,9 +131,10 @@ static NOINLINE status post_and_wait(const struct buffer *data, struct address f
 static ALWAYS_INLINE int64_t receive_now(const struct buffer *data, struct address from)
 {
     struct peer *peer = from.rank >= 0 ? from.comm->peers[from.rank] : NULL;
-    if (!peer || !peer->transport->receive_now || !peer->channel || !queue_is_empty(&peer->channel->early) ||
-        !queue_is_empty(&peer->channel->posted) || !queue_is_empty(&posted_for_any_source) || data->layout ||
-        from.tag < 0)
+    const struct channel *channel = peer ? peer->channel : NULL;
+    if (!channel || !peer->transport->receive_now || !queue_is_empty(&channel->unexpected) ||
+        !queue_is_empty(&channel->posted) || !queue_is_empty(&channel->matcher->posted_for_any_source) ||
+        data->layout || from.tag < 0)
         return -1;
     struct short_header header;
     memcpy(&header,
@@ -164,8 +156,8 @@ static NOINLINE status serve_others_and_receive(const struct buffer *data, struc
 status p2p_receive(const struct buffer *data, struct address from, struct message_status *message_status)
 {
     enum { SHORTCUTS_IN_A_ROW = 64 };
-    static unsigned receives;
-    if (unlikely(++receives % SHORTCUTS_IN_A_ROW == 0))
+    static THREAD_LOCAL unsigned blocking_receives;
+    if (unlikely(++blocking_receives % SHORTCUTS_IN_A_ROW == 0))
         return serve_others_and_receive(data, from, message_status);
     int64_t bytes = receive_now(data, from);
     if (bytes < 0)
@@ -180,7 +172,7 @@ void p2p_cancel_receive(struct transfer *receive)
 {
     if (receive->request.done || receive->stage != STAGE_POSTED)
         return;
-    unpost(receive);
+    unpost(receive, comm_matcher(receive->address.comm));
     receive->request.status.cancelled = true;
     request_complete(&receive->request, OK);
     engine_notify();
@@ -190,7 +182,7 @@ void receive_fail_posted(struct channel *channel)
 {
     while (!queue_is_empty(&channel->posted)) {
         struct transfer *receive = transfer_at(channel->posted.entries.next);
-        unpost(receive);
+        unpost(receive, channel->matcher);
         request_complete(&receive->request, channel->peer->failure);
     }
 }
@@ -198,11 +190,14 @@ void receive_fail_posted(struct channel *channel)
 int64_t p2p_posted_receives(void)
 {
     int64_t count = 0;
-    list_each(link, &posted_for_any_source.entries)
-        count++;
-    list_each(each, &all_channels)
-        list_each(link, &container_of(each, struct channel, in_all)->posted.entries)
+    worker_set held = held_workers();
+    each_worker(worker, held) {
+        list_each(link, &worker->matcher->posted_for_any_source.entries)
             count++;
+        list_each(each, &worker->matcher->channels)
+            list_each(link, &container_of(each, struct channel, in_all)->posted.entries)
+                count++;
+    }
     return count;
 }
 
@@ -217,11 +212,12 @@ static struct transfer *older_of(struct transfer *receive, struct queue *queue, 
 
 static NOINLINE struct transfer *search_posted(struct channel *channel, const struct envelope *envelope)
 {
+    struct matcher *matcher = channel->matcher;
     struct transfer *receive = older_of(NULL, &channel->posted, envelope->context, envelope->tag);
-    receive = older_of(receive, &posted_for_any_source, envelope->context, envelope->tag);
-    if (posted_for_any_tag > 0) {
+    receive = older_of(receive, &matcher->posted_for_any_source, envelope->context, envelope->tag);
+    if (matcher->posted_for_any_tag > 0) {
         receive = older_of(receive, &channel->posted, envelope->context, MPI_ANY_TAG);
-        receive = older_of(receive, &posted_for_any_source, envelope->context, MPI_ANY_TAG);
+        receive = older_of(receive, &matcher->posted_for_any_source, envelope->context, MPI_ANY_TAG);
     }
     return receive;
 }
@@ -231,12 +227,13 @@ static ALWAYS_INLINE struct transfer *match(struct channel *channel, const struc
 {
     struct transfer *receive = transfer_at(channel->posted.entries.next);
     if (unlikely(queue_is_empty(&channel->posted) || receive->entry.context != envelope->context ||
-                 receive->entry.tag != envelope->tag || !queue_is_empty(&posted_for_any_source))) {
+                 receive->entry.tag != envelope->tag ||
+                 !queue_is_empty(&channel->matcher->posted_for_any_source))) {
         receive = search_posted(channel, envelope);
         if (!receive)
             return NULL;
     }
-    unpost(receive);
+    unpost(receive, channel->matcher);
     if (context_is_collective(envelope->context))
         note_signature(receive, &envelope->signature);
     note_match(receive, channel, envelope->source, envelope->tag, bytes);
@@ -248,7 +245,7 @@ void on_eager(struct peer *from, const struct packet *packet)
     struct channel *channel = channel_of(from);
     struct transfer *receive = match(channel, packet->header, packet->bytes);
     if (unlikely(!receive)) {
-        early_keep_eager(channel, packet);
+        unexpected_keep_eager(channel, packet);
     } else if (packet->bytes <= CACHE_LINE && packet->present == packet->bytes && !receive->buffer.layout) {
         copy_short(receive->buffer.base, packet->data, (size_t)receive->request.status.bytes);
         receive_complete(receive, OK);
@@ -258,14 +255,14 @@ void on_eager(struct peer *from, const struct packet *packet)
     }
 }
 
-void on_offer(struct peer *from, const struct packet *packet)
+void on_rts(struct peer *from, const struct packet *packet)
 {
-    const struct offer *offer = packet->header;
+    const struct rts *rts = packet->header;
     struct channel *channel = channel_of(from);
-    uint64_t number = channel->offers_received++;
-    struct transfer *receive = match(channel, &offer->envelope, (int64_t)offer->bytes);
+    uint64_t number = channel->rts_received++;
+    struct transfer *receive = match(channel, &rts->envelope, (int64_t)rts->bytes);
     if (receive)
-        rendezvous_accept(receive, offer, number);
+        rendezvous_accept(receive, rts, number);
     else
-        early_keep_offer(channel, offer, number);
+        unexpected_keep_rts(channel, rts, number);
 }

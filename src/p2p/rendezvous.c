@@ -1,29 +1,39 @@
-// Long and synchronous messages. The sender offers; once a receive matches, the receiver either copies the
-// data out of the sender's memory itself, or answers that it should be sent, or has the sender write one half
-// while it reads the other. Between devices of one host, the answer invites the sender to write the data into
-// place, after which it sends none.
+// Long and synchronous messages. The sender sends an RTS, and once a receive matches it, one of these
+// follows:
+//
+//   receiver reads      sender sends        each copies half              zero-copy (TCP)
+//   RTS -->             RTS -->             RTS -->                       RTS -->
+//       (reads)             <-- CTS             <-- CTS: write half           <-- CTS
+//       <-- FIN         DATA -->            (writes)  (reads)             DATA -->
+//                                               <-- CTS: half taken           <-- FIN
+//                                           DATA, empty -->
+//
+// Between devices of one host, the CTS invites the sender to write the data into place, and DATA is empty.
 #include "base/device/sharing.h"
 #include "base/settings.h"
 #include "p2p/channel.h"
 #include "transport/shm/huge_pages.h"
 #include "transport/shm/shm.h"
 
-// The header of PACKET_ANSWER. Its payload, if any, is a `struct invitation`.
-struct answer {
-    uint64_t offer_number;
+// The header of PACKET_CTS. Its payload, if any, is a `struct invitation`.
+struct cts {
+    uint64_t rts_number;
     int64_t bytes;    // how many to send, or one of these
     uint64_t address; // of the receiver's buffer
 };
 enum {
-    ANSWER_TAKEN = 0,
-    ANSWER_WITHDRAWN = -1,
-    ANSWER_WRITE_HALF = -2, // another answer follows
-    ANSWER_HALF_TAKEN = -3, // the sender's data packet is empty if it could write its half
+    CTS_WRITE_HALF = -1, // another CTS follows
+    CTS_HALF_TAKEN = -2, // the sender's DATA is empty if it could write its half
 };
 
 // The header of PACKET_DATA.
-struct delivery {
-    uint64_t offer_number : 63, is_lent : 1; // if so, the receiver answers again once it has everything
+struct data_header {
+    uint64_t rts_number : 63, wants_fin : 1;
+};
+
+// The header of PACKET_FIN.
+struct fin {
+    uint64_t rts_number : 63, is_cancelled : 1;
 };
 
 // Below this, a system call costs more than a round trip.
@@ -32,35 +42,25 @@ enum { READ_BYTES_MIN = 4096 };
 // Below this, it is not worth finding out where a buffer lies.
 enum { QUICK_BYTES_MIN = 16 << 10 };
 
-// In place of an offer's address.
-enum { OFFER_SCATTERED = 0, OFFER_ON_DEVICE = 1 };
+// In place of an address in an RTS.
+enum { NONCONTIGUOUS = 0, ON_DEVICE = 1 };
 
-int64_t p2p_open_offers;
-
-static void answer(struct channel *channel, uint64_t number, int64_t bytes)
+static uint64_t address_for_peer(const struct buffer *buffer)
 {
-    struct answer header = {number, bytes, 0};
-    peer_send_copy(channel->peer, PACKET_ANSWER, &header, sizeof header, NULL, 0);
+    return !buffer->layout               ? (uintptr_t)buffer->base
+           : buffer_is_on_device(buffer) ? ON_DEVICE
+                                         : NONCONTIGUOUS;
 }
 
-// How a peer gets at a buffer.
-struct reach {
-    uint64_t address; // or one of the marks above
-    bool is_quick;
-};
-
-static struct reach reach_of(const struct peer *peer, const struct buffer *buffer)
+static bool is_quick_to_reach(const struct peer *peer, const struct buffer *buffer)
 {
-    if (buffer->layout)
-        return (struct reach){buffer_is_on_device(buffer) ? OFFER_ON_DEVICE : OFFER_SCATTERED, false};
-    if (!peer->transport->choose_copying || buffer->bytes < QUICK_BYTES_MIN)
-        return (struct reach){(uintptr_t)buffer->base, false};
-    return (struct reach){(uintptr_t)buffer->base, huge_pages_carry(buffer->base, buffer->bytes)};
+    return !buffer->layout && peer->transport->choose_copying && buffer->bytes >= QUICK_BYTES_MIN &&
+           huge_pages_carry(buffer->base, buffer->bytes);
 }
 
 bool p2p_is_quick_to_reach(const struct peer *peer, const struct buffer *buffer)
 {
-    return buffer->bytes > EAGER_BYTES_MAX && reach_of(peer, buffer).is_quick;
+    return buffer->bytes > EAGER_BYTES_MAX && is_quick_to_reach(peer, buffer);
 }
 
 struct half {
@@ -77,53 +77,60 @@ static struct half own_half(const struct peer *peer, int64_t bytes)
 
 // ---- The sender
 
-void rendezvous_offer(struct transfer *send)
+void rendezvous_start(struct transfer *send)
 {
     struct channel *channel = send->channel;
-    struct reach reach = reach_of(channel->peer, &send->buffer);
-    struct offer offer = {.envelope = envelope_for(send->address, &send->signature),
-                          .address = reach.address,
-                          .bytes = (uint64_t)send->buffer.bytes,
-                          .attended = !!(send->mode & SEND_ATTENDED),
-                          .is_quick = reach.is_quick,
-                          .among_many = !!(send->mode & SEND_AMONG_MANY)};
-    send->stage = STAGE_OFFERED;
-    send->order = channel->offers_sent++;
-    map_put(&channel->offered, send->order, send);
-    p2p_open_offers++;
-    peer_send_copy(channel->peer, PACKET_OFFER, &offer, sizeof offer, NULL, 0);
+    struct rts rts = {.envelope = envelope_for(send->address, &send->signature),
+                      .address = address_for_peer(&send->buffer),
+                      .bytes = (uint64_t)send->buffer.bytes,
+                      .attended = !!(send->mode & SEND_ATTENDED),
+                      .is_quick = is_quick_to_reach(channel->peer, &send->buffer),
+                      .among_many = !!(send->mode & SEND_AMONG_MANY)};
+    send->stage = STAGE_AWAITS_CTS;
+    send->order = channel->rts_sent++;
+    map_put(&channel->rendezvous, send->order, send);
+    channel->matcher->rendezvous_sends++;
+    peer_send_copy(channel->peer, PACKET_RTS, &rts, sizeof rts, NULL, 0);
 }
 
-static void write_half(struct peer *peer, const struct answer *request)
+static void end_rendezvous(struct transfer *send)
 {
-    struct transfer *send = map_get(&channel_of(peer)->offered, request->offer_number);
-    if (!send || !peer->transport->write_remote)
-        return;
+    map_remove(&send->channel->rendezvous, send->order);
+    send->channel->matcher->rendezvous_sends--;
+    send->stage = STAGE_UNDER_WAY;
+}
+
+static void address_data(struct transfer *send, bool wants_fin)
+{
+    parcel_address(&send->parcel, PACKET_DATA, &(struct data_header){send->order, wants_fin},
+                   sizeof(struct data_header));
+}
+
+static void write_half(struct transfer *send, uint64_t address)
+{
+    struct peer *peer = send->channel->peer;
     struct half half = own_half(peer, send->buffer.bytes);
-    if (peer->transport->write_remote(peer, request->address + half.start, send->buffer.base + half.start,
-                                      half.bytes))
+    if (peer->transport->write_remote &&
+        peer->transport->write_remote(peer, address + half.start, send->buffer.base + half.start, half.bytes))
         send->stage = STAGE_HALF_WRITTEN;
 }
 
-// The send ends with the receiver's next answer, or with the peer's failure.
-static void on_lent_parcel_sent(UNUSED struct parcel *parcel, UNUSED status result)
+// The send ends with the receiver's FIN, or with the peer's failure.
+static void on_zero_copy_sent(UNUSED struct parcel *parcel, UNUSED status result)
 {
 }
 
-static bool lend(struct peer *peer, const struct answer *request)
+static bool send_zero_copy(struct transfer *send, int64_t bytes)
 {
-    if (!peer->transport->takes_loans || request->bytes <= peer->transport->eager_bytes ||
-        !settings.single_copy)
+    struct peer *peer = send->channel->peer;
+    if (!peer->transport->takes_loans || bytes <= peer->transport->eager_bytes || !settings.single_copy ||
+        send->buffer.layout)
         return false;
-    struct transfer *send = map_get(&channel_of(peer)->offered, request->offer_number);
-    if (!send || send->buffer.layout)
-        return false;
-    parcel_address(&send->parcel, PACKET_DATA, &(struct delivery){request->offer_number, true},
-                   sizeof(struct delivery));
-    send->stage = STAGE_LENT;
+    address_data(send, true);
+    send->stage = STAGE_ZERO_COPY;
     send->parcel.is_lent = true;
-    send->parcel.payload = buffer_of_bytes(send->buffer.base, smaller(request->bytes, send->buffer.bytes));
-    send->parcel.done = on_lent_parcel_sent;
+    send->parcel.payload = buffer_of_bytes(send->buffer.base, bytes);
+    send->parcel.done = on_zero_copy_sent;
     peer_send(peer, &send->parcel);
     return true;
 }
@@ -135,116 +142,138 @@ static bool accept_invitation(const struct peer *peer, const struct packet *pack
     if (packet->present != sizeof invitation)
         return false;
     memcpy(&invitation, packet->data, sizeof invitation);
-    bool is_self = peer->process == process_in_job(job.id, job.rank);
-    return device_accept(&invitation, is_self ? 0 : peer->process, data, bytes);
+    return device_accept(&invitation, peer->process == this_process() ? 0 : peer->process, data, bytes);
 }
 
-void on_answer(struct peer *from, const struct packet *packet)
+void on_cts(struct peer *from, const struct packet *packet)
 {
-    const struct answer *header = packet->header;
-    if (header->bytes == ANSWER_WRITE_HALF) {
-        write_half(from, header);
-        return;
-    }
-    if (lend(from, header))
-        return;
-    struct transfer *send = map_remove(&channel_of(from)->offered, header->offer_number);
+    const struct cts *cts = packet->header;
+    struct transfer *send = map_get(&channel_of(from)->rendezvous, cts->rts_number);
     if (!send)
         return;
-    p2p_open_offers--;
-    int64_t bytes = smaller(header->bytes, send->buffer.bytes);
-    if (header->bytes == ANSWER_HALF_TAKEN)
-        bytes = send->stage == STAGE_HALF_WRITTEN ? 0 : send->buffer.bytes;
-    send->stage = STAGE_UNDER_WAY;
-    if (header->bytes > 0 || header->bytes == ANSWER_HALF_TAKEN) {
-        parcel_address(&send->parcel, PACKET_DATA, &(struct delivery){header->offer_number, false},
-                       sizeof(struct delivery));
-        send_payload(send, accept_invitation(from, packet, &send->buffer, bytes) ? 0 : bytes);
-    } else {
-        send->request.status.cancelled = header->bytes == ANSWER_WITHDRAWN;
-        request_complete(&send->request, OK);
+    if (cts->bytes == CTS_WRITE_HALF) {
+        write_half(send, cts->address);
+        return;
     }
+    int64_t bytes = smaller(cts->bytes, send->buffer.bytes);
+    if (cts->bytes == CTS_HALF_TAKEN)
+        bytes = send->stage == STAGE_HALF_WRITTEN ? 0 : send->buffer.bytes;
+    if (send_zero_copy(send, bytes))
+        return;
+    end_rendezvous(send);
+    address_data(send, false);
+    send_payload(send, accept_invitation(from, packet, &send->buffer, bytes) ? 0 : bytes);
 }
 
-int p2p_count_offers(const struct request *send)
+void on_fin(struct peer *from, const struct packet *packet)
 {
-    return ((const struct transfer *)send)->stage >= STAGE_OFFERED;
+    const struct fin *fin = packet->header;
+    struct transfer *send = map_get(&channel_of(from)->rendezvous, fin->rts_number);
+    if (!send)
+        return;
+    end_rendezvous(send);
+    send->request.status.cancelled = fin->is_cancelled;
+    request_complete(&send->request, OK);
 }
 
-void p2p_attend(struct request *const *requests, int count)
+int p2p_count_rendezvous(const struct request *send)
+{
+    return ((const struct transfer *)send)->stage >= STAGE_AWAITS_CTS;
+}
+
+static bool includes_every_rendezvous(const struct worker *worker, struct request *const *requests, int count)
 {
     int64_t included = 0;
-    for (int i = 0; i < count; i++)
-        if (requests[i] && !requests[i]->done && requests[i]->type->count_offers)
-            included += requests[i]->type->count_offers(requests[i]);
-    shm_set_attending(included == p2p_open_offers);
+    for (int i = 0; i < count; i++) {
+        const struct request *request = requests[i];
+        if (request && !request->done && request->object.workers & worker->self &&
+            request->type->count_rendezvous)
+            included += request->type->count_rendezvous(request);
+    }
+    return included == worker->matcher->rendezvous_sends;
 }
 
-void p2p_stop_attending(void)
+void p2p_wait_for_all(const struct wait *wait, struct request *const *requests, int count)
 {
-    shm_set_attending(false);
+    for (int i = 0; i < count; i++)
+        if (requests[i] && !requests[i]->done)
+            requests[i]->awaited = true;
+    worker_set held = held_workers(), attended = 0;
+    each_worker(worker, held) {
+        worker->waits++;
+        if (worker->matcher->rendezvous_sends && includes_every_rendezvous(worker, requests, count)) {
+            shm_set_attending(worker->endpoint, true);
+            attended |= worker->self;
+        }
+    }
+    engine_wait(wait);
+    each_worker(worker, attended)
+        shm_set_attending(worker->endpoint, false);
+}
+
+bool p2p_has_rendezvous(const struct request *request)
+{
+    return worker_in(request->object.workers)->matcher->rendezvous_sends > 0;
 }
 
 // ---- The receiver
 
-// Returns what to answer.
-static int64_t fetch(const struct transfer *receive, const struct offer *offer, uint64_t number)
+static void send_fin(struct channel *channel, struct fin fin)
+{
+    peer_send_copy(channel->peer, PACKET_FIN, &fin, sizeof fin, NULL, 0);
+}
+
+// Copies what it can by itself. Returns what a CTS should ask for, or 0 if it has everything.
+static int64_t fetch(const struct transfer *receive, const struct rts *rts, uint64_t number)
 {
     struct peer *peer = receive->channel->peer;
+    const struct transport *transport = peer->transport;
     char *base = receive->buffer.base;
     int64_t bytes = receive->request.status.bytes;
-    if (!peer->transport->read_remote || offer->address <= OFFER_ON_DEVICE || receive->buffer.layout ||
+    if (!transport->read_remote || rts->address <= ON_DEVICE || receive->buffer.layout ||
         bytes < READ_BYTES_MIN)
         return bytes;
-    bool both_ways = p2p_open_offers > 0,
-         may_halve = !both_ways && !job.crowded && bytes == (int64_t)offer->bytes;
-    struct buffer room = buffer_of_bytes(base, may_halve ? bytes : 0);
-    struct reach reach = reach_of(peer, &room);
-    int64_t batch_bytes = offer->among_many ? bytes * receive->address.comm->peer_count : 0;
-    struct long_message message = {batch_bytes, offer->attended, both_ways, offer->is_quick, reach.is_quick};
-    enum copying copying =
-        peer->transport->choose_copying ? peer->transport->choose_copying(peer, message) : RECEIVER_READS;
-    if (copying == SENDER_SENDS)
-        return bytes;
-    if (copying == RECEIVER_READS)
-        return peer->transport->read_remote(peer, base, offer->address, (size_t)bytes) ? ANSWER_TAKEN : bytes;
-    if (copying == RECEIVER_STREAMS)
-        return peer->transport->stream_remote(peer, base, offer->address, (size_t)bytes) ? ANSWER_TAKEN
-                                                                                         : bytes;
-    struct answer request = {number, ANSWER_WRITE_HALF, reach.address};
-    peer_send_copy(peer, PACKET_ANSWER, &request, sizeof request, NULL, 0);
+    bool both_ways = receive->channel->matcher->rendezvous_sends > 0,
+         may_halve = !both_ways && !job.crowded && bytes == (int64_t)rts->bytes;
+    struct buffer room = buffer_of_bytes(base, bytes);
+    int64_t batch_bytes = rts->among_many ? bytes * receive->address.comm->peer_count : 0;
+    struct long_message message = {batch_bytes, rts->attended, both_ways, rts->is_quick,
+                                   may_halve && is_quick_to_reach(peer, &room)};
+    switch (transport->choose_copying ? transport->choose_copying(peer, message) : RECEIVER_READS) {
+    case SENDER_SENDS: return bytes;
+    case RECEIVER_READS: return transport->read_remote(peer, base, rts->address, (size_t)bytes) ? 0 : bytes;
+    case RECEIVER_STREAMS:
+        return transport->stream_remote(peer, base, rts->address, (size_t)bytes) ? 0 : bytes;
+    case EACH_COPIES_HALF: break;
+    }
+    struct cts cts = {number, CTS_WRITE_HALF, (uintptr_t)base};
+    peer_send_copy(peer, PACKET_CTS, &cts, sizeof cts, NULL, 0);
     struct half half = own_half(peer, bytes);
-    return peer->transport->read_remote(peer, base + half.start, offer->address + half.start, half.bytes)
-               ? ANSWER_HALF_TAKEN
+    return transport->read_remote(peer, base + half.start, rts->address + half.start, half.bytes)
+               ? CTS_HALF_TAKEN
                : bytes;
 }
 
-// A transport that can read a peer's memory is one within the host.
-static bool invite(const struct transfer *receive, struct answer header)
-{
-    struct peer *peer = receive->channel->peer;
-    struct invitation invitation;
-    if (!peer->transport->read_remote || !device_invite(&receive->buffer, header.bytes, &invitation))
-        return false;
-    peer_send_copy(peer, PACKET_ANSWER, &header, sizeof header, &invitation, sizeof invitation);
-    return true;
-}
-
-void rendezvous_accept(struct transfer *receive, const struct offer *offer, uint64_t number)
+void rendezvous_accept(struct transfer *receive, const struct rts *rts, uint64_t number)
 {
     struct channel *channel = receive->channel;
-    if (channel->peer->failure) {
-        receive_complete(receive, channel->peer->failure);
+    struct peer *peer = channel->peer;
+    if (peer->failure) {
+        receive_complete(receive, peer->failure);
         return;
     }
-    int64_t wanted = fetch(receive, offer, number);
-    if (wanted != ANSWER_TAKEN)
-        list_append(&channel->awaiting_data, &receive->entry.link);
-    if (offer->address != OFFER_ON_DEVICE || wanted <= 0 ||
-        !invite(receive, (struct answer){number, wanted, 0}))
-        answer(channel, number, wanted);
-    if (wanted == ANSWER_TAKEN)
+    struct cts cts = {number, fetch(receive, rts, number), 0};
+    if (cts.bytes == 0) {
+        send_fin(channel, (struct fin){number, false});
         receive_complete(receive, OK);
+        return;
+    }
+    // A transport that can read a peer's memory is one within the host.
+    struct invitation invitation;
+    bool invites = rts->address == ON_DEVICE && peer->transport->read_remote &&
+                   device_invite(&receive->buffer, cts.bytes, &invitation);
+    list_append(&channel->awaiting_data, &receive->entry.link);
+    peer_send_copy(peer, PACKET_CTS, &cts, sizeof cts, &invitation, invites ? sizeof invitation : 0);
 }
 
 static struct transfer *take_awaiting(struct channel *channel)
@@ -256,39 +285,39 @@ static struct transfer *take_awaiting(struct channel *channel)
     return receive;
 }
 
-static void give_back(void *subject, status result)
+static void complete_with_fin(void *subject, status result)
 {
     struct transfer *receive = subject;
-    answer(receive->channel, receive->order, ANSWER_TAKEN);
+    send_fin(receive->channel, (struct fin){receive->order, false});
     receive_complete(receive, result);
 }
 
 void on_data(struct peer *from, const struct packet *packet)
 {
-    const struct delivery *header = packet->header;
+    const struct data_header *header = packet->header;
     struct transfer *receive = take_awaiting(channel_of(from));
     if (!receive)
         return;
-    receive->order = header->offer_number;
-    peer_receive_into(from, packet, &receive->buffer, header->is_lent ? give_back : receive_complete,
-                      receive);
+    receive->order = header->rts_number;
+    peer_receive_into(from, packet, &receive->buffer,
+                      header->wants_fin ? complete_with_fin : receive_complete, receive);
 }
 
-void rendezvous_withdraw(struct channel *channel, uint64_t number)
+void rendezvous_cancel(struct channel *channel, uint64_t number)
 {
-    if (early_withdraw_offer(channel, number))
-        answer(channel, number, ANSWER_WITHDRAWN);
+    if (unexpected_cancel_rts(channel, number))
+        send_fin(channel, (struct fin){number, true});
 }
 
 void rendezvous_fail(struct channel *channel)
 {
-    struct map offered = channel->offered;
-    channel->offered = (struct map){0};
-    p2p_open_offers -= (int64_t)offered.count;
-    for (size_t i = 0; i < offered.capacity; i++)
-        if (offered.slots[i].value)
-            request_complete(offered.slots[i].value, channel->peer->failure);
-    map_clear(&offered);
+    struct map sends = channel->rendezvous;
+    channel->rendezvous = (struct map){0};
+    channel->matcher->rendezvous_sends -= (int64_t)sends.count;
+    for (size_t i = 0; i < sends.capacity; i++)
+        if (sends.slots[i].value)
+            request_complete(sends.slots[i].value, channel->peer->failure);
+    map_clear(&sends);
     for (struct transfer *receive; (receive = take_awaiting(channel));)
         receive_complete(receive, channel->peer->failure);
 }

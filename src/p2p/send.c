@@ -1,12 +1,10 @@
 // Starting a send. Up to the eager limit of p2p.h, the data goes with the envelope; a longer or synchronous
-// message is offered first (rendezvous.c).
+// message takes a rendezvous (rendezvous.c).
 #include "p2p/channel.h"
 
-enum { SHORT_BYTES_MAX = 256 }; // scattered data up to this is packed on the stack
+enum { SHORT_BYTES_MAX = 256 }; // noncontiguous data up to this is packed on the stack
 
 enum { AT_ONCE_BYTES_MAX = 8 << 10 }; // longer data leaves in pieces
-
-static int64_t held_count;
 
 static ALWAYS_INLINE bool send_bytes_now(const void *data, int64_t bytes, struct address to,
                                          const struct signature *signature)
@@ -21,8 +19,8 @@ static ALWAYS_INLINE bool send_bytes_now(const void *data, int64_t bytes, struct
     return peer_send_now(peer, PACKET_EAGER, &envelope, envelope_bytes(to.use), data, (size_t)bytes);
 }
 
-static NOINLINE bool send_scattered_now(const struct buffer *data, struct address to,
-                                        const struct signature *signature)
+static NOINLINE bool send_noncontiguous_now(const struct buffer *data, struct address to,
+                                            const struct signature *signature)
 {
     char packed[SHORT_BYTES_MAX];
     if (data->bytes > SHORT_BYTES_MAX)
@@ -35,7 +33,7 @@ static ALWAYS_INLINE bool send_now(const struct buffer *data, struct address to,
                                    const struct signature *signature)
 {
     if (unlikely(data->layout))
-        return send_scattered_now(data, to, signature);
+        return send_noncontiguous_now(data, to, signature);
     return data->bytes <= AT_ONCE_BYTES_MAX && send_bytes_now(data->base, data->bytes, to, signature);
 }
 
@@ -72,8 +70,8 @@ static void launch(struct transfer *send)
 {
     struct channel *channel = send->channel;
     if (send->mode & SEND_SYNCHRONOUS || send->buffer.bytes > eager_limit(send)) {
-        channel->peer->credit -= cost_of_message(sizeof(struct kept_offer));
-        rendezvous_offer(send);
+        channel->peer->credit -= cost_of_message(sizeof(struct kept_rts));
+        rendezvous_start(send);
         return;
     }
     struct envelope envelope = envelope_for(send->address, &send->signature);
@@ -95,14 +93,14 @@ void p2p_start_send(struct transfer *send, unsigned mode)
     } else {
         send->stage = STAGE_HELD;
         list_append(&channel->held, &send->entry.link);
-        held_count++;
+        channel->matcher->held_sends++;
     }
 }
 
 static struct transfer *unhold(struct transfer *send)
 {
     list_remove(&send->entry.link);
-    held_count--;
+    send->channel->matcher->held_sends--;
     send->stage = STAGE_UNDER_WAY;
     return send;
 }
@@ -119,11 +117,6 @@ void send_fail_held(struct channel *channel)
         request_complete(&unhold(transfer_at(channel->held.next))->request, channel->peer->failure);
 }
 
-bool sends_are_held(void)
-{
-    return held_count > 0;
-}
-
 bool p2p_is_held(const struct transfer *send)
 {
     return send->stage == STAGE_HELD;
@@ -137,8 +130,8 @@ void p2p_cancel_send(struct transfer *send)
         unhold(send)->request.status.cancelled = true;
         request_complete(&send->request, OK);
         engine_notify();
-    } else if (send->stage == STAGE_OFFERED) {
-        struct control control = {.kind = WITHDRAW_OFFER, .offer_number = send->order};
+    } else if (send->stage == STAGE_AWAITS_CTS) {
+        struct control control = {.kind = CANCEL_RTS, .rts_number = send->order};
         peer_send_copy(send->channel->peer, PACKET_CONTROL, &control, sizeof control, NULL, 0);
     }
 }

@@ -44,7 +44,7 @@ status p2p_cancel_receive_request(struct request *receive)
 }
 
 const struct request_type send_type = {.describe = p2p_describe_send,
-                                       .count_offers = p2p_count_offers,
+                                       .count_rendezvous = p2p_count_rendezvous,
                                        .cancel = p2p_cancel_send_request,
                                        .destroy = p2p_destroy_transfer};
 const struct request_type receive_type = {

@@ -1,7 +1,7 @@
 #include "profile/recording.h"
 
 #include "base/clock.h"
-#include "comm/gate.h"
+#include "engine/gate.h"
 #include "profile/rows.h"
 
 static THREAD_LOCAL struct recording *innermost;

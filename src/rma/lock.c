@@ -70,7 +70,7 @@ static struct member *unawaited;
 // Packets to other processes than the target.
 static uint64_t other_packets(const struct member *target)
 {
-    return traffic.packets_sent - target->outgoing.packets;
+    return main_endpoint.traffic.packets_sent - target->outgoing.packets;
 }
 
 // The standard lets MPI_Win_lock return before a distant lock is held, and that saves a round trip. But some
@@ -123,7 +123,7 @@ status lock_give_up(struct member *target, bool exclusive)
 
 // ---- At the target
 
-static bool grant_what_is_due(void);
+static bool grant_what_is_due(UNUSED struct source *polled);
 
 // Neighbours release the lock without a packet, so while origins are queued it is polled.
 static struct list queued = EMPTY_LIST(queued);
@@ -148,7 +148,7 @@ static bool grant_if_due(struct member *origin)
     return true;
 }
 
-static bool grant_what_is_due(void)
+static bool grant_what_is_due(UNUSED struct source *polled)
 {
     bool granted = false;
     list_each_safely(link, &queued)
@@ -182,7 +182,7 @@ void lock_for_origin(struct member *origin, bool exclusive)
     list_append(&queued, &incoming->link);
     blocked_hooks.list_contested_locks = list_contested_locks;
     if (!is_polled)
-        engine_add_source(&source);
+        engine_add_source(main_worker, &source);
     is_polled = true;
 }
 

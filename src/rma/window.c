@@ -6,10 +6,10 @@
 #include "comm/attribute.h"
 #include "comm/create.h"
 #include "comm/hints.h"
+#include "engine/threads.h"
 #include "rma/distant.h"
 #include "rma/memory.h"
 #include "rma/target.h"
-#include "rma/thread.h"
 
 #include <inttypes.h>
 
@@ -43,7 +43,7 @@ static status serve_if_needed(struct window *window)
 {
     if (window->served || !needs_thread(window))
         return OK;
-    TRY(thread_retain());
+    TRY(progress_thread_retain());
     window->served = true;
     return OK;
 }
@@ -112,7 +112,7 @@ static void dismantle(struct window *window)
 {
     map_remove(&windows, window->comm->context);
     if (window->served)
-        thread_release();
+        progress_thread_release();
     for (int rank = 0; rank < window->size; rank++)
         if (window->members[rank])
             member_free(window->members[rank]);

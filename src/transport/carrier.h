@@ -9,7 +9,7 @@
 enum { ADDRESS_BYTES_MAX = 3072, NOTE_BYTES = 256, BULK_BYTES_MAX = 16 << 20 };
 
 // The carrier's way to one peer.
-struct endpoint {
+struct netmod_peer {
     struct peer *peer;
     union {
         void *pointer;
@@ -29,7 +29,7 @@ struct place {
 // What a carrier is asked to move: a message, a run of bytes, or a message that lends one.
 struct cargo {
     void *context[8]; // the carrier's, while an operation is under way
-    struct endpoint *endpoint;
+    struct netmod_peer *endpoint;
     int pending; // operations
     uint32_t sequence;
 
@@ -56,9 +56,9 @@ struct carrier {
     // Of the device memory that `post` and `receive_bulk` take as bulk, or NULL.
     const struct memory_kind *device_kind;
 
-    void (*connect)(struct endpoint *endpoint, const void *address);
-    void (*disconnect)(struct endpoint *endpoint); // optional; the peer has failed
-    bool (*inject)(struct endpoint *endpoint, const void *message, size_t bytes); // done when it returns
+    void (*connect)(struct netmod_peer *endpoint, const void *address);
+    void (*disconnect)(struct netmod_peer *endpoint); // optional; the peer has failed
+    bool (*inject)(struct netmod_peer *endpoint, const void *message, size_t bytes); // done when it returns
     bool (*post)(struct cargo *cargo);
     // Optional: `post` also sends the bulk, for this to receive by its sequence. Without it a lender exposes
     // the bulk, and the receiver gets it and sends a receipt.
@@ -68,7 +68,7 @@ struct carrier {
     // After a failure too, a region that is not NULL must be withdrawn.
     status (*expose)(void *start, int64_t bytes, bool writable, void **region, struct memory_key *key);
     void (*withdraw)(void *region);
-    status (*open_key)(struct endpoint *endpoint, const struct memory_key *key, struct place *place);
+    status (*open_key)(struct netmod_peer *endpoint, const struct memory_key *key, struct place *place);
     void (*close_key)(const struct place *place);
     bool (*get)(struct cargo *cargo);
     bool (*put)(struct cargo *cargo); // it ends once the bytes are in the peer's memory
@@ -101,4 +101,4 @@ struct opening {
 
 void relay_receive(const void *message, size_t bytes);
 void relay_done(struct cargo *cargo);
-void relay_fail(struct endpoint *endpoint, const char *cause);
+void relay_fail(struct netmod_peer *endpoint, const char *cause);

@@ -21,7 +21,6 @@ struct card_head {
     uint16_t note_bytes[NETWORKS], address_bytes[NETWORKS];
 };
 
-struct byte_counts transport_bytes[TRANSPORT_KINDS];
 static struct wishes wishes;
 static enum network network;
 static bool has_cards;
@@ -163,10 +162,11 @@ static status start_network(void)
     return result;
 }
 
-static status start(void)
+static status start(int worker_limit)
 {
+    main_worker->endpoint = &main_endpoint;
     TRY(choice_read_wishes(&settings, &wishes));
-    TRY(shm_start());
+    TRY(shm_start(worker_limit));
     if (explains())
         fprintf(stderr, "within a host: %s\n", wishes.shared_memory ? "shared memory" : "the network below");
     if (job.host_count > 1 || (job.size > 1 && !wishes.shared_memory))
@@ -181,7 +181,7 @@ status fabric_start(void)
     static bool started;
     static status result;
     if (!started)
-        result = start();
+        result = start(1);
     started = true;
     return result;
 }
@@ -191,6 +191,23 @@ status fabric_await_network(void)
     if (undecided)
         job_barrier_wait_at_start("until every rank has started MPI, and published its network addresses");
     return start_network();
+}
+
+// ---- Workers
+
+int fabric_worker_limit(process_id process)
+{
+    return fabric_shares_memory(process) ? shm_worker_limit(process_rank(process)) : 1;
+}
+
+struct endpoint *fabric_open_endpoint(struct worker *worker)
+{
+    struct endpoint *endpoint = allocate_apart(sizeof *endpoint);
+    endpoint->worker = worker;
+    if (shm_open_endpoint(endpoint))
+        return endpoint;
+    free(endpoint);
+    return NULL;
 }
 
 // ---- Peers
@@ -218,7 +235,7 @@ void fabric_attach(struct peer *peer)
     if (failure)
         peer_fail(peer, failure);
     else if (is_ours && process_rank(peer->process) == job.rank)
-        peer->transport = &self_transport;
+        self_attach(peer);
     else if (fabric_shares_memory(peer->process))
         shm_attach(peer);
     else if (is_ours && network != NETWORK_TCP)

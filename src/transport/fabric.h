@@ -8,6 +8,12 @@
 // without waiting for other ranks. Later calls do nothing: transports stay open until the process exits.
 status fabric_start(void);
 
+// How many workers of that process this one can reach: 1 unless they share memory.
+int fabric_worker_limit(process_id process);
+
+// For a worker other than the main one. NULL, on all ranks of the host, if there is no memory for it.
+struct endpoint *fabric_open_endpoint(struct worker *worker);
+
 // Call it before using a peer that shared memory does not reach. It waits until every rank has published.
 status fabric_await_network(void);
 
@@ -16,13 +22,6 @@ void fabric_attach(struct peer *peer);
 
 // True for this process and those that shared memory reaches. Both ends get the same answer.
 bool fabric_shares_memory(process_id process);
-
-// Bytes of headers and payloads so far. Each transport counts its own.
-enum transport_kind { TRANSPORT_SHM, TRANSPORT_TCP, TRANSPORT_UCX, TRANSPORT_OFI, TRANSPORT_KINDS };
-struct byte_counts {
-    uint64_t sent, received;
-};
-INTERNAL struct byte_counts transport_bytes[TRANSPORT_KINDS];
 
 // ---- For transports
 

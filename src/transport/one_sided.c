@@ -12,7 +12,7 @@ struct exposed_memory {
 
 struct distant_memory {
     struct list link; // while it has the key, which goes when the peer fails
-    struct endpoint *endpoint;
+    struct netmod_peer *endpoint;
     struct place start;
     bool has_key;
     uint32_t begun, finished; // transfers
@@ -113,7 +113,7 @@ void distant_memory_transfer(struct distant_memory *memory, const struct distant
     haul->cargo.place.address += (uint64_t)transfer->offset;
     list_append(&hauls, &haul->link);
     // It counts as a packet on its way, so that waiting for it is no deadlock.
-    traffic.packets_sent++;
+    main_endpoint.traffic.packets_sent++;
     if (one_sided_reaches(memory->endpoint->peer))
         post(haul);
     engine_rouse();
@@ -124,13 +124,13 @@ static void finish(struct haul *haul, status result)
     carrier_withdraw(&haul->cargo.bulk_region);
     list_remove(&haul->link);
     haul->memory->finished++;
-    traffic.packets_received++;
+    main_endpoint.traffic.packets_received++;
     haul->rest.done(haul->rest.subject, result);
 }
 
 static void finish_cargo(struct haul *haul)
 {
-    struct byte_counts *counts = &transport_bytes[carrier->kind];
+    struct byte_counts *counts = &main_endpoint.bytes[carrier->kind];
     int64_t bytes = haul->cargo.bulk_bytes;
     *(haul->rest.puts ? &counts->sent : &counts->received) += (uint64_t)bytes;
     haul->rest.local += bytes;

@@ -1,26 +1,24 @@
 #include "transport/peer.h"
 
 #include "base/memory.h"
-#include "engine/engine.h"
 #include "transport/fabric.h"
 #include "transport/staging.h"
 
-struct traffic traffic;
+struct endpoint main_endpoint = {.worker = main_worker};
 packet_handler *packet_handlers[PACKET_KINDS];
 
-struct map known_peers;
 static struct list failure_listeners = EMPTY_LIST(failure_listeners);
-static int64_t parcels_unsent;
 
-struct peer *peer_of(process_id process)
+struct peer *endpoint_peer(struct endpoint *endpoint, process_id process)
 {
-    struct peer *peer = map_get(&known_peers, process);
+    struct peer *peer = map_get(&endpoint->peers, process);
     if (peer)
         return peer;
-    peer = allocate_zeroed(1, sizeof *peer);
+    peer = allocate_apart(sizeof *peer);
+    peer->endpoint = endpoint;
     peer->process = process;
     list_init(&peer->outbox);
-    map_put(&known_peers, process, peer);
+    map_put(&endpoint->peers, process, peer);
     fabric_attach(peer);
     return peer;
 }
@@ -48,7 +46,7 @@ void peer_send(struct peer *peer, struct parcel *parcel)
     bool was_idle = list_is_empty(&peer->outbox);
     parcel->sent = 0;
     list_append(&peer->outbox, &parcel->link);
-    parcels_unsent++;
+    peer->endpoint->unsent++;
     peer_count_packet(peer);
     if (was_idle || peer->transport->pushes_all)
         peer->transport->push(peer);
@@ -81,18 +79,13 @@ static void finish_first_parcel(struct peer *peer, status result)
 {
     struct parcel *parcel = peer_first_parcel(peer);
     list_remove(&parcel->link);
-    parcels_unsent--;
+    peer->endpoint->unsent--;
     parcel->done(parcel, result);
 }
 
 void peer_parcel_sent(struct peer *peer)
 {
     finish_first_parcel(peer, OK);
-}
-
-bool peers_are_flushed(void)
-{
-    return parcels_unsent == 0;
 }
 
 // ---- Receiving
@@ -122,7 +115,7 @@ void peer_sink_filled(struct peer *peer, int64_t bytes)
 {
     peer->sink.received += bytes;
     if (peer->sink.received == peer->sink.expected) {
-        traffic.packets_received++;
+        peer->endpoint->traffic.packets_received++;
         close_sink(peer, OK);
     }
 }

@@ -9,14 +9,16 @@
 #include "base/map.h"
 #include "base/status.h"
 #include "boot/boot.h"
+#include "engine/engine.h"
 
 enum { HEADER_BYTES_MAX = 48, UNASKED_BYTES_MAX = 192 << 10 };
 
 // Each layer above gets its own kinds, and tells its packets apart by its header if it needs more.
 enum packet_kind {
     PACKET_EAGER,
-    PACKET_OFFER,
-    PACKET_ANSWER,
+    PACKET_RTS,
+    PACKET_CTS,
+    PACKET_FIN,
     PACKET_DATA,
     PACKET_CONTROL,
     PACKET_COLLECTIVE,
@@ -64,8 +66,34 @@ struct sink {
     void *subject;
 };
 
+// Totals of packets queued and of packets wholly received. When the whole job's are equal, no packet is on
+// its way. An access that the network makes by itself counts as sent, and as received when it ends.
+struct traffic {
+    uint64_t packets_sent, packets_received;
+};
+
+// Of headers and payloads. Each transport counts its own.
+enum transport_kind { TRANSPORT_SHM, TRANSPORT_TCP, TRANSPORT_UCX, TRANSPORT_OFI, TRANSPORT_KINDS };
+struct byte_counts {
+    uint64_t sent, received;
+};
+
+// A worker's end of the transports. It talks to the worker of the same number in other processes. Only the
+// main worker's reaches the network.
+struct endpoint {
+    struct traffic traffic;
+    struct byte_counts bytes[TRANSPORT_KINDS];
+    struct worker *worker;
+    struct map peers; // from process ids to the peers that have been used
+    int64_t unsent;   // how much all outboxes hold
+    struct shm_endpoint *shm;
+};
+INTERNAL struct endpoint main_endpoint;
+
+// Another process, as one endpoint sees it.
 struct peer {
     const struct transport *transport;
+    struct endpoint *endpoint;
     void *link; // the transport's own state for this peer
     process_id process;
     status failure; // once set, every send fails with it
@@ -118,22 +146,16 @@ struct transport {
 // ---- For the layers above
 
 // Never fails: a process that cannot be reached is a peer whose sends fail. A process is its own peer too.
-struct peer *peer_of(process_id process);
+struct peer *endpoint_peer(struct endpoint *endpoint, process_id process);
+
+static inline struct peer *peer_of(process_id process)
+{
+    return endpoint_peer(&main_endpoint, process);
+}
 
 // Writes "rank 3 on node2" into `name`, and returns it.
 enum { PEER_NAME_BYTES = 128 };
 const char *peer_name(const struct peer *peer, char name[PEER_NAME_BYTES]);
-
-// Totals over all peers, of packets queued and of packets wholly received. When the whole job's are equal, no
-// packet is on its way. An access that the network makes by itself counts as sent, and as received when it
-// ends.
-struct traffic {
-    uint64_t packets_sent, packets_received;
-};
-INTERNAL struct traffic traffic;
-
-// From process ids to the peers that have been used.
-INTERNAL struct map known_peers;
 
 // Returns false, having sent nothing, if the packet cannot leave whole at once.
 static inline bool peer_send_now(struct peer *peer, enum packet_kind kind, const void *header,
@@ -167,15 +189,12 @@ struct failure_listener {
 };
 void peer_listen_for_failures(struct failure_listener *listener);
 
-// True when no outbox holds anything.
-bool peers_are_flushed(void);
-
 // ---- For transports
 
 static inline void peer_count_packet(struct peer *peer)
 {
     peer->packets_sent++;
-    traffic.packets_sent++;
+    peer->endpoint->traffic.packets_sent++;
 }
 
 // It holds a copy of the data, and frees itself when it is done.
@@ -191,7 +210,7 @@ bool transport_never_sends_now(struct peer *peer, enum packet_kind kind, const v
 static inline void peer_deliver(struct peer *peer, enum packet_kind kind, const struct packet *packet)
 {
     if (likely(packet->present == packet->bytes))
-        traffic.packets_received++;
+        peer->endpoint->traffic.packets_received++;
     else
         peer->sink = (struct sink){.received = packet->present, .expected = packet->bytes};
     packet_handlers[kind](peer, packet);

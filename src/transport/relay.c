@@ -17,7 +17,7 @@ static struct list busy = EMPTY_LIST(busy), spare_pieces = EMPTY_LIST(spare_piec
 static struct map relays; // by process
 struct transport relay_transport;
 
-static struct relay *relay_of(struct endpoint *endpoint)
+static struct relay *relay_of(struct netmod_peer *endpoint)
 {
     return container_of(endpoint, struct relay, endpoint);
 }
@@ -30,14 +30,14 @@ void relay_mark_busy(struct relay *relay)
     relay->busy = true;
 }
 
-struct endpoint *relay_endpoint(struct peer *peer)
+struct netmod_peer *relay_endpoint(struct peer *peer)
 {
     struct relay *relay = peer->link;
     return peer->transport == &relay_transport && relay_is_connected(relay) ? &relay->endpoint : NULL;
 }
 
 // A carrier may be in the middle of anything, so these two leave the rest to the next poll.
-void relay_fail(struct endpoint *endpoint, const char *cause)
+void relay_fail(struct netmod_peer *endpoint, const char *cause)
 {
     struct relay *relay = relay_of(endpoint);
     if (!relay_is_broken(relay))
@@ -133,7 +133,7 @@ static void push(struct peer *peer)
     engine_rouse();
 }
 
-static bool poll_relays(void)
+static bool poll_relays(UNUSED struct source *polled)
 {
     bool any = carrier->progress();
     any |= one_sided_poll();
@@ -183,7 +183,7 @@ static struct watch wake = {.ready = on_wake};
 static bool armed;
 
 // No library wakes a sleeper for an operation that it had no room for, and some never do at all.
-static bool arm(void)
+static bool arm(UNUSED struct source *polled)
 {
     if (carrier->arm && !carrier->arm())
         return false;
@@ -196,7 +196,7 @@ static bool arm(void)
 }
 
 // Unless it is armed, the descriptor may stay readable for ever.
-static void disarm(void)
+static void disarm(UNUSED struct source *polled)
 {
     if (armed)
         engine_unwatch(&wake);
@@ -242,7 +242,7 @@ void relay_start(const struct carrier *chosen)
     relay_transport = (struct transport){
         .name = carrier->name, .send_now = relay_send_now, .push = push, .pushes_all = true};
     wake.descriptor = carrier->descriptor;
-    engine_add_source(&source);
+    engine_add_source(main_worker, &source);
     peer_listen_for_failures(&listener);
     owner = getpid();
     atexit(stop_unless_in_use);

@@ -13,4 +13,4 @@ void relay_start(const struct carrier *chosen);
 void relay_attach(struct peer *peer, const void *address);
 
 // Connects if need be. NULL if the peer has another transport, or its link is broken.
-struct endpoint *relay_endpoint(struct peer *peer);
+struct netmod_peer *relay_endpoint(struct peer *peer);

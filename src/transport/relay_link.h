@@ -30,7 +30,7 @@ struct piece {
 };
 
 struct relay {
-    struct endpoint endpoint;
+    struct netmod_peer endpoint;
     const void *address; // NULL once connected
     char *cause;         // of a failure that the peer has yet to be told of
     struct list busy_link;

@@ -59,7 +59,7 @@ static void finish_fetch(struct relay *relay, struct piece *piece)
     struct sink current = peer->sink;
     bool has_own_sink = piece->sink.expected > 0;
     list_remove(&piece->link);
-    transport_bytes[carrier->kind].received += (uint64_t)cargo->bulk_bytes;
+    main_endpoint.bytes[carrier->kind].received += (uint64_t)cargo->bulk_bytes;
     if (!carrier->receive_bulk)
         send_receipt(relay, cargo->sequence);
     if (has_own_sink)
@@ -129,7 +129,7 @@ void relay_receive(const void *message, size_t bytes)
     struct relay *relay = peer->link;
     if (peer->transport != &relay_transport || relay_is_broken(relay))
         return;
-    transport_bytes[carrier->kind].received += bytes;
+    main_endpoint.bytes[carrier->kind].received += bytes;
     if (label.kind == MESSAGE_RECEIPT)
         take_receipt(relay, label.sequence);
     else if (label.sequence != relay->next_in || relay->blocked)

@@ -36,7 +36,7 @@ bool relay_send_now(struct peer *peer, enum packet_kind kind, const void *header
         return false;
     relay->next_out++;
     peer_count_packet(peer);
-    transport_bytes[carrier->kind].sent += total;
+    main_endpoint.bytes[carrier->kind].sent += total;
     return true;
 }
 
@@ -79,7 +79,7 @@ static void cut_piece(struct relay *relay, struct parcel *parcel)
     offset += copied + cargo->bulk_bytes;
     parcel->sent = head_bytes + offset;
     piece->ends_parcel = offset == payload->bytes;
-    transport_bytes[carrier->kind].sent += cargo->message_bytes + (uint64_t)cargo->bulk_bytes;
+    main_endpoint.bytes[carrier->kind].sent += cargo->message_bytes + (uint64_t)cargo->bulk_bytes;
 }
 
 static struct parcel *first_uncut(const struct peer *peer)

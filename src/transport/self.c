@@ -1,12 +1,16 @@
 #include "transport/self.h"
 
-#include "engine/engine.h"
+#include "base/memory.h"
 
 enum { STAGING_BYTES = 8192 };
 
-static struct peer *self;
+// Delivery waits for a task, so that no handler runs inside its own send.
+struct loopback {
+    struct task delivery;
+    struct peer *self;
+};
 
-static void deliver(const struct parcel *parcel)
+static void deliver(struct peer *self, const struct parcel *parcel)
 {
     const struct buffer *payload = &parcel->payload;
     struct packet packet = {parcel->header, parcel->header_bytes, payload->base,
@@ -20,20 +24,18 @@ static void deliver(const struct parcel *parcel)
     }
 }
 
-static void deliver_all(UNUSED struct task *task)
+static void deliver_all(struct task *task)
 {
+    struct peer *self = container_of(task, struct loopback, delivery)->self;
     for (struct parcel *parcel; (parcel = peer_first_parcel(self));) {
-        deliver(parcel);
+        deliver(self, parcel);
         peer_parcel_sent(self);
     }
 }
 
-// Delivery waits for a task, so that no handler runs inside its own send.
 static void push(struct peer *peer)
 {
-    static struct task delivery = {.run = deliver_all, .on_any_thread = true};
-    self = peer;
-    engine_queue(&delivery);
+    engine_queue(&((struct loopback *)peer->link)->delivery);
 }
 
 static bool read_own(UNUSED struct peer *peer, void *to, uint64_t address, size_t bytes)
@@ -48,8 +50,15 @@ static bool write_own(UNUSED struct peer *peer, uint64_t address, const void *fr
     return true;
 }
 
-const struct transport self_transport = {.name = "self",
-                                         .send_now = transport_never_sends_now,
-                                         .push = push,
-                                         .read_remote = read_own,
-                                         .write_remote = write_own};
+void self_attach(struct peer *peer)
+{
+    static const struct transport transport = {.name = "self",
+                                               .send_now = transport_never_sends_now,
+                                               .push = push,
+                                               .read_remote = read_own,
+                                               .write_remote = write_own};
+    struct loopback *loopback = peer->link = allocate_apart(sizeof *loopback);
+    *loopback = (struct loopback){
+        {.run = deliver_all, .worker = peer->endpoint->worker, .on_any_thread = true}, peer};
+    peer->transport = &transport;
+}

@@ -3,4 +3,4 @@
 
 #include "transport/peer.h"
 
-INTERNAL const struct transport self_transport;
+void self_attach(struct peer *peer);

@@ -151,6 +151,30 @@ TEST(partitioned_requests_pair_up_in_the_order_made)
     }
 }
 
+TEST(partitioned_requests_refuse_misuse_and_still_work)
+{
+    MPI_Request requests[2];
+    return_errors();
+    EXPECT_ERROR(MPI_Psend_init(out, 0, 1, MPI_INT, NEXT, 0, WORLD, MPI_INFO_NULL, requests), MPI_ERR_ARG);
+    EXPECT_ERROR(MPI_Precv_init(in, 0, 1, MPI_INT, PREVIOUS, 0, WORLD, MPI_INFO_NULL, requests), MPI_ERR_ARG);
+    MPI_Psend_init(out, 2, 1, MPI_INT, NEXT, 0, WORLD, MPI_INFO_NULL, &requests[0]);
+    MPI_Precv_init(in, 2, 1, MPI_INT, PREVIOUS, 0, WORLD, MPI_INFO_NULL, &requests[1]);
+    EXPECT_ERROR(MPI_Pready(0, requests[0]), MPI_ERR_REQUEST);
+    MPI_Startall(2, requests);
+    for (int i = 0; i < 2; i++) {
+        EXPECT_ERROR(MPI_Cancel(&requests[i]), MPI_ERR_REQUEST);
+        EXPECT_ERROR(MPI_Request_free(&requests[i]), MPI_ERR_REQUEST);
+    }
+    EXPECT_ERROR(MPI_Pready_range(1, 0, requests[0]), MPI_ERR_ARG);
+    MPI_Barrier(WORLD);
+    out[1] = rank;
+    EXPECT_ERROR(MPI_Pready_range(0, 1, requests[0]), MPI_SUCCESS);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    EXPECT_EQUAL(in[1], PREVIOUS);
+    for (int i = 0; i < 2; i++)
+        EXPECT_ERROR(MPI_Request_free(&requests[i]), MPI_SUCCESS);
+}
+
 struct calls {
     int queries, frees, cancels;
 };

@@ -21,7 +21,7 @@ static void *sleep_once(UNUSED void *argument)
     const int64_t limit = 20 * SECOND, start = clock_now();
     engine_lock();
     asleep++;
-    threads_sleep(&endless, limit);
+    sleeper_sleep(&(struct sleeper){.wait = &endless, .workers = MAIN_WORKER}, limit);
     outslept |= clock_now() - start >= limit;
     engine_unlock();
     return NULL;
@@ -29,12 +29,12 @@ static void *sleep_once(UNUSED void *argument)
 
 int main(void)
 {
-    struct sleeper watcher = {.wait = &endless};
+    struct sleeper watcher = {.wait = &endless, .workers = MAIN_WORKER};
     pthread_t threads[THREADS];
     if (watches_start() != OK)
         return 1;
     engine_enable_lock();
-    threads_take_watches(&watcher);
+    sleeper_take_watches(&watcher);
     for (int i = 0; i < THREADS; i++)
         pthread_create(&threads[i], NULL, sleep_once, NULL);
     while (asleep < THREADS) {
@@ -42,7 +42,7 @@ int main(void)
         sched_yield();
         engine_lock();
     }
-    threads_leave_watches(&watcher);
+    sleeper_leave_watches(&watcher);
     engine_unlock();
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);

@@ -15,6 +15,7 @@ from .values import ENUMERATIONS, FLAG_SETS
 TRANSLATED = {*ENUMERATIONS, *FLAG_SETS, "darg"}
 OWNERS = ("comm", "window", "file", "session")
 FAMILIES = {"Win": "window", "File": "file", "Session": "session", "Register": "file"}
+MAIN_WORKERS_CHAPTERS = {"messages", "collectives", "datatypes", "windows", "files"}
 
 # Pointers that need no conversion.
 REQUIRED_POINTERS = {"logical", "address"}
@@ -288,7 +289,23 @@ class Binding:
         """The condition on which a property is read without the lock. Raising an error would need that."""
         subject, *results = self.procedure.parameters
         handle = f"{self.language}, OBJECT_{subject.kind.upper()}, {self.value(subject.name)}"
-        return " && ".join([f"is_usable_predefined({handle})", *(f"{each.name}_" for each in results)])
+        return " && ".join([f"is_usable({handle})", *(f"{each.name}_" for each in results)])
+
+    def workers(self) -> str:
+        """The workers that the call holds: see src/engine/worker.h."""
+        chapter = self.procedure.chapter
+        given = [p for p in self.procedure.parameters if p.direction != "out"]
+        subject = next((p for p in given if p.kind in ("comm", "request", "message")), None)
+        if re.search(r"(?i)bsend|buffer", self.procedure.name):  # the pools belong to no one worker
+            return "EVERY_WORKER"
+        if not subject:
+            return "MAIN_WORKER" if chapter in MAIN_WORKERS_CHAPTERS else "EVERY_WORKER"
+        if chapter not in ("messages", "collectives") and "property" not in self.procedure.flags:
+            return "EVERY_WORKER"
+        if subject.is_array:
+            return f"workers_of_requests({self.language}, {subject.name}_, {self.value(str(subject.length))})"
+        handle = self.value(subject.name) if subject.direction == "in" else self.read_guard(subject)
+        return f"workers_of({self.language}, OBJECT_{subject.kind.upper()}, {handle})"
 
     def gate(self, way: Way) -> Tuple[List[str], str]:
         """The statements that enter the core, and the expression that leaves it."""
@@ -315,7 +332,7 @@ class Binding:
             leave = "tool(result)" if procedure.chapter == "tools" else f"any_time({result}, {owner}, {kind})"
             return [f"call_enter_any_time{entry};"], f"call_leave_{leave}"
         refuse = self.finish(f"call_refuse({kind})")
-        return [f"if (!call_enter{self.inline}{entry}) {refuse}"], f"call_leave({result}, {owner}, {kind})"
+        return [f"if (!call_enter{self.inline}{entry[:-1]}, {self.workers()})) {refuse}"], f"call_leave({result}, {owner}, {kind})"
 
     @property
     def gated_name(self) -> str:

@@ -172,9 +172,15 @@ json_t *hangs_answer(const json_t *question, const char *host, const struct watc
     const json_t *mark = json_object_get(question, "mark");
     if (mark)
         return take_census(ranks, count, json_is_true(mark), json_object_get(question, "exits"));
+    const json_t *standstill = json_object_get(question, "standstill");
     json_t *list = json_array();
-    for (int i = 0; i < count; i++)
-        list_rank(list, &ranks[i], host);
+    for (int i = 0; i < count; i++) {
+        if (standstill)
+            ((struct board_slot *)ranks[i].slot)
+                ->standstills[json_integer_value(standstill) == STANDSTILL_CERTAIN]++;
+        else
+            list_rank(list, &ranks[i], host);
+    }
     return list;
 }
 
@@ -228,6 +234,11 @@ struct census survey_sum_census(const json_t *answers, json_t *exits)
         sum.packets_received += (uint64_t)received;
     }
     return sum;
+}
+
+json_t *survey_tell_standstill(enum standstill kind)
+{
+    return json_pack("{si}", "standstill", (int)kind);
 }
 
 json_t *survey_ask_activities(void)

@@ -23,3 +23,6 @@ json_t *survey_ask_activities(void);
 
 // In rank order. The caller frees the array.
 struct activity *survey_list_activities(const json_t *answers, size_t *count);
+
+// For the ranks' flow control. The answers are empty.
+json_t *survey_tell_standstill(enum standstill kind);

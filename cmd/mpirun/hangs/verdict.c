@@ -38,6 +38,14 @@ bool history_needs_exits(const struct history *history)
     return history->all_inside && census->exited > 0 && census->packets_sent != census->packets_received;
 }
 
+enum standstill history_standstill(const struct history *history)
+{
+    const struct census *census = &history->last;
+    if (!(census->doubts & DOUBT_FLOW_CONTROL) || history->still_seconds == 0 || census->dormant)
+        return STANDSTILL_NONE;
+    return census->doubts == DOUBT_FLOW_CONTROL ? STANDSTILL_CERTAIN : STANDSTILL_POSSIBLE;
+}
+
 enum verdict history_add(struct history *history, const struct census *census, double seconds_since_last,
                          struct limits limits)
 {

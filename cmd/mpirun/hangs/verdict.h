@@ -39,6 +39,9 @@ bool history_needs_mark(const struct history *history);
 // Whether the next census should count the packets that went to ranks which have exited.
 bool history_needs_exits(const struct history *history);
 
+// Whether the last census shows that flow control should give way.
+enum standstill history_standstill(const struct history *history);
+
 // Adds a census that was begun after the one before had ended. Each standstill gets one verdict at most.
 enum verdict history_add(struct history *history, const struct census *census, double seconds_since_last,
                          struct limits limits);

@@ -83,6 +83,11 @@ static void report_stall(void *subject, const json_t *answers)
     free(report.characters);
 }
 
+static void stop_asking(void *watchdog, UNUSED const json_t *answers)
+{
+    ((struct watchdog *)watchdog)->asking = false;
+}
+
 static void judge_census(void *subject, const json_t *answers)
 {
     struct watchdog *watchdog = subject;
@@ -95,7 +100,10 @@ static void judge_census(void *subject, const json_t *answers)
     watchdog->last_census_at = now;
     enum verdict verdict =
         history_add(&watchdog->history, &census, seconds, (struct limits){job->size, job->stall_seconds});
-    if (verdict == VERDICT_NONE)
+    enum standstill standstill = history_standstill(&watchdog->history);
+    if (verdict == VERDICT_NONE && standstill != STANDSTILL_NONE)
+        job->ask(survey_tell_standstill(standstill), stop_asking, watchdog);
+    else if (verdict == VERDICT_NONE)
         watchdog->asking = false;
     else
         job->ask(survey_ask_activities(), verdict == VERDICT_DEADLOCK ? report_deadlock : report_stall,

@@ -18,7 +18,7 @@ EXPORT int MPIR_Dup_fn(UNUSED handle owner, UNUSED int key, UNUSED void *state, 
 // It makes no progress, and returns its answer in place of an error code.
 DEFINE_CALL(int, MPIX_Request_is_complete, handle request_handle)
 {
-    engine_lock();
+    engine_enter(MAIN_WORKER);
     const struct request *request = object_of(IN_C, OBJECT_REQUEST, request_handle);
     bool is_complete = !request || request->done;
     engine_unlock();

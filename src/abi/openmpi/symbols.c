@@ -52,7 +52,7 @@ static void invoke_cxx_reduce(user_function function, const void *in, void *inou
 
 EXPORT void ompi_op_set_cxx_callback(handle op_handle, user_function function)
 {
-    engine_lock();
+    engine_enter(MAIN_WORKER);
     struct op *op = object_of(IN_C, OBJECT_OP, op_handle);
     if (op) {
         if (!cxx_adapter)

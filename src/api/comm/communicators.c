@@ -13,6 +13,7 @@
 #include "comm/session.h"
 #include "comm/topology.h"
 #include "dynamic/connection.h"
+#include "p2p/workers.h"
 
 status api_comm_rank(struct comm *comm, int *rank)
 {
@@ -121,6 +122,8 @@ struct comm *comm_for_program(struct comm *comm, const struct comm *parent)
     comm->session = parent->session;
     if (comm->session)
         object_retain(&comm->session->object);
+    if (!comm->collectives)
+        comm_choose_worker(comm);
     event_raise(EVENT_COMM_CREATED, comm->rank, comm->size);
     return comm;
 }

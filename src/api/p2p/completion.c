@@ -31,13 +31,6 @@ static status conclude(struct request **request, enum manner manner, struct mess
                           : request_finish(request, message_status);
 }
 
-static NOINLINE void wait_attending(const struct wait *wait, struct request *const *requests, int count)
-{
-    p2p_attend(requests, count);
-    engine_wait(wait);
-    p2p_stop_attending();
-}
-
 // ---- One request
 
 status api_wait(struct request **request, struct message_status *message_status)
@@ -46,9 +39,9 @@ status api_wait(struct request **request, struct message_status *message_status)
         set_empty(message_status);
         return OK;
     }
-    if (unlikely(p2p_open_offers) && !(*request)->done) {
+    if (!(*request)->done && p2p_has_rendezvous(*request)) {
         struct wait wait = request_as_wait(*request);
-        wait_attending(&wait, request, 1);
+        p2p_wait_for_all(&wait, request, 1);
     }
     request_wait(*request);
     return request_finish(request, message_status);
@@ -136,8 +129,8 @@ static bool await_set(struct set *set, enum manner manner, bool (*is_over)(void 
     struct wait wait = {is_over, describe_set, set, .external = set_is_external(set)};
     if (manner != WAIT)
         return engine_poll(&wait);
-    if (is_over == all_are_done && p2p_open_offers)
-        wait_attending(&wait, set->requests, set->count);
+    if (is_over == all_are_done)
+        p2p_wait_for_all(&wait, set->requests, set->count);
     else
         engine_wait(&wait);
     return true;

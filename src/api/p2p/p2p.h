@@ -74,13 +74,19 @@ static inline void set_proc_null_status(struct message_status *message_status)
 }
 
 // A request for the program that holds the communicator and the layout.
-static inline struct transfer *transfer_new(const struct request_type *type, const struct message_side *side)
+static inline struct transfer *transfer_new_on(worker_set set, const struct request_type *type,
+                                               const struct message_side *side)
 {
-    struct transfer *transfer = request_new(type, &side->address.comm->object);
+    struct transfer *transfer = request_new_on(set, type, &side->address.comm->object);
     transfer->buffer = side->data;
     transfer->address = side->address;
     buffer_retain(&side->data);
     return transfer;
+}
+
+static inline struct transfer *transfer_new(const struct request_type *type, const struct message_side *side)
+{
+    return transfer_new_on(side->address.comm->object.workers, type, side);
 }
 
 // These allow MPI_PROC_NULL.

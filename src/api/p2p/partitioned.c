@@ -10,8 +10,8 @@ static status check_partitioned(const void *buf, int partitions, int64_t count, 
                                 int rank, int tag, struct comm *comm, struct message_side *side)
 {
     int64_t total = count;
-    if (partitions < 0)
-        return fail(MPI_ERR_ARG, "the number of partitions is negative (%d)", partitions);
+    if (partitions <= 0)
+        return fail(MPI_ERR_ARG, "the number of partitions is %d, and must be at least 1", partitions);
     if (count > 0 && __builtin_mul_overflow(count, partitions, &total))
         return fail(MPI_ERR_COUNT, "%d partitions of %" PRId64 " elements overflow 64 bits", partitions,
                     count);
@@ -43,6 +43,10 @@ status api_pready(int partition, struct request *request)
 
 status api_pready_range(int partition_low, int partition_high, struct request *request)
 {
+    if (partition_low > partition_high)
+        return request_blame(request,
+                             fail(MPI_ERR_ARG, "the range of partitions runs backwards, from %d to %d",
+                                  partition_low, partition_high));
     for (int partition = partition_low; partition <= partition_high; partition++)
         TRY(api_pready(partition, request));
     return OK;

@@ -34,6 +34,8 @@ status api_cancel(struct request *request)
 {
     if (request->type->collective)
         return request_blame(request, fail(MPI_ERR_REQUEST, "a collective operation cannot be cancelled"));
+    if (request->type->partitioned && !request->done)
+        return request_blame(request, fail(MPI_ERR_REQUEST, "a partitioned operation cannot be cancelled"));
     return request->active && request->type->cancel ? request_blame(request, request->type->cancel(request))
                                                     : OK;
 }
@@ -44,6 +46,9 @@ status api_request_free(struct request **request)
     if (freed->type->collective && freed->active)
         return request_blame(
             freed, fail(MPI_ERR_REQUEST, "an active collective request cannot be freed; wait for it"));
+    if (freed->type->partitioned && !freed->done)
+        return request_blame(
+            freed, fail(MPI_ERR_REQUEST, "an active partitioned request cannot be freed; wait for it"));
     *request = NULL;
     return request_abandon(freed);
 }

@@ -130,7 +130,7 @@ static status restart_buffered(struct request *request)
 }
 
 static const struct request_type persistent_send = {.describe = p2p_describe_send,
-                                                    .count_offers = p2p_count_offers,
+                                                    .count_rendezvous = p2p_count_rendezvous,
                                                     .start = restart_send,
                                                     .cancel = p2p_cancel_send_request,
                                                     .destroy = p2p_destroy_transfer};
@@ -143,7 +143,9 @@ static status prepare_send(const void *buf, int64_t count, struct datatype *data
 {
     struct message_side side;
     TRY(check_send(buf, count, datatype, dest, tag, comm, &side));
-    struct transfer *send = transfer_new(type, &side);
+    // The pools of buffered sends belong to no one worker.
+    struct transfer *send =
+        transfer_new_on(type == &persistent_buffered ? EVERY_WORKER : comm->object.workers, type, &side);
     send->mode = (uint8_t)mode;
     *request = request_make_inactive(&send->request);
     return OK;

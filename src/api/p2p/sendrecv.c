@@ -93,6 +93,7 @@ static status exchange(const struct message_side *send, const struct message_sid
     struct exchange here = {.halves = &halves};
     request_init(&here.request, &exchange_type, NULL);
     start_exchange(&here, send, receive, copy, SEND_ATTENDED);
+    halves.send.request.awaited = halves.receive.request.awaited = true;
     request_wait(&here.request);
     release_halves(&halves);
     return request_report(&here.request, message_status);

@@ -41,17 +41,17 @@ static uint64_t unexpected_bytes(void)
 
 #define LEVEL(name, description)                                                                             \
     {                                                                                                        \
-#name, description, CATEGORY_MESSAGES, MPI_T_PVAR_CLASS_LEVEL, name, NULL                            \
+#name, description, CATEGORY_MESSAGES, MPI_T_PVAR_CLASS_LEVEL, name, 0                               \
     }
-#define PACKETS(way, ...)                                                                                    \
+#define PACKETS(way)                                                                                         \
     {                                                                                                        \
         "packets_" #way, "Packets " #way " over all transports.", CATEGORY_MESSAGES,                         \
-            MPI_T_PVAR_CLASS_COUNTER, __VA_ARGS__                                                            \
+            MPI_T_PVAR_CLASS_COUNTER, NULL, offsetof(struct endpoint, traffic.packets_##way)                 \
     }
 #define BYTES(name, kind, way)                                                                               \
     {                                                                                                        \
 #name "_bytes_" #way, "Bytes of headers and data " #way " over " #name ".", CATEGORY_TRANSPORTS,     \
-            MPI_T_PVAR_CLASS_AGGREGATE, NULL, &transport_bytes[kind].way                                     \
+            MPI_T_PVAR_CLASS_AGGREGATE, NULL, offsetof(struct endpoint, bytes[kind].way)                     \
     }
 
 // A total, unlike a level, can be started, stopped, written and reset.
@@ -60,13 +60,13 @@ static const struct variable {
     enum category category;
     int class;
     uint64_t (*measure)(void); // or NULL, if there is a counter
-    const uint64_t *counter;
+    size_t counter;            // where it lies in each worker's endpoint
 } variables[] = {
     LEVEL(posted_receives, "Receives that wait for a message."),
     LEVEL(unexpected_messages, "Messages that wait for a receive."),
     LEVEL(unexpected_bytes, "The size of the messages that wait for a receive."),
-    PACKETS(sent, NULL, &traffic.packets_sent),
-    PACKETS(received, NULL, &traffic.packets_received),
+    PACKETS(sent),
+    PACKETS(received),
     BYTES(shm, TRANSPORT_SHM, sent),
     BYTES(shm, TRANSPORT_SHM, received),
     BYTES(tcp, TRANSPORT_TCP, sent),
@@ -85,7 +85,14 @@ static bool is_total(const struct variable *variable)
 
 static uint64_t read_variable(const struct variable *variable)
 {
-    return variable->measure ? variable->measure() : *variable->counter;
+    if (!library_has_started())
+        return 0;
+    if (variable->measure)
+        return variable->measure();
+    uint64_t sum = 0;
+    each_worker(worker, workers_in_use)
+        sum += *(const uint64_t *)(const void *)((const char *)worker->endpoint + variable->counter);
+    return sum;
 }
 
 // A session is the head of a list of these.

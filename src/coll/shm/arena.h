@@ -171,7 +171,7 @@ static inline void arena_end(struct arena *arena)
     if (arena->verified != ++arena->call)
         __builtin_prefetch(&arena->next_seat->posts[(arena->call - 3) % POSTS]);
     arena_advance(arena, 0);
-    engine_activity++;
+    engine_notify();
 }
 
 status arena_await_posts_slowly(struct arena *arena, const struct collective *call, int first, int end,

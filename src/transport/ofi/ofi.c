@@ -30,7 +30,7 @@ static void *inbox_region;
 
 // ---- Operations
 
-static bool went_well(struct endpoint *endpoint, status result)
+static bool went_well(struct netmod_peer *endpoint, status result)
 {
     if (unlikely(result))
         relay_fail(endpoint, status_message(result));
@@ -45,7 +45,7 @@ static bool started(struct cargo *cargo, ssize_t result, const char *call)
     return true;
 }
 
-static void connect_endpoint(struct endpoint *endpoint, const void *address)
+static void connect_endpoint(struct netmod_peer *endpoint, const void *address)
 {
     fi_addr_t number = FI_ADDR_NOTAVAIL;
     int inserted = fi_av_insert(provider.addresses, address, 1, &number, 0, NULL);
@@ -59,7 +59,7 @@ static void cancel(struct cargo *cargo)
 }
 
 // Any error shows again when the message is posted instead.
-static bool inject(struct endpoint *endpoint, const void *message, size_t bytes)
+static bool inject(struct netmod_peer *endpoint, const void *message, size_t bytes)
 {
     return fi_inject(provider.endpoint, message, bytes, endpoint->number) == 0;
 }

@@ -69,7 +69,7 @@ void region_close(void *region)
     fi_close(region);
 }
 
-status region_open_key(UNUSED struct endpoint *endpoint, const struct memory_key *key, struct place *place)
+status region_open_key(UNUSED struct netmod_peer *endpoint, const struct memory_key *key, struct place *place)
 {
     if (key->data_bytes < NUMBER_BYTES)
         return fail(MPI_ERR_OTHER, "it sent a key that is too short");

@@ -12,5 +12,5 @@ void *region_descriptor(void *region);
 // As a carrier's `expose`, `withdraw`, `open_key` and `close_key`.
 status region_expose(void *start, int64_t bytes, bool writable, void **region, struct memory_key *key);
 void region_close(void *region);
-status region_open_key(struct endpoint *endpoint, const struct memory_key *key, struct place *place);
+status region_open_key(struct netmod_peer *endpoint, const struct memory_key *key, struct place *place);
 void region_close_key(const struct place *place);

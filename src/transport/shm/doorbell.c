@@ -45,10 +45,10 @@ status doorbell_start(void)
     return OK;
 }
 
-void doorbell_arm(void)
+void doorbell_arm(worker_set set)
 {
     atomic_fetch_add(doorbells_armed, 1);
-    atomic_store(&doorbells[job.local_rank].armed, 1);
+    atomic_fetch_or(&doorbells[job.local_rank].armed, set);
 }
 
 void doorbell_disarm(void)

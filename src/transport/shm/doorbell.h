@@ -4,6 +4,7 @@
 // some microseconds more, far longer than a store takes to arrive; and it never sleeps without a timeout.
 #pragma once
 
+#include "base/object.h"
 #include "base/status.h"
 
 #include <stdatomic.h>
@@ -11,9 +12,9 @@
 enum { DOORBELL_NAME_BYTES = 6 }; // what the kernel's automatic names have
 
 struct doorbell {
-    _Alignas(2 * CACHE_LINE) atomic_uint armed;
-    char name[DOORBELL_NAME_BYTES];            // of the owner's socket
-    _Alignas(CACHE_LINE) _Atomic bool is_away; // see engine_is_away
+    _Alignas(2 * CACHE_LINE) _Atomic worker_set armed; // the workers that a sleeper watches
+    char name[DOORBELL_NAME_BYTES];                    // of the owner's socket
+    _Alignas(CACHE_LINE) _Atomic bool is_away;         // see engine_is_away
 };
 INTERNAL struct doorbell *doorbells; // by local rank, in shared memory
 
@@ -24,10 +25,16 @@ static inline bool doorbell_is_armed(int local_rank)
     return unlikely(atomic_load_explicit(&doorbells[local_rank].armed, memory_order_relaxed));
 }
 
+// For a store that only those workers of that rank can be waiting for.
+static inline void doorbell_ring_for(int local_rank, worker_set set)
+{
+    if (unlikely(atomic_load_explicit(&doorbells[local_rank].armed, memory_order_relaxed) & set))
+        doorbell_wake(local_rank);
+}
+
 static inline void doorbell_ring(int local_rank)
 {
-    if (doorbell_is_armed(local_rank))
-        doorbell_wake(local_rank);
+    doorbell_ring_for(local_rank, EVERY_WORKER);
 }
 
 // For a store that many ranks may be waiting for: if nobody on the host sleeps, nobody needs ringing.
@@ -40,5 +47,5 @@ static inline bool doorbell_anyone_sleeps(void)
 
 // For the transport itself: this rank's own bell.
 status doorbell_start(void);
-void doorbell_arm(void);
+void doorbell_arm(worker_set set);
 void doorbell_disarm(void);

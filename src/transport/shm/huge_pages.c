@@ -2,6 +2,7 @@
 
 #include "base/settings.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -17,6 +18,7 @@ static struct region {
     int64_t bytes_until_move;
     bool is_huge;
 } regions[REGIONS_REMEMBERED];
+static pthread_mutex_t regions_lock = PTHREAD_MUTEX_INITIALIZER;
 
 // A huge page fills the holes, so memory that is sparsely used would grow.
 static bool is_half_resident(void *start)
@@ -48,10 +50,12 @@ bool huge_pages_carry(const void *base, int64_t bytes)
     if (!settings.huge_pages || !settings.single_copy)
         return false;
     int64_t in_huge_pages = 0;
+    pthread_mutex_lock(&regions_lock);
     for (int64_t done = 0, part = 0; done < bytes; done += part) {
         uintptr_t at = (uintptr_t)base + (uintptr_t)done;
         part = smaller(bytes - done, (int64_t)(HUGE_PAGE - at % HUGE_PAGE));
         in_huge_pages += region_carry(at - at % HUGE_PAGE, part) ? part : 0;
     }
+    pthread_mutex_unlock(&regions_lock);
     return 2 * in_huge_pages >= bytes;
 }

@@ -38,7 +38,19 @@ static inline bool fits_in_slot(unsigned kind, size_t header_bytes, size_t bytes
     return header_bytes + bytes <= SLOT_BODY_BYTES && kind < RECORD_IN_CRATE;
 }
 
-// This rank's state for one other.
+// One worker's state.
+struct shm_endpoint {
+    struct source source;
+    struct ring_reader inbox;
+    int ringed_count;
+    struct link *ringed_links[RINGS_PER_RANK]; // those whose senders have a ring here
+    struct list blocked_links;
+    struct endpoint *endpoint;
+    struct mailbox *mailboxes; // by local rank
+    struct link *links[];      // likewise, and NULL until first used
+};
+
+// Its state for one other rank.
 struct link {
     struct ring_writer writer;
     struct ring_reader reader; // with no ring while the other rank uses the inbox
@@ -46,11 +58,14 @@ struct link {
     uint16_t turns;
     bool has_turn;
     bool pushing;
+    worker_set worker;
     int local_rank;
     int records_until_claim;
     unsigned exchanges;
     enum remote_access access;
     struct peer *peer;
+    struct shm_endpoint *shm;
+    struct byte_counts *bytes;
     struct copier copier;
     struct list in_blocked; // while the outbox waits for room; otherwise an empty list
 
@@ -64,8 +79,6 @@ static inline char *crate_at(const struct link *link, unsigned crate)
     return link->lanes[crate / CRATES_PER_LANE]->crates[crate % CRATES_PER_LANE];
 }
 
-INTERNAL struct peer **local_peers; // by local rank
-
 // Call it whenever one of the link's rings has been claimed.
 void link_start_sharing(struct link *link);
 
@@ -75,12 +88,10 @@ bool shm_send_now(struct peer *peer, enum packet_kind kind, const void *header, 
                   const void *data, size_t bytes);
 void shm_push(struct peer *peer);
 
-INTERNAL struct list blocked_links;
-bool push_blocked_links(void);
+bool push_blocked_links(struct shm_endpoint *shm);
 
 // ---- receive.c
 
-INTERNAL struct ring_reader inbox;
-bool shm_poll(void);
+bool shm_poll(struct source *source);
 int64_t shm_receive_now(struct peer *peer, enum packet_kind kind, struct short_header header, void *to,
                         int64_t room);

@@ -4,10 +4,6 @@
 
 enum { SLOTS_FETCHED_AHEAD = 6, RECORDS_PER_POLL = 64 };
 
-struct ring_reader inbox;
-static struct link *ringed_links[RINGS_PER_RANK];
-static int ringed_count;
-
 // The other rank's next record, or NULL. The ring is read first: a shuttle that was written before its next
 // slot is then sure to be seen.
 static ALWAYS_INLINE const struct slot *link_peek(const struct link *link)
@@ -83,8 +79,8 @@ static COLD void follow_into_ring(struct link *link, const struct slot *slot)
     memcpy(&number, slot->body, sizeof number);
     if (number >= RINGS_PER_RANK)
         return;
-    link->reader.ring = &mailboxes[job.local_rank].lanes[number].ring;
-    ringed_links[ringed_count++] = link;
+    link->reader.ring = &link->shm->mailboxes[job.local_rank].lanes[number].ring;
+    link->shm->ringed_links[link->shm->ringed_count++] = link;
     link_start_sharing(link);
 }
 
@@ -98,7 +94,7 @@ static NOINLINE void receive_record(struct link *link, struct ring_reader *reade
             __builtin_prefetch(slot_at(reader->ring, (struct position){record.next.slot + ahead, 0}));
     }
     struct packet packet = {slot->body, slot->header_bytes, record.data, slot->bytes, slot->bytes};
-    transport_bytes[TRANSPORT_SHM].received += packet.header_bytes + slot->bytes;
+    link->bytes->received += packet.header_bytes + slot->bytes;
     unsigned kind = slot->kind % RECORD_IN_CRATE;
     if (unlikely(slot->kind & RECORD_PARTIAL))
         packet.bytes = (int64_t)trailer_of(slot).total;
@@ -111,10 +107,12 @@ static NOINLINE void receive_record(struct link *link, struct ring_reader *reade
     close_record(link, reader, slot, record);
 }
 
-static struct peer *sender_of(const struct slot *slot)
+static struct link *sender_of(const struct shm_endpoint *shm, const struct slot *slot)
 {
-    struct peer *peer = local_peers[slot->sender];
-    return likely(peer) ? peer : peer_of(process_in_job(job.id, job.local_ranks[slot->sender]));
+    struct link *link = shm->links[slot->sender];
+    return likely(link)
+               ? link
+               : endpoint_peer(shm->endpoint, process_in_job(job.id, job.local_ranks[slot->sender]))->link;
 }
 
 // As a rule one record: the next may be for a receive that the program is about to post.
@@ -127,22 +125,23 @@ static NOINLINE void receive_from_ring(struct link *link, const struct slot *slo
     } while (link->peer->more_is_awaited && --left > 0 && (slot = link_peek(link)));
 }
 
-bool shm_poll(void)
+bool shm_poll(struct source *source)
 {
-    const struct slot *slot = ring_peek(&inbox);
+    struct shm_endpoint *shm = container_of(source, struct shm_endpoint, source);
+    const struct slot *slot = ring_peek(&shm->inbox);
     bool moved = slot;
     if (slot)
-        receive_record(sender_of(slot)->link, &inbox, slot);
-    for (int i = 0; i < ringed_count; i++) {
-        struct link *link = ringed_links[i];
+        receive_record(sender_of(shm, slot), &shm->inbox, slot);
+    for (int i = 0; i < shm->ringed_count; i++) {
+        struct link *link = shm->ringed_links[i];
         slot = link_peek(link);
         if (!slot)
             continue;
         moved = true;
         receive_from_ring(link, slot);
     }
-    if (unlikely(!list_is_empty(&blocked_links)))
-        moved |= push_blocked_links();
+    if (unlikely(!list_is_empty(&shm->blocked_links)))
+        moved |= push_blocked_links(shm);
     return moved;
 }
 
@@ -161,7 +160,7 @@ static NOINLINE int64_t take_record(struct link *link, const struct slot *slot, 
 // On a crowded host, only a sender that has a core can answer soon.
 static ALWAYS_INLINE bool is_worth_spinning(const struct link *link)
 {
-    return list_is_empty(&blocked_links) &&
+    return list_is_empty(&link->shm->blocked_links) &&
            !atomic_load_explicit(&doorbells[link->local_rank].is_away, memory_order_relaxed);
 }
 
@@ -187,8 +186,8 @@ int64_t shm_receive_now(struct peer *peer, enum packet_kind kind, struct short_h
     if ((slot->kind & ~RECORD_IN_CRATE) != kind || slot->header_bytes != sizeof header ||
         found.words[0] != header.words[0] || found.words[1] != header.words[1] || bytes > room)
         return -1;
-    traffic.packets_received++;
-    transport_bytes[TRANSPORT_SHM].received += sizeof header + (size_t)bytes;
+    peer->endpoint->traffic.packets_received++;
+    link->bytes->received += sizeof header + (size_t)bytes;
     if (slot != link->shuttle || slot->kind != kind)
         return take_record(link, slot, to);
     copy_short(to, slot->body + sizeof header, (size_t)bytes);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/long_copy.h"
 #include "base/map.h"
+#include "base/memory.h"
 #include "base/settings.h"
 #include "boot/boot.h"
 #include "transport/shm/segment.h"
@@ -31,7 +32,7 @@ void remote_start(void)
 
     static uint64_t token;
     token = hash_mix(process_in_job(job.id, job.rank), (uint64_t)clock_now()) | 1;
-    struct mailbox *own = &mailboxes[job.local_rank];
+    struct local_process *own = &local_processes[job.local_rank];
     own->pid = getpid();
     own->token_address = (uintptr_t)&token;
     atomic_store_explicit(&own->token, token, memory_order_release);
@@ -55,8 +56,8 @@ static bool copy_all(copy_call *call, pid_t pid, char *here, uint64_t there, siz
 static bool copy_staged(copy_call *call, pid_t pid, char *here, uint64_t there, size_t bytes)
 {
     enum { PAGE = 4096, PIECE_BYTES = 128 << 10 };
-    static _Alignas(PAGE) char staging[PAGE + PIECE_BYTES];
-    char *stage = staging + there % PAGE;
+    SCOPED char *staging = allocate(PAGE + PIECE_BYTES);
+    char *stage = staging + (there - (uintptr_t)staging) % PAGE;
     for (size_t done = 0; done < bytes; done += PIECE_BYTES) {
         size_t piece = (size_t)smaller(PIECE_BYTES, (int64_t)(bytes - done));
         if (call == process_vm_writev)
@@ -72,7 +73,7 @@ static bool copy_staged(copy_call *call, pid_t pid, char *here, uint64_t there, 
 // Containers often forbid the call, and in another PID namespace the pid would name some other process.
 bool remote_is_allowed(int local_rank, enum remote_access *access)
 {
-    const struct mailbox *other = &mailboxes[local_rank];
+    const struct local_process *other = &local_processes[local_rank];
     if (*access == REMOTE_UNTRIED) {
         uint64_t token = atomic_load_explicit(&other->token, memory_order_acquire), found = 0;
         if (!token || !settings.single_copy)
@@ -88,8 +89,8 @@ bool remote_read(int local_rank, enum remote_access *access, void *to, uint64_t 
 {
     bool is_staged = is_awkward_distance((uintptr_t)to, address) && minds_awkward_distances();
     return remote_is_allowed(local_rank, access) &&
-           (is_staged ? copy_staged : copy_all)(process_vm_readv, mailboxes[local_rank].pid, to, address,
-                                                bytes);
+           (is_staged ? copy_staged : copy_all)(process_vm_readv, local_processes[local_rank].pid, to,
+                                                address, bytes);
 }
 
 bool remote_write(int local_rank, enum remote_access *access, uint64_t address, const void *from,
@@ -97,6 +98,6 @@ bool remote_write(int local_rank, enum remote_access *access, uint64_t address, 
 {
     bool is_staged = is_awkward_distance(address, (uintptr_t)from) && minds_awkward_distances();
     return remote_is_allowed(local_rank, access) &&
-           (is_staged ? copy_staged : copy_all)(process_vm_writev, mailboxes[local_rank].pid, (char *)from,
-                                                address, bytes);
+           (is_staged ? copy_staged : copy_all)(process_vm_writev, local_processes[local_rank].pid,
+                                                (char *)from, address, bytes);
 }

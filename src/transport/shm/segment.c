@@ -1,4 +1,6 @@
-// The layout of the fixed part of the host's shared file.
+// The layout of the fixed part of the host's shared file:
+//
+//   | struct segment | doorbells | local processes | the main workers' mailboxes |
 #include "transport/shm/segment.h"
 
 #include "boot/boot.h"
@@ -6,32 +8,67 @@
 #include "transport/shm/doorbell.h"
 #include "transport/shm/heap.h"
 
+// In place of an offset in the heap.
+enum { NOT_MADE, CANNOT_BE_MADE };
+
 struct segment {
     _Alignas(2 * CACHE_LINE) atomic_uint doorbells_armed;
     _Alignas(2 * CACHE_LINE) struct crowd crowd;
+    _Alignas(2 * CACHE_LINE) _Atomic uint64_t mailbox_offsets[WORKERS_MAX];
     struct doorbell doorbells[];
-    // The mailboxes follow.
 };
 
-struct mailbox *mailboxes;
+struct local_process *local_processes;
+static struct segment *segment;
+
+static size_t bytes_before_mailboxes(void)
+{
+    size_t each = sizeof(struct doorbell) + sizeof(struct local_process);
+    return (size_t)round_up((int64_t)(sizeof *segment + (size_t)job.local_size * each),
+                            _Alignof(struct mailbox));
+}
+
+static size_t bytes_of_mailboxes(void)
+{
+    return (size_t)job.local_size * sizeof(struct mailbox);
+}
 
 status segment_start(void)
 {
     if (job.local_size > LOCAL_RANKS_MAX)
         return fail(MPI_ERR_OTHER, "%d ranks on one host is more than the limit of %d", job.local_size,
                     LOCAL_RANKS_MAX);
-    size_t ranks = (size_t)job.local_size;
-    size_t front = (size_t)round_up((int64_t)(sizeof(struct segment) + ranks * sizeof(struct doorbell)),
-                                    _Alignof(struct mailbox));
     void *memory = NULL;
-    TRY(heap_start(front + ranks * sizeof *mailboxes, &memory));
-    struct segment *segment = memory;
+    TRY(heap_start(bytes_before_mailboxes() + bytes_of_mailboxes(), &memory));
+    segment = memory;
     doorbells = segment->doorbells;
     doorbells_armed = &segment->doorbells_armed;
-    mailboxes = (void *)((char *)segment + front);
+    local_processes = (void *)(doorbells + job.local_size);
     if (job.crowded) {
         engine_crowd = &segment->crowd;
         engine_is_away = &doorbells[job.local_rank].is_away;
     }
     return OK;
+}
+
+struct mailbox *segment_mailboxes(int worker_number)
+{
+    if (worker_number == 0)
+        return (void *)((char *)segment + bytes_before_mailboxes());
+    _Atomic uint64_t *published = &segment->mailbox_offsets[worker_number];
+    struct shared_block block = {0};
+    uint64_t offset = *published;
+    if (offset == NOT_MADE) {
+        bool is_made = shared_allocate(bytes_of_mailboxes(), &block) == OK;
+        if (atomic_compare_exchange_strong(published, &offset, is_made ? block.offset : CANNOT_BE_MADE))
+            return is_made ? block.memory : NULL;
+        if (is_made)
+            shared_free(&block);
+    }
+    if (offset == CANNOT_BE_MADE)
+        return NULL;
+    status result = shared_map(offset, bytes_of_mailboxes(), &block);
+    if (result)
+        die("%s", status_message(result));
+    return block.memory;
 }

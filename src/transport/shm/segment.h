@@ -14,16 +14,26 @@ struct lane {
     _Alignas(4096) char crates[CRATES_PER_LANE][CRATE_BYTES]; // processors fetch ahead within a page
 };
 
+// Where one worker of one rank receives.
 struct mailbox {
     atomic_uint rings_claimed;
-    // For reaching the owner's memory. `token` is also found there, at `token_address`.
-    int32_t pid;
-    uint64_t token_address;
-    _Atomic uint64_t token;
     _Alignas(2 * CACHE_LINE) atomic_bool attending; // see shm_set_attending
     struct ring inbox;
     struct lane lanes[RINGS_PER_RANK];
 };
-INTERNAL struct mailbox *mailboxes; // by local rank
+
+// What a rank tells the others of itself as it starts.
+struct local_process {
+    // For reaching its memory. `token` is also found there, at `token_address`.
+    int32_t pid;
+    uint64_t token_address;
+    _Atomic uint64_t token;
+    atomic_int worker_limit;
+};
+INTERNAL struct local_process *local_processes; // by local rank
 
 status segment_start(void);
+
+// The mailboxes of every local rank's worker of this number. The first rank to ask makes them. If it cannot,
+// all get NULL.
+struct mailbox *segment_mailboxes(int worker_number);

@@ -4,8 +4,6 @@
 
 enum { SLOTS_CLAIMED_AHEAD = 16 };
 
-struct list blocked_links = EMPTY_LIST(blocked_links);
-
 // The header has just been stored word by word. One wider load could not take it from those stores, and would
 // wait for all earlier ones, among them the last packet's with its cache miss.
 static ALWAYS_INLINE void copy_by_words(char *to, const void *header)
@@ -17,8 +15,8 @@ static ALWAYS_INLINE void copy_by_words(char *to, const void *header)
     memcpy(to + sizeof first, &second, sizeof second);
 }
 
-static ALWAYS_INLINE void fill_slot(struct slot *slot, unsigned kind, const void *header, size_t header_bytes,
-                                    size_t bytes)
+static ALWAYS_INLINE void fill_slot(struct link *link, struct slot *slot, unsigned kind, const void *header,
+                                    size_t header_bytes, size_t bytes)
 {
     slot->kind = (uint8_t)kind;
     slot->header_bytes = (uint8_t)header_bytes;
@@ -27,14 +25,14 @@ static ALWAYS_INLINE void fill_slot(struct slot *slot, unsigned kind, const void
         copy_by_words(slot->body, header);
     else
         copy_short(slot->body, header, header_bytes);
-    transport_bytes[TRANSPORT_SHM].sent += header_bytes + bytes;
+    link->bytes->sent += header_bytes + bytes;
 }
 
 // ---- Records of any size, in any ring
 
 static COLD void claim_ring(struct link *link)
 {
-    struct mailbox *mailbox = &mailboxes[link->local_rank];
+    struct mailbox *mailbox = &link->shm->mailboxes[link->local_rank];
     struct record record;
     if (atomic_load(&mailbox->rings_claimed) >= RINGS_PER_RANK)
         return;
@@ -44,9 +42,9 @@ static COLD void claim_ring(struct link *link)
     }
     uint32_t number = atomic_fetch_add(&mailbox->rings_claimed, 1);
     record.slot->sender = (uint16_t)job.local_rank;
-    fill_slot(record.slot, RECORD_RING_CLAIMED, &number, sizeof number, 0);
+    fill_slot(link, record.slot, RECORD_RING_CLAIMED, &number, sizeof number, 0);
     record_publish(&record);
-    doorbell_ring(link->local_rank);
+    doorbell_ring_for(link->local_rank, link->worker);
     if (number < RINGS_PER_RANK) {
         link->writer = (struct ring_writer){.ring = &mailbox->lanes[number].ring};
         link_start_sharing(link);
@@ -95,11 +93,11 @@ static bool send_record(struct link *link, unsigned kind, const void *header, si
                     bytes);
         record.slot->sender = (uint16_t)job.local_rank;
     }
-    fill_slot(record.slot, kind, header, header_bytes, (size_t)bytes);
+    fill_slot(link, record.slot, kind, header, header_bytes, (size_t)bytes);
     if (outside)
         memcpy(record.slot->body + TRAILER_OFFSET, &trailer, sizeof trailer);
     record_publish(&record);
-    doorbell_ring(link->local_rank);
+    doorbell_ring_for(link->local_rank, link->worker);
     if (link->records_until_claim > 0 && --link->records_until_claim == 0)
         claim_ring(link);
     return true;
@@ -128,10 +126,10 @@ static ALWAYS_INLINE bool send_in_slot(struct peer *peer, enum packet_kind kind,
     if (unlikely(!reserve_slot(link, &record)))
         return false;
     peer_count_packet(peer);
-    fill_slot(record.slot, kind, header, header_bytes, bytes);
+    fill_slot(link, record.slot, kind, header, header_bytes, bytes);
     copy_short(record.slot->body + header_bytes, data, bytes);
     record_publish(&record);
-    doorbell_ring(link->local_rank);
+    doorbell_ring_for(link->local_rank, link->worker);
     return true;
 }
 
@@ -173,10 +171,10 @@ static bool send_next_piece(struct link *link, struct parcel *parcel)
 static bool drain_outbox(struct link *link)
 {
     bool moved = false;
-    uint64_t end = transport_bytes[TRANSPORT_SHM].sent + RING_DATA_BYTES;
+    uint64_t end = link->bytes->sent + RING_DATA_BYTES;
     link->pushing = true;
-    for (struct parcel *parcel; transport_bytes[TRANSPORT_SHM].sent < end &&
-                                (parcel = peer_first_parcel(link->peer)) && send_next_piece(link, parcel);) {
+    for (struct parcel *parcel; link->bytes->sent < end && (parcel = peer_first_parcel(link->peer)) &&
+                                send_next_piece(link, parcel);) {
         moved = true;
         if (parcel->sent == parcel->payload.bytes)
             peer_parcel_sent(link->peer);
@@ -192,15 +190,15 @@ void shm_push(struct peer *peer)
         return;
     drain_outbox(link);
     if (!list_is_empty(&peer->outbox) && list_is_empty(&link->in_blocked)) {
-        list_append(&blocked_links, &link->in_blocked);
+        list_append(&link->shm->blocked_links, &link->in_blocked);
         engine_rouse();
     }
 }
 
-bool push_blocked_links(void)
+bool push_blocked_links(struct shm_endpoint *shm)
 {
     bool moved = false;
-    list_each_safely(entry, &blocked_links) {
+    list_each_safely(entry, &shm->blocked_links) {
         struct link *link = container_of(entry, struct link, in_blocked);
         moved |= drain_outbox(link);
         if (list_is_empty(&link->peer->outbox)) {

@@ -7,8 +7,6 @@
 
 enum { RECORDS_BEFORE_OWN_RING = 16 };
 
-struct peer **local_peers;
-
 // Each rank gets here before it reads anything that the other sent after getting here.
 void link_start_sharing(struct link *link)
 {
@@ -23,19 +21,27 @@ void link_start_sharing(struct link *link)
         link->crates[link->crate_count] = (uint8_t)(side * CRATES_PER_LANE + link->crate_count);
 }
 
-static bool arm(void)
+static bool arm(struct source *source)
 {
-    doorbell_arm();
-    list_each(entry, &blocked_links) {
+    struct shm_endpoint *shm = container_of(source, struct shm_endpoint, source);
+    doorbell_arm(shm->endpoint->worker->self);
+    list_each(entry, &shm->blocked_links) {
         struct ring *ring = container_of(entry, struct link, in_blocked)->writer.ring;
         atomic_fetch_or(&ring->sleeping_writers, UINT64_C(1) << job.local_rank % 64);
     }
     return true;
 }
 
-void shm_set_attending(bool attending)
+static void disarm(UNUSED struct source *source)
 {
-    atomic_store_explicit(&mailboxes[job.local_rank].attending, attending, memory_order_relaxed);
+    doorbell_disarm();
+}
+
+void shm_set_attending(struct endpoint *endpoint, bool attending)
+{
+    if (endpoint->shm)
+        atomic_store_explicit(&endpoint->shm->mailboxes[job.local_rank].attending, attending,
+                              memory_order_relaxed);
 }
 
 // Whether an alltoall's results will have left the caches by its end, and would only push its sources out.
@@ -58,7 +64,7 @@ static enum copying choose_copying(struct peer *peer, struct long_message messag
         (message.both_ways && link->copier.streaming && ++link->exchanges % EXCHANGES_PER_TRIAL))
         return RECEIVER_READS;
     if (!message.attended &&
-        !atomic_load_explicit(&mailboxes[link->local_rank].attending, memory_order_relaxed))
+        !atomic_load_explicit(&link->shm->mailboxes[link->local_rank].attending, memory_order_relaxed))
         return RECEIVER_READS;
     return message.quick_to_read && message.quick_to_write &&
                    remote_is_allowed(link->local_rank, &link->access)
@@ -76,9 +82,10 @@ static bool read_remote(struct peer *peer, void *to, uint64_t address, size_t by
 // The kernel's copy has no such stores, so it goes to a buffer that stays in this core's cache.
 static bool stream_remote(struct peer *peer, void *to, uint64_t address, size_t bytes)
 {
-    static _Alignas(CACHE_LINE) char staging[128 << 10];
-    for (size_t done = 0; done < bytes; done += sizeof staging) {
-        int64_t piece = smaller(sizeof staging, (int64_t)(bytes - done));
+    enum { STAGING_BYTES = 128 << 10 };
+    SCOPED char *staging = allocate(STAGING_BYTES);
+    for (size_t done = 0; done < bytes; done += STAGING_BYTES) {
+        int64_t piece = smaller(STAGING_BYTES, (int64_t)(bytes - done));
         if (!read_remote(peer, staging, address + done, (size_t)piece))
             return false;
         struct buffer staged = buffer_of_bytes(staging, piece);
@@ -104,28 +111,53 @@ void shm_attach(struct peer *peer)
                                                .stream_remote = stream_remote,
                                                .write_remote = write_remote};
     static struct slot no_shuttle;
-    struct link *link = allocate_zeroed(1, sizeof *link);
+    struct link *link = allocate_apart(sizeof *link);
     link->local_rank = job.local_rank_of[process_rank(peer->process)];
-    link->writer = (struct ring_writer){.ring = &mailboxes[link->local_rank].inbox, .shared = true};
+    link->shm = peer->endpoint->shm;
+    link->worker = peer->endpoint->worker->self;
+    link->bytes = &peer->endpoint->bytes[TRANSPORT_SHM];
+    link->writer =
+        (struct ring_writer){.ring = &link->shm->mailboxes[link->local_rank].inbox, .shared = true};
     link->shuttle = &no_shuttle;
     link->records_until_claim = RECORDS_BEFORE_OWN_RING;
     link->peer = peer;
     list_init(&link->in_blocked);
     peer->transport = &transport;
     peer->link = link;
-    local_peers[link->local_rank] = peer;
+    link->shm->links[link->local_rank] = link;
 }
 
-status shm_start(void)
+bool shm_open_endpoint(struct endpoint *endpoint)
 {
-    static struct source source = {.poll = shm_poll, .arm = arm, .disarm = doorbell_disarm};
-    TRY(segment_start());
     if (job.local_size == 1)
-        return OK;
-    TRY(doorbell_start());
-    remote_start();
-    local_peers = allocate_zeroed((size_t)job.local_size, sizeof(struct peer *));
-    inbox.ring = &mailboxes[job.local_rank].inbox;
-    engine_add_source(&source);
+        return true;
+    struct mailbox *mailboxes = segment_mailboxes((int)(endpoint->worker - workers));
+    if (!mailboxes)
+        return false;
+    struct shm_endpoint *shm = allocate_apart(sizeof *shm + (size_t)job.local_size * sizeof(struct link *));
+    shm->source = (struct source){.poll = shm_poll, .arm = arm, .disarm = disarm};
+    shm->inbox.ring = &mailboxes[job.local_rank].inbox;
+    list_init(&shm->blocked_links);
+    shm->endpoint = endpoint;
+    shm->mailboxes = mailboxes;
+    endpoint->shm = shm;
+    engine_add_source(endpoint->worker, &shm->source);
+    return true;
+}
+
+int shm_worker_limit(int rank)
+{
+    return local_processes[job.local_rank_of[rank]].worker_limit;
+}
+
+status shm_start(int worker_limit)
+{
+    TRY(segment_start());
+    local_processes[job.local_rank].worker_limit = worker_limit;
+    if (job.local_size > 1) {
+        TRY(doorbell_start());
+        remote_start();
+    }
+    shm_open_endpoint(&main_endpoint);
     return OK;
 }

@@ -4,9 +4,15 @@
 #include "transport/peer.h"
 
 // Waits for no other rank: zeroed memory is a valid, empty state, so a rank may send to one that is late.
-status shm_start(void);
+status shm_start(int worker_limit);
+
+// What a rank of this host gave to shm_start, or 0 if it has yet to start.
+int shm_worker_limit(int rank);
+
+// For a worker other than the main one. False, on all ranks of the host, if there is no memory for its rings.
+bool shm_open_endpoint(struct endpoint *endpoint);
 
 void shm_attach(struct peer *peer);
 
-// Tells the host's ranks whether this one will stay in the engine until all its offered messages have left.
-void shm_set_attending(bool attending);
+// Tells the host's ranks whether this worker will be polled until all its rendezvous sends have left.
+void shm_set_attending(struct endpoint *endpoint, bool attending);

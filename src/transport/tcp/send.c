@@ -63,7 +63,7 @@ static int64_t note_sent(struct connection *connection, ssize_t sent)
         connection_start_confirming(connection);
     if (sent > STAGING_BYTES)
         engine_note_long_copy();
-    transport_bytes[TRANSPORT_TCP].sent += (uint64_t)sent;
+    main_endpoint.bytes[TRANSPORT_TCP].sent += (uint64_t)sent;
     return sent;
 }
 

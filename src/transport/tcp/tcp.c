@@ -110,7 +110,7 @@ static int64_t read_socket(struct connection *connection, bool *drained)
             lose_at_end(connection, got ? errno : 0);
         return 0;
     }
-    transport_bytes[TRANSPORT_TCP].received += (uint64_t)got;
+    main_endpoint.bytes[TRANSPORT_TCP].received += (uint64_t)got;
     if (direct > 0)
         peer_sink_filled(peer, smaller(got, direct));
     if (got > direct && !frames_read(&connection->reader, peer, staging, (size_t)(got - direct)))
@@ -153,7 +153,7 @@ static void on_ready(struct watch *watch, uint32_t events)
 }
 
 // Asking epoll first costs a second system call on every message, so the likely sender is read directly.
-static bool poll_connections(void)
+static bool poll_connections(UNUSED struct source *polled)
 {
     static unsigned polls;
     connections_end_bursts();
@@ -192,7 +192,7 @@ void tcp_attach(struct peer *peer)
     static struct source source = {.poll = poll_connections};
     static bool polling;
     if (!polling)
-        engine_add_source(&source);
+        engine_add_source(main_worker, &source);
     polling = true;
     struct connection *connection = peer->link = connection_of(peer->process);
     connection->peer = peer;

@@ -80,7 +80,7 @@ static void on_error(void *endpoint, UNUSED ucp_ep_h ep, ucs_status_t result)
 }
 
 // In its default mode UCX reports no errors. This one slows only its shared memory, which is not used.
-static void connect_endpoint(struct endpoint *endpoint, const void *address)
+static void connect_endpoint(struct netmod_peer *endpoint, const void *address)
 {
     ucp_ep_params_t parameters = {
         .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
@@ -97,7 +97,7 @@ static void connect_endpoint(struct endpoint *endpoint, const void *address)
         on_error(endpoint, NULL, result);
 }
 
-static void disconnect(struct endpoint *endpoint)
+static void disconnect(struct netmod_peer *endpoint)
 {
     if (!endpoint->pointer)
         return;
@@ -148,7 +148,7 @@ static void track(struct cargo *cargo, void *request)
 }
 
 // Any error shows again when the message is posted instead.
-static bool inject(struct endpoint *endpoint, const void *message, size_t bytes)
+static bool inject(struct netmod_peer *endpoint, const void *message, size_t bytes)
 {
     static const ucp_request_param_t parameters = {
         .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL,
@@ -233,7 +233,7 @@ static void withdraw(void *region)
     ucx.ucp_mem_unmap(context, region);
 }
 
-static status open_key(struct endpoint *endpoint, const struct memory_key *key, struct place *place)
+static status open_key(struct netmod_peer *endpoint, const struct memory_key *key, struct place *place)
 {
     ucp_rkey_h unpacked = NULL;
     TRY(check(ucx.ucp_ep_rkey_unpack(endpoint->pointer, key->data, &unpacked), "ucp_ep_rkey_unpack"));

@@ -1,4 +1,4 @@
-#include "comm/gate.h"
+#include "engine/gate.h"
 
 #include "boot/boot.h"
 #include "engine/engine.h"

@@ -1,0 +1,232 @@
+// Flow control: a fast sender must not fill the memory of a receiver that is busy with something else.
+//
+// A sender whose window of credit is spent asks for the next, and begins to use it at once, so a receiver
+// that keeps up costs it no wait. It cannot take a further one until it has the answer. The receiver puts off
+// that answer while its unexpected messages are over its limit, for as long as waiting can help:
+//
+//   - It answers at once if a thread is blocked on something that only this sender can bring about.
+//   - If the launcher sees the whole job stand still, the receiver depends on the sender by way of other
+//     ranks, or of a wildcard. It then raises its limit for good: fourfold if every rank is blocked, and by a
+//     step if some poll, since those may be about to do something else.
+//   - What nobody can see, such as a rank that computes until a file appears, is covered by a trickle. That
+//     slows as more is held.
+#include "base/clock.h"
+#include "base/memory.h"
+#include "engine/blocked.h"
+#include "p2p/channel.h"
+
+enum { LIMIT_STEP = 8 << 20, LIMIT_FACTOR = 4, COST_WORTH_A_WARNING = 1 << 30 };
+
+// A receiver that has taken a message within this time is working through them, and is left to it.
+static const int64_t CONSUMING_TIME = 700 * MILLISECOND;
+static const int64_t TRICKLE_DELAY_PER_WINDOW_HELD = 100 * MILLISECOND;
+static const int64_t REVIEW_INTERVAL = 20 * MILLISECOND;
+
+static void tell(struct channel *channel, struct control control)
+{
+    peer_send_copy(channel->peer, PACKET_CONTROL, &control, sizeof control, NULL, 0);
+}
+
+// ---- The sender
+
+bool credit_overdraw(struct channel *channel)
+{
+    if (channel->asked_for_credit)
+        return false;
+    channel->asked_for_credit = true;
+    channel->peer->credit += CREDIT_WINDOW;
+    tell(channel, (struct control){.kind = ASK_FOR_CREDIT});
+    return true;
+}
+
+void credit_on_granted(struct channel *channel)
+{
+    channel->asked_for_credit = false;
+    send_held(channel);
+}
+
+// ---- Whether the receiver is blocked on a sender
+
+static bool only_comes_from(const struct channel *channel, struct address from)
+{
+    const struct comm *comm = from.comm;
+    if (from.rank != MPI_ANY_SOURCE && from.use != CONTEXT_COLLECTIVE)
+        return group_process(comm->remote, from.rank) == channel->peer->process;
+    // A collective waits for every member, whichever rank its receive names.
+    int others = comm->peer_count - !comm_is_inter(comm);
+    return (from.use == CONTEXT_COLLECTIVE || others == 1) &&
+           group_rank_of(comm->remote, channel->peer->process) != MPI_UNDEFINED;
+}
+
+// A collective's own transfers are never waited for one by one.
+static bool is_blocked_on(const struct channel *channel, const struct transfer *transfer)
+{
+    bool is_awaited = transfer->address.use == CONTEXT_COLLECTIVE
+                          ? channel->matcher->worker->waiting_threads > 0
+                          : transfer->request.awaited;
+    return is_awaited && only_comes_from(channel, transfer->address);
+}
+
+static bool any_is_blocked_on(const struct channel *channel, const struct list *transfers)
+{
+    list_each(link, transfers)
+        if (is_blocked_on(channel, transfer_at(link)))
+            return true;
+    return false;
+}
+
+static bool is_needed(const struct channel *channel)
+{
+    const struct matcher *matcher = channel->matcher;
+    if (matcher->flow.expecting_everyone || channel->peer->process == this_process() ||
+        any_is_blocked_on(channel, &channel->held) || any_is_blocked_on(channel, &channel->awaiting_data) ||
+        any_is_blocked_on(channel, &matcher->posted_for_any_source.entries))
+        return true;
+    list_each(link, &matcher->flow.probes)
+        if (only_comes_from(channel, container_of(link, struct blocked_probe, link)->from))
+            return true;
+    for (size_t i = 0; i < channel->rendezvous.capacity; i++)
+        if (channel->rendezvous.slots[i].value && is_blocked_on(channel, channel->rendezvous.slots[i].value))
+            return true;
+    list_each(link, &matcher->channels)
+        if (any_is_blocked_on(channel, &container_of(link, struct channel, in_all)->posted.entries))
+            return true;
+    return false;
+}
+
+// ---- The receiver
+
+static bool has_room(const struct channel *channel)
+{
+    const struct flow_control *flow = &channel->matcher->flow;
+    return channel->unexpected_cost < CREDIT_WINDOW || flow->cost < flow->limit;
+}
+
+static COLD void warn_of_flood(const struct channel *channel)
+{
+    char name[PEER_NAME_BYTES];
+    SCOPED char *warning = format_string(
+        "rank %d holds over %d MB of messages from %s that it has not received, and cannot go on "
+        "without taking more",
+        job.rank, COST_WORTH_A_WARNING >> 20, peer_name(channel->peer, name));
+    boot_warn_once(warning);
+}
+
+static void grant(struct channel *channel)
+{
+    if (!list_is_empty(&channel->in_those_refused))
+        blocked_context.senders_held--;
+    list_remove(&channel->in_those_refused);
+    list_init(&channel->in_those_refused);
+    if (channel->unexpected_cost > COST_WORTH_A_WARNING && channel->matcher->worker == main_worker &&
+        channel->unexpected_cost <= COST_WORTH_A_WARNING + 2 * CREDIT_WINDOW)
+        warn_of_flood(channel);
+    tell(channel, (struct control){.kind = GRANT_CREDIT});
+}
+
+static struct channel *refused_at(const struct list *link)
+{
+    return container_of(link, struct channel, in_those_refused);
+}
+
+static bool has_new_standstill(struct flow_control *flow, enum standstill kind)
+{
+    unsigned seen = flow->standstills_seen[kind];
+    flow->standstills_seen[kind] = blocked_standstills(kind);
+    return flow->standstills_seen[kind] != seen;
+}
+
+// True if it has raised the limit.
+static bool give_way_to_standstill(struct flow_control *flow, int64_t now)
+{
+    bool is_certain = has_new_standstill(flow, STANDSTILL_CERTAIN);
+    bool is_possible =
+        has_new_standstill(flow, STANDSTILL_POSSIBLE) && now - flow->consumed_at > CONSUMING_TIME;
+    if (is_certain)
+        flow->limit = LIMIT_FACTOR * larger(flow->limit, flow->cost);
+    else if (is_possible)
+        flow->limit = LIMIT_STEP + larger(flow->limit, flow->cost);
+    return is_certain || is_possible;
+}
+
+static bool review(struct source *source)
+{
+    struct matcher *matcher = container_of(source, struct matcher, flow.review);
+    struct flow_control *flow = &matcher->flow;
+    if (list_is_empty(&flow->refused)) {
+        engine_remove_source(source);
+        flow->is_reviewing = false;
+        return false;
+    }
+    int64_t now = clock_now();
+    if (flow->consumed_seen != flow->consumed)
+        flow->consumed_at = flow->trickled_at = now;
+    flow->consumed_seen = flow->consumed;
+    if (now - flow->trickled_at > flow->cost / CREDIT_WINDOW * TRICKLE_DELAY_PER_WINDOW_HELD) {
+        flow->trickled_at = now;
+        grant(refused_at(flow->refused.next));
+        return true;
+    }
+    if (!give_way_to_standstill(flow, now) && flow->waits_seen == matcher->worker->waits)
+        return false;
+    flow->waits_seen = matcher->worker->waits;
+    bool granted = false;
+    list_each_safely(link, &flow->refused) {
+        if (has_room(refused_at(link)) || is_needed(refused_at(link))) {
+            grant(refused_at(link));
+            granted = true;
+        }
+    }
+    return granted;
+}
+
+static bool limit_sleep(UNUSED struct source *source)
+{
+    engine_limit_sleep(REVIEW_INTERVAL);
+    return true;
+}
+
+void flow_control_init(struct flow_control *flow)
+{
+    *flow = (struct flow_control){.limit = LIMIT_STEP, .review = {.poll = review, .arm = limit_sleep}};
+    list_init(&flow->refused);
+    list_init(&flow->probes);
+}
+
+static void refuse(struct channel *channel)
+{
+    struct flow_control *flow = &channel->matcher->flow;
+    if (list_is_empty(&flow->refused)) {
+        has_new_standstill(flow, STANDSTILL_CERTAIN);
+        has_new_standstill(flow, STANDSTILL_POSSIBLE);
+        flow->trickled_at = clock_now();
+    }
+    list_append(&flow->refused, &channel->in_those_refused);
+    blocked_context.senders_held++;
+    if (!flow->is_reviewing)
+        engine_add_source(channel->matcher->worker, &flow->review);
+    flow->is_reviewing = true;
+}
+
+void credit_on_asked(struct channel *channel)
+{
+    if (has_room(channel) || is_needed(channel))
+        grant(channel);
+    else if (list_is_empty(&channel->in_those_refused))
+        refuse(channel);
+}
+
+void credit_reconsider(struct channel *channel)
+{
+    if (has_room(channel))
+        grant(channel);
+}
+
+void p2p_expect_everyone(bool expect)
+{
+    worker_set held = held_workers();
+    each_worker(worker, held) {
+        worker->matcher->flow.expecting_everyone += expect ? 1 : -1;
+        worker->waits++;
+    }
+}

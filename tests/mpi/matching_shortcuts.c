@@ -1,0 +1,152 @@
+// ranks: 2 3
+// Each shortcut in matching has a guard, and each test here fails without one of them. Rank 0 sends to
+// rank 1.
+#include "check.h"
+
+#include <stdbool.h>
+#include <unistd.h>
+
+enum { TAG = 5, OTHER_TAG = 6, GO = 7, ROUNDS = 8 };
+
+static int receive(int source, int tag, MPI_Comm comm)
+{
+    int value = -1;
+    MPI_Recv(&value, 1, MPI_INT, source, tag, comm, MPI_STATUS_IGNORE);
+    return value;
+}
+
+// Enough traffic for the pair to have rings of its own, which the shortcuts need.
+static void warm_up(void)
+{
+    for (int i = 0; i < 40 && rank < 2; i++)
+        MPI_Sendrecv(NULL, 0, MPI_INT, 1 - rank, GO, NULL, 0, MPI_INT, 1 - rank, GO, WORLD,
+                     MPI_STATUS_IGNORE);
+}
+
+struct message {
+    int tag;
+    MPI_Comm comm;
+};
+
+// Rank 0 sends 1 and then 2. Rank 1 gives them time to arrive, and does not look at them.
+static void deliver_unseen(struct message first, struct message second)
+{
+    if (rank == 0) {
+        MPI_Recv(NULL, 0, MPI_INT, 1, GO, WORLD, MPI_STATUS_IGNORE);
+        MPI_Send(&(int){1}, 1, MPI_INT, 1, first.tag, first.comm);
+        MPI_Send(&(int){2}, 1, MPI_INT, 1, second.tag, second.comm);
+    } else if (rank == 1) {
+        MPI_Send(NULL, 0, MPI_INT, 0, GO, WORLD);
+        usleep(3000);
+    }
+}
+
+static void older_receive_comes_first(int source, int tag, bool younger_blocks)
+{
+    warm_up();
+    for (int round = 0; round < ROUNDS; round++) {
+        int older = -1, younger = -1;
+        MPI_Request requests[2] = {MPI_REQUEST_NULL, MPI_REQUEST_NULL};
+        if (rank == 1)
+            MPI_Irecv(&older, 1, MPI_INT, source, tag, WORLD, &requests[0]);
+        if (rank == 1 && !younger_blocks)
+            MPI_Irecv(&younger, 1, MPI_INT, 0, TAG, WORLD, &requests[1]);
+        deliver_unseen((struct message){TAG, WORLD}, (struct message){TAG, WORLD});
+        if (rank != 1)
+            continue;
+        if (younger_blocks)
+            younger = receive(0, TAG, WORLD);
+        MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+        EXPECT_EQUAL(older, 1);
+        EXPECT_EQUAL(younger, 2);
+    }
+    MPI_Barrier(WORLD);
+}
+
+TEST(no_receive_overtakes_an_older_one)
+{
+    for (int blocks = 0; blocks < 2; blocks++) {
+        older_receive_comes_first(0, TAG, blocks);
+        older_receive_comes_first(MPI_ANY_SOURCE, TAG, blocks);
+        older_receive_comes_first(0, MPI_ANY_TAG, blocks);
+        older_receive_comes_first(MPI_ANY_SOURCE, MPI_ANY_TAG, blocks);
+    }
+}
+
+TEST(an_unexpected_message_comes_before_one_still_in_the_ring)
+{
+    warm_up();
+    for (int round = 0; round < 2 * ROUNDS; round++) {
+        if (rank == 0)
+            MPI_Send(&(int){0}, 1, MPI_INT, 1, TAG, WORLD);
+        if (rank == 1)
+            MPI_Probe(0, TAG, WORLD, MPI_STATUS_IGNORE);
+        deliver_unseen((struct message){TAG, WORLD}, (struct message){TAG, WORLD});
+        for (int i = 0; rank == 1 && i < 3; i++)
+            EXPECT_EQUAL(receive(0, TAG, WORLD), i);
+    }
+}
+
+TEST(the_next_message_is_passed_over_if_its_tag_or_communicator_differs)
+{
+    MPI_Comm other;
+    MPI_Comm_dup(WORLD, &other);
+    warm_up();
+    for (int round = 0; round < 4 * ROUNDS; round++) {
+        struct message first = round % 2 ? (struct message){OTHER_TAG, WORLD} : (struct message){TAG, other};
+        int second = -1;
+        MPI_Request request = MPI_REQUEST_NULL;
+        if (rank == 1 && round % 4 < 2)
+            MPI_Irecv(&second, 1, MPI_INT, 0, TAG, WORLD, &request);
+        deliver_unseen(first, (struct message){TAG, WORLD});
+        if (rank != 1)
+            continue;
+        if (request == MPI_REQUEST_NULL)
+            second = receive(0, TAG, WORLD);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        EXPECT_EQUAL(second, 2);
+        EXPECT_EQUAL(receive(0, first.tag, first.comm), 1);
+    }
+    MPI_Comm_free(&other);
+}
+
+TEST(a_waiting_message_is_truncated_or_spread_out_like_any_other)
+{
+    MPI_Datatype shifted;
+    MPI_Type_create_hindexed(2, (int[]){2, 2}, (MPI_Aint[]){0, 6}, MPI_BYTE, &shifted);
+    MPI_Type_commit(&shifted);
+    return_errors();
+    warm_up();
+    for (int round = 0; round < ROUNDS; round++) {
+        deliver_unseen((struct message){TAG, WORLD}, (struct message){TAG, WORLD});
+        if (rank != 1)
+            continue;
+        unsigned char bytes[8];
+        memset(bytes, 9, sizeof bytes);
+        MPI_Recv(bytes, 1, shifted, 0, TAG, WORLD, MPI_STATUS_IGNORE);
+        EXPECT(memcmp(bytes, (unsigned char[]){1, 0, 9, 9, 9, 9, 0, 0}, sizeof bytes) == 0);
+        EXPECT_ERROR(MPI_Recv(bytes, 2, MPI_BYTE, 0, TAG, WORLD, MPI_STATUS_IGNORE), MPI_ERR_TRUNCATE);
+        EXPECT_EQUAL(bytes[2], 9);
+    }
+    MPI_Type_free(&shifted);
+}
+
+// The short one could leave at once, but the long ones fill the ring and then use up the credit.
+TEST(a_short_send_does_not_overtake_those_that_wait)
+{
+    enum { LONG_ONES = 60, INTS = 15000 };
+    static int data[INTS];
+    static MPI_Request requests[2 * LONG_ONES];
+    warm_up();
+    for (int i = 0; rank == 0 && i < 2 * LONG_ONES; i++)
+        MPI_Isend(data, i % 2 ? 1 : INTS, MPI_INT, 1, i, WORLD, &requests[i]);
+    if (rank == 0)
+        MPI_Waitall(2 * LONG_ONES, requests, MPI_STATUSES_IGNORE);
+    if (rank == 1)
+        usleep(20000);
+    for (int i = 0; rank == 1 && i < 2 * LONG_ONES; i++) {
+        MPI_Status status;
+        MPI_Recv(data, INTS, MPI_INT, 0, MPI_ANY_TAG, WORLD, &status);
+        EXPECT_EQUAL(status.MPI_TAG, i);
+    }
+}
