@@ -37,7 +37,7 @@ struct transfer {
     struct queue_entry entry;
     uint64_t order; // of a receive among all receives, or of an RTS on its channel
     uint8_t stage, mode;
-    struct parcel parcel;
+    struct send_descriptor desc;
 };
 _Static_assert(sizeof(struct transfer) <= REQUEST_BYTES, "a transfer can have a handle");
 

@@ -102,8 +102,8 @@ static void end_rendezvous(struct transfer *send)
 
 static void address_data(struct transfer *send, bool wants_fin)
 {
-    parcel_address(&send->parcel, PACKET_DATA, &(struct data_header){send->order, wants_fin},
-                   sizeof(struct data_header));
+    desc_set_header(&send->desc, PACKET_DATA, &(struct data_header){send->order, wants_fin},
+                    sizeof(struct data_header));
 }
 
 static void write_half(struct transfer *send, uint64_t address)
@@ -116,22 +116,22 @@ static void write_half(struct transfer *send, uint64_t address)
 }
 
 // The send ends with the receiver's FIN, or with the peer's failure.
-static void on_zero_copy_sent(UNUSED struct parcel *parcel, UNUSED status result)
+static void on_zero_copy_sent(UNUSED struct send_descriptor *desc, UNUSED status result)
 {
 }
 
 static bool send_zero_copy(struct transfer *send, int64_t bytes)
 {
     struct peer *peer = send->channel->peer;
-    if (!peer->transport->takes_loans || bytes <= peer->transport->eager_bytes || !settings.single_copy ||
+    if (!peer->transport->has_zero_copy || bytes <= peer->transport->eager_bytes || !settings.single_copy ||
         send->buffer.layout)
         return false;
     address_data(send, true);
     send->stage = STAGE_ZERO_COPY;
-    send->parcel.is_lent = true;
-    send->parcel.payload = buffer_of_bytes(send->buffer.base, bytes);
-    send->parcel.done = on_zero_copy_sent;
-    peer_send(peer, &send->parcel);
+    send->desc.is_zero_copy = true;
+    send->desc.payload = buffer_of_bytes(send->buffer.base, bytes);
+    send->desc.done = on_zero_copy_sent;
+    peer_send(peer, &send->desc);
     return true;
 }
 

@@ -42,18 +42,18 @@ bool p2p_send_now(const struct buffer *data, struct address to, const struct sig
     return send_now(data, to, signature);
 }
 
-static void on_parcel_sent(struct parcel *parcel, status result)
+static void on_desc_sent(struct send_descriptor *desc, status result)
 {
-    request_complete(&container_of(parcel, struct transfer, parcel)->request, result);
+    request_complete(&container_of(desc, struct transfer, desc)->request, result);
 }
 
 void send_payload(struct transfer *send, int64_t bytes)
 {
     send->stage = STAGE_UNDER_WAY;
-    send->parcel.payload = send->buffer;
-    send->parcel.payload.bytes = bytes;
-    send->parcel.done = on_parcel_sent;
-    peer_send(send->channel->peer, &send->parcel);
+    send->desc.payload = send->buffer;
+    send->desc.payload.bytes = bytes;
+    send->desc.done = on_desc_sent;
+    peer_send(send->channel->peer, &send->desc);
 }
 
 // Many senders would queue for room in the receiver's inbox, where it could read from each in one copy.
@@ -76,7 +76,7 @@ static void launch(struct transfer *send)
     }
     struct envelope envelope = envelope_for(send->address, &send->signature);
     channel->peer->credit -= cost_of_message(send->buffer.bytes);
-    parcel_address(&send->parcel, PACKET_EAGER, &envelope, envelope_bytes(envelope.context));
+    desc_set_header(&send->desc, PACKET_EAGER, &envelope, envelope_bytes(envelope.context));
     send_payload(send, send->buffer.bytes);
 }
 

@@ -10,7 +10,7 @@ enum { UNFINISHED_MAX = 256, BEFORE_GRANT_MAX = 8, SEND_NOW_BYTES_MAX = 8192 };
 
 // A packet that has not left, or has no answer yet.
 struct operation {
-    struct parcel parcel;
+    struct send_descriptor desc;
     struct member *target;
     struct list link; // among the unanswered
     struct buffer result;
@@ -36,7 +36,7 @@ static void finish_step(struct operation *operation, status error)
     if (--operation->steps_left > 0)
         return;
     target->outgoing.operations--;
-    buffer_release(&operation->parcel.payload);
+    buffer_release(&operation->desc.payload);
     buffer_release(&operation->result);
     if (operation->request)
         request_complete(operation->request, take_error(target));
@@ -46,9 +46,9 @@ static void finish_step(struct operation *operation, status error)
 
 // ---- Sending
 
-static void on_departed(struct parcel *parcel, status result)
+static void on_departed(struct send_descriptor *desc, status result)
 {
-    struct operation *operation = container_of(parcel, struct operation, parcel);
+    struct operation *operation = container_of(desc, struct operation, desc);
     operation->target->outgoing.departed++;
     finish_step(operation, result);
 }
@@ -71,12 +71,12 @@ static void send_later(struct operation *operation, const struct dispatch *dispa
         payload = buffer_of_bytes(operation->short_payload, payload.bytes);
     }
     buffer_retain(&payload);
-    parcel_address(&operation->parcel, PACKET_RMA, header, sizeof *header);
-    operation->parcel.payload = payload;
-    operation->parcel.done = on_departed;
+    desc_set_header(&operation->desc, PACKET_RMA, header, sizeof *header);
+    operation->desc.payload = payload;
+    operation->desc.done = on_departed;
     operation->steps_left++;
     operation->target->outgoing.sent++;
-    peer_send(member_peer(operation->target), &operation->parcel);
+    peer_send(member_peer(operation->target), &operation->desc);
 }
 
 static bool send_now(struct member *target, const struct dispatch *dispatch)

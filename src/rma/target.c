@@ -23,20 +23,20 @@ static void answer_with_copy(struct member *origin, const void *data, int64_t by
     peer_send_copy(member_peer(origin), PACKET_RMA, &header, sizeof header, data, (size_t)bytes);
 }
 
-static void on_answer_sent(struct parcel *parcel, UNUSED status result)
+static void on_answer_sent(struct send_descriptor *desc, UNUSED status result)
 {
-    buffer_release(&parcel->payload);
-    free(parcel);
+    buffer_release(&desc->payload);
+    free(desc);
 }
 
-// Takes over `parcel`, whose payload is set.
-static void answer_with_parcel(struct member *origin, struct parcel *parcel)
+// Takes over `desc`, whose payload is set.
+static void answer_with_desc(struct member *origin, struct send_descriptor *desc)
 {
     struct rma_header header = rma_header_for(origin->window, RMA_ANSWER);
-    parcel_address(parcel, PACKET_RMA, &header, sizeof header);
-    parcel->done = on_answer_sent;
-    buffer_retain(&parcel->payload);
-    peer_send(member_peer(origin), parcel);
+    desc_set_header(desc, PACKET_RMA, &header, sizeof header);
+    desc->done = on_answer_sent;
+    buffer_retain(&desc->payload);
+    peer_send(member_peer(origin), desc);
 }
 
 // ---- Checks
@@ -116,7 +116,8 @@ static void serve_get(struct member *origin, const struct rma_header *header)
     if (!memory.layout && memory.bytes <= SHORT_ANSWER_BYTES)
         answer_with_copy(origin, memory.base, memory.bytes);
     else
-        answer_with_parcel(origin, duplicate(&(struct parcel){.payload = memory}, sizeof(struct parcel)));
+        answer_with_desc(
+            origin, duplicate(&(struct send_descriptor){.payload = memory}, sizeof(struct send_descriptor)));
 }
 
 static void serve_key(struct member *origin)
@@ -146,10 +147,10 @@ static void serve_update(struct member *origin, struct rma_header header, const 
         update_apply(&update, self, &part);
         answer_with_copy(origin, old, part.bytes);
     } else {
-        struct parcel *parcel = allocate(sizeof *parcel + (size_t)part.bytes);
-        parcel->payload = update.result = buffer_of_bytes(parcel + 1, part.bytes);
+        struct send_descriptor *desc = allocate(sizeof *desc + (size_t)part.bytes);
+        desc->payload = update.result = buffer_of_bytes(desc + 1, part.bytes);
         update_apply(&update, self, &part);
-        answer_with_parcel(origin, parcel);
+        answer_with_desc(origin, desc);
     }
 }
 

@@ -48,7 +48,7 @@ bool frames_read(struct frame_reader *reader, struct peer *peer, const char *dat
 {
     struct input input = {data, (int64_t)bytes};
     while (input.bytes > 0 && !peer->failure) {
-        int64_t owed = smaller(peer->sink.expected - peer->sink.received, input.bytes);
+        int64_t owed = smaller(peer->incoming.expected - peer->incoming.received, input.bytes);
         if (owed > 0)
             peer_deliver_more(peer, take(&input, owed), owed);
         else if (!read_frame(reader, peer, &input))

@@ -19,9 +19,9 @@ static inline size_t frame_write_head(char *to, unsigned kind_and_flags, const v
     return PREFIX_BYTES + header_bytes;
 }
 
-static inline int64_t frame_bytes(const struct parcel *parcel)
+static inline int64_t frame_bytes(const struct send_descriptor *desc)
 {
-    return PREFIX_BYTES + parcel->header_bytes + parcel->payload.bytes;
+    return PREFIX_BYTES + desc->header_bytes + desc->payload.bytes;
 }
 
 // Zeroed at first.

@@ -35,57 +35,57 @@ const char *peer_name(const struct peer *peer, char name[PEER_NAME_BYTES])
 
 // ---- Sending
 
-void peer_send(struct peer *peer, struct parcel *parcel)
+void peer_send(struct peer *peer, struct send_descriptor *desc)
 {
     if (unlikely(peer->failure)) {
-        parcel->done(parcel, peer->failure);
+        desc->done(desc, peer->failure);
         return;
     }
-    if (buffer_is_on_device(&parcel->payload))
-        parcel_stage(parcel);
+    if (buffer_is_on_device(&desc->payload))
+        desc_stage(desc);
     bool was_idle = list_is_empty(&peer->outbox);
-    parcel->sent = 0;
-    list_append(&peer->outbox, &parcel->link);
+    desc->sent = 0;
+    list_append(&peer->outbox, &desc->link);
     peer->endpoint->unsent++;
     peer_count_packet(peer);
     if (was_idle || peer->transport->pushes_all)
         peer->transport->push(peer);
 }
 
-static void free_copy(struct parcel *parcel, UNUSED status result)
+static void free_copy(struct send_descriptor *desc, UNUSED status result)
 {
-    free(parcel);
+    free(desc);
 }
 
-struct parcel *parcel_new_copy(enum packet_kind kind, const void *header, size_t header_bytes,
-                               const void *data, size_t bytes)
+struct send_descriptor *desc_new_copy(enum packet_kind kind, const void *header, size_t header_bytes,
+                                      const void *data, size_t bytes)
 {
-    struct parcel *parcel = allocate(sizeof *parcel + bytes);
-    parcel_address(parcel, kind, header, header_bytes);
-    parcel->payload = buffer_of_bytes(parcel + 1, (int64_t)bytes);
-    parcel->done = free_copy;
-    buffer_write(&parcel->payload, 0, data, (int64_t)bytes);
-    return parcel;
+    struct send_descriptor *desc = allocate(sizeof *desc + bytes);
+    desc_set_header(desc, kind, header, header_bytes);
+    desc->payload = buffer_of_bytes(desc + 1, (int64_t)bytes);
+    desc->done = free_copy;
+    buffer_write(&desc->payload, 0, data, (int64_t)bytes);
+    return desc;
 }
 
 void peer_send_copy(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
                     const void *data, size_t bytes)
 {
     if (!peer_send_now(peer, kind, header, header_bytes, data, bytes))
-        peer_send(peer, parcel_new_copy(kind, header, header_bytes, data, bytes));
+        peer_send(peer, desc_new_copy(kind, header, header_bytes, data, bytes));
 }
 
-static void finish_first_parcel(struct peer *peer, status result)
+static void finish_first_desc(struct peer *peer, status result)
 {
-    struct parcel *parcel = peer_first_parcel(peer);
-    list_remove(&parcel->link);
+    struct send_descriptor *desc = peer_first_desc(peer);
+    list_remove(&desc->link);
     peer->endpoint->unsent--;
-    parcel->done(parcel, result);
+    desc->done(desc, result);
 }
 
-void peer_parcel_sent(struct peer *peer)
+void peer_desc_sent(struct peer *peer)
 {
-    finish_first_parcel(peer, OK);
+    finish_first_desc(peer, OK);
 }
 
 // ---- Receiving
@@ -98,34 +98,34 @@ void peer_receive_into(struct peer *peer, const struct packet *packet, const str
         done(subject, OK);
         return;
     }
-    peer->sink = (struct sink){*buffer, packet->present, packet->bytes, done, subject};
+    peer->incoming = (struct receive_stream){*buffer, packet->present, packet->bytes, done, subject};
     if (buffer_is_on_device(buffer))
-        sink_stage(&peer->sink);
+        incoming_stage(&peer->incoming);
 }
 
-static void close_sink(struct peer *peer, status result)
+static void close_incoming(struct peer *peer, status result)
 {
-    struct sink sink = peer->sink;
-    peer->sink = (struct sink){0};
-    if (sink.done)
-        sink.done(sink.subject, result);
+    struct receive_stream incoming = peer->incoming;
+    peer->incoming = (struct receive_stream){0};
+    if (incoming.done)
+        incoming.done(incoming.subject, result);
 }
 
-void peer_sink_filled(struct peer *peer, int64_t bytes)
+void peer_incoming_filled(struct peer *peer, int64_t bytes)
 {
-    peer->sink.received += bytes;
-    if (peer->sink.received == peer->sink.expected) {
+    peer->incoming.received += bytes;
+    if (peer->incoming.received == peer->incoming.expected) {
         peer->endpoint->traffic.packets_received++;
-        close_sink(peer, OK);
+        close_incoming(peer, OK);
     }
 }
 
 void peer_deliver_more(struct peer *peer, const void *data, int64_t bytes)
 {
-    const struct sink *sink = &peer->sink;
-    int64_t room = larger(0, sink->buffer.bytes - sink->received);
-    buffer_write(&sink->buffer, sink->received, data, smaller(bytes, room));
-    peer_sink_filled(peer, bytes);
+    const struct receive_stream *incoming = &peer->incoming;
+    int64_t room = larger(0, incoming->buffer.bytes - incoming->received);
+    buffer_write(&incoming->buffer, incoming->received, data, smaller(bytes, room));
+    peer_incoming_filled(peer, bytes);
 }
 
 // ---- Failure
@@ -150,8 +150,8 @@ void peer_fail(struct peer *peer, status failure)
     peer->failure = failure;
     peer->transport = &no_transport;
     while (!list_is_empty(&peer->outbox))
-        finish_first_parcel(peer, failure);
-    close_sink(peer, failure);
+        finish_first_desc(peer, failure);
+    close_incoming(peer, failure);
     list_each(link, &failure_listeners)
         container_of(link, struct failure_listener, link)->peer_failed(peer);
     engine_notify();

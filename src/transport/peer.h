@@ -27,26 +27,26 @@ enum packet_kind {
     PACKET_KINDS
 };
 
-// A packet on its way out. The sender fills the upper part and keeps the parcel until `done`.
-struct parcel {
+// A packet on its way out. The sender fills the upper part and keeps the send descriptor until `done`.
+struct send_descriptor {
     uint8_t kind, header_bytes;
-    bool is_lent; // the payload stays as it is until the receiver has all of it, even after `done`
+    bool is_zero_copy; // the payload stays as it is until the receiver has all of it, even after `done`
     _Alignas(8) char header[HEADER_BYTES_MAX];
     struct buffer payload;
     // The payload may now be reused. It obeys the rules of a source's `poll`.
-    void (*done)(struct parcel *parcel, status result);
+    void (*done)(struct send_descriptor *desc, status result);
 
     struct list link;
     int64_t sent; // for the transport; 0 at first
 };
 
-static inline void parcel_address(struct parcel *parcel, enum packet_kind kind, const void *header,
-                                  size_t header_bytes)
+static inline void desc_set_header(struct send_descriptor *desc, enum packet_kind kind, const void *header,
+                                   size_t header_bytes)
 {
-    parcel->kind = (uint8_t)kind;
-    parcel->header_bytes = (uint8_t)header_bytes;
-    parcel->is_lent = false;
-    memcpy(parcel->header, header, header_bytes);
+    desc->kind = (uint8_t)kind;
+    desc->header_bytes = (uint8_t)header_bytes;
+    desc->is_zero_copy = false;
+    memcpy(desc->header, header, header_bytes);
 }
 
 // A packet on its way in. `header` is aligned to 8 bytes; it and `data` last only for the handler's call.
@@ -59,7 +59,7 @@ struct packet {
 };
 
 // Where the payload of the packet now arriving goes.
-struct sink {
+struct receive_stream {
     struct buffer buffer; // bytes beyond it are dropped
     int64_t received, expected;
     void (*done)(void *subject, status result);
@@ -98,8 +98,8 @@ struct peer {
     process_id process;
     status failure; // once set, every send fails with it
     uint64_t packets_sent;
-    struct list outbox; // parcels that the transport has yet to finish
-    struct sink sink;
+    struct list outbox; // send descriptors that the transport has yet to finish
+    struct receive_stream incoming;
     struct channel *channel; // p2p's state for this peer
     int64_t credit;          // p2p's too, and 0 without a channel: see p2p/credit.c
     bool more_is_awaited;    // set by a handler: the next packet may as well be delivered in the same poll
@@ -126,11 +126,11 @@ struct transport {
     bool (*send_now)(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
                      const void *data, size_t bytes);
     // The outbox is no longer empty. The transport works through it, now and in later polls, and calls
-    // peer_parcel_sent for each parcel in turn.
+    // peer_desc_sent for each send descriptor in turn.
     void (*push)(struct peer *peer);
     int64_t eager_bytes; // what is worth sending unasked, if above p2p's own limit; UNASKED_BYTES_MAX at most
-    bool takes_loans;    // a payload with `is_lent` leaves faster
-    bool pushes_all;     // it keeps several parcels under way, so `push` is called for every one
+    bool has_zero_copy;  // a payload with `is_zero_copy` leaves faster
+    bool pushes_all;     // it keeps several send descriptors under way, so `push` is called for every one
     // Optional. If the peer's next packet comes within moments, has this kind and exactly this header, and
     // fits the room, takes it without calling a handler and returns its size. Otherwise -1.
     int64_t (*receive_now)(struct peer *peer, enum packet_kind kind, struct short_header header, void *to,
@@ -167,7 +167,7 @@ static inline bool peer_send_now(struct peer *peer, enum packet_kind kind, const
 }
 
 // Never waits. `done` may run before this returns.
-void peer_send(struct peer *peer, struct parcel *parcel);
+void peer_send(struct peer *peer, struct send_descriptor *desc);
 
 // For short packets that nobody waits for: sends now, or keeps a copy until it can.
 void peer_send_copy(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
@@ -182,7 +182,7 @@ INTERNAL packet_handler *packet_handlers[PACKET_KINDS];
 void peer_receive_into(struct peer *peer, const struct packet *packet, const struct buffer *buffer,
                        void (*done)(void *subject, status result), void *subject);
 
-// Told once of each peer that fails, after its parcels and sink have been.
+// Told once of each peer that fails, after its send descriptors and receive stream have been.
 struct failure_listener {
     struct list link;
     void (*peer_failed)(struct peer *peer);
@@ -198,36 +198,37 @@ static inline void peer_count_packet(struct peer *peer)
 }
 
 // It holds a copy of the data, and frees itself when it is done.
-struct parcel *parcel_new_copy(enum packet_kind kind, const void *header, size_t header_bytes,
-                               const void *data, size_t bytes);
+struct send_descriptor *desc_new_copy(enum packet_kind kind, const void *header, size_t header_bytes,
+                                      const void *data, size_t bytes);
 
 // A `send_now` that leaves everything to `push`.
 bool transport_never_sends_now(struct peer *peer, enum packet_kind kind, const void *header,
                                size_t header_bytes, const void *data, size_t bytes);
 
 // The start of a packet has arrived. If `present` is less than `bytes`, the rest must follow through
-// peer_deliver_more or peer_sink_filled before this peer's next packet.
+// peer_deliver_more or peer_incoming_filled before this peer's next packet.
 static inline void peer_deliver(struct peer *peer, enum packet_kind kind, const struct packet *packet)
 {
     if (likely(packet->present == packet->bytes))
         peer->endpoint->traffic.packets_received++;
     else
-        peer->sink = (struct sink){.received = packet->present, .expected = packet->bytes};
+        peer->incoming = (struct receive_stream){.received = packet->present, .expected = packet->bytes};
     packet_handlers[kind](peer, packet);
 }
 
 void peer_deliver_more(struct peer *peer, const void *data, int64_t bytes);
 
-// The transport itself has put the next `bytes` into the sink's buffer.
-void peer_sink_filled(struct peer *peer, int64_t bytes);
+// The transport itself has put the next `bytes` into the receive stream's buffer.
+void peer_incoming_filled(struct peer *peer, int64_t bytes);
 
-static inline struct parcel *peer_first_parcel(const struct peer *peer)
+static inline struct send_descriptor *peer_first_desc(const struct peer *peer)
 {
-    return list_is_empty(&peer->outbox) ? NULL : container_of(peer->outbox.next, struct parcel, link);
+    return list_is_empty(&peer->outbox) ? NULL
+                                        : container_of(peer->outbox.next, struct send_descriptor, link);
 }
 
-// Takes the first parcel out of the outbox. Its `done` may send again, so `push` can be re-entered.
-void peer_parcel_sent(struct peer *peer);
+// Takes the first send descriptor out of the outbox. Its `done` may send again, so `push` can be re-entered.
+void peer_desc_sent(struct peer *peer);
 
 // Ends all traffic with the peer. The message of `failure` names both ends.
 void peer_fail(struct peer *peer, status failure);

@@ -164,8 +164,8 @@ static void on_peer_failed(struct peer *peer)
         if (fetch->cargo.pending)
             carrier->cancel(&fetch->cargo);
         piece_release_bulk(fetch);
-        if (fetch->sink.done)
-            fetch->sink.done(fetch->sink.subject, peer->failure);
+        if (fetch->incoming.done)
+            fetch->incoming.done(fetch->incoming.subject, peer->failure);
     }
     if (!relay->address && carrier->disconnect)
         carrier->disconnect(&relay->endpoint);

@@ -1,7 +1,7 @@
 // Packets over a carrier.
 //
 // The frames for a peer are cut into numbered pieces. A piece is a message, which may also lend the receiver
-// a run of payload to fetch straight into its sink.
+// a run of payload to fetch straight into its receive stream.
 #pragma once
 
 #include "transport/carrier.h"

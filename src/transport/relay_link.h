@@ -24,8 +24,8 @@ struct ticket {
 struct piece {
     struct cargo cargo;
     struct list link;
-    struct sink sink; // of a fetch that later packets do not wait for
-    bool posted, ends_parcel, owns_bulk, holds_key, awaits_receipt;
+    struct receive_stream incoming; // of a fetch that later packets do not wait for
+    bool posted, ends_desc, owns_bulk, holds_key, awaits_receipt;
     _Alignas(8) char message[];
 };
 

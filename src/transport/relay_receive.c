@@ -17,23 +17,24 @@ static void post_fetch(struct relay *relay, struct piece *piece)
 
 static void start_fetch(struct relay *relay, uint32_t sequence, const struct ticket *ticket)
 {
-    struct sink *sink = &relay->endpoint.peer->sink;
-    if (ticket->bytes <= 0 || ticket->bytes > sink->expected - sink->received) {
+    struct receive_stream *incoming = &relay->endpoint.peer->incoming;
+    if (ticket->bytes <= 0 || ticket->bytes > incoming->expected - incoming->received) {
         relay_fail(&relay->endpoint, "it lent bytes that are in no packet");
         return;
     }
     struct piece *piece = piece_new(relay, sequence);
     struct cargo *cargo = &piece->cargo;
     cargo->bulk_bytes = ticket->bytes;
-    piece->owns_bulk = sink->received + ticket->bytes > sink->buffer.bytes ||
-                       !cargo_load_in_place(cargo, &sink->buffer, sink->received);
+    piece->owns_bulk = incoming->received + ticket->bytes > incoming->buffer.bytes ||
+                       !cargo_load_in_place(cargo, &incoming->buffer, incoming->received);
     if (piece->owns_bulk)
         cargo->bulk = allocate((size_t)ticket->bytes);
     // The data of a matched message concerns no later packet, so the next loan can be under way with it.
-    relay->blocked = relay->reader.kind != PACKET_DATA || sink->received + ticket->bytes < sink->expected;
+    relay->blocked =
+        relay->reader.kind != PACKET_DATA || incoming->received + ticket->bytes < incoming->expected;
     if (!relay->blocked) {
-        piece->sink = *sink;
-        *sink = (struct sink){0};
+        piece->incoming = *incoming;
+        *incoming = (struct receive_stream){0};
     }
     list_append(&relay->fetches, &piece->link);
     if (relay_is_connected(relay) && !carrier->receive_bulk)
@@ -56,20 +57,20 @@ static void finish_fetch(struct relay *relay, struct piece *piece)
 {
     struct peer *peer = relay->endpoint.peer;
     const struct cargo *cargo = &piece->cargo;
-    struct sink current = peer->sink;
-    bool has_own_sink = piece->sink.expected > 0;
+    struct receive_stream current = peer->incoming;
+    bool has_own_incoming = piece->incoming.expected > 0;
     list_remove(&piece->link);
     main_endpoint.bytes[carrier->kind].received += (uint64_t)cargo->bulk_bytes;
     if (!carrier->receive_bulk)
         send_receipt(relay, cargo->sequence);
-    if (has_own_sink)
-        peer->sink = piece->sink;
+    if (has_own_incoming)
+        peer->incoming = piece->incoming;
     if (piece->owns_bulk)
         peer_deliver_more(peer, cargo->bulk, cargo->bulk_bytes);
     else
-        peer_sink_filled(peer, cargo->bulk_bytes);
-    if (has_own_sink)
-        peer->sink = current;
+        peer_incoming_filled(peer, cargo->bulk_bytes);
+    if (has_own_incoming)
+        peer->incoming = current;
     else
         relay->blocked = false;
     piece_free(piece);

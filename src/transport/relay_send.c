@@ -59,35 +59,35 @@ static void lend(struct relay *relay, struct piece *piece, const struct buffer *
     cargo->message_bytes += ticket_bytes(&ticket);
 }
 
-// A parcel's `sent` counts its frame's bytes that are in pieces.
-static void cut_piece(struct relay *relay, struct parcel *parcel)
+// A send descriptor's `sent` counts its frame's bytes that are in pieces.
+static void cut_piece(struct relay *relay, struct send_descriptor *desc)
 {
-    const struct buffer *payload = &parcel->payload;
+    const struct buffer *payload = &desc->payload;
     bool lends = payload->bytes > carrier->copied_bytes;
     struct piece *piece = relay_queue_piece(relay, relay->next_out++, lends ? MESSAGE_LOAN : MESSAGE_BYTES);
     struct cargo *cargo = &piece->cargo;
-    int64_t head_bytes = PREFIX_BYTES + parcel->header_bytes, offset = larger(0, parcel->sent - head_bytes);
+    int64_t head_bytes = PREFIX_BYTES + desc->header_bytes, offset = larger(0, desc->sent - head_bytes);
     if (lends)
         lend(relay, piece, payload, offset);
-    if (parcel->sent == 0)
-        cargo->message_bytes += frame_write_head(cargo->message + cargo->message_bytes, parcel->kind,
-                                                 parcel->header, parcel->header_bytes, payload->bytes);
+    if (desc->sent == 0)
+        cargo->message_bytes += frame_write_head(cargo->message + cargo->message_bytes, desc->kind,
+                                                 desc->header, desc->header_bytes, payload->bytes);
     int64_t room = lends ? 0 : (int64_t)(carrier->message_bytes - cargo->message_bytes);
     int64_t copied = smaller(payload->bytes - offset, room);
     buffer_read(payload, offset, cargo->message + cargo->message_bytes, copied);
     cargo->message_bytes += (size_t)copied;
     offset += copied + cargo->bulk_bytes;
-    parcel->sent = head_bytes + offset;
-    piece->ends_parcel = offset == payload->bytes;
+    desc->sent = head_bytes + offset;
+    piece->ends_desc = offset == payload->bytes;
     main_endpoint.bytes[carrier->kind].sent += cargo->message_bytes + (uint64_t)cargo->bulk_bytes;
 }
 
-static struct parcel *first_uncut(const struct peer *peer)
+static struct send_descriptor *first_uncut(const struct peer *peer)
 {
     list_each(link, &peer->outbox) {
-        struct parcel *parcel = container_of(link, struct parcel, link);
-        if (parcel->sent < frame_bytes(parcel))
-            return parcel;
+        struct send_descriptor *desc = container_of(link, struct send_descriptor, link);
+        if (desc->sent < frame_bytes(desc))
+            return desc;
     }
     return NULL;
 }
@@ -104,9 +104,9 @@ void relay_post_pieces(struct relay *relay)
     list_each(link, &relay->pieces)
         if (!relay_post(relay, container_of(link, struct piece, link)))
             return;
-    struct parcel *parcel = NULL;
-    while (relay->piece_count < PIECES_PER_PEER && (parcel = first_uncut(relay->endpoint.peer))) {
-        cut_piece(relay, parcel);
+    struct send_descriptor *desc = NULL;
+    while (relay->piece_count < PIECES_PER_PEER && (desc = first_uncut(relay->endpoint.peer))) {
+        cut_piece(relay, desc);
         if (!relay_post(relay, container_of(relay->pieces.previous, struct piece, link)))
             return;
     }
@@ -119,12 +119,12 @@ bool relay_retire_pieces(struct relay *relay)
         struct piece *piece = container_of(relay->pieces.next, struct piece, link);
         if (!piece_is_done(piece))
             break;
-        bool ends_parcel = piece->ends_parcel;
+        bool ends_desc = piece->ends_desc;
         list_remove(&piece->link);
         relay->piece_count--;
         piece_free(piece);
-        if (ends_parcel)
-            peer_parcel_sent(relay->endpoint.peer);
+        if (ends_desc)
+            peer_desc_sent(relay->endpoint.peer);
         any = true;
     }
     return any;

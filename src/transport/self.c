@@ -10,12 +10,12 @@ struct loopback {
     struct peer *self;
 };
 
-static void deliver(struct peer *self, const struct parcel *parcel)
+static void deliver(struct peer *self, const struct send_descriptor *desc)
 {
-    const struct buffer *payload = &parcel->payload;
-    struct packet packet = {parcel->header, parcel->header_bytes, payload->base,
+    const struct buffer *payload = &desc->payload;
+    struct packet packet = {desc->header, desc->header_bytes, payload->base,
                             payload->layout ? 0 : payload->bytes, payload->bytes};
-    peer_deliver(self, parcel->kind, &packet);
+    peer_deliver(self, desc->kind, &packet);
     char staging[STAGING_BYTES];
     for (int64_t done = packet.present; done < payload->bytes; done += STAGING_BYTES) {
         int64_t piece = smaller(STAGING_BYTES, payload->bytes - done);
@@ -27,9 +27,9 @@ static void deliver(struct peer *self, const struct parcel *parcel)
 static void deliver_all(struct task *task)
 {
     struct peer *self = container_of(task, struct loopback, delivery)->self;
-    for (struct parcel *parcel; (parcel = peer_first_parcel(self));) {
-        deliver(self, parcel);
-        peer_parcel_sent(self);
+    for (struct send_descriptor *desc; (desc = peer_first_desc(self));) {
+        deliver(self, desc);
+        peer_desc_sent(self);
     }
 }
 

@@ -3,46 +3,46 @@
 #include "base/device/stager.h"
 #include "base/memory.h"
 
-struct staged_parcel {
+struct staged_desc {
     struct stager stager;
-    void (*done)(struct parcel *parcel, status result);
+    void (*done)(struct send_descriptor *desc, status result);
 };
 
-static void on_parcel_done(struct parcel *parcel, status result)
+static void on_desc_done(struct send_descriptor *desc, status result)
 {
-    struct staged_parcel *staged = (struct staged_parcel *)parcel->payload.layout;
+    struct staged_desc *staged = (struct staged_desc *)desc->payload.layout;
     stager_close(&staged->stager);
-    parcel->payload = staged->stager.data;
-    parcel->done = staged->done;
+    desc->payload = staged->stager.data;
+    desc->done = staged->done;
     free(staged);
-    parcel->done(parcel, result);
+    desc->done(desc, result);
 }
 
-void parcel_stage(struct parcel *parcel)
+void desc_stage(struct send_descriptor *desc)
 {
-    struct staged_parcel *staged = allocate(sizeof *staged);
-    staged->done = parcel->done;
-    parcel->payload = stager_open(&staged->stager, &parcel->payload);
-    parcel->done = on_parcel_done;
+    struct staged_desc *staged = allocate(sizeof *staged);
+    staged->done = desc->done;
+    desc->payload = stager_open(&staged->stager, &desc->payload);
+    desc->done = on_desc_done;
 }
 
-struct staged_sink {
+struct staged_incoming {
     struct stager stager;
-    struct sink original;
+    struct receive_stream original;
 };
 
-static void on_sink_done(void *subject, status result)
+static void on_incoming_done(void *subject, status result)
 {
-    SCOPED struct staged_sink *staged = subject;
+    SCOPED struct staged_incoming *staged = subject;
     stager_close(&staged->stager);
     staged->original.done(staged->original.subject, result);
 }
 
-void sink_stage(struct sink *sink)
+void incoming_stage(struct receive_stream *incoming)
 {
-    struct staged_sink *staged = allocate(sizeof *staged);
-    staged->original = *sink;
-    sink->buffer = stager_open(&staged->stager, &sink->buffer);
-    sink->done = on_sink_done;
-    sink->subject = staged;
+    struct staged_incoming *staged = allocate(sizeof *staged);
+    staged->original = *incoming;
+    incoming->buffer = stager_open(&staged->stager, &incoming->buffer);
+    incoming->done = on_incoming_done;
+    incoming->subject = staged;
 }

@@ -5,5 +5,5 @@
 #include "transport/peer.h"
 
 // Each replaces the buffer and `done`, and calls the old `done` in the end.
-COLD void parcel_stage(struct parcel *parcel);
-COLD void sink_stage(struct sink *sink);
+COLD void desc_stage(struct send_descriptor *desc);
+COLD void incoming_stage(struct receive_stream *incoming);

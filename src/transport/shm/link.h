@@ -1,14 +1,16 @@
 // What the files of the shared-memory transport share.
 //
-// A sender starts in the receiver's inbox, and moves to a ring of its own once it has shown that it sends
-// often, so memory and polling grow with the ranks and not with their pairs.
+//   a receiver's mailbox:  | inbox: a ring that all may write | 6 sender areas: ring, bounce buffers |
 //
-// Two ranks that have rings to each other also share a shuttle: one slot that carries short packets both
+// A sender starts in the receiver's inbox, and claims an area with a ring of its own once it has shown that it
+// sends often. So memory and polling grow with the ranks, and not with their pairs.
+//
+// Two ranks that have rings to each other also share a reply slot: one slot that carries short packets both
 // ways, in turns. The rank that has just read it has the line in its cache, so a reply costs one transfer
 // between cores, where a fresh slot costs one and a half. Its lap counts the turns.
 //
-// They share crates for the same reason. A crate carries a longer payload and stays with its reader, who
-// later fills it while it is still in that core's cache. Traffic that flows one way runs out of crates, and
+// They share bounce buffers for the same reason. One carries a longer payload and stays with its reader, who
+// later fills it while it is still in that core's cache. Traffic that flows one way runs out of them, and
 // goes through the ring's data area.
 #pragma once
 
@@ -22,20 +24,20 @@
 enum {
     RECORD_MORE = PACKET_KINDS, // more payload of the sender's current packet
     RECORD_RING_CLAIMED,        // the sender goes on in the ring that the header numbers
-    RECORD_IN_CRATE = 0x40,     // added to a kind
+    RECORD_BOUNCED = 0x40,      // added to a kind
     RECORD_PARTIAL = 0x80,      // added to a kind: RECORD_MORE follows
 };
 
 // The end of a slot whose payload is elsewhere.
 struct trailer {
-    uint64_t total : 56, crate : 8;
+    uint64_t total : 56, bounce : 8;
 };
 enum { TRAILER_OFFSET = SLOT_BODY_BYTES - sizeof(struct trailer) };
 _Static_assert((int)HEADER_BYTES_MAX <= (int)TRAILER_OFFSET, "a header must leave room for the trailer");
 
 static inline bool fits_in_slot(unsigned kind, size_t header_bytes, size_t bytes)
 {
-    return header_bytes + bytes <= SLOT_BODY_BYTES && kind < RECORD_IN_CRATE;
+    return header_bytes + bytes <= SLOT_BODY_BYTES && kind < RECORD_BOUNCED;
 }
 
 // One worker's state.
@@ -54,7 +56,7 @@ struct shm_endpoint {
 struct link {
     struct ring_writer writer;
     struct ring_reader reader; // with no ring while the other rank uses the inbox
-    struct slot *shuttle;      // until both rings exist, a slot that stays empty
+    struct slot *reply_slot;   // until both rings exist, a slot that stays empty
     uint16_t turns;
     bool has_turn;
     bool pushing;
@@ -69,14 +71,15 @@ struct link {
     struct copier copier;
     struct list in_blocked; // while the outbox waits for room; otherwise an empty list
 
-    struct lane *lanes[2]; // the lower rank's, and the higher's
-    int crate_count;
-    uint8_t crates[2 * CRATES_PER_LANE]; // those that this rank holds, the last one read on top
+    struct sender_area *areas[2]; // the lower rank's, and the higher's
+    int bounce_count;
+    uint8_t
+        bounce_buffers[2 * BOUNCE_BUFFERS_PER_RING]; // those that this rank holds, the last one read on top
 };
 
-static inline char *crate_at(const struct link *link, unsigned crate)
+static inline char *bounce_buffer_at(const struct link *link, unsigned bounce)
 {
-    return link->lanes[crate / CRATES_PER_LANE]->crates[crate % CRATES_PER_LANE];
+    return link->areas[bounce / BOUNCE_BUFFERS_PER_RING]->bounce_buffers[bounce % BOUNCE_BUFFERS_PER_RING];
 }
 
 // Call it whenever one of the link's rings has been claimed.

@@ -4,15 +4,15 @@
 
 enum { SLOTS_FETCHED_AHEAD = 6, RECORDS_PER_POLL = 64 };
 
-// The other rank's next record, or NULL. The ring is read first: a shuttle that was written before its next
-// slot is then sure to be seen.
+// The other rank's next record, or NULL. The ring is read first: a reply slot that was written before its
+// next slot is then sure to be seen.
 static ALWAYS_INLINE const struct slot *link_peek(const struct link *link)
 {
-    const struct slot *slot = ring_peek(&link->reader), *shuttle = link->shuttle;
-    bool shuttle_is_next =
-        atomic_load_explicit(&shuttle->lap, memory_order_acquire) == (uint16_t)(link->turns + 1) &&
-        shuttle->position == (uint16_t)link->reader.position.slot;
-    return shuttle_is_next ? shuttle : slot;
+    const struct slot *slot = ring_peek(&link->reader), *reply_slot = link->reply_slot;
+    bool reply_slot_is_next =
+        atomic_load_explicit(&reply_slot->lap, memory_order_acquire) == (uint16_t)(link->turns + 1) &&
+        reply_slot->position == (uint16_t)link->reader.position.slot;
+    return reply_slot_is_next ? reply_slot : slot;
 }
 
 static COLD void wake_writers(struct ring *ring)
@@ -55,8 +55,8 @@ static ALWAYS_INLINE struct opened open_record(const struct link *link, const st
     struct position next = {reader->position.slot + 1, reader->position.data};
     if (likely(fits_in_slot(slot->kind, slot->header_bytes, slot->bytes)))
         return (struct opened){slot->body + slot->header_bytes, next};
-    if (slot->kind & RECORD_IN_CRATE)
-        return (struct opened){crate_at(link, trailer_of(slot).crate), next};
+    if (slot->kind & RECORD_BOUNCED)
+        return (struct opened){bounce_buffer_at(link, trailer_of(slot).bounce), next};
     struct record record = record_at(reader->ring, reader->position, slot->bytes);
     return (struct opened){record.data, record.next};
 }
@@ -64,9 +64,9 @@ static ALWAYS_INLINE struct opened open_record(const struct link *link, const st
 static ALWAYS_INLINE void close_record(struct link *link, struct ring_reader *reader, const struct slot *slot,
                                        struct opened record)
 {
-    if (slot->kind & RECORD_IN_CRATE)
-        link->crates[link->crate_count++] = trailer_of(slot).crate;
-    if (slot == link->shuttle) {
+    if (slot->kind & RECORD_BOUNCED)
+        link->bounce_buffers[link->bounce_count++] = trailer_of(slot).bounce;
+    if (slot == link->reply_slot) {
         take_turn(link);
     } else {
         release(reader, record.next);
@@ -79,7 +79,7 @@ static COLD void follow_into_ring(struct link *link, const struct slot *slot)
     memcpy(&number, slot->body, sizeof number);
     if (number >= RINGS_PER_RANK)
         return;
-    link->reader.ring = &link->shm->mailboxes[job.local_rank].lanes[number].ring;
+    link->reader.ring = &link->shm->mailboxes[job.local_rank].areas[number].ring;
     link->shm->ringed_links[link->shm->ringed_count++] = link;
     link_start_sharing(link);
 }
@@ -88,14 +88,14 @@ static NOINLINE void receive_record(struct link *link, struct ring_reader *reade
 {
     struct opened record = open_record(link, reader, slot);
     // In a burst, the misses on the following slots then overlap.
-    if (slot != link->shuttle) {
+    if (slot != link->reply_slot) {
 #pragma GCC unroll 6
         for (uint32_t ahead = 0; ahead < SLOTS_FETCHED_AHEAD; ahead++)
             __builtin_prefetch(slot_at(reader->ring, (struct position){record.next.slot + ahead, 0}));
     }
     struct packet packet = {slot->body, slot->header_bytes, record.data, slot->bytes, slot->bytes};
     link->bytes->received += packet.header_bytes + slot->bytes;
-    unsigned kind = slot->kind % RECORD_IN_CRATE;
+    unsigned kind = slot->kind % RECORD_BOUNCED;
     if (unlikely(slot->kind & RECORD_PARTIAL))
         packet.bytes = (int64_t)trailer_of(slot).total;
     if (likely(kind < PACKET_KINDS))
@@ -174,21 +174,21 @@ int64_t shm_receive_now(struct peer *peer, enum packet_kind kind, struct short_h
     for (int looks = PAUSED_LOOKS; !(slot = link_peek(link));) {
         if (--looks == 0 || !is_worth_spinning(link))
             return -1;
-        // A longer packet takes its sender a while to write, and it should keep the shuttle meanwhile.
+        // A longer packet takes its sender a while to write, and it should keep the reply slot meanwhile.
         if (room <= SLOT_BODY_BYTES - (int64_t)sizeof header)
-            spin_pause_to_answer(link->shuttle);
+            spin_pause_to_answer(link->reply_slot);
         else
             spin_pause();
     }
     struct short_header found;
     memcpy(&found, slot->body, sizeof found);
     int64_t bytes = slot->bytes;
-    if ((slot->kind & ~RECORD_IN_CRATE) != kind || slot->header_bytes != sizeof header ||
+    if ((slot->kind & ~RECORD_BOUNCED) != kind || slot->header_bytes != sizeof header ||
         found.words[0] != header.words[0] || found.words[1] != header.words[1] || bytes > room)
         return -1;
     peer->endpoint->traffic.packets_received++;
     link->bytes->received += sizeof header + (size_t)bytes;
-    if (slot != link->shuttle || slot->kind != kind)
+    if (slot != link->reply_slot || slot->kind != kind)
         return take_record(link, slot, to);
     copy_short(to, slot->body + sizeof header, (size_t)bytes);
     take_turn(link);

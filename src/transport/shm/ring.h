@@ -3,6 +3,11 @@
 // A record is one slot of a cache line, and its payload is in the same line if it fits, so a short message
 // costs the reader a single cache miss. Longer payloads go to the data area, at a place that writer and
 // reader work out alike. A slot is full when its lap equals the reader's.
+//
+//   a slot, 64 bytes:  | lap | sender | kind | sizes | header | payload, if it fits |
+//
+//   slots:  | read | read | full | full | reserved | empty |      data:  | free | payload | payload | free |
+//                         ^ the reader             ^ the writers
 #pragma once
 
 #include "base/compiler.h"
@@ -20,7 +25,7 @@ struct slot {
     _Alignas(CACHE_LINE) _Atomic uint16_t lap;
     union {
         uint16_t sender;   // in an inbox: the local rank
-        uint16_t position; // in a shuttle: how many slots of the ring go before it
+        uint16_t position; // in a reply slot: how many slots of the ring go before it
     };
     uint8_t kind, header_bytes;
     uint16_t bytes;
@@ -37,8 +42,8 @@ struct position {
 struct ring {
     _Alignas(2 * CACHE_LINE) _Atomic struct position reserved; // only where there are several writers
     _Alignas(2 * CACHE_LINE) _Atomic struct position released;
-    atomic_uint_fast64_t sleeping_writers;        // a bit for each local rank modulo 64
-    _Alignas(2 * CACHE_LINE) struct slot shuttle; // see link.h
+    atomic_uint_fast64_t sleeping_writers;           // a bit for each local rank modulo 64
+    _Alignas(2 * CACHE_LINE) struct slot reply_slot; // see link.h
     _Alignas(2 * CACHE_LINE) struct slot slots[RING_SLOTS];
     char data[RING_DATA_BYTES];
 };

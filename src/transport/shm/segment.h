@@ -7,11 +7,12 @@
 // A rank polls its inbox, which all may write, and the rings that its busiest senders have claimed.
 enum { RINGS_PER_RANK = 6, LOCAL_RANKS_MAX = UINT16_MAX };
 
-// A ring for one sender, with the crates that this sender starts with (see link.h).
-enum { CRATES_PER_LANE = 16, CRATE_BYTES = 8 << 10 };
-struct lane {
+// A ring for one sender, with the bounce buffers that this sender starts with (see link.h).
+enum { BOUNCE_BUFFERS_PER_RING = 16, BOUNCE_BYTES = 8 << 10 };
+struct sender_area {
     struct ring ring;
-    _Alignas(4096) char crates[CRATES_PER_LANE][CRATE_BYTES]; // processors fetch ahead within a page
+    _Alignas(4096) char bounce_buffers[BOUNCE_BUFFERS_PER_RING]
+                                      [BOUNCE_BYTES]; // processors fetch ahead within a page
 };
 
 // Where one worker of one rank receives.
@@ -19,7 +20,7 @@ struct mailbox {
     atomic_uint rings_claimed;
     _Alignas(2 * CACHE_LINE) atomic_bool attending; // see shm_set_attending
     struct ring inbox;
-    struct lane lanes[RINGS_PER_RANK];
+    struct sender_area areas[RINGS_PER_RANK];
 };
 
 // What a rank tells the others of itself as it starts.

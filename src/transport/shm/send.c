@@ -46,20 +46,21 @@ static COLD void claim_ring(struct link *link)
     record_publish(&record);
     doorbell_ring_for(link->local_rank, link->worker);
     if (number < RINGS_PER_RANK) {
-        link->writer = (struct ring_writer){.ring = &mailbox->lanes[number].ring};
+        link->writer = (struct ring_writer){.ring = &mailbox->areas[number].ring};
         link_start_sharing(link);
     }
 }
 
-// Takes the shuttle, or else the next slot of a ring that has no other writer. The record has no data area.
+// Takes the reply slot, or else the next slot of a ring that has no other writer. The record has no data
+// area.
 static ALWAYS_INLINE bool reserve_slot(struct link *link, struct record *record)
 {
     struct ring_writer *writer = &link->writer;
     struct position at = writer->reserved;
     if (link->has_turn) {
         link->has_turn = false;
-        link->shuttle->position = (uint16_t)at.slot;
-        *record = (struct record){.slot = link->shuttle, .lap = ++link->turns};
+        link->reply_slot->position = (uint16_t)at.slot;
+        *record = (struct record){.slot = link->reply_slot, .lap = ++link->turns};
         return true;
     }
     if (unlikely(at.slot - writer->released.slot == RING_SLOTS) &&
@@ -80,12 +81,12 @@ static bool send_record(struct link *link, unsigned kind, const void *header, si
     struct record record;
     struct trailer trailer = {.total = (uint64_t)payload->bytes};
     bool outside = !fits_in_slot(kind, header_bytes, (size_t)bytes);
-    if (outside && link->crate_count > 0 && bytes <= CRATE_BYTES) {
+    if (outside && link->bounce_count > 0 && bytes <= BOUNCE_BYTES) {
         if (!reserve_slot(link, &record))
             return false;
-        kind |= RECORD_IN_CRATE;
-        trailer.crate = link->crates[--link->crate_count];
-        buffer_read(payload, offset, crate_at(link, trailer.crate), bytes);
+        kind |= RECORD_BOUNCED;
+        trailer.bounce = link->bounce_buffers[--link->bounce_count];
+        buffer_read(payload, offset, bounce_buffer_at(link, trailer.bounce), bytes);
     } else {
         if (!ring_reserve(&link->writer, outside ? (uint32_t)bytes : 0, &record))
             return false;
@@ -109,7 +110,7 @@ static NOINLINE bool send_as_one_record(struct peer *peer, enum packet_kind kind
                                         size_t header_bytes, const void *data, size_t bytes)
 {
     struct buffer payload = buffer_of_bytes(data, (int64_t)bytes);
-    if (bytes > CRATE_BYTES ||
+    if (bytes > BOUNCE_BYTES ||
         !send_record(peer->link, kind, header, header_bytes, &payload, 0, payload.bytes))
         return false;
     peer_count_packet(peer);
@@ -148,22 +149,22 @@ bool shm_send_now(struct peer *peer, enum packet_kind kind, const void *header, 
     return send_in_slot(peer, kind, header, sizeof(struct short_header), data, bytes);
 }
 
-// ---- Parcels
+// ---- Send descriptors
 
 // The receiver copies one piece out while the sender copies the next one in.
-static bool send_next_piece(struct link *link, struct parcel *parcel)
+static bool send_next_piece(struct link *link, struct send_descriptor *desc)
 {
-    int64_t total = parcel->payload.bytes;
-    int64_t piece = link->crate_count > 0
-                        ? CRATE_BYTES
-                        : smaller(larger(round_up(total / 8, CRATE_BYTES), CRATE_BYTES), RECORD_BYTES_MAX);
-    int64_t bytes = smaller(piece, total - parcel->sent);
-    bool first = parcel->sent == 0;
-    unsigned kind = first ? parcel->kind | (bytes < total ? RECORD_PARTIAL : 0) : RECORD_MORE;
-    if (!send_record(link, kind, parcel->header, first ? parcel->header_bytes : 0, &parcel->payload,
-                     parcel->sent, bytes))
+    int64_t total = desc->payload.bytes;
+    int64_t piece = link->bounce_count > 0
+                        ? BOUNCE_BYTES
+                        : smaller(larger(round_up(total / 8, BOUNCE_BYTES), BOUNCE_BYTES), RECORD_BYTES_MAX);
+    int64_t bytes = smaller(piece, total - desc->sent);
+    bool first = desc->sent == 0;
+    unsigned kind = first ? desc->kind | (bytes < total ? RECORD_PARTIAL : 0) : RECORD_MORE;
+    if (!send_record(link, kind, desc->header, first ? desc->header_bytes : 0, &desc->payload, desc->sent,
+                     bytes))
         return false;
-    parcel->sent += bytes;
+    desc->sent += bytes;
     return true;
 }
 
@@ -173,11 +174,11 @@ static bool drain_outbox(struct link *link)
     bool moved = false;
     uint64_t end = link->bytes->sent + RING_DATA_BYTES;
     link->pushing = true;
-    for (struct parcel *parcel; link->bytes->sent < end && (parcel = peer_first_parcel(link->peer)) &&
-                                send_next_piece(link, parcel);) {
+    for (struct send_descriptor *desc;
+         link->bytes->sent < end && (desc = peer_first_desc(link->peer)) && send_next_piece(link, desc);) {
         moved = true;
-        if (parcel->sent == parcel->payload.bytes)
-            peer_parcel_sent(link->peer);
+        if (desc->sent == desc->payload.bytes)
+            peer_desc_sent(link->peer);
     }
     link->pushing = false;
     return moved;

@@ -13,12 +13,13 @@ void link_start_sharing(struct link *link)
     if (link->writer.shared || !link->reader.ring)
         return;
     int side = job.local_rank > link->local_rank;
-    link->lanes[side] = container_of(link->writer.ring, struct lane, ring);
-    link->lanes[!side] = container_of(link->reader.ring, struct lane, ring);
-    link->shuttle = &link->lanes[0]->ring.shuttle;
+    link->areas[side] = container_of(link->writer.ring, struct sender_area, ring);
+    link->areas[!side] = container_of(link->reader.ring, struct sender_area, ring);
+    link->reply_slot = &link->areas[0]->ring.reply_slot;
     link->has_turn = side == 0;
-    for (; link->crate_count < CRATES_PER_LANE; link->crate_count++)
-        link->crates[link->crate_count] = (uint8_t)(side * CRATES_PER_LANE + link->crate_count);
+    for (; link->bounce_count < BOUNCE_BUFFERS_PER_RING; link->bounce_count++)
+        link->bounce_buffers[link->bounce_count] =
+            (uint8_t)(side * BOUNCE_BUFFERS_PER_RING + link->bounce_count);
 }
 
 static bool arm(struct source *source)
@@ -110,7 +111,7 @@ void shm_attach(struct peer *peer)
                                                .read_remote = read_remote,
                                                .stream_remote = stream_remote,
                                                .write_remote = write_remote};
-    static struct slot no_shuttle;
+    static struct slot no_reply_slot;
     struct link *link = allocate_apart(sizeof *link);
     link->local_rank = job.local_rank_of[process_rank(peer->process)];
     link->shm = peer->endpoint->shm;
@@ -118,7 +119,7 @@ void shm_attach(struct peer *peer)
     link->bytes = &peer->endpoint->bytes[TRANSPORT_SHM];
     link->writer =
         (struct ring_writer){.ring = &link->shm->mailboxes[link->local_rank].inbox, .shared = true};
-    link->shuttle = &no_shuttle;
+    link->reply_slot = &no_reply_slot;
     link->records_until_claim = RECORDS_BEFORE_OWN_RING;
     link->peer = peer;
     list_init(&link->in_blocked);

@@ -1,7 +1,7 @@
 // Packets into sockets.
 #include "net/socket.h"
 #include "transport/tcp/connection.h"
-#include "transport/tcp/lending.h"
+#include "transport/tcp/zero_copy.h"
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -9,7 +9,7 @@
 
 enum {
     SHORT_BYTES = 2048, // copied behind their head, since send costs less than sendmsg
-    PARCELS_PER_WRITE = 32,
+    DESCS_PER_WRITE = 32,
     BURST_SENDS = 3,
 };
 
@@ -71,10 +71,10 @@ static int64_t note_sent(struct connection *connection, ssize_t sent)
 static COLD void queue_rest(struct connection *connection, enum packet_kind kind, const void *header,
                             size_t header_bytes, const void *data, size_t bytes, int64_t sent)
 {
-    struct parcel *parcel = parcel_new_copy(kind, header, header_bytes, data, bytes);
+    struct send_descriptor *desc = desc_new_copy(kind, header, header_bytes, data, bytes);
     connection_set_full(connection, true);
-    peer_send(connection->peer, parcel);
-    parcel->sent = sent;
+    peer_send(connection->peer, desc);
+    desc->sent = sent;
 }
 
 bool tcp_send_now(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
@@ -105,9 +105,9 @@ bool tcp_send_now(struct peer *peer, enum packet_kind kind, const void *header, 
 
 // What one system call takes from an outbox.
 struct batch {
-    struct iovec pieces[2 * PARCELS_PER_WRITE];
-    char heads[PARCELS_PER_WRITE][HEAD_BYTES_MAX];
-    int parcel_count, flags;
+    struct iovec pieces[2 * DESCS_PER_WRITE];
+    char heads[DESCS_PER_WRITE][HEAD_BYTES_MAX];
+    int desc_count, flags;
     size_t piece_count;
     int64_t bytes, staged;
 };
@@ -120,21 +120,21 @@ static void batch_add_piece(struct batch *batch, void *start, int64_t bytes)
     batch->bytes += bytes;
 }
 
-// Returns whether all that is left of the parcel went in.
-static bool batch_add(struct batch *batch, const struct parcel *parcel, unsigned flags)
+// Returns whether all that is left of the send descriptor went in.
+static bool batch_add(struct batch *batch, const struct send_descriptor *desc, unsigned flags)
 {
     static char staging[STAGING_BYTES];
-    const struct buffer *payload = &parcel->payload;
-    char *head = batch->heads[batch->parcel_count++];
-    int64_t head_bytes = (int64_t)frame_write_head(head, parcel->kind | flags, parcel->header,
-                                                   parcel->header_bytes, payload->bytes);
-    batch_add_piece(batch, head + smaller(parcel->sent, head_bytes), head_bytes - parcel->sent);
+    const struct buffer *payload = &desc->payload;
+    char *head = batch->heads[batch->desc_count++];
+    int64_t head_bytes =
+        (int64_t)frame_write_head(head, desc->kind | flags, desc->header, desc->header_bytes, payload->bytes);
+    batch_add_piece(batch, head + smaller(desc->sent, head_bytes), head_bytes - desc->sent);
 
-    if (parcel->is_lent) {
+    if (desc->is_zero_copy) {
         batch->flags |= MSG_MORE;
         return false;
     }
-    int64_t offset = larger(0, parcel->sent - head_bytes);
+    int64_t offset = larger(0, desc->sent - head_bytes);
     int64_t bytes =
         smaller(payload->bytes - offset, payload->layout ? STAGING_BYTES - batch->staged : TURN_BYTES);
     if (payload->layout) {
@@ -147,14 +147,14 @@ static bool batch_add(struct batch *batch, const struct parcel *parcel, unsigned
     return offset + bytes == payload->bytes;
 }
 
-static void finish_parcels(struct peer *peer, int64_t sent)
+static void finish_descs(struct peer *peer, int64_t sent)
 {
     while (sent > 0 && !peer->failure) {
-        struct parcel *parcel = peer_first_parcel(peer);
-        int64_t left = frame_bytes(parcel) - parcel->sent;
-        parcel->sent += smaller(sent, left);
+        struct send_descriptor *desc = peer_first_desc(peer);
+        int64_t left = frame_bytes(desc) - desc->sent;
+        desc->sent += smaller(sent, left);
         if (sent >= left)
-            peer_parcel_sent(peer);
+            peer_desc_sent(peer);
         sent -= left;
     }
 }
@@ -163,36 +163,36 @@ static void finish_parcels(struct peer *peer, int64_t sent)
 static bool write_batch(struct connection *connection)
 {
     struct batch batch;
-    batch.parcel_count = batch.flags = 0;
+    batch.desc_count = batch.flags = 0;
     batch.piece_count = 0;
     batch.bytes = batch.staged = 0;
     list_each(link, &connection->peer->outbox)
-        if (!batch_add(&batch, container_of(link, struct parcel, link),
+        if (!batch_add(&batch, container_of(link, struct send_descriptor, link),
                        connection->bursting ? FRAME_IN_BURST : 0) ||
-            batch.parcel_count == PARCELS_PER_WRITE || batch.bytes >= TURN_BYTES)
+            batch.desc_count == DESCS_PER_WRITE || batch.bytes >= TURN_BYTES)
             break;
     struct msghdr message = {.msg_iov = batch.pieces, .msg_iovlen = batch.piece_count};
     int64_t sent =
         note_sent(connection, sendmsg(connection->watch.descriptor, &message, batch.flags | MSG_NOSIGNAL));
-    finish_parcels(connection->peer, sent);
+    finish_descs(connection->peer, sent);
     return sent == batch.bytes;
 }
 
-// The head of a lent parcel leaves with a batch, and then its payload by itself.
+// The head of a zero-copy packet leaves with a batch, and then its payload by itself.
 static bool write_next(struct connection *connection)
 {
-    struct parcel *parcel = peer_first_parcel(connection->peer);
-    int64_t left = frame_bytes(parcel) - parcel->sent, bytes = smaller(left, LENDING_BYTES_MAX);
-    if (!parcel->is_lent || left > parcel->payload.bytes)
+    struct send_descriptor *desc = peer_first_desc(connection->peer);
+    int64_t left = frame_bytes(desc) - desc->sent, bytes = smaller(left, ZERO_COPY_BYTES_MAX);
+    if (!desc->is_zero_copy || left > desc->payload.bytes)
         return write_batch(connection);
-    ssize_t result = lend_to_socket(connection->watch.descriptor,
-                                    parcel->payload.base + parcel->payload.bytes - left, (size_t)bytes);
-    if (result == LENDING_REFUSED) {
-        parcel->is_lent = false;
+    ssize_t result = send_by_reference(connection->watch.descriptor,
+                                       desc->payload.base + desc->payload.bytes - left, (size_t)bytes);
+    if (result == ZERO_COPY_REFUSED) {
+        desc->is_zero_copy = false;
         return true;
     }
     int64_t sent = note_sent(connection, result);
-    finish_parcels(connection->peer, sent);
+    finish_descs(connection->peer, sent);
     return sent == bytes;
 }
 

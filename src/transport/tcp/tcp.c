@@ -88,14 +88,14 @@ static int64_t read_socket(struct connection *connection, bool *drained)
 {
     static char staging[STAGING_BYTES];
     struct peer *peer = connection->peer;
-    const struct sink *sink = &peer->sink;
-    int64_t owed = sink->expected - sink->received;
-    int64_t direct = sink->buffer.layout ? 0 : smaller(owed, sink->buffer.bytes - sink->received);
+    const struct receive_stream *incoming = &peer->incoming;
+    int64_t owed = incoming->expected - incoming->received;
+    int64_t direct = incoming->buffer.layout ? 0 : smaller(owed, incoming->buffer.bytes - incoming->received);
     int64_t wanted = 0;
     ssize_t got = 0;
     if (direct > 0) {
         direct = smaller(direct, TURN_BYTES);
-        struct iovec pieces[] = {{sink->buffer.base + sink->received, (size_t)direct},
+        struct iovec pieces[] = {{incoming->buffer.base + incoming->received, (size_t)direct},
                                  {staging, HEAD_BYTES_MAX}};
         wanted = direct + HEAD_BYTES_MAX;
         got = recvmsg(connection->watch.descriptor, &(struct msghdr){.msg_iov = pieces, .msg_iovlen = 2}, 0);
@@ -112,7 +112,7 @@ static int64_t read_socket(struct connection *connection, bool *drained)
     }
     main_endpoint.bytes[TRANSPORT_TCP].received += (uint64_t)got;
     if (direct > 0)
-        peer_sink_filled(peer, smaller(got, direct));
+        peer_incoming_filled(peer, smaller(got, direct));
     if (got > direct && !frames_read(&connection->reader, peer, staging, (size_t)(got - direct)))
         connection_lose(connection, "it sent something that is no packet");
     return got;
@@ -127,10 +127,10 @@ static void acknowledge_burst(const struct connection *connection)
 
 static bool receive(struct connection *connection)
 {
-    const struct sink *sink = &connection->peer->sink;
+    const struct receive_stream *incoming = &connection->peer->incoming;
     bool drained = false;
     int64_t got = read_socket(connection, &drained);
-    if (!drained && sink->received < sink->expected)
+    if (!drained && incoming->received < incoming->expected)
         got += read_socket(connection, &drained);
     if (connection->watch.descriptor < 0)
         return true;
@@ -174,7 +174,7 @@ static const struct transport tcp_transport = {.name = "tcp",
                                                .send_now = tcp_send_now,
                                                .push = push,
                                                .eager_bytes = UNASKED_BYTES_MAX,
-                                               .takes_loans = true};
+                                               .has_zero_copy = true};
 
 static struct connection *connection_of(process_id process)
 {

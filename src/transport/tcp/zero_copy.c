@@ -1,4 +1,4 @@
-#include "transport/tcp/lending.h"
+#include "transport/tcp/zero_copy.h"
 
 #include "base/compiler.h"
 
@@ -19,7 +19,7 @@ static bool open_pipe(void)
         tried = true;
         nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
         if (nowhere >= 0 && pipe2(pipe_ends, O_CLOEXEC | O_NONBLOCK) == 0)
-            pipe_bytes = (size_t)larger(0, fcntl(pipe_ends[0], F_SETPIPE_SZ, 2 * LENDING_BYTES_MAX));
+            pipe_bytes = (size_t)larger(0, fcntl(pipe_ends[0], F_SETPIPE_SZ, 2 * ZERO_COPY_BYTES_MAX));
     }
     return pipe_bytes > 0;
 }
@@ -40,16 +40,16 @@ static ssize_t splice_without_signal(int socket, size_t bytes)
     return sent;
 }
 
-ssize_t lend_to_socket(int socket, const void *data, size_t bytes)
+ssize_t send_by_reference(int socket, const void *data, size_t bytes)
 {
     struct iovec pages = {(void *)data, bytes};
     ssize_t held = open_pipe() ? vmsplice(pipe_ends[1], &pages, 1, SPLICE_F_NONBLOCK) : -1;
     if (held <= 0)
-        return LENDING_REFUSED;
+        return ZERO_COPY_REFUSED;
     ssize_t sent = splice_without_signal(socket, (size_t)held), left = held - larger(sent, 0);
     int error = errno;
     if (left > 0 && splice(pipe_ends[0], NULL, nowhere, NULL, (size_t)left, SPLICE_F_NONBLOCK) != left)
         pipe_bytes = 0;
     errno = error;
-    return sent < 0 && (error == EINVAL || error == ENOSYS || error == EPERM) ? LENDING_REFUSED : sent;
+    return sent < 0 && (error == EINVAL || error == ENOSYS || error == EPERM) ? ZERO_COPY_REFUSED : sent;
 }
