@@ -89,8 +89,10 @@ static inline struct transfer *transfer_new(const struct request_type *type, con
     return transfer_new_on(side->address.comm->object.workers, type, side);
 }
 
-// These allow MPI_PROC_NULL.
-void start_send(struct transfer *send, unsigned mode);
+// These allow MPI_PROC_NULL. If `copy` is given, short data that cannot leave at once is sent from `*copy`,
+// which is allocated if NULL and replaces the transfer's buffer. The caller frees it, and releases the old
+// buffer.
+void start_send(struct transfer *send, unsigned mode, void **copy);
 
 static inline void start_receive(struct transfer *receive)
 {

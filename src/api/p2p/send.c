@@ -1,6 +1,7 @@
 // Sends, in all modes and forms. A ready send is a standard one.
 #include "api/calls.h"
 #include "api/p2p/p2p.h"
+#include "base/memory.h"
 #include "p2p/buffered.h"
 
 status explain_bad_destination(int rank, int tag, const struct comm *comm)
@@ -57,12 +58,22 @@ status api_bsend(const void *buf, int64_t count, struct datatype *datatype, int 
 
 // ---- Nonblocking
 
-void start_send(struct transfer *send, unsigned mode)
+// Open MPI and MPICH both take this much at the call, so programs get away with reusing the buffer at once.
+enum { COPIED_BYTES_MAX = 4096 };
+
+void start_send(struct transfer *send, unsigned mode, void **copy)
 {
+    struct buffer *data = &send->buffer;
     if (send->address.rank == MPI_PROC_NULL ||
-        (!(mode & SEND_SYNCHRONOUS) && p2p_send_now(&send->buffer, send->address, NULL))) {
+        (!(mode & SEND_SYNCHRONOUS) && p2p_send_now(data, send->address, NULL))) {
         request_complete(&send->request, OK);
         return;
+    }
+    if (copy && data->bytes > 0 && data->bytes <= COPIED_BYTES_MAX && !buffer_is_on_device(data)) {
+        if (!*copy)
+            *copy = allocate((size_t)data->bytes);
+        buffer_read(data, 0, *copy, data->bytes);
+        *data = buffer_of_bytes(*copy, data->bytes);
     }
     p2p_start_send(send, mode);
     // The credit that it lacks has usually arrived, unread.
@@ -70,11 +81,40 @@ void start_send(struct transfer *send, unsigned mode)
     }
 }
 
+struct send_request {
+    struct transfer transfer;
+    struct buffer data; // the program's, whose layout it holds
+    void *copy;
+};
+_Static_assert(sizeof(struct send_request) <= REQUEST_BYTES, "it is a request");
+
+static struct send_request *send_request_new(worker_set set, const struct request_type *type,
+                                             const struct message_side *side)
+{
+    struct send_request *send = (struct send_request *)transfer_new_on(set, type, side);
+    send->data = side->data;
+    send->copy = NULL;
+    return send;
+}
+
+static status destroy_send(struct request *request)
+{
+    struct send_request *send = (struct send_request *)request;
+    buffer_release(&send->data);
+    free(send->copy);
+    return OK;
+}
+
+static const struct request_type nonblocking_send = {.describe = p2p_describe_send,
+                                                     .count_rendezvous = p2p_count_rendezvous,
+                                                     .cancel = p2p_cancel_send_request,
+                                                     .destroy = destroy_send};
+
 static NOINLINE struct request *start_new_send(const struct message_side *side, unsigned mode)
 {
-    struct transfer *send = transfer_new(&send_type, side);
-    start_send(send, mode);
-    return &send->request;
+    struct send_request *send = send_request_new(side->address.comm->object.workers, &nonblocking_send, side);
+    start_send(&send->transfer, mode, &send->copy);
+    return &send->transfer.request;
 }
 
 status api_isend(const void *buf, int64_t count, struct datatype *datatype, int dest, int tag,
@@ -115,8 +155,9 @@ status api_ibsend(const void *buf, int64_t count, struct datatype *datatype, int
 
 static status restart_send(struct request *request)
 {
-    struct transfer *send = (struct transfer *)request;
-    start_send(send, send->mode);
+    struct send_request *send = (struct send_request *)request;
+    send->transfer.buffer = send->data;
+    start_send(&send->transfer, send->transfer.mode, &send->copy);
     return OK;
 }
 
@@ -133,9 +174,9 @@ static const struct request_type persistent_send = {.describe = p2p_describe_sen
                                                     .count_rendezvous = p2p_count_rendezvous,
                                                     .start = restart_send,
                                                     .cancel = p2p_cancel_send_request,
-                                                    .destroy = p2p_destroy_transfer};
+                                                    .destroy = destroy_send};
 static const struct request_type persistent_buffered = {
-    .describe = p2p_describe_send, .start = restart_buffered, .destroy = p2p_destroy_transfer};
+    .describe = p2p_describe_send, .start = restart_buffered, .destroy = destroy_send};
 
 static status prepare_send(const void *buf, int64_t count, struct datatype *datatype, int dest, int tag,
                            struct comm *comm, const struct request_type *type, unsigned mode,
@@ -144,8 +185,8 @@ static status prepare_send(const void *buf, int64_t count, struct datatype *data
     struct message_side side;
     TRY(check_send(buf, count, datatype, dest, tag, comm, &side));
     // The pools of buffered sends belong to no one worker.
-    struct transfer *send =
-        transfer_new_on(type == &persistent_buffered ? EVERY_WORKER : comm->object.workers, type, &side);
+    worker_set set = type == &persistent_buffered ? EVERY_WORKER : comm->object.workers;
+    struct transfer *send = &send_request_new(set, type, &side)->transfer;
     send->mode = (uint8_t)mode;
     *request = request_make_inactive(&send->request);
     return OK;

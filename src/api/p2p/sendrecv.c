@@ -7,7 +7,8 @@
 
 struct halves {
     struct transfer send, receive;
-    void *copy; // of the data to send, in the _replace forms
+    struct buffer sent; // whose layout it holds
+    void *copy;         // of that data, in the _replace forms or if it is short
     struct request *whole;
 };
 
@@ -46,7 +47,7 @@ static void describe(const struct request *request, FILE *out)
 
 static void release_halves(struct halves *halves)
 {
-    buffer_release(&halves->send.buffer);
+    buffer_release(&halves->sent);
     buffer_release(&halves->receive.buffer);
     free(halves->copy);
 }
@@ -67,6 +68,7 @@ static void start_exchange(struct exchange *exchange, const struct message_side 
     struct halves *halves = exchange->halves;
     halves->whole = &exchange->request;
     halves->copy = copy;
+    halves->sent = send->data;
     transfer_init(&halves->send, &send_type, &send->data, send->address);
     transfer_init(&halves->receive, &receive_type, &receive->data, receive->address);
     buffer_retain(&send->data);
@@ -75,7 +77,7 @@ static void start_exchange(struct exchange *exchange, const struct message_side 
     halves->receive.request.on_done = on_received;
     // Sending may make progress, and the receive should be there by then.
     start_receive(&halves->receive);
-    start_send(&halves->send, mode);
+    start_send(&halves->send, mode, copy || mode == SEND_ATTENDED ? NULL : &halves->copy);
 }
 
 // Blocks if `request` is NULL. Takes over `copy`.
