@@ -13,6 +13,7 @@ static const struct command {
      command_exec},
     {"info", "[--settings]", "show this installation, and each setting's value and source", command_info},
     {"status", "[JOB]", "show what every rank of a running job is doing", command_status},
+    {"use", "[--undo|--conda]", "take over a shell: eval \"$(dunlin use)\"", command_use},
 };
 
 static void print_usage(FILE *to)
@@ -25,6 +26,8 @@ static void print_usage(FILE *to)
 
 int main(int argc, char **argv)
 {
+    if (argc > 0 && text_after(basename(argv[0]), "ompi_info"))
+        return command_ompi_info(argc, argv);
     if (argc < 2) {
         print_usage(stderr);
         return 1;

@@ -5,94 +5,109 @@
 #include "base/text.h"
 #include "dunlin/commands.h"
 
-#include <limits.h>
+#include <ctype.h>
+#include <pwd.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/time.h>
 #include <unistd.h>
 
-enum { PATIENCE_SECONDS = 10 };
+enum { TIMEOUT_SECONDS = 10 };
 
-// Returns how many of this user's jobs have their mpirun on this host.
-static size_t find_jobs(int **numbers)
+// `socket_name` ends in the job's ids. PBS's may be typed without the server's name.
+static bool has_id(const char *socket_name, const char *wanted)
 {
+    SCOPED_STRINGS ids = text_split(strchr(socket_name, ',') + 1, ",");
+    for (int i = 0; i < ids.count; i++) {
+        const char *rest = text_after(ids.items[i], wanted);
+        if (rest && (!*rest || *rest == '.'))
+            return true;
+    }
+    return false;
+}
+
+// The status sockets of this user's jobs, or for root, of everyone's. `id` may be NULL.
+static struct strings find_jobs(const char *id)
+{
+    SCOPED char *prefix = geteuid() ? format_string(STATUS_SOCKET_PREFIX "%u,", geteuid())
+                                    : duplicate_string(STATUS_SOCKET_PREFIX);
+    struct strings names = {0};
     FILE *sockets = fopen("/proc/net/unix", "re");
-    size_t count = 0;
-    for (char line[512]; sockets && fgets(line, sizeof line, sockets);) {
-        unsigned flags = 0, user = 0;
-        int number = 0;
-        // Only a listening socket has flags. Its connections bear the same name.
+    for (char line[512], name[128]; sockets && fgets(line, sizeof line, sockets);) {
+        unsigned flags = 0; // only a listening socket has any; its connections have the same name
         // NOLINTNEXTLINE(cert-err34-c)
-        if (sscanf(line, "%*s %*s %*s %x %*s %*s %*s @" STATUS_SOCKET_NAME, &flags, &user, &number) == 3 &&
-            flags && user == geteuid()) {
-            *numbers = reallocate(*numbers, count + 1, sizeof **numbers);
-            (*numbers)[count++] = number;
-        }
+        if (sscanf(line, "%*s %*s %*s %x %*s %*s %*s @%127s", &flags, name) == 2 && flags &&
+            text_after(name, prefix) && strchr(name, ',') && (!id || has_id(name, id)))
+            strings_add(&names, duplicate_string(name));
     }
     if (sockets)
         fclose(sockets);
-    return count;
+    return names;
 }
 
-static FILE *connect_to_job(int number)
+// Anyone can take a socket's name, so the kernel is asked whose it is.
+static FILE *connect_to_job(const char *name, uid_t *owner)
 {
     struct sockaddr_un address;
-    socklen_t bytes = status_address(number, &address);
-    struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
+    socklen_t bytes = local_address(&address, name);
+    struct timeval timeout = {.tv_sec = TIMEOUT_SECONDS};
     int descriptor = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (descriptor < 0)
         return NULL;
-    setsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    setsockopt(descriptor, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
-    if (connect(descriptor, (struct sockaddr *)&address, bytes) == 0 && local_peer_is_own(descriptor, NULL))
+    setsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    setsockopt(descriptor, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
+    if (connect(descriptor, (struct sockaddr *)&address, bytes) == 0 && status_peer_user(descriptor, owner) &&
+        (*owner == geteuid() || geteuid() == 0))
         return fdopen(descriptor, "r");
     close(descriptor);
     return NULL;
 }
 
-static int show_job(int number, bool heading_only)
+static void print_owner(uid_t owner)
 {
-    FILE *answer = connect_to_job(number);
-    if (!answer) {
-        fprintf(stderr, "dunlin: you have no job %d on this host; `dunlin status` lists your jobs\n", number);
-        return EXIT_FAILURE;
-    }
-    SCOPED char *line = NULL;
-    size_t room = 0, lines = 0;
-    while (!(heading_only && lines) && getline(&line, &room, answer) > 0) {
-        fputs(line, stdout);
-        lines++;
-    }
-    fclose(answer);
-    if (lines == 0)
-        fprintf(stderr, "dunlin: job %d does not answer: its mpirun is stopped or ending\n", number);
-    return lines ? EXIT_SUCCESS : EXIT_FAILURE;
+    const struct passwd *user = getpwuid(owner);
+    if (user)
+        printf("%s's ", user->pw_name);
+    else
+        printf("user %u's ", owner);
 }
 
-static int show_all_jobs(void)
+static bool show_job(const char *name, bool heading_only)
 {
-    SCOPED int *numbers = NULL;
-    size_t count = find_jobs(&numbers);
-    if (count == 0) {
-        fputs("dunlin: you have no running job whose mpirun is on this host\n", stderr);
-        return EXIT_FAILURE;
-    }
-    if (count == 1)
-        return show_job(numbers[0], false);
-    for (size_t i = 0; i < count; i++)
-        show_job(numbers[i], true);
-    puts("to see the ranks of one of these jobs, run: dunlin status JOB");
-    return EXIT_SUCCESS;
+    uid_t owner = 0;
+    FILE *answer = connect_to_job(name, &owner);
+    int character = answer ? getc(answer) : EOF;
+    bool answered = character != EOF;
+    if (answered && owner != geteuid())
+        print_owner(owner);
+    // Another user's text must not control root's terminal.
+    for (; character != EOF; character = heading_only && character == '\n' ? EOF : getc(answer))
+        putchar(iscntrl(character) && character != '\n' ? '?' : character);
+    if (answer)
+        fclose(answer);
+    if (!answered)
+        fprintf(stderr, "dunlin: job %ld does not answer: its mpirun is stopped or ending\n",
+                strtol(strchr(name, ',') + 1, NULL, 10));
+    return answered;
 }
 
 int command_status(int argc, char **argv)
 {
-    if (argc == 1)
-        return show_all_jobs();
-    int number = 0;
-    if (argc > 2 || !text_to_int(argv[1], 1, INT_MAX, &number)) {
-        fputs("usage: dunlin status [JOB], where JOB is the process id of the job's mpirun\n", stderr);
+    const char *id = argv[1];
+    if (argc > 2 || (id && !isdigit((unsigned char)*id))) {
+        fputs("usage: dunlin status [JOB], where JOB is mpirun's process id or the batch job's id\n", stderr);
         return 2;
     }
-    return show_job(number, false);
+    SCOPED_STRINGS jobs = find_jobs(id);
+    const char *who = geteuid() ? "you have" : "there is";
+    if (jobs.count == 0 && id)
+        fprintf(stderr, "dunlin: %s no job %s on this host; `dunlin status` lists the jobs\n", who, id);
+    else if (jobs.count == 0)
+        fprintf(stderr, "dunlin: %s no running job on this host\n", who);
+    bool is_list = !id && jobs.count > 1, answered = false;
+    for (int i = 0; i < jobs.count; i++)
+        answered |= show_job(jobs.items[i], is_list);
+    if (is_list)
+        puts("to see the ranks of one of these jobs, run: dunlin status JOB");
+    return answered ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,8 +1,8 @@
 // The settings, all from the one table in spec/settings.def.
 //
-// From strongest to weakest: mpirun's command line, DUNLIN_* variables, OMPI_MCA_* variables, the user's
-// mca-params.conf, the installation's, the default. mpirun resolves them once and hands the result to its
-// ranks as DUNLIN_* variables, so a rank reads no file and repeats no warning.
+// From strongest to weakest: the site's override file, mpirun's command line, DUNLIN_* variables, other MPIs'
+// variables, the user's mca-params.conf, the site's, the default. mpirun resolves them once and hands the
+// result to its ranks as DUNLIN_* variables, so a rank reads no file and repeats no warning.
 #pragma once
 
 #include "base/text.h"
@@ -53,6 +53,7 @@ struct setting {
     void *value;        // in `settings`
     const char *text;   // the value as it was written
     const char *source; // where it was set, such as "OMPI_MCA_btl" or "FILE, line 3"; NULL for the default
+    bool is_fixed;      // by the site's override file
 };
 INTERNAL struct setting setting_table[];
 INTERNAL const int setting_count;
@@ -65,12 +66,22 @@ const char *setting_parse(const struct setting *setting, char *text);
 status settings_load(void);
 
 // For commands: reads the files and the environment, also inside another job.
-status settings_load_afresh(void);
+status settings_load_afresh(bool quietly);
 
-// Sets one by its name or an alias, over whatever it was. An unknown name gets a warning, and is no failure.
+// Makes settings_set keep its values for the next load, since a command line can name the files to be read.
+void settings_defer(void);
+
+// Fails if a parameter was loaded that would change the job, and that Dunlin cannot honour. Only mpirun asks,
+// since another launcher may well honour it.
+status settings_check_refusals(void);
+
+// Says that `loser`, an option or the source of a value, yields to the override file.
+void setting_warn_of_override(const struct setting *setting, const char *loser);
+
+// Sets one by its name or another MPI's, unless the site has fixed it. An unknown name only gets a warning.
 status settings_set(const char *name, const char *text, const char *source);
 
-// Takes a NAME=VALUE of an environment, and passes over one that is no setting.
+// Takes a NAME=VALUE of an environment, and skips one that is no setting.
 status settings_set_variable(const char *entry);
 
 // Takes a line of a file: "name = value", or as on a command line, "--mca name value".

@@ -103,7 +103,7 @@ void nearest_consider(struct nearest *nearest, const char *candidates)
 {
     for (char word[WORD_BYTES]; next_word(&candidates, word);) {
         int distance = edit_distance(nearest->name, word);
-        if (!strchr(word, '*') && (!*nearest->best || distance < nearest->distance)) {
+        if (!strpbrk(word, "*?[") && (!*nearest->best || distance < nearest->distance)) {
             nearest->distance = distance;
             snprintf(nearest->best, sizeof nearest->best, "%s", word);
         }

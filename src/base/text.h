@@ -45,3 +45,6 @@ void nearest_consider(struct nearest *nearest, const char *candidates);
 // Calls `handle` for each line that holds more than a comment, trimmed. `where` is "PATH, line N".
 typedef status line_handler(void *context, char *line, const char *where);
 status text_read_lines(const char *path, line_handler *handle, void *context);
+
+// The same for a file that may also have C's two kinds of comment, as a hostfile may.
+status text_read_lines_with_c_comments(const char *path, line_handler *handle, void *context);

@@ -50,7 +50,25 @@ static void cut_comment(char *line)
     }
 }
 
-status text_read_lines(const char *path, line_handler *handle, void *context)
+// Line ends stay, so that lines keep their numbers.
+static status blank_out_c_comments(char *text, const char *path)
+{
+    for (char *at = text; *at; at++) {
+        const char *end = NULL;
+        if (*at == '#' || text_after(at, "//"))
+            end = at + strcspn(at, "\r\n");
+        else if (text_after(at, "/*") && (end = strstr(at + 2, "*/")))
+            end += 2;
+        else if (text_after(at, "/*"))
+            return fail(MPI_ERR_ARG, "%s: a comment that starts with /* is not closed", path);
+        for (char *blanked = at; end && blanked < end; blanked++)
+            if (!strchr("\r\n", *blanked))
+                *blanked = ' ';
+    }
+    return OK;
+}
+
+static status read_lines(const char *path, bool has_c_comments, line_handler *handle, void *context)
 {
     FILE *file = fopen(path, "re");
     if (!file)
@@ -61,6 +79,8 @@ status text_read_lines(const char *path, line_handler *handle, void *context)
     TRY(read);
 
     blank_out_invisibles(text);
+    if (has_c_comments)
+        TRY(blank_out_c_comments(text, path));
     int number = 0;
     for (char *line = text, *next; *line; line = next) {
         char *end = line + strcspn(line, "\r\n");
@@ -75,4 +95,14 @@ status text_read_lines(const char *path, line_handler *handle, void *context)
         }
     }
     return OK;
+}
+
+status text_read_lines(const char *path, line_handler *handle, void *context)
+{
+    return read_lines(path, false, handle, context);
+}
+
+status text_read_lines_with_c_comments(const char *path, line_handler *handle, void *context)
+{
+    return read_lines(path, true, handle, context);
 }

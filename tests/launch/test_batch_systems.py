@@ -49,4 +49,4 @@ def test_pbs_is_given_a_host_as_its_own_file_spells_it(hosts, launcher, tmp_path
     env = {"PBS_NODEFILE": str(tmp_path / "nodes"), "PBS_EXEC": str(tmp_path), "HOME": str(tmp_path)}
     assert run(*hosts.command("node1", launcher, "-H", "node2", "hostname"), env=env).stdout == "node2\n"
     refused = run(*hosts.command("node1", launcher, "-H", "node3", "hostname"), env=env, check=False)
-    assert "node3 is not in the job's PBS_NODEFILE" in refused.stderr
+    assert "node3 is not in this batch job's allocation (PBS_NODEFILE=" in refused.stderr

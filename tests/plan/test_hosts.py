@@ -20,6 +20,10 @@ import pytest
         "me@a slots=2 max_slots=8\nb max-slots=1\nc slots=0\n",
         "a:2 ifhn=10.0.0.1\nb:1:ifhn=b-fast\n",
         "a 2\nb 1\n",
+        "// it's the cluster\na slots=2 // the big one\nb slots=1//\n",
+        "/* c #3 is down:\nc slots=9 */\na /* big */ slots=2\nb:1 # not /* a comment\n",
+        "^c\na:2\nc:4\nb:1\n",
+        "rank 0=a slot=0\nrank 1 = a slot=1\nrank 2=b slot=0\n",
         "a slots=1 max_slots=1\na slots=1\nb:1\n",
     ],
 )
@@ -79,6 +83,9 @@ def test_names_choose_among_a_hostfiles_hosts(hosts):
         ("a slots=4 max_slots=2", "more than max_slots"),
         ("-oProxyCommand", "not a host name"),
         ("# nothing\n", "names no host"),
+        ("/* one\ntwo */\na b", "h, line 3"),
+        ("a /* b", "is not closed"),
+        ("a\n^a", "no host is left"),
         ("a slots=2".encode("utf-16"), "save it as UTF-8"),
     ],
 )

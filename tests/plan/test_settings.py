@@ -75,8 +75,7 @@ def test_an_unknown_name_gets_one_warning_for_the_whole_job(mpirun, program):
     variables = {"OMPI_MCA_btl_tcp_if_inclde": "lo"}
     done = mpirun("-n", 3, "--mca", "btl_tcp_if_inclde", "lo", program("commands/version.c"), env=variables)
     assert done.stderr.splitlines() == [
-        'dunlin: warning: OMPI_MCA_btl_tcp_if_inclde: there is no setting "btl_tcp_if_inclde"; '
-        "the nearest is btl_tcp_if_include"
+        'dunlin: warning: --mca: there is no setting "btl_tcp_if_inclde"; the nearest is btl_tcp_if_include'
     ]
 
 

@@ -4,6 +4,8 @@
 
 #include "dunlin/doctor/trial.h"
 
+void check_path(void); // prints no line
+
 // Runs a job on each host alone, and fills in `facts` and `works`.
 void check_hosts(struct patient **hosts, int count);
 

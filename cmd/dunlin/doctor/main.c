@@ -61,6 +61,7 @@ static int keep_hosts(struct patient **hosts, int count, bool must_work)
 
 static void examine(struct patient **hosts, int count)
 {
+    check_path();
     check_hosts(hosts, count);
     findings_print();
     count = keep_hosts(hosts, count, false);

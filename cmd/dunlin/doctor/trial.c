@@ -70,8 +70,7 @@ static void build_command(struct strings *command, const struct trial *trial)
     words_add(command, "--prefix=%s", remote_prefix);
     words_add(command, "--timeout=%d",
               (int)(settings.launch_timeout + 2 * settings.silence_timeout) + SECONDS_FOR_WORK);
-    words_add_all(command,
-                  (char *[]){"--map-by=slot", "--rank-by=slot", "--bind-to=none", "--stdin=none", NULL});
+    words_add_all(command, (char *[]){"--subjob", "--bind-to=none", "--stdin=none", NULL});
     if (!trial->as_tree)
         words_add_all(command, (char *[]){"--mca", "launch_flat", "1", NULL});
     if (trial->options)

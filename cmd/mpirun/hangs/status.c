@@ -15,10 +15,31 @@ static struct {
     int64_t started_at;
 } served;
 
-socklen_t status_address(int job_number, struct sockaddr_un *address)
+bool status_peer_user(int socket, uid_t *user)
 {
-    SCOPED char *name = format_string(STATUS_SOCKET_NAME, geteuid(), job_number);
-    return local_address(address, name);
+    struct ucred credentials;
+    socklen_t bytes = sizeof credentials;
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &bytes))
+        return false;
+    *user = credentials.uid;
+    return true;
+}
+
+static const char *batch_job_id(void)
+{
+    static const char *const variables[] = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"};
+    const char *id = NULL;
+    for (size_t i = 0; i < LENGTH(variables) && !id; i++)
+        id = getenv(variables[i]);
+    return id ? id : "";
+}
+
+// squeue shows a task of an array as JOB_TASK.
+static char *socket_name(void)
+{
+    const char *array = getenv("SLURM_ARRAY_JOB_ID"), *task = getenv("SLURM_ARRAY_TASK_ID");
+    SCOPED char *in_array = array && task ? format_string(",%s_%s", array, task) : duplicate_string("");
+    return format_string(STATUS_SOCKET_PREFIX "%u,%d,%s%s", geteuid(), getpid(), batch_job_id(), in_array);
 }
 
 static void hang_up(struct bufferevent *client, UNUSED void *subject)
@@ -35,15 +56,18 @@ static void reply(void *client, const char *lines)
 {
     int seconds = (int)((clock_now() - served.started_at) / SECOND);
     bufferevent_setcb(client, NULL, hang_up, drop, NULL);
-    evbuffer_add_printf(bufferevent_get_output(client), "job %d: %s, running for %d:%02d:%02d\n%s", getpid(),
-                        served.program, seconds / 3600, seconds / 60 % 60, seconds % 60, lines);
+    const char *batch = batch_job_id();
+    evbuffer_add_printf(bufferevent_get_output(client), "job %d: %s, running for %d:%02d:%02d%s%s\n%s",
+                        getpid(), served.program, seconds / 3600, seconds / 60 % 60, seconds % 60,
+                        *batch ? " in batch job " : "", batch, lines);
 }
 
-static void welcome(struct evconnlistener *listener, int descriptor, UNUSED struct sockaddr *address,
-                    UNUSED int address_bytes, UNUSED void *subject)
+static void accept_client(struct evconnlistener *listener, int descriptor, UNUSED struct sockaddr *address,
+                          UNUSED int address_bytes, UNUSED void *subject)
 {
     struct bufferevent *client = NULL;
-    if (local_peer_is_own(descriptor, NULL))
+    uid_t user = 0;
+    if (status_peer_user(descriptor, &user) && (user == geteuid() || user == 0))
         client = bufferevent_socket_new(evconnlistener_get_base(listener), descriptor, BEV_OPT_CLOSE_ON_FREE);
     if (client)
         watchdog_describe(served.watchdog, reply, client);
@@ -57,7 +81,8 @@ void status_serve(struct event_base *events, struct watchdog *watchdog, const ch
     served.program = duplicate_string(program);
     served.started_at = clock_now();
     struct sockaddr_un address;
-    socklen_t bytes = status_address(getpid(), &address);
-    evconnlistener_new_bind(events, welcome, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, -1,
+    SCOPED char *name = socket_name();
+    socklen_t bytes = local_address(&address, name);
+    evconnlistener_new_bind(events, accept_client, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, -1,
                             (struct sockaddr *)&address, (int)bytes);
 }

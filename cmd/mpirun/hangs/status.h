@@ -1,9 +1,10 @@
-// How `dunlin status` reaches an mpirun: it connects, and reads a description of the job to its end.
+// How `dunlin status` reaches a job: it connects, and reads a description to the end.
 #pragma once
 
 #include "boot/local_socket.h"
 
-// The user's id, and then mpirun's process id, which is the job's number.
-#define STATUS_SOCKET_NAME "dunlin-status-%u-%d"
+// A socket's name goes on with the user's id, and then the job's ids after commas: the server's process id,
+// and those that a batch system gave the job.
+#define STATUS_SOCKET_PREFIX "dunlin-status-"
 
-socklen_t status_address(int job_number, struct sockaddr_un *address);
+bool status_peer_user(int socket, uid_t *user);

@@ -193,6 +193,9 @@ static void on_rank_end(struct process *process, int wait_status)
     else if (rank->in_use)
         report_failure(rank, PACKET_FAILURE, exit_status, describe_end(wait_status),
                        " without calling MPI_Finalize");
+    else if (exit_status && !settings.abort_on_nonzero && !ending)
+        host_report(PACKET_WARNING, false, "rank %d on %s %s", rank->number, host.name,
+                    describe_end(wait_status));
     else if (exit_status)
         report_failure(rank, rank->programs ? PACKET_LATE_FAILURE : PACKET_FAILURE, exit_status,
                        describe_end(wait_status), "");
@@ -240,6 +243,34 @@ static void take_setup(const struct packet *packet)
     host_send((struct packet){.kind = PACKET_SHAPE, .data = (char *)&shape, .bytes = sizeof shape});
 }
 
+static json_t *answer_for_ranks(const json_t *question)
+{
+    SCOPED struct watched_rank *watched = allocate_zeroed((size_t)host.rank_count, sizeof *watched);
+    for (int i = 0; i < host.rank_count; i++) {
+        const struct rank *rank = &host.ranks[i];
+        watched[i] =
+            (struct watched_rank){.rank = rank->number, .exited = rank->exited, .slot = board_slot(rank)};
+    }
+    return hangs_answer(question, host.name, watched, host.rank_count);
+}
+
+static void ask_own_ranks(json_t *question, answers_handler *done, void *subject)
+{
+    json_auto_t *answers = json_pack("[o]", answer_for_ranks(question));
+    json_decref(question);
+    done(subject, answers);
+}
+
+// Where mpirun is on another host, `dunlin status` asks the daemon about this host's ranks.
+static void serve_status(void)
+{
+    if (host.rank_count == 0 || (host.number == 0 && (host.adopts || host.setup.first_local)))
+        return;
+    struct watched_job job = {.size = host.rank_count, .ask = ask_own_ranks};
+    SCOPED char *title = format_string("this host's part of %s", host.launch.apps[0].argv[0]);
+    status_serve(events, watchdog_new(&job), title);
+}
+
 static void take_launch(const struct packet *packet)
 {
     if (!launch_unpack(&host.launch, packet->data, packet->bytes, host.setup.host_count))
@@ -254,6 +285,7 @@ static void take_launch(const struct packet *packet)
                 (struct rank){.number = number, .process = {.ended = on_rank_end, .stopped = on_rank_stop}};
 
     streams_init(finish_if_done);
+    serve_status();
     if (host.adopts) {
         running = count;
         service_admit_waiting();
@@ -286,14 +318,8 @@ static void end_ranks(int number, int exit_status)
 
 static void answer_question(const struct packet *packet)
 {
-    SCOPED struct watched_rank *watched = allocate_zeroed((size_t)host.rank_count, sizeof *watched);
-    for (int i = 0; i < host.rank_count; i++) {
-        const struct rank *rank = &host.ranks[i];
-        watched[i] =
-            (struct watched_rank){.rank = rank->number, .exited = rank->exited, .slot = board_slot(rank)};
-    }
     json_auto_t *question = json_loadb(packet->data, packet->bytes, JSON_DECODE_ANY, NULL);
-    json_auto_t *answer = hangs_answer(question, host.name, watched, host.rank_count);
+    json_auto_t *answer = answer_for_ranks(question);
     SCOPED char *text = json_dumps(answer, JSON_COMPACT | JSON_ENCODE_ANY);
     host_report(PACKET_ANSWER, packet->value, "%s", text ? text : "");
 }

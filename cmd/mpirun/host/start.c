@@ -1,7 +1,7 @@
 #include "mpirun/host/start.h"
 
 #include "base/memory.h"
-#include "base/text.h"
+#include "base/settings.h"
 #include "boot/protocol.h"
 #include "mpirun/host/command.h"
 #include "mpirun/host/daemon.h"
@@ -24,6 +24,7 @@ enum { FILES_PER_RANK = 3, FILES_BESIDES = 24 };
 // What the ranks of one program have in common.
 struct program {
     const struct launch_app *app;
+    struct strings argv; // with the setting exec_agent first
     char *file;
     struct strings environment;
 };
@@ -102,7 +103,7 @@ static status enter_directory(struct program *program)
 // As other launchers do, it also looks in the working directory.
 static status find_program(struct program *program)
 {
-    const char *name = program->app->argv[0];
+    const char *name = program->argv.items[0];
     const char *path = environment_get(&program->environment, "PATH");
     const char *places[] = {program->app->search_path, path ? path : getenv("PATH"), "/usr/bin:/bin", "."};
     program->file = strchr(name, '/') ? duplicate_string(name) : NULL;
@@ -117,7 +118,19 @@ static status find_program(struct program *program)
 static void forget_program(struct program *program)
 {
     free(program->file);
+    strings_free(&program->argv);
     strings_free(&program->environment);
+}
+
+// The agent gets the program's path, since it would not look where mpirun does.
+static status put_agent_first(struct program *program)
+{
+    strings_free(&program->argv);
+    if (!words_add_expanded(&program->argv, settings.exec_agent) || program->argv.count == 0)
+        return fail(FAILED, "exec_agent is no command: %s", settings.exec_agent);
+    strings_add(&program->argv, program->file);
+    words_add_all(&program->argv, program->app->argv + 1);
+    return find_program(program);
 }
 
 static status prepare_program(struct program *program, const struct launch_app *app, const char *socket_name)
@@ -125,8 +138,10 @@ static status prepare_program(struct program *program, const struct launch_app *
     forget_program(program);
     *program = (struct program){.app = app};
     build_environment(&program->environment, app, socket_name);
+    words_add_all(&program->argv, app->argv);
     TRY(enter_directory(program));
-    return find_program(program);
+    TRY(find_program(program));
+    return *settings.exec_agent ? put_agent_first(program) : OK;
 }
 
 static status explain_failed_start(const struct program *program, const struct rank *rank)
@@ -139,12 +154,29 @@ static status explain_failed_start(const struct program *program, const struct r
                 cause);
 }
 
+static void check_thread_count(const struct program *program, int local_rank, const struct bindings *bindings)
+{
+    enum { ONCE_FOR_THREADS = 2 };
+    static bool warned;
+    const char *text = environment_get(&program->environment, "OMP_NUM_THREADS");
+    long threads = text ? strtol(text, NULL, 10) : 0;
+    if (threads <= 1 || warned)
+        return;
+    int cpus = bindings_cpu_share(bindings, host.rank_count, local_rank);
+    warned = threads > cpus;
+    if (warned)
+        host_report(PACKET_WARNING, ONCE_FOR_THREADS,
+                    "OMP_NUM_THREADS is %ld, but rank %d on %s has %d CPU%s, so its threads will take turns; "
+                    "lower it, or give each rank more cores with fewer ranks or --map-by slot:PE=%ld",
+                    threads, host.ranks[local_rank].number, host.name, cpus, cpus == 1 ? "" : "s", threads);
+}
+
 static status start_rank(struct program *program, int local_rank, const struct bindings *bindings)
 {
     struct rank *rank = &host.ranks[local_rank];
     const struct binding *binding = &bindings->of_rank[local_rank];
     name_rank(&program->environment, rank->number, local_rank);
-    SCOPED_STRINGS command = command_keeping_variables(program->app->argv, &program->environment);
+    SCOPED_STRINGS command = command_keeping_variables(program->argv.items, &program->environment);
     struct recipe recipe = {.program = program->file,
                             .argv = command.items,
                             .environment = program->environment.items,
@@ -192,6 +224,7 @@ status start_ranks(int *started)
         const struct launch_app *app = &host.launch.apps[host.launch.ranks[host.ranks[*started].number].app];
         if (app != program.app)
             TRY(prepare_program(&program, app, socket_name));
+        check_thread_count(&program, *started, &bindings);
         TRY(start_rank(&program, *started, &bindings));
     }
     return OK;

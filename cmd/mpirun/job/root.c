@@ -25,10 +25,10 @@ static uint32_t job_id;
 
 static void warn(const struct packet *warning)
 {
-    static bool warned_once;
-    if (!quiet && !(warning->value && warned_once))
+    static int shown; // a bit for each kind of warning that a job gets only once
+    if (!quiet && !(warning->value & shown))
         output_say("%.*s", (int)warning->bytes, warning->data);
-    warned_once |= warning->value;
+    shown |= warning->value;
 }
 
 static void count_started_host(void)

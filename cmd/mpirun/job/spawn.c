@@ -122,7 +122,7 @@ static char *choose_hosts(int ranks)
 
 static void add_inherited_options(struct strings *words, int ranks, bool anywhere)
 {
-    words_add_all(words, (char *[]){"--stdin", "none", "--bind-to", "none", "--oversubscribe", NULL});
+    words_add_all(words, (char *[]){"--stdin", "none", "--bind-to", "none", "--subjob", NULL});
     if (!plan)
         return;
     if (plan->options.prefix)

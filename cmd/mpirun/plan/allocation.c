@@ -2,6 +2,7 @@
 #include "mpirun/plan/hosts.h"
 
 #include "base/memory.h"
+#include "base/settings.h"
 #include "mpirun/plan/ranges.h"
 
 #include <string.h>
@@ -32,7 +33,7 @@ static bool expand_counts(struct counts *counts, char *at)
     return true;
 }
 
-static status read_slurm(struct plan *plan, struct host_list *list, const char *variable)
+static status read_slurm(const struct reading *to, const char *variable)
 {
     const char *tasks = getenv("SLURM_TASKS_PER_NODE") ? "SLURM_TASKS_PER_NODE" : "SLURM_JOB_CPUS_PER_NODE";
     struct counts counts = {0};
@@ -52,60 +53,150 @@ static status read_slurm(struct plan *plan, struct host_list *list, const char *
     if (!understood || (text && counts.count < names.count))
         return malformed(tasks);
     for (int i = 0; i < names.count; i++)
-        TRY(hosts_add(plan, list, names.items[i], slots ? slots[i] : 0, variable));
+        TRY(hosts_add(to, names.items[i], slots ? slots[i] : 0, variable));
     return OK;
 }
 
 // Such as "node1 4 node2 4".
-static status read_lsf(struct plan *plan, struct host_list *list, const char *variable)
+static status read_lsf(const struct reading *to, const char *variable)
 {
     SCOPED_STRINGS words = text_split(getenv(variable), " \t");
     for (int i = 0, slots = 0; i < words.count; i += 2) {
         if (!words.items[i + 1] || !text_to_int(words.items[i + 1], 1, RANKS_MAX, &slots))
             return malformed(variable);
-        TRY(hosts_add(plan, list, words.items[i], slots, variable));
+        TRY(hosts_add(to, words.items[i], slots, variable));
     }
     return OK;
 }
 
 // PBS gives a line for each slot, and Grid Engine "HOST SLOTS QUEUE PROCESSORS".
-static status read_line(void *context, char *line, const char *where)
+static status read_line(void *to, char *line, const char *where)
 {
-    const struct reading *reading = context;
     SCOPED_STRINGS words = text_split(line, " \t");
     int slots = 1;
     if (words.count > 1 && !text_to_int(words.items[1], 1, RANKS_MAX, &slots))
         return fail(MPI_ERR_ARG, "%s: expected a host and its slots", where);
-    return hosts_add(reading->plan, reading->list, words.items[0], slots, where);
+    return hosts_add(to, words.items[0], slots, where);
 }
 
-static status read_file(struct plan *plan, struct host_list *list, const char *variable)
+static status read_file(const struct reading *to, const char *variable)
 {
-    return text_read_lines(getenv(variable), read_line, &(struct reading){plan, list});
+    return text_read_lines(getenv(variable), read_line, (void *)to);
 }
 
 static const struct {
     const char *variable;
-    status (*read)(struct plan *plan, struct host_list *list, const char *variable);
+    const char *ras, *plm; // Open MPI's components that read its hosts and that start daemons with it
+    status (*read)(const struct reading *to, const char *variable);
 } schedulers[] = {
-    [SCHEDULER_SLURM] = {"SLURM_JOB_NODELIST", read_slurm},
-    [SCHEDULER_PBS] = {"PBS_NODEFILE", read_file},
-    [SCHEDULER_LSF] = {"LSB_MCPU_HOSTS", read_lsf},
-    [SCHEDULER_GRID_ENGINE] = {"PE_HOSTFILE", read_file},
+    [SCHEDULER_SLURM] = {"SLURM_JOB_NODELIST", "slurm", "slurm", read_slurm},
+    [SCHEDULER_PBS] = {"PBS_NODEFILE", "tm pbs", "tm", read_file},
+    [SCHEDULER_LSF] = {"LSB_MCPU_HOSTS", "lsf", "lsf", read_lsf},
+    [SCHEDULER_GRID_ENGINE] = {"PE_HOSTFILE", "gridengine", "rsh ssh", read_file},
 };
+
+static bool selects(const struct name_list *list, const char *components)
+{
+    for (int i = 0; i < list->count; i++)
+        if (text_is_among(list->names[i], components))
+            return !list->excludes;
+    return list->count == 0 || list->excludes;
+}
 
 enum scheduler scheduler_in_use(void)
 {
     for (enum scheduler scheduler = SCHEDULER_SLURM; scheduler < LENGTH(schedulers); scheduler++) {
         const char *value = getenv(schedulers[scheduler].variable);
-        if (value && *value)
+        if (value && *value && selects(&settings.ras, schedulers[scheduler].ras))
             return scheduler;
     }
     return SCHEDULER_NONE;
 }
 
-status hosts_read_allocation(struct plan *plan, struct host_list *list)
+bool scheduler_may_launch(enum scheduler scheduler)
+{
+    return scheduler && !settings.force_remote_shell && selects(&settings.plm, schedulers[scheduler].plm);
+}
+
+status allocation_read(const struct reading *to)
 {
     enum scheduler scheduler = scheduler_in_use();
-    return scheduler ? schedulers[scheduler].read(plan, list, schedulers[scheduler].variable) : OK;
+    TRY(schedulers[scheduler].read(to, schedulers[scheduler].variable));
+    return to->list->count ? OK : malformed(schedulers[scheduler].variable);
+}
+
+// ---- Keeping a job inside its allocation
+
+static struct {
+    struct plan plan;
+    struct host_list list;
+    struct alias {
+        char *full_name;            // by which the user has named the host
+        struct addrinfo *addresses; // once `resolved`
+        bool resolved;
+    } * of_host;
+} allocated;
+
+static status read_whole_allocation(void)
+{
+    struct reading to = {&allocated.plan, &allocated.list};
+    TRY(allocation_read(&to));
+    // From inside a step, the job's other hosts may be named too.
+    SCOPED_STRINGS names = {0};
+    if (scheduler_in_use() == SCHEDULER_SLURM)
+        ranges_expand(&names, getenv("SLURM_JOB_NODELIST"));
+    for (int i = 0; i < names.count; i++)
+        if (!hosts_find(to.plan, names.items[i], false))
+            TRY(hosts_add(&to, names.items[i], 0, "SLURM_JOB_NODELIST"));
+    allocated.of_host = allocate_zeroed((size_t)allocated.plan.host_count, sizeof *allocated.of_host);
+    return OK;
+}
+
+// Of a.site1 and a.site2, only one can be the allocation's a.
+static const struct plan_host *find_by_name(const char *name)
+{
+    const struct plan_host *host = hosts_find(&allocated.plan, name, true);
+    if (!host || host->is_local || strlen(name) <= strlen(host->name))
+        return host;
+    char **full_name = &allocated.of_host[host - allocated.plan.hosts].full_name;
+    if (!*full_name)
+        *full_name = duplicate_string(name);
+    return strcasecmp(*full_name, name) == 0 ? host : NULL;
+}
+
+static const struct plan_host *find_by_address(const char *name)
+{
+    struct addrinfo *wanted = host_resolve(name);
+    if (!wanted)
+        return NULL;
+    const struct plan_host *found = NULL;
+    for (int i = 0; i < allocated.plan.host_count && !found; i++) {
+        struct alias *alias = &allocated.of_host[i];
+        if (!alias->resolved)
+            alias->addresses = host_resolve(allocated.plan.hosts[i].name);
+        alias->resolved = true;
+        if (host_addresses_overlap(wanted, alias->addresses))
+            found = &allocated.plan.hosts[i];
+    }
+    freeaddrinfo(wanted);
+    return found;
+}
+
+status allocation_find(const char *name, const char *where, const struct plan_host **found)
+{
+    enum scheduler scheduler = scheduler_in_use();
+    *found = NULL;
+    if (!scheduler)
+        return OK;
+    if (!allocated.of_host)
+        TRY(read_whole_allocation());
+    *found = find_by_name(name);
+    // A batch script runs on one of its hosts, even if a container renames that. Only salloc runs elsewhere.
+    if (*found || (host_is_local(name) && (scheduler != SCHEDULER_SLURM || getenv("SLURMD_NODENAME"))))
+        return OK;
+    *found = find_by_address(name);
+    const char *variable = schedulers[scheduler].variable;
+    return *found ? OK
+                  : fail(MPI_ERR_ARG, "%s: %.255s is not in this batch job's allocation (%s=%.200s)", where,
+                         name, variable, getenv(variable));
 }

@@ -48,8 +48,8 @@ static int take_part(const struct parts *parts, struct load *loads, hwloc_const_
     return best;
 }
 
-// Deals the ranks to the parts in turn, or with ppr, a run of them to each. A full part sits out until all
-// are.
+// Assigns ranks to the parts round-robin, or with ppr, N at a time. A full part is skipped until all are
+// full.
 static int *count_per_part(const struct binder *binder, const struct parts *parts)
 {
     const struct placement *placement = binder->placement;
@@ -135,8 +135,7 @@ static status bind_to_slot(struct binder *binder, int rank, const char *slot)
     return OK;
 }
 
-// The list's numbers are those of the whole topology, so it is cut down, and the list checked, only
-// afterwards.
+// The list numbers the cores of the whole topology, so the topology is restricted to it only afterwards.
 static status bind_in_order(struct binder *binder)
 {
     struct topology *topology = &binder->topology;
@@ -185,13 +184,13 @@ static status choose_cpus(struct binder *binder, char *const *slots)
     if (placement->ordered && !slots)
         return bind_in_order(binder);
     TRY(topology_keep_listed(&binder->topology, placement));
-    bool outnumbered = binder->rank_count > binder->topology.cpus.count;
+    bool oversubscribed = binder->rank_count > binder->topology.cpus.count;
     if (slots) {
         for (int rank = 0; rank < binder->rank_count; rank++)
             TRY(bind_to_slot(binder, rank, slots[rank]));
     } else if (*placement->rank_cpus) {
         return bind_to_system_cpus(binder);
-    } else if (placement->bind_to == LEVEL_NONE || (binds_by_default(placement) && outnumbered)) {
+    } else if (placement->bind_to == LEVEL_NONE || (binds_by_default(placement) && oversubscribed)) {
         confine_from(binder, 0);
     } else if (binds_by_default(placement) && placement->map_by <= LEVEL_NODE) {
         share_out_evenly(binder);
@@ -227,7 +226,7 @@ static place place_of(hwloc_topology_t hwloc, hwloc_const_cpuset_t cpus)
     return found;
 }
 
-// A topology that hwloc was told to imagine is described, and not bound to.
+// A synthetic topology, as from HWLOC_SYNTHETIC, gives descriptions but no bindings.
 static void publish(const struct binder *binder, struct bindings *bindings)
 {
     hwloc_topology_t hwloc = binder->topology.hwloc;
@@ -292,6 +291,18 @@ status bindings_compute(struct bindings *bindings, const struct placement *place
         if (!bindings->of_rank[rank].description)
             bindings->of_rank[rank].description = duplicate_string("not bound");
     return OK;
+}
+
+int bindings_cpu_share(const struct bindings *bindings, int rank_count, int local_rank)
+{
+    const cpu_set_t *own = bindings->of_rank[local_rank].cpus;
+    int sharers = 0;
+    for (int rank = 0; rank < rank_count; rank++) {
+        const cpu_set_t *other = bindings->of_rank[rank].cpus;
+        sharers += own && other ? CPU_EQUAL_S(bindings->set_bytes, own, other) : own == other;
+    }
+    int cpus = own ? CPU_COUNT_S(bindings->set_bytes, own) : allowed_cpu_count();
+    return (int)larger(cpus / larger(sharers, 1), 1);
 }
 
 void bindings_free(struct bindings *bindings, int rank_count)

@@ -6,8 +6,9 @@
 
 #include <string.h>
 
-// The first value may be attached, as in "--np=4" and "-n4". Moves `arguments` past the option.
-static status parse_option(struct command_line *line, char ***arguments)
+// The first value may be attached, as in "--np=4" and "-n4". Moves `arguments` past the option. `where` is
+// its line in a file, or NULL.
+static status parse_option(struct command_line *line, char ***arguments, const char *where)
 {
     char *typed = *(*arguments)++, *name = typed + 1 + (typed[1] == '-');
     size_t length = strcspn(name, "=0123456789");
@@ -15,7 +16,8 @@ static status parse_option(struct command_line *line, char ***arguments)
     if (!option || (name[length] && option->value_count == 0))
         return option_unknown(typed, name);
 
-    SCOPED char *bare = format_string("%.*s", (int)(name + length - typed), typed);
+    SCOPED char *bare =
+        format_string("%s%s%.*s", where ? where : "", where ? ": " : "", (int)(name + length - typed), typed);
     char *values[2] = {name[length] ? name + length + (name[length] == '=') : NULL, NULL};
     for (int i = values[0] != NULL; i < option->value_count; i++) {
         if (i == 1 && option_is_complete(option, values[0]))
@@ -73,9 +75,7 @@ static status read_settings_line(void *line, char *text, const char *where)
     for (char **word = words.items; word && *word;) {
         if (!settings_option(*word))
             return fail(MPI_ERR_ARG, "%s: expected -x or --mca, and not \"%.100s\"", where, *word);
-        status result = parse_option(line, &word);
-        if (result)
-            return fail(MPI_ERR_ARG, "%s: %s", where, status_message(result));
+        TRY(parse_option(line, &word, where));
     }
     return OK;
 }
@@ -113,7 +113,7 @@ static status add_program_line(void *words, char *text, const char *where)
 static status parse_options(struct command_line *line, char ***arguments)
 {
     while (**arguments && ***arguments == '-' && strcmp(**arguments, "--") != 0)
-        TRY(parse_option(line, arguments));
+        TRY(parse_option(line, arguments, NULL));
     const char *path = line->program_file;
     if (!path)
         return OK;

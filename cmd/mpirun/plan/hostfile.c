@@ -27,18 +27,31 @@ static char *split_name(char *name)
     return rest;
 }
 
-status hosts_read_names(struct plan *plan, struct host_list *list, const char *names)
+static struct host_spec *add_spec(struct host_specs *specs, const char *prefix, const char *name, int slots,
+                                  const char *where)
+{
+    specs->items = room_for_one_more(specs->items, specs->count, sizeof *specs->items);
+    specs->items[specs->count] =
+        (struct host_spec){format_string("%s%s", prefix, name), duplicate_string(where), .slots = slots};
+    return &specs->items[specs->count++];
+}
+
+// ^ or !^ excludes the rest of the list.
+status hostfile_parse_names(struct host_specs *specs, const char *names, const char *where)
 {
     SCOPED_STRINGS items = text_split(names, ", \t\n");
     if (items.count == 0)
-        return fail(MPI_ERR_ARG, "--host: no host is named");
+        return fail(MPI_ERR_ARG, "%s: no host is named", where);
+    bool excludes = false;
     for (int i = 0; i < items.count; i++) {
-        char *name = items.items[i];
+        size_t signs = text_after(items.items[i], "!^") ? 2 : *items.items[i] == '^';
+        char *name = items.items[i] + signs;
+        excludes |= signs > 0;
         const char *count = split_name(name);
-        int slots = count ? 0 : 1;
+        int slots = !count && *name != '+';
         if (count && !text_is_among(count, "[*] auto"))
-            TRY(parse_count(count, 1, &slots, "slots", "--host"));
-        TRY(hosts_add(plan, list, name, slots, "--host"));
+            TRY(parse_count(count, 1, &slots, "slots", where));
+        add_spec(specs, excludes ? "^" : "", name, slots, where);
     }
     return OK;
 }
@@ -85,10 +98,35 @@ static status read_field(struct host_line *host, char *field, const char *where)
     return OK;
 }
 
+// "rank 3=node1 slot=0:2-3". The rank stays in max_slots until the lines are sorted.
+static status read_rank_line(void *specs, char *line, const char *where)
+{
+    close_up(line, "=:;,");
+    const char *keyword = strsep(&line, " "), *number = strsep(&line, "="), *name = strsep(&line, " ");
+    const char *slot_keyword = strsep(&line, "=");
+    int rank = 0;
+    if (strcasecmp(keyword, "rank") != 0 || !name || !text_to_int(number, 0, RANKS_MAX - 1, &rank) ||
+        (slot_keyword && (!line || !*line || !text_is_among(slot_keyword, "slot slots"))) ||
+        text_is_among(name, "^* +e*"))
+        return fail(MPI_ERR_ARG, "%s: expected \"rank N=HOST slot=CORES\"", where);
+    struct host_spec *spec = add_spec(specs, "", name, 1, where);
+    spec->max_slots = rank;
+    spec->cpus = duplicate_string(line ? line : "*");
+    return OK;
+}
+
 static status read_host_line(void *context, char *line, const char *where)
 {
-    const struct reading *reading = context;
+    struct host_specs *specs = context;
     close_up(line, "=:");
+    // A rankfile may stand in for a hostfile, with a slot for each line.
+    if (text_is_among(line, "rank[[:blank:]][0-9]*=*")) {
+        TRY(read_rank_line(specs, line, where));
+        struct host_spec *spec = &specs->items[specs->count - 1];
+        free(spec->cpus);
+        *spec = (struct host_spec){spec->name, spec->where, .slots = 1};
+        return OK;
+    }
     char *name = strsep(&line, " ");
     const char *after_colon = split_name(name);
     SCOPED char *rest = format_string("%s %s", after_colon ? after_colon : "", line ? line : "");
@@ -101,56 +139,35 @@ static status read_host_line(void *context, char *line, const char *where)
     if (host.slots == 0)
         return OK;
 
-    SCOPED char *login = host.user ? format_string("%s@%s", host.user, name) : duplicate_string(name);
+    SCOPED char *user = host.user && *name != '^' ? format_string("%s@", host.user) : duplicate_string("");
     int slots = (int)larger(host.slots < 0 ? host.max_slots : host.slots, 0);
-    TRY(hosts_add(reading->plan, reading->list, login, slots, where));
-    int *max_slots = &reading->plan->hosts[reading->list->entries[reading->list->count - 1].host].max_slots;
-    *max_slots = (int)smaller(*max_slots + larger(host.max_slots, 0), RANKS_MAX);
+    add_spec(specs, user, name, slots, where)->max_slots = (int)larger(host.max_slots, 0);
     return OK;
 }
 
-status hosts_read_file(struct plan *plan, struct host_list *list, const char *path)
+status hostfile_parse(struct host_specs *specs, const char *path)
 {
-    int before = list->count;
-    TRY(text_read_lines(path, read_host_line, &(struct reading){plan, list}));
-    return list->count > before ? OK : fail(MPI_ERR_ARG, "the hostfile %s names no host with a slot", path);
-}
-
-// "rank 3=node1 slot=0:2-3"
-static status read_rank_line(void *context, char *line, const char *where)
-{
-    const struct reading *reading = context;
-    struct host_list *list = reading->list;
-    close_up(line, "=:;,");
-    const char *keyword = strsep(&line, " "), *number = strsep(&line, "="), *name = strsep(&line, " ");
-    const char *slot_keyword = strsep(&line, "=");
-    int rank = 0;
-    if (strcasecmp(keyword, "rank") != 0 || !name || !text_to_int(number, 0, RANKS_MAX - 1, &rank) ||
-        (slot_keyword && (!line || !*line || !text_is_among(slot_keyword, "slot slots"))))
-        return fail(MPI_ERR_ARG, "%s: expected \"rank N=HOST slot=CORES\"", where);
-    TRY(hosts_add(reading->plan, list, name, 1, where));
-    list->entries[list->count - 1].slots = rank; // until the entries are sorted
-    list->entries[list->count - 1].cpus = duplicate_string(line ? line : "*");
-    return OK;
+    TRY(text_read_lines_with_c_comments(path, read_host_line, specs));
+    return specs->count ? OK : fail(MPI_ERR_ARG, "the hostfile %s names no host with a slot", path);
 }
 
 static int by_rank(const void *a, const void *b)
 {
-    return ((const struct host_entry *)a)->slots - ((const struct host_entry *)b)->slots;
+    return ((const struct host_spec *)a)->max_slots - ((const struct host_spec *)b)->max_slots;
 }
 
-status hosts_read_rankfile(struct plan *plan, struct host_list *list, const char *path)
+status hostfile_parse_ranks(struct host_specs *specs, const char *path)
 {
-    TRY(text_read_lines(path, read_rank_line, &(struct reading){plan, list}));
-    if (list->count == 0)
+    TRY(text_read_lines_with_c_comments(path, read_rank_line, specs));
+    if (specs->count == 0)
         return fail(MPI_ERR_ARG, "the rankfile %s names no rank", path);
-    qsort(list->entries, (size_t)list->count, sizeof *list->entries, by_rank);
-    for (int rank = 0; rank < list->count; rank++) {
-        int named = list->entries[rank].slots;
+    qsort(specs->items, (size_t)specs->count, sizeof *specs->items, by_rank);
+    for (int rank = 0; rank < specs->count; rank++) {
+        int named = specs->items[rank].max_slots;
         if (named != rank)
             return fail(MPI_ERR_ARG, "the rankfile %s %s rank %d", path, named < rank ? "repeats" : "lacks",
                         (int)smaller(named, rank));
-        list->entries[rank].slots = 1;
+        specs->items[rank].max_slots = 0;
     }
     return OK;
 }

@@ -2,6 +2,7 @@
 // order in which they were named.
 #pragma once
 
+#include "mpirun/plan/host_names.h"
 #include "mpirun/plan/plan.h"
 
 enum { RANKS_MAX = 1 << 24, HOSTS_MAX = 1 << 20 };
@@ -15,7 +16,7 @@ struct host_list {
     int count;
 };
 
-// Where the lines of a file of hosts go.
+// Where the hosts that are being read go.
 struct reading {
     struct plan *plan;
     struct host_list *list;
@@ -28,29 +29,53 @@ struct app_request {
     struct host_list hosts;
 };
 
+// ---- hosts.c: a plan's hosts
+
 // From `low` to RANKS_MAX. The failure starts with `where`, and names the `things` that are counted.
 status parse_count(const char *text, int low, int *count, const char *things, const char *where);
 
 // `name` may start with "user@". `slots` is 0 for one on each core; a host that is named again adds up.
-status hosts_add(struct plan *plan, struct host_list *list, const char *name, int slots, const char *where);
+status hosts_add(const struct reading *to, const char *name, int slots, const char *where);
 
-void hosts_add_local(struct plan *plan, struct host_list *list);
+// NULL if the plan has no such host. With `any_domain`, the two names may differ by a domain.
+struct plan_host *hosts_find(const struct plan *plan, const char *name, bool any_domain);
 
-// Whether they are the same, or one is the other without its domain.
-bool host_names_agree(const char *a, const char *b);
-
-// "a,b:4", where a name alone is one slot, and "+n2" is the third host of those already known.
-status hosts_read_names(struct plan *plan, struct host_list *list, const char *names);
-
-status hosts_read_file(struct plan *plan, struct host_list *list, const char *path);
-
-// Gives one entry for each rank, in rank order.
-status hosts_read_rankfile(struct plan *plan, struct host_list *list, const char *path);
+// ---- allocation.c: the batch job's hosts
 
 enum scheduler scheduler_in_use(void);
 
-// Outside a batch job it adds nothing.
-status hosts_read_allocation(struct plan *plan, struct host_list *list);
+// Whether the settings let that batch system's own command start the daemons.
+bool scheduler_may_launch(enum scheduler scheduler);
 
-// What plan.needs_shapes says.
+status allocation_read(const struct reading *to);
+
+// Finds the host that the user means by a name or an address, and fails if it is outside the allocation.
+// Gives NULL where there is no allocation to keep to.
+status allocation_find(const char *name, const char *where, const struct plan_host **found);
+
+// ---- hostfile.c: the syntax of lists, hostfiles and rankfiles
+
+// Hosts as they were written. A name may also be relative (+n2, +e:3), or an exclusion (^name).
+struct host_specs {
+    struct host_spec {
+        char *name, *where;
+        int slots, max_slots; // 0: not given
+        char *cpus;           // from a rankfile
+    } * items;
+    int count;
+};
+
+// "a,b:4", where a name alone is one slot.
+status hostfile_parse_names(struct host_specs *specs, const char *names, const char *where);
+status hostfile_parse(struct host_specs *specs, const char *path);
+
+// Gives one for each rank, in rank order.
+status hostfile_parse_ranks(struct host_specs *specs, const char *path);
+
+// ---- host_list.c: each program's hosts
+
+// `rankfile` may be NULL.
+status hosts_choose(struct plan *plan, const char *rankfile);
+
+// What plan.needs_shapes says. It is in map.c.
 bool plan_depends_on_other_hosts(const struct plan *plan);

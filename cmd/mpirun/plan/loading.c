@@ -8,44 +8,75 @@
 
 #define HOOK "/lib" LOADER_FILE
 
-// The dynamic linker passes over a longer entry without a word.
+// The dynamic linker silently skips a longer entry.
 enum { AUDIT_ENTRY_MAX = 254 };
 
-static char *loading_variable(const char *inherited)
+// Each item goes first in a list, so that an option of the user's, which comes later, wins.
+static const struct list_item {
+    const char *variable, *separator; // no separator: the item is the whole value
+    const char *item;
+    bool is_under_prefix, is_for_shell;
+} list_items[] = {
+    {"LD_AUDIT", ":", HOOK, .is_under_prefix = true},
+    {"GLIBC_TUNABLES", ":", .item = LOADER_TLS_TUNABLE LOADER_TLS_USUAL},
+    // Under LD_AUDIT, the cleanup that Valgrind asks of glibc frees memory that malloc never gave.
+    {"VALGRIND_OPTS", " ", .item = "--run-libc-freeres=no"},
+    {"PATH", ":", "/bin", true, true},
+    {"PKG_CONFIG_PATH", ":", "/lib/pkgconfig", true, true},
+    {"MPI_HOME", "", "", true, true},
+    {LOADER_USE_VARIABLE, "", "1", false, true},
+};
+
+// Also another installation's hook, and a reserve that the hook has enlarged.
+static bool is_ours(const char *piece, const char *item)
+{
+    return strcmp(piece, item) == 0 || strstr(piece, HOOK) ||
+           (text_after(piece, LOADER_TLS_TUNABLE "0x") && strlen(piece) == strlen(item));
+}
+
+static void change(struct strings *environment, const struct list_item *list, bool undo)
+{
+    SCOPED char *item = format_string("%s%s", list->is_under_prefix ? install_prefix() : "", list->item);
+    const char *old = environment_get(environment, list->variable);
+    SCOPED char *copy = duplicate_string(old ? old : "");
+    SCOPED_STRINGS pieces = {0};
+    if (!undo)
+        words_add(&pieces, "%s", item);
+    // Only one copy is ours to remove: the prefix may be /usr, which PATH had before.
+    bool removed = false;
+    for (char *rest = *copy ? copy : NULL, *piece; (piece = strsep(&rest, list->separator));) {
+        if (!removed && is_ours(piece, item) && (undo || !list->is_for_shell || piece == copy))
+            removed = true;
+        else if (undo || *list->separator)
+            words_add(&pieces, "%s", piece);
+    }
+    SCOPED char *value = words_join(&pieces, *list->separator, NULL);
+    environment_put(environment, "%s=%s", list->variable, value);
+}
+
+static void check_prefix(void)
 {
     const char *prefix = install_prefix();
     if (strchr(prefix, ':') || strlen(prefix) + strlen(HOOK) > AUDIT_ENTRY_MAX)
         die("Dunlin is in %s: move it to a path with no colon and at most %zu characters", prefix,
             AUDIT_ENTRY_MAX - strlen(HOOK));
-
-    char *variable = format_string("LD_AUDIT=%s" HOOK, prefix);
-    SCOPED_STRINGS others = text_split(inherited ? inherited : "", ":");
-    for (int i = 0; i < others.count; i++) {
-        if (strstr(others.items[i], HOOK))
-            continue;
-        SCOPED char *shorter = variable;
-        variable = format_string("%s:%s", shorter, others.items[i]);
-    }
-    return variable;
-}
-
-// What the user set comes later, and so wins.
-static void put_first(struct strings *environment, const char *name, const char *ours, const char *separator)
-{
-    const char *theirs = environment_get(environment, name);
-    if (!theirs || !*theirs)
-        environment_put(environment, "%s=%s", name, ours);
-    else if (!strstr(theirs, ours))
-        environment_put(environment, "%s=%s%s%s", name, ours, separator, theirs);
 }
 
 void loading_prepare(struct strings *environment)
 {
-    SCOPED char *audit = loading_variable(environment_get(environment, "LD_AUDIT"));
-    environment_put(environment, "%s", audit);
-    const char *tunables = environment_get(environment, "GLIBC_TUNABLES");
-    if (!tunables || !strstr(tunables, LOADER_TLS_TUNABLE))
-        put_first(environment, "GLIBC_TUNABLES", LOADER_TLS_TUNABLE LOADER_TLS_USUAL, ":");
-    // Under LD_AUDIT, the tidying that Valgrind asks of glibc frees memory that malloc never gave.
-    put_first(environment, "VALGRIND_OPTS", "--run-libc-freeres=no", " ");
+    check_prefix();
+    for (size_t i = 0; i < LENGTH(list_items); i++)
+        if (!list_items[i].is_for_shell)
+            change(environment, &list_items[i], false);
+}
+
+struct strings loading_change_shell(struct strings *environment, bool undo)
+{
+    check_prefix();
+    struct strings names = {0};
+    for (size_t i = 0; i < LENGTH(list_items); i++) {
+        change(environment, &list_items[i], undo);
+        words_add(&names, "%s", list_items[i].variable);
+    }
+    return names;
 }

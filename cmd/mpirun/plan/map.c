@@ -8,7 +8,7 @@
 // One of a program's hosts.
 struct share {
     int host;
-    int room;  // how many more ranks it takes in this round of dealing
+    int room;  // how many more ranks it takes in this pass
     int turn;  // how many it takes before the next host's turn
     int count; // how many it has been given
 };
@@ -18,23 +18,28 @@ struct shares {
     int count;
 };
 
+static bool forbids_oversubscription(const struct placement *placement)
+{
+    return placement->oversubscription == OVERSUBSCRIBE_NO;
+}
+
 static bool counts_parts(const struct placement *placement)
 {
     return placement->map_by > LEVEL_NODE &&
            (placement->per_object || placement->span || placement->rank_by == RANK_BY_SPAN);
 }
 
-// A lone host takes all the ranks that were asked for, whatever it is like.
+// A single host takes all the ranks that were asked for, whatever its hardware.
 static bool depends_on_shape(const struct plan *plan, const struct plan_host *host)
 {
     const struct placement *placement = &plan->placement;
     if (placement->sequential)
         return false;
-    bool has_choice = plan->host_count > 1 || placement->no_oversubscribe;
+    bool has_choice = plan->host_count > 1 || forbids_oversubscription(placement);
     for (int i = 0; i < plan->app_count; i++)
         has_choice |= plan->apps[i].request->rank_count == 0;
     if (placement->per_object || placement->per_host)
-        return counts_parts(placement) || (placement->no_oversubscribe && !host->slots);
+        return counts_parts(placement) || (forbids_oversubscription(placement) && !host->slots);
     return has_choice && (!host->slots || counts_parts(placement));
 }
 
@@ -64,6 +69,8 @@ static int slots_of(const struct plan *plan, const struct plan_host *host)
     int cpus = host->shape.count[cpu_level(&plan->placement)];
     if (host->slots)
         return host->slots;
+    if (plan->slot_level && host->shape.count[plan->slot_level])
+        return host->shape.count[plan->slot_level];
     return (int)larger((cpus ? cpus : allowed_cpu_count()) / larger(plan->placement.cpus_per_rank, 1), 1);
 }
 
@@ -85,7 +92,7 @@ static int64_t quota_of(const struct plan *plan, const struct plan_host *host)
 // The most ranks that a host may hold.
 static int limit_of(const struct plan *plan, const struct plan_host *host)
 {
-    if (plan->placement.no_oversubscribe)
+    if (forbids_oversubscription(&plan->placement))
         return slots_of(plan, host);
     return host->max_slots ? (int)larger(host->max_slots, host->slots) : RANKS_MAX;
 }
@@ -97,9 +104,9 @@ static void add_rank(struct plan *plan, int app, int host, char *cpus)
     plan->hosts[host].rank_count++;
 }
 
-// Goes round the hosts until `wanted` ranks are dealt or none has room, and returns how many remain.
-// With a plan, the ranks are also numbered as they are dealt.
-static int deal(const struct shares *shares, int wanted, struct plan *plan, int app)
+// Assigns `wanted` ranks round-robin until no host has room, and returns how many remain. With a plan, the
+// ranks are also numbered in that order.
+static int assign_round_robin(const struct shares *shares, int wanted, struct plan *plan, int app)
 {
     for (int before = -1; wanted && wanted != before;) {
         before = wanted;
@@ -130,22 +137,22 @@ static status count_ranks(const struct plan *plan, const struct shares *shares, 
         return fail(MPI_ERR_ARG, "a job has at most %d ranks", RANKS_MAX);
     if (!wanted && !room)
         return fail(MPI_ERR_ARG, "no slot is left for a program that has no -n");
-    int left = deal(shares, wanted ? wanted : (int)room, NULL, 0);
+    int left = assign_round_robin(shares, wanted ? wanted : (int)room, NULL, 0);
     if (left && (placement->per_object || placement->per_host))
         return fail(MPI_ERR_ARG, "%d ranks were asked for, and %d on each %s makes room for only %d", wanted,
                     placement->per_object ? placement->per_object : placement->per_host,
                     level_name(placement->per_object ? placement->map_by : LEVEL_NODE), (int)room);
 
-    // What the slots do not hold is spread evenly.
+    // Ranks beyond the slots are spread evenly.
     for (struct share *share = shares->of; share < shares->of + shares->count; share++) {
         const struct plan_host *host = &plan->hosts[share->host];
         share->room = limit_of(plan, host) - host->rank_count - share->count;
         share->turn = 1;
     }
-    left = deal(shares, left, NULL, 0);
+    left = assign_round_robin(shares, left, NULL, 0);
     if (left)
         return fail(MPI_ERR_ARG, "%d ranks were asked for, and %s allows only %d", wanted,
-                    placement->no_oversubscribe ? "NOOVERSUBSCRIBE" : "max_slots", wanted - left);
+                    forbids_oversubscription(placement) ? "NOOVERSUBSCRIBE" : "max_slots", wanted - left);
     return OK;
 }
 
@@ -158,7 +165,7 @@ static void number_ranks(struct plan *plan, const struct shares *shares, int app
                       : plan->placement.rank_by == RANK_BY_SPAN ? parts_of(plan, &plan->hosts[share->host])
                                                                 : RANKS_MAX;
     }
-    deal(shares, total, plan, app);
+    assign_round_robin(shares, total, plan, app);
 }
 
 static bool is_left_out(const struct plan *plan, int host)
@@ -249,5 +256,6 @@ status plan_map(struct plan *plan)
         slots += larger(slots_of(plan, host), host->rank_count);
     if (!plan->universe_size)
         plan->universe_size = (int)smaller(slots, RANKS_MAX);
+    environment_add_job_address(plan);
     return OK;
 }

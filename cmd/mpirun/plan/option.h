@@ -25,6 +25,9 @@ struct option {
 status option_read_settings(const struct use *use);
 status option_name_program_file(const struct use *use);
 
+// Open MPI 5's words for --output, --display and --runtime-options. Defaults yield to what is already set.
+status keywords_apply(struct launch_options *options, const char *text, const char *where, bool are_defaults);
+
 // NULL if there is none of that name.
 const struct option *option_find(const char *name, size_t length);
 

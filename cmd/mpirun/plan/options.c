@@ -1,6 +1,7 @@
 #include "mpirun/plan/options.h"
 
 #include "base/memory.h"
+#include "base/parameters.h"
 #include "base/settings.h"
 #include "mpirun/plan/option.h"
 #include "mpirun/plan/placement.h"
@@ -44,7 +45,7 @@ static status print_help(const struct use *use UNUSED)
 
 static status print_version(const struct use *use UNUSED)
 {
-    puts("mpirun (Dunlin) " DUNLIN_VERSION);
+    puts("mpirun (Dunlin) " DUNLIN_VERSION ", compatible with Open MPI " COMPATIBLE_OPENMPI_VERSION);
     exit(0);
 }
 
@@ -165,10 +166,7 @@ static status set_rankfile(const struct use *use)
 // An option's value, or what an older option stands for, such as "ppr:2:package" for --npersocket 2.
 static char *policy_of(const struct use *use)
 {
-    const char *text = use->option->text ? use->option->text : "#";
-    int before = (int)strcspn(text, "#");
-    return text[before] ? format_string("%.*s%s%s", before, text, use->values[0], text + before + 1)
-                        : duplicate_string(text);
+    return parameter_expand(use->option->text ? use->option->text : "#", use->values[0]);
 }
 
 static status set_mapping(const struct use *use)
@@ -298,46 +296,38 @@ static status set_launcher(const struct use *use)
     if (!text_is_among(use->values[0], "ssh rsh fork slurm srun pbs pbsdsh lsf blaunch sge qrsh"))
         return fail(MPI_ERR_ARG, "%s: \"%.100s\" is none of ssh, rsh, fork, slurm, pbs, lsf and sge",
                     use->name, use->values[0]);
-    if (text_is_among(use->values[0], "ssh rsh") && !setting_find("remote_shell")->source)
-        return settings_set("remote_shell", use->values[0], use->name);
+    if (text_is_among(use->values[0], "rsh") && !use->line->remote_shell_given)
+        TRY(settings_set("remote_shell", "rsh", use->name));
+    return text_is_among(use->values[0], "ssh rsh") ? settings_set("force_remote_shell", "1", use->name) : OK;
+}
+
+static status set_remote_shell(const struct use *use)
+{
+    use->line->remote_shell_given = true;
+    return set_setting(use);
+}
+
+static status set_resource_manager(const struct use *use)
+{
+    return text_is_among(use->values[0], "user") ? settings_set("ras", "none", use->name) : OK;
+}
+
+// The PMIx library reads these itself.
+static status set_pmix_parameter(const struct use *use)
+{
+    words_add(&use->line->job_variables, "PMIX_MCA_%s=%s", use->values[0], use->values[1]);
     return OK;
 }
 
-// Open MPI 5 gathers older options as the words of --output, --display and --runtime-options.
+static status set_subjob(const struct use *use)
+{
+    use->line->is_subjob = true;
+    return OK;
+}
+
 static status set_keywords(const struct use *use)
 {
-    struct launch_options *options = &use->plan->options;
-    SCOPED_STRINGS words = text_split(use->values[0], ",:");
-    bool only_to_files = false;
-    for (char **word = words.items; word && *word; word++) {
-        if (text_is_among(*word, "tag tag-*"))
-            options->tag_output = true;
-        else if (text_is_among(*word, "rank"))
-            TRY(label_lines(use));
-        else if (text_is_among(*word, "timestamp"))
-            options->timestamp_output = true;
-        else if (text_is_among(*word, "merge merge-stderr-to-stdout"))
-            options->merge_stderr = true;
-        else if (text_is_among(*word, "dir=?* directory=?* file=?* filename=?*"))
-            options->output_filename = duplicate_string(strchr(*word, '=') + 1);
-        else if (text_is_among(*word, "map map-devel alloc allocation"))
-            options->display_map = true;
-        else if (text_is_among(*word, "bind binding bindings"))
-            options->report_bindings = true;
-        else if (text_is_among(*word, "donotlaunch"))
-            options->dry_run = true;
-        else if (text_is_among(*word, "timeout=*"))
-            TRY(text_parse_int(strchr(*word, '=') + 1, 0, INT32_MAX, &options->timeout_seconds, use->name));
-        else if (text_is_among(*word, "nocopy"))
-            only_to_files = true;
-        else if (text_is_among(*word, "raw"))
-            TRY(settings_set("stream_buffering", "0", use->name));
-        else if (!text_is_among(*word, "copy fwd-environment"))
-            return fail(MPI_ERR_ARG, "%s: Dunlin has no \"%.100s\"", use->name, *word);
-    }
-    if (only_to_files && options->output_filename)
-        options->output_filename = format_string("%s:nocopy", options->output_filename);
-    return OK;
+    return keywords_apply(&use->plan->options, use->values[0], use->name, false);
 }
 
 #define FIELD(member) .field = offsetof(struct plan, member)
@@ -359,7 +349,7 @@ static const struct option options[] = {
     {"usize", 1, set_universe_size, FIELD(universe_size)},
     {"app configfile", 1, .apply = option_name_program_file},
 
-    {"map-by", 1, .apply = set_mapping},
+    {"map-by mapby", 1, .apply = set_mapping},
     {"N npernode", 1, set_count, FIELD(placement.per_host)},
     {"pernode", 0, set_mapping, .text = "ppr:1:node"},
     {"npersocket", 1, set_mapping, .text = "ppr:#:package"},
@@ -373,8 +363,8 @@ static const struct option options[] = {
     {"oversubscribe", 0, set_mapping, .text = ":oversubscribe"},
     {"nooversubscribe no-oversubscribe", 0, set_mapping, .text = ":nooversubscribe"},
     {"nolocal no-local skip-launch-node", 0, set_mapping, .text = ":nolocal"},
-    {"rank-by", 1, .apply = set_ranking},
-    {"bind-to", 1, .apply = set_binding},
+    {"rank-by rankby", 1, .apply = set_ranking},
+    {"bind-to bindto", 1, .apply = set_binding},
     {"bind-to-core", 0, set_binding, .text = "core"},
     {"bind-to-socket", 0, set_binding, .text = "package"},
     {"bind-to-none", 0, set_binding, .text = "none"},
@@ -386,7 +376,7 @@ static const struct option options[] = {
     {"genv", 2, .apply = add_variable_with_value},
     {"envlist", 1, .apply = keep_only_variables},
     {"genvlist", 1, .apply = keep_only_variables},
-    {"genvall envall", 0, set_true, FIELD(options.inherit_environment)},
+    {"genvall envall fwd-environment", 0, set_true, FIELD(options.inherit_environment)},
     {"genvnone envnone", 0, set_false, FIELD(options.inherit_environment)},
     {"wdir wd", 1, .apply = set_directory},
     {"gwdir", 1, .apply = set_jobs_directory},
@@ -402,9 +392,15 @@ static const struct option options[] = {
     {"initial-errhandler", 1, set_setting, .text = "initial_errhandler"},
     {"memory-alloc-kinds mpi-memory-alloc-kinds", 1, set_setting, .text = "memory_alloc_kinds"},
     {"iface", 1, set_setting, .text = "btl_tcp_if_include"},
-    {"launcher-exec bootstrap-exec", 1, set_setting, .text = "remote_shell"},
+    {"launcher-exec bootstrap-exec", 1, set_remote_shell, .text = "remote_shell"},
     {"launcher-exec-args bootstrap-exec-args", 1, set_setting, .text = "remote_shell_args"},
     {"launcher bootstrap", 1, .apply = set_launcher},
+    {"rmk", 1, .apply = set_resource_manager},
+    {"launch-agent", 1, set_setting, .text = "launch_agent"},
+    {"exec-agent", 1, set_setting, .text = "exec_agent"},
+    {"forward-signals", 1, set_setting, .text = "ess_base_forward_signals"},
+    {"pmixmca gpmixmca", 2, .apply = set_pmix_parameter},
+    {"subjob", 0, .apply = set_subjob},
     {"prefix", 1, set_text, FIELD(options.prefix)},
 
     {"tag-output", 0, set_true, FIELD(options.tag_output)},
@@ -419,18 +415,19 @@ static const struct option options[] = {
     {"stream-buffering", 1, set_setting, .text = "stream_buffering"},
     {"stdin s", 1, .apply = set_stdin},
     {"timeout", 1, .apply = set_timeout},
-    {"v verbose debug-daemons", 0, set_true, FIELD(options.verbose)},
+    {"v verbose debug-daemons debug-daemons-file", 0, set_true, FIELD(options.verbose)},
     {"q quiet", 0, set_true, FIELD(options.quiet)},
     {"report-bindings", 0, set_true, FIELD(options.report_bindings)},
     {"display-map display-devel-map display-allocation print-rank-map", 0, set_true,
      FIELD(options.display_map)},
+    {"display-devel-allocation display-diffable-map display-topo", 0, set_true, FIELD(options.display_map)},
     {"do-not-launch", 0, set_true, FIELD(options.dry_run)},
 
     {"allow-run-as-root noprefix report-state-on-timeout get-stack-traces disable-x", 0, .apply = NULL},
     {"disable-recovery do-not-resolve disable-hostname-propagation ordered-output", 0, .apply = NULL},
-    {"rmk demux tmpdir ompi-server topolib localhost", 1, .apply = NULL},
+    {"personality demux tmpdir ompi-server topolib localhost", 1, .apply = NULL},
     {"leave-session-attached hetero-nodes novm enable-x print-all-exitcodes", 0, .apply = NULL},
-    {"pmixmca gpmixmca", 2, .apply = NULL},
+    {"show-progress no-aggregate-help fwd-mpirun-port use-regexp", 0, .apply = NULL},
 };
 
 // Letter case matters: -n is not -N.

@@ -4,12 +4,16 @@
 #include "base/text.h"
 #include "mpirun/plan/hosts.h"
 
+// The Open MPI whose command line and environment Dunlin says that it is compatible with.
+#define COMPATIBLE_OPENMPI_VERSION "4.1.4"
+
 struct command_line {
     struct plan *plan;
     char *rankfile;
     char *directory, *search_path; // for the programs that have none of their own
     char *program_file;            // of --app, until it is read
-    bool mapping_given, ranking_given, binding_given;
+    bool mapping_given, ranking_given, binding_given, remote_shell_given;
+    bool is_subjob; // a spawned job or the doctor's, which the settings for placement are not meant for
     struct strings job_variables; // NAME=VALUE for every program
     struct strings app_variables; // for the program being read
     struct strings program_words; // from that file

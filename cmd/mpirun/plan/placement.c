@@ -3,6 +3,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "mpirun/plan/hosts.h"
+#include "mpirun/plan/ranges.h"
+#include "mpirun/words.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -61,10 +63,14 @@ static status parse_mapping_modifier(struct placement *placement, const char *wo
 {
     if (text_is_among(word, "pe=*"))
         return parse_count(word + strlen("pe="), 1, &placement->cpus_per_rank, "cores", where);
+    if (text_is_among(word, "ppn=*")) {
+        placement->whole_entries = true;
+        return parse_count(word + strlen("ppn="), 1, &placement->per_host, "ranks", where);
+    }
     if (text_is_among(word, "span"))
         placement->span = true;
     else if (text_is_among(word, "oversubscribe nooversubscribe"))
-        placement->no_oversubscribe = text_is_among(word, "no*");
+        placement->oversubscription = text_is_among(word, "no*") ? OVERSUBSCRIBE_NO : OVERSUBSCRIBE_YES;
     else if (text_is_among(word, "hwtcpus corecpus"))
         placement->hwthreads_are_cpus = text_is_among(word, "hwtcpus");
     else if (text_is_among(word, "nolocal"))
@@ -162,6 +168,16 @@ static status parse_rank_cpus(struct placement *placement, const char *list, con
     return OK;
 }
 
+static status parse_one_cpu_each(struct placement *placement, const char *list, const char *where)
+{
+    SCOPED char *in_brackets = format_string("[%s]", list);
+    SCOPED_STRINGS cpus = {0};
+    if (!ranges_expand(&cpus, in_brackets))
+        return fail(MPI_ERR_ARG, "%s: expected a list of CPUs such as 0-3,8", where);
+    SCOPED char *expanded = words_join(&cpus, ',', NULL);
+    return parse_rank_cpus(placement, expanded, "+,", where);
+}
+
 status placement_parse_pinning(struct placement *placement, const char *text, const char *where)
 {
     if (text_is_among(text, "list:*"))
@@ -176,6 +192,8 @@ status placement_parse_binding(struct placement *placement, const char *text, co
 {
     if (text_is_among(text, "user:*"))
         return parse_rank_cpus(placement, text + strlen("user:"), "+,", where);
+    if (text_is_among(text, "cpus:*"))
+        return parse_one_cpu_each(placement, text + strlen("cpus:"), where);
     SCOPED_STRINGS words = text_split(text, ":,");
     if (words.count == 0)
         return fail(MPI_ERR_ARG, "%s needs a value, such as core or none", where);
@@ -193,10 +211,24 @@ status placement_parse_binding(struct placement *placement, const char *text, co
             placement->describe = true;
         else if (text_is_among(word, "ordered"))
             placement->ordered = true;
-        else if (!text_is_among(word, "overload overload-allowed no-overload if-supported 1"))
+        else if (!text_is_among(word, "overload overload-allowed no-overload if-supported compact 1"))
             return unknown_modifier(word, "OVERLOAD-ALLOWED, IF-SUPPORTED and REPORT", where);
     }
     return OK;
+}
+
+status placement_parse_slots(const char *text, int *slots, int32_t *level, const char *where)
+{
+    if (isdigit((unsigned char)*text))
+        return parse_count(text, 1, slots, "slots", where);
+    if (text_is_among(text, "none")) {
+        *slots = 1;
+        return OK;
+    }
+    SCOPED char *singular = duplicate_string(text);
+    if (text_is_among(text, "*s"))
+        singular[strlen(singular) - 1] = '\0';
+    return parse_level(singular, LEVEL_PACKAGE, level, where);
 }
 
 void placement_complete(struct placement *placement)

@@ -13,6 +13,9 @@ status placement_parse_cpu_list(struct placement *placement, const char *text, c
 // The value of Intel MPI's -cpu-bind.
 status placement_parse_pinning(struct placement *placement, const char *text, const char *where);
 
+// The setting default_slots: a number, or a level such as "packages".
+status placement_parse_slots(const char *text, int *slots, int32_t *level, const char *where);
+
 // Fills in the default mapping and ranking, which depend on the rest.
 void placement_complete(struct placement *placement);
 

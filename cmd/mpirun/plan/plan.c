@@ -2,22 +2,13 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/settings.h"
-#include "mpirun/plan/options.h"
+#include "mpirun/plan/option.h"
 #include "mpirun/plan/placement.h"
 #include "mpirun/words.h"
 
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
-
-static status read_timeout(struct launch_options *options)
-{
-    const char *text = getenv("MPIEXEC_TIMEOUT");
-    if (text && *text && !text_to_int(text, -1, INT32_MAX, &options->timeout_seconds))
-        return fail(MPI_ERR_ARG, "MPIEXEC_TIMEOUT: \"%.100s\" is not a whole number of seconds", text);
-    options->timeout_seconds = (int)larger(options->timeout_seconds, 0);
-    return OK;
-}
 
 static const char *source_of(const char *setting)
 {
@@ -26,7 +17,7 @@ static const char *source_of(const char *setting)
 
 char *const hydras_hostfile_variables[] = {"HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE", NULL};
 
-// It stands for -f, where nothing else names the hosts.
+// Hydra's variable acts like -f, where nothing else names the hosts.
 static void take_hydras_hostfile(const struct command_line *line)
 {
     struct app_request *first = line->plan->apps->request;
@@ -34,27 +25,67 @@ static void take_hydras_hostfile(const struct command_line *line)
     for (char *const *name = hydras_hostfile_variables; *name && (!path || !*path); name++)
         path = getenv(*name);
     if (path && *path && !first->host_names && !first->hostfile && !line->rankfile && !scheduler_in_use() &&
-        !*settings.hostfile) {
+        !*settings.hostfile && !*settings.hosts) {
         first->hostfile = path;
         line->plan->placement.whole_entries = true;
     }
 }
 
+// A setting is the default for its option, unless the site has fixed it. `option` is NULL if that is not
+// given.
+static bool setting_applies(const char *name, const char *option)
+{
+    const struct setting *setting = setting_find(name);
+    if (setting->is_fixed && option)
+        setting_warn_of_override(setting, option);
+    return setting->source && *setting->text && (!option || setting->is_fixed);
+}
+
+static status take_mapping_settings(struct command_line *line)
+{
+    struct placement *placement = &line->plan->placement;
+    const char *given = line->mapping_given ? "--map-by" : placement->per_host ? "-N" : NULL;
+    if (line->rankfile)
+        given = "--rankfile";
+    if (setting_applies("map_by", given)) {
+        placement->map_by = placement->per_object = 0;
+        placement->sequential = placement->span = false;
+        line->rankfile = NULL;
+        struct placement typed = *placement;
+        TRY(placement_parse_mapping(placement, settings.map_by, &line->rankfile, source_of("map_by")));
+        if (typed.cpus_per_rank && !setting_find("map_by")->is_fixed)
+            placement->cpus_per_rank = typed.cpus_per_rank;
+        if (typed.oversubscription && !setting_find("map_by")->is_fixed)
+            placement->oversubscription = typed.oversubscription;
+    }
+    placement->sequential |=
+        !given && settings.rmaps.count == 1 && name_list_includes(&settings.rmaps, "seq");
+    if (setting_applies("ranks_per_host", placement->per_host || placement->per_object ? given : NULL))
+        placement->per_host = (int32_t)settings.ranks_per_host;
+    if (setting_applies("cpus_per_rank", placement->cpus_per_rank ? "PE=N" : NULL))
+        placement->cpus_per_rank = (int32_t)settings.cpus_per_rank;
+    int32_t oversubscription = settings.oversubscribe ? OVERSUBSCRIBE_YES : OVERSUBSCRIBE_NO;
+    if (placement->oversubscription != oversubscription &&
+        setting_applies("oversubscribe", placement->oversubscription ? "--oversubscribe" : NULL))
+        placement->oversubscription = oversubscription;
+    placement->no_local |= settings.no_local;
+    if (setting_applies("rank_by", line->ranking_given ? "--rank-by" : NULL))
+        TRY(placement_parse_ranking(placement, settings.rank_by, source_of("rank_by")));
+    if (setting_applies("bind_to", line->binding_given ? "--bind-to" : NULL))
+        TRY(placement_parse_binding(placement, settings.bind_to, source_of("bind_to")));
+    return OK;
+}
+
 static status complete_placement(struct command_line *line)
 {
     struct placement *placement = &line->plan->placement;
-    bool mapping_is_open = !line->mapping_given && !placement->per_host;
-    if (*settings.map_by && mapping_is_open)
-        TRY(placement_parse_mapping(placement, settings.map_by, &line->rankfile, source_of("map_by")));
-    if (*settings.rank_by && !line->ranking_given)
-        TRY(placement_parse_ranking(placement, settings.rank_by, source_of("rank_by")));
-    if (*settings.bind_to && !line->binding_given)
-        TRY(placement_parse_binding(placement, settings.bind_to, source_of("bind_to")));
+    if (!line->is_subjob)
+        TRY(take_mapping_settings(line));
+    if (setting_applies("cpu_list", *placement->cpu_list ? "--cpu-set" : NULL))
+        TRY(placement_parse_cpu_list(placement, settings.cpu_list, source_of("cpu_list")));
     placement->hwthreads_are_cpus |= settings.hwthreads_as_cpus;
-    placement->sequential |=
-        mapping_is_open && settings.rmaps.count == 1 && name_list_includes(&settings.rmaps, "seq");
 
-    // Beside one of Open MPI's ways to choose hosts, Hydra's options only name them.
+    // With one of Open MPI's mapping policies, Hydra's options only name the hosts.
     if (line->rankfile || placement->map_by == LEVEL_NODE || placement->span || placement->per_object)
         placement->whole_entries = false;
     placement->sequential |= line->rankfile || placement->whole_entries;
@@ -62,71 +93,41 @@ static status complete_placement(struct command_line *line)
     return OK;
 }
 
-static void complete_options(struct plan *plan)
+static status complete_options(struct command_line *line)
 {
+    struct plan *plan = line->plan;
     struct launch_options *options = &plan->options;
+    static const char *const keyword_settings[] = {"output", "display", "runtime_options"};
+    for (size_t i = 0; i < LENGTH(keyword_settings) && !line->is_subjob; i++) {
+        const struct setting *setting = setting_find(keyword_settings[i]);
+        TRY(keywords_apply(options, setting->text, setting->source, true));
+    }
+    if (options->timeout_seconds < 0 || setting_find("timeout")->is_fixed)
+        options->timeout_seconds = (int)settings.timeout;
+    options->tag_output |= settings.tag_output;
+    options->timestamp_output |= settings.timestamp_output;
+    options->merge_stderr |= settings.merge_stderr;
     options->display_map |= settings.explain || options->dry_run;
     options->report_bindings |= settings.report_bindings || plan->placement.describe || options->display_map;
     plan->placement.describe = options->report_bindings;
-}
-
-// "+n2" counts among the hosts that would have been used otherwise.
-static bool is_relative(const struct app_request *request)
-{
-    return request->host_names && strchr(request->host_names, '+');
-}
-
-static status read_default_hosts(struct plan *plan, struct host_list *list)
-{
-    TRY(hosts_read_allocation(plan, list));
-    if (list->count == 0 && *settings.hostfile)
-        TRY(hosts_read_file(plan, list, settings.hostfile));
-    if (list->count == 0)
-        hosts_add_local(plan, list);
     return OK;
 }
 
-// A list of names is used as it stands, with its own slots, also beside a hostfile.
-static status read_own_hosts(struct plan *plan, struct app_request *request)
+static status complete_hosts(struct command_line *line)
 {
-    if (!request->host_names)
-        return hosts_read_file(plan, &request->hosts, request->hostfile);
-    if (is_relative(request) && plan->host_count == 0) {
-        struct host_list known = {0};
-        TRY(request->hostfile ? hosts_read_file(plan, &known, request->hostfile)
-                              : read_default_hosts(plan, &known));
-        free(known.entries);
-    }
-    return hosts_read_names(plan, &request->hosts, request->host_names);
-}
-
-static bool shares_hosts(const struct app_request *request, const struct app_request *earlier)
-{
-    if (request->host_names)
-        return false;
-    if (!request->hostfile)
-        return true;
-    return !earlier->host_names && earlier->hostfile && strcmp(request->hostfile, earlier->hostfile) == 0;
-}
-
-// A program with no hosts of its own has the first program's.
-static status read_hosts(struct plan *plan, const char *rankfile)
-{
-    struct app_request *first = plan->apps[0].request;
-    plan->scheduler = scheduler_in_use();
-    if (first->host_names || first->hostfile)
-        TRY(read_own_hosts(plan, first));
-    else if (!rankfile || plan->scheduler)
-        TRY(read_default_hosts(plan, &first->hosts));
-    if (rankfile) {
-        first->hosts.count = 0;
-        TRY(hosts_read_rankfile(plan, &first->hosts, rankfile));
-    }
-    for (const struct plan_app *app = plan->apps + 1; app < plan->apps + plan->app_count; app++) {
-        if (rankfile || shares_hosts(app->request, first))
-            app->request->hosts = first->hosts;
-        else
-            TRY(read_own_hosts(plan, app->request));
+    struct plan *plan = line->plan;
+    enum scheduler scheduler = scheduler_in_use();
+    plan->scheduler = scheduler_may_launch(scheduler) ? scheduler : SCHEDULER_NONE;
+    TRY(hosts_choose(plan, line->rankfile));
+    int slots = 0;
+    if (*settings.default_slots)
+        TRY(placement_parse_slots(settings.default_slots, &slots, &plan->slot_level,
+                                  source_of("default_slots")));
+    for (struct plan_host *host = plan->hosts; host < plan->hosts + plan->host_count; host++) {
+        if (!host->slots || (settings.ignore_slots && !line->is_subjob))
+            host->slots = slots;
+        if (settings.launch_own_host && scheduler && !plan->placement.no_local)
+            host->is_local = false;
     }
     return OK;
 }
@@ -150,7 +151,7 @@ static status complete_folders(struct plan_app *app, const struct command_line *
 
 static status complete_apps(struct command_line *line)
 {
-    SCOPED_STRINGS listed = text_split(settings.environment, ";");
+    SCOPED_STRINGS listed = text_split(settings.environment, settings.environment_separator);
     SCOPED_STRINGS from_setting = {0};
     for (int i = 0; i < listed.count; i++)
         TRY(options_add_variable(&from_setting, listed.items[i], source_of("environment")));
@@ -174,14 +175,17 @@ status plan_read(struct plan *plan, char **argv)
     // Its strings stay in use for as long as the plan does.
     static struct command_line line;
     line = (struct command_line){.plan = plan};
-    *plan = (struct plan){.began = clock_now(), .options.inherit_environment = true};
-    TRY(settings_load_afresh());
-    TRY(read_timeout(&plan->options));
+    *plan =
+        (struct plan){.began = clock_now(), .options = {.inherit_environment = true, .timeout_seconds = -1}};
+    settings_defer();
     TRY(options_parse(&line, argv + 1));
+    TRY(settings_load_afresh(line.is_subjob));
+    if (!line.is_subjob)
+        TRY(settings_check_refusals());
     take_hydras_hostfile(&line);
     TRY(complete_placement(&line));
-    complete_options(plan);
-    TRY(read_hosts(plan, line.rankfile));
+    TRY(complete_options(&line));
+    TRY(complete_hosts(&line));
     TRY(complete_apps(&line));
     plan->needs_shapes = !plan->options.dry_run && plan_depends_on_other_hosts(plan);
     return OK;

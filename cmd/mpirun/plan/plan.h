@@ -1,5 +1,5 @@
 // What a command line asks for: which programs run, on which hosts, with what environment and on which cores.
-// Nothing here starts a process, opens a socket or looks up a host name.
+// Nothing here starts a process or reaches another host. Names are looked up only to tell two hosts apart.
 //
 // mpirun calls plan_read and then plan_map. Each daemon calls bindings_compute, and loading_prepare of
 // loading.h.
@@ -29,16 +29,19 @@ enum level {
 
 enum ranking { RANK_BY_DEFAULT, RANK_BY_SLOT, RANK_BY_NODE, RANK_BY_FILL, RANK_BY_OBJECT, RANK_BY_SPAN };
 
+enum oversubscription { OVERSUBSCRIBE_DEFAULT, OVERSUBSCRIBE_YES, OVERSUBSCRIBE_NO };
+
 // The rules for placing ranks. It holds no pointers, so it can go to the daemons as bytes.
 struct placement {
-    int32_t map_by, bind_to; // enum level
-    int32_t rank_by;         // enum ranking
-    int32_t per_object;      // N of ppr:N:object, or 0
-    int32_t cpus_per_rank;   // N of :PE=N, or 0
-    int32_t per_host;        // N of -N or -ppn, or 0
-    bool sequential;         // ranks follow the hosts in the order written: one for each entry,
-    bool whole_entries;      // or as in Hydra, as many as the entry has slots
-    bool span, hwthreads_are_cpus, no_oversubscribe, no_local;
+    int32_t map_by, bind_to;  // enum level
+    int32_t rank_by;          // enum ranking
+    int32_t per_object;       // N of ppr:N:object, or 0
+    int32_t cpus_per_rank;    // N of :PE=N, or 0
+    int32_t per_host;         // N of -N or -ppn, or 0
+    int32_t oversubscription; // enum oversubscription
+    bool sequential;          // ranks follow the hosts in the order written: one for each entry,
+    bool whole_entries;       // or as in Hydra, as many as the entry has slots
+    bool span, hwthreads_are_cpus, no_local;
     bool describe;        // fill in the bindings' descriptions
     bool ordered;         // a host's ranks take the cores of `cpu_list`, one each, in the order written
     char cpu_list[256];   // --cpu-set, or empty
@@ -107,7 +110,8 @@ struct plan {
     struct plan_rank *ranks; // from plan_map
     int app_count, host_count, rank_count;
     int universe_size;        // from plan_map
-    enum scheduler scheduler; // whose allocation mpirun runs in
+    enum scheduler scheduler; // whose command may start the daemons
+    int32_t slot_level;       // enum level: what a host with no slots given has one slot for; 0: a core
     int64_t began;            // by clock_now
     struct placement placement;
     struct launch_options options;
@@ -150,5 +154,11 @@ status bindings_compute(struct bindings *bindings, const struct placement *place
                         char *const *rankfile_cpus);
 void bindings_free(struct bindings *bindings, int rank_count);
 
+// A rank's CPUs, divided among the ranks that have the same ones. At least 1.
+int bindings_cpu_share(const struct bindings *bindings, int rank_count, int local_rank);
+
 // Whether "NAME=VALUE" of mpirun's environment belongs to its host or login, and so stays off other hosts.
 bool environment_is_host_bound(const char *entry);
+
+// Tells the ranks where rank 0 is, as Open MPI does. plan_map calls it.
+void environment_add_job_address(struct plan *plan);

@@ -63,7 +63,7 @@ static bool is_installed(const char *command)
 static status add_users_words(struct strings *command, const char *text)
 {
     if (!words_add_expanded(command, text))
-        return fail(MPI_ERR_ARG, "cannot split the remote shell's words, %s; check their quotes", text);
+        return fail(MPI_ERR_ARG, "cannot split %s into words; check its quotes", text);
     return OK;
 }
 
@@ -118,6 +118,22 @@ static status add_nodefile_host(const struct agent *agent, struct strings *comma
     return OK;
 }
 
+// Open MPI's setting ends in the name of its own daemon, whose place Dunlin's takes.
+status agent_add_launch_agent(const struct agent *agent, struct strings *command)
+{
+    SCOPED char *text = duplicate_string(settings.launch_agent);
+    char *last = strrchr(text, ' ') ? strrchr(text, ' ') : text;
+    if (text_is_among(last + (*last == ' '), "[op]rted */[op]rted"))
+        *last = '\0';
+    if (strstr(text, "orted ") || strstr(text, "prted "))
+        return fail(MPI_ERR_ARG, "launch_agent gives options to Open MPI's daemon, which Dunlin's lacks");
+    if (agent->has_no_shell)
+        return add_users_words(command, text);
+    if (*text)
+        words_add(command, "%s", text);
+    return OK;
+}
+
 status agent_begin_command(const struct agent *agent, const struct setup *setup, int first, int count,
                            struct strings *command)
 {
@@ -126,6 +142,9 @@ status agent_begin_command(const struct agent *agent, const struct setup *setup,
     SCOPED char *program = find_batch_command(agent);
     words_add(command, "%s", program ? program : agent->name);
     words_add_expanded(command, agent->options);
+    // Slurm itself puts --external-launcher there, which would undo the order of the hosts.
+    if (agent->scheduler == SCHEDULER_SLURM && strcmp(settings.srun_args, "--external-launcher") != 0)
+        TRY(add_users_words(command, settings.srun_args));
     if (agent->hosts == BY_NODEFILE_NAME || agent->hosts == BY_NODEFILE_LINE)
         return add_nodefile_host(agent, command, setup->names[first]);
     SCOPED char *list = words_join(&(struct strings){setup->names + first, count}, ',', NULL);

@@ -19,6 +19,9 @@ const struct agent *agent_choose(const struct setup *setup);
 status agent_begin_command(const struct agent *agent, const struct setup *setup, int first, int count,
                            struct strings *command);
 
+// Adds the words of the setting launch_agent. Where the other host has a shell, that expands them.
+status agent_add_launch_agent(const struct agent *agent, struct strings *command);
+
 // Adds a word so that it reaches the program as it is.
 void agent_add_word(const struct agent *agent, struct strings *command, const char *word);
 

@@ -100,6 +100,7 @@ static status build_command(struct strings *command, int host)
 {
     bool starts_all = agent->hosts == ALL_AT_ONCE;
     TRY(agent_begin_command(agent, setup, host, starts_all ? branch_count : 1, command));
+    TRY(agent_add_launch_agent(agent, command));
     SCOPED char *program = format_string("%s/bin/mpirun", setup->prefix);
     agent_add_word(agent, command, program);
     proxy_add_arguments(command, host, starts_all);

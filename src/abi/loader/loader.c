@@ -1,8 +1,8 @@
 // The library that LD_AUDIT names. When the dynamic linker looks for an MPI library of which Dunlin has a
 // copy, it gives that copy's path instead, which beats an RPATH and a dlopen by full path.
 //
-// Every process under mpirun loads this, in a namespace of its own. It uses no C library, since a second
-// copy of that would cost more than the rest of a short job's start.
+// Every process under mpirun, or in a shell after `dunlin use`, loads this in a namespace of its own. It uses
+// no C library, since a second copy of that would cost more than the rest of a short job's start.
 #include "abi/loader/loader.h"
 
 #include <fcntl.h>
@@ -19,7 +19,10 @@ static char answer[PATH_MAX];
 static char *folder_end; // `answer` always starts with this library's folder
 
 static char **start_arguments, **start_environment;
-static char *usual_reserve; // its digits in the environment, while the program is being loaded
+
+enum { RESERVE_DIGITS = sizeof LOADER_TLS_USUAL - sizeof "0x" };
+static char *reserve_digits; // in the environment; NULL once the program can no longer be restarted
+static unsigned long reserve_bytes, static_tls_bytes;
 
 static long system_call(long number, long first, long second, long third, long fourth)
 {
@@ -47,6 +50,12 @@ static const char *after(const char *text, const char *prefix)
         if (*text++ != *prefix++)
             return NULL;
     return text;
+}
+
+static bool equal(const char *a, const char *b)
+{
+    const char *rest = after(a, b);
+    return rest && !*rest;
 }
 
 static char *append(char *to, const char *from, const char *end)
@@ -105,23 +114,107 @@ static const char *real_path(const char *path)
     return target;
 }
 
-// The thread and leak sanitizers need more thread-local storage than every program should pay for. No code of
-// the program has run yet, so it can start again with more.
-static void restart_with_larger_reserve(void)
+// ---- Static thread-local storage
+
+static const char hexadecimal[] = "0123456789abcdef";
+
+// The last value of a tunable counts. One that is not written as ours is the user's, and stays.
+static void take_reserve(char *tunables)
 {
-    for (size_t i = 0; LOADER_TLS_SANITIZER[i]; i++)
-        usual_reserve[i] = LOADER_TLS_SANITIZER[i];
-    usual_reserve = NULL;
+    for (char *at = tunables; at && *at; at++) {
+        if (!after(at, LOADER_TLS_TUNABLE))
+            continue;
+        char *digits = (char *)after(at, LOADER_TLS_TUNABLE "0x"), *end = digits;
+        for (reserve_bytes = 0; end && *end && *end != ':'; end++)
+            reserve_bytes =
+                16 * reserve_bytes + (unsigned long)(*end <= '9' ? *end - '0' : (*end | 0x20) - 'a' + 10);
+        reserve_digits = digits && end - digits == RESERVE_DIGITS ? digits : NULL;
+    }
+}
+
+static bool needs_static_tls(const struct link_map *library)
+{
+    for (const ElfW(Dyn) *entry = library->l_ld; entry && entry->d_tag != DT_NULL; entry++)
+        if ((entry->d_tag == DT_FLAGS && entry->d_un.d_val & DF_STATIC_TLS))
+            return true;
+    // On aarch64 the linker does not set that flag.
+    const char *file = file_name(library->l_name);
+    return after(file, "libtsan.so") || after(file, "liblsan.so");
+}
+
+static unsigned long tls_bytes_of(const char *path)
+{
+    static struct {
+        ElfW(Ehdr) file;
+        ElfW(Phdr) segments[24];
+    } start;
+    long file = system_call(SYS_openat, AT_FDCWD, (long)path, O_RDONLY | O_CLOEXEC, 0);
+    if (file < 0)
+        return 0;
+    long bytes = system_call(SYS_read, file, (long)&start, sizeof start, 0);
+    system_call(SYS_close, file, 0, 0, 0);
+    if (bytes != sizeof start || start.file.e_phoff != sizeof start.file)
+        return 0;
+    for (size_t i = 0; i < start.file.e_phnum && i < sizeof start.segments / sizeof *start.segments; i++)
+        if (start.segments[i].p_type == PT_TLS)
+            return start.segments[i].p_memsz + start.segments[i].p_align;
+    return 0;
+}
+
+// No code of the program has run yet, so it can start again.
+static void restart_with_reserve(unsigned long bytes)
+{
+    if (bytes >> 4 * RESERVE_DIGITS)
+        return;
+    for (int i = RESERVE_DIGITS - 1; i >= 0; i--, bytes /= 16)
+        reserve_digits[i] = hexadecimal[bytes % 16];
+    reserve_digits = NULL;
     system_call(SYS_execve, (long)real_path("/proc/self/exe"), (long)start_arguments, (long)start_environment,
                 0);
 }
 
-static void take_reserve(const char *tunables)
+EXPORTED unsigned la_objopen(struct link_map *library, Lmid_t namespace, uintptr_t *cookie)
 {
-    for (const char *at = tunables; at && *at; at++)
-        if (after(at, LOADER_TLS_TUNABLE LOADER_TLS_USUAL))
-            usual_reserve = (char *)after(at, LOADER_TLS_TUNABLE);
+    (void)namespace, (void)cookie;
+    if (!reserve_digits || after(file_name(library->l_name), "libc.so") || !needs_static_tls(library))
+        return 0;
+    static_tls_bytes += tls_bytes_of(library->l_name);
+    if (static_tls_bytes > reserve_bytes)
+        restart_with_reserve(static_tls_bytes + reserve_bytes);
+    return 0;
 }
+
+// The first time that all libraries are in place is before any of their constructors runs.
+EXPORTED void la_activity(uintptr_t *cookie, unsigned flag)
+{
+    (void)cookie;
+    if (flag == LA_ACT_CONSISTENT)
+        reserve_digits = NULL;
+}
+
+// ---- Other MPIs' own commands
+
+// Scripts such as cafrun name another mpirun by its full path. That would pass the hook on to only some
+// hosts, and the job's ranks would then wait for each other in two different MPIs.
+static void replace_launcher(const char *command)
+{
+    if (!after(command, "mpi") && !equal(command, "orterun") && !equal(command, "prterun"))
+        return;
+    const char *file = file_name(real_path("/proc/self/exe"));
+    if (!equal(file, "orterun") && !equal(file, "prte") && !equal(file, "mpiexec.hydra"))
+        return;
+    append(folder_end, "../bin/mpirun", NULL);
+    system_call(SYS_execve, (long)answer, (long)start_arguments, (long)start_environment, 0);
+}
+
+// These describe their own library, and read its internals.
+static bool is_mpi_tool(const char *command)
+{
+    return after(command, "ompi_info") || after(command, "oshmem_info") || after(command, "mpichversion") ||
+           after(command, "mpivars") || after(command, "impi_info");
+}
+
+// ---- The dynamic linker's calls
 
 static void take_folder(const char *list)
 {
@@ -133,24 +226,34 @@ static void take_folder(const char *list)
     }
 }
 
+// As in "ld.so ./program", where /proc/self/exe is not the program. The auxiliary vector follows the
+// environment.
+static bool is_run_by_linker(char **environment_end)
+{
+    const ElfW(auxv_t) *entry = (const void *)(environment_end + 1);
+    while (entry->a_type != AT_NULL && entry->a_type != AT_BASE)
+        entry++;
+    return entry->a_type == AT_BASE && entry->a_un.a_val == 0;
+}
+
 // The dynamic linker passes main's arguments to constructors.
 __attribute__((constructor)) static void read_environment(int argc, char **argv, char **environment)
 {
-    (void)argc;
     start_arguments = argv;
     start_environment = environment;
+    bool replaces_launchers = false;
     for (; *environment; environment++) {
         take_folder(after(*environment, "LD_AUDIT="));
-        take_reserve(after(*environment, "GLIBC_TUNABLES="));
+        take_reserve((char *)after(*environment, "GLIBC_TUNABLES="));
+        replaces_launchers |= equal(*environment, LOADER_USE_VARIABLE "=1");
     }
-}
-
-// The first time that all libraries are in place is before any of their constructors runs.
-EXPORTED void la_activity(uintptr_t *cookie, unsigned flag)
-{
-    (void)cookie;
-    if (flag == LA_ACT_CONSISTENT)
-        usual_reserve = NULL;
+    if (is_run_by_linker(environment))
+        reserve_digits = NULL;
+    const char *command = argc ? file_name(argv[0]) : "";
+    if (is_mpi_tool(command))
+        folder_end = NULL;
+    if (folder_end && replaces_launchers)
+        replace_launcher(command);
 }
 
 EXPORTED unsigned la_version(unsigned version)
@@ -162,8 +265,6 @@ EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
 {
     (void)cookie, (void)flag;
     const char *file = file_name(name);
-    if (usual_reserve && (after(file, "libtsan.so") || after(file, "liblsan.so")))
-        restart_with_larger_reserve();
     if (!folder_end || !after(file, "libmpi"))
         return (char *)name;
     // A name with no version, such as "libmpi.so", says nothing of the ABI, but the file behind it does.

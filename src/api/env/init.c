@@ -128,8 +128,12 @@ status api_init_thread(UNUSED int *argc, UNUSED char ***argv, int required, int 
 
 status api_init(int *argc, char ***argv)
 {
-    int provided;
-    return api_init_thread(argc, argv, MPI_THREAD_SINGLE, &provided);
+    TRY(settings_load());
+    int required = MPI_THREAD_SINGLE, provided;
+    for (size_t i = 0; i < LENGTH(thread_levels); i++)
+        if (strcasecmp(thread_levels[i].name + strlen("MPI_THREAD_"), settings.thread_level) == 0)
+            required = thread_levels[i].level;
+    return api_init_thread(argc, argv, required, &provided);
 }
 
 // A rank keeps serving its peers until all of them have sent everything.
