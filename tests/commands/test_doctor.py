@@ -133,7 +133,7 @@ def test_each_bad_host_is_found_and_the_others_are_still_measured(doctor, hosts)
 def test_limits_and_odd_hosts_are_warned_of(doctor, hosts, tmp_path):
     hosts.shell("node3", f"ip link set eth0 mtu 1400; mount -t tmpfs tmpfs {tmp_path}")
     (tmp_path / "work").mkdir()
-    login = "node2) ulimit -n 60; ulimit -S -s 1024 ;;"
+    login = "node2) ulimit -n 60; ulimit -s 1024 ;;"
     done = doctor("-H", "node1,node2,node3", login=login, cwd=tmp_path / "work")
     assert done.returncode == 0
     assert hosts_with(done, "open files") == hosts_with(done, "stack") == ["node2"]
