@@ -26,13 +26,14 @@ declare -A libraries_of=([standard]="@standard_libraries@" [openmpi]="@openmpi_l
 read -ra libraries <<<"${libraries_of[$abi]}"
 compile_flags=("-I$home/include")
 
-# The library learns from gfortran's recorded flags whether they changed the default kinds. Others record none.
+# The library learns from the flags that gfortran records whether they changed any kinds. CMake calls gfortran f95.
+# Other compilers record none, and link-time optimisation drops them.
 if [[ $language == FC ]]; then
     [[ " $*" =~ .*\ -(fc|f90|f77)=([^ ]+) ]] && override=${BASH_REMATCH[2]}
-    if [[ $override == *gfortran* ]]; then
+    if [[ $override =~ gfortran|f(77|95)$ && " $*" != *" -flto"* ]]; then
         compile_flags+=(-frecord-gcc-switches)
-    elif [[ " $*" =~ \ (-fdefault-(integer|real)-[0-9]+) && $DUNLIN_FORTRAN_CHECK_FLAGS != 0 ]]; then
-        echo "${self##*/}: ${BASH_REMATCH[1]} widens types but not their MPI datatypes." \
+    elif [[ " $*" =~ \ (-f(default-(integer|real)|integer-4|real-[48])-[^ ]+) && $DUNLIN_FORTRAN_CHECK_FLAGS != 0 ]]; then
+        echo "${self##*/}: ${BASH_REMATCH[1]} changes the size of types but not of their MPI datatypes." \
             "If the program allows for that, set DUNLIN_FORTRAN_CHECK_FLAGS=0" >&2
         exit 1
     fi

@@ -59,10 +59,11 @@ endif()
 
 add_names(mpifort_dunlin 1 ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} mpi_abi standard/fortran_names.c)
 
+# -w, because flang warns that the predefined callbacks have an interface in one module and none in the other.
 function(add_modules library abi include)
     add_custom_command(
         OUTPUT modules_${abi}.o
-        COMMAND ${FORTRAN_COMPILER} -O2 -fPIC -c ${generated}/${abi}/modules.f90 -J ${include} -o modules_${abi}.o
+        COMMAND ${FORTRAN_COMPILER} -O2 -fPIC -w -c ${generated}/${abi}/modules.f90 -J ${include} -o modules_${abi}.o
         DEPENDS ${generated}/${abi}/modules.f90
         COMMENT "Compiling the Fortran modules (${abi})")
     target_sources(${library} PRIVATE modules_${abi}.o)

@@ -1,4 +1,4 @@
-! The calls whose arrays of handles, indices or addresses are converted on their way to a C function.
+! The calls whose arrays of handles, indices, addresses or characters are converted on their way to a C function.
 program arrays
   use mpi
   implicit none
@@ -11,6 +11,7 @@ program arrays
   call types_by_neighbour
   call member_types
   call some_requests
+  call strings
   call MPI_Finalize(e)
 
 contains
@@ -35,10 +36,13 @@ contains
   end subroutine
 
   subroutine member_types
-    integer :: pair, integers(3), types(2)
+    integer :: pair, extent, integers(3), types(2)
     integer(MPI_ADDRESS_KIND) :: addresses(2)
     call MPI_Type_create_struct(2, [1, 3], [0_MPI_ADDRESS_KIND, 8_MPI_ADDRESS_KIND], [MPI_REAL8, MPI_INTEGER], pair, e)
     call MPI_Type_get_contents(pair, 3, 2, 2, integers, addresses, types, e)
+    call MPI_Type_struct(2, [1, 3], [0, 8], types, pair, e)
+    call MPI_Type_extent(pair, extent, e)
+    if (extent /= 24) error stop 'the addresses of MPI-1, which are default integers'
     if (any(integers /= [2, 1, 3]) .or. any(types /= [MPI_REAL8, MPI_INTEGER])) error stop 'contents'
   end subroutine
 
@@ -50,5 +54,18 @@ contains
     call MPI_Waitsome(3, requests, done, indices, statuses, e)
     if (done /= 1 .or. indices(1) /= 3 .or. statuses(MPI_TAG, 1) /= 9) error stop 'waitsome'
     if (any(requests /= MPI_REQUEST_NULL)) error stop 'finished requests'
+  end subroutine
+
+  subroutine strings
+    integer :: info, length
+    character(8) :: text
+    logical :: found
+    call MPI_Info_create(info, e)
+    call MPI_Info_set(info, 'colour', 'crimson', e)
+    length = 3
+    call MPI_Info_get_string(info, 'colour', length, text, found, e)
+    if (.not. found .or. text /= 'cri' .or. length /= 7) error stop 'a value that is cut short'
+    call MPI_Info_get_nthkey(info, 0, text, e)
+    if (text /= 'colour') error stop 'key'
   end subroutine
 end program

@@ -26,9 +26,10 @@ def test_sentinels_work_with_other_underscores(compile_fortran, mpirun, abi, int
     mpirun("-n", 2, compile_fortran("sentinels.F90", interface, flag, *LOOSE, abi=abi, peer=True))
 
 
-@pytest.mark.parametrize("flag", ["-fpack-derived", "-fno-align-commons"])
-def test_sentinels_work_with_other_layouts(compile_fortran, mpirun, interface, flag):
-    mpirun("-n", 2, compile_fortran("sentinels.F90", interface, flag, *LOOSE))
+def test_sentinels_work_with_packed_layouts(compile_fortran, mpirun, abi, interface):
+    mpirun(
+        "-n", 2, compile_fortran("sentinels.F90", interface, "-fpack-derived", "-fno-align-commons", *LOOSE, abi=abi)
+    )
 
 
 def test_a_library_may_have_other_underscores_than_its_program(wrapper, mpirun, tmp_path):
@@ -100,6 +101,24 @@ def test_mpif_h_shows_widened_types_without_the_wrapper(build, wrapper, mpirun, 
     flags += [CLASSIC[0], "-fdefault-real-8", "-s", f"-I{build.path('include')}"]
     run("gfortran", HERE / source, *flags, *link, "-o", tmp_path / "program")
     assert "but not MPI_REAL." in refusal(mpirun, tmp_path / "program")
+
+
+def test_cmake_passes_on_what_shows_the_flags(wrapper, mpirun, tmp_path):
+    source, *flags = kinds("real", "MPI_REAL")
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.20)\nproject(user Fortran)\nfind_package(MPI REQUIRED)\n"
+        f"add_executable(program {HERE / source})\ntarget_link_libraries(program MPI::MPI_Fortran)\n"
+        f"target_compile_options(program PRIVATE -fdefault-real-8 {CLASSIC[1]} {' '.join(flags)})\n"
+    )
+    run("cmake", "-GNinja", f"-DMPI_Fortran_COMPILER={wrapper('mpifort')[0]}", ".", cwd=tmp_path)
+    run("ninja", cwd=tmp_path)
+    assert "but not MPI_REAL." in refusal(mpirun, tmp_path / "program")
+
+
+def test_the_wrapper_refuses_a_flag_that_would_not_be_recorded(wrapper):
+    command = [*wrapper("mpifort"), "-flto", "-fdefault-real-8", "--show"]
+    assert "-fdefault-real-8 changes the size" in run(*command, check=False).stderr
+    run(*command, env={"DUNLIN_FORTRAN_CHECK_FLAGS": "0"})
 
 
 @pytest.mark.parametrize("flag", ["-freal-4-real-8", "-freal-8-real-4", "-finteger-4-integer-8"])

@@ -180,6 +180,12 @@ def comparisons(patterns: List[Tuple[str, str]]) -> Names:
     return [(pattern.format(word), target) for pattern, target in pairs for word in words]
 
 
+def standard_module_names() -> Names:
+    """The modules' code defines those of the compiler that built it. These serve the other's programs."""
+    stems = ("__dunlin_mpi_types_MOD_mpi_{}", "_QMdunlin_mpi_typesPmpi_{}")
+    return comparisons([(f"{stem}_equal", f"{stem}_unequal") for stem in stems])
+
+
 def sizeof_specifics() -> List[Tuple[str, str, int, int]]:
     """The name, type, rank and bytes of each."""
     ranks = list(enumerate(["scalar", *(f"r{rank}" for rank in range(1, 16))]))
@@ -235,7 +241,8 @@ def libraries() -> Dict[str, str]:
     """The source of each, by its path."""
     return {
         "standard/fortran_names.c": source(
-            classic_routes("standard") + f08_routes("standard"), classic_names("standard") + f08_names("standard")
+            classic_routes("standard") + f08_routes("standard"),
+            classic_names("standard") + f08_names("standard") + standard_module_names(),
         ),
         "openmpi/fortran_names.c": source(classic_routes("openmpi"), classic_names("openmpi")),
         "openmpi/module_names.c": source([], openmpi_module_names()),
