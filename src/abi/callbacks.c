@@ -6,6 +6,16 @@
 // The standard ABI's MPI_COMM_DUP_FN and its kin. In the other ABIs they are real functions.
 enum { DUP_FUNCTION = 1 };
 
+THREAD_LOCAL const struct other_callback *other_callbacks;
+
+user_function choose_invoke(user_function function, user_function c_invoke)
+{
+    for (const struct other_callback *other = other_callbacks; other && other->invoke; other++)
+        if (other->function == function && other->c_invoke == c_invoke)
+            return other->invoke;
+    return c_invoke;
+}
+
 static handle c_handle(const void *object)
 {
     return (handle)handle_of(IN_C, ((const struct object *)object)->kind, object);

@@ -37,6 +37,17 @@ DECLARE_INVOKE(error, invoke_c_session_error);
     DEFINE_ERROR_INVOKE(prefix##_file_error, OBJECT_FILE)                                                    \
     DEFINE_ERROR_INVOKE(prefix##_session_error, OBJECT_SESSION)
 
+// A Fortran call may reach a C binding through a profiling tool. Meanwhile this lists its procedures, which
+// need another `invoke` than C's. The list ends with a NULL `invoke`.
+struct other_callback {
+    user_function function, c_invoke, invoke;
+};
+INTERNAL THREAD_LOCAL const struct other_callback *other_callbacks;
+
+user_function choose_invoke(user_function function, user_function c_invoke);
+#define CHOOSE_INVOKE(function, c_invoke)                                                                    \
+    (__typeof__(&(c_invoke)))choose_invoke(function, (user_function)(c_invoke))
+
 // The program may have freed the object that a callback is about. These keep its handle usable meanwhile.
 static inline void hold_handle(void *object)
 {

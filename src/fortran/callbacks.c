@@ -4,7 +4,7 @@
 
 typedef void seven_arguments(void *, void *, void *, void *, void *, void *, void *);
 
-// Every argument is an address, and the caller clears away those that a procedure does not take.
+// Every argument is an address, and the calling convention lets a procedure ignore the extra ones.
 static void run(user_function function, void *const arguments[7])
 {
     struct call outer = callback_begin();
@@ -26,7 +26,7 @@ status invoke_fortran_copy(user_function function, struct object *owner, struct 
     int owner_handle = fortran_handle(owner), key = fortran_handle(keyval), flag = 0, code = 0;
     intptr_t old = attribute_to_fortran(value), new = 0;
     RUN(function, &owner_handle, &key, &extra_state, &old, &new, &flag, &code);
-    // A pointer that C stored stays one if it is copied unchanged.
+    // An attribute that C stored as a pointer keeps that form if the procedure copies it unchanged.
     *copy = new == old ? *value : (struct attribute_value){.form = ATTRIBUTE_ADDRESS, .address = new};
     *keep = flag;
     return status_from_abi(code);
@@ -117,8 +117,8 @@ status invoke_fortran_extent(user_function function, struct datatype *type, int6
     return status_from_abi(code);
 }
 
-// It is recognised by its address, so it has its Fortran names here and is not forwarded. A program may have
-// a different address for each name.
+// MPI_CONVERSION_FN_NULL is recognised by its address, so it is defined here and has no stub. A program that
+// is not position-independent has a different address for each of its names.
 static void convert_nothing(void)
 {
 }

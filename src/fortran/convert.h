@@ -43,7 +43,7 @@ static inline int *errcodes_from_fortran(void *codes)
     return IS_SENTINEL(codes, errcodes_ignore) ? NULL : codes;
 }
 
-// Programs mix the two up, so either serves for both.
+// Programs confuse MPI_STATUS_IGNORE with MPI_STATUSES_IGNORE, so either is accepted.
 static inline struct abi_status *status_from_fortran(void *given)
 {
     return IS_SENTINEL(given, status_ignore) || IS_SENTINEL(given, statuses_ignore) ? NULL : given;

@@ -55,8 +55,8 @@ def tool_for_all_calls(build, tmp_path_factory):
     [
         ("fixed_form.f", "MPI_Waitany"),
         ("classic.f90", "MPI_Comm_spawn_multiple"),
-        ("modern.f90 shared_attributes.c", "MPI_Buffer_detach"),
-        ("arrays.f90", "MPI_Ialltoallw"),
+        ("modern.f90 shared_attributes.c", "MPI_Op_create"),
+        ("conversions.f90", "MPI_Ialltoallw"),
     ],
 )
 def test_programs_are_still_right_under_a_tool(compile_fortran, mpirun, tool_for_all_calls, abi, sources, call):

@@ -241,7 +241,8 @@ class Binding:
         self.declared.append(f"user_function {p.name}_")
         if role in ("error", "reduce", "extent"):
             self.require(p)
-        return f"(struct {role}_callback){{{self.callback_function(p)}, {self.invoke(p, role)}}}"
+        invoke = f"CHOOSE_INVOKE({p.name}_, {self.invoke(p, role)})"
+        return f"(struct {role}_callback){{{self.callback_function(p)}, {invoke}}}"
 
     def callback_function(self, p: Parameter) -> str:
         return f"{p.name}_"
@@ -332,7 +333,9 @@ class Binding:
             leave = "tool(result)" if procedure.chapter == "tools" else f"any_time({result}, {owner}, {kind})"
             return [f"call_enter_any_time{entry};"], f"call_leave_{leave}"
         refuse = self.finish(f"call_refuse({kind})")
-        return [f"if (!call_enter{self.inline}{entry[:-1]}, {self.workers()})) {refuse}"], f"call_leave({result}, {owner}, {kind})"
+        return [
+            f"if (!call_enter{self.inline}{entry[:-1]}, {self.workers()})) {refuse}"
+        ], f"call_leave({result}, {owner}, {kind})"
 
     @property
     def gated_name(self) -> str:

@@ -87,7 +87,7 @@ def c_prefix(abi: str, prefix: str, f08_without_buffer: bool) -> str:
 
 def route(form: Procedure, abi: str, prefix: str, f08: bool) -> Route:
     c_name = c_prefix(abi, prefix, f08 and not has_buffer(form)) + form.c_name[len("MPI") :]
-    return Route(entry_name(form, f08 and needs_own_entry(form, abi)), c_name * goes_via_c(form), signature(form))
+    return Route(entry_name(form, f08 and needs_own_entry(form, abi)), c_name * goes_via_c(form, abi), signature(form))
 
 
 def direct_routes(abi: str, prefix: str, f08: bool) -> Dict[str, Route]:

@@ -5,6 +5,7 @@ from typing import Dict, List
 
 from .binding import Binding
 from .constants import OBJECTS
+from .core import callback_role
 from .fortran_binding import (
     FortranBinding,
     buffer_use,
@@ -29,9 +30,10 @@ CONVERTERS = {
 PASSED_BY_ADDRESS = ("logical", "address", "ranges")
 
 
-def goes_via_c(procedure: Procedure) -> bool:
-    """C's functions would store an attribute, or call a procedure, by C's rules."""
-    return not any("attribute" in p.kind or p.is_callback for p in procedure.parameters)
+def goes_via_c(procedure: Procedure, abi: str) -> bool:
+    """C's functions would store an attribute by C's rules. Open MPI also creates keys and handlers without them."""
+    kinds = " ".join(p.kind for p in procedure.parameters)
+    return not re.search("attribute|(attr|Copy|errhandler)_function" if abi == "openmpi" else "attribute", kinds)
 
 
 class ViaC(FortranBinding):
@@ -43,6 +45,7 @@ class ViaC(FortranBinding):
         self.sections: List[str] = []
         self.conditions: List[str] = []  # on which the sections can be used
         self.replaced: Dict[str, str] = {}  # the counts and datatypes that a section may change
+        self.callbacks: List[str] = []
         super().__init__(procedure)
 
     def value(self, name: str) -> str:
@@ -59,6 +62,8 @@ class ViaC(FortranBinding):
             return ""
         if p.kind in STRINGS or p.presence == "c_only":
             return super().convert(p)
+        if p.is_callback:
+            return self.pass_callback(p)
         if p.kind == "pool" and p.is_written:
             self.on_success += [f"*{p.name}_ = pool_to_fortran(pool_from_abi({p.name}_core));"] * self.f08
             return self.local(p, "void *", "NULL")
@@ -82,6 +87,8 @@ class ViaC(FortranBinding):
         elif is_narrower and p.is_written:
             self.on_success.append(f"*{given} = narrow({p.name}_core);")
             return self.local(p, "int64_t ", "0")
+        elif p.kind == "state":
+            return self.convert_state(p)
         return given if p.is_array or p.is_written or p.kind in PASSED_BY_ADDRESS else self.value(p.name)
 
     def pass_handle(self, p: Parameter) -> str:
@@ -110,6 +117,12 @@ class ViaC(FortranBinding):
         self.after += [f"handles_from_c({kind}, {p.name}_, {p.name}_core, {count});"] * p.is_written
         given = "NULL" if p.direction == "out" else f"{p.name}_"
         return self.copied(p, "handle *", f"handles_to_c({kind}, {given}, {count})")
+
+    def pass_callback(self, p: Parameter) -> str:
+        role = callback_role(p.kind)
+        invokes = f"(user_function){self.in_c.invoke(p, role)}, (user_function){self.invoke(p, role)}"
+        self.callbacks.append(f"{{{p.name}_, {invokes}}}")
+        return self.callback_function(p)
 
     def section(self, p: Parameter) -> str:
         use, section = buffer_use(self.procedure, p), f"{p.name}_section"
@@ -142,6 +155,9 @@ class ViaC(FortranBinding):
             lines += [f"EXPORT void {direct}({declared});", f"if (!({' && '.join(self.conditions)})) {{ {fall_back} }}"]
         arguments = filter(None, self.arguments[: len(self.procedure.parameters)])
         call = f"int result = function({', '.join(arguments)});"
+        if self.callbacks:
+            listed = f"(const struct other_callback[]){{{', '.join(self.callbacks)}, {{0}}}}"
+            call = f"other_callbacks = {listed}; {call} other_callbacks = NULL;"
         lines += [call, *self.after, *[f"if (!result) {{ {' '.join(self.on_success)} }}"] * bool(self.on_success)]
         lines += [
             *self.end_sections("*request_" if gives_request(self.procedure) else no_request),
@@ -152,8 +168,8 @@ class ViaC(FortranBinding):
 
 
 def via_c_source(abi: str) -> str:
-    lines = ['#include "fortran/via_c.h"']
+    lines = ['#include "fortran/callbacks.h"', '#include "fortran/via_c.h"']
     for form, f08 in entries(abi):
-        if goes_via_c(form):
+        if goes_via_c(form, abi):
             lines += ViaC(form, f08).source()
     return "\n".join(lines)

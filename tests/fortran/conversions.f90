@@ -1,5 +1,5 @@
-! The calls whose arrays of handles, indices, addresses or characters are converted on their way to a C function.
-program arrays
+! Calls whose arrays, strings or procedures need care on their way to a C function.
+program conversions
   use mpi
   implicit none
   integer :: rank, ranks, e
@@ -12,6 +12,7 @@ program arrays
   call member_types
   call some_requests
   call strings
+  call generalized_request
   call MPI_Finalize(e)
 
 contains
@@ -68,4 +69,34 @@ contains
     call MPI_Info_get_nthkey(info, 0, text, e)
     if (text /= 'colour') error stop 'key'
   end subroutine
+
+  subroutine generalized_request
+    external query, release, cancel
+    integer :: request, status(MPI_STATUS_SIZE)
+    integer(MPI_ADDRESS_KIND), volatile :: state
+    state = 11
+    call MPI_Grequest_start(query, release, cancel, state, request, e)
+    call MPI_Grequest_complete(request, e)
+    call MPI_Wait(request, status, e)
+    if (status(MPI_TAG) /= 11 .or. state /= 0) error stop 'the callbacks of a request'
+  end subroutine
 end program
+
+subroutine query(state, status, e)
+  use mpi
+  integer(MPI_ADDRESS_KIND) :: state
+  integer :: status(MPI_STATUS_SIZE), e
+  status(MPI_TAG) = int(state)
+  e = MPI_SUCCESS
+end subroutine
+
+subroutine release(state, e)
+  integer(8) :: state
+  integer :: e
+  state = 0
+  e = 0
+end subroutine
+
+subroutine cancel
+  error stop 'nothing was cancelled'
+end subroutine
