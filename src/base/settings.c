@@ -20,7 +20,7 @@ struct setting setting_table[] = {
 const int setting_count = LENGTH(setting_table);
 
 // What follows DUNLIN_ in the variables that are not settings.
-static const char other_variables[] = "JOB_* TEST_* PREFIX ROOT HOME DIR VERSION USE CC CXX FC";
+static const char other_variables[] = "JOB_* TEST_* PREFIX ROOT HOME DIR VERSION USE ABI CC CXX FC";
 #define RESOLVED_VARIABLE "DUNLIN_JOB_SETTINGS"
 #define FIXED_PREFIX "DUNLIN_JOB_FIXED_"
 

@@ -138,7 +138,8 @@ def test_cmake_follows_the_variable(build, family, site, tmp_path):
         "cmake", "-GNinja", f"-DMPI_C_COMPILER={build.path('bin/mpicc')}", ".", cwd=tmp_path, env={"DUNLIN_ABI": family}
     )
     run("ninja", cwd=tmp_path)
-    assert run(tmp_path / "main", env={"DUNLIN_ABI": family}).stdout == "0 on Dunlin\n"
+    done = run(tmp_path / "main", env={"DUNLIN_ABI": family})
+    assert (done.stdout, done.stderr) == ("0 on Dunlin\n", "")
 
 
 def test_pkg_config_has_a_folder_for_each_abi(build, family, site, tmp_path):
