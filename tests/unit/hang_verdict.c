@@ -100,7 +100,8 @@ static void a_ring_of_a_thousand_ranks_takes_two_rows(void)
     }
     struct text text;
     FILE *out = text_open(&text);
-    report_print(ring, SIZE, (struct report_style){.size = SIZE + 2, .rows = 24}, out);
+    report_print(&(struct reply){.activity_count = SIZE, .activities = ring},
+                 (struct report_style){.size = SIZE + 2, .rows = 24}, out);
     fclose(out);
     assert(strcmp(text.characters,
                   "  ranks 0-998 on n0,n1,n2 and 7 more  MPI_Recv from rank self+1, tag 7    ring.c:4\n"

@@ -1,5 +1,6 @@
 // What daemons read from the network comes through unchanged wherever it is cut, and does no harm if damaged.
 #include "base/memory.h"
+#include "mpirun/hangs/survey.h"
 #include "mpirun/job/barrier.h"
 #include "mpirun/tree/description.h"
 #include "mpirun/tree/link.h"
@@ -109,6 +110,32 @@ static void damaged_cards_do_not_upset_the_barrier(void)
     assert(refused > 0 && refused < ROUNDS);
 }
 
+static void replies_add_up_and_damaged_ones_stay_in_bounds(void)
+{
+    struct reply sum = {0}, sent = {.census = {.waiting = 3, .doubts = 4, .packets_sent = UINT64_MAX},
+                                    .exits = {2, (int32_t[]){7, 9}},
+                                    .activity_count = 1,
+                                    .activities = &(struct activity){5, 99, "one", "MPI_Recv", "", "a\nb"}};
+    uint32_t bytes;
+    SCOPED char *packed = codec_pack(code_reply, &sent, &bytes);
+    reply_merge(&sum, packed, bytes);
+    reply_merge(&sum, packed, bytes - 1);
+    reply_merge(&sum, packed, bytes);
+    assert(sum.census.waiting == 6 && sum.census.doubts == 4 && sum.census.packets_sent == UINT64_MAX - 1);
+    assert(sum.exits.count == 4 && sum.exits.ranks[3] == 9);
+    assert(sum.activity_count == 2 && strcmp(sum.activities[1].near_misses, "a\nb") == 0);
+    reply_free(&sum);
+
+    for (int round = 0; round < ROUNDS; round++) {
+        size_t left = bytes;
+        SCOPED char *copy = damaged(packed, &left);
+        sum = (struct reply){0};
+        reply_merge(&sum, copy, left);
+        assert((size_t)sum.exits.count + (size_t)sum.activity_count <= left);
+        reply_free(&sum);
+    }
+}
+
 static int received;
 static bool is_intact, is_broken;
 
@@ -214,6 +241,7 @@ int main(void)
     a_setup_is_read_back_and_a_damaged_one_stays_in_bounds();
     a_launch_is_read_back_and_a_damaged_one_stays_in_bounds();
     damaged_cards_do_not_upset_the_barrier();
+    replies_add_up_and_damaged_ones_stay_in_bounds();
     packets_arrive_whole_wherever_their_stream_is_cut();
     a_cipher_delivers_only_what_was_sent_with_the_same_token();
     return 0;

@@ -1,10 +1,9 @@
-// Finding out what the ranks are doing, and saying so when the job cannot go on.
+// Finds out what the ranks are doing, and reports a job that cannot go on.
 //
-// mpirun puts a question to every daemon, and each answers from its ranks' slots on the board.
+// mpirun sends a query to every daemon, which replies from what its ranks publish in shared memory.
 #pragma once
 
-#include <jansson.h>
-#include <stdbool.h>
+#include "mpirun/hangs/survey.h"
 
 // ---- In a daemon
 
@@ -14,25 +13,26 @@ struct watched_rank {
     const void *slot; // on the board
 };
 
-// Returns a new reference. `ranks` are all of this job's ranks on the host, in the same order every time.
-json_t *hangs_answer(const json_t *question, const char *host, const struct watched_rank *ranks, int count);
+// `ranks` are all of this job's ranks on the host, in the same order every time.
+struct reply hangs_reply(const struct query *query, const char *host, const struct watched_rank *ranks,
+                         int count);
 
 // The backtrace that a dead rank left, as indented lines for the caller to free. NULL if it left none.
 char *hangs_explain_crash(const void *slot);
 
 // ---- In mpirun
 
-// `answers` is an array, borrowed, with one answer from each daemon that gave one in time.
-typedef void answers_handler(void *subject, const json_t *answers);
+// Gets the merged replies of the daemons that answered in time. The caller frees what is left in it.
+typedef void reply_handler(void *subject, struct reply *reply);
 
 struct watched_job {
     int size;
     bool keep_deadlocked; // --on-deadlock=wait
     double stall_seconds; // 0: never report a stall
 
-    // Takes over `question`. Calls `done` exactly once, within a few seconds even if a host is silent.
-    // Several questions may be open at once.
-    void (*ask)(json_t *question, answers_handler *done, void *subject);
+    // Calls `done` exactly once, within a few seconds even if a host is silent.
+    // Several queries may be open at once.
+    void (*ask)(const struct query *query, reply_handler *done, void *subject);
     // A report is whole lines, and the first starts with "dunlin: ". `fail` also ends the job.
     void (*warn)(const char *report);
     void (*fail)(const char *report);

@@ -11,7 +11,7 @@ enum { RANGES_SHOWN = 6, HOSTS_SHOWN = 3, NEAR_MISSES_SHOWN = 12, WIDEST_COLUMN 
 // What ranks must share to be on one row, from the most to the least.
 enum likeness { SAME_HOST_AND_CALL, SAME_CALL, SAME_OFFSETS, SAME_FUNCTION };
 
-// The ranks of a ring or a stencil are alike once "rank 8", said by rank 7, is "rank self+1".
+// Rewrites rank 7's "rank 8" as "rank self+1", so that the ranks of a ring or a stencil can share a row.
 static char *with_offsets(const char *call, int rank)
 {
     struct text text;
@@ -144,19 +144,29 @@ static void print_near_misses(const struct activity *activities, size_t count, F
         fprintf(out, "  and %d more such lines\n", lines - NEAR_MISSES_SHOWN);
 }
 
-static void print_unheard(const struct activity *activities, size_t count, int size, FILE *out)
+static void print_missing(const struct activity *activities, size_t count, int size, FILE *out)
 {
-    int unheard = size, first = 0;
+    int missing = size, first = 0;
     for (size_t i = 0; i < count; i++) {
-        unheard -= i == 0 || activities[i].rank != activities[i - 1].rank;
+        missing -= i == 0 || activities[i].rank != activities[i - 1].rank;
         first += activities[i].rank == first;
     }
-    if (unheard > 0)
-        fprintf(out, "  no answer came for %d of the ranks, of which the first is rank %d\n", unheard, first);
+    if (missing > 0)
+        fprintf(out, "  no answer came for %d of the ranks, of which the first is rank %d\n", missing, first);
 }
 
-void report_print(const struct activity *activities, size_t count, struct report_style style, FILE *out)
+static int by_rank(const void *left, const void *right)
 {
+    const struct activity *a = left, *b = right;
+    return a->rank != b->rank ? a->rank - b->rank : strcmp(a->call, b->call);
+}
+
+void report_print(struct reply *reply, struct report_style style, FILE *out)
+{
+    const struct activity *activities = reply->activities;
+    size_t count = (size_t)reply->activity_count;
+    if (count)
+        qsort(reply->activities, count, sizeof *activities, by_rank);
     enum likeness likeness = SAME_HOST_AND_CALL;
     json_t *groups = group_alike(activities, count, likeness);
     while (json_object_size(groups) > style.rows && likeness < SAME_FUNCTION) {
@@ -171,7 +181,7 @@ void report_print(const struct activity *activities, size_t count, struct report
         rows[row_count++] = row_of((struct group){activities, indexes, json_array_size(indexes)}, likeness);
     }
     print_rows(rows, row_count, out);
-    print_unheard(activities, count, style.size, out);
+    print_missing(activities, count, style.size, out);
     print_near_misses(activities, count, out);
     for (size_t i = 0; i < row_count; i++) {
         const struct activity *first = rows[i].first;

@@ -1,4 +1,4 @@
-// The table in a report: what each rank is doing, with like ranks on one row.
+// The table in a report: what each rank is doing, with similar ranks on one row.
 #pragma once
 
 #include "mpirun/hangs/survey.h"
@@ -7,9 +7,9 @@
 
 struct report_style {
     int size;       // of the job
-    size_t rows;    // beyond this many, ranks that are less alike share a row
+    size_t rows;    // beyond this many, less similar ranks share a row
     bool with_pids; // of each row's first rank
 };
 
-// `activities` are in rank order.
-void report_print(const struct activity *activities, size_t count, struct report_style style, FILE *out);
+// Sorts the reply's activities.
+void report_print(struct reply *reply, struct report_style style, FILE *out);

@@ -28,7 +28,7 @@
 // Loaded for the first report, so that a job that goes well never pays for it.
 LIBRARY_FUNCTIONS(libdw, LIBDW_FUNCTIONS);
 
-struct place {
+struct location {
     const char *file;     // that holds the code, without its folder
     const char *function; // or NULL
     const char *line;     // "halo.c:41", or NULL
@@ -44,13 +44,13 @@ struct function {
 struct code_file {
     struct list link;
     char *path;
-    Dwfl_Module *module; // NULL if it cannot be read
-    struct map places;   // by address
+    Dwfl_Module *module;  // NULL if it cannot be read
+    struct map locations; // by address
     struct function *functions;
     int function_count;
 };
 
-// Takes the place of libdw's own search, which would go on to ask debuginfod servers.
+// Relocations libdw's own search, which would also ask debuginfod servers.
 static int find_debug_file(Dwfl_Module *module, UNUSED void **user_data, UNUSED const char *name,
                            UNUSED Dwarf_Addr base, const char *path, const char *link, GElf_Word checksum,
                            UNUSED char **found)
@@ -150,40 +150,40 @@ static const char *demangled(const char *name)
     return readable ? readable : name;
 }
 
-static const struct place *place_of(const struct backtrace *trace, uint32_t index)
+static const struct location *location_of(const struct backtrace *trace, uint32_t index)
 {
     const struct frame *frame = &trace->frames[index];
-    // A rank that crashed may have scribbled on its slot.
+    // A rank that crashed may have overwritten its slot.
     size_t at = frame->file % sizeof trace->files;
     SCOPED char *path = format_string("%.*s", (int)(sizeof trace->files - at), trace->files + at);
     struct code_file *file = code_file_at(path);
-    struct place *place = map_get(&file->places, frame->address);
-    if (place)
-        return place;
-    place = allocate_zeroed(1, sizeof *place);
-    place->file = *path ? basename(file->path) : "unknown code";
+    struct location *location = map_get(&file->locations, frame->address);
+    if (location)
+        return location;
+    location = allocate_zeroed(1, sizeof *location);
+    location->file = *path ? basename(file->path) : "unknown code";
     if (file->module) {
-        place->function = demangled(find_function(file, frame->address));
-        place->line = find_line(file->module, frame->address);
+        location->function = demangled(find_function(file, frame->address));
+        location->line = find_line(file->module, frame->address);
     }
-    map_put(&file->places, frame->address, place);
-    return place;
+    map_put(&file->locations, frame->address, location);
+    return location;
 }
 
-static bool is_main(const struct place *place)
+static bool is_main(const struct location *location)
 {
-    return place->function && strcmp(place->function, "main") == 0;
+    return location->function && strcmp(location->function, "main") == 0;
 }
 
 // For a call from a library with no debug information: the nearest caller that has some.
 static const char *line_of_caller(const struct backtrace *trace)
 {
     for (uint32_t i = 1; i < smaller(trace->count, FRAMES_MAX); i++) {
-        const struct place *place = place_of(trace, i);
-        if (strncmp(place->file, "libc.", 5) == 0 || strncmp(place->file, "libpthread.", 11) == 0)
+        const struct location *location = location_of(trace, i);
+        if (strncmp(location->file, "libc.", 5) == 0 || strncmp(location->file, "libpthread.", 11) == 0)
             break;
-        if (place->line)
-            return place->line;
+        if (location->line)
+            return location->line;
     }
     return NULL;
 }
@@ -192,19 +192,19 @@ char *source_of_call(const struct backtrace *trace)
 {
     if (trace->count == 0 || trace->frames[0].file == 0)
         return duplicate_string("");
-    const struct place *place = place_of(trace, 0);
-    if (place->line)
-        return duplicate_string(place->line);
-    SCOPED char *code = place->function
-                            ? format_string("%.80s in %s", place->function, place->file)
-                            : format_string("%s+%#" PRIx64, place->file, trace->frames[0].address);
+    const struct location *location = location_of(trace, 0);
+    if (location->line)
+        return duplicate_string(location->line);
+    SCOPED char *code = location->function
+                            ? format_string("%.80s in %s", location->function, location->file)
+                            : format_string("%s+%#" PRIx64, location->file, trace->frames[0].address);
     const char *caller = line_of_caller(trace);
     return caller ? format_string("%s, from %s", code, caller) : duplicate_string(code);
 }
 
 const char *source_function_of_call(const struct backtrace *trace)
 {
-    const char *function = trace->count ? place_of(trace, 0)->function : NULL;
+    const char *function = trace->count ? location_of(trace, 0)->function : NULL;
     return function ? function : "";
 }
 
@@ -212,19 +212,19 @@ void source_print_backtrace(const struct backtrace *trace, FILE *out)
 {
     uint32_t count = (uint32_t)smaller(trace->count, FRAMES_MAX);
     for (uint32_t i = 0; i < count; i++) {
-        const struct place *place = place_of(trace, i);
-        fprintf(out, "  #%-2u %s", i, place->function ? place->function : "?");
-        if (place->line)
-            fprintf(out, " at %s", place->line);
+        const struct location *location = location_of(trace, i);
+        fprintf(out, "  #%-2u %s", i, location->function ? location->function : "?");
+        if (location->line)
+            fprintf(out, " at %s", location->line);
         else
-            fprintf(out, " in %s+%#" PRIx64, place->file, trace->frames[i].address);
+            fprintf(out, " in %s+%#" PRIx64, location->file, trace->frames[i].address);
         uint32_t first = i;
-        while (i + 1 < count && place_of(trace, i + 1) == place)
+        while (i + 1 < count && location_of(trace, i + 1) == location)
             i++;
         if (i > first)
             fprintf(out, ", %s%u times", i + 1 == FRAMES_MAX ? "at least " : "", i - first + 1);
         fputc('\n', out);
-        if (is_main(place))
+        if (is_main(location))
             break;
     }
 }

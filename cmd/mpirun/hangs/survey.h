@@ -1,28 +1,46 @@
-// The questions that mpirun puts to its daemons, and the sums of their answers.
+// The queries that mpirun sends to every daemon, and their replies. Replies merge in any order and grouping.
 #pragma once
 
+#include "mpirun/codec.h"
 #include "mpirun/hangs/verdict.h"
 
-#include <jansson.h>
-
-// `exits` is NULL, or an array of ranks that have exited. Only then are lost packets counted, and do the
-// answers bring the ranks that are appended to `exits` in the sum.
-json_t *survey_ask_census(bool mark, json_t *exits);
-struct census survey_sum_census(const json_t *answers, json_t *exits);
-
-// What one thread of a rank is doing. The strings belong to the answers.
-struct activity {
-    int rank, pid;
-    const char *host;
-    const char *call;        // with what it waits for
-    const char *source;      // may be empty
-    const char *near_misses; // lines, each to follow "rank N "
+struct rank_list {
+    int32_t count, *ranks;
 };
 
-json_t *survey_ask_activities(void);
+void rank_list_add(struct rank_list *list, int32_t rank);
 
-// In rank order. The caller frees the array.
-struct activity *survey_list_activities(const json_t *answers, size_t *count);
+struct query {
+    enum { QUERY_CENSUS, QUERY_ACTIVITIES, QUERY_STANDSTILL } kind;
+    int32_t mark;               // see history_needs_mark
+    int32_t wants_exits;        // see history_needs_exits
+    struct rank_list exits;     // from the last reply; the census counts the packets that were sent to these
+    enum standstill standstill; // for the ranks' flow control; the reply is empty
+};
 
-// For the ranks' flow control. The answers are empty.
-json_t *survey_tell_standstill(enum standstill kind);
+// What one thread of a rank is doing.
+struct activity {
+    int rank, pid;
+    char *host;
+    char *call;        // with what it waits for
+    char *source;      // may be empty
+    char *near_misses; // lines, each to follow "rank N "
+};
+
+// A zeroed one is empty.
+struct reply {
+    struct census census;
+    struct rank_list exits;
+    int32_t activity_count;
+    struct activity *activities;
+};
+
+codec_function code_query, code_reply;
+
+// Copies the activity's strings.
+void reply_add_activity(struct reply *reply, const struct activity *activity);
+
+// Adds a packed reply, unless it is malformed.
+void reply_merge(struct reply *sum, const char *data, size_t bytes);
+
+void reply_free(struct reply *reply);

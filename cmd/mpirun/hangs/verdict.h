@@ -8,7 +8,7 @@ struct census {
     int exited;
     int waiting, polling;
     int dormant; // in a wait, but not running: stopped, frozen or starved
-    int unsure;  // in a wait, and yet to look again since the ranks were marked
+    int unsure;  // in a wait, and has not polled again since the marking census
     unsigned doubts;
     uint64_t changes, progress, packets_sent, packets_received;
     int64_t packets_lost; // at least so many went to ranks that have exited, and will never be received
@@ -33,7 +33,7 @@ struct limits {
     double stall_seconds; // 0: never
 };
 
-// Whether the next census must mark the ranks: make each unsure until it has looked again.
+// Whether the next census must mark the ranks, which makes each unsure until it has polled again.
 bool history_needs_mark(const struct history *history);
 
 // Whether the next census should count the packets that went to ranks which have exited.

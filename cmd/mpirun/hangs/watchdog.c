@@ -10,16 +10,9 @@ struct watchdog {
     struct watched_job job;
     struct history history;
     int64_t last_census_at;
-    json_t *exits; // as the last census gave them
-    bool asking;   // a proof needs each census to end before the next begins
+    struct rank_list exits; // as the last census gave them
+    bool asking;            // a proof needs each census to end before the next begins
 };
-
-static void print_table(const json_t *answers, struct report_style style, FILE *out)
-{
-    size_t count = 0;
-    SCOPED struct activity *activities = survey_list_activities(answers, &count);
-    report_print(activities, count, style, out);
-}
 
 static void print_deadlock_heading(int waiting, int size, FILE *out)
 {
@@ -33,14 +26,14 @@ static void print_deadlock_heading(int waiting, int size, FILE *out)
     fputs(", and no message is on its way\n", out);
 }
 
-static void report_deadlock(void *subject, const json_t *answers)
+static void report_deadlock(void *subject, struct reply *reply)
 {
     struct watchdog *watchdog = subject;
     const struct watched_job *job = &watchdog->job;
     struct text report;
     FILE *out = text_open(&report);
     print_deadlock_heading(watchdog->history.last.waiting, job->size, out);
-    print_table(answers, (struct report_style){job->size, REPORT_ROWS, job->keep_deadlocked}, out);
+    report_print(reply, (struct report_style){job->size, REPORT_ROWS, job->keep_deadlocked}, out);
     fputs(job->keep_deadlocked
               ? "  the job stays as it is until you end it\n"
               : "  to attach a debugger instead of ending the job, run with --on-deadlock=wait\n",
@@ -67,7 +60,7 @@ static const char *reason_for_doubt(const struct history *history)
     return "something outside the job may yet end a wait";
 }
 
-static void report_stall(void *subject, const json_t *answers)
+static void report_stall(void *subject, struct reply *reply)
 {
     struct watchdog *watchdog = subject;
     const struct watched_job *job = &watchdog->job;
@@ -75,7 +68,7 @@ static void report_stall(void *subject, const json_t *answers)
     FILE *out = text_open(&report);
     fprintf(out, "dunlin: stalled: every rank is inside MPI, and nothing has moved for %g s\n",
             job->stall_seconds);
-    print_table(answers, (struct report_style){job->size, REPORT_ROWS, false}, out);
+    report_print(reply, (struct report_style){job->size, REPORT_ROWS, false}, out);
     fprintf(out, "  the job goes on, because %s\n", reason_for_doubt(&watchdog->history));
     fclose(out);
     watchdog->asking = false;
@@ -83,31 +76,31 @@ static void report_stall(void *subject, const json_t *answers)
     free(report.characters);
 }
 
-static void stop_asking(void *watchdog, UNUSED const json_t *answers)
+static void stop_asking(void *watchdog, UNUSED struct reply *reply)
 {
     ((struct watchdog *)watchdog)->asking = false;
 }
 
-static void judge_census(void *subject, const json_t *answers)
+static void judge_census(void *subject, struct reply *reply)
 {
     struct watchdog *watchdog = subject;
     const struct watched_job *job = &watchdog->job;
-    json_decref(watchdog->exits);
-    watchdog->exits = json_array();
-    struct census census = survey_sum_census(answers, watchdog->exits);
+    free(watchdog->exits.ranks);
+    watchdog->exits = reply->exits;
+    reply->exits = (struct rank_list){0};
     int64_t now = clock_now();
     double seconds = (double)(now - watchdog->last_census_at) / SECOND;
     watchdog->last_census_at = now;
-    enum verdict verdict =
-        history_add(&watchdog->history, &census, seconds, (struct limits){job->size, job->stall_seconds});
+    enum verdict verdict = history_add(&watchdog->history, &reply->census, seconds,
+                                       (struct limits){job->size, job->stall_seconds});
     enum standstill standstill = history_standstill(&watchdog->history);
     if (verdict == VERDICT_NONE && standstill != STANDSTILL_NONE)
-        job->ask(survey_tell_standstill(standstill), stop_asking, watchdog);
+        job->ask(&(struct query){.kind = QUERY_STANDSTILL, .standstill = standstill}, stop_asking, watchdog);
     else if (verdict == VERDICT_NONE)
         watchdog->asking = false;
     else
-        job->ask(survey_ask_activities(), verdict == VERDICT_DEADLOCK ? report_deadlock : report_stall,
-                 watchdog);
+        job->ask(&(struct query){.kind = QUERY_ACTIVITIES},
+                 verdict == VERDICT_DEADLOCK ? report_deadlock : report_stall, watchdog);
 }
 
 struct watchdog *watchdog_new(const struct watched_job *job)
@@ -120,9 +113,11 @@ void watchdog_tick(struct watchdog *watchdog)
     if (watchdog->asking)
         return;
     watchdog->asking = true;
-    json_t *exits = history_needs_exits(&watchdog->history) ? watchdog->exits : NULL;
-    watchdog->job.ask(survey_ask_census(history_needs_mark(&watchdog->history), exits), judge_census,
-                      watchdog);
+    struct query query = {.kind = QUERY_CENSUS,
+                          .mark = history_needs_mark(&watchdog->history),
+                          .wants_exits = history_needs_exits(&watchdog->history),
+                          .exits = watchdog->exits};
+    watchdog->job.ask(&query, judge_census, watchdog);
 }
 
 struct description {
@@ -131,12 +126,12 @@ struct description {
     void *subject;
 };
 
-static void finish_description(void *subject, const json_t *answers)
+static void finish_description(void *subject, struct reply *reply)
 {
     SCOPED struct description *description = subject;
     struct text lines;
     FILE *out = text_open(&lines);
-    print_table(answers, (struct report_style){description->size, STATUS_ROWS, false}, out);
+    report_print(reply, (struct report_style){description->size, STATUS_ROWS, false}, out);
     fclose(out);
     description->done(description->subject, lines.characters);
     free(lines.characters);
@@ -146,6 +141,6 @@ void watchdog_describe(struct watchdog *watchdog, void (*done)(void *subject, co
                        void *subject)
 {
     struct description description = {watchdog->job.size, done, subject};
-    watchdog->job.ask(survey_ask_activities(), finish_description,
+    watchdog->job.ask(&(struct query){.kind = QUERY_ACTIVITIES}, finish_description,
                       duplicate(&description, sizeof description));
 }

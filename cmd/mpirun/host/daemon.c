@@ -243,7 +243,7 @@ static void take_setup(const struct packet *packet)
     host_send((struct packet){.kind = PACKET_SHAPE, .data = (char *)&shape, .bytes = sizeof shape});
 }
 
-static json_t *answer_for_ranks(const json_t *question)
+static struct reply reply_for_ranks(const struct query *query)
 {
     SCOPED struct watched_rank *watched = allocate_zeroed((size_t)host.rank_count, sizeof *watched);
     for (int i = 0; i < host.rank_count; i++) {
@@ -251,14 +251,14 @@ static json_t *answer_for_ranks(const json_t *question)
         watched[i] =
             (struct watched_rank){.rank = rank->number, .exited = rank->exited, .slot = board_slot(rank)};
     }
-    return hangs_answer(question, host.name, watched, host.rank_count);
+    return hangs_reply(query, host.name, watched, host.rank_count);
 }
 
-static void ask_own_ranks(json_t *question, answers_handler *done, void *subject)
+static void ask_own_ranks(const struct query *query, reply_handler *done, void *subject)
 {
-    json_auto_t *answers = json_pack("[o]", answer_for_ranks(question));
-    json_decref(question);
-    done(subject, answers);
+    struct reply reply = reply_for_ranks(query);
+    done(subject, &reply);
+    reply_free(&reply);
 }
 
 // Where mpirun is on another host, `dunlin status` asks the daemon about this host's ranks.
@@ -316,12 +316,17 @@ static void end_ranks(int number, int exit_status)
         finish_if_done();
 }
 
-static void answer_question(const struct packet *packet)
+static void answer_query(const struct packet *packet)
 {
-    json_auto_t *question = json_loadb(packet->data, packet->bytes, JSON_DECODE_ANY, NULL);
-    json_auto_t *answer = answer_for_ranks(question);
-    SCOPED char *text = json_dumps(answer, JSON_COMPACT | JSON_ENCODE_ANY);
-    host_report(PACKET_ANSWER, packet->value, "%s", text ? text : "");
+    struct query query = {0};
+    SCOPED void *storage = NULL;
+    if (!codec_unpack(code_query, &query, &storage, packet->data, packet->bytes))
+        die("got a malformed query");
+    struct reply reply = reply_for_ranks(&query);
+    uint32_t bytes;
+    SCOPED char *packed = codec_pack(code_reply, &reply, &bytes);
+    reply_free(&reply);
+    host_send((struct packet){.kind = PACKET_REPLY, .value = packet->value, .data = packed, .bytes = bytes});
 }
 
 static void update_pause(UNUSED struct link *link)
@@ -343,7 +348,7 @@ static void on_packet(struct link *link, const struct packet *packet)
         signal_ranks(packet->value);
         break;
     case PACKET_END: end_ranks(packet->value, packet->rank); break;
-    case PACKET_QUESTION: answer_question(packet); break;
+    case PACKET_QUERY: answer_query(packet); break;
     case PACKET_GRANTED:
     case PACKET_DENIED: service_reply(packet); break;
     case PACKET_PAUSE:

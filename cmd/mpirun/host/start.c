@@ -156,7 +156,6 @@ static status explain_failed_start(const struct program *program, const struct r
 
 static void check_thread_count(const struct program *program, int local_rank, const struct bindings *bindings)
 {
-    enum { ONCE_FOR_THREADS = 2 };
     static bool warned;
     const char *text = environment_get(&program->environment, "OMP_NUM_THREADS");
     long threads = text ? strtol(text, NULL, 10) : 0;
@@ -165,7 +164,7 @@ static void check_thread_count(const struct program *program, int local_rank, co
     int cpus = bindings_cpu_share(bindings, host.rank_count, local_rank);
     warned = threads > cpus;
     if (warned)
-        host_report(PACKET_WARNING, ONCE_FOR_THREADS,
+        host_report(PACKET_WARNING, WARNING_THREADS,
                     "OMP_NUM_THREADS is %ld, but rank %d on %s has %d CPU%s, so its threads will take turns; "
                     "lower it, or give each rank more cores with fewer ranks or --map-by slot:PE=%ld",
                     threads, host.ranks[local_rank].number, host.name, cpus, cpus == 1 ? "" : "s", threads);

@@ -46,7 +46,7 @@ void root_take(const struct packet *packet)
     case PACKET_OUTPUT: well_formed = output_write(packet); break;
     case PACKET_INPUT_TAKEN: input_taken(packet); break;
     case PACKET_ARRIVED: well_formed = barrier_arrive(packet); break;
-    case PACKET_ANSWER: watch_take_answer(packet); break;
+    case PACKET_REPLY: watch_take_reply(packet); break;
     case PACKET_REQUEST: well_formed = request_take(packet); break;
     case PACKET_PROFILE:
     case PACKET_TRACE: profile_files_take(packet); break;

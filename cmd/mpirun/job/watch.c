@@ -12,15 +12,15 @@
 #include <string.h>
 
 enum { TIMED_OUT = 110 }; // as with Open MPI
-static const double SECONDS_FOR_ANSWERS = 3;
+static const double SECONDS_FOR_REPLIES = 3;
 
-// A question that is out with the daemons.
+// A query that awaits replies.
 struct survey {
     struct list link;
     int32_t serial;
     int missing;
-    json_t *answers;
-    answers_handler *done;
+    struct reply sum;
+    reply_handler *done;
     void *subject;
     struct trigger deadline;
 };
@@ -34,40 +34,35 @@ static void close_survey(struct trigger *deadline)
     struct survey *survey = container_of(deadline, struct survey, deadline);
     trigger_cancel(deadline);
     list_remove(&survey->link);
-    survey->done(survey->subject, survey->answers);
-    json_decref(survey->answers);
+    survey->done(survey->subject, &survey->sum);
+    reply_free(&survey->sum);
     free(survey);
 }
 
-static void ask(json_t *question, answers_handler *done, void *subject)
+static void ask(const struct query *query, reply_handler *done, void *subject)
 {
     static uint32_t asked;
     struct survey *survey = allocate(sizeof *survey);
     *survey = (struct survey){.serial = (int32_t)asked++,
                               .missing = hosts,
-                              .answers = json_array(),
                               .done = done,
                               .subject = subject,
                               .deadline.run = close_survey};
     list_append(&surveys, &survey->link);
-    trigger_after(&survey->deadline, SECONDS_FOR_ANSWERS);
-    SCOPED char *text = json_dumps(question, JSON_COMPACT | JSON_ENCODE_ANY);
-    json_decref(question);
-    tree_send(&(struct packet){.kind = PACKET_QUESTION,
-                               .host = ALL_HOSTS,
-                               .value = survey->serial,
-                               .data = text,
-                               .bytes = text ? (uint32_t)strlen(text) : 0});
+    trigger_after(&survey->deadline, SECONDS_FOR_REPLIES);
+    struct packet packet = {.kind = PACKET_QUERY, .host = ALL_HOSTS, .value = survey->serial};
+    SCOPED char *packed = codec_pack(code_query, query, &packet.bytes);
+    packet.data = packed;
+    tree_send(&packet);
 }
 
-void watch_take_answer(const struct packet *answer)
+void watch_take_reply(const struct packet *reply)
 {
     list_each(link, &surveys) {
         struct survey *survey = container_of(link, struct survey, link);
-        if (survey->serial != answer->value)
+        if (survey->serial != reply->value)
             continue;
-        json_array_append_new(survey->answers,
-                              json_loadb(answer->data, answer->bytes, JSON_DECODE_ANY, NULL));
+        reply_merge(&survey->sum, reply->data, reply->bytes);
         if (--survey->missing == 0)
             close_survey(&survey->deadline);
         return;

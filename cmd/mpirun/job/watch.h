@@ -8,4 +8,4 @@
 void watch_set_timeout(int seconds);
 void watch_start(int host_count, int rank_count, const char *program);
 
-void watch_take_answer(const struct packet *answer);
+void watch_take_reply(const struct packet *reply);

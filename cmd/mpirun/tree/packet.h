@@ -5,22 +5,22 @@
 
 enum packet_kind {
     // Down
-    PACKET_SETUP,          // data: struct setup; the receiver looks after the hosts from `host` up to `value`
+    PACKET_SETUP,          // data: struct setup; the receiver starts the hosts from `host` up to `value`
     PACKET_LAUNCH,         // data: struct launch
     PACKET_RELEASE,        // from the barrier; data: all cards, `value` bytes apart
-    PACKET_FENCED,         // in place of the rank: the tag of a PMI fence; data: that of all its hosts
+    PACKET_FENCED,         // rank: the tag of a PMI fence; data: that of all its hosts
     PACKET_DEBUGGER_READY, // the ranks may leave MPI_Init
     PACKET_INPUT,          // for the ranks that read it; no data: the end of it
     PACKET_PAUSE,          // value: whether to stop reading the ranks' output
-    PACKET_SIGNAL,         // value: the one to pass on; in place of the rank: the size of the terminal
-    PACKET_END,      // value: likewise, and in the end SIGKILL; in place of the rank: the job's exit status
-    PACKET_QUESTION, // value: a serial number; data: JSON
-    PACKET_GRANTED,  // a rank's request; value: its serial number
-    PACKET_DENIED,   // likewise
+    PACKET_SIGNAL,         // value: the one to pass on; rank: the size of the terminal
+    PACKET_END,            // value: likewise, and in the end SIGKILL; rank: the job's exit status
+    PACKET_QUERY,          // value: a serial number; data: struct query
+    PACKET_GRANTED,        // a rank's request; value: its serial number
+    PACKET_DENIED,         // likewise
 
     // Up
     PACKET_SHAPE,        // data: struct host_shape
-    PACKET_PRESENT,      // a rank has come to be adopted; data: the host's name
+    PACKET_PRESENT,      // a rank that another launcher started has connected; data: the host's name
     PACKET_OUTPUT,       // value: the stream; data: whole lines, unless one was kept waiting too long
     PACKET_INPUT_TAKEN,  // value: whether the rank may read more
     PACKET_STARTED,      // all of the host's ranks, of a spawned job that does not use MPI
@@ -30,7 +30,7 @@ enum packet_kind {
     PACKET_EXITED,       // without a failure; value: as for PACKET_JOINED
     PACKET_ARRIVED,      // all of the host's ranks, at the barrier; data: their cards, if any
     PACKET_FENCE,        // as PACKET_FENCED, of one host; value: how many hosts take part
-    PACKET_ANSWER,       // value and data: as in the question
+    PACKET_REPLY,        // value: the query's serial number; data: struct reply
     PACKET_REQUEST,      // as in NOTE_REQUEST
     PACKET_PROFILE,      // data: a piece of the page, as JSON
     PACKET_TRACE,        // data: whole events
