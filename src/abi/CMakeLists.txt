@@ -3,7 +3,7 @@ set(generated ${CMAKE_BINARY_DIR}/generated)
 set(generator ${PROJECT_SOURCE_DIR}/tools/generate_bindings.py)
 
 set(generated_files base/constants.h base/predefined.h api/calls.h api/routes.h api/routes.c
-    openmpi/cxx_constants.c mpich/cxx_constants.c)
+    api/coll_moves.inc api/coll_reductions.inc openmpi/cxx_constants.c mpich/cxx_constants.c)
 foreach(abi ${abis})
     list(APPEND generated_files ${abi}/values.h ${abi}/values.c ${abi}/hot_calls.c ${abi}/calls.c
          ${abi}/extensions.c)

@@ -1,7 +1,7 @@
 #include "coll/coll.h"
 
 #include "base/memory.h"
-#include "coll/begin.h"
+#include "coll/call.h"
 
 static status run(struct collective *call)
 {

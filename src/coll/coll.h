@@ -20,5 +20,9 @@ status coll_allreduce(void *data, int64_t count, enum builtin_type type, enum bu
                       struct comm *comm);
 status coll_scan(void *data, int64_t count, enum builtin_type type, enum builtin_op op, struct comm *comm);
 
-// For MPI_Finalize, once every rank has reached it: fails if a collective's message was never received.
+// For --explain: prints the rows of the selector's table that can apply to an intracommunicator.
+void coll_explain(struct comm *comm, FILE *out);
+
+// For MPI_Finalize, once every rank has reached it: fails if ranks disagreed about a collective, and no call
+// has said so.
 status coll_check_leftovers(void);

@@ -140,8 +140,8 @@ struct collective {
     int64_t bytes;
     struct side send, receive;
 
-    // Set by history_record.
-    uint32_t sequence; // its number among the communicator's collectives, from 0
+    // Set when the call begins.
+    uint64_t sequence; // see state.h
     struct signature signature;
 };
 
@@ -179,4 +179,10 @@ static inline struct datatype *reduction_type(const struct collective *call)
 {
     struct datatype *type = call->root == MPI_ROOT ? call->receive.type : call->send.type;
     return object_is_predefined(&call->op->object) && type->element ? type->element : type;
+}
+
+// A program's own operation may not commute, whatever the program declared.
+static inline bool keeps_rank_order(const struct collective *call)
+{
+    return call->op && !object_is_predefined(&call->op->object);
 }

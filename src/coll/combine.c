@@ -20,8 +20,11 @@ static NOINLINE status combine_unpacked(const struct op *op, struct datatype *ty
     int64_t lowest = (type->true_lower_bound + smaller(reach, 0)) & -(int64_t)CACHE_LINE;
     // A program's function may assign whole structures, padding included.
     int64_t span = round_up(type->true_extent + llabs(reach), CACHE_LINE) + 2 * (int64_t)CACHE_LINE;
-    char *memory = NULL;
-    TRY(scratch_take(2 * span, &memory));
+    _Alignas(CACHE_LINE) char on_stack[2048];
+    struct scratch_pool pool = {0};
+    char *memory = on_stack;
+    if (2 * span > (int64_t)sizeof on_stack)
+        TRY(scratch_take(&pool, 2 * span, &memory));
     void *in = (void *)((uintptr_t)memory - (uintptr_t)lowest),
          *inout = (void *)((uintptr_t)in + (uintptr_t)span);
 
@@ -37,7 +40,8 @@ static NOINLINE status combine_unpacked(const struct op *op, struct datatype *ty
         part = buffer_slice(out, offset, bytes, &slice);
         buffer_copy(&part, &laid_right);
     }
-    scratch_give_back(memory);
+    scratch_give_back(&pool, memory == on_stack ? NULL : memory);
+    scratch_clear(&pool);
     return OK;
 }
 

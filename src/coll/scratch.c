@@ -3,16 +3,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { KEPT_BYTES_MAX = 64 << 20, SMALLEST_BYTES = 256 };
+enum { KEPT_BYTES_MAX = 8 << 20, SMALLEST_BYTES = 256 };
 
 struct scratch {
     struct scratch *next;
     int64_t bytes;
     _Alignas(CACHE_LINE) char memory[];
 };
-
-static struct scratch *kept;
-static int64_t kept_bytes;
 
 static NOINLINE status make_scratch(int64_t bytes, char **memory)
 {
@@ -25,12 +22,12 @@ static NOINLINE status make_scratch(int64_t bytes, char **memory)
     return OK;
 }
 
-status scratch_take(int64_t bytes, char **memory)
+status scratch_take(struct scratch_pool *pool, int64_t bytes, char **memory)
 {
-    struct scratch *scratch = kept;
+    struct scratch *scratch = pool->kept;
     if (likely(scratch)) {
-        kept = scratch->next;
-        kept_bytes -= scratch->bytes;
+        pool->kept = scratch->next;
+        pool->bytes -= scratch->bytes;
         if (likely(scratch->bytes >= bytes)) {
             *memory = scratch->memory;
             return OK;
@@ -40,14 +37,24 @@ status scratch_take(int64_t bytes, char **memory)
     return make_scratch(bytes, memory);
 }
 
-void scratch_give_back(char *memory)
+void scratch_give_back(struct scratch_pool *pool, char *memory)
 {
+    if (!memory)
+        return;
     struct scratch *scratch = container_of(memory, struct scratch, memory);
-    if (unlikely(kept_bytes + scratch->bytes > KEPT_BYTES_MAX)) {
+    if (unlikely(pool->bytes + scratch->bytes > KEPT_BYTES_MAX)) {
         free(scratch);
         return;
     }
-    kept_bytes += scratch->bytes;
-    scratch->next = kept;
-    kept = scratch;
+    pool->bytes += scratch->bytes;
+    scratch->next = pool->kept;
+    pool->kept = scratch;
+}
+
+void scratch_clear(struct scratch_pool *pool)
+{
+    for (struct scratch *next; pool->kept; pool->kept = next) {
+        next = pool->kept->next;
+        free(pool->kept);
+    }
 }

@@ -1,8 +1,19 @@
-// Working memory for collectives. It is kept for the next one, since fresh pages cost more than a copy.
+// Working memory for collectives. A communicator keeps some for its next calls, since fresh pages cost more
+// than a copy.
 #pragma once
 
 #include "base/status.h"
 
+// Zeroed, it is empty.
+struct scratch_pool {
+    struct scratch *kept;
+    int64_t bytes;
+};
+
 // Aligned to a cache line, and not cleared.
-status scratch_take(int64_t bytes, char **memory);
-void scratch_give_back(char *memory);
+status scratch_take(struct scratch_pool *pool, int64_t bytes, char **memory);
+
+// `memory` may be NULL.
+void scratch_give_back(struct scratch_pool *pool, char *memory);
+
+void scratch_clear(struct scratch_pool *pool);

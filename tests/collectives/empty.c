@@ -7,15 +7,6 @@
 enum { RANKS_MAX = 32 };
 static int out[RANKS_MAX], in[RANKS_MAX];
 
-// The others have asked for the empty rank's block by the time it calls.
-static void late_allgather(int room)
-{
-    int found = 0;
-    for (double end = MPI_Wtime() + 0.4; room == 0 && MPI_Wtime() < end;)
-        MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
-    MPI_Allgather(out, 0, MPI_INT, in, room, MPI_INT, MPI_COMM_WORLD);
-}
-
 // Only the others have room for a block from rank 0. In some turns it first hears them ask within its call.
 static void late_alltoallv(int room)
 {
@@ -27,6 +18,13 @@ static void late_alltoallv(int room)
         MPI_Barrier(MPI_COMM_WORLD);
         MPI_Barrier(MPI_COMM_WORLD);
     }
+}
+
+// Rank 1 sends a block for which rank 0 has no room. Among so many ranks, rank 0 posts no receive for it.
+static void unwanted_block(int count)
+{
+    int zeros[RANKS_MAX] = {0}, sent[RANKS_MAX] = {rank == 1 ? count : 0};
+    MPI_Alltoallv(out, sent, zeros, MPI_INT, in, zeros, zeros, MPI_INT, MPI_COMM_WORLD);
 }
 
 int main(int argc, char **argv)
@@ -44,8 +42,8 @@ int main(int argc, char **argv)
         MPI_Reduce(out, in, count, MPI_INT, MPI_SUM, 0, MPI_COMM_WORLD);
     if (strcmp(argv[1], "Alltoall") == 0)
         MPI_Alltoall(out, count, MPI_INT, in, count, MPI_INT, MPI_COMM_WORLD);
-    if (strcmp(argv[1], "late_Allgather") == 0)
-        late_allgather(count);
+    if (strcmp(argv[1], "Alltoallv") == 0)
+        unwanted_block(count);
     if (strcmp(argv[1], "late_Alltoallv") == 0)
         late_alltoallv(count);
     MPI_Finalize();

@@ -4,7 +4,7 @@
 
 static int out[8], in[16];
 
-// Rank 0 repeats an empty broadcast, which then sends nothing, when rank 1 does something else.
+// Rank 0 repeats an empty broadcast when rank 1 does something else.
 static void break_a_row_of_empty_calls(int with_data)
 {
     MPI_Request request;
@@ -25,6 +25,11 @@ static void make_mistake(const char *name)
         MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     if (strstr(name, "two_roots"))
         MPI_Bcast(out, 1, MPI_INT, rank, MPI_COMM_WORLD);
+    // More calls than a rank remembers, or a wait that never ends, come before MPI_Finalize.
+    for (int i = 0; i < 300 && strstr(name, "long_ago"); i++)
+        MPI_Barrier(MPI_COMM_WORLD);
+    if (strstr(name, "then_stuck"))
+        MPI_Recv(in, 1, MPI_INT, 1 - rank, 5, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     if (strstr(name, "two_leaves"))
         MPI_Reduce(out, in, 1, MPI_INT, MPI_SUM, 1 - rank, MPI_COMM_WORLD);
     if (strcmp(name, "call") == 0 && rank == 0)

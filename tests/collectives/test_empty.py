@@ -1,4 +1,4 @@
-"""A rank with no data leaves a collective in shared memory at once. A mistake must come out all the same."""
+"""One rank of a collective has no data, and the others have."""
 
 import pytest
 
@@ -17,6 +17,11 @@ def test_room_for_a_rank_without_data_draws_a_warning(mpirun, program, call, emp
     assert mpirun("-n", 3, program("collectives/empty.c"), call, empty_rank).stderr.count("warning") == 1
 
 
-@pytest.mark.parametrize(("call", "ranks"), [("late_Allgather", 3), ("late_Alltoallv", 17)])
-def test_a_rank_without_data_answers_those_who_asked_early(mpirun, program, call, ranks):
-    assert mpirun("-n", ranks, program("collectives/empty.c"), call, 0).stderr.count("warning") == 1
+def test_a_rank_that_leaves_an_empty_block_out_answers_those_who_wait_for_it(mpirun, program):
+    assert mpirun("-n", 17, program("collectives/empty.c"), "late_Alltoallv", 0).stderr.count("warning") == 1
+
+
+def test_a_block_for_a_rank_that_expects_none_fails_the_job(mpirun, program):
+    job = mpirun("-n", 17, program("collectives/empty.c"), "Alltoallv", 0, check=False)
+    assert job.returncode != 0
+    assert "rank 1 sends 4 bytes, but rank 0 expects 0 bytes" in job.stderr

@@ -12,6 +12,7 @@ routes = pytest.mark.parametrize("calls_before", [0, 10], ids=["messages", "shar
     [
         ("call", ["MPI_Barrier", "MPI_Bcast (root 0, 4 bytes)"]),
         ("two_roots", ["the root", "MPI_Bcast (root 0", "MPI_Bcast (root 1"]),
+        ("two_roots_long_ago", ["the root", "MPI_Bcast (root 0", "MPI_Bcast (root 1"]),
         ("two_leaves", ["the root", "MPI_Reduce (root 0", "MPI_Reduce (root 1"]),
         ("two_roots_returning", ["the root", "MPI_Bcast (root 0", "MPI_Bcast (root 1"]),
         ("operation", ["the operation", "MPI_MIN", "MPI_PROD"]),
@@ -36,6 +37,18 @@ def test_finalize_reports_a_message_that_no_call_took(mpirun, program):
     assert job.returncode != 0
     assert "MPI_Finalize" in job.stderr
     assert "rank 0 sent 4 bytes for collective 1 on MPI_COMM_WORLD, MPI_Bcast (root 0, 4 bytes)" in job.stderr
+
+
+def test_finalize_reports_a_slot_that_no_call_read(mpirun, program):
+    job = mpirun("-n", 2, program("collectives/mistakes.c"), "extra_call", 10, check=False)
+    assert job.returncode != 0
+    assert "collective 11 on MPI_COMM_WORLD was MPI_Bcast (root 0, 4 bytes) on this rank, but rank 1" in job.stderr
+
+
+def test_a_mismatch_is_named_before_the_deadlock_that_follows_it(mpirun, program):
+    job = mpirun("-n", 2, program("collectives/mistakes.c"), "two_roots_then_stuck", 0, check=False)
+    assert job.returncode != 0
+    assert "ranks disagree about the root" in job.stderr
 
 
 @routes

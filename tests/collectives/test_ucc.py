@@ -27,7 +27,7 @@ def traced(job):
 
 @pytest.mark.skipif(not (PREFIX / "include/ucc/api/ucc.h").exists(), reason="needs UCC's headers")
 def test_our_declarations_match_uccs_header(tmp_path):
-    ours = (ROOT / "src/coll/ucc_abi.h").read_text()
+    ours = (ROOT / "src/coll/offload/ucc_abi.h").read_text()
     facts = [f"(int)OFFLOAD_{name} == (int)UCC_{name}" for name in re.findall(r"OFFLOAD_(\w+)", ours)]
     facts += [f"OFFLOAD_DT_{sign}INT8 + 3 * DATATYPE_STEP == UCC_DT_{sign}INT64" for sign in ("", "U")]
     for name, body in re.findall(r"^struct offload_(\w+) \{(.*?)\n\};", ours, re.S | re.M):

@@ -61,6 +61,26 @@ CACHE_TEST(calls_that_differ_in_length)
     }
 }
 
+CACHE_TEST(calls_that_differ_in_form)
+{
+    int first = form;
+    for (int turn = 0; turn < 2; turn++) {
+        form = turn ? PERSISTENT : first;
+        reset();
+        IN_FORM(Allreduce, allreduce, out, in, 1, MPI_INT, MPI_SUM, comm);
+        EXPECT_EQUAL(in[0], sum_at(0));
+    }
+    form = first;
+}
+
+// On several hosts, all ranks reduced one such number to set the segment up. Now only the hosts' leaders do.
+CACHE_TEST(calls_that_differ_in_who_takes_part)
+{
+    int64_t sum = 1;
+    IN_FORM(Allreduce, allreduce, MPI_IN_PLACE, &sum, 1, MPI_INT64_T, MPI_SUM, comm);
+    EXPECT_EQUAL(sum, size);
+}
+
 CACHE_TEST(calls_that_differ_in_being_in_place)
 {
     IN_FORM(Allreduce, allreduce, MPI_IN_PLACE, in, 1, MPI_INT, MPI_SUM, comm);
@@ -150,6 +170,19 @@ CACHE_TEST(calls_that_differ_in_what_they_send_or_have_room_for)
         EXPECT(rank > 0 || in[2 + count - 1] == 1000 + count - 1);
         IN_FORM(Scatterv, scatterv, out, counts, starts, MPI_INT, in, count, MPI_INT, 0, comm);
         EXPECT_EQUAL(in[count - 1], 2 * rank + count - 1);
+    }
+}
+
+CACHE_TEST(calls_that_differ_in_the_lengths_of_blocks)
+{
+    int counts[RANKS_MAX], starts[RANKS_MAX];
+    for (int count = 1; count <= 2; count++) {
+        for (int i = 0; i < size; i++) {
+            counts[i] = count;
+            starts[i] = 2 * i;
+        }
+        IN_FORM(Alltoallv, alltoallv, out, counts, starts, MPI_INT, in, counts, starts, MPI_INT, comm);
+        EXPECT_EQUAL(in[2 + count - 1], 1000 + 2 * rank + count - 1);
     }
 }
 

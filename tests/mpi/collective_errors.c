@@ -68,7 +68,12 @@ MISTAKE(scans_by_different_algorithms, IN_FORM(Scan, scan, out, in, odd_one(1, L
 MISTAKE(roots_that_all_wait, IN_FORM(Reduce, reduce, out, in, 1, MPI_INT, MPI_SUM, rank, comm))
 MISTAKE(roots_that_all_wait_for_another, IN_FORM(Bcast, bcast, in, LONG, MPI_INT, (rank + 1) % size, comm))
 MISTAKE(too_little_room, IN_FORM(Bcast, bcast, in, odd_one(LONG, 2), MPI_INT, 0, comm))
-MISTAKE(spare_room_when_errors_return, IN_FORM(Bcast, bcast, in, odd_one(2, 3), MPI_INT, 0, comm))
+MISTAKE(allgathers_with_different_rooms,
+        IN_FORM(Allgather, allgather, out, 2, MPI_INT, in, odd_one(2, 3), MPI_INT, comm))
+MISTAKE(alltoalls_that_send_different_sizes,
+        IN_FORM(Alltoall, alltoall, out, odd_one(3, 2), MPI_INT, in, 3, MPI_INT, comm))
+MISTAKE(an_empty_call_against_a_full_one,
+        IN_FORM(Allreduce, allreduce, out, in, odd_one(1, 0), MPI_INT, MPI_SUM, comm))
 MISTAKE(a_block_too_long, IN_FORM(Gather, gather, out, odd_one(2, 3), MPI_INT, in, 2, MPI_INT, 0, comm))
 MISTAKE(an_own_block_too_long,
         IN_FORM(Allgather, allgather, out, odd_one(2, 3), MPI_INT, in, 2, MPI_INT, comm))
@@ -143,16 +148,16 @@ TEST(the_error_shows_both_sides)
     expect_sound_and_close();
 }
 
-TEST(spare_room_is_left_alone_under_the_fatal_handler)
+TEST(spare_room_is_left_alone_when_errors_return)
 {
     static const int lengths[][2] = {{0, 1}, {3, 5}, {3, LONG}, {LONG / 2, LONG}};
     for (int turn = 0; turn < 4 * (FORMS + 1); turn++) {
         int sent = lengths[turn % 4][0], room = lengths[turn % 4][1];
         form = turn / 4 % FORMS;
-        open_comm(turn / 4 == FORMS ? 8 : 0, MPI_ERRORS_ARE_FATAL);
+        open_comm(turn / 4 == FORMS ? 8 : 0, MPI_ERRORS_RETURN);
         for (int i = 0; i < room; i++)
             in[i] = out[i] = rank == 0 ? i : -rank;
-        IN_FORM(Bcast, bcast, in, rank % 2 ? room : sent, MPI_INT, 0, comm);
+        EXPECT_EQUAL(IN_FORM(Bcast, bcast, in, rank % 2 ? room : sent, MPI_INT, 0, comm), MPI_SUCCESS);
         for (int i = 0; rank > 0 && i < room; i++)
             EXPECT_EQUAL(in[i], i < sent ? i : -rank);
 
@@ -164,13 +169,32 @@ TEST(spare_room_is_left_alone_under_the_fatal_handler)
     }
 }
 
-TEST(an_own_block_that_is_already_in_place_is_taken_as_that)
+TEST(harmless_mistakes_pass_when_errors_return)
 {
+    unsigned char byte = (unsigned char)(126 + rank);
+    return_errors();
     in[rank] = rank + 10;
-    MPI_Allgather(&in[rank], 1, MPI_INT, in, 1, MPI_INT, MPI_COMM_WORLD);
-    MPI_Allreduce(in, in, size, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    EXPECT_EQUAL(MPI_Allgather(&in[rank], 1, MPI_INT, in, 1, MPI_INT, WORLD), MPI_SUCCESS);
+    EXPECT_EQUAL(MPI_Allreduce(in, in, size, MPI_INT, MPI_SUM, WORLD), MPI_SUCCESS);
     for (int i = 0; i < size; i++)
         EXPECT_EQUAL(in[i], (i + 10) * size);
+    EXPECT_EQUAL(MPI_Allreduce(MPI_IN_PLACE, &byte, 1, MPI_BYTE, MPI_MAX, WORLD), MPI_SUCCESS);
+    EXPECT_EQUAL(byte, 125 + size);
+}
+
+// The root is aborted in the middle of its data, which other ranks are reading or have yet to read.
+TEST(a_broadcast_that_is_aborted_gives_no_rank_half_of_its_data)
+{
+    open_comm(8, MPI_ERRORS_RETURN);
+    for (int turn = 0; turn < 20; turn++) {
+        for (int i = 0; i < 6 * LONG; i++)
+            in[i] = rank == 0 ? turn + i : -1;
+        int code = MPI_Bcast(in, odd_one(6 * LONG, 2), MPI_INT, 0, comm);
+        EXPECT(rank < size - 1 || code != MPI_SUCCESS);
+        for (int i = 0; code == MPI_SUCCESS && i < 6 * LONG; i++)
+            EXPECT_EQUAL(in[i], turn + i);
+    }
+    expect_sound_and_close();
 }
 
 // Long enough for those who wait to ask the others what they are doing.
@@ -215,6 +239,24 @@ TEST(a_rank_far_ahead_is_no_disagreement)
     expect_sound_and_close();
 }
 
+TEST(a_request_that_was_seen_complete_may_be_freed)
+{
+    int done = 0;
+    MPI_Request request;
+    open_comm(0, MPI_ERRORS_RETURN);
+    if (rank == 1)
+        MPI_Recv(NULL, 0, MPI_INT, 0, 0, comm, MPI_STATUS_IGNORE);
+    MPI_Ibarrier(comm, &request);
+    if (rank == 0) {
+        EXPECT_ERROR(MPI_Request_free(&request), MPI_ERR_REQUEST);
+        MPI_Send(NULL, 0, MPI_INT, 1, 0, comm);
+    }
+    while (!done)
+        MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE);
+    EXPECT_EQUAL(MPI_Request_free(&request), MPI_SUCCESS);
+    expect_sound_and_close();
+}
+
 TEST(a_refused_call_takes_no_turn)
 {
     int counts[6] = {1, -1};
@@ -226,10 +268,6 @@ TEST(a_refused_call_takes_no_turn)
         EXPECT_ERROR(IN_FORM(Bcast, bcast, NULL, 1, MPI_INT, 0, comm), MPI_ERR_BUFFER);
         EXPECT_ERROR(IN_FORM(Bcast, bcast, in, 1, MPI_DATATYPE_NULL, 0, comm), MPI_ERR_TYPE);
         EXPECT_ERROR(IN_FORM(Reduce, reduce, MPI_IN_PLACE, in, 1, MPI_INT, MPI_SUM, 1, comm), MPI_ERR_BUFFER);
-#if MPI_ABI_VERSION > 0
-        EXPECT_ERROR(IN_FORM(Allreduce, allreduce, in, in, 1, MPI_INT, MPI_SUM, comm), MPI_ERR_BUFFER);
-        EXPECT_ERROR(IN_FORM(Allreduce, allreduce, out, in, 1, MPI_BYTE, MPI_MAX, comm), MPI_ERR_OP);
-#endif
         EXPECT_ERROR(IN_FORM(Allreduce, allreduce, out, in, 1, MPI_INT, MPI_REPLACE, comm), MPI_ERR_OP);
         EXPECT_ERROR(IN_FORM(Allreduce, allreduce, out, in, 1, MPI_FLOAT, MPI_BAND, comm), MPI_ERR_OP);
         EXPECT_ERROR(IN_FORM(Gatherv, gatherv, out, 1, MPI_INT, in, counts, counts, MPI_INT, 0, comm),

@@ -1,7 +1,7 @@
 // ranks: 2 3 6
-// Where a collective only moves data, any receiver may offer more room than is sent. It gets what was sent,
-// and the rest of its room stays as it was. The sizes are seeded, and each call is made twice, since an empty
-// call that is repeated sends nothing.
+// Where a collective only moves data, a receiver may offer more room than is sent, under any error handler.
+// It gets what was sent, and the rest of its room stays as it was. Within a group, the ranks of an allgather
+// must still have the same rooms, and those of an alltoall send the same size. The sizes are seeded.
 #include "forms.h"
 
 enum kind { BCAST, GATHER, GATHERV, SCATTER, SCATTERV, ALLGATHER, ALLGATHERV, ALLTOALL, ALLTOALLV, KINDS };
@@ -11,7 +11,7 @@ enum { RANKS_MAX = 80 };
 static struct {
     uint64_t seed;
     enum kind kind;
-    int root, longest;
+    int root, longest, across;
 } scene;
 
 static int draw(int subject, int one, int other, int limit)
@@ -26,7 +26,8 @@ static int draw(int subject, int one, int other, int limit)
 static int sent(int from, int to)
 {
     int by_target = scene.kind == SCATTERV || scene.kind == ALLTOALLV, odds = draw(1, 0, 0, 3);
-    if (odds == 0 || (odds == 1 && draw(2, from, to * by_target, 4) > 0))
+    if (odds == 0 || (scene.kind == ALLTOALL && !scene.across) ||
+        (odds == 1 && draw(2, from, to * by_target, 4) > 0))
         return scene.longest;
     int lengths[] = {0, scene.longest > 0, scene.longest / 2, scene.longest};
     return lengths[draw(3, from, to * by_target, 4)];
@@ -37,6 +38,8 @@ static int room(int to, int from)
     int by_source = scene.kind == GATHERV || scene.kind == ALLGATHERV || scene.kind == ALLTOALLV;
     int spare[] = {0, 0, 0, 1, 3, 300};
     int least = by_source || scene.kind == SCATTERV ? sent(from, to) : scene.longest;
+    if ((scene.kind == ALLGATHER || scene.kind == ALLGATHERV) && !scene.across)
+        to = 0;
     return least + spare[draw(4, 0, 0, 3) ? draw(5, to, from * by_source, 6) : 0];
 }
 
@@ -51,21 +54,21 @@ struct side {
     int counts[RANKS_MAX], starts[RANKS_MAX + 1], *data;
 };
 
-static void call(const struct side *out, struct side *in, int root, MPI_Comm comm)
+static int call(const struct side *out, struct side *in, int root, MPI_Comm comm)
 {
 #define EVEN(side) (side)->data, (side)->counts[0], MPI_INT
 #define UNEVEN(side) (side)->data, (side)->counts, (side)->starts, MPI_INT
     const struct side *only = rank == scene.root ? out : in;
     switch (scene.kind) {
-    case BCAST: IN_FORM(Bcast, bcast, EVEN(only), root, comm); break;
-    case GATHER: IN_FORM(Gather, gather, EVEN(out), EVEN(in), root, comm); break;
-    case GATHERV: IN_FORM(Gatherv, gatherv, EVEN(out), UNEVEN(in), root, comm); break;
-    case SCATTER: IN_FORM(Scatter, scatter, EVEN(out), EVEN(in), root, comm); break;
-    case SCATTERV: IN_FORM(Scatterv, scatterv, UNEVEN(out), EVEN(in), root, comm); break;
-    case ALLGATHER: IN_FORM(Allgather, allgather, EVEN(out), EVEN(in), comm); break;
-    case ALLGATHERV: IN_FORM(Allgatherv, allgatherv, EVEN(out), UNEVEN(in), comm); break;
-    case ALLTOALL: IN_FORM(Alltoall, alltoall, EVEN(out), EVEN(in), comm); break;
-    default: IN_FORM(Alltoallv, alltoallv, UNEVEN(out), UNEVEN(in), comm);
+    case BCAST: return IN_FORM(Bcast, bcast, EVEN(only), root, comm);
+    case GATHER: return IN_FORM(Gather, gather, EVEN(out), EVEN(in), root, comm);
+    case GATHERV: return IN_FORM(Gatherv, gatherv, EVEN(out), UNEVEN(in), root, comm);
+    case SCATTER: return IN_FORM(Scatter, scatter, EVEN(out), EVEN(in), root, comm);
+    case SCATTERV: return IN_FORM(Scatterv, scatterv, UNEVEN(out), EVEN(in), root, comm);
+    case ALLGATHER: return IN_FORM(Allgather, allgather, EVEN(out), EVEN(in), comm);
+    case ALLGATHERV: return IN_FORM(Allgatherv, allgatherv, EVEN(out), UNEVEN(in), comm);
+    case ALLTOALL: return IN_FORM(Alltoall, alltoall, EVEN(out), EVEN(in), comm);
+    default: return IN_FORM(Alltoallv, alltoallv, UNEVEN(out), UNEVEN(in), comm);
     }
 }
 
@@ -85,8 +88,9 @@ static void try_scene(int first, int count, int root, MPI_Comm comm)
             out.data[out.starts[i] + index] = value(rank, first + i, index);
 
     for (int turn = 0; turn < 2; turn++) {
+        MPI_Comm_set_errhandler(comm, turn ? MPI_ERRORS_RETURN : MPI_ERRORS_ARE_FATAL);
         in.data = ints_new(in.starts[count]);
-        call(&out, &in, root, comm);
+        EXPECT_EQUAL(call(&out, &in, root, comm), MPI_SUCCESS);
         for (int i = 0; gets_data && i < (from_root ? scene.kind != BCAST || rank != scene.root : count);
              i++) {
             int from = from_root ? scene.root : first + i, length = sent(from, rank);
@@ -126,6 +130,7 @@ TEST(spare_room_stays_as_it_was_between_two_groups)
 {
     int cut = size == 3 ? 2 : 1 + size / 32, upper = rank >= cut, first = upper ? 0 : cut;
     MPI_Comm own, across;
+    scene.across = 1;
     MPI_Comm_split(MPI_COMM_WORLD, upper, 0, &own);
     MPI_Intercomm_create(own, 0, MPI_COMM_WORLD, first, 0, &across);
     for (int round = 0; next_scene(round, size - cut); round++) {

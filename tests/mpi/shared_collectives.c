@@ -1,5 +1,6 @@
 // ranks: 2 3 7
-// Long seeded runs of blocking collectives on one communicator. They wrap the posts and halves of its arena
+// Long seeded runs of blocking collectives on one communicator. They wrap the slots, queues and halves of its
+// segment
 // many times, with ranks at different distances ahead of one another.
 #include "check.h"
 
@@ -182,20 +183,111 @@ TEST(all_ranks_get_the_same_floating_point_bits)
     }
 }
 
+enum { SUMS_MAX = 40000 };
+
+static void add_up(int kind, const void *terms, void *sums, int count, MPI_Datatype type, MPI_Comm comm)
+{
+    memset(sums, 0, (size_t)count * sizeof(double));
+    switch (kind) {
+    case 0: MPI_Allreduce(terms, sums, count, type, MPI_SUM, comm); break;
+    case 1: MPI_Reduce(terms, sums, count, type, MPI_SUM, size / 2, comm); break;
+    case 2: MPI_Scan(terms, sums, count, type, MPI_SUM, comm); break;
+    case 3: MPI_Exscan(terms, sums, count, type, MPI_SUM, comm); break;
+    default: MPI_Reduce_scatter_block(terms, sums, count / size, type, MPI_SUM, comm);
+    }
+}
+
+// The sum of integers leaves a schedule in the cache that differs only in its algorithm.
 TEST(a_communicators_first_sum_rounds_like_its_later_ones)
 {
-    enum { COUNT = 64 };
-    double data[COUNT], first[COUNT], later[COUNT];
+    static const int counts[] = {5, 300, 5000, SUMS_MAX};
+    static double terms[SUMS_MAX], first[SUMS_MAX], later[SUMS_MAX];
     uint64_t seed = (uint64_t)rank;
-    MPI_Comm comm;
-    MPI_Comm_dup(WORLD, &comm);
-    for (int i = 0; i < COUNT; i++)
-        data[i] = 1.0 / (double)(1 + random_below(&seed, 1000000));
-    for (int call = 0; call < 10; call++)
-        MPI_Allreduce(data, call ? later : first, COUNT, MPI_DOUBLE, MPI_SUM, comm);
-    for (int i = 0; i < COUNT; i++)
-        EXPECT(first[i] == later[i]);
-    MPI_Comm_free(&comm);
+    for (int i = 0; i < SUMS_MAX; i++)
+        terms[i] = 1.0 / (double)(1 + random_below(&seed, 1000));
+    for (int turn = 0; turn < 5 * 4; turn++) {
+        int count = counts[turn % 4];
+        MPI_Comm comm;
+        MPI_Comm_dup(WORLD, &comm);
+        add_up(turn / 4, terms, first, count, MPI_UINT64_T, comm);
+        add_up(turn / 4, terms, first, count, MPI_DOUBLE, comm);
+        for (int i = 0; i < 5; i++)
+            MPI_Barrier(comm);
+        add_up(turn / 4, terms, later, count, MPI_DOUBLE, comm);
+        for (int i = 0; i < count; i++)
+            EXPECT(first[i] == later[i]);
+        MPI_Comm_free(&comm);
+    }
+}
+
+// Unsafe by the standard, but it works on other MPIs. The reader of the data waits until its writer is done.
+TEST(a_rank_gets_a_hundred_short_collectives_ahead)
+{
+    static void (*const kinds[])(const struct call *) = {bcast, scatter, gather, reduce};
+    static const int counts[] = {1, 32, 1024};
+    for (int turn = 0; turn < 4 * 3; turn++) {
+        int kind = turn / 3, writer = kind < 2 ? 0 : 1, count = counts[turn % 3] / (kind == 1 ? size : 1);
+        for (int i = 0; i < 4; i++)
+            MPI_Barrier(WORLD);
+        if (rank == !writer)
+            MPI_Recv(NULL, 0, MPI_INT, writer, 0, WORLD, MPI_STATUS_IGNORE);
+        for (int number = 0; number < 100; number++)
+            kinds[kind](&(struct call){.number = number, .count = count});
+        if (rank == writer)
+            MPI_Send(NULL, 0, MPI_INT, !writer, 0, WORLD);
+    }
+}
+
+// The root fills its slots, and then its queue, before the reader takes the first.
+TEST(a_root_waits_before_it_overwrites_what_a_late_rank_has_not_read)
+{
+    for (int count = 2; count < 5000; count += 3001) {
+        MPI_Barrier(WORLD);
+        if (rank == 1)
+            usleep(50000);
+        for (int number = 0; number < 300; number++)
+            bcast(&(struct call){.number = number, .count = count});
+    }
+}
+
+TEST(persistent_requests_between_blocking_calls_keep_the_ranks_in_step)
+{
+    for (int number = 0; number < 4; number++) {
+        MPI_Request request;
+        for (int i = 0; i < 100 * number; i++) {
+            MPI_Barrier_init(WORLD, MPI_INFO_NULL, &request);
+            MPI_Request_free(&request);
+        }
+        (number % 2 ? bcast : allreduce)(&(struct call){.number = number, .count = 20});
+    }
+}
+
+// Two ranks pass up to 8 contiguous bytes in a line that they share. Each call here just misses that.
+TEST(short_data_with_gaps_or_spare_room_is_passed_whole)
+{
+    MPI_Datatype apart, two;
+    MPI_Type_vector(2, 1, 2, MPI_INT, &apart);
+    MPI_Type_contiguous(2, MPI_INT, &two);
+    MPI_Type_commit(&apart);
+    MPI_Type_commit(&two);
+    for (int turn = 0; turn < 200; turn++) {
+        int mine[3] = {rank + turn, -2, 7};
+        memset(in, 0xff, 3 * (size_t)size * sizeof(int));
+        MPI_Allgather(mine, 2, MPI_INT, in, 1, apart, WORLD);
+        EXPECT(in[3] == 1 + turn && in[4] == -1 && in[5] == -2);
+        MPI_Allgather(mine, 1, apart, in, 2, MPI_INT, WORLD);
+        EXPECT(in[2] == 1 + turn && in[3] == 7);
+        MPI_Allreduce(mine, in, 1, two, MPI_SUM, WORLD);
+        EXPECT_EQUAL(in[1], -2 * size);
+        for (int i = 0; i < 2 * size; i++) {
+            out[i] = 100 * rank + i;
+            in[i] = -1;
+        }
+        MPI_Alltoall(out, 1, MPI_INT, in, 2, MPI_INT, WORLD);
+        EXPECT(in[1] == -1 && in[2] == 100 + rank);
+    }
+    MPI_Type_free(&apart);
+    MPI_Type_free(&two);
 }
 
 // Unsafe by the standard, but it works on other MPIs.
@@ -240,7 +332,7 @@ TEST(a_disagreement_fails_its_call_and_spares_the_next)
     MPI_Comm_free(&comm);
 }
 
-// Its messages find it at once, and the ranks' old posts would show it again some calls later.
+// Its messages find it at once, and the ranks' old slots would show it again some calls later.
 TEST(a_disagreement_in_a_scheduled_call_fails_no_later_one)
 {
     MPI_Comm comm = well_used_communicator();
@@ -250,7 +342,7 @@ TEST(a_disagreement_in_a_scheduled_call_fails_no_later_one)
     MPI_Comm_free(&comm);
 }
 
-TEST(communicators_beyond_the_arenas_still_work)
+TEST(communicators_beyond_the_limit_on_segments_still_work)
 {
     enum { COMMS = 300 };
     static MPI_Comm comms[COMMS];
@@ -264,7 +356,7 @@ TEST(communicators_beyond_the_arenas_still_work)
         MPI_Comm_free(&comms[i]);
 }
 
-// Rank 0 dawdles, so it always finds the broadcast ready. Its scattered message cannot leave without its
+// Rank 0 dawdles, so it always finds the broadcast ready. Its noncontiguous message cannot leave without its
 // help.
 TEST(a_rank_that_never_has_to_wait_still_moves_its_messages)
 {

@@ -124,6 +124,7 @@ static bool spares_every_rank(const struct burden *burden)
                             .send_region = kind == COLL_SCATTERV && ranks[i] == 0 ? REGION_BLOCKS : 0,
                             .receive_region = kind == COLL_GATHERV && ranks[i] == 0 ? REGION_BLOCKS : 0,
                             .blocks = blocks};
+        plan.shape.algorithm = select_schedule(&plan);
         schedule_release(schedule_build(&plan));
         messages = larger(messages, plan.started);
         scratch = larger(scratch, plan.scratch_bytes);

@@ -8,8 +8,8 @@
 
 #include "base/map.h"
 #include "base/memory.h"
-#include "coll/algorithms/select.h"
-#include "coll/bundle.h"
+#include "coll/sched/bundle.h"
+#include "coll/select.h"
 
 struct scenario {
     enum collective_kind kind;
@@ -34,7 +34,7 @@ struct cost {
 // A bundle is a list of blocks, kept beside the scratch that it would fill.
 struct bundle {
     struct bundle *next; // of the same player
-    struct piece room;
+    struct span room;
     int count;
     struct block {
         const struct cell *cells; // in the buffer of its origin
@@ -128,13 +128,13 @@ static struct cell apply(struct cell left, struct cell right)
 }
 
 // The base of an uneven block is its first cell.
-static struct cell *cells_of(const struct player *player, struct piece piece)
+static struct cell *cells_of(const struct player *player, struct span span)
 {
-    int64_t first = piece.offset / scene.grain, count = piece.bytes / scene.grain;
-    REQUIRE(piece.offset % scene.grain == 0 && piece.bytes % scene.grain == 0, player, "cuts an element");
-    struct memory memory = player->regions[smaller(piece.region, REGION_SCRATCH)];
-    if (piece.region >= REGION_BLOCKS) {
-        const struct buffer *block = &player->blocks[piece.region - REGION_BLOCKS];
+    int64_t first = span.offset / scene.grain, count = span.bytes / scene.grain;
+    REQUIRE(span.offset % scene.grain == 0 && span.bytes % scene.grain == 0, player, "cuts an element");
+    struct memory memory = player->regions[smaller(span.region, REGION_SCRATCH)];
+    if (span.region >= REGION_BLOCKS) {
+        const struct buffer *block = &player->blocks[span.region - REGION_BLOCKS];
         memory = (struct memory){(struct cell *)(void *)block->base, block->bytes / scene.grain};
     }
     REQUIRE(count == 0 || (first >= 0 && first + count <= memory.count), player, "goes outside a buffer");
@@ -163,8 +163,8 @@ static void compute(const struct player *player, const struct step *step)
 {
     if (step->action == STEP_COPY) {
         for (int i = 0; i < step->repeats; i++)
-            memmove(cells_of(player, piece_part(step->to, i * step->to_stride, step->to.bytes)),
-                    cells_of(player, piece_part(step->from, i * step->from_stride, step->to.bytes)),
+            memmove(cells_of(player, span_part(step->to, i * step->to_stride, step->to.bytes)),
+                    cells_of(player, span_part(step->from, i * step->from_stride, step->to.bytes)),
                     cell_bytes(step->to.bytes));
         return;
     }
@@ -178,7 +178,7 @@ static void compute(const struct player *player, const struct step *step)
 
 // ---- Bundles
 
-static struct bundle *find_bundle(const struct player *player, struct piece room)
+static struct bundle *find_bundle(const struct player *player, struct span room)
 {
     struct bundle *bundle = player->bundles;
     while (bundle && bundle->room.offset != room.offset)
@@ -186,7 +186,7 @@ static struct bundle *find_bundle(const struct player *player, struct piece room
     return bundle;
 }
 
-static struct bundle *add_bundle(struct player *player, struct piece room, int64_t capacity)
+static struct bundle *add_bundle(struct player *player, struct span room, int64_t capacity)
 {
     struct bundle *bundle = allocate(sizeof *bundle + (size_t)capacity * sizeof(struct block));
     *bundle = (struct bundle){player->bundles, room, 0};
@@ -226,15 +226,15 @@ static void work_on_bundle(struct player *player, const struct step *step)
     struct bundle *bundle = player->open_bundle;
     const struct block *appended = step->action == STEP_APPEND ? blocks_of(player, step) : NULL;
     for (int i = 0; i < step->count; i++) {
-        struct piece piece = piece_part(step->to, i * step->to.bytes, step->to.bytes);
-        struct cell *cells = appended || scene.without_data ? NULL : cells_of(player, piece);
+        struct span span = span_part(step->to, i * step->to.bytes, step->to.bytes);
+        struct cell *cells = appended || scene.without_data ? NULL : cells_of(player, span);
         if (step->action != STEP_UNPACK) {
-            bundle->blocks[bundle->count++] = appended ? appended[i] : (struct block){cells, piece.bytes};
+            bundle->blocks[bundle->count++] = appended ? appended[i] : (struct block){cells, span.bytes};
             continue;
         }
         REQUIRE(player->cursor < bundle->count, player, "reads past a bundle");
         struct block block = bundle->blocks[player->cursor++];
-        REQUIRE(block.bytes == piece.bytes, player, "unpacks a block of another length");
+        REQUIRE(block.bytes == span.bytes, player, "unpacks a block of another length");
         if (cells && is_bundled(block.bytes))
             memcpy(cells, block.cells, cell_bytes(block.bytes));
     }
@@ -383,9 +383,9 @@ static void play(struct player *player)
             if (!scene.without_data)
                 compute(player, step);
         } else {
-            while (player->retired < step->mark && player->messages[player->retired].matched)
+            while (player->retired < step->awaited && player->messages[player->retired].matched)
                 retire(player, &player->messages[player->retired++]);
-            if (player->retired < step->mark)
+            if (player->retired < step->awaited)
                 return;
         }
     }

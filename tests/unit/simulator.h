@@ -198,6 +198,7 @@ static void prepare(struct player *player, const struct hosts *hosts)
     if (is_uneven() && extent_of(player, false) == ALL_BLOCKS)
         plan.receive_region = REGION_BLOCKS + player->send_blocks;
 
+    plan.shape.algorithm = select_schedule(&plan);
     player->schedule = schedule_build(&plan);
     player->messages = allocate((size_t)(plan.started + 1) * sizeof(struct passage));
     if (!scene.without_data)

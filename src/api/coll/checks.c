@@ -1,9 +1,6 @@
 // The rarer checks of a collective's arguments.
 #include "api/coll/coll.h"
 
-#include "api/env/abi.h"
-#include "comm/errhandler.h"
-
 #include <inttypes.h>
 
 static status check_uneven_block(const struct side *side, int index, bool typed)
@@ -56,17 +53,4 @@ status check_unusual_root(int root, const struct comm *comm)
 status refuse_in_place_across(void)
 {
     return fail(MPI_ERR_BUFFER, "MPI_IN_PLACE is not allowed on an intercommunicator");
-}
-
-bool overlooks_mistakes(struct comm *comm)
-{
-    return abi_identity.lenient || errhandler_is_fatal(&comm->object);
-}
-
-status check_alias(struct comm *comm)
-{
-    if (overlooks_mistakes(comm))
-        return OK;
-    return fail(MPI_ERR_BUFFER,
-                "the send and receive buffers are the same: pass MPI_IN_PLACE for one of them");
 }

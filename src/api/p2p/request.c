@@ -43,7 +43,7 @@ status api_cancel(struct request *request)
 status api_request_free(struct request **request)
 {
     struct request *freed = *request;
-    if (freed->type->collective && freed->active)
+    if (freed->type->collective && !freed->done)
         return request_blame(
             freed, fail(MPI_ERR_REQUEST, "an active collective request cannot be freed; wait for it"));
     if (freed->type->partitioned && !freed->done)

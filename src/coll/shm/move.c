@@ -1,30 +1,42 @@
 // The collectives that only move data, among the ranks of one host.
-#include "coll/shm/paths.h"
+//
+// Whether long blocks are better sent as messages depends on their sender's memory, which the selector cannot
+// know on the other ranks. So the sender says it in its slot, as a message says whether it is eager.
+#include "coll/sched/algorithms.h"
+#include "coll/sched/execution.h"
 #include "coll/shm/stream.h"
 
 // ---- From the root and to it
 
-// Waits for a sender's post, and gives the size of the block that it sends.
-static status await_sender(struct arena *arena, const struct collective *call, int rank, int64_t room,
-                           int64_t *bytes)
+// Waits for a sender's slot, and gives the size of the block that it sends.
+static ALWAYS_INLINE status await_sender(struct coll_segment *segment, const struct collective *call,
+                                         int rank, int64_t room, int64_t *bytes)
 {
-    int differing = 0;
-    TRY(arena_await_posts(arena, call, rank, rank + 1, &differing));
-    *bytes = signature_bytes(post_of(arena, rank)->signature);
-    if (likely(differing == MPI_UNDEFINED && *bytes == room))
+    const struct slot *slot = slot_of(segment, rank);
+    struct signature mine = signature_with_bytes(call->signature, room);
+    TRY(segment_await_slot(segment, call, rank, &(int){segment_looks()}));
+    *bytes = signature_bytes(slot->signature);
+    if (likely(signatures_equal(slot->signature, mine)))
         return OK;
-    struct disagreement sides = arena_disagreement(arena, call, rank);
-    sides.mine = signature_with_bytes(sides.mine, room);
-    return signatures_equal(sides.mine, sides.theirs) ? OK : disagreement_on_receipt(&sides);
+    struct mismatch sides = segment_sides(segment, call, rank);
+    sides.mine = mine;
+    return check_room(&sides);
 }
 
 // Several receivers that each read a long block of their own are faster than one root that writes them all.
-static bool is_better_sent(const struct arena *arena, const struct collective *call,
+static bool is_better_sent(const struct coll_segment *segment, const struct collective *call,
                            const struct buffer *block)
 {
-    if (arena->pair)
-        return p2p_is_quick_to_reach(comm_peer(call->comm, !arena->rank), block);
-    return call->kind == COLL_SCATTER && arena->size > 2 && block->bytes > EAGER_BYTES_MAX && !block->layout;
+    if (block->bytes <= EAGER_BYTES_MAX)
+        return false;
+    if (segment->pair)
+        return p2p_is_quick_to_reach(comm_peer(call->comm, !segment->rank), block);
+    return call->kind == COLL_SCATTER && segment->size > 2 && !block->layout;
+}
+
+static status run_by_message(const struct collective *call)
+{
+    return sched_run(call, call->kind == COLL_BCAST ? bcast_by_tree : scatter_directly);
 }
 
 // The blocks of a stream. A scatter leaves the root's own out where that makes no gap.
@@ -32,142 +44,125 @@ struct streamed {
     int first, count;
 };
 
-static struct streamed blocks_streamed(const struct arena *arena, const struct collective *call)
+static struct streamed blocks_streamed(const struct coll_segment *segment, const struct collective *call)
 {
     if (call->kind == COLL_BCAST)
         return (struct streamed){0, 1};
     return (struct streamed){call->root == 0,
-                             arena->size - (call->root == 0 || call->root == arena->size - 1)};
+                             segment->size - (call->root == 0 || call->root == segment->size - 1)};
 }
 
-static status send_from_root(struct arena *arena, const struct collective *call)
+static status send_from_root(struct coll_segment *segment, const struct collective *call)
 {
-    struct streamed blocks = blocks_streamed(arena, call);
+    struct streamed blocks = blocks_streamed(segment, call);
     struct buffer all = side_block(&call->send, blocks.first);
-    if (is_better_sent(arena, call, &all)) {
-        arena_post(arena, call->signature, BY_MESSAGE);
-        return BY_SCHEDULE;
+    if (is_better_sent(segment, call, &all)) {
+        segment_publish(segment, call->signature, BY_MESSAGE);
+        return run_by_message(call);
     }
     all.bytes *= blocks.count;
-    stream_write(arena, call, &all);
+    TRY(stream_write(segment, call, &all));
     if (call->kind == COLL_SCATTER && !call->in_place) {
-        struct buffer own = side_block(&call->send, arena->rank), room = side_buffer(&call->receive);
+        struct buffer own = side_block(&call->send, segment->rank), room = side_buffer(&call->receive);
         buffer_copy(&room, &own);
     }
     return OK;
 }
 
-status shm_from_root(struct arena *arena, const struct collective *call)
+status stream_from_root(struct coll_segment *segment, const struct collective *call)
 {
-    if (arena->rank == call->root)
-        return send_from_root(arena, call);
+    if (segment->rank == call->root)
+        return send_from_root(segment, call);
     struct buffer room = side_buffer(&call->receive);
-    struct streamed blocks = blocks_streamed(arena, call);
-    int64_t bytes = 0, own_block = call->kind == COLL_BCAST ? 0 : arena->rank - blocks.first;
-    arena_post(arena, call->signature, 0);
-    TRY(await_sender(arena, call, call->root, room.bytes, &bytes));
-    if (post_of(arena, call->root)->half == BY_MESSAGE)
-        return BY_SCHEDULE;
+    struct streamed blocks = blocks_streamed(segment, call);
+    int64_t bytes = 0, own_block = call->kind == COLL_BCAST ? 0 : segment->rank - blocks.first;
+    segment_publish(segment, call->signature, 0);
+    TRY(await_sender(segment, call, call->root, room.bytes, &bytes));
+    if (slot_of(segment, call->root)->place == BY_MESSAGE)
+        return run_by_message(call);
     for (int64_t done = 0, length; done < bytes; done += length) {
         int64_t offset = own_block * bytes + done;
+        const char *data = NULL;
         length = smaller(PIECE_BYTES - offset % PIECE_BYTES, bytes - done);
         if (offset >= HALF_BYTES && (done == 0 || offset % HALF_BYTES == 0))
-            arena_advance(arena, offset / PIECE_BYTES);
-        buffer_write(&room, done, stream_at(arena, call, call->root, blocks.count * bytes, offset), length);
+            segment_advance(segment, offset / PIECE_BYTES);
+        TRY(stream_read(segment, call, call->root, blocks.count * bytes, offset, &data));
+        buffer_write(&room, done, data, length);
     }
     return OK;
 }
 
-status shm_gather(struct arena *arena, const struct collective *call)
+status stream_to_root(struct coll_segment *segment, const struct collective *call)
 {
     struct buffer mine = side_buffer(&call->send);
-    if (arena->rank != call->root) {
-        stream_write(arena, call, &mine);
-        return OK;
-    }
-    arena_post(arena, call->signature, 0);
+    if (segment->rank != call->root)
+        return stream_write(segment, call, &mine);
+    segment_publish(segment, call->signature, 0);
     if (!call->in_place) {
-        struct buffer own = side_block(&call->receive, arena->rank);
+        struct buffer own = side_block(&call->receive, segment->rank);
         buffer_copy(&own, &mine);
     }
     int64_t room_bytes = side_buffer(&call->receive).bytes;
     for (int64_t offset = 0; offset == 0 || offset < room_bytes; offset += PIECE_BYTES) {
-        for (int rank = 0; rank < arena->size; rank++) {
-            if (rank == arena->rank)
+        for (int rank = 0; rank < segment->size; rank++) {
+            if (rank == segment->rank)
                 continue;
-            int64_t bytes = offset ? signature_bytes(post_of(arena, rank)->signature) : 0;
+            int64_t bytes = offset ? signature_bytes(slot_of(segment, rank)->signature) : 0;
             if (offset == 0)
-                TRY(await_sender(arena, call, rank, room_bytes, &bytes));
+                TRY(await_sender(segment, call, rank, room_bytes, &bytes));
+            if (offset >= bytes)
+                continue;
             struct buffer room = side_block(&call->receive, rank);
-            if (offset < bytes)
-                buffer_write(&room, offset, stream_at(arena, call, rank, bytes, offset),
-                             smaller(PIECE_BYTES, bytes - offset));
+            const char *data = NULL;
+            TRY(stream_read(segment, call, rank, bytes, offset, &data));
+            buffer_write(&room, offset, data, smaller(PIECE_BYTES, bytes - offset));
         }
-        arena_advance(arena, offset / PIECE_BYTES + 1);
+        segment_advance(segment, offset / PIECE_BYTES + 1);
     }
     return OK;
 }
 
 // ---- Everyone to everyone
 
-// Waits for all posts of an exchange. If only sizes differ, all ranks see that, and a schedule sorts out who
-// had too little room or too much, unless a rank has already left.
-static status await_exchange(struct arena *arena, const struct collective *call)
+// An allgather passes on whole rooms, so a block that is shorter than its room is sent from there.
+static struct buffer fill_own_room(struct buffer room, struct buffer block)
 {
-    int differing = 0;
-    TRY(arena_await_posts(arena, call, 0, arena->size, &differing));
-    if (likely(differing == MPI_UNDEFINED)) {
-        arena_note_agreement(arena);
-        return OK;
-    }
-    while (differing != MPI_UNDEFINED) {
-        struct disagreement sides = arena_disagreement(arena, call, differing);
-        if (!signatures_equal_but_for_size(sides.mine, sides.theirs) ||
-            post_of(arena, differing)->half == PASSED_BY)
-            return disagreement_error(&sides);
-        TRY(arena_await_posts(arena, call, differing + 1, arena->size, &differing));
-    }
-    return BY_SCHEDULE;
+    buffer_copy(&room, &block);
+    return room;
 }
 
-// By posting a size that no other rank can have.
-static COLD status send_everyone_to_schedule(struct arena *arena, const struct collective *call)
-{
-    arena_post(arena, signature_with_bytes(call->signature, SIZE_VARIES - arena->rank), 0);
-    return BY_SCHEDULE;
-}
-
-// A rank's block for itself leaves no gap among the others, so two ranks that trade buffers each write the
-// very lines that they have just read.
-status shm_exchange(struct arena *arena, const struct collective *call, int blocks, int own_block)
+// An alltoall, or an allgather in which one block serves everyone. A rank's block for itself leaves no gap
+// among the others, so two ranks that trade buffers each write the very lines that they have just read.
+status exchange_at_once(struct coll_segment *segment, const struct collective *call)
 {
     struct buffer out = side_buffer(&call->send), in = side_buffer(&call->receive);
-    int64_t bytes = in.bytes;
-    if (unlikely(out.bytes != bytes))
-        return send_everyone_to_schedule(arena, call);
-    bool personal = blocks > 1;
-    int64_t shared = (blocks - personal) * bytes;
-    if (shared > HALF_BYTES)
-        return post_only(arena, call);
-    bool in_post = shared <= POST_DATA_BYTES;
-    char *own = in_post ? post_of(arena, arena->rank)->data : arena_take_for_swap(arena, call, 1);
-    int64_t before = own_block * bytes;
-    share_bytes(arena, own, &out, 0, before);
-    share_bytes(arena, own + before, &out, before + personal * bytes, shared - before);
-    arena_post(arena, call->signature, arena->half ^ 1);
+    bool personal = call->kind == COLL_ALLTOALL;
+    int own_block = personal ? segment->rank : 0;
+    int64_t bytes = call->bytes, shared = personal ? (segment->size - 1) * bytes : bytes,
+            before = own_block * bytes;
+    if (unlikely(out.bytes < bytes))
+        out = fill_own_room(side_block(&call->receive, segment->rank), out);
+    bool in_slot = shared <= SLOT_DATA_BYTES;
+    char *own = slot_of(segment, segment->rank)->data;
+    if (!in_slot)
+        TRY(segment_take_for_swap(segment, call, 1, &own));
+    share_bytes(segment, own, &out, 0, before);
+    share_bytes(segment, own + before, &out, before + personal * bytes, shared - before);
+    segment_publish(segment, call->signature, (int32_t)segment->half ^ 1);
     if (!call->in_place) {
-        struct buffer from = side_block(&call->send, own_block), to = side_block(&call->receive, arena->rank);
+        struct buffer from = side_block(&call->send, own_block),
+                      to = side_block(&call->receive, segment->rank);
         buffer_copy(&to, &from);
     }
-    TRY(await_exchange(arena, call));
-    for (int rank = 0; rank < arena->size; rank++)
-        if (rank != arena->rank)
-            buffer_write(&in, rank * bytes,
-                         (in_post ? post_of(arena, rank)->data : swapped_by(arena, rank, 0)) +
+    TRY(segment_await_everyone(segment, call));
+    for (int rank = 0; rank < segment->size; rank++)
+        if (rank != segment->rank)
+            buffer_write(&in, rank * in.bytes,
+                         (in_slot ? slot_of(segment, rank)->data : swapped_by(segment, rank, 0)) +
                              (own_block - (own_block > rank)) * bytes,
                          bytes);
-    if (!in_post)
-        arena_end_swap(arena);
+    if (!in_slot)
+        segment_end_swap(segment);
     return OK;
 }
 
@@ -184,33 +179,43 @@ static int64_t bytes_in_round(const struct buffer *block, int64_t offset, int64_
     return larger(0, smaller(round_bytes, block->bytes - offset));
 }
 
-// Devices pass blocks straight to one another, which only messages can do.
-status shm_allgather_in_rounds(struct arena *arena, const struct collective *call)
+static bool any_sends_by_message(const struct coll_segment *segment)
 {
-    struct buffer mine = side_locate(&call->send), own_room = side_locate_block(&call->receive, arena->rank);
-    if (unlikely(mine.bytes != own_room.bytes || buffer_is_on_device(&mine) ||
-                 buffer_is_on_device(&own_room)))
-        return send_everyone_to_schedule(arena, call);
-    int64_t longest = longest_block(&call->receive, arena->size), round_bytes = arena_swap_bytes(arena);
-    for (int64_t round = 0, offset = 0; offset < longest; round++, offset += round_bytes) {
-        char *half = arena_take_for_swap(arena, call, round + 2);
+    for (int rank = 0; rank < segment->size; rank++)
+        if (slot_of(segment, rank)->place == BY_MESSAGE)
+            return true;
+    return false;
+}
+
+// Devices pass blocks straight to one another, which only messages can do.
+status allgather_in_rounds(struct coll_segment *segment, const struct collective *call)
+{
+    struct buffer mine = side_locate(&call->send),
+                  own_room = side_locate_block(&call->receive, segment->rank);
+    if (unlikely(buffer_is_on_device(&mine) || buffer_is_on_device(&own_room))) {
+        segment_publish(segment, call->signature, BY_MESSAGE);
+        return sched_run(call, exchange_pairwise);
+    }
+    if (unlikely(mine.bytes < own_room.bytes))
+        mine = fill_own_room(own_room, mine);
+    int64_t longest = longest_block(&call->receive, segment->size), round_bytes = segment_swap_bytes(segment);
+    for (int64_t round = 0, offset = 0; round == 0 || offset < longest; round++, offset += round_bytes) {
+        char *half = NULL;
         int64_t bytes = bytes_in_round(&mine, offset, round_bytes);
-        share_bytes(arena, half, &mine, offset, bytes);
+        TRY(segment_take_for_swap(segment, call, round + 2, &half));
+        share_bytes(segment, half, &mine, offset, bytes);
         if (!call->in_place)
             buffer_write(&own_room, offset, half, bytes);
-        if (round == 0) {
-            arena_post(arena, call->signature, arena->half ^ 1);
-            TRY(await_exchange(arena, call));
-        } else {
-            arena_meet(arena, call, round + 1);
-        }
-        for (int rank = 0; rank < arena->size; rank++) {
+        TRY(segment_meet(segment, call, round + 1));
+        if (round == 0 && unlikely(any_sends_by_message(segment)))
+            return sched_run(call, exchange_pairwise);
+        for (int rank = 0; rank < segment->size; rank++) {
             struct buffer room = side_locate_block(&call->receive, rank);
-            if (rank != arena->rank)
-                buffer_write(&room, offset, swapped_by(arena, rank, round),
+            if (rank != segment->rank)
+                buffer_write(&room, offset, swapped_by(segment, rank, round),
                              bytes_in_round(&room, offset, round_bytes));
         }
-        arena_end_swap(arena);
+        segment_end_swap(segment);
     }
     return OK;
 }

@@ -1,11 +1,12 @@
 // A shortcut for the shortest collectives of two ranks.
 //
 // Both write into one cache line, which then crosses between their cores once for both messages, where two
-// posts each cross by themselves. The usual post is made as well. So a rank that does not soon find what it
-// expects in the line simply goes on the usual way, and that way deals with sleeping and with disagreement.
+// slots each cross by themselves. The usual slot is published as well. So a rank that does not soon find what
+// it expects in the line simply goes on the usual way, and that way deals with sleeping and with
+// disagreement.
 #pragma once
 
-#include "coll/shm/arena.h"
+#include "coll/shm/segment.h"
 #include "engine/spin.h"
 
 // Two entries for each rank, used in turn: a rank may begin its next call before the other has read this one.
@@ -39,67 +40,80 @@ static inline bool pair_read(struct pair_entry *entry, uint64_t label, uint64_t 
     return false;
 }
 
-// Posts `bytes` from `out`. Unless `theirs` is NULL, it then looks for the partner's.
-static ALWAYS_INLINE bool pair_swap(struct arena *arena, const struct collective *call, const char *out,
-                                    int64_t bytes, uint64_t *theirs)
+// Publishes `bytes` from `out`. Unless `theirs` is NULL, it then looks for the partner's.
+static ALWAYS_INLINE bool pair_swap(struct coll_segment *segment, const struct collective *call,
+                                    const char *out, int64_t bytes, uint64_t *theirs)
 {
     uint64_t digest = (call->signature.words[0] << 27 ^ call->signature.words[1]) * 0x9e3779b97f4a7c15U;
-    uint64_t label = digest >> 32 << 32 | (arena->call + 1), mine = 0;
-    struct pair_entry *entries = arena->pair->entries[arena->call % 2];
+    uint64_t label = digest >> 32 << 32 | (segment->call + 1), mine = 0;
+    struct pair_entry *entries = segment->pair->entries[segment->call % 2];
     copy_tiny((char *)&mine, out, (size_t)bytes);
     if (bytes > 0 || call->kind != COLL_BCAST)
-        pair_write(&entries[arena->rank], label, mine);
-    memcpy(post_of(arena, arena->rank)->data, &mine, sizeof mine);
-    arena_post(arena, call->signature, 0);
+        pair_write(&entries[segment->rank], label, mine);
+    memcpy(slot_of(segment, segment->rank)->data, &mine, sizeof mine);
+    segment_publish(segment, call->signature, 0);
     if (!theirs)
         return true;
-    if (!pair_read(&entries[!arena->rank], label, theirs))
+    if (!pair_read(&entries[!segment->rank], label, theirs))
         return false;
-    arena_note_agreement(arena);
+    segment_note_agreement(segment);
     return true;
 }
 
-static ALWAYS_INLINE bool pair_allreduce(struct arena *arena, const struct collective *call)
+static ALWAYS_INLINE bool pair_allreduce(struct coll_segment *segment, const struct collective *call)
 {
     const struct datatype *type = call->send.type;
     reduce_kernel *kernel = type == type->element ? op_kernel(call->op, type) : NULL;
     uint64_t theirs = 0;
-    if (!kernel || !pair_swap(arena, call, call->send.base, call->bytes, &theirs))
+    if (!kernel || !pair_swap(segment, call, call->send.base, call->bytes, &theirs))
         return false;
     const void *operands[2] = {&theirs, &theirs};
-    operands[arena->rank] = call->send.base;
+    operands[segment->rank] = call->send.base;
     kernel((void *)call->receive.base, operands[0], operands[1], call->send.count);
     return true;
 }
 
-// False if the call has yet to be carried out.
-static ALWAYS_INLINE bool pair_try(struct arena *arena, const struct collective *call)
+static ALWAYS_INLINE bool pair_run(struct coll_segment *segment, const struct collective *call,
+                                   enum collective_kind kind)
 {
     uint64_t theirs = 0;
-    int64_t bytes = call->bytes, own = arena->rank * bytes, other = bytes - own;
-    if (call->kind == COLL_BARRIER)
-        return pair_swap(arena, call, NULL, 0, &theirs);
+    int64_t bytes = call->bytes, own = segment->rank * bytes, other = bytes - own;
+    if (kind != COLL_BARRIER && kind != COLL_BCAST && kind != COLL_ALLGATHER && kind != COLL_ALLTOALL &&
+        kind != COLL_ALLREDUCE)
+        return false;
+    if (kind == COLL_BARRIER)
+        return pair_swap(segment, call, NULL, 0, &theirs);
     if (bytes <= 0 || bytes > (int64_t)sizeof theirs || !call->send.type->contiguous)
         return false;
-    if (call->kind == COLL_ALLREDUCE)
-        return pair_allreduce(arena, call);
+    if (kind == COLL_ALLREDUCE)
+        return pair_allreduce(segment, call);
     struct buffer out = side_buffer(&call->send), in = side_buffer(&call->receive);
     if (in.layout || in.bytes != out.bytes)
         return false;
-    if (call->kind == COLL_BCAST) {
-        if (arena->rank == call->root)
-            return pair_swap(arena, call, out.base, bytes, NULL);
-        if (!pair_swap(arena, call, NULL, 0, &theirs))
+    if (kind == COLL_BCAST) {
+        if (segment->rank == call->root)
+            return pair_swap(segment, call, out.base, bytes, NULL);
+        if (!pair_swap(segment, call, NULL, 0, &theirs))
             return false;
         copy_tiny(in.base, (char *)&theirs, (size_t)bytes);
         return true;
     }
-    bool personal = call->kind == COLL_ALLTOALL;
-    if ((!personal && call->kind != COLL_ALLGATHER) ||
-        !pair_swap(arena, call, out.base + personal * other, bytes, &theirs))
+    bool personal = kind == COLL_ALLTOALL;
+    if (!pair_swap(segment, call, out.base + personal * other, bytes, &theirs))
         return false;
     if (!call->in_place)
         copy_tiny(in.base + own, out.base + personal * own, (size_t)bytes);
     copy_tiny(in.base + other, (char *)&theirs, (size_t)bytes);
+    return true;
+}
+
+// For a call that the selector has given to the segment. False if it has yet to be carried out. `kind` is the
+// call's, as a constant, so that each MPI call is compiled with its own case alone.
+static ALWAYS_INLINE bool pair_try(struct coll_segment *segment, const struct collective *call,
+                                   enum collective_kind kind)
+{
+    if (!segment->pair || segment_enter(segment, call) != OK || !pair_run(segment, call, kind))
+        return false;
+    segment_leave(segment);
     return true;
 }

@@ -1,7 +1,8 @@
 // A reduction by a predefined operation, with its elements in a row.
 #pragma once
 
-#include "coll/shm/arena.h"
+#include "coll/sched/execution.h"
+#include "coll/shm/segment.h"
 
 struct reduction {
     reduce_kernel *kernel;
@@ -23,5 +24,9 @@ static inline int64_t part_start(int64_t bytes, int index, int count)
     return smaller(round_up(bytes * index / count, CACHE_LINE), bytes);
 }
 
-// For long vectors, in any reduction but a scan.
-status reduce_in_rings(struct arena *arena, const struct collective *call, const struct reduction *reduction);
+// For the head of one of `lanes` lanes: reduces `data` in place with that lane's heads on the other hosts.
+static inline status reduce_among_hosts(const struct collective *call, int lanes, void *data, int64_t bytes)
+{
+    struct datatype *type = call->op ? reduction_type(call) : call->send.type;
+    return sched_allreduce(call, lanes, (struct side){data, bytes / type->size, type, NULL}, call->op);
+}

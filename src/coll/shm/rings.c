@@ -1,7 +1,7 @@
 // Long reductions, in rounds. A few neighbouring ranks form a ring, and add their vectors straight into one
 // sum that stays in their caches, so no vector is first copied. All ranks then share the work of adding up
 // the rings' sums. If there are other hosts, a few ranks each reduce one lane of that with them.
-#include "coll/run.h"
+
 #include "coll/shm/reduction.h"
 
 // A ring has this many ranks or fewer than twice as many, unless the host has fewer.
@@ -11,7 +11,7 @@ enum { RING_RANKS = 4 };
 enum { STEP_RING_DONE = 2 * RING_RANKS, STEP_HOST_DONE, STEP_LANE_DONE, STEPS_PER_ROUND };
 
 struct round {
-    struct arena *arena;
+    struct coll_segment *segment;
     const struct collective *call;
     const struct reduction *reduction;
     int64_t number, offset, bytes;
@@ -20,34 +20,34 @@ struct round {
 
 static void reach(const struct round *round, int step)
 {
-    arena_advance(round->arena, round->number * STEPS_PER_ROUND + step);
+    segment_advance(round->segment, round->number * STEPS_PER_ROUND + step);
 }
 
-static mark mark_of(const struct round *round, int step)
+static progress progress_of(const struct round *round, int step)
 {
-    return mark_at(round->arena, round->number * STEPS_PER_ROUND + step);
+    return progress_at(round->segment, round->number * STEPS_PER_ROUND + step);
 }
 
-static int64_t longest_round(const struct arena *arena)
+static int64_t longest_round(const struct coll_segment *segment)
 {
-    return smaller(arena->smallest_host, RING_RANKS) * HALF_BYTES;
+    return smaller(segment->smallest_host, RING_RANKS) * HALF_BYTES;
 }
 
 // A ring's ranks pool their buffers. Rounds use two parts in turn, so one may begin while the last is read.
 static char *sum_of(const struct round *round, int ring)
 {
-    const struct arena *arena = round->arena;
-    return arena->buffers + (int64_t)group_start(ring, arena->size, round->rings) * 2 * HALF_BYTES +
-           round->number % 2 * longest_round(arena);
+    const struct coll_segment *segment = round->segment;
+    return segment->halves + (int64_t)group_start(ring, segment->size, round->rings) * 2 * HALF_BYTES +
+           round->number % 2 * longest_round(segment);
 }
 
 // In each turn a rank adds to the part that the rank before it has just left.
-static void add_in_ring(const struct round *round)
+static status add_in_ring(const struct round *round)
 {
-    struct arena *arena = round->arena;
-    int ring = group_of(arena->rank, arena->size, round->rings);
-    int first = group_start(ring, arena->size, round->rings), own = arena->rank - first;
-    int count = group_start(ring + 1, arena->size, round->rings) - first;
+    struct coll_segment *segment = round->segment;
+    int ring = group_of(segment->rank, segment->size, round->rings);
+    int first = group_start(ring, segment->size, round->rings), own = segment->rank - first;
+    int count = group_start(ring + 1, segment->size, round->rings) - first;
     for (int turn = 0; turn < count; turn++) {
         int part = (own + count - turn) % count;
         int64_t start = part_start(round->bytes, part, count);
@@ -57,52 +57,42 @@ static void add_in_ring(const struct round *round)
         if (turn == 0) {
             long_copy(sum, in, (size_t)bytes);
         } else {
-            arena_await_rank(arena, round->call, first + (own + count - 1) % count, mark_of(round, turn));
+            TRY(segment_await_rank(segment, round->call, first + (own + count - 1) % count,
+                                   progress_of(round, turn)));
             reduction_apply(round->reduction, sum, sum, in, bytes);
         }
         reach(round, turn + 1);
     }
+    return OK;
 }
 
 // Into the first ring's sum.
-static void add_up_rings(const struct round *round)
+static status add_up_rings(const struct round *round)
 {
-    struct arena *arena = round->arena;
-    int64_t start = part_start(round->bytes, arena->rank, arena->size);
-    int64_t bytes = part_start(round->bytes, arena->rank + 1, arena->size) - start;
+    struct coll_segment *segment = round->segment;
+    int64_t start = part_start(round->bytes, segment->rank, segment->size);
+    int64_t bytes = part_start(round->bytes, segment->rank + 1, segment->size) - start;
     char *total = sum_of(round, 0) + start;
     reach(round, STEP_RING_DONE);
-    arena_await_all(arena, round->call, mark_of(round, STEP_RING_DONE));
+    TRY(segment_await_all(segment, round->call, progress_of(round, STEP_RING_DONE)));
     for (int ring = 1; ring < round->rings; ring++)
         reduction_apply(round->reduction, total, total, sum_of(round, ring) + start, bytes);
-}
-
-// The mark of a rank that has left passes every step, so only its post can tell the rest that it took none.
-static COLD status leave_part_undone(struct arena *arena, status error)
-{
-    post_of(arena, arena->rank)->half = GAVE_UP;
-    return error;
+    return OK;
 }
 
 static status add_up_hosts(const struct round *round)
 {
-    struct arena *arena = round->arena;
-    int lanes = most_lanes(arena->smallest_host, round->bytes);
-    int lane = group_of(arena->rank, arena->size, lanes);
-    if (arena->rank == group_start(lane, arena->size, lanes)) {
+    struct coll_segment *segment = round->segment;
+    int lanes = most_lanes(segment->smallest_host, round->bytes);
+    int lane = group_of(segment->rank, segment->size, lanes);
+    if (segment->rank == group_start(lane, segment->size, lanes)) {
         int64_t start = part_start(round->bytes, lane, lanes);
-        arena_await_all(arena, round->call, mark_of(round, STEP_HOST_DONE));
-        status error = run_among_hosts(round->call, lanes, sum_of(round, 0) + start,
-                                       part_start(round->bytes, lane + 1, lanes) - start);
-        if (unlikely(error))
-            return leave_part_undone(arena, error);
+        TRY(segment_await_all(segment, round->call, progress_of(round, STEP_HOST_DONE)));
+        TRY(reduce_among_hosts(round->call, lanes, sum_of(round, 0) + start,
+                               part_start(round->bytes, lane + 1, lanes) - start));
     }
     reach(round, STEP_LANE_DONE);
-    arena_await_all(arena, round->call, mark_of(round, STEP_LANE_DONE));
-    for (lane = 0; lane < lanes; lane++)
-        if (unlikely(post_of(arena, group_start(lane, arena->size, lanes))->half == GAVE_UP))
-            return arena_await_failure(arena, round->call);
-    return OK;
+    return segment_await_all(segment, round->call, progress_of(round, STEP_LANE_DONE));
 }
 
 // The part of the result that this rank gets.
@@ -120,23 +110,22 @@ static struct range wanted_range(const struct collective *call)
     return (struct range){start, start + side_bytes(&call->receive)};
 }
 
-status reduce_in_rings(struct arena *arena, const struct collective *call, const struct reduction *reduction)
+status reduce_in_rings(struct coll_segment *segment, const struct collective *call,
+                       const struct reduction *reduction)
 {
-    struct round round = {arena, call, reduction, .rings = (int)larger(1, arena->size / RING_RANKS)};
+    struct round round = {segment, call, reduction, .rings = (int)larger(1, segment->size / RING_RANKS)};
     struct range wanted = wanted_range(call);
-    status error = arena_take_all_buffers(arena, call);
-    if (unlikely(error))
-        return leave_part_undone(arena, error);
+    TRY(segment_take_all_halves(segment, call));
     for (; round.offset < call->bytes; round.number++, round.offset += round.bytes) {
-        round.bytes = smaller(longest_round(arena), call->bytes - round.offset);
-        add_in_ring(&round);
+        round.bytes = smaller(longest_round(segment), call->bytes - round.offset);
+        TRY(add_in_ring(&round));
         if (round.rings > 1)
-            add_up_rings(&round);
+            TRY(add_up_rings(&round));
         reach(&round, STEP_HOST_DONE);
-        if (arena_spans_hosts(arena))
+        if (segment_spans_hosts(segment))
             TRY(add_up_hosts(&round));
         else
-            arena_await_all(arena, call, mark_of(&round, STEP_HOST_DONE));
+            TRY(segment_await_all(segment, call, progress_of(&round, STEP_HOST_DONE)));
         int64_t start = larger(wanted.start, round.offset),
                 end = smaller(wanted.end, round.offset + round.bytes);
         if (start < end)

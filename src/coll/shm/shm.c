@@ -1,74 +1,83 @@
-// Which path a call takes through its communicator's arena.
 #include "coll/shm/shm.h"
 
-#include "coll/shm/pair.h"
-#include "coll/shm/paths.h"
-#include "comm/errhandler.h"
+#include "coll/select.h"
 
-static NOINLINE status run(struct arena *arena, const struct collective *call)
+#include "coll/shm/reduction.h"
+
+// Setting a segment up waits for all ranks, so only a call that does so anyway may do it: programs rely on a
+// short broadcast returning at once.
+static bool supports(const struct collective *call, const struct rule *rule)
 {
-    if (arena_spans_hosts(arena) && call->kind != COLL_BARRIER && !kind_reduces(call->kind))
-        return post_only(arena, call);
-    switch (call->kind) {
-    case COLL_BARRIER: return shm_barrier(arena, call);
-    case COLL_BCAST:
-    case COLL_SCATTER: return shm_from_root(arena, call);
-    case COLL_GATHER: return shm_gather(arena, call);
-    case COLL_ALLGATHER:
-        return call->bytes <= HALF_BYTES ? shm_exchange(arena, call, 1, 0)
-                                         : shm_allgather_in_rounds(arena, call);
-    case COLL_ALLGATHERV:
-        return call->bytes > 0 ? shm_allgather_in_rounds(arena, call) : post_only(arena, call);
-    case COLL_ALLTOALL: return shm_exchange(arena, call, arena->size, arena->rank);
-    case COLL_REDUCE:
-    case COLL_ALLREDUCE:
-    case COLL_REDUCE_SCATTER_BLOCK:
-    case COLL_REDUCE_SCATTER:
-    case COLL_SCAN:
-    case COLL_EXSCAN: return shm_reduce(arena, call);
-    default: return post_only(arena, call);
+    const struct coll_state *state = state_of(call);
+    if (!state->segment && !state->segment_was_refused && rule->flags & SYNCHRONISES &&
+        (state->series[0].calls >= CALLS_BEFORE_SEGMENT || (reduction_rounds(call) && call->comm->size > 2)))
+        segment_set_up(call);
+    return state->segment;
+}
+
+// Other ranks may hold the same elements in a row, so gaps must not change this rank's algorithm.
+static NOINLINE status reduce_packed(struct coll_segment *segment, const struct collective *call,
+                                     shm_reduction *reduce, struct reduction reduction)
+{
+    struct datatype *type = call->send.type;
+    struct buffer vector = buffer_locate(call->send.base, call->bytes / type->size, type);
+    struct buffer result = side_locate(&call->receive), packed = buffer_of_bytes(NULL, call->bytes);
+    TRY(scratch_take(&segment->state->scratch, packed.bytes, &packed.base));
+    buffer_copy(&packed, &vector);
+    reduction.in = reduction.out = packed.base;
+    status error = reduce(segment, call, &reduction);
+    if (!error && (call->kind != COLL_EXSCAN || segment->rank > 0))
+        buffer_copy(&result, &packed);
+    scratch_give_back(&segment->state->scratch, packed.base);
+    return error;
+}
+
+static status run_reduction(struct coll_segment *segment, const struct collective *call,
+                            shm_reduction *reduce)
+{
+    const struct datatype *element = call->send.type->element;
+    struct reduction reduction = {.kernel = op_kernel(call->op, element), .element_bytes = element->size};
+    if (unlikely(!call->send.type->contiguous) && call->bytes > 0)
+        return reduce_packed(segment, call, reduce, reduction);
+    reduction.in = side_buffer(&call->send).base;
+    reduction.out = side_buffer(&call->receive).base;
+    return reduce(segment, call, &reduction);
+}
+
+static void withdraw_slot(const struct coll_segment *segment, uint32_t call)
+{
+    struct slot *slot = &segment->areas[segment->rank].slots[call % SLOTS];
+    if (is_stamped(slot, call))
+        atomic_store_explicit(&slot->stamp, call, memory_order_relaxed);
+}
+
+static status start(const struct collective *call, const struct rule *rule, UNUSED struct request **request)
+{
+    struct coll_segment *segment = state_of(call)->segment;
+    TRY(segment_enter(segment, call));
+    status result = call->op ? run_reduction(segment, call, rule->reduce) : rule->move(segment, call);
+    if (unlikely(result))
+        withdraw_slot(segment, segment->call);
+    else
+        segment_leave(segment);
+    return result;
+}
+
+void shm_publish_signature(const struct collective *call)
+{
+    struct coll_segment *segment = state_of(call)->segment;
+    if (segment_enter(segment, call) == OK) {
+        segment_publish(segment, call->signature, BY_MESSAGE);
+        segment_leave(segment);
     }
 }
 
-bool coll_shm_touches_data(const struct collective *call)
+// The audit then passes over the call, whose mismatch is already known.
+static bool abort_call(struct coll_state *state, uint64_t sequence, UNUSED status failure)
 {
-    switch (call->kind) {
-    case COLL_BCAST:
-    case COLL_SCATTER:
-    case COLL_GATHER: return true;
-    case COLL_ALLGATHER:
-    case COLL_ALLTOALL: return call->bytes <= HALF_BYTES;
-    case COLL_REDUCE:
-    case COLL_ALLREDUCE: return call->send.type->contiguous;
-    case COLL_SCAN:
-    case COLL_EXSCAN: return call->send.type->contiguous && call->bytes <= POST_DATA_BYTES;
-    case COLL_REDUCE_SCATTER_BLOCK:
-    case COLL_REDUCE_SCATTER: return call->send.type->contiguous && call->bytes > 0;
-    default: return false;
-    }
+    if (state->segment && sequence % SERIES == 0 && sequence / SERIES >= state->segment->first_call)
+        withdraw_slot(state->segment, (uint32_t)(sequence / SERIES - state->segment->first_call));
+    return false;
 }
 
-static COLD status give_up(struct arena *arena, const struct collective *call, status result)
-{
-    arena->must_fail = false;
-    return history_give_up(call->comm, call->sequence, result > 0 ? result : history_failure(call));
-}
-
-bool coll_shm_try(struct collective *call, status *result)
-{
-    struct arena *arena = arena_of(call);
-    if (!arena)
-        return false;
-    arena_begin(arena, call);
-    *result = arena->pair && pair_try(arena, call) ? OK : run(arena, call);
-    if (unlikely(*result > 0 || arena->must_fail))
-        *result = give_up(arena, call, *result);
-    arena_end(arena);
-    if (*result == BY_SCHEDULE)
-        return false;
-    if (unlikely(arena->late_failure) && !*result) {
-        *result = arena->late_failure;
-        arena->late_failure = OK;
-    }
-    return true;
-}
+const struct backend shm_backend = {"shm", supports, start, abort_call};

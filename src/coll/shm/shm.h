@@ -1,23 +1,17 @@
-// Blocking collectives straight through shared memory: all of a call on one host, or each host's part of it.
+// The shared-memory backend: blocking collectives straight through a communicator's segment, either all of a
+// call on one host or each host's part of it.
 #pragma once
 
-#include "coll/history.h"
+#include "coll/state.h"
 
-// False if the call must go by a schedule instead; that is then so on every rank that agrees about the call.
-bool coll_shm_try(struct collective *call, status *result);
+// For a blocking call that another backend runs: shows its signature to ranks that might wait for it here.
+void shm_publish_signature(const struct collective *call);
 
-// Whether coll_shm_try might read or write the call's data, which must then be the host's: see mirror.h.
-bool coll_shm_touches_data(const struct collective *call);
+// Moves past a call that is persistent or has failed, unless that has been done. Never waits.
+void shm_skip(const struct collective *call);
 
-// After a call that went by a schedule and succeeded. A communicator gets its shared memory here, once it has
-// had a few collectives, so that one which is hardly used costs none.
-void coll_shm_after_schedule(const struct collective *call);
+// The first mismatch between this rank's finished calls and the next rank's. With `is_final`, all ranks have
+// made their last call.
+status shm_audit(struct coll_state *state, bool is_final);
 
-// If the collective with this tag is waiting here, it will return the failure that the caller records for it.
-bool coll_shm_fail_waiting_call(const struct history *history, int tag);
-
-// Keeps a disagreement that has come out from being found again, and failing a later call.
-void coll_shm_note_failure(const struct history *history, int tag);
-
-// As coll_check_leftovers, for disagreements that no rank had cause to notice.
-status coll_shm_check_leftovers(void);
+void shm_close(struct coll_state *state);

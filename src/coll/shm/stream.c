@@ -2,48 +2,47 @@
 
 enum { PIECES_PER_HALF = HALF_BYTES / PIECE_BYTES };
 
-static int64_t pieces_in(int64_t bytes)
+static NOINLINE status write_pieces(struct coll_segment *segment, const struct collective *call,
+                                    const struct buffer *data)
 {
-    return (bytes + PIECE_BYTES - 1) / PIECE_BYTES;
-}
-
-void stream_write(struct arena *arena, const struct collective *call, const struct buffer *data)
-{
-    if (data->bytes <= POST_DATA_BYTES) {
-        buffer_read(data, 0, post_of(arena, arena->rank)->data, data->bytes);
-        arena_post(arena, call->signature, 0);
-        return;
-    }
-    uint32_t first_half = arena->half;
+    int32_t first_half = (int32_t)segment->half;
+    int64_t pieces = (data->bytes + PIECE_BYTES - 1) / PIECE_BYTES;
     char *half = NULL;
-    for (int64_t piece = 0, pieces = pieces_in(data->bytes); piece < pieces; piece++) {
+    for (int64_t piece = 0; piece < pieces; piece++) {
         if (piece % PIECES_PER_HALF == 0)
-            half = arena_take_half(arena, call, smaller(piece + PIECES_PER_HALF, pieces));
+            TRY(segment_take_half(segment, call, smaller(piece + PIECES_PER_HALF, pieces), &half));
         int64_t offset = piece * PIECE_BYTES;
-        copier_copy(&arena->copier, half + offset % HALF_BYTES, data, offset,
+        copier_copy(&segment->copier, half + offset % HALF_BYTES, data, offset,
                     smaller(PIECE_BYTES, data->bytes - offset));
         if (piece == 0)
-            arena_post(arena, call->signature, first_half);
+            segment_publish(segment, call->signature, first_half);
         else
-            arena_advance(arena, piece + 1);
+            segment_advance(segment, piece + 1);
     }
+    return OK;
 }
 
-const char *stream_at(struct arena *arena, const struct collective *call, int rank, int64_t total,
-                      int64_t offset)
+status stream_write(struct coll_segment *segment, const struct collective *call, const struct buffer *data)
 {
-    if (total <= POST_DATA_BYTES)
-        return post_of(arena, rank)->data + offset;
-    if (offset >= PIECE_BYTES)
-        arena_await_rank(arena, call, rank, mark_at(arena, offset / PIECE_BYTES + 1));
-    return half_of(arena, rank, offset / HALF_BYTES) + offset % HALF_BYTES;
+    int32_t offset = 0;
+    if (data->bytes > PIECE_BYTES)
+        return write_pieces(segment, call, data);
+    if (data->bytes <= SLOT_DATA_BYTES) {
+        buffer_read(data, 0, slot_of(segment, segment->rank)->data, data->bytes);
+    } else {
+        TRY(segment_take_queued(segment, call, data->bytes, &offset));
+        copier_copy(&segment->copier, queue_of(segment, segment->rank) + offset, data, 0, data->bytes);
+    }
+    segment_publish(segment, call->signature, offset);
+    return OK;
 }
 
 // In pieces, so that the copier's trials are short and frequent.
-void share_bytes(struct arena *arena, char *to, const struct buffer *from, int64_t offset, int64_t bytes)
+void share_bytes(struct coll_segment *segment, char *to, const struct buffer *from, int64_t offset,
+                 int64_t bytes)
 {
-    if (arena->traded)
+    if (segment->traded)
         buffer_read(from, offset, to, bytes);
-    for (int64_t done = 0; !arena->traded && done < bytes; done += PIECE_BYTES)
-        copier_copy(&arena->copier, to + done, from, offset + done, smaller(PIECE_BYTES, bytes - done));
+    for (int64_t done = 0; !segment->traded && done < bytes; done += PIECE_BYTES)
+        copier_copy(&segment->copier, to + done, from, offset + done, smaller(PIECE_BYTES, bytes - done));
 }

@@ -1,0 +1,75 @@
+// The way through every collective: number the call, select a row of the table, and start its backend.
+#pragma once
+
+#include "base/device/device.h"
+#include "coll/check/check.h"
+#include "coll/select.h"
+#include "coll/shm/pair.h"
+#include "coll/shm/shm.h"
+#include "coll/staging.h"
+
+// Lays `count` blocks one after the other. Returns where each starts and where the last ends; the caller
+// frees that once it has done with the blocks.
+int64_t *blocks_in_a_row(struct blocks *blocks, struct numbers counts, int count);
+
+// Fails if the block that this rank sends itself does not fit.
+status call_check_own_block(const struct collective *call);
+
+// Ends a blocking call that has failed or been aborted, and returns its error.
+COLD status call_end_in_failure(const struct collective *call, status result);
+
+static ALWAYS_INLINE struct series *call_number(struct coll_state *state, struct collective *call,
+                                                unsigned index)
+{
+    struct series *series = &state->series[index];
+    uint64_t number = series->calls++;
+    call->sequence = number * SERIES + index;
+    series->history[number % HISTORY_LENGTH] = (struct record){call->signature, OK};
+    return series;
+}
+
+static ALWAYS_INLINE status call_start(struct coll_state *state, const struct collective *call,
+                                       enum collective_kind kind, const struct rule *rule)
+{
+    if (rule->backend != &shm_backend && state->segment)
+        shm_publish_signature(call);
+    if (devices_are_possible() && rule->flags & STAGED)
+        return staging_start(call, rule);
+    if (rule->backend == &shm_backend && pair_try(state->segment, call, kind))
+        return OK;
+    return rule->backend->start(call, rule, NULL);
+}
+
+// Carries a blocking call out, or makes the request of another.
+static ALWAYS_INLINE status collective_begin(struct collective *call, struct request **request)
+{
+    enum collective_kind kind = call->kind;
+    enum collective_form form = call->form;
+    bool has_own_block = kind >= COLL_GATHER && kind <= COLL_ALLTOALLW;
+    bool may_not_fit = has_own_block && (call->send.blocks || call->receive.blocks ||
+                                         side_bytes(&call->send) != side_bytes(&call->receive));
+    call->signature = signature_of(call);
+    uint64_t key = selection_key(call);
+    struct coll_state *state = coll_state_of(call->comm);
+    struct series *series = call_number(state, call, form == FORM_NONBLOCKING);
+    status result = may_not_fit ? call_check_own_block(call) : OK;
+    if (form == FORM_PERSISTENT)
+        shm_skip(call);
+    if (form >= FORM_NONBLOCKING) {
+        if (unlikely(result))
+            return check_fail(state, call->sequence, result, true);
+        const struct rule *rule = select_rule(&series->selections[kind], key, call);
+        result = rule->backend->start(call, rule, request);
+        check_new_call(state, series);
+        return result;
+    }
+
+    state->blocking = call;
+    check_new_call(state, series);
+    if (likely(!(result | state->abort)))
+        result = call_start(state, call, kind, select_rule(&series->selections[kind], key, call));
+    if (unlikely(result | state->abort))
+        result = call_end_in_failure(call, result);
+    state->blocking = NULL;
+    return result;
+}

@@ -1,0 +1,109 @@
+// What a rank believes a collective to be, and what is said when two ranks differ.
+#pragma once
+
+#include "coll/collective.h"
+
+// The first word is the size. The second has a byte each for the kind, the form, the operation and the
+// number of communicators made from this one, below the root. Some constructors send no message, so the
+// next collective is the first chance to notice that a rank left one out.
+enum {
+    SIGNATURE_FORM_SHIFT = 8,
+    SIGNATURE_OP_SHIFT = 16,
+    SIGNATURE_CHILDREN_SHIFT = 24,
+    SIGNATURE_ROOT_SHIFT = 32
+};
+
+// The handles of users' operations are local, so these all look alike.
+enum { SIGNATURE_USER_OP = OP_COUNT_ALL };
+
+// All ranks of these two have a count for every rank. Neither has a root, so in its place the signature has a
+// digest of the counts, as a negative number.
+static inline bool kind_shares_counts(enum collective_kind kind)
+{
+    return kind == COLL_ALLGATHERV || kind == COLL_REDUCE_SCATTER;
+}
+
+uint32_t digest_of_counts(const struct collective *call);
+
+static inline struct signature signature_of(const struct collective *call)
+{
+    uint64_t op = call->op ? (uint64_t)smaller(call->op->object.id, SIGNATURE_USER_OP) : 0;
+    uint64_t root = (uint32_t)(call->root == MPI_ROOT ? call->comm->rank : call->root);
+    if (unlikely(kind_shares_counts(call->kind)))
+        root = digest_of_counts(call);
+    uint64_t children = (uint8_t)call->comm->children;
+    uint64_t rest = root << SIGNATURE_ROOT_SHIFT | children << SIGNATURE_CHILDREN_SHIFT |
+                    op << SIGNATURE_OP_SHIFT | call->form << SIGNATURE_FORM_SHIFT | call->kind;
+    return (struct signature){{(uint64_t)call->bytes, rest}};
+}
+
+static inline int64_t signature_bytes(struct signature signature)
+{
+    return (int64_t)signature.words[0];
+}
+
+static inline struct signature signature_with_bytes(struct signature signature, int64_t bytes)
+{
+    return (struct signature){{(uint64_t)bytes, signature.words[1]}};
+}
+
+static inline enum collective_kind signature_kind(struct signature signature)
+{
+    return (uint8_t)signature.words[1];
+}
+
+static inline enum collective_form signature_form(struct signature signature)
+{
+    return (uint8_t)(signature.words[1] >> SIGNATURE_FORM_SHIFT);
+}
+
+static inline bool signatures_equal(struct signature a, struct signature b)
+{
+    return ((a.words[0] ^ b.words[0]) | (a.words[1] ^ b.words[1])) == 0;
+}
+
+// Sizes may differ where a block goes to its receiver whole, and there the receiver judges them. Reductions,
+// allgathers and alltoalls choose their algorithms by size, and join or cut blocks.
+static inline bool signatures_agree(struct signature a, struct signature b)
+{
+    enum collective_kind kind = signature_kind(a);
+    bool needs_equal_sizes = kind_reduces(kind) || (kind >= COLL_ALLGATHER && kind <= COLL_ALLTOALL);
+    return needs_equal_sizes ? signatures_equal(a, b) : a.words[1] == b.words[1];
+}
+
+// As messages give it: from 1, within its series.
+static inline uint64_t collective_number(uint64_t sequence)
+{
+    return sequence / 2 + 1;
+}
+
+// Writes "MPI_Reduce (root 0, MPI_SUM, 16 bytes)" into `text`, and returns it.
+enum { SIGNATURE_TEXT_BYTES = 160 };
+const char *signature_text(struct signature signature, char text[SIGNATURE_TEXT_BYTES]);
+
+// As `describe` in struct wait: "root 0, MPI_SUM, 16 bytes, collective 3, MPI_COMM_WORLD".
+void signature_describe(struct signature signature, const struct comm *comm, uint64_t sequence, FILE *out);
+
+// Its own inverse.
+static inline int own_side_rank(int rank)
+{
+    return -1 - rank;
+}
+
+// Two views of one collective: this rank's, and that of `rank`.
+struct mismatch {
+    struct comm *comm;
+    uint64_t sequence;
+    int rank; // in an intercommunicator, a rank of the local group is given as own_side_rank(rank)
+    struct signature mine, theirs;
+};
+
+// The error that shows both sides.
+COLD status mismatch_error(const struct mismatch *sides);
+
+// The same for a rank that takes data from the other: `mine` has its room, and `theirs` what was sent.
+COLD status mismatch_of_length(const struct mismatch *sides);
+
+// As mismatch_of_length, except that spare room in a collective that only moves data draws one warning and
+// gives OK: other MPIs let it pass, and programs rely on that.
+COLD status check_room(const struct mismatch *sides);

@@ -1,0 +1,78 @@
+// The schedule backend: carries a schedule out over point-to-point messages, in any of the three forms.
+#pragma once
+
+#include "coll/sched/schedule.h"
+#include "coll/slice.h"
+#include "coll/state.h"
+
+// One schedule being carried out.
+struct execution {
+    struct request request;
+    struct list link; // among the communicator's
+    struct comm *comm;
+    struct schedule *schedule;
+    struct buffer regions[REGION_BLOCKS];
+    struct op *op;
+    struct datatype *type; // that the operation is applied to
+    struct signature signature;
+    uint64_t sequence;
+    int tag;
+
+    int next_step;
+    int started;         // sends and receives
+    int awaited;         // the next step needs this many of them to have finished
+    struct list pending; // those that have not, oldest first
+    struct task task;
+    int64_t cursor; // in the scratch, within a bundle
+    status failure; // once set, it cancels its transfers and ends; a persistent one fails from then on
+    bool advancing;
+    uint8_t idle_checks; // by the watchdog, since it last moved
+};
+
+struct pending_transfer {
+    struct list link; // first, so that a leak checker sees the spare ones held
+    struct transfer transfer;
+    struct execution *execution;
+    const struct step *step;
+    int number;
+    bool cancelled;
+    struct slice slice;
+};
+
+static inline struct pending_transfer *pending_at(const struct list *link)
+{
+    return container_of(link, struct pending_transfer, link);
+}
+
+// ---- For the other backends, within a blocking call. The messages carry that call's tag and signature.
+
+// Runs the whole call by this algorithm.
+status sched_run(const struct collective *call, algorithm *plan);
+
+// Reduces `data` in place by a predefined `op`, which may be NULL if there is no data. With 0 lanes all ranks
+// take part. Otherwise this is for the head of one of `lanes` lanes, with that lane's heads on the other
+// hosts.
+status sched_allreduce(const struct collective *call, int lanes, struct side data, struct op *op);
+
+// ---- For the checks, in pending.c
+
+// NULL unless the call is active or persistent.
+struct execution *execution_find(const struct coll_state *state, uint64_t sequence);
+struct execution *execution_with_tag(const struct coll_state *state, int tag);
+
+bool execution_has_step(const struct execution *execution, enum action action, int rank);
+
+// `rank` sends no block in this call, so a receive that still waits for one gets an empty message.
+void execution_expect_no_block(struct coll_state *state, uint64_t sequence, int rank);
+
+// Makes calls that have stood still query the ranks that they wait for. True if it should be called again.
+bool executions_query_if_idle(struct coll_state *state);
+
+// For a receive that failed, or did not bring what its step planned. OK if the call can go on all the same.
+COLD status execution_judge_receipt(struct execution *execution, const struct step *step,
+                                    const struct transfer *receive);
+
+// For a block from `rank` that is not as long as its room.
+COLD status execution_judge_length(const struct execution *execution, int rank, int64_t room, int64_t sent);
+
+void sched_close(struct coll_state *state);

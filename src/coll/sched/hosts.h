@@ -1,0 +1,90 @@
+// Which ranks of a group share a host. A rank's position is its place when ranks are sorted by host, and
+// hosts by their lowest rank, so every host is a range of positions. Its first rank is its leader.
+#pragma once
+
+#include "base/compiler.h"
+
+struct hosts {
+    int size;                     // ranks
+    int count;                    // hosts
+    int smallest, largest;        // ranks on a host
+    const int *firsts;            // positions, by host, and then `size`; NULL if all hosts are equally full
+    const int *ranks, *positions; // each other's inverse; NULL if every rank is at its own position
+};
+
+// Host numbers are below `host_limit`. One call of free ends the result.
+struct hosts *hosts_new(const int *host_of, int size, int host_limit);
+
+// As if every rank had a host of its own.
+static inline struct hosts hosts_apart(int size)
+{
+    return (struct hosts){.size = size, .count = size, .smallest = 1, .largest = 1};
+}
+
+// Going by hosts would take ranks that are dealt round them out of their order.
+static inline struct hosts hosts_in_order(const struct hosts *hosts, bool keeps_rank_order)
+{
+    return keeps_rank_order && hosts->ranks ? hosts_apart(hosts->size) : *hosts;
+}
+
+static inline int rank_at(const struct hosts *hosts, int position)
+{
+    return hosts->ranks ? hosts->ranks[position] : position;
+}
+
+static inline int position_of(const struct hosts *hosts, int rank)
+{
+    return hosts->positions ? hosts->positions[rank] : rank;
+}
+
+static inline int host_first(const struct hosts *hosts, int host)
+{
+    return hosts->firsts ? hosts->firsts[host] : host * hosts->largest;
+}
+
+static inline int host_size(const struct hosts *hosts, int host)
+{
+    return host_first(hosts, host + 1) - host_first(hosts, host);
+}
+
+static inline int host_leader(const struct hosts *hosts, int host)
+{
+    return rank_at(hosts, host_first(hosts, host));
+}
+
+int host_of_rank(const struct hosts *hosts, int rank);
+
+// Two ranks or more on average.
+static inline bool hosts_are_shared(const struct hosts *hosts)
+{
+    return hosts->size >= 2 * hosts->count;
+}
+
+// Where group `index` starts when `size` members form `groups` groups.
+static inline int group_start(int index, int size, int groups)
+{
+    return (int)((int64_t)index * size / groups);
+}
+
+static inline int group_of(int member, int size, int groups)
+{
+    return (int)((((int64_t)member + 1) * groups - 1) / size);
+}
+
+// A long vector crosses the network in lanes. Each host's ranks form a group for each lane, and the first of
+// each group is its head.
+enum { LANE_BYTES_MIN = 16 << 10 };
+
+static inline int most_lanes(int smallest_host, int64_t bytes)
+{
+    return (int)larger(1, smaller(smallest_host, bytes / LANE_BYTES_MIN));
+}
+
+// How many ranks meet in one step, for short data. A message in shared memory costs its sender so little
+// that a small host does best in a single step, above all when its ranks share cores.
+enum { WIDE_RADIX = 4, STAR_RADIX = 16 };
+
+static inline int radix_within_host(const struct hosts *hosts)
+{
+    return hosts->largest <= STAR_RADIX ? STAR_RADIX : WIDE_RADIX;
+}

@@ -1,0 +1,104 @@
+// One rank's part in a collective, as a list of steps. A schedule names no address and no datatype: it
+// counts packed bytes from the start of a few regions, so it serves any call of the same shape.
+#pragma once
+
+#include "coll/collective.h"
+#include "coll/sched/hosts.h"
+
+// The blocks of a v or w form are regions of their own, from REGION_BLOCKS on.
+enum { REGION_SEND, REGION_RECEIVE, REGION_SCRATCH, REGION_BLOCKS };
+
+struct span {
+    int region;
+    int64_t offset, bytes;
+};
+
+static inline struct span span_part(struct span span, int64_t offset, int64_t bytes)
+{
+    return (struct span){span.region, span.offset + offset, bytes};
+}
+
+// Steps run in order. Sends and receives only start; those between two ranks match in the order of their
+// starts. A schedule ends when all have finished.
+enum action {
+    STEP_SEND,
+    STEP_RECEIVE,
+    STEP_WAIT,
+    STEP_COPY,
+    STEP_REDUCE,
+    // These work at a cursor in a bundle (see bundle.h), on `count` blocks.
+    STEP_SEEK,   // to the start of the bundle `to`
+    STEP_PACK,   // the block `to`, and those that follow it
+    STEP_APPEND, // the blocks of the bundle `from`
+    // Into the block `to` and those that follow it, from `rank` and those that follow it. If the room is for
+    // a long block, the next step receives that, and is left out if the bundle had a short one.
+    STEP_UNPACK,
+};
+
+// How much a receive may differ from what was planned.
+enum receipt {
+    RECEIPT_EXACT,  // not at all
+    RECEIPT_DIRECT, // it is one block, straight from its origin, and may be shorter than its room
+    // It brings the root's idea of the size. It is the first step, a wait is the second, and both are the
+    // same for every size, so a rank that expected more can go on with the schedule for the true size.
+    RECEIPT_LEADING,
+    // It is judged when it is unpacked. A send that is marked so takes `count` blocks from block `first` on.
+    RECEIPT_BUNDLE,
+};
+enum { LEADING_STEPS = 2 };
+
+struct step {
+    uint8_t action, receipt;
+    bool own_side; // the rank is in an intercommunicator's local group
+    union {
+        int rank;
+        int awaited; // by a wait: the first so many sends and receives
+        int repeats; // of a copy
+    };
+    struct span to, from;
+    union {
+        struct span right; // to = from op right; `to` may be either of them
+        struct {
+            int64_t to_stride, from_stride;
+        };
+        struct {
+            int first, count;
+        };
+    };
+};
+
+struct plan;
+typedef void algorithm(struct plan *plan);
+
+// All that a schedule depends on, besides the communicator and any uneven blocks.
+struct call_shape {
+    algorithm *algorithm;
+    enum collective_kind kind;
+    int root;
+    bool in_place;
+    bool keeps_rank_order; // the operation is the program's, and may not commute
+    bool has_gaps;         // MPI_Allgatherv's blocks do not follow one another from the start of their buffer
+    bool copies_input;     // the call returns before it is complete: see plan_copy_short_inputs
+    int lanes;             // see sched_allreduce; otherwise 0
+    int64_t bytes;         // as in struct collective
+    int64_t unit;          // a reduction is cut only at multiples of this
+    int64_t sent, room;    // the size of a block on each side
+};
+
+struct schedule {
+    struct list link; // first, so that a leak checker sees the cache hold it
+    struct call_shape shape;
+    int references;
+    int step_count, block_count;
+    struct step *steps;
+    struct buffer *blocks; // holds their layouts
+    int64_t scratch_bytes;
+};
+
+const struct hosts *hosts_of(struct comm *comm);
+
+void schedule_release(struct schedule *schedule);
+
+// The caller gets a reference. A communicator keeps the schedules that it used last.
+struct schedule *schedule_for_call(const struct collective *call, algorithm *plan);
+struct schedule *schedule_for_shape(struct comm *comm, const struct call_shape *shape);

@@ -1,0 +1,260 @@
+#include "coll/select.h"
+
+#include "base/settings.h"
+#include "coll/coll.h"
+
+#include <inttypes.h>
+
+// What a row may ask of a call.
+enum trait {
+    ONE_HOST = 1 << 0,
+    SHARED_HOSTS = 1 << 1, // several hosts, with two ranks or more on average
+    TWO_GROUPS = 1 << 2,   // an intercommunicator
+    OVERSUBSCRIBED = 1 << 3,
+    OFFLOAD = 1 << 4, // the program's own blocking call, with UCC switched on
+    LAYOUT_TRAITS = (1 << 5) - 1,
+
+    BLOCKING = 1 << 5, // and within a group of two ranks or more
+    EVEN = 1 << 6,     // the kind is the family's own, and not its v form
+    KERNEL = 1 << 7,   // a predefined operation on elements without padding
+    ROUNDS = 1 << 8,   // see reduction_rounds
+};
+
+#define KB INT64_C(1024)
+#define ROW(backend_name, member, function, row_flags, ...)                                                  \
+    {                                                                                                        \
+        .backend = &backend_name##_backend, .member = (function), .name = #function, .flags = (row_flags),   \
+        .needs = __VA_ARGS__                                                                                 \
+    }
+#define UCC                                                                                                  \
+    {                                                                                                        \
+        .backend = &offload_backend, .name = "", .needs = OFFLOAD | BLOCKING | EVEN                          \
+    }
+#define SCHED(function, flags, ...) ROW(sched, plan, function, flags, __VA_ARGS__)
+#define SHM(function, flags, ...) ROW(shm, move, function, flags, BLOCKING | __VA_ARGS__)
+#define SHM_REDUCE(function, flags, ...)                                                                     \
+    ROW(shm, reduce, function, STAGED | (flags), BLOCKING | KERNEL | __VA_ARGS__)
+
+// A reduction must round alike before and after its communicator has a segment. One that synchronises makes
+// the segment first. The others may not wait for that, and have a schedule that adds in the same order.
+#define IN_RANK_ORDER(function, schedule, ...)                                                               \
+    SHM_REDUCE(function, 0, __VA_ARGS__), SCHED(schedule, STAGED, BLOCKING | KERNEL | ROUNDS | __VA_ARGS__)
+
+#define RULES(family, ...) [COLL_##family] = {#family, (const struct rule[]){__VA_ARGS__}}
+
+// The first row that fits is taken, and each family's last fits every call. Broadcasts, gathers and scatters
+// have no limits on bytes, because a receiver may have more room than is sent.
+// clang-format off
+static const struct family {
+    const char *name;
+    const struct rule *rules;
+} families[COLL_KINDS] = {
+    RULES(BARRIER, UCC,
+        SHM(barrier_in_slots, SYNCHRONISES, 0),
+        SCHED(allreduce_inter, 0, TWO_GROUPS),
+        SCHED(allreduce_flat, 0, 0, .ranks = 2),
+        SCHED(allreduce_by_hosts, 0, 0)),
+    RULES(BCAST, UCC,
+        SHM(stream_from_root, STAGED, ONE_HOST),
+        SCHED(bcast_inter, 0, TWO_GROUPS),
+        SCHED(bcast_by_tree, 0, 0)),
+    RULES(GATHER,
+        SHM(stream_to_root, STAGED, ONE_HOST | EVEN),
+        SCHED(gather_directly, 0, 0, .ranks = TRANSFERS_AT_ONCE),
+        SCHED(gather_by_tree, 0, 0)),
+    RULES(SCATTER,
+        SHM(stream_from_root, STAGED, ONE_HOST | EVEN),
+        SCHED(scatter_directly, 0, 0, .ranks = TRANSFERS_AT_ONCE),
+        SCHED(scatter_by_tree, 0, 0)),
+    RULES(ALLGATHER, UCC,
+        SHM(exchange_at_once, STAGED | SYNCHRONISES, ONE_HOST | EVEN, .block = HALF_BYTES),
+        SHM(allgather_in_rounds, SYNCHRONISES, ONE_HOST),
+        SCHED(exchange_pairwise, 0, 0, .ranks = 4),
+        SCHED(allgather_inter, 0, TWO_GROUPS),
+        SCHED(allgather_by_hosts, 0, ONE_HOST, .total = 4 * KB),
+        SCHED(allgather_by_doubling, 0, ONE_HOST),
+        SCHED(allgather_by_hosts, 0, 0, .block = 32 * KB),
+        SCHED(allgather_by_ring, 0, 0)),
+    RULES(ALLTOALL, UCC,
+        SHM(exchange_at_once, STAGED | SYNCHRONISES, ONE_HOST, .others = HALF_BYTES),
+        SCHED(exchange_pairwise, 0, TWO_GROUPS),
+        SCHED(exchange_pairwise, 0, 0, .ranks = 4),
+        SCHED(alltoall_by_hosts, 0, SHARED_HOSTS, .ranks = 256, .per_host = 32, .total = 8 * KB),
+        SCHED(alltoall_by_hosts, 0, ONE_HOST, .ranks = 16, .total = KB),
+        SCHED(exchange_pairwise, 0, 0, .ranks = 7),
+        SCHED(alltoall_by_bruck, 0, 0, .block = 256),
+        SCHED(exchange_pairwise, 0, 0)),
+    RULES(ALLTOALLV, SCHED(exchange_pairwise, 0, 0)),
+    RULES(NEIGHBOR_ALLTOALL, SCHED(exchange_with_neighbours, 0, 0)),
+    // A root reduces faster alone than by sharing the work, and longest where each step of shared work would
+    // wait for a round of context switches. The others leave at once while their vectors fit in a half.
+    RULES(REDUCE, UCC,
+        SHM_REDUCE(reduce_at_root, 0, ONE_HOST, .ranks = 2),
+        IN_RANK_ORDER(reduce_at_root, reduce_linearly, ONE_HOST, .sum = 64 * KB),
+        IN_RANK_ORDER(reduce_at_root, reduce_linearly, ONE_HOST | OVERSUBSCRIBED, .total = HALF_BYTES, .sum = 2048 * KB),
+        SHM_REDUCE(reduce_in_rings, SYNCHRONISES, ONE_HOST, .least = 128 * KB),
+        SCHED(reduce_inter, 0, TWO_GROUPS),
+        SCHED(reduce_by_tree, STAGED, 0)),
+    RULES(ALLREDUCE, UCC,
+        SHM_REDUCE(allreduce_in_slots, SYNCHRONISES, 0, .total = SLOT_DATA_BYTES),
+        SHM_REDUCE(reduce_in_rings, SYNCHRONISES, SHARED_HOSTS, .least = 32 * KB),
+        SHM_REDUCE(allreduce_alone, SYNCHRONISES, ONE_HOST, .ranks = 2),
+        SHM_REDUCE(allreduce_alone, SYNCHRONISES, ONE_HOST, .sum = 16 * KB),
+        SHM_REDUCE(reduce_in_rings, SYNCHRONISES, ONE_HOST, .least = 256 * KB),
+        SHM_REDUCE(allreduce_in_shares, SYNCHRONISES, ONE_HOST),
+        SCHED(allreduce_inter, 0, TWO_GROUPS),
+        SCHED(allreduce_flat, STAGED, 0, .ranks = 2),
+        SCHED(allreduce_flat, STAGED, ONE_HOST, .least = 2 * KB + 1),
+        SCHED(allreduce_by_hosts, STAGED, 0)),
+    RULES(REDUCE_SCATTER,
+        SCHED(reduce_scatter_inter, 0, TWO_GROUPS),
+        SCHED(reduce_scatter_pairwise, STAGED, 0, .ranks = 2),
+        SHM_REDUCE(reduce_in_rings, SYNCHRONISES, SHARED_HOSTS, .least = 32 * KB),
+        SHM_REDUCE(reduce_in_rings, SYNCHRONISES, ONE_HOST, .least = 64 * KB),
+        SCHED(reduce_scatter_pairwise, STAGED, 0, .ranks = 3),
+        SCHED(reduce_scatter_flat, STAGED, ONE_HOST, .least = 2 * KB + 1, .block = KB),
+        SCHED(reduce_scatter_by_hosts, STAGED, 0, .block = KB),
+        SCHED(reduce_scatter_by_hosts, STAGED, SHARED_HOSTS, .total = 32 * KB * KB),
+        SCHED(reduce_scatter_pairwise, STAGED, 0)),
+    // In the segment, the last rank reads all others.
+    RULES(SCAN,
+        IN_RANK_ORDER(scan_in_slots, scan_by_pipeline, ONE_HOST, .ranks = 8, .total = SLOT_DATA_BYTES),
+        IN_RANK_ORDER(scan_in_slots, scan_by_pipeline, ONE_HOST | OVERSUBSCRIBED, .ranks = 64, .total = SLOT_DATA_BYTES),
+        SCHED(scan_by_doubling, 0, 0, .block = 16 * KB),
+        SCHED(scan_by_pipeline, 0, 0)),
+};
+// clang-format on
+
+static enum collective_kind family_of(enum collective_kind kind)
+{
+    switch (kind) {
+    case COLL_GATHERV: return COLL_GATHER;
+    case COLL_SCATTERV: return COLL_SCATTER;
+    case COLL_ALLGATHERV: return COLL_ALLGATHER;
+    case COLL_ALLTOALLW: return COLL_ALLTOALLV;
+    case COLL_REDUCE_SCATTER_BLOCK: return COLL_REDUCE_SCATTER;
+    case COLL_EXSCAN: return COLL_SCAN;
+    default: return kind_is_neighbourly(kind) ? COLL_NEIGHBOR_ALLTOALL : kind;
+    }
+}
+
+// ---- Looking a call up
+
+struct query {
+    unsigned traits;
+    int64_t ranks, per_host, total;
+};
+
+static struct query query_of(const struct hosts *hosts, int remote_size, enum collective_kind kind,
+                             int64_t bytes)
+{
+    int64_t ranks = larger(hosts->size, remote_size);
+    unsigned layout = hosts->count == 1 ? ONE_HOST : hosts_are_shared(hosts) ? SHARED_HOSTS : 0;
+    bool is_total = kind_reduces(kind) || kind == COLL_ALLGATHERV;
+    bytes = smaller(larger(bytes, 0), INT32_MAX);
+    return (struct query){layout | (remote_size ? TWO_GROUPS : 0) | (kind == family_of(kind) ? EVEN : 0),
+                          ranks, hosts->largest, is_total ? bytes : bytes * ranks};
+}
+
+static bool fits_layout(const struct rule *rule, const struct query *query)
+{
+    return !(rule->needs & ~query->traits) && (!rule->ranks || query->ranks <= rule->ranks) &&
+           (!rule->per_host || query->per_host <= rule->per_host);
+}
+
+static const struct rule *first_fit(const struct rule *rule, const struct query *query)
+{
+    int64_t total = query->total, ranks = query->ranks;
+    while (!fits_layout(rule, query) || total < rule->least || (rule->total && total > rule->total) ||
+           (rule->block && total > rule->block * ranks) || (rule->sum && total * ranks > rule->sum) ||
+           (rule->others && total - total / ranks > rule->others))
+        rule++;
+    return rule;
+}
+
+algorithm *select_schedule(const struct plan *plan)
+{
+    struct hosts hosts = hosts_in_order(&plan->hosts, plan->shape.keeps_rank_order);
+    struct query query = query_of(&hosts, plan->remote_size, plan->shape.kind, plan->shape.bytes);
+    return first_fit(families[family_of(plan->shape.kind)].rules, &query)->plan;
+}
+
+bool reduction_rounds(const struct collective *call)
+{
+    const struct datatype *element = call->op ? call->send.type->element : NULL;
+    return element && element->arithmetic >= ARITHMETIC_REAL && element->arithmetic <= ARITHMETIC_BFLOAT;
+}
+
+// HCOLL's users are given its successor.
+static unsigned traits_of_job(void)
+{
+    return (job.crowded ? OVERSUBSCRIBED : 0) | (settings.ucc || settings.hcoll ? OFFLOAD : 0);
+}
+
+const struct rule *select_anew(struct selection *last, const struct collective *call)
+{
+    struct comm *comm = call->comm;
+    const struct datatype *element = call->op ? call->send.type->element : NULL;
+    struct hosts hosts = hosts_in_order(hosts_of(comm), keeps_rank_order(call));
+    struct query query =
+        query_of(&hosts, comm_is_inter(comm) ? comm->peer_count : 0, call->kind, call->bytes);
+    query.traits |= traits_of_job() & (call->form == FORM_BLOCKING ? ~0U : ~(unsigned)OFFLOAD);
+    if (call->form < FORM_NONBLOCKING && !comm_is_inter(comm) && comm->size > 1)
+        query.traits |= BLOCKING;
+    if (element && op_kernel(call->op, element) && element->extent == element->size &&
+        CACHE_LINE % element->size == 0)
+        query.traits |= KERNEL | (reduction_rounds(call) ? ROUNDS : 0);
+    const struct rule *rule = first_fit(families[family_of(call->kind)].rules, &query);
+    while (rule->backend->supports && !rule->backend->supports(call, rule))
+        rule = first_fit(rule + 1, &query);
+    // A backend may still change its answer during a communicator's first few calls, or after an abort.
+    if (call->sequence / SERIES + 1 >= CALLS_BEFORE_SEGMENT && !state_of(call)->abort)
+        *last = (struct selection){selection_key(call), call->bytes, rule};
+    return rule;
+}
+
+// ---- For --explain
+
+static void explain_rule(const struct rule *rule, FILE *out)
+{
+    const struct {
+        const char *words;
+        int64_t bytes;
+    } limits[] = {{"from", rule->least},
+                  {"up to", rule->total},
+                  {"each rank's block up to", rule->block},
+                  {"all ranks' vectors up to", rule->sum},
+                  {"blocks for the others up to", rule->others}};
+    fprintf(out, "%s%s%s", rule->backend->name, *rule->name ? " " : "", rule->name);
+    fputs(rule->needs & BLOCKING ? ", blocking" : "", out);
+    fputs(rule->needs & EVEN ? ", not the v form" : "", out);
+    fputs(rule->needs & ROUNDS   ? ", floating-point"
+          : rule->needs & KERNEL ? ", predefined operation"
+                                 : "",
+          out);
+    for (size_t i = 0; i < LENGTH(limits); i++)
+        if (limits[i].bytes)
+            fprintf(out, ", %s %" PRId64 " bytes", limits[i].words, limits[i].bytes);
+    fputc('\n', out);
+}
+
+void coll_explain(struct comm *comm, FILE *out)
+{
+    const struct hosts *hosts = hosts_of(comm);
+    struct query query = query_of(hosts, 0, COLL_BARRIER, 0);
+    char label[COMM_LABEL_BYTES];
+    query.traits |= traits_of_job() | ~(unsigned)LAYOUT_TRAITS;
+    fprintf(out, "collectives on %s take the first row that fits:\n", comm_label(comm, label));
+    for (const struct family *family = families; family < families + COLL_KINDS; family++) {
+        const char *name = family->name;
+        for (const struct rule *rule = family->rules; rule; rule++) {
+            if (!fits_layout(rule, &query) || (rule->backend == &shm_backend && !hosts_are_shared(hosts)))
+                continue;
+            fprintf(out, "  %-18s", name);
+            explain_rule(rule, out);
+            name = "";
+            if (!(rule->needs & ~(unsigned)LAYOUT_TRAITS) && !(rule->least | rule->total | rule->block))
+                break;
+        }
+    }
+}

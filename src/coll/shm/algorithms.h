@@ -1,0 +1,24 @@
+// The algorithms that run in a segment, and the sizes that the selector must know. Each publishes its call
+// once, unless it fails first.
+#pragma once
+
+#include "coll/collective.h"
+
+enum { SLOT_DATA_BYTES = 40, HALF_BYTES = 128 << 10 };
+
+// A communicator that is hardly used should cost no shared memory.
+enum { CALLS_BEFORE_SEGMENT = 4 };
+
+struct coll_segment;
+struct reduction;
+typedef status shm_move(struct coll_segment *segment, const struct collective *call);
+typedef status shm_reduction(struct coll_segment *segment, const struct collective *call,
+                             const struct reduction *reduction);
+
+// move.c
+shm_move stream_from_root, stream_to_root, exchange_at_once, allgather_in_rounds;
+// reduce.c
+shm_move barrier_in_slots;
+shm_reduction reduce_at_root, scan_in_slots, allreduce_in_slots, allreduce_alone, allreduce_in_shares;
+// rings.c
+shm_reduction reduce_in_rings;

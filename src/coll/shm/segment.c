@@ -1,0 +1,237 @@
+#include "coll/shm/segment.h"
+
+#include "coll/shm/shm.h"
+
+#include <inttypes.h>
+
+// ---- Waiting
+
+struct waiter {
+    struct coll_segment *segment;
+    const struct collective *call;
+    int next, end;
+    progress wanted;
+};
+
+void segment_wake_waiters(const struct coll_segment *segment)
+{
+    for (int rank = 0; rank < segment->size; rank++) {
+        int local_rank = segment_local_rank(segment, rank);
+        if (doorbell_is_armed(local_rank) &&
+            atomic_load_explicit(&segment->areas[rank].awaited, memory_order_relaxed) == segment->rank)
+            doorbell_wake(local_rank);
+    }
+}
+
+// For a waiter that is not satisfied yet.
+static bool is_aborted(const struct waiter *waiter)
+{
+    const struct coll_segment *segment = waiter->segment;
+    atomic_store_explicit(&segment->areas[segment->rank].awaited, waiter->next, memory_order_relaxed);
+    return segment->state->abort;
+}
+
+static void describe(void *subject, FILE *out)
+{
+    const struct waiter *waiter = subject;
+    signature_describe(waiter->call->signature, waiter->call->comm, waiter->call->sequence, out);
+}
+
+static ALWAYS_INLINE status await(struct waiter *waiter, bool (*is_over)(void *waiter))
+{
+    if (!is_over(waiter)) {
+        p2p_expect_everyone(true);
+        engine_wait(&(struct wait){.is_over = is_over, .describe = describe, .subject = waiter});
+        p2p_expect_everyone(false);
+    }
+    return waiter->segment->state->abort;
+}
+
+// The waiter stays satisfied if the slot is then withdrawn.
+static bool slot_is_in(void *subject)
+{
+    struct waiter *waiter = subject;
+    if (waiter->next < waiter->end &&
+        is_stamped(slot_of(waiter->segment, waiter->next), waiter->segment->call))
+        waiter->next++;
+    return waiter->next == waiter->end || is_aborted(waiter);
+}
+
+status segment_await_slot_slowly(struct coll_segment *segment, const struct collective *call, int rank)
+{
+    return await(&(struct waiter){segment, call, rank, rank + 1, 0}, slot_is_in);
+}
+
+// A rank that has left the call has passed all its steps, but has taken them only if its slot still stands.
+static bool has_reached(const struct coll_segment *segment, int rank, progress wanted)
+{
+    progress reached = atomic_load_explicit(&segment->areas[rank].progress, memory_order_acquire);
+    progress start = progress_at(segment, 0);
+    return progress_reaches(reached, wanted) &&
+           (progress_reaches(start, wanted) || !progress_reaches(reached, start + ONE_CALL) ||
+            is_stamped(slot_of(segment, rank), segment->call));
+}
+
+static bool progress_is_reached(void *subject)
+{
+    struct waiter *waiter = subject;
+    for (; waiter->next < waiter->end; waiter->next++)
+        if (waiter->next != waiter->segment->rank &&
+            !has_reached(waiter->segment, waiter->next, waiter->wanted))
+            return is_aborted(waiter);
+    return true;
+}
+
+status segment_await_rank(struct coll_segment *segment, const struct collective *call, int rank,
+                          progress wanted)
+{
+    return await(&(struct waiter){segment, call, rank, rank + 1, wanted}, progress_is_reached);
+}
+
+status segment_await_all(struct coll_segment *segment, const struct collective *call, progress wanted)
+{
+    if (progress_reaches(segment->passed_by_all, wanted))
+        return OK;
+    TRY(await(&(struct waiter){segment, call, 0, segment->size, wanted}, progress_is_reached));
+    segment->passed_by_all = wanted;
+    return OK;
+}
+
+// ---- Buffers
+
+status segment_take_half(struct coll_segment *segment, const struct collective *call, int64_t step,
+                         char **half)
+{
+    TRY(segment_await_all(segment, call, segment->free_at[segment->half]));
+    segment->free_at[segment->half] = progress_at(segment, step);
+    *half = segment->halves + (2 * (int64_t)segment->rank + segment->half) * HALF_BYTES;
+    segment->half ^= 1;
+    return OK;
+}
+
+// An empty queue starts again at its front, so a program that does not run ahead touches few of its pages.
+status segment_take_queued(struct coll_segment *segment, const struct collective *call, int64_t bytes,
+                           int32_t *offset)
+{
+    progress *free_at = segment->free_at + 2;
+    uint32_t at = (uint32_t)segment->queue_end;
+    if (at > 0 && progress_reaches(segment->passed_by_all, free_at[(at - 1) / QUEUE_CHUNK_BYTES]))
+        at = 0;
+    if (at % QUEUE_CHUNK_BYTES + bytes > QUEUE_CHUNK_BYTES)
+        at += QUEUE_CHUNK_BYTES - at % QUEUE_CHUNK_BYTES;
+    at %= QUEUE_BYTES;
+    if (at % QUEUE_CHUNK_BYTES == 0)
+        TRY(segment_await_all(segment, call, free_at[at / QUEUE_CHUNK_BYTES]));
+    free_at[at / QUEUE_CHUNK_BYTES] = progress_at(segment, 0) + ONE_CALL;
+    *offset = (int32_t)at;
+    segment->queue_end = (int32_t)(at + round_up(bytes, 2 * (int64_t)CACHE_LINE));
+    return OK;
+}
+
+status segment_take_all_halves(struct coll_segment *segment, const struct collective *call)
+{
+    segment->free_at[0] = segment->free_at[1] = progress_at(segment, 0) + ONE_CALL;
+    return segment_meet(segment, call, 1);
+}
+
+// ---- Mismatches
+
+struct mismatch segment_sides(const struct coll_segment *segment, const struct collective *call, int rank)
+{
+    return (struct mismatch){call->comm, call->sequence, segment->comm_ranks[rank], call->signature,
+                             slot_of(segment, rank)->signature};
+}
+
+status segment_mismatch(const struct coll_segment *segment, const struct collective *call, int rank)
+{
+    struct mismatch sides = segment_sides(segment, call, rank);
+    return mismatch_error(&sides);
+}
+
+static uint64_t sequence_of(const struct coll_segment *segment, uint32_t call)
+{
+    uint64_t calls = segment->state->series[0].calls;
+    return (calls - (uint32_t)(calls - segment->first_call - call)) * SERIES;
+}
+
+static int next_comm_rank(const struct coll_segment *segment)
+{
+    return segment->comm_ranks[(segment->rank + 1) % segment->size];
+}
+
+static bool next_has_left(const struct coll_segment *segment, uint32_t call)
+{
+    return progress_reaches(atomic_load_explicit(&segment->next_area->progress, memory_order_acquire),
+                            (call + 1) * ONE_CALL);
+}
+
+// Ranks that only send, such as two that both believe themselves the root, read no slot during the call. So
+// each compares its old slots with the next rank's, as far as that rank has come. Stops after a mismatch.
+static status audit(struct coll_segment *segment)
+{
+    while (segment->audited != segment->call) {
+        uint32_t call = segment->audited;
+        const struct slot *mine = &segment->areas[segment->rank].slots[call % SLOTS],
+                          *theirs = &segment->next_area->slots[call % SLOTS];
+        if (!is_stamped(theirs, call) && !next_has_left(segment, call))
+            break;
+        segment->audited++;
+        if (is_stamped(theirs, call) && unlikely(!signatures_equal(mine->signature, theirs->signature)) &&
+            is_stamped(mine, call) && !signatures_agree(mine->signature, theirs->signature))
+            return mismatch_error(&(struct mismatch){segment->state->comm, sequence_of(segment, call),
+                                                     next_comm_rank(segment), mine->signature,
+                                                     theirs->signature});
+    }
+    return OK;
+}
+
+static void audit_and_fail(struct coll_segment *segment)
+{
+    for (status failure; (failure = audit(segment));)
+        check_fail(segment->state, sequence_of(segment, segment->audited - 1), failure, false);
+}
+
+status shm_audit(struct coll_state *state, bool is_final)
+{
+    struct coll_segment *segment = state->segment;
+    char call[SIGNATURE_TEXT_BYTES], label[COMM_LABEL_BYTES];
+    if (!segment)
+        return OK;
+    TRY(audit(segment));
+    const struct slot *mine = &segment->areas[segment->rank].slots[segment->audited % SLOTS];
+    if (!is_final || segment->audited == segment->call || !is_stamped(mine, segment->audited))
+        return OK;
+    return fail(MPI_ERR_NOT_SAME,
+                "collective %" PRIu64 " on %s was %s on this rank, but rank %d never called it",
+                collective_number(sequence_of(segment, segment->audited)), comm_label(state->comm, label),
+                signature_text(mine->signature, call), next_comm_rank(segment));
+}
+
+// ---- From call to call
+
+status segment_catch_up(struct coll_segment *segment, const struct collective *call)
+{
+    // A rank that always comes last never waits, and its messages must move all the same.
+    engine_progress();
+    TRY(segment_await_all(segment, call, progress_at(segment, 0) - LEAD * ONE_CALL));
+    audit_and_fail(segment);
+    // Progress compares modulo 2^64, so a buffer that is not used must not fall 2^31 calls behind.
+    if ((segment->allowed ^ (segment->call + BATCH)) >> 16)
+        for (size_t i = 0; i < LENGTH(segment->free_at); i++)
+            if (progress_reaches(segment->passed_by_all, segment->free_at[i]))
+                segment->free_at[i] = segment->passed_by_all;
+    segment->allowed = segment->call + BATCH;
+    return OK;
+}
+
+void shm_skip(const struct collective *call)
+{
+    struct coll_segment *segment = state_of(call)->segment;
+    if (!segment || segment->call != (uint32_t)(call->sequence / SERIES - segment->first_call))
+        return;
+    // Moving on without a wait lets the next rank reuse old slots, which can then no longer be audited.
+    audit_and_fail(segment);
+    if (segment->call - segment->audited > LEAD + BATCH)
+        segment->audited = segment->call - LEAD - BATCH;
+    segment_leave(segment);
+}

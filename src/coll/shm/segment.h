@@ -1,0 +1,283 @@
+// The collective segment: the shared memory of one communicator's ranks on one host. Here a rank is a number
+// among those.
+//
+//   segment     | users, pair line | rank areas ... | halves of each rank ... | queue of each rank ... |
+//   rank area   | progress counter | awaited rank | slot 0 | slot 1 | ... | slot 255 |
+//   slot        | data, 40 bytes | signature | place | stamp |                one cache line
+//   halves      | 128 KB | 128 KB |
+//   queue       | 64 KB chunk | ... | 64 KB chunk |                           512 KB, used as a ring
+//
+// A rank writes only what is its own, except in the rings. For call n it publishes slot n % 256, with the
+// call's signature and, if it fits, the data. Short data for or from a root goes into its queue, so that it
+// can run far ahead of its readers. Longer data goes through its two halves in turn. Its progress counter
+// says how far into which call it has got, and thus what it has written and what it no longer needs.
+//
+// Everything is indexed by call, so one that fails leaves nothing for the next to misread. A rank that aborts
+// a call withdraws its slot before its counter moves on. The others then take the counter for no promise of
+// data, and wait for the abort word.
+#pragma once
+
+#include "coll/check/check.h"
+#include "coll/shm/algorithms.h"
+#include "transport/shm/copier.h"
+#include "transport/shm/doorbell.h"
+#include "transport/shm/heap.h"
+
+// Every BATCH calls, a rank waits until the others are within LEAD calls of it, and audits its slots against
+// the next rank's. So that rank is under LEAD + BATCH calls ahead, and the audit under as many behind.
+enum { SLOTS = 256, LEAD = 110, BATCH = 16 };
+_Static_assert(2 * (LEAD + BATCH) < SLOTS, "a slot is audited before it is reused");
+
+// LEAD calls of 4 KB fit in all chunks but one.
+enum { QUEUE_CHUNKS = 8, QUEUE_CHUNK_BYTES = 64 << 10, QUEUE_BYTES = QUEUE_CHUNKS * QUEUE_CHUNK_BYTES };
+
+// About a microsecond, in which a rank watches the one line that it needs and serves nothing else.
+enum { LOOKS_BEFORE_WAITING = 2048 };
+
+struct slot {
+    _Alignas(2 * CACHE_LINE) char data[SLOT_DATA_BYTES];
+    struct signature signature;
+    int32_t place;          // of the data: the first of the halves, an offset in the queue, or BY_MESSAGE
+    _Atomic uint32_t stamp; // the call's number plus one
+};
+enum { BY_MESSAGE = -1 };
+
+// A call's number above a step within it. It only grows, modulo 2^64.
+typedef uint64_t progress;
+static const progress ONE_CALL = (progress)1 << 32;
+
+struct rank_area {
+    _Alignas(2 * CACHE_LINE) _Atomic progress progress;
+    _Alignas(2 * CACHE_LINE) atomic_int awaited; // the rank whose progress should wake this one
+    struct slot slots[SLOTS];
+};
+
+// One rank's view of the segment.
+struct coll_segment {
+    struct rank_area *areas;
+    struct pair_line *pair; // for two ranks with a core each, and otherwise NULL
+    int rank, size;
+    int *children; // in the tree for short reductions; NULL if all ranks read one another directly
+    int child_count;
+    uint32_t call;    // the number of the current call, from 0 for the one that made the segment
+    uint32_t audited; // calls before this have been compared with the next rank's
+    uint32_t allowed; // calls before this may publish without looking at the other ranks
+    uint32_t half;    // the one to fill next
+    int32_t queue_end;
+    progress passed_by_all;
+    progress free_at[2 + QUEUE_CHUNKS]; // each half and chunk may be reused once all ranks have got this far
+    const struct rank_area *next_area;
+    char *halves, *queues;
+    char *traded;  // two further buffers, if there is a `pair`: see segment_take_for_swap
+    uint32_t held; // which of them this rank holds
+    struct copier copier;
+    struct coll_state *state;
+    struct worker *worker;
+    uint64_t first_call;           // in the communicator's series
+    int host_count, smallest_host; // of the whole communicator
+    struct shared_block block;
+    int comm_ranks[];
+};
+
+// Collective over the communicator, inside a blocking call. Sets the state's `segment` or
+// `segment_was_refused` on all ranks, unless the call is aborted.
+COLD void segment_set_up(const struct collective *call);
+
+static inline bool segment_spans_hosts(const struct coll_segment *segment)
+{
+    return segment->host_count > 1;
+}
+
+static inline int segment_local_rank(const struct coll_segment *segment, int rank)
+{
+    return job
+        .local_rank_of[process_rank(group_process(segment->state->comm->group, segment->comm_ranks[rank]))];
+}
+
+static inline struct slot *slot_of(const struct coll_segment *segment, int rank)
+{
+    return &segment->areas[rank].slots[segment->call % SLOTS];
+}
+
+static inline bool is_stamped(const struct slot *slot, uint32_t call)
+{
+    return atomic_load_explicit(&slot->stamp, memory_order_acquire) == call + 1;
+}
+
+static inline progress progress_at(const struct coll_segment *segment, int64_t step)
+{
+    return segment->call * ONE_CALL + (progress)step;
+}
+
+static inline bool progress_reaches(progress reached, progress wanted)
+{
+    return (int64_t)(reached - wanted) >= 0;
+}
+
+// ---- Every call enters, publishes its slot unless it fails first, and leaves
+
+status segment_catch_up(struct coll_segment *segment, const struct collective *call);
+
+static inline status segment_enter(struct coll_segment *segment, const struct collective *call)
+{
+    return unlikely((int32_t)(segment->call - segment->allowed) >= 0) ? segment_catch_up(segment, call) : OK;
+}
+
+void segment_wake_waiters(const struct coll_segment *segment);
+
+static inline void segment_announce(const struct coll_segment *segment)
+{
+    if (doorbell_anyone_sleeps())
+        segment_wake_waiters(segment);
+}
+
+// The slot's data, if any, is already in place.
+static inline void segment_publish(struct coll_segment *segment, struct signature signature, int32_t place)
+{
+    struct slot *slot = slot_of(segment, segment->rank);
+    slot->place = place;
+    slot->signature = signature;
+    atomic_store_explicit(&slot->stamp, segment->call + 1, memory_order_release);
+    segment_announce(segment);
+}
+
+static inline void segment_advance(struct coll_segment *segment, int64_t step)
+{
+    atomic_store_explicit(&segment->areas[segment->rank].progress, progress_at(segment, step),
+                          memory_order_release);
+    segment_announce(segment);
+}
+
+// All ranks have published this call alike. They have thus finished the one before.
+static inline void segment_note_agreement(struct coll_segment *segment)
+{
+    segment->passed_by_all = progress_at(segment, 0);
+    segment->audited += segment->audited == segment->call;
+}
+
+static inline void segment_leave(struct coll_segment *segment)
+{
+    // By the time the next rank's slot is audited, it is then at hand.
+    if (segment->audited != ++segment->call)
+        __builtin_prefetch(&segment->next_area->slots[(segment->call - 3) % SLOTS]);
+    segment_advance(segment, 0);
+    segment->worker->activity++;
+}
+
+// ---- Waits. Each fails once the abort word is set.
+
+status segment_await_slot_slowly(struct coll_segment *segment, const struct collective *call, int rank);
+
+// Spins for as many of `looks` as it needs, and then waits in the engine.
+static ALWAYS_INLINE status segment_await_slot(struct coll_segment *segment, const struct collective *call,
+                                               int rank, int *looks)
+{
+    const struct slot *slot = slot_of(segment, rank);
+    while (!is_stamped(slot, segment->call))
+        if (--*looks < 0)
+            return segment_await_slot_slowly(segment, call, rank);
+    return OK;
+}
+
+static inline int segment_looks(void)
+{
+    return job.crowded ? 0 : LOOKS_BEFORE_WAITING;
+}
+
+struct mismatch segment_sides(const struct coll_segment *segment, const struct collective *call, int rank);
+COLD status segment_mismatch(const struct coll_segment *segment, const struct collective *call, int rank);
+
+// Waits for the slots of the ranks from `first` to below `end`, this rank's own aside. One that differs from
+// the call is an error.
+static ALWAYS_INLINE status segment_await_agreement(struct coll_segment *segment,
+                                                    const struct collective *call, int first, int end)
+{
+    int looks = segment_looks();
+    for (int rank = first; rank < end; rank++) {
+        if (rank == segment->rank)
+            continue;
+        const struct slot *slot = slot_of(segment, rank);
+        TRY(segment_await_slot(segment, call, rank, &looks));
+        if (unlikely(!signatures_equal(slot->signature, call->signature)))
+            return segment_mismatch(segment, call, rank);
+    }
+    return OK;
+}
+
+static inline status segment_await_everyone(struct coll_segment *segment, const struct collective *call)
+{
+    TRY(segment_await_agreement(segment, call, 0, segment->size));
+    segment_note_agreement(segment);
+    return OK;
+}
+
+// These wait for progress. Only a rank that has seen the others' slots agree may rely on their data.
+status segment_await_rank(struct coll_segment *segment, const struct collective *call, int rank,
+                          progress wanted);
+status segment_await_all(struct coll_segment *segment, const struct collective *call, progress wanted);
+
+// For rounds in which all ranks write and then all read: tells the others that this rank has written, and
+// waits until they have. Steps count from 1, and the first publishes the call.
+static inline status segment_meet(struct coll_segment *segment, const struct collective *call, int64_t step)
+{
+    if (step == 1) {
+        segment_publish(segment, call->signature, (int32_t)segment->half ^ 1);
+        return segment_await_everyone(segment, call);
+    }
+    segment_advance(segment, step);
+    return segment_await_all(segment, call, progress_at(segment, step));
+}
+
+// ---- Buffers
+
+// Waits until this rank's next half is free. Its new contents are needed until all ranks have passed `step`.
+status segment_take_half(struct coll_segment *segment, const struct collective *call, int64_t step,
+                         char **half);
+
+// Waits for room in this rank's queue, which is needed until all ranks have left the call.
+status segment_take_queued(struct coll_segment *segment, const struct collective *call, int64_t bytes,
+                           int32_t *offset);
+
+// Publishes the call, and waits for everyone. All ranks' halves are then the call's, to use as it likes.
+status segment_take_all_halves(struct coll_segment *segment, const struct collective *call);
+
+static inline char *queue_of(const struct coll_segment *segment, int rank)
+{
+    return segment->queues + (int64_t)rank * QUEUE_BYTES;
+}
+
+// Where `rank` has put the data of this call's round.
+static inline char *half_of(const struct coll_segment *segment, int rank, int64_t round)
+{
+    return segment->halves + (2 * (int64_t)rank + ((slot_of(segment, rank)->place + round) & 1)) * HALF_BYTES;
+}
+
+// As segment_take_half, for rounds in which all ranks write and all read. Two ranks trade their buffers after
+// each round, so each writes where it has just read, which is in its cache.
+static inline status segment_take_for_swap(struct coll_segment *segment, const struct collective *call,
+                                           int64_t step, char **buffer)
+{
+    if (!segment->traded)
+        return segment_take_half(segment, call, step, buffer);
+    *buffer = segment->traded + (size_t)segment->held * HALF_BYTES;
+    return OK;
+}
+
+// The most for one of several rounds: a traded buffer must still be in the core's own cache when it is filled
+// again.
+static inline int64_t segment_swap_bytes(const struct coll_segment *segment)
+{
+    return segment->traded ? 32 << 10 : HALF_BYTES;
+}
+
+static inline const char *swapped_by(const struct coll_segment *segment, int rank, int64_t round)
+{
+    return segment->traded ? segment->traded + (size_t)!segment->held * HALF_BYTES
+                           : half_of(segment, rank, round);
+}
+
+// Only after a round on which both ranks agreed, or they would hold the same buffer.
+static inline void segment_end_swap(struct coll_segment *segment)
+{
+    segment->held ^= 1;
+}

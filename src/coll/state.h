@@ -1,0 +1,83 @@
+// All that a communicator keeps for its collectives.
+#pragma once
+
+#include "coll/collective.h"
+#include "coll/scratch.h"
+
+// Nonblocking collectives are numbered apart from the others, as in other MPIs: programs rely on being free
+// to order them differently among the blocking ones. A call's sequence is its number in its series, from 0,
+// above a bit for the series.
+enum { SERIES = 2, HISTORY_LENGTH = 16 };
+
+struct series {
+    uint64_t calls;
+    uint64_t audit_until; // a call that sent or received messages is in the history until then
+    struct record {
+        struct signature signature;
+        status failure;
+    } history[HISTORY_LENGTH];
+    // The selector's last answer for each kind.
+    struct selection {
+        uint64_t key;
+        int64_t bytes;
+        const struct rule *rule;
+    } selections[COLL_KINDS];
+};
+
+struct coll_state {
+    struct comm_part part;
+    struct comm *comm;
+    const struct collective *blocking; // the call in progress, or NULL
+    // The abort word: why that call must give up. Every wait in it watches this, and the call clears it as it
+    // returns.
+    status abort;
+
+    struct notice *notices; // check/: those that have come too early to act on
+    struct task watchdog;
+    bool is_impatient, has_warned;
+
+    struct coll_segment *segment; // shm/
+    bool segment_was_refused;
+
+    struct team *team; // offload/
+
+    struct list executions; // sched/: those that are active or persistent, oldest first
+    struct list schedules;  // the cache, most recently used first
+    int schedule_count;
+    struct list spare_transfers;
+
+    struct scratch_pool scratch;
+    struct series series[SERIES];
+};
+
+COLD struct coll_state *coll_state_new(struct comm *comm);
+
+static inline struct coll_state *coll_state_of(struct comm *comm)
+{
+    return likely(comm->collectives) ? (struct coll_state *)comm->collectives : coll_state_new(comm);
+}
+
+// For a call that has been numbered.
+static inline struct coll_state *state_of(const struct collective *call)
+{
+    return (struct coll_state *)call->comm->collectives;
+}
+
+// NULL unless the call is among the last few of its series.
+static inline struct record *record_of(struct coll_state *state, uint64_t sequence)
+{
+    struct series *series = &state->series[sequence % SERIES];
+    uint64_t age = series->calls - 1 - sequence / SERIES;
+    return age < HISTORY_LENGTH ? &series->history[sequence / SERIES % HISTORY_LENGTH] : NULL;
+}
+
+// The one way out of a collective. Whatever waits in that call on this rank stops, and returns `failure`.
+// False if nothing does, because the call is over. It tells no other rank: see check_fail.
+COLD bool coll_abort(struct coll_state *state, uint64_t sequence, status failure);
+
+// A message's tag is its collective's sequence, so that a stray one cannot match a later call.
+enum {
+    TAG_SEQUENCES = 1 << 28,
+    TAG_PERSISTENT = TAG_SEQUENCES,     // such a collective keeps its tag for as long as it lives
+    TAG_OWN_SIDE = TAG_PERSISTENT << 1, // an intercommunicator's message, sent over its local communicator
+};
