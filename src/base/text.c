@@ -63,7 +63,7 @@ static bool next_word(const char **words, char word[WORD_BYTES])
 {
     *words += strspn(*words, " ");
     size_t length = strcspn(*words, " ");
-    snprintf(word, WORD_BYTES, "%.*s", (int)length, *words);
+    *(char *)mempcpy(word, *words, (size_t)smaller((int64_t)length, WORD_BYTES - 1)) = '\0';
     *words += length;
     return length > 0;
 }
@@ -77,9 +77,12 @@ status text_parse_int(const char *text, int low, int high, int *number, const ch
 
 bool text_is_among(const char *word, const char *patterns)
 {
-    for (char pattern[WORD_BYTES]; next_word(&patterns, pattern);)
-        if (fnmatch(pattern, word, FNM_CASEFOLD) == 0)
+    for (char pattern[WORD_BYTES]; next_word(&patterns, pattern);) {
+        // Most fail on their first letter, and each rank goes through hundreds as it starts.
+        bool may_match = !isalpha((unsigned char)*pattern) || strncasecmp(pattern, word, 1) == 0;
+        if (may_match && fnmatch(pattern, word, FNM_CASEFOLD) == 0)
             return true;
+    }
     return false;
 }
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from greetings import HERE, hellos
-from harness import run, sorted_lines
+from harness import run, shell_script, sorted_lines
 from network import network
 from running import Running, parent_of, wait_until
 
@@ -266,3 +266,23 @@ def test_a_batch_script_runs_jobs_and_single_programs(slurm, launcher, rank, tmp
     wait_until((tmp_path / "done").exists, "the script has run")
     expected = hellos("node1", "node1", "node2", "node2") + hellos("node1")
     assert sorted(re.findall("rank .*", (tmp_path / "out").read_text())) == sorted(expected)
+
+
+@pytest.mark.parametrize("name", ["10.88.0.2", "node2.example"])
+def test_an_allocated_host_may_be_named_by_address_or_in_full(slurm, launcher, name):
+    assert slurm.run("salloc", "-Q", "-w", "node2", launcher, "-H", name, "hostname").stdout == "node2\n"
+
+
+def test_open_mpis_parameters_shape_the_step_of_the_daemons(slurm, launcher):
+    options = "--mca", "ras_base_launch_orted_on_hn", 1, "--mca", "plm_slurm_args", "--job-name 'a b'"
+    options += "--launch-agent", "env WRAPPED=yes orted"
+    show = "sh", "-c", "echo $(hostname) $WRAPPED $(squeue -hs -o %j)"
+    done = slurm.run("salloc", "-Q", "-N2", "-w", "node[1-2]", launcher, *options, *show)
+    assert sorted_lines(done) == ["node1 yes a b", "node2 yes a b"]
+
+
+def test_plm_can_choose_the_remote_shell_inside_an_allocation(slurm, launcher, tmp_path):
+    shell_script(tmp_path / "ssh", f'exec {slurm.hosts.remote_shell} "$@"')
+    job = launcher, "--mca", "plm", "^slurm", "sh", "-c", "echo step=$SLURM_STEP_ID"
+    done = slurm.run("salloc", "-Q", "-w", "node2", *job, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"})
+    assert done.stdout == "step=\n"

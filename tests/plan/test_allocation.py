@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from harness import shell_script, sorted_lines
 
 pytestmark = pytest.mark.root
 SLURM = {"SLURM_JOB_NODELIST": "node2,n[3-4]", "SLURM_TASKS_PER_NODE": "2(x3)"}
@@ -42,6 +43,7 @@ def test_other_batch_systems_confine_a_job_too(plan):
 
 def test_a_hostfile_with_no_slots_has_the_allocations(plan):
     assert plan("--hostfile h", SLURM, "n4\nn3 slots=1") == "n4=0-1 n3=2"
+    assert plan("--hostfile h", SLURM, "n3\nn3\nn4") == "n3=0-1 n4=2-3"
 
 
 def test_a_step_may_name_the_rest_of_its_job(plan):
@@ -58,3 +60,10 @@ def test_names_may_be_relative_to_the_allocation(plan):
     assert plan("-H !^node2,n4", SLURM) == "n3=0-1"
     assert plan("--hostfile h", SLURM, "+n1 slots=1\n+e\n^node2") == "n3=0 n4=1-2"
     assert "+e:4 asks for more than the 3 unused hosts" in plan("-H +e:4", SLURM)
+
+
+def test_two_hosts_of_one_short_name_each_run_their_rank(two_hosts, launcher, program, tmp_path):
+    login = shell_script(tmp_path / "rsh", f'host=node${{1#*site}}; shift; exec {two_hosts.remote_shell} $host "$@"')
+    job = "--mca", "plm_rsh_agent", login, "-H", "node1.site1,node1.site2"
+    assert sorted_lines(two_hosts.run(launcher, *job, "hostname")) == ["node1", "node2"]
+    assert two_hosts.run(launcher, *job, program("commands/version.c")).stdout.startswith("2 ranks")

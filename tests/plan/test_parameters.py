@@ -140,6 +140,11 @@ def test_what_would_change_the_job_and_cannot_is_refused(refusal, assignment):
     assert f"cannot honour {assignment.removeprefix('OMPI_MCA_')}; " in refusal("", env=as_variable(assignment))
 
 
+def test_the_doctors_jobs_ignore_a_sites_placement_and_labels(dunlin):
+    names = ["rmaps_base_no_oversubscribe", "rmaps_base_no_schedule_local", "orte_tag_output"]
+    assert "\n0 problems" in dunlin("doctor", env={f"OMPI_MCA_{name}": "1" for name in names}).stdout
+
+
 def test_a_report_that_dunlin_lacks_gets_a_warning(dry_run):
     assert "pml_monitoring_enable has no effect; use --profile" in dry_run("--mca pml_monitoring_enable 1").stderr
 

@@ -7,16 +7,16 @@
 void check_path(void); // prints no line
 
 // Runs a job on each host alone, and fills in `facts` and `works`.
-void check_hosts(struct patient **hosts, int count);
+void check_hosts(struct checked_host **hosts, int count);
 
 // Judges the limits and the hardware of those hosts that have facts.
-void check_facts(struct patient **hosts, int count);
+void check_facts(struct checked_host **hosts, int count);
 
 // Of two or more working hosts: which network they choose, and who cannot connect to whom.
-void check_routes(struct patient **hosts, int count);
+void check_routes(struct checked_host **hosts, int count);
 
 // Measures links among working hosts, or shared memory if there is one host.
-void check_links(struct patient **hosts, int count);
+void check_links(struct checked_host **hosts, int count);
 
 // Adds the finding that a failed trial's messages point to.
 void diagnose_failure(const struct trial *trial);

@@ -1,4 +1,4 @@
-// What lets a test job through, but may stop or slow a real one: limits, and hosts that differ from the rest.
+// Checks that a small test job cannot fail but a real one can: low limits, and hosts unlike the others.
 #include "base/memory.h"
 #include "dunlin/doctor/checks.h"
 #include "dunlin/doctor/findings.h"
@@ -11,7 +11,7 @@
 #define IN_LIMITS_CONF(item)                                                                                 \
     "Raise " item " in /etc/security/limits.conf, or in the batch system's service, and log in again."
 
-static const struct ailment
+static const struct finding_kind
     few_files = {WARNING, "too few open files are allowed for a TCP connection to every other rank",
                  IN_LIMITS_CONF("nofile")},
     little_locked = {WARNING, "locked memory is limited, and the network adapter needs it for long messages",
@@ -31,7 +31,7 @@ static const struct ailment
 // Facts that should be the same everywhere.
 static const struct {
     const char *key;
-    struct ailment ailment;
+    struct finding_kind kind;
 } alike[] = {
     {"processor",
      {PROBLEM, "the kind of processor differs from most hosts'",
@@ -47,23 +47,23 @@ static const struct {
       "See what it agreed with the switch, with `ethtool INTERFACE`, and try another cable or port."}},
 };
 
-static int64_t number_of(const struct patient *patient, const char *key)
+static int64_t number_of(const struct checked_host *patient, const char *key)
 {
     return json_integer_value(json_object_get(patient->facts, key));
 }
 
 // NULL if the host does not know, as a virtual card does not know its speed.
-static const char *text_of(const struct patient *patient, const char *key)
+static const char *text_of(const struct checked_host *patient, const char *key)
 {
     return json_string_value(json_object_get(patient->facts, key));
 }
 
-static int64_t slots_of(const struct patient *patient)
+static int64_t slots_of(const struct checked_host *patient)
 {
     return patient->host->slots ? patient->host->slots : number_of(patient, "ranks");
 }
 
-static void check_limits(const struct patient *patient, int64_t all_slots, int64_t stack_here)
+static void check_limits(const struct checked_host *patient, int64_t all_slots, int64_t stack_here)
 {
     enum { FILES_BESIDES = 64 };
     const char *name = patient->host->name;
@@ -79,7 +79,7 @@ static void check_limits(const struct patient *patient, int64_t all_slots, int64
         findings_add(&small_files, name, "ulimit -f is %" PRId64, file_size / 1024);
 }
 
-static void check_surroundings(const struct patient *patient, const char *directory)
+static void check_surroundings(const struct checked_host *patient, const char *directory)
 {
     const char *name = patient->host->name;
     if (slots_of(patient) > number_of(patient, "CPUs"))
@@ -92,7 +92,7 @@ static void check_surroundings(const struct patient *patient, const char *direct
 }
 
 // Of equally common values, the one that comes first. NULL if no host has one.
-static const char *commonest(struct patient **hosts, int count, const char *key)
+static const char *commonest(struct checked_host **hosts, int count, const char *key)
 {
     json_auto_t *tally = json_object();
     const char *best = NULL;
@@ -111,17 +111,18 @@ static const char *commonest(struct patient **hosts, int count, const char *key)
     return best;
 }
 
-static void check_likeness(struct patient **hosts, int count, const char *key, const struct ailment *ailment)
+static void check_likeness(struct checked_host **hosts, int count, const char *key,
+                           const struct finding_kind *kind)
 {
     const char *usual = commonest(hosts, count, key);
     for (int i = 0; usual && i < count; i++) {
         const char *own = text_of(hosts[i], key);
         if (own && strcmp(own, usual) != 0)
-            findings_add(ailment, hosts[i]->host->name, "%s, against %s", own, usual);
+            findings_add(kind, hosts[i]->host->name, "%s, against %s", own, usual);
     }
 }
 
-static void print_lowest(struct patient **hosts, int count, const char *key, const char *label, int unit)
+static void print_lowest(struct checked_host **hosts, int count, const char *key, const char *label, int unit)
 {
     int64_t lowest = INT64_MAX;
     for (int i = 0; i < count; i++)
@@ -132,7 +133,7 @@ static void print_lowest(struct patient **hosts, int count, const char *key, con
         printf("%s %" PRId64 "%s", label, lowest / unit, unit > 1 ? " KB" : "");
 }
 
-void check_facts(struct patient **hosts, int count)
+void check_facts(struct checked_host **hosts, int count)
 {
     int64_t all_slots = 0;
     for (int i = 0; i < count; i++)
@@ -145,7 +146,7 @@ void check_facts(struct patient **hosts, int count)
         check_surroundings(hosts[i], directory);
     }
     for (size_t i = 0; i < LENGTH(alike); i++)
-        check_likeness(hosts, count, alike[i].key, &alike[i].ailment);
+        check_likeness(hosts, count, alike[i].key, &alike[i].kind);
 
     printf("limits:  %" PRId64 " slots; at least: ", all_slots);
     print_lowest(hosts, count, "files", "open files", 1);

@@ -1,4 +1,4 @@
-// From what ssh, the remote login, mpirun or MPI_Init said to how to mend it.
+// Maps the error messages of ssh, the remote login, mpirun and MPI_Init to advice.
 #include "base/memory.h"
 #include "dunlin/doctor/checks.h"
 #include "dunlin/doctor/findings.h"
@@ -8,7 +8,7 @@
 // The first that fits is taken, so a cause stands before the general message that follows it.
 static const struct {
     const char *signs; // any of these pieces of text, which '|' separates
-    struct ailment ailment;
+    struct finding_kind kind;
 } known[] = {
     {"Could not resolve hostname|unknown host",
      {PROBLEM, "the host's name is not known",
@@ -73,7 +73,7 @@ static const struct {
       "`ping -M do -s SIZE HOST` shows what passes. Otherwise check the cables and the hosts' load."}},
 };
 
-static const struct ailment other = {
+static const struct finding_kind other = {
     PROBLEM, "a test job fails",
     "Mend what its message names. `mpirun -v --explain -H HOSTS PROGRAM` shows each step of a start."};
 
@@ -86,13 +86,13 @@ static bool shows(const char *text, const char *signs)
     return false;
 }
 
-// A login's banner may come first, so the evidence starts at the line that tells.
-static bool report_if_shown(const struct trial *trial, const char *signs, const struct ailment *ailment)
+// A login's banner may come first, so the evidence starts at the line that matches.
+static bool report_if_shown(const struct trial *trial, const char *signs, const struct finding_kind *kind)
 {
     for (struct strings rest = trial->errors; rest.count > 0; rest.items++, rest.count--) {
         if (shows(*rest.items, signs)) {
             SCOPED char *name = trial_name(trial), *evidence = words_join(&rest, '\n', NULL);
-            findings_add(ailment, name, "%s", evidence);
+            findings_add(kind, name, "%s", evidence);
             return true;
         }
     }
@@ -102,7 +102,7 @@ static bool report_if_shown(const struct trial *trial, const char *signs, const 
 void diagnose_failure(const struct trial *trial)
 {
     for (size_t i = 0; i < LENGTH(known); i++)
-        if (report_if_shown(trial, known[i].signs, &known[i].ailment))
+        if (report_if_shown(trial, known[i].signs, &known[i].kind))
             return;
     if (!report_if_shown(trial, "dunlin: ", &other))
         report_if_shown(trial, "", &other);

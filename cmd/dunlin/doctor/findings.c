@@ -10,18 +10,18 @@
 enum { NAMED_MAX = 200, WITH_EVIDENCE_MAX = 3, EVIDENCE_LINES_MAX = 6, COLUMNS = 100 };
 
 static struct finding {
-    const struct ailment *ailment;
+    const struct finding_kind *kind;
     struct strings subjects, evidence;
 } * findings;
 static int finding_count, printed[SEVERITIES];
 
-static struct finding *finding_of(const struct ailment *ailment)
+static struct finding *finding_of(const struct finding_kind *kind)
 {
     for (int i = 0; i < finding_count; i++)
-        if (findings[i].ailment == ailment)
+        if (findings[i].kind == kind)
             return &findings[i];
     findings = room_for_one_more(findings, finding_count, sizeof *findings);
-    findings[finding_count] = (struct finding){.ailment = ailment};
+    findings[finding_count] = (struct finding){.kind = kind};
     return &findings[finding_count++];
 }
 
@@ -39,9 +39,9 @@ static bool mentions(const char *line, const char *subject)
     return false;
 }
 
-void findings_add(const struct ailment *ailment, const char *subject, const char *evidence, ...)
+void findings_add(const struct finding_kind *kind, const char *subject, const char *evidence, ...)
 {
-    struct finding *finding = finding_of(ailment);
+    struct finding *finding = finding_of(kind);
     words_add(&finding->subjects, "%s", subject);
     if (finding->subjects.count > WITH_EVIDENCE_MAX)
         return;
@@ -67,14 +67,14 @@ static void print_wrapped(const char *label, char *const *pieces, int count, con
 
 static void print_finding(const struct finding *finding)
 {
-    const struct ailment *ailment = finding->ailment;
-    printf("%s: %s\n", ailment->severity == PROBLEM ? "PROBLEM" : "warning", ailment->what);
+    const struct finding_kind *kind = finding->kind;
+    printf("%s: %s\n", kind->severity == PROBLEM ? "PROBLEM" : "warning", kind->what);
     print_wrapped("where:", finding->subjects.items, (int)smaller(finding->subjects.count, NAMED_MAX), ",");
     if (finding->subjects.count > NAMED_MAX)
         printf("%9sand %d more\n", "", finding->subjects.count - NAMED_MAX);
     for (int i = 0; i < finding->evidence.count; i++)
         printf("  %-6s %s\n", i ? "" : "seen:", finding->evidence.items[i]);
-    SCOPED_STRINGS words = text_split(ailment->mend, " ");
+    SCOPED_STRINGS words = text_split(kind->mend, " ");
     print_wrapped("mend:", words.items, words.count, "");
 }
 
@@ -82,7 +82,7 @@ void findings_print(void)
 {
     for (struct finding *finding = findings; finding < findings + finding_count; finding++) {
         print_finding(finding);
-        printed[finding->ailment->severity]++;
+        printed[finding->kind->severity]++;
         strings_free(&finding->subjects);
         strings_free(&finding->evidence);
     }

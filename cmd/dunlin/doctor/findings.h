@@ -5,14 +5,14 @@
 
 enum severity { WARNING, PROBLEM, SEVERITIES }; // a problem makes jobs fail
 
-struct ailment {
+struct finding_kind {
     enum severity severity;
     const char *what, *mend;
 };
 
 // `subject` names a host or a link. The evidence is shown for the first few subjects.
 PRINTF_LIKE(3)
-void findings_add(const struct ailment *ailment, const char *subject, const char *evidence, ...);
+void findings_add(const struct finding_kind *kind, const char *subject, const char *evidence, ...);
 
 // Prints those that have been added since the last call.
 void findings_print(void);

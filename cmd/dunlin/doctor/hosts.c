@@ -6,7 +6,7 @@
 // With shared memory off, two ranks of a host open its network as they would in a larger job.
 static const char *const over_the_network[] = {"--mca", "shared_memory", "0", NULL};
 
-void check_hosts(struct patient **hosts, int count)
+void check_hosts(struct checked_host **hosts, int count)
 {
     SCOPED struct trial *trials = allocate_zeroed((size_t)count, sizeof *trials);
     for (int i = 0; i < count; i++) {

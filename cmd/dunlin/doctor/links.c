@@ -9,7 +9,7 @@ struct speed {
     double microseconds, megabytes; // one way for 8 bytes; in a second, in the slower direction
 };
 
-// For when there is no better link to compare with.
+// The reference speed, where no measured link is better.
 static const struct speed gigabit = {100, 110};
 
 #define CHECK_THE_PATH                                                                                       \
@@ -17,8 +17,8 @@ static const struct speed gigabit = {100, 110};
     "and its switch port, and whether another job is running. If a faster network exists, name it with "     \
     "--mca tcp_if_include."
 
-static const struct ailment slow_host = {WARNING, "every link of this host is slow", CHECK_THE_PATH},
-                            slow_link = {WARNING, "a link is slow", CHECK_THE_PATH};
+static const struct finding_kind slow_host = {WARNING, "every link of this host is slow", CHECK_THE_PATH},
+                                 slow_link = {WARNING, "a link is slow", CHECK_THE_PATH};
 
 static const char *const on_two_cores[] = {"--bind-to=core", NULL};
 
@@ -83,7 +83,7 @@ static bool is_slow(const struct links *links, const struct trial *trial)
 
 // ---- Measuring
 
-static bool are_connected(const struct patient *a, const struct patient *b)
+static bool are_connected(const struct checked_host *a, const struct checked_host *b)
 {
     return !json_object_get(a->unreachable, b->host->name) && !json_object_get(b->unreachable, a->host->name);
 }
@@ -94,24 +94,25 @@ static bool is_sampled(int distance, int count)
     return count <= ALL_PAIRS_UP_TO || distance == 1 || distance == count - 1 || distance == count / 2;
 }
 
-static void add_link(struct links *links, struct patient *const ends[2], int host_count)
+static void add_link(struct links *links, struct checked_host *const ends[2], int host_count)
 {
     links->trials = room_for_one_more(links->trials, links->count, sizeof *links->trials);
-    links->trials[links->count++] = (struct trial){.task = "link",
-                                                   .hosts = duplicate(ends, 2 * sizeof(struct patient *)),
-                                                   .host_count = host_count,
-                                                   .ranks_each = 2 / host_count,
-                                                   .options = host_count == 1 ? on_two_cores : NULL};
+    links->trials[links->count++] =
+        (struct trial){.task = "link",
+                       .hosts = duplicate(ends, 2 * sizeof(struct checked_host *)),
+                       .host_count = host_count,
+                       .ranks_each = 2 / host_count,
+                       .options = host_count == 1 ? on_two_cores : NULL};
 }
 
-static void choose_links(struct links *links, struct patient **hosts, int count)
+static void choose_links(struct links *links, struct checked_host **hosts, int count)
 {
     if (count == 1)
-        add_link(links, (struct patient *[]){hosts[0], NULL}, 1);
+        add_link(links, (struct checked_host *[]){hosts[0], NULL}, 1);
     for (int distance = 1; distance < count; distance++)
         for (int i = 0; is_sampled(distance, count) && i + distance < count; i++)
             if (are_connected(hosts[i], hosts[i + distance]))
-                add_link(links, (struct patient *[]){hosts[i], hosts[i + distance]}, 2);
+                add_link(links, (struct checked_host *[]){hosts[i], hosts[i + distance]}, 2);
 }
 
 // A link may have been slow only because it shared a switch's uplink with another trial, or a CPU with
@@ -130,8 +131,8 @@ static void measure_slow_ones_alone(const struct links *links)
 
 // ---- Reporting
 
-// Its first link, if it has several and all are slow.
-static const struct trial *blames(const struct links *links, const struct patient *host)
+// Returns the host's first link if it has several and all are slow, which puts the fault on the host.
+static const struct trial *blames(const struct links *links, const struct checked_host *host)
 {
     const struct trial *first = NULL;
     int slow = 0;
@@ -145,17 +146,17 @@ static const struct trial *blames(const struct links *links, const struct patien
     return slow > 1 ? first : NULL;
 }
 
-static void report_slow(const struct links *links, const struct ailment *ailment, const char *subject,
+static void report_slow(const struct links *links, const struct finding_kind *kind, const char *subject,
                         const struct trial *trial)
 {
     struct speed speed = {0};
     char text[64], usual[64];
     speed_of(trial, &speed);
     if (lags(speed, links->usual))
-        findings_add(ailment, subject, "%s, against the usual %s", speed_text(speed, text),
+        findings_add(kind, subject, "%s, against the usual %s", speed_text(speed, text),
                      speed_text(links->usual, usual));
     else
-        findings_add(ailment, subject, "%s, which is less than a gigabit network gives",
+        findings_add(kind, subject, "%s, which is less than a gigabit network gives",
                      speed_text(speed, text));
 }
 
@@ -168,7 +169,7 @@ static void report_link(const struct links *links, const struct trial *trial)
         report_slow(links, &slow_link, name, trial);
 }
 
-// All of a few links, and the first slow ones of many.
+// Prints every link of a small cluster, and only the first slow ones of a large one.
 static void list_links(const struct links *links)
 {
     int listed = 0;
@@ -201,7 +202,7 @@ static void print_summary(const struct links *links, int measured)
     }
 }
 
-void check_links(struct patient **hosts, int count)
+void check_links(struct checked_host **hosts, int count)
 {
     struct links links = {0};
     choose_links(&links, hosts, count);

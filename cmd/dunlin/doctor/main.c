@@ -35,8 +35,8 @@ static status read_options(struct plan *plan, int argc, char **argv)
     return OK;
 }
 
-// Somebody is watching, and a test job has no work to lose.
-static status shorten_patience(const char *name, const char *seconds)
+// The user is waiting and a test job has no work to lose, so the defaults are too long.
+static status lower_timeout(const char *name, const char *seconds)
 {
     return setting_find(name)->source ? OK : settings_set(name, seconds, "dunlin doctor");
 }
@@ -44,13 +44,13 @@ static status shorten_patience(const char *name, const char *seconds)
 static status prepare(struct plan *plan, int argc, char **argv)
 {
     TRY(read_options(plan, argc, argv));
-    TRY(shorten_patience("launch_timeout", "20"));
-    TRY(shorten_patience("silence_timeout", "8"));
+    TRY(lower_timeout("launch_timeout", "20"));
+    TRY(lower_timeout("silence_timeout", "8"));
     return trials_prepare(plan);
 }
 
 // Keeps those that pass, in order, and returns how many they are.
-static int keep_hosts(struct patient **hosts, int count, bool must_work)
+static int keep_hosts(struct checked_host **hosts, int count, bool must_work)
 {
     int kept = 0;
     for (int i = 0; i < count; i++)
@@ -59,7 +59,7 @@ static int keep_hosts(struct patient **hosts, int count, bool must_work)
     return kept;
 }
 
-static void examine(struct patient **hosts, int count)
+static void examine(struct checked_host **hosts, int count)
 {
     check_path();
     check_hosts(hosts, count);
@@ -88,16 +88,17 @@ int command_doctor(int argc, char **argv)
     if (result)
         die("%s", status_message(result));
 
-    SCOPED struct patient *patients = allocate_zeroed((size_t)plan.host_count, sizeof *patients);
-    SCOPED struct patient **hosts = allocate_zeroed((size_t)plan.host_count, sizeof(struct patient *));
+    SCOPED struct checked_host *checked = allocate_zeroed((size_t)plan.host_count, sizeof *checked);
+    SCOPED struct checked_host **hosts =
+        allocate_zeroed((size_t)plan.host_count, sizeof(struct checked_host *));
     for (int i = 0; i < plan.host_count; i++) {
-        patients[i] = (struct patient){.host = &plan.hosts[i], .unreachable = json_object()};
-        hosts[i] = &patients[i];
+        checked[i] = (struct checked_host){.host = &plan.hosts[i], .unreachable = json_object()};
+        hosts[i] = &checked[i];
     }
     examine(hosts, plan.host_count);
     for (int i = 0; i < plan.host_count; i++) {
-        json_decref(patients[i].facts);
-        json_decref(patients[i].unreachable);
+        json_decref(checked[i].facts);
+        json_decref(checked[i].unreachable);
     }
 
     int problems = findings_count(PROBLEM), warnings = findings_count(WARNING);

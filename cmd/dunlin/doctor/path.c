@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-static const struct ailment other_mpirun = {
+static const struct finding_kind other_mpirun = {
     WARNING, "another mpirun comes first on PATH, so jobs that are started with it do not use this Dunlin",
     "Run `eval \"$(dunlin use)\"`, or `module load dunlin`, after whatever else changes PATH."};
 

@@ -13,7 +13,7 @@
     "tcp_port_range 200. Or check the routes, and name a network that all hosts share with --mca "           \
     "tcp_if_include."
 
-static const struct ailment
+static const struct finding_kind
     no_tree = {PROBLEM, "the hosts cannot start jobs on each other, as they do in a large job",
                "Let every host log in to the others without a password and connect back, or set --mca "
                "launch_flat 1."},
@@ -32,7 +32,7 @@ static const char *line_with(const struct trial *trial, const char *text)
     return NULL;
 }
 
-// Each host has started from here already, so a daemon that does not was another host's to start.
+// This host has already started each daemon, so a failure now is a login between two other hosts.
 static void run_together(struct trial *trial)
 {
     trials_run(trial, 1, "checking routes");
@@ -73,13 +73,13 @@ static bool take_routes(const struct trial *trial)
     return finished == trial->host_count;
 }
 
-static const char *cause_between(const struct patient *from, const struct patient *to)
+static const char *cause_between(const struct checked_host *from, const struct checked_host *to)
 {
     return json_string_value(json_object_get(from->unreachable, to->host->name));
 }
 
 // Returns how many hosts cannot connect to `callee`.
-static int report_callers(struct patient **hosts, int count, const struct patient *callee)
+static int report_callers(struct checked_host **hosts, int count, const struct checked_host *callee)
 {
     int failed = 0;
     for (int i = 0; i < count; i++)
@@ -98,9 +98,9 @@ static int report_callers(struct patient **hosts, int count, const struct patien
     return failed;
 }
 
-void check_routes(struct patient **hosts, int count)
+void check_routes(struct checked_host **hosts, int count)
 {
-    SCOPED struct patient **reversed = allocate_zeroed((size_t)count, sizeof(struct patient *));
+    SCOPED struct checked_host **reversed = allocate_zeroed((size_t)count, sizeof(struct checked_host *));
     for (int i = 0; i < count; i++)
         reversed[i] = hosts[count - 1 - i];
     struct trial trial = {

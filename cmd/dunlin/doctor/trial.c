@@ -172,7 +172,7 @@ static void show_progress(const struct trial *trials, int count, const char *act
 }
 
 // Returns when a trial has printed or ended, or after a second.
-static void await_news(struct trial *trials, int count)
+static void await_output(struct trial *trials, int count)
 {
     struct pollfd watched[1 + 2 * SIDE_BY_SIDE_MAX] = {{.fd = child_signals, .events = POLLIN}};
     struct capture *captures[LENGTH(watched)];
@@ -199,7 +199,7 @@ void trials_run(struct trial *trials, int count, const char *activity)
     while (count_in_stage(trials, count, TRIAL_OVER) < count) {
         start_more(trials, count);
         show_progress(trials, count, activity);
-        await_news(trials, count);
+        await_output(trials, count);
         process_reap();
     }
     if (isatty(STDERR_FILENO))

@@ -10,7 +10,7 @@
 #include <jansson.h>
 
 // A host as the doctor knows it.
-struct patient {
+struct checked_host {
     const struct plan_host *host;
     json_t *facts;       // from cmd/probe/facts.c; NULL if the probe did not start there
     bool works;          // a job of this host alone ran to its end
@@ -20,7 +20,7 @@ struct patient {
 
 struct trial {
     const char *task; // the probe's argument
-    struct patient **hosts;
+    struct checked_host **hosts;
     int host_count;
     int ranks_each; // 0: one for each core
     bool as_tree;   // hosts may start each other, as the settings say; if not, this host starts them all

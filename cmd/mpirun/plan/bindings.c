@@ -1,4 +1,5 @@
-// Which CPUs each rank of this host runs on: first the part that it is mapped to, then its CPUs in that part.
+// Which CPUs each rank of this host runs on: first the object that it is mapped to, then its CPUs in that
+// object.
 #include "base/memory.h"
 #include "base/text.h"
 #include "boot/boot.h"
@@ -15,32 +16,32 @@ struct binder {
     hwloc_cpuset_t *cpus; // by local rank; empty for a rank that is not bound
 };
 
-// How many ranks each part of a level holds, and how many it has CPUs for.
+// How many ranks each object of a level holds, and how many it has CPUs for.
 struct load {
     int ranks, room;
 };
 
-static struct load *measure_room(const struct topology *topology, const struct parts *parts,
+static struct load *measure_room(const struct topology *topology, const struct objects *objects,
                                  int cpus_per_rank)
 {
-    struct load *loads = allocate_zeroed((size_t)parts->count, sizeof *loads);
-    for (int part = 0; part < parts->count; part++) {
+    struct load *loads = allocate_zeroed((size_t)objects->count, sizeof *loads);
+    for (int object = 0; object < objects->count; object++) {
         int cpus = 0;
         for (int i = 0; i < topology->cpus.count; i++)
-            cpus += hwloc_bitmap_intersects(parts->cpus[part], topology->cpus.cpus[i]);
-        loads[part].room = (int)larger(cpus / larger(cpus_per_rank, 1), 1);
+            cpus += hwloc_bitmap_intersects(objects->cpus[object], topology->cpus.cpus[i]);
+        loads[object].room = (int)larger(cpus / larger(cpus_per_rank, 1), 1);
     }
     return loads;
 }
 
-// The first part that has room, or failing that, the first that is least overloaded.
-static int take_part(const struct parts *parts, struct load *loads, hwloc_const_cpuset_t within,
-                     hwloc_const_cpuset_t except)
+// The first object that has room, or failing that, the first that is least overloaded.
+static int take_object(const struct objects *objects, struct load *loads, hwloc_const_cpuset_t within,
+                       hwloc_const_cpuset_t except)
 {
     int best = -1;
-    for (int i = 0; i < parts->count; i++)
-        if (hwloc_bitmap_intersects(parts->cpus[i], within) &&
-            !hwloc_bitmap_intersects(parts->cpus[i], except) &&
+    for (int i = 0; i < objects->count; i++)
+        if (hwloc_bitmap_intersects(objects->cpus[i], within) &&
+            !hwloc_bitmap_intersects(objects->cpus[i], except) &&
             (best < 0 || loads[i].ranks / loads[i].room < loads[best].ranks / loads[best].room))
             best = i;
     if (best >= 0)
@@ -48,31 +49,31 @@ static int take_part(const struct parts *parts, struct load *loads, hwloc_const_
     return best;
 }
 
-// Assigns ranks to the parts round-robin, or with ppr, N at a time. A full part is skipped until all are
+// Assigns ranks to the objects round-robin, or with ppr, N at a time. A full object is skipped until all are
 // full.
-static int *count_per_part(const struct binder *binder, const struct parts *parts)
+static int *count_per_object(const struct binder *binder, const struct objects *objects)
 {
     const struct placement *placement = binder->placement;
-    SCOPED struct load *loads = measure_room(&binder->topology, parts, placement->cpus_per_rank);
-    int *counts = allocate_zeroed((size_t)parts->count, sizeof(int));
+    SCOPED struct load *loads = measure_room(&binder->topology, objects, placement->cpus_per_rank);
+    int *counts = allocate_zeroed((size_t)objects->count, sizeof(int));
     int room = 0;
-    for (int part = 0; part < parts->count; part++)
-        room += loads[part].room;
+    for (int object = 0; object < objects->count; object++)
+        room += loads[object].room;
     for (int rank = 0, turn = 0; rank < binder->rank_count; turn++) {
-        int part = (placement->per_object ? turn / placement->per_object : turn) % parts->count;
-        if (placement->per_object || rank >= room || counts[part] < loads[part].room) {
-            counts[part]++;
+        int object = (placement->per_object ? turn / placement->per_object : turn) % objects->count;
+        if (placement->per_object || rank >= room || counts[object] < loads[object].room) {
+            counts[object]++;
             rank++;
         }
     }
     return counts;
 }
 
-static status bind_in_part(struct binder *binder, int rank, hwloc_const_cpuset_t part,
-                           const struct parts *targets, struct load *loads)
+static status bind_in_object(struct binder *binder, int rank, hwloc_const_cpuset_t object,
+                             const struct objects *targets, struct load *loads)
 {
     for (int taken = 0; taken < larger(binder->placement->cpus_per_rank, 1); taken++) {
-        int target = take_part(targets, loads, part, binder->cpus[rank]);
+        int target = take_object(targets, loads, object, binder->cpus[rank]);
         if (target < 0)
             return fail(MPI_ERR_ARG, "PE=%d asks for more than the %d CPUs of a %s",
                         binder->placement->cpus_per_rank, taken,
@@ -86,29 +87,29 @@ static status bind_by_policy(struct binder *binder)
 {
     const struct placement *placement = binder->placement;
     const struct topology *topology = &binder->topology;
-    const struct parts *parts = &topology->parts[placement->map_by];
-    const struct parts *targets = placement->cpus_per_rank ? &topology->cpus
-                                  : placement->bind_to     ? &topology->parts[placement->bind_to]
-                                                           : parts;
-    SCOPED int *left = count_per_part(binder, parts);
+    const struct objects *objects = &topology->objects[placement->map_by];
+    const struct objects *targets = placement->cpus_per_rank ? &topology->cpus
+                                    : placement->bind_to     ? &topology->objects[placement->bind_to]
+                                                             : objects;
+    SCOPED int *left = count_per_object(binder, objects);
     SCOPED struct load *loads = measure_room(topology, targets, 1);
-    bool part_by_part =
+    bool object_by_object =
         placement->rank_by == RANK_BY_FILL ||
         (placement->per_object && placement->rank_by != RANK_BY_SPAN && placement->rank_by != RANK_BY_OBJECT);
-    for (int rank = 0, part = 0; rank < binder->rank_count; rank++) {
-        while (left[part] == 0)
-            part = (part + 1) % parts->count;
-        TRY(bind_in_part(binder, rank, parts->cpus[part], targets, loads));
-        left[part]--;
-        if (!part_by_part)
-            part = (part + 1) % parts->count;
+    for (int rank = 0, object = 0; rank < binder->rank_count; rank++) {
+        while (left[object] == 0)
+            object = (object + 1) % objects->count;
+        TRY(bind_in_object(binder, rank, objects->cpus[object], targets, loads));
+        left[object]--;
+        if (!object_by_object)
+            object = (object + 1) % objects->count;
     }
     return OK;
 }
 
 static void share_out_evenly(struct binder *binder)
 {
-    const struct parts *cpus = &binder->topology.cpus;
+    const struct objects *cpus = &binder->topology.cpus;
     for (int i = 0; i < cpus->count; i++) {
         hwloc_cpuset_t share = binder->cpus[(int64_t)i * binder->rank_count / cpus->count];
         hwloc_bitmap_or(share, share, cpus->cpus[i]);
@@ -119,15 +120,16 @@ static void share_out_evenly(struct binder *binder)
 static status bind_to_slot(struct binder *binder, int rank, const char *slot)
 {
     const struct topology *topology = &binder->topology;
-    const struct parts *packages = &topology->parts[LEVEL_PACKAGE];
+    const struct objects *packages = &topology->objects[LEVEL_PACKAGE];
     SCOPED_STRINGS pieces = text_split(slot, ";");
     for (int i = 0; i < pieces.count; i++) {
         char *cores = pieces.items[i];
         const char *prefix = strchr(cores, ':') ? strsep(&cores, ":") : NULL;
         int package = 0;
         if ((prefix && !text_to_int(prefix, 0, packages->count - 1, &package)) ||
-            !topology_select(topology, prefix ? packages->cpus[package] : topology->parts[LEVEL_NODE].cpus[0],
-                             cores, binder->cpus[rank]))
+            !topology_select(topology,
+                             prefix ? packages->cpus[package] : topology->objects[LEVEL_NODE].cpus[0], cores,
+                             binder->cpus[rank]))
             return fail(MPI_ERR_ARG,
                         "the rankfile's slot=%.100s is not among the %d allowed cores in %d packages", slot,
                         topology->cpus.count, packages->count);
@@ -145,7 +147,7 @@ static status bind_in_order(struct binder *binder)
     if (!ranges_expand(&cores, in_brackets))
         return fail(MPI_ERR_ARG, "%s is no list of cores", list);
     for (int rank = 0; rank < binder->rank_count; rank++)
-        topology_select(topology, topology->parts[LEVEL_NODE].cpus[0], cores.items[rank % cores.count],
+        topology_select(topology, topology->objects[LEVEL_NODE].cpus[0], cores.items[rank % cores.count],
                         binder->cpus[rank]);
     return topology_keep_listed(topology, binder->placement);
 }
@@ -154,14 +156,14 @@ static status bind_in_order(struct binder *binder)
 static void confine_from(struct binder *binder, int first_rank)
 {
     for (int rank = first_rank; rank < binder->rank_count && *binder->placement->cpu_list; rank++)
-        hwloc_bitmap_copy(binder->cpus[rank], binder->topology.parts[LEVEL_NODE].cpus[0]);
+        hwloc_bitmap_copy(binder->cpus[rank], binder->topology.objects[LEVEL_NODE].cpus[0]);
 }
 
 // As in Hydra, ranks past the end of the list are not bound.
 static status bind_to_system_cpus(struct binder *binder)
 {
     SCOPED_STRINGS lists = text_split(binder->placement->rank_cpus, ":");
-    hwloc_const_cpuset_t allowed = binder->topology.parts[LEVEL_NODE].cpus[0];
+    hwloc_const_cpuset_t allowed = binder->topology.objects[LEVEL_NODE].cpus[0];
     for (int rank = 0; rank < smaller(binder->rank_count, lists.count); rank++) {
         const char *list = lists.items[rank];
         if (!topology_select_by_number(&binder->topology, list, binder->cpus[rank])) {
@@ -218,9 +220,10 @@ static place place_of(hwloc_topology_t hwloc, hwloc_const_cpuset_t cpus)
                                                          HWLOC_OBJ_L3CACHE};
     place found = 0;
     for (int level = 0; level < PLACE_LEVELS; level++) {
-        const struct hwloc_obj *part =
+        const struct hwloc_obj *object =
             hwloc_get_next_obj_covering_cpuset_by_type(hwloc, cpus, types[level], NULL);
-        unsigned number = part && hwloc_bitmap_isincluded(cpus, part->cpuset) ? part->logical_index + 1 : 0;
+        unsigned number =
+            object && hwloc_bitmap_isincluded(cpus, object->cpuset) ? object->logical_index + 1 : 0;
         found = found << PLACE_LEVEL_BITS | number % (1U << PLACE_LEVEL_BITS);
     }
     return found;

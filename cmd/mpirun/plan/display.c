@@ -12,7 +12,7 @@ static void print_ranges(const int *ranks, int count, FILE *to)
     }
 }
 
-// No daemon will run, so this host stands in for all.
+// A dry run starts no daemon, so every host is assumed to be like this one.
 static void print_bindings(const struct plan *plan, const int *ranks, int count, FILE *to)
 {
     SCOPED char **cpus = allocate_zeroed((size_t)count, sizeof(char *));

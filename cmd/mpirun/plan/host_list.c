@@ -13,14 +13,11 @@ static status add_host(const struct reading *to, const struct host_spec *spec)
     // The batch system's command knows a host only as the allocation spells it.
     SCOPED char *login =
         format_string("%.*s%s", (int)(name - spec->name), spec->name, allocated ? allocated->name : name);
-    bool takes_allocated_slots = allocated && !spec->slots && !hosts_find(to->plan, allocated->name, false);
     TRY(hosts_add(to, login, spec->slots, spec->where));
     struct host_entry *entry = &to->list->entries[to->list->count - 1];
     struct plan_host *host = &to->plan->hosts[entry->host];
     entry->cpus = spec->cpus;
     host->max_slots = (int)smaller(host->max_slots + spec->max_slots, RANKS_MAX);
-    if (takes_allocated_slots)
-        host->slots = allocated->slots;
     return OK;
 }
 
@@ -151,6 +148,18 @@ static bool shares_hosts(const struct app_request *request, const struct app_req
            (!first->host_names && first->hostfile && strcmp(request->hostfile, first->hostfile) == 0);
 }
 
+static status take_allocated_slots(struct plan *plan)
+{
+    for (struct plan_host *host = plan->hosts; host < plan->hosts + plan->host_count; host++) {
+        const struct plan_host *allocated = NULL;
+        if (!host->slots)
+            TRY(allocation_find(host->name, "--host", &allocated));
+        if (allocated)
+            host->slots = allocated->slots;
+    }
+    return OK;
+}
+
 // A program with no hosts of its own has the first program's.
 status hosts_choose(struct plan *plan, const char *rankfile)
 {
@@ -172,5 +181,5 @@ status hosts_choose(struct plan *plan, const char *rankfile)
             TRY(add_hosts(&(struct reading){plan, &request->hosts}, request->host_names, request->hostfile,
                           first->hostfile));
     }
-    return OK;
+    return take_allocated_slots(plan);
 }

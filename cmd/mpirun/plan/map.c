@@ -23,7 +23,7 @@ static bool forbids_oversubscription(const struct placement *placement)
     return placement->oversubscription == OVERSUBSCRIBE_NO;
 }
 
-static bool counts_parts(const struct placement *placement)
+static bool counts_objects(const struct placement *placement)
 {
     return placement->map_by > LEVEL_NODE &&
            (placement->per_object || placement->span || placement->rank_by == RANK_BY_SPAN);
@@ -39,8 +39,8 @@ static bool depends_on_shape(const struct plan *plan, const struct plan_host *ho
     for (int i = 0; i < plan->app_count; i++)
         has_choice |= plan->apps[i].request->rank_count == 0;
     if (placement->per_object || placement->per_host)
-        return counts_parts(placement) || (forbids_oversubscription(placement) && !host->slots);
-    return has_choice && (!host->slots || counts_parts(placement));
+        return counts_objects(placement) || (forbids_oversubscription(placement) && !host->slots);
+    return has_choice && (!host->slots || counts_objects(placement));
 }
 
 bool plan_depends_on_other_hosts(const struct plan *plan)
@@ -74,19 +74,19 @@ static int slots_of(const struct plan *plan, const struct plan_host *host)
     return (int)larger((cpus ? cpus : allowed_cpu_count()) / larger(plan->placement.cpus_per_rank, 1), 1);
 }
 
-static int parts_of(const struct plan *plan, const struct plan_host *host)
+static int objects_of(const struct plan *plan, const struct plan_host *host)
 {
-    return counts_parts(&plan->placement) ? (int)larger(host->shape.count[plan->placement.map_by], 1) : 1;
+    return counts_objects(&plan->placement) ? (int)larger(host->shape.count[plan->placement.map_by], 1) : 1;
 }
 
 // How many ranks of one program a host is meant to get.
 static int64_t quota_of(const struct plan *plan, const struct plan_host *host)
 {
     int per_host = plan->placement.per_host;
-    int64_t by_parts = (int64_t)plan->placement.per_object * parts_of(plan, host);
-    if (per_host && by_parts)
-        return smaller(per_host, by_parts);
-    return per_host || by_parts ? per_host + by_parts : slots_of(plan, host) - host->rank_count;
+    int64_t by_objects = (int64_t)plan->placement.per_object * objects_of(plan, host);
+    if (per_host && by_objects)
+        return smaller(per_host, by_objects);
+    return per_host || by_objects ? per_host + by_objects : slots_of(plan, host) - host->rank_count;
 }
 
 // The most ranks that a host may hold.
@@ -130,7 +130,7 @@ static status count_ranks(const struct plan *plan, const struct shares *shares, 
         const struct plan_host *host = &plan->hosts[share->host];
         share->room = (int)larger(smaller(quota_of(plan, host), limit_of(plan, host) - host->rank_count), 0);
         bool takes_turns = !placement->per_object && (placement->map_by == LEVEL_NODE || placement->span);
-        share->turn = takes_turns ? parts_of(plan, host) : RANKS_MAX;
+        share->turn = takes_turns ? objects_of(plan, host) : RANKS_MAX;
         room += share->room;
     }
     if (plan->rank_count + (wanted ? wanted : room) > RANKS_MAX)
@@ -162,7 +162,7 @@ static void number_ranks(struct plan *plan, const struct shares *shares, int app
     for (struct share *share = shares->of; share < shares->of + shares->count; share++) {
         total += share->room = share->count;
         share->turn = plan->placement.rank_by == RANK_BY_NODE   ? 1
-                      : plan->placement.rank_by == RANK_BY_SPAN ? parts_of(plan, &plan->hosts[share->host])
+                      : plan->placement.rank_by == RANK_BY_SPAN ? objects_of(plan, &plan->hosts[share->host])
                                                                 : RANKS_MAX;
     }
     assign_round_robin(shares, total, plan, app);

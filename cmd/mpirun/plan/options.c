@@ -221,7 +221,7 @@ status options_add_variable(struct strings *variables, const char *text, const c
     return OK;
 }
 
-// Hydra's options say "g" for the whole job. Open MPI's -x means that before the first program.
+// Hydra's options that start with g apply to the whole job, as does Open MPI's -x before the first program.
 static struct strings *variables_of(const struct use *use)
 {
     const char *names = use->option->names;
@@ -290,7 +290,7 @@ static status set_stdin(const struct use *use)
     return OK;
 }
 
-// Hydra's other launchers are the ones that are found from the environment.
+// A batch system needs no naming, since mpirun finds it from the environment.
 static status set_launcher(const struct use *use)
 {
     if (!text_is_among(use->values[0], "ssh rsh fork slurm srun pbs pbsdsh lsf blaunch sge qrsh"))
@@ -298,7 +298,8 @@ static status set_launcher(const struct use *use)
                     use->name, use->values[0]);
     if (text_is_among(use->values[0], "rsh") && !use->line->remote_shell_given)
         TRY(settings_set("remote_shell", "rsh", use->name));
-    return text_is_among(use->values[0], "ssh rsh") ? settings_set("force_remote_shell", "1", use->name) : OK;
+    return settings_set("force_remote_shell", text_is_among(use->values[0], "ssh rsh") ? "1" : "0",
+                        use->name);
 }
 
 static status set_remote_shell(const struct use *use)

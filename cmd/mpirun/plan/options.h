@@ -13,7 +13,7 @@ struct command_line {
     char *directory, *search_path; // for the programs that have none of their own
     char *program_file;            // of --app, until it is read
     bool mapping_given, ranking_given, binding_given, remote_shell_given;
-    bool is_subjob; // a spawned job or the doctor's, which the settings for placement are not meant for
+    bool is_subjob; // a spawned job or the doctor's, which ignores settings for placement and output
     struct strings job_variables; // NAME=VALUE for every program
     struct strings app_variables; // for the program being read
     struct strings program_words; // from that file

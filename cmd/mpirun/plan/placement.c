@@ -127,12 +127,12 @@ status placement_parse_mapping(struct placement *placement, const char *text, ch
 status placement_parse_ranking(struct placement *placement, const char *text, const char *where)
 {
     int32_t level = LEVEL_DEFAULT;
-    SCOPED char *part = duplicate_string(text);
-    part[strcspn(part, ":")] = '\0';
-    if (!text_is_among(part, "fill span"))
-        TRY(parse_level(part, LEVEL_SLOT, &level, where));
+    SCOPED char *object = duplicate_string(text);
+    object[strcspn(object, ":")] = '\0';
+    if (!text_is_among(object, "fill span"))
+        TRY(parse_level(object, LEVEL_SLOT, &level, where));
 
-    // Open MPI 4 ranked by a part, with these two as modifiers.
+    // Open MPI 4 ranked by an object, with these two as modifiers.
     if (text_is_among(text, "span *:span"))
         placement->rank_by = RANK_BY_SPAN;
     else if (text_is_among(text, "fill *:fill core hwthread"))
@@ -146,7 +146,7 @@ status placement_parse_ranking(struct placement *placement, const char *text, co
     return OK;
 }
 
-// `signs` are what stands in the list between the CPUs of a rank, and between ranks.
+// signs[0] separates the CPUs of one rank, and signs[1] the ranks.
 static status parse_rank_cpus(struct placement *placement, const char *list, const char signs[2],
                               const char *where)
 {
@@ -154,7 +154,7 @@ static status parse_rank_cpus(struct placement *placement, const char *list, con
     if (strlen(list) >= sizeof placement->rank_cpus)
         return fail(MPI_ERR_ARG, "%s: a list of CPUs has at most %zu characters; use a rankfile", where,
                     sizeof placement->rank_cpus - 1);
-    // Each sign stands between two digits, and so does the end of the list.
+    // A digit must come before each sign, and before the end of the list.
     bool after_digit = false;
     char *to = placement->rank_cpus;
     do {

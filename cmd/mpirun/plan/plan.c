@@ -93,20 +93,24 @@ static status complete_placement(struct command_line *line)
     return OK;
 }
 
+static status take_output_settings(struct launch_options *options)
+{
+    options->tag_output |= settings.tag_output;
+    options->timestamp_output |= settings.timestamp_output;
+    options->merge_stderr |= settings.merge_stderr;
+    TRY(keywords_apply(options, settings.output, source_of("output"), true));
+    TRY(keywords_apply(options, settings.display, source_of("display"), true));
+    return keywords_apply(options, settings.runtime_options, source_of("runtime_options"), true);
+}
+
 static status complete_options(struct command_line *line)
 {
     struct plan *plan = line->plan;
     struct launch_options *options = &plan->options;
-    static const char *const keyword_settings[] = {"output", "display", "runtime_options"};
-    for (size_t i = 0; i < LENGTH(keyword_settings) && !line->is_subjob; i++) {
-        const struct setting *setting = setting_find(keyword_settings[i]);
-        TRY(keywords_apply(options, setting->text, setting->source, true));
-    }
+    if (!line->is_subjob)
+        TRY(take_output_settings(options));
     if (options->timeout_seconds < 0 || setting_find("timeout")->is_fixed)
         options->timeout_seconds = (int)settings.timeout;
-    options->tag_output |= settings.tag_output;
-    options->timestamp_output |= settings.timestamp_output;
-    options->merge_stderr |= settings.merge_stderr;
     options->display_map |= settings.explain || options->dry_run;
     options->report_bindings |= settings.report_bindings || plan->placement.describe || options->display_map;
     plan->placement.describe = options->report_bindings;

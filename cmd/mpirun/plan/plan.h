@@ -11,7 +11,7 @@
 #include <sched.h>
 #include <stdio.h>
 
-// Parts of a host, widest first, and the words that may stand in their place in --map-by and --bind-to.
+// Hardware objects, widest first, and the words that may stand in their place in --map-by and --bind-to.
 enum level {
     LEVEL_DEFAULT,
     LEVEL_NONE,
@@ -48,7 +48,7 @@ struct placement {
     char rank_cpus[2048]; // the system's CPU numbers for each of a host's ranks, as "0,4:1-3", or empty
 };
 
-// How many parts of each level a host may use. All zero until measured. It holds no pointers.
+// How many objects of each level a host may use. All zero until measured. It holds no pointers.
 struct host_shape {
     int32_t count[LEVEL_COUNT];
 };

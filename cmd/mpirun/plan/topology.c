@@ -34,11 +34,11 @@ static bool is_cache(int32_t level)
 
 static void discover_less(hwloc_topology_t hwloc, const struct placement *placement)
 {
-    // The x86 component visits every CPU, to learn what Linux already tells.
+    // The x86 component migrates to every CPU, only to learn what Linux already reports.
     hwloc_topology_set_components(hwloc, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
     if (!is_cache(placement->map_by) && !is_cache(placement->bind_to))
         hwloc_topology_set_cache_types_filter(hwloc, HWLOC_TYPE_FILTER_KEEP_NONE);
-    // The last cache is part of every rank's place.
+    // Each rank's place names its last-level cache.
     hwloc_topology_set_type_filter(hwloc, HWLOC_OBJ_L3CACHE, HWLOC_TYPE_FILTER_KEEP_ALL);
 #if HWLOC_API_VERSION >= 0x20800
     hwloc_topology_set_flags(hwloc, HWLOC_TOPOLOGY_FLAG_NO_DISTANCES | HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS |
@@ -46,16 +46,16 @@ static void discover_less(hwloc_topology_t hwloc, const struct placement *placem
 #endif
 }
 
-// A NUMA node of memory alone, or a second one beside the same cores, is no place for a rank.
-static void list_parts(hwloc_topology_t hwloc, hwloc_obj_type_t type, struct parts *parts)
+// Skips NUMA nodes that have no CPUs, or the same CPUs as an earlier one.
+static void list_objects(hwloc_topology_t hwloc, hwloc_obj_type_t type, struct objects *objects)
 {
     hwloc_bitmap_t taken = hwloc_bitmap_alloc();
     for (hwloc_obj_t object = NULL; (object = hwloc_get_next_obj_by_type(hwloc, type, object));) {
         if (hwloc_bitmap_iszero(object->cpuset) || hwloc_bitmap_intersects(taken, object->cpuset))
             continue;
         hwloc_bitmap_or(taken, taken, object->cpuset);
-        parts->cpus = room_for_one_more(parts->cpus, parts->count, sizeof *parts->cpus);
-        parts->cpus[parts->count++] = object->cpuset;
+        objects->cpus = room_for_one_more(objects->cpus, objects->count, sizeof *objects->cpus);
+        objects->cpus[objects->count++] = object->cpuset;
     }
     hwloc_bitmap_free(taken);
 }
@@ -74,11 +74,11 @@ static void list_levels(struct topology *topology, const struct placement *place
     };
     _Static_assert(HWLOC_OBJ_MACHINE == 0, "the table's empty places mean the whole host");
     for (int level = 0; level < LEVEL_COUNT; level++) {
-        topology->parts[level].count = 0;
-        for (size_t i = 0; i < LENGTH(types[level]) && topology->parts[level].count == 0; i++)
-            list_parts(topology->hwloc, types[level][i], &topology->parts[level]);
+        topology->objects[level].count = 0;
+        for (size_t i = 0; i < LENGTH(types[level]) && topology->objects[level].count == 0; i++)
+            list_objects(topology->hwloc, types[level][i], &topology->objects[level]);
     }
-    topology->cpus = topology->parts[cpu_level(placement)];
+    topology->cpus = topology->objects[cpu_level(placement)];
 }
 
 static void restrict_to(struct topology *topology, hwloc_const_cpuset_t cpus)
@@ -110,7 +110,7 @@ status topology_keep_listed(struct topology *topology, const struct placement *p
     if (!*placement->cpu_list)
         return OK;
     hwloc_bitmap_t cpus = hwloc_bitmap_alloc();
-    bool exist = topology_select(topology, topology->parts[LEVEL_NODE].cpus[0], placement->cpu_list, cpus);
+    bool exist = topology_select(topology, topology->objects[LEVEL_NODE].cpus[0], placement->cpu_list, cpus);
     if (exist)
         restrict_to(topology, cpus);
     hwloc_bitmap_free(cpus);
@@ -123,7 +123,7 @@ status topology_keep_listed(struct topology *topology, const struct placement *p
 void topology_free(struct topology *topology)
 {
     for (int level = 0; level < LEVEL_COUNT; level++)
-        free(topology->parts[level].cpus);
+        free(topology->objects[level].cpus);
     if (topology->hwloc)
         hwloc_topology_destroy(topology->hwloc);
 }
@@ -170,7 +170,7 @@ bool topology_select_by_number(const struct topology *topology, const char *list
             return false;
         hwloc_bitmap_set_range(selected, (unsigned)low, high);
     }
-    return hwloc_bitmap_isincluded(selected, topology->parts[LEVEL_NODE].cpus[0]);
+    return hwloc_bitmap_isincluded(selected, topology->objects[LEVEL_NODE].cpus[0]);
 }
 
 static char *name_numbers(const char *noun, hwloc_const_bitmap_t numbers)
@@ -180,11 +180,11 @@ static char *name_numbers(const char *noun, hwloc_const_bitmap_t numbers)
     return format_string("%s%s %s", noun, hwloc_bitmap_weight(numbers) == 1 ? "" : "s", list);
 }
 
-static char *name_parts(const char *noun, const struct parts *parts, hwloc_const_cpuset_t cpus)
+static char *name_objects(const char *noun, const struct objects *objects, hwloc_const_cpuset_t cpus)
 {
     hwloc_bitmap_t numbers = hwloc_bitmap_alloc();
-    for (int i = 0; i < parts->count; i++)
-        if (hwloc_bitmap_intersects(parts->cpus[i], cpus))
+    for (int i = 0; i < objects->count; i++)
+        if (hwloc_bitmap_intersects(objects->cpus[i], cpus))
             hwloc_bitmap_set(numbers, (unsigned)i);
     char *name = name_numbers(noun, numbers);
     hwloc_bitmap_free(numbers);
@@ -193,8 +193,8 @@ static char *name_parts(const char *noun, const struct parts *parts, hwloc_const
 
 char *topology_describe(const struct topology *topology, hwloc_const_cpuset_t cpus)
 {
-    SCOPED char *packages = name_parts("package", &topology->parts[LEVEL_PACKAGE], cpus);
-    SCOPED char *cores = name_parts("core", &topology->parts[LEVEL_CORE], cpus);
+    SCOPED char *packages = name_objects("package", &topology->objects[LEVEL_PACKAGE], cpus);
+    SCOPED char *cores = name_objects("core", &topology->objects[LEVEL_CORE], cpus);
     SCOPED char *numbers = name_numbers("CPU", cpus);
     return format_string("%s, %s (%s)", packages, cores, numbers);
 }
@@ -205,6 +205,6 @@ status host_shape_measure(const struct placement *placement, struct host_shape *
     TRY(topology_load(&topology, placement));
     TRY(topology_keep_listed(&topology, placement));
     for (int level = 0; level < LEVEL_COUNT; level++)
-        shape->count[level] = topology.parts[level].count;
+        shape->count[level] = topology.objects[level].count;
     return OK;
 }

@@ -5,16 +5,16 @@
 
 #include <hwloc.h>
 
-// The parts of one level, which do not overlap, in hwloc's order.
-struct parts {
+// The objects of one level, which do not overlap, in hwloc's order.
+struct objects {
     hwloc_const_cpuset_t *cpus;
     int count;
 };
 
 struct topology {
     hwloc_topology_t hwloc;
-    struct parts parts[LEVEL_COUNT]; // the whole host for the levels that are not hardware
-    struct parts cpus;               // what a rank counts as one CPU: cores, or hardware threads
+    struct objects objects[LEVEL_COUNT]; // the whole host for the levels that are not hardware
+    struct objects cpus;                 // what a rank counts as one CPU: cores, or hardware threads
 };
 
 static inline enum level cpu_level(const struct placement *placement)
