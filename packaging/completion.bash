@@ -22,6 +22,8 @@ _dunlin_complete() {
             help=("$program" doctor --help)
         elif [[ ${COMP_WORDS[1]} == info ]]; then
             words=--settings
+        elif [[ ${COMP_WORDS[1]} == use ]]; then
+            words="--undo --conda"
         fi
         ((${#help[@]})) && words=$("${help[@]}" | awk '/^  [^ ]/ { print $1 }')
         ;;

@@ -33,7 +33,7 @@ struct assignments {
 };
 
 static struct {
-    bool loaded, quiet, hides_overrides;
+    bool loaded, is_resolved, quiet, hides_overrides;
     struct assignments *collecting; // where settings_set appends, or NULL if it acts at once
     struct assignments deferred;    // from the command line
     char *refusal;                  // the message about the first refused parameter
@@ -182,6 +182,9 @@ static status set_variable(const char *entry, const char *prefix)
     char *text = variable;
     const char *name = strsep(&text, "=") + strlen(prefix);
     if (!text || (strcmp(prefix, "DUNLIN_") == 0 && text_is_among(name, other_variables)))
+        return OK;
+    // Only mpirun has a use for these, and it gives several to every rank.
+    if (state.is_resolved && text_after(name, "orte_"))
         return OK;
     // "export NAME=" is how scripts often unset a variable.
     const struct setting *setting = *text ? NULL : setting_find(name);
@@ -343,9 +346,9 @@ status settings_load(void)
 {
     if (state.loaded)
         return OK;
-    bool resolved = getenv(RESOLVED_VARIABLE) != NULL;
-    state.quiet = resolved || is_later_rank();
-    return load(!resolved);
+    state.is_resolved = getenv(RESOLVED_VARIABLE) != NULL;
+    state.quiet = state.is_resolved || is_later_rank();
+    return load(!state.is_resolved);
 }
 
 void settings_defer(void)

@@ -211,7 +211,7 @@ status start_ranks(int *started)
     TRY(compute_bindings(&bindings));
     const char *socket_name = service_listen();
     // A spawned job shares the cores with its parent.
-    bool oversubscribed = bindings.crowded || *host.launch.parent_port;
+    bool oversubscribed = bindings.oversubscribed || *host.launch.parent_port;
     host_file_create(oversubscribed);
     pmi_listen(oversubscribed);
     strays_watch();

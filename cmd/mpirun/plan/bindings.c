@@ -234,7 +234,7 @@ static void publish(const struct binder *binder, struct bindings *bindings)
 {
     hwloc_topology_t hwloc = binder->topology.hwloc;
     bindings->set_bytes = CPU_ALLOC_SIZE(hwloc_bitmap_last(hwloc_topology_get_topology_cpuset(hwloc)) + 1);
-    bindings->crowded = bindings->crowded || some_ranks_share_cpus(binder);
+    bindings->oversubscribed = bindings->oversubscribed || some_ranks_share_cpus(binder);
     for (int rank = 0; rank < binder->rank_count; rank++) {
         struct binding *binding = &bindings->of_rank[rank];
         if (hwloc_bitmap_iszero(binder->cpus[rank]))
@@ -285,7 +285,7 @@ status bindings_compute(struct bindings *bindings, const struct placement *place
     if (rank_count == 0)
         return OK;
     double quota = rank_count > 1 ? cgroup_cpu_quota() : 0;
-    bindings->crowded = rank_count > allowed_cpu_count() || (quota > 0 && rank_count > quota);
+    bindings->oversubscribed = rank_count > allowed_cpu_count() || (quota > 0 && rank_count > quota);
 
     char *const *slots = rankfile_cpus && rankfile_cpus[0] ? rankfile_cpus : NULL;
     if (slots || !is_unbound(placement, rank_count))

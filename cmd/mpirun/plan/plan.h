@@ -146,7 +146,7 @@ struct binding {
 struct bindings {
     struct binding *of_rank; // by local rank
     size_t set_bytes;
-    bool crowded; // ranks must share CPUs, by affinity, binding or cgroup quota
+    bool oversubscribed; // ranks must share CPUs, by affinity, binding or cgroup quota
 };
 
 // For the `rank_count` ranks of the calling host. `rankfile_cpus` is their plan_rank.cpus, or NULL.
