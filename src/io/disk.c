@@ -143,13 +143,20 @@ status disk_open_again(struct disk *disk, int flags)
     return disk_open(disk, flags, 0);
 }
 
-// A network file system may report a failed write only here.
+// A network file system may report a failed write only here. An NFS client takes the change that its own
+// write made for the only one, and would keep pages that lack other hosts' bytes for the next opening.
 status disk_close(struct disk *disk)
 {
-    int descriptor = disk->descriptor;
-    disk->descriptor = -1;
+    status error = OK;
     disk_enter();
-    return leave_with(close(descriptor) == 0 || errno == EINTR ? OK : disk_fail("close", disk->path));
+    if (disk->on_nfs && disk->writable) {
+        error = disk_flush(disk);
+        posix_fadvise(disk->descriptor, 0, 0, POSIX_FADV_DONTNEED);
+    }
+    if (close(disk->descriptor) != 0 && errno != EINTR)
+        keep_first_error(&error, disk_fail("close", disk->path));
+    disk->descriptor = -1;
+    return leave_with(error);
 }
 
 status disk_delete(const struct disk *disk)
