@@ -9,6 +9,10 @@ import pytest
 from harness import ABIS, NO_SHARED_MEMORY, ROOT, RXM, UCX, Build, run, target_of
 from network import network
 
+# Paths within a host depend on whether ranks share cores. Tests say which they mean, so that any machine runs both.
+OWN_CORES, SHARED_CORES = ("--mca", "oversubscribed", "no"), ("--mca", "oversubscribed", "yes")
+FOLDERS_RUN_BOTH_WAYS = ("collectives", "messages", "mpi")
+
 NETWORKS = {
     "tcp": NO_SHARED_MEMORY,
     "ucx": (*NO_SHARED_MEMORY, *UCX),
@@ -29,6 +33,14 @@ def pytest_configure(config):
 def pytest_collect_file(file_path, parent):
     kind = {ROOT / "tests/mpi": MpiFile, ROOT / "tests/unit": UnitFile}.get(file_path.parent)
     return kind.from_parent(parent, path=file_path) if kind and file_path.suffix == ".c" else None
+
+
+def pytest_generate_tests(metafunc):
+    test = metafunc.definition
+    is_huge = re.search("large|_gb", test.nodeid)  # gigabytes are too slow to move twice
+    if test.path.parent.name in FOLDERS_RUN_BOTH_WAYS and "mpirun" in metafunc.fixturenames and not is_huge:
+        ways = {"own_cores": OWN_CORES, "oversubscribed": SHARED_CORES}
+        metafunc.parametrize("mpirun", ways.values(), ids=list(ways), indirect=True)
 
 
 def pytest_runtest_setup(item):
@@ -78,7 +90,9 @@ class MpiFile(CFile):
         counts = sorted(int(count) for count in first_line[1].split())
         for abi in ABIS:
             for ranks in counts if abi == "standard" else [counts[len(counts) // 2]]:
-                yield self.make_test(f"{abi}-host-{ranks}", run_on_one_host, abi, ranks=ranks)
+                yield self.make_test(f"{abi}-host-{ranks}", run_on_one_host, abi, ranks=ranks, options=OWN_CORES)
+        for ranks in (count for count in counts if count > 2):
+            yield self.make_test(f"standard-oversubscribed-{ranks}", run_on_one_host, ranks=ranks, options=SHARED_CORES)
         if (most := counts[-1]) > 1:
             for name, options in NETWORKS.items():
                 yield self.make_test(f"standard-{name}-{most}", run_on_one_host, ranks=most, options=options)
@@ -93,7 +107,7 @@ def run_on_one_host(request, program, ranks, options=()):
 
 def run_across_hosts(request, program, ranks):
     fewer = max(1, ranks // 3)
-    options = ["--bind-to", "none", "-H", f"node1:{ranks - fewer},node2:{fewer}"]  # the hosts share their cores
+    options = [*OWN_CORES, "--bind-to", "none", "-H", f"node1:{ranks - fewer},node2:{fewer}"]
     mpirun = request.getfixturevalue("launcher")
     request.getfixturevalue("two_hosts").run(mpirun, *options, program, cwd=request.getfixturevalue("tmp_path"))
 
@@ -123,9 +137,9 @@ def launcher(build):
 
 
 @pytest.fixture(scope="session")
-def mpirun(launcher):
+def mpirun(launcher, request):
     """mpirun("-n", 2, path, ...) takes the keywords of harness.run."""
-    return functools.partial(run, launcher)
+    return functools.partial(run, launcher, *getattr(request, "param", ()))
 
 
 @pytest.fixture(scope="session")

@@ -16,6 +16,7 @@
 #include <linux/magic.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -99,6 +100,24 @@ static bool is_local_file_system(uint32_t type)
            type == F2FS_SUPER_MAGIC || type == TMPFS_MAGIC || type == OVERLAYFS_SUPER_MAGIC;
 }
 
+// Whether the options of a network file system's mount say that its locks go to the server.
+static bool mount_has_global_locks(dev_t device)
+{
+    FILE *mounts = fopen("/proc/self/mountinfo", "re");
+    SCOPED char *line = NULL;
+    char wanted[32];
+    bool is_global = false;
+    snprintf(wanted, sizeof wanted, " %u:%u /", major(device), minor(device));
+    for (size_t room = 0; mounts && !is_global && getline(&line, &room, mounts) > 0;) {
+        const char *type = strstr(line, wanted) ? strstr(line, " - ") : NULL;
+        is_global = type && (strstr(type, ",local_lock=none") || strstr(type, ",flock") ||
+                             text_after(type, " - gpfs "));
+    }
+    if (mounts)
+        fclose(mounts);
+    return is_global;
+}
+
 static bool try_open(struct disk *disk, int flags, mode_t permissions)
 {
     disk->descriptor = (int)TEMP_FAILURE_RETRY(open(disk->path, flags | O_CLOEXEC, permissions));
@@ -125,6 +144,8 @@ status disk_open(struct disk *disk, int flags, mode_t permissions)
     fstatfs(disk->descriptor, &system);
     disk->on_nfs |= system.f_type == NFS_SUPER_MAGIC;
     disk->is_local = !disk->on_nfs && is_local_file_system((uint32_t)system.f_type);
+    disk->has_global_locks =
+        disk->is_local || job.host_count == 1 || (disk->writable && mount_has_global_locks(file.st_dev));
     return leave_with(OK);
 }
 

@@ -62,13 +62,13 @@ int64_t sieve_break_even(const struct file *file, bool writing, int64_t span_byt
            wasted / (file->disk.is_local ? BYTES_WORTH_A_CALL : BYTES_WORTH_A_REMOTE_CALL);
 }
 
-// Other hosts may have opened the file too. On a network file system, only an opening that spans hosts has
-// seen that locks do.
+// Other hosts may have opened the file too. An opening that spans hosts has seen for itself that its locks
+// do.
 bool sieve_suits_view(const struct file *file)
 {
     const struct datatype *filetype = file->view.filetype;
     enum preference preference = file->hints.sieve_write;
-    bool are_locks_global = file->disk.is_local || file->host_count > 1 || job.host_count == 1;
+    bool are_locks_global = file->disk.has_global_locks || file->host_count > 1;
     if (!file->disk.writable || !file->has_locks || preference == DISABLED || filetype->size == 0 ||
         filetype->size == filetype->extent)
         return false;

@@ -1,6 +1,7 @@
 #include "mpirun/host/shared.h"
 
 #include "base/memory.h"
+#include "base/settings.h"
 #include "boot/protocol.h"
 #include "mpirun/text.h"
 
@@ -79,6 +80,8 @@ static void fill_tables(void)
 
 void host_file_create(bool crowded)
 {
+    if (strcmp(settings.oversubscribed, "auto") != 0)
+        crowded = strcmp(settings.oversubscribed, "yes") == 0;
     const struct launch_facts *facts = &host.launch.facts;
     size_t table_bytes = sizeof(int32_t) * (2 * (size_t)facts->rank_count + 3 * (size_t)host.rank_count) +
                          (size_t)host.setup.host_count * HOST_NAME_BYTES;
