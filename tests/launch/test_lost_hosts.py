@@ -74,7 +74,7 @@ def test_a_silent_host_is_named_and_its_ranks_end_by_themselves(hosts, launcher)
     assert re.fullmatch(r"dunlin: lost the daemon on node3: the host has been silent .*\n", done.stderr)
 
 
-def test_a_silent_host_is_not_waited_for_once_its_launch_agent_has_failed(hosts, launcher, tmp_path):
+def test_a_silent_host_is_not_waited_for_once_its_remote_shell_has_failed(hosts, launcher, tmp_path):
     start = f'exec 3<&0; {hosts.remote_shell} "$@" <&3 >/dev/null 2>&1 &'
     agent = shell_script(tmp_path / "agent", f"{start} until test -e {tmp_path}/dead; do sleep 0.02; done; exit 1")
     script = "echo $PMI_RANK $$; exec sleep 600"

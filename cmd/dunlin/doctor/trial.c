@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/install.h"
 #include "base/memory.h"
-#include "mpirun/tree/listener.h"
+#include "mpirun/tree/wireup.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -31,7 +31,7 @@ status trials_prepare(const struct plan *plan)
 
     // Each mpirun listens on a port, and a rank on this host may take one from the same range.
     struct connection_manager_options ports = {0};
-    TRY(listener_choose_ports(&ports));
+    TRY(wireup_choose_ports(&ports));
     if (ports.first_port && ports.port_count)
         side_by_side = (int)smaller(side_by_side, larger(ports.port_count - 1, 1));
 

@@ -6,9 +6,9 @@
 #include "boot/protocol.h"
 #include "mpirun/job/ending.h"
 #include "mpirun/job/root.h"
-#include "mpirun/tree/listener.h"
 #include "mpirun/tree/proxy.h"
 #include "mpirun/tree/tree.h"
+#include "mpirun/tree/wireup.h"
 
 #include <dirent.h>
 #include <signal.h>
@@ -64,7 +64,7 @@ static void await_first_rank(struct trigger *trigger)
 static void launch(void)
 {
     trigger_cancel(&deadline);
-    listener_close();
+    wireup_close();
     tree_send_setup();
     char *none[] = {NULL};
     struct launch_app app = {(char *[]){program, NULL}, none, "", "", false};
@@ -121,10 +121,10 @@ static void announce_address(bool on_one_host)
 {
     char address[TCP_ADDRESS_TEXT_BYTES] = NO_CONTACT;
     if (!on_one_host) {
-        status result = listener_open(size, on_proxy, on_listener_failure);
+        status result = wireup_listen(size, on_proxy, on_listener_failure);
         if (result)
             die("%s", status_message(result));
-        listener_describe(address);
+        wireup_describe(address);
     }
     dprintf(STDIN_FILENO, "%s", address);
     dup2(null_device(), STDIN_FILENO);

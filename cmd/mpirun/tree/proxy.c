@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "boot/private_file.h"
-#include "mpirun/tree/listener.h"
 #include "mpirun/tree/tree.h"
+#include "mpirun/tree/wireup.h"
 
 #include <signal.h>
 #include <sodium/utils.h>
@@ -11,27 +11,19 @@
 #include <string.h>
 #include <unistd.h>
 
-enum {
-    VERSION_ARGUMENT,
-    HOST_ARGUMENT,
-    ADDRESS_ARGUMENT,
-    SILENCE_ARGUMENT,
-    PATIENCE_ARGUMENT,
-    FILE_ARGUMENT
-};
+enum { VERSION_ARGUMENT, HOST_ARGUMENT, ADDRESS_ARGUMENT, SILENCE_ARGUMENT, LAUNCH_ARGUMENT, FILE_ARGUMENT };
 enum { TOKEN_DIGITS = 2 * TOKEN_BYTES };
 
 static char own_name[256];
 static int own_number;
 static struct setup setup;
-static struct connection_manager *manager;
 static struct link uplink;
 static bool adopts, told_to_pause;
 
 void proxy_add_arguments(struct strings *command, int host, bool by_task)
 {
     char parent_address[TCP_ADDRESS_TEXT_BYTES];
-    listener_describe(parent_address);
+    wireup_describe(parent_address);
     words_add_all(command, (char *[]){PROXY_OPTION, DUNLIN_VERSION, NULL});
     words_add(command, "%s%d", by_task ? "+" : "", host);
     words_add(command, "%s", parent_address);
@@ -122,60 +114,31 @@ static void on_signal(int number)
                              .bytes = (uint32_t)strlen(text)});
 }
 
-static void on_connected(UNUSED void *owner, UNUSED uint64_t parent, int socket)
+static void on_connected(UNUSED int parent, int socket)
 {
     link_attach_remote(&uplink, socket);
+    wireup_close();
 }
 
-static void on_connect_failed(UNUSED void *owner, UNUSED uint64_t parent, status failure)
+static void on_connect_failed(const char *why)
 {
     die("the daemon on %s cannot connect back to the host that started it: %s\n"
         "  if a firewall is in the way, see the settings launch_if_include and launch_ports",
-        own_name, status_message(failure));
-}
-
-static void poll_manager(struct trigger *trigger)
-{
-    status result = connection_manager_poll(manager);
-    if (result)
-        on_connect_failed(NULL, LISTENER_IDENTITY, result);
-    if (uplink.socket >= 0) {
-        trigger_cancel(trigger);
-        connection_manager_close(manager);
-    }
-}
-
-static void connect_to_parent(const struct tcp_address *parent)
-{
-    static struct trigger manager_ready = {.run = poll_manager};
-    uplink = (struct link){.received = on_packet, .broken = on_broken, .congestion_changed = update_pause};
-    link_init(&uplink);
-    status result =
-        connection_manager_open(&(struct connection_manager_options){.identity = (uint64_t)own_number,
-                                                                     .client_only = true,
-                                                                     .connected = on_connected,
-                                                                     .connect_failed = on_connect_failed},
-                                &manager);
-    if (result)
-        on_connect_failed(NULL, LISTENER_IDENTITY, result);
-    // Giving up before the parent does lets us say why.
-    int64_t seconds = smaller(settings.silence_timeout, settings.launch_timeout * 3 / 4 + 1);
-    connection_manager_connect(manager, LISTENER_IDENTITY, parent, 0, launch_token, (int)seconds);
-    trigger_when_readable(&manager_ready, connection_manager_descriptor(manager));
-    poll_manager(&manager_ready);
+        own_name, why);
 }
 
 void proxy_serve(int host, const char *parent_address, bool adopting)
 {
-    struct tcp_address parent;
-    if (!tcp_address_parse(&parent, parent_address))
-        die("the daemon on %s was given no address to connect back to", own_name);
     own_number = host;
     adopts = adopting;
     dup2(null_device(), STDIN_FILENO);
     tree_fork_daemon(adopting ? host : NOT_ADOPTING);
     loop_start(on_signal);
-    connect_to_parent(&parent);
+    uplink = (struct link){.received = on_packet, .broken = on_broken, .congestion_changed = update_pause};
+    link_init(&uplink);
+    status result = wireup_connect(host, parent_address, on_connected, on_connect_failed);
+    if (result)
+        on_connect_failed(status_message(result));
     if (adopting)
         tree_init(&setup, 1, pass_up);
     loop_run();
@@ -193,16 +156,16 @@ void proxy_check_version(int count, char *const *arguments)
 void proxy_run(int count, char **arguments)
 {
     proxy_check_version(count, arguments);
-    int host, silence, patience, task = 0;
+    int host, silence, launch, task = 0;
     bool by_task = count > HOST_ARGUMENT && arguments[HOST_ARGUMENT][0] == '+';
     const char *task_text = getenv("SLURM_PROCID");
     if (count < FILE_ARGUMENT || !text_to_int(arguments[HOST_ARGUMENT] + by_task, 0, INT32_MAX, &host) ||
         !text_to_int(arguments[SILENCE_ARGUMENT], 1, INT32_MAX, &silence) ||
-        !text_to_int(arguments[PATIENCE_ARGUMENT], 1, INT32_MAX, &patience) ||
+        !text_to_int(arguments[LAUNCH_ARGUMENT], 1, INT32_MAX, &launch) ||
         (by_task && !(task_text && text_to_int(task_text, 0, INT32_MAX - host, &task))))
         die(PROXY_OPTION " is only for Dunlin's own use");
     settings.silence_timeout = silence;
-    settings.launch_timeout = patience;
+    settings.launch_timeout = launch;
     proxy_read_token(arguments[FILE_ARGUMENT]);
     loop_hold_signals();
     proxy_serve(host + task, arguments[ADDRESS_ARGUMENT], false);

@@ -3,8 +3,8 @@
 #include "base/memory.h"
 #include "boot/private_file.h"
 #include "mpirun/tree/agent.h"
-#include "mpirun/tree/listener.h"
 #include "mpirun/tree/proxy.h"
+#include "mpirun/tree/wireup.h"
 
 #include <fcntl.h>
 #include <sys/wait.h>
@@ -40,7 +40,7 @@ void remote_clean_up(void)
 {
     if (tree_is_launching())
         return;
-    listener_close();
+    wireup_close();
     if (token_file)
         unlink(token_file);
 }
@@ -154,7 +154,7 @@ static status write_token_file(void)
 
 static status start_proxies(void)
 {
-    TRY(listener_open(branch_count, on_proxy, lose_awaited));
+    TRY(wireup_listen(branch_count, on_proxy, lose_awaited));
     if (agent->passes_no_input)
         TRY(write_token_file());
     SCOPED_STRINGS environment = agent_environment(agent);

@@ -9,7 +9,7 @@ int remote_fanout(const struct setup *job_setup);
 // Each branch gets its connection, or is lost.
 void remote_launch(const struct setup *job_setup, struct branch *first, int count);
 
-// The branch's launch agent has ended. The job can go on if its proxy is connected.
+// The branch's agent has ended. The job can go on if its proxy is connected.
 void remote_command_ended(struct branch *branch, int wait_status);
 
 // Closes the listener and removes the token's file, once no proxy can need them.

@@ -40,7 +40,7 @@ void tree_close(void (*closed)(void));
 struct branch {
     struct link link;
     int first, end;         // its hosts
-    struct process process; // the daemon or the launch agent, unless one command started several branches
+    struct process process; // the daemon or the agent, unless one command started several branches
     bool lost;
 };
 
