@@ -35,7 +35,7 @@ static ALWAYS_INLINE status call_start(struct coll_state *state, const struct co
         shm_publish_signature(call);
     if (devices_are_possible() && rule->flags & STAGED)
         return staging_start(call, rule);
-    if (rule->backend == &shm_backend && pair_try(state->segment, call, kind))
+    if (rule->backend == &shm_backend && state->segment && pair_try(state->segment, call, kind))
         return OK;
     return rule->backend->start(call, rule, NULL);
 }

@@ -167,7 +167,7 @@ static const struct rule *first_fit(const struct rule *rule, const struct query 
     int64_t total = query->total, ranks = query->ranks;
     while (!fits_layout(rule, query) || total < rule->least || (rule->total && total > rule->total) ||
            (rule->block && total > rule->block * ranks) || (rule->sum && total * ranks > rule->sum) ||
-           (rule->others && total - total / ranks > rule->others))
+           (rule->others && total * (ranks - 1) > rule->others * ranks))
         rule++;
     return rule;
 }

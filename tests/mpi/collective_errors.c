@@ -8,7 +8,7 @@ enum { LONG = 100000 };
 static int out[LONG * 6], in[LONG * 6];
 static MPI_Comm comm;
 
-// A communicator's first calls are messages; later blocking ones go through shared memory.
+// A communicator's first calls are messages; the fourth may set up shared memory, for later blocking ones.
 static void open_comm(int calls_before, MPI_Errhandler handler)
 {
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
@@ -30,7 +30,7 @@ static void expect_caught(int (*mistake)(void))
 {
     for (int turn = 0; turn < FORMS + 2; turn++) {
         form = turn < FORMS ? turn : BLOCKING;
-        open_comm(turn < FORMS ? 0 : 4 * (turn - FORMS + 1), MPI_ERRORS_RETURN);
+        open_comm(turn < FORMS ? 0 : turn == FORMS ? 3 : 8, MPI_ERRORS_RETURN);
         int class = class_of(mistake()), failed = class != MPI_SUCCESS;
         EXPECT(!failed || class == MPI_ERR_TRUNCATE || class == MPI_ERR_NOT_SAME);
         MPI_Allreduce(MPI_IN_PLACE, &failed, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);

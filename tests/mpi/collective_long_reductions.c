@@ -1,6 +1,6 @@
 // ranks: 2 4 13
 // Blocking reductions of vectors that take several rounds through shared memory, between calls that use the
-// same memory in other ways, and with the ranks of each host scattered over the communicator.
+// same memory in other ways, and with the ranks of each host spread over the communicator.
 #include "check.h"
 
 #include <stdbool.h>
