@@ -54,7 +54,7 @@ def test_another_mpis_tools_describe_their_own_library(shell):
 
 def test_a_library_may_have_any_amount_of_static_thread_local_storage(shell, tmp_path):
     (tmp_path / "large.c").write_text("__thread char large[300000]; int last(void) { return large[299999] = 7; }")
-    (tmp_path / "main.c").write_text('int last(void); int main(int n, char **w) { return last() + n + (*w[1] - 32); }')
+    (tmp_path / "main.c").write_text("int last(void); int main(int n, char **w) { return last() + n + (*w[1] - 32); }")
     run("cc", "-shared", "-fPIC", "-ftls-model=initial-exec", "large.c", "-o", "liblarge.so", cwd=tmp_path)
     run("cc", "main.c", tmp_path / "liblarge.so", cwd=tmp_path)
     assert shell("./a.out ' ' || echo $?").stdout == "9\n"

@@ -51,12 +51,12 @@ REFUSED = """
     plm_ssh_pass_libpath=/lib opal_set_max_sys_limits=stacksize:unlimited ess_base_forward_signals=SIGUSR1,SIGXCPU
     odls_base_signal_direct_children_only=1 orte_allowed_exit_without_sync=1 prte_report_child_jobs_separately=1
     orte_enable_recovery=1 state_base_max_restarts=3 mpi_ft_enable=true orte_xml_output=1 orte_xterm=1
-""".split()
+"""
 
 HYDRA_REFUSED = """
     HYDRA_ENV=none HYDRA_MEMBIND=interleave HYDRA_LAUNCHER=manual I_MPI_PIN_DOMAIN=[0x3,0xc] I_MPI_GTOOL=gdb:0
     I_MPI_PIN_PROCESSOR_LIST=all:map=scatter I_MPI_PIN_PROCESSOR_EXCLUDE_LIST=0 I_MPI_FAULT_CONTINUE=on
-""".split()
+"""
 
 
 def as_variable(assignment, prefix=""):
@@ -135,7 +135,9 @@ def test_a_parameter_can_forbid_the_job(refusal, parameter, message):
     assert message in refusal(f"-H a -n 2 --mca {parameter}")
 
 
-@pytest.mark.parametrize("assignment", [f"OMPI_MCA_{parameter}" for parameter in REFUSED] + HYDRA_REFUSED)
+@pytest.mark.parametrize(
+    "assignment", [f"OMPI_MCA_{parameter}" for parameter in REFUSED.split()] + HYDRA_REFUSED.split()
+)
 def test_what_would_change_the_job_and_cannot_is_refused(refusal, assignment):
     assert f"cannot honour {assignment.removeprefix('OMPI_MCA_')}; " in refusal("", env=as_variable(assignment))
 
@@ -155,7 +157,7 @@ def test_a_rank_of_another_launcher_refuses_nothing(program):
 
 
 def debian_defaults():
-    listing = run("ompi_info", "--all", "--parsable").stdout
+    listing = run("/usr/bin/ompi_info", "--all", "--parsable").stdout
     # Its own paths name files that hold Debian's choices.
     found = re.findall(r'(?m)^mca:\w+:\w+:param:(\w+):value:"?([^"\n]*)', listing)
     return {name: "" if value.startswith("/") else value for name, value in found}
@@ -166,7 +168,7 @@ def recorded_defaults():
     return dict(word.split("=", 1) for line in lines if not line.startswith("#") for word in line.split())
 
 
-@pytest.mark.parametrize("read", [pytest.param(debian_defaults, marks=needs("ompi_info")), recorded_defaults])
+@pytest.mark.parametrize("read", [pytest.param(debian_defaults, marks=needs("/usr/bin/ompi_info")), recorded_defaults])
 def test_every_parameter_is_known_and_its_default_runs_quietly(dry_run, read):
     defaults = read()
     assert len(defaults) > 100

@@ -148,7 +148,6 @@ static status read_whole_allocation(void)
     for (int i = 0; i < names.count; i++)
         if (!hosts_find(to.plan, names.items[i], false))
             TRY(hosts_add(&to, names.items[i], 0, "SLURM_JOB_NODELIST"));
-    allocated.of_host = allocate_zeroed((size_t)allocated.plan.host_count, sizeof *allocated.of_host);
     return OK;
 }
 
@@ -169,17 +168,17 @@ static const struct plan_host *find_by_address(const char *name)
     struct addrinfo *wanted = host_resolve(name);
     if (!wanted)
         return NULL;
-    const struct plan_host *found = NULL;
-    for (int i = 0; i < allocated.plan.host_count && !found; i++) {
+    int i = 0;
+    for (; i < allocated.plan.host_count; i++) {
         struct alias *alias = &allocated.of_host[i];
         if (!alias->resolved)
             alias->addresses = host_resolve(allocated.plan.hosts[i].name);
         alias->resolved = true;
         if (host_addresses_overlap(wanted, alias->addresses))
-            found = &allocated.plan.hosts[i];
+            break;
     }
     freeaddrinfo(wanted);
-    return found;
+    return i < allocated.plan.host_count ? &allocated.plan.hosts[i] : NULL;
 }
 
 status allocation_find(const char *name, const char *where, const struct plan_host **found)
@@ -188,8 +187,10 @@ status allocation_find(const char *name, const char *where, const struct plan_ho
     *found = NULL;
     if (!scheduler)
         return OK;
-    if (!allocated.of_host)
+    if (!allocated.of_host) {
         TRY(read_whole_allocation());
+        allocated.of_host = allocate_zeroed((size_t)allocated.plan.host_count, sizeof *allocated.of_host);
+    }
     *found = find_by_name(name);
     // A batch script runs on one of its hosts, even if a container renames that. Only salloc runs elsewhere.
     if (*found || (host_is_local(name) && (scheduler != SCHEDULER_SLURM || getenv("SLURMD_NODENAME"))))

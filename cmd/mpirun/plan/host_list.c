@@ -48,12 +48,14 @@ static status add_relative(const struct reading *to, const struct host_spec *spe
                            const struct host_specs *exclusions)
 {
     int number = 0;
-    if (text_is_among(spec->name, "+n*") && text_to_int(spec->name + 2, 0, base->host_count - 1, &number))
+    if (text_is_among(spec->name, "+n*") && text_to_int(spec->name + 2, 0, HOSTS_MAX, &number) &&
+        number >= 0 && number < base->host_count)
         return add_base_host(to, &base->hosts[number], *spec);
     if (!text_is_among(spec->name, "+e"))
         return fail(MPI_ERR_ARG, "%s: %.100s is not among the %d hosts of the hostfile or allocation",
                     spec->where, spec->name, base->host_count);
-    for (const struct plan_host *host = base->hosts; host < base->hosts + base->host_count; host++) {
+    for (int i = 0; i < base->host_count; i++) {
+        const struct plan_host *host = &base->hosts[i];
         if (hosts_find(to->plan, host->name, false) || is_excluded(exclusions, host->name))
             continue;
         TRY(add_base_host(to, host, (struct host_spec){.where = spec->where}));

@@ -173,12 +173,12 @@ static void restart_with_reserve(unsigned long bytes)
                 0);
 }
 
-EXPORTED unsigned la_objopen(struct link_map *library, Lmid_t namespace, uintptr_t *cookie)
+EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t lmid, uintptr_t *cookie)
 {
-    (void)namespace, (void)cookie;
-    if (!reserve_digits || after(file_name(library->l_name), "libc.so") || !needs_static_tls(library))
+    (void)lmid, (void)cookie;
+    if (!reserve_digits || after(file_name(map->l_name), "libc.so") || !needs_static_tls(map))
         return 0;
-    static_tls_bytes += tls_bytes_of(library->l_name);
+    static_tls_bytes += tls_bytes_of(map->l_name);
     if (static_tls_bytes > reserve_bytes)
         restart_with_reserve(static_tls_bytes + reserve_bytes);
     return 0;
