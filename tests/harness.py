@@ -13,7 +13,7 @@ ABIS = ("standard", "openmpi", "mpich")
 
 # Whoever runs the tests may have settings of their own, or be inside a batch job.
 FOREIGN_VARIABLES = ("DUNLIN_", "OMPI_", "PRTE_", "MPIEXEC_", "SLURM_", "PBS_", "LSB_", "PE_HOSTFILE", "PMI", "HWLOC_")
-FOREIGN_VARIABLES += ("HYDRA_", "I_MPI_")
+FOREIGN_VARIABLES += ("LD_AUDIT", "GLIBC_TUNABLES", "VALGRIND_OPTS", "HYDRA_", "I_MPI_")
 
 # With shared memory off, ranks of one host talk through a network transport: TCP, unless these choose another.
 NO_SHARED_MEMORY = ("--mca", "shared_memory", "0")
