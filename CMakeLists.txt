@@ -26,7 +26,7 @@ include_directories(src spec cmd ${CMAKE_BINARY_DIR}/generated)
 # The loader hook runs where there is no C library, so it comes before the sanitizers' flags.
 add_subdirectory(src/abi/loader)
 
-# An empty library that needs no other: see src/base/device/device.c.
+# An empty library that needs no other: see src/device/device.c.
 file(CONFIGURE OUTPUT generated/bookmark.c CONTENT "")
 add_library(dunlin_bookmark MODULE ${CMAKE_BINARY_DIR}/generated/bookmark.c)
 target_link_options(dunlin_bookmark PRIVATE -nostdlib)

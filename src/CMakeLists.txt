@@ -1,4 +1,4 @@
-file(GLOB_RECURSE base_sources CONFIGURE_DEPENDS base/*.c net/*.c)
+file(GLOB_RECURSE base_sources CONFIGURE_DEPENDS base/*.c device/*.c net/*.c)
 add_library(base STATIC ${base_sources})
 target_link_libraries(base PUBLIC sodium ${CMAKE_DL_LIBS} pthread)
 

@@ -25,7 +25,7 @@ LAYERS = [
     "transport",
     "engine",
     "boot",
-    "net",
+    "net device",
     "base",
 ]
 DEPTH = {folder: depth for depth, line in enumerate(LAYERS) for folder in line.split()}

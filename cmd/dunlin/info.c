@@ -1,7 +1,7 @@
-#include "base/device/device.h"
 #include "base/install.h"
 #include "base/memory.h"
 #include "base/settings.h"
+#include "device/device.h"
 #include "dunlin/commands.h"
 
 #include <glob.h>

@@ -1,8 +1,8 @@
 // The calls that ask whether buffers may be in a GPU's memory.
 #include "abi/call.h"
 #include "abi/export.h"
-#include "base/device/device.h"
 #include "base/settings.h"
+#include "device/device.h"
 
 // Programs ask before MPI_Init too.
 static bool supports(const char *kind)

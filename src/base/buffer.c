@@ -1,7 +1,5 @@
 #include "base/buffer.h"
 
-#include "base/device/stager.h"
-
 enum { STAGING_BYTES = 8192 };
 
 void buffer_copy(const struct buffer *to, const struct buffer *from)
@@ -13,7 +11,7 @@ void buffer_copy(const struct buffer *to, const struct buffer *from)
     } else if (!to->layout) {
         buffer_read(from, 0, to->base, bytes);
     } else if (bytes > 0 && (buffer_is_on_device(to) || buffer_is_on_device(from))) {
-        device_buffer_copy(to, from, bytes);
+        (buffer_is_on_device(to) ? to : from)->layout->device_copy(to, from, bytes);
     } else {
         char staging[STAGING_BYTES];
         for (int64_t done = 0; done < bytes; done += STAGING_BYTES) {

@@ -1,4 +1,4 @@
-// A user's data as the layers below datatypes see it: a run of bytes that may be scattered in memory,
+// A user's data as the layers below datatypes see it: a run of bytes that may be noncontiguous,
 // and may be in a device's. Only the bytes of a buffer with no layout can be touched directly.
 #pragma once
 
@@ -12,7 +12,9 @@ enum direction { PACK, UNPACK };
 // Returns false to hear of no more runs.
 typedef bool run_visitor(void *subject, int64_t displacement, int64_t bytes);
 
-// How the bytes are scattered. `offset` counts packed bytes, and a call may start and end anywhere.
+struct buffer;
+
+// Where noncontiguous bytes lie. `offset` counts packed bytes, and a call may start and end anywhere.
 struct layout {
     struct object *owner; // keeps the layout alive
     void (*pack)(const struct layout *layout, const char *base, int64_t offset, void *to, int64_t bytes);
@@ -20,6 +22,8 @@ struct layout {
     // NULL unless the data is on a device. Lists those packed bytes in order, as runs at their addresses.
     void (*each_device_run)(const struct layout *layout, const char *base, int64_t offset, int64_t bytes,
                             run_visitor *visit, void *subject);
+    // Likewise. For buffer_copy, when both buffers have layouts.
+    void (*device_copy)(const struct buffer *to, const struct buffer *from, int64_t bytes);
 };
 
 struct buffer {

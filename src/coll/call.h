@@ -1,12 +1,12 @@
 // The way through every collective: number the call, select a row of the table, and start its backend.
 #pragma once
 
-#include "base/device/device.h"
 #include "coll/check/check.h"
 #include "coll/select.h"
 #include "coll/shm/pair.h"
 #include "coll/shm/shm.h"
 #include "coll/staging.h"
+#include "device/device.h"
 
 // Lays `count` blocks one after the other. Returns where each starts and where the last ends; the caller
 // frees that once it has done with the blocks.

@@ -24,6 +24,8 @@ const struct layout *slice_layout(struct slice *slice, const struct layout *whol
     if (offset == 0)
         return whole;
     *slice = (struct slice){
-        {whole->owner, pack, unpack, whole->each_device_run ? each_device_run : NULL}, whole, offset};
+        {whole->owner, pack, unpack, whole->each_device_run ? each_device_run : NULL, whole->device_copy},
+        whole,
+        offset};
     return &slice->layout;
 }

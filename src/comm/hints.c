@@ -1,9 +1,9 @@
 #include "comm/hints.h"
 
-#include "base/device/device.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "comm/session.h"
+#include "device/device.h"
 
 #define ASSERTED_KINDS_KEY "mpi_assert_memory_alloc_kinds"
 #define NARROWER_KINDS "mpi:alloc_mem mpi:win_allocate mpi:win_allocate_shared"

@@ -41,9 +41,9 @@ void datatype_each_device_run(const struct layout *layout, const char *base, int
 
 #define HOST_LAYOUT(type)                                                                                    \
     {                                                                                                        \
-        &(type)->object, datatype_pack, datatype_unpack, NULL                                                \
+        &(type)->object, datatype_pack, datatype_unpack, NULL, NULL                                          \
     }
 #define DEVICE_LAYOUT(type)                                                                                  \
     {                                                                                                        \
-        &(type)->object, device_pack, device_unpack, datatype_each_device_run                                \
+        &(type)->object, device_pack, device_unpack, datatype_each_device_run, device_buffer_copy            \
     }

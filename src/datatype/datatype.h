@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/device/stager.h"
 #include "base/status.h"
 #include "datatype/dataloop.h"
+#include "device/stager.h"
 
 // `enum builtin_type`, generated from spec/constants.tsv: TYPE_INT for MPI_INT, and so on to TYPE_COUNT_ALL.
 #include "base/predefined.h"

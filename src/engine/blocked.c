@@ -26,7 +26,6 @@ _Static_assert(sizeof(struct board_slot) <= BOARD_SLOT_BYTES, "a slot must fit i
 enum { LOOKS_TO_JUDGE_ALONE = 4, POLLING_REPORTS_PER_STANDSTILL = 4 };
 
 struct blocked_context blocked_context;
-struct blocked_hooks blocked_hooks;
 struct blocked_windows blocked_windows;
 
 // A thread in a wait that has ticked.
@@ -38,7 +37,7 @@ struct waiter {
 };
 
 static THREAD_LOCAL struct waiter self;
-static struct list waiters = EMPTY_LIST(waiters);
+static struct list waiters = EMPTY_LIST(waiters), backlogs = EMPTY_LIST(backlogs);
 static struct board_slot *slot;
 static bool has_daemon;
 static uint64_t activity_seen;
@@ -77,10 +76,30 @@ static void describe_call(struct blocked_call *call, const struct wait *wait)
 
 static void list_near_misses(UNUSED void *subject, FILE *out)
 {
-    if (blocked_hooks.list_contested_locks)
-        blocked_hooks.list_contested_locks(out);
-    if (blocked_hooks.list_near_misses)
-        blocked_hooks.list_near_misses(out);
+    list_each(link, &backlogs)
+        container_of(link, struct backlog, link)->describe(out);
+}
+
+void blocked_add_backlog(struct backlog *backlog)
+{
+    if (!backlog->link.next)
+        list_append(backlogs.next, &backlog->link);
+}
+
+static void sum_traffic(struct rank_record *record)
+{
+    record->packets_sent = record->packets_received = record->messages_consumed = 0;
+    record->destination_count = 0;
+    each_worker(worker, workers_in_use) {
+        record->packets_sent += worker->traffic.packets_sent;
+        record->packets_received += worker->traffic.packets_received;
+        record->messages_consumed += worker->traffic.messages_consumed;
+        for (const struct traffic_to *to = worker->traffic.destinations;
+             to && record->destination_count < DESTINATIONS_MAX; to = to->next)
+            if (to->packets)
+                record->destinations[record->destination_count++] =
+                    (struct destination){to->rank, to->packets};
+    }
 }
 
 static void count_progress(struct rank_record *record, bool was_active)
@@ -106,8 +125,7 @@ static bool count_traffic(struct rank_record *record)
         activity += worker->activity;
     bool was_active = activity_seen != activity;
     activity_seen = activity;
-    if (blocked_hooks.count_packets)
-        blocked_hooks.count_packets(record);
+    sum_traffic(record);
     count_progress(record, was_active);
     return was_active || record->packets_sent + record->packets_received != packets_before;
 }

@@ -42,11 +42,11 @@ struct blocked_context {
 };
 INTERNAL struct blocked_context blocked_context;
 
-// What only the layers above the engine know.
-struct blocked_hooks {
-    void (*count_packets)(struct rank_record *record);
-    // Both write lines for `near_misses` in struct rank_record.
-    void (*list_near_misses)(FILE *out);
-    void (*list_contested_locks)(FILE *out);
+// Something that a layer holds, and that may explain a hang, such as messages that were never received.
+struct backlog {
+    struct list link;
+    void (*describe)(FILE *out); // writes lines for `near_misses` in struct rank_record
 };
-INTERNAL struct blocked_hooks blocked_hooks;
+
+// The caller holds the main worker. Adding one again does nothing.
+void blocked_add_backlog(struct backlog *backlog);

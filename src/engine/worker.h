@@ -29,6 +29,18 @@ struct task {
     int64_t due; // for engine_queue_at
 };
 
+// Totals of packets queued and of packets wholly received. When the whole job's are equal, no packet is on
+// its way. An access that the network makes by itself counts as sent, and as received when it ends.
+struct traffic {
+    uint64_t packets_sent, packets_received;
+    uint64_t messages_consumed; // unexpected ones that have since been received
+    struct traffic_to {
+        uint64_t packets;
+        int rank; // in this job
+        const struct traffic_to *next;
+    } const *destinations;
+};
+
 struct worker {
     _Alignas(2 * CACHE_LINE) struct list sources;
     struct list tasks;
@@ -40,6 +52,8 @@ struct worker {
     uint64_t eager_rounds; // grows while a thread polls it, so that sleepers can leave that to the thread
     uint64_t waits;        // how many have begun
     int waiting_threads;   // of the program's
+
+    struct traffic traffic;
 
     struct pool requests;
     struct {

@@ -110,7 +110,6 @@ struct matcher {
 
     struct flow_control {
         int64_t cost, limit; // of all unexpected messages
-        uint64_t consumed;   // how many of them have been received
         struct list refused; // channels
         struct list probes;  // that threads are blocked in
         int expecting_everyone;

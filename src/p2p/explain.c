@@ -1,7 +1,7 @@
 #include "p2p/explain.h"
 
 #include "engine/blocked.h"
-#include "p2p/channel.h"
+#include "p2p/p2p.h"
 
 enum { KINDS_SHOWN = 4, MESSAGES_EXAMINED = 10000 };
 
@@ -80,30 +80,8 @@ static void list_near_misses(FILE *out)
         fputs("holds more unreceived messages than these\n", out);
 }
 
-static void count_destinations(struct rank_record *record, const struct map *peers)
-{
-    for (size_t i = 0; i < peers->capacity && record->destination_count < DESTINATIONS_MAX; i++) {
-        const struct peer *peer = peers->slots[i].value;
-        if (peer && peer->packets_sent && process_job(peer->process) == job.id)
-            record->destinations[record->destination_count++] =
-                (struct destination){process_rank(peer->process), peer->packets_sent};
-    }
-}
-
-static void count_packets(struct rank_record *record)
-{
-    record->packets_sent = record->packets_received = record->messages_consumed = 0;
-    record->destination_count = 0;
-    each_worker(worker, workers_in_use) {
-        record->packets_sent += worker->endpoint->traffic.packets_sent;
-        record->packets_received += worker->endpoint->traffic.packets_received;
-        record->messages_consumed += worker->matcher->flow.consumed;
-        count_destinations(record, &worker->endpoint->peers);
-    }
-}
-
 void p2p_explain_start(void)
 {
-    blocked_hooks.count_packets = count_packets;
-    blocked_hooks.list_near_misses = list_near_misses;
+    static struct backlog backlog = {.describe = list_near_misses};
+    blocked_add_backlog(&backlog);
 }

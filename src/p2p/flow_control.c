@@ -159,9 +159,10 @@ static bool review(struct source *source)
         return false;
     }
     int64_t now = clock_now();
-    if (flow->consumed_seen != flow->consumed)
+    uint64_t consumed = matcher->worker->traffic.messages_consumed;
+    if (flow->consumed_seen != consumed)
         flow->consumed_at = flow->trickled_at = now;
-    flow->consumed_seen = flow->consumed;
+    flow->consumed_seen = consumed;
     if (now - flow->trickled_at > flow->cost / CREDIT_WINDOW * TRICKLE_DELAY_PER_WINDOW_HELD) {
         flow->trickled_at = now;
         grant(refused_at(flow->refused.next));

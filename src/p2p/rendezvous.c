@@ -9,11 +9,9 @@
 //                                           DATA, empty -->
 //
 // Between devices of one host, the CTS invites the sender to write the data into place, and DATA is empty.
-#include "base/device/sharing.h"
 #include "base/settings.h"
+#include "device/sharing.h"
 #include "p2p/channel.h"
-#include "transport/shm/huge_pages.h"
-#include "transport/shm/shm.h"
 
 // The header of PACKET_CTS. Its payload, if any, is a `struct invitation`.
 struct cts {
@@ -54,8 +52,8 @@ static uint64_t address_for_peer(const struct buffer *buffer)
 
 static bool is_quick_to_reach(const struct peer *peer, const struct buffer *buffer)
 {
-    return !buffer->layout && peer->transport->choose_copying && buffer->bytes >= QUICK_BYTES_MIN &&
-           huge_pages_carry(buffer->base, buffer->bytes);
+    return !buffer->layout && peer->transport->is_quick_to_reach && buffer->bytes >= QUICK_BYTES_MIN &&
+           peer->transport->is_quick_to_reach(buffer->base, buffer->bytes);
 }
 
 bool p2p_is_quick_to_reach(const struct peer *peer, const struct buffer *buffer)
@@ -202,13 +200,13 @@ void p2p_wait_for_all(const struct wait *wait, struct request *const *requests, 
     each_worker(worker, held) {
         worker->waits++;
         if (worker->matcher->rendezvous_sends && includes_every_rendezvous(worker, requests, count)) {
-            shm_set_attending(worker->endpoint, true);
+            endpoint_set_attending(worker->endpoint, true);
             attended |= worker->self;
         }
     }
     engine_wait(wait);
     each_worker(worker, attended)
-        shm_set_attending(worker->endpoint, false);
+        endpoint_set_attending(worker->endpoint, false);
 }
 
 bool p2p_has_rendezvous(const struct request *request)

@@ -151,7 +151,7 @@ void unexpected_take(struct channel *channel, struct unexpected *message)
     p2p_unclaimed_collectives -= context_is_collective(message->entry.context);
     channel->unexpected_cost -= cost_of(message);
     channel->matcher->flow.cost -= cost_of(message);
-    channel->matcher->flow.consumed++;
+    channel->peer->traffic->messages_consumed++;
     if (unlikely(!list_is_empty(&channel->in_those_refused)))
         credit_reconsider(channel);
 }

@@ -70,7 +70,7 @@ static struct member *unawaited;
 // Packets to other processes than the target.
 static uint64_t other_packets(const struct member *target)
 {
-    return main_endpoint.traffic.packets_sent - target->outgoing.packets;
+    return main_worker->traffic.packets_sent - target->outgoing.packets;
 }
 
 // The standard lets MPI_Win_lock return before a distant lock is held, and that saves a round trip. But some
@@ -180,7 +180,8 @@ void lock_for_origin(struct member *origin, bool exclusive)
     if (grant_if_due(origin))
         return;
     list_append(&queued, &incoming->link);
-    blocked_hooks.list_contested_locks = list_contested_locks;
+    static struct backlog backlog = {.describe = list_contested_locks};
+    blocked_add_backlog(&backlog);
     if (!is_polled)
         engine_add_source(main_worker, &source);
     is_polled = true;

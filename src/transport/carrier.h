@@ -2,7 +2,7 @@
 // put and get on registered memory. relay.c makes packets of the first two, and one_sided.c uses the last.
 #pragma once
 
-#include "base/device/kind.h"
+#include "device/kind.h"
 #include "transport/fabric.h"
 #include "transport/one_sided.h"
 

@@ -176,12 +176,12 @@ static status start(int worker_limit)
     return OK;
 }
 
-status fabric_start(void)
+status fabric_start(int worker_limit)
 {
     static bool started;
     static status result;
     if (!started)
-        result = start(1);
+        result = start(worker_limit);
     started = true;
     return result;
 }

@@ -6,7 +6,7 @@
 
 // After engine_start. In a job on several hosts it opens the network and publishes this rank's addresses,
 // without waiting for other ranks. Later calls do nothing: transports stay open until the process exits.
-status fabric_start(void);
+status fabric_start(int worker_limit);
 
 // How many workers of that process this one can reach: 1 unless they share memory.
 int fabric_worker_limit(process_id process);

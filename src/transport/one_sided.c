@@ -113,7 +113,7 @@ void distant_memory_transfer(struct distant_memory *memory, const struct distant
     haul->cargo.place.address += (uint64_t)transfer->offset;
     list_append(&hauls, &haul->link);
     // It counts as a packet on its way, so that waiting for it is no deadlock.
-    main_endpoint.traffic.packets_sent++;
+    main_worker->traffic.packets_sent++;
     if (one_sided_reaches(memory->endpoint->peer))
         post(haul);
     engine_rouse();
@@ -124,7 +124,7 @@ static void finish(struct haul *haul, status result)
     carrier_withdraw(&haul->cargo.bulk_region);
     list_remove(&haul->link);
     haul->memory->finished++;
-    main_endpoint.traffic.packets_received++;
+    main_worker->traffic.packets_received++;
     haul->rest.done(haul->rest.subject, result);
 }
 

@@ -17,6 +17,11 @@ struct peer *endpoint_peer(struct endpoint *endpoint, process_id process)
     peer = allocate_apart(sizeof *peer);
     peer->endpoint = endpoint;
     peer->process = process;
+    peer->traffic = &endpoint->worker->traffic;
+    if (process_job(process) == job.id) {
+        peer->sent = (struct traffic_to){.rank = process_rank(process), .next = peer->traffic->destinations};
+        peer->traffic->destinations = &peer->sent;
+    }
     list_init(&peer->outbox);
     map_put(&endpoint->peers, process, peer);
     fabric_attach(peer);
@@ -115,7 +120,7 @@ void peer_incoming_filled(struct peer *peer, int64_t bytes)
 {
     peer->incoming.received += bytes;
     if (peer->incoming.received == peer->incoming.expected) {
-        peer->endpoint->traffic.packets_received++;
+        peer->traffic->packets_received++;
         close_incoming(peer, OK);
     }
 }

@@ -66,12 +66,6 @@ struct receive_stream {
     void *subject;
 };
 
-// Totals of packets queued and of packets wholly received. When the whole job's are equal, no packet is on
-// its way. An access that the network makes by itself counts as sent, and as received when it ends.
-struct traffic {
-    uint64_t packets_sent, packets_received;
-};
-
 // Of headers and payloads. Each transport counts its own.
 enum transport_kind { TRANSPORT_SHM, TRANSPORT_TCP, TRANSPORT_UCX, TRANSPORT_OFI, TRANSPORT_KINDS };
 struct byte_counts {
@@ -81,12 +75,12 @@ struct byte_counts {
 // A worker's end of the transports. It talks to the worker of the same number in other processes. Only the
 // main worker's reaches the network.
 struct endpoint {
-    struct traffic traffic;
     struct byte_counts bytes[TRANSPORT_KINDS];
     struct worker *worker;
     struct map peers; // from process ids to the peers that have been used
     int64_t unsent;   // how much all outboxes hold
     struct shm_endpoint *shm;
+    atomic_bool *attending; // in shared memory, or NULL
 };
 INTERNAL struct endpoint main_endpoint;
 
@@ -94,10 +88,11 @@ INTERNAL struct endpoint main_endpoint;
 struct peer {
     const struct transport *transport;
     struct endpoint *endpoint;
-    void *link; // the transport's own state for this peer
+    struct traffic *traffic; // its worker's
+    void *link;              // the transport's own state for this peer
     process_id process;
     status failure; // once set, every send fails with it
-    uint64_t packets_sent;
+    struct traffic_to sent;
     struct list outbox; // send descriptors that the transport has yet to finish
     struct receive_stream incoming;
     struct channel *channel; // p2p's state for this peer
@@ -135,8 +130,10 @@ struct transport {
     // fits the room, takes it without calling a handler and returns its size. Otherwise -1.
     int64_t (*receive_now)(struct peer *peer, enum packet_kind kind, struct short_header header, void *to,
                            int64_t room);
-    // Optional, with the three that follow.
+    // Optional, with those that follow.
     enum copying (*choose_copying)(struct peer *peer, struct long_message message);
+    // Told of each long buffer. True if a peer could copy it at about the speed of memcpy.
+    bool (*is_quick_to_reach)(const void *base, int64_t bytes);
     // Optional: copies from or to the peer's memory at once, without its help. False if that is forbidden.
     bool (*read_remote)(struct peer *peer, void *to, uint64_t address, size_t bytes);
     bool (*stream_remote)(struct peer *peer, void *to, uint64_t address, size_t bytes); // past the caches
@@ -151,6 +148,13 @@ struct peer *endpoint_peer(struct endpoint *endpoint, process_id process);
 static inline struct peer *peer_of(process_id process)
 {
     return endpoint_peer(&main_endpoint, process);
+}
+
+// Tells the host's ranks whether this worker will be polled until all its rendezvous sends have left.
+static inline void endpoint_set_attending(struct endpoint *endpoint, bool attending)
+{
+    if (endpoint->attending)
+        atomic_store_explicit(endpoint->attending, attending, memory_order_relaxed);
 }
 
 // Writes "rank 3 on node2" into `name`, and returns it.
@@ -193,8 +197,8 @@ void peer_listen_for_failures(struct failure_listener *listener);
 
 static inline void peer_count_packet(struct peer *peer)
 {
-    peer->packets_sent++;
-    peer->endpoint->traffic.packets_sent++;
+    peer->sent.packets++;
+    peer->traffic->packets_sent++;
 }
 
 // It holds a copy of the data, and frees itself when it is done.
@@ -210,7 +214,7 @@ bool transport_never_sends_now(struct peer *peer, enum packet_kind kind, const v
 static inline void peer_deliver(struct peer *peer, enum packet_kind kind, const struct packet *packet)
 {
     if (likely(packet->present == packet->bytes))
-        peer->endpoint->traffic.packets_received++;
+        peer->traffic->packets_received++;
     else
         peer->incoming = (struct receive_stream){.received = packet->present, .expected = packet->bytes};
     packet_handlers[kind](peer, packet);

@@ -2,8 +2,8 @@
 #include "transport/relay.h"
 
 #include "base/clock.h"
-#include "base/device/queue.h"
 #include "base/memory.h"
+#include "device/queue.h"
 #include "engine/engine.h"
 #include "transport/relay_link.h"
 

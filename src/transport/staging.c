@@ -1,7 +1,7 @@
 #include "transport/staging.h"
 
-#include "base/device/stager.h"
 #include "base/memory.h"
+#include "device/stager.h"
 
 struct staged_desc {
     struct stager stager;

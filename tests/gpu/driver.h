@@ -1,7 +1,7 @@
 // What the tests call of CUDA's driver, besides what Dunlin does.
 #pragma once
 
-#include "base/device/cuda_abi.h"
+#include "device/cuda_abi.h"
 
 enum { CUDA_ATTACH_GLOBAL = 1 };
 

@@ -1,5 +1,5 @@
 // Stagers, over a second kind of memory: one whose addresses lead nowhere, and whose copies wait for a wait.
-#include "base/device/stager.h"
+#include "device/stager.h"
 
 #include <assert.h>
 #include <stdlib.h>

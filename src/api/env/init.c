@@ -12,6 +12,7 @@
 #include "engine/blocked.h"
 #include "engine/job_barrier.h"
 #include "p2p/p2p.h"
+#include "p2p/workers.h"
 #include "transport/fabric.h"
 
 #include <pthread.h>
@@ -49,13 +50,15 @@ int thread_level_in(const struct info *info)
     return -1;
 }
 
-static status start_layers(void)
+static status start_layers(int thread_level)
 {
     TRY(settings_load());
     unset_handlers_follow = abi_identity.following;
     TRY(boot_start());
     TRY(engine_start());
-    TRY(fabric_start());
+    int worker_limit = thread_level == MPI_THREAD_MULTIPLE ? workers_worth_having() : 1;
+    objects_are_shared = worker_limit > 1;
+    TRY(fabric_start(worker_limit));
     p2p_start();
     comms_start();
     info_describe_process(&info_env);
@@ -80,7 +83,7 @@ void library_need_lock(void)
 status library_open(int thread_level)
 {
     if (!library_has_started())
-        TRY(start_layers());
+        TRY(start_layers(thread_level));
     if (thread_level == MPI_THREAD_MULTIPLE)
         blocked_context.threads_may_call = true;
     if (thread_level == MPI_THREAD_MULTIPLE || lock_is_needed)

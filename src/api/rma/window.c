@@ -2,8 +2,8 @@
 #include "api/calls.h"
 #include "api/rma/checks.h"
 #include "api/strings.h"
-#include "base/device/device.h"
 #include "comm/info.h"
+#include "device/device.h"
 #include "rma/epochs.h"
 
 #include <inttypes.h>

@@ -10,33 +10,53 @@ static uint64_t posted_receives(void)
     return (uint64_t)p2p_posted_receives();
 }
 
-struct backlog {
+struct unreceived {
     uint64_t messages, bytes;
 };
 
-static bool add_to_backlog(void *subject, const struct unclaimed *message)
+static bool add_to_unreceived(void *subject, const struct unclaimed *message)
 {
-    struct backlog *backlog = subject;
-    backlog->messages++;
-    backlog->bytes += (uint64_t)message->bytes;
+    struct unreceived *unreceived = subject;
+    unreceived->messages++;
+    unreceived->bytes += (uint64_t)message->bytes;
     return true;
 }
 
-static struct backlog backlog(void)
+static struct unreceived unreceived(void)
 {
-    struct backlog backlog = {0, 0};
-    p2p_each_unclaimed(add_to_backlog, &backlog);
-    return backlog;
+    struct unreceived unreceived = {0, 0};
+    p2p_each_unclaimed(add_to_unreceived, &unreceived);
+    return unreceived;
 }
 
 static uint64_t unexpected_messages(void)
 {
-    return backlog().messages;
+    return unreceived().messages;
 }
 
 static uint64_t unexpected_bytes(void)
 {
-    return backlog().bytes;
+    return unreceived().bytes;
+}
+
+static struct traffic all_traffic(void)
+{
+    struct traffic sum = {0};
+    each_worker(worker, workers_in_use) {
+        sum.packets_sent += worker->traffic.packets_sent;
+        sum.packets_received += worker->traffic.packets_received;
+    }
+    return sum;
+}
+
+static uint64_t packets_sent(void)
+{
+    return all_traffic().packets_sent;
+}
+
+static uint64_t packets_received(void)
+{
+    return all_traffic().packets_received;
 }
 
 #define LEVEL(name, description)                                                                             \
@@ -46,7 +66,7 @@ static uint64_t unexpected_bytes(void)
 #define PACKETS(way)                                                                                         \
     {                                                                                                        \
         "packets_" #way, "Packets " #way " over all transports.", CATEGORY_MESSAGES,                         \
-            MPI_T_PVAR_CLASS_COUNTER, NULL, offsetof(struct endpoint, traffic.packets_##way)                 \
+            MPI_T_PVAR_CLASS_COUNTER, packets_##way, 0                                                       \
     }
 #define BYTES(name, kind, way)                                                                               \
     {                                                                                                        \

@@ -186,7 +186,7 @@ int64_t shm_receive_now(struct peer *peer, enum packet_kind kind, struct short_h
     if ((slot->kind & ~RECORD_BOUNCED) != kind || slot->header_bytes != sizeof header ||
         found.words[0] != header.words[0] || found.words[1] != header.words[1] || bytes > room)
         return -1;
-    peer->endpoint->traffic.packets_received++;
+    peer->traffic->packets_received++;
     link->bytes->received += sizeof header + (size_t)bytes;
     if (slot != link->reply_slot || slot->kind != kind)
         return take_record(link, slot, to);

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "engine/engine.h"
+#include "transport/shm/huge_pages.h"
 #include "transport/shm/link.h"
 
 enum { RECORDS_BEFORE_OWN_RING = 16 };
@@ -36,13 +37,6 @@ static bool arm(struct source *source)
 static void disarm(UNUSED struct source *source)
 {
     doorbell_disarm();
-}
-
-void shm_set_attending(struct endpoint *endpoint, bool attending)
-{
-    if (endpoint->shm)
-        atomic_store_explicit(&endpoint->shm->mailboxes[job.local_rank].attending, attending,
-                              memory_order_relaxed);
 }
 
 // Whether an alltoall's results will have left the caches by its end, and would only push its sources out.
@@ -108,6 +102,7 @@ void shm_attach(struct peer *peer)
                                                .push = shm_push,
                                                .receive_now = shm_receive_now,
                                                .choose_copying = choose_copying,
+                                               .is_quick_to_reach = huge_pages_carry,
                                                .read_remote = read_remote,
                                                .stream_remote = stream_remote,
                                                .write_remote = write_remote};
@@ -142,6 +137,7 @@ bool shm_open_endpoint(struct endpoint *endpoint)
     shm->endpoint = endpoint;
     shm->mailboxes = mailboxes;
     endpoint->shm = shm;
+    endpoint->attending = &mailboxes[job.local_rank].attending;
     engine_add_source(endpoint->worker, &shm->source);
     return true;
 }

@@ -13,6 +13,3 @@ int shm_worker_limit(int rank);
 bool shm_open_endpoint(struct endpoint *endpoint);
 
 void shm_attach(struct peer *peer);
-
-// Tells the host's ranks whether this worker will be polled until all its rendezvous sends have left.
-void shm_set_attending(struct endpoint *endpoint, bool attending);

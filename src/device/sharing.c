@@ -2,12 +2,16 @@
 // when a program frees memory, and a mapping that outlives its allocation holds on to the memory and blocks
 // the address for the next. So whenever an inviter has a new allocation, it looks whether earlier ones are
 // gone, and if so, those whom it invites from then on drop all that they have mapped of it.
-#include "base/device/sharing.h"
+#include "device/sharing.h"
 
 #include "base/list.h"
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/settings.h"
+
+#include <pthread.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 // ---- The inviter
 
@@ -57,13 +61,16 @@ bool device_invite(const struct buffer *room, int64_t bytes, struct invitation *
         return false;
     struct allocation allocation;
     const struct device *device = device_of(room, 0, &allocation);
-    const struct shared *shared =
-        allocation.where == ALLOCATED_ON_DEVICE ? shared_for(device, &allocation) : NULL;
-    if (!shared || !shared->has_handle)
+    if (allocation.where != ALLOCATED_ON_DEVICE)
         return false;
-    device_kind->settle(device->queue);
+    pthread_mutex_lock(&lock);
+    const struct shared *shared = shared_for(device, &allocation);
+    bool has_handle = shared->has_handle;
     *invitation = (struct invitation){shared->handle, allocation.id, allocation.start, (uintptr_t)run, frees};
-    return true;
+    pthread_mutex_unlock(&lock);
+    if (has_handle)
+        device_kind->settle(device->queue);
+    return has_handle;
 }
 
 // ---- The invited
@@ -115,8 +122,10 @@ bool device_accept(const struct invitation *invitation, uint64_t inviter, const 
 {
     struct allocation allocation;
     const struct device *device = device_of(data, 0, &allocation);
+    pthread_mutex_lock(&lock);
     uintptr_t room = inviter ? reach_room(device, invitation, inviter) : invitation->address;
     if (room)
         device_copy(device, PACK, data, 0, bytes, room);
+    pthread_mutex_unlock(&lock);
     return room != 0;
 }

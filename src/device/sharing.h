@@ -1,8 +1,7 @@
-// Letting another process of the host write straight into a device's memory. The caller has the engine's
-// lock.
+// Letting another process of the host write straight into a device's memory.
 #pragma once
 
-#include "base/device/queue.h"
+#include "device/queue.h"
 
 // Where to write.
 struct invitation {

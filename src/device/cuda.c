@@ -1,8 +1,8 @@
 // NVIDIA's memory. The calling thread may have any context or none, so each call brings its own.
-#include "base/device/cuda_abi.h"
-#include "base/device/kind.h"
 #include "base/library.h"
 #include "base/memory.h"
+#include "device/cuda_abi.h"
+#include "device/kind.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>

@@ -1,4 +1,4 @@
-#include "base/device/stager.h"
+#include "device/stager.h"
 
 #include "base/memory.h"
 
@@ -113,8 +113,8 @@ static void each_staged_run(const struct layout *layout, const char *base, int64
 
 struct buffer stager_open(struct stager *stager, const struct buffer *data)
 {
-    *stager =
-        (struct stager){{data->layout->owner, read_ahead, write_behind, each_staged_run}, .data = *data};
+    *stager = (struct stager){
+        {data->layout->owner, read_ahead, write_behind, each_staged_run, device_buffer_copy}, .data = *data};
     return (struct buffer){data->base, data->bytes, &stager->layout};
 }
 
@@ -152,7 +152,8 @@ static void the_one_run(UNUSED const struct layout *layout, const char *base, in
 }
 
 static struct object lasting_owner = PREDEFINED_OBJECT(OBJECT_DATATYPE, 0);
-const struct layout device_run_layout = {&lasting_owner, device_pack, device_unpack, the_one_run};
+const struct layout device_run_layout = {&lasting_owner, device_pack, device_unpack, the_one_run,
+                                         device_buffer_copy};
 
 // A device can scatter a run or gather into one. Anything else goes by way of the host.
 void device_buffer_copy(const struct buffer *to, const struct buffer *from, int64_t bytes)

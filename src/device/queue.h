@@ -1,9 +1,9 @@
 // What Dunlin keeps for each of the program's devices, and the copies that a device makes by itself.
-// Threads may call all of this without the engine's lock, as they do at the disk.
+// Threads may call all of this without a worker's lock.
 #pragma once
 
 #include "base/buffer.h"
-#include "base/device/device.h"
+#include "device/device.h"
 
 enum { CHUNK_BYTES = 512 << 10, CHUNKS_PER_DEVICE = 48 };
 

@@ -1,7 +1,7 @@
 // A program may load its driver at any time, as Python and CUDA's runtime do. The dynamic linker adds each
 // new library to the end of a list. So an empty library, the bookmark, is kept last in that list, and while
 // nothing follows it, nothing has been loaded. No other library would do: the program might unload it.
-#include "base/device/device.h"
+#include "device/device.h"
 
 #include "base/install.h"
 #include "base/memory.h"
@@ -10,13 +10,14 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <pthread.h>
 #include <string.h>
 
 const struct memory_kind *const memory_kinds[] = {&cuda_kind, NULL};
-const struct memory_kind *device_kind;
+const struct memory_kind *_Atomic device_kind;
 
 static void *const raised = (void *)&raised, *const lowered = NULL;
-void *const volatile *device_alert = &raised;
+void *const volatile *_Atomic device_alert = &raised;
 
 // Without a bookmark the alert stays raised, and every buffer costs a look at the list.
 static void move_bookmark(void)
@@ -41,24 +42,35 @@ static int has_name(struct dl_phdr_info *library, UNUSED size_t bytes, void *sta
     return text_after(basename(library->dlpi_name), start) != NULL;
 }
 
+static bool find_driver(void)
+{
+    for (const struct memory_kind *const *kind = memory_kinds; *kind && !device_kind; kind++)
+        if (dl_iterate_phdr(has_name, (void *)(*kind)->library) && (*kind)->load() == OK)
+            device_kind = *kind;
+    return device_kind;
+}
+
+// Once a driver is loaded the bookmark stays where it is, since other threads may be reading it.
 static void look_for_driver(void)
 {
     if (!settings.gpu) {
         device_alert = &lowered;
         return;
     }
-    move_bookmark();
-    for (const struct memory_kind *const *kind = memory_kinds; *kind && !device_kind; kind++)
-        if (dl_iterate_phdr(has_name, (void *)(*kind)->library) && (*kind)->load() == OK)
-            device_kind = *kind;
-    if (device_kind)
+    if (!find_driver())
+        move_bookmark();
+    if (find_driver())
         device_alert = &raised;
 }
 
 static bool has_driver(void)
 {
-    if (!device_kind && devices_are_possible())
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    if (!device_kind && devices_are_possible()) {
+        pthread_mutex_lock(&lock);
         look_for_driver();
+        pthread_mutex_unlock(&lock);
+    }
     return device_kind;
 }
 

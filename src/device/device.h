@@ -1,18 +1,20 @@
 // Whether memory is a device's. No driver is loaded or started unless the program has done so, or asks.
 #pragma once
 
-#include "base/device/kind.h"
+#include "device/kind.h"
+
+#include <stdatomic.h>
 
 // Points to NULL for as long as it is certain that the process has no driver.
-INTERNAL void *const volatile *device_alert;
+INTERNAL void *const volatile *_Atomic device_alert;
 
 static inline bool devices_are_possible(void)
 {
-    return unlikely(*device_alert);
+    return unlikely(*atomic_load_explicit(&device_alert, memory_order_relaxed));
 }
 
 // The kind whose driver the program has loaded, once device_find has seen it; until then NULL.
-INTERNAL const struct memory_kind *device_kind;
+INTERNAL const struct memory_kind *_Atomic device_kind;
 
 // True for a device's own memory and for managed memory. Pinned memory is the host's.
 COLD bool device_find(const void *address, struct allocation *found);

@@ -1,4 +1,4 @@
-#include "base/device/queue.h"
+#include "device/queue.h"
 
 #include "base/memory.h"
 

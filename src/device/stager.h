@@ -1,7 +1,7 @@
 // Moving a device's data to and from the host's memory, through pinned chunks.
 #pragma once
 
-#include "base/device/queue.h"
+#include "device/queue.h"
 
 // The layout of one run of a device's memory.
 INTERNAL const struct layout device_run_layout;
@@ -10,7 +10,7 @@ INTERNAL const struct layout device_run_layout;
 void device_pack(const struct layout *layout, const char *base, int64_t offset, void *to, int64_t bytes);
 void device_unpack(const struct layout *layout, char *base, int64_t offset, const void *from, int64_t bytes);
 
-// For buffer_copy, when both have layouts and at least one is on a device.
+// Their `device_copy`.
 void device_buffer_copy(const struct buffer *to, const struct buffer *from, int64_t bytes);
 
 // Serves many small reads, or many small writes, with a few long copies that run while the host works: it
