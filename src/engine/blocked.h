@@ -24,7 +24,7 @@ void blocked_serve(const struct wait *wait, int64_t *published);
 // How often the job has been seen to stand still while a rank held a sender back.
 unsigned blocked_standstills(enum standstill kind);
 
-// A loop that polls a distant window makes packets without making progress. So windows say for themselves
+// A loop that polls a remote window makes packets without making progress. So windows say for themselves
 // what is progress.
 struct blocked_windows {
     uint64_t packets_received, changes;

@@ -101,8 +101,8 @@ static status update_counter(const struct shared_pointer *pointer, int op, int64
                              struct buffer result)
 {
     struct datatype *type = &builtin_types[TYPE_INT64_T];
-    return access_update(&(struct access){.window = pointer->window, .count = 1, .type = type},
-                         &(struct update){op, type, buffer_of_bytes(operand, sizeof *operand), result});
+    return rma_update(&(struct rma_access){.window = pointer->window, .count = 1, .type = type},
+                      &(struct update){op, type, buffer_of_bytes(operand, sizeof *operand), result});
 }
 
 // Ordered calls move the pointer without telling the counter, so it is first raised to what they left.

@@ -1,7 +1,7 @@
 #include "rma/access.h"
 
-#include "rma/distant.h"
 #include "rma/origin.h"
+#include "rma/rdma.h"
 
 #include <inttypes.h>
 
@@ -9,14 +9,14 @@
 enum { KERNEL_COPY_BYTES_MIN = 8192 };
 
 // An access that is allowed.
-struct route {
-    struct member *target;
+struct rma_route {
+    struct window_member *target;
     enum epoch epoch;
     int64_t offset;
     struct buffer memory; // unless the target is mapped, it starts at an offset and not an address
 };
 
-static bool is_inside(const struct access *access, const struct route *route, struct span *span)
+static bool is_inside(const struct rma_access *access, const struct rma_route *route, struct rma_span *span)
 {
     const struct window *window = access->window;
     if (member_is_self(route->target))
@@ -26,15 +26,15 @@ static bool is_inside(const struct access *access, const struct route *route, st
            (window->flavor == MPI_WIN_FLAVOR_DYNAMIC || span_fits(*span, route->target->size));
 }
 
-static status find_route(const struct access *access, struct route *route)
+static status find_route(const struct rma_access *access, struct rma_route *route)
 {
     TRY(window_reach(access->window, access->rank, &route->target));
-    struct member *target = route->target;
+    struct window_member *target = route->target;
     if (__builtin_mul_overflow(access->displacement, target->unit, &route->offset))
         return fail(MPI_ERR_RMA_RANGE,
                     "the displacement %" PRId64 ", in units of %" PRId64 " bytes, is too large",
                     access->displacement, target->unit);
-    struct span span;
+    struct rma_span span;
     if (!is_inside(access, route, &span))
         return span_outside_window(target, span);
     route->epoch = target->epoch;
@@ -47,90 +47,91 @@ static status find_route(const struct access *access, struct route *route)
 
 // ---- Through the kernel
 
-static bool suits_kernel(const struct route *route, const struct buffer *data)
+static bool suits_kernel(const struct rma_route *route, const struct buffer *data)
 {
-    const struct member *target = route->target;
+    const struct window_member *target = route->target;
     return target->control && target->window->flavor != MPI_WIN_FLAVOR_DYNAMIC && !route->memory.layout &&
            !data->layout && member_peer(target)->transport->read_remote;
 }
 
-static uint64_t remote_address(const struct route *route)
+static uint64_t remote_address(const struct rma_route *route)
 {
     return route->target->window->exposures[route->target->rank].address + (uintptr_t)route->memory.base;
 }
 
 // ---- By packets
 
-struct access_request {
+struct rma_request {
     struct request request;
     int rank;
 };
 
 static void describe_request(const struct request *request, FILE *out)
 {
-    fprintf(out, "for an access to rank %d, %s", ((const struct access_request *)request)->rank,
+    fprintf(out, "for an access to rank %d, %s", ((const struct rma_request *)request)->rank,
             window_label((const struct window *)request->owner));
 }
 
-static struct request *make_request(const struct access *access)
+static struct request *make_request(const struct rma_access *access)
 {
     static const struct request_type type = {.describe = describe_request};
     if (!access->request)
         return NULL;
-    struct access_request *made = request_new(&type, &access->window->object);
+    struct rma_request *made = request_new(&type, &access->window->object);
     made->rank = access->rank;
     return *access->request = &made->request;
 }
 
-static struct dispatch dispatch_for(const struct access *access, const struct route *route,
-                                    enum rma_kind kind)
+static struct rma_message message_for(const struct rma_access *access, const struct rma_route *route,
+                                      enum rma_kind kind)
 {
-    struct dispatch dispatch = {.header = rma_header_for(access->window, kind)};
-    struct rma_header *header = &dispatch.header;
+    struct rma_message message = {.header = rma_header_for(access->window, kind)};
+    struct rma_header *header = &message.header;
     header->epoch = route->epoch;
     header->bytes = route->memory.bytes;
-    header->shaped = route->memory.layout != NULL;
+    header->has_type = route->memory.layout != NULL;
     header->offset = (intptr_t)route->memory.base;
-    header->count = header->shaped ? access->count : header->bytes;
-    dispatch.shape = header->shaped ? access->type : NULL;
-    return dispatch;
+    header->count = header->has_type ? access->count : header->bytes;
+    message.target_type = header->has_type ? access->type : NULL;
+    return message;
 }
 
-static void send_plain(const struct route *route, struct dispatch *dispatch, const struct buffer *local)
+static void send_plain(const struct rma_route *route, struct rma_message *message, const struct buffer *local)
 {
-    bool is_one_long_run = !route->memory.layout && !local->layout && local->bytes >= DISTANT_BYTES_MIN;
-    struct distant_memory *memory = is_one_long_run ? distant_reach(route->target) : NULL;
+    bool is_one_long_run = !route->memory.layout && !local->layout && local->bytes >= RDMA_BYTES_MIN;
+    struct rdma_region *memory = is_one_long_run ? rdma_reach(route->target) : NULL;
     if (memory)
-        origin_transfer(route->target, memory, dispatch);
+        origin_start_rdma(route->target, memory, message);
     else
-        origin_send(route->target, dispatch);
+        origin_send(route->target, message);
 }
 
-static void send_update(const struct access *access, const struct route *route, const struct update *update)
+static void send_update(const struct rma_access *access, const struct rma_route *route,
+                        const struct update *update)
 {
     bool fetches = update->result.bytes > 0;
-    struct dispatch dispatch = dispatch_for(access, route, fetches ? RMA_FETCH : RMA_UPDATE);
-    struct rma_header *header = &dispatch.header;
+    struct rma_message message = message_for(access, route, fetches ? RMA_FETCH : RMA_UPDATE);
+    struct rma_header *header = &message.header;
     header->op = (uint8_t)update->op;
     header->element = (uint8_t)update->element->object.id;
-    dispatch.payload = update->operand;
-    dispatch.result = update->result;
+    message.payload = update->operand;
+    message.result = update->result;
     int64_t total = fetches ? route->memory.bytes : update->operand.bytes;
     int64_t step = UPDATE_PART_BYTES - UPDATE_PART_BYTES % update->element->size;
     for (; header->start < total; header->start += step) {
         header->bytes = smaller(step, total - header->start);
         // Parts finish in order.
         if (header->start + header->bytes == total)
-            dispatch.request = make_request(access);
-        origin_send(route->target, &dispatch);
+            message.request = make_request(access);
+        origin_send(route->target, &message);
     }
 }
 
 // ---- The calls
 
-status access_put_slowly(const struct access *access, const struct buffer *data)
+status rma_put_slowly(const struct rma_access *access, const struct buffer *data)
 {
-    struct route route;
+    struct rma_route route;
     TRY(find_route(access, &route));
     if (data->bytes == 0)
         return OK;
@@ -143,16 +144,16 @@ status access_put_slowly(const struct access *access, const struct buffer *data)
     if (data->bytes >= KERNEL_COPY_BYTES_MIN && suits_kernel(&route, data) &&
         peer->transport->write_remote(peer, remote_address(&route), data->base, (size_t)data->bytes))
         return OK;
-    struct dispatch dispatch = dispatch_for(access, &route, RMA_PUT);
-    dispatch.payload = *data;
-    dispatch.request = make_request(access);
-    send_plain(&route, &dispatch, data);
+    struct rma_message message = message_for(access, &route, RMA_PUT);
+    message.payload = *data;
+    message.request = make_request(access);
+    send_plain(&route, &message, data);
     return OK;
 }
 
-status access_get_slowly(const struct access *access, const struct buffer *room)
+status rma_get_slowly(const struct rma_access *access, const struct buffer *room)
 {
-    struct route route;
+    struct rma_route route;
     TRY(find_route(access, &route));
     if (route.memory.bytes == 0)
         return OK;
@@ -167,17 +168,17 @@ status access_get_slowly(const struct access *access, const struct buffer *room)
         polling_note_access(hash_mix((uint64_t)access->rank, (uint64_t)route.offset), *room);
         return OK;
     }
-    struct dispatch dispatch = dispatch_for(access, &route, RMA_GET);
-    dispatch.result = *room;
-    dispatch.request = make_request(access);
-    send_plain(&route, &dispatch, room);
+    struct rma_message message = message_for(access, &route, RMA_GET);
+    message.result = *room;
+    message.request = make_request(access);
+    send_plain(&route, &message, room);
     return OK;
 }
 
 // Updates never go through the kernel, where they could overtake packets.
-status access_update_slowly(const struct access *access, const struct update *update)
+status rma_update_slowly(const struct rma_access *access, const struct update *update)
 {
-    struct route route;
+    struct rma_route route;
     TRY(find_route(access, &route));
     if (route.target->direct)
         update_apply(update, route.target, &route.memory);

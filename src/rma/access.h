@@ -6,7 +6,7 @@
 #include "rma/update.h"
 
 // The target's side of a call, with its arguments checked.
-struct access {
+struct rma_access {
     struct window *window;
     int rank;
     int64_t displacement, count;
@@ -14,13 +14,13 @@ struct access {
     struct request **request; // NULL unless the call makes one; it is `finished_request` at first
 };
 
-status access_put_slowly(const struct access *access, const struct buffer *data);
-status access_get_slowly(const struct access *access, const struct buffer *room);
-status access_update_slowly(const struct access *access, const struct update *update);
+status rma_put_slowly(const struct rma_access *access, const struct buffer *data);
+status rma_get_slowly(const struct rma_access *access, const struct buffer *room);
+status rma_update_slowly(const struct rma_access *access, const struct update *update);
 
 // Whether these bytes are mapped, inside the window and in an epoch under way.
-static ALWAYS_INLINE bool bytes_at_hand(const struct member *target, int64_t displacement, int64_t bytes,
-                                        char **address)
+static ALWAYS_INLINE bool find_mapped_bytes(const struct window_member *target, int64_t displacement,
+                                            int64_t bytes, char **address)
 {
     int64_t offset;
     if (unlikely(!target || !target->direct) ||
@@ -33,45 +33,45 @@ static ALWAYS_INLINE bool bytes_at_hand(const struct member *target, int64_t dis
     return true;
 }
 
-// The target's data, if it is contiguous and at hand; else NULL.
-static ALWAYS_INLINE char *access_at_hand(const struct access *access)
+// The target's data, if it is contiguous and mapped; else NULL.
+static ALWAYS_INLINE char *mapped_target_data(const struct rma_access *access)
 {
     const struct datatype *type = access->type;
     int64_t bytes = access->count * type->size;
     char *address = NULL;
     if (likely(type->contiguous && type->true_lower_bound == 0))
-        bytes_at_hand(access->window->members[access->rank], access->displacement, bytes, &address);
+        find_mapped_bytes(access->window->members[access->rank], access->displacement, bytes, &address);
     return address;
 }
 
 // `data` is no longer than the target's.
-static ALWAYS_INLINE status access_put(const struct access *access, const struct buffer *data)
+static ALWAYS_INLINE status rma_put(const struct rma_access *access, const struct buffer *data)
 {
-    char *memory = access_at_hand(access);
+    char *memory = mapped_target_data(access);
     polling_note_write();
     if (!memory)
-        return access_put_slowly(access, data);
+        return rma_put_slowly(access, data);
     access->window->members[access->rank]->settled = false;
     buffer_read(data, 0, memory, data->bytes);
     return OK;
 }
 
 // `room` is no shorter than the target's data.
-static ALWAYS_INLINE status access_get(const struct access *access, const struct buffer *room)
+static ALWAYS_INLINE status rma_get(const struct rma_access *access, const struct buffer *room)
 {
-    const char *memory = access_at_hand(access);
+    const char *memory = mapped_target_data(access);
     if (!memory)
-        return access_get_slowly(access, room);
+        return rma_get_slowly(access, room);
     buffer_write(room, 0, memory, access->count * access->type->size);
     polling_note_access((uintptr_t)memory, *room);
     return OK;
 }
 
-static ALWAYS_INLINE status access_update(const struct access *access, const struct update *update)
+static ALWAYS_INLINE status rma_update(const struct rma_access *access, const struct update *update)
 {
-    struct buffer memory = buffer_of_bytes(access_at_hand(access), access->count * access->type->size);
+    struct buffer memory = buffer_of_bytes(mapped_target_data(access), access->count * access->type->size);
     if (!memory.base)
-        return access_update_slowly(access, update);
+        return rma_update_slowly(access, update);
     update_apply(update, access->window->members[access->rank], &memory);
     polling_note_access((uintptr_t)memory.base, update->result);
     return OK;

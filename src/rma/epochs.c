@@ -51,7 +51,7 @@ static status check_only_fenced(const struct window *window)
 
 // ---- Completing accesses. A call that ends an epoch ends all of it, whatever fails on the way.
 
-static status finish_accesses(struct member *target, enum completion where)
+static status finish_accesses(struct window_member *target, enum completion where)
 {
     if (!target->outgoing.contacted)
         return OK;
@@ -65,11 +65,11 @@ static bool is_quiet(const struct outgoing *outgoing)
     return outgoing->operations == 0 && outgoing->writes == 0 && !outgoing->unconfirmed && !outgoing->error;
 }
 
-// So a flush costs nothing for the targets of earlier ones. A dropped target keeps its link, which leads
-// another thread that is waiting for it back into the list.
+// Keeps later flushes from visiting targets with nothing pending. A dropped target keeps its link, so that
+// another thread that is waiting for it can go on through the list.
 static void drop_quiet_targets(struct window *window)
 {
-    for (struct member **link = &window->contacted; *link;) {
+    for (struct window_member **link = &window->contacted; *link;) {
         struct outgoing *outgoing = &(*link)->outgoing;
         outgoing->contacted = !is_quiet(outgoing);
         if (outgoing->contacted)
@@ -82,10 +82,10 @@ static void drop_quiet_targets(struct window *window)
 static status finish_all_accesses(struct window *window, enum completion where)
 {
     status error = OK;
-    for (struct member *target = window->contacted; target && where == AT_TARGET;
+    for (struct window_member *target = window->contacted; target && where == AT_TARGET;
          target = target->outgoing.next_contacted)
         origin_confirm(target);
-    for (struct member *target = window->contacted; target; target = target->outgoing.next_contacted)
+    for (struct window_member *target = window->contacted; target; target = target->outgoing.next_contacted)
         keep_first_error(&error, finish_accesses(target, AT_ORIGIN));
     drop_quiet_targets(window);
     epoch_sync();
@@ -134,7 +134,7 @@ static void ranks_clear(struct ranks *ranks)
     *ranks = (struct ranks){0};
 }
 
-// Tells each of them, and waits until that has left, since the program may now compute for long.
+// Waits until the packets have left, since the program may now compute for long.
 static status signal_all(struct window *window, struct ranks ranks, enum rma_kind kind)
 {
     status error = OK;
@@ -146,57 +146,57 @@ static status signal_all(struct window *window, struct ranks ranks, enum rma_kin
 }
 
 // A wait for some members to make a call.
-struct meeting {
+struct group_wait {
     const struct window *window;
     struct ranks ranks;
     const char *call;
-    bool (*has_called)(const struct member *member);
+    bool (*has_called)(const struct window_member *member);
     int arrived; // the ranks before this one in the list have
 };
 
-static bool has_posted(const struct member *target)
+static bool has_posted(const struct window_member *target)
 {
     return target->incoming.posts > 0;
 }
 
-static bool has_completed(const struct member *origin)
+static bool has_completed(const struct window_member *origin)
 {
     return !origin->incoming.posted;
 }
 
-static const struct member *first_absent(struct meeting *meeting)
+static const struct window_member *first_absent(struct group_wait *group)
 {
-    for (; meeting->arrived < meeting->ranks.count; meeting->arrived++) {
-        const struct member *member = meeting->window->members[meeting->ranks.list[meeting->arrived]];
-        if (!meeting->has_called(member))
+    for (; group->arrived < group->ranks.count; group->arrived++) {
+        const struct window_member *member = group->window->members[group->ranks.list[group->arrived]];
+        if (!group->has_called(member))
             return member;
     }
     return NULL;
 }
 
-static bool meeting_is_over(void *subject)
+static bool all_have_called(void *subject)
 {
-    const struct member *absent = first_absent(subject);
+    const struct window_member *absent = first_absent(subject);
     return !absent || member_peer(absent)->failure;
 }
 
-static void describe_meeting(void *subject, FILE *out)
+static void describe_group_wait(void *subject, FILE *out)
 {
-    struct meeting *meeting = subject;
-    const struct member *absent = first_absent(meeting);
+    struct group_wait *group = subject;
+    const struct window_member *absent = first_absent(group);
     if (absent)
-        fprintf(out, "for the %s of rank %d, %s", meeting->call, absent->rank, window_label(meeting->window));
+        fprintf(out, "for the %s of rank %d, %s", group->call, absent->rank, window_label(group->window));
 }
 
 // Waits if `over` is NULL, and otherwise only tests.
-static status meet(struct meeting meeting, bool *over)
+static status await_group(struct group_wait group, bool *over)
 {
-    struct wait wait = {.is_over = meeting_is_over, .describe = describe_meeting, .subject = &meeting};
+    struct wait wait = {.is_over = all_have_called, .describe = describe_group_wait, .subject = &group};
     if (over)
         *over = engine_poll(&wait);
     else
         engine_wait(&wait);
-    const struct member *absent = first_absent(&meeting);
+    const struct window_member *absent = first_absent(&group);
     return absent ? member_peer(absent)->failure : OK;
 }
 
@@ -214,7 +214,7 @@ status epoch_post(struct window *window, const struct group *origins, bool unche
 
 static status reach_all(struct window *window, const int *ranks, int count)
 {
-    struct member *target;
+    struct window_member *target;
     for (int i = 0; i < count; i++)
         TRY(window_reach(window, ranks[i], &target));
     return OK;
@@ -227,13 +227,13 @@ status epoch_start(struct window *window, const struct group *targets, bool unch
     TRY(ranks_of(window, targets, &ranks));
     status error = reach_all(window, ranks.list, ranks.count);
     if (!error && !unchecked)
-        error = meet((struct meeting){window, ranks, "MPI_Win_post", has_posted, 0}, NULL);
+        error = await_group((struct group_wait){window, ranks, "MPI_Win_post", has_posted, 0}, NULL);
     if (error) {
         ranks_clear(&ranks);
         return error;
     }
     for (int i = 0; i < ranks.count; i++) {
-        struct member *target = window->members[ranks.list[i]];
+        struct window_member *target = window->members[ranks.list[i]];
         target->incoming.posts -= has_posted(target);
         target->epoch = EPOCH_STARTED;
     }
@@ -245,7 +245,7 @@ status epoch_complete(struct window *window)
 {
     if (!window->started.list)
         return not_open(window, "MPI_Win_start");
-    // A target's memory is its own again once it hears of this, so its answers must have left it by then.
+    // A target's memory is its own again once it hears of this, so its replies must have left it by then.
     // Only a dynamic window's target can refuse what its origin accepted, and that must be heard now.
     enum completion where = window->flavor == MPI_WIN_FLAVOR_DYNAMIC ? AT_TARGET : AT_ORIGIN;
     status error = finish_all_accesses(window, where);
@@ -260,7 +260,8 @@ status epoch_test(struct window *window, bool *over)
 {
     if (!window->posted.list)
         return not_open(window, "MPI_Win_post");
-    status error = meet((struct meeting){window, window->posted, "MPI_Win_complete", has_completed, 0}, over);
+    status error =
+        await_group((struct group_wait){window, window->posted, "MPI_Win_complete", has_completed, 0}, over);
     if (!over || *over)
         ranks_clear(&window->posted);
     return error;
@@ -273,7 +274,7 @@ status epoch_wait(struct window *window)
 
 // ---- Locks
 
-static status lock(struct member *target, enum epoch epoch)
+static status lock(struct window_member *target, enum epoch epoch)
 {
     target->locking = true;
     bool may_return_early =
@@ -285,16 +286,16 @@ static status lock(struct member *target, enum epoch epoch)
     return error;
 }
 
-static status unlock(struct member *target)
+static status unlock(struct window_member *target)
 {
     enum epoch epoch = target->epoch;
     target->epoch = EPOCH_NONE;
-    return epoch == EPOCH_UNCHECKED ? OK : lock_give_up(target, epoch == EPOCH_EXCLUSIVE);
+    return epoch == EPOCH_UNCHECKED ? OK : lock_release(target, epoch == EPOCH_EXCLUSIVE);
 }
 
 status epoch_lock(struct window *window, int rank, enum epoch epoch)
 {
-    struct member *target;
+    struct window_member *target;
     if (window->locks == 0)
         TRY(make_way_for_epoch(window));
     TRY(window_reach(window, rank, &target));
@@ -308,7 +309,7 @@ status epoch_lock(struct window *window, int rank, enum epoch epoch)
 
 status epoch_unlock(struct window *window, int rank)
 {
-    struct member *target = window->members[rank];
+    struct window_member *target = window->members[rank];
     if (window->lock_all != EPOCH_NONE)
         return still_open(window, "MPI_Win_unlock_all");
     if (!target || !epoch_is_passive(target->epoch))
@@ -320,7 +321,7 @@ status epoch_unlock(struct window *window, int rank)
     return error;
 }
 
-static status lock_as_one_of_all(struct member *target)
+static status lock_as_one_of_all(struct window_member *target)
 {
     struct window *window = target->window;
     TRY(lock(target, window->lock_all));
@@ -329,18 +330,18 @@ static status lock_as_one_of_all(struct member *target)
     return OK;
 }
 
-// Neighbours are locked now, since the program may load and store their memory. Others are locked at their
+// Local members are locked now, since the program may load and store their memory. Others are locked at their
 // first access: a rank of a large job talks to few of them.
 status epoch_lock_all(struct window *window, bool unchecked)
 {
     TRY(make_way_for_epoch(window));
-    TRY(reach_all(window, window->neighbours, window->neighbour_count));
+    TRY(reach_all(window, window->local_members, window->local_count));
     window->lock_all = unchecked ? EPOCH_UNCHECKED : EPOCH_SHARED;
-    for (int i = 0; i < window->neighbour_count; i++)
-        TRY(lock_as_one_of_all(window->members[window->neighbours[i]]));
+    for (int i = 0; i < window->local_count; i++)
+        TRY(lock_as_one_of_all(window->members[window->local_members[i]]));
     // In a shared window, the program may also load and store the memory of members in other jobs.
     for (int rank = 0; window->flavor == MPI_WIN_FLAVOR_SHARED && rank < window->size; rank++)
-        if (!window_has_neighbour(window, rank))
+        if (!window_is_local(window, rank))
             TRY(lock_as_one_of_all(window_member(window, rank)));
     return OK;
 }
@@ -358,7 +359,7 @@ status epoch_unlock_all(struct window *window)
 
 status epoch_flush_slowly(struct window *window, int rank, enum completion where)
 {
-    struct member *target = window->members[rank];
+    struct window_member *target = window->members[rank];
     if (!target || !epoch_is_passive(target->epoch))
         return window->lock_all != EPOCH_NONE ? OK : not_locked(window, rank);
     status error = finish_accesses(target, where);
@@ -375,14 +376,14 @@ status epoch_flush_all(struct window *window, enum completion where)
 
 static bool is_not_locking(void *target)
 {
-    return !((struct member *)target)->locking;
+    return !((struct window_member *)target)->locking;
 }
 
-status epoch_for_access(struct member *target, struct span span, enum epoch *epoch)
+status epoch_for_access(struct window_member *target, struct rma_span span, enum epoch *epoch)
 {
     struct window *window = target->window;
     if (window->lock_all != EPOCH_NONE) {
-        // Another thread may be at it.
+        // Another thread may be locking it.
         engine_wait(&(struct wait){.is_over = is_not_locking, .subject = target});
         *epoch = window->lock_all;
         return target->epoch == EPOCH_NONE ? lock_as_one_of_all(target) : OK;

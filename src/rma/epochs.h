@@ -5,7 +5,7 @@
 #include "rma/span.h"
 
 // For an access to a target that has no epoch of its own yet: finds the one that it belongs to.
-status epoch_for_access(struct member *target, struct span span, enum epoch *epoch);
+status epoch_for_access(struct window_member *target, struct rma_span span, enum epoch *epoch);
 
 // Fails unless the window may be freed. It completes what a last fence should have.
 status epochs_end(struct window *window);
@@ -34,17 +34,17 @@ status epoch_flush_all(struct window *window, enum completion where);
 static inline void epoch_sync(void)
 {
     atomic_thread_fence(memory_order_seq_cst);
-    polling_count_turn();
+    polling_count_iteration();
 }
 
 static inline status epoch_flush(struct window *window, int rank, enum completion where)
 {
-    struct member *target = window->members[rank];
+    struct window_member *target = window->members[rank];
     if (unlikely(!target || !target->direct || !epoch_is_passive(target->epoch)))
         return epoch_flush_slowly(window, rank, where);
     if (!target->settled)
         atomic_thread_fence(memory_order_seq_cst);
     target->settled = false;
-    polling_count_turn();
+    polling_count_iteration();
     return OK;
 }

@@ -10,22 +10,22 @@ const char *lock_wanted(bool exclusive)
     return exclusive ? "for an exclusive lock on" : "for a shared lock on";
 }
 
-static void note_holder(struct control *control, bool exclusive, int rank)
+static void note_holder(struct window_control *control, bool exclusive, int rank)
 {
     if (exclusive)
         atomic_store_explicit(&control->exclusive_holder, rank + 1, memory_order_relaxed);
 }
 
-static void release(const struct window *window, struct control *control, bool exclusive)
+static void release(const struct window *window, struct window_control *control, bool exclusive)
 {
     note_holder(control, exclusive, -1);
     if (!ticket_release(&control->lock, exclusive))
         return;
     engine_notify();
-    if (window->neighbour_count == 1 || !doorbell_anyone_sleeps())
+    if (window->local_count == 1 || !doorbell_anyone_sleeps())
         return;
-    for (int i = 0; i < window->neighbour_count; i++) {
-        int rank = process_rank(group_process(window->comm->group, window->neighbours[i]));
+    for (int i = 0; i < window->local_count; i++) {
+        int rank = process_rank(group_process(window->comm->group, window->local_members[i]));
         if (rank != job.rank)
             doorbell_ring(job.local_rank_of[rank]);
     }
@@ -33,19 +33,19 @@ static void release(const struct window *window, struct control *control, bool e
 
 // ---- At the origin
 
-struct turn {
-    const struct member *target;
-    struct ticket ticket;
+struct lock_wait {
+    const struct window_member *target;
+    struct lock_ticket ticket;
 };
 
-static bool turn_has_come(void *subject)
+static bool is_granted(void *subject)
 {
-    const struct turn *turn = subject;
-    return ticket_is_due(&turn->target->control->lock, turn->ticket);
+    const struct lock_wait *wait = subject;
+    return ticket_is_granted(&wait->target->control->lock, wait->ticket);
 }
 
-static void describe_obstacle(const struct window *window, struct control *control, struct ticket ticket,
-                              FILE *out)
+static void describe_obstacle(const struct window *window, struct window_control *control,
+                              struct lock_ticket ticket, FILE *out)
 {
     int holder = atomic_load(&control->exclusive_holder) - 1;
     if (holder >= 0)
@@ -55,28 +55,28 @@ static void describe_obstacle(const struct window *window, struct control *contr
     fputs(window_label(window), out);
 }
 
-static void describe_turn(void *subject, FILE *out)
+static void describe_wait(void *subject, FILE *out)
 {
-    const struct turn *turn = subject;
-    const struct member *target = turn->target;
+    const struct lock_wait *wait = subject;
+    const struct window_member *target = wait->target;
 
-    fprintf(out, "%s rank %d, ", lock_wanted(turn->ticket.exclusive), target->rank);
-    describe_obstacle(target->window, target->control, turn->ticket, out);
+    fprintf(out, "%s rank %d, ", lock_wanted(wait->ticket.exclusive), target->rank);
+    describe_obstacle(target->window, target->control, wait->ticket, out);
 }
 
-// The distant lock that was last asked for without waiting, until it is given up.
-static struct member *unawaited;
+// The remote lock that was last asked for without waiting, until it is given up.
+static struct window_member *unawaited;
 
 // Packets to other processes than the target.
-static uint64_t other_packets(const struct member *target)
+static uint64_t other_packets(const struct window_member *target)
 {
     return main_worker->traffic.packets_sent - target->outgoing.packets;
 }
 
-// The standard lets MPI_Win_lock return before a distant lock is held, and that saves a round trip. But some
+// The standard lets MPI_Win_lock return before a remote lock is held, and that saves a round trip. But some
 // programs use the lock as a mutex, or tell others that they have it. So this waits, unless the last epoch on
 // the target was brief: it had accesses, and nothing else was sent during it.
-static status take_distant(struct member *target, bool exclusive, bool may_return_early)
+static status take_remote(struct window_member *target, bool exclusive, bool may_return_early)
 {
     origin_ask_for_lock(target, exclusive);
     target->packets_at_lock = target->outgoing.packets;
@@ -87,7 +87,7 @@ static status take_distant(struct member *target, bool exclusive, bool may_retur
     return OK;
 }
 
-static status give_up_distant(struct member *target)
+static status release_remote(struct window_member *target)
 {
     target->locks_briefly =
         target->outgoing.packets > target->packets_at_lock && other_packets(target) == target->others_at_lock;
@@ -97,7 +97,7 @@ static status give_up_distant(struct member *target)
     return origin_await(target, "to unlock");
 }
 
-status lock_take(struct member *target, bool exclusive, bool may_return_early)
+status lock_take(struct window_member *target, bool exclusive, bool may_return_early)
 {
     // Programs avoid deadlock by the order in which they take locks. Other threads' locks have no order.
     if (blocked_context.threads_may_call)
@@ -105,18 +105,18 @@ status lock_take(struct member *target, bool exclusive, bool may_return_early)
     else if (unawaited)
         origin_await_grant(unawaited);
     if (!target->control)
-        return take_distant(target, exclusive, may_return_early);
-    struct turn turn = {target, ticket_take(&target->control->lock, exclusive)};
-    if (!turn_has_come(&turn))
-        engine_wait(&(struct wait){.is_over = turn_has_come, .describe = describe_turn, .subject = &turn});
+        return take_remote(target, exclusive, may_return_early);
+    struct lock_wait wait = {target, ticket_take(&target->control->lock, exclusive)};
+    if (!is_granted(&wait))
+        engine_wait(&(struct wait){.is_over = is_granted, .describe = describe_wait, .subject = &wait});
     note_holder(target->control, exclusive, target->window->comm->rank);
     return OK;
 }
 
-status lock_give_up(struct member *target, bool exclusive)
+status lock_release(struct window_member *target, bool exclusive)
 {
     if (!target->control)
-        return give_up_distant(target);
+        return release_remote(target);
     release(target->window, target->control, exclusive);
     return OK;
 }
@@ -125,15 +125,15 @@ status lock_give_up(struct member *target, bool exclusive)
 
 static bool grant_what_is_due(UNUSED struct source *polled);
 
-// Neighbours release the lock without a packet, so while origins are queued it is polled.
+// Local members release the lock without a packet, so while origins are queued it is polled.
 static struct list queued = EMPTY_LIST(queued);
 static struct source source = {.poll = grant_what_is_due};
 static bool is_polled;
 
-static bool grant_if_due(struct member *origin)
+static bool grant_if_due(struct window_member *origin)
 {
     struct incoming *incoming = &origin->incoming;
-    if (!ticket_is_due(&origin->window->control->lock, incoming->ticket))
+    if (!ticket_is_granted(&origin->window->control->lock, incoming->ticket))
         return false;
     list_remove(&incoming->link);
     list_init(&incoming->link);
@@ -142,7 +142,7 @@ static bool grant_if_due(struct member *origin)
     if (member_peer(origin)->failure) {
         unlock_for_origin(origin);
     } else {
-        target_answer(origin);
+        target_reply(origin);
         target_serve_backlog(origin);
     }
     return true;
@@ -152,7 +152,7 @@ static bool grant_what_is_due(UNUSED struct source *polled)
 {
     bool granted = false;
     list_each_safely(link, &queued)
-        granted |= grant_if_due(container_of(link, struct member, incoming.link));
+        granted |= grant_if_due(container_of(link, struct window_member, incoming.link));
     if (list_is_empty(&queued)) {
         engine_remove_source(&source);
         is_polled = false;
@@ -160,18 +160,18 @@ static bool grant_what_is_due(UNUSED struct source *polled)
     return granted;
 }
 
-// A distant origin cannot see who is in its way, so its target says.
+// A remote origin cannot see who is in its way, so its target says.
 static void list_contested_locks(FILE *out)
 {
     list_each(link, &queued) {
-        const struct member *origin = container_of(link, struct member, incoming.link);
+        const struct window_member *origin = container_of(link, struct window_member, incoming.link);
         fprintf(out, "keeps rank %d waiting for its lock, ", origin->rank);
         describe_obstacle(origin->window, origin->window->control, origin->incoming.ticket, out);
         fputc('\n', out);
     }
 }
 
-void lock_for_origin(struct member *origin, bool exclusive)
+void lock_for_origin(struct window_member *origin, bool exclusive)
 {
     struct incoming *incoming = &origin->incoming;
     if (incoming->lock != EPOCH_NONE || lock_keeps_waiting(origin))
@@ -187,7 +187,7 @@ void lock_for_origin(struct member *origin, bool exclusive)
     is_polled = true;
 }
 
-void unlock_for_origin(struct member *origin)
+void unlock_for_origin(struct window_member *origin)
 {
     if (origin->incoming.lock != EPOCH_NONE)
         release(origin->window, origin->window->control, origin->incoming.lock == EPOCH_EXCLUSIVE);

@@ -1,22 +1,22 @@
-// A target's lock. Its neighbours take it themselves, and it takes it on behalf of all other origins.
+// A target's lock. Local origins take it themselves, and it takes it on behalf of all other origins.
 #pragma once
 
 #include "rma/window.h"
 
-// With `may_return_early`, a distant lock may still be on its way: the target keeps accesses back until then.
-status lock_take(struct member *target, bool exclusive, bool may_return_early);
+// With `may_return_early`, a remote lock may still be on its way: the target keeps accesses back until then.
+status lock_take(struct window_member *target, bool exclusive, bool may_return_early);
 
 // For reports about hangs, as in "for an exclusive lock on".
 const char *lock_wanted(bool exclusive);
 
 // The target has all that was sent under the lock.
-status lock_give_up(struct member *target, bool exclusive);
+status lock_release(struct window_member *target, bool exclusive);
 
-// At the target. The origin gets its answer once it has the lock.
-void lock_for_origin(struct member *origin, bool exclusive);
-void unlock_for_origin(struct member *origin);
+// At the target. The origin gets its reply once it has the lock.
+void lock_for_origin(struct window_member *origin, bool exclusive);
+void unlock_for_origin(struct window_member *origin);
 
-static inline bool lock_keeps_waiting(const struct member *origin)
+static inline bool lock_keeps_waiting(const struct window_member *origin)
 {
     return !list_is_empty(&origin->incoming.link);
 }

@@ -1,16 +1,16 @@
 // The other members of a window, and the mapping of their memory.
 #include "base/memory.h"
-#include "rma/distant.h"
+#include "rma/rdma.h"
 #include "rma/target.h"
 #include "transport/fabric.h"
 
-struct member *window_member(struct window *window, int rank)
+struct window_member *window_member(struct window *window, int rank)
 {
     if (!window->members[rank]) {
-        struct member *member = window->members[rank] = allocate_zeroed(1, sizeof *member);
+        struct window_member *member = window->members[rank] = allocate_zeroed(1, sizeof *member);
         member->window = window;
         member->rank = rank;
-        list_init(&member->outgoing.unanswered);
+        list_init(&member->outgoing.awaiting_reply);
         list_init(&member->incoming.link);
         list_init(&member->incoming.backlog);
     }
@@ -18,7 +18,7 @@ struct member *window_member(struct window *window, int rank)
 }
 
 // A shared window is shared even where the user has sent all messages through the network.
-bool window_has_neighbour(const struct window *window, int rank)
+bool window_is_local(const struct window *window, int rank)
 {
     process_id process = group_process(window->comm->group, rank);
     if (window->flavor != MPI_WIN_FLAVOR_SHARED)
@@ -26,7 +26,7 @@ bool window_has_neighbour(const struct window *window, int rank)
     return process_job(process) == job.id && job.host_of[process_rank(process)] == job.host;
 }
 
-static status map_neighbour(struct member *member, const struct exposure *exposure)
+static status map_local_member(struct window_member *member, const struct exposure *exposure)
 {
     const struct window *window = member->window;
     TRY(shared_map(exposure->control_block.offset, exposure->control_block.bytes, &member->control_block));
@@ -38,9 +38,9 @@ static status map_neighbour(struct member *member, const struct exposure *exposu
     return OK;
 }
 
-status window_reach(struct window *window, int rank, struct member **target)
+status window_reach(struct window *window, int rank, struct window_member **target)
 {
-    struct member *member = *target = window_member(window, rank);
+    struct window_member *member = *target = window_member(window, rank);
     if (member->reached)
         return OK;
     const struct exposure *exposure = &window->exposures[rank];
@@ -50,20 +50,20 @@ status window_reach(struct window *window, int rank, struct member **target)
         member->control = window->control;
         member->memory = window->base;
         member->direct = true;
-    } else if (window_has_neighbour(window, rank)) {
-        TRY(map_neighbour(member, exposure));
+    } else if (window_is_local(window, rank)) {
+        TRY(map_local_member(member, exposure));
     }
     member->reached = true;
     return OK;
 }
 
-void member_free(struct member *member)
+void member_free(struct window_member *member)
 {
     if (member->control_block.memory)
         shared_unmap(&member->control_block);
-    if (member->outgoing.shape)
-        object_release(&member->outgoing.shape->object);
-    distant_forget(member);
+    if (member->outgoing.target_type)
+        object_release(&member->outgoing.target_type->object);
+    rdma_forget(member);
     target_forget(member);
     free(member);
 }

@@ -30,7 +30,7 @@ static int64_t alignment_wanted(const struct window_plan *plan)
 // As under Open MPI and MPICH, memory is private unless another rank of the host may map it.
 static status allocate_block(const struct window *window, size_t bytes, struct shared_block *block)
 {
-    return (window->neighbour_count > 1 ? shared_allocate : private_allocate)(bytes, block);
+    return (window->local_count > 1 ? shared_allocate : private_allocate)(bytes, block);
 }
 
 static status make_own_block(struct window *window, const struct window_plan *plan, struct exposure *own)
@@ -40,7 +40,8 @@ static status make_own_block(struct window *window, const struct window_plan *pl
     if (allocates)
         TRY(check_affordable(plan->size));
     int64_t bytes = allocates ? alignment + plan->size : 0;
-    size_t control_bytes = sizeof(struct control) + (size_t)job.local_size * sizeof(struct visitor);
+    size_t control_bytes =
+        sizeof(struct window_control) + (size_t)job.local_size * sizeof(struct atomic_accessor);
     TRY(allocate_block(window, control_bytes + (size_t)bytes, &window->own_block));
     window->control = window->own_block.memory;
     own->control_block = name_of(&window->own_block);
@@ -70,26 +71,26 @@ static status share_whole_block(struct window *window, int64_t bytes)
 }
 
 // What each member asks of a shared window.
-struct part {
+struct shared_part {
     int64_t size, alignment, may_pad;
     uint64_t host;
 };
 
 // A block starts on a page, and at another address for each member. So a stricter alignment takes room, and
 // only the member that asked for it can tell how much.
-static int64_t room_to_align(const struct part *part)
+static int64_t room_to_align(const struct shared_part *part)
 {
     return part->size > 0 ? larger(part->alignment - sysconf(_SC_PAGESIZE), 0) : 0;
 }
 
-static int64_t gap_to_align(const struct window *window, int64_t position, const struct part *part)
+static int64_t gap_to_align(const struct window *window, int64_t position, const struct shared_part *part)
 {
     uintptr_t address = (uintptr_t)window->whole_block.memory + (uintptr_t)position;
     return room_to_align(part) ? (int64_t)(-address % (uint64_t)part->alignment) : 0;
 }
 
 // Each part is on pages of its own, and aligned as its member wants.
-static status place_apart(struct window *window, const struct part *parts, int64_t *position)
+static status place_apart(struct window *window, const struct shared_part *parts, int64_t *position)
 {
     int64_t total = 0;
     for (int rank = 0; rank < window->size; rank++) {
@@ -102,7 +103,7 @@ static status place_apart(struct window *window, const struct part *parts, int64
 }
 
 // Only the first part that is not empty is aligned.
-static status place_in_a_row(struct window *window, const struct part *parts, int64_t *position)
+static status place_in_a_row(struct window *window, const struct shared_part *parts, int64_t *position)
 {
     int first = 0;
     int64_t total = 0;
@@ -123,10 +124,10 @@ static status place_in_a_row(struct window *window, const struct part *parts, in
 // The parts are in rank order, and apart if every member allows that.
 static status place_in_whole_block(struct window *window, const struct window_plan *plan)
 {
-    struct part own = {plan->refusal ? 0 : plan->size, alignment_wanted(plan),
-                       info_get_bool(plan->info, "alloc_shared_noncontig", false),
-                       comm_host_id(window->comm)};
-    SCOPED struct part *parts = allocate_zeroed((size_t)window->size, sizeof *parts);
+    struct shared_part own = {plan->refusal ? 0 : plan->size, alignment_wanted(plan),
+                              info_get_bool(plan->info, "alloc_shared_noncontig", false),
+                              comm_host_id(window->comm)};
+    SCOPED struct shared_part *parts = allocate_zeroed((size_t)window->size, sizeof *parts);
     TRY(coll_allgather(&own, sizeof own, parts, window->comm));
     bool apart = true;
     int64_t total = 0, position = 0;

@@ -8,11 +8,11 @@
 
 enum { UNFINISHED_MAX = 256, BEFORE_GRANT_MAX = 8, SEND_NOW_BYTES_MAX = 8192 };
 
-// A packet that has not left, or has no answer yet.
-struct operation {
+// A packet that has not left, or has no reply yet.
+struct rma_operation {
     struct send_descriptor desc;
-    struct member *target;
-    struct list link; // among the unanswered
+    struct window_member *target;
+    struct list link; // among those that await a reply
     struct buffer result;
     int64_t result_offset; // in the window
     struct slice payload_slice, result_slice;
@@ -22,16 +22,16 @@ struct operation {
     char short_payload[2 * ELEMENT_BYTES_MAX]; // the operand of a single element may be on a stack
 };
 
-static status take_error(struct member *target)
+static status take_error(struct window_member *target)
 {
     status error = target->outgoing.error;
     target->outgoing.error = OK;
     return error;
 }
 
-static void finish_step(struct operation *operation, status error)
+static void finish_step(struct rma_operation *operation, status error)
 {
-    struct member *target = operation->target;
+    struct window_member *target = operation->target;
     keep_first_error(&target->outgoing.error, error);
     if (--operation->steps_left > 0)
         return;
@@ -48,7 +48,7 @@ static void finish_step(struct operation *operation, status error)
 
 static void on_departed(struct send_descriptor *desc, status result)
 {
-    struct operation *operation = container_of(desc, struct operation, desc);
+    struct rma_operation *operation = container_of(desc, struct rma_operation, desc);
     operation->target->outgoing.departed++;
     finish_step(operation, result);
 }
@@ -61,11 +61,11 @@ static int64_t payload_limit(const struct rma_header *header)
     return is_part ? header->bytes : INT64_MAX;
 }
 
-static void send_later(struct operation *operation, const struct dispatch *dispatch)
+static void send_later(struct rma_operation *operation, const struct rma_message *message)
 {
-    const struct rma_header *header = &dispatch->header;
+    const struct rma_header *header = &message->header;
     struct buffer payload =
-        part_of(&dispatch->payload, header->start, payload_limit(header), &operation->payload_slice);
+        part_of(&message->payload, header->start, payload_limit(header), &operation->payload_slice);
     if (payload.bytes <= (int64_t)sizeof operation->short_payload) {
         buffer_read(&payload, 0, operation->short_payload, payload.bytes);
         payload = buffer_of_bytes(operation->short_payload, payload.bytes);
@@ -79,116 +79,117 @@ static void send_later(struct operation *operation, const struct dispatch *dispa
     peer_send(member_peer(operation->target), &operation->desc);
 }
 
-static bool send_now(struct member *target, const struct dispatch *dispatch)
+static bool send_now(struct window_member *target, const struct rma_message *message)
 {
     struct slice slice;
-    const struct rma_header *header = &dispatch->header;
-    struct buffer payload = part_of(&dispatch->payload, header->start, payload_limit(header), &slice);
+    const struct rma_header *header = &message->header;
+    struct buffer payload = part_of(&message->payload, header->start, payload_limit(header), &slice);
     return !payload.layout && payload.bytes <= SEND_NOW_BYTES_MAX &&
            peer_send_now(member_peer(target), PACKET_RMA, header, sizeof *header, payload.base,
                          (size_t)payload.bytes);
 }
 
-static void expect_answer(struct operation *operation, const struct dispatch *dispatch)
+static void expect_reply(struct rma_operation *operation, const struct rma_message *message)
 {
-    const struct rma_header *header = &dispatch->header;
-    operation->result = part_of(&dispatch->result, header->start, header->bytes, &operation->result_slice);
+    const struct rma_header *header = &message->header;
+    operation->result = part_of(&message->result, header->start, header->bytes, &operation->result_slice);
     operation->result_offset = header->offset;
     buffer_retain(&operation->result);
     operation->steps_left++;
     operation->target->outgoing.asked++;
-    list_append(&operation->target->outgoing.unanswered, &operation->link);
+    list_append(&operation->target->outgoing.awaiting_reply, &operation->link);
 }
 
 // Takes over `owned`.
-static void send_packet(struct member *target, const struct dispatch *dispatch, void *owned)
+static void send_packet(struct window_member *target, const struct rma_message *message, void *owned)
 {
-    struct operation *operation = allocate(sizeof *operation);
-    *operation =
-        (struct operation){.target = target, .request = dispatch->request, .steps_left = 1, .owned = owned};
+    struct rma_operation *operation = allocate(sizeof *operation);
+    *operation = (struct rma_operation){
+        .target = target, .request = message->request, .steps_left = 1, .owned = owned};
     target->outgoing.operations++;
     target->outgoing.packets++;
     status failure = member_peer(target)->failure;
     if (!failure) {
-        if (dispatch->header.asks)
-            expect_answer(operation, dispatch);
-        if (!send_now(target, dispatch))
-            send_later(operation, dispatch);
+        if (message->header.asks)
+            expect_reply(operation, message);
+        if (!send_now(target, message))
+            send_later(operation, message);
     }
     finish_step(operation, failure);
 }
 
-static void send_shape(struct member *target, struct datatype *shape)
+static void send_type_description(struct window_member *target, struct datatype *target_type)
 {
     // Holding the datatype keeps another from taking its address.
-    object_retain(&shape->object);
-    if (target->outgoing.shape)
-        object_release(&target->outgoing.shape->object);
-    target->outgoing.shape = shape;
+    object_retain(&target_type->object);
+    if (target->outgoing.target_type)
+        object_release(&target->outgoing.target_type->object);
+    target->outgoing.target_type = target_type;
     size_t bytes = 0;
-    void *serial = datatype_serialize(shape, &bytes);
+    void *serial = datatype_serialize(target_type, &bytes);
     send_packet(target,
-                &(struct dispatch){.header = rma_header_for(target->window, RMA_SHAPE),
-                                   .payload = buffer_of_bytes(serial, (int64_t)bytes)},
+                &(struct rma_message){.header = rma_header_for(target->window, RMA_DATATYPE),
+                                      .payload = buffer_of_bytes(serial, (int64_t)bytes)},
                 serial);
 }
 
-struct awaited {
-    const struct member *target;
+struct origin_wait {
+    const struct window_member *target;
     const char *what;
-    uint64_t sent, asked, launched;
+    uint64_t sent, asked, rdma_started;
 };
 
 static bool is_granted(void *subject)
 {
-    const struct outgoing *outgoing = &((struct awaited *)subject)->target->outgoing;
-    return outgoing->answered >= outgoing->grant;
+    const struct outgoing *outgoing = &((struct origin_wait *)subject)->target->outgoing;
+    return outgoing->replied >= outgoing->grant;
 }
 
 static void describe(void *subject, FILE *out)
 {
-    const struct awaited *awaited = subject;
-    const struct member *target = awaited->target;
+    const struct origin_wait *awaited = subject;
+    const struct window_member *target = awaited->target;
     fprintf(out, "%s rank %d, %s",
             is_granted(subject) ? awaited->what : lock_wanted(target->outgoing.wants_exclusive), target->rank,
             window_label(target->window));
 }
 
-void origin_await_grant(struct member *target)
+void origin_await_grant(struct window_member *target)
 {
-    struct awaited awaited = {.target = target, .what = "for"};
+    struct origin_wait awaited = {.target = target, .what = "for"};
     if (!is_granted(&awaited))
         engine_wait(&(struct wait){.is_over = is_granted, .describe = describe, .subject = &awaited});
 }
 
 // A target keeps copies of what comes before the grant.
-static bool may_precede_grant(const struct member *target, const struct dispatch *dispatch)
+static bool may_precede_grant(const struct window_member *target, const struct rma_message *message)
 {
-    return !rma_is_access(dispatch->header.kind) ||
-           (dispatch->payload.bytes <= SEND_NOW_BYTES_MAX &&
+    return !rma_is_access(message->header.kind) ||
+           (message->payload.bytes <= SEND_NOW_BYTES_MAX &&
             target->outgoing.packets - target->packets_at_lock < BEFORE_GRANT_MAX);
 }
 
 static bool has_room(void *subject)
 {
-    return ((struct awaited *)subject)->target->outgoing.operations <= UNFINISHED_MAX / 2;
+    return ((struct origin_wait *)subject)->target->outgoing.operations <= UNFINISHED_MAX / 2;
 }
 
-// A program that flushed its last write alone will probably flush this one, so it asks for its own answer.
-static void note_write(struct outgoing *outgoing, struct dispatch *dispatch)
+// A program that flushed its last write alone will probably flush this one, so it asks for its own reply.
+static void note_write(struct outgoing *outgoing, struct rma_message *message)
 {
-    dispatch->header.asks = outgoing->flushes_each && outgoing->writes == 0 && !dispatch->request;
+    message->header.asks = outgoing->flushes_each && outgoing->writes == 0 && !message->request;
     outgoing->writes += outgoing->writes < 2;
     outgoing->unconfirmed = true;
 }
 
-static void make_way(struct member *target)
+static void make_way(struct window_member *target)
 {
     struct outgoing *outgoing = &target->outgoing;
     if (outgoing->operations >= UNFINISHED_MAX)
-        engine_wait(&(struct wait){.is_over = has_room,
-                                   .describe = describe,
-                                   .subject = &(struct awaited){.target = target, .what = "for room at"}});
+        engine_wait(
+            &(struct wait){.is_over = has_room,
+                           .describe = describe,
+                           .subject = &(struct origin_wait){.target = target, .what = "for room at"}});
     if (!outgoing->contacted) {
         outgoing->contacted = true;
         outgoing->next_contacted = target->window->contacted;
@@ -196,51 +197,52 @@ static void make_way(struct member *target)
     }
 }
 
-void origin_send(struct member *target, struct dispatch *dispatch)
+void origin_send(struct window_member *target, struct rma_message *message)
 {
     struct outgoing *outgoing = &target->outgoing;
-    if (!may_precede_grant(target, dispatch))
+    if (!may_precede_grant(target, message))
         origin_await_grant(target);
     make_way(target);
-    if (dispatch->shape && dispatch->shape != outgoing->shape)
-        send_shape(target, dispatch->shape);
-    if (dispatch->header.kind == RMA_PUT || dispatch->header.kind == RMA_UPDATE)
-        note_write(outgoing, dispatch);
-    if (dispatch->header.asks)
+    if (message->target_type && message->target_type != outgoing->target_type)
+        send_type_description(target, message->target_type);
+    if (message->header.kind == RMA_PUT || message->header.kind == RMA_UPDATE)
+        note_write(outgoing, message);
+    if (message->header.asks)
         outgoing->unconfirmed = false;
-    send_packet(target, dispatch, NULL);
+    send_packet(target, message, NULL);
 }
 
-static void on_landed(void *subject, status result)
+static void on_rdma_done(void *subject, status result)
 {
-    struct operation *operation = subject;
-    operation->target->outgoing.landed++;
+    struct rma_operation *operation = subject;
+    operation->target->outgoing.rdma_done++;
     finish_step(operation, result);
 }
 
-void origin_transfer(struct member *target, struct distant_memory *memory, const struct dispatch *dispatch)
+void origin_start_rdma(struct window_member *target, struct rdma_region *memory,
+                       const struct rma_message *message)
 {
     origin_await_grant(target);
     make_way(target);
-    bool puts = dispatch->header.kind == RMA_PUT;
-    const struct buffer *local = puts ? &dispatch->payload : &dispatch->result;
-    struct operation *operation = allocate(sizeof *operation);
-    *operation = (struct operation){.target = target, .request = dispatch->request, .steps_left = 1};
+    bool puts = message->header.kind == RMA_PUT;
+    const struct buffer *local = puts ? &message->payload : &message->result;
+    struct rma_operation *operation = allocate(sizeof *operation);
+    *operation = (struct rma_operation){.target = target, .request = message->request, .steps_left = 1};
     target->outgoing.operations++;
-    target->outgoing.launched++;
-    distant_memory_transfer(memory, &(struct distant_transfer){puts, local->base, dispatch->header.offset,
-                                                               smaller(local->bytes, dispatch->header.bytes),
-                                                               on_landed, operation});
+    target->outgoing.rdma_started++;
+    rdma_start(memory, &(struct rdma_transfer){puts, local->base, message->header.offset,
+                                               smaller(local->bytes, message->header.bytes), on_rdma_done,
+                                               operation});
 }
 
-void origin_signal(struct member *target, enum rma_kind kind, enum epoch epoch)
+void origin_signal(struct window_member *target, enum rma_kind kind, enum epoch epoch)
 {
-    struct dispatch dispatch = {.header = rma_header_for(target->window, kind)};
-    dispatch.header.epoch = epoch;
-    origin_send(target, &dispatch);
+    struct rma_message message = {.header = rma_header_for(target->window, kind)};
+    message.header.epoch = epoch;
+    origin_send(target, &message);
 }
 
-void origin_ask_for_lock(struct member *target, bool exclusive)
+void origin_ask_for_lock(struct window_member *target, bool exclusive)
 {
     origin_signal(target, RMA_LOCK, exclusive ? EPOCH_EXCLUSIVE : EPOCH_SHARED);
     target->outgoing.grant = target->outgoing.asked;
@@ -249,7 +251,7 @@ void origin_ask_for_lock(struct member *target, bool exclusive)
 
 // ---- Completion
 
-void origin_confirm(struct member *target)
+void origin_confirm(struct window_member *target)
 {
     struct outgoing *outgoing = &target->outgoing;
     if (outgoing->writes > 0)
@@ -261,57 +263,58 @@ void origin_confirm(struct member *target)
 
 static bool has_caught_up(void *subject)
 {
-    const struct awaited *awaited = subject;
+    const struct origin_wait *awaited = subject;
     const struct outgoing *outgoing = &awaited->target->outgoing;
-    return outgoing->departed >= awaited->sent && outgoing->answered >= awaited->asked &&
-           outgoing->landed >= awaited->launched;
+    return outgoing->departed >= awaited->sent && outgoing->replied >= awaited->asked &&
+           outgoing->rdma_done >= awaited->rdma_started;
 }
 
-status origin_await(struct member *target, const char *what)
+status origin_await(struct window_member *target, const char *what)
 {
-    struct awaited awaited = {target, what, target->outgoing.sent, target->outgoing.asked,
-                              target->outgoing.launched};
+    struct origin_wait awaited = {target, what, target->outgoing.sent, target->outgoing.asked,
+                                  target->outgoing.rdma_started};
     engine_wait(&(struct wait){.is_over = has_caught_up, .describe = describe, .subject = &awaited});
     return take_error(target);
 }
 
-static struct operation *oldest_unanswered(const struct member *target)
+static struct rma_operation *oldest_awaiting_reply(const struct window_member *target)
 {
-    const struct list *unanswered = &target->outgoing.unanswered;
-    return list_is_empty(unanswered) ? NULL : container_of(unanswered->next, struct operation, link);
+    const struct list *awaiting_reply = &target->outgoing.awaiting_reply;
+    return list_is_empty(awaiting_reply) ? NULL
+                                         : container_of(awaiting_reply->next, struct rma_operation, link);
 }
 
-static void on_answered(void *subject, status result)
+static void on_reply(void *subject, status result)
 {
-    struct operation *operation = subject;
+    struct rma_operation *operation = subject;
     list_remove(&operation->link);
-    operation->target->outgoing.answered++;
+    operation->target->outgoing.replied++;
     if (operation->result.bytes > 0)
         polling_note_access(hash_mix((uint64_t)operation->target->rank, (uint64_t)operation->result_offset),
                             operation->result);
     finish_step(operation, result);
 }
 
-void origin_receive(struct member *target, const struct packet *packet)
+void origin_receive(struct window_member *target, const struct packet *packet)
 {
     const struct rma_header *header = packet->header;
-    struct operation *operation = oldest_unanswered(target);
-    if (header->kind == RMA_ANSWER) {
+    struct rma_operation *operation = oldest_awaiting_reply(target);
+    if (header->kind == RMA_REPLY) {
         if (operation)
-            peer_receive_into(member_peer(target), packet, &operation->result, on_answered, operation);
+            peer_receive_into(member_peer(target), packet, &operation->result, on_reply, operation);
         return;
     }
-    struct span span = {header->offset, header->bytes};
+    struct rma_span span = {header->offset, header->bytes};
     keep_first_error(&target->outgoing.error,
                      header->kind == RMA_OUTSIDE_WINDOW
                          ? span_outside_window(target, span)
                          : span_outside_epoch(target, span, "the target has not exposed its window"));
     if (operation && header->asks)
-        on_answered(operation, OK);
+        on_reply(operation, OK);
 }
 
-void origin_lose(struct member *target, status failure)
+void origin_lose(struct window_member *target, status failure)
 {
-    list_each_safely(link, &target->outgoing.unanswered)
-        on_answered(container_of(link, struct operation, link), failure);
+    list_each_safely(link, &target->outgoing.awaiting_reply)
+        on_reply(container_of(link, struct rma_operation, link), failure);
 }

@@ -8,13 +8,13 @@
 #include <sched.h>
 #include <unistd.h>
 
-enum { CALLS_BETWEEN_LOOKS_MAX = 128, SAMPLES = 8, POLLED_BYTES_MAX = 64, SYNCED_BYTES_MAX = 1 << 20 };
-static const int64_t SLOW_LOOK = 10 * MILLISECOND, REPORT_INTERVAL = 100 * MILLISECOND;
+enum { CALLS_BETWEEN_CHECKS_MAX = 128, SAMPLES = 8, POLLED_BYTES_MAX = 64, SYNCED_BYTES_MAX = 1 << 20 };
+static const int64_t SLOW_ITERATION = 10 * MILLISECOND, REPORT_INTERVAL = 100 * MILLISECOND;
 
 struct polling polling;
 
-// Work shows in any sample, whereas a loop may poll several places in turn. So the samples are remembered, in
-// a set of bits that is cleared before it fills up.
+// A loop may poll several places, so a sample counts as progress only if it is new. Old ones are kept in a
+// bit set, which is cleared before it fills up.
 static void note_finding(uint64_t digest)
 {
     enum { BITS = 1 << 15, FINDINGS_MAX = BITS / 32 };
@@ -88,16 +88,16 @@ static void report(void)
     polling.wants_memory = quiet_reports >= QUIET_BEFORE_MEMORY;
 }
 
-// A loop that pauses is looked at on every turn.
-void polling_look(void)
+// A slow loop is checked on every iteration.
+void polling_check(void)
 {
     static int calls = 1;
-    static int64_t looked, reported;
+    static int64_t checked, reported;
     int64_t now = clock_now();
     engine_idle_polls += (uint64_t)calls;
-    calls = now - looked > SLOW_LOOK ? 1 : (int)smaller(2 * (int64_t)calls, CALLS_BETWEEN_LOOKS_MAX);
-    polling.calls_until_look = calls - 1;
-    looked = now;
+    calls = now - checked > SLOW_ITERATION ? 1 : (int)smaller(2 * (int64_t)calls, CALLS_BETWEEN_CHECKS_MAX);
+    polling.calls_until_check = calls - 1;
+    checked = now;
     if (now - reported >= REPORT_INTERVAL) {
         reported = now;
         report();

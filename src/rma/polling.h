@@ -1,27 +1,26 @@
-// Loops that poll a window: letting the rest of the job run meanwhile, and telling them from work, so that
-// one which finds nothing new is reported as stalled.
-//
-// Accesses are only sampled. After each look, the next few say what they did.
+// Support for programs that poll a window in a loop. Such a loop must let the engine run, and is reported as
+// stalled if it keeps reading the same values. To keep that cheap, only a few accesses after each check are
+// sampled.
 #pragma once
 
 #include "rma/window.h"
 
 struct polling {
-    int calls_until_look;
+    int calls_until_check;
     int samples_wanted;
     bool wants_memory;
 };
 INTERNAL struct polling polling;
 
-void polling_look(void);
+void polling_check(void);
 COLD void polling_sample(uint64_t place, struct buffer result);
 COLD void polling_sample_memory(const struct window *window);
 
-// Such a loop comes through here on every turn.
-static inline void polling_count_turn(void)
+// Every flush and sync counts as one iteration of such a loop.
+static inline void polling_count_iteration(void)
 {
-    if (unlikely(--polling.calls_until_look < 0))
-        polling_look();
+    if (unlikely(--polling.calls_until_check < 0))
+        polling_check();
 }
 
 // An access has brought `result` from some place. One that brings nothing is a write.

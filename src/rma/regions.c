@@ -5,20 +5,21 @@
 #include <inttypes.h>
 #include <search.h>
 
-struct region {
+struct attached_region {
     uint64_t first, last;
 };
 
 // Regions that overlap are equal.
 static int compare_regions(const void *left, const void *right)
 {
-    const struct region *a = left, *b = right;
+    const struct attached_region *a = left, *b = right;
     return a->last < b->first ? -1 : b->last < a->first;
 }
 
-static struct region *find(const struct regions *regions, uint64_t first, uint64_t last)
+static struct attached_region *find(const struct regions *regions, uint64_t first, uint64_t last)
 {
-    struct region **found = tfind(&(struct region){first, last}, &regions->tree, compare_regions);
+    struct attached_region **found =
+        tfind(&(struct attached_region){first, last}, &regions->tree, compare_regions);
     return found ? *found : NULL;
 }
 
@@ -28,8 +29,8 @@ status regions_attach(struct regions *regions, const void *base, int64_t bytes)
         regions->empty_ones++;
         return OK;
     }
-    struct region region = {(uintptr_t)base, (uintptr_t)base + (uint64_t)bytes - 1};
-    const struct region *other = find(regions, region.first, region.last);
+    struct attached_region region = {(uintptr_t)base, (uintptr_t)base + (uint64_t)bytes - 1};
+    const struct attached_region *other = find(regions, region.first, region.last);
     if (other)
         return fail(MPI_ERR_RMA_ATTACH,
                     "the %" PRId64 " bytes at %p overlap the %" PRIu64 " that are attached at %#" PRIx64,
@@ -41,7 +42,7 @@ status regions_attach(struct regions *regions, const void *base, int64_t bytes)
 
 status regions_detach(struct regions *regions, const void *base)
 {
-    struct region *region = find(regions, (uintptr_t)base, (uintptr_t)base);
+    struct attached_region *region = find(regions, (uintptr_t)base, (uintptr_t)base);
     if (region && region->first == (uintptr_t)base) {
         tdelete(region, &regions->tree, compare_regions);
         free(region);
@@ -56,7 +57,7 @@ status regions_detach(struct regions *regions, const void *base)
 bool regions_cover(const struct regions *regions, uint64_t address, uint64_t bytes)
 {
     for (uint64_t at = address; at - address < bytes;) {
-        const struct region *region = find(regions, at, at);
+        const struct attached_region *region = find(regions, at, at);
         if (!region)
             return false;
         at = region->last + 1;

@@ -17,7 +17,7 @@ static bool cover_run(void *subject, int64_t displacement, int64_t bytes)
 }
 
 bool span_is_exposed(const struct window *window, int64_t offset, int64_t count, const struct datatype *type,
-                     struct span *span)
+                     struct rma_span *span)
 {
     if (!span_of(offset, count, type, span))
         return false;
@@ -32,7 +32,7 @@ bool span_is_exposed(const struct window *window, int64_t offset, int64_t count,
     return coverage.whole;
 }
 
-status span_outside_window(const struct member *target, struct span span)
+status span_outside_window(const struct window_member *target, struct rma_span span)
 {
     const char *label = window_label(target->window);
     if (target->window->flavor == MPI_WIN_FLAVOR_DYNAMIC)
@@ -45,7 +45,7 @@ status span_outside_window(const struct member *target, struct span span)
                 span.bytes, span.first, target->size, target->rank, label);
 }
 
-status span_outside_epoch(const struct member *target, struct span span, const char *why)
+status span_outside_epoch(const struct window_member *target, struct rma_span span, const char *why)
 {
     return fail(MPI_ERR_RMA_SYNC,
                 "the access to %" PRId64 " bytes at offset %" PRId64

@@ -2,46 +2,46 @@
 
 #include "base/memory.h"
 #include "engine/blocked.h"
-#include "rma/distant.h"
 #include "rma/lock.h"
 #include "rma/origin.h"
+#include "rma/rdma.h"
 #include "rma/span.h"
 #include "rma/update.h"
 
-enum { SHORT_ANSWER_BYTES = 256 };
+enum { SHORT_REPLY_BYTES = 256 };
 
-// ---- Answers
+// ---- Replies
 
-static void send_header(struct member *origin, const struct rma_header *header)
+static void send_header(struct window_member *origin, const struct rma_header *header)
 {
     peer_send_copy(member_peer(origin), PACKET_RMA, header, sizeof *header, NULL, 0);
 }
 
-static void answer_with_copy(struct member *origin, const void *data, int64_t bytes)
+static void reply_with_copy(struct window_member *origin, const void *data, int64_t bytes)
 {
-    struct rma_header header = rma_header_for(origin->window, RMA_ANSWER);
+    struct rma_header header = rma_header_for(origin->window, RMA_REPLY);
     peer_send_copy(member_peer(origin), PACKET_RMA, &header, sizeof header, data, (size_t)bytes);
 }
 
-static void on_answer_sent(struct send_descriptor *desc, UNUSED status result)
+static void on_reply_sent(struct send_descriptor *desc, UNUSED status result)
 {
     buffer_release(&desc->payload);
     free(desc);
 }
 
 // Takes over `desc`, whose payload is set.
-static void answer_with_desc(struct member *origin, struct send_descriptor *desc)
+static void reply_with_desc(struct window_member *origin, struct send_descriptor *desc)
 {
-    struct rma_header header = rma_header_for(origin->window, RMA_ANSWER);
+    struct rma_header header = rma_header_for(origin->window, RMA_REPLY);
     desc_set_header(desc, PACKET_RMA, &header, sizeof header);
-    desc->done = on_answer_sent;
+    desc->done = on_reply_sent;
     buffer_retain(&desc->payload);
     peer_send(member_peer(origin), desc);
 }
 
 // ---- Checks
 
-static bool is_exposed_to(const struct member *origin, enum epoch epoch)
+static bool is_exposed_to(const struct window_member *origin, enum epoch epoch)
 {
     if (epoch == EPOCH_FENCE)
         return origin->window->exposed_by_fence;
@@ -49,18 +49,18 @@ static bool is_exposed_to(const struct member *origin, enum epoch epoch)
         return origin->incoming.posted;
     if (epoch == EPOCH_UNCHECKED || epoch == EPOCH_NONE)
         return epoch == EPOCH_UNCHECKED;
-    // A neighbour takes the lock by itself, so all that is known here is that somebody has it.
-    if (window_has_neighbour(origin->window, origin->rank))
+    // A local member takes the lock by itself, so all that is known here is that somebody has it.
+    if (window_is_local(origin->window, origin->rank))
         return ticket_lock_is_taken(&origin->window->control->lock);
     return origin->incoming.lock == epoch;
 }
 
 // Gives the memory of the whole access, or refuses it.
-static bool admit(struct member *origin, const struct rma_header *header, struct buffer *memory)
+static bool admit(struct window_member *origin, const struct rma_header *header, struct buffer *memory)
 {
     const struct window *window = origin->window;
-    const struct datatype *type = header->shaped ? origin->incoming.shape : &builtin_types[TYPE_BYTE];
-    struct span span = {header->offset, header->bytes};
+    const struct datatype *type = header->has_type ? origin->incoming.target_type : &builtin_types[TYPE_BYTE];
+    struct rma_span span = {header->offset, header->bytes};
     int64_t bytes = 0;
     bool inside = type && header->count >= 0 && !__builtin_mul_overflow(header->count, type->size, &bytes) &&
                   header->start >= 0 && header->bytes >= 0 && header->bytes <= bytes - header->start &&
@@ -84,7 +84,7 @@ static bool is_sound_update(const struct rma_header *header, int64_t operand_byt
         return false;
     const struct datatype *element = &builtin_types[header->element];
     if (header->op == OP_COMPARE_AND_SWAP)
-        return header->kind == RMA_FETCH && !header->shaped && header->bytes == element->size &&
+        return header->kind == RMA_FETCH && !header->has_type && header->bytes == element->size &&
                element->size <= ELEMENT_BYTES_MAX && operand_bytes == 2 * element->size;
     return header->op < OP_COUNT_ALL && element->size > 0 && operand_bytes <= header->bytes &&
            (header->op == OP_REPLACE || header->op == OP_NO_OP ||
@@ -97,10 +97,10 @@ static bool is_sound_update(const struct rma_header *header, int64_t operand_byt
 static void confirm_put(void *origin, status result)
 {
     if (origin && result == OK)
-        target_answer(origin);
+        target_reply(origin);
 }
 
-static void serve_put(struct member *origin, const struct packet *packet)
+static void serve_put(struct window_member *origin, const struct packet *packet)
 {
     const struct rma_header *header = packet->header;
     struct buffer memory;
@@ -108,25 +108,26 @@ static void serve_put(struct member *origin, const struct packet *packet)
         peer_receive_into(member_peer(origin), packet, &memory, confirm_put, header->asks ? origin : NULL);
 }
 
-static void serve_get(struct member *origin, const struct rma_header *header)
+static void serve_get(struct window_member *origin, const struct rma_header *header)
 {
     struct buffer memory;
     if (!admit(origin, header, &memory))
         return;
-    if (!memory.layout && memory.bytes <= SHORT_ANSWER_BYTES)
-        answer_with_copy(origin, memory.base, memory.bytes);
+    if (!memory.layout && memory.bytes <= SHORT_REPLY_BYTES)
+        reply_with_copy(origin, memory.base, memory.bytes);
     else
-        answer_with_desc(
+        reply_with_desc(
             origin, duplicate(&(struct send_descriptor){.payload = memory}, sizeof(struct send_descriptor)));
 }
 
-static void serve_key(struct member *origin)
+static void serve_key(struct window_member *origin)
 {
-    const struct memory_key *key = distant_own_key(origin->window);
-    answer_with_copy(origin, key, key ? (int64_t)memory_key_bytes(key) : 0);
+    const struct memory_key *key = rdma_own_key(origin->window);
+    reply_with_copy(origin, key, key ? (int64_t)memory_key_bytes(key) : 0);
 }
 
-static void serve_update(struct member *origin, struct rma_header header, const void *operand, int64_t bytes)
+static void serve_update(struct window_member *origin, struct rma_header header, const void *operand,
+                         int64_t bytes)
 {
     struct buffer memory;
     if (!is_sound_update(&header, bytes))
@@ -136,51 +137,51 @@ static void serve_update(struct member *origin, struct rma_header header, const 
     struct slice slice;
     struct buffer part = part_of(&memory, header.start, header.bytes, &slice);
     struct update update = {header.op, &builtin_types[header.element], buffer_of_bytes(operand, bytes), {0}};
-    struct member *self = origin->window->self;
+    struct window_member *self = origin->window->self;
     if (header.kind == RMA_UPDATE) {
         update_apply(&update, self, &part);
         if (header.asks)
-            target_answer(origin);
-    } else if (part.bytes <= SHORT_ANSWER_BYTES) {
-        char old[SHORT_ANSWER_BYTES];
+            target_reply(origin);
+    } else if (part.bytes <= SHORT_REPLY_BYTES) {
+        char old[SHORT_REPLY_BYTES];
         update.result = buffer_of_bytes(old, part.bytes);
         update_apply(&update, self, &part);
-        answer_with_copy(origin, old, part.bytes);
+        reply_with_copy(origin, old, part.bytes);
     } else {
         struct send_descriptor *desc = allocate(sizeof *desc + (size_t)part.bytes);
         desc->payload = update.result = buffer_of_bytes(desc + 1, part.bytes);
         update_apply(&update, self, &part);
-        answer_with_desc(origin, desc);
+        reply_with_desc(origin, desc);
     }
 }
 
-// A shape that cannot be rebuilt leaves none, and the accesses that need it are refused.
-static void set_shape(struct member *origin, const void *serial, int64_t bytes)
+// A datatype that cannot be rebuilt leaves none, and the accesses that need it are refused.
+static void set_target_type(struct window_member *origin, const void *serial, int64_t bytes)
 {
-    if (origin->incoming.shape)
-        object_drop_handle(&origin->incoming.shape->object);
-    if (!serial || datatype_deserialize(serial, (size_t)bytes, &origin->incoming.shape) != OK)
-        origin->incoming.shape = NULL;
+    if (origin->incoming.target_type)
+        object_drop_handle(&origin->incoming.target_type->object);
+    if (!serial || datatype_deserialize(serial, (size_t)bytes, &origin->incoming.target_type) != OK)
+        origin->incoming.target_type = NULL;
 }
 
 // ---- Packets that are kept: until their whole payload is here, or their origin has its lock
 
-struct staged {
+struct staged_packet {
     struct list link;
-    struct member *origin;
+    struct window_member *origin;
     struct rma_header header;
     int64_t bytes;
     _Alignas(max_align_t) char payload[];
 };
 
-static void serve(struct member *member, const struct packet *packet);
+static void serve(struct window_member *member, const struct packet *packet);
 
-static bool must_await_lock(const struct member *origin, const struct rma_header *header)
+static bool must_await_lock(const struct window_member *origin, const struct rma_header *header)
 {
     return rma_is_access(header->kind) && lock_keeps_waiting(origin);
 }
 
-static void serve_staged(struct staged *staged)
+static void serve_staged(struct staged_packet *staged)
 {
     serve(staged->origin, &(struct packet){&staged->header, sizeof staged->header, staged->payload,
                                            staged->bytes, staged->bytes});
@@ -189,7 +190,7 @@ static void serve_staged(struct staged *staged)
 
 static void on_staged(void *subject, status result)
 {
-    struct staged *staged = subject;
+    struct staged_packet *staged = subject;
     if (result != OK)
         free(staged);
     else if (must_await_lock(staged->origin, &staged->header))
@@ -198,29 +199,30 @@ static void on_staged(void *subject, status result)
         serve_staged(staged);
 }
 
-static void stage(struct member *origin, const struct packet *packet)
+static void stage(struct window_member *origin, const struct packet *packet)
 {
     const struct rma_header *header = packet->header;
-    struct staged *staged = allocate(sizeof *staged + (size_t)packet->bytes);
-    *staged = (struct staged){.origin = origin, .header = *header, .bytes = packet->bytes};
+    struct staged_packet *staged = allocate(sizeof *staged + (size_t)packet->bytes);
+    *staged = (struct staged_packet){.origin = origin, .header = *header, .bytes = packet->bytes};
     struct buffer payload = buffer_of_bytes(staged->payload, packet->bytes);
     peer_receive_into(member_peer(origin), packet, &payload, on_staged, staged);
 }
 
-void target_serve_backlog(struct member *origin)
+void target_serve_backlog(struct window_member *origin)
 {
     list_each_safely(link, &origin->incoming.backlog) {
         list_remove(link);
-        serve_staged(container_of(link, struct staged, link));
+        serve_staged(container_of(link, struct staged_packet, link));
     }
 }
 
 // ---- All packets
 
-static void serve(struct member *member, const struct packet *packet)
+static void serve(struct window_member *member, const struct packet *packet)
 {
     const struct rma_header *header = packet->header;
-    bool needs_whole = header->kind == RMA_SHAPE || header->kind == RMA_UPDATE || header->kind == RMA_FETCH;
+    bool needs_whole =
+        header->kind == RMA_DATATYPE || header->kind == RMA_UPDATE || header->kind == RMA_FETCH;
     if ((needs_whole && packet->present < packet->bytes) || must_await_lock(member, header)) {
         stage(member, packet);
         return;
@@ -228,16 +230,16 @@ static void serve(struct member *member, const struct packet *packet)
     switch ((enum rma_kind)header->kind) {
     case RMA_PUT: serve_put(member, packet); break;
     case RMA_GET: serve_get(member, header); break;
-    case RMA_SHAPE: set_shape(member, packet->data, packet->bytes); break;
+    case RMA_DATATYPE: set_target_type(member, packet->data, packet->bytes); break;
     case RMA_UPDATE:
     case RMA_FETCH: serve_update(member, *header, packet->data, packet->bytes); break;
     case RMA_KEY: serve_key(member); break;
-    case RMA_FLUSH: target_answer(member); break;
+    case RMA_FLUSH: target_reply(member); break;
     case RMA_LOCK: lock_for_origin(member, header->epoch == EPOCH_EXCLUSIVE); break;
     case RMA_UNLOCK: unlock_for_origin(member); break;
     case RMA_POST: member->incoming.posts++; break;
     case RMA_COMPLETE: member->incoming.posted = false; break;
-    case RMA_ANSWER:
+    case RMA_REPLY:
     case RMA_OUTSIDE_WINDOW:
     case RMA_OUTSIDE_EPOCH: origin_receive(member, packet); break;
     }
@@ -253,7 +255,7 @@ static void on_packet(struct peer *from, const struct packet *packet)
         comm_peer(window->comm, header->rank) != from)
         return;
     blocked_windows.packets_received++;
-    blocked_windows.was_asked |= header->kind < RMA_ANSWER;
+    blocked_windows.was_asked |= header->kind < RMA_REPLY;
     serve(window_member(window, header->rank), packet);
 }
 
@@ -272,9 +274,9 @@ static void on_peer_failed(struct peer *peer)
     window_each(lose_peer, peer);
 }
 
-void target_answer(struct member *origin)
+void target_reply(struct window_member *origin)
 {
-    answer_with_copy(origin, NULL, 0);
+    reply_with_copy(origin, NULL, 0);
 }
 
 void target_start(void)
@@ -285,10 +287,10 @@ void target_start(void)
     packet_handlers[PACKET_RMA] = on_packet;
 }
 
-void target_forget(struct member *origin)
+void target_forget(struct window_member *origin)
 {
-    set_shape(origin, NULL, 0);
+    set_target_type(origin, NULL, 0);
     list_remove(&origin->incoming.link);
     list_each_safely(link, &origin->incoming.backlog)
-        free(container_of(link, struct staged, link));
+        free(container_of(link, struct staged_packet, link));
 }

@@ -6,11 +6,11 @@
 // Later calls do nothing.
 void target_start(void);
 
-// Answers the packet that the origin sent last, with no payload.
-void target_answer(struct member *origin);
+// Replies to the packet that the origin sent last, with no payload.
+void target_reply(struct window_member *origin);
 
 // For an origin that has just been given its lock.
-void target_serve_backlog(struct member *origin);
+void target_serve_backlog(struct window_member *origin);
 
 // Drops what this rank keeps for an origin.
-void target_forget(struct member *origin);
+void target_forget(struct window_member *origin);

@@ -1,9 +1,9 @@
-// Atomic updates of window memory that this rank can address, for itself or on behalf of a distant origin.
+// Atomic updates of window memory that this rank can address, for itself or on behalf of a remote origin.
 #pragma once
 
 #include "coll/slice.h"
-#include "rma/atom.h"
-#include "rma/turns.h"
+#include "rma/accumulate_lock.h"
+#include "rma/cpu_atomics.h"
 
 enum { ELEMENT_BYTES_MAX = 32 };
 
@@ -27,17 +27,18 @@ static inline bool update_computes(int op)
     return op != OP_REPLACE && op != OP_NO_OP;
 }
 
-void update_apply(const struct update *update, struct member *target, const struct buffer *memory);
+void update_apply(const struct update *update, struct window_member *target, const struct buffer *memory);
 
 // Fetches and updates one element of 4 or 8 bytes, if one instruction can do that now.
-static ALWAYS_INLINE bool update_at_once(struct member *target, void *address, int64_t bytes, int op,
-                                         const struct datatype *element, const void *operand, void *result)
+static ALWAYS_INLINE bool update_by_instruction(struct window_member *target, void *address, int64_t bytes,
+                                                int op, const struct datatype *element, const void *operand,
+                                                void *result)
 {
-    if (unlikely(!target->visitor || (uintptr_t)address % (uintptr_t)bytes != 0) ||
-        unlikely(!atom_has_instruction(op, element)) || !visit_try(target))
+    if (unlikely(!target->accessor || (uintptr_t)address % (uintptr_t)bytes != 0) ||
+        unlikely(!cpu_atomic_has_instruction(op, element)) || !accessor_try_enter(target))
         return false;
-    atom_update(address, bytes, op, NULL, operand, result);
-    visit_end(target);
+    cpu_atomic_update(address, bytes, op, NULL, operand, result);
+    accessor_leave(target);
     target->settled = ATOMICS_ARE_FENCES;
     return true;
 }

@@ -7,8 +7,8 @@
 #include "comm/create.h"
 #include "comm/hints.h"
 #include "engine/threads.h"
-#include "rma/distant.h"
 #include "rma/memory.h"
+#include "rma/rdma.h"
 #include "rma/target.h"
 
 #include <inttypes.h>
@@ -34,9 +34,9 @@ static bool needs_thread(const struct window *window)
     if (window->size == 1 || info_get_bool(window->hints, "no_locks", false))
         return false;
     if (window->flavor == MPI_WIN_FLAVOR_SHARED)
-        return window->neighbour_count < window->size;
+        return window->local_count < window->size;
     bool is_private = window->flavor == MPI_WIN_FLAVOR_CREATE && window->bytes > 0;
-    return is_private || window->flavor == MPI_WIN_FLAVOR_DYNAMIC || window->neighbour_count < window->size;
+    return is_private || window->flavor == MPI_WIN_FLAVOR_DYNAMIC || window->local_count < window->size;
 }
 
 static status serve_if_needed(struct window *window)
@@ -116,11 +116,11 @@ static void dismantle(struct window *window)
     for (int rank = 0; rank < window->size; rank++)
         if (window->members[rank])
             member_free(window->members[rank]);
-    distant_withdraw(window);
+    rdma_withdraw(window);
     memory_withdraw(window);
     free(window->members);
     free(window->exposures);
-    free(window->neighbours);
+    free(window->local_members);
     object_drop_handle(&window->object);
 }
 
@@ -134,12 +134,12 @@ static struct window *begin_window(const struct window_plan *plan, struct comm *
     window->base = plan->base;
     window->bytes = plan->size;
     window->hints = first_hints(plan, parent);
-    window->members = allocate_zeroed((size_t)window->size, sizeof(struct member *));
+    window->members = allocate_zeroed((size_t)window->size, sizeof(struct window_member *));
     window->exposures = allocate_zeroed((size_t)window->size, sizeof *window->exposures);
-    window->neighbours = allocate_zeroed((size_t)job.local_size, sizeof *window->neighbours);
+    window->local_members = allocate_zeroed((size_t)job.local_size, sizeof *window->local_members);
     for (int rank = 0; rank < window->size; rank++)
-        if (window_has_neighbour(window, rank))
-            window->neighbours[window->neighbour_count++] = rank;
+        if (window_is_local(window, rank))
+            window->local_members[window->local_count++] = rank;
     window_set_name(window, "");
     return window;
 }

@@ -1,13 +1,22 @@
 // Windows, and what a rank knows of each of their members.
 //
 // An origin reaches a target's memory by loads and stores where it can map it, and by packets otherwise.
-// Either way, locks and accumulates go through the target's one `struct control`, so the paths mix safely.
+// Either way, locks and accumulates go through the target's one `struct window_control`, so the paths mix
+// safely.
+//
+//                   rank 0's block, which local members map
+//                 +---------+-------------------------------+
+//   local origin  | control | memory of MPI_Win_allocate    |  loads, stores and atomics
+//                 +---------+-------------------------------+
+//                      ^           ^
+//   remote origin --packets--> rank 0, or its progress thread (target.c)
+//                 --RDMA-----> the memory itself (rdma.c)
 #pragma once
 
 #include "comm/comm.h"
 #include "datatype/datatype.h"
 #include "rma/regions.h"
-#include "rma/ticket.h"
+#include "rma/ticket_lock.h"
 #include "transport/shm/heap.h"
 
 struct block_name {
@@ -15,19 +24,19 @@ struct block_name {
 };
 
 // In shared memory.
-struct control {
-    // See turns.h.
-    _Alignas(CACHE_LINE) _Atomic uint64_t turn; // odd while one is under way
-    atomic_int turn_holder, visitor_count;
+struct window_control {
+    // See accumulate_lock.h.
+    _Alignas(CACHE_LINE) _Atomic uint64_t accumulate_sequence; // odd while the lock is held
+    atomic_int accumulate_holder, accessor_count;
 
     _Alignas(CACHE_LINE) struct ticket_lock lock;
     atomic_int exclusive_holder; // its rank plus one, or 0; for reports
 
-    // Room for every neighbour, taken in the order of their first visits.
-    struct visitor {
-        _Alignas(CACHE_LINE) _Atomic uint64_t presence;
+    // One for each local member, taken at its first short update.
+    struct atomic_accessor {
+        _Alignas(CACHE_LINE) _Atomic uint64_t state;
         atomic_int rank;
-    } visitors[];
+    } accessors[];
 };
 
 // What each member tells the others when the window is made.
@@ -48,22 +57,22 @@ static inline bool epoch_is_passive(enum epoch epoch)
 }
 
 // Made on first use.
-struct member {
+struct window_member {
     struct window *window;
     int rank;
 
     // As a target of this rank's, from window_reach on.
     enum epoch epoch; // never EPOCH_FENCE, which is the window's
     bool reached, locking;
-    bool direct;  // `memory` is its memory
+    bool direct;  // `memory` is its memory, mapped here
     bool settled; // the last access since a flush was a memory fence in itself
     char *memory;
     int64_t size, unit;
-    struct control *control; // NULL unless it is a neighbour
-    struct visitor *visitor; // this rank's in that control, from its first visit on
+    struct window_control *control;   // NULL unless it is a local member
+    struct atomic_accessor *accessor; // this rank's in that control, from its first short update on
     struct shared_block control_block;
-    struct distant *distant;    // see distant.c
-    struct member *next_locked; // in the window's list
+    struct rdma_target *rdma;          // see rdma.c
+    struct window_member *next_locked; // in the window's list
 
     // See lock.c.
     bool locks_briefly;
@@ -74,28 +83,28 @@ struct member {
         uint64_t packets; // of any kind
         // Each pair counts what has begun, and how much of that has ended.
         uint64_t sent, departed; // packets that could not leave at once
-        uint64_t asked, answered;
-        uint64_t launched, landed; // puts and gets by the network itself
-        bool unconfirmed;          // something has been sent since the last packet that asks for an answer
-        int writes;                // puts and updates since the last flush, counted up to 2
-        bool flushes_each;         // the last flush was for a single one
-        uint64_t grant;            // the value of `answered` from which the lock is held
+        uint64_t asked, replied;
+        uint64_t rdma_started, rdma_done; // puts and gets by the network itself
+        bool unconfirmed;  // something has been sent since the last packet that asks for a reply
+        int writes;        // puts and updates since the last flush, counted up to 2
+        bool flushes_each; // the last flush was for a single one
+        uint64_t grant;    // the value of `replied` from which the lock is held
         bool wants_exclusive;
-        int operations;         // not yet finished
-        struct list unanswered; // oldest first
-        struct datatype *shape; // the last one sent
-        status error;           // for the next synchronisation to report
+        int operations;               // not yet finished
+        struct list awaiting_reply;   // oldest first
+        struct datatype *target_type; // the last one sent
+        status error;                 // for the next synchronisation to report
         bool contacted;
-        struct member *next_contacted;
+        struct window_member *next_contacted;
     } outgoing;
 
     // Packets from it: see target.c.
     struct incoming {
         enum epoch lock; // that this rank holds for it
-        struct ticket ticket;
+        struct lock_ticket ticket;
         struct list link;    // while the ticket is not due
         struct list backlog; // what it has sent meanwhile
-        struct datatype *shape;
+        struct datatype *target_type;
         int posts;   // that no MPI_Win_start has used yet
         bool posted; // it is in the group of MPI_Win_post, and has not completed
     } incoming;
@@ -106,28 +115,28 @@ struct window {
     struct errhandler *errhandler;
     struct comm *comm; // its own, whose name is the window's label in messages
     int size, flavor;
-    struct member **members; // by rank
-    struct member *self;
+    struct window_member **members; // by rank
+    struct window_member *self;
 
     char *base;
     int64_t bytes;
     struct regions attached;
     struct exposed_memory *exposed; // to the network, once an origin has asked
-    struct control *control;
+    struct window_control *control;
     struct shared_block own_block;   // the control, and the memory of MPI_Win_allocate
     struct shared_block whole_block; // the memory of MPI_Win_allocate_shared, which rank 0 owns
 
     struct exposure *exposures;
-    int *neighbours; // the ranks that share memory with this one, itself among them
-    int neighbour_count;
-    struct member *contacted; // a list that holds every target with accesses to complete
+    int *local_members; // the ranks that share memory with this one, itself among them
+    int local_count;
+    struct window_member *contacted; // a list that holds every target with accesses to complete
 
     // See epochs.c.
     bool exposed_by_fence;
     bool fenced;     // an access now would belong to the last fence
     bool used_fence; // and one has
     enum epoch lock_all;
-    struct member *locked; // a list of the targets that it has locked so far
+    struct window_member *locked; // a list of the targets that it has locked so far
     int locks;
     struct ranks {
         int *list; // NULL outside the epoch
@@ -163,25 +172,25 @@ status window_set_hints(struct window *window, const struct info *given);
 struct window *window_with_context(uint64_t context);
 void window_each(void (*visit)(struct window *window, void *subject), void *subject);
 
-struct member *window_member(struct window *window, int rank);
-void member_free(struct member *member);
+struct window_member *window_member(struct window *window, int rank);
+void member_free(struct window_member *member);
 
-bool window_has_neighbour(const struct window *window, int rank);
+bool window_is_local(const struct window *window, int rank);
 
 // Gives a member as a target, and maps what can be mapped of it.
-status window_reach(struct window *window, int rank, struct member **target);
+status window_reach(struct window *window, int rank, struct window_member **target);
 
 static inline const char *window_label(const struct window *window)
 {
     return window->comm->name;
 }
 
-static inline struct peer *member_peer(const struct member *member)
+static inline struct peer *member_peer(const struct window_member *member)
 {
     return comm_peer(member->window->comm, member->rank);
 }
 
-static inline bool member_is_self(const struct member *member)
+static inline bool member_is_self(const struct window_member *member)
 {
     return member->rank == member->window->comm->rank;
 }

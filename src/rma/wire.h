@@ -1,24 +1,24 @@
-// The packets of PACKET_RMA. A target handles one origin's packets in order, and answers in that order.
-// So an answer also confirms everything before it, and needs no name.
+// The packets of PACKET_RMA. A target handles one origin's packets in order, and replies in that order.
+// So a reply also confirms everything before it, and needs no identifier.
 #pragma once
 
 #include "rma/window.h"
 
 enum rma_kind {
-    RMA_SHAPE, // the payload is the datatype of the shaped accesses that follow
+    RMA_DATATYPE, // the payload is the target datatype of the noncontiguous accesses that follow
     RMA_PUT,
     RMA_UPDATE,
     RMA_UNLOCK,
     RMA_POST,
     RMA_COMPLETE,
-    // These always ask for an answer.
+    // These always ask for a reply.
     RMA_GET,
     RMA_FETCH, // an update that returns the old values
-    RMA_KEY,   // see distant.h
+    RMA_KEY,   // see rdma.h
     RMA_LOCK,
     RMA_FLUSH,
     // From the target.
-    RMA_ANSWER,
+    RMA_REPLY,
     RMA_OUTSIDE_WINDOW, // `offset` and `bytes` are the refused span
     RMA_OUTSIDE_EPOCH,
 };
@@ -37,9 +37,9 @@ struct rma_header {
     int32_t rank; // the sender's
     uint8_t kind, op, element;
     uint8_t epoch : 6;
-    uint8_t shaped : 1;
-    uint8_t asks : 1; // for an answer, or a refusal in its place; in a refusal: it is in that place
-    // The whole access, in elements of the shape if it is shaped, and otherwise in bytes.
+    uint8_t has_type : 1;
+    uint8_t asks : 1; // for a reply; set in a refusal that stands for one
+    // The whole access, in elements of the target datatype if there is one, and otherwise in bytes.
     int64_t offset, count;
     // This packet's part of its packed bytes.
     int64_t start, bytes;

@@ -10,7 +10,7 @@ struct exposed_memory {
     struct memory_key key;
 };
 
-struct distant_memory {
+struct rdma_region {
     struct list link; // while it has the key, which goes when the peer fails
     struct netmod_peer *endpoint;
     struct place start;
@@ -21,8 +21,8 @@ struct distant_memory {
 // A transfer goes as one cargo after another, if it is too long for one.
 struct haul {
     struct list link;
-    struct distant_memory *memory;
-    struct distant_transfer rest;
+    struct rdma_region *memory;
+    struct rdma_transfer rest;
     struct cargo cargo;
     bool posted;
 };
@@ -66,25 +66,25 @@ void one_sided_stop(void)
 
 // ---- At the origin
 
-struct distant_memory *distant_memory_open(struct peer *peer, const struct memory_key *key)
+struct rdma_region *rdma_region_open(struct peer *peer, const struct memory_key *key)
 {
-    struct distant_memory memory = {.endpoint = relay_endpoint(peer), .has_key = true};
+    struct rdma_region memory = {.endpoint = relay_endpoint(peer), .has_key = true};
     if (!memory.endpoint || key->data_bytes > KEY_BYTES_MAX ||
         carrier->open_key(memory.endpoint, key, &memory.start) != OK)
         return NULL;
-    struct distant_memory *kept = duplicate(&memory, sizeof memory);
+    struct rdma_region *kept = duplicate(&memory, sizeof memory);
     list_append(&opened, &kept->link);
     return kept;
 }
 
-static void close_key(struct distant_memory *memory)
+static void close_key(struct rdma_region *memory)
 {
     carrier->close_key(&memory->start);
     list_remove(&memory->link);
     memory->has_key = false;
 }
 
-void distant_memory_close(struct distant_memory *memory)
+void rdma_region_close(struct rdma_region *memory)
 {
     if (memory->has_key)
         close_key(memory);
@@ -98,7 +98,7 @@ static void post(struct haul *haul)
     haul->posted = (haul->rest.puts ? carrier->put : carrier->get)(&haul->cargo);
 }
 
-void distant_memory_transfer(struct distant_memory *memory, const struct distant_transfer *transfer)
+void rdma_start(struct rdma_region *memory, const struct rdma_transfer *transfer)
 {
     if (!memory->has_key) {
         transfer->done(transfer->subject, memory->endpoint->peer->failure);
@@ -180,7 +180,7 @@ void one_sided_lose(const struct peer *peer)
         list_append(&abandoned, &haul->link);
     }
     list_each_safely(link, &opened) {
-        struct distant_memory *memory = container_of(link, struct distant_memory, link);
+        struct rdma_region *memory = container_of(link, struct rdma_region, link);
         if (memory->endpoint->peer == peer)
             close_key(memory);
     }

@@ -31,20 +31,20 @@ void exposed_memory_free(struct exposed_memory *memory);
 // ---- At the origin
 
 // NULL if the key is of no use. No transfer may be under way when it is closed.
-struct distant_memory *distant_memory_open(struct peer *peer, const struct memory_key *key);
-void distant_memory_close(struct distant_memory *memory);
+struct rdma_region *rdma_region_open(struct peer *peer, const struct memory_key *key);
+void rdma_region_close(struct rdma_region *memory);
 
-struct distant_transfer {
+struct rdma_transfer {
     bool puts;
     char *local;
-    int64_t offset, bytes; // within the distant memory
+    int64_t offset, bytes; // within the region
     // The bytes are at their destination, or the peer has failed. It obeys the rules of a source's `poll`.
     void (*done)(void *subject, status result);
     void *subject;
 };
 
 // Never waits. The transfers of one memory are done in the order in which they began.
-void distant_memory_transfer(struct distant_memory *memory, const struct distant_transfer *transfer);
+void rdma_start(struct rdma_region *memory, const struct rdma_transfer *transfer);
 
 // ---- For relay.c
 

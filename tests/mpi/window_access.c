@@ -100,7 +100,7 @@ WINDOW_TEST(long_and_short_accumulates_are_atomic_and_ordered, sizeof out)
         EXPECT_EQUAL(in[i], size * ROUNDS * (i == HOT ? 1 + STEP : 1));
 }
 
-// Up to 4 aligned elements go by CPU atomics, and the rest take turns. A long double always takes a turn.
+// Up to 4 aligned elements go by CPU atomics, and the rest under a lock, as a long double always does.
 #define RACE_ON(type, datatype)                                                                              \
     do {                                                                                                     \
         type ones[6] = {1, 1, 1, 1, 1, 1}, sums[6];                                                          \
@@ -133,7 +133,7 @@ WINDOW_TEST(cpu_atomics_and_vector_code_lose_no_update, 5 * 128)
     MPI_Win_unlock_all(win);
 }
 
-// From the second round on, a distant origin sends its accesses before it has the lock.
+// From the second round on, a remote origin sends its accesses before it has the lock.
 WINDOW_TEST(brief_exclusive_epochs_exclude_one_another, 2 * sizeof(int))
 {
     for (int round = 0; round < 30; round++) {

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 
 // Gives the size of the target's data.
-static inline status check_target(const struct access *access, int64_t *bytes)
+static inline status check_target(const struct rma_access *access, int64_t *bytes)
 {
     // Any address will do, since the target's is not this rank's to check.
     TRY(check_elements(access, access->count, access->type));
@@ -33,7 +33,8 @@ static inline status check_room(const char *giver, int64_t bytes, const char *ta
 
 // ---- Put and get
 
-static status put(const void *base, int64_t count, const struct datatype *type, const struct access *access)
+static status put(const void *base, int64_t count, const struct datatype *type,
+                  const struct rma_access *access)
 {
     struct buffer data;
     int64_t room = 0;
@@ -42,10 +43,10 @@ static status put(const void *base, int64_t count, const struct datatype *type, 
     if (access->rank == MPI_PROC_NULL)
         return OK;
     TRY(check_room("origin", data.bytes, "target", room));
-    return access_put(access, &data);
+    return rma_put(access, &data);
 }
 
-static status get(void *base, int64_t count, const struct datatype *type, const struct access *access)
+static status get(void *base, int64_t count, const struct datatype *type, const struct rma_access *access)
 {
     struct buffer room;
     int64_t bytes = 0;
@@ -54,7 +55,7 @@ static status get(void *base, int64_t count, const struct datatype *type, const 
     if (access->rank == MPI_PROC_NULL)
         return OK;
     TRY(check_room("target", bytes, "origin", room.bytes));
-    return access_get(access, &room);
+    return rma_get(access, &room);
 }
 
 status api_rput(const void *origin_addr, int64_t origin_count, struct datatype *origin_datatype,
@@ -62,7 +63,7 @@ status api_rput(const void *origin_addr, int64_t origin_count, struct datatype *
                 struct window *win, struct request **request)
 {
     return put(origin_addr, origin_count, origin_datatype,
-               &(struct access){win, target_rank, target_disp, target_count, target_datatype, request});
+               &(struct rma_access){win, target_rank, target_disp, target_count, target_datatype, request});
 }
 
 status api_put(const void *origin_addr, int64_t origin_count, struct datatype *origin_datatype,
@@ -78,7 +79,7 @@ status api_rget(void *origin_addr, int64_t origin_count, struct datatype *origin
                 struct window *win, struct request **request)
 {
     return get(origin_addr, origin_count, origin_datatype,
-               &(struct access){win, target_rank, target_disp, target_count, target_datatype, request});
+               &(struct rma_access){win, target_rank, target_disp, target_count, target_datatype, request});
 }
 
 status api_get(void *origin_addr, int64_t origin_count, struct datatype *origin_datatype, int target_rank,
@@ -119,7 +120,7 @@ static status check_operand(const void *base, int64_t count, const struct dataty
 }
 
 static status accumulate(const void *base, int64_t count, const struct datatype *type, const struct op *op,
-                         const struct buffer *result, const struct access *access)
+                         const struct buffer *result, const struct rma_access *access)
 {
     struct update update = {0};
     int64_t bytes = 0;
@@ -133,7 +134,7 @@ static status accumulate(const void *base, int64_t count, const struct datatype 
         TRY(check_room("target", bytes, "result", result->bytes));
         update.result = *result;
     }
-    return access_update(access, &update);
+    return rma_update(access, &update);
 }
 
 status api_raccumulate(const void *origin_addr, int64_t origin_count, struct datatype *origin_datatype,
@@ -143,7 +144,7 @@ status api_raccumulate(const void *origin_addr, int64_t origin_count, struct dat
 {
     return accumulate(
         origin_addr, origin_count, origin_datatype, op, NULL,
-        &(struct access){win, target_rank, target_disp, target_count, target_datatype, request});
+        &(struct rma_access){win, target_rank, target_disp, target_count, target_datatype, request});
 }
 
 status api_accumulate(const void *origin_addr, int64_t origin_count, struct datatype *origin_datatype,
@@ -164,7 +165,7 @@ status api_rget_accumulate(const void *origin_addr, int64_t origin_count, struct
     TRY(check_buffer(result_addr, result_count, result_datatype, &result));
     return accumulate(
         origin_addr, origin_count, origin_datatype, op, &result,
-        &(struct access){win, target_rank, target_disp, target_count, target_datatype, request});
+        &(struct rma_access){win, target_rank, target_disp, target_count, target_datatype, request});
 }
 
 status api_get_accumulate(const void *origin_addr, int64_t origin_count, struct datatype *origin_datatype,
@@ -180,18 +181,18 @@ status api_get_accumulate(const void *origin_addr, int64_t origin_count, struct 
 // ---- Single elements
 
 // Counters and locks are made of these calls, so they skip the checks that a predefined type makes needless.
-static ALWAYS_INLINE bool fetch_at_hand(const void *operand, void *result, int op, int64_t bytes,
-                                        const struct access *access)
+static ALWAYS_INLINE bool fetch_mapped(const void *operand, void *result, int op, int64_t bytes,
+                                       const struct rma_access *access)
 {
     const struct datatype *type = access->type;
     if (unlikely((uintptr_t)operand <= (uintptr_t)MPI_IN_PLACE ||
                  (uintptr_t)result <= (uintptr_t)MPI_IN_PLACE || !object_is_predefined(&type->object) ||
                  (unsigned)access->rank >= (unsigned)access->window->size || devices_are_possible()))
         return false;
-    struct member *target = access->window->members[access->rank];
+    struct window_member *target = access->window->members[access->rank];
     char *address;
-    if (!bytes_at_hand(target, access->displacement, bytes, &address) ||
-        !update_at_once(target, address, bytes, op, type, operand, result))
+    if (!find_mapped_bytes(target, access->displacement, bytes, &address) ||
+        !update_by_instruction(target, address, bytes, op, type, operand, result))
         return false;
     polling_note_access((uintptr_t)address, buffer_of_bytes(result, bytes));
     return true;
@@ -208,14 +209,14 @@ static NOINLINE status fetch_with_checks(const void *operand, void *result, stru
 status api_fetch_and_op(const void *origin_addr, void *result_addr, struct datatype *datatype,
                         int target_rank, int64_t target_disp, struct op *op, struct window *win)
 {
-    const struct access access = {win, target_rank, target_disp, 1, datatype, NULL};
+    const struct rma_access access = {win, target_rank, target_disp, 1, datatype, NULL};
     int id = (int)op->object.id;
     const void *operand = id == OP_NO_OP ? result_addr : origin_addr;
     if (datatype->size == sizeof(uint32_t) &&
-        fetch_at_hand(operand, result_addr, id, sizeof(uint32_t), &access))
+        fetch_mapped(operand, result_addr, id, sizeof(uint32_t), &access))
         return OK;
     if (datatype->size == sizeof(uint64_t) &&
-        fetch_at_hand(operand, result_addr, id, sizeof(uint64_t), &access))
+        fetch_mapped(operand, result_addr, id, sizeof(uint64_t), &access))
         return OK;
     return fetch_with_checks(origin_addr, result_addr, datatype, target_rank, target_disp, op, win);
 }
@@ -234,7 +235,7 @@ status api_compare_and_swap(const void *origin_addr, const void *compare_addr, v
     if (!is_comparable(datatype))
         return fail(MPI_ERR_TYPE, "only integer, logical and byte types can be compared and swapped, not %s",
                     datatype_label(datatype));
-    struct access access = {win, target_rank, target_disp, 1, datatype, NULL};
+    struct rma_access access = {win, target_rank, target_disp, 1, datatype, NULL};
     struct update update = {.op = OP_COMPARE_AND_SWAP, .element = datatype->element};
     struct buffer wanted, expected;
     int64_t bytes = 0;
@@ -248,5 +249,5 @@ status api_compare_and_swap(const void *origin_addr, const void *compare_addr, v
     buffer_read(&wanted, 0, values, bytes);
     buffer_read(&expected, 0, values + bytes, bytes);
     update.operand = buffer_of_bytes(values, 2 * bytes);
-    return access_update(&access, &update);
+    return rma_update(&access, &update);
 }

@@ -93,7 +93,7 @@ status api_win_shared_query(struct window *win, int rank, int64_t *size, int64_t
     if (win->flavor == MPI_WIN_FLAVOR_DYNAMIC)
         return fail(MPI_ERR_RMA_FLAVOR, "a dynamic window has no memory to share");
     TRY(check_window_rank(win, rank));
-    struct member *member;
+    struct window_member *member;
     TRY(window_reach(win, rank == MPI_PROC_NULL ? first_rank_with_memory(win) : rank, &member));
     // A shared window's members in other jobs are accessed by messages, but their memory is mapped too.
     char *whole = win->whole_block.memory;

@@ -1,4 +1,4 @@
-// Atoms: elements that the CPU can update atomically. All of this is for use during a visit (see turns.h).
+// Updates of one element by CPU atomics, for an atomic accessor (see accumulate_lock.h).
 #pragma once
 
 #include "op/op.h"
@@ -14,14 +14,14 @@ enum { ATOMICS_ARE_FENCES = true };
 enum { ATOMICS_ARE_FENCES = false };
 #endif
 
-static inline bool is_atom(const void *address, const struct datatype *element)
+static inline bool fits_cpu_atomic(const void *address, const struct datatype *element)
 {
     uintptr_t bytes = (uintptr_t)element->size;
     return element->contiguous && bytes - 1 < sizeof(uint64_t) &&
            (((uintptr_t)address | bytes) & (bytes - 1)) == 0;
 }
 
-static inline bool atom_has_instruction(int op, const struct datatype *element)
+static inline bool cpu_atomic_has_instruction(int op, const struct datatype *element)
 {
     return op == OP_REPLACE || op == OP_NO_OP || op == OP_COMPARE_AND_SWAP ||
            (op == OP_SUM &&
@@ -29,44 +29,44 @@ static inline bool atom_has_instruction(int op, const struct datatype *element)
 }
 
 // `kernel` is NULL if the operation has an instruction. `operand` and `result` need no alignment.
-#define DEFINE_ATOM_UPDATE(type)                                                                             \
-    static ALWAYS_INLINE void atom_update_##type(void *address, int op, reduce_kernel *kernel,               \
-                                                 const char *operand, void *result)                          \
+#define DEFINE_CPU_ATOMIC_UPDATE(type)                                                                       \
+    static ALWAYS_INLINE void cpu_atomic_update_##type(void *address, int op, reduce_kernel *kernel,         \
+                                                       const char *operand, void *result)                    \
     {                                                                                                        \
-        _Atomic(type) *atom = address;                                                                       \
+        _Atomic(type) *element = address;                                                                    \
         type old, value, combined;                                                                           \
         memcpy(&value, operand, sizeof value);                                                               \
         if (kernel) {                                                                                        \
-            old = atomic_load(atom);                                                                         \
+            old = atomic_load(element);                                                                      \
             do                                                                                               \
                 kernel(&combined, &value, &old, 1);                                                          \
-            while (!atomic_compare_exchange_weak(atom, &old, combined));                                     \
+            while (!atomic_compare_exchange_weak(element, &old, combined));                                  \
         } else if (op == OP_SUM) {                                                                           \
-            old = atomic_fetch_add(atom, value);                                                             \
+            old = atomic_fetch_add(element, value);                                                          \
         } else if (op == OP_REPLACE) {                                                                       \
-            old = atomic_exchange(atom, value);                                                              \
+            old = atomic_exchange(element, value);                                                           \
         } else if (op == OP_NO_OP) {                                                                         \
-            old = atomic_load(atom);                                                                         \
+            old = atomic_load(element);                                                                      \
         } else {                                                                                             \
             memcpy(&old, operand + sizeof old, sizeof old);                                                  \
-            atomic_compare_exchange_strong(atom, &old, value);                                               \
+            atomic_compare_exchange_strong(element, &old, value);                                            \
         }                                                                                                    \
         memcpy(result, &old, sizeof old);                                                                    \
     }
-DEFINE_ATOM_UPDATE(uint8_t)
-DEFINE_ATOM_UPDATE(uint16_t)
-DEFINE_ATOM_UPDATE(uint32_t)
-DEFINE_ATOM_UPDATE(uint64_t)
+DEFINE_CPU_ATOMIC_UPDATE(uint8_t)
+DEFINE_CPU_ATOMIC_UPDATE(uint16_t)
+DEFINE_CPU_ATOMIC_UPDATE(uint32_t)
+DEFINE_CPU_ATOMIC_UPDATE(uint64_t)
 
-static ALWAYS_INLINE void atom_update(void *address, int64_t bytes, int op, reduce_kernel *kernel,
-                                      const void *operand, void *result)
+static ALWAYS_INLINE void cpu_atomic_update(void *address, int64_t bytes, int op, reduce_kernel *kernel,
+                                            const void *operand, void *result)
 {
     if (bytes == sizeof(uint32_t))
-        atom_update_uint32_t(address, op, kernel, operand, result);
+        cpu_atomic_update_uint32_t(address, op, kernel, operand, result);
     else if (bytes == sizeof(uint64_t))
-        atom_update_uint64_t(address, op, kernel, operand, result);
+        cpu_atomic_update_uint64_t(address, op, kernel, operand, result);
     else if (bytes == sizeof(uint16_t))
-        atom_update_uint16_t(address, op, kernel, operand, result);
+        cpu_atomic_update_uint16_t(address, op, kernel, operand, result);
     else
-        atom_update_uint8_t(address, op, kernel, operand, result);
+        cpu_atomic_update_uint8_t(address, op, kernel, operand, result);
 }

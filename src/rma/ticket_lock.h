@@ -1,7 +1,10 @@
 // A reader-writer lock that processes share, granted in the order in which it was asked for.
 //
-// Both words count exclusive turns in their low half and shared ones in their high half. They wrap and
-// carry alike, so they stay comparable for ever.
+//   asked      | shared requests | exclusive requests |    32 bits each
+//   released   | shared releases | exclusive releases |
+//
+// An exclusive request is granted once all earlier ones are released, and a shared one once the earlier
+// exclusive ones are. Both words wrap and carry alike, so they stay comparable for ever.
 #pragma once
 
 #include "base/compiler.h"
@@ -12,8 +15,8 @@ struct ticket_lock {
     _Atomic uint64_t asked, released;
 };
 
-struct ticket {
-    uint64_t before; // the turns that were asked for earlier
+struct lock_ticket {
+    uint64_t before; // the requests that came earlier
     bool exclusive;
 };
 
@@ -22,12 +25,12 @@ static inline uint64_t ticket_step(bool exclusive)
     return exclusive ? 1 : UINT64_C(1) << 32;
 }
 
-static inline struct ticket ticket_take(struct ticket_lock *lock, bool exclusive)
+static inline struct lock_ticket ticket_take(struct ticket_lock *lock, bool exclusive)
 {
-    return (struct ticket){atomic_fetch_add(&lock->asked, ticket_step(exclusive)), exclusive};
+    return (struct lock_ticket){atomic_fetch_add(&lock->asked, ticket_step(exclusive)), exclusive};
 }
 
-static inline bool ticket_is_due(struct ticket_lock *lock, struct ticket ticket)
+static inline bool ticket_is_granted(struct ticket_lock *lock, struct lock_ticket ticket)
 {
     uint64_t released = atomic_load(&lock->released);
     return ticket.exclusive ? released == ticket.before : (uint32_t)released == (uint32_t)ticket.before;
