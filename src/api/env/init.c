@@ -86,7 +86,9 @@ status library_open(int thread_level)
         TRY(start_layers(thread_level));
     if (thread_level == MPI_THREAD_MULTIPLE)
         blocked_context.threads_may_call = true;
-    if (thread_level == MPI_THREAD_MULTIPLE || lock_is_needed)
+    // Open MPI takes its locks at every level above the lowest, and programs rely on that: PT-Scotch 7.0
+    // calls from two threads at once under PETSc's MPI_THREAD_FUNNELED.
+    if (thread_level != MPI_THREAD_SINGLE || lock_is_needed)
         library_need_lock();
     if (users++ == 0)
         gate_set_in_use(true);
