@@ -50,6 +50,19 @@ static void make_mistake(const char *name)
         MPI_Comm_dup(MPI_COMM_WORLD, &copy);
     for (int i = 0; i < 3 && strcmp(name, "spare_room") == 0; i++)
         MPI_Bcast(in, rank ? 7 : 2, MPI_INT, 0, MPI_COMM_WORLD);
+    // Rank 0 expects a message from a rank that has written its data to a slot, and can no longer be asked.
+    if (strcmp(name, "freed") == 0) {
+        MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+        for (int i = 0; i < 5; i++)
+            MPI_Barrier(copy);
+        if (rank == 1) {
+            MPI_Gather(out, 1, MPI_INT, in, 1, MPI_INT, 0, copy);
+            MPI_Comm_free(&copy);
+        }
+        MPI_Barrier(MPI_COMM_WORLD);
+        if (rank == 0)
+            MPI_Gatherv(out, 1, MPI_INT, in, (int[]){1, 1}, (int[]){0, 1}, MPI_INT, 0, copy);
+    }
     if (strcmp(name, "extra_call") == 0 && rank == 0)
         MPI_Bcast(out, 1, MPI_INT, 0, MPI_COMM_WORLD);
 }

@@ -51,6 +51,12 @@ def test_a_mismatch_is_named_before_the_deadlock_that_follows_it(mpirun, program
     assert "ranks disagree about the root" in job.stderr
 
 
+def test_a_mismatch_is_named_after_the_other_rank_has_freed_the_communicator(mpirun, program):
+    job = mpirun("-n", 2, program("collectives/mistakes.c"), "freed", 0, check=False)
+    assert job.returncode != 0
+    assert "rank 0 called MPI_Gatherv (root 0), but rank 1 called MPI_Gather (root 0, 4 bytes)" in job.stderr
+
+
 @routes
 def test_spare_room_draws_one_warning(mpirun, program, calls_before):
     job = mpirun("-n", 2, program("collectives/mistakes.c"), "spare_room", calls_before)

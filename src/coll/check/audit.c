@@ -87,6 +87,7 @@ static void watch(struct task *task)
 {
     struct coll_state *state = container_of(task, struct coll_state, watchdog);
     audit_and_fail(state, 1024);
+    shm_audit_and_fail(state);
     check_review_notices(state);
     if (executions_query_if_idle(state))
         check_watch(state);

@@ -185,9 +185,10 @@ static status audit(struct coll_segment *segment)
     return OK;
 }
 
-static void audit_and_fail(struct coll_segment *segment)
+void shm_audit_and_fail(struct coll_state *state)
 {
-    for (status failure; (failure = audit(segment));)
+    struct coll_segment *segment = state->segment;
+    for (status failure; segment && (failure = audit(segment));)
         check_fail(segment->state, sequence_of(segment, segment->audited - 1), failure, false);
 }
 
@@ -214,7 +215,7 @@ status segment_catch_up(struct coll_segment *segment, const struct collective *c
     // A rank that always comes last never waits, and its messages must move all the same.
     engine_progress();
     TRY(segment_await_all(segment, call, progress_at(segment, 0) - LEAD * ONE_CALL));
-    audit_and_fail(segment);
+    shm_audit_and_fail(segment->state);
     // Progress compares modulo 2^64, so a buffer that is not used must not fall 2^31 calls behind.
     if ((segment->allowed ^ (segment->call + BATCH)) >> 16)
         for (size_t i = 0; i < LENGTH(segment->free_at); i++)
@@ -230,7 +231,7 @@ void shm_skip(const struct collective *call)
     if (!segment || segment->call != (uint32_t)(call->sequence / SERIES - segment->first_call))
         return;
     // Moving on without a wait lets the next rank reuse old slots, which can then no longer be audited.
-    audit_and_fail(segment);
+    shm_audit_and_fail(segment->state);
     if (segment->call - segment->audited > LEAD + BATCH)
         segment->audited = segment->call - LEAD - BATCH;
     segment_leave(segment);

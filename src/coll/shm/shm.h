@@ -14,4 +14,7 @@ void shm_skip(const struct collective *call);
 // made their last call.
 status shm_audit(struct coll_state *state, bool is_final);
 
+// As shm_audit, but gives each mismatch to check_fail.
+void shm_audit_and_fail(struct coll_state *state);
+
 void shm_close(struct coll_state *state);
