@@ -226,7 +226,7 @@ TEST(a_rank_gets_a_hundred_short_collectives_ahead)
     static void (*const kinds[])(const struct call *) = {bcast, scatter, gather, reduce};
     static const int counts[] = {1, 32, 1024};
     for (int turn = 0; turn < 4 * 3; turn++) {
-        int kind = turn / 3, writer = kind < 2 ? 0 : 1, count = counts[turn % 3] / (kind == 1 ? size : 1);
+        int kind = turn / 3, writer = kind < 2 ? 0 : 1, count = counts[turn % 3];
         for (int i = 0; i < 4; i++)
             MPI_Barrier(WORLD);
         if (rank == !writer)

@@ -1,6 +1,6 @@
 // The collectives that only move data, among the ranks of one host.
 //
-// Whether long blocks are better sent as messages depends on their sender's memory, which the selector cannot
+// Whether blocks are better sent as messages depends on their sender's memory, which the selector cannot
 // know on the other ranks. So the sender says it in its slot, as a message says whether it is eager.
 #include "coll/sched/algorithms.h"
 #include "coll/sched/execution.h"
@@ -34,6 +34,14 @@ static bool is_better_sent(const struct coll_segment *segment, const struct coll
     return call->kind == COLL_SCATTER && segment->size > 2 && !block->layout;
 }
 
+// The short blocks of a scatter can fill the root's buffers in a few calls. If a reader is then slow to come,
+// messages let the root go on.
+static bool would_hold_root(struct coll_segment *segment, const struct collective *call, int64_t total)
+{
+    return total > SHORT_BYTES_MAX && total <= HALF_BYTES && call->bytes <= SHORT_BYTES_MAX &&
+           !segment_has_room_soon(segment, call, total);
+}
+
 static status run_by_message(const struct collective *call)
 {
     return sched_run(call, call->kind == COLL_BCAST ? bcast_by_tree : scatter_directly);
@@ -56,7 +64,7 @@ static status send_from_root(struct coll_segment *segment, const struct collecti
 {
     struct streamed blocks = blocks_streamed(segment, call);
     struct buffer all = side_block(&call->send, blocks.first);
-    if (is_better_sent(segment, call, &all)) {
+    if (is_better_sent(segment, call, &all) || would_hold_root(segment, call, all.bytes * blocks.count)) {
         segment_publish(segment, call->signature, BY_MESSAGE);
         return run_by_message(call);
     }

@@ -1,5 +1,6 @@
 #include "coll/shm/segment.h"
 
+#include "base/clock.h"
 #include "coll/shm/shm.h"
 
 #include <inttypes.h>
@@ -110,22 +111,65 @@ status segment_take_half(struct coll_segment *segment, const struct collective *
 }
 
 // An empty queue starts again at its front, so a program that does not run ahead touches few of its pages.
+static uint32_t place_in_queue(const struct coll_segment *segment, int64_t bytes)
+{
+    uint32_t at = (uint32_t)segment->queue_end;
+    if (at > 0 &&
+        progress_reaches(segment->passed_by_all, segment->free_at[2 + (at - 1) / QUEUE_CHUNK_BYTES]))
+        return 0;
+    if (at % QUEUE_CHUNK_BYTES + bytes > QUEUE_CHUNK_BYTES)
+        at += QUEUE_CHUNK_BYTES - at % QUEUE_CHUNK_BYTES;
+    return at % QUEUE_BYTES;
+}
+
 status segment_take_queued(struct coll_segment *segment, const struct collective *call, int64_t bytes,
                            int32_t *offset)
 {
-    progress *free_at = segment->free_at + 2;
-    uint32_t at = (uint32_t)segment->queue_end;
-    if (at > 0 && progress_reaches(segment->passed_by_all, free_at[(at - 1) / QUEUE_CHUNK_BYTES]))
-        at = 0;
-    if (at % QUEUE_CHUNK_BYTES + bytes > QUEUE_CHUNK_BYTES)
-        at += QUEUE_CHUNK_BYTES - at % QUEUE_CHUNK_BYTES;
-    at %= QUEUE_BYTES;
+    uint32_t at = place_in_queue(segment, bytes);
+    progress *free_at = &segment->free_at[2 + at / QUEUE_CHUNK_BYTES];
     if (at % QUEUE_CHUNK_BYTES == 0)
-        TRY(segment_await_all(segment, call, free_at[at / QUEUE_CHUNK_BYTES]));
-    free_at[at / QUEUE_CHUNK_BYTES] = progress_at(segment, 0) + ONE_CALL;
+        TRY(segment_await_all(segment, call, *free_at));
+    *free_at = progress_at(segment, 0) + ONE_CALL;
     *offset = (int32_t)at;
     segment->queue_end = (int32_t)(at + round_up(bytes, 2 * (int64_t)CACHE_LINE));
     return OK;
+}
+
+struct hurried_waiter {
+    struct waiter waiter;
+    struct task timer;
+};
+
+static void do_nothing(UNUSED struct task *timer)
+{
+}
+
+static bool is_reached_or_overdue(void *subject)
+{
+    struct hurried_waiter *hurried = subject;
+    return progress_is_reached(&hurried->waiter) || !hurried->timer.queued;
+}
+
+bool segment_has_room_soon(struct coll_segment *segment, const struct collective *call, int64_t bytes)
+{
+    bool is_queued = bytes <= QUEUED_BYTES_MAX;
+    uint32_t at = is_queued ? place_in_queue(segment, bytes) : 0;
+    progress wanted = segment->free_at[is_queued ? 2 + at / QUEUE_CHUNK_BYTES : segment->half];
+    if (at % QUEUE_CHUNK_BYTES != 0 || progress_reaches(segment->passed_by_all, wanted))
+        return true;
+    struct hurried_waiter hurried = {{segment, call, 0, segment->size, wanted},
+                                     {.run = do_nothing, .worker = segment->worker}};
+    if (!progress_is_reached(&hurried.waiter) && segment->overdue != wanted) {
+        engine_queue_at(&hurried.timer, clock_now() + 20 * MILLISECOND);
+        await(&hurried.waiter, is_reached_or_overdue);
+        engine_unqueue(&hurried.timer);
+    }
+    bool has_room = hurried.waiter.next == segment->size;
+    if (has_room)
+        segment->passed_by_all = wanted;
+    else
+        segment->overdue = wanted;
+    return has_room;
 }
 
 status segment_take_all_halves(struct coll_segment *segment, const struct collective *call)

@@ -28,7 +28,8 @@
 enum { SLOTS = 256, LEAD = 110, BATCH = 16 };
 _Static_assert(2 * (LEAD + BATCH) < SLOTS, "a slot is audited before it is reused");
 
-// LEAD calls of 4 KB fit in all chunks but one.
+// The short data of LEAD calls fits in all chunks but one.
+enum { SHORT_BYTES_MAX = 4 << 10, QUEUED_BYTES_MAX = 16 << 10 };
 enum { QUEUE_CHUNKS = 8, QUEUE_CHUNK_BYTES = 64 << 10, QUEUE_BYTES = QUEUE_CHUNKS * QUEUE_CHUNK_BYTES };
 
 // About a microsecond, in which a rank watches the one line that it needs and serves nothing else.
@@ -65,6 +66,7 @@ struct coll_segment {
     uint32_t half;    // the one to fill next
     int32_t queue_end;
     progress passed_by_all;
+    progress overdue;                   // what segment_has_room_soon last waited for in vain
     progress free_at[2 + QUEUE_CHUNKS]; // each half and chunk may be reused once all ranks have got this far
     const struct rank_area *next_area;
     char *halves, *queues;
@@ -237,6 +239,9 @@ status segment_take_half(struct coll_segment *segment, const struct collective *
 // Waits for room in this rank's queue, which is needed until all ranks have left the call.
 status segment_take_queued(struct coll_segment *segment, const struct collective *call, int64_t bytes,
                            int32_t *offset);
+
+// Waits a little for room for up to a half of data, in the queue if it is short enough for that.
+bool segment_has_room_soon(struct coll_segment *segment, const struct collective *call, int64_t bytes);
 
 // Publishes the call, and waits for everyone. All ranks' halves are then the call's, to use as it likes.
 status segment_take_all_halves(struct coll_segment *segment, const struct collective *call);

@@ -4,7 +4,7 @@
 
 #include "coll/shm/segment.h"
 
-enum { PIECE_BYTES = 16 << 10 };
+enum { PIECE_BYTES = QUEUED_BYTES_MAX };
 
 // Publishes the call as well.
 status stream_write(struct coll_segment *segment, const struct collective *call, const struct buffer *data);
