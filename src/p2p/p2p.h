@@ -30,7 +30,6 @@ struct transfer {
     struct address address;
     // Carried by messages of CONTEXT_COLLECTIVE: set it before sending, read it after receiving.
     struct signature signature;
-    bool insists; // set for each receive of that context: a message with another signature finds no room
 
     // The rest is p2p's own.
     struct channel *channel; // NULL in a receive from any source, until it is matched
@@ -115,11 +114,6 @@ struct unclaimed {
 // Visits those of the workers that the caller holds, until `visit` returns false. It must not send, receive
 // or make progress.
 void p2p_each_unclaimed(bool (*visit)(void *subject, const struct unclaimed *message), void *subject);
-
-// How many of them belong to collectives. `p2p_unclaimed_collective_hook`, if set, hears of each as it
-// arrives, under the rules of a source's `poll`.
-INTERNAL int64_t p2p_unclaimed_collectives;
-INTERNAL void (*p2p_unclaimed_collective_hook)(const struct unclaimed *message);
 
 // After fabric_start. Later calls do nothing.
 void p2p_start(void);

@@ -29,13 +29,6 @@ static ALWAYS_INLINE void note_match(struct transfer *receive, struct channel *c
         receive->request.error = truncation(receive, bytes);
 }
 
-static ALWAYS_INLINE void note_signature(struct transfer *receive, const void *signature)
-{
-    if (unlikely(receive->insists) && memcmp(&receive->signature, signature, sizeof receive->signature) != 0)
-        receive->buffer.bytes = 0;
-    memcpy(&receive->signature, signature, sizeof receive->signature);
-}
-
 void receive_complete(void *receive, status result)
 {
     struct request *request = receive;
@@ -45,7 +38,7 @@ void receive_complete(void *receive, status result)
 void receive_unexpected(struct transfer *receive, struct channel *channel, struct unexpected *message)
 {
     if (context_is_collective(message->entry.context))
-        note_signature(receive, message->rest);
+        memcpy(&receive->signature, message->rest, sizeof receive->signature);
     note_match(receive, channel, message->entry.source, message->entry.tag, unexpected_bytes(message));
     if (message->is_rts) {
         rendezvous_accept(receive, &unexpected_rts(message)->rts, unexpected_rts(message)->number);
@@ -235,7 +228,7 @@ static ALWAYS_INLINE struct transfer *match(struct channel *channel, const struc
     }
     unpost(receive, channel->matcher);
     if (context_is_collective(envelope->context))
-        note_signature(receive, &envelope->signature);
+        memcpy(&receive->signature, &envelope->signature, sizeof receive->signature);
     note_match(receive, channel, envelope->source, envelope->tag, bytes);
     return receive;
 }

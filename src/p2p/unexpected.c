@@ -8,9 +8,6 @@
 // page. So the last few are kept.
 enum { LARGE_BYTES = 16 << 10 };
 
-int64_t p2p_unclaimed_collectives;
-void (*p2p_unclaimed_collective_hook)(const struct unclaimed *message);
-
 static struct unexpected *message_at(const struct queue_entry *entry)
 {
     return entry ? container_of(entry, struct unexpected, entry) : NULL;
@@ -41,16 +38,8 @@ static void keep(struct channel *channel, struct unexpected *message, const stru
     queue_append(&channel->unexpected, &message->entry);
     channel->unexpected_cost += cost_of(message);
     channel->matcher->flow.cost += cost_of(message);
-    if (context_is_collective(envelope->context)) {
+    if (context_is_collective(envelope->context))
         memcpy(message->rest, &envelope->signature, sizeof envelope->signature);
-        p2p_unclaimed_collectives++;
-    }
-}
-
-static void announce(const struct unclaimed *message)
-{
-    if (context_is_collective(message->context) && p2p_unclaimed_collective_hook)
-        p2p_unclaimed_collective_hook(message);
 }
 
 static void on_payload_here(void *subject, status result)
@@ -101,10 +90,8 @@ void unexpected_keep_eager(struct channel *channel, const struct packet *packet)
     message->is_rts = false;
     keep(channel, message, envelope);
     struct buffer room = buffer_of_bytes(unexpected_payload(message), message->bytes);
-    struct unclaimed unclaimed = as_unclaimed(channel, message);
     channel->arriving = message;
     peer_receive_into(channel->peer, packet, &room, on_payload_here, channel);
-    announce(&unclaimed);
 }
 
 void unexpected_keep_rts(struct channel *channel, const struct rts *rts, uint64_t number)
@@ -114,8 +101,6 @@ void unexpected_keep_rts(struct channel *channel, const struct rts *rts, uint64_
     message->is_rts = true;
     *(struct kept_rts *)(void *)message->rest = (struct kept_rts){.rts = *rts, .number = number};
     keep(channel, message, &rts->envelope);
-    struct unclaimed unclaimed = as_unclaimed(channel, message);
-    announce(&unclaimed);
 }
 
 static struct unexpected *find_in(struct channel *channel, struct address from)
@@ -148,7 +133,6 @@ void unexpected_take(struct channel *channel, struct unexpected *message)
     list_remove(&channel->in_those_with_unexpected);
     if (!queue_is_empty(&channel->unexpected))
         list_append(&channel->matcher->channels_with_unexpected, &channel->in_those_with_unexpected);
-    p2p_unclaimed_collectives -= context_is_collective(message->entry.context);
     channel->unexpected_cost -= cost_of(message);
     channel->matcher->flow.cost -= cost_of(message);
     channel->peer->traffic->messages_consumed++;

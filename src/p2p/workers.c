@@ -14,7 +14,7 @@
 // buffer, and UCC one context.
 int workers_worth_having(void)
 {
-    if (job.ledger || settings.ucc)
+    if (job.ledger || settings.ucc || settings.hcoll)
         return 1;
     if (settings.workers > 0)
         return (int)settings.workers;

@@ -132,7 +132,6 @@ static void start_send(struct execution *execution, const struct step *step)
 static void start_receive(struct execution *execution, const struct step *step)
 {
     struct transfer *receive = transfer_new(execution, step, step->to, &receive_type);
-    receive->insists = false;
     receive->signature = execution->signature;
     p2p_start_receive(receive);
 }
