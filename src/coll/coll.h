@@ -25,4 +25,4 @@ void coll_explain(struct comm *comm, FILE *out);
 
 // For MPI_Finalize, once every rank has reached it: fails if ranks disagreed about a collective, and no call
 // has said so.
-status coll_check_leftovers(void);
+status coll_check_at_finalize(void);

@@ -124,6 +124,8 @@ status api_init_thread(UNUSED int *argc, UNUSED char ***argv, int required, int 
         return fail(MPI_ERR_ARG, "%d is not a level of thread support", required);
     TRY(library_open(required));
     TRY(await_job());
+    if (settings.explain && job.rank == 0 && job.size > 1)
+        coll_explain(&comm_world, stderr);
     *provided = world_thread_level = required;
     main_thread = pthread_self();
     info_set(&info_env, "thread_level", thread_level_name(required));
@@ -149,7 +151,7 @@ static status drain_job(void)
     p2p_expect_everyone(true);
     job_barrier_wait("until every rank has called it");
     p2p_expect_everyone(false);
-    return coll_check_leftovers();
+    return coll_check_at_finalize();
 }
 
 status api_finalize(void)

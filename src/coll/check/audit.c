@@ -151,7 +151,7 @@ static bool explain_stray(void *subject, const struct unclaimed *message)
 
 // A collective that returned an error may leave unexpected messages. The program already knows of the
 // failure, so MPI_Finalize does not report them again.
-status coll_check_leftovers(void)
+status coll_check_at_finalize(void)
 {
     status result = atomic_exchange(&unreturned_failure, OK), stray = OK;
     p2p_each_unclaimed(explain_stray, &stray);
