@@ -3,7 +3,12 @@ project(dunlin VERSION 0.1.0 LANGUAGES C)
 
 set(SANITIZE "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined or thread")
 option(FORTRAN "Build the Fortran bindings" ON)
-option(WERROR "Treat warnings as errors" ON)
+option(WERROR "Treat warnings as errors" OFF)
+
+# Under /usr/local, CMake's default, Dunlin's mpirun would hide that of the system's MPI.
+if(CMAKE_INSTALL_PREFIX_INITIALIZED_TO_DEFAULT)
+    set_property(CACHE CMAKE_INSTALL_PREFIX PROPERTY VALUE /opt/dunlin)
+endif()
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
@@ -16,6 +21,7 @@ set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
 
 # The system's Python comes before one that a version manager put first on PATH.
 find_program(Python3_EXECUTABLE python3 HINTS /usr/bin REQUIRED)
+include(cmake/dependencies.cmake)
 
 add_compile_definitions(_GNU_SOURCE DUNLIN_VERSION="${PROJECT_VERSION}")
 # Without contraction, reductions give the same bits on every processor.

@@ -4,25 +4,26 @@
 # make check TESTS='tests/mpi/messages.c -k standard-host'
 #                      builds and runs some tests
 # make NAME            builds one target, such as mpirun or tests/mpi/messages.standard
-# make ports           builds with clang and flang, and for aarch64, and runs some tests of each
+# make ports           builds with clang and flang, for aarch64 and for RHEL 8, and runs some tests of each
 # make gpu             on a host with an NVIDIA GPU: runs the GPU tests against its driver, and times messages
-# make lint, docs, bench, install [PREFIX=...] [DESTDIR=...], deb, clean
+# make lint, docs, bench, install [PREFIX=...] [DESTDIR=...], deb, rpm, clean
 
 BUILD ?= build
 JOBS ?= $(shell nproc)
 PREFIX ?= /opt/dunlin
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3) -B
 NINJA = ninja -C $(BUILD) -j $(JOBS) -k 0
+CONFIGURE = cmake -S . -B $(BUILD) -G Ninja --log-level=NOTICE $(CMAKE_FLAGS)
 RECURSE = $(MAKE) --no-print-directory
 
-.PHONY: all configured demo test check ports gpu lint docs bench install deb clean
+.PHONY: all configured demo test check ports gpu lint docs bench install deb rpm clean
 .SUFFIXES:
 
 all: configured
 	@$(NINJA)
 
 configured:
-	@test -f $(BUILD)/build.ninja || cmake -S . -B $(BUILD) -G Ninja --log-level=NOTICE $(CMAKE_FLAGS) || \
+	@test -f $(BUILD)/build.ninja || $(CONFIGURE) || \
 	    { echo "On Debian, tools/install-packages.sh build installs what the build needs." >&2; exit 1; }
 
 demo:
@@ -33,6 +34,7 @@ demo:
 
 test:
 	@tools/install-packages.sh build test
+	@$(CONFIGURE) -DWERROR=ON
 	@$(PYTHON) tools/run_tests.py $(BUILD)
 
 check: configured
@@ -42,6 +44,7 @@ ports:
 	@tools/install-packages.sh build test ports
 	@tools/check-ports.sh $(BUILD) clang
 	@tools/check-ports.sh $(BUILD) aarch64
+	@tools/check-ports.sh $(BUILD) rhel8
 
 gpu:
 	@$(RECURSE) dunlin mpirun tests/gpu/benchmark.standard
@@ -51,7 +54,7 @@ gpu:
 
 lint:
 	@tools/install-packages.sh build lint
-	@$(RECURSE) generated_headers
+	@$(RECURSE) generated_headers CMAKE_FLAGS='$(CMAKE_FLAGS) -DWERROR=ON'
 	@$(PYTHON) tools/lint.py --build $(BUILD) $(FILES)
 
 docs:
@@ -62,12 +65,17 @@ bench: all
 	@$(PYTHON) bench/run.py --dunlin $(BUILD) $(BENCH)
 
 install: all
-	mkdir -p '$(DESTDIR)$(PREFIX)'
-	cp -RP --remove-destination $(addprefix $(BUILD)/,bin include lib share) '$(DESTDIR)$(PREFIX)'
+	DESTDIR='$(DESTDIR)' cmake --install $(BUILD) --prefix '$(PREFIX)'
 
 deb: all
 	@tools/install-packages.sh deb
 	@packaging/make-deb.sh $(BUILD)
+
+rpm: NAME = $(shell rpmspec -q --srpm --qf '%{name}-%{version}' packaging/dunlin.spec)
+rpm:
+	mkdir -p $(BUILD)/rpm/SOURCES
+	git archive --prefix=$(NAME)/ -o $(BUILD)/rpm/SOURCES/$(NAME).tar.gz HEAD
+	rpmbuild -ba --define '_topdir $(abspath $(BUILD))/rpm' $(RPM_FLAGS) packaging/dunlin.spec
 
 clean:
 	rm -rf build build-*

@@ -44,6 +44,14 @@ foreach(name dunlin mpirun mpiexec)
     configure_file(completion.bash ${share}/bash-completion/completions/${name} COPYONLY)
 endforeach()
 
+# The build tree is laid out as an installation, and its runpaths are relative, so installing copies its folders.
+# The modes are given, so that the builder's umask cannot shut other users out.
+set(readable OWNER_READ OWNER_WRITE GROUP_READ WORLD_READ)
+set(runnable ${readable} OWNER_EXECUTE GROUP_EXECUTE WORLD_EXECUTE)
+install(DIRECTORY ${CMAKE_BINARY_DIR}/bin DESTINATION . MESSAGE_NEVER FILE_PERMISSIONS ${runnable})
+install(DIRECTORY ${CMAKE_BINARY_DIR}/include ${CMAKE_BINARY_DIR}/lib ${share} DESTINATION . MESSAGE_NEVER
+        FILE_PERMISSIONS ${readable} REGEX "\\.so(\\.[0-9]+)?$|/lib/dunlin/dunlin-[a-z]+$" PERMISSIONS ${runnable})
+
 find_program(LOWDOWN lowdown)
 if(NOT LOWDOWN)
     message(NOTICE "lowdown is not installed, so there will be no man pages")
@@ -66,6 +74,6 @@ function(add_man_page source section summary name)
 endfunction()
 
 add_man_page(mpirun.md 1 "start an MPI job" mpirun mpiexec)
-add_man_page(compiling.md 1 "compile a program for Dunlin" mpicc mpicxx mpic++ mpifort mpif90 mpif77)
+add_man_page(compiling.md 1 "compile a program for Dunlin" mpicc mpicxx mpic++ mpiCC mpifort mpif90 mpif77)
 add_man_page(dunlin.md 1 "check hosts, watch jobs and run programs on Dunlin" dunlin)
 add_man_page(settings-reference.md 7 "what each of Dunlin's settings does" dunlin-settings)

@@ -11,36 +11,15 @@ trap 'rm -rf "$work"' EXIT
 root=$work/debian/dunlin
 prefix=/opt/dunlin
 
-link() { # the file under the prefix, and its name under /usr
-    mkdir -p "$(dirname "$root/usr/$2")"
-    ln -s "$prefix/$1" "$root/usr/$2"
-}
-
-make -s -C "$(dirname "$0")/.." install BUILD="$build" DESTDIR="$root" PREFIX=$prefix
-cd "$root$prefix"
-for command in bin/mpi*; do
-    link "$command" "$command.dunlin"
-done
-for file in bin/dunlin share/bash-completion/completions/dunlin share/man/man?/dunlin*; do
-    [[ ! -e $file ]] || link "$file" "$file"
-done
-for command in mpirun mpiexec; do
-    link share/bash-completion/completions/$command share/bash-completion/completions/$command.dunlin
-done
-for file in share/man/man1/mpi*.1; do
-    [[ ! -e $file ]] || link "$file" "${file%.1}.dunlin.1"
-done
-for file in lib/pkgconfig/dunlin*.pc; do
-    link "$file" "share/${file#lib/}"
-done
-link "share/modulefiles/dunlin/$version" "share/modules/modulefiles/dunlin/$version"
-link share/doc/dunlin/examples share/doc/dunlin/examples
-link share/doc/dunlin/LICENSE share/doc/dunlin/copyright
-# pkg-config works out the prefix from where it found the file, and does not follow the link.
-sed -i "s|^prefix=.*|prefix=$prefix|" lib/pkgconfig/*.pc
+packaging=$(dirname "$0")
+DESTDIR=$root cmake --install "$build" --prefix $prefix >/dev/null
+"$packaging/add-links.sh" "$root" $prefix /usr
+mkdir -p "$root/usr/share/modules/modulefiles/dunlin" "$root/DEBIAN"
+ln -s "$prefix/share/modulefiles/dunlin/$version" "$root/usr/share/modules/modulefiles/dunlin/"
+cp "$build/share/doc/dunlin/LICENSE" "$root/usr/share/doc/dunlin/copyright"
+install -m 755 "$packaging"/{postinst,prerm} "$root/DEBIAN"
 
 cd "$work"
-mkdir "$root/DEBIAN"
 echo "Source: dunlin" >debian/control
 mapfile -t binaries < <(find "$root$prefix" -type f \( -name '*.so*' -o -name mpirun -o -name 'dunlin*' -perm -u+x \) ! -path '*/share/*')
 strip --strip-debug "${binaries[@]}"

@@ -1,10 +1,13 @@
+#include "base/dependencies.h"
 #include "base/install.h"
 #include "base/memory.h"
 #include "base/settings.h"
 #include "device/device.h"
 #include "dunlin/commands.h"
 
+#include <dlfcn.h>
 #include <glob.h>
+#include <link.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -16,6 +19,21 @@ static void print_libraries(void)
     for (size_t i = 0; i < found.gl_pathc; i++)
         printf("%-12s %s\n", i ? "" : "Libraries:", basename(found.gl_pathv[i]));
     globfree(&found);
+}
+
+// These are loaded only when a job needs them, so a host may lack one that the build has.
+static void print_optional(const char *title, const char *version, const char *soname)
+{
+    if (!*version) {
+        printf("%-12s no: not in this build\n", title);
+        return;
+    }
+    struct link_map *found = NULL;
+    void *library = dlopen(soname, RTLD_LAZY);
+    if (library && dlinfo(library, RTLD_DI_LINKMAP, &found) == 0)
+        printf("%-12s yes: built for %s, and loads %s\n", title, version, found->l_name);
+    else
+        printf("%-12s no: built for %s, but %s\n", title, version, dlerror());
 }
 
 static void print_devices(void)
@@ -70,6 +88,9 @@ int command_info(int argc, char **argv)
 
     printf("Dunlin " DUNLIN_VERSION ", an implementation of MPI 5.0\nPrefix:      %s\n", install_prefix());
     print_libraries();
+    print_optional("UCX:", UCX_BUILT_FOR, "libucp.so.0");
+    print_optional("libfabric:", LIBFABRIC_BUILT_FOR, "libfabric.so.1");
+    print_optional("PMIx:", PMIX_BUILT_FOR, "libpmix.so.2");
     print_devices();
     print_values();
     return 0;

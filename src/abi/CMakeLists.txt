@@ -42,6 +42,7 @@ function(add_mpi_library target abi name version folder)
                 ${generated}/${abi}/hot_calls.c ${generated}/${abi}/calls.c ${generated}/${abi}/extensions.c)
     set_source_files_properties(${generated}/${abi}/calls.c ${generated}/${abi}/extensions.c
                                 PROPERTIES COMPILE_OPTIONS "-Os;-g1")
+    set_source_files_properties(${generated}/${abi}/hot_calls.c PROPERTIES COMPILE_OPTIONS -g1)
     set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version} DEFINE_SYMBOL ""
                           LIBRARY_OUTPUT_DIRECTORY ${folder})
     target_include_directories(${target} PRIVATE ${abi} ${generated}/${abi})

@@ -1,9 +1,10 @@
 // PMIx, which srun --mpi=pmix and Open MPI's mpirun serve. Its library is loaded only under those.
+#include "base/dependencies.h"
 #include "boot/foreign.h"
 
 #define WITHOUT_PMIX "use srun --mpi=pmi2, plain srun or Dunlin's mpirun"
 
-#if __has_include(<pmix.h>)
+#if HAVE_PMIX
 #include "base/library.h"
 #include "base/settings.h"
 
@@ -115,8 +116,7 @@ const struct foreign_launcher pmix_launcher = {.open = open_pmix, .share = share
 
 static status refuse(UNUSED struct task *task)
 {
-    return fail(MPI_ERR_OTHER,
-                "the launcher speaks PMIx, but Dunlin was built without pmix.h; " WITHOUT_PMIX);
+    return fail(MPI_ERR_OTHER, "the launcher speaks PMIx, but Dunlin was built without PMIx; " WITHOUT_PMIX);
 }
 
 const struct foreign_launcher pmix_launcher = {.open = refuse};

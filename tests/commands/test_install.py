@@ -36,6 +36,20 @@ def test_nothing_points_back_at_the_build_tree(shell, prefix, build):
     assert f"Prefix:      {prefix}\n" in shell("dunlin info")
 
 
+def test_everything_is_installed_for_every_user(prefix, build):
+    def describe(top):
+        paths = (path for folder in ("bin", "include", "lib", "share") for path in (top / folder).rglob("*"))
+        return {
+            path.relative_to(top): path.readlink() if path.is_symlink() else os.access(path, os.X_OK)
+            for path in paths
+            if path.suffix != ".stub"  # only the linker reads these
+        }
+
+    assert describe(prefix) == describe(build.folder)
+    assert (prefix / "lib/dunlin/mpich/lib/libmpi.so.12.stub").exists()
+    assert all(path.stat().st_mode & 0o044 == 0o044 for path in prefix.rglob("*"))
+
+
 def test_the_demo_needs_no_checkout(shell):
     assert "correct" in shell("mpicc $PREFIX/share/doc/dunlin/examples/heat.c -lm && mpirun -n 2 ./a.out 50 100")
 
@@ -135,6 +149,15 @@ def test_the_package_works_and_takes_no_name_of_another_mpi(build, tmp_path):
     assert "libhwloc" in run("dpkg-deb", "-f", package, "Depends").stdout
     run("dpkg-deb", "-x", package, tmp_path)
     assert all("dunlin" in str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*") if path.is_symlink())
+    run("dpkg-deb", "-e", package, tmp_path / "scripts")
+    (tmp_path / "var/lib/dpkg/alternatives").mkdir(parents=True)
+    (tmp_path / "etc/alternatives").mkdir(parents=True)
+    in_root = {"DPKG_ROOT": str(tmp_path)}
+    run(tmp_path / "scripts/postinst", "configure", env=in_root)
+    assert "Priority: 10" in run("update-alternatives", "--query", "mpirun", env=in_root).stdout
+    assert str((tmp_path / "etc/alternatives/mpicxx").readlink()) == "/usr/bin/mpicxx.dunlin"
+    run(tmp_path / "scripts/prerm", "remove", env=in_root)
+    assert list((tmp_path / "etc/alternatives").iterdir()) == []
     completion = (tmp_path / "usr/share/bash-completion/completions/mpirun.dunlin").readlink()
     run("bash", "-ec", f". {tmp_path}{completion}; complete -p mpirun.dunlin mpiexec.dunlin")
     run(tmp_path / "opt/dunlin/bin/mpicc", VERSION, cwd=tmp_path)

@@ -1,6 +1,8 @@
 #include "transport/ofi/ofi.h"
 
-#if __has_include(<rdma/fabric.h>)
+#include "base/dependencies.h"
+
+#if HAVE_LIBFABRIC
 
 #include "base/memory.h"
 #include "transport/ofi/provider.h"
@@ -256,7 +258,7 @@ status ofi_open(struct opening *opening)
 
 status ofi_open(UNUSED struct opening *opening)
 {
-    return fail(MPI_ERR_OTHER, "this Dunlin was built without libfabric's headers");
+    return fail(MPI_ERR_OTHER, "this Dunlin was built without libfabric");
 }
 
 #endif

@@ -1,4 +1,6 @@
-#if __has_include(<rdma/fabric.h>)
+#include "base/dependencies.h"
+
+#if HAVE_LIBFABRIC
 
 #include "transport/ofi/provider.h"
 

@@ -1,6 +1,8 @@
 #include "transport/ucx/ucx.h"
 
-#if __has_include(<ucp/api/ucp.h>)
+#include "base/dependencies.h"
+
+#if HAVE_UCX
 
 #include "base/library.h"
 #include "base/memory.h"
@@ -454,7 +456,7 @@ status ucx_open(bool insisted, bool has_adapter, struct opening *opening)
 
 status ucx_open(UNUSED bool insisted, UNUSED bool has_adapter, UNUSED struct opening *opening)
 {
-    return fail(MPI_ERR_OTHER, "this Dunlin was built without UCX's headers");
+    return fail(MPI_ERR_OTHER, "this Dunlin was built without UCX");
 }
 
 #endif
