@@ -10,6 +10,7 @@
 
 #include <pmix.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/eventfd.h>
 
 #define PMIX_FUNCTIONS(F)                                                                                    \

@@ -152,6 +152,10 @@ def test_the_package_works_and_takes_no_name_of_another_mpi(build, tmp_path):
     run("dpkg-deb", "-e", package, tmp_path / "scripts")
     (tmp_path / "var/lib/dpkg/alternatives").mkdir(parents=True)
     (tmp_path / "etc/alternatives").mkdir(parents=True)
+    for link in list((tmp_path / "usr/bin").iterdir()):
+        target = f"{tmp_path}{link.readlink()}"
+        link.unlink()
+        link.symlink_to(target)
     in_root = {"DPKG_ROOT": str(tmp_path)}
     run(tmp_path / "scripts/postinst", "configure", env=in_root)
     assert "Priority: 10" in run("update-alternatives", "--query", "mpirun", env=in_root).stdout
