@@ -43,7 +43,7 @@ endfunction()
 
 set(missing "")
 function(require_library name oldest debian rhel)
-    pkg_check_modules(${name} QUIET IMPORTED_TARGET ${name}>=${oldest})
+    pkg_check_modules(${name} IMPORTED_TARGET ${name}>=${oldest})
     if(NOT ${name}_FOUND)
         set(missing "${missing}\n  ${name} ${oldest} or later (Debian: ${debian}; RHEL: ${rhel})" PARENT_SCOPE)
     endif()
@@ -62,8 +62,8 @@ if(NOT LIBDW_INCLUDE_DIR)
 endif()
 
 if(missing)
-    message(FATAL_ERROR "Dunlin needs these libraries. Install them, or add their prefixes to CMAKE_PREFIX_PATH:"
-            "${missing}")
+    message(FATAL_ERROR "Dunlin needs these libraries, and whatever their pkg-config files require. "
+            "Install them, or add their prefixes to CMAKE_PREFIX_PATH:${missing}")
 endif()
 
 add_headers(libdw "${LIBDW_INCLUDE_DIR}" "${LIBDW_LIBRARY}")

@@ -56,6 +56,12 @@ rhel8)
         "${mpirun[@]}" "$heat" 50 100
     done
 
+    # A program for Open MPI, with no runpath, finds Dunlin through the loader hook under glibc 2.28 itself.
+    glibc=$tools/x86_64-conda-linux-gnu/sysroot/lib64 openmpi=$build-rhel8/lib/dunlin/openmpi
+    "$compilers-gcc" examples/heat.c -o "$heat-openmpi" -I"$openmpi/include" -L"$openmpi/lib" -lmpi -lm \
+        -Wl,--allow-shlib-undefined,--dynamic-linker="$glibc/ld-linux-x86-64.so.2"
+    "${mpirun[@]}" -x LD_LIBRARY_PATH="$glibc" "$heat-openmpi" 50 100
+
     # A build without the network libraries says so when a job asks for one.
     "$tools/bin/cmake" -B "$build-rhel8" --log-level=NOTICE -DWITH_UCX=OFF -DWITH_LIBFABRIC=OFF
     make BUILD="$build-rhel8"

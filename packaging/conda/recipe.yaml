@@ -36,6 +36,7 @@ requirements:
     - libhwloc >=2.1
     - libpmix
     - libsodium
+    - libxml2-devel # for hwloc.pc
     - ucx
 
 tests:
