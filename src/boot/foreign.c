@@ -22,12 +22,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { NAME_DIGITS = 16, SECRET_DIGITS = 2 * JOB_SECRET_BYTES, CONNECT_TRIES = 1000 };
+enum { NAME_DIGITS = 16, TOKEN_DIGITS = 2 * JOB_SECRET_BYTES, CONNECT_TRIES = 1000 };
 
 // The contact string is these three fields, one after another.
 struct contact {
-    char name[NAME_DIGITS], secret[SECRET_DIGITS];
-    char address[CONTACT_BYTES - NAME_DIGITS - SECRET_DIGITS];
+    char name[NAME_DIGITS], token[TOKEN_DIGITS];
+    char address[CONTACT_BYTES - NAME_DIGITS - TOKEN_DIGITS];
 };
 
 int number_in_variable(const char *name, int otherwise)
@@ -84,7 +84,7 @@ static int spawn_mpirun(char *const *argv, int channel, int listener)
     return error;
 }
 
-// Rank 0's is the root of the tree, and fills in the contact's address. The others are relays.
+// Rank 0's is the root of the tree, and fills in the contact's address. The others are proxies.
 static status start_mpirun(const struct task *task, struct contact *contact, int listener)
 {
     SCOPED char *program = format_string("%s/bin/mpirun", install_prefix());
@@ -93,7 +93,7 @@ static status start_mpirun(const struct task *task, struct contact *contact, int
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         return fail(MPI_ERR_OTHER, "cannot start %s: %m", program);
-    send(ends[0], contact->secret, SECRET_DIGITS, MSG_NOSIGNAL);
+    send(ends[0], contact->token, TOKEN_DIGITS, MSG_NOSIGNAL);
     int error = spawn_mpirun((char *[]){program, ADOPT_OPTION, DUNLIN_VERSION, rank, address, size, NULL},
                              ends[1], listener);
     close(ends[1]);
@@ -129,7 +129,7 @@ static status reach_daemon(const struct task *task, struct contact *contact, int
 
 static status start_root(const struct task *task, struct contact *contact, int *connection)
 {
-    uint8_t random[(NAME_DIGITS + SECRET_DIGITS) / 2];
+    uint8_t random[(NAME_DIGITS + TOKEN_DIGITS) / 2];
     randombytes_buf(random, sizeof random);
     sodium_bin2hex((char *)contact, sizeof *contact, random, sizeof random);
     return reach_daemon(task, contact, connection);
