@@ -72,6 +72,13 @@ def test_a_mixture_with_dunlins_library_is_refused(mpirun, prebuilt):
     assert f"rank 1 on {HERE} uses its own MPI" in done.stderr
 
 
+def test_a_long_wait_for_another_rank_is_reported(launcher, built_by):
+    apps = "-n", 1, *NO_HOOK, built_by("mpich"), ":", "-n", 1, "sleep", 600
+    with Running(launcher, *apps, env={"DUNLIN_JOIN_TIMEOUT": "1"}) as job:
+        assert NOT_IN_USE in job.stderr.readline()
+        assert "rank 0 has waited 1 s" in job.stderr.readline()
+
+
 def test_a_program_that_a_rank_starts_on_another_mpi_runs_alone(mpirun, rank, built_by):
     done = mpirun("-n", 2, rank, "run", f"env -u LD_AUDIT {built_by('mpich')}")
     assert (sorted_lines(done), done.stderr) == (hellos(HERE), "")

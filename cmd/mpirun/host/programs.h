@@ -2,7 +2,7 @@
 // A script may run one after another: the ranks' nth programs are round n.
 #pragma once
 
-#include "mpirun/host/daemon.h"
+#include "mpirun/host/host.h"
 
 #define BACKGROUND_PROGRAM                                                                                   \
     "rank %d on %s exited and left its MPI program in the background; a script must wait for it"

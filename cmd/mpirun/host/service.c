@@ -4,6 +4,8 @@
 #include "base/memory.h"
 #include "boot/local_socket.h"
 #include "boot/protocol.h"
+#include "mpirun/host/failures.h"
+#include "mpirun/host/finish.h"
 #include "mpirun/host/programs.h"
 #include "mpirun/host/shared.h"
 #include "mpirun/host/streams.h"
@@ -19,7 +21,7 @@
 #include <unistd.h>
 
 // A process that has connected.
-struct caller {
+struct client {
     struct list link;
     int socket;
     pid_t process;
@@ -30,7 +32,7 @@ struct caller {
 
 enum { NOBODY = -1 };
 
-static struct list callers = EMPTY_LIST(callers);
+static struct list clients = EMPTY_LIST(clients);
 static int listener;
 
 // A script may run one MPI program after another. Each round is a job of its own to the library.
@@ -44,8 +46,8 @@ static struct evbuffer *arrived_cards;
 
 static void tell(const struct rank *rank, const struct note *note)
 {
-    // A rank that has just died is reported for that.
-    if (rank->caller && !note_send(rank->caller->socket, note) && errno != EPIPE && errno != ECONNRESET)
+    // If the rank has just died, its exit is reported instead.
+    if (rank->client && !note_send(rank->client->socket, note) && errno != EPIPE && errno != ECONNRESET)
         die("cannot answer rank %d: %s", rank->number, describe_errno());
 }
 
@@ -63,13 +65,13 @@ static void send_welcome(const struct rank *rank)
         close(ledger);
 }
 
-static void welcome(struct caller *caller, struct rank *rank)
+static void welcome(struct client *client, struct rank *rank)
 {
-    caller->rank = rank;
-    rank->caller = caller;
+    client->rank = rank;
+    rank->client = client;
     if (rank->programs)
         memset(board_slot(rank), 0, BOARD_SLOT_BYTES);
-    programs_count(rank, caller->process, "");
+    programs_count(rank, client->process, "");
     if (rank->programs > current_round.number) {
         if (current_round.number)
             close(current_round.shared_file);
@@ -84,57 +86,67 @@ void service_release_held(void)
 {
     host.launch.facts.is_debugged = false;
     for (const struct rank *rank = host.ranks; rank < host.ranks + host.rank_count; rank++)
-        if (rank->caller)
+        if (rank->client)
             send_welcome(rank);
 }
 
-static void refuse(const struct caller *caller, char *why)
+static void refuse(const struct client *client, char *why)
 {
-    note_send(caller->socket, &(struct note){.kind = NOTE_REFUSAL, .data = why, .bytes = strlen(why)});
+    note_send(client->socket, &(struct note){.kind = NOTE_REFUSAL, .data = why, .bytes = strlen(why)});
     free(why);
 }
 
-static void hang_up(struct caller *caller)
+static void lose_adopted(struct rank *rank, bool called_exit)
 {
-    if (caller->rank) {
-        caller->rank->caller = NULL;
-        ledgers_note_end(caller->rank);
+    if (rank->exited)
+        return;
+    rank->exited = true;
+    failures_check_adopted(rank, called_exit);
+    host.running--;
+    finish_if_done();
+}
+
+static void hang_up(struct client *client)
+{
+    if (client->rank) {
+        client->rank->client = NULL;
+        ledgers_note_end(client->rank);
         if (host.adopts)
-            host_lose_adopted(caller->rank, false);
-        else if (caller->rank->in_use)
-            host_lose_program(caller->rank, caller->process);
-    } else if (caller->waits_as != NOBODY) {
-        host_report(PACKET_FAILURE, 1, "rank %d on %s ended inside MPI_Init", caller->waits_as, host.name);
+            lose_adopted(client->rank, false);
+        else if (client->rank->in_use)
+            failures_lose_program(client->rank, client->process);
+    } else if (client->waits_as != NOBODY) {
+        host_report(PACKET_FAILURE, 1, "rank %d on %s ended inside MPI_Init", client->waits_as, host.name);
     }
-    list_remove(&caller->link);
-    trigger_cancel(&caller->readable);
-    close(caller->socket);
-    free(caller);
+    list_remove(&client->link);
+    trigger_cancel(&client->readable);
+    close(client->socket);
+    free(client);
 }
 
 // The connection outlives its program if that forked and left the child behind.
 static bool is_taken(struct rank *rank)
 {
     service_drain(rank);
-    if (rank->caller && kill(rank->caller->process, 0) && errno == ESRCH)
-        hang_up(rank->caller);
-    return rank->caller || (rank->uses_pmi && !rank->vanished.event);
+    if (rank->client && kill(rank->client->process, 0) && errno == ESRCH)
+        hang_up(rank->client);
+    return rank->client || (rank->uses_pmi && !rank->vanished.event);
 }
 
-static void keep_waiting(struct caller *caller, int rank)
+static void keep_waiting(struct client *client, int rank)
 {
-    caller->waits_as = rank;
+    client->waits_as = rank;
     host_send((struct packet){
         .kind = PACKET_PRESENT, .rank = rank, .data = host.name, .bytes = (uint32_t)strlen(host.name)});
 }
 
-// Their launcher may have bound them, so only their CPUs together show whether they must share.
-static bool callers_are_crowded(void)
+// The other launcher may have bound the ranks, so it is the union of their CPUs that counts.
+static bool clients_are_oversubscribed(void)
 {
     cpu_set_t all, own;
     CPU_ZERO(&all);
-    list_each(link, &callers)
-        if (sched_getaffinity(container_of(link, struct caller, link)->process, sizeof own, &own) == 0)
+    list_each(link, &clients)
+        if (sched_getaffinity(container_of(link, struct client, link)->process, sizeof own, &own) == 0)
             CPU_OR(&all, &all, &own);
     double quota = cgroup_cpu_quota();
     return (CPU_COUNT(&all) && CPU_COUNT(&all) < host.rank_count) || (quota > 0 && quota < host.rank_count);
@@ -142,49 +154,49 @@ static bool callers_are_crowded(void)
 
 void service_admit_waiting(void)
 {
-    host_file_create(callers_are_crowded());
-    list_each(link, &callers) {
-        struct caller *caller = container_of(link, struct caller, link);
-        struct rank *rank = host_rank(caller->waits_as);
+    host_file_create(clients_are_oversubscribed());
+    list_each(link, &clients) {
+        struct client *client = container_of(link, struct client, link);
+        struct rank *rank = host_rank(client->waits_as);
         if (rank)
-            welcome(caller, rank);
+            welcome(client, rank);
     }
 }
 
-void service_dismiss_callers(int exit_status)
+void service_dismiss_clients(int exit_status)
 {
-    list_each(link, &callers)
-        note_send(container_of(link, struct caller, link)->socket,
+    list_each(link, &clients)
+        note_send(container_of(link, struct client, link)->socket,
                   &(struct note){.kind = NOTE_END, .value = exit_status});
 }
 
-void service_kill_callers(void)
+void service_kill_clients(void)
 {
-    list_each(link, &callers) {
-        const struct caller *caller = container_of(link, struct caller, link);
-        if (caller->rank && !caller->rank->exited && caller->process > 0)
-            kill(caller->process, SIGKILL);
+    list_each(link, &clients) {
+        const struct client *client = container_of(link, struct client, link);
+        if (client->rank && !client->rank->exited && client->process > 0)
+            kill(client->process, SIGKILL);
     }
 }
 
-static void take_hello(struct caller *caller, const struct note *hello)
+static void take_hello(struct client *client, const struct note *hello)
 {
     struct rank *rank = host_rank(hello->value);
     if (hello->kind != NOTE_HELLO || strcmp(hello->data, DUNLIN_VERSION) != 0)
-        refuse(caller, format_string("the program loaded Dunlin %.32s, but mpirun is Dunlin " DUNLIN_VERSION,
+        refuse(client, format_string("the program loaded Dunlin %.32s, but mpirun is Dunlin " DUNLIN_VERSION,
                                      (const char *)hello->data));
     else if (host_file_descriptor() < 0)
-        keep_waiting(caller, hello->value);
+        keep_waiting(client, hello->value);
     else if (!rank)
-        refuse(caller, format_string("the job has no rank %d on %s", hello->value, host.name));
+        refuse(client, format_string("the job has no rank %d on %s", hello->value, host.name));
     else if (is_taken(rank))
-        note_send(caller->socket, &(struct note){.kind = NOTE_ALONE});
+        note_send(client->socket, &(struct note){.kind = NOTE_ALONE});
     else if (rank->exited && !host.adopts)
         host_report(PACKET_FAILURE, 1, BACKGROUND_PROGRAM, rank->number, host.name);
     else if (rank->in_use || rank->reported)
-        refuse(caller, format_string("an earlier program of rank %d failed", rank->number));
+        refuse(client, format_string("an earlier program of rank %d failed", rank->number));
     else
-        welcome(caller, rank);
+        welcome(client, rank);
 }
 
 // ---- The barrier
@@ -235,7 +247,7 @@ static void take_note(struct rank *rank, const struct note *note)
 {
     switch (note->kind) {
     case NOTE_IN_USE: rank->in_use = note->value; break;
-    case NOTE_LEAVING: host_lose_adopted(rank, true); break;
+    case NOTE_LEAVING: lose_adopted(rank, true); break;
     case NOTE_NEEDS_ALL: programs_require_all(rank); break;
     case NOTE_ARRIVE: take_arrival(rank, note); break;
     case NOTE_WARN: pass_message(rank, PACKET_WARNING, note); break;
@@ -264,35 +276,35 @@ void service_reply(const struct packet *reply)
 
 static void listen_to(struct trigger *trigger)
 {
-    struct caller *caller = container_of(trigger, struct caller, readable);
+    struct client *client = container_of(trigger, struct client, readable);
     struct note note;
     enum receipt receipt;
-    while ((receipt = note_receive(caller->socket, &note)) == RECEIVED) {
-        if (caller->rank)
-            take_note(caller->rank, &note);
+    while ((receipt = note_receive(client->socket, &note)) == RECEIVED) {
+        if (client->rank)
+            take_note(client->rank, &note);
         else
-            take_hello(caller, &note);
+            take_hello(client, &note);
     }
     if (receipt == PEER_GONE)
-        hang_up(caller);
+        hang_up(client);
 }
 
 void service_drain(struct rank *rank)
 {
-    if (rank->caller)
-        rank->caller->readable.run(&rank->caller->readable);
+    if (rank->client)
+        rank->client->readable.run(&rank->client->readable);
 }
 
-static void accept_callers(UNUSED struct trigger *trigger)
+static void accept_clients(UNUSED struct trigger *trigger)
 {
     pid_t process;
     for (int socket; (socket = local_accept(listener, &process)) >= 0;) {
-        struct caller *caller = allocate(sizeof *caller);
-        *caller = (struct caller){
+        struct client *client = allocate(sizeof *client);
+        *client = (struct client){
             .socket = socket, .process = process, .waits_as = NOBODY, .readable.run = listen_to};
-        list_append(&callers, &caller->link);
-        trigger_when_readable(&caller->readable, socket);
-        listen_to(&caller->readable);
+        list_append(&clients, &client->link);
+        trigger_when_readable(&client->readable, socket);
+        listen_to(&client->readable);
     }
     if (errno == EMFILE || errno == ENFILE)
         die("cannot accept a rank's connection: %s", describe_errno());
@@ -300,7 +312,7 @@ static void accept_callers(UNUSED struct trigger *trigger)
 
 void service_listen_on(int socket)
 {
-    static struct trigger called = {.run = accept_callers};
+    static struct trigger called = {.run = accept_clients};
     listener = socket;
     arrived_cards = evbuffer_new();
     trigger_when_readable(&called, listener);

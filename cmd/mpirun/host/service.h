@@ -1,7 +1,7 @@
 // The daemon's side of boot/protocol.h: it admits ranks to the job, and passes on what they say.
 #pragma once
 
-#include "mpirun/host/daemon.h"
+#include "mpirun/host/host.h"
 
 // Returns the name of the socket.
 const char *service_listen(void);
@@ -14,8 +14,8 @@ void service_admit_waiting(void);
 void service_release_held(void);
 
 // Ranks that are inside MPI exit by themselves, so that their launcher sees the job's exit status.
-void service_dismiss_callers(int exit_status);
-void service_kill_callers(void);
+void service_dismiss_clients(int exit_status);
+void service_kill_clients(void);
 
 // Handles all that the rank has said so far.
 void service_drain(struct rank *rank);

@@ -1,7 +1,7 @@
 // The memory that a daemon shares with its ranks. It has no name, so nothing can be left behind.
 #pragma once
 
-#include "mpirun/host/daemon.h"
+#include "mpirun/host/host.h"
 
 // Zeroed, and mapped here.
 void *shared_memory_new(size_t bytes, int *file);

@@ -4,7 +4,7 @@
 #include "base/settings.h"
 #include "boot/protocol.h"
 #include "mpirun/host/command.h"
-#include "mpirun/host/daemon.h"
+#include "mpirun/host/host.h"
 #include "mpirun/host/pmi/pmi.h"
 #include "mpirun/host/service.h"
 #include "mpirun/host/shared.h"

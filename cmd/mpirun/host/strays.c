@@ -5,8 +5,8 @@
 #include "base/settings.h"
 #include "boot/ancestors.h"
 #include "boot/local_socket.h"
-#include "mpirun/host/daemon.h"
 #include "mpirun/host/descendants.h"
+#include "mpirun/host/host.h"
 
 #include <signal.h>
 #include <string.h>

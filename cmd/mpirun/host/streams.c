@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "base/settings.h"
-#include "mpirun/host/feed.h"
+#include "mpirun/host/stdin.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -232,7 +232,7 @@ static int open_input(const struct rank *rank)
     const struct launch_facts *facts = &host.launch.facts;
     if (facts->stdin_rank != rank->number && facts->stdin_rank != STDIN_TO_ALL)
         return null_device();
-    return facts->stdin_is_inherited ? STDIN_FILENO : feed_open(rank);
+    return facts->stdin_is_inherited ? STDIN_FILENO : stdin_open(rank);
 }
 
 bool streams_open(const struct rank *rank, int ends[3])

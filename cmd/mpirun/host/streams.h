@@ -1,7 +1,7 @@
 // The ranks' standard streams, as their daemon sees them.
 #pragma once
 
-#include "mpirun/host/daemon.h"
+#include "mpirun/host/host.h"
 
 // `closed` is called when the last output stream has reached its end.
 void streams_init(void (*closed)(void));

@@ -2,9 +2,9 @@
 
 #include "base/memory.h"
 #include "base/settings.h"
+#include "mpirun/job/children.h"
 #include "mpirun/job/kill_wait.h"
 #include "mpirun/job/output.h"
-#include "mpirun/job/spawn.h"
 #include "mpirun/job/spawned.h"
 #include "mpirun/profile/files.h"
 #include "mpirun/tree/tree.h"
@@ -31,12 +31,12 @@ static int awaited_count;
 static int job_status;
 static bool begun, interrupted, got_sigterm, hurried, closing, tree_is_closed;
 
-// What is reported unless a better account comes in time: a lost peer, or a crash without its backtrace.
+// What is reported unless a better report comes in time: a lost peer, or a crash without its backtrace.
 static struct {
     char *text;
     int exit_status, host;
     bool is_crash;
-} account;
+} provisional;
 
 // The rank that has started the most MPI programs, and the one that exited after the fewest.
 static struct packet most_joined, fewest_joined = {.value = INT32_MAX};
@@ -67,9 +67,9 @@ void ending_hurry(void)
         flush_and_leave();
 }
 
-static void report_account(UNUSED struct trigger *trigger)
+static void report_provisional(UNUSED struct trigger *trigger)
 {
-    ending_fail(account.exit_status, "%s", account.text);
+    ending_fail(provisional.exit_status, "%s", provisional.text);
 }
 
 static void send_end(int signal_number)
@@ -80,8 +80,8 @@ static void send_end(int signal_number)
 
 static void close_job(void)
 {
-    if (account.text)
-        report_account(NULL);
+    if (provisional.text)
+        report_provisional(NULL);
     closing = true;
     // A daemon that knows of the failure kills what its ranks have left running.
     if (begun)
@@ -125,7 +125,7 @@ static void end_ranks(int signal_number)
     if (!deadline.event)
         trigger_after(&deadline, settings.kill_delay);
     send_end(signal_number);
-    spawn_end_all();
+    children_end();
     tree_stop_launching();
 }
 
@@ -192,7 +192,7 @@ void ending_await_host(int host)
 
 void ending_check(void)
 {
-    if (awaited_count == 0 && !spawn_any_running())
+    if (awaited_count == 0 && list_is_empty(&children))
         close_job();
 }
 
@@ -214,29 +214,29 @@ static void check_all_can_join(void)
             most_joined.rank, setup->names[most_joined.host]);
 }
 
-static void keep_account(const struct packet *packet)
+static void keep_provisional(const struct packet *packet)
 {
-    static struct trigger patience = {.run = report_account};
+    static struct trigger patience = {.run = report_provisional};
     bool is_crash = packet->kind == PACKET_CRASH;
-    if (account.is_crash || (account.text && !is_crash))
+    if (provisional.is_crash || (provisional.text && !is_crash))
         return;
-    free(account.text);
-    account.text = format_string("%.*s", (int)packet->bytes, packet->data);
-    account.exit_status = packet->value;
-    account.host = packet->host;
-    account.is_crash = is_crash;
+    free(provisional.text);
+    provisional.text = format_string("%.*s", (int)packet->bytes, packet->data);
+    provisional.exit_status = packet->value;
+    provisional.host = packet->host;
+    provisional.is_crash = is_crash;
     trigger_after(&patience, is_crash ? SECONDS_FOR_BACKTRACE : SECONDS_FOR_CAUSE);
 }
 
 static void note_failure(const struct packet *packet)
 {
-    if (!account.is_crash || account.host == packet->host)
+    if (!provisional.is_crash || provisional.host == packet->host)
         ending_fail(packet->value, "%.*s", (int)packet->bytes, packet->data);
 }
 
 static void note_late_failure(const struct packet *packet)
 {
-    if (job_status || account.is_crash)
+    if (job_status || provisional.is_crash)
         return;
     job_status = packet->value;
     output_say("%.*s", (int)packet->bytes, packet->data);
@@ -258,7 +258,7 @@ bool ending_take(const struct packet *packet)
     case PACKET_FAILURE: note_failure(packet); break;
     case PACKET_LATE_FAILURE: note_late_failure(packet); break;
     case PACKET_CRASH:
-    case PACKET_PEER_LOST: keep_account(packet); break;
+    case PACKET_PEER_LOST: keep_provisional(packet); break;
     case PACKET_HOSTS_LOST:
         ending_fail(1, "%.*s", (int)packet->bytes, packet->data);
         finish_hosts(packet->host, packet->value);

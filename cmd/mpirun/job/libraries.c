@@ -1,9 +1,11 @@
 #include "mpirun/job/libraries.h"
 
 #include "base/memory.h"
+#include "base/settings.h"
 #include "mpirun/job/ending.h"
 #include "mpirun/job/output.h"
 #include "mpirun/job/spawned.h"
+#include "mpirun/loop.h"
 
 #include <string.h>
 
@@ -14,6 +16,21 @@ static struct {
     int round, rank, host;
     char *library;
 } first;
+
+static bool all_have_joined;
+
+// Dunlin's library publishes what it waits for, and so gets a fuller report. Another MPI says nothing.
+static void warn_of_missing_ranks(UNUSED struct trigger *trigger)
+{
+    if (!all_have_joined && !ending_has_begun())
+        output_say("rank %d has waited %d s in its own MPI's MPI_Init for ranks that have not called it",
+                   first.rank, (int)settings.join_timeout);
+}
+
+void libraries_note_all_joined(void)
+{
+    all_have_joined = true;
+}
 
 void libraries_check(const struct setup *setup, const struct packet *joined, bool quiet)
 {
@@ -36,6 +53,8 @@ void libraries_check(const struct setup *setup, const struct packet *joined, boo
         ending_fail(1, "rank %d on %s uses %s, so it cannot reach the job that spawned it (" USUAL_CAUSES ")",
                     joined->rank, host, library);
     } else if (joined->bytes && !has_said && !quiet) {
+        static struct trigger patience = {.run = warn_of_missing_ranks};
+        trigger_after(&patience, (double)settings.join_timeout);
         has_said = true;
         output_say("Dunlin's library is not in use: rank %d on %s runs on %s (" USUAL_CAUSES ")",
                    joined->rank, host, library);

@@ -22,7 +22,7 @@ struct publication {
 };
 
 struct lookup {
-    struct asker asker;
+    struct requester requester;
     char *name;
     int socket;
     struct trigger answered, deadline;
@@ -52,13 +52,13 @@ static void tell_port(struct trigger *trigger)
     }
 }
 
-void names_publish(const struct asker *asker, const char *name, const char *port)
+void names_publish(const struct requester *requester, const char *name, const char *port)
 {
     SCOPED char *address = socket_name(name);
     int listener = local_listen(address);
     if (listener < 0) {
-        request_deny(asker, "cannot publish \"%s\": %s", name,
-                     errno == EADDRINUSE ? "it is published already" : describe_errno());
+        reply_deny(requester, "cannot publish \"%s\": %s", name,
+                   errno == EADDRINUSE ? "it is published already" : describe_errno());
         return;
     }
     struct publication *publication = allocate(sizeof *publication);
@@ -68,10 +68,10 @@ void names_publish(const struct asker *asker, const char *name, const char *port
                                         .called.run = tell_port};
     list_append(&publications, &publication->link);
     trigger_when_readable(&publication->called, listener);
-    request_grant(asker, "");
+    reply_grant(requester, "");
 }
 
-void names_unpublish(const struct asker *asker, const char *name, const char *port)
+void names_unpublish(const struct requester *requester, const char *name, const char *port)
 {
     list_each(link, &publications) {
         struct publication *publication = container_of(link, struct publication, link);
@@ -83,19 +83,19 @@ void names_unpublish(const struct asker *asker, const char *name, const char *po
         free(publication->name);
         free(publication->port);
         free(publication);
-        request_grant(asker, "");
+        reply_grant(requester, "");
         return;
     }
-    request_deny(asker, "this job has not published that port as \"%s\"", name);
+    reply_deny(requester, "this job has not published that port as \"%s\"", name);
 }
 
 static void end_lookup(struct lookup *lookup)
 {
     struct note note;
     if (note_receive(lookup->socket, &note) == RECEIVED)
-        request_grant(&lookup->asker, note.data);
+        reply_grant(&lookup->requester, note.data);
     else
-        request_deny(&lookup->asker, "the job that published \"%s\" does not answer", lookup->name);
+        reply_deny(&lookup->requester, "the job that published \"%s\" does not answer", lookup->name);
     trigger_cancel(&lookup->answered);
     trigger_cancel(&lookup->deadline);
     close(lookup->socket);
@@ -113,18 +113,18 @@ static void on_deadline(struct trigger *trigger)
     end_lookup(container_of(trigger, struct lookup, deadline));
 }
 
-void names_look_up(const struct asker *asker, const char *name)
+void names_look_up(const struct requester *requester, const char *name)
 {
     SCOPED char *address = socket_name(name);
     int socket = local_connect(address);
     if (socket < 0) {
-        request_deny(asker, "cannot look up \"%s\": %s", name,
-                     errno == ECONNREFUSED ? "no job that you started from this host has published it"
-                                           : describe_errno());
+        reply_deny(requester, "cannot look up \"%s\": %s", name,
+                   errno == ECONNREFUSED ? "no job that you started from this host has published it"
+                                         : describe_errno());
         return;
     }
     struct lookup *lookup = allocate(sizeof *lookup);
-    *lookup = (struct lookup){.asker = *asker,
+    *lookup = (struct lookup){.requester = *requester,
                               .name = duplicate_string(name),
                               .socket = socket,
                               .answered.run = on_answer,

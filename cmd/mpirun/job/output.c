@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 #include "base/settings.h"
-#include "mpirun/job/ending.h"
 #include "mpirun/job/patterns.h"
 #include "mpirun/job/rank_files.h"
 #include "mpirun/tree/tree.h"
@@ -36,6 +35,7 @@ static const struct launch_options *options;
 static struct sink own_sinks[3], *sinks[3]; // by stream; the two share a sink if they lead to the same place
 static bool paused;
 static void (*when_flushed)(void);
+static output_failure_handler *when_failed;
 
 static void note_backlog(void)
 {
@@ -56,7 +56,7 @@ static void give_up(struct sink *sink)
     SCOPED char *why = format_string("cannot write to %s: %m", stream_names[sink->descriptor]);
     sink->failed = true;
     evbuffer_drain(sink->queue, SIZE_MAX);
-    ending_fail(exit_status, "%s", why);
+    when_failed(exit_status, "%s", why);
 }
 
 // The descriptor is shared with other programs, so it must stay blocking. But a pipe that polls as writable
@@ -141,7 +141,7 @@ bool output_write(const struct packet *output)
     if (!rank_files_take_all(stream) || result)
         write_lines(stream, output->rank, output->data, output->bytes);
     if (result)
-        ending_fail(1, "%s", status_message(result));
+        when_failed(1, "%s", status_message(result));
     return true;
 }
 
@@ -173,8 +173,9 @@ void output_flush(void (*done)(void))
     note_backlog();
 }
 
-void output_init(const struct plan *job_plan)
+void output_init(const struct plan *job_plan, output_failure_handler *failed)
 {
+    when_failed = failed;
     plan = job_plan;
     options = &plan->options;
     struct stat facts[3] = {0};

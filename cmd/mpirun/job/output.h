@@ -4,7 +4,9 @@
 #include "mpirun/plan/plan.h"
 #include "mpirun/tree/packet.h"
 
-void output_init(const struct plan *job_plan);
+// Writes finish later, so a failure goes to `failed`, with the exit status that it calls for.
+typedef PRINTF_LIKE(2) void output_failure_handler(int exit_status, const char *format, ...);
+void output_init(const struct plan *job_plan, output_failure_handler *failed);
 
 // False if the packet is malformed.
 bool output_write(const struct packet *output);

@@ -2,13 +2,14 @@
 
 #include "base/memory.h"
 #include "mpirun/job/barrier.h"
+#include "mpirun/job/children.h"
 #include "mpirun/job/debugger.h"
 #include "mpirun/job/ending.h"
 #include "mpirun/job/fence.h"
 #include "mpirun/job/input.h"
 #include "mpirun/job/libraries.h"
 #include "mpirun/job/output.h"
-#include "mpirun/job/spawn.h"
+#include "mpirun/job/request.h"
 #include "mpirun/job/spawned.h"
 #include "mpirun/job/watch.h"
 #include "mpirun/profile/files.h"
@@ -16,6 +17,7 @@
 
 #include <signal.h>
 #include <sodium/randombytes.h>
+#include <unistd.h>
 
 static const struct setup *setup;
 static bool (*take_preparation)(const struct packet *packet);
@@ -33,8 +35,10 @@ static void warn(const struct packet *warning)
 
 static void count_started_host(void)
 {
-    if (++started_hosts == busy_hosts)
-        spawned_report_start(job_id);
+    if (++started_hosts != busy_hosts)
+        return;
+    libraries_note_all_joined();
+    spawned_report_start(job_id);
 }
 
 void root_take(const struct packet *packet)
@@ -72,9 +76,16 @@ static void on_signal(int number)
     }
     tree_send(&(struct packet){
         .kind = PACKET_SIGNAL, .host = ALL_HOSTS, .rank = output_terminal_size(), .value = number});
-    spawn_pass_signal(number);
+    children_signal(number);
     if (number == SIGTSTP)
         raise(SIGSTOP);
+}
+
+static void on_parent_hangup(struct trigger *trigger)
+{
+    trigger_cancel(trigger);
+    ending_begin(1);
+    ending_hurry();
 }
 
 void root_start(const struct setup *job_setup, const struct plan *plan,
@@ -88,10 +99,12 @@ void root_start(const struct setup *job_setup, const struct plan *plan,
     if (result)
         die("%s", status_message(result));
     loop_start(on_signal);
-    output_init(plan);
+    output_init(plan, ending_fail);
     ending_init(setup);
     watch_set_timeout(options->timeout_seconds);
-    spawned_watch_parent();
+    static struct trigger hangup = {.run = on_parent_hangup};
+    if (*spawned_parent_port())
+        trigger_when_readable(&hangup, STDIN_FILENO);
 }
 
 void root_launch(struct launch *launch, int daemon_count)

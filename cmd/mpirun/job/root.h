@@ -1,5 +1,11 @@
 // The root of the tree, whoever started the ranks: it hands each packet and signal to the part that acts on
-// it.
+// it. The parts call only downwards:
+//
+//   job, adopt                              launch a plan, or adopt another launcher's ranks
+//   root
+//   request, spawn, names, libraries, watch act on requests and reports, and may end the job
+//   ending                                  decides how the job ends
+//   output, children, spawned, reply, barrier, fence, debugger, input
 #pragma once
 
 #include "mpirun/tree/description.h"

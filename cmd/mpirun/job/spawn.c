@@ -6,33 +6,30 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "boot/protocol.h"
+#include "mpirun/job/children.h"
 #include "mpirun/job/ending.h"
 #include "mpirun/job/output.h"
 #include "mpirun/job/spawned.h"
 #include "mpirun/loop.h"
 #include "mpirun/process.h"
 
-#include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 struct spawn {
-    struct list link;
-    struct asker asker;
+    struct child child;
+    struct requester requester;
     bool answered, granted;
     int ranks;
     uint32_t job_id;
     struct map connected_ranks; // of this job, which share a communicator with the spawned one
     bool has_disconnected;      // some rank has, or none will ever connect
-    struct process mpirun;
-    int socket;
     struct trigger readable;
 };
 
 static const struct plan *plan;
-static struct list spawns = EMPTY_LIST(spawns);
 
 void spawn_inherit(const struct plan *job_plan)
 {
@@ -58,9 +55,9 @@ static void take_note(struct spawn *spawn, const struct note *note)
     } else if (!spawn->answered && note->kind == NOTE_GRANTED) {
         spawn->granted = true;
         spawn->job_id = (uint32_t)note->value;
-        request_grant(&spawn->asker, "");
+        reply_grant(&spawn->requester, "");
     } else if (!spawn->answered) {
-        request_deny(&spawn->asker, "%s", (const char *)note->data);
+        reply_deny(&spawn->requester, "%s", (const char *)note->data);
     }
     spawn->answered = true;
 }
@@ -70,7 +67,7 @@ static void listen_to(struct trigger *trigger)
     struct spawn *spawn = container_of(trigger, struct spawn, readable);
     struct note note;
     enum receipt receipt;
-    while ((receipt = note_receive(spawn->socket, &note)) == RECEIVED)
+    while ((receipt = note_receive(spawn->child.socket, &note)) == RECEIVED)
         take_note(spawn, &note);
     if (receipt == PEER_GONE)
         trigger_cancel(trigger);
@@ -78,18 +75,18 @@ static void listen_to(struct trigger *trigger)
 
 static void on_end(struct process *process, int wait_status)
 {
-    struct spawn *spawn = container_of(process, struct spawn, mpirun);
+    struct spawn *spawn = container_of(process, struct spawn, child.mpirun);
     SCOPED char *cause = format_string("its mpirun %s", describe_end(wait_status));
     listen_to(&spawn->readable);
     if (!spawn->answered)
-        request_deny(&spawn->asker, "the new processes ended without calling MPI_Init");
+        reply_deny(&spawn->requester, "the new processes ended without calling MPI_Init");
     else if (spawn->granted && WIFSIGNALED(wait_status))
         take_failure(spawn, 1, cause);
     if (spawn->granted)
         ending_keep_status(exit_status_of(wait_status));
     trigger_cancel(&spawn->readable);
-    close(spawn->socket);
-    list_remove(&spawn->link);
+    close(spawn->child.socket);
+    list_remove(&spawn->child.link);
     map_clear(&spawn->connected_ranks);
     free(spawn);
     ending_check();
@@ -105,8 +102,8 @@ static void add_host(struct strings *list, const struct plan_host *host, int slo
 static char *choose_hosts(int ranks)
 {
     int taken = 0, vacancies = 0;
-    list_each(link, &spawns)
-        taken += container_of(link, struct spawn, link)->ranks;
+    list_each(link, &children)
+        taken += container_of(link, struct spawn, child.link)->ranks;
     SCOPED_STRINGS all = {0};
     SCOPED_STRINGS vacant = {0};
     for (const struct plan_host *host = plan->hosts; host < plan->hosts + plan->host_count; host++) {
@@ -160,21 +157,21 @@ static bool start_mpirun(struct spawn *spawn, const struct strings *order)
     struct note note = {.kind = NOTE_REQUEST};
     SCOPED char *joined = words_join(order, '\0', &note.bytes);
     note.data = joined;
-    bool started =
-        note_send(ends[0], &note) &&
-        process_start(&spawn->mpirun, &(struct recipe){.program = program,
-                                                       .argv = (char *[]){program, SPAWNED_OPTION, NULL},
-                                                       .environment = environment.items,
-                                                       .streams = {ends[1], STDOUT_FILENO, STDERR_FILENO},
-                                                       .own_group = true});
+    bool started = note_send(ends[0], &note) &&
+                   process_start(&spawn->child.mpirun,
+                                 &(struct recipe){.program = program,
+                                                  .argv = (char *[]){program, SPAWNED_OPTION, NULL},
+                                                  .environment = environment.items,
+                                                  .streams = {ends[1], STDOUT_FILENO, STDERR_FILENO},
+                                                  .own_group = true});
     close(ends[1]);
     if (!started)
         close(ends[0]);
-    spawn->socket = ends[0];
+    spawn->child.socket = ends[0];
     return started;
 }
 
-bool spawn_start(const struct asker *asker, const struct strings *request)
+bool spawn_start(const struct requester *requester, const struct strings *request)
 {
     int ranks;
     if (request->count <= SPAWN_COMMAND_LINE ||
@@ -188,50 +185,32 @@ bool spawn_start(const struct asker *asker, const struct strings *request)
     words_add_all(&order, request->items + SPAWN_COMMAND_LINE);
 
     struct spawn *spawn = allocate(sizeof *spawn);
-    *spawn = (struct spawn){.asker = *asker,
+    *spawn = (struct spawn){.requester = *requester,
                             .ranks = ranks,
                             .has_disconnected = strcmp(request->items[SPAWN_PORT], NO_PARENT_PORT) == 0,
-                            .mpirun.ended = on_end,
+                            .child.mpirun.ended = on_end,
                             .readable.run = listen_to};
     if (start_mpirun(spawn, &order)) {
-        list_append(&spawns, &spawn->link);
-        trigger_when_readable(&spawn->readable, spawn->socket);
+        list_append(&children, &spawn->child.link);
+        trigger_when_readable(&spawn->readable, spawn->child.socket);
     } else {
-        request_deny(asker, "cannot start an mpirun for the new job: %s", describe_errno());
+        reply_deny(requester, "cannot start an mpirun for the new job: %s", describe_errno());
         free(spawn);
     }
     return true;
 }
 
-void spawn_note_connection(const struct asker *asker, uint32_t job_id, bool is_open)
+void spawn_note_connection(const struct requester *requester, uint32_t job_id, bool is_open)
 {
-    list_each(link, &spawns) {
-        struct spawn *spawn = container_of(link, struct spawn, link);
+    list_each(link, &children) {
+        struct spawn *spawn = container_of(link, struct spawn, child.link);
         if (spawn->job_id != job_id)
             continue;
         if (is_open)
-            map_put(&spawn->connected_ranks, (uint64_t)asker->rank, spawn);
+            map_put(&spawn->connected_ranks, (uint64_t)requester->rank, spawn);
         else
-            map_remove(&spawn->connected_ranks, (uint64_t)asker->rank);
+            map_remove(&spawn->connected_ranks, (uint64_t)requester->rank);
         spawn->has_disconnected |= !is_open;
     }
-    request_grant(asker, "");
-}
-
-bool spawn_any_running(void)
-{
-    return !list_is_empty(&spawns);
-}
-
-void spawn_pass_signal(int number)
-{
-    list_each(link, &spawns)
-        kill(container_of(link, struct spawn, link)->mpirun.id, number);
-}
-
-void spawn_end_all(void)
-{
-    list_each(link, &spawns)
-        shutdown(container_of(link, struct spawn, link)->socket, SHUT_WR);
-    spawn_pass_signal(SIGCONT);
+    reply_grant(requester, "");
 }

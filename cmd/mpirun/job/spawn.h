@@ -1,18 +1,15 @@
 // The jobs that this one has spawned. Each has an mpirun of its own, which is our child: see spawned.h.
 #pragma once
 
-#include "mpirun/job/request.h"
+#include "mpirun/job/reply.h"
 #include "mpirun/plan/plan.h"
+#include "mpirun/words.h"
 
 // Spawned jobs get its hosts and variables. Adopted ranks have no plan.
 void spawn_inherit(const struct plan *job_plan);
 
 // False if the request is malformed.
-bool spawn_start(const struct asker *asker, const struct strings *request);
+bool spawn_start(const struct requester *requester, const struct strings *request);
 
 // A spawned job's failure ends this one, unless all ranks have disconnected from it.
-void spawn_note_connection(const struct asker *asker, uint32_t job_id, bool is_open);
-
-bool spawn_any_running(void);
-void spawn_pass_signal(int number);
-void spawn_end_all(void);
+void spawn_note_connection(const struct requester *requester, uint32_t job_id, bool is_open);

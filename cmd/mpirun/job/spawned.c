@@ -1,8 +1,6 @@
 #include "mpirun/job/spawned.h"
 
 #include "boot/protocol.h"
-#include "mpirun/job/ending.h"
-#include "mpirun/loop.h"
 #include "mpirun/words.h"
 
 #include <string.h>
@@ -47,18 +45,4 @@ status spawned_read_plan(struct plan *plan)
         for (char **word = plan->apps[i].argv; *word; word++)
             *word += strlen(PROGRAM_WORD_MARK);
     return OK;
-}
-
-static void on_hangup(struct trigger *trigger)
-{
-    trigger_cancel(trigger);
-    ending_begin(1);
-    ending_hurry();
-}
-
-void spawned_watch_parent(void)
-{
-    static struct trigger hangup = {.run = on_hangup};
-    if (order.count)
-        trigger_when_readable(&hangup, STDIN_FILENO);
 }

@@ -12,6 +12,5 @@ status spawned_read_plan(struct plan *plan);
 char *spawned_parent_port(void);
 
 // These do nothing in a job that was not spawned.
-void spawned_watch_parent(void);
 void spawned_report_start(uint32_t job_id);
 bool spawned_report_failure(int exit_status, const char *cause); // true if the parent will print the cause

@@ -1,7 +1,7 @@
 #include "mpirun/profile/backlog.h"
 
 #include "base/memory.h"
-#include "mpirun/host/daemon.h"
+#include "mpirun/host/host.h"
 
 #include <errno.h>
 #include <fcntl.h>

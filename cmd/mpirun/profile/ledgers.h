@@ -2,7 +2,7 @@
 // hold.
 #pragma once
 
-#include "mpirun/host/daemon.h"
+#include "mpirun/host/host.h"
 
 // For each MPI program that joins as this rank. The caller closes the descriptor, which is -1 if nothing is
 // being recorded.

@@ -1,6 +1,6 @@
 // Turns a ledger into a rank's piece of the page. page/model.js reads it, and does all the adding up.
 #include "base/memory.h"
-#include "mpirun/host/daemon.h"
+#include "mpirun/host/host.h"
 #include "mpirun/profile/account.h"
 #include "mpirun/text.h"
 

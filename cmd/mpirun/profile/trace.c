@@ -2,7 +2,7 @@
 // there.
 #include "base/map.h"
 #include "base/memory.h"
-#include "mpirun/host/daemon.h"
+#include "mpirun/host/host.h"
 #include "mpirun/profile/account.h"
 #include "mpirun/text.h"
 

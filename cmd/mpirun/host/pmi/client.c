@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "boot/foreign.h"
 #include "mpirun/host/descendants.h"
+#include "mpirun/host/failures.h"
 #include "mpirun/host/programs.h"
 #include "mpirun/host/streams.h"
 
@@ -25,7 +26,7 @@ void pmi_client_close(struct pmi_client *client)
 {
     struct rank *rank = client->rank;
     if (rank && rank->in_use && rank->programs == client->program)
-        host_lose_program(rank, client->process);
+        failures_lose_program(rank, client->process);
     if (client->server)
         bufferevent_free(client->server);
     bufferevent_free(client->stream);

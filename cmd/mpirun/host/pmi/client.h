@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/list.h"
-#include "mpirun/host/daemon.h"
+#include "mpirun/host/host.h"
 
 struct pmi_client {
     struct bufferevent *stream;

@@ -2,7 +2,7 @@
 
 #include "base/list.h"
 #include "base/memory.h"
-#include "mpirun/host/daemon.h"
+#include "mpirun/host/host.h"
 
 struct entered_fence {
     struct list link;

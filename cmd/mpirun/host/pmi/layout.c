@@ -1,7 +1,7 @@
 #include "mpirun/host/pmi/layout.h"
 
 #include "base/memory.h"
-#include "mpirun/host/daemon.h"
+#include "mpirun/host/host.h"
 #include "mpirun/text.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "mpirun/host/feed.h"
+#include "mpirun/host/stdin.h"
 
 #include "base/list.h"
 #include "base/memory.h"
@@ -80,7 +80,7 @@ static void on_writable(struct trigger *trigger)
     serve(container_of(trigger, struct reader, writable));
 }
 
-void feed_give(const char *data, size_t bytes)
+void stdin_forward(const char *data, size_t bytes)
 {
     input_has_ended = bytes == 0;
     struct evbuffer *piece = evbuffer_new();
@@ -96,7 +96,7 @@ void feed_give(const char *data, size_t bytes)
     evbuffer_free(piece);
 }
 
-int feed_open(const struct rank *rank)
+int stdin_open(const struct rank *rank)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC))

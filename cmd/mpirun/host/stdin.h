@@ -1,10 +1,10 @@
 // Gives mpirun's standard input to the ranks of this host that read it.
 #pragma once
 
-#include "mpirun/host/daemon.h"
+#include "mpirun/host/host.h"
 
 // Returns the rank's end of a new pipe, or -1 and errno.
-int feed_open(const struct rank *rank);
+int stdin_open(const struct rank *rank);
 
 // Each reader answers with PACKET_INPUT_TAKEN, and only then may more be given. No bytes end the input.
-void feed_give(const char *data, size_t bytes);
+void stdin_forward(const char *data, size_t bytes);

@@ -1,0 +1,45 @@
+// What all parts of the daemon share: the job, this host's ranks, and the link to mpirun.
+#pragma once
+
+#include "mpirun/process.h"
+#include "mpirun/tree/description.h"
+#include "mpirun/tree/link.h"
+
+struct rank {
+    int number;
+    struct process process;
+    bool exited;
+    bool reported; // as failed
+
+    // Of the MPI program that the process is, or has started
+    struct client *client; // NULL unless it is connected
+    int programs;          // how many have joined as this rank, one after another
+    bool in_use;
+    bool uses_pmi; // it runs on its own MPI, and has not finalized
+    struct trigger vanished;
+};
+
+extern struct host {
+    int number;
+    const char *name;
+    bool adopts; // the ranks are not our children, and their connections tell us when they end
+    struct setup setup;
+    struct launch launch;
+    struct rank *ranks;
+    int rank_count, running;
+
+    struct link uplink; // to mpirun, or to this host's proxy
+    bool told_to_pause;
+    bool failed;   // a rank of this host has
+    bool ending;   // mpirun has begun to end the job
+    bool finished; // the ranks and their output are done with
+} host;
+
+// NULL if it is not on this host.
+struct rank *host_rank(int number);
+
+void host_send(struct packet packet);
+PRINTF_LIKE(3) void host_report(enum packet_kind kind, int value, const char *format, ...);
+
+// Whether mpirun is behind with what it has been sent.
+bool host_is_held_back(void);
