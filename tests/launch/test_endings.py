@@ -131,8 +131,9 @@ def test_signals_reach_the_ranks(launcher, number, status):
 
 
 def test_a_program_may_save_its_work_although_its_script_has_died(launcher, tmp_path):
-    program = f"trap 'sleep 0.3; touch {tmp_path}/saved; exit' TERM; "
-    program += "sleep 600 >&- 2>&- & echo 0 $$; exec >&- 2>&-; wait"
+    # The trap comes second. A child forked with it could swallow the signal before it had become sleep.
+    program = f"sleep 600 >&- 2>&- & trap 'sleep 0.3; touch {tmp_path}/saved; exit' TERM; "
+    program += "echo 0 $$; exec >&- 2>&-; wait"
     with Running(launcher, "--mca", "kill_delay", 60, "-n", 1, "sh", "-c", 'sh -c "$0"; exit', program) as job:
         job.read_processes(1)
         job.terminate()
