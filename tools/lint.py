@@ -1,6 +1,7 @@
 """Runs the formatters' checks and the linters, on the files given or on all that git knows."""
 
 import argparse
+import graphlib
 import json
 import os
 import re
@@ -44,6 +45,19 @@ def layering_faults(path: Path) -> Iterator[str]:
         included = re.match(r'\s*#\s*include "(\w+|\.\.)/', line)
         if included and (included[1] == ".." or DEPTH.get(included[1], len(LAYERS)) < DEPTH[path.parts[1]]):
             yield f"{path}:{number}: this include does not point down the layers"
+
+
+def launcher_cycles() -> Iterator[str]:
+    """Among the modules of mpirun's host/ and job/. A module is a source file with its header."""
+    uses: dict[str, set[str]] = {}
+    for path in (path for folder in ("host", "job") for path in Path("cmd/mpirun", folder).rglob("*.[ch]")):
+        module = str(path.relative_to("cmd").with_suffix(""))
+        included = re.findall(r'#include "(mpirun/.*)\.h"', path.read_text())
+        uses.setdefault(module, set()).update(set(included) - {module})
+    try:
+        graphlib.TopologicalSorter(uses).prepare()
+    except graphlib.CycleError as error:
+        yield f"these modules include one another in a ring: {' -> '.join(reversed(error.args[1]))}"
 
 
 def find_ruff(build: Path) -> str:
@@ -103,6 +117,7 @@ def main() -> None:
         sys.exit(f"lint: git knows no file in {' '.join(arguments.paths)}")
 
     faults = [fault for file in files if file.endswith((".c", ".h")) for fault in layering_faults(Path(file))]
+    faults += launcher_cycles()
     ruff = ""
     if any(file.endswith(".py") for file in files) and not (ruff := find_ruff(arguments.build)):
         faults.append(NO_RUFF)
