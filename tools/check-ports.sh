@@ -6,14 +6,14 @@ root=$build-aarch64/root
 
 # Debian's arm64 libraries go into a folder of our own, so the system gains no second architecture.
 unpack_libraries() {
-    local state=$build-aarch64/apt libraries package
+    local state=$build-aarch64/apt wanted package
     local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Dir::State="$state"
         -o Dir::State::status="$state/status" -o Dir::Cache="$state" -o APT::Sandbox::User="$(id -un)")
-    mapfile -t libraries < <(grep ^build "$(dirname "$0")/packages.txt" | grep -o 'lib[a-z0-9]*-dev')
+    mapfile -t wanted < <(grep ^build "$(dirname "$0")/packages.txt" | grep -o 'lib[a-z0-9]*-dev')
     mkdir -p "$state/lists/partial" "$state/archives/partial"
     touch "$state/status"
     "${apt[@]}" update
-    "${apt[@]}" install -y --download-only --no-install-recommends "${libraries[@]}"
+    "${apt[@]}" install -y --download-only --no-install-recommends "${wanted[@]}"
     for package in "$state"/archives/lib*.deb; do
         dpkg-deb -x "$package" "$state/root"
     done

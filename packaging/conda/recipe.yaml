@@ -10,8 +10,8 @@ build:
   # Programs in an environment link its Open MPI or MPICH, so Dunlin installs beside those and takes none of their names.
   script:
     - >-
-      cmake -B build -G Ninja -DCMAKE_PREFIX_PATH="$PREFIX" -DCMAKE_INSTALL_PREFIX="$PREFIX/opt/dunlin"
-      -DPython3_EXECUTABLE="$BUILD_PREFIX/bin/python3" -DWITH_UCX=ON -DWITH_LIBFABRIC=ON -DWITH_PMIX=ON
+      cmake $CMAKE_ARGS -B build -G Ninja -DCMAKE_PREFIX_PATH="$PREFIX" -DCMAKE_INSTALL_PREFIX="$PREFIX/opt/dunlin"
+      -DPython3_EXECUTABLE="$BUILD_PREFIX/bin/python3" -DWITH_UCX=ON -DWITH_LIBFABRIC=ON -DWITH_PMIX=OFF
       -DWRAPPER_CC="${CC##*/}" -DWRAPPER_CXX="$HOST-c++" -DWRAPPER_FC="${FC##*/}"
     - cmake --build build -j "$CPU_COUNT"
     - cmake --install build
@@ -32,12 +32,14 @@ requirements:
     - elfutils
     - jansson
     - libevent
-    - libfabric
+    - libfabric 1.15.* # a release that still holds its headers
     - libhwloc >=2.1
-    - libpmix
     - libsodium
     - libxml2-devel # for hwloc.pc
     - ucx
+  # These are loaded only when a job needs them, in whichever version the environment or the system has.
+  ignore_run_exports:
+    from_package: [libfabric, libxml2-devel, ucx]
 
 tests:
   - requirements:
