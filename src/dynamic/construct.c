@@ -75,11 +75,11 @@ static status exchange(const struct leaders *leaders, size_t item_bytes, const v
 // Between jobs, this makes every remote member reachable from every local one.
 static status exchange_addresses(const struct leaders *leaders, int remote_size)
 {
-    struct card mine = {0};
-    SCOPED struct card *ours = allocate_zeroed((size_t)leaders->local->size, sizeof mine);
-    SCOPED struct card *theirs = allocate_zeroed((size_t)remote_size, sizeof mine);
+    struct job_contact mine = {0};
+    SCOPED struct job_contact *ours = allocate_zeroed((size_t)leaders->local->size, sizeof mine);
+    SCOPED struct job_contact *theirs = allocate_zeroed((size_t)remote_size, sizeof mine);
     blocked_context.knows_other_job = true;
-    TRY(agree_over(leaders->local, directory_own_card(&mine), NULL, 0));
+    TRY(agree_over(leaders->local, directory_own_contact(&mine), NULL, 0));
     TRY(coll_allgather(&mine, sizeof mine, ours, leaders->local));
     TRY(exchange(leaders, sizeof mine, ours, leaders->local->size, theirs, remote_size));
     for (int i = 0; i < remote_size; i++)

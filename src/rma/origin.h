@@ -3,7 +3,7 @@
 
 #include "engine/request.h"
 #include "rma/wire.h"
-#include "transport/one_sided.h"
+#include "transport/rdma.h"
 
 struct rma_message {
     struct rma_header header;

@@ -23,7 +23,7 @@ static void ask_for_key(struct window_member *target)
 struct rdma_region *rdma_reach(struct window_member *target)
 {
     struct peer *peer = member_peer(target);
-    if (target->window->flavor == MPI_WIN_FLAVOR_DYNAMIC || !one_sided_reaches(peer))
+    if (target->window->flavor == MPI_WIN_FLAVOR_DYNAMIC || !rdma_reaches(peer))
         return NULL;
     if (!target->rdma)
         ask_for_key(target);
@@ -38,8 +38,8 @@ struct rdma_region *rdma_reach(struct window_member *target)
 const struct memory_key *rdma_own_key(struct window *window)
 {
     if (!window->exposed && window->bytes > 0)
-        window->exposed = exposed_memory_new(window->base, window->bytes);
-    return window->exposed ? exposed_memory_key(window->exposed) : NULL;
+        window->exposed = rdma_export(window->base, window->bytes);
+    return window->exposed ? rdma_export_key(window->exposed) : NULL;
 }
 
 void rdma_forget(struct window_member *target)
@@ -52,5 +52,5 @@ void rdma_forget(struct window_member *target)
 void rdma_withdraw(struct window *window)
 {
     if (window->exposed)
-        exposed_memory_free(window->exposed);
+        rdma_export_free(window->exposed);
 }

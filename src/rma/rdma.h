@@ -5,7 +5,7 @@
 #pragma once
 
 #include "rma/window.h"
-#include "transport/one_sided.h"
+#include "transport/rdma.h"
 
 // Shorter accesses gain more from packets, which can share one confirmation.
 enum { RDMA_BYTES_MIN = 32 << 10 };

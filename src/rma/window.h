@@ -121,7 +121,7 @@ struct window {
     char *base;
     int64_t bytes;
     struct regions attached;
-    struct exposed_memory *exposed; // to the network, once an origin has asked
+    struct rdma_export *exposed; // to the network, once an origin has asked
     struct window_control *control;
     struct shared_block own_block;   // the control, and the memory of MPI_Win_allocate
     struct shared_block whole_block; // the memory of MPI_Win_allocate_shared, which rank 0 owns

@@ -18,23 +18,23 @@ static inline unsigned bit(unsigned index)
 }
 
 // What the settings say.
-struct wishes {
+struct network_policy {
     unsigned allowed; // networks
     unsigned named;   // those of them that were asked for by name
     bool shared_memory, windows_by_ucx;
     char text[256]; // such as "pml=ucx btl=^tcp"
 };
 
-status choice_read_wishes(const struct settings *from, struct wishes *wishes);
+status choice_read_policy(const struct settings *from, struct network_policy *policy);
 
 // The networks that a host with these adapters should try to open.
-unsigned choice_worth_opening(const struct wishes *wishes, unsigned adapters);
+unsigned choice_worth_opening(const struct network_policy *policy, unsigned adapters);
 
 // Whether a network is wanted even where it would only run in software.
-bool choice_insists_on(const struct wishes *wishes, enum network network);
+bool choice_insists_on(const struct network_policy *policy, enum network network);
 
 // What one rank published.
-struct offer {
+struct network_support {
     const char *host;
     unsigned adapters, opened;
     // For an open network, what it runs on: libfabric's must be the same everywhere. For one that would not
@@ -42,11 +42,11 @@ struct offer {
     const char *notes[NETWORKS];
 };
 
-struct choice {
+struct network_choice {
     enum network network;
     char warning[512]; // not empty if TCP stands in for a fast adapter
 };
 
 // `reasons` may be NULL.
-status choice_make(const struct wishes *wishes, const struct offer *offers, int count, FILE *reasons,
-                   struct choice *choice);
+status choice_make(const struct network_policy *policy, const struct network_support *supports, int count,
+                   FILE *reasons, struct network_choice *choice);

@@ -4,31 +4,31 @@
 #include "base/signals.h"
 #include "engine/job_barrier.h"
 #include "transport/adapters.h"
-#include "transport/ofi/ofi.h"
-#include "transport/relay.h"
+#include "transport/netmod/ofi/ofi.h"
+#include "transport/netmod/start.h"
+#include "transport/netmod/ucx/ucx.h"
 #include "transport/self.h"
 #include "transport/shm/shm.h"
 #include "transport/tcp/directory.h"
 #include "transport/tcp/tcp.h"
-#include "transport/ucx/ucx.h"
 
 // UCX and libfabric may never notice a dead peer or link, so this many of their peers are watched over TCP.
 enum { WATCHED_PEERS_MAX = 64 };
 
 // A rank's card is this, and then each network's note and address.
-struct card_head {
+struct address_head {
     uint8_t adapters, opened;
     uint16_t note_bytes[NETWORKS], address_bytes[NETWORKS];
 };
 
-static struct wishes wishes;
+static struct network_policy policy;
 static enum network network;
-static bool has_cards;
-static struct opening *undecided; // one for each network, from publishing until the choice
+static bool has_addresses;
+static struct opened_network *undecided; // one for each network, from publishing until the choice
 
 // ---- Opening what this host has
 
-static status open_tcp(struct opening *opening)
+static status open_tcp(struct opened_network *opening)
 {
     struct tcp_address listener;
     TRY(directory_open(&listener));
@@ -41,15 +41,15 @@ static status open_tcp(struct opening *opening)
     return OK;
 }
 
-static status open_library(enum network which, unsigned adapters, struct opening *opening)
+static status open_library(enum network which, unsigned adapters, struct opened_network *opening)
 {
     struct signal_handlers handlers;
     signals_save(&handlers);
-    status result = which == NETWORK_UCX ? ucx_open(choice_insists_on(&wishes, which), adapters != 0, opening)
+    status result = which == NETWORK_UCX ? ucx_open(choice_insists_on(&policy, which), adapters != 0, opening)
                                          : ofi_open(opening);
-    if (result && opening->carrier) {
-        opening->carrier->close();
-        opening->carrier = NULL;
+    if (result && opening->netmod) {
+        opening->netmod->close();
+        opening->netmod = NULL;
     }
     signals_restore(&handlers);
     return result;
@@ -58,7 +58,7 @@ static status open_library(enum network which, unsigned adapters, struct opening
 static unsigned own_adapters(void)
 {
     unsigned adapters = 0;
-    status result = wishes.allowed == bit(NETWORK_TCP) ? OK : adapters_find(&adapters);
+    status result = policy.allowed == bit(NETWORK_TCP) ? OK : adapters_find(&adapters);
     if (result) {
         SCOPED char *message = format_string("cannot look for a fast adapter, and may fall back to TCP: %s",
                                              status_message(result));
@@ -69,14 +69,14 @@ static unsigned own_adapters(void)
 
 // Whether a library works here shows only once it is open, so a rank opens all that it might use and
 // publishes the outcome. One exchange then settles both the choice and the addresses.
-static status publish(struct opening *openings)
+static status publish(struct opened_network *openings)
 {
-    char card[sizeof(struct card_head) + NETWORKS * sizeof *openings];
-    struct card_head head = {.adapters = (uint8_t)own_adapters()};
+    char card[sizeof(struct address_head) + NETWORKS * sizeof *openings];
+    struct address_head head = {.adapters = (uint8_t)own_adapters()};
     size_t bytes = sizeof head;
     for (enum network each = 0; each < NETWORKS; each++) {
-        struct opening *opening = &openings[each];
-        if (choice_worth_opening(&wishes, head.adapters) & bit(each)) {
+        struct opened_network *opening = &openings[each];
+        if (choice_worth_opening(&policy, head.adapters) & bit(each)) {
             status result =
                 each == NETWORK_TCP ? open_tcp(opening) : open_library(each, head.adapters, opening);
             if (result)
@@ -100,7 +100,7 @@ static status publish(struct opening *openings)
 // ---- Choosing
 
 struct published {
-    struct offer offer;
+    struct network_support support;
     const char *addresses[NETWORKS];
     size_t address_bytes[NETWORKS];
 };
@@ -108,14 +108,14 @@ struct published {
 static struct published published_by(int rank)
 {
     size_t bytes = 0;
-    struct card_head head;
+    struct address_head head;
     const char *card = boot_card(rank, &bytes);
     memcpy(&head, card, sizeof head);
     card += sizeof head;
     struct published published = {
-        .offer = {boot_host_name(job.host_of[rank]), head.adapters, head.opened, {NULL}}};
+        .support = {boot_host_name(job.host_of[rank]), head.adapters, head.opened, {NULL}}};
     for (enum network each = 0; each < NETWORKS; each++) {
-        published.offer.notes[each] = card;
+        published.support.notes[each] = card;
         published.addresses[each] = card + head.note_bytes[each];
         published.address_bytes[each] = head.address_bytes[each];
         card += head.note_bytes[each] + head.address_bytes[each];
@@ -130,11 +130,11 @@ static bool explains(void)
 
 static status choose(void)
 {
-    SCOPED struct offer *offers = allocate_zeroed((size_t)job.size, sizeof *offers);
+    SCOPED struct network_support *supports = allocate_zeroed((size_t)job.size, sizeof *supports);
     for (int rank = 0; rank < job.size; rank++)
-        offers[rank] = published_by(rank).offer;
-    struct choice choice;
-    TRY(choice_make(&wishes, offers, job.size, explains() ? stderr : NULL, &choice));
+        supports[rank] = published_by(rank).support;
+    struct network_choice choice;
+    TRY(choice_make(&policy, supports, job.size, explains() ? stderr : NULL, &choice));
     if (choice.warning[0] && job.rank == 0)
         boot_warn(choice.warning);
     network = choice.network;
@@ -146,16 +146,16 @@ static status start_network(void)
     static status result;
     if (!undecided)
         return result;
-    SCOPED struct opening *openings = undecided;
+    SCOPED struct opened_network *openings = undecided;
     undecided = NULL;
     result = boot_await_cards();
-    has_cards = result == OK;
-    if (has_cards)
+    has_addresses = result == OK;
+    if (has_addresses)
         result = choose();
     for (enum network each = 0; each < NETWORKS; each++) {
-        const struct carrier *opened = openings[each].carrier;
+        const struct netmod *opened = openings[each].netmod;
         if (opened && each == network)
-            relay_start(opened);
+            netmod_start(opened);
         else if (opened)
             opened->close();
     }
@@ -165,11 +165,11 @@ static status start_network(void)
 static status start(int worker_limit)
 {
     main_worker->endpoint = &main_endpoint;
-    TRY(choice_read_wishes(&settings, &wishes));
+    TRY(choice_read_policy(&settings, &policy));
     TRY(shm_start(worker_limit));
     if (explains())
-        fprintf(stderr, "within a host: %s\n", wishes.shared_memory ? "shared memory" : "the network below");
-    if (job.host_count > 1 || (job.size > 1 && !wishes.shared_memory))
+        fprintf(stderr, "within a host: %s\n", policy.shared_memory ? "shared memory" : "the network below");
+    if (job.host_count > 1 || (job.size > 1 && !policy.shared_memory))
         return publish(undecided = allocate_zeroed(NETWORKS, sizeof *undecided));
     if (explains())
         fputs("between hosts: nothing, since the job has one host\n", stderr);
@@ -215,7 +215,7 @@ struct endpoint *fabric_open_endpoint(struct worker *worker)
 static void attach_relay(struct peer *peer)
 {
     static int watched;
-    relay_attach(peer, published_by(process_rank(peer->process)).addresses[network]);
+    netmod_attach(peer, published_by(process_rank(peer->process)).addresses[network]);
     if (watched++ < WATCHED_PEERS_MAX)
         tcp_watch_over(peer);
 }
@@ -224,7 +224,7 @@ bool fabric_shares_memory(process_id process)
 {
     int rank = process_rank(process);
     return process_job(process) == job.id &&
-           (rank == job.rank || (wishes.shared_memory && job.host_of[rank] == job.host));
+           (rank == job.rank || (policy.shared_memory && job.host_of[rank] == job.host));
 }
 
 void fabric_attach(struct peer *peer)
@@ -246,11 +246,11 @@ void fabric_attach(struct peer *peer)
 
 bool fabric_tcp_address(int rank, struct tcp_address *listener)
 {
-    if (!has_cards)
+    if (!has_addresses)
         return false;
     struct published published = published_by(rank);
     memcpy(listener, published.addresses[NETWORK_TCP], published.address_bytes[NETWORK_TCP]);
-    return published.offer.opened & bit(NETWORK_TCP);
+    return published.support.opened & bit(NETWORK_TCP);
 }
 
 const char *fabric_own_name(char name[PEER_NAME_BYTES])

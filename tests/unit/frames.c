@@ -1,6 +1,6 @@
 // A stream of frames gives the same packets wherever it is cut, and a damaged one does no harm.
 #include "random.h"
-#include "transport/frame.h"
+#include "transport/stream/frame.h"
 
 #include <assert.h>
 #include <stdlib.h>

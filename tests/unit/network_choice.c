@@ -89,7 +89,7 @@ static unsigned adapters_of(const char *host)
     return adapters;
 }
 
-static status read_wishes(const char *text, struct wishes *wishes)
+static status read_policy(const char *text, struct network_policy *policy)
 {
     for (int i = 0; i < setting_count; i++)
         assert(settings_set(setting_table[i].name, setting_table[i].default_text, NULL) == OK);
@@ -97,34 +97,34 @@ static status read_wishes(const char *text, struct wishes *wishes)
     for (int i = 0; i < words.count; i += 2)
         assert(settings_set(words.items[i], words.items[i + 1], "the table") == OK);
     strings_free(&words);
-    return choice_read_wishes(&settings, wishes);
+    return choice_read_policy(&settings, policy);
 }
 
-static status decide(const struct row *row, FILE *out, struct choice *choice)
+static status decide(const struct row *row, FILE *out, struct network_choice *choice)
 {
-    struct wishes wishes;
-    struct offer offers[] = {{.host = "a"}, {.host = "b"}};
-    TRY(read_wishes(row->settings, &wishes));
+    struct network_policy policy;
+    struct network_support supports[] = {{.host = "a"}, {.host = "b"}};
+    TRY(read_policy(row->settings, &policy));
     for (int host = 0; host < 2; host++) {
-        struct offer *offer = &offers[host];
-        offer->adapters = adapters_of(row->topologies[host]);
-        offer->opened = choice_worth_opening(&wishes, offer->adapters);
+        struct network_support *support = &supports[host];
+        support->adapters = adapters_of(row->topologies[host]);
+        support->opened = choice_worth_opening(&policy, support->adapters);
         for (enum network network = 0; network < NETWORKS; network++) {
             const char *provider = host && row->second_provider ? row->second_provider : "one";
-            offer->notes[network] = offer->opened & bit(network) ? provider : "";
+            support->notes[network] = support->opened & bit(network) ? provider : "";
             if (host && row->second_lacks && strcmp(row->second_lacks, network_names[network]) == 0) {
-                offer->opened &= ~bit(network);
-                offer->notes[network] = "it is missing";
+                support->opened &= ~bit(network);
+                support->notes[network] = "it is missing";
             }
         }
     }
-    return choice_make(&wishes, offers, 2, out, choice);
+    return choice_make(&policy, supports, 2, out, choice);
 }
 
 static bool holds(const struct row *row)
 {
     char said[2048] = "";
-    struct choice choice = {0};
+    struct network_choice choice = {0};
     FILE *out = fmemopen(said, sizeof said, "w");
     status result = decide(row, out, &choice);
     if (result)
@@ -140,9 +140,9 @@ static bool holds(const struct row *row)
 
 static bool uses_shared_memory(const char *text)
 {
-    struct wishes wishes;
-    assert(read_wishes(text, &wishes) == OK);
-    return wishes.shared_memory;
+    struct network_policy policy;
+    assert(read_policy(text, &policy) == OK);
+    return policy.shared_memory;
 }
 
 int main(void)

@@ -15,16 +15,16 @@ enum key_id { KEY_OWN_JOB, KEY_MET_JOB, KEY_INVITED };
 
 enum { TOKEN_BYTES = 16, PROCESS_DIGITS = 16, ADDRESS_OFFSET = PROCESS_DIGITS + 2 * TOKEN_BYTES + 1 };
 
-// A process of another job. Until its card is met, only an invitation may be known.
-struct acquaintance {
-    struct card card;
+// A process of another job. Until its contact is met, only an invitation may be known.
+struct foreign_process {
+    struct job_contact contact;
     enum key_id key_id;
     uint8_t key[KEY_BYTES];
 };
 
 static struct connection_manager *manager;
-static struct map acquaintances; // by process
-static struct map job_keys;      // by job
+static struct map foreign_processes; // by process
+static struct map job_keys;          // by job
 static uint8_t token[TOKEN_BYTES], invitation_key[KEY_BYTES];
 
 static const uint8_t *key_for(UNUSED void *owner, uint64_t client, uint32_t key_id)
@@ -104,10 +104,10 @@ bool directory_is_busy(void)
 status directory_connect(process_id process, int seconds)
 {
     TRY(start());
-    const struct acquaintance *other = map_get(&acquaintances, process);
+    const struct foreign_process *other = map_get(&foreign_processes, process);
     struct tcp_address address;
     if (other)
-        connection_manager_connect(manager, process, &other->card.address, other->key_id, other->key,
+        connection_manager_connect(manager, process, &other->contact.address, other->key_id, other->key,
                                    seconds);
     else if (process_job(process) == job.id && fabric_tcp_address(process_rank(process), &address))
         connection_manager_connect(manager, process, &address, KEY_OWN_JOB, job.secret, seconds);
@@ -124,56 +124,56 @@ static void make_key_pair(uint8_t public_key[KEY_BYTES], uint8_t secret_key[KEY_
     crypto_kx_seed_keypair(public_key, secret_key, job.secret);
 }
 
-status directory_own_card(struct card *card)
+status directory_own_contact(struct job_contact *contact)
 {
     uint8_t secret_key[KEY_BYTES];
-    memset(card, 0, sizeof *card); // its padding is sent too
-    card->process = process_in_job(job.id, job.rank);
-    snprintf(card->host, sizeof card->host, "%s", boot_host_name(job.host));
-    TRY(directory_open(&card->address));
-    make_key_pair(card->public_key, secret_key);
+    memset(contact, 0, sizeof *contact); // its padding is sent too
+    contact->process = process_in_job(job.id, job.rank);
+    snprintf(contact->host, sizeof contact->host, "%s", boot_host_name(job.host));
+    TRY(directory_open(&contact->address));
+    make_key_pair(contact->public_key, secret_key);
     return OK;
 }
 
-static const uint8_t *key_shared_with(const struct card *card)
+static const uint8_t *key_shared_with(const struct job_contact *contact)
 {
-    uint32_t other_job = process_job(card->process);
+    uint32_t other_job = process_job(contact->process);
     uint8_t *key = map_get(&job_keys, other_job);
     if (key)
         return key;
     uint8_t public_key[KEY_BYTES], secret_key[KEY_BYTES], shared[KEY_BYTES], unused[KEY_BYTES];
     make_key_pair(public_key, secret_key);
     if (job.id < other_job
-            ? crypto_kx_client_session_keys(shared, unused, public_key, secret_key, card->public_key)
-            : crypto_kx_server_session_keys(unused, shared, public_key, secret_key, card->public_key))
+            ? crypto_kx_client_session_keys(shared, unused, public_key, secret_key, contact->public_key)
+            : crypto_kx_server_session_keys(unused, shared, public_key, secret_key, contact->public_key))
         return NULL;
     key = duplicate(shared, sizeof shared);
     map_put(&job_keys, other_job, key);
     return key;
 }
 
-static struct acquaintance *acquaintance_of(process_id process)
+static struct foreign_process *foreign_process_of(process_id process)
 {
-    struct acquaintance *other = map_get(&acquaintances, process);
+    struct foreign_process *other = map_get(&foreign_processes, process);
     if (!other) {
         other = allocate_zeroed(1, sizeof *other);
-        map_put(&acquaintances, process, other);
+        map_put(&foreign_processes, process, other);
     }
     return other;
 }
 
-status directory_meet(const struct card *card)
+status directory_meet(const struct job_contact *contact)
 {
-    if (process_job(card->process) == job.id)
+    if (process_job(contact->process) == job.id)
         return OK;
     TRY(start());
-    const uint8_t *key = key_shared_with(card);
-    if (!key || card->address.count > ADDRESSES_MAX)
-        return fail(MPI_ERR_OTHER, "the card of a process of job %08x is damaged",
-                    process_job(card->process));
-    struct acquaintance *other = acquaintance_of(card->process);
-    other->card = *card;
-    other->card.host[HOST_NAME_BYTES - 1] = '\0';
+    const uint8_t *key = key_shared_with(contact);
+    if (!key || contact->address.count > ADDRESSES_MAX)
+        return fail(MPI_ERR_OTHER, "the contact of a process of job %08x is damaged",
+                    process_job(contact->process));
+    struct foreign_process *other = foreign_process_of(contact->process);
+    other->contact = *contact;
+    other->contact.host[HOST_NAME_BYTES - 1] = '\0';
     other->key_id = KEY_MET_JOB;
     memcpy(other->key, key, KEY_BYTES);
     return OK;
@@ -205,9 +205,9 @@ status directory_accept_invitation(const char *invitation, process_id *inviter)
     if (process_job(*inviter) == job.id)
         return (uint32_t)*inviter < (uint32_t)job.size ? OK : fail(MPI_ERR_PORT, "the port name is damaged");
     TRY(start());
-    struct acquaintance *other = acquaintance_of(*inviter);
+    struct foreign_process *other = foreign_process_of(*inviter);
     if (other->key_id != KEY_MET_JOB) {
-        other->card.address = address;
+        other->contact.address = address;
         other->key_id = KEY_INVITED;
         key_of_token(other->key, given + sizeof *inviter);
     }

@@ -1,7 +1,7 @@
 // How processes of different jobs come to reach each other, always over TCP.
 //
-// No job learns another's secret. A card holds its job's public key, and two jobs that have each met a card
-// of the other derive a key of their own from it. So cards may travel in ordinary messages.
+// No job learns another's secret. A contact holds its job's public key, and two jobs that have each met a
+// contact of the other derive a key of their own from it. So contacts may travel in ordinary messages.
 #pragma once
 
 #include "boot/boot.h"
@@ -10,7 +10,7 @@
 enum { HOST_NAME_BYTES = 64, INVITATION_BYTES = 208 };
 
 // Holds no pointers, so it can be sent as it is.
-struct card {
+struct job_contact {
     process_id process;
     uint8_t public_key[KEY_BYTES];
     char host[HOST_NAME_BYTES];
@@ -18,17 +18,17 @@ struct card {
 };
 
 // Starts listening if this process does not yet.
-status directory_own_card(struct card *card);
+status directory_own_contact(struct job_contact *contact);
 
-// After this, peer_of(card->process) works, once that process has met a card of this job too (until then,
-// packets wait). Cards of this job, and cards met before, are ignored.
-status directory_meet(const struct card *card);
+// After this, peer_of(contact->process) works, once that process has met a contact of this job too (until
+// then, packets wait). Contacts of this job, and contacts met before, are ignored.
+status directory_meet(const struct job_contact *contact);
 
 // Text without spaces or shell characters, the same on every call. Whoever has it can reach this process.
 // Starts listening if this process does not yet.
 status directory_invite(char invitation[INVITATION_BYTES]);
 
-// After this, peer_of(*inviter) works. The inviter needs no card to answer: it sends to the peer that a
+// After this, peer_of(*inviter) works. The inviter needs no contact to answer: it sends to the peer that a
 // packet came from. Text that is no invitation is MPI_ERR_PORT. If the inviter is gone, its peer fails.
 status directory_accept_invitation(const char *invitation, process_id *inviter);
 

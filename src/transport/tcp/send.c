@@ -22,14 +22,14 @@ static uint64_t polls;
 // no poll between, Nagle's algorithm lets the kernel join them. Nothing then waits for this process: the
 // kernel holds data only until the receiver acknowledges, which it does as soon as it reads a marked frame.
 
-static bool joins_burst(struct connection *connection)
+static bool joins_burst(struct tcp_connection *connection)
 {
     connection->sends_in_round = connection->round == polls ? connection->sends_in_round + 1 : 1;
     connection->round = polls;
     return connection->sends_in_round == BURST_SENDS;
 }
 
-static NOINLINE void start_burst(struct connection *connection)
+static NOINLINE void start_burst(struct tcp_connection *connection)
 {
     socket_set(connection->watch.descriptor, IPPROTO_TCP, TCP_NODELAY, 0);
     list_append(&bursting, &connection->bursting_link);
@@ -40,7 +40,7 @@ void connections_end_bursts(void)
 {
     polls++;
     list_each(link, &bursting) {
-        struct connection *connection = container_of(link, struct connection, bursting_link);
+        struct tcp_connection *connection = container_of(link, struct tcp_connection, bursting_link);
         socket_set(connection->watch.descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
         connection->bursting = false;
     }
@@ -50,7 +50,7 @@ void connections_end_bursts(void)
 // ---- Sending
 
 // A broken socket is readable, so it is left for the reader to lose, once what arrived has been delivered.
-static int64_t note_sent(struct connection *connection, ssize_t sent)
+static int64_t note_sent(struct tcp_connection *connection, ssize_t sent)
 {
     if (unlikely(sent < 0)) {
         if (errno != EAGAIN && errno != ENOBUFS && errno != ENOMEM && !connection->send_error) {
@@ -68,7 +68,7 @@ static int64_t note_sent(struct connection *connection, ssize_t sent)
 }
 
 // The socket took only the start of a packet that counts as sent.
-static COLD void queue_rest(struct connection *connection, enum packet_kind kind, const void *header,
+static COLD void queue_rest(struct tcp_connection *connection, enum packet_kind kind, const void *header,
                             size_t header_bytes, const void *data, size_t bytes, int64_t sent)
 {
     struct send_descriptor *desc = desc_new_copy(kind, header, header_bytes, data, bytes);
@@ -80,7 +80,7 @@ static COLD void queue_rest(struct connection *connection, enum packet_kind kind
 bool tcp_send_now(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
                   const void *data, size_t bytes)
 {
-    struct connection *connection = peer->link;
+    struct tcp_connection *connection = peer->link;
     if (bytes > SHORT_BYTES || connection->watch.descriptor < 0)
         return false;
     bool starts_burst = !connection->bursting && joins_burst(connection);
@@ -160,7 +160,7 @@ static void finish_descs(struct peer *peer, int64_t sent)
 }
 
 // Returns false if the socket is full.
-static bool write_batch(struct connection *connection)
+static bool write_batch(struct tcp_connection *connection)
 {
     struct batch batch;
     batch.desc_count = batch.flags = 0;
@@ -179,7 +179,7 @@ static bool write_batch(struct connection *connection)
 }
 
 // The head of a zero-copy packet leaves with a batch, and then its payload by itself.
-static bool write_next(struct connection *connection)
+static bool write_next(struct tcp_connection *connection)
 {
     struct send_descriptor *desc = peer_first_desc(connection->peer);
     int64_t left = frame_bytes(desc) - desc->sent, bytes = smaller(left, ZERO_COPY_BYTES_MAX);
@@ -196,7 +196,7 @@ static bool write_next(struct connection *connection)
     return sent == bytes;
 }
 
-void connection_write_outbox(struct connection *connection)
+void connection_write_outbox(struct tcp_connection *connection)
 {
     const struct list *outbox = &connection->peer->outbox;
     connection->writing = true;

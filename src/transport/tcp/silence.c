@@ -15,7 +15,7 @@ static struct list unconfirmed = EMPTY_LIST(unconfirmed);
 static void check_for_silence(struct task *task);
 static struct task next_check = {.run = check_for_silence, .on_any_thread = true};
 
-void connection_warn_of_silence(const struct connection *connection, const char *detail)
+void connection_warn_of_silence(const struct tcp_connection *connection, const char *detail)
 {
     char name[PEER_NAME_BYTES];
     SCOPED char *text = format_string("%s has not answered over TCP for %d s (%s); the job waits for up to "
@@ -25,7 +25,7 @@ void connection_warn_of_silence(const struct connection *connection, const char 
     boot_warn_of_outage(text);
 }
 
-static void check_connection(struct connection *connection)
+static void check_connection(struct tcp_connection *connection)
 {
     int queued = 0;
     ioctl(connection->watch.descriptor, SIOCOUTQ, &queued);
@@ -43,12 +43,12 @@ static void check_connection(struct connection *connection)
 static void check_for_silence(struct task *task)
 {
     list_each_safely(link, &unconfirmed)
-        check_connection(container_of(link, struct connection, unconfirmed_link));
+        check_connection(container_of(link, struct tcp_connection, unconfirmed_link));
     if (!list_is_empty(&unconfirmed))
         engine_queue_at(task, clock_now() + SECOND);
 }
 
-void connection_start_confirming(struct connection *connection)
+void connection_start_confirming(struct tcp_connection *connection)
 {
     if (list_is_empty(&unconfirmed))
         engine_queue_at(&next_check, clock_now() + SECOND);

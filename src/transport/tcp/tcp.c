@@ -24,10 +24,10 @@ static struct map connections; // by process
 static int open_count, full_count;
 
 // The connection that was read last, and for how many more polls it is likely to be the next too.
-static struct connection *favourite;
+static struct tcp_connection *favourite;
 static int favoured_polls;
 
-void connection_set_full(struct connection *connection, bool full)
+void connection_set_full(struct tcp_connection *connection, bool full)
 {
     if (connection->full == full)
         return;
@@ -36,7 +36,7 @@ void connection_set_full(struct connection *connection, bool full)
     engine_watch(&connection->watch, full ? EPOLLIN | EPOLLOUT : EPOLLIN);
 }
 
-void connection_lose(struct connection *connection, const char *cause)
+void connection_lose(struct tcp_connection *connection, const char *cause)
 {
     connection_set_full(connection, false);
     if (connection->bursting)
@@ -53,7 +53,7 @@ void connection_lose(struct connection *connection, const char *cause)
     fabric_lose(connection->peer, "TCP", cause);
 }
 
-static void start_connecting(struct connection *connection, int64_t seconds)
+static void start_connecting(struct tcp_connection *connection, int64_t seconds)
 {
     if (connection->connecting)
         return;
@@ -65,7 +65,7 @@ static void start_connecting(struct connection *connection, int64_t seconds)
 
 static void push(struct peer *peer)
 {
-    struct connection *connection = peer->link;
+    struct tcp_connection *connection = peer->link;
     if (connection->watch.descriptor < 0)
         start_connecting(connection, settings.silence_timeout);
     else if (!connection->writing && !connection->full)
@@ -74,7 +74,7 @@ static void push(struct peer *peer)
 
 // ---- Receiving
 
-static COLD void lose_at_end(struct connection *connection, int error)
+static COLD void lose_at_end(struct tcp_connection *connection, int error)
 {
     if (connection->send_error)
         error = connection->send_error;
@@ -84,7 +84,7 @@ static COLD void lose_at_end(struct connection *connection, int error)
 
 // Reads once. A payload that has begun goes straight into its place, and whatever follows it is parsed.
 // Returns how much came, and sets `drained` if no more is there.
-static int64_t read_socket(struct connection *connection, bool *drained)
+static int64_t read_socket(struct tcp_connection *connection, bool *drained)
 {
     static char staging[STAGING_BYTES];
     struct peer *peer = connection->peer;
@@ -119,13 +119,13 @@ static int64_t read_socket(struct connection *connection, bool *drained)
 }
 
 // The sender's kernel holds the rest of the burst back until this.
-static void acknowledge_burst(const struct connection *connection)
+static void acknowledge_burst(const struct tcp_connection *connection)
 {
     enum { JUST_THIS_ONCE = 2 }; // an even value leaves later acknowledgements to ride on replies
     socket_set(connection->watch.descriptor, IPPROTO_TCP, TCP_QUICKACK, JUST_THIS_ONCE);
 }
 
-static bool receive(struct connection *connection)
+static bool receive(struct tcp_connection *connection)
 {
     const struct receive_stream *incoming = &connection->peer->incoming;
     bool drained = false;
@@ -145,7 +145,7 @@ static bool receive(struct connection *connection)
 
 static void on_ready(struct watch *watch, uint32_t events)
 {
-    struct connection *connection = container_of(watch, struct connection, watch);
+    struct tcp_connection *connection = container_of(watch, struct tcp_connection, watch);
     if (events & EPOLLOUT)
         connection_write_outbox(connection);
     if (events & ~(uint32_t)EPOLLOUT)
@@ -176,13 +176,13 @@ static const struct transport tcp_transport = {.name = "tcp",
                                                .eager_bytes = UNASKED_BYTES_MAX,
                                                .has_zero_copy = true};
 
-static struct connection *connection_of(process_id process)
+static struct tcp_connection *connection_of(process_id process)
 {
-    struct connection *connection = map_get(&connections, process);
+    struct tcp_connection *connection = map_get(&connections, process);
     if (connection)
         return connection;
     connection = allocate(sizeof *connection);
-    *connection = (struct connection){.watch = {-1, on_ready}};
+    *connection = (struct tcp_connection){.watch = {-1, on_ready}};
     map_put(&connections, process, connection);
     return connection;
 }
@@ -194,14 +194,14 @@ void tcp_attach(struct peer *peer)
     if (!polling)
         engine_add_source(main_worker, &source);
     polling = true;
-    struct connection *connection = peer->link = connection_of(peer->process);
+    struct tcp_connection *connection = peer->link = connection_of(peer->process);
     connection->peer = peer;
     peer->transport = &tcp_transport;
 }
 
 void tcp_watch_over(struct peer *peer)
 {
-    struct connection *connection = connection_of(peer->process);
+    struct tcp_connection *connection = connection_of(peer->process);
     connection->peer = peer;
     // TCP may be blocked for good here, and no deadlock is proved while a connection is being made.
     if (connection->watch.descriptor < 0)
@@ -210,13 +210,13 @@ void tcp_watch_over(struct peer *peer)
 
 bool tcp_wants_connection(process_id process)
 {
-    const struct connection *connection = map_get(&connections, process);
+    const struct tcp_connection *connection = map_get(&connections, process);
     return !connection || (connection->watch.descriptor < 0 && !connection->peer->failure);
 }
 
 void tcp_connected(process_id process, int socket)
 {
-    struct connection *connection = connection_of(process);
+    struct tcp_connection *connection = connection_of(process);
     connection->watch.descriptor = socket; // first, or a new peer might connect back
     connection->peer = peer_of(process);
     open_count++;

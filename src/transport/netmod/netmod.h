@@ -4,11 +4,11 @@
 
 #include "device/kind.h"
 #include "transport/fabric.h"
-#include "transport/one_sided.h"
+#include "transport/rdma.h"
 
 enum { ADDRESS_BYTES_MAX = 3072, NOTE_BYTES = 256, BULK_BYTES_MAX = 16 << 20 };
 
-// The carrier's way to one peer.
+// The netmod's way to one peer.
 struct netmod_peer {
     struct peer *peer;
     union {
@@ -18,7 +18,7 @@ struct netmod_peer {
 };
 
 // An address in a peer's registered memory, and the library's handle for the key to it.
-struct place {
+struct remote_address {
     uint64_t address;
     union {
         void *pointer;
@@ -26,9 +26,9 @@ struct place {
     };
 };
 
-// What a carrier is asked to move: a message, a run of bytes, or a message that lends one.
-struct cargo {
-    void *context[8]; // the carrier's, while an operation is under way
+// What a netmod is asked to move: a message, a run of bytes, or a message that lends one.
+struct network_operation {
+    void *context[8]; // the netmod's, while an operation is under way
     struct netmod_peer *endpoint;
     int pending; // operations
     uint32_t sequence;
@@ -41,37 +41,38 @@ struct cargo {
     int64_t bulk_bytes;
     bool bulk_is_on_device;
     void *bulk_region;
-    struct place place; // of the run's other end
+    struct remote_address place; // of the run's other end
 };
 
 // The functions that return bool return false when they are to be tried again later, and report errors with
-// relay_fail. Each operation that they count in `pending` ends in relay_done. They may register a cargo's
-// memory, and leave the regions in it for the caller to withdraw.
-struct carrier {
+// netmod_fail. Each operation that they count in `pending` ends in netmod_done. They may register a
+// operation's memory, and leave the regions in it for the caller to withdraw.
+struct netmod {
     const char *name;
     enum transport_kind kind;
     size_t inject_bytes, message_bytes;
     int64_t copied_bytes; // a longer payload is lent
-    int64_t bulk_bytes;   // the most in one cargo
+    int64_t bulk_bytes;   // the most in one operation
     // Of the device memory that `post` and `receive_bulk` take as bulk, or NULL.
     const struct memory_kind *device_kind;
 
     void (*connect)(struct netmod_peer *endpoint, const void *address);
     void (*disconnect)(struct netmod_peer *endpoint); // optional; the peer has failed
     bool (*inject)(struct netmod_peer *endpoint, const void *message, size_t bytes); // done when it returns
-    bool (*post)(struct cargo *cargo);
+    bool (*post)(struct network_operation *operation);
     // Optional: `post` also sends the bulk, for this to receive by its sequence. Without it a lender exposes
     // the bulk, and the receiver gets it and sends a receipt.
-    bool (*receive_bulk)(struct cargo *cargo);
-    void (*cancel)(struct cargo *cargo); // asks for an early end, which may not come
+    bool (*receive_bulk)(struct network_operation *operation);
+    void (*cancel)(struct network_operation *operation); // asks for an early end, which may not come
 
     // After a failure too, a region that is not NULL must be withdrawn.
     status (*expose)(void *start, int64_t bytes, bool writable, void **region, struct memory_key *key);
     void (*withdraw)(void *region);
-    status (*open_key)(struct netmod_peer *endpoint, const struct memory_key *key, struct place *place);
-    void (*close_key)(const struct place *place);
-    bool (*get)(struct cargo *cargo);
-    bool (*put)(struct cargo *cargo); // it ends once the bytes are in the peer's memory
+    status (*open_key)(struct netmod_peer *endpoint, const struct memory_key *key,
+                       struct remote_address *place);
+    void (*close_key)(const struct remote_address *place);
+    bool (*get)(struct network_operation *operation);
+    bool (*put)(struct network_operation *operation); // it ends once the bytes are in the peer's memory
 
     bool (*progress)(void);
     bool (*arm)(void); // as a source's; NULL if the library cannot wake a sleeper
@@ -80,25 +81,25 @@ struct carrier {
 };
 
 // The one that the job uses, or NULL.
-INTERNAL const struct carrier *carrier;
+INTERNAL const struct netmod *netmod;
 
-static inline void carrier_withdraw(void **region)
+static inline void netmod_withdraw(void **region)
 {
     if (*region)
-        carrier->withdraw(*region);
+        netmod->withdraw(*region);
     *region = NULL;
 }
 
 // What opening a library gives.
-struct opening {
-    const struct carrier *carrier; // to be closed if it is not used, after a failure too
-    char note[NOTE_BYTES];         // what it runs on
+struct opened_network {
+    const struct netmod *netmod; // to be closed if it is not used, after a failure too
+    char note[NOTE_BYTES];       // what it runs on
     size_t address_bytes;
     char address[ADDRESS_BYTES_MAX];
 };
 
-// ---- For carriers to call
+// ---- For netmods to call
 
-void relay_receive(const void *message, size_t bytes);
-void relay_done(struct cargo *cargo);
-void relay_fail(struct netmod_peer *endpoint, const char *cause);
+void netmod_receive(const void *message, size_t bytes);
+void netmod_done(struct network_operation *operation);
+void netmod_fail(struct netmod_peer *endpoint, const char *cause);

@@ -1,10 +1,10 @@
-#include "transport/one_sided.h"
+#include "transport/rdma.h"
 
 #include "base/memory.h"
 #include "engine/engine.h"
-#include "transport/relay.h"
+#include "transport/netmod/start.h"
 
-struct exposed_memory {
+struct rdma_export {
     struct list link;
     void *region;
     struct memory_key key;
@@ -13,55 +13,55 @@ struct exposed_memory {
 struct rdma_region {
     struct list link; // while it has the key, which goes when the peer fails
     struct netmod_peer *endpoint;
-    struct place start;
+    struct remote_address start;
     bool has_key;
     uint32_t begun, finished; // transfers
 };
 
-// A transfer goes as one cargo after another, if it is too long for one.
+// A transfer goes as one operation after another, if it is too long for one.
 struct haul {
     struct list link;
     struct rdma_region *memory;
     struct rdma_transfer rest;
-    struct cargo cargo;
+    struct network_operation operation;
     bool posted;
 };
 
 static struct list exposed = EMPTY_LIST(exposed), opened = EMPTY_LIST(opened), hauls = EMPTY_LIST(hauls);
 
-bool one_sided_reaches(struct peer *peer)
+bool rdma_reaches(struct peer *peer)
 {
     return relay_endpoint(peer) != NULL;
 }
 
 // ---- At the target
 
-struct exposed_memory *exposed_memory_new(void *start, int64_t bytes)
+struct rdma_export *rdma_export(void *start, int64_t bytes)
 {
-    struct exposed_memory *memory = allocate_zeroed(1, sizeof *memory);
+    struct rdma_export *memory = allocate_zeroed(1, sizeof *memory);
     list_append(&exposed, &memory->link);
-    if (carrier->expose(start, bytes, true, &memory->region, &memory->key) == OK)
+    if (netmod->expose(start, bytes, true, &memory->region, &memory->key) == OK)
         return memory;
-    exposed_memory_free(memory);
+    rdma_export_free(memory);
     return NULL;
 }
 
-const struct memory_key *exposed_memory_key(const struct exposed_memory *memory)
+const struct memory_key *rdma_export_key(const struct rdma_export *memory)
 {
     return &memory->key;
 }
 
-void exposed_memory_free(struct exposed_memory *memory)
+void rdma_export_free(struct rdma_export *memory)
 {
-    carrier_withdraw(&memory->region);
+    netmod_withdraw(&memory->region);
     list_remove(&memory->link);
     free(memory);
 }
 
-void one_sided_stop(void)
+void rdma_stop(void)
 {
     list_each(link, &exposed)
-        carrier_withdraw(&container_of(link, struct exposed_memory, link)->region);
+        netmod_withdraw(&container_of(link, struct rdma_export, link)->region);
 }
 
 // ---- At the origin
@@ -70,7 +70,7 @@ struct rdma_region *rdma_region_open(struct peer *peer, const struct memory_key 
 {
     struct rdma_region memory = {.endpoint = relay_endpoint(peer), .has_key = true};
     if (!memory.endpoint || key->data_bytes > KEY_BYTES_MAX ||
-        carrier->open_key(memory.endpoint, key, &memory.start) != OK)
+        netmod->open_key(memory.endpoint, key, &memory.start) != OK)
         return NULL;
     struct rdma_region *kept = duplicate(&memory, sizeof memory);
     list_append(&opened, &kept->link);
@@ -79,7 +79,7 @@ struct rdma_region *rdma_region_open(struct peer *peer, const struct memory_key 
 
 static void close_key(struct rdma_region *memory)
 {
-    carrier->close_key(&memory->start);
+    netmod->close_key(&memory->start);
     list_remove(&memory->link);
     memory->has_key = false;
 }
@@ -93,9 +93,9 @@ void rdma_region_close(struct rdma_region *memory)
 
 static void post(struct haul *haul)
 {
-    haul->cargo.bulk = haul->rest.local;
-    haul->cargo.bulk_bytes = smaller(haul->rest.bytes, carrier->bulk_bytes);
-    haul->posted = (haul->rest.puts ? carrier->put : carrier->get)(&haul->cargo);
+    haul->operation.bulk = haul->rest.local;
+    haul->operation.bulk_bytes = smaller(haul->rest.bytes, netmod->bulk_bytes);
+    haul->posted = (haul->rest.puts ? netmod->put : netmod->get)(&haul->operation);
 }
 
 void rdma_start(struct rdma_region *memory, const struct rdma_transfer *transfer)
@@ -108,36 +108,36 @@ void rdma_start(struct rdma_region *memory, const struct rdma_transfer *transfer
     *haul = (struct haul){
         .memory = memory,
         .rest = *transfer,
-        .cargo = {.endpoint = memory->endpoint, .sequence = memory->begun++, .place = memory->start},
+        .operation = {.endpoint = memory->endpoint, .sequence = memory->begun++, .place = memory->start},
     };
-    haul->cargo.place.address += (uint64_t)transfer->offset;
+    haul->operation.place.address += (uint64_t)transfer->offset;
     list_append(&hauls, &haul->link);
     // It counts as a packet on its way, so that waiting for it is no deadlock.
     main_worker->traffic.packets_sent++;
-    if (one_sided_reaches(memory->endpoint->peer))
+    if (rdma_reaches(memory->endpoint->peer))
         post(haul);
     engine_rouse();
 }
 
 static void finish(struct haul *haul, status result)
 {
-    carrier_withdraw(&haul->cargo.bulk_region);
+    netmod_withdraw(&haul->operation.bulk_region);
     list_remove(&haul->link);
     haul->memory->finished++;
     main_worker->traffic.packets_received++;
     haul->rest.done(haul->rest.subject, result);
 }
 
-static void finish_cargo(struct haul *haul)
+static void finish_operation(struct haul *haul)
 {
-    struct byte_counts *counts = &main_endpoint.bytes[carrier->kind];
-    int64_t bytes = haul->cargo.bulk_bytes;
+    struct byte_counts *counts = &main_endpoint.bytes[netmod->kind];
+    int64_t bytes = haul->operation.bulk_bytes;
     *(haul->rest.puts ? &counts->sent : &counts->received) += (uint64_t)bytes;
     haul->rest.local += bytes;
     haul->rest.bytes -= bytes;
-    haul->cargo.place.address += (uint64_t)bytes;
+    haul->operation.place.address += (uint64_t)bytes;
     if (haul->rest.bytes > 0) {
-        carrier_withdraw(&haul->cargo.bulk_region);
+        netmod_withdraw(&haul->operation.bulk_region);
         post(haul);
     } else {
         finish(haul, OK);
@@ -145,37 +145,37 @@ static void finish_cargo(struct haul *haul)
     }
 }
 
-bool one_sided_poll(void)
+bool rdma_poll(void)
 {
     bool any = false;
     list_each_safely(link, &hauls) {
         struct haul *haul = container_of(link, struct haul, link);
-        if (haul->cargo.pending || !one_sided_reaches(haul->cargo.endpoint->peer))
+        if (haul->operation.pending || !rdma_reaches(haul->operation.endpoint->peer))
             continue;
         if (!haul->posted) {
             post(haul);
-        } else if (haul->cargo.sequence == haul->memory->finished) {
-            finish_cargo(haul);
+        } else if (haul->operation.sequence == haul->memory->finished) {
+            finish_operation(haul);
             any = true;
         }
     }
     return any;
 }
 
-bool one_sided_is_busy(void)
+bool rdma_is_busy(void)
 {
     return !list_is_empty(&hauls);
 }
 
-void one_sided_lose(const struct peer *peer)
+void rdma_lose(const struct peer *peer)
 {
     static struct list abandoned = EMPTY_LIST(abandoned); // the library may yet report on them
     list_each_safely(link, &hauls) {
         struct haul *haul = container_of(link, struct haul, link);
-        if (haul->cargo.endpoint->peer != peer)
+        if (haul->operation.endpoint->peer != peer)
             continue;
-        if (haul->cargo.pending)
-            carrier->cancel(&haul->cargo);
+        if (haul->operation.pending)
+            netmod->cancel(&haul->operation);
         finish(haul, peer->failure);
         list_append(&abandoned, &haul->link);
     }

@@ -1,4 +1,4 @@
-#include "transport/ucx/ucx.h"
+#include "transport/netmod/ucx/ucx.h"
 
 #include "base/dependencies.h"
 
@@ -7,7 +7,7 @@
 #include "base/library.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "transport/frame.h"
+#include "transport/stream/frame.h"
 
 #include <stdio.h>
 #include <ucp/api/ucp.h>
@@ -78,7 +78,7 @@ static status check(ucs_status_t result, const char *call)
 
 static void on_error(void *endpoint, UNUSED ucp_ep_h ep, ucs_status_t result)
 {
-    relay_fail(endpoint, ucx.ucs_status_string(result));
+    netmod_fail(endpoint, ucx.ucs_status_string(result));
 }
 
 // In its default mode UCX reports no errors. This one slows only its shared memory, which is not used.
@@ -115,25 +115,25 @@ static void disconnect(struct netmod_peer *endpoint)
 
 static void on_done(void *request, ucs_status_t result, void *subject)
 {
-    struct cargo *cargo = subject;
+    struct network_operation *operation = subject;
     if (result != UCS_OK)
-        on_error(cargo->endpoint, NULL, result);
-    relay_done(cargo);
+        on_error(operation->endpoint, NULL, result);
+    netmod_done(operation);
     ucx.ucp_request_free(request);
 }
 
-static ucp_request_param_t reporting_to(struct cargo *cargo)
+static ucp_request_param_t reporting_to(struct network_operation *operation)
 {
     return (ucp_request_param_t){.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
                                  .cb.send = on_done,
-                                 .user_data = cargo};
+                                 .user_data = operation};
 }
 
 // Told the kind of memory, UCX need not find it out.
-static ucp_request_param_t for_bulk_of(struct cargo *cargo)
+static ucp_request_param_t for_bulk_of(struct network_operation *operation)
 {
-    ucp_request_param_t parameters = reporting_to(cargo);
-    if (cargo->bulk_is_on_device) {
+    ucp_request_param_t parameters = reporting_to(operation);
+    if (operation->bulk_is_on_device) {
         parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMORY_TYPE;
         parameters.memory_type = UCS_MEMORY_TYPE_CUDA;
     }
@@ -141,12 +141,12 @@ static ucp_request_param_t for_bulk_of(struct cargo *cargo)
 }
 
 // An operation that ends at once gives no request, and its callback does not run.
-static void track(struct cargo *cargo, void *request)
+static void track(struct network_operation *operation, void *request)
 {
     if (UCS_PTR_IS_ERR(request))
-        on_error(cargo->endpoint, NULL, UCS_PTR_STATUS(request));
+        on_error(operation->endpoint, NULL, UCS_PTR_STATUS(request));
     else if (request)
-        cargo->pending++;
+        operation->pending++;
 }
 
 // Any error shows again when the message is posted instead.
@@ -159,52 +159,54 @@ static bool inject(struct netmod_peer *endpoint, const void *message, size_t byt
     return ucx.ucp_am_send_nbx(endpoint->pointer, MESSAGE_ID, NULL, 0, message, bytes, &parameters) == NULL;
 }
 
-static ucp_tag_t tag_of(int sender, const struct cargo *cargo)
+static ucp_tag_t tag_of(int sender, const struct network_operation *operation)
 {
-    return (uint64_t)sender << 32 | cargo->sequence;
+    return (uint64_t)sender << 32 | operation->sequence;
 }
 
-static bool post(struct cargo *cargo)
+static bool post(struct network_operation *operation)
 {
-    ucp_ep_h ep = cargo->endpoint->pointer;
-    ucp_request_param_t bulk = for_bulk_of(cargo), eager = reporting_to(cargo);
+    ucp_ep_h ep = operation->endpoint->pointer;
+    ucp_request_param_t bulk = for_bulk_of(operation), eager = reporting_to(operation);
     eager.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
     eager.flags = UCP_AM_SEND_FLAG_EAGER;
-    track(cargo, ucx.ucp_am_send_nbx(ep, MESSAGE_ID, NULL, 0, cargo->message, cargo->message_bytes, &eager));
-    if (cargo->bulk)
-        track(cargo, ucx.ucp_tag_send_nbx(ep, cargo->bulk, (size_t)cargo->bulk_bytes, tag_of(job.rank, cargo),
-                                          &bulk));
+    track(operation,
+          ucx.ucp_am_send_nbx(ep, MESSAGE_ID, NULL, 0, operation->message, operation->message_bytes, &eager));
+    if (operation->bulk)
+        track(operation, ucx.ucp_tag_send_nbx(ep, operation->bulk, (size_t)operation->bulk_bytes,
+                                              tag_of(job.rank, operation), &bulk));
     return true;
 }
 
-static void on_bulk(void *request, ucs_status_t result, UNUSED const ucp_tag_recv_info_t *info, void *cargo)
+static void on_bulk(void *request, ucs_status_t result, UNUSED const ucp_tag_recv_info_t *info,
+                    void *operation)
 {
-    on_done(request, result, cargo);
+    on_done(request, result, operation);
 }
 
-static bool receive_bulk(struct cargo *cargo)
+static bool receive_bulk(struct network_operation *operation)
 {
-    ucp_tag_t tag = tag_of(process_rank(cargo->endpoint->peer->process), cargo);
-    ucp_request_param_t parameters = for_bulk_of(cargo);
+    ucp_tag_t tag = tag_of(process_rank(operation->endpoint->peer->process), operation);
+    ucp_request_param_t parameters = for_bulk_of(operation);
     parameters.cb.recv = on_bulk;
-    cargo->context[0] =
-        ucx.ucp_tag_recv_nbx(worker, cargo->bulk, (size_t)cargo->bulk_bytes, tag, UINT64_MAX, &parameters);
-    track(cargo, cargo->context[0]);
+    operation->context[0] = ucx.ucp_tag_recv_nbx(worker, operation->bulk, (size_t)operation->bulk_bytes, tag,
+                                                 UINT64_MAX, &parameters);
+    track(operation, operation->context[0]);
     return true;
 }
 
 // Only a tagged receive can be cancelled. The rest ends when its endpoint is closed.
-static void cancel(struct cargo *cargo)
+static void cancel(struct network_operation *operation)
 {
-    if (cargo->context[0])
-        ucx.ucp_request_cancel(worker, cargo->context[0]);
+    if (operation->context[0])
+        ucx.ucp_request_cancel(worker, operation->context[0]);
 }
 
 static ucs_status_t on_message(UNUSED void *subject, UNUSED const void *header, UNUSED size_t header_bytes,
                                void *data, size_t bytes, const ucp_am_recv_param_t *parameters)
 {
     if (!(parameters->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV))
-        relay_receive(data, bytes);
+        netmod_receive(data, bytes);
     return UCS_OK;
 }
 
@@ -235,35 +237,37 @@ static void withdraw(void *region)
     ucx.ucp_mem_unmap(context, region);
 }
 
-static status open_key(struct netmod_peer *endpoint, const struct memory_key *key, struct place *place)
+static status open_key(struct netmod_peer *endpoint, const struct memory_key *key,
+                       struct remote_address *place)
 {
     ucp_rkey_h unpacked = NULL;
     TRY(check(ucx.ucp_ep_rkey_unpack(endpoint->pointer, key->data, &unpacked), "ucp_ep_rkey_unpack"));
-    *place = (struct place){.address = key->address, .pointer = unpacked};
+    *place = (struct remote_address){.address = key->address, .pointer = unpacked};
     return OK;
 }
 
-static void close_key(const struct place *place)
+static void close_key(const struct remote_address *place)
 {
     ucx.ucp_rkey_destroy(place->pointer);
 }
 
-static bool get(struct cargo *cargo)
+static bool get(struct network_operation *operation)
 {
-    ucp_request_param_t parameters = reporting_to(cargo);
-    track(cargo, ucx.ucp_get_nbx(cargo->endpoint->pointer, cargo->bulk, (size_t)cargo->bulk_bytes,
-                                 cargo->place.address, cargo->place.pointer, &parameters));
+    ucp_request_param_t parameters = reporting_to(operation);
+    track(operation,
+          ucx.ucp_get_nbx(operation->endpoint->pointer, operation->bulk, (size_t)operation->bulk_bytes,
+                          operation->place.address, operation->place.pointer, &parameters));
     return true;
 }
 
 // The end of a put only frees its source. That of a flush says that it has arrived.
-static bool put(struct cargo *cargo)
+static bool put(struct network_operation *operation)
 {
-    ucp_ep_h ep = cargo->endpoint->pointer;
-    ucp_request_param_t parameters = reporting_to(cargo);
-    track(cargo, ucx.ucp_put_nbx(ep, cargo->bulk, (size_t)cargo->bulk_bytes, cargo->place.address,
-                                 cargo->place.pointer, &parameters));
-    track(cargo, ucx.ucp_ep_flush_nbx(ep, &parameters));
+    ucp_ep_h ep = operation->endpoint->pointer;
+    ucp_request_param_t parameters = reporting_to(operation);
+    track(operation, ucx.ucp_put_nbx(ep, operation->bulk, (size_t)operation->bulk_bytes,
+                                     operation->place.address, operation->place.pointer, &parameters));
+    track(operation, ucx.ucp_ep_flush_nbx(ep, &parameters));
     return true;
 }
 
@@ -289,7 +293,7 @@ static void close_all(void)
     context = NULL;
 }
 
-static struct carrier ucx_carrier = {
+static struct netmod ucx_netmod = {
     .name = "UCX",
     .kind = TRANSPORT_UCX,
     .inject_bytes = MESSAGE_BYTES,
@@ -386,7 +390,7 @@ static status open_worker(void)
     };
     TRY(check(ucx.ucp_worker_create(context, &parameters, &worker), "ucp_worker_create"));
     TRY(check(ucx.ucp_worker_set_am_recv_handler(worker, &handler), "ucp_worker_set_am_recv_handler"));
-    return check(ucx.ucp_worker_get_efd(worker, &ucx_carrier.descriptor), "ucp_worker_get_efd");
+    return check(ucx.ucp_worker_get_efd(worker, &ucx_netmod.descriptor), "ucp_worker_get_efd");
 }
 
 // The options of UCX's transports have one name in the environment, but several in ucp_config_modify,
@@ -415,7 +419,7 @@ static status open_worker_with_defaults(bool has_tcp)
     return result;
 }
 
-static status find_address(struct opening *opening)
+static status find_address(struct opened_network *opening)
 {
     ucp_worker_attr_t attributes = {
         .field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS | UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS,
@@ -438,14 +442,14 @@ static bool takes_cuda_memory(void)
            attributes.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA);
 }
 
-status ucx_open(bool insisted, bool has_adapter, struct opening *opening)
+status ucx_open(bool insisted, bool has_adapter, struct opened_network *opening)
 {
-    opening->carrier = &ucx_carrier;
+    opening->netmod = &ucx_netmod;
     TRY(load(opening->note));
     TRY(open_context(has_adapter));
-    ucx_carrier.message_bytes = has_adapter ? MESSAGE_BYTES : MESSAGE_BYTES_WITHOUT_ADAPTER;
-    ucx_carrier.copied_bytes = (int64_t)ucx_carrier.message_bytes - 2L * HEAD_BYTES_MAX;
-    ucx_carrier.device_kind = takes_cuda_memory() ? &cuda_kind : NULL;
+    ucx_netmod.message_bytes = has_adapter ? MESSAGE_BYTES : MESSAGE_BYTES_WITHOUT_ADAPTER;
+    ucx_netmod.copied_bytes = (int64_t)ucx_netmod.message_bytes - 2L * HEAD_BYTES_MAX;
+    ucx_netmod.device_kind = takes_cuda_memory() ? &cuda_kind : NULL;
     bool has_tcp = false;
     TRY(list_devices(insisted, opening->note, &has_tcp));
     TRY(open_worker_with_defaults(has_tcp));
@@ -454,7 +458,7 @@ status ucx_open(bool insisted, bool has_adapter, struct opening *opening)
 
 #else
 
-status ucx_open(UNUSED bool insisted, UNUSED bool has_adapter, UNUSED struct opening *opening)
+status ucx_open(UNUSED bool insisted, UNUSED bool has_adapter, UNUSED struct opened_network *opening)
 {
     return fail(MPI_ERR_OTHER, "this Dunlin was built without UCX");
 }

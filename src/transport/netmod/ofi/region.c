@@ -2,9 +2,9 @@
 
 #if HAVE_LIBFABRIC
 
-#include "transport/ofi/region.h"
+#include "transport/netmod/ofi/region.h"
 
-#include "transport/ofi/provider.h"
+#include "transport/netmod/ofi/provider.h"
 
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
@@ -71,7 +71,8 @@ void region_close(void *region)
     fi_close(region);
 }
 
-status region_open_key(UNUSED struct netmod_peer *endpoint, const struct memory_key *key, struct place *place)
+status region_open_key(UNUSED struct netmod_peer *endpoint, const struct memory_key *key,
+                       struct remote_address *place)
 {
     if (key->data_bytes < NUMBER_BYTES)
         return fail(MPI_ERR_OTHER, "it sent a key that is too short");
@@ -84,7 +85,7 @@ status region_open_key(UNUSED struct netmod_peer *endpoint, const struct memory_
                           "fi_mr_map_raw");
 }
 
-void region_close_key(const struct place *place)
+void region_close_key(const struct remote_address *place)
 {
     if (provider_asks(FI_MR_RAW))
         fi_mr_unmap_key(provider.domain, place->number);

@@ -1,12 +1,12 @@
-#include "transport/ofi/ofi.h"
+#include "transport/netmod/ofi/ofi.h"
 
 #include "base/dependencies.h"
 
 #if HAVE_LIBFABRIC
 
 #include "base/memory.h"
-#include "transport/ofi/provider.h"
-#include "transport/ofi/region.h"
+#include "transport/netmod/ofi/provider.h"
+#include "transport/netmod/ofi/region.h"
 
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
@@ -18,15 +18,16 @@
 // A message fits one of rxm's usual buffers of 16 KB.
 enum { MESSAGE_BYTES = 16320, COPIED_BYTES = 48 << 10, INBOXES = 64, COMPLETIONS_PER_POLL = 16 };
 
-// A posted receive. Like a cargo, it begins with the provider's context.
+// A posted receive. Like a operation, it begins with the provider's context.
 struct inbox {
     struct fi_context2 context;
     struct inbox *next_idle;
     _Alignas(8) char message[MESSAGE_BYTES];
 };
-_Static_assert(sizeof(struct fi_context2) <= offsetof(struct cargo, endpoint), "a cargo holds a context");
+_Static_assert(sizeof(struct fi_context2) <= offsetof(struct network_operation, endpoint),
+               "a operation holds a context");
 
-static struct carrier ofi_carrier;
+static struct netmod ofi_netmod;
 static struct inbox *inboxes, *idle_inboxes;
 static void *inbox_region;
 
@@ -35,15 +36,15 @@ static void *inbox_region;
 static bool went_well(struct netmod_peer *endpoint, status result)
 {
     if (unlikely(result))
-        relay_fail(endpoint, status_message(result));
+        netmod_fail(endpoint, status_message(result));
     return result == OK;
 }
 
-static bool started(struct cargo *cargo, ssize_t result, const char *call)
+static bool started(struct network_operation *operation, ssize_t result, const char *call)
 {
-    if (result == -FI_EAGAIN || !went_well(cargo->endpoint, provider_check(result, call)))
+    if (result == -FI_EAGAIN || !went_well(operation->endpoint, provider_check(result, call)))
         return false;
-    cargo->pending++;
+    operation->pending++;
     return true;
 }
 
@@ -55,9 +56,9 @@ static void connect_endpoint(struct netmod_peer *endpoint, const void *address)
     endpoint->number = number;
 }
 
-static void cancel(struct cargo *cargo)
+static void cancel(struct network_operation *operation)
 {
-    fi_cancel(&provider.endpoint->fid, cargo);
+    fi_cancel(&provider.endpoint->fid, operation);
 }
 
 // Any error shows again when the message is posted instead.
@@ -66,48 +67,49 @@ static bool inject(struct netmod_peer *endpoint, const void *message, size_t byt
     return fi_inject(provider.endpoint, message, bytes, endpoint->number) == 0;
 }
 
-static bool post(struct cargo *cargo)
+static bool post(struct network_operation *operation)
 {
-    status registered =
-        region_for_local_use(cargo->message, ofi_carrier.message_bytes, FI_SEND, &cargo->message_region);
-    return went_well(cargo->endpoint, registered) &&
-           started(cargo,
-                   fi_send(provider.endpoint, cargo->message, cargo->message_bytes,
-                           region_descriptor(cargo->message_region), cargo->endpoint->number, cargo),
+    status registered = region_for_local_use(operation->message, ofi_netmod.message_bytes, FI_SEND,
+                                             &operation->message_region);
+    return went_well(operation->endpoint, registered) &&
+           started(operation,
+                   fi_send(provider.endpoint, operation->message, operation->message_bytes,
+                           region_descriptor(operation->message_region), operation->endpoint->number,
+                           operation),
                    "fi_send");
 }
 
-static bool register_bulk(struct cargo *cargo, uint64_t access)
+static bool register_bulk(struct network_operation *operation, uint64_t access)
 {
-    return went_well(cargo->endpoint, region_for_local_use(cargo->bulk, (size_t)cargo->bulk_bytes, access,
-                                                           &cargo->bulk_region));
+    return went_well(operation->endpoint, region_for_local_use(operation->bulk, (size_t)operation->bulk_bytes,
+                                                               access, &operation->bulk_region));
 }
 
-static bool get(struct cargo *cargo)
+static bool get(struct network_operation *operation)
 {
-    return register_bulk(cargo, FI_READ) &&
-           started(cargo,
-                   fi_read(provider.endpoint, cargo->bulk, (size_t)cargo->bulk_bytes,
-                           region_descriptor(cargo->bulk_region), cargo->endpoint->number,
-                           cargo->place.address, cargo->place.number, cargo),
+    return register_bulk(operation, FI_READ) &&
+           started(operation,
+                   fi_read(provider.endpoint, operation->bulk, (size_t)operation->bulk_bytes,
+                           region_descriptor(operation->bulk_region), operation->endpoint->number,
+                           operation->place.address, operation->place.number, operation),
                    "fi_read");
 }
 
-static bool put(struct cargo *cargo)
+static bool put(struct network_operation *operation)
 {
-    if (!register_bulk(cargo, FI_WRITE))
+    if (!register_bulk(operation, FI_WRITE))
         return false;
-    struct iovec from = {cargo->bulk, (size_t)cargo->bulk_bytes};
-    struct fi_rma_iov to = {cargo->place.address, from.iov_len, cargo->place.number};
-    void *descriptor = region_descriptor(cargo->bulk_region);
+    struct iovec from = {operation->bulk, (size_t)operation->bulk_bytes};
+    struct fi_rma_iov to = {operation->place.address, from.iov_len, operation->place.number};
+    void *descriptor = region_descriptor(operation->bulk_region);
     struct fi_msg_rma message = {.msg_iov = &from,
                                  .desc = &descriptor,
                                  .iov_count = 1,
-                                 .addr = cargo->endpoint->number,
+                                 .addr = operation->endpoint->number,
                                  .rma_iov = &to,
                                  .rma_iov_count = 1,
-                                 .context = cargo};
-    return started(cargo, fi_writemsg(provider.endpoint, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE),
+                                 .context = operation};
+    return started(operation, fi_writemsg(provider.endpoint, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE),
                    "fi_writemsg");
 }
 
@@ -116,7 +118,7 @@ static bool put(struct cargo *cargo)
 static status post_inboxes(void)
 {
     while (idle_inboxes) {
-        ssize_t result = fi_recv(provider.endpoint, idle_inboxes->message, ofi_carrier.message_bytes,
+        ssize_t result = fi_recv(provider.endpoint, idle_inboxes->message, ofi_netmod.message_bytes,
                                  region_descriptor(inbox_region), FI_ADDR_UNSPEC, idle_inboxes);
         if (result == -FI_EAGAIN)
             break;
@@ -151,9 +153,9 @@ static COLD status take_error(void)
     }
     if (!error.op_context || is_inbox(error.op_context))
         return fail(MPI_ERR_PROC_ABORTED, "a message was lost: %s", provider_error_text(error.err));
-    struct cargo *cargo = error.op_context;
-    relay_fail(cargo->endpoint, provider_error_text(error.err));
-    relay_done(cargo);
+    struct network_operation *operation = error.op_context;
+    netmod_fail(operation->endpoint, provider_error_text(error.err));
+    netmod_done(operation);
     return OK;
 }
 
@@ -176,10 +178,10 @@ static bool progress(void)
     for (ssize_t i = 0; i < count; i++) {
         if (is_inbox(entries[i].op_context)) {
             struct inbox *inbox = entries[i].op_context;
-            relay_receive(inbox->message, entries[i].len);
+            netmod_receive(inbox->message, entries[i].len);
             make_idle(inbox);
         } else {
-            relay_done(entries[i].op_context);
+            netmod_done(entries[i].op_context);
         }
     }
     return count > 0 || count == -FI_EAVAIL;
@@ -206,7 +208,7 @@ static void close_all(void)
     provider_close();
 }
 
-static struct carrier ofi_carrier = {
+static struct netmod ofi_netmod = {
     .name = "libfabric",
     .kind = TRANSPORT_OFI,
     .copied_bytes = COPIED_BYTES,
@@ -231,16 +233,16 @@ static size_t at_most(size_t bytes, size_t limit)
 
 static void take_limits(const struct fi_info *info)
 {
-    ofi_carrier.message_bytes = at_most(info->ep_attr->max_msg_size, MESSAGE_BYTES);
-    ofi_carrier.inject_bytes = at_most(info->tx_attr->inject_size, ofi_carrier.message_bytes);
-    ofi_carrier.bulk_bytes = (int64_t)at_most(info->ep_attr->max_msg_size, BULK_BYTES_MAX);
-    ofi_carrier.descriptor = provider.descriptor;
-    ofi_carrier.arm = provider.descriptor >= 0 ? arm : NULL;
+    ofi_netmod.message_bytes = at_most(info->ep_attr->max_msg_size, MESSAGE_BYTES);
+    ofi_netmod.inject_bytes = at_most(info->tx_attr->inject_size, ofi_netmod.message_bytes);
+    ofi_netmod.bulk_bytes = (int64_t)at_most(info->ep_attr->max_msg_size, BULK_BYTES_MAX);
+    ofi_netmod.descriptor = provider.descriptor;
+    ofi_netmod.arm = provider.descriptor >= 0 ? arm : NULL;
 }
 
-status ofi_open(struct opening *opening)
+status ofi_open(struct opened_network *opening)
 {
-    opening->carrier = &ofi_carrier;
+    opening->netmod = &ofi_netmod;
     TRY(provider_open());
     take_limits(provider.info);
     snprintf(opening->note, NOTE_BYTES, "%s", provider.info->fabric_attr->prov_name);
@@ -256,7 +258,7 @@ status ofi_open(struct opening *opening)
 
 #else
 
-status ofi_open(UNUSED struct opening *opening)
+status ofi_open(UNUSED struct opened_network *opening)
 {
     return fail(MPI_ERR_OTHER, "this Dunlin was built without libfabric");
 }

@@ -19,14 +19,14 @@ static inline size_t memory_key_bytes(const struct memory_key *key)
 }
 
 // True if the peer's transport has put and get.
-bool one_sided_reaches(struct peer *peer);
+bool rdma_reaches(struct peer *peer);
 
 // ---- At the target
 
 // NULL if the memory cannot be registered. The key lasts as long as the result.
-struct exposed_memory *exposed_memory_new(void *start, int64_t bytes);
-const struct memory_key *exposed_memory_key(const struct exposed_memory *memory);
-void exposed_memory_free(struct exposed_memory *memory);
+struct rdma_export *rdma_export(void *start, int64_t bytes);
+const struct memory_key *rdma_export_key(const struct rdma_export *memory);
+void rdma_export_free(struct rdma_export *memory);
 
 // ---- At the origin
 
@@ -48,7 +48,7 @@ void rdma_start(struct rdma_region *memory, const struct rdma_transfer *transfer
 
 // ---- For relay.c
 
-bool one_sided_poll(void);
-bool one_sided_is_busy(void);
-void one_sided_lose(const struct peer *peer); // before its endpoint is closed
-void one_sided_stop(void);                    // before the carrier is
+bool rdma_poll(void);
+bool rdma_is_busy(void);
+void rdma_lose(const struct peer *peer); // before its endpoint is closed
+void rdma_stop(void);                    // before the netmod is

@@ -1,4 +1,4 @@
-#include "transport/frame.h"
+#include "transport/stream/frame.h"
 
 struct input {
     const char *data;

@@ -1,28 +1,28 @@
 // The relays' life: their pieces, progress, failure and end.
-#include "transport/relay.h"
+#include "transport/netmod/start.h"
 
 #include "base/clock.h"
 #include "base/memory.h"
 #include "device/queue.h"
 #include "engine/engine.h"
-#include "transport/relay_link.h"
+#include "transport/netmod/connection.h"
 
 #include <sys/epoll.h>
 #include <unistd.h>
 
 #define NAP (2 * MILLISECOND)
 
-const struct carrier *carrier;
+const struct netmod *netmod;
 static struct list busy = EMPTY_LIST(busy), spare_pieces = EMPTY_LIST(spare_pieces);
 static struct map relays; // by process
 struct transport relay_transport;
 
-static struct relay *relay_of(struct netmod_peer *endpoint)
+static struct netmod_connection *relay_of(struct netmod_peer *endpoint)
 {
-    return container_of(endpoint, struct relay, endpoint);
+    return container_of(endpoint, struct netmod_connection, endpoint);
 }
 
-void relay_mark_busy(struct relay *relay)
+void relay_mark_busy(struct netmod_connection *relay)
 {
     if (relay->busy)
         return;
@@ -32,81 +32,81 @@ void relay_mark_busy(struct relay *relay)
 
 struct netmod_peer *relay_endpoint(struct peer *peer)
 {
-    struct relay *relay = peer->link;
+    struct netmod_connection *relay = peer->link;
     return peer->transport == &relay_transport && relay_is_connected(relay) ? &relay->endpoint : NULL;
 }
 
-// A carrier may be in the middle of anything, so these two leave the rest to the next poll.
-void relay_fail(struct netmod_peer *endpoint, const char *cause)
+// A netmod may be in the middle of anything, so these two leave the rest to the next poll.
+void netmod_fail(struct netmod_peer *endpoint, const char *cause)
 {
-    struct relay *relay = relay_of(endpoint);
+    struct netmod_connection *relay = relay_of(endpoint);
     if (!relay_is_broken(relay))
         relay->cause = duplicate_string(cause);
     relay_mark_busy(relay);
 }
 
-void relay_done(struct cargo *cargo)
+void netmod_done(struct network_operation *operation)
 {
-    cargo->pending--;
-    relay_mark_busy(relay_of(cargo->endpoint));
+    operation->pending--;
+    relay_mark_busy(relay_of(operation->endpoint));
 }
 
-bool relay_went_well(struct relay *relay, status result)
+bool relay_went_well(struct netmod_connection *relay, status result)
 {
     if (unlikely(result))
-        relay_fail(&relay->endpoint, status_message(result));
+        netmod_fail(&relay->endpoint, status_message(result));
     return result == OK;
 }
 
 // ---- Pieces
 
-struct piece *piece_new(struct relay *relay, uint32_t sequence)
+struct fragment *piece_new(struct netmod_connection *relay, uint32_t sequence)
 {
-    struct piece *piece = NULL;
+    struct fragment *piece = NULL;
     void *message_region = NULL;
     if (list_is_empty(&spare_pieces)) {
-        piece = allocate(sizeof *piece + carrier->message_bytes);
+        piece = allocate(sizeof *piece + netmod->message_bytes);
     } else {
-        piece = container_of(spare_pieces.previous, struct piece, link);
+        piece = container_of(spare_pieces.previous, struct fragment, link);
         list_remove(&piece->link);
-        message_region = piece->cargo.message_region;
+        message_region = piece->operation.message_region;
     }
-    *piece = (struct piece){.cargo = {.endpoint = &relay->endpoint,
-                                      .sequence = sequence,
-                                      .message = piece->message,
-                                      .message_region = message_region}};
+    *piece = (struct fragment){.operation = {.endpoint = &relay->endpoint,
+                                             .sequence = sequence,
+                                             .message = piece->message,
+                                             .message_region = message_region}};
     return piece;
 }
 
-static void piece_release_bulk(struct piece *piece)
+static void piece_release_bulk(struct fragment *piece)
 {
-    carrier_withdraw(&piece->cargo.bulk_region);
+    netmod_withdraw(&piece->operation.bulk_region);
     if (piece->holds_key)
-        carrier->close_key(&piece->cargo.place);
+        netmod->close_key(&piece->operation.place);
     piece->holds_key = false;
 }
 
-void piece_free(struct piece *piece)
+void piece_free(struct fragment *piece)
 {
     piece_release_bulk(piece);
     if (piece->owns_bulk)
-        free(piece->cargo.bulk);
+        free(piece->operation.bulk);
     list_append(&spare_pieces, &piece->link);
 }
 
-bool cargo_load_in_place(struct cargo *cargo, const struct buffer *buffer, int64_t offset)
+bool operation_load_in_place(struct network_operation *operation, const struct buffer *buffer, int64_t offset)
 {
     if (!buffer->layout)
-        cargo->bulk = buffer->base + offset;
-    else if (carrier->device_kind == device_kind)
-        cargo->bulk = device_hand_over(buffer, offset, cargo->bulk_bytes);
-    cargo->bulk_is_on_device = cargo->bulk && buffer->layout;
-    return cargo->bulk;
+        operation->bulk = buffer->base + offset;
+    else if (netmod->device_kind == device_kind)
+        operation->bulk = device_hand_over(buffer, offset, operation->bulk_bytes);
+    operation->bulk_is_on_device = operation->bulk && buffer->layout;
+    return operation->bulk;
 }
 
 // ---- Progress
 
-static bool advance(struct relay *relay, bool receiving)
+static bool advance(struct netmod_connection *relay, bool receiving)
 {
     bool any = false;
     relay->advancing = true;
@@ -124,7 +124,7 @@ static bool advance(struct relay *relay, bool receiving)
 
 static void push(struct peer *peer)
 {
-    struct relay *relay = peer->link;
+    struct netmod_connection *relay = peer->link;
     if (!relay->advancing)
         advance(relay, false);
     if (relay->piece_count == 0)
@@ -135,13 +135,13 @@ static void push(struct peer *peer)
 
 static bool poll_relays(UNUSED struct source *polled)
 {
-    bool any = carrier->progress();
-    any |= one_sided_poll();
+    bool any = netmod->progress();
+    any |= rdma_poll();
     list_each_safely(link, &busy) {
-        struct relay *relay = container_of(link, struct relay, busy_link);
+        struct netmod_connection *relay = container_of(link, struct netmod_connection, busy_link);
         any |= advance(relay, true);
         if (unlikely(relay->cause && !relay->endpoint.peer->failure)) {
-            fabric_lose(relay->endpoint.peer, carrier->name, relay->cause);
+            fabric_lose(relay->endpoint.peer, netmod->name, relay->cause);
             any = true;
         }
         if (relay_is_broken(relay) || (relay->piece_count == 0 && list_is_empty(&relay->fetches))) {
@@ -155,22 +155,22 @@ static bool poll_relays(UNUSED struct source *polled)
 // The library may never give the pieces of a failed peer back, so they are not used again.
 static void on_peer_failed(struct peer *peer)
 {
-    struct relay *relay = map_get(&relays, peer->process);
+    struct netmod_connection *relay = map_get(&relays, peer->process);
     if (!relay)
         return;
-    one_sided_lose(peer);
+    rdma_lose(peer);
     list_each(link, &relay->fetches) {
-        struct piece *fetch = container_of(link, struct piece, link);
-        if (fetch->cargo.pending)
-            carrier->cancel(&fetch->cargo);
+        struct fragment *fetch = container_of(link, struct fragment, link);
+        if (fetch->operation.pending)
+            netmod->cancel(&fetch->operation);
         piece_release_bulk(fetch);
         if (fetch->incoming.done)
             fetch->incoming.done(fetch->incoming.subject, peer->failure);
     }
-    if (!relay->address && carrier->disconnect)
-        carrier->disconnect(&relay->endpoint);
+    if (!relay->address && netmod->disconnect)
+        netmod->disconnect(&relay->endpoint);
     list_each(link, &relay->pieces)
-        piece_release_bulk(container_of(link, struct piece, link));
+        piece_release_bulk(container_of(link, struct fragment, link));
 }
 
 // ---- Sleeping
@@ -185,12 +185,12 @@ static bool armed;
 // No library wakes a sleeper for an operation that it had no room for, and some never do at all.
 static bool arm(UNUSED struct source *polled)
 {
-    if (carrier->arm && !carrier->arm())
+    if (netmod->arm && !netmod->arm())
         return false;
-    armed = carrier->arm;
+    armed = netmod->arm;
     if (armed)
         engine_watch(&wake, EPOLLIN);
-    if (!armed || !list_is_empty(&busy) || one_sided_is_busy())
+    if (!armed || !list_is_empty(&busy) || rdma_is_busy())
         engine_limit_sleep(NAP);
     return true;
 }
@@ -216,14 +216,14 @@ __attribute__((destructor)) static void stop(void)
     owner = 0;
     engine_remove_source(&source);
     for (size_t i = 0; i < relays.capacity; i++) {
-        struct relay *relay = relays.slots[i].value;
+        struct netmod_connection *relay = relays.slots[i].value;
         if (relay)
             peer_fail(relay->endpoint.peer, fail(MPI_ERR_OTHER, "this process is exiting"));
     }
     list_each(link, &spare_pieces)
-        carrier_withdraw(&container_of(link, struct piece, link)->cargo.message_region);
-    one_sided_stop();
-    carrier->close();
+        netmod_withdraw(&container_of(link, struct fragment, link)->operation.message_region);
+    rdma_stop();
+    netmod->close();
     engine_unlock();
 }
 
@@ -235,23 +235,23 @@ static void stop_unless_in_use(void)
         stop();
 }
 
-void relay_start(const struct carrier *chosen)
+void netmod_start(const struct netmod *chosen)
 {
     static struct failure_listener listener = {.peer_failed = on_peer_failed};
-    carrier = chosen;
+    netmod = chosen;
     relay_transport = (struct transport){
-        .name = carrier->name, .send_now = relay_send_now, .push = push, .pushes_all = true};
-    wake.descriptor = carrier->descriptor;
+        .name = netmod->name, .send_now = relay_send_now, .push = push, .pushes_all = true};
+    wake.descriptor = netmod->descriptor;
     engine_add_source(main_worker, &source);
     peer_listen_for_failures(&listener);
     owner = getpid();
     atexit(stop_unless_in_use);
 }
 
-void relay_attach(struct peer *peer, const void *address)
+void netmod_attach(struct peer *peer, const void *address)
 {
-    struct relay *relay = allocate(sizeof *relay);
-    *relay = (struct relay){.endpoint.peer = peer, .address = address};
+    struct netmod_connection *relay = allocate(sizeof *relay);
+    *relay = (struct netmod_connection){.endpoint.peer = peer, .address = address};
     list_init(&relay->pieces);
     list_init(&relay->fetches);
     map_put(&relays, peer->process, relay);

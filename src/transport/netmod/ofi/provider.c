@@ -2,7 +2,7 @@
 
 #if HAVE_LIBFABRIC
 
-#include "transport/ofi/provider.h"
+#include "transport/netmod/ofi/provider.h"
 
 #include "base/library.h"
 #include "base/memory.h"

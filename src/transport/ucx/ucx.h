@@ -1,8 +1,0 @@
-// UCX as a carrier: messages are active messages, and a loan is a tagged send, which UCX moves by remote
-// get on hardware that has it.
-#pragma once
-
-#include "transport/carrier.h"
-
-// Unless `insisted`, it fails where UCX would only run in software.
-status ucx_open(bool insisted, bool has_adapter, struct opening *opening);
