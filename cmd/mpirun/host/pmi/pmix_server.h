@@ -3,8 +3,9 @@
 #pragma once
 
 #include "base/compiler.h"
+#include "base/dependencies.h"
 
-#if __has_include(<pmix_version.h>)
+#if HAVE_PMIX
 #include <pmix_version.h>
 #endif
 
