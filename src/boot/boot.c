@@ -28,8 +28,8 @@ static struct host_file *host_file; // NULL with no daemon
 static pid_t adopted_process;       // this one, if it is adopted; not a child that it forks
 static bool is_in_use, in_barrier;
 static atomic_bool is_leaving; // stops other threads from polling, and so from taking the daemon's last notes
-static const char *cards;
-static size_t card_distance;
+static const char *addresses;
+static size_t address_stride;
 
 void daemon_tell(enum note_kind kind, int value, const void *data, size_t bytes)
 {
@@ -207,8 +207,8 @@ int boot_descriptor(void)
 static void take_release(const struct note *release)
 {
     if (release->value) {
-        cards = release->file_count ? map_file(release->files[0], PROT_READ) : NULL;
-        card_distance = (size_t)release->value;
+        addresses = release->file_count ? map_file(release->files[0], PROT_READ) : NULL;
+        address_stride = (size_t)release->value;
     }
     in_barrier = false;
 }
@@ -301,31 +301,32 @@ bool boot_barrier_poll(int milliseconds)
     return !in_barrier;
 }
 
-void boot_publish_card(const void *card, size_t bytes)
+void boot_publish_address(const void *address, size_t bytes)
 {
     if (job.size == 1) {
-        struct card *own = allocate(card_size((int32_t)bytes));
-        *own = (struct card){.bytes = (int32_t)bytes};
-        memcpy(own->data, card, bytes);
-        cards = (const char *)own;
+        struct published_address *own = allocate(published_size((int32_t)bytes));
+        *own = (struct published_address){.bytes = (int32_t)bytes};
+        memcpy(own->data, address, bytes);
+        addresses = (const char *)own;
         return;
     }
     in_barrier = true;
-    daemon_tell(NOTE_ARRIVE, true, card, bytes);
+    daemon_tell(NOTE_ARRIVE, true, address, bytes);
 }
 
-status boot_await_cards(void)
+status boot_await_addresses(void)
 {
     while (!boot_barrier_poll(FOR_EVER))
         continue;
-    return cards ? OK : fail(MPI_ERR_OTHER, "cannot map the other ranks' addresses; check ulimit -n and -v");
+    return addresses ? OK
+                     : fail(MPI_ERR_OTHER, "cannot map the other ranks' addresses; check ulimit -n and -v");
 }
 
-const void *boot_card(int rank, size_t *bytes)
+const void *boot_address_of(int rank, size_t *bytes)
 {
-    const struct card *card = (const void *)(cards + (size_t)rank * card_distance);
-    *bytes = (size_t)card->bytes;
-    return card->data;
+    const struct published_address *address = (const void *)(addresses + (size_t)rank * address_stride);
+    *bytes = (size_t)address->bytes;
+    return address->data;
 }
 
 bool boot_is_in_use(void)

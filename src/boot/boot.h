@@ -4,7 +4,7 @@
 
 #include "base/status.h"
 
-enum { JOB_SECRET_BYTES = 32, CARD_BYTES_MAX = 4096, BOARD_SLOT_BYTES = 16384 };
+enum { JOB_SECRET_BYTES = 32, PUBLISHED_BYTES_MAX = 4096, BOARD_SLOT_BYTES = 16384 };
 
 // A process anywhere: its job's id above its rank in that job.
 typedef uint64_t process_id;
@@ -71,11 +71,11 @@ void boot_barrier_begin(void);
 // Whether the barrier is done. It first sleeps for up to `milliseconds`, until the launcher says something.
 bool boot_barrier_poll(int milliseconds);
 
-// In a job on several hosts, every rank publishes its card (its network addresses) once, which enters the
-// barrier. boot_await_cards sleeps until that is done, and then all cards can be read.
-void boot_publish_card(const void *card, size_t bytes);
-status boot_await_cards(void);
-const void *boot_card(int rank, size_t *bytes);
+// In a job on several hosts, every rank publishes its network address once, which enters the
+// barrier. boot_await_addresses sleeps until that is done, and then all addresses can be read.
+void boot_publish_address(const void *address, size_t bytes);
+status boot_await_addresses(void);
+const void *boot_address_of(int rank, size_t *bytes);
 
 // While MPI is in use, an exit is a failure of the job. MPI sessions may switch this on again.
 void boot_set_in_use(bool in_use);

@@ -48,7 +48,7 @@ enum note_kind {
     // From a rank
     NOTE_IN_USE,    // value: whether MPI is
     NOTE_NEEDS_ALL, // it has called MPI_Init, which waits for every rank
-    NOTE_ARRIVE,    // at the barrier, with a card or none
+    NOTE_ARRIVE,    // at the barrier, with an address or none
     NOTE_WARN,      // value: 0, or a group of which only the first is printed
     NOTE_ABORT,     // value: the exit status
     NOTE_LOSS,
@@ -58,7 +58,7 @@ enum note_kind {
     // From the daemon
     NOTE_WELCOME, // value: the job's id; files: the host's, the shared one, and the ledger if any
     NOTE_ALONE,   // another process is this rank already
-    NOTE_RELEASE, // from the barrier; value: the distance between cards; file: the cards, if any
+    NOTE_RELEASE, // from the barrier; value: the distance between addresses; file: the addresses, if any
     NOTE_END,     // to an adopted rank; value: the status to exit with
     NOTE_GRANTED, // value: the request's serial number
     NOTE_DENIED,  // likewise
@@ -108,13 +108,13 @@ static inline struct host_tables host_file_tables(struct host_file *file)
     return tables;
 }
 
-// The file of cards holds one of these for each rank.
-struct card {
+// The file of addresses holds one of these for each rank.
+struct published_address {
     int32_t rank, bytes;
     _Alignas(8) char data[];
 };
 
-static inline size_t card_size(int32_t bytes)
+static inline size_t published_size(int32_t bytes)
 {
-    return sizeof(struct card) + (size_t)round_up(bytes, 8);
+    return sizeof(struct published_address) + (size_t)round_up(bytes, 8);
 }

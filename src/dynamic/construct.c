@@ -48,7 +48,7 @@ status agree_over(struct comm *comm, status error, int64_t *values, int count)
 struct leaders {
     struct comm *local;
     int leader;
-    struct address remote;
+    struct address remote; // with no communicator, except at the leader
 };
 
 // They take turns, because a long send does not complete before its receive.
@@ -67,7 +67,7 @@ static status exchange(const struct leaders *leaders, size_t item_bytes, const v
 {
     struct buffer out = buffer_of_bytes(ours, our_count * (int64_t)item_bytes);
     struct buffer in = buffer_of_bytes(theirs, their_count * (int64_t)item_bytes);
-    bool leads = leaders->local->rank == leaders->leader;
+    bool leads = leaders->remote.comm != NULL;
     TRY(agree_over(leaders->local, leads ? exchange_as_leader(leaders->remote, out, in) : OK, NULL, 0));
     return coll_bcast(theirs, in.bytes, leaders->leader, leaders->local);
 }
@@ -101,8 +101,8 @@ static status connect_groups(const struct leaders *leaders, const struct group *
 status construct_intercomm(struct comm *local, int leader, struct address remote_leader, status error,
                            struct comm **inter)
 {
-    const struct leaders leaders = {local, leader, remote_leader};
     bool leads = local->rank == leader;
+    const struct leaders leaders = {local, leader, leads ? remote_leader : (struct address){0}};
     if (leads && !error &&
         group_rank_of(local->group, group_process(remote_leader.comm->remote, remote_leader.rank)) !=
             MPI_UNDEFINED)

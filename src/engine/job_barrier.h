@@ -1,4 +1,4 @@
-// Waiting for the launcher's barrier, which boot_barrier_begin or boot_publish_card has entered.
+// Waiting for the launcher's barrier, which boot_barrier_begin or boot_publish_address has entered.
 #pragma once
 
 // Makes progress meanwhile. `description` is for reports about hangs, as in "until every rank has called it".

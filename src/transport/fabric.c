@@ -15,7 +15,7 @@
 // UCX and libfabric may never notice a dead peer or link, so this many of their peers are watched over TCP.
 enum { WATCHED_PEERS_MAX = 64 };
 
-// A rank's card is this, and then each network's note and address.
+// A rank publishes this, and then each network's note and address.
 struct address_head {
     uint8_t adapters, opened;
     uint16_t note_bytes[NETWORKS], address_bytes[NETWORKS];
@@ -71,7 +71,7 @@ static unsigned own_adapters(void)
 // publishes the outcome. One exchange then settles both the choice and the addresses.
 static status publish(struct opened_network *openings)
 {
-    char card[sizeof(struct address_head) + NETWORKS * sizeof *openings];
+    char data[sizeof(struct address_head) + NETWORKS * sizeof *openings];
     struct address_head head = {.adapters = (uint8_t)own_adapters()};
     size_t bytes = sizeof head;
     for (enum network each = 0; each < NETWORKS; each++) {
@@ -85,15 +85,15 @@ static status publish(struct opened_network *openings)
             head.address_bytes[each] = result ? 0 : (uint16_t)opening->address_bytes;
         }
         head.note_bytes[each] = (uint16_t)(strlen(opening->note) + 1);
-        memcpy(card + bytes, opening->note, head.note_bytes[each]);
+        memcpy(data + bytes, opening->note, head.note_bytes[each]);
         bytes += head.note_bytes[each];
-        memcpy(card + bytes, opening->address, head.address_bytes[each]);
+        memcpy(data + bytes, opening->address, head.address_bytes[each]);
         bytes += head.address_bytes[each];
     }
-    memcpy(card, &head, sizeof head);
-    if (bytes > CARD_BYTES_MAX)
+    memcpy(data, &head, sizeof head);
+    if (bytes > PUBLISHED_BYTES_MAX)
         return fail(MPI_ERR_OTHER, "this host has too many network devices; name some in UCX_NET_DEVICES");
-    boot_publish_card(card, bytes);
+    boot_publish_address(data, bytes);
     return OK;
 }
 
@@ -109,16 +109,16 @@ static struct published published_by(int rank)
 {
     size_t bytes = 0;
     struct address_head head;
-    const char *card = boot_card(rank, &bytes);
-    memcpy(&head, card, sizeof head);
-    card += sizeof head;
+    const char *data = boot_address_of(rank, &bytes);
+    memcpy(&head, data, sizeof head);
+    data += sizeof head;
     struct published published = {
         .support = {boot_host_name(job.host_of[rank]), head.adapters, head.opened, {NULL}}};
     for (enum network each = 0; each < NETWORKS; each++) {
-        published.support.notes[each] = card;
-        published.addresses[each] = card + head.note_bytes[each];
+        published.support.notes[each] = data;
+        published.addresses[each] = data + head.note_bytes[each];
         published.address_bytes[each] = head.address_bytes[each];
-        card += head.note_bytes[each] + head.address_bytes[each];
+        data += head.note_bytes[each] + head.address_bytes[each];
     }
     return published;
 }
@@ -148,7 +148,7 @@ static status start_network(void)
         return result;
     SCOPED struct opened_network *openings = undecided;
     undecided = NULL;
-    result = boot_await_cards();
+    result = boot_await_addresses();
     has_addresses = result == OK;
     if (has_addresses)
         result = choose();

@@ -89,7 +89,11 @@ def test_children_are_bound_as_the_hints_say(mpirun, dynamic):
 @pytest.mark.root
 @pytest.mark.parametrize(
     ("hints", "hosts"),
-    [(("npernode", "1"), ["node1", "node2"]), (("map_by", "node"), ["node1", "node2"]), (("hosts", "node2"), ["node2"] * 2)],
+    [
+        (("npernode", "1"), ["node1", "node2"]),
+        (("map_by", "node"), ["node1", "node2"]),
+        (("hosts", "node2"), ["node2"] * 2),
+    ],
 )
 def test_children_are_placed_as_the_hints_say(two_hosts, launcher, dynamic, hints, hosts):
     job = ("--bind-to", "none", "-H", "node1:4,node2:4", "-n", 1, dynamic, "spawn_shell", "hostname")

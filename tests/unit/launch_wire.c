@@ -94,16 +94,16 @@ static void a_launch_is_read_back_and_a_damaged_one_stays_in_bounds(void)
     }
 }
 
-static void damaged_cards_do_not_upset_the_barrier(void)
+static void damaged_addresses_do_not_upset_the_barrier(void)
 {
-    const int32_t cards[] = {0, 5, 'a', 'b', 2, 0};
-    struct packet arrival = {.data = (const char *)cards, .bytes = sizeof cards};
+    const int32_t addresses[] = {0, 5, 'a', 'b', 2, 0};
+    struct packet arrival = {.data = (const char *)addresses, .bytes = sizeof addresses};
     barrier_init(1, RANKS);
     assert(barrier_arrive(&arrival));
     int refused = 0;
     for (int round = 0; round < ROUNDS; round++) {
-        size_t left = sizeof cards;
-        SCOPED char *copy = damaged((const char *)cards, &left);
+        size_t left = sizeof addresses;
+        SCOPED char *copy = damaged((const char *)addresses, &left);
         refused += !barrier_arrive(&(struct packet){.data = copy, .bytes = (uint32_t)left});
         assert(barrier_arrive(&(struct packet){0}));
     }
@@ -240,7 +240,7 @@ int main(void)
     loop_start(NULL);
     a_setup_is_read_back_and_a_damaged_one_stays_in_bounds();
     a_launch_is_read_back_and_a_damaged_one_stays_in_bounds();
-    damaged_cards_do_not_upset_the_barrier();
+    damaged_addresses_do_not_upset_the_barrier();
     replies_add_up_and_damaged_ones_stay_in_bounds();
     packets_arrive_whole_wherever_their_stream_is_cut();
     a_cipher_delivers_only_what_was_sent_with_the_same_token();

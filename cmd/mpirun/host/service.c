@@ -42,7 +42,7 @@ static struct {
 } current_round;
 
 static int arrived;
-static struct evbuffer *arrived_cards;
+static struct evbuffer *arrived_addresses;
 
 static void tell(const struct rank *rank, const struct note *note)
 {
@@ -216,22 +216,23 @@ static void take_arrival(const struct rank *rank, const struct note *note)
 {
     if (note->value) {
         static const char padding[8];
-        struct card card = {.rank = rank->number, .bytes = (int32_t)note->bytes};
-        evbuffer_add(arrived_cards, &card, sizeof card);
-        evbuffer_add(arrived_cards, note->data, note->bytes);
-        evbuffer_add(arrived_cards, padding, card_size(card.bytes) - sizeof card - note->bytes);
+        struct published_address address = {.rank = rank->number, .bytes = (int32_t)note->bytes};
+        evbuffer_add(arrived_addresses, &address, sizeof address);
+        evbuffer_add(arrived_addresses, note->data, note->bytes);
+        evbuffer_add(arrived_addresses, padding,
+                     published_size(address.bytes) - sizeof address - note->bytes);
     }
     if (++arrived < host.rank_count)
         return;
     arrived = 0;
-    size_t bytes = evbuffer_get_length(arrived_cards);
+    size_t bytes = evbuffer_get_length(arrived_addresses);
     if (host.rank_count == host.launch.facts.rank_count && bytes == 0)
         service_release(&(struct packet){0});
     else
         host_send((struct packet){.kind = PACKET_ARRIVED,
-                                  .data = (char *)evbuffer_pullup(arrived_cards, -1),
+                                  .data = (char *)evbuffer_pullup(arrived_addresses, -1),
                                   .bytes = (uint32_t)bytes});
-    evbuffer_drain(arrived_cards, bytes);
+    evbuffer_drain(arrived_addresses, bytes);
 }
 
 // ---- Listening
@@ -314,7 +315,7 @@ void service_listen_on(int socket)
 {
     static struct trigger called = {.run = accept_clients};
     listener = socket;
-    arrived_cards = evbuffer_new();
+    arrived_addresses = evbuffer_new();
     trigger_when_readable(&called, listener);
 }
 

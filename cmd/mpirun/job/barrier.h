@@ -1,4 +1,4 @@
-// The barrier across hosts, which also exchanges the ranks' cards.
+// The barrier across hosts, which also exchanges the ranks' addresses.
 #pragma once
 
 #include "mpirun/tree/packet.h"

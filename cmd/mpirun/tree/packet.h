@@ -7,7 +7,7 @@ enum packet_kind {
     // Down
     PACKET_SETUP,          // data: struct setup; the receiver starts the hosts from `host` up to `value`
     PACKET_LAUNCH,         // data: struct launch
-    PACKET_RELEASE,        // from the barrier; data: all cards, `value` bytes apart
+    PACKET_RELEASE,        // from the barrier; data: all addresses, `value` bytes apart
     PACKET_FENCED,         // rank: the tag of a PMI fence; data: that of all its hosts
     PACKET_DEBUGGER_READY, // the ranks may leave MPI_Init
     PACKET_INPUT,          // for the ranks that read it; no data: the end of it
@@ -28,7 +28,7 @@ enum packet_kind {
     PACKET_LIBRARY,      // value: likewise; data: PMI or PMIx, or none for Dunlin's
     PACKET_ALL_JOINED,   // data: words, which give each rank's number, process id and program
     PACKET_EXITED,       // without a failure; value: as for PACKET_JOINED
-    PACKET_ARRIVED,      // all of the host's ranks, at the barrier; data: their cards, if any
+    PACKET_ARRIVED,      // all of the host's ranks, at the barrier; data: their addresses, if any
     PACKET_FENCE,        // as PACKET_FENCED, of one host; value: how many hosts take part
     PACKET_REPLY,        // value: the query's serial number; data: struct reply
     PACKET_REQUEST,      // as in NOTE_REQUEST
