@@ -64,7 +64,8 @@ static size_t write_stream(char *stream)
 // Each cut is a block of its own, so that a sanitizer sees a read past it.
 static bool read_in_cuts(const char *stream, size_t length)
 {
-    struct peer peer = {0};
+    struct traffic traffic = {0};
+    struct peer peer = {.traffic = &traffic};
     struct frame_reader reader = {0};
     size_t longest = 1 + below(below(2) ? 12 : 900);
     bool good = true;
