@@ -12,7 +12,7 @@ bool call_enter(const char *name, void *caller, worker_set needed)
 void call_enter_any_time(const char *name, void *caller)
 {
     call_begin(name, caller);
-    api_enter_any_time();
+    engine_enter(EVERY_WORKER);
 }
 
 static int report(status result, void *owner, enum object_kind kind)
@@ -32,17 +32,10 @@ int call_leave(status result, void *owner, enum object_kind kind)
     return code;
 }
 
-int call_leave_any_time(status result, void *owner, enum object_kind kind)
-{
-    int code = report(result, owner, kind);
-    api_leave_any_time();
-    return code;
-}
-
 // The tool interface has its own classes, for what the bindings reject too.
 int call_leave_tool(status result)
 {
-    api_leave_any_time();
+    engine_unlock();
     int code = status_code(result);
     return error_to_abi(code == MPI_ERR_ARG || code == MPI_ERR_INFO ? MPI_T_ERR_INVALID : code);
 }
@@ -51,14 +44,14 @@ int call_leave_unlocked(status result)
 {
     if (!result)
         return 0;
-    api_enter_any_time();
-    return call_leave_any_time(result, NULL, OBJECT_COMM);
+    engine_enter(EVERY_WORKER);
+    return call_leave(result, NULL, OBJECT_COMM);
 }
 
 int call_refuse(enum object_kind kind)
 {
-    api_enter_any_time();
-    return call_leave_any_time(api_refuse_closed(), NULL, kind);
+    engine_enter(EVERY_WORKER);
+    return call_leave(api_refuse_closed(), NULL, kind);
 }
 
 int call_unsupported(const char *name, void *caller, enum object_kind kind, intptr_t owner,
@@ -66,7 +59,7 @@ int call_unsupported(const char *name, void *caller, enum object_kind kind, intp
 {
     call_enter_any_time(name, caller);
     status error = fail(MPI_ERR_UNSUPPORTED_OPERATION, "Dunlin does not have %s", lacking);
-    return call_leave_any_time(error, object_of(IN_C, kind, owner), kind);
+    return call_leave(error, object_of(IN_C, kind, owner), kind);
 }
 
 status explain_null_argument(const char *parameter)

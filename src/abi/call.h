@@ -13,9 +13,10 @@ static inline void call_begin(const char *name, void *caller)
     current_call.return_address = caller;
 }
 
-static ALWAYS_INLINE bool gate_is_open(void)
+// For the quick body of a hot call. If this returns false, the gated body must follow.
+static ALWAYS_INLINE bool call_enter_quickly(void)
 {
-    return atomic_load_explicit(&api_gate, memory_order_acquire) == GATE_OPEN;
+    return engine_enter_by_bias(&own_bias.may_skip_routes);
 }
 
 // Takes the lock and returns true if MPI is initialised. Otherwise returns false, without the lock.
@@ -34,12 +35,11 @@ void call_enter_any_time(const char *name, void *caller);
 // The call_leave functions raise any error, release the lock, and return the error code in this ABI.
 // `owner` and `kind` choose the error handler, as in api_raise.
 int call_leave(status result, void *owner, enum object_kind kind);
-int call_leave_any_time(status result, void *owner, enum object_kind kind);
 int call_leave_tool(status result);
 
 static ALWAYS_INLINE int call_leave_inline(status result, void *owner, enum object_kind kind)
 {
-    return likely(!result && !engine_is_threaded) ? 0 : call_leave(result, owner, kind);
+    return likely(!result) && engine_leave_by_bias() ? 0 : call_leave(result, owner, kind);
 }
 
 // What a failed call is about to return. The program's error handler may change it, as in the other MPIs.

@@ -177,7 +177,7 @@ static ALWAYS_INLINE status requests_read(enum language language, const void *gi
 
 static inline worker_set workers_of_requests(enum language language, const void *given, int count)
 {
-    if (likely(!objects_are_shared))
+    if (likely(!has_several_workers()))
         return MAIN_WORKER;
     worker_set set = 0;
     for (int i = 0; given && i < count; i++)

@@ -7,9 +7,9 @@
 // Programs ask before MPI_Init too.
 static bool supports(const char *kind)
 {
-    api_enter_any_time();
+    engine_enter(EVERY_WORKER);
     bool supported = settings_load() == OK && memory_kind_works(kind);
-    api_leave_any_time();
+    engine_unlock();
     return supported;
 }
 

@@ -107,9 +107,10 @@ static ALWAYS_INLINE bool is_usable(enum language language, enum object_kind kin
 // What a call on this handle must hold.
 static ALWAYS_INLINE worker_set workers_of(enum language language, enum object_kind kind, intptr_t value)
 {
-    const struct object *object =
-        unlikely(objects_are_shared) ? object_of_inline(language, kind, value) : NULL;
-    return object ? object->workers : objects_are_shared && kind == OBJECT_REQUEST ? 0 : MAIN_WORKER;
+    if (likely(!has_several_workers()))
+        return MAIN_WORKER;
+    const struct object *object = object_of_inline(language, kind, value);
+    return object ? object->workers : kind == OBJECT_REQUEST ? 0 : MAIN_WORKER;
 }
 
 static ALWAYS_INLINE intptr_t handle_of_inline(enum language language, enum object_kind kind, const void *any)

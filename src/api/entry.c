@@ -4,34 +4,7 @@
 #include "comm/comm.h"
 #include "comm/error_codes.h"
 
-#include <pthread.h>
-
-// Stands in for the engine's lock until that is real. Error handlers may call MPI, so it is recursive.
-static pthread_mutex_t early_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-static THREAD_LOCAL int early_lock_depth;
-
 static THREAD_LOCAL struct errhandler *given_handler;
-
-void api_enter_any_time(void)
-{
-    if (api_gate != GATE_LOCKED) {
-        pthread_mutex_lock(&early_lock);
-        if (engine_is_threaded)
-            pthread_mutex_unlock(&early_lock);
-        else
-            early_lock_depth++;
-    }
-    engine_enter(EVERY_WORKER);
-}
-
-void api_leave_any_time(void)
-{
-    engine_unlock();
-    if (early_lock_depth > 0) {
-        early_lock_depth--;
-        pthread_mutex_unlock(&early_lock);
-    }
-}
 
 status api_refuse_closed(void)
 {

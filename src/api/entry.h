@@ -13,11 +13,6 @@ COLD status api_refuse_closed(void);
 // default for calls on `kind` that have no usable handle.
 COLD int api_raise(status error, struct object *owner, int kind);
 
-// Around a call that is allowed while MPI is not initialised, in place of the gate. Threads may make such
-// calls at once, before anything has made the engine's lock real.
-void api_enter_any_time(void);
-void api_leave_any_time(void);
-
 // For a call that is given the handler for its new object of this kind: if the call failed and the handler is
 // usable, api_raise uses it. Returns `result`.
 status raise_through(struct errhandler *handler, enum object_kind kind, status result);

@@ -15,6 +15,14 @@ static inline int64_t clock_now(void)
     return now.tv_sec * SECOND + now.tv_nsec;
 }
 
+// The same clock, several times cheaper to read, and up to 10 ms behind.
+static inline int64_t clock_coarse(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
 // Nanoseconds since 1970, for comparing hosts. It may jump.
 static inline int64_t clock_of_day(void)
 {

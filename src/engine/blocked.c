@@ -139,7 +139,7 @@ static void note_change(struct rank_record *record)
 static bool has_free_threads(int waiting)
 {
     struct stat tasks; // a folder has a link for each subfolder, and two more
-    return blocked_context.threads_may_call &&
+    return (blocked_context.threads_may_call || blocked_context.calls_overlap) &&
            (stat("/proc/self/task", &tasks) != 0 ||
             (int)tasks.st_nlink - 2 != waiting + blocked_context.own_threads);
 }

@@ -34,11 +34,12 @@ INTERNAL struct blocked_windows blocked_windows;
 
 // Reasons why a wait proves less. Whoever brings one about says so here.
 struct blocked_context {
-    bool threads_may_call;   // MPI_THREAD_MULTIPLE was granted
-    bool knows_other_job;    // by spawn, connect, accept or join
-    int own_threads;         // running threads that the library started
-    int disk_calls;          // that threads are in now, without the lock
-    atomic_int senders_held; // by this rank's flow control
+    bool threads_may_call;     // MPI_THREAD_MULTIPLE was granted
+    bool knows_other_job;      // by spawn, connect, accept or join
+    atomic_bool calls_overlap; // threads have been seen to wait at once, whatever was granted
+    atomic_int own_threads;    // running threads that the library started
+    int disk_calls;            // that threads are in now, without the lock
+    atomic_int senders_held;   // by this rank's flow control
 };
 INTERNAL struct blocked_context blocked_context;
 

@@ -55,8 +55,8 @@ struct wait {
     void *subject;
     // Something outside the job's messages may end this wait (a disk, another job), so it is no deadlock.
     bool external;
-    // For a thread of ours. It leaves polling to threads that are at it, spins only just after it has had
-    // work, runs only the tasks that are marked for it, and is in no report.
+    // For the progress thread. It spins only just after it has had work, runs only the tasks that are marked
+    // for it, and is in no report.
     bool background;
 };
 
@@ -64,7 +64,13 @@ struct wait {
 void engine_wait(const struct wait *wait);
 
 // For a call that only tests: makes the progress that can be made now, and tells whether the wait is over.
-bool engine_poll(const struct wait *wait);
+// The first is for a wait that has just been found not to be over, and that only progress can end.
+bool engine_poll_pending(const struct wait *wait);
+
+static inline bool engine_poll(const struct wait *wait)
+{
+    return wait->is_over(wait->subject) || engine_poll_pending(wait);
+}
 
 // What ranks that share cores know in common. Times are by clock_now.
 struct crowd {

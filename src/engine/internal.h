@@ -3,7 +3,18 @@
 
 #include "engine/engine.h"
 
-// ---- worker.c
+// ---- lock.c
+
+// Its taking a worker only suspends the bias.
+INTERNAL THREAD_LOCAL bool is_progress_thread;
+
+// These are called with the main worker's mutex. The first makes this thread the owner. The second unlocks
+// it, and gives the owner its bias back.
+void bias_claim(void);
+void bias_restore(void);
+
+// The gate has changed.
+void bias_review_gate(void);
 
 // The workers that this thread's calls have named.
 INTERNAL THREAD_LOCAL worker_set familiar_workers;
@@ -55,7 +66,7 @@ struct sleeper {
     pthread_cond_t condition;
 };
 
-void sleepers_start(void);
+status sleepers_start(void);
 
 // Before workers are unlocked: whatever their holder did, the sleepers that it concerns hear of it.
 void sleepers_wake_concerned(void);

@@ -201,15 +201,17 @@ void engine_attend(int64_t now, bool background)
 
 static ALWAYS_INLINE void count_round(struct worker *worker)
 {
-    if (unlikely(++worker->rounds % ROUNDS_BETWEEN_CLOCKS == 0))
+    unsigned rounds = atomic_load_explicit(&worker->rounds, memory_order_relaxed) + 1;
+    atomic_store_explicit(&worker->rounds, rounds, memory_order_relaxed);
+    if (unlikely(rounds % ROUNDS_BETWEEN_CLOCKS == 0))
         engine_attend(clock_now(), false);
 }
 
 static NOINLINE bool progress_among_threads(void)
 {
     worker_set held = held_workers();
-    if (held)
-        count_round(worker_in(held));
+    each_worker(worker, held)
+        count_round(worker);
     return workers_progress(held, false);
 }
 

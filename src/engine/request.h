@@ -48,9 +48,10 @@ struct request_type {
 struct request {
     struct object object;
     const struct request_type *type;
-    bool done;    // true also for a persistent request that is not active
-    bool active;  // started, and its completion not yet reported
-    bool awaited; // a thread is blocked until this very request is done
+    bool done;          // true also for a persistent request that is not active
+    bool active;        // started, and its completion not yet reported
+    bool awaited;       // a thread is blocked until this very request is done
+    bool is_overlapped; // the progress thread has taken it on
     status error;
     struct message_status status;
     struct object *owner; // the communicator, window, file or session whose handler gets the error, or NULL
@@ -70,7 +71,7 @@ static inline void request_init(struct request *request, const struct request_ty
     request->type = type;
     request->done = false;
     request->active = true;
-    request->awaited = false;
+    request->awaited = request->is_overlapped = false;
     request->error = OK;
     request->status = (struct message_status){.source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG};
     request->owner = owner;
@@ -108,6 +109,8 @@ static inline void request_complete(struct request *request, status error)
 {
     request->error = error;
     request->done = true;
+    if (unlikely(request->is_overlapped))
+        worker_in(request->object.workers)->overlapped--;
     if (request->on_done)
         request->on_done(request);
 }

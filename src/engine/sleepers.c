@@ -27,12 +27,13 @@ static void on_wake_up(struct watch *watch, UNUSED uint32_t events)
         eventfd_read(watch->descriptor, &count);
 }
 
-void sleepers_start(void)
+status sleepers_start(void)
 {
     sleepers.wake_up = (struct watch){eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), on_wake_up};
     if (sleepers.wake_up.descriptor < 0)
-        die("cannot make an eventfd: %s; see ulimit -n", strerror(errno));
+        return fail(MPI_ERR_OTHER, "cannot make an eventfd: %s; see ulimit -n", strerror(errno));
     engine_watch(&sleepers.wake_up, EPOLLIN);
+    return OK;
 }
 
 static struct sleeper *sleeper_at(struct list *link)
@@ -120,7 +121,7 @@ void sleeper_sleep(struct sleeper *sleeper, int64_t nanoseconds)
     pthread_mutex_lock(&sleepers.lock);
     enlist(sleeper);
     pthread_mutex_unlock(&sleepers.lock);
-    workers_unlock();
+    engine_unlock();
     pthread_mutex_lock(&sleepers.lock);
     if (!list_is_empty(&sleeper->link))
         pthread_cond_timedwait(&sleeper->condition, &sleepers.lock,
@@ -128,5 +129,5 @@ void sleeper_sleep(struct sleeper *sleeper, int64_t nanoseconds)
     delist(sleeper);
     pthread_mutex_unlock(&sleepers.lock);
     pthread_cond_destroy(&sleeper->condition);
-    workers_lock();
+    engine_lock();
 }

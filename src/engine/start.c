@@ -17,6 +17,8 @@ status engine_start(void)
     static struct watch launcher = {-1, on_launcher};
     if (!started) {
         TRY(watches_start());
+        TRY(sleepers_start());
+        bias_claim();
         blocked_start();
         crash_start();
         spin_calibrate();

@@ -1,14 +1,16 @@
 #include "engine/threads.h"
 
+#include "base/clock.h"
+#include "base/settings.h"
+#include "boot/boot.h"
 #include "engine/blocked.h"
-#include "engine/gate.h"
+#include "engine/internal.h"
 
 #include <signal.h>
 #include <string.h>
 
 int own_thread_start(pthread_t *thread, void *(*run)(void *subject), void *subject)
 {
-    threads_enable();
     sigset_t all_but_faults, before;
     sigfillset(&all_but_faults);
     sigdelset(&all_but_faults, SIGSEGV);
@@ -27,43 +29,139 @@ void own_thread_end(void)
 }
 
 // ---- The progress thread
+//
+// Waking a thread would cost a call more than most messages do. So the thread looks in at intervals, and
+// serves a worker that has work for it and that the program has not polled since the last look. It stops when
+// the program polls again, and ends when it has long had nothing to do.
 
-static struct {
-    int users;
-    bool is_running;
-} progress_thread;
+static const int64_t SHORTEST_INTERVAL = MILLISECOND, LONGEST_INTERVAL = 4 * MILLISECOND;
+enum { IDLE_LOOKS_BEFORE_ENDING = 64 };
 
-static bool is_unused(UNUSED void *subject)
+static atomic_bool is_running;
+static atomic_int windows_served;
+
+static worker_set workers_with_work(void)
 {
-    return progress_thread.users == 0;
+    worker_set set = windows_served > 0 ? MAIN_WORKER : 0;
+    each_worker(worker, workers_in_use)
+        set |= worker->overlapped > 0 ? worker->self : 0;
+    return set;
+}
+
+struct shift {
+    worker_set workers;
+    uint64_t eager_rounds;
+};
+
+static uint64_t eager_rounds_of(worker_set set)
+{
+    uint64_t sum = 0;
+    each_worker(worker, set)
+        sum += worker->eager_rounds;
+    return sum;
+}
+
+// An operation may be complete here while its last packet to the other side has yet to leave.
+static bool shift_is_over(void *subject)
+{
+    const struct shift *shift = subject;
+    bool has_work = workers_with_work() & shift->workers;
+    each_worker(worker, shift->workers)
+        has_work |= worker->traffic.packets_unsent > 0;
+    return !has_work || eager_rounds_of(shift->workers) != shift->eager_rounds;
+}
+
+static void serve(worker_set set)
+{
+    engine_enter(set);
+    struct shift shift = {set, eager_rounds_of(set)};
+    each_worker(worker, set)
+        worker_set_attending(worker, true);
+    engine_wait(&(struct wait){.is_over = shift_is_over, .subject = &shift, .background = true});
+    each_worker(worker, set)
+        worker_set_attending(worker, false);
+    if (set == MAIN_WORKER)
+        bias_restore();
+    else
+        engine_unlock();
+}
+
+static worker_set workers_left_alone(unsigned *rounds_seen)
+{
+    worker_set set = 0;
+    each_worker(worker, workers_in_use) {
+        unsigned rounds = atomic_load_explicit(&worker->rounds, memory_order_relaxed);
+        set |= rounds == rounds_seen[worker - workers] ? worker->self : 0;
+        rounds_seen[worker - workers] = rounds;
+    }
+    return set;
+}
+
+// Work that comes just as the thread ends is seen by one of the two sides.
+static bool stays(void)
+{
+    is_running = false;
+    return workers_with_work() && !atomic_exchange(&is_running, true);
 }
 
 static void *make_progress(UNUSED void *argument)
 {
     pthread_setname_np(pthread_self(), "dunlin-progress");
-    engine_enter(MAIN_WORKER);
-    engine_wait(&(struct wait){.is_over = is_unused, .background = true});
-    progress_thread.is_running = false;
-    own_thread_end();
+    is_progress_thread = true;
+    unsigned rounds_seen[WORKERS_MAX] = {0};
+    int64_t interval = SHORTEST_INTERVAL;
+    for (int idle_looks = 0; idle_looks < IDLE_LOOKS_BEFORE_ENDING || stays();) {
+        workers_left_alone(rounds_seen);
+        nanosleep(&(struct timespec){.tv_nsec = interval}, NULL);
+        worker_set with_work = workers_with_work(), wanted = with_work & workers_left_alone(rounds_seen);
+        if (wanted)
+            serve(wanted);
+        idle_looks = with_work ? 0 : idle_looks + 1;
+        interval = wanted || windows_served > 0 ? SHORTEST_INTERVAL : smaller(2 * interval, LONGEST_INTERVAL);
+    }
+    blocked_context.own_threads--;
     return NULL;
+}
+
+static status see_that_it_runs(void)
+{
+    if (is_running || atomic_exchange(&is_running, true))
+        return OK;
+    pthread_t thread;
+    int error = own_thread_start(&thread, make_progress, NULL);
+    if (error) {
+        is_running = false;
+        return fail(MPI_ERR_OTHER, "cannot start the progress thread: %s; see ulimit -u", strerror(error));
+    }
+    pthread_detach(thread);
+    return OK;
 }
 
 status progress_thread_retain(void)
 {
-    if (!progress_thread.is_running) {
-        pthread_t thread;
-        int error = own_thread_start(&thread, make_progress, NULL);
-        if (error)
-            return fail(MPI_ERR_OTHER, "cannot start the progress thread: %s; see ulimit -u",
-                        strerror(error));
-        pthread_detach(thread);
-        progress_thread.is_running = true;
-    }
-    progress_thread.users++;
-    return OK;
+    windows_served++;
+    status result = see_that_it_runs();
+    windows_served -= result != OK;
+    return result;
 }
 
 void progress_thread_release(void)
 {
-    progress_thread.users--;
+    windows_served--;
+}
+
+// Ranks that share cores have no time to spare for it.
+bool progress_thread_overlaps(void)
+{
+    return settings.overlap && !job.crowded;
+}
+
+// Without the thread, the request moves whenever the program is inside MPI.
+void progress_thread_take_on(struct request *request)
+{
+    if (request->done || !progress_thread_overlaps())
+        return;
+    request->is_overlapped = true;
+    worker_in(request->object.workers)->overlapped++;
+    see_that_it_runs();
 }

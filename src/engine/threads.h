@@ -1,17 +1,22 @@
 // Threads that the library starts. They block the program's signals, and deadlock proofs count them.
 #pragma once
 
-#include "base/status.h"
+#include "engine/request.h"
 
 #include <pthread.h>
 
-// Makes the locks real. Returns pthread_create's result. `run` begins with engine_enter(MAIN_WORKER).
+// Returns pthread_create's result. `run` begins with engine_enter(MAIN_WORKER).
 int own_thread_start(pthread_t *thread, void *(*run)(void *subject), void *subject);
 
 // The thread's last act: it gives up the main worker.
 void own_thread_end(void);
 
-// The progress thread serves other ranks' packets while the program computes. It runs while anything retains
-// it.
+// The progress thread works while the program is away from MPI. It serves other ranks' accesses to windows
+// for as long as anything retains it.
 status progress_thread_retain(void);
 void progress_thread_release(void);
+
+// It also moves the program's long nonblocking operations, if the first of these says so.
+enum { OVERLAP_BYTES_MIN = (64 << 10) + 1 };
+bool progress_thread_overlaps(void);
+void progress_thread_take_on(struct request *request);

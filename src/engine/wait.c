@@ -37,7 +37,7 @@ THREAD_LOCAL uint64_t engine_idle_polls;
 static THREAD_LOCAL struct {
     int64_t sleep_limit;
     int costly_yields;
-    int64_t polling_reported_at;
+    int64_t polled_at, polling_reported_at;
     uint64_t eager_rounds[WORKERS_MAX]; // each worker's, when this thread last looked or added to it
 } this_thread;
 
@@ -151,11 +151,11 @@ static void sleep_on_watches(const struct sleeper *sleeper, struct patience *pat
 
 // A thread that polls a worker wakes the sleepers whose waits it ends, but may stop polling without a word.
 // So while one polls, the others only nap. So does a wait on several workers, which no one of them can judge.
-static void sleep_once(const struct wait *wait, struct patience *patience, worker_set polled)
+static void sleep_once(const struct wait *wait, struct patience *patience)
 {
     struct sleeper sleeper = {.wait = wait, .workers = held_workers()};
     worker_set own = engine_hold(EVERY_WORKER);
-    polled |= polled_by_others();
+    worker_set polled = polled_by_others();
     sleeper.watched = held_workers() & ~polled;
     int64_t now = clock_now();
     this_thread.sleep_limit = polled ? NAP : LONGEST_SLEEP;
@@ -197,7 +197,7 @@ static NOINLINE void pass_time(const struct worker *worker, const struct wait *w
             return;
         }
     }
-    sleep_once(wait, patience, 0);
+    sleep_once(wait, patience);
     // The next fruitless round comes straight back here.
     patience->idle_rounds |= ROUNDS_BETWEEN_LOOKS - 1;
 }
@@ -206,28 +206,27 @@ static NOINLINE void pass_time(const struct worker *worker, const struct wait *w
 static NOINLINE void let_others_in(void)
 {
     bool wanted = lock_is_wanted();
-    workers_unlock();
+    engine_unlock();
     if (wanted)
         sched_yield();
-    workers_lock();
+    engine_lock();
 }
 
 // Requests come in bursts, so the thread stays up for a moment after each.
 static NOINLINE void wait_in_background(const struct wait *wait)
 {
     int64_t spin_until = 0;
+    polled_by_others();
     while (!wait->is_over(wait->subject)) {
         int64_t now = clock_now();
-        worker_set polled = polled_by_others();
-        if (!polled)
-            engine_attend(now, true);
-        if (!polled && workers_progress(held_workers(), true)) {
-            spin_until = now + SPIN_TIME;
+        engine_attend(now, true);
+        if (workers_progress(held_workers(), true)) {
+            spin_until = clock_now() + SPIN_TIME;
             let_others_in();
-        } else if (!polled && now < spin_until && may_yield(now)) {
+        } else if (now < spin_until && may_yield(now)) {
             yield(now);
         } else {
-            sleep_once(wait, &(struct patience){0}, polled);
+            sleep_once(wait, &(struct patience){0});
         }
     }
 }
@@ -253,9 +252,11 @@ void engine_wait(const struct wait *wait)
     struct worker *worker = unlikely(engine_is_threaded) ? worker_in(held_workers()) : main_worker;
     struct patience patience = {0};
     int64_t published = 0;
-    show_eagerness();
+    if (unlikely(engine_is_threaded))
+        show_eagerness();
     worker->waits++;
-    worker->waiting_threads++;
+    if (unlikely(worker->waiting_threads++ > 0))
+        blocked_context.calls_overlap = true;
     while (!is_over(wait, &patience)) {
         uint64_t activity = worker->activity;
         if (!engine_progress()) {
@@ -264,7 +265,8 @@ void engine_wait(const struct wait *wait)
             // What another thread did is no reason for this one to spin again.
             if (activity == worker->activity || (engine_is_threaded && patience.idle_since))
                 continue;
-        } else if (unlikely(engine_is_threaded) && !wait->is_over(wait->subject)) {
+        } else if (unlikely(!atomic_load_explicit(&own_bias.has_bias, memory_order_relaxed)) &&
+                   !wait->is_over(wait->subject)) {
             show_eagerness();
             let_others_in();
         }
@@ -279,30 +281,41 @@ void engine_wait(const struct wait *wait)
 
 // ---- Testing
 
-static void found_nothing(const struct wait *wait)
+static NOINLINE void look_around(const struct wait *wait, int64_t coarse_time)
 {
+    this_thread.polled_at = coarse_time;
     int64_t now = clock_now();
-    engine_idle_polls++;
     engine_attend(now, false);
-    if (engine_is_threaded)
-        workers_help(familiar_workers, false);
     if (now - this_thread.polling_reported_at >= POLLING_REPORT_INTERVAL) {
         this_thread.polling_reported_at = now;
         blocked_polling(wait);
     }
-    if (job.crowded || (engine_is_threaded && lock_is_wanted()))
-        yield(now);
 }
 
-bool engine_poll(const struct wait *wait)
+// True if the wait may have ended meanwhile.
+static ALWAYS_INLINE bool found_nothing(const struct wait *wait)
 {
-    show_eagerness();
-    for (int round = 0; round < ROUNDS_PER_TEST && !wait->is_over(wait->subject); round++) {
-        if (!engine_progress()) {
-            if (round == 0)
-                found_nothing(wait);
-            break;
-        }
-    }
-    return wait->is_over(wait->subject);
+    int64_t coarse_time = clock_coarse();
+    bool looks = unlikely(coarse_time != this_thread.polled_at);
+    engine_idle_polls++;
+    if (looks)
+        look_around(wait, coarse_time);
+    if (likely(!job.crowded && !engine_is_threaded))
+        return looks;
+    workers_help(familiar_workers, false);
+    if (job.crowded || lock_is_wanted())
+        yield(clock_now());
+    return true;
+}
+
+bool engine_poll_pending(const struct wait *wait)
+{
+    if (unlikely(engine_is_threaded))
+        show_eagerness();
+    if (!engine_progress())
+        return found_nothing(wait) && wait->is_over(wait->subject);
+    for (int round = 1; !wait->is_over(wait->subject); round++)
+        if (round == ROUNDS_PER_TEST || !engine_progress())
+            return false;
+    return true;
 }

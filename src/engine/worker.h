@@ -9,7 +9,8 @@
 // A message or collective call holds the worker of its communicator, a call on requests holds theirs, and
 // other calls hold the main worker or all. Locks are taken in the order of the workers' numbers.
 //
-// A process has one worker, and its lock is not real, until threads need more.
+// A process has one worker until threads need more. The thread that started MPI, the owner, has a bias: it
+// takes no real lock for as long as no other thread calls. See lock.c.
 #pragma once
 
 #include "base/list.h"
@@ -33,6 +34,7 @@ struct task {
 // its way. An access that the network makes by itself counts as sent, and as received when it ends.
 struct traffic {
     uint64_t packets_sent, packets_received;
+    uint64_t packets_unsent;    // of those queued, how many still wait in an outbox
     uint64_t messages_consumed; // unexpected ones that have since been received
     struct traffic_to {
         uint64_t packets;
@@ -46,12 +48,15 @@ struct worker {
     struct list tasks;
     struct list timers; // soonest first
     worker_set self;
-    unsigned rounds;
+    atomic_uint rounds;
     int64_t attended_at;
     uint64_t activity;     // grows whenever a poll or task does anything
     uint64_t eager_rounds; // grows while a thread polls it, so that sleepers can leave that to the thread
     uint64_t waits;        // how many have begun
     int waiting_threads;   // of the program's
+
+    atomic_int overlapped;  // requests that the progress thread should move
+    atomic_bool *attending; // in shared memory, or NULL
 
     struct traffic traffic;
 
@@ -79,6 +84,13 @@ INTERNAL _Atomic worker_set workers_in_use;
 // and holds this one too afterwards.
 void worker_prepare(struct worker *worker);
 void worker_start(struct worker *worker);
+
+// Tells the host's ranks whether this worker will be polled until all its rendezvous sends have left.
+static inline void worker_set_attending(struct worker *worker, bool attending)
+{
+    if (worker->attending)
+        atomic_store_explicit(worker->attending, attending, memory_order_relaxed);
+}
 
 // The first of a set that is not empty.
 static inline struct worker *worker_in(worker_set set)
@@ -111,33 +123,61 @@ static inline worker_set held_workers(void)
     return current_call.workers & atomic_load_explicit(&workers_in_use, memory_order_relaxed);
 }
 
-// Makes the locks real, for good. The caller is inside an MPI call, and holds the main worker afterwards.
-void engine_enable_lock(void);
+static inline bool has_several_workers(void)
+{
+    return atomic_load_explicit(&workers_in_use, memory_order_acquire) != MAIN_WORKER;
+}
 
+struct bias {
+    atomic_bool has_bias;
+    atomic_bool may_skip_routes; // it has the bias, and the gate is open
+    atomic_bool is_inside;       // it holds the main worker by its bias
+};
+INTERNAL THREAD_LOCAL struct bias own_bias;
+
+// Makes the locks real for good, as a second worker needs. Other threads may run meanwhile.
+void bias_give_up(void);
+
+// For a thread that holds a worker: false if it does so by the bias, and is therefore alone.
 INTERNAL bool engine_is_threaded;
+
 void workers_lock(void);
 void workers_unlock(void);
+
+// `permission` is one of the thread's own two. If this returns false, engine_lock must follow.
+static ALWAYS_INLINE bool engine_enter_by_bias(const atomic_bool *permission)
+{
+    atomic_store_explicit(&own_bias.is_inside, true, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst);
+    return likely(atomic_load_explicit(permission, memory_order_acquire));
+}
+
+static ALWAYS_INLINE bool engine_leave_by_bias(void)
+{
+    if (unlikely(!atomic_load_explicit(&own_bias.is_inside, memory_order_relaxed)))
+        return false;
+    atomic_store_explicit(&own_bias.is_inside, false, memory_order_release);
+    return true;
+}
 
 // These two give up the current call's workers for a while, and take them back.
 static inline void engine_unlock(void)
 {
-    if (unlikely(engine_is_threaded))
+    if (!engine_leave_by_bias())
         workers_unlock();
 }
 
 static inline void engine_lock(void)
 {
-    if (unlikely(engine_is_threaded))
+    if (!engine_enter_by_bias(&own_bias.has_bias))
         workers_lock();
 }
 
 // Begins a call that holds these workers. It ends with engine_unlock.
 static inline void engine_enter(worker_set set)
 {
-    if (unlikely(engine_is_threaded)) {
-        current_call.workers = set;
-        workers_lock();
-    }
+    current_call.workers = set;
+    engine_lock();
 }
 
 // Trades the current call's workers for these, and returns what it had. Other threads may run in between.

@@ -50,7 +50,7 @@ int64_t *addresses_to_c(const int *given, int count)
 
 int count_blocks(int comm, enum block_layout layout)
 {
-    api_enter_any_time();
+    engine_enter(EVERY_WORKER);
     const struct comm *object = object_of(IN_FORTRAN, OBJECT_COMM, comm);
     const struct neighbours *neighbours = object ? comm_neighbours(object) : NULL;
     int count = 0;
@@ -58,24 +58,24 @@ int count_blocks(int comm, enum block_layout layout)
         count = object->peer_count;
     else if (neighbours)
         count = layout == BLOCK_PER_SOURCE ? neighbours->source_count : neighbours->destination_count;
-    api_leave_any_time();
+    engine_unlock();
     return count;
 }
 
 int count_at_root_for_c(int comm, int root, int count)
 {
-    api_enter_any_time();
+    engine_enter(EVERY_WORKER);
     count = count_at_root(object_of(IN_FORTRAN, OBJECT_COMM, comm), root, count);
-    api_leave_any_time();
+    engine_unlock();
     return count;
 }
 
 void *section_stage_for_c(struct section *section)
 {
     if (section_has_gaps(section->array)) {
-        api_enter_any_time();
+        engine_enter(EVERY_WORKER);
         section_stage(section);
-        api_leave_any_time();
+        engine_unlock();
     }
     return section_address(section);
 }
@@ -84,21 +84,21 @@ bool section_describe_for_c(struct section *section, bool may_stage, int64_t *co
 {
     if (!section_has_gaps(section->array))
         return true;
-    api_enter_any_time();
+    engine_enter(EVERY_WORKER);
     struct datatype *element = object_of(IN_FORTRAN, OBJECT_DATATYPE, *type);
     status result = section_describe(section, may_stage, count, &element);
     if (section->type)
         *type = (int)handle_of(IN_FORTRAN, OBJECT_DATATYPE, section->type);
-    api_leave_any_time();
+    engine_unlock();
     return result == OK;
 }
 
 void section_end_for_c(struct section *section, int request)
 {
     if (section->copy || section->type) {
-        api_enter_any_time();
+        engine_enter(EVERY_WORKER);
         section_release(section, object_of(IN_FORTRAN, OBJECT_REQUEST, request));
-        api_leave_any_time();
+        engine_unlock();
     }
 }
 

@@ -1,6 +1,5 @@
 #include "io/async.h"
 
-#include "engine/gate.h"
 #include "engine/threads.h"
 
 static THREAD_LOCAL bool is_own_thread;
@@ -79,7 +78,6 @@ void async_add_short(struct async_queue *queue, struct async_call *call)
         return;
     }
     append(queue, call);
-    threads_enable();
     queue->starter = (struct task){.run = start_late, .on_any_thread = true};
     engine_queue(&queue->starter);
     engine_notify();

@@ -49,6 +49,8 @@ void p2p_start_worker(struct worker *worker)
     queue_init(&matcher->posted_for_any_source);
     list_init(&matcher->channels);
     list_init(&matcher->channels_with_unexpected);
+    list_init(&matcher->undecided);
+    matcher->deciding = (struct task){.run = rendezvous_decide, .worker = worker, .on_any_thread = true};
     flow_control_init(&matcher->flow);
 }
 
@@ -71,7 +73,7 @@ void p2p_start(void)
 static bool is_flushed(UNUSED void *subject)
 {
     each_worker(worker, workers_in_use)
-        if (worker->endpoint->unsent > 0 || worker->matcher->held_sends > 0)
+        if (worker->traffic.packets_unsent > 0 || worker->matcher->held_sends > 0)
             return false;
     return !buffered_oldest();
 }

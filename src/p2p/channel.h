@@ -41,6 +41,9 @@ struct rts {
     uint64_t bytes : 61, attended : 1, is_quick : 1, among_many : 1;
 };
 
+// A message up to this comes with its RTS: a second copy costs less than a round trip or a system call.
+enum { RTS_PAYLOAD_MAX = 8 << 10 };
+
 // The header of PACKET_CONTROL.
 struct control {
     enum { ASK_FOR_CREDIT, GRANT_CREDIT, CANCEL_RTS } kind;
@@ -63,7 +66,7 @@ enum stage {
 // has one; otherwise a `struct kept_rts` does.
 struct unexpected {
     struct queue_entry entry;
-    int32_t bytes; // of an eager payload
+    int32_t bytes; // of the payload, which an RTS too may have
     bool is_rts;
     _Alignas(8) char rest[];
 };
@@ -72,6 +75,7 @@ struct kept_rts {
     struct signature signature;
     struct rts rts;
     uint64_t number;
+    char data[]; // if the message came with it
 };
 
 struct channel {
@@ -104,6 +108,9 @@ struct matcher {
     int64_t held_sends, rendezvous_sends;
     struct worker *worker;
     struct list channels, channels_with_unexpected;
+
+    struct list undecided; // receives that have matched an RTS, and have yet to answer
+    struct task deciding;
 
     struct unexpected *spare_blocks[SPARE_BLOCKS];
     unsigned blocks_freed;
@@ -170,7 +177,7 @@ void receive_unexpected(struct transfer *receive, struct channel *channel, struc
 // ---- unexpected.c
 
 void unexpected_keep_eager(struct channel *channel, const struct packet *packet);
-void unexpected_keep_rts(struct channel *channel, const struct rts *rts, uint64_t number);
+void unexpected_keep_rts(struct channel *channel, const struct rts *rts, uint64_t number, const void *data);
 
 // The oldest message that `from` matches, and its channel. It stays queued until unexpected_take.
 struct unexpected *unexpected_find(struct address from, struct channel **channel);
@@ -198,7 +205,9 @@ static inline char *unexpected_payload(struct unexpected *message)
 // ---- rendezvous.c
 
 void rendezvous_start(struct transfer *send);
-void rendezvous_accept(struct transfer *receive, const struct rts *rts, uint64_t number);
+// `data` is the whole message, if that came with the RTS, and otherwise NULL.
+void rendezvous_accept(struct transfer *receive, const struct rts *rts, uint64_t number, const void *data);
+void rendezvous_decide(struct task *task);
 void rendezvous_cancel(struct channel *channel, uint64_t number);
 void rendezvous_fail(struct channel *channel);
 packet_handler on_cts, on_fin, on_data;

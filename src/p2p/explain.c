@@ -8,20 +8,20 @@ enum { KINDS_SHOWN = 4, MESSAGES_EXAMINED = 10000 };
 // Unreceived messages, counted by sender, context and tag.
 struct tally {
     struct kind {
-        struct unclaimed first;
+        struct unexpected_summary first;
         int count;
     } kinds[KINDS_SHOWN];
     int kind_count, examined;
     bool incomplete;
 };
 
-static bool are_alike(const struct unclaimed *a, const struct unclaimed *b)
+static bool are_alike(const struct unexpected_summary *a, const struct unexpected_summary *b)
 {
     return a->peer == b->peer && a->context == b->context &&
            (a->tag == b->tag || a->context % CONTEXT_USES != CONTEXT_USER);
 }
 
-static bool count_message(void *subject, const struct unclaimed *message)
+static bool count_message(void *subject, const struct unexpected_summary *message)
 {
     struct tally *tally = subject;
     int i = 0;
@@ -54,7 +54,7 @@ static const char *label_context(uint64_t context, char label[COMM_LABEL_BYTES])
 
 static void print_kind(const struct kind *kind, FILE *out)
 {
-    const struct unclaimed *message = &kind->first;
+    const struct unexpected_summary *message = &kind->first;
     char label[COMM_LABEL_BYTES];
     if (kind->count == 1)
         fputs("holds an unreceived message", out);
@@ -73,7 +73,7 @@ static void print_kind(const struct kind *kind, FILE *out)
 static void list_near_misses(FILE *out)
 {
     struct tally tally = {0};
-    p2p_each_unclaimed(count_message, &tally);
+    p2p_each_unexpected(count_message, &tally);
     for (int i = 0; i < tally.kind_count; i++)
         print_kind(&tally.kinds[i], out);
     if (tally.incomplete)

@@ -49,7 +49,7 @@ status p2p_probe(struct address from, bool *found, struct message **message,
         list_append(&comm_matcher(from.comm)->flow.probes, &blocked.link);
         engine_wait(&wait);
         list_remove(&blocked.link);
-    } else if (!(*found = engine_poll(&wait))) {
+    } else if (!(*found = has_outcome(&probe) || engine_poll_pending(&wait))) {
         return OK;
     }
     if (!probe.unexpected)

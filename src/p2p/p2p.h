@@ -103,7 +103,7 @@ void p2p_expect_everyone(bool expect);
 int64_t p2p_posted_receives(void);
 
 // A message that has arrived, and that no receive has matched.
-struct unclaimed {
+struct unexpected_summary {
     struct peer *peer;
     uint64_t context; // with its use
     int source, tag;
@@ -113,7 +113,8 @@ struct unclaimed {
 
 // Visits those of the workers that the caller holds, until `visit` returns false. It must not send, receive
 // or make progress.
-void p2p_each_unclaimed(bool (*visit)(void *subject, const struct unclaimed *message), void *subject);
+void p2p_each_unexpected(bool (*visit)(void *subject, const struct unexpected_summary *message),
+                         void *subject);
 
 // After fabric_start. Later calls do nothing.
 void p2p_start(void);

@@ -41,7 +41,8 @@ void receive_unexpected(struct transfer *receive, struct channel *channel, struc
         memcpy(&receive->signature, message->rest, sizeof receive->signature);
     note_match(receive, channel, message->entry.source, message->entry.tag, unexpected_bytes(message));
     if (message->is_rts) {
-        rendezvous_accept(receive, &unexpected_rts(message)->rts, unexpected_rts(message)->number);
+        const struct kept_rts *kept = unexpected_rts(message);
+        rendezvous_accept(receive, &kept->rts, kept->number, message->bytes ? kept->data : NULL);
     } else if (message != channel->arriving) {
         buffer_write(&receive->buffer, 0, unexpected_payload(message), receive->request.status.bytes);
         receive_complete(receive, OK);
@@ -253,9 +254,11 @@ void on_rts(struct peer *from, const struct packet *packet)
     const struct rts *rts = packet->header;
     struct channel *channel = channel_of(from);
     uint64_t number = channel->rts_received++;
+    // A stream may cut the packet anywhere. The sender still has the data, and can be asked for it.
+    const void *data = rts->bytes > 0 && packet->present == (int64_t)rts->bytes ? packet->data : NULL;
     struct transfer *receive = match(channel, &rts->envelope, (int64_t)rts->bytes);
     if (receive)
-        rendezvous_accept(receive, rts, number);
+        rendezvous_accept(receive, rts, number, data);
     else
-        unexpected_keep_rts(channel, rts, number);
+        unexpected_keep_rts(channel, rts, number, data);
 }

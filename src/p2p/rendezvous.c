@@ -8,10 +8,14 @@
 //                                               <-- CTS: half taken           <-- FIN
 //                                           DATA, empty -->
 //
+// A short synchronous message travels with its RTS, and needs only the FIN.
 // Between devices of one host, the CTS invites the sender to write the data into place, and DATA is empty.
+#include "base/clock.h"
 #include "base/settings.h"
 #include "device/sharing.h"
 #include "p2p/channel.h"
+
+#include <sys/mman.h>
 
 // The header of PACKET_CTS. Its payload, if any, is a `struct invitation`.
 struct cts {
@@ -33,9 +37,6 @@ struct data_header {
 struct fin {
     uint64_t rts_number : 63, is_cancelled : 1;
 };
-
-// Below this, a system call costs more than a round trip.
-enum { READ_BYTES_MIN = 4096 };
 
 // Below this, it is not worth finding out where a buffer lies.
 enum { QUICK_BYTES_MIN = 16 << 10 };
@@ -88,7 +89,9 @@ void rendezvous_start(struct transfer *send)
     send->order = channel->rts_sent++;
     map_put(&channel->rendezvous, send->order, send);
     channel->matcher->rendezvous_sends++;
-    peer_send_copy(channel->peer, PACKET_RTS, &rts, sizeof rts, NULL, 0);
+    bool has_data = !send->buffer.layout && send->buffer.bytes <= RTS_PAYLOAD_MAX;
+    peer_send_copy(channel->peer, PACKET_RTS, &rts, sizeof rts, send->buffer.base,
+                   has_data ? (size_t)send->buffer.bytes : 0);
 }
 
 static void end_rendezvous(struct transfer *send)
@@ -200,13 +203,13 @@ void p2p_wait_for_all(const struct wait *wait, struct request *const *requests, 
     each_worker(worker, held) {
         worker->waits++;
         if (worker->matcher->rendezvous_sends && includes_every_rendezvous(worker, requests, count)) {
-            endpoint_set_attending(worker->endpoint, true);
+            worker_set_attending(worker, true);
             attended |= worker->self;
         }
     }
     engine_wait(wait);
     each_worker(worker, attended)
-        endpoint_set_attending(worker->endpoint, false);
+        worker_set_attending(worker, false);
 }
 
 bool p2p_has_rendezvous(const struct request *request)
@@ -221,38 +224,121 @@ static void send_fin(struct channel *channel, struct fin fin)
     peer_send_copy(channel->peer, PACKET_FIN, &fin, sizeof fin, NULL, 0);
 }
 
+// A receive has no other use for its send descriptor and its mode. They keep its RTS, when it was first
+// undecided, and this:
+enum { QUICK_TO_WRITE = 1 };
+
+static const struct rts *rts_of(const struct transfer *receive)
+{
+    return (const void *)receive->desc.header;
+}
+
+static enum copying choose_copying(const struct transfer *receive, int64_t waited)
+{
+    struct peer *peer = receive->channel->peer;
+    const struct rts *rts = rts_of(receive);
+    int64_t bytes = receive->request.status.bytes;
+    if (!peer->transport->read_remote || rts->address <= ON_DEVICE || receive->buffer.layout ||
+        bytes <= RTS_PAYLOAD_MAX)
+        return SENDER_SENDS;
+    if (!peer->transport->choose_copying)
+        return RECEIVER_READS;
+    bool both_ways = receive->channel->matcher->rendezvous_sends > 0;
+    return peer->transport->choose_copying(
+        peer,
+        (struct long_message){.bytes = bytes,
+                              .batch_bytes = rts->among_many ? bytes * receive->address.comm->peer_count : 0,
+                              .waited = waited,
+                              .attended = rts->attended,
+                              .both_ways = both_ways,
+                              .quick_to_read = rts->is_quick,
+                              .quick_to_write = !both_ways && receive->mode == QUICK_TO_WRITE &&
+                                                bytes == (int64_t)rts->bytes});
+}
+
 // Copies what it can by itself. Returns what a CTS should ask for, or 0 if it has everything.
-static int64_t fetch(const struct transfer *receive, const struct rts *rts, uint64_t number)
+static int64_t fetch(const struct transfer *receive, enum copying copying)
 {
     struct peer *peer = receive->channel->peer;
     const struct transport *transport = peer->transport;
+    uint64_t address = rts_of(receive)->address;
     char *base = receive->buffer.base;
     int64_t bytes = receive->request.status.bytes;
-    if (!transport->read_remote || rts->address <= ON_DEVICE || receive->buffer.layout ||
-        bytes < READ_BYTES_MIN)
+    if (copying == SENDER_SENDS)
         return bytes;
-    bool both_ways = receive->channel->matcher->rendezvous_sends > 0,
-         may_halve = !both_ways && !job.crowded && bytes == (int64_t)rts->bytes;
-    struct buffer room = buffer_of_bytes(base, bytes);
-    int64_t batch_bytes = rts->among_many ? bytes * receive->address.comm->peer_count : 0;
-    struct long_message message = {batch_bytes, rts->attended, both_ways, rts->is_quick,
-                                   may_halve && is_quick_to_reach(peer, &room)};
-    switch (transport->choose_copying ? transport->choose_copying(peer, message) : RECEIVER_READS) {
-    case SENDER_SENDS: return bytes;
-    case RECEIVER_READS: return transport->read_remote(peer, base, rts->address, (size_t)bytes) ? 0 : bytes;
-    case RECEIVER_STREAMS:
-        return transport->stream_remote(peer, base, rts->address, (size_t)bytes) ? 0 : bytes;
-    case EACH_COPIES_HALF: break;
-    }
-    struct cts cts = {number, CTS_WRITE_HALF, (uintptr_t)base};
+    if (copying != EACH_COPIES_HALF)
+        return (copying == RECEIVER_READS ? transport->read_remote
+                                          : transport->stream_remote)(peer, base, address, (size_t)bytes)
+                   ? 0
+                   : bytes;
+    struct cts cts = {receive->order, CTS_WRITE_HALF, (uintptr_t)base};
     peer_send_copy(peer, PACKET_CTS, &cts, sizeof cts, NULL, 0);
     struct half half = own_half(peer, bytes);
-    return transport->read_remote(peer, base + half.start, rts->address + half.start, half.bytes)
-               ? CTS_HALF_TAKEN
-               : bytes;
+    return transport->read_remote(peer, base + half.start, address + half.start, half.bytes) ? CTS_HALF_TAKEN
+                                                                                             : bytes;
 }
 
-void rendezvous_accept(struct transfer *receive, const struct rts *rts, uint64_t number)
+// Programs often receive into memory that they have just allocated. The kernel provides its pages about twice
+// as fast in one call as fault by fault (from Linux 5.14).
+static void provide_pages(char *base, int64_t bytes)
+{
+    enum { PAGE = 4096, POPULATE_WRITE = 23, BYTES_MIN = 256 << 10 };
+    char *first = base + -(uintptr_t)base % PAGE;
+    size_t length = (size_t)(base + bytes - first) / PAGE * PAGE;
+    unsigned char is_resident = 1;
+    if (bytes >= BYTES_MIN && mincore(first + length / 2 / PAGE * PAGE, 1, &is_resident) == 0 &&
+        !(is_resident & 1))
+        madvise(first, length, POPULATE_WRITE);
+}
+
+static void answer(struct transfer *receive, enum copying copying)
+{
+    struct channel *channel = receive->channel;
+    struct peer *peer = channel->peer;
+    struct cts cts = {receive->order, fetch(receive, copying), 0};
+    if (cts.bytes == 0) {
+        send_fin(channel, (struct fin){receive->order, false});
+        receive_complete(receive, OK);
+        return;
+    }
+    // A transport that can read a peer's memory is one within the host.
+    struct invitation invitation;
+    bool invites = rts_of(receive)->address == ON_DEVICE && peer->transport->read_remote &&
+                   device_invite(&receive->buffer, cts.bytes, &invitation);
+    int64_t fresh_bytes = receive->buffer.layout ? 0 : cts.bytes;
+    char *base = receive->buffer.base;
+    list_append(&channel->awaiting_data, &receive->entry.link);
+    peer_send_copy(peer, PACKET_CTS, &cts, sizeof cts, &invitation, invites ? sizeof invitation : 0);
+    if (fresh_bytes > 0 && !peer->failure)
+        provide_pages(base, fresh_bytes);
+}
+
+void rendezvous_decide(struct task *task)
+{
+    struct matcher *matcher = container_of(task, struct matcher, deciding);
+    int64_t now = clock_now();
+    list_each_safely(link, &matcher->undecided) {
+        struct transfer *receive = transfer_at(link);
+        struct peer *peer = receive->channel->peer;
+        if (!receive->desc.sent)
+            receive->desc.sent = now;
+        enum copying copying =
+            peer->failure ? SENDER_SENDS : choose_copying(receive, now - receive->desc.sent);
+        if (copying == UNDECIDED)
+            continue;
+        list_remove(link);
+        if (peer->failure)
+            receive_complete(receive, peer->failure);
+        else
+            answer(receive, copying);
+    }
+    if (!list_is_empty(&matcher->undecided))
+        engine_queue(task);
+}
+
+// Within a host the choice is left to a task. The call that posts a nonblocking receive then returns at once,
+// and by the time of the choice, the program has usually started the other messages of its exchange.
+void rendezvous_accept(struct transfer *receive, const struct rts *rts, uint64_t number, const void *data)
 {
     struct channel *channel = receive->channel;
     struct peer *peer = channel->peer;
@@ -260,18 +346,25 @@ void rendezvous_accept(struct transfer *receive, const struct rts *rts, uint64_t
         receive_complete(receive, peer->failure);
         return;
     }
-    struct cts cts = {number, fetch(receive, rts, number), 0};
-    if (cts.bytes == 0) {
+    if (data) {
         send_fin(channel, (struct fin){number, false});
+        buffer_write(&receive->buffer, 0, data, receive->request.status.bytes);
         receive_complete(receive, OK);
         return;
     }
-    // A transport that can read a peer's memory is one within the host.
-    struct invitation invitation;
-    bool invites = rts->address == ON_DEVICE && peer->transport->read_remote &&
-                   device_invite(&receive->buffer, cts.bytes, &invitation);
-    list_append(&channel->awaiting_data, &receive->entry.link);
-    peer_send_copy(peer, PACKET_CTS, &cts, sizeof cts, &invitation, invites ? sizeof invitation : 0);
+    memcpy(receive->desc.header, rts, sizeof *rts);
+    receive->order = number;
+    receive->desc.sent = 0;
+    receive->mode = 0;
+    if (!peer->transport->choose_copying || receive->buffer.layout || job.crowded) {
+        answer(receive, choose_copying(receive, 0));
+        return;
+    }
+    struct buffer room = buffer_of_bytes(receive->buffer.base, receive->request.status.bytes);
+    receive->mode =
+        channel->matcher->rendezvous_sends == 0 && is_quick_to_reach(peer, &room) ? QUICK_TO_WRITE : 0;
+    list_append(&channel->matcher->undecided, &receive->entry.link);
+    engine_queue(&channel->matcher->deciding);
 }
 
 static struct transfer *take_awaiting(struct channel *channel)

@@ -70,7 +70,8 @@ static void launch(struct transfer *send)
 {
     struct channel *channel = send->channel;
     if (send->mode & SEND_SYNCHRONOUS || send->buffer.bytes > eager_limit(send)) {
-        channel->peer->credit -= cost_of_message(sizeof(struct kept_rts));
+        channel->peer->credit -= cost_of_message(
+            sizeof(struct kept_rts) + (send->buffer.bytes <= RTS_PAYLOAD_MAX ? send->buffer.bytes : 0));
         rendezvous_start(send);
         return;
     }

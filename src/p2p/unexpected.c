@@ -15,17 +15,17 @@ static struct unexpected *message_at(const struct queue_entry *entry)
 
 static int64_t cost_of(const struct unexpected *message)
 {
-    return cost_of_message(message->is_rts ? (int64_t)sizeof(struct kept_rts) : message->bytes);
+    return cost_of_message((message->is_rts ? (int64_t)sizeof(struct kept_rts) : 0) + message->bytes);
 }
 
-static struct unclaimed as_unclaimed(const struct channel *channel, const struct unexpected *message)
+static struct unexpected_summary summary_of(const struct channel *channel, const struct unexpected *message)
 {
     const struct queue_entry *entry = &message->entry;
-    struct unclaimed unclaimed = {
+    struct unexpected_summary summary = {
         channel->peer, entry->context, entry->source, entry->tag, unexpected_bytes(message), {{0}}};
     if (context_is_collective(entry->context))
-        memcpy(&unclaimed.signature, message->rest, sizeof unclaimed.signature);
-    return unclaimed;
+        memcpy(&summary.signature, message->rest, sizeof summary.signature);
+    return summary;
 }
 
 static void keep(struct channel *channel, struct unexpected *message, const struct envelope *envelope)
@@ -94,10 +94,13 @@ void unexpected_keep_eager(struct channel *channel, const struct packet *packet)
     peer_receive_into(channel->peer, packet, &room, on_payload_here, channel);
 }
 
-void unexpected_keep_rts(struct channel *channel, const struct rts *rts, uint64_t number)
+void unexpected_keep_rts(struct channel *channel, const struct rts *rts, uint64_t number, const void *data)
 {
-    struct unexpected *message = allocate(sizeof *message + sizeof(struct kept_rts));
-    message->bytes = 0;
+    size_t bytes = data ? rts->bytes : 0;
+    struct unexpected *message = allocate(sizeof *message + sizeof(struct kept_rts) + bytes);
+    message->bytes = (int32_t)bytes;
+    if (data)
+        memcpy(message->rest + sizeof(struct kept_rts), data, bytes);
     message->is_rts = true;
     *(struct kept_rts *)(void *)message->rest = (struct kept_rts){.rts = *rts, .number = number};
     keep(channel, message, &rts->envelope);
@@ -154,17 +157,19 @@ bool unexpected_cancel_rts(struct channel *channel, uint64_t number)
 }
 
 static bool visit_channel(const struct channel *channel,
-                          bool (*visit)(void *subject, const struct unclaimed *message), void *subject)
+                          bool (*visit)(void *subject, const struct unexpected_summary *message),
+                          void *subject)
 {
     list_each(link, &channel->unexpected.entries) {
-        struct unclaimed unclaimed = as_unclaimed(channel, message_at(queue_entry_at(link)));
-        if (!visit(subject, &unclaimed))
+        struct unexpected_summary summary = summary_of(channel, message_at(queue_entry_at(link)));
+        if (!visit(subject, &summary))
             return false;
     }
     return true;
 }
 
-void p2p_each_unclaimed(bool (*visit)(void *subject, const struct unclaimed *message), void *subject)
+void p2p_each_unexpected(bool (*visit)(void *subject, const struct unexpected_summary *message),
+                         void *subject)
 {
     worker_set held = held_workers();
     each_worker(worker, held)

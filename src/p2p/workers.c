@@ -53,7 +53,10 @@ void comm_choose_worker(struct comm *comm)
     if (limit <= 1)
         return;
     struct worker *worker = &workers[context_ordinal(comm->context) % (unsigned)limit];
-    if (worker == main_worker || !is_ready(worker))
+    if (worker == main_worker)
+        return;
+    bias_give_up();
+    if (!is_ready(worker))
         return;
     comm->object.workers = worker->self;
     comm->peers = allocate_apart((size_t)comm->size * sizeof(struct peer *));

@@ -51,7 +51,7 @@ void peer_send(struct peer *peer, struct send_descriptor *desc)
     bool was_idle = list_is_empty(&peer->outbox);
     desc->sent = 0;
     list_append(&peer->outbox, &desc->link);
-    peer->endpoint->unsent++;
+    peer->traffic->packets_unsent++;
     peer_count_packet(peer);
     if (was_idle || peer->transport->pushes_all)
         peer->transport->push(peer);
@@ -84,7 +84,7 @@ static void finish_first_desc(struct peer *peer, status result)
 {
     struct send_descriptor *desc = peer_first_desc(peer);
     list_remove(&desc->link);
-    peer->endpoint->unsent--;
+    peer->traffic->packets_unsent--;
     desc->done(desc, result);
 }
 

@@ -78,9 +78,7 @@ struct endpoint {
     struct byte_counts bytes[TRANSPORT_KINDS];
     struct worker *worker;
     struct map peers; // from process ids to the peers that have been used
-    int64_t unsent;   // how much all outboxes hold
     struct shm_endpoint *shm;
-    atomic_bool *attending; // in shared memory, or NULL
 };
 INTERNAL struct endpoint main_endpoint;
 
@@ -105,10 +103,12 @@ struct short_header {
 };
 
 // Who moves a long message.
-enum copying { SENDER_SENDS, RECEIVER_READS, RECEIVER_STREAMS, EACH_COPIES_HALF };
+enum copying { SENDER_SENDS, RECEIVER_READS, RECEIVER_STREAMS, EACH_COPIES_HALF, UNDECIDED };
 
 struct long_message {
+    int64_t bytes;
     int64_t batch_bytes;                // of all blocks, if it is one of an alltoall; otherwise 0
+    int64_t waited;                     // nanoseconds, since the choice was first UNDECIDED
     bool attended;                      // the sender waits for it to leave
     bool both_ways;                     // the receiver has one to send too
     bool quick_to_read, quick_to_write; // the buffers lie in huge pages
@@ -148,13 +148,6 @@ struct peer *endpoint_peer(struct endpoint *endpoint, process_id process);
 static inline struct peer *peer_of(process_id process)
 {
     return endpoint_peer(&main_endpoint, process);
-}
-
-// Tells the host's ranks whether this worker will be polled until all its rendezvous sends have left.
-static inline void endpoint_set_attending(struct endpoint *endpoint, bool attending)
-{
-    if (endpoint->attending)
-        atomic_store_explicit(endpoint->attending, attending, memory_order_relaxed);
 }
 
 // Writes "rank 3 on node2" into `name`, and returns it.

@@ -4,10 +4,12 @@
 
 enum { STAGING_BYTES = 8192 };
 
-// Delivery waits for a task, so that no handler runs inside its own send.
+// Delivery waits for a task, so that no handler runs inside its own send. A short eager message is the
+// exception, since its sender keeps no state about it.
 struct loopback {
     struct task delivery;
     struct peer *self;
+    bool is_delivering;
 };
 
 static void deliver(struct peer *self, const struct send_descriptor *desc)
@@ -33,6 +35,20 @@ static void deliver_all(struct task *task)
     }
 }
 
+static bool send_now(struct peer *self, enum packet_kind kind, const void *header, size_t header_bytes,
+                     const void *data, size_t bytes)
+{
+    struct loopback *loopback = self->link;
+    if (kind != PACKET_EAGER || loopback->is_delivering)
+        return false;
+    loopback->is_delivering = true;
+    peer_count_packet(self);
+    peer_deliver(self, kind, &(struct packet){header, header_bytes, data, (int64_t)bytes, (int64_t)bytes});
+    loopback->is_delivering = false;
+    engine_notify();
+    return true;
+}
+
 static void push(struct peer *peer)
 {
     engine_queue(&((struct loopback *)peer->link)->delivery);
@@ -53,12 +69,12 @@ static bool write_own(UNUSED struct peer *peer, uint64_t address, const void *fr
 void self_attach(struct peer *peer)
 {
     static const struct transport transport = {.name = "self",
-                                               .send_now = transport_never_sends_now,
+                                               .send_now = send_now,
                                                .push = push,
                                                .read_remote = read_own,
                                                .write_remote = write_own};
     struct loopback *loopback = peer->link = allocate_apart(sizeof *loopback);
     *loopback = (struct loopback){
-        {.run = deliver_all, .worker = peer->endpoint->worker, .on_any_thread = true}, peer};
+        {.run = deliver_all, .worker = peer->endpoint->worker, .on_any_thread = true}, peer, false};
     peer->transport = &transport;
 }

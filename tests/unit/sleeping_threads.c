@@ -31,9 +31,9 @@ int main(void)
 {
     struct sleeper watcher = {.wait = &endless, .workers = MAIN_WORKER};
     pthread_t threads[THREADS];
-    if (watches_start() != OK)
+    if (watches_start() != OK || sleepers_start() != OK)
         return 1;
-    engine_enable_lock();
+    engine_lock();
     sleeper_take_watches(&watcher);
     for (int i = 0; i < THREADS; i++)
         pthread_create(&threads[i], NULL, sleep_once, NULL);

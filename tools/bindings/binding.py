@@ -319,9 +319,9 @@ class Binding:
         if way == "quick":
             passed = ", ".join(re.findall(r"\w+$", each)[0] for each in self.declared)
             turn_off = f"current_call.return_address = CALLER; {self.pass_on(f'{self.gated_name}({passed})')}"
-            needs_gate, leave = "unlikely(!gate_is_open())", f"call_leave_inline(result, {owner}, {kind})"
+            needs_gate, leave = "!call_enter_quickly()", f"call_leave_inline(result, {owner}, {kind})"
             if "property" in procedure.flags:
-                needs_gate, leave = f"{needs_gate} && !({self.cannot_fail()})", f"(result ? {leave} : 0)"
+                needs_gate, leave = f"unlikely(!({self.cannot_fail()}))", "(result ? call_leave_unlocked(result) : 0)"
             return [f"if ({needs_gate}) {{ {turn_off} }}", f'current_call.name = "{procedure.c_name}";'], leave
         entry = f'("{procedure.c_name}", {"current_call.return_address" if way == "gated" else "CALLER"})'
         if "unlocked" in procedure.flags:
@@ -330,8 +330,8 @@ class Binding:
         takes_handler = not owners and any(p.kind == "errhandler" and p.mark == "?" for p in procedure.parameters)
         result = f"raise_through(errhandler_core, {kind}, result)" if takes_handler else "result"
         if "anytime" in procedure.flags:
-            leave = "tool(result)" if procedure.chapter == "tools" else f"any_time({result}, {owner}, {kind})"
-            return [f"call_enter_any_time{entry};"], f"call_leave_{leave}"
+            leave = "_tool(result)" if procedure.chapter == "tools" else f"({result}, {owner}, {kind})"
+            return [f"call_enter_any_time{entry};"], f"call_leave{leave}"
         refuse = self.finish(f"call_refuse({kind})")
         return [
             f"if (!call_enter{self.inline}{entry[:-1]}, {self.workers()})) {refuse}"

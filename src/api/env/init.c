@@ -32,7 +32,6 @@ static int world_thread_level = MPI_THREAD_SINGLE;
 static pthread_t main_thread;
 
 static int users; // the world model, and the sessions that are open
-static bool lock_is_needed;
 
 const char *thread_level_name(int level)
 {
@@ -73,23 +72,12 @@ bool library_has_started(void)
     return comm_world.group != NULL;
 }
 
-void library_need_lock(void)
-{
-    lock_is_needed = true;
-    if (library_has_started())
-        threads_enable();
-}
-
 status library_open(int thread_level)
 {
     if (!library_has_started())
         TRY(start_layers(thread_level));
     if (thread_level == MPI_THREAD_MULTIPLE)
         blocked_context.threads_may_call = true;
-    // Open MPI takes its locks at every level above the lowest, and programs rely on that: PT-Scotch 7.0
-    // calls from two threads at once under PETSc's MPI_THREAD_FUNNELED.
-    if (thread_level != MPI_THREAD_SINGLE || lock_is_needed)
-        library_need_lock();
     if (users++ == 0)
         gate_set_in_use(true);
     return OK;

@@ -9,9 +9,6 @@ status library_open(int thread_level);
 void library_close(void);
 bool library_has_started(void);
 
-// Enables the engine's lock, now or when the library starts. Until then, api_enter_any_time is enough.
-void library_need_lock(void);
-
 // As the standard spells them, such as "MPI_THREAD_SINGLE". The second gives -1 for anything else.
 const char *thread_level_name(int level);
 int thread_level_in(const struct info *info);

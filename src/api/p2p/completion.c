@@ -55,8 +55,10 @@ static status test_one(struct request **request, enum manner manner, bool *flag,
         set_empty(message_status);
         return OK;
     }
-    struct wait wait = request_as_wait(*request);
-    *flag = engine_poll(&wait);
+    if (!(*request)->done) {
+        struct wait wait = request_as_wait(*request);
+        *flag = engine_poll_pending(&wait);
+    }
     return *flag ? conclude(request, manner, message_status) : OK;
 }
 
@@ -126,9 +128,13 @@ static bool await_set(struct set *set, enum manner manner, bool (*is_over)(void 
 {
     if (is_over(set))
         return true;
-    struct wait wait = {is_over, describe_set, set, .external = set_is_external(set)};
+    struct wait wait = {.is_over = is_over, .describe = describe_set, .subject = set};
     if (manner != WAIT)
-        return engine_poll(&wait);
+        return engine_poll_pending(&wait);
+    // Finding that out takes a pass over the set, which a message that is already here makes needless.
+    if (engine_progress() && is_over(set))
+        return true;
+    wait.external = set_is_external(set);
     if (is_over == all_are_done)
         p2p_wait_for_all(&wait, set->requests, set->count);
     else

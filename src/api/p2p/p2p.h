@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/checks.h"
+#include "engine/threads.h"
 #include "p2p/p2p.h"
 
 // One side of a message, with its arguments checked. The rank may be MPI_PROC_NULL.
@@ -87,6 +88,13 @@ static inline struct transfer *transfer_new_on(worker_set set, const struct requ
 static inline struct transfer *transfer_new(const struct request_type *type, const struct message_side *side)
 {
     return transfer_new_on(side->address.comm->object.workers, type, side);
+}
+
+// For a request that the program is about to be given, and that moves this much.
+static inline void overlap_if_long(struct request *request, int64_t bytes)
+{
+    if (unlikely(bytes >= OVERLAP_BYTES_MIN))
+        progress_thread_take_on(request);
 }
 
 // These allow MPI_PROC_NULL. If `copy` is given, short data that cannot leave at once is sent from `*copy`,

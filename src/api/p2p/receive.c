@@ -39,12 +39,14 @@ status api_irecv(void *buf, int64_t count, struct datatype *datatype, int source
     struct transfer *receive = transfer_new(&receive_type, &side);
     *request = &receive->request;
     start_receive(receive);
+    overlap_if_long(&receive->request, side.data.bytes);
     return OK;
 }
 
 static status restart_receive(struct request *request)
 {
     start_receive((struct transfer *)request);
+    overlap_if_long(request, ((struct transfer *)request)->buffer.bytes);
     return OK;
 }
 
@@ -112,6 +114,7 @@ status api_imrecv(void *buf, int64_t count, struct datatype *datatype, struct me
         start_receive(receive);
     else
         p2p_receive_message(receive, *message);
+    overlap_if_long(&receive->request, side.data.bytes);
     *message = NULL;
     *request = &receive->request;
     return OK;

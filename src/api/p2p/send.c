@@ -114,6 +114,7 @@ static NOINLINE struct request *start_new_send(const struct message_side *side, 
 {
     struct send_request *send = send_request_new(side->address.comm->object.workers, &nonblocking_send, side);
     start_send(&send->transfer, mode, &send->copy);
+    overlap_if_long(&send->transfer.request, side->data.bytes);
     return &send->transfer.request;
 }
 
@@ -158,6 +159,7 @@ static status restart_send(struct request *request)
     struct send_request *send = (struct send_request *)request;
     send->transfer.buffer = send->data;
     start_send(&send->transfer, send->transfer.mode, &send->copy);
+    overlap_if_long(request, send->data.bytes);
     return OK;
 }
 

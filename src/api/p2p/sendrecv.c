@@ -88,6 +88,7 @@ static status exchange(const struct message_side *send, const struct message_sid
         struct exchange *made = request_new(&exchange_type, &send->address.comm->object);
         made->halves = allocate(sizeof *made->halves);
         start_exchange(made, send, receive, copy, SEND_STANDARD);
+        overlap_if_long(&made->request, larger(send->data.bytes, receive->data.bytes));
         *request = &made->request;
         return OK;
     }

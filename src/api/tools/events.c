@@ -4,6 +4,7 @@
 #include "base/list.h"
 #include "comm/info.h"
 #include "datatype/datatype.h"
+#include "engine/blocked.h"
 #include "engine/engine.h"
 
 enum { ELEMENTS = 2, SOURCES = 1 };
@@ -56,7 +57,7 @@ void events_forget_registrations(void)
 
 static int required_safety(void)
 {
-    return engine_is_threaded ? MPI_T_CB_REQUIRE_THREAD_SAFE : MPI_T_CB_REQUIRE_NONE;
+    return blocked_context.threads_may_call ? MPI_T_CB_REQUIRE_THREAD_SAFE : MPI_T_CB_REQUIRE_NONE;
 }
 
 static void report_dropped(struct registration *registration, intptr_t user_data)

@@ -14,7 +14,7 @@ struct unreceived {
     uint64_t messages, bytes;
 };
 
-static bool add_to_unreceived(void *subject, const struct unclaimed *message)
+static bool add_to_unreceived(void *subject, const struct unexpected_summary *message)
 {
     struct unreceived *unreceived = subject;
     unreceived->messages++;
@@ -25,7 +25,7 @@ static bool add_to_unreceived(void *subject, const struct unclaimed *message)
 static struct unreceived unreceived(void)
 {
     struct unreceived unreceived = {0, 0};
-    p2p_each_unclaimed(add_to_unreceived, &unreceived);
+    p2p_each_unexpected(add_to_unreceived, &unreceived);
     return unreceived;
 }
 

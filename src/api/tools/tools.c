@@ -68,8 +68,6 @@ status api_t_init_thread(int required, int *provided)
         return MPI_T_ERR_INVALID;
     if (settings_load())
         return MPI_T_ERR_CANNOT_INIT;
-    if (required == MPI_THREAD_MULTIPLE)
-        library_need_lock();
     tools_retain();
     *provided = required;
     return OK;

@@ -26,7 +26,7 @@ struct audit {
     status failure;
 };
 
-static status audit_message(struct audit *audit, const struct unclaimed *message)
+static status audit_message(struct audit *audit, const struct unexpected_summary *message)
 {
     struct coll_state *state = audit->state;
     struct comm *comm = state->comm;
@@ -56,7 +56,7 @@ static status audit_message(struct audit *audit, const struct unclaimed *message
     return mismatch_of_length(&sides);
 }
 
-static bool visit(void *subject, const struct unclaimed *message)
+static bool visit(void *subject, const struct unexpected_summary *message)
 {
     struct audit *audit = subject;
     audit->failure = audit_message(audit, message);
@@ -67,7 +67,7 @@ static bool visit(void *subject, const struct unclaimed *message)
 static struct audit audit_messages(struct coll_state *state, int limit)
 {
     struct audit audit = {state, limit, 0, OK};
-    p2p_each_unclaimed(visit, &audit);
+    p2p_each_unexpected(visit, &audit);
     return audit;
 }
 
@@ -131,7 +131,7 @@ void check_close(struct coll_state *state)
     check_drop_notices(state);
 }
 
-static bool explain_stray(void *subject, const struct unclaimed *message)
+static bool explain_stray(void *subject, const struct unexpected_summary *message)
 {
     char call[SIGNATURE_TEXT_BYTES], label[COMM_LABEL_BYTES];
     if (message->context % CONTEXT_USES != CONTEXT_COLLECTIVE)
@@ -154,7 +154,7 @@ static bool explain_stray(void *subject, const struct unclaimed *message)
 status coll_check_at_finalize(void)
 {
     status result = atomic_exchange(&unreturned_failure, OK), stray = OK;
-    p2p_each_unclaimed(explain_stray, &stray);
+    p2p_each_unexpected(explain_stray, &stray);
     for (struct comm *comm = comm_after(NULL); comm && !result; comm = comm_after(comm)) {
         if (comm->collectives && stray)
             result = audit_messages(coll_state_of(comm), INT32_MAX).failure;

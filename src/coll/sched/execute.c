@@ -5,6 +5,7 @@
 #include "coll/combine.h"
 #include "coll/sched/bundle.h"
 #include "coll/select.h"
+#include "engine/threads.h"
 
 #include <inttypes.h>
 
@@ -217,13 +218,23 @@ static COLD void cancel_pending(struct execution *execution)
     }
 }
 
+static bool is_long_work(const struct step *step)
+{
+    return (step->action == STEP_COPY || step->action == STEP_REDUCE) && step->to.bytes >= OVERLAP_BYTES_MIN;
+}
+
 // False if it stopped at a wait. The lock is given up while a program's operation runs.
 static bool take_steps(struct execution *execution)
 {
     while (likely(!execution->failure)) {
         if (execution->next_step == execution->schedule->step_count)
             return may_go_on(execution);
-        const struct step *step = &execution->schedule->steps[execution->next_step++];
+        const struct step *step = &execution->schedule->steps[execution->next_step];
+        if (unlikely(execution->is_starting) && is_long_work(step)) {
+            engine_queue(&execution->task);
+            return false;
+        }
+        execution->next_step++;
         status error = OK;
         switch (step->action) {
         case STEP_SEND: start_send(execution, step); break;
@@ -251,7 +262,7 @@ static void advance(struct execution *execution)
 {
     execution->advancing = true;
     bool ended = take_steps(execution);
-    execution->advancing = false;
+    execution->advancing = execution->is_starting = false;
     execution->idle_checks = 0;
     check_watch(state_of_execution(execution));
     if (!ended)
@@ -284,8 +295,19 @@ static status start(struct request *request)
                        : OK;
     if (unlikely(error))
         fail_call(execution, error);
+    execution->is_starting = execution->overlaps;
     advance(execution);
+    if (execution->overlaps)
+        progress_thread_take_on(request);
     return OK;
+}
+
+static bool has_long_step(const struct schedule *schedule)
+{
+    for (const struct step *step = schedule->steps; step < schedule->steps + schedule->step_count; step++)
+        if (step->action != STEP_WAIT && larger(step->to.bytes, step->from.bytes) >= OVERLAP_BYTES_MIN)
+            return true;
+    return false;
 }
 
 static ALWAYS_INLINE void execution_init(struct execution *execution, const struct collective *call,
@@ -302,7 +324,11 @@ static ALWAYS_INLINE void execution_init(struct execution *execution, const stru
     execution->tag =
         (int)(call->sequence % TAG_SEQUENCES) | (call->form == FORM_PERSISTENT ? TAG_PERSISTENT : 0);
     list_init(&execution->pending);
-    execution->task = (struct task){.run = resume, .worker = comm_worker(call->comm)};
+    execution->task = (struct task){.run = resume,
+                                    .worker = comm_worker(call->comm),
+                                    .on_any_thread = !call->op || object_is_predefined(&call->op->object)};
+    execution->overlaps = call->form >= FORM_NONBLOCKING && has_long_step(schedule) &&
+                          execution->task.on_any_thread && progress_thread_overlaps();
     execution->next_step = 0;
     execution->cursor = 0;
     execution->failure = OK;

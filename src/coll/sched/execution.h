@@ -26,7 +26,8 @@ struct execution {
     int64_t cursor; // in the scratch, within a bundle
     status failure; // once set, it cancels its transfers and ends; a persistent one fails from then on
     bool advancing;
-    uint8_t idle_checks; // by the watchdog, since it last moved
+    bool overlaps, is_starting; // the call that starts such a one leaves long work to whoever polls next
+    uint8_t idle_checks;        // by the watchdog, since it last moved
 };
 
 struct pending_transfer {

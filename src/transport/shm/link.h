@@ -2,8 +2,8 @@
 //
 //   a receiver's mailbox:  | inbox: a ring that all may write | 6 sender areas: ring, bounce buffers |
 //
-// A sender starts in the receiver's inbox, and claims an area with a ring of its own once it has shown that it
-// sends often. So memory and polling grow with the ranks, and not with their pairs.
+// A sender starts in the receiver's inbox, and claims an area with a ring of its own once it has shown that
+// it sends often. So memory and polling grow with the ranks, and not with their pairs.
 //
 // Two ranks that have rings to each other also share a reply slot: one slot that carries short packets both
 // ways, in turns. The rank that has just read it has the line in its cache, so a reply costs one transfer
@@ -52,6 +52,20 @@ struct shm_endpoint {
     struct link *links[];      // likewise, and NULL until first used
 };
 
+// What this rank's share of a long message has taken of late, in nanoseconds for COST_BYTES.
+enum { COST_BYTES = 1 << 20, SIZE_CLASSES = 4 };
+struct copy_costs {
+    int32_t ring, read[2]; // the second is from huge pages
+    int64_t uses;
+};
+
+// Page faults and interrupts only ever slow a copy, so a cost falls at once and rises by steps.
+static inline void cost_note(int32_t *cost, int64_t nanoseconds, int64_t bytes)
+{
+    int64_t measured = larger(1, smaller(nanoseconds * COST_BYTES / bytes, INT32_MAX / 2));
+    *cost = (int32_t)(*cost ? smaller(measured, *cost + *cost / 4 + 1) : measured);
+}
+
 // Its state for one other rank.
 struct link {
     struct ring_writer writer;
@@ -63,12 +77,16 @@ struct link {
     worker_set worker;
     int local_rank;
     int records_until_claim;
-    unsigned exchanges;
     enum remote_access access;
     struct peer *peer;
     struct shm_endpoint *shm;
     struct byte_counts *bytes;
     struct copier copier;
+    struct copy_costs costs[SIZE_CLASSES];
+    struct {
+        int32_t *read, *ring; // where to note the cost of the next such copy, or NULL
+        int64_t bytes;        // of the message that is to come through the ring
+    } timed;
     struct list in_blocked; // while the outbox waits for room; otherwise an empty list
 
     struct sender_area *areas[2]; // the lower rank's, and the higher's
@@ -76,6 +94,11 @@ struct link {
     uint8_t
         bounce_buffers[2 * BOUNCE_BUFFERS_PER_RING]; // those that this rank holds, the last one read on top
 };
+
+static inline struct copy_costs *costs_of(struct link *link, int64_t bytes)
+{
+    return &link->costs[(bytes > 128 << 10) + (bytes > 512 << 10) + (bytes > 2 << 20)];
+}
 
 static inline char *bounce_buffer_at(const struct link *link, unsigned bounce)
 {

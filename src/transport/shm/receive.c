@@ -1,4 +1,5 @@
 // Packets out of rings.
+#include "base/clock.h"
 #include "engine/spin.h"
 #include "transport/shm/link.h"
 
@@ -84,6 +85,24 @@ static COLD void follow_into_ring(struct link *link, const struct slot *slot)
     link_start_sharing(link);
 }
 
+// The piece in the middle of a long message stands for all.
+static void receive_more(struct link *link, const void *data, int64_t bytes)
+{
+    const struct receive_stream *incoming = &link->peer->incoming;
+    int32_t *cost = link->timed.ring;
+    link->peer->more_is_awaited =
+        incoming->received + bytes < incoming->expected && list_is_empty(&link->shm->blocked_links);
+    if (!cost || incoming->expected != link->timed.bytes ||
+        2 * (incoming->received + bytes) <= incoming->expected) {
+        peer_deliver_more(link->peer, data, bytes);
+        return;
+    }
+    link->timed.ring = NULL;
+    int64_t start = clock_now();
+    peer_deliver_more(link->peer, data, bytes);
+    cost_note(cost, clock_now() - start, bytes);
+}
+
 static NOINLINE void receive_record(struct link *link, struct ring_reader *reader, const struct slot *slot)
 {
     struct opened record = open_record(link, reader, slot);
@@ -101,7 +120,7 @@ static NOINLINE void receive_record(struct link *link, struct ring_reader *reade
     if (likely(kind < PACKET_KINDS))
         peer_deliver(link->peer, kind, &packet);
     else if (kind == RECORD_MORE)
-        peer_deliver_more(link->peer, packet.data, packet.present);
+        receive_more(link, packet.data, packet.present);
     else
         follow_into_ring(link, slot);
     close_record(link, reader, slot, record);

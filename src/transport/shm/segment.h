@@ -18,7 +18,7 @@ struct sender_area {
 // Where one worker of one rank receives.
 struct mailbox {
     atomic_uint rings_claimed;
-    _Alignas(2 * CACHE_LINE) atomic_bool attending; // see endpoint_set_attending
+    _Alignas(2 * CACHE_LINE) atomic_bool attending; // see worker_set_attending
     struct ring inbox;
     struct sender_area areas[RINGS_PER_RANK];
 };

@@ -2,7 +2,7 @@
 #include "engine/engine.h"
 #include "transport/shm/link.h"
 
-enum { SLOTS_CLAIMED_AHEAD = 16 };
+enum { SLOTS_CLAIMED_AHEAD = 16, BOUNCED_BYTES_MAX = 64 << 10 };
 
 // The header has just been stored word by word. One wider load could not take it from those stores, and would
 // wait for all earlier ones, among them the last packet's with its cache miss.
@@ -155,9 +155,9 @@ bool shm_send_now(struct peer *peer, enum packet_kind kind, const void *header, 
 static bool send_next_piece(struct link *link, struct send_descriptor *desc)
 {
     int64_t total = desc->payload.bytes;
-    int64_t piece = link->bounce_count > 0
+    int64_t piece = link->bounce_count > 0 && total <= BOUNCED_BYTES_MAX
                         ? BOUNCE_BYTES
-                        : smaller(larger(round_up(total / 8, BOUNCE_BYTES), BOUNCE_BYTES), RECORD_BYTES_MAX);
+                        : smaller(larger(round_up(total / 6, BOUNCE_BYTES), BOUNCE_BYTES), RECORD_BYTES_MAX);
     int64_t bytes = smaller(piece, total - desc->sent);
     bool first = desc->sent == 0;
     unsigned kind = first ? desc->kind | (bytes < total ? RECORD_PARTIAL : 0) : RECORD_MORE;

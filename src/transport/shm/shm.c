@@ -1,6 +1,7 @@
 // Setting the transport up, and its links.
 #include "transport/shm/shm.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "engine/engine.h"
 #include "transport/shm/huge_pages.h"
@@ -46,32 +47,55 @@ static bool outgrows_caches(int64_t bytes_per_rank)
     return HAS_STREAMING_STORES && bytes_per_rank > CACHE_BYTES / job.local_size;
 }
 
-// Two cores copy faster than one, but a sender that has gone back to its computing must not be waited for,
-// and an exchange keeps both cores busy either way. The ring beats the kernel's copy of small pages,
-// except between dies. Some exchanges take the ring even there, so that the copier notices when cores move.
+// Through the ring, both ranks copy at once, and in an exchange each copies twice. The kernel copies once,
+// but first pins the pages. Which is faster depends on the pages, the size and where the cores are, so each
+// is timed: only the receiver's own copying, which holds no waiting and is therefore steady. Now and then the
+// loser is tried again.
 static enum copying choose_copying(struct peer *peer, struct long_message message)
 {
-    enum { EXCHANGES_PER_TRIAL = 8 };
+    enum { USES_PER_TRIAL = 24, FIRST_TRIALS = 4 };
+    const int64_t longest_wait = 200 * MICROSECOND;
     struct link *link = peer->link;
-    if (job.crowded && outgrows_caches(message.batch_bytes))
-        return RECEIVER_STREAMS;
-    if (job.crowded || (message.both_ways && message.quick_to_read) ||
-        (message.both_ways && link->copier.streaming && ++link->exchanges % EXCHANGES_PER_TRIAL))
-        return RECEIVER_READS;
-    if (!message.attended &&
-        !atomic_load_explicit(&link->shm->mailboxes[link->local_rank].attending, memory_order_relaxed))
-        return RECEIVER_READS;
-    return message.quick_to_read && message.quick_to_write &&
-                   remote_is_allowed(link->local_rank, &link->access)
-               ? EACH_COPIES_HALF
-               : SENDER_SENDS;
+    if (job.crowded)
+        return outgrows_caches(message.batch_bytes) ? RECEIVER_STREAMS : RECEIVER_READS;
+    struct copy_costs *costs = costs_of(link, message.bytes);
+    int32_t *read_cost = &costs->read[message.quick_to_read];
+    bool halves =
+        message.quick_to_read && message.quick_to_write && remote_is_allowed(link->local_rank, &link->access);
+    // The kernel's copy also costs the sender, whose buffer it takes out of that core's cache.
+    int64_t by_ring = (int64_t)costs->ring * (message.both_ways ? 2 : 1),
+            by_kernel = *read_cost * INT64_C(3) / (halves ? 4 : 2);
+    int64_t ratio = smaller(larger(by_ring, by_kernel) / larger(1, smaller(by_ring, by_kernel)), 8);
+    bool is_trial = costs->uses < FIRST_TRIALS || costs->uses >= FIRST_TRIALS + USES_PER_TRIAL * ratio;
+    bool takes_ring = costs->uses < FIRST_TRIALS ? costs->uses % 2 == 0 : (by_ring <= by_kernel) != is_trial;
+
+    // A sender that has gone back to its computing is waited for only as long as that could pay.
+    bool attended =
+        message.attended ||
+        atomic_load_explicit(&link->shm->mailboxes[link->local_rank].attending, memory_order_relaxed);
+    int64_t saving = larger(*read_cost - by_ring, 0) * message.bytes / COST_BYTES;
+    if (!attended && (takes_ring || halves) && message.waited < smaller(MICROSECOND + saving, longest_wait))
+        return UNDECIDED;
+    costs->uses = is_trial && costs->uses >= FIRST_TRIALS ? FIRST_TRIALS : costs->uses + 1;
+    if (attended && takes_ring) {
+        link->timed.ring = &costs->ring;
+        link->timed.bytes = message.bytes;
+        return SENDER_SENDS;
+    }
+    link->timed.read = read_cost;
+    return attended && halves ? EACH_COPIES_HALF : RECEIVER_READS;
 }
 
 static bool read_remote(struct peer *peer, void *to, uint64_t address, size_t bytes)
 {
     struct link *link = peer->link;
     engine_note_long_copy();
-    return remote_read(link->local_rank, &link->access, to, address, bytes);
+    int64_t start = link->timed.read ? clock_now() : 0;
+    bool copied = remote_read(link->local_rank, &link->access, to, address, bytes);
+    if (link->timed.read)
+        cost_note(link->timed.read, copied ? clock_now() - start : SECOND, (int64_t)bytes);
+    link->timed.read = NULL;
+    return copied;
 }
 
 // The kernel's copy has no such stores, so it goes to a buffer that stays in this core's cache.
@@ -137,7 +161,7 @@ bool shm_open_endpoint(struct endpoint *endpoint)
     shm->endpoint = endpoint;
     shm->mailboxes = mailboxes;
     endpoint->shm = shm;
-    endpoint->attending = &mailboxes[job.local_rank].attending;
+    endpoint->worker->attending = &mailboxes[job.local_rank].attending;
     engine_add_source(endpoint->worker, &shm->source);
     return true;
 }
