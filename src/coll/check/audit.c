@@ -153,6 +153,11 @@ static bool explain_stray(void *subject, const struct unexpected_summary *messag
 // failure, so MPI_Finalize does not report them again.
 status coll_check_at_finalize(void)
 {
+    // The last rank's last message may have come since this one polled. Other jobs may never stop sending.
+    enum { ROUNDS_MAX = 1000 };
+    for (int round = 0; round < ROUNDS_MAX; round++)
+        if (!engine_progress())
+            break;
     status result = atomic_exchange(&unreturned_failure, OK), stray = OK;
     p2p_each_unexpected(explain_stray, &stray);
     for (struct comm *comm = comm_after(NULL); comm && !result; comm = comm_after(comm)) {
