@@ -48,6 +48,7 @@ endforeach()
 # The modes are given, so that the builder's umask cannot shut other users out.
 set(readable OWNER_READ OWNER_WRITE GROUP_READ WORLD_READ)
 set(runnable ${readable} OWNER_EXECUTE GROUP_EXECUTE WORLD_EXECUTE)
+set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS ${runnable})
 install(DIRECTORY ${CMAKE_BINARY_DIR}/bin DESTINATION . MESSAGE_NEVER FILE_PERMISSIONS ${runnable})
 install(DIRECTORY ${CMAKE_BINARY_DIR}/include ${CMAKE_BINARY_DIR}/lib ${share} DESTINATION . MESSAGE_NEVER
         FILE_PERMISSIONS ${readable} REGEX "\\.so(\\.[0-9]+)?$|/lib/dunlin/dunlin-[a-z]+$" PERMISSIONS ${runnable})
