@@ -45,10 +45,9 @@ foreach(name dunlin mpirun mpiexec)
 endforeach()
 
 # The build tree is laid out as an installation, and its runpaths are relative, so installing copies its folders.
-# The modes are given, so that the builder's umask cannot shut other users out.
+# The modes are given, so that the builder's umask does not carry over. A new prefix itself follows the umask.
 set(readable OWNER_READ OWNER_WRITE GROUP_READ WORLD_READ)
 set(runnable ${readable} OWNER_EXECUTE GROUP_EXECUTE WORLD_EXECUTE)
-set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS ${runnable})
 install(DIRECTORY ${CMAKE_BINARY_DIR}/bin DESTINATION . MESSAGE_NEVER FILE_PERMISSIONS ${runnable})
 install(DIRECTORY ${CMAKE_BINARY_DIR}/include ${CMAKE_BINARY_DIR}/lib ${share} DESTINATION . MESSAGE_NEVER
         FILE_PERMISSIONS ${readable} REGEX "\\.so(\\.[0-9]+)?$|/lib/dunlin/dunlin-[a-z]+$" PERMISSIONS ${runnable})
