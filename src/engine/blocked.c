@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/settings.h"
 #include "boot/boot.h"
 #include "engine/backtrace.h"
 #include "engine/internal.h"
@@ -20,10 +21,12 @@ _Static_assert(sizeof(struct board_slot) <= BOARD_SLOT_BYTES, "a slot must fit i
 #define WORK_BETWEEN_POLLS (100 * MICROSECOND)
 #define SURE_WORK_BETWEEN_POLLS MILLISECOND
 
+#define STANDSTILL_TIME (400 * MILLISECOND)
+
 // For this long after a window's packet, the engine's activity may be due to such packets alone.
 #define WINDOW_PACKETS_LINGER (3 * SECOND)
 
-enum { LOOKS_TO_JUDGE_ALONE = 4, POLLING_REPORTS_PER_STANDSTILL = 4 };
+enum { LOOKS_TO_JUDGE_ALONE = 4 };
 
 struct blocked_context blocked_context;
 struct blocked_windows blocked_windows;
@@ -187,6 +190,20 @@ static void judge_alone(const struct rank_record *record)
             1, format_string("deadlock: the only rank waits in %s %s", self.call->name, self.call->detail));
 }
 
+static bool is_watched(void)
+{
+    return has_daemon && settings.hang_check_interval > 0;
+}
+
+// For flow control, where the launcher cannot tell that the job stands still.
+static void count_own_standstill(int64_t nanoseconds)
+{
+    static THREAD_LOCAL int64_t stood;
+    stood += nanoseconds;
+    slot->standstills[STANDSTILL_POSSIBLE] += stood >= STANDSTILL_TIME;
+    stood %= STANDSTILL_TIME;
+}
+
 void blocked_tick(const struct wait *wait)
 {
     int64_t now = clock_now();
@@ -212,6 +229,8 @@ void blocked_tick(const struct wait *wait)
     end_writing();
     if (!has_daemon && job.size == 1)
         judge_alone(record);
+    if (!is_watched())
+        count_own_standstill(PUBLISH_AFTER);
 }
 
 void blocked_resume(void)
@@ -269,9 +288,8 @@ void blocked_polling(const struct wait *what)
     bool works = works_between_polls(now);
     publish_polling(what, now, works ? RANK_COMPUTES : RANK_POLLS);
     // The launcher takes such a rank for one that computes, and it may yet be polling for ever.
-    static THREAD_LOCAL unsigned reports;
-    if ((works || !has_daemon) && ++reports % POLLING_REPORTS_PER_STANDSTILL == 0)
-        slot->standstills[STANDSTILL_POSSIBLE]++;
+    if (works || !is_watched())
+        count_own_standstill(STANDSTILL_TIME / 4);
 }
 
 unsigned blocked_standstills(enum standstill kind)
