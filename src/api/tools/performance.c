@@ -4,6 +4,7 @@
 #include "datatype/datatype.h"
 #include "p2p/p2p.h"
 #include "transport/fabric.h"
+#include "transport/shm/shm.h"
 
 static uint64_t posted_receives(void)
 {
@@ -59,6 +60,14 @@ static uint64_t packets_received(void)
     return all_traffic().packets_received;
 }
 
+static uint64_t inbox_records(void)
+{
+    uint64_t sum = 0;
+    each_worker(worker, workers_in_use)
+        sum += shm_inbox_records(worker->endpoint);
+    return sum;
+}
+
 #define LEVEL(name, description)                                                                             \
     {                                                                                                        \
 #name, description, CATEGORY_MESSAGES, MPI_T_PVAR_CLASS_LEVEL, name, 0                               \
@@ -95,6 +104,8 @@ static const struct variable {
     BYTES(ucx, TRANSPORT_UCX, received),
     BYTES(ofi, TRANSPORT_OFI, sent),
     BYTES(ofi, TRANSPORT_OFI, received),
+    {"shm_inbox_records", "Records from ranks of the host that have no ring of their own.",
+     CATEGORY_TRANSPORTS, MPI_T_PVAR_CLASS_COUNTER, inbox_records, 0},
 };
 enum { VARIABLES = LENGTH(variables) };
 

@@ -24,6 +24,7 @@
 enum {
     RECORD_MORE = PACKET_KINDS, // more payload of the sender's current packet
     RECORD_RING_CLAIMED,        // the sender goes on in the ring that the header numbers
+    RECORD_LEAVING,             // it goes on in the inbox
     RECORD_BOUNCED = 0x40,      // added to a kind
     RECORD_PARTIAL = 0x80,      // added to a kind: RECORD_MORE follows
 };
@@ -47,6 +48,8 @@ struct shm_endpoint {
     int ringed_count;
     struct link *ringed_links[RINGS_PER_RANK]; // those whose senders have a ring here
     struct list blocked_links;
+    uint64_t inbox_records;
+    int busiest; // the most that one link has sent of them since the last review
     struct endpoint *endpoint;
     struct mailbox *mailboxes; // by local rank
     struct link *links[];      // likewise, and NULL until first used
@@ -89,7 +92,12 @@ struct link {
     } timed;
     struct list in_blocked; // while the outbox waits for room; otherwise an empty list
 
-    struct sender_area *areas[2]; // the lower rank's, and the higher's
+    bool must_leave, has_left, other_has_left; // the first, while the other's inbox has no room to say so
+    uint16_t records_reviewed;
+    int inbox_records;
+    uint64_t review; // that those count towards
+
+    struct sender_area *areas[2]; // those that the lower rank and the higher write, or NULL
     int bounce_count;
     uint8_t
         bounce_buffers[2 * BOUNCE_BUFFERS_PER_RING]; // those that this rank holds, the last one read on top
@@ -105,8 +113,27 @@ static inline char *bounce_buffer_at(const struct link *link, unsigned bounce)
     return link->areas[bounce / BOUNCE_BUFFERS_PER_RING]->bounce_buffers[bounce % BOUNCE_BUFFERS_PER_RING];
 }
 
-// Call it whenever one of the link's rings has been claimed.
-void link_start_sharing(struct link *link);
+// ---- areas.c
+
+// Both directions then use the inboxes.
+void link_reset(struct link *link);
+
+COLD void link_claim_area(struct link *link);
+COLD void link_leave(struct link *link);
+
+// For the other rank's records of those kinds. Before the second, its ring has been read to the end.
+COLD void link_follow_claim(struct link *link, uint32_t number);
+COLD void link_follow_leaving(struct link *link);
+
+// After each record from the inbox. It may make an idle pair give its rings up.
+void link_count_inbox_record(struct link *link);
+
+// ---- copying.c
+
+enum copying shm_choose_copying(struct peer *peer, struct long_message message);
+bool shm_read_remote(struct peer *peer, void *to, uint64_t address, size_t bytes);
+bool shm_stream_remote(struct peer *peer, void *to, uint64_t address, size_t bytes);
+bool shm_write_remote(struct peer *peer, uint64_t address, const void *from, size_t bytes);
 
 // ---- send.c
 
@@ -114,6 +141,11 @@ bool shm_send_now(struct peer *peer, enum packet_kind kind, const void *header, 
                   const void *data, size_t bytes);
 void shm_push(struct peer *peer);
 
+// For the transport's own records. False if there is no room.
+bool link_send_to_inbox(struct link *link, unsigned kind, uint32_t number);
+
+// Has later polls try again what the link could not send.
+void link_await_room(struct link *link);
 bool push_blocked_links(struct shm_endpoint *shm);
 
 // ---- receive.c

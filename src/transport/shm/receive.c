@@ -74,17 +74,6 @@ static ALWAYS_INLINE void close_record(struct link *link, struct ring_reader *re
     }
 }
 
-static COLD void follow_into_ring(struct link *link, const struct slot *slot)
-{
-    uint32_t number;
-    memcpy(&number, slot->body, sizeof number);
-    if (number >= RINGS_PER_RANK)
-        return;
-    link->reader.ring = &link->shm->mailboxes[job.local_rank].areas[number].ring;
-    link->shm->ringed_links[link->shm->ringed_count++] = link;
-    link_start_sharing(link);
-}
-
 // The piece in the middle of a long message stands for all.
 static void receive_more(struct link *link, const void *data, int64_t bytes)
 {
@@ -119,10 +108,8 @@ static NOINLINE void receive_record(struct link *link, struct ring_reader *reade
         packet.bytes = (int64_t)trailer_of(slot).total;
     if (likely(kind < PACKET_KINDS))
         peer_deliver(link->peer, kind, &packet);
-    else if (kind == RECORD_MORE)
-        receive_more(link, packet.data, packet.present);
     else
-        follow_into_ring(link, slot);
+        receive_more(link, packet.data, packet.present);
     close_record(link, reader, slot, record);
 }
 
@@ -132,6 +119,28 @@ static struct link *sender_of(const struct shm_endpoint *shm, const struct slot 
     return likely(link)
                ? link
                : endpoint_peer(shm->endpoint, process_in_job(job.id, job.local_ranks[slot->sender]))->link;
+}
+
+static NOINLINE void receive_from_inbox(struct shm_endpoint *shm, const struct slot *slot)
+{
+    struct link *link = sender_of(shm, slot);
+    unsigned kind = slot->kind;
+    if (likely(kind != RECORD_RING_CLAIMED && kind != RECORD_LEAVING)) {
+        receive_record(link, &shm->inbox, slot);
+        link_count_inbox_record(link);
+        return;
+    }
+    uint32_t number;
+    memcpy(&number, slot->body, sizeof number);
+    link->bytes->received += sizeof number;
+    release(&shm->inbox, open_record(link, &shm->inbox, slot).next);
+    if (kind == RECORD_RING_CLAIMED) {
+        link_follow_claim(link, number);
+        return;
+    }
+    while (link->reader.ring && (slot = link_peek(link)))
+        receive_record(link, &link->reader, slot);
+    link_follow_leaving(link);
 }
 
 // As a rule one record: the next may be for a receive that the program is about to post.
@@ -150,7 +159,7 @@ bool shm_poll(struct source *source)
     const struct slot *slot = ring_peek(&shm->inbox);
     bool moved = slot;
     if (slot)
-        receive_record(sender_of(shm, slot), &shm->inbox, slot);
+        receive_from_inbox(shm, slot);
     for (int i = 0; i < shm->ringed_count; i++) {
         struct link *link = shm->ringed_links[i];
         slot = link_peek(link);

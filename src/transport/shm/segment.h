@@ -11,13 +11,14 @@ enum { RINGS_PER_RANK = 6, LOCAL_RANKS_MAX = UINT16_MAX };
 enum { BOUNCE_BUFFERS_PER_RING = 16, BOUNCE_BYTES = 8 << 10 };
 struct sender_area {
     struct ring ring;
+    atomic_int users;
     _Alignas(4096) char bounce_buffers[BOUNCE_BUFFERS_PER_RING]
                                       [BOUNCE_BYTES]; // processors fetch ahead within a page
 };
 
 // Where one worker of one rank receives.
 struct mailbox {
-    atomic_uint rings_claimed;
+    atomic_uint areas_taken;                        // a bit for each
     _Alignas(2 * CACHE_LINE) atomic_bool attending; // see worker_set_attending
     struct ring inbox;
     struct sender_area areas[RINGS_PER_RANK];

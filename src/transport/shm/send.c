@@ -30,25 +30,16 @@ static ALWAYS_INLINE void fill_slot(struct link *link, struct slot *slot, unsign
 
 // ---- Records of any size, in any ring
 
-static COLD void claim_ring(struct link *link)
+bool link_send_to_inbox(struct link *link, unsigned kind, uint32_t number)
 {
-    struct mailbox *mailbox = &link->shm->mailboxes[link->local_rank];
     struct record record;
-    if (atomic_load(&mailbox->rings_claimed) >= RINGS_PER_RANK)
-        return;
-    if (!ring_reserve(&link->writer, 0, &record)) {
-        link->records_until_claim = 1;
-        return;
-    }
-    uint32_t number = atomic_fetch_add(&mailbox->rings_claimed, 1);
+    if (!ring_reserve_shared(&link->shm->mailboxes[link->local_rank].inbox, 0, &record))
+        return false;
     record.slot->sender = (uint16_t)job.local_rank;
-    fill_slot(link, record.slot, RECORD_RING_CLAIMED, &number, sizeof number, 0);
+    fill_slot(link, record.slot, kind, &number, sizeof number, 0);
     record_publish(&record);
     doorbell_ring_for(link->local_rank, link->worker);
-    if (number < RINGS_PER_RANK) {
-        link->writer = (struct ring_writer){.ring = &mailbox->areas[number].ring};
-        link_start_sharing(link);
-    }
+    return true;
 }
 
 // Takes the reply slot, or else the next slot of a ring that has no other writer. The record has no data
@@ -81,7 +72,7 @@ static bool send_record(struct link *link, unsigned kind, const void *header, si
     struct record record;
     struct trailer trailer = {.total = (uint64_t)payload->bytes};
     bool outside = !fits_in_slot(kind, header_bytes, (size_t)bytes);
-    if (outside && link->bounce_count > 0 && bytes <= BOUNCE_BYTES) {
+    if (outside && link->bounce_count > 0 && !link->writer.shared && bytes <= BOUNCE_BYTES) {
         if (!reserve_slot(link, &record))
             return false;
         kind |= RECORD_BOUNCED;
@@ -100,7 +91,7 @@ static bool send_record(struct link *link, unsigned kind, const void *header, si
     record_publish(&record);
     doorbell_ring_for(link->local_rank, link->worker);
     if (link->records_until_claim > 0 && --link->records_until_claim == 0)
-        claim_ring(link);
+        link_claim_area(link);
     return true;
 }
 
@@ -190,10 +181,16 @@ void shm_push(struct peer *peer)
     if (link->pushing)
         return;
     drain_outbox(link);
-    if (!list_is_empty(&peer->outbox) && list_is_empty(&link->in_blocked)) {
-        list_append(&link->shm->blocked_links, &link->in_blocked);
-        engine_rouse();
-    }
+    if (!list_is_empty(&peer->outbox))
+        link_await_room(link);
+}
+
+void link_await_room(struct link *link)
+{
+    if (!list_is_empty(&link->in_blocked))
+        return;
+    list_append(&link->shm->blocked_links, &link->in_blocked);
+    engine_rouse();
 }
 
 bool push_blocked_links(struct shm_endpoint *shm)
@@ -201,8 +198,10 @@ bool push_blocked_links(struct shm_endpoint *shm)
     bool moved = false;
     list_each_safely(entry, &shm->blocked_links) {
         struct link *link = container_of(entry, struct link, in_blocked);
+        if (unlikely(link->must_leave))
+            link_leave(link);
         moved |= drain_outbox(link);
-        if (list_is_empty(&link->peer->outbox)) {
+        if (list_is_empty(&link->peer->outbox) && !link->must_leave) {
             list_remove(entry);
             list_init(entry);
         }

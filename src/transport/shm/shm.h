@@ -13,3 +13,6 @@ int shm_worker_limit(int rank);
 bool shm_open_endpoint(struct endpoint *endpoint);
 
 void shm_attach(struct peer *peer);
+
+// How many records have come from senders that had no ring of their own.
+uint64_t shm_inbox_records(const struct endpoint *endpoint);

@@ -1,0 +1,83 @@
+// Who copies a long message between two ranks of a host, and the copies that the kernel makes.
+#include "base/clock.h"
+#include "base/memory.h"
+#include "transport/shm/link.h"
+
+// Whether an alltoall's results will have left the caches by its end, and would only push its sources out.
+static bool outgrows_caches(int64_t bytes_per_rank)
+{
+    enum { CACHE_BYTES = 24 << 20 };
+    return HAS_STREAMING_STORES && bytes_per_rank > CACHE_BYTES / job.local_size;
+}
+
+// Through the ring, both ranks copy at once, and in an exchange each copies twice. The kernel copies once,
+// but first pins the pages. Which is faster depends on the pages, the size and where the cores are, so each
+// is timed: only the receiver's own copying, which holds no waiting and is therefore steady. Now and then the
+// loser is tried again.
+enum copying shm_choose_copying(struct peer *peer, struct long_message message)
+{
+    enum { USES_PER_TRIAL = 24, FIRST_TRIALS = 4 };
+    const int64_t longest_wait = 200 * MICROSECOND;
+    struct link *link = peer->link;
+    if (job.crowded)
+        return outgrows_caches(message.batch_bytes) ? RECEIVER_STREAMS : RECEIVER_READS;
+    struct copy_costs *costs = costs_of(link, message.bytes);
+    int32_t *read_cost = &costs->read[message.quick_to_read];
+    bool halves =
+        message.quick_to_read && message.quick_to_write && remote_is_allowed(link->local_rank, &link->access);
+    // The kernel's copy also costs the sender, whose buffer it takes out of that core's cache.
+    int64_t by_ring = (int64_t)costs->ring * (message.both_ways ? 2 : 1),
+            by_kernel = *read_cost * INT64_C(3) / (halves ? 4 : 2);
+    int64_t ratio = smaller(larger(by_ring, by_kernel) / larger(1, smaller(by_ring, by_kernel)), 8);
+    bool is_trial = costs->uses < FIRST_TRIALS || costs->uses >= FIRST_TRIALS + USES_PER_TRIAL * ratio;
+    bool takes_ring = costs->uses < FIRST_TRIALS ? costs->uses % 2 == 0 : (by_ring <= by_kernel) != is_trial;
+
+    // A sender that has gone back to its computing is waited for only as long as that could pay.
+    bool attended =
+        message.attended ||
+        atomic_load_explicit(&link->shm->mailboxes[link->local_rank].attending, memory_order_relaxed);
+    int64_t saving = larger(*read_cost - by_ring, 0) * message.bytes / COST_BYTES;
+    if (!attended && (takes_ring || halves) && message.waited < smaller(MICROSECOND + saving, longest_wait))
+        return UNDECIDED;
+    costs->uses = is_trial && costs->uses >= FIRST_TRIALS ? FIRST_TRIALS : costs->uses + 1;
+    if (attended && takes_ring) {
+        link->timed.ring = &costs->ring;
+        link->timed.bytes = message.bytes;
+        return SENDER_SENDS;
+    }
+    link->timed.read = read_cost;
+    return attended && halves ? EACH_COPIES_HALF : RECEIVER_READS;
+}
+
+bool shm_read_remote(struct peer *peer, void *to, uint64_t address, size_t bytes)
+{
+    struct link *link = peer->link;
+    engine_note_long_copy();
+    int64_t start = link->timed.read ? clock_now() : 0;
+    bool copied = remote_read(link->local_rank, &link->access, to, address, bytes);
+    if (link->timed.read)
+        cost_note(link->timed.read, copied ? clock_now() - start : SECOND, (int64_t)bytes);
+    link->timed.read = NULL;
+    return copied;
+}
+
+// The kernel's copy has no such stores, so it goes to a buffer that stays in this core's cache.
+bool shm_stream_remote(struct peer *peer, void *to, uint64_t address, size_t bytes)
+{
+    enum { STAGING_BYTES = 128 << 10 };
+    SCOPED char *staging = allocate(STAGING_BYTES);
+    for (size_t done = 0; done < bytes; done += STAGING_BYTES) {
+        int64_t piece = smaller(STAGING_BYTES, (int64_t)(bytes - done));
+        if (!shm_read_remote(peer, staging, address + done, (size_t)piece))
+            return false;
+        struct buffer staged = buffer_of_bytes(staging, piece);
+        copy_streaming((char *)to + done, &staged, 0, piece);
+    }
+    return true;
+}
+
+bool shm_write_remote(struct peer *peer, uint64_t address, const void *from, size_t bytes)
+{
+    struct link *link = peer->link;
+    return remote_write(link->local_rank, &link->access, address, from, bytes);
+}
