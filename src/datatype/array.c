@@ -1,5 +1,4 @@
-// Parts of multidimensional arrays. Both kinds are built from the fastest dimension outwards, and each step
-// gives a type with the extent of the whole dimension.
+// Parts of multidimensional arrays. Both kinds are built from the fastest dimension outwards.
 #include "base/memory.h"
 #include "datatype/builder.h"
 #include "datatype/contents.h"
@@ -12,28 +11,55 @@ struct dimension_part {
     int64_t size, start, length, count, period, tail;
 };
 
+static status check_order(int64_t order)
+{
+    return order == MPI_ORDER_C || order == MPI_ORDER_FORTRAN
+               ? OK
+               : fail(MPI_ERR_ARG, "the order is neither MPI_ORDER_C nor MPI_ORDER_FORTRAN");
+}
+
+status build_subarray(const int64_t *values, struct datatype *old, struct datatype **type)
+{
+    int64_t dimensions = values[0];
+    const int64_t *sizes = values + 1, *lengths = sizes + dimensions, *starts = lengths + dimensions;
+    for (int64_t i = 0; i < dimensions; i++)
+        if (sizes[i] < 0 || lengths[i] < 0 || starts[i] < 0 || starts[i] > sizes[i] - lengths[i])
+            return fail(MPI_ERR_ARG,
+                        "dimension %" PRId64 " has size %" PRId64 ", and cannot hold %" PRId64
+                        " elements from index %" PRId64 " on",
+                        i, sizes[i], lengths[i], starts[i]);
+    int64_t order = starts[dimensions];
+    TRY(check_order(order));
+    struct builder builder = {0};
+    builder_add(&builder, 0, old, 1, 0);
+    builder_resize(&builder, 0, old->extent);
+    for (int64_t step = 0; step < dimensions; step++) {
+        int64_t i = order == MPI_ORDER_C ? dimensions - 1 - step : step;
+        wide_int unit = builder.upper_bound;
+        builder_repeat(&builder, starts[i] * unit, lengths[i], unit);
+        builder_resize(&builder, 0, sizes[i] * unit);
+    }
+    return builder_finish(&builder, type);
+}
+
+// Gives a type with the extent of the whole dimension.
 static status select_dimension(const struct dimension_part *part, const struct datatype *old,
                                struct datatype **type)
 {
     wide_int unit = old->extent;
-    struct datatype *block = NULL;
     struct builder builder = {0};
     builder_add(&builder, 0, old, part->length, unit);
-    TRY(builder_finish(&builder, &block));
-    builder = (struct builder){0};
-    builder_add(&builder, part->start * unit, block, part->count, part->period * unit);
+    builder_repeat(&builder, part->start * unit, part->count, part->period * unit);
     if (part->tail > 0)
         builder_add(&builder, (part->start + part->count * part->period) * unit, old, part->tail, unit);
     builder_resize(&builder, 0, part->size * unit);
-    object_drop_handle(&block->object);
     return builder_finish(&builder, type);
 }
 
 static status select_all(const struct dimension_part *parts, int64_t dimensions, int64_t order,
                          struct datatype *old, struct datatype **type)
 {
-    if (order != MPI_ORDER_C && order != MPI_ORDER_FORTRAN)
-        return fail(MPI_ERR_ARG, "the order is neither MPI_ORDER_C nor MPI_ORDER_FORTRAN");
+    TRY(check_order(order));
     struct datatype *inner = object_add_handle(&old->object);
     for (int64_t i = 0; i < dimensions; i++) {
         struct datatype *outer = NULL;
@@ -44,23 +70,6 @@ static status select_all(const struct dimension_part *parts, int64_t dimensions,
     }
     *type = inner;
     return OK;
-}
-
-status build_subarray(const int64_t *values, struct datatype *old, struct datatype **type)
-{
-    int64_t dimensions = values[0];
-    const int64_t *sizes = values + 1, *lengths = sizes + dimensions, *starts = lengths + dimensions;
-    SCOPED struct dimension_part *parts = allocate_zeroed((size_t)dimensions, sizeof *parts);
-    for (int64_t i = 0; i < dimensions; i++) {
-        if (sizes[i] < 0 || lengths[i] < 0 || starts[i] < 0 || starts[i] > sizes[i] - lengths[i])
-            return fail(MPI_ERR_ARG,
-                        "dimension %" PRId64 " has size %" PRId64 ", and cannot hold %" PRId64
-                        " elements from index %" PRId64 " on",
-                        i, sizes[i], lengths[i], starts[i]);
-        parts[i] =
-            (struct dimension_part){.size = sizes[i], .start = starts[i], .length = lengths[i], .count = 1};
-    }
-    return select_all(parts, dimensions, starts[dimensions], old, type);
 }
 
 static status find_block_length(int64_t size, int64_t distribution, int64_t argument, int64_t processes,

@@ -4,80 +4,199 @@
 #include "comm/attribute.h"
 #include "datatype/contents.h"
 
-static int64_t narrow(struct builder *builder, wide_int value)
+// Arithmetic that notes an overflow, and goes on with a meaningless result.
+static int64_t sum(struct builder *builder, int64_t a, int64_t b)
 {
-    if (unlikely(value > INT64_MAX || value < -INT64_MAX) && !builder->error)
-        builder->error = fail(MPI_ERR_VALUE_TOO_LARGE, "the datatype's size or bounds overflow 64 bits");
-    return builder->error ? 0 : (int64_t)value;
+    if (unlikely(__builtin_add_overflow(a, b, &a)))
+        builder->overflows = true;
+    return a;
 }
 
-// `lowest` and `highest` are the displacements of the outermost copies.
-static void add_bounds(struct builder *builder, const struct datatype *type, wide_int lowest,
-                       wide_int highest)
+static int64_t product(struct builder *builder, int64_t a, int64_t b)
 {
-    struct datatype *sum = &builder->sum;
-    int64_t lower = narrow(builder, lowest + type->lower_bound);
-    int64_t upper = narrow(builder, highest + type->lower_bound + type->extent);
-    if (!builder->bounded || type->lower_marked > sum->lower_marked ||
-        (type->lower_marked == sum->lower_marked && lower < sum->lower_bound))
-        sum->lower_bound = lower;
-    if (!builder->bounded || type->upper_marked > sum->upper_marked ||
-        (type->upper_marked == sum->upper_marked && upper > builder->upper_bound))
+    if (unlikely(__builtin_mul_overflow(a, b, &a)))
+        builder->overflows = true;
+    return a;
+}
+
+static int64_t narrow(struct builder *builder, wide_int value)
+{
+    if (unlikely(value != (int64_t)value || (int64_t)value == INT64_MIN))
+        builder->overflows = true;
+    return (int64_t)value;
+}
+
+// Copies of one type, by the displacements of the outermost two.
+struct copies {
+    int64_t count, lowest, highest;
+};
+
+static ALWAYS_INLINE struct copies evenly_spaced(struct builder *builder, int64_t first, int64_t count,
+                                                 int64_t step)
+{
+    int64_t last = sum(builder, first, product(builder, count - 1, step));
+    return (struct copies){count, smaller(first, last), larger(first, last)};
+}
+
+static void add_bounds(struct builder *builder, const struct datatype *type, const struct copies *copies)
+{
+    int64_t lower = sum(builder, copies->lowest, type->lower_bound);
+    int64_t upper = sum(builder, copies->highest, type->lower_bound + type->extent);
+    if (!builder->bounded || type->lower_marked > builder->lower_marked ||
+        (type->lower_marked == builder->lower_marked && lower < builder->lower_bound))
+        builder->lower_bound = lower;
+    if (!builder->bounded || type->upper_marked > builder->upper_marked ||
+        (type->upper_marked == builder->upper_marked && upper > builder->upper_bound))
         builder->upper_bound = upper;
-    sum->lower_marked |= type->lower_marked;
-    sum->upper_marked |= type->upper_marked;
+    builder->lower_marked |= type->lower_marked;
+    builder->upper_marked |= type->upper_marked;
     builder->bounded = true;
 }
 
-static void add_data(struct builder *builder, const struct datatype *type, int64_t count, wide_int lowest,
-                     wide_int highest)
+// True if the data so far can be described, which patterns rely on.
+static bool data_fits(struct builder *builder)
 {
-    struct datatype *sum = &builder->sum;
-    bool first = sum->size == 0;
-    int64_t lower = narrow(builder, lowest + type->true_lower_bound);
-    int64_t upper = narrow(builder, highest + type->true_lower_bound + type->true_extent);
-    sum->nonmonotonic |= type->nonmonotonic || (!first && lower < builder->true_upper_bound);
-    sum->true_lower_bound = first ? lower : smaller(lower, sum->true_lower_bound);
-    builder->true_upper_bound = first ? upper : larger(upper, builder->true_upper_bound);
-    sum->true_extent = narrow(builder, (wide_int)builder->true_upper_bound - sum->true_lower_bound);
-    sum->element = first || sum->element == type->element ? type->element : NULL;
-    sum->basic = first || sum->basic == type->basic ? type->basic : NULL;
-    sum->size = narrow(builder, sum->size + (wide_int)count * type->size);
-    sum->external_size = narrow(builder, sum->external_size + (wide_int)count * type->external_size);
-    sum->basic_count = narrow(builder, sum->basic_count + (wide_int)count * type->basic_count);
-    sum->alignment = (int)larger(sum->alignment, type->alignment);
+    narrow(builder, (wide_int)builder->true_upper_bound - builder->true_lower_bound);
+    return !builder->overflows;
 }
 
-static void add_part(struct builder *builder, struct pattern part)
+static void add_data(struct builder *builder, const struct datatype *type, const struct copies *copies)
 {
-    if (builder->part_count == builder->capacity) {
-        builder->capacity = 2 * builder->capacity + 4;
-        builder->parts = reallocate(builder->parts, (size_t)builder->capacity, sizeof part);
+    bool first = builder->size == 0;
+    int64_t lower = sum(builder, copies->lowest, type->true_lower_bound);
+    int64_t upper = sum(builder, copies->highest, type->true_lower_bound + type->true_extent);
+    builder->nonmonotonic |= type->nonmonotonic || (!first && lower < builder->true_upper_bound);
+    builder->true_lower_bound = first ? lower : smaller(lower, builder->true_lower_bound);
+    builder->true_upper_bound = first ? upper : larger(upper, builder->true_upper_bound);
+    builder->element = first || builder->element == type->element ? type->element : NULL;
+    builder->basic = first || builder->basic == type->basic ? type->basic : NULL;
+    builder->size = sum(builder, builder->size, product(builder, copies->count, type->size));
+    builder->external_size =
+        sum(builder, builder->external_size, product(builder, copies->count, type->external_size));
+    builder->basic_count =
+        sum(builder, builder->basic_count, product(builder, copies->count, type->basic_count));
+    builder->alignment = (int)larger(builder->alignment, type->alignment);
+}
+
+// Accounts for the copies, and returns true if the caller should add their patterns.
+static bool add_copies(struct builder *builder, const struct datatype *type, const struct copies *copies)
+{
+    // A block of length 0 still sets the element type, so that predefined operations accept the empty
+    // datatype.
+    if (builder->size == 0 && type->element)
+        builder->element = type->element;
+    if (copies->count == 0 || (type->size == 0 && !type->lower_marked && !type->upper_marked))
+        return false;
+    add_bounds(builder, type, copies);
+    if (type->size == 0)
+        return false;
+    add_data(builder, type, copies);
+    return data_fits(builder);
+}
+
+static void make_room(struct builder *builder, int64_t more_parts)
+{
+    int64_t needed = builder->part_count + more_parts;
+    if (needed == 1 && builder->capacity == 0) {
+        builder->parts = &builder->only_part;
+    } else if (needed > builder->capacity) {
+        bool is_allocated = builder->capacity > 0;
+        builder->capacity = larger(needed, 2 * builder->capacity + 8);
+        builder->parts = reallocate(is_allocated ? builder->parts : NULL, (size_t)builder->capacity,
+                                    sizeof *builder->parts);
+        if (!is_allocated)
+            builder->parts[0] = builder->only_part;
     }
-    builder->parts[builder->part_count++] = part;
+}
+
+// Leaves the builder with no parts.
+static struct pattern take_pattern(struct builder *builder)
+{
+    struct pattern whole = builder->part_count > 1    ? pattern_join(builder->parts, builder->part_count)
+                           : builder->part_count == 1 ? builder->parts[0]
+                                                      : (struct pattern){0};
+    if (builder->capacity > 0)
+        free(builder->parts);
+    builder->part_count = builder->capacity = 0;
+    return whole;
+}
+
+static void add_part(struct builder *builder, struct pattern pattern, int64_t first, int64_t count,
+                     int64_t step)
+{
+    make_room(builder, 1);
+    pattern.displacement += first;
+    builder->parts[builder->part_count++] = pattern_repeat(pattern, count, step);
 }
 
 void builder_add(struct builder *builder, wide_int displacement, const struct datatype *type, int64_t count,
                  wide_int stride)
 {
-    // A block of length 0 still sets the element type, so that predefined operations accept the empty
-    // datatype.
-    if (builder->sum.size == 0 && type->element)
-        builder->sum.element = type->element;
-    if (count == 0 || (type->size == 0 && !type->lower_marked && !type->upper_marked))
+    bool matters = count > 0 && (type->size > 0 || type->lower_marked || type->upper_marked);
+    int64_t first = matters ? narrow(builder, displacement) : 0;
+    int64_t step = matters && count > 1 ? narrow(builder, stride) : 0;
+    struct copies copies = evenly_spaced(builder, first, count, step);
+    if (!add_copies(builder, type, &copies))
         return;
+    builder->nonmonotonic |= count > 1 && step < type->true_extent;
+    add_part(builder, type->pattern, first, count, step);
+}
+
+// The blocks of a mesh come by the million, and nearly always have a type with no gaps. Those are accounted
+// for together.
+void builder_add_blocks(struct builder *builder, const struct blocks *blocks, const struct datatype *type)
+{
+    const int64_t count = blocks->count, unit = blocks->unit, size = type->size, *length = blocks->lengths;
+    if (!type->contiguous || size == 0 || count == 0) {
+        builder_add(builder, 0, type, 0, 0);
+        for (int64_t i = 0; i < count; i++, length += blocks->length_step)
+            builder_add(builder, (wide_int)blocks->displacements[i] * unit, type, *length, type->extent);
+        return;
+    }
+    make_room(builder, count);
+    struct pattern *first = builder->parts + builder->part_count, *part = first;
+    int64_t lowest = INT64_MAX, end = INT64_MIN, total = 0;
+    for (int64_t i = 0; i < count; i++, length += blocks->length_step) {
+        if (*length == 0)
+            continue;
+        int64_t start = product(builder, blocks->displacements[i], unit),
+                bytes = product(builder, *length, size);
+        if (unlikely(start < end))
+            builder->nonmonotonic = true;
+        lowest = smaller(lowest, start);
+        end = larger(end, sum(builder, start, bytes));
+        total = sum(builder, total, *length);
+        *part++ = (struct pattern){NULL, sum(builder, start, type->true_lower_bound), bytes};
+    }
+    if (add_copies(builder, type, &(struct copies){total, lowest, total ? sum(builder, end, -size) : 0}))
+        builder->part_count += part - first;
+}
+
+void builder_repeat(struct builder *builder, wide_int displacement, int64_t count, wide_int stride)
+{
+    if (!builder->bounded || builder->overflows)
+        return;
+    struct pattern pattern = take_pattern(builder);
+    if (count == 0) {
+        *builder = (struct builder){.element = builder->element};
+        dataloop_release(pattern.loop);
+        return;
+    }
     int64_t first = narrow(builder, displacement), step = count > 1 ? narrow(builder, stride) : 0;
-    int64_t last = narrow(builder, first + (wide_int)(count - 1) * step);
-    add_bounds(builder, type, smaller(first, last), larger(first, last));
-    if (type->size == 0)
+    struct copies copies = evenly_spaced(builder, first, count, step);
+    builder->lower_bound = sum(builder, builder->lower_bound, copies.lowest);
+    builder->upper_bound = sum(builder, builder->upper_bound, copies.highest);
+    if (builder->size == 0)
         return;
-    add_data(builder, type, count, smaller(first, last), larger(first, last));
-    if (builder->error)
-        return;
-    builder->sum.nonmonotonic |= count > 1 && step < type->true_extent;
-    struct pattern part = pattern_repeat(type->pattern, count, step);
-    part.displacement += first;
-    add_part(builder, part);
+    builder->nonmonotonic |= count > 1 && step < builder->true_upper_bound - builder->true_lower_bound;
+    builder->true_lower_bound = sum(builder, builder->true_lower_bound, copies.lowest);
+    builder->true_upper_bound = sum(builder, builder->true_upper_bound, copies.highest);
+    builder->size = product(builder, builder->size, count);
+    builder->external_size = product(builder, builder->external_size, count);
+    builder->basic_count = product(builder, builder->basic_count, count);
+    if (data_fits(builder))
+        add_part(builder, pattern, first, count, step);
+    dataloop_release(pattern.loop);
 }
 
 void builder_add_runs(struct builder *builder, int64_t displacement, int64_t bytes, int64_t count,
@@ -89,9 +208,9 @@ void builder_add_runs(struct builder *builder, int64_t displacement, int64_t byt
 
 void builder_resize(struct builder *builder, int64_t lower_bound, wide_int extent)
 {
-    builder->sum.lower_bound = lower_bound;
+    builder->lower_bound = lower_bound;
     builder->upper_bound = narrow(builder, lower_bound + extent);
-    builder->sum.lower_marked = builder->sum.upper_marked = true;
+    builder->bounded = builder->lower_marked = builder->upper_marked = true;
 }
 
 static void datatype_destroy(struct object *object)
@@ -105,33 +224,56 @@ static void datatype_destroy(struct object *object)
 // Without an explicit upper bound, the extent grows to a multiple of the strictest alignment.
 static int64_t padded_extent(struct builder *builder)
 {
-    const struct datatype *sum = &builder->sum;
-    int64_t extent = narrow(builder, (wide_int)builder->upper_bound - sum->lower_bound);
-    if (!sum->upper_marked && sum->alignment > 1 && extent > 0)
-        extent = narrow(builder, (wide_int)extent + (-extent & (sum->alignment - 1)));
-    narrow(builder, (wide_int)sum->lower_bound + extent);
+    int64_t extent = narrow(builder, (wide_int)builder->upper_bound - builder->lower_bound);
+    if (!builder->upper_marked && builder->alignment > 1 && extent > 0)
+        extent = sum(builder, extent, -extent & (builder->alignment - 1));
+    sum(builder, narrow(builder, builder->lower_bound), extent);
     return extent;
+}
+
+// Member by member, because zeroing the whole would take as long as the rest of a constructor.
+static struct datatype *make_type(const struct builder *builder, struct pattern pattern, int64_t extent)
+{
+    struct datatype *type = object_new_unset(OBJECT_DATATYPE, sizeof *type, datatype_destroy);
+    type->size = builder->size;
+    type->lower_bound = builder->lower_bound;
+    type->extent = extent;
+    type->true_lower_bound = builder->true_lower_bound;
+    type->true_extent = builder->true_upper_bound - builder->true_lower_bound;
+    type->contiguous = type->size == 0 || (!pattern.loop && type->size == extent);
+    type->committed = false;
+    type->layout = (struct layout)HOST_LAYOUT(type);
+    type->element = builder->element;
+    type->attributes = NULL;
+    type->name[0] = 0;
+    type->pattern = pattern;
+    type->tiling = pattern_tile(pattern, extent);
+    type->contents = (struct contents){0};
+    type->device_layout = (struct layout)DEVICE_LAYOUT(type);
+    type->basic = builder->basic;
+    type->basic_count = builder->basic_count;
+    type->external_size = builder->external_size;
+    type->arithmetic = ARITHMETIC_NONE;
+    type->alignment = builder->alignment;
+    type->depth = 0;
+    type->nonmonotonic = builder->nonmonotonic;
+    type->lower_marked = builder->lower_marked;
+    type->upper_marked = builder->upper_marked;
+    return type;
 }
 
 status builder_finish(struct builder *builder, struct datatype **type)
 {
-    struct datatype *sum = &builder->sum;
-    sum->extent = padded_extent(builder);
-    if (builder->part_count > 0)
-        sum->pattern = pattern_join(builder->parts, builder->part_count);
-    free(builder->parts);
-    if (sum->pattern.loop && sum->pattern.loop->depth > NESTING_MAX && !builder->error)
-        builder->error = fail_nesting();
-    if (builder->error) {
-        dataloop_release(sum->pattern.loop);
-        return builder->error;
-    }
-    *type = object_new_unset(OBJECT_DATATYPE, sizeof **type, datatype_destroy);
-    sum->object = (*type)->object;
-    sum->contiguous = sum->size == 0 || (!sum->pattern.loop && sum->size == sum->extent);
-    sum->tiling = pattern_tile(sum->pattern, sum->extent);
-    sum->layout = (struct layout)HOST_LAYOUT(*type);
-    sum->device_layout = (struct layout)DEVICE_LAYOUT(*type);
-    **type = *sum;
-    return OK;
+    int64_t extent = padded_extent(builder);
+    struct pattern pattern = take_pattern(builder);
+    status error = builder->error;
+    if (!error && builder->overflows)
+        error = fail(MPI_ERR_VALUE_TOO_LARGE, "the datatype's size or bounds overflow 64 bits");
+    if (!error && pattern.loop && pattern.loop->depth > NESTING_MAX)
+        error = fail_nesting();
+    if (error)
+        dataloop_release(pattern.loop);
+    else
+        *type = make_type(builder, pattern, extent);
+    return error;
 }

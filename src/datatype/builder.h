@@ -9,18 +9,33 @@ enum { NESTING_MAX = 4096 };
 // Holds a product of two 64-bit numbers, so that overflow is checked once, on the result.
 typedef __int128 wide_int;
 
-// Starts zeroed. After a failure it ignores what is added, and builder_finish reports the first error.
+// Starts zeroed, and is not copied. After a failure it ignores what is added, and builder_finish reports it.
 struct builder {
     status error;
-    struct pattern *parts;
+    struct pattern *parts, only_part; // `parts` points to the other until there are two
     int64_t part_count, capacity;
-    struct datatype sum;
-    int64_t upper_bound, true_upper_bound;
-    bool bounded;
+
+    // Of all that has been added, as in `struct datatype`.
+    int64_t size, external_size, basic_count;
+    int64_t lower_bound, upper_bound, true_lower_bound, true_upper_bound;
+    struct datatype *element, *basic;
+    int alignment;
+    bool bounded, lower_marked, upper_marked, nonmonotonic, overflows;
 };
 
 void builder_add(struct builder *builder, wide_int displacement, const struct datatype *type, int64_t count,
                  wide_int stride);
+
+// Block i has `lengths[i * length_step]` consecutive elements, at `displacements[i] * unit`.
+struct blocks {
+    int64_t count, unit, length_step;
+    const int64_t *lengths, *displacements;
+};
+
+void builder_add_blocks(struct builder *builder, const struct blocks *blocks, const struct datatype *type);
+
+// Replaces all that was added with evenly spaced copies of it.
+void builder_repeat(struct builder *builder, wide_int displacement, int64_t count, wide_int stride);
 
 // Adds untyped bytes, for a datatype of which only the layout is used.
 void builder_add_runs(struct builder *builder, int64_t displacement, int64_t bytes, int64_t count,

@@ -5,23 +5,12 @@
 
 #include <inttypes.h>
 
-void contents_add_all(struct contents *contents, struct numbers values, int64_t count)
+struct contents contents_new(int combiner, bool large, int64_t value_room, int64_t type_room)
 {
-    contents->values = reallocate(contents->values, (size_t)(contents->value_count + count), sizeof(int64_t));
-    for (int64_t i = 0; i < count; i++)
-        contents->values[contents->value_count++] = numbers_get(values, i);
-}
-
-void contents_add(struct contents *contents, int64_t value)
-{
-    contents_add_all(contents, (struct numbers){&value, true}, 1);
-}
-
-void contents_add_type(struct contents *contents, struct datatype *type)
-{
-    contents->types = room_for_one_more(contents->types, contents->type_count, sizeof(struct datatype *));
-    contents->types[contents->type_count++] = type;
-    object_retain(&type->object);
+    int64_t *values =
+        allocate((size_t)value_room * sizeof *values + (size_t)type_room * sizeof(struct datatype *));
+    return (struct contents){
+        .combiner = combiner, .large = large, .values = values, .types = (void *)(values + value_room)};
 }
 
 void contents_mark_wide(struct contents *contents)
@@ -43,7 +32,6 @@ void contents_clear(struct contents *contents)
 {
     for (int64_t i = 0; i < contents->type_count; i++)
         object_release(&contents->types[i]->object);
-    free(contents->types);
     free(contents->values);
 }
 
@@ -68,30 +56,38 @@ static status build_contiguous(int64_t count, const struct datatype *old, struct
 static status build_vector(const int64_t *values, int64_t unit, const struct datatype *old,
                            struct datatype **type)
 {
-    struct datatype *block = NULL;
     TRY(check_block_length(values[1]));
-    TRY(build_contiguous(values[1], old, &block));
     struct builder builder = {0};
-    builder_add(&builder, 0, block, values[0], (wide_int)values[2] * unit);
-    object_drop_handle(&block->object);
+    builder_add(&builder, 0, old, values[1], old->extent);
+    builder_repeat(&builder, 0, values[0], (wide_int)values[2] * unit);
     return builder_finish(&builder, type);
 }
 
-// The four indexed constructors and the struct. There is one length or one for each block; likewise types.
-static status build_blocks(const struct contents *contents, int64_t length_count, int64_t unit,
-                           struct datatype **type)
+static status check_block_lengths(const int64_t *lengths, int64_t count)
 {
-    const int64_t *lengths = contents->values + 1, *displacements = lengths + length_count;
-    for (int64_t i = 0; i < length_count; i++)
+    for (int64_t i = 0; i < count; i++)
         TRY(check_block_length(lengths[i]));
+    return OK;
+}
+
+// There is one length, or one for each block.
+static status build_indexed(const int64_t *values, int64_t length_count, int64_t unit,
+                            const struct datatype *old, struct datatype **type)
+{
+    struct blocks blocks = {values[0], unit, length_count > 1, values + 1, values + 1 + length_count};
+    TRY(check_block_lengths(blocks.lengths, length_count));
     struct builder builder = {0};
-    for (int64_t i = 0; i < contents->values[0]; i++) {
-        const struct datatype *old = contents->types[contents->type_count > 1 ? i : 0];
-        builder_add(&builder, (wide_int)displacements[i] * unit, old, lengths[length_count > 1 ? i : 0],
-                    old->extent);
-    }
-    if (contents->values[0] == 0 && contents->type_count > 0)
-        builder_add(&builder, 0, contents->types[0], 0, 0);
+    builder_add_blocks(&builder, &blocks, old);
+    return builder_finish(&builder, type);
+}
+
+static status build_struct(const int64_t *values, struct datatype *const *members, struct datatype **type)
+{
+    const int64_t count = values[0], *lengths = values + 1, *displacements = lengths + count;
+    TRY(check_block_lengths(lengths, count));
+    struct builder builder = {0};
+    for (int64_t i = 0; i < count; i++)
+        builder_add(&builder, displacements[i], members[i], lengths[i], members[i]->extent);
     return builder_finish(&builder, type);
 }
 
@@ -108,16 +104,16 @@ static status build(const struct contents *contents, struct datatype **type)
 {
     const int64_t *values = contents->values;
     if (contents->combiner == MPI_COMBINER_STRUCT)
-        return build_blocks(contents, values[0], 1, type);
+        return build_struct(values, contents->types, type);
     struct datatype *old = contents->types[0];
     switch (contents->combiner) {
     case MPI_COMBINER_CONTIGUOUS: return build_contiguous(values[0], old, type);
     case MPI_COMBINER_VECTOR: return build_vector(values, old->extent, old, type);
     case MPI_COMBINER_HVECTOR: return build_vector(values, 1, old, type);
-    case MPI_COMBINER_INDEXED: return build_blocks(contents, values[0], old->extent, type);
-    case MPI_COMBINER_HINDEXED: return build_blocks(contents, values[0], 1, type);
-    case MPI_COMBINER_INDEXED_BLOCK: return build_blocks(contents, 1, old->extent, type);
-    case MPI_COMBINER_HINDEXED_BLOCK: return build_blocks(contents, 1, 1, type);
+    case MPI_COMBINER_INDEXED: return build_indexed(values, values[0], old->extent, old, type);
+    case MPI_COMBINER_HINDEXED: return build_indexed(values, values[0], 1, old, type);
+    case MPI_COMBINER_INDEXED_BLOCK: return build_indexed(values, 1, old->extent, old, type);
+    case MPI_COMBINER_HINDEXED_BLOCK: return build_indexed(values, 1, 1, old, type);
     case MPI_COMBINER_SUBARRAY: return build_subarray(values, old, type);
     case MPI_COMBINER_DARRAY: return build_darray(values, old, type);
     case MPI_COMBINER_RESIZED: return build_resized(values[0], values[1], old, type);

@@ -4,10 +4,29 @@
 #include "base/arrays.h"
 #include "datatype/datatype.h"
 
-// The contents start with the combiner, and these add the arguments in order.
-void contents_add(struct contents *contents, int64_t value);
-void contents_add_all(struct contents *contents, struct numbers values, int64_t count);
-void contents_add_type(struct contents *contents, struct datatype *type);
+// Gives contents with room for this many arguments, which the next three add in order.
+struct contents contents_new(int combiner, bool large, int64_t value_room, int64_t type_room);
+
+static inline void contents_add(struct contents *contents, int64_t value)
+{
+    contents->values[contents->value_count++] = value;
+}
+
+static inline void contents_add_all(struct contents *contents, struct numbers values, int64_t count)
+{
+    int64_t *added = contents->values + contents->value_count;
+    contents->value_count += count;
+    for (int64_t i = 0; values.wide && i < count; i++)
+        added[i] = numbers_get(values, i);
+    for (int64_t i = 0; !values.wide && i < count; i++)
+        added[i] = numbers_get(values, i);
+}
+
+static inline void contents_add_type(struct contents *contents, struct datatype *type)
+{
+    contents->types[contents->type_count++] = type;
+    object_retain(&type->object);
+}
 
 // Marks the addresses at the end of the values as wide, or all values if `large`. The large-count forms of
 // the two array constructors mark theirs themselves.

@@ -16,8 +16,6 @@ void dataloop_release(struct dataloop *loop)
     dataloop_release(loop->child);
     for (int64_t i = 0; loop->children && i < loop->count; i++)
         dataloop_release(loop->children[i]);
-    free(loop->displacements);
-    free(loop->starts);
     free(loop->children);
     free(loop);
 }
@@ -51,14 +49,15 @@ struct pattern pattern_repeat(struct pattern pattern, int64_t count, int64_t str
     } else if (pattern.loop || stride != pattern.bytes) {
         struct dataloop tiled = pattern_tile(pattern, stride);
         tiled.references = 1;
-        tiled.count = whole.bytes / tiled.block_bytes;
+        tiled.count = tiled.child == pattern.loop ? count : count * pattern.loop->count;
         dataloop_retain(tiled.child);
-        whole.loop = duplicate(&tiled, sizeof tiled);
+        whole.loop = allocate(sizeof tiled);
+        *whole.loop = tiled;
     }
     return whole;
 }
 
-static bool are_alike(const struct pattern *a, const struct pattern *b)
+static inline bool are_alike(const struct pattern *a, const struct pattern *b)
 {
     const struct dataloop *x = a->loop, *y = b->loop;
     return a->bytes == b->bytes && (x == y || (is_strided(x) && is_strided(y) && x->count == y->count &&
@@ -89,15 +88,16 @@ static bool runs_touch(const struct pattern *before, const struct pattern *after
 
 // Returns how many parts are left. Blocks of one size have faster kernels than blocks of many, so a few that
 // happen to touch stay apart.
-static int64_t merge_runs(struct pattern *parts, int64_t count)
+static int64_t merge_runs(struct pattern *parts, int64_t count, bool alike)
 {
     enum { LONG_RUN_BYTES = 64, RUNS_WORTH_MERGING = 4 };
-    int64_t runs = 1;
-    for (int64_t i = 1; i < count; i++)
-        runs += !runs_touch(&parts[i - 1], &parts[i]);
-    if (runs > 1 && runs * RUNS_WORTH_MERGING > count && parts[0].bytes < LONG_RUN_BYTES &&
-        all_alike(parts, count))
-        return count;
+    if (alike && parts[0].bytes < LONG_RUN_BYTES) {
+        int64_t enough = count / RUNS_WORTH_MERGING + 1 + (count < RUNS_WORTH_MERGING), runs = 1;
+        for (int64_t i = 1; i < count && runs < enough; i++)
+            runs += !runs_touch(&parts[i - 1], &parts[i]);
+        if (runs == enough)
+            return count;
+    }
     int64_t last = 0;
     for (int64_t i = 1; i < count; i++) {
         if (runs_touch(&parts[last], &parts[i]))
@@ -110,9 +110,10 @@ static int64_t merge_runs(struct pattern *parts, int64_t count)
 
 static void list_unlike_blocks(struct dataloop *loop, const struct pattern *parts)
 {
-    loop->starts = allocate_zeroed((size_t)loop->count + 1, sizeof *loop->starts);
-    for (int64_t i = 0; i < loop->count; i++) {
-        loop->starts[i + 1] = loop->starts[i] + parts[i].bytes;
+    loop->starts = loop->displacements + loop->count;
+    loop->starts[0] = 0;
+    for (int64_t i = 0, count = loop->count, start = 0; i < count; i++) {
+        loop->starts[i + 1] = start += parts[i].bytes;
         if (!parts[i].loop)
             continue;
         if (!loop->children)
@@ -124,9 +125,10 @@ static void list_unlike_blocks(struct dataloop *loop, const struct pattern *part
 
 static struct pattern list_blocks(const struct pattern *parts, int64_t count, bool alike)
 {
-    struct dataloop *loop = allocate(sizeof *loop);
+    size_t numbers = (size_t)(alike ? count : 2 * count + 1);
+    struct dataloop *loop = allocate(sizeof *loop + numbers * sizeof(int64_t));
     *loop = (struct dataloop){.references = 1, .count = count, .depth = depth_of(parts[0].loop) + 1};
-    loop->displacements = allocate((size_t)count * sizeof *loop->displacements);
+    loop->displacements = (int64_t *)(loop + 1);
     for (int64_t i = 0; i < count; i++)
         loop->displacements[i] = parts[i].displacement - parts[0].displacement;
     if (alike) {
@@ -140,15 +142,19 @@ static struct pattern list_blocks(const struct pattern *parts, int64_t count, bo
 
 struct pattern pattern_join(struct pattern *parts, int64_t count)
 {
-    count = merge_runs(parts, count);
+    bool alike = all_alike(parts, count);
+    int64_t given = count;
+    count = merge_runs(parts, count, alike);
     if (count == 1)
         return parts[0];
-    bool alike = all_alike(parts, count);
+    if (count < given)
+        alike = all_alike(parts, count);
     struct pattern whole =
         alike && evenly_spaced(parts, count)
             ? pattern_repeat(parts[0], count, parts[1].displacement - parts[0].displacement)
             : list_blocks(parts, count, alike);
-    for (int64_t i = 0; i < count; i++)
+    bool has_children = alike ? parts[0].loop != NULL : whole.loop->children != NULL;
+    for (int64_t i = 0; has_children && i < count; i++)
         dataloop_release(parts[i].loop);
     return whole;
 }

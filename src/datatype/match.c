@@ -55,7 +55,7 @@ static status make_kind(const struct fortran_kind *kind, int precision, int rang
     builder_add(&builder, 0, &builtin_types[kind->type], 1, 0);
     TRY(builder_finish(&builder, type));
     struct contents *contents = &(*type)->contents;
-    contents->combiner = kind->combiner;
+    *contents = contents_new(kind->combiner, false, 2, 0);
     if (kind->combiner != MPI_COMBINER_F90_INTEGER)
         contents_add(contents, precision);
     contents_add(contents, range);

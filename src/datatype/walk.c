@@ -80,7 +80,7 @@ enum { RECORD_FIELDS_MAX = 8, RECORD_BYTES_MAX = 256, RECORDS_AT_ONCE = 64 };
 
 static bool holds_small_records(const struct dataloop *loop)
 {
-    return !loop->displacements && is_flat(loop->child) && loop->child->count <= RECORD_FIELDS_MAX &&
+    return !loop->displacements && loop->child->count <= RECORD_FIELDS_MAX &&
            loop->block_bytes <= RECORD_BYTES_MAX;
 }
 
@@ -98,24 +98,33 @@ static void copy_records(const struct walk *walk, const struct dataloop *loop, u
     }
 }
 
-// Copies whole blocks with a kernel, if there is one for the dataloop. Out of line, to keep recursion cheap.
+static ALWAYS_INLINE void copy_flat(enum direction direction, char *packed, const struct dataloop *loop,
+                                    uintptr_t first, int64_t block, int64_t count)
+{
+    if (loop->starts)
+        copy_uneven(direction, packed, first, loop->displacements + block, count, loop->starts + block);
+    else if (loop->displacements)
+        copy_indexed(direction, packed, first, loop->displacements + block, count, loop->block_bytes);
+    else
+        copy_column(direction, packed, loop->block_bytes, address_of(loop, first, block), loop->stride, count,
+                    loop->block_bytes);
+}
+
+// Copies whole blocks with a kernel, if there is one for the dataloop or for its only child. Out of line, to
+// keep recursion cheap.
 static NOINLINE bool copy_blocks(struct walk *walk, const struct dataloop *loop, uintptr_t first,
                                  int64_t block, int64_t count)
 {
-    if (!is_flat(loop)) {
-        if (!holds_small_records(loop))
-            return false;
+    if (is_flat(loop))
+        copy_flat(walk->direction, walk->packed, loop, first, block, count);
+    else if (!loop->child || !is_flat(loop->child))
+        return false;
+    else if (holds_small_records(loop))
         copy_records(walk, loop, address_of(loop, first, block), count);
-    } else if (loop->starts) {
-        copy_uneven(walk->direction, walk->packed, first, loop->displacements + block, count,
-                    loop->starts + block);
-    } else if (loop->displacements) {
-        copy_indexed(walk->direction, walk->packed, first, loop->displacements + block, count,
-                     loop->block_bytes);
-    } else {
-        copy_column(walk->direction, walk->packed, loop->block_bytes, address_of(loop, first, block),
-                    loop->stride, count, loop->block_bytes);
-    }
+    else
+        for (int64_t row = 0; row < count; row++)
+            copy_flat(walk->direction, walk->packed + row * loop->block_bytes, loop->child,
+                      address_of(loop, first, block + row), 0, loop->child->count);
     walk->packed += dataloop_start(loop, block + count) - dataloop_start(loop, block);
     return true;
 }

@@ -75,14 +75,12 @@ static NOINLINE status store_basic(const struct representation *representation, 
 // A stored pair is a struct without padding.
 static struct contents copy_values(const struct contents *original, struct datatype *const *stored_members)
 {
-    struct contents contents = {.combiner = original->combiner};
-    if (original->combiner != MPI_COMBINER_NAMED) {
-        contents_add_all(&contents, (struct numbers){original->values, true}, original->value_count);
-    } else {
-        contents.combiner = MPI_COMBINER_STRUCT;
-        contents_add_all(&contents, (struct numbers){(int64_t[]){2, 1, 1, 0, stored_members[0]->size}, true},
-                         5);
-    }
+    bool is_pair = original->combiner == MPI_COMBINER_NAMED;
+    int64_t pair[] = {2, 1, 1, 0, stored_members[0]->size};
+    int64_t count = is_pair ? (int64_t)LENGTH(pair) : original->value_count;
+    struct contents contents =
+        contents_new(is_pair ? MPI_COMBINER_STRUCT : original->combiner, false, count, original->type_count);
+    contents_add_all(&contents, (struct numbers){is_pair ? pair : original->values, true}, count);
     return contents;
 }
 

@@ -26,16 +26,17 @@ static status make(struct contents *contents, struct datatype **type)
 status api_type_contiguous(int64_t count, struct datatype *old, struct datatype **type, bool large)
 {
     TRY(check_count(count));
-    struct contents contents = {.combiner = MPI_COMBINER_CONTIGUOUS, .large = large};
+    struct contents contents = contents_new(MPI_COMBINER_CONTIGUOUS, large, 1, 1);
     contents_add(&contents, count);
     contents_add_type(&contents, old);
     return make(&contents, type);
 }
 
-static status make_vector(struct contents contents, int64_t count, int64_t length, int64_t stride,
-                          struct datatype *old, struct datatype **type)
+static status make_vector(int combiner, int64_t count, int64_t length, int64_t stride, struct datatype *old,
+                          struct datatype **type, bool large)
 {
     TRY(check_count(count));
+    struct contents contents = contents_new(combiner, large, 3, 1);
     contents_add_all(&contents, (struct numbers){(int64_t[]){count, length, stride}, true}, 3);
     contents_add_type(&contents, old);
     return make(&contents, type);
@@ -44,35 +45,39 @@ static status make_vector(struct contents contents, int64_t count, int64_t lengt
 status api_type_vector(int64_t count, int64_t length, int64_t stride, struct datatype *old,
                        struct datatype **type, bool large)
 {
-    return make_vector((struct contents){.combiner = MPI_COMBINER_VECTOR, .large = large}, count, length,
-                       stride, old, type);
+    return make_vector(MPI_COMBINER_VECTOR, count, length, stride, old, type, large);
 }
 
 status api_type_create_hvector(int64_t count, int64_t length, int64_t stride, struct datatype *old,
                                struct datatype **type, bool large)
 {
-    return make_vector((struct contents){.combiner = MPI_COMBINER_HVECTOR, .large = large}, count, length,
-                       stride, old, type);
+    return make_vector(MPI_COMBINER_HVECTOR, count, length, stride, old, type, large);
 }
 
-static status add_blocks(struct contents *contents, int64_t count, struct numbers lengths,
-                         int64_t length_count, struct numbers displacements)
+static status check_blocks(int64_t count, struct numbers lengths, int64_t length_count,
+                           struct numbers displacements)
 {
     TRY(check_count(count));
     TRY(check_array(lengths.at, length_count, "block lengths"));
-    TRY(check_array(displacements.at, count, "displacements"));
+    return check_array(displacements.at, count, "displacements");
+}
+
+static void add_blocks(struct contents *contents, int64_t count, struct numbers lengths, int64_t length_count,
+                       struct numbers displacements)
+{
     contents_add(contents, count);
     contents_add_all(contents, lengths, length_count);
     contents_add_all(contents, displacements, count);
-    return OK;
 }
 
 static status make_indexed(int combiner, int64_t count, struct numbers lengths, struct numbers displacements,
                            struct datatype *old, struct datatype **type, bool large)
 {
     bool one_length = combiner == MPI_COMBINER_INDEXED_BLOCK || combiner == MPI_COMBINER_HINDEXED_BLOCK;
-    struct contents contents = {.combiner = combiner, .large = large};
-    TRY(add_blocks(&contents, count, lengths, one_length ? 1 : count, displacements));
+    int64_t length_count = one_length ? 1 : count;
+    TRY(check_blocks(count, lengths, length_count, displacements));
+    struct contents contents = contents_new(combiner, large, 1 + length_count + count, 1);
+    add_blocks(&contents, count, lengths, length_count, displacements);
     contents_add_type(&contents, old);
     return make(&contents, type);
 }
@@ -110,23 +115,27 @@ status api_type_create_struct(int64_t count, struct numbers lengths, struct numb
     for (int64_t i = 0; i < count; i++)
         if (!datatypes_get(members, i))
             return fail(MPI_ERR_TYPE, "the datatype at index %" PRId64 " is null, freed or invalid", i);
-    struct contents contents = {.combiner = MPI_COMBINER_STRUCT, .large = large};
-    TRY(add_blocks(&contents, count, lengths, count, displacements));
+    TRY(check_blocks(count, lengths, count, displacements));
+    struct contents contents = contents_new(MPI_COMBINER_STRUCT, large, 1 + 2 * count, count);
+    add_blocks(&contents, count, lengths, count, displacements);
     for (int64_t i = 0; i < count; i++)
         contents_add_type(&contents, datatypes_get(members, i));
     return make(&contents, type);
 }
 
-// Adds the number of dimensions and the sizes. The sizes are the first values that a large-count form widens.
-static status add_sizes(struct contents *contents, int dimensions, struct numbers sizes)
+static status check_sizes(int dimensions, struct numbers sizes)
 {
     if (dimensions < 1)
         return fail(MPI_ERR_DIMS, "the number of dimensions is not positive (%d)", dimensions);
-    TRY(check_array(sizes.at, dimensions, "sizes"));
+    return check_array(sizes.at, dimensions, "sizes");
+}
+
+// Adds the number of dimensions and the sizes. The sizes are the first values that a large-count form widens.
+static void add_sizes(struct contents *contents, int dimensions, struct numbers sizes)
+{
     contents_add(contents, dimensions);
     contents->first_wide = contents->value_count;
     contents_add_all(contents, sizes, dimensions);
-    return OK;
 }
 
 status api_type_create_subarray(int dimensions, struct numbers sizes, struct numbers lengths,
@@ -135,8 +144,9 @@ status api_type_create_subarray(int dimensions, struct numbers sizes, struct num
 {
     TRY(check_array(lengths.at, dimensions, "subsizes"));
     TRY(check_array(starts.at, dimensions, "starts"));
-    struct contents contents = {.combiner = MPI_COMBINER_SUBARRAY, .large = large};
-    TRY(add_sizes(&contents, dimensions, sizes));
+    TRY(check_sizes(dimensions, sizes));
+    struct contents contents = contents_new(MPI_COMBINER_SUBARRAY, large, 2 + 3 * (int64_t)dimensions, 1);
+    add_sizes(&contents, dimensions, sizes);
     contents_add_all(&contents, lengths, dimensions);
     contents_add_all(&contents, starts, dimensions);
     contents.wide_count = large ? contents.value_count - contents.first_wide : 0;
@@ -152,14 +162,11 @@ status api_type_create_darray(int size, int rank, int dimensions, struct numbers
     TRY(check_array(distributions, dimensions, "distributions"));
     TRY(check_array(arguments, dimensions, "distribution arguments"));
     TRY(check_array(processes, dimensions, "process counts"));
-    struct contents contents = {
-        .combiner = MPI_COMBINER_DARRAY, .large = large, .wide_count = large ? dimensions : 0};
+    TRY(check_sizes(dimensions, sizes));
+    struct contents contents = contents_new(MPI_COMBINER_DARRAY, large, 4 + 4 * (int64_t)dimensions, 1);
+    contents.wide_count = large ? dimensions : 0;
     contents_add_all(&contents, integers((int[]){size, rank}), 2);
-    status error = add_sizes(&contents, dimensions, sizes);
-    if (error) {
-        contents_clear(&contents);
-        return error;
-    }
+    add_sizes(&contents, dimensions, sizes);
     contents_add_all(&contents, integers(distributions), dimensions);
     contents_add_all(&contents, integers(arguments), dimensions);
     contents_add_all(&contents, integers(processes), dimensions);
@@ -171,7 +178,7 @@ status api_type_create_darray(int size, int rank, int dimensions, struct numbers
 status api_type_create_resized(struct datatype *old, int64_t lower_bound, int64_t extent,
                                struct datatype **type, bool large)
 {
-    struct contents contents = {.combiner = MPI_COMBINER_RESIZED, .large = large};
+    struct contents contents = contents_new(MPI_COMBINER_RESIZED, large, 2, 1);
     contents_add(&contents, lower_bound);
     contents_add(&contents, extent);
     contents_add_type(&contents, old);
@@ -180,7 +187,7 @@ status api_type_create_resized(struct datatype *old, int64_t lower_bound, int64_
 
 status api_type_dup(struct datatype *old, struct datatype **type)
 {
-    struct contents contents = {.combiner = MPI_COMBINER_DUP};
+    struct contents contents = contents_new(MPI_COMBINER_DUP, false, 0, 1);
     struct datatype *copy = NULL;
     contents_add_type(&contents, old);
     TRY(datatype_new(&contents, &copy));

@@ -14,9 +14,7 @@ static status multiply(int64_t count, int64_t bytes_each, int64_t *bytes)
     return OK;
 }
 
-// Gives the `bytes` of the packed buffer from `position` on.
-static status check_packed(const void *packed, int64_t size, int64_t position, int64_t bytes,
-                           struct buffer *part)
+static COLD status explain_bad_packed(const void *packed, int64_t size, int64_t position, int64_t bytes)
 {
     if (size < 0 || position < 0)
         return fail(MPI_ERR_ARG,
@@ -29,6 +27,20 @@ static status check_packed(const void *packed, int64_t size, int64_t position, i
                     "%" PRId64 " bytes at position %" PRId64
                     " go past the end of a packed buffer of %" PRId64,
                     bytes, position, size);
+    return OK;
+}
+
+static ALWAYS_INLINE bool has_room(const void *packed, int64_t size, int64_t position, int64_t bytes)
+{
+    return likely((size | position) >= 0 && packed && bytes <= size - position);
+}
+
+// Gives the `bytes` of the packed buffer from `position` on.
+static status check_packed(const void *packed, int64_t size, int64_t position, int64_t bytes,
+                           struct buffer *part)
+{
+    if (!has_room(packed, size, position, bytes))
+        TRY(explain_bad_packed(packed, size, position, bytes));
     *part = buffer_locate_bytes((const void *)((uintptr_t)packed + (uintptr_t)position), bytes);
     return OK;
 }
@@ -46,26 +58,47 @@ status api_pack_size(int64_t count, struct datatype *type, UNUSED struct comm *c
     return multiply(count, type->size, size);
 }
 
-status api_pack(const void *base, int64_t count, struct datatype *type, void *packed, int64_t size,
-                int64_t *position, UNUSED struct comm *comm)
+static NOINLINE status transfer_any(const void *base, int64_t count, const struct datatype *type,
+                                    const void *packed, int64_t size, int64_t *position,
+                                    enum direction direction)
 {
     struct buffer data, part = {0};
     TRY(check_buffer(base, count, type, &data));
     TRY(check_packed(packed, size, *position, data.bytes, &part));
-    buffer_copy(&part, &data);
+    buffer_copy(direction == PACK ? &part : &data, direction == PACK ? &data : &part);
     *position += data.bytes;
     return OK;
+}
+
+// Programs pack records field by field, so a short run of the host's memory takes no further call.
+static ALWAYS_INLINE status transfer(const void *base, int64_t count, const struct datatype *type,
+                                     const void *packed, int64_t size, int64_t *position,
+                                     enum direction direction)
+{
+    enum { SHORT_BYTES = 64 };
+    if (!are_plain_elements(base, count, type))
+        return transfer_any(base, count, type, packed, size, position, direction);
+    struct buffer data = buffer_locate(base, count, type);
+    char *part = (char *)((uintptr_t)packed + (uintptr_t)*position);
+    if (data.layout || data.bytes > SHORT_BYTES || !has_room(packed, size, *position, data.bytes) ||
+        is_device_memory(part))
+        return transfer_any(base, count, type, packed, size, position, direction);
+    *position += data.bytes;
+    copy_short(direction == PACK ? part : data.base, direction == PACK ? data.base : part,
+               (size_t)data.bytes);
+    return OK;
+}
+
+status api_pack(const void *base, int64_t count, struct datatype *type, void *packed, int64_t size,
+                int64_t *position, UNUSED struct comm *comm)
+{
+    return transfer(base, count, type, packed, size, position, PACK);
 }
 
 status api_unpack(const void *packed, int64_t size, int64_t *position, void *base, int64_t count,
                   struct datatype *type, UNUSED struct comm *comm)
 {
-    struct buffer data, part = {0};
-    TRY(check_buffer(base, count, type, &data));
-    TRY(check_packed(packed, size, *position, data.bytes, &part));
-    buffer_copy(&data, &part);
-    *position += data.bytes;
-    return OK;
+    return transfer(base, count, type, packed, size, position, UNPACK);
 }
 
 status api_pack_external_size(const char *representation, int64_t count, struct datatype *type, int64_t *size)
