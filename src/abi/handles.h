@@ -98,12 +98,6 @@ static ALWAYS_INLINE void *object_of_inline(enum language language, enum object_
     return find_predefined(language, kind, value);
 }
 
-// Looking needs no lock, since only a wrong program frees an object while another thread names it.
-static ALWAYS_INLINE bool is_usable(enum language language, enum object_kind kind, intptr_t value)
-{
-    return api_gate != GATE_CLOSED && object_of_inline(language, kind, value);
-}
-
 // What a call on this handle must hold.
 static ALWAYS_INLINE worker_set workers_of(enum language language, enum object_kind kind, intptr_t value)
 {

@@ -286,12 +286,6 @@ class Binding:
         comm = f"object_of({self.language}, OBJECT_COMM, {self.value('comm')})"
         return f"count_at_root({comm}, {self.value('root')}, {count})"
 
-    def cannot_fail(self) -> str:
-        """The condition on which a property is read without the lock. Raising an error would need that."""
-        subject, *results = self.procedure.parameters
-        handle = f"{self.language}, OBJECT_{subject.kind.upper()}, {self.value(subject.name)}"
-        return " && ".join([f"is_usable({handle})", *(f"{each.name}_" for each in results)])
-
     def workers(self) -> str:
         """The workers that the call holds: see src/engine/worker.h."""
         chapter = self.procedure.chapter
@@ -299,9 +293,11 @@ class Binding:
         subject = next((p for p in given if p.kind in ("comm", "request", "message")), None)
         if re.search(r"(?i)bsend|buffer", self.procedure.name):  # the pools belong to no one worker
             return "EVERY_WORKER"
+        if self.procedure.meaning == "Comm_get_attr":  # whatever changes an attribute holds every worker
+            return "MAIN_WORKER"
         if not subject:
             return "MAIN_WORKER" if chapter in MAIN_WORKERS_CHAPTERS else "EVERY_WORKER"
-        if chapter not in ("messages", "collectives") and "property" not in self.procedure.flags:
+        if chapter not in ("messages", "collectives", "datatypes"):
             return "EVERY_WORKER"
         if subject.is_array:
             return f"workers_of_requests({self.language}, {subject.name}_, {self.value(str(subject.length))})"
@@ -319,11 +315,15 @@ class Binding:
         if way == "quick":
             passed = ", ".join(re.findall(r"\w+$", each)[0] for each in self.declared)
             turn_off = f"current_call.return_address = CALLER; {self.pass_on(f'{self.gated_name}({passed})')}"
-            needs_gate, leave = "!call_enter_quickly()", f"call_leave_inline(result, {owner}, {kind})"
-            if "property" in procedure.flags:
-                needs_gate, leave = f"unlikely(!({self.cannot_fail()}))", "(result ? call_leave_unlocked(result) : 0)"
-            return [f"if ({needs_gate}) {{ {turn_off} }}", f'current_call.name = "{procedure.c_name}";'], leave
+            enter = [f"if (!call_enter_quickly()) {{ {turn_off} }}", f'current_call.name = "{procedure.c_name}";']
+            return enter, f"call_leave_inline(result, {owner}, {kind})"
         entry = f'("{procedure.c_name}", {"current_call.return_address" if way == "gated" else "CALLER"})'
+        refuse = self.finish(f"call_refuse({kind})")
+        if "property" in procedure.flags:
+            enter = [f"if (unlikely(api_gate == GATE_CLOSED)) {{ call_begin{entry}; {refuse} }}"]
+            enter *= "anytime" not in procedure.flags
+            fail = f"call_enter_any_time{entry}, call_leave(result, {owner}, {kind})"
+            return [*enter, f'current_call.name = "{procedure.c_name}";'], f"(unlikely(result) ? ({fail}) : 0)"
         if "unlocked" in procedure.flags:
             return [f"call_begin{entry};"], "call_leave_unlocked(result)"
         # A constructor that is given the new object's handler raises its own errors on it, bad arguments too.
@@ -332,7 +332,6 @@ class Binding:
         if "anytime" in procedure.flags:
             leave = "_tool(result)" if procedure.chapter == "tools" else f"({result}, {owner}, {kind})"
             return [f"call_enter_any_time{entry};"], f"call_leave{leave}"
-        refuse = self.finish(f"call_refuse({kind})")
         return [
             f"if (!call_enter{self.inline}{entry[:-1]}, {self.workers()})) {refuse}"
         ], f"call_leave({result}, {owner}, {kind})"
@@ -364,7 +363,7 @@ class Binding:
         return ["{", *(f"    {line}" for line in lines), "}"]
 
     def definition(self, heading: str) -> List[str]:
-        if not is_hot(self.procedure):
+        if not is_hot(self.procedure) or "property" in self.procedure.flags:
             return ["", heading, *self.body("only")]
         gated = f"static NOINLINE {self.result_type} {self.gated_name}({', '.join(self.declared)})"
         return ["", gated, *self.body("gated"), "", heading, *self.body("quick")]
