@@ -305,3 +305,31 @@ WINDOW_TEST(origin_finishes_while_its_target_computes, 2 * sizeof(int))
     if (rank == 0)
         await_nonzero(window->memory);
 }
+
+// A rank keeps the blocks and mappings of freed windows, so a later window must never see an earlier one's.
+TEST(windows_that_reuse_memory_reach_their_own_targets)
+{
+    enum { ALIVE = 3, ROUNDS = 40 };
+    MPI_Win windows[ALIVE];
+    int *memory[ALIVE];
+    for (int round = 0; round < ROUNDS + ALIVE; round++) {
+        int slot = round % ALIVE, count = 1 + (round + rank) * 7 % 5 * 1500;
+        int last_of_next = (round + NEXT) * 7 % 5 * 1500;
+        if (round >= ALIVE) {
+            EXPECT_EQUAL(memory[slot][0], round - ALIVE);
+            MPI_Win_free(&windows[slot]);
+        }
+        if (round >= ROUNDS)
+            continue;
+        MPI_Win_allocate(count * (MPI_Aint)sizeof(int), sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD,
+                         &memory[slot], &windows[slot]);
+        memory[slot][0] = memory[slot][count - 1] = -1;
+        MPI_Barrier(MPI_COMM_WORLD);
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, NEXT, 0, windows[slot]);
+        MPI_Accumulate(&round, 1, MPI_INT, NEXT, 0, 1, MPI_INT, MPI_REPLACE, windows[slot]);
+        MPI_Accumulate(&round, 1, MPI_INT, NEXT, last_of_next, 1, MPI_INT, MPI_REPLACE, windows[slot]);
+        MPI_Win_unlock(NEXT, windows[slot]);
+        MPI_Barrier(MPI_COMM_WORLD);
+        EXPECT_EQUAL(memory[slot][count - 1], round);
+    }
+}

@@ -23,10 +23,21 @@ struct free_list {
     } gaps[GAPS_MAX];
 };
 
+// Mapping a block, touching it and giving it back take a dozen system calls, which is most of what a small
+// window costs. So a rank keeps the last few small blocks that it freed or unmapped.
+enum { KEPT_MAX = 8, KEPT_BYTES_MAX = 64 << 10 };
+
+struct kept_block {
+    struct shared_block block;
+    bool is_owned; // it was freed here, and is not in the free list; otherwise only the mapping is kept
+};
+
 static struct {
     pthread_mutex_t mutex;
     struct free_list *list;
     uint64_t start;
+    struct kept_block kept[KEPT_MAX]; // newest first
+    int kept_count;
 } heap = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
 static size_t whole_pages(size_t bytes)
@@ -114,6 +125,48 @@ static status grow_file(uint64_t end)
     return OK;
 }
 
+static void discard(struct kept_block kept)
+{
+    munmap(kept.block.memory, whole_pages(kept.block.bytes));
+    if (kept.is_owned && kept.block.offset)
+        release_range(kept.block.offset, whole_pages(kept.block.bytes));
+}
+
+static void keep(struct shared_block *block, bool is_owned)
+{
+    struct kept_block unwanted = {*block, is_owned};
+    if (block->bytes <= KEPT_BYTES_MAX && (is_owned || block->offset)) {
+        pthread_mutex_lock(&heap.mutex);
+        unwanted = heap.kept_count == KEPT_MAX ? heap.kept[--heap.kept_count] : (struct kept_block){0};
+        memmove(heap.kept + 1, heap.kept, (size_t)heap.kept_count++ * sizeof *heap.kept);
+        heap.kept[0] = (struct kept_block){*block, is_owned};
+        pthread_mutex_unlock(&heap.mutex);
+    }
+    if (unwanted.block.memory)
+        discard(unwanted);
+    block->memory = NULL;
+}
+
+// For an owned block, `offset` only tells shared from private.
+static bool take_kept(bool is_owned, uint64_t offset, size_t bytes, struct shared_block *block)
+{
+    bool found = false;
+    pthread_mutex_lock(&heap.mutex);
+    for (struct kept_block *kept = heap.kept; !found && kept < heap.kept + heap.kept_count; kept++) {
+        found = kept->is_owned == is_owned &&
+                (is_owned ? !kept->block.offset == !offset : kept->block.offset == offset) &&
+                whole_pages(kept->block.bytes) == whole_pages(bytes);
+        if (!found)
+            continue;
+        *block = (struct shared_block){kept->block.memory, kept->block.offset, bytes};
+        memmove(kept, kept + 1, (size_t)(heap.kept + --heap.kept_count - kept) * sizeof *kept);
+    }
+    pthread_mutex_unlock(&heap.mutex);
+    if (found && is_owned)
+        memset(block->memory, 0, bytes);
+    return found;
+}
+
 static status map_block(int file, uint64_t offset, size_t bytes, struct shared_block *block)
 {
     int flags = file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
@@ -127,7 +180,7 @@ static status map_block(int file, uint64_t offset, size_t bytes, struct shared_b
 
 status shared_map(uint64_t offset, size_t bytes, struct shared_block *block)
 {
-    return map_block(job.shared_file, offset, bytes, block);
+    return take_kept(false, offset, bytes, block) ? OK : map_block(job.shared_file, offset, bytes, block);
 }
 
 status shared_map_from(pid_t owner, int shared_file, uint64_t offset, size_t bytes,
@@ -140,13 +193,14 @@ status shared_map_from(pid_t owner, int shared_file, uint64_t offset, size_t byt
         return fail(MPI_ERR_RMA_SHARED, "cannot open the other job's shared memory, %s: %s", path,
                     strerror(errno));
     status result = map_block(file, offset, bytes, block);
+    block->offset = 0; // it means nothing in this job's file
     close(file);
     return result;
 }
 
 status private_allocate(size_t bytes, struct shared_block *block)
 {
-    return map_block(-1, 0, bytes, block);
+    return take_kept(true, 0, bytes, block) ? OK : map_block(-1, 0, bytes, block);
 }
 
 status heap_start(size_t fixed_bytes, void **fixed_part)
@@ -163,6 +217,8 @@ status heap_start(size_t fixed_bytes, void **fixed_part)
 
 status shared_allocate(size_t bytes, struct shared_block *block)
 {
+    if (take_kept(true, heap.start, bytes, block))
+        return OK;
     // The kernel would grant any size, and kill a process once the pages were touched.
     size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
     if (bytes > memory)
@@ -178,13 +234,10 @@ status shared_allocate(size_t bytes, struct shared_block *block)
 
 void shared_unmap(struct shared_block *block)
 {
-    munmap(block->memory, whole_pages(block->bytes));
-    block->memory = NULL;
+    keep(block, false);
 }
 
 void shared_free(struct shared_block *block)
 {
-    shared_unmap(block);
-    if (block->offset)
-        release_range(block->offset, whole_pages(block->bytes));
+    keep(block, true);
 }

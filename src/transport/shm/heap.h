@@ -30,6 +30,6 @@ status shared_map_from(pid_t owner, int shared_file, uint64_t offset, size_t byt
 // Allocates a block that no other rank will map. It has no offset, and a forked child gets its own copy.
 status private_allocate(size_t bytes, struct shared_block *block);
 
-// Unmaps a block of either kind, and gives its pages back. Any one rank may do this, once no rank will touch
+// Gives up a block of either kind, and its pages. Any one rank may do this, once no rank will touch
 // the block again: its offset is reused.
 void shared_free(struct shared_block *block);
