@@ -5,12 +5,12 @@ import re
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 CPUS = len(os.sched_getaffinity(0))
-PROGRAMS = {"rows": "rows/*.c", "job": "job.c", "files": "files.c"}
+PROGRAMS = {"rows": "rows/*.c", "job": "job.c", "files": "files.c", "overlap": "overlap.c", "threads": "threads.c"}
 
 # What each family needs in order to run as root, to run more ranks than cores, and not to spin when it does.
 OPEN_MPI = "--allow-run-as-root --oversubscribe"
@@ -36,23 +36,23 @@ class Library:
     mpiexec: str
     prefix: Path
     programs: Path
+    built: set[str] = field(default_factory=set)
 
-    def build(self) -> None:
-        self.programs.mkdir(parents=True, exist_ok=True)
-        same_compiler = os.environ | {"OMPI_CC": "cc", "MPICH_CC": "cc", "I_MPI_CC": "cc"}
-        for name, pattern in PROGRAMS.items():
-            sources = sorted(HERE.glob(pattern))
-            subprocess.run(
-                [self.mpicc[0], "-O2", "-D_GNU_SOURCE", *sources, *self.mpicc[1:], "-o", self.programs / name],
-                env=same_compiler,
-                check=True,
-            )
+    def build(self, name: str) -> Path:
+        program, sources = self.programs / name, sorted(HERE.glob(PROGRAMS[name]))
+        if name not in self.built:
+            self.programs.mkdir(parents=True, exist_ok=True)
+            same_compiler = os.environ | {"OMPI_CC": "cc", "MPICH_CC": "cc", "I_MPI_CC": "cc"}
+            command = [self.mpicc[0], "-O2", "-pthread", "-D_GNU_SOURCE", *map(str, sources), *self.mpicc[1:]]
+            subprocess.run([*command, "-o", program], env=same_compiler, check=True)
+            self.built.add(name)
+        return program
 
     def launch(self, ranks: int, options: str, program: str, arguments: list[str], seconds: int) -> str | None:
-        return self.run(ranks, options, [str(self.programs / program), *arguments], seconds)
+        return self.run(ranks, options, [str(self.build(program)), *arguments], seconds)
 
     def run(self, ranks: int, options: str, words: list[str], seconds: int) -> str | None:
-        """Gives the job's output, or as much as it wrote if it was a list of rows and ran out of time."""
+        """Gives the job's output, or None if it failed. A list of rows gives as much as it wrote."""
         options = f"{OPTIONS[self.family][ranks > CPUS]} {options}"
         command = [self.mpiexec, *options.split(), "-n", str(ranks), *words]
         pipe = subprocess.PIPE
@@ -61,11 +61,10 @@ class Library:
                 output, errors = job.communicate(timeout=seconds)
             except subprocess.TimeoutExpired:
                 job.terminate()
-                print(f"{self.name}: stopped after {seconds} s", file=sys.stderr)
-                return job.communicate()[0] if words[0].endswith("/rows") else None
+                output, errors = job.communicate()[0], f"stopped after {seconds} s"
         if job.returncode:
             print(f"{self.name}: exit status {job.returncode}: {errors.strip()[-300:]}", file=sys.stderr)
-        return None if job.returncode else output
+        return None if job.returncode and not words[0].endswith("/rows") else output
 
 
 def compiler_for_intel(prefix: Path, build: Path) -> list[str]:

@@ -1,7 +1,7 @@
 """Measures Dunlin beside the other MPIs that are installed. Run it on a quiet machine.
 
 The libraries take turns, round after round, and a figure is the median of all its samples. "lead" is the best
-other library's figure over Dunlin's, so above 1 Dunlin is ahead. A dash is a job that failed or ran out of time.
+other library's figure over Dunlin's, so above 1 Dunlin is ahead. A dash is a row that failed or ran out of time.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from tables import Sample, Table, publish
 ALLTOALL_BLOCK_BYTES = 1024
 
 # Open MPI serves windows through shared memory even when its messages take a network.
-WINDOW_ROWS = "fetch-and-op|accumulate-*|put-*"
+WINDOW_ROWS = "fetch-and-op|accumulate-*|put-*|*window*"
 
 UCX_ON_LOOPBACK = "-x UCX_TLS=tcp,self -x UCX_NET_DEVICES=lo"
 
@@ -55,7 +55,11 @@ LAYOUTS = {
         },
     ),
 }
+USUAL_LAYOUTS = ["host", "crowded", "tcp", "overlap", "threads", "start", "memory"]
+MEASURED_ONCE = {"start", "memory"}  # other libraries take seconds to start 64 ranks, and memory does not vary
 UNITS = {
+    "overlap": "µs inside MPI for an operation on 6 MB, if both ranks wait at once and if they first sleep",
+    "threads": "µs for each message of a rank to itself, by its threads, each with a communicator of its own",
     "start": "ms for a whole job",
     "memory": "KB of Pss above an empty process, largest rank",
     "programs": "seconds, by rank count",
@@ -82,9 +86,33 @@ def figures_in(output: str | None) -> list[Sample]:
     return [Sample(row, *map(float, figures.split())) for row, figures in lines]
 
 
+given_up: dict[tuple[str, str], list[str]] = {}  # by layout and library
+
+
+def time_rows(
+    layout: str, library: Library, ranks: int, options: str, rows: list[str], seconds: int
+) -> Iterator[Sample]:
+    """A row that fails or hangs is not tried again, and a new job takes the rows after it."""
+    failed = given_up.setdefault((layout, library.name), [])
+    done: list[str] = []
+    while True:
+        arguments = [str(max(seconds // 12, 1)), *rows, *(f"-{row}" for row in failed + done)]
+        output = library.launch(ranks, options, "rows", arguments, seconds) or ""
+        samples, begun = figures_in(output), re.findall(r"^begins (\S+)$", output, re.MULTILINE)
+        yield from samples
+        if not begun or begun[-1] in {one.row for one in samples}:
+            return
+        print(f"{library.name}: gave up {begun[-1]}", file=sys.stderr)
+        failed.append(begun.pop())
+        done += begun
+
+
 def sample(layout: str, library: Library, peer: Library, rows: list[str], seconds: int) -> Iterator[Sample]:
-    if layout == "start":
-        for ranks in (2, 64):
+    if layout in ("overlap", "threads"):
+        yield from figures_in(library.launch(2 if layout == "overlap" else 1, "", layout, [], seconds))
+    elif layout == "start":
+        library.build("job")
+        for ranks in (2, 2, 2, 64):
             start = time.perf_counter()
             if library.launch(ranks, "", "job", [], seconds) is not None:
                 yield Sample(f"{ranks}-ranks", 1e3 * (time.perf_counter() - start))
@@ -99,7 +127,8 @@ def sample(layout: str, library: Library, peer: Library, rows: list[str], second
         for ranks in (2, 8):
             yield from time_programs(library, ranks, seconds)
     elif layout == "growth":
-        yield from figures_in(library.launch(2, "", "rows", ["many-*"], seconds))
+        yield from time_rows(layout, library, 2, "", ["many-*"], seconds)
+        library.build("job")
         for ranks in (20, 200):
             start = time.perf_counter()
             if library.launch(ranks, "", "job", ["8"], seconds) is not None:
@@ -108,7 +137,7 @@ def sample(layout: str, library: Library, peer: Library, rows: list[str], second
         ranks, options = LAYOUTS[layout]
         own_options = options[library.family].format(peer=peer.prefix)
         usual_rows = f"!(many-*|{WINDOW_ROWS})" if layout in ("tcp", "ucx") else "!(many-*)"
-        yield from figures_in(library.launch(ranks, own_options, "rows", rows or [usual_rows], seconds))
+        yield from time_rows(layout, library, ranks, own_options, rows or [usual_rows], seconds)
 
 
 def families_in(layout: str) -> Iterable[str]:
@@ -127,29 +156,28 @@ def main() -> None:
     parser.add_argument("--peer", type=Path, action="append", default=[], metavar="PREFIX", help="not Debian's MPIs")
     parser.add_argument("--alone", action="store_true", help="measure only Dunlin")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=int, default=60, help="the limit for one job")
+    parser.add_argument("--seconds", type=int, default=60, help="the limit for one job; a row has a twelfth")
     parser.add_argument("--publish", type=Path, metavar="PAGE", help="rewrite this page's tables, and its chart")
     arguments = parser.parse_args()
     rows = [word for word in arguments.words if word not in layouts]
-    usual = ["host"] if rows else ["host", "crowded", "tcp", "start", "memory"]
+    usual = ["host"] if rows else USUAL_LAYOUTS
 
     libraries = find_libraries(arguments.dunlin, arguments.peer)[-1 if arguments.alone else 0 :]
-    for library in libraries:
-        library.build()
+    libraries[-1].programs.mkdir(parents=True, exist_ok=True)
     os.environ["BENCH_HOP_FILE"] = str(libraries[-1].programs / "hop")
-    tables = []
+    tables = {}
     for layout in [word for word in arguments.words if word in layouts] or usual:
         taking_part = [library for library in libraries if library.family in families_in(layout)]
         unit = UNITS.get(layout) or f"µs for one operation, {LAYOUTS[layout][0]} ranks"
         table = Table(layout, unit, [library.name for library in taking_part])
-        for library in taking_part * (1 if layout == "memory" else arguments.rounds):
+        for library in taking_part * (1 if layout in MEASURED_ONCE else arguments.rounds):
             table.add(library.name, sample(layout, library, taking_part[0], rows, arguments.seconds))
         print(f"\n{table.as_text()}", flush=True)
         if not table.has_dunlin():
             sys.exit(f"{layout}: Dunlin gave no figure")
-        tables.append(table)
-    if arguments.publish:
-        publish(tables, arguments.publish)
+        tables[layout] = table
+        if arguments.publish:
+            publish(tables, arguments.publish)
 
 
 if __name__ == "__main__":

@@ -9,8 +9,6 @@ from html import escape
 from pathlib import Path
 from typing import NamedTuple
 
-CHARTED = ("host", "crowded", "tcp")
-
 
 class Sample(NamedTuple):
     row: str
@@ -86,43 +84,58 @@ class Table:
         lines = [f"{name:24}" + "".join(f"{cell:>13}" for cell in cells) for name, *cells in self.cells()]
         return "\n".join([f"{self.layout}: {self.summary()}", *lines])
 
-    def as_markdown(self) -> str:
-        head, *body = self.cells()
-        lines = [f"| {' | '.join(cells)} |" for cells in (head, ["---"] + ["---:"] * (len(head) - 1), *body)]
-        return "\n".join([self.summary(), "", *lines])
+
+def markdown(head: list[str], body: list[list[str]]) -> list[str]:
+    return [f"| {' | '.join(cells)} |" for cells in (head, ["---"] + ["---:"] * (len(head) - 1), *body)]
+
+
+def side_by_side(tables: list[Table]) -> list[str]:
+    """Only Dunlin's figure and its lead, for each layout."""
+    columns = [
+        {name: cells[-2:] if table.leads() else [cells[-1], "-"] for name, *cells in table.cells()[1:]}
+        for table in tables
+    ]
+    names = dict.fromkeys(name for column in columns for name in column)
+    body = [[name, *(cell for column in columns for cell in column.get(name, ["-", "-"]))] for name in names]
+    head = ["", *(cell for table in tables for cell in (table.layout, "lead"))]
+    return [*(f"- `{table.layout}`: {table.summary()}" for table in tables), "", *markdown(head, body)]
 
 
 def chart(tables: list[Table]) -> str:
-    """A panel for each table, with a bar for each row's lead on a logarithmic scale."""
-    panel, label, line, top, per_doubling = 250, 130, 19, 56, 34
-    rows = list(dict.fromkeys(name for table in tables for name in table.leads()))
-    width, height = label + panel * len(tables), top + line * len(rows) + 10
+    """A strip for each table, with a dot for each row's lead on a logarithmic scale."""
+    even, per_doubling, strip, top, doublings = 290, 100, 44, 50, range(-2, 5)
+    width, height = even + per_doubling * doublings[-1] + 30, top + strip * len(tables)
     parts = [f'<rect width="{width}" height="{height}" fill="white"/>']
-    parts += [f'<text x="8" y="{top + line * i + 12}">{escape(name)}</text>' for i, name in enumerate(rows)]
-    for column, table in enumerate(tables):
-        even = label + panel * column + per_doubling
-        parts.append(f'<text x="{even}" y="20" font-weight="bold">{table.layout}: lead over the best other</text>')
-        for doublings in range(5):
-            x = even + doublings * per_doubling
-            parts.append(f'<path d="M{x} {top - 4}V{height - 8}" stroke="{"#ddd" if doublings else "#444"}"/>')
-            parts.append(f'<text x="{x}" y="{top - 10}" text-anchor="middle" fill="#666">{2**doublings}x</text>')
-        for name, lead in table.leads().items():
-            length, y = per_doubling * min(max(math.log2(lead), -1), 5), top + line * rows.index(name)
-            colour = "#2166ac" if lead >= 1 else "#d6604d"
-            parts.append(f'<path d="M{even} {y + 8}h{length:.0f}" stroke="{colour}" stroke-width="13"/>')
-            parts.append(f'<text x="{even + max(length, 0) + 4:.0f}" y="{y + 12}">{lead:.2f}</text>')
+    parts.append('<text x="8" y="16" font-weight="bold">Lead over the best other library, a dot for each row</text>')
+    for doubling in doublings:
+        x = even + doubling * per_doubling
+        parts.append(f'<path d="M{x} {top - 6}V{height}" stroke="{"#ddd" if doubling else "#444"}"/>')
+        parts.append(f'<text x="{x}" y="{top - 12}" text-anchor="middle" fill="#666">{2**doubling:g}x</text>')
+    for line, table in enumerate(tables):
+        y = top + strip * line + strip // 2
+        parts.append(f'<text x="8" y="{y}">{table.layout}</text>')
+        for i, (name, lead) in enumerate(table.leads().items()):
+            x = even + round(per_doubling * min(max(math.log2(lead), doublings[0]), doublings[-1]))
+            look = f'r="4" opacity="0.7" fill="{"#2166ac" if lead >= 1 else "#d6604d"}"'
+            parts.append(f'<circle cx="{x}" cy="{y - 14 + i % 5 * 5}" {look}><title>{escape(name)}</title></circle>')
     size = f'width="{width}" height="{height}" font-family="sans-serif" font-size="12"'
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {size}>', *parts, "</svg>\n"])
 
 
-def publish(tables: list[Table], page: Path) -> None:
-    """Puts each table between the page's two comments that name its layout. The chart goes beside the page."""
-    text = page.read_text()
-    for table in tables:
-        mark = f"<!-- {table.layout} -->"
-        before, _, after = re.split(f"{mark}(.*?){mark}", text, flags=re.DOTALL)
-        text = f"{before}{mark}\n{table.as_markdown()}\n{mark}{after}"
-    page.write_text(text)
-    charted = [table for table in tables if table.layout in CHARTED]
-    if len(charted) == len(CHARTED):
-        page.with_suffix(".svg").write_text(chart(charted))
+def publish(tables: dict[str, Table], page: Path) -> None:
+    """Rewrites what is between two comments that name the same layouts, if all of those were measured.
+
+    Several layouts share one table, and have a chart beside the page.
+    """
+
+    def rewrite(part: re.Match[str]) -> str:
+        if not set(part[2].split()) <= set(tables):
+            return part[0]
+        first, *others = (tables[layout] for layout in part[2].split())
+        head, *body = first.cells()
+        lines = side_by_side([first, *others]) if others else [first.summary(), "", *markdown(head, body)]
+        if others:
+            page.with_suffix(".svg").write_text(chart([first, *others]))
+        return "\n".join([part[1], *lines, part[1]])
+
+    page.write_text(re.sub(r"(<!-- ([a-z ]+) -->).*?\1", rewrite, page.read_text(), flags=re.DOTALL))

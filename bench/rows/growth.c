@@ -15,7 +15,7 @@ static void requests(int count, int times)
     MPI_Status *statuses = calloc((size_t)count, sizeof *statuses);
     while (times--) {
         for (int tag = 0; tag < count && !leads(); tag++)
-            MPI_Irecv(incoming + 8L * tag, 8, MPI_BYTE, partner(), tag, MPI_COMM_WORLD, &posted[tag]);
+            MPI_Irecv(incoming + tag, 8, MPI_BYTE, partner(), tag, MPI_COMM_WORLD, &posted[tag]);
         MPI_Barrier(MPI_COMM_WORLD);
         if (leads())
             send_in_reverse(count);

@@ -7,7 +7,7 @@
 enum { KB = 1024, MB = 1024 * KB, BUFFER_BYTES = 16 * MB };
 
 extern int rank, size;
-extern char *outgoing, *incoming; // BUFFER_BYTES each
+extern double *outgoing, *incoming; // BUFFER_BYTES each
 
 struct row {
     const char *name;
@@ -26,13 +26,41 @@ void row_add(struct row row);
         row_add((struct row){__VA_ARGS__});                                                                  \
     }
 
-// The ranks of the first half pair with those of the second, so that pairs cross hosts. An odd one sits out.
+// The rank count is even. The first half pairs with the second, so that pairs cross hosts.
 static inline int partner(void)
 {
-    return rank >= size / 2 * 2 ? MPI_PROC_NULL : (rank + size / 2) % (size / 2 * 2);
+    return (rank + size / 2) % size;
 }
 
 static inline int leads(void)
 {
     return rank < size / 2;
+}
+
+static inline int next_rank(void)
+{
+    return (rank + 1) % size;
+}
+
+static inline int previous_rank(void)
+{
+    return (rank + size - 1) % size;
+}
+
+// Ends the job unless the result is right.
+void require(int is_right);
+
+// As in a real program, a row writes every cache line that it sends and reads every one that it receives.
+// Lines that stayed in both caches would make a copy look several times faster than it is.
+void write_blocks(double *data, int blocks, int bytes_each, double value);
+void check_blocks(const double *data, int blocks, int bytes_each, double value);
+
+static inline void write_data(double *data, int bytes, double value)
+{
+    write_blocks(data, 1, bytes, value);
+}
+
+static inline void check_data(const double *data, int bytes, double value)
+{
+    check_blocks(data, 1, bytes, value);
 }
