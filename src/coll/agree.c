@@ -27,21 +27,21 @@ static void describe(void *subject, FILE *out)
     fprintf(out, "for rank %d of %s", awaited->address.rank, step->agreement.subject);
 }
 
-static status exchange_votes(struct agreement agreement, int64_t distance, const struct vote *ours,
-                             struct vote *theirs)
+status agreement_shift(struct agreement agreement, int64_t distance, struct buffer out, struct buffer in)
 {
     struct comm *comm = agreement.comm;
     int to = (int)((comm->rank + distance) % comm->size);
     int from = (int)((comm->size - distance + comm->rank) % comm->size);
-    struct buffer out =
-        buffer_of_bytes(ours, (int64_t)(offsetof(struct vote, message) + strlen(ours->message)));
-    struct buffer in = buffer_of_bytes(theirs, sizeof *theirs - 1);
     struct step step = {.agreement = agreement};
     transfer_init(&step.send, &send_type, &out, (struct address){comm, CONTEXT_SETUP, to, agreement.tag});
     transfer_init(&step.receive, &receive_type, &in,
                   (struct address){comm, CONTEXT_SETUP, from, agreement.tag});
-    p2p_start_send(&step.send, SEND_STANDARD);
-    p2p_start_receive(&step.receive);
+    step.send.request.done = out.bytes == 0;
+    step.receive.request.done = in.bytes == 0;
+    if (out.bytes > 0)
+        p2p_start_send(&step.send, SEND_STANDARD);
+    if (in.bytes > 0)
+        p2p_start_receive(&step.receive);
     engine_wait(&(struct wait){is_done, describe, &step, .background = agreement.background});
     return step.receive.request.error ? step.receive.request.error : step.send.request.error;
 }
@@ -51,7 +51,9 @@ static status disseminate(struct agreement agreement, struct vote *ours)
 {
     for (int64_t distance = 1; distance < agreement.comm->size; distance *= 2) {
         struct vote theirs = {0};
-        TRY(exchange_votes(agreement, distance, ours, &theirs));
+        int64_t bytes = (int64_t)(offsetof(struct vote, message) + strlen(ours->message));
+        TRY(agreement_shift(agreement, distance, buffer_of_bytes(ours, bytes),
+                            buffer_of_bytes(&theirs, sizeof theirs - 1)));
         for (int i = 0; i < AGREED_VALUES_MAX; i++)
             ours->values[i] = theirs.values[i] = larger(ours->values[i], theirs.values[i]);
         if (theirs.code && (!ours->code || theirs.failed_rank < ours->failed_rank))

@@ -18,3 +18,7 @@ struct agreement {
 // Replaces each value with its maximum over the ranks, after a failure too. Returns this rank's `error` if it
 // has one, and otherwise that of the lowest rank that has, with its message.
 status coll_agree(struct agreement agreement, status error, int64_t *values, int count);
+
+// One step of that: sends to the rank `distance` ahead, and receives from the one as far behind. An empty
+// buffer stands for no message.
+status agreement_shift(struct agreement agreement, int64_t distance, struct buffer out, struct buffer in);

@@ -1,6 +1,5 @@
 #include "coll/coll.h"
 
-#include "base/memory.h"
 #include "coll/call.h"
 
 static status run(struct collective *call)
@@ -33,31 +32,6 @@ status coll_bcast(void *data, int64_t bytes, int root, struct comm *comm)
 status coll_allgather(const void *mine, int64_t bytes, void *all, struct comm *comm)
 {
     return move(comm, COLL_ALLGATHER, bytes, side_of_bytes(mine, bytes), side_of_bytes(all, bytes));
-}
-
-status coll_alltoall(const void *out, int64_t bytes_each, void *in, struct comm *comm)
-{
-    return move(comm, COLL_ALLTOALL, bytes_each, side_of_bytes(out, bytes_each),
-                side_of_bytes(in, bytes_each));
-}
-
-static struct side side_of_blocks(const void *base, const struct blocks *blocks)
-{
-    return (struct side){base, 0, &builtin_types[TYPE_BYTE], blocks};
-}
-
-status coll_alltoallv(const void *out, const int64_t *bytes_to, void *in, const int64_t *bytes_from,
-                      struct comm *comm)
-{
-    struct blocks sent, received;
-    int64_t *sent_starts = blocks_in_a_row(&sent, (struct numbers){(void *)bytes_to, true}, comm->peer_count);
-    int64_t *starts =
-        blocks_in_a_row(&received, (struct numbers){(void *)bytes_from, true}, comm->peer_count);
-    status result =
-        move(comm, COLL_ALLTOALLV, SIZE_VARIES, side_of_blocks(out, &sent), side_of_blocks(in, &received));
-    free(sent_starts);
-    free(starts);
-    return result;
 }
 
 static status reduce_in_place(enum collective_kind kind, void *data, int64_t count, enum builtin_type type,

@@ -9,11 +9,6 @@
 status coll_barrier(struct comm *comm);
 status coll_bcast(void *data, int64_t bytes, int root, struct comm *comm);
 status coll_allgather(const void *mine, int64_t bytes, void *all, struct comm *comm);
-status coll_alltoall(const void *out, int64_t bytes_each, void *in, struct comm *comm);
-
-// Blocks lie one after the other, in rank order.
-status coll_alltoallv(const void *out, const int64_t *bytes_to, void *in, const int64_t *bytes_from,
-                      struct comm *comm);
 
 // In place, on intracommunicators. The scan is inclusive.
 status coll_allreduce(void *data, int64_t count, enum builtin_type type, enum builtin_op op,

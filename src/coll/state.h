@@ -33,6 +33,7 @@ struct coll_state {
     status abort;
 
     struct notice *notices; // check/: those that have come too early to act on
+    struct map flooded;     // the abort notices that this rank has passed on
     struct task watchdog;
     bool is_impatient, has_warned;
 

@@ -1,6 +1,7 @@
 #include "comm/comm.h"
 
 #include "base/memory.h"
+#include "base/sparse_array.h"
 #include "comm/attribute.h"
 #include "comm/create.h"
 #include "comm/info.h"
@@ -46,7 +47,7 @@ static void set_members(struct comm *comm, struct group *group, struct group *re
     object_retain(&group->object);
     object_retain(&remote->object);
     if (!remote->peers)
-        remote->peers = allocate_zeroed((size_t)remote->size, sizeof(struct peer *));
+        remote->peers = sparse_array_new((size_t)remote->size, sizeof(struct peer *));
     comm->context = seed - seed % CONTEXT_USES;
     comm->group = group;
     comm->rank = group->rank;
@@ -84,10 +85,9 @@ struct comm *comm_duplicate(struct comm *parent)
     return comm_new(parent->group, comm_is_inter(parent) ? parent->remote : NULL, comm_next_seed(parent));
 }
 
-// NULL unless this process is listed.
-static struct comm *comm_of_list(const process_id *members, int count, uint64_t seed)
+// Takes the group's handle. NULL unless this process is a member.
+static struct comm *comm_of_group(struct group *group, uint64_t seed)
 {
-    struct group *group = group_new(members, count);
     struct comm *comm = NULL;
     if (group->rank != MPI_UNDEFINED)
         comm = comm_new(group, NULL, hash_mix(seed, group_hash(group)));
@@ -95,28 +95,15 @@ static struct comm *comm_of_list(const process_id *members, int count, uint64_t 
     return comm;
 }
 
-struct comm *comm_subset(struct comm *parent, const int *ranks, int count)
+struct comm *comm_subset(struct comm *parent, int size, rank_function *rank_at, const void *subject)
 {
-    SCOPED process_id *members = allocate((size_t)count * sizeof *members);
-    for (int i = 0; i < count; i++)
-        members[i] = group_process(parent->group, ranks[i]);
-    return comm_of_list(members, count, comm_next_seed(parent));
-}
-
-struct comm *comm_on_this_host(struct comm *parent)
-{
-    SCOPED process_id *members = group_list(parent->group);
-    int count = 0;
-    for (int rank = 0; rank < parent->size; rank++)
-        if (process_job(members[rank]) == job.id && job.host_of[process_rank(members[rank])] == job.host)
-            members[count++] = members[rank];
-    return comm_of_list(members, count, comm_next_seed(parent));
+    return comm_of_group(group_new_subset(parent->group, size, rank_at, subject), comm_next_seed(parent));
 }
 
 struct comm *comm_new_pair(process_id other, uint64_t seed)
 {
     process_id self = this_process(), members[] = {self < other ? self : other, self < other ? other : self};
-    return comm_of_list(members, 2, seed);
+    return comm_of_group(group_new(members, 2), seed);
 }
 
 static void start_predefined(struct comm *comm, process_id first, int size)

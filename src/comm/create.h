@@ -8,12 +8,9 @@
 // Needs no message, but all members call it in the same order as their other constructors on `parent`.
 struct comm *comm_duplicate(struct comm *parent);
 
-// As comm_duplicate: the members on this rank's host, in the parent's order. For intracommunicators.
-struct comm *comm_on_this_host(struct comm *parent);
-
-// As comm_duplicate: the listed ranks of an intracommunicator, or NULL on a rank that is not listed. The
-// ranks that share a new communicator pass the same list.
-struct comm *comm_subset(struct comm *parent, const int *ranks, int count);
+// As comm_duplicate: some ranks of an intracommunicator, as in group_new_subset, or NULL on a rank that is
+// not among them. The ranks that share a new communicator name the same members.
+struct comm *comm_subset(struct comm *parent, int size, rank_function *rank_at, const void *subject);
 
 // Never waits. Operations in flight keep the communicator alive.
 void comm_free(struct comm *comm);

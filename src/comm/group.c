@@ -1,20 +1,22 @@
 #include "comm/group.h"
 
 #include "base/memory.h"
+#include "base/sparse_array.h"
 #include "comm/session.h"
 
 // Up to this size, walking the list beats building an index.
 enum { SHORT_LIST = 32 };
 
-struct group group_empty = {PREDEFINED_OBJECT(OBJECT_GROUP, 0), .rank = MPI_UNDEFINED, .stride = 1};
+struct group group_empty = {PREDEFINED_OBJECT(OBJECT_GROUP, 0), .rank = MPI_UNDEFINED, .stride = 1,
+                            .row_length = 1};
 
 static void destroy(struct object *object)
 {
     struct group *group = (struct group *)object;
     free(group->members);
-    free(group->peers);
+    sparse_array_free(group->peers, (size_t)group->size, sizeof(struct peer *));
     free(group->hosts);
-    map_clear(&group->ranks);
+    free(group->by_process);
     if (group->session)
         object_release(&group->session->object);
 }
@@ -33,38 +35,85 @@ struct group *group_new_range(process_id first, int stride, int size)
     group->first = first;
     group->stride = stride;
     group->size = size;
+    group->row_length = (int)larger(size, 1);
     group->rank = group_rank_of(group, this_process());
     group->spans_jobs = process_job(first) != job.id;
     return group;
 }
 
-// 0 unless the members are evenly spaced ranks of one job.
-static int stride_of(const process_id *members, int size)
+// The members of a new group: a list, or else a subset.
+struct members {
+    int size;
+    const process_id *list;
+    const struct group *parent;
+    rank_function *rank_at;
+    const void *subject;
+};
+
+static process_id member_at(const struct members *members, int rank)
 {
-    if (size == 1)
-        return 1;
-    if (process_job(members[0]) != process_job(members[size - 1]))
-        return 0;
-    for (int i = 2; i < size; i++)
-        if (members[i] - members[i - 1] != members[1] - members[0])
-            return 0;
-    return process_rank(members[1]) - process_rank(members[0]);
+    return members->list ? members->list[rank]
+                         : group_process(members->parent, members->rank_at(members->subject, rank));
+}
+
+// group_rank_of needs rows that do not overlap, or else columns that do not.
+static bool is_invertible(const struct group *rule)
+{
+    int64_t last_row = (rule->size - 1) / rule->row_length, last_column = rule->row_length - 1;
+    return last_row == 0 ||
+           (rule->stride > 0 && rule->row_stride > 0 &&
+            (rule->row_stride > last_column * rule->stride || rule->stride > last_row * rule->row_stride));
+}
+
+// Equal members give equal rules, on which group_hash relies.
+static bool find_rule(const struct members *members, struct group *rule)
+{
+    rule->first = member_at(members, 0);
+    rule->stride = rule->size > 1 ? process_rank(member_at(members, 1)) - process_rank(rule->first) : 1;
+    rule->row_length = rule->size;
+    for (int rank = 1; rank < rule->size; rank++) {
+        process_id member = member_at(members, rank);
+        if (process_job(member) != process_job(rule->first))
+            return false;
+        if (member == group_process(rule, rank))
+            continue;
+        if (rule->row_length < rule->size)
+            return false;
+        rule->row_length = rank;
+        rule->row_stride = process_rank(member) - process_rank(rule->first);
+    }
+    return is_invertible(rule);
+}
+
+static struct group *group_of_members(struct members members)
+{
+    if (members.size == 0)
+        return &group_empty;
+    struct group *group = object_new(OBJECT_GROUP, sizeof *group, destroy);
+    group->size = members.size;
+    if (find_rule(&members, group)) {
+        group->rank = group_rank_of(group, this_process());
+        group->spans_jobs = process_job(group->first) != job.id;
+        return group;
+    }
+    group->members = allocate((size_t)group->size * sizeof *group->members);
+    for (int rank = 0; rank < group->size; rank++) {
+        group->members[rank] = member_at(&members, rank);
+        group->spans_jobs |= process_job(group->members[rank]) != job.id;
+    }
+    group->rank = walk_to(group, this_process());
+    return group;
 }
 
 struct group *group_new(const process_id *members, int size)
 {
-    if (size == 0)
-        return &group_empty;
-    int stride = stride_of(members, size);
-    if (stride)
-        return group_new_range(members[0], stride, size);
-    struct group *group = object_new(OBJECT_GROUP, sizeof *group, destroy);
-    group->size = size;
-    group->members = duplicate(members, (size_t)size * sizeof *members);
-    group->rank = walk_to(group, this_process());
-    for (int rank = 0; rank < size; rank++)
-        group->spans_jobs |= process_job(members[rank]) != job.id;
-    return group;
+    return group_of_members((struct members){size, .list = members});
+}
+
+struct group *group_new_subset(const struct group *parent, int size, rank_function *rank_at,
+                               const void *subject)
+{
+    return group_of_members((struct members){size, NULL, parent, rank_at, subject});
 }
 
 process_id *group_list(const struct group *group)
@@ -83,29 +132,66 @@ void group_adopt(struct group *group, struct session *session)
     }
 }
 
-static int look_up(struct group *group, process_id process)
+static int compare_processes(const void *left, const void *right, void *members)
 {
-    if (group->ranks.count == 0)
-        for (int rank = 0; rank < group->size; rank++)
-            map_put(&group->ranks, group->members[rank], &group->members[rank]);
-    const process_id *place = map_get(&group->ranks, process);
-    return place ? (int)(place - group->members) : MPI_UNDEFINED;
+    process_id a = ((process_id *)members)[*(const int *)left],
+               b = ((process_id *)members)[*(const int *)right];
+    return (a > b) - (a < b);
+}
+
+// Threads of different workers may share a group.
+static const int *ranks_by_process(struct group *group)
+{
+    int *known = __atomic_load_n(&group->by_process, __ATOMIC_ACQUIRE);
+    if (known)
+        return known;
+    int *ranks = allocate((size_t)group->size * sizeof *ranks);
+    for (int rank = 0; rank < group->size; rank++)
+        ranks[rank] = rank;
+    qsort_r(ranks, (size_t)group->size, sizeof *ranks, compare_processes, group->members);
+    if (__atomic_compare_exchange_n(&group->by_process, &known, ranks, false, __ATOMIC_ACQ_REL,
+                                    __ATOMIC_ACQUIRE))
+        return ranks;
+    free(ranks);
+    return known;
+}
+
+// This and the next give the only rank that can be the process.
+static int64_t guess_from_list(const struct group *group, process_id process)
+{
+    const int *ranks = ranks_by_process((struct group *)group);
+    int low = 0, high = group->size;
+    while (high - low > 1) {
+        int middle = low + (high - low) / 2;
+        *(group->members[ranks[middle]] <= process ? &low : &high) = middle;
+    }
+    return ranks[low];
+}
+
+static int64_t guess_from_rule(const struct group *group, process_id process)
+{
+    int64_t distance = process_rank(process) - process_rank(group->first);
+    if (group->row_stride == 0)
+        return distance / group->stride;
+    if (group->row_stride > group->stride)
+        return distance / group->row_stride * group->row_length +
+               distance % group->row_stride / group->stride;
+    return distance % group->stride / group->row_stride * group->row_length + distance / group->stride;
 }
 
 int group_rank_of(const struct group *group, process_id process)
 {
-    if (group->members)
-        return group->size <= SHORT_LIST ? walk_to(group, process) : look_up((struct group *)group, process);
-    if (process_job(process) != process_job(group->first))
-        return MPI_UNDEFINED;
-    int distance = process_rank(process) - process_rank(group->first);
-    int rank = distance / group->stride;
-    return distance % group->stride == 0 && rank >= 0 && rank < group->size ? rank : MPI_UNDEFINED;
+    if (group->members && group->size <= SHORT_LIST)
+        return walk_to(group, process);
+    int64_t rank = (group->members ? guess_from_list : guess_from_rule)(group, process);
+    bool is_member = rank >= 0 && rank < group->size && group_process(group, (int)rank) == process;
+    return is_member ? (int)rank : MPI_UNDEFINED;
 }
 
 uint64_t group_hash(const struct group *group)
 {
     uint64_t hash = hash_mix(hash_mix((uint64_t)group->size, group->first), (uint64_t)group->stride);
+    hash = hash_mix(hash, (uint64_t)group->row_length << 32 | (uint32_t)group->row_stride);
     for (int rank = 0; group->members && rank < group->size; rank++)
         hash = hash_mix(hash, group->members[rank]);
     return hash;

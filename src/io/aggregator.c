@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 #include "datatype/builder.h"
-#include "io/exchange.h"
 #include "io/sieve.h"
 
 enum { TRANSFERS_MAX = 16, WORD_BITS = 64 };
@@ -102,34 +101,36 @@ static COLD status fail_malformed(int rank)
     return fail(MPI_ERR_INTERN, "rank %d asked for a part of the file that lies outside its domain", rank);
 }
 
-static status take_header(const struct aggregator *aggregator, int rank, struct subrequest_header *header)
+static status take_header(const struct aggregator *aggregator, struct client client,
+                          struct subrequest_header *header)
 {
     struct subrequest_header got = {0};
-    TRY(exchange_take(aggregator->file, &got, sizeof got, rank, STEP_HEADER));
+    TRY(exchange_take(aggregator->file, &got, sizeof got, client.rank, step_on(client.leg, STEP_HEADER)));
     if (got.start < 0 || got.end > aggregator->domain_bytes || got.end <= got.start ||
         got.pattern_count < 1 || got.pattern_count > got.end - got.start)
-        return fail_malformed(rank);
+        return fail_malformed(client.rank);
     *header = got;
     return OK;
 }
 
 // The subrequest's bytes in the domain, as a datatype.
-static status take_layout(struct aggregator *aggregator, int rank, const struct subrequest_header *header,
-                          struct datatype **layout)
+static status take_layout(struct aggregator *aggregator, struct client client,
+                          const struct subrequest_header *header, struct datatype **layout)
 {
     size_t bytes = (size_t)header->pattern_count * sizeof(struct run_pattern);
     SCOPED struct run_pattern *patterns = allocate_zeroed(1, bytes + 1);
     const struct run_pattern *end = patterns + header->pattern_count;
-    TRY(exchange_take(aggregator->file, patterns, (int64_t)bytes, rank, STEP_PATTERNS));
+    TRY(exchange_take(aggregator->file, patterns, (int64_t)bytes, client.rank,
+                      step_on(client.leg, STEP_PATTERNS)));
     struct builder builder = {0};
     for (const struct run_pattern *pattern = patterns; pattern < end; pattern++) {
         if (pattern->bytes < 1 || pattern->count < 1)
-            builder.error = fail_malformed(rank);
+            builder.error = fail_malformed(client.rank);
         builder_add_runs(&builder, pattern->start, pattern->bytes, pattern->count, pattern->stride);
     }
     TRY(builder_finish(&builder, layout));
     if ((*layout)->true_lower_bound != header->start || (*layout)->true_extent != header->end - header->start)
-        return fail_malformed(rank);
+        return fail_malformed(client.rank);
     for (const struct run_pattern *pattern = patterns; aggregator->writing && pattern < end; pattern++)
         for (int64_t i = 0, start = pattern->start; i < pattern->count; i++, start += pattern->stride)
             set_bits(aggregator->filled, start, start + pattern->bytes);
@@ -141,20 +142,23 @@ struct pending_transfer {
     struct datatype *layout;
 };
 
-static void start_transfer(struct aggregator *aggregator, struct pending_transfer *pending, int rank,
-                           const struct subrequest_header *header, const struct domain_span *span)
+static void start_transfer(struct aggregator *aggregator, struct pending_transfer *pending,
+                           struct client client, const struct subrequest_header *header,
+                           const struct domain_span *span)
 {
     struct buffer data = buffer_of_bytes(aggregator->domain, 0);
     pending->layout = NULL;
-    keep_first_error(&aggregator->error, take_layout(aggregator, rank, header, &pending->layout));
+    keep_first_error(&aggregator->error, take_layout(aggregator, client, header, &pending->layout));
     if (!aggregator->error)
         data = buffer_of(aggregator->domain, 1, pending->layout);
     if (!aggregator->error && span->end < header->end)
         data.bytes = view_bytes_before(&(struct view){0, pending->layout}, 0, data.bytes, span->end);
     if (aggregator->writing)
-        exchange_receive(aggregator->file, &pending->transfer, data, rank, STEP_DATA);
+        exchange_receive(aggregator->file, &pending->transfer, data, client.rank,
+                         step_on(client.leg, STEP_DATA));
     else
-        exchange_send(aggregator->file, &pending->transfer, data, rank, STEP_DATA);
+        exchange_send(aggregator->file, &pending->transfer, data, client.rank,
+                      step_on(client.leg, STEP_DATA));
 }
 
 static void finish_transfer(struct aggregator *aggregator, struct pending_transfer *pending)
@@ -164,7 +168,7 @@ static void finish_transfer(struct aggregator *aggregator, struct pending_transf
         object_drop_handle(&pending->layout->object);
 }
 
-static void exchange_data(struct aggregator *aggregator, const int *ranks,
+static void exchange_data(struct aggregator *aggregator, const struct client *clients,
                           const struct subrequest_header *headers, int count, const struct domain_span *span)
 {
     struct pending_transfer pending[TRANSFERS_MAX];
@@ -172,7 +176,7 @@ static void exchange_data(struct aggregator *aggregator, const int *ranks,
         if (i >= TRANSFERS_MAX)
             finish_transfer(aggregator, &pending[i % TRANSFERS_MAX]);
         if (i < count)
-            start_transfer(aggregator, &pending[i % TRANSFERS_MAX], ranks[i], &headers[i], span);
+            start_transfer(aggregator, &pending[i % TRANSFERS_MAX], clients[i], &headers[i], span);
     }
 }
 
@@ -184,12 +188,13 @@ static void prepare_to_fill(struct aggregator *aggregator, const struct domain_s
         aggregator->filled[word] = 0;
 }
 
-void aggregator_serve(struct aggregator *aggregator, int64_t position, const int *ranks, int count)
+void aggregator_serve(struct aggregator *aggregator, int64_t position, const struct client *clients,
+                      int count)
 {
     SCOPED struct subrequest_header *headers = allocate_zeroed((size_t)count, sizeof *headers);
     struct domain_span span = {position, aggregator->domain_bytes, 0};
     for (int i = 0; i < count; i++) {
-        keep_first_error(&aggregator->error, take_header(aggregator, ranks[i], &headers[i]));
+        keep_first_error(&aggregator->error, take_header(aggregator, clients[i], &headers[i]));
         span.start = smaller(span.start, headers[i].start);
         span.end = larger(span.end, headers[i].end);
     }
@@ -197,11 +202,11 @@ void aggregator_serve(struct aggregator *aggregator, int64_t position, const int
         aggregator->domain = allocate((size_t)aggregator->domain_bytes);
     if (aggregator->writing) {
         prepare_to_fill(aggregator, &span);
-        exchange_data(aggregator, ranks, headers, count, &span);
+        exchange_data(aggregator, clients, headers, count, &span);
         access_disk(aggregator, &span);
     } else {
         access_disk(aggregator, &span);
-        exchange_data(aggregator, ranks, headers, count, &span);
+        exchange_data(aggregator, clients, headers, count, &span);
     }
 }
 

@@ -2,11 +2,11 @@
 // and writes them at once, or reads the domain and scatters it.
 #pragma once
 
-#include "io/file.h"
+#include "io/exchange.h"
 
 // A subrequest is this header, its patterns, and then its data. Positions count from the domain's start.
 struct subrequest_header {
-    int64_t start, end, pattern_count;
+    int64_t start, end, pattern_count, bytes;
 };
 
 // Runs of one size, evenly spaced.
@@ -24,5 +24,12 @@ struct aggregator {
     uint64_t *filled; // a bit for each byte that a rank has written
 };
 
-void aggregator_serve(struct aggregator *aggregator, int64_t position, const int *ranks, int count);
+// Where one subrequest comes from. A relay is the client of as many as it passes on.
+struct client {
+    int rank;
+    enum leg leg;
+};
+
+void aggregator_serve(struct aggregator *aggregator, int64_t position, const struct client *clients,
+                      int count);
 void aggregator_destroy(struct aggregator *aggregator);

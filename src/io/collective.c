@@ -6,33 +6,50 @@
 //
 // A subrequest is what one rank accesses in one domain, and is one range of that rank's packed data.
 //
-// The ranks synchronise once for each batch of 64 rounds, and tell every aggregator in which rounds they have
-// subrequests for it. Within a batch they wait only for those that they exchange data with. All go through
-// the rounds in order, and start their own transfers before they serve others', so none can wait for ever.
+// The ranks synchronise once for each batch of 64 rounds. In a sparse exchange, they tell the aggregators for
+// which they have subrequests, and any relays on the way, in which rounds those come. Within a batch they
+// wait only for those that they exchange data with. All go through the rounds in order, and start their own
+// transfers before they relay others', and those before they serve any, so none can wait for ever.
 #include "base/memory.h"
+#include "coll/by_host.h"
 #include "coll/slice.h"
-#include "io/aggregator.h"
-#include "io/exchange.h"
 #include "io/raw_access.h"
+#include "io/relay.h"
 
 enum { ROUNDS_IN_BATCH = 64, LONG_RUN_BYTES = 256 << 10, SPARSENESS = 16 };
 
-struct subrequest {
+// Relays cost a copy. They pay where connections would be many and each would carry little.
+enum { UNRELAYED_RANKS_MAX = 64, RELAYED_BYTES_MAX = 64 << 10, NO_RELAY = -1 };
+
+struct own_subrequest {
+    struct subrequest subrequest;
     int64_t origin; // the domain's start, as a displacement in the view
-    struct subrequest_header header;
-    struct run_pattern *patterns;
     struct slice slice;
-    struct transfer header_transfer, patterns_transfer, data_transfer;
+};
+
+// What a rank has for one aggregator in a batch.
+struct announcement {
+    struct route route; // to the aggregator, or to the relay
+    int32_t aggregator, relay;
+    uint64_t rounds; // a bit for each
 };
 
 struct two_phase {
     struct raw_access *access;
     int64_t domain_bytes, aggregator_count;
-    int64_t own_index; // this rank's index among the aggregators, or -1
+    int *aggregators;  // their ranks
+    int64_t own_index; // this rank's among them, or -1
     int64_t posted;    // bytes of the access
-    struct subrequest *subrequests;
     struct aggregator aggregator;
     status error;
+
+    // Of the batch
+    struct share {
+        uint64_t rounds;
+        bool is_relayed;
+    } * shares;                   // this rank's, by aggregator
+    struct own_subrequest *own;   // room for a round's
+    struct records announcements; // to this rank
 };
 
 static bool extend_pattern(struct run_pattern *pattern, int64_t start, int64_t bytes)
@@ -46,9 +63,10 @@ static bool extend_pattern(struct run_pattern *pattern, int64_t start, int64_t b
 
 static bool add_run(void *subject, int64_t displacement, int64_t bytes)
 {
-    struct subrequest *subrequest = subject;
+    struct own_subrequest *own = subject;
+    struct subrequest *subrequest = &own->subrequest;
     struct subrequest_header *header = &subrequest->header;
-    int64_t start = displacement - subrequest->origin;
+    int64_t start = displacement - own->origin;
     if (header->pattern_count == 0)
         header->start = start;
     header->end = start + bytes;
@@ -78,83 +96,149 @@ static int64_t subrequest_bytes(const struct two_phase *state, int64_t done, int
                              (domain + 1) * state->domain_bytes);
 }
 
-static void post_subrequest(struct two_phase *state, struct subrequest *subrequest, int64_t domain)
+// The ranks of a host share the aggregators out among them.
+static int relay_for(const struct two_phase *state, int64_t index)
+{
+    struct comm *comm = state->access->file->comm;
+    const struct hosts *hosts = hosts_of(comm);
+    int host = host_of_rank(hosts, comm->rank);
+    int relay = rank_at(hosts, host_first(hosts, host) + (int)(index % host_size(hosts, host)));
+    bool is_far = host_of_rank(hosts, state->aggregators[index]) != host;
+    return state->shares[index].is_relayed && is_far && relay != comm->rank ? relay : NO_RELAY;
+}
+
+static void post_subrequest(struct two_phase *state, struct own_subrequest *own, int64_t domain)
 {
     const struct raw_access *access = state->access;
     const struct file *file = access->file;
-    int rank = file->aggregators[domain % state->aggregator_count];
-    int64_t bytes = subrequest_bytes(state, state->posted, domain);
-    subrequest->origin = domain * state->domain_bytes - file->view.displacement;
-    subrequest->header.pattern_count = 0;
-    datatype_each_run(file->view.filetype, access->offset + state->posted, bytes, add_run, subrequest);
+    int64_t index = domain % state->aggregator_count, bytes = subrequest_bytes(state, state->posted, domain);
+    own->origin = domain * state->domain_bytes - file->view.displacement;
+    own->subrequest.header = (struct subrequest_header){.bytes = bytes};
+    own->subrequest.patterns = NULL;
+    datatype_each_run(file->view.filetype, access->offset + state->posted, bytes, add_run, own);
 
-    struct buffer patterns = buffer_of_bytes(subrequest->patterns, subrequest->header.pattern_count *
-                                                                       (int64_t)sizeof(struct run_pattern));
-    struct buffer data = buffer_slice(&access->data, state->posted, bytes, &subrequest->slice);
-    exchange_send(file, &subrequest->header_transfer,
-                  buffer_of_bytes(&subrequest->header, sizeof subrequest->header), rank, STEP_HEADER);
-    exchange_send(file, &subrequest->patterns_transfer, patterns, rank, STEP_PATTERNS);
-    if (access->writing)
-        exchange_send(file, &subrequest->data_transfer, data, rank, STEP_DATA);
-    else
-        exchange_receive(file, &subrequest->data_transfer, data, rank, STEP_DATA);
+    int relay = relay_for(state, index);
+    struct client to = relay == NO_RELAY ? (struct client){state->aggregators[index], LEG_DIRECT}
+                                         : (struct client){relay, LEG_TO_RELAY};
+    subrequest_start(file, &own->subrequest, to, access->writing,
+                     buffer_slice(&access->data, state->posted, bytes, &own->slice));
     state->posted += bytes;
 }
 
 static void finish_subrequest(struct two_phase *state, struct subrequest *subrequest)
 {
     struct raw_access *access = state->access;
-    struct transfer *data = &subrequest->data_transfer;
-    keep_first_error(&state->error, exchange_wait(access->file, &subrequest->header_transfer));
-    keep_first_error(&state->error, exchange_wait(access->file, &subrequest->patterns_transfer));
-    keep_first_error(&state->error, exchange_wait(access->file, data));
+    const struct transfer *data = &subrequest->data_transfer;
+    keep_first_error(&state->error, subrequest_finish(access->file, subrequest));
     access->moved += access->writing ? data->buffer.bytes : data->request.status.bytes;
 }
 
-static void run_round(struct two_phase *state, int64_t round, const int *clients, int client_count)
+// What this rank does for others in one round.
+struct duties {
+    struct client *clients;
+    struct relayed *relayed;
+    int client_count, relayed_count;
+};
+
+static struct duties find_duties(const struct two_phase *state, int round_in_batch)
 {
-    int64_t first = round * state->aggregator_count, count = 0;
-    for (int64_t domain; (domain = domain_at(state, state->posted)) < first + state->aggregator_count;)
-        post_subrequest(state, &state->subrequests[count++], domain);
-    if (client_count > 0)
-        aggregator_serve(&state->aggregator, (first + state->own_index) * state->domain_bytes, clients,
-                         client_count);
-    for (int64_t i = 0; i < count; i++)
-        finish_subrequest(state, &state->subrequests[i]);
+    const struct announcement *all = state->announcements.items;
+    struct duties duties = {0};
+    for (const struct announcement *one = all; one < all + state->announcements.count; one++) {
+        if (!(one->rounds >> round_in_batch & 1))
+            continue;
+        if (one->route.to == one->relay) {
+            duties.relayed = room_for_one_more(duties.relayed, duties.relayed_count, sizeof *duties.relayed);
+            duties.relayed[duties.relayed_count++] =
+                (struct relayed){.client = one->route.from, .aggregator = one->aggregator};
+        } else {
+            duties.clients = room_for_one_more(duties.clients, duties.client_count, sizeof *duties.clients);
+            duties.clients[duties.client_count++] = one->relay == NO_RELAY
+                                                        ? (struct client){one->route.from, LEG_DIRECT}
+                                                        : (struct client){one->relay, LEG_FROM_RELAY};
+        }
+    }
+    return duties;
 }
 
-// Each mask has a bit for each round of the batch. An aggregator gets one from every rank.
-static void exchange_masks(struct two_phase *state, int64_t first_round, uint64_t *from_ranks)
+static void run_round(struct two_phase *state, int64_t round, struct duties duties)
 {
-    const struct file *file = state->access->file;
+    const struct raw_access *access = state->access;
+    int64_t first = round * state->aggregator_count, count = 0;
+    for (int64_t domain; (domain = domain_at(state, state->posted)) < first + state->aggregator_count;)
+        post_subrequest(state, &state->own[count++], domain);
+    for (int i = 0; i < duties.relayed_count; i++)
+        keep_first_error(&state->error, io_relay_start(access->file, &duties.relayed[i], access->writing));
+    if (duties.client_count > 0)
+        aggregator_serve(&state->aggregator, (first + state->own_index) * state->domain_bytes, duties.clients,
+                         duties.client_count);
+    for (int i = 0; i < duties.relayed_count; i++)
+        keep_first_error(&state->error, io_relay_finish(access->file, &duties.relayed[i], access->writing));
+    for (int64_t i = 0; i < count; i++)
+        finish_subrequest(state, &state->own[i].subrequest);
+    free(duties.clients);
+    free(duties.relayed);
+}
+
+// Returns for how many aggregators this rank has subrequests.
+static size_t find_shares(struct two_phase *state, int64_t first_round)
+{
     int64_t aggregators = state->aggregator_count, end = (first_round + ROUNDS_IN_BATCH) * aggregators;
-    SCOPED uint64_t *masks = allocate_zeroed((size_t)aggregators, sizeof *masks);
-    for (int64_t done = state->posted, domain; (domain = domain_at(state, done)) < end;) {
-        masks[domain % aggregators] |= UINT64_C(1) << (domain / aggregators - first_round);
-        done += subrequest_bytes(state, done, domain);
+    size_t count = 0;
+    memset(state->shares, 0, (size_t)aggregators * sizeof *state->shares);
+    for (int64_t done = state->posted, domain, bytes; (domain = domain_at(state, done)) < end;
+         done += bytes) {
+        struct share *share = &state->shares[domain % aggregators];
+        if (!share->rounds) {
+            share->is_relayed = state->access->file->comm->size > UNRELAYED_RANKS_MAX;
+            count++;
+        }
+        bytes = subrequest_bytes(state, done, domain);
+        share->rounds |= UINT64_C(1) << (domain / aggregators - first_round);
+        share->is_relayed &= bytes <= RELAYED_BYTES_MAX;
     }
-    for (int64_t i = 0; i < aggregators; i++)
-        exchange_send(file, &state->subrequests[i].header_transfer, buffer_of_bytes(&masks[i], sizeof *masks),
-                      file->aggregators[i], STEP_ROUNDS);
-    for (int rank = 0; state->own_index >= 0 && rank < file->comm->size; rank++)
-        keep_first_error(&state->error,
-                         exchange_take(file, &from_ranks[rank], sizeof *masks, rank, STEP_ROUNDS));
-    for (int64_t i = 0; i < aggregators; i++)
-        keep_first_error(&state->error, exchange_wait(file, &state->subrequests[i].header_transfer));
+    return count;
+}
+
+static struct records announce_shares(const struct two_phase *state, size_t count)
+{
+    struct announcement *all = allocate(2 * count * sizeof *all), *next = all;
+    for (int64_t i = 0; i < state->aggregator_count; i++) {
+        if (!state->shares[i].rounds)
+            continue;
+        int aggregator = state->aggregators[i], relay = relay_for(state, i);
+        *next++ = (struct announcement){{.to = aggregator}, aggregator, relay, state->shares[i].rounds};
+        if (relay != NO_RELAY)
+            *next++ = (struct announcement){{.to = relay}, aggregator, relay, state->shares[i].rounds};
+    }
+    return (struct records){all, next - all, sizeof *all};
 }
 
 static void run_batch(struct two_phase *state, int64_t first_round)
 {
-    int ranks = state->own_index >= 0 ? state->access->file->comm->size : 0;
-    SCOPED uint64_t *masks = allocate_zeroed((size_t)ranks, sizeof *masks);
-    SCOPED int *clients = allocate_zeroed((size_t)ranks, sizeof *clients);
-    exchange_masks(state, first_round, masks);
-    for (int round = 0; round < ROUNDS_IN_BATCH; round++) {
-        int count = 0;
-        for (int rank = 0; rank < ranks; rank++)
-            if (masks[rank] >> round & 1)
-                clients[count++] = rank;
-        run_round(state, first_round + round, clients, count);
+    size_t count = find_shares(state, first_round);
+    SCOPED struct own_subrequest *own = state->own = allocate(count * sizeof *own);
+    state->announcements = announce_shares(state, count);
+    status error = state->error =
+        file_exchange_sparse(state->access->file, STEP_ROUNDS, &state->announcements);
+    for (int round = 0; !error && round < ROUNDS_IN_BATCH; round++)
+        run_round(state, first_round + round, find_duties(state, round));
+    free(state->announcements.items);
+}
+
+// Each host's first rank, then each host's second, and so on.
+static void choose_aggregators(struct two_phase *state)
+{
+    struct comm *comm = state->access->file->comm;
+    const struct hosts *hosts = hosts_of(comm);
+    for (int64_t turn = 0, count = 0; count < state->aggregator_count; turn++) {
+        int host = (int)(turn % hosts->count), level = (int)(turn / hosts->count);
+        if (level >= host_size(hosts, host))
+            continue;
+        state->aggregators[count] = rank_at(hosts, host_first(hosts, host) + level);
+        if (state->aggregators[count] == comm->rank)
+            state->own_index = count;
+        count++;
     }
 }
 
@@ -173,16 +257,16 @@ enum {
 static status move_in_two_phases(struct raw_access *access, const int64_t plan[PLAN_SIZE])
 {
     struct file *file = access->file;
+    SCOPED int *aggregators = allocate((size_t)plan[PLAN_AGGREGATORS] * sizeof *aggregators);
+    SCOPED struct share *shares = allocate((size_t)plan[PLAN_AGGREGATORS] * sizeof *shares);
     struct two_phase state = {.access = access,
                               .domain_bytes = plan[PLAN_DOMAIN],
                               .aggregator_count = plan[PLAN_AGGREGATORS],
+                              .aggregators = aggregators,
                               .own_index = -1,
-                              .subrequests =
-                                  allocate_zeroed((size_t)plan[PLAN_AGGREGATORS], sizeof(struct subrequest)),
+                              .shares = shares,
                               .aggregator = {file, access->writing, .domain_bytes = plan[PLAN_DOMAIN]}};
-    for (int64_t i = 0; i < state.aggregator_count; i++)
-        if (file->aggregators[i] == file->comm->rank)
-            state.own_index = i;
+    choose_aggregators(&state);
     for (int64_t domain = -plan[PLAN_START] / state.domain_bytes; domain != INT64_MAX && !state.error;) {
         run_batch(&state, domain / state.aggregator_count);
         keep_first_error(&state.error, state.aggregator.error);
@@ -190,9 +274,6 @@ static status move_in_two_phases(struct raw_access *access, const int64_t plan[P
         state.error = file_agree(file, STEP_OUTCOME, state.error, &negated, 1);
         domain = -negated;
     }
-    for (int64_t i = 0; i < state.aggregator_count; i++)
-        free(state.subrequests[i].patterns);
-    free(state.subrequests);
     aggregator_destroy(&state.aggregator);
     if (state.error)
         access->moved = 0;

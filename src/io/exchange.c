@@ -63,3 +63,10 @@ status file_agree_on(const struct file *file, enum step step, status error, int6
                ? OK
                : fail(MPI_ERR_NOT_SAME, "the ranks differ in %s for %s", what, file->disk.path);
 }
+
+status file_exchange_sparse(const struct file *file, enum step step, struct records *records)
+{
+    SCOPED char *subject = format_string("the file %s", file->disk.path);
+    return coll_exchange_sparse((struct agreement){file->comm, step, subject, async_is_own_thread()},
+                                records);
+}

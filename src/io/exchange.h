@@ -1,6 +1,7 @@
 // Messages among a file's ranks. They go straight through p2p, so that a file's own thread can wait for them.
 #pragma once
 
+#include "coll/sparse.h"
 #include "io/file.h"
 #include "p2p/p2p.h"
 
@@ -20,10 +21,19 @@ enum step {
     STEP_MORE_TO_CONVERT,
     STEP_OUTCOME,
     STEP_ROUNDS,
+    // Those of a subrequest. Each leg has its own three: see step_on.
     STEP_HEADER,
     STEP_PATTERNS,
     STEP_DATA
 };
+
+// A subrequest goes straight to its aggregator, or by way of a rank of its own host (see relay.h).
+enum leg { LEG_DIRECT, LEG_TO_RELAY, LEG_FROM_RELAY };
+
+static inline enum step step_on(enum leg leg, enum step step)
+{
+    return step + leg * (STEP_DATA - STEP_HEADER + 1);
+}
 
 void exchange_send(const struct file *file, struct transfer *transfer, struct buffer data, int rank,
                    enum step step);
@@ -39,3 +49,6 @@ status file_agree(const struct file *file, enum step step, status error, int64_t
 
 // As file_agree, for one value that must be the same everywhere. `what` names it for the message.
 status file_agree_on(const struct file *file, enum step step, status error, int64_t value, const char *what);
+
+// coll_exchange_sparse among the file's ranks.
+status file_exchange_sparse(const struct file *file, enum step step, struct records *records);

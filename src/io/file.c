@@ -1,6 +1,6 @@
 #include "io/file.h"
 
-#include "base/memory.h"
+#include "coll/by_host.h"
 #include "coll/coll.h"
 #include "comm/create.h"
 #include "io/exchange.h"
@@ -33,7 +33,6 @@ static void file_destroy(struct object *object)
     errhandler_assign(&file->errhandler, NULL);
     disk_destroy(&file->disk);
     info_free(file->hints.in_use);
-    free(file->aggregators);
     comm_free(file->comm);
 }
 
@@ -51,30 +50,6 @@ static status check_mode(int mode)
         return fail(MPI_ERR_AMODE, "MPI_MODE_RDONLY does not go with MPI_MODE_CREATE or MPI_MODE_EXCL");
     if (access == MPI_MODE_RDWR && (mode & MPI_MODE_SEQUENTIAL))
         return fail(MPI_ERR_AMODE, "MPI_MODE_RDWR does not go with MPI_MODE_SEQUENTIAL");
-    return OK;
-}
-
-static int compare_host_ranks(const void *a, const void *b, void *host_ranks)
-{
-    int first = *(const int *)a, second = *(const int *)b;
-    int difference = ((const int *)host_ranks)[first] - ((const int *)host_ranks)[second];
-    return difference ? difference : first - second;
-}
-
-static status order_aggregators(struct file *file)
-{
-    size_t size = (size_t)file->comm->size;
-    struct comm *host = comm_on_this_host(file->comm);
-    int host_rank = host->rank;
-    comm_free(host);
-    SCOPED int *host_ranks = allocate_zeroed(size, sizeof host_rank);
-    TRY(coll_allgather(&host_rank, sizeof host_rank, host_ranks, file->comm));
-    file->aggregators = allocate_zeroed(size, sizeof(int));
-    for (size_t rank = 0; rank < size; rank++) {
-        file->aggregators[rank] = (int)rank;
-        file->host_count += host_ranks[rank] == 0;
-    }
-    qsort_r(file->aggregators, size, sizeof(int), compare_host_ranks, host_ranks);
     return OK;
 }
 
@@ -126,7 +101,7 @@ static status open_everywhere(struct file *file, const struct comm *parent, cons
     int64_t found[FINDINGS] = {0};
     bool first = file->comm->rank == 0;
     TRY(file_agree_on(file, STEP_OPEN, check_mode(file->mode), file->mode, "the mode"));
-    TRY(order_aggregators(file));
+    file->host_count = hosts_of(file->comm)->count;
     file_hints_update(&file->hints, info, parent, file->host_count);
     TRY(file_agree(file, STEP_OPEN, first ? open_first(file, found) : OK, found, FINDINGS));
     status error = first ? OK : open_later(file, found[FOUND_REGION]);

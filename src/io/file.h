@@ -20,7 +20,6 @@ struct file {
     struct disk disk;
     struct file_hints hints;
     int host_count;
-    int *aggregators; // all ranks: each host's first, then each host's second, and so on
 
     struct datatype *etype, *filetype; // as the program gave them
     const struct representation *representation;

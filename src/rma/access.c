@@ -56,7 +56,7 @@ static bool suits_kernel(const struct rma_route *route, const struct buffer *dat
 
 static uint64_t remote_address(const struct rma_route *route)
 {
-    return route->target->window->exposures[route->target->rank].address + (uintptr_t)route->memory.base;
+    return route->target->address + (uintptr_t)route->memory.base;
 }
 
 // ---- By packets

@@ -10,6 +10,8 @@ struct window_member *window_member(struct window *window, int rank)
         struct window_member *member = window->members[rank] = allocate_zeroed(1, sizeof *member);
         member->window = window;
         member->rank = rank;
+        member->next = window->newest_member;
+        window->newest_member = member;
         list_init(&member->outgoing.awaiting_reply);
         list_init(&member->incoming.link);
         list_init(&member->incoming.backlog);
@@ -43,15 +45,16 @@ status window_reach(struct window *window, int rank, struct window_member **targ
     struct window_member *member = *target = window_member(window, rank);
     if (member->reached)
         return OK;
-    const struct exposure *exposure = &window->exposures[rank];
-    member->size = exposure->size;
-    member->unit = exposure->unit;
+    struct exposure exposure = exposures_get(&window->exposures, window->comm, rank);
+    member->size = exposure.size;
+    member->unit = exposure.unit;
+    member->address = exposure.address;
     if (member_is_self(member)) {
         member->control = window->control;
         member->memory = window->base;
         member->direct = true;
     } else if (window_is_local(window, rank)) {
-        TRY(map_local_member(member, exposure));
+        TRY(map_local_member(member, &exposure));
     }
     member->reached = true;
     return OK;

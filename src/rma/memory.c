@@ -159,7 +159,6 @@ status memory_expose(struct window *window, const struct window_plan *plan, stru
     own->address = (uintptr_t)window->base;
     const struct shared_block *block = window->whole_block.memory ? &window->whole_block : &window->own_block;
     own->memory_position = own->address - (uintptr_t)block->memory;
-    window->exposures[window->comm->rank] = *own;
     return OK;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "base/memory.h"
+#include "base/sparse_array.h"
 #include "coll/coll.h"
 #include "comm/attribute.h"
 #include "comm/create.h"
@@ -10,8 +11,6 @@
 #include "rma/memory.h"
 #include "rma/rdma.h"
 #include "rma/target.h"
-
-#include <inttypes.h>
 
 static struct map windows; // by context
 
@@ -113,15 +112,32 @@ static void dismantle(struct window *window)
     map_remove(&windows, window->comm->context);
     if (window->served)
         progress_thread_release();
-    for (int rank = 0; rank < window->size; rank++)
-        if (window->members[rank])
-            member_free(window->members[rank]);
+    for (struct window_member *member = window->newest_member, *next; member; member = next) {
+        next = member->next;
+        member_free(member);
+    }
     rdma_withdraw(window);
     memory_withdraw(window);
-    free(window->members);
-    free(window->exposures);
+    sparse_array_free(window->members, (size_t)window->size, sizeof(struct window_member *));
+    exposures_clear(&window->exposures);
     free(window->local_members);
     object_drop_handle(&window->object);
+}
+
+static int compare_ranks(const void *left, const void *right)
+{
+    return *(const int *)left - *(const int *)right;
+}
+
+static void find_local_members(struct window *window)
+{
+    window->local_members = allocate_zeroed((size_t)job.local_size, sizeof *window->local_members);
+    for (int i = 0; i < job.local_size; i++) {
+        int rank = group_rank_of(window->comm->group, process_in_job(job.id, job.local_ranks[i]));
+        if (rank != MPI_UNDEFINED && window_is_local(window, rank))
+            window->local_members[window->local_count++] = rank;
+    }
+    qsort(window->local_members, (size_t)window->local_count, sizeof(int), compare_ranks);
 }
 
 static struct window *begin_window(const struct window_plan *plan, struct comm *parent)
@@ -134,48 +150,26 @@ static struct window *begin_window(const struct window_plan *plan, struct comm *
     window->base = plan->base;
     window->bytes = plan->size;
     window->hints = first_hints(plan, parent);
-    window->members = allocate_zeroed((size_t)window->size, sizeof(struct window_member *));
-    window->exposures = allocate_zeroed((size_t)window->size, sizeof *window->exposures);
-    window->local_members = allocate_zeroed((size_t)job.local_size, sizeof *window->local_members);
-    for (int rank = 0; rank < window->size; rank++)
-        if (window_is_local(window, rank))
-            window->local_members[window->local_count++] = rank;
+    window->members = sparse_array_new((size_t)window->size, sizeof(struct window_member *));
+    window->exposures.own = (struct exposure){.size = plan->size, .unit = plan->unit};
+    find_local_members(window);
     window_set_name(window, "");
     return window;
-}
-
-static status check_exposure(const struct exposure *exposure, int rank)
-{
-    if (!exposure->error_class)
-        return OK;
-    return fail(exposure->error_class,
-                "rank %d could not make its part of the window, with a size of %" PRId64
-                " and a displacement unit of %" PRId64,
-                rank, exposure->size, exposure->unit);
-}
-
-// No member can access this one before it has this exposure, so from here on it must be ready to serve.
-static status exchange_exposures(struct window *window, const struct exposure *own)
-{
-    target_start();
-    map_put(&windows, window->comm->context, window);
-    TRY(coll_allgather(own, sizeof *own, window->exposures, window->comm));
-    for (int rank = 0; rank < window->size; rank++)
-        TRY(check_exposure(&window->exposures[rank], rank));
-    return OK;
 }
 
 status window_new(const struct window_plan *plan, struct comm *parent, struct window **made)
 {
     struct window *window = begin_window(plan, parent);
-    struct exposure own = {.size = plan->size, .unit = plan->unit};
-    status own_error = memory_expose(window, plan, &own);
+    status own_error = memory_expose(window, plan, &window->exposures.own);
     if (!own_error)
         own_error = window_reach(window, parent->rank, &window->self);
     if (!own_error)
         own_error = serve_if_needed(window);
-    own.error_class = status_code(own_error);
-    status error = exchange_exposures(window, &own);
+    window->exposures.own.error_class = status_code(own_error);
+    // No member can access this one before it has this exposure, so from here on it must be ready to serve.
+    target_start();
+    map_put(&windows, window->comm->context, window);
+    status error = exposures_exchange(&window->exposures, window->comm);
     if (error) {
         dismantle(window);
         return own_error ? own_error : error;

@@ -15,13 +15,10 @@
 
 #include "comm/comm.h"
 #include "datatype/datatype.h"
+#include "rma/exposures.h"
 #include "rma/regions.h"
 #include "rma/ticket_lock.h"
 #include "transport/shm/heap.h"
-
-struct block_name {
-    uint64_t offset, bytes;
-};
 
 // In shared memory.
 struct window_control {
@@ -39,15 +36,6 @@ struct window_control {
     } accessors[];
 };
 
-// What each member tells the others when the window is made.
-struct exposure {
-    int64_t size, unit;
-    uint64_t address;
-    struct block_name control_block;
-    uint64_t memory_position; // in the control's block, or in a shared window's
-    int error_class;
-};
-
 // What entitles an origin to access a target. The last three are the passive-target epochs.
 enum epoch { EPOCH_NONE, EPOCH_FENCE, EPOCH_STARTED, EPOCH_SHARED, EPOCH_EXCLUSIVE, EPOCH_UNCHECKED };
 
@@ -60,6 +48,7 @@ static inline bool epoch_is_passive(enum epoch epoch)
 struct window_member {
     struct window *window;
     int rank;
+    struct window_member *next; // in the window's list of all that have been made
 
     // As a target of this rank's, from window_reach on.
     enum epoch epoch; // never EPOCH_FENCE, which is the window's
@@ -68,6 +57,7 @@ struct window_member {
     bool settled; // the last access since a flush was a memory fence in itself
     char *memory;
     int64_t size, unit;
+    uint64_t address;                 // of a local member's memory, in its own process
     struct window_control *control;   // NULL unless it is a local member
     struct atomic_accessor *accessor; // this rank's in that control, from its first short update on
     struct shared_block control_block;
@@ -115,8 +105,8 @@ struct window {
     struct errhandler *errhandler;
     struct comm *comm; // its own, whose name is the window's label in messages
     int size, flavor;
-    struct window_member **members; // by rank
-    struct window_member *self;
+    struct window_member **members; // by rank: a sparse array
+    struct window_member *self, *newest_member;
 
     char *base;
     int64_t bytes;
@@ -126,7 +116,7 @@ struct window {
     struct shared_block own_block;   // the control, and the memory of MPI_Win_allocate
     struct shared_block whole_block; // the memory of MPI_Win_allocate_shared, which rank 0 owns
 
-    struct exposure *exposures;
+    struct exposures exposures;
     int *local_members; // the ranks that share memory with this one, itself among them
     int local_count;
     struct window_member *contacted; // a list that holds every target with accesses to complete

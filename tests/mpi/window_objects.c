@@ -266,3 +266,24 @@ TEST(one_datatype_may_span_separately_attached_regions)
     MPI_Type_free(&ends);
     close_window(&window);
 }
+
+TEST(each_target_has_its_own_size_and_unit)
+{
+    MPI_Win window;
+    char *base;
+    MPI_Win_allocate(3 * (MPI_Aint)(rank + 1), rank + 1, MPI_INFO_NULL, WORLD, &base, &window);
+    MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+    for (int i = 0; i < 3 * (rank + 1); i++)
+        base[i] = (char)i;
+    MPI_Barrier(WORLD);
+    MPI_Win_lock_all(0, window);
+    for (int target = 0; target < size; target++) {
+        char got = 0;
+        EXPECT_ERROR(MPI_Get(&got, 1, MPI_CHAR, target, 3, 1, MPI_CHAR, window), MPI_ERR_RMA_RANGE);
+        EXPECT_ERROR(MPI_Get(&got, 1, MPI_CHAR, target, 2, 1, MPI_CHAR, window), MPI_SUCCESS);
+        MPI_Win_flush(target, window);
+        EXPECT_EQUAL(got, 2 * (target + 1));
+    }
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+}

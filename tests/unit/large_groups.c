@@ -27,6 +27,31 @@ static void evenly_spaced_members_are_not_stored(void)
     assert(group_hash(group) == group_hash(group_new_range(members[0], -3, SIZE)));
 }
 
+static void expect_rows(int first, int stride, int row_length, int row_stride, int size, bool has_rule)
+{
+    static bool is_member[2 * SIZE];
+    memset(is_member, 0, sizeof is_member);
+    for (int i = 0; i < size; i++) {
+        int rank = first + i / row_length * row_stride + i % row_length * stride;
+        members[i] = process_in_job(1, rank);
+        is_member[rank] = true;
+    }
+    struct group *group = group_new(members, size);
+    assert(!group->members == has_rule);
+    expect_members(group);
+    for (int rank = 0; rank < 2 * SIZE; rank++)
+        assert(is_member[rank] == (group_rank_of(group, process_in_job(1, rank)) != MPI_UNDEFINED));
+}
+
+static void planes_and_transposes_of_a_grid_are_not_stored(void)
+{
+    expect_rows(150, 1, 50, 2500, 2500, true);
+    expect_rows(7, 2, 64, 128 + 5, 100001, true);
+    expect_rows(0, 782, 128, 1, 100000, true);
+    expect_rows(3, 1000, 100, 3, 30000, true);
+    expect_rows(0, 7, 5, 5, 200, false); // rows and columns both overlap
+}
+
 static void shuffled_members_of_two_jobs_are_found(void)
 {
     for (int i = 0; i < SIZE; i++)
@@ -44,6 +69,7 @@ static void shuffled_members_of_two_jobs_are_found(void)
 int main(void)
 {
     evenly_spaced_members_are_not_stored();
+    planes_and_transposes_of_a_grid_are_not_stored();
     shuffled_members_of_two_jobs_are_found();
     return 0;
 }

@@ -120,13 +120,23 @@ status api_cart_shift(struct comm *comm, int direction, int disp, int *rank_sour
     return OK;
 }
 
-// Whether two ranks have the same coordinates in all dimensions that are dropped.
-static bool in_one_slice(const struct topology *grid, const int *remain, int a, int b)
+// The ranks that have the coordinates of `rank` in all dimensions that are dropped.
+struct grid_slice {
+    const struct topology *grid;
+    const int *remain;
+    int rank;
+};
+
+static int rank_in_slice(const void *subject, int index)
 {
-    for (int i = grid->dimensions; i-- > 0; a /= grid->lengths[i], b /= grid->lengths[i])
-        if (!remain[i] && a % grid->lengths[i] != b % grid->lengths[i])
-            return false;
-    return true;
+    const struct grid_slice *slice = subject;
+    int rank = 0;
+    for (int i = slice->grid->dimensions, step = 1; i-- > 0; step *= slice->grid->lengths[i]) {
+        int length = slice->grid->lengths[i];
+        rank += step * ((slice->remain[i] ? index : slice->rank / step) % length);
+        index /= slice->remain[i] ? length : 1;
+    }
+    return rank;
 }
 
 status api_cart_sub(struct comm *comm, const int *remain_dims, struct comm **newcomm)
@@ -135,19 +145,17 @@ status api_cart_sub(struct comm *comm, const int *remain_dims, struct comm **new
     const struct topology *grid = comm->topology;
     TRY(check_list(remain_dims, grid->dimensions, "dimensions"));
     TRY(coll_barrier(comm));
-    SCOPED int *ranks = allocate((size_t)comm->size * sizeof *ranks);
     SCOPED int *lengths = allocate((size_t)grid->dimensions * sizeof *lengths);
     SCOPED int *periodic = allocate((size_t)grid->dimensions * sizeof *periodic);
-    int size = 0, dimensions = 0;
-    for (int rank = 0; rank < comm->size; rank++)
-        if (in_one_slice(grid, remain_dims, rank, comm->rank))
-            ranks[size++] = rank;
+    int size = 1, dimensions = 0;
     for (int i = 0; i < grid->dimensions; i++) {
         lengths[dimensions] = grid->lengths[i];
         periodic[dimensions] = grid->periodic[i];
         dimensions += remain_dims[i] != 0;
+        size *= remain_dims[i] ? grid->lengths[i] : 1;
     }
-    struct comm *slice = comm_for_program(comm_subset(comm, ranks, size), comm);
+    struct comm *slice = comm_for_program(
+        comm_subset(comm, size, rank_in_slice, &(struct grid_slice){grid, remain_dims, comm->rank}), comm);
     slice->topology = topology_new_grid(dimensions, lengths, periodic, slice->rank);
     *newcomm = slice;
     return OK;

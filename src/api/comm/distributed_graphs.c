@@ -4,6 +4,7 @@
 #include "api/comm/topologies.h"
 #include "base/memory.h"
 #include "coll/coll.h"
+#include "coll/sparse.h"
 
 // The edges of one direction. `weights` may be MPI_UNWEIGHTED.
 struct edge_list {
@@ -62,6 +63,7 @@ status api_dist_graph_create_adjacent(struct comm *comm_old, int indegree, const
 
 // What is sent to each of an edge's two ends.
 struct edge_end {
+    struct route route;
     int neighbour, weight;
     int incoming;
 };
@@ -72,37 +74,25 @@ struct named_edges {
     struct edge_list destinations;
 };
 
-// Sorts the ends by the rank that gets them, and adds up each rank's bytes.
-static struct edge_end *sort_ends(struct named_edges edges, int size, int64_t *bytes_to)
-{
-    const struct edge_list *to = &edges.destinations;
-    SCOPED int64_t *next = allocate_zeroed((size_t)size, sizeof *next);
-    struct edge_end *ends = allocate_zeroed(2 * (size_t)to->count, sizeof *ends);
-    for (int i = 0; i < to->count; i++) {
-        bytes_to[edges.sources[i]] += sizeof *ends;
-        bytes_to[to->ranks[i]] += sizeof *ends;
-    }
-    for (int rank = 1; rank < size; rank++)
-        next[rank] = next[rank - 1] + bytes_to[rank - 1] / (int64_t)sizeof *ends;
-    for (int i = 0; i < to->count; i++) {
-        int weight = to->weights == MPI_UNWEIGHTED ? 0 : to->weights[i];
-        ends[next[edges.sources[i]]++] = (struct edge_end){to->ranks[i], weight, false};
-        ends[next[to->ranks[i]]++] = (struct edge_end){edges.sources[i], weight, true};
-    }
-    return ends;
-}
-
 // The caller frees `*mine`, after a failure too.
 static status deliver_ends(struct named_edges edges, struct comm *comm, struct edge_end **mine, int *count)
 {
-    SCOPED int64_t *bytes_to = allocate_zeroed((size_t)comm->size, sizeof *bytes_to);
-    SCOPED int64_t *bytes_from = allocate((size_t)comm->size * sizeof *bytes_from);
-    SCOPED struct edge_end *ends = sort_ends(edges, comm->size, bytes_to);
-    TRY(coll_alltoall(bytes_to, sizeof *bytes_to, bytes_from, comm));
-    for (int rank = 0; rank < comm->size; rank++)
-        *count += (int)(bytes_from[rank] / (int64_t)sizeof *ends);
-    *mine = allocate((size_t)*count * sizeof *ends);
-    return coll_alltoallv(ends, bytes_to, *mine, bytes_from, comm);
+    const struct edge_list *to = &edges.destinations;
+    struct edge_end *ends = allocate_zeroed(2 * (size_t)to->count, sizeof *ends), *end = ends;
+    for (int i = 0; i < to->count; i++) {
+        int weight = to->weights == MPI_UNWEIGHTED ? 0 : to->weights[i];
+        *end++ = (struct edge_end){{.to = edges.sources[i]}, to->ranks[i], weight, false};
+        *end++ = (struct edge_end){{.to = to->ranks[i]}, edges.sources[i], weight, true};
+    }
+    struct records records = {ends, end - ends, sizeof *ends};
+    struct comm *own = comm_duplicate(comm);
+    char label[COMM_LABEL_BYTES];
+    status result =
+        coll_exchange_sparse((struct agreement){own, 0, comm_label(comm, label), false}, &records);
+    comm_free(own);
+    *mine = records.items;
+    *count = (int)records.count;
+    return result;
 }
 
 // `room` takes twice `count` integers.
@@ -144,6 +134,7 @@ status api_dist_graph_create(struct comm *comm_old, int n, const int *sources, c
 
     SCOPED struct edge_end *ends = NULL;
     int count = 0;
+    TRY(coll_barrier(comm_old)); // which names a rank that is in another collective
     TRY(deliver_ends((struct named_edges){source_of_edge, named}, comm_old, &ends, &count));
     SCOPED int *room = allocate(4 * (size_t)count * sizeof *room);
     bool weighted = weights != MPI_UNWEIGHTED;

@@ -1,10 +1,15 @@
 // Splitting communicators, by the program's colours or by hardware.
 #include "api/calls.h"
 #include "api/comm/communicators.h"
+#include "api/comm/split_rule.h"
 #include "api/env/init.h"
 #include "base/memory.h"
+#include "coll/by_host.h"
 #include "coll/coll.h"
 #include "comm/hardware.h"
+
+// Up to this many ranks, one allgather is quicker than finding a way to do without.
+enum { GATHERED_RANKS_MAX = 64 };
 
 // A rank's entry in the allgather: the low half of its colour above its key, and then the high half. A
 // program's own colours need only the first word.
@@ -77,7 +82,6 @@ static status split(struct comm *comm, uint64_t colour, int key, int entry_lengt
     *newcomm = NULL;
     if (!result && peers->size > 0)
         *newcomm = comm_is_inter(comm) ? comm_new(local, peers, seed) : comm_new(peers, NULL, seed);
-    comm_for_program(*newcomm, comm);
     object_drop_handle(&peers->object);
     object_drop_handle(&local->object);
     return result;
@@ -85,14 +89,36 @@ static status split(struct comm *comm, uint64_t colour, int key, int entry_lengt
 
 status comm_split(struct comm *comm, uint64_t colour, int key, struct comm **newcomm)
 {
-    return split(comm, colour, key, 2, newcomm);
+    TRY(split(comm, colour, key, 2, newcomm));
+    comm_for_program(*newcomm, comm);
+    return OK;
+}
+
+static status split_by_rule_if_any(struct comm *comm, struct split_choice choice, struct comm **newcomm)
+{
+    if (comm->size > GATHERED_RANKS_MAX && !comm_is_inter(comm)) {
+        uint64_t clues[CLUES];
+        split_give_clues(choice, clues);
+        TRY(coll_allreduce(clues, CLUES, TYPE_UINT64_T, OP_MAX, comm));
+        struct split_rule rule = split_guess_rule(clues, comm->size, choice);
+        uint32_t objections = split_objections(&rule, choice);
+        TRY(coll_allreduce(&objections, 1, TYPE_UINT32_T, OP_BOR, comm));
+        if (split_rule_holds(objections)) {
+            *newcomm = comm_subset(comm, choice.colour < 0 ? 0 : split_size(&rule), split_rank_at, &rule);
+            return OK;
+        }
+    }
+    return split(comm, choice.colour < 0 ? NO_COLOUR : (uint64_t)choice.colour, choice.key, 1, newcomm);
 }
 
 status api_comm_split(struct comm *comm, int color, int key, struct comm **newcomm)
 {
     if (color < 0 && color != MPI_UNDEFINED)
         return fail(MPI_ERR_ARG, "the colour is %d, and should be MPI_UNDEFINED or not negative", color);
-    return split(comm, color < 0 ? NO_COLOUR : (uint64_t)color, key, 1, newcomm);
+    *newcomm = NULL;
+    TRY(split_by_rule_if_any(comm, (struct split_choice){comm->rank, color, key}, newcomm));
+    comm_for_program(*newcomm, comm);
+    return OK;
 }
 
 // ---- By type
@@ -165,26 +191,41 @@ static status colour_of_type(const struct comm *comm, int type, const struct inf
     }
 }
 
+// What the ranks tell each other before a split by type. They take the maximum of each word.
+struct type_survey {
+    uint64_t extremes[HARDWARE_LEVELS][2]; // the highest colour, and the complement of the lowest
+    uint64_t crosses_hosts;                // ranks of different hosts may have one colour
+};
+
 // Finds the largest level at which the ranks' colours differ, or HARDWARE_LEVELS. Ranks that pass
 // MPI_UNDEFINED cannot know that the others split unguided, so all types take part.
-static status choose_level(struct comm *comm, bool unguided, enum hardware_level *level, uint64_t *colour)
+static status choose_level(struct comm *comm, bool unguided, struct type_survey *survey,
+                           enum hardware_level *level, uint64_t *colour)
 {
     struct level_colours mine;
-    uint64_t extremes[HARDWARE_LEVELS][2]; // the highest colour, and the complement of the lowest
     if (unguided)
         TRY(find_colours(comm, &mine));
     for (int i = 0; i < HARDWARE_LEVELS; i++) {
-        extremes[i][0] = unguided ? mine.colours[i] : NO_COLOUR;
-        extremes[i][1] = ~extremes[i][0];
+        survey->extremes[i][0] = unguided ? mine.colours[i] : NO_COLOUR;
+        survey->extremes[i][1] = ~survey->extremes[i][0];
     }
-    TRY(coll_allreduce(extremes, 2 * (int64_t)HARDWARE_LEVELS, TYPE_UINT64_T, OP_MAX,
+    TRY(coll_allreduce(survey, sizeof *survey / sizeof(uint64_t), TYPE_UINT64_T, OP_MAX,
                        comm_is_inter(comm) ? comm->local : comm));
     *level = unguided ? LEVEL_MACHINE : HARDWARE_LEVELS;
-    while (*level < HARDWARE_LEVELS && extremes[*level][0] == ~extremes[*level][1])
+    while (*level < HARDWARE_LEVELS && survey->extremes[*level][0] == ~survey->extremes[*level][1])
         ++*level;
     if (*level != HARDWARE_LEVELS)
         *colour = mine.colours[*level];
     return OK;
+}
+
+static status split_each_host(struct comm *comm, uint64_t colour, int key, struct comm **newcomm)
+{
+    struct comm *host = comm_of_host(comm);
+    status result = split(host, colour, key, 2, newcomm);
+    comm_free(host);
+    comm_for_program(*newcomm, comm);
+    return result;
 }
 
 status api_comm_split_type(struct comm *comm, int split_type, int key, struct info *info,
@@ -195,8 +236,12 @@ status api_comm_split_type(struct comm *comm, int split_type, int key, struct in
     bool unguided = split_type == MPI_COMM_TYPE_HW_UNGUIDED;
     if (!unguided)
         TRY(colour_of_type(comm, split_type, info, &colour));
-    TRY(choose_level(comm, unguided, &level, &colour));
-    TRY(comm_split(comm, colour, key, newcomm));
+    struct type_survey survey = {.crosses_hosts =
+                                     split_type == OPEN_MPI_CLUSTER || info_get(info, "mpi_pset_name")};
+    TRY(choose_level(comm, unguided, &survey, &level, &colour));
+    bool by_host =
+        !survey.crosses_hosts && !comm_is_inter(comm) && !comm_spans_jobs(comm) && hosts_of(comm)->count > 1;
+    TRY((by_host ? split_each_host : comm_split)(comm, colour, key, newcomm));
     if (*newcomm && info && level != HARDWARE_LEVELS)
         info_set(info, RESOURCE_KEY, hardware_level_name(level));
     comm_take_hints(*newcomm, info);

@@ -2,7 +2,6 @@
 
 #include "api/calls.h"
 #include "api/comm/communicators.h"
-#include "base/memory.h"
 #include "coll/coll.h"
 
 #include <inttypes.h>
@@ -39,19 +38,18 @@ status map_to_first_ranks(const struct comm *comm, int64_t count, int *newrank)
     return OK;
 }
 
+static int same_rank(UNUSED const void *subject, int rank)
+{
+    return rank;
+}
+
 status comm_of_first_ranks(struct comm *comm, int64_t count, struct comm **newcomm)
 {
     int newrank = 0;
     TRY(map_to_first_ranks(comm, count, &newrank));
     TRY(coll_barrier(comm));
-    if (count == comm->size) {
-        *newcomm = comm_for_program(comm_duplicate(comm), comm);
-        return OK;
-    }
-    SCOPED int *ranks = allocate((size_t)count * sizeof *ranks);
-    for (int rank = 0; rank < count; rank++)
-        ranks[rank] = rank;
-    *newcomm = comm_for_program(comm_subset(comm, ranks, (int)count), comm);
+    *newcomm = comm_for_program(
+        count == comm->size ? comm_duplicate(comm) : comm_subset(comm, (int)count, same_rank, NULL), comm);
     return OK;
 }
 

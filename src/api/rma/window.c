@@ -83,7 +83,7 @@ status api_win_free(struct window **win)
 static int first_rank_with_memory(const struct window *window)
 {
     for (int rank = 0; rank < window->size; rank++)
-        if (window->exposures[rank].size > 0)
+        if (exposures_get(&window->exposures, window->comm, rank).size > 0)
             return rank;
     return 0;
 }
@@ -100,7 +100,7 @@ status api_win_shared_query(struct window *win, int rank, int64_t *size, int64_t
     *size = member->direct || whole ? member->size : 0;
     *disp_unit = member->unit;
     *baseptr = *size == 0 ? NULL
-               : whole    ? whole + win->exposures[member->rank].memory_position
+               : whole    ? whole + exposures_get(&win->exposures, win->comm, member->rank).memory_position
                           : member->memory;
     return OK;
 }

@@ -8,7 +8,7 @@
 //            each slot of a segment with that of the next rank.
 //   finalize A collective's message that is still unexpected at the end is an error.
 //
-// The rank that finds a mismatch aborts its call, and sends all others a notice to abort theirs. A verdict
+// The rank that finds a mismatch aborts its call, and all others get a notice to abort theirs. A verdict
 // compares two signatures that were really called; about a call that it has forgotten, a rank gives none.
 #pragma once
 

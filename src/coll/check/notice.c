@@ -51,6 +51,32 @@ static void send_abort(struct comm *comm, int rank, uint64_t sequence, status fa
     send_notice(comm, rank, header, status_message(failure));
 }
 
+// Many ranks may find one failure, so in a large communicator none tells all the others. Each passes the
+// notice on once, to the ranks 1, 2, 4, ... ahead. It then has many ways to each rank, round those that
+// compute.
+enum { TOLD_DIRECTLY_MAX = 16 };
+
+static bool floods(const struct comm *comm)
+{
+    return comm->size > TOLD_DIRECTLY_MAX || comm->peer_count > TOLD_DIRECTLY_MAX;
+}
+
+static void spread_abort(struct coll_state *state, uint64_t sequence, status failure, bool is_returned)
+{
+    struct comm *comm = state->comm;
+    if (floods(comm) && map_put(&state->flooded, sequence << 1 | is_returned, state))
+        return;
+    for (int64_t ahead = 0; ahead < larger(comm->size, comm->peer_count);
+         ahead += floods(comm) && ahead ? ahead : 1) {
+        int own_side = (int)((comm->rank + ahead) % comm->size);
+        if (ahead > 0 && ahead < comm->size)
+            send_abort(comm, comm_is_inter(comm) ? own_side_rank(own_side) : own_side, sequence, failure,
+                       is_returned);
+        if (comm_is_inter(comm) && ahead < comm->peer_count)
+            send_abort(comm, (int)((comm->rank + ahead) % comm->peer_count), sequence, failure, is_returned);
+    }
+}
+
 // Under a fatal handler the job is about to end, and one report is enough.
 status check_fail(struct coll_state *state, uint64_t sequence, status failure, bool is_returned)
 {
@@ -60,12 +86,8 @@ status check_fail(struct coll_state *state, uint64_t sequence, status failure, b
         check_note_for_finalize(failure, true);
     else
         check_report_late(comm, failure);
-    if (errhandler_is_fatal(&comm->object))
-        return failure;
-    int own = comm_is_inter(comm) ? own_side_rank(comm->rank) : comm->rank;
-    for (int rank = comm_is_inter(comm) ? -comm->size : 0; rank < comm->peer_count; rank++)
-        if (rank != own)
-            send_abort(comm, rank, sequence, failure, is_returned);
+    if (!errhandler_is_fatal(&comm->object))
+        spread_abort(state, sequence, failure, is_returned);
     return failure;
 }
 
@@ -146,6 +168,7 @@ void check_drop_notices(struct coll_state *state)
         next = state->notices->next;
         free(state->notices);
     }
+    map_clear(&state->flooded);
 }
 
 static void on_notice(void *subject, status result)
@@ -154,6 +177,9 @@ static void on_notice(void *subject, status result)
     struct comm *comm = result ? NULL : comm_with_context(notice->header.context);
     if (notice->header.is_returned)
         check_note_for_finalize(OK, true);
+    if (comm && floods(comm) && notice->header.kind == NOTICE_ABORT)
+        spread_abort(coll_state_of(comm), notice->header.sequence,
+                     fail(notice->header.code, "%s", notice->message), notice->header.is_returned);
     if (comm && !act_on(coll_state_of(comm), notice)) {
         notice->next = coll_state_of(comm)->notices;
         coll_state_of(comm)->notices = notice;

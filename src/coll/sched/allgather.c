@@ -29,7 +29,7 @@ static struct row open_row(struct plan *plan, const struct hosts *order)
             row.offsets[i + 1] = row.offsets[i] + receive_block(plan, rank_at(order, i)).bytes;
         row.span.bytes = row.offsets[order->size];
     }
-    if (order->ranks || plan->shape.has_gaps)
+    if (hosts_are_mixed(order) || plan->shape.has_gaps)
         row.span = plan_scratch(plan, row.span.bytes);
     return row;
 }

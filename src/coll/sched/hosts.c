@@ -2,60 +2,89 @@
 
 #include "base/memory.h"
 
-struct hosts *hosts_new(const int *host_of, int size, int host_limit)
+// The end of the ranks from `first` on that are known to be on its host.
+static int end_of_run(const struct host_lookup *lookup, int first, int host)
 {
-    // Both by the job's host number.
-    SCOPED int *sizes = allocate_zeroed((size_t)host_limit, sizeof(int));
-    SCOPED int *next = allocate_zeroed((size_t)host_limit, sizeof(int));
+    int low = first, high = lookup->is_in_order ? lookup->size : first + 1;
+    while (high - low > 1) {
+        int middle = low + (high - low) / 2;
+        *(lookup->host_of(lookup->subject, middle) == host ? &low : &high) = middle;
+    }
+    return high;
+}
+
+// Numbers the hosts from 1 in `numbers`, and counts their ranks in `sizes`. True if they are mixed.
+static bool count_ranks(const struct host_lookup *lookup, struct hosts *hosts, int *numbers, int *sizes)
+{
+    bool is_mixed = false, is_dealt = true;
+    for (int rank = 0, end; rank < lookup->size; rank = end) {
+        int host = lookup->host_of(lookup->subject, rank);
+        end = end_of_run(lookup, rank, host);
+        if (!numbers[host]) {
+            is_dealt &= hosts->count == rank;
+            numbers[host] = ++hosts->count;
+        }
+        is_mixed |= numbers[host] != hosts->count;
+        is_dealt &= numbers[host] - 1 == rank % hosts->count;
+        sizes[numbers[host] - 1] += end - rank;
+    }
+    hosts->is_dealt = is_mixed && is_dealt;
+    return is_mixed;
+}
+
+struct hosts *hosts_find(const struct host_lookup *lookup)
+{
+    int size = lookup->size;
+    SCOPED int *numbers = allocate_zeroed((size_t)lookup->host_limit, sizeof(int));
+    SCOPED int *sizes = allocate_zeroed((size_t)lookup->host_limit, sizeof(int));
     struct hosts found = {.size = size, .smallest = size};
-    bool mixed = false;
-    for (int rank = 0; rank < size; rank++) {
-        bool is_new = sizes[host_of[rank]]++ == 0;
-        found.count += is_new;
-        mixed |= !is_new && host_of[rank] != host_of[rank - 1];
+    bool is_listed = count_ranks(lookup, &found, numbers, sizes) && !found.is_dealt;
+    for (int host = 0; host < found.count; host++) {
+        found.smallest = (int)smaller(found.smallest, sizes[host]);
+        found.largest = (int)larger(found.largest, sizes[host]);
     }
-    for (int rank = 0; rank < size; rank++) {
-        found.smallest = (int)smaller(found.smallest, sizes[host_of[rank]]);
-        found.largest = (int)larger(found.largest, sizes[host_of[rank]]);
-    }
-    if (!mixed && found.smallest == found.largest)
+    if (!is_listed && found.smallest == found.largest)
         return duplicate(&found, sizeof found);
 
     struct hosts *hosts =
-        allocate(sizeof *hosts + ((size_t)found.count + 1 + 2 * (size_t)size * mixed) * sizeof(int));
-    int *firsts = (int *)(hosts + 1), *ranks = firsts + found.count + 1, host = 0;
+        allocate(sizeof *hosts + ((size_t)found.count + 1 + 2 * (size_t)size * is_listed) * sizeof(int));
+    int *firsts = (int *)(hosts + 1), *ranks = firsts + found.count + 1;
     *hosts = found;
     hosts->firsts = firsts;
     firsts[0] = 0;
+    for (int host = 0; host < found.count; host++)
+        firsts[host + 1] = firsts[host] + sizes[host];
+    if (!is_listed)
+        return hosts;
     for (int rank = 0; rank < size; rank++) {
-        int number = host_of[rank];
-        if (next[number] == 0) {
-            next[number] = firsts[host];
-            firsts[host + 1] = firsts[host] + sizes[number];
-            host++;
-        }
-        int position = next[number]++;
-        if (mixed) {
-            ranks[position] = rank;
-            ranks[size + rank] = position;
-        }
+        int host = numbers[lookup->host_of(lookup->subject, rank)] - 1;
+        int position = firsts[host + 1] - sizes[host]--;
+        ranks[position] = rank;
+        ranks[size + rank] = position;
     }
-    if (mixed) {
-        hosts->ranks = ranks;
-        hosts->positions = ranks + size;
-    }
+    hosts->ranks = ranks;
+    hosts->positions = ranks + size;
     return hosts;
 }
 
-int host_of_rank(const struct hosts *hosts, int rank)
+static int host_in_list(const void *host_of, int rank)
 {
-    int position = position_of(hosts, rank), low = 0, high = hosts->count;
+    return ((const int *)host_of)[rank];
+}
+
+struct hosts *hosts_new(const int *host_of, int size, int host_limit)
+{
+    return hosts_find(&(struct host_lookup){host_in_list, host_of, size, host_limit, false});
+}
+
+int host_at(const struct hosts *hosts, int position)
+{
+    if (!hosts->firsts)
+        return position / hosts->largest;
+    int low = 0, high = hosts->count;
     while (high - low > 1) {
         int middle = (low + high) / 2;
-        if (host_first(hosts, middle) <= position)
-            low = middle;
-        else
-            high = middle;
+        *(hosts->firsts[middle] <= position ? &low : &high) = middle;
     }
     return low;
 }

@@ -9,11 +9,26 @@ struct hosts {
     int count;                    // hosts
     int smallest, largest;        // ranks on a host
     const int *firsts;            // positions, by host, and then `size`; NULL if all hosts are equally full
-    const int *ranks, *positions; // each other's inverse; NULL if every rank is at its own position
+    bool is_dealt;                // rank r is on host r % count, and there are more ranks than hosts
+    const int *ranks, *positions; // each other's inverse; NULL if ranks are in host order, or dealt
 };
 
-// Host numbers are below `host_limit`. One call of free ends the result.
+// Where the ranks of a group are.
+struct host_lookup {
+    int (*host_of)(const void *subject, int rank);
+    const void *subject;
+    int size, host_limit; // host numbers are below the limit
+    bool is_in_order;     // each host's ranks are known to be consecutive, so only a few are looked up
+};
+
+// One call of free ends the result of either.
+struct hosts *hosts_find(const struct host_lookup *lookup);
 struct hosts *hosts_new(const int *host_of, int size, int host_limit);
+
+static inline bool hosts_are_mixed(const struct hosts *hosts)
+{
+    return hosts->ranks || hosts->is_dealt;
+}
 
 // As if every rank had a host of its own.
 static inline struct hosts hosts_apart(int size)
@@ -24,22 +39,29 @@ static inline struct hosts hosts_apart(int size)
 // Going by hosts would take ranks that are dealt round them out of their order.
 static inline struct hosts hosts_in_order(const struct hosts *hosts, bool keeps_rank_order)
 {
-    return keeps_rank_order && hosts->ranks ? hosts_apart(hosts->size) : *hosts;
-}
-
-static inline int rank_at(const struct hosts *hosts, int position)
-{
-    return hosts->ranks ? hosts->ranks[position] : position;
-}
-
-static inline int position_of(const struct hosts *hosts, int rank)
-{
-    return hosts->positions ? hosts->positions[rank] : rank;
+    return keeps_rank_order && hosts_are_mixed(hosts) ? hosts_apart(hosts->size) : *hosts;
 }
 
 static inline int host_first(const struct hosts *hosts, int host)
 {
     return hosts->firsts ? hosts->firsts[host] : host * hosts->largest;
+}
+
+int host_at(const struct hosts *hosts, int position);
+
+static inline int rank_at(const struct hosts *hosts, int position)
+{
+    if (!hosts->is_dealt)
+        return hosts->ranks ? hosts->ranks[position] : position;
+    int host = host_at(hosts, position);
+    return (position - host_first(hosts, host)) * hosts->count + host;
+}
+
+static inline int position_of(const struct hosts *hosts, int rank)
+{
+    if (hosts->is_dealt)
+        return host_first(hosts, rank % hosts->count) + rank / hosts->count;
+    return hosts->positions ? hosts->positions[rank] : rank;
 }
 
 static inline int host_size(const struct hosts *hosts, int host)
@@ -52,7 +74,10 @@ static inline int host_leader(const struct hosts *hosts, int host)
     return rank_at(hosts, host_first(hosts, host));
 }
 
-int host_of_rank(const struct hosts *hosts, int rank);
+static inline int host_of_rank(const struct hosts *hosts, int rank)
+{
+    return host_at(hosts, position_of(hosts, rank));
+}
 
 // Two ranks or more on average.
 static inline bool hosts_are_shared(const struct hosts *hosts)

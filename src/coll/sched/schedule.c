@@ -19,33 +19,6 @@ void schedule_release(struct schedule *schedule)
     free(schedule);
 }
 
-// Members of different jobs do not know each other's hosts, and all must come to the same answer.
-static struct hosts *find_hosts(const struct group *group)
-{
-    if (group->spans_jobs) {
-        struct hosts apart = hosts_apart(group->size);
-        return duplicate(&apart, sizeof apart);
-    }
-    SCOPED int *host_of = allocate((size_t)group->size * sizeof(int));
-    for (int rank = 0; rank < group->size; rank++)
-        host_of[rank] = job.host_of[process_rank(group_process(group, rank))];
-    return hosts_new(host_of, group->size, job.host_count);
-}
-
-// Communicators that different threads use may share a group.
-const struct hosts *hosts_of(struct comm *comm)
-{
-    struct hosts *hosts = __atomic_load_n(&comm->group->hosts, __ATOMIC_ACQUIRE);
-    if (likely(hosts))
-        return hosts;
-    struct hosts *found = find_hosts(comm->group);
-    if (__atomic_compare_exchange_n(&comm->group->hosts, &hosts, found, false, __ATOMIC_ACQ_REL,
-                                    __ATOMIC_ACQUIRE))
-        return found;
-    free(found);
-    return hosts;
-}
-
 static struct plan plan_for(struct comm *comm, const struct call_shape *shape)
 {
     return (struct plan){.shape = *shape,

@@ -2,6 +2,7 @@
 // counts packed bytes from the start of a few regions, so it serves any call of the same shape.
 #pragma once
 
+#include "coll/by_host.h"
 #include "coll/collective.h"
 #include "coll/sched/hosts.h"
 
@@ -94,8 +95,6 @@ struct schedule {
     struct buffer *blocks; // holds their layouts
     int64_t scratch_bytes;
 };
-
-const struct hosts *hosts_of(struct comm *comm);
 
 void schedule_release(struct schedule *schedule);
 

@@ -1,0 +1,11 @@
+// Zeroed arrays with an item for each rank, of which few are ever used. Indexing costs what it does in any
+// array, and only the pages that have been written take memory.
+#pragma once
+
+#include "base/compiler.h"
+
+// It shares no cache line with other memory.
+__attribute__((malloc, returns_nonnull)) void *sparse_array_new(size_t count, size_t bytes_each);
+
+// Takes the sizes that made the array, which may be NULL.
+void sparse_array_free(void *array, size_t count, size_t bytes_each);
