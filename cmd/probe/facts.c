@@ -88,9 +88,9 @@ json_t *probe_facts(const char *directory)
     const char *ranks = getenv("PMI_SIZE");
     put_number(facts, "ranks", ranks ? strtol(ranks, NULL, 10) : 1);
     put_number(facts, "CPUs", usable_cpus());
-    unsigned adapters = 0;
+    struct adapter_list adapters;
     adapters_find(&adapters); // the trial of routes warns of a failure, in MPI_Init
-    put_number(facts, "adapters", adapters);
+    put_number(facts, "adapters", adapters.kinds);
     put_number(facts, "in directory", access(directory, X_OK) == 0);
     put_number(facts, "single copy", allows_single_copy());
     put_limit(facts, "files", RLIMIT_NOFILE);

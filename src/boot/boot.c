@@ -362,6 +362,11 @@ void boot_warn_of_outage(const char *message)
     say(NOTE_WARN, WARNING_OUTAGE, message);
 }
 
+void boot_warn_of_failover(const char *message)
+{
+    say(NOTE_WARN, WARNING_FAILOVER, message);
+}
+
 void boot_warn_once(const char *message)
 {
     say(NOTE_WARN, WARNING_ONCE, message);

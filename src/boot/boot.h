@@ -88,7 +88,9 @@ _Noreturn void boot_abort(int exit_status, const char *message);
 
 // Of all such warnings in the job, only the first is printed.
 void boot_warn_once(const char *message);
-void boot_warn_of_outage(const char *message); // likewise, but counted apart
+// Likewise, but each of these two is counted apart.
+void boot_warn_of_outage(const char *message);
+void boot_warn_of_failover(const char *message);
 
 // As boot_abort, for a rank that only lost a peer: the launcher reports the cause if it learns one soon.
 _Noreturn void boot_abort_after_loss(const char *message);

@@ -38,7 +38,8 @@ enum { PASSED_DESCRIPTOR = 3 };
 enum { SPAWN_PORT = 1, SPAWN_RANKS, SPAWN_WHERE, SPAWN_COMMAND_LINE };
 #define PROGRAM_WORD_MARK "="
 
-enum warning_group { WARNING_ONCE = 1, WARNING_OUTAGE = 2, WARNING_THREADS = 4 }; // one bit each
+// One bit each.
+enum warning_group { WARNING_ONCE = 1, WARNING_OUTAGE = 2, WARNING_THREADS = 4, WARNING_FAILOVER = 8 };
 
 enum note_kind {
     // These two keep their numbers and meaning in every version.

@@ -52,15 +52,26 @@ static void require(int result, const char *function)
 
 #define REQUIRE(function, ...) require(cuda.function(__VA_ARGS__), #function)
 
+static void push_context(void *context)
+{
+    REQUIRE(cuCtxPushCurrent_v2, context);
+}
+
+static void pop_context(void)
+{
+    void *popped = NULL;
+    REQUIRE(cuCtxPopCurrent_v2, &popped);
+}
+
 static void *enter(const struct stream_queue *queue)
 {
-    REQUIRE(cuCtxPushCurrent_v2, queue->context);
+    push_context(queue->context);
     return NULL;
 }
 
-static void leave(void **popped)
+static void leave(UNUSED void **entered)
 {
-    REQUIRE(cuCtxPopCurrent_v2, popped);
+    pop_context();
 }
 
 // To the end of the block.
@@ -117,16 +128,15 @@ static bool find(uintptr_t address, struct allocation *found)
     enum cuda_attribute asked[] = {CUDA_MEMORY_TYPE, CUDA_IS_MANAGED, CUDA_DEVICE,
                                    CUDA_CONTEXT,     CUDA_BUFFER_ID,  CUDA_RANGE_START};
     unsigned type = 0, managed = 0;
-    int ordinal = 0;
     *found = (struct allocation){0};
-    void *values[] = {&type, &managed, &ordinal, &found->context, &found->id, &found->start};
+    void *values[] = {&type, &managed, &found->ordinal, &found->context, &found->id, &found->start};
     if (cuda.cuPointerGetAttributes(LENGTH(asked), asked, values, address) != CUDA_OK || (!type && !managed))
         return false;
     found->where = managed                    ? ALLOCATED_MANAGED
                    : type == CUDA_HOST_MEMORY ? ALLOCATED_ON_HOST
                                               : ALLOCATED_ON_DEVICE;
     if (!found->context && found->where != ALLOCATED_ON_HOST)
-        found->context = primary_context(ordinal);
+        found->context = primary_context(found->ordinal);
     return true;
 }
 
@@ -249,6 +259,8 @@ const struct memory_kind cuda_kind = {
     .load = load,
     .survey = survey,
     .find = find,
+    .push_context = push_context,
+    .pop_context = pop_context,
     .queue_new = queue_new,
     .allocate_pinned = allocate_pinned,
     .copy = copy,

@@ -9,6 +9,7 @@ struct allocation {
     uintptr_t start;
     uint64_t id;   // never 0, and never used again in this process
     void *context; // the driver's, for the device that has it
+    int ordinal;   // of that device
     enum { ALLOCATED_ON_HOST, ALLOCATED_ON_DEVICE, ALLOCATED_MANAGED } where;
 };
 
@@ -35,6 +36,10 @@ struct memory_kind {
     // driver.
     status (*survey)(bool may_start, char note[KIND_NOTE_BYTES]);
     bool (*find)(uintptr_t address, struct allocation *found); // false for memory that is not the driver's
+
+    // For a library that uses the calling thread's context.
+    void (*push_context)(void *context);
+    void (*pop_context)(void);
 
     // A queue makes copies in order, behind what the program has given to the device's default stream.
     // It, and all that is made from it, goes with its context.

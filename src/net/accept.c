@@ -54,11 +54,13 @@ static int client_challenge(struct connection_manager *manager, struct attempt *
     manager->unauthenticated_count--;
     map_put(&manager->authenticated, nonce_of(client), client);
     client->stage = AWAITING_RESPONSE;
+    client->connections_before = manager_connections_made(manager, handshake->hello.client);
     return 0;
 }
 
 // When two processes connect to each other, the request that has not sent its response is dropped. If both
-// have, the request of the lower identity wins on both sides.
+// have, the request of the lower identity wins on both sides. The loser's response may be read only
+// afterwards.
 static int client_welcome(struct connection_manager *manager, struct attempt *client)
 {
     struct handshake *handshake = &client->handshake;
@@ -68,12 +70,14 @@ static int client_welcome(struct connection_manager *manager, struct attempt *cl
     uint64_t peer = handshake->hello.client;
     const uint8_t *key = key_of(manager, &handshake->hello);
     struct connect_request *ours = map_get(&manager->requests_by_peer, peer);
-    bool ours_wins = ours && connect_has_reached(ours, AWAITING_WELCOME) && manager->options.identity < peer;
+    bool ours_wins =
+        (ours && connect_has_reached(ours, AWAITING_WELCOME) && manager->options.identity < peer) ||
+        client->connections_before != manager_connections_made(manager, peer);
     if (!key || !handshake_response_is_good(handshake, key) || ours_wins || attempt_write(client, "", 1) != 0)
         return EPROTO;
     if (ours)
         connect_end(manager, ours);
-    manager->options.connected(manager->options.owner, peer, client_release(manager, client));
+    manager_hand_over(manager, peer, client_release(manager, client));
     return 0;
 }
 

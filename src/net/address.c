@@ -202,6 +202,24 @@ status interfaces_find(struct interfaces *found, const struct name_list *include
     return result;
 }
 
+void address_name_interface(const struct sockaddr *own, char name[ADDRESS_TEXT_BYTES])
+{
+    struct ip_address address = address_of(own, mapped);
+    struct ifaddrs *entries = NULL;
+    address_format(&address, name);
+    if (getifaddrs(&entries) != 0)
+        return;
+    for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next) {
+        if (!entry->ifa_addr ||
+            (entry->ifa_addr->sa_family != AF_INET && entry->ifa_addr->sa_family != AF_INET6))
+            continue;
+        struct ip_address each = address_of(entry->ifa_addr, mapped);
+        if (common_bits(&each, &address) == ADDRESS_BITS)
+            snprintf(name, ADDRESS_TEXT_BYTES, "%s", entry->ifa_name);
+    }
+    freeifaddrs(entries);
+}
+
 struct interface *interfaces_facing(struct interfaces *own, const struct ip_address *address)
 {
     for (int i = 0; i < own->count; i++)

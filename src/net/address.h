@@ -46,5 +46,8 @@ void tcp_address_order(struct tcp_address *target, struct interfaces *own);
 void tcp_address_format(const struct tcp_address *target, char *text, size_t capacity);
 bool tcp_address_parse(struct tcp_address *target, const char *text);
 
+struct sockaddr;
+void address_name_interface(const struct sockaddr *own, char name[ADDRESS_TEXT_BYTES]);
+
 bool address_is_ipv4(const struct ip_address *address);
 const char *address_format(const struct ip_address *address, char text[ADDRESS_TEXT_BYTES]);

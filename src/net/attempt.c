@@ -21,6 +21,18 @@ void manager_set_period(struct connection_manager *manager, int64_t period)
     manager->period = period;
 }
 
+uint64_t manager_connections_made(const struct connection_manager *manager, uint64_t peer)
+{
+    return (uintptr_t)map_get(&manager->connections_made, peer);
+}
+
+void manager_hand_over(struct connection_manager *manager, uint64_t peer, int socket)
+{
+    map_put(&manager->connections_made, peer,
+            (void *)(uintptr_t)(manager_connections_made(manager, peer) + 1));
+    manager->options.connected(manager->options.owner, peer, socket);
+}
+
 void attempt_open(struct connection_manager *manager, struct attempt *attempt, int socket, enum stage stage)
 {
     attempt->socket = socket;

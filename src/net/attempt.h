@@ -42,6 +42,7 @@ struct attempt {
     // On the server side
     struct list link;
     int64_t accepted_at;
+    uint64_t connections_before; // how many had been made with its process when its hello came
 };
 
 // A connection to one peer, with an attempt for each of its addresses.
@@ -51,7 +52,7 @@ struct connect_request {
     uint32_t key_id;
     uint16_t port;
     uint8_t key[KEY_BYTES];
-    int64_t last_started, unanswered_for, limit;
+    int64_t last_started, unanswered_for, limit, refusal_limit;
     int attempt_count, next_attempt;
     bool warned, fell_silent;
     struct attempt attempts[];
@@ -68,6 +69,7 @@ struct connection_manager {
     struct map attempts; // by socket, so that a stale event finds nothing
     struct list requests;
     struct map requests_by_peer;
+    struct map connections_made; // by peer: how many, in place of a pointer
     struct list unauthenticated; // clients whose hello has not come, the oldest first
     int unauthenticated_count;
     struct map authenticated; // the other clients, by their hello's nonce, so that a replay is refused
@@ -79,6 +81,9 @@ void manager_watch(struct connection_manager *manager, int operation, int descri
 
 // 0 stops the timer.
 void manager_set_period(struct connection_manager *manager, int64_t period);
+
+uint64_t manager_connections_made(const struct connection_manager *manager, uint64_t peer);
+void manager_hand_over(struct connection_manager *manager, uint64_t peer, int socket);
 
 void attempt_open(struct connection_manager *manager, struct attempt *attempt, int socket, enum stage stage);
 

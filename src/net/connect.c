@@ -86,12 +86,14 @@ static void attempt_failed(struct connection_manager *manager, struct attempt *a
     request->fell_silent |= attempt->stage >= AWAITING_CHALLENGE && error == ETIMEDOUT;
     bool may_mend = error == EHOSTUNREACH || error == ENETUNREACH || error == EHOSTDOWN ||
                     error == ENETDOWN || error == ECONNRESET || error == EPIPE || error == ENOBUFS ||
+                    error == ECONNABORTED ||
+                    (error == ECONNREFUSED && request->unanswered_for < request->refusal_limit) ||
                     (error == ETIMEDOUT && attempt->stage == CONNECTING);
     if (attempt->stage >= CONNECTING)
         close(attempt_release(manager, attempt));
     attempt->stage = may_mend ? TO_RETRY : GIVEN_UP;
     attempt->error = error;
-    if (error == ECONNREFUSED && attempt == request->attempts)
+    if (error == ECONNREFUSED && !may_mend && attempt == request->attempts)
         request->limit = smaller(request->limit, request->unanswered_for + REFUSED_SECONDS * SECOND);
 }
 
@@ -161,7 +163,7 @@ static int attempt_await_welcome(struct connection_manager *manager, struct atte
     uint64_t peer = attempt->request->peer;
     int socket = attempt_release(manager, attempt);
     connect_end(manager, attempt->request);
-    manager->options.connected(manager->options.owner, peer, socket);
+    manager_hand_over(manager, peer, socket);
     return 0;
 }
 
@@ -207,7 +209,7 @@ bool connect_tick(struct connection_manager *manager, struct connect_request *re
 
 void connection_manager_connect(struct connection_manager *manager, uint64_t peer,
                                 const struct tcp_address *target, uint32_t key_id,
-                                const uint8_t key[KEY_BYTES], int seconds)
+                                const uint8_t key[KEY_BYTES], struct connect_limits limits)
 {
     struct tcp_address ordered = *target;
     tcp_address_order(&ordered, &manager->interfaces);
@@ -215,7 +217,8 @@ void connection_manager_connect(struct connection_manager *manager, uint64_t pee
     *request = (struct connect_request){.peer = peer,
                                         .key_id = key_id,
                                         .port = ordered.port,
-                                        .limit = seconds * SECOND,
+                                        .limit = limits.seconds * SECOND,
+                                        .refusal_limit = limits.refusal_seconds * SECOND,
                                         .attempt_count = ordered.count};
     memcpy(request->key, key, KEY_BYTES);
     for (int i = 0; i < ordered.count; i++)
@@ -224,4 +227,11 @@ void connection_manager_connect(struct connection_manager *manager, uint64_t pee
     map_put(&manager->requests_by_peer, peer, request);
     manager_set_period(manager, TICK);
     start_attempt(manager, request, UNTRIED);
+}
+
+void connection_manager_cancel(struct connection_manager *manager, uint64_t peer)
+{
+    struct connect_request *request = map_get(&manager->requests_by_peer, peer);
+    if (request)
+        connect_end(manager, request);
 }

@@ -113,6 +113,7 @@ void connection_manager_close(struct connection_manager *manager)
     map_clear(&manager->attempts);
     map_clear(&manager->requests_by_peer);
     map_clear(&manager->authenticated);
+    map_clear(&manager->connections_made);
     free(manager);
 }
 

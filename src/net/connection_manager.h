@@ -1,7 +1,8 @@
 // Makes and accepts authenticated TCP connections.
 //
 // A client tries all of the server's addresses, and keeps trying through an outage. If two processes connect
-// to each other at once, both get the same connection. Unauthenticated clients never reach the owner, and use
+// to each other at once, both get the same connection. A pair may connect again at any time.
+// Unauthenticated clients never reach the owner, and use
 // a bounded number of descriptors. Any event loop can drive it: poll it when its descriptor is readable.
 #pragma once
 
@@ -42,8 +43,15 @@ status connection_manager_poll(struct connection_manager *manager);
 // True while a handshake is under way, so that polling often pays.
 bool connection_manager_is_busy(const struct connection_manager *manager);
 
-// Ends in `connected` or `connect_failed`; at most one for each peer at a time. The peer's kernel must answer
-// within `seconds`. After that the peer itself may take any time, since it may be computing.
+struct connect_limits {
+    int64_t seconds;         // for the peer's kernel to answer; the peer may be computing, and take any time
+    int64_t refusal_seconds; // for which a refused connection is tried again
+};
+
+// Ends in `connected` or `connect_failed`; at most one for each peer at a time.
 void connection_manager_connect(struct connection_manager *manager, uint64_t peer,
                                 const struct tcp_address *target, uint32_t key_id,
-                                const uint8_t key[KEY_BYTES], int seconds);
+                                const uint8_t key[KEY_BYTES], struct connect_limits limits);
+
+// Ends that peer's connect, if there is one, with no call.
+void connection_manager_cancel(struct connection_manager *manager, uint64_t peer);

@@ -12,6 +12,8 @@ enum { RTO_MAX_OPTION = 44, RTO_SECONDS_MOST = 120, RTO_SECONDS_IN_OUTAGE = 3 };
 // The kernel allows 127 keepalive probes. The spare ones let silence_check speak first.
 enum { KEEPALIVE_PROBES = 120, SPARE_PROBES = 6, IDLE_SECONDS = 6 };
 
+enum { NEW_SOCKET_SECONDS = 3 };
+
 // The kernel gives up after 15 window probes whatever the options, so the usual gap must be long enough for
 // those to outlast the timeout. Retransmissions can be frequent, since TCP_USER_TIMEOUT lifts their limit.
 static void set_retries(int socket, bool often)
@@ -77,4 +79,9 @@ enum silence_event silence_check(struct silence *silence, int socket)
         return SILENCE_NO_CHANGE;
     silence->warned = true;
     return SILENCE_WARNING;
+}
+
+bool silence_calls_for_new_socket(const struct silence *silence)
+{
+    return silence->since && clock_now() - silence->since >= NEW_SOCKET_SECONDS * SECOND;
 }

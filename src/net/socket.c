@@ -146,6 +146,15 @@ int socket_listen_again(int listener, uint16_t port)
     return listen_on(port, true);
 }
 
+struct interface_name socket_interface(int socket)
+{
+    struct interface_name name;
+    union socket_address at = {.six = {0}};
+    getsockname(socket, &at.any, &(socklen_t){sizeof at});
+    address_name_interface(&at.any, name.text);
+    return name;
+}
+
 int socket_queue_length(void)
 {
     int length = SOMAXCONN;

@@ -19,3 +19,9 @@ int socket_queue_length(void);
 const char *socket_error_text(int error);
 
 void socket_set(int socket, int level, int option, int value);
+
+// The interface that has a connected socket's own address, or that address if none has it any longer.
+struct interface_name {
+    char text[ADDRESS_TEXT_BYTES];
+};
+struct interface_name socket_interface(int socket);

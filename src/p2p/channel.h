@@ -87,11 +87,13 @@ struct channel {
     // Sending
     struct list held;      // sends that wait for credit
     struct map rendezvous; // sends that wait for a CTS or FIN, by the number of their RTS
+    struct map exports;    // of those that the receiver may pull, likewise: see pull.h
     uint64_t rts_sent;
     bool asked_for_credit;
 
     // Receiving
     struct list awaiting_data; // receives that have sent a CTS, in that order
+    struct map keys;           // that came with unmatched RTS packets, by their number
     uint64_t rts_received;
     int64_t unexpected_cost;
     struct list in_those_refused; // while its request for credit is put off; otherwise an empty list

@@ -1,5 +1,6 @@
 // Matching: a receive that looks for its message, and a message that looks for its receive.
 #include "p2p/channel.h"
+#include "p2p/pull.h"
 
 #include <inttypes.h>
 
@@ -254,6 +255,8 @@ void on_rts(struct peer *from, const struct packet *packet)
     const struct rts *rts = packet->header;
     struct channel *channel = channel_of(from);
     uint64_t number = channel->rts_received++;
+    if (packet->bytes > 0 && rts->bytes > RTS_PAYLOAD_MAX)
+        pull_keep_key(channel, number, packet);
     // A stream may cut the packet anywhere. The sender still has the data, and can be asked for it.
     const void *data = rts->bytes > 0 && packet->present == (int64_t)rts->bytes ? packet->data : NULL;
     struct transfer *receive = match(channel, &rts->envelope, (int64_t)rts->bytes);

@@ -9,11 +9,13 @@
 //                                           DATA, empty -->
 //
 // A short synchronous message travels with its RTS, and needs only the FIN.
+// Over RDMA the receiver reads too: see pull.h.
 // Between devices of one host, the CTS invites the sender to write the data into place, and DATA is empty.
 #include "base/clock.h"
 #include "base/settings.h"
 #include "device/sharing.h"
 #include "p2p/channel.h"
+#include "p2p/pull.h"
 
 #include <sys/mman.h>
 
@@ -90,12 +92,18 @@ void rendezvous_start(struct transfer *send)
     map_put(&channel->rendezvous, send->order, send);
     channel->matcher->rendezvous_sends++;
     bool has_data = !send->buffer.layout && send->buffer.bytes <= RTS_PAYLOAD_MAX;
-    peer_send_copy(channel->peer, PACKET_RTS, &rts, sizeof rts, send->buffer.base,
-                   has_data ? (size_t)send->buffer.bytes : 0);
+    const struct memory_key *key = channel->peer->transport->read_remote ? NULL : pull_export(send);
+    if (key)
+        peer_send_copy(channel->peer, PACKET_RTS, &rts, sizeof rts, key, memory_key_bytes(key));
+    else
+        peer_send_copy(channel->peer, PACKET_RTS, &rts, sizeof rts, send->buffer.base,
+                       has_data ? (size_t)send->buffer.bytes : 0);
 }
 
 static void end_rendezvous(struct transfer *send)
 {
+    if (send->channel->exports.count > 0)
+        pull_end_export(send);
     map_remove(&send->channel->rendezvous, send->order);
     send->channel->matcher->rendezvous_sends--;
     send->stage = STAGE_UNDER_WAY;
@@ -338,6 +346,13 @@ void rendezvous_decide(struct task *task)
 
 // Within a host the choice is left to a task. The call that posts a nonblocking receive then returns at once,
 // and by the time of the choice, the program has usually started the other messages of its exchange.
+static void complete_with_fin(void *subject, status result)
+{
+    struct transfer *receive = subject;
+    send_fin(receive->channel, (struct fin){receive->order, false});
+    receive_complete(receive, result);
+}
+
 void rendezvous_accept(struct transfer *receive, const struct rts *rts, uint64_t number, const void *data)
 {
     struct channel *channel = receive->channel;
@@ -352,6 +367,8 @@ void rendezvous_accept(struct transfer *receive, const struct rts *rts, uint64_t
         receive_complete(receive, OK);
         return;
     }
+    if (channel->keys.count > 0 && pull_start(receive, number, complete_with_fin))
+        return;
     memcpy(receive->desc.header, rts, sizeof *rts);
     receive->order = number;
     receive->desc.sent = 0;
@@ -376,13 +393,6 @@ static struct transfer *take_awaiting(struct channel *channel)
     return receive;
 }
 
-static void complete_with_fin(void *subject, status result)
-{
-    struct transfer *receive = subject;
-    send_fin(receive->channel, (struct fin){receive->order, false});
-    receive_complete(receive, result);
-}
-
 void on_data(struct peer *from, const struct packet *packet)
 {
     const struct data_header *header = packet->header;
@@ -396,12 +406,14 @@ void on_data(struct peer *from, const struct packet *packet)
 
 void rendezvous_cancel(struct channel *channel, uint64_t number)
 {
+    pull_forget_key(channel, number);
     if (unexpected_cancel_rts(channel, number))
         send_fin(channel, (struct fin){number, true});
 }
 
 void rendezvous_fail(struct channel *channel)
 {
+    pull_fail(channel);
     struct map sends = channel->rendezvous;
     channel->rendezvous = (struct map){0};
     channel->matcher->rendezvous_sends -= (int64_t)sends.count;

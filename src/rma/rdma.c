@@ -38,7 +38,7 @@ struct rdma_region *rdma_reach(struct window_member *target)
 const struct memory_key *rdma_own_key(struct window *window)
 {
     if (!window->exposed && window->bytes > 0)
-        window->exposed = rdma_export(window->base, window->bytes);
+        window->exposed = rdma_export(window->base, window->bytes, true);
     return window->exposed ? rdma_export_key(window->exposed) : NULL;
 }
 

@@ -1,9 +1,14 @@
 #include "transport/adapters.h"
 
+#include "base/kernel_file.h"
 #include "base/library.h"
+#include "base/text.h"
+#include "boot/boot.h"
 
 #include <dirent.h>
 #include <hwloc.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #define HWLOC_FUNCTIONS(F)                                                                                   \
     F(hwloc_topology_init)                                                                                   \
@@ -20,49 +25,66 @@ static const struct {
     uint16_t vendor, first_device, last_device;
     enum adapter adapter;
 } known[] = {
-    {0x8086, 0x24f0, 0x24f1, ADAPTER_OMNI_PATH},
-    {0x434e, 0x0000, 0xffff, ADAPTER_OMNI_PATH},
-    {0x17db, 0x0501, 0x0501, ADAPTER_SLINGSHOT},
+    {0x8086, 0x24f0, 0x24f1, ADAPTER_OMNI_PATH}, {0x434e, 0x0000, 0xffff, ADAPTER_OMNI_PATH},
+    {0x17db, 0x0501, 0x0501, ADAPTER_SLINGSHOT}, {0x1590, 0x0371, 0x0371, ADAPTER_SLINGSHOT},
     {0x1d0f, 0xefa0, 0xefaf, ADAPTER_EFA},
 };
 
-// Soft-RoCE and soft-iWARP offer verbs on any card, more slowly than TCP.
-static bool offers_verbs(const struct hwloc_obj *child)
+// ---- Finding them
+
+static void add(struct adapter_list *list, const char *name, enum adapter kind, const char *passed_over)
 {
-    return child->type == HWLOC_OBJ_OS_DEVICE && child->attr->osdev.type == HWLOC_OBJ_OSDEV_OPENFABRICS &&
-           child->name && strncmp(child->name, "rxe", 3) != 0 && strncmp(child->name, "siw", 3) != 0;
+    if (text_is_among(name, "rxe* siw*"))
+        passed_over = "it does RDMA in software, more slowly than TCP";
+    for (int i = 0; i < list->count; i++)
+        if (strcmp(list->all[i].name, name) == 0)
+            return;
+    list->kinds |= passed_over ? 0 : bit(kind);
+    if (list->count == ADAPTERS_MAX)
+        return;
+    struct listed_adapter *adapter = &list->all[list->count++];
+    *adapter = (struct listed_adapter){.kind = kind, .passed_over = passed_over};
+    snprintf(adapter->name, sizeof adapter->name, "%s", name);
 }
 
-static unsigned classify(const struct hwloc_obj *device)
+static void add_pci_device(struct adapter_list *list, const struct hwloc_obj *device)
 {
     const struct hwloc_pcidev_attr_s *pci = &device->attr->pcidev;
+    enum adapter kind = ADAPTER_RDMA;
+    int before = list->count;
     for (size_t i = 0; i < LENGTH(known); i++)
         if (pci->vendor_id == known[i].vendor && pci->device_id >= known[i].first_device &&
             pci->device_id <= known[i].last_device)
-            return bit(known[i].adapter);
+            kind = known[i].adapter;
     for (const struct hwloc_obj *child = device->io_first_child; child; child = child->next_sibling)
-        if (offers_verbs(child))
-            return bit(ADAPTER_RDMA);
-    return 0;
+        if (child->type == HWLOC_OBJ_OS_DEVICE && child->attr->osdev.type == HWLOC_OBJ_OSDEV_OPENFABRICS &&
+            child->name)
+            add(list, child->name, kind, NULL);
+    char address[32];
+    snprintf(address, sizeof address, "%04x:%02x:%02x.%x", pci->domain, pci->bus, pci->dev, pci->func);
+    if (kind != ADAPTER_RDMA && list->count == before &&
+        (kind != ADAPTER_SLINGSHOT || access("/sys/class/cxi", F_OK) != 0))
+        add(list, address, kind, NULL);
 }
 
-static bool has_entries(const char *path)
+// With no list, it only counts them.
+static int add_from_folder(struct adapter_list *list, const char *path, enum adapter kind,
+                           const char *passed_over)
 {
     DIR *directory = opendir(path);
-    int entries = 0;
-    while (directory && readdir(directory))
-        entries++;
+    int count = 0;
+    for (const struct dirent *entry; directory && (entry = readdir(directory));) {
+        count += entry->d_name[0] != '.';
+        if (list && entry->d_name[0] != '.')
+            add(list, entry->d_name, kind, passed_over);
+    }
     if (directory)
         closedir(directory);
-    return entries > 2;
+    return count;
 }
 
-status adapters_find(unsigned *adapters)
+static status add_from_hwloc(struct adapter_list *list)
 {
-    *adapters = 0;
-    // Listing devices takes hwloc tens of milliseconds, which a host with no driver for any is spared.
-    if (!has_entries("/sys/class/infiniband") && !has_entries("/sys/class/cxi") && !getenv("HWLOC_XMLFILE"))
-        return OK;
     hwloc_topology_t topology = NULL;
     TRY(LIBRARY_LOAD(hwloc, "libhwloc.so.15"));
     if (hwloc.hwloc_topology_init(&topology) != 0)
@@ -78,7 +100,92 @@ status adapters_find(unsigned *adapters)
         for (const struct hwloc_obj *device =
                  hwloc.hwloc_get_obj_by_depth(topology, HWLOC_TYPE_DEPTH_PCI_DEVICE, 0);
              device; device = device->next_cousin)
-            *adapters |= classify(device);
+            add_pci_device(list, device);
     hwloc.hwloc_topology_destroy(topology);
     return result;
+}
+
+// Listing devices takes hwloc tens of milliseconds, which a host with no verbs device is spared. Every
+// Slingshot card is in its driver's folder, whatever its PCI id.
+status adapters_find(struct adapter_list *list)
+{
+    const char *verbs = "/sys/class/infiniband";
+    list->kinds = 0;
+    list->count = 0;
+    add_from_folder(list, "/sys/class/cxi", ADAPTER_SLINGSHOT, NULL);
+    if (add_from_folder(NULL, verbs, ADAPTER_RDMA, NULL) > 0 || getenv("HWLOC_XMLFILE"))
+        TRY(add_from_hwloc(list));
+    add_from_folder(list, verbs, ADAPTER_RDMA, "hwloc finds no PCI device for it");
+    return OK;
+}
+
+// ---- Explaining
+
+static bool is_among_devices(const char *name, const char *devices)
+{
+    SCOPED_STRINGS words = text_split(devices, " ");
+    for (int i = 0; i < words.count; i++) {
+        const char *rest = text_after(words.items[i], name);
+        if (rest && strchr(":-", *rest))
+            return true;
+    }
+    return false;
+}
+
+void adapters_explain(const struct adapter_list *list, enum network chosen, const char *devices, FILE *out)
+{
+    fprintf(out, "adapters of %s:%s\n", boot_host_name(job.host), list->count ? "" : " none for RDMA");
+    for (const struct listed_adapter *adapter = list->all; adapter < list->all + list->count; adapter++) {
+        struct kernel_line state = kernel_file_read("/sys/class/infiniband/%s/ports/1/state", adapter->name);
+        enum network network = adapter_kinds[adapter->kind].network;
+        fprintf(out, "  %-10s %s, ", adapter->name, adapter_kinds[adapter->kind].name);
+        if (is_among_devices(adapter->name, devices))
+            fputs("used\n", out);
+        else if (adapter->passed_over)
+            fprintf(out, "passed over: %s\n", adapter->passed_over);
+        else if (state.text[0] && !strstr(state.text, "ACTIVE"))
+            fprintf(out, "passed over: its port is not active (%s)\n", state.text);
+        else if (network != chosen)
+            fprintf(out, "passed over: it needs %s\n", network_names[network]);
+        else
+            fprintf(out, "passed over: %s gives this rank %s\n", network_names[network], devices);
+    }
+}
+
+// ---- The nearest
+
+int adapter_numa_node(unsigned domain, unsigned bus, unsigned device, unsigned function)
+{
+    int node = -1;
+    struct kernel_line line =
+        kernel_file_read("/sys/bus/pci/devices/%04x:%02x:%02x.%x/numa_node", domain, bus, device, function);
+    return text_to_int(line.text, 0, INT32_MAX, &node) ? node : -1;
+}
+
+int adapter_choose(const int *nodes, int count, int node, int turn)
+{
+    int near[ADAPTERS_MAX], near_count = 0;
+    for (int i = 0; i < count; i++)
+        if (node >= 0 && nodes[i] == node)
+            near[near_count++] = i;
+    return near_count ? near[turn % near_count] : turn % count;
+}
+
+static place numa_place(int local_rank)
+{
+    return job.local_places ? job.local_places[local_rank] >> PLACE_LEVEL_BITS : 0;
+}
+
+int adapter_choose_for_rank(const int *nodes, int count)
+{
+    unsigned cpu = 0, node = 0;
+    place own = numa_place(job.local_rank);
+    bool has_card_nearby = false;
+    int turn = 0;
+    if (own % (1U << PLACE_LEVEL_BITS) != 0 && syscall(SYS_getcpu, &cpu, &node, NULL) == 0)
+        for (int i = 0; i < count; i++)
+            has_card_nearby |= nodes[i] == (int)node;
+    for (int rank = 0; rank < job.local_rank; rank++)
+        turn += !has_card_nearby || numa_place(rank) == own;
+    return adapter_choose(nodes, count, has_card_nearby ? (int)node : -1, turn);
 }

@@ -4,10 +4,7 @@
 
 const char *const network_names[NETWORKS] = {"TCP", "UCX", "libfabric"};
 
-static const struct {
-    const char *name;
-    enum network network;
-} adapter_table[ADAPTERS] = {
+const struct adapter_kind adapter_kinds[ADAPTERS] = {
     [ADAPTER_RDMA] = {"InfiniBand or RoCE", NETWORK_UCX},
     [ADAPTER_OMNI_PATH] = {"Omni-Path", NETWORK_OFI},
     [ADAPTER_SLINGSHOT] = {"Slingshot", NETWORK_OFI},
@@ -89,8 +86,8 @@ bool choice_insists_on(const struct network_policy *policy, enum network network
 static const char *adapter_for(unsigned adapters, enum network network)
 {
     for (enum adapter adapter = 0; adapter < ADAPTERS; adapter++)
-        if (adapters & bit(adapter) && adapter_table[adapter].network == network)
-            return adapter_table[adapter].name;
+        if (adapters & bit(adapter) && adapter_kinds[adapter].network == network)
+            return adapter_kinds[adapter].name;
     return NULL;
 }
 

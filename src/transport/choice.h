@@ -11,6 +11,12 @@ INTERNAL const char *const network_names[NETWORKS];
 
 enum adapter { ADAPTER_RDMA, ADAPTER_OMNI_PATH, ADAPTER_SLINGSHOT, ADAPTER_EFA, ADAPTERS };
 
+struct adapter_kind {
+    const char *name;
+    enum network network; // that drives it
+};
+INTERNAL const struct adapter_kind adapter_kinds[ADAPTERS];
+
 // Sets of networks and of adapters are bit masks.
 static inline unsigned bit(unsigned index)
 {

@@ -5,15 +5,12 @@
 #include "engine/job_barrier.h"
 #include "transport/adapters.h"
 #include "transport/netmod/ofi/ofi.h"
-#include "transport/netmod/start.h"
+
 #include "transport/netmod/ucx/ucx.h"
 #include "transport/self.h"
 #include "transport/shm/shm.h"
 #include "transport/tcp/directory.h"
 #include "transport/tcp/tcp.h"
-
-// UCX and libfabric may never notice a dead peer or link, so this many of their peers are watched over TCP.
-enum { WATCHED_PEERS_MAX = 64 };
 
 // A rank publishes this, and then each network's note and address.
 struct address_head {
@@ -41,12 +38,14 @@ static status open_tcp(struct opened_network *opening)
     return OK;
 }
 
-static status open_library(enum network which, unsigned adapters, struct opened_network *opening)
+static status open_library(enum network which, const struct adapter_list *adapters,
+                           struct opened_network *opening)
 {
     struct signal_handlers handlers;
     signals_save(&handlers);
-    status result = which == NETWORK_UCX ? ucx_open(choice_insists_on(&policy, which), adapters != 0, opening)
-                                         : ofi_open(opening);
+    status result = which == NETWORK_UCX
+                        ? ucx_open(choice_insists_on(&policy, which), adapters->count > 0, opening)
+                        : ofi_open(opening);
     if (result && opening->netmod) {
         opening->netmod->close();
         opening->netmod = NULL;
@@ -55,16 +54,14 @@ static status open_library(enum network which, unsigned adapters, struct opened_
     return result;
 }
 
-static unsigned own_adapters(void)
+static void find_adapters(struct adapter_list *adapters)
 {
-    unsigned adapters = 0;
-    status result = policy.allowed == bit(NETWORK_TCP) ? OK : adapters_find(&adapters);
+    status result = policy.allowed == bit(NETWORK_TCP) ? OK : adapters_find(adapters);
     if (result) {
         SCOPED char *message = format_string("cannot look for a fast adapter, and may fall back to TCP: %s",
                                              status_message(result));
         boot_warn_once(message);
     }
-    return adapters;
 }
 
 // Whether a library works here shows only once it is open, so a rank opens all that it might use and
@@ -72,13 +69,14 @@ static unsigned own_adapters(void)
 static status publish(struct opened_network *openings)
 {
     char data[sizeof(struct address_head) + NETWORKS * sizeof *openings];
-    struct address_head head = {.adapters = (uint8_t)own_adapters()};
+    struct adapter_list adapters = {0};
+    find_adapters(&adapters);
+    struct address_head head = {.adapters = (uint8_t)adapters.kinds};
     size_t bytes = sizeof head;
     for (enum network each = 0; each < NETWORKS; each++) {
         struct opened_network *opening = &openings[each];
         if (choice_worth_opening(&policy, head.adapters) & bit(each)) {
-            status result =
-                each == NETWORK_TCP ? open_tcp(opening) : open_library(each, head.adapters, opening);
+            status result = each == NETWORK_TCP ? open_tcp(opening) : open_library(each, &adapters, opening);
             if (result)
                 snprintf(opening->note, NOTE_BYTES, "%s", status_message(result));
             head.opened |= result ? 0 : bit(each);
@@ -152,6 +150,10 @@ static status start_network(void)
     has_addresses = result == OK;
     if (has_addresses)
         result = choose();
+    struct adapter_list adapters;
+    if (result == OK && explains() && adapters_find(&adapters) == OK)
+        adapters_explain(&adapters, network,
+                         openings[network].netmod ? openings[network].netmod->devices : "", stderr);
     for (enum network each = 0; each < NETWORKS; each++) {
         const struct netmod *opened = openings[each].netmod;
         if (opened && each == network)
@@ -212,14 +214,6 @@ struct endpoint *fabric_open_endpoint(struct worker *worker)
 
 // ---- Peers
 
-static void attach_relay(struct peer *peer)
-{
-    static int watched;
-    netmod_attach(peer, published_by(process_rank(peer->process)).addresses[network]);
-    if (watched++ < WATCHED_PEERS_MAX)
-        tcp_watch_over(peer);
-}
-
 bool fabric_shares_memory(process_id process)
 {
     int rank = process_rank(process);
@@ -239,7 +233,7 @@ void fabric_attach(struct peer *peer)
     else if (fabric_shares_memory(peer->process))
         shm_attach(peer);
     else if (is_ours && network != NETWORK_TCP)
-        attach_relay(peer);
+        netmod_attach(peer, published_by(process_rank(peer->process)).addresses[network]);
     else
         tcp_attach(peer);
 }

@@ -24,6 +24,7 @@ enum packet_kind {
     PACKET_COLLECTIVE,
     PACKET_PORT,
     PACKET_RMA,
+    PACKET_RDMA,
     PACKET_KINDS
 };
 

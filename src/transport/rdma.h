@@ -1,14 +1,17 @@
 // Put and get by the network itself, which UCX and libfabric have. On an RDMA adapter they need nothing of
 // the target's processor. They are ordered neither with packets nor with each other.
+//
+// If the peer's traffic moves to TCP, transfers go on as packets, and their owners notice nothing.
 #pragma once
 
 #include "transport/peer.h"
 
-enum { KEY_BYTES_MAX = 496 };
+enum { KEY_BYTES_MAX = 488 };
 
 // Lets the job's other processes reach some memory. Only its first memory_key_bytes need travel.
 struct memory_key {
     uint64_t address;
+    uint64_t export_id;
     uint64_t data_bytes;
     char data[KEY_BYTES_MAX];
 };
@@ -18,13 +21,22 @@ static inline size_t memory_key_bytes(const struct memory_key *key)
     return offsetof(struct memory_key, data) + key->data_bytes;
 }
 
+// Reads a key that has travelled. False if the bytes are no whole key.
+bool memory_key_read(struct memory_key *key, const void *data, size_t bytes);
+
 // True if the peer's transport has put and get.
 bool rdma_reaches(struct peer *peer);
+
+// True if an adapter does them, so that they beat packets at any length.
+bool rdma_is_in_hardware(void);
+
+// True if a get is the best way for this peer to take a long message.
+bool rdma_suits_messages(struct peer *peer);
 
 // ---- At the target
 
 // NULL if the memory cannot be registered. The key lasts as long as the result.
-struct rdma_export *rdma_export(void *start, int64_t bytes);
+struct rdma_export *rdma_export(void *start, int64_t bytes, bool writable);
 const struct memory_key *rdma_export_key(const struct rdma_export *memory);
 void rdma_export_free(struct rdma_export *memory);
 
@@ -32,7 +44,7 @@ void rdma_export_free(struct rdma_export *memory);
 
 // NULL if the key is of no use. No transfer may be under way when it is closed.
 struct rdma_region *rdma_region_open(struct peer *peer, const struct memory_key *key);
-void rdma_region_close(struct rdma_region *memory);
+void rdma_region_close(struct rdma_region *region);
 
 struct rdma_transfer {
     bool puts;
@@ -43,12 +55,5 @@ struct rdma_transfer {
     void *subject;
 };
 
-// Never waits. The transfers of one memory are done in the order in which they began.
-void rdma_start(struct rdma_region *memory, const struct rdma_transfer *transfer);
-
-// ---- For relay.c
-
-bool rdma_poll(void);
-bool rdma_is_busy(void);
-void rdma_lose(const struct peer *peer); // before its endpoint is closed
-void rdma_stop(void);                    // before the netmod is
+// Never waits. The transfers with one peer are done in the order in which they began.
+void rdma_start(struct rdma_region *region, const struct rdma_transfer *transfer);

@@ -70,7 +70,7 @@ def test_a_dead_link_is_an_error_that_names_both_ends(hosts, launch, links, opti
 @pytest.mark.parametrize("access", ["put", "get"])
 @pytest.mark.parametrize("options", [UCX, RXM], ids=["ucx", "rxm"])
 def test_a_target_that_dies_during_a_long_transfer_is_named(hosts, launch, links, options, access):
-    with hosts.running(*launch, *options, links, "kill", access) as job:
+    with hosts.running(*launch, *options, "--mca", "silence_timeout", SILENCE, links, "kill", access) as job:
         report = job.stdout.readline()
         for process in hosts.processes("node3"):
             with contextlib.suppress(ProcessLookupError):

@@ -63,7 +63,8 @@ static void step(const struct peer *peer)
 static void request(struct peer *from, const struct peer *to, uint64_t identity, const uint8_t *with)
 {
     from->failure = OK;
-    connection_manager_connect(from->manager, identity, connection_manager_address(to->manager), 0, with, 60);
+    connection_manager_connect(from->manager, identity, connection_manager_address(to->manager), 0, with,
+                               (struct connect_limits){60, 0});
 }
 
 static void step_either(void)

@@ -84,9 +84,9 @@ static unsigned adapters_of(const char *host)
     SCOPED char *path = format_string(TESTS_FOLDER "/network/topologies/%s.xml", host);
     assert(access(path, R_OK) == 0);
     setenv("HWLOC_XMLFILE", path, 1);
-    unsigned adapters = 0;
+    struct adapter_list adapters;
     assert(adapters_find(&adapters) == OK);
-    return adapters;
+    return adapters.kinds;
 }
 
 static status read_policy(const char *text, struct network_policy *policy)
@@ -155,5 +155,9 @@ int main(void)
     assert(uses_shared_memory("pml=ucx btl=^vader") && uses_shared_memory("pml=ob1 btl=vader,self"));
     assert(!uses_shared_memory("btl=self,tcp") && !uses_shared_memory("btl=^vader"));
     assert(!uses_shared_memory("pml=ucx shared_memory=0"));
+    const int nodes[] = {0, 1, 0, 1};
+    assert(adapter_choose(nodes, 4, 1, 0) == 1 && adapter_choose(nodes, 4, 1, 1) == 3);
+    assert(adapter_choose(nodes, 4, 0, 2) == 0 && adapter_choose(nodes, 4, -1, 6) == 2);
+    assert(adapter_choose(nodes, 4, 2, 3) == 3);
     return failures > 0;
 }

@@ -64,7 +64,6 @@ static void await_first_rank(struct trigger *trigger)
 static void launch(void)
 {
     trigger_cancel(&deadline);
-    wireup_close();
     tree_send_setup();
     char *none[] = {NULL};
     struct launch_app app = {(char *[]){program, NULL}, none, "", "", false};
@@ -103,12 +102,11 @@ static void add_host(int host)
 
 static void on_proxy(int host, int socket)
 {
-    if (host <= 0 || host >= size || *setup.names[host] || ending_has_begun()) {
-        close(socket);
-        return;
+    if (host > 0 && host < size && !*setup.names[host] && present_count < size && !ending_has_begun()) {
+        add_host(host);
+        tree_add_host(host);
     }
-    add_host(host);
-    tree_attach(host, socket);
+    tree_connect(host, socket);
 }
 
 static void on_listener_failure(const char *why)

@@ -23,9 +23,19 @@ static struct setup setup;
 static struct plan_host **hosts;
 static int *number_of_host; // by its place in the plan
 
+// Slurm gives the key to a Slingshot network (the VNI) only to a step, so there srun starts our own host too.
+static bool needs_step_everywhere(void)
+{
+    return plan->scheduler == SCHEDULER_SLURM && plan->host_count > 1 &&
+           access("/sys/class/cxi/cxi0", F_OK) == 0;
+}
+
 static void choose_hosts(void)
 {
     static struct strings names, users;
+    for (int i = 0; i < plan->host_count; i++)
+        if (plan->hosts[i].is_local && needs_step_everywhere())
+            plan->hosts[i].is_local = false;
     hosts = allocate_zeroed((size_t)plan->host_count, sizeof(struct plan_host *));
     number_of_host = allocate_zeroed((size_t)plan->host_count, sizeof *number_of_host);
     for (int local = 1; local >= 0; local--) {

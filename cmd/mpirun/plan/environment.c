@@ -14,7 +14,7 @@ static const char host_bound[] =
     // What a batch system says of one host or task; its own launcher sets these afresh.
     "SLURMD_NODENAME SLURM_NODEID SLURM_PROCID SLURM_LOCALID SLURM_GTIDS SLURM_TASK_PID SLURM_TOPOLOGY_ADDR* "
     "SLURM_CPU_BIND* SLURM_*_ON_NODE SLURM_STEP_GPUS PBS_NODENUM PBS_TASKNUM PBS_VNODENUM PBS_MOMPORT "
-    "SGE_JOB_SPOOL_DIR";
+    "SGE_JOB_SPOOL_DIR SLINGSHOT_*";
 
 bool environment_is_host_bound(const char *entry)
 {

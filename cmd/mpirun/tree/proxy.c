@@ -117,11 +117,19 @@ static void on_signal(int number)
 static void on_connected(UNUSED int parent, int socket)
 {
     link_attach_remote(&uplink, socket);
-    wireup_close();
+}
+
+static void reconnect(UNUSED struct link *link)
+{
+    wireup_reconnect();
 }
 
 static void on_connect_failed(const char *why)
 {
+    if (uplink.is_reconnecting) {
+        link_reconnect_failed(&uplink);
+        return;
+    }
     die("the daemon on %s cannot connect back to the host that started it: %s\n"
         "  if a firewall is in the way, see the settings launch_if_include and launch_ports",
         own_name, why);
@@ -134,7 +142,10 @@ void proxy_serve(int host, const char *parent_address, bool adopting)
     dup2(null_device(), STDIN_FILENO);
     tree_fork_daemon(adopting ? host : NOT_ADOPTING);
     loop_start(on_signal);
-    uplink = (struct link){.received = on_packet, .broken = on_broken, .congestion_changed = update_pause};
+    uplink = (struct link){.received = on_packet,
+                           .broken = on_broken,
+                           .congestion_changed = update_pause,
+                           .reconnect = reconnect};
     link_init(&uplink);
     status result = wireup_connect(host, parent_address, on_connected, on_connect_failed);
     if (result)

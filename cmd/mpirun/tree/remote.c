@@ -38,22 +38,13 @@ static void lose_awaited(const char *why)
 
 void remote_clean_up(void)
 {
-    if (tree_is_launching())
-        return;
-    wireup_close();
-    if (token_file)
+    if (token_file && !tree_is_launching())
         unlink(token_file);
 }
 
 static void on_proxy(int host, int socket)
 {
-    struct branch *branch = branches;
-    while (branch < branches + branch_count && branch->first != host)
-        branch++;
-    if (branch < branches + branch_count && branch_is_awaited(branch))
-        link_attach_remote(&branch->link, socket);
-    else
-        close(socket);
+    tree_connect(host, socket);
     remote_clean_up();
 }
 

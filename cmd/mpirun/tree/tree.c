@@ -52,7 +52,7 @@ static const char *branch_name(const struct branch *branch)
 
 bool branch_is_awaited(const struct branch *branch)
 {
-    return branch->link.socket < 0 && !branch->link.closed;
+    return branch->link.socket < 0 && !branch->link.cipher && !branch->link.closed;
 }
 
 static void stop_process(const struct branch *branch, int signal_number)
@@ -166,9 +166,20 @@ void tree_init(const struct setup *job_setup, int capacity, void (*pass_up)(cons
     }
 }
 
-void tree_attach(int host, int socket)
+void tree_add_host(int host)
 {
-    link_attach_remote(&add_branch(host, host + 1)->link, socket);
+    add_branch(host, host + 1);
+}
+
+void tree_connect(int host, int socket)
+{
+    struct branch *branch = branches + (daemon_id != 0);
+    while (branch < branches + branch_count && branch->first != host)
+        branch++;
+    if (branch < branches + branch_count)
+        link_attach_remote(&branch->link, socket);
+    else
+        close(socket);
 }
 
 void tree_send_setup(void)

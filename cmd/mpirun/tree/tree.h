@@ -20,10 +20,13 @@ void tree_launch(const struct setup *job_setup, int first, int end,
                  void (*pass_up)(const struct packet *packet));
 
 // Where ranks are adopted, the tree comes before its setup. tree_init makes one with room for `capacity`
-// branches and only this host's daemon. tree_attach adds a proxy that has connected by itself.
+// branches and only this host's daemon. tree_add_host adds one for a proxy that has connected by itself.
 void tree_init(const struct setup *job_setup, int capacity, void (*pass_up)(const struct packet *packet));
-void tree_attach(int host, int socket);
+void tree_add_host(int host);
 void tree_send_setup(void);
+
+// Takes the socket of a proxy that has connected, for the first time or again.
+void tree_connect(int host, int socket);
 
 // To its host, or to ALL_HOSTS.
 void tree_send(const struct packet *packet);

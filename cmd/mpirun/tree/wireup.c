@@ -7,38 +7,43 @@
 // A proxy's identity is its host's number.
 #define PARENT_IDENTITY UINT32_MAX
 
-static struct connection_manager *manager;
-static bool polling, closed;
-static wireup_success *on_success;
-static wireup_failure *on_failure;
+// A parent that was killed refuses too, and its job must not linger.
+enum { REFUSAL_SECONDS = 3 };
+
+static struct wireup_end {
+    struct connection_manager *manager;
+    struct trigger ready;
+    wireup_success *on_success;
+    wireup_failure *on_failure;
+} to_parent, to_children;
+
+static struct tcp_address parent;
 
 static const uint8_t *key_for(UNUSED void *owner, UNUSED uint64_t client, UNUSED uint32_t key_id)
 {
     return launch_token;
 }
 
-static void on_connected(UNUSED void *owner, uint64_t peer, int socket)
+static void on_connected(void *end, uint64_t peer, int socket)
 {
-    on_success(peer <= INT32_MAX ? (int)peer : -1, socket);
+    ((struct wireup_end *)end)->on_success(peer <= INT32_MAX ? (int)peer : -1, socket);
 }
 
-static void on_connect_failed(UNUSED void *owner, UNUSED uint64_t peer, status failure)
+static void on_connect_failed(void *end, UNUSED uint64_t peer, status failure)
 {
-    on_failure(status_message(failure));
+    ((struct wireup_end *)end)->on_failure(status_message(failure));
 }
 
-static void poll_manager(UNUSED struct trigger *trigger)
+static void poll_manager(struct trigger *trigger)
 {
-    polling = true;
-    status result = connection_manager_poll(manager);
-    polling = false;
-    if (result || closed)
-        wireup_close();
-    if (result)
-        on_failure(status_message(result));
+    struct wireup_end *end = container_of(trigger, struct wireup_end, ready);
+    status result = connection_manager_poll(end->manager);
+    if (result == OK)
+        return;
+    trigger_cancel(trigger);
+    connection_manager_close(end->manager);
+    end->on_failure(status_message(result));
 }
-
-static struct trigger manager_ready = {.run = poll_manager};
 
 status wireup_choose_ports(struct connection_manager_options *options)
 {
@@ -56,17 +61,16 @@ status wireup_choose_ports(struct connection_manager_options *options)
     return OK;
 }
 
-static status start(struct connection_manager_options options, wireup_success *connected,
-                    wireup_failure *failed)
+static status start(struct wireup_end *end, struct connection_manager_options options,
+                    wireup_success *connected, wireup_failure *failed)
 {
+    *end = (struct wireup_end){.ready.run = poll_manager, .on_success = connected, .on_failure = failed};
+    options.owner = end;
     options.key_for = key_for;
     options.connected = on_connected;
     options.connect_failed = on_connect_failed;
-    on_success = connected;
-    on_failure = failed;
-    closed = false;
-    TRY(connection_manager_open(&options, &manager));
-    trigger_when_readable(&manager_ready, connection_manager_descriptor(manager));
+    TRY(connection_manager_open(&options, &end->manager));
+    trigger_when_readable(&end->ready, connection_manager_descriptor(end->manager));
     return OK;
 }
 
@@ -77,33 +81,30 @@ status wireup_listen(int expected, wireup_success *connected, wireup_failure *fa
                                                  .exclude = settings.launch_if_exclude,
                                                  .clients = expected};
     TRY(wireup_choose_ports(&options));
-    return start(options, connected, failed);
+    return start(&to_children, options, connected, failed);
 }
 
 status wireup_connect(int host, const char *parent_address, wireup_success *connected, wireup_failure *failed)
 {
-    struct tcp_address parent;
     if (!tcp_address_parse(&parent, parent_address))
         return fail(MPI_ERR_ARG, "it was given no address");
-    TRY(start((struct connection_manager_options){.identity = (uint64_t)host, .client_only = true}, connected,
+    TRY(start(&to_parent,
+              (struct connection_manager_options){.identity = (uint64_t)host, .client_only = true}, connected,
               failed));
     // A proxy that gives up before its parent does can say why.
     int64_t seconds = smaller(settings.silence_timeout, settings.launch_timeout * 3 / 4 + 1);
-    connection_manager_connect(manager, PARENT_IDENTITY, &parent, 0, launch_token, (int)seconds);
+    connection_manager_connect(to_parent.manager, PARENT_IDENTITY, &parent, 0, launch_token,
+                               (struct connect_limits){seconds, REFUSAL_SECONDS});
     return OK;
 }
 
 void wireup_describe(char address[TCP_ADDRESS_TEXT_BYTES])
 {
-    tcp_address_format(connection_manager_address(manager), address, TCP_ADDRESS_TEXT_BYTES);
+    tcp_address_format(connection_manager_address(to_children.manager), address, TCP_ADDRESS_TEXT_BYTES);
 }
 
-void wireup_close(void)
+void wireup_reconnect(void)
 {
-    closed = true;
-    if (polling || !manager)
-        return;
-    trigger_cancel(&manager_ready);
-    connection_manager_close(manager);
-    manager = NULL;
+    connection_manager_connect(to_parent.manager, PARENT_IDENTITY, &parent, 0, launch_token,
+                               (struct connect_limits){settings.silence_timeout, REFUSAL_SECONDS});
 }

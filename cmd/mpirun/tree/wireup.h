@@ -3,12 +3,13 @@
 
 #include "net/connection_manager.h"
 
-// Only one of these runs at a time. `connected` gets the socket of an end that has proved the launch token.
+// `connected` gets the socket of an end that has proved the launch token. A parent listens until it exits,
+// since its children may have to connect again.
 typedef void wireup_success(int host, int socket), wireup_failure(const char *why);
 status wireup_listen(int expected, wireup_success *connected, wireup_failure *failed);
 status wireup_connect(int host, const char *parent_address, wireup_success *connected,
                       wireup_failure *failed);
-void wireup_close(void);
+void wireup_reconnect(void); // ends as wireup_connect does
 
 // Where we listen, as text.
 void wireup_describe(char address[TCP_ADDRESS_TEXT_BYTES]);

@@ -1,109 +1,175 @@
-// What the relay's three files share.
+// What the files that are common to the netmods share.
+//
+// A message carries the next bytes of the reliable stream, or announces a zero-copy transfer of them. Each
+// also says how much of the other direction has arrived, so acknowledgements seldom need a message of their
+// own.
+//
+//   MESSAGE_BYTES       | header | bytes of the stream ...                                     |
+//   MESSAGE_ZERO_COPY   | header | zero-copy header | head of the frame | key, unless it is tagged |
+//   MESSAGE_ACK         | header |
 #pragma once
 
-#include "base/map.h"
 #include "transport/netmod/netmod.h"
-#include "transport/stream/frame.h"
+#include "transport/stream/stream.h"
 
-enum message_kind { MESSAGE_BYTES, MESSAGE_ZERO_COPY, MESSAGE_ACK };
+enum message_kind { MESSAGE_BYTES, MESSAGE_ZERO_COPY, MESSAGE_ACK, MESSAGE_ACK_REQUEST };
 
-// Starts every message. A loan's ticket follows it, and then any bytes of the stream that come before
-// the loan's.
+// Positions are cut to 32 bits, which is far more than is ever unacknowledged.
 struct message_header {
-    process_id sender;
-    uint32_t sequence, kind;
+    uint32_t job_id;
+    uint32_t sender : 30, kind : 2;
+    uint32_t position, received;
 };
+_Static_assert(sizeof(struct message_header) == RECORD_HEADROOM, "a message is sent from its record");
 
-// Its key is cut to length, and has no data if the netmod sends bulk by itself.
 struct zero_copy_header {
-    int64_t bytes;
-    struct memory_key key;
+    uint32_t head_bytes, bytes;
 };
 
-// A message to send, with or without a loan, or else a loan to fetch.
-struct fragment {
+//   ACTIVE --> BROKEN --> DRAINING --> ON_TCP
+enum connection_state {
+    CONNECTION_ACTIVE,
+    CONNECTION_BROKEN,   // nothing more is posted; TCP is asked whether the peer is alive
+    CONNECTION_DRAINING, // the library has yet to let go of the program's memory
+    CONNECTION_ON_TCP,
+    CONNECTION_LOST,
+};
+
+// The zero-copy transfer that is arriving. Later messages are held until it ends.
+struct zero_copy_receive {
     struct network_operation operation;
-    struct list link;
-    struct receive_stream incoming; // of a fetch that later packets do not wait for
-    bool posted, ends_desc, owns_bulk, holds_key, awaits_receipt;
-    _Alignas(8) char message[];
+    bool is_bounced, holds_key;
 };
 
 struct netmod_connection {
-    struct netmod_peer endpoint;
+    struct netmod_peer to;
+    struct reliable_stream stream;
+    enum connection_state state;
     const void *address; // NULL once connected
-    char *cause;         // of a failure that the peer has yet to be told of
     struct list busy_link;
     bool busy, advancing;
 
-    uint32_t next_out;
-    struct list pieces; // on their way out, in order
-    int piece_count;
+    // send.c
+    struct list fragments; // on their way out, in order
+    int fragment_count;
+    uint64_t reported;        // the last `received` that the peer was told of
+    uint64_t asked_at;        // one more than `acknowledged` when an acknowledgement was last asked for
+    bool owes_ack, wants_ack; // for the next message of its own
 
-    uint32_t next_in;
-    struct frame_reader reader;
-    struct list fetches;
-    int unreceipted;  // finished fetches
-    bool blocked;     // by the last fetch
-    struct map early; // by sequence
+    // receive.c
+    struct zero_copy_receive *arriving;
+    struct map held; // messages that came out of order, by position
+
+    // rdma.c
+    struct list regions, transfers;
+    struct list requests; // transfers that went by packets, in that order
+
+    // failover.c
+    struct list watched_link;
+    bool watched, fences;
+    uint64_t transfers_ended, progress_seen;
+    int stalled_seconds, answers;
+    char *cause; // NULL unless this end found the fault
 };
 
-static inline bool relay_is_broken(const struct netmod_connection *relay)
-{
-    return relay->cause || relay->endpoint.peer->failure;
-}
+// The one that the job uses. NULL if there is none, or it has been shut down.
+INTERNAL const struct netmod *netmod;
+INTERNAL struct transport netmod_transport;
 
-static inline bool relay_is_connected(struct netmod_connection *relay)
-{
-    if (unlikely(relay->address)) {
-        netmod->connect(&relay->endpoint, relay->address);
-        relay->address = NULL;
-    }
-    return !relay_is_broken(relay);
-}
+// ---- netmod.c
 
-static inline bool piece_is_done(const struct fragment *piece)
-{
-    return piece->posted && piece->operation.pending == 0 && !piece->awaits_receipt;
-}
-
-static inline size_t ticket_bytes(const struct zero_copy_header *ticket)
-{
-    return offsetof(struct zero_copy_header, key) + memory_key_bytes(&ticket->key);
-}
-
-// ---- relay.c
-
-INTERNAL struct transport relay_transport;
+struct netmod_connection *netmod_connection_of(const struct peer *peer); // NULL if there is none
+void netmod_each_connection(void (*visit)(struct netmod_connection *connection));
 
 // Has the next poll advance it.
-void relay_mark_busy(struct netmod_connection *relay);
+void connection_mark_busy(struct netmod_connection *connection);
 
-// Fails the relay unless `result` is OK.
-bool relay_went_well(struct netmod_connection *relay, status result);
+// Connects if need be.
+static inline bool connection_is_usable(struct netmod_connection *connection)
+{
+    if (unlikely(connection->address) && connection->state == CONNECTION_ACTIVE) {
+        netmod->connect(&connection->to, connection->address);
+        connection->address = NULL;
+    }
+    return connection->state == CONNECTION_ACTIVE;
+}
 
-struct fragment *piece_new(struct netmod_connection *relay, uint32_t sequence);
-void piece_free(struct fragment *piece);
+// Breaks the connection unless `result` is OK.
+bool connection_went_well(struct netmod_connection *connection, status result);
 
-// Makes the buffer's own memory the operation's bulk, if the netmod can use it where it lies.
-bool operation_load_in_place(struct network_operation *operation, const struct buffer *buffer,
-                             int64_t offset);
+// Cancels its operations and closes its endpoint.
+void connection_disconnect(struct netmod_connection *connection);
 
-// ---- relay_send.c
+// Ends its registrations and keys. Operations that are still pending are left to the library for good.
+void connection_release_memory(struct netmod_connection *connection);
 
-bool relay_send_now(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
-                    const void *data, size_t bytes);
-struct fragment *relay_queue_piece(struct netmod_connection *relay, uint32_t sequence,
-                                   enum message_kind kind);
+// Closes the library, after which it touches no memory. No connection may be active.
+void netmod_close(void);
 
-// Returns false if the netmod has no room.
-bool relay_post(struct netmod_connection *relay, struct fragment *piece);
-void relay_post_pieces(struct netmod_connection *relay);
+// Does nothing if it is posted already. False if it has to wait.
+bool operation_post(struct network_operation *operation, operation_starter *start);
 
-// True if any had finished.
-bool relay_retire_pieces(struct netmod_connection *relay);
+static inline bool operation_is_done(const struct network_operation *operation)
+{
+    return operation->posted && operation->pending == 0;
+}
 
-// ---- netmod_receive.c
+// Describes those bytes of the buffer. False if the netmod cannot use them where they lie.
+bool memory_in_place(struct netmod_memory *memory, const struct buffer *buffer, int64_t offset,
+                     int64_t bytes);
 
-// Finishes a fetch, or takes in a message that came early. False if it can do neither.
-bool relay_advance_receiving(struct netmod_connection *relay);
+// Whether it fails or not, memory_release follows it.
+status memory_register(struct netmod_memory *memory, enum memory_use use, struct memory_key *key);
+void memory_release(struct netmod_memory *memory);
+
+// A visitor of the operations that may touch the program's memory.
+typedef void operation_visitor(struct network_operation *operation, void *subject);
+void connection_each_operation(struct netmod_connection *connection, operation_visitor *visit, void *subject);
+
+// ---- send.c
+
+bool netmod_send_now(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
+                     const void *data, size_t bytes);
+
+// True if anything finished.
+bool sending_advance(struct netmod_connection *connection);
+void sending_acknowledge(struct netmod_connection *connection); // if that is owed or wanted
+void sending_release_acknowledged(struct netmod_connection *connection);
+void sending_each_operation(struct netmod_connection *connection, operation_visitor *visit, void *subject);
+
+// ---- receive.c
+
+// Finishes a zero-copy transfer, or takes in a held message. False if it can do neither.
+bool receiving_advance(struct netmod_connection *connection);
+void receiving_stop(struct netmod_connection *connection);
+bool netmod_has_received(void); // from any peer since the last failover
+
+void netmod_doubt(void); // makes that false
+
+// ---- rdma.c
+
+void rdma_prepare(void);
+bool rdma_advance(struct netmod_connection *connection);
+void rdma_each_operation(struct netmod_connection *connection, operation_visitor *visit, void *subject);
+bool rdma_has_posted_put(const struct netmod_connection *connection);
+void rdma_close_keys(struct netmod_connection *connection);
+void rdma_go_on_by_packets(struct netmod_connection *connection);
+void rdma_fail(struct netmod_connection *connection, status failure);
+void rdma_deregister_exports(void);
+
+// ---- failover.c
+
+void failover_attach(struct netmod_connection *connection);
+
+// Checks it every second, for as long as it awaits anything from the peer.
+COLD void failover_start_watching(struct netmod_connection *connection);
+void failover_unwatch_if_idle(struct netmod_connection *connection);
+
+static inline void failover_watch(struct netmod_connection *connection)
+{
+    if (unlikely(!connection->watched))
+        failover_start_watching(connection);
+}
+
+// For a connection that is not active.
+COLD void failover_advance(struct netmod_connection *connection);

@@ -1,11 +1,9 @@
-// The relays' life: their pieces, progress, failure and end.
-#include "transport/netmod/start.h"
-
+// The connections' life: progress, sleep and the end.
 #include "base/clock.h"
 #include "base/memory.h"
 #include "device/queue.h"
-#include "engine/engine.h"
 #include "transport/netmod/connection.h"
+#include "transport/tcp/tcp.h"
 
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -13,164 +11,239 @@
 #define NAP (2 * MILLISECOND)
 
 const struct netmod *netmod;
-static struct list busy = EMPTY_LIST(busy), spare_pieces = EMPTY_LIST(spare_pieces);
-static struct map relays; // by process
-struct transport relay_transport;
+struct transport netmod_transport;
 
-static struct netmod_connection *relay_of(struct netmod_peer *endpoint)
+static bool poll_connections(struct source *polled), arm(struct source *polled);
+static void disarm(struct source *polled), on_wake(struct watch *watch, uint32_t events);
+
+static struct {
+    struct map connections; // by process
+    struct list busy;
+    struct source source;
+    struct watch wake;
+    bool is_armed;
+    pid_t owner;
+
+    // UCX needs a current context for as long as it has device memory, in whichever thread calls it.
+    void *device_context;
+    int device_registrations;
+} shared = {.busy = EMPTY_LIST(shared.busy),
+            .source = {.poll = poll_connections, .arm = arm, .disarm = disarm},
+            .wake.ready = on_wake};
+
+struct netmod_connection *netmod_connection_of(const struct peer *peer)
 {
-    return container_of(endpoint, struct netmod_connection, endpoint);
+    struct netmod_connection *connection = map_get(&shared.connections, peer->process);
+    return connection && connection->to.peer == peer ? connection : NULL;
 }
 
-void relay_mark_busy(struct netmod_connection *relay)
+// A visit may complete requests, whose owners may send to new peers.
+void netmod_each_connection(void (*visit)(struct netmod_connection *connection))
 {
-    if (relay->busy)
+    size_t capacity = shared.connections.capacity;
+    SCOPED struct map_slot *slots =
+        capacity ? duplicate(shared.connections.slots, capacity * sizeof *slots) : NULL;
+    for (size_t i = 0; i < capacity; i++)
+        if (slots[i].value)
+            visit(slots[i].value);
+}
+
+void connection_mark_busy(struct netmod_connection *connection)
+{
+    if (connection->busy)
         return;
-    list_append(&busy, &relay->busy_link);
-    relay->busy = true;
+    list_append(&shared.busy, &connection->busy_link);
+    connection->busy = true;
 }
 
-struct netmod_peer *relay_endpoint(struct peer *peer)
+// A library may be in the middle of anything, so these two leave the rest to the next poll.
+void netmod_fail(struct netmod_peer *to, const char *cause)
 {
-    struct netmod_connection *relay = peer->link;
-    return peer->transport == &relay_transport && relay_is_connected(relay) ? &relay->endpoint : NULL;
-}
-
-// A netmod may be in the middle of anything, so these two leave the rest to the next poll.
-void netmod_fail(struct netmod_peer *endpoint, const char *cause)
-{
-    struct netmod_connection *relay = relay_of(endpoint);
-    if (!relay_is_broken(relay))
-        relay->cause = duplicate_string(cause);
-    relay_mark_busy(relay);
+    struct netmod_connection *connection = container_of(to, struct netmod_connection, to);
+    if (connection->state != CONNECTION_ACTIVE)
+        return;
+    connection->state = CONNECTION_BROKEN;
+    connection->cause = duplicate_string(cause);
+    connection_mark_busy(connection);
 }
 
 void netmod_done(struct network_operation *operation)
 {
     operation->pending--;
-    relay_mark_busy(relay_of(operation->endpoint));
+    connection_mark_busy(container_of(operation->to, struct netmod_connection, to));
 }
 
-bool relay_went_well(struct netmod_connection *relay, status result)
+bool connection_went_well(struct netmod_connection *connection, status result)
 {
     if (unlikely(result))
-        netmod_fail(&relay->endpoint, status_message(result));
+        netmod_fail(&connection->to, status_message(result));
     return result == OK;
 }
 
-// ---- Pieces
+// ---- Operations and their memory
 
-struct fragment *piece_new(struct netmod_connection *relay, uint32_t sequence)
+static void enter_context(void *device_context)
 {
-    struct fragment *piece = NULL;
-    void *message_region = NULL;
-    if (list_is_empty(&spare_pieces)) {
-        piece = allocate(sizeof *piece + netmod->message_bytes);
-    } else {
-        piece = container_of(spare_pieces.previous, struct fragment, link);
-        list_remove(&piece->link);
-        message_region = piece->operation.message_region;
+    if (unlikely(device_context))
+        device_kind->push_context(device_context);
+}
+
+static void leave_context(const void *device_context)
+{
+    if (unlikely(device_context))
+        device_kind->pop_context();
+}
+
+bool operation_post(struct network_operation *operation, operation_starter *start)
+{
+    if (operation->posted)
+        return true;
+    if (!connection_is_usable(container_of(operation->to, struct netmod_connection, to)))
+        return false;
+    enter_context(operation->memory.device_context);
+    operation->posted = start(operation);
+    leave_context(operation->memory.device_context);
+    return operation->posted;
+}
+
+bool memory_in_place(struct netmod_memory *memory, const struct buffer *buffer, int64_t offset, int64_t bytes)
+{
+    struct allocation allocation;
+    *memory = (struct netmod_memory){.bytes = bytes};
+    if (!buffer->layout) {
+        memory->start = buffer->base + offset;
+        return true;
     }
-    *piece = (struct fragment){.operation = {.endpoint = &relay->endpoint,
-                                             .sequence = sequence,
-                                             .message = piece->message,
-                                             .message_region = message_region}};
-    return piece;
+    memory->start =
+        device_kind && netmod->device_kind == device_kind ? device_hand_over(buffer, offset, bytes) : NULL;
+    if (!memory->start || !device_find(memory->start, &allocation))
+        return false;
+    memory->device_context = allocation.context;
+    memory->device_ordinal = allocation.ordinal;
+    return true;
 }
 
-static void piece_release_bulk(struct fragment *piece)
+status memory_register(struct netmod_memory *memory, enum memory_use use, struct memory_key *key)
 {
-    netmod_withdraw(&piece->operation.bulk_region);
-    if (piece->holds_key)
-        netmod->close_key(&piece->operation.place);
-    piece->holds_key = false;
+    if (memory->device_context) {
+        shared.device_context = memory->device_context;
+        shared.device_registrations++;
+    }
+    enter_context(memory->device_context);
+    status result = netmod->register_memory(memory, use, key);
+    leave_context(memory->device_context);
+    return result;
 }
 
-void piece_free(struct fragment *piece)
+void memory_release(struct netmod_memory *memory)
 {
-    piece_release_bulk(piece);
-    if (piece->owns_bulk)
-        free(piece->operation.bulk);
-    list_append(&spare_pieces, &piece->link);
+    if (memory->registration)
+        netmod->deregister(memory->registration);
+    if (memory->device_context && --shared.device_registrations == 0)
+        shared.device_context = NULL;
+    memory->registration = memory->device_context = NULL;
 }
 
-bool operation_load_in_place(struct network_operation *operation, const struct buffer *buffer, int64_t offset)
+void connection_each_operation(struct netmod_connection *connection, operation_visitor *visit, void *subject)
 {
-    if (!buffer->layout)
-        operation->bulk = buffer->base + offset;
-    else if (netmod->device_kind == device_kind)
-        operation->bulk = device_hand_over(buffer, offset, operation->bulk_bytes);
-    operation->bulk_is_on_device = operation->bulk && buffer->layout;
-    return operation->bulk;
+    if (connection->arriving)
+        visit(&connection->arriving->operation, subject);
+    sending_each_operation(connection, visit, subject);
+    rdma_each_operation(connection, visit, subject);
+}
+
+static void cancel(struct network_operation *operation, UNUSED void *subject)
+{
+    if (operation->pending)
+        netmod->cancel(operation);
+}
+
+void connection_disconnect(struct netmod_connection *connection)
+{
+    connection_each_operation(connection, cancel, NULL);
+    if (!connection->address && netmod->disconnect)
+        netmod->disconnect(&connection->to);
+}
+
+static void release(struct network_operation *operation, UNUSED void *subject)
+{
+    memory_release(&operation->memory);
+}
+
+void connection_release_memory(struct netmod_connection *connection)
+{
+    connection_each_operation(connection, release, NULL);
+    receiving_stop(connection);
+    rdma_close_keys(connection);
 }
 
 // ---- Progress
 
-static bool advance(struct netmod_connection *relay, bool receiving)
+static bool is_waiting_for_library(const struct netmod_connection *connection)
 {
-    bool any = false;
-    relay->advancing = true;
-    while (receiving && !relay_is_broken(relay) && relay_advance_receiving(relay))
-        any = true;
-    while (!relay_is_broken(relay)) {
-        relay_post_pieces(relay);
-        if (!relay_retire_pieces(relay))
-            break;
-        any = true;
-    }
-    relay->advancing = false;
-    return any;
+    return connection->state == CONNECTION_ACTIVE &&
+           (connection->fragment_count > 0 || connection->arriving ||
+            !list_is_empty(&connection->transfers) || connection->owes_ack || connection->wants_ack);
 }
 
 static void push(struct peer *peer)
 {
-    struct netmod_connection *relay = peer->link;
-    if (!relay->advancing)
-        advance(relay, false);
-    if (relay->piece_count == 0)
+    struct netmod_connection *connection = peer->link;
+    sending_advance(connection);
+    if (!is_waiting_for_library(connection))
         return;
-    relay_mark_busy(relay);
+    connection_mark_busy(connection);
     engine_rouse();
 }
 
-static bool poll_relays(UNUSED struct source *polled)
+static bool advance(struct netmod_connection *connection)
 {
+    bool any = false;
+    while (receiving_advance(connection))
+        any = true;
+    any |= sending_advance(connection);
+    if (!list_is_empty(&connection->transfers) && connection->state == CONNECTION_ACTIVE)
+        any |= rdma_advance(connection);
+    sending_acknowledge(connection);
+    if (unlikely(connection->state != CONNECTION_ACTIVE))
+        failover_advance(connection);
+    return any;
+}
+
+static bool poll_connections(UNUSED struct source *polled)
+{
+    if (unlikely(!netmod))
+        return false;
+    void *device_context = shared.device_context;
+    enter_context(device_context);
     bool any = netmod->progress();
-    any |= rdma_poll();
-    list_each_safely(link, &busy) {
-        struct netmod_connection *relay = container_of(link, struct netmod_connection, busy_link);
-        any |= advance(relay, true);
-        if (unlikely(relay->cause && !relay->endpoint.peer->failure)) {
-            fabric_lose(relay->endpoint.peer, netmod->name, relay->cause);
-            any = true;
-        }
-        if (relay_is_broken(relay) || (relay->piece_count == 0 && list_is_empty(&relay->fetches))) {
+    leave_context(device_context);
+    list_each_safely(link, &shared.busy) {
+        struct netmod_connection *connection = container_of(link, struct netmod_connection, busy_link);
+        any |= advance(connection);
+        if (!is_waiting_for_library(connection)) {
             list_remove(link);
-            relay->busy = false;
+            connection->busy = false;
         }
     }
     return any;
 }
 
-// The library may never give the pieces of a failed peer back, so they are not used again.
 static void on_peer_failed(struct peer *peer)
 {
-    struct netmod_connection *relay = map_get(&relays, peer->process);
-    if (!relay)
+    struct netmod_connection *connection = netmod_connection_of(peer);
+    if (!connection)
         return;
-    rdma_lose(peer);
-    list_each(link, &relay->fetches) {
-        struct fragment *fetch = container_of(link, struct fragment, link);
-        if (fetch->operation.pending)
-            netmod->cancel(&fetch->operation);
-        piece_release_bulk(fetch);
-        if (fetch->incoming.done)
-            fetch->incoming.done(fetch->incoming.subject, peer->failure);
-    }
-    if (!relay->address && netmod->disconnect)
-        netmod->disconnect(&relay->endpoint);
-    list_each(link, &relay->pieces)
-        piece_release_bulk(container_of(link, struct fragment, link));
+    enum connection_state state = connection->state;
+    connection->state = CONNECTION_LOST;
+    if (state < CONNECTION_DRAINING)
+        connection_disconnect(connection);
+    if (state < CONNECTION_ON_TCP)
+        connection_release_memory(connection);
+    if (connection->fragment_count == 0)
+        stream_release(&connection->stream, UINT64_MAX);
+    rdma_fail(connection, peer->failure);
+    failover_unwatch_if_idle(connection);
 }
 
 // ---- Sleeping
@@ -179,18 +252,18 @@ static void on_wake(UNUSED struct watch *watch, UNUSED uint32_t events)
 {
 }
 
-static struct watch wake = {.ready = on_wake};
-static bool armed;
-
-// No library wakes a sleeper for an operation that it had no room for, and some never do at all.
+// Where the library cannot wake a sleeper, a waiting rank that has a core of its own stays awake. Nor does
+// any library wake one for an operation that it had no room for.
 static bool arm(UNUSED struct source *polled)
 {
-    if (netmod->arm && !netmod->arm())
+    if (!netmod)
+        return true;
+    if (netmod->arm ? !netmod->arm() : !job.crowded && main_worker->waiting_threads > 0)
         return false;
-    armed = netmod->arm;
-    if (armed)
-        engine_watch(&wake, EPOLLIN);
-    if (!armed || !list_is_empty(&busy) || rdma_is_busy())
+    shared.is_armed = netmod->arm;
+    if (shared.is_armed)
+        engine_watch(&shared.wake, EPOLLIN);
+    if (!shared.is_armed || !list_is_empty(&shared.busy))
         engine_limit_sleep(NAP);
     return true;
 }
@@ -198,32 +271,41 @@ static bool arm(UNUSED struct source *polled)
 // Unless it is armed, the descriptor may stay readable for ever.
 static void disarm(UNUSED struct source *polled)
 {
-    if (armed)
-        engine_unwatch(&wake);
-    armed = false;
+    if (shared.is_armed)
+        engine_unwatch(&shared.wake);
+    shared.is_armed = false;
 }
 
 // ---- Starting and ending
 
-static struct source source = {.poll = poll_relays, .arm = arm, .disarm = disarm};
-static pid_t owner;
+void netmod_close(void)
+{
+    disarm(NULL);
+    streams_set_deregister(NULL);
+    rdma_deregister_exports();
+    netmod->close();
+    netmod = NULL;
+}
+
+// The last acknowledgement spares the peer a search for this process.
+static void say_goodbye(struct netmod_connection *connection)
+{
+    connection->owes_ack = connection->reported != connection->stream.received && !connection->address;
+    sending_acknowledge(connection);
+    if (connection->state != CONNECTION_ON_TCP)
+        peer_fail(connection->to.peer, fail(MPI_ERR_OTHER, "this process is exiting"));
+}
 
 // The libraries' own exit handlers complain of, or crash on, what is left open.
 __attribute__((destructor)) static void stop(void)
 {
-    if (getpid() != owner || !engine_lock_at_exit())
+    if (getpid() != shared.owner || !engine_lock_at_exit())
         return;
-    owner = 0;
-    engine_remove_source(&source);
-    for (size_t i = 0; i < relays.capacity; i++) {
-        struct netmod_connection *relay = relays.slots[i].value;
-        if (relay)
-            peer_fail(relay->endpoint.peer, fail(MPI_ERR_OTHER, "this process is exiting"));
+    shared.owner = 0;
+    if (netmod) {
+        netmod_each_connection(say_goodbye);
+        netmod_close();
     }
-    list_each(link, &spare_pieces)
-        netmod_withdraw(&container_of(link, struct fragment, link)->operation.message_region);
-    rdma_stop();
-    netmod->close();
     engine_unlock();
 }
 
@@ -239,22 +321,47 @@ void netmod_start(const struct netmod *chosen)
 {
     static struct failure_listener listener = {.peer_failed = on_peer_failed};
     netmod = chosen;
-    relay_transport = (struct transport){
-        .name = netmod->name, .send_now = relay_send_now, .push = push, .pushes_all = true};
-    wake.descriptor = netmod->descriptor;
-    engine_add_source(main_worker, &source);
+    netmod_transport = (struct transport){
+        .name = netmod->name, .send_now = netmod_send_now, .push = push, .pushes_all = true};
+    shared.wake.descriptor = netmod->descriptor;
+    streams_set_deregister(netmod->deregister);
+    rdma_prepare();
+    engine_add_source(main_worker, &shared.source);
     peer_listen_for_failures(&listener);
-    owner = getpid();
+    shared.owner = getpid();
     atexit(stop_unless_in_use);
 }
 
 void netmod_attach(struct peer *peer, const void *address)
 {
-    struct netmod_connection *relay = allocate(sizeof *relay);
-    *relay = (struct netmod_connection){.endpoint.peer = peer, .address = address};
-    list_init(&relay->pieces);
-    list_init(&relay->fetches);
-    map_put(&relays, peer->process, relay);
-    peer->link = relay;
-    peer->transport = &relay_transport;
+    if (!netmod) {
+        tcp_attach(peer);
+        return;
+    }
+    struct netmod_connection *connection = allocate(sizeof *connection);
+    *connection = (struct netmod_connection){.to.peer = peer, .address = address};
+    stream_init(&connection->stream, peer);
+    list_init(&connection->fragments);
+    list_init(&connection->regions);
+    list_init(&connection->transfers);
+    list_init(&connection->requests);
+    map_put(&shared.connections, peer->process, connection);
+    peer->link = connection;
+    peer->transport = &netmod_transport;
+    failover_attach(connection);
+}
+
+status netmod_open_with_defaults(struct variable_default *defaults, size_t count, status (*open)(void))
+{
+    for (size_t i = 0; i < count; i++) {
+        if (getenv(defaults[i].name))
+            defaults[i].value = NULL;
+        if (defaults[i].value)
+            setenv(defaults[i].name, defaults[i].value, true);
+    }
+    status result = open();
+    for (size_t i = 0; i < count; i++)
+        if (defaults[i].value)
+            unsetenv(defaults[i].name);
+    return result;
 }

@@ -1,78 +1,83 @@
-// What UCX and libfabric each supply: short messages in any order, long runs of bytes without copying, and
-// put and get on registered memory. relay.c makes packets of the first two, and one_sided.c uses the last.
+// A netmod is what UCX and libfabric each supply: short messages in any order, long transfers without a copy,
+// and put and get on registered memory. The files beside this one build the same transport on either:
+//
+//   packets --> reliable stream --+--> send.c, receive.c --+--> struct netmod: ucx/ or ofi/
+//                                 |    rdma.c -------------+
+//                                 +--> tcp/, once failover.c has found that the netmod passes no traffic
 #pragma once
 
 #include "device/kind.h"
 #include "transport/fabric.h"
 #include "transport/rdma.h"
 
-enum { ADDRESS_BYTES_MAX = 3072, NOTE_BYTES = 256, BULK_BYTES_MAX = 16 << 20 };
+enum { ADDRESS_BYTES_MAX = 3072, NOTE_BYTES = 256, TRANSFER_BYTES_MAX = 16 << 20 };
 
-// The netmod's way to one peer.
+// The library's handle for something.
+union netmod_handle {
+    void *pointer;
+    uint64_t number;
+};
+
 struct netmod_peer {
     struct peer *peer;
-    union {
-        void *pointer;
-        uint64_t number;
-    };
+    union netmod_handle handle;
 };
 
-// An address in a peer's registered memory, and the library's handle for the key to it.
+// An address in a peer's registered memory, and the key to it.
 struct remote_address {
     uint64_t address;
-    union {
-        void *pointer;
-        uint64_t number;
-    };
+    union netmod_handle key;
 };
 
-// What a netmod is asked to move: a message, a run of bytes, or a message that lends one.
+// Memory that is given to the library.
+struct netmod_memory {
+    char *start;
+    int64_t bytes;
+    void *device_context; // NULL for the host's memory
+    int device_ordinal;
+    void *registration; // NULL where the library needs none
+};
+
+enum memory_use { USE_AS_SOURCE, USE_AS_DESTINATION, USE_FOR_GETS, USE_FOR_PUTS_AND_GETS };
+
+// One send, receive, put or get.
 struct network_operation {
-    void *context[8]; // the netmod's, while an operation is under way
-    struct netmod_peer *endpoint;
-    int pending; // operations
-    uint32_t sequence;
-
-    char *message;
-    size_t message_bytes;
-    void *message_region;
-
-    char *bulk; // NULL with no run of bytes
-    int64_t bulk_bytes;
-    bool bulk_is_on_device;
-    void *bulk_region;
-    struct remote_address place; // of the run's other end
+    void *context[8]; // the netmod's, while `pending`
+    struct netmod_peer *to;
+    struct netmod_memory memory;
+    struct remote_address remote; // of a put or get
+    uint64_t tag;                 // of a tagged transfer
+    int pending;                  // calls of netmod_done that are still to come
+    bool posted;
 };
 
-// The functions that return bool return false when they are to be tried again later, and report errors with
-// netmod_fail. Each operation that they count in `pending` ends in netmod_done. They may register a
-// operation's memory, and leave the regions in it for the caller to withdraw.
+// It returns false if it is to be tried again later, and reports errors with netmod_fail.
+typedef bool operation_starter(struct network_operation *operation);
+
 struct netmod {
     const char *name;
+    char devices[NOTE_BYTES / 2]; // such as "mlx5_0:1"
     enum transport_kind kind;
+    bool has_adapter;   // and not a software transport over TCP or the like
+    bool gets_messages; // see rdma_suits_messages
     size_t inject_bytes, message_bytes;
-    int64_t copied_bytes; // a longer payload is lent
-    int64_t bulk_bytes;   // the most in one operation
-    // Of the device memory that `post` and `receive_bulk` take as bulk, or NULL.
-    const struct memory_kind *device_kind;
+    int64_t transfer_bytes;                // the most in one put, get or tagged transfer
+    const struct memory_kind *device_kind; // that zero-copy transfers take, or NULL
 
-    void (*connect)(struct netmod_peer *endpoint, const void *address);
-    void (*disconnect)(struct netmod_peer *endpoint); // optional; the peer has failed
-    bool (*inject)(struct netmod_peer *endpoint, const void *message, size_t bytes); // done when it returns
-    bool (*post)(struct network_operation *operation);
-    // Optional: `post` also sends the bulk, for this to receive by its sequence. Without it a lender exposes
-    // the bulk, and the receiver gets it and sends a receipt.
-    bool (*receive_bulk)(struct network_operation *operation);
+    void (*connect)(struct netmod_peer *to, const void *address);
+    void (*disconnect)(struct netmod_peer *to); // optional; it ends what is pending, or tries to
+    bool (*inject)(struct netmod_peer *to, const void *message, size_t bytes); // done when it returns
+    operation_starter *send;
+    // Optional, as a pair. Without them, the receiver of a zero-copy transfer gets it.
+    operation_starter *send_tagged, *receive_tagged;
+    operation_starter *get, *put;                        // a put ends once the bytes are in the peer's memory
     void (*cancel)(struct network_operation *operation); // asks for an early end, which may not come
 
-    // After a failure too, a region that is not NULL must be withdrawn.
-    status (*expose)(void *start, int64_t bytes, bool writable, void **region, struct memory_key *key);
-    void (*withdraw)(void *region);
-    status (*open_key)(struct netmod_peer *endpoint, const struct memory_key *key,
-                       struct remote_address *place);
-    void (*close_key)(const struct remote_address *place);
-    bool (*get)(struct network_operation *operation);
-    bool (*put)(struct network_operation *operation); // it ends once the bytes are in the peer's memory
+    // It sets the registration if one is needed, after a failure too. It fills `key` for a remote use.
+    status (*register_memory)(struct netmod_memory *memory, enum memory_use use, struct memory_key *key);
+    void (*deregister)(void *registration);
+    status (*open_key)(struct netmod_peer *to, const struct memory_key *key, struct remote_address *remote);
+    void (*close_key)(const struct remote_address *remote);
 
     bool (*progress)(void);
     bool (*arm)(void); // as a source's; NULL if the library cannot wake a sleeper
@@ -80,17 +85,7 @@ struct netmod {
     void (*close)(void);
 };
 
-// The one that the job uses, or NULL.
-INTERNAL const struct netmod *netmod;
-
-static inline void netmod_withdraw(void **region)
-{
-    if (*region)
-        netmod->withdraw(*region);
-    *region = NULL;
-}
-
-// What opening a library gives.
+// What opening a network gives.
 struct opened_network {
     const struct netmod *netmod; // to be closed if it is not used, after a failure too
     char note[NOTE_BYTES];       // what it runs on
@@ -98,8 +93,24 @@ struct opened_network {
     char address[ADDRESS_BYTES_MAX];
 };
 
-// ---- For netmods to call
+// ---- For fabric.c
+
+// Uses the netmod until the process exits.
+void netmod_start(const struct netmod *chosen);
+
+// `address` is what the peer published, and stays valid. It is not read until the first send.
+void netmod_attach(struct peer *peer, const void *address);
+
+// ---- For netmods
 
 void netmod_receive(const void *message, size_t bytes);
 void netmod_done(struct network_operation *operation);
-void netmod_fail(struct netmod_peer *endpoint, const char *cause);
+void netmod_fail(struct netmod_peer *to, const char *cause);
+
+// A default for one of a library's variables. One without a value is skipped.
+struct variable_default {
+    const char *name, *value;
+};
+
+// Calls `open` with those of the defaults in the environment that the user has not set.
+status netmod_open_with_defaults(struct variable_default *defaults, size_t count, status (*open)(void));

@@ -1,162 +1,209 @@
-// A netmod's messages and loans, in whatever order they come, back into packets.
+// Puts a netmod's messages and zero-copy transfers, in whatever order they come, back into the reliable
+// stream.
 #include "base/memory.h"
 #include "transport/netmod/connection.h"
 
-enum { LOANS_PER_RECEIPT = 8 };
+// Unless a message goes the other way sooner, this much is acknowledged at a time.
+enum { BYTES_PER_ACK = 64 << 10 };
 
-struct early_message {
+struct held_message {
     size_t bytes;
     char data[];
 };
 
-static void post_fetch(struct netmod_connection *relay, struct fragment *piece)
+static bool has_received;
+
+bool netmod_has_received(void)
 {
-    if (!piece->posted && !relay_is_broken(relay))
-        piece->posted = (netmod->receive_bulk ? netmod->receive_bulk : netmod->get)(&piece->operation);
+    return has_received;
 }
 
-static void start_fetch(struct netmod_connection *relay, uint32_t sequence,
-                        const struct zero_copy_header *ticket)
+void netmod_doubt(void)
 {
-    struct receive_stream *incoming = &relay->endpoint.peer->incoming;
-    if (ticket->bytes <= 0 || ticket->bytes > incoming->expected - incoming->received) {
-        netmod_fail(&relay->endpoint, "it lent bytes that are in no packet");
+    has_received = false;
+}
+
+static void owe_ack(struct netmod_connection *connection)
+{
+    connection->owes_ack = true;
+    connection_mark_busy(connection);
+}
+
+static COLD void refuse(struct netmod_connection *connection)
+{
+    fabric_lose(connection->to.peer, netmod_transport.name, "it sent something that is no packet");
+}
+
+// ---- Zero-copy transfers
+
+static void start_zero_copy(struct netmod_connection *connection, uint32_t position, int64_t bytes,
+                            const struct memory_key *key)
+{
+    struct peer *peer = connection->to.peer;
+    const struct receive_stream *incoming = &peer->incoming;
+    struct zero_copy_receive *arriving = connection->arriving = allocate_zeroed(1, sizeof *arriving);
+    struct network_operation *operation = &arriving->operation;
+    operation->to = &connection->to;
+    operation->tag = (uint64_t)process_rank(peer->process) << 32 | position;
+    arriving->is_bounced = incoming->received + bytes > incoming->buffer.bytes ||
+                           !memory_in_place(&operation->memory, &incoming->buffer, incoming->received, bytes);
+    if (arriving->is_bounced)
+        operation->memory = (struct netmod_memory){.start = allocate((size_t)bytes), .bytes = bytes};
+    connection_went_well(connection, memory_register(&operation->memory, USE_AS_DESTINATION, NULL));
+    if (connection_is_usable(connection) && !netmod->receive_tagged)
+        arriving->holds_key =
+            connection_went_well(connection, netmod->open_key(&connection->to, key, &operation->remote));
+    operation_post(operation, netmod->receive_tagged ? netmod->receive_tagged : netmod->get);
+    connection_mark_busy(connection);
+    failover_watch(connection);
+}
+
+static void release_zero_copy(struct zero_copy_receive *arriving)
+{
+    memory_release(&arriving->operation.memory);
+    if (arriving->holds_key)
+        netmod->close_key(&arriving->operation.remote);
+    arriving->holds_key = false;
+}
+
+static void free_zero_copy(struct zero_copy_receive *arriving)
+{
+    if (arriving->is_bounced)
+        free(arriving->operation.memory.start);
+    free(arriving);
+}
+
+static void finish_zero_copy(struct netmod_connection *connection)
+{
+    struct zero_copy_receive *arrived = connection->arriving;
+    const struct netmod_memory *memory = &arrived->operation.memory;
+    connection->arriving = NULL;
+    connection->transfers_ended++;
+    release_zero_copy(arrived);
+    main_endpoint.bytes[netmod->kind].received += (uint64_t)memory->bytes;
+    owe_ack(connection);
+    if (arrived->is_bounced)
+        stream_deliver(&connection->stream, memory->start, (size_t)memory->bytes);
+    else
+        stream_deliver_in_place(&connection->stream, memory->bytes);
+    free_zero_copy(arrived);
+}
+
+static NOINLINE void take_zero_copy(struct netmod_connection *connection, const char *body, size_t bytes)
+{
+    const struct receive_stream *incoming = &connection->to.peer->incoming;
+    uint32_t position = (uint32_t)connection->stream.received;
+    struct zero_copy_header header = {0};
+    struct memory_key key;
+    memcpy(&header, body, bytes < sizeof header ? 0 : sizeof header);
+    size_t key_offset = sizeof header + header.head_bytes;
+    if (header.bytes == 0 || key_offset > bytes ||
+        (!netmod->receive_tagged && !memory_key_read(&key, body + key_offset, bytes - key_offset)) ||
+        !stream_deliver(&connection->stream, body + sizeof header, header.head_bytes) ||
+        header.bytes > incoming->expected - incoming->received)
+        refuse(connection);
+    else
+        start_zero_copy(connection, position, header.bytes, &key);
+}
+
+// ---- Messages
+
+static ALWAYS_INLINE void take_in(struct netmod_connection *connection, enum message_kind kind,
+                                  const char *message, size_t bytes)
+{
+    struct reliable_stream *stream = &connection->stream;
+    bytes -= sizeof(struct message_header);
+    message += sizeof(struct message_header);
+    if (unlikely(kind == MESSAGE_ZERO_COPY)) {
+        take_zero_copy(connection, message, bytes);
         return;
     }
-    struct fragment *piece = piece_new(relay, sequence);
-    struct network_operation *operation = &piece->operation;
-    operation->bulk_bytes = ticket->bytes;
-    piece->owns_bulk = incoming->received + ticket->bytes > incoming->buffer.bytes ||
-                       !operation_load_in_place(operation, &incoming->buffer, incoming->received);
-    if (piece->owns_bulk)
-        operation->bulk = allocate((size_t)ticket->bytes);
-    // The data of a matched message concerns no later packet, so the next loan can be under way with it.
-    relay->blocked =
-        relay->reader.kind != PACKET_DATA || incoming->received + ticket->bytes < incoming->expected;
-    if (!relay->blocked) {
-        piece->incoming = *incoming;
-        *incoming = (struct receive_stream){0};
-    }
-    list_append(&relay->fetches, &piece->link);
-    if (relay_is_connected(relay) && !netmod->receive_bulk)
-        piece->holds_key =
-            relay_went_well(relay, netmod->open_key(operation->endpoint, &ticket->key, &operation->place));
-    post_fetch(relay, piece);
-    relay_mark_busy(relay);
+    main_endpoint.bytes[netmod->kind].received += bytes;
+    if (unlikely(!stream_deliver(stream, message, bytes)))
+        refuse(connection);
+    else if (unlikely(stream->received - connection->reported >= BYTES_PER_ACK))
+        owe_ack(connection);
 }
 
-// Fetches finish in order, so a receipt covers the loans before it too.
-static void send_receipt(struct netmod_connection *relay, uint32_t sequence)
-{
-    if (++relay->unreceipted < LOANS_PER_RECEIPT && !list_is_empty(&relay->fetches))
-        return;
-    relay->unreceipted = 0;
-    relay_post(relay, relay_queue_piece(relay, sequence, MESSAGE_ACK));
-}
-
-static void finish_fetch(struct netmod_connection *relay, struct fragment *piece)
-{
-    struct peer *peer = relay->endpoint.peer;
-    const struct network_operation *operation = &piece->operation;
-    struct receive_stream current = peer->incoming;
-    bool has_own_incoming = piece->incoming.expected > 0;
-    list_remove(&piece->link);
-    main_endpoint.bytes[netmod->kind].received += (uint64_t)operation->bulk_bytes;
-    if (!netmod->receive_bulk)
-        send_receipt(relay, operation->sequence);
-    if (has_own_incoming)
-        peer->incoming = piece->incoming;
-    if (piece->owns_bulk)
-        peer_deliver_more(peer, operation->bulk, operation->bulk_bytes);
-    else
-        peer_incoming_filled(peer, operation->bulk_bytes);
-    if (has_own_incoming)
-        peer->incoming = current;
-    else
-        relay->blocked = false;
-    piece_free(piece);
-}
-
-// Returns how many of the bytes it takes up, which is more than there are if they hold no ticket.
-static size_t read_ticket(struct zero_copy_header *ticket, const char *data, size_t bytes)
-{
-    *ticket = (struct zero_copy_header){0};
-    memcpy(ticket, data, bytes < sizeof *ticket ? bytes : sizeof *ticket);
-    return ticket->key.data_bytes <= KEY_BYTES_MAX ? ticket_bytes(ticket) : bytes + 1;
-}
-
-static void consume(struct netmod_connection *relay, const char *message, size_t bytes)
-{
-    struct message_header label;
-    struct zero_copy_header ticket;
-    memcpy(&label, message, sizeof label);
-    size_t start = sizeof label;
-    if (label.kind == MESSAGE_ZERO_COPY)
-        start += read_ticket(&ticket, message + start, bytes - start);
-    relay->next_in++;
-    if (bytes < start || !frames_read(&relay->reader, relay->endpoint.peer, message + start, bytes - start))
-        netmod_fail(&relay->endpoint, "it sent something that is no packet");
-    else if (label.kind == MESSAGE_ZERO_COPY)
-        start_fetch(relay, label.sequence, &ticket);
-}
-
-static void take_receipt(struct netmod_connection *relay, uint32_t sequence)
-{
-    list_each(link, &relay->pieces) {
-        struct fragment *piece = container_of(link, struct fragment, link);
-        if ((int32_t)(sequence - piece->operation.sequence) >= 0)
-            piece->awaits_receipt = false;
-    }
-    relay_mark_busy(relay);
-}
-
-static NOINLINE void hold(struct netmod_connection *relay, uint32_t sequence, const void *message,
+static NOINLINE void hold(struct netmod_connection *connection, uint32_t position, const void *message,
                           size_t bytes)
 {
-    struct early_message *early = allocate(sizeof *early + bytes);
-    early->bytes = bytes;
-    memcpy(early->data, message, bytes);
-    free(map_remove(&relay->early, sequence));
-    map_put(&relay->early, sequence, early);
+    struct held_message *held = allocate(sizeof *held + bytes);
+    held->bytes = bytes;
+    memcpy(held->data, message, bytes);
+    free(map_put(&connection->held, position, held));
 }
 
+static NOINLINE void take_ack(struct netmod_connection *connection, bool is_request)
+{
+    connection->owes_ack |= is_request;
+    sending_release_acknowledged(connection);
+    failover_unwatch_if_idle(connection);
+    connection_mark_busy(connection);
+}
+
+// A broken connection still takes in what has arrived, since the peer may have sent it and then exited.
 void netmod_receive(const void *message, size_t bytes)
 {
-    struct message_header label;
-    if (bytes < sizeof label)
+    struct message_header header;
+    if (bytes < sizeof header)
         return;
-    memcpy(&label, message, sizeof label);
-    if (process_job(label.sender) != job.id || (uint32_t)label.sender >= (uint32_t)job.size)
+    memcpy(&header, message, sizeof header);
+    if (header.job_id != job.id || header.sender >= job.size)
         return;
-    struct peer *peer = peer_of(label.sender);
-    struct netmod_connection *relay = peer->link;
-    if (peer->transport != &relay_transport || relay_is_broken(relay))
+    struct peer *peer = peer_of(process_in_job(job.id, header.sender));
+    struct netmod_connection *connection = peer->link;
+    if (peer->transport != &netmod_transport || connection->state > CONNECTION_BROKEN)
         return;
-    main_endpoint.bytes[netmod->kind].received += bytes;
-    if (label.kind == MESSAGE_ACK)
-        take_receipt(relay, label.sequence);
-    else if (label.sequence != relay->next_in || relay->blocked)
-        hold(relay, label.sequence, message, bytes);
+    has_received = true;
+    struct reliable_stream *stream = &connection->stream;
+    uint32_t newly_acknowledged = header.received - (uint32_t)stream->acknowledged;
+    if (likely(newly_acknowledged <= stream->sent - stream->acknowledged))
+        stream->acknowledged += newly_acknowledged;
+    if (unlikely(header.kind >= MESSAGE_ACK))
+        take_ack(connection, header.kind == MESSAGE_ACK_REQUEST);
+    else if (unlikely(header.position != (uint32_t)stream->received || connection->arriving))
+        hold(connection, header.position, message, bytes);
     else
-        consume(relay, message, bytes);
-    if (unlikely(relay->early.count))
-        relay_mark_busy(relay);
+        take_in(connection, header.kind, message, bytes);
+    // The outbox may be waiting for this acknowledgement.
+    if (unlikely(connection->held.count > 0 || !list_is_empty(&peer->outbox)))
+        connection_mark_busy(connection);
 }
 
-bool relay_advance_receiving(struct netmod_connection *relay)
+bool receiving_advance(struct netmod_connection *connection)
 {
-    list_each(link, &relay->fetches) {
-        struct fragment *fetch = container_of(link, struct fragment, link);
-        post_fetch(relay, fetch);
-        if (link == relay->fetches.next && piece_is_done(fetch) && !relay_is_broken(relay)) {
-            finish_fetch(relay, fetch);
-            return true;
-        }
-    }
-    if (relay->blocked || relay->early.count == 0)
+    if (connection->state > CONNECTION_BROKEN)
         return false;
-    SCOPED struct early_message *early = map_remove(&relay->early, relay->next_in);
-    if (early)
-        consume(relay, early->data, early->bytes);
-    return early != NULL;
+    if (connection->arriving) {
+        struct network_operation *operation = &connection->arriving->operation;
+        operation_post(operation, netmod->receive_tagged ? netmod->receive_tagged : netmod->get);
+        if (!operation_is_done(operation) || connection->state != CONNECTION_ACTIVE)
+            return false;
+        finish_zero_copy(connection);
+        return true;
+    }
+    if (connection->held.count == 0)
+        return false;
+    SCOPED struct held_message *held = map_remove(&connection->held, (uint32_t)connection->stream.received);
+    if (!held)
+        return false;
+    struct message_header header;
+    memcpy(&header, held->data, sizeof header);
+    take_in(connection, header.kind, held->data, held->bytes);
+    return true;
+}
+
+void receiving_stop(struct netmod_connection *connection)
+{
+    struct zero_copy_receive *arriving = connection->arriving;
+    if (arriving)
+        release_zero_copy(arriving);
+    if (arriving && arriving->operation.pending == 0) {
+        free_zero_copy(arriving);
+        connection->arriving = NULL;
+    }
+    for (size_t i = 0; i < connection->held.capacity; i++)
+        free(connection->held.slots[i].value);
+    map_clear(&connection->held);
 }

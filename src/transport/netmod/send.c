@@ -1,88 +1,206 @@
-// Packets into a netmod's messages and loans.
+// Cuts the reliable stream into a netmod's messages and zero-copy transfers.
 #include "base/memory.h"
 #include "transport/netmod/connection.h"
 
-enum { PIECES_PER_PEER = 32, INJECT_BYTES_MAX = 8192, PACKED_LOAN_BYTES = 512 << 10 };
+enum {
+    FRAGMENTS_PER_PEER = 32,
+    // An eager payload is copied, so that its send ends without the receiver. A longer one is not.
+    COPIED_BYTES_MAX = 64 << 10,
+    // What may be retained for one peer. Once all streams together hold STREAMS_BYTES, the second limit
+    // applies, and each new block asks for an acknowledgement.
+    RETAINED_BYTES = 4 << 20,
+    RETAINED_BYTES_UNDER_PRESSURE = 128 << 10,
+    STREAMS_BYTES = 32 << 20,
+};
 
-static size_t write_label(char *to, uint32_t sequence, enum message_kind kind)
+// A part of a send descriptor on its way out.
+struct fragment {
+    struct list link;
+    uint64_t start, end; // in the stream
+    bool ends_desc, is_zero_copy;
+    struct network_operation message, data; // the latter only for zero-copy
+};
+
+static struct list spare_fragments = EMPTY_LIST(spare_fragments);
+
+static struct fragment *fragment_at(const struct list *link)
 {
-    struct message_header label = {process_in_job(job.id, job.rank), sequence, kind};
-    memcpy(to, &label, sizeof label);
-    return sizeof label;
+    return container_of(link, struct fragment, link);
 }
 
-struct fragment *relay_queue_piece(struct netmod_connection *relay, uint32_t sequence, enum message_kind kind)
+static void write_header(const struct netmod_connection *connection, char *to, enum message_kind kind)
 {
-    struct fragment *piece = piece_new(relay, sequence);
-    piece->operation.message_bytes = write_label(piece->message, sequence, kind);
-    list_append(&relay->pieces, &piece->link);
-    relay->piece_count++;
-    return piece;
+    struct message_header header = {job.id, (uint32_t)job.rank, kind, (uint32_t)connection->stream.sent,
+                                    (uint32_t)connection->stream.received};
+    memcpy(to, &header, sizeof header);
 }
 
-bool relay_send_now(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
-                    const void *data, size_t bytes)
+// ---- Acknowledgements
+
+void sending_acknowledge(struct netmod_connection *connection)
 {
-    struct netmod_connection *relay = peer->link;
-    size_t total = sizeof(struct message_header) + PREFIX_BYTES + header_bytes + bytes;
-    if (total > netmod->inject_bytes || total > INJECT_BYTES_MAX || !relay_is_connected(relay))
+    char message[sizeof(struct message_header)];
+    if (!(connection->owes_ack || connection->wants_ack) || !connection_is_usable(connection))
+        return;
+    write_header(connection, message, connection->wants_ack ? MESSAGE_ACK_REQUEST : MESSAGE_ACK);
+    if (!netmod->inject(&connection->to, message, sizeof message))
+        return;
+    connection->owes_ack = connection->wants_ack = false;
+    connection->reported = connection->stream.received;
+}
+
+// The library may still be reading a message that has arrived.
+void sending_release_acknowledged(struct netmod_connection *connection)
+{
+    uint64_t position = connection->stream.acknowledged;
+    if (connection->fragment_count > 0 && fragment_at(connection->fragments.next)->start < position)
+        position = fragment_at(connection->fragments.next)->start;
+    stream_release(&connection->stream, position);
+}
+
+static NOINLINE bool make_room(struct netmod_connection *connection, size_t bytes)
+{
+    struct reliable_stream *stream = &connection->stream;
+    sending_release_acknowledged(connection);
+    bool is_pressed = streams_block_bytes() > STREAMS_BYTES;
+    bool is_full = stream->block_bytes >= (is_pressed ? RETAINED_BYTES_UNDER_PRESSURE : RETAINED_BYTES);
+    if ((is_pressed || is_full) && connection->asked_at != stream->acknowledged + 1) {
+        connection->asked_at = stream->acknowledged + 1;
+        connection->wants_ack = true;
+        connection_mark_busy(connection);
+    }
+    if (!is_full)
+        stream_grow(stream, bytes);
+    return !is_full;
+}
+
+static inline bool has_room(struct netmod_connection *connection, size_t bytes)
+{
+    return likely(stream_has_room(&connection->stream, bytes)) || make_room(connection, bytes);
+}
+
+// ---- Sending
+
+bool netmod_send_now(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
+                     const void *data, size_t bytes)
+{
+    struct netmod_connection *connection = peer->link;
+    struct reliable_stream *stream = &connection->stream;
+    size_t length = PREFIX_BYTES + header_bytes + bytes;
+    if (!connection_is_usable(connection) || RECORD_HEADROOM + length > netmod->inject_bytes ||
+        !has_room(connection, length))
         return false;
-    char message[INJECT_BYTES_MAX];
-    size_t length = write_label(message, relay->next_out, MESSAGE_BYTES);
-    length += frame_write_head(message + length, kind, header, header_bytes, (int64_t)bytes);
-    if (bytes)
-        memcpy(message + length, data, bytes);
-    if (!netmod->inject(&relay->endpoint, message, total))
+    struct stream_record *record = stream_next_record(stream);
+    write_header(connection, record->headroom, MESSAGE_BYTES);
+    frame_write(record->data, kind, header, header_bytes, data, bytes);
+    if (!netmod->inject(&connection->to, record->headroom, RECORD_HEADROOM + length))
         return false;
-    relay->next_out++;
-    peer_count_packet(peer);
-    main_endpoint.bytes[netmod->kind].sent += total;
+    stream_commit_packet(stream, length);
+    connection->reported = stream->received;
+    main_endpoint.bytes[netmod->kind].sent += length;
+    failover_watch(connection);
     return true;
 }
 
-static void lend(struct netmod_connection *relay, struct fragment *piece, const struct buffer *payload,
-                 int64_t offset)
+static struct fragment *fragment_new(struct netmod_connection *connection)
 {
-    struct network_operation *operation = &piece->operation;
-    operation->bulk_bytes = smaller(payload->bytes - offset, netmod->bulk_bytes);
-    piece->owns_bulk = !operation_load_in_place(operation, payload, offset);
-    if (piece->owns_bulk) {
-        operation->bulk_bytes = smaller(operation->bulk_bytes, PACKED_LOAN_BYTES);
-        operation->bulk = allocate((size_t)operation->bulk_bytes);
-        buffer_read(payload, offset, operation->bulk, operation->bulk_bytes);
+    struct fragment *fragment = NULL;
+    if (list_is_empty(&spare_fragments)) {
+        fragment = allocate(sizeof *fragment);
+    } else {
+        fragment = fragment_at(spare_fragments.previous);
+        list_remove(&fragment->link);
     }
-    struct zero_copy_header ticket = {.bytes = operation->bulk_bytes};
-    piece->awaits_receipt = !netmod->receive_bulk;
-    if (piece->awaits_receipt)
-        relay_went_well(relay, netmod->expose(operation->bulk, ticket.bytes, false, &operation->bulk_region,
-                                              &ticket.key));
-    memcpy(operation->message + operation->message_bytes, &ticket, ticket_bytes(&ticket));
-    operation->message_bytes += ticket_bytes(&ticket);
+    fragment->start = connection->stream.sent;
+    list_append(&connection->fragments, &fragment->link);
+    connection->fragment_count++;
+    return fragment;
 }
 
-// A send descriptor's `sent` counts its frame's bytes that are in pieces.
-static void cut_piece(struct netmod_connection *relay, struct send_descriptor *desc)
+// Registers the payload's next part, if that is to go without a copy and can.
+static bool prepare_zero_copy(const struct send_descriptor *desc, struct netmod_memory *memory,
+                              struct memory_key *key)
 {
     const struct buffer *payload = &desc->payload;
-    bool lends = payload->bytes > netmod->copied_bytes;
-    struct fragment *piece =
-        relay_queue_piece(relay, relay->next_out++, lends ? MESSAGE_ZERO_COPY : MESSAGE_BYTES);
-    struct network_operation *operation = &piece->operation;
-    int64_t head_bytes = PREFIX_BYTES + desc->header_bytes, offset = larger(0, desc->sent - head_bytes);
-    if (lends)
-        lend(relay, piece, payload, offset);
-    if (desc->sent == 0)
-        operation->message_bytes +=
-            frame_write_head(operation->message + operation->message_bytes, desc->kind, desc->header,
-                             desc->header_bytes, payload->bytes);
-    int64_t room = lends ? 0 : (int64_t)(netmod->message_bytes - operation->message_bytes);
-    int64_t copied = smaller(payload->bytes - offset, room);
-    buffer_read(payload, offset, operation->message + operation->message_bytes, copied);
-    operation->message_bytes += (size_t)copied;
-    offset += copied + operation->bulk_bytes;
-    desc->sent = head_bytes + offset;
-    piece->ends_desc = offset == payload->bytes;
-    main_endpoint.bytes[netmod->kind].sent += operation->message_bytes + (uint64_t)operation->bulk_bytes;
+    int64_t offset = larger(0, desc->sent - PREFIX_BYTES - desc->header_bytes);
+    if (payload->bytes <=
+            (buffer_is_on_device(payload) ? (int64_t)netmod->message_bytes : COPIED_BYTES_MAX) ||
+        !memory_in_place(memory, payload, offset, smaller(payload->bytes - offset, netmod->transfer_bytes)))
+        return false;
+    key->address = key->export_id = key->data_bytes = 0;
+    if (memory_register(memory, netmod->send_tagged ? USE_AS_SOURCE : USE_FOR_GETS, key) == OK)
+        return true;
+    memory_release(memory);
+    return false;
+}
+
+// Returns the length of the message's body, and how much of the stream it stands for.
+static size_t write_zero_copy(char *to, const struct send_descriptor *desc,
+                              const struct netmod_memory *memory, const struct memory_key *key,
+                              int64_t *covered)
+{
+    struct zero_copy_header header = {desc->sent ? 0 : PREFIX_BYTES + desc->header_bytes,
+                                      (uint32_t)memory->bytes};
+    size_t key_bytes = netmod->send_tagged ? 0 : memory_key_bytes(key);
+    memcpy(to, &header, sizeof header);
+    frame_read(desc, 0, to + sizeof header, header.head_bytes);
+    memcpy(to + sizeof header + header.head_bytes, key, key_bytes);
+    *covered = header.head_bytes + memory->bytes;
+    return sizeof header + header.head_bytes + key_bytes;
+}
+
+// A block is registered once, when it first holds a message that is not injected.
+static void *registration_of(struct netmod_connection *connection, struct stream_block *block)
+{
+    struct netmod_memory memory = {.start = block->records, .bytes = (int64_t)block->capacity};
+    if (!block->registration) {
+        connection_went_well(connection, memory_register(&memory, USE_AS_SOURCE, NULL));
+        block->registration = memory.registration;
+    }
+    return block->registration;
+}
+
+// A send descriptor's `sent` counts its frame's bytes that are in fragments. NULL if too much is retained.
+static struct fragment *cut_fragment(struct netmod_connection *connection, struct send_descriptor *desc)
+{
+    struct reliable_stream *stream = &connection->stream;
+    struct netmod_memory memory;
+    struct memory_key key;
+    int64_t covered =
+        smaller(frame_bytes(desc) - desc->sent, (int64_t)netmod->message_bytes - RECORD_HEADROOM);
+    size_t bytes = (size_t)covered;
+    bool is_zero_copy = prepare_zero_copy(desc, &memory, &key);
+    if (!has_room(connection,
+                  is_zero_copy ? sizeof(struct zero_copy_header) + HEAD_BYTES_MAX + sizeof key : bytes)) {
+        if (is_zero_copy)
+            memory_release(&memory);
+        return NULL;
+    }
+    struct stream_record *record = stream_next_record(stream);
+    struct fragment *fragment = fragment_new(connection);
+    write_header(connection, record->headroom, is_zero_copy ? MESSAGE_ZERO_COPY : MESSAGE_BYTES);
+    if (is_zero_copy) {
+        bytes = write_zero_copy(record->data, desc, &memory, &key, &covered);
+        fragment->data = (struct network_operation){.to = &connection->to,
+                                                    .memory = memory,
+                                                    .tag = (uint64_t)job.rank << 32 | (uint32_t)stream->sent,
+                                                    .posted = !netmod->send_tagged};
+    } else {
+        frame_read(desc, desc->sent, record->data, covered);
+    }
+    fragment->message = (struct network_operation){
+        .to = &connection->to,
+        .memory = {record->headroom, (int64_t)(RECORD_HEADROOM + bytes),
+                   .registration = registration_of(connection, stream_last_block(stream))}};
+    stream_commit(stream, bytes, is_zero_copy ? 0 : bytes, (uint64_t)covered);
+    desc->sent += covered;
+    fragment->end = stream->sent;
+    fragment->ends_desc = desc->sent == frame_bytes(desc);
+    fragment->is_zero_copy = is_zero_copy;
+    connection->reported = stream->received;
+    main_endpoint.bytes[netmod->kind].sent += (uint64_t)covered;
+    failover_watch(connection);
+    return fragment;
 }
 
 static struct send_descriptor *first_uncut(const struct peer *peer)
@@ -95,40 +213,77 @@ static struct send_descriptor *first_uncut(const struct peer *peer)
     return NULL;
 }
 
-bool relay_post(struct netmod_connection *relay, struct fragment *piece)
+static bool post(struct fragment *fragment)
 {
-    if (!piece->posted)
-        piece->posted = relay_is_connected(relay) && netmod->post(&piece->operation);
-    return piece->posted;
+    return operation_post(&fragment->message, netmod->send) &&
+           (!fragment->is_zero_copy || operation_post(&fragment->data, netmod->send_tagged));
 }
 
-void relay_post_pieces(struct netmod_connection *relay)
+static void post_fragments(struct netmod_connection *connection)
 {
-    list_each(link, &relay->pieces)
-        if (!relay_post(relay, container_of(link, struct fragment, link)))
-            return;
+    // They are posted in order, so usually the last one says all.
+    if (connection->fragment_count > 0) {
+        const struct fragment *last = fragment_at(connection->fragments.previous);
+        if (!last->message.posted || (last->is_zero_copy && !last->data.posted))
+            list_each(link, &connection->fragments)
+                if (!post(fragment_at(link)))
+                    return;
+    }
     struct send_descriptor *desc = NULL;
-    while (relay->piece_count < PIECES_PER_PEER && (desc = first_uncut(relay->endpoint.peer))) {
-        cut_piece(relay, desc);
-        if (!relay_post(relay, container_of(relay->pieces.previous, struct fragment, link)))
+    while (connection->fragment_count < FRAGMENTS_PER_PEER && (desc = first_uncut(connection->to.peer))) {
+        struct fragment *fragment = cut_fragment(connection, desc);
+        if (!fragment || !post(fragment))
             return;
     }
 }
 
-bool relay_retire_pieces(struct netmod_connection *relay)
+// No record holds a zero-copy payload, so its send descriptor stays until the receiver has it.
+static bool is_done(const struct netmod_connection *connection, const struct fragment *fragment)
+{
+    return operation_is_done(&fragment->message) &&
+           (!fragment->is_zero_copy ||
+            (operation_is_done(&fragment->data) && connection->stream.acknowledged >= fragment->end));
+}
+
+static bool retire_fragments(struct netmod_connection *connection)
 {
     bool any = false;
-    while (!list_is_empty(&relay->pieces) && !relay_is_broken(relay)) {
-        struct fragment *piece = container_of(relay->pieces.next, struct fragment, link);
-        if (!piece_is_done(piece))
+    while (connection->fragment_count > 0 && connection->state == CONNECTION_ACTIVE) {
+        struct fragment *fragment = fragment_at(connection->fragments.next);
+        if (!is_done(connection, fragment))
             break;
-        bool ends_desc = piece->ends_desc;
-        list_remove(&piece->link);
-        relay->piece_count--;
-        piece_free(piece);
-        if (ends_desc)
-            peer_desc_sent(relay->endpoint.peer);
+        if (fragment->is_zero_copy)
+            memory_release(&fragment->data.memory);
+        list_remove(&fragment->link);
+        list_append(&spare_fragments, &fragment->link);
+        connection->fragment_count--;
+        if (fragment->ends_desc)
+            stream_finish_desc(&connection->stream);
         any = true;
     }
     return any;
+}
+
+// A send descriptor's `done` may send again.
+bool sending_advance(struct netmod_connection *connection)
+{
+    bool any = false;
+    if (connection->advancing)
+        return false;
+    connection->advancing = true;
+    while (connection->state == CONNECTION_ACTIVE) {
+        post_fragments(connection);
+        if (!retire_fragments(connection))
+            break;
+        any = true;
+    }
+    connection->advancing = false;
+    return any;
+}
+
+void sending_each_operation(struct netmod_connection *connection, operation_visitor *visit, void *subject)
+{
+    list_each(link, &connection->fragments)
+        if (fragment_at(link)->is_zero_copy)
+            visit(&fragment_at(link)->data, subject);
 }

@@ -1,5 +1,16 @@
 #include "transport/stream/frame.h"
 
+void frame_read(const struct send_descriptor *desc, int64_t offset, char *to, int64_t bytes)
+{
+    char head[HEAD_BYTES_MAX];
+    int64_t head_bytes =
+        (int64_t)frame_write_head(head, desc->kind, desc->header, desc->header_bytes, desc->payload.bytes);
+    int64_t of_head = larger(0, smaller(head_bytes - offset, bytes));
+    if (of_head > 0)
+        memcpy(to, head + offset, (size_t)of_head);
+    buffer_read(&desc->payload, offset + of_head - head_bytes, to + of_head, bytes - of_head);
+}
+
 struct input {
     const char *data;
     int64_t bytes;

@@ -19,6 +19,17 @@ static inline size_t frame_write_head(char *to, unsigned kind_and_flags, const v
     return PREFIX_BYTES + header_bytes;
 }
 
+static inline void frame_write(char *to, unsigned kind_and_flags, const void *header, size_t header_bytes,
+                               const void *data, size_t bytes)
+{
+    size_t head_bytes = frame_write_head(to, kind_and_flags, header, header_bytes, (int64_t)bytes);
+    if (bytes)
+        memcpy(to + head_bytes, data, bytes);
+}
+
+// Copies a part of the send descriptor's frame.
+void frame_read(const struct send_descriptor *desc, int64_t offset, char *to, int64_t bytes);
+
 static inline int64_t frame_bytes(const struct send_descriptor *desc)
 {
     return PREFIX_BYTES + desc->header_bytes + desc->payload.bytes;

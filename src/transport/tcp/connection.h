@@ -1,22 +1,45 @@
 // What the files of the TCP transport share.
+//
+// Each direction of a socket carries:   | pings and pongs, while a netmod has the stream | resume | the
+// stream ...
+//
+// The kernels acknowledge for the reliable stream. What the peer's kernel has acknowledged stays readable
+// there even after a reset, and the peer reads an old socket to its end before it says where to resume. So no
+// message is added, and a sender retains no more than its socket's buffer holds.
 #pragma once
 
-#include "engine/engine.h"
 #include "net/silence.h"
 #include "transport/fabric.h"
-#include "transport/stream/frame.h"
+#include "transport/tcp/tcp.h"
 
 enum {
-    STAGING_BYTES = 64 * 1024, // of scattered data, packed or unpacked at a time
+    STAGING_BYTES = 64 * 1024, // of noncontiguous data, packed or unpacked at a time
     TURN_BYTES = 4 << 20,      // of one payload, before other peers get their turn
+};
+
+struct tcp_preamble {
+    enum { PREAMBLE_PING, PREAMBLE_PONG, PREAMBLE_RESUME } kind;
+    uint32_t fences;                 // see struct tcp_standby
+    uint64_t received, acknowledged; // of the sender's stream
 };
 
 struct tcp_connection {
     struct watch watch; // its descriptor is -1 while there is no socket
     struct peer *peer;
-    struct frame_reader reader;
+    struct reliable_stream *stream;
     bool connecting, writing, full;
+
+    // Of the present socket
+    bool writes_stream, reads_stream, awaits_pong;
+    uint8_t preamble_bytes;
+    struct tcp_preamble preamble; // the last that came
     int send_error;
+
+    bool was_connected;
+    int loss; // the errno with which the last socket ended, or 0 for the end of its data
+
+    const struct tcp_standby *standby; // until both ends have left the netmod
+    bool stands_by, fences;
 
     struct list bursting_link; // while `bursting`
     bool bursting;
@@ -30,18 +53,45 @@ struct tcp_connection {
 
 // ---- tcp.c
 
+struct tcp_connection *tcp_connection_of(process_id process); // NULL if there is none
+void connection_open_socket(struct tcp_connection *connection, int socket);
+void connection_close_socket(struct tcp_connection *connection);
+
+// Makes TCP the peer's transport.
+void connection_carry_stream(struct tcp_connection *connection);
+
 // A full connection is watched for room as well.
 void connection_set_full(struct tcp_connection *connection, bool full);
-COLD void connection_lose(struct tcp_connection *connection, const char *cause);
+
+// True if anything happened.
+bool connection_receive(struct tcp_connection *connection);
 
 // ---- send.c
 
 bool tcp_send_now(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
                   const void *data, size_t bytes);
-void connection_write_outbox(struct tcp_connection *connection);
+void connection_write(struct tcp_connection *connection);
+void connection_send_preamble(struct tcp_connection *connection, struct tcp_preamble preamble);
+
+// Asks the kernel what has been acknowledged, and releases that. Returns how many bytes have not been.
+int connection_release(struct tcp_connection *connection);
 
 // Every poll calls this.
 void connections_end_bursts(void);
+
+// ---- recovery.c
+
+// For the first connection. Like the next two, it does nothing while one is being made.
+void connection_start(struct tcp_connection *connection, int64_t seconds);
+
+// Makes a second socket, which replaces the present one if it gets through.
+COLD void connection_seek_other_path(struct tcp_connection *connection);
+
+// The socket has been read to its end.
+COLD void connection_break(struct tcp_connection *connection, int error);
+
+COLD void connection_lose(struct tcp_connection *connection, const char *cause);
+void connection_take_preamble(struct tcp_connection *connection);
 
 // ---- silence.c
 

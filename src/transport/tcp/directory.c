@@ -29,7 +29,8 @@ static uint8_t token[TOKEN_BYTES], invitation_key[KEY_BYTES];
 
 static const uint8_t *key_for(UNUSED void *owner, uint64_t client, uint32_t key_id)
 {
-    if (!tcp_wants_connection(client))
+    // Whoever has an invitation may claim to be any process, so it must not replace a connection.
+    if (!tcp_accepts(client, key_id == KEY_INVITED))
         return NULL;
     if (process_job(client) == job.id)
         return key_id == KEY_OWN_JOB && (uint32_t)client < (uint32_t)job.size ? job.secret : NULL;
@@ -101,16 +102,22 @@ bool directory_is_busy(void)
     return manager && connection_manager_is_busy(manager);
 }
 
-status directory_connect(process_id process, int seconds)
+void directory_cancel(process_id process)
+{
+    if (manager)
+        connection_manager_cancel(manager, process);
+}
+
+status directory_connect(process_id process, struct connect_limits limits)
 {
     TRY(start());
     const struct foreign_process *other = map_get(&foreign_processes, process);
     struct tcp_address address;
     if (other)
         connection_manager_connect(manager, process, &other->contact.address, other->key_id, other->key,
-                                   seconds);
+                                   limits);
     else if (process_job(process) == job.id && fabric_tcp_address(process_rank(process), &address))
-        connection_manager_connect(manager, process, &address, KEY_OWN_JOB, job.secret, seconds);
+        connection_manager_connect(manager, process, &address, KEY_OWN_JOB, job.secret, limits);
     else
         return fail(MPI_ERR_OTHER, "its address is not known");
     return OK;

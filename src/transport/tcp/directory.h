@@ -38,7 +38,8 @@ status directory_accept_invitation(const char *invitation, process_id *inviter);
 status directory_open(struct tcp_address *address);
 
 // Ends in tcp_connected or tcp_connect_failed, unless it fails at once.
-status directory_connect(process_id process, int seconds);
+status directory_connect(process_id process, struct connect_limits limits);
+void directory_cancel(process_id process);
 
 // True while a connection is being made.
 bool directory_is_busy(void);

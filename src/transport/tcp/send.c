@@ -1,11 +1,13 @@
-// Packets into sockets.
+// Writing to sockets.
 #include "net/socket.h"
 #include "transport/tcp/connection.h"
 #include "transport/tcp/zero_copy.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 
 enum {
     SHORT_BYTES = 2048, // copied behind their head, since send costs less than sendmsg
@@ -15,6 +17,7 @@ enum {
 
 static struct list bursting = EMPTY_LIST(bursting);
 static uint64_t polls;
+static char staging[STAGING_BYTES];
 
 // ---- Bursts
 //
@@ -49,14 +52,20 @@ void connections_end_bursts(void)
 
 // ---- Sending
 
-// A broken socket is readable, so it is left for the reader to lose, once what arrived has been delivered.
+// A broken socket is readable, so the reader deals with it, once what arrived has been delivered.
+static COLD void note_error(struct tcp_connection *connection, int error)
+{
+    if (connection->send_error)
+        return;
+    connection->send_error = error;
+    shutdown(connection->watch.descriptor, SHUT_RDWR);
+}
+
 static int64_t note_sent(struct tcp_connection *connection, ssize_t sent)
 {
     if (unlikely(sent < 0)) {
-        if (errno != EAGAIN && errno != ENOBUFS && errno != ENOMEM && !connection->send_error) {
-            connection->send_error = errno;
-            shutdown(connection->watch.descriptor, SHUT_RDWR);
-        }
+        if (errno != EAGAIN && errno != ENOBUFS && errno != ENOMEM)
+            note_error(connection, errno);
         return 0;
     }
     if (unlikely(!connection->unconfirmed))
@@ -67,68 +76,94 @@ static int64_t note_sent(struct tcp_connection *connection, ssize_t sent)
     return sent;
 }
 
-// The socket took only the start of a packet that counts as sent.
-static COLD void queue_rest(struct tcp_connection *connection, enum packet_kind kind, const void *header,
-                            size_t header_bytes, const void *data, size_t bytes, int64_t sent)
+// Nothing but a preamble or two is ever ahead of it, so the socket has room.
+void connection_send_preamble(struct tcp_connection *connection, struct tcp_preamble preamble)
 {
-    struct send_descriptor *desc = desc_new_copy(kind, header, header_bytes, data, bytes);
+    ssize_t sent = send(connection->watch.descriptor, &preamble, sizeof preamble, MSG_NOSIGNAL);
+    if (sent != sizeof preamble)
+        note_error(connection, sent < 0 ? errno : ENOBUFS);
+    else if (!connection->unconfirmed)
+        connection_start_confirming(connection);
+}
+
+int connection_release(struct tcp_connection *connection)
+{
+    struct reliable_stream *stream = connection->stream;
+    int queued = 0;
+    if (ioctl(connection->watch.descriptor, SIOCOUTQ, &queued) != 0 || !connection->writes_stream)
+        return queued;
+    if ((uint64_t)queued < stream->sent - stream->acknowledged)
+        stream->acknowledged = stream->sent - (uint64_t)queued;
+    stream_release(stream, stream->acknowledged);
+    return queued;
+}
+
+static NOINLINE void make_room(struct tcp_connection *connection, size_t bytes)
+{
+    connection_release(connection);
+    stream_grow(connection->stream, bytes);
+}
+
+// The socket took only the start of a packet that counts as sent.
+static COLD void queue_rest(struct tcp_connection *connection, struct send_descriptor *copy, int64_t sent)
+{
     connection_set_full(connection, true);
-    peer_send(connection->peer, desc);
-    desc->sent = sent;
+    peer_send(connection->peer, copy);
+    copy->sent = sent;
+    connection->stream->sent += (uint64_t)sent;
 }
 
 bool tcp_send_now(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
                   const void *data, size_t bytes)
 {
     struct tcp_connection *connection = peer->link;
-    if (bytes > SHORT_BYTES || connection->watch.descriptor < 0)
+    struct reliable_stream *stream = connection->stream;
+    if (bytes > SHORT_BYTES || !connection->writes_stream || stream->sent != stream->outbox_start)
         return false;
+    size_t length = PREFIX_BYTES + header_bytes + bytes;
+    if (unlikely(!stream_has_room(stream, length)))
+        make_room(connection, length);
     bool starts_burst = !connection->bursting && joins_burst(connection);
-    char frame[HEAD_BYTES_MAX + SHORT_BYTES];
-    size_t length =
-        frame_write_head(frame, kind | (starts_burst || connection->bursting ? FRAME_IN_BURST : 0), header,
-                         header_bytes, (int64_t)bytes);
-    if (bytes)
-        memcpy(frame + length, data, bytes);
-    length += bytes;
+    char *frame = stream_next_record(stream)->data;
+    frame_write(frame, kind | (starts_burst || connection->bursting ? FRAME_IN_BURST : 0), header,
+                header_bytes, data, bytes);
     int64_t sent = note_sent(connection, send(connection->watch.descriptor, frame, length, MSG_NOSIGNAL));
     if (unlikely(sent == 0))
         return false;
     if (unlikely(sent < (int64_t)length))
-        queue_rest(connection, kind, header, header_bytes, data, bytes, sent);
+        queue_rest(connection, desc_new_copy(kind, header, header_bytes, data, bytes), sent);
     else
-        peer_count_packet(peer);
+        stream_commit_packet(stream, length);
     if (starts_burst)
         start_burst(connection);
     return true;
 }
 
 // What one system call takes from an outbox.
-struct batch {
-    struct iovec pieces[2 * DESCS_PER_WRITE];
+struct write_batch {
+    struct iovec parts[2 * DESCS_PER_WRITE];
     char heads[DESCS_PER_WRITE][HEAD_BYTES_MAX];
     int desc_count, flags;
-    size_t piece_count;
+    size_t part_count;
     int64_t bytes, staged;
 };
 
-static void batch_add_piece(struct batch *batch, void *start, int64_t bytes)
+static void batch_add_part(struct write_batch *batch, void *start, int64_t bytes)
 {
     if (bytes <= 0)
         return;
-    batch->pieces[batch->piece_count++] = (struct iovec){start, (size_t)bytes};
+    batch->parts[batch->part_count++] = (struct iovec){start, (size_t)bytes};
     batch->bytes += bytes;
 }
 
 // Returns whether all that is left of the send descriptor went in.
-static bool batch_add(struct batch *batch, const struct send_descriptor *desc, unsigned flags)
+static bool batch_add(struct write_batch *batch, const struct send_descriptor *desc, unsigned flags)
 {
-    static char staging[STAGING_BYTES];
     const struct buffer *payload = &desc->payload;
     char *head = batch->heads[batch->desc_count++];
     int64_t head_bytes =
         (int64_t)frame_write_head(head, desc->kind | flags, desc->header, desc->header_bytes, payload->bytes);
-    batch_add_piece(batch, head + smaller(desc->sent, head_bytes), head_bytes - desc->sent);
+    batch_add_part(batch, head + smaller(desc->sent, head_bytes), head_bytes - desc->sent);
 
     if (desc->is_zero_copy) {
         batch->flags |= MSG_MORE;
@@ -139,47 +174,82 @@ static bool batch_add(struct batch *batch, const struct send_descriptor *desc, u
         smaller(payload->bytes - offset, payload->layout ? STAGING_BYTES - batch->staged : TURN_BYTES);
     if (payload->layout) {
         buffer_read(payload, offset, staging + batch->staged, bytes);
-        batch_add_piece(batch, staging + batch->staged, bytes);
+        batch_add_part(batch, staging + batch->staged, bytes);
         batch->staged += bytes;
     } else if (bytes > 0) {
-        batch_add_piece(batch, payload->base + offset, bytes);
+        batch_add_part(batch, payload->base + offset, bytes);
     }
     return offset + bytes == payload->bytes;
 }
 
-static void finish_descs(struct peer *peer, int64_t sent)
+// Packed data is retained as it is written, so that it need not be packed twice.
+static void retain_staged(struct reliable_stream *stream, const struct write_batch *batch, int64_t sent)
 {
-    while (sent > 0 && !peer->failure) {
-        struct send_descriptor *desc = peer_first_desc(peer);
+    for (const struct iovec *part = batch->parts; sent > 0; sent -= (int64_t)part++->iov_len)
+        if ((uintptr_t)part->iov_base - (uintptr_t)staging < STAGING_BYTES)
+            stream_retain(stream, stream->sent - (uint64_t)sent, part->iov_base,
+                          smaller(sent, (int64_t)part->iov_len), false);
+}
+
+// Other data is retained only when its owner gets it back, and by then most of a long payload is
+// acknowledged.
+static void retain_desc(struct reliable_stream *stream, const struct send_descriptor *desc)
+{
+    char head[HEAD_BYTES_MAX];
+    size_t head_bytes =
+        frame_write_head(head, desc->kind, desc->header, desc->header_bytes, desc->payload.bytes);
+    stream_retain(stream, stream->outbox_start, head, (int64_t)head_bytes, false);
+    if (!desc->payload.layout)
+        stream_retain(stream, stream->outbox_start + head_bytes, desc->payload.base, desc->payload.bytes,
+                      desc->is_zero_copy);
+}
+
+static void finish_descs(struct reliable_stream *stream, int64_t sent)
+{
+    while (sent > 0 && !stream->peer->failure) {
+        struct send_descriptor *desc = peer_first_desc(stream->peer);
         int64_t left = frame_bytes(desc) - desc->sent;
         desc->sent += smaller(sent, left);
-        if (sent >= left)
-            peer_desc_sent(peer);
+        if (sent >= left) {
+            retain_desc(stream, desc);
+            stream_finish_desc(stream);
+        }
         sent -= left;
     }
 }
 
-// Returns false if the socket is full.
+static int64_t advance(struct tcp_connection *connection, ssize_t result)
+{
+    int64_t sent = note_sent(connection, result);
+    connection->stream->sent += (uint64_t)sent;
+    if (!stream_has_room(connection->stream, (size_t)sent + DESCS_PER_WRITE * sizeof(struct stream_record)))
+        connection_release(connection);
+    return sent;
+}
+
+// This and the next two return false if the socket is full.
 static bool write_batch(struct tcp_connection *connection)
 {
-    struct batch batch;
+    struct write_batch batch;
     batch.desc_count = batch.flags = 0;
-    batch.piece_count = 0;
+    batch.part_count = 0;
     batch.bytes = batch.staged = 0;
     list_each(link, &connection->peer->outbox)
         if (!batch_add(&batch, container_of(link, struct send_descriptor, link),
                        connection->bursting ? FRAME_IN_BURST : 0) ||
             batch.desc_count == DESCS_PER_WRITE || batch.bytes >= TURN_BYTES)
             break;
-    struct msghdr message = {.msg_iov = batch.pieces, .msg_iovlen = batch.piece_count};
+    struct msghdr message = {.msg_iov = batch.parts, .msg_iovlen = batch.part_count};
     int64_t sent =
-        note_sent(connection, sendmsg(connection->watch.descriptor, &message, batch.flags | MSG_NOSIGNAL));
-    finish_descs(connection->peer, sent);
+        advance(connection, sendmsg(connection->watch.descriptor, &message, batch.flags | MSG_NOSIGNAL));
+    if (batch.staged > 0)
+        retain_staged(connection->stream, &batch, sent);
+    finish_descs(connection->stream, sent);
     return sent == batch.bytes;
 }
 
 // The head of a zero-copy packet leaves with a batch, and then its payload by itself.
-static bool write_next(struct tcp_connection *connection)
+static bool write_outbox(struct tcp_connection *connection)
 {
     struct send_descriptor *desc = peer_first_desc(connection->peer);
     int64_t left = frame_bytes(desc) - desc->sent, bytes = smaller(left, ZERO_COPY_BYTES_MAX);
@@ -191,17 +261,34 @@ static bool write_next(struct tcp_connection *connection)
         desc->is_zero_copy = false;
         return true;
     }
-    int64_t sent = note_sent(connection, result);
-    finish_descs(connection->peer, sent);
+    int64_t sent = advance(connection, result);
+    finish_descs(connection->stream, sent);
     return sent == bytes;
 }
 
-void connection_write_outbox(struct tcp_connection *connection)
+static COLD bool write_retained(struct tcp_connection *connection)
 {
-    const struct list *outbox = &connection->peer->outbox;
+    const struct reliable_stream *stream = connection->stream;
+    int64_t bytes = smaller((int64_t)(stream->outbox_start - stream->sent), STAGING_BYTES);
+    stream_read_retained(stream, staging, bytes);
+    return advance(connection, send(connection->watch.descriptor, staging, (size_t)bytes, MSG_NOSIGNAL)) ==
+           bytes;
+}
+
+static bool has_more_to_write(const struct tcp_connection *connection)
+{
+    const struct reliable_stream *stream = connection->stream;
+    return connection->writes_stream &&
+           (stream->sent < stream->outbox_start || !list_is_empty(&connection->peer->outbox));
+}
+
+void connection_write(struct tcp_connection *connection)
+{
+    const struct reliable_stream *stream = connection->stream;
     connection->writing = true;
-    while (!list_is_empty(outbox) && write_next(connection)) {
+    while (has_more_to_write(connection) &&
+           (stream->sent < stream->outbox_start ? write_retained(connection) : write_outbox(connection))) {
     }
     connection->writing = false;
-    connection_set_full(connection, !list_is_empty(outbox));
+    connection_set_full(connection, has_more_to_write(connection));
 }

@@ -2,13 +2,10 @@
 // must not have a timer here: no deadlock is proved while one runs.
 #include "base/clock.h"
 #include "base/memory.h"
-#include "base/settings.h"
+#include "net/socket.h"
 #include "transport/tcp/connection.h"
 
 #include <errno.h>
-#include <linux/sockios.h>
-#include <string.h>
-#include <sys/ioctl.h>
 
 static struct list unconfirmed = EMPTY_LIST(unconfirmed);
 
@@ -27,13 +24,16 @@ void connection_warn_of_silence(const struct tcp_connection *connection, const c
 
 static void check_connection(struct tcp_connection *connection)
 {
-    int queued = 0;
-    ioctl(connection->watch.descriptor, SIOCOUTQ, &queued);
+    int queued = connection_release(connection);
     enum silence_event event = silence_check(&connection->silence, connection->watch.descriptor);
     if (event == SILENCE_LOST) {
-        connection_lose(connection, strerror(ETIMEDOUT));
+        SCOPED char *cause = format_string("%s on %s", strerror(ETIMEDOUT),
+                                           socket_interface(connection->watch.descriptor).text);
+        connection_lose(connection, cause);
     } else if (event == SILENCE_WARNING) {
         connection_warn_of_silence(connection, "data is unacknowledged");
+    } else if (silence_calls_for_new_socket(&connection->silence)) {
+        connection_seek_other_path(connection);
     } else if (queued == 0 && !connection->silence.since) {
         list_remove(&connection->unconfirmed_link);
         connection->unconfirmed = false;

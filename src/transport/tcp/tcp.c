@@ -1,9 +1,5 @@
-// The connections: making them, reading from them and losing them.
-#include "transport/tcp/tcp.h"
-
-#include "base/map.h"
+// The connections' sockets, and reading from them.
 #include "base/memory.h"
-#include "base/settings.h"
 #include "net/socket.h"
 #include "transport/tcp/connection.h"
 #include "transport/tcp/directory.h"
@@ -20,100 +16,133 @@ enum { READ_BYTES = 17 * 1024 };
 
 enum { POLLS_PER_EPOLL = 4, FAVOURED_POLLS = 256 };
 
-static struct map connections; // by process
-static int open_count, full_count;
+static struct {
+    struct map connections; // by process
+    int open_count, full_count;
+    pid_t owner; // 0 until a socket has been open
+    bool is_polled;
+    unsigned polls;
 
-// The connection that was read last, and for how many more polls it is likely to be the next too.
-static struct tcp_connection *favourite;
-static int favoured_polls;
+    // The connection that was read last, and for how many more polls it is likely to be the next too.
+    struct tcp_connection *favourite;
+    int favoured_polls;
+} tcp;
+
+// ---- Sockets
 
 void connection_set_full(struct tcp_connection *connection, bool full)
 {
     if (connection->full == full)
         return;
     connection->full = full;
-    full_count += full ? 1 : -1;
+    tcp.full_count += full ? 1 : -1;
     engine_watch(&connection->watch, full ? EPOLLIN | EPOLLOUT : EPOLLIN);
 }
 
-void connection_lose(struct tcp_connection *connection, const char *cause)
+void connection_open_socket(struct tcp_connection *connection, int socket)
 {
+    connection->watch.descriptor = socket;
+    connection->was_connected = true;
+    tcp.open_count++;
+    tcp.owner = getpid();
+    engine_watch(&connection->watch, EPOLLIN);
+}
+
+void connection_close_socket(struct tcp_connection *connection)
+{
+    if (connection->watch.descriptor < 0)
+        return;
     connection_set_full(connection, false);
     if (connection->bursting)
         list_remove(&connection->bursting_link);
     if (connection->unconfirmed)
         list_remove(&connection->unconfirmed_link);
     connection->bursting = connection->unconfirmed = false;
-    if (favourite == connection)
-        favourite = NULL;
+    connection->writes_stream = connection->reads_stream = connection->awaits_pong = false;
+    connection->preamble_bytes = 0;
+    connection->send_error = 0;
+    connection->silence = (struct silence){0};
+    if (tcp.favourite == connection)
+        tcp.favourite = NULL;
     engine_unwatch(&connection->watch);
     close(connection->watch.descriptor);
     connection->watch.descriptor = -1;
-    open_count--;
-    fabric_lose(connection->peer, "TCP", cause);
+    tcp.open_count--;
 }
 
-static void start_connecting(struct tcp_connection *connection, int64_t seconds)
+bool tcp_has_worked(void)
 {
-    if (connection->connecting)
+    return tcp.owner != 0;
+}
+
+// The kernel resets a socket that is closed with unread data. The peer would take that for a broken link, and
+// what has not yet left would be lost.
+__attribute__((destructor)) static void end_in_order(void)
+{
+    if (tcp.owner != getpid() || boot_is_in_use() || !engine_lock_at_exit())
         return;
-    connection->connecting = true;
-    status result = directory_connect(connection->peer->process, (int)seconds);
-    if (result)
-        tcp_connect_failed(connection->peer->process, result);
-}
-
-static void push(struct peer *peer)
-{
-    struct tcp_connection *connection = peer->link;
-    if (connection->watch.descriptor < 0)
-        start_connecting(connection, settings.silence_timeout);
-    else if (!connection->writing && !connection->full)
-        connection_write_outbox(connection);
+    for (size_t i = 0; i < tcp.connections.capacity; i++) {
+        const struct tcp_connection *connection = tcp.connections.slots[i].value;
+        if (!connection || connection->watch.descriptor < 0)
+            continue;
+        char unread[READ_BYTES];
+        shutdown(connection->watch.descriptor, SHUT_WR);
+        recv(connection->watch.descriptor, unread, sizeof unread, 0);
+    }
+    engine_unlock();
 }
 
 // ---- Receiving
 
-static COLD void lose_at_end(struct tcp_connection *connection, int error)
+static bool has_read(struct tcp_connection *connection, ssize_t got)
 {
-    if (connection->send_error)
-        error = connection->send_error;
-    bool ended = error == 0 || error == ECONNRESET || error == EPIPE;
-    connection_lose(connection, ended ? "that process has ended" : strerror(error));
+    if (unlikely(got == 0 || (got < 0 && errno != EAGAIN)))
+        connection_break(connection, got ? errno : connection->send_error);
+    return got > 0;
+}
+
+static COLD bool read_preamble(struct tcp_connection *connection)
+{
+    ssize_t got =
+        recv(connection->watch.descriptor, (char *)&connection->preamble + connection->preamble_bytes,
+             sizeof connection->preamble - connection->preamble_bytes, 0);
+    if (!has_read(connection, got))
+        return connection->watch.descriptor < 0;
+    connection->preamble_bytes =
+        (uint8_t)((connection->preamble_bytes + (size_t)got) % sizeof connection->preamble);
+    if (connection->preamble_bytes == 0)
+        connection_take_preamble(connection);
+    return true;
 }
 
 // Reads once. A payload that has begun goes straight into its place, and whatever follows it is parsed.
 // Returns how much came, and sets `drained` if no more is there.
-static int64_t read_socket(struct tcp_connection *connection, bool *drained)
+static int64_t read_stream(struct tcp_connection *connection, bool *drained)
 {
     static char staging[STAGING_BYTES];
-    struct peer *peer = connection->peer;
-    const struct receive_stream *incoming = &peer->incoming;
+    const struct receive_stream *incoming = &connection->peer->incoming;
     int64_t owed = incoming->expected - incoming->received;
     int64_t direct = incoming->buffer.layout ? 0 : smaller(owed, incoming->buffer.bytes - incoming->received);
     int64_t wanted = 0;
     ssize_t got = 0;
     if (direct > 0) {
         direct = smaller(direct, TURN_BYTES);
-        struct iovec pieces[] = {{incoming->buffer.base + incoming->received, (size_t)direct},
-                                 {staging, HEAD_BYTES_MAX}};
+        struct iovec parts[] = {{incoming->buffer.base + incoming->received, (size_t)direct},
+                                {staging, HEAD_BYTES_MAX}};
         wanted = direct + HEAD_BYTES_MAX;
-        got = recvmsg(connection->watch.descriptor, &(struct msghdr){.msg_iov = pieces, .msg_iovlen = 2}, 0);
+        got = recvmsg(connection->watch.descriptor, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0);
     } else {
         direct = 0;
         wanted = owed > 0 ? smaller(owed + HEAD_BYTES_MAX, STAGING_BYTES) : READ_BYTES;
         got = recv(connection->watch.descriptor, staging, (size_t)wanted, 0);
     }
     *drained = got < wanted;
-    if (got <= 0) {
-        if (unlikely(got == 0 || errno != EAGAIN))
-            lose_at_end(connection, got ? errno : 0);
+    if (!has_read(connection, got))
         return 0;
-    }
     main_endpoint.bytes[TRANSPORT_TCP].received += (uint64_t)got;
     if (direct > 0)
-        peer_incoming_filled(peer, smaller(got, direct));
-    if (got > direct && !frames_read(&connection->reader, peer, staging, (size_t)(got - direct)))
+        stream_deliver_in_place(connection->stream, smaller(got, direct));
+    if (got > direct && !stream_deliver(connection->stream, staging, (size_t)(got - direct)))
         connection_lose(connection, "it sent something that is no packet");
     return got;
 }
@@ -125,21 +154,23 @@ static void acknowledge_burst(const struct tcp_connection *connection)
     socket_set(connection->watch.descriptor, IPPROTO_TCP, TCP_QUICKACK, JUST_THIS_ONCE);
 }
 
-static bool receive(struct tcp_connection *connection)
+bool connection_receive(struct tcp_connection *connection)
 {
+    if (unlikely(!connection->reads_stream))
+        return read_preamble(connection);
     const struct receive_stream *incoming = &connection->peer->incoming;
     bool drained = false;
-    int64_t got = read_socket(connection, &drained);
+    int64_t got = read_stream(connection, &drained);
     if (!drained && incoming->received < incoming->expected)
-        got += read_socket(connection, &drained);
+        got += read_stream(connection, &drained);
     if (connection->watch.descriptor < 0)
         return true;
     if (got == 0)
         return false;
-    if (connection->reader.in_burst)
+    if (connection->stream->reader.in_burst)
         acknowledge_burst(connection);
-    favoured_polls = favourite == connection ? FAVOURED_POLLS : 0;
-    favourite = connection;
+    tcp.favoured_polls = tcp.favourite == connection ? FAVOURED_POLLS : 0;
+    tcp.favourite = connection;
     return true;
 }
 
@@ -147,97 +178,91 @@ static void on_ready(struct watch *watch, uint32_t events)
 {
     struct tcp_connection *connection = container_of(watch, struct tcp_connection, watch);
     if (events & EPOLLOUT)
-        connection_write_outbox(connection);
-    if (events & ~(uint32_t)EPOLLOUT)
-        receive(connection);
+        connection_write(connection);
+    if (events & ~(uint32_t)EPOLLOUT && watch->descriptor >= 0)
+        connection_receive(connection);
 }
 
 // Asking epoll first costs a second system call on every message, so the likely sender is read directly.
 static bool poll_connections(UNUSED struct source *polled)
 {
-    static unsigned polls;
     connections_end_bursts();
-    bool others_matter = full_count > 0 || directory_is_busy();
-    if (favourite && open_count == 1 && !others_matter)
-        return receive(favourite);
-    if (favourite && favoured_polls > 0 && !others_matter && !job.crowded && ++polls % POLLS_PER_EPOLL) {
-        favoured_polls--;
-        return receive(favourite);
+    bool others_matter = tcp.full_count > 0 || directory_is_busy();
+    if (tcp.favourite && tcp.open_count == 1 && !others_matter)
+        return connection_receive(tcp.favourite);
+    if (tcp.favourite && tcp.favoured_polls > 0 && !others_matter && !job.crowded &&
+        ++tcp.polls % POLLS_PER_EPOLL) {
+        tcp.favoured_polls--;
+        return connection_receive(tcp.favourite);
     }
-    return (open_count > 0 || others_matter) && engine_poll_watches();
+    return (tcp.open_count > 0 || others_matter) && engine_poll_watches();
 }
 
-// ---- Connections
+// ---- Peers
 
-// Asking first takes a trip through the kernel each way, so it pays to send more unasked.
-static const struct transport tcp_transport = {.name = "tcp",
+static void push(struct peer *peer)
+{
+    struct tcp_connection *connection = peer->link;
+    if (connection->watch.descriptor < 0)
+        connection_start(connection, settings.silence_timeout);
+    else if (!connection->writing && !connection->full)
+        connection_write(connection);
+}
+
+void connection_carry_stream(struct tcp_connection *connection)
+{
+    // A rendezvous takes a trip through the kernel each way, so it pays to send more eagerly.
+    static const struct transport transport = {.name = "tcp",
                                                .send_now = tcp_send_now,
                                                .push = push,
                                                .eager_bytes = UNASKED_BYTES_MAX,
                                                .has_zero_copy = true};
+    static struct source source = {.poll = poll_connections};
+    if (!tcp.is_polled)
+        engine_add_source(main_worker, &source);
+    tcp.is_polled = true;
+    connection->stands_by = false;
+    connection->peer->link = connection;
+    connection->peer->transport = &transport;
+}
 
-static struct tcp_connection *connection_of(process_id process)
+struct tcp_connection *tcp_connection_of(process_id process)
 {
-    struct tcp_connection *connection = map_get(&connections, process);
-    if (connection)
-        return connection;
-    connection = allocate(sizeof *connection);
-    *connection = (struct tcp_connection){.watch = {-1, on_ready}};
-    map_put(&connections, process, connection);
+    return map_get(&tcp.connections, process);
+}
+
+static void on_peer_failed(struct peer *peer)
+{
+    struct tcp_connection *connection = tcp_connection_of(peer->process);
+    if (!connection || connection->peer != peer)
+        return;
+    connection_close_socket(connection);
+    directory_cancel(peer->process);
+    if (!connection->stands_by)
+        stream_release(connection->stream, UINT64_MAX);
+}
+
+static struct tcp_connection *connection_new(struct peer *peer, struct reliable_stream *stream)
+{
+    static struct failure_listener listener = {.peer_failed = on_peer_failed};
+    if (tcp.connections.count == 0)
+        peer_listen_for_failures(&listener);
+    struct tcp_connection *connection = allocate(sizeof *connection);
+    *connection = (struct tcp_connection){.watch = {-1, on_ready}, .peer = peer, .stream = stream};
+    map_put(&tcp.connections, peer->process, connection);
     return connection;
 }
 
 void tcp_attach(struct peer *peer)
 {
-    static struct source source = {.poll = poll_connections};
-    static bool polling;
-    if (!polling)
-        engine_add_source(main_worker, &source);
-    polling = true;
-    struct tcp_connection *connection = peer->link = connection_of(peer->process);
-    connection->peer = peer;
-    peer->transport = &tcp_transport;
+    struct reliable_stream *stream = allocate(sizeof *stream);
+    stream_init(stream, peer);
+    connection_carry_stream(connection_new(peer, stream));
 }
 
-void tcp_watch_over(struct peer *peer)
+void tcp_stand_by(struct peer *peer, struct reliable_stream *stream, const struct tcp_standby *standby)
 {
-    struct tcp_connection *connection = connection_of(peer->process);
-    connection->peer = peer;
-    // TCP may be blocked for good here, and no deadlock is proved while a connection is being made.
-    if (connection->watch.descriptor < 0)
-        start_connecting(connection, smaller(settings.silence_timeout, SILENCE_WARNING_SECONDS));
-}
-
-bool tcp_wants_connection(process_id process)
-{
-    const struct tcp_connection *connection = map_get(&connections, process);
-    return !connection || (connection->watch.descriptor < 0 && !connection->peer->failure);
-}
-
-void tcp_connected(process_id process, int socket)
-{
-    struct tcp_connection *connection = connection_of(process);
-    connection->watch.descriptor = socket; // first, or a new peer might connect back
-    connection->peer = peer_of(process);
-    open_count++;
-    engine_watch(&connection->watch, EPOLLIN);
-    if (connection->peer->transport == &tcp_transport)
-        connection_write_outbox(connection);
-}
-
-void tcp_connect_delayed(process_id process, const char *why)
-{
-    if (peer_of(process)->transport == &tcp_transport)
-        connection_warn_of_silence(connection_of(process), why);
-}
-
-void tcp_connect_failed(process_id process, status failure)
-{
-    struct peer *peer = peer_of(process);
-    char own[PEER_NAME_BYTES], other[PEER_NAME_BYTES];
-    if (peer->transport == &tcp_transport)
-        peer_fail(peer, fail(MPI_ERR_PROC_ABORTED, "%s cannot connect to %s over TCP: %s",
-                             fabric_own_name(own), peer_name(peer, other), status_message(failure)));
-    else if (status_code(failure) == MPI_ERR_PROC_ABORTED)
-        fabric_lose(peer, "TCP", status_message(failure));
+    struct tcp_connection *connection = connection_new(peer, stream);
+    connection->standby = standby;
+    connection->stands_by = true;
 }

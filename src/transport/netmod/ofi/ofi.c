@@ -13,47 +13,46 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
+#include <rdma/fi_tagged.h>
 #include <stdio.h>
 
 // A message fits one of rxm's usual buffers of 16 KB.
-enum { MESSAGE_BYTES = 16320, COPIED_BYTES = 48 << 10, INBOXES = 64, COMPLETIONS_PER_POLL = 16 };
+enum { MESSAGE_BYTES = 16320, RECEIVE_BUFFERS = 64, COMPLETIONS_PER_POLL = 16 };
 
-// A posted receive. Like a operation, it begins with the provider's context.
-struct inbox {
+// Like an operation, it begins with the provider's context.
+struct receive_buffer {
     struct fi_context2 context;
-    struct inbox *next_idle;
+    struct receive_buffer *next_idle;
     _Alignas(8) char message[MESSAGE_BYTES];
 };
-_Static_assert(sizeof(struct fi_context2) <= offsetof(struct network_operation, endpoint),
-               "a operation holds a context");
+_Static_assert(sizeof(struct fi_context2) <= offsetof(struct network_operation, to),
+               "an operation holds a context");
 
 static struct netmod ofi_netmod;
-static struct inbox *inboxes, *idle_inboxes;
-static void *inbox_region;
+static struct {
+    struct receive_buffer *all, *idle;
+    struct netmod_memory memory;
+} buffers;
 
 // ---- Operations
 
-static bool went_well(struct netmod_peer *endpoint, status result)
-{
-    if (unlikely(result))
-        netmod_fail(endpoint, status_message(result));
-    return result == OK;
-}
-
 static bool started(struct network_operation *operation, ssize_t result, const char *call)
 {
-    if (result == -FI_EAGAIN || !went_well(operation->endpoint, provider_check(result, call)))
-        return false;
-    operation->pending++;
-    return true;
+    if (result == 0)
+        operation->pending++;
+    else if (result != -FI_EAGAIN)
+        netmod_fail(operation->to, status_message(provider_check(result, call)));
+    return result == 0;
 }
 
-static void connect_endpoint(struct netmod_peer *endpoint, const void *address)
+static void connect_endpoint(struct netmod_peer *to, const void *address)
 {
     fi_addr_t number = FI_ADDR_NOTAVAIL;
     int inserted = fi_av_insert(provider.addresses, address, 1, &number, 0, NULL);
-    went_well(endpoint, provider_check(inserted == 0 ? -FI_EADDRNOTAVAIL : inserted, "fi_av_insert"));
-    endpoint->number = number;
+    if (inserted != 1)
+        netmod_fail(to,
+                    status_message(provider_check(inserted ? inserted : -FI_EADDRNOTAVAIL, "fi_av_insert")));
+    to->handle.number = number;
 }
 
 static void cancel(struct network_operation *operation)
@@ -61,51 +60,53 @@ static void cancel(struct network_operation *operation)
     fi_cancel(&provider.endpoint->fid, operation);
 }
 
-// Any error shows again when the message is posted instead.
-static bool inject(struct netmod_peer *endpoint, const void *message, size_t bytes)
+// Any error shows again when a message is sent instead.
+static bool inject(struct netmod_peer *to, const void *message, size_t bytes)
 {
-    return fi_inject(provider.endpoint, message, bytes, endpoint->number) == 0;
+    return fi_inject(provider.endpoint, message, bytes, to->handle.number) == 0;
 }
 
-static bool post(struct network_operation *operation)
+// The arguments that all transfers begin with.
+#define TRANSFER(operation)                                                                                  \
+    provider.endpoint, (operation)->memory.start, (size_t)(operation)->memory.bytes,                         \
+        region_descriptor(&(operation)->memory)
+
+static bool send_message(struct network_operation *operation)
 {
-    status registered = region_for_local_use(operation->message, ofi_netmod.message_bytes, FI_SEND,
-                                             &operation->message_region);
-    return went_well(operation->endpoint, registered) &&
-           started(operation,
-                   fi_send(provider.endpoint, operation->message, operation->message_bytes,
-                           region_descriptor(operation->message_region), operation->endpoint->number,
-                           operation),
+    return started(operation, fi_send(TRANSFER(operation), operation->to->handle.number, operation),
                    "fi_send");
 }
 
-static bool register_bulk(struct network_operation *operation, uint64_t access)
+static bool send_tagged(struct network_operation *operation)
 {
-    return went_well(operation->endpoint, region_for_local_use(operation->bulk, (size_t)operation->bulk_bytes,
-                                                               access, &operation->bulk_region));
+    return started(operation,
+                   fi_tsend(TRANSFER(operation), operation->to->handle.number, operation->tag, operation),
+                   "fi_tsend");
+}
+
+static bool receive_tagged(struct network_operation *operation)
+{
+    return started(operation, fi_trecv(TRANSFER(operation), FI_ADDR_UNSPEC, operation->tag, 0, operation),
+                   "fi_trecv");
 }
 
 static bool get(struct network_operation *operation)
 {
-    return register_bulk(operation, FI_READ) &&
-           started(operation,
-                   fi_read(provider.endpoint, operation->bulk, (size_t)operation->bulk_bytes,
-                           region_descriptor(operation->bulk_region), operation->endpoint->number,
-                           operation->place.address, operation->place.number, operation),
+    return started(operation,
+                   fi_read(TRANSFER(operation), operation->to->handle.number, operation->remote.address,
+                           operation->remote.key.number, operation),
                    "fi_read");
 }
 
 static bool put(struct network_operation *operation)
 {
-    if (!register_bulk(operation, FI_WRITE))
-        return false;
-    struct iovec from = {operation->bulk, (size_t)operation->bulk_bytes};
-    struct fi_rma_iov to = {operation->place.address, from.iov_len, operation->place.number};
-    void *descriptor = region_descriptor(operation->bulk_region);
+    struct iovec from = {operation->memory.start, (size_t)operation->memory.bytes};
+    struct fi_rma_iov to = {operation->remote.address, from.iov_len, operation->remote.key.number};
+    void *descriptor = region_descriptor(&operation->memory);
     struct fi_msg_rma message = {.msg_iov = &from,
                                  .desc = &descriptor,
                                  .iov_count = 1,
-                                 .addr = operation->endpoint->number,
+                                 .addr = operation->to->handle.number,
                                  .rma_iov = &to,
                                  .rma_iov_count = 1,
                                  .context = operation};
@@ -115,76 +116,64 @@ static bool put(struct network_operation *operation)
 
 // ---- Completions
 
-static status post_inboxes(void)
+static status post_receives(void)
 {
-    while (idle_inboxes) {
-        ssize_t result = fi_recv(provider.endpoint, idle_inboxes->message, ofi_netmod.message_bytes,
-                                 region_descriptor(inbox_region), FI_ADDR_UNSPEC, idle_inboxes);
+    while (buffers.idle) {
+        ssize_t result = fi_recv(provider.endpoint, buffers.idle->message, ofi_netmod.message_bytes,
+                                 region_descriptor(&buffers.memory), FI_ADDR_UNSPEC, buffers.idle);
         if (result == -FI_EAGAIN)
             break;
         TRY(provider_check(result, "fi_recv"));
-        idle_inboxes = idle_inboxes->next_idle;
+        buffers.idle = buffers.idle->next_idle;
     }
     return OK;
 }
 
-static void make_idle(struct inbox *inbox)
+static void make_idle(struct receive_buffer *buffer)
 {
-    inbox->next_idle = idle_inboxes;
-    idle_inboxes = inbox;
+    buffer->next_idle = buffers.idle;
+    buffers.idle = buffer;
 }
 
 // An error's flags do not always say what kind of operation it was.
-static bool is_inbox(const void *context)
+static bool is_receive_buffer(const void *context)
 {
-    return (uintptr_t)context - (uintptr_t)inboxes < INBOXES * sizeof *inboxes;
+    return (uintptr_t)context - (uintptr_t)buffers.all < RECEIVE_BUFFERS * sizeof *buffers.all;
 }
 
-// An injected message has no context, and a failed receive no known sender, so no peer can be blamed.
-static COLD status take_error(void)
+// An injected message has no context, and a failed receive no known sender. Such a message is never
+// acknowledged, which failover.c notices at its sender. It notices a broken queue in the same way.
+static COLD bool take_error(void)
 {
     struct fi_cq_err_entry error = {0};
-    ssize_t result = fi_cq_readerr(provider.completions, &error, 0);
-    if (result != 1)
-        return result == -FI_EAGAIN ? OK : provider_check(result, "fi_cq_readerr");
-    if (is_inbox(error.op_context) && abs(error.err) == FI_ECANCELED) {
+    if (fi_cq_readerr(provider.completions, &error, 0) != 1)
+        return false;
+    if (is_receive_buffer(error.op_context)) {
         make_idle(error.op_context);
-        return OK;
+    } else if (error.op_context) {
+        struct network_operation *operation = error.op_context;
+        netmod_fail(operation->to, provider_error_text(error.err));
+        netmod_done(operation);
     }
-    if (!error.op_context || is_inbox(error.op_context))
-        return fail(MPI_ERR_PROC_ABORTED, "a message was lost: %s", provider_error_text(error.err));
-    struct network_operation *operation = error.op_context;
-    netmod_fail(operation->endpoint, provider_error_text(error.err));
-    netmod_done(operation);
-    return OK;
-}
-
-static COLD void give_up(status result)
-{
-    SCOPED char *message = format_string("libfabric: %s", status_message(result));
-    boot_abort_after_loss(message);
+    return true;
 }
 
 // Receives are posted again at the next poll, when no reply is waiting for that.
 static bool progress(void)
 {
     struct fi_cq_msg_entry entries[COMPLETIONS_PER_POLL];
-    status result = post_inboxes();
+    post_receives();
     ssize_t count = fi_cq_read(provider.completions, entries, COMPLETIONS_PER_POLL);
-    if (unlikely(count < 0 && count != -FI_EAGAIN))
-        result = count == -FI_EAVAIL ? take_error() : provider_check(count, "fi_cq_read");
-    if (unlikely(result))
-        give_up(result);
     for (ssize_t i = 0; i < count; i++) {
-        if (is_inbox(entries[i].op_context)) {
-            struct inbox *inbox = entries[i].op_context;
-            netmod_receive(inbox->message, entries[i].len);
-            make_idle(inbox);
+        if (is_receive_buffer(entries[i].op_context)) {
+            struct receive_buffer *buffer = entries[i].op_context;
+            netmod_receive(buffer->message, entries[i].len);
+            make_idle(buffer);
         } else {
             netmod_done(entries[i].op_context);
         }
     }
-    return count > 0 || count == -FI_EAVAIL;
+    return count > 0 || (unlikely(count == -FI_EAVAIL) && take_error());
 }
 
 static bool arm(void)
@@ -202,26 +191,25 @@ static void close_all(void)
         fi_close(&provider.endpoint->fid);
         provider.endpoint = NULL;
     }
-    if (inbox_region)
-        region_close(inbox_region);
-    inbox_region = NULL;
+    if (buffers.memory.registration)
+        region_close(buffers.memory.registration);
+    buffers.memory.registration = NULL;
     provider_close();
 }
 
 static struct netmod ofi_netmod = {
     .name = "libfabric",
     .kind = TRANSPORT_OFI,
-    .copied_bytes = COPIED_BYTES,
     .connect = connect_endpoint,
     .inject = inject,
-    .post = post,
-    .cancel = cancel,
-    .expose = region_expose,
-    .withdraw = region_close,
-    .open_key = region_open_key,
-    .close_key = region_close_key,
+    .send = send_message,
     .get = get,
     .put = put,
+    .cancel = cancel,
+    .register_memory = region_register,
+    .deregister = region_close,
+    .open_key = region_open_key,
+    .close_key = region_close_key,
     .progress = progress,
     .close = close_all,
 };
@@ -231,34 +219,42 @@ static size_t at_most(size_t bytes, size_t limit)
     return bytes < limit ? bytes : limit;
 }
 
-static void take_limits(const struct fi_info *info)
+static void describe_provider(const struct fi_info *info)
 {
+    snprintf(ofi_netmod.devices, sizeof ofi_netmod.devices, "%s", info->domain_attr->name);
+    ofi_netmod.has_adapter = provider.has_adapter;
+    ofi_netmod.gets_messages = !provider.prefers_tagged;
+    ofi_netmod.send_tagged = provider.prefers_tagged ? send_tagged : NULL;
+    ofi_netmod.receive_tagged = provider.prefers_tagged ? receive_tagged : NULL;
+    ofi_netmod.device_kind = info->caps & FI_HMEM ? &cuda_kind : NULL;
     ofi_netmod.message_bytes = at_most(info->ep_attr->max_msg_size, MESSAGE_BYTES);
     ofi_netmod.inject_bytes = at_most(info->tx_attr->inject_size, ofi_netmod.message_bytes);
-    ofi_netmod.bulk_bytes = (int64_t)at_most(info->ep_attr->max_msg_size, BULK_BYTES_MAX);
+    ofi_netmod.transfer_bytes = (int64_t)at_most(info->ep_attr->max_msg_size, TRANSFER_BYTES_MAX);
     ofi_netmod.descriptor = provider.descriptor;
     ofi_netmod.arm = provider.descriptor >= 0 ? arm : NULL;
 }
 
-status ofi_open(struct opened_network *opening)
+status ofi_open(struct opened_network *opened)
 {
-    opening->netmod = &ofi_netmod;
+    opened->netmod = &ofi_netmod;
     TRY(provider_open());
-    take_limits(provider.info);
-    snprintf(opening->note, NOTE_BYTES, "%s", provider.info->fabric_attr->prov_name);
-    inboxes = allocate(INBOXES * sizeof *inboxes);
-    TRY(region_for_local_use(inboxes, INBOXES * sizeof *inboxes, FI_RECV, &inbox_region));
-    for (int i = 0; i < INBOXES; i++)
-        make_idle(&inboxes[i]);
-    TRY(post_inboxes());
-    opening->address_bytes = ADDRESS_BYTES_MAX;
-    return provider_check(fi_getname(&provider.endpoint->fid, opening->address, &opening->address_bytes),
+    describe_provider(provider.info);
+    snprintf(opened->note, NOTE_BYTES, "%s", provider.info->fabric_attr->prov_name);
+    buffers.all = allocate(RECEIVE_BUFFERS * sizeof *buffers.all);
+    buffers.memory =
+        (struct netmod_memory){.start = (char *)buffers.all, .bytes = RECEIVE_BUFFERS * sizeof *buffers.all};
+    TRY(region_register(&buffers.memory, USE_AS_DESTINATION, NULL));
+    for (int i = 0; i < RECEIVE_BUFFERS; i++)
+        make_idle(&buffers.all[i]);
+    TRY(post_receives());
+    opened->address_bytes = ADDRESS_BYTES_MAX;
+    return provider_check(fi_getname(&provider.endpoint->fid, opened->address, &opened->address_bytes),
                           "fi_getname");
 }
 
 #else
 
-status ofi_open(UNUSED struct opened_network *opening)
+status ofi_open(UNUSED struct opened_network *opened)
 {
     return fail(MPI_ERR_OTHER, "this Dunlin was built without libfabric");
 }

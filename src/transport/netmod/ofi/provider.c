@@ -8,7 +8,9 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "base/text.h"
-#include "boot/boot.h"
+#include "device/device.h"
+#include "transport/adapters.h"
+#include "transport/netmod/netmod.h"
 
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
@@ -22,8 +24,10 @@ LIBRARY_FUNCTIONS(libfabric, FABRIC_FUNCTIONS);
 
 enum {
     OLDEST_VERSION = FI_VERSION(1, 9),
+    // Asked for an older interface than this, EFA imitates reads on its first two generations of cards.
+    WANTED_VERSION = FI_VERSION(1, 18),
     USUAL_MODES = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT,
-    // The last two concern only counters and device memory, and libfabric is given neither.
+    // The last two concern only counters, which are not used, and device memory, which is always registered.
     RARE_MODES = FI_MR_RAW | FI_MR_MMU_NOTIFY | FI_MR_RMA_EVENT | FI_MR_HMEM,
 };
 
@@ -65,26 +69,43 @@ static int rank_of(const char *name)
     return (int)LENGTH(hardware) + text_is_among(name, "*ofi_rxd sockets shm");
 }
 
-// Of equally good entries, one for each adapter, the ranks of a host take one each in turn.
+static int rank_of_entry(const struct fi_info *info)
+{
+    // EFA's direct fabric limits messages to less than its max_msg_size says.
+    bool is_direct = info->fabric_attr->name && strcmp(info->fabric_attr->name, "efa-direct") == 0;
+    return is_direct ? -1 : rank_of(info->fabric_attr->prov_name);
+}
+
+static int numa_node_of(const struct fi_info *info)
+{
+    if (!info->nic || !info->nic->bus_attr || info->nic->bus_attr->bus_type != FI_BUS_PCI)
+        return -1;
+    const struct fi_pci_attr *pci = &info->nic->bus_attr->attr.pci;
+    return adapter_numa_node(pci->domain_id, pci->bus_id, pci->device_id, pci->function_id);
+}
+
+// A host's Slingshot or EFA cards are all on one fabric, so its ranks share them out. Those of verbs may not
+// be.
 static const struct fi_info *best_of(const struct fi_info *all)
 {
-    const struct fi_info *best[16] = {NULL};
-    int best_rank = -1, count = 0;
-    for (const struct fi_info *info = all; info; info = info->next) {
-        // EFA's direct fabric limits messages to less than its max_msg_size says.
-        bool is_direct = info->fabric_attr->name && strcmp(info->fabric_attr->name, "efa-direct") == 0;
-        int rank = is_direct ? -1 : rank_of(info->fabric_attr->prov_name);
-        if (rank >= 0 && (best_rank < 0 || rank < best_rank)) {
-            best_rank = rank;
-            best[0] = info;
-            count = 1;
-        } else if (rank >= 0 && rank == best_rank && count < (int)LENGTH(best) &&
-                   text_is_among(info->fabric_attr->prov_name, "cxi efa") &&
-                   strcmp(info->domain_attr->name, best[count - 1]->domain_attr->name) > 0) {
-            best[count++] = info;
+    const struct fi_info *cards[ADAPTERS_MAX] = {NULL};
+    int nodes[ADAPTERS_MAX], count = 0;
+    for (const struct fi_info *info = all; info; info = info->next)
+        if (rank_of_entry(info) >= 0 && (!cards[0] || rank_of_entry(info) < rank_of_entry(cards[0])))
+            cards[0] = info;
+    if (!cards[0] || !text_is_among(cards[0]->fabric_attr->prov_name, "cxi efa"))
+        return cards[0];
+    int best_rank = rank_of_entry(cards[0]);
+    for (const struct fi_info *info = cards[0]; info && count < ADAPTERS_MAX; info = info->next) {
+        bool is_new = rank_of_entry(info) == best_rank;
+        for (int i = 0; i < count; i++)
+            is_new &= strcmp(cards[i]->domain_attr->name, info->domain_attr->name) != 0;
+        if (is_new) {
+            nodes[count] = numa_node_of(info);
+            cards[count++] = info;
         }
     }
-    return count ? best[job.local_rank % count] : NULL;
+    return cards[adapter_choose_for_rank(nodes, count)];
 }
 
 static status none_found(void)
@@ -100,23 +121,62 @@ static status none_found(void)
                 "libfabric has no provider for an adapter here; FI_PROVIDER=tcp picks a software one");
 }
 
-static struct fi_info *find(int modes)
+static struct fi_info *find(uint64_t more_capabilities, int modes)
 {
     struct fi_info *hints = libfabric.fi_dupinfo(NULL), *all = NULL;
     if (!hints)
         return NULL;
-    hints->caps = FI_MSG | FI_RMA | FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
+    hints->caps = FI_MSG | FI_RMA | FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ |
+                  FI_REMOTE_WRITE | more_capabilities;
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
+    // Without this, opx 1.15 to 2.0 never reports the end of a read.
+    hints->tx_attr->op_flags = hints->rx_attr->op_flags = FI_COMPLETION;
     hints->ep_attr->type = FI_EP_RDM;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
     hints->domain_attr->mr_mode = modes;
-    libfabric.fi_getinfo(OLDEST_VERSION, NULL, NULL, 0, hints, &all);
+    libfabric.fi_getinfo((uint32_t)smaller(libfabric.fi_version(), WANTED_VERSION), NULL, NULL, 0, hints,
+                         &all);
     const struct fi_info *best = best_of(all);
     struct fi_info *found = best ? libfabric.fi_dupinfo(best) : NULL;
     libfabric.fi_freeinfo(all);
     libfabric.fi_freeinfo(hints);
     return found;
+}
+
+// Takes what these hints find, if that is the same provider.
+static bool improve(uint64_t more_capabilities, int modes)
+{
+    struct fi_info *better = find(more_capabilities, modes);
+    bool is_same =
+        better && strcmp(better->fabric_attr->prov_name, provider.info->fabric_attr->prov_name) == 0;
+    if (better)
+        libfabric.fi_freeinfo(is_same ? provider.info : better);
+    if (is_same)
+        provider.info = better;
+    return is_same;
+}
+
+static status choose(void)
+{
+    // A provider should clear the modes that it can do without. The rare ones are not left to that.
+    int modes = USUAL_MODES;
+    provider.info = find(0, modes);
+    if (!provider.info) {
+        modes |= RARE_MODES;
+        provider.info = find(0, modes);
+    }
+    if (!provider.info)
+        return none_found();
+    const char *name = provider.info->fabric_attr->prov_name;
+    provider.has_adapter = rank_of(name) < (int)LENGTH(hardware);
+    // EFA turns its cache off for a caller that offers to register local memory.
+    provider.prefers_tagged = strcmp(name, "efa") == 0 && improve(FI_TAGGED, modes & ~FI_MR_LOCAL);
+    if (provider.prefers_tagged)
+        modes &= ~FI_MR_LOCAL;
+    if (devices_are_possible() && settings.gpu)
+        improve(FI_HMEM | (provider.prefers_tagged ? FI_TAGGED : 0), modes | FI_MR_HMEM);
+    return OK;
 }
 
 static status load(void)
@@ -135,8 +195,9 @@ static status load(void)
 static status open_completions(void)
 {
     struct fi_cq_attr attributes = {.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
-    // rxd resends lost datagrams only while it is polled, and a descriptor costs cxi latency.
-    if (!text_is_among(provider.info->fabric_attr->prov_name, "*ofi_rxd cxi") &&
+    // rxd resends lost datagrams, and the PSM providers signal their descriptor, only while they are polled.
+    // A descriptor costs cxi latency.
+    if (!text_is_among(provider.info->fabric_attr->prov_name, "*ofi_rxd psm2 psm3* cxi opx") &&
         fi_cq_open(provider.domain, &attributes, &provider.completions, NULL) == 0) {
         if (fi_control(&provider.completions->fid, FI_GETWAIT, &provider.descriptor) != 0)
             provider.descriptor = -1;
@@ -147,15 +208,11 @@ static status open_completions(void)
                           "fi_cq_open");
 }
 
-status provider_open(void)
+static status open_endpoint(void)
 {
-    provider = (struct provider){.descriptor = -1};
     TRY(load());
-    // A provider should clear the modes that it can do without. The rare ones are not left to that.
-    struct fi_info *info = find(USUAL_MODES);
-    provider.info = info = info ? info : find(USUAL_MODES | RARE_MODES);
-    if (!info)
-        return none_found();
+    TRY(choose());
+    struct fi_info *info = provider.info;
     struct fi_av_attr addresses = {.type = info->domain_attr->av_type, .count = (size_t)job.size};
     TRY(provider_check(libfabric.fi_fabric(info->fabric_attr, &provider.fabric, NULL), "fi_fabric"));
     TRY(provider_check(fi_domain(provider.fabric, info, &provider.domain, NULL), "fi_domain"));
@@ -166,6 +223,23 @@ status provider_open(void)
     TRY(provider_check(fi_ep_bind(provider.endpoint, &provider.completions->fid, FI_TRANSMIT | FI_RECV),
                        "fi_ep_bind"));
     return provider_check(fi_enable(provider.endpoint), "fi_enable");
+}
+
+status provider_open(void)
+{
+    enum { UNIVERSE_SIZE_MAX = 1024 }; // libfabric's own default
+    SCOPED char *universe = format_string("%d", (int)smaller(job.size, UNIVERSE_SIZE_MAX));
+    SCOPED char *uuid = format_string("%08x-%04x-4000-8000-%012x", job.id, job.id >> 16, job.id);
+    struct variable_default defaults[] = {
+        // rxm sizes its completion queue by this, and the default is too much for some adapters.
+        {"FI_UNIVERSE_SIZE", universe},
+        // Jobs that run at once on Omni-Path must not share these.
+        {"FI_OPX_UUID", uuid},
+        {"FI_PSM2_UUID", uuid},
+        {"FI_PSM3_UUID", uuid},
+    };
+    provider = (struct provider){.descriptor = -1};
+    return netmod_open_with_defaults(defaults, LENGTH(defaults), open_endpoint);
 }
 
 void provider_close(void)

@@ -12,7 +12,9 @@ struct provider {
     struct fid_av *addresses;
     struct fid_cq *completions;
     struct fid_ep *endpoint;
-    int descriptor; // of the completions; -1 if the provider cannot wake a sleeper
+    bool has_adapter;
+    bool prefers_tagged; // for zero-copy transfers: it caches only the registrations that it makes itself
+    int descriptor;      // of the completions; -1 if the provider cannot wake a sleeper
 };
 INTERNAL struct provider provider;
 

@@ -7,7 +7,6 @@
 #include "base/library.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "transport/stream/frame.h"
 
 #include <stdio.h>
 #include <ucp/api/ucp.h>
@@ -50,7 +49,7 @@ LIBRARY_FUNCTIONS(ucx, UCP_FUNCTIONS);
 #define VERSION_FUNCTIONS(F) F(ucp_get_version)
 LIBRARY_FUNCTIONS(version, VERSION_FUNCTIONS);
 
-enum { OLDEST_MINOR = 10, MESSAGE_ID = 1 };
+enum { OLDEST_MINOR = 10, FIRST_MINOR_TO_STRIPE_GETS = 16, MESSAGE_ID = 1 };
 
 // A message fits one of UCX's usual segments of 8 KB. Without an adapter, a second send costs more than a
 // copy.
@@ -58,6 +57,10 @@ enum { MESSAGE_BYTES = 8128, MESSAGE_BYTES_WITHOUT_ADAPTER = 33 << 10 };
 
 static ucp_context_h context;
 static ucp_worker_h worker;
+static struct netmod ucx_netmod;
+static struct {
+    bool tcp, datagrams, striped_gets;
+} uses;
 
 static status refusal(const char *what)
 {
@@ -76,39 +79,39 @@ static status check(ucs_status_t result, const char *call)
 
 // ---- Endpoints
 
-static void on_error(void *endpoint, UNUSED ucp_ep_h ep, ucs_status_t result)
+static void on_error(void *to, UNUSED ucp_ep_h ep, ucs_status_t result)
 {
-    netmod_fail(endpoint, ucx.ucs_status_string(result));
+    netmod_fail(to, ucx.ucs_status_string(result));
 }
 
-// In its default mode UCX reports no errors. This one slows only its shared memory, which is not used.
-static void connect_endpoint(struct netmod_peer *endpoint, const void *address)
+// In its default mode UCX reports no errors, and an endpoint cannot be closed by force.
+static void connect_endpoint(struct netmod_peer *to, const void *address)
 {
     ucp_ep_params_t parameters = {
         .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                       UCP_EP_PARAM_FIELD_ERR_HANDLER,
         .address = address,
         .err_mode = UCP_ERR_HANDLING_MODE_PEER,
-        .err_handler = {on_error, endpoint},
+        .err_handler = {on_error, to},
     };
     ucp_ep_h ep = NULL;
     ucs_status_t result = ucx.ucp_ep_create(worker, &parameters, &ep);
     if (result == UCS_OK)
-        endpoint->pointer = ep;
+        to->handle.pointer = ep;
     else
-        on_error(endpoint, NULL, result);
+        on_error(to, NULL, result);
 }
 
-static void disconnect(struct netmod_peer *endpoint)
+static void disconnect(struct netmod_peer *to)
 {
-    if (!endpoint->pointer)
+    if (!to->handle.pointer)
         return;
     ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                       .flags = UCP_EP_CLOSE_FLAG_FORCE};
-    void *request = ucx.ucp_ep_close_nbx(endpoint->pointer, &parameters);
+    void *request = ucx.ucp_ep_close_nbx(to->handle.pointer, &parameters);
     if (UCS_PTR_IS_PTR(request))
         ucx.ucp_request_free(request);
-    endpoint->pointer = NULL;
+    to->handle.pointer = NULL;
 }
 
 // ---- Operations
@@ -117,82 +120,74 @@ static void on_done(void *request, ucs_status_t result, void *subject)
 {
     struct network_operation *operation = subject;
     if (result != UCS_OK)
-        on_error(operation->endpoint, NULL, result);
+        on_error(operation->to, NULL, result);
     netmod_done(operation);
     ucx.ucp_request_free(request);
 }
 
-static ucp_request_param_t reporting_to(struct network_operation *operation)
-{
-    return (ucp_request_param_t){.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
-                                 .cb.send = on_done,
-                                 .user_data = operation};
-}
-
 // Told the kind of memory, UCX need not find it out.
-static ucp_request_param_t for_bulk_of(struct network_operation *operation)
+static ucp_request_param_t parameters_for(struct network_operation *operation)
 {
-    ucp_request_param_t parameters = reporting_to(operation);
-    if (operation->bulk_is_on_device) {
-        parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMORY_TYPE;
-        parameters.memory_type = UCS_MEMORY_TYPE_CUDA;
-    }
-    return parameters;
+    bool is_on_device = operation->memory.device_context;
+    return (ucp_request_param_t){.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
+                                                 UCP_OP_ATTR_FIELD_MEMORY_TYPE,
+                                 .cb.send = on_done,
+                                 .user_data = operation,
+                                 .memory_type = is_on_device ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST};
 }
 
 // An operation that ends at once gives no request, and its callback does not run.
-static void track(struct network_operation *operation, void *request)
+static bool track(struct network_operation *operation, void *request)
 {
     if (UCS_PTR_IS_ERR(request))
-        on_error(operation->endpoint, NULL, UCS_PTR_STATUS(request));
+        on_error(operation->to, NULL, UCS_PTR_STATUS(request));
     else if (request)
         operation->pending++;
+    return true;
 }
 
-// Any error shows again when the message is posted instead.
-static bool inject(struct netmod_peer *endpoint, const void *message, size_t bytes)
+// Any error shows again when a message is sent instead.
+static bool inject(struct netmod_peer *to, const void *message, size_t bytes)
 {
     static const ucp_request_param_t parameters = {
         .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL,
         .flags = UCP_AM_SEND_FLAG_EAGER,
     };
-    return ucx.ucp_am_send_nbx(endpoint->pointer, MESSAGE_ID, NULL, 0, message, bytes, &parameters) == NULL;
+    return ucx.ucp_am_send_nbx(to->handle.pointer, MESSAGE_ID, NULL, 0, message, bytes, &parameters) == NULL;
 }
 
-static ucp_tag_t tag_of(int sender, const struct network_operation *operation)
+static bool send_message(struct network_operation *operation)
 {
-    return (uint64_t)sender << 32 | operation->sequence;
+    ucp_request_param_t parameters = parameters_for(operation);
+    parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+    parameters.flags = UCP_AM_SEND_FLAG_EAGER;
+    return track(operation,
+                 ucx.ucp_am_send_nbx(operation->to->handle.pointer, MESSAGE_ID, NULL, 0,
+                                     operation->memory.start, (size_t)operation->memory.bytes, &parameters));
 }
 
-static bool post(struct network_operation *operation)
+static bool send_tagged(struct network_operation *operation)
 {
-    ucp_ep_h ep = operation->endpoint->pointer;
-    ucp_request_param_t bulk = for_bulk_of(operation), eager = reporting_to(operation);
-    eager.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
-    eager.flags = UCP_AM_SEND_FLAG_EAGER;
-    track(operation,
-          ucx.ucp_am_send_nbx(ep, MESSAGE_ID, NULL, 0, operation->message, operation->message_bytes, &eager));
-    if (operation->bulk)
-        track(operation, ucx.ucp_tag_send_nbx(ep, operation->bulk, (size_t)operation->bulk_bytes,
-                                              tag_of(job.rank, operation), &bulk));
-    return true;
+    ucp_request_param_t parameters = parameters_for(operation);
+    return track(operation,
+                 ucx.ucp_tag_send_nbx(operation->to->handle.pointer, operation->memory.start,
+                                      (size_t)operation->memory.bytes, operation->tag, &parameters));
 }
 
-static void on_bulk(void *request, ucs_status_t result, UNUSED const ucp_tag_recv_info_t *info,
-                    void *operation)
+static void on_tagged(void *request, ucs_status_t result, UNUSED const ucp_tag_recv_info_t *info,
+                      void *operation)
 {
     on_done(request, result, operation);
 }
 
-static bool receive_bulk(struct network_operation *operation)
+static bool receive_tagged(struct network_operation *operation)
 {
-    ucp_tag_t tag = tag_of(process_rank(operation->endpoint->peer->process), operation);
-    ucp_request_param_t parameters = for_bulk_of(operation);
-    parameters.cb.recv = on_bulk;
-    operation->context[0] = ucx.ucp_tag_recv_nbx(worker, operation->bulk, (size_t)operation->bulk_bytes, tag,
-                                                 UINT64_MAX, &parameters);
-    track(operation, operation->context[0]);
-    return true;
+    ucp_request_param_t parameters = parameters_for(operation);
+    parameters.cb.recv = on_tagged;
+    operation->context[0] =
+        ucx.ucp_tag_recv_nbx(worker, operation->memory.start, (size_t)operation->memory.bytes, operation->tag,
+                             UINT64_MAX, &parameters);
+    return track(operation, operation->context[0]);
 }
 
 // Only a tagged receive can be cancelled. The rest ends when its endpoint is closed.
@@ -212,63 +207,66 @@ static ucs_status_t on_message(UNUSED void *subject, UNUSED const void *header, 
 
 // ---- Put and get
 
-static status expose(void *start, int64_t bytes, UNUSED bool writable, void **region, struct memory_key *key)
+// UCX registers local memory by itself, and caches all registrations.
+static status register_memory(struct netmod_memory *memory, enum memory_use use, struct memory_key *key)
 {
+    if (use < USE_FOR_GETS)
+        return OK;
     ucp_mem_map_params_t parameters = {
-        .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
-        .address = start,
-        .length = (size_t)bytes,
+        .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+                      (use == USE_FOR_GETS ? UCP_MEM_MAP_PARAM_FIELD_PROT : 0),
+        .address = memory->start,
+        .length = (size_t)memory->bytes,
+        .prot = UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_REMOTE_READ,
     };
-    ucp_mem_h memory = NULL;
+    ucp_mem_h mapped = NULL;
     void *packed = NULL;
     size_t packed_bytes = 0;
-    TRY(check(ucx.ucp_mem_map(context, &parameters, &memory), "ucp_mem_map"));
-    *region = memory;
-    TRY(check(ucx.ucp_rkey_pack(context, memory, &packed, &packed_bytes), "ucp_rkey_pack"));
-    *key = (struct memory_key){.address = (uintptr_t)start, .data_bytes = packed_bytes};
+    TRY(check(ucx.ucp_mem_map(context, &parameters, &mapped), "ucp_mem_map"));
+    memory->registration = mapped;
+    TRY(check(ucx.ucp_rkey_pack(context, mapped, &packed, &packed_bytes), "ucp_rkey_pack"));
+    key->address = (uintptr_t)memory->start;
+    key->data_bytes = packed_bytes;
     if (packed_bytes <= KEY_BYTES_MAX)
         memcpy(key->data, packed, packed_bytes);
     ucx.ucp_rkey_buffer_release(packed);
     return packed_bytes <= KEY_BYTES_MAX ? OK : refusal("UCX has too many devices for one key");
 }
 
-static void withdraw(void *region)
+static void deregister(void *registration)
 {
-    ucx.ucp_mem_unmap(context, region);
+    ucx.ucp_mem_unmap(context, registration);
 }
 
-static status open_key(struct netmod_peer *endpoint, const struct memory_key *key,
-                       struct remote_address *place)
+static status open_key(struct netmod_peer *to, const struct memory_key *key, struct remote_address *remote)
 {
     ucp_rkey_h unpacked = NULL;
-    TRY(check(ucx.ucp_ep_rkey_unpack(endpoint->pointer, key->data, &unpacked), "ucp_ep_rkey_unpack"));
-    *place = (struct remote_address){.address = key->address, .pointer = unpacked};
+    TRY(check(ucx.ucp_ep_rkey_unpack(to->handle.pointer, key->data, &unpacked), "ucp_ep_rkey_unpack"));
+    *remote = (struct remote_address){key->address, {.pointer = unpacked}};
     return OK;
 }
 
-static void close_key(const struct remote_address *place)
+static void close_key(const struct remote_address *remote)
 {
-    ucx.ucp_rkey_destroy(place->pointer);
+    ucx.ucp_rkey_destroy(remote->key.pointer);
 }
 
 static bool get(struct network_operation *operation)
 {
-    ucp_request_param_t parameters = reporting_to(operation);
-    track(operation,
-          ucx.ucp_get_nbx(operation->endpoint->pointer, operation->bulk, (size_t)operation->bulk_bytes,
-                          operation->place.address, operation->place.pointer, &parameters));
-    return true;
+    ucp_request_param_t parameters = parameters_for(operation);
+    return track(operation, ucx.ucp_get_nbx(operation->to->handle.pointer, operation->memory.start,
+                                            (size_t)operation->memory.bytes, operation->remote.address,
+                                            operation->remote.key.pointer, &parameters));
 }
 
 // The end of a put only frees its source. That of a flush says that it has arrived.
 static bool put(struct network_operation *operation)
 {
-    ucp_ep_h ep = operation->endpoint->pointer;
-    ucp_request_param_t parameters = reporting_to(operation);
-    track(operation, ucx.ucp_put_nbx(ep, operation->bulk, (size_t)operation->bulk_bytes,
-                                     operation->place.address, operation->place.pointer, &parameters));
-    track(operation, ucx.ucp_ep_flush_nbx(ep, &parameters));
-    return true;
+    ucp_ep_h ep = operation->to->handle.pointer;
+    ucp_request_param_t parameters = parameters_for(operation);
+    track(operation, ucx.ucp_put_nbx(ep, operation->memory.start, (size_t)operation->memory.bytes,
+                                     operation->remote.address, operation->remote.key.pointer, &parameters));
+    return track(operation, ucx.ucp_ep_flush_nbx(ep, &parameters));
 }
 
 // ---- The worker
@@ -297,19 +295,20 @@ static struct netmod ucx_netmod = {
     .name = "UCX",
     .kind = TRANSPORT_UCX,
     .inject_bytes = MESSAGE_BYTES,
-    .bulk_bytes = BULK_BYTES_MAX,
+    .transfer_bytes = TRANSFER_BYTES_MAX,
     .connect = connect_endpoint,
     .disconnect = disconnect,
     .inject = inject,
-    .post = post,
-    .receive_bulk = receive_bulk,
-    .cancel = cancel,
-    .expose = expose,
-    .withdraw = withdraw,
-    .open_key = open_key,
-    .close_key = close_key,
+    .send = send_message,
+    .send_tagged = send_tagged,
+    .receive_tagged = receive_tagged,
     .get = get,
     .put = put,
+    .cancel = cancel,
+    .register_memory = register_memory,
+    .deregister = deregister,
+    .open_key = open_key,
+    .close_key = close_key,
     .progress = progress,
     .arm = arm,
     .close = close_all,
@@ -323,6 +322,7 @@ static status load(char *note)
     TRY(LIBRARY_LOAD(version, "libucp.so.0"));
     version.ucp_get_version(&major, &minor, &release);
     snprintf(note, NOTE_BYTES, "UCX %u.%u.%u", major, minor, release);
+    uses.striped_gets = major > 1 || minor >= FIRST_MINOR_TO_STRIPE_GETS;
     if (major == 1 && minor < OLDEST_MINOR)
         return fail(MPI_ERR_OTHER, "%s is older than 1.%d", note, OLDEST_MINOR);
     return LIBRARY_LOAD(ucx, "libucp.so.0");
@@ -344,14 +344,24 @@ static status open_context(bool has_adapter)
     // trip.
     if (!has_adapter && !getenv("UCX_RNDV_THRESH"))
         ucx.ucp_config_modify(configuration, "RNDV_THRESH", "inf");
+    // Long messages go by get, and should use as many rails as UCX's own rendezvous does.
+    const char *rails = getenv("UCX_MAX_RNDV_RAILS");
+    if (uses.striped_gets && !getenv("UCX_MAX_RMA_RAILS"))
+        ucx.ucp_config_modify(configuration, "MAX_RMA_RAILS", rails ? rails : "2");
     ucs_status_t result =
         ucx.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &parameters, configuration, &context);
     ucx.ucp_config_release(configuration);
     return check(result, "ucp_init");
 }
 
+static void append_word(char *text, size_t room, const char *word)
+{
+    size_t used = strlen(text);
+    snprintf(text + used, room - used, "%s%s", used ? " " : "", word);
+}
+
 // UCX tells what it runs on only in print, in words such as "rc_mlx5/mlx5_0:1".
-static status list_devices(bool insisted, char *note, bool *has_tcp)
+static status list_devices(bool insisted, char *note)
 {
     SCOPED char *text = NULL;
     size_t bytes = 0;
@@ -360,20 +370,23 @@ static status list_devices(bool insisted, char *note, bool *has_tcp)
         return MPI_ERR_NO_MEM;
     ucx.ucp_context_print_info(context, out);
     fclose(out);
-    bool usable = false;
-    struct strings words = text_split(text, " \n");
+    SCOPED_STRINGS words = text_split(text, " \n");
+    const char *hardware = "rc*/* dc*/* ud*/* srd*/* ugni*/*";
+    for (int i = 0; i < words.count; i++)
+        ucx_netmod.has_adapter |= text_is_among(words.items[i], hardware);
     for (int i = 0; i < words.count; i++) {
-        bool is_hardware = text_is_among(words.items[i], "rc*/* dc*/* ud*/* srd*/* ugni*/*");
-        bool is_tcp = text_after(words.items[i], "tcp/");
-        *has_tcp |= is_tcp;
-        if (!is_hardware && !(insisted && is_tcp))
+        uses.tcp |= text_is_among(words.items[i], "tcp/*");
+        uses.datagrams |= text_is_among(words.items[i], "ud*/*");
+        if (!text_is_among(words.items[i], ucx_netmod.has_adapter ? hardware : "tcp/*"))
             continue;
-        size_t used = strlen(note);
-        snprintf(note + used, NOTE_BYTES - used, " %s", words.items[i]);
-        usable = true;
+        const char *device = strchr(words.items[i], '/') + 1;
+        append_word(note, NOTE_BYTES, words.items[i]);
+        if (!text_is_among(device, ucx_netmod.devices))
+            append_word(ucx_netmod.devices, sizeof ucx_netmod.devices, device);
     }
-    strings_free(&words);
-    return usable ? OK : refusal(insisted ? "UCX finds no network device" : "UCX finds no active RDMA port");
+    if (ucx_netmod.has_adapter || (insisted && uses.tcp))
+        return OK;
+    return refusal(insisted ? "UCX finds no network device" : "UCX finds no active RDMA port");
 }
 
 // Every version grants this thread mode, though 1.10 then reports that it is single.
@@ -394,43 +407,39 @@ static status open_worker(void)
 }
 
 // The options of UCX's transports have one name in the environment, but several in ucp_config_modify,
-// depending on the version. The user's own values win.
-static status open_worker_with_defaults(bool has_tcp)
+// depending on the version. UCX warns of those that no transport reads.
+static status open_worker_with_defaults(void)
 {
-    // While it reports errors, UCX makes a system call for each TCP segment. Its keepalives would also end an
-    // idle connection after 30 s of an outage.
     enum { PROBES = 100 };
     SCOPED char *interval = format_string("%ds", (int)settings.silence_timeout / PROBES + 2);
-    const char *segment = getenv("UCX_TCP_TX_SEG_SIZE") || getenv("UCX_TCP_RX_SEG_SIZE") ? NULL : "260k";
-    const char *defaults[][2] = {{"UCX_TCP_TX_SEG_SIZE", segment},
-                                 {"UCX_TCP_RX_SEG_SIZE", segment},
-                                 {"UCX_TCP_KEEPINTVL", interval},
-                                 {"UCX_TCP_KEEPCNT", "100"}};
-    for (size_t i = 0; i < LENGTH(defaults); i++) {
-        if (!has_tcp || getenv(defaults[i][0]))
-            defaults[i][1] = NULL;
-        if (defaults[i][1])
-            setenv(defaults[i][0], defaults[i][1], true);
-    }
-    status result = open_worker();
-    for (size_t i = 0; i < LENGTH(defaults); i++)
-        if (defaults[i][1])
-            unsetenv(defaults[i][0]);
-    return result;
+    bool sets_segments = uses.tcp && !getenv("UCX_TCP_TX_SEG_SIZE") && !getenv("UCX_TCP_RX_SEG_SIZE");
+    struct variable_default defaults[] = {
+        // While it reports errors, UCX makes a system call for each TCP segment.
+        {"UCX_TCP_TX_SEG_SIZE", sets_segments ? "260k" : NULL},
+        {"UCX_TCP_RX_SEG_SIZE", sets_segments ? "260k" : NULL},
+        // Its keepalives would end an idle connection after 30 s of an outage.
+        {"UCX_TCP_KEEPINTVL", uses.tcp ? interval : NULL},
+        {"UCX_TCP_KEEPCNT", uses.tcp ? "100" : NULL},
+        // Else a rail that drops packets holds the rank inside connect() for minutes.
+        {"UCX_TCP_CONN_NB", uses.tcp ? "y" : NULL},
+        // UCX 1.13 aborts when the wire-up times out, even in a rank that computes. failover.c ends the wait.
+        {"UCX_UD_TIMEOUT", uses.datagrams ? "1000000s" : NULL},
+    };
+    return netmod_open_with_defaults(defaults, LENGTH(defaults), open_worker);
 }
 
-static status find_address(struct opened_network *opening)
+static status find_address(struct opened_network *opened)
 {
     ucp_worker_attr_t attributes = {
         .field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS | UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS,
         .address_flags = UCP_WORKER_ADDRESS_FLAG_NET_ONLY,
     };
     TRY(check(ucx.ucp_worker_query(worker, &attributes), "ucp_worker_query"));
-    opening->address_bytes = attributes.address_length;
-    memcpy(opening->address, attributes.address,
-           (size_t)smaller((int64_t)opening->address_bytes, ADDRESS_BYTES_MAX));
+    opened->address_bytes = attributes.address_length;
+    memcpy(opened->address, attributes.address,
+           (size_t)smaller((int64_t)opened->address_bytes, ADDRESS_BYTES_MAX));
     ucx.ucp_worker_release_address(worker, attributes.address);
-    if (opening->address_bytes > ADDRESS_BYTES_MAX)
+    if (opened->address_bytes > ADDRESS_BYTES_MAX)
         return refusal("UCX has too many devices for its address to be published; name fewer");
     return OK;
 }
@@ -442,23 +451,24 @@ static bool takes_cuda_memory(void)
            attributes.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA);
 }
 
-status ucx_open(bool insisted, bool has_adapter, struct opened_network *opening)
+status ucx_open(bool insisted, bool host_has_adapter, struct opened_network *opened)
 {
-    opening->netmod = &ucx_netmod;
-    TRY(load(opening->note));
-    TRY(open_context(has_adapter));
-    ucx_netmod.message_bytes = has_adapter ? MESSAGE_BYTES : MESSAGE_BYTES_WITHOUT_ADAPTER;
-    ucx_netmod.copied_bytes = (int64_t)ucx_netmod.message_bytes - 2L * HEAD_BYTES_MAX;
+    opened->netmod = &ucx_netmod;
+    TRY(load(opened->note));
+    TRY(open_context(host_has_adapter));
+    TRY(list_devices(insisted, opened->note));
+    // Over TCP, UCX imitates a get with messages and copies. An old UCX stripes only its tagged transfers.
+    ucx_netmod.gets_messages =
+        ucx_netmod.has_adapter && (uses.striped_gets || !strchr(ucx_netmod.devices, ' '));
+    ucx_netmod.message_bytes = ucx_netmod.has_adapter ? MESSAGE_BYTES : MESSAGE_BYTES_WITHOUT_ADAPTER;
     ucx_netmod.device_kind = takes_cuda_memory() ? &cuda_kind : NULL;
-    bool has_tcp = false;
-    TRY(list_devices(insisted, opening->note, &has_tcp));
-    TRY(open_worker_with_defaults(has_tcp));
-    return find_address(opening);
+    TRY(open_worker_with_defaults());
+    return find_address(opened);
 }
 
 #else
 
-status ucx_open(UNUSED bool insisted, UNUSED bool has_adapter, UNUSED struct opened_network *opening)
+status ucx_open(UNUSED bool insisted, UNUSED bool host_has_adapter, UNUSED struct opened_network *opened)
 {
     return fail(MPI_ERR_OTHER, "this Dunlin was built without UCX");
 }

@@ -1,0 +1,103 @@
+"""Jobs that outlive a reset connection, a dead rail or a dead fabric, with nothing lost, doubled or reordered."""
+
+import contextlib
+import re
+
+import pytest
+from harness import RXM, UCX
+from network import ONLY_IPV4, network
+
+pytestmark = pytest.mark.root
+
+ON_RAIL = {"ucx": (*UCX, "-x", "UCX_NET_DEVICES=rail"), "rxm": (*RXM, "-x", "FI_TCP_IFACE=rail")}
+IMPATIENT = ("--mca", "fabric_timeout", 1)
+
+RESET_ALL = """nft 'add table inet resets; add chain inet resets in { type filter hook input priority 0; };
+add rule inet resets in meta l4proto tcp reject with tcp reset'; sleep 0.05; nft delete table inet resets"""
+
+
+@pytest.fixture
+def pair():
+    """Two hosts, which a second cable named "rail" joins too."""
+    with network(2) as hosts:
+        hosts.shell("node1", f"ip link add rail type veth peer name rail netns {hosts.holders['node2'].pid}")
+        for number, host in enumerate(hosts.hosts, 1):
+            hosts.shell(host, f"ip link set rail up; ip address add 10.99.0.{number}/24 dev rail")
+            hosts.shell(host, "mount -t sysfs sysfs /sys")  # where UCX looks for devices
+        yield hosts
+
+
+def cut_rail(hosts):
+    """Packets go to an adapter that does not exist, so neither side is told."""
+    for host, other in (("node1", 2), ("node2", 1)):
+        hosts.shell(host, f"ip neigh replace 10.99.0.{other} dev rail lladdr 02:00:00:00:00:99")
+
+
+class Traffic:
+    def __init__(self, job, folder):
+        self.job, self.folder = job, folder
+
+    def run_a_round(self):
+        (self.folder / "tick").touch()
+        self.await_round()
+
+    def await_round(self):
+        """UCX reports its errors on the same stream."""
+        assert "round\n" in self.job.stdout, self.job.finish().stderr
+
+    def stop(self):
+        (self.folder / "stop").touch()
+        done = self.job.finish()
+        assert done.returncode == 0, done.stderr
+        return done.stderr
+
+
+@pytest.fixture
+def traffic(pair, launcher, program, tmp_path):
+    @contextlib.contextmanager
+    def start(*options, hosts="node1,node2"):
+        command = (launcher, "--bind-to", "none", "-H", hosts, "--wdir", tmp_path, "--timeout", 60, *options)
+        with pair.running(*command, program("network/traffic.c")) as job:
+            running = Traffic(job, tmp_path)
+            running.await_round()
+            yield running
+
+    return start
+
+
+def test_reset_connections_are_made_again_in_silence(pair, traffic):
+    with traffic(*ONLY_IPV4, hosts="node2:2,node1:1") as job:
+        for host in pair.hosts * 3:
+            pair.shell(host, RESET_ALL)
+            job.run_a_round()
+        assert job.stop() == ""
+
+
+def test_tcp_and_the_launcher_move_from_a_dead_rail_to_another(pair, traffic):
+    with traffic(hosts="node2,node1") as job:
+        pair.cut("node2")
+        job.run_a_round()
+        assert re.fullmatch(r"dunlin: [^\n]*eth0 no longer reaches rank . on node.; the traffic moves to rail\n", job.stop())
+
+
+@pytest.mark.parametrize("library", ON_RAIL)
+def test_a_fabric_that_dies_gives_way_to_tcp_with_one_line(pair, traffic, library):
+    with traffic(*ON_RAIL[library], *IMPATIENT, *ONLY_IPV4) as job:
+        cut_rail(pair)
+        job.run_a_round()
+        assert len(re.findall(r"(?m)^dunlin.* on rail passes no traffic to rank .*over TCP$", job.stop())) == 1
+
+
+@pytest.mark.parametrize("library", ON_RAIL)
+def test_a_fabric_that_never_passes_traffic_gives_way_to_tcp(pair, traffic, library):
+    cut_rail(pair)
+    with traffic(*ON_RAIL[library], *IMPATIENT, *ONLY_IPV4) as job:
+        assert "on rail passes no traffic" in job.stop()
+
+
+@pytest.mark.parametrize("library", ON_RAIL)
+def test_a_fabric_whose_connections_are_reset_loses_nothing(pair, traffic, library):
+    with traffic(*ON_RAIL[library], *IMPATIENT, *ONLY_IPV4) as job:
+        pair.shell("node2", RESET_ALL)
+        job.run_a_round()
+        job.stop()
