@@ -5,7 +5,7 @@
 
 struct topology {
     int kind; // MPI_CART, MPI_GRAPH or MPI_DIST_GRAPH
-    int references;
+    _Atomic int references;
     struct neighbours neighbours;
     union {
         struct {

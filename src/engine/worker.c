@@ -17,6 +17,8 @@ void worker_prepare(struct worker *worker)
 
 void worker_start(struct worker *worker)
 {
-    pthread_mutex_lock(&worker->lock);
+    // No other thread knows of it yet, so this need not keep the order of the locks.
+    if (pthread_mutex_trylock(&worker->lock) != 0)
+        die("a worker was in use before it started");
     workers_in_use |= worker->self;
 }

@@ -50,7 +50,7 @@ static COLD reduce_kernel *choose_kernel(enum builtin_op op, const struct dataty
     return kernel ? kernel : search(scalar_kernels, op, arithmetic, element->size);
 }
 
-reduce_kernel *chosen_kernels[TYPE_COUNT_ALL][OP_COUNT_ALL];
+reduce_kernel *_Atomic chosen_kernels[TYPE_COUNT_ALL][OP_COUNT_ALL];
 
 reduce_kernel *op_choose_kernel(const struct op *op, const struct datatype *element)
 {

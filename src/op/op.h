@@ -17,7 +17,7 @@ const char *op_label(const struct op *op);
 // out[i] = left[i] op right[i], for elements of one predefined type. `out` may be either input.
 typedef void reduce_kernel(void *out, const void *left, const void *right, int64_t count);
 
-INTERNAL reduce_kernel *chosen_kernels[TYPE_COUNT_ALL][OP_COUNT_ALL];
+INTERNAL reduce_kernel *_Atomic chosen_kernels[TYPE_COUNT_ALL][OP_COUNT_ALL];
 reduce_kernel *op_choose_kernel(const struct op *op, const struct datatype *element);
 status op_check_without_kernel(const struct op *op, const struct datatype *type);
 

@@ -58,6 +58,8 @@ void comm_choose_worker(struct comm *comm)
     bias_give_up();
     if (!is_ready(worker))
         return;
+    // The first search of a group may build its index, and other workers' communicators share the group.
+    group_rank_of(comm->group, this_process());
     comm->object.workers = worker->self;
     comm->peers = allocate_apart((size_t)comm->size * sizeof(struct peer *));
 }
