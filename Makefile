@@ -6,6 +6,7 @@
 # make NAME            builds one target, such as mpirun or tests/mpi/messages.standard
 # make ports           builds with clang and flang, for aarch64 and for RHEL 8, and runs some tests of each
 # make gpu             on a host with an NVIDIA GPU: runs the GPU tests against its driver, and times messages
+# make lab             boots two QEMU guests with Soft-RoCE adapters, and runs jobs over UCX and libfabric there
 # make lint, docs, bench, install [PREFIX=...] [DESTDIR=...], deb, rpm, clean
 
 BUILD ?= build
@@ -16,7 +17,7 @@ NINJA = ninja -C $(BUILD) -j $(JOBS) -k 0
 CONFIGURE = cmake -S . -B $(BUILD) -G Ninja --log-level=NOTICE $(CMAKE_FLAGS)
 RECURSE = $(MAKE) --no-print-directory
 
-.PHONY: all configured demo test check ports gpu lint docs bench install deb rpm clean
+.PHONY: all configured demo test check ports gpu lab lint docs bench install deb rpm clean
 .SUFFIXES:
 
 all: configured
@@ -51,6 +52,10 @@ gpu:
 	@$(BUILD)/bin/dunlin info | awk '/^GPU memory/ { print; exit !/cuda: yes/ }'
 	@DUNLIN_TEST_REAL_GPU=1 $(RECURSE) check TESTS=tests/gpu
 	$(BUILD)/bin/mpirun -n 2 $(BUILD)/tests/gpu/benchmark.standard
+
+lab:
+	@tools/install-packages.sh build test lab
+	@$(RECURSE) check TESTS='tests/lab/jobs.py -rsP $(TESTS)'
 
 lint:
 	@tools/install-packages.sh build lint

@@ -143,3 +143,11 @@ def network(count):
             yield hosts
         finally:
             hosts.stop()
+
+
+def strict_fabric(build, folder):
+    """The variables that put network/libstrict_fabric.c before libfabric."""
+    build.make("strict_fabric")
+    (folder / "libfabric.so.1").symlink_to(build.folder / "tests/network/libstrict_fabric.so")
+    real = run("cc", "-print-file-name=libfabric.so.1").stdout.strip()
+    return {"LD_LIBRARY_PATH": str(folder), "DUNLIN_TEST_LIBFABRIC": real, "FI_OFI_RXM_MSG_RX_SIZE": "64"}

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -40,6 +41,44 @@ static pid_t nearest_daemon(void)
             return ancestor;
     }
     return 0;
+}
+
+static bool has_in_environment(pid_t process, const char *entry)
+{
+    SCOPED char *path = format_string("/proc/%d/environ", process), *each = NULL;
+    FILE *file = fopen(path, "re");
+    size_t room = 0;
+    bool found = false;
+    while (file && !found && getdelim(&each, &room, '\0', file) > 0)
+        found = strcmp(each, entry) == 0;
+    if (file)
+        fclose(file);
+    return found;
+}
+
+// A wrapper has inherited the rank's number, which the launcher itself lacks.
+pid_t ancestors_find_launcher(void)
+{
+    static const char *const variables[] = {"PMIX_RANK", "PMI_RANK", "PMI_ID", "SLURM_PROCID"};
+    pid_t ancestor = getppid();
+    for (size_t i = 0; i < LENGTH(variables); i++) {
+        const char *rank = getenv(variables[i]);
+        if (!rank)
+            continue;
+        SCOPED char *entry = format_string("%s=%s", variables[i], rank);
+        while (ancestor > 1 && has_in_environment(ancestor, entry))
+            ancestor = ancestors_parent_of(ancestor);
+        break;
+    }
+    return ancestor;
+}
+
+bool ancestors_include(pid_t process)
+{
+    pid_t ancestor = getppid();
+    while (ancestor > 1 && ancestor != process)
+        ancestor = ancestors_parent_of(ancestor);
+    return ancestor == process;
 }
 
 void ancestors_ask(void)

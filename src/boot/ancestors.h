@@ -2,6 +2,7 @@
 // So it first lets the nearest daemon among its ancestors decide: see cmd/mpirun/host/strays.h.
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 #define DAEMON_NAME "dunlin-daemon" // as ps shows it
@@ -11,6 +12,11 @@ void ancestors_ask(void);
 
 // Where a daemon listens for that. The caller frees it.
 char *ancestors_socket_name(pid_t daemon);
+
+// The nearest ancestor that is not a wrapper of this rank alone: the process of whichever launcher started
+// the host's ranks.
+pid_t ancestors_find_launcher(void);
+bool ancestors_include(pid_t process);
 
 // 0 if it is not known.
 pid_t ancestors_parent_of(pid_t process);

@@ -5,6 +5,7 @@
 #include "comm/create.h"
 #include "io/exchange.h"
 #include "io/sieve.h"
+#include "io/striping.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -67,9 +68,12 @@ static status open_first(struct file *file, int64_t found[FINDINGS])
 {
     int flags = access_flags(file->mode);
     if (file->mode & MPI_MODE_CREATE)
-        flags |= O_CREAT | (file->mode & MPI_MODE_EXCL ? O_EXCL : 0);
+        flags |=
+            O_CREAT | (file->mode & MPI_MODE_EXCL ? O_EXCL : 0) | striping_open_flags(file->hints.in_use);
     TRY(disk_open(&file->disk, flags, (mode_t)file->hints.permissions));
     disk_enter();
+    if (flags & O_CREAT)
+        striping_apply(file->disk.descriptor, file->hints.in_use);
     // An NFS client may keep read locks to itself, and a read-only file has no others.
     if (file->disk.writable)
         file->has_locks = sieve_announce_unlocked_writes(&file->disk);

@@ -98,8 +98,12 @@ static struct rma_message message_for(const struct rma_access *access, const str
 
 static void send_plain(const struct rma_route *route, struct rma_message *message, const struct buffer *local)
 {
-    bool is_one_long_run = !route->memory.layout && !local->layout && local->bytes >= RDMA_BYTES_MIN;
-    struct rdma_region *memory = is_one_long_run ? rdma_reach(route->target) : NULL;
+    // An adapter spares a short access the wait for its target. But a packet can travel with the request for
+    // a lock.
+    bool pays = local->bytes >= RDMA_BYTES_MIN ||
+                (rdma_is_in_hardware() && epoch_is_passive(route->epoch) && origin_has_grant(route->target));
+    struct rdma_region *memory =
+        pays && !route->memory.layout && !local->layout ? rdma_reach(route->target) : NULL;
     if (memory)
         origin_start_rdma(route->target, memory, message);
     else

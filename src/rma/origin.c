@@ -1,6 +1,7 @@
 #include "rma/origin.h"
 
 #include "base/memory.h"
+#include "engine/blocked.h"
 #include "rma/lock.h"
 #include "rma/polling.h"
 #include "rma/span.h"
@@ -141,8 +142,7 @@ struct origin_wait {
 
 static bool is_granted(void *subject)
 {
-    const struct outgoing *outgoing = &((struct origin_wait *)subject)->target->outgoing;
-    return outgoing->replied >= outgoing->grant;
+    return origin_has_grant(((struct origin_wait *)subject)->target);
 }
 
 static void describe(void *subject, FILE *out)
@@ -216,6 +216,9 @@ static void on_rdma_done(void *subject, status result)
 {
     struct rma_operation *operation = subject;
     operation->target->outgoing.rdma_done++;
+    blocked_windows.packets_received++;
+    polling_note_access(hash_mix((uint64_t)operation->target->rank, (uint64_t)operation->result_offset),
+                        operation->result);
     finish_step(operation, result);
 }
 
@@ -230,9 +233,14 @@ void origin_start_rdma(struct window_member *target, struct rdma_region *memory,
     *operation = (struct rma_operation){.target = target, .request = message->request, .steps_left = 1};
     target->outgoing.operations++;
     target->outgoing.rdma_started++;
-    rdma_start(memory, &(struct rdma_transfer){puts, local->base, message->header.offset,
-                                               smaller(local->bytes, message->header.bytes), on_rdma_done,
-                                               operation});
+    struct buffer data = buffer_of_bytes(local->base, smaller(local->bytes, message->header.bytes));
+    operation->result_offset = message->header.offset;
+    if (!puts)
+        operation->result = data;
+    else if (data.bytes <= SEND_NOW_BYTES_MAX) // programs rely on a short input being taken at the call
+        operation->owned = data.base = duplicate(data.base, (size_t)data.bytes);
+    rdma_start(memory, &(struct rdma_transfer){puts, data.base, message->header.offset, data.bytes,
+                                               on_rdma_done, operation});
 }
 
 void origin_signal(struct window_member *target, enum rma_kind kind, enum epoch epoch)

@@ -27,6 +27,11 @@ void origin_signal(struct window_member *target, enum rma_kind kind, enum epoch 
 void origin_ask_for_lock(struct window_member *target, bool exclusive);
 void origin_await_grant(struct window_member *target);
 
+static inline bool origin_has_grant(const struct window_member *target)
+{
+    return target->outgoing.replied >= target->outgoing.grant;
+}
+
 // Asks the target to confirm what it has not yet confirmed.
 void origin_confirm(struct window_member *target);
 

@@ -1,13 +1,14 @@
-// Long puts and gets by RDMA, where the transport has it.
+// Puts and gets by RDMA, where the transport has it.
 //
 // An origin asks for a target's key at its first such access, and goes on by packets until the reply is
-// there. The target registers its window only then, so a window that has no long accesses pins no memory.
+// there. The target registers its window only then, so a window that has no such accesses pins no memory.
 #pragma once
 
 #include "rma/window.h"
 #include "transport/rdma.h"
 
-// Shorter accesses gain more from packets, which can share one confirmation.
+// Except under a lock on an adapter, shorter accesses gain more from packets, which can share one
+// confirmation.
 enum { RDMA_BYTES_MIN = 32 << 10 };
 
 // The target's window, or NULL if the access has to go by packets.

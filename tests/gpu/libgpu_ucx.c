@@ -1,4 +1,5 @@
 // Stands in front of UCX, and makes it one that moves the test driver's memory, if told that it is CUDA's.
+// Like UCX before 1.19, it needs a current context whenever it is given such memory.
 #include "driver.h"
 
 #include <assert.h>
@@ -21,7 +22,9 @@ static void *reach(const void *buffer, size_t bytes, ucp_request_param_t *parame
         parameters->memory_type != UCS_MEMORY_TYPE_CUDA)
         return (void *)buffer;
     char *backing = FROM("libcuda.so.1", test_driver_backing)(buffer, bytes);
-    assert(backing);
+    void *context = NULL;
+    FROM("libcuda.so.1", cuCtxGetCurrent)(&context);
+    assert(backing && context);
     parameters->memory_type = UCS_MEMORY_TYPE_HOST;
     return backing;
 }

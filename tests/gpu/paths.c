@@ -74,7 +74,9 @@ TEST(a_strided_face_takes_one_copy_for_each_plane)
 TEST(the_network_moves_device_memory_itself)
 {
     struct array array = array_new(DEVICE, COUNT, rank);
+    CUDA(cuCtxSetCurrent, NULL); // as in a thread that has not used the device
     EXPECT_EQUAL(transfer_whole(&array).copies, 0);
+    gpu_take_context();
     ARRAY_END(&array);
 }
 

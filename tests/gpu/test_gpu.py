@@ -4,7 +4,8 @@ import os
 import signal
 
 import pytest
-from harness import NO_SHARED_MEMORY, UCX, run
+from harness import NO_SHARED_MEMORY, RXM, UCX, run
+from network import strict_fabric
 
 REAL = os.environ.get("DUNLIN_TEST_REAL_GPU") == "1"
 only_test_driver = pytest.mark.skipif(REAL, reason="needs the test driver")
@@ -63,6 +64,13 @@ def test_device_buffers_work_over_a_ucx_that_takes_them(launch, ucx_for_gpus, na
 @only_test_driver
 def test_ucx_gets_device_pointers_if_it_takes_them(launch, ucx_for_gpus):
     launch("paths", "the_network_moves_device_memory_itself", options=BY_UCX)
+
+
+@only_test_driver
+def test_libfabric_gets_device_pointers_if_it_takes_them(launch, build, tmp_path):
+    env = strict_fabric(build, tmp_path) | {"DUNLIN_TEST_HMEM": "1"}
+    options = (*NO_SHARED_MEMORY, *RXM, "-x", f"LD_PRELOAD={tmp_path}/libcuda.so.1")
+    launch("paths", "the_network_moves_device_memory_itself", options=options, env=env)
 
 
 @only_test_driver

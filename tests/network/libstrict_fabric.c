@@ -4,6 +4,8 @@
 //
 // DUNLIN_TEST_MODES is the mr_mode that it demands. Without FI_MR_PROV_KEY, keys have one byte.
 // With DUNLIN_TEST_PINNED, no region for remote writes may be longer than that.
+// With DUNLIN_TEST_EFA it poses as the four EFA cards of an AWS p4d, and with DUNLIN_TEST_HMEM it takes the
+// memory of the test driver in tests/gpu.
 #include <assert.h>
 #include <dlfcn.h>
 #include <rdma/fabric.h>
@@ -38,10 +40,14 @@ static unsigned seed = 1;
 static int modes;
 static long reads, writes, refusals, mapped_keys;
 static bool key_is_taken[256];
+static long registrations;
+static struct fi_info *behind_efa;
+static char card[64];
 
 struct region {
     struct fid_mr visible, *real;
     const char *start;
+    char *backing; // of a device's memory
     size_t bytes;
     uint64_t access, key;
     bool bound, enabled, refreshed;
@@ -123,6 +129,7 @@ static int strict_register(struct fid *domain, const void *start, size_t bytes, 
     static struct fi_ops operations = {
         .size = sizeof operations, .close = region_close, .bind = region_bind, .control = region_control};
     static uint64_t serial;
+    registrations++;
     const char *pinned = getenv("DUNLIN_TEST_PINNED");
     assert(bytes > 0 && (modes & FI_MR_PROV_KEY || key < sizeof key_is_taken));
     if (pinned && access & FI_REMOTE_WRITE && bytes > strtoul(pinned, NULL, 10))
@@ -142,6 +149,28 @@ static int strict_register(struct fid *domain, const void *start, size_t bytes, 
         enable(region);
     *made = &region->visible;
     return mr_ops.reg(domain, start, bytes, access, offset, key, flags, &region->real, context);
+}
+
+static int register_device_memory(struct fid *domain, const struct fi_mr_attr *attributes, uint64_t flags,
+                                  struct fid_mr **made)
+{
+    char *(*backing_of)(const void *, size_t) =
+        dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "test_driver_backing");
+    const struct iovec *memory = attributes->mr_iov;
+    char *backing = backing_of(memory->iov_base, memory->iov_len);
+    assert(attributes->iface == FI_HMEM_CUDA && backing);
+    int result = strict_register(domain, backing, memory->iov_len, attributes->access, 0,
+                                 attributes->requested_key, flags, made, NULL);
+    if (result == 0) {
+        ((struct region *)*made)->start = memory->iov_base;
+        ((struct region *)*made)->backing = backing;
+    }
+    return result;
+}
+
+static void *reachable(void *start, const struct region *region)
+{
+    return region && region->backing ? region->backing + ((char *)start - region->start) : start;
 }
 
 static void translate(uint64_t *address, uint64_t *key)
@@ -193,7 +222,7 @@ static ssize_t strict_read(struct fid_ep *ep, void *to, size_t bytes, void *regi
     translate(&address, &key);
     reads++;
     return has_room(to, bytes, region, FI_READ)
-               ? rma_ops.read(ep, to, bytes, NULL, from, address, key, context)
+               ? rma_ops.read(ep, reachable(to, region), bytes, NULL, from, address, key, context)
                : -FI_EAGAIN;
 }
 
@@ -235,7 +264,8 @@ static int open_queue(struct fid_domain *domain, struct fi_cq_attr *attributes, 
 
 static struct fi_info *lenient(const struct fi_info *strict)
 {
-    struct fi_info *info = REAL(fi_dupinfo)(strict);
+    struct fi_info *info = REAL(fi_dupinfo)(behind_efa ? behind_efa : strict);
+    info->caps &= ~FI_HMEM;
     info->domain_attr->mr_mode = 0;
     info->domain_attr->mr_key_size = sizeof(uint64_t);
     info->ep_attr->max_msg_size = 1 << 20;
@@ -267,16 +297,35 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
     (*domain)->ops->cq_open = open_queue;
     (*domain)->ops->endpoint = open_endpoint;
     (*domain)->mr->reg = strict_register;
+    (*domain)->mr->regattr = register_device_memory;
+    snprintf(card, sizeof card, "%s", info->domain_attr->name);
     return result;
 }
 
 int fi_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **fabric, void *context)
 {
-    int result = REAL(fi_fabric)(attributes, fabric, context);
+    int result = REAL(fi_fabric)(behind_efa ? behind_efa->fabric_attr : attributes, fabric, context);
     assert(result == 0);
     UNSHARE((*fabric)->ops, fabric_ops);
     (*fabric)->ops->domain = open_domain;
     return result;
+}
+
+// Their names do not sort in their order. Like EFA, it has local memory registered if the caller offers that.
+static struct fi_info *pose_as_efa(struct fi_info *real, const struct fi_info *hints)
+{
+    const char *names[] = {"rdmap160s27-rdm", "rdmap144s27-rdm", "rdmap32s27-rdm", "rdmap16s27-rdm"};
+    struct fi_info *list = NULL;
+    behind_efa = real;
+    for (size_t i = 0; i < 2 * sizeof names / sizeof *names; i++) {
+        struct fi_info *each = REAL(fi_dupinfo)(real);
+        each->fabric_attr->prov_name = strdup("efa");
+        each->domain_attr->name = strdup(names[i % 4]);
+        each->domain_attr->mr_mode |= hints->domain_attr->mr_mode & FI_MR_LOCAL;
+        each->next = list;
+        list = each;
+    }
+    return list;
 }
 
 int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
@@ -285,16 +334,22 @@ int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t
     const char *demanded = getenv("DUNLIN_TEST_MODES");
     modes = demanded ? (int)strtol(demanded, NULL, 10) : 0;
     *info = NULL;
-    if ((hints->domain_attr->mr_mode & modes) != modes)
+    assert(hints->tx_attr->op_flags & hints->rx_attr->op_flags & FI_COMPLETION); // or opx reports no read
+    if ((hints->domain_attr->mr_mode & modes) != modes ||
+        (hints->caps & FI_HMEM && !getenv("DUNLIN_TEST_HMEM")))
         return -FI_ENODATA;
     struct fi_info *asked = REAL(fi_dupinfo)(hints);
     asked->domain_attr->mr_mode = 0;
+    asked->caps &= ~FI_HMEM;
     int result = REAL(fi_getinfo)(version, node, service, flags, asked, info);
     for (struct fi_info *each = *info; each; each = each->next) {
         each->domain_attr->mr_mode = modes;
         each->domain_attr->mr_key_size = modes & FI_MR_PROV_KEY ? sizeof(uint64_t) : 1;
         each->ep_attr->max_msg_size = LONGEST;
+        each->caps |= hints->caps & FI_HMEM;
     }
+    if (getenv("DUNLIN_TEST_EFA") && *info)
+        *info = pose_as_efa(*info, hints);
     return result;
 }
 
@@ -320,6 +375,6 @@ const char *fi_strerror(int errnum)
 
 __attribute__((destructor)) static void report(void)
 {
-    printf("strict: %ld reads, %ld writes, %ld refusals, %ld keys left\n", reads, writes, refusals,
-           mapped_keys);
+    printf("strict: %ld reads, %ld writes, %ld refusals, %ld keys left, %ld registrations on %s\n", reads,
+           writes, refusals, mapped_keys, registrations, card);
 }

@@ -2,6 +2,7 @@
 #define OWN_MAIN
 #include "check.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -166,6 +167,27 @@ static void compute_with_full_buffers(unsigned seconds)
     free(data);
 }
 
+// Rank 0 stays out of MPI until rank 1 has its long message.
+static void send_and_stay_away(void)
+{
+    enum { BYTES = 1 << 20 };
+    static char data[BYTES];
+    MPI_Request request = MPI_REQUEST_NULL;
+    for (int round = 0; round < 3; round++)
+        greet_all();
+    if (rank == 0) {
+        data[BYTES - 1] = 7;
+        MPI_Isend(data, BYTES, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
+        while (access("received", F_OK) != 0)
+            usleep(10000);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    } else {
+        MPI_Recv(data, BYTES, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        close(creat("received", 0600));
+    }
+    EXPECT_EQUAL(data[BYTES - 1], 7);
+}
+
 static void show_what_is_loaded(void)
 {
     char command[128];
@@ -202,6 +224,8 @@ int main(int argc, char **argv)
         bounce();
     if (strcmp(scenario, "late") == 0)
         wait_before_connecting();
+    if (strcmp(scenario, "away") == 0)
+        send_and_stay_away();
     if (strcmp(scenario, "idle") == 0)
         wait_on_an_idle_link();
     if (strcmp(scenario, "kill") == 0)

@@ -3,8 +3,8 @@
 import re
 
 import pytest
-from harness import NO_SHARED_MEMORY, ROOT, RXM, UCX, run
-from network import ONLY_IPV4
+from harness import NO_SHARED_MEMORY, ROOT, RXM, UCX
+from network import ONLY_IPV4, strict_fabric
 
 RXD = ("--mca", "pml", "cm", "-x", "FI_PROVIDER=udp;ofi_rxd")
 TWO_BY_NETWORK = (*NO_SHARED_MEMORY, "-n", 2)
@@ -97,12 +97,10 @@ MODES |= {"MMU_NOTIFY": 128, "RMA_EVENT": 256, "ENDPOINT": 512, "HMEM": 1024}
 @pytest.fixture
 def strictly(mpirun, build, tmp_path):
     """Runs two ranks over libstrict_fabric.c, and gives each one's counts of reads, writes and refusals."""
-    build.make("strict_fabric")
-    (tmp_path / "libfabric.so.1").symlink_to(build.folder / "tests/network/libstrict_fabric.so")
-    real = run("cc", "-print-file-name=libfabric.so.1").stdout.strip()
+    stand_in = strict_fabric(build, tmp_path)
 
     def start(modes, *command, **variables):
-        variables |= {"LD_LIBRARY_PATH": str(tmp_path), "DUNLIN_TEST_LIBFABRIC": real, "FI_OFI_RXM_MSG_RX_SIZE": "64"}
+        variables |= stand_in
         variables["DUNLIN_TEST_MODES"] = str(sum(MODES[mode] for mode in modes))
         output = mpirun(*RXM, *TWO_BY_NETWORK, *command, env=variables).stdout
         counts = re.findall(r"strict: (\d+) reads, (\d+) writes, (\d+) refusals, 0 keys left", output)
@@ -125,6 +123,24 @@ def test_libfabric_streams_with_every_registration_mode_short_limits_retries_and
 def test_libfabric_puts_and_gets_in_each_registration_mode(strictly, program, modes):
     counts = strictly(modes.split(), program("mpi/window_long_runs.c"), *ONE_WINDOW_TEST)
     assert all(reads and writes for reads, writes, _ in counts)
+
+
+def test_ranks_share_out_efa_cards_and_leave_registrations_to_its_cache(mpirun, program, build, tmp_path):
+    env = strict_fabric(build, tmp_path) | {"DUNLIN_TEST_EFA": "1"}
+    output = mpirun(*RXM, *NO_SHARED_MEMORY, "-n", 4, program("mpi/streams.c"), PATIENT_STREAMS[1], env=env).stdout
+    assert sorted(re.findall(r" 0 registrations on rdmap(\d+)s27", output)) == ["144", "16", "160", "32"]
+
+
+def test_a_long_message_arrives_while_its_sender_computes(mpirun, links, tmp_path):
+    """libfabric's shm provider reads without the target's help, as an adapter does."""
+    shm = ("--mca", "pml", "cm", "-x", "FI_PROVIDER=shm", "--timeout", 60)
+    assert mpirun(*shm, *TWO_BY_NETWORK, links, "away", cwd=tmp_path).stdout == "ok\n"
+
+
+def test_explain_lists_each_adapter_and_why_it_is_passed_over(mpirun, links):
+    host = ROOT / "tests/network/topologies/soft-roce.xml"
+    done = mpirun("--explain", *TWO_BY_NETWORK, "env", f"HWLOC_XMLFILE={host}", links, "greet")
+    assert re.search("rxe0 +InfiniBand or RoCE, passed over: it does RDMA in software", done.stderr)
 
 
 def test_a_window_that_cannot_be_registered_is_reached_by_packets(strictly, program):

@@ -1,5 +1,6 @@
-// Seeded traffic of every kind among all ranks, checked word for word, until there is a file named "stop".
-// Rank 0 prints a line after each round if there is a file named "tick", which it removes.
+// traffic [ROUNDS]: seeded traffic of every kind among all ranks, checked word for word, until there is a
+// file named "stop". Rank 0 prints a line after its third round, and after one that began with a file named
+// "tick".
 #define OWN_MAIN
 #include "check.h"
 
@@ -13,7 +14,8 @@ static int exposed[1 + WINDOW_WORDS], copy[WINDOW_WORDS];
 
 static int word(int round, int from, int message, int index)
 {
-    return (int)(((unsigned)round * 1000003U + (unsigned)from) * 8191U + (unsigned)message * 127U + (unsigned)index);
+    return (int)(((unsigned)round * 1000003U + (unsigned)from) * 8191U + (unsigned)message * 127U +
+                 (unsigned)index);
 }
 
 // Every third message is sent with gaps, and every fourth received with them. All have one tag, so each must
@@ -29,7 +31,8 @@ static void exchange(int round, int to, int from, MPI_Datatype spaced)
         for (int i = 0; i < counts[m]; i++)
             sent[m][(size_t)i * step] = word(round, rank, m, i);
         MPI_Isend(sent[m], counts[m], m % 3 ? MPI_INT : spaced, to, 0, MPI_COMM_WORLD, &requests[m]);
-        MPI_Irecv(got[m], counts[m], m % 4 ? MPI_INT : spaced, from, 0, MPI_COMM_WORLD, &requests[MESSAGES + m]);
+        MPI_Irecv(got[m], counts[m], m % 4 ? MPI_INT : spaced, from, 0, MPI_COMM_WORLD,
+                  &requests[MESSAGES + m]);
     }
     // What has been sent must not be needed again.
     for (int m = 0; m < MESSAGES; m++) {
@@ -57,6 +60,17 @@ static void access_window(int round, int to, int from, MPI_Win window)
     EXPECT_EQUAL(exposed[0], (round + 1) * UPDATES);
     for (int i = 0; i < WINDOW_WORDS; i++)
         EXPECT(copy[i] == sent[0][i] && exposed[1 + i] == word(round, from, 0, i));
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
+    MPI_Win_lock(MPI_LOCK_SHARED, to, 0, window);
+    for (int i = 0, back = 0; i < UPDATES; i++) {
+        MPI_Put(&i, 1, MPI_INT, to, 1, 1, MPI_INT, window);
+        MPI_Win_flush(to, window);
+        MPI_Get(&back, 1, MPI_INT, to, 1, 1, MPI_INT, window);
+        MPI_Win_flush(to, window);
+        EXPECT_EQUAL(back, i);
+    }
+    MPI_Win_unlock(to, window);
+    MPI_Barrier(MPI_COMM_WORLD);
 }
 
 int main(int argc, char **argv)
@@ -70,9 +84,10 @@ int main(int argc, char **argv)
     MPI_Type_commit(&spaced);
     MPI_Win_create(exposed, sizeof exposed, sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD, &window);
     for (int round = 0, stop = 0; !stop; round++) {
-        int distance = 1 + round % (size - 1), to = (rank + distance) % size, from = (rank + size - distance) % size;
+        int distance = 1 + round % (size - 1), to = (rank + distance) % size,
+            from = (rank + size - distance) % size;
         bool ticks = rank == 0 && unlink("tick") == 0;
-        stop = rank == 0 && access("stop", F_OK) == 0;
+        stop = access("stop", F_OK) == 0 || (argc > 1 && round + 1 == strtol(argv[1], NULL, 10));
         exchange(round, to, from, spaced);
         access_window(round, to, from, window);
         MPI_Bcast(&stop, 1, MPI_INT, 0, MPI_COMM_WORLD);

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/settings.h"
+#include "boot/ancestors.h"
 #include "boot/boot.h"
 #include "transport/shm/segment.h"
 
@@ -24,11 +25,15 @@ void remote_start(void)
     const char *preloaded = getenv("LD_PRELOAD");
     if (!settings.single_copy || (preloaded && strstr(preloaded, "vgpreload")))
         return;
-    // Under Yama, naming the daemon opens this process to the daemon's descendants, and to nobody else.
+    // Under Yama, naming a process opens this one to its descendants, and to nobody else. Ranks that another
+    // launcher started do not descend from our daemon.
     struct ucred daemon;
     socklen_t length = sizeof daemon;
-    if (getsockopt(boot_descriptor(), SOL_SOCKET, SO_PEERCRED, &daemon, &length) == 0)
-        prctl(PR_SET_PTRACER, (unsigned long)daemon.pid, 0UL, 0UL, 0UL);
+    if (job.local_size > 1 && getsockopt(boot_descriptor(), SOL_SOCKET, SO_PEERCRED, &daemon, &length) == 0) {
+        pid_t launcher = ancestors_include(daemon.pid) ? daemon.pid : ancestors_find_launcher();
+        if (launcher > 1 || launcher == daemon.pid)
+            prctl(PR_SET_PTRACER, (unsigned long)launcher, 0UL, 0UL, 0UL);
+    }
 
     static uint64_t token;
     token = hash_mix(process_in_job(job.id, job.rank), (uint64_t)clock_now()) | 1;

@@ -17,6 +17,7 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #define FABRIC_FUNCTIONS(F)                                                                                  \
     F(fi_version) F(fi_getinfo) F(fi_dupinfo) F(fi_freeinfo) F(fi_fabric) F(fi_strerror)
@@ -174,7 +175,8 @@ static status choose(void)
     provider.prefers_tagged = strcmp(name, "efa") == 0 && improve(FI_TAGGED, modes & ~FI_MR_LOCAL);
     if (provider.prefers_tagged)
         modes &= ~FI_MR_LOCAL;
-    if (devices_are_possible() && settings.gpu)
+    // The program may load the driver only later.
+    if (settings.gpu && (devices_are_possible() || access("/dev/nvidiactl", F_OK) == 0))
         improve(FI_HMEM | (provider.prefers_tagged ? FI_TAGGED : 0), modes | FI_MR_HMEM);
     return OK;
 }

@@ -1,0 +1,86 @@
+"""What `make lab` runs: jobs on a real verbs adapter. The processor is emulated, so nothing is timed."""
+
+import re
+
+import pytest
+from harness import NO_SHARED_MEMORY, ROOT, UCX, run
+
+from lab.guests import two_guests
+
+UCX_ON_RXE = (*UCX, "-x", "UCX_NET_DEVICES=rxe0:1", "-x", "UCX_TLS=rc,self")
+LIBRARIES = {"ucx": UCX_ON_RXE, "verbs": ("--mca", "pml", "cm", "-x", "FI_PROVIDER=verbs;ofi_rxm")}
+ACROSS = ("--mca", "plm_rsh_agent", "/run/remote-shell", "-H", "10.1.0.1,10.1.0.2", "--bind-to", "none")
+ACROSS += ("--mca", "btl_tcp_if_include", "eth0")
+each_library = pytest.mark.parametrize("library", LIBRARIES.values(), ids=LIBRARIES)
+
+
+@pytest.fixture(scope="module")
+def booted(build, program):
+    """The guests cache files, so all is built first."""
+    build.make("mpirun", "count_verbs")
+    for source in ("network/traffic.c", "network/links.c", "lab/counts.c"):
+        program(source)
+    (build.folder / "lab").mkdir(exist_ok=True)
+    run("mpicc.openmpi", "-O2", ROOT / "tests/lab/counts.c", "-o", build.folder / "lab/counts.openmpi", "-ldl")
+    with two_guests(build.folder / "lab") as guests:
+        yield guests
+
+
+@pytest.fixture
+def guest(booted):
+    """The first, on which mpirun runs."""
+    booted[0].run("rm", "-f", "stop", "received")
+    return booted[0]
+
+
+@pytest.fixture
+def cut_roce(booted):
+    """The second guest's packets go to an adapter that does not exist, and nobody is told."""
+    entry = ("10.2.0.1", "dev", "eth1")
+    yield lambda: booted[1].run("ip", "neigh", "replace", *entry, "lladdr", "02:00:00:00:00:99")
+    booted[1].run("ip", "neigh", "del", *entry)
+
+
+def test_explain_says_why_soft_roce_is_passed_over(guest, launcher, program):
+    output = guest.run(launcher, "--explain", *ACROSS, program("network/links.c"), "greet")
+    assert re.search("rxe0 .* passed over: it does RDMA in software", output)
+
+
+@each_library
+def test_all_kinds_of_traffic_pass_the_adapter(guest, launcher, program, library):
+    assert guest.run(launcher, *ACROSS, *library, program("network/traffic.c"), 4) == "round\n"
+
+
+@each_library
+def test_a_long_message_arrives_while_its_sender_computes(guest, launcher, program, library):
+    two = (*NO_SHARED_MEMORY, "-n", 2, "--timeout", 120)
+    assert guest.run(launcher, *two, *library, program("network/links.c"), "away") == "ok\n"
+
+
+def test_a_message_takes_no_more_sends_or_registrations_than_in_open_mpi(guest, launcher, program, build):
+    def count(*command):
+        rows = re.findall(r"(\d+) bytes: (\d+) sends, (\d+) registrations", guest.run(*command))
+        return [tuple(map(int, row)) for row in rows]
+
+    options = (*NO_SHARED_MEMORY, *UCX_ON_RXE, "-n", 2, "-x", f"LD_PRELOAD={build.folder}/tests/lab/libcount_verbs.so")
+    ours = count(launcher, *options, program("lab/counts.c"))
+    options += ("--allow-run-as-root", "--oversubscribe", "--mca", "pml_ucx_tls", "any", "--mca", "pml_ucx_devices", "any")
+    theirs = count("mpirun.openmpi", *options, "--mca", "btl", "self", build.folder / "lab/counts.openmpi")
+    print(f"(bytes, sends, registrations) for 100 messages\nDunlin:   {ours}\nOpen MPI: {theirs}")
+    assert len(ours) == len(theirs) > 0
+    for (_, sends, registrations), (_, their_sends, their_registrations) in zip(ours, theirs):
+        assert sends <= 1.1 * their_sends  # a request for an acknowledgement and its answer pass every second
+        assert registrations <= their_registrations
+
+
+@each_library
+@pytest.mark.parametrize("when", ["never_passes", "dies"])
+def test_a_job_finishes_over_tcp_if_roce(guest, cut_roce, launcher, program, library, when):
+    if when == "never_passes":
+        cut_roce()
+    guest.start(launcher, *ACROSS, *library, "--timeout", 300, program("network/traffic.c"), 12)
+    output = guest.finish(until="round")
+    if when == "dies":
+        cut_roce()
+    output += guest.finish()
+    assert len(re.findall("(?m)^dunlin: .* on rxe0.* passes no traffic .* over TCP$", output)) == 1, output
