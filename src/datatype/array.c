@@ -31,14 +31,19 @@ status build_subarray(const int64_t *values, struct datatype *old, struct dataty
     int64_t order = starts[dimensions];
     TRY(check_order(order));
     struct builder builder = {0};
+    int64_t unit = old->extent;
+    wide_int first = 0;
     builder_add(&builder, 0, old, 1, 0);
-    builder_resize(&builder, 0, old->extent);
     for (int64_t step = 0; step < dimensions; step++) {
         int64_t i = order == MPI_ORDER_C ? dimensions - 1 - step : step;
-        wide_int unit = builder.upper_bound;
-        builder_repeat(&builder, starts[i] * unit, lengths[i], unit);
-        builder_resize(&builder, 0, sizes[i] * unit);
+        first += (wide_int)starts[i] * unit;
+        if (lengths[i] != 1 || step == dimensions - 1)
+            builder_repeat(&builder, step == dimensions - 1 ? first : 0, lengths[i], unit);
+        builder.overflows |= __builtin_mul_overflow(unit, sizes[i], &unit);
+        if (builder.overflows)
+            break;
     }
+    builder_resize(&builder, 0, unit);
     return builder_finish(&builder, type);
 }
 

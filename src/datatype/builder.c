@@ -38,7 +38,8 @@ static ALWAYS_INLINE struct copies evenly_spaced(struct builder *builder, int64_
     return (struct copies){count, smaller(first, last), larger(first, last)};
 }
 
-static void add_bounds(struct builder *builder, const struct datatype *type, const struct copies *copies)
+static ALWAYS_INLINE void add_bounds(struct builder *builder, const struct datatype *type,
+                                     const struct copies *copies)
 {
     int64_t lower = sum(builder, copies->lowest, type->lower_bound);
     int64_t upper = sum(builder, copies->highest, type->lower_bound + type->extent);
@@ -60,7 +61,8 @@ static bool data_fits(struct builder *builder)
     return !builder->overflows;
 }
 
-static void add_data(struct builder *builder, const struct datatype *type, const struct copies *copies)
+static ALWAYS_INLINE void add_data(struct builder *builder, const struct datatype *type,
+                                   const struct copies *copies)
 {
     bool first = builder->size == 0;
     int64_t lower = sum(builder, copies->lowest, type->true_lower_bound);
@@ -79,7 +81,8 @@ static void add_data(struct builder *builder, const struct datatype *type, const
 }
 
 // Accounts for the copies, and returns true if the caller should add their patterns.
-static bool add_copies(struct builder *builder, const struct datatype *type, const struct copies *copies)
+static ALWAYS_INLINE bool add_copies(struct builder *builder, const struct datatype *type,
+                                     const struct copies *copies)
 {
     // A block of length 0 still sets the element type, so that predefined operations accept the empty
     // datatype.
@@ -94,7 +97,7 @@ static bool add_copies(struct builder *builder, const struct datatype *type, con
     return data_fits(builder);
 }
 
-static void make_room(struct builder *builder, int64_t more_parts)
+static ALWAYS_INLINE void make_room(struct builder *builder, int64_t more_parts)
 {
     int64_t needed = builder->part_count + more_parts;
     if (needed == 1 && builder->capacity == 0) {
@@ -110,7 +113,7 @@ static void make_room(struct builder *builder, int64_t more_parts)
 }
 
 // Leaves the builder with no parts.
-static struct pattern take_pattern(struct builder *builder)
+static ALWAYS_INLINE struct pattern take_pattern(struct builder *builder)
 {
     struct pattern whole = builder->part_count > 1    ? pattern_join(builder->parts, builder->part_count)
                            : builder->part_count == 1 ? builder->parts[0]
@@ -121,8 +124,8 @@ static struct pattern take_pattern(struct builder *builder)
     return whole;
 }
 
-static void add_part(struct builder *builder, struct pattern pattern, int64_t first, int64_t count,
-                     int64_t step)
+static ALWAYS_INLINE void add_part(struct builder *builder, struct pattern pattern, int64_t first,
+                                   int64_t count, int64_t step)
 {
     make_room(builder, 1);
     pattern.displacement += first;
@@ -144,7 +147,8 @@ void builder_add(struct builder *builder, wide_int displacement, const struct da
 
 // The blocks of a mesh come by the million, and nearly always have a type with no gaps. Those are accounted
 // for together.
-void builder_add_blocks(struct builder *builder, const struct blocks *blocks, const struct datatype *type)
+void builder_add_blocks(struct builder *builder, const struct indexed_blocks *blocks,
+                        const struct datatype *type)
 {
     const int64_t count = blocks->count, unit = blocks->unit, size = type->size, *length = blocks->lengths;
     if (!type->contiguous || size == 0 || count == 0) {

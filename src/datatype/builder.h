@@ -27,12 +27,13 @@ void builder_add(struct builder *builder, wide_int displacement, const struct da
                  wide_int stride);
 
 // Block i has `lengths[i * length_step]` consecutive elements, at `displacements[i] * unit`.
-struct blocks {
+struct indexed_blocks {
     int64_t count, unit, length_step;
     const int64_t *lengths, *displacements;
 };
 
-void builder_add_blocks(struct builder *builder, const struct blocks *blocks, const struct datatype *type);
+void builder_add_blocks(struct builder *builder, const struct indexed_blocks *blocks,
+                        const struct datatype *type);
 
 // Replaces all that was added with evenly spaced copies of it.
 void builder_repeat(struct builder *builder, wide_int displacement, int64_t count, wide_int stride);

@@ -74,7 +74,7 @@ static status check_block_lengths(const int64_t *lengths, int64_t count)
 static status build_indexed(const int64_t *values, int64_t length_count, int64_t unit,
                             const struct datatype *old, struct datatype **type)
 {
-    struct blocks blocks = {values[0], unit, length_count > 1, values + 1, values + 1 + length_count};
+    struct indexed_blocks blocks = {values[0], unit, length_count > 1, values + 1, values + 1 + length_count};
     TRY(check_block_lengths(blocks.lengths, length_count));
     struct builder builder = {0};
     builder_add_blocks(&builder, &blocks, old);
