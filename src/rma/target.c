@@ -49,10 +49,9 @@ static bool is_exposed_to(const struct window_member *origin, enum epoch epoch)
         return origin->incoming.posted;
     if (epoch == EPOCH_UNCHECKED || epoch == EPOCH_NONE)
         return epoch == EPOCH_UNCHECKED;
-    // A local member takes the lock by itself, so all that is known here is that somebody has it.
-    if (window_is_local(origin->window, origin->rank))
-        return ticket_lock_is_taken(&origin->window->control->lock);
-    return origin->incoming.lock == epoch;
+    // A local member takes the lock by itself, and has checked its own epoch. Reading the lock here would
+    // take its cache line from that member.
+    return origin->incoming.lock == epoch || window_is_local(origin->window, origin->rank);
 }
 
 // Gives the memory of the whole access, or refuses it.

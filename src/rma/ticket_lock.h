@@ -36,12 +36,6 @@ static inline bool ticket_is_granted(struct ticket_lock *lock, struct lock_ticke
     return ticket.exclusive ? released == ticket.before : (uint32_t)released == (uint32_t)ticket.before;
 }
 
-static inline bool ticket_lock_is_taken(struct ticket_lock *lock)
-{
-    uint64_t released = atomic_load(&lock->released);
-    return atomic_load(&lock->asked) != released;
-}
-
 // True if somebody may be waiting for this release.
 static inline bool ticket_release(struct ticket_lock *lock, bool exclusive)
 {
