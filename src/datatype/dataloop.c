@@ -2,16 +2,23 @@
 
 #include "base/memory.h"
 
+// Types that share a dataloop may be destroyed by different workers.
+static int64_t add_references(struct dataloop *loop, int64_t more)
+{
+    return unlikely(objects_are_shared) ? __atomic_add_fetch(&loop->references, more, __ATOMIC_ACQ_REL)
+                                        : (loop->references += more);
+}
+
 static struct dataloop *dataloop_retain(struct dataloop *loop)
 {
     if (loop)
-        loop->references++;
+        add_references(loop, 1);
     return loop;
 }
 
 void dataloop_release(struct dataloop *loop)
 {
-    if (!loop || --loop->references > 0)
+    if (!loop || add_references(loop, -1) > 0)
         return;
     dataloop_release(loop->child);
     for (int64_t i = 0; loop->children && i < loop->count; i++)
@@ -36,7 +43,11 @@ struct dataloop pattern_tile(struct pattern pattern, int64_t stride)
     int64_t period = 0;
     if (is_strided(inner) && !__builtin_mul_overflow(inner->count, inner->stride, &period) &&
         period == stride)
-        return *inner;
+        return (struct dataloop){.count = inner->count,
+                                 .stride = inner->stride,
+                                 .block_bytes = inner->block_bytes,
+                                 .child = inner->child,
+                                 .depth = inner->depth};
     return (struct dataloop){
         .stride = stride, .block_bytes = pattern.bytes, .child = pattern.loop, .depth = depth_of(inner) + 1};
 }
