@@ -47,12 +47,6 @@ static status serve_if_needed(struct window *window)
     return OK;
 }
 
-status window_set_hints(struct window *window, const struct info *given)
-{
-    hints_take_known(window->hints, given);
-    return serve_if_needed(window);
-}
-
 static struct info *first_hints(const struct window_plan *plan, const struct comm *parent)
 {
     struct info *hints = info_new();
@@ -67,6 +61,19 @@ static struct info *first_hints(const struct window_plan *plan, const struct com
     hints_take_known(hints, plan->info);
     hints_set_memory_kinds(hints, parent, plan->info);
     return hints;
+}
+
+struct info *window_hints(struct window *window)
+{
+    if (!window->hints)
+        window->hints = first_hints(&(struct window_plan){.flavor = window->flavor}, window->comm);
+    return window->hints;
+}
+
+status window_set_hints(struct window *window, const struct info *given)
+{
+    hints_take_known(window_hints(window), given);
+    return serve_if_needed(window);
 }
 
 void window_set_name(struct window *window, const char *name)
@@ -149,7 +156,8 @@ static struct window *begin_window(const struct window_plan *plan, struct comm *
     window->flavor = plan->flavor;
     window->base = plan->base;
     window->bytes = plan->size;
-    window->hints = first_hints(plan, parent);
+    if (plan->info || parent->session)
+        window->hints = first_hints(plan, parent);
     window->members = sparse_array_new((size_t)window->size, sizeof(struct window_member *));
     window->exposures.own = (struct exposure){.size = plan->size, .unit = plan->unit};
     find_local_members(window);
@@ -169,7 +177,8 @@ status window_new(const struct window_plan *plan, struct comm *parent, struct wi
     // No member can access this one before it has this exposure, so from here on it must be ready to serve.
     target_start();
     map_put(&windows, window->comm->context, window);
-    status error = exposures_exchange(&window->exposures, window->comm);
+    // The parent is likely to have its schedules and its collective segment already.
+    status error = exposures_exchange(&window->exposures, parent);
     if (error) {
         dismantle(window);
         return own_error ? own_error : error;

@@ -136,7 +136,7 @@ struct window {
     bool served;       // it needs the thread
     bool has_deleters; // MPI_Win_free has begun, and found a delete callback on some rank
     struct attribute *attributes;
-    struct info *hints;
+    struct info *hints; // NULL stands for the defaults, until window_hints makes them
     char name[MPI_MAX_OBJECT_NAME];
 };
 HAS_ERRHANDLER(struct window);
@@ -156,6 +156,7 @@ status window_new(const struct window_plan *plan, struct comm *parent, struct wi
 status window_free(struct window *window);
 
 void window_set_name(struct window *window, const char *name);
+struct info *window_hints(struct window *window);
 status window_set_hints(struct window *window, const struct info *given);
 
 // NULL if this rank has no such window, or has freed it.

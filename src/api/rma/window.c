@@ -138,7 +138,7 @@ status api_win_set_info(struct window *win, struct info *info)
 
 status api_win_get_info(struct window *win, struct info **info_used)
 {
-    *info_used = info_duplicate(win->hints);
+    *info_used = info_duplicate(window_hints(win));
     return OK;
 }
 
