@@ -67,6 +67,19 @@ status call_check_own_block(const struct collective *call)
                                          signature_with_bytes(call->signature, sent)});
 }
 
+bool call_try_alone(const struct collective *call)
+{
+    if (comm_is_inter(call->comm) || kind_is_neighbourly(call->kind))
+        return false;
+    if (call->in_place || call->kind == COLL_BARRIER || call->kind == COLL_BCAST || call->kind == COLL_EXSCAN)
+        return true;
+    struct buffer from = side_locate_block(&call->send, 0), to = side_locate_block(&call->receive, 0);
+    if (from.bytes != to.bytes)
+        return false;
+    buffer_copy(&to, &from);
+    return true;
+}
+
 int64_t *blocks_in_a_row(struct blocks *blocks, struct numbers counts, int count)
 {
     int64_t *starts = allocate(((size_t)count + 1) * sizeof *starts);

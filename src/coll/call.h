@@ -15,6 +15,10 @@ int64_t *blocks_in_a_row(struct blocks *blocks, struct numbers counts, int count
 // Fails if the block that this rank sends itself does not fit.
 status call_check_own_block(const struct collective *call);
 
+// Carries out a blocking call on a communicator of one rank, where it is at most a copy. False, with nothing
+// done, if the call needs more than that or its counts disagree.
+bool call_try_alone(const struct collective *call);
+
 // Ends a blocking call that has failed or been aborted, and returns its error.
 COLD status call_end_in_failure(const struct collective *call, status result);
 

@@ -74,5 +74,7 @@ static ALWAYS_INLINE status find_in_place(const struct side *side, const struct 
 static ALWAYS_INLINE status begin(struct mode mode, struct collective *call)
 {
     call->form = mode.form;
+    if (mode.form == FORM_BLOCKING && unlikely(call->comm->size == 1) && call_try_alone(call))
+        return OK;
     return collective_begin(call, mode.request);
 }
