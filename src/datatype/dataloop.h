@@ -12,7 +12,8 @@
 // Each block is a run or a child dataloop, and the first starts at displacement 0. Dataloops never change,
 // and are shared. An array is NULL when the scalar that is declared before it holds for all blocks.
 struct dataloop {
-    int64_t references, count;
+    _Atomic int64_t references; // a type may be destroyed on any worker
+    int64_t count;
     int64_t stride, *displacements;
     int64_t block_bytes, *starts;       // `starts` are offsets among the packed bytes, with one for the end
     struct dataloop *child, **children; // NULL for a run
