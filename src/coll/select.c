@@ -12,12 +12,14 @@ enum trait {
     TWO_GROUPS = 1 << 2,   // an intercommunicator
     OVERSUBSCRIBED = 1 << 3,
     OFFLOAD = 1 << 4, // the program's own blocking call, with UCC switched on
-    LAYOUT_TRAITS = (1 << 5) - 1,
+    SHARING = 1 << 5, // either of the first two, with two ranks or more
+    LAYOUT_TRAITS = (1 << 6) - 1,
 
-    BLOCKING = 1 << 5, // and within a group of two ranks or more
-    EVEN = 1 << 6,     // the kind is the family's own, and not its v form
-    KERNEL = 1 << 7,   // a predefined operation on elements without padding
-    ROUNDS = 1 << 8,   // see reduction_rounds
+    BLOCKING = 1 << 6, // and within a group of two ranks or more
+    EVEN = 1 << 7,     // the kind is the family's own, and not its v form
+    PIECES = 1 << 8,   // a reduction of one piece, or whose pieces end between elements
+    KERNEL = 1 << 9,   // a predefined operation on elements that divide a cache line
+    ROUNDS = 1 << 10,  // see reduction_rounds
 };
 
 #define KB INT64_C(1024)
@@ -31,14 +33,14 @@ enum trait {
         .backend = &offload_backend, .name = "", .needs = OFFLOAD | BLOCKING | EVEN                          \
     }
 #define SCHED(function, flags, ...) ROW(sched, plan, function, flags, __VA_ARGS__)
-#define SHM(function, flags, ...) ROW(shm, move, function, flags, BLOCKING | __VA_ARGS__)
+#define SHM(function, flags, ...) ROW(shm, move, function, flags, BLOCKING | SHARING | __VA_ARGS__)
 #define SHM_REDUCE(function, flags, ...)                                                                     \
-    ROW(shm, reduce, function, STAGED | (flags), BLOCKING | KERNEL | __VA_ARGS__)
+    ROW(shm, reduce, function, STAGED | (flags), BLOCKING | SHARING | PIECES | __VA_ARGS__)
 
 // A reduction must round alike before and after its communicator has a segment. One that synchronises makes
 // the segment first. The others may not wait for that, and have a schedule that adds in the same order.
 #define IN_RANK_ORDER(function, schedule, ...)                                                               \
-    SHM_REDUCE(function, 0, __VA_ARGS__), SCHED(schedule, STAGED, BLOCKING | KERNEL | ROUNDS | __VA_ARGS__)
+    SHM_REDUCE(function, 0, __VA_ARGS__), SCHED(schedule, STAGED, BLOCKING | PIECES | ROUNDS | __VA_ARGS__)
 
 #define RULES(family, ...) [COLL_##family] = {#family, (const struct rule[]){__VA_ARGS__}}
 
@@ -59,11 +61,12 @@ static const struct family {
         SCHED(bcast_inter, 0, TWO_GROUPS),
         SCHED(bcast_by_tree, 0, 0)),
     RULES(GATHER,
-        SHM(stream_to_root, STAGED, ONE_HOST | EVEN),
+        SHM(stream_to_root, STAGED, ONE_HOST),
         SCHED(gather_directly, 0, 0, .ranks = TRANSFERS_AT_ONCE),
         SCHED(gather_by_tree, 0, 0)),
     RULES(SCATTER,
         SHM(stream_from_root, STAGED, ONE_HOST | EVEN),
+        SHM(scatter_listed, 0, ONE_HOST, .ranks = LISTED_RANKS_MAX),
         SCHED(scatter_directly, 0, 0, .ranks = TRANSFERS_AT_ONCE),
         SCHED(scatter_by_tree, 0, 0)),
     RULES(ALLGATHER, UCC,
@@ -84,7 +87,9 @@ static const struct family {
         SCHED(exchange_pairwise, 0, 0, .ranks = 7),
         SCHED(alltoall_by_bruck, 0, 0, .block = 256),
         SCHED(exchange_pairwise, 0, 0)),
-    RULES(ALLTOALLV, SCHED(exchange_pairwise, 0, 0)),
+    RULES(ALLTOALLV,
+        SHM(exchange_listed, SYNCHRONISES, ONE_HOST, .ranks = LISTED_RANKS_MAX),
+        SCHED(exchange_pairwise, 0, 0)),
     RULES(NEIGHBOR_ALLTOALL, SCHED(exchange_with_neighbours, 0, 0)),
     // A root reduces faster alone than by sharing the work, and longest where each step of shared work would
     // wait for a round of context switches. The others leave at once while their vectors fit in a half.
@@ -92,16 +97,18 @@ static const struct family {
         SHM_REDUCE(reduce_at_root, 0, ONE_HOST, .ranks = 2),
         IN_RANK_ORDER(reduce_at_root, reduce_linearly, ONE_HOST, .sum = 64 * KB),
         IN_RANK_ORDER(reduce_at_root, reduce_linearly, ONE_HOST | OVERSUBSCRIBED, .total = HALF_BYTES, .sum = 2048 * KB),
-        SHM_REDUCE(reduce_in_rings, SYNCHRONISES, ONE_HOST, .least = 128 * KB),
+        SHM_REDUCE(reduce_in_rings, SYNCHRONISES, KERNEL | ONE_HOST, .least = 128 * KB),
         SCHED(reduce_inter, 0, TWO_GROUPS),
         SCHED(reduce_by_tree, STAGED, 0)),
     RULES(ALLREDUCE, UCC,
         SHM_REDUCE(allreduce_in_slots, SYNCHRONISES, 0, .total = SLOT_DATA_BYTES),
-        SHM_REDUCE(reduce_in_rings, SYNCHRONISES, SHARED_HOSTS, .least = 32 * KB),
+        SHM_REDUCE(reduce_in_rings, SYNCHRONISES, KERNEL | SHARED_HOSTS, .least = 32 * KB),
         SHM_REDUCE(allreduce_alone, SYNCHRONISES, ONE_HOST, .ranks = 2),
-        SHM_REDUCE(allreduce_alone, SYNCHRONISES, ONE_HOST, .sum = 16 * KB),
-        SHM_REDUCE(reduce_in_rings, SYNCHRONISES, ONE_HOST, .least = 256 * KB),
-        SHM_REDUCE(allreduce_in_shares, SYNCHRONISES, ONE_HOST),
+        SHM_REDUCE(allreduce_alone, SYNCHRONISES, ONE_HOST, .ranks = 8, .sum = 16 * KB),
+        SHM_REDUCE(allreduce_alone, SYNCHRONISES, ONE_HOST | OVERSUBSCRIBED, .ranks = 64, .sum = 16 * KB),
+        SHM_REDUCE(reduce_in_rings, SYNCHRONISES, KERNEL | ONE_HOST, .least = 256 * KB),
+        SHM_REDUCE(reduce_in_shares, SYNCHRONISES, ONE_HOST),
+        SHM_REDUCE(reduce_in_shares, SYNCHRONISES, 0, .total = HALF_BYTES),
         SCHED(allreduce_inter, 0, TWO_GROUPS),
         SCHED(allreduce_flat, STAGED, 0, .ranks = 2),
         SCHED(allreduce_flat, STAGED, ONE_HOST, .least = 2 * KB + 1),
@@ -109,17 +116,19 @@ static const struct family {
     RULES(REDUCE_SCATTER,
         SCHED(reduce_scatter_inter, 0, TWO_GROUPS),
         SCHED(reduce_scatter_pairwise, STAGED, 0, .ranks = 2),
-        SHM_REDUCE(reduce_in_rings, SYNCHRONISES, SHARED_HOSTS, .least = 32 * KB),
-        SHM_REDUCE(reduce_in_rings, SYNCHRONISES, ONE_HOST, .least = 64 * KB),
+        SHM_REDUCE(reduce_in_rings, SYNCHRONISES, KERNEL | SHARED_HOSTS, .least = 32 * KB),
+        SHM_REDUCE(reduce_in_rings, SYNCHRONISES, KERNEL | ONE_HOST, .least = 64 * KB),
+        SHM_REDUCE(reduce_in_shares, SYNCHRONISES, 0, .least = 1, .total = HALF_BYTES),
         SCHED(reduce_scatter_pairwise, STAGED, 0, .ranks = 3),
         SCHED(reduce_scatter_flat, STAGED, ONE_HOST, .least = 2 * KB + 1, .block = KB),
         SCHED(reduce_scatter_by_hosts, STAGED, 0, .block = KB),
         SCHED(reduce_scatter_by_hosts, STAGED, SHARED_HOSTS, .total = 32 * KB * KB),
         SCHED(reduce_scatter_pairwise, STAGED, 0)),
-    // In the segment, the last rank reads all others.
+    // A chain does the least work, but its last rank waits for every link.
     RULES(SCAN,
-        IN_RANK_ORDER(scan_in_slots, scan_by_pipeline, ONE_HOST, .ranks = 8, .total = SLOT_DATA_BYTES),
-        IN_RANK_ORDER(scan_in_slots, scan_by_pipeline, ONE_HOST | OVERSUBSCRIBED, .ranks = 64, .total = SLOT_DATA_BYTES),
+        IN_RANK_ORDER(scan_in_chain, scan_by_pipeline, ONE_HOST, .ranks = 16),
+        IN_RANK_ORDER(scan_in_chain, scan_by_pipeline, ONE_HOST, .ranks = 128, .total = SLOT_DATA_BYTES),
+        IN_RANK_ORDER(scan_in_chain, scan_by_pipeline, ONE_HOST | OVERSUBSCRIBED, .ranks = 64),
         SCHED(scan_by_doubling, 0, 0, .block = 16 * KB),
         SCHED(scan_by_pipeline, 0, 0)),
 };
@@ -150,6 +159,7 @@ static struct query query_of(const struct hosts *hosts, int remote_size, enum co
 {
     int64_t ranks = larger(hosts->size, remote_size);
     unsigned layout = hosts->count == 1 ? ONE_HOST : hosts_are_shared(hosts) ? SHARED_HOSTS : 0;
+    layout |= hosts_are_shared(hosts) ? SHARING : 0;
     bool is_total = kind_reduces(kind) || kind == COLL_ALLGATHERV;
     bytes = smaller(larger(bytes, 0), INT32_MAX);
     return (struct query){layout | (remote_size ? TWO_GROUPS : 0) | (kind == family_of(kind) ? EVEN : 0),
@@ -182,7 +192,7 @@ algorithm *select_schedule(const struct plan *plan)
 bool reduction_rounds(const struct collective *call)
 {
     const struct datatype *element = call->op ? call->send.type->element : NULL;
-    return element && element->arithmetic >= ARITHMETIC_REAL && element->arithmetic <= ARITHMETIC_BFLOAT;
+    return keeps_rank_order(call) || (element && element->arithmetic >= ARITHMETIC_REAL);
 }
 
 // HCOLL's users are given its successor.
@@ -191,19 +201,27 @@ static unsigned traits_of_job(void)
     return (job.crowded ? OVERSUBSCRIBED : 0) | (settings.ucc || settings.hcoll ? OFFLOAD : 0);
 }
 
+static unsigned traits_of_reduction(const struct collective *call)
+{
+    int64_t unit = call->bytes > 0 ? reduction_type(call)->size : 1;
+    bool has_kernel = op_kernel(call->op, call->send.type);
+    if (!has_kernel && !keeps_rank_order(call))
+        return 0;
+    return (call->bytes <= PIECE_BYTES || PIECE_BYTES % unit == 0 ? PIECES : 0) |
+           (has_kernel && CACHE_LINE % unit == 0 ? KERNEL : 0) | (reduction_rounds(call) ? ROUNDS : 0);
+}
+
 const struct rule *select_anew(struct selection *last, const struct collective *call)
 {
     struct comm *comm = call->comm;
-    const struct datatype *element = call->op ? call->send.type->element : NULL;
     struct hosts hosts = hosts_in_order(hosts_of(comm), keeps_rank_order(call));
     struct query query =
         query_of(&hosts, comm_is_inter(comm) ? comm->peer_count : 0, call->kind, call->bytes);
     query.traits |= traits_of_job() & (call->form == FORM_BLOCKING ? ~0U : ~(unsigned)OFFLOAD);
     if (call->form < FORM_NONBLOCKING && !comm_is_inter(comm) && comm->size > 1)
         query.traits |= BLOCKING;
-    if (element && op_kernel(call->op, element) && element->extent == element->size &&
-        CACHE_LINE % element->size == 0)
-        query.traits |= KERNEL | (reduction_rounds(call) ? ROUNDS : 0);
+    if (call->op)
+        query.traits |= traits_of_reduction(call);
     const struct rule *rule = first_fit(families[family_of(call->kind)].rules, &query);
     while (rule->backend->supports && !rule->backend->supports(call, rule))
         rule = first_fit(rule + 1, &query);
@@ -228,7 +246,7 @@ static void explain_rule(const struct rule *rule, FILE *out)
     fprintf(out, "%s%s%s", rule->backend->name, *rule->name ? " " : "", rule->name);
     fputs(rule->needs & BLOCKING ? ", blocking" : "", out);
     fputs(rule->needs & EVEN ? ", not the v form" : "", out);
-    fputs(rule->needs & ROUNDS   ? ", floating-point"
+    fputs(rule->needs & ROUNDS   ? ", if the order matters"
           : rule->needs & KERNEL ? ", predefined operation"
                                  : "",
           out);
@@ -248,7 +266,7 @@ void coll_explain(struct comm *comm, FILE *out)
     for (const struct family *family = families; family < families + COLL_KINDS; family++) {
         const char *name = family->name;
         for (const struct rule *rule = family->rules; rule; rule++) {
-            if (!fits_layout(rule, &query) || (rule->backend == &shm_backend && !hosts_are_shared(hosts)))
+            if (!fits_layout(rule, &query))
                 continue;
             fprintf(out, "  %-18s", name);
             explain_rule(rule, out);

@@ -29,15 +29,17 @@ struct rule {
     int64_t least; // of `total`
 };
 
-// The order of the operands matters to the bits of the result.
+// The order of the operands may matter to the bits of the result.
 bool reduction_rounds(const struct collective *call);
 
 // With the kind and the size, all that the answer for one communicator depends on. Never 0.
 static inline uint64_t selection_key(const struct collective *call)
 {
     const struct datatype *element = call->op ? call->send.type->element : NULL;
-    return (uint64_t)(element ? element->object.id + 2 : 1) << 32 |
-           call->signature.words[1] % (1U << SIGNATURE_CHILDREN_SHIFT);
+    uint64_t elements = keeps_rank_order(call) ? (uint64_t)smaller(call->send.type->size, INT32_MAX)
+                        : element              ? (uint64_t)element->object.id + 1
+                                               : 0;
+    return (elements + 1) << 32 | call->signature.words[1] % (1U << SIGNATURE_CHILDREN_SHIFT);
 }
 
 const struct rule *select_anew(struct selection *last, const struct collective *call);

@@ -55,13 +55,13 @@ static status stage_sides(struct collective *call, struct host_copy *send, struc
     return OK;
 }
 
-// The algorithms pack a reduction with gaps themselves.
+// The algorithms pack a reduction with gaps themselves, and see to the blocks of MPI_Gatherv.
 status staging_start(const struct collective *call, const struct rule *rule)
 {
     struct scratch_pool *pool = &state_of(call)->scratch;
     struct collective staged = *call;
     struct host_copy send = {.pool = pool}, receive = {.pool = pool};
-    bool is_needed = !call->op || (call->send.type->contiguous && call->bytes > 0);
+    bool is_needed = call->op ? call->send.type->contiguous && call->bytes > 0 : call->kind != COLL_GATHERV;
     status result = is_needed ? stage_sides(&staged, &send, &receive) : OK;
     if (!result)
         result = rule->backend->start(&staged, rule, NULL);

@@ -4,6 +4,7 @@
 //   request ---------^        +-- sources, tasks, timers, request pool    engine/
 //                             +-- endpoint: peers, rings                  transport/
 //                             +-- matcher: queues, credit                 p2p/
+//                             +-- pool of collective segments             coll/shm/
 //
 // The main worker also has the network, windows, files, and all objects that belong to no communicator.
 // A message or collective call holds the worker of its communicator, a call on requests holds theirs, and
@@ -69,6 +70,7 @@ struct worker {
 
     struct endpoint *endpoint;
     struct matcher *matcher;
+    struct segment_pool *segments;
 
     pthread_mutex_t lock;
     atomic_int contenders;

@@ -27,4 +27,14 @@ INTERNAL const struct kernel_entry scalar_kernels[];
 // By `enum builtin_type`.
 INTERNAL const struct location_kernels {
     reduce_kernel *minimum, *maximum;
+    reduce_kernel *packed_minimum, *packed_maximum; // for pairs with no padding in or between them
 } location_kernels[TYPE_COUNT_ALL];
+
+// As op_kernel, for a predefined type whose elements have been packed.
+static inline reduce_kernel *op_packed_kernel(const struct op *op, const struct datatype *element)
+{
+    if (likely(element->contiguous))
+        return op_kernel(op, element);
+    const struct location_kernels *kernels = &location_kernels[element->object.id];
+    return op->object.id == OP_MINLOC ? kernels->packed_minimum : kernels->packed_maximum;
+}

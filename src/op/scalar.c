@@ -106,32 +106,37 @@ const struct kernel_entry scalar_kernels[] = {EACH_KERNEL(ENTRY){0}};
     X(LONG_DOUBLE_INT, long double, int)
 
 // Only the members are touched: the last pair's padding may lie outside the buffer.
-#define DEFINE_LOCATION(name, beats, value_type, index_type)                                                 \
+#define DEFINE_LOCATION(name, beats, value_type, index_type, is_packed)                                      \
     static void name(void *out, const void *left, const void *right, int64_t count)                          \
     {                                                                                                        \
         enum {                                                                                               \
             HALF = sizeof(union {                                                                            \
                 value_type value;                                                                            \
                 index_type index;                                                                            \
-            })                                                                                               \
+            }),                                                                                              \
+            INDEX_AT = (is_packed) ? sizeof(value_type) : HALF,                                              \
+            STRIDE = INDEX_AT + ((is_packed) ? sizeof(index_type) : HALF)                                    \
         };                                                                                                   \
-        for (int64_t at = 0; at < count * 2 * HALF; at += INT64_C(2) * HALF) {                               \
+        for (int64_t at = 0; at < count * STRIDE; at += STRIDE) {                                            \
             const char *a = (const char *)left + at, *b = (const char *)right + at;                          \
             value_type a_value, b_value;                                                                     \
             index_type a_index, b_index;                                                                     \
             memcpy(&a_value, a, sizeof a_value);                                                             \
             memcpy(&b_value, b, sizeof b_value);                                                             \
-            memcpy(&a_index, a + HALF, sizeof a_index);                                                      \
-            memcpy(&b_index, b + HALF, sizeof b_index);                                                      \
+            memcpy(&a_index, a + INDEX_AT, sizeof a_index);                                                  \
+            memcpy(&b_index, b + INDEX_AT, sizeof b_index);                                                  \
             const char *winner = a_value beats b_value || (a_value == b_value && a_index < b_index) ? a : b; \
             memmove((char *)out + at, winner, sizeof a_value);                                               \
-            memmove((char *)out + at + HALF, winner + HALF, sizeof a_index);                                 \
+            memmove((char *)out + at + INDEX_AT, winner + INDEX_AT, sizeof a_index);                         \
         }                                                                                                    \
     }
 #define DEFINE_LOCATIONS(pair, value_type, index_type)                                                       \
-    DEFINE_LOCATION(minloc_##pair, <, value_type, index_type)                                                \
-    DEFINE_LOCATION(maxloc_##pair, >, value_type, index_type)
+    DEFINE_LOCATION(minloc_##pair, <, value_type, index_type, false)                                         \
+    DEFINE_LOCATION(maxloc_##pair, >, value_type, index_type, false)                                         \
+    DEFINE_LOCATION(packed_minloc_##pair, <, value_type, index_type, true)                                   \
+    DEFINE_LOCATION(packed_maxloc_##pair, >, value_type, index_type, true)
 EACH_PAIR(DEFINE_LOCATIONS)
 
-#define LOCATION_ENTRY(pair, value_type, index_type) [TYPE_##pair] = {minloc_##pair, maxloc_##pair},
+#define LOCATION_ENTRY(pair, value_type, index_type)                                                         \
+    [TYPE_##pair] = {minloc_##pair, maxloc_##pair, packed_minloc_##pair, packed_maxloc_##pair},
 const struct location_kernels location_kernels[TYPE_COUNT_ALL] = {EACH_PAIR(LOCATION_ENTRY)};

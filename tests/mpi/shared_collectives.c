@@ -1,7 +1,6 @@
 // ranks: 2 3 7
 // Long seeded runs of blocking collectives on one communicator. They wrap the slots, queues and halves of its
-// segment
-// many times, with ranks at different distances ahead of one another.
+// segment many times, with ranks at different distances ahead of one another.
 #include "check.h"
 
 #include <unistd.h>
@@ -99,6 +98,119 @@ static void alltoall(const struct call *call)
         expect_block(call, from, from, rank);
 }
 
+// Whole, halved or empty, and the same both ways.
+static int count_between(const struct call *call, int from, int to)
+{
+    return call->count * ((from + to + call->number) % 3) / 2;
+}
+
+// Lays out this rank's blocks for the others, or its rooms for theirs, in the reverse of the ranks' order.
+static void lay_out(const struct call *call, int *data, int is_sent, int *counts, int *starts)
+{
+    for (int peer = 0; peer < size; peer++) {
+        counts[peer] = count_between(call, rank, peer);
+        starts[peer] = (size - 1 - peer) * call->count;
+        for (int i = 0; i < call->count; i++)
+            data[starts[peer] + i] = is_sent && i < counts[peer] ? value(call, rank, peer, i) : -1;
+    }
+}
+
+static void expect_uneven(const struct call *call, int from)
+{
+    for (int i = 0; i < call->count; i++)
+        EXPECT_EQUAL(in[(size - 1 - from) * call->count + i],
+                     i < count_between(call, from, rank) ? value(call, from, rank, i) : -1);
+}
+
+static void alltoallv(const struct call *call)
+{
+    int counts[RANKS_MAX], starts[RANKS_MAX];
+    lay_out(call, out, 1, counts, starts);
+    lay_out(call, in, call->in_place, counts, starts);
+    MPI_Alltoallv(call->in_place ? MPI_IN_PLACE : out, counts, starts, MPI_INT, in, counts, starts, MPI_INT,
+                  WORLD);
+    for (int from = 0; from < size; from++)
+        expect_uneven(call, from);
+}
+
+static void gatherv(const struct call *call)
+{
+    int counts[RANKS_MAX], starts[RANKS_MAX], root = call->root;
+    lay_out(call, out, 1, counts, starts);
+    lay_out(call, in, 0, counts, starts);
+    MPI_Gatherv(out + starts[root], counts[root], MPI_INT, in, counts, starts, MPI_INT, root, WORLD);
+    for (int from = 0; rank == root && from < size; from++)
+        expect_uneven(call, from);
+}
+
+static void scatterv(const struct call *call)
+{
+    int counts[RANKS_MAX], starts[RANKS_MAX], root = call->root;
+    lay_out(call, out, 1, counts, starts);
+    lay_out(call, in, 0, counts, starts);
+    MPI_Scatterv(out, counts, starts, MPI_INT, in + starts[root], counts[root], MPI_INT, root, WORLD);
+    expect_uneven(call, root);
+}
+
+// An element is a run of ranks, at its first and last int. Runs join only in rank order.
+static void join_runs(void *left, void *right, int *count, MPI_Datatype *type)
+{
+    MPI_Aint lower = 0, extent = 0;
+    MPI_Type_get_extent(*type, &lower, &extent);
+    for (int i = 0, ints = (int)extent / (int)sizeof(int); i < *count; i++) {
+        int *before = (int *)left + (size_t)i * ints, *after = (int *)right + (size_t)i * ints;
+        EXPECT_EQUAL(before[ints - 1] + 1, after[0]);
+        after[0] = before[0];
+    }
+}
+
+// Elements of 8 bytes, of 12, and of 8 with a gap.
+static void in_rank_order(const struct call *call)
+{
+    int shape = call->number % 3, ints = shape ? 3 : 2, count = call->count / ints,
+        kind = call->number / 3 % 5;
+    MPI_Datatype type;
+    MPI_Op join;
+    MPI_Type_vector(shape == 2 ? 2 : ints, 1, shape == 2 ? 2 : 1, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    MPI_Op_create(join_runs, 1, &join);
+    int in_place = call->in_place && (kind != 1 || rank == call->root), share = count / size;
+    for (int i = 0; i < count * ints; i++)
+        (in_place ? in : out)[i] = i / ints + rank;
+    const void *from = in_place ? MPI_IN_PLACE : out;
+    int last = kind == 2 ? rank : kind == 3 ? rank - 1 : size - 1, first = kind == 4 ? rank * share : 0;
+    switch (kind) {
+    case 0: MPI_Allreduce(from, in, count, type, join, WORLD); break;
+    case 1: MPI_Reduce(from, in, count, type, join, call->root, WORLD); break;
+    case 2: MPI_Scan(from, in, count, type, join, WORLD); break;
+    case 3: MPI_Exscan(from, in, count, type, join, WORLD); break;
+    default: MPI_Reduce_scatter_block(from, in, count = share, type, join, WORLD);
+    }
+    for (size_t i = 0; i < (size_t)count && last >= 0 && (kind != 1 || rank == call->root); i++)
+        EXPECT(in[i * ints] == first + (int)i && in[i * ints + ints - 1] == first + (int)i + last);
+    MPI_Op_free(&join);
+    MPI_Type_free(&type);
+}
+
+// The padding of the result is the program's.
+static void maxloc(const struct call *call)
+{
+    static struct {
+        double value;
+        int index, padding;
+    } mine[INTS_MAX / 4], best[INTS_MAX / 4];
+    int count = call->count / 4;
+    for (int i = 0; i < count; i++) {
+        mine[i].value = (rank + i) % size;
+        mine[i].index = rank;
+        best[i].padding = call->number;
+    }
+    MPI_Allreduce(mine, best, count, MPI_DOUBLE_INT, call->in_place ? MPI_MINLOC : MPI_MAXLOC, WORLD);
+    for (int i = 0, winner = call->in_place ? 0 : size - 1; i < count; i++)
+        EXPECT(best[i].value == winner && (best[i].index + i) % size == winner &&
+               best[i].padding == call->number);
+}
+
 static void reduce(const struct call *call)
 {
     int stays = call->in_place && rank == call->root;
@@ -148,15 +260,17 @@ static void run_calls(uint64_t seed, int calls, void (*const *kinds)(const struc
 
 TEST(mixed_collectives_give_the_right_data)
 {
-    static void (*const kinds[])(const struct call *) = {bcast,    scatter, gather,    allgather, allgatherv,
-                                                         alltoall, reduce,  allreduce, scan,      exscan};
-    run_calls(1, 600, kinds, 10);
+    static void (*const kinds[])(const struct call *) = {
+        bcast, scatter, gather,    allgather, allgatherv, alltoall, reduce,        allreduce,
+        scan,  exscan,  alltoallv, gatherv,   scatterv,   maxloc,   in_rank_order, in_rank_order};
+    run_calls(1, 800, kinds, 16);
 }
 
 TEST(senders_that_run_ahead_overwrite_nothing_unread)
 {
-    static void (*const kinds[])(const struct call *) = {bcast, scatter, gather, reduce, scan, exscan};
-    run_calls(2, 400, kinds, 6);
+    static void (*const kinds[])(const struct call *) = {bcast, scatter, gather,  reduce,
+                                                         scan,  exscan,  gatherv, scatterv};
+    run_calls(2, 400, kinds, 8);
     for (int number = 0; number < 300; number++)
         (number < 150 ? bcast : reduce)(&(struct call){.number = number, .count = 2});
 }
@@ -336,24 +450,89 @@ TEST(a_disagreement_fails_its_call_and_spares_the_next)
 TEST(a_disagreement_in_a_scheduled_call_fails_no_later_one)
 {
     MPI_Comm comm = well_used_communicator();
-    EXPECT(MPI_Reduce_scatter_block(out, in, 1, MPI_INT, rank == 1 ? MPI_MAX : MPI_SUM, comm) != MPI_SUCCESS);
+    EXPECT(MPI_Reduce_scatter_block(out, in, 0, MPI_INT, rank == 1 ? MPI_MAX : MPI_SUM, comm) != MPI_SUCCESS);
     for (int i = 0; i < 40; i++)
         EXPECT_ERROR(MPI_Bcast(in, 1, MPI_INT, 0, comm), MPI_SUCCESS);
     MPI_Comm_free(&comm);
 }
 
-TEST(communicators_beyond_the_limit_on_segments_still_work)
+// Only the receiver can see it, and two ranks must still agree on which of their buffers each holds.
+TEST(a_block_that_is_too_long_spoils_no_later_exchange)
 {
-    enum { COMMS = 300 };
-    static MPI_Comm comms[COMMS];
-    for (int i = 0; size < 4 && i < COMMS; i++) {
-        int sum = i;
-        comms[i] = well_used_communicator();
-        MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, comms[i]);
-        EXPECT_EQUAL(sum, size * i);
+    MPI_Comm comm = well_used_communicator();
+    int counts[RANKS_MAX], rooms[RANKS_MAX], starts[RANKS_MAX];
+    for (int turn = 0; turn < 20; turn++) {
+        for (int peer = 0; peer < size; peer++) {
+            counts[peer] = 100;
+            rooms[peer] = 100 - (turn % 2 == 0 && rank == 1 && peer == 0);
+            starts[peer] = 100 * peer;
+            out[starts[peer]] = turn + rank;
+        }
+        usleep(rank == 1 ? 1000 : 0);
+        int result = MPI_Alltoallv(out, counts, starts, MPI_INT, in, rooms, starts, MPI_INT, comm);
+        EXPECT(turn % 2 == 0 ? rank != 1 || result != MPI_SUCCESS : result == MPI_SUCCESS);
+        for (int peer = 0; turn % 2 && peer < size; peer++)
+            EXPECT_EQUAL(in[starts[peer]], turn + peer);
     }
-    for (int i = 0; size < 4 && i < COMMS; i++)
+    MPI_Comm_free(&comm);
+}
+
+static long shared_kilobytes(void)
+{
+    char line[256];
+    long kilobytes = 0;
+    FILE *file = fopen("/proc/self/status", "r");
+    while (fgets(line, sizeof line, file))
+        kilobytes = strncmp(line, "RssShmem:", 9) == 0 ? strtol(line + 9, NULL, 10) : kilobytes;
+    fclose(file);
+    return kilobytes;
+}
+
+// Without a budget for their buffers, each rank here would touch over 100 MB.
+TEST(hundreds_of_communicators_round_alike_in_bounded_memory)
+{
+    enum { COMMS = 300, COUNT = 16000 };
+    static MPI_Comm comms[COMMS];
+    static double terms[COUNT], first[COUNT], sums[COUNT];
+    uint64_t seed = (uint64_t)rank;
+    if (size != 3)
+        return;
+    for (int i = 0; i < COUNT; i++)
+        terms[i] = 1.0 / (double)(1 + random_below(&seed, 1000));
+    long before = shared_kilobytes();
+    for (int turn = 0; turn < COMMS + 20; turn++) {
+        if (turn < COMMS)
+            MPI_Comm_dup(WORLD, &comms[turn]);
+        MPI_Allreduce(terms, turn ? sums : first, COUNT, MPI_DOUBLE, MPI_SUM, comms[turn % COMMS]);
+        for (int i = 0; turn && i < COUNT; i++)
+            EXPECT(sums[i] == first[i]);
+    }
+    EXPECT(shared_kilobytes() - before < 32 << 10);
+    for (int i = 0; i < COMMS; i++)
         MPI_Comm_free(&comms[i]);
+}
+
+// The ranks free them in different orders, and some have the ranks in reverse.
+TEST(a_new_communicator_reads_nothing_that_a_freed_one_left)
+{
+    for (int turn = 0; turn < 40; turn++) {
+        MPI_Comm comms[6];
+        int count = 1 + turn % 6;
+        for (int i = 0; i < count; i++) {
+            MPI_Comm_split(WORLD, 0, (turn + i) % 3 ? rank : -rank, &comms[i]);
+            for (int call = 0; call < 4 + turn % 5; call++) {
+                double sum = turn + call;
+                MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_DOUBLE, MPI_SUM, comms[i]);
+                EXPECT(sum == size * (turn + call));
+            }
+            int root = (turn + i) % 3 ? 0 : size - 1;
+            in[99] = rank == root ? turn : -1;
+            MPI_Bcast(in, 100, MPI_INT, 0, comms[i]);
+            EXPECT_EQUAL(in[99], turn);
+        }
+        for (int i = 0; i < count; i++)
+            MPI_Comm_free(&comms[(i + rank) % count]);
+    }
 }
 
 // Rank 0 dawdles, so it always finds the broadcast ready. Its noncontiguous message cannot leave without its

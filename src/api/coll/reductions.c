@@ -32,20 +32,19 @@ static ALWAYS_INLINE status reduce_into(enum collective_kind kind, const void *s
 }
 
 // For a rank that has only a vector, only a result, or neither.
-static status reduce_with_one_side(enum collective_kind kind, struct side send, struct side receive,
-                                   struct op *op, int root, struct comm *comm, struct mode mode)
+static ALWAYS_INLINE status reduce_with_one_side(enum collective_kind kind, struct side send,
+                                                 struct side receive, struct op *op, int root,
+                                                 struct comm *comm, struct mode mode)
 {
     const struct side *used = root == MPI_ROOT ? &receive : &send;
     TRY(check_block(used));
     if (root != MPI_PROC_NULL)
         TRY(check_operation(op, used->type));
-    return begin(mode, &(struct collective){.comm = comm,
-                                            .kind = kind,
-                                            .root = root,
-                                            .op = op,
-                                            .bytes = side_bytes(used),
-                                            .send = send,
-                                            .receive = receive});
+    struct collective call;
+    call_init(&call, kind, send, receive, root, comm);
+    call.op = op;
+    call.bytes = side_bytes(used);
+    return begin(mode, &call);
 }
 
 static status reduce(enum collective_kind kind, const void *sendbuf, void *recvbuf, int64_t count,

@@ -311,14 +311,14 @@ static bool has_long_step(const struct schedule *schedule)
 }
 
 static ALWAYS_INLINE void execution_init(struct execution *execution, const struct collective *call,
-                                         struct schedule *schedule)
+                                         struct schedule *schedule, struct datatype *type)
 {
     execution->comm = call->comm;
     execution->schedule = schedule;
     execution->regions[REGION_SEND] = side_locate(&call->send);
     execution->regions[REGION_RECEIVE] = side_locate(&call->receive);
     execution->op = call->op;
-    execution->type = call->op ? reduction_type(call) : NULL;
+    execution->type = type;
     execution->signature = call->signature;
     execution->sequence = call->sequence;
     execution->tag =
@@ -388,11 +388,12 @@ static const struct request_type persistent_type = {.describe = describe,
                                                     .destroy = destroy,
                                                     .collective = true};
 
-static ALWAYS_INLINE status run_and_wait(const struct collective *call, struct schedule *schedule)
+static ALWAYS_INLINE status run_and_wait(const struct collective *call, struct schedule *schedule,
+                                         struct datatype *type)
 {
     struct execution execution;
     request_init(&execution.request, &once_type, &call->comm->object);
-    execution_init(&execution, call, schedule);
+    execution_init(&execution, call, schedule, type);
     if (unlikely(state_of(call)->notices))
         check_review_notices(state_of(call));
     start(&execution.request);
@@ -404,23 +405,24 @@ static ALWAYS_INLINE status run_and_wait(const struct collective *call, struct s
 status sched_run(const struct collective *call, algorithm *plan)
 {
     TRY(state_of(call)->abort);
-    return run_and_wait(call, schedule_for_call(call, plan));
+    return run_and_wait(call, schedule_for_call(call, plan), call->op ? reduction_type(call) : NULL);
 }
 
-status sched_allreduce(const struct collective *call, int lanes, struct side data, struct op *op)
+status sched_allreduce(const struct collective *call, int lanes, void *data, int64_t bytes,
+                       struct datatype *type, struct op *op)
 {
     TRY(state_of(call)->abort);
     struct collective part = *call;
-    part.send = part.receive = data;
+    part.send = part.receive = side_of_bytes(data, bytes);
     part.op = op;
     struct call_shape shape = {.algorithm = allreduce_by_hosts,
                                .kind = COLL_ALLREDUCE,
                                .root = NO_ROOT,
                                .in_place = true,
                                .lanes = lanes,
-                               .bytes = side_bytes(&data),
-                               .unit = data.type->size};
-    return run_and_wait(&part, schedule_for_shape(call->comm, &shape));
+                               .bytes = bytes,
+                               .unit = bytes ? type->size : 1};
+    return run_and_wait(&part, schedule_for_shape(call->comm, &shape), type);
 }
 
 // ---- The backend
@@ -432,7 +434,8 @@ static status start_call(const struct collective *call, const struct rule *rule,
     bool persistent = call->form == FORM_PERSISTENT;
     struct execution *execution = persistent ? request_new_persistent(&persistent_type, &call->comm->object)
                                              : request_new(&once_type, &call->comm->object);
-    execution_init(execution, call, schedule_for_call(call, rule->plan));
+    execution_init(execution, call, schedule_for_call(call, rule->plan),
+                   call->op ? reduction_type(call) : NULL);
     *request = &execution->request;
     if (unlikely(state_of(call)->notices))
         check_review_notices(state_of(call));

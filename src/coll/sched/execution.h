@@ -50,10 +50,10 @@ static inline struct pending_transfer *pending_at(const struct list *link)
 // Runs the whole call by this algorithm.
 status sched_run(const struct collective *call, algorithm *plan);
 
-// Reduces `data` in place by a predefined `op`, which may be NULL if there is no data. With 0 lanes all ranks
-// take part. Otherwise this is for the head of one of `lanes` lanes, with that lane's heads on the other
-// hosts.
-status sched_allreduce(const struct collective *call, int lanes, struct side data, struct op *op);
+// Reduces packed elements of `type` in place. It and `op` are NULL for a barrier. With 0 lanes all ranks take
+// part. Otherwise this is for the head of one of `lanes` lanes, with that lane's heads on the other hosts.
+status sched_allreduce(const struct collective *call, int lanes, void *data, int64_t bytes,
+                       struct datatype *type, struct op *op);
 
 // ---- For the checks, in pending.c
 

@@ -4,7 +4,7 @@
 
 #include "coll/collective.h"
 
-enum { SLOT_DATA_BYTES = 40, HALF_BYTES = 128 << 10 };
+enum { SLOT_DATA_BYTES = 96, PIECE_BYTES = 16 << 10, HALF_BYTES = 128 << 10, LISTED_RANKS_MAX = 16 };
 
 // A communicator that is hardly used should cost no shared memory.
 enum { CALLS_BEFORE_SEGMENT = 4 };
@@ -17,8 +17,14 @@ typedef status shm_reduction(struct coll_segment *segment, const struct collecti
 
 // move.c
 shm_move stream_from_root, stream_to_root, exchange_at_once, allgather_in_rounds;
+// listed.c
+shm_move exchange_listed, scatter_listed;
 // reduce.c
 shm_move barrier_in_slots;
-shm_reduction reduce_at_root, scan_in_slots, allreduce_in_slots, allreduce_alone, allreduce_in_shares;
+shm_reduction reduce_at_root, allreduce_in_slots, allreduce_alone;
+// scan.c
+shm_reduction scan_in_chain;
+// shares.c
+shm_reduction reduce_in_shares;
 // rings.c
 shm_reduction reduce_in_rings;

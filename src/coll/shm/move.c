@@ -100,31 +100,69 @@ status stream_from_root(struct coll_segment *segment, const struct collective *c
     return OK;
 }
 
+static int64_t longest_block(const struct side *side, int count)
+{
+    int64_t longest = side->blocks ? 0 : side->count;
+    for (int rank = 0; side->blocks && rank < count; rank++)
+        longest = larger(longest, numbers_get(side->blocks->counts, rank));
+    return longest * side->type->size;
+}
+
+// MPI_Gatherv's signature has no size, so the slot gets the block's. A block on a device goes as a message.
+static NOINLINE status send_uneven(struct coll_segment *segment, const struct collective *call,
+                                   const struct buffer *block)
+{
+    struct collective sized = *call;
+    sized.signature = signature_with_bytes(call->signature, block->bytes);
+    if (!buffer_is_on_device(block))
+        return stream_write(segment, &sized, block);
+    segment_publish(segment, sized.signature, BY_MESSAGE);
+    return sched_run(call, gather_directly);
+}
+
+// To receive one block is what a rank does in a scatter.
+static COLD status receive_from(const struct collective *call, int rank)
+{
+    struct collective part = *call;
+    part.root = rank;
+    part.receive = side_part(&call->receive, rank);
+    return sched_run(&part, scatter_directly);
+}
+
+static status gather_piece(struct coll_segment *segment, const struct collective *call, int rank,
+                           int64_t offset)
+{
+    const struct slot *slot = slot_of(segment, rank);
+    struct buffer room = side_locate_block(&call->receive, rank);
+    int64_t bytes = offset ? signature_bytes(slot->signature) : 0;
+    const char *data = NULL;
+    if (offset == 0)
+        TRY(await_sender(segment, call, rank, room.bytes, &bytes));
+    if (unlikely(slot->place == BY_MESSAGE))
+        return offset == 0 ? receive_from(call, rank) : OK;
+    if (offset >= bytes)
+        return OK;
+    TRY(stream_read(segment, call, rank, bytes, offset, &data));
+    buffer_write(&room, offset, data, smaller(PIECE_BYTES, bytes - offset));
+    return OK;
+}
+
 status stream_to_root(struct coll_segment *segment, const struct collective *call)
 {
-    struct buffer mine = side_buffer(&call->send);
+    struct buffer mine = side_locate(&call->send);
     if (segment->rank != call->root)
-        return stream_write(segment, call, &mine);
+        return call->kind == COLL_GATHER ? stream_write(segment, call, &mine)
+                                         : send_uneven(segment, call, &mine);
     segment_publish(segment, call->signature, 0);
     if (!call->in_place) {
-        struct buffer own = side_block(&call->receive, segment->rank);
+        struct buffer own = side_locate_block(&call->receive, segment->rank);
         buffer_copy(&own, &mine);
     }
-    int64_t room_bytes = side_buffer(&call->receive).bytes;
-    for (int64_t offset = 0; offset == 0 || offset < room_bytes; offset += PIECE_BYTES) {
-        for (int rank = 0; rank < segment->size; rank++) {
-            if (rank == segment->rank)
-                continue;
-            int64_t bytes = offset ? signature_bytes(slot_of(segment, rank)->signature) : 0;
-            if (offset == 0)
-                TRY(await_sender(segment, call, rank, room_bytes, &bytes));
-            if (offset >= bytes)
-                continue;
-            struct buffer room = side_block(&call->receive, rank);
-            const char *data = NULL;
-            TRY(stream_read(segment, call, rank, bytes, offset, &data));
-            buffer_write(&room, offset, data, smaller(PIECE_BYTES, bytes - offset));
-        }
+    int64_t longest = longest_block(&call->receive, segment->size);
+    for (int64_t offset = 0; offset == 0 || offset < longest; offset += PIECE_BYTES) {
+        for (int rank = 0; rank < segment->size; rank++)
+            if (rank != segment->rank)
+                TRY(gather_piece(segment, call, rank, offset));
         segment_advance(segment, offset / PIECE_BYTES + 1);
     }
     return OK;
@@ -153,7 +191,7 @@ status exchange_at_once(struct coll_segment *segment, const struct collective *c
     bool in_slot = shared <= SLOT_DATA_BYTES;
     char *own = slot_of(segment, segment->rank)->data;
     if (!in_slot)
-        TRY(segment_take_for_swap(segment, call, 1, &own));
+        TRY(segment_take_for_swap(segment, call, 1, shared, &own));
     share_bytes(segment, own, &out, 0, before);
     share_bytes(segment, own + before, &out, before + personal * bytes, shared - before);
     segment_publish(segment, call->signature, (int32_t)segment->half ^ 1);
@@ -174,25 +212,9 @@ status exchange_at_once(struct coll_segment *segment, const struct collective *c
     return OK;
 }
 
-static int64_t longest_block(const struct side *side, int count)
-{
-    int64_t longest = side->blocks ? 0 : side->count;
-    for (int rank = 0; side->blocks && rank < count; rank++)
-        longest = larger(longest, numbers_get(side->blocks->counts, rank));
-    return longest * side->type->size;
-}
-
 static int64_t bytes_in_round(const struct buffer *block, int64_t offset, int64_t round_bytes)
 {
     return larger(0, smaller(round_bytes, block->bytes - offset));
-}
-
-static bool any_sends_by_message(const struct coll_segment *segment)
-{
-    for (int rank = 0; rank < segment->size; rank++)
-        if (slot_of(segment, rank)->place == BY_MESSAGE)
-            return true;
-    return false;
 }
 
 // Devices pass blocks straight to one another, which only messages can do.
@@ -210,12 +232,12 @@ status allgather_in_rounds(struct coll_segment *segment, const struct collective
     for (int64_t round = 0, offset = 0; round == 0 || offset < longest; round++, offset += round_bytes) {
         char *half = NULL;
         int64_t bytes = bytes_in_round(&mine, offset, round_bytes);
-        TRY(segment_take_for_swap(segment, call, round + 2, &half));
+        TRY(segment_take_for_swap(segment, call, round + 2, bytes, &half));
         share_bytes(segment, half, &mine, offset, bytes);
         if (!call->in_place)
             buffer_write(&own_room, offset, half, bytes);
         TRY(segment_meet(segment, call, round + 1));
-        if (round == 0 && unlikely(any_sends_by_message(segment)))
+        if (round == 0 && unlikely(segment_has_sender_by_message(segment)))
             return sched_run(call, exchange_pairwise);
         for (int rank = 0; rank < segment->size; rank++) {
             struct buffer room = side_locate_block(&call->receive, rank);

@@ -23,7 +23,7 @@ status reduce_at_root(struct coll_segment *segment, const struct collective *cal
                 TRY(stream_read(segment, call, rank, call->bytes, offset, &next));
             char *out = rank == segment->size - 1 ? reduction->out + offset : partial;
             if (sum)
-                reduction_apply(reduction, out, sum, next, smaller(PIECE_BYTES, call->bytes - offset));
+                TRY(reduction_apply(reduction, out, sum, next, smaller(PIECE_BYTES, call->bytes - offset)));
             sum = sum ? out : next;
         }
         segment_advance(segment, offset / PIECE_BYTES + 1);
@@ -31,19 +31,30 @@ status reduce_at_root(struct coll_segment *segment, const struct collective *cal
     return OK;
 }
 
-// Each rank adds up those before it by itself, so none waits for a rank that had to wait in turn. It adds
-// from left to right, as scan_by_pipeline does by messages.
-status scan_in_slots(struct coll_segment *segment, const struct collective *call,
-                     const struct reduction *reduction)
+static ALWAYS_INLINE void copy_slot_data(char *to, const char *from, int64_t bytes)
 {
-    copy_short(slot_of(segment, segment->rank)->data, reduction->in, (size_t)call->bytes);
-    segment_publish(segment, call->signature, 0);
-    TRY(segment_await_agreement(segment, call, 0, segment->rank));
-    int operands = segment->rank + (call->kind == COLL_SCAN);
-    if (operands > 0)
-        copy_short(reduction->out, slot_of(segment, 0)->data, (size_t)call->bytes);
-    for (int rank = 1; rank < operands; rank++)
-        reduction_apply(reduction, reduction->out, reduction->out, slot_of(segment, rank)->data, call->bytes);
+    if (bytes <= CACHE_LINE)
+        copy_short(to, from, (size_t)bytes);
+    else
+        copy_both_ends(to, from, (size_t)bytes, SLOT_DATA_BYTES / 2);
+}
+
+// The first rank of each node collects from the first of each other child.
+static status add_up_slots(struct coll_segment *segment, const struct collective *call,
+                           const struct reduction *reduction, char *sum)
+{
+    const struct host_tree *tree = tree_for(segment, call);
+    for (const struct host_node *node = tree->leaf->parent; node && node->first == tree->leaf->first;
+         node = node->parent) {
+        for (int i = 2; i < node->child_count; i++)
+            __builtin_prefetch(slot_of(segment, tree->ranks[node->children[i].first]));
+        for (int i = 1; i < node->child_count; i++) {
+            int child = tree->ranks[node->children[i].first];
+            TRY(segment_await_agreement(segment, call, child, child + 1));
+            if (reduction)
+                TRY(reduction_apply(reduction, sum, sum, slot_of(segment, child)->data, call->bytes));
+        }
+    }
     return OK;
 }
 
@@ -54,58 +65,41 @@ static NOINLINE status allreduce_by_tree(struct coll_segment *segment, const str
 {
     struct slot *own = slot_of(segment, segment->rank);
     _Alignas(CACHE_LINE) char sum[SLOT_DATA_BYTES];
-    size_t bytes = reduction ? (size_t)call->bytes : 0;
+    int64_t bytes = reduction ? call->bytes : 0;
     if (reduction)
-        copy_short(sum, reduction->in, bytes);
-    for (int i = 0; i < segment->child_count; i++)
-        __builtin_prefetch(slot_of(segment, segment->children[i]));
-    for (int i = 0; i < segment->child_count; i++) {
-        int child = segment->children[i];
-        TRY(segment_await_agreement(segment, call, child, child + 1));
-        if (bytes > 0)
-            reduction_apply(reduction, sum, sum, slot_of(segment, child)->data, (int64_t)bytes);
-    }
+        copy_slot_data(sum, reduction->in, bytes);
+    TRY(add_up_slots(segment, call, reduction, sum));
     if (segment->rank == 0 && segment_spans_hosts(segment))
-        TRY(reduce_among_hosts(call, 1, sum, (int64_t)bytes));
-    copy_short(own->data, sum, bytes);
+        TRY(reduce_among_hosts(call, 1, sum, bytes));
+    copy_slot_data(own->data, sum, bytes);
     segment_publish(segment, call->signature, 0);
     TRY(segment_await_agreement(segment, call, 0, 1));
     segment_note_agreement(segment);
     if (reduction)
-        copy_short(reduction->out, slot_of(segment, 0)->data, bytes);
+        copy_slot_data(reduction->out, slot_of(segment, 0)->data, bytes);
     return OK;
 }
 
 status allreduce_in_slots(struct coll_segment *segment, const struct collective *call,
                           const struct reduction *reduction)
 {
-    if (segment->children)
+    if (!segment->is_flat)
         return allreduce_by_tree(segment, call, reduction);
-    copy_short(slot_of(segment, segment->rank)->data, reduction->in, (size_t)call->bytes);
+    copy_slot_data(slot_of(segment, segment->rank)->data, reduction->in, call->bytes);
     segment_publish(segment, call->signature, 0);
     TRY(segment_await_everyone(segment, call));
-    const char *sum = slot_of(segment, 0)->data;
-    for (int rank = 1; call->bytes > 0 && rank < segment->size; rank++, sum = reduction->out)
-        reduction_apply(reduction, reduction->out, sum, slot_of(segment, rank)->data, call->bytes);
+    const char *sum = slot_of(segment, segment->size - 1)->data;
+    for (int rank = segment->size - 1; rank-- > 0; sum = reduction->out)
+        TRY(reduction_apply(reduction, reduction->out, slot_of(segment, rank)->data, sum, call->bytes));
     return OK;
 }
 
 status barrier_in_slots(struct coll_segment *segment, const struct collective *call)
 {
-    if (segment->children)
+    if (!segment->is_flat)
         return allreduce_by_tree(segment, call, NULL);
     segment_publish(segment, call->signature, 0);
     return segment_await_everyone(segment, call);
-}
-
-// Reduces the same range of all ranks' halves into `out`. This rank's own operand is `own`.
-static void reduce_halves(const struct coll_segment *segment, const struct reduction *reduction,
-                          int64_t round, int64_t start, int64_t bytes, const char *own, char *out)
-{
-    const char *sum = segment->rank == 0 ? own : swapped_by(segment, 0, round) + start;
-    for (int rank = 1; rank < segment->size; rank++, sum = out)
-        reduction_apply(reduction, out, sum,
-                        rank == segment->rank ? own : swapped_by(segment, rank, round) + start, bytes);
 }
 
 // Every rank reduces everything: one wait a round, and for two ranks no more traffic than sharing the work.
@@ -117,38 +111,20 @@ status allreduce_alone(struct coll_segment *segment, const struct collective *ca
     for (int64_t round = 0, offset = 0; offset < call->bytes; round++, offset += round_bytes) {
         int64_t bytes = smaller(round_bytes, call->bytes - offset);
         char *half = NULL;
-        TRY(segment_take_for_swap(segment, call, round + 2, &half));
+        TRY(segment_take_for_swap(segment, call, round + 2, bytes, &half));
         share_bytes(segment, half, &mine, offset, bytes);
         TRY(segment_meet(segment, call, round + 1));
-        reduce_halves(segment, reduction, round, 0, bytes, segment->rank < 2 ? reduction->in + offset : half,
-                      reduction->out + offset);
-        segment_end_swap(segment);
-    }
-    return OK;
-}
-
-// Each rank reduces its share into the gap that it left in its own half, and all then collect the shares.
-status allreduce_in_shares(struct coll_segment *segment, const struct collective *call,
-                           const struct reduction *reduction)
-{
-    struct buffer mine = buffer_of_bytes(reduction->in, call->bytes);
-    for (int64_t round = 0, offset = 0; offset < call->bytes; round++, offset += HALF_BYTES) {
-        int64_t bytes = smaller(HALF_BYTES, call->bytes - offset);
-        int64_t start = part_start(bytes, segment->rank, segment->size),
-                end = part_start(bytes, segment->rank + 1, segment->size);
-        const char *in = reduction->in + offset;
-        char *half = NULL;
-        TRY(segment_take_half(segment, call, 2 * round + 3, &half));
-        share_bytes(segment, half, &mine, offset, start);
-        share_bytes(segment, half + end, &mine, offset + end, bytes - end);
-        TRY(segment_meet(segment, call, 2 * round + 1));
-        reduce_halves(segment, reduction, round, start, end - start, in + start, half + start);
-        TRY(segment_meet(segment, call, 2 * round + 2));
-        for (int rank = 0; rank < segment->size; rank++) {
-            int64_t from = part_start(bytes, rank, segment->size);
-            long_copy(reduction->out + offset + from, half_of(segment, rank, round) + from,
-                      (size_t)(part_start(bytes, rank + 1, segment->size) - from));
+        // In place, the first sum overwrites this rank's vector.
+        const char *own = segment->rank >= segment->size - 2 ? reduction->in + offset : half, *sum = NULL;
+        char *out = reduction->out + offset;
+        status result = OK;
+        for (int rank = segment->size; rank-- > 0 && !result;) {
+            const char *next = rank == segment->rank ? own : swapped_by(segment, rank, round);
+            result = sum ? reduction_apply(reduction, out, next, sum, bytes) : OK;
+            sum = sum ? out : next;
         }
+        segment_end_swap(segment);
+        TRY(result);
     }
     return OK;
 }

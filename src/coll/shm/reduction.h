@@ -1,32 +1,54 @@
-// A reduction by a predefined operation, with its elements in a row.
+// A reduction whose elements are packed in a row. The selector sees to it that pieces, halves and traded
+// buffers end between elements.
 #pragma once
 
+#include "coll/combine.h"
 #include "coll/sched/execution.h"
 #include "coll/shm/segment.h"
 
 struct reduction {
-    reduce_kernel *kernel;
-    int64_t element_bytes; // a power of two
+    reduce_kernel *kernel; // NULL for a program's own operation
+    struct op *op;
+    struct datatype *type; // of an element
     const char *in;
     char *out; // may be `in`
 };
 
-static inline void reduction_apply(const struct reduction *reduction, void *out, const void *left,
-                                   const void *right, int64_t bytes)
+// out = left op right. `out` may be either input, and a program's own operation is quickest if it is `right`.
+static inline status reduction_apply(const struct reduction *reduction, void *out, const void *left,
+                                     const void *right, int64_t bytes)
 {
-    reduction->kernel(out, left, right, bytes >> __builtin_ctzll((uint64_t)reduction->element_bytes));
+    if (bytes == 0)
+        return OK;
+    if (!reduction->kernel)
+        return combine(reduction->op, reduction->type, &(struct buffer){out, bytes, NULL},
+                       &(struct buffer){(char *)left, bytes, NULL},
+                       &(struct buffer){(char *)right, bytes, NULL});
+    reduction->kernel(out, left, right, (uint32_t)bytes / (uint32_t)reduction->type->size);
+    return OK;
 }
 
-// Where part `index` starts when `bytes` are cut into `count` parts, between cache lines and so between
-// elements.
-static inline int64_t part_start(int64_t bytes, int index, int count)
+static inline const struct host_tree *tree_for(const struct coll_segment *segment,
+                                               const struct collective *call)
 {
-    return smaller(round_up(bytes * index / count, CACHE_LINE), bytes);
+    return keeps_rank_order(call) ? segment->tree_in_rank_order : segment->tree;
 }
 
 // For the head of one of `lanes` lanes: reduces `data` in place with that lane's heads on the other hosts.
 static inline status reduce_among_hosts(const struct collective *call, int lanes, void *data, int64_t bytes)
 {
-    struct datatype *type = call->op ? reduction_type(call) : call->send.type;
-    return sched_allreduce(call, lanes, (struct side){data, bytes / type->size, type, NULL}, call->op);
+    return sched_allreduce(call, lanes, data, bytes, call->op ? reduction_type(call) : NULL, call->op);
+}
+
+// Keeps what this rank gets of `sum`, which is the result's `bytes` from `offset` on.
+static inline void keep_result(const struct collective *call, const struct reduction *reduction,
+                               const char *sum, int64_t offset, int64_t bytes)
+{
+    const struct side *send = &call->send;
+    int rank = kind_scatters_result(call->kind) ? call->comm->rank : 0;
+    int64_t first = (send->blocks ? numbers_get(send->blocks->displacements, rank) : rank * send->count) *
+                    send->type->size;
+    int64_t start = larger(first, offset), end = smaller(first + side_bytes(&call->receive), offset + bytes);
+    if (start < end)
+        long_copy(reduction->out + (start - first), sum + (start - offset), (size_t)(end - start));
 }

@@ -1,6 +1,6 @@
-// Long reductions, in rounds. A few neighbouring ranks form a ring, and add their vectors straight into one
-// sum that stays in their caches, so no vector is first copied. All ranks then share the work of adding up
-// the rings' sums. If there are other hosts, a few ranks each reduce one lane of that with them.
+// Long reductions, in rounds. A few neighbours in the host's tree form a ring, and add their vectors straight
+// into one sum that stays in their caches, so no vector is first copied. All ranks then share the work of
+// adding up the rings' sums. If there are other hosts, a few ranks each reduce one lane of that with them.
 
 #include "coll/shm/reduction.h"
 
@@ -18,6 +18,13 @@ struct round {
     int rings;
 };
 
+// Where part `index` starts when `bytes` are cut into `count` parts, between cache lines and so between
+// elements.
+static int64_t part_start(int64_t bytes, int index, int count)
+{
+    return smaller(round_up(bytes * index / count, CACHE_LINE), bytes);
+}
+
 static void reach(const struct round *round, int step)
 {
     segment_advance(round->segment, round->number * STEPS_PER_ROUND + step);
@@ -33,7 +40,8 @@ static int64_t longest_round(const struct coll_segment *segment)
     return smaller(segment->smallest_host, RING_RANKS) * HALF_BYTES;
 }
 
-// A ring's ranks pool their buffers. Rounds use two parts in turn, so one may begin while the last is read.
+// A ring's sum takes several ranks' halves. Rounds use two parts in turn, so one may begin while the last is
+// read.
 static char *sum_of(const struct round *round, int ring)
 {
     const struct coll_segment *segment = round->segment;
@@ -45,8 +53,8 @@ static char *sum_of(const struct round *round, int ring)
 static status add_in_ring(const struct round *round)
 {
     struct coll_segment *segment = round->segment;
-    int ring = group_of(segment->rank, segment->size, round->rings);
-    int first = group_start(ring, segment->size, round->rings), own = segment->rank - first;
+    int position = segment->tree->leaf->first, ring = group_of(position, segment->size, round->rings);
+    int first = group_start(ring, segment->size, round->rings), own = position - first;
     int count = group_start(ring + 1, segment->size, round->rings) - first;
     for (int turn = 0; turn < count; turn++) {
         int part = (own + count - turn) % count;
@@ -57,9 +65,10 @@ static status add_in_ring(const struct round *round)
         if (turn == 0) {
             long_copy(sum, in, (size_t)bytes);
         } else {
-            TRY(segment_await_rank(segment, round->call, first + (own + count - 1) % count,
+            TRY(segment_await_rank(segment, round->call,
+                                   segment->tree->ranks[first + (own + count - 1) % count],
                                    progress_of(round, turn)));
-            reduction_apply(round->reduction, sum, sum, in, bytes);
+            TRY(reduction_apply(round->reduction, sum, sum, in, bytes));
         }
         reach(round, turn + 1);
     }
@@ -76,7 +85,7 @@ static status add_up_rings(const struct round *round)
     reach(round, STEP_RING_DONE);
     TRY(segment_await_all(segment, round->call, progress_of(round, STEP_RING_DONE)));
     for (int ring = 1; ring < round->rings; ring++)
-        reduction_apply(round->reduction, total, total, sum_of(round, ring) + start, bytes);
+        TRY(reduction_apply(round->reduction, total, total, sum_of(round, ring) + start, bytes));
     return OK;
 }
 
@@ -95,26 +104,10 @@ static status add_up_hosts(const struct round *round)
     return segment_await_all(segment, round->call, progress_of(round, STEP_LANE_DONE));
 }
 
-// The part of the result that this rank gets.
-struct range {
-    int64_t start, end;
-};
-
-static struct range wanted_range(const struct collective *call)
-{
-    const struct side *send = &call->send;
-    int rank = kind_scatters_result(call->kind) ? call->comm->rank : 0;
-    int64_t elements_before =
-        send->blocks ? numbers_get(send->blocks->displacements, rank) : rank * send->count;
-    int64_t start = elements_before * send->type->size;
-    return (struct range){start, start + side_bytes(&call->receive)};
-}
-
 status reduce_in_rings(struct coll_segment *segment, const struct collective *call,
                        const struct reduction *reduction)
 {
     struct round round = {segment, call, reduction, .rings = (int)larger(1, segment->size / RING_RANKS)};
-    struct range wanted = wanted_range(call);
     TRY(segment_take_all_halves(segment, call));
     for (; round.offset < call->bytes; round.number++, round.offset += round.bytes) {
         round.bytes = smaller(longest_round(segment), call->bytes - round.offset);
@@ -126,11 +119,7 @@ status reduce_in_rings(struct coll_segment *segment, const struct collective *ca
             TRY(add_up_hosts(&round));
         else
             TRY(segment_await_all(segment, call, progress_of(&round, STEP_HOST_DONE)));
-        int64_t start = larger(wanted.start, round.offset),
-                end = smaller(wanted.end, round.offset + round.bytes);
-        if (start < end)
-            long_copy(reduction->out + (start - wanted.start), sum_of(&round, 0) + (start - round.offset),
-                      (size_t)(end - start));
+        keep_result(call, reduction, sum_of(&round, 0), round.offset, round.bytes);
     }
     return OK;
 }

@@ -11,7 +11,7 @@ struct waiter {
     struct coll_segment *segment;
     const struct collective *call;
     int next, end;
-    progress wanted;
+    progress wanted; // or the step that a slot should have marked
 };
 
 void segment_wake_waiters(const struct coll_segment *segment)
@@ -52,15 +52,16 @@ static ALWAYS_INLINE status await(struct waiter *waiter, bool (*is_over)(void *w
 static bool slot_is_in(void *subject)
 {
     struct waiter *waiter = subject;
-    if (waiter->next < waiter->end &&
-        is_stamped(slot_of(waiter->segment, waiter->next), waiter->segment->call))
+    const struct slot *slot = waiter->next < waiter->end ? slot_of(waiter->segment, waiter->next) : NULL;
+    if (slot && is_stamped(slot, waiter->segment->call) && is_marked(slot, (int64_t)waiter->wanted))
         waiter->next++;
     return waiter->next == waiter->end || is_aborted(waiter);
 }
 
-status segment_await_slot_slowly(struct coll_segment *segment, const struct collective *call, int rank)
+status segment_await_slot_slowly(struct coll_segment *segment, const struct collective *call, int rank,
+                                 int64_t step)
 {
-    return await(&(struct waiter){segment, call, rank, rank + 1, 0}, slot_is_in);
+    return await(&(struct waiter){segment, call, rank, rank + 1, (progress)step}, slot_is_in);
 }
 
 // A rank that has left the call has passed all its steps, but has taken them only if its slot still stands.
@@ -101,8 +102,9 @@ status segment_await_all(struct coll_segment *segment, const struct collective *
 // ---- Buffers
 
 status segment_take_half(struct coll_segment *segment, const struct collective *call, int64_t step,
-                         char **half)
+                         int64_t bytes, char **half)
 {
+    segment_use(segment, USE_HALF, bytes);
     TRY(segment_await_all(segment, call, segment->free_at[segment->half]));
     segment->free_at[segment->half] = progress_at(segment, step);
     *half = segment->halves + (2 * (int64_t)segment->rank + segment->half) * HALF_BYTES;
@@ -132,6 +134,7 @@ status segment_take_queued(struct coll_segment *segment, const struct collective
     *free_at = progress_at(segment, 0) + ONE_CALL;
     *offset = (int32_t)at;
     segment->queue_end = (int32_t)(at + round_up(bytes, 2 * (int64_t)CACHE_LINE));
+    segment_use(segment, USE_QUEUE, segment->queue_end);
     return OK;
 }
 
@@ -174,6 +177,7 @@ bool segment_has_room_soon(struct coll_segment *segment, const struct collective
 
 status segment_take_all_halves(struct coll_segment *segment, const struct collective *call)
 {
+    segment_use(segment, USE_HALF, HALF_BYTES);
     segment->free_at[0] = segment->free_at[1] = progress_at(segment, 0) + ONE_CALL;
     return segment_meet(segment, call, 1);
 }

@@ -3,14 +3,15 @@
 //
 //   segment     | users, pair line | rank areas ... | halves of each rank ... | queue of each rank ... |
 //   rank area   | progress counter | awaited rank | slot 0 | slot 1 | ... | slot 255 |
-//   slot        | data, 40 bytes | signature | place | stamp |                one cache line
+//   slot        | stamp | step | place | signature | data, 96 bytes |         two cache lines
 //   halves      | 128 KB | 128 KB |
 //   queue       | 64 KB chunk | ... | 64 KB chunk |                           512 KB, used as a ring
 //
-// A rank writes only what is its own, except in the rings. For call n it publishes slot n % 256, with the
-// call's signature and, if it fits, the data. Short data for or from a root goes into its queue, so that it
-// can run far ahead of its readers. Longer data goes through its two halves in turn. Its progress counter
-// says how far into which call it has got, and thus what it has written and what it no longer needs.
+// A rank writes only what is its own, except where ranks add into one sum. For call n it publishes slot n %
+// 256, with the call's signature and, if it fits, the data. Short data for or from a root goes into its
+// queue, so that it can run far ahead of its readers. Longer data goes through its two halves in turn. Its
+// progress counter says how far into which call it has got, and thus what it has written and what it no
+// longer needs.
 //
 // Everything is indexed by call, so one that fails leaves nothing for the next to misread. A rank that aborts
 // a call withdraws its slot before its counter moves on. The others then take the counter for no promise of
@@ -19,6 +20,7 @@
 
 #include "coll/check/check.h"
 #include "coll/shm/algorithms.h"
+#include "coll/shm/tree.h"
 #include "transport/shm/copier.h"
 #include "transport/shm/doorbell.h"
 #include "transport/shm/heap.h"
@@ -36,10 +38,11 @@ enum { QUEUE_CHUNKS = 8, QUEUE_CHUNK_BYTES = 64 << 10, QUEUE_BYTES = QUEUE_CHUNK
 enum { LOOKS_BEFORE_WAITING = 2048 };
 
 struct slot {
-    _Alignas(2 * CACHE_LINE) char data[SLOT_DATA_BYTES];
+    _Alignas(2 * CACHE_LINE) _Atomic uint32_t stamp; // the call's number plus one
+    _Atomic uint32_t step;                           // see segment_mark
+    int32_t place; // of the data: the first of the halves, an offset in the queue, or BY_MESSAGE
     struct signature signature;
-    int32_t place;          // of the data: the first of the halves, an offset in the queue, or BY_MESSAGE
-    _Atomic uint32_t stamp; // the call's number plus one
+    _Alignas(32) char data[SLOT_DATA_BYTES];
 };
 enum { BY_MESSAGE = -1 };
 
@@ -53,13 +56,16 @@ struct rank_area {
     struct slot slots[SLOTS];
 };
 
+enum buffer_use { USE_HALF, USE_QUEUE, USE_TRADED, BUFFER_USES };
+
 // One rank's view of the segment.
 struct coll_segment {
+    struct list link; // in its pool
     struct rank_area *areas;
     struct pair_line *pair; // for two ranks with a core each, and otherwise NULL
     int rank, size;
-    int *children; // in the tree for short reductions; NULL if all ranks read one another directly
-    int child_count;
+    bool is_flat; // all ranks read one another's slots directly
+    struct host_tree *tree, *tree_in_rank_order;
     uint32_t call;    // the number of the current call, from 0 for the one that made the segment
     uint32_t audited; // calls before this have been compared with the next rank's
     uint32_t allowed; // calls before this may publish without looking at the other ranks
@@ -73,9 +79,11 @@ struct coll_segment {
     char *traded;  // two further buffers, if there is a `pair`: see segment_take_for_swap
     uint32_t held; // which of them this rank holds
     struct copier copier;
-    struct coll_state *state;
+    int64_t used[BUFFER_USES]; // how much of each kind of buffer may have pages
+    struct coll_state *state;  // NULL while the segment is spare
     struct worker *worker;
-    uint64_t first_call;           // in the communicator's series
+    uint64_t first_call;           // where call 0 falls in the communicator's series, modulo 2^64
+    uint64_t name, members;        // the same on all its ranks; a digest of who they are
     int host_count, smallest_host; // of the whole communicator
     struct shared_block block;
     int comm_ranks[];
@@ -84,6 +92,12 @@ struct coll_segment {
 // Collective over the communicator, inside a blocking call. Sets the state's `segment` or
 // `segment_was_refused` on all ranks, unless the call is aborted.
 COLD void segment_set_up(const struct collective *call);
+
+// The count of users takes the first line of the block.
+static inline atomic_int *users_of(const struct coll_segment *segment)
+{
+    return segment->block.memory;
+}
 
 static inline bool segment_spans_hosts(const struct coll_segment *segment)
 {
@@ -139,7 +153,16 @@ static inline void segment_publish(struct coll_segment *segment, struct signatur
     struct slot *slot = slot_of(segment, segment->rank);
     slot->place = place;
     slot->signature = signature;
+    atomic_store_explicit(&slot->step, 0, memory_order_relaxed);
     atomic_store_explicit(&slot->stamp, segment->call + 1, memory_order_release);
+    segment_announce(segment);
+}
+
+// Tells of data that was written after the slot was published. Unlike the progress counter, this costs a
+// reader no line but the slot's.
+static inline void segment_mark(struct coll_segment *segment, int64_t step)
+{
+    atomic_store_explicit(&slot_of(segment, segment->rank)->step, (uint32_t)step, memory_order_release);
     segment_announce(segment);
 }
 
@@ -168,7 +191,8 @@ static inline void segment_leave(struct coll_segment *segment)
 
 // ---- Waits. Each fails once the abort word is set.
 
-status segment_await_slot_slowly(struct coll_segment *segment, const struct collective *call, int rank);
+status segment_await_slot_slowly(struct coll_segment *segment, const struct collective *call, int rank,
+                                 int64_t step);
 
 // Spins for as many of `looks` as it needs, and then waits in the engine.
 static ALWAYS_INLINE status segment_await_slot(struct coll_segment *segment, const struct collective *call,
@@ -177,7 +201,7 @@ static ALWAYS_INLINE status segment_await_slot(struct coll_segment *segment, con
     const struct slot *slot = slot_of(segment, rank);
     while (!is_stamped(slot, segment->call))
         if (--*looks < 0)
-            return segment_await_slot_slowly(segment, call, rank);
+            return segment_await_slot_slowly(segment, call, rank, 0);
     return OK;
 }
 
@@ -213,6 +237,31 @@ static inline status segment_await_everyone(struct coll_segment *segment, const 
     return OK;
 }
 
+static inline bool is_marked(const struct slot *slot, int64_t step)
+{
+    return atomic_load_explicit(&slot->step, memory_order_acquire) >= step;
+}
+
+// Waits until `rank` has published the call alike, and has marked `step`.
+static inline status segment_await_step(struct coll_segment *segment, const struct collective *call, int rank,
+                                        int64_t step)
+{
+    TRY(segment_await_agreement(segment, call, rank, rank + 1));
+    for (int looks = segment_looks(); !is_marked(slot_of(segment, rank), step);)
+        if (--looks < 0)
+            return segment_await_slot_slowly(segment, call, rank, step);
+    return OK;
+}
+
+// Once all ranks have published the call.
+static inline bool segment_has_sender_by_message(const struct coll_segment *segment)
+{
+    for (int rank = 0; rank < segment->size; rank++)
+        if (slot_of(segment, rank)->place == BY_MESSAGE)
+            return true;
+    return false;
+}
+
 // These wait for progress. Only a rank that has seen the others' slots agree may rely on their data.
 status segment_await_rank(struct coll_segment *segment, const struct collective *call, int rank,
                           progress wanted);
@@ -232,9 +281,19 @@ static inline status segment_meet(struct coll_segment *segment, const struct col
 
 // ---- Buffers
 
-// Waits until this rank's next half is free. Its new contents are needed until all ranks have passed `step`.
+// May take the pages of the worker's other segments away, to stay within its budget.
+COLD void pool_count_use(struct coll_segment *segment, enum buffer_use use, int64_t bytes);
+
+// The first `bytes` of such a buffer are about to be written.
+static inline void segment_use(struct coll_segment *segment, enum buffer_use use, int64_t bytes)
+{
+    if (unlikely(bytes > segment->used[use]))
+        pool_count_use(segment, use, bytes);
+}
+
+// Waits until this rank's next half is free. Its new `bytes` are needed until all ranks have passed `step`.
 status segment_take_half(struct coll_segment *segment, const struct collective *call, int64_t step,
-                         char **half);
+                         int64_t bytes, char **half);
 
 // Waits for room in this rank's queue, which is needed until all ranks have left the call.
 status segment_take_queued(struct coll_segment *segment, const struct collective *call, int64_t bytes,
@@ -260,10 +319,11 @@ static inline char *half_of(const struct coll_segment *segment, int rank, int64_
 // As segment_take_half, for rounds in which all ranks write and all read. Two ranks trade their buffers after
 // each round, so each writes where it has just read, which is in its cache.
 static inline status segment_take_for_swap(struct coll_segment *segment, const struct collective *call,
-                                           int64_t step, char **buffer)
+                                           int64_t step, int64_t bytes, char **buffer)
 {
     if (!segment->traded)
-        return segment_take_half(segment, call, step, buffer);
+        return segment_take_half(segment, call, step, bytes, buffer);
+    segment_use(segment, USE_TRADED, bytes);
     *buffer = segment->traded + (size_t)segment->held * HALF_BYTES;
     return OK;
 }

@@ -3,6 +3,7 @@
 #include "coll/select.h"
 
 #include "coll/shm/reduction.h"
+#include "op/kernels.h"
 
 // Setting a segment up waits for all ranks, so only a call that does so anyway may do it: programs rely on a
 // short broadcast returning at once.
@@ -22,26 +23,50 @@ static NOINLINE status reduce_packed(struct coll_segment *segment, const struct 
     struct datatype *type = call->send.type;
     struct buffer vector = buffer_locate(call->send.base, call->bytes / type->size, type);
     struct buffer result = side_locate(&call->receive), packed = buffer_of_bytes(NULL, call->bytes);
-    TRY(scratch_take(&segment->state->scratch, packed.bytes, &packed.base));
+    _Alignas(CACHE_LINE) char on_stack[SLOT_DATA_BYTES];
+    packed.base = on_stack;
+    if (packed.bytes > SLOT_DATA_BYTES)
+        TRY(scratch_take(&segment->state->scratch, packed.bytes, &packed.base));
     buffer_copy(&packed, &vector);
     reduction.in = reduction.out = packed.base;
     status error = reduce(segment, call, &reduction);
     if (!error && (call->kind != COLL_EXSCAN || segment->rank > 0))
         buffer_copy(&result, &packed);
-    scratch_give_back(&segment->state->scratch, packed.base);
+    if (packed.base != on_stack)
+        scratch_give_back(&segment->state->scratch, packed.base);
     return error;
 }
 
-static status run_reduction(struct coll_segment *segment, const struct collective *call,
-                            shm_reduction *reduce)
+static ALWAYS_INLINE status run_reduction(struct coll_segment *segment, const struct collective *call,
+                                          shm_reduction *reduce, reduce_kernel *kernel)
 {
-    const struct datatype *element = call->send.type->element;
-    struct reduction reduction = {.kernel = op_kernel(call->op, element), .element_bytes = element->size};
+    struct reduction reduction = {.kernel = kernel, .op = call->op, .type = reduction_type(call)};
     if (unlikely(!call->send.type->contiguous) && call->bytes > 0)
         return reduce_packed(segment, call, reduce, reduction);
     reduction.in = side_buffer(&call->send).base;
     reduction.out = side_buffer(&call->receive).base;
     return reduce(segment, call, &reduction);
+}
+
+// While the program's function runs, it or another thread may free the operation or the datatype.
+static NOINLINE status run_users_reduction(struct coll_segment *segment, const struct collective *call,
+                                           shm_reduction *reduce)
+{
+    object_retain(&call->op->object);
+    object_retain(&call->send.type->object);
+    status result = run_reduction(segment, call, reduce, NULL);
+    object_release(&call->send.type->object);
+    object_release(&call->op->object);
+    return result;
+}
+
+static status run(struct coll_segment *segment, const struct collective *call, const struct rule *rule)
+{
+    if (!call->op)
+        return rule->move(segment, call);
+    if (!object_is_predefined(&call->op->object))
+        return run_users_reduction(segment, call, rule->reduce);
+    return run_reduction(segment, call, rule->reduce, op_packed_kernel(call->op, call->send.type->element));
 }
 
 static void withdraw_slot(const struct coll_segment *segment, uint32_t call)
@@ -55,7 +80,7 @@ static status start(const struct collective *call, const struct rule *rule, UNUS
 {
     struct coll_segment *segment = state_of(call)->segment;
     TRY(segment_enter(segment, call));
-    status result = call->op ? run_reduction(segment, call, rule->reduce) : rule->move(segment, call);
+    status result = run(segment, call, rule);
     if (unlikely(result))
         withdraw_slot(segment, segment->call);
     else
@@ -75,7 +100,8 @@ void shm_publish_signature(const struct collective *call)
 // The audit then passes over the call, whose mismatch is already known.
 static bool abort_call(struct coll_state *state, uint64_t sequence, UNUSED status failure)
 {
-    if (state->segment && sequence % SERIES == 0 && sequence / SERIES >= state->segment->first_call)
+    if (state->segment && sequence % SERIES == 0 &&
+        (int64_t)(sequence / SERIES - state->segment->first_call) >= 0)
         withdraw_slot(state->segment, (uint32_t)(sequence / SERIES - state->segment->first_call));
     return false;
 }

@@ -1,39 +1,31 @@
 #include "coll/shm/stream.h"
 
-enum { PIECES_PER_HALF = HALF_BYTES / PIECE_BYTES };
-
-static NOINLINE status write_pieces(struct coll_segment *segment, const struct collective *call,
-                                    const struct buffer *data)
+status stream_take_buffer(struct coll_segment *segment, const struct collective *call, int64_t total,
+                          int64_t offset)
 {
-    int32_t first_half = (int32_t)segment->half;
-    int64_t pieces = (data->bytes + PIECE_BYTES - 1) / PIECE_BYTES;
-    char *half = NULL;
-    for (int64_t piece = 0; piece < pieces; piece++) {
-        if (piece % PIECES_PER_HALF == 0)
-            TRY(segment_take_half(segment, call, smaller(piece + PIECES_PER_HALF, pieces), &half));
-        int64_t offset = piece * PIECE_BYTES;
-        copier_copy(&segment->copier, half + offset % HALF_BYTES, data, offset,
-                    smaller(PIECE_BYTES, data->bytes - offset));
-        if (piece == 0)
-            segment_publish(segment, call->signature, first_half);
-        else
-            segment_advance(segment, piece + 1);
-    }
-    return OK;
+    struct slot *slot = slot_of(segment, segment->rank);
+    if (total <= PIECE_BYTES)
+        return segment_take_queued(segment, call, total, &slot->place);
+    if (offset % HALF_BYTES != 0)
+        return OK;
+    if (offset == 0)
+        slot->place = (int32_t)segment->half;
+    int64_t bytes = smaller(HALF_BYTES, total - offset);
+    return segment_take_half(segment, call, (offset + bytes + PIECE_BYTES - 1) / PIECE_BYTES, bytes,
+                             &(char *){NULL});
 }
 
 status stream_write(struct coll_segment *segment, const struct collective *call, const struct buffer *data)
 {
-    int32_t offset = 0;
-    if (data->bytes > PIECE_BYTES)
-        return write_pieces(segment, call, data);
-    if (data->bytes <= SLOT_DATA_BYTES) {
-        buffer_read(data, 0, slot_of(segment, segment->rank)->data, data->bytes);
-    } else {
-        TRY(segment_take_queued(segment, call, data->bytes, &offset));
-        copier_copy(&segment->copier, queue_of(segment, segment->rank) + offset, data, 0, data->bytes);
+    for (int64_t offset = 0; offset == 0 || offset < data->bytes; offset += PIECE_BYTES) {
+        char *piece = NULL;
+        TRY(stream_take(segment, call, data->bytes, offset, &piece));
+        copier_copy(&segment->copier, piece, data, offset, smaller(PIECE_BYTES, data->bytes - offset));
+        if (offset == 0)
+            segment_publish(segment, call->signature, slot_of(segment, segment->rank)->place);
+        else
+            segment_advance(segment, offset / PIECE_BYTES + 1);
     }
-    segment_publish(segment, call->signature, offset);
     return OK;
 }
 

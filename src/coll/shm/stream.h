@@ -4,21 +4,58 @@
 
 #include "coll/shm/segment.h"
 
-enum { PIECE_BYTES = QUEUED_BYTES_MAX };
+_Static_assert((int)PIECE_BYTES <= (int)QUEUED_BYTES_MAX, "a piece fits in the queue");
+
+// Where the stream of `rank` has the byte at `offset`, out of `total`.
+static inline char *stream_at(const struct coll_segment *segment, int rank, int64_t total, int64_t offset)
+{
+    struct slot *slot = slot_of(segment, rank);
+    if (total > PIECE_BYTES)
+        return half_of(segment, rank, offset / HALF_BYTES) + offset % HALF_BYTES;
+    return (total <= SLOT_DATA_BYTES ? slot->data : queue_of(segment, rank) + slot->place) + offset;
+}
+
+// Such calls tend to come in runs, and a writer is often ahead. So both sides fetch the slot of a later call,
+// and neither waits for a line. The reader fetches further ahead, or it would take back a line not yet
+// written.
+static inline const char *stream_for_reading(const struct coll_segment *segment, int rank, int64_t total,
+                                             int64_t offset)
+{
+    const struct slot *later = &segment->areas[rank].slots[(segment->call + 8) % SLOTS];
+    __builtin_prefetch(later);
+    if (total <= SLOT_DATA_BYTES)
+        __builtin_prefetch(&later->data[larger(total - 1, 0)]);
+    return stream_at(segment, rank, total, offset);
+}
+
+status stream_take_buffer(struct coll_segment *segment, const struct collective *call, int64_t total,
+                          int64_t offset);
+
+// Waits for room for the piece at `offset`. The first sets the place in this rank's slot.
+static inline status stream_take(struct coll_segment *segment, const struct collective *call, int64_t total,
+                                 int64_t offset, char **piece)
+{
+    const struct slot *later = &segment->areas[segment->rank].slots[(segment->call + 4) % SLOTS];
+    prefetch_for_writing(later);
+    if (total <= SLOT_DATA_BYTES)
+        prefetch_for_writing(&later->data[larger(total - 1, 0)]);
+    if (total > SLOT_DATA_BYTES)
+        TRY(stream_take_buffer(segment, call, total, offset));
+    else
+        slot_of(segment, segment->rank)->place = 0;
+    *piece = stream_at(segment, segment->rank, total, offset);
+    return OK;
+}
 
 // Publishes the call as well.
 status stream_write(struct coll_segment *segment, const struct collective *call, const struct buffer *data);
 
-// Gives the stream of `rank`, which has published the call, from `offset` to the end of that piece.
+// Gives what stream_write has written for `rank`, which has published the call, from `offset` to the end of
+// that piece.
 static inline status stream_read(struct coll_segment *segment, const struct collective *call, int rank,
                                  int64_t total, int64_t offset, const char **data)
 {
-    const struct slot *slot = slot_of(segment, rank);
-    if (total <= PIECE_BYTES) {
-        *data = (total <= SLOT_DATA_BYTES ? slot->data : queue_of(segment, rank) + slot->place) + offset;
-        return OK;
-    }
-    *data = half_of(segment, rank, offset / HALF_BYTES) + offset % HALF_BYTES;
+    *data = stream_for_reading(segment, rank, total, offset);
     return offset < PIECE_BYTES
                ? OK
                : segment_await_rank(segment, call, rank, progress_at(segment, offset / PIECE_BYTES + 1));
