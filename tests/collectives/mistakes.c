@@ -61,7 +61,7 @@ static void make_mistake(const char *name)
         }
         MPI_Barrier(MPI_COMM_WORLD);
         if (rank == 0)
-            MPI_Gatherv(out, 1, MPI_INT, in, (int[]){1, 1}, (int[]){0, 1}, MPI_INT, 0, copy);
+            MPI_Reduce_scatter_block(out, in, 1, MPI_INT, MPI_SUM, copy);
     }
     if (strcmp(name, "extra_call") == 0 && rank == 0)
         MPI_Bcast(out, 1, MPI_INT, 0, MPI_COMM_WORLD);

@@ -54,7 +54,7 @@ def test_a_mismatch_is_named_before_the_deadlock_that_follows_it(mpirun, program
 def test_a_mismatch_is_named_after_the_other_rank_has_freed_the_communicator(mpirun, program):
     job = mpirun("-n", 2, program("collectives/mistakes.c"), "freed", 0, check=False)
     assert job.returncode != 0
-    assert "rank 0 called MPI_Gatherv (root 0), but rank 1 called MPI_Gather (root 0, 4 bytes)" in job.stderr
+    assert "MPI_Reduce_scatter_block (MPI_SUM, 8 bytes), but rank 1 called MPI_Gather (root 0, 4 bytes)" in job.stderr
 
 
 @routes
