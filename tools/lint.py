@@ -17,6 +17,7 @@ LAYERS = [
     "mpirun dunlin probe wrapper",
     "fortran",
     "abi",
+    "shmem",
     "api",
     "dynamic profile",
     "io rma",

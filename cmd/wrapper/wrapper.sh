@@ -24,6 +24,7 @@ openmpi | mpich) home=$prefix/lib/dunlin/$abi runpath=$prefix/lib/dunlin ;;
 esac
 declare -A libraries_of=([standard]="@standard_libraries@" [openmpi]="@openmpi_libraries@" [mpich]="@mpich_libraries@")
 read -ra libraries <<<"${libraries_of[$abi]}"
+[[ ${0##*/} == osh* || ${0##*/} == shmem* ]] && libraries=(-loshmem "${libraries[@]}")
 compile_flags=("-I$home/include")
 
 # The library learns from the flags that gfortran records whether they changed any kinds. CMake calls gfortran f95.

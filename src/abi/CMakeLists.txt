@@ -69,3 +69,4 @@ file(CREATE_LINK libmpichcxx.so.12 ${foreign_libraries}/libmpicxx.so.12 SYMBOLIC
 file(CREATE_LINK libmpich.so.12 ${foreign_libraries}/libmpi.so.12 SYMBOLIC)
 
 include(prefixes.cmake)
+add_subdirectory(../shmem shmem)

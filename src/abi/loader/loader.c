@@ -198,7 +198,8 @@ EXPORTED void la_activity(uintptr_t *cookie, unsigned flag)
 // hosts, and the job's ranks would then wait for each other in two different MPIs.
 static void replace_launcher(const char *command)
 {
-    if (!after(command, "mpi") && !equal(command, "orterun") && !equal(command, "prterun"))
+    if (!after(command, "mpi") && !equal(command, "orterun") && !equal(command, "prterun") &&
+        !equal(command, "oshrun"))
         return;
     const char *file = file_name(real_path("/proc/self/exe"));
     if (!equal(file, "orterun") && !equal(file, "prte") && !equal(file, "mpiexec.hydra"))
@@ -265,7 +266,7 @@ EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
 {
     (void)cookie, (void)flag;
     const char *file = file_name(name);
-    if (!folder_end || !after(file, "libmpi"))
+    if (!folder_end || !(after(file, "libmpi") || after(file, "liboshmem.")))
         return (char *)name;
     // A name with no version, such as "libmpi.so", says nothing of the ABI, but the file behind it does.
     if (file != name && !soname_end(file))

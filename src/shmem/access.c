@@ -1,0 +1,470 @@
+// Puts, gets and atomics. Each call has a quick path for mapped memory, and one inside the core that checks,
+// records and reaches every PE.
+#include "rma/access.h"
+
+#include "api/calls.h"
+#include "rma/rdma.h"
+#include "shmem/state.h"
+#include "transport/shm/doorbell.h"
+
+#include <stdlib.h>
+
+_Static_assert((int)OP_SWAP_IF_EQUAL == (int)OP_COMPARE_AND_SWAP, "the bindings' name for it");
+
+// A prime, so that a loop which reads several places has each of them sampled.
+enum { READS_BETWEEN_CHECKS = 1021 };
+
+static THREAD_LOCAL struct {
+    int reads;
+    bool has_written;
+} since_check;
+
+// How many fences there have been, and after how many of them all accesses were completed.
+static uint64_t fences, fences_completed;
+
+// ---- Mapped memory
+
+static ALWAYS_INLINE char *mapped_at(const struct segment *segment, const void *address, int pe)
+{
+    char *base = likely(segment) ? segment->mapped[pe] : NULL;
+    return likely(base) ? base + ((const char *)address - segment->base) : NULL;
+}
+
+// NULL if the call must enter the core. Otherwise `pe` becomes a number in the world.
+static ALWAYS_INLINE char *map_quickly(shmem_ctx_t context, const void *address, size_t bytes, int *pe)
+{
+    int target = *pe;
+    if (unlikely((unsigned)target >= atomic_load_explicit(&shmem.quick_pes, memory_order_acquire)))
+        return NULL;
+    if (unlikely(context != SHMEM_CTX_DEFAULT)) {
+        const struct shmem_team *team =
+            (uintptr_t)context < HANDLES_MAX ? shmem.contexts[(uintptr_t)context] : NULL;
+        if (!team || target >= team->comm->size)
+            return NULL;
+        target = world_pe(team->comm, target);
+    }
+    char *mapped = mapped_at(segment_of(address, bytes), address, target);
+    if (likely(mapped))
+        *pe = target;
+    return mapped;
+}
+
+// No segment is as large as what an absurd count gives.
+static ALWAYS_INLINE size_t quick_bytes(struct entry entry, size_t count)
+{
+    return likely(count >> 56 == 0) ? count * entry.routine->size : SIZE_MAX;
+}
+
+// memcpy may store a short value twice, which would undo what a PE that waits for it writes in between.
+static ALWAYS_INLINE void copy(void *to, const void *from, size_t bytes)
+{
+    if (likely(bytes == 8))
+        memcpy(to, from, 8);
+    else if (bytes == 4)
+        memcpy(to, from, 4);
+    else if (bytes == 2)
+        memcpy(to, from, 2);
+    else if (bytes == 1)
+        memcpy(to, from, 1);
+    else if (bytes < LONG_COPY_BYTES_MIN || to == from)
+        move_bytes(to, from, bytes);
+    else
+        long_copy(to, from, bytes);
+}
+
+// A PE that sleeps in any other call is left asleep.
+static NOINLINE void wake_if_watching(int pe)
+{
+    int local_rank = job.local_rank_of[pe];
+    if (doorbell_is_armed(local_rank) && *(atomic_int *)mapped_at(shmem.segments, watchers, pe) > 0)
+        doorbell_wake(local_rank);
+}
+
+static ALWAYS_INLINE void announce_store(int pe)
+{
+    if (doorbell_anyone_sleeps())
+        wake_if_watching(pe);
+}
+
+static ALWAYS_INLINE void put_mapped(char *mapped, const void *source, size_t bytes, int pe)
+{
+    copy(mapped, source, bytes);
+    since_check.has_written = true;
+    announce_store(pe);
+}
+
+// A loop that polls memory must let others run, and is reported as stalled while it reads the same values.
+static NOINLINE void check_polling(struct entry entry, const void *mapped, const void *value, size_t bytes)
+{
+    ENTER(entry);
+    if (since_check.has_written)
+        polling_note_write();
+    polling_note_access((uintptr_t)mapped, buffer_of_bytes(value, (int64_t)bytes));
+    engine_idle_polls += READS_BETWEEN_CHECKS;
+    since_check.reads = since_check.has_written = 0;
+    polling_check();
+}
+
+static ALWAYS_INLINE void count_read(struct entry entry, const void *mapped, const void *value, size_t bytes)
+{
+    if (unlikely(++since_check.reads == READS_BETWEEN_CHECKS))
+        check_polling(entry, mapped, value, bytes);
+}
+
+static const struct datatype *word_of(size_t size)
+{
+    return &builtin_types[size == sizeof(uint32_t) ? TYPE_UINT32_T : TYPE_UINT64_T];
+}
+
+static ALWAYS_INLINE void update_mapped(char *mapped, size_t size, int op, const void *operands, void *old,
+                                        int pe)
+{
+    bool is_bitwise = op == OP_BAND || op == OP_BOR || op == OP_BXOR;
+    uint64_t unwanted;
+    cpu_atomic_update(mapped, size == sizeof(uint32_t) ? sizeof(uint32_t) : sizeof(uint64_t), op,
+                      unlikely(is_bitwise) ? op_kernel(&builtin_ops[op], word_of(size)) : NULL, operands,
+                      old ? old : &unwanted);
+    if (!old)
+        since_check.has_written = true;
+    if (op != OP_NO_OP)
+        announce_store(pe);
+}
+
+// ---- Inside the core
+
+size_t bytes_of(size_t count, size_t bytes_each)
+{
+    if (count >> 56)
+        refuse("the number of elements is %td, which is negative or too large", (ptrdiff_t)count);
+    return count * bytes_each;
+}
+
+struct datatype *strided_type(size_t size, ptrdiff_t stride)
+{
+    struct datatype *element = NULL, *spaced = NULL;
+    int64_t extent = 0;
+    if (__builtin_mul_overflow(stride, size, &extent))
+        refuse("the stride %td is too large", stride);
+    must(api_type_contiguous((int64_t)size, &builtin_types[TYPE_BYTE], &element, true));
+    must(api_type_create_resized(element, 0, extent, &spaced, true));
+    must(api_type_commit(&spaced));
+    object_drop_handle(&element->object);
+    return spaced;
+}
+
+// Checks and records an access, and gives the PE's number in the world.
+static int begin_access(struct visit *visit, shmem_ctx_t context, size_t bytes, int pe)
+{
+    const struct comm *comm = team_of_context(context)->comm;
+    if (pe < 0 || pe >= comm->size)
+        shmem_raise(fail(MPI_ERR_RANK, "the PE is %d, but %s has PEs 0 to %d", pe,
+                         comm == shmem.world ? "the job" : "the context's team", comm->size - 1));
+    visit_record_access(visit, world_pe(comm, pe), bytes);
+    return world_pe(comm, pe);
+}
+
+static struct rma_access bytes_at(const struct segment *segment, const void *address, size_t bytes, int pe)
+{
+    return (struct rma_access){.window = segment->window,
+                               .rank = pe,
+                               .displacement = (const char *)address - segment->base,
+                               .count = (int64_t)bytes,
+                               .type = &builtin_types[TYPE_BYTE]};
+}
+
+struct departure {
+    const struct window_member *target;
+    uint64_t sent, rdma_started;
+};
+
+static bool has_departed(void *subject)
+{
+    const struct departure *departure = subject;
+    const struct outgoing *outgoing = &departure->target->outgoing;
+    return outgoing->departed >= departure->sent && outgoing->rdma_done >= departure->rdma_started;
+}
+
+static void describe_departure(void *subject, FILE *out)
+{
+    fprintf(out, "for data to leave for PE %d", ((struct departure *)subject)->target->rank);
+}
+
+// Unlike a flush, this waits for no reply.
+static void await_departure(const struct window_member *target)
+{
+    struct departure departure = {target, target->outgoing.sent, target->outgoing.rdma_started};
+    if (!has_departed(&departure))
+        engine_wait(
+            &(struct wait){.is_over = has_departed, .describe = describe_departure, .subject = &departure});
+}
+
+// Packets arrive in order, but RDMA could overtake those from before a fence.
+static void put_remote(const struct rma_access *access, struct buffer data, bool waits)
+{
+    if (data.bytes >= RDMA_BYTES_MIN && fences != fences_completed &&
+        rdma_reaches(comm_peer(shmem.world, access->rank)))
+        complete_accesses();
+    must(rma_put(access, &data));
+    if (waits)
+        await_departure(access->window->members[access->rank]);
+}
+
+static void get_remote(const struct rma_access *access, struct buffer room, bool waits)
+{
+    must(rma_get(access, &room));
+    if (waits)
+        must(epoch_flush(access->window, access->rank, AT_ORIGIN));
+}
+
+static void put_bytes(void *dest, const void *source, size_t bytes, int pe, bool waits)
+{
+    if (bytes == 0)
+        return;
+    const struct segment *segment = segment_require(dest, bytes, "the destination");
+    struct rma_access access = bytes_at(segment, dest, bytes, pe);
+    if (segment->mapped[pe])
+        put_mapped(mapped_at(segment, dest, pe), source, bytes, pe);
+    else
+        put_remote(&access, buffer_of_bytes(source, (int64_t)bytes), waits);
+}
+
+static void update(const void *dest, size_t size, int op, const void *operands, void *old, int pe, bool waits)
+{
+    const struct segment *segment = segment_require(dest, size, "the variable");
+    if ((uintptr_t)dest % size != 0)
+        refuse("the variable, at %p, is not aligned to its %zu bytes", dest, size);
+    char *mapped = mapped_at(segment, dest, pe);
+    int64_t operand_bytes = op == OP_NO_OP ? 0 : (int64_t)size * (op == OP_COMPARE_AND_SWAP ? 2 : 1);
+    struct update update = {.op = op,
+                            .element = word_of(size),
+                            .operand = buffer_of_bytes(operands, operand_bytes),
+                            .result = buffer_of_bytes(old, old ? (int64_t)size : 0)};
+    if (mapped) {
+        update_mapped(mapped, size, op, operands, old, pe);
+        polling_note_access((uintptr_t)mapped, update.result);
+        polling_count_iteration();
+        return;
+    }
+    struct rma_access access = bytes_at(segment, dest, size, pe);
+    must(rma_update(&access, &update));
+    if (old && waits)
+        must(epoch_flush(segment->window, pe, AT_ORIGIN));
+}
+
+void atomic_apply(const void *dest, size_t size, int op, const void *operands, void *old, int pe)
+{
+    update(dest, size, op, operands, old, pe, true);
+}
+
+// ---- Puts and gets
+
+static NOINLINE void put_slowly(struct entry entry, shmem_ctx_t context, void *dest, const void *source,
+                                size_t count, int pe)
+{
+    ENTER(entry);
+    size_t bytes = bytes_of(count, entry.routine->size);
+    put_bytes(dest, source, bytes, begin_access(&visit, context, bytes, pe), !entry.routine->is_nonblocking);
+}
+
+void dunlin_shmem_put(struct entry entry, shmem_ctx_t context, void *dest, const void *source, size_t count,
+                      int pe)
+{
+    size_t bytes = quick_bytes(entry, count);
+    char *mapped = map_quickly(context, dest, bytes, &pe);
+    if (likely(mapped))
+        put_mapped(mapped, source, bytes, pe);
+    else
+        put_slowly(entry, context, dest, source, count, pe);
+}
+
+static NOINLINE void get_slowly(struct entry entry, shmem_ctx_t context, void *dest, const void *source,
+                                size_t count, int pe)
+{
+    ENTER(entry);
+    size_t bytes = bytes_of(count, entry.routine->size);
+    pe = begin_access(&visit, context, bytes, pe);
+    if (bytes == 0)
+        return;
+    if (!segment_of(source, bytes) && static_data_is_constant(source, bytes)) {
+        copy(dest, source, bytes);
+        return;
+    }
+    const struct segment *segment = segment_require(source, bytes, "the source");
+    struct rma_access access = bytes_at(segment, source, bytes, pe);
+    struct buffer room = buffer_of_bytes(dest, (int64_t)bytes);
+    const char *mapped = mapped_at(segment, source, pe);
+    if (!mapped) {
+        get_remote(&access, room, !entry.routine->is_nonblocking);
+        return;
+    }
+    copy(dest, mapped, bytes);
+    polling_note_access((uintptr_t)mapped, room);
+    polling_count_iteration();
+}
+
+void dunlin_shmem_get(struct entry entry, shmem_ctx_t context, void *dest, const void *source, size_t count,
+                      int pe)
+{
+    size_t bytes = quick_bytes(entry, count);
+    const char *mapped = map_quickly(context, source, bytes, &pe);
+    if (unlikely(!mapped)) {
+        get_slowly(entry, context, dest, source, count, pe);
+        return;
+    }
+    copy(dest, mapped, bytes);
+    atomic_thread_fence(memory_order_acquire);
+    count_read(entry, mapped, dest, bytes);
+}
+
+void dunlin_shmem_put_signal(struct entry entry, shmem_ctx_t context, void *dest, const void *source,
+                             size_t count, uint64_t *signal, uint64_t value, int signal_op, int pe)
+{
+    size_t bytes = quick_bytes(entry, count);
+    int op = signal_op == SHMEM_SIGNAL_SET ? OP_REPLACE : OP_SUM, target = pe;
+    bool is_known = signal_op == SHMEM_SIGNAL_SET || signal_op == SHMEM_SIGNAL_ADD;
+    char *mapped = map_quickly(context, dest, bytes, &target);
+    char *mapped_signal = mapped ? mapped_at(segment_of(signal, sizeof value), signal, target) : NULL;
+    if (likely(mapped_signal && is_known && (uintptr_t)signal % sizeof value == 0)) {
+        copy(mapped, source, bytes);
+        update_mapped(mapped_signal, sizeof value, op, &value, NULL, target);
+        return;
+    }
+    ENTER(entry);
+    if (!is_known)
+        refuse("the operation is %d, and should be SHMEM_SIGNAL_SET or SHMEM_SIGNAL_ADD", signal_op);
+    bytes = bytes_of(count, entry.routine->size);
+    pe = begin_access(&visit, context, bytes, pe);
+    // The signal follows the data's packet, but must wait for a transfer by RDMA.
+    put_bytes(dest, source, bytes, pe,
+              !entry.routine->is_nonblocking ||
+                  (bytes >= RDMA_BYTES_MIN && rdma_reaches(comm_peer(shmem.world, pe))));
+    atomic_apply(signal, sizeof value, op, &value, NULL, pe);
+}
+
+static ALWAYS_INLINE void copy_strided(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,
+                                       ptrdiff_t count, ptrdiff_t size)
+{
+    for (ptrdiff_t i = 0; i < count; i++)
+        copy(to + i * to_stride * size, from + i * from_stride * size, (size_t)size);
+}
+
+static const struct segment *require_strided(const char *first, ptrdiff_t stride, size_t count, size_t size,
+                                             const char *what)
+{
+    int64_t reach = 0;
+    if (__builtin_mul_overflow(stride, (count - 1) * size, &reach) || reach == INT64_MIN)
+        refuse("the stride %td is too large", stride);
+    return segment_require((void *)((uintptr_t)first + (uintptr_t)smaller(reach, 0)),
+                           (size_t)llabs(reach) + size, what);
+}
+
+void dunlin_shmem_strided(struct entry entry, shmem_ctx_t context, void *dest, const void *source,
+                          ptrdiff_t dest_stride, ptrdiff_t source_stride, size_t count, int pe, bool puts)
+{
+    ENTER(entry);
+    size_t size = entry.routine->size;
+    pe = begin_access(&visit, context, bytes_of(count, size), pe);
+    if (count == 0)
+        return;
+    const void *far = puts ? dest : source, *near = puts ? source : dest;
+    ptrdiff_t far_stride = puts ? dest_stride : source_stride,
+              near_stride = puts ? source_stride : dest_stride;
+    const struct segment *segment =
+        require_strided(far, far_stride, count, size, puts ? "the destination" : "the source");
+    char *mapped = mapped_at(segment, far, pe);
+    if (mapped) {
+        char *to = puts ? mapped : dest;
+        const char *from = puts ? source : mapped;
+        if (size == 8)
+            copy_strided(to, dest_stride, from, source_stride, (ptrdiff_t)count, 8);
+        else
+            copy_strided(to, dest_stride, from, source_stride, (ptrdiff_t)count, (ptrdiff_t)size);
+        if (puts)
+            announce_store(pe);
+        return;
+    }
+    struct rma_access access = bytes_at(segment, far, count, pe);
+    access.type = strided_type(size, far_stride);
+    struct datatype *near_type = strided_type(size, near_stride);
+    (puts ? put_remote : get_remote)(&access, buffer_of(near, (int64_t)count, near_type), true);
+    object_drop_handle(&near_type->object);
+    object_drop_handle(&access.type->object);
+}
+
+// ---- Atomics
+
+static NOINLINE void update_slowly(struct entry entry, shmem_ctx_t context, const void *dest, int op,
+                                   const void *operands, void *old, int pe)
+{
+    ENTER(entry);
+    size_t size = entry.routine->size;
+    update(dest, size, op, operands, old, begin_access(&visit, context, size, pe),
+           !entry.routine->is_nonblocking);
+}
+
+void dunlin_shmem_atomic(struct entry entry, shmem_ctx_t context, const void *dest, int op,
+                         const void *operands, void *old, int pe)
+{
+    size_t size = entry.routine->size;
+    char *mapped = likely(((uintptr_t)dest & (size - 1)) == 0) ? map_quickly(context, dest, size, &pe) : NULL;
+    if (unlikely(!mapped)) {
+        update_slowly(entry, context, dest, op, operands, old, pe);
+        return;
+    }
+    update_mapped(mapped, size, op, operands, old, pe);
+    if (old)
+        count_read(entry, mapped, old, size);
+}
+
+// ---- Order and completion. All contexts share the windows, so these act on all of them.
+
+void complete_accesses(void)
+{
+    uint64_t fences_before = fences;
+    for (int i = 0; !shmem.all_mapped && i < shmem.segment_count; i++)
+        if (shmem.segments[i].window->contacted)
+            must(epoch_flush_all(shmem.segments[i].window, AT_TARGET));
+    fences_completed = fences_before;
+    atomic_thread_fence(memory_order_seq_cst);
+}
+
+static NOINLINE void order_slowly(struct entry entry, shmem_ctx_t context, bool completes)
+{
+    ENTER(entry);
+    if (!context)
+        return;
+    team_of_context(context);
+    visit_record(&visit, false);
+    if (completes) {
+        complete_accesses();
+        return;
+    }
+    fences++;
+    for (int i = 0; !shmem.all_mapped && i < shmem.segment_count; i++)
+        for (struct window_member *target = shmem.segments[i].window->contacted; target;
+             target = target->outgoing.next_contacted)
+            if (target->outgoing.rdma_done < target->outgoing.rdma_started)
+                await_departure(target);
+    atomic_thread_fence(memory_order_release);
+}
+
+static ALWAYS_INLINE bool needs_only_cpu_fence(void)
+{
+    return likely(atomic_load_explicit(&shmem.quick_pes, memory_order_acquire) && shmem.all_mapped);
+}
+
+void dunlin_shmem_fence(struct entry entry, shmem_ctx_t context)
+{
+    if (needs_only_cpu_fence())
+        atomic_thread_fence(memory_order_release);
+    else
+        order_slowly(entry, context, false);
+}
+
+void dunlin_shmem_quiet(struct entry entry, shmem_ctx_t context)
+{
+    if (needs_only_cpu_fence())
+        atomic_thread_fence(memory_order_seq_cst);
+    else
+        order_slowly(entry, context, true);
+}
