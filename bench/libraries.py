@@ -11,6 +11,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 CPUS = len(os.sched_getaffinity(0))
 PROGRAMS = {"rows": "rows/*.c", "job": "job.c", "files": "files.c", "overlap": "overlap.c", "threads": "threads.c"}
+PROGRAMS |= {"shmem": "shmem.c"}
 
 # What each family needs in order to run as root, to run more ranks than cores, and not to spin when it does.
 OPEN_MPI = "--allow-run-as-root --oversubscribe"
@@ -44,6 +45,7 @@ class Library:
             self.programs.mkdir(parents=True, exist_ok=True)
             same_compiler = os.environ | {"OMPI_CC": "cc", "MPICH_CC": "cc", "I_MPI_CC": "cc"}
             command = [self.mpicc[0], "-O2", "-pthread", "-D_GNU_SOURCE", *map(str, sources), *self.mpicc[1:]]
+            command += ["-loshmem"] * (name == "shmem")
             subprocess.run([*command, "-o", program], env=same_compiler, check=True)
             self.built.add(name)
         return program
@@ -64,7 +66,7 @@ class Library:
                 output, errors = job.communicate()[0], f"stopped after {seconds} s"
         if job.returncode:
             print(f"{self.name}: exit status {job.returncode}: {errors.strip()[-300:]}", file=sys.stderr)
-        return None if job.returncode and not words[0].endswith("/rows") else output
+        return None if job.returncode and not words[0].endswith(("/rows", "/shmem")) else output
 
 
 def compiler_for_intel(prefix: Path, build: Path) -> list[str]:

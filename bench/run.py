@@ -55,9 +55,14 @@ LAYOUTS = {
         },
     ),
 }
-USUAL_LAYOUTS = ["host", "crowded", "tcp", "overlap", "threads", "start", "memory"]
+SHMEM_LAYOUTS = {
+    "shmem": {"dunlin": "", "openmpi-ucx": ""},
+    "shmem-tcp": {"dunlin": "--mca shared_memory 0", "openmpi-ucx": UCX_ON_LOOPBACK},
+}
+USUAL_LAYOUTS = ["host", "crowded", "tcp", "overlap", "threads", *SHMEM_LAYOUTS, "start", "memory"]
 MEASURED_ONCE = {"start", "memory"}  # other libraries take seconds to start 64 ranks, and memory does not vary
 UNITS = {
+    **dict.fromkeys(SHMEM_LAYOUTS, "µs for one operation of OpenSHMEM, 2 PEs"),
     "overlap": "µs inside MPI for an operation on 6 MB, if both ranks wait at once and if they first sleep",
     "threads": "µs for each message of a rank to itself, by its threads, each with a communicator of its own",
     "start": "ms for a whole job",
@@ -110,6 +115,8 @@ def time_rows(
 def sample(layout: str, library: Library, peer: Library, rows: list[str], seconds: int) -> Iterator[Sample]:
     if layout in ("overlap", "threads"):
         yield from figures_in(library.launch(2 if layout == "overlap" else 1, "", layout, [], seconds))
+    elif layout in SHMEM_LAYOUTS:
+        yield from figures_in(library.launch(2, SHMEM_LAYOUTS[layout][library.family], "shmem", [], seconds))
     elif layout == "start":
         library.build("job")
         for ranks in (2, 2, 2, 64):
@@ -143,6 +150,8 @@ def sample(layout: str, library: Library, peer: Library, rows: list[str], second
 def families_in(layout: str) -> Iterable[str]:
     if layout in LAYOUTS:
         return LAYOUTS[layout][1]
+    if layout in SHMEM_LAYOUTS:
+        return SHMEM_LAYOUTS[layout]
     if layout == "programs":
         return ["dunlin", "openmpi"]
     return ["dunlin"] if layout in ("memory", "growth") else set(OPTIONS) - {"openmpi-ucx"}

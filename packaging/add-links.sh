@@ -11,7 +11,7 @@ link() { # the file under the prefix, and its name under the system's folder
 }
 
 completions=share/bash-completion/completions
-for file in bin/mpi* "$completions"/mpi*; do
+for file in bin/mpi* bin/osh* "$completions"/mpi*; do
     link "$file" "$file.dunlin"
 done
 for file in bin/dunlin "$completions/dunlin" share/doc/dunlin/examples; do

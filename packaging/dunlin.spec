@@ -7,7 +7,7 @@
 
 # The libraries with Open MPI's and MPICH's names are private, and must not satisfy another package's needs.
 %global __provides_exclude_from ^%{home}/lib/dunlin/
-%global __requires_exclude ^libmpi
+%global __requires_exclude ^lib(mpi|oshmem|shmem_)
 
 # Dunlin is not tested with link-time optimisation.
 %global _lto_cflags %{nil}

@@ -1,6 +1,7 @@
 # Each C file in unit/ is a program that links the core and the launcher: the target tests/unit/NAME.
 # A libNAME.c is a library to load: tests/FOLDER/libNAME.so.
 # Every other C file is an MPI program, built for each ABI: tests/FOLDER/NAME.standard, .openmpi and .mpich.
+# Those in shmem/ also link OpenSHMEM.
 add_compile_options(-O1)
 
 function(add_test_program source suffix)
@@ -17,6 +18,9 @@ function(add_test_program source suffix)
 endfunction()
 
 function(add_mpi_program source abi library headers)
+    if(source MATCHES "^shmem/")
+        list(PREPEND library shmem_${abi})
+    endif()
     add_test_program(${source} .${abi} ${library})
     target_include_directories(${target} BEFORE PRIVATE ${CMAKE_BINARY_DIR}/${headers})
     set_target_properties(${target} PROPERTIES C_VISIBILITY_PRESET default)

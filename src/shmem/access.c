@@ -190,23 +190,32 @@ static void describe_departure(void *subject, FILE *out)
 }
 
 // Unlike a flush, this waits for no reply.
-static void await_departure(const struct window_member *target)
+static void await_departure(const struct window_member *target, bool with_rdma)
 {
-    struct departure departure = {target, target->outgoing.sent, target->outgoing.rdma_started};
+    struct departure departure = {target, target->outgoing.sent,
+                                  with_rdma ? target->outgoing.rdma_started : 0};
     if (!has_departed(&departure))
         engine_wait(
             &(struct wait){.is_over = has_departed, .describe = describe_departure, .subject = &departure});
 }
 
-// Packets arrive in order, but RDMA could overtake those from before a fence.
+// Packets arrive in order, but a long put by RDMA could overtake those from before a fence.
 static void put_remote(const struct rma_access *access, struct buffer data, bool waits)
 {
+    enum { COPIED_BYTES_MAX = 4096 }; // RDMA works on a copy of a put as short as this
     if (data.bytes >= RDMA_BYTES_MIN && fences != fences_completed &&
         rdma_reaches(comm_peer(shmem.world, access->rank)))
         complete_accesses();
     must(rma_put(access, &data));
     if (waits)
-        await_departure(access->window->members[access->rank]);
+        await_departure(access->window->members[access->rank], data.bytes > COPIED_BYTES_MAX);
+}
+
+// RDMA is ordered with nothing, so what must follow it has to wait.
+static void await_rdma(const struct window_member *target)
+{
+    if (target && target->outgoing.rdma_done < target->outgoing.rdma_started)
+        await_departure(target, true);
 }
 
 static void get_remote(const struct rma_access *access, struct buffer room, bool waits)
@@ -334,10 +343,9 @@ void dunlin_shmem_put_signal(struct entry entry, shmem_ctx_t context, void *dest
         refuse("the operation is %d, and should be SHMEM_SIGNAL_SET or SHMEM_SIGNAL_ADD", signal_op);
     bytes = bytes_of(count, entry.routine->size);
     pe = begin_access(&visit, context, bytes, pe);
-    // The signal follows the data's packet, but must wait for a transfer by RDMA.
-    put_bytes(dest, source, bytes, pe,
-              !entry.routine->is_nonblocking ||
-                  (bytes >= RDMA_BYTES_MIN && rdma_reaches(comm_peer(shmem.world, pe))));
+    put_bytes(dest, source, bytes, pe, !entry.routine->is_nonblocking);
+    if (bytes > 0 && !shmem.all_mapped)
+        await_rdma(segment_of(dest, bytes)->window->members[pe]);
     atomic_apply(signal, sizeof value, op, &value, NULL, pe);
 }
 
@@ -435,7 +443,8 @@ static NOINLINE void order_slowly(struct entry entry, shmem_ctx_t context, bool 
         return;
     team_of_context(context);
     visit_record(&visit, false);
-    if (completes) {
+    // With an adapter, any later put may go by RDMA.
+    if (completes || (!shmem.all_mapped && rdma_is_in_hardware())) {
         complete_accesses();
         return;
     }
@@ -443,8 +452,7 @@ static NOINLINE void order_slowly(struct entry entry, shmem_ctx_t context, bool 
     for (int i = 0; !shmem.all_mapped && i < shmem.segment_count; i++)
         for (struct window_member *target = shmem.segments[i].window->contacted; target;
              target = target->outgoing.next_contacted)
-            if (target->outgoing.rdma_done < target->outgoing.rdma_started)
-                await_departure(target);
+            await_rdma(target);
     atomic_thread_fence(memory_order_release);
 }
 

@@ -13,9 +13,10 @@ from pathlib import Path
 
 RELEASED = Path(__file__).parent / "released/symbols.txt"
 PARTS = re.compile(r"(.*_MOD_(?:mpi_)?|(?:ompi_f08_)?p?mpi[rx]?_)(.+?)((?:_c)?(?:_f08(?:ts)?)?(?:_large)?_*)", re.I)
+SHMEM_PARTS = re.compile(r"(p?shmemx?_(?:ctx_)?)(.+)")
 
 # Between Dunlin's own libraries, or up to the version of gfortran.
-PRIVATE = re.compile(r"dunlin_fortran_|__mpi_f08_MOD_|.*_MOD___")
+PRIVATE = re.compile(r"dunlin_fortran_|dunlin_shmem_|__mpi_f08_MOD_|.*_MOD___")
 
 
 def exports(path):
@@ -25,13 +26,16 @@ def exports(path):
 
 
 def split(symbol):
+    if typed := SHMEM_PARTS.fullmatch(symbol):
+        return f"{typed[1]}*", typed[2]
     parts = PARTS.fullmatch(symbol)
     return (f"{parts[1]}*{parts[3]}", parts[2].lower()) if parts else ("*", symbol)
 
 
 def built(folder):
     """Each public symbol, as its library, form and name."""
-    libraries = [path for path in folder.glob("lib/**/libmpi*.so.*") if not path.is_symlink()]
+    named = [*folder.glob("lib/**/libmpi*.so.*"), *folder.glob("lib/**/lib*shmem*.so.*")]
+    libraries = [path for path in named if not path.is_symlink()]
     return {(path.name, *split(symbol)) for path in libraries for symbol in exports(path) if not PRIVATE.match(symbol)}
 
 
