@@ -37,6 +37,18 @@ void segment_add(char *base, size_t bytes, const struct shared_block *block, con
     shmem.segment_count++;
 }
 
+// UCX hooks mremap and loses its last argument. Its cache of registered memory also has to see this change.
+bool block_move(struct shared_block *block, void *address)
+{
+    int flags = MAP_FIXED | (block->offset ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS);
+    if (mmap(address, block->bytes, PROT_READ | PROT_WRITE, flags, block->offset ? job.shared_file : -1,
+             (off_t)block->offset) != address)
+        return false;
+    munmap(block->memory, block->bytes);
+    block->memory = address;
+    return true;
+}
+
 // Moves a fresh block to an address that is a multiple of `alignment`.
 static status align_block(struct shared_block *block, size_t alignment)
 {
@@ -45,12 +57,10 @@ static status align_block(struct shared_block *block, size_t alignment)
     if (room == MAP_FAILED)
         return MPI_ERR_NO_MEM;
     char *aligned = room + -(uintptr_t)room % alignment;
-    if (mremap(block->memory, block->bytes, block->bytes, MREMAP_MAYMOVE | MREMAP_FIXED, aligned) !=
-        aligned) {
+    if (!block_move(block, aligned)) {
         munmap(room, span);
         return MPI_ERR_NO_MEM;
     }
-    block->memory = aligned;
     if (aligned > room)
         munmap(room, (size_t)(aligned - room));
     munmap(aligned + block->bytes, (size_t)(room + alignment - aligned));

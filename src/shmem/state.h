@@ -58,6 +58,9 @@ static ALWAYS_INLINE const struct segment *segment_of(const volatile void *addre
 // As segment_of, but it refuses other addresses. `what` names the argument.
 const struct segment *segment_require(const volatile void *address, size_t bytes, const char *what);
 
+// Puts a block in place of what is at that address. Only a shared block keeps its contents.
+bool block_move(struct shared_block *block, void *address);
+
 // Collective. Gives the base of zeroed memory, or NULL on all PEs if one lacks it.
 char *segment_add_heap(size_t bytes, size_t alignment);
 

@@ -6,6 +6,7 @@
 
 #include <link.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 // The large code model gives a program more than one run of writable pages.
@@ -24,12 +25,6 @@ __attribute__((no_sanitize("address", "thread"))) static void copy_into_zeros(vo
     for (size_t i = 0; i < bytes / sizeof(word); i++)
         if (((const word *)from)[i])
             ((word *)to)[i] = ((const word *)from)[i];
-}
-
-static void move_pages(void *from, void *to, size_t bytes)
-{
-    if (mremap(from, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, to) != to)
-        die("cannot replace the pages of the program's static data: %m");
 }
 
 // ---- A forked child gets a private copy, which is taken before the fork since the parent goes on writing.
@@ -67,10 +62,13 @@ static void in_parent(void)
     free(copies);
 }
 
+// The system call is made directly, for the reason that block_move gives.
 static void in_child(void)
 {
     for (int i = 0; i < shared_run_count; i++)
-        move_pages(copies[i].memory, shared_runs[i]->base, copies[i].bytes);
+        if (syscall(SYS_mremap, copies[i].memory, copies[i].bytes, copies[i].bytes,
+                    MREMAP_MAYMOVE | MREMAP_FIXED, shared_runs[i]->base) == -1)
+            abort(); // the child would write to its parent's variables
     shared_run_count = 0;
     free(copies);
 }
@@ -106,7 +104,8 @@ static void add_run(struct page_run run)
     if (shmem.host->size > 1) {
         must(shared_allocate(bytes, &block));
         copy_into_zeros(block.memory, (void *)run.start, bytes);
-        move_pages(block.memory, (void *)run.start, bytes);
+        if (!block_move(&block, (void *)run.start))
+            die("cannot share the program's static data: %m");
         shared_runs[shared_run_count++] = &shmem.segments[shmem.segment_count];
     }
     segment_add((char *)run.start, bytes, &block, "of the static data");
