@@ -3,8 +3,7 @@
 #include "rma/access.h"
 
 #include "api/calls.h"
-#include "rma/rdma.h"
-#include "shmem/state.h"
+#include "shmem/remote.h"
 #include "transport/shm/doorbell.h"
 
 #include <stdlib.h>
@@ -18,9 +17,6 @@ static THREAD_LOCAL struct {
     int reads;
     bool has_written;
 } since_check;
-
-// How many fences there have been, and after how many of them all accesses were completed.
-static uint64_t fences, fences_completed;
 
 // ---- Mapped memory
 
@@ -170,59 +166,6 @@ static struct rma_access bytes_at(const struct segment *segment, const void *add
                                .displacement = (const char *)address - segment->base,
                                .count = (int64_t)bytes,
                                .type = &builtin_types[TYPE_BYTE]};
-}
-
-struct departure {
-    const struct window_member *target;
-    uint64_t sent, rdma_started;
-};
-
-static bool has_departed(void *subject)
-{
-    const struct departure *departure = subject;
-    const struct outgoing *outgoing = &departure->target->outgoing;
-    return outgoing->departed >= departure->sent && outgoing->rdma_done >= departure->rdma_started;
-}
-
-static void describe_departure(void *subject, FILE *out)
-{
-    fprintf(out, "for data to leave for PE %d", ((struct departure *)subject)->target->rank);
-}
-
-// Unlike a flush, this waits for no reply.
-static void await_departure(const struct window_member *target, bool with_rdma)
-{
-    struct departure departure = {target, target->outgoing.sent,
-                                  with_rdma ? target->outgoing.rdma_started : 0};
-    if (!has_departed(&departure))
-        engine_wait(
-            &(struct wait){.is_over = has_departed, .describe = describe_departure, .subject = &departure});
-}
-
-// Packets arrive in order, but a long put by RDMA could overtake those from before a fence.
-static void put_remote(const struct rma_access *access, struct buffer data, bool waits)
-{
-    enum { COPIED_BYTES_MAX = 4096 }; // RDMA works on a copy of a put as short as this
-    if (data.bytes >= RDMA_BYTES_MIN && fences != fences_completed &&
-        rdma_reaches(comm_peer(shmem.world, access->rank)))
-        complete_accesses();
-    must(rma_put(access, &data));
-    if (waits)
-        await_departure(access->window->members[access->rank], data.bytes > COPIED_BYTES_MAX);
-}
-
-// RDMA is ordered with nothing, so what must follow it has to wait.
-static void await_rdma(const struct window_member *target)
-{
-    if (target && target->outgoing.rdma_done < target->outgoing.rdma_started)
-        await_departure(target, true);
-}
-
-static void get_remote(const struct rma_access *access, struct buffer room, bool waits)
-{
-    must(rma_get(access, &room));
-    if (waits)
-        must(epoch_flush(access->window, access->rank, AT_ORIGIN));
 }
 
 static void put_bytes(void *dest, const void *source, size_t bytes, int pe, bool waits)
@@ -422,57 +365,4 @@ void dunlin_shmem_atomic(struct entry entry, shmem_ctx_t context, const void *de
     update_mapped(mapped, size, op, operands, old, pe);
     if (old)
         count_read(entry, mapped, old, size);
-}
-
-// ---- Order and completion. All contexts share the windows, so these act on all of them.
-
-void complete_accesses(void)
-{
-    uint64_t fences_before = fences;
-    for (int i = 0; !shmem.all_mapped && i < shmem.segment_count; i++)
-        if (shmem.segments[i].window->contacted)
-            must(epoch_flush_all(shmem.segments[i].window, AT_TARGET));
-    fences_completed = fences_before;
-    atomic_thread_fence(memory_order_seq_cst);
-}
-
-static NOINLINE void order_slowly(struct entry entry, shmem_ctx_t context, bool completes)
-{
-    ENTER(entry);
-    if (!context)
-        return;
-    team_of_context(context);
-    visit_record(&visit, false);
-    // With an adapter, any later put may go by RDMA.
-    if (completes || (!shmem.all_mapped && rdma_is_in_hardware())) {
-        complete_accesses();
-        return;
-    }
-    fences++;
-    for (int i = 0; !shmem.all_mapped && i < shmem.segment_count; i++)
-        for (struct window_member *target = shmem.segments[i].window->contacted; target;
-             target = target->outgoing.next_contacted)
-            await_rdma(target);
-    atomic_thread_fence(memory_order_release);
-}
-
-static ALWAYS_INLINE bool needs_only_cpu_fence(void)
-{
-    return likely(atomic_load_explicit(&shmem.quick_pes, memory_order_acquire) && shmem.all_mapped);
-}
-
-void dunlin_shmem_fence(struct entry entry, shmem_ctx_t context)
-{
-    if (needs_only_cpu_fence())
-        atomic_thread_fence(memory_order_release);
-    else
-        order_slowly(entry, context, false);
-}
-
-void dunlin_shmem_quiet(struct entry entry, shmem_ctx_t context)
-{
-    if (needs_only_cpu_fence())
-        atomic_thread_fence(memory_order_seq_cst);
-    else
-        order_slowly(entry, context, true);
 }

@@ -1,5 +1,6 @@
 // The symmetric heap. Every PE runs the same first-fit allocator on the same requests, so blocks get the same
 // offsets everywhere. Its records lie outside the heap, where a stray put cannot harm them.
+#include "api/calls.h"
 #include "base/memory.h"
 #include "coll/coll.h"
 #include "shmem/state.h"
@@ -163,16 +164,21 @@ static void agree(struct visit *visit, const struct heap_block *block, size_t al
 {
     visit_record_all(visit, shmem.world, 0);
     complete_accesses();
-    uint64_t highest[] = {bytes, ~bytes, alignment, ~alignment, name_of(block), ~name_of(block)};
+    uint32_t digest = (uint32_t)hash_mix(hash_mix(bytes, alignment), name_of(block));
+    uint32_t digests[] = {digest, ~digest};
+    must(api_allreduce(MPI_IN_PLACE, digests, 2, &builtin_types[TYPE_UINT32_T], &builtin_ops[OP_MAX],
+                       shmem.world));
+    if (likely(digests[0] == ~digests[1]))
+        return;
+    uint64_t highest[] = {bytes, ~bytes, name_of(block), ~name_of(block)};
     must(coll_allreduce(highest, LENGTH(highest), TYPE_UINT64_T, OP_MAX, shmem.world));
-    if (highest[4] != ~highest[5])
+    if (highest[2] != ~highest[3])
         refuse("PEs disagree about which block to free or resize; all must make the same calls on the heap");
     if (highest[0] != ~highest[1])
         refuse("PEs disagree about the size: PE %d asks for %zu bytes, and another for %zu; all must give "
                "the same",
                job.rank, bytes, (size_t)(bytes == highest[0] ? ~highest[1] : highest[0]));
-    if (highest[2] != ~highest[3])
-        refuse("PEs disagree about the alignment, which is %zu on PE %d", alignment, job.rank);
+    refuse("PEs disagree about the alignment, which is %zu on PE %d", alignment, job.rank);
 }
 
 void *dunlin_shmem_allocate(struct entry entry, size_t alignment, size_t bytes)

@@ -97,11 +97,15 @@ void dunlin_shmem_clear_lock(struct entry entry, volatile long *address)
     uint32_t self = (uint32_t)job.rank + 1;
     if (!(*own & CLAIMED))
         refuse("PE %d does not hold the lock", job.rank);
-    complete_accesses();
-    if (*own & NEXT || fetch_and_apply(lock.tail, OP_SWAP_IF_EQUAL, 0, self, lock.home) != self) {
+    uint32_t next = *own & NEXT;
+    // The lock may leave right behind the accesses, if they all go the same way.
+    if (!accesses_precede_atomics_at(next ? (int)next - 1 : lock.home))
+        complete_accesses();
+    if (next || fetch_and_apply(lock.tail, OP_SWAP_IF_EQUAL, 0, self, lock.home) != self) {
         await_bits(lock, NEXT, 0);
         add_to(lock.own, GRANTED, (int)(*own & NEXT) - 1);
     }
+    complete_accesses();
     *own = 0;
     engine_notify();
 }

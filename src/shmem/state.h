@@ -108,7 +108,13 @@ struct datatype *strided_type(size_t size, ptrdiff_t stride);
 
 // Inside the core. It waits for `old`, unless that is NULL.
 void atomic_apply(const void *dest, size_t size, int op, const void *operands, void *old, int pe);
+
+// ---- remote.c
+
 void complete_accesses(void);
+
+// Whether all unfinished accesses will have taken effect when an atomic that is sent now reaches that PE.
+bool accesses_precede_atomics_at(int pe);
 
 // ---- waits.c
 
