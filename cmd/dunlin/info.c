@@ -13,7 +13,8 @@
 
 static void print_libraries(void)
 {
-    SCOPED char *pattern = format_string("%s/lib/{,dunlin/}lib{mpi,oshmem,shmem_}*.so.{[0-9],[0-9][0-9]}", install_prefix());
+    SCOPED char *pattern =
+        format_string("%s/lib/{,dunlin/}lib{mpi,oshmem,shmem_}*.so.{[0-9],[0-9][0-9]}", install_prefix());
     glob_t found = {0};
     glob(pattern, GLOB_BRACE, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++)
