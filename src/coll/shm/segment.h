@@ -115,6 +115,15 @@ static inline struct slot *slot_of(const struct coll_segment *segment, int rank)
     return &segment->areas[rank].slots[segment->call % SLOTS];
 }
 
+// By how many calls a slot is fetched early. A reader is further ahead, or it would take back a line that has
+// yet to be written.
+enum { WRITER_AHEAD = 4, READER_AHEAD = 8 };
+
+static inline const struct slot *later_slot(const struct coll_segment *segment, int rank, uint32_t calls)
+{
+    return &segment->areas[rank].slots[(segment->call + calls) % SLOTS];
+}
+
 static inline bool is_stamped(const struct slot *slot, uint32_t call)
 {
     return atomic_load_explicit(&slot->stamp, memory_order_acquire) == call + 1;
@@ -185,6 +194,8 @@ static inline void segment_leave(struct coll_segment *segment)
     // By the time the next rank's slot is audited, it is then at hand.
     if (segment->audited != ++segment->call)
         __builtin_prefetch(&segment->next_area->slots[(segment->call - 3) % SLOTS]);
+    // Others have read this rank's old slots, and its stores would wait for one line after another.
+    prefetch_for_writing(later_slot(segment, segment->rank, WRITER_AHEAD));
     segment_advance(segment, 0);
     segment->worker->activity++;
 }

@@ -15,13 +15,11 @@ static inline char *stream_at(const struct coll_segment *segment, int rank, int6
     return (total <= SLOT_DATA_BYTES ? slot->data : queue_of(segment, rank) + slot->place) + offset;
 }
 
-// Such calls tend to come in runs, and a writer is often ahead. So both sides fetch the slot of a later call,
-// and neither waits for a line. The reader fetches further ahead, or it would take back a line not yet
-// written.
+// Such calls tend to come in runs, and the writer is often ahead.
 static inline const char *stream_for_reading(const struct coll_segment *segment, int rank, int64_t total,
                                              int64_t offset)
 {
-    const struct slot *later = &segment->areas[rank].slots[(segment->call + 8) % SLOTS];
+    const struct slot *later = later_slot(segment, rank, READER_AHEAD);
     __builtin_prefetch(later);
     if (total <= SLOT_DATA_BYTES)
         __builtin_prefetch(&later->data[larger(total - 1, 0)]);
@@ -35,14 +33,12 @@ status stream_take_buffer(struct coll_segment *segment, const struct collective 
 static inline status stream_take(struct coll_segment *segment, const struct collective *call, int64_t total,
                                  int64_t offset, char **piece)
 {
-    const struct slot *later = &segment->areas[segment->rank].slots[(segment->call + 4) % SLOTS];
-    prefetch_for_writing(later);
-    if (total <= SLOT_DATA_BYTES)
-        prefetch_for_writing(&later->data[larger(total - 1, 0)]);
-    if (total > SLOT_DATA_BYTES)
+    if (total > SLOT_DATA_BYTES) {
         TRY(stream_take_buffer(segment, call, total, offset));
-    else
+    } else {
+        prefetch_for_writing(&later_slot(segment, segment->rank, WRITER_AHEAD)->data[larger(total - 1, 0)]);
         slot_of(segment, segment->rank)->place = 0;
+    }
     *piece = stream_at(segment, segment->rank, total, offset);
     return OK;
 }
