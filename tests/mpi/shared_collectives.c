@@ -507,7 +507,7 @@ TEST(hundreds_of_communicators_round_alike_in_bounded_memory)
         for (int i = 0; turn && i < COUNT; i++)
             EXPECT(sums[i] == first[i]);
     }
-    EXPECT(shared_kilobytes() - before < 32 << 10);
+    EXPECT(shared_kilobytes() - before < 48 << 10);
     for (int i = 0; i < COMMS; i++)
         MPI_Comm_free(&comms[i]);
 }

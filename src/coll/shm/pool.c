@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 
 // Each segment is a mapping, and Linux allows a process 65,530 of those.
-enum { SEGMENTS_MAX = 16384, SPARES_MAX = 4, BUDGET_BYTES = 4 << 20, PAGE_BYTES = 4096 };
+enum { SEGMENTS_MAX = 16384, SPARES_MAX = 4, BUDGET_BYTES = 8 << 20, PAGE_BYTES = 4096 };
 
 struct segment_pool {
     struct list holders; // the segments whose buffers have pages, in the order in which they last took more

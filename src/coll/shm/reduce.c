@@ -26,17 +26,10 @@ status reduce_at_root(struct coll_segment *segment, const struct collective *cal
                 TRY(reduction_apply(reduction, out, sum, next, smaller(PIECE_BYTES, call->bytes - offset)));
             sum = sum ? out : next;
         }
-        segment_advance(segment, offset / PIECE_BYTES + 1);
+        if (call->bytes > PIECE_BYTES)
+            segment_advance(segment, offset / PIECE_BYTES + 1);
     }
     return OK;
-}
-
-static ALWAYS_INLINE void copy_slot_data(char *to, const char *from, int64_t bytes)
-{
-    if (bytes <= CACHE_LINE)
-        copy_short(to, from, (size_t)bytes);
-    else
-        copy_both_ends(to, from, (size_t)bytes, SLOT_DATA_BYTES / 2);
 }
 
 // The first rank of each node collects from the first of each other child.

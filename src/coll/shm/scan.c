@@ -5,23 +5,27 @@
 #include "coll/shm/reduction.h"
 #include "coll/shm/stream.h"
 
-// Reading a few more slots is quicker than waiting for one rank after another.
-static int ranks_in_link(const struct coll_segment *segment, int64_t bytes)
+// For a vector that fits in a slot. Reading a few more slots is quicker than waiting for one rank after
+// another.
+static int ranks_in_link(const struct coll_segment *segment)
 {
-    return bytes > SLOT_DATA_BYTES ? 1 : segment->size > 16 ? 8 : 4;
+    return segment->size > 16 ? 8 : 4;
 }
 
-static status scan_piece(struct coll_segment *segment, const struct collective *call,
-                         const struct reduction *reduction, int64_t offset)
+static ALWAYS_INLINE status scan_piece(struct coll_segment *segment, const struct collective *call,
+                                       const struct reduction *reduction, int64_t total, int64_t offset,
+                                       int link)
 {
-    int rank = segment->rank, link = ranks_in_link(segment, call->bytes), first = rank & -link;
-    int64_t bytes = smaller(PIECE_BYTES, call->bytes - offset), step = offset / PIECE_BYTES + 1;
+    int rank = segment->rank, first = rank & -link;
+    int64_t bytes = smaller(PIECE_BYTES, total - offset), step = offset / PIECE_BYTES + 1;
     bool passes_on = rank < segment->size - 1, passes_sum = passes_on && rank > 0 && rank == first + link - 1;
     const char *own = reduction->in + offset, *sum = NULL;
     char *passed = NULL;
     if (passes_on)
-        TRY(stream_take(segment, call, call->bytes, offset, &passed));
-    if (passes_on && !passes_sum)
+        TRY(stream_take(segment, call, total, offset, &passed));
+    if (passes_on && !passes_sum && total <= SLOT_DATA_BYTES)
+        copy_slot_data(passed, own, bytes);
+    else if (passes_on && !passes_sum)
         copier_copy(&segment->copier, passed, &(struct buffer){(char *)own, bytes, NULL}, 0, bytes);
     // Before any wait: a rank that has made another call may be waiting for this slot.
     if (offset == 0)
@@ -32,7 +36,7 @@ static status scan_piece(struct coll_segment *segment, const struct collective *
     _Alignas(CACHE_LINE) char partial[SLOT_DATA_BYTES];
     for (int before = first - (first > 0); before < rank; before++) {
         TRY(segment_await_step(segment, call, before, step));
-        const char *next = stream_for_reading(segment, before, call->bytes, offset);
+        const char *next = stream_for_reading(segment, before, total, offset);
         if (sum)
             TRY(reduction_apply(reduction, partial, sum, next, bytes));
         sum = sum ? partial : next;
@@ -45,7 +49,9 @@ static status scan_piece(struct coll_segment *segment, const struct collective *
     if (call->kind == COLL_SCAN && sum && !passes_sum)
         return reduction_apply(reduction, reduction->out + offset, sum, own, bytes);
     const char *result = call->kind == COLL_EXSCAN ? sum : sum ? passed : own;
-    if (result)
+    if (result && total <= SLOT_DATA_BYTES)
+        copy_slot_data(reduction->out, result, bytes);
+    else if (result)
         move_bytes(reduction->out + offset, result, (size_t)bytes);
     return OK;
 }
@@ -57,10 +63,12 @@ status scan_in_chain(struct coll_segment *segment, const struct collective *call
         segment_publish(segment, call->signature, 0);
         return segment_await_agreement(segment, call, segment->rank - (segment->rank > 0), segment->rank);
     }
+    if (call->bytes <= SLOT_DATA_BYTES)
+        return scan_piece(segment, call, reduction, call->bytes, 0, ranks_in_link(segment));
     for (int64_t offset = 0; offset < call->bytes; offset += PIECE_BYTES) {
         if (offset > 0)
             segment_advance(segment, offset / PIECE_BYTES);
-        TRY(scan_piece(segment, call, reduction, offset));
+        TRY(scan_piece(segment, call, reduction, call->bytes, offset, 1));
     }
     return OK;
 }

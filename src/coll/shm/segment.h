@@ -115,6 +115,14 @@ static inline struct slot *slot_of(const struct coll_segment *segment, int rank)
     return &segment->areas[rank].slots[segment->call % SLOTS];
 }
 
+static ALWAYS_INLINE void copy_slot_data(char *to, const char *from, int64_t bytes)
+{
+    if (bytes <= CACHE_LINE)
+        copy_short(to, from, (size_t)bytes);
+    else
+        copy_both_ends(to, from, (size_t)bytes, SLOT_DATA_BYTES / 2);
+}
+
 // By how many calls a slot is fetched early. A reader is further ahead, or it would take back a line that has
 // yet to be written.
 enum { WRITER_AHEAD = 4, READER_AHEAD = 8 };
