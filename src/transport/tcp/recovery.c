@@ -50,13 +50,15 @@ void connection_seek_other_path(struct tcp_connection *connection)
                    is_in_own_job(connection) ? settings.silence_timeout : REFUSAL_SECONDS);
 }
 
-// An orderly end is most likely that of the process, and a timeout has used up silence_timeout already.
+// An orderly end is most likely that of the process, though a reset looks the same if splice has swallowed
+// its error. A timeout has used up silence_timeout already.
 void connection_break(struct tcp_connection *connection, int error)
 {
     connection_close_socket(connection);
     connection->loss = error;
     if (ended_in_order(error) || error == ETIMEDOUT)
-        connect_within(connection, smaller(settings.silence_timeout, LAST_TRY_SECONDS), 0);
+        connect_within(connection, smaller(settings.silence_timeout, LAST_TRY_SECONDS),
+                       is_in_own_job(connection) ? REFUSAL_SECONDS : 1);
     else
         connection_seek_other_path(connection);
 }
