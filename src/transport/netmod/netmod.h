@@ -21,6 +21,7 @@ union netmod_handle {
 struct netmod_peer {
     struct peer *peer;
     union netmod_handle handle;
+    bool is_wiring_up; // for the netmod's own use
 };
 
 // An address in a peer's registered memory, and the key to it.

@@ -10,9 +10,11 @@
 
 #include <stdio.h>
 #include <ucp/api/ucp.h>
+#include <ucs/config/global_opts.h>
 
 #define UCP_FUNCTIONS(F)                                                                                     \
     F(ucs_status_string)                                                                                     \
+    F(ucs_global_opts_set_value)                                                                             \
     F(ucp_config_read)                                                                                       \
     F(ucp_config_modify)                                                                                     \
     F(ucp_config_release)                                                                                    \
@@ -78,10 +80,32 @@ static status check(ucs_status_t result, const char *call)
 }
 
 // ---- Endpoints
+//
+// UCX 1.13 aborts if an endpoint is closed while the first datagram of its wire-up is unanswered. So such an
+// endpoint is given none of the program's memory, and is left open for good.
+
+static bool has_left_endpoint_open;
 
 static void on_error(void *to, UNUSED ucp_ep_h ep, ucs_status_t result)
 {
+    ((struct netmod_peer *)to)->is_wiring_up = false;
     netmod_fail(to, ucx.ucs_status_string(result));
+}
+
+static void on_wired_up(void *request, UNUSED ucs_status_t result, void *to)
+{
+    ((struct netmod_peer *)to)->is_wiring_up = false;
+    ucx.ucp_request_free(request);
+}
+
+static void await_wire_up(struct netmod_peer *to)
+{
+    ucp_request_param_t parameters = {.op_attr_mask =
+                                          UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+                                      .cb.send = on_wired_up,
+                                      .user_data = to};
+    void *request = ucx.ucp_ep_flush_nbx(to->handle.pointer, &parameters);
+    to->is_wiring_up = UCS_PTR_IS_PTR(request);
 }
 
 // In its default mode UCX reports no errors, and an endpoint cannot be closed by force.
@@ -96,15 +120,17 @@ static void connect_endpoint(struct netmod_peer *to, const void *address)
     };
     ucp_ep_h ep = NULL;
     ucs_status_t result = ucx.ucp_ep_create(worker, &parameters, &ep);
-    if (result == UCS_OK)
-        to->handle.pointer = ep;
-    else
+    to->handle.pointer = result == UCS_OK ? ep : NULL;
+    if (result != UCS_OK)
         on_error(to, NULL, result);
+    else if (uses.datagrams)
+        await_wire_up(to);
 }
 
 static void disconnect(struct netmod_peer *to)
 {
-    if (!to->handle.pointer)
+    has_left_endpoint_open |= to->is_wiring_up;
+    if (!to->handle.pointer || to->is_wiring_up)
         return;
     ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                       .flags = UCP_EP_CLOSE_FLAG_FORCE};
@@ -168,6 +194,8 @@ static bool send_message(struct network_operation *operation)
 
 static bool send_tagged(struct network_operation *operation)
 {
+    if (operation->to->is_wiring_up)
+        return false;
     ucp_request_param_t parameters = parameters_for(operation);
     return track(operation,
                  ucx.ucp_tag_send_nbx(operation->to->handle.pointer, operation->memory.start,
@@ -182,6 +210,8 @@ static void on_tagged(void *request, ucs_status_t result, UNUSED const ucp_tag_r
 
 static bool receive_tagged(struct network_operation *operation)
 {
+    if (operation->to->is_wiring_up)
+        return false;
     ucp_request_param_t parameters = parameters_for(operation);
     parameters.cb.recv = on_tagged;
     operation->context[0] =
@@ -253,6 +283,8 @@ static void close_key(const struct remote_address *remote)
 
 static bool get(struct network_operation *operation)
 {
+    if (operation->to->is_wiring_up)
+        return false;
     ucp_request_param_t parameters = parameters_for(operation);
     return track(operation, ucx.ucp_get_nbx(operation->to->handle.pointer, operation->memory.start,
                                             (size_t)operation->memory.bytes, operation->remote.address,
@@ -262,6 +294,8 @@ static bool get(struct network_operation *operation)
 // The end of a put only frees its source. That of a flush says that it has arrived.
 static bool put(struct network_operation *operation)
 {
+    if (operation->to->is_wiring_up)
+        return false;
     ucp_ep_h ep = operation->to->handle.pointer;
     ucp_request_param_t parameters = parameters_for(operation);
     track(operation, ucx.ucp_put_nbx(ep, operation->memory.start, (size_t)operation->memory.bytes,
@@ -283,6 +317,10 @@ static bool arm(void)
 
 static void close_all(void)
 {
+    if (has_left_endpoint_open) {
+        ucx.ucs_global_opts_set_value("LOG_LEVEL", "error"); // or it lists what is left, as the process exits
+        return;
+    }
     if (worker)
         ucx.ucp_worker_destroy(worker);
     if (context)
