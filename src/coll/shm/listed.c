@@ -24,12 +24,19 @@ static char *after_list(const struct coll_segment *segment, int rank)
     return fits ? (char *)(ends_of(segment, rank) + segment->size) : NULL;
 }
 
+struct listed {
+    int count;
+    struct buffer blocks[LISTED_RANKS_MAX];
+};
+
 // False if the blocks for the others have more than `limit` bytes, or are on a device.
 static bool list_blocks(const struct coll_segment *segment, const struct collective *call, int64_t limit,
-                        struct buffer blocks[LISTED_RANKS_MAX])
+                        struct listed *list)
 {
+    struct buffer *blocks = list->blocks;
     int64_t end = 0;
-    for (int rank = 0; rank < segment->size; rank++) {
+    list->count = segment->size;
+    for (int rank = 0; rank < list->count; rank++) {
         blocks[rank] = side_locate_block(&call->send, rank);
         int64_t bytes = rank == segment->rank ? 0 : blocks[rank].bytes;
         if (bytes > limit - end || buffer_is_on_device(&blocks[rank]))
@@ -40,9 +47,10 @@ static bool list_blocks(const struct coll_segment *segment, const struct collect
 }
 
 static void publish_blocks(struct coll_segment *segment, const struct collective *call,
-                           const struct buffer *blocks, char *to, int32_t place)
+                           const struct listed *list, char *to, int32_t place)
 {
-    for (int rank = 0; rank < segment->size; rank++) {
+    const struct buffer *blocks = list->blocks;
+    for (int rank = 0; rank < list->count; rank++) {
         if (rank == segment->rank)
             continue;
         share_bytes(segment, to, &blocks[rank], 0, blocks[rank].bytes);
@@ -74,16 +82,16 @@ static status publish_and_send(struct coll_segment *segment, const struct collec
 
 status exchange_listed(struct coll_segment *segment, const struct collective *call)
 {
-    struct buffer blocks[LISTED_RANKS_MAX];
-    if (!list_blocks(segment, call, HALF_BYTES, blocks))
+    struct listed list;
+    if (!list_blocks(segment, call, HALF_BYTES, &list))
         return publish_and_send(segment, call, exchange_pairwise);
     char *to = after_list(segment, segment->rank);
     if (!to)
         TRY(segment_take_for_swap(segment, call, 1, total_of(segment, segment->rank), &to));
-    publish_blocks(segment, call, blocks, to, (int32_t)segment->half ^ 1);
+    publish_blocks(segment, call, &list, to, (int32_t)segment->half ^ 1);
     struct buffer own_room = side_locate_block(&call->receive, segment->rank);
     if (!call->in_place)
-        buffer_copy(&own_room, &blocks[segment->rank]);
+        buffer_copy(&own_room, &list.blocks[segment->rank]);
     TRY(segment_await_everyone(segment, call));
     if (segment_has_sender_by_message(segment))
         return sched_run(call, exchange_pairwise);
@@ -103,8 +111,9 @@ status exchange_listed(struct coll_segment *segment, const struct collective *ca
 
 static status scatter_from_root(struct coll_segment *segment, const struct collective *call)
 {
-    struct buffer blocks[LISTED_RANKS_MAX], own_room = side_locate(&call->receive);
-    if (!list_blocks(segment, call, QUEUED_BYTES_MAX, blocks))
+    struct listed list;
+    struct buffer own_room = side_locate(&call->receive);
+    if (!list_blocks(segment, call, QUEUED_BYTES_MAX, &list))
         return publish_and_send(segment, call, scatter_directly);
     int64_t total = total_of(segment, segment->rank);
     if (total > SHORT_BYTES_MAX && !segment_has_room_soon(segment, call, total))
@@ -113,10 +122,9 @@ static status scatter_from_root(struct coll_segment *segment, const struct colle
     char *in_slot = after_list(segment, segment->rank);
     if (!in_slot)
         TRY(segment_take_queued(segment, call, total, &place));
-    publish_blocks(segment, call, blocks, in_slot ? in_slot : queue_of(segment, segment->rank) + place,
-                   place);
+    publish_blocks(segment, call, &list, in_slot ? in_slot : queue_of(segment, segment->rank) + place, place);
     if (!call->in_place)
-        buffer_copy(&own_room, &blocks[segment->rank]);
+        buffer_copy(&own_room, &list.blocks[segment->rank]);
     return OK;
 }
 
