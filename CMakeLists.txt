@@ -47,6 +47,7 @@ add_subdirectory(src)
 add_subdirectory(cmd)
 add_subdirectory(packaging)
 add_subdirectory(tests EXCLUDE_FROM_ALL)
+add_subdirectory(bench/scale EXCLUDE_FROM_ALL)
 
 # Users build these with mpicc. They are here for the warnings and the linter.
 file(GLOB_RECURSE programs CONFIGURE_DEPENDS examples/*.c bench/*.c)

@@ -44,6 +44,16 @@ bool code_room(struct codec *codec, void *array_pointer, int64_t count, size_t b
     return true;
 }
 
+void code_array(struct codec *codec, int32_t *count, void *array_pointer, size_t bytes_each)
+{
+    CODE(codec, *count);
+    if (!code_room(codec, array_pointer, *count, bytes_each) || *count == 0)
+        return;
+    void *array;
+    memcpy(&array, array_pointer, sizeof array);
+    code_bytes(codec, array, (size_t)*count * bytes_each);
+}
+
 void code_text(struct codec *codec, char **text)
 {
     uint32_t length = codec->packed ? (uint32_t)strlen(*text) : 0;

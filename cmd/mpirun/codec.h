@@ -20,6 +20,9 @@ void code_bytes(struct codec *codec, void *place, size_t bytes);
 // Gives an array zeroed memory when unpacking. False once anything has failed.
 bool code_room(struct codec *codec, void *array_pointer, int64_t count, size_t bytes_each);
 
+// For an array whose items hold no pointers, with its length.
+void code_array(struct codec *codec, int32_t *count, void *array_pointer, size_t bytes_each);
+
 void code_text(struct codec *codec, char **text);
 
 // For an array that NULL ends. Returns its length.

@@ -28,8 +28,6 @@ static struct host_file *host_file; // NULL with no daemon
 static pid_t adopted_process;       // this one, if it is adopted; not a child that it forks
 static bool is_in_use, in_barrier;
 static atomic_bool is_leaving; // stops other threads from polling, and so from taking the daemon's last notes
-static const char *addresses;
-static size_t address_stride;
 
 void daemon_tell(enum note_kind kind, int value, const void *data, size_t bytes)
 {
@@ -204,15 +202,6 @@ int boot_descriptor(void)
     return daemon_socket;
 }
 
-static void take_release(const struct note *release)
-{
-    if (release->value) {
-        addresses = release->file_count ? map_file(release->files[0], PROT_READ) : NULL;
-        address_stride = (size_t)release->value;
-    }
-    in_barrier = false;
-}
-
 // It does not wait for the lock, which another thread may never release.
 static void flush_output(void)
 {
@@ -224,8 +213,9 @@ static void flush_output(void)
 
 static void take_note(const struct note *note)
 {
-    if (note->kind == NOTE_RELEASE) {
-        take_release(note);
+    if (note->kind == NOTE_RELEASE || note->kind == NOTE_ADDRESS) {
+        in_barrier &= note->kind != NOTE_RELEASE;
+        addresses_take_note(note);
     } else if (note->kind == NOTE_END) {
         flush_output();
         _exit(note->value);
@@ -284,11 +274,16 @@ void boot_require_all_ranks(void)
         daemon_tell(NOTE_NEEDS_ALL, 0, NULL, 0);
 }
 
+void daemon_enter_barrier(int32_t kind, const void *address, size_t bytes)
+{
+    in_barrier = true;
+    daemon_tell(NOTE_ARRIVE, kind, address, bytes);
+}
+
 void boot_barrier_begin(void)
 {
-    in_barrier = job.size > 1;
-    if (in_barrier)
-        daemon_tell(NOTE_ARRIVE, 0, NULL, 0);
+    if (job.size > 1)
+        daemon_enter_barrier(0, NULL, 0);
 }
 
 bool boot_barrier_poll(int milliseconds)
@@ -301,32 +296,13 @@ bool boot_barrier_poll(int milliseconds)
     return !in_barrier;
 }
 
-void boot_publish_address(const void *address, size_t bytes)
+bool daemon_await_note(void)
 {
-    if (job.size == 1) {
-        struct published_address *own = allocate(published_size((int32_t)bytes));
-        *own = (struct published_address){.bytes = (int32_t)bytes};
-        memcpy(own->data, address, bytes);
-        addresses = (const char *)own;
-        return;
-    }
-    in_barrier = true;
-    daemon_tell(NOTE_ARRIVE, true, address, bytes);
-}
-
-status boot_await_addresses(void)
-{
-    while (!boot_barrier_poll(FOR_EVER))
-        continue;
-    return addresses ? OK
-                     : fail(MPI_ERR_OTHER, "cannot map the other ranks' addresses; check ulimit -n and -v");
-}
-
-const void *boot_address_of(int rank, size_t *bytes)
-{
-    const struct published_address *address = (const void *)(addresses + (size_t)rank * address_stride);
-    *bytes = (size_t)address->bytes;
-    return address->data;
+    if (daemon_socket < 0 || is_leaving)
+        return false;
+    wait_for_daemon(FOR_EVER);
+    boot_poll();
+    return true;
 }
 
 bool boot_is_in_use(void)

@@ -71,12 +71,6 @@ void boot_barrier_begin(void);
 // Whether the barrier is done. It first sleeps for up to `milliseconds`, until the launcher says something.
 bool boot_barrier_poll(int milliseconds);
 
-// In a job on several hosts, every rank publishes its network address once, which enters the
-// barrier. boot_await_addresses sleeps until that is done, and then all addresses can be read.
-void boot_publish_address(const void *address, size_t bytes);
-status boot_await_addresses(void);
-const void *boot_address_of(int rank, size_t *bytes);
-
 // While MPI is in use, an exit is a failure of the job. MPI sessions may switch this on again.
 void boot_set_in_use(bool in_use);
 bool boot_is_in_use(void);

@@ -10,3 +10,12 @@ void daemon_tell(enum note_kind kind, int value, const void *data, size_t bytes)
 
 // In request.c
 void request_take_answer(const struct note *note);
+
+// As NOTE_ARRIVE.
+void daemon_enter_barrier(int32_t kind, const void *address, size_t bytes);
+
+// Sleeps until the daemon says something, and handles that. False if it never will.
+bool daemon_await_note(void);
+
+// NOTE_RELEASE and NOTE_ADDRESS.
+void addresses_take_note(const struct note *note);

@@ -47,11 +47,12 @@ enum note_kind {
     NOTE_REFUSAL, // text: why
 
     // From a rank
-    NOTE_IN_USE,    // value: whether MPI is
-    NOTE_NEEDS_ALL, // it has called MPI_Init, which waits for every rank
-    NOTE_ARRIVE,    // at the barrier, with an address or none
-    NOTE_WARN,      // value: 0, or a group of which only the first is printed
-    NOTE_ABORT,     // value: the exit status
+    NOTE_IN_USE,       // value: whether MPI is
+    NOTE_NEEDS_ALL,    // it has called MPI_Init, which waits for every rank
+    NOTE_ARRIVE,       // at the barrier; value: the kind of its address, or 0 with none
+    NOTE_WANT_ADDRESS, // value: a rank
+    NOTE_WARN,         // value: 0, or a group of which only the first is printed
+    NOTE_ABORT,        // value: the exit status
     NOTE_LOSS,
     NOTE_LEAVING, // an adopted rank has called exit
     NOTE_REQUEST, // value: a serial number; data: words, each ended by a zero byte
@@ -59,7 +60,8 @@ enum note_kind {
     // From the daemon
     NOTE_WELCOME, // value: the job's id; files: the host's, the shared one, and the ledger if any
     NOTE_ALONE,   // another process is this rank already
-    NOTE_RELEASE, // from the barrier; value: the distance between addresses; file: the addresses, if any
+    NOTE_RELEASE, // from the barrier; data: the sample ranks, if addresses were published
+    NOTE_ADDRESS, // value: its rank
     NOTE_END,     // to an adopted rank; value: the status to exit with
     NOTE_GRANTED, // value: the request's serial number
     NOTE_DENIED,  // likewise
@@ -107,15 +109,4 @@ static inline struct host_tables host_file_tables(struct host_file *file)
     tables.local_places = (uint32_t *)(tables.local_apps + file->local_size);
     tables.names = (void *)(tables.local_places + file->local_size);
     return tables;
-}
-
-// The file of addresses holds one of these for each rank.
-struct published_address {
-    int32_t rank, bytes;
-    _Alignas(8) char data[];
-};
-
-static inline size_t published_size(int32_t bytes)
-{
-    return sizeof(struct published_address) + (size_t)round_up(bytes, 8);
 }

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "p2p/buffered.h"
+#include "p2p/credit_pool.h"
 #include "p2p/explain.h"
 
 struct channel *channel_new(struct peer *peer)
@@ -10,7 +11,7 @@ struct channel *channel_new(struct peer *peer)
     struct channel *channel = allocate_apart(sizeof *channel);
     channel->peer = peer;
     channel->matcher = peer->endpoint->worker->matcher;
-    peer->credit = CREDIT_WINDOW;
+    peer->credit = channel->next_window = channel->base_window = credit_base_window(peer->process);
     queue_init(&channel->posted);
     queue_init(&channel->unexpected);
     list_init(&channel->held);
@@ -26,6 +27,7 @@ static void on_peer_failed(struct peer *peer)
 {
     if (!peer->channel)
         return;
+    credit_take_back(peer->channel);
     send_fail_held(peer->channel);
     rendezvous_fail(peer->channel);
     receive_fail_posted(peer->channel);
@@ -36,8 +38,10 @@ static void on_control(struct peer *from, const struct packet *packet)
     const struct control *control = packet->header;
     struct channel *channel = channel_of(from);
     switch (control->kind) {
-    case ASK_FOR_CREDIT: credit_on_asked(channel); break;
-    case GRANT_CREDIT: credit_on_granted(channel); break;
+    case ASK_FOR_CREDIT: credit_on_asked(channel, control->credit); break;
+    case GRANT_CREDIT: credit_on_granted(channel, control->credit); break;
+    case RECALL_CREDIT: credit_on_recalled(channel); break;
+    case RETURN_CREDIT: credit_on_returned(channel); break;
     case CANCEL_RTS: rendezvous_cancel(channel, control->rts_number); break;
     }
 }

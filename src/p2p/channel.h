@@ -46,8 +46,8 @@ enum { RTS_PAYLOAD_MAX = 8 << 10 };
 
 // The header of PACKET_CONTROL.
 struct control {
-    enum { ASK_FOR_CREDIT, GRANT_CREDIT, CANCEL_RTS } kind;
-    uint32_t unused;
+    enum { ASK_FOR_CREDIT, GRANT_CREDIT, RECALL_CREDIT, RETURN_CREDIT, CANCEL_RTS } kind;
+    int32_t credit; // what is granted, or what the asker lacks for its next message
     uint64_t rts_number;
 };
 
@@ -89,6 +89,8 @@ struct channel {
     struct map rendezvous; // sends that wait for a CTS or FIN, by the number of their RTS
     struct map exports;    // of those that the receiver may pull, likewise: see pull.h
     uint64_t rts_sent;
+    int64_t next_window;   // credit that it may use once it asks for more
+    int64_t parked_credit; // while sends are held, so that no short one overtakes them
     bool asked_for_credit;
 
     // Receiving
@@ -96,6 +98,11 @@ struct channel {
     struct map keys;           // that came with unmatched RTS packets, by their number
     uint64_t rts_received;
     int64_t unexpected_cost;
+    int64_t base_window;          // both ways: see credit_pool.h
+    int64_t lacking;              // as in its last request for credit
+    int64_t last_grant, promised; // the latter from the pool
+    struct list in_holders;       // while it has a promise
+    bool is_recalled;
     struct list in_those_refused; // while its request for credit is put off; otherwise an empty list
     struct unexpected *arriving;  // whose payload is not all here yet
     struct transfer *claimant;    // the receive that has matched `arriving`
@@ -122,6 +129,9 @@ struct matcher {
         struct list refused; // channels
         struct list probes;  // that threads are blocked in
         int expecting_everyone;
+        int64_t promised;
+        struct list holders; // channels, the longest idle first
+        int holder_count;
         // While a channel is refused:
         struct source review;
         bool is_reviewing;
@@ -224,13 +234,20 @@ static inline int64_t cost_of_message(int64_t eager_bytes)
     return eager_bytes + 64;
 }
 
+static inline void channel_tell(struct channel *channel, struct control control)
+{
+    peer_send_copy(channel->peer, PACKET_CONTROL, &control, sizeof control, NULL, 0);
+}
+
 void flow_control_init(struct flow_control *flow);
 
-// For a sender whose credit has run out: true if it may send all the same.
-bool credit_overdraw(struct channel *channel);
-void credit_on_granted(struct channel *channel);
+// True if the sender has the credit for a message now. Otherwise it must hold it until send_held.
+bool credit_covers(struct channel *channel, int64_t cost);
+void credit_on_granted(struct channel *channel, int64_t credit);
+void credit_on_recalled(struct channel *channel);
 
-void credit_on_asked(struct channel *channel);
+void credit_on_asked(struct channel *channel, int64_t lacking);
+void credit_on_returned(struct channel *channel);
 
 // The channel, which is refused, has lost an unexpected message.
 void credit_reconsider(struct channel *channel);

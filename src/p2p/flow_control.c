@@ -2,7 +2,8 @@
 //
 // A sender whose window of credit is spent asks for the next, and begins to use it at once, so a receiver
 // that keeps up costs it no wait. It cannot take a further one until it has the answer. The receiver puts off
-// that answer while its unexpected messages are over its limit, for as long as waiting can help:
+// that answer while its unexpected messages are over its limit, or its pool of credit is spent (see
+// credit_pool.h), for as long as waiting can help:
 //
 //   - It answers at once if a thread is blocked on something that only this sender can bring about.
 //   - If the launcher sees the whole job stand still, the receiver depends on the sender by way of other
@@ -13,7 +14,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "engine/blocked.h"
-#include "p2p/channel.h"
+#include "p2p/credit_pool.h"
 
 enum { LIMIT_STEP = 8 << 20, LIMIT_FACTOR = 4, COST_WORTH_A_WARNING = 1 << 30 };
 
@@ -22,27 +23,37 @@ static const int64_t CONSUMING_TIME = 700 * MILLISECOND;
 static const int64_t TRICKLE_DELAY_PER_WINDOW_HELD = 100 * MILLISECOND;
 static const int64_t REVIEW_INTERVAL = 20 * MILLISECOND;
 
-static void tell(struct channel *channel, struct control control)
-{
-    peer_send_copy(channel->peer, PACKET_CONTROL, &control, sizeof control, NULL, 0);
-}
-
 // ---- The sender
 
-bool credit_overdraw(struct channel *channel)
+bool credit_covers(struct channel *channel, int64_t cost)
 {
-    if (channel->asked_for_credit)
-        return false;
-    channel->asked_for_credit = true;
-    channel->peer->credit += CREDIT_WINDOW;
-    tell(channel, (struct control){.kind = ASK_FOR_CREDIT});
-    return true;
+    int64_t credit = channel->peer->credit + channel->parked_credit;
+    bool asks = credit < cost && !channel->asked_for_credit;
+    if (asks) {
+        credit += channel->next_window;
+        channel->next_window = 0;
+        channel->asked_for_credit = true;
+    }
+    channel->peer->credit = credit >= cost ? credit : 0;
+    channel->parked_credit = credit - channel->peer->credit;
+    if (asks)
+        channel_tell(channel, (struct control){ASK_FOR_CREDIT, .credit = (int32_t)larger(cost - credit, 0)});
+    return credit >= cost;
 }
 
-void credit_on_granted(struct channel *channel)
+void credit_on_granted(struct channel *channel, int64_t credit)
 {
     channel->asked_for_credit = false;
+    channel->next_window += credit;
     send_held(channel);
+}
+
+// Parked credit is less than one message, and that message's request has counted on it.
+void credit_on_recalled(struct channel *channel)
+{
+    channel->peer->credit = smaller(channel->peer->credit, channel->base_window);
+    channel->next_window = smaller(channel->next_window, channel->base_window);
+    channel_tell(channel, (struct control){.kind = RETURN_CREDIT});
 }
 
 // ---- Whether the receiver is blocked on a sender
@@ -96,10 +107,13 @@ static bool is_needed(const struct channel *channel)
 
 // ---- The receiver
 
-static bool has_room(const struct channel *channel)
+// A message for which a receive is posted will probably never be unexpected.
+static bool has_room(struct channel *channel)
 {
     const struct flow_control *flow = &channel->matcher->flow;
-    return channel->unexpected_cost < CREDIT_WINDOW || flow->cost < flow->limit;
+    bool is_expected = channel->unexpected_cost == 0 && !queue_is_empty(&channel->posted);
+    return is_expected || channel->unexpected_cost + channel->lacking < channel->base_window ||
+           (flow->cost < flow->limit && credit_can_promise(channel));
 }
 
 static COLD void warn_of_flood(const struct channel *channel)
@@ -121,7 +135,7 @@ static void grant(struct channel *channel)
     if (channel->unexpected_cost > COST_WORTH_A_WARNING && channel->matcher->worker == main_worker &&
         channel->unexpected_cost <= COST_WORTH_A_WARNING + 2 * CREDIT_WINDOW)
         warn_of_flood(channel);
-    tell(channel, (struct control){.kind = GRANT_CREDIT});
+    channel_tell(channel, (struct control){GRANT_CREDIT, .credit = (int32_t)credit_promise(channel)});
 }
 
 static struct channel *refused_at(const struct list *link)
@@ -163,7 +177,7 @@ static bool review(struct source *source)
     if (flow->consumed_seen != consumed)
         flow->consumed_at = flow->trickled_at = now;
     flow->consumed_seen = consumed;
-    if (now - flow->trickled_at > flow->cost / CREDIT_WINDOW * TRICKLE_DELAY_PER_WINDOW_HELD) {
+    if (now - flow->trickled_at > MILLISECOND + flow->cost / CREDIT_WINDOW * TRICKLE_DELAY_PER_WINDOW_HELD) {
         flow->trickled_at = now;
         grant(refused_at(flow->refused.next));
         return true;
@@ -192,6 +206,7 @@ void flow_control_init(struct flow_control *flow)
     *flow = (struct flow_control){.limit = LIMIT_STEP, .review = {.poll = review, .arm = limit_sleep}};
     list_init(&flow->refused);
     list_init(&flow->probes);
+    list_init(&flow->holders);
 }
 
 static void refuse(struct channel *channel)
@@ -209,8 +224,9 @@ static void refuse(struct channel *channel)
     flow->is_reviewing = true;
 }
 
-void credit_on_asked(struct channel *channel)
+void credit_on_asked(struct channel *channel, int64_t lacking)
 {
+    channel->lacking = lacking;
     if (has_room(channel) || is_needed(channel))
         grant(channel);
     else if (list_is_empty(&channel->in_those_refused))
@@ -221,6 +237,16 @@ void credit_reconsider(struct channel *channel)
 {
     if (has_room(channel))
         grant(channel);
+}
+
+// A channel that has been granted more since the recall still holds that.
+void credit_on_returned(struct channel *channel)
+{
+    if (channel->is_recalled)
+        credit_take_back(channel);
+    struct list *refused = &channel->matcher->flow.refused;
+    while (!list_is_empty(refused) && has_room(refused_at(refused->next)))
+        grant(refused_at(refused->next));
 }
 
 void p2p_expect_everyone(bool expect)

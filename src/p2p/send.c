@@ -10,7 +10,7 @@ static ALWAYS_INLINE bool send_bytes_now(const void *data, int64_t bytes, struct
                                          const struct signature *signature)
 {
     struct peer *peer = to.comm->peers[to.rank];
-    if (unlikely(!peer || peer->credit <= 0))
+    if (unlikely(!peer || peer->credit < cost_of_message(bytes)))
         return false;
     // Charging first keeps the send a tail call. A try that fails only makes the sender ask for credit
     // sooner.
@@ -66,17 +66,32 @@ static int64_t eager_limit(const struct transfer *send)
     return larger(EAGER_BYTES_MAX, transport->eager_bytes);
 }
 
+static bool needs_rendezvous(const struct transfer *send)
+{
+    return send->mode & SEND_SYNCHRONOUS || send->buffer.bytes > eager_limit(send);
+}
+
+// False if the send must be held.
+static bool charge(const struct transfer *send)
+{
+    struct peer *peer = send->channel->peer;
+    int64_t bytes = send->buffer.bytes;
+    int64_t cost = cost_of_message(needs_rendezvous(send) ? (int64_t)sizeof(struct kept_rts) +
+                                                                (bytes <= RTS_PAYLOAD_MAX ? bytes : 0)
+                                                          : bytes);
+    if (unlikely(peer->credit < cost) && !credit_covers(send->channel, cost))
+        return false;
+    peer->credit -= cost;
+    return true;
+}
+
 static void launch(struct transfer *send)
 {
-    struct channel *channel = send->channel;
-    if (send->mode & SEND_SYNCHRONOUS || send->buffer.bytes > eager_limit(send)) {
-        channel->peer->credit -= cost_of_message(
-            sizeof(struct kept_rts) + (send->buffer.bytes <= RTS_PAYLOAD_MAX ? send->buffer.bytes : 0));
+    if (needs_rendezvous(send)) {
         rendezvous_start(send);
         return;
     }
     struct envelope envelope = envelope_for(send->address, &send->signature);
-    channel->peer->credit -= cost_of_message(send->buffer.bytes);
     desc_set_header(&send->desc, PACKET_EAGER, &envelope, envelope_bytes(envelope.context));
     send_payload(send, send->buffer.bytes);
 }
@@ -89,7 +104,7 @@ void p2p_start_send(struct transfer *send, unsigned mode)
     send->stage = STAGE_UNDER_WAY;
     if (unlikely(channel->peer->failure)) {
         request_complete(&send->request, channel->peer->failure);
-    } else if (list_is_empty(&channel->held) && (channel->peer->credit > 0 || credit_overdraw(channel))) {
+    } else if (list_is_empty(&channel->held) && charge(send)) {
         launch(send);
     } else {
         send->stage = STAGE_HELD;
@@ -108,7 +123,7 @@ static struct transfer *unhold(struct transfer *send)
 
 void send_held(struct channel *channel)
 {
-    while (!list_is_empty(&channel->held) && (channel->peer->credit > 0 || credit_overdraw(channel)))
+    while (!list_is_empty(&channel->held) && charge(transfer_at(channel->held.next)))
         launch(unhold(transfer_at(channel->held.next)));
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/signals.h"
+#include "boot/addresses.h"
 #include "engine/job_barrier.h"
 #include "transport/adapters.h"
 #include "transport/netmod/ofi/ofi.h"
@@ -91,7 +92,11 @@ static status publish(struct opened_network *openings)
     memcpy(data, &head, sizeof head);
     if (bytes > PUBLISHED_BYTES_MAX)
         return fail(MPI_ERR_OTHER, "this host has too many network devices; name some in UCX_NET_DEVICES");
-    boot_publish_address(data, bytes);
+    // Of the notes, the choice compares only libfabric's provider.
+    uint64_t kind = hash_mix(head.adapters, head.opened);
+    boot_publish_address(
+        data, bytes,
+        (uint32_t)hash_text(kind, head.opened & bit(NETWORK_OFI) ? openings[NETWORK_OFI].note : ""));
     return OK;
 }
 
@@ -105,9 +110,10 @@ struct published {
 
 static struct published published_by(int rank)
 {
-    size_t bytes = 0;
+    static const char nothing[sizeof(struct address_head) + 1];
     struct address_head head;
-    const char *data = boot_address_of(rank, &bytes);
+    const char *data = boot_address_of(rank);
+    data = data ? data : nothing;
     memcpy(&head, data, sizeof head);
     data += sizeof head;
     struct published published = {
@@ -126,13 +132,19 @@ static bool explains(void)
     return settings.explain && job.rank == 0;
 }
 
+// One rank of each kind stands for all.
 static status choose(void)
 {
-    SCOPED struct network_support *supports = allocate_zeroed((size_t)job.size, sizeof *supports);
-    for (int rank = 0; rank < job.size; rank++)
-        supports[rank] = published_by(rank).support;
+    const int32_t *samples = NULL;
+    int count = boot_await_addresses(&samples);
+    has_addresses = count > 0;
+    if (!has_addresses)
+        return fail(MPI_ERR_OTHER, "the job ended before all ranks had published their addresses");
+    SCOPED struct network_support *supports = allocate_zeroed((size_t)count, sizeof *supports);
+    for (int i = 0; i < count; i++)
+        supports[i] = published_by(samples[i]).support;
     struct network_choice choice;
-    TRY(choice_make(&policy, supports, job.size, explains() ? stderr : NULL, &choice));
+    TRY(choice_make(&policy, supports, count, explains() ? stderr : NULL, &choice));
     if (choice.warning[0] && job.rank == 0)
         boot_warn(choice.warning);
     network = choice.network;
@@ -146,10 +158,7 @@ static status start_network(void)
         return result;
     SCOPED struct opened_network *openings = undecided;
     undecided = NULL;
-    result = boot_await_addresses();
-    has_addresses = result == OK;
-    if (has_addresses)
-        result = choose();
+    result = choose();
     struct adapter_list adapters;
     if (result == OK && explains() && adapters_find(&adapters) == OK)
         adapters_explain(&adapters, network,

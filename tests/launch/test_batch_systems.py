@@ -50,3 +50,13 @@ def test_pbs_is_given_a_host_as_its_own_file_spells_it(hosts, launcher, tmp_path
     assert run(*hosts.command("node1", launcher, "-H", "node2", "hostname"), env=env).stdout == "node2\n"
     refused = run(*hosts.command("node1", launcher, "-H", "node3", "hostname"), env=env, check=False)
     assert "node3 is not in this batch job's allocation (PBS_NODEFILE=" in refused.stderr
+
+
+def test_daemons_that_a_batch_system_starts_form_a_tree(hosts, launcher, rank, tmp_path):
+    shell_script(tmp_path / "blaunch", f'echo "$(hostname) $1" >>{tmp_path}/log; exec {hosts.remote_shell} "$@"')
+    env = {"LSB_MCPU_HOSTS": "node1 1 node2 1 node3 1", "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    mpirun = hosts.command("node1", launcher, "--mca", "launch_fanout", 1)
+    assert sorted_lines(run(*mpirun, rank, env=env)) == hellos(*hosts.hosts)
+    assert sorted((tmp_path / "log").read_text().splitlines()) == ["node1 node2", "node1 node3"]
+    links = run(*mpirun, "sh", "-c", 'test "$(hostname)" != node3 || ss -Htn state established', env=env).stdout
+    assert [line.split()[3].rpartition(":")[0].strip("[]")[-1] for line in links.splitlines()] == ["2"]

@@ -146,3 +146,12 @@ def test_rubbish_and_silent_callers_do_not_disturb_the_start(hosts, launcher, ra
 def test_spawned_jobs_take_the_free_slots_on_other_hosts(hosts, launcher, rank):
     done = hosts.run(launcher, "-H", "node1,node3,node2", "-n", 1, rank, "spawn", 2)
     assert (sorted_lines(done), done.stderr) == (hellos("node3", "node2"), "")
+
+
+def test_ranks_of_a_large_job_fetch_addresses_through_the_tree_for_each_program(hosts, launcher, program, tmp_path):
+    """Twenty hosts are more than mpirun sends all addresses to. All are node2, under other names."""
+    shell = shell_script(tmp_path / "rsh", f'shift; exec {hosts.remote_shell} node2 "$@"')
+    names = ",".join(f"host{number}" for number in range(20))
+    twice = f"{program('mpi/window_objects.c')} each_target_has_its_own_size_and_unit; " * 2
+    options = "--mca", "remote_shell", shell, "--mca", "launch_fanout", 3, "--bind-to", "none", "-H", names
+    assert hosts.run(launcher, *options, "sh", "-ec", twice).stdout == "ok: 1 tests\n" * 2

@@ -286,3 +286,12 @@ def test_plm_can_choose_the_remote_shell_inside_an_allocation(slurm, launcher, t
     job = launcher, "--mca", "plm", "^slurm", "sh", "-c", "echo step=$SLURM_STEP_ID"
     done = slurm.run("salloc", "-Q", "-w", "node2", *job, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"})
     assert done.stdout == "step=\n"
+
+
+@pytest.mark.parametrize("through_mpirun", [False, True])
+def test_under_slurm_a_deadlock_is_proved_through_a_tree_of_daemons(slurm, launcher, rank, through_mpirun):
+    start = ("salloc", "-N3", "-n6", launcher) if through_mpirun else ("srun", "-N3", "-n6", "--distribution=cyclic")
+    env = {"DUNLIN_LAUNCH_FANOUT": "1", "DUNLIN_HANG_CHECK_INTERVAL": "0.05"}
+    done = slurm.run(*start, rank, "deadlock", 7, env=env, check=False)
+    assert ["deadlock: all 6 ranks wait" in report for report in reports(done)] == [True]
+    assert "node3" in done.stderr and "no answer came" not in done.stderr

@@ -91,3 +91,20 @@ TEST(short_pieces_of_a_file_pass_through_relays)
     MPI_Type_free(&own);
     MPI_Info_free(&info);
 }
+
+// Together the senders have more than twice what the receiver's pool holds.
+TEST(messages_keep_their_order_while_credit_is_granted_and_recalled)
+{
+    enum { MESSAGES = 60, INTS = 15000 };
+    static int data[INTS];
+    for (int i = 0; rank > 0 && i < MESSAGES; i++) {
+        data[0] = i;
+        MPI_Send(data, i % 3 ? INTS : 1, MPI_INT, 0, 0, WORLD);
+    }
+    for (int sender = size - 1; rank == 0 && sender > 0; sender--) {
+        for (int i = 0; i < MESSAGES; i++) {
+            MPI_Recv(data, INTS, MPI_INT, sender, 0, WORLD, MPI_STATUS_IGNORE);
+            EXPECT_EQUAL(data[0], i);
+        }
+    }
+}

@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "mpirun/hangs/survey.h"
 #include "mpirun/job/barrier.h"
+#include "mpirun/tree/address_page.h"
 #include "mpirun/tree/description.h"
 #include "mpirun/tree/link.h"
 #include "random.h"
@@ -52,6 +53,7 @@ static void a_setup_is_read_back_and_a_damaged_one_stays_in_bounds(void)
     assert(setup_unpack(&got, packed, bytes) && got.host_count == HOSTS && got.measure && !got.settings[0]);
     assert(strcmp(got.users[1], "wren") == 0 && strcmp(got.prefix, "/opt/a b") == 0);
     free(got.storage);
+    free(got.expansion);
 
     for (int round = 0; round < ROUNDS; round++) {
         size_t left = bytes;
@@ -59,6 +61,7 @@ static void a_setup_is_read_back_and_a_damaged_one_stays_in_bounds(void)
         if (setup_unpack(&got, copy, left))
             assert(length_of_all(got.names) + length_of_all(got.users) < left && !got.users[got.host_count]);
         free(got.storage);
+        free(got.expansion);
     }
 }
 
@@ -79,8 +82,10 @@ static void a_launch_is_read_back_and_a_damaged_one_stays_in_bounds(void)
     assert(launch_unpack(&got, packed, bytes, HOSTS) && got.ranks[2].host == 1);
     assert(strcmp(got.apps->argv[1], "\xff\n") == 0 && strcmp(got.rankfile_cpus[2], "1-2") == 0);
     free(got.storage);
+    free(got.expansion);
     assert(!launch_unpack(&got, packed, bytes, 1));
     free(got.storage);
+    free(got.expansion);
 
     for (int round = 0; round < ROUNDS; round++) {
         size_t left = bytes;
@@ -91,23 +96,93 @@ static void a_launch_is_read_back_and_a_damaged_one_stays_in_bounds(void)
             assert(got.ranks[rank].host < HOSTS && app->argv[0] && length_of_all(app->argv) < left);
         }
         free(got.storage);
+        free(got.expansion);
     }
 }
 
-static void damaged_addresses_do_not_upset_the_barrier(void)
+static uint32_t packed_size_of_map(struct launch_rank *ranks, int count, int hosts)
 {
-    const int32_t addresses[] = {0, 5, 'a', 'b', 2, 0};
-    struct packet arrival = {.data = (const char *)addresses, .bytes = sizeof addresses};
+    char *none[] = {NULL};
+    struct launch_app app = {(char *[]){"a", NULL}, none, "", "", false};
+    struct launch got, sent = {.facts = {.rank_count = count, .app_count = 2},
+                               .apps = (struct launch_app[]){app, app},
+                               .ranks = ranks,
+                               .rankfile_cpus = none,
+                               .environment = none,
+                               .parent_port = ""};
+    uint32_t bytes;
+    SCOPED char *packed = launch_pack(&sent, &bytes);
+    assert(launch_unpack(&got, packed, bytes, hosts) &&
+           memcmp(got.ranks, ranks, (size_t)count * sizeof *ranks) == 0);
+    free(got.storage);
+    free(got.expansion);
+    return bytes;
+}
+
+static void any_map_is_read_back_and_a_regular_one_does_not_grow_with_its_ranks(void)
+{
+    enum { MANY = 100000, MANY_HOSTS = 782, SHUFFLE = 101 };
+    static struct launch_rank ranks[MANY];
+    for (int each = 1; each <= 128; each *= 2) {
+        for (int rank = 0; rank < MANY; rank++)
+            ranks[rank] = (struct launch_rank){rank / each * SHUFFLE % MANY_HOSTS, rank >= MANY - 128};
+        assert(packed_size_of_map(ranks, MANY, MANY_HOSTS) < 6 * MANY_HOSTS);
+    }
+    for (int round = 0; round < ROUNDS / 10; round++) {
+        int count = 1 + (int)below(30);
+        for (int rank = 0; rank < count; rank++)
+            ranks[rank] = (struct launch_rank){(int)below(3), below(9) == 0};
+        packed_size_of_map(ranks, count, 3);
+    }
+}
+
+static void unused_host_numbers_do_not_travel(void)
+{
+    static char *names[10001];
+    for (int host = 0; host < 10000; host++)
+        names[host] = host == 7 ? "seven" : host == 9000 ? "last" : "";
+    struct setup got,
+        sent = {.host_count = 10000, .names = names, .users = names, .settings = &names[10000], .prefix = ""};
+    uint32_t bytes;
+    SCOPED char *packed = setup_pack(&sent, &bytes);
+    assert(bytes < sizeof sent + 100 && setup_unpack(&got, packed, bytes) && !got.names[10000]);
+    for (int host = 0; host < 10000; host++)
+        assert(strcmp(got.names[host], names[host]) == 0);
+    free(got.storage);
+    free(got.expansion);
+}
+
+static void addresses_are_read_back_and_damaged_ones_do_not_upset_the_barrier(void)
+{
+    static struct address_entry entries[RANKS];
+    static const size_t lengths[RANKS] = {600, 20, 700};
+    struct evbuffer *page = evbuffer_new();
+    struct page_cursor cursor = {0};
+    for (int rank = 0; rank < RANKS; rank++) {
+        entries[rank].rank = rank;
+        for (size_t i = 0; i < lengths[rank]; i++)
+            entries[rank].address[i] = (char)(i < 300 ? 1 + below(255) : 7);
+        page_add(page, &cursor, &entries[rank], lengths[rank]);
+    }
+    struct packet arrival = {.data = (char *)evbuffer_pullup(page, -1),
+                             .bytes = (uint32_t)evbuffer_get_length(page)};
+    cursor = (struct page_cursor){.data = arrival.data, .bytes = arrival.bytes};
+    for (int rank = 0; rank < RANKS; rank++)
+        assert(page_next(&cursor) && cursor.entry.rank == rank && cursor.address_bytes == lengths[rank] &&
+               memcmp(cursor.entry.address, entries[rank].address, lengths[rank]) == 0);
+    assert(!page_next(&cursor) && cursor.bytes == 0);
+
     barrier_init(1, RANKS);
     assert(barrier_arrive(&arrival));
     int refused = 0;
     for (int round = 0; round < ROUNDS; round++) {
-        size_t left = sizeof addresses;
-        SCOPED char *copy = damaged((const char *)addresses, &left);
+        size_t left = arrival.bytes;
+        SCOPED char *copy = damaged(arrival.data, &left);
         refused += !barrier_arrive(&(struct packet){.data = copy, .bytes = (uint32_t)left});
         assert(barrier_arrive(&(struct packet){0}));
     }
     assert(refused > 0 && refused < ROUNDS);
+    evbuffer_free(page);
 }
 
 static void replies_add_up_and_damaged_ones_stay_in_bounds(void)
@@ -240,7 +315,9 @@ int main(void)
     loop_start(NULL);
     a_setup_is_read_back_and_a_damaged_one_stays_in_bounds();
     a_launch_is_read_back_and_a_damaged_one_stays_in_bounds();
-    damaged_addresses_do_not_upset_the_barrier();
+    any_map_is_read_back_and_a_regular_one_does_not_grow_with_its_ranks();
+    unused_host_numbers_do_not_travel();
+    addresses_are_read_back_and_damaged_ones_do_not_upset_the_barrier();
     replies_add_up_and_damaged_ones_stay_in_bounds();
     packets_arrive_whole_wherever_their_stream_is_cut();
     a_cipher_delivers_only_what_was_sent_with_the_same_token();

@@ -10,9 +10,7 @@ void rank_list_add(struct rank_list *list, int32_t rank)
 
 static void code_rank_list(struct codec *codec, struct rank_list *list)
 {
-    CODE(codec, list->count);
-    if (code_room(codec, &list->ranks, list->count, sizeof *list->ranks) && list->count)
-        code_bytes(codec, list->ranks, (size_t)list->count * sizeof *list->ranks);
+    code_array(codec, &list->count, &list->ranks, sizeof *list->ranks);
 }
 
 void code_query(struct codec *codec, void *subject)

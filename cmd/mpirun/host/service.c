@@ -11,6 +11,8 @@
 #include "mpirun/host/streams.h"
 #include "mpirun/plan/topology.h"
 #include "mpirun/profile/ledgers.h"
+#include "mpirun/tree/address_page.h"
+#include "mpirun/tree/page_cache.h"
 
 #include <errno.h>
 #include <event2/buffer.h>
@@ -43,6 +45,7 @@ static struct {
 
 static int arrived;
 static struct evbuffer *arrived_addresses;
+static struct page_cursor last_address;
 
 static void tell(const struct rank *rank, const struct note *note)
 {
@@ -203,24 +206,18 @@ static void take_hello(struct client *client, const struct note *hello)
 
 void service_release(const struct packet *release)
 {
-    struct note note = {.kind = NOTE_RELEASE, .value = release->value};
-    if (release->bytes)
-        note.files[note.file_count++] = shared_file_of(release->data, release->bytes);
     for (int i = 0; i < host.rank_count; i++)
-        tell(&host.ranks[i], &note);
-    if (note.file_count)
-        close(note.files[0]);
+        tell(&host.ranks[i],
+             &(struct note){.kind = NOTE_RELEASE, .data = release->data, .bytes = release->bytes});
 }
 
 static void take_arrival(const struct rank *rank, const struct note *note)
 {
     if (note->value) {
-        static const char padding[8];
-        struct published_address address = {.rank = rank->number, .bytes = (int32_t)note->bytes};
-        evbuffer_add(arrived_addresses, &address, sizeof address);
-        evbuffer_add(arrived_addresses, note->data, note->bytes);
-        evbuffer_add(arrived_addresses, padding,
-                     published_size(address.bytes) - sizeof address - note->bytes);
+        struct address_entry entry = {.rank = rank->number, .kind = (uint32_t)note->value};
+        size_t bytes = (size_t)smaller((int64_t)note->bytes, sizeof entry.address);
+        memcpy(entry.address, note->data, bytes);
+        page_add(arrived_addresses, &last_address, &entry, bytes);
     }
     if (++arrived < host.rank_count)
         return;
@@ -233,6 +230,32 @@ static void take_arrival(const struct rank *rank, const struct note *note)
                                   .data = (char *)evbuffer_pullup(arrived_addresses, -1),
                                   .bytes = (uint32_t)bytes});
     evbuffer_drain(arrived_addresses, bytes);
+    last_address = (struct page_cursor){0};
+}
+
+// ---- Addresses. An asker is a local rank, above the rank whose address it wants.
+
+static void give_address(int64_t asker, const struct packet *page)
+{
+    struct page_cursor cursor = {.data = page->data, .bytes = page->bytes};
+    struct note note = {.kind = NOTE_ADDRESS, .value = (int32_t)asker, .data = cursor.entry.address};
+    while (!note.bytes && page_next(&cursor))
+        note.bytes = cursor.entry.rank == note.value ? cursor.address_bytes : 0;
+    tell(&host.ranks[asker >> 32], &note);
+}
+
+void service_take_page(const struct packet *page)
+{
+    page_cache_put(page, give_address);
+}
+
+static void find_address(const struct rank *rank, int wanted)
+{
+    if (wanted < 0 || wanted >= host.launch.facts.rank_count)
+        die("rank %d asked for the address of rank %d, which the job lacks", rank->number, wanted);
+    int its_host = host.launch.ranks[wanted].host;
+    if (page_cache_ask(its_host, (int64_t)(rank - host.ranks) << 32 | wanted, give_address))
+        host_send((struct packet){.kind = PACKET_WANT_PAGE, .value = its_host});
 }
 
 // ---- Listening
@@ -251,6 +274,7 @@ static void take_note(struct rank *rank, const struct note *note)
     case NOTE_LEAVING: lose_adopted(rank, true); break;
     case NOTE_NEEDS_ALL: programs_require_all(rank); break;
     case NOTE_ARRIVE: take_arrival(rank, note); break;
+    case NOTE_WANT_ADDRESS: find_address(rank, note->value); break;
     case NOTE_WARN: pass_message(rank, PACKET_WARNING, note); break;
     case NOTE_ABORT: pass_message(rank, PACKET_FAILURE, note); break;
     case NOTE_LOSS: pass_message(rank, PACKET_PEER_LOST, note); break;

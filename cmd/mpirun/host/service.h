@@ -21,4 +21,5 @@ void service_kill_clients(void);
 void service_drain(struct rank *rank);
 
 void service_release(const struct packet *release);
+void service_take_page(const struct packet *page);
 void service_reply(const struct packet *reply);

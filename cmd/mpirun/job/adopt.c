@@ -6,6 +6,7 @@
 #include "boot/protocol.h"
 #include "mpirun/job/ending.h"
 #include "mpirun/job/root.h"
+#include "mpirun/tree/merge.h"
 #include "mpirun/tree/proxy.h"
 #include "mpirun/tree/tree.h"
 #include "mpirun/tree/wireup.h"
@@ -64,7 +65,8 @@ static void await_first_rank(struct trigger *trigger)
 static void launch(void)
 {
     trigger_cancel(&deadline);
-    tree_send_setup();
+    merge_init(0, host_count, root_take);
+    tree_launch_all(&setup, merge_pass_up);
     char *none[] = {NULL};
     struct launch_app app = {(char *[]){program, NULL}, none, "", "", false};
     root_launch(&(struct launch){.facts = {.rank_count = size, .app_count = 1, .universe_size = size},
@@ -81,7 +83,7 @@ static bool take_presence(const struct packet *packet)
         ranks[packet->rank].host != ABSENT)
         return false;
     ranks[packet->rank].host = packet->host;
-    if (packet->rank == packet->host) {
+    if (packet->rank == packet->host && packet->bytes) {
         free(setup.names[packet->host]);
         setup.names[packet->host] = format_string("%.*s", (int)packet->bytes, packet->data);
     }
@@ -146,7 +148,8 @@ _Noreturn static void run_root(bool on_one_host)
                            .users = empty_texts(),
                            .settings = (char *[]){NULL},
                            .prefix = (char *)install_prefix(),
-                           .first_local = true};
+                           .first_local = true,
+                           .starter = STARTED_BY_RANKS};
     randombytes_buf(setup.secret, sizeof setup.secret);
     static const struct plan plain;
     tree_fork_daemon(0);

@@ -1,62 +1,98 @@
 #include "mpirun/job/barrier.h"
 
 #include "base/memory.h"
-#include "boot/protocol.h"
+#include "mpirun/tree/address_page.h"
+#include "mpirun/tree/merge.h"
 #include "mpirun/tree/tree.h"
 
-#include <string.h>
+// A job this small gets all pages with the release, and then never waits for mpirun.
+enum { PUSHED_HOSTS_MAX = 16 };
 
-static int hosts, ranks, arrived;
-static struct published_address **addresses; // by rank
-static size_t largest_address;
+static int hosts, ranks, arrived, exchanges;
+static struct packet *pages; // of the hosts that have arrived
+static int page_count;
+
+// The first rank with each kind of address.
+static struct sample {
+    uint32_t kind;
+    int rank, host;
+} * samples;
+static int sample_count;
 
 void barrier_init(int host_count, int rank_count)
 {
     hosts = host_count;
     ranks = rank_count;
-    addresses = allocate_zeroed((size_t)ranks, sizeof(struct published_address *));
+    pages = allocate_zeroed((size_t)hosts, sizeof *pages);
 }
 
-static bool keep_addresses(const char *data, size_t bytes)
+static void note_sample(struct sample found)
 {
-    for (size_t size; bytes; data += size, bytes -= size) {
-        struct published_address address;
-        if (bytes < sizeof address)
-            return false;
-        memcpy(&address, data, sizeof address);
-        size = published_size(address.bytes);
-        if (address.bytes < 0 || address.bytes > PUBLISHED_BYTES_MAX || size > bytes || address.rank < 0 ||
-            address.rank >= ranks || addresses[address.rank])
-            return false;
-        addresses[address.rank] = duplicate(data, size);
-        largest_address = size > largest_address ? size : largest_address;
+    int i = 0;
+    while (i < sample_count && samples[i].kind != found.kind)
+        i++;
+    if (i == sample_count) {
+        samples = room_for_one_more(samples, sample_count++, sizeof *samples);
+        samples[i] = found;
+    } else if (found.rank < samples[i].rank) {
+        samples[i] = found;
     }
+}
+
+static bool keep_page(const struct packet *arrival)
+{
+    struct page_cursor cursor = {.data = arrival->data, .bytes = arrival->bytes};
+    while (page_next(&cursor)) {
+        if (cursor.entry.rank < 0 || cursor.entry.rank >= ranks)
+            return false;
+        note_sample((struct sample){cursor.entry.kind, cursor.entry.rank, arrival->host});
+    }
+    if (cursor.bytes)
+        return false;
+    pages[page_count++] =
+        (struct packet){PACKET_ADDRESSES,        ALL_HOSTS,
+                        .rank = exchanges,       .value = arrival->host,
+                        .bytes = arrival->bytes, .data = duplicate(arrival->data, arrival->bytes)};
     return true;
+}
+
+static int compare_ranks(const void *left, const void *right)
+{
+    return *(const int32_t *)left - *(const int32_t *)right;
+}
+
+// Every rank needs the samples' pages, and they also clear the caches of an earlier exchange.
+static void publish_pages(void)
+{
+    for (const struct packet *page = pages; page < pages + page_count; page++) {
+        bool is_pushed = hosts <= PUSHED_HOSTS_MAX;
+        for (int i = 0; i < sample_count; i++)
+            is_pushed |= samples[i].host == page->value;
+        merge_keep_page(page);
+        if (is_pushed)
+            tree_send(page);
+        free((void *)page->data);
+    }
+    exchanges += page_count > 0;
 }
 
 static void release(void)
 {
-    size_t bytes = (size_t)ranks * largest_address;
-    SCOPED char *table = allocate_zeroed(bytes, 1);
-    for (int rank = 0; bytes && rank < ranks; rank++) {
-        if (addresses[rank])
-            memcpy(table + (size_t)rank * largest_address, addresses[rank],
-                   published_size(addresses[rank]->bytes));
-        free(addresses[rank]);
-        addresses[rank] = NULL;
-    }
+    publish_pages();
+    SCOPED int32_t *sample_ranks = allocate((size_t)sample_count * sizeof *sample_ranks);
+    for (int i = 0; i < sample_count; i++)
+        sample_ranks[i] = samples[i].rank;
+    qsort(sample_ranks, (size_t)sample_count, sizeof *sample_ranks, compare_ranks);
     tree_send(&(struct packet){.kind = PACKET_RELEASE,
                                .host = ALL_HOSTS,
-                               .value = (int32_t)largest_address,
-                               .data = table,
-                               .bytes = (uint32_t)bytes});
-    arrived = 0;
-    largest_address = 0;
+                               .data = (char *)sample_ranks,
+                               .bytes = (uint32_t)sample_count * (uint32_t)sizeof *sample_ranks});
+    arrived = page_count = sample_count = 0;
 }
 
 bool barrier_arrive(const struct packet *arrival)
 {
-    if (!keep_addresses(arrival->data, arrival->bytes))
+    if (arrival->bytes && !keep_page(arrival))
         return false;
     if (++arrived == hosts)
         release();

@@ -1,4 +1,4 @@
-// The barrier across hosts, which also exchanges the ranks' addresses.
+// The barrier across hosts, at which mpirun also collects the ranks' addresses.
 #pragma once
 
 #include "mpirun/tree/packet.h"

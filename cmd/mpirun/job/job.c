@@ -9,6 +9,7 @@
 #include "mpirun/job/root.h"
 #include "mpirun/job/spawn.h"
 #include "mpirun/plan/loading.h"
+#include "mpirun/tree/merge.h"
 #include "mpirun/tree/tree.h"
 #include "mpirun/words.h"
 
@@ -187,7 +188,8 @@ void job_run(struct plan *job_plan)
     spawn_inherit(plan);
     for (int host = 0; host < setup.host_count; host++)
         ending_await_host(host);
-    tree_launch(&setup, 0, setup.host_count, root_take);
+    merge_init(0, setup.host_count, root_take);
+    tree_launch_all(&setup, merge_pass_up);
     if (!plan->needs_shapes)
         try_launch();
     loop_run();

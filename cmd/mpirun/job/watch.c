@@ -1,12 +1,12 @@
 #include "mpirun/job/watch.h"
 
-#include "base/list.h"
 #include "base/memory.h"
 #include "base/settings.h"
 #include "mpirun/hangs/hangs.h"
 #include "mpirun/job/ending.h"
 #include "mpirun/job/output.h"
 #include "mpirun/profile/files.h"
+#include "mpirun/tree/gathering.h"
 #include "mpirun/tree/tree.h"
 
 #include <string.h>
@@ -16,41 +16,27 @@ static const double SECONDS_FOR_REPLIES = 3;
 
 // A query that awaits replies.
 struct survey {
-    struct list link;
-    int32_t serial;
-    int missing;
-    struct reply sum;
+    struct gathering gathering;
     reply_handler *done;
     void *subject;
-    struct trigger deadline;
 };
 
-static struct list surveys = EMPTY_LIST(surveys);
 static struct watchdog *watchdog;
 static int hosts, timeout_seconds;
 
-static void close_survey(struct trigger *deadline)
+static void close_survey(struct gathering *gathering)
 {
-    struct survey *survey = container_of(deadline, struct survey, deadline);
-    trigger_cancel(deadline);
-    list_remove(&survey->link);
-    survey->done(survey->subject, &survey->sum);
-    reply_free(&survey->sum);
-    free(survey);
+    const struct survey *survey = container_of(gathering, struct survey, gathering);
+    survey->done(survey->subject, &gathering->sum);
 }
 
 static void ask(const struct query *query, reply_handler *done, void *subject)
 {
     static uint32_t asked;
+    struct packet packet = {.kind = PACKET_QUERY, .host = ALL_HOSTS, .value = (int32_t)asked++};
     struct survey *survey = allocate(sizeof *survey);
-    *survey = (struct survey){.serial = (int32_t)asked++,
-                              .missing = hosts,
-                              .done = done,
-                              .subject = subject,
-                              .deadline.run = close_survey};
-    list_append(&surveys, &survey->link);
-    trigger_after(&survey->deadline, SECONDS_FOR_REPLIES);
-    struct packet packet = {.kind = PACKET_QUERY, .host = ALL_HOSTS, .value = survey->serial};
+    *survey = (struct survey){{.serial = packet.value, .hosts = hosts, .done = close_survey}, done, subject};
+    gathering_begin(&survey->gathering, SECONDS_FOR_REPLIES);
     SCOPED char *packed = codec_pack(code_query, query, &packet.bytes);
     packet.data = packed;
     tree_send(&packet);
@@ -58,15 +44,7 @@ static void ask(const struct query *query, reply_handler *done, void *subject)
 
 void watch_take_reply(const struct packet *reply)
 {
-    list_each(link, &surveys) {
-        struct survey *survey = container_of(link, struct survey, link);
-        if (survey->serial != reply->value)
-            continue;
-        reply_merge(&survey->sum, reply->data, reply->bytes);
-        if (--survey->missing == 0)
-            close_survey(&survey->deadline);
-        return;
-    }
+    gathering_take(reply);
 }
 
 static void warn(const char *report)

@@ -5,6 +5,11 @@
 #include "mpirun/plan/plan.h"
 #include "mpirun/process.h"
 
+// Who starts the proxies.
+enum starter { STARTED_BY_PARENTS, STARTED_BY_MPIRUN, STARTED_BY_RANKS };
+
+// Where ranks start them, a host has the number of one of its ranks, and numbers with no host have empty
+// names.
 struct setup {
     int32_t host_count;
     char **names, **users;            // by host; a user may be empty
@@ -16,7 +21,8 @@ struct setup {
     int32_t scheduler, verbose;
     int32_t measure;     // each daemon answers with its host's shape
     int32_t first_local; // host 0 is mpirun's own
-    void *storage;
+    int32_t starter;
+    void *storage, *expansion;
 };
 
 struct launch_app {
@@ -43,20 +49,23 @@ struct launch {
         int64_t epoch;       // when the first mpirun started, by clock_of_day
     } facts;
     struct launch_app *apps;
-    struct launch_rank *ranks;
-    char **rankfile_cpus; // by rank, or none at all
-    char **environment;   // mpirun's, less what belongs to its host
-    char *parent_port;    // empty unless the job was spawned
-    void *storage;
+    struct launch_rank *ranks; // they travel as a few rules
+    char **rankfile_cpus;      // by rank, or none at all
+    char **environment;        // mpirun's, less what belongs to its host
+    char *parent_port;         // empty unless the job was spawned
+    void *storage, *expansion;
 };
 
 // The caller frees the result.
 char *setup_pack(const struct setup *setup, uint32_t *bytes);
 char *launch_pack(const struct launch *launch, uint32_t *bytes);
 
-// False if the data is malformed. Either way, all that the result points to is in its `storage`.
+// False if the data is malformed. Either way, all that the result points to is in its `storage` and
+// `expansion`.
 bool setup_unpack(struct setup *setup, const char *data, size_t bytes);
 bool launch_unpack(struct launch *launch, const char *data, size_t bytes, int host_count);
+
+int setup_count_hosts(const struct setup *setup, int first, int end);
 
 // Makes mpirun's settings, and what it inherited, this process's own.
 void setup_apply_settings(const struct setup *setup);

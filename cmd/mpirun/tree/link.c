@@ -305,3 +305,15 @@ void link_close(struct link *link)
     link->cipher = NULL;
     link->closed = true;
 }
+
+void link_start_over(struct link *link)
+{
+    link_close(link);
+    evbuffer_free(link->incoming);
+    evbuffer_free(link->outgoing);
+    evbuffer_free(link->wire);
+    evbuffer_free(link->unacknowledged);
+    *link = (struct link){link->received, link->broken, link->congestion_changed, link->silence_changed,
+                          .reconnect = link->reconnect};
+    link_init(link);
+}

@@ -56,3 +56,6 @@ void link_send(struct link *link, const struct packet *packet);
 void link_drain(struct link *link);
 
 void link_close(struct link *link);
+
+// Closes it, and makes it as link_init did, for another peer.
+void link_start_over(struct link *link);

@@ -7,7 +7,8 @@ enum packet_kind {
     // Down
     PACKET_SETUP,          // data: struct setup; the receiver starts the hosts from `host` up to `value`
     PACKET_LAUNCH,         // data: struct launch
-    PACKET_RELEASE,        // from the barrier; data: all addresses, `value` bytes apart
+    PACKET_RELEASE,        // from the barrier; data: the first rank with each kind of address, if any
+    PACKET_ADDRESSES,      // value: a host; rank: counts the exchanges; data: its address page
     PACKET_FENCED,         // rank: the tag of a PMI fence; data: that of all its hosts
     PACKET_DEBUGGER_READY, // the ranks may leave MPI_Init
     PACKET_INPUT,          // for the ranks that read it; no data: the end of it
@@ -19,28 +20,32 @@ enum packet_kind {
     PACKET_DENIED,         // likewise
 
     // Up
-    PACKET_SHAPE,        // data: struct host_shape
-    PACKET_PRESENT,      // a rank that another launcher started has connected; data: the host's name
-    PACKET_OUTPUT,       // value: the stream; data: whole lines, unless one was kept waiting too long
-    PACKET_INPUT_TAKEN,  // value: whether the rank may read more
-    PACKET_STARTED,      // all of the host's ranks, of a spawned job that does not use MPI
-    PACKET_JOINED,       // value: how many MPI programs this rank has started
-    PACKET_LIBRARY,      // value: likewise; data: PMI or PMIx, or none for Dunlin's
-    PACKET_ALL_JOINED,   // data: words, which give each rank's number, process id and program
-    PACKET_EXITED,       // without a failure; value: as for PACKET_JOINED
-    PACKET_ARRIVED,      // all of the host's ranks, at the barrier; data: their addresses, if any
-    PACKET_FENCE,        // as PACKET_FENCED, of one host; value: how many hosts take part
-    PACKET_REPLY,        // value: the query's serial number; data: struct reply
-    PACKET_REQUEST,      // as in NOTE_REQUEST
-    PACKET_PROFILE,      // data: a piece of the page, as JSON
-    PACKET_TRACE,        // data: whole events
-    PACKET_WARNING,      // data, here and in the next five: what to print
-    PACKET_FAILURE,      // value: the exit status
+    PACKET_SHAPE,       // data: struct host_shape
+    PACKET_PRESENT,     // a rank that another launcher started has connected; data: the host's name
+    PACKET_OUTPUT,      // value: the stream; data: whole lines, unless one was kept waiting too long
+    PACKET_INPUT_TAKEN, // value: whether the rank may read more
+    PACKET_STARTED,     // all of the host's ranks, of a spawned job that does not use MPI
+    PACKET_JOINED,      // value: how many MPI programs this rank has started
+    PACKET_LIBRARY,     // value: likewise; data: PMI or PMIx, or none for Dunlin's
+    PACKET_ALL_JOINED,  // data: words, which give each rank's number, process id and program
+    PACKET_EXITED,      // without a failure; value: as for PACKET_JOINED
+    PACKET_ARRIVED,     // all of the host's ranks, at the barrier; data: their address page, if any
+    PACKET_WANT_PAGE,   // value: the host whose addresses are needed
+    PACKET_FENCE,       // as PACKET_FENCED, of one host; value: how many hosts take part
+    PACKET_REPLY,       // value: the query's serial number; rank: for how many more hosts; data: struct reply
+    PACKET_REQUEST,     // as in NOTE_REQUEST
+    PACKET_PROFILE,     // data: a piece of the page, as JSON
+    PACKET_TRACE,       // data: whole events
+    PACKET_WARNING,     // data, here and in the next five: what to print
+    PACKET_FAILURE,     // value: the exit status
     PACKET_LATE_FAILURE, // likewise, of a rank that had finished with MPI, so that the others can finish too
     PACKET_CRASH,        // announces the same host's PACKET_FAILURE, which adds a backtrace
     PACKET_PEER_LOST,    // a consequence of some other failure
     PACKET_HOSTS_LOST,   // those from `host` up to `value`
     PACKET_FINISHED,     // the host's ranks have ended, and all of their output is sent
+
+    // Up from the parent of `host`, and then from mpirun to that host
+    PACKET_INVITATION, // data: where the parent listens
     PACKET_KINDS,
 };
 

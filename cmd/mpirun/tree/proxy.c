@@ -1,7 +1,9 @@
 #include "mpirun/tree/proxy.h"
 
+#include "base/memory.h"
 #include "base/text.h"
 #include "boot/private_file.h"
+#include "mpirun/tree/merge.h"
 #include "mpirun/tree/tree.h"
 #include "mpirun/tree/wireup.h"
 
@@ -18,7 +20,7 @@ static char own_name[256];
 static int own_number;
 static struct setup setup;
 static struct link uplink;
-static bool adopts, told_to_pause;
+static bool adopts, told_to_pause, has_moved;
 
 void proxy_add_arguments(struct strings *command, int host, bool by_task)
 {
@@ -66,23 +68,33 @@ static void take_setup(const struct packet *packet)
     if (setup.storage || !setup_unpack(&setup, packet->data, packet->bytes) || packet->host != own_number ||
         packet->value <= own_number || packet->value > setup.host_count)
         die("on %s: the list of hosts is malformed", own_name);
-    if (adopts) {
-        tree_send_setup();
-        return;
-    }
-    setup_apply_settings(&setup);
-    tree_launch(&setup, own_number, packet->value, pass_up);
+    if (!adopts)
+        setup_apply_settings(&setup);
+    merge_init(own_number, setup_count_hosts(&setup, own_number, packet->value), pass_up);
+    tree_launch(&setup, own_number, packet->value, merge_pass_up);
+}
+
+static void move_to_parent(const struct packet *invitation)
+{
+    SCOPED char *address = format_string("%.*s", (int)invitation->bytes, invitation->data);
+    has_moved = true;
+    link_start_over(&uplink);
+    status result = wireup_change_parent(address);
+    if (result)
+        die("on %s: %s", own_name, status_message(result));
 }
 
 static void on_packet(struct link *link, const struct packet *packet)
 {
     if (packet->kind == PACKET_SETUP) {
         take_setup(packet);
+    } else if (packet->kind == PACKET_INVITATION) {
+        move_to_parent(packet);
     } else if (packet->kind == PACKET_PAUSE) {
         told_to_pause = packet->value;
         update_pause(link);
     } else {
-        tree_send(packet);
+        merge_pass_down(packet);
         if (packet->kind == PACKET_END)
             tree_stop_launching();
     }
@@ -131,8 +143,8 @@ static void on_connect_failed(const char *why)
         return;
     }
     die("the daemon on %s cannot connect back to the host that started it: %s\n"
-        "  if a firewall is in the way, see the settings launch_if_include and launch_ports",
-        own_name, why);
+        "  if a firewall is in the way, see the settings launch_if_include and launch_ports%s",
+        own_name, why, has_moved ? ", or set launch_flat" : "");
 }
 
 void proxy_serve(int host, const char *parent_address, bool adopting)
@@ -151,7 +163,7 @@ void proxy_serve(int host, const char *parent_address, bool adopting)
     if (result)
         on_connect_failed(status_message(result));
     if (adopting)
-        tree_init(&setup, 1, pass_up);
+        tree_init(&setup, 1 + (int)settings.launch_fanout, pass_up);
     loop_run();
 }
 

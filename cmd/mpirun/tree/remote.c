@@ -16,12 +16,6 @@ static struct branch *branches;
 static int branch_count;
 static char *agent_name, *token_file;
 
-int remote_fanout(const struct setup *job_setup)
-{
-    bool is_flat = settings.launch_flat || agent_choose(job_setup)->scheduler;
-    return is_flat ? job_setup->host_count : (int)settings.launch_fanout;
-}
-
 // ---- Waiting for proxies
 
 static void lose_if_awaited(struct branch *branch, const char *why)
@@ -154,16 +148,36 @@ static status start_proxies(void)
     return OK;
 }
 
-void remote_launch(const struct setup *job_setup, struct branch *first, int count)
+static void await_branches(const struct setup *job_setup, struct branch *first, int count)
 {
-    static struct trigger patience = {.run = name_late_host}, deadline = {.run = time_out};
+    static struct trigger deadline = {.run = time_out};
     setup = job_setup;
-    agent = agent_choose(setup);
     branches = first;
     branch_count = count;
+    trigger_after(&deadline, (double)settings.launch_timeout);
+}
+
+void remote_launch(const struct setup *job_setup, struct branch *first, int count)
+{
+    static struct trigger patience = {.run = name_late_host};
+    await_branches(job_setup, first, count);
+    agent = agent_choose(setup);
     status result = start_proxies();
     if (result)
         lose_awaited(status_message(result));
     trigger_after(&patience, SILENCE_WARNING_SECONDS);
-    trigger_after(&deadline, (double)settings.launch_timeout);
+}
+
+void remote_invite(const struct setup *job_setup, struct branch *first, int count)
+{
+    await_branches(job_setup, first, count);
+    status result = wireup_listen(count, on_proxy, lose_awaited);
+    if (result) {
+        lose_awaited(status_message(result));
+        return;
+    }
+    char address[TCP_ADDRESS_TEXT_BYTES];
+    wireup_describe(address);
+    for (int i = 0; i < count; i++)
+        branch_invite(&branches[i], address);
 }

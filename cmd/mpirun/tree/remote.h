@@ -3,11 +3,11 @@
 
 #include "mpirun/tree/tree.h"
 
-// How many proxies one node may start.
-int remote_fanout(const struct setup *job_setup);
-
 // Each branch gets its connection, or is lost.
 void remote_launch(const struct setup *job_setup, struct branch *first, int count);
+
+// Likewise, for proxies that are running already, as mpirun's guests.
+void remote_invite(const struct setup *job_setup, struct branch *first, int count);
 
 // The branch's agent has ended. The job can go on if its proxy is connected.
 void remote_command_ended(struct branch *branch, int wait_status);

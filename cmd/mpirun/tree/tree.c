@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "boot/protocol.h"
 #include "mpirun/host/daemon.h"
+#include "mpirun/tree/agent.h"
 #include "mpirun/tree/remote.h"
 #include "mpirun/words.h"
 
@@ -84,20 +85,42 @@ void branch_lose(struct branch *branch, const char *format, ...)
                              .bytes = (uint32_t)strlen(text)});
 }
 
+void branch_invite(const struct branch *branch, const char *address)
+{
+    deliver(&(struct packet){.kind = PACKET_INVITATION,
+                             .host = branch->first,
+                             .data = address,
+                             .bytes = (uint32_t)strlen(address)});
+}
+
+// NULL unless that host's proxy connects to this node.
+static struct branch *branch_of(int host)
+{
+    for (struct branch *branch = branches + (daemon_id != 0); branch < branches + branch_count; branch++)
+        if (branch->first == host)
+            return branch;
+    return NULL;
+}
+
 static void on_packet(struct link *link, const struct packet *packet)
 {
     struct branch *branch = container_of(link, struct branch, link);
-    if (packet->host >= branch->first && packet->host < branch->end)
-        deliver(packet);
-    else
+    struct branch *guest = packet->kind == PACKET_INVITATION ? branch_of(packet->host) : NULL;
+    if (packet->host < branch->first || packet->host >= branch->end) {
         branch_lose(branch, "the daemon on %s sent a malformed packet", branch_name(branch));
+    } else if (guest) {
+        guest->is_invited = true;
+        link_send(&guest->link, packet);
+    } else {
+        deliver(packet);
+    }
 }
 
 static void on_broken(struct link *link, const char *how)
 {
     struct branch *branch = container_of(link, struct branch, link);
     // For our own daemon, SIGCHLD follows, and its wait status makes a better report.
-    if (!is_own_host(branch))
+    if (!is_own_host(branch) && !branch->is_invited)
         branch_lose(branch, "lost the daemon on %s: %s", branch_name(branch), how);
 }
 
@@ -173,16 +196,14 @@ void tree_add_host(int host)
 
 void tree_connect(int host, int socket)
 {
-    struct branch *branch = branches + (daemon_id != 0);
-    while (branch < branches + branch_count && branch->first != host)
-        branch++;
-    if (branch < branches + branch_count)
+    struct branch *branch = branch_of(host);
+    if (branch)
         link_attach_remote(&branch->link, socket);
     else
         close(socket);
 }
 
-void tree_send_setup(void)
+static void send_setup(void)
 {
     struct packet packet = {.kind = PACKET_SETUP};
     SCOPED char *packed = setup_pack(setup, &packet.bytes);
@@ -190,28 +211,73 @@ void tree_send_setup(void)
     for (struct branch *branch = branches; branch < branches + branch_count; branch++) {
         packet.host = branch->first;
         packet.value = branch->end;
-        link_send(&branch->link, &packet);
+        if (!branch->is_guest)
+            link_send(&branch->link, &packet);
     }
+}
+
+// Shares the hosts evenly among at most `fanout` branches, and returns how many this node then has on other
+// hosts.
+static int divide_hosts(int first, int end, int64_t fanout, bool has_guests)
+{
+    first += daemon_id != 0;
+    int64_t hosts = setup_count_hosts(setup, first, end), count = smaller(hosts, fanout), seen = 0, made = 0;
+    struct branch *head = NULL;
+    for (int host = first; host < end; host++) {
+        if (!*setup->names[host])
+            continue;
+        bool is_head = !head || seen >= hosts * made / count;
+        seen++;
+        struct branch *branch = setup->starter == STARTED_BY_RANKS ? branch_of(host) : NULL;
+        if (!branch && (is_head || has_guests))
+            branch = add_branch(host, host + 1);
+        if (branch)
+            branch->is_guest = !is_head;
+        head = is_head ? branch : head;
+        made += is_head;
+        head->end = host + 1;
+    }
+    send_setup();
+    return branch_count - (daemon_id != 0);
+}
+
+static void take_hosts(const struct setup *job_setup, int first, int end,
+                       void (*pass_up)(const struct packet *packet))
+{
+    own_host = first;
+    deliver = pass_up;
+    if (!branches)
+        tree_init(job_setup, end - first, pass_up);
 }
 
 void tree_launch(const struct setup *job_setup, int first, int end,
                  void (*pass_up)(const struct packet *packet))
 {
-    own_host = first;
-    tree_init(job_setup, end - first, pass_up);
-    first += branch_count;
-    int64_t hosts = end - first, count = hosts ? smaller(hosts, remote_fanout(setup)) : 0;
-    for (int64_t i = 0; i < count; i++)
-        add_branch(first + (int)(hosts * i / count), first + (int)(hosts * (i + 1) / count));
-    tree_send_setup();
+    take_hosts(job_setup, first, end, pass_up);
+    int count = divide_hosts(first, end, settings.launch_fanout, false);
     if (count)
-        remote_launch(setup, &branches[branch_count - count], (int)count);
+        (setup->starter == STARTED_BY_PARENTS ? remote_launch
+                                              : remote_invite)(setup, &branches[branch_count - count], count);
+}
+
+void tree_launch_all(struct setup *job_setup, void (*pass_up)(const struct packet *packet))
+{
+    int hosts = job_setup->host_count;
+    if (job_setup->starter == STARTED_BY_PARENTS && hosts > job_setup->first_local &&
+        agent_choose(job_setup)->scheduler)
+        job_setup->starter = STARTED_BY_MPIRUN;
+    take_hosts(job_setup, 0, hosts, pass_up);
+    int count = divide_hosts(0, hosts, settings.launch_flat ? hosts : settings.launch_fanout,
+                             setup->starter != STARTED_BY_PARENTS);
+    if (count && setup->starter != STARTED_BY_RANKS)
+        remote_launch(setup, &branches[branch_count - count], count);
 }
 
 void tree_send(const struct packet *packet)
 {
     for (struct branch *branch = branches; branch < branches + branch_count; branch++)
-        if (packet->host == ALL_HOSTS || (packet->host >= branch->first && packet->host < branch->end))
+        if (!branch->is_guest &&
+            (packet->host == ALL_HOSTS || (packet->host >= branch->first && packet->host < branch->end)))
             link_send(&branch->link, packet);
 }
 

@@ -2,7 +2,12 @@
 //
 // A node's branches are the daemon of its own host, which is its child process and the ranks' parent, and the
 // proxies that it starts on other hosts. Each of the two processes on a host cleans up if the other is
-// killed. Nodes only pass packets on; all that is decided about the job is decided in mpirun.
+// killed. Nodes pass packets on and merge them; all that is decided about the job is decided in mpirun.
+//
+// Under a scheduler or another launcher, no proxy starts others, and all first connect to mpirun. Those that
+// belong deeper in the tree are its guests, until their parents invite them:
+//
+//   mpirun --SETUP--> parent --INVITATION--> mpirun --INVITATION--> guest --connects--> parent
 #pragma once
 
 #include "mpirun/process.h"
@@ -14,16 +19,18 @@ enum { NOT_ADOPTING = -1 };
 // Starts this host's daemon, before loop_start. One that adopts its ranks is told its host's number now.
 void tree_fork_daemon(int adopting_as);
 
-// Starts proxies for the hosts from `first` up to `end`, of which the first is this one if it has a daemon.
-// `pass_up` gets all that they send, and PACKET_HOSTS_LOST for those that cannot.
+// Makes the tree for the hosts from `first` up to `end`, of which the first is this one. `pass_up` gets all
+// that they send, and PACKET_HOSTS_LOST for those that cannot.
 void tree_launch(const struct setup *job_setup, int first, int end,
                  void (*pass_up)(const struct packet *packet));
+
+// Likewise in mpirun, for all hosts.
+void tree_launch_all(struct setup *job_setup, void (*pass_up)(const struct packet *packet));
 
 // Where ranks are adopted, the tree comes before its setup. tree_init makes one with room for `capacity`
 // branches and only this host's daemon. tree_add_host adds one for a proxy that has connected by itself.
 void tree_init(const struct setup *job_setup, int capacity, void (*pass_up)(const struct packet *packet));
 void tree_add_host(int host);
-void tree_send_setup(void);
 
 // Takes the socket of a proxy that has connected, for the first time or again.
 void tree_connect(int host, int socket);
@@ -45,6 +52,7 @@ struct branch {
     int first, end;         // its hosts
     struct process process; // the daemon or the agent, unless one command started several branches
     bool lost;
+    bool is_guest, is_invited;
 };
 
 // Whether it is waiting for its connection.
@@ -52,3 +60,6 @@ bool branch_is_awaited(const struct branch *branch);
 
 void branch_warn(const struct branch *branch, const char *text);
 PRINTF_LIKE(2) void branch_lose(struct branch *branch, const char *format, ...);
+
+// Asks mpirun to send its guest here.
+void branch_invite(const struct branch *branch, const char *address);

@@ -86,11 +86,16 @@ status wireup_listen(int expected, wireup_success *connected, wireup_failure *fa
 
 status wireup_connect(int host, const char *parent_address, wireup_success *connected, wireup_failure *failed)
 {
-    if (!tcp_address_parse(&parent, parent_address))
-        return fail(MPI_ERR_ARG, "it was given no address");
     TRY(start(&to_parent,
               (struct connection_manager_options){.identity = (uint64_t)host, .client_only = true}, connected,
               failed));
+    return wireup_change_parent(parent_address);
+}
+
+status wireup_change_parent(const char *parent_address)
+{
+    if (!tcp_address_parse(&parent, parent_address))
+        return fail(MPI_ERR_ARG, "it was given no address");
     // A proxy that gives up before its parent does can say why.
     int64_t seconds = smaller(settings.silence_timeout, settings.launch_timeout * 3 / 4 + 1);
     connection_manager_connect(to_parent.manager, PARENT_IDENTITY, &parent, 0, launch_token,

@@ -9,7 +9,10 @@ typedef void wireup_success(int host, int socket), wireup_failure(const char *wh
 status wireup_listen(int expected, wireup_success *connected, wireup_failure *failed);
 status wireup_connect(int host, const char *parent_address, wireup_success *connected,
                       wireup_failure *failed);
-void wireup_reconnect(void); // ends as wireup_connect does
+
+// These end as wireup_connect does.
+void wireup_reconnect(void);
+status wireup_change_parent(const char *parent_address);
 
 // Where we listen, as text.
 void wireup_describe(char address[TCP_ADDRESS_TEXT_BYTES]);

@@ -1,0 +1,15 @@
+// The address pages that one of the launcher's processes has seen. mpirun has them all. A daemon asks for one
+// when a rank first needs it, and each proxy on the way asks only once for all the hosts below it.
+//
+// A page is a PACKET_ADDRESSES. One of a later round makes the cache forget the others.
+#pragma once
+
+#include "mpirun/tree/packet.h"
+
+typedef void page_handler(int64_t asker, const struct packet *page);
+
+// Keeps a copy, and answers those that wait for it.
+void page_cache_put(const struct packet *page, page_handler *answer);
+
+// Answers now, or when the page is put. True if the caller must ask its parent for it.
+bool page_cache_ask(int host, int64_t asker, page_handler *answer);
