@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import re
+import signal
 
 import pytest
 from harness import ABIS, NO_SHARED_MEMORY, ROOT, RXM, UCX, Build, run, target_of
@@ -28,6 +29,10 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.build = Build(config.getoption("build"))
+    # Jobs inherit ignored signals, as under nohup or after &. One that has a handler starts at its default.
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_collect_file(file_path, parent):

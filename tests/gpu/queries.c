@@ -47,7 +47,7 @@ int main(void)
 {
     int value = 0, cuda = -1, hip = -1;
     MPI_Init(NULL, NULL);
-    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Sendrecv_replace(&value, 1, MPI_INT, 0, 0, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
     print_last_library();
     print_world_kinds("before");
     printf("loaded=%d\n", dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD) != NULL);
