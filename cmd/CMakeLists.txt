@@ -2,7 +2,7 @@
 file(GLOB_RECURSE launcher_sources CONFIGURE_DEPENDS mpirun/*.c)
 list(FILTER launcher_sources EXCLUDE REGEX "/mpirun/main\\.c$")
 add_library(launcher STATIC ${launcher_sources})
-target_link_libraries(launcher PUBLIC boot PkgConfig::hwloc PkgConfig::libevent_core PkgConfig::jansson libdw_headers)
+target_link_libraries(launcher PUBLIC boot PkgConfig::hwloc PkgConfig::libevent_core PkgConfig::jansson)
 
 add_executable(mpirun mpirun/main.c)
 target_link_libraries(mpirun PRIVATE launcher)

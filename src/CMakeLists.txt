@@ -1,6 +1,6 @@
 file(GLOB_RECURSE base_sources CONFIGURE_DEPENDS base/*.c device/*.c net/*.c)
 add_library(base STATIC ${base_sources})
-target_link_libraries(base PUBLIC PkgConfig::libsodium ${CMAKE_DL_LIBS} pthread)
+target_link_libraries(base PUBLIC PkgConfig::libsodium libdw_headers ${CMAKE_DL_LIBS} pthread)
 
 # mpirun shares this layer's protocol.
 file(GLOB_RECURSE boot_sources CONFIGURE_DEPENDS boot/*.c)

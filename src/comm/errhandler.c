@@ -1,8 +1,10 @@
 #include "comm/errhandler.h"
 
+#include "base/memory.h"
 #include "base/settings.h"
 #include "comm/comm.h"
 #include "comm/error_codes.h"
+#include "engine/backtrace.h"
 #include "engine/engine.h"
 
 enum { REPORT_BYTES = 2048 };
@@ -82,7 +84,8 @@ static _Noreturn void end_the_job(status error)
 {
     char description[REPORT_BYTES / 2], report[REPORT_BYTES];
     error_describe(error, description, sizeof description);
-    snprintf(report, sizeof report, "%s failed with %s", current_call.name, description);
+    SCOPED char *line = backtrace_call_line("called");
+    snprintf(report, sizeof report, "%s failed with %s%s", current_call.name, description, line);
     if (error_class_of(status_cause(error)) == MPI_ERR_PROC_ABORTED)
         boot_abort_after_loss(report);
     boot_abort(1, report);

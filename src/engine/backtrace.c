@@ -1,8 +1,13 @@
 #include "engine/backtrace.h"
 
+#include "base/map.h"
+#include "base/memory.h"
+#include "engine/python.h"
+
 #include <execinfo.h>
 #include <limits.h>
 #include <link.h>
+#include <pthread.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -59,6 +64,7 @@ static void add_frame(struct backtrace *trace, uintptr_t address)
     struct frame *frame = &trace->frames[trace->count++];
     const char *path = code_file_of(address, &frame->address);
     frame->file = path ? paths_store(trace->files, sizeof trace->files, path) : 0;
+    frame->in_library = path != program_path();
 }
 
 // A return address belongs to the line after the call.
@@ -84,6 +90,32 @@ void backtrace_record_caller(struct backtrace *trace)
     while (at < depth && is_own_code(stack[at]))
         at++;
     add_callers(trace, stack, at, depth);
+    python_line(trace->script_line);
+    if (!*trace->script_line)
+        python_line_without_lock(trace->script_line);
+}
+
+uint64_t backtrace_hash(void)
+{
+    char line[SCRIPT_LINE_BYTES];
+    python_line(line);
+    void *stack[OWN_FRAMES_MAX + FRAMES_MAX];
+    uint64_t hash = hash_text(0, line);
+    for (int i = *line ? 0 : backtrace(stack, LENGTH(stack)); i > 0; i--)
+        hash = hash_mix(hash, (uintptr_t)stack[i - 1]);
+    return hash;
+}
+
+char *backtrace_call_line(const char *prefix)
+{
+    enum { CALLERS = 3 };
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    struct backtrace trace;
+    backtrace_record_caller(&trace);
+    pthread_mutex_lock(&lock);
+    SCOPED char *where = source_of_call(&trace, CALLERS);
+    pthread_mutex_unlock(&lock);
+    return *where ? format_string("\n  %s at %s", prefix, where) : duplicate_string("");
 }
 
 void backtrace_record_interrupted(struct backtrace *trace, void *instruction)
@@ -95,6 +127,7 @@ void backtrace_record_interrupted(struct backtrace *trace, void *instruction)
     while (at < depth && stack[at] != instruction)
         at++;
     add_callers(trace, stack, at + 1, depth);
+    python_line_without_lock(trace->script_line);
 }
 
 void backtrace_record_wild_call(struct backtrace *trace, uintptr_t address, uintptr_t return_address)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/board.h"
+#include "base/source.h"
 
 // The path of the file that holds this code, or NULL. The path stays the same pointer while it is loaded.
 const char *code_file_of(uintptr_t address, uint64_t *address_in_file);
@@ -9,8 +9,15 @@ const char *code_file_of(uintptr_t address, uint64_t *address_in_file);
 // 0 if there is no room for it.
 uint32_t paths_store(char *paths, size_t room, const char *path);
 
-// Records this thread's stack from the code that called the library, outwards.
+// Records this thread's stack from the code that called the library, outwards, and its Python line.
 void backtrace_record_caller(struct backtrace *trace);
+
+// Equal for equal stacks of this thread, and much quicker than recording one.
+uint64_t backtrace_hash(void);
+
+// A line to end an error's message with, "\n  PREFIX at halo.c:41, from main.c:9", or an empty string. The
+// caller frees it.
+char *backtrace_call_line(const char *prefix);
 
 // Likewise from an instruction that a signal interrupted, or just that if no frame has it. Once backtrace(3)
 // has been called it allocates nothing, so a signal handler may use it.

@@ -1,21 +1,11 @@
 // A rank's slot on the board: what it tells its daemon, through memory, of its waits and of its crash.
 #pragma once
 
-#include "base/compiler.h"
+#include "base/source.h"
 
 #include <stdatomic.h>
 
-enum { FRAMES_MAX = 32, CALLS_MAX = 4, DESTINATIONS_MAX = 192 };
-
-// A stack, innermost first, in a form that outlives its process.
-struct backtrace {
-    uint32_t count;
-    struct frame {
-        uint64_t address; // within the instruction, as its file numbers it
-        uint32_t file;    // where its path starts in `files`; the first is empty, for code of no file
-    } frames[FRAMES_MAX];
-    char files[1024];
-};
+enum { CALLS_MAX = 4, DESTINATIONS_MAX = 192 };
 
 // A rank that serves is in a wait, but busy with other ranks' accesses to its windows.
 enum rank_state { RANK_COMPUTES, RANK_WAITS, RANK_POLLS, RANK_SERVES };

@@ -2,6 +2,7 @@
 
 #include "boot/boot.h"
 #include "engine/backtrace.h"
+#include "engine/board.h"
 
 #include <execinfo.h>
 #include <signal.h>
@@ -21,6 +22,7 @@ static struct {
 static struct crash_record *record; // NULL with no daemon to read it
 static pid_t rank_pid;
 static char heading[320];
+static THREAD_LOCAL uintptr_t within_stack; // a fault above this is past the top, and so is no overflow
 
 struct registers {
     uintptr_t instruction, stack;
@@ -44,7 +46,7 @@ static void record_crash(const siginfo_t *cause, struct registers registers)
     record->address = address;
     record->has_address = cause->si_code > 0 && cause->si_code != SI_KERNEL &&
                           (cause->si_signo == SIGSEGV || cause->si_signo == SIGBUS);
-    record->stack_overflow = record->has_address && cause->si_signo == SIGSEGV &&
+    record->stack_overflow = record->has_address && cause->si_signo == SIGSEGV && address < within_stack &&
                              address - registers.stack + NEAR_STACK_BYTES < (uintptr_t)2 * NEAR_STACK_BYTES;
     // Unwinding a smashed stack can itself be fatal, and the first frame is recorded before that.
     atomic_store(&record->signal, cause->si_signo);
@@ -98,6 +100,7 @@ void crash_start(void)
     struct board_slot *slot = boot_board_slot();
     record = slot ? &slot->crash : NULL;
     rank_pid = getpid();
+    within_stack = (uintptr_t)__builtin_frame_address(0);
     snprintf(heading, sizeof heading, "dunlin: rank %d on %s: crashed with ", job.rank,
              boot_host_name(job.host));
 

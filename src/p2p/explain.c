@@ -70,7 +70,7 @@ static void print_kind(const struct kind *kind, FILE *out)
     fprintf(out, ", %s\n", label_context(message->context, label));
 }
 
-static void list_near_misses(FILE *out)
+void p2p_list_unreceived(FILE *out)
 {
     struct tally tally = {0};
     p2p_each_unexpected(count_message, &tally);
@@ -82,6 +82,6 @@ static void list_near_misses(FILE *out)
 
 void p2p_explain_start(void)
 {
-    static struct backlog backlog = {.describe = list_near_misses};
+    static struct backlog backlog = {.describe = p2p_list_unreceived};
     blocked_add_backlog(&backlog);
 }

@@ -3,8 +3,8 @@
 #include "base/kernel_file.h"
 #include "base/map.h"
 #include "base/memory.h"
+#include "base/source.h"
 #include "mpirun/hangs/hangs.h"
-#include "mpirun/hangs/source.h"
 #include "mpirun/text.h"
 
 #include <inttypes.h>
@@ -148,7 +148,7 @@ static void list_rank(struct reply *reply, const struct watched_rank *rank, cons
     for (int i = 0; i < smaller(record->call_count, CALLS_MAX); i++) {
         int miss_bytes = i == 0 ? sizeof record->near_misses : 0;
         SCOPED char *call = make_printable(describe_call(record, &record->calls[i], stopped), false);
-        SCOPED char *source = make_printable(source_of_call(&record->calls[i].backtrace), false);
+        SCOPED char *source = make_printable(source_of_call(&record->calls[i].backtrace, 0), false);
         SCOPED char *misses = make_printable(format_string("%.*s", miss_bytes, record->near_misses), true);
         reply_add_activity(reply,
                            &(struct activity){rank->rank, record->pid, (char *)host, call, source, misses});

@@ -43,7 +43,8 @@ enum standstill history_standstill(const struct history *history)
     const struct census *census = &history->last;
     if (!(census->doubts & DOUBT_FLOW_CONTROL) || history->still_seconds == 0 || census->dormant)
         return STANDSTILL_NONE;
-    return census->doubts == DOUBT_FLOW_CONTROL ? STANDSTILL_CERTAIN : STANDSTILL_POSSIBLE;
+    bool is_certain = census->doubts == DOUBT_FLOW_CONTROL && census_is_balanced(census);
+    return is_certain ? STANDSTILL_CERTAIN : STANDSTILL_POSSIBLE;
 }
 
 enum verdict history_add(struct history *history, const struct census *census, double seconds_since_last,

@@ -29,7 +29,7 @@ static const struct setup *setup;
 static bool *awaited; // by host
 static int awaited_count;
 static int job_status;
-static bool begun, interrupted, got_sigterm, hurried, closing, tree_is_closed;
+static bool has_errors, begun, interrupted, got_sigterm, hurried, closing, tree_is_closed;
 
 // What is reported unless a better report comes in time: a lost peer, or a crash without its backtrace.
 static struct {
@@ -83,6 +83,7 @@ static void close_job(void)
     if (provisional.text)
         report_provisional(NULL);
     closing = true;
+    ending_keep_status(has_errors);
     // A daemon that knows of the failure kills what its ranks have left running.
     if (begun)
         send_end(SIGKILL);
@@ -139,6 +140,11 @@ void ending_keep_status(int exit_status)
 {
     if (!job_status)
         job_status = exit_status;
+}
+
+void ending_note_error(void)
+{
+    has_errors = true;
 }
 
 static void begin_after(double seconds, int exit_status, const char *cause)

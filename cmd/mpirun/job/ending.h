@@ -26,3 +26,6 @@ void ending_hurry(void);
 
 // Takes the packets that say how ranks and hosts fared. False for any other.
 bool ending_take(const struct packet *packet);
+
+// A rank has found a mistake in the program. The job goes on, and its status is 1 unless it fails otherwise.
+void ending_note_error(void);

@@ -1,6 +1,8 @@
 #include "mpirun/job/root.h"
 
+#include "base/map.h"
 #include "base/memory.h"
+#include "boot/findings.h"
 #include "mpirun/job/barrier.h"
 #include "mpirun/job/children.h"
 #include "mpirun/job/debugger.h"
@@ -24,6 +26,16 @@ static bool (*take_preparation)(const struct packet *packet);
 static bool quiet;
 static int busy_hosts, started_hosts;
 static uint32_t job_id;
+
+static void report_finding(const struct packet *finding)
+{
+    static struct map seen;
+    bool is_error = finding->value & FINDING_ERROR;
+    if (!map_put(&seen, (uint64_t)finding->value, &seen) && (is_error || !quiet))
+        output_say("%.*s", (int)finding->bytes, finding->data);
+    if (is_error)
+        ending_note_error();
+}
 
 static void warn(const struct packet *warning)
 {
@@ -54,7 +66,7 @@ void root_take(const struct packet *packet)
     case PACKET_REQUEST: well_formed = request_take(packet); break;
     case PACKET_PROFILE:
     case PACKET_TRACE: profile_files_take(packet); break;
-    case PACKET_WARNING: warn(packet); break;
+    case PACKET_WARNING: (packet->value & FINDING_KEYED ? report_finding : warn)(packet); break;
     case PACKET_FENCE: fence_take_part(packet); break;
     case PACKET_LIBRARY: libraries_check(setup, packet, quiet); break;
     case PACKET_ALL_JOINED:

@@ -1,7 +1,7 @@
 // From a ledger's sites to source lines, read from the files on this host.
 #include "base/map.h"
 #include "base/memory.h"
-#include "mpirun/hangs/source.h"
+#include "base/source.h"
 #include "mpirun/profile/account.h"
 #include "mpirun/text.h"
 
@@ -36,8 +36,8 @@ static struct site_name *find_name(const struct ledger *ledger, const struct sit
     static struct map names;
     struct backtrace trace = backtrace_of(ledger, site);
     SCOPED char *call = format_string("%.*s", (int)sizeof site->call, site->call);
-    SCOPED char *place = source_of_call(&trace);
-    const char *function = source_function_of_call(&trace);
+    SCOPED char *place = source_of_call(&trace, 0);
+    const char *function = source_function(&trace, 0);
     uint64_t key = hash_text(hash_text(hash_text(0, call), place), function) >> (64 - KEY_BITS);
     if (!map_get(&names, key))
         map_put(&names, key, new_name(key, call, place, function));

@@ -4,6 +4,7 @@
 #include "api/comm/processes.h"
 #include "api/entry.h"
 #include "api/env/abi.h"
+#include "api/env/leftovers.h"
 #include "api/routes.h"
 #include "base/settings.h"
 #include "coll/coll.h"
@@ -11,6 +12,7 @@
 #include "comm/create.h"
 #include "engine/blocked.h"
 #include "engine/job_barrier.h"
+#include "engine/python.h"
 #include "p2p/p2p.h"
 #include "p2p/workers.h"
 #include "transport/fabric.h"
@@ -59,6 +61,7 @@ static status start_layers(int thread_level)
     objects_are_shared = worker_limit > 1;
     TRY(fabric_start(worker_limit));
     p2p_start();
+    python_start();
     comms_start();
     info_describe_process(&info_env);
     main_thread = pthread_self();
@@ -152,6 +155,9 @@ status api_finalize(void)
     status world_result = attributes_delete_all(&comm_world.object, &comm_world.attributes);
     status job_result = drain_job();
     status result = self_result ? self_result : world_result ? world_result : job_result;
+    // With a session open, what is left may be the session's. After a failure, it is only a consequence.
+    if (!result && users == 1)
+        warn_of_leftovers();
     world_stage = WORLD_FINALIZED;
     library_close();
     return raise_through(default_error_owner->errhandler, OBJECT_COMM, result);

@@ -1,10 +1,12 @@
 // Looking for mismatches that no call runs into: while the program runs, and at the end.
 #include "base/clock.h"
+#include "base/memory.h"
 #include "coll/check/check.h"
 #include "coll/coll.h"
 #include "coll/sched/execution.h"
 #include "coll/shm/shm.h"
 #include "comm/lookup.h"
+#include "engine/backtrace.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
@@ -116,7 +118,7 @@ void check_note_for_finalize(status failure, bool is_returned)
 void check_report_late(struct comm *comm, status failure)
 {
     if (errhandler_is_fatal(&comm->object))
-        boot_abort(1, status_message(failure));
+        boot_abort(1, format_string("%s%s", status_message(failure), backtrace_call_line("noticed")));
     boot_warn(status_message(failure));
     check_note_for_finalize(failure, false);
 }

@@ -1,6 +1,7 @@
 #include "coll/check/signature.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "coll/state.h"
 
 #include <ctype.h>
@@ -41,13 +42,71 @@ uint32_t digest_of_counts(const struct collective *call)
     return (uint32_t)digest | 1U << 31;
 }
 
-enum { NAME_BYTES = 80, DETAILS_BYTES = 72 };
+// ---- Subjects, which count from 1
+
+uint8_t usual_types[TYPE_COUNT_ALL];
+
+static bool is_same_number(const struct datatype *a, const struct datatype *b)
+{
+    return a->size == b->size &&
+           larger(a->arithmetic, ARITHMETIC_LOGICAL) == larger(b->arithmetic, ARITHMETIC_LOGICAL);
+}
+
+__attribute__((constructor)) static void find_usual_types(void)
+{
+    static const uint8_t preferred[] = {TYPE_CHAR, TYPE_SHORT, TYPE_INT, TYPE_LONG, TYPE_FLOAT, TYPE_DOUBLE};
+    for (int type = 0; type < TYPE_COUNT_ALL; type++)
+        for (int i = 0; !usual_types[type]; i++) {
+            int candidate = i < (int)LENGTH(preferred) ? preferred[i] : i - (int)LENGTH(preferred);
+            if (is_same_number(&builtin_types[type], &builtin_types[candidate]))
+                usual_types[type] = (uint8_t)(candidate + 1);
+        }
+}
+
+// Each stands for the calls whose names begin with it. Left out are calls that may meet a different one, as
+// MPI_Comm_accept meets MPI_Comm_connect.
+static const char *const calls_with_collectives[] = {
+    "MPI_Win_fence",  "MPI_Win_free",          "MPI_Win_create",     "MPI_Win_allocate", "MPI_Comm_dup",
+    "MPI_Comm_split", "MPI_Comm_create",       "MPI_Cart_create",    "MPI_Cart_sub",     "MPI_Graph_create",
+    "MPI_File_open",  "MPI_Dist_graph_create", "MPI_Intercomm_merge"};
+
+uint8_t subject_of_current_call(void)
+{
+    static THREAD_LOCAL const char *last_name;
+    static THREAD_LOCAL uint8_t subject;
+    if (likely(last_name == current_call.name))
+        return subject;
+    last_name = current_call.name;
+    subject = last_name ? LENGTH(calls_with_collectives) : 0;
+    while (subject && !text_after(last_name, calls_with_collectives[subject - 1]))
+        subject--;
+    return subject;
+}
+
+static unsigned signature_subject(struct signature signature)
+{
+    return (uint8_t)(signature.words[1] >> SIGNATURE_SUBJECT_SHIFT);
+}
+
+// NULL unless the collective is the library's own, made for one of those calls.
+static const char *programs_call(struct signature signature)
+{
+    unsigned index = signature_subject(signature) - 1;
+    bool is_known = signature_form(signature) == FORM_INTERNAL && index < LENGTH(calls_with_collectives);
+    return is_known ? calls_with_collectives[index] : NULL;
+}
+
+// ---- Describing
+
+enum { NAME_BYTES = 80, DETAILS_BYTES = 136 };
 
 // A signature may have come from the network, so no field is trusted as an index.
 static const char *call_name(struct signature signature, char name[NAME_BYTES])
 {
     enum collective_kind kind = signature_kind(signature);
     const char *word = kind < COLL_KINDS ? kind_names[kind] : "Unknown";
+    if (programs_call(signature))
+        return programs_call(signature);
     switch (signature_form(signature)) {
     case FORM_NONBLOCKING: snprintf(name, NAME_BYTES, "MPI_I%c%s", tolower(word[0]), word + 1); break;
     case FORM_PERSISTENT: snprintf(name, NAME_BYTES, "MPI_%s_init", word); break;
@@ -61,8 +120,10 @@ static const char *call_name(struct signature signature, char name[NAME_BYTES])
 static const char *call_details(struct signature signature, char details[DETAILS_BYTES])
 {
     int root = (int)(signature.words[1] >> SIGNATURE_ROOT_SHIFT), length = 0;
-    unsigned op = (uint8_t)(signature.words[1] >> SIGNATURE_OP_SHIFT);
+    unsigned op = (uint16_t)signature.words[1] >> SIGNATURE_OP_SHIFT;
     details[0] = '\0';
+    if (programs_call(signature))
+        return details;
     if (root >= 0)
         length += sprintf(details, ", root %d", root);
     if (kind_reduces(signature_kind(signature)))
@@ -79,7 +140,7 @@ const char *signature_text(struct signature signature, char text[SIGNATURE_TEXT_
     if (*call_details(signature, details))
         snprintf(text, SIGNATURE_TEXT_BYTES, "%s (%s)", call_name(signature, name), details + 2);
     else
-        call_name(signature, text);
+        snprintf(text, SIGNATURE_TEXT_BYTES, "%s", call_name(signature, name));
     return text;
 }
 
@@ -103,22 +164,37 @@ static int other_number(const struct mismatch *sides)
     return sides->rank >= 0 ? sides->rank : own_side_rank(sides->rank);
 }
 
-static const char *subject_of(const struct mismatch *sides)
+static const char *difference_of(const struct mismatch *sides)
 {
     uint64_t difference = sides->mine.words[1] ^ sides->theirs.words[1];
-    if ((uint16_t)difference)
+    bool subjects_differ = signature_subject(sides->mine) != signature_subject(sides->theirs);
+    if (difference % (1 << SIGNATURE_OP_SHIFT) ||
+        (subjects_differ && signature_form(sides->mine) == FORM_INTERNAL))
         return "the call";
     if (difference >> SIGNATURE_ROOT_SHIFT)
         return kind_shares_counts(signature_kind(sides->mine)) ? "the array of counts" : "the root";
-    if ((uint8_t)(difference >> SIGNATURE_OP_SHIFT))
+    if ((uint16_t)difference)
         return "the operation";
-    return difference ? "how many communicators, windows and files they made before it" : "the size";
+    return difference >> SIGNATURE_CHILDREN_SHIFT
+               ? "how many communicators, windows and files they made before it"
+               : "the size";
 }
 
+// An empty reduction has no subject.
 static bool signatures_equal_but_for_size(struct signature a, struct signature b)
 {
-    return a.words[1] == b.words[1] ||
-           ((uint32_t)a.words[1] == (uint32_t)b.words[1] && kind_shares_counts(signature_kind(a)));
+    uint64_t difference = a.words[1] ^ b.words[1];
+    if (kind_reduces(signature_kind(a)) && !(signature_bytes(a) && signature_bytes(b)))
+        difference &= ~((uint64_t)UINT8_MAX << SIGNATURE_SUBJECT_SHIFT);
+    return !difference || (!(uint32_t)difference && kind_shares_counts(signature_kind(a)));
+}
+
+// NULL unless it is a reduction of the program's, on one kind of number.
+static const char *type_of(struct signature signature)
+{
+    unsigned index = signature_subject(signature) - 1;
+    return signature_form(signature) != FORM_INTERNAL && index < TYPE_COUNT_ALL ? builtin_types[index].name
+                                                                                : NULL;
 }
 
 static int class_of(const struct mismatch *sides)
@@ -131,10 +207,20 @@ static int class_of(const struct mismatch *sides)
 status mismatch_error(const struct mismatch *sides)
 {
     char label[COMM_LABEL_BYTES], mine[SIGNATURE_TEXT_BYTES], theirs[SIGNATURE_TEXT_BYTES];
+    const char *my_type = type_of(sides->mine), *their_type = type_of(sides->theirs);
+    if (my_type && their_type && my_type != their_type &&
+        (uint16_t)sides->mine.words[1] == (uint16_t)sides->theirs.words[1])
+        return fail(MPI_ERR_TYPE,
+                    "in collective %" PRIu64
+                    " on %s, ranks disagree about the datatype: rank %d called %s with "
+                    "a type like %s, but %s %d called %s with one like %s",
+                    collective_number(sides->sequence), comm_label(sides->comm, label), sides->comm->rank,
+                    signature_text(sides->mine, mine), my_type, other_rank(sides), other_number(sides),
+                    signature_text(sides->theirs, theirs), their_type);
     return fail(class_of(sides),
                 "in collective %" PRIu64
                 " on %s, ranks disagree about %s: rank %d called %s, but %s %d called %s",
-                collective_number(sides->sequence), comm_label(sides->comm, label), subject_of(sides),
+                collective_number(sides->sequence), comm_label(sides->comm, label), difference_of(sides),
                 sides->comm->rank, signature_text(sides->mine, mine), other_rank(sides), other_number(sides),
                 signature_text(sides->theirs, theirs));
 }

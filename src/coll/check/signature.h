@@ -3,12 +3,18 @@
 
 #include "coll/collective.h"
 
-// The first word is the size. The second has a byte each for the kind, the form, the operation and the
-// number of communicators made from this one, below the root. Some constructors send no message, so the
-// next collective is the first chance to notice that a rank left one out.
+// The first word is the size. The second has these fields:
+//
+//   63    32 31       24 23     16 15       10 9    8 7    0
+//   | root  | children  | subject | operation | form | kind |
+//
+// `children` counts the communicators made from this one. Some constructors send no message, so the next
+// collective is the first chance to notice that a rank left one out. The subject of a reduction is its kind
+// of number, and that of an internal collective is the program's call.
 enum {
     SIGNATURE_FORM_SHIFT = 8,
-    SIGNATURE_OP_SHIFT = 16,
+    SIGNATURE_OP_SHIFT = 10,
+    SIGNATURE_SUBJECT_SHIFT = 16,
     SIGNATURE_CHILDREN_SHIFT = 24,
     SIGNATURE_ROOT_SHIFT = 32
 };
@@ -25,6 +31,22 @@ static inline bool kind_shares_counts(enum collective_kind kind)
 
 uint32_t digest_of_counts(const struct collective *call);
 
+// For each predefined type, the usual one of its size and arithmetic. Other MPIs let ranks mix MPI_LONG with
+// MPI_INT64_T or MPI_UNSIGNED_LONG, and give the right result.
+INTERNAL uint8_t usual_types[TYPE_COUNT_ALL];
+
+uint8_t subject_of_current_call(void);
+
+static inline uint64_t subject_of_call(const struct collective *call)
+{
+    if (call->form == FORM_INTERNAL)
+        return subject_of_current_call();
+    if (!call->op || !call->bytes)
+        return 0;
+    const struct datatype *basic = (call->root == MPI_ROOT ? call->receive : call->send).type->basic;
+    return basic ? usual_types[basic->object.id] : 0;
+}
+
 static inline struct signature signature_of(const struct collective *call)
 {
     uint64_t op = call->op ? (uint64_t)smaller(call->op->object.id, SIGNATURE_USER_OP) : 0;
@@ -33,7 +55,8 @@ static inline struct signature signature_of(const struct collective *call)
         root = digest_of_counts(call);
     uint64_t children = (uint8_t)call->comm->children;
     uint64_t rest = root << SIGNATURE_ROOT_SHIFT | children << SIGNATURE_CHILDREN_SHIFT |
-                    op << SIGNATURE_OP_SHIFT | call->form << SIGNATURE_FORM_SHIFT | call->kind;
+                    subject_of_call(call) << SIGNATURE_SUBJECT_SHIFT | op << SIGNATURE_OP_SHIFT |
+                    call->form << SIGNATURE_FORM_SHIFT | call->kind;
     return (struct signature){{(uint64_t)call->bytes, rest}};
 }
 
@@ -54,7 +77,7 @@ static inline enum collective_kind signature_kind(struct signature signature)
 
 static inline enum collective_form signature_form(struct signature signature)
 {
-    return (uint8_t)(signature.words[1] >> SIGNATURE_FORM_SHIFT);
+    return (uint16_t)signature.words[1] % (1 << SIGNATURE_OP_SHIFT) >> SIGNATURE_FORM_SHIFT;
 }
 
 static inline bool signatures_equal(struct signature a, struct signature b)
@@ -78,7 +101,7 @@ static inline uint64_t collective_number(uint64_t sequence)
 }
 
 // Writes "MPI_Reduce (root 0, MPI_SUM, 16 bytes)" into `text`, and returns it.
-enum { SIGNATURE_TEXT_BYTES = 160 };
+enum { SIGNATURE_TEXT_BYTES = 224 };
 const char *signature_text(struct signature signature, char text[SIGNATURE_TEXT_BYTES]);
 
 // As `describe` in struct wait: "root 0, MPI_SUM, 16 bytes, collective 3, MPI_COMM_WORLD".

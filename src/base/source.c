@@ -1,4 +1,4 @@
-#include "mpirun/hangs/source.h"
+#include "base/source.h"
 
 #include "base/library.h"
 #include "base/list.h"
@@ -34,23 +34,16 @@ struct location {
     const char *line;     // "halo.c:41", or NULL
 };
 
-struct function {
-    uint64_t start;
-    uint32_t bytes;
-    unsigned char binding; // such as STB_GLOBAL
-    const char *name;
-};
-
 struct code_file {
     struct list link;
     char *path;
     Dwfl_Module *module;  // NULL if it cannot be read
     struct map locations; // by address
-    struct function *functions;
-    int function_count;
+    struct symbol *symbols;
+    int symbol_count;
 };
 
-// Relocations libdw's own search, which would also ask debuginfod servers.
+// Replaces libdw's own search, which would also ask debuginfod servers.
 static int find_debug_file(Dwfl_Module *module, UNUSED void **user_data, UNUSED const char *name,
                            UNUSED Dwarf_Addr base, const char *path, const char *link, GElf_Word checksum,
                            UNUSED char **found)
@@ -84,17 +77,17 @@ static Dwfl_Module *open_module(const char *path)
 }
 
 // libdw's own search by address decodes the whole table each time, and a profile asks for hundreds.
-static void list_functions(struct code_file *file)
+static void list_symbols(struct code_file *file)
 {
     int count = libdw.dwfl_module_getsymtab(file->module);
-    file->functions = allocate((size_t)larger(count, 1) * sizeof *file->functions);
+    file->symbols = allocate((size_t)larger(count, 1) * sizeof *file->symbols);
     for (int i = 0; i < count; i++) {
         GElf_Sym symbol;
         GElf_Addr start = 0;
         const char *name = libdw.dwfl_module_getsym_info(file->module, i, &symbol, &start, NULL, NULL, NULL);
         if (name && symbol.st_size && GELF_ST_TYPE(symbol.st_info) != STT_TLS)
-            file->functions[file->function_count++] =
-                (struct function){start, (uint32_t)symbol.st_size, GELF_ST_BIND(symbol.st_info), name};
+            file->symbols[file->symbol_count++] =
+                (struct symbol){start, symbol.st_size, GELF_ST_BIND(symbol.st_info), name};
     }
 }
 
@@ -108,7 +101,7 @@ static struct code_file *code_file_at(const char *path)
     file->path = duplicate_string(path);
     file->module = open_module(path);
     if (file->module)
-        list_functions(file);
+        list_symbols(file);
     list_append(&files, &file->link);
     return file;
 }
@@ -129,19 +122,29 @@ static char *find_line(Dwfl_Module *module, uint64_t address)
     return NULL;
 }
 
-// Of a function's several names, the first global one is preferred.
-static const char *find_function(const struct code_file *file, uint64_t address)
+// Of a symbol's several names, the first global one is preferred.
+static const struct symbol *find_symbol(const struct code_file *file, uint64_t address)
 {
-    const struct function *found = NULL;
-    for (const struct function *each = file->functions; each < file->functions + file->function_count; each++)
+    const struct symbol *found = NULL;
+    for (const struct symbol *each = file->symbols; each < file->symbols + file->symbol_count; each++)
         if (address - each->start < each->bytes && (!found || found->binding != STB_GLOBAL))
             found = each;
-    return found ? found->name : NULL;
+    return found;
+}
+
+const struct symbol *source_symbol_at(const char *path, uint64_t address)
+{
+    return find_symbol(code_file_at(path), address);
+}
+
+Dwfl_Module *source_module(const char *path)
+{
+    return code_file_at(path)->module;
 }
 
 static const char *demangled(const char *name)
 {
-    void *library = name && strncmp(name, "_Z", 2) == 0 ? dlopen("libstdc++.so.6", RTLD_LAZY) : NULL;
+    void *library = strncmp(name, "_Z", 2) == 0 ? dlopen("libstdc++.so.6", RTLD_LAZY) : NULL;
     if (!library)
         return name;
     char *(*demangle)(const char *name, char *room, size_t *bytes, int *result);
@@ -163,7 +166,8 @@ static const struct location *location_of(const struct backtrace *trace, uint32_
     location = allocate_zeroed(1, sizeof *location);
     location->file = *path ? basename(file->path) : "unknown code";
     if (file->module) {
-        location->function = demangled(find_function(file, frame->address));
+        const struct symbol *function = find_symbol(file, frame->address);
+        location->function = function ? demangled(function->name) : NULL;
         location->line = find_line(file->module, frame->address);
     }
     map_put(&file->locations, frame->address, location);
@@ -175,41 +179,68 @@ static bool is_main(const struct location *location)
     return location->function && strcmp(location->function, "main") == 0;
 }
 
-// For a call from a library with no debug information: the nearest caller that has some.
-static const char *line_of_caller(const struct backtrace *trace)
+uint32_t source_frame_count(const struct backtrace *trace)
 {
-    for (uint32_t i = 1; i < smaller(trace->count, FRAMES_MAX); i++) {
+    uint32_t count = (uint32_t)smaller(trace->count, FRAMES_MAX);
+    for (uint32_t i = 0; i < count; i++) {
         const struct location *location = location_of(trace, i);
-        if (strncmp(location->file, "libc.", 5) == 0 || strncmp(location->file, "libpthread.", 11) == 0)
-            break;
-        if (location->line)
-            return location->line;
+        if (is_main(location))
+            return i + 1;
+        if (i > 0 &&
+            (strncmp(location->file, "libc.", 5) == 0 || strncmp(location->file, "libpthread.", 11) == 0))
+            return i;
     }
-    return NULL;
+    return count;
 }
 
-char *source_of_call(const struct backtrace *trace)
+char *source_of_frame(const struct backtrace *trace, uint32_t frame)
 {
-    if (trace->count == 0 || trace->frames[0].file == 0)
-        return duplicate_string("");
-    const struct location *location = location_of(trace, 0);
+    const struct location *location = location_of(trace, frame);
     if (location->line)
         return duplicate_string(location->line);
-    SCOPED char *code = location->function
-                            ? format_string("%.80s in %s", location->function, location->file)
-                            : format_string("%s+%#" PRIx64, location->file, trace->frames[0].address);
-    const char *caller = line_of_caller(trace);
-    return caller ? format_string("%s, from %s", code, caller) : duplicate_string(code);
+    return location->function ? format_string("%.80s in %s", location->function, location->file)
+                              : format_string("%s+%#" PRIx64, location->file, trace->frames[frame].address);
 }
 
-const char *source_function_of_call(const struct backtrace *trace)
+static void add_caller(char **text, const struct backtrace *trace, uint32_t frame)
 {
-    const char *function = trace->count ? location_of(trace, 0)->function : NULL;
+    SCOPED char *before = *text;
+    SCOPED char *caller = source_of_frame(trace, frame);
+    *text = format_string("%s, from %s", before, caller);
+}
+
+char *source_of_call(const struct backtrace *trace, int callers)
+{
+    if (*trace->script_line)
+        return format_string("%.*s", SCRIPT_LINE_BYTES, trace->script_line);
+    if (trace->count == 0 || trace->frames[0].file == 0)
+        return duplicate_string("");
+    char *text = source_of_frame(trace, 0);
+    bool has_left = !trace->frames[0].in_library, has_line = has_left && location_of(trace, 0)->line;
+    uint32_t count = has_line && !callers ? 1 : source_frame_count(trace);
+    // Shown are the first frame outside the library that made the call, and the first there with a line.
+    for (uint32_t i = 1; i < count; i++) {
+        const struct location *location = location_of(trace, i);
+        if (!has_left && trace->frames[i].file == trace->frames[0].file)
+            continue;
+        if (location->line ? !has_line || callers-- > 0 : !has_left && location->function)
+            add_caller(&text, trace, i);
+        has_left |= location->line || location->function;
+        has_line |= location->line != NULL;
+    }
+    return text;
+}
+
+const char *source_function(const struct backtrace *trace, uint32_t frame)
+{
+    const char *function = frame < trace->count ? location_of(trace, frame)->function : NULL;
     return function ? function : "";
 }
 
 void source_print_backtrace(const struct backtrace *trace, FILE *out)
 {
+    if (*trace->script_line)
+        fprintf(out, "  the script was at %.*s\n", SCRIPT_LINE_BYTES, trace->script_line);
     uint32_t count = (uint32_t)smaller(trace->count, FRAMES_MAX);
     for (uint32_t i = 0; i < count; i++) {
         const struct location *location = location_of(trace, i);
