@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Writes the generated headers and bindings into a build folder."""
 
-from bindings import binding, collectives, core, cxx, extensions, header, routes, values
+from bindings import binding, checks, collectives, core, cxx, extensions, header, routes, values
 from bindings.constants import ABIS
 from bindings.output import build_folder, write
 
@@ -13,7 +13,7 @@ def main() -> None:
     write(generated / "base/predefined.h", core.predefined_header())
     write(generated / "api/calls.h", core.calls_header())
     write(generated / "api/routes.h", routes.routes_header())
-    write(generated / "api/routes.c", routes.routes_source())
+    write(generated / "api/routes.c", f"{routes.routes_source()}\n\n{checks.checks_source()}")
     write(generated / "api/coll_moves.inc", collectives.wrappers(with_operation=False))
     write(generated / "api/coll_reductions.inc", collectives.wrappers(with_operation=True))
     for abi in ABIS:

@@ -18,6 +18,7 @@ LAYERS = [
     "fortran",
     "abi",
     "shmem",
+    "check",
     "api",
     "dynamic profile",
     "io rma",

@@ -1,6 +1,7 @@
 // The calls that need no api function: conversions between languages, arithmetic and the clock.
 #include "abi/call.h"
 #include "abi/convert.h"
+#include "profile/control.h"
 
 // The linker warns if a common block is less aligned here than in gfortran's objects.
 #define DEFINE_COMMON(type, name) _Alignas(32) type name;
@@ -86,8 +87,8 @@ DEFINE_CALL(double, MPI_Wtick, void)
     return api_wtick();
 }
 
-// MPI_Pcontrol does nothing, and exists for profiling tools to replace.
-DEFINE_CALL(int, MPI_Pcontrol, UNUSED int level, ...)
+DEFINE_CALL(int, MPI_Pcontrol, int level, ...)
 {
+    profile_control(level);
     return 0;
 }

@@ -4,6 +4,7 @@
 #include "base/list.h"
 #include "base/map.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 #include <dlfcn.h>
 #include <elfutils/libdwfl.h>
@@ -153,12 +154,17 @@ static const char *demangled(const char *name)
     return readable ? readable : name;
 }
 
+// A rank that crashed may have overwritten its backtrace. The caller frees the path.
+static char *path_of(const struct backtrace *trace, uint32_t index)
+{
+    size_t at = trace->frames[index].file % sizeof trace->files;
+    return format_string("%.*s", (int)(sizeof trace->files - at), trace->files + at);
+}
+
 static const struct location *location_of(const struct backtrace *trace, uint32_t index)
 {
     const struct frame *frame = &trace->frames[index];
-    // A rank that crashed may have overwritten its slot.
-    size_t at = frame->file % sizeof trace->files;
-    SCOPED char *path = format_string("%.*s", (int)(sizeof trace->files - at), trace->files + at);
+    SCOPED char *path = path_of(trace, index);
     struct code_file *file = code_file_at(path);
     struct location *location = map_get(&file->locations, frame->address);
     if (location)
@@ -183,12 +189,12 @@ uint32_t source_frame_count(const struct backtrace *trace)
 {
     uint32_t count = (uint32_t)smaller(trace->count, FRAMES_MAX);
     for (uint32_t i = 0; i < count; i++) {
-        const struct location *location = location_of(trace, i);
-        if (is_main(location))
-            return i + 1;
-        if (i > 0 &&
-            (strncmp(location->file, "libc.", 5) == 0 || strncmp(location->file, "libpthread.", 11) == 0))
+        // By its path, since libc's debug information takes long to read.
+        SCOPED char *path = path_of(trace, i);
+        if (i > 0 && (text_after(basename(path), "libc.") || text_after(basename(path), "libpthread.")))
             return i;
+        if (is_main(location_of(trace, i)))
+            return i + 1;
     }
     return count;
 }

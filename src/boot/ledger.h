@@ -6,12 +6,14 @@
 // finds no room in its table.
 #pragma once
 
+#include "base/source.h"
 #include "boot/boot.h"
 
 #include <stdatomic.h>
 
 enum {
     SITES_MAX = 4096,
+    STACKS_MAX = 512,
     PARTNERS_MAX = 65536,
     TEAMS_MAX = 1024,
     OPEN_CALLS_MAX = 64,
@@ -25,7 +27,15 @@ struct site {
     char call[48];
     uint64_t address; // these two are as in struct frame, with the ledger's `files`
     uint32_t file;
+    char script_line[SCRIPT_LINE_BYTES];
     int64_t calls, time, longest, bytes;
+};
+
+// One way in which a site was reached. The site's time between two samples goes to the stack of the second.
+struct sampled_stack {
+    uint16_t site;
+    int64_t time;
+    struct backtrace backtrace;
 };
 
 struct partner {
@@ -70,15 +80,16 @@ struct ledger {
     int64_t epoch; // when mpirun started
     bool is_traced;
 
-    bool crowded;         // as in struct job
-    int64_t began, ended; // the latter is 0 while MPI is in use
-    int64_t busy;         // the time in which at least one thread was in a call
-    int64_t busy_since;   // 0 while none is
-    uint8_t period_shift; // each period lasts 2 to this power, which grows with the run
+    bool crowded;                 // as in struct job
+    int64_t began, ended;         // the latter is 0 while MPI is in use
+    int64_t busy;                 // the time in which at least one thread was in a call
+    int64_t busy_since;           // 0 while none is
+    int64_t paused, paused_since; // by MPI_Pcontrol; the latter is 0 while it is not
+    uint8_t period_shift;         // each period lasts 2 to this power, which grows with the run
     int64_t busy_by_period[PERIODS];
     struct slice open_calls[OPEN_CALLS_MAX]; // those whose `began` is set
     struct size_class sizes[DATA_KINDS][SIZE_CLASSES];
-    uint32_t site_count, partner_count, team_count;
+    uint32_t site_count, stack_count, partner_count, team_count;
 
     // The trace is a ring that the daemon empties. A rank never waits for room: the calls that find none make
     // a gap. The latest slice is held back, since a run of polls becomes one.
@@ -88,6 +99,7 @@ struct ledger {
 
     _Alignas(CACHE_LINE) char files[32768];
     struct site sites[SITES_MAX];
+    struct sampled_stack stacks[STACKS_MAX];
     struct team teams[TEAMS_MAX];
     struct partner partners[PARTNERS_MAX];
     struct slice slices[SLICES_MAX];

@@ -1,6 +1,7 @@
 // The procedures that need no api function. tools/bindings/fortran_exports.py gives them their Fortran names.
 #include "fortran/convert.h"
 #include "fortran/section.h"
+#include "profile/control.h"
 
 EXPORT double dunlin_fortran_wtime(void)
 {
@@ -22,12 +23,15 @@ EXPORT uintptr_t dunlin_fortran_aint_diff(const uintptr_t *first, const uintptr_
     return *first - *second;
 }
 
-// MPI_F_sync_reg works by being a call that the compiler cannot see into. MPI_Pcontrol is for tools to
-// replace.
+// MPI_F_sync_reg works by being a call that the compiler cannot see into.
 EXPORT void dunlin_fortran_nothing(void)
 {
 }
-EXPORT_ALIAS(dunlin_fortran_pcontrol, dunlin_fortran_nothing);
+
+EXPORT void dunlin_fortran_pcontrol(const int *level)
+{
+    profile_control(*level);
+}
 
 EXPORT void dunlin_fortran_copy_status(struct abi_status *from, struct abi_status *to, int *ierror)
 {

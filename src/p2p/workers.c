@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "comm/create.h"
+#include "engine/stand_ins.h"
 #include "p2p/p2p.h"
 #include "transport/fabric.h"
 
@@ -10,11 +11,11 @@
 #include <unistd.h>
 
 // A rank with one core gains nothing from a second worker, whose rings would only take memory. Otherwise it
-// has twice as many as cores, so that threads with several communicators each seldom meet. A profile has one
-// buffer, and UCC one context.
+// has twice as many as cores, so that threads with several communicators each seldom meet. UCC has one
+// context.
 int workers_worth_having(void)
 {
-    if (job.ledger || settings.ucc || settings.hcoll)
+    if (calls_have_stand_ins() || settings.ucc || settings.hcoll)
         return 1;
     if (settings.workers > 0)
         return (int)settings.workers;

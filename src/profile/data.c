@@ -13,12 +13,16 @@ int64_t size_of_data(int64_t count, const struct datatype *type)
 
 static void count_traffic(uint16_t partner, int64_t bytes)
 {
+    if (profile_is_paused)
+        return;
     job.ledger->partners[partner].messages++;
     job.ledger->partners[partner].bytes += bytes;
 }
 
 void count_data(enum data_kind kind, uint16_t partner, int64_t bytes)
 {
+    if (profile_is_paused)
+        return;
     int bits = bytes ? 64 - __builtin_clzll((uint64_t)bytes) : 0;
     struct size_class *class = &job.ledger->sizes[kind][smaller(bits, SIZE_CLASSES - 1)];
     class->count++;

@@ -2,12 +2,14 @@
 
 #include "base/clock.h"
 #include "engine/gate.h"
+#include "profile/control.h"
 #include "profile/rows.h"
 
 static THREAD_LOCAL struct recording *innermost;
 static THREAD_LOCAL uint32_t thread_number; // from 1, in the order of their first calls
 static uint32_t thread_count;
 static int open_count;
+bool profile_is_paused;
 
 void recordings_prepare(void)
 {
@@ -15,6 +17,22 @@ void recordings_prepare(void)
     job.ledger->partner_count = job.ledger->team_count = 1;
     job.ledger->crowded = job.crowded;
     job.ledger->began = clock_now();
+    job.ledger->paused_since = profile_is_paused ? job.ledger->began : 0;
+}
+
+void profile_control(int level)
+{
+    if (level < 0 || (job.size && !job.ledger))
+        return;
+    engine_enter(EVERY_WORKER);
+    struct ledger *ledger = job.ledger;
+    if (ledger && !ledger->ended) {
+        int64_t now = clock_now();
+        ledger->paused += ledger->paused_since ? now - ledger->paused_since : 0;
+        ledger->paused_since = level == 0 ? now : 0;
+    }
+    profile_is_paused = level == 0;
+    engine_unlock();
 }
 
 static struct slice *find_room(struct recording *recording)
@@ -30,8 +48,11 @@ void recording_begin(struct recording *recording, struct comm *comm, enum slice_
     int64_t now = clock_now();
     if (unlikely(!thread_number))
         thread_number = ++thread_count;
-    *recording = (struct recording){
-        .call = find_room(recording), .comm = comm, .data_kind = DATA_KINDS, .outer = innermost};
+    *recording = (struct recording){.call = profile_is_paused ? &recording->spare : find_room(recording),
+                                    .is_counted = !profile_is_paused,
+                                    .comm = comm,
+                                    .data_kind = DATA_KINDS,
+                                    .outer = innermost};
     *recording->call = (struct slice){.began = now,
                                       .calls = 1,
                                       .thread = thread_number,
@@ -39,7 +60,7 @@ void recording_begin(struct recording *recording, struct comm *comm, enum slice_
                                       .site = site_row(),
                                       .kind = kind};
     innermost = recording;
-    if (open_count++ == 0)
+    if (recording->is_counted && open_count++ == 0)
         job.ledger->busy_since = now;
     job.ledger->ended = 0;
 }
@@ -48,12 +69,15 @@ void recording_end(struct recording *recording)
 {
     struct slice *call = recording->call;
     call->ended = clock_now();
-    ledger_add_call(job.ledger, call, recording->nested);
+    if (recording->is_counted) {
+        ledger_add_call(job.ledger, call, recording->nested);
+        sample_stack(call->site, call->ended - call->began - recording->nested);
+    }
     innermost = recording->outer;
     if (innermost)
         innermost->nested += call->ended - call->began;
     call->began = 0;
-    if (--open_count == 0)
+    if (recording->is_counted && --open_count == 0)
         ledger_end_busy_spell(job.ledger, call->ended);
     if (api_gate == GATE_CLOSED)
         job.ledger->ended = call->ended;

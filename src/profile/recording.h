@@ -15,6 +15,7 @@ struct recording {
     struct comm *comm;  // or NULL
     bool persistent;    // its data moves at each MPI_Start, and not now
     bool any_source;
+    bool is_counted;          // the profile was not paused when it began
     enum data_kind data_kind; // DATA_KINDS if it moves none
     struct concern last_done; // of the requests that it waits for
     struct recording *outer;  // whose callback made this call
@@ -23,6 +24,9 @@ struct recording {
 };
 
 void recordings_prepare(void);
+
+// By MPI_Pcontrol.
+INTERNAL bool profile_is_paused;
 
 // `comm` is the call's communicator, or that of its window or file, or NULL.
 void recording_begin(struct recording *recording, struct comm *comm, enum slice_kind kind);

@@ -1,19 +1,22 @@
 #include "profile/rows.h"
 
+#include "base/clock.h"
 #include "engine/backtrace.h"
 #include "engine/engine.h"
+#include "engine/python.h"
 
 // The last rows are kept for calls without their place, of which there is one for each MPI function at most.
 enum { PLACED_SITES_MAX = SITES_MAX - 768 };
 
 // From keys to rows of the ledger.
-static struct map sites, partners, teams;
+static struct map sites, stacks, partners, teams;
 
-static struct site *add_site(uint64_t key, uintptr_t caller)
+static struct site *add_site(uint64_t key, uintptr_t caller, const char *script_line)
 {
     struct ledger *ledger = job.ledger;
     struct site *site = &ledger->sites[ledger->site_count];
     snprintf(site->call, sizeof site->call, "%s", current_call.name);
+    snprintf(site->script_line, sizeof site->script_line, "%s", script_line);
     // A return address belongs to the line after the call.
     const char *path = caller ? code_file_of(caller - 1, &site->address) : NULL;
     site->file = path ? paths_store(ledger->files, sizeof ledger->files, path) : 0;
@@ -26,17 +29,40 @@ static NOINLINE struct site *site_without_place(void)
 {
     uint64_t key = hash_text(0, current_call.name);
     struct site *site = map_get(&sites, key);
-    return site ? site : add_site(key, 0);
+    return site ? site : add_site(key, 0, "");
 }
 
 uint16_t site_row(void)
 {
     uintptr_t caller = (uintptr_t)current_call.return_address;
-    uint64_t key = hash_mix(caller, (uintptr_t)current_call.name);
+    char line[SCRIPT_LINE_BYTES];
+    python_line(line);
+    uint64_t key = hash_text(hash_mix(caller, (uintptr_t)current_call.name), line);
     struct site *site = map_get(&sites, key);
     if (unlikely(!site))
-        site = job.ledger->site_count < PLACED_SITES_MAX ? add_site(key, caller) : site_without_place();
+        site = job.ledger->site_count < PLACED_SITES_MAX ? add_site(key, caller, line) : site_without_place();
     return (uint16_t)(site - job.ledger->sites);
+}
+
+// Unwinding takes some microseconds, which is under a hundredth of the time between samples.
+void sample_stack(uint16_t site, int64_t time)
+{
+    static int64_t unsampled[SITES_MAX];
+    if (likely((unsampled[site] += time) < MILLISECOND))
+        return;
+    struct ledger *ledger = job.ledger;
+    uint64_t key = hash_mix(backtrace_hash(), site);
+    struct sampled_stack *stack = map_get(&stacks, key);
+    if (!stack && ledger->stack_count < STACKS_MAX) {
+        stack = &ledger->stacks[ledger->stack_count];
+        stack->site = site;
+        backtrace_record_caller(&stack->backtrace);
+        ledger->stack_count++;
+        map_put(&stacks, key, stack);
+    }
+    if (stack)
+        stack->time += unsampled[site];
+    unsampled[site] = 0;
 }
 
 uint16_t partner_row(const struct comm *comm, int rank)

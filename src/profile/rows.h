@@ -7,6 +7,9 @@
 // Of the call that this thread is in.
 uint16_t site_row(void);
 
+// At the end of a call that took this long.
+void sample_stack(uint16_t site, int64_t time);
+
 // 0 unless `rank` names a peer on the communicator, which may be NULL.
 uint16_t partner_row(const struct comm *comm, int rank);
 

@@ -25,6 +25,7 @@ enum packet_kind {
     PACKET_PORT,
     PACKET_RMA,
     PACKET_RDMA,
+    PACKET_CHECK,
     PACKET_KINDS
 };
 

@@ -66,7 +66,7 @@ def test_the_slow_one_of_a_thousand_ranks_is_named(mpirun, workload, profile):
     pieces = [launch | {"size": 1000}, *profile.pieces("end")]
     for rank in range(1000):
         busy = 10**9 if rank == 637 else 6 * 10**9
-        figures = {"rank": rank, "began": 0, "ended": 10**10, "busy": busy, "period": 10**8}
+        figures = {"rank": rank, "began": 0, "ended": 10**10, "busy": busy, "period": 10**8, "crowded": True}
         tables = {
             "sites": [[pattern["sites"][0][0], 1, busy, busy, 0]],
             "teams": [[1000, 1, busy, 0, busy, "1", "MPI_COMM_WORLD"]],
@@ -76,6 +76,7 @@ def test_the_slow_one_of_a_thousand_ranks_is_named(mpirun, workload, profile):
     data = "".join(f'<script type="application/json">{json.dumps(piece)}</script>\n' for piece in pieces)
     profile.page.write_text(PIECE.sub("", profile.page.read_text()) + data)
     text = words(drawn(profile.page))
+    assert text.index("more ranks than cores") < text.index("The ranks spent")
     assert "The ranks spent 60% of their time in MPI, and 40% computing" in text
     assert "rank 637 computed for 9 s, and the average rank for 4 s" in text
     assert "The others wait most for rank 637: 100% of all waiting" in text

@@ -176,3 +176,12 @@ def test_a_file_that_cannot_be_written_is_refused_before_the_job_starts(mpirun, 
 
 def test_one_file_cannot_be_both(mpirun, tmp_path):
     assert "both" in mpirun("--profile", "a", "--trace", "./a", "true", cwd=tmp_path, check=False).stderr
+
+
+def test_pcontrol_pauses_and_stacks_name_the_callers(mpirun, workload, profile):
+    mpirun("--profile", profile.page, "-n", 1, workload, "phases")
+    (rank,) = profile.ranks()
+    assert (profile.calls(rank), sent(rank)) == ({"MPI_Barrier": 200000}, {})
+    assert rank["paused"] > 0
+    ((_, frames),) = rank["frames"]
+    assert frames[:2] == [["solve", line_of(WORKLOAD, "the barrier")], ["phases", line_of(WORKLOAD, "the solver")]]

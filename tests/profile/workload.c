@@ -146,13 +146,30 @@ static void pause_and_die(void)
     raise(SIGKILL);
 }
 
+__attribute__((noinline)) static void solve(void)
+{
+    // Together they take over a millisecond on any machine, so their stack is sampled.
+    for (int i = 0; i < 200000; i++)
+        MPI_Barrier(MPI_COMM_SELF); // the barrier
+}
+
+static void phases(void)
+{
+    MPI_Pcontrol(0);
+    MPI_Sendrecv_replace(out, 8, MPI_BYTE, rank, 0, rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Pcontrol(1);
+    solve(); // the solver
+    MPI_Pcontrol(0);
+}
+
 int main(int count, char **words)
 {
     static const struct {
         const char *name;
         void (*run)(void);
-    } jobs[] = {{"traffic", traffic}, {"relay", relay}, {"mistakes", mistakes}, {"fail", fail},
-                {"threads", threads}, {"spawn", spawn}, {"long", long_run},     {"aside", pause_and_die}};
+    } jobs[] = {{"traffic", traffic},   {"phases", phases}, {"relay", relay},
+                {"mistakes", mistakes}, {"fail", fail},     {"threads", threads},
+                {"spawn", spawn},       {"long", long_run}, {"aside", pause_and_die}};
     int level = strcmp(words[1], "threads") == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
     MPI_Init_thread(&count, &words, level, &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);

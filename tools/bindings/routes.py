@@ -42,6 +42,10 @@ def route(procedure: Procedure) -> str:
     return f"routes.{procedure.meaning.lower()}" if is_recorded else procedure.api
 
 
+def arguments_of(procedure: Procedure) -> str:
+    return ", ".join([api_name(p) for p in procedure.parameters] + ["large"] * ("tells_form" in procedure.flags))
+
+
 class StandIn:
     """Each `note_` method adds the steps for one thing that the parameters may tell."""
 
@@ -126,10 +130,9 @@ class StandIn:
 
     def definition(self) -> List[str]:
         procedure = self.procedure
-        arguments = [api_name(p) for p in procedure.parameters] + ["large"] * ("tells_form" in procedure.flags)
         kind = "SLICE_POLL" if POLLS.fullmatch(procedure.name) else "SLICE_CALL"
         lines = ["struct recording recording;", f"recording_begin(&recording, {self.comm()}, {kind});", *self.before]
-        lines += [f"status outcome = {procedure.api}({', '.join(arguments)});", *self.after]
+        lines += [f"status outcome = below.{procedure.name.lower()}({arguments_of(procedure)});", *self.after]
         lines += ["recording_end(&recording);", "return outcome;"]
         heading = f"static status recorded_{procedure.name.lower()}({api_parameters(procedure)})"
         return ["", heading, "{", *(f"    {line}" for line in lines), "}"]
@@ -147,8 +150,9 @@ def routes_header() -> str:
 def routes_source() -> str:
     lines = [f'#include "{name}.h"' for name in ("api/routes", "io/file", "profile/recording", "rma/window")]
     lines += ["", "struct routes routes = {", *(f"    {each.api}," for each in recorded()), "};"]
+    lines += ["", "static struct routes below;"]
     for each in recorded():
         lines += StandIn(each).definition()
-    lines += ["", "void routes_record(void)", "{", "    recordings_prepare();"]
+    lines += ["", "void routes_record(void)", "{", "    recordings_prepare();", "    below = routes;"]
     lines += [f"    {route(each)} = recorded_{each.name.lower()};" for each in recorded()]
     return "\n".join([*lines, "}"])

@@ -37,6 +37,9 @@ struct account {
 
 struct site_name *site_name_of(struct account *account, uint32_t site);
 
+// Gives the stack's key. The first time for a key, it also returns each frame's function and place.
+json_t *stack_name_of(const struct backtrace *trace, uint64_t *key);
+
 // ---- tally.c
 
 // Sends the rank's piece of the page. `unfinished` lists the sites of the calls that it never left.

@@ -25,6 +25,8 @@ static void add_sites(struct account *account, json_t *piece)
     json_t *sites = json_array(), *new_names = json_array();
     for (uint32_t i = 0; i < smaller(account->ledger->site_count, SITES_MAX); i++) {
         const struct site *site = &account->ledger->sites[i];
+        if (!site->calls)
+            continue;
         struct site_name *name = site_name_of(account, i);
         json_array_append_new(
             sites, NUMBERS((int64_t)name->key, site->calls, site->time, site->longest, site->bytes));
@@ -34,6 +36,26 @@ static void add_sites(struct account *account, json_t *piece)
     }
     json_object_set_new(piece, "sites", sites);
     json_object_set_new(piece, "names", new_names);
+}
+
+static void add_stacks(struct account *account, json_t *piece)
+{
+    enum { SHARES = 500 }; // a stack with less than one of these is left out
+    const struct ledger *ledger = account->ledger;
+    json_t *stacks = json_array(), *new_names = json_array();
+    for (uint32_t i = 0; i < smaller(ledger->stack_count, STACKS_MAX); i++) {
+        const struct sampled_stack *stack = &ledger->stacks[i];
+        if (stack->time < ledger->busy / SHARES)
+            continue;
+        uint64_t key;
+        json_t *frames = stack_name_of(&stack->backtrace, &key);
+        json_array_append_new(
+            stacks, NUMBERS((int64_t)site_name_of(account, stack->site)->key, (int64_t)key, stack->time));
+        if (frames)
+            json_array_append_new(new_names, json_pack("[Io]", (json_int_t)key, frames));
+    }
+    json_object_set_new(piece, "stacks", stacks);
+    json_object_set_new(piece, "frames", new_names);
 }
 
 static json_t *list_teams(const struct ledger *ledger)
@@ -126,7 +148,10 @@ void tally_send(struct account *account, json_t *unfinished)
                   (json_int_t)(ledger->ended - ledger->epoch), "busy", (json_int_t)ledger->busy, "unfinished",
                   unfinished, "teams", list_teams(ledger), "sizes", list_sizes(ledger));
     json_object_set_new(piece, "crowded", json_boolean(ledger->crowded));
+    int64_t last_pause = ledger->paused_since ? larger(ledger->ended - ledger->paused_since, 0) : 0;
+    json_object_set_new(piece, "paused", json_integer(ledger->paused + last_pause));
     add_sites(account, piece);
+    add_stacks(account, piece);
     add_partners(account, piece);
     add_periods(ledger, piece);
     SCOPED char *text = json_dumps(piece, JSON_COMPACT);

@@ -5,7 +5,6 @@
 #include "api/entry.h"
 #include "api/env/abi.h"
 #include "api/env/leftovers.h"
-#include "api/routes.h"
 #include "base/settings.h"
 #include "coll/coll.h"
 #include "comm/attribute.h"
@@ -65,9 +64,7 @@ static status start_layers(int thread_level)
     comms_start();
     info_describe_process(&info_env);
     main_thread = pthread_self();
-    if (job.ledger)
-        routes_record();
-    return OK;
+    return routes_install_stand_ins();
 }
 
 bool library_has_started(void)
@@ -156,7 +153,7 @@ status api_finalize(void)
     status job_result = drain_job();
     status result = self_result ? self_result : world_result ? world_result : job_result;
     // With a session open, what is left may be the session's. After a failure, it is only a consequence.
-    if (!result && users == 1)
+    if (!result && users == 1 && !settings.check)
         warn_of_leftovers();
     world_stage = WORLD_FINALIZED;
     library_close();

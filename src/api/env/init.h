@@ -9,6 +9,9 @@ status library_open(int thread_level);
 void library_close(void);
 bool library_has_started(void);
 
+// In check/install.c: fills the routes table with the stand-ins that the settings ask for.
+status routes_install_stand_ins(void);
+
 // As the standard spells them, such as "MPI_THREAD_SINGLE". The second gives -1 for anything else.
 const char *thread_level_name(int level);
 int thread_level_in(const struct info *info);

@@ -66,6 +66,11 @@ function addSites(model, rank, piece) {
         addToTally(entryOf(model.sites, key, () => newTally({ call, kind: tally.kind, place, inside })), rank, ...figures);
         rank.kinds[tally.kind] += figures[1];
     }
+    for (const [site, key, time] of piece.stacks) {
+        const frames = model.frames.get(key) ?? [];
+        if (frames.length > 1 && model.sites.has(site))
+            entryOf(model.stacks, `${site} ${key}`, () => ({ site: model.sites.get(site), frames, time: 0 })).time += time;
+    }
     for (const key of piece.unfinished) entryOf(model.unfinished, key, () => new Set()).add(rank);
 }
 
@@ -89,7 +94,7 @@ function addLinks(model, rank, piece) {
 function addPiece(model, rank, piece) {
     rank.pieces.push(piece);
     rank.host = piece.host;
-    rank.elapsed += piece.ended - piece.began;
+    rank.elapsed += piece.ended - piece.began - piece.paused;
     rank.busy += piece.busy;
     model.began = Math.min(model.began, piece.began);
     model.ended = Math.max(model.ended, piece.ended);
@@ -139,6 +144,7 @@ function makeModel(pieces) {
     const model = {
         launches, ranks: makeRanks(launches), failures: ofKind("failure"), end: ofKind("end")[0],
         names: new Map(records.flatMap((piece) => piece.names)),
+        frames: new Map(records.flatMap((piece) => piece.frames)), stacks: new Map(),
         launchOfJob: new Map(records.map((piece) => [piece.job, byId.get(piece.launch)])),
         calls: new Map(), sites: new Map(), unfinished: new Map(), teams: new Map(), teamWaits: new Map(), sizes: new Map(),
         began: Infinity, ended: 0,

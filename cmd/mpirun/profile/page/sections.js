@@ -58,6 +58,16 @@ function troubles(model) {
 
 // ---- The summary
 
+function oversubscriptionFinding(ranks) {
+    return ranks.some((rank) => rank.pieces[0].crowded) && [strong("There were more ranks than cores"),
+        ", so much of the time below is waiting for a core. Run with one rank for each core before you act on the rest."];
+}
+
+function pauseFinding(ranks) {
+    const paused = sum(ranks, (rank) => sum(rank.pieces, (piece) => piece.paused)) / ranks.length;
+    return paused > 0 && [strong("MPI_Pcontrol paused the profile"), ` for ${duration(paused)} of each rank, which is left out.`];
+}
+
 function shareFinding(model) {
     const share = model.busy / model.elapsed;
     const verdict = share < 0.1 ? "Faster communication would gain little."
@@ -72,6 +82,16 @@ function costFinding(model) {
     const site = most([...model.sites.values()].filter((each) => each.call === call.call), timeOf);
     return [strong(`The costliest call is ${call.call}`), `, with ${percent(call.time, all)} of the time in MPI`,
         site.place && [`; ${site.time === call.time ? "all" : percent(site.time, call.time)} of that is`, ...whereOf(site)], "."];
+}
+
+function stackFinding(model) {
+    const SHOWN = 8;
+    if (!model.stacks.size) return null;
+    const { site, frames, time } = most([...model.stacks.values()], timeOf), all = sum([...model.calls.values()], timeOf);
+    const names = frames.map(([name, place]) => name || place).reverse();
+    if (names.length > SHOWN) names.splice(SHOWN - 2, names.length - SHOWN + 1, "…");
+    return time > all / 10 && [strong("Look first at this path"), `, with ${percent(time, all)} of the time in MPI: `,
+        code([...names, site.call].join(" → ")), "."];
 }
 
 function balanceFinding(ranks) {
@@ -89,11 +109,13 @@ function waitFinding(model) {
     if (all < 0.02 * model.elapsed) return null;
     const awaited = most(model.ranks, (rank) => rank.awaited).awaited;
     const culprits = model.ranks.filter((rank) => rank.awaited > awaited / 2), theirs = sum(culprits, (rank) => rank.awaited);
-    if (culprits.length > model.ranks.length / 2 || theirs < all / 4)
-        return [strong("No one rank holds the others up"), ": the waiting is shared."];
-    const busiest = most(culprits, (rank) => rank.busy).busy, causes = culprits.filter((rank) => rank.busy < busiest / 2);
-    return [strong(`The others wait most for ${rankList(culprits)}`), `: ${percent(theirs, all)} of all waiting.`,
-        causes.length > 0 && ` Look first at ${rankList(causes)}, since the rest were much longer in MPI themselves.`];
+    // A rank with more neighbours is waited for more. It is a cause only if it also computes longer than the rest.
+    const average = sum(model.recorded, (rank) => rank.computing) / model.recorded.length;
+    const causes = culprits.filter((rank) => rank.computing - average > 0.05 * rank.elapsed);
+    if (!causes.length || causes.length > model.ranks.length / 2 || theirs < all / 4)
+        return [strong("No one rank holds the others up"), ": the waiting is shared. Send fewer messages, or compute while they travel."];
+    return [strong(`The others wait most for ${rankList(causes)}`),
+        `: ${percent(sum(causes, (rank) => rank.awaited), all)} of all waiting. Move work from there to the other ranks.`];
 }
 
 function sizeFinding(model) {
@@ -106,9 +128,8 @@ function sizeFinding(model) {
 
 function summary(model) {
     const own = model.recorded.filter((rank) => rank.launch === model.launches[0]), parts = usedParts(model);
-    const findings = [shareFinding(model), costFinding(model), balanceFinding(own), waitFinding(model), sizeFinding(model),
-        own.some((rank) => rank.pieces[0].crowded) &&
-            [strong("There were more ranks than cores"), ", so these times include waiting for a core."]];
+    const findings = [oversubscriptionFinding(own), pauseFinding(own), shareFinding(model), costFinding(model),
+        stackFinding(model), balanceFinding(own), waitFinding(model), sizeFinding(model)];
     return section("summary", "Summary", bar(parts, model.elapsed, "bar whole"),
         legend(parts.map((part) => ({ ...part, name: `${part.name} ${percent(part.value, model.elapsed)}` }))),
         element("ul", { className: "findings" }, findings.map((finding) => finding && element("li", {}, finding))));
@@ -215,6 +236,16 @@ function costs(model) {
     ];
 }
 
+function callStacks(model) {
+    const stacks = byMost(model.stacks.values(), timeOf), all = sum([...model.calls.values()], timeOf);
+    const frame = ([name, place]) => element("div", {}, name && code(name), element("span", { className: "place" }, ` ${place}`));
+    return stacks.length > 0 && section("stacks", "The costliest call stacks",
+        note("How the calls were reached, innermost first. A site's stack is sampled once for each millisecond spent there."),
+        table([["Call", (stack) => code(stack.site.call), "words"], ["Called from", (stack) => stack.frames.map(frame), "long wide"],
+            ["", (stack) => bar([{ value: stack.time, colour: KINDS[stack.site.kind].colour }], stacks[0].time), "words"],
+            ["Of MPI time", (stack) => percent(stack.time, all)], ["Total", (stack) => duration(stack.time)]], stacks, 5));
+}
+
 function communicators(model) {
     const teams = byMost(model.teams.values(), timeOf);
     return teams.length > 0 && section("communicators", "Communicators",
@@ -278,6 +309,6 @@ function sizes(model) {
 
 addEventListener("DOMContentLoaded", () => {
     const model = makeModel(readPieces());
-    const figures = model.recorded.length ? [summary, timeByRank, overTime, costs, waiting, traffic, sizes, communicators] : [];
+    const figures = model.recorded.length ? [summary, timeByRank, overTime, costs, callStacks, waiting, traffic, sizes, communicators] : [];
     document.querySelector("main").replaceChildren(...[heading, troubles, ...figures].flatMap((make) => make(model) || []));
 });

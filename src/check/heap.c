@@ -1,0 +1,90 @@
+// Reads the blocks of glibc's malloc, which needs no interposition and so knows those from before MPI_Init.
+//
+//   | size of previous | size, flags | the program's bytes ...  | next chunk
+//   ^ chunk                          ^ what malloc returned       its first word is the program's too
+//
+// The main heap is such chunks from end to end. Another allocator's memory does not add up to that.
+#include "check/extents.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    WORD = sizeof(size_t),
+    HEADER = 2 * WORD,
+    PREVIOUS_IN_USE = 1,
+    IS_MAPPED = 2,
+    FLAGS = 7,
+    MAPPED_BYTES_MIN = 120 << 10
+};
+
+// A heap of millions of blocks is walked only now and then.
+enum { FIRST_STEPS = 20 << 20, STEPS_FOR_EACH_SEARCH = 4096 };
+static int64_t steps_left = FIRST_STEPS;
+
+// Other threads may be allocating.
+__attribute__((no_sanitize("address", "thread"))) static size_t word_at(uintptr_t address)
+{
+    return *(const volatile size_t *)address;
+}
+
+static uintptr_t heap_start(void)
+{
+    enum { START_BRK_FIELD = 47 };
+    static uintptr_t start;
+    char line[1024] = "";
+    FILE *file = start ? NULL : fopen("/proc/self/stat", "re");
+    if (!file)
+        return start ? start : UINTPTR_MAX;
+    const char *field = fgets(line, sizeof line, file) ? strrchr(line, ')') : NULL;
+    fclose(file);
+    for (int i = 2; field && i < START_BRK_FIELD; i++)
+        field = strchr(field + 1, ' ');
+    start = field ? (uintptr_t)round_up((int64_t)strtoull(field, NULL, 10), HEADER) : 0;
+    return start = start ? start : UINTPTR_MAX;
+}
+
+// Unless `to_the_end`, it stops at the block. The last chunk is unallocated, and gives no verdict.
+static bool walk(uintptr_t address, bool to_the_end, struct extent *extent)
+{
+    uintptr_t chunk = heap_start(), end = (uintptr_t)sbrk(0);
+    bool found = false;
+    while (chunk + HEADER <= end && (to_the_end || (!found && steps_left-- > 0))) {
+        size_t size = word_at(chunk + WORD) & ~(size_t)FLAGS;
+        if (size < 2 * (size_t)HEADER || size % HEADER || size > end - chunk)
+            return false;
+        if (address - (chunk + HEADER) < size - WORD && chunk + size + HEADER <= end) {
+            *extent = (struct extent){.start = chunk + HEADER,
+                                      .bytes = (int64_t)(size - WORD),
+                                      .is_freed = !(word_at(chunk + size + WORD) & PREVIOUS_IN_USE)};
+            found = true;
+        }
+        chunk += size;
+    }
+    return found && (!to_the_end || chunk == end);
+}
+
+// A long block has pages of its own, and is recognised only by its first byte.
+static bool find_mapped_block(uintptr_t address, struct extent *extent)
+{
+    size_t page = (size_t)getpagesize();
+    unsigned char residence;
+    if (address % page != HEADER || mincore((void *)(address - HEADER), 1, &residence) != 0)
+        return false;
+    size_t size = word_at(address - WORD);
+    *extent = (struct extent){.start = address, .bytes = (int64_t)(size - IS_MAPPED - HEADER)};
+    return word_at(address - HEADER) == 0 && size % page == IS_MAPPED && extent->bytes >= MAPPED_BYTES_MIN;
+}
+
+bool heap_block_find(uintptr_t low, uintptr_t high, struct extent *extent)
+{
+    if (low < heap_start() || low >= (uintptr_t)sbrk(0))
+        return find_mapped_block(low, extent);
+    steps_left += STEPS_FOR_EACH_SEARCH;
+    if (!walk(low, false, extent))
+        return false;
+    // A verdict needs a second look, and a heap that is whole.
+    return (!extent->is_freed && high - extent->start <= (size_t)extent->bytes) || walk(low, true, extent);
+}

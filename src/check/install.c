@@ -1,0 +1,21 @@
+// The order of the stand-ins. A call passes through them from the last to the first.
+#include "api/env/init.h"
+#include "api/routes.h"
+#include "base/settings.h"
+#include "check/buffering.h"
+#include "check/replay.h"
+
+status routes_install_stand_ins(void)
+{
+    if (settings.shuffle)
+        shuffle_install();
+    if (*settings.record || *settings.replay)
+        TRY(replay_install());
+    if (settings.check) {
+        buffering_install();
+        check_install();
+    }
+    if (job.ledger)
+        routes_record();
+    return OK;
+}
