@@ -43,6 +43,14 @@ static ALWAYS_INLINE void lock(struct worker *worker)
     atomic_fetch_sub_explicit(&worker->contenders, 1, memory_order_relaxed);
 }
 
+// Which workers are in use is settled only once the main one is held.
+static ALWAYS_INLINE void lock_the_rest(void)
+{
+    worker_set others = held_workers() & ~MAIN_WORKER;
+    each_worker(worker, others)
+        lock(worker);
+}
+
 // ---- The bias
 
 void bias_review_gate(void)
@@ -80,6 +88,7 @@ void bias_give_up(void)
     if (own_bias.is_inside) {
         engine_unlock();
         lock(main_worker);
+        lock_the_rest(); // which another thread may have started just now
         own_bias.has_bias = own_bias.may_skip_routes = false;
         engine_is_threaded = true;
     }
@@ -122,7 +131,6 @@ static NOINLINE bool settle_bias(void)
     return true;
 }
 
-// Which workers are in use is settled only once the main one is held.
 void workers_lock(void)
 {
     atomic_store_explicit(&own_bias.is_inside, false, memory_order_release);
@@ -135,9 +143,7 @@ void workers_lock(void)
             return;
         }
     }
-    worker_set others = held_workers() & ~MAIN_WORKER;
-    each_worker(worker, others)
-        lock(worker);
+    lock_the_rest();
 }
 
 void workers_release(worker_set set)
