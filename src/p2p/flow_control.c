@@ -86,11 +86,15 @@ static bool any_is_blocked_on(const struct channel *channel, const struct list *
     return false;
 }
 
+// As a matcher's `expecting_everyone`, for calls that hold all workers: more may start while those wait.
+static int expecting_on_every_worker;
+
 static bool is_needed(const struct channel *channel)
 {
     const struct matcher *matcher = channel->matcher;
-    if (matcher->flow.expecting_everyone || channel->peer->process == this_process() ||
-        any_is_blocked_on(channel, &channel->held) || any_is_blocked_on(channel, &channel->awaiting_data) ||
+    if (expecting_on_every_worker || matcher->flow.expecting_everyone ||
+        channel->peer->process == this_process() || any_is_blocked_on(channel, &channel->held) ||
+        any_is_blocked_on(channel, &channel->awaiting_data) ||
         any_is_blocked_on(channel, &matcher->posted_for_any_source.entries))
         return true;
     list_each(link, &matcher->flow.probes)
@@ -251,9 +255,14 @@ void credit_on_returned(struct channel *channel)
 
 void p2p_expect_everyone(bool expect)
 {
+    int change = expect ? 1 : -1;
+    if (current_call.workers == EVERY_WORKER) {
+        expecting_on_every_worker += change;
+        change = 0;
+    }
     worker_set held = held_workers();
     each_worker(worker, held) {
-        worker->matcher->flow.expecting_everyone += expect ? 1 : -1;
+        worker->matcher->flow.expecting_everyone += change;
         worker->waits++;
     }
 }
