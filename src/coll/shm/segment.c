@@ -28,7 +28,12 @@ void segment_wake_waiters(const struct coll_segment *segment)
 static bool is_aborted(const struct waiter *waiter)
 {
     const struct coll_segment *segment = waiter->segment;
-    atomic_store_explicit(&segment->areas[segment->rank].awaited, waiter->next, memory_order_relaxed);
+    atomic_int *awaited = &segment->areas[segment->rank].awaited;
+    if (atomic_load_explicit(awaited, memory_order_relaxed) != waiter->next) {
+        atomic_store_explicit(awaited, waiter->next, memory_order_relaxed);
+        // That rank may have moved on since the look, and found no reason to wake this one.
+        engine_limit_sleep(MILLISECOND);
+    }
     return segment->state->abort;
 }
 
