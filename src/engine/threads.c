@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "boot/boot.h"
 #include "engine/blocked.h"
+#include "engine/gate.h"
 #include "engine/internal.h"
 
 #include <signal.h>
@@ -40,8 +41,12 @@ enum { IDLE_LOOKS_BEFORE_ENDING = 64 };
 static atomic_bool is_running;
 static atomic_int windows_served;
 
+// Programs leave receives and windows behind at MPI_Finalize. Polling on would meet the other ranks' exits,
+// and the network libraries' exit handlers.
 static worker_set workers_with_work(void)
 {
+    if (world_stage == WORLD_FINALIZED && api_gate == GATE_CLOSED)
+        return 0;
     worker_set set = windows_served > 0 ? MAIN_WORKER : 0;
     each_worker(worker, workers_in_use)
         set |= worker->overlapped > 0 ? worker->self : 0;
