@@ -4,10 +4,6 @@ set(share ${CMAKE_BINARY_DIR}/share)
 configure_file(module.tcl ${share}/modulefiles/dunlin/${PROJECT_VERSION} @ONLY)
 configure_file(../LICENSE ${share}/doc/dunlin/LICENSE COPYONLY)
 
-add_other_names(mpicc oshcc shmemcc)
-add_other_names(mpicxx oshc++ oshcxx oshCC shmemc++)
-add_other_names(mpirun oshrun shmemrun)
-
 file(GLOB examples CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ../examples/*.*)
 foreach(path ${examples})
     configure_file(../${path} ${share}/doc/dunlin/${path} COPYONLY)

@@ -3,6 +3,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "engine/python.h"
+#include "engine/worker.h"
 
 #include <execinfo.h>
 #include <limits.h>
@@ -74,10 +75,13 @@ static void add_callers(struct backtrace *trace, void *const *stack, int at, int
         add_frame(trace, (uintptr_t)stack[at] - 1);
 }
 
+// OpenSHMEM's bindings are a library of their own, which also holds the name of the call.
 static bool is_own_code(const void *address)
 {
     uint64_t unused;
-    return code_file_of((uintptr_t)address, &unused) == code_file_of((uintptr_t)is_own_code, &unused);
+    const char *file = code_file_of((uintptr_t)address, &unused);
+    return file && (file == code_file_of((uintptr_t)is_own_code, &unused) ||
+                    file == code_file_of((uintptr_t)current_call.name, &unused));
 }
 
 void backtrace_record_caller(struct backtrace *trace)

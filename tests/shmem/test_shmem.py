@@ -87,7 +87,7 @@ def test_a_program_built_for_open_mpi_runs(build, tmp_path):
 def test_a_mistake_is_named_with_its_line(ending, mistake, words):
     done = ending(mistake)
     assert done.returncode == 1
-    says(done.stderr, words)
+    says(done.stderr, words, [f"at {line_of(ENDINGS, mistake)}"])
 
 
 @both_paths
@@ -105,7 +105,7 @@ def test_a_loop_that_polls_in_vain_is_a_stall(launcher, program, path):
 
 
 @both_paths
-@pytest.mark.parametrize("status", [7])
+@pytest.mark.parametrize("status", [0, 7])
 def test_global_exit_gives_its_status(ending, path, status):
     done = ending("exit", status, path=path)
     assert (done.returncode, bool(done.stderr)) == (status, bool(status))

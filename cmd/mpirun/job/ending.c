@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/settings.h"
+#include "boot/end_job.h"
 #include "mpirun/job/children.h"
 #include "mpirun/job/kill_wait.h"
 #include "mpirun/job/output.h"
@@ -236,7 +237,9 @@ static void keep_provisional(const struct packet *packet)
 
 static void note_failure(const struct packet *packet)
 {
-    if (!provisional.is_crash || provisional.host == packet->host)
+    if (packet->value == ENDS_WITHOUT_FAILURE)
+        ending_begin(0);
+    else if (!provisional.is_crash || provisional.host == packet->host)
         ending_fail(packet->value, "%.*s", (int)packet->bytes, packet->data);
 }
 

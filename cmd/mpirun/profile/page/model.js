@@ -1,9 +1,9 @@
 // Adds up the pieces that mpirun and its daemons wrote. Times are in nanoseconds.
 
 const KINDS = [
-    { name: "Messages and waits", colour: "#2f6fbd", calls: /send|recv|probe|^MPI_(Wait|Test|Start|Request|Pready|Parrived)/i },
-    { name: "Collectives", colour: "#e08a1e", calls: /barrier|bcast|gather|scatter|alltoall|reduce(?!_local)|scan/i },
-    { name: "One-sided", colour: "#8b5cc4", calls: /^MPI_(Win_|R?(put|get|accumulate|get_accumulate)(_c)?$|Fetch|Compare)/i },
+    { name: "Messages and waits", colour: "#2f6fbd", calls: /send|recv|probe|^MPI_(Wait|Test|Start|Request|Pready|Parrived)|^shmem.*_(wait|test)/i },
+    { name: "Collectives", colour: "#e08a1e", calls: /barrier|bcast|gather|scatter|alltoall|reduce(?!_local)|scan|broadcast|collect|_to_all|^shmem.*_sync/i },
+    { name: "One-sided", colour: "#8b5cc4", calls: /^MPI_(Win_|R?(put|get|accumulate|get_accumulate)(_c)?$|Fetch|Compare)|^shmem.*_(i?put|i?get(?!_(config|team))|[pg]$|atomic|signal|fence|quiet|lock)/i },
     { name: "Files", colour: "#1d9a7c", calls: /^MPI_File_/ },
     { name: "Other MPI", colour: "#c2455e", calls: /./ },
 ];
