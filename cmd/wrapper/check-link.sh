@@ -20,6 +20,12 @@ for argument in "${arguments[@]}"; do
     previous=$argument
 done
 
+# A response file or a linker flag may name another output, or none. A file that this run has not written is left alone.
+describe_output() {
+    stat -c '%i %z' -- "$output" 2>/dev/null
+}
+output_before=$(describe_output)
+
 # refuse FILE ITS_ABI
 refuse() {
     echo "${self##*/}: $1 was built for ${titles[$2]}, and $output is being linked for ${titles[$abi]}." \
@@ -29,7 +35,7 @@ refuse() {
 
 # After a link that succeeded: a shared library brings the MPI that it was built for.
 check_libraries() {
-    [[ -f $output ]] || return 0
+    [[ -f $output && $(describe_output) != "$output_before" ]] || return 0
     local soname path other='' other_path='' paths=()
     while read -r soname _ path; do
         path=${path% (0x*}

@@ -109,6 +109,13 @@ def test_a_mixture_is_refused_at_link_time_with_the_library_and_the_flag(mpicc, 
         assert not (tmp_path / "mixed").exists()
 
 
+def test_an_old_program_that_the_compiler_did_not_write_is_left_alone(mpicc, family, site, tmp_path):
+    run(f"mpicc.{family}", *using(site), cwd=tmp_path)
+    (tmp_path / "options").write_text(f"-c {site}/main.c")
+    run(mpicc, "@options", cwd=tmp_path)
+    assert (tmp_path / "a.out").exists()
+
+
 def test_a_mixture_that_no_wrapper_linked_is_refused_at_the_start(mpicc, mpirun, family, site, tmp_path):
     flags = [word for query in ("compile", "link") for word in shlex.split(run(mpicc, f"--showme:{query}").stdout)]
     run("cc", *using(site), *flags, "-o", tmp_path / "mixed")
