@@ -66,6 +66,12 @@ def test_using_it_twice_and_undoing_it_leaves_the_shell_as_it_was(shell):
     assert shell(f"{there_and_back}; {SHOW}", env=variables).stdout == shell(SHOW, ":", variables).stdout
 
 
+def test_undoing_it_leaves_a_folder_that_the_path_had_before(shell, build):
+    path = f"{build.folder}/bin:/usr/bin:/bin"
+    for before in (":", 'eval "$(DUNLIN use)"'):
+        assert shell('eval "$(DUNLIN use --undo)"; echo "$PATH"', f"PATH={path}; {before}").stdout == f"{path}\n"
+
+
 @needs("modulecmd")
 def test_the_module_sets_the_same_variables(shell, build):
     load = f'eval "$(MODULEPATH={build.folder}/share/modulefiles modulecmd bash load dunlin)"'

@@ -24,7 +24,7 @@ static const struct list_item {
     {"PATH", ":", "/bin", true, true},
     {"PKG_CONFIG_PATH", ":", "/lib/pkgconfig", true, true},
     {"MPI_HOME", "", "", true, true},
-    {LOADER_USE_VARIABLE, "", "1", false, true},
+    {LOADER_USE_VARIABLE, "", "1", false, true}, // last, since it says whether the others have been added
 };
 
 // Also another installation's hook, and a reserve that the hook has enlarged.
@@ -43,10 +43,11 @@ static void change(struct strings *environment, const struct list_item *list, bo
     if (!undo)
         words_add(&pieces, "%s", item);
     // Only one copy is ours to remove: the prefix may be /usr, which PATH had before.
-    bool removed = false;
+    const char *use = environment_get(environment, LOADER_USE_VARIABLE);
+    bool has_our_copy = !list->is_for_shell || (use && *use);
     for (char *rest = *copy ? copy : NULL, *piece; (piece = strsep(&rest, list->separator));) {
-        if (!removed && is_ours(piece, item) && (undo || !list->is_for_shell || piece == copy))
-            removed = true;
+        if (has_our_copy && is_ours(piece, item) && (undo || !list->is_for_shell || piece == copy))
+            has_our_copy = false;
         else if (undo || *list->separator)
             words_add(&pieces, "%s", piece);
     }
