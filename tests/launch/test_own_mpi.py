@@ -97,9 +97,10 @@ def test_an_ordinary_job_does_not_load_the_pmix_library(mpirun, rank):
 
 
 @pytest.mark.parametrize("family", ["dunlin", "mpich"])
-def test_a_cleared_environment_ends_the_job(mpirun, rank, built_by, family):
+@pytest.mark.parametrize("script", ['env -i "$0" stay /never', 'setsid -f env -i "$0" stay /never | cat'])
+def test_a_cleared_environment_ends_the_job(mpirun, rank, built_by, family, script):
     program = rank if family == "dunlin" else built_by(family)
-    done = mpirun("-n", 2, "sh", "-c", 'env -i "$0" stay /never', program, check=False)
+    done = mpirun("-n", 2, "sh", "-c", script, program, check=False)
     assert done.returncode == 1
     assert f"started the MPI program {program} without the variables" in done.stderr
 

@@ -29,6 +29,26 @@ static bool is_watched(const struct rank *rank)
     return rank->process.id && !rank->programs && !rank->reported;
 }
 
+// A process whose parent has gone, as Podman's containers and setsid's children, becomes the daemon's.
+// Nothing then shows which rank started it.
+static bool are_orphans_watched(void)
+{
+    for (const struct rank *rank = host.ranks; rank < host.ranks + host.rank_count; rank++)
+        if (rank->programs || rank->reported)
+            return false;
+    return true;
+}
+
+// NULL for an orphan.
+static struct rank *owner_of(pid_t process)
+{
+    for (; process > 1 && process != getpid(); process = ancestors_parent_of(process))
+        for (struct rank *rank = host.ranks; rank < host.ranks + host.rank_count; rank++)
+            if (rank->process.id == process)
+                return rank;
+    return NULL;
+}
+
 // /proc shows no environment during exec, and rubbish once a program has set its title. Neither is a stray.
 static bool lacks_job_variables(pid_t process)
 {
@@ -56,24 +76,26 @@ static bool is_cut_off(pid_t process)
 // The second look shows that the first did not fall into an exec.
 static bool is_stray(pid_t process)
 {
-    return is_cut_off(process) && process_has_mpi(process) && is_cut_off(process);
+    return process != getpid() && is_cut_off(process) && process_has_mpi(process) && is_cut_off(process);
 }
 
-static void report(struct rank *rank, pid_t stray)
+static void report(pid_t stray)
 {
+    struct rank *rank = owner_of(stray);
+    SCOPED char *culprit = rank ? format_string("rank %d", rank->number) : duplicate_string("a rank");
     SCOPED char *program = process_program(stray);
     const char *cause = has_own_network(stray) ? "in another network namespace, where it cannot reach mpirun"
                                                : "without the variables that mpirun set (env -i, --cleanenv)";
     kill(stray, SIGKILL);
-    rank->reported = true;
-    host_report(
-        PACKET_FAILURE, 1,
-        "rank %d on %s started the MPI program %s %s, so it would run as a job of one rank. If that is "
-        "meant, set DUNLIN_RUN_ALONE=1 for mpirun",
-        rank->number, host.name, program, cause);
+    (rank ? rank : host.ranks)->reported = true;
+    host_report(PACKET_FAILURE, 1,
+                "%s on %s started the MPI program %s %s, so it would run as a job of one rank. If that is "
+                "meant, set DUNLIN_RUN_ALONE=1 for mpirun",
+                culprit, host.name, program, cause);
 }
 
 // One rank at a time, so that the cost does not grow with the ranks. They mostly run the same script.
+// The first rank's turn covers all that is below the daemon.
 static void look(struct trigger *trigger)
 {
     static int turn;
@@ -81,13 +103,21 @@ static void look(struct trigger *trigger)
         struct rank *rank = &host.ranks[turn = (turn + 1) % host.rank_count];
         if (!is_watched(rank))
             continue;
-        pid_t stray = descendants_find(rank->process.id, is_stray);
+        pid_t stray =
+            descendants_find(turn == 0 && are_orphans_watched() ? getpid() : rank->process.id, is_stray);
         if (stray)
-            report(rank, stray);
+            report(stray);
         double pause = SHORTEST_PAUSE + (double)(clock_now() - started) / SECOND * PAUSE_PER_SECOND;
         trigger_after(trigger, stray ? 0 : pause < LONGEST_PAUSE ? pause : LONGEST_PAUSE);
         return;
     }
+}
+
+static bool is_below_daemon(pid_t process)
+{
+    while (process > 1 && process != getpid())
+        process = ancestors_parent_of(process);
+    return process == getpid();
 }
 
 static void take_question(UNUSED struct trigger *trigger)
@@ -96,10 +126,9 @@ static void take_question(UNUSED struct trigger *trigger)
     int connection = local_accept(listener, &asker);
     if (connection < 0)
         return;
-    for (pid_t process = asker; process > 1 && process != getpid(); process = ancestors_parent_of(process))
-        for (struct rank *rank = host.ranks; rank < host.ranks + host.rank_count; rank++)
-            if (rank->process.id == process && !rank->programs)
-                report(rank, asker);
+    const struct rank *rank = owner_of(asker);
+    if (rank ? !rank->programs : are_orphans_watched() && is_below_daemon(asker))
+        report(asker);
     close(connection);
 }
 
