@@ -84,6 +84,7 @@ static bool review(UNUSED struct source *source)
 struct held_send {
     struct transfer transfer;
     struct hold hold;
+    struct held_send *next_finished;
     char copy[];
 };
 
@@ -105,14 +106,14 @@ static status cancel(struct request *request)
     return OK;
 }
 
-static struct list finished_sends = EMPTY_LIST(finished_sends);
+static struct held_send *finished_sends;
 
 // Releasing a communicator may call the program's code, which `on_done` must not.
 static void free_finished(UNUSED struct task *task)
 {
-    while (!list_is_empty(&finished_sends)) {
-        struct held_send *send = container_of(finished_sends.next, struct held_send, hold.link);
-        list_remove(&send->hold.link);
+    while (finished_sends) {
+        struct held_send *send = finished_sends;
+        finished_sends = send->next_finished;
         object_release(&send->transfer.address.comm->object);
         free(send);
     }
@@ -127,7 +128,8 @@ static void on_sent(struct request *transfer)
         send->hold.request->status.cancelled = transfer->status.cancelled;
         request_complete(send->hold.request, transfer->error);
     }
-    list_append(&finished_sends, &send->hold.link);
+    send->next_finished = finished_sends;
+    finished_sends = send;
     engine_queue(&sweep);
 }
 

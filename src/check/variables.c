@@ -14,8 +14,15 @@
     X(dwarf_haspc)                                                                                           \
     X(dwarf_child)                                                                                           \
     X(dwarf_siblingof)                                                                                       \
-    X(dwarf_tag) X(dwarf_diename) X(dwarf_attr_integrate) X(dwarf_formref_die) X(dwarf_formudata)            \
-        X(dwarf_getlocation_addr) X(dwarf_aggregate_size) X(dwarf_peel_type) X(dwarf_bytesize)
+    X(dwarf_tag)                                                                                             \
+    X(dwarf_diename)                                                                                         \
+    X(dwarf_attr_integrate)                                                                                  \
+    X(dwarf_formref_die)                                                                                     \
+    X(dwarf_formudata)                                                                                       \
+    X(dwarf_getlocation_addr)                                                                                \
+    X(dwarf_aggregate_size)                                                                                  \
+    X(dwarf_peel_type)                                                                                       \
+    X(dwarf_bytesize)
 LIBRARY_FUNCTIONS(libdw, LIBDW_FUNCTIONS);
 
 #define UNWINDER_FUNCTIONS(X) X(_Unwind_Backtrace) X(_Unwind_GetIP) X(_Unwind_GetCFA) X(_Unwind_GetGR)

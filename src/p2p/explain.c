@@ -12,7 +12,7 @@ struct tally {
         int count;
     } kinds[KINDS_SHOWN];
     int kind_count, examined;
-    bool incomplete;
+    bool incomplete, only_the_programs;
 };
 
 static bool are_alike(const struct unexpected_summary *a, const struct unexpected_summary *b)
@@ -24,6 +24,8 @@ static bool are_alike(const struct unexpected_summary *a, const struct unexpecte
 static bool count_message(void *subject, const struct unexpected_summary *message)
 {
     struct tally *tally = subject;
+    if (tally->only_the_programs && message->context % CONTEXT_USES != CONTEXT_USER)
+        return true;
     int i = 0;
     while (i < tally->kind_count && !are_alike(&tally->kinds[i].first, message))
         i++;
@@ -70,9 +72,9 @@ static void print_kind(const struct kind *kind, FILE *out)
     fprintf(out, ", %s\n", label_context(message->context, label));
 }
 
-void p2p_list_unreceived(FILE *out)
+static void list_messages(FILE *out, bool only_the_programs)
 {
-    struct tally tally = {0};
+    struct tally tally = {.only_the_programs = only_the_programs};
     p2p_each_unexpected(count_message, &tally);
     for (int i = 0; i < tally.kind_count; i++)
         print_kind(&tally.kinds[i], out);
@@ -80,8 +82,18 @@ void p2p_list_unreceived(FILE *out)
         fputs("holds more unreceived messages than these\n", out);
 }
 
+void p2p_list_unreceived(FILE *out)
+{
+    list_messages(out, true);
+}
+
+static void list_near_misses(FILE *out)
+{
+    list_messages(out, false);
+}
+
 void p2p_explain_start(void)
 {
-    static struct backlog backlog = {.describe = p2p_list_unreceived};
+    static struct backlog backlog = {.describe = list_near_misses};
     blocked_add_backlog(&backlog);
 }

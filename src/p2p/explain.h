@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-// Writes a few lines, each to follow "rank N ".
+// Writes a few lines about the program's own messages, each to follow "rank N ".
 void p2p_list_unreceived(FILE *out);
 
 // Lets reports about hangs count packets and point out messages that nobody received.

@@ -21,7 +21,7 @@ routes = pytest.mark.parametrize("calls_before", [0, 10], ids=["messages", "shar
         ("shares", ["MPI_Reduce_scatter", "the array of counts"]),
         ("empty_then_call", ["MPI_Ibcast (root 0, 0 bytes)", "MPI_Ibarrier"]),
         ("empty_then_data", ["the size", "MPI_Ibcast", "4 bytes", " 0 bytes"]),
-        ("constructor", ["a communicator, window or file call"]),
+        ("constructor", ["MPI_Comm_dup"]),
     ],
 )
 def test_a_disagreement_fails_the_job_and_shows_both_sides(mpirun, program, mistake, words, calls_before):

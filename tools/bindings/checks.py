@@ -60,7 +60,8 @@ class CheckedCall:
         replaces = "buf" in self.names
         sent = "EVEN(MPI_IN_PLACE, count, datatype)" if replaces else "EVEN(sendbuf, sendcount, sendtype)"
         self.before.append(f"check_outgoing(operation, {sent}, dest, sendtag, comm);")
-        self.describe_receive("EVEN(buf, count, datatype)" if replaces else "EVEN(recvbuf, recvcount, recvtype)", "recvtag")
+        received = "EVEN(buf, count, datatype)" if replaces else "EVEN(recvbuf, recvcount, recvtype)"
+        self.describe_receive(received, "recvtag")
 
     def describe_receive(self, elements: str, tag: str) -> None:
         self.before.append(f"check_incoming(operation, {elements}, source, {tag}, comm);")
@@ -122,9 +123,8 @@ class CheckedCall:
             )
             ends = (side("target"), side(role)) if writes else (side(role), side("target"))
             is_used = " && op != &builtin_ops[OP_NO_OP]" * (role == "origin" and op == "op")
-            self.before.append(
-                f"if (target_rank != MPI_PROC_NULL{is_used}) {{ {step} check_window_types(operation, {', '.join(ends)}); }}"
-            )
+            step += f" check_window_types(operation, {', '.join(ends)});"
+            self.before.append(f"if (target_rank != MPI_PROC_NULL{is_used}) {{ {step} }}")
         if not self.has_request:
             self.outlives_call = True
             arguments = f"win, target_rank, target_disp, {side('target')}, {'READS' if gets else 'WRITES'}, {op}"

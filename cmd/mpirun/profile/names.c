@@ -11,7 +11,7 @@ enum { KEY_BITS = 48 }; // which a number in JavaScript holds
 
 static struct backtrace backtrace_of(const struct ledger *ledger, const struct site *site)
 {
-    struct backtrace trace = {.count = 1, .frames = {{site->address, site->file != 0}}};
+    struct backtrace trace = {.count = 1, .frames = {{.address = site->address, .file = site->file != 0}}};
     size_t at = site->file % sizeof ledger->files;
     size_t length = strnlen(ledger->files + at, sizeof ledger->files - at);
     memcpy(trace.files + 1, ledger->files + at, (size_t)smaller((int64_t)length, sizeof trace.files - 2));
