@@ -41,9 +41,13 @@ def main() -> None:
     given = parser.parse_args()
     commands = given.build.resolve() / "bin"
     with tempfile.TemporaryDirectory(dir=given.build.resolve()) as name:
-        subprocess.run([commands / "mpicc", "-O2", Path(__file__).with_name("trial.c"), "-o", f"{name}/trial"], check=True)
+        subprocess.run(
+            [commands / "mpicc", "-O2", Path(__file__).with_name("trial.c"), "-o", f"{name}/trial"], check=True
+        )
         mpirun = [str(commands / "mpirun"), *given.options]
-        small, large = (time_job(mpirun, Path(name), given.hosts.split(","), n) for n in (given.ranks // 10, given.ranks))
+        small, large = (
+            time_job(mpirun, Path(name), given.hosts.split(","), n) for n in (given.ranks // 10, given.ranks)
+        )
     print(f"ten times the ranks took {large / small:.1f} times the processor time")
     sys.exit(large / small > 10 * GROWTH_ALLOWED)
 

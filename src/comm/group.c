@@ -44,16 +44,21 @@ struct group *group_new_range(process_id first, int stride, int size)
 // The members of a new group: a list, or else a subset.
 struct members {
     int size;
+    process_id (*at)(const struct members *members, int rank);
     const process_id *list;
     const struct group *parent;
     rank_function *rank_at;
     const void *subject;
 };
 
-static process_id member_at(const struct members *members, int rank)
+static process_id member_of_list(const struct members *members, int rank)
 {
-    return members->list ? members->list[rank]
-                         : group_process(members->parent, members->rank_at(members->subject, rank));
+    return members->list[rank];
+}
+
+static process_id member_of_subset(const struct members *members, int rank)
+{
+    return group_process(members->parent, members->rank_at(members->subject, rank));
 }
 
 // group_rank_of needs rows that do not overlap, or else columns that do not.
@@ -68,11 +73,11 @@ static bool is_invertible(const struct group *rule)
 // Equal members give equal rules, on which group_hash relies.
 static bool find_rule(const struct members *members, struct group *rule)
 {
-    rule->first = member_at(members, 0);
-    rule->stride = rule->size > 1 ? process_rank(member_at(members, 1)) - process_rank(rule->first) : 1;
+    rule->first = members->at(members, 0);
+    rule->stride = rule->size > 1 ? process_rank(members->at(members, 1)) - process_rank(rule->first) : 1;
     rule->row_length = rule->size;
     for (int rank = 1; rank < rule->size; rank++) {
-        process_id member = member_at(members, rank);
+        process_id member = members->at(members, rank);
         if (process_job(member) != process_job(rule->first))
             return false;
         if (member == group_process(rule, rank))
@@ -98,7 +103,7 @@ static struct group *group_of_members(struct members members)
     }
     group->members = allocate((size_t)group->size * sizeof *group->members);
     for (int rank = 0; rank < group->size; rank++) {
-        group->members[rank] = member_at(&members, rank);
+        group->members[rank] = members.at(&members, rank);
         group->spans_jobs |= process_job(group->members[rank]) != job.id;
     }
     group->rank = walk_to(group, this_process());
@@ -107,13 +112,13 @@ static struct group *group_of_members(struct members members)
 
 struct group *group_new(const process_id *members, int size)
 {
-    return group_of_members((struct members){size, .list = members});
+    return group_of_members((struct members){size, member_of_list, .list = members});
 }
 
 struct group *group_new_subset(const struct group *parent, int size, rank_function *rank_at,
                                const void *subject)
 {
-    return group_of_members((struct members){size, NULL, parent, rank_at, subject});
+    return group_of_members((struct members){size, member_of_subset, NULL, parent, rank_at, subject});
 }
 
 process_id *group_list(const struct group *group)

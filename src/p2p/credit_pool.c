@@ -67,7 +67,7 @@ int64_t credit_promise(struct channel *channel)
         flow->holder_count++;
         list_append(&flow->holders, &channel->in_holders);
     }
-    if (flow->promised > CREDIT_POOL / 4 * 3)
+    if (flow->promised > CREDIT_POOL - CREDIT_POOL / 4)
         recall_some(flow, channel);
     return window;
 }

@@ -54,7 +54,7 @@ static void busy_senders_get_whole_windows_once_idle_ones_have_given_theirs_back
     int64_t window = 0;
     for (int request = 0; request < 100; request++)
         window = credit_promise(&channels[SENDERS - 1 - request % 8]);
-    assert(window == CREDIT_WINDOW && matcher.flow.promised == 8 * 2 * (int64_t)CREDIT_WINDOW);
+    assert(window == CREDIT_WINDOW && matcher.flow.promised == (int64_t)CREDIT_WINDOW * 2 * 8);
 }
 
 int main(void)

@@ -25,7 +25,7 @@ static bool count_ranks(const struct host_lookup *lookup, struct hosts *hosts, i
             numbers[host] = ++hosts->count;
         }
         is_mixed |= numbers[host] != hosts->count;
-        is_dealt &= numbers[host] - 1 == rank % hosts->count;
+        is_dealt &= numbers[host] - 1 == rank % larger(hosts->count, 1);
         sizes[numbers[host] - 1] += end - rank;
     }
     hosts->is_dealt = is_mixed && is_dealt;
