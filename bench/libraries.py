@@ -10,7 +10,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 CPUS = len(os.sched_getaffinity(0))
-PROGRAMS = {"rows": "rows/*.c", "job": "job.c", "files": "files.c", "overlap": "overlap.c", "threads": "threads.c"}
+PROGRAMS = {"rows": "rows/*.c"} | {name: f"{name}.c" for name in ("job", "files", "overlap", "threads", "recovery")}
 PROGRAMS |= {"shmem": "shmem.c"}
 
 # What each family needs in order to run as root, to run more ranks than cores, and not to spin when it does.

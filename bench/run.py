@@ -67,6 +67,7 @@ UNITS = {
     "threads": "µs for each message of a rank to itself, by its threads, each with a communicator of its own",
     "start": "ms for a whole job",
     "memory": "KB of Pss above an empty process, largest rank",
+    "recovery": "µs from a rank's death until a shrunken communicator has done a barrier, by rank count",
     "programs": "seconds, by rank count",
     "growth": "µs for each item, when there are this many",
     "files": "ms for a collective call on 256 MB, or MB of extra memory, by rank count",
@@ -130,6 +131,10 @@ def sample(layout: str, library: Library, peer: Library, rows: list[str], second
     elif layout == "files":
         for ranks in (2, 8):
             yield from figures_in(library.launch(ranks, "", "files", [str(library.programs)], seconds))
+    elif layout == "recovery":
+        options = "--with-ft ulfm" + " --mca async_mpi_finalize 1" * (library.family == "openmpi")
+        for ranks in (3, 8) * 5:
+            yield from figures_in(library.launch(ranks, options, "recovery", [], seconds))
     elif layout == "programs":
         for ranks in (2, 8):
             yield from time_programs(library, ranks, seconds)
@@ -152,7 +157,7 @@ def families_in(layout: str) -> Iterable[str]:
         return LAYOUTS[layout][1]
     if layout in SHMEM_LAYOUTS:
         return SHMEM_LAYOUTS[layout]
-    if layout == "programs":
+    if layout in ("programs", "recovery"):
         return ["dunlin", "openmpi"]
     return ["dunlin"] if layout in ("memory", "growth") else set(OPTIONS) - {"openmpi-ucx"}
 

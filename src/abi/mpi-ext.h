@@ -7,6 +7,7 @@
 /* These say what is built in. MPIX_Query_cuda_support() says whether this host has a driver and a GPU. */
 #define OMPI_HAVE_MPI_EXT 1
 #define OMPI_HAVE_MPI_EXT_CUDA 1
+#define OMPI_HAVE_MPI_EXT_FTMPI 1
 #define OMPI_HAVE_MPI_EXT_ROCM 1
 #define MPIX_CUDA_AWARE_SUPPORT 1
 #define MPIX_ROCM_AWARE_SUPPORT 0

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "boot/daemon.h"
+#include "boot/deaths.h"
 #include "boot/foreign.h"
 #include "boot/liveness.h"
 #include "boot/local_socket.h"
@@ -216,6 +217,9 @@ static void take_note(const struct note *note)
     if (note->kind == NOTE_RELEASE || note->kind == NOTE_ADDRESS) {
         in_barrier &= note->kind != NOTE_RELEASE;
         addresses_take_note(note);
+    } else if (note->kind == NOTE_DEATHS) {
+        if (note->file_count && !(death_log = map_file(note->files[0], PROT_READ)))
+            die("cannot map the log of failed ranks: %m");
     } else if (note->kind == NOTE_END) {
         flush_output();
         _exit(note->value);

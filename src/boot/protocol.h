@@ -65,6 +65,7 @@ enum note_kind {
     NOTE_END,     // to an adopted rank; value: the status to exit with
     NOTE_GRANTED, // value: the request's serial number
     NOTE_DENIED,  // likewise
+    NOTE_DEATHS,  // file: their log, or none if that has grown; between mpiruns, data: process ids
 };
 
 enum { NOTE_BYTES_MAX = 128 * 1024, NOTE_FILES_MAX = 3, HOST_NAME_BYTES = 256 };

@@ -19,6 +19,7 @@ struct coll_state *coll_state_new(struct comm *comm)
     struct coll_state *state = allocate_zeroed(1, sizeof *state);
     state->part.destroy = destroy;
     state->comm = comm;
+    state->abort = comm->failure;
     list_init(&state->executions);
     list_init(&state->schedules);
     list_init(&state->spare_transfers);
@@ -40,6 +41,21 @@ bool coll_abort(struct coll_state *state, uint64_t sequence, status failure)
     return is_pending;
 }
 
+void coll_abort_all(struct comm *comm)
+{
+    struct coll_state *state = (struct coll_state *)comm->collectives;
+    if (!state)
+        return;
+    state->abort = comm->failure;
+    if (state->blocking)
+        coll_abort(state, state->blocking->sequence, comm->failure);
+    list_each(link, &state->executions) {
+        struct execution *execution = container_of(link, struct execution, link);
+        if (!execution->failure)
+            coll_abort(state, execution->sequence, comm->failure);
+    }
+}
+
 status call_end_in_failure(const struct collective *call, status result)
 {
     struct coll_state *state = state_of(call);
@@ -48,7 +64,7 @@ status call_end_in_failure(const struct collective *call, status result)
     // The call may have published its slot since the word was set.
     result = state->abort;
     shm_backend.abort(state, call->sequence, result);
-    state->abort = OK;
+    state->abort = call->comm->failure;
     shm_skip(call);
     return result;
 }
@@ -69,7 +85,7 @@ status call_check_own_block(const struct collective *call)
 
 bool call_try_alone(const struct collective *call)
 {
-    if (comm_is_inter(call->comm) || kind_is_neighbourly(call->kind))
+    if (comm_is_inter(call->comm) || call->comm->failure || kind_is_neighbourly(call->kind))
         return false;
     if (call->in_place || call->kind == COLL_BARRIER || call->kind == COLL_BCAST || call->kind == COLL_EXSCAN)
         return true;

@@ -196,9 +196,11 @@ bool reduction_rounds(const struct collective *call)
 }
 
 // HCOLL's users are given its successor.
+// A call in UCC cannot be aborted.
 static unsigned traits_of_job(void)
 {
-    return (job.crowded ? OVERSUBSCRIBED : 0) | (settings.ucc || settings.hcoll ? OFFLOAD : 0);
+    return (job.crowded ? OVERSUBSCRIBED : 0) |
+           ((settings.ucc || settings.hcoll) && !settings.fault_tolerance ? OFFLOAD : 0);
 }
 
 static unsigned traits_of_reduction(const struct collective *call)

@@ -29,7 +29,7 @@ struct coll_state {
     struct comm *comm;
     const struct collective *blocking; // the call in progress, or NULL
     // The abort word: why that call must give up. Every wait in it watches this, and the call clears it as it
-    // returns.
+    // returns, unless the communicator has failed.
     status abort;
 
     struct notice *notices; // check/: those that have come too early to act on
@@ -75,6 +75,9 @@ static inline struct record *record_of(struct coll_state *state, uint64_t sequen
 // The one way out of a collective. Whatever waits in that call on this rank stops, and returns `failure`.
 // False if nothing does, because the call is over. It tells no other rank: see check_fail.
 COLD bool coll_abort(struct coll_state *state, uint64_t sequence, status failure);
+
+// Likewise for all calls, present and future, of a communicator that has failed.
+COLD void coll_abort_all(struct comm *comm);
 
 // A message's tag is its collective's sequence, so that a stray one cannot match a later call.
 enum {

@@ -25,7 +25,7 @@ struct keyval builtin_keyvals[KEYVAL_COUNT_ALL] = {
     BUILTIN(KEYVAL_WIN_SIZE, OBJECT_WINDOW),
     BUILTIN(KEYVAL_WIN_CREATE_FLAVOR, OBJECT_WINDOW),
     BUILTIN(KEYVAL_WIN_MODEL, OBJECT_WINDOW),
-    BUILTIN(KEYVAL_FT, OBJECT_COMM), // Open MPI's; it is 0, since a failed rank ends the job
+    BUILTIN(KEYVAL_FT, OBJECT_COMM), // Open MPI's
 };
 
 static status check_key(const struct keyval *keyval, enum object_kind kind)

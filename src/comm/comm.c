@@ -4,6 +4,7 @@
 #include "base/sparse_array.h"
 #include "comm/attribute.h"
 #include "comm/create.h"
+#include "comm/failure.h"
 #include "comm/info.h"
 #include "comm/session.h"
 #include "comm/topology.h"
@@ -19,6 +20,18 @@ struct comm comm_self = {.object = PREDEFINED_OBJECT(OBJECT_COMM, 1),
 
 struct list comms_spanning_jobs = EMPTY_LIST(comms_spanning_jobs);
 
+static void drop_members(struct comm *comm)
+{
+    if (comm_spans_jobs(comm))
+        list_remove(&comm->in_spanning);
+    if (comm->local)
+        comm_free(comm->local);
+    if (comm->peers != comm->remote->peers)
+        free(comm->peers);
+    object_release(&comm->group->object);
+    object_release(&comm->remote->object);
+}
+
 static void destroy(struct object *object)
 {
     struct comm *comm = (struct comm *)object;
@@ -26,20 +39,13 @@ static void destroy(struct object *object)
         comm->collectives->destroy(comm->collectives);
     if (comm->bsend_pool)
         comm->bsend_pool->destroy(comm->bsend_pool);
-    if (comm_spans_jobs(comm))
-        list_remove(&comm->in_spanning);
-    if (comm->local)
-        comm_free(comm->local);
     if (comm->session)
         object_release(&comm->session->object);
     attributes_discard(&comm->attributes);
     errhandler_assign(&comm->errhandler, NULL);
-    if (comm->peers != comm->remote->peers)
-        free(comm->peers);
     topology_release(comm->topology);
     info_free(comm->hints);
-    object_release(&comm->group->object);
-    object_release(&comm->remote->object);
+    drop_members(comm);
 }
 
 static void set_members(struct comm *comm, struct group *group, struct group *remote, uint64_t seed)
@@ -57,16 +63,41 @@ static void set_members(struct comm *comm, struct group *group, struct group *re
     comm->peers = remote->peers;
 }
 
-struct comm *comm_new(struct group *group, struct group *remote, uint64_t seed)
+// NOLINTNEXTLINE(misc-no-recursion): once, for an intercommunicator's own side
+static void admit_members(struct comm *comm, struct group *group, struct group *remote, uint64_t seed)
 {
-    struct comm *comm = object_new(OBJECT_COMM, sizeof *comm, destroy);
     set_members(comm, group, remote ? remote : group, seed);
-    errhandler_assign(&comm->errhandler, &builtin_errhandlers[ERRHANDLER_ERRORS_RETURN]);
     if (comm_spans_jobs(comm))
         list_append(&comms_spanning_jobs, &comm->in_spanning);
     if (remote)
-        comm->local = comm_new(group, NULL, hash_mix(seed, group_hash(group)));
+        comm->local =
+            comm_depend_on(comm_new(group, NULL, hash_mix(seed, group_hash(group))), comm, ON_ANY_FAILURE);
+    comm_note_deaths(comm);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): likewise
+struct comm *comm_new(struct group *group, struct group *remote, uint64_t seed)
+{
+    struct comm *comm = object_new(OBJECT_COMM, sizeof *comm, destroy);
+    errhandler_assign(&comm->errhandler, &builtin_errhandlers[ERRHANDLER_ERRORS_RETURN]);
+    admit_members(comm, group, remote, seed);
     return comm;
+}
+
+void comm_replace_members(struct comm *comm, struct group *group, struct group *remote, uint64_t seed)
+{
+    drop_members(comm);
+    comm->failure = comm->refusal = OK;
+    comm->deaths_seen = comm->dead_members = 0;
+    admit_members(comm, group, remote, seed);
+}
+
+struct peer *comm_find_peer(struct comm *comm, int rank)
+{
+    struct peer *peer = endpoint_peer(comm_worker(comm)->endpoint, group_process(comm->remote, rank));
+    if (!comm->refusal)
+        comm->peers[rank] = peer;
+    return peer;
 }
 
 void comm_free(struct comm *comm)
@@ -82,7 +113,8 @@ uint64_t comm_unique_seed(void)
 
 struct comm *comm_duplicate(struct comm *parent)
 {
-    return comm_new(parent->group, comm_is_inter(parent) ? parent->remote : NULL, comm_next_seed(parent));
+    struct group *remote = comm_is_inter(parent) ? parent->remote : NULL;
+    return comm_depend_on(comm_new(parent->group, remote, comm_next_seed(parent)), parent, ON_ANY_FAILURE);
 }
 
 // Takes the group's handle. NULL unless this process is a member.
@@ -97,7 +129,8 @@ static struct comm *comm_of_group(struct group *group, uint64_t seed)
 
 struct comm *comm_subset(struct comm *parent, int size, rank_function *rank_at, const void *subject)
 {
-    return comm_of_group(group_new_subset(parent->group, size, rank_at, subject), comm_next_seed(parent));
+    struct group *group = group_new_subset(parent->group, size, rank_at, subject);
+    return comm_depend_on(comm_of_group(group, comm_next_seed(parent)), parent, ON_ANY_FAILURE);
 }
 
 struct comm *comm_new_pair(process_id other, uint64_t seed)
@@ -112,6 +145,7 @@ static void start_predefined(struct comm *comm, process_id first, int size)
     set_members(comm, group, group, hash_mix(~first, comm->object.id));
     object_drop_handle(&group->object);
     errhandler_assign(&comm->errhandler, initial_errhandler());
+    comm_stand_alone(comm);
 }
 
 void comms_start(void)

@@ -9,13 +9,17 @@
 // on. Its low bits are zero, and tell apart the kinds of traffic on one communicator.
 enum context_use { CONTEXT_USER, CONTEXT_COLLECTIVE, CONTEXT_PARTITIONED, CONTEXT_SETUP, CONTEXT_USES };
 
+// Of one of the library's communicators on its parent: see failure.h.
+enum dependence { INDEPENDENT, ON_REVOCATION, ON_ANY_FAILURE };
+
 struct comm {
     struct object object;
     struct errhandler *errhandler;
     uint64_t context;
-    int rank, size;      // in the local group
-    int peer_count;      // the size of `remote`
-    struct peer **peers; // `remote->peers` on the main worker; otherwise its own
+    int rank, size;          // in the local group
+    int peer_count;          // the size of `remote`
+    struct peer **peers;     // `remote->peers` on the main worker; otherwise its own
+    status failure, refusal; // with which its collectives fail, and its messages
     struct group *group;
     struct group *remote; // where messages go: `group` itself in an intracommunicator
     struct comm *local;   // an intercommunicator's own side, as an intracommunicator; otherwise NULL
@@ -28,6 +32,13 @@ struct comm {
     uint64_t children;       // how many constructors all members have called on it
     struct list in_spanning; // in comms_spanning_jobs, if it does
     char name[MPI_MAX_OBJECT_NAME];
+
+    // See failure.h.
+    int deaths_seen;                // entries of the log
+    int dead_members, acknowledged; // the program has acknowledged the first so many
+    bool is_for_program;
+    enum dependence dependence;
+    uint64_t parent_context;
 };
 HAS_ERRHANDLER(struct comm);
 
@@ -53,11 +64,11 @@ static inline struct worker *comm_worker(const struct comm *comm)
     return worker_in(comm->object.workers);
 }
 
+struct peer *comm_find_peer(struct comm *comm, int rank);
+
 static inline struct peer *comm_peer(struct comm *comm, int rank)
 {
-    if (unlikely(!comm->peers[rank]))
-        comm->peers[rank] = endpoint_peer(comm_worker(comm)->endpoint, group_process(comm->remote, rank));
-    return comm->peers[rank];
+    return likely(comm->peers[rank]) ? comm->peers[rank] : comm_find_peer(comm, rank);
 }
 
 // For messages: its name, or for one without a name something like "a communicator of 4 ranks".

@@ -38,6 +38,9 @@ uint64_t comm_unique_seed(void);
 // All members pass the same seed. It holds the groups; `remote` is NULL for an intracommunicator.
 struct comm *comm_new(struct group *group, struct group *remote, uint64_t seed);
 
+// For a communicator that has not been used yet.
+void comm_replace_members(struct comm *comm, struct group *group, struct group *remote, uint64_t seed);
+
 // This process and one other, for two leaders that have no communicator in common.
 struct comm *comm_new_pair(process_id other, uint64_t seed);
 

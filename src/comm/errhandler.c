@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/settings.h"
+#include "boot/deaths.h"
 #include "comm/comm.h"
 #include "comm/error_codes.h"
 #include "engine/backtrace.h"
@@ -86,7 +87,8 @@ static _Noreturn void end_the_job(status error)
     error_describe(error, description, sizeof description);
     SCOPED char *line = backtrace_call_line("called");
     snprintf(report, sizeof report, "%s failed with %s%s", current_call.name, description, line);
-    if (error_class_of(status_cause(error)) == MPI_ERR_PROC_ABORTED)
+    if (error_class_of(status_cause(error)) == MPI_ERR_PROC_ABORTED ||
+        status_is_of_recovery(status_cause(error)))
         boot_abort_after_loss(report);
     boot_abort(1, report);
 }

@@ -77,7 +77,6 @@ static const struct error_class {
     CLASS(MPI_ERR_SESSION, "invalid session"),
     CLASS(MPI_ERR_ERRHANDLER, "invalid error handler"),
     CLASS(MPI_ERR_ABI, "wrong use of the ABI"),
-    // Never raised, but programs built for the other MPIs know them.
     CLASS(MPIX_ERR_PROC_FAILED, "a process has failed"),
     CLASS(MPIX_ERR_PROC_FAILED_PENDING, "a process that might have sent the message has failed"),
     CLASS(MPIX_ERR_REVOKED, "the communicator has been revoked"),

@@ -5,7 +5,9 @@
 
 // Collective over `group`; `*comm` is NULL for other processes. The members find each other by `key`, which
 // no other call may be using at the time. `subject` names the group in reports about hangs.
-status construct_from_group(struct group *group, uint64_t key, const char *subject, struct comm **comm);
+// `parent` is the communicator whose revocation ends the call, or NULL.
+status construct_from_group(const struct comm *parent, struct group *group, uint64_t key, const char *subject,
+                            struct comm **comm);
 
 // Collective over `local` and another group, whose leader `remote_leader` addresses. That and `error` count
 // only at the leader. If it has an error, every local rank returns that.

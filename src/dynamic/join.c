@@ -53,7 +53,7 @@ static status join_through(int socket, const char port_name[MPI_MAX_PORT_NAME], 
     TRY(theirs.failure);
     theirs.port_name[MPI_MAX_PORT_NAME - 1] = '\0';
     if (strcmp(port_name, theirs.port_name) < 0)
-        return port_accept(port_name, 0, &comm_self, intercomm);
+        return port_accept(port_name, 0, 0, &comm_self, intercomm);
     return port_connect(theirs.port_name, settings.connect_timeout, 0, &comm_self, intercomm);
 }
 

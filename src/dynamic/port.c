@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "boot/deaths.h"
 #include "comm/create.h"
 #include "dynamic/construct.h"
 #include "engine/blocked.h"
@@ -154,10 +155,17 @@ struct partner {
 
 // ---- The server
 
+struct acceptance {
+    uint64_t port;
+    process_id only_client;
+    const struct comm *comm;
+};
+
 static bool has_client_or_is_closed(void *subject)
 {
-    uint64_t port = *(const uint64_t *)subject;
-    return attempt_find(ATTEMPT_QUEUED, port) || !map_get(&open_ports, port);
+    const struct acceptance *acceptance = subject;
+    return attempt_find(ATTEMPT_QUEUED, acceptance->port) || !map_get(&open_ports, acceptance->port) ||
+           acceptance->comm->failure || process_is_dead(acceptance->only_client);
 }
 
 static void describe_port(UNUSED void *subject, FILE *out)
@@ -165,13 +173,15 @@ static void describe_port(UNUSED void *subject, FILE *out)
     fputs("for another job to connect", out);
 }
 
-static status await_client(const char *name, struct partner *client)
+static status await_client(const char *name, process_id only_client, const struct comm *comm,
+                           struct partner *client)
 {
-    uint64_t port = port_number(name);
+    struct acceptance acceptance = {port_number(name), only_client, comm};
     for (bool accepted = false; !accepted;) {
         TRY(check_own_port(name));
-        engine_wait(&(struct wait){has_client_or_is_closed, describe_port, &port, .external = true});
-        struct attempt *attempt = attempt_find(ATTEMPT_QUEUED, port);
+        TRY(process_is_dead(only_client) ? death_error(only_client) : comm->failure);
+        engine_wait(&(struct wait){has_client_or_is_closed, describe_port, &acceptance, .external = true});
+        struct attempt *attempt = attempt_find(ATTEMPT_QUEUED, acceptance.port);
         if (!attempt)
             continue;
         accepted = ask(attempt, PORT_ACCEPT);
@@ -181,11 +191,11 @@ static status await_client(const char *name, struct partner *client)
     return OK;
 }
 
-status port_accept(const char *name, int root, struct comm *comm, struct comm **inter)
+status port_accept(const char *name, process_id only_client, int root, struct comm *comm, struct comm **inter)
 {
     struct partner client = {0};
     TRY(ports_start());
-    status error = comm->rank == root ? await_client(name, &client) : OK;
+    status error = comm->rank == root ? await_client(name, only_client, comm, &client) : OK;
     return construct_intercomm_with(comm, root, client.process, client.key, error, inter);
 }
 

@@ -7,7 +7,9 @@ status port_open(char name[MPI_MAX_PORT_NAME]);
 status port_close(const char *name);
 
 // Both are collective over `comm`; the name counts only at the root. With 0 seconds, a client waits for ever.
-status port_accept(const char *name, int root, struct comm *comm, struct comm **inter);
+// Unless `only_client` is 0, its death ends the call.
+status port_accept(const char *name, process_id only_client, int root, struct comm *comm,
+                   struct comm **inter);
 status port_connect(const char *name, int64_t seconds, int root, struct comm *comm, struct comm **inter);
 
 // Connects this process to the one at the other end of the program's socket.

@@ -1,6 +1,7 @@
 #include "dynamic/spawn.h"
 
 #include "base/memory.h"
+#include "base/settings.h"
 #include "base/text.h"
 #include "boot/protocol.h"
 #include "comm/hints.h"
@@ -87,7 +88,7 @@ static void add_program(struct strings *words, const struct spawn *spawn, int pr
         ADD_WORD(words, PROGRAM_WORD_MARK "%s", *argument);
 }
 
-static status launch(const struct spawn *spawn, const char *port)
+static status launch(const struct spawn *spawn, const char *port, char job_id[MPI_MAX_PORT_NAME])
 {
     SCOPED_STRINGS words = {0};
     ADD_WORD(&words, "spawn");
@@ -101,35 +102,36 @@ static status launch(const struct spawn *spawn, const char *port)
         if (spawn->sizes[program] > 0)
             add_program(&words, spawn, program);
     }
-    return launcher_request((const char *const *)words.items, MPI_ERR_SPAWN, NULL);
+    return launcher_request((const char *const *)words.items, MPI_ERR_SPAWN, job_id);
 }
 
 // Leaves `port` empty for programs that do not use MPI.
-static status start_children(const struct spawn *spawn, char port[MPI_MAX_PORT_NAME])
+static status start_children(const struct spawn *spawn, char port[MPI_MAX_PORT_NAME],
+                             char job_id[MPI_MAX_PORT_NAME])
 {
     int without_mpi = 0;
     for (int program = 0; program < spawn->count; program++)
         without_mpi += info_get_bool(hints_of(spawn, program), "ompi_non_mpi", false);
     if (without_mpi == spawn->count)
-        return launch(spawn, NO_PARENT_PORT);
+        return launch(spawn, NO_PARENT_PORT, job_id);
     if (without_mpi > 0)
         return fail(MPI_ERR_INFO, "ompi_non_mpi must be true for all of the programs or for none");
     TRY(port_open(port));
-    return launch(spawn, port);
+    return launch(spawn, port, job_id);
 }
 
 status spawn_job(struct spawn *spawn, status error, int root, struct comm *comm, struct comm **inter)
 {
     enum { TOTAL, CONNECTS, OUTCOMES };
-    char port[MPI_MAX_PORT_NAME] = "";
+    char port[MPI_MAX_PORT_NAME] = "", job_id[MPI_MAX_PORT_NAME] = "";
     bool is_root = comm->rank == root;
     if (is_root && !error)
-        error = start_children(spawn, port);
+        error = start_children(spawn, port, job_id);
     int64_t outcome[OUTCOMES] = {[TOTAL] = is_root ? spawn->total : 0, [CONNECTS] = *port != '\0'};
     error = agree_over(comm, is_root ? error : OK, outcome, OUTCOMES);
     spawn->total = (int)outcome[TOTAL];
     if (!error && outcome[CONNECTS])
-        error = port_accept(port, root, comm, inter);
+        error = port_accept(port, process_in_job((uint32_t)strtoul(job_id, NULL, 10), 0), root, comm, inter);
     if (*port)
         port_close(port);
     return error;
@@ -139,7 +141,14 @@ status spawn_connect_to_parent(struct comm **parent)
 {
     if (!boot_parent_port())
         return OK;
-    TRY(port_connect(boot_parent_port(), 0, 0, &comm_world, parent));
+    status error = port_connect(boot_parent_port(), 0, 0, &comm_world, parent);
+    // An error in MPI_Init would end the parents too, whereas they can get over a death.
+    if (error && settings.fault_tolerance) {
+        SCOPED char *message = format_string("cannot join its parents: %s", status_message(error));
+        boot_warn_once(message);
+        _exit(1);
+    }
+    TRY(error);
     // The launcher counted this job's slots alone.
     job.universe_size = (int)larger(job.universe_size, job.size + (*parent)->peer_count);
     return OK;

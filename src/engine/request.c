@@ -84,6 +84,8 @@ status request_finish(struct request **handle, struct message_status *message_st
 {
     struct request *request = *handle;
     status result = request_report(request, message_status);
+    if (unlikely(result) && request_is_suspended(request))
+        return result;
     if (request->type->start) {
         request->active = false;
         return result;
@@ -121,6 +123,7 @@ status request_abandon(struct request *request)
 {
     if (request == &finished_request)
         return OK;
+    request_resume(request);
     if (request->done)
         return request_destroy(request);
     request->object.handles = request->type->completed_by_program;

@@ -115,6 +115,27 @@ static inline void request_complete(struct request *request, status error)
         request->on_done(request);
 }
 
+// A receive from any source is suspended while a failure has not been acknowledged. It then counts as done,
+// and reports this error, but stays active and posted. A message, or the acknowledgement, resumes it.
+static inline void request_suspend(struct request *request, status error)
+{
+    request->error = error;
+    request->done = true;
+}
+
+static inline bool request_is_suspended(const struct request *request)
+{
+    return unlikely(status_code(request->error) == MPIX_ERR_PROC_FAILED_PENDING);
+}
+
+static inline void request_resume(struct request *request)
+{
+    if (request_is_suspended(request)) {
+        request->error = OK;
+        request->done = false;
+    }
+}
+
 struct wait request_as_wait(struct request *request);
 void request_wait_slowly(struct request *request);
 

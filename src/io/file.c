@@ -133,6 +133,8 @@ status file_open(struct comm *comm, const char *name, int mode, const struct inf
         object_drop_handle(&file->object);
     else
         info_set(file->hints.in_use, "filename", name);
+    if (!error)
+        file->comm->dependence = INDEPENDENT;
     *opened = error ? NULL : file;
     return error;
 }

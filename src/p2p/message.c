@@ -1,6 +1,8 @@
 #include "p2p/message.h"
 
+#include "comm/failure.h"
 #include "p2p/channel.h"
+#include "p2p/interrupt.h"
 
 struct message message_no_proc = {.object = PREDEFINED_OBJECT(OBJECT_MESSAGE, 0)};
 
@@ -13,8 +15,11 @@ struct probe {
 static bool has_outcome(void *subject)
 {
     struct probe *probe = subject;
+    if (unlikely(probe->from.comm->refusal))
+        return true;
     probe->unexpected = unexpected_find(probe->from, &probe->channel);
-    return probe->unexpected || (probe->channel && probe->channel->peer->failure);
+    return probe->unexpected ||
+           (probe->channel ? probe->channel->peer->failure != OK : comm_has_unacknowledged(probe->from.comm));
 }
 
 static void describe_probe(void *probe, FILE *out)
@@ -52,8 +57,12 @@ status p2p_probe(struct address from, bool *found, struct message **message,
     } else if (!(*found = has_outcome(&probe) || engine_poll_pending(&wait))) {
         return OK;
     }
-    if (!probe.unexpected)
-        return probe.channel->peer->failure;
+    if (unlikely(from.comm->refusal || !probe.unexpected)) {
+        if (found)
+            *found = false;
+        TRY(from.comm->refusal);
+        return probe.channel ? probe.channel->peer->failure : wildcard_error(from.comm, MPIX_ERR_PROC_FAILED);
+    }
     if (message_status)
         message_status_copy(message_status,
                             &(struct message_status){.source = probe.unexpected->entry.source,

@@ -1,5 +1,7 @@
 // Matching: a receive that looks for its message, and a message that looks for its receive.
+#include "comm/failure.h"
 #include "p2p/channel.h"
+#include "p2p/interrupt.h"
 #include "p2p/pull.h"
 
 #include <inttypes.h>
@@ -81,15 +83,18 @@ static ALWAYS_INLINE void unpost(struct transfer *receive, struct matcher *match
 static NOINLINE void search_then_post(struct transfer *receive)
 {
     struct channel *channel = NULL;
-    struct unexpected *message = unexpected_find(receive->address, &channel);
+    struct comm *comm = receive->address.comm;
+    struct unexpected *message = unlikely(comm->refusal) ? NULL : unexpected_find(receive->address, &channel);
     if (message) {
         unexpected_take(channel, message);
         receive_unexpected(receive, channel, message);
-    } else if (channel && channel->peer->failure) {
+    } else if (comm->refusal || (channel && channel->peer->failure)) {
         receive->stage = STAGE_UNDER_WAY;
-        request_complete(&receive->request, channel->peer->failure);
+        request_complete(&receive->request, comm->refusal ? comm->refusal : channel->peer->failure);
     } else {
-        post(receive, comm_matcher(receive->address.comm), channel);
+        post(receive, comm_matcher(comm), channel);
+        if (unlikely(comm->failure) && !channel && comm_has_unacknowledged(comm))
+            receive_interrupt_wildcard(receive);
     }
 }
 
@@ -173,13 +178,16 @@ void p2p_cancel_receive(struct transfer *receive)
     engine_notify();
 }
 
+void receive_fail(struct transfer *receive, status failure)
+{
+    unpost(receive, comm_matcher(receive->address.comm));
+    request_complete(&receive->request, failure);
+}
+
 void receive_fail_posted(struct channel *channel)
 {
-    while (!queue_is_empty(&channel->posted)) {
-        struct transfer *receive = transfer_at(channel->posted.entries.next);
-        unpost(receive, channel->matcher);
-        request_complete(&receive->request, channel->peer->failure);
-    }
+    while (!queue_is_empty(&channel->posted))
+        receive_fail(transfer_at(channel->posted.entries.next), channel->peer->failure);
 }
 
 int64_t p2p_posted_receives(void)
@@ -227,6 +235,7 @@ static ALWAYS_INLINE struct transfer *match(struct channel *channel, const struc
         receive = search_posted(channel, envelope);
         if (!receive)
             return NULL;
+        request_resume(&receive->request);
     }
     unpost(receive, channel->matcher);
     if (context_is_collective(envelope->context))

@@ -181,8 +181,9 @@ void on_fin(struct peer *from, const struct packet *packet)
     if (!send)
         return;
     end_rendezvous(send);
-    send->request.status.cancelled = fin->is_cancelled;
-    request_complete(&send->request, OK);
+    status refusal = unlikely(fin->is_cancelled) ? send->address.comm->refusal : OK;
+    send->request.status.cancelled = fin->is_cancelled && !refusal;
+    request_complete(&send->request, refusal);
 }
 
 int p2p_count_rendezvous(const struct request *send)

@@ -102,8 +102,9 @@ void p2p_start_send(struct transfer *send, unsigned mode)
     send->channel = channel;
     send->mode = (uint8_t)mode;
     send->stage = STAGE_UNDER_WAY;
-    if (unlikely(channel->peer->failure)) {
-        request_complete(&send->request, channel->peer->failure);
+    status refusal = send->address.comm->refusal;
+    if (unlikely(refusal | channel->peer->failure)) {
+        request_complete(&send->request, refusal ? refusal : channel->peer->failure);
     } else if (list_is_empty(&channel->held) && charge(send)) {
         launch(send);
     } else {
@@ -143,8 +144,8 @@ void p2p_cancel_send(struct transfer *send)
     if (send->request.done)
         return;
     if (send->stage == STAGE_HELD) {
-        unhold(send)->request.status.cancelled = true;
-        request_complete(&send->request, OK);
+        unhold(send)->request.status.cancelled = !send->address.comm->refusal;
+        request_complete(&send->request, send->address.comm->refusal);
         engine_notify();
     } else if (send->stage == STAGE_AWAITS_CTS) {
         struct control control = {.kind = CANCEL_RTS, .rts_number = send->order};

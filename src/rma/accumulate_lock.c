@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/settings.h"
+#include "comm/failure.h"
 
 #include <sched.h>
 
@@ -27,9 +28,15 @@ static COLD void warn(const struct spin_wait *spin)
 }
 
 // Sleeps are counted in place of reading the clock, which runs on while the whole job is suspended.
-static void pass_time(struct spin_wait *spin)
+// False if the window has failed. The update then goes ahead, and the next synchronisation fails.
+static bool pass_time(struct spin_wait *spin)
 {
     int64_t sleeps = ++spin->rounds - SPINS - YIELDS;
+    struct window *window = spin->target->window;
+    if (sleeps > 0 && comm_note_deaths(window->comm)) {
+        window->members[spin->target->rank]->direct = false;
+        return false;
+    }
     if (sleeps > 0) {
         nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
         if (sleeps == (int64_t)(settings.stall_time * (double)SECOND) / MILLISECOND)
@@ -37,13 +44,16 @@ static void pass_time(struct spin_wait *spin)
     } else if (spin->rounds > SPINS) {
         sched_yield();
     }
+    return true;
 }
 
-static void await_end_of(uint64_t sequence, const struct window_member *target)
+static bool await_end_of(uint64_t sequence, const struct window_member *target)
 {
     struct spin_wait spin = {target, &target->control->accumulate_holder, 0};
     while (atomic_load(&target->control->accumulate_sequence) == sequence)
-        pass_time(&spin);
+        if (!pass_time(&spin))
+            return false;
+    return true;
 }
 
 void accessor_enter(struct window_member *target)
@@ -64,7 +74,8 @@ void accessor_enter(struct window_member *target)
                 return;
         // An accessor that gives up its core must not keep the next holder waiting.
         accessor_leave(target);
-        await_end_of(sequence, target);
+        if (!await_end_of(sequence, target))
+            return;
     }
 }
 
@@ -73,7 +84,8 @@ static void await_accessor(struct atomic_accessor *accessor, uint64_t sequence,
 {
     struct spin_wait spin = {target, &accessor->rank, 0};
     for (uint64_t seen; (seen = atomic_load(&accessor->state)) != ACCESSOR_IDLE && seen != sequence;)
-        pass_time(&spin);
+        if (!pass_time(&spin))
+            return;
 }
 
 void accumulate_lock(const struct window_member *target)
@@ -82,8 +94,8 @@ void accumulate_lock(const struct window_member *target)
     uint64_t before;
     while ((before = atomic_load(&control->accumulate_sequence)) % 2 == 1 ||
            !atomic_compare_exchange_weak(&control->accumulate_sequence, &before, before + 1))
-        if (before % 2 == 1)
-            await_end_of(before, target);
+        if (before % 2 == 1 && !await_end_of(before, target))
+            return;
     atomic_store_explicit(&control->accumulate_holder, target->window->comm->rank, memory_order_relaxed);
     for (int i = 0, count = atomic_load(&control->accessor_count); i < count; i++)
         await_accessor(&control->accessors[i], before + 1, target);

@@ -54,10 +54,11 @@ static status check_only_fenced(const struct window *window)
 static status finish_accesses(struct window_member *target, enum completion where)
 {
     if (!target->outgoing.contacted)
-        return OK;
+        return target->window->comm->failure;
     if (where == AT_TARGET)
         origin_confirm(target);
-    return origin_await(target, "for accesses to");
+    TRY(origin_await(target, "for accesses to"));
+    return target->window->comm->failure;
 }
 
 static bool is_quiet(const struct outgoing *outgoing)
@@ -89,7 +90,7 @@ static status finish_all_accesses(struct window *window, enum completion where)
         keep_first_error(&error, finish_accesses(target, AT_ORIGIN));
     drop_quiet_targets(window);
     epoch_sync();
-    return error;
+    return error ? error : window->comm->failure;
 }
 
 status epochs_end(struct window *window)
@@ -177,7 +178,7 @@ static const struct window_member *first_absent(struct group_wait *group)
 static bool all_have_called(void *subject)
 {
     const struct window_member *absent = first_absent(subject);
-    return !absent || member_peer(absent)->failure;
+    return !absent || member_peer(absent)->failure || absent->window->comm->failure;
 }
 
 static void describe_group_wait(void *subject, FILE *out)
@@ -197,6 +198,7 @@ static status await_group(struct group_wait group, bool *over)
     else
         engine_wait(&wait);
     const struct window_member *absent = first_absent(&group);
+    TRY(group.window->comm->failure);
     return absent ? member_peer(absent)->failure : OK;
 }
 

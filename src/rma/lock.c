@@ -41,7 +41,8 @@ struct lock_wait {
 static bool is_granted(void *subject)
 {
     const struct lock_wait *wait = subject;
-    return ticket_is_granted(&wait->target->control->lock, wait->ticket);
+    return ticket_is_granted(&wait->target->control->lock, wait->ticket) ||
+           wait->target->window->comm->failure;
 }
 
 static void describe_obstacle(const struct window *window, struct window_control *control,
@@ -110,7 +111,15 @@ status lock_take(struct window_member *target, bool exclusive, bool may_return_e
     if (!is_granted(&wait))
         engine_wait(&(struct wait){.is_over = is_granted, .describe = describe_wait, .subject = &wait});
     note_holder(target->control, exclusive, target->window->comm->rank);
-    return OK;
+    return target->window->comm->failure;
+}
+
+void lock_forget(struct window_member *member)
+{
+    if (unawaited == member)
+        unawaited = NULL;
+    list_remove(&member->incoming.link);
+    list_init(&member->incoming.link);
 }
 
 status lock_release(struct window_member *target, bool exclusive)

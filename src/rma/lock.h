@@ -9,6 +9,9 @@ status lock_take(struct window_member *target, bool exclusive, bool may_return_e
 // For reports about hangs, as in "for an exclusive lock on".
 const char *lock_wanted(bool exclusive);
 
+// For a window that has failed: no lock is awaited from the member, or granted to it.
+void lock_forget(struct window_member *member);
+
 // The target has all that was sent under the lock.
 status lock_release(struct window_member *target, bool exclusive);
 

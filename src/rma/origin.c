@@ -19,6 +19,7 @@ struct rma_operation {
     struct slice payload_slice, result_slice;
     struct request *request;
     int steps_left;
+    bool is_answered;
     void *owned;                               // goes with the operation
     char short_payload[2 * ELEMENT_BYTES_MAX]; // the operand of a single element may be on a stack
 };
@@ -109,7 +110,8 @@ static void send_packet(struct window_member *target, const struct rma_message *
         .target = target, .request = message->request, .steps_left = 1, .owned = owned};
     target->outgoing.operations++;
     target->outgoing.packets++;
-    status failure = member_peer(target)->failure;
+    status failure = target->window->comm->failure;
+    keep_first_error(&failure, member_peer(target)->failure);
     if (!failure) {
         if (message->header.asks)
             expect_reply(operation, message);
@@ -308,8 +310,10 @@ void origin_receive(struct window_member *target, const struct packet *packet)
     const struct rma_header *header = packet->header;
     struct rma_operation *operation = oldest_awaiting_reply(target);
     if (header->kind == RMA_REPLY) {
-        if (operation)
+        if (operation) {
+            operation->is_answered = true;
             peer_receive_into(member_peer(target), packet, &operation->result, on_reply, operation);
+        }
         return;
     }
     struct rma_span span = {header->offset, header->bytes};
@@ -323,6 +327,8 @@ void origin_receive(struct window_member *target, const struct packet *packet)
 
 void origin_lose(struct window_member *target, status failure)
 {
+    // A reply that has begun to arrive runs to its end.
     list_each_safely(link, &target->outgoing.awaiting_reply)
-        on_reply(container_of(link, struct rma_operation, link), failure);
+        if (!container_of(link, struct rma_operation, link)->is_answered)
+            on_reply(container_of(link, struct rma_operation, link), failure);
 }

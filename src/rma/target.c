@@ -250,7 +250,7 @@ static void on_packet(struct peer *from, const struct packet *packet)
     const struct rma_header *header = packet->header;
     struct window *window =
         packet->header_bytes >= sizeof *header ? window_with_context(header->context) : NULL;
-    if (!window || header->rank < 0 || header->rank >= window->size ||
+    if (!window || window->comm->failure || header->rank < 0 || header->rank >= window->size ||
         comm_peer(window->comm, header->rank) != from)
         return;
     blocked_windows.packets_received++;

@@ -6,8 +6,10 @@
 #include "coll/coll.h"
 #include "comm/attribute.h"
 #include "comm/create.h"
+#include "comm/failure.h"
 #include "comm/hints.h"
 #include "engine/threads.h"
+#include "rma/failure.h"
 #include "rma/memory.h"
 #include "rma/rdma.h"
 #include "rma/target.h"
@@ -114,7 +116,7 @@ static void destroy(struct object *object)
 }
 
 // Requests may keep the object a little longer, but nothing of this.
-static void dismantle(struct window *window)
+void window_dismantle(struct window *window)
 {
     map_remove(&windows, window->comm->context);
     if (window->served)
@@ -180,10 +182,14 @@ status window_new(const struct window_plan *plan, struct comm *parent, struct wi
     // The parent is likely to have its schedules and its collective segment already.
     status error = exposures_exchange(&window->exposures, parent);
     if (error) {
-        dismantle(window);
+        if (comm_note_deaths(window->comm))
+            window_free_failed(window);
+        else
+            window_dismantle(window);
         return own_error ? own_error : error;
     }
     set_attributes(window, plan->unit);
+    window->comm->dependence = INDEPENDENT;
     *made = window;
     return OK;
 }
@@ -200,6 +206,6 @@ status window_free(struct window *window)
     // One may also fail, and the other ranks must then be there when its rank calls again.
     if (window->has_deleters)
         TRY(coll_barrier(window->comm));
-    dismantle(window);
+    window_dismantle(window);
     return OK;
 }

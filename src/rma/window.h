@@ -155,6 +155,9 @@ status window_new(const struct window_plan *plan, struct comm *parent, struct wi
 // Collective, outside all epochs.
 status window_free(struct window *window);
 
+// The last step of that.
+void window_dismantle(struct window *window);
+
 void window_set_name(struct window *window, const char *name);
 struct info *window_hints(struct window *window);
 status window_set_hints(struct window *window, const struct info *given);

@@ -1,6 +1,7 @@
 #include "transport/peer.h"
 
 #include "base/memory.h"
+#include "transport/deaths.h"
 #include "transport/fabric.h"
 #include "transport/staging.h"
 
@@ -25,6 +26,7 @@ struct peer *endpoint_peer(struct endpoint *endpoint, process_id process)
     list_init(&peer->outbox);
     map_put(&endpoint->peers, process, peer);
     fabric_attach(peer);
+    peer_fail_if_dead(peer);
     return peer;
 }
 
@@ -120,7 +122,7 @@ void peer_incoming_filled(struct peer *peer, int64_t bytes)
 {
     peer->incoming.received += bytes;
     if (peer->incoming.received == peer->incoming.expected) {
-        peer->traffic->packets_received++;
+        peer_count_arrival(peer);
         close_incoming(peer, OK);
     }
 }
@@ -152,7 +154,7 @@ void peer_fail(struct peer *peer, status failure)
     static const struct transport no_transport = {.name = "none", .send_now = transport_never_sends_now};
     if (peer->failure)
         return;
-    peer->failure = failure;
+    peer->failure = failure = peer_judge_loss(peer, failure);
     peer->transport = &no_transport;
     while (!list_is_empty(&peer->outbox))
         finish_first_desc(peer, failure);

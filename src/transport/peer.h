@@ -26,6 +26,7 @@ enum packet_kind {
     PACKET_RMA,
     PACKET_RDMA,
     PACKET_CHECK,
+    PACKET_RECOVERY,
     PACKET_KINDS
 };
 
@@ -93,6 +94,7 @@ struct peer {
     process_id process;
     status failure; // once set, every send fails with it
     struct traffic_to sent;
+    uint64_t packets_received;
     struct list outbox; // send descriptors that the transport has yet to finish
     struct receive_stream incoming;
     struct channel *channel; // p2p's state for this peer
@@ -196,6 +198,12 @@ static inline void peer_count_packet(struct peer *peer)
     peer->traffic->packets_sent++;
 }
 
+static inline void peer_count_arrival(struct peer *peer)
+{
+    peer->packets_received++;
+    peer->traffic->packets_received++;
+}
+
 // It holds a copy of the data, and frees itself when it is done.
 struct send_descriptor *desc_new_copy(enum packet_kind kind, const void *header, size_t header_bytes,
                                       const void *data, size_t bytes);
@@ -209,7 +217,7 @@ bool transport_never_sends_now(struct peer *peer, enum packet_kind kind, const v
 static inline void peer_deliver(struct peer *peer, enum packet_kind kind, const struct packet *packet)
 {
     if (likely(packet->present == packet->bytes))
-        peer->traffic->packets_received++;
+        peer_count_arrival(peer);
     else
         peer->incoming = (struct receive_stream){.received = packet->present, .expected = packet->bytes};
     packet_handlers[kind](peer, packet);

@@ -3,7 +3,6 @@
 
 #include <sched.h>
 
-#if defined(OPEN_MPI) || defined(MPICH)
 static MPI_Comm first_and_others(void)
 {
     MPI_Comm side, inter;
@@ -75,17 +74,15 @@ TEST(shrinking_keeps_every_rank_and_no_attribute)
     MPI_Comm_free_keyval(&key);
 }
 
+#ifdef MPICH
 TEST(a_call_that_is_not_built_fails_on_its_own_communicator)
 {
     MPI_Comm copy;
     MPI_Comm_dup(WORLD, &copy);
     MPI_Comm_set_errhandler(copy, MPI_ERRORS_RETURN);
-    expect_message(MPIX_Comm_revoke(copy), MPI_ERR_UNSUPPORTED_OPERATION, "recovery from a failed rank");
-#ifdef MPICH
     MPI_Request request;
     expect_message(MPIX_Isend_enqueue_c(NULL, 0, MPI_INT, 0, 0, copy, &request),
                    MPI_ERR_UNSUPPORTED_OPERATION, "streams");
-#endif
     MPI_Comm_free(&copy);
 }
 #endif

@@ -14,7 +14,8 @@ program extensions
 
   call MPI_Comm_set_errhandler(copy, MPI_ERRORS_RETURN, ierror)
   call MPIX_Comm_revoke(copy, code)
+  call MPI_Barrier(copy, code)
   call MPI_Error_class(code, class, ierror)
-  if (class /= MPI_ERR_UNSUPPORTED_OPERATION) error stop 'revoke'
+  if (class /= MPIX_ERR_REVOKED) error stop 'revoke'
   call MPI_Finalize(ierror)
 end program

@@ -50,12 +50,12 @@ REFUSED = """
     hwloc_base_topo_file=t.xml hwloc_base_mem_alloc_policy=local_only mca_base_envar_file_prefix=f plm_rsh_chdir=/
     plm_ssh_pass_libpath=/lib opal_set_max_sys_limits=stacksize:unlimited ess_base_forward_signals=SIGUSR1,SIGXCPU
     odls_base_signal_direct_children_only=1 orte_allowed_exit_without_sync=1 prte_report_child_jobs_separately=1
-    orte_enable_recovery=1 state_base_max_restarts=3 mpi_ft_enable=true orte_xml_output=1 orte_xterm=1
+    state_base_max_restarts=3 orte_xml_output=1 orte_xterm=1
 """
 
 HYDRA_REFUSED = """
     HYDRA_ENV=none HYDRA_MEMBIND=interleave HYDRA_LAUNCHER=manual I_MPI_PIN_DOMAIN=[0x3,0xc] I_MPI_GTOOL=gdb:0
-    I_MPI_PIN_PROCESSOR_LIST=all:map=scatter I_MPI_PIN_PROCESSOR_EXCLUDE_LIST=0 I_MPI_FAULT_CONTINUE=on
+    I_MPI_PIN_PROCESSOR_LIST=all:map=scatter I_MPI_PIN_PROCESSOR_EXCLUDE_LIST=0
 """
 
 
@@ -128,7 +128,7 @@ def test_default_slots_are_for_hosts_that_are_given_none(hosts, slots, count):
         ("rmaps_base_no_oversubscribe 1", "NOOVERSUBSCRIBE allows only 1"),
         ("orte_allocation_required 1", "only inside a batch job"),
         ("orte_set_default_slots many", '"many" is not a part of a host'),
-        ("rtos recoverable", 'Dunlin has no "recoverable"'),
+        ("rtos autorestart", 'Dunlin has no "autorestart"'),
     ],
 )
 def test_a_parameter_can_forbid_the_job(refusal, parameter, message):

@@ -18,7 +18,9 @@ DIRECT = {
 def fortran_extensions(abi: str) -> List[Procedure]:
     """Those that take a callback or a C structure have no Fortran form. A stream is an integer."""
     result = []
-    for each in extension_forms(abi) if abi != "standard" else []:
+    for each in extension_forms(abi):
+        if abi == "standard" and not each.name.startswith("Comm_"):
+            continue
         parameters = tuple(p._replace(kind="int") if p.kind == "MPIX_Stream" else p for p in each.parameters)
         if each.prefix == "MPIX" and not any(p.is_own_type or p.is_callback for p in parameters):
             result.append(each._replace(parameters=parameters))

@@ -165,6 +165,7 @@ static void on_packet(struct link *link, const struct packet *packet)
     case PACKET_LAUNCH: take_launch(packet); break;
     case PACKET_RELEASE: service_release(packet); break;
     case PACKET_ADDRESSES: service_take_page(packet); break;
+    case PACKET_DEATHS: service_take_deaths(packet); break;
     case PACKET_FENCED: fence_take_result(packet); break;
     case PACKET_DEBUGGER_READY: service_release_held(); break;
     case PACKET_INPUT: stdin_forward(packet->data, packet->bytes); break;

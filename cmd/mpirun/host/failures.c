@@ -17,13 +17,15 @@ static const double SECONDS_FOR_WRAPPER = 0.3, SECONDS_FOR_OWN_PROCESS = 3;
 
 // The backtrace can take seconds, so the crash is announced first. Otherwise mpirun would report its
 // consequences on other hosts as the cause.
-static void report_crash(const struct rank *rank, int signal_number)
+static void report_crash(const struct rank *rank, enum packet_kind kind, int signal_number)
 {
     SCOPED char *heading = format_string("rank %d on %s was killed by %s", rank->number, host.name,
                                          describe_signal(signal_number));
-    host_report(PACKET_CRASH, 128 + signal_number, "%s", heading);
+    if (kind != PACKET_DEATH_REPORT)
+        host_report(PACKET_CRASH, 128 + signal_number, "%s", heading);
     SCOPED char *backtrace = hangs_explain_crash(board_slot(rank));
-    host_report(PACKET_FAILURE, 128 + signal_number, "%s\n%s", heading, backtrace ? backtrace : "");
+    host_report(kind == PACKET_DEATH_REPORT ? kind : PACKET_FAILURE, 128 + signal_number, "%s\n%s", heading,
+                backtrace ? backtrace : "");
 }
 
 static void report_failure(struct rank *rank, enum packet_kind kind, int exit_status, const char *what,
@@ -31,13 +33,22 @@ static void report_failure(struct rank *rank, enum packet_kind kind, int exit_st
 {
     if (rank->reported || host.ending)
         return;
+    if (kind == PACKET_FAILURE && settings.fault_tolerance && rank->was_in_use) {
+        // A program that has outlived its script must be gone before the others are told so.
+        if (rank->client && !host.adopts && !rank->vanished.event && kill(rank->program, SIGKILL) == 0) {
+            failures_lose_program(rank, rank->program);
+            return;
+        }
+        kind = PACKET_DEATH_REPORT;
+        host.outlive(rank);
+    }
     rank->reported = true;
     host.failed |= kind == PACKET_FAILURE;
     streams_drain(rank);
     // The library records a crash in shared memory, so this works even if the daemon is not its parent.
     int crash = ((const struct board_slot *)board_slot(rank))->crash.signal;
     if (crash > 0 && crash < NSIG)
-        report_crash(rank, crash);
+        report_crash(rank, kind, crash);
     else
         host_report(kind, exit_status ? exit_status : 1, "rank %d on %s %s%s", rank->number, host.name, what,
                     when);

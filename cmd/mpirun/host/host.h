@@ -14,8 +14,10 @@ struct rank {
     // Of the MPI program that the process is, or has started
     struct client *client; // NULL unless it is connected
     int programs;          // how many have joined as this rank, one after another
-    bool in_use;
-    bool uses_pmi; // it runs on its own MPI, and has not finalized
+    pid_t program;
+    bool in_use, was_in_use;
+    bool has_arrived; // at the barrier
+    bool uses_pmi;    // it runs on its own MPI, and has not finalized
     struct trigger vanished;
 };
 
@@ -27,6 +29,7 @@ extern struct host {
     struct launch launch;
     struct rank *ranks;
     int rank_count, running;
+    void (*outlive)(struct rank *rank); // tells the survivors of a rank that has died
 
     struct link uplink; // to mpirun, or to this host's proxy
     bool told_to_pause;

@@ -2,8 +2,12 @@
 
 #include "base/list.h"
 #include "base/memory.h"
+#include "base/settings.h"
+#include "boot/deaths.h"
 #include "boot/local_socket.h"
 #include "boot/protocol.h"
+#include "engine/board.h"
+#include "mpirun/host/deaths.h"
 #include "mpirun/host/failures.h"
 #include "mpirun/host/finish.h"
 #include "mpirun/host/programs.h"
@@ -17,9 +21,11 @@
 #include <errno.h>
 #include <event2/buffer.h>
 #include <inttypes.h>
+#include <linux/sockios.h>
 #include <signal.h>
 #include <sodium/randombytes.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 // A process that has connected.
@@ -43,7 +49,7 @@ static struct {
     int shared_file;
 } current_round;
 
-static int arrived;
+static int arrived, dead; // the first counts only the living
 static struct evbuffer *arrived_addresses;
 static struct page_cursor last_address;
 
@@ -56,9 +62,14 @@ static void tell(const struct rank *rank, const struct note *note)
 
 // ---- Joining
 
+static uint32_t job_id_of(const struct rank *rank)
+{
+    return host.launch.facts.job_id + (uint32_t)rank->programs - 1;
+}
+
 static void send_welcome(const struct rank *rank)
 {
-    uint32_t job_id = host.launch.facts.job_id + (uint32_t)rank->programs - 1;
+    uint32_t job_id = job_id_of(rank);
     int ledger = ledgers_open(rank, job_id);
     tell(rank, &(struct note){.kind = NOTE_WELCOME,
                               .value = (int32_t)job_id,
@@ -66,12 +77,15 @@ static void send_welcome(const struct rank *rank)
                               .files = {host_file_descriptor(), current_round.shared_file, ledger}});
     if (ledger >= 0)
         close(ledger);
+    if (settings.fault_tolerance)
+        tell(rank, &(struct note){.kind = NOTE_DEATHS, .file_count = 1, .files = {death_log_descriptor()}});
 }
 
 static void welcome(struct client *client, struct rank *rank)
 {
     client->rank = rank;
     rank->client = client;
+    rank->program = client->process;
     if (rank->programs)
         memset(board_slot(rank), 0, BOARD_SLOT_BYTES);
     programs_count(rank, client->process, "");
@@ -211,18 +225,14 @@ void service_release(const struct packet *release)
              &(struct note){.kind = NOTE_RELEASE, .data = release->data, .bytes = release->bytes});
 }
 
-static void take_arrival(const struct rank *rank, const struct note *note)
+static void pass_barrier_if_full(void)
 {
-    if (note->value) {
-        struct address_entry entry = {.rank = rank->number, .kind = (uint32_t)note->value};
-        size_t bytes = (size_t)smaller((int64_t)note->bytes, sizeof entry.address);
-        memcpy(entry.address, note->data, bytes);
-        page_add(arrived_addresses, &last_address, &entry, bytes);
-    }
-    if (++arrived < host.rank_count)
+    size_t bytes = evbuffer_get_length(arrived_addresses);
+    if (arrived < host.rank_count - dead || (arrived == 0 && bytes == 0))
         return;
     arrived = 0;
-    size_t bytes = evbuffer_get_length(arrived_addresses);
+    for (int i = 0; i < host.rank_count; i++)
+        host.ranks[i].has_arrived = false;
     if (host.rank_count == host.launch.facts.rank_count && bytes == 0)
         service_release(&(struct packet){0});
     else
@@ -231,6 +241,62 @@ static void take_arrival(const struct rank *rank, const struct note *note)
                                   .bytes = (uint32_t)bytes});
     evbuffer_drain(arrived_addresses, bytes);
     last_address = (struct page_cursor){0};
+}
+
+static void take_arrival(struct rank *rank, const struct note *note)
+{
+    if (note->value) {
+        struct address_entry entry = {.rank = rank->number, .kind = (uint32_t)note->value};
+        size_t bytes = (size_t)smaller((int64_t)note->bytes, sizeof entry.address);
+        memcpy(entry.address, note->data, bytes);
+        page_add(arrived_addresses, &last_address, &entry, bytes);
+    }
+    rank->has_arrived = true;
+    arrived++;
+    pass_barrier_if_full();
+}
+
+// ---- Deaths
+
+// A rank that has a note to read will wake anyway, and one that computes must not have its socket filled.
+void service_take_deaths(const struct packet *deaths)
+{
+    bool is_news = death_log_add(deaths->data, deaths->bytes);
+    for (const struct rank *rank = host.ranks; is_news && rank < host.ranks + host.rank_count; rank++) {
+        int unread = 0;
+        if (rank->client && rank->in_use && ioctl(rank->client->socket, SIOCOUTQ, &unread) == 0 && !unread)
+            tell(rank, &(struct note){.kind = NOTE_DEATHS});
+    }
+}
+
+// The barrier comes between, since mpirun expects no arrival from a host whose ranks are all dead.
+static void announce(const struct rank *rank, int number)
+{
+    process_id process = process_in_job(job_id_of(rank), number);
+    struct packet packet = {PACKET_DEATHS, .rank = number, .data = (char *)&process, .bytes = sizeof process};
+    service_take_deaths(&packet);
+    pass_barrier_if_full();
+    host_send(packet);
+}
+
+// The survivors no longer count the packets to and from the rank, so the census must not either.
+static void outlive(struct rank *rank)
+{
+    dead++;
+    arrived -= rank->has_arrived;
+    announce(rank, rank->number);
+    memset(board_slot(rank), 0, offsetof(struct board_slot, crash));
+}
+
+static void take_use(struct rank *rank, bool in_use)
+{
+    static uint32_t finishing_job;
+    rank->in_use = in_use;
+    rank->was_in_use |= in_use;
+    if (settings.fault_tolerance && rank->was_in_use && !in_use && finishing_job != job_id_of(rank)) {
+        finishing_job = job_id_of(rank);
+        announce(rank, JOB_FINISHES);
+    }
 }
 
 // ---- Addresses. An asker is a local rank, above the rank whose address it wants.
@@ -270,7 +336,7 @@ static void pass_message(struct rank *rank, enum packet_kind kind, const struct 
 static void take_note(struct rank *rank, const struct note *note)
 {
     switch (note->kind) {
-    case NOTE_IN_USE: rank->in_use = note->value; break;
+    case NOTE_IN_USE: take_use(rank, note->value); break;
     case NOTE_LEAVING: lose_adopted(rank, true); break;
     case NOTE_NEEDS_ALL: programs_require_all(rank); break;
     case NOTE_ARRIVE: take_arrival(rank, note); break;
@@ -339,6 +405,7 @@ void service_listen_on(int socket)
 {
     static struct trigger called = {.run = accept_clients};
     listener = socket;
+    host.outlive = outlive;
     arrived_addresses = evbuffer_new();
     trigger_when_readable(&called, listener);
 }

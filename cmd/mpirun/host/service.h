@@ -22,4 +22,5 @@ void service_drain(struct rank *rank);
 
 void service_release(const struct packet *release);
 void service_take_page(const struct packet *page);
+void service_take_deaths(const struct packet *deaths);
 void service_reply(const struct packet *reply);

@@ -1,5 +1,6 @@
 #include "mpirun/job/barrier.h"
 
+#include "base/map.h"
 #include "base/memory.h"
 #include "mpirun/tree/address_page.h"
 #include "mpirun/tree/merge.h"
@@ -8,7 +9,8 @@
 // A job this small gets all pages with the release, and then never waits for mpirun.
 enum { PUSHED_HOSTS_MAX = 16 };
 
-static int hosts, ranks, arrived, exchanges;
+static int hosts, ranks, exchanges;
+static struct map arrived;   // by host
 static struct packet *pages; // of the hosts that have arrived
 static int page_count;
 
@@ -87,14 +89,28 @@ static void release(void)
                                .host = ALL_HOSTS,
                                .data = (char *)sample_ranks,
                                .bytes = (uint32_t)sample_count * (uint32_t)sizeof *sample_ranks});
-    arrived = page_count = sample_count = 0;
+    map_clear(&arrived);
+    page_count = sample_count = 0;
+}
+
+void barrier_lose_host(int host)
+{
+    map_remove(&arrived, (uint64_t)host);
+    if (--hosts > 0 && arrived.count == (size_t)hosts)
+        release();
+}
+
+bool barrier_has_addresses(void)
+{
+    return exchanges > 0;
 }
 
 bool barrier_arrive(const struct packet *arrival)
 {
     if (arrival->bytes && !keep_page(arrival))
         return false;
-    if (++arrived == hosts)
+    map_put(&arrived, (uint64_t)arrival->host, &arrived);
+    if (arrived.count == (size_t)hosts)
         release();
     return true;
 }

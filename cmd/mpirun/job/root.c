@@ -3,6 +3,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "boot/findings.h"
+#include "boot/protocol.h"
 #include "mpirun/job/barrier.h"
 #include "mpirun/job/children.h"
 #include "mpirun/job/debugger.h"
@@ -13,6 +14,7 @@
 #include "mpirun/job/output.h"
 #include "mpirun/job/request.h"
 #include "mpirun/job/spawned.h"
+#include "mpirun/job/survivors.h"
 #include "mpirun/job/watch.h"
 #include "mpirun/profile/files.h"
 #include "mpirun/tree/tree.h"
@@ -74,7 +76,7 @@ void root_take(const struct packet *packet)
         count_started_host();
         break;
     case PACKET_STARTED: count_started_host(); break;
-    default: well_formed = ending_take(packet);
+    default: well_formed = survivors_take(packet) || ending_take(packet);
     }
     if (!well_formed)
         ending_fail(1, "the daemon on %s sent a malformed packet", setup->names[packet->host]);
@@ -93,8 +95,14 @@ static void on_signal(int number)
         raise(SIGSTOP);
 }
 
-static void on_parent_hangup(struct trigger *trigger)
+static void listen_to_parent(struct trigger *trigger)
 {
+    struct note note;
+    enum receipt receipt;
+    while ((receipt = note_receive(STDIN_FILENO, &note)) == RECEIVED)
+        survivors_spread(note.data, note.bytes, STDIN_FILENO);
+    if (receipt != PEER_GONE)
+        return;
     trigger_cancel(trigger);
     ending_begin(1);
     ending_hurry();
@@ -114,9 +122,9 @@ void root_start(const struct setup *job_setup, const struct plan *plan,
     output_init(plan, ending_fail);
     ending_init(setup);
     watch_set_timeout(options->timeout_seconds);
-    static struct trigger hangup = {.run = on_parent_hangup};
+    static struct trigger parent = {.run = listen_to_parent};
     if (*spawned_parent_port())
-        trigger_when_readable(&hangup, STDIN_FILENO);
+        trigger_when_readable(&parent, STDIN_FILENO);
 }
 
 void root_launch(struct launch *launch, int daemon_count)
@@ -136,6 +144,7 @@ void root_launch(struct launch *launch, int daemon_count)
         busy_hosts += !busy[launch->ranks[i].host];
         busy[launch->ranks[i].host] = true;
     }
+    survivors_start(launch, setup->host_count);
     barrier_init(busy_hosts, launch->facts.rank_count);
     watch_start(daemon_count, launch->facts.rank_count, launch->apps[0].argv[0]);
 }

@@ -4,6 +4,7 @@
 //   job, adopt                              launch a plan, or adopt another launcher's ranks
 //   root
 //   request, spawn, names, libraries, watch act on requests and reports, and may end the job
+//   survivors                               lets it outlive ranks and hosts
 //   ending                                  decides how the job ends
 //   output, children, spawned, reply, barrier, fence, debugger, input
 #pragma once

@@ -10,6 +10,7 @@
 #include "mpirun/job/ending.h"
 #include "mpirun/job/output.h"
 #include "mpirun/job/spawned.h"
+#include "mpirun/job/survivors.h"
 #include "mpirun/loop.h"
 #include "mpirun/process.h"
 
@@ -50,12 +51,17 @@ static void take_failure(const struct spawn *spawn, int exit_status, const char 
 
 static void take_note(struct spawn *spawn, const struct note *note)
 {
+    if (note->kind == NOTE_DEATHS) {
+        survivors_spread(note->data, note->bytes, spawn->child.socket);
+        return;
+    }
     if (spawn->granted) {
         take_failure(spawn, note->value, note->data);
     } else if (!spawn->answered && note->kind == NOTE_GRANTED) {
         spawn->granted = true;
         spawn->job_id = (uint32_t)note->value;
-        reply_grant(&spawn->requester, "");
+        SCOPED char *job_id = format_string("%u", spawn->job_id);
+        reply_grant(&spawn->requester, job_id);
     } else if (!spawn->answered) {
         reply_deny(&spawn->requester, "%s", (const char *)note->data);
     }
@@ -192,6 +198,7 @@ bool spawn_start(const struct requester *requester, const struct strings *reques
                             .readable.run = listen_to};
     if (start_mpirun(spawn, &order)) {
         list_append(&children, &spawn->child.link);
+        survivors_brief(spawn->child.socket);
         trigger_when_readable(&spawn->readable, spawn->child.socket);
     } else {
         reply_deny(requester, "cannot start an mpirun for the new job: %s", describe_errno());

@@ -22,11 +22,12 @@ struct survey {
 };
 
 static struct watchdog *watchdog;
-static int hosts, timeout_seconds;
+static int hosts, lost_ranks, timeout_seconds;
 
 static void close_survey(struct gathering *gathering)
 {
     const struct survey *survey = container_of(gathering, struct survey, gathering);
+    gathering->sum.census.exited += lost_ranks;
     survey->done(survey->subject, &gathering->sum);
 }
 
@@ -45,6 +46,12 @@ static void ask(const struct query *query, reply_handler *done, void *subject)
 void watch_take_reply(const struct packet *reply)
 {
     gathering_take(reply);
+}
+
+void watch_lose_host(int rank_count)
+{
+    hosts--;
+    lost_ranks += rank_count;
 }
 
 static void warn(const char *report)

@@ -8,4 +8,7 @@
 void watch_set_timeout(int seconds);
 void watch_start(int host_count, int rank_count, const char *program);
 
+// The job goes on without a host that had this many ranks.
+void watch_lose_host(int rank_count);
+
 void watch_take_reply(const struct packet *reply);

@@ -24,6 +24,8 @@ static status apply_flag(struct keywords *keywords, const char *word, bool is_on
     struct launch_options *options = keywords->options;
     if (text_is_among(word, "error-nonzero-status"))
         return set_setting(keywords, "abort_on_nonzero", is_on ? "1" : "0");
+    if (text_is_among(word, "recoverable"))
+        return set_setting(keywords, "fault_tolerance", is_on ? "1" : "0");
     if (text_is_among(word, "raw"))
         return is_on ? set_setting(keywords, "stream_buffering", "0") : OK;
     if (text_is_among(word, "tag tag-*"))

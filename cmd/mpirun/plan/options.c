@@ -31,6 +31,7 @@ static const char help[] =
     "  --output-filename DIR  keep each rank's output in files\n"
     "  --timeout SECONDS      end the job after this long\n"
     "  --on-deadlock wait     keep a deadlocked job for a debugger\n"
+    "  --with-ft ulfm         go on when ranks or hosts fail\n"
     "  --profile FILE.html    write a page that shows where the time went\n"
     "  --trace FILE.json      write a timeline of the MPI calls, for Perfetto\n"
     "  --explain              print the map, the bindings and the choice of transport\n"
@@ -331,6 +332,14 @@ static status set_keywords(const struct use *use)
     return keywords_apply(&use->plan->options, use->values[0], use->name, false);
 }
 
+static status set_fault_tolerance(const struct use *use)
+{
+    bool is_on = text_is_among(use->values[0], "ulfm mpi yes");
+    if (!is_on && !text_is_among(use->values[0], "no none"))
+        return fail(MPI_ERR_ARG, "%s: \"%.100s\" is none of ulfm, mpi and no", use->name, use->values[0]);
+    return settings_set("fault_tolerance", is_on ? "1" : "0", use->name);
+}
+
 #define FIELD(member) .field = offsetof(struct plan, member)
 
 static const struct option options[] = {
@@ -390,6 +399,8 @@ static const struct option options[] = {
     {"profile", 1, set_file_setting, .text = "profile"},
     {"trace", 1, set_file_setting, .text = "trace"},
     {"on-deadlock", 1, set_setting, .text = "on_deadlock"},
+    {"with-ft", 1, .apply = set_fault_tolerance},
+    {"enable-recovery disable-auto-cleanup", 0, set_setting, .text = "fault_tolerance"},
     {"initial-errhandler", 1, set_setting, .text = "initial_errhandler"},
     {"memory-alloc-kinds mpi-memory-alloc-kinds", 1, set_setting, .text = "memory_alloc_kinds"},
     {"iface", 1, set_setting, .text = "btl_tcp_if_include"},

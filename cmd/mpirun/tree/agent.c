@@ -142,6 +142,8 @@ status agent_begin_command(const struct agent *agent, const struct setup *setup,
     SCOPED char *program = find_batch_command(agent);
     words_add(command, "%s", program ? program : agent->name);
     words_add_expanded(command, agent->options);
+    if (agent->scheduler == SCHEDULER_SLURM && settings.fault_tolerance)
+        words_add_all(command, (char *[]){"--kill-on-bad-exit=0", "--no-kill", NULL});
     // Slurm itself puts --external-launcher there, which would undo the order of the hosts.
     if (agent->scheduler == SCHEDULER_SLURM && strcmp(settings.srun_args, "--external-launcher") != 0)
         TRY(add_users_words(command, settings.srun_args));

@@ -44,6 +44,10 @@ enum packet_kind {
     PACKET_HOSTS_LOST,   // those from `host` up to `value`
     PACKET_FINISHED,     // the host's ranks have ended, and all of their output is sent
 
+    // With fault_tolerance
+    PACKET_DEATHS, // either way; data: entries for boot/deaths.h; rank: on the way up, the one that died
+    PACKET_DEATH_REPORT, // up, in place of PACKET_FAILURE
+
     // Up from the parent of `host`, and then from mpirun to that host
     PACKET_INVITATION, // data: where the parent listens
     PACKET_KINDS,

@@ -260,6 +260,7 @@ void tree_launch(const struct setup *job_setup, int first, int end,
                                               : remote_invite)(setup, &branches[branch_count - count], count);
 }
 
+// A host that is lost takes those below it along, so a job that is to outlive that has a flat tree.
 void tree_launch_all(struct setup *job_setup, void (*pass_up)(const struct packet *packet))
 {
     int hosts = job_setup->host_count;
@@ -267,8 +268,9 @@ void tree_launch_all(struct setup *job_setup, void (*pass_up)(const struct packe
         agent_choose(job_setup)->scheduler)
         job_setup->starter = STARTED_BY_MPIRUN;
     take_hosts(job_setup, 0, hosts, pass_up);
-    int count = divide_hosts(0, hosts, settings.launch_flat ? hosts : settings.launch_fanout,
-                             setup->starter != STARTED_BY_PARENTS);
+    int count = divide_hosts(
+        0, hosts, settings.launch_flat || settings.fault_tolerance ? hosts : settings.launch_fanout,
+        setup->starter != STARTED_BY_PARENTS);
     if (count && setup->starter != STARTED_BY_RANKS)
         remote_launch(setup, &branches[branch_count - count], count);
 }

@@ -1,6 +1,7 @@
 // The attributes of communicators, datatypes and windows, and their keys.
 #include "api/calls.h"
 #include "api/checks.h"
+#include "base/settings.h"
 #include "comm/attribute.h"
 #include "comm/error_codes.h"
 #include "rma/window.h"
@@ -54,10 +55,13 @@ ATTRIBUTE_CALLS(win, window, OBJECT_WINDOW)
 static const struct attribute_value *predefined_value(enum builtin_keyval key)
 {
     static struct attribute_value values[KEYVAL_COUNT_ALL];
-    const int integers[KEYVAL_COUNT_ALL] = {
-        [KEYVAL_TAG_UB] = TAG_MAX,        [KEYVAL_IO] = MPI_ANY_SOURCE,
-        [KEYVAL_HOST] = MPI_PROC_NULL,    [KEYVAL_WTIME_IS_GLOBAL] = job.host_count == 1,
-        [KEYVAL_APPNUM] = job.app_number, [KEYVAL_UNIVERSE_SIZE] = job.universe_size};
+    const int integers[KEYVAL_COUNT_ALL] = {[KEYVAL_TAG_UB] = TAG_MAX,
+                                            [KEYVAL_IO] = MPI_ANY_SOURCE,
+                                            [KEYVAL_HOST] = MPI_PROC_NULL,
+                                            [KEYVAL_WTIME_IS_GLOBAL] = job.host_count == 1,
+                                            [KEYVAL_APPNUM] = job.app_number,
+                                            [KEYVAL_UNIVERSE_SIZE] = job.universe_size,
+                                            [KEYVAL_FT] = settings.fault_tolerance};
     if (key == KEYVAL_LASTUSEDCODE)
         return &last_used_code;
     if (values[key].form != ATTRIBUTE_INT)

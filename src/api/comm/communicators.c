@@ -9,10 +9,12 @@
 #include "api/tools/tools.h"
 #include "coll/coll.h"
 #include "comm/attribute.h"
+#include "comm/failure.h"
 #include "comm/hints.h"
 #include "comm/session.h"
 #include "comm/topology.h"
 #include "dynamic/connection.h"
+#include "dynamic/recovery/recovery.h"
 #include "p2p/workers.h"
 
 status api_comm_rank(struct comm *comm, int *rank)
@@ -122,8 +124,10 @@ struct comm *comm_for_program(struct comm *comm, const struct comm *parent)
     comm->session = parent->session;
     if (comm->session)
         object_retain(&comm->session->object);
+    comm_stand_alone(comm);
     if (!comm->collectives)
         comm_choose_worker(comm);
+    recovery_admit(comm);
     event_raise(EVENT_COMM_CREATED, comm->rank, comm->size);
     return comm;
 }
@@ -201,6 +205,6 @@ status api_comm_disconnect(struct comm **comm)
 {
     TRY(check_freeable(*comm));
     TRY(attributes_delete_all(&(*comm)->object, &(*comm)->attributes));
-    TRY(connection_close(*comm));
-    return api_comm_free(comm);
+    status error = connection_close(*comm);
+    return error && !(*comm)->failure ? error : api_comm_free(comm);
 }

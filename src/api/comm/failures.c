@@ -1,57 +1,115 @@
-// The fault-tolerance extension (ULFM), as far as it has a meaning in a job that ends when any rank fails:
-// while a call can return, no rank has failed, and no communicator has been revoked.
+// The fault-tolerance extension (ULFM).
 #include "api/calls.h"
 #include "api/comm/communicators.h"
-#include "op/op.h"
+#include "comm/failure.h"
+#include "dynamic/recovery/recovery.h"
+#include "p2p/interrupt.h"
 
-status api_comm_get_failed(UNUSED struct comm *comm, struct group **failed)
+// ---- Who has failed
+
+status api_comm_get_failed(struct comm *comm, struct group **failed)
 {
-    *failed = &group_empty;
+    comm_note_deaths(comm);
+    *failed = recovery_dead_members(comm, comm->dead_members);
     return OK;
 }
 
-status api_comm_failure_ack(UNUSED struct comm *comm)
-{
-    return OK;
-}
-
-status api_comm_ack_failed(UNUSED struct comm *comm, int wanted, int *acknowledged)
+status api_comm_ack_failed(struct comm *comm, int wanted, int *acknowledged)
 {
     if (wanted < 0)
         return fail(MPI_ERR_ARG, "the number of failures to acknowledge is negative (%d)", wanted);
-    *acknowledged = 0;
+    comm_note_deaths(comm);
+    *acknowledged = comm->acknowledged = (int)larger(comm->acknowledged, smaller(wanted, comm->dead_members));
+    p2p_resume_wildcards(comm);
     return OK;
 }
 
-status api_comm_is_revoked(UNUSED struct comm *comm, bool *flag)
+status api_comm_failure_ack(struct comm *comm)
 {
-    *flag = false;
+    return api_comm_ack_failed(comm, INT32_MAX, &(int){0});
+}
+
+status api_comm_failure_get_acked(struct comm *comm, struct group **failed)
+{
+    *failed = recovery_dead_members(comm, comm->acknowledged);
     return OK;
 }
 
-// An intercommunicator's reduction cannot work in place, so it reads a copy of the flag.
+// ---- Revoking
+
+status api_comm_revoke(struct comm *comm)
+{
+    recovery_revoke(comm);
+    return OK;
+}
+
+static bool is_revoked(void *comm)
+{
+    return ((const struct comm *)comm)->refusal;
+}
+
+// A program may do nothing else until it is.
+status api_comm_is_revoked(struct comm *comm, bool *flag)
+{
+    *flag = engine_poll(&(struct wait){.is_over = is_revoked, .subject = comm});
+    return OK;
+}
+
+// ---- Agreeing
+
+static status give_flag(UNUSED struct comm *comm, const struct outcome *outcome, void *flag)
+{
+    *(int *)flag = outcome->flag;
+    return outcome->error;
+}
+
 status api_comm_agree(struct comm *comm, int *flag)
 {
-    return api_allreduce(&(int){*flag}, flag, 1, &builtin_types[TYPE_INT], &builtin_ops[OP_BAND], comm);
+    return recovery_agree(comm, (struct agreement_plan){*flag, false, give_flag, flag});
 }
 
-// A nonblocking collective copies an input this short before it returns.
 status api_comm_iagree(struct comm *comm, int *flag, struct request **request)
 {
-    const void *input = comm_is_inter(comm) ? &(int){*flag} : MPI_IN_PLACE;
-    return api_iallreduce(input, flag, 1, &builtin_types[TYPE_INT], &builtin_ops[OP_BAND], comm, request);
+    *request = recovery_start_agreement(comm, (struct agreement_plan){*flag, false, give_flag, flag});
+    return OK;
 }
 
-// Unlike a duplicate, the new communicator has no attributes and no topology.
+// ---- Shrinking. Unlike a duplicate, the new communicator has no attributes and no topology.
+
+static status give_survivors(struct comm *comm, const struct outcome *outcome, void *subject)
+{
+    struct comm *shrunken = subject;
+    bool has_members = shrunken->object.handles > 0 && outcome->remote != &group_empty;
+    if (has_members) {
+        comm_replace_members(shrunken, outcome->group, outcome->remote, outcome->seed);
+        comm_for_program(shrunken, comm);
+    }
+    object_release(&shrunken->object);
+    return outcome->remote == &group_empty
+               ? fail(MPIX_ERR_PROC_FAILED, "all of the intercommunicator's remote group has failed")
+               : OK;
+}
+
+// The program gets its handle before the members are known.
+static struct agreement_plan plan_to_shrink(struct comm *comm, struct comm **newcomm)
+{
+    *newcomm = comm_new(comm->group, comm_is_inter(comm) ? comm->remote : NULL, comm_unique_seed());
+    object_retain(&(*newcomm)->object);
+    return (struct agreement_plan){0, true, give_survivors, *newcomm};
+}
+
 status api_comm_ishrink(struct comm *comm, struct comm **newcomm, struct request **request)
 {
-    *newcomm = comm_for_program(comm_duplicate(comm), comm);
-    return api_ibarrier(comm, request);
+    *request = recovery_start_agreement(comm, plan_to_shrink(comm, newcomm));
+    return OK;
 }
 
 status api_comm_shrink(struct comm *comm, struct comm **newcomm)
 {
-    TRY(api_barrier(comm));
-    *newcomm = comm_for_program(comm_duplicate(comm), comm);
-    return OK;
+    status error = recovery_agree(comm, plan_to_shrink(comm, newcomm));
+    if (error) {
+        comm_free(*newcomm);
+        *newcomm = NULL;
+    }
+    return error;
 }

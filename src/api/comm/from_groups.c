@@ -12,7 +12,7 @@ status api_comm_create_group(struct comm *comm, struct group *group, int tag, st
     TRY(check_subgroup(group, comm));
     TRY(check_tag(tag));
     SCOPED char *subject = format_string("a group of %d with tag %d", group->size, tag);
-    TRY(construct_from_group(group, hash_mix(~comm->context, (uint64_t)tag), subject, newcomm));
+    TRY(construct_from_group(comm, group, hash_mix(~comm->context, (uint64_t)tag), subject, newcomm));
     comm_for_program(*newcomm, comm);
     return OK;
 }
@@ -25,7 +25,7 @@ static status construct_with_stringtag(struct group *group, const char *stringta
         return fail(MPI_ERR_ARG, "the string tag has %zu characters, and the limit is %d", strlen(stringtag),
                     MPI_MAX_STRINGTAG_LEN);
     SCOPED char *subject = format_string("a group of %d with tag '%s'", group->size, stringtag);
-    return construct_from_group(group, hash_text(0, stringtag), subject, comm);
+    return construct_from_group(NULL, group, hash_text(0, stringtag), subject, comm);
 }
 
 status api_comm_create_from_group(struct group *group, const char *stringtag, struct info *info,

@@ -89,7 +89,7 @@ status api_comm_accept(const char *port_name, UNUSED struct info *info, int root
                        struct comm **newcomm)
 {
     TRY(check_root(comm, root));
-    TRY(port_accept(port_name, root, comm, newcomm));
+    TRY(port_accept(port_name, 0, root, comm, newcomm));
     comm_for_program(*newcomm, comm);
     return OK;
 }

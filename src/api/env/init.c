@@ -9,14 +9,17 @@
 #include "coll/coll.h"
 #include "comm/attribute.h"
 #include "comm/create.h"
+#include "dynamic/recovery/recovery.h"
 #include "engine/blocked.h"
 #include "engine/job_barrier.h"
 #include "engine/python.h"
+#include "p2p/interrupt.h"
 #include "p2p/p2p.h"
 #include "p2p/workers.h"
 #include "transport/fabric.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #define LEVEL(level)                                                                                         \
     {                                                                                                        \
@@ -62,6 +65,7 @@ static status start_layers(int thread_level)
     p2p_start();
     python_start();
     comms_start();
+    recovery_start();
     info_describe_process(&info_env);
     main_thread = pthread_self();
     return routes_install_stand_ins();
@@ -153,7 +157,7 @@ status api_finalize(void)
     status job_result = drain_job();
     status result = self_result ? self_result : world_result ? world_result : job_result;
     // With a session open, what is left may be the session's. After a failure, it is only a consequence.
-    if (!result && users == 1 && !settings.check)
+    if (!result && users == 1 && !settings.check && !p2p_interruptions)
         warn_of_leftovers();
     world_stage = WORLD_FINALIZED;
     library_close();
@@ -190,5 +194,9 @@ status api_abort(struct comm *comm, int errorcode)
     char label[COMM_LABEL_BYTES], message[COMM_LABEL_BYTES + 64];
     snprintf(message, sizeof message, "MPI_Abort was called with error code %d on %s", errorcode,
              comm ? comm_label(comm, label) : "MPI_COMM_NULL");
+    if (settings.fault_tolerance && comm == &comm_self && job.size > 1) {
+        boot_warn(message);
+        _exit(errorcode);
+    }
     boot_abort(errorcode, message);
 }

@@ -1,6 +1,9 @@
 // Waiting for requests, and testing them.
 #include "api/calls.h"
 #include "api/checks.h"
+#include "base/settings.h"
+#include "boot/deaths.h"
+#include "p2p/interrupt.h"
 #include "p2p/p2p.h"
 
 // How a call deals with its requests. MPI_Request_get_status and its kin peek: they test, and leave them be.
@@ -10,7 +13,8 @@ enum manner { WAIT, TEST, PEEK };
 struct set {
     struct request **requests;
     int count;
-    int next; // for all: those before it are complete; for any: the one found
+    int next;               // for all: those before it are complete; for any: the one found
+    unsigned interruptions; // as in p2p/interrupt.h, when the set was last searched for their victims
 };
 
 static bool is_active(const struct request *request)
@@ -59,7 +63,10 @@ static status test_one(struct request **request, enum manner manner, bool *flag,
         struct wait wait = request_as_wait(*request);
         *flag = engine_poll_pending(&wait);
     }
-    return *flag ? conclude(request, manner, message_status) : OK;
+    status result = *flag ? conclude(request, manner, message_status) : OK;
+    if (unlikely(status_code(result) == MPIX_ERR_PROC_FAILED_PENDING))
+        *flag = false;
+    return result;
 }
 
 status api_test(struct request **request, bool *flag, struct message_status *message_status)
@@ -106,6 +113,19 @@ static bool all_are_done(void *subject)
     return set->next == set->count;
 }
 
+// The program must hear of a failure without waiting for the others, which may never complete until it acts.
+static bool all_are_done_or_one_failed(void *subject)
+{
+    struct set *set = subject;
+    unsigned interruptions = atomic_load_explicit(&p2p_interruptions, memory_order_relaxed);
+    for (int i = 0; unlikely(set->interruptions != interruptions) && i < set->count; i++)
+        if (is_active(set->requests[i]) && set->requests[i]->done &&
+            status_is_of_recovery(set->requests[i]->error))
+            return true;
+    set->interruptions = interruptions;
+    return all_are_done(set);
+}
+
 // Also true when none is active; `next` is then MPI_UNDEFINED, as it is while none is done.
 static bool any_is_done(void *subject)
 {
@@ -135,7 +155,7 @@ static bool await_set(struct set *set, enum manner manner, bool (*is_over)(void 
     if (engine_progress() && is_over(set))
         return true;
     wait.external = set_is_external(set);
-    if (is_over == all_are_done)
+    if (is_over != any_is_done)
         p2p_wait_for_all(&wait, set->requests, set->count);
     else
         engine_wait(&wait);
@@ -154,12 +174,34 @@ static ALWAYS_INLINE void conclude_one_of_many(struct request **request, enum ma
         *first_failure = fail_because(MPI_ERR_IN_STATUS, result);
 }
 
+// Those that are not done stay as they are.
+static NOINLINE status complete_all_despite_failures(struct set *set, enum manner manner, bool *flag,
+                                                     struct message_status *statuses)
+{
+    bool is_over = *flag = await_set(set, manner, all_are_done_or_one_failed);
+    status first_failure = OK;
+    for (int i = 0; is_over && i < set->count; i++) {
+        struct request **request = &set->requests[i];
+        *flag &= !is_active(*request) || ((*request)->done && !request_is_suspended(*request));
+        if (!is_active(*request))
+            set_empty(statuses ? &statuses[i] : NULL);
+        else if ((*request)->done)
+            conclude_one_of_many(request, manner, statuses, i, &first_failure);
+        else if (statuses)
+            statuses[i].error = MPI_ERR_PENDING;
+    }
+    return first_failure;
+}
+
 static ALWAYS_INLINE status complete_all(int count, struct request **requests, enum manner manner, bool *flag,
                                          struct message_status *statuses)
 {
     if (unlikely(count < 0 || (count > 0 && !requests)))
         return explain_bad_array(count, "requests");
-    *flag = await_set(&(struct set){requests, count, 0}, manner, all_are_done);
+    struct set set = {.requests = requests, .count = count};
+    if (unlikely(settings.fault_tolerance))
+        return complete_all_despite_failures(&set, manner, flag, statuses);
+    *flag = await_set(&set, manner, all_are_done);
     status first_failure = OK;
     for (int i = 0; *flag && i < count; i++) {
         if (is_active(requests[i]))
@@ -175,7 +217,7 @@ static status complete_any(int count, struct request **requests, enum manner man
 {
     if (unlikely(count < 0 || (count > 0 && !requests)))
         return explain_bad_array(count, "requests");
-    struct set set = {requests, count, 0};
+    struct set set = {.requests = requests, .count = count};
     *flag = await_set(&set, manner, any_is_done);
     *index = set.next;
     if (set.next != MPI_UNDEFINED)
@@ -195,7 +237,7 @@ static status complete_some(int count, struct request **requests, enum manner ma
     // Progress stops at the first completion, but the program wants all that are within reach.
     for (int round = 0; round < EXTRA_ROUNDS && round < count && engine_progress(); round++) {
     }
-    struct set set = {requests, count, 0};
+    struct set set = {.requests = requests, .count = count};
     bool over = await_set(&set, manner, any_is_done);
     *outcount = over && set.next == MPI_UNDEFINED ? MPI_UNDEFINED : 0;
     status first_failure = OK;

@@ -19,7 +19,7 @@ static NOINLINE status receive_unusual(void *buf, int64_t count, struct datatype
     if (likely(source != MPI_PROC_NULL))
         return p2p_receive(&receive.data, receive.address, message_status);
     set_proc_null_status(message_status);
-    return OK;
+    return comm->refusal;
 }
 
 status api_recv(void *buf, int64_t count, struct datatype *datatype, int source, int tag, struct comm *comm,

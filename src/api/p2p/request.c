@@ -36,6 +36,7 @@ status api_cancel(struct request *request)
         return request_blame(request, fail(MPI_ERR_REQUEST, "a collective operation cannot be cancelled"));
     if (request->type->partitioned && !request->done)
         return request_blame(request, fail(MPI_ERR_REQUEST, "a partitioned operation cannot be cancelled"));
+    request_resume(request);
     return request->active && request->type->cancel ? request_blame(request, request->type->cancel(request))
                                                     : OK;
 }

@@ -18,7 +18,7 @@ static ALWAYS_INLINE status send_blocking(const void *buf, int64_t count, struct
 {
     struct message_side send;
     TRY(check_send(buf, count, datatype, dest, tag, comm, &send));
-    return unlikely(dest == MPI_PROC_NULL) ? OK : p2p_send(&send.data, send.address, mode);
+    return unlikely(dest == MPI_PROC_NULL) ? comm->refusal : p2p_send(&send.data, send.address, mode);
 }
 
 static NOINLINE status send_unusual(const void *buf, int64_t count, struct datatype *datatype, int dest,
@@ -53,6 +53,7 @@ status api_bsend(const void *buf, int64_t count, struct datatype *datatype, int 
 {
     struct message_side send;
     TRY(check_send(buf, count, datatype, dest, tag, comm, &send));
+    TRY(comm->refusal);
     return dest == MPI_PROC_NULL ? OK : buffered_send(&send.data, send.address);
 }
 

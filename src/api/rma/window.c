@@ -2,9 +2,11 @@
 #include "api/calls.h"
 #include "api/rma/checks.h"
 #include "api/strings.h"
+#include "comm/failure.h"
 #include "comm/info.h"
 #include "device/device.h"
 #include "rma/epochs.h"
+#include "rma/failure.h"
 
 #include <inttypes.h>
 
@@ -74,8 +76,10 @@ status api_win_allocate_shared(int64_t size, int64_t disp_unit, struct info *inf
 
 status api_win_free(struct window **win)
 {
-    TRY(epochs_end(*win));
-    TRY(window_free(*win));
+    status error = epochs_end(*win);
+    if (!error)
+        error = window_free(*win);
+    TRY(error && comm_note_deaths((*win)->comm) ? window_free_failed(*win) : error);
     *win = NULL;
     return OK;
 }

@@ -127,7 +127,7 @@ void check_close(struct coll_state *state)
 {
     status failure = state->watchdog.queued ? audit_messages(state, HISTORY_LENGTH).failure : OK;
     keep_first_error(&failure, shm_audit(state, false));
-    if (failure)
+    if (failure && !state->comm->failure)
         check_report_late(state->comm, failure);
     engine_unqueue(&state->watchdog);
     check_drop_notices(state);

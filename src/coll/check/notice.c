@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "coll/check/check.h"
 #include "coll/sched/execution.h"
+#include "comm/failure.h"
 #include "comm/lookup.h"
 
 // The header of a PACKET_COLLECTIVE.
@@ -81,6 +82,11 @@ static void spread_abort(struct coll_state *state, uint64_t sequence, status fai
 status check_fail(struct coll_state *state, uint64_t sequence, status failure, bool is_returned)
 {
     struct comm *comm = state->comm;
+    // All ranks hear of that anyway, and those that have heard may well go different ways.
+    if (comm_note_deaths(comm)) {
+        coll_abort(state, sequence, comm->failure);
+        return comm->failure;
+    }
     is_returned |= coll_abort(state, sequence, failure);
     if (is_returned)
         check_note_for_finalize(failure, true);
@@ -101,6 +107,8 @@ static bool answer(struct coll_state *state, const struct notice_header *query)
     const struct record *record = record_of(state, query->sequence);
     // The first notice was lost if the asker had not made the communicator yet.
     status failure = execution ? execution->failure : record ? record->failure : OK;
+    if (comm->failure)
+        return true;
     if (failure) {
         send_abort(comm, query->rank, query->sequence, failure, false);
         return true;

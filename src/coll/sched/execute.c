@@ -331,7 +331,7 @@ static ALWAYS_INLINE void execution_init(struct execution *execution, const stru
                           execution->task.on_any_thread && progress_thread_overlaps();
     execution->next_step = 0;
     execution->cursor = 0;
-    execution->failure = OK;
+    execution->failure = call->comm->failure;
     execution->advancing = false;
     list_append(&state_of(call)->executions, &execution->link);
     state_of(call)->series[call->sequence % SERIES].audit_until = call->sequence / SERIES + HISTORY_LENGTH;

@@ -13,7 +13,9 @@ enum { RADIX = 8, OVERSUBSCRIBED_RADIX = 64 };
 
 void shm_close(struct coll_state *state)
 {
-    if (state->segment)
+    if (state->segment && state->comm->failure)
+        segment_free(state->segment);
+    else if (state->segment)
         pool_keep(state->segment);
 }
 
@@ -103,6 +105,9 @@ static status make_segment(const struct collective *call, const struct hosts *ho
     size_t traded = queues + (hosts->count == 1 ? (size_t)segment->size * QUEUE_BYTES : 0);
     bool is_pair = call->comm->size == 2;
     status error = share_block(segment, call, host, traded + (is_pair ? 2 * HALF_BYTES : 0), &radix);
+    // Other ranks may have the block's offset, and have yet to count themselves among its users.
+    if (error && segment->block.memory)
+        shared_unmap(&segment->block);
     if (!radix) {
         segment_free(segment);
         return error;

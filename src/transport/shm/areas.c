@@ -127,12 +127,29 @@ void link_leave(struct link *link)
     finish_leaving(link);
 }
 
-void link_follow_leaving(struct link *link)
+static void stop_polling(struct link *link)
 {
     struct shm_endpoint *shm = link->shm;
     for (int i = 0; i < shm->ringed_count; i++)
         if (shm->ringed_links[i] == link)
             shm->ringed_links[i] = shm->ringed_links[--shm->ringed_count];
+}
+
+void link_abandon(struct link *link)
+{
+    struct sender_area *area = link->areas[!own_side(link)];
+    stop_polling(link);
+    list_remove(&link->in_blocked);
+    list_init(&link->in_blocked);
+    if (area)
+        area->users = 1;
+    let_go(mailbox_of(link, job.local_rank), area);
+    link_reset(link);
+}
+
+void link_follow_leaving(struct link *link)
+{
+    stop_polling(link);
     link->other_has_left = true;
     if (link->has_left)
         finish_leaving(link);

@@ -31,10 +31,18 @@ enum {
 
 // The end of a slot whose payload is elsewhere.
 struct trailer {
-    uint64_t total : 56, bounce : 8;
+    uint64_t total : 48;
+    uint64_t place : 16; // the bounce buffer, or else the first line in the data area
 };
 enum { TRAILER_OFFSET = SLOT_BODY_BYTES - sizeof(struct trailer) };
 _Static_assert((int)HEADER_BYTES_MAX <= (int)TRAILER_OFFSET, "a header must leave room for the trailer");
+
+static inline struct trailer trailer_of(const struct slot *slot)
+{
+    struct trailer trailer;
+    memcpy(&trailer, slot->body + TRAILER_OFFSET, sizeof trailer);
+    return trailer;
+}
 
 static inline bool fits_in_slot(unsigned kind, size_t header_bytes, size_t bytes)
 {
@@ -49,7 +57,8 @@ struct shm_endpoint {
     struct link *ringed_links[RINGS_PER_RANK]; // those whose senders have a ring here
     struct list blocked_links;
     uint64_t inbox_records;
-    int busiest; // the most that one link has sent of them since the last review
+    int busiest;                 // the most that one link has sent of them since the last review
+    struct position suspect_end; // see deaths.c
     struct endpoint *endpoint;
     struct mailbox *mailboxes; // by local rank
     struct link *links[];      // likewise, and NULL until first used
@@ -121,6 +130,9 @@ void link_reset(struct link *link);
 COLD void link_claim_area(struct link *link);
 COLD void link_leave(struct link *link);
 
+// The other rank is dead.
+COLD void link_abandon(struct link *link);
+
 // For the other rank's records of those kinds. Before the second, its ring has been read to the end.
 COLD void link_follow_claim(struct link *link, uint32_t number);
 COLD void link_follow_leaving(struct link *link);
@@ -151,5 +163,11 @@ bool push_blocked_links(struct shm_endpoint *shm);
 // ---- receive.c
 
 bool shm_poll(struct source *source);
+
+// Its parts.
+void shm_receive_from_inbox(struct shm_endpoint *shm, const struct slot *slot);
+bool shm_poll_rings(struct shm_endpoint *shm);
+COLD void shm_wake_writers(struct ring *ring);
+
 int64_t shm_receive_now(struct peer *peer, enum packet_kind kind, struct short_header header, void *to,
                         int64_t room);

@@ -16,7 +16,7 @@ static ALWAYS_INLINE const struct slot *link_peek(const struct link *link)
     return reply_slot_is_next ? reply_slot : slot;
 }
 
-static COLD void wake_writers(struct ring *ring)
+void shm_wake_writers(struct ring *ring)
 {
     uint64_t sleeping = atomic_exchange(&ring->sleeping_writers, 0);
     for (int local_rank = 0; local_rank < job.local_size; local_rank++)
@@ -28,20 +28,13 @@ static ALWAYS_INLINE void release(struct ring_reader *reader, struct position ne
 {
     if (ring_release(reader, next) &&
         atomic_load_explicit(&reader->ring->sleeping_writers, memory_order_relaxed))
-        wake_writers(reader->ring);
+        shm_wake_writers(reader->ring);
 }
 
 static ALWAYS_INLINE void take_turn(struct link *link)
 {
     link->turns++;
     link->has_turn = true;
-}
-
-static struct trailer trailer_of(const struct slot *slot)
-{
-    struct trailer trailer;
-    memcpy(&trailer, slot->body + TRAILER_OFFSET, sizeof trailer);
-    return trailer;
 }
 
 // A record that is being read.
@@ -57,7 +50,7 @@ static ALWAYS_INLINE struct opened open_record(const struct link *link, const st
     if (likely(fits_in_slot(slot->kind, slot->header_bytes, slot->bytes)))
         return (struct opened){slot->body + slot->header_bytes, next};
     if (slot->kind & RECORD_BOUNCED)
-        return (struct opened){bounce_buffer_at(link, trailer_of(slot).bounce), next};
+        return (struct opened){bounce_buffer_at(link, trailer_of(slot).place), next};
     struct record record = record_at(reader->ring, reader->position, slot->bytes);
     return (struct opened){record.data, record.next};
 }
@@ -66,7 +59,7 @@ static ALWAYS_INLINE void close_record(struct link *link, struct ring_reader *re
                                        struct opened record)
 {
     if (slot->kind & RECORD_BOUNCED)
-        link->bounce_buffers[link->bounce_count++] = trailer_of(slot).bounce;
+        link->bounce_buffers[link->bounce_count++] = trailer_of(slot).place;
     if (slot == link->reply_slot) {
         take_turn(link);
     } else {
@@ -121,7 +114,7 @@ static struct link *sender_of(const struct shm_endpoint *shm, const struct slot 
                : endpoint_peer(shm->endpoint, process_in_job(job.id, job.local_ranks[slot->sender]))->link;
 }
 
-static NOINLINE void receive_from_inbox(struct shm_endpoint *shm, const struct slot *slot)
+NOINLINE void shm_receive_from_inbox(struct shm_endpoint *shm, const struct slot *slot)
 {
     struct link *link = sender_of(shm, slot);
     unsigned kind = slot->kind;
@@ -153,16 +146,11 @@ static NOINLINE void receive_from_ring(struct link *link, const struct slot *slo
     } while (link->peer->more_is_awaited && --left > 0 && (slot = link_peek(link)));
 }
 
-bool shm_poll(struct source *source)
+static ALWAYS_INLINE bool poll_rings(struct shm_endpoint *shm, bool moved)
 {
-    struct shm_endpoint *shm = container_of(source, struct shm_endpoint, source);
-    const struct slot *slot = ring_peek(&shm->inbox);
-    bool moved = slot;
-    if (slot)
-        receive_from_inbox(shm, slot);
     for (int i = 0; i < shm->ringed_count; i++) {
         struct link *link = shm->ringed_links[i];
-        slot = link_peek(link);
+        const struct slot *slot = link_peek(link);
         if (!slot)
             continue;
         moved = true;
@@ -171,6 +159,20 @@ bool shm_poll(struct source *source)
     if (unlikely(!list_is_empty(&shm->blocked_links)))
         moved |= push_blocked_links(shm);
     return moved;
+}
+
+bool shm_poll(struct source *source)
+{
+    struct shm_endpoint *shm = container_of(source, struct shm_endpoint, source);
+    const struct slot *slot = ring_peek(&shm->inbox);
+    if (slot)
+        shm_receive_from_inbox(shm, slot);
+    return poll_rings(shm, slot);
+}
+
+bool shm_poll_rings(struct shm_endpoint *shm)
+{
+    return poll_rings(shm, false);
 }
 
 static NOINLINE int64_t take_record(struct link *link, const struct slot *slot, void *to)
@@ -214,7 +216,7 @@ int64_t shm_receive_now(struct peer *peer, enum packet_kind kind, struct short_h
     if ((slot->kind & ~RECORD_BOUNCED) != kind || slot->header_bytes != sizeof header ||
         found.words[0] != header.words[0] || found.words[1] != header.words[1] || bytes > room)
         return -1;
-    peer->traffic->packets_received++;
+    peer_count_arrival(peer);
     link->bytes->received += sizeof header + (size_t)bytes;
     if (slot != link->reply_slot || slot->kind != kind)
         return take_record(link, slot, to);

@@ -101,26 +101,33 @@ static inline bool ring_has_room(struct ring_writer *writer, struct position end
     return position_fits(end, writer->released);
 }
 
+// Names a slot of the inbox of a local rank, and is never 0: see deaths.c.
+static inline uint64_t announcement_of(int reader, struct position position)
+{
+    return (uint64_t)(reader + 1) << 32 | position.slot;
+}
+
 // Other writers may have taken the ring round 2^32 since this one last looked, so it looks every time.
-static inline bool ring_reserve_shared(struct ring *ring, uint32_t data_bytes, struct record *record)
+static inline bool ring_reserve_shared(struct ring *ring, uint32_t data_bytes, struct record *record,
+                                       int reader, _Atomic uint64_t *announcement)
 {
     for (;;) {
         struct position released = atomic_load_explicit(&ring->released, memory_order_acquire);
         struct position start = atomic_load_explicit(&ring->reserved, memory_order_relaxed);
         *record = record_at(ring, start, data_bytes);
-        if (!position_fits(record->next, released))
+        bool fits = position_fits(record->next, released);
+        atomic_store_explicit(announcement, fits ? announcement_of(reader, start) : 0, memory_order_release);
+        if (!fits)
             return false;
-        if (atomic_compare_exchange_weak_explicit(&ring->reserved, &start, record->next, memory_order_relaxed,
+        if (atomic_compare_exchange_weak_explicit(&ring->reserved, &start, record->next, memory_order_release,
                                                   memory_order_relaxed))
             return true;
     }
 }
 
-// Returns false, having taken nothing, when the ring is full.
+// For the only writer. Returns false, having taken nothing, when the ring is full.
 static ALWAYS_INLINE bool ring_reserve(struct ring_writer *writer, uint32_t data_bytes, struct record *record)
 {
-    if (unlikely(writer->shared))
-        return ring_reserve_shared(writer->ring, data_bytes, record);
     *record = record_at(writer->ring, writer->reserved, data_bytes);
     if (!ring_has_room(writer, record->next))
         return false;

@@ -18,8 +18,9 @@ struct sender_area {
 
 // Where one worker of one rank receives.
 struct mailbox {
-    atomic_uint areas_taken;                        // a bit for each
-    _Alignas(2 * CACHE_LINE) atomic_bool attending; // see worker_set_attending
+    atomic_uint areas_taken;                                // a bit for each
+    _Alignas(2 * CACHE_LINE) atomic_bool attending;         // see worker_set_attending
+    _Alignas(2 * CACHE_LINE) _Atomic uint64_t announcement; // of its owner as a writer: see deaths.c
     struct ring inbox;
     struct sender_area areas[RINGS_PER_RANK];
 };

@@ -30,10 +30,17 @@ static ALWAYS_INLINE void fill_slot(struct link *link, struct slot *slot, unsign
 
 // ---- Records of any size, in any ring
 
+static bool reserve_in_inbox(struct link *link, uint32_t data_bytes, struct record *record)
+{
+    struct mailbox *mailboxes = link->shm->mailboxes;
+    return ring_reserve_shared(&mailboxes[link->local_rank].inbox, data_bytes, record, link->local_rank,
+                               &mailboxes[job.local_rank].announcement);
+}
+
 bool link_send_to_inbox(struct link *link, unsigned kind, uint32_t number)
 {
     struct record record;
-    if (!ring_reserve_shared(&link->shm->mailboxes[link->local_rank].inbox, 0, &record))
+    if (!reserve_in_inbox(link, 0, &record))
         return false;
     record.slot->sender = (uint16_t)job.local_rank;
     fill_slot(link, record.slot, kind, &number, sizeof number, 0);
@@ -76,11 +83,14 @@ static bool send_record(struct link *link, unsigned kind, const void *header, si
         if (!reserve_slot(link, &record))
             return false;
         kind |= RECORD_BOUNCED;
-        trailer.bounce = link->bounce_buffers[--link->bounce_count];
-        buffer_read(payload, offset, bounce_buffer_at(link, trailer.bounce), bytes);
+        trailer.place = link->bounce_buffers[--link->bounce_count];
+        buffer_read(payload, offset, bounce_buffer_at(link, trailer.place), bytes);
     } else {
-        if (!ring_reserve(&link->writer, outside ? (uint32_t)bytes : 0, &record))
+        uint32_t data_bytes = outside ? (uint32_t)bytes : 0;
+        if (unlikely(link->writer.shared) ? !reserve_in_inbox(link, data_bytes, &record)
+                                          : !ring_reserve(&link->writer, data_bytes, &record))
             return false;
+        trailer.place = (uint16_t)((size_t)(record.data - link->writer.ring->data) / CACHE_LINE);
         copier_copy(&link->copier, outside ? record.data : record.slot->body + header_bytes, payload, offset,
                     bytes);
         record.slot->sender = (uint16_t)job.local_rank;

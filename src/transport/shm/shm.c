@@ -3,6 +3,8 @@
 
 #include "base/memory.h"
 #include "engine/engine.h"
+#include "transport/deaths.h"
+#include "transport/shm/deaths.h"
 #include "transport/shm/huge_pages.h"
 #include "transport/shm/link.h"
 
@@ -60,6 +62,8 @@ bool shm_open_endpoint(struct endpoint *endpoint)
     shm->endpoint = endpoint;
     shm->mailboxes = mailboxes;
     endpoint->shm = shm;
+    if (deaths_handled)
+        shm_repair_inbox(shm);
     endpoint->worker->attending = &mailboxes[job.local_rank].attending;
     engine_add_source(endpoint->worker, &shm->source);
     return true;

@@ -1,0 +1,18 @@
+// A job that outlives its ranks (the setting fault_tolerance). Deaths go to every daemon, and to the mpiruns
+// of the job's parent and children, which pass them on likewise. See boot/deaths.h.
+#pragma once
+
+#include "mpirun/tree/description.h"
+#include "mpirun/tree/packet.h"
+
+void survivors_start(const struct launch *launch, int host_count);
+
+// Takes the packets that tell of a loss which the job outlives. False for any other.
+bool survivors_take(const struct packet *packet);
+
+// `data` is process ids, of which those that are known already go no further. `informant` is the socket
+// to the mpirun that they come from.
+void survivors_spread(const void *data, size_t bytes, int informant);
+
+// Tells the mpirun of a new spawned job of all deaths so far.
+void survivors_brief(int socket);

@@ -1,0 +1,35 @@
+// A communicator that has lost a member, or has been revoked. Both are for good.
+//
+//                                       collectives    messages
+//   the program's, with a dead member   fail           fail only with that member
+//   the library's, with a dead member   fail           fail, since its other ranks may have given up
+//   revoked                             fail           fail
+//
+// These functions make later operations fail. dynamic/recovery/ ends those that are under way.
+#pragma once
+
+#include "comm/comm.h"
+
+bool comm_includes(const struct comm *comm, process_id process);
+
+// Catches up with the log of deaths, and returns the communicator's `failure`.
+status comm_note_deaths(struct comm *comm);
+
+// Fails its messages and its collectives.
+COLD void comm_refuse(struct comm *comm, status refusal);
+
+// One of the library's communicators, which may be NULL, fails with the one that it was made from. Otherwise
+// a constructor would wait on it for ranks that have given up. Returns `comm`.
+struct comm *comm_depend_on(struct comm *comm, const struct comm *parent, enum dependence dependence);
+
+// False if that changes nothing.
+bool comm_inherit_failure(struct comm *comm, const struct comm *parent);
+
+// It is handed to the program.
+void comm_stand_alone(struct comm *comm);
+
+// A receive or probe for any source might be waiting for a dead member, and must not.
+static inline bool comm_has_unacknowledged(const struct comm *comm)
+{
+    return comm->dead_members > comm->acknowledged;
+}

@@ -1,0 +1,16 @@
+// What the death of a process (boot/deaths.h) does to its peers.
+#pragma once
+
+#include "transport/peer.h"
+
+// How many entries of the log this process has acted on.
+INTERNAL int deaths_handled;
+
+// With all workers held: fails the peers of those that have died since the last call.
+COLD void peers_handle_deaths(int count);
+
+// For a peer that has just been attached.
+COLD void peer_fail_if_dead(struct peer *peer);
+
+// What a peer that its transport has lost should fail with. It may sleep until the launcher has spoken.
+COLD status peer_judge_loss(const struct peer *peer, status failure);

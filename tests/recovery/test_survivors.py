@@ -1,0 +1,84 @@
+"""Jobs that outlive their ranks and hosts."""
+
+import os
+import re
+import signal
+
+import pytest
+from harness import NO_SHARED_MEMORY, ROOT, RXM, UCX, run
+from network import network
+from running import parent_of
+
+FT = ("--with-ft", "ulfm")
+KINDS = ("flood", "messages", "collectives", "requests", "constructors", "windows", "files", "agreements")
+WAYS = {
+    "own_cores": ("--mca", "oversubscribed", "no"),
+    "oversubscribed": ("--mca", "oversubscribed", "yes"),
+    "workers": ("--mca", "workers", 3),
+    "tcp": NO_SHARED_MEMORY,
+    "ucx": (*NO_SHARED_MEMORY, *UCX),
+    "ofi": (*NO_SHARED_MEMORY, *RXM, "-x", "FI_OFI_RXM_MSG_RX_SIZE=64"),
+}
+KILLED = r"dunlin: rank (\d+) on \S+ was killed by signal 9 .*"
+
+
+@pytest.fixture
+def told(program):
+    return program("recovery/told.c")
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_ranks_are_killed_anywhere_in_every_kind_of_call(mpirun, program, way, tmp_path):
+    done = mpirun(*FT, *WAYS[way], "-n", 10, program("recovery/killed.c"), *KINDS, cwd=tmp_path, timeout=120)
+    assert done.stdout == "2 left\n"
+    assert len(set(re.findall(KILLED, done.stderr))) == len(done.stderr.splitlines()) == 8
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("case", ["wildcards", "acknowledgements"])
+def test_survivors_are_told(mpirun, program, abi, case):
+    done = mpirun(*FT, "-n", 4, program("recovery/told.c", abi), case)
+    assert re.fullmatch(f"{KILLED}; the job goes on with 3 ranks\n", done.stderr)[1] == "3"
+
+
+@pytest.mark.parametrize("option", ["--enable-recovery", "-disable-auto-cleanup", "--mca mpi_ft_enable true"])
+def test_the_other_mpis_options_turn_it_on(mpirun, told, option):
+    assert "goes on" in mpirun(*option.split(), "-n", 2, told, "acknowledgements").stderr
+
+
+@pytest.mark.parametrize(("options", "case"), [((), "wildcards"), (("--with-ft", "no"), "wildcards"), (FT, "fatal")])
+def test_a_death_that_nobody_handles_ends_the_job(mpirun, told, options, case):
+    done = mpirun(*options, "-n", 3, told, case, check=False)
+    assert done.returncode == 128 + signal.SIGKILL
+    assert re.match(KILLED, done.stderr)[1] == "2"
+
+
+def test_a_job_with_no_survivor_fails(mpirun, told):
+    done = mpirun(*FT, "-n", 1, told, "acknowledgements", check=False)
+    assert done.returncode == 128 + signal.SIGKILL
+    assert re.fullmatch(f"{KILLED}; no rank is left\n", done.stderr)
+
+
+def test_a_deadlock_among_the_survivors_is_proved(mpirun, told):
+    done = mpirun(*FT, "--mca", "hang_check_interval", 0.05, "-n", 3, told, "deadlock", check=False, timeout=60)
+    assert done.returncode == 1
+    assert re.search(r"(?s)deadlock.*tag 9", done.stderr)
+
+
+@pytest.mark.root
+def test_the_job_outlives_a_host_that_would_be_in_the_middle_of_the_tree(launcher, told):
+    options = (*FT, "--mca", "launch_fanout", 1, "-H", "node1,node2,node3")
+    with network(3) as hosts, hosts.running(launcher, *options, told, "host") as job:
+        os.kill(parent_of(job.read_processes(3)[1][1]), signal.SIGKILL)
+        done = job.finish()
+    assert (done.returncode, done.stdout) == (0, "2 left\n")
+    assert re.fullmatch(r"dunlin: lost the daemon on node2: .*; the job goes on with 2 ranks\n", done.stderr)
+
+
+def test_the_example_replaces_its_ranks_and_gets_the_same_answer(build, mpirun, tmp_path):
+    solver = tmp_path / "respawn"
+    run(build.path("bin/mpicc"), "-o", solver, ROOT / "examples/respawn.c")
+    undisturbed = mpirun("-n", 4, solver).stdout
+    done = mpirun(*FT, "-n", 4, solver, "0@250", "2@620", "0@910")
+    assert done.stdout == undisturbed != ""
+    assert done.stderr.count("killed by signal 9") == 3

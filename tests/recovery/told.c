@@ -1,0 +1,115 @@
+// What the survivors are told when the last rank dies. The argument picks the case.
+#define OWN_MAIN
+#include "check.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+static void lose_last_rank(void)
+{
+    MPIX_Comm_agree(WORLD, &(int){1});
+    if (rank == size - 1)
+        raise(SIGKILL);
+    EXPECT_ERROR(MPI_Recv(NULL, 0, MPI_INT, size - 1, 0, WORLD, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
+}
+
+static void wildcards(void)
+{
+    int value = 0, flag = 1, count = 0;
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+    if (rank == 0) {
+        MPI_Irecv(&value, 1, MPI_INT, MPI_ANY_SOURCE, 5, WORLD, &requests[0]);
+        MPI_Irecv(NULL, 0, MPI_INT, 1, 6, WORLD, &requests[1]);
+    }
+    lose_last_rank();
+    if (rank == 0) {
+        EXPECT_ERROR(MPI_Wait(&requests[0], MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED_PENDING);
+        EXPECT_ERROR(MPI_Test(&requests[0], &flag, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED_PENDING);
+        EXPECT(!flag);
+        EXPECT_ERROR(MPI_Waitall(2, requests, statuses), MPI_ERR_IN_STATUS);
+        EXPECT_ERROR(statuses[0].MPI_ERROR, MPIX_ERR_PROC_FAILED_PENDING);
+        EXPECT_ERROR(statuses[1].MPI_ERROR, MPI_ERR_PENDING);
+        EXPECT_ERROR(MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, 7, WORLD, statuses), MPIX_ERR_PROC_FAILED);
+        EXPECT_ERROR(MPI_Probe(MPI_ANY_SOURCE, 7, WORLD, statuses), MPIX_ERR_PROC_FAILED);
+        MPIX_Comm_ack_failed(WORLD, size, &count);
+        EXPECT_EQUAL(count, 1);
+        MPI_Send(NULL, 0, MPI_INT, 1, 8, WORLD);
+        EXPECT_ERROR(MPI_Waitall(2, requests, statuses), MPI_SUCCESS);
+        EXPECT_EQUAL(value, 42);
+    } else if (rank == 1) {
+        MPI_Recv(NULL, 0, MPI_INT, 0, 8, WORLD, MPI_STATUS_IGNORE);
+        MPI_Send(&(int){42}, 1, MPI_INT, 0, 5, WORLD);
+        MPI_Send(NULL, 0, MPI_INT, 0, 6, WORLD);
+    }
+}
+
+static void acknowledgements(void)
+{
+    MPI_Group failed, world;
+    int flag = ~(1 << rank), dead = -1;
+    lose_last_rank();
+    if (rank > 0)
+        MPIX_Comm_failure_ack(WORLD);
+    EXPECT_ERROR(MPIX_Comm_agree(WORLD, &flag), MPIX_ERR_PROC_FAILED);
+    EXPECT_EQUAL(~flag, (1 << (size - 1)) - 1);
+    MPIX_Comm_failure_ack(WORLD);
+    EXPECT_ERROR(MPIX_Comm_agree(WORLD, &flag), MPI_SUCCESS);
+    MPIX_Comm_failure_get_acked(WORLD, &failed);
+    MPI_Comm_group(WORLD, &world);
+    MPI_Group_translate_ranks(failed, 1, &(int){0}, world, &dead);
+    EXPECT_EQUAL(dead, size - 1);
+    MPI_Group_free(&failed);
+    MPI_Group_free(&world);
+}
+
+// The dead rank has sent packets that it never told its daemon of.
+static void deadlock(void)
+{
+    for (int i = 0; i < 20; i++)
+        MPI_Sendrecv(NULL, 0, MPI_INT, NEXT, 0, NULL, 0, MPI_INT, PREVIOUS, 0, WORLD, MPI_STATUS_IGNORE);
+    lose_last_rank();
+    MPI_Recv(NULL, 0, MPI_INT, (rank + 1) % (size - 1), 9, WORLD, MPI_STATUS_IGNORE);
+}
+
+static void fatal(void)
+{
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
+    lose_last_rank();
+}
+
+// The test does the killing.
+static void host(void)
+{
+    MPI_Comm survivors;
+    printf("%d %d %d\n", rank, getpid(), getppid());
+    while (MPI_Barrier(WORLD) == MPI_SUCCESS)
+        usleep(1000);
+    for (int flag = 1; MPIX_Comm_agree(WORLD, &flag) != MPI_SUCCESS;)
+        MPIX_Comm_failure_ack(WORLD);
+    MPIX_Comm_shrink(WORLD, &survivors);
+    MPI_Comm_size(survivors, &size);
+    if (rank == 0)
+        printf("%d left\n", size);
+    MPI_Comm_free(&survivors);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } cases[] = {{"wildcards", wildcards},
+                 {"acknowledgements", acknowledgements},
+                 {"deadlock", deadlock},
+                 {"fatal", fatal},
+                 {"host", host}};
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(WORLD, &rank);
+    MPI_Comm_size(WORLD, &size);
+    return_errors();
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        if (strcmp(argv[1], cases[i].name) == 0)
+            cases[i].run();
+    return MPI_Finalize();
+}
