@@ -15,11 +15,12 @@ enum trait {
     SHARING = 1 << 5, // either of the first two, with two ranks or more
     LAYOUT_TRAITS = (1 << 6) - 1,
 
-    BLOCKING = 1 << 6, // and within a group of two ranks or more
-    EVEN = 1 << 7,     // the kind is the family's own, and not its v form
-    PIECES = 1 << 8,   // a reduction of one piece, or whose pieces end between elements
-    KERNEL = 1 << 9,   // a predefined operation on elements that divide a cache line
-    ROUNDS = 1 << 10,  // see reduction_rounds
+    BLOCKING = 1 << 6,      // and within a group of two ranks or more
+    EVEN = 1 << 7,          // the kind is the family's own, and not its v form
+    PIECES = 1 << 8,        // a reduction of one piece, or whose pieces end between elements
+    KERNEL = 1 << 9,        // a predefined operation on elements that divide a cache line
+    ROUNDS = 1 << 10,       // see reduction_rounds
+    REPRODUCIBLE = 1 << 11, // see needs_reproducible_order
 };
 
 #define KB INT64_C(1024)
@@ -93,14 +94,22 @@ static const struct family {
     RULES(NEIGHBOR_ALLTOALL, SCHED(exchange_with_neighbours, 0, 0)),
     // A root reduces faster alone than by sharing the work, and longest where each step of shared work would
     // wait for a round of context switches. The others leave at once while their vectors fit in a half.
-    RULES(REDUCE, UCC,
+    RULES(REDUCE,
+        SCHED(reproducible_at_root, STAGED, REPRODUCIBLE, .sum = 256 * KB),
+        SCHED(reproducible_in_shares, STAGED, REPRODUCIBLE),
+        UCC,
         SHM_REDUCE(reduce_at_root, 0, ONE_HOST, .ranks = 2),
         IN_RANK_ORDER(reduce_at_root, reduce_linearly, ONE_HOST, .sum = 64 * KB),
         IN_RANK_ORDER(reduce_at_root, reduce_linearly, ONE_HOST | OVERSUBSCRIBED, .total = HALF_BYTES, .sum = 2048 * KB),
         SHM_REDUCE(reduce_in_rings, SYNCHRONISES, KERNEL | ONE_HOST, .least = 128 * KB),
         SCHED(reduce_inter, 0, TWO_GROUPS),
         SCHED(reduce_by_tree, STAGED, 0)),
-    RULES(ALLREDUCE, UCC,
+    RULES(ALLREDUCE,
+        SHM_REDUCE(reproducible_in_slots, SYNCHRONISES, REPRODUCIBLE | ONE_HOST, .total = SLOT_DATA_BYTES, .sum = COPIED_VECTORS_BYTES),
+        SHM_REDUCE(reproducible_in_halves, SYNCHRONISES, REPRODUCIBLE | ONE_HOST, .ranks = 64, .total = 4 * KB, .sum = COPIED_VECTORS_BYTES),
+        SCHED(reproducible_everywhere, STAGED, REPRODUCIBLE, .total = 2 * KB, .sum = 1024 * KB),
+        SCHED(reproducible_in_shares, STAGED, REPRODUCIBLE),
+        UCC,
         SHM_REDUCE(allreduce_in_slots, SYNCHRONISES, 0, .total = SLOT_DATA_BYTES),
         SHM_REDUCE(reduce_in_rings, SYNCHRONISES, KERNEL | SHARED_HOSTS, .least = 32 * KB),
         SHM_REDUCE(allreduce_alone, SYNCHRONISES, ONE_HOST, .ranks = 2),
@@ -114,6 +123,7 @@ static const struct family {
         SCHED(allreduce_flat, STAGED, ONE_HOST, .least = 2 * KB + 1),
         SCHED(allreduce_by_hosts, STAGED, 0)),
     RULES(REDUCE_SCATTER,
+        SCHED(reproducible_in_shares, STAGED, REPRODUCIBLE),
         SCHED(reduce_scatter_inter, 0, TWO_GROUPS),
         SCHED(reduce_scatter_pairwise, STAGED, 0, .ranks = 2),
         SHM_REDUCE(reduce_in_rings, SYNCHRONISES, KERNEL | SHARED_HOSTS, .least = 32 * KB),
@@ -126,6 +136,7 @@ static const struct family {
         SCHED(reduce_scatter_pairwise, STAGED, 0)),
     // A chain does the least work, but its last rank waits for every link.
     RULES(SCAN,
+        SCHED(reproducible_scan, 0, REPRODUCIBLE),
         IN_RANK_ORDER(scan_in_chain, scan_by_pipeline, ONE_HOST, .ranks = 16),
         IN_RANK_ORDER(scan_in_chain, scan_by_pipeline, ONE_HOST, .ranks = 128, .total = SLOT_DATA_BYTES),
         IN_RANK_ORDER(scan_in_chain, scan_by_pipeline, ONE_HOST | OVERSUBSCRIBED, .ranks = 64),
@@ -213,6 +224,13 @@ static unsigned traits_of_reduction(const struct collective *call)
            (has_kernel && CACHE_LINE % unit == 0 ? KERNEL : 0) | (reduction_rounds(call) ? ROUNDS : 0);
 }
 
+// Two numbers have only one sum. An intercommunicator's schedules see to the order themselves.
+static bool needs_reproducible_order(const struct collective *call)
+{
+    return settings.reproducible && call->op && call->bytes > 0 && !comm_is_inter(call->comm) &&
+           reduction_rounds(call) && (call->comm->size > 2 || call->op != &builtin_ops[OP_SUM]);
+}
+
 const struct rule *select_anew(struct selection *last, const struct collective *call)
 {
     struct comm *comm = call->comm;
@@ -224,6 +242,7 @@ const struct rule *select_anew(struct selection *last, const struct collective *
         query.traits |= BLOCKING;
     if (call->op)
         query.traits |= traits_of_reduction(call);
+    query.traits |= needs_reproducible_order(call) ? REPRODUCIBLE : 0;
     const struct rule *rule = first_fit(families[family_of(call->kind)].rules, &query);
     while (rule->backend->supports && !rule->backend->supports(call, rule))
         rule = first_fit(rule + 1, &query);
@@ -247,6 +266,7 @@ static void explain_rule(const struct rule *rule, FILE *out)
                   {"blocks for the others up to", rule->others}};
     fprintf(out, "%s%s%s", rule->backend->name, *rule->name ? " " : "", rule->name);
     fputs(rule->needs & BLOCKING ? ", blocking" : "", out);
+    fputs(rule->needs & REPRODUCIBLE ? ", if the order matters" : "", out);
     fputs(rule->needs & EVEN ? ", not the v form" : "", out);
     fputs(rule->needs & ROUNDS   ? ", if the order matters"
           : rule->needs & KERNEL ? ", predefined operation"
@@ -263,7 +283,7 @@ void coll_explain(struct comm *comm, FILE *out)
     const struct hosts *hosts = hosts_of(comm);
     struct query query = query_of(hosts, 0, COLL_BARRIER, 0);
     char label[COMM_LABEL_BYTES];
-    query.traits |= traits_of_job() | ~(unsigned)LAYOUT_TRAITS;
+    query.traits |= traits_of_job() | ~(unsigned)(LAYOUT_TRAITS | (settings.reproducible ? 0 : REPRODUCIBLE));
     fprintf(out, "collectives on %s take the first row that fits:\n", comm_label(comm, label));
     for (const struct family *family = families; family < families + COLL_KINDS; family++) {
         const char *name = family->name;

@@ -32,6 +32,10 @@ static const char help[] =
     "  --timeout SECONDS      end the job after this long\n"
     "  --on-deadlock wait     keep a deadlocked job for a debugger\n"
     "  --with-ft ulfm         go on when ranks or hosts fail\n"
+    "  --check                look for mistakes in the program's use of MPI\n"
+    "  --record FILE          record the run's matches and tests, for --replay FILE\n"
+    "  --shuffle SEED         vary what MPI leaves open, to bring out races\n"
+    "  --reproducible         make reductions give the same bits everywhere\n"
     "  --profile FILE.html    write a page that shows where the time went\n"
     "  --trace FILE.json      write a timeline of the MPI calls, for Perfetto\n"
     "  --explain              print the map, the bindings and the choice of transport\n"
@@ -93,6 +97,12 @@ static status set_setting(const struct use *use)
 static status set_file_setting(const struct use *use)
 {
     return *use->values[0] ? set_setting(use) : fail(MPI_ERR_ARG, "%s needs a value", use->name);
+}
+
+static status set_seed(const struct use *use)
+{
+    TRY(text_parse_int(use->values[0], 1, INT32_MAX, &(int){0}, use->name));
+    return set_setting(use);
 }
 
 static status set_named_setting(const struct use *use)
@@ -396,6 +406,11 @@ static const struct option options[] = {
     {"mca gmca omca prtemca gprtemca", 2, .apply = set_named_setting},
     {"tune am", 1, .apply = option_read_settings},
     {"explain", 0, set_setting, .text = "explain"},
+    {"check", 0, set_setting, .text = "check"},
+    {"record", 1, set_file_setting, .text = "record"},
+    {"replay", 1, set_file_setting, .text = "replay"},
+    {"shuffle", 1, set_seed, .text = "shuffle"},
+    {"reproducible", 0, set_setting, .text = "reproducible"},
     {"profile", 1, set_file_setting, .text = "profile"},
     {"trace", 1, set_file_setting, .text = "trace"},
     {"on-deadlock", 1, set_setting, .text = "on_deadlock"},

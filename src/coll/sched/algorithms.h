@@ -17,9 +17,12 @@ algorithm scan_by_doubling, scan_by_pipeline;
 algorithm allgather_by_hosts, allgather_by_doubling, allgather_by_ring;
 // alltoall.c
 algorithm exchange_pairwise, alltoall_by_bruck, alltoall_by_hosts, exchange_with_neighbours;
+// reproducible.c
+algorithm reproducible_at_root, reproducible_everywhere, reproducible_in_shares, reproducible_scan;
 // inter.c
 algorithm bcast_inter, reduce_inter, allreduce_inter, reduce_scatter_inter;
 
 // Parts that several of them share.
 void plan_allreduce(struct plan *plan, struct span input, struct span output);
 void plan_keep_own_share(struct plan *plan, struct span all);
+void plan_reduce_reproducibly(struct plan *plan, struct span input, struct span output, int root);

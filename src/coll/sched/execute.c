@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "coll/check/check.h"
 #include "coll/combine.h"
+#include "coll/operand_order.h"
 #include "coll/sched/bundle.h"
 #include "coll/select.h"
 #include "engine/threads.h"
@@ -162,6 +163,14 @@ static status reduce(const struct execution *execution, const struct step *step)
     return combine(execution->op, execution->type, &out, &left, &right);
 }
 
+static NOINLINE void sort(const struct execution *execution, const struct step *step)
+{
+    if (step->to.bytes > 0)
+        sort_operands(execution->op, execution->type,
+                      execution->regions[REGION_SCRATCH].base + step->to.offset, step->repeats,
+                      step->to.bytes);
+}
+
 static status unpack(struct execution *execution, struct buffer room, int rank)
 {
     char *scratch = bundle_memory(execution), *at = scratch + execution->cursor;
@@ -241,6 +250,7 @@ static bool take_steps(struct execution *execution)
         case STEP_RECEIVE: start_receive(execution, step); break;
         case STEP_COPY: copy(execution, step); break;
         case STEP_REDUCE: error = reduce(execution, step); break;
+        case STEP_SORT: sort(execution, step); break;
         case STEP_WAIT:
             execution->awaited = step->awaited;
             if (!may_go_on(execution))

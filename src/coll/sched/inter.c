@@ -1,5 +1,6 @@
 // Broadcast and reductions between the two groups of an intercommunicator. Only each group's first rank
 // talks to the other group.
+#include "base/settings.h"
 #include "coll/sched/algorithms.h"
 #include "coll/sched/tree.h"
 
@@ -16,7 +17,8 @@ static struct span reduce_here(struct plan *plan)
     if (plan->hosts.size > 1) {
         result = plan_scratch(plan, plan->rank == 0 ? result.bytes : 0);
         plan->on_own_side = true;
-        tree_reduce(plan, whole(plan, REGION_SEND), result, 0);
+        (settings.reproducible ? plan_reduce_reproducibly : tree_reduce)(plan, whole(plan, REGION_SEND),
+                                                                         result, 0);
         plan->on_own_side = false;
     }
     return result;

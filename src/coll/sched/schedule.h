@@ -27,6 +27,7 @@ enum action {
     STEP_WAIT,
     STEP_COPY,
     STEP_REDUCE,
+    STEP_SORT, // `repeats` vectors in scratch, of which `to` is the first: see operand_order.h
     // These work at a cursor in a bundle (see bundle.h), on `count` blocks.
     STEP_SEEK,   // to the start of the bundle `to`
     STEP_PACK,   // the block `to`, and those that follow it

@@ -28,3 +28,6 @@ shm_reduction scan_in_chain;
 shm_reduction reduce_in_shares;
 // rings.c
 shm_reduction reduce_in_rings;
+// reproducible.c, which copies all ranks' vectors to the stack
+enum { COPIED_VECTORS_BYTES = 16 << 10 };
+shm_reduction reproducible_in_slots, reproducible_in_halves;
