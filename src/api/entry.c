@@ -1,6 +1,7 @@
 #include "api/entry.h"
 
 #include "api/tools/tools.h"
+#include "boot/deaths.h"
 #include "comm/comm.h"
 #include "comm/error_codes.h"
 
@@ -34,11 +35,19 @@ static void run_handler(status error, struct object *owner, int kind)
         errhandler_run(initial_errhandler(), NULL, error);
 }
 
+static bool is_never_over(UNUSED void *subject)
+{
+    return false;
+}
+
 int api_raise(status error, struct object *owner, int kind)
 {
     struct object *held = current_call.error_owner;
     current_call.error_owner = NULL;
     error_remember(error);
+    // Such calls fail at once, so a program that repeats one would never hear of a revocation.
+    if (status_is_of_recovery(status_cause(error)))
+        engine_poll(&(struct wait){.is_over = is_never_over});
     event_raise(EVENT_ERROR_RAISED, error_class_of(status_code(error)), status_code(error));
     run_handler(error, held ? held : owner, kind);
     if (held)

@@ -97,8 +97,12 @@ void errhandler_run(const struct errhandler *handler, struct object *owner, stat
 {
     if (ends_the_job(handler))
         end_the_job(error);
+    // Handlers that recover look for the failure's own class, also after a call that completes several
+    // requests.
+    bool is_failure = status_code(error) == MPI_ERR_IN_STATUS && status_is_of_recovery(status_cause(error));
     if (handler->user.invoke)
-        handler->user.invoke(handler->user.function, owner, status_code(error));
+        handler->user.invoke(handler->user.function, owner,
+                             is_failure ? status_cause(error) : status_code(error));
 }
 
 void errhandler_run_for(struct object *owner, status error)

@@ -210,7 +210,8 @@ static void lose_a_rank_in(const struct kind *kind, uint64_t *seed)
 
 int main(int argc, char **argv)
 {
-    uint64_t seed = getenv("FIRST_SEED") ? strtoull(getenv("FIRST_SEED"), NULL, 10) : 1;
+    const char *first_seed = getenv("FIRST_SEED");
+    uint64_t seed = first_seed ? strtoull(first_seed, NULL, 10) : 1;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &(int){0});
     return_errors();
     MPIX_Comm_shrink(WORLD, &comm);

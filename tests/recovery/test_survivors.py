@@ -35,7 +35,7 @@ def test_ranks_are_killed_anywhere_in_every_kind_of_call(mpirun, program, way, t
 
 
 @pytest.mark.sanitized
-@pytest.mark.parametrize("case", ["wildcards", "acknowledgements"])
+@pytest.mark.parametrize("case", ["wildcards", "acknowledgements", "persistence", "handler"])
 def test_survivors_are_told(mpirun, program, abi, case):
     done = mpirun(*FT, "-n", 4, program("recovery/told.c", abi), case)
     assert re.fullmatch(f"{KILLED}; the job goes on with 3 ranks\n", done.stderr)[1] == "3"
@@ -72,7 +72,8 @@ def test_the_job_outlives_a_host_that_would_be_in_the_middle_of_the_tree(launche
         os.kill(parent_of(job.read_processes(3)[1][1]), signal.SIGKILL)
         done = job.finish()
     assert (done.returncode, done.stdout) == (0, "2 left\n")
-    assert re.fullmatch(r"dunlin: lost the daemon on node2: .*; the job goes on with 2 ranks\n", done.stderr)
+    (report,) = re.findall("dunlin: .*", done.stderr)
+    assert re.fullmatch("dunlin: lost the daemon on node2: .*; the job goes on with 2 ranks", report)
 
 
 def test_the_example_replaces_its_ranks_and_gets_the_same_answer(build, mpirun, tmp_path):

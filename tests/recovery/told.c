@@ -47,6 +47,7 @@ static void wildcards(void)
 static void acknowledgements(void)
 {
     MPI_Group failed, world;
+    EXPECT(rank >= 0 && size > 0);
     int flag = ~(1 << rank), dead = -1;
     lose_last_rank();
     if (rank > 0)
@@ -70,6 +71,37 @@ static void deadlock(void)
         MPI_Sendrecv(NULL, 0, MPI_INT, NEXT, 0, NULL, 0, MPI_INT, PREVIOUS, 0, WORLD, MPI_STATUS_IGNORE);
     lose_last_rank();
     MPI_Recv(NULL, 0, MPI_INT, (rank + 1) % (size - 1), 9, WORLD, MPI_STATUS_IGNORE);
+}
+
+// Only a revocation ends this loop, in which no call waits.
+static void persistence(void)
+{
+    lose_last_rank();
+    if (rank == 0)
+        MPIX_Comm_revoke(WORLD);
+    while (class_of(MPI_Barrier(WORLD)) == MPIX_ERR_PROC_FAILED)
+        continue;
+}
+
+static int handled;
+
+static void handle(MPI_Comm *comm, int *code, ...) // NOLINT(readability-non-const-parameter): MPI's type
+{
+    handled = *comm == WORLD ? *code : MPI_SUCCESS;
+}
+
+static void handler(void)
+{
+    MPI_Errhandler errhandler;
+    MPI_Request request;
+    MPI_Status status;
+    lose_last_rank();
+    MPI_Comm_create_errhandler(handle, &errhandler);
+    MPI_Comm_set_errhandler(WORLD, errhandler);
+    MPI_Errhandler_free(&errhandler);
+    MPI_Irecv(NULL, 0, MPI_INT, size - 1, 0, WORLD, &request);
+    EXPECT_ERROR(MPI_Waitall(1, &request, &status), MPI_ERR_IN_STATUS);
+    EXPECT_ERROR(handled, MPIX_ERR_PROC_FAILED);
 }
 
 static void fatal(void)
@@ -102,6 +134,8 @@ int main(int argc, char **argv)
     } cases[] = {{"wildcards", wildcards},
                  {"acknowledgements", acknowledgements},
                  {"deadlock", deadlock},
+                 {"persistence", persistence},
+                 {"handler", handler},
                  {"fatal", fatal},
                  {"host", host}};
     MPI_Init(&argc, &argv);

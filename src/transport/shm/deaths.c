@@ -48,8 +48,10 @@ static bool take_suspect_record(struct shm_endpoint *shm)
 static bool poll_with_care(struct source *source)
 {
     struct shm_endpoint *shm = container_of(source, struct shm_endpoint, source);
-    if (shm->inbox.position.slot != shm->suspect_end.slot)
-        return take_suspect_record(shm) | shm_poll_rings(shm);
+    if (shm->inbox.position.slot != shm->suspect_end.slot) {
+        bool moved = take_suspect_record(shm);
+        return shm_poll_rings(shm) || moved;
+    }
     shm->inbox.position = shm->suspect_end;
     atomic_store(&shm->inbox.ring->released, shm->suspect_end);
     shm_wake_writers(shm->inbox.ring);
