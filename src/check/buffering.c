@@ -10,6 +10,9 @@
 // A receiver may be waiting outside MPI, for something that the sender does next.
 #define LONGEST_HOLD (10 * SECOND)
 
+// Some doubts pass, such as a network's timer, so the holds outlast the first few.
+enum { DOUBTFUL_STANDSTILLS = 8 };
+
 static struct routes below;
 static struct list holds = EMPTY_LIST(holds); // oldest first
 static unsigned standstills_seen[STANDSTILL_NONE];
@@ -70,7 +73,9 @@ static bool review(UNUSED struct source *source)
     if (list_is_empty(&holds))
         return false;
     bool is_proven = standstills_seen[STANDSTILL_CERTAIN] != blocked_standstills(STANDSTILL_CERTAIN);
-    if (!is_proven && standstills_seen[STANDSTILL_POSSIBLE] == blocked_standstills(STANDSTILL_POSSIBLE) &&
+    if (!is_proven &&
+        blocked_standstills(STANDSTILL_POSSIBLE) - standstills_seen[STANDSTILL_POSSIBLE] <
+            DOUBTFUL_STANDSTILLS &&
         clock_now() - container_of(holds.next, struct hold, link)->since < LONGEST_HOLD)
         return false;
     while (!list_is_empty(&holds))
