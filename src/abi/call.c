@@ -1,6 +1,7 @@
 #include "abi/call.h"
 
 #include "abi/convert.h"
+#include "boot/deaths.h"
 
 THREAD_LOCAL int code_for_program;
 
@@ -21,7 +22,11 @@ static int report(status result, void *owner, enum object_kind kind)
         return 0;
     engine_hold(EVERY_WORKER);
     code_for_program = error_to_abi(status_code(result));
+    // After a dead rank, the handler is given the cause in place of MPI_ERR_IN_STATUS: see errhandler_run.
+    int cause = status_cause(result);
     api_raise(result, owner, kind);
+    if (status_is_of_recovery(cause) && code_for_program == error_to_abi(cause))
+        return error_to_abi(status_code(result));
     return code_for_program;
 }
 
