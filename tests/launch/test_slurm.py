@@ -111,6 +111,13 @@ def test_under_srun_a_failure_ends_the_job_with_its_cause(slurm, rank, words, ca
     assert [cause in report for report in reports(done)] == [True]
 
 
+def test_under_srun_a_job_outlives_its_ranks(slurm, program):
+    words = "srun", "--kill-on-bad-exit=0", *FOUR, program("recovery/killed.c"), "messages", "collectives"
+    done = slurm.run(*words, env={"DUNLIN_FAULT_TOLERANCE": "1"}, check=False, timeout=60)
+    assert done.stdout == "2 left\n"
+    assert reports(done)[-1].endswith("the job goes on with 2 ranks")
+
+
 def test_when_rank_0_cannot_start_the_job_the_others_do_not_wait(slurm, rank):
     done = slurm.run("srun", "--mpi=pmi2", "-N2", "-n2", rank, env={"DUNLIN_LAUNCH_PORTS": "some"}, check=False)
     assert done.returncode == 1
