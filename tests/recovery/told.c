@@ -77,6 +77,7 @@ static void deadlock(void)
 static void persistence(void)
 {
     lose_last_rank();
+    MPIX_Comm_agree(WORLD, &(int){1});
     if (rank == 0)
         MPIX_Comm_revoke(WORLD);
     while (class_of(MPI_Barrier(WORLD)) == MPIX_ERR_PROC_FAILED)
