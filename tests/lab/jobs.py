@@ -4,7 +4,6 @@ import re
 
 import pytest
 from harness import NO_SHARED_MEMORY, ROOT, UCX, run
-
 from lab.guests import two_guests
 
 UCX_ON_RXE = (*UCX, "-x", "UCX_NET_DEVICES=rxe0:1", "-x", "UCX_TLS=rc,self")
@@ -57,24 +56,8 @@ def test_a_long_message_arrives_while_its_sender_computes(guest, launcher, progr
     assert guest.run(launcher, *two, *library, program("network/links.c"), "away") == "ok\n"
 
 
-def test_a_message_takes_no_more_sends_or_registrations_than_in_open_mpi(guest, launcher, program, build):
-    def count(*command):
-        rows = re.findall(r"(\d+) bytes: (\d+) sends, (\d+) registrations", guest.run(*command))
-        return [tuple(map(int, row)) for row in rows]
-
-    options = (*NO_SHARED_MEMORY, *UCX_ON_RXE, "-n", 2, "-x", f"LD_PRELOAD={build.folder}/tests/lab/libcount_verbs.so")
-    ours = count(launcher, *options, program("lab/counts.c"))
-    options += ("--allow-run-as-root", "--oversubscribe", "--mca", "pml_ucx_tls", "any", "--mca", "pml_ucx_devices", "any")
-    theirs = count("mpirun.openmpi", *options, "--mca", "btl", "self", build.folder / "lab/counts.openmpi")
-    print(f"(bytes, sends, registrations) for 100 messages\nDunlin:   {ours}\nOpen MPI: {theirs}")
-    assert len(ours) == len(theirs) > 0
-    for (_, sends, registrations), (_, their_sends, their_registrations) in zip(ours, theirs):
-        assert sends <= 1.1 * their_sends  # a request for an acknowledgement and its answer pass every second
-        assert registrations <= their_registrations
-
-
 @each_library
-@pytest.mark.parametrize("when", ["never_passes", "dies"])
+@pytest.mark.parametrize("when", ["dies", "never_passes"])
 def test_a_job_finishes_over_tcp_if_roce(guest, cut_roce, launcher, program, library, when):
     if when == "never_passes":
         cut_roce()
@@ -84,3 +67,20 @@ def test_a_job_finishes_over_tcp_if_roce(guest, cut_roce, launcher, program, lib
         cut_roce()
     output += guest.finish()
     assert len(re.findall("(?m)^dunlin: .* on rxe0.* passes no traffic .* over TCP$", output)) == 1, output
+
+
+def test_a_message_takes_no_more_sends_or_registrations_than_in_open_mpi(guest, launcher, program, build):
+    def count(*command):
+        rows = re.findall(r"(\d+) bytes: (\d+) sends, (\d+) registrations", guest.run(*command))
+        return [tuple(map(int, row)) for row in rows]
+
+    options = (*NO_SHARED_MEMORY, *UCX_ON_RXE, "-n", 2, "-x", f"LD_PRELOAD={build.folder}/tests/lab/libcount_verbs.so")
+    ours = count(launcher, *options, program("lab/counts.c"))
+    options += ("--allow-run-as-root", "--oversubscribe")
+    options += ("--mca", "pml_ucx_tls", "any", "--mca", "pml_ucx_devices", "any")
+    theirs = count("mpirun.openmpi", *options, "--mca", "btl", "self", build.folder / "lab/counts.openmpi")
+    print(f"(bytes, sends, registrations) for 100 messages\nDunlin:   {ours}\nOpen MPI: {theirs}")
+    assert len(ours) == len(theirs) > 0
+    for (_, sends, registrations), (_, their_sends, their_registrations) in zip(ours, theirs):
+        assert sends <= 1.1 * their_sends  # a request for an acknowledgement and its answer pass every second
+        assert registrations <= their_registrations

@@ -77,7 +77,8 @@ def test_tcp_and_the_launcher_move_from_a_dead_rail_to_another(pair, traffic):
     with traffic(hosts="node2,node1") as job:
         pair.cut("node2")
         job.run_a_round()
-        assert re.fullmatch(r"dunlin: [^\n]*eth0 no longer reaches rank . on node.; the traffic moves to rail\n", job.stop())
+        said = job.stop()
+    assert re.fullmatch(r"dunlin: .*eth0 no longer reaches rank . on node.; the traffic moves to rail\n", said)
 
 
 @pytest.mark.parametrize("library", ON_RAIL)

@@ -278,6 +278,7 @@ static bool finish_in_order(struct netmod_connection *connection)
 {
     bool any = false;
     while (!list_is_empty(&connection->transfers)) {
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a transfer leaves the list before it is freed
         struct pending_transfer *first = transfer_at(connection->transfers.next);
         if (first->stage == TRANSFER_BY_NETMOD && connection->state == CONNECTION_ACTIVE &&
             operation_is_done(&first->operation)) {
@@ -286,7 +287,7 @@ static bool finish_in_order(struct netmod_connection *connection)
         }
         if (first->stage != TRANSFER_ANSWERED || first->request_is_in_outbox)
             break;
-        finish(first, OK); // NOLINT(clang-analyzer-unix.Malloc): it leaves the list before it is freed
+        finish(first, OK);
     }
     return any;
 }
