@@ -43,5 +43,6 @@ int main(int argc, char **argv)
             printf("%d bytes: %ld sends, %ld registrations\n", sizes[i], sends() - sends_before,
                    *registrations - registrations_before);
     }
-    return MPI_Finalize();
+    MPI_Finalize();
+    return *registrations == 0; // then they are not being counted
 }

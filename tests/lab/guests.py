@@ -42,6 +42,7 @@ for cable in 0 1; do
     ip link set eth$cable mtu 9000 up
 done
 rdma link add rxe0 type rxe netdev eth1
+echo 0 >/sys/class/infiniband/rxe0/ports/1/hw_counters/lifespan  # or a reading may be stale
 ulimit -l unlimited
 cd /tmp
 # UCX 1.13 would drop the datagrams that Soft-RoCE delivers.

@@ -82,5 +82,5 @@ def test_a_message_takes_no_more_sends_or_registrations_than_in_open_mpi(guest, 
     print(f"(bytes, sends, registrations) for 100 messages\nDunlin:   {ours}\nOpen MPI: {theirs}")
     assert len(ours) == len(theirs) > 0
     for (_, sends, registrations), (_, their_sends, their_registrations) in zip(ours, theirs):
-        assert sends <= 1.1 * their_sends  # a request for an acknowledgement and its answer pass every second
+        assert 0 < sends <= 1.1 * their_sends  # acknowledgements are asked for every second
         assert registrations <= their_registrations

@@ -53,9 +53,9 @@ LIBRARY_FUNCTIONS(version, VERSION_FUNCTIONS);
 
 enum { OLDEST_MINOR = 10, FIRST_MINOR_TO_STRIPE_GETS = 16, MESSAGE_ID = 1 };
 
-// A message fits one of UCX's usual segments of 8 KB. Without an adapter, a second send costs more than a
-// copy.
-enum { MESSAGE_BYTES = 8128, MESSAGE_BYTES_WITHOUT_ADAPTER = 33 << 10 };
+// A message fits one of UCX's usual segments of 8,256 bytes, and holds 8 KB of payload. Without an adapter, a
+// second send costs more than a copy.
+enum { MESSAGE_BYTES = 8240, MESSAGE_BYTES_WITHOUT_ADAPTER = 33 << 10 };
 
 static ucp_context_h context;
 static ucp_worker_h worker;
