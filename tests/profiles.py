@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 
-PIECE = re.compile(r'^<script type="application/json">(.*)</script>$', re.M)
+FRAGMENT = re.compile(r'^<script type="application/json">(.*)</script>$', re.M)
 WORKLOAD = "profile/workload.c"
 
 
@@ -15,12 +15,12 @@ class Profile:
         self.page, self.trace = folder / "report.html", folder / "trace.json"
         self.options = ("--profile", self.page, "--trace", self.trace)
 
-    def pieces(self, kind):
-        return [piece for piece in map(json.loads, PIECE.findall(self.page.read_text())) if piece["kind"] == kind]
+    def fragments(self, kind):
+        return [each for each in map(json.loads, FRAGMENT.findall(self.page.read_text())) if each["kind"] == kind]
 
     def ranks(self):
-        order = [launch["id"] for launch in self.pieces("launch")]
-        return sorted(self.pieces("rank"), key=lambda piece: (order.index(piece["launch"]), piece["rank"]))
+        order = [launch["id"] for launch in self.fragments("launch")]
+        return sorted(self.fragments("rank"), key=lambda fragment: (order.index(fragment["launch"]), fragment["rank"]))
 
     def names(self):
         """The call and the place of each site."""

@@ -95,7 +95,7 @@ static status take_welcome(const struct note *welcome, int rank)
                        .crowded = host_file->crowded,
                        .shared_file = welcome->files[1]};
     memcpy(job.secret, host_file->secret, sizeof job.secret);
-    if (welcome->file_count > 2 && !(job.ledger = map_file(welcome->files[2], PROT_READ | PROT_WRITE)))
+    if (welcome->file_count > 2 && !(job.profile = map_file(welcome->files[2], PROT_READ | PROT_WRITE)))
         return fail(MPI_ERR_NO_MEM, "cannot map the memory for the profile: %m");
 
     // stdout is a pipe, so stdio would buffer it fully and lose it if the job were killed. A buffer of one

@@ -42,7 +42,7 @@ struct job {
     bool crowded;                 // ranks here share cores, by affinity or by cgroup quota
     int shared_file;              // one memfd for this host's ranks, empty at first: see transport/shm/heap.h
     uint8_t secret[JOB_SECRET_BYTES];
-    struct ledger *ledger; // NULL unless the job is profiled or traced
+    struct profile_buffer *profile; // NULL unless the job is profiled or traced
 };
 INTERNAL struct job job;
 

@@ -58,7 +58,7 @@ enum note_kind {
     NOTE_REQUEST, // value: a serial number; data: words, each ended by a zero byte
 
     // From the daemon
-    NOTE_WELCOME, // value: the job's id; files: the host's, the shared one, and the ledger if any
+    NOTE_WELCOME, // value: the job's id; files: the host's, the shared one, and the profile buffer if any
     NOTE_ALONE,   // another process is this rank already
     NOTE_RELEASE, // from the barrier; data: the sample ranks, if addresses were published
     NOTE_ADDRESS, // value: its rank

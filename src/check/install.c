@@ -15,7 +15,7 @@ status routes_install_stand_ins(void)
         buffering_install();
         check_install();
     }
-    if (job.ledger)
-        routes_record();
+    if (job.profile)
+        routes_measure();
     return OK;
 }

@@ -7,5 +7,5 @@
 // therefore has one worker.
 static inline bool calls_have_stand_ins(void)
 {
-    return job.ledger || settings.check || settings.shuffle || *settings.record || *settings.replay;
+    return job.profile || settings.check || settings.shuffle || *settings.record || *settings.replay;
 }

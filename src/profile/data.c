@@ -1,5 +1,5 @@
 // How much data a call moves, and to whom.
-#include "profile/recording.h"
+#include "profile/measurement.h"
 #include "profile/rows.h"
 
 int64_t size_of_data(int64_t count, const struct datatype *type)
@@ -15,8 +15,8 @@ static void count_traffic(uint16_t partner, int64_t bytes)
 {
     if (profile_is_paused)
         return;
-    job.ledger->partners[partner].messages++;
-    job.ledger->partners[partner].bytes += bytes;
+    job.profile->partners[partner].messages++;
+    job.profile->partners[partner].bytes += bytes;
 }
 
 void count_data(enum data_kind kind, uint16_t partner, int64_t bytes)
@@ -24,32 +24,32 @@ void count_data(enum data_kind kind, uint16_t partner, int64_t bytes)
     if (profile_is_paused)
         return;
     int bits = bytes ? 64 - __builtin_clzll((uint64_t)bytes) : 0;
-    struct size_class *class = &job.ledger->sizes[kind][smaller(bits, SIZE_CLASSES - 1)];
+    struct size_class *class = &job.profile->sizes[kind][smaller(bits, SIZE_CLASSES - 1)];
     class->count++;
     class->bytes += bytes;
     if (partner)
         count_traffic(partner, bytes);
 }
 
-static void move(struct recording *recording, enum data_kind kind, uint16_t partner, int64_t bytes)
+static void move(struct measurement *measurement, enum data_kind kind, uint16_t partner, int64_t bytes)
 {
-    recording->data_kind = kind;
-    recording->call->bytes = bytes;
-    if (!recording->persistent)
+    measurement->data_kind = kind;
+    measurement->call->bytes = bytes;
+    if (!measurement->persistent)
         count_data(kind, partner, bytes);
 }
 
-void recording_move(struct recording *recording, enum data_kind kind, int64_t bytes)
+void measurement_move(struct measurement *measurement, enum data_kind kind, int64_t bytes)
 {
-    move(recording, kind, 0, bytes);
+    move(measurement, kind, 0, bytes);
 }
 
-void recording_send(struct recording *recording, enum data_kind kind, int rank, int64_t bytes)
+void measurement_send(struct measurement *measurement, enum data_kind kind, int rank, int64_t bytes)
 {
-    if (rank < 0 || rank >= recording->comm->peer_count)
+    if (rank < 0 || rank >= measurement->comm->peer_count)
         return;
-    recording_await(recording, rank);
-    move(recording, kind, recording->call->concern.partner, bytes);
+    measurement_await(measurement, rank);
+    move(measurement, kind, measurement->call->concern.partner, bytes);
 }
 
 static int64_t size_of_block(const struct portions *portions, int index)
@@ -60,41 +60,41 @@ static int64_t size_of_block(const struct portions *portions, int index)
 }
 
 // A block that a rank keeps for itself is no traffic.
-static int64_t send_block(const struct recording *recording, int rank, int64_t bytes)
+static int64_t send_block(const struct measurement *measurement, int rank, int64_t bytes)
 {
-    if (rank < 0 || (rank == recording->comm->rank && !comm_is_inter(recording->comm)))
+    if (rank < 0 || (rank == measurement->comm->rank && !comm_is_inter(measurement->comm)))
         return 0;
-    if (bytes && !recording->persistent)
-        count_traffic(partner_row(recording->comm, rank), bytes);
+    if (bytes && !measurement->persistent)
+        count_traffic(partner_row(measurement->comm, rank), bytes);
     return bytes;
 }
 
 // To the listed ranks, or without a list to the first `count`.
-static int64_t send_blocks(const struct recording *recording, const struct portions *portions,
+static int64_t send_blocks(const struct measurement *measurement, const struct portions *portions,
                            const int *ranks, int count)
 {
     int64_t total = 0;
     for (int i = 0; i < count; i++)
-        total += send_block(recording, ranks ? ranks[i] : i, size_of_block(portions, i));
+        total += send_block(measurement, ranks ? ranks[i] : i, size_of_block(portions, i));
     return total;
 }
 
-void recording_contribute(struct recording *recording, enum audience audience, int root,
-                          const struct portions *portions)
+void measurement_contribute(struct measurement *measurement, enum audience audience, int root,
+                            const struct portions *portions)
 {
-    const struct comm *comm = recording->comm;
+    const struct comm *comm = measurement->comm;
     bool is_root = comm_is_inter(comm) ? root == MPI_ROOT : root == comm->rank;
     const struct neighbours *neighbours = audience == TO_EACH_NEIGHBOUR ? comm_neighbours(comm) : NULL;
     int64_t bytes;
     if (audience == TO_THE_COLLECTIVE && root != MPI_PROC_NULL)
         bytes = size_of_block(portions, comm->rank);
     else if (audience == TO_EACH_RANK || (audience == FROM_THE_ROOT && is_root))
-        bytes = send_blocks(recording, portions, NULL, comm->peer_count);
+        bytes = send_blocks(measurement, portions, NULL, comm->peer_count);
     else if (audience == TO_THE_ROOT && !is_root && root >= 0)
-        bytes = send_block(recording, root, size_of_block(portions, 0));
+        bytes = send_block(measurement, root, size_of_block(portions, 0));
     else if (neighbours)
-        bytes = send_blocks(recording, portions, neighbours->destinations, neighbours->destination_count);
+        bytes = send_blocks(measurement, portions, neighbours->destinations, neighbours->destination_count);
     else
         return;
-    recording_move(recording, DATA_COLLECTIVE, bytes);
+    measurement_move(measurement, DATA_COLLECTIVE, bytes);
 }

@@ -1,6 +1,6 @@
 // Carries what is known of a call over to the calls that start, wait for and test its request.
 #include "base/memory.h"
-#include "profile/recording.h"
+#include "profile/measurement.h"
 #include "profile/rows.h"
 
 struct origin {
@@ -8,7 +8,7 @@ struct origin {
     bool any_source;
     enum data_kind data_kind; // of what each MPI_Start moves
     int64_t bytes;
-    struct recording *watcher;
+    struct measurement *watcher;
 };
 
 // By a request's place in its slab, so there are never more than there have been requests at once.
@@ -27,18 +27,18 @@ static struct origin *origin_of(const struct request *request)
     return &origins[index];
 }
 
-void recording_hand_over(struct recording *recording, const struct request *request)
+void measurement_hand_over(struct measurement *measurement, const struct request *request)
 {
-    struct slice *call = recording->call;
+    struct slice *call = measurement->call;
     if (request && request != &finished_request)
-        *origin_of(request) =
-            (struct origin){call->concern, recording->any_source, recording->data_kind, call->bytes, NULL};
+        *origin_of(request) = (struct origin){call->concern, measurement->any_source, measurement->data_kind,
+                                              call->bytes, NULL};
     call->concern.waits = WAITS_FOR_NOBODY;
-    if (recording->persistent)
+    if (measurement->persistent)
         call->bytes = 0;
 }
 
-void recording_restart(struct recording *recording, struct request *const *requests, int count)
+void measurement_restart(struct measurement *measurement, struct request *const *requests, int count)
 {
     for (int i = 0; i < count; i++) {
         if (!requests[i] || !requests[i]->type->start || requests[i]->active)
@@ -48,8 +48,8 @@ void recording_restart(struct recording *recording, struct request *const *reque
             continue;
         count_data(origin->data_kind, origin->data_kind == DATA_MESSAGE ? origin->concern.partner : 0,
                    origin->bytes);
-        recording->call->bytes += origin->bytes;
-        recording->call->concern.team = origin->concern.team;
+        measurement->call->bytes += origin->bytes;
+        measurement->call->concern.team = origin->concern.team;
     }
 }
 
@@ -63,7 +63,7 @@ static void on_done(struct request *request)
             partner_row((struct comm *)request->owner, request->status.source);
 }
 
-void recording_watch(struct recording *recording, struct request *const *requests, int count)
+void measurement_watch(struct measurement *measurement, struct request *const *requests, int count)
 {
     for (int i = count - 1; i >= 0; i--) {
         struct request *request = requests[i];
@@ -73,17 +73,17 @@ void recording_watch(struct recording *recording, struct request *const *request
         if (origin->concern.waits == WAITS_FOR_NOBODY)
             continue;
         // The first that is pending answers for the call, unless one completes.
-        recording->call->concern = origin->concern;
-        origin->watcher = recording;
+        measurement->call->concern = origin->concern;
+        origin->watcher = measurement;
         request->on_done = on_done;
     }
 }
 
-void recording_unwatch(struct recording *recording, struct request *const *requests, int count)
+void measurement_unwatch(struct measurement *measurement, struct request *const *requests, int count)
 {
     for (int i = 0; i < count; i++)
-        if (requests[i] && requests[i]->on_done == on_done && origin_of(requests[i])->watcher == recording)
+        if (requests[i] && requests[i]->on_done == on_done && origin_of(requests[i])->watcher == measurement)
             requests[i]->on_done = NULL;
-    if (recording->last_done.waits != WAITS_FOR_NOBODY)
-        recording->call->concern = recording->last_done;
+    if (measurement->last_done.waits != WAITS_FOR_NOBODY)
+        measurement->call->concern = measurement->last_done;
 }

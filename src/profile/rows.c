@@ -8,19 +8,19 @@
 // The last rows are kept for calls without their place, of which there is one for each MPI function at most.
 enum { PLACED_SITES_MAX = SITES_MAX - 768 };
 
-// From keys to rows of the ledger.
+// From keys to rows of the profile buffer.
 static struct map sites, stacks, partners, teams;
 
 static struct site *add_site(uint64_t key, uintptr_t caller, const char *script_line)
 {
-    struct ledger *ledger = job.ledger;
-    struct site *site = &ledger->sites[ledger->site_count];
+    struct profile_buffer *profile = job.profile;
+    struct site *site = &profile->sites[profile->site_count];
     snprintf(site->call, sizeof site->call, "%s", current_call.name);
     snprintf(site->script_line, sizeof site->script_line, "%s", script_line);
     // A return address belongs to the line after the call.
     const char *path = caller ? code_file_of(caller - 1, &site->address) : NULL;
-    site->file = path ? paths_store(ledger->files, sizeof ledger->files, path) : 0;
-    ledger->site_count++;
+    site->file = path ? paths_store(profile->files, sizeof profile->files, path) : 0;
+    profile->site_count++;
     map_put(&sites, key, site);
     return site;
 }
@@ -40,8 +40,9 @@ uint16_t site_row(void)
     uint64_t key = hash_text(hash_mix(caller, (uintptr_t)current_call.name), line);
     struct site *site = map_get(&sites, key);
     if (unlikely(!site))
-        site = job.ledger->site_count < PLACED_SITES_MAX ? add_site(key, caller, line) : site_without_place();
-    return (uint16_t)(site - job.ledger->sites);
+        site =
+            job.profile->site_count < PLACED_SITES_MAX ? add_site(key, caller, line) : site_without_place();
+    return (uint16_t)(site - job.profile->sites);
 }
 
 // Unwinding takes some microseconds, which is under a hundredth of the time between samples.
@@ -50,14 +51,14 @@ void sample_stack(uint16_t site, int64_t time)
     static int64_t unsampled[SITES_MAX];
     if (likely((unsampled[site] += time) < MILLISECOND))
         return;
-    struct ledger *ledger = job.ledger;
+    struct profile_buffer *profile = job.profile;
     uint64_t key = hash_mix(backtrace_hash(), site);
     struct sampled_stack *stack = map_get(&stacks, key);
-    if (!stack && ledger->stack_count < STACKS_MAX) {
-        stack = &ledger->stacks[ledger->stack_count];
+    if (!stack && profile->stack_count < STACKS_MAX) {
+        stack = &profile->stacks[profile->stack_count];
         stack->site = site;
         backtrace_record_caller(&stack->backtrace);
-        ledger->stack_count++;
+        profile->stack_count++;
         map_put(&stacks, key, stack);
     }
     if (stack)
@@ -69,35 +70,35 @@ uint16_t partner_row(const struct comm *comm, int rank)
 {
     if (!comm || rank < 0 || rank >= comm->peer_count)
         return 0;
-    struct ledger *ledger = job.ledger;
+    struct profile_buffer *profile = job.profile;
     process_id process = group_process(comm->remote, rank);
     struct partner *partner = map_get(&partners, process);
     if (unlikely(!partner)) {
-        if (ledger->partner_count == PARTNERS_MAX)
+        if (profile->partner_count == PARTNERS_MAX)
             return 0;
-        partner = &ledger->partners[ledger->partner_count++];
+        partner = &profile->partners[profile->partner_count++];
         partner->process = process;
         map_put(&partners, process, partner);
     }
-    return (uint16_t)(partner - ledger->partners);
+    return (uint16_t)(partner - profile->partners);
 }
 
 static NOINLINE uint16_t find_team(const struct comm *comm)
 {
-    struct ledger *ledger = job.ledger;
+    struct profile_buffer *profile = job.profile;
     uint64_t members = group_hash(comm->group) + (comm_is_inter(comm) ? group_hash(comm->remote) : 0);
     uint64_t key = hash_text(members, comm->name);
     struct team *team = map_get(&teams, key);
     if (!team) {
-        if (ledger->team_count == TEAMS_MAX)
+        if (profile->team_count == TEAMS_MAX)
             return 0;
-        team = &ledger->teams[ledger->team_count++];
+        team = &profile->teams[profile->team_count++];
         team->members = members;
         team->size = comm->size + (comm_is_inter(comm) ? comm->peer_count : 0);
         memcpy(team->name, comm->name, sizeof team->name);
         map_put(&teams, key, team);
     }
-    return (uint16_t)(team - ledger->teams);
+    return (uint16_t)(team - profile->teams);
 }
 
 // Hashing the members takes as long as there are many, so the answer is kept until the name changes.
@@ -110,7 +111,7 @@ uint16_t team_row(const struct comm *comm)
     } recent[256];
     struct known *known = &recent[comm->object.id % LENGTH(recent)];
     if (known->comm != comm || known->context != comm->context ||
-        (known->row && strcmp(job.ledger->teams[known->row].name, comm->name) != 0))
+        (known->row && strcmp(job.profile->teams[known->row].name, comm->name) != 0))
         *known = (struct known){comm, comm->context, find_team(comm)};
     return known->row;
 }

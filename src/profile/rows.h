@@ -1,7 +1,7 @@
-// Finds the ledger's row for a call site, a partner or a communicator, and adds it on first use.
+// Finds the profile buffer's row for a call site, a partner or a communicator, and adds it on first use.
 #pragma once
 
-#include "boot/ledger.h"
+#include "boot/profile_buffer.h"
 #include "comm/comm.h"
 
 // Of the call that this thread is in.

@@ -104,7 +104,7 @@ static void start(int level)
     own_process = getpid();
     on_exit(finalize_at_exit, NULL);
     shmem.stage = SHMEM_RUNS;
-    shmem.quick_pes = job.ledger ? 0 : (unsigned)job.size;
+    shmem.quick_pes = job.profile ? 0 : (unsigned)job.size;
 }
 
 int dunlin_shmem_init(struct entry entry, int level, int *provided)

@@ -2,7 +2,7 @@
 
 #include "api/entry.h"
 #include "base/memory.h"
-#include "profile/recording.h"
+#include "profile/measurement.h"
 #include "shmem/state.h"
 
 void shmem_raise(status error)
@@ -17,7 +17,7 @@ void visit_begin(struct visit *visit, struct entry entry)
 {
     visit_name(entry);
     engine_enter(MAIN_WORKER);
-    visit->recording = NULL;
+    visit->measurement = NULL;
     if (unlikely(shmem.stage != SHMEM_RUNS))
         shmem_raise(fail(MPI_ERR_OTHER, "it was called %s",
                          shmem.stage == SHMEM_UNUSED ? "before shmem_init" : "after shmem_finalize"));
@@ -25,9 +25,9 @@ void visit_begin(struct visit *visit, struct entry entry)
 
 void visit_end(struct visit *visit)
 {
-    if (unlikely(visit->recording)) {
-        recording_end(visit->recording);
-        free(visit->recording);
+    if (unlikely(visit->measurement)) {
+        measurement_end(visit->measurement);
+        free(visit->measurement);
     }
     engine_unlock();
 }
@@ -41,10 +41,10 @@ void require_running(struct entry entry)
 
 static bool begin_record(struct visit *visit, struct comm *comm, enum slice_kind kind)
 {
-    if (likely(!job.ledger))
+    if (likely(!job.profile))
         return false;
-    visit->recording = allocate(sizeof *visit->recording);
-    recording_begin(visit->recording, comm, kind);
+    visit->measurement = allocate(sizeof *visit->measurement);
+    measurement_begin(visit->measurement, comm, kind);
     return true;
 }
 
@@ -57,19 +57,19 @@ void visit_record_all(struct visit *visit, struct comm *comm, size_t bytes)
 {
     if (!begin_record(visit, comm, SLICE_CALL))
         return;
-    recording_await_all(visit->recording);
+    measurement_await_all(visit->measurement);
     if (bytes > 0)
-        recording_move(visit->recording, DATA_COLLECTIVE, (int64_t)bytes);
+        measurement_move(visit->measurement, DATA_COLLECTIVE, (int64_t)bytes);
 }
 
 void visit_record_access(struct visit *visit, int pe, size_t bytes)
 {
     if (begin_record(visit, shmem.world, SLICE_CALL))
-        recording_send(visit->recording, DATA_ONE_SIDED, pe, (int64_t)bytes);
+        measurement_send(visit->measurement, DATA_ONE_SIDED, pe, (int64_t)bytes);
 }
 
 void visit_await(struct visit *visit, int pe)
 {
-    if (visit->recording)
-        recording_await(visit->recording, pe);
+    if (visit->measurement)
+        measurement_await(visit->measurement, pe);
 }

@@ -5,7 +5,7 @@
 #include "shmem/calls.h"
 
 struct visit {
-    struct recording *recording; // NULL unless the call is being profiled
+    struct measurement *measurement; // NULL unless the call is being profiled
 };
 
 static inline void visit_name(struct entry entry)

@@ -6,7 +6,7 @@ import re
 import shutil
 
 from harness import line_of, needs, run
-from profiles import PIECE, WORKLOAD
+from profiles import FRAGMENT, WORKLOAD
 
 pytestmark = needs("chromium")
 
@@ -60,10 +60,10 @@ def test_a_failure_is_told_first(mpirun, workload, profile):
 
 
 def test_the_slow_one_of_a_thousand_ranks_is_named(mpirun, workload, profile):
-    """A real rank's piece is the pattern. All run for 10 s, and wait in a collective for 6 s, but for rank 637."""
+    """A real rank's fragment is the pattern. All run for 10 s, and wait in a collective for 6 s, but for rank 637."""
     mpirun("--profile", profile.page, "-n", 1, workload, "nothing")
-    (launch,), (pattern,) = profile.pieces("launch"), profile.ranks()
-    pieces = [launch | {"size": 1000}, *profile.pieces("end")]
+    (launch,), (pattern,) = profile.fragments("launch"), profile.ranks()
+    fragments = [launch | {"size": 1000}, *profile.fragments("end")]
     for rank in range(1000):
         busy = 10**9 if rank == 637 else 6 * 10**9
         figures = {"rank": rank, "began": 0, "ended": 10**10, "busy": busy, "period": 10**8, "crowded": True}
@@ -72,9 +72,9 @@ def test_the_slow_one_of_a_thousand_ranks_is_named(mpirun, workload, profile):
             "teams": [[1000, 1, busy, 0, busy, "1", "MPI_COMM_WORLD"]],
             "partners": [[(rank + 1) % 1000, 1, 2048 if rank == 999 else 1024, 0]],
         }
-        pieces.append(pattern | figures | tables)
-    data = "".join(f'<script type="application/json">{json.dumps(piece)}</script>\n' for piece in pieces)
-    profile.page.write_text(PIECE.sub("", profile.page.read_text()) + data)
+        fragments.append(pattern | figures | tables)
+    data = "".join(f'<script type="application/json">{json.dumps(fragment)}</script>\n' for fragment in fragments)
+    profile.page.write_text(FRAGMENT.sub("", profile.page.read_text()) + data)
     text = words(drawn(profile.page))
     assert text.index("more ranks than cores") < text.index("The ranks spent")
     assert "The ranks spent 60% of their time in MPI, and 40% computing" in text

@@ -90,8 +90,8 @@ def test_wrong_arguments_are_still_refused(mpirun, workload, profile):
 
 
 def check_failure(profile, status, cause):
-    assert [piece["status"] for piece in profile.pieces("end")] == [status]
-    assert cause in profile.pieces("failure")[0]["report"]
+    assert [fragment["status"] for fragment in profile.fragments("end")] == [status]
+    assert cause in profile.fragments("failure")[0]["report"]
     first, second = profile.ranks()
     assert [profile.names()[key] for key in first["unfinished"]] == [("MPI_Sendrecv", line_of(WORKLOAD, "stuck"))]
     assert profile.calls(second)["MPI_Recv"] >= 1

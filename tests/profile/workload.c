@@ -121,7 +121,7 @@ static void spawn(void)
     MPI_Comm_disconnect(&other);
 }
 
-// More calls than the ring of a trace holds, on more communicators than a ledger has rows for.
+// More calls than the ring of a trace holds, on more communicators than a profile buffer has rows for.
 static void long_run(void)
 {
     for (int i = 0; i < 2000; i++) {

@@ -1,7 +1,7 @@
 """Writes the table through which bindings reach the api functions, and what takes their places in a profile.
 
 A call through the table is as many instructions as a direct one, so profiling costs nothing while it is off.
-src/profile/recording.h has what the stand-ins call.
+src/profile/measurement.h has what the stand-ins call.
 """
 
 import re
@@ -52,12 +52,12 @@ class StandIn:
     def __init__(self, procedure: Procedure) -> None:
         self.procedure = procedure
         self.names = {p.name for p in procedure.parameters}
-        self.before = ["recording.persistent = true;"] * procedure.name.endswith("_init")
+        self.before = ["measurement.persistent = true;"] * procedure.name.endswith("_init")
         self.after: List[str] = []
         getattr(self, f"note_{procedure.chapter}", lambda: None)()
         makes = any(p.kind in ("comm", "window", "file") and p.direction == "out" for p in procedure.parameters)
         if (makes and self.comm() != "NULL") or NEED_EVERY_MEMBER.fullmatch(procedure.name):
-            self.before.append("recording_await_all(&recording);")
+            self.before.append("measurement_await_all(&measurement);")
         for p in procedure.parameters:
             if p.kind == "request":
                 self.note_requests(p)
@@ -74,13 +74,13 @@ class StandIn:
             size = "sendcount, sendtype" if "sendcount" in self.names else "count, datatype"
             if "partitions" in self.names:
                 size = "(int64_t)((uint64_t)partitions * (uint64_t)count), datatype"
-            self.before.append(f"recording_send(&recording, DATA_MESSAGE, dest, size_of_data({size}));")
+            self.before.append(f"measurement_send(&measurement, DATA_MESSAGE, dest, size_of_data({size}));")
         if "source" in self.names and "comm" in self.names:
-            self.before.append("recording_await(&recording, source);")
+            self.before.append("measurement_await(&measurement, source);")
             if "status" in self.names:
                 self.before.append("struct message_status own_status = {.source = STATUS_UNTOUCHED};")
                 self.before.append("if (!message_status) message_status = &own_status;")
-                self.after.append("recording_learn_source(&recording, message_status->source);")
+                self.after.append("measurement_learn_source(&measurement, message_status->source);")
 
     def portions(self, side: str) -> str:
         fields = [f".{end} = {side}{end}" for end in ("count", "counts", "type", "types") if side + end in self.names]
@@ -95,45 +95,46 @@ class StandIn:
         audience = next((each for word, each in AUDIENCES.items() if word in name), "TO_THE_COLLECTIVE")
         if "datatype" in self.names:
             sent = self.portions("" if "count" in self.names else "recv")
-            self.before.append(f"recording_contribute(&recording, {audience}, {root}, {sent});")
+            self.before.append(f"measurement_contribute(&measurement, {audience}, {root}, {sent});")
         elif "sendbuf" in self.names:
             sent = self.portions("send")
             if root == "0" and "neighbor" not in name:
                 sent = f"sendbuf == MPI_IN_PLACE ? {self.portions('recv')} : {sent}"
-            self.before.append(f"recording_contribute(&recording, {audience}, {root}, {sent});")
+            self.before.append(f"measurement_contribute(&measurement, {audience}, {root}, {sent});")
         if "bcast" in name or audience == "FROM_THE_ROOT":
-            self.before.append("recording_await_root(&recording, root);")
+            self.before.append("measurement_await_root(&measurement, root);")
         elif root == "0" and not re.search("neighbor|scan", name):
-            self.before.append("recording_await_all(&recording);")
+            self.before.append("measurement_await_all(&measurement);")
 
     def note_windows(self) -> None:
         if "target_rank" in self.names:
             size = "target_count, target_datatype" if "target_count" in self.names else "1, datatype"
-            self.before.append(f"recording_send(&recording, DATA_ONE_SIDED, target_rank, size_of_data({size}));")
+            self.before.append(f"measurement_send(&measurement, DATA_ONE_SIDED, target_rank, size_of_data({size}));")
         elif "rank" in self.names:
-            self.before.append("recording_await(&recording, rank);")
+            self.before.append("measurement_await(&measurement, rank);")
 
     def note_files(self) -> None:
         if "count" in self.names:
-            self.before.append("recording_move(&recording, DATA_FILE, size_of_data(count, datatype));")
+            self.before.append("measurement_move(&measurement, DATA_FILE, size_of_data(count, datatype));")
 
     def note_requests(self, p: Parameter) -> None:
         name = self.procedure.name
         requests = f"{p.name}, {p.length}" if p.is_array else f"{'' if p.is_written else '&'}{p.name}, 1"
         if p.direction == "out":
-            self.after.append(f"recording_hand_over(&recording, outcome ? NULL : *{p.name});")
+            self.after.append(f"measurement_hand_over(&measurement, outcome ? NULL : *{p.name});")
         elif name.startswith("Start"):
-            self.before.append(f"recording_restart(&recording, {requests});")
+            self.before.append(f"measurement_restart(&measurement, {requests});")
         elif name.startswith("Wait") or POLLS.fullmatch(name):
-            self.before.append(f"recording_watch(&recording, {requests});")
-            self.after.append(f"recording_unwatch(&recording, {requests});")
+            self.before.append(f"measurement_watch(&measurement, {requests});")
+            self.after.append(f"measurement_unwatch(&measurement, {requests});")
 
     def definition(self) -> List[str]:
         procedure = self.procedure
         kind = "SLICE_POLL" if POLLS.fullmatch(procedure.name) else "SLICE_CALL"
-        lines = ["struct recording recording;", f"recording_begin(&recording, {self.comm()}, {kind});", *self.before]
+        lines = ["struct measurement measurement;", f"measurement_begin(&measurement, {self.comm()}, {kind});"]
+        lines += self.before
         lines += [f"status outcome = below.{procedure.name.lower()}({arguments_of(procedure)});", *self.after]
-        lines += ["recording_end(&recording);", "return outcome;"]
+        lines += ["measurement_end(&measurement);", "return outcome;"]
         heading = f"static status recorded_{procedure.name.lower()}({api_parameters(procedure)})"
         return ["", heading, "{", *(f"    {line}" for line in lines), "}"]
 
@@ -143,16 +144,16 @@ def routes_header() -> str:
     lines += [f"    __typeof__({each.api}) *{each.name.lower()};" for each in recorded()]
     lines += ["};", "INTERNAL struct routes routes;", ""]
     return "\n".join(
-        [*lines, "// Has the calls recorded from now on. The gate must be closed.", "void routes_record(void);"]
+        [*lines, "// Has the calls recorded from now on. The gate must be closed.", "void routes_measure(void);"]
     )
 
 
 def routes_source() -> str:
-    lines = [f'#include "{name}.h"' for name in ("api/routes", "io/file", "profile/recording", "rma/window")]
+    lines = [f'#include "{name}.h"' for name in ("api/routes", "io/file", "profile/measurement", "rma/window")]
     lines += ["", "struct routes routes = {", *(f"    {each.api}," for each in recorded()), "};"]
     lines += ["", "static struct routes below;"]
     for each in recorded():
         lines += StandIn(each).definition()
-    lines += ["", "void routes_record(void)", "{", "    recordings_prepare();", "    below = routes;"]
+    lines += ["", "void routes_measure(void)", "{", "    measurements_prepare();", "    below = routes;"]
     lines += [f"    {route(each)} = recorded_{each.name.lower()};" for each in recorded()]
     return "\n".join([*lines, "}"])

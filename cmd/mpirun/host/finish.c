@@ -3,7 +3,7 @@
 #include "base/settings.h"
 #include "mpirun/host/pmi/pmi.h"
 #include "mpirun/host/streams.h"
-#include "mpirun/profile/ledgers.h"
+#include "mpirun/profile/buffers.h"
 
 static const double SECONDS_FOR_READER = 1, SECONDS_BETWEEN_CHECKS = 0.05;
 
@@ -21,7 +21,7 @@ void finish_now(void)
     if (host.ending)
         process_sweep();
     streams_close();
-    ledgers_close(report_finished);
+    profile_buffers_close(report_finished);
 }
 
 static void stop_waiting_for_stragglers(struct trigger *trigger)

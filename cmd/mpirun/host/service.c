@@ -14,7 +14,7 @@
 #include "mpirun/host/shared.h"
 #include "mpirun/host/streams.h"
 #include "mpirun/plan/topology.h"
-#include "mpirun/profile/ledgers.h"
+#include "mpirun/profile/buffers.h"
 #include "mpirun/tree/address_page.h"
 #include "mpirun/tree/page_cache.h"
 
@@ -70,13 +70,13 @@ static uint32_t job_id_of(const struct rank *rank)
 static void send_welcome(const struct rank *rank)
 {
     uint32_t job_id = job_id_of(rank);
-    int ledger = ledgers_open(rank, job_id);
+    int profile = profile_buffers_open(rank, job_id);
     tell(rank, &(struct note){.kind = NOTE_WELCOME,
                               .value = (int32_t)job_id,
-                              .file_count = ledger < 0 ? 2 : 3,
-                              .files = {host_file_descriptor(), current_round.shared_file, ledger}});
-    if (ledger >= 0)
-        close(ledger);
+                              .file_count = profile < 0 ? 2 : 3,
+                              .files = {host_file_descriptor(), current_round.shared_file, profile}});
+    if (profile >= 0)
+        close(profile);
     if (settings.fault_tolerance)
         tell(rank, &(struct note){.kind = NOTE_DEATHS, .file_count = 1, .files = {death_log_descriptor()}});
 }
@@ -127,7 +127,7 @@ static void hang_up(struct client *client)
 {
     if (client->rank) {
         client->rank->client = NULL;
-        ledgers_note_end(client->rank);
+        profile_buffers_note_end(client->rank);
         if (host.adopts)
             lose_adopted(client->rank, false);
         else if (client->rank->in_use)

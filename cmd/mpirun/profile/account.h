@@ -1,5 +1,5 @@
-// What the files of a daemon's profiling share: one MPI program's ledger, and what is made of it.
-// A rank that crashed may have scribbled on its ledger, so no index or string in it is trusted.
+// What the files of a daemon's profiling share: one MPI program's profile buffer, and what is made of it.
+// A rank that crashed may have scribbled on its profile buffer, so no index or string in it is trusted.
 #pragma once
 
 #include "base/list.h"
@@ -17,7 +17,7 @@ struct site_name {
 
 struct account {
     struct list link; // among those that have ended, and whose traces are still being sent
-    struct ledger *ledger;
+    struct profile_buffer *profile;
     int rank;
     uint32_t job_id;
     int64_t gone_at;          // or 0
@@ -42,7 +42,7 @@ json_t *stack_name_of(const struct backtrace *trace, uint64_t *key);
 
 // ---- tally.c
 
-// Sends the rank's piece of the page. `unfinished` lists the sites of the calls that it never left.
+// Sends the rank's fragment of the page. `unfinished` lists the sites of the calls that it never left.
 void tally_send(struct account *account, json_t *unfinished);
 
 // ---- trace.c
@@ -50,5 +50,5 @@ void tally_send(struct account *account, json_t *unfinished);
 // Makes room in the ring of a rank that is running.
 void trace_keep_up(struct account *account);
 
-// For a rank that has ended: sends the next piece. False once all is sent.
+// For a rank that has ended: sends the next fragment. False once all is sent.
 bool trace_send_more(struct account *account);

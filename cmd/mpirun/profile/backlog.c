@@ -11,24 +11,24 @@
 // A rank that makes fewer calls than this needs no file.
 enum { SLICES_WORTH_STORING = SLICES_MAX / 8 };
 
-static size_t count_ring(struct ledger *ledger)
+static size_t count_ring(struct profile_buffer *profile)
 {
-    uint64_t count = atomic_load_explicit(&ledger->slices_written, memory_order_acquire) -
-                     atomic_load_explicit(&ledger->slices_read, memory_order_relaxed);
+    uint64_t count = atomic_load_explicit(&profile->slices_written, memory_order_acquire) -
+                     atomic_load_explicit(&profile->slices_read, memory_order_relaxed);
     return count <= SLICES_MAX ? count : 0;
 }
 
-static void copy_ring(struct ledger *ledger, struct slice *slices, size_t count)
+static void copy_ring(struct profile_buffer *profile, struct slice *slices, size_t count)
 {
-    uint64_t first = atomic_load_explicit(&ledger->slices_read, memory_order_relaxed);
+    uint64_t first = atomic_load_explicit(&profile->slices_read, memory_order_relaxed);
     for (size_t i = 0; i < count; i++)
-        slices[i] = ledger->slices[(first + i) % SLICES_MAX];
+        slices[i] = profile->slices[(first + i) % SLICES_MAX];
 }
 
 // Many at once: given one place at a time, a rank that is ahead would fill each with a gap.
-static void free_ring(struct ledger *ledger, size_t count)
+static void free_ring(struct profile_buffer *profile, size_t count)
 {
-    atomic_fetch_add_explicit(&ledger->slices_read, count, memory_order_release);
+    atomic_fetch_add_explicit(&profile->slices_read, count, memory_order_release);
 }
 
 static int open_nameless_file(void)
@@ -52,20 +52,20 @@ static bool store(struct backlog *backlog, const struct slice *slices, size_t co
     return true;
 }
 
-bool backlog_set_aside(struct backlog *backlog, struct ledger *ledger, int64_t limit)
+bool backlog_set_aside(struct backlog *backlog, struct profile_buffer *profile, int64_t limit)
 {
     static struct slice slices[SLICES_MAX];
-    size_t count = count_ring(ledger);
+    size_t count = count_ring(profile);
     if (backlog->has_failed || count < SLICES_WORTH_STORING)
         return !backlog->has_failed;
-    copy_ring(ledger, slices, count);
+    copy_ring(profile, slices, count);
     if (backlog->stored >= limit)
         for (size_t i = 0; i < count; i++)
             gap_widen(&backlog->surplus, &slices[i]);
     else
         backlog->has_failed = !store(backlog, slices, count);
     if (!backlog->has_failed)
-        free_ring(ledger, count);
+        free_ring(profile, count);
     return !backlog->has_failed;
 }
 
@@ -84,7 +84,8 @@ static size_t take_from_file(struct backlog *backlog, struct slice *slices)
     return (size_t)count;
 }
 
-size_t backlog_take(struct backlog *backlog, struct ledger *ledger, struct slice slices[SLICES_AT_ONCE])
+size_t backlog_take(struct backlog *backlog, struct profile_buffer *profile,
+                    struct slice slices[SLICES_AT_ONCE])
 {
     size_t count = take_from_file(backlog, slices);
     if (count > 0)
@@ -94,9 +95,9 @@ size_t backlog_take(struct backlog *backlog, struct ledger *ledger, struct slice
         backlog->surplus.calls = 0;
         return 1;
     }
-    count = (size_t)smaller((int64_t)count_ring(ledger), SLICES_AT_ONCE);
-    copy_ring(ledger, slices, count);
-    free_ring(ledger, count);
+    count = (size_t)smaller((int64_t)count_ring(profile), SLICES_AT_ONCE);
+    copy_ring(profile, slices, count);
+    free_ring(profile, count);
     return count;
 }
 

@@ -1,9 +1,9 @@
 // The slices of a trace that have yet to be written, oldest first: those in a temporary file, and then those
-// in the ledger's ring. Setting a slice aside costs a small part of what writing it does, so a job whose
-// ranks fill every core hardly notices.
+// in the profile buffer's ring. Setting a slice aside costs a small part of what writing it does, so a job
+// whose ranks fill every core hardly notices.
 #pragma once
 
-#include "boot/ledger.h"
+#include "boot/profile_buffer.h"
 
 // Few enough for their text to stay in the cache.
 enum { SLICES_AT_ONCE = 256 };
@@ -17,9 +17,10 @@ struct backlog {
 
 // Empties the ring if it is filling up. The file gets about `limit` slices at most. False, then and from
 // then on, if there is no room for a file: the caller must take the slices as they come.
-bool backlog_set_aside(struct backlog *backlog, struct ledger *ledger, int64_t limit);
+bool backlog_set_aside(struct backlog *backlog, struct profile_buffer *profile, int64_t limit);
 
 // Returns how many it gave, which is 0 only if none is left.
-size_t backlog_take(struct backlog *backlog, struct ledger *ledger, struct slice slices[SLICES_AT_ONCE]);
+size_t backlog_take(struct backlog *backlog, struct profile_buffer *profile,
+                    struct slice slices[SLICES_AT_ONCE]);
 
 void backlog_close(struct backlog *backlog);

@@ -56,7 +56,7 @@ static void give_up(struct report_file *file)
     output_say("%s", status_message(cannot_write(file)));
 }
 
-// One write, so that another mpirun's piece cannot come in between.
+// One write, so that another mpirun's fragment cannot come in between.
 static void append(struct report_file *file, const char *data, size_t bytes)
 {
     while (bytes > 0 && file->descriptor >= 0 && !file->failed) {
@@ -71,7 +71,7 @@ static void append(struct report_file *file, const char *data, size_t bytes)
 }
 
 // With no '<' in it, nothing that the program chose can end the element.
-static void append_piece(const char *json, size_t bytes)
+static void append_fragment(const char *json, size_t bytes)
 {
     struct text text;
     FILE *out = text_open(&text);
@@ -87,12 +87,12 @@ static void append_piece(const char *json, size_t bytes)
     free(text.characters);
 }
 
-static void append_json(json_t *piece)
+static void append_json(json_t *fragment)
 {
-    SCOPED char *json = json_dumps(piece, JSON_COMPACT);
-    json_decref(piece);
+    SCOPED char *json = json_dumps(fragment, JSON_COMPACT);
+    json_decref(fragment);
     if (json)
-        append_piece(json, strlen(json));
+        append_fragment(json, strlen(json));
 }
 
 // An mpirun that a rank runs has the job's settings in its environment, but these files are not its own.
@@ -220,7 +220,7 @@ void profile_files_take(const struct packet *packet)
     if (packet->kind == PACKET_TRACE)
         append(&trace, packet->data, packet->bytes);
     else
-        append_piece(packet->data, packet->bytes);
+        append_fragment(packet->data, packet->bytes);
 }
 
 void profile_files_add_failure(const char *report)

@@ -1,7 +1,7 @@
 // The files of --profile and --trace, which mpirun writes.
 //
-// Both only ever grow at their ends, by whole pieces that the daemons have made. So mpirun holds none of it
-// in memory, the mpirun of a spawned job adds to the same files, and either can be opened whenever writing
+// Both only ever grow at their ends, by whole fragments that the daemons have made. So mpirun holds none of
+// it in memory, the mpirun of a spawned job adds to the same files, and either can be opened whenever writing
 // stops.
 #pragma once
 

@@ -1,4 +1,4 @@
-// From a ledger's sites to source lines, read from the files on this host.
+// From a profile buffer's sites to source lines, read from the files on this host.
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/source.h"
@@ -9,12 +9,12 @@
 
 enum { KEY_BITS = 48 }; // which a number in JavaScript holds
 
-static struct backtrace backtrace_of(const struct ledger *ledger, const struct site *site)
+static struct backtrace backtrace_of(const struct profile_buffer *profile, const struct site *site)
 {
     struct backtrace trace = {.count = 1, .frames = {{.address = site->address, .file = site->file != 0}}};
-    size_t at = site->file % sizeof ledger->files;
-    size_t length = strnlen(ledger->files + at, sizeof ledger->files - at);
-    memcpy(trace.files + 1, ledger->files + at, (size_t)smaller((int64_t)length, sizeof trace.files - 2));
+    size_t at = site->file % sizeof profile->files;
+    size_t length = strnlen(profile->files + at, sizeof profile->files - at);
+    memcpy(trace.files + 1, profile->files + at, (size_t)smaller((int64_t)length, sizeof trace.files - 2));
     memcpy(trace.script_line, site->script_line, sizeof trace.script_line);
     return trace;
 }
@@ -33,10 +33,10 @@ static struct site_name *new_name(uint64_t key, const char *call, const char *pl
     return duplicate(&name, sizeof name);
 }
 
-static struct site_name *find_name(const struct ledger *ledger, const struct site *site)
+static struct site_name *find_name(const struct profile_buffer *profile, const struct site *site)
 {
     static struct map names;
-    struct backtrace trace = backtrace_of(ledger, site);
+    struct backtrace trace = backtrace_of(profile, site);
     SCOPED char *call = format_string("%.*s", (int)sizeof site->call, site->call);
     SCOPED char *place = source_of_call(&trace, 0);
     const char *function = *trace.script_line ? "" : source_function(&trace, 0);
@@ -50,7 +50,7 @@ struct site_name *site_name_of(struct account *account, uint32_t site)
 {
     site %= SITES_MAX;
     if (!account->names[site])
-        account->names[site] = find_name(account->ledger, &account->ledger->sites[site]);
+        account->names[site] = find_name(account->profile, &account->profile->sites[site]);
     return account->names[site];
 }
 

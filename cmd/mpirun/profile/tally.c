@@ -1,4 +1,5 @@
-// Turns a ledger into a rank's piece of the page. page/model.js reads it, and does all the adding up.
+// Turns a profile buffer into a rank's fragment of the page. page/model.js reads it, and does all the adding
+// up.
 #include "base/memory.h"
 #include "mpirun/host/host.h"
 #include "mpirun/profile/account.h"
@@ -20,11 +21,11 @@ static json_t *json_numbers(const int64_t *numbers, size_t count)
     return array;
 }
 
-static void add_sites(struct account *account, json_t *piece)
+static void add_sites(struct account *account, json_t *fragment)
 {
     json_t *sites = json_array(), *new_names = json_array();
-    for (uint32_t i = 0; i < smaller(account->ledger->site_count, SITES_MAX); i++) {
-        const struct site *site = &account->ledger->sites[i];
+    for (uint32_t i = 0; i < smaller(account->profile->site_count, SITES_MAX); i++) {
+        const struct site *site = &account->profile->sites[i];
         if (!site->calls)
             continue;
         struct site_name *name = site_name_of(account, i);
@@ -34,18 +35,18 @@ static void add_sites(struct account *account, json_t *piece)
             json_array_append_new(new_names, json_pack("[IO]", (json_int_t)name->key, name->parts));
         name->is_in_the_page = true;
     }
-    json_object_set_new(piece, "sites", sites);
-    json_object_set_new(piece, "names", new_names);
+    json_object_set_new(fragment, "sites", sites);
+    json_object_set_new(fragment, "names", new_names);
 }
 
-static void add_stacks(struct account *account, json_t *piece)
+static void add_stacks(struct account *account, json_t *fragment)
 {
     enum { SHARES = 500 }; // a stack with less than one of these is left out
-    const struct ledger *ledger = account->ledger;
+    const struct profile_buffer *profile = account->profile;
     json_t *stacks = json_array(), *new_names = json_array();
-    for (uint32_t i = 0; i < smaller(ledger->stack_count, STACKS_MAX); i++) {
-        const struct sampled_stack *stack = &ledger->stacks[i];
-        if (stack->time < ledger->busy / SHARES)
+    for (uint32_t i = 0; i < smaller(profile->stack_count, STACKS_MAX); i++) {
+        const struct sampled_stack *stack = &profile->stacks[i];
+        if (stack->time < profile->busy / SHARES)
             continue;
         uint64_t key;
         json_t *frames = stack_name_of(&stack->backtrace, &key);
@@ -54,15 +55,15 @@ static void add_stacks(struct account *account, json_t *piece)
         if (frames)
             json_array_append_new(new_names, json_pack("[Io]", (json_int_t)key, frames));
     }
-    json_object_set_new(piece, "stacks", stacks);
-    json_object_set_new(piece, "frames", new_names);
+    json_object_set_new(fragment, "stacks", stacks);
+    json_object_set_new(fragment, "frames", new_names);
 }
 
-static json_t *list_teams(const struct ledger *ledger)
+static json_t *list_teams(const struct profile_buffer *profile)
 {
     json_t *teams = json_array();
-    for (uint32_t i = 1; i < smaller(ledger->team_count, TEAMS_MAX); i++) {
-        const struct team *team = &ledger->teams[i];
+    for (uint32_t i = 1; i < smaller(profile->team_count, TEAMS_MAX); i++) {
+        const struct team *team = &profile->teams[i];
         json_t *row = NUMBERS(team->size, team->calls, team->time, team->bytes, team->waited);
         json_array_append_new(row, json_printable(format_string("%" PRIx64, team->members), false));
         json_array_append_new(
@@ -72,14 +73,14 @@ static json_t *list_teams(const struct ledger *ledger)
     return teams;
 }
 
-static json_t *list_sizes(const struct ledger *ledger)
+static json_t *list_sizes(const struct profile_buffer *profile)
 {
     json_t *sizes = json_array();
     for (int kind = 0; kind < DATA_KINDS; kind++)
         for (int bits = 0; bits < SIZE_CLASSES; bits++)
-            if (ledger->sizes[kind][bits].count)
-                json_array_append_new(sizes, NUMBERS(kind, bits, ledger->sizes[kind][bits].count,
-                                                     ledger->sizes[kind][bits].bytes));
+            if (profile->sizes[kind][bits].count)
+                json_array_append_new(sizes, NUMBERS(kind, bits, profile->sizes[kind][bits].count,
+                                                     profile->sizes[kind][bits].bytes));
     return sizes;
 }
 
@@ -105,11 +106,11 @@ static int merge_partners(struct partner *partners, int count, uint64_t width)
     return kept;
 }
 
-static void add_partners(const struct account *account, json_t *piece)
+static void add_partners(const struct account *account, json_t *fragment)
 {
-    const struct ledger *ledger = account->ledger;
-    int count = (int)smaller(larger(ledger->partner_count, 1), PARTNERS_MAX) - 1;
-    SCOPED struct partner *partners = duplicate(ledger->partners + 1, (size_t)count * sizeof *partners);
+    const struct profile_buffer *profile = account->profile;
+    int count = (int)smaller(larger(profile->partner_count, 1), PARTNERS_MAX) - 1;
+    SCOPED struct partner *partners = duplicate(profile->partners + 1, (size_t)count * sizeof *partners);
     qsort(partners, (size_t)count, sizeof *partners, by_process);
     int size = host.launch.facts.rank_count;
     int64_t width = 1;
@@ -123,38 +124,38 @@ static void add_partners(const struct account *account, json_t *piece)
             json_array_append_new(row, json_integer(process_job(each->process)));
         json_array_append_new(rows, row);
     }
-    json_object_set_new(piece, "partners", rows);
-    json_object_set_new(piece, "width", json_integer(width));
+    json_object_set_new(fragment, "partners", rows);
+    json_object_set_new(fragment, "width", json_integer(width));
 }
 
 // In hundredths of each period.
-static void add_periods(const struct ledger *ledger, json_t *piece)
+static void add_periods(const struct profile_buffer *profile, json_t *fragment)
 {
-    int64_t period = INT64_C(1) << ledger->period_shift, shares[PERIODS];
+    int64_t period = INT64_C(1) << profile->period_shift, shares[PERIODS];
     for (int i = 0; i < PERIODS; i++)
-        shares[i] = (int64_t)(100.0 * (double)ledger->busy_by_period[i] / (double)period + 0.5);
-    json_object_set_new(piece, "period", json_integer(period));
-    json_object_set_new(piece, "periods", json_numbers(shares, PERIODS));
+        shares[i] = (int64_t)(100.0 * (double)profile->busy_by_period[i] / (double)period + 0.5);
+    json_object_set_new(fragment, "period", json_integer(period));
+    json_object_set_new(fragment, "periods", json_numbers(shares, PERIODS));
 }
 
 void tally_send(struct account *account, json_t *unfinished)
 {
-    const struct ledger *ledger = account->ledger;
-    json_auto_t *piece =
+    const struct profile_buffer *profile = account->profile;
+    json_auto_t *fragment =
         json_pack("{ss sI sI si so sI sI sI sO so so}", "kind", "rank", "launch",
                   (json_int_t)host.launch.facts.job_id, "job", (json_int_t)account->job_id, "rank",
                   account->rank, "host", json_printable(duplicate_string(host.name), false), "began",
-                  (json_int_t)(ledger->began - ledger->epoch), "ended",
-                  (json_int_t)(ledger->ended - ledger->epoch), "busy", (json_int_t)ledger->busy, "unfinished",
-                  unfinished, "teams", list_teams(ledger), "sizes", list_sizes(ledger));
-    json_object_set_new(piece, "crowded", json_boolean(ledger->crowded));
-    int64_t last_pause = ledger->paused_since ? larger(ledger->ended - ledger->paused_since, 0) : 0;
-    json_object_set_new(piece, "paused", json_integer(ledger->paused + last_pause));
-    add_sites(account, piece);
-    add_stacks(account, piece);
-    add_partners(account, piece);
-    add_periods(ledger, piece);
-    SCOPED char *text = json_dumps(piece, JSON_COMPACT);
+                  (json_int_t)(profile->began - profile->epoch), "ended",
+                  (json_int_t)(profile->ended - profile->epoch), "busy", (json_int_t)profile->busy,
+                  "unfinished", unfinished, "teams", list_teams(profile), "sizes", list_sizes(profile));
+    json_object_set_new(fragment, "crowded", json_boolean(profile->crowded));
+    int64_t last_pause = profile->paused_since ? larger(profile->ended - profile->paused_since, 0) : 0;
+    json_object_set_new(fragment, "paused", json_integer(profile->paused + last_pause));
+    add_sites(account, fragment);
+    add_stacks(account, fragment);
+    add_partners(account, fragment);
+    add_periods(profile, fragment);
+    SCOPED char *text = json_dumps(fragment, JSON_COMPACT);
     if (text)
         host_report(PACKET_PROFILE, 0, "%s", text);
 }

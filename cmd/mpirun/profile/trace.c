@@ -1,5 +1,5 @@
-// Turns a ledger's slices into events of the JSON trace format, which Perfetto reads. A rank is a process
-// there.
+// Turns a profile buffer's slices into events of the JSON trace format, which Perfetto reads. A rank is a
+// process there.
 #include "base/map.h"
 #include "base/memory.h"
 #include "mpirun/host/host.h"
@@ -62,7 +62,7 @@ static void print_end(FILE *out, struct account *account, const struct slice *sl
                  "},\"pid\":%d,\"tid\":%d,\"ts\":", track_id(account, MAIN_THREAD),
                  track_id(account, slice->thread));
     }
-    int64_t began = larger(slice->began - account->ledger->epoch, 0),
+    int64_t began = larger(slice->began - account->profile->epoch, 0),
             time = larger(slice->ended - slice->began, 0);
     fputs(account->track, out);
     fprintf(out, "%" PRId64 ".%03d,\"dur\":%" PRId64 ".%03d},\n", began / 1000, (int)(began % 1000),
@@ -81,7 +81,7 @@ static void print_gap(FILE *out, struct account *account, const struct slice *ga
 static void print_call(FILE *out, struct account *account, const struct slice *call)
 {
     fputs(site_name_of(account, call->site)->event_start, out);
-    process_id partner = account->ledger->partners[call->concern.partner].process;
+    process_id partner = account->profile->partners[call->concern.partner].process;
     if (call->concern.partner)
         fprintf(out, process_job(partner) == account->job_id ? ",\"rank\":%d" : ",\"rank in other job\":%d",
                 process_rank(partner));
@@ -117,7 +117,7 @@ static void send_text(struct account *account, FILE *out, struct text *text)
 static bool send_slices(struct account *account)
 {
     static struct slice slices[SLICES_AT_ONCE];
-    size_t count = backlog_take(&account->backlog, account->ledger, slices);
+    size_t count = backlog_take(&account->backlog, account->profile, slices);
     if (count == 0)
         return false;
     struct text text;
@@ -138,7 +138,7 @@ static bool send_slices(struct account *account)
 void trace_keep_up(struct account *account)
 {
     int64_t limit = (host.launch.facts.trace_share - *account->trace_bytes) / EVENT_BYTES_MIN + 1;
-    if (!host.adopts && backlog_set_aside(&account->backlog, account->ledger, limit))
+    if (!host.adopts && backlog_set_aside(&account->backlog, account->profile, limit))
         return;
     for (int sent = 0; sent < SLICES_MAX && !host_is_held_back() && send_slices(account);)
         sent += SLICES_AT_ONCE;
@@ -165,7 +165,7 @@ bool trace_send_more(struct account *account)
 {
     if (send_slices(account))
         return true;
-    ledger_flush_trace(account->ledger);
+    profile_flush_trace(account->profile);
     send_slices(account);
     send_ending(account);
     return false;

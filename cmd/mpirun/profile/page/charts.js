@@ -25,9 +25,9 @@ const scale = (ramp, low, high) =>
 // `parts` are {value, colour}, and a full bar is `whole`.
 function bar(parts, whole, className = "bar") {
     return element("div", { className }, parts.map(({ value, colour, name }) => {
-        const piece = element("div", { title: name ?? "" });
-        Object.assign(piece.style, { width: `${(100 * value) / (whole || 1)}%`, background: colour });
-        return piece;
+        const fragment = element("div", { title: name ?? "" });
+        Object.assign(fragment.style, { width: `${(100 * value) / (whole || 1)}%`, background: colour });
+        return fragment;
     }));
 }
 

@@ -1,4 +1,4 @@
-// Adds up the pieces that mpirun and its daemons wrote. Times are in nanoseconds.
+// Adds up the fragments that mpirun and its daemons wrote. Times are in nanoseconds.
 
 const KINDS = [
     { name: "Messages and waits", colour: "#2f6fbd", calls: /send|recv|probe|^MPI_(Wait|Test|Start|Request|Pready|Parrived)|^shmem.*_(wait|test)/i },
@@ -19,7 +19,7 @@ function entryOf(map, key, make) {
 }
 
 // The last one may be cut short, if the disk was full.
-function readPieces() {
+function readFragments() {
     return [...document.querySelectorAll('script[type="application/json"]')].flatMap((script) => {
         try {
             return [JSON.parse(script.textContent)];
@@ -39,7 +39,7 @@ function makeRanks(launches) {
                 index: ranks.length, number, launch,
                 label: order ? `s${order}:${number}` : `${number}`,
                 name: order ? `rank ${number} of spawn ${order}` : `rank ${number}`,
-                pieces: [], // one for each MPI program that it ran
+                fragments: [], // one for each MPI program that it ran
                 elapsed: 0, busy: 0, kinds: KINDS.map(() => 0), awaited: 0,
                 links: [], // {first, width, messages, bytes, waited}: to a run of ranks, in all
             });
@@ -57,8 +57,8 @@ function addToTally(tally, rank, calls, time, longest, bytes) {
     tally.byRank.set(rank, (tally.byRank.get(rank) ?? 0) + time);
 }
 
-function addSites(model, rank, piece) {
-    for (const [key, ...figures] of piece.sites) {
+function addSites(model, rank, fragment) {
+    for (const [key, ...figures] of fragment.sites) {
         const [call, place, inside] = model.names.get(key) ?? ["MPI", "", ""];
         const kind = () => KINDS.findIndex((each) => each.calls.test(call));
         const tally = entryOf(model.calls, call, () => newTally({ call, kind: kind() }));
@@ -66,16 +66,16 @@ function addSites(model, rank, piece) {
         addToTally(entryOf(model.sites, key, () => newTally({ call, kind: tally.kind, place, inside })), rank, ...figures);
         rank.kinds[tally.kind] += figures[1];
     }
-    for (const [site, key, time] of piece.stacks) {
+    for (const [site, key, time] of fragment.stacks) {
         const frames = model.frames.get(key) ?? [];
         if (frames.length > 1 && model.sites.has(site))
             entryOf(model.stacks, `${site} ${key}`, () => ({ site: model.sites.get(site), frames, time: 0 })).time += time;
     }
-    for (const key of piece.unfinished) entryOf(model.unfinished, key, () => new Set()).add(rank);
+    for (const key of fragment.unfinished) entryOf(model.unfinished, key, () => new Set()).add(rank);
 }
 
-function addTeams(model, rank, piece) {
-    for (const [size, calls, time, bytes, waited, members, name] of piece.teams) {
+function addTeams(model, rank, fragment) {
+    for (const [size, calls, time, bytes, waited, members, name] of fragment.teams) {
         addToTally(entryOf(model.teams, `${members} ${name}`, () => newTally({ name, size })), rank, calls, time, 0, bytes);
         const waits = entryOf(model.teamWaits, members, () => new Map());
         waits.set(rank, (waits.get(rank) ?? 0) + waited);
@@ -83,25 +83,25 @@ function addTeams(model, rank, piece) {
 }
 
 // A job that this mpirun did not start has no place on the map.
-function addLinks(model, rank, piece) {
-    for (const [number, messages, bytes, waited, job = piece.job] of piece.partners) {
+function addLinks(model, rank, fragment) {
+    for (const [number, messages, bytes, waited, job = fragment.job] of fragment.partners) {
         const launch = model.launchOfJob.get(job);
-        const width = Math.min(piece.width, launch?.size - number);
+        const width = Math.min(fragment.width, launch?.size - number);
         if (width > 0) rank.links.push({ first: launch.first + number, width, messages, bytes, waited });
     }
 }
 
-function addPiece(model, rank, piece) {
-    rank.pieces.push(piece);
-    rank.host = piece.host;
-    rank.elapsed += piece.ended - piece.began - piece.paused;
-    rank.busy += piece.busy;
-    model.began = Math.min(model.began, piece.began);
-    model.ended = Math.max(model.ended, piece.ended);
-    addSites(model, rank, piece);
-    addTeams(model, rank, piece);
-    addLinks(model, rank, piece);
-    for (const [kind, bits, count, bytes] of piece.sizes) {
+function addFragment(model, rank, fragment) {
+    rank.fragments.push(fragment);
+    rank.host = fragment.host;
+    rank.elapsed += fragment.ended - fragment.began - fragment.paused;
+    rank.busy += fragment.busy;
+    model.began = Math.min(model.began, fragment.began);
+    model.ended = Math.max(model.ended, fragment.ended);
+    addSites(model, rank, fragment);
+    addTeams(model, rank, fragment);
+    addLinks(model, rank, fragment);
+    for (const [kind, bits, count, bytes] of fragment.sizes) {
         const row = entryOf(entryOf(model.sizes, kind, () => new Map()), bits, () => ({ bits, count: 0, bytes: 0 }));
         row.count += count;
         row.bytes += bytes;
@@ -137,21 +137,21 @@ function finishRank(model, rank) {
             if (other !== rank.index) model.ranks[other].awaited += link.waited / link.width;
 }
 
-function makeModel(pieces) {
-    const ofKind = (kind) => pieces.filter((piece) => piece.kind === kind);
+function makeModel(fragments) {
+    const ofKind = (kind) => fragments.filter((fragment) => fragment.kind === kind);
     const launches = ofKind("launch"), byId = new Map(launches.map((launch) => [launch.id, launch]));
-    const records = ofKind("rank").filter((piece) => byId.has(piece.launch));
+    const records = ofKind("rank").filter((fragment) => byId.has(fragment.launch));
     const model = {
         launches, ranks: makeRanks(launches), failures: ofKind("failure"), end: ofKind("end")[0],
-        names: new Map(records.flatMap((piece) => piece.names)),
-        frames: new Map(records.flatMap((piece) => piece.frames)), stacks: new Map(),
-        launchOfJob: new Map(records.map((piece) => [piece.job, byId.get(piece.launch)])),
+        names: new Map(records.flatMap((fragment) => fragment.names)),
+        frames: new Map(records.flatMap((fragment) => fragment.frames)), stacks: new Map(),
+        launchOfJob: new Map(records.map((fragment) => [fragment.job, byId.get(fragment.launch)])),
         calls: new Map(), sites: new Map(), unfinished: new Map(), teams: new Map(), teamWaits: new Map(), sizes: new Map(),
         began: Infinity, ended: 0,
     };
-    for (const piece of records) addPiece(model, model.ranks[byId.get(piece.launch).first + piece.rank], piece);
+    for (const fragment of records) addFragment(model, model.ranks[byId.get(fragment.launch).first + fragment.rank], fragment);
     model.teamWaits.forEach(addCollectiveWaits);
-    model.recorded = model.ranks.filter((rank) => rank.pieces.length);
+    model.recorded = model.ranks.filter((rank) => rank.fragments.length);
     for (const rank of model.recorded) finishRank(model, rank);
     model.elapsed = sum(model.recorded, (rank) => rank.elapsed);
     model.busy = sum(model.recorded, (rank) => rank.busy);
@@ -161,7 +161,7 @@ function makeModel(pieces) {
 // The part of the time from `from` to `to` that the rank was in MPI, or NaN if it was not running.
 function busyShare(rank, from, to) {
     let busy = 0, running = 0;
-    for (const { began, ended, period, periods } of rank.pieces) {
+    for (const { began, ended, period, periods } of rank.fragments) {
         const start = Math.max(from, began), end = Math.min(to, ended);
         for (let i = Math.floor(start / period); start < end && i * period < end; i++) {
             const within = (low, high) => Math.min(high, (i + 1) * period) - Math.max(low, i * period);

@@ -38,7 +38,7 @@ function heading(model) {
 }
 
 function troubles(model) {
-    const missing = model.ranks.filter((rank) => !rank.pieces.length);
+    const missing = model.ranks.filter((rank) => !rank.fragments.length);
     if (model.end?.status === 0 && !missing.length && !model.failures.length) return null;
     const title = !model.end ? "This profile is incomplete"
         : model.end.status ? `The job failed, with exit status ${model.end.status}` : "The job finished, but take note";
@@ -59,12 +59,12 @@ function troubles(model) {
 // ---- The summary
 
 function oversubscriptionFinding(ranks) {
-    return ranks.some((rank) => rank.pieces[0].crowded) && [strong("There were more ranks than cores"),
+    return ranks.some((rank) => rank.fragments[0].crowded) && [strong("There were more ranks than cores"),
         ", so much of the time below is waiting for a core. Run with one rank for each core before you act on the rest."];
 }
 
 function pauseFinding(ranks) {
-    const paused = sum(ranks, (rank) => sum(rank.pieces, (piece) => piece.paused)) / ranks.length;
+    const paused = sum(ranks, (rank) => sum(rank.fragments, (fragment) => fragment.paused)) / ranks.length;
     return paused > 0 && [strong("MPI_Pcontrol paused the profile"), ` for ${duration(paused)} of each rank, which is left out.`];
 }
 
@@ -258,7 +258,7 @@ function communicators(model) {
 
 const mapNote = (model) => [
     model.ranks.length > FEW_RANKS && " Click to zoom in.",
-    model.recorded.some((rank) => rank.pieces.some((piece) => piece.width > 1)) &&
+    model.recorded.some((rank) => rank.fragments.some((fragment) => fragment.width > 1)) &&
         " Ranks with very many partners give averages over runs of them.",
     model.launches.length > 1 && " s1:0 is rank 0 of the first spawned job.",
 ];
@@ -308,7 +308,7 @@ function sizes(model) {
 }
 
 addEventListener("DOMContentLoaded", () => {
-    const model = makeModel(readPieces());
+    const model = makeModel(readFragments());
     const figures = model.recorded.length ? [summary, timeByRank, overTime, costs, callStacks, waiting, traffic, sizes, communicators] : [];
     document.querySelector("main").replaceChildren(...[heading, troubles, ...figures].flatMap((make) => make(model) || []));
 });

@@ -25,7 +25,7 @@ enum {
 // One MPI function, called from one place.
 struct site {
     char call[48];
-    uint64_t address; // these two are as in struct frame, with the ledger's `files`
+    uint64_t address; // these two are as in struct frame, with the profile buffer's `files`
     uint32_t file;
     char script_line[SCRIPT_LINE_BYTES];
     int64_t calls, time, longest, bytes;
@@ -75,7 +75,7 @@ struct slice {
     enum slice_kind { SLICE_CALL, SLICE_POLL, SLICE_UNFINISHED, SLICE_GAP } kind : 8;
 };
 
-struct ledger {
+struct profile_buffer {
     // Set by the daemon.
     int64_t epoch; // when mpirun started
     bool is_traced;
@@ -105,16 +105,17 @@ struct ledger {
     struct slice slices[SLICES_MAX];
 };
 
-// The daemon uses these too, for what a rank left open, so they are safe on a ledger that holds rubbish.
+// The daemon uses these too, for what a rank left open, so they are safe on a profile buffer that holds
+// rubbish.
 
 // Enters a call that has ended, less the time of the calls that its callbacks made.
-void ledger_add_call(struct ledger *ledger, const struct slice *call, int64_t nested);
+void profile_add_call(struct profile_buffer *profile, const struct slice *call, int64_t nested);
 
 // The last thread has left its call.
-void ledger_end_busy_spell(struct ledger *ledger, int64_t now);
+void profile_end_busy_spell(struct profile_buffer *profile, int64_t now);
 
 // Moves the gap and the latest slice into the ring, as far as there is room.
-void ledger_flush_trace(struct ledger *ledger);
+void profile_flush_trace(struct profile_buffer *profile);
 
 // Makes `gap` cover one more slice.
 void gap_widen(struct slice *gap, const struct slice *slice);

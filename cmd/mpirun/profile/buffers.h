@@ -1,15 +1,15 @@
-// A daemon's part in --profile and --trace: it gives its ranks their ledgers, and sends mpirun what they
-// hold.
+// A daemon's part in --profile and --trace: it gives its ranks their profile buffers, and sends mpirun what
+// they hold.
 #pragma once
 
 #include "mpirun/host/host.h"
 
 // For each MPI program that joins as this rank. The caller closes the descriptor, which is -1 if nothing is
 // being recorded.
-int ledgers_open(const struct rank *rank, uint32_t job_id);
+int profile_buffers_open(const struct rank *rank, uint32_t job_id);
 
 // The rank's program is gone.
-void ledgers_note_end(const struct rank *rank);
+void profile_buffers_note_end(const struct rank *rank);
 
 // Once the ranks have ended. Calls `then`, perhaps at once, when everything has been sent.
-void ledgers_close(void (*then)(void));
+void profile_buffers_close(void (*then)(void));

@@ -1,4 +1,4 @@
-#include "mpirun/profile/ledgers.h"
+#include "mpirun/profile/buffers.h"
 
 #include "base/clock.h"
 #include "base/memory.h"
@@ -45,33 +45,33 @@ static void start_accounts(void)
 // Returns their sites.
 static json_t *end_open_calls(struct account *account)
 {
-    struct ledger *ledger = account->ledger;
+    struct profile_buffer *profile = account->profile;
     json_t *sites = json_array();
     for (int i = 0; i < OPEN_CALLS_MAX; i++) {
-        struct slice call = ledger->open_calls[i];
+        struct slice call = profile->open_calls[i];
         if (!call.began)
             continue;
-        call.ended = ledger->ended;
+        call.ended = profile->ended;
         call.kind = SLICE_UNFINISHED;
-        ledger_add_call(ledger, &call, 0);
+        profile_add_call(profile, &call, 0);
         json_array_append_new(sites, json_integer((json_int_t)site_name_of(account, call.site)->key));
     }
     // Also if it was computing, so that the periods reach to the end.
-    if (!ledger->busy_since)
-        ledger->busy_since = ledger->ended;
-    ledger_end_busy_spell(ledger, ledger->ended);
+    if (!profile->busy_since)
+        profile->busy_since = profile->ended;
+    profile_end_busy_spell(profile, profile->ended);
     return sites;
 }
 
 static void free_account(struct account *account)
 {
-    munmap(account->ledger, sizeof *account->ledger);
+    munmap(account->profile, sizeof *account->profile);
     backlog_close(&account->backlog);
     free(account->names);
     free(account);
 }
 
-// A piece at a time, and no faster than mpirun writes, so that a long trace is never in memory.
+// A fragment at a time, and no faster than mpirun writes, so that a long trace is never in memory.
 static void send_traces(struct trigger *trigger)
 {
     if (list_is_empty(&ended_accounts)) {
@@ -91,13 +91,13 @@ static struct trigger sender = {.run = send_traces};
 
 static void close_account(struct account *account)
 {
-    struct ledger *ledger = account->ledger;
-    bool is_traced = ledger->began && host.launch.facts.trace_share;
+    struct profile_buffer *profile = account->profile;
+    bool is_traced = profile->began && host.launch.facts.trace_share;
     if (is_traced)
         trace_keep_up(account);
-    if (ledger->began) {
-        if (!ledger->ended)
-            ledger->ended = account->gone_at;
+    if (profile->began) {
+        if (!profile->ended)
+            profile->ended = account->gone_at;
         json_auto_t *unfinished = end_open_calls(account);
         if (host.launch.facts.is_profiled)
             tally_send(account, unfinished);
@@ -110,39 +110,39 @@ static void close_account(struct account *account)
     }
 }
 
-int ledgers_open(const struct rank *rank, uint32_t job_id)
+int profile_buffers_open(const struct rank *rank, uint32_t job_id)
 {
     if (!host.launch.facts.is_profiled && !host.launch.facts.trace_share)
         return -1;
     if (!accounts)
         start_accounts();
     int index = (int)(rank - host.ranks), descriptor;
-    ledgers_note_end(rank);
+    profile_buffers_note_end(rank);
     if (accounts[index])
         close_account(accounts[index]);
-    struct account account = {.ledger = shared_memory_new(sizeof *account.ledger, &descriptor),
+    struct account account = {.profile = shared_memory_new(sizeof *account.profile, &descriptor),
                               .rank = rank->number,
                               .job_id = job_id,
                               .names = allocate_zeroed(SITES_MAX, sizeof(struct site_name *)),
                               .backlog.file = -1,
                               .trace_bytes = &trace_bytes[index]};
-    account.ledger->epoch = epoch;
-    account.ledger->is_traced = host.launch.facts.trace_share > 0;
+    account.profile->epoch = epoch;
+    account.profile->is_traced = host.launch.facts.trace_share > 0;
     accounts[index] = duplicate(&account, sizeof account);
     return descriptor;
 }
 
-void ledgers_note_end(const struct rank *rank)
+void profile_buffers_note_end(const struct rank *rank)
 {
     struct account *account = accounts ? accounts[rank - host.ranks] : NULL;
     if (account && !account->gone_at)
         account->gone_at = clock_now();
 }
 
-void ledgers_close(void (*then)(void))
+void profile_buffers_close(void (*then)(void))
 {
     for (int i = 0; i < host.rank_count; i++)
-        ledgers_note_end(&host.ranks[i]);
+        profile_buffers_note_end(&host.ranks[i]);
     for (int i = 0; accounts && i < host.rank_count; i++) {
         if (accounts[i])
             close_account(accounts[i]);
