@@ -132,9 +132,9 @@ def sample(layout: str, library: Library, peer: Library, rows: list[str], second
         for ranks in (2, 8):
             yield from figures_in(library.launch(ranks, "", "files", [str(library.programs)], seconds))
     elif layout == "recovery":
-        options = "--with-ft ulfm" + " --mca async_mpi_finalize 1" * (library.family == "openmpi")
+        tolerant = "--with-ft ulfm" + " --mca async_mpi_finalize 1" * (library.family == "openmpi")
         for ranks in (3, 8) * 5:
-            yield from figures_in(library.launch(ranks, options, "recovery", [], seconds))
+            yield from figures_in(library.launch(ranks, tolerant, "recovery", [], seconds))
     elif layout == "programs":
         for ranks in (2, 8):
             yield from time_programs(library, ranks, seconds)
