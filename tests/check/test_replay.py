@@ -4,7 +4,7 @@ import struct
 
 import pytest
 from harness import NO_SHARED_MEMORY, line_of
-from reports import says
+from reports import QUICK, says
 
 SOURCE = "check/racy.c"
 
@@ -42,5 +42,5 @@ def test_a_file_that_does_not_fit_is_refused_and_kept(racy, tmp_path):
 
 
 def test_shuffling_finds_a_program_that_counts_on_buffering(mpirun, program):
-    job = mpirun("--shuffle", 1, "--mca", "hang_check_interval", 0.02, "-n", 16, program("check/wrong.c"), "buffering", check=False)
+    job = mpirun("--shuffle", 1, "-n", 16, program("check/wrong.c"), "buffering", env=QUICK, check=False)
     assert "deadlock" in job.stderr

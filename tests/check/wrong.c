@@ -45,11 +45,12 @@ static void overlap(void)
 static void too_small(void)
 {
     int local[5];
-    void *volatile buffers[] = {local, (char *)malloc(100) + 60, ints + 60};
+    char *block = malloc(100);
+    void *volatile buffers[] = {local, block + 60, ints + 60};
     MPI_Sendrecv(doubles, 0, MPI_INT, rank, 0, buffers[0], 6, MPI_INT, rank, 0, WORLD, IGNORE);
     MPI_Sendrecv(doubles, 0, MPI_INT, rank, 0, buffers[1], 50, MPI_INT, rank, 0, WORLD, IGNORE);
     MPI_Sendrecv(doubles, 0, MPI_INT, rank, 0, buffers[2], 7, MPI_INT, rank, 0, WORLD, IGNORE);
-    free((char *)buffers[1] - 60);
+    free(block);
 }
 
 static void buffering(void)
