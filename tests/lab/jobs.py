@@ -82,5 +82,7 @@ def test_a_message_takes_no_more_sends_or_registrations_than_in_open_mpi(guest, 
     print(f"(bytes, sends, registrations) for 100 messages\nDunlin:   {ours}\nOpen MPI: {theirs}")
     assert len(ours) == len(theirs) > 0
     for (_, sends, registrations), (_, their_sends, their_registrations) in zip(ours, theirs):
-        assert 0 < sends <= 1.1 * their_sends  # acknowledgements are asked for every second
+        # The counter reads 0 for Open MPI's shortest messages, though each takes a send. Dunlin also asks for an
+        # acknowledgement every second.
+        assert 0 < sends <= 1.1 * max(their_sends, 100)
         assert registrations <= their_registrations
