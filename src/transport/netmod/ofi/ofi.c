@@ -29,6 +29,7 @@ _Static_assert(sizeof(struct fi_context2) <= offsetof(struct network_operation, 
                "an operation holds a context");
 
 static struct netmod ofi_netmod;
+static bool has_connected;
 static struct {
     struct receive_buffer *all, *idle;
     struct netmod_memory memory;
@@ -53,6 +54,7 @@ static void connect_endpoint(struct netmod_peer *to, const void *address)
         netmod_fail(to,
                     status_message(provider_check(inserted ? inserted : -FI_EADDRNOTAVAIL, "fi_av_insert")));
     to->handle.number = number;
+    has_connected = true;
 }
 
 static void cancel(struct network_operation *operation)
@@ -187,6 +189,10 @@ static bool arm(void)
 // A region that is bound to the endpoint must go before it, and any other may be in use until after.
 static void close_all(void)
 {
+    // rxm over TCP may crash if it is closed in mid-transfer. It touches no memory once nobody polls it.
+    if (has_connected && boot_is_in_use() && !provider.has_adapter &&
+        provider.info->domain_attr->data_progress == FI_PROGRESS_MANUAL)
+        return;
     if (provider.endpoint && !provider_asks(FI_MR_ENDPOINT)) {
         fi_close(&provider.endpoint->fid);
         provider.endpoint = NULL;
