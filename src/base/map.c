@@ -8,8 +8,8 @@ enum { FIRST_CAPACITY = 16 };
 static size_t home_of(const struct map *map, uint64_t key)
 {
     enum { NEIGHBOURS = 8 };
-    size_t scattered = (key / NEIGHBOURS * 0x9e3779b97f4a7c15U) >> (__builtin_clzl(map->capacity) + 1);
-    return scattered ^ key % NEIGHBOURS;
+    size_t spread = (key / NEIGHBOURS * 0x9e3779b97f4a7c15U) >> (__builtin_clzl(map->capacity) + 1);
+    return spread ^ key % NEIGHBOURS;
 }
 
 static struct map_slot *slot_for(const struct map *map, uint64_t key)

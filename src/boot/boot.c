@@ -92,7 +92,7 @@ static status take_welcome(const struct note *welcome, int rank)
                        .local_rank_of = tables.local_rank_of,
                        .local_ranks = tables.local_ranks,
                        .local_places = tables.local_places,
-                       .crowded = host_file->crowded,
+                       .oversubscribed = host_file->oversubscribed,
                        .shared_file = welcome->files[1]};
     memcpy(job.secret, host_file->secret, sizeof job.secret);
     if (welcome->file_count > 2 && !(job.profile = map_file(welcome->files[2], PROT_READ | PROT_WRITE)))
@@ -185,11 +185,11 @@ const char *boot_host_name(int host)
     return own_name;
 }
 
-void *boot_board_slot(void)
+void *boot_wait_entry(void)
 {
     if (!host_file)
         return NULL;
-    return (char *)host_file + host_file->board_offset + (int64_t)job.local_rank * BOARD_SLOT_BYTES;
+    return (char *)host_file + host_file->wait_table_offset + (int64_t)job.local_rank * WAIT_ENTRY_BYTES;
 }
 
 const char *boot_parent_port(void)
@@ -337,19 +337,9 @@ void boot_warn(const char *message)
     say(NOTE_WARN, 0, message);
 }
 
-void boot_warn_of_outage(const char *message)
+void boot_warn_once(enum warning_group group, const char *message)
 {
-    say(NOTE_WARN, WARNING_OUTAGE, message);
-}
-
-void boot_warn_of_failover(const char *message)
-{
-    say(NOTE_WARN, WARNING_FAILOVER, message);
-}
-
-void boot_warn_once(const char *message)
-{
-    say(NOTE_WARN, WARNING_ONCE, message);
+    say(NOTE_WARN, group, message);
 }
 
 void boot_abort(int exit_status, const char *message)

@@ -4,7 +4,7 @@
 
 #include "base/status.h"
 
-enum { JOB_SECRET_BYTES = 32, PUBLISHED_BYTES_MAX = 4096, BOARD_SLOT_BYTES = 16384 };
+enum { JOB_SECRET_BYTES = 32, PUBLISHED_BYTES_MAX = 4096, WAIT_ENTRY_BYTES = 16384 };
 
 // A process anywhere: its job's id above its rank in that job.
 typedef uint64_t process_id;
@@ -39,7 +39,7 @@ struct job {
     const int32_t *local_rank_of; // by rank
     const int32_t *local_ranks;   // the ranks on this host, by local rank
     const place *local_places;    // by local rank
-    bool crowded;                 // ranks here share cores, by affinity or by cgroup quota
+    bool oversubscribed;          // ranks here share cores, by affinity or by cgroup quota
     int shared_file;              // one memfd for this host's ranks, empty at first: see transport/shm/heap.h
     uint8_t secret[JOB_SECRET_BYTES];
     struct profile_buffer *profile; // NULL unless the job is profiled or traced
@@ -55,7 +55,7 @@ const char *boot_host_name(int host);
 const char *boot_parent_port(void);
 
 // This rank's page-aligned, zeroed part of the memory that its daemon reads; NULL with no daemon.
-void *boot_board_slot(void);
+void *boot_wait_entry(void);
 
 // Readable when the launcher has something to say; -1 with no launcher. boot_poll handles what it said
 // and never blocks. If the launcher is gone, it ends the process.
@@ -80,11 +80,22 @@ bool boot_is_in_use(void);
 void boot_warn(const char *message);
 _Noreturn void boot_abort(int exit_status, const char *message);
 
-// Of all such warnings in the job, only the first is printed.
-void boot_warn_once(const char *message);
-// Likewise, but each of these two is counted apart.
-void boot_warn_of_outage(const char *message);
-void boot_warn_of_failover(const char *message);
+// A job is told of each only once. They stay below the bits of a finding.
+enum warning_group {
+    WARNING_OUTAGE = 1,
+    WARNING_FAILOVER,
+    WARNING_THREADS,
+    WARNING_STDIN,
+    WARNING_REFUSED_CLIENT,
+    WARNING_UNEQUAL_LENGTHS,
+    WARNING_NO_PARENTS,
+    WARNING_FLOOD,
+    WARNING_HEAP_FULL,
+    WARNING_NETWORK,
+};
+
+// Of a group's warnings in the job, only the first is printed.
+void boot_warn_once(enum warning_group group, const char *message);
 
 // As boot_abort, for a rank that only lost a peer: the launcher reports the cause if it learns one soon.
 _Noreturn void boot_abort_after_loss(const char *message);

@@ -80,7 +80,7 @@ struct profile_buffer {
     int64_t epoch; // when mpirun started
     bool is_traced;
 
-    bool crowded;                 // as in struct job
+    bool oversubscribed;          // as in struct job
     int64_t began, ended;         // the latter is 0 while MPI is in use
     int64_t busy;                 // the time in which at least one thread was in a call
     int64_t busy_since;           // 0 while none is

@@ -38,9 +38,6 @@ enum { PASSED_DESCRIPTOR = 3 };
 enum { SPAWN_PORT = 1, SPAWN_RANKS, SPAWN_WHERE, SPAWN_COMMAND_LINE };
 #define PROGRAM_WORD_MARK "="
 
-// One bit each.
-enum warning_group { WARNING_ONCE = 1, WARNING_OUTAGE = 2, WARNING_THREADS = 4, WARNING_FAILOVER = 8 };
-
 enum note_kind {
     // These two keep their numbers and meaning in every version.
     NOTE_HELLO,   // value: the rank; text: the version
@@ -86,10 +83,11 @@ enum receipt { RECEIVED, NOTHING_YET, PEER_GONE };
 // Never blocks. The data lasts until the next call.
 enum receipt note_receive(int socket, struct note *note);
 
-// The start of the file that a daemon shares with its ranks. The tables follow, and then the board.
+// The start of the file that a daemon shares with its ranks. The tables follow, and then the wait-state
+// table.
 struct host_file {
-    int32_t size, host, host_count, local_size, universe_size, crowded;
-    int64_t board_offset;
+    int32_t size, host, host_count, local_size, universe_size, oversubscribed;
+    int64_t wait_table_offset;
     uint8_t secret[JOB_SECRET_BYTES];
     char parent_port[1024];
     int32_t tables[];

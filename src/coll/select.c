@@ -210,7 +210,7 @@ bool reduction_rounds(const struct collective *call)
 // A call in UCC cannot be aborted.
 static unsigned traits_of_job(void)
 {
-    return (job.crowded ? OVERSUBSCRIBED : 0) |
+    return (job.oversubscribed ? OVERSUBSCRIBED : 0) |
            ((settings.ucc || settings.hcoll) && !settings.fault_tolerance ? OFFLOAD : 0);
 }
 

@@ -43,13 +43,13 @@ void copy_strided(uintptr_t to, int64_t to_stride, uintptr_t from, int64_t from_
     BY_SIZE(block_bytes, strided_loop, to, (uintptr_t)to_stride, from, (uintptr_t)from_stride, count)
 }
 
-static ALWAYS_INLINE void move(enum direction direction, char *packed, uintptr_t scattered, size_t bytes,
+static ALWAYS_INLINE void move(enum direction direction, char *packed, uintptr_t noncontiguous, size_t bytes,
                                size_t unit)
 {
     if (direction == PACK)
-        move_block((uintptr_t)packed, scattered, bytes, unit);
+        move_block((uintptr_t)packed, noncontiguous, bytes, unit);
     else
-        move_block(scattered, (uintptr_t)packed, bytes, unit);
+        move_block(noncontiguous, (uintptr_t)packed, bytes, unit);
 }
 
 static ALWAYS_INLINE void indexed_loop(enum direction direction, char *packed, uintptr_t first,
@@ -75,15 +75,15 @@ static ALWAYS_INLINE void uneven_loop(enum direction direction, char *packed, ui
 {
     for (int64_t i = 0, start = starts[0]; i < count; i++) {
         size_t bytes = (size_t)(starts[i + 1] - start);
-        uintptr_t scattered = first + (uintptr_t)displacements[i];
+        uintptr_t noncontiguous = first + (uintptr_t)displacements[i];
         if (likely(bytes >= 8 && bytes <= 16))
-            move(direction, packed, scattered, bytes, 8);
+            move(direction, packed, noncontiguous, bytes, 8);
         else if (bytes > 16 && bytes <= 32)
-            move(direction, packed, scattered, bytes, 16);
+            move(direction, packed, noncontiguous, bytes, 16);
         else if (bytes >= 4 && bytes < 8)
-            move(direction, packed, scattered, bytes, 4);
+            move(direction, packed, noncontiguous, bytes, 4);
         else
-            move(direction, packed, scattered, bytes, 0);
+            move(direction, packed, noncontiguous, bytes, 0);
         packed += bytes;
         start += (int64_t)bytes;
     }

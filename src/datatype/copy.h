@@ -1,5 +1,5 @@
 // The innermost loops of packing and unpacking, each specialised by the size of its blocks.
-// Scattered addresses are integers, since they count from MPI_BOTTOM as well as from real buffers.
+// Noncontiguous addresses are integers, since they count from MPI_BOTTOM as well as from real buffers.
 #pragma once
 
 #include "base/buffer.h"

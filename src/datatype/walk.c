@@ -65,13 +65,13 @@ static uintptr_t address_of(const struct dataloop *loop, uintptr_t first, int64_
     return first + (uintptr_t)dataloop_displacement(loop, block);
 }
 
-static void copy_column(enum direction direction, char *packed, int64_t packed_stride, uintptr_t scattered,
-                        int64_t stride, int64_t count, int64_t bytes)
+static void copy_column(enum direction direction, char *packed, int64_t packed_stride,
+                        uintptr_t noncontiguous, int64_t stride, int64_t count, int64_t bytes)
 {
     if (direction == PACK)
-        copy_strided((uintptr_t)packed, packed_stride, scattered, stride, count, bytes);
+        copy_strided((uintptr_t)packed, packed_stride, noncontiguous, stride, count, bytes);
     else
-        copy_strided(scattered, stride, (uintptr_t)packed, packed_stride, count, bytes);
+        copy_strided(noncontiguous, stride, (uintptr_t)packed, packed_stride, count, bytes);
 }
 
 // An array of small records goes field by field, a few kilobytes at a time, so that each inner loop is long

@@ -145,7 +145,7 @@ status spawn_connect_to_parent(struct comm **parent)
     // An error in MPI_Init would end the parents too, whereas they can get over a death.
     if (error && settings.fault_tolerance) {
         SCOPED char *message = format_string("cannot join its parents: %s", status_message(error));
-        boot_warn_once(message);
+        boot_warn_once(WARNING_NO_PARENTS, message);
         _exit(1);
     }
     TRY(error);

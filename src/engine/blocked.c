@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-_Static_assert(sizeof(struct board_slot) <= BOARD_SLOT_BYTES, "a slot must fit its place on the board");
+_Static_assert(sizeof(struct wait_entry) <= WAIT_ENTRY_BYTES, "an entry must fit its place in the table");
 
 // Most waits that sleep are still short, and are not worth a description.
 #define PUBLISH_AFTER (50 * MILLISECOND)
@@ -41,7 +41,7 @@ struct waiter {
 
 static THREAD_LOCAL struct waiter self;
 static struct list waiters = EMPTY_LIST(waiters), backlogs = EMPTY_LIST(backlogs);
-static struct board_slot *slot;
+static struct wait_entry *slot;
 static bool has_daemon;
 static uint64_t activity_seen;
 
@@ -323,7 +323,7 @@ static void publish_last_counts(void)
 
 void blocked_start(void)
 {
-    slot = boot_board_slot();
+    slot = boot_wait_entry();
     has_daemon = slot != NULL;
     if (!has_daemon)
         slot = allocate_zeroed(1, sizeof *slot);

@@ -3,8 +3,8 @@
 // they take those.
 #pragma once
 
-#include "engine/board.h"
 #include "engine/engine.h"
+#include "engine/wait_table.h"
 
 void blocked_start(void);
 

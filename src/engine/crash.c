@@ -2,7 +2,7 @@
 
 #include "boot/boot.h"
 #include "engine/backtrace.h"
-#include "engine/board.h"
+#include "engine/wait_table.h"
 
 #include <execinfo.h>
 #include <signal.h>
@@ -73,7 +73,7 @@ static void print_crash(int number)
 static void on_fatal_signal(int number, siginfo_t *cause, void *context)
 {
     static atomic_flag crashed = ATOMIC_FLAG_INIT;
-    // A forked child inherits the handler and the board, but is no rank.
+    // A forked child inherits the handler and the wait-state table, but is no rank.
     if (getpid() == rank_pid) {
         if (atomic_flag_test_and_set(&crashed))
             sleep(1); // another thread crashed first, and is about to end the process
@@ -97,7 +97,7 @@ static void provide_handler_stack(void)
 
 void crash_start(void)
 {
-    struct board_slot *slot = boot_board_slot();
+    struct wait_entry *slot = boot_wait_entry();
     record = slot ? &slot->crash : NULL;
     rank_pid = getpid();
     within_stack = (uintptr_t)__builtin_frame_address(0);

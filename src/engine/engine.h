@@ -73,14 +73,14 @@ static inline bool engine_poll(const struct wait *wait)
 }
 
 // What ranks that share cores know in common. Times are by clock_now.
-struct crowd {
+struct core_sharing {
     // Until then, waiters sleep where they would yield. All must, since sleepers that are woken run ahead of
     // yielders, and would starve them.
     _Atomic int64_t yield_ban;
     // When a rank last copied a long message. A core that went to such work was not lost.
     _Atomic int64_t copied_at;
 };
-INTERNAL struct crowd *engine_crowd;
+INTERNAL struct core_sharing *engine_core_sharing;
 
 void engine_note_long_copy(void);
 

@@ -158,7 +158,7 @@ void progress_thread_release(void)
 // Ranks that share cores have no time to spare for it.
 bool progress_thread_overlaps(void)
 {
-    return settings.overlap && !job.crowded;
+    return settings.overlap && !job.oversubscribed;
 }
 
 // Without the thread, the request moves whenever the program is inside MPI.

@@ -28,9 +28,9 @@ enum { COSTLY_YIELDS_BEFORE_BAN = 3 }; // in a row: otherwise yielding is severa
 
 enum { ROUNDS_BETWEEN_LOOKS = 32, ROUNDS_PER_TEST = 256 };
 
-static struct crowd unshared_crowd;
+static struct core_sharing unshared_cores;
 static _Atomic bool unshared_is_away;
-struct crowd *engine_crowd = &unshared_crowd;
+struct core_sharing *engine_core_sharing = &unshared_cores;
 _Atomic bool *engine_is_away = &unshared_is_away;
 THREAD_LOCAL uint64_t engine_idle_polls;
 
@@ -51,18 +51,18 @@ struct patience {
 
 static bool may_yield(int64_t now)
 {
-    return now >= atomic_load_explicit(&engine_crowd->yield_ban, memory_order_relaxed);
+    return now >= atomic_load_explicit(&engine_core_sharing->yield_ban, memory_order_relaxed);
 }
 
 void engine_note_long_copy(void)
 {
-    if (job.crowded)
-        atomic_store_explicit(&engine_crowd->copied_at, clock_now(), memory_order_relaxed);
+    if (job.oversubscribed)
+        atomic_store_explicit(&engine_core_sharing->copied_at, clock_now(), memory_order_relaxed);
 }
 
 static int64_t last_copy(void)
 {
-    return atomic_load_explicit(&engine_crowd->copied_at, memory_order_relaxed);
+    return atomic_load_explicit(&engine_core_sharing->copied_at, memory_order_relaxed);
 }
 
 static void set_away(bool away)
@@ -81,7 +81,7 @@ static void yield(int64_t now)
     bool was_costly = after - now > COSTLY_YIELD && last_copy() < now;
     this_thread.costly_yields = was_costly ? this_thread.costly_yields + 1 : 0;
     if (this_thread.costly_yields >= COSTLY_YIELDS_BEFORE_BAN)
-        atomic_store_explicit(&engine_crowd->yield_ban, after + YIELD_BAN, memory_order_relaxed);
+        atomic_store_explicit(&engine_core_sharing->yield_ban, after + YIELD_BAN, memory_order_relaxed);
 }
 
 // ---- Sleeping, with all workers held
@@ -178,7 +178,7 @@ static void sleep_once(const struct wait *wait, struct patience *patience)
 
 static bool core_is_shared(const struct worker *worker)
 {
-    return job.crowded || (engine_is_threaded && (worker->waiting_threads > 1 || lock_is_wanted()));
+    return job.oversubscribed || (engine_is_threaded && (worker->waiting_threads > 1 || lock_is_wanted()));
 }
 
 static NOINLINE void pass_time(const struct worker *worker, const struct wait *wait,
@@ -300,10 +300,10 @@ static ALWAYS_INLINE bool found_nothing(const struct wait *wait)
     engine_idle_polls++;
     if (looks)
         look_around(wait, coarse_time);
-    if (likely(!job.crowded && !engine_is_threaded))
+    if (likely(!job.oversubscribed && !engine_is_threaded))
         return looks;
     workers_help(familiar_workers, false);
-    if (job.crowded || lock_is_wanted())
+    if (job.oversubscribed || lock_is_wanted())
         yield(clock_now());
     return true;
 }

@@ -144,8 +144,7 @@ status disk_open(struct disk *disk, int flags, mode_t permissions)
     fstatfs(disk->descriptor, &system);
     disk->on_nfs |= system.f_type == NFS_SUPER_MAGIC;
     disk->is_local = !disk->on_nfs && is_local_file_system((uint32_t)system.f_type);
-    disk->has_global_locks =
-        disk->is_local || job.host_count == 1 || (disk->writable && mount_has_global_locks(file.st_dev));
+    disk->has_global_locks = disk->is_local || (disk->writable && mount_has_global_locks(file.st_dev));
     return leave_with(OK);
 }
 

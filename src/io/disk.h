@@ -15,7 +15,7 @@ struct disk {
     int descriptor;
     bool readable, writable; // the descriptor is
     bool on_nfs, is_local;   // other network file systems are neither
-    bool has_global_locks;   // by its mount, as far as this job's hosts go
+    bool has_global_locks;   // by its mount
     uint64_t nonce;          // differs between descriptors, on all hosts
     atomic_bool changed;     // by this rank, since it last flushed
     // Locks belong to the descriptor, so they do not keep this process's own threads apart.

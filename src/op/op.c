@@ -80,8 +80,8 @@ static void reduce_by_user(const struct op *op, uintptr_t in, uintptr_t inout, i
 }
 
 // Gathers a few kilobytes at a time into arrays of the element, for the kernel.
-static NOINLINE void reduce_scattered(reduce_kernel *kernel, const struct buffer *in,
-                                      const struct buffer *inout, const struct datatype *element)
+static NOINLINE void reduce_noncontiguous(reduce_kernel *kernel, const struct buffer *in,
+                                          const struct buffer *inout, const struct datatype *element)
 {
     enum { STAGING_BYTES = 4096 };
     _Alignas(CACHE_LINE) char packed[STAGING_BYTES], left[STAGING_BYTES], right[STAGING_BYTES];
@@ -114,7 +114,7 @@ void op_reduce(const struct op *op, const void *in, void *inout, int64_t count, 
     else if (kernel && type->contiguous && type->element->contiguous)
         kernel(to.base, from.base, to.base, to.bytes / type->element->size);
     else if (kernel)
-        reduce_scattered(kernel, &from, &to, type->element);
+        reduce_noncontiguous(kernel, &from, &to, type->element);
     else if (!object_is_predefined(&op->object))
         reduce_by_user(op, (uintptr_t)in, (uintptr_t)inout, count, type);
 }

@@ -127,7 +127,7 @@ static COLD void warn_of_flood(const struct channel *channel)
         "rank %d holds over %d MB of messages from %s that it has not received, and cannot go on "
         "without taking more",
         job.rank, COST_WORTH_A_WARNING >> 20, peer_name(channel->peer, name));
-    boot_warn_once(warning);
+    boot_warn_once(WARNING_FLOOD, warning);
 }
 
 static void grant(struct channel *channel)

@@ -374,7 +374,7 @@ void rendezvous_accept(struct transfer *receive, const struct rts *rts, uint64_t
     receive->order = number;
     receive->desc.sent = 0;
     receive->mode = 0;
-    if (!peer->transport->choose_copying || receive->buffer.layout || job.crowded) {
+    if (!peer->transport->choose_copying || receive->buffer.layout || job.oversubscribed) {
         answer(receive, choose_copying(receive, 0));
         return;
     }

@@ -23,7 +23,7 @@ int workers_worth_having(void)
     int64_t cores = sysconf(_SC_NPROCESSORS_ONLN) / job.local_size;
     if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
         cores = smaller(cores, CPU_COUNT(&allowed));
-    return job.crowded || cores < 2 ? 1 : (int)smaller(2 * cores, WORKERS_MAX);
+    return job.oversubscribed || cores < 2 ? 1 : (int)smaller(2 * cores, WORKERS_MAX);
 }
 
 static int shared_worker_limit(const struct group *group)

@@ -15,7 +15,7 @@ void measurements_prepare(void)
 {
     thread_number = ++thread_count;
     job.profile->partner_count = job.profile->team_count = 1;
-    job.profile->crowded = job.crowded;
+    job.profile->oversubscribed = job.oversubscribed;
     job.profile->began = clock_now();
     job.profile->paused_since = profile_is_paused ? job.profile->began : 0;
 }

@@ -102,7 +102,7 @@ void polling_check(void)
         reported = now;
         report();
     }
-    if (engine_progress() || !(job.crowded || engine_is_threaded))
+    if (engine_progress() || !(job.oversubscribed || engine_is_threaded))
         return;
     engine_unlock();
     sched_yield();

@@ -121,7 +121,7 @@ static char *take_or_grow(size_t alignment, size_t bytes)
             "%s returns NULL: the symmetric heap of %zu MB has no room for %zu bytes, and %s",
             current_call.name, total_bytes >> 20, bytes,
             has_fixed_size ? "grows only if SHMEM_SYMMETRIC_SIZE is unset" : "a host has no more memory");
-        boot_warn_once(warning);
+        boot_warn_once(WARNING_HEAP_FULL, warning);
     }
     return start;
 }

@@ -149,7 +149,7 @@ static ALWAYS_INLINE void watch(struct entry entry, struct condition *condition,
     bool is_quick = atomic_load_explicit(&shmem.quick_pes, memory_order_acquire) && shmem.all_mapped &&
                     (unsigned)condition->comparison <= SHMEM_CMP_GE && condition->count >> 56 == 0 &&
                     segment_of(condition->variables, condition->count * condition->size);
-    for (int looks = waits && !job.crowded ? PAUSED_LOOKS : 1; is_quick && looks > 0; looks--) {
+    for (int looks = waits && !job.oversubscribed ? PAUSED_LOOKS : 1; is_quick && looks > 0; looks--) {
         if (is_met(condition))
             return;
         if (looks > 1)

@@ -61,7 +61,7 @@ static void find_adapters(struct adapter_list *adapters)
     if (result) {
         SCOPED char *message = format_string("cannot look for a fast adapter, and may fall back to TCP: %s",
                                              status_message(result));
-        boot_warn_once(message);
+        boot_warn_once(WARNING_NETWORK, message);
     }
 }
 

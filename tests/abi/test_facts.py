@@ -99,7 +99,7 @@ def test_open_mpi_objects_have_their_sizes(build):
 
 def test_a_library_exports_nothing_of_another_abi_or_of_the_core(build, abi):
     own = {"standard": "dunlin_", "openmpi": "ompi_|P?OMPI_|mpi_fortran_", "mpich": "MPIR_|mpipriv|mpifcmb|__mpi_f08_"}
-    allowed = re.compile(rf"P?MPIX?_|dunlin_fortran_|\w*mpi_conversion_fn_null|{own[abi]}")
+    allowed = re.compile(rf"P?MPIX?_|dunlin_(fortran|shmem)_|\w*mpi_conversion_fn_null|{own[abi]}")
     assert [name for name in exports(library(build, abi)) if not allowed.match(name)] == []
 
 

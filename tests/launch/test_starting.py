@@ -14,6 +14,7 @@ pytestmark = pytest.mark.sanitized
 
 def test_ranks_started_by_env_without_an_environment_are_still_one_job(mpirun, rank):
     assert sorted_lines(mpirun("-n", 2, "env", "-u", "X", "-i", "A=b", rank)) == hellos(HERE, HERE)
+    assert sorted_lines(mpirun("-n", 2, "env", "-i", "-S", f"A=b {rank}")) == hellos(HERE, HERE)
     assert "CLEARED" not in mpirun("-n", 1, "-x", "CLEARED=1", "env", "-i", "env").stdout
 
 

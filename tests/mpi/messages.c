@@ -57,7 +57,7 @@ TEST(every_length_arrives_whether_the_receive_is_early_or_late)
     }
 }
 
-TEST(either_side_may_be_scattered)
+TEST(either_side_may_be_noncontiguous)
 {
     MPI_Datatype spaced;
     MPI_Type_create_resized(MPI_BYTE, 0, 2, &spaced);

@@ -11,7 +11,7 @@ def test_data_arrives_where_single_copy_is_forbidden(mpirun, program, source):
     assert "ok" in mpirun("--mca", "single_copy", "0", "-n", 3, program(source)).stdout
 
 
-def test_an_alltoall_that_outgrows_a_crowded_hosts_caches_is_right(build, program):
+def test_an_alltoall_that_outgrows_an_oversubscribed_hosts_caches_is_right(build, program):
     one_core = ("taskset", "-c", min(os.sched_getaffinity(0)))
     ranks = ("-n", 9, program("mpi/shared_collectives.c"), "alltoalls_of_long_blocks_give_the_right_data")
     assert run(*one_core, build.command("mpirun"), *ranks).stdout.startswith("ok")

@@ -66,7 +66,7 @@ def test_the_slow_one_of_a_thousand_ranks_is_named(mpirun, workload, profile):
     fragments = [launch | {"size": 1000}, *profile.fragments("end")]
     for rank in range(1000):
         busy = 10**9 if rank == 637 else 6 * 10**9
-        figures = {"rank": rank, "began": 0, "ended": 10**10, "busy": busy, "period": 10**8, "crowded": True}
+        figures = {"rank": rank, "began": 0, "ended": 10**10, "busy": busy, "period": 10**8, "oversubscribed": True}
         tables = {
             "sites": [[pattern["sites"][0][0], 1, busy, busy, 0]],
             "teams": [[1000, 1, busy, 0, busy, "1", "MPI_COMM_WORLD"]],

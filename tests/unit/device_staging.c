@@ -14,7 +14,8 @@ static unsigned seed = 1;
 static bool find(uintptr_t address, struct allocation *found)
 {
     bool is_device = address - ADDRESS < BYTES;
-    *found = (struct allocation){ADDRESS, 1, NULL, is_device ? ALLOCATED_ON_DEVICE : ALLOCATED_ON_HOST};
+    *found = (struct allocation){
+        .start = ADDRESS, .id = 1, .where = is_device ? ALLOCATED_ON_DEVICE : ALLOCATED_ON_HOST};
     return true;
 }
 

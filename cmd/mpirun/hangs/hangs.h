@@ -10,7 +10,7 @@
 struct watched_rank {
     int rank;
     bool exited;
-    const void *slot; // on the board
+    const void *slot; // in the wait-state table
 };
 
 // `ranks` are all of this job's ranks on the host, in the same order every time.

@@ -23,7 +23,7 @@ struct observation {
     uint64_t looks_at_mark;
 };
 
-static bool read_record(const struct board_slot *slot, struct rank_record *record)
+static bool read_record(const struct wait_entry *slot, struct rank_record *record)
 {
     for (int attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
         unsigned version = atomic_load(&slot->version);
@@ -164,13 +164,13 @@ struct reply hangs_reply(const struct query *query, const char *host, const stru
     for (int i = 0; query->kind == QUERY_ACTIVITIES && i < count; i++)
         list_rank(&reply, &ranks[i], host);
     for (int i = 0; query->kind == QUERY_STANDSTILL && i < count; i++)
-        ((struct board_slot *)ranks[i].slot)->standstills[query->standstill == STANDSTILL_CERTAIN]++;
+        ((struct wait_entry *)ranks[i].slot)->standstills[query->standstill == STANDSTILL_CERTAIN]++;
     return reply;
 }
 
 char *hangs_explain_crash(const void *slot)
 {
-    const struct crash_record *crash = &((const struct board_slot *)slot)->crash;
+    const struct crash_record *crash = &((const struct wait_entry *)slot)->crash;
     if (!atomic_load(&crash->signal))
         return NULL;
     struct text text;

@@ -1,7 +1,7 @@
 // Deciding from a series of censuses whether a job is deadlocked or stalled. Nothing here has side effects.
 #pragma once
 
-#include "engine/board.h"
+#include "engine/wait_table.h"
 
 // Sums over all ranks. Each rank's counters only grow, so equal sums mean that no rank's have changed.
 struct census {

@@ -14,7 +14,7 @@ static struct strings pass_through_env(char *const *word, const struct strings *
     struct strings words = {0};
     bool is_env = strcmp(basename(*word), "env") == 0, clears = false;
     words_add(&words, "%s", *word++);
-    for (; is_env && *word && **word == '-'; word++) {
+    for (; is_env && *word && **word == '-' && !text_is_among(*word, "-S* --split-string*"); word++) {
         clears |= text_is_among(*word, "- -i --ignore-environment");
         words_add(&words, "%s", *word);
         if (text_is_among(*word, "-u --unset -C --chdir") && word[1])
@@ -24,6 +24,9 @@ static struct strings pass_through_env(char *const *word, const struct strings *
     for (char **entry = environment->items; clears && *entry; entry++)
         if (text_is_among(*entry, JOB_VARIABLES) && !text_after(*entry, "DUNLIN_ENVIRONMENT="))
             words_add(&words, "%s", *entry);
+    // No option can follow a variable, so a second env takes -S.
+    if (is_env && *word && **word == '-')
+        words_add(&words, "%s", words.items[0]);
     words_add_all(&words, word);
     return words;
 }

@@ -73,7 +73,7 @@ static struct reply reply_for_ranks(const struct query *query)
     for (int i = 0; i < host.rank_count; i++) {
         const struct rank *rank = &host.ranks[i];
         watched[i] =
-            (struct watched_rank){.rank = rank->number, .exited = rank->exited, .slot = board_slot(rank)};
+            (struct watched_rank){.rank = rank->number, .exited = rank->exited, .slot = wait_entry(rank)};
     }
     return hangs_reply(query, host.name, watched, host.rank_count);
 }

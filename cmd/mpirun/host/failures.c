@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "base/settings.h"
-#include "engine/board.h"
+#include "engine/wait_table.h"
 #include "mpirun/hangs/hangs.h"
 #include "mpirun/host/shared.h"
 #include "mpirun/host/streams.h"
@@ -23,7 +23,7 @@ static void report_crash(const struct rank *rank, enum packet_kind kind, int sig
                                          describe_signal(signal_number));
     if (kind != PACKET_DEATH_REPORT)
         host_report(PACKET_CRASH, 128 + signal_number, "%s", heading);
-    SCOPED char *backtrace = hangs_explain_crash(board_slot(rank));
+    SCOPED char *backtrace = hangs_explain_crash(wait_entry(rank));
     host_report(kind == PACKET_DEATH_REPORT ? kind : PACKET_FAILURE, 128 + signal_number, "%s\n%s", heading,
                 backtrace ? backtrace : "");
 }
@@ -46,7 +46,7 @@ static void report_failure(struct rank *rank, enum packet_kind kind, int exit_st
     host.failed |= kind == PACKET_FAILURE;
     streams_drain(rank);
     // The library records a crash in shared memory, so this works even if the daemon is not its parent.
-    int crash = ((const struct board_slot *)board_slot(rank))->crash.signal;
+    int crash = ((const struct wait_entry *)wait_entry(rank))->crash.signal;
     if (crash > 0 && crash < NSIG)
         report_crash(rank, kind, crash);
     else

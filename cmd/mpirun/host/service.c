@@ -6,7 +6,7 @@
 #include "boot/deaths.h"
 #include "boot/local_socket.h"
 #include "boot/protocol.h"
-#include "engine/board.h"
+#include "engine/wait_table.h"
 #include "mpirun/host/deaths.h"
 #include "mpirun/host/failures.h"
 #include "mpirun/host/finish.h"
@@ -87,7 +87,7 @@ static void welcome(struct client *client, struct rank *rank)
     rank->client = client;
     rank->program = client->process;
     if (rank->programs)
-        memset(board_slot(rank), 0, BOARD_SLOT_BYTES);
+        memset(wait_entry(rank), 0, WAIT_ENTRY_BYTES);
     programs_count(rank, client->process, "");
     if (rank->programs > current_round.number) {
         if (current_round.number)
@@ -285,7 +285,7 @@ static void outlive(struct rank *rank)
     dead++;
     arrived -= rank->has_arrived;
     announce(rank, rank->number);
-    memset(board_slot(rank), 0, offsetof(struct board_slot, crash));
+    memset(wait_entry(rank), 0, offsetof(struct wait_entry, crash));
 }
 
 static void take_use(struct rank *rank, bool in_use)

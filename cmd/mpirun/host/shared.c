@@ -78,21 +78,21 @@ static void fill_tables(void)
     }
 }
 
-void host_file_create(bool crowded)
+void host_file_create(bool oversubscribed)
 {
     if (strcmp(settings.oversubscribed, "auto") != 0)
-        crowded = strcmp(settings.oversubscribed, "yes") == 0;
+        oversubscribed = strcmp(settings.oversubscribed, "yes") == 0;
     const struct launch_facts *facts = &host.launch.facts;
     size_t table_bytes = sizeof(int32_t) * (2 * (size_t)facts->rank_count + 3 * (size_t)host.rank_count) +
                          (size_t)host.setup.host_count * HOST_NAME_BYTES;
-    int64_t board_offset = round_up((int64_t)(sizeof *host_file + table_bytes), BOARD_SLOT_BYTES);
-    size_t bytes = (size_t)board_offset + (size_t)host.rank_count * BOARD_SLOT_BYTES;
+    int64_t wait_table_offset = round_up((int64_t)(sizeof *host_file + table_bytes), WAIT_ENTRY_BYTES);
+    size_t bytes = (size_t)wait_table_offset + (size_t)host.rank_count * WAIT_ENTRY_BYTES;
     host_file = shared_memory_new(bytes, &descriptor);
     *host_file = (struct host_file){.size = facts->rank_count,
                                     .local_size = host.rank_count,
                                     .universe_size = facts->universe_size,
-                                    .crowded = crowded,
-                                    .board_offset = board_offset};
+                                    .oversubscribed = oversubscribed,
+                                    .wait_table_offset = wait_table_offset};
     memcpy(host_file->secret, host.setup.secret, sizeof host.setup.secret);
     snprintf(host_file->parent_port, sizeof host_file->parent_port, "%s", host.launch.parent_port);
     fill_tables();
@@ -108,9 +108,10 @@ int host_file_descriptor(void)
     return descriptor;
 }
 
-void *board_slot(const struct rank *rank)
+void *wait_entry(const struct rank *rank)
 {
-    static _Alignas(CACHE_LINE) char blank[BOARD_SLOT_BYTES];
-    return host_file ? (char *)host_file + host_file->board_offset + (rank - host.ranks) * BOARD_SLOT_BYTES
-                     : blank;
+    static _Alignas(CACHE_LINE) char blank[WAIT_ENTRY_BYTES];
+    return host_file
+               ? (char *)host_file + host_file->wait_table_offset + (rank - host.ranks) * WAIT_ENTRY_BYTES
+               : blank;
 }

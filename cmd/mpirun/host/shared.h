@@ -12,12 +12,12 @@ int shared_file_of(const void *data, size_t bytes);
 // Reads a file to its end and closes it. The caller frees the result, which a zero byte follows.
 char *shared_file_read(int file, size_t *bytes);
 
-// Makes the host's file, once `host` is filled in: the job as ranks see it, and then the board.
-void host_file_create(bool crowded);
+// Makes the host's file, once `host` is filled in: the job as ranks see it, and then the wait-state table.
+void host_file_create(bool oversubscribed);
 void host_file_set_place(int local_rank, place place);
 
 // -1 until it is made.
 int host_file_descriptor(void);
 
 // Blank if the host's file was never made.
-void *board_slot(const struct rank *rank);
+void *wait_entry(const struct rank *rank);

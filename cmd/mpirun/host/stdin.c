@@ -39,7 +39,7 @@ static void answer(struct reader *reader, bool reads_on)
 static void warn_of_reader(struct trigger *trigger)
 {
     host_report(
-        PACKET_WARNING, true,
+        PACKET_WARNING, WARNING_STDIN,
         "rank %d on %s has left %d MB of standard input unread, and with --stdin all no rank gets more "
         "until it reads on or closes it",
         container_of(trigger, struct reader, stuck)->rank, host.name, LAG_MAX >> 20);

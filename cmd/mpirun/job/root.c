@@ -41,10 +41,11 @@ static void report_finding(const struct packet *finding)
 
 static void warn(const struct packet *warning)
 {
-    static int shown; // a bit for each kind of warning that a job gets only once
-    if (!quiet && !(warning->value & shown))
+    static uint64_t shown; // a bit for each warning_group
+    uint64_t group = warning->value ? UINT64_C(1) << (warning->value & 63) : 0;
+    if (!quiet && !(group & shown))
         output_say("%.*s", (int)warning->bytes, warning->data);
-    shown |= warning->value;
+    shown |= group;
 }
 
 static void count_started_host(void)

@@ -148,7 +148,7 @@ void tally_send(struct account *account, json_t *unfinished)
                   (json_int_t)(profile->began - profile->epoch), "ended",
                   (json_int_t)(profile->ended - profile->epoch), "busy", (json_int_t)profile->busy,
                   "unfinished", unfinished, "teams", list_teams(profile), "sizes", list_sizes(profile));
-    json_object_set_new(fragment, "crowded", json_boolean(profile->crowded));
+    json_object_set_new(fragment, "oversubscribed", json_boolean(profile->oversubscribed));
     int64_t last_pause = profile->paused_since ? larger(profile->ended - profile->paused_since, 0) : 0;
     json_object_set_new(fragment, "paused", json_integer(profile->paused + last_pause));
     add_sites(account, fragment);

@@ -250,7 +250,7 @@ status check_room(const struct mismatch *sides)
         SCOPED char *warning = format_string(
             "warning: %s. MPI requires the two to be equal; going on, and saying this only once",
             status_message(mismatch_of_length(sides)));
-        boot_warn_once(warning);
+        boot_warn_once(WARNING_UNEQUAL_LENGTHS, warning);
     }
     state->has_warned = true;
     return OK;

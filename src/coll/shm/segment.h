@@ -226,7 +226,7 @@ static ALWAYS_INLINE status segment_await_slot(struct coll_segment *segment, con
 
 static inline int segment_looks(void)
 {
-    return job.crowded ? 0 : LOOKS_BEFORE_WAITING;
+    return job.oversubscribed ? 0 : LOOKS_BEFORE_WAITING;
 }
 
 struct mismatch segment_sides(const struct coll_segment *segment, const struct collective *call, int rank);

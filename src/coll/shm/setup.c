@@ -32,7 +32,7 @@ static int64_t chosen_radix(void)
 {
     if (settings.collective_radix)
         return larger(2, settings.collective_radix);
-    return job.crowded ? OVERSUBSCRIBED_RADIX : RADIX;
+    return job.oversubscribed ? OVERSUBSCRIBED_RADIX : RADIX;
 }
 
 static void grow_trees(struct coll_segment *segment, int radix)
@@ -119,7 +119,7 @@ static status make_segment(const struct collective *call, const struct hosts *ho
     segment->next_area = &segment->areas[(segment->rank + 1) % segment->size];
     segment->halves = memory + halves;
     segment->queues = memory + queues;
-    if (is_pair && !job.crowded) {
+    if (is_pair && !job.oversubscribed) {
         segment->pair = (void *)(memory + PAIR_LINE_OFFSET);
         segment->traded = memory + traded;
         segment->held = (uint32_t)segment->rank;

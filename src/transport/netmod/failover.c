@@ -107,7 +107,7 @@ static void on_peer_moved(struct peer *peer, bool fences)
         SCOPED char *text =
             format_string("%s on %s passes no traffic to %s (%s); such pairs of ranks go on over TCP",
                           netmod_transport.name, failover.devices, peer_name(peer, name), connection->cause);
-        boot_warn_of_failover(text);
+        boot_warn_once(WARNING_FAILOVER, text);
     }
     failover.has_failed_over = true;
     netmod_doubt();

@@ -258,7 +258,7 @@ static bool arm(UNUSED struct source *polled)
 {
     if (!netmod)
         return true;
-    if (netmod->arm ? !netmod->arm() : !job.crowded && main_worker->waiting_threads > 0)
+    if (netmod->arm ? !netmod->arm() : !job.oversubscribed && main_worker->waiting_threads > 0)
         return false;
     shared.is_armed = netmod->arm;
     if (shared.is_armed)

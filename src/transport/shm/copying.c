@@ -19,7 +19,7 @@ enum copying shm_choose_copying(struct peer *peer, struct long_message message)
     enum { USES_PER_TRIAL = 24, FIRST_TRIALS = 4 };
     const int64_t longest_wait = 200 * MICROSECOND;
     struct link *link = peer->link;
-    if (job.crowded)
+    if (job.oversubscribed)
         return outgrows_caches(message.batch_bytes) ? RECEIVER_STREAMS : RECEIVER_READS;
     struct copy_costs *costs = costs_of(link, message.bytes);
     int32_t *read_cost = &costs->read[message.quick_to_read];

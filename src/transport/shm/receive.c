@@ -187,7 +187,7 @@ static NOINLINE int64_t take_record(struct link *link, const struct slot *slot, 
     return (int64_t)bytes;
 }
 
-// On a crowded host, only a sender that has a core can answer soon.
+// On an oversubscribed host, only a sender that has a core can answer soon.
 static ALWAYS_INLINE bool is_worth_spinning(const struct link *link)
 {
     return list_is_empty(&link->shm->blocked_links) &&

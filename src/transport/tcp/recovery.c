@@ -175,7 +175,7 @@ static void tell_of_other_rail(const struct tcp_connection *connection, int sock
         return;
     SCOPED char *text = format_string("%s no longer reaches %s; the traffic moves to %s", old.text,
                                       peer_name(connection->peer, name), new.text);
-    boot_warn_of_failover(text);
+    boot_warn_once(WARNING_FAILOVER, text);
 }
 
 // Once it is shut down, the kernel acknowledges no more data, so reading finds all that it has acknowledged.

@@ -19,7 +19,7 @@ void connection_warn_of_silence(const struct tcp_connection *connection, const c
                                       "%d s (the setting silence_timeout)",
                                       peer_name(connection->peer, name), SILENCE_WARNING_SECONDS, detail,
                                       (int)settings.silence_timeout);
-    boot_warn_of_outage(text);
+    boot_warn_once(WARNING_OUTAGE, text);
 }
 
 static void check_connection(struct tcp_connection *connection)

@@ -190,7 +190,7 @@ static bool poll_connections(UNUSED struct source *polled)
     bool others_matter = tcp.full_count > 0 || directory_is_busy();
     if (tcp.favourite && tcp.open_count == 1 && !others_matter)
         return connection_receive(tcp.favourite);
-    if (tcp.favourite && tcp.favoured_polls > 0 && !others_matter && !job.crowded &&
+    if (tcp.favourite && tcp.favoured_polls > 0 && !others_matter && !job.oversubscribed &&
         ++tcp.polls % POLLS_PER_EPOLL) {
         tcp.favoured_polls--;
         return connection_receive(tcp.favourite);

@@ -92,7 +92,7 @@ static void accept_client(UNUSED struct trigger *trigger)
         close(socket);
         if (!warned)
             host_report(
-                PACKET_WARNING, true,
+                PACKET_WARNING, WARNING_REFUSED_CLIENT,
                 "refused a PMI connection on %s, which the kernel does not show to be from mpirun's user",
                 host.name);
         warned = true;

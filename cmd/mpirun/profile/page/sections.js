@@ -59,7 +59,7 @@ function troubles(model) {
 // ---- The summary
 
 function oversubscriptionFinding(ranks) {
-    return ranks.some((rank) => rank.fragments[0].crowded) && [strong("There were more ranks than cores"),
+    return ranks.some((rank) => rank.fragments[0].oversubscribed) && [strong("There were more ranks than cores"),
         ", so much of the time below is waiting for a core. Run with one rank for each core before you act on the rest."];
 }
 

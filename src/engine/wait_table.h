@@ -1,4 +1,5 @@
-// A rank's slot on the board: what it tells its daemon, through memory, of its waits and of its crash.
+// A rank's entry in the wait-state table: what it tells its daemon, through memory, of its waits and of its
+// crash.
 #pragma once
 
 #include "base/source.h"
@@ -56,7 +57,7 @@ struct crash_record {
     struct backtrace backtrace;
 };
 
-struct board_slot {
+struct wait_entry {
     atomic_uint version; // odd while the rank writes `record`
     struct rank_record record;
     struct crash_record crash;
