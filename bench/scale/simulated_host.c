@@ -18,7 +18,7 @@
 #include <unistd.h>
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
-void __real_link_send(struct link *link, const struct packet *packet);
+void __real_link_send(struct link *link, const struct tree_packet *packet);
 void __real_link_attach_remote(struct link *link, int socket);
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
@@ -31,9 +31,9 @@ static struct count {
     _Atomic int64_t packets, bytes;
 } * counts;
 static struct link *uplink;
-static void (*take_from_parent)(struct link *link, const struct packet *packet);
+static void (*take_from_parent)(struct link *link, const struct tree_packet *packet);
 
-static enum row row_of(enum packet_kind kind)
+static enum row row_of(enum tree_packet_kind kind)
 {
     switch (kind) {
     case PACKET_SETUP:
@@ -48,13 +48,13 @@ static enum row row_of(enum packet_kind kind)
     }
 }
 
-static void count(const struct packet *packet)
+static void count(const struct tree_packet *packet)
 {
     counts[row_of(packet->kind)].packets++;
     counts[row_of(packet->kind)].bytes += PACKET_HEADER_BYTES + packet->bytes;
 }
 
-static void count_and_take(struct link *link, const struct packet *packet)
+static void count_and_take(struct link *link, const struct tree_packet *packet)
 {
     count(packet);
     take_from_parent(link, packet);
@@ -72,7 +72,7 @@ void __wrap_link_attach_remote(struct link *link, int socket)
 }
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
-void __wrap_link_send(struct link *link, const struct packet *packet)
+void __wrap_link_send(struct link *link, const struct tree_packet *packet)
 {
     if (link == uplink)
         count(packet);
@@ -89,7 +89,7 @@ static struct setup setup;
 static struct launch launch;
 static int own_number, releases, missing_pages;
 
-static void send_up(struct packet packet)
+static void send_up(struct tree_packet packet)
 {
     packet.host = own_number;
     link_send(&to_proxy, &packet);
@@ -115,10 +115,10 @@ static void join_and_publish(void)
     }
     size_t bytes;
     SCOPED char *joined = words_join(&words, '\0', &bytes);
-    send_up((struct packet){PACKET_ALL_JOINED, .data = joined, .bytes = (uint32_t)bytes});
-    send_up((struct packet){PACKET_JOINED, .value = 1});
-    send_up((struct packet){PACKET_ARRIVED, .data = (char *)evbuffer_pullup(page, -1),
-                            .bytes = (uint32_t)evbuffer_get_length(page)});
+    send_up((struct tree_packet){PACKET_ALL_JOINED, .data = joined, .bytes = (uint32_t)bytes});
+    send_up((struct tree_packet){PACKET_JOINED, .value = 1});
+    send_up((struct tree_packet){PACKET_ARRIVED, .data = (char *)evbuffer_pullup(page, -1),
+                                 .bytes = (uint32_t)evbuffer_get_length(page)});
     evbuffer_free(page);
 }
 
@@ -139,20 +139,20 @@ static void fetch_pages(void)
     for (int host = 0; host < setup.host_count; host++) {
         missing_pages += wanted[host];
         if (wanted[host])
-            send_up((struct packet){PACKET_WANT_PAGE, .value = host});
+            send_up((struct tree_packet){PACKET_WANT_PAGE, .value = host});
     }
 }
 
-static void reply(const struct packet *query)
+static void reply(const struct tree_packet *query)
 {
-    struct packet packet = {PACKET_REPLY, .value = query->value};
+    struct tree_packet packet = {PACKET_REPLY, .value = query->value};
     SCOPED char *packed = codec_pack(code_reply, &(struct reply){0}, &packet.bytes);
     packet.data = packed;
     send_up(packet);
 }
 
 // The barriers are those of the addresses, of MPI_Init and of MPI_Finalize.
-static void on_packet(UNUSED struct link *link, const struct packet *packet)
+static void on_packet(UNUSED struct link *link, const struct tree_packet *packet)
 {
     if (packet->kind == PACKET_SETUP) {
         own_number = packet->host;
@@ -165,13 +165,13 @@ static void on_packet(UNUSED struct link *link, const struct packet *packet)
     } else if (packet->kind == PACKET_RELEASE && ++releases == 1) {
         fetch_pages();
     } else if (packet->kind == PACKET_RELEASE) {
-        send_up((struct packet){.kind = releases == 2 ? PACKET_ARRIVED : PACKET_FINISHED});
+        send_up((struct tree_packet){.kind = releases == 2 ? PACKET_ARRIVED : PACKET_FINISHED});
     } else if (packet->kind == PACKET_ADDRESSES && packet->host == own_number && --missing_pages == 0) {
-        send_up((struct packet){.kind = PACKET_ARRIVED});
+        send_up((struct tree_packet){.kind = PACKET_ARRIVED});
     } else if (packet->kind == PACKET_QUERY) {
         reply(packet);
     } else if (packet->kind == PACKET_END) {
-        send_up((struct packet){.kind = PACKET_FINISHED});
+        send_up((struct tree_packet){.kind = PACKET_FINISHED});
     }
 }
 

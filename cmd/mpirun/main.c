@@ -16,7 +16,7 @@ int main(int argc, char **argv)
     if (strcmp(role, PROXY_OPTION) == 0)
         proxy_run(argc - 2, argv + 2);
 
-    static struct plan plan;
+    static struct launch_plan plan;
     status result = strcmp(role, SPAWNED_OPTION) == 0 ? spawned_read_plan(&plan) : plan_read(&plan, argv);
     if (result)
         die("%s", status_message(result));

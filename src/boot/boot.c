@@ -120,7 +120,7 @@ status daemon_join(int connection, int rank, bool adopted)
     daemon_socket = connection;
     daemon_tell(NOTE_HELLO, rank, DUNLIN_VERSION, strlen(DUNLIN_VERSION));
     struct note reply;
-    enum receipt receipt;
+    enum note_outcome receipt;
     while ((receipt = note_receive(daemon_socket, &reply)) == NOTHING_YET)
         liveness_await(daemon_socket, INT64_MAX);
     if (receipt == RECEIVED && reply.kind == NOTE_WELCOME) {
@@ -233,7 +233,7 @@ void boot_poll(void)
     if (daemon_socket < 0 || is_leaving)
         return;
     struct note note;
-    enum receipt receipt;
+    enum note_outcome receipt;
     while ((receipt = note_receive(daemon_socket, &note)) == RECEIVED)
         take_note(&note);
     // mpirun or this host's proxy reports the daemon's death.
@@ -245,7 +245,7 @@ void boot_poll(void)
 static int await_end_of_job(void)
 {
     struct note note;
-    enum receipt receipt;
+    enum note_outcome receipt;
     while ((receipt = note_receive(daemon_socket, &note)) != PEER_GONE) {
         if (receipt == NOTHING_YET)
             wait_for_daemon(FOR_EVER);

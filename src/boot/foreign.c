@@ -85,7 +85,7 @@ static int spawn_mpirun(char *const *argv, int channel, int listener)
 }
 
 // Rank 0's is the root of the tree, and fills in the contact's address. The others are proxies.
-static status start_mpirun(const struct task *task, struct contact *contact, int listener)
+static status start_mpirun(const struct foreign_task *task, struct contact *contact, int listener)
 {
     SCOPED char *program = format_string("%s/bin/mpirun", install_prefix());
     SCOPED char *rank = format_string("%d", task->rank), *size = format_string("%d", task->size);
@@ -109,7 +109,7 @@ static status start_mpirun(const struct task *task, struct contact *contact, int
 // ---- Joining
 
 // Whichever rank of a host gets the socket's name starts the host's daemon, and hands the socket to it.
-static status reach_daemon(const struct task *task, struct contact *contact, int *connection)
+static status reach_daemon(const struct foreign_task *task, struct contact *contact, int *connection)
 {
     SCOPED char *name = format_string("dunlin-%.*s", NAME_DIGITS, contact->name);
     int listener = local_listen(name);
@@ -127,7 +127,7 @@ static status reach_daemon(const struct task *task, struct contact *contact, int
     return OK;
 }
 
-static status start_root(const struct task *task, struct contact *contact, int *connection)
+static status start_root(const struct foreign_task *task, struct contact *contact, int *connection)
 {
     uint8_t random[(NAME_DIGITS + TOKEN_DIGITS) / 2];
     randombytes_buf(random, sizeof random);
@@ -135,7 +135,7 @@ static status start_root(const struct task *task, struct contact *contact, int *
     return reach_daemon(task, contact, connection);
 }
 
-static status join_through(const struct foreign_launcher *launcher, const struct task *task)
+static status join_through(const struct foreign_launcher *launcher, const struct foreign_task *task)
 {
     struct contact contact = {0};
     if (task->size == 1)
@@ -160,7 +160,7 @@ status foreign_adopt_singleton(void)
 {
     struct contact contact = {0};
     int connection = -1;
-    TRY(start_root(&(struct task){.size = 1, .on_one_host = true}, &contact, &connection));
+    TRY(start_root(&(struct foreign_task){.size = 1, .on_one_host = true}, &contact, &connection));
     return daemon_join(connection, 0, true);
 }
 
@@ -218,7 +218,7 @@ status foreign_join(void)
     else
         return refuse_other_launchers();
 
-    struct task task = {0};
+    struct foreign_task task = {0};
     TRY(launcher->open(&task));
     if (task.rank < 0 || task.rank >= task.size)
         return fail(MPI_ERR_OTHER, "the launcher made this process rank %d of %d", task.rank, task.size);

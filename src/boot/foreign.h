@@ -10,16 +10,16 @@
 enum { CONTACT_BYTES = 1000 };
 
 // What the launcher says about this process.
-struct task {
+struct foreign_task {
     int rank, size, app_number;
     bool on_one_host; // false if not known
 };
 
 struct foreign_launcher {
-    status (*open)(struct task *task);
+    status (*open)(struct foreign_task *task);
     // Rank 0 gives the contact, and the others get it. In a job of one rank it only closes what is open.
-    status (*share)(const struct task *task, char contact[CONTACT_BYTES]);
-    void (*joined)(const struct task *task); // optional; also after a failure
+    status (*share)(const struct foreign_task *task, char contact[CONTACT_BYTES]);
+    void (*joined)(const struct foreign_task *task); // optional; also after a failure
 };
 
 INTERNAL const struct foreign_launcher pmix_launcher, pmi1_launcher, slurm_launcher;

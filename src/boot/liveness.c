@@ -26,10 +26,10 @@ static const char question[] =
 
 enum { NOBODY = -1, FIRST_TURN = 2, TURNS_PER_JOIN_TIMEOUT = 5, RANK_COLUMN = 4 };
 
-static struct task own;
+static struct foreign_task own;
 static int64_t began, turn;
 
-void liveness_begin(const struct task *task)
+void liveness_begin(const struct foreign_task *task)
 {
     if (!getenv("SLURM_STEP_ID") || getenv("SLURM_HET_SIZE") ||
         number_in_variable("SLURM_STEP_NUM_TASKS", 0) != task->size ||

@@ -5,7 +5,7 @@
 #include "boot/foreign.h"
 
 // It does nothing unless the ranks are the tasks of a Slurm step.
-void liveness_begin(const struct task *task);
+void liveness_begin(const struct foreign_task *task);
 
 // It ends the step only before the deadline, and while the descriptor, which may be -1, is not readable.
 void liveness_check_if_due(int descriptor, int64_t deadline);

@@ -46,7 +46,7 @@ static status ask(const char *request)
     return OK;
 }
 
-static status open_pmi(struct task *task)
+static status open_pmi(struct foreign_task *task)
 {
     server = number_in_variable("PMI_FD", -1);
     own_rank = task->rank = number_in_variable("PMI_RANK", -1);
@@ -68,7 +68,7 @@ static status open_pmi(struct task *task)
     return OK;
 }
 
-static status share(const struct task *task, char contact[CONTACT_BYTES])
+static status share(const struct foreign_task *task, char contact[CONTACT_BYTES])
 {
     SCOPED char *put = format_string("cmd=put kvsname=%s key=dunlin value=%s", space, contact);
     SCOPED char *get = format_string("cmd=get kvsname=%s key=dunlin", space);

@@ -47,7 +47,7 @@ static int get_number(pmix_rank_t rank, const char *key)
     return number;
 }
 
-static status open_pmix(struct task *task)
+static status open_pmix(struct foreign_task *task)
 {
     status result = LIBRARY_LOAD(pmix, "libpmix.so.2");
     if (!result)
@@ -86,7 +86,7 @@ static status fence(void)
     return code == PMIX_OPERATION_SUCCEEDED ? OK : check("waiting for all ranks in PMIx_Fence", code);
 }
 
-static status share(const struct task *task, char contact[CONTACT_BYTES])
+static status share(const struct foreign_task *task, char contact[CONTACT_BYTES])
 {
     if (*contact)
         TRY(check("PMIx_Put", pmix.PMIx_Put(PMIX_GLOBAL, contact_key,
@@ -106,7 +106,7 @@ static status share(const struct task *task, char contact[CONTACT_BYTES])
 }
 
 // PMIx is closed only once every rank has joined, since a server may forget the contact when rank 0 leaves.
-static void close_pmix(UNUSED const struct task *task)
+static void close_pmix(UNUSED const struct foreign_task *task)
 {
     pmix.PMIx_Finalize(NULL, 0);
 }
@@ -115,7 +115,7 @@ const struct foreign_launcher pmix_launcher = {.open = open_pmix, .share = share
 
 #else
 
-static status refuse(UNUSED struct task *task)
+static status refuse(UNUSED struct foreign_task *task)
 {
     return fail(MPI_ERR_OTHER, "the launcher speaks PMIx, but Dunlin was built without PMIx; " WITHOUT_PMIX);
 }

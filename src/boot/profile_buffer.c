@@ -5,7 +5,7 @@
 // Polls that are further apart have work between them, which a trace should show.
 static const int64_t POLLS_APART = 10 * MICROSECOND;
 
-static bool try_to_write(struct profile_buffer *profile, const struct slice *slice)
+static bool try_to_write(struct profile_buffer *profile, const struct trace_slice *slice)
 {
     uint64_t written = atomic_load_explicit(&profile->slices_written, memory_order_relaxed);
     if (written - atomic_load_explicit(&profile->slices_read, memory_order_acquire) >= SLICES_MAX)
@@ -16,11 +16,11 @@ static bool try_to_write(struct profile_buffer *profile, const struct slice *sli
 }
 
 // Calls are entered as they end, so gaps that go by those times never overlap.
-void gap_widen(struct slice *gap, const struct slice *slice)
+void gap_widen(struct trace_slice *gap, const struct trace_slice *slice)
 {
     if (!gap->calls)
-        *gap = (struct slice){.began = slice->kind == SLICE_GAP ? slice->began : slice->ended,
-                              .kind = SLICE_GAP};
+        *gap = (struct trace_slice){.began = slice->kind == SLICE_GAP ? slice->began : slice->ended,
+                                    .kind = SLICE_GAP};
     gap->ended = slice->ended;
     gap->calls = (uint32_t)smaller((int64_t)gap->calls + slice->calls, UINT32_MAX);
 }
@@ -34,14 +34,14 @@ void profile_flush_trace(struct profile_buffer *profile)
     profile->latest.calls = 0;
 }
 
-static bool continues_polling(const struct slice *run, const struct slice *call)
+static bool continues_polling(const struct trace_slice *run, const struct trace_slice *call)
 {
     return run->calls && run->calls < UINT32_MAX && run->kind == SLICE_POLL && call->kind == SLICE_POLL &&
            run->thread == call->thread &&
            (uint64_t)call->began - (uint64_t)run->ended < (uint64_t)POLLS_APART;
 }
 
-static void trace_call(struct profile_buffer *profile, const struct slice *call)
+static void trace_call(struct profile_buffer *profile, const struct trace_slice *call)
 {
     if (continues_polling(&profile->latest, call)) {
         profile->latest.ended = call->ended;
@@ -52,7 +52,7 @@ static void trace_call(struct profile_buffer *profile, const struct slice *call)
     }
 }
 
-void profile_add_call(struct profile_buffer *profile, const struct slice *call, int64_t nested)
+void profile_add_call(struct profile_buffer *profile, const struct trace_slice *call, int64_t nested)
 {
     int64_t time = call->ended - call->began - nested;
     struct site *site = &profile->sites[call->site % SITES_MAX];
@@ -61,7 +61,7 @@ void profile_add_call(struct profile_buffer *profile, const struct slice *call, 
     site->bytes += call->bytes;
     site->longest = larger(site->longest, time);
 
-    struct team *team = &profile->teams[call->concern.team % TEAMS_MAX];
+    struct profiled_comm *team = &profile->teams[call->concern.team % TEAMS_MAX];
     team->calls++;
     team->time += time;
     team->bytes += call->bytes;

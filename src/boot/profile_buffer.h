@@ -45,7 +45,7 @@ struct partner {
 };
 
 // The communicators that have the same members and name.
-struct team {
+struct profiled_comm {
     uint64_t members; // a hash, equal in all of them
     int32_t size;
     char name[MPI_MAX_OBJECT_NAME];
@@ -67,7 +67,7 @@ struct concern {
 };
 
 // One call. In a trace it may stand for several.
-struct slice {
+struct trace_slice {
     int64_t began, ended, bytes;
     uint32_t calls, thread;
     struct concern concern;
@@ -87,29 +87,29 @@ struct profile_buffer {
     int64_t paused, paused_since; // by MPI_Pcontrol; the latter is 0 while it is not
     uint8_t period_shift;         // each period lasts 2 to this power, which grows with the run
     int64_t busy_by_period[PERIODS];
-    struct slice open_calls[OPEN_CALLS_MAX]; // those whose `began` is set
+    struct trace_slice open_calls[OPEN_CALLS_MAX]; // those whose `began` is set
     struct size_class sizes[DATA_KINDS][SIZE_CLASSES];
     uint32_t site_count, stack_count, partner_count, team_count;
 
     // The trace is a ring that the daemon empties. A rank never waits for room: the calls that find none make
     // a gap. The latest slice is held back, since a run of polls becomes one.
-    struct slice latest, gap;
+    struct trace_slice latest, gap;
     _Atomic uint64_t slices_written;
     _Alignas(CACHE_LINE) _Atomic uint64_t slices_read;
 
     _Alignas(CACHE_LINE) char files[32768];
     struct site sites[SITES_MAX];
     struct sampled_stack stacks[STACKS_MAX];
-    struct team teams[TEAMS_MAX];
+    struct profiled_comm teams[TEAMS_MAX];
     struct partner partners[PARTNERS_MAX];
-    struct slice slices[SLICES_MAX];
+    struct trace_slice slices[SLICES_MAX];
 };
 
 // The daemon uses these too, for what a rank left open, so they are safe on a profile buffer that holds
 // rubbish.
 
 // Enters a call that has ended, less the time of the calls that its callbacks made.
-void profile_add_call(struct profile_buffer *profile, const struct slice *call, int64_t nested);
+void profile_add_call(struct profile_buffer *profile, const struct trace_slice *call, int64_t nested);
 
 // The last thread has left its call.
 void profile_end_busy_spell(struct profile_buffer *profile, int64_t now);
@@ -118,4 +118,4 @@ void profile_end_busy_spell(struct profile_buffer *profile, int64_t now);
 void profile_flush_trace(struct profile_buffer *profile);
 
 // Makes `gap` cover one more slice.
-void gap_widen(struct slice *gap, const struct slice *slice);
+void gap_widen(struct trace_slice *gap, const struct trace_slice *slice);

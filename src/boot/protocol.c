@@ -61,7 +61,7 @@ bool note_send(int socket, const struct note *note)
     return TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL)) >= 0;
 }
 
-enum receipt note_receive(int socket, struct note *note)
+enum note_outcome note_receive(int socket, struct note *note)
 {
     static _Alignas(8) char data[NOTE_BYTES_MAX + 1];
     int32_t head[2];

@@ -78,10 +78,10 @@ struct note {
 // Longer data is cut to NOTE_BYTES_MAX.
 bool note_send(int socket, const struct note *note);
 
-enum receipt { RECEIVED, NOTHING_YET, PEER_GONE };
+enum note_outcome { RECEIVED, NOTHING_YET, PEER_GONE };
 
 // Never blocks. The data lasts until the next call.
-enum receipt note_receive(int socket, struct note *note);
+enum note_outcome note_receive(int socket, struct note *note);
 
 // The start of the file that a daemon shares with its ranks. The tables follow, and then the wait-state
 // table.

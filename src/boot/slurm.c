@@ -15,7 +15,7 @@ static const int64_t FIRST_PAUSE = MILLISECOND, LONGEST_PAUSE = 200 * MILLISECON
 
 static char *path;
 
-static status open_step(struct task *task)
+static status open_step(struct foreign_task *task)
 {
     task->rank = number_in_variable("SLURM_PROCID", -1);
     task->size = number_in_variable("SLURM_STEP_NUM_TASKS", 0);
@@ -44,7 +44,7 @@ static status await_contact(char contact[CONTACT_BYTES])
     return OK;
 }
 
-static status share(const struct task *task, char contact[CONTACT_BYTES])
+static status share(const struct foreign_task *task, char contact[CONTACT_BYTES])
 {
     if (task->rank != 0)
         return await_contact(contact);
@@ -59,7 +59,7 @@ void slurm_remove_meeting_file(void)
         unlink(path);
 }
 
-static void remove_file(const struct task *task)
+static void remove_file(const struct foreign_task *task)
 {
     if (task->rank == 0)
         slurm_remove_meeting_file();

@@ -58,13 +58,13 @@ void on_collective_announced(struct announcement *announcement)
 
 // ---- Describing a call
 
-struct description {
+struct checked_collective {
     struct operation *operation;
     struct collective call;
     int send_blocks, receive_blocks; // how many each side has on this rank
 };
 
-static struct announcement announcement_of(const struct description *description, enum topic topic,
+static struct announcement announcement_of(const struct checked_collective *description, enum topic topic,
                                            struct side block)
 {
     const struct collective *call = &description->call;
@@ -76,14 +76,16 @@ static struct announcement announcement_of(const struct description *description
                                  .types = type_signature_of(block.count, block.type)};
 }
 
-static void announce_block(const struct description *description, enum topic topic, struct side block, int to)
+static void announce_block(const struct checked_collective *description, enum topic topic, struct side block,
+                           int to)
 {
     struct announcement announcement = announcement_of(description, topic, block);
     if (!some_call_has_failed && (topic == TOPIC_CALL || announcement.types.bytes > 0))
         announce(description->call.comm, to, &announcement);
 }
 
-static void expect_block(const struct description *description, enum topic topic, struct side block, int from)
+static void expect_block(const struct checked_collective *description, enum topic topic, struct side block,
+                         int from)
 {
     struct announcement announcement = announcement_of(description, topic, block);
     announcement.source = from;
@@ -99,7 +101,7 @@ static bool is_usable(const struct side *side)
             (blocks->counts.at && blocks->displacements.at && (blocks->types.at || !blocks->types.access)));
 }
 
-static void count_blocks(struct description *description)
+static void count_blocks(struct checked_collective *description)
 {
     const struct collective *call = &description->call;
     const struct neighbours *neighbours =
@@ -148,7 +150,7 @@ static void flatten_reduce_scatter(struct collective *call)
         receive->count = send->count;
 }
 
-static void watch_side(const struct description *description, enum use use)
+static void watch_side(const struct checked_collective *description, enum use use)
 {
     const struct collective *call = &description->call;
     struct side side = use == READS ? call->send : call->receive;
@@ -170,7 +172,7 @@ static void watch_side(const struct description *description, enum use use)
     }
 }
 
-static void compare_uneven_blocks(const struct description *description)
+static void compare_uneven_blocks(const struct checked_collective *description)
 {
     const struct collective *call = &description->call;
     int size = call->comm->size, rank = call->comm->rank;
@@ -197,7 +199,7 @@ static void compare_uneven_blocks(const struct description *description)
     }
 }
 
-static void compare_with_members(const struct description *description)
+static void compare_with_members(const struct checked_collective *description)
 {
     const struct collective *call = &description->call;
     const struct caller *caller = description->operation->caller;
@@ -226,7 +228,7 @@ static bool can_compare(const struct comm *comm)
 void check_collective(struct operation *operation, enum collective_kind kind, enum collective_form form,
                       struct side send, struct side receive, int root, struct comm *comm)
 {
-    struct description description = {
+    struct checked_collective description = {
         operation,
         {.comm = comm, .kind = kind, .form = form, .root = root, .send = send, .receive = receive},
         0,
@@ -255,14 +257,14 @@ void on_arrival_announced(struct announcement *arrival)
     free(arrival);
 }
 
-struct round {
+struct comparison {
     struct hold hold;
     uint64_t key;
 };
 
 static bool round_is_over(void *subject)
 {
-    const struct round *round = subject;
+    const struct comparison *round = subject;
     return round->hold.is_over || map_get(&arrivals, round->key);
 }
 
@@ -275,7 +277,7 @@ void check_await_members(struct operation *operation, struct comm *comm, uint64_
 {
     if (!can_compare(comm))
         return;
-    struct round round;
+    struct comparison round;
     hold_begin(&round.hold, operation, NULL);
     number = number * TOPICS + TOPIC_FIRST_ROUND;
     for (int64_t distance = 1; distance < comm->size; distance *= 2, number++) {

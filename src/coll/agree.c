@@ -3,26 +3,26 @@
 #include "p2p/p2p.h"
 
 // It is sent up to the end of its message.
-struct vote {
+struct agreement_vote {
     int64_t values[AGREED_VALUES_MAX];
     int failed_rank, code;
     char message[960];
 };
 
-struct step {
+struct agreement_step {
     struct agreement agreement;
     struct transfer send, receive;
 };
 
 static bool is_done(void *subject)
 {
-    const struct step *step = subject;
+    const struct agreement_step *step = subject;
     return step->send.request.done && step->receive.request.done;
 }
 
 static void describe(void *subject, FILE *out)
 {
-    const struct step *step = subject;
+    const struct agreement_step *step = subject;
     const struct transfer *awaited = step->receive.request.done ? &step->send : &step->receive;
     fprintf(out, "for rank %d of %s", awaited->address.rank, step->agreement.subject);
 }
@@ -32,7 +32,7 @@ status agreement_shift(struct agreement agreement, int64_t distance, struct buff
     struct comm *comm = agreement.comm;
     int to = (int)((comm->rank + distance) % comm->size);
     int from = (int)((comm->size - distance + comm->rank) % comm->size);
-    struct step step = {.agreement = agreement};
+    struct agreement_step step = {.agreement = agreement};
     transfer_init(&step.send, &send_type, &out, (struct address){comm, CONTEXT_SETUP, to, agreement.tag});
     transfer_init(&step.receive, &receive_type, &in,
                   (struct address){comm, CONTEXT_SETUP, from, agreement.tag});
@@ -47,11 +47,11 @@ status agreement_shift(struct agreement agreement, int64_t distance, struct buff
 }
 
 // The dissemination algorithm works for any number of ranks, since counting a vote twice changes nothing.
-static status disseminate(struct agreement agreement, struct vote *ours)
+static status disseminate(struct agreement agreement, struct agreement_vote *ours)
 {
     for (int64_t distance = 1; distance < agreement.comm->size; distance *= 2) {
-        struct vote theirs = {0};
-        int64_t bytes = (int64_t)(offsetof(struct vote, message) + strlen(ours->message));
+        struct agreement_vote theirs = {0};
+        int64_t bytes = (int64_t)(offsetof(struct agreement_vote, message) + strlen(ours->message));
         TRY(agreement_shift(agreement, distance, buffer_of_bytes(ours, bytes),
                             buffer_of_bytes(&theirs, sizeof theirs - 1)));
         for (int i = 0; i < AGREED_VALUES_MAX; i++)
@@ -64,7 +64,7 @@ static status disseminate(struct agreement agreement, struct vote *ours)
 
 status coll_agree(struct agreement agreement, status error, int64_t *values, int count)
 {
-    struct vote vote = {.failed_rank = agreement.comm->rank, .code = status_code(error)};
+    struct agreement_vote vote = {.failed_rank = agreement.comm->rank, .code = status_code(error)};
     if (error)
         snprintf(vote.message, sizeof vote.message, "%s", status_message(error));
     for (int i = 0; i < count; i++)

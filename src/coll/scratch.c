@@ -5,8 +5,8 @@
 
 enum { KEPT_BYTES_MAX = 8 << 20, SMALLEST_BYTES = 256 };
 
-struct scratch {
-    struct scratch *next;
+struct scratch_block {
+    struct scratch_block *next;
     int64_t bytes;
     _Alignas(CACHE_LINE) char memory[];
 };
@@ -14,7 +14,7 @@ struct scratch {
 static NOINLINE status make_scratch(int64_t bytes, char **memory)
 {
     int64_t rounded = round_up(bytes, SMALLEST_BYTES);
-    struct scratch *scratch = aligned_alloc(CACHE_LINE, sizeof *scratch + (size_t)rounded);
+    struct scratch_block *scratch = aligned_alloc(CACHE_LINE, sizeof *scratch + (size_t)rounded);
     if (!scratch)
         return fail(MPI_ERR_NO_MEM, "there is no memory for %" PRId64 " bytes of working space", bytes);
     scratch->bytes = rounded;
@@ -24,7 +24,7 @@ static NOINLINE status make_scratch(int64_t bytes, char **memory)
 
 status scratch_take(struct scratch_pool *pool, int64_t bytes, char **memory)
 {
-    struct scratch *scratch = pool->kept;
+    struct scratch_block *scratch = pool->kept;
     if (likely(scratch)) {
         pool->kept = scratch->next;
         pool->bytes -= scratch->bytes;
@@ -41,7 +41,7 @@ void scratch_give_back(struct scratch_pool *pool, char *memory)
 {
     if (!memory)
         return;
-    struct scratch *scratch = container_of(memory, struct scratch, memory);
+    struct scratch_block *scratch = container_of(memory, struct scratch_block, memory);
     if (unlikely(pool->bytes + scratch->bytes > KEPT_BYTES_MAX)) {
         free(scratch);
         return;
@@ -53,7 +53,7 @@ void scratch_give_back(struct scratch_pool *pool, char *memory)
 
 void scratch_clear(struct scratch_pool *pool)
 {
-    for (struct scratch *next; pool->kept; pool->kept = next) {
+    for (struct scratch_block *next; pool->kept; pool->kept = next) {
         next = pool->kept->next;
         free(pool->kept);
     }

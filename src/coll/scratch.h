@@ -6,7 +6,7 @@
 
 // Zeroed, it is empty.
 struct scratch_pool {
-    struct scratch *kept;
+    struct scratch_block *kept;
     int64_t bytes;
 };
 

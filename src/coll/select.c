@@ -160,30 +160,31 @@ static enum collective_kind family_of(enum collective_kind kind)
 
 // ---- Looking a call up
 
-struct query {
+struct selector_query {
     unsigned traits;
     int64_t ranks, per_host, total;
 };
 
-static struct query query_of(const struct hosts *hosts, int remote_size, enum collective_kind kind,
-                             int64_t bytes)
+static struct selector_query query_of(const struct hosts *hosts, int remote_size, enum collective_kind kind,
+                                      int64_t bytes)
 {
     int64_t ranks = larger(hosts->size, remote_size);
     unsigned layout = hosts->count == 1 ? ONE_HOST : hosts_are_shared(hosts) ? SHARED_HOSTS : 0;
     layout |= hosts_are_shared(hosts) ? SHARING : 0;
     bool is_total = kind_reduces(kind) || kind == COLL_ALLGATHERV;
     bytes = smaller(larger(bytes, 0), INT32_MAX);
-    return (struct query){layout | (remote_size ? TWO_GROUPS : 0) | (kind == family_of(kind) ? EVEN : 0),
-                          ranks, hosts->largest, is_total ? bytes : bytes * ranks};
+    return (struct selector_query){layout | (remote_size ? TWO_GROUPS : 0) |
+                                       (kind == family_of(kind) ? EVEN : 0),
+                                   ranks, hosts->largest, is_total ? bytes : bytes * ranks};
 }
 
-static bool fits_layout(const struct rule *rule, const struct query *query)
+static bool fits_layout(const struct rule *rule, const struct selector_query *query)
 {
     return !(rule->needs & ~query->traits) && (!rule->ranks || query->ranks <= rule->ranks) &&
            (!rule->per_host || query->per_host <= rule->per_host);
 }
 
-static const struct rule *first_fit(const struct rule *rule, const struct query *query)
+static const struct rule *first_fit(const struct rule *rule, const struct selector_query *query)
 {
     int64_t total = query->total, ranks = query->ranks;
     while (!fits_layout(rule, query) || total < rule->least || (rule->total && total > rule->total) ||
@@ -196,7 +197,7 @@ static const struct rule *first_fit(const struct rule *rule, const struct query 
 algorithm *select_schedule(const struct plan *plan)
 {
     struct hosts hosts = hosts_in_order(&plan->hosts, plan->shape.keeps_rank_order);
-    struct query query = query_of(&hosts, plan->remote_size, plan->shape.kind, plan->shape.bytes);
+    struct selector_query query = query_of(&hosts, plan->remote_size, plan->shape.kind, plan->shape.bytes);
     return first_fit(families[family_of(plan->shape.kind)].rules, &query)->plan;
 }
 
@@ -235,7 +236,7 @@ const struct rule *select_anew(struct selection *last, const struct collective *
 {
     struct comm *comm = call->comm;
     struct hosts hosts = hosts_in_order(hosts_of(comm), keeps_rank_order(call));
-    struct query query =
+    struct selector_query query =
         query_of(&hosts, comm_is_inter(comm) ? comm->peer_count : 0, call->kind, call->bytes);
     query.traits |= traits_of_job() & (call->form == FORM_BLOCKING ? ~0U : ~(unsigned)OFFLOAD);
     if (call->form < FORM_NONBLOCKING && !comm_is_inter(comm) && comm->size > 1)
@@ -281,7 +282,7 @@ static void explain_rule(const struct rule *rule, FILE *out)
 void coll_explain(struct comm *comm, FILE *out)
 {
     const struct hosts *hosts = hosts_of(comm);
-    struct query query = query_of(hosts, 0, COLL_BARRIER, 0);
+    struct selector_query query = query_of(hosts, 0, COLL_BARRIER, 0);
     char label[COMM_LABEL_BYTES];
     query.traits |= traits_of_job() | ~(unsigned)(LAYOUT_TRAITS | (settings.reproducible ? 0 : REPRODUCIBLE));
     fprintf(out, "collectives on %s take the first row that fits:\n", comm_label(comm, label));

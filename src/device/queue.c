@@ -118,7 +118,7 @@ void device_give_chunks(struct device *device, struct chunk *const *chunks, int 
 // records makes one for each field.
 enum { OPEN_GRIDS = 8 };
 
-struct gathering {
+struct grid_batch {
     void *queue;
     enum direction direction;
     uintptr_t packed;
@@ -144,7 +144,7 @@ static bool add_row(struct grid *grid, const struct grid *row)
 
 static bool gather_run(void *subject, int64_t address, int64_t bytes)
 {
-    struct gathering *gathering = subject;
+    struct grid_batch *gathering = subject;
     bool packs = gathering->direction == PACK;
     struct grid row = {.to = packs ? gathering->packed : (uintptr_t)address,
                        .from = packs ? (uintptr_t)address : gathering->packed,
@@ -164,7 +164,7 @@ static bool gather_run(void *subject, int64_t address, int64_t bytes)
 void device_queue_copy(const struct device *device, enum direction direction, const struct buffer *data,
                        int64_t offset, int64_t bytes, uintptr_t packed)
 {
-    struct gathering gathering = {.queue = device->queue, .direction = direction, .packed = packed};
+    struct grid_batch gathering = {.queue = device->queue, .direction = direction, .packed = packed};
     data->layout->each_device_run(data->layout, data->base, offset, bytes, gather_run, &gathering);
     for (int64_t i = 0; i < smaller(gathering.opened, OPEN_GRIDS); i++)
         device_kind->copy(device->queue, &gathering.grids[i]);

@@ -24,7 +24,7 @@ struct port_packet {
 };
 
 // One client's attempt to connect, as either end keeps it.
-struct attempt {
+struct port_attempt {
     struct list link;
     struct peer *peer;
     uint64_t port, key;
@@ -41,25 +41,25 @@ static void send_handshake(struct peer *to, enum port_step handshake, uint64_t p
     peer_send_copy(to, PACKET_PORT, &packet, sizeof packet, NULL, 0);
 }
 
-static struct attempt *attempt_new(struct peer *peer, uint64_t port, uint64_t key)
+static struct port_attempt *attempt_new(struct peer *peer, uint64_t port, uint64_t key)
 {
-    struct attempt *attempt =
-        duplicate(&(struct attempt){.peer = peer, .port = port, .key = key}, sizeof *attempt);
+    struct port_attempt *attempt =
+        duplicate(&(struct port_attempt){.peer = peer, .port = port, .key = key}, sizeof *attempt);
     list_append(&attempts, &attempt->link);
     return attempt;
 }
 
-static void attempt_free(struct attempt *attempt)
+static void attempt_free(struct port_attempt *attempt)
 {
     list_remove(&attempt->link);
     free(attempt);
 }
 
 // Finds a queued attempt by its port, or an unanswered one by its key.
-static struct attempt *attempt_find(unsigned state, uint64_t number)
+static struct port_attempt *attempt_find(unsigned state, uint64_t number)
 {
     list_each(link, &attempts) {
-        struct attempt *attempt = container_of(link, struct attempt, link);
+        struct port_attempt *attempt = container_of(link, struct port_attempt, link);
         if (attempt->state == state && (state == ATTEMPT_QUEUED ? attempt->port : attempt->key) == number)
             return attempt;
     }
@@ -71,7 +71,7 @@ static void on_packet(struct peer *from, const struct packet *packet)
     const struct port_packet *got = packet->header;
     if (packet->header_bytes != sizeof *got)
         return;
-    struct attempt *answered =
+    struct port_attempt *answered =
         got->handshake == PORT_REQUEST ? NULL : attempt_find(ATTEMPT_UNANSWERED, got->key);
     if (answered)
         answered->state = got->handshake == PORT_ACCEPT ? ATTEMPT_ACCEPTED : ATTEMPT_REFUSED;
@@ -120,7 +120,7 @@ status port_close(const char *name)
     TRY(check_own_port(name));
     uint64_t port = port_number(name);
     free(map_remove(&open_ports, port));
-    for (struct attempt *attempt; (attempt = attempt_find(ATTEMPT_QUEUED, port)); attempt_free(attempt))
+    for (struct port_attempt *attempt; (attempt = attempt_find(ATTEMPT_QUEUED, port)); attempt_free(attempt))
         send_handshake(attempt->peer, PORT_REFUSE, port, attempt->key);
     engine_notify();
     return OK;
@@ -128,18 +128,18 @@ status port_close(const char *name)
 
 static bool is_answered(void *subject)
 {
-    const struct attempt *attempt = subject;
+    const struct port_attempt *attempt = subject;
     return attempt->state != ATTEMPT_UNANSWERED || attempt->peer->failure;
 }
 
 static void describe_attempt(void *subject, FILE *out)
 {
     char name[PEER_NAME_BYTES];
-    fprintf(out, "for an answer from %s", peer_name(((const struct attempt *)subject)->peer, name));
+    fprintf(out, "for an answer from %s", peer_name(((const struct port_attempt *)subject)->peer, name));
 }
 
 // Whether the other end accepts.
-static bool ask(struct attempt *attempt, enum port_step handshake)
+static bool ask(struct port_attempt *attempt, enum port_step handshake)
 {
     attempt->state = ATTEMPT_UNANSWERED;
     send_handshake(attempt->peer, handshake, attempt->port, attempt->key);
@@ -148,7 +148,7 @@ static bool ask(struct attempt *attempt, enum port_step handshake)
 }
 
 // What a root has once its handshake has succeeded.
-struct partner {
+struct remote_root {
     process_id process;
     uint64_t key;
 };
@@ -174,18 +174,18 @@ static void describe_port(UNUSED void *subject, FILE *out)
 }
 
 static status await_client(const char *name, process_id only_client, const struct comm *comm,
-                           struct partner *client)
+                           struct remote_root *client)
 {
     struct acceptance acceptance = {port_number(name), only_client, comm};
     for (bool accepted = false; !accepted;) {
         TRY(check_own_port(name));
         TRY(process_is_dead(only_client) ? death_error(only_client) : comm->failure);
         engine_wait(&(struct wait){has_client_or_is_closed, describe_port, &acceptance, .external = true});
-        struct attempt *attempt = attempt_find(ATTEMPT_QUEUED, acceptance.port);
+        struct port_attempt *attempt = attempt_find(ATTEMPT_QUEUED, acceptance.port);
         if (!attempt)
             continue;
         accepted = ask(attempt, PORT_ACCEPT);
-        *client = (struct partner){attempt->peer->process, attempt->key};
+        *client = (struct remote_root){attempt->peer->process, attempt->key};
         attempt_free(attempt);
     }
     return OK;
@@ -193,7 +193,7 @@ static status await_client(const char *name, process_id only_client, const struc
 
 status port_accept(const char *name, process_id only_client, int root, struct comm *comm, struct comm **inter)
 {
-    struct partner client = {0};
+    struct remote_root client = {0};
     TRY(ports_start());
     status error = comm->rank == root ? await_client(name, only_client, comm, &client) : OK;
     return construct_intercomm_with(comm, root, client.process, client.key, error, inter);
@@ -203,7 +203,7 @@ status port_accept(const char *name, process_id only_client, int root, struct co
 
 static void time_out(struct task *task)
 {
-    struct attempt *attempt = container_of(task, struct attempt, timeout);
+    struct port_attempt *attempt = container_of(task, struct port_attempt, timeout);
     if (attempt->state == ATTEMPT_UNANSWERED)
         attempt->state = ATTEMPT_TIMED_OUT;
 }
@@ -218,7 +218,7 @@ static status find_server(const char *name, process_id *server)
     return *server == this_process() ? fail(MPI_ERR_PORT, "a process cannot connect to its own port") : OK;
 }
 
-static status explain_refusal(const struct attempt *attempt, int64_t seconds)
+static status explain_refusal(const struct port_attempt *attempt, int64_t seconds)
 {
     char name[PEER_NAME_BYTES];
     peer_name(attempt->peer, name);
@@ -231,11 +231,11 @@ static status explain_refusal(const struct attempt *attempt, int64_t seconds)
                 status_message(attempt->peer->failure));
 }
 
-static status await_server(const char *name, int64_t seconds, struct partner *server)
+static status await_server(const char *name, int64_t seconds, struct remote_root *server)
 {
     TRY(find_server(name, &server->process));
     server->key = comm_unique_seed();
-    struct attempt *attempt = attempt_new(peer_of(server->process), port_number(name), server->key);
+    struct port_attempt *attempt = attempt_new(peer_of(server->process), port_number(name), server->key);
     attempt->timeout.run = time_out;
     if (seconds > 0)
         engine_queue_at(&attempt->timeout, clock_now() + seconds * SECOND);
@@ -249,7 +249,7 @@ static status await_server(const char *name, int64_t seconds, struct partner *se
 
 status port_connect(const char *name, int64_t seconds, int root, struct comm *comm, struct comm **inter)
 {
-    struct partner server = {0};
+    struct remote_root server = {0};
     TRY(ports_start());
     status error = comm->rank == root ? await_server(name, seconds, &server) : OK;
     return construct_intercomm_with(comm, root, server.process, server.key, error, inter);

@@ -59,7 +59,7 @@ static char uncaught[SCRIPT_LINE_BYTES];
 
 // ---- Holding the interpreter
 
-struct hold {
+struct held_gil {
     int state;
     bool collects;
     void *exception[3];
@@ -67,7 +67,7 @@ struct hold {
 
 // Another thread that holds the interpreter may be waiting for this one, so it is taken only if there is
 // none.
-static bool try_to_hold(struct hold *hold)
+static bool try_to_hold(struct held_gil *hold)
 {
     void *thread = none && python.Py_IsInitialized() ? python.PyGILState_GetThisThreadState() : NULL;
     if (!thread)
@@ -83,7 +83,7 @@ static bool try_to_hold(struct hold *hold)
     return true;
 }
 
-static void let_go(const struct hold *hold)
+static void let_go(const struct held_gil *hold)
 {
     python.PyErr_Restore(hold->exception[0], hold->exception[1], hold->exception[2]);
     if (hold->collects)
@@ -123,7 +123,7 @@ static bool consider_frame(char line[SCRIPT_LINE_BYTES], void *frame, void *hold
 
 void python_line(char line[SCRIPT_LINE_BYTES])
 {
-    struct hold hold;
+    struct held_gil hold;
     *line = '\0';
     if (try_to_hold(&hold)) {
         void *frame = python.PyEval_GetFrame();
@@ -205,7 +205,7 @@ void python_start(void)
     OPTIONAL_FUNCTIONS(FIND)
     PYTHON_FUNCTIONS(REQUIRE)
     none = is_complete ? found_none : NULL;
-    struct hold hold;
+    struct held_gil hold;
     if (try_to_hold(&hold)) {
         watch_for_uncaught();
         let_go(&hold);

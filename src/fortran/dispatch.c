@@ -14,7 +14,7 @@
 #include <string.h>
 
 // ROUTE in forward.h lays these out. Threads that race to fill one store the same values.
-struct route {
+struct dispatch_route {
     _Atomic user_function jump;       // where the stub goes
     _Atomic user_function binding;    // NULL before the first call
     _Atomic user_function c_function; // the tool's, or NULL
@@ -53,7 +53,7 @@ static user_function find_replacement(const char *c_name)
     return function && function != dlsym(own_library, c_name) ? (user_function)function : NULL;
 }
 
-static void resolve(struct route *route)
+static void resolve(struct dispatch_route *route)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, prepare);
@@ -65,7 +65,8 @@ static void resolve(struct route *route)
         route->jump = route->binding;
 }
 
-EXPORT user_function dunlin_fortran_dispatch(struct route *route, void **in_registers, void **on_stack)
+EXPORT user_function dunlin_fortran_dispatch(struct dispatch_route *route, void **in_registers,
+                                             void **on_stack)
 {
     if (!route->binding)
         resolve(route);

@@ -39,7 +39,7 @@ __asm__(".pushsection .text\n .balign 16\n dispatch:\n" DISPATCH ".popsection");
 // For a procedure that has no counterpart in C.
 #define FORWARD(target, names) __asm__(STUB(names, JUMP("dunlin_fortran_" target)))
 
-// For an MPI call. Its data is a `struct route`, which dispatch.c describes.
+// For an MPI call. Its data is a `struct dispatch_route`, which dispatch.c describes.
 #define ROUTE(target, c_name, signature, names)                                                              \
     __asm__(STUB(names, JUMP_THROUGH_ROUTE) ".pushsection .data\n .balign 8\n 2: .quad 1b, 0, 0\n"           \
                                             ".asciz \"" target "\", \"" c_name "\", \"" signature            \

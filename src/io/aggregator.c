@@ -137,12 +137,12 @@ static status take_layout(struct aggregator *aggregator, struct client client,
     return OK;
 }
 
-struct pending_transfer {
+struct aggregator_transfer {
     struct transfer transfer;
     struct datatype *layout;
 };
 
-static void start_transfer(struct aggregator *aggregator, struct pending_transfer *pending,
+static void start_transfer(struct aggregator *aggregator, struct aggregator_transfer *pending,
                            struct client client, const struct subrequest_header *header,
                            const struct domain_span *span)
 {
@@ -161,7 +161,7 @@ static void start_transfer(struct aggregator *aggregator, struct pending_transfe
                       step_on(client.leg, STEP_DATA));
 }
 
-static void finish_transfer(struct aggregator *aggregator, struct pending_transfer *pending)
+static void finish_transfer(struct aggregator *aggregator, struct aggregator_transfer *pending)
 {
     keep_first_error(&aggregator->error, exchange_wait(aggregator->file, &pending->transfer));
     if (pending->layout)
@@ -171,7 +171,7 @@ static void finish_transfer(struct aggregator *aggregator, struct pending_transf
 static void exchange_data(struct aggregator *aggregator, const struct client *clients,
                           const struct subrequest_header *headers, int count, const struct domain_span *span)
 {
-    struct pending_transfer pending[TRANSFERS_MAX];
+    struct aggregator_transfer pending[TRANSFERS_MAX];
     for (int i = 0; i < count + TRANSFERS_MAX; i++) {
         if (i >= TRANSFERS_MAX)
             finish_transfer(aggregator, &pending[i % TRANSFERS_MAX]);

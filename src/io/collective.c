@@ -28,7 +28,7 @@ struct own_subrequest {
 };
 
 // What a rank has for one aggregator in a batch.
-struct announcement {
+struct batch_notice {
     struct route route; // to the aggregator, or to the relay
     int32_t aggregator, relay;
     uint64_t rounds; // a bit for each
@@ -142,9 +142,9 @@ struct duties {
 
 static struct duties find_duties(const struct two_phase *state, int round_in_batch)
 {
-    const struct announcement *all = state->announcements.items;
+    const struct batch_notice *all = state->announcements.items;
     struct duties duties = {0};
-    for (const struct announcement *one = all; one < all + state->announcements.count; one++) {
+    for (const struct batch_notice *one = all; one < all + state->announcements.count; one++) {
         if (!(one->rounds >> round_in_batch & 1))
             continue;
         if (one->route.to == one->relay) {
@@ -202,14 +202,14 @@ static size_t find_shares(struct two_phase *state, int64_t first_round)
 
 static struct records announce_shares(const struct two_phase *state, size_t count)
 {
-    struct announcement *all = allocate(2 * count * sizeof *all), *next = all;
+    struct batch_notice *all = allocate(2 * count * sizeof *all), *next = all;
     for (int64_t i = 0; i < state->aggregator_count; i++) {
         if (!state->shares[i].rounds)
             continue;
         int aggregator = state->aggregators[i], relay = relay_for(state, i);
-        *next++ = (struct announcement){{.to = aggregator}, aggregator, relay, state->shares[i].rounds};
+        *next++ = (struct batch_notice){{.to = aggregator}, aggregator, relay, state->shares[i].rounds};
         if (relay != NO_RELAY)
-            *next++ = (struct announcement){{.to = relay}, aggregator, relay, state->shares[i].rounds};
+            *next++ = (struct batch_notice){{.to = relay}, aggregator, relay, state->shares[i].rounds};
     }
     return (struct records){all, next - all, sizeof *all};
 }

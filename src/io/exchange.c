@@ -4,14 +4,14 @@
 #include "coll/agree.h"
 
 void exchange_send(const struct file *file, struct transfer *transfer, struct buffer data, int rank,
-                   enum step step)
+                   enum file_step step)
 {
     transfer_init(transfer, &send_type, &data, (struct address){file->comm, CONTEXT_USER, rank, step});
     p2p_start_send(transfer, SEND_STANDARD);
 }
 
 void exchange_receive(const struct file *file, struct transfer *transfer, struct buffer data, int rank,
-                      enum step step)
+                      enum file_step step)
 {
     transfer_init(transfer, &receive_type, &data, (struct address){file->comm, CONTEXT_USER, rank, step});
     p2p_start_receive(transfer);
@@ -41,21 +41,22 @@ status exchange_wait(const struct file *file, struct transfer *transfer)
     return transfer->request.error;
 }
 
-status exchange_take(const struct file *file, void *data, int64_t bytes, int rank, enum step step)
+status exchange_take(const struct file *file, void *data, int64_t bytes, int rank, enum file_step step)
 {
     struct transfer receive;
     exchange_receive(file, &receive, buffer_of_bytes(data, bytes), rank, step);
     return exchange_wait(file, &receive);
 }
 
-status file_agree(const struct file *file, enum step step, status error, int64_t *values, int count)
+status file_agree(const struct file *file, enum file_step step, status error, int64_t *values, int count)
 {
     SCOPED char *subject = format_string("the file %s", file->disk.path);
     return coll_agree((struct agreement){file->comm, step, subject, async_is_own_thread()}, error, values,
                       count);
 }
 
-status file_agree_on(const struct file *file, enum step step, status error, int64_t value, const char *what)
+status file_agree_on(const struct file *file, enum file_step step, status error, int64_t value,
+                     const char *what)
 {
     int64_t extremes[] = {value, ~value};
     TRY(file_agree(file, step, error, extremes, LENGTH(extremes)));
@@ -64,7 +65,7 @@ status file_agree_on(const struct file *file, enum step step, status error, int6
                : fail(MPI_ERR_NOT_SAME, "the ranks differ in %s for %s", what, file->disk.path);
 }
 
-status file_exchange_sparse(const struct file *file, enum step step, struct records *records)
+status file_exchange_sparse(const struct file *file, enum file_step step, struct records *records)
 {
     SCOPED char *subject = format_string("the file %s", file->disk.path);
     return coll_exchange_sparse((struct agreement){file->comm, step, subject, async_is_own_thread()},

@@ -221,7 +221,7 @@ status file_locate(struct file *file, int64_t offset, int whence, int64_t curren
 }
 
 // Once all ranks are here, the highest value that any has seen is the shared pointer.
-static status settle_shared(struct file *file, enum step step, status checks, int64_t *value)
+static status settle_shared(struct file *file, enum file_step step, status checks, int64_t *value)
 {
     async_finish(&file->collective_queue);
     *value = file->shared_pointer.known;

@@ -33,7 +33,8 @@ void manager_hand_over(struct connection_manager *manager, uint64_t peer, int so
     manager->options.connected(manager->options.owner, peer, socket);
 }
 
-void attempt_open(struct connection_manager *manager, struct attempt *attempt, int socket, enum stage stage)
+void attempt_open(struct connection_manager *manager, struct attempt *attempt, int socket,
+                  enum handshake_stage stage)
 {
     attempt->socket = socket;
     attempt->stage = stage;

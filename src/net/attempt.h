@@ -12,7 +12,7 @@ enum { LISTENERS_MAX = 64 };
 // The timer's period while a handshake is urgent.
 static const int64_t TICK = SECOND / 10;
 
-enum stage {
+enum handshake_stage {
     // A client's stages. The last three have a socket, and the last two have reached a listener.
     UNTRIED,
     TO_RETRY,
@@ -27,7 +27,7 @@ enum stage {
 
 // One socket on its way through the handshake.
 struct attempt {
-    enum stage stage;
+    enum handshake_stage stage;
     int socket;
     size_t received; // of the awaited message
     struct handshake handshake;
@@ -85,7 +85,8 @@ void manager_set_period(struct connection_manager *manager, int64_t period);
 uint64_t manager_connections_made(const struct connection_manager *manager, uint64_t peer);
 void manager_hand_over(struct connection_manager *manager, uint64_t peer, int socket);
 
-void attempt_open(struct connection_manager *manager, struct attempt *attempt, int socket, enum stage stage);
+void attempt_open(struct connection_manager *manager, struct attempt *attempt, int socket,
+                  enum handshake_stage stage);
 
 // Returns its socket, which is still open.
 int attempt_release(struct connection_manager *manager, struct attempt *attempt);
@@ -97,7 +98,7 @@ int attempt_write(const struct attempt *attempt, const void *message, size_t byt
 // ---- connect.c
 
 void connect_step(struct connection_manager *manager, struct attempt *attempt);
-bool connect_has_reached(const struct connect_request *request, enum stage stage);
+bool connect_has_reached(const struct connect_request *request, enum handshake_stage stage);
 void connect_end(struct connection_manager *manager, struct connect_request *request);
 
 // Returns whether the next tick is urgent. It is not during a long outage, or while the server computes.

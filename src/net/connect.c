@@ -13,7 +13,7 @@
 // How long the other addresses get once the likeliest has refused, which means that the process has gone.
 enum { REFUSED_SECONDS = 2 };
 
-bool connect_has_reached(const struct connect_request *request, enum stage stage)
+bool connect_has_reached(const struct connect_request *request, enum handshake_stage stage)
 {
     for (int i = 0; i < request->attempt_count; i++)
         if (request->attempts[i].stage >= stage)
@@ -98,7 +98,7 @@ static void attempt_failed(struct connection_manager *manager, struct attempt *a
 }
 
 static void start_attempt(struct connection_manager *manager, struct connect_request *request,
-                          enum stage at_most)
+                          enum handshake_stage at_most)
 {
     for (int i = 0; i < request->attempt_count; i++) {
         struct attempt *attempt = &request->attempts[request->next_attempt];

@@ -15,7 +15,7 @@ struct bsend_pool {
 };
 
 // A flush stands in line behind the sends that it waits for.
-struct entry {
+struct buffered_entry {
     struct list link;
     struct bsend_pool *pool;
     struct request *flush; // NULL in a send
@@ -23,14 +23,14 @@ struct entry {
 
 struct copy {
     struct transfer send;
-    struct entry entry;
+    struct buffered_entry entry;
     struct list in_all;
     char data[];
 };
 
 struct flush {
     struct request request;
-    struct entry entry;
+    struct buffered_entry entry;
 };
 
 struct comm_part *process_bsend_pool;
@@ -40,14 +40,15 @@ static struct list all_copies = EMPTY_LIST(all_copies);
 // several workers at once.
 static pthread_mutex_t pools_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static struct entry *first_entry(const struct bsend_pool *pool)
+static struct buffered_entry *first_entry(const struct bsend_pool *pool)
 {
-    return list_is_empty(&pool->entries) ? NULL : container_of(pool->entries.next, struct entry, link);
+    return list_is_empty(&pool->entries) ? NULL
+                                         : container_of(pool->entries.next, struct buffered_entry, link);
 }
 
 static void settle(struct bsend_pool *pool)
 {
-    for (struct entry *entry; (entry = first_entry(pool)) && entry->flush;) {
+    for (struct buffered_entry *entry; (entry = first_entry(pool)) && entry->flush;) {
         status failure = pool->failure;
         pool->failure = OK;
         list_remove(&entry->link);
@@ -85,7 +86,7 @@ status buffered_attach(struct comm_part **pool, void *buffer, int64_t bytes)
 
 static void describe_flush(const struct request *request, FILE *out)
 {
-    const struct entry *first = first_entry(((const struct flush *)request)->entry.pool);
+    const struct buffered_entry *first = first_entry(((const struct flush *)request)->entry.pool);
     p2p_describe_address(container_of(first, struct copy, entry)->send.address, "with a buffered message to",
                          out);
 }
@@ -97,7 +98,7 @@ struct request *buffered_start_flush(struct comm_part *part, struct object *owne
     if (!pool)
         return &finished_request;
     struct flush *flush = request_new_on(EVERY_WORKER, &flush_type, owner);
-    flush->entry = (struct entry){.pool = pool, .flush = &flush->request};
+    flush->entry = (struct buffered_entry){.pool = pool, .flush = &flush->request};
     list_append(&pool->entries, &flush->entry.link);
     settle(pool);
     return &flush->request;
@@ -170,7 +171,7 @@ status buffered_send(const struct buffer *data, struct address to)
     struct buffer packed = buffer_of_bytes(copy->data, data->bytes);
     transfer_init(&copy->send, &send_type, &packed, to);
     copy->send.request.on_done = on_copy_sent;
-    copy->entry = (struct entry){.pool = pool};
+    copy->entry = (struct buffered_entry){.pool = pool};
     list_append(&pool->entries, &copy->entry.link);
     list_append(&all_copies, &copy->in_all);
     pool->used += data->bytes;

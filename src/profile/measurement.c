@@ -35,9 +35,9 @@ void profile_control(int level)
     engine_unlock();
 }
 
-static struct slice *find_room(struct measurement *measurement)
+static struct trace_slice *find_room(struct measurement *measurement)
 {
-    for (struct slice *call = job.profile->open_calls; call < job.profile->open_calls + OPEN_CALLS_MAX;
+    for (struct trace_slice *call = job.profile->open_calls; call < job.profile->open_calls + OPEN_CALLS_MAX;
          call++)
         if (!call->began)
             return call;
@@ -55,12 +55,12 @@ void measurement_begin(struct measurement *measurement, struct comm *comm, enum 
                              .comm = comm,
                              .data_kind = DATA_KINDS,
                              .outer = innermost};
-    *measurement->call = (struct slice){.began = now,
-                                        .calls = 1,
-                                        .thread = thread_number,
-                                        .concern.team = comm ? team_row(comm) : 0,
-                                        .site = site_row(),
-                                        .kind = kind};
+    *measurement->call = (struct trace_slice){.began = now,
+                                              .calls = 1,
+                                              .thread = thread_number,
+                                              .concern.team = comm ? team_row(comm) : 0,
+                                              .site = site_row(),
+                                              .kind = kind};
     innermost = measurement;
     if (measurement->is_counted && open_count++ == 0)
         job.profile->busy_since = now;
@@ -69,7 +69,7 @@ void measurement_begin(struct measurement *measurement, struct comm *comm, enum 
 
 void measurement_end(struct measurement *measurement)
 {
-    struct slice *call = measurement->call;
+    struct trace_slice *call = measurement->call;
     call->ended = clock_now();
     if (measurement->is_counted) {
         profile_add_call(job.profile, call, measurement->nested);

@@ -11,16 +11,16 @@
 #include "engine/request.h"
 
 struct measurement {
-    struct slice *call; // among the profile buffer's open calls if there is room, and otherwise `spare`
-    struct comm *comm;  // or NULL
-    bool persistent;    // its data moves at each MPI_Start, and not now
+    struct trace_slice *call; // among the profile buffer's open calls if there is room, and otherwise `spare`
+    struct comm *comm;        // or NULL
+    bool persistent;          // its data moves at each MPI_Start, and not now
     bool any_source;
     bool is_counted;           // the profile was not paused when it began
     enum data_kind data_kind;  // DATA_KINDS if it moves none
     struct concern last_done;  // of the requests that it waits for
     struct measurement *outer; // whose callback made this call
     int64_t nested;
-    struct slice spare;
+    struct trace_slice spare;
 };
 
 void measurements_prepare(void);

@@ -3,7 +3,7 @@
 #include "profile/measurement.h"
 #include "profile/rows.h"
 
-struct origin {
+struct request_origin {
     struct concern concern;
     bool any_source;
     enum data_kind data_kind; // of what each MPI_Start moves
@@ -12,10 +12,10 @@ struct origin {
 };
 
 // By a request's place in its slab, so there are never more than there have been requests at once.
-static struct origin *origins;
+static struct request_origin *origins;
 static size_t capacity;
 
-static struct origin *origin_of(const struct request *request)
+static struct request_origin *origin_of(const struct request *request)
 {
     size_t index = request->object.id % FIRST_OBJECT_ID;
     if (unlikely(index >= capacity)) {
@@ -29,10 +29,10 @@ static struct origin *origin_of(const struct request *request)
 
 void measurement_hand_over(struct measurement *measurement, const struct request *request)
 {
-    struct slice *call = measurement->call;
+    struct trace_slice *call = measurement->call;
     if (request && request != &finished_request)
-        *origin_of(request) = (struct origin){call->concern, measurement->any_source, measurement->data_kind,
-                                              call->bytes, NULL};
+        *origin_of(request) = (struct request_origin){call->concern, measurement->any_source,
+                                                      measurement->data_kind, call->bytes, NULL};
     call->concern.waits = WAITS_FOR_NOBODY;
     if (measurement->persistent)
         call->bytes = 0;
@@ -43,7 +43,7 @@ void measurement_restart(struct measurement *measurement, struct request *const 
     for (int i = 0; i < count; i++) {
         if (!requests[i] || !requests[i]->type->start || requests[i]->active)
             continue;
-        const struct origin *origin = origin_of(requests[i]);
+        const struct request_origin *origin = origin_of(requests[i]);
         if (origin->data_kind == DATA_KINDS)
             continue;
         count_data(origin->data_kind, origin->data_kind == DATA_MESSAGE ? origin->concern.partner : 0,
@@ -55,7 +55,7 @@ void measurement_restart(struct measurement *measurement, struct request *const 
 
 static void on_done(struct request *request)
 {
-    const struct origin *origin = origin_of(request);
+    const struct request_origin *origin = origin_of(request);
     request->on_done = NULL;
     origin->watcher->last_done = origin->concern;
     if (origin->any_source)
@@ -69,7 +69,7 @@ void measurement_watch(struct measurement *measurement, struct request *const *r
         struct request *request = requests[i];
         if (!request || request->done || request->on_done)
             continue;
-        struct origin *origin = origin_of(request);
+        struct request_origin *origin = origin_of(request);
         if (origin->concern.waits == WAITS_FOR_NOBODY)
             continue;
         // The first that is pending answers for the call, unless one completes.

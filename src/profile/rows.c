@@ -88,7 +88,7 @@ static NOINLINE uint16_t find_team(const struct comm *comm)
     struct profile_buffer *profile = job.profile;
     uint64_t members = group_hash(comm->group) + (comm_is_inter(comm) ? group_hash(comm->remote) : 0);
     uint64_t key = hash_text(members, comm->name);
-    struct team *team = map_get(&teams, key);
+    struct profiled_comm *team = map_get(&teams, key);
     if (!team) {
         if (profile->team_count == TEAMS_MAX)
             return 0;

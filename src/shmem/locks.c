@@ -30,7 +30,7 @@ static void add_to(uint32_t *word, uint32_t value, int pe)
     atomic_apply(word, sizeof value, OP_SUM, &value, NULL, pe);
 }
 
-struct lock_wait {
+struct shmem_lock_wait {
     _Atomic uint32_t *own;
     uint32_t bits; // 0: until the word is clear
     int ahead;
@@ -38,13 +38,13 @@ struct lock_wait {
 
 static bool has_bits(void *subject)
 {
-    const struct lock_wait *wait = subject;
+    const struct shmem_lock_wait *wait = subject;
     return wait->bits ? *wait->own & wait->bits : *wait->own == 0;
 }
 
 static void describe(void *subject, FILE *out)
 {
-    const struct lock_wait *wait = subject;
+    const struct shmem_lock_wait *wait = subject;
     if (wait->bits == GRANTED)
         fprintf(out, "for PE %d to clear the lock", wait->ahead);
     else
@@ -55,7 +55,7 @@ static void describe(void *subject, FILE *out)
 
 static void await_bits(struct queue_lock lock, uint32_t bits, int ahead)
 {
-    struct lock_wait wait = {(_Atomic uint32_t *)lock.own, bits, ahead};
+    struct shmem_lock_wait wait = {(_Atomic uint32_t *)lock.own, bits, ahead};
     await_store(&(struct wait){.is_over = has_bits, .describe = describe, .subject = &wait});
 }
 

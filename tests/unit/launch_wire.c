@@ -164,8 +164,8 @@ static void addresses_are_read_back_and_damaged_ones_do_not_upset_the_barrier(vo
             entries[rank].address[i] = (char)(i < 300 ? 1 + below(255) : 7);
         page_add(page, &cursor, &entries[rank], lengths[rank]);
     }
-    struct packet arrival = {.data = (char *)evbuffer_pullup(page, -1),
-                             .bytes = (uint32_t)evbuffer_get_length(page)};
+    struct tree_packet arrival = {.data = (char *)evbuffer_pullup(page, -1),
+                                  .bytes = (uint32_t)evbuffer_get_length(page)};
     cursor = (struct page_cursor){.data = arrival.data, .bytes = arrival.bytes};
     for (int rank = 0; rank < RANKS; rank++)
         assert(page_next(&cursor) && cursor.entry.rank == rank && cursor.address_bytes == lengths[rank] &&
@@ -178,8 +178,8 @@ static void addresses_are_read_back_and_damaged_ones_do_not_upset_the_barrier(vo
     for (int round = 0; round < ROUNDS; round++) {
         size_t left = arrival.bytes;
         SCOPED char *copy = damaged(arrival.data, &left);
-        refused += !barrier_arrive(&(struct packet){.data = copy, .bytes = (uint32_t)left});
-        assert(barrier_arrive(&(struct packet){0}));
+        refused += !barrier_arrive(&(struct tree_packet){.data = copy, .bytes = (uint32_t)left});
+        assert(barrier_arrive(&(struct tree_packet){0}));
     }
     assert(refused > 0 && refused < ROUNDS);
     evbuffer_free(page);
@@ -214,7 +214,7 @@ static void replies_add_up_and_damaged_ones_stay_in_bounds(void)
 static int received;
 static bool is_intact, is_broken;
 
-static void on_packet(UNUSED struct link *link, const struct packet *packet)
+static void on_packet(UNUSED struct link *link, const struct tree_packet *packet)
 {
     assert(packet->kind >= 0 && packet->kind < PACKET_KINDS);
     bool right = packet->rank == received++ && (int32_t)packet->bytes == packet->value;
@@ -260,7 +260,7 @@ static void packets_arrive_whole_wherever_their_stream_is_cut(void)
     for (int i = 0; i < PACKETS; i++) {
         int bytes = i % 3 ? (int)below(sizeof data) : 0;
         link_send(&sender,
-                  &(struct packet){.rank = i, .value = bytes, .data = data, .bytes = (uint32_t)bytes});
+                  &(struct tree_packet){.rank = i, .value = bytes, .data = data, .bytes = (uint32_t)bytes});
     }
     const char *stream = (char *)evbuffer_pullup(sender.outgoing, -1);
     for (int round = 0; round < ROUNDS / 20; round++) {

@@ -39,14 +39,14 @@ static void mutate(char *text)
         text[at] = signs[below(sizeof signs - 1)];
 }
 
-static status make_plan(struct plan *plan, char *option, char *value)
+static status make_plan(struct launch_plan *plan, char *option, char *value)
 {
     char *argv[] = {"mpirun", "-n", "2", option, value, "true", NULL};
     TRY(plan_read(plan, argv));
     return plan_map(plan);
 }
 
-static bool is_whole(const struct plan *plan)
+static bool is_whole(const struct launch_plan *plan)
 {
     int placed = 0;
     for (const struct plan_host *host = plan->hosts; host < plan->hosts + plan->host_count; host++) {
@@ -81,7 +81,7 @@ int main(void)
         if (ftruncate(file, 0) || pwrite(file, text, strlen(text), 0) < 0)
             die("cannot write the input");
 
-        struct plan plan;
+        struct launch_plan plan;
         status result = make_plan(&plan, inputs[kind].option, inputs[kind].takes_file ? path : text);
         if (result ? !*status_message(result) : !is_whole(&plan))
             die("round %zu: %s went wrong on:\n%s", round, inputs[kind].option, text);

@@ -89,7 +89,7 @@ void findings_print(void)
     finding_count = 0;
 }
 
-int findings_count(enum severity severity)
+int findings_count(enum doctor_severity severity)
 {
     return printed[severity];
 }

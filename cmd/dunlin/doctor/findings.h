@@ -3,10 +3,10 @@
 
 #include "base/text.h"
 
-enum severity { WARNING, PROBLEM, SEVERITIES }; // a problem makes jobs fail
+enum doctor_severity { WARNING, PROBLEM, SEVERITIES }; // a problem makes jobs fail
 
 struct finding_kind {
-    enum severity severity;
+    enum doctor_severity severity;
     const char *what, *mend;
 };
 
@@ -18,4 +18,4 @@ void findings_add(const struct finding_kind *kind, const char *subject, const ch
 void findings_print(void);
 
 // How many have been printed.
-int findings_count(enum severity severity);
+int findings_count(enum doctor_severity severity);

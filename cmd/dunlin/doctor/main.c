@@ -19,7 +19,7 @@ static const char help[] = "Usage: dunlin doctor [OPTION...]\n"
                            "The exit status is 1 if it finds a problem that would make jobs fail.\n";
 
 // The options are mpirun's, so they are read as the command line of a job.
-static status read_options(struct plan *plan, int argc, char **argv)
+static status read_options(struct launch_plan *plan, int argc, char **argv)
 {
     static char placeholder[] = "program";
     static struct strings line;
@@ -41,7 +41,7 @@ static status lower_timeout(const char *name, const char *seconds)
     return setting_find(name)->source ? OK : settings_set(name, seconds, "dunlin doctor");
 }
 
-static status prepare(struct plan *plan, int argc, char **argv)
+static status prepare(struct launch_plan *plan, int argc, char **argv)
 {
     TRY(read_options(plan, argc, argv));
     TRY(lower_timeout("launch_timeout", "20"));
@@ -83,7 +83,7 @@ int command_doctor(int argc, char **argv)
         fputs(help, stdout);
         return 0;
     }
-    static struct plan plan;
+    static struct launch_plan plan;
     status result = prepare(&plan, argc, argv);
     if (result)
         die("%s", status_message(result));

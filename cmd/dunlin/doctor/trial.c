@@ -19,7 +19,7 @@ static char *directory;
 static int side_by_side = SIDE_BY_SIDE_MAX;
 static int child_signals; // a descriptor
 
-status trials_prepare(const struct plan *plan)
+status trials_prepare(const struct launch_plan *plan)
 {
     words_add_all(&environment, environ);
     environment_put_all(&environment, plan->apps[0].environment);

@@ -36,7 +36,7 @@ struct trial {
 };
 
 // Trials get the settings, variables and prefix of this plan.
-status trials_prepare(const struct plan *plan);
+status trials_prepare(const struct launch_plan *plan);
 
 // Runs them side by side, but no host in two at once, and shows how far they have come.
 void trials_run(struct trial *trials, int count, const char *activity);

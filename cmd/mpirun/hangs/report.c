@@ -52,18 +52,18 @@ static json_t *group_alike(const struct activity *activities, size_t count, enum
     return groups;
 }
 
-struct group {
+struct activity_group {
     const struct activity *activities;
     const json_t *indexes;
     size_t size;
 };
 
-static const struct activity *member(struct group group, size_t i)
+static const struct activity *member(struct activity_group group, size_t i)
 {
     return &group.activities[json_integer_value(json_array_get(group.indexes, i))];
 }
 
-static void print_ranks(struct group group, FILE *out)
+static void print_ranks(struct activity_group group, FILE *out)
 {
     fputs(member(group, 0)->rank == member(group, group.size - 1)->rank ? "rank " : "ranks ", out);
     size_t i = 0;
@@ -79,7 +79,7 @@ static void print_ranks(struct group group, FILE *out)
         fprintf(out, " and %zu more", group.size - i);
 }
 
-static void print_hosts(struct group group, FILE *out)
+static void print_hosts(struct activity_group group, FILE *out)
 {
     json_t *hosts = json_object();
     for (size_t i = 0; i < group.size; i++) {
@@ -98,7 +98,7 @@ struct row {
     const struct activity *first;
 };
 
-static struct row row_of(struct group group, enum likeness likeness)
+static struct row row_of(struct activity_group group, enum likeness likeness)
 {
     struct text who;
     FILE *out = text_open(&who);
@@ -178,7 +178,8 @@ void report_print(struct reply *reply, struct report_style style, FILE *out)
     size_t row_count = 0;
     for (void *at = json_object_iter(groups); at; at = json_object_iter_next(groups, at)) {
         const json_t *indexes = json_object_iter_value(at);
-        rows[row_count++] = row_of((struct group){activities, indexes, json_array_size(indexes)}, likeness);
+        rows[row_count++] =
+            row_of((struct activity_group){activities, indexes, json_array_size(indexes)}, likeness);
     }
     print_rows(rows, row_count, out);
     print_missing(activities, count, style.size, out);

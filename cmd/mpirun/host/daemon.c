@@ -49,7 +49,7 @@ static void on_rank_stop(struct process *process, int signal_number)
                     container_of(process, struct rank, process)->number, host.name);
 }
 
-static void take_setup(const struct packet *packet)
+static void take_setup(const struct tree_packet *packet)
 {
     if (!setup_unpack(&host.setup, packet->data, packet->bytes) || packet->host < 0 ||
         packet->host >= host.setup.host_count)
@@ -64,7 +64,7 @@ static void take_setup(const struct packet *packet)
     status result = host_shape_measure(&host.setup.placement, &shape);
     if (result)
         die("%s", status_message(result));
-    host_send((struct packet){.kind = PACKET_SHAPE, .data = (char *)&shape, .bytes = sizeof shape});
+    host_send((struct tree_packet){.kind = PACKET_SHAPE, .data = (char *)&shape, .bytes = sizeof shape});
 }
 
 static struct reply reply_for_ranks(const struct query *query)
@@ -95,7 +95,7 @@ static void serve_status(void)
     status_serve(events, watchdog_new(&job), title);
 }
 
-static void take_launch(const struct packet *packet)
+static void take_launch(const struct tree_packet *packet)
 {
     if (!launch_unpack(&host.launch, packet->data, packet->bytes, host.setup.host_count))
         die("the description of the job is malformed");
@@ -119,7 +119,7 @@ static void take_launch(const struct packet *packet)
     if (result)
         host_report(PACKET_FAILURE, status_code(result), "%s", status_message(result));
     else if (count && strcmp(host.launch.parent_port, NO_PARENT_PORT) == 0)
-        host_send((struct packet){.kind = PACKET_STARTED});
+        host_send((struct tree_packet){.kind = PACKET_STARTED});
     finish_if_done();
 }
 
@@ -140,7 +140,7 @@ static void end_ranks(int number, int exit_status)
         finish_if_done();
 }
 
-static void answer_query(const struct packet *packet)
+static void answer_query(const struct tree_packet *packet)
 {
     struct query query = {0};
     SCOPED void *storage = NULL;
@@ -150,7 +150,8 @@ static void answer_query(const struct packet *packet)
     uint32_t bytes;
     SCOPED char *packed = codec_pack(code_reply, &reply, &bytes);
     reply_free(&reply);
-    host_send((struct packet){.kind = PACKET_REPLY, .value = packet->value, .data = packed, .bytes = bytes});
+    host_send(
+        (struct tree_packet){.kind = PACKET_REPLY, .value = packet->value, .data = packed, .bytes = bytes});
 }
 
 static void update_pause(UNUSED struct link *link)
@@ -158,7 +159,7 @@ static void update_pause(UNUSED struct link *link)
     streams_pause(host_is_held_back());
 }
 
-static void on_packet(struct link *link, const struct packet *packet)
+static void on_packet(struct link *link, const struct tree_packet *packet)
 {
     switch (packet->kind) {
     case PACKET_SETUP: take_setup(packet); break;

@@ -17,7 +17,7 @@ static const double SECONDS_FOR_WRAPPER = 0.3, SECONDS_FOR_OWN_PROCESS = 3;
 
 // The backtrace can take seconds, so the crash is announced first. Otherwise mpirun would report its
 // consequences on other hosts as the cause.
-static void report_crash(const struct rank *rank, enum packet_kind kind, int signal_number)
+static void report_crash(const struct rank *rank, enum tree_packet_kind kind, int signal_number)
 {
     SCOPED char *heading = format_string("rank %d on %s was killed by %s", rank->number, host.name,
                                          describe_signal(signal_number));
@@ -28,7 +28,7 @@ static void report_crash(const struct rank *rank, enum packet_kind kind, int sig
                 backtrace ? backtrace : "");
 }
 
-static void report_failure(struct rank *rank, enum packet_kind kind, int exit_status, const char *what,
+static void report_failure(struct rank *rank, enum tree_packet_kind kind, int exit_status, const char *what,
                            const char *when)
 {
     if (rank->reported || host.ending)
@@ -73,7 +73,7 @@ static void report_exit(const struct rank *rank)
     static int fewest = INT32_MAX;
     if (rank->programs < fewest) {
         fewest = rank->programs;
-        host_send((struct packet){.kind = PACKET_EXITED, .rank = rank->number, .value = fewest});
+        host_send((struct tree_packet){.kind = PACKET_EXITED, .rank = rank->number, .value = fewest});
     }
 }
 

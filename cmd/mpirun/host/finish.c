@@ -9,7 +9,7 @@ static const double SECONDS_FOR_READER = 1, SECONDS_BETWEEN_CHECKS = 0.05;
 
 static void report_finished(void)
 {
-    host_send((struct packet){.kind = PACKET_FINISHED});
+    host_send((struct tree_packet){.kind = PACKET_FINISHED});
 }
 
 void finish_now(void)

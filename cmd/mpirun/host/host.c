@@ -16,17 +16,18 @@ struct rank *host_rank(int number)
     return rank;
 }
 
-void host_send(struct packet packet)
+void host_send(struct tree_packet packet)
 {
     packet.host = host.number;
     link_send(&host.uplink, &packet);
 }
 
-void host_report(enum packet_kind kind, int value, const char *format, ...)
+void host_report(enum tree_packet_kind kind, int value, const char *format, ...)
 {
     SCOPED char *text = NULL;
     FORMAT_ARGUMENTS(text, format);
-    host_send((struct packet){.kind = kind, .value = value, .data = text, .bytes = (uint32_t)strlen(text)});
+    host_send(
+        (struct tree_packet){.kind = kind, .value = value, .data = text, .bytes = (uint32_t)strlen(text)});
 }
 
 // A reader that has stopped reading the output must not cost a failed job its trace.

@@ -12,8 +12,8 @@ struct rank {
     bool reported; // as failed
 
     // Of the MPI program that the process is, or has started
-    struct client *client; // NULL unless it is connected
-    int programs;          // how many have joined as this rank, one after another
+    struct service_client *client; // NULL unless it is connected
+    int programs;                  // how many have joined as this rank, one after another
     pid_t program;
     bool in_use, was_in_use;
     bool has_arrived; // at the barrier
@@ -41,8 +41,8 @@ extern struct host {
 // NULL if it is not on this host.
 struct rank *host_rank(int number);
 
-void host_send(struct packet packet);
-PRINTF_LIKE(3) void host_report(enum packet_kind kind, int value, const char *format, ...);
+void host_send(struct tree_packet packet);
+PRINTF_LIKE(3) void host_report(enum tree_packet_kind kind, int value, const char *format, ...);
 
 // Whether mpirun is behind with what it has been sent.
 bool host_is_held_back(void);

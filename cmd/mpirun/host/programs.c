@@ -14,11 +14,11 @@ static void report_library(const struct rank *rank, const char *protocol)
         return;
     last_round = rank->programs;
     last_protocol = protocol;
-    host_send((struct packet){.kind = PACKET_LIBRARY,
-                              .rank = rank->number,
-                              .value = rank->programs,
-                              .data = protocol,
-                              .bytes = (uint32_t)strlen(protocol)});
+    host_send((struct tree_packet){.kind = PACKET_LIBRARY,
+                                   .rank = rank->number,
+                                   .value = rank->programs,
+                                   .data = protocol,
+                                   .bytes = (uint32_t)strlen(protocol)});
 }
 
 static void report_when_all_have_joined(const struct rank *rank, pid_t program)
@@ -32,7 +32,7 @@ static void report_when_all_have_joined(const struct rank *rank, pid_t program)
         return;
     size_t bytes;
     SCOPED char *data = words_join(&words, '\0', &bytes);
-    host_send((struct packet){.kind = PACKET_ALL_JOINED, .data = data, .bytes = (uint32_t)bytes});
+    host_send((struct tree_packet){.kind = PACKET_ALL_JOINED, .data = data, .bytes = (uint32_t)bytes});
     strings_free(&words);
 }
 
@@ -48,6 +48,6 @@ void programs_require_all(const struct rank *rank)
 {
     static int reported_round;
     if (rank->programs > reported_round)
-        host_send((struct packet){.kind = PACKET_JOINED, .rank = rank->number, .value = rank->programs});
+        host_send((struct tree_packet){.kind = PACKET_JOINED, .rank = rank->number, .value = rank->programs});
     reported_round = (int)larger(reported_round, rank->programs);
 }

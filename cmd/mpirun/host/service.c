@@ -29,7 +29,7 @@
 #include <unistd.h>
 
 // A process that has connected.
-struct client {
+struct service_client {
     struct list link;
     int socket;
     pid_t process;
@@ -81,7 +81,7 @@ static void send_welcome(const struct rank *rank)
         tell(rank, &(struct note){.kind = NOTE_DEATHS, .file_count = 1, .files = {death_log_descriptor()}});
 }
 
-static void welcome(struct client *client, struct rank *rank)
+static void welcome(struct service_client *client, struct rank *rank)
 {
     client->rank = rank;
     rank->client = client;
@@ -107,7 +107,7 @@ void service_release_held(void)
             send_welcome(rank);
 }
 
-static void refuse(const struct client *client, char *why)
+static void refuse(const struct service_client *client, char *why)
 {
     note_send(client->socket, &(struct note){.kind = NOTE_REFUSAL, .data = why, .bytes = strlen(why)});
     free(why);
@@ -123,7 +123,7 @@ static void lose_adopted(struct rank *rank, bool called_exit)
     finish_if_done();
 }
 
-static void hang_up(struct client *client)
+static void hang_up(struct service_client *client)
 {
     if (client->rank) {
         client->rank->client = NULL;
@@ -150,10 +150,10 @@ static bool is_taken(struct rank *rank)
     return rank->client || (rank->uses_pmi && !rank->vanished.event);
 }
 
-static void keep_waiting(struct client *client, int rank)
+static void keep_waiting(struct service_client *client, int rank)
 {
     client->waits_as = rank;
-    host_send((struct packet){
+    host_send((struct tree_packet){
         .kind = PACKET_PRESENT, .rank = rank, .data = host.name, .bytes = (uint32_t)strlen(host.name)});
 }
 
@@ -163,7 +163,8 @@ static bool clients_are_oversubscribed(void)
     cpu_set_t all, own;
     CPU_ZERO(&all);
     list_each(link, &clients)
-        if (sched_getaffinity(container_of(link, struct client, link)->process, sizeof own, &own) == 0)
+        if (sched_getaffinity(container_of(link, struct service_client, link)->process, sizeof own, &own) ==
+            0)
             CPU_OR(&all, &all, &own);
     double quota = cgroup_cpu_quota();
     return (CPU_COUNT(&all) && CPU_COUNT(&all) < host.rank_count) || (quota > 0 && quota < host.rank_count);
@@ -173,7 +174,7 @@ void service_admit_waiting(void)
 {
     host_file_create(clients_are_oversubscribed());
     list_each(link, &clients) {
-        struct client *client = container_of(link, struct client, link);
+        struct service_client *client = container_of(link, struct service_client, link);
         struct rank *rank = host_rank(client->waits_as);
         if (rank)
             welcome(client, rank);
@@ -183,20 +184,20 @@ void service_admit_waiting(void)
 void service_dismiss_clients(int exit_status)
 {
     list_each(link, &clients)
-        note_send(container_of(link, struct client, link)->socket,
+        note_send(container_of(link, struct service_client, link)->socket,
                   &(struct note){.kind = NOTE_END, .value = exit_status});
 }
 
 void service_kill_clients(void)
 {
     list_each(link, &clients) {
-        const struct client *client = container_of(link, struct client, link);
+        const struct service_client *client = container_of(link, struct service_client, link);
         if (client->rank && !client->rank->exited && client->process > 0)
             kill(client->process, SIGKILL);
     }
 }
 
-static void take_hello(struct client *client, const struct note *hello)
+static void take_hello(struct service_client *client, const struct note *hello)
 {
     struct rank *rank = host_rank(hello->value);
     if (hello->kind != NOTE_HELLO || strcmp(hello->data, DUNLIN_VERSION) != 0)
@@ -218,7 +219,7 @@ static void take_hello(struct client *client, const struct note *hello)
 
 // ---- The barrier
 
-void service_release(const struct packet *release)
+void service_release(const struct tree_packet *release)
 {
     for (int i = 0; i < host.rank_count; i++)
         tell(&host.ranks[i],
@@ -234,11 +235,11 @@ static void pass_barrier_if_full(void)
     for (int i = 0; i < host.rank_count; i++)
         host.ranks[i].has_arrived = false;
     if (host.rank_count == host.launch.facts.rank_count && bytes == 0)
-        service_release(&(struct packet){0});
+        service_release(&(struct tree_packet){0});
     else
-        host_send((struct packet){.kind = PACKET_ARRIVED,
-                                  .data = (char *)evbuffer_pullup(arrived_addresses, -1),
-                                  .bytes = (uint32_t)bytes});
+        host_send((struct tree_packet){.kind = PACKET_ARRIVED,
+                                       .data = (char *)evbuffer_pullup(arrived_addresses, -1),
+                                       .bytes = (uint32_t)bytes});
     evbuffer_drain(arrived_addresses, bytes);
     last_address = (struct page_cursor){0};
 }
@@ -259,7 +260,7 @@ static void take_arrival(struct rank *rank, const struct note *note)
 // ---- Deaths
 
 // A rank that has a note to read will wake anyway, and one that computes must not have its socket filled.
-void service_take_deaths(const struct packet *deaths)
+void service_take_deaths(const struct tree_packet *deaths)
 {
     bool is_news = death_log_add(deaths->data, deaths->bytes);
     for (const struct rank *rank = host.ranks; is_news && rank < host.ranks + host.rank_count; rank++) {
@@ -273,7 +274,8 @@ void service_take_deaths(const struct packet *deaths)
 static void announce(const struct rank *rank, int number)
 {
     process_id process = process_in_job(job_id_of(rank), number);
-    struct packet packet = {PACKET_DEATHS, .rank = number, .data = (char *)&process, .bytes = sizeof process};
+    struct tree_packet packet = {PACKET_DEATHS, .rank = number, .data = (char *)&process,
+                                 .bytes = sizeof process};
     service_take_deaths(&packet);
     pass_barrier_if_full();
     host_send(packet);
@@ -301,7 +303,7 @@ static void take_use(struct rank *rank, bool in_use)
 
 // ---- Addresses. An asker is a local rank, above the rank whose address it wants.
 
-static void give_address(int64_t asker, const struct packet *page)
+static void give_address(int64_t asker, const struct tree_packet *page)
 {
     struct page_cursor cursor = {.data = page->data, .bytes = page->bytes};
     struct note note = {.kind = NOTE_ADDRESS, .value = (int32_t)asker, .data = cursor.entry.address};
@@ -310,7 +312,7 @@ static void give_address(int64_t asker, const struct packet *page)
     tell(&host.ranks[asker >> 32], &note);
 }
 
-void service_take_page(const struct packet *page)
+void service_take_page(const struct tree_packet *page)
 {
     page_cache_put(page, give_address);
 }
@@ -321,12 +323,12 @@ static void find_address(const struct rank *rank, int wanted)
         die("rank %d asked for the address of rank %d, which the job lacks", rank->number, wanted);
     int its_host = host.launch.ranks[wanted].host;
     if (page_cache_ask(its_host, (int64_t)(rank - host.ranks) << 32 | wanted, give_address))
-        host_send((struct packet){.kind = PACKET_WANT_PAGE, .value = its_host});
+        host_send((struct tree_packet){.kind = PACKET_WANT_PAGE, .value = its_host});
 }
 
 // ---- Listening
 
-static void pass_message(struct rank *rank, enum packet_kind kind, const struct note *note)
+static void pass_message(struct rank *rank, enum tree_packet_kind kind, const struct note *note)
 {
     rank->reported |= kind != PACKET_WARNING;
     streams_drain(rank);
@@ -345,17 +347,17 @@ static void take_note(struct rank *rank, const struct note *note)
     case NOTE_ABORT: pass_message(rank, PACKET_FAILURE, note); break;
     case NOTE_LOSS: pass_message(rank, PACKET_PEER_LOST, note); break;
     case NOTE_REQUEST:
-        host_send((struct packet){.kind = PACKET_REQUEST,
-                                  .rank = rank->number,
-                                  .value = note->value,
-                                  .data = note->data,
-                                  .bytes = (uint32_t)note->bytes});
+        host_send((struct tree_packet){.kind = PACKET_REQUEST,
+                                       .rank = rank->number,
+                                       .value = note->value,
+                                       .data = note->data,
+                                       .bytes = (uint32_t)note->bytes});
         break;
     default: die("rank %d sent a malformed message", rank->number);
     }
 }
 
-void service_reply(const struct packet *reply)
+void service_reply(const struct tree_packet *reply)
 {
     const struct rank *rank = host_rank(reply->rank);
     if (rank)
@@ -367,9 +369,9 @@ void service_reply(const struct packet *reply)
 
 static void listen_to(struct trigger *trigger)
 {
-    struct client *client = container_of(trigger, struct client, readable);
+    struct service_client *client = container_of(trigger, struct service_client, readable);
     struct note note;
-    enum receipt receipt;
+    enum note_outcome receipt;
     while ((receipt = note_receive(client->socket, &note)) == RECEIVED) {
         if (client->rank)
             take_note(client->rank, &note);
@@ -390,8 +392,8 @@ static void accept_clients(UNUSED struct trigger *trigger)
 {
     pid_t process;
     for (int socket; (socket = local_accept(listener, &process)) >= 0;) {
-        struct client *client = allocate(sizeof *client);
-        *client = (struct client){
+        struct service_client *client = allocate(sizeof *client);
+        *client = (struct service_client){
             .socket = socket, .process = process, .waits_as = NOBODY, .readable.run = listen_to};
         list_append(&clients, &client->link);
         trigger_when_readable(&client->readable, socket);

@@ -31,7 +31,7 @@ static bool has_many_readers(void)
 static void answer(struct reader *reader, bool reads_on)
 {
     if (reader->owes_answer)
-        host_send((struct packet){.kind = PACKET_INPUT_TAKEN, .rank = reader->rank, .value = reads_on});
+        host_send((struct tree_packet){.kind = PACKET_INPUT_TAKEN, .rank = reader->rank, .value = reads_on});
     reader->owes_answer = false;
     trigger_cancel(&reader->stuck);
 }

@@ -65,11 +65,11 @@ static void close_stream(struct stream *stream)
 static void send_held(struct stream *stream)
 {
     if (stream->held_bytes)
-        host_send((struct packet){.kind = PACKET_OUTPUT,
-                                  .rank = stream->rank,
-                                  .value = stream->number,
-                                  .data = stream->held,
-                                  .bytes = (uint32_t)stream->held_bytes});
+        host_send((struct tree_packet){.kind = PACKET_OUTPUT,
+                                       .rank = stream->rank,
+                                       .value = stream->number,
+                                       .data = stream->held,
+                                       .bytes = (uint32_t)stream->held_bytes});
     forget_held(stream);
 }
 

@@ -77,7 +77,7 @@ static void launch(void)
                 host_count);
 }
 
-static bool take_presence(const struct packet *packet)
+static bool take_presence(const struct tree_packet *packet)
 {
     if (packet->kind != PACKET_PRESENT || packet->rank < 0 || packet->rank >= size ||
         ranks[packet->rank].host != ABSENT)
@@ -151,7 +151,7 @@ _Noreturn static void run_root(bool on_one_host)
                            .first_local = true,
                            .starter = STARTED_BY_RANKS};
     randombytes_buf(setup.secret, sizeof setup.secret);
-    static const struct plan plain;
+    static const struct launch_plan plain;
     tree_fork_daemon(0);
     root_start(&setup, &plain, take_presence);
     add_host(0);

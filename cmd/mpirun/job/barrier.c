@@ -10,8 +10,8 @@
 enum { PUSHED_HOSTS_MAX = 16 };
 
 static int hosts, ranks, exchanges;
-static struct map arrived;   // by host
-static struct packet *pages; // of the hosts that have arrived
+static struct map arrived;        // by host
+static struct tree_packet *pages; // of the hosts that have arrived
 static int page_count;
 
 // The first rank with each kind of address.
@@ -41,7 +41,7 @@ static void note_sample(struct sample found)
     }
 }
 
-static bool keep_page(const struct packet *arrival)
+static bool keep_page(const struct tree_packet *arrival)
 {
     struct page_cursor cursor = {.data = arrival->data, .bytes = arrival->bytes};
     while (page_next(&cursor)) {
@@ -52,9 +52,9 @@ static bool keep_page(const struct packet *arrival)
     if (cursor.bytes)
         return false;
     pages[page_count++] =
-        (struct packet){PACKET_ADDRESSES,        ALL_HOSTS,
-                        .rank = exchanges,       .value = arrival->host,
-                        .bytes = arrival->bytes, .data = duplicate(arrival->data, arrival->bytes)};
+        (struct tree_packet){PACKET_ADDRESSES,        ALL_HOSTS,
+                             .rank = exchanges,       .value = arrival->host,
+                             .bytes = arrival->bytes, .data = duplicate(arrival->data, arrival->bytes)};
     return true;
 }
 
@@ -66,7 +66,7 @@ static int compare_ranks(const void *left, const void *right)
 // Every rank needs the samples' pages, and they also clear the caches of an earlier exchange.
 static void publish_pages(void)
 {
-    for (const struct packet *page = pages; page < pages + page_count; page++) {
+    for (const struct tree_packet *page = pages; page < pages + page_count; page++) {
         bool is_pushed = hosts <= PUSHED_HOSTS_MAX;
         for (int i = 0; i < sample_count; i++)
             is_pushed |= samples[i].host == page->value;
@@ -85,10 +85,10 @@ static void release(void)
     for (int i = 0; i < sample_count; i++)
         sample_ranks[i] = samples[i].rank;
     qsort(sample_ranks, (size_t)sample_count, sizeof *sample_ranks, compare_ranks);
-    tree_send(&(struct packet){.kind = PACKET_RELEASE,
-                               .host = ALL_HOSTS,
-                               .data = (char *)sample_ranks,
-                               .bytes = (uint32_t)sample_count * (uint32_t)sizeof *sample_ranks});
+    tree_send(&(struct tree_packet){.kind = PACKET_RELEASE,
+                                    .host = ALL_HOSTS,
+                                    .data = (char *)sample_ranks,
+                                    .bytes = (uint32_t)sample_count * (uint32_t)sizeof *sample_ranks});
     map_clear(&arrived);
     page_count = sample_count = 0;
 }
@@ -105,7 +105,7 @@ bool barrier_has_addresses(void)
     return exchanges > 0;
 }
 
-bool barrier_arrive(const struct packet *arrival)
+bool barrier_arrive(const struct tree_packet *arrival)
 {
     if (arrival->bytes && !keep_page(arrival))
         return false;

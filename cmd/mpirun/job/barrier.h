@@ -12,4 +12,4 @@ void barrier_lose_host(int host);
 bool barrier_has_addresses(void);
 
 // False if the packet is malformed.
-bool barrier_arrive(const struct packet *arrival);
+bool barrier_arrive(const struct tree_packet *arrival);

@@ -46,10 +46,10 @@ static void publish(void)
     if (MPIR_being_debugged)
         MPIR_Breakpoint();
     if (ranks_are_held)
-        tree_send(&(struct packet){.kind = PACKET_DEBUGGER_READY, .host = ALL_HOSTS});
+        tree_send(&(struct tree_packet){.kind = PACKET_DEBUGGER_READY, .host = ALL_HOSTS});
 }
 
-bool debugger_take_ranks(const struct packet *joined, char *host_name)
+bool debugger_take_ranks(const struct tree_packet *joined, char *host_name)
 {
     SCOPED_STRINGS words = words_split(joined->data, joined->bytes);
     for (int i = 0, rank, process; i < words.count; i += 3) {

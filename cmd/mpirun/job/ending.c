@@ -40,7 +40,7 @@ static struct {
 } provisional;
 
 // The rank that has started the most MPI programs, and the one that exited after the fewest.
-static struct packet most_joined, fewest_joined = {.value = INT32_MAX};
+static struct tree_packet most_joined, fewest_joined = {.value = INT32_MAX};
 
 static void leave(void)
 {
@@ -75,8 +75,8 @@ static void report_provisional(UNUSED struct trigger *trigger)
 
 static void send_end(int signal_number)
 {
-    tree_send(
-        &(struct packet){.kind = PACKET_END, .host = ALL_HOSTS, .rank = job_status, .value = signal_number});
+    tree_send(&(struct tree_packet){
+        .kind = PACKET_END, .host = ALL_HOSTS, .rank = job_status, .value = signal_number});
 }
 
 static void close_job(void)
@@ -221,7 +221,7 @@ static void check_all_can_join(void)
             most_joined.rank, setup->names[most_joined.host]);
 }
 
-static void keep_provisional(const struct packet *packet)
+static void keep_provisional(const struct tree_packet *packet)
 {
     static struct trigger patience = {.run = report_provisional};
     bool is_crash = packet->kind == PACKET_CRASH;
@@ -235,7 +235,7 @@ static void keep_provisional(const struct packet *packet)
     trigger_after(&patience, is_crash ? SECONDS_FOR_BACKTRACE : SECONDS_FOR_CAUSE);
 }
 
-static void note_failure(const struct packet *packet)
+static void note_failure(const struct tree_packet *packet)
 {
     if (packet->value == ENDS_WITHOUT_FAILURE)
         ending_begin(0);
@@ -243,7 +243,7 @@ static void note_failure(const struct packet *packet)
         ending_fail(packet->value, "%.*s", (int)packet->bytes, packet->data);
 }
 
-static void note_late_failure(const struct packet *packet)
+static void note_late_failure(const struct tree_packet *packet)
 {
     if (job_status || provisional.is_crash)
         return;
@@ -251,7 +251,7 @@ static void note_late_failure(const struct packet *packet)
     output_say("%.*s", (int)packet->bytes, packet->data);
 }
 
-bool ending_take(const struct packet *packet)
+bool ending_take(const struct tree_packet *packet)
 {
     switch (packet->kind) {
     case PACKET_JOINED:

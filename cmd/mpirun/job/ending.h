@@ -25,7 +25,7 @@ void ending_keep_status(int exit_status);
 void ending_hurry(void);
 
 // Takes the packets that say how ranks and hosts fared. False for any other.
-bool ending_take(const struct packet *packet);
+bool ending_take(const struct tree_packet *packet);
 
 // A rank has found a mistake in the program. The job goes on, and its status is 1 unless it fails otherwise.
 void ending_note_error(void);

@@ -26,17 +26,17 @@ static struct open_fence *find_or_open(int32_t tag)
     return fence;
 }
 
-void fence_take_part(const struct packet *part)
+void fence_take_part(const struct tree_packet *part)
 {
     struct open_fence *fence = find_or_open(part->rank);
     evbuffer_add(fence->data, part->data, part->bytes);
     if (++fence->arrived < part->value)
         return;
-    tree_send(&(struct packet){.kind = PACKET_FENCED,
-                               .host = ALL_HOSTS,
-                               .rank = fence->tag,
-                               .data = (char *)evbuffer_pullup(fence->data, -1),
-                               .bytes = (uint32_t)evbuffer_get_length(fence->data)});
+    tree_send(&(struct tree_packet){.kind = PACKET_FENCED,
+                                    .host = ALL_HOSTS,
+                                    .rank = fence->tag,
+                                    .data = (char *)evbuffer_pullup(fence->data, -1),
+                                    .bytes = (uint32_t)evbuffer_get_length(fence->data)});
     list_remove(&fence->link);
     evbuffer_free(fence->data);
     free(fence);

@@ -3,4 +3,4 @@
 
 #include "mpirun/tree/packet.h"
 
-void fence_take_part(const struct packet *part);
+void fence_take_part(const struct tree_packet *part);

@@ -32,7 +32,7 @@ static void pass_piece(struct trigger *trigger)
     }
     trigger_cancel(trigger);
     still_taking = reader_count;
-    tree_send(&(struct packet){
+    tree_send(&(struct tree_packet){
         .kind = PACKET_INPUT, .host = readers_host, .data = piece, .bytes = (uint32_t)larger(got, 0)});
 }
 
@@ -45,7 +45,7 @@ void input_start(int host, int readers)
     pass_piece(&input_ready);
 }
 
-void input_taken(const struct packet *taken)
+void input_taken(const struct tree_packet *taken)
 {
     reader_count -= !taken->value;
     if (--still_taking == 0 && reader_count > 0)

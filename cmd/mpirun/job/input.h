@@ -6,4 +6,4 @@
 // `host` has all the readers, or is ALL_HOSTS.
 void input_start(int host, int readers);
 
-void input_taken(const struct packet *taken);
+void input_taken(const struct tree_packet *taken);

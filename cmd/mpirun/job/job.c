@@ -17,7 +17,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static struct plan *plan;
+static struct launch_plan *plan;
 static struct setup setup;
 
 // The tree numbers only the hosts that get a daemon, and mpirun's own comes first.
@@ -156,7 +156,7 @@ static void try_launch(void)
         ending_fail(1, "%s", status_message(result));
 }
 
-static bool take_shape(const struct packet *packet)
+static bool take_shape(const struct tree_packet *packet)
 {
     static int measured;
     if (packet->kind != PACKET_SHAPE || !plan->needs_shapes || packet->bytes != sizeof(struct host_shape))
@@ -167,7 +167,7 @@ static bool take_shape(const struct packet *packet)
     return true;
 }
 
-void job_run(struct plan *job_plan)
+void job_run(struct launch_plan *job_plan)
 {
     plan = job_plan;
     if (!plan->needs_shapes) {

@@ -3,4 +3,4 @@
 
 #include "mpirun/plan/plan.h"
 
-_Noreturn void job_run(struct plan *job_plan);
+_Noreturn void job_run(struct launch_plan *job_plan);

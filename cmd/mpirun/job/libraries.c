@@ -32,7 +32,7 @@ void libraries_note_all_joined(void)
     all_have_joined = true;
 }
 
-void libraries_check(const struct setup *setup, const struct packet *joined, bool quiet)
+void libraries_check(const struct setup *setup, const struct tree_packet *joined, bool quiet)
 {
     static bool has_said;
     SCOPED char *library = joined->bytes

@@ -7,7 +7,7 @@
 
 // Takes PACKET_LIBRARY. It says once that Dunlin's library is not in use, and ends a job that mixes
 // libraries.
-void libraries_check(const struct setup *setup, const struct packet *joined, bool quiet);
+void libraries_check(const struct setup *setup, const struct tree_packet *joined, bool quiet);
 
 // Every rank has joined at least once.
 void libraries_note_all_joined(void);

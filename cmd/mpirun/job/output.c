@@ -30,7 +30,7 @@ struct sink {
 };
 
 static const char *const stream_names[] = {NULL, "stdout", "stderr"};
-static const struct plan *plan;
+static const struct launch_plan *plan;
 static const struct launch_options *options;
 static struct sink own_sinks[3], *sinks[3]; // by stream; the two share a sink if they lead to the same place
 static bool paused;
@@ -44,7 +44,7 @@ static void note_backlog(void)
     bool pause = backlog > (paused ? BACKLOG_BYTES / 4 : BACKLOG_BYTES);
     if (pause != paused) {
         paused = pause;
-        tree_send(&(struct packet){.kind = PACKET_PAUSE, .host = ALL_HOSTS, .value = pause});
+        tree_send(&(struct tree_packet){.kind = PACKET_PAUSE, .host = ALL_HOSTS, .value = pause});
     }
     if (backlog == 0 && when_flushed)
         when_flushed();
@@ -132,7 +132,7 @@ static void write_lines(int stream, int rank, const char *data, size_t bytes)
     flush(&sink->writable);
 }
 
-bool output_write(const struct packet *output)
+bool output_write(const struct tree_packet *output)
 {
     if (output->rank < 0 || output->rank >= plan->rank_count)
         return false;
@@ -173,7 +173,7 @@ void output_flush(void (*done)(void))
     note_backlog();
 }
 
-void output_init(const struct plan *job_plan, output_failure_handler *failed)
+void output_init(const struct launch_plan *job_plan, output_failure_handler *failed)
 {
     when_failed = failed;
     plan = job_plan;

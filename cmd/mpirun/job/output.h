@@ -6,10 +6,10 @@
 
 // Writes finish later, so a failure goes to `failed`, with the exit status that it calls for.
 typedef PRINTF_LIKE(2) void output_failure_handler(int exit_status, const char *format, ...);
-void output_init(const struct plan *job_plan, output_failure_handler *failed);
+void output_init(const struct launch_plan *job_plan, output_failure_handler *failed);
 
 // False if the packet is malformed.
-bool output_write(const struct packet *output);
+bool output_write(const struct tree_packet *output);
 
 // mpirun's own words go to standard error, in order with the ranks'. output_say adds "dunlin: " and a
 // newline.

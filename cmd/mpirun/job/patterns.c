@@ -4,7 +4,7 @@
 #include "mpirun/text.h"
 
 // False if `letter` stands for nothing.
-static bool print_field(FILE *out, char letter, const struct plan *plan, int rank)
+static bool print_field(FILE *out, char letter, const struct launch_plan *plan, int rank)
 {
     int host = plan->ranks[rank].host;
     switch (letter) {
@@ -18,7 +18,7 @@ static bool print_field(FILE *out, char letter, const struct plan *plan, int ran
     }
 }
 
-char *pattern_expand(const char *pattern, const struct plan *plan, int rank)
+char *pattern_expand(const char *pattern, const struct launch_plan *plan, int rank)
 {
     struct text text;
     FILE *out = text_open(&text);

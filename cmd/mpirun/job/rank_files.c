@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static const struct plan *plan;
+static const struct launch_plan *plan;
 
 // By stream.
 static struct {
@@ -80,7 +80,7 @@ static status create_files(int stream, const char *pattern)
     return OK;
 }
 
-status rank_files_create(const struct plan *job_plan)
+status rank_files_create(const struct launch_plan *job_plan)
 {
     plan = job_plan;
     TRY(create_files(STDOUT_FILENO, plan->options.stdout_pattern));

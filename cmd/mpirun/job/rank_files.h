@@ -4,7 +4,7 @@
 #include "mpirun/plan/plan.h"
 
 // Makes them, empty, if the plan asks for any.
-status rank_files_create(const struct plan *job_plan);
+status rank_files_create(const struct launch_plan *job_plan);
 
 // `stream` is STDOUT_FILENO or STDERR_FILENO. With no file for it, it does nothing.
 status rank_files_append(int rank, int stream, const char *data, size_t bytes);

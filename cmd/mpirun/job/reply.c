@@ -5,14 +5,14 @@
 
 #include <string.h>
 
-static void reply(const struct requester *requester, enum packet_kind kind, const char *text)
+static void reply(const struct requester *requester, enum tree_packet_kind kind, const char *text)
 {
-    tree_send(&(struct packet){.kind = kind,
-                               .host = requester->host,
-                               .rank = requester->rank,
-                               .value = requester->serial,
-                               .data = text,
-                               .bytes = (uint32_t)strlen(text)});
+    tree_send(&(struct tree_packet){.kind = kind,
+                                    .host = requester->host,
+                                    .rank = requester->rank,
+                                    .value = requester->serial,
+                                    .data = text,
+                                    .bytes = (uint32_t)strlen(text)});
 }
 
 void reply_grant(const struct requester *requester, const char *text)

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-bool request_take(const struct packet *request)
+bool request_take(const struct tree_packet *request)
 {
     struct requester requester = {request->host, request->rank, request->value};
     SCOPED_STRINGS words = words_split(request->data, request->bytes);

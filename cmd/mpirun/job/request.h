@@ -4,4 +4,4 @@
 #include "mpirun/tree/packet.h"
 
 // False if the packet is malformed.
-bool request_take(const struct packet *request);
+bool request_take(const struct tree_packet *request);

@@ -24,12 +24,12 @@
 #include <unistd.h>
 
 static const struct setup *setup;
-static bool (*take_preparation)(const struct packet *packet);
+static bool (*take_preparation)(const struct tree_packet *packet);
 static bool quiet;
 static int busy_hosts, started_hosts;
 static uint32_t job_id;
 
-static void report_finding(const struct packet *finding)
+static void report_finding(const struct tree_packet *finding)
 {
     static struct map seen;
     bool is_error = finding->value & FINDING_ERROR;
@@ -39,7 +39,7 @@ static void report_finding(const struct packet *finding)
         ending_note_error();
 }
 
-static void warn(const struct packet *warning)
+static void warn(const struct tree_packet *warning)
 {
     static uint64_t shown; // a bit for each warning_group
     uint64_t group = warning->value ? UINT64_C(1) << (warning->value & 63) : 0;
@@ -56,7 +56,7 @@ static void count_started_host(void)
     spawned_report_start(job_id);
 }
 
-void root_take(const struct packet *packet)
+void root_take(const struct tree_packet *packet)
 {
     bool well_formed = true;
     switch (packet->kind) {
@@ -89,7 +89,7 @@ static void on_signal(int number)
         ending_interrupt(number);
         return;
     }
-    tree_send(&(struct packet){
+    tree_send(&(struct tree_packet){
         .kind = PACKET_SIGNAL, .host = ALL_HOSTS, .rank = output_terminal_size(), .value = number});
     children_signal(number);
     if (number == SIGTSTP)
@@ -99,7 +99,7 @@ static void on_signal(int number)
 static void listen_to_parent(struct trigger *trigger)
 {
     struct note note;
-    enum receipt receipt;
+    enum note_outcome receipt;
     while ((receipt = note_receive(STDIN_FILENO, &note)) == RECEIVED)
         survivors_spread(note.data, note.bytes, STDIN_FILENO);
     if (receipt != PEER_GONE)
@@ -109,8 +109,8 @@ static void listen_to_parent(struct trigger *trigger)
     ending_hurry();
 }
 
-void root_start(const struct setup *job_setup, const struct plan *plan,
-                bool (*prepare)(const struct packet *packet))
+void root_start(const struct setup *job_setup, const struct launch_plan *plan,
+                bool (*prepare)(const struct tree_packet *packet))
 {
     const struct launch_options *options = &plan->options;
     setup = job_setup;
@@ -135,7 +135,7 @@ void root_launch(struct launch *launch, int daemon_count)
     launch->parent_port = spawned_parent_port();
     debugger_add_launch(launch);
     profile_files_add_launch(launch);
-    struct packet packet = {.kind = PACKET_LAUNCH, .host = ALL_HOSTS};
+    struct tree_packet packet = {.kind = PACKET_LAUNCH, .host = ALL_HOSTS};
     SCOPED char *packed = launch_pack(launch, &packet.bytes);
     packet.data = packed;
     tree_send(&packet);

@@ -13,10 +13,10 @@
 #include "mpirun/tree/packet.h"
 
 // Starts the event loop. `prepare` gets the packets that lead up to the launch, and is false for a wrong one.
-void root_start(const struct setup *job_setup, const struct plan *plan,
-                bool (*prepare)(const struct packet *packet));
+void root_start(const struct setup *job_setup, const struct launch_plan *plan,
+                bool (*prepare)(const struct tree_packet *packet));
 
 // Fills in the job's id and parent, and sends the launch to its `daemon_count` daemons.
 void root_launch(struct launch *launch, int daemon_count);
 
-void root_take(const struct packet *packet);
+void root_take(const struct tree_packet *packet);

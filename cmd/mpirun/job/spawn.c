@@ -19,7 +19,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-struct spawn {
+struct spawned_job {
     struct child child;
     struct requester requester;
     bool answered, granted;
@@ -30,15 +30,15 @@ struct spawn {
     struct trigger readable;
 };
 
-static const struct plan *plan;
+static const struct launch_plan *plan;
 
-void spawn_inherit(const struct plan *job_plan)
+void spawn_inherit(const struct launch_plan *job_plan)
 {
     plan = job_plan;
 }
 
 // `cause` is empty if it has been printed.
-static void take_failure(const struct spawn *spawn, int exit_status, const char *cause)
+static void take_failure(const struct spawned_job *spawn, int exit_status, const char *cause)
 {
     bool is_connected = !spawn->has_disconnected || spawn->connected_ranks.count > 0;
     if (is_connected && *cause)
@@ -49,7 +49,7 @@ static void take_failure(const struct spawn *spawn, int exit_status, const char 
         output_say("in a spawned job, which is disconnected from its parent: %s", cause);
 }
 
-static void take_note(struct spawn *spawn, const struct note *note)
+static void take_note(struct spawned_job *spawn, const struct note *note)
 {
     if (note->kind == NOTE_DEATHS) {
         survivors_spread(note->data, note->bytes, spawn->child.socket);
@@ -70,9 +70,9 @@ static void take_note(struct spawn *spawn, const struct note *note)
 
 static void listen_to(struct trigger *trigger)
 {
-    struct spawn *spawn = container_of(trigger, struct spawn, readable);
+    struct spawned_job *spawn = container_of(trigger, struct spawned_job, readable);
     struct note note;
-    enum receipt receipt;
+    enum note_outcome receipt;
     while ((receipt = note_receive(spawn->child.socket, &note)) == RECEIVED)
         take_note(spawn, &note);
     if (receipt == PEER_GONE)
@@ -81,7 +81,7 @@ static void listen_to(struct trigger *trigger)
 
 static void on_end(struct process *process, int wait_status)
 {
-    struct spawn *spawn = container_of(process, struct spawn, child.mpirun);
+    struct spawned_job *spawn = container_of(process, struct spawned_job, child.mpirun);
     SCOPED char *cause = format_string("its mpirun %s", describe_end(wait_status));
     listen_to(&spawn->readable);
     if (!spawn->answered)
@@ -109,7 +109,7 @@ static char *choose_hosts(int ranks)
 {
     int taken = 0, vacancies = 0;
     list_each(link, &children)
-        taken += container_of(link, struct spawn, child.link)->ranks;
+        taken += container_of(link, struct spawned_job, child.link)->ranks;
     SCOPED_STRINGS all = {0};
     SCOPED_STRINGS vacant = {0};
     for (const struct plan_host *host = plan->hosts; host < plan->hosts + plan->host_count; host++) {
@@ -145,7 +145,7 @@ static void add_inherited_options(struct strings *words, int ranks, bool anywher
 }
 
 // The port and the arguments go through the socket, where no other user can read them.
-static bool start_mpirun(struct spawn *spawn, const struct strings *order)
+static bool start_mpirun(struct spawned_job *spawn, const struct strings *order)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
@@ -190,12 +190,12 @@ bool spawn_start(const struct requester *requester, const struct strings *reques
     add_inherited_options(&order, ranks, strcmp(request->items[SPAWN_WHERE], "anywhere") == 0);
     words_add_all(&order, request->items + SPAWN_COMMAND_LINE);
 
-    struct spawn *spawn = allocate(sizeof *spawn);
-    *spawn = (struct spawn){.requester = *requester,
-                            .ranks = ranks,
-                            .has_disconnected = strcmp(request->items[SPAWN_PORT], NO_PARENT_PORT) == 0,
-                            .child.mpirun.ended = on_end,
-                            .readable.run = listen_to};
+    struct spawned_job *spawn = allocate(sizeof *spawn);
+    *spawn = (struct spawned_job){.requester = *requester,
+                                  .ranks = ranks,
+                                  .has_disconnected = strcmp(request->items[SPAWN_PORT], NO_PARENT_PORT) == 0,
+                                  .child.mpirun.ended = on_end,
+                                  .readable.run = listen_to};
     if (start_mpirun(spawn, &order)) {
         list_append(&children, &spawn->child.link);
         survivors_brief(spawn->child.socket);
@@ -210,7 +210,7 @@ bool spawn_start(const struct requester *requester, const struct strings *reques
 void spawn_note_connection(const struct requester *requester, uint32_t job_id, bool is_open)
 {
     list_each(link, &children) {
-        struct spawn *spawn = container_of(link, struct spawn, child.link);
+        struct spawned_job *spawn = container_of(link, struct spawned_job, child.link);
         if (spawn->job_id != job_id)
             continue;
         if (is_open)

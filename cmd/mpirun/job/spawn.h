@@ -6,7 +6,7 @@
 #include "mpirun/words.h"
 
 // Spawned jobs get its hosts and variables. Adopted ranks have no plan.
-void spawn_inherit(const struct plan *job_plan);
+void spawn_inherit(const struct launch_plan *job_plan);
 
 // False if the request is malformed.
 bool spawn_start(const struct requester *requester, const struct strings *request);

@@ -33,7 +33,7 @@ static void report_death(const char *message)
         _exit(1);
 }
 
-status spawned_read_plan(struct plan *plan)
+status spawned_read_plan(struct launch_plan *plan)
 {
     struct note note;
     if (note_receive(STDIN_FILENO, &note) != RECEIVED || note.bytes == 0)

@@ -6,7 +6,7 @@
 
 #define SPAWNED_OPTION "--dunlin-spawned"
 
-status spawned_read_plan(struct plan *plan);
+status spawned_read_plan(struct launch_plan *plan);
 
 // Empty unless the job was spawned.
 char *spawned_parent_port(void);

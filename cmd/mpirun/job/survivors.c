@@ -77,10 +77,11 @@ static void pass_on_from(int first, int informant)
 {
     if (first == history.count)
         return;
-    tree_send(&(struct packet){.kind = PACKET_DEATHS,
-                               .host = ALL_HOSTS,
-                               .data = (char *)&history.entries[first],
-                               .bytes = (uint32_t)((size_t)(history.count - first) * sizeof(process_id))});
+    tree_send(
+        &(struct tree_packet){.kind = PACKET_DEATHS,
+                              .host = ALL_HOSTS,
+                              .data = (char *)&history.entries[first],
+                              .bytes = (uint32_t)((size_t)(history.count - first) * sizeof(process_id))});
     list_each(link, &children)
         if (container_of(link, struct child, link)->socket != informant)
             tell_mpirun(container_of(link, struct child, link)->socket, first);
@@ -112,7 +113,7 @@ static void lose_rank(int rank)
 }
 
 // The parent of a spawned job may outlive all of it. Lines after the first are a backtrace.
-static void report(int exit_status, const struct packet *loss)
+static void report(int exit_status, const struct tree_packet *loss)
 {
     SCOPED char *text = format_string("%.*s", (int)loss->bytes, loss->data);
     int heading = (int)strcspn(text, "\n");
@@ -127,7 +128,7 @@ static void report(int exit_status, const struct packet *loss)
 }
 
 // The tree is flat, so a branch has one host. The deaths go out before any barrier that they release.
-static void lose_host(const struct packet *loss)
+static void lose_host(const struct tree_packet *loss)
 {
     int first = history.count, ranks = 0;
     for (int rank = 0; rank < own_job.size; rank++)
@@ -142,10 +143,10 @@ static void lose_host(const struct packet *loss)
     }
     watch_lose_host(ranks);
     report(1, loss);
-    ending_take(&(struct packet){.kind = PACKET_FINISHED, .host = loss->host});
+    ending_take(&(struct tree_packet){.kind = PACKET_FINISHED, .host = loss->host});
 }
 
-bool survivors_take(const struct packet *packet)
+bool survivors_take(const struct tree_packet *packet)
 {
     switch (packet->kind) {
     case PACKET_DEATHS:

@@ -8,7 +8,7 @@
 void survivors_start(const struct launch *launch, int host_count);
 
 // Takes the packets that tell of a loss which the job outlives. False for any other.
-bool survivors_take(const struct packet *packet);
+bool survivors_take(const struct tree_packet *packet);
 
 // `data` is process ids, of which those that are known already go no further. `informant` is the socket
 // to the mpirun that they come from.

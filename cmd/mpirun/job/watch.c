@@ -34,7 +34,7 @@ static void close_survey(struct gathering *gathering)
 static void ask(const struct query *query, reply_handler *done, void *subject)
 {
     static uint32_t asked;
-    struct packet packet = {.kind = PACKET_QUERY, .host = ALL_HOSTS, .value = (int32_t)asked++};
+    struct tree_packet packet = {.kind = PACKET_QUERY, .host = ALL_HOSTS, .value = (int32_t)asked++};
     struct survey *survey = allocate(sizeof *survey);
     *survey = (struct survey){{.serial = packet.value, .hosts = hosts, .done = close_survey}, done, subject};
     gathering_begin(&survey->gathering, SECONDS_FOR_REPLIES);
@@ -43,7 +43,7 @@ static void ask(const struct query *query, reply_handler *done, void *subject)
     tree_send(&packet);
 }
 
-void watch_take_reply(const struct packet *reply)
+void watch_take_reply(const struct tree_packet *reply)
 {
     gathering_take(reply);
 }

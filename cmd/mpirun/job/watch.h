@@ -11,4 +11,4 @@ void watch_start(int host_count, int rank_count, const char *program);
 // The job goes on without a host that had this many ranks.
 void watch_lose_host(int rank_count);
 
-void watch_take_reply(const struct packet *reply);
+void watch_take_reply(const struct tree_packet *reply);

@@ -128,7 +128,7 @@ status allocation_read(const struct reading *to)
 // ---- Keeping a job inside its allocation
 
 static struct {
-    struct plan plan;
+    struct launch_plan plan;
     struct host_list list;
     struct alias {
         char *full_name;            // by which the user has named the host

@@ -11,7 +11,7 @@
 
 struct binder {
     const struct placement *placement;
-    struct topology topology;
+    struct host_topology topology;
     int rank_count;
     hwloc_cpuset_t *cpus; // by local rank; empty for a rank that is not bound
 };
@@ -21,7 +21,7 @@ struct load {
     int ranks, room;
 };
 
-static struct load *measure_room(const struct topology *topology, const struct objects *objects,
+static struct load *measure_room(const struct host_topology *topology, const struct objects *objects,
                                  int cpus_per_rank)
 {
     struct load *loads = allocate_zeroed((size_t)objects->count, sizeof *loads);
@@ -86,7 +86,7 @@ static status bind_in_object(struct binder *binder, int rank, hwloc_const_cpuset
 static status bind_by_policy(struct binder *binder)
 {
     const struct placement *placement = binder->placement;
-    const struct topology *topology = &binder->topology;
+    const struct host_topology *topology = &binder->topology;
     const struct objects *objects = &topology->objects[placement->map_by];
     const struct objects *targets = placement->cpus_per_rank ? &topology->cpus
                                     : placement->bind_to     ? &topology->objects[placement->bind_to]
@@ -119,7 +119,7 @@ static void share_out_evenly(struct binder *binder)
 // "2-3" counts the host's cores, "1:0-2" those of package 1, and ';' joins several.
 static status bind_to_slot(struct binder *binder, int rank, const char *slot)
 {
-    const struct topology *topology = &binder->topology;
+    const struct host_topology *topology = &binder->topology;
     const struct objects *packages = &topology->objects[LEVEL_PACKAGE];
     SCOPED_STRINGS pieces = text_split(slot, ";");
     for (int i = 0; i < pieces.count; i++) {
@@ -140,7 +140,7 @@ static status bind_to_slot(struct binder *binder, int rank, const char *slot)
 // The list numbers the cores of the whole topology, so the topology is restricted to it only afterwards.
 static status bind_in_order(struct binder *binder)
 {
-    struct topology *topology = &binder->topology;
+    struct host_topology *topology = &binder->topology;
     const char *list = binder->placement->cpu_list;
     SCOPED char *in_brackets = format_string("[%s]", list);
     SCOPED_STRINGS cores = {0};

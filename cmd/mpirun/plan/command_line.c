@@ -27,8 +27,8 @@ static status parse_option(struct command_line *line, char ***arguments, const c
                         option->value_count == 1 ? "a value" : "a name and a value");
         values[i] = *(*arguments)++;
     }
-    struct plan *plan = line->plan;
-    struct use use = {option, bare, values, line, plan, &plan->apps[plan->app_count - 1]};
+    struct launch_plan *plan = line->plan;
+    struct option_use use = {option, bare, values, line, plan, &plan->apps[plan->app_count - 1]};
     return option->apply ? option->apply(&use) : OK;
 }
 
@@ -80,7 +80,7 @@ static status read_settings_line(void *line, char *text, const char *where)
     return OK;
 }
 
-status option_read_settings(const struct use *use)
+status option_read_settings(const struct option_use *use)
 {
     SCOPED_STRINGS paths = text_split(use->values[0], ",");
     for (int i = 0; i < paths.count; i++)
@@ -88,7 +88,7 @@ status option_read_settings(const struct use *use)
     return OK;
 }
 
-status option_name_program_file(const struct use *use)
+status option_name_program_file(const struct option_use *use)
 {
     if (use->line->program_file || use->line->program_words.items)
         return fail(MPI_ERR_ARG, "%s may be given only once", use->name);
@@ -135,7 +135,7 @@ static bool is_separator(const char *argument)
 
 static status parse_app(struct command_line *line, char ***arguments)
 {
-    struct plan *plan = line->plan;
+    struct launch_plan *plan = line->plan;
     plan->apps = room_for_one_more(plan->apps, plan->app_count, sizeof *plan->apps);
     struct plan_app *app = &plan->apps[plan->app_count++];
     *app = (struct plan_app){.request = allocate_zeroed(1, sizeof *app->request)};

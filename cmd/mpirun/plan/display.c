@@ -13,7 +13,7 @@ static void print_ranges(const int *ranks, int count, FILE *to)
 }
 
 // A dry run starts no daemon, so every host is assumed to be like this one.
-static void print_bindings(const struct plan *plan, const int *ranks, int count, FILE *to)
+static void print_bindings(const struct launch_plan *plan, const int *ranks, int count, FILE *to)
 {
     SCOPED char **cpus = allocate_zeroed((size_t)count, sizeof(char *));
     for (int i = 0; i < count; i++)
@@ -27,7 +27,7 @@ static void print_bindings(const struct plan *plan, const int *ranks, int count,
     bindings_free(&bindings, count);
 }
 
-void plan_print_map(const struct plan *plan, FILE *to)
+void plan_print_map(const struct launch_plan *plan, FILE *to)
 {
     SCOPED int *by_host = allocate_zeroed((size_t)plan->rank_count, sizeof(int));
     SCOPED int *next = allocate_zeroed((size_t)plan->host_count + 1, sizeof(int));

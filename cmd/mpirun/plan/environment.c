@@ -25,7 +25,7 @@ bool environment_is_host_bound(const char *entry)
 
 // The form is Open MPI 4's, "JOB.0;tcp://HOST:PORT". JAX reaches rank 0 at that host, on a port that it takes
 // from bits 12 to 23 of JOB. Nothing listens on PORT.
-void environment_add_job_address(struct plan *plan)
+void environment_add_job_address(struct launch_plan *plan)
 {
     const struct plan_host *first = &plan->hosts[plan->ranks[0].host];
     const char *name = first->name;

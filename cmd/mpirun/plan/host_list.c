@@ -44,8 +44,8 @@ static status add_base_host(const struct reading *to, const struct plan_host *ho
 
 // "+n2" is the third host of `base`. "+e" is all of its hosts that are not in use yet, and "+e:3" three of
 // them.
-static status add_relative(const struct reading *to, const struct host_spec *spec, const struct plan *base,
-                           const struct host_specs *exclusions)
+static status add_relative(const struct reading *to, const struct host_spec *spec,
+                           const struct launch_plan *base, const struct host_specs *exclusions)
 {
     int number = 0;
     if (text_is_among(spec->name, "+n*") && text_to_int(spec->name + 2, 0, HOSTS_MAX, &number) &&
@@ -69,7 +69,8 @@ static status add_relative(const struct reading *to, const struct host_spec *spe
 }
 
 // Exclusions alone leave the rest of `base`.
-static status add_specs(const struct reading *to, const struct host_specs *specs, const struct plan *base)
+static status add_specs(const struct reading *to, const struct host_specs *specs,
+                        const struct launch_plan *base)
 {
     SCOPED struct host_spec *room = allocate_zeroed((size_t)specs->count, sizeof *room);
     struct host_specs exclusions = {room, 0};
@@ -99,7 +100,7 @@ static status add_with_base(const struct reading *to, struct host_specs *specs, 
         only_excludes &= *specs->items[i].name == '^';
     }
     static bool is_reading_base;
-    struct plan base = {0};
+    struct launch_plan base = {0};
     struct host_list list = {0};
     status result = OK;
     if ((needs_base || only_excludes) && !is_reading_base) {
@@ -150,7 +151,7 @@ static bool shares_hosts(const struct app_request *request, const struct app_req
            (!first->host_names && first->hostfile && strcmp(request->hostfile, first->hostfile) == 0);
 }
 
-static status take_allocated_slots(struct plan *plan)
+static status take_allocated_slots(struct launch_plan *plan)
 {
     for (struct plan_host *host = plan->hosts; host < plan->hosts + plan->host_count; host++) {
         const struct plan_host *allocated = NULL;
@@ -163,7 +164,7 @@ static status take_allocated_slots(struct plan *plan)
 }
 
 // A program with no hosts of its own has the first program's.
-status hosts_choose(struct plan *plan, const char *rankfile)
+status hosts_choose(struct launch_plan *plan, const char *rankfile)
 {
     struct app_request *first = plan->apps[0].request;
     struct reading to = {plan, &first->hosts};

@@ -27,7 +27,7 @@ static uint64_t key_of(const char *name, bool is_local)
     return key;
 }
 
-struct plan_host *hosts_find(const struct plan *plan, const char *name, bool any_domain)
+struct plan_host *hosts_find(const struct launch_plan *plan, const char *name, bool any_domain)
 {
     bool is_local = host_is_local(name);
     struct plan_host *similar = NULL;
@@ -42,7 +42,7 @@ struct plan_host *hosts_find(const struct plan *plan, const char *name, bool any
     return similar;
 }
 
-static struct plan_host *add_new(struct plan *plan, const char *name)
+static struct plan_host *add_new(struct launch_plan *plan, const char *name)
 {
     plan->hosts = room_for_one_more(plan->hosts, plan->host_count, sizeof *plan->hosts);
     struct plan_host *host = &plan->hosts[plan->host_count++];
@@ -65,7 +65,7 @@ static bool is_name(const char *name, const char *punctuation)
 
 status hosts_add(const struct reading *to, const char *name, int slots, const char *where)
 {
-    struct plan *plan = to->plan;
+    struct launch_plan *plan = to->plan;
     struct host_list *list = to->list;
     SCOPED char *user = duplicate_string(name);
     char *at_sign = strrchr(user, '@');

@@ -18,7 +18,7 @@ struct host_list {
 
 // Where the hosts that are being read go.
 struct reading {
-    struct plan *plan;
+    struct launch_plan *plan;
     struct host_list *list;
 };
 
@@ -38,7 +38,7 @@ status parse_count(const char *text, int low, int *count, const char *things, co
 status hosts_add(const struct reading *to, const char *name, int slots, const char *where);
 
 // NULL if the plan has no such host. With `any_domain`, the two names may differ by a domain.
-struct plan_host *hosts_find(const struct plan *plan, const char *name, bool any_domain);
+struct plan_host *hosts_find(const struct launch_plan *plan, const char *name, bool any_domain);
 
 // ---- allocation.c: the batch job's hosts
 
@@ -75,7 +75,7 @@ status hostfile_parse_ranks(struct host_specs *specs, const char *path);
 // ---- host_list.c: each program's hosts
 
 // `rankfile` may be NULL.
-status hosts_choose(struct plan *plan, const char *rankfile);
+status hosts_choose(struct launch_plan *plan, const char *rankfile);
 
 // What plan.needs_shapes says. It is in map.c.
-bool plan_depends_on_other_hosts(const struct plan *plan);
+bool plan_depends_on_other_hosts(const struct launch_plan *plan);

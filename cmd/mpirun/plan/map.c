@@ -13,7 +13,7 @@ struct share {
     int count; // how many it has been given
 };
 
-struct shares {
+struct host_shares {
     struct share *of;
     int count;
 };
@@ -30,7 +30,7 @@ static bool counts_objects(const struct placement *placement)
 }
 
 // A single host takes all the ranks that were asked for, whatever its hardware.
-static bool depends_on_shape(const struct plan *plan, const struct plan_host *host)
+static bool depends_on_shape(const struct launch_plan *plan, const struct plan_host *host)
 {
     const struct placement *placement = &plan->placement;
     if (placement->sequential)
@@ -43,7 +43,7 @@ static bool depends_on_shape(const struct plan *plan, const struct plan_host *ho
     return has_choice && (!host->slots || counts_objects(placement));
 }
 
-bool plan_depends_on_other_hosts(const struct plan *plan)
+bool plan_depends_on_other_hosts(const struct launch_plan *plan)
 {
     for (int i = 0; i < plan->host_count; i++)
         if (!plan->hosts[i].is_local && depends_on_shape(plan, &plan->hosts[i]))
@@ -51,7 +51,7 @@ bool plan_depends_on_other_hosts(const struct plan *plan)
     return false;
 }
 
-static status complete_shapes(struct plan *plan)
+static status complete_shapes(struct launch_plan *plan)
 {
     struct host_shape local = {{0}};
     for (struct plan_host *host = plan->hosts; host < plan->hosts + plan->host_count; host++) {
@@ -64,7 +64,7 @@ static status complete_shapes(struct plan *plan)
     return OK;
 }
 
-static int slots_of(const struct plan *plan, const struct plan_host *host)
+static int slots_of(const struct launch_plan *plan, const struct plan_host *host)
 {
     int cpus = host->shape.count[cpu_level(&plan->placement)];
     if (host->slots)
@@ -74,13 +74,13 @@ static int slots_of(const struct plan *plan, const struct plan_host *host)
     return (int)larger((cpus ? cpus : allowed_cpu_count()) / larger(plan->placement.cpus_per_rank, 1), 1);
 }
 
-static int objects_of(const struct plan *plan, const struct plan_host *host)
+static int objects_of(const struct launch_plan *plan, const struct plan_host *host)
 {
     return counts_objects(&plan->placement) ? (int)larger(host->shape.count[plan->placement.map_by], 1) : 1;
 }
 
 // How many ranks of one program a host is meant to get.
-static int64_t quota_of(const struct plan *plan, const struct plan_host *host)
+static int64_t quota_of(const struct launch_plan *plan, const struct plan_host *host)
 {
     int per_host = plan->placement.per_host;
     int64_t by_objects = (int64_t)plan->placement.per_object * objects_of(plan, host);
@@ -90,14 +90,14 @@ static int64_t quota_of(const struct plan *plan, const struct plan_host *host)
 }
 
 // The most ranks that a host may hold.
-static int limit_of(const struct plan *plan, const struct plan_host *host)
+static int limit_of(const struct launch_plan *plan, const struct plan_host *host)
 {
     if (forbids_oversubscription(&plan->placement))
         return slots_of(plan, host);
     return host->max_slots ? (int)larger(host->max_slots, host->slots) : RANKS_MAX;
 }
 
-static void add_rank(struct plan *plan, int app, int host, char *cpus)
+static void add_rank(struct launch_plan *plan, int app, int host, char *cpus)
 {
     plan->ranks = room_for_one_more(plan->ranks, plan->rank_count, sizeof *plan->ranks);
     plan->ranks[plan->rank_count++] = (struct plan_rank){host, app, cpus};
@@ -106,7 +106,7 @@ static void add_rank(struct plan *plan, int app, int host, char *cpus)
 
 // Assigns `wanted` ranks round-robin until no host has room, and returns how many remain. With a plan, the
 // ranks are also numbered in that order.
-static int assign_round_robin(const struct shares *shares, int wanted, struct plan *plan, int app)
+static int assign_round_robin(const struct host_shares *shares, int wanted, struct launch_plan *plan, int app)
 {
     for (int before = -1; wanted && wanted != before;) {
         before = wanted;
@@ -122,7 +122,7 @@ static int assign_round_robin(const struct shares *shares, int wanted, struct pl
     return wanted;
 }
 
-static status count_ranks(const struct plan *plan, const struct shares *shares, int wanted)
+static status count_ranks(const struct launch_plan *plan, const struct host_shares *shares, int wanted)
 {
     const struct placement *placement = &plan->placement;
     int64_t room = 0;
@@ -156,7 +156,7 @@ static status count_ranks(const struct plan *plan, const struct shares *shares, 
     return OK;
 }
 
-static void number_ranks(struct plan *plan, const struct shares *shares, int app)
+static void number_ranks(struct launch_plan *plan, const struct host_shares *shares, int app)
 {
     int total = 0;
     for (struct share *share = shares->of; share < shares->of + shares->count; share++) {
@@ -168,7 +168,7 @@ static void number_ranks(struct plan *plan, const struct shares *shares, int app
     assign_round_robin(shares, total, plan, app);
 }
 
-static bool is_left_out(const struct plan *plan, int host)
+static bool is_left_out(const struct launch_plan *plan, int host)
 {
     return plan->placement.no_local && plan->hosts[host].is_local;
 }
@@ -178,12 +178,12 @@ static status no_host_is_left(void)
     return fail(MPI_ERR_ARG, "NOLOCAL leaves no host to run on");
 }
 
-static status map_by_policy(struct plan *plan, int app)
+static status map_by_policy(struct launch_plan *plan, int app)
 {
     const struct app_request *request = plan->apps[app].request;
     SCOPED bool *seen = allocate_zeroed((size_t)plan->host_count, sizeof(bool));
     SCOPED struct share *each = allocate_zeroed((size_t)plan->host_count, sizeof(struct share));
-    struct shares shares = {each, 0};
+    struct host_shares shares = {each, 0};
     for (int i = 0; i < request->hosts.count; i++) {
         int host = request->hosts.entries[i].host;
         if (!seen[host] && !is_left_out(plan, host))
@@ -197,7 +197,7 @@ static status map_by_policy(struct plan *plan, int app)
     return OK;
 }
 
-static int turn_of(const struct plan *plan, const struct host_list *list, int64_t index)
+static int turn_of(const struct launch_plan *plan, const struct host_list *list, int64_t index)
 {
     const struct placement *placement = &plan->placement;
     const struct host_entry *entry = &list->entries[index];
@@ -212,7 +212,7 @@ static int turn_of(const struct plan *plan, const struct host_list *list, int64_
 
 // Follows the hosts as they were written, and starts again at their end. Programs that share a list carry on
 // along it.
-static status map_in_sequence(struct plan *plan, int app)
+static status map_in_sequence(struct launch_plan *plan, int app)
 {
     const struct app_request *request = plan->apps[app].request;
     const struct host_list *list = &request->hosts;
@@ -239,7 +239,7 @@ static status map_in_sequence(struct plan *plan, int app)
     return OK;
 }
 
-status plan_map(struct plan *plan)
+status plan_map(struct launch_plan *plan)
 {
     TRY(complete_shapes(plan));
     for (int i = 0; i < plan->app_count; i++) {

@@ -4,26 +4,26 @@
 #include "mpirun/plan/options.h"
 
 // One option as it was typed.
-struct use {
+struct option_use {
     const struct option *option;
     const char *name;
     char **values;
     struct command_line *line;
-    struct plan *plan;
+    struct launch_plan *plan;
     struct plan_app *app;
 };
 
 struct option {
     const char *names;
     int value_count;
-    status (*apply)(const struct use *use); // NULL: it asks for what happens anyway
-    const char *text;                       // a setting's name, or a word of --map-by or --bind-to
-    size_t field;                           // in struct plan
+    status (*apply)(const struct option_use *use); // NULL: it asks for what happens anyway
+    const char *text;                              // a setting's name, or a word of --map-by or --bind-to
+    size_t field;                                  // in struct launch_plan
 };
 
 // Two of the rows' functions, which read more options from a file. They are in command_line.c.
-status option_read_settings(const struct use *use);
-status option_name_program_file(const struct use *use);
+status option_read_settings(const struct option_use *use);
+status option_name_program_file(const struct option_use *use);
 
 // Open MPI 5's words for --output, --display and --runtime-options. Defaults yield to what is already set.
 status keywords_apply(struct launch_options *options, const char *text, const char *where, bool are_defaults);

@@ -42,36 +42,36 @@ static const char help[] =
     "\n"
     "`man mpirun` has the rest.\n";
 
-static status print_help(const struct use *use UNUSED)
+static status print_help(const struct option_use *use UNUSED)
 {
     fputs(help, stdout);
     exit(0);
 }
 
-static status print_version(const struct use *use UNUSED)
+static status print_version(const struct option_use *use UNUSED)
 {
     puts("mpirun (Dunlin) " DUNLIN_VERSION ", compatible with Open MPI " COMPATIBLE_OPENMPI_VERSION);
     exit(0);
 }
 
-static void *field_of(const struct use *use)
+static void *field_of(const struct option_use *use)
 {
     return (char *)use->plan + use->option->field;
 }
 
-static status set_true(const struct use *use)
+static status set_true(const struct option_use *use)
 {
     *(bool *)field_of(use) = true;
     return OK;
 }
 
-static status set_false(const struct use *use)
+static status set_false(const struct option_use *use)
 {
     *(bool *)field_of(use) = false;
     return OK;
 }
 
-static status set_text(const struct use *use)
+static status set_text(const struct option_use *use)
 {
     if (!*use->values[0])
         return fail(MPI_ERR_ARG, "%s needs a value", use->name);
@@ -79,43 +79,43 @@ static status set_text(const struct use *use)
     return OK;
 }
 
-static status set_count(const struct use *use)
+static status set_count(const struct option_use *use)
 {
     return parse_count(use->values[0], 1, field_of(use), "ranks", use->name);
 }
 
-static status set_timeout(const struct use *use)
+static status set_timeout(const struct option_use *use)
 {
     return text_parse_int(use->values[0], 0, INT32_MAX, &use->plan->options.timeout_seconds, use->name);
 }
 
-static status set_setting(const struct use *use)
+static status set_setting(const struct option_use *use)
 {
     return settings_set(use->option->text, use->option->value_count ? use->values[0] : "1", use->name);
 }
 
-static status set_file_setting(const struct use *use)
+static status set_file_setting(const struct option_use *use)
 {
     return *use->values[0] ? set_setting(use) : fail(MPI_ERR_ARG, "%s needs a value", use->name);
 }
 
-static status set_seed(const struct use *use)
+static status set_seed(const struct option_use *use)
 {
     TRY(text_parse_int(use->values[0], 1, INT32_MAX, &(int){0}, use->name));
     return set_setting(use);
 }
 
-static status set_named_setting(const struct use *use)
+static status set_named_setting(const struct option_use *use)
 {
     return settings_set(use->values[0], use->values[1], use->name);
 }
 
-static status set_rank_count(const struct use *use)
+static status set_rank_count(const struct option_use *use)
 {
     return parse_count(use->values[0], 0, &use->app->request->rank_count, "ranks", use->name);
 }
 
-static status add_host_names(const struct use *use)
+static status add_host_names(const struct option_use *use)
 {
     struct app_request *request = use->app->request;
     SCOPED char *earlier = request->host_names;
@@ -123,7 +123,7 @@ static status add_host_names(const struct use *use)
     return OK;
 }
 
-static status set_hostfile(const struct use *use)
+static status set_hostfile(const struct option_use *use)
 {
     if (use->app->request->hostfile)
         return fail(MPI_ERR_ARG, "%s: a program has one hostfile at most", use->name);
@@ -132,30 +132,30 @@ static status set_hostfile(const struct use *use)
 }
 
 // Hydra goes down the hosts as they are written, filling each entry, and then starts again.
-static status add_hydras_host_names(const struct use *use)
+static status add_hydras_host_names(const struct option_use *use)
 {
     use->plan->placement.whole_entries = true;
     return add_host_names(use);
 }
 
-static status add_host_ranges(const struct use *use)
+static status add_host_ranges(const struct option_use *use)
 {
     SCOPED_STRINGS names = {0};
     if (!ranges_expand(&names, use->values[0]))
         return fail(MPI_ERR_ARG, "%s: expected hosts such as a,n[01-04,07]", use->name);
     SCOPED char *list = words_join(&names, ',', NULL);
-    struct use expanded = *use;
+    struct option_use expanded = *use;
     expanded.values = &list;
     return add_hydras_host_names(&expanded);
 }
 
-static status set_hydras_hostfile(const struct use *use)
+static status set_hydras_hostfile(const struct option_use *use)
 {
     use->plan->placement.whole_entries = true;
     return set_hostfile(use);
 }
 
-static status set_ranks_per_turn(const struct use *use)
+static status set_ranks_per_turn(const struct option_use *use)
 {
     struct placement *placement = &use->plan->placement;
     placement->whole_entries = true;
@@ -163,50 +163,50 @@ static status set_ranks_per_turn(const struct use *use)
                        use->name);
 }
 
-static status set_universe_size(const struct use *use)
+static status set_universe_size(const struct option_use *use)
 {
     return text_is_among(use->values[0], "system infinite") ? OK : set_count(use);
 }
 
-static status set_rankfile(const struct use *use)
+static status set_rankfile(const struct option_use *use)
 {
     use->line->rankfile = use->values[0];
     return OK;
 }
 
 // An option's value, or what an older option stands for, such as "ppr:2:package" for --npersocket 2.
-static char *policy_of(const struct use *use)
+static char *policy_of(const struct option_use *use)
 {
     return parameter_expand(use->option->text ? use->option->text : "#", use->values[0]);
 }
 
-static status set_mapping(const struct use *use)
+static status set_mapping(const struct option_use *use)
 {
     SCOPED char *policy = policy_of(use);
     use->line->mapping_given |= *policy != ':';
     return placement_parse_mapping(&use->plan->placement, policy, &use->line->rankfile, use->name);
 }
 
-static status set_ranking(const struct use *use)
+static status set_ranking(const struct option_use *use)
 {
     use->line->ranking_given = true;
     return placement_parse_ranking(&use->plan->placement, use->values[0], use->name);
 }
 
-static status set_binding(const struct use *use)
+static status set_binding(const struct option_use *use)
 {
     SCOPED char *policy = policy_of(use);
     use->line->binding_given = true;
     return placement_parse_binding(&use->plan->placement, policy, use->name);
 }
 
-static status set_pinning(const struct use *use)
+static status set_pinning(const struct option_use *use)
 {
     use->line->binding_given = true;
     return placement_parse_pinning(&use->plan->placement, use->values[0], use->name);
 }
 
-static status set_cpu_list(const struct use *use)
+static status set_cpu_list(const struct option_use *use)
 {
     return placement_parse_cpu_list(&use->plan->placement, use->values[0], use->name);
 }
@@ -233,19 +233,19 @@ status options_add_variable(struct strings *variables, const char *text, const c
 }
 
 // Hydra's options that start with g apply to the whole job, as does Open MPI's -x before the first program.
-static struct strings *variables_of(const struct use *use)
+static struct strings *variables_of(const struct option_use *use)
 {
     const char *names = use->option->names;
     bool for_job = *names == 'g' || (*names == 'x' && use->plan->app_count == 1);
     return for_job ? &use->line->job_variables : &use->line->app_variables;
 }
 
-static status add_variable(const struct use *use)
+static status add_variable(const struct option_use *use)
 {
     return options_add_variable(variables_of(use), use->values[0], use->name);
 }
 
-static status add_variable_with_value(const struct use *use)
+static status add_variable_with_value(const struct option_use *use)
 {
     if (strchr(use->values[0], '='))
         return add_variable(use);
@@ -253,7 +253,7 @@ static status add_variable_with_value(const struct use *use)
     return options_add_variable(variables_of(use), entry, use->name);
 }
 
-static status keep_only_variables(const struct use *use)
+static status keep_only_variables(const struct option_use *use)
 {
     use->plan->options.inherit_environment = false;
     SCOPED_STRINGS names = text_split(use->values[0], ",");
@@ -262,37 +262,37 @@ static status keep_only_variables(const struct use *use)
     return OK;
 }
 
-static status set_directory(const struct use *use)
+static status set_directory(const struct option_use *use)
 {
     use->app->directory = use->values[0];
     return OK;
 }
 
-static status set_search_path(const struct use *use)
+static status set_search_path(const struct option_use *use)
 {
     use->app->search_path = use->values[0];
     return OK;
 }
 
-static status set_jobs_directory(const struct use *use)
+static status set_jobs_directory(const struct option_use *use)
 {
     use->line->directory = use->values[0];
     return OK;
 }
 
-static status set_jobs_search_path(const struct use *use)
+static status set_jobs_search_path(const struct option_use *use)
 {
     use->line->search_path = use->values[0];
     return OK;
 }
 
-static status label_lines(const struct use *use)
+static status label_lines(const struct option_use *use)
 {
     use->plan->options.line_pattern = "[%r] ";
     return OK;
 }
 
-static status set_stdin(const struct use *use)
+static status set_stdin(const struct option_use *use)
 {
     int *rank = &use->plan->options.stdin_rank;
     if (!text_is_among(use->values[0], "all none"))
@@ -302,7 +302,7 @@ static status set_stdin(const struct use *use)
 }
 
 // A batch system needs no naming, since mpirun finds it from the environment.
-static status set_launcher(const struct use *use)
+static status set_launcher(const struct option_use *use)
 {
     if (!text_is_among(use->values[0], "ssh rsh fork slurm srun pbs pbsdsh lsf blaunch sge qrsh"))
         return fail(MPI_ERR_ARG, "%s: \"%.100s\" is none of ssh, rsh, fork, slurm, pbs, lsf and sge",
@@ -313,36 +313,36 @@ static status set_launcher(const struct use *use)
                         use->name);
 }
 
-static status set_remote_shell(const struct use *use)
+static status set_remote_shell(const struct option_use *use)
 {
     use->line->remote_shell_given = true;
     return set_setting(use);
 }
 
-static status set_resource_manager(const struct use *use)
+static status set_resource_manager(const struct option_use *use)
 {
     return text_is_among(use->values[0], "user") ? settings_set("ras", "none", use->name) : OK;
 }
 
 // The PMIx library reads these itself.
-static status set_pmix_parameter(const struct use *use)
+static status set_pmix_parameter(const struct option_use *use)
 {
     words_add(&use->line->job_variables, "PMIX_MCA_%s=%s", use->values[0], use->values[1]);
     return OK;
 }
 
-static status set_subjob(const struct use *use)
+static status set_subjob(const struct option_use *use)
 {
     use->line->is_subjob = true;
     return OK;
 }
 
-static status set_keywords(const struct use *use)
+static status set_keywords(const struct option_use *use)
 {
     return keywords_apply(&use->plan->options, use->values[0], use->name, false);
 }
 
-static status set_fault_tolerance(const struct use *use)
+static status set_fault_tolerance(const struct option_use *use)
 {
     bool is_on = text_is_among(use->values[0], "ulfm mpi yes");
     if (!is_on && !text_is_among(use->values[0], "no none"))
@@ -350,7 +350,7 @@ static status set_fault_tolerance(const struct use *use)
     return settings_set("fault_tolerance", is_on ? "1" : "0", use->name);
 }
 
-#define FIELD(member) .field = offsetof(struct plan, member)
+#define FIELD(member) .field = offsetof(struct launch_plan, member)
 
 static const struct option options[] = {
     {"h help", 0, .apply = print_help},

@@ -8,7 +8,7 @@
 #define COMPATIBLE_OPENMPI_VERSION "4.1.4"
 
 struct command_line {
-    struct plan *plan;
+    struct launch_plan *plan;
     char *rankfile;
     char *directory, *search_path; // for the programs that have none of their own
     char *program_file;            // of --app, until it is read

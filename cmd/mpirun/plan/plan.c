@@ -105,7 +105,7 @@ static status take_output_settings(struct launch_options *options)
 
 static status complete_options(struct command_line *line)
 {
-    struct plan *plan = line->plan;
+    struct launch_plan *plan = line->plan;
     struct launch_options *options = &plan->options;
     if (!line->is_subjob)
         TRY(take_output_settings(options));
@@ -119,7 +119,7 @@ static status complete_options(struct command_line *line)
 
 static status complete_hosts(struct command_line *line)
 {
-    struct plan *plan = line->plan;
+    struct launch_plan *plan = line->plan;
     enum scheduler scheduler = scheduler_in_use();
     plan->scheduler = scheduler_may_launch(scheduler) ? scheduler : SCHEDULER_NONE;
     TRY(hosts_choose(plan, line->rankfile));
@@ -174,13 +174,13 @@ static status complete_apps(struct command_line *line)
     return OK;
 }
 
-status plan_read(struct plan *plan, char **argv)
+status plan_read(struct launch_plan *plan, char **argv)
 {
     // Its strings stay in use for as long as the plan does.
     static struct command_line line;
     line = (struct command_line){.plan = plan};
-    *plan =
-        (struct plan){.began = clock_now(), .options = {.inherit_environment = true, .timeout_seconds = -1}};
+    *plan = (struct launch_plan){.began = clock_now(),
+                                 .options = {.inherit_environment = true, .timeout_seconds = -1}};
     settings_defer();
     TRY(options_parse(&line, argv + 1));
     TRY(settings_load_afresh(line.is_subjob));

@@ -104,7 +104,7 @@ struct launch_options {
 
 enum scheduler { SCHEDULER_NONE, SCHEDULER_SLURM, SCHEDULER_PBS, SCHEDULER_LSF, SCHEDULER_GRID_ENGINE };
 
-struct plan {
+struct launch_plan {
     struct plan_app *apps;
     struct plan_host *hosts;
     struct plan_rank *ranks; // from plan_map
@@ -127,15 +127,15 @@ struct plan {
 extern char *const hydras_hostfile_variables[];
 
 // Also loads the settings and prints their warnings. For --help and --version it prints and exits.
-status plan_read(struct plan *plan, char **argv);
+status plan_read(struct launch_plan *plan, char **argv);
 
 status host_shape_measure(const struct placement *placement, struct host_shape *shape);
 
 // Decides how many ranks each program has, and the host of each.
-status plan_map(struct plan *plan);
+status plan_map(struct launch_plan *plan);
 
 // Prints each host's ranks. In a dry run it adds their bindings, as if every host were like this one.
-void plan_print_map(const struct plan *plan, FILE *to);
+void plan_print_map(const struct launch_plan *plan, FILE *to);
 
 struct binding {
     cpu_set_t *cpus; // for sched_setaffinity(0, bindings.set_bytes, cpus); NULL: not bound
@@ -161,4 +161,4 @@ int bindings_cpu_share(const struct bindings *bindings, int rank_count, int loca
 bool environment_is_host_bound(const char *entry);
 
 // Tells the ranks where rank 0 is, as Open MPI does. plan_map calls it.
-void environment_add_job_address(struct plan *plan);
+void environment_add_job_address(struct launch_plan *plan);

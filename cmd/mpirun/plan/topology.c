@@ -60,7 +60,7 @@ static void list_objects(hwloc_topology_t hwloc, hwloc_obj_type_t type, struct o
     hwloc_bitmap_free(taken);
 }
 
-static void list_levels(struct topology *topology, const struct placement *placement)
+static void list_levels(struct host_topology *topology, const struct placement *placement)
 {
     // Where a host lacks the first type, the next stands in.
     static const hwloc_obj_type_t types[LEVEL_COUNT][3] = {
@@ -81,15 +81,15 @@ static void list_levels(struct topology *topology, const struct placement *place
     topology->cpus = topology->objects[cpu_level(placement)];
 }
 
-static void restrict_to(struct topology *topology, hwloc_const_cpuset_t cpus)
+static void restrict_to(struct host_topology *topology, hwloc_const_cpuset_t cpus)
 {
     if (!hwloc_bitmap_isincluded(hwloc_topology_get_topology_cpuset(topology->hwloc), cpus))
         (void)!hwloc_topology_restrict(topology->hwloc, cpus, 0);
 }
 
-status topology_load(struct topology *topology, const struct placement *placement)
+status topology_load(struct host_topology *topology, const struct placement *placement)
 {
-    *topology = (struct topology){0};
+    *topology = (struct host_topology){0};
     if (start_without_plugins(&topology->hwloc))
         return fail(MPI_ERR_OTHER, "hwloc cannot start: %s", strerror(errno));
     discover_less(topology->hwloc, placement);
@@ -105,7 +105,7 @@ status topology_load(struct topology *topology, const struct placement *placemen
     return OK;
 }
 
-status topology_keep_listed(struct topology *topology, const struct placement *placement)
+status topology_keep_listed(struct host_topology *topology, const struct placement *placement)
 {
     if (!*placement->cpu_list)
         return OK;
@@ -120,7 +120,7 @@ status topology_keep_listed(struct topology *topology, const struct placement *p
                         topology->cpus.count - 1);
 }
 
-void topology_free(struct topology *topology)
+void topology_free(struct host_topology *topology)
 {
     for (int level = 0; level < LEVEL_COUNT; level++)
         free(topology->objects[level].cpus);
@@ -135,7 +135,7 @@ static bool parse_range(char *range, int *low, int *high)
     return text_to_int(first, 0, CPUS_MAX, low) && text_to_int(range ? range : first, *low, CPUS_MAX, high);
 }
 
-static bool select_range(const struct topology *topology, hwloc_const_cpuset_t within, char *range,
+static bool select_range(const struct host_topology *topology, hwloc_const_cpuset_t within, char *range,
                          hwloc_cpuset_t selected)
 {
     int low = 0, high = CPUS_MAX, number = 0;
@@ -152,7 +152,7 @@ static bool select_range(const struct topology *topology, hwloc_const_cpuset_t w
     return all || high < number;
 }
 
-bool topology_select(const struct topology *topology, hwloc_const_cpuset_t within, const char *list,
+bool topology_select(const struct host_topology *topology, hwloc_const_cpuset_t within, const char *list,
                      hwloc_cpuset_t selected)
 {
     SCOPED_STRINGS ranges = text_split(list, ",");
@@ -162,7 +162,8 @@ bool topology_select(const struct topology *topology, hwloc_const_cpuset_t withi
     return ranges.count > 0;
 }
 
-bool topology_select_by_number(const struct topology *topology, const char *list, hwloc_cpuset_t selected)
+bool topology_select_by_number(const struct host_topology *topology, const char *list,
+                               hwloc_cpuset_t selected)
 {
     SCOPED_STRINGS ranges = text_split(list, ",");
     for (int i = 0, low = 0, high = 0; i < ranges.count; i++) {
@@ -191,7 +192,7 @@ static char *name_objects(const char *noun, const struct objects *objects, hwloc
     return name;
 }
 
-char *topology_describe(const struct topology *topology, hwloc_const_cpuset_t cpus)
+char *topology_describe(const struct host_topology *topology, hwloc_const_cpuset_t cpus)
 {
     SCOPED char *packages = name_objects("package", &topology->objects[LEVEL_PACKAGE], cpus);
     SCOPED char *cores = name_objects("core", &topology->objects[LEVEL_CORE], cpus);
@@ -201,7 +202,7 @@ char *topology_describe(const struct topology *topology, hwloc_const_cpuset_t cp
 
 status host_shape_measure(const struct placement *placement, struct host_shape *shape)
 {
-    __attribute__((cleanup(topology_free))) struct topology topology;
+    __attribute__((cleanup(topology_free))) struct host_topology topology;
     TRY(topology_load(&topology, placement));
     TRY(topology_keep_listed(&topology, placement));
     for (int level = 0; level < LEVEL_COUNT; level++)

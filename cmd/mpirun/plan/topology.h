@@ -11,7 +11,7 @@ struct objects {
     int count;
 };
 
-struct topology {
+struct host_topology {
     hwloc_topology_t hwloc;
     struct objects objects[LEVEL_COUNT]; // the whole host for the levels that are not hardware
     struct objects cpus;                 // what a rank counts as one CPU: cores, or hardware threads
@@ -23,21 +23,22 @@ static inline enum level cpu_level(const struct placement *placement)
 }
 
 // Free it also after a failure.
-status topology_load(struct topology *topology, const struct placement *placement);
-void topology_free(struct topology *topology);
+status topology_load(struct host_topology *topology, const struct placement *placement);
+void topology_free(struct host_topology *topology);
 
 // Cuts it down further, to the cores of --cpu-set. They are numbered afresh, and their order may change.
-status topology_keep_listed(struct topology *topology, const struct placement *placement);
+status topology_keep_listed(struct host_topology *topology, const struct placement *placement);
 
 // Adds the CPUs of a list such as "0-3,8" or "*", whose numbers count the CPUs that lie inside `within`.
-bool topology_select(const struct topology *topology, hwloc_const_cpuset_t within, const char *list,
+bool topology_select(const struct host_topology *topology, hwloc_const_cpuset_t within, const char *list,
                      hwloc_cpuset_t selected);
 
 // The same for the numbers that the system gives its CPUs. False unless all are allowed.
-bool topology_select_by_number(const struct topology *topology, const char *list, hwloc_cpuset_t selected);
+bool topology_select_by_number(const struct host_topology *topology, const char *list,
+                               hwloc_cpuset_t selected);
 
 // Such as "package 0, cores 0-3 (CPUs 0-3,32-35)".
-char *topology_describe(const struct topology *topology, hwloc_const_cpuset_t cpus);
+char *topology_describe(const struct host_topology *topology, hwloc_const_cpuset_t cpus);
 
 // These two need no topology, which takes a millisecond or more to load.
 int allowed_cpu_count(void);

@@ -24,13 +24,13 @@ struct account {
     struct site_name **names; // by site, each NULL until it is needed
 
     // Of the trace
-    struct backlog backlog;
+    struct trace_backlog backlog;
     int64_t *trace_bytes; // sent so far for all programs of this rank
     int64_t untraced_calls;
     uint32_t named_threads;
     uint32_t track_thread; // of the latest event
     char track[48];        // the ids of that thread and its process, as JSON
-    struct slice past_limit;
+    struct trace_slice past_limit;
 };
 
 // ---- names.c

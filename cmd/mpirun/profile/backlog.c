@@ -18,7 +18,7 @@ static size_t count_ring(struct profile_buffer *profile)
     return count <= SLICES_MAX ? count : 0;
 }
 
-static void copy_ring(struct profile_buffer *profile, struct slice *slices, size_t count)
+static void copy_ring(struct profile_buffer *profile, struct trace_slice *slices, size_t count)
 {
     uint64_t first = atomic_load_explicit(&profile->slices_read, memory_order_relaxed);
     for (size_t i = 0; i < count; i++)
@@ -41,7 +41,7 @@ static int open_nameless_file(void)
     return file;
 }
 
-static bool store(struct backlog *backlog, const struct slice *slices, size_t count)
+static bool store(struct trace_backlog *backlog, const struct trace_slice *slices, size_t count)
 {
     if (backlog->file < 0)
         backlog->file = open_nameless_file();
@@ -52,9 +52,9 @@ static bool store(struct backlog *backlog, const struct slice *slices, size_t co
     return true;
 }
 
-bool backlog_set_aside(struct backlog *backlog, struct profile_buffer *profile, int64_t limit)
+bool backlog_set_aside(struct trace_backlog *backlog, struct profile_buffer *profile, int64_t limit)
 {
-    static struct slice slices[SLICES_MAX];
+    static struct trace_slice slices[SLICES_MAX];
     size_t count = count_ring(profile);
     if (backlog->has_failed || count < SLICES_WORTH_STORING)
         return !backlog->has_failed;
@@ -69,7 +69,7 @@ bool backlog_set_aside(struct backlog *backlog, struct profile_buffer *profile, 
     return !backlog->has_failed;
 }
 
-static size_t take_from_file(struct backlog *backlog, struct slice *slices)
+static size_t take_from_file(struct trace_backlog *backlog, struct trace_slice *slices)
 {
     const int64_t each = sizeof *slices, count = smaller(backlog->stored - backlog->taken, SLICES_AT_ONCE);
     if (count == 0)
@@ -84,8 +84,8 @@ static size_t take_from_file(struct backlog *backlog, struct slice *slices)
     return (size_t)count;
 }
 
-size_t backlog_take(struct backlog *backlog, struct profile_buffer *profile,
-                    struct slice slices[SLICES_AT_ONCE])
+size_t backlog_take(struct trace_backlog *backlog, struct profile_buffer *profile,
+                    struct trace_slice slices[SLICES_AT_ONCE])
 {
     size_t count = take_from_file(backlog, slices);
     if (count > 0)
@@ -101,7 +101,7 @@ size_t backlog_take(struct backlog *backlog, struct profile_buffer *profile,
     return count;
 }
 
-void backlog_close(struct backlog *backlog)
+void backlog_close(struct trace_backlog *backlog)
 {
     if (backlog->file >= 0)
         close(backlog->file);

@@ -48,7 +48,7 @@ static json_t *end_open_calls(struct account *account)
     struct profile_buffer *profile = account->profile;
     json_t *sites = json_array();
     for (int i = 0; i < OPEN_CALLS_MAX; i++) {
-        struct slice call = profile->open_calls[i];
+        struct trace_slice call = profile->open_calls[i];
         if (!call.began)
             continue;
         call.ended = profile->ended;

@@ -215,7 +215,7 @@ void profile_files_add_launch(struct launch *launch)
                           "version", DUNLIN_VERSION));
 }
 
-void profile_files_take(const struct packet *packet)
+void profile_files_take(const struct tree_packet *packet)
 {
     if (packet->kind == PACKET_TRACE)
         append(&trace, packet->data, packet->bytes);

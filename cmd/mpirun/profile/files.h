@@ -16,7 +16,7 @@ bool profile_files_are_open(void);
 void profile_files_add_launch(struct launch *launch);
 
 // For PACKET_PROFILE and PACKET_TRACE.
-void profile_files_take(const struct packet *packet);
+void profile_files_take(const struct tree_packet *packet);
 
 // What mpirun said of a failure or a stall.
 void profile_files_add_failure(const char *report);

@@ -63,7 +63,7 @@ static json_t *list_teams(const struct profile_buffer *profile)
 {
     json_t *teams = json_array();
     for (uint32_t i = 1; i < smaller(profile->team_count, TEAMS_MAX); i++) {
-        const struct team *team = &profile->teams[i];
+        const struct profiled_comm *team = &profile->teams[i];
         json_t *row = NUMBERS(team->size, team->calls, team->time, team->bytes, team->waited);
         json_array_append_new(row, json_printable(format_string("%" PRIx64, team->members), false));
         json_array_append_new(

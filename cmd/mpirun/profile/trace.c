@@ -54,7 +54,7 @@ static void print_names(FILE *out, struct account *account, uint32_t last_thread
 }
 
 // Ends an event's arguments, and the event. The format counts microseconds.
-static void print_end(FILE *out, struct account *account, const struct slice *slice)
+static void print_end(FILE *out, struct account *account, const struct trace_slice *slice)
 {
     if (!*account->track || account->track_thread != slice->thread) {
         account->track_thread = slice->thread;
@@ -69,7 +69,7 @@ static void print_end(FILE *out, struct account *account, const struct slice *sl
             time / 1000, (int)(time % 1000));
 }
 
-static void print_gap(FILE *out, struct account *account, const struct slice *gap)
+static void print_gap(FILE *out, struct account *account, const struct trace_slice *gap)
 {
     if (!account->untraced_calls)
         print_name(out, account, "thread_name", GAP_THREAD, duplicate_string("gaps"));
@@ -78,7 +78,7 @@ static void print_gap(FILE *out, struct account *account, const struct slice *ga
     print_end(out, account, gap);
 }
 
-static void print_call(FILE *out, struct account *account, const struct slice *call)
+static void print_call(FILE *out, struct account *account, const struct trace_slice *call)
 {
     fputs(site_name_of(account, call->site)->event_start, out);
     process_id partner = account->profile->partners[call->concern.partner].process;
@@ -94,7 +94,7 @@ static void print_call(FILE *out, struct account *account, const struct slice *c
     print_end(out, account, call);
 }
 
-static void print_slice(FILE *out, struct account *account, const struct slice *slice)
+static void print_slice(FILE *out, struct account *account, const struct trace_slice *slice)
 {
     print_names(out, account, slice->thread);
     if (slice->kind == SLICE_GAP)
@@ -108,22 +108,22 @@ static void send_text(struct account *account, FILE *out, struct text *text)
     fclose(out);
     *account->trace_bytes += (int64_t)text->bytes;
     if (text->bytes)
-        host_send(
-            (struct packet){.kind = PACKET_TRACE, .data = text->characters, .bytes = (uint32_t)text->bytes});
+        host_send((struct tree_packet){
+            .kind = PACKET_TRACE, .data = text->characters, .bytes = (uint32_t)text->bytes});
     free(text->characters);
 }
 
 // False if there were none.
 static bool send_slices(struct account *account)
 {
-    static struct slice slices[SLICES_AT_ONCE];
+    static struct trace_slice slices[SLICES_AT_ONCE];
     size_t count = backlog_take(&account->backlog, account->profile, slices);
     if (count == 0)
         return false;
     struct text text;
     FILE *out = text_open(&text);
     int64_t room = host.launch.facts.trace_share - *account->trace_bytes;
-    for (const struct slice *slice = slices; slice < slices + count; slice++) {
+    for (const struct trace_slice *slice = slices; slice < slices + count; slice++) {
         // Where a job was stuck is worth a few bytes more.
         if (ftell(out) < room || slice->kind == SLICE_UNFINISHED)
             print_slice(out, account, slice);

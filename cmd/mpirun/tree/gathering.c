@@ -21,7 +21,7 @@ void gathering_begin(struct gathering *gathering, double seconds)
     trigger_after(&gathering->deadline, seconds);
 }
 
-bool gathering_take(const struct packet *reply)
+bool gathering_take(const struct tree_packet *reply)
 {
     list_each(link, &gatherings) {
         struct gathering *gathering = container_of(link, struct gathering, link);

@@ -22,4 +22,4 @@ struct gathering {
 void gathering_begin(struct gathering *gathering, double seconds);
 
 // False if the reply's gathering is over.
-bool gathering_take(const struct packet *reply);
+bool gathering_take(const struct tree_packet *reply);

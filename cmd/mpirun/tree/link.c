@@ -26,7 +26,7 @@ static void break_link(struct link *link, const char *how)
 
 static void deliver(struct link *link)
 {
-    struct packet packet;
+    struct tree_packet packet;
     while (!link->closed &&
            evbuffer_copyout(link->incoming, &packet, PACKET_HEADER_BYTES) == PACKET_HEADER_BYTES) {
         if (packet.kind < 0 || packet.kind >= PACKET_KINDS || packet.bytes > PACKET_BYTES_MAX) {
@@ -201,7 +201,7 @@ static void on_writable(struct trigger *trigger)
     note_congestion(link);
 }
 
-void link_send(struct link *link, const struct packet *packet)
+void link_send(struct link *link, const struct tree_packet *packet)
 {
     if (link->closed)
         return;

@@ -15,7 +15,7 @@ extern uint8_t launch_token[TOKEN_BYTES];
 
 struct link {
     // Any of these may close the link. The last three are optional.
-    void (*received)(struct link *link, const struct packet *packet);
+    void (*received)(struct link *link, const struct tree_packet *packet);
     void (*broken)(struct link *link, const char *how); // it is closed by then
     void (*congestion_changed)(struct link *link);
     void (*silence_changed)(struct link *link, bool silent); // see SILENCE_WARNING and SILENCE_OVER
@@ -50,7 +50,7 @@ void link_attach_remote(struct link *link, int socket);
 void link_reconnect_failed(struct link *link);
 
 // Never blocks or fails: a broken link shows on the receiving side.
-void link_send(struct link *link, const struct packet *packet);
+void link_send(struct link *link, const struct tree_packet *packet);
 
 // Handles all that has arrived, without waiting for the event loop.
 void link_drain(struct link *link);

@@ -10,9 +10,9 @@
 static const double SECONDS_FOR_REPLIES = 1;
 
 static int own_number, hosts;
-static void (*to_parent)(const struct packet *packet);
+static void (*to_parent)(const struct tree_packet *packet);
 
-void merge_init(int own_host, int host_count, void (*send_up)(const struct packet *packet))
+void merge_init(int own_host, int host_count, void (*send_up)(const struct tree_packet *packet))
 {
     own_number = own_host;
     hosts = host_count;
@@ -21,28 +21,28 @@ void merge_init(int own_host, int host_count, void (*send_up)(const struct packe
 
 static void send_sum(struct gathering *gathering)
 {
-    struct packet packet = {PACKET_REPLY, own_number, .rank = gathering->answered - 1,
-                            .value = gathering->serial};
+    struct tree_packet packet = {PACKET_REPLY, own_number, .rank = gathering->answered - 1,
+                                 .value = gathering->serial};
     SCOPED char *packed = codec_pack(code_reply, &gathering->sum, &packet.bytes);
     packet.data = packed;
     if (gathering->answered > 0)
         to_parent(&packet);
 }
 
-static void send_page(int64_t host, const struct packet *page)
+static void send_page(int64_t host, const struct tree_packet *page)
 {
-    struct packet packet = *page;
+    struct tree_packet packet = *page;
     packet.host = (int32_t)host;
     tree_send(&packet);
 }
 
-void merge_keep_page(const struct packet *page)
+void merge_keep_page(const struct tree_packet *page)
 {
     page_cache_put(page, send_page);
 }
 
 // Of these notices, mpirun acts only on the first with each value, and on the backtrace of the first crash.
-static bool is_repeated(const struct packet *packet)
+static bool is_repeated(const struct tree_packet *packet)
 {
     static struct map passed;
     static int crashed_host = ALL_HOSTS;
@@ -55,17 +55,17 @@ static bool is_repeated(const struct packet *packet)
     return counts_once && map_put(&passed, (uint64_t)packet->kind << 32 | (uint32_t)packet->value, &passed);
 }
 
-void merge_pass_up(const struct packet *packet)
+void merge_pass_up(const struct tree_packet *packet)
 {
     if (packet->kind == PACKET_WANT_PAGE) {
         if (page_cache_ask(packet->value, packet->host, send_page))
-            to_parent(&(struct packet){PACKET_WANT_PAGE, own_number, .value = packet->value});
+            to_parent(&(struct tree_packet){PACKET_WANT_PAGE, own_number, .value = packet->value});
     } else if (packet->kind == PACKET_REPLY ? !gathering_take(packet) : !is_repeated(packet)) {
         to_parent(packet);
     }
 }
 
-void merge_pass_down(const struct packet *packet)
+void merge_pass_down(const struct tree_packet *packet)
 {
     if (packet->kind == PACKET_QUERY && hosts > 1) {
         struct gathering gathering = {.serial = packet->value, .hosts = hosts, .done = send_sum};

@@ -6,12 +6,12 @@
 #include "mpirun/tree/packet.h"
 
 // `host_count` counts this host and those below it.
-void merge_init(int own_host, int host_count, void (*send_up)(const struct packet *packet));
+void merge_init(int own_host, int host_count, void (*send_up)(const struct tree_packet *packet));
 
-void merge_pass_up(const struct packet *packet);
+void merge_pass_up(const struct tree_packet *packet);
 
 // For a proxy.
-void merge_pass_down(const struct packet *packet);
+void merge_pass_down(const struct tree_packet *packet);
 
 // For mpirun, which has every page.
-void merge_keep_page(const struct packet *page);
+void merge_keep_page(const struct tree_packet *page);

@@ -3,7 +3,7 @@
 
 #include "base/compiler.h"
 
-enum packet_kind {
+enum tree_packet_kind {
     // Down
     PACKET_SETUP,          // data: struct setup; the receiver starts the hosts from `host` up to `value`
     PACKET_LAUNCH,         // data: struct launch
@@ -56,7 +56,7 @@ enum packet_kind {
 enum { ALL_HOSTS = -1, PACKET_BYTES_MAX = 1 << 30 };
 
 // All but `data` is the header on the wire. Hosts are numbered so that those under a daemon are consecutive.
-struct packet {
+struct tree_packet {
     int32_t kind;
     int32_t host; // that it comes from or is meant for
     int32_t rank, value;
@@ -64,4 +64,4 @@ struct packet {
     const char *data; // not aligned, and not ended by a zero byte
 };
 
-enum { PACKET_HEADER_BYTES = offsetof(struct packet, bytes) + sizeof(uint32_t) };
+enum { PACKET_HEADER_BYTES = offsetof(struct tree_packet, bytes) + sizeof(uint32_t) };

@@ -4,7 +4,7 @@
 #include "base/memory.h"
 
 struct cached_page {
-    struct packet page;
+    struct tree_packet page;
     bool is_here;
     int64_t *askers;
     int asker_count;
@@ -23,7 +23,7 @@ static struct cached_page *place_of(int host)
     return cached;
 }
 
-void page_cache_put(const struct packet *page, page_handler *answer)
+void page_cache_put(const struct tree_packet *page, page_handler *answer)
 {
     struct cached_page *cached = place_of(page->value);
     free((void *)cached->page.data);

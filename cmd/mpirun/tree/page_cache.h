@@ -6,10 +6,10 @@
 
 #include "mpirun/tree/packet.h"
 
-typedef void page_handler(int64_t asker, const struct packet *page);
+typedef void page_handler(int64_t asker, const struct tree_packet *page);
 
 // Keeps a copy, and answers those that wait for it.
-void page_cache_put(const struct packet *page, page_handler *answer);
+void page_cache_put(const struct tree_packet *page, page_handler *answer);
 
 // Answers now, or when the page is put. True if the caller must ask its parent for it.
 bool page_cache_ask(int host, int64_t asker, page_handler *answer);

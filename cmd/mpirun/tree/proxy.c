@@ -52,18 +52,18 @@ void proxy_read_token(const char *file)
             own_name);
 }
 
-static void pass_up(const struct packet *packet)
+static void pass_up(const struct tree_packet *packet)
 {
     link_send(&uplink, packet);
 }
 
 static void update_pause(UNUSED struct link *link)
 {
-    tree_send(&(struct packet){
+    tree_send(&(struct tree_packet){
         .kind = PACKET_PAUSE, .host = ALL_HOSTS, .value = told_to_pause || uplink.congested});
 }
 
-static void take_setup(const struct packet *packet)
+static void take_setup(const struct tree_packet *packet)
 {
     if (setup.storage || !setup_unpack(&setup, packet->data, packet->bytes) || packet->host != own_number ||
         packet->value <= own_number || packet->value > setup.host_count)
@@ -74,7 +74,7 @@ static void take_setup(const struct packet *packet)
     tree_launch(&setup, own_number, packet->value, merge_pass_up);
 }
 
-static void move_to_parent(const struct packet *invitation)
+static void move_to_parent(const struct tree_packet *invitation)
 {
     SCOPED char *address = format_string("%.*s", (int)invitation->bytes, invitation->data);
     has_moved = true;
@@ -84,7 +84,7 @@ static void move_to_parent(const struct packet *invitation)
         die("on %s: %s", own_name, status_message(result));
 }
 
-static void on_packet(struct link *link, const struct packet *packet)
+static void on_packet(struct link *link, const struct tree_packet *packet)
 {
     if (packet->kind == PACKET_SETUP) {
         take_setup(packet);
@@ -119,11 +119,11 @@ static void on_signal(int number)
         _exit(128 + number);
     char text[512];
     snprintf(text, sizeof text, "the daemon on %s got %s", own_name, describe_signal(number));
-    pass_up(&(struct packet){.kind = PACKET_FAILURE,
-                             .host = own_number,
-                             .value = 128 + number,
-                             .data = text,
-                             .bytes = (uint32_t)strlen(text)});
+    pass_up(&(struct tree_packet){.kind = PACKET_FAILURE,
+                                  .host = own_number,
+                                  .value = 128 + number,
+                                  .data = text,
+                                  .bytes = (uint32_t)strlen(text)});
 }
 
 static void on_connected(UNUSED int parent, int socket)

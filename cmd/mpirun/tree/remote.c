@@ -12,13 +12,13 @@
 
 static const struct setup *setup;
 static const struct agent *agent;
-static struct branch *branches;
+static struct daemon_branch *branches;
 static int branch_count;
 static char *agent_name, *token_file;
 
 // ---- Waiting for proxies
 
-static void lose_if_awaited(struct branch *branch, const char *why)
+static void lose_if_awaited(struct daemon_branch *branch, const char *why)
 {
     if (branch_is_awaited(branch))
         branch_lose(branch, "cannot start the daemon on %s: %s", setup->names[branch->first], why);
@@ -44,12 +44,12 @@ static void on_proxy(int host, int socket)
 
 // An agent that fails shows that its proxies are gone, even if their hosts are silent. But ssh exits with 255
 // when it has only lost its own connection.
-void remote_command_ended(struct branch *branch, int wait_status)
+void remote_command_ended(struct daemon_branch *branch, int wait_status)
 {
     SCOPED char *why = format_string("%s %s", agent_name, describe_end(wait_status));
     bool has_failed =
         WIFEXITED(wait_status) && WEXITSTATUS(wait_status) != 0 && WEXITSTATUS(wait_status) != 255;
-    for (struct branch *each = branches; each < branches + branch_count; each++) {
+    for (struct daemon_branch *each = branches; each < branches + branch_count; each++) {
         if (each != branch && agent->hosts != ALL_AT_ONCE)
             continue;
         lose_if_awaited(each, why);
@@ -62,7 +62,7 @@ void remote_command_ended(struct branch *branch, int wait_status)
 
 static void name_late_host(UNUSED struct trigger *trigger)
 {
-    for (const struct branch *branch = branches; branch < branches + branch_count; branch++) {
+    for (const struct daemon_branch *branch = branches; branch < branches + branch_count; branch++) {
         if (branch_is_awaited(branch)) {
             SCOPED char *text = format_string("still waiting for %s to start the daemon on %s", agent_name,
                                               setup->names[branch->first]);
@@ -112,7 +112,7 @@ static bool run_with_token(struct process *process, char *const *command, char *
     return started;
 }
 
-static status start_proxy(struct branch *branch, char *const *environment)
+static status start_proxy(struct daemon_branch *branch, char *const *environment)
 {
     SCOPED_STRINGS command = {0};
     TRY(build_command(&command, branch->first));
@@ -148,7 +148,7 @@ static status start_proxies(void)
     return OK;
 }
 
-static void await_branches(const struct setup *job_setup, struct branch *first, int count)
+static void await_branches(const struct setup *job_setup, struct daemon_branch *first, int count)
 {
     static struct trigger deadline = {.run = time_out};
     setup = job_setup;
@@ -157,7 +157,7 @@ static void await_branches(const struct setup *job_setup, struct branch *first, 
     trigger_after(&deadline, (double)settings.launch_timeout);
 }
 
-void remote_launch(const struct setup *job_setup, struct branch *first, int count)
+void remote_launch(const struct setup *job_setup, struct daemon_branch *first, int count)
 {
     static struct trigger patience = {.run = name_late_host};
     await_branches(job_setup, first, count);
@@ -168,7 +168,7 @@ void remote_launch(const struct setup *job_setup, struct branch *first, int coun
     trigger_after(&patience, SILENCE_WARNING_SECONDS);
 }
 
-void remote_invite(const struct setup *job_setup, struct branch *first, int count)
+void remote_invite(const struct setup *job_setup, struct daemon_branch *first, int count)
 {
     await_branches(job_setup, first, count);
     status result = wireup_listen(count, on_proxy, lose_awaited);

@@ -4,13 +4,13 @@
 #include "mpirun/tree/tree.h"
 
 // Each branch gets its connection, or is lost.
-void remote_launch(const struct setup *job_setup, struct branch *first, int count);
+void remote_launch(const struct setup *job_setup, struct daemon_branch *first, int count);
 
 // Likewise, for proxies that are running already, as mpirun's guests.
-void remote_invite(const struct setup *job_setup, struct branch *first, int count);
+void remote_invite(const struct setup *job_setup, struct daemon_branch *first, int count);
 
 // The branch's agent has ended. The job can go on if its proxy is connected.
-void remote_command_ended(struct branch *branch, int wait_status);
+void remote_command_ended(struct daemon_branch *branch, int wait_status);
 
 // Closes the listener and removes the token's file, once no proxy can need them.
 void remote_clean_up(void);

@@ -16,8 +16,8 @@
 static const double SECONDS_TO_EXIT = 2;
 
 static const struct setup *setup;
-static void (*deliver)(const struct packet *packet);
-static struct branch *branches;
+static void (*deliver)(const struct tree_packet *packet);
+static struct daemon_branch *branches;
 static int branch_count;
 
 static pid_t daemon_id;
@@ -40,35 +40,35 @@ void tree_fork_daemon(int adopting_as)
         close(PASSED_DESCRIPTOR);
 }
 
-static bool is_own_host(const struct branch *branch)
+static bool is_own_host(const struct daemon_branch *branch)
 {
     return daemon_id && branch == branches;
 }
 
 // A proxy that adopts has no setup at first.
-static const char *branch_name(const struct branch *branch)
+static const char *branch_name(const struct daemon_branch *branch)
 {
     return setup->names ? setup->names[branch->first] : "another host";
 }
 
-bool branch_is_awaited(const struct branch *branch)
+bool branch_is_awaited(const struct daemon_branch *branch)
 {
     return branch->link.socket < 0 && !branch->link.cipher && !branch->link.closed;
 }
 
-static void stop_process(const struct branch *branch, int signal_number)
+static void stop_process(const struct daemon_branch *branch, int signal_number)
 {
     if (branch->process.id)
         kill(branch->process.id, signal_number);
 }
 
-void branch_warn(const struct branch *branch, const char *text)
+void branch_warn(const struct daemon_branch *branch, const char *text)
 {
-    deliver(&(struct packet){
+    deliver(&(struct tree_packet){
         .kind = PACKET_WARNING, .host = branch->first, .data = text, .bytes = (uint32_t)strlen(text)});
 }
 
-void branch_lose(struct branch *branch, const char *format, ...)
+void branch_lose(struct daemon_branch *branch, const char *format, ...)
 {
     if (branch->lost || when_closed)
         return;
@@ -78,34 +78,35 @@ void branch_lose(struct branch *branch, const char *format, ...)
     remote_clean_up();
     SCOPED char *text = NULL;
     FORMAT_ARGUMENTS(text, format);
-    deliver(&(struct packet){.kind = PACKET_HOSTS_LOST,
-                             .host = branch->first,
-                             .value = branch->end,
-                             .data = text,
-                             .bytes = (uint32_t)strlen(text)});
+    deliver(&(struct tree_packet){.kind = PACKET_HOSTS_LOST,
+                                  .host = branch->first,
+                                  .value = branch->end,
+                                  .data = text,
+                                  .bytes = (uint32_t)strlen(text)});
 }
 
-void branch_invite(const struct branch *branch, const char *address)
+void branch_invite(const struct daemon_branch *branch, const char *address)
 {
-    deliver(&(struct packet){.kind = PACKET_INVITATION,
-                             .host = branch->first,
-                             .data = address,
-                             .bytes = (uint32_t)strlen(address)});
+    deliver(&(struct tree_packet){.kind = PACKET_INVITATION,
+                                  .host = branch->first,
+                                  .data = address,
+                                  .bytes = (uint32_t)strlen(address)});
 }
 
 // NULL unless that host's proxy connects to this node.
-static struct branch *branch_of(int host)
+static struct daemon_branch *branch_of(int host)
 {
-    for (struct branch *branch = branches + (daemon_id != 0); branch < branches + branch_count; branch++)
+    for (struct daemon_branch *branch = branches + (daemon_id != 0); branch < branches + branch_count;
+         branch++)
         if (branch->first == host)
             return branch;
     return NULL;
 }
 
-static void on_packet(struct link *link, const struct packet *packet)
+static void on_packet(struct link *link, const struct tree_packet *packet)
 {
-    struct branch *branch = container_of(link, struct branch, link);
-    struct branch *guest = packet->kind == PACKET_INVITATION ? branch_of(packet->host) : NULL;
+    struct daemon_branch *branch = container_of(link, struct daemon_branch, link);
+    struct daemon_branch *guest = packet->kind == PACKET_INVITATION ? branch_of(packet->host) : NULL;
     if (packet->host < branch->first || packet->host >= branch->end) {
         branch_lose(branch, "the daemon on %s sent a malformed packet", branch_name(branch));
     } else if (guest) {
@@ -118,7 +119,7 @@ static void on_packet(struct link *link, const struct packet *packet)
 
 static void on_broken(struct link *link, const char *how)
 {
-    struct branch *branch = container_of(link, struct branch, link);
+    struct daemon_branch *branch = container_of(link, struct daemon_branch, link);
     // For our own daemon, SIGCHLD follows, and its wait status makes a better report.
     if (!is_own_host(branch) && !branch->is_invited)
         branch_lose(branch, "lost the daemon on %s: %s", branch_name(branch), how);
@@ -126,7 +127,7 @@ static void on_broken(struct link *link, const char *how)
 
 static void on_silence(struct link *link, bool silent)
 {
-    const struct branch *branch = container_of(link, struct branch, link);
+    const struct daemon_branch *branch = container_of(link, struct daemon_branch, link);
     SCOPED char *text =
         silent ? format_string("%s has not answered for %d s; the job waits for up to %d s (the setting "
                                "silence_timeout)",
@@ -154,7 +155,7 @@ static void close_if_all_exited(void)
 
 static void on_process_end(struct process *process, int wait_status)
 {
-    struct branch *branch = container_of(process, struct branch, process);
+    struct daemon_branch *branch = container_of(process, struct daemon_branch, process);
     if (is_own_host(branch)) {
         daemon_exited_cleanly = wait_status == 0;
         link_drain(&branch->link);
@@ -166,19 +167,19 @@ static void on_process_end(struct process *process, int wait_status)
         close_if_all_exited();
 }
 
-static struct branch *add_branch(int first, int end)
+static struct daemon_branch *add_branch(int first, int end)
 {
-    struct branch *branch = &branches[branch_count++];
-    *branch =
-        (struct branch){.link = {.received = on_packet, .broken = on_broken, .silence_changed = on_silence},
-                        .first = first,
-                        .end = end,
-                        .process.ended = on_process_end};
+    struct daemon_branch *branch = &branches[branch_count++];
+    *branch = (struct daemon_branch){
+        .link = {.received = on_packet, .broken = on_broken, .silence_changed = on_silence},
+        .first = first,
+        .end = end,
+        .process.ended = on_process_end};
     link_init(&branch->link);
     return branch;
 }
 
-void tree_init(const struct setup *job_setup, int capacity, void (*pass_up)(const struct packet *packet))
+void tree_init(const struct setup *job_setup, int capacity, void (*pass_up)(const struct tree_packet *packet))
 {
     setup = job_setup;
     deliver = pass_up;
@@ -196,7 +197,7 @@ void tree_add_host(int host)
 
 void tree_connect(int host, int socket)
 {
-    struct branch *branch = branch_of(host);
+    struct daemon_branch *branch = branch_of(host);
     if (branch)
         link_attach_remote(&branch->link, socket);
     else
@@ -205,10 +206,10 @@ void tree_connect(int host, int socket)
 
 static void send_setup(void)
 {
-    struct packet packet = {.kind = PACKET_SETUP};
+    struct tree_packet packet = {.kind = PACKET_SETUP};
     SCOPED char *packed = setup_pack(setup, &packet.bytes);
     packet.data = packed;
-    for (struct branch *branch = branches; branch < branches + branch_count; branch++) {
+    for (struct daemon_branch *branch = branches; branch < branches + branch_count; branch++) {
         packet.host = branch->first;
         packet.value = branch->end;
         if (!branch->is_guest)
@@ -222,13 +223,13 @@ static int divide_hosts(int first, int end, int64_t fanout, bool has_guests)
 {
     first += daemon_id != 0;
     int64_t hosts = setup_count_hosts(setup, first, end), count = smaller(hosts, fanout), seen = 0, made = 0;
-    struct branch *head = NULL;
+    struct daemon_branch *head = NULL;
     for (int host = first; host < end; host++) {
         if (!*setup->names[host])
             continue;
         bool is_head = !head || seen >= hosts * made / count;
         seen++;
-        struct branch *branch = setup->starter == STARTED_BY_RANKS ? branch_of(host) : NULL;
+        struct daemon_branch *branch = setup->starter == STARTED_BY_RANKS ? branch_of(host) : NULL;
         if (!branch && (is_head || has_guests))
             branch = add_branch(host, host + 1);
         if (branch)
@@ -242,7 +243,7 @@ static int divide_hosts(int first, int end, int64_t fanout, bool has_guests)
 }
 
 static void take_hosts(const struct setup *job_setup, int first, int end,
-                       void (*pass_up)(const struct packet *packet))
+                       void (*pass_up)(const struct tree_packet *packet))
 {
     own_host = first;
     deliver = pass_up;
@@ -251,7 +252,7 @@ static void take_hosts(const struct setup *job_setup, int first, int end,
 }
 
 void tree_launch(const struct setup *job_setup, int first, int end,
-                 void (*pass_up)(const struct packet *packet))
+                 void (*pass_up)(const struct tree_packet *packet))
 {
     take_hosts(job_setup, first, end, pass_up);
     int count = divide_hosts(first, end, settings.launch_fanout, false);
@@ -261,7 +262,7 @@ void tree_launch(const struct setup *job_setup, int first, int end,
 }
 
 // A host that is lost takes those below it along, so a job that is to outlive that has a flat tree.
-void tree_launch_all(struct setup *job_setup, void (*pass_up)(const struct packet *packet))
+void tree_launch_all(struct setup *job_setup, void (*pass_up)(const struct tree_packet *packet))
 {
     int hosts = job_setup->host_count;
     if (job_setup->starter == STARTED_BY_PARENTS && hosts > job_setup->first_local &&
@@ -275,9 +276,9 @@ void tree_launch_all(struct setup *job_setup, void (*pass_up)(const struct packe
         remote_launch(setup, &branches[branch_count - count], count);
 }
 
-void tree_send(const struct packet *packet)
+void tree_send(const struct tree_packet *packet)
 {
-    for (struct branch *branch = branches; branch < branches + branch_count; branch++)
+    for (struct daemon_branch *branch = branches; branch < branches + branch_count; branch++)
         if (!branch->is_guest &&
             (packet->host == ALL_HOSTS || (packet->host >= branch->first && packet->host < branch->end)))
             link_send(&branch->link, packet);
@@ -293,7 +294,7 @@ bool tree_is_launching(void)
 
 void tree_stop_launching(void)
 {
-    for (struct branch *branch = branches; branch < branches + branch_count; branch++)
+    for (struct daemon_branch *branch = branches; branch < branches + branch_count; branch++)
         if (branch_is_awaited(branch))
             branch_lose(branch, "the daemon on %s had not started", branch_name(branch));
 }
@@ -304,7 +305,7 @@ void tree_close(void (*closed)(void))
     if (when_closed)
         return;
     when_closed = closed;
-    for (struct branch *branch = branches; branch < branches + branch_count; branch++) {
+    for (struct daemon_branch *branch = branches; branch < branches + branch_count; branch++) {
         if (branch_is_awaited(branch))
             stop_process(branch, is_own_host(branch) ? SIGKILL : SIGTERM);
         link_close(&branch->link);

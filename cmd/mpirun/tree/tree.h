@@ -22,21 +22,22 @@ void tree_fork_daemon(int adopting_as);
 // Makes the tree for the hosts from `first` up to `end`, of which the first is this one. `pass_up` gets all
 // that they send, and PACKET_HOSTS_LOST for those that cannot.
 void tree_launch(const struct setup *job_setup, int first, int end,
-                 void (*pass_up)(const struct packet *packet));
+                 void (*pass_up)(const struct tree_packet *packet));
 
 // Likewise in mpirun, for all hosts.
-void tree_launch_all(struct setup *job_setup, void (*pass_up)(const struct packet *packet));
+void tree_launch_all(struct setup *job_setup, void (*pass_up)(const struct tree_packet *packet));
 
 // Where ranks are adopted, the tree comes before its setup. tree_init makes one with room for `capacity`
 // branches and only this host's daemon. tree_add_host adds one for a proxy that has connected by itself.
-void tree_init(const struct setup *job_setup, int capacity, void (*pass_up)(const struct packet *packet));
+void tree_init(const struct setup *job_setup, int capacity,
+               void (*pass_up)(const struct tree_packet *packet));
 void tree_add_host(int host);
 
 // Takes the socket of a proxy that has connected, for the first time or again.
 void tree_connect(int host, int socket);
 
 // To its host, or to ALL_HOSTS.
-void tree_send(const struct packet *packet);
+void tree_send(const struct tree_packet *packet);
 
 // Whether some hosts have not connected yet, and giving up on those.
 bool tree_is_launching(void);
@@ -47,7 +48,7 @@ void tree_close(void (*closed)(void));
 
 // ---- For remote.c
 
-struct branch {
+struct daemon_branch {
     struct link link;
     int first, end;         // its hosts
     struct process process; // the daemon or the agent, unless one command started several branches
@@ -56,10 +57,10 @@ struct branch {
 };
 
 // Whether it is waiting for its connection.
-bool branch_is_awaited(const struct branch *branch);
+bool branch_is_awaited(const struct daemon_branch *branch);
 
-void branch_warn(const struct branch *branch, const char *text);
-PRINTF_LIKE(2) void branch_lose(struct branch *branch, const char *format, ...);
+void branch_warn(const struct daemon_branch *branch, const char *text);
+PRINTF_LIKE(2) void branch_lose(struct daemon_branch *branch, const char *format, ...);
 
 // Asks mpirun to send its guest here.
-void branch_invite(const struct branch *branch, const char *address);
+void branch_invite(const struct daemon_branch *branch, const char *address);

@@ -7,16 +7,16 @@
 
 enum { STRING_BYTES = 1024, FORMAT_COUNT = 2, CPUS_MAX = 8192 };
 
-struct binding {
+struct affinity {
     cpu_set_t cpus[CPUS_MAX / CPU_SETSIZE];
 };
 
 // The launcher's binding, since the program may change its own later.
-static struct binding initial;
+static struct affinity initial;
 
-static struct binding current_binding(void)
+static struct affinity current_binding(void)
 {
-    struct binding binding = {0};
+    struct affinity binding = {0};
     sched_getaffinity(0, sizeof binding.cpus, binding.cpus);
     return binding;
 }
@@ -26,13 +26,13 @@ __attribute__((constructor)) static void record_initial_binding(void)
     initial = current_binding();
 }
 
-static bool has_cpu(const struct binding *binding, int cpu)
+static bool has_cpu(const struct affinity *binding, int cpu)
 {
     return CPU_ISSET_S((size_t)cpu, sizeof binding->cpus, binding->cpus);
 }
 
 // Such as "CPUs 0-3,8".
-static void describe(struct binding binding, char *text)
+static void describe(struct affinity binding, char *text)
 {
     const char *before = "CPUs ";
     int length = 0;

@@ -236,9 +236,9 @@ static void set_value(struct pvar_handle *handle, uint64_t value)
     handle->total_then = read_variable(handle->variable);
 }
 
-enum action { START, STOP, RESET };
+enum pvar_action { START, STOP, RESET };
 
-static status act_on(struct pvar_handle *handle, enum action action)
+static status act_on(struct pvar_handle *handle, enum pvar_action action)
 {
     if (!is_total(handle->variable))
         return action == RESET ? MPI_T_ERR_PVAR_NO_WRITE : MPI_T_ERR_PVAR_NO_STARTSTOP;
@@ -248,7 +248,7 @@ static status act_on(struct pvar_handle *handle, enum action action)
     return OK;
 }
 
-static status act(struct list *session, struct pvar_handle *handle, enum action action)
+static status act(struct list *session, struct pvar_handle *handle, enum pvar_action action)
 {
     if (handle != ALL_PVAR_HANDLES) {
         TRY(check_handle(session, handle));

@@ -6,22 +6,23 @@
 // ---- Through a row of all blocks, which is the receive buffer itself if that has them in order
 
 // Blocks that lie one after the other, in the order of positions.
-struct row {
+struct block_row {
     struct span span;
     int64_t each;
     int64_t *offsets; // by position, if the blocks are uneven
 };
 
-static struct span row_range(const struct row *row, int first, int count)
+static struct span row_range(const struct block_row *row, int first, int count)
 {
     if (row->offsets)
         return span_part(row->span, row->offsets[first], row->offsets[first + count] - row->offsets[first]);
     return span_part(row->span, first * row->each, count * row->each);
 }
 
-static struct row open_row(struct plan *plan, const struct hosts *order)
+static struct block_row open_row(struct plan *plan, const struct hosts *order)
 {
-    struct row row = {.span = {REGION_RECEIVE, 0, order->size * plan->shape.room}, .each = plan->shape.room};
+    struct block_row row = {.span = {REGION_RECEIVE, 0, order->size * plan->shape.room},
+                            .each = plan->shape.room};
     if (plan->receive_region) {
         row.offsets = allocate(((size_t)order->size + 1) * sizeof *row.offsets);
         row.offsets[0] = 0;
@@ -34,7 +35,7 @@ static struct row open_row(struct plan *plan, const struct hosts *order)
     return row;
 }
 
-static void close_row(struct plan *plan, const struct hosts *order, const struct row *row)
+static void close_row(struct plan *plan, const struct hosts *order, const struct block_row *row)
 {
     for (int i = 0; row->span.region == REGION_SCRATCH && i < order->size; i++)
         plan_copy(plan, receive_block(plan, rank_at(order, i)), row_range(row, i, 1));
@@ -42,7 +43,7 @@ static void close_row(struct plan *plan, const struct hosts *order, const struct
 }
 
 // Passes on the blocks of `count` hosts from `first`, going round the end in a second message.
-static void pass_hosts(struct plan *plan, const struct hosts *hosts, const struct row *row, int first,
+static void pass_hosts(struct plan *plan, const struct hosts *hosts, const struct block_row *row, int first,
                        int count, int partner, int (*pass)(struct plan *, struct span, int))
 {
     for (int run = 0; count > 0; count -= run, first = 0) {
@@ -54,7 +55,7 @@ static void pass_hosts(struct plan *plan, const struct hosts *hosts, const struc
 }
 
 // Recursive doubling for a power of two, and otherwise Bruck's pattern without its rotation.
-static void double_among_leaders(struct plan *plan, const struct hosts *hosts, const struct row *row,
+static void double_among_leaders(struct plan *plan, const struct hosts *hosts, const struct block_row *row,
                                  int host)
 {
     int count = hosts->count;
@@ -72,7 +73,7 @@ static void double_among_leaders(struct plan *plan, const struct hosts *hosts, c
 void allgather_by_hosts(struct plan *plan)
 {
     const struct hosts *hosts = &plan->hosts;
-    struct row row = open_row(plan, hosts);
+    struct block_row row = open_row(plan, hosts);
     struct tree tree;
     plan_gather_own_block(plan);
     if (row.span.region == REGION_SCRATCH)

@@ -17,7 +17,7 @@ enum {
     CHUNK_BYTES_MAX = 16 << 20,
 };
 
-struct stage {
+struct allreduce_stage {
     enum {
         FOLD,  // the first rank gets everything, and the others sit out until the way down
         SPLIT, // each gets a share
@@ -36,7 +36,7 @@ struct pipeline {
     int64_t held; // by a rank above the stages so far, roughly, of each chunk
     bool sits_out;
     int count;
-    struct stage stages[STAGES_MAX];
+    struct allreduce_stage stages[STAGES_MAX];
 };
 
 // ---- Choosing the stages
@@ -90,8 +90,8 @@ static void add_folds(struct pipeline *pipeline, const struct line *line, int co
     int group = group_of(line->own, line->size, core);
     int start = group_start(group, line->size, core), end = group_start(group + 1, line->size, core);
     for (int64_t stride = 1; stride * core < line->largest; stride *= radix) {
-        struct stage *stage = &pipeline->stages[pipeline->count++];
-        *stage = (struct stage){.kind = FOLD, .own = (int)((line->own - start) / stride % radix)};
+        struct allreduce_stage *stage = &pipeline->stages[pipeline->count++];
+        *stage = (struct allreduce_stage){.kind = FOLD, .own = (int)((line->own - start) / stride % radix)};
         int64_t member = line->own - stage->own * stride;
         for (; !pipeline->sits_out && stage->count < radix && member < end; member += stride)
             stage->ranks[stage->count++] = line_rank(line, (int)member);
@@ -106,8 +106,8 @@ static void add_exchanges(struct pipeline *pipeline, const struct line *line, in
     for (int stride = 1, radix = 0; stride < core; stride *= radix) {
         radix = next_radix(core / stride, pipeline->held);
         bool swaps = line->lanes && (pipeline->held * (radix - 1) <= SWAP_BYTES_MAX || 2 * stride == core);
-        struct stage *stage = &pipeline->stages[pipeline->count++];
-        *stage = (struct stage){.kind = swaps ? SWAP : SPLIT, .own = group / stride % radix};
+        struct allreduce_stage *stage = &pipeline->stages[pipeline->count++];
+        *stage = (struct allreduce_stage){.kind = swaps ? SWAP : SPLIT, .own = group / stride % radix};
         for (; !pipeline->sits_out && stage->count < radix; stage->count++) {
             int partner = group + (stage->count - stage->own) * stride;
             stage->ranks[stage->count] = line_rank(line, group_start(partner, line->size, core));
@@ -150,8 +150,8 @@ static void choose_stages(struct pipeline *pipeline, const struct hosts *hosts, 
 // ---- Going through them
 
 // What member `index` holds after a stage, of what all held before it.
-static struct span share(const struct pipeline *pipeline, const struct stage *stage, struct span range,
-                         int index)
+static struct span share(const struct pipeline *pipeline, const struct allreduce_stage *stage,
+                         struct span range, int index)
 {
     if (stage->kind != SPLIT)
         return range;
@@ -160,14 +160,14 @@ static struct span share(const struct pipeline *pipeline, const struct stage *st
     return span_part(range, start * unit, (end - start) * unit);
 }
 
-static bool is_owner(const struct stage *stage, int index)
+static bool is_owner(const struct allreduce_stage *stage, int index)
 {
     return stage->kind != FOLD || index == 0;
 }
 
 // One chunk at one stage.
 struct chunk_at_stage {
-    const struct stage *stage;
+    const struct allreduce_stage *stage;
     struct span input, output; // what this rank holds below the stage, and where that ends up
 };
 
@@ -176,7 +176,7 @@ static struct chunk_at_stage find_chunk(const struct pipeline *pipeline, int lev
     struct chunk_at_stage work = {&pipeline->stages[level],
                                   segment_of(pipeline->input, pipeline->chunk, chunk),
                                   segment_of(pipeline->output, pipeline->chunk, chunk)};
-    for (const struct stage *below = pipeline->stages; below < work.stage; below++)
+    for (const struct allreduce_stage *below = pipeline->stages; below < work.stage; below++)
         if (below->count > 1)
             work.input = work.output = share(pipeline, below, work.output, below->own);
     return work;
@@ -184,7 +184,7 @@ static struct chunk_at_stage find_chunk(const struct pipeline *pipeline, int lev
 
 static struct span operand(const struct pipeline *pipeline, const struct chunk_at_stage *work, int index)
 {
-    const struct stage *stage = work->stage;
+    const struct allreduce_stage *stage = work->stage;
     struct span own = share(pipeline, stage, work->input, stage->own);
     if (index == stage->own)
         return own;
@@ -193,7 +193,7 @@ static struct span operand(const struct pipeline *pipeline, const struct chunk_a
 
 static void start_up(const struct pipeline *pipeline, const struct chunk_at_stage *work)
 {
-    const struct stage *stage = work->stage;
+    const struct allreduce_stage *stage = work->stage;
     for (int i = 1; i < stage->count; i++) {
         int to = (stage->own + i) % stage->count, from = modulo(stage->own - i, stage->count);
         if (is_owner(stage, to))
@@ -205,7 +205,7 @@ static void start_up(const struct pipeline *pipeline, const struct chunk_at_stag
 
 static void finish_up(const struct pipeline *pipeline, const struct chunk_at_stage *work)
 {
-    const struct stage *stage = work->stage;
+    const struct allreduce_stage *stage = work->stage;
     struct span operands[RADIX_MAX];
     if (stage->count < 2 || !is_owner(stage, stage->own))
         return;
@@ -217,7 +217,7 @@ static void finish_up(const struct pipeline *pipeline, const struct chunk_at_sta
 
 static void start_down(const struct pipeline *pipeline, const struct chunk_at_stage *work)
 {
-    const struct stage *stage = work->stage;
+    const struct allreduce_stage *stage = work->stage;
     for (int i = 1; i < stage->count && stage->kind != SWAP; i++) {
         int to = (stage->own + i) % stage->count, from = modulo(stage->own - i, stage->count);
         if (is_owner(stage, stage->own))
@@ -257,7 +257,7 @@ void plan_allreduce(struct plan *plan, struct span input, struct span output)
     }
     choose_stages(&pipeline, hosts, plan->rank);
     int64_t held = pipeline.chunk / plan->shape.unit; // at most, in elements
-    for (struct stage *stage = pipeline.stages; stage < pipeline.stages + pipeline.count; stage++) {
+    for (struct allreduce_stage *stage = pipeline.stages; stage < pipeline.stages + pipeline.count; stage++) {
         if (stage->count < 2 || !is_owner(stage, stage->own))
             continue;
         if (stage->kind == SPLIT)

@@ -3,7 +3,7 @@
 enum { WIDE_BYTES_MAX = 4 << 10 };
 
 // The part of a tree among hosts, whose nodes are hosts, or the part within one, whose nodes are positions.
-struct level {
+struct tree_part {
     struct tree *tree;
     const struct hosts *hosts;
     bool of_hosts;
@@ -12,20 +12,20 @@ struct level {
     int own;            // this rank's node
 };
 
-static int node_start(const struct level *level, int node)
+static int node_start(const struct tree_part *level, int node)
 {
     return level->of_hosts ? host_first(level->hosts, node) : node;
 }
 
 // The root speaks for its own host.
-static int node_head(const struct level *level, int node)
+static int node_head(const struct tree_part *level, int node)
 {
     int start = node_start(level, node);
     return start <= level->root && level->root < node_start(level, node + 1) ? level->root : start;
 }
 
 // Hangs the nodes [low, high), with `child` at their top, under the level's top.
-static void hang(const struct level *level, int child, int low, int high)
+static void hang(const struct tree_part *level, int child, int low, int high)
 {
     struct tree *tree = level->tree;
     int above = node_head(level, level->top), below = node_head(level, child), first = node_start(level, low);
@@ -38,7 +38,7 @@ static void hang(const struct level *level, int child, int low, int high)
     }
 }
 
-static void follow_own_node(struct level *next, int top, int low, int high)
+static void follow_own_node(struct tree_part *next, int top, int low, int high)
 {
     if (low <= next->own && next->own < high) {
         next->low = low;
@@ -48,11 +48,11 @@ static void follow_own_node(struct level *next, int top, int low, int high)
 }
 
 // A divider cuts the nodes into parts, and returns the one that this rank is in.
-typedef struct level divider(const struct level *level);
+typedef struct tree_part divider(const struct tree_part *level);
 
-static struct level divide_evenly(const struct level *level)
+static struct tree_part divide_evenly(const struct tree_part *level)
 {
-    struct level next = *level;
+    struct tree_part next = *level;
     int64_t count = level->high - level->low;
     int64_t parts = smaller(count, level->of_hosts ? WIDE_RADIX : radix_within_host(level->hosts));
     for (int part = 0; part < parts; part++) {
@@ -66,9 +66,9 @@ static struct level divide_evenly(const struct level *level)
     return next;
 }
 
-static struct level divide_at_top(const struct level *level)
+static struct tree_part divide_at_top(const struct tree_part *level)
 {
-    struct level next = *level;
+    struct tree_part next = *level;
     const int sides[2][2] = {{level->low, level->top}, {level->top + 1, level->high}};
     follow_own_node(&next, level->top, level->top, level->top + 1);
     for (int side = 0; side < 2; side++) {
@@ -84,14 +84,14 @@ static void grow(struct tree *tree, const struct hosts *hosts, int rank, int roo
 {
     int host = host_of_rank(hosts, rank), first = host_first(hosts, host), end = host_first(hosts, host + 1);
     bool everywhere = root != HOST_LEADER;
-    struct level level = {.tree = tree,
-                          .hosts = hosts,
-                          .of_hosts = true,
-                          .position = position_of(hosts, rank),
-                          .root = everywhere ? position_of(hosts, root) : first,
-                          .high = everywhere ? hosts->count : 0,
-                          .top = everywhere ? host_of_rank(hosts, root) : 0,
-                          .own = host};
+    struct tree_part level = {.tree = tree,
+                              .hosts = hosts,
+                              .of_hosts = true,
+                              .position = position_of(hosts, rank),
+                              .root = everywhere ? position_of(hosts, root) : first,
+                              .high = everywhere ? hosts->count : 0,
+                              .top = everywhere ? host_of_rank(hosts, root) : 0,
+                              .own = host};
     tree->parent = NO_PARENT;
     tree->own =
         everywhere ? (struct branch){rank, 0, hosts->size} : (struct branch){rank, first, end - first};

@@ -10,7 +10,7 @@ enum { RING_RANKS = 4 };
 // The steps of a round. Those below count a ring's turns.
 enum { STEP_RING_DONE = 2 * RING_RANKS, STEP_HOST_DONE, STEP_LANE_DONE, STEPS_PER_ROUND };
 
-struct round {
+struct ring_round {
     struct coll_segment *segment;
     const struct collective *call;
     const struct reduction *reduction;
@@ -25,12 +25,12 @@ static int64_t part_start(int64_t bytes, int index, int count)
     return smaller(round_up(bytes * index / count, CACHE_LINE), bytes);
 }
 
-static void reach(const struct round *round, int step)
+static void reach(const struct ring_round *round, int step)
 {
     segment_advance(round->segment, round->number * STEPS_PER_ROUND + step);
 }
 
-static progress progress_of(const struct round *round, int step)
+static progress progress_of(const struct ring_round *round, int step)
 {
     return progress_at(round->segment, round->number * STEPS_PER_ROUND + step);
 }
@@ -42,7 +42,7 @@ static int64_t longest_round(const struct coll_segment *segment)
 
 // A ring's sum takes several ranks' halves. Rounds use two parts in turn, so one may begin while the last is
 // read.
-static char *sum_of(const struct round *round, int ring)
+static char *sum_of(const struct ring_round *round, int ring)
 {
     const struct coll_segment *segment = round->segment;
     return segment->halves + (int64_t)group_start(ring, segment->size, round->rings) * 2 * HALF_BYTES +
@@ -50,7 +50,7 @@ static char *sum_of(const struct round *round, int ring)
 }
 
 // In each turn a rank adds to the part that the rank before it has just left.
-static status add_in_ring(const struct round *round)
+static status add_in_ring(const struct ring_round *round)
 {
     struct coll_segment *segment = round->segment;
     int position = segment->tree->leaf->first, ring = group_of(position, segment->size, round->rings);
@@ -76,7 +76,7 @@ static status add_in_ring(const struct round *round)
 }
 
 // Into the first ring's sum.
-static status add_up_rings(const struct round *round)
+static status add_up_rings(const struct ring_round *round)
 {
     struct coll_segment *segment = round->segment;
     int64_t start = part_start(round->bytes, segment->rank, segment->size);
@@ -89,7 +89,7 @@ static status add_up_rings(const struct round *round)
     return OK;
 }
 
-static status add_up_hosts(const struct round *round)
+static status add_up_hosts(const struct ring_round *round)
 {
     struct coll_segment *segment = round->segment;
     int lanes = most_lanes(segment->smallest_host, round->bytes);
@@ -107,7 +107,7 @@ static status add_up_hosts(const struct round *round)
 status reduce_in_rings(struct coll_segment *segment, const struct collective *call,
                        const struct reduction *reduction)
 {
-    struct round round = {segment, call, reduction, .rings = (int)larger(1, segment->size / RING_RANKS)};
+    struct ring_round round = {segment, call, reduction, .rings = (int)larger(1, segment->size / RING_RANKS)};
     TRY(segment_take_all_halves(segment, call));
     for (; round.offset < call->bytes; round.number++, round.offset += round.bytes) {
         round.bytes = smaller(longest_round(segment), call->bytes - round.offset);

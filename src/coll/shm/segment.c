@@ -7,7 +7,7 @@
 
 // ---- Waiting
 
-struct waiter {
+struct segment_waiter {
     struct coll_segment *segment;
     const struct collective *call;
     int next, end;
@@ -25,7 +25,7 @@ void segment_wake_waiters(const struct coll_segment *segment)
 }
 
 // For a waiter that is not satisfied yet.
-static bool is_aborted(const struct waiter *waiter)
+static bool is_aborted(const struct segment_waiter *waiter)
 {
     const struct coll_segment *segment = waiter->segment;
     atomic_int *awaited = &segment->areas[segment->rank].awaited;
@@ -39,11 +39,11 @@ static bool is_aborted(const struct waiter *waiter)
 
 static void describe(void *subject, FILE *out)
 {
-    const struct waiter *waiter = subject;
+    const struct segment_waiter *waiter = subject;
     signature_describe(waiter->call->signature, waiter->call->comm, waiter->call->sequence, out);
 }
 
-static ALWAYS_INLINE status await(struct waiter *waiter, bool (*is_over)(void *waiter))
+static ALWAYS_INLINE status await(struct segment_waiter *waiter, bool (*is_over)(void *waiter))
 {
     if (!is_over(waiter)) {
         p2p_expect_everyone(true);
@@ -56,7 +56,7 @@ static ALWAYS_INLINE status await(struct waiter *waiter, bool (*is_over)(void *w
 // The waiter stays satisfied if the slot is then withdrawn.
 static bool slot_is_in(void *subject)
 {
-    struct waiter *waiter = subject;
+    struct segment_waiter *waiter = subject;
     const struct slot *slot = waiter->next < waiter->end ? slot_of(waiter->segment, waiter->next) : NULL;
     if (slot && is_stamped(slot, waiter->segment->call) && is_marked(slot, (int64_t)waiter->wanted))
         waiter->next++;
@@ -66,7 +66,7 @@ static bool slot_is_in(void *subject)
 status segment_await_slot_slowly(struct coll_segment *segment, const struct collective *call, int rank,
                                  int64_t step)
 {
-    return await(&(struct waiter){segment, call, rank, rank + 1, (progress)step}, slot_is_in);
+    return await(&(struct segment_waiter){segment, call, rank, rank + 1, (progress)step}, slot_is_in);
 }
 
 // A rank that has left the call has passed all its steps, but has taken them only if its slot still stands.
@@ -81,7 +81,7 @@ static bool has_reached(const struct coll_segment *segment, int rank, progress w
 
 static bool progress_is_reached(void *subject)
 {
-    struct waiter *waiter = subject;
+    struct segment_waiter *waiter = subject;
     for (; waiter->next < waiter->end; waiter->next++)
         if (waiter->next != waiter->segment->rank &&
             !has_reached(waiter->segment, waiter->next, waiter->wanted))
@@ -92,14 +92,14 @@ static bool progress_is_reached(void *subject)
 status segment_await_rank(struct coll_segment *segment, const struct collective *call, int rank,
                           progress wanted)
 {
-    return await(&(struct waiter){segment, call, rank, rank + 1, wanted}, progress_is_reached);
+    return await(&(struct segment_waiter){segment, call, rank, rank + 1, wanted}, progress_is_reached);
 }
 
 status segment_await_all(struct coll_segment *segment, const struct collective *call, progress wanted)
 {
     if (progress_reaches(segment->passed_by_all, wanted))
         return OK;
-    TRY(await(&(struct waiter){segment, call, 0, segment->size, wanted}, progress_is_reached));
+    TRY(await(&(struct segment_waiter){segment, call, 0, segment->size, wanted}, progress_is_reached));
     segment->passed_by_all = wanted;
     return OK;
 }
@@ -144,7 +144,7 @@ status segment_take_queued(struct coll_segment *segment, const struct collective
 }
 
 struct hurried_waiter {
-    struct waiter waiter;
+    struct segment_waiter waiter;
     struct task timer;
 };
 

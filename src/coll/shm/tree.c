@@ -25,21 +25,21 @@ static void group_by_domain(int *ranks, int size, const place *places, int level
     }
 }
 
-struct builder {
+struct host_tree_builder {
     struct host_tree *tree;
     const place *places;
     int radix, rank, node_count;
 };
 
 // Whether a domain of this level begins at `position`. Below the caches, each rank is a domain.
-static bool begins_domain(const struct builder *builder, int position, int level)
+static bool begins_domain(const struct host_tree_builder *builder, int position, int level)
 {
     const int *ranks = builder->tree->ranks;
     return level < 0 || domain_of(builder->places[ranks[position]], level) !=
                             domain_of(builder->places[ranks[position - 1]], level);
 }
 
-static int count_domains(const struct builder *builder, const struct host_node *node, int level)
+static int count_domains(const struct host_tree_builder *builder, const struct host_node *node, int level)
 {
     int count = 1;
     for (int position = node->first + 1; position < node->first + node->size; position++)
@@ -48,7 +48,7 @@ static int count_domains(const struct builder *builder, const struct host_node *
 }
 
 // A node's children are its largest domains, or groups of those if they are too many.
-static void divide(struct builder *builder, struct host_node *node)
+static void divide(struct host_tree_builder *builder, struct host_node *node)
 {
     if (node->size == 1) {
         if (builder->tree->ranks[node->first] == builder->rank)
@@ -86,6 +86,6 @@ struct host_tree *host_tree_new(const place *places, int size, int radix, int ra
         group_by_domain(ranks, size, places, level);
     tree->ranks = ranks;
     tree->nodes[0].size = size;
-    divide(&(struct builder){tree, places, radix, rank, 1}, tree->nodes);
+    divide(&(struct host_tree_builder){tree, places, radix, rank, 1}, tree->nodes);
     return tree;
 }

@@ -21,7 +21,7 @@ struct rdma_region {
 };
 
 // A transfer goes as one operation after another, if it is too long for one.
-struct pending_transfer {
+struct split_transfer {
     struct list link;
     struct rdma_region *region;
     struct rdma_transfer rest;
@@ -171,9 +171,9 @@ void rdma_close_keys(struct netmod_connection *connection)
         close_key(container_of(link, struct rdma_region, link));
 }
 
-static struct pending_transfer *transfer_at(const struct list *link)
+static struct split_transfer *transfer_at(const struct list *link)
 {
-    return container_of(link, struct pending_transfer, link);
+    return container_of(link, struct split_transfer, link);
 }
 
 static bool finish_in_order(struct netmod_connection *connection);
@@ -181,13 +181,13 @@ static bool finish_in_order(struct netmod_connection *connection);
 // A netmod may deliver the reply before it reports that the request has left.
 static void on_request_sent(struct send_descriptor *desc, status result)
 {
-    struct pending_transfer *transfer = container_of(desc, struct pending_transfer, request);
+    struct split_transfer *transfer = container_of(desc, struct split_transfer, request);
     transfer->request_is_in_outbox = false;
     if (result == OK && transfer->stage == TRANSFER_ANSWERED)
         finish_in_order(transfer->region->connection);
 }
 
-static void send_request(struct pending_transfer *transfer)
+static void send_request(struct split_transfer *transfer)
 {
     const struct rdma_transfer *rest = &transfer->rest;
     struct rdma_header header = {rest->puts ? RDMA_PUT : RDMA_GET, transfer->region->export_id, rest->offset,
@@ -202,7 +202,7 @@ static void send_request(struct pending_transfer *transfer)
 }
 
 // False if the netmod has no room. Memory that cannot be registered goes by packets.
-static bool post(struct pending_transfer *transfer)
+static bool post(struct split_transfer *transfer)
 {
     const struct rdma_transfer *rest = &transfer->rest;
     struct network_operation *operation = &transfer->operation;
@@ -230,8 +230,8 @@ void rdma_start(struct rdma_region *region, const struct rdma_transfer *transfer
         transfer->done(transfer->subject, connection->to.peer->failure);
         return;
     }
-    struct pending_transfer *pending = allocate(sizeof *pending);
-    *pending = (struct pending_transfer){.region = region, .rest = *transfer};
+    struct split_transfer *pending = allocate(sizeof *pending);
+    *pending = (struct split_transfer){.region = region, .rest = *transfer};
     bool is_first = list_is_empty(&connection->transfers);
     list_append(&connection->transfers, &pending->link);
     // It counts as a packet on its way, so that waiting for it is no deadlock.
@@ -248,7 +248,7 @@ void rdma_start(struct rdma_region *region, const struct rdma_transfer *transfer
     engine_rouse();
 }
 
-static void finish(struct pending_transfer *transfer, status result)
+static void finish(struct split_transfer *transfer, status result)
 {
     struct rdma_transfer rest = transfer->rest;
     list_remove(&transfer->link);
@@ -260,7 +260,7 @@ static void finish(struct pending_transfer *transfer, status result)
     rest.done(rest.subject, result);
 }
 
-static void finish_operation(struct netmod_connection *connection, struct pending_transfer *transfer)
+static void finish_operation(struct netmod_connection *connection, struct split_transfer *transfer)
 {
     struct byte_counts *counts = &main_endpoint.bytes[netmod->kind];
     struct rdma_transfer *rest = &transfer->rest;
@@ -279,7 +279,7 @@ static bool finish_in_order(struct netmod_connection *connection)
     bool any = false;
     while (!list_is_empty(&connection->transfers)) {
         // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a transfer leaves the list before it is freed
-        struct pending_transfer *first = transfer_at(connection->transfers.next);
+        struct split_transfer *first = transfer_at(connection->transfers.next);
         if (first->stage == TRANSFER_BY_NETMOD && connection->state == CONNECTION_ACTIVE &&
             operation_is_done(&first->operation)) {
             finish_operation(connection, first);
@@ -305,7 +305,7 @@ bool rdma_advance(struct netmod_connection *connection)
 
 static void on_answered(void *subject, status result)
 {
-    struct pending_transfer *transfer = subject;
+    struct split_transfer *transfer = subject;
     if (result)
         return; // rdma_fail follows
     transfer->stage = TRANSFER_ANSWERED;
@@ -318,8 +318,8 @@ static void on_packet(struct peer *from, const struct packet *packet)
     if (((const struct rdma_header *)packet->header)->kind != RDMA_REPLY) {
         serve(from, packet);
     } else if (connection && !list_is_empty(&connection->requests)) {
-        struct pending_transfer *transfer =
-            container_of(connection->requests.next, struct pending_transfer, request_link);
+        struct split_transfer *transfer =
+            container_of(connection->requests.next, struct split_transfer, request_link);
         struct buffer room =
             buffer_of_bytes(transfer->rest.local, transfer->rest.puts ? 0 : transfer->rest.bytes);
         list_remove(&transfer->request_link);

@@ -14,19 +14,19 @@
 
 enum { RECORDS_BETWEEN_CLAIMS = 16, RECORDS_PER_REVIEW = 512, HOW_MUCH_BUSIER = 4 };
 
-static struct mailbox *mailbox_of(const struct link *link, int local_rank)
+static struct mailbox *mailbox_of(const struct shm_link *link, int local_rank)
 {
     return &link->shm->mailboxes[local_rank];
 }
 
-static void write_to_inbox(struct link *link)
+static void write_to_inbox(struct shm_link *link)
 {
     link->writer = (struct ring_writer){.ring = &mailbox_of(link, link->local_rank)->inbox, .shared = true};
 }
 
-void link_reset(struct link *link)
+void link_reset(struct shm_link *link)
 {
-    static struct slot no_reply_slot;
+    static struct ring_slot no_reply_slot;
     write_to_inbox(link);
     link->reader = (struct ring_reader){0};
     link->reply_slot = &no_reply_slot;
@@ -40,13 +40,13 @@ void link_reset(struct link *link)
 // ---- Claiming
 
 // The index in `areas` of the one that this rank writes.
-static int own_side(const struct link *link)
+static int own_side(const struct shm_link *link)
 {
     return job.local_rank > link->local_rank;
 }
 
 // Each rank gets here before it reads anything that the other sent after getting here.
-static void start_sharing(struct link *link)
+static void start_sharing(struct shm_link *link)
 {
     if (!link->areas[0] || !link->areas[1])
         return;
@@ -68,7 +68,7 @@ static uint32_t take_free_area(struct mailbox *mailbox)
     }
 }
 
-void link_claim_area(struct link *link)
+void link_claim_area(struct shm_link *link)
 {
     struct mailbox *mailbox = mailbox_of(link, link->local_rank);
     link->records_until_claim = RECORDS_BETWEEN_CLAIMS;
@@ -87,7 +87,7 @@ void link_claim_area(struct link *link)
     start_sharing(link);
 }
 
-void link_follow_claim(struct link *link, uint32_t number)
+void link_follow_claim(struct shm_link *link, uint32_t number)
 {
     struct sender_area *area = &mailbox_of(link, job.local_rank)->areas[number];
     link->reader.ring = &area->ring;
@@ -106,7 +106,7 @@ static void let_go(struct mailbox *mailbox, struct sender_area *area)
     mailbox->areas_taken &= ~(1U << (area - mailbox->areas));
 }
 
-static void finish_leaving(struct link *link)
+static void finish_leaving(struct shm_link *link)
 {
     if (!link->has_left || !link->other_has_left)
         return;
@@ -115,7 +115,7 @@ static void finish_leaving(struct link *link)
     link_reset(link);
 }
 
-void link_leave(struct link *link)
+void link_leave(struct shm_link *link)
 {
     link->must_leave = !link_send_to_inbox(link, RECORD_LEAVING, 0);
     if (link->must_leave) {
@@ -127,7 +127,7 @@ void link_leave(struct link *link)
     finish_leaving(link);
 }
 
-static void stop_polling(struct link *link)
+static void stop_polling(struct shm_link *link)
 {
     struct shm_endpoint *shm = link->shm;
     for (int i = 0; i < shm->ringed_count; i++)
@@ -135,7 +135,7 @@ static void stop_polling(struct link *link)
             shm->ringed_links[i] = shm->ringed_links[--shm->ringed_count];
 }
 
-void link_abandon(struct link *link)
+void link_abandon(struct shm_link *link)
 {
     struct sender_area *area = link->areas[!own_side(link)];
     stop_polling(link);
@@ -147,7 +147,7 @@ void link_abandon(struct link *link)
     link_reset(link);
 }
 
-void link_follow_leaving(struct link *link)
+void link_follow_leaving(struct shm_link *link)
 {
     stop_polling(link);
     link->other_has_left = true;
@@ -158,17 +158,17 @@ void link_follow_leaving(struct link *link)
 }
 
 // It counts modulo 2^16, so a very busy ring may pass for idle, and is then claimed again.
-static uint16_t records_so_far(const struct link *link)
+static uint16_t records_so_far(const struct shm_link *link)
 {
     return (uint16_t)(link->reader.position.slot + link->turns);
 }
 
 static COLD void review_rings(struct shm_endpoint *shm)
 {
-    struct link *idlest = NULL;
+    struct shm_link *idlest = NULL;
     int fewest = shm->busiest / HOW_MUCH_BUSIER;
     for (int i = 0; i < shm->ringed_count; i++) {
-        struct link *link = shm->ringed_links[i];
+        struct shm_link *link = shm->ringed_links[i];
         uint16_t records = (uint16_t)(records_so_far(link) - link->records_reviewed);
         link->records_reviewed = records_so_far(link);
         if (records < fewest && !link->has_left && !link->must_leave) {
@@ -181,7 +181,7 @@ static COLD void review_rings(struct shm_endpoint *shm)
         link_leave(idlest);
 }
 
-void link_count_inbox_record(struct link *link)
+void link_count_inbox_record(struct shm_link *link)
 {
     struct shm_endpoint *shm = link->shm;
     uint64_t review = shm->inbox_records / RECORDS_PER_REVIEW;

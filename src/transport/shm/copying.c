@@ -18,7 +18,7 @@ enum copying shm_choose_copying(struct peer *peer, struct long_message message)
 {
     enum { USES_PER_TRIAL = 24, FIRST_TRIALS = 4 };
     const int64_t longest_wait = 200 * MICROSECOND;
-    struct link *link = peer->link;
+    struct shm_link *link = peer->link;
     if (job.oversubscribed)
         return outgrows_caches(message.batch_bytes) ? RECEIVER_STREAMS : RECEIVER_READS;
     struct copy_costs *costs = costs_of(link, message.bytes);
@@ -51,7 +51,7 @@ enum copying shm_choose_copying(struct peer *peer, struct long_message message)
 
 bool shm_read_remote(struct peer *peer, void *to, uint64_t address, size_t bytes)
 {
-    struct link *link = peer->link;
+    struct shm_link *link = peer->link;
     engine_note_long_copy();
     int64_t start = link->timed.read ? clock_now() : 0;
     bool copied = remote_read(link->local_rank, &link->access, to, address, bytes);
@@ -78,6 +78,6 @@ bool shm_stream_remote(struct peer *peer, void *to, uint64_t address, size_t byt
 
 bool shm_write_remote(struct peer *peer, uint64_t address, const void *from, size_t bytes)
 {
-    struct link *link = peer->link;
+    struct shm_link *link = peer->link;
     return remote_write(link->local_rank, &link->access, address, from, bytes);
 }

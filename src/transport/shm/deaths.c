@@ -32,7 +32,7 @@ static bool is_abandoned(const struct shm_endpoint *shm)
 static bool take_suspect_record(struct shm_endpoint *shm)
 {
     struct position *at = &shm->inbox.position;
-    const struct slot *slot = ring_peek(&shm->inbox);
+    const struct ring_slot *slot = ring_peek(&shm->inbox);
     if (!slot && !is_abandoned(shm))
         return false;
     if (!slot || is_dead(slot->sender)) {

@@ -37,7 +37,7 @@ struct trailer {
 enum { TRAILER_OFFSET = SLOT_BODY_BYTES - sizeof(struct trailer) };
 _Static_assert((int)HEADER_BYTES_MAX <= (int)TRAILER_OFFSET, "a header must leave room for the trailer");
 
-static inline struct trailer trailer_of(const struct slot *slot)
+static inline struct trailer trailer_of(const struct ring_slot *slot)
 {
     struct trailer trailer;
     memcpy(&trailer, slot->body + TRAILER_OFFSET, sizeof trailer);
@@ -54,14 +54,14 @@ struct shm_endpoint {
     struct source source;
     struct ring_reader inbox;
     int ringed_count;
-    struct link *ringed_links[RINGS_PER_RANK]; // those whose senders have a ring here
+    struct shm_link *ringed_links[RINGS_PER_RANK]; // those whose senders have a ring here
     struct list blocked_links;
     uint64_t inbox_records;
     int busiest;                 // the most that one link has sent of them since the last review
     struct position suspect_end; // see deaths.c
     struct endpoint *endpoint;
     struct mailbox *mailboxes; // by local rank
-    struct link *links[];      // likewise, and NULL until first used
+    struct shm_link *links[];  // likewise, and NULL until first used
 };
 
 // What this rank's share of a long message has taken of late, in nanoseconds for COST_BYTES.
@@ -79,10 +79,10 @@ static inline void cost_note(int32_t *cost, int64_t nanoseconds, int64_t bytes)
 }
 
 // Its state for one other rank.
-struct link {
+struct shm_link {
     struct ring_writer writer;
-    struct ring_reader reader; // with no ring while the other rank uses the inbox
-    struct slot *reply_slot;   // until both rings exist, a slot that stays empty
+    struct ring_reader reader;    // with no ring while the other rank uses the inbox
+    struct ring_slot *reply_slot; // until both rings exist, a slot that stays empty
     uint16_t turns;
     bool has_turn;
     bool pushing;
@@ -112,12 +112,12 @@ struct link {
         bounce_buffers[2 * BOUNCE_BUFFERS_PER_RING]; // those that this rank holds, the last one read on top
 };
 
-static inline struct copy_costs *costs_of(struct link *link, int64_t bytes)
+static inline struct copy_costs *costs_of(struct shm_link *link, int64_t bytes)
 {
     return &link->costs[(bytes > 128 << 10) + (bytes > 512 << 10) + (bytes > 2 << 20)];
 }
 
-static inline char *bounce_buffer_at(const struct link *link, unsigned bounce)
+static inline char *bounce_buffer_at(const struct shm_link *link, unsigned bounce)
 {
     return link->areas[bounce / BOUNCE_BUFFERS_PER_RING]->bounce_buffers[bounce % BOUNCE_BUFFERS_PER_RING];
 }
@@ -125,20 +125,20 @@ static inline char *bounce_buffer_at(const struct link *link, unsigned bounce)
 // ---- areas.c
 
 // Both directions then use the inboxes.
-void link_reset(struct link *link);
+void link_reset(struct shm_link *link);
 
-COLD void link_claim_area(struct link *link);
-COLD void link_leave(struct link *link);
+COLD void link_claim_area(struct shm_link *link);
+COLD void link_leave(struct shm_link *link);
 
 // The other rank is dead.
-COLD void link_abandon(struct link *link);
+COLD void link_abandon(struct shm_link *link);
 
 // For the other rank's records of those kinds. Before the second, its ring has been read to the end.
-COLD void link_follow_claim(struct link *link, uint32_t number);
-COLD void link_follow_leaving(struct link *link);
+COLD void link_follow_claim(struct shm_link *link, uint32_t number);
+COLD void link_follow_leaving(struct shm_link *link);
 
 // After each record from the inbox. It may make an idle pair give its rings up.
-void link_count_inbox_record(struct link *link);
+void link_count_inbox_record(struct shm_link *link);
 
 // ---- copying.c
 
@@ -154,10 +154,10 @@ bool shm_send_now(struct peer *peer, enum packet_kind kind, const void *header, 
 void shm_push(struct peer *peer);
 
 // For the transport's own records. False if there is no room.
-bool link_send_to_inbox(struct link *link, unsigned kind, uint32_t number);
+bool link_send_to_inbox(struct shm_link *link, unsigned kind, uint32_t number);
 
 // Has later polls try again what the link could not send.
-void link_await_room(struct link *link);
+void link_await_room(struct shm_link *link);
 bool push_blocked_links(struct shm_endpoint *shm);
 
 // ---- receive.c
@@ -165,7 +165,7 @@ bool push_blocked_links(struct shm_endpoint *shm);
 bool shm_poll(struct source *source);
 
 // Its parts.
-void shm_receive_from_inbox(struct shm_endpoint *shm, const struct slot *slot);
+void shm_receive_from_inbox(struct shm_endpoint *shm, const struct ring_slot *slot);
 bool shm_poll_rings(struct shm_endpoint *shm);
 COLD void shm_wake_writers(struct ring *ring);
 

@@ -7,9 +7,9 @@ enum { SLOTS_FETCHED_AHEAD = 6, RECORDS_PER_POLL = 64 };
 
 // The other rank's next record, or NULL. The ring is read first: a reply slot that was written before its
 // next slot is then sure to be seen.
-static ALWAYS_INLINE const struct slot *link_peek(const struct link *link)
+static ALWAYS_INLINE const struct ring_slot *link_peek(const struct shm_link *link)
 {
-    const struct slot *slot = ring_peek(&link->reader), *reply_slot = link->reply_slot;
+    const struct ring_slot *slot = ring_peek(&link->reader), *reply_slot = link->reply_slot;
     bool reply_slot_is_next =
         atomic_load_explicit(&reply_slot->lap, memory_order_acquire) == (uint16_t)(link->turns + 1) &&
         reply_slot->position == (uint16_t)link->reader.position.slot;
@@ -31,7 +31,7 @@ static ALWAYS_INLINE void release(struct ring_reader *reader, struct position ne
         shm_wake_writers(reader->ring);
 }
 
-static ALWAYS_INLINE void take_turn(struct link *link)
+static ALWAYS_INLINE void take_turn(struct shm_link *link)
 {
     link->turns++;
     link->has_turn = true;
@@ -43,8 +43,8 @@ struct opened {
     struct position next;
 };
 
-static ALWAYS_INLINE struct opened open_record(const struct link *link, const struct ring_reader *reader,
-                                               const struct slot *slot)
+static ALWAYS_INLINE struct opened open_record(const struct shm_link *link, const struct ring_reader *reader,
+                                               const struct ring_slot *slot)
 {
     struct position next = {reader->position.slot + 1, reader->position.data};
     if (likely(fits_in_slot(slot->kind, slot->header_bytes, slot->bytes)))
@@ -55,8 +55,8 @@ static ALWAYS_INLINE struct opened open_record(const struct link *link, const st
     return (struct opened){record.data, record.next};
 }
 
-static ALWAYS_INLINE void close_record(struct link *link, struct ring_reader *reader, const struct slot *slot,
-                                       struct opened record)
+static ALWAYS_INLINE void close_record(struct shm_link *link, struct ring_reader *reader,
+                                       const struct ring_slot *slot, struct opened record)
 {
     if (slot->kind & RECORD_BOUNCED)
         link->bounce_buffers[link->bounce_count++] = trailer_of(slot).place;
@@ -68,7 +68,7 @@ static ALWAYS_INLINE void close_record(struct link *link, struct ring_reader *re
 }
 
 // The piece in the middle of a long message stands for all.
-static void receive_more(struct link *link, const void *data, int64_t bytes)
+static void receive_more(struct shm_link *link, const void *data, int64_t bytes)
 {
     const struct receive_stream *incoming = &link->peer->incoming;
     int32_t *cost = link->timed.ring;
@@ -85,7 +85,8 @@ static void receive_more(struct link *link, const void *data, int64_t bytes)
     cost_note(cost, clock_now() - start, bytes);
 }
 
-static NOINLINE void receive_record(struct link *link, struct ring_reader *reader, const struct slot *slot)
+static NOINLINE void receive_record(struct shm_link *link, struct ring_reader *reader,
+                                    const struct ring_slot *slot)
 {
     struct opened record = open_record(link, reader, slot);
     // In a burst, the misses on the following slots then overlap.
@@ -106,17 +107,17 @@ static NOINLINE void receive_record(struct link *link, struct ring_reader *reade
     close_record(link, reader, slot, record);
 }
 
-static struct link *sender_of(const struct shm_endpoint *shm, const struct slot *slot)
+static struct shm_link *sender_of(const struct shm_endpoint *shm, const struct ring_slot *slot)
 {
-    struct link *link = shm->links[slot->sender];
+    struct shm_link *link = shm->links[slot->sender];
     return likely(link)
                ? link
                : endpoint_peer(shm->endpoint, process_in_job(job.id, job.local_ranks[slot->sender]))->link;
 }
 
-NOINLINE void shm_receive_from_inbox(struct shm_endpoint *shm, const struct slot *slot)
+NOINLINE void shm_receive_from_inbox(struct shm_endpoint *shm, const struct ring_slot *slot)
 {
-    struct link *link = sender_of(shm, slot);
+    struct shm_link *link = sender_of(shm, slot);
     unsigned kind = slot->kind;
     if (likely(kind != RECORD_RING_CLAIMED && kind != RECORD_LEAVING)) {
         receive_record(link, &shm->inbox, slot);
@@ -137,7 +138,7 @@ NOINLINE void shm_receive_from_inbox(struct shm_endpoint *shm, const struct slot
 }
 
 // As a rule one record: the next may be for a receive that the program is about to post.
-static NOINLINE void receive_from_ring(struct link *link, const struct slot *slot)
+static NOINLINE void receive_from_ring(struct shm_link *link, const struct ring_slot *slot)
 {
     int left = RECORDS_PER_POLL;
     do {
@@ -149,8 +150,8 @@ static NOINLINE void receive_from_ring(struct link *link, const struct slot *slo
 static ALWAYS_INLINE bool poll_rings(struct shm_endpoint *shm, bool moved)
 {
     for (int i = 0; i < shm->ringed_count; i++) {
-        struct link *link = shm->ringed_links[i];
-        const struct slot *slot = link_peek(link);
+        struct shm_link *link = shm->ringed_links[i];
+        const struct ring_slot *slot = link_peek(link);
         if (!slot)
             continue;
         moved = true;
@@ -164,7 +165,7 @@ static ALWAYS_INLINE bool poll_rings(struct shm_endpoint *shm, bool moved)
 bool shm_poll(struct source *source)
 {
     struct shm_endpoint *shm = container_of(source, struct shm_endpoint, source);
-    const struct slot *slot = ring_peek(&shm->inbox);
+    const struct ring_slot *slot = ring_peek(&shm->inbox);
     if (slot)
         shm_receive_from_inbox(shm, slot);
     return poll_rings(shm, slot);
@@ -175,7 +176,7 @@ bool shm_poll_rings(struct shm_endpoint *shm)
     return poll_rings(shm, false);
 }
 
-static NOINLINE int64_t take_record(struct link *link, const struct slot *slot, void *to)
+static NOINLINE int64_t take_record(struct shm_link *link, const struct ring_slot *slot, void *to)
 {
     size_t bytes = slot->bytes;
     struct opened record = open_record(link, &link->reader, slot);
@@ -188,7 +189,7 @@ static NOINLINE int64_t take_record(struct link *link, const struct slot *slot, 
 }
 
 // On an oversubscribed host, only a sender that has a core can answer soon.
-static ALWAYS_INLINE bool is_worth_spinning(const struct link *link)
+static ALWAYS_INLINE bool is_worth_spinning(const struct shm_link *link)
 {
     return list_is_empty(&link->shm->blocked_links) &&
            !atomic_load_explicit(&doorbells[link->local_rank].is_away, memory_order_relaxed);
@@ -197,10 +198,10 @@ static ALWAYS_INLINE bool is_worth_spinning(const struct link *link)
 int64_t shm_receive_now(struct peer *peer, enum packet_kind kind, struct short_header header, void *to,
                         int64_t room)
 {
-    struct link *link = peer->link;
+    struct shm_link *link = peer->link;
     if (!link->reader.ring)
         return -1;
-    const struct slot *slot = NULL;
+    const struct ring_slot *slot = NULL;
     for (int looks = PAUSED_LOOKS; !(slot = link_peek(link));) {
         if (--looks == 0 || !is_worth_spinning(link))
             return -1;

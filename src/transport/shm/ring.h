@@ -21,7 +21,7 @@ enum {
     SLOT_BODY_BYTES = CACHE_LINE - 8,
 };
 
-struct slot {
+struct ring_slot {
     _Alignas(CACHE_LINE) _Atomic uint16_t lap;
     union {
         uint16_t sender;   // in an inbox: the local rank
@@ -42,15 +42,15 @@ struct position {
 struct ring {
     _Alignas(2 * CACHE_LINE) _Atomic struct position reserved; // only where there are several writers
     _Alignas(2 * CACHE_LINE) _Atomic struct position released;
-    atomic_uint_fast64_t sleeping_writers;           // a bit for each local rank modulo 64
-    _Alignas(2 * CACHE_LINE) struct slot reply_slot; // see link.h
-    _Alignas(2 * CACHE_LINE) struct slot slots[RING_SLOTS];
+    atomic_uint_fast64_t sleeping_writers;                // a bit for each local rank modulo 64
+    _Alignas(2 * CACHE_LINE) struct ring_slot reply_slot; // see link.h
+    _Alignas(2 * CACHE_LINE) struct ring_slot slots[RING_SLOTS];
     char data[RING_DATA_BYTES];
 };
 
 // Where one record lies.
 struct record {
-    struct slot *slot;
+    struct ring_slot *slot;
     char *data;
     uint16_t lap;
     struct position next;
@@ -64,7 +64,7 @@ static inline uint16_t lap_at(struct position position)
 
 // Successive slots lie far apart. Otherwise the reader's processor would fetch ahead by itself, and take
 // lines away from the writer just before it fills them.
-static inline struct slot *slot_at(struct ring *ring, struct position position)
+static inline struct ring_slot *slot_at(struct ring *ring, struct position position)
 {
     enum { SLOT_STRIDE = 193 };
     return &ring->slots[position.slot * SLOT_STRIDE % RING_SLOTS];
@@ -146,9 +146,9 @@ struct ring_reader {
 };
 
 // NULL if the ring is empty.
-static inline const struct slot *ring_peek(const struct ring_reader *reader)
+static inline const struct ring_slot *ring_peek(const struct ring_reader *reader)
 {
-    const struct slot *slot = slot_at(reader->ring, reader->position);
+    const struct ring_slot *slot = slot_at(reader->ring, reader->position);
     return atomic_load_explicit(&slot->lap, memory_order_acquire) == lap_at(reader->position) ? slot : NULL;
 }
 

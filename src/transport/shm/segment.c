@@ -1,6 +1,6 @@
 // The layout of the fixed part of the host's shared file:
 //
-//   | struct segment | doorbells | local processes | the main workers' mailboxes |
+//   | struct host_segment | doorbells | local processes | the main workers' mailboxes |
 #include "transport/shm/segment.h"
 
 #include "boot/boot.h"
@@ -11,7 +11,7 @@
 // In place of an offset in the heap.
 enum { NOT_MADE, CANNOT_BE_MADE };
 
-struct segment {
+struct host_segment {
     _Alignas(2 * CACHE_LINE) atomic_uint doorbells_armed;
     _Alignas(2 * CACHE_LINE) struct core_sharing core_sharing;
     _Alignas(2 * CACHE_LINE) _Atomic uint64_t mailbox_offsets[WORKERS_MAX];
@@ -19,7 +19,7 @@ struct segment {
 };
 
 struct local_process *local_processes;
-static struct segment *segment;
+static struct host_segment *segment;
 
 static size_t bytes_before_mailboxes(void)
 {

@@ -15,8 +15,8 @@ static ALWAYS_INLINE void copy_by_words(char *to, const void *header)
     memcpy(to + sizeof first, &second, sizeof second);
 }
 
-static ALWAYS_INLINE void fill_slot(struct link *link, struct slot *slot, unsigned kind, const void *header,
-                                    size_t header_bytes, size_t bytes)
+static ALWAYS_INLINE void fill_slot(struct shm_link *link, struct ring_slot *slot, unsigned kind,
+                                    const void *header, size_t header_bytes, size_t bytes)
 {
     slot->kind = (uint8_t)kind;
     slot->header_bytes = (uint8_t)header_bytes;
@@ -30,14 +30,14 @@ static ALWAYS_INLINE void fill_slot(struct link *link, struct slot *slot, unsign
 
 // ---- Records of any size, in any ring
 
-static bool reserve_in_inbox(struct link *link, uint32_t data_bytes, struct record *record)
+static bool reserve_in_inbox(struct shm_link *link, uint32_t data_bytes, struct record *record)
 {
     struct mailbox *mailboxes = link->shm->mailboxes;
     return ring_reserve_shared(&mailboxes[link->local_rank].inbox, data_bytes, record, link->local_rank,
                                &mailboxes[job.local_rank].announcement);
 }
 
-bool link_send_to_inbox(struct link *link, unsigned kind, uint32_t number)
+bool link_send_to_inbox(struct shm_link *link, unsigned kind, uint32_t number)
 {
     struct record record;
     if (!reserve_in_inbox(link, 0, &record))
@@ -51,7 +51,7 @@ bool link_send_to_inbox(struct link *link, unsigned kind, uint32_t number)
 
 // Takes the reply slot, or else the next slot of a ring that has no other writer. The record has no data
 // area.
-static ALWAYS_INLINE bool reserve_slot(struct link *link, struct record *record)
+static ALWAYS_INLINE bool reserve_slot(struct shm_link *link, struct record *record)
 {
     struct ring_writer *writer = &link->writer;
     struct position at = writer->reserved;
@@ -73,7 +73,7 @@ static ALWAYS_INLINE bool reserve_slot(struct link *link, struct record *record)
 
 // Sends `bytes` of the payload from `offset`, or nothing if the ring is full. The reader is watching the
 // slot, so that is written last and in one go.
-static bool send_record(struct link *link, unsigned kind, const void *header, size_t header_bytes,
+static bool send_record(struct shm_link *link, unsigned kind, const void *header, size_t header_bytes,
                         const struct buffer *payload, int64_t offset, int64_t bytes)
 {
     struct record record;
@@ -121,7 +121,7 @@ static NOINLINE bool send_as_one_record(struct peer *peer, enum packet_kind kind
 static ALWAYS_INLINE bool send_in_slot(struct peer *peer, enum packet_kind kind, const void *header,
                                        size_t header_bytes, const void *data, size_t bytes)
 {
-    struct link *link = peer->link;
+    struct shm_link *link = peer->link;
     if (unlikely(header_bytes + bytes > SLOT_BODY_BYTES || link->writer.shared))
         return send_as_one_record(peer, kind, header, header_bytes, data, bytes);
     struct record record;
@@ -153,7 +153,7 @@ bool shm_send_now(struct peer *peer, enum packet_kind kind, const void *header, 
 // ---- Send descriptors
 
 // The receiver copies one piece out while the sender copies the next one in.
-static bool send_next_piece(struct link *link, struct send_descriptor *desc)
+static bool send_next_piece(struct shm_link *link, struct send_descriptor *desc)
 {
     int64_t total = desc->payload.bytes;
     int64_t piece = link->bounce_count > 0 && total <= BOUNCED_BYTES_MAX
@@ -170,7 +170,7 @@ static bool send_next_piece(struct link *link, struct send_descriptor *desc)
 }
 
 // It stops after a ringful, so that a reader who keeps up cannot keep this rank from its own rings.
-static bool drain_outbox(struct link *link)
+static bool drain_outbox(struct shm_link *link)
 {
     bool moved = false;
     uint64_t end = link->bytes->sent + RING_DATA_BYTES;
@@ -187,7 +187,7 @@ static bool drain_outbox(struct link *link)
 
 void shm_push(struct peer *peer)
 {
-    struct link *link = peer->link;
+    struct shm_link *link = peer->link;
     if (link->pushing)
         return;
     drain_outbox(link);
@@ -195,7 +195,7 @@ void shm_push(struct peer *peer)
         link_await_room(link);
 }
 
-void link_await_room(struct link *link)
+void link_await_room(struct shm_link *link)
 {
     if (!list_is_empty(&link->in_blocked))
         return;
@@ -207,7 +207,7 @@ bool push_blocked_links(struct shm_endpoint *shm)
 {
     bool moved = false;
     list_each_safely(entry, &shm->blocked_links) {
-        struct link *link = container_of(entry, struct link, in_blocked);
+        struct shm_link *link = container_of(entry, struct shm_link, in_blocked);
         if (unlikely(link->must_leave))
             link_leave(link);
         moved |= drain_outbox(link);

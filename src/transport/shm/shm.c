@@ -13,7 +13,7 @@ static bool arm(struct source *source)
     struct shm_endpoint *shm = container_of(source, struct shm_endpoint, source);
     doorbell_arm(shm->endpoint->worker->self);
     list_each(entry, &shm->blocked_links) {
-        struct ring *ring = container_of(entry, struct link, in_blocked)->writer.ring;
+        struct ring *ring = container_of(entry, struct shm_link, in_blocked)->writer.ring;
         atomic_fetch_or(&ring->sleeping_writers, UINT64_C(1) << job.local_rank % 64);
     }
     return true;
@@ -35,7 +35,7 @@ void shm_attach(struct peer *peer)
                                                .read_remote = shm_read_remote,
                                                .stream_remote = shm_stream_remote,
                                                .write_remote = shm_write_remote};
-    struct link *link = allocate_apart(sizeof *link);
+    struct shm_link *link = allocate_apart(sizeof *link);
     link->local_rank = job.local_rank_of[process_rank(peer->process)];
     link->shm = peer->endpoint->shm;
     link->worker = peer->endpoint->worker->self;
@@ -55,7 +55,8 @@ bool shm_open_endpoint(struct endpoint *endpoint)
     struct mailbox *mailboxes = segment_mailboxes((int)(endpoint->worker - workers));
     if (!mailboxes)
         return false;
-    struct shm_endpoint *shm = allocate_apart(sizeof *shm + (size_t)job.local_size * sizeof(struct link *));
+    struct shm_endpoint *shm =
+        allocate_apart(sizeof *shm + (size_t)job.local_size * sizeof(struct shm_link *));
     shm->source = (struct source){.poll = shm_poll, .arm = arm, .disarm = disarm};
     shm->inbox.ring = &mailboxes[job.local_rank].inbox;
     list_init(&shm->blocked_links);

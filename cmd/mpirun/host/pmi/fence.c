@@ -19,12 +19,12 @@ void fence_enter(int32_t tag, int host_count, const void *data, size_t bytes, fe
     struct entered_fence *fence = allocate(sizeof *fence);
     *fence = (struct entered_fence){.tag = tag, .done = done, .subject = subject};
     list_append(&entered, &fence->link);
-    host_send((struct packet){
+    host_send((struct tree_packet){
         .kind = PACKET_FENCE, .rank = tag, .value = host_count, .data = data, .bytes = (uint32_t)bytes});
 }
 
 // Hosts that took no part get the result too.
-void fence_take_result(const struct packet *result)
+void fence_take_result(const struct tree_packet *result)
 {
     list_each(link, &entered) {
         struct entered_fence *fence = container_of(link, struct entered_fence, link);

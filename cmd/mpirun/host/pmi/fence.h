@@ -9,4 +9,4 @@ typedef void fence_handler(void *subject, const char *data, size_t bytes);
 void fence_enter(int32_t tag, int host_count, const void *data, size_t bytes, fence_handler *done,
                  void *subject);
 
-void fence_take_result(const struct packet *result);
+void fence_take_result(const struct tree_packet *result);

@@ -46,7 +46,7 @@ static void enter_fence(const struct note *note)
 static void take_notes(UNUSED struct trigger *trigger)
 {
     struct note note;
-    enum receipt receipt;
+    enum note_outcome receipt;
     while ((receipt = note_receive(channel, &note)) == RECEIVED) {
         switch (note.kind) {
         case PMIX_NOTE_READY: server_port = note.value; break;

@@ -345,7 +345,7 @@ static void serve(void)
     tell(PMIX_NOTE_READY, start(), NULL, 0);
 
     struct note note;
-    for (enum receipt receipt; (receipt = note_receive(channel, &note)) != PEER_GONE;) {
+    for (enum note_outcome receipt; (receipt = note_receive(channel, &note)) != PEER_GONE;) {
         if (receipt == RECEIVED)
             leave_fence(&note);
         else
