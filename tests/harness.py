@@ -15,6 +15,9 @@ ABIS = ("standard", "openmpi", "mpich")
 FOREIGN_VARIABLES = ("DUNLIN_", "OMPI_", "PRTE_", "MPIEXEC_", "SLURM_", "PBS_", "LSB_", "PE_HOSTFILE", "PMI", "HWLOC_")
 FOREIGN_VARIABLES += ("LD_AUDIT", "GLIBC_TUNABLES", "VALGRIND_OPTS", "HYDRA_", "I_MPI_")
 
+# Up to gcc 13, the leak checker crashes if a thread-local block happens to lie 16 bytes into a page.
+os.environ.setdefault("ASAN_OPTIONS", "intercept_tls_get_addr=0")
+
 # With shared memory off, ranks of one host talk through a network transport: TCP, unless these choose another.
 NO_SHARED_MEMORY = ("--mca", "shared_memory", "0")
 UCX = ("--mca", "pml", "ucx")

@@ -49,8 +49,8 @@ def test_they_form_one_job_and_mpirun_says_so_once(mpirun, prebuilt, tmp_path):
 
 @pytest.mark.root
 def test_a_script_runs_two_programs_across_hosts(hosts, launcher, prebuilt):
-    # The hosts share process ids, which UCX's shared memory would take for one host.
-    where = "--bind-to", "none", "-H", "node1:2,node2:1", "--map-by", "node", "-x", "UCX_TLS=tcp,self"
+    # Over UCX's TCP, MPICH 4.0 can hang in MPI_Finalize: one rank flushes to ranks that already wait for PMI's barrier.
+    where = "--bind-to", "none", "-H", "node1:2,node2:1", "--map-by", "node", "-x", "UCX_TLS=sysv,self"
     done = hosts.run(launcher, *where, *NO_HOOK, "sh", "-c", '"$0" && "$0"', prebuilt)
     assert sorted_lines(done) == sorted(2 * hellos("node1", "node2", "node1"))
 

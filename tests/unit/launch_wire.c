@@ -248,6 +248,7 @@ static void feed_in_pieces(const char *stream, size_t bytes)
     evbuffer_free(link.incoming);
     evbuffer_free(link.outgoing);
     evbuffer_free(link.wire);
+    evbuffer_free(link.unacknowledged);
 }
 
 static void packets_arrive_whole_wherever_their_stream_is_cut(void)
