@@ -1,11 +1,12 @@
 #include "base/status.h"
 
+#include <pthread.h>
 #include <stdarg.h>
-#include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
-enum { KEPT_MESSAGES = 128, MESSAGE_BYTES = 1024, LAST_SERIAL = 0x3fffffff };
+enum { KEPT_MESSAGES = 128, COPIES_PER_THREAD = 8, MESSAGE_BYTES = 1024, LAST_SERIAL = 0x3fffffff };
 
 static struct kept_message {
     uint32_t serial;
@@ -13,49 +14,78 @@ static struct kept_message {
     char text[MESSAGE_BYTES];
 } kept[KEPT_MESSAGES];
 
-static atomic_uint failures;
+// Threads fail under different locks, or none, and a status may be read by another thread than made it.
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static uint32_t failures;
 void (*die_hook)(const char *message);
 
-status fail(int code, const char *format, ...)
+static status keep(int code, int cause, const char *text)
 {
-    uint32_t serial = (atomic_fetch_add(&failures, 1) & LAST_SERIAL) + 1;
+    pthread_mutex_lock(&lock);
+    uint32_t serial = (failures++ & LAST_SERIAL) + 1;
     struct kept_message *message = &kept[serial % KEPT_MESSAGES];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message->text, sizeof message->text, format, arguments);
-    va_end(arguments);
     message->serial = serial;
-    message->cause = code;
+    message->cause = cause;
+    snprintf(message->text, sizeof message->text, "%s", text);
+    pthread_mutex_unlock(&lock);
     return (status)serial << 32 | (uint32_t)code;
 }
 
-static struct kept_message *message_of(status result)
+static void look_up(status result, struct kept_message *copy)
 {
     uint32_t serial = (uint32_t)(result >> 32);
-    struct kept_message *message = &kept[serial % KEPT_MESSAGES];
-    return serial && message->serial == serial ? message : NULL;
+    const struct kept_message *message = &kept[serial % KEPT_MESSAGES];
+    pthread_mutex_lock(&lock);
+    *copy =
+        serial && message->serial == serial ? *message : (struct kept_message){.cause = status_code(result)};
+    pthread_mutex_unlock(&lock);
 }
 
-const char *status_message(status result)
+status fail(int code, const char *format, ...)
 {
-    const struct kept_message *message = message_of(result);
-    return message ? message->text : "";
-}
-
-int status_cause(status result)
-{
-    const struct kept_message *message = message_of(result);
-    return message ? message->cause : status_code(result);
+    char text[MESSAGE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    return keep(code, code, text);
 }
 
 status fail_because(int code, status cause)
 {
-    int first_code = status_cause(cause);
-    status result = fail(code, "%s", status_message(cause));
-    struct kept_message *message = message_of(result);
-    if (message)
-        message->cause = first_code;
-    return result;
+    struct kept_message message;
+    look_up(cause, &message);
+    return keep(code, message.cause, message.text);
+}
+
+int status_cause(status result)
+{
+    struct kept_message message;
+    look_up(result, &message);
+    return message.cause;
+}
+
+// A thread's copies are on the heap, since dlopen has little room for a library's thread-local data.
+static pthread_key_t copies_key;
+
+static void make_copies_key(void)
+{
+    pthread_key_create(&copies_key, free);
+}
+
+const char *status_message(status result)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static THREAD_LOCAL unsigned reads;
+    pthread_once(&once, make_copies_key);
+    struct kept_message *copies = pthread_getspecific(copies_key);
+    if (!copies)
+        pthread_setspecific(copies_key, copies = malloc(COPIES_PER_THREAD * sizeof *copies));
+    if (!copies)
+        return "";
+    struct kept_message *copy = &copies[reads++ % COPIES_PER_THREAD];
+    look_up(result, copy);
+    return copy->text;
 }
 
 void die(const char *format, ...)

@@ -25,7 +25,8 @@ static inline int status_code(status result)
     return (int)(uint32_t)result;
 }
 
-// Empty for a bare class, and for a failure so old that later ones took its place.
+// Empty for a bare class, and for a failure so old that later ones took its place. The text lasts until
+// this thread has asked for eight more.
 const char *status_message(status result);
 
 #define TRY(call)                                                                                            \
