@@ -218,7 +218,9 @@ static void take_note(const struct note *note)
         in_barrier &= note->kind != NOTE_RELEASE;
         addresses_take_note(note);
     } else if (note->kind == NOTE_DEATHS) {
-        if (note->file_count && !(death_log = map_file(note->files[0], PROT_READ)))
+        if (note->file_count)
+            death_log = map_file(note->files[0], PROT_READ);
+        if (note->file_count && death_log == NULL)
             die("cannot map the log of failed ranks: %m");
     } else if (note->kind == NOTE_END) {
         flush_output();

@@ -5,8 +5,11 @@
 // Types that share a dataloop may be destroyed by different workers.
 static int64_t add_references(struct dataloop *loop, int64_t more)
 {
-    return unlikely(objects_are_shared) ? __atomic_add_fetch(&loop->references, more, __ATOMIC_ACQ_REL)
-                                        : (loop->references += more);
+    if (unlikely(objects_are_shared))
+        return atomic_fetch_add(&loop->references, more) + more;
+    int64_t count = atomic_load_explicit(&loop->references, memory_order_relaxed) + more;
+    atomic_store_explicit(&loop->references, count, memory_order_relaxed);
+    return count;
 }
 
 static struct dataloop *dataloop_retain(struct dataloop *loop)

@@ -54,7 +54,9 @@ reduce_kernel *_Atomic chosen_kernels[TYPE_COUNT_ALL][OP_COUNT_ALL];
 
 reduce_kernel *op_choose_kernel(const struct op *op, const struct datatype *element)
 {
-    return chosen_kernels[element->object.id][op->object.id] = choose_kernel(op->object.id, element);
+    reduce_kernel *kernel = choose_kernel(op->object.id, element);
+    chosen_kernels[element->object.id][op->object.id] = kernel;
+    return kernel;
 }
 
 status op_check_without_kernel(const struct op *op, const struct datatype *type)

@@ -16,7 +16,7 @@ WAYS = {
     "oversubscribed": ("--mca", "oversubscribed", "yes"),
     "workers": ("--mca", "workers", 3),
     "tcp": NO_SHARED_MEMORY,
-    "ucx": (*NO_SHARED_MEMORY, *UCX),
+    "ucx": (*NO_SHARED_MEMORY, *UCX, "-x", "CONNECT_FIRST=1"),
     "ofi": (*NO_SHARED_MEMORY, *RXM, "-x", "FI_OFI_RXM_MSG_RX_SIZE=64"),
 }
 KILLED = r"dunlin: rank (\d+) on \S+ was killed by signal 9 .*"

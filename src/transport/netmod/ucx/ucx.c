@@ -459,8 +459,7 @@ static status open_worker_with_defaults(void)
         {"UCX_TCP_KEEPINTVL", uses.tcp ? interval : NULL},
         {"UCX_TCP_KEEPCNT", uses.tcp ? "100" : NULL},
         // Else a rail that drops packets holds the rank inside connect() for minutes. But UCX 1.13 then
-        // aborts
-        // if the peer has died, which only a job that is to outlive that must avoid.
+        // aborts if the peer has died, which only a job that is to outlive that must avoid.
         {"UCX_TCP_CONN_NB", uses.tcp && !settings.fault_tolerance ? "y" : NULL},
         // UCX 1.13 aborts when the wire-up times out, even in a rank that computes. failover.c ends the wait.
         {"UCX_UD_TIMEOUT", uses.datagrams ? "1000000s" : NULL},
