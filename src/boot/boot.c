@@ -3,6 +3,7 @@
 #include "base/install.h"
 #include "base/memory.h"
 #include "base/settings.h"
+#include "boot/cache_size.h"
 #include "boot/daemon.h"
 #include "boot/deaths.h"
 #include "boot/foreign.h"
@@ -190,6 +191,16 @@ void *boot_wait_entry(void)
     if (!host_file)
         return NULL;
     return (char *)host_file + host_file->wait_table_offset + (int64_t)job.local_rank * WAIT_ENTRY_BYTES;
+}
+
+int64_t boot_cache_bytes(void)
+{
+    if (!host_file)
+        return INT64_MAX;
+    int64_t bytes = host_file->cache_bytes;
+    if (bytes == 0 && atomic_compare_exchange_strong(&host_file->cache_bytes, &bytes, INT64_MAX))
+        daemon_tell(NOTE_WANT_CACHE_SIZE, 0, NULL, 0);
+    return bytes ? bytes : INT64_MAX;
 }
 
 const char *boot_parent_port(void)

@@ -44,12 +44,13 @@ enum note_kind {
     NOTE_REFUSAL, // text: why
 
     // From a rank
-    NOTE_IN_USE,       // value: whether MPI is
-    NOTE_NEEDS_ALL,    // it has called MPI_Init, which waits for every rank
-    NOTE_ARRIVE,       // at the barrier; value: the kind of its address, or 0 with none
-    NOTE_WANT_ADDRESS, // value: a rank
-    NOTE_WARN,         // value: 0, or a group of which only the first is printed
-    NOTE_ABORT,        // value: the exit status
+    NOTE_IN_USE,          // value: whether MPI is
+    NOTE_NEEDS_ALL,       // it has called MPI_Init, which waits for every rank
+    NOTE_ARRIVE,          // at the barrier; value: the kind of its address, or 0 with none
+    NOTE_WANT_ADDRESS,    // value: a rank
+    NOTE_WANT_CACHE_SIZE, // the answer goes into the host's file
+    NOTE_WARN,            // value: 0, or a group of which only the first is printed
+    NOTE_ABORT,           // value: the exit status
     NOTE_LOSS,
     NOTE_LEAVING, // an adopted rank has called exit
     NOTE_REQUEST, // value: a serial number; data: words, each ended by a zero byte
@@ -88,6 +89,7 @@ enum note_outcome note_receive(int socket, struct note *note);
 struct host_file {
     int32_t size, host, host_count, local_size, universe_size, oversubscribed;
     int64_t wait_table_offset;
+    _Atomic int64_t cache_bytes; // 0 until a rank asks: see cache_size.h
     uint8_t secret[JOB_SECRET_BYTES];
     char parent_port[1024];
     int32_t tables[];

@@ -14,7 +14,8 @@ def test_data_arrives_where_single_copy_is_forbidden(mpirun, program, source):
 def test_an_alltoall_that_outgrows_an_oversubscribed_hosts_caches_is_right(build, program):
     one_core = ("taskset", "-c", min(os.sched_getaffinity(0)))
     ranks = ("-n", 9, program("mpi/shared_collectives.c"), "alltoalls_of_long_blocks_give_the_right_data")
-    assert run(*one_core, build.command("mpirun"), *ranks).stdout.startswith("ok")
+    small_cache = {"HWLOC_SYNTHETIC": "pack:1 l3:1(size=1MB) core:1 pu:1"}
+    assert run(*one_core, build.command("mpirun"), *ranks, env=small_cache).stdout.startswith("ok")
 
 
 def test_short_reductions_are_right_in_a_tree_that_follows_the_caches(mpirun, program):

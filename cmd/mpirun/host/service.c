@@ -343,6 +343,7 @@ static void take_note(struct rank *rank, const struct note *note)
     case NOTE_NEEDS_ALL: programs_require_all(rank); break;
     case NOTE_ARRIVE: take_arrival(rank, note); break;
     case NOTE_WANT_ADDRESS: find_address(rank, note->value); break;
+    case NOTE_WANT_CACHE_SIZE: host_file_set_cache_size(host_cache_bytes(&host.setup.placement)); break;
     case NOTE_WARN: pass_message(rank, PACKET_WARNING, note); break;
     case NOTE_ABORT: pass_message(rank, PACKET_FAILURE, note); break;
     case NOTE_LOSS: pass_message(rank, PACKET_PEER_LOST, note); break;

@@ -103,6 +103,12 @@ void host_file_set_place(int local_rank, place place)
     host_file_tables(host_file).local_places[local_rank] = place;
 }
 
+void host_file_set_cache_size(int64_t bytes)
+{
+    if (bytes > 0)
+        host_file->cache_bytes = bytes;
+}
+
 int host_file_descriptor(void)
 {
     return descriptor;

@@ -15,6 +15,7 @@ char *shared_file_read(int file, size_t *bytes);
 // Makes the host's file, once `host` is filled in: the job as ranks see it, and then the wait-state table.
 void host_file_create(bool oversubscribed);
 void host_file_set_place(int local_rank, place place);
+void host_file_set_cache_size(int64_t bytes);
 
 // -1 until it is made.
 int host_file_descriptor(void);

@@ -209,3 +209,18 @@ status host_shape_measure(const struct placement *placement, struct host_shape *
         shape->count[level] = topology.objects[level].count;
     return OK;
 }
+
+int64_t host_cache_bytes(const struct placement *placement)
+{
+    __attribute__((cleanup(topology_free))) struct host_topology topology;
+    struct placement keeping_caches = *placement;
+    keeping_caches.map_by = LEVEL_L2;
+    if (topology_load(&topology, &keeping_caches) || topology_keep_listed(&topology, placement))
+        return 0;
+    hwloc_obj_type_t last =
+        hwloc_get_nbobjs_by_type(topology.hwloc, HWLOC_OBJ_L3CACHE) ? HWLOC_OBJ_L3CACHE : HWLOC_OBJ_L2CACHE;
+    int64_t bytes = 0;
+    for (hwloc_obj_t cache = NULL; (cache = hwloc_get_next_obj_by_type(topology.hwloc, last, cache));)
+        bytes += (int64_t)cache->attr->cache.size;
+    return bytes;
+}

@@ -40,6 +40,9 @@ bool topology_select_by_number(const struct host_topology *topology, const char 
 // Such as "package 0, cores 0-3 (CPUs 0-3,32-35)".
 char *topology_describe(const struct host_topology *topology, hwloc_const_cpuset_t cpus);
 
+// The sum of the last-level caches of the CPUs that the job may use; 0 if unknown.
+int64_t host_cache_bytes(const struct placement *placement);
+
 // These two need no topology, which takes a millisecond or more to load.
 int allowed_cpu_count(void);
 double cgroup_cpu_quota(void); // in CPUs; 0 if there is none

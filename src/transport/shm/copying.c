@@ -1,13 +1,14 @@
 // Who copies a long message between two ranks of a host, and the copies that the kernel makes.
 #include "base/clock.h"
 #include "base/memory.h"
+#include "boot/cache_size.h"
 #include "transport/shm/link.h"
 
 // Whether an alltoall's results will have left the caches by its end, and would only push its sources out.
 static bool outgrows_caches(int64_t bytes_per_rank)
 {
-    enum { CACHE_BYTES = 24 << 20 };
-    return HAS_STREAMING_STORES && bytes_per_rank > CACHE_BYTES / job.local_size;
+    return HAS_STREAMING_STORES && bytes_per_rank &&
+           bytes_per_rank > boot_cache_bytes() / 4 * 3 / job.local_size;
 }
 
 // Through the ring, both ranks copy at once, and in an exchange each copies twice. The kernel copies once,
