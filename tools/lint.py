@@ -50,9 +50,9 @@ def layering_faults(path: Path) -> Iterator[str]:
 
 
 def launcher_cycles() -> Iterator[str]:
-    """Among the modules of mpirun's host/ and job/. A module is a source file with its header."""
+    """Among the modules of mpirun, each a source file with its header. plan/ has one header for most of its files."""
     uses: dict[str, set[str]] = {}
-    for path in (path for folder in ("host", "job") for path in Path("cmd/mpirun", folder).rglob("*.[ch]")):
+    for path in (path for path in Path("cmd/mpirun").rglob("*.[ch]") if path.parent.name != "plan"):
         module = str(path.relative_to("cmd").with_suffix(""))
         included = re.findall(r'#include "(mpirun/.*)\.h"', path.read_text())
         uses.setdefault(module, set()).update(set(included) - {module})

@@ -13,7 +13,6 @@
 #include "mpirun/host/start.h"
 #include "mpirun/host/stdin.h"
 #include "mpirun/host/streams.h"
-#include "mpirun/tree/tree.h"
 #include "mpirun/words.h"
 
 #include <signal.h>

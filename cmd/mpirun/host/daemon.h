@@ -11,6 +11,8 @@
 //   host                     state, and the link to mpirun
 #pragma once
 
+enum { NOT_ADOPTING = -1 };
+
 // `socket` leads to mpirun, or to this host's proxy. The daemon exits when the other end closes.
 // `adopting_as` is as for tree_fork_daemon.
 _Noreturn void daemon_run(int socket, int adopting_as);

@@ -8,6 +8,7 @@
 #include "mpirun/job/root.h"
 #include "mpirun/tree/merge.h"
 #include "mpirun/tree/proxy.h"
+#include "mpirun/tree/token.h"
 #include "mpirun/tree/tree.h"
 #include "mpirun/tree/wireup.h"
 
@@ -108,7 +109,7 @@ static void on_proxy(int host, int socket)
         add_host(host);
         tree_add_host(host);
     }
-    tree_connect(host, socket);
+    branch_connect(host, socket);
 }
 
 static void on_listener_failure(const char *why)
@@ -193,7 +194,7 @@ void adopt_run(int count, char **arguments)
     if (count != ARGUMENT_COUNT || !text_to_int(arguments[SIZE_ARGUMENT], 1, INT32_MAX, &size) ||
         !text_to_int(arguments[RANK_ARGUMENT], 0, size - 1, &rank))
         die(ADOPT_OPTION " is only for Dunlin's own use");
-    proxy_read_token(NULL);
+    token_read(NULL);
     leave_parent();
     status result = settings_load();
     if (result)

@@ -128,7 +128,7 @@ static void end_ranks(int signal_number)
         trigger_after(&deadline, settings.kill_delay);
     send_end(signal_number);
     children_end();
-    tree_stop_launching();
+    branches_stop_awaiting();
 }
 
 static void terminate_ranks(UNUSED struct trigger *trigger)

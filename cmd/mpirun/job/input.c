@@ -14,7 +14,7 @@ static int readers_host, reader_count, still_taking;
 static void pass_piece(struct trigger *trigger)
 {
     // What is typed now may be a password for ssh.
-    if (tree_is_launching() && isatty(STDIN_FILENO)) {
+    if (branches_are_awaited() && isatty(STDIN_FILENO)) {
         trigger_after(trigger, SECONDS_BETWEEN_TRIES);
         return;
     }

@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 #include "base/settings.h"
-#include "mpirun/tree/rank_map.h"
 
 #include <stdlib.h>
 
@@ -130,7 +129,8 @@ bool launch_unpack(struct launch *launch, const char *data, size_t bytes, int ho
     *launch = (struct launch){0};
     struct packed_launch packed = {.launch = launch};
     if (codec_unpack(code_launch, &packed, &launch->storage, data, bytes))
-        launch->expansion = launch->ranks = rank_map_expand(&packed.map, &launch->facts, host_count);
+        launch->expansion = launch->ranks =
+            rank_map_expand(&packed.map, launch->facts.rank_count, launch->facts.app_count, host_count);
     return launch->ranks != NULL;
 }
 

@@ -4,6 +4,7 @@
 #include "boot/boot.h"
 #include "mpirun/plan/plan.h"
 #include "mpirun/process.h"
+#include "mpirun/tree/rank_map.h"
 
 // Who starts the proxies.
 enum starter { STARTED_BY_PARENTS, STARTED_BY_MPIRUN, STARTED_BY_RANKS };
@@ -29,10 +30,6 @@ struct launch_app {
     char **argv, **environment;
     char *directory, *search_path; // the latter may be empty
     int32_t directory_was_given;
-};
-
-struct launch_rank {
-    int32_t host, app;
 };
 
 struct launch {

@@ -53,6 +53,8 @@ enum tree_packet_kind {
     PACKET_KINDS,
 };
 
+enum { WARNING_PMI_BARRIER = 63 }; // a warning_group that only daemons use
+
 enum { ALL_HOSTS = -1, PACKET_BYTES_MAX = 1 << 30 };
 
 // All but `data` is the header on the wire. Hosts are numbered so that those under a daemon are consecutive.

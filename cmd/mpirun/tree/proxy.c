@@ -2,55 +2,23 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "boot/private_file.h"
 #include "mpirun/tree/merge.h"
+#include "mpirun/tree/token.h"
 #include "mpirun/tree/tree.h"
 #include "mpirun/tree/wireup.h"
 
 #include <signal.h>
-#include <sodium/utils.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 enum { VERSION_ARGUMENT, HOST_ARGUMENT, ADDRESS_ARGUMENT, SILENCE_ARGUMENT, LAUNCH_ARGUMENT, FILE_ARGUMENT };
-enum { TOKEN_DIGITS = 2 * TOKEN_BYTES };
 
 static char own_name[256];
 static int own_number;
 static struct setup setup;
 static struct link uplink;
 static bool adopts, told_to_pause, has_moved;
-
-void proxy_add_arguments(struct strings *command, int host, bool by_task)
-{
-    char parent_address[TCP_ADDRESS_TEXT_BYTES];
-    wireup_describe(parent_address);
-    words_add_all(command, (char *[]){PROXY_OPTION, DUNLIN_VERSION, NULL});
-    words_add(command, "%s%d", by_task ? "+" : "", host);
-    words_add(command, "%s", parent_address);
-    words_add(command, "%d", (int)settings.silence_timeout);
-    words_add(command, "%d", (int)settings.launch_timeout);
-}
-
-const char *proxy_token_text(void)
-{
-    static char digits[TOKEN_DIGITS + 1];
-    return sodium_bin2hex(digits, sizeof digits, launch_token, sizeof launch_token);
-}
-
-void proxy_read_token(const char *file)
-{
-    char digits[TOKEN_DIGITS + 1] = "";
-    if (file && !private_file_read(file, digits, sizeof digits))
-        die("the daemon on %s cannot read %s: %m; set meeting_folder to a folder that all hosts share",
-            own_name, file);
-    if ((!file && fread(digits, TOKEN_DIGITS, 1, stdin) != 1) ||
-        sodium_hex2bin(launch_token, sizeof launch_token, digits, TOKEN_DIGITS, NULL, NULL, NULL))
-        die("the daemon on %s got no secret: the remote shell must pass its standard input on (ssh without "
-            "-n)",
-            own_name);
-}
 
 static void pass_up(const struct tree_packet *packet)
 {
@@ -96,7 +64,7 @@ static void on_packet(struct link *link, const struct tree_packet *packet)
     } else {
         merge_pass_down(packet);
         if (packet->kind == PACKET_END)
-            tree_stop_launching();
+            branches_stop_awaiting();
     }
 }
 
@@ -189,7 +157,7 @@ void proxy_run(int count, char **arguments)
         die(PROXY_OPTION " is only for Dunlin's own use");
     settings.silence_timeout = silence;
     settings.launch_timeout = launch;
-    proxy_read_token(arguments[FILE_ARGUMENT]);
+    token_read(arguments[FILE_ARGUMENT]);
     loop_hold_signals();
     proxy_serve(host + task, arguments[ADDRESS_ARGUMENT], false);
 }

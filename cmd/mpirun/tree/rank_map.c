@@ -51,26 +51,25 @@ void code_rank_map(struct codec *codec, struct rank_map *map)
     code_array(codec, &map->run_count, &map->runs, sizeof *map->runs);
 }
 
-static bool is_valid(const struct rank_map *map, const struct launch_facts *facts, int host_limit)
+static bool is_valid(const struct rank_map *map, int rank_count, int app_count, int host_limit)
 {
     for (int i = 0; i < map->host_count; i++)
         if (map->hosts[i] < 0 || map->hosts[i] >= host_limit)
             return false;
     int64_t ranks = 0;
     for (const struct rank_run *run = map->runs; run < map->runs + map->run_count; ranks += run++->count)
-        if (run->count < 1 || run->each < 1 || run->hosts < 1 || run->app < 0 ||
-            run->app >= facts->app_count || run->first < 0 ||
+        if (run->count < 1 || run->each < 1 || run->hosts < 1 || run->app < 0 || run->app >= app_count ||
+            run->first < 0 ||
             run->first + smaller((run->count - 1) / run->each, run->hosts - 1) >= map->host_count)
             return false;
-    return ranks == facts->rank_count;
+    return ranks == rank_count;
 }
 
-struct launch_rank *rank_map_expand(const struct rank_map *map, const struct launch_facts *facts,
-                                    int host_limit)
+struct launch_rank *rank_map_expand(const struct rank_map *map, int rank_count, int app_count, int host_limit)
 {
-    if (!is_valid(map, facts, host_limit))
+    if (!is_valid(map, rank_count, app_count, host_limit))
         return NULL;
-    struct launch_rank *ranks = allocate((size_t)facts->rank_count * sizeof *ranks), *next = ranks;
+    struct launch_rank *ranks = allocate((size_t)rank_count * sizeof *ranks), *next = ranks;
     for (const struct rank_run *run = map->runs; run < map->runs + map->run_count; run++)
         for (int rank = 0; rank < run->count; rank++)
             *next++ = (struct launch_rank){map->hosts[place_in_run(run, rank)], run->app};

@@ -2,7 +2,10 @@
 #pragma once
 
 #include "mpirun/codec.h"
-#include "mpirun/tree/description.h"
+
+struct launch_rank {
+    int32_t host, app;
+};
 
 // Consecutive ranks of one program. They go to `hosts` hosts in turn, from `first` on, `each` at a time.
 struct rank_run {
@@ -21,5 +24,5 @@ struct rank_map rank_map_of(const struct launch_rank *ranks, int count);
 void code_rank_map(struct codec *codec, struct rank_map *map);
 
 // The caller frees the result. NULL unless the map has exactly the job's ranks, on hosts below `host_limit`.
-struct launch_rank *rank_map_expand(const struct rank_map *map, const struct launch_facts *facts,
+struct launch_rank *rank_map_expand(const struct rank_map *map, int rank_count, int app_count,
                                     int host_limit);

@@ -1,9 +1,9 @@
 #include "mpirun/tree/remote.h"
 
 #include "base/memory.h"
-#include "boot/private_file.h"
+#include "base/settings.h"
 #include "mpirun/tree/agent.h"
-#include "mpirun/tree/proxy.h"
+#include "mpirun/tree/token.h"
 #include "mpirun/tree/wireup.h"
 
 #include <fcntl.h>
@@ -12,9 +12,9 @@
 
 static const struct setup *setup;
 static const struct agent *agent;
-static struct daemon_branch *branches;
+static struct daemon_branch *branches; // those on other hosts
 static int branch_count;
-static char *agent_name, *token_file;
+static char *agent_name;
 
 // ---- Waiting for proxies
 
@@ -28,18 +28,6 @@ static void lose_awaited(const char *why)
 {
     for (int i = 0; i < branch_count; i++)
         lose_if_awaited(&branches[i], why);
-}
-
-void remote_clean_up(void)
-{
-    if (token_file && !tree_is_launching())
-        unlink(token_file);
-}
-
-static void on_proxy(int host, int socket)
-{
-    tree_connect(host, socket);
-    remote_clean_up();
 }
 
 // An agent that fails shows that its proxies are gone, even if their hosts are silent. But ssh exits with 255
@@ -81,6 +69,18 @@ static void time_out(UNUSED struct trigger *trigger)
 
 // ---- Starting them
 
+// proxy_run reads these. With `by_task`, a proxy adds its number among srun's tasks to `host`.
+static void add_proxy_arguments(struct strings *command, int host, bool by_task)
+{
+    char parent_address[TCP_ADDRESS_TEXT_BYTES];
+    wireup_describe(parent_address);
+    words_add_all(command, (char *[]){PROXY_OPTION, DUNLIN_VERSION, NULL});
+    words_add(command, "%s%d", by_task ? "+" : "", host);
+    words_add(command, "%s", parent_address);
+    words_add(command, "%d", (int)settings.silence_timeout);
+    words_add(command, "%d", (int)settings.launch_timeout);
+}
+
 static status build_command(struct strings *command, int host)
 {
     bool starts_all = agent->hosts == ALL_AT_ONCE;
@@ -88,9 +88,9 @@ static status build_command(struct strings *command, int host)
     TRY(agent_add_launch_agent(agent, command));
     SCOPED char *program = format_string("%s/bin/mpirun", setup->prefix);
     agent_add_word(agent, command, program);
-    proxy_add_arguments(command, host, starts_all);
-    if (token_file)
-        agent_add_word(agent, command, token_file);
+    add_proxy_arguments(command, host, starts_all);
+    if (token_file())
+        agent_add_word(agent, command, token_file());
     return OK;
 }
 
@@ -100,7 +100,7 @@ static bool run_with_token(struct process *process, char *const *command, char *
     int ends[2];
     if (pipe2(ends, O_CLOEXEC))
         return false;
-    dprintf(ends[1], "%s\n", proxy_token_text());
+    dprintf(ends[1], "%s\n", token_text());
     close(ends[1]);
     struct recipe recipe = {.program = command[0],
                             .argv = command,
@@ -127,21 +127,11 @@ static status start_proxy(struct daemon_branch *branch, char *const *environment
     return OK;
 }
 
-static status write_token_file(void)
-{
-    SCOPED char *name = format_string("launch-%s-%d", setup->names[0], getpid());
-    token_file = private_file_path(name);
-    if (!private_file_write(token_file, proxy_token_text()))
-        return fail(MPI_ERR_IO, "cannot write %s: %m; set meeting_folder to a folder that all hosts share",
-                    token_file);
-    return OK;
-}
-
 static status start_proxies(void)
 {
-    TRY(wireup_listen(branch_count, on_proxy, lose_awaited));
+    TRY(wireup_listen(branch_count, branch_connect, lose_awaited));
     if (agent->passes_no_input)
-        TRY(write_token_file());
+        TRY(token_write_file(setup->names[0]));
     SCOPED_STRINGS environment = agent_environment(agent);
     for (int i = 0; i < (agent->hosts == ALL_AT_ONCE ? 1 : branch_count); i++)
         TRY(start_proxy(&branches[i], environment.items));
@@ -171,7 +161,7 @@ void remote_launch(const struct setup *job_setup, struct daemon_branch *first, i
 void remote_invite(const struct setup *job_setup, struct daemon_branch *first, int count)
 {
     await_branches(job_setup, first, count);
-    status result = wireup_listen(count, on_proxy, lose_awaited);
+    status result = wireup_listen(count, branch_connect, lose_awaited);
     if (result) {
         lose_awaited(status_message(result));
         return;

@@ -1,7 +1,10 @@
 // Starting proxies on other hosts, and waiting for them to connect back.
 #pragma once
 
-#include "mpirun/tree/tree.h"
+#include "mpirun/tree/branch.h"
+
+// The option and the version after it never change, so that any two versions can report their mismatch.
+#define PROXY_OPTION "--dunlin-relay"
 
 // Each branch gets its connection, or is lost.
 void remote_launch(const struct setup *job_setup, struct daemon_branch *first, int count);
@@ -11,6 +14,3 @@ void remote_invite(const struct setup *job_setup, struct daemon_branch *first, i
 
 // The branch's agent has ended. The job can go on if its proxy is connected.
 void remote_command_ended(struct daemon_branch *branch, int wait_status);
-
-// Closes the listener and removes the token's file, once no proxy can need them.
-void remote_clean_up(void);

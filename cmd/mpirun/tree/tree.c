@@ -3,22 +3,15 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "boot/protocol.h"
-#include "mpirun/host/daemon.h"
 #include "mpirun/tree/agent.h"
 #include "mpirun/tree/remote.h"
 #include "mpirun/words.h"
 
 #include <signal.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 static const double SECONDS_TO_EXIT = 2;
-
-static const struct setup *setup;
-static void (*deliver)(const struct tree_packet *packet);
-static struct daemon_branch *branches;
-static int branch_count;
 
 static pid_t daemon_id;
 static int daemon_socket, own_host;
@@ -40,106 +33,11 @@ void tree_fork_daemon(int adopting_as)
         close(PASSED_DESCRIPTOR);
 }
 
-static bool is_own_host(const struct daemon_branch *branch)
-{
-    return daemon_id && branch == branches;
-}
-
-// A proxy that adopts has no setup at first.
-static const char *branch_name(const struct daemon_branch *branch)
-{
-    return setup->names ? setup->names[branch->first] : "another host";
-}
-
-bool branch_is_awaited(const struct daemon_branch *branch)
-{
-    return branch->link.socket < 0 && !branch->link.cipher && !branch->link.closed;
-}
-
-static void stop_process(const struct daemon_branch *branch, int signal_number)
-{
-    if (branch->process.id)
-        kill(branch->process.id, signal_number);
-}
-
-void branch_warn(const struct daemon_branch *branch, const char *text)
-{
-    deliver(&(struct tree_packet){
-        .kind = PACKET_WARNING, .host = branch->first, .data = text, .bytes = (uint32_t)strlen(text)});
-}
-
-void branch_lose(struct daemon_branch *branch, const char *format, ...)
-{
-    if (branch->lost || when_closed)
-        return;
-    branch->lost = true;
-    link_close(&branch->link);
-    stop_process(branch, is_own_host(branch) ? SIGKILL : SIGTERM);
-    remote_clean_up();
-    SCOPED char *text = NULL;
-    FORMAT_ARGUMENTS(text, format);
-    deliver(&(struct tree_packet){.kind = PACKET_HOSTS_LOST,
-                                  .host = branch->first,
-                                  .value = branch->end,
-                                  .data = text,
-                                  .bytes = (uint32_t)strlen(text)});
-}
-
-void branch_invite(const struct daemon_branch *branch, const char *address)
-{
-    deliver(&(struct tree_packet){.kind = PACKET_INVITATION,
-                                  .host = branch->first,
-                                  .data = address,
-                                  .bytes = (uint32_t)strlen(address)});
-}
-
-// NULL unless that host's proxy connects to this node.
-static struct daemon_branch *branch_of(int host)
-{
-    for (struct daemon_branch *branch = branches + (daemon_id != 0); branch < branches + branch_count;
-         branch++)
-        if (branch->first == host)
-            return branch;
-    return NULL;
-}
-
-static void on_packet(struct link *link, const struct tree_packet *packet)
-{
-    struct daemon_branch *branch = container_of(link, struct daemon_branch, link);
-    struct daemon_branch *guest = packet->kind == PACKET_INVITATION ? branch_of(packet->host) : NULL;
-    if (packet->host < branch->first || packet->host >= branch->end) {
-        branch_lose(branch, "the daemon on %s sent a malformed packet", branch_name(branch));
-    } else if (guest) {
-        guest->is_invited = true;
-        link_send(&guest->link, packet);
-    } else {
-        deliver(packet);
-    }
-}
-
-static void on_broken(struct link *link, const char *how)
-{
-    struct daemon_branch *branch = container_of(link, struct daemon_branch, link);
-    // For our own daemon, SIGCHLD follows, and its wait status makes a better report.
-    if (!is_own_host(branch) && !branch->is_invited)
-        branch_lose(branch, "lost the daemon on %s: %s", branch_name(branch), how);
-}
-
-static void on_silence(struct link *link, bool silent)
-{
-    const struct daemon_branch *branch = container_of(link, struct daemon_branch, link);
-    SCOPED char *text =
-        silent ? format_string("%s has not answered for %d s; the job waits for up to %d s (the setting "
-                               "silence_timeout)",
-                               branch_name(branch), SILENCE_WARNING_SECONDS, (int)settings.silence_timeout)
-               : format_string("%s answers again", branch_name(branch));
-    branch_warn(branch, text);
-}
-
 static void finish_closing(UNUSED struct trigger *trigger)
 {
-    for (int i = 0; i < branch_count; i++)
-        stop_process(&branches[i], SIGKILL);
+    for (struct daemon_branch *branch = tree_node.branches; branch < tree_node.end; branch++)
+        if (branch->process.id)
+            kill(branch->process.id, SIGKILL);
     if (daemon_id && !daemon_exited_cleanly)
         process_sweep();
     when_closed();
@@ -147,8 +45,8 @@ static void finish_closing(UNUSED struct trigger *trigger)
 
 static void close_if_all_exited(void)
 {
-    for (int i = 0; i < branch_count; i++)
-        if (branches[i].process.id)
+    for (struct daemon_branch *branch = tree_node.branches; branch < tree_node.end; branch++)
+        if (branch->process.id)
             return;
     finish_closing(NULL);
 }
@@ -156,7 +54,7 @@ static void close_if_all_exited(void)
 static void on_process_end(struct process *process, int wait_status)
 {
     struct daemon_branch *branch = container_of(process, struct daemon_branch, process);
-    if (is_own_host(branch)) {
+    if (branch->is_own_host) {
         daemon_exited_cleanly = wait_status == 0;
         link_drain(&branch->link);
         branch_lose(branch, "the daemon on %s %s", branch_name(branch), describe_end(wait_status));
@@ -167,49 +65,30 @@ static void on_process_end(struct process *process, int wait_status)
         close_if_all_exited();
 }
 
-static struct daemon_branch *add_branch(int first, int end)
-{
-    struct daemon_branch *branch = &branches[branch_count++];
-    *branch = (struct daemon_branch){
-        .link = {.received = on_packet, .broken = on_broken, .silence_changed = on_silence},
-        .first = first,
-        .end = end,
-        .process.ended = on_process_end};
-    link_init(&branch->link);
-    return branch;
-}
-
 void tree_init(const struct setup *job_setup, int capacity, void (*pass_up)(const struct tree_packet *packet))
 {
-    setup = job_setup;
-    deliver = pass_up;
-    branches = allocate_zeroed((size_t)capacity, sizeof *branches);
+    tree_node.setup = job_setup;
+    tree_node.deliver = pass_up;
+    tree_node.end = tree_node.branches = allocate_zeroed((size_t)capacity, sizeof *tree_node.branches);
     if (daemon_id) {
-        process_watch(&add_branch(own_host, own_host + 1)->process, daemon_id);
-        link_attach(&branches->link, daemon_socket);
+        struct daemon_branch *own = branch_add(own_host, own_host + 1, on_process_end);
+        own->is_own_host = true;
+        process_watch(&own->process, daemon_id);
+        link_attach(&own->link, daemon_socket);
     }
 }
 
 void tree_add_host(int host)
 {
-    add_branch(host, host + 1);
-}
-
-void tree_connect(int host, int socket)
-{
-    struct daemon_branch *branch = branch_of(host);
-    if (branch)
-        link_attach_remote(&branch->link, socket);
-    else
-        close(socket);
+    branch_add(host, host + 1, on_process_end);
 }
 
 static void send_setup(void)
 {
     struct tree_packet packet = {.kind = PACKET_SETUP};
-    SCOPED char *packed = setup_pack(setup, &packet.bytes);
+    SCOPED char *packed = setup_pack(tree_node.setup, &packet.bytes);
     packet.data = packed;
-    for (struct daemon_branch *branch = branches; branch < branches + branch_count; branch++) {
+    for (struct daemon_branch *branch = tree_node.branches; branch < tree_node.end; branch++) {
         packet.host = branch->first;
         packet.value = branch->end;
         if (!branch->is_guest)
@@ -221,6 +100,7 @@ static void send_setup(void)
 // hosts.
 static int divide_hosts(int first, int end, int64_t fanout, bool has_guests)
 {
+    const struct setup *setup = tree_node.setup;
     first += daemon_id != 0;
     int64_t hosts = setup_count_hosts(setup, first, end), count = smaller(hosts, fanout), seen = 0, made = 0;
     struct daemon_branch *head = NULL;
@@ -231,7 +111,7 @@ static int divide_hosts(int first, int end, int64_t fanout, bool has_guests)
         seen++;
         struct daemon_branch *branch = setup->starter == STARTED_BY_RANKS ? branch_of(host) : NULL;
         if (!branch && (is_head || has_guests))
-            branch = add_branch(host, host + 1);
+            branch = branch_add(host, host + 1, on_process_end);
         if (branch)
             branch->is_guest = !is_head;
         head = is_head ? branch : head;
@@ -239,15 +119,15 @@ static int divide_hosts(int first, int end, int64_t fanout, bool has_guests)
         head->end = host + 1;
     }
     send_setup();
-    return branch_count - (daemon_id != 0);
+    return (int)(tree_node.end - tree_node.branches) - (daemon_id != 0);
 }
 
 static void take_hosts(const struct setup *job_setup, int first, int end,
                        void (*pass_up)(const struct tree_packet *packet))
 {
     own_host = first;
-    deliver = pass_up;
-    if (!branches)
+    tree_node.deliver = pass_up;
+    if (!tree_node.branches)
         tree_init(job_setup, end - first, pass_up);
 }
 
@@ -256,9 +136,10 @@ void tree_launch(const struct setup *job_setup, int first, int end,
 {
     take_hosts(job_setup, first, end, pass_up);
     int count = divide_hosts(first, end, settings.launch_fanout, false);
+    const struct setup *setup = tree_node.setup;
     if (count)
-        (setup->starter == STARTED_BY_PARENTS ? remote_launch
-                                              : remote_invite)(setup, &branches[branch_count - count], count);
+        (setup->starter == STARTED_BY_PARENTS ? remote_launch : remote_invite)(setup, tree_node.end - count,
+                                                                               count);
 }
 
 // A host that is lost takes those below it along, so a job that is to outlive that has a flat tree.
@@ -269,34 +150,20 @@ void tree_launch_all(struct setup *job_setup, void (*pass_up)(const struct tree_
         agent_choose(job_setup)->scheduler)
         job_setup->starter = STARTED_BY_MPIRUN;
     take_hosts(job_setup, 0, hosts, pass_up);
+    const struct setup *setup = tree_node.setup;
     int count = divide_hosts(
         0, hosts, settings.launch_flat || settings.fault_tolerance ? hosts : settings.launch_fanout,
         setup->starter != STARTED_BY_PARENTS);
     if (count && setup->starter != STARTED_BY_RANKS)
-        remote_launch(setup, &branches[branch_count - count], count);
+        remote_launch(setup, tree_node.end - count, count);
 }
 
 void tree_send(const struct tree_packet *packet)
 {
-    for (struct daemon_branch *branch = branches; branch < branches + branch_count; branch++)
+    for (struct daemon_branch *branch = tree_node.branches; branch < tree_node.end; branch++)
         if (!branch->is_guest &&
             (packet->host == ALL_HOSTS || (packet->host >= branch->first && packet->host < branch->end)))
             link_send(&branch->link, packet);
-}
-
-bool tree_is_launching(void)
-{
-    for (int i = 0; i < branch_count; i++)
-        if (branch_is_awaited(&branches[i]))
-            return true;
-    return false;
-}
-
-void tree_stop_launching(void)
-{
-    for (struct daemon_branch *branch = branches; branch < branches + branch_count; branch++)
-        if (branch_is_awaited(branch))
-            branch_lose(branch, "the daemon on %s had not started", branch_name(branch));
 }
 
 void tree_close(void (*closed)(void))
@@ -305,12 +172,9 @@ void tree_close(void (*closed)(void))
     if (when_closed)
         return;
     when_closed = closed;
-    for (struct daemon_branch *branch = branches; branch < branches + branch_count; branch++) {
-        if (branch_is_awaited(branch))
-            stop_process(branch, is_own_host(branch) ? SIGKILL : SIGTERM);
-        link_close(&branch->link);
-    }
-    remote_clean_up();
+    tree_node.is_closing = true;
+    for (struct daemon_branch *branch = tree_node.branches; branch < tree_node.end; branch++)
+        branch_close(branch, branch_is_awaited(branch));
     trigger_after(&deadline, SECONDS_TO_EXIT);
     close_if_all_exited();
 }

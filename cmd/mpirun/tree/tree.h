@@ -10,11 +10,8 @@
 //   mpirun --SETUP--> parent --INVITATION--> mpirun --INVITATION--> guest --connects--> parent
 #pragma once
 
-#include "mpirun/process.h"
-#include "mpirun/tree/description.h"
-#include "mpirun/tree/link.h"
-
-enum { NOT_ADOPTING = -1 };
+#include "mpirun/host/daemon.h"
+#include "mpirun/tree/branch.h"
 
 // Starts this host's daemon, before loop_start. One that adopts its ranks is told its host's number now.
 void tree_fork_daemon(int adopting_as);
@@ -33,34 +30,8 @@ void tree_init(const struct setup *job_setup, int capacity,
                void (*pass_up)(const struct tree_packet *packet));
 void tree_add_host(int host);
 
-// Takes the socket of a proxy that has connected, for the first time or again.
-void tree_connect(int host, int socket);
-
 // To its host, or to ALL_HOSTS.
 void tree_send(const struct tree_packet *packet);
 
-// Whether some hosts have not connected yet, and giving up on those.
-bool tree_is_launching(void);
-void tree_stop_launching(void);
-
 // Closes all links, which makes the branches kill any ranks and exit. Then it calls `closed`.
 void tree_close(void (*closed)(void));
-
-// ---- For remote.c
-
-struct daemon_branch {
-    struct link link;
-    int first, end;         // its hosts
-    struct process process; // the daemon or the agent, unless one command started several branches
-    bool lost;
-    bool is_guest, is_invited;
-};
-
-// Whether it is waiting for its connection.
-bool branch_is_awaited(const struct daemon_branch *branch);
-
-void branch_warn(const struct daemon_branch *branch, const char *text);
-PRINTF_LIKE(2) void branch_lose(struct daemon_branch *branch, const char *format, ...);
-
-// Asks mpirun to send its guest here.
-void branch_invite(const struct daemon_branch *branch, const char *address);

@@ -1,0 +1,143 @@
+#include "mpirun/tree/branch.h"
+
+#include "base/memory.h"
+#include "base/settings.h"
+#include "mpirun/tree/token.h"
+
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+struct tree_node tree_node;
+
+// A proxy that adopts has no setup at first.
+const char *branch_name(const struct daemon_branch *branch)
+{
+    return tree_node.setup->names ? tree_node.setup->names[branch->first] : "another host";
+}
+
+bool branch_is_awaited(const struct daemon_branch *branch)
+{
+    return branch->link.socket < 0 && !branch->link.cipher && !branch->link.closed;
+}
+
+static void remove_token_if_unneeded(void)
+{
+    if (token_file() && !branches_are_awaited())
+        token_remove_file();
+}
+
+void branch_close(struct daemon_branch *branch, bool stop)
+{
+    link_close(&branch->link);
+    if (stop && branch->process.id)
+        kill(branch->process.id, branch->is_own_host ? SIGKILL : SIGTERM);
+    remove_token_if_unneeded();
+}
+
+void branch_warn(const struct daemon_branch *branch, const char *text)
+{
+    tree_node.deliver(&(struct tree_packet){
+        .kind = PACKET_WARNING, .host = branch->first, .data = text, .bytes = (uint32_t)strlen(text)});
+}
+
+void branch_lose(struct daemon_branch *branch, const char *format, ...)
+{
+    if (branch->lost || tree_node.is_closing)
+        return;
+    branch->lost = true;
+    branch_close(branch, true);
+    SCOPED char *text = NULL;
+    FORMAT_ARGUMENTS(text, format);
+    tree_node.deliver(&(struct tree_packet){.kind = PACKET_HOSTS_LOST,
+                                            .host = branch->first,
+                                            .value = branch->end,
+                                            .data = text,
+                                            .bytes = (uint32_t)strlen(text)});
+}
+
+void branch_invite(const struct daemon_branch *branch, const char *address)
+{
+    tree_node.deliver(&(struct tree_packet){.kind = PACKET_INVITATION,
+                                            .host = branch->first,
+                                            .data = address,
+                                            .bytes = (uint32_t)strlen(address)});
+}
+
+struct daemon_branch *branch_of(int host)
+{
+    for (struct daemon_branch *branch = tree_node.branches; branch < tree_node.end; branch++)
+        if (branch->first == host && !branch->is_own_host)
+            return branch;
+    return NULL;
+}
+
+static void on_packet(struct link *link, const struct tree_packet *packet)
+{
+    struct daemon_branch *branch = container_of(link, struct daemon_branch, link);
+    struct daemon_branch *guest = packet->kind == PACKET_INVITATION ? branch_of(packet->host) : NULL;
+    if (packet->host < branch->first || packet->host >= branch->end) {
+        branch_lose(branch, "the daemon on %s sent a malformed packet", branch_name(branch));
+    } else if (guest) {
+        guest->is_invited = true;
+        link_send(&guest->link, packet);
+    } else {
+        tree_node.deliver(packet);
+    }
+}
+
+static void on_broken(struct link *link, const char *how)
+{
+    struct daemon_branch *branch = container_of(link, struct daemon_branch, link);
+    // For our own daemon, SIGCHLD follows, and its wait status makes a better report.
+    if (!branch->is_own_host && !branch->is_invited)
+        branch_lose(branch, "lost the daemon on %s: %s", branch_name(branch), how);
+}
+
+static void on_silence(struct link *link, bool silent)
+{
+    const struct daemon_branch *branch = container_of(link, struct daemon_branch, link);
+    SCOPED char *text =
+        silent ? format_string("%s has not answered for %d s; the job waits for up to %d s (the setting "
+                               "silence_timeout)",
+                               branch_name(branch), SILENCE_WARNING_SECONDS, (int)settings.silence_timeout)
+               : format_string("%s answers again", branch_name(branch));
+    branch_warn(branch, text);
+}
+
+struct daemon_branch *branch_add(int first, int end, void (*ended)(struct process *process, int wait_status))
+{
+    struct daemon_branch *branch = tree_node.end++;
+    *branch = (struct daemon_branch){
+        .link = {.received = on_packet, .broken = on_broken, .silence_changed = on_silence},
+        .first = first,
+        .end = end,
+        .process.ended = ended};
+    link_init(&branch->link);
+    return branch;
+}
+
+void branch_connect(int host, int socket)
+{
+    struct daemon_branch *branch = branch_of(host);
+    if (branch)
+        link_attach_remote(&branch->link, socket);
+    else
+        close(socket);
+    remove_token_if_unneeded();
+}
+
+bool branches_are_awaited(void)
+{
+    for (struct daemon_branch *branch = tree_node.branches; branch < tree_node.end; branch++)
+        if (branch_is_awaited(branch))
+            return true;
+    return false;
+}
+
+void branches_stop_awaiting(void)
+{
+    for (struct daemon_branch *branch = tree_node.branches; branch < tree_node.end; branch++)
+        if (branch_is_awaited(branch))
+            branch_lose(branch, "the daemon on %s had not started", branch_name(branch));
+}

@@ -1,0 +1,47 @@
+// The branches of this node of the tree: its own host's daemon, and the proxies that connect to it.
+#pragma once
+
+#include "mpirun/process.h"
+#include "mpirun/tree/description.h"
+#include "mpirun/tree/link.h"
+
+struct daemon_branch {
+    struct link link;
+    int first, end;         // its hosts
+    struct process process; // the daemon or the agent, unless one command started several branches
+    bool is_own_host, lost;
+    bool is_guest, is_invited;
+};
+
+extern struct tree_node {
+    const struct setup *setup;
+    void (*deliver)(const struct tree_packet *packet); // gets what the branches send
+    struct daemon_branch *branches, *end;
+    bool is_closing;
+} tree_node;
+
+// `ended` is for its process.
+struct daemon_branch *branch_add(int first, int end, void (*ended)(struct process *process, int wait_status));
+
+// NULL unless that host's proxy connects to this node.
+struct daemon_branch *branch_of(int host);
+const char *branch_name(const struct daemon_branch *branch);
+
+// Takes the socket of a proxy that has connected, for the first time or again.
+void branch_connect(int host, int socket);
+
+// Whether it is waiting for its connection.
+bool branch_is_awaited(const struct daemon_branch *branch);
+
+// Whether any is, and giving up on those.
+bool branches_are_awaited(void);
+void branches_stop_awaiting(void);
+
+// Closes its link. With `stop`, its process is told to end too.
+void branch_close(struct daemon_branch *branch, bool stop);
+
+void branch_warn(const struct daemon_branch *branch, const char *text);
+PRINTF_LIKE(2) void branch_lose(struct daemon_branch *branch, const char *format, ...);
+
+// Asks mpirun to send its guest here.
+void branch_invite(const struct daemon_branch *branch, const char *address);
