@@ -62,6 +62,7 @@ def test_a_library_may_have_any_amount_of_static_thread_local_storage(shell, tmp
 
 def test_using_it_twice_and_undoing_it_leaves_the_shell_as_it_was(shell):
     variables = {"PKG_CONFIG_PATH": "/it's $(here)::/b", "VALGRIND_OPTS": "-q  -v", "GLIBC_TUNABLES": "a=1"}
+    variables["MPI_HOME"] = "/opt/other mpi"
     there_and_back = 'eval "$(DUNLIN use)"; eval "$(DUNLIN use --undo)"'
     assert shell(f"{there_and_back}; {SHOW}", env=variables).stdout == shell(SHOW, ":", variables).stdout
 

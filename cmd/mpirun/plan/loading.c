@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define HOOK "/lib" LOADER_FILE
+#define SAVED_HOME "MPI_HOME_BEFORE_DUNLIN"
 
 // The dynamic linker silently skips a longer entry.
 enum { AUDIT_ENTRY_MAX = 254 };
@@ -23,7 +24,6 @@ static const struct list_item {
     {"VALGRIND_OPTS", " ", .item = "--run-libc-freeres=no"},
     {"PATH", ":", "/bin", true, true},
     {"PKG_CONFIG_PATH", ":", "/lib/pkgconfig", true, true},
-    {"MPI_HOME", "", "", true, true},
     {LOADER_USE_VARIABLE, "", "1", false, true}, // last, since it says whether the others have been added
 };
 
@@ -55,6 +55,17 @@ static void change(struct strings *environment, const struct list_item *list, bo
     environment_put(environment, "%s=%s", list->variable, value);
 }
 
+// If the user has changed MPI_HOME since, undoing leaves it.
+static void change_home(struct strings *environment, bool undo)
+{
+    const char *home = environment_get(environment, "MPI_HOME"),
+               *saved = environment_get(environment, SAVED_HOME);
+    const char *users = home && strcmp(home, install_prefix()) == 0 ? saved : home;
+    SCOPED char *copy = duplicate_string(users ? users : "");
+    environment_put(environment, "MPI_HOME=%s", undo ? copy : install_prefix());
+    environment_put(environment, SAVED_HOME "=%s", undo ? "" : copy);
+}
+
 static void check_prefix(void)
 {
     const char *prefix = install_prefix();
@@ -75,6 +86,8 @@ struct strings loading_change_shell(struct strings *environment, bool undo)
 {
     check_prefix();
     struct strings names = {0};
+    words_add_all(&names, (char *[]){"MPI_HOME", SAVED_HOME, NULL});
+    change_home(environment, undo);
     for (size_t i = 0; i < LENGTH(list_items); i++) {
         change(environment, &list_items[i], undo);
         words_add(&names, "%s", list_items[i].variable);
