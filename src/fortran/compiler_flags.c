@@ -1,5 +1,6 @@
 #include "fortran/compiler_flags.h"
 
+#include "api/env/abi.h"
 #include "base/settings.h"
 #include "fortran/object_file.h"
 #include "fortran/via_c.h"
@@ -138,9 +139,11 @@ static int is_renamed_call(UNUSED const struct object_file *file, const char *na
     return has_upper != has_lower && strcmp(name, usual) != 0 && dlsym(RTLD_DEFAULT, usual);
 }
 
+// -g records the flags too. That is not held against a program that was built and tested with another MPI.
 static bool was_given(const struct object_file *file, const char *flag)
 {
-    return section_contains(file, ".GCC.command.line", flag);
+    return section_contains(file, ".GCC.command.line", "", flag) ||
+           (abi_identity.major > 0 && section_contains(file, ".debug_str", "GNU Fortran", flag));
 }
 
 static void examine(const struct object_file *file)

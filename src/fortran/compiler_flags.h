@@ -7,7 +7,7 @@
 //
 // -fdefault-real-8 and its kin widen REAL, while MPI_REAL keeps 4 bytes. Some programs count on either
 // meaning, so the use of such a datatype is refused, and MPI_REAL8 works. The flags show in the sizes of
-// mpif.h's common blocks, and in the command line that mpifort has the compiler record.
+// mpif.h's common blocks, and in the command line that the compiler records for mpifort or for -g.
 #pragma once
 
 #include <stdbool.h>

@@ -40,10 +40,20 @@ static const Elf64_Shdr *find_section(const struct object_file *file, const char
     return NULL;
 }
 
-bool section_contains(const struct object_file *file, const char *section, const char *text)
+bool section_contains(const struct object_file *file, const char *section, const char *start,
+                      const char *text)
 {
     const Elf64_Shdr *found = find_section(file, section);
-    return found && memmem(file->bytes + found->sh_offset, found->sh_size, text, strlen(text));
+    if (!found)
+        return false;
+    const char *at = file->bytes + found->sh_offset, *end = at + found->sh_size;
+    while (at < end && (at = memmem(at, (size_t)(end - at), start, strlen(start)))) {
+        size_t length = strnlen(at, (size_t)(end - at));
+        if (memmem(at, length, text, strlen(text)))
+            return true;
+        at += length + 1;
+    }
+    return false;
 }
 
 int each_symbol(const struct object_file *file, const char *table, symbol_visitor *visit)

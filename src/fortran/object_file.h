@@ -16,8 +16,9 @@ struct object_file {
 // read.
 void each_fortran_file(void (*visit)(const struct object_file *file));
 
-// Whether the section is there and holds `text`.
-bool section_contains(const struct object_file *file, const char *section, const char *text);
+// Whether a section of strings has one that starts with `start` and holds `text`.
+bool section_contains(const struct object_file *file, const char *section, const char *start,
+                      const char *text);
 
 // Visits the symbols of ".dynsym" or ".symtab", and adds up the results.
 typedef int symbol_visitor(const struct object_file *file, const char *name, const Elf64_Sym *symbol);

@@ -95,10 +95,11 @@ def test_mpif_h_with_wide_integers_is_refused(compile_fortran, mpirun, abi):
     assert "-fdefault-integer-8" in refusal(mpirun, program)
 
 
-def test_mpif_h_shows_widened_types_without_the_wrapper(build, wrapper, mpirun, tmp_path):
+@pytest.mark.parametrize("evidence", [(CLASSIC[0], "-s"), (CLASSIC[1], "-g")])
+def test_widened_types_show_without_the_wrapper(build, wrapper, mpirun, tmp_path, evidence):
     link = run(*wrapper("mpifort"), "--showme:link").stdout.split()
     source, *flags = kinds("real", "MPI_REAL")
-    flags += [CLASSIC[0], "-fdefault-real-8", "-s", f"-I{build.path('include')}"]
+    flags += [*evidence, "-fdefault-real-8", f"-I{build.path('include')}"]
     run("gfortran", HERE / source, *flags, *link, "-o", tmp_path / "program")
     assert "but not MPI_REAL." in refusal(mpirun, tmp_path / "program")
 
