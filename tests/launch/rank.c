@@ -34,6 +34,16 @@ static void stay(const char *file)
     }
 }
 
+// The last rank still answers while the others finalize, and has not flushed what it sent to them.
+static void linger(void)
+{
+    sum_of_ranks();
+    for (int i = 0, found; rank == size - 1 && i < 100; i++) {
+        MPI_Iprobe(0, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+        usleep(1000);
+    }
+}
+
 static void go_wrong(const char *how, int value)
 {
     if (strcmp(how, "exit") == 0)
@@ -85,6 +95,9 @@ int main(int argc, char **argv)
 
     if (strcmp(scenario, "hello") == 0) {
         introduce();
+    } else if (strcmp(scenario, "linger") == 0) {
+        introduce();
+        linger();
     } else if (strcmp(scenario, "spawn") == 0) {
         other_job = spawn(argv[0], number);
     } else if (strcmp(scenario, "stay") == 0) {

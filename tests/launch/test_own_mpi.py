@@ -49,9 +49,9 @@ def test_they_form_one_job_and_mpirun_says_so_once(mpirun, prebuilt, tmp_path):
 
 @pytest.mark.root
 def test_a_script_runs_two_programs_across_hosts(hosts, launcher, prebuilt):
-    # Over UCX's TCP, MPICH 4.0 can hang in MPI_Finalize: one rank flushes to ranks that already wait for PMI's barrier.
-    where = "--bind-to", "none", "-H", "node1:2,node2:1", "--map-by", "node", "-x", "UCX_TLS=sysv,self"
-    done = hosts.run(launcher, *where, *NO_HOOK, "sh", "-c", '"$0" && "$0"', prebuilt)
+    # Over UCX's TCP, a rank that lingers would hang MPICH 4.0's MPI_Finalize: see cmd/mpirun/host/pmi/finalizing.h.
+    where = "--bind-to", "none", "-H", "node1:2,node2:1", "--map-by", "node"
+    done = hosts.run(launcher, *where, *NO_HOOK, "sh", "-c", '"$0" linger && "$0"', prebuilt)
     assert sorted_lines(done) == sorted(2 * hellos("node1", "node2", "node1"))
 
 
@@ -137,6 +137,31 @@ def test_apptainer_is_given_the_variables_that_cleanenv_would_drop(mpirun, built
     apptainer = shell_script(tmp_path / "apptainer", f'shift 3; exec env -i $({kept}) "$@"')
     done = mpirun("-n", 2, apptainer, "exec", "--cleanenv", "image.sif", built_by("mpich"))
     assert sorted_lines(done) == hellos(HERE, HERE)
+
+
+def test_docker_is_given_the_jobs_variables(mpirun, built_by, tmp_path):
+    script = """shift; for word; do case $word in
+        --env=*) kept="$kept ${word#*=}=$(printenv "${word#*=}")" ;; esac; done; exec env -i $kept "$word" """
+    words = shell_script(tmp_path / "docker", script), "run", "--network", "host", "-u", os.getuid(), "image"
+    assert sorted_lines(mpirun("-n", 2, *words, built_by("mpich"))) == hellos(HERE, HERE)
+
+
+@pytest.mark.parametrize(
+    ("script", "missing"), [("$0 run image app", "--network=host"), ("$0 exec -u 7 name app", "--env for each")]
+)
+def test_a_docker_container_that_cannot_join_ends_the_job(mpirun, tmp_path, script, missing):
+    done = mpirun("-n", 2, "sh", "-c", script, shell_script(tmp_path / "docker", "sleep 600"), check=False)
+    assert done.returncode == 1
+    assert f"started a Docker container without {missing}" in done.stderr
+
+
+@pytest.mark.root
+def test_an_mpi_program_of_another_user_ends_the_job(mpirun, built_by):
+    # It is named as that program, which only root may read.
+    script = 'exec -a "$0" sleep 600'
+    done = mpirun("-n", 2, *NO_HOOK, "setpriv", "--reuid=65534", "bash", "-c", script, built_by("mpich"), check=False)
+    assert done.returncode == 1
+    assert "as another user" in done.stderr
 
 
 @pytest.mark.root

@@ -1,9 +1,13 @@
 #include "mpirun/host/command.h"
 
 #include "base/install.h"
+#include "base/settings.h"
 #include "mpirun/words.h"
 
 #include <string.h>
+#include <unistd.h>
+
+#define DOCKERS "docker nerdctl podman-remote"
 
 static const char JOB_VARIABLES[] =
     "DUNLIN_* LD_AUDIT=* GLIBC_TUNABLES=* PMI_* PMIX_* MPI_LOCAL* MPIR_CVAR_PMI_VERSION=* "
@@ -31,15 +35,16 @@ static struct strings pass_through_env(char *const *word, const struct strings *
     return words;
 }
 
-static bool runs_apptainer(char *const *argv)
+// Finds "run" or "exec" after one of these programs, which may itself follow a wrapper such as sudo.
+static char *const *find_container_verb(char *const *argv, const char *programs)
 {
-    bool is_named = text_is_among(basename(*argv), "apptainer singularity");
-    for (char *const *word = argv + 1; *word; word++) {
+    bool is_named = false;
+    for (char *const *word = argv; *word; word++) {
         if (is_named && text_is_among(*word, "exec run"))
-            return true;
-        is_named |= text_is_among(basename(*word), "apptainer singularity");
+            return word;
+        is_named |= text_is_among(basename(*word), programs);
     }
-    return text_is_among(*argv, "*.sif");
+    return NULL;
 }
 
 // The container sees Dunlin anyway if that is in the home directory, but seldom has the libraries that it
@@ -66,12 +71,55 @@ static void pass_into_container(struct strings *environment)
     }
 }
 
+// Given only a name, both take its value from their own environment.
+static struct strings pass_into_docker(char *const *argv, char *const *verb,
+                                       const struct strings *environment)
+{
+    struct strings words = {0};
+    for (char *const *word = argv; word <= verb; word++)
+        words_add(&words, "%s", *word);
+    for (char **entry = environment->items; *entry; entry++)
+        if (text_is_among(*entry, JOB_VARIABLES) &&
+            (!text_after(*entry, "LD_AUDIT=") || binds_dunlin(argv, environment)))
+            words_add(&words, "--env=%.*s", (int)strcspn(*entry, "="), *entry);
+    words_add_all(&words, verb + 1);
+    return words;
+}
+
 struct strings command_keeping_variables(char *const *argv, struct strings *environment)
 {
-    if (runs_apptainer(argv)) {
+    char *const *verb = find_container_verb(argv, DOCKERS " podman");
+    if (verb && !settings.run_alone)
+        return pass_into_docker(argv, verb, environment);
+    if (find_container_verb(argv, "apptainer singularity") || text_is_among(*argv, "*.sif")) {
         if (!binds_dunlin(argv, environment))
             environment_put(environment, "LD_AUDIT=");
         pass_into_container(environment);
     }
     return pass_through_env(argv, environment);
+}
+
+// The patterns match an option and its value, joined by "=".
+static bool has_option(char *const *words, const char *patterns)
+{
+    for (; *words; words++) {
+        SCOPED char *pair = format_string("%s=%s", words[0], words[1] ? words[1] : "");
+        if (text_is_among(*words, patterns) || text_is_among(pair, patterns))
+            return true;
+    }
+    return false;
+}
+
+const char *command_missing_docker_options(char *const *argv)
+{
+    char *const *verb = find_container_verb(argv, DOCKERS);
+    if (!verb)
+        return NULL;
+    if (strcmp(*verb, "run") == 0 && !has_option(verb, "--net=host --network=host"))
+        return "--network=host";
+    if (geteuid() != 0 && !has_option(verb, "-u=* -u[0-9]* --user=*"))
+        return "--user=$(id -u)";
+    if (!has_option(verb, "-ePMI* -e=PMI* --env=PMI* --env-file=*"))
+        return "--env for each PMI*, OMPI_* and DUNLIN_* variable";
+    return NULL;
 }

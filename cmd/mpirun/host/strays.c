@@ -5,6 +5,7 @@
 #include "base/settings.h"
 #include "boot/ancestors.h"
 #include "boot/local_socket.h"
+#include "mpirun/host/command.h"
 #include "mpirun/host/descendants.h"
 #include "mpirun/host/host.h"
 
@@ -73,25 +74,46 @@ static bool is_cut_off(pid_t process)
     return lacks_job_variables(process) || has_own_network(process);
 }
 
+static const char *missing_docker_options(pid_t process)
+{
+    SCOPED_STRINGS words = process_arguments(process);
+    return words.count ? command_missing_docker_options(words.items) : NULL;
+}
+
 // The second look shows that the first did not fall into an exec.
 static bool is_stray(pid_t process)
 {
-    return process != getpid() && is_cut_off(process) && process_has_mpi(process) && is_cut_off(process);
+    return process != getpid() && ((is_cut_off(process) && process_has_mpi(process) && is_cut_off(process)) ||
+                                   process_has_mpi_as_other_user(process) || missing_docker_options(process));
+}
+
+static char *describe(pid_t stray)
+{
+    const char *options = missing_docker_options(stray);
+    if (options)
+        return format_string("a Docker container without %s, so an MPI program in it", options);
+    SCOPED_STRINGS words = process_arguments(stray);
+    SCOPED char *program = process_program(stray);
+    const char *cause = process_has_mpi_as_other_user(stray) ? "as another user"
+                        : has_own_network(stray)
+                            ? "in another network namespace, where it cannot reach mpirun"
+                            : "without the variables that mpirun set (env -i, --cleanenv)";
+    return format_string("the MPI program %s %s, so it", *program || !words.count ? program : words.items[0],
+                         cause);
 }
 
 static void report(pid_t stray)
 {
     struct rank *rank = owner_of(stray);
     SCOPED char *culprit = rank ? format_string("rank %d", rank->number) : duplicate_string("a rank");
-    SCOPED char *program = process_program(stray);
-    const char *cause = has_own_network(stray) ? "in another network namespace, where it cannot reach mpirun"
-                                               : "without the variables that mpirun set (env -i, --cleanenv)";
-    kill(stray, SIGKILL);
+    SCOPED char *what = describe(stray);
+    // Docker's client passes SIGTERM on to the container, which SIGKILL would leave running.
+    kill(stray, missing_docker_options(stray) ? SIGTERM : SIGKILL);
     (rank ? rank : host.ranks)->reported = true;
     host_report(PACKET_FAILURE, 1,
-                "%s on %s started the MPI program %s %s, so it would run as a job of one rank. If that is "
+                "%s on %s started %s would run as a job of one rank. If that is "
                 "meant, set DUNLIN_RUN_ALONE=1 for mpirun",
-                culprit, host.name, program, cause);
+                culprit, host.name, what);
 }
 
 // One rank at a time, so that the cost does not grow with the ranks. They mostly run the same script.

@@ -61,7 +61,7 @@ bool pmi_client_join(struct pmi_client *client, int number, const char *protocol
         return false;
     }
     pid_t program = descendants_find(rank->process.id, process_has_mpi);
-    client->process = program ? program : rank->process.id;
+    rank->program = client->process = program ? program : rank->process.id;
     rank->in_use = rank->uses_pmi = true;
     programs_count(rank, client->process, protocol);
     programs_require_all(rank);

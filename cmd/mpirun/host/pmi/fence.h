@@ -3,6 +3,14 @@
 
 #include "mpirun/tree/packet.h"
 
+// PMIx's tags are odd. The others tell apart the programs that a script runs in turn.
+enum fence_kind { FENCE_BARRIER = 0, FENCE_FINALIZING = 2 };
+
+static inline int32_t fence_tag(enum fence_kind kind, int round)
+{
+    return round * 4 + (int32_t)kind;
+}
+
 typedef void fence_handler(void *subject, const char *data, size_t bytes);
 
 // `done` gets the data of all `host_count` hosts that enter with this tag, joined in no particular order.

@@ -83,8 +83,8 @@ static pmix_status_t on_abort(const pmix_proc_t *process, UNUSED void *object, i
     return PMIX_SUCCESS;
 }
 
-// The tag is a hash of the members. Those that take part find the same one, and it is never PMI-1's, which is
-// 0.
+// The tag is a hash of the members. Those that take part find the same one, and it is odd, unlike
+// PMI-1's.
 static struct pmix_fence describe_fence(const pmix_proc_t *members, size_t count)
 {
     const struct node_layout *layout = node_layout();

@@ -3,8 +3,10 @@
 #include "mpirun/host/pmi/wire.h"
 
 #include "base/memory.h"
+#include "base/settings.h"
 #include "mpirun/host/pmi/client.h"
 #include "mpirun/host/pmi/fence.h"
+#include "mpirun/host/pmi/finalizing.h"
 #include "mpirun/host/pmi/layout.h"
 #include "mpirun/words.h"
 
@@ -15,13 +17,13 @@
 #include <string.h>
 
 enum { NAME_BYTES_MAX = 256, KEY_BYTES_MAX = 64, VALUE_BYTES_MAX = 1024 }; // as with Hydra and Slurm
-enum { LENGTH_DIGITS = 6, LINE_BYTES_MAX = 1 << 16, BARRIER_TAG = 0 };
+enum { LENGTH_DIGITS = 6, LINE_BYTES_MAX = 1 << 16 };
 
 static json_t *store;           // all that any rank put before the last barrier, and this host's since
 static struct strings new_puts; // keys and values in turn
 static json_t *host_attributes;
 static struct list at_barrier = EMPTY_LIST(at_barrier), awaiting_attribute = EMPTY_LIST(awaiting_attribute);
-static int arrived;
+static int arrived, passed_round, waived_round;
 
 static const char *text_at(const json_t *object, const char *key)
 {
@@ -154,27 +156,62 @@ static struct pmi_client *stop_waiting(struct list *link)
     return container_of(link, struct pmi_client, waiting);
 }
 
-static void leave_barrier(UNUSED void *subject, const char *data, size_t bytes)
+// The wait at a program's first barrier is in MPI_Init, and mpirun reports that one itself.
+static void warn_of_long_wait(UNUSED struct trigger *trigger)
 {
-    SCOPED_STRINGS words = words_split(data, bytes);
-    for (int i = 0; i + 1 < words.count; i += 2)
-        set_text(store, words.items[i], words.items[i + 1]);
+    const struct pmi_client *client = container_of(at_barrier.next, struct pmi_client, waiting);
+    if (!list_is_empty(&at_barrier) && client->program == passed_round)
+        host_report(
+            PACKET_WARNING, WARNING_PMI_BARRIER,
+            "rank %d on %s has waited %d s for other ranks in its own MPI's PMI barrier, which is part "
+            "of MPI_Init or MPI_Finalize",
+            client->rank->number, host.name, (int)settings.join_timeout);
+}
+
+static void release(int round)
+{
+    passed_round = round;
     list_each_safely(link, &at_barrier) {
+        if (container_of(link, struct pmi_client, waiting)->program != round)
+            continue;
         const struct pmi_client *client = stop_waiting(link);
         reply(client, client->speaks_pmi2 ? "rc=0;" : "cmd=barrier_out rc=0");
     }
 }
 
+static void waive_barrier(int round)
+{
+    waived_round = round;
+    release(round);
+    arrived = list_is_empty(&at_barrier) ? 0 : arrived;
+}
+
+static void leave_barrier(void *round, const char *data, size_t bytes)
+{
+    SCOPED_STRINGS words = words_split(data, bytes);
+    for (int i = 0; i + 1 < words.count; i += 2)
+        set_text(store, words.items[i], words.items[i + 1]);
+    release((int)(intptr_t)round);
+}
+
 static void enter_barrier(struct pmi_client *client)
 {
+    static struct trigger patience = {.run = warn_of_long_wait};
     list_append(&at_barrier, &client->waiting);
+    if (client->program == waived_round) {
+        release(waived_round);
+        return;
+    }
+    finalizing_watch(client->rank, waive_barrier);
+    trigger_after(&patience, (double)settings.join_timeout);
     if (++arrived < host.rank_count)
         return;
     arrived = 0;
     size_t bytes = 0;
     SCOPED char *data = new_puts.count ? words_join(&new_puts, '\0', &bytes) : NULL;
     strings_free(&new_puts);
-    fence_enter(BARRIER_TAG, node_layout()->node_count, data, bytes, leave_barrier, NULL);
+    fence_enter(fence_tag(FENCE_BARRIER, client->program), node_layout()->node_count, data, bytes,
+                leave_barrier, (void *)(intptr_t)client->program);
 }
 
 static void get_host_attribute(struct pmi_client *client)

@@ -1,0 +1,12 @@
+// MPICH 4.0 over UCX can deadlock in MPI_Finalize, under any launcher. Each rank flushes its connections and
+// then blocks in PMI's barrier. Over TCP a flush needs an answer, which a rank in the barrier never gives.
+//
+// The barrier is there only to keep connections open until every rank has called MPI_Finalize. So the daemons
+// look at their ranks' stacks, and waive it once that is so. The late flush then ends with the connection.
+#pragma once
+
+#include "mpirun/host/host.h"
+
+// For a rank that has joined by PMI-1. If its MPI has that fault, `waive` is called on every host once all
+// ranks are in MPI_Finalize or past it, and some have stayed there for a while.
+void finalizing_watch(const struct rank *rank, void (*waive)(int round));
