@@ -19,6 +19,7 @@ def main() -> None:
     for abi in ABIS:
         include = build / ("include" if abi == "standard" else f"lib/dunlin/{abi}/include")
         write(include / "mpif.h", fortran_constants.mpif_header(abi))
+        write(include / "mpif-ext.h", fortran_constants.mpif_ext_header())
         write(generated / abi / "modules.f90", fortran_modules.modules_source(abi))
         write(generated / abi / "hot_fortran_calls.c", fortran_binding.bindings_source(abi, hot=True))
         cold = fortran_binding.bindings_source(abi, hot=False) + fortran_extensions.extensions_source(abi)

@@ -12,4 +12,12 @@
 #define MPIX_CUDA_AWARE_SUPPORT 1
 #define MPIX_ROCM_AWARE_SUPPORT 0
 
+/* Open MPI's mpi.h has these without the X too. */
+#define MPI_ERR_PROC_FAILED MPIX_ERR_PROC_FAILED
+#define MPI_ERR_PROC_FAILED_PENDING MPIX_ERR_PROC_FAILED_PENDING
+#define MPI_ERR_REVOKED MPIX_ERR_REVOKED
+#ifdef MPIX_FT
+#define MPI_FT MPIX_FT
+#endif
+
 #endif

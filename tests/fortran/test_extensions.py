@@ -4,14 +4,15 @@ import pytest
 from abi.symbols import exports
 from harness import ROOT
 
-pytestmark = pytest.mark.parametrize("abi", ["openmpi", "mpich"])
 LIBRARIES = {"openmpi": ("libmpi_mpifh.so.40", "libmpi_usempif08.so.40"), "mpich": ("libmpifort.so.12",)}
 
 
-def test_they_work_or_fail_through_the_error_handler(compile_fortran, mpirun, abi):
-    mpirun("-n", 3, compile_fortran("extensions.f90", abi=abi))
+def test_the_calls_of_fault_tolerance_compile_as_with_the_other_mpis(compile_fortran, mpirun, abi, interface):
+    flags = [interface, *["-DPLAIN"] * (abi == "mpich")]
+    mpirun("--with-ft", "ulfm", "-n", 3, compile_fortran("extensions.F90", *flags, abi=abi))
 
 
+@pytest.mark.parametrize("abi", LIBRARIES)
 def test_all_that_the_other_mpis_export_are_exported(build, wrapper, abi):
     wrapper("mpicc")  # skips a build without Fortran
     paragraphs = (ROOT / "tests/abi/facts/fortran-extensions.txt").read_text().split("\n\n")

@@ -76,7 +76,17 @@ def numbers(abi: str) -> Dict[str, List[str]]:
         c_type = constant_type(each) or "int"
         if abi in each.c and c_type in INTEGERS and not each.name.startswith(("MPI_T_", "MPI_F_")):
             result[each.name] = constant(INTEGERS[c_type], each.name, signed(each.fortran[abi]))
+    # Open MPI has those of fault tolerance without the X too.
+    for name in [name for name in result if name.startswith(("MPIX_ERR_", "MPIX_FT"))]:
+        alias = name.replace("MPIX_", "MPI_")
+        result[alias] = [line.replace(name, alias) for line in result[name]]
     return result
+
+
+def extension_flags() -> List[str]:
+    """Open MPI's, which say what has a Fortran form."""
+    flags = {"": 1, "_FTMPI": 1, **dict.fromkeys(("_AFFINITY", "_CUDA", "_ROCM", "_SHORTFLOAT"), 0)}
+    return [line for name, value in flags.items() for line in constant("integer", f"OMPI_HAVE_MPI_EXT{name}", value)]
 
 
 def handle(each: Constant, abi: str, f08: bool) -> List[str]:
@@ -121,6 +131,10 @@ def sizeof_interface(prefix: str, rank_max: int, optional: bool) -> List[str]:
     return [*lines, "end interface"]
 
 
+def include_file(lines: List[str]) -> str:
+    return "\n".join(line if line.startswith("!") else f"      {line}" for line in lines)
+
+
 def mpif_header(abi: str) -> str:
     lines = ["! Dunlin's interface to MPI 5.0, for both fixed and free form."]
     lines += classic_constants(abi) + classic_callbacks()
@@ -129,4 +143,8 @@ def mpif_header(abi: str) -> str:
     for name, result in results.items():
         lines += [f"{result} MPI_{name}, PMPI_{name}", f"external MPI_{name}, PMPI_{name}"]
     lines += KIND_CHECKS.splitlines() + sizeof_interface("", MPIF_RANK_MAX, optional=False)
-    return "\n".join(line if line.startswith("!") else f"      {line}" for line in lines)
+    return include_file(lines)
+
+
+def mpif_ext_header() -> str:
+    return include_file(["! What programs written for Open MPI look for here. The rest is in mpif.h.", *extension_flags()])

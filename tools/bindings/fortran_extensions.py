@@ -1,4 +1,4 @@
-"""Writes the Fortran forms of spec/extensions.txt, for prebuilt programs. The modules have no interfaces for them."""
+"""Writes the Fortran forms of spec/extensions.txt, most of which only prebuilt programs call."""
 
 from typing import List, Tuple
 
@@ -25,6 +25,11 @@ def fortran_extensions(abi: str) -> List[Procedure]:
         if each.prefix == "MPIX" and not any(p.is_own_type or p.is_callback for p in parameters):
             result.append(each._replace(parameters=parameters))
     return result
+
+
+def recovery_calls() -> List[Procedure]:
+    """The extensions that the modules have interfaces for."""
+    return fortran_extensions("standard")
 
 
 def entry_name(form: Procedure, f08: bool) -> str:

@@ -1,4 +1,4 @@
-"""Writes the source of an ABI's modules `mpi` and `mpi_f08`."""
+"""Writes the source of an ABI's modules `mpi` and `mpi_f08`, and of `mpi_ext` and `mpi_f08_ext`."""
 
 from typing import Dict, List
 
@@ -7,6 +7,7 @@ from .constants import HANDLES, ROOT, constants
 from .fortran_binding import f08_forms, fortran_procedures, has_buffer, has_descriptors, offered_f08_forms
 from .fortran_constants import COMMONS, F08_STATUSES, INTEGERS, STATUS_PADDING
 from .fortran_exports import WITH_C_POINTER
+from .fortran_extensions import recovery_calls
 from .procedures import LARGE_CALLBACKS, NUMBERS, Parameter, Procedure, callbacks
 
 # The modules that declare the constants and the procedures of `use mpi`. A library's module, such as PETSc's, passes
@@ -45,9 +46,13 @@ def is_asynchronous(procedure: Procedure) -> bool:
     return goes_on or any(p.kind in ("request", "pool") for p in procedure.parameters)
 
 
+def kept_attributes(f08: bool) -> str:
+    """Without TARGET, gfortran assumes that a call keeps no address, and so that MPI_Wait changes no buffer."""
+    return ", target, asynchronous" if f08 else ", target"
+
+
 def declare_choice(p: Parameter, procedure: Procedure, abi: str, f08: bool) -> List[str]:
-    # Without TARGET, gfortran assumes that a call keeps no address, and so that MPI_Wait changes no buffer.
-    kept = (", target, asynchronous" if f08 else ", target") * is_asynchronous(procedure)
+    kept = kept_attributes(f08) * is_asynchronous(procedure)
     if not (f08 and has_descriptors(abi)):
         unchecked = [f"!GCC$ ATTRIBUTES NO_ARG_CHECK :: {p.name}", f"!DIR$ IGNORE_TKR {p.name}"]
         return [*unchecked, f"type(*), dimension(*){kept} :: {p.name}"]
@@ -72,6 +77,8 @@ def declare(p: Parameter, procedure: Procedure, abi: str, f08: bool) -> List[str
         fortran_type = f"type(MPI_{HANDLES.get(p.kind, 'Status')})"
     elif p.kind == "status":
         shape = "(MPI_STATUS_SIZE, *)" if p.is_array else "(MPI_STATUS_SIZE)"
+    elif p.direction == "inout" and p.kind == "int" and is_asynchronous(procedure):
+        fortran_type += kept_attributes(f08)
     # INTENT(OUT) lets the compiler discard what a variable held, which a call may leave as it is.
     if procedure.chapter == "callbacks" or (p.is_written and (not f08 or p.kind in (*SHAPES, "status", "text"))):
         return [f"{fortran_type} :: {p.name}{shape}"]
@@ -130,7 +137,7 @@ def sizeof(abi: str) -> List[str]:
 
 def classic_procedures(abi: str) -> List[str]:
     lines = []
-    for each in fortran_procedures():
+    for each in fortran_procedures() + recovery_calls():
         if each.name in WITH_C_POINTER:
             parameters = tuple(p._replace(kind="c_pointer") if p.kind == "address" else p for p in each.parameters)
             specifics = {each.c_name: each, f"{each.c_name}_cptr": each._replace(parameters=parameters)}
@@ -149,9 +156,9 @@ def f08_procedures(abi: str) -> List[str]:
         if "_attr_function" in each.kind or "conversion_function" in each.kind:
             lines.append(f"procedure({each.kind.rstrip(' *')}) :: {each.name}")
     generics: Dict[str, Dict[str, Procedure]] = {}
-    for form in offered_f08_forms(abi):
+    for form in offered_f08_forms(abi) + recovery_calls():
         # A generic name cannot choose between two forms by a callback's interface.
-        generic = form.c_name if any(p.kind in LARGE_CALLBACKS for p in form.parameters) else f"MPI_{form.name}"
+        generic = form.c_name if any(p.kind in LARGE_CALLBACKS for p in form.parameters) else f"{form.prefix}_{form.name}"
         generics.setdefault(generic, {})[f"{form.c_name}_f08{'ts' * (has_buffer(form) and has_descriptors(abi))}"] = (
             form
         )
@@ -167,8 +174,20 @@ def f08_module(abi: str) -> List[str]:
             lines += fortran_constants.common_block(name, members, f08=True)
         else:
             shared += [f"MPI_{member}" for member in members]
-    rows = ", &\n    ".join(", ".join(shared[i : i + 3]) for i in range(0, len(shared), 3))
-    return module("mpi_f08", [TYPES_MODULES[abi], f"mpi, only: &\n    {rows}"], lines + f08_procedures(abi))
+    return module("mpi_f08", [TYPES_MODULES[abi], only("mpi", shared)], lines + f08_procedures(abi))
+
+
+def only(name: str, entities: List[str]) -> str:
+    rows = ", &\n    ".join(", ".join(entities[i : i + 3]) for i in range(0, len(entities), 3))
+    return f"{name}, only: &\n    {rows}"
+
+
+def extension_modules(abi: str) -> List[str]:
+    """Open MPI has the calls of fault tolerance in these, and MPICH in the main modules. Here both are the same."""
+    names = [name for name in fortran_constants.numbers(abi) if name.startswith("MPIX_")]
+    names += [twin + each.c_name for each in recovery_calls() for twin in ("", "P")]
+    flags = fortran_constants.extension_flags()
+    return module("mpi_ext", [only("mpi", names)], flags) + module("mpi_f08_ext", [only("mpi_f08", names)], flags)
 
 
 def module(name: str, uses: List[str], lines: List[str]) -> List[str]:
@@ -208,4 +227,4 @@ def types_module(abi: str) -> List[str]:
 
 
 def modules_source(abi: str) -> str:
-    return "\n".join(types_module(abi) + classic_modules(abi) + f08_module(abi))
+    return "\n".join(types_module(abi) + classic_modules(abi) + f08_module(abi) + extension_modules(abi))
