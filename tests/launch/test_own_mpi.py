@@ -105,6 +105,12 @@ def test_a_cleared_environment_ends_the_job(mpirun, rank, built_by, family, scri
     assert f"started the MPI program {program} without the variables" in done.stderr
 
 
+def test_dunlins_variables_do_not_serve_another_mpi(mpirun, built_by):
+    script = 'unset ${!PMI*} LD_AUDIT; "$0" stay /never'
+    done = mpirun("-n", 2, "bash", "-c", script, built_by("mpich"), check=False)
+    assert (done.returncode, "without the variables" in done.stderr) == (1, True)
+
+
 def test_a_cleared_environment_is_allowed_for_a_task_farm(mpirun, rank):
     done = mpirun("-n", 2, "sh", "-c", 'env -i "$0"', rank, env={"DUNLIN_RUN_ALONE": "1"})
     assert sorted_lines(done) == 2 * hellos(HERE)

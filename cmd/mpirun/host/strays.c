@@ -18,8 +18,7 @@
 static const double SHORTEST_PAUSE = 0.01, LONGEST_PAUSE = 1, PAUSE_PER_SECOND = 0.01;
 
 // Ours, or those of a launcher that the rank has run in turn.
-static const char LAUNCHER_VARIABLES[] =
-    "PMI_PORT=* PMI_FD=* PMIX_NAMESPACE=* DUNLIN_JOB_* DUNLIN_RUN_ALONE=*";
+static const char LAUNCHER_VARIABLES[] = "PMI_PORT=* PMI_FD=* PMIX_NAMESPACE=* DUNLIN_RUN_ALONE=*";
 
 static int listener;
 static int64_t started;
@@ -50,15 +49,25 @@ static struct rank *owner_of(pid_t process)
     return NULL;
 }
 
+static bool uses_dunlin(pid_t process)
+{
+    size_t bytes;
+    SCOPED char *maps = process_read(process, "maps", &bytes);
+    return !maps || strstr(maps, "/libdunlin_") || strstr(maps, "/libmpi_abi.so");
+}
+
 // /proc shows no environment during exec, and rubbish once a program has set its title. Neither is a stray.
 static bool lacks_job_variables(pid_t process)
 {
     size_t bytes;
     SCOPED char *entries = process_read(process, "environ", &bytes);
-    for (const char *entry = entries; entries && entry < entries + bytes; entry += strlen(entry) + 1)
+    bool has_dunlins = false;
+    for (const char *entry = entries; entries && entry < entries + bytes; entry += strlen(entry) + 1) {
         if (!strchr(entry, '=') || text_is_among(entry, LAUNCHER_VARIABLES))
             return false;
-    return entries;
+        has_dunlins |= text_is_among(entry, "DUNLIN_JOB_*");
+    }
+    return entries && !(has_dunlins && uses_dunlin(process));
 }
 
 // Open MPI 5 takes a PMIx server that it cannot reach for none.
