@@ -7,6 +7,7 @@
 #include "boot/daemon.h"
 #include "boot/deaths.h"
 #include "boot/foreign.h"
+#include "boot/late.h"
 #include "boot/liveness.h"
 #include "boot/local_socket.h"
 
@@ -112,21 +113,29 @@ static status keep_own_job(const struct note *welcome)
 {
     for (int i = 0; i < welcome->file_count; i++)
         close(welcome->files[i]);
-    boot_set_in_use(is_in_use);
     return OK;
+}
+
+void daemon_greet(int connection, int rank, uint32_t job_id)
+{
+    struct rank_hello hello = {DUNLIN_VERSION, job_id};
+    note_send(connection,
+              &(struct note){.kind = NOTE_HELLO, .value = rank, .data = &hello, .bytes = sizeof hello});
+    liveness_await(connection, INT64_MAX);
 }
 
 status daemon_join(int connection, int rank, bool adopted)
 {
     daemon_socket = connection;
-    daemon_tell(NOTE_HELLO, rank, DUNLIN_VERSION, strlen(DUNLIN_VERSION));
     struct note reply;
     enum note_outcome receipt;
     while ((receipt = note_receive(daemon_socket, &reply)) == NOTHING_YET)
         liveness_await(daemon_socket, INT64_MAX);
     if (receipt == RECEIVED && reply.kind == NOTE_WELCOME) {
         adopted_process = adopted ? getpid() : 0;
-        return job.size ? keep_own_job(&reply) : take_welcome(&reply, rank);
+        if (is_in_use)
+            boot_set_in_use(true);
+        return job.size == 1 ? keep_own_job(&reply) : take_welcome(&reply, rank);
     }
     close(daemon_socket);
     daemon_socket = -1;
@@ -144,15 +153,17 @@ static status join_mpirun(const char *socket_name)
         return fail(MPI_ERR_OTHER,
                     "cannot reach the mpirun that started this rank: %m. A rank must stay with mpirun's user "
                     "and network namespace; to run outside the job, unset " SOCKET_VARIABLE);
-    return daemon_join(connection, number_in_variable(RANK_VARIABLE, -1), false);
+    int rank = number_in_variable(RANK_VARIABLE, -1);
+    daemon_greet(connection, rank, 0);
+    return daemon_join(connection, rank, false);
 }
 
-static status start(void)
+static status start(bool locally)
 {
     foreign_hide_own_servers();
     const char *socket_name = getenv(SOCKET_VARIABLE);
     if (launchers_have_new_one() || !(socket_name || getenv(LAUNCHERS_VARIABLE)))
-        TRY(foreign_join());
+        TRY(foreign_join(locally));
     else if (socket_name)
         TRY(join_mpirun(socket_name));
     return job.size ? OK : start_alone();
@@ -163,17 +174,27 @@ static void abort_job(const char *message)
     boot_abort(1, message);
 }
 
-status boot_start(void)
+static status start_once(bool locally)
 {
     static bool tried;
     static status result;
     if (!tried) {
         tried = true;
         install_make_symbols_global();
-        result = start();
+        result = start(locally);
         die_hook = abort_job;
     }
     return result;
+}
+
+status boot_start(void)
+{
+    return start_once(false);
+}
+
+status boot_start_locally(void)
+{
+    return start_once(true);
 }
 
 const char *boot_host_name(int host)

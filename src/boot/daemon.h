@@ -3,7 +3,11 @@
 
 #include "boot/protocol.h"
 
-// Says hello, and waits until the daemon has admitted this rank. `adopted`: the daemon is not its parent.
+// Says hello, and waits for the answer. It changes no state. `job_id`, unless 0, is the id that this rank may
+// already be using.
+void daemon_greet(int connection, int rank, uint32_t job_id);
+
+// Takes that answer. `adopted`: the daemon is not this rank's parent.
 status daemon_join(int connection, int rank, bool adopted);
 
 void daemon_tell(enum note_kind kind, int value, const void *data, size_t bytes);

@@ -7,11 +7,13 @@
 #include "base/text.h"
 #include "boot/ancestors.h"
 #include "boot/daemon.h"
+#include "boot/late.h"
 #include "boot/liveness.h"
 #include "boot/local_socket.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sodium/randombytes.h>
 #include <sodium/utils.h>
 #include <spawn.h>
@@ -22,7 +24,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { NAME_DIGITS = 16, TOKEN_DIGITS = 2 * JOB_SECRET_BYTES, CONNECT_TRIES = 1000 };
+enum { NAME_DIGITS = 16, TOKEN_DIGITS = 2 * JOB_SECRET_BYTES, CONNECT_TRIES = 1000, SECONDS_BEFORE_LATE = 1 };
 
 // The contact string is these three fields, one after another.
 struct contact {
@@ -89,7 +91,7 @@ static status start_mpirun(const struct foreign_task *task, struct contact *cont
 {
     SCOPED char *program = format_string("%s/bin/mpirun", install_prefix());
     SCOPED char *rank = format_string("%d", task->rank), *size = format_string("%d", task->size);
-    char *address = task->rank ? contact->address : task->on_one_host ? NO_CONTACT : "";
+    char *address = task->rank ? contact->address : task->local_size == task->size ? NO_CONTACT : "";
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         return fail(MPI_ERR_OTHER, "cannot start %s: %m", program);
@@ -135,32 +137,105 @@ static status start_root(const struct foreign_task *task, struct contact *contac
     return reach_daemon(task, contact, connection);
 }
 
-static status join_through(const struct foreign_launcher *launcher, const struct foreign_task *task)
+// The meeting with the other ranks. A thread of its own may hold it, so it leaves `job` alone.
+static struct {
+    const struct foreign_launcher *launcher;
+    struct foreign_task task;
+    uint32_t job_id; // 0 leaves it to mpirun
+    int connection;
+    status result;
+    pthread_t thread;
+    bool is_late;
+} meeting = {.connection = -1};
+
+static status exchange_contact(const struct foreign_task *task)
 {
     struct contact contact = {0};
     if (task->size == 1)
-        return launcher->share(task, (char *)&contact);
-    int connection = -1;
+        return meeting.launcher->share(task, (char *)&contact);
     // If rank 0 fails, it still shares a contact, with no address. srun would leave the others waiting.
-    status started = task->rank == 0 ? start_root(task, &contact, &connection) : OK;
+    status started = task->rank == 0 ? start_root(task, &contact, &meeting.connection) : OK;
     if (started)
         contact = (struct contact){.name = "none"};
-    status shared = launcher->share(task, (char *)&contact);
+    status shared = meeting.launcher->share(task, (char *)&contact);
     TRY(started ? started : shared);
     if (!contact.address[0])
         return fail(MPI_ERR_OTHER, "rank 0 could not start the job, and says why");
     if (task->rank != 0)
-        TRY(reach_daemon(task, &contact, &connection));
-    TRY(daemon_join(connection, task->rank, true));
-    job.app_number = task->app_number;
+        TRY(reach_daemon(task, &contact, &meeting.connection));
+    daemon_greet(meeting.connection, task->rank, meeting.job_id);
     return OK;
+}
+
+static void *meet(UNUSED void *subject)
+{
+    meeting.result = exchange_contact(&meeting.task);
+    if (meeting.launcher->joined)
+        meeting.launcher->joined(&meeting.task);
+    return NULL;
+}
+
+status boot_finish_start(void)
+{
+    meeting.is_late = false;
+    if (meeting.result || meeting.task.size == 1)
+        return meeting.result;
+    TRY(daemon_join(meeting.connection, meeting.task.rank, true));
+    job.app_number = meeting.task.app_number;
+    return OK;
+}
+
+static void start_provisionally(const struct foreign_task *task)
+{
+    static int32_t *host_of; // it also serves as local_rank_of
+    host_of = allocate((size_t)task->size * sizeof *host_of);
+    for (int rank = 0; rank < task->size; rank++)
+        host_of[rank] = rank != task->rank;
+    job = (struct job){.id = meeting.job_id,
+                       .rank = task->rank,
+                       .size = task->size,
+                       .host_count = 2,
+                       .local_size = (int)larger(task->local_size, 1),
+                       .app_number = task->app_number,
+                       .universe_size = task->size,
+                       .host_of = host_of,
+                       .local_rank_of = host_of,
+                       .local_ranks = &task->rank,
+                       .shared_file = -1};
+    meeting.is_late = true;
+}
+
+static status meet_without_waiting(void)
+{
+    meeting.job_id = (uint32_t)(meeting.task.job_name % INT32_MAX) + 1;
+    int error = pthread_create(&meeting.thread, NULL, meet, NULL);
+    if (error)
+        return fail(MPI_ERR_OTHER, "cannot start a thread: %s; see ulimit -u", strerror(error));
+    struct timespec limit;
+    clock_gettime(CLOCK_REALTIME, &limit);
+    limit.tv_sec += SECONDS_BEFORE_LATE;
+    if (pthread_timedjoin_np(meeting.thread, NULL, &limit) == 0)
+        return boot_finish_start();
+    start_provisionally(&meeting.task);
+    return OK;
+}
+
+bool boot_is_provisional(void)
+{
+    return meeting.is_late;
+}
+
+void boot_await_late_ranks(void)
+{
+    pthread_join(meeting.thread, NULL);
 }
 
 status foreign_adopt_singleton(void)
 {
     struct contact contact = {0};
     int connection = -1;
-    TRY(start_root(&(struct foreign_task){.size = 1, .on_one_host = true}, &contact, &connection));
+    TRY(start_root(&(struct foreign_task){.size = 1, .local_size = 1}, &contact, &connection));
+    daemon_greet(connection, 0, 0);
     return daemon_join(connection, 0, true);
 }
 
@@ -203,7 +278,7 @@ void foreign_hide_own_servers(void)
             unsetenv(variables[i]);
 }
 
-status foreign_join(void)
+status foreign_join(bool locally)
 {
     TRY(settings_load());
     if (settings.run_alone)
@@ -218,17 +293,19 @@ status foreign_join(void)
     else
         return refuse_other_launchers();
 
-    struct foreign_task task = {0};
-    TRY(launcher->open(&task));
-    if (task.rank < 0 || task.rank >= task.size)
-        return fail(MPI_ERR_OTHER, "the launcher made this process rank %d of %d", task.rank, task.size);
-    liveness_begin(&task);
-    status result = join_through(launcher, &task);
-    if (launcher->joined)
-        launcher->joined(&task);
+    struct foreign_task *task = &meeting.task;
+    TRY(launcher->open(task));
+    if (task->rank < 0 || task->rank >= task->size)
+        return fail(MPI_ERR_OTHER, "the launcher made this process rank %d of %d", task->rank, task->size);
+    meeting.launcher = launcher;
+    liveness_begin(task);
     // Programs that this one starts are singletons.
     SCOPED char *launchers = launchers_describe(environ);
     setenv(LAUNCHERS_VARIABLE, launchers, true);
     unsetenv(SOCKET_VARIABLE);
-    return result;
+    // A profile's memory comes from the daemon, and is needed from the first call on.
+    if (locally && task->size > 1 && !*settings.profile && !*settings.trace)
+        return meet_without_waiting();
+    meet(NULL);
+    return boot_finish_start();
 }

@@ -12,7 +12,8 @@ enum { CONTACT_BYTES = 1000 };
 // What the launcher says about this process.
 struct foreign_task {
     int rank, size, app_number;
-    bool on_one_host; // false if not known
+    int local_size;    // roughly, but it equals `size` only if the job is known to have one host
+    uint64_t job_name; // a hash
 };
 
 struct foreign_launcher {
@@ -25,7 +26,8 @@ struct foreign_launcher {
 INTERNAL const struct foreign_launcher pmix_launcher, pmi1_launcher, slurm_launcher;
 
 // Joins the job of whichever launcher started this process. It leaves `job` empty if there is no such job.
-status foreign_join(void);
+// `locally` is for boot/late.h.
+status foreign_join(bool locally);
 
 // mpirun offers its ranks PMI and PMIx too, in case they run on another MPI. This takes that offer out of the
 // environment, so that it is not mistaken for another launcher's, and no child of this process accepts it.
@@ -42,6 +44,9 @@ status foreign_adopt_singleton(void);
 
 // `otherwise` unless the variable holds a number.
 int number_in_variable(const char *name, int otherwise);
+
+// On average; 1 if it is not known.
+int slurm_tasks_per_host(int size);
 
 // Removes the file through which plain srun's tasks get the contact, if there is one.
 void slurm_remove_meeting_file(void);

@@ -1,4 +1,5 @@
 // The PMI-1 protocol, which Hydra and srun --mpi=pmi2 speak: lines of KEY=VALUE words on an inherited socket.
+#include "base/map.h"
 #include "base/memory.h"
 #include "boot/foreign.h"
 #include "boot/protocol.h"
@@ -52,7 +53,7 @@ static status open_pmi(struct foreign_task *task)
     own_rank = task->rank = number_in_variable("PMI_RANK", -1);
     task->size = number_in_variable("PMI_SIZE", 0);
     int here = number_in_variable("MPI_LOCALNRANKS", 0); // Hydra's
-    task->on_one_host = here ? here == task->size : number_in_variable("SLURM_STEP_NUM_NODES", 0) == 1;
+    task->local_size = here ? here : slurm_tasks_per_host(task->size);
     status greeting = ask("cmd=init pmi_version=1 pmi_subversion=1");
     if (greeting)
         return fail(MPI_ERR_OTHER,
@@ -65,6 +66,7 @@ static status open_pmi(struct foreign_task *task)
         task->app_number = (int)larger(strtol(number, NULL, 10), 0);
     TRY(ask("cmd=get_my_kvsname"));
     find_in_reply("kvsname", space, sizeof space);
+    task->job_name = hash_text(0, space);
     return OK;
 }
 

@@ -6,6 +6,7 @@
 
 #if HAVE_PMIX
 #include "base/library.h"
+#include "base/map.h"
 #include "base/settings.h"
 
 #include <pmix.h>
@@ -56,7 +57,8 @@ static status open_pmix(struct foreign_task *task)
         return fail(MPI_ERR_OTHER, "the launcher speaks PMIx, but %s; " WITHOUT_PMIX, status_message(result));
     task->rank = (int)self.rank;
     task->size = get_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE);
-    task->on_one_host = get_number(PMIX_RANK_WILDCARD, PMIX_LOCAL_SIZE) == task->size;
+    task->local_size = get_number(PMIX_RANK_WILDCARD, PMIX_LOCAL_SIZE);
+    task->job_name = hash_text(0, self.nspace);
     task->app_number = get_number(self.rank, PMIX_APPNUM);
     return OK;
 }

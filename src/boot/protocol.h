@@ -76,6 +76,12 @@ struct note {
     int files[NOTE_FILES_MAX];
 };
 
+// NOTE_HELLO's data. Any version of the daemon reads it as the text of the version.
+struct rank_hello {
+    char version[32];
+    uint32_t job_id;
+};
+
 // Longer data is cut to NOTE_BYTES_MAX.
 bool note_send(int socket, const struct note *note);
 

@@ -1,6 +1,7 @@
 // Plain srun, which offers no PMI. The contact goes through a private file in a folder that all hosts
 // share.
 #include "base/clock.h"
+#include "base/map.h"
 #include "base/memory.h"
 #include "base/settings.h"
 #include "boot/foreign.h"
@@ -15,17 +16,24 @@ static const int64_t FIRST_PAUSE = MILLISECOND, LONGEST_PAUSE = 200 * MILLISECON
 
 static char *path;
 
+int slurm_tasks_per_host(int size)
+{
+    int hosts = number_in_variable("SLURM_STEP_NUM_NODES", 0);
+    return hosts ? size / hosts : 1;
+}
+
 static status open_step(struct foreign_task *task)
 {
     task->rank = number_in_variable("SLURM_PROCID", -1);
     task->size = number_in_variable("SLURM_STEP_NUM_TASKS", 0);
-    task->on_one_host = number_in_variable("SLURM_STEP_NUM_NODES", 0) == 1;
+    task->local_size = slurm_tasks_per_host(task->size);
     // srun's port tells a requeued job from its earlier run, and from the same number on another cluster. But
     // each part of a heterogeneous job has a port of its own.
     int run =
         number_in_variable(getenv("SLURM_HET_SIZE") ? "SLURM_RESTART_COUNT" : "SLURM_SRUN_COMM_PORT", 0);
     SCOPED char *name = format_string("step-%d.%d-%d", number_in_variable("SLURM_JOB_ID", 0),
                                       number_in_variable("SLURM_STEP_ID", 0), run);
+    task->job_name = hash_text(0, name);
     path = private_file_path(name);
     return OK;
 }

@@ -8,12 +8,15 @@
 #include "comm/failure.h"
 #include "dynamic/connection.h"
 #include "engine/blocked.h"
+#include "engine/late_start.h"
 #include "transport/fabric.h"
 #include "transport/tcp/directory.h"
 
 // MPI_Session_init is local, so the network may not be up yet.
 static status await_network_for(const struct group *group)
 {
+    if (group->size > 1 || group->rank == MPI_UNDEFINED)
+        late_start_await();
     for (int rank = 0; rank < group->size; rank++)
         if (!fabric_shares_memory(group_process(group, rank)))
             return fabric_await_network();

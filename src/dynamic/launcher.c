@@ -2,6 +2,7 @@
 
 #include "boot/request.h"
 #include "engine/engine.h"
+#include "engine/late_start.h"
 
 #include <string.h>
 
@@ -17,6 +18,7 @@ static void describe(UNUSED void *request, FILE *out)
 
 status launcher_request(const char *const *words, int error_class, char answer[MPI_MAX_PORT_NAME])
 {
+    late_start_await();
     struct boot_request request;
     status error = boot_request_send(&request, words);
     if (error)

@@ -95,10 +95,15 @@ static void provide_handler_stack(void)
         sigaltstack(&(stack_t){.ss_sp = memory, .ss_size = sizeof memory}, NULL);
 }
 
-void crash_start(void)
+void crash_find_record(void)
 {
     struct wait_entry *slot = boot_wait_entry();
     record = slot ? &slot->crash : NULL;
+}
+
+void crash_start(void)
+{
+    crash_find_record();
     rank_pid = getpid();
     within_stack = (uintptr_t)__builtin_frame_address(0);
     snprintf(heading, sizeof heading, "dunlin: rank %d on %s: crashed with ", job.rank,

@@ -23,6 +23,10 @@ status engine_start(void)
         crash_start();
         spin_calibrate();
         started = true;
+    } else if (launcher.descriptor < 0 && boot_wait_entry()) {
+        // See late_start.h.
+        blocked_start();
+        crash_find_record();
     }
     if (launcher.descriptor != boot_descriptor()) {
         launcher.descriptor = boot_descriptor();

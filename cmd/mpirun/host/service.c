@@ -150,11 +150,16 @@ static bool is_taken(struct rank *rank)
     return rank->client || (rank->uses_pmi && !rank->vanished.event);
 }
 
-static void keep_waiting(struct service_client *client, int rank)
+static void keep_waiting(struct service_client *client, const struct note *note)
 {
-    client->waits_as = rank;
-    host_send((struct tree_packet){
-        .kind = PACKET_PRESENT, .rank = rank, .data = host.name, .bytes = (uint32_t)strlen(host.name)});
+    struct rank_hello hello;
+    memcpy(&hello, note->data, sizeof hello);
+    client->waits_as = note->value;
+    host_send((struct tree_packet){.kind = PACKET_PRESENT,
+                                   .rank = note->value,
+                                   .value = (int32_t)hello.job_id,
+                                   .data = host.name,
+                                   .bytes = (uint32_t)strlen(host.name)});
 }
 
 // The other launcher may have bound the ranks, so it is the union of their CPUs that counts.
@@ -204,7 +209,7 @@ static void take_hello(struct service_client *client, const struct note *hello)
         refuse(client, format_string("the program loaded Dunlin %.32s, but mpirun is Dunlin " DUNLIN_VERSION,
                                      (const char *)hello->data));
     else if (host_file_descriptor() < 0)
-        keep_waiting(client, hello->value);
+        keep_waiting(client, hello);
     else if (!rank)
         refuse(client, format_string("the job has no rank %d on %s", hello->value, host.name));
     else if (is_taken(rank))

@@ -24,6 +24,7 @@ enum { ABSENT = -1 };
 static struct setup setup;
 static struct launch_rank *ranks;
 static int size, present_count, host_count;
+static uint32_t job_id; // 0 unless a rank has one already
 static char program[256];
 static pid_t first_rank; // the process that started this one
 
@@ -70,12 +71,14 @@ static void launch(void)
     tree_launch_all(&setup, merge_pass_up);
     char *none[] = {NULL};
     struct launch_app app = {(char *[]){program, NULL}, none, "", "", false};
-    root_launch(&(struct launch){.facts = {.rank_count = size, .app_count = 1, .universe_size = size},
-                                 .apps = &app,
-                                 .ranks = ranks,
-                                 .rankfile_cpus = none,
-                                 .environment = none},
-                host_count);
+    root_launch(
+        &(struct launch){
+            .facts = {.job_id = job_id, .rank_count = size, .app_count = 1, .universe_size = size},
+            .apps = &app,
+            .ranks = ranks,
+            .rankfile_cpus = none,
+            .environment = none},
+        host_count);
 }
 
 static bool take_presence(const struct tree_packet *packet)
@@ -84,6 +87,7 @@ static bool take_presence(const struct tree_packet *packet)
         ranks[packet->rank].host != ABSENT)
         return false;
     ranks[packet->rank].host = packet->host;
+    job_id = packet->value ? (uint32_t)packet->value : job_id;
     if (packet->rank == packet->host && packet->bytes) {
         free(setup.names[packet->host]);
         setup.names[packet->host] = format_string("%.*s", (int)packet->bytes, packet->data);

@@ -131,7 +131,9 @@ void root_start(const struct setup *job_setup, const struct launch_plan *plan,
 void root_launch(struct launch *launch, int daemon_count)
 {
     // Programs that a rank runs one after another count up from the id, and must not reach 0.
-    launch->facts.job_id = job_id = randombytes_uniform(INT32_MAX) + 1;
+    if (!launch->facts.job_id)
+        launch->facts.job_id = randombytes_uniform(INT32_MAX) + 1;
+    job_id = launch->facts.job_id;
     launch->parent_port = spawned_parent_port();
     debugger_add_launch(launch);
     profile_files_add_launch(launch);

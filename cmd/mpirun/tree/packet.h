@@ -21,7 +21,7 @@ enum tree_packet_kind {
 
     // Up
     PACKET_SHAPE,       // data: struct host_shape
-    PACKET_PRESENT,     // a rank that another launcher started has connected; data: the host's name
+    PACKET_PRESENT,     // an adopted rank has connected; value: its hello's job id; data: the host's name
     PACKET_OUTPUT,      // value: the stream; data: whole lines, unless one was kept waiting too long
     PACKET_INPUT_TAKEN, // value: whether the rank may read more
     PACKET_STARTED,     // all of the host's ranks, of a spawned job that does not use MPI
