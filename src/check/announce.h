@@ -20,7 +20,9 @@ enum { ACCESS_RUNS_MAX = 4 };
 struct window_access {
     uint64_t fence;    // how many came before it
     uint64_t checksum; // of a put's data, and otherwise 0
-    int target, run_count;
+    char head[16];     // how that data starts
+    int head_bytes, target, run_count;
+    uint8_t element; // of an atomic call, as an `enum builtin_type`
     bool writes, is_atomic;
     struct byte_range {
         int64_t low, high;

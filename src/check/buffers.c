@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { USES_COMPARED = 256, RUNS_COMPARED = 4096 };
+enum { USES_COMPARED = 256, RUNS_COMPARED = 4096, RESULTS_WATCHED = 8, RESULT_BYTES_MAX = 4096 };
 
 struct watched_buffer {
     struct list link;            // in `in_use`, or empty
@@ -17,7 +17,6 @@ struct watched_buffer {
     struct byte_range span; // of addresses
     enum use use;
     uint64_t checksum; // 0 unless the contents are watched
-    uint64_t traffic;  // when the checksum of a buffer that is written was taken
 };
 
 static struct list in_use = EMPTY_LIST(in_use); // oldest first
@@ -55,43 +54,24 @@ static bool stays_in_one_object(const struct datatype *type)
     }
 }
 
-// Programs also use arrays as raw storage, so only a buffer that is the whole variable is judged.
-static void check_variable_type(const struct operation *operation, struct side elements,
-                                const struct extent *variable)
-{
-    const struct datatype *type = elements.type;
-    bool is_integer = type->arithmetic == ARITHMETIC_SIGNED || type->arithmetic == ARITHMETIC_UNSIGNED;
-    if (!variable->element_bytes || type->size == 1 || !datatype_is_predefined(type) ||
-        (!is_integer && type->arithmetic != ARITHMETIC_REAL) || (uintptr_t)elements.base != variable->start ||
-        elements.count * variable->element_bytes != variable->bytes)
-        return;
-    bool is_same_size = type->size == variable->element_bytes;
-    if (is_same_size && type->arithmetic == variable->arithmetic)
-        return;
-    report_mistake(is_same_size && is_integer && variable->arithmetic != ARITHMETIC_REAL ? NOTE : ERROR,
-                   operation->caller, NULL, "the datatype is %s, but the variable '%s' holds %s", type->name,
-                   variable->name, variable->type_name);
-}
-
 static void compare_with_memory(const struct operation *operation, struct side elements,
                                 struct byte_range span)
 {
     struct extent extent;
-    if (!stays_in_one_object(elements.type) ||
-        !extent_find((uintptr_t)span.low, (uintptr_t)span.high, &extent))
-        return;
-    int64_t room = (int64_t)extent.start + extent.bytes - span.low;
-    if (extent.is_freed) {
+    bool is_known = extent_find((uintptr_t)span.low, (uintptr_t)span.high, &extent);
+    bool is_judged = is_known && stays_in_one_object(elements.type);
+    int64_t room = is_known ? (int64_t)extent.start + extent.bytes - span.low : 0;
+    if (is_judged && extent.is_freed) {
         report_mistake(ERROR, operation->caller, NULL, "the buffer is in memory that has been freed");
-    } else if (span.high - span.low > room) {
+    } else if (is_judged && span.high - span.low > room) {
         SCOPED char *owner = extent.name ? format_string("the variable '%s'", extent.name)
                                          : duplicate_string("its heap block");
         report_mistake(ERROR, operation->caller, NULL,
                        "the buffer is too small: a count of %" PRId64 " with %s spans %" PRId64
                        " bytes, but %s ends after %" PRId64,
                        elements.count, datatype_label(elements.type), span.high - span.low, owner, room);
-    } else {
-        check_variable_type(operation, elements, &extent);
+    } else if (!operation->site->is_scripted && elements.type != &builtin_types[TYPE_BYTE]) {
+        declarations_compare(operation, elements, is_known ? &extent : NULL);
     }
 }
 
@@ -199,13 +179,21 @@ static void check_overlap(const struct watched_buffer *new)
         if ((old->use == READS && new->use == READS) || !overlap(old, new))
             continue;
         old->checksum = 0; // a change is now no news
-        // Programs use one buffer again and again for data that they do not want.
+        // Programs receive data that they do not want into one buffer again and again, or into blocks that
+        // overlap.
         bool is_scratch = new->use == WRITES && old->span.low == new->span.low;
-        if (old->operation == operation)
-            report_mistake(ERROR, operation->caller, NULL, "%s",
-                           old->use == new->use ? "two receive buffers of one call overlap"
-                                                : "the send and receive buffers overlap; use MPI_IN_PLACE or "
-                                                  "MPI_Sendrecv_replace, or separate them");
+        if (old->operation == operation && old->use == new->use)
+            report_mistake(NOTE, operation->caller, NULL,
+                           "two receive blocks of one call overlap: they have %" PRId64 " and %" PRId64
+                           " bytes, and start %lld apart%s",
+                           old->span.high - old->span.low, new->span.high - new->span.low,
+                           llabs(new->span.low - old->span.low),
+                           strstr(operation->caller->text, "lltoallw") ? "; its displacements count bytes"
+                                                                       : "");
+        else if (old->operation == operation)
+            report_mistake(ERROR, operation->caller, NULL,
+                           "the send and receive buffers overlap; use MPI_IN_PLACE or "
+                           "MPI_Sendrecv_replace, or separate them");
         else
             report_mistake(
                 is_scratch ? NOTE : ERROR, old->operation->caller, operation->caller,
@@ -260,22 +248,46 @@ static uint64_t traffic_so_far(void)
     return main_worker->traffic.packets_received + main_worker->activity;
 }
 
-void buffers_watch_results(struct operation *operation)
+static uint64_t traffic_at_return;
+
+// Steps back through the latest buffers, to one that only MPI calls and arriving packets may write.
+static struct watched_buffer *result_before(const struct list *link, int *steps_left)
 {
-    enum { SHORT_BYTES = 4096 };
-    for (struct watched_buffer *buffer = operation->buffers; buffer; buffer = buffer->next)
-        if (buffer->use == WRITES && side_bytes(&buffer->elements) <= SHORT_BYTES) {
-            buffer->checksum = checksum_of(buffer);
-            buffer->traffic = traffic_so_far();
-        }
+    for (link = link->previous; link != &in_use && (*steps_left)-- > 0; link = link->previous) {
+        struct watched_buffer *buffer = container_of(link, struct watched_buffer, link);
+        if (buffer->use == WRITES && buffer->operation->watches_results && buffer->operation->is_sampled &&
+            buffer->span.high - buffer->span.low <= RESULT_BYTES_MAX)
+            return buffer;
+    }
+    return NULL;
+}
+
+void results_watch(void)
+{
+    int steps = RESULTS_WATCHED;
+    traffic_at_return = traffic_so_far();
+    for (struct watched_buffer *buffer = result_before(&in_use, &steps); buffer;
+         buffer = result_before(&buffer->link, &steps))
+        buffer->checksum = is_mapped(buffer->span) ? checksum_of(buffer) : 0;
+}
+
+void results_compare(const struct operation *next_call)
+{
+    int steps = RESULTS_WATCHED;
+    for (struct watched_buffer *buffer = result_before(&in_use, &steps); buffer;
+         buffer = result_before(&buffer->link, &steps)) {
+        if (buffer->checksum && traffic_at_return == traffic_so_far() && !main_worker->overlapped &&
+            (!is_mapped(buffer->span) || checksum_of(buffer) != buffer->checksum))
+            report_mistake(ERROR, buffer->operation->caller, next_call->caller,
+                           "a receive buffer was changed or freed before its operation was complete");
+        buffer->checksum = 0;
+    }
 }
 
 // malloc gives a long block back to the kernel when it is freed.
 static bool has_changed(const struct watched_buffer *buffer)
 {
     enum { LONG_BYTES = 64 << 10 };
-    if (buffer->use == WRITES && buffer->traffic != traffic_so_far())
-        return false;
     bool is_long = buffer->elements.type->contiguous && buffer->span.high - buffer->span.low >= LONG_BYTES;
     return (is_long && !is_mapped(buffer->span)) || checksum_of(buffer) != buffer->checksum;
 }
@@ -283,19 +295,24 @@ static bool has_changed(const struct watched_buffer *buffer)
 void buffers_finish(struct operation *operation, bool compares_contents)
 {
     for (struct watched_buffer *buffer = operation->buffers; buffer; buffer = buffer->next) {
-        if (compares_contents && buffer->checksum && has_changed(buffer))
+        if (compares_contents && buffer->use == READS && buffer->checksum && has_changed(buffer))
             report_mistake(ERROR, operation->caller, current_operation ? current_operation->caller : NULL,
-                           "a %s buffer was changed or freed before its operation was complete",
-                           buffer->use == READS ? "send" : "result");
+                           "a send buffer was changed or freed before its operation was complete");
         buffer->checksum = 0;
         list_remove(&buffer->link);
         list_init(&buffer->link);
     }
 }
 
-uint64_t buffers_checksum(const struct operation *operation)
+void buffers_describe_put(const struct operation *operation, struct window_access *access)
 {
-    return operation->buffers && operation->buffers->use == READS ? operation->buffers->checksum : 0;
+    const struct watched_buffer *origin = operation->buffers;
+    if (!origin || !origin->checksum)
+        return;
+    struct buffer data = side_buffer(&origin->elements);
+    access->checksum = origin->checksum;
+    access->head_bytes = (int)smaller(data.bytes, sizeof access->head);
+    buffer_read(&data, 0, access->head, access->head_bytes);
 }
 
 void buffers_free(struct operation *operation)

@@ -15,6 +15,7 @@
 
 struct message;
 struct window;
+struct extent;
 
 // One side of a point-to-point call.
 struct message_use {
@@ -34,11 +35,14 @@ struct operation {
     struct operation *outer; // whose callback made this call
     bool is_sampled;         // it gets the checks that are too slow for every call
     bool outlives_call, is_started, is_cancelled;
+    bool watches_results; // nothing writes its short results between MPI calls, unless a packet arrives
 
     struct watched_buffer *buffers;
     struct message_use send, receive;
     struct list in_receives; // empty once its message has been compared
     struct window_access access;
+    const struct comm *collective_comm;
+    uint64_t collective_number; // among that communicator's
 
     struct request *const *awaited;
     int awaited_count;
@@ -68,6 +72,11 @@ INTERNAL THREAD_LOCAL struct operation *current_operation;
 // A call has returned an error, so ranks may be out of step.
 INTERNAL bool some_call_has_failed;
 
+// How many calls there have been.
+INTERNAL uint64_t calls_checked;
+
+// Before MPI_Finalize, and after it.
+void threads_check_at_finalize(const struct operation *operation);
 void requests_check_at_finalize(void);
 
 // ---- buffers.c
@@ -84,12 +93,18 @@ void buffers_start(struct operation *operation);
 void buffers_finish(struct operation *operation, bool compares_contents);
 void buffers_free(struct operation *operation);
 
-// For a one-sided call whose short result is either there or comes in a packet. Until something arrives, only
-// the program can change that buffer.
-void buffers_watch_results(struct operation *operation);
+// For when the last call in progress returns, and when the next begins.
+void results_watch(void);
+void results_compare(const struct operation *next_call);
 
-// Of the data that a started operation reads, or 0.
-uint64_t buffers_checksum(const struct operation *operation);
+// Fills in what a started put writes.
+void buffers_describe_put(const struct operation *operation, struct window_access *access);
+
+// ---- declarations.c
+
+// `variable` is where the buffer starts, or NULL if that is not known.
+void declarations_compare(const struct operation *operation, struct side elements,
+                          const struct extent *variable);
 
 // ---- messages.c
 
@@ -112,9 +127,8 @@ void messages_check_at_finalize(void);
 void check_collective(struct operation *operation, enum collective_kind kind, enum collective_form form,
                       struct side send, struct side receive, int root, struct comm *comm);
 
-// For after a blocking collective that some ranks may leave early. `number` is from before the call.
-uint64_t collectives_so_far(struct comm *comm);
-void check_await_members(struct operation *operation, struct comm *comm, uint64_t number);
+// For after a blocking collective that some ranks may leave early.
+void check_await_members(struct operation *operation, struct comm *comm);
 
 // ---- windows.c
 
@@ -133,6 +147,10 @@ void check_window_sync(struct window *window, int rank, int opened);
 // Before these calls.
 void check_fence(struct operation *operation, struct window *window, int assertion);
 void check_window_free(struct operation *operation, struct window *window);
+
+// After these.
+void check_window_made(struct window *window);
+void check_fenced(struct operation *operation, struct window *window);
 
 // With the context that its communicator had.
 void check_window_freed(uint64_t context);

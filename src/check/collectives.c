@@ -14,10 +14,13 @@ enum topic { TOPIC_CALL, TOPIC_BLOCK, TOPIC_FIRST_ROUND, TOPICS = 64 };
 // By key: whichever of an announcement and its expectation came first.
 static struct map announced, expected, arrivals;
 
-uint64_t collectives_so_far(struct comm *comm)
+// The core's own numbers would not do: it leaves out some calls, such as those on a single rank.
+static uint64_t number_collective(const struct comm *comm)
 {
-    const struct coll_state *state = coll_state_of(comm);
-    return state->series[0].calls + state->series[1].calls;
+    static struct map counts; // by context
+    uintptr_t number = (uintptr_t)map_get(&counts, comm->context) + 1;
+    map_put(&counts, comm->context, (void *)number);
+    return number;
 }
 
 // ---- Comparing
@@ -70,7 +73,7 @@ static struct announcement announcement_of(const struct checked_collective *desc
     const struct collective *call = &description->call;
     return (struct announcement){.kind = ANNOUNCE_COLLECTIVE,
                                  .context = call->comm->context,
-                                 .number = collectives_so_far(call->comm) * TOPICS + topic,
+                                 .number = description->operation->collective_number * TOPICS + topic,
                                  .call = (int)(call->form * COLL_KINDS + call->kind),
                                  .caller = *description->operation->caller,
                                  .types = type_signature_of(block.count, block.type)};
@@ -235,9 +238,12 @@ void check_collective(struct operation *operation, enum collective_kind kind, en
         0};
     if (kind_scatters_result(kind))
         flatten_reduce_scatter(&description.call);
+    operation->watches_results = true;
+    operation->collective_comm = comm;
     count_blocks(&description);
     watch_side(&description, READS);
     watch_side(&description, WRITES);
+    operation->collective_number = number_collective(comm);
     if (can_compare(comm) && !some_call_has_failed)
         compare_with_members(&description);
 }
@@ -273,13 +279,13 @@ static void describe_round(UNUSED void *subject, FILE *out)
     fputs("until every rank has called it, for --check", out);
 }
 
-void check_await_members(struct operation *operation, struct comm *comm, uint64_t number)
+void check_await_members(struct operation *operation, struct comm *comm)
 {
     if (!can_compare(comm))
         return;
     struct comparison round;
     hold_begin(&round.hold, operation, NULL);
-    number = number * TOPICS + TOPIC_FIRST_ROUND;
+    uint64_t number = operation->collective_number * TOPICS + TOPIC_FIRST_ROUND;
     for (int64_t distance = 1; distance < comm->size; distance *= 2, number++) {
         announce(comm, (int)((comm->rank + distance) % comm->size),
                  &(struct announcement){.kind = ANNOUNCE_ARRIVAL, .number = number});

@@ -24,10 +24,17 @@ enum {
 enum { FIRST_STEPS = 20 << 20, STEPS_FOR_EACH_SEARCH = 4096 };
 static int64_t steps_left = FIRST_STEPS;
 
-// Other threads may be allocating.
-__attribute__((no_sanitize("address", "thread"))) static size_t word_at(uintptr_t address)
+// A short block that is freed goes to the thread's cache, and gets a mark in its second word.
+static size_t cache_mark(void)
 {
-    return *(const volatile size_t *)address;
+    static size_t mark;
+    if (!mark) {
+        void *volatile block = malloc(HEADER);
+        uintptr_t address = (uintptr_t)block;
+        free(block);
+        mark = address ? word_at(address + WORD) : 0;
+    }
+    return mark;
 }
 
 static uintptr_t heap_start(void)
@@ -85,6 +92,7 @@ bool heap_block_find(uintptr_t low, uintptr_t high, struct extent *extent)
     steps_left += STEPS_FOR_EACH_SEARCH;
     if (!walk(low, false, extent))
         return false;
+    extent->seems_freed = extent->is_freed || (cache_mark() && word_at(extent->start + WORD) == cache_mark());
     // A verdict needs a second look, and a heap that is whole.
     return (!extent->is_freed && high - extent->start <= (size_t)extent->bytes) || walk(low, true, extent);
 }

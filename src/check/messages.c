@@ -82,6 +82,7 @@ void check_incoming(struct operation *operation, struct side elements, int rank,
     if (rank == MPI_PROC_NULL)
         return;
     operation->receive = use_of(elements, rank, tag, comm);
+    operation->watches_results = true;
     check_buffer_use(operation, elements, WRITES);
 }
 
@@ -170,6 +171,7 @@ void check_probed_receive(struct operation *operation, struct side elements, con
 {
     if (message == &message_no_proc)
         return;
+    operation->watches_results = true;
     check_buffer_use(operation, elements, WRITES);
     SCOPED struct announcement *sent = map_remove(&probed, (uintptr_t)message);
     struct type_signature types = type_signature_of(elements.count, elements.type);
@@ -188,12 +190,13 @@ static bool may_yet_be_received(const struct announcement *message)
     return false;
 }
 
+// A program that recovers from an error, or from a rank's death, abandons messages.
 static void report_unreceived(const struct map *messages)
 {
     for (size_t i = 0; i < messages->capacity; i++) {
         const struct announcement *message = messages->slots[i].value;
         if (message && is_paired(message->context, message->source) && !may_yet_be_received(message))
-            report_mistake(ERROR, &message->caller, NULL,
+            report_mistake(some_call_has_failed ? NOTE : ERROR, &message->caller, NULL,
                            "rank %d never receives a message that was sent to it with tag %d", job.rank,
                            (int)message->number);
     }

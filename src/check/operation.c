@@ -7,6 +7,7 @@
 
 THREAD_LOCAL struct operation *current_operation;
 bool some_call_has_failed;
+uint64_t calls_checked;
 
 static struct list calls_in_progress = EMPTY_LIST(calls_in_progress),
                    with_requests = EMPTY_LIST(with_requests);
@@ -39,6 +40,45 @@ static void check_thread_level(const struct operation *operation)
             "two threads call MPI at once, which MPI_THREAD_SERIALIZED forbids; ask for MPI_THREAD_MULTIPLE");
 }
 
+static bool awaits(const struct operation *operation, const struct request *request)
+{
+    for (int i = 0; i < operation->awaited_count; i++)
+        if (operation->awaited[i] == request)
+            return true;
+    return false;
+}
+
+// What threads must not do at once, at any level.
+static void compare_with_other_threads(const struct operation *operation)
+{
+    list_each(link, &calls_in_progress) {
+        const struct operation *other = operation_at(link);
+        if (other == operation || operation->outer)
+            continue;
+        if (operation->collective_comm && operation->collective_comm == other->collective_comm)
+            report_mistake(ERROR, other->caller, operation->caller,
+                           "two threads call collectives on one communicator at once, so their order may "
+                           "differ between ranks; give each thread a duplicate");
+        const struct request *first = operation->awaited_count == 1 ? *operation->awaited : NULL;
+        if (first && first != &finished_request && first->active && awaits(other, first))
+            report_mistake(ERROR, other->caller, operation->caller, "two threads wait for one request");
+    }
+}
+
+// Python and other runtimes finalize from an exit handler, on whichever thread exits.
+void threads_check_at_finalize(const struct operation *operation)
+{
+    bool is_main;
+    api_is_thread_main(&is_main);
+    const struct operation *oldest = operation_at(calls_in_progress.next);
+    if (oldest != operation && !operation->outer && slabs[OBJECT_SESSION].count == 0)
+        report_mistake(ERROR, oldest->caller, operation->caller,
+                       "MPI_Finalize is called while another thread is in an MPI call");
+    else if (!is_main)
+        report_mistake(NOTE, operation->caller, NULL,
+                       "MPI_Finalize should be called by the thread that initialised MPI");
+}
+
 struct operation *check_begin(enum lifetime lifetime)
 {
     struct operation *operation = allocate_zeroed(1, sizeof *operation);
@@ -48,7 +88,10 @@ struct operation *check_begin(enum lifetime lifetime)
     operation->outlives_call = lifetime == UNTIL_COMPLETE;
     operation->outer = current_operation;
     list_init(&operation->in_receives);
+    calls_checked++;
     check_thread_level(operation);
+    if (list_is_empty(&calls_in_progress))
+        results_compare(operation);
     list_append(&calls_in_progress, &operation->link);
     return current_operation = operation;
 }
@@ -56,6 +99,8 @@ struct operation *check_begin(enum lifetime lifetime)
 void check_start(struct operation *operation)
 {
     operation->is_started = true;
+    if (!operation->request)
+        compare_with_other_threads(operation);
     buffers_start(operation);
     messages_start(operation);
 }
@@ -67,7 +112,7 @@ static void finish(struct operation *operation)
     list_remove(&operation->in_receives);
     list_init(&operation->in_receives);
     buffers_finish(operation, true);
-    operation->is_started = false;
+    operation->is_started = operation->is_sampled = false;
 }
 
 void operation_close(struct operation *operation)
@@ -106,7 +151,6 @@ static status on_restart(struct request *request)
         messages_withdraw(operation);
         finish(operation);
     }
-    operation->is_sampled = false;
     return result;
 }
 
@@ -148,6 +192,8 @@ status check_end(struct operation *operation, status outcome, struct request **r
         attach(operation, request);
     else if (!operation->access.run_count)
         operation_close(operation);
+    if (list_is_empty(&calls_in_progress))
+        results_watch();
     return outcome;
 }
 
@@ -176,9 +222,8 @@ void check_cancel(struct request *request)
 bool request_is_awaited(const struct request *request)
 {
     list_each(link, &calls_in_progress)
-        for (int i = 0; i < operation_at(link)->awaited_count; i++)
-            if (operation_at(link)->awaited[i] == request)
-                return true;
+        if (awaits(operation_at(link), request))
+            return true;
     return false;
 }
 
@@ -190,7 +235,7 @@ void requests_check_at_finalize(void)
         if (operation->is_started)
             check_received(operation, &request->status);
         if (request->object.handles && operation->is_started)
-            report_mistake(ERROR, operation->caller, NULL,
+            report_mistake(some_call_has_failed ? NOTE : ERROR, operation->caller, NULL,
                            "a request is never completed; wait for it before MPI_Finalize");
         else if (request->object.handles)
             report_mistake(NOTE, operation->caller, NULL, "a request is never freed");

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "check/extents.h"
 #include "engine/backtrace.h"
+#include "engine/worker.h"
 
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
@@ -21,8 +22,7 @@
     X(dwarf_formudata)                                                                                       \
     X(dwarf_getlocation_addr)                                                                                \
     X(dwarf_aggregate_size)                                                                                  \
-    X(dwarf_peel_type)                                                                                       \
-    X(dwarf_bytesize)
+    X(dwarf_peel_type)
 LIBRARY_FUNCTIONS(libdw, LIBDW_FUNCTIONS);
 
 #define UNWINDER_FUNCTIONS(X) X(_Unwind_Backtrace) X(_Unwind_GetIP) X(_Unwind_GetCFA) X(_Unwind_GetGR)
@@ -42,6 +42,8 @@ struct frame_layout {
     int count;
     struct local {
         struct extent extent; // which starts at an offset from the frame base
+        Dwarf_Die type, pointee;
+        int64_t pointee_bytes; // 0 unless it is a pointer to a complete type
         bool is_in_scope;
     } * locals;
 };
@@ -70,36 +72,26 @@ static bool find_type(Dwarf_Die *entry, Dwarf_Die *type)
            libdw.dwarf_peel_type(type, type) == 0;
 }
 
-static void describe_elements(Dwarf_Die *type, struct extent *extent)
+// 0 if it is not known.
+static int64_t size_of(Dwarf_Die *type)
 {
-    Dwarf_Attribute attribute;
-    Dwarf_Word encoding = 0;
-    while (libdw.dwarf_tag(type) == DW_TAG_array_type)
-        if (!find_type(type, type))
-            return;
-    if (libdw.dwarf_tag(type) == DW_TAG_base_type)
-        libdw.dwarf_formudata(libdw.dwarf_attr_integrate(type, DW_AT_encoding, &attribute), &encoding);
-    extent->arithmetic = encoding == DW_ATE_signed     ? ARITHMETIC_SIGNED
-                         : encoding == DW_ATE_unsigned ? ARITHMETIC_UNSIGNED
-                         : encoding == DW_ATE_float    ? ARITHMETIC_REAL
-                                                       : ARITHMETIC_NONE;
-    extent->type_name = libdw.dwarf_diename(type);
-    extent->element_bytes = extent->arithmetic && extent->type_name ? libdw.dwarf_bytesize(type) : 0;
+    Dwarf_Word bytes;
+    return libdw.dwarf_aggregate_size(type, &bytes) == 0 ? (int64_t)bytes : 0;
 }
 
 static void add_variable(struct frame_layout *layout, Dwarf_Die *entry, Dwarf_Addr pc, bool is_in_scope)
 {
     const Dwarf_Op *location = simple_location(entry, DW_AT_location, pc);
-    Dwarf_Die type;
-    Dwarf_Word bytes;
-    if (!location || location->atom != DW_OP_fbreg || !find_type(entry, &type) ||
-        libdw.dwarf_aggregate_size(&type, &bytes) != 0)
+    struct local local = {.extent.name = libdw.dwarf_diename(entry)};
+    if (!location || location->atom != DW_OP_fbreg || !find_type(entry, &local.type))
         return;
-    struct extent extent = {
-        .start = location->number, .bytes = (int64_t)bytes, .name = libdw.dwarf_diename(entry)};
-    describe_elements(&type, &extent);
+    local.extent.start = location->number;
+    local.extent.bytes = size_of(&local.type);
+    local.is_in_scope = is_in_scope && local.extent.name;
+    if (libdw.dwarf_tag(&local.type) == DW_TAG_pointer_type && find_type(&local.type, &local.pointee))
+        local.pointee_bytes = size_of(&local.pointee);
     layout->locals = room_for_one_more(layout->locals, layout->count, sizeof *layout->locals);
-    layout->locals[layout->count++] = (struct local){extent, is_in_scope && extent.name};
+    layout->locals[layout->count++] = local;
 }
 
 static void add_scope(struct frame_layout *layout, Dwarf_Die *scope, Dwarf_Addr pc)
@@ -152,12 +144,85 @@ static const struct frame_layout *layout_at(uintptr_t instruction)
     return layout;
 }
 
-// ---- The frame that holds an address
+// ---- Within a variable
+
+static bool read_number(Dwarf_Die *entry, unsigned name, Dwarf_Word *number)
+{
+    Dwarf_Attribute attribute;
+    return libdw.dwarf_formudata(libdw.dwarf_attr_integrate(entry, name, &attribute), number) == 0;
+}
+
+static bool describe_number(Dwarf_Die *type, bool is_member, struct scalar *scalar)
+{
+    Dwarf_Word encoding = 0;
+    read_number(type, DW_AT_encoding, &encoding);
+    *scalar = (struct scalar){.bytes = size_of(type), .type_name = libdw.dwarf_diename(type)};
+    scalar->arithmetic = encoding == DW_ATE_signed     ? ARITHMETIC_SIGNED
+                         : encoding == DW_ATE_unsigned ? ARITHMETIC_UNSIGNED
+                         : encoding == DW_ATE_float    ? ARITHMETIC_REAL
+                                                       : ARITHMETIC_NONE;
+    // Single bytes may stand for anything, except in a member of their own.
+    return scalar->type_name && (scalar->bytes == 1 ? is_member : scalar->arithmetic != ARITHMETIC_NONE);
+}
+
+static bool find_scalar(Dwarf_Die type, int64_t offset, bool is_member, struct scalar *scalar);
+
+// An empty base class overlaps a member, so padding counts only if nothing else lies there.
+static bool find_member(Dwarf_Die *type, int64_t offset, struct scalar *scalar)
+{
+    bool is_padding = false;
+    each_child(child, type)
+    {
+        int tag = libdw.dwarf_tag(&child);
+        Dwarf_Die member;
+        Dwarf_Word start;
+        if (tag != DW_TAG_member && tag != DW_TAG_inheritance)
+            continue;
+        if (!read_number(&child, DW_AT_data_member_location, &start) || !find_type(&child, &member) ||
+            !size_of(&member))
+            return false;
+        is_padding = true;
+        if ((uint64_t)offset - start >= (uint64_t)size_of(&member))
+            continue;
+        if (!find_scalar(member, offset - (int64_t)start, true, scalar))
+            return false;
+        scalar->offset += (int64_t)start;
+        scalar->is_member = true;
+        if (scalar->bytes)
+            return true;
+    }
+    *scalar = (struct scalar){.offset = offset, .type_name = "padding", .is_member = true};
+    return is_padding;
+}
+
+static bool find_scalar(Dwarf_Die type, int64_t offset, bool is_member, struct scalar *scalar)
+{
+    switch (libdw.dwarf_tag(&type)) {
+    case DW_TAG_base_type: return describe_number(&type, is_member, scalar);
+    case DW_TAG_structure_type:
+    case DW_TAG_class_type: return find_member(&type, offset, scalar);
+    case DW_TAG_array_type: break;
+    default: return false;
+    }
+    int64_t stride = find_type(&type, &type) ? size_of(&type) : 0;
+    if (!stride || !find_scalar(type, offset % stride, false, scalar))
+        return false;
+    scalar->offset += offset - offset % stride;
+    return true;
+}
+
+bool variable_scalar_at(const struct extent *variable, int64_t offset, struct scalar *scalar)
+{
+    return offset >= 0 && offset < variable->bytes &&
+           find_scalar(*(const Dwarf_Die *)variable->type, offset, false, scalar);
+}
+
+// ---- Frames of this thread
 
 struct frame_search {
-    uintptr_t address;
-    uintptr_t instruction, stack_pointer, frame_pointer; // of the last frame that starts below it
-    uintptr_t frame_end;                                 // 0 until that is known to hold it
+    uintptr_t address; // that the frame holds, or 0 for the MPI call's caller
+    uintptr_t instruction, stack_pointer, frame_pointer; // of the last frame that was visited
+    uintptr_t frame_end;                                 // 0 until that is known to be the one
 };
 
 static _Unwind_Reason_Code visit_frame(struct _Unwind_Context *context, void *subject)
@@ -165,7 +230,8 @@ static _Unwind_Reason_Code visit_frame(struct _Unwind_Context *context, void *su
     struct frame_search *search = subject;
     // This is the canonical address of the frame that was called, which is where this one starts.
     uintptr_t start = unwinder._Unwind_GetCFA(context);
-    if (start > search->address) {
+    if (search->address ? start > search->address
+                        : search->instruction + 1 == (uintptr_t)current_call.return_address) {
         search->frame_end = search->instruction ? start : 0;
         return _URC_END_OF_STACK;
     }
@@ -175,22 +241,35 @@ static _Unwind_Reason_Code visit_frame(struct _Unwind_Context *context, void *su
     return _URC_NO_REASON;
 }
 
-// An optimiser lets variables share memory, so the buffer is judged only if it starts in just one.
-static bool find_local(uintptr_t low, struct extent *extent)
+static bool load_libraries(void)
 {
     static status loaded = -1;
     if (loaded == -1)
         loaded =
             LIBRARY_LOAD(libdw, "libdw.so.1") | LIBRARY_LOAD(unwinder, "libgcc_s.so.1") ? MPI_ERR_OTHER : OK;
-    struct frame_search frame = {.address = low};
-    if (loaded == OK)
+    return loaded == OK;
+}
+
+// Returns the frame base, or 0. `address` is as in struct frame_search.
+static uintptr_t find_frame(uintptr_t address, const struct frame_layout **layout)
+{
+    struct frame_search frame = {.address = address};
+    if (load_libraries())
         unwinder._Unwind_Backtrace(visit_frame, &frame);
-    const struct frame_layout *layout = frame.frame_end ? layout_at(frame.instruction) : NULL;
-    uintptr_t base = !layout                                      ? 0
-                     : layout->base == DW_OP_call_frame_cfa       ? frame.frame_end
-                     : layout->base == DW_OP_reg0 + FRAME_POINTER ? frame.frame_pointer
-                     : layout->base == DW_OP_reg0 + STACK_POINTER ? frame.stack_pointer
-                                                                  : 0;
+    if (!frame.frame_end)
+        return 0;
+    *layout = layout_at(frame.instruction);
+    return (*layout)->base == DW_OP_call_frame_cfa         ? frame.frame_end
+           : (*layout)->base == DW_OP_reg0 + FRAME_POINTER ? frame.frame_pointer
+           : (*layout)->base == DW_OP_reg0 + STACK_POINTER ? frame.stack_pointer
+                                                           : 0;
+}
+
+// An optimiser lets variables share memory, so the buffer is judged only if it starts in just one.
+static bool find_local(uintptr_t low, struct extent *extent)
+{
+    const struct frame_layout *layout = NULL;
+    uintptr_t base = find_frame(low, &layout);
     const struct local *found = NULL;
     for (int i = 0; base && i < layout->count; i++) {
         const struct local *local = &layout->locals[i];
@@ -203,8 +282,23 @@ static bool find_local(uintptr_t low, struct extent *extent)
     if (found) {
         *extent = found->extent;
         extent->start += base;
+        extent->type = &found->type;
     }
     return found;
+}
+
+int pointers_find(uintptr_t address, struct extent *pointees, int room)
+{
+    const struct frame_layout *layout = NULL;
+    uintptr_t base = find_frame(0, &layout);
+    int count = 0;
+    for (int i = 0; base && i < layout->count && count < room; i++) {
+        const struct local *local = &layout->locals[i];
+        if (local->is_in_scope && local->pointee_bytes && word_at(base + local->extent.start) == address)
+            pointees[count++] =
+                (struct extent){address, local->pointee_bytes, local->extent.name, .type = &local->pointee};
+    }
+    return count;
 }
 
 bool variable_find(uintptr_t low, struct extent *extent)

@@ -8,6 +8,7 @@ SOURCE = "check/wrong.c"
 FINDINGS = {
     "types": (["value 2 is sent as MPI_FLOAT, and received as MPI_INT"], ["sends a record", "receives ints"]),
     "changed": (["send buffer was changed"], ["starts a scan", "waits for the scan"]),
+    "changed_receive": (["receive buffer was changed"], ["starts a receive"]),
     "overlap": (["buffers overlap"], ["first receive", "second receive"]),
     "too_small": (["spans 200 bytes, but its heap block", "28 bytes, but the variable 'ints' ends after 16"], []),
     "buffering": (["only if MPI buffers this send"], ["sends first"]),
@@ -15,6 +16,7 @@ FINDINGS = {
     "order": (["in different orders"], ["barrier first", "broadcast"]),
     "gathered_types": (["sent as MPI_FLOAT, and received as MPI_INT"], []),
     "conflict": (["conflict at byte 12 of the window of rank 0"], ["puts", "gets"]),
+    "stored": (["a write to byte 12 of the window of rank 0", "only for the same type"], ["reads what is stored"]),
     "thread": (["which MPI_THREAD_SINGLE forbids"], ["in a thread"]),
     "unfinished": (["a request is never completed", "never receives a message"], ["never finished"]),
 }
@@ -39,16 +41,29 @@ def test_a_program_without_mpirun_fails_by_itself(program):
 
 def test_local_variables_are_found_by_their_debug_information(mpirun, build, tmp_path):
     (tmp_path / "local.c").write_text("""#include <mpi.h>
+#include <stdlib.h>
 int main(void) {
     int few[3] = {0};
+    struct { char mark; double value; } *record = malloc(50 * sizeof *record);
+    MPI_Datatype packed;
+    MPI_Win window;
     MPI_Init(0, 0);
     MPI_Bcast(few + 1, 3, MPI_INT, 0, MPI_COMM_WORLD);
     MPI_Bcast(few, 3, MPI_FLOAT, 0, MPI_COMM_WORLD);
+    MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, 1}, (MPI_Datatype[]){MPI_CHAR, MPI_DOUBLE}, &packed);
+    MPI_Type_commit(&packed);
+    MPI_Bcast(record, 1, packed, 0, MPI_COMM_WORLD);
+    MPI_Win_create(record, 16, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    free(record);
+    MPI_Win_free(&window);
     return MPI_Finalize();
 }""")
     run(build.path("bin/mpicc"), "-g", "local.c", cwd=tmp_path)
     report = mpirun("--check", "-n", 1, tmp_path / "a.out", check=False).stderr
-    says(report, ["12 bytes, but the variable 'few' ends after 8"], ["MPI_FLOAT, but the variable 'few' holds int"])
+    says(report, ["12 bytes, but the variable 'few' ends after 8"])
+    says(report, ["MPI_FLOAT at byte 0, but the variable 'few' holds int"])
+    says(report, ["error: the datatype has MPI_DOUBLE at byte 1, but the variable 'record' points to padding"])
+    says(report, ["note: a window's memory was freed"])
 
 
 def test_a_leak_is_only_a_note(mpirun, program):

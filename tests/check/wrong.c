@@ -33,6 +33,14 @@ static void changed(void)
     MPI_Wait(requests, IGNORE); // waits for the scan
 }
 
+static void changed_receive(void)
+{
+    MPI_Irecv(ints, 4, MPI_INT, rank, 0, WORLD, requests); // starts a receive
+    ints[3]++;
+    MPI_Send(ints + 8, 4, MPI_INT, rank, 0, WORLD);
+    MPI_Wait(requests, IGNORE);
+}
+
 static void overlap(void)
 {
     MPI_Irecv(ints, 4, MPI_INT, rank, 0, WORLD, &requests[0]);     // first receive
@@ -98,6 +106,23 @@ static void conflict(void)
     MPI_Win_free(&window);
 }
 
+static void stored(void)
+{
+    MPI_Win window;
+    MPI_Win_create(ints, 64, 4, MPI_INFO_NULL, WORLD, &window);
+    MPI_Win_fence(0, window);
+    if (rank == 0)
+        ints[3] = 1;
+    if (rank == 1)
+        MPI_Get(ints + 32, 2, MPI_INT, 0, 2, 2, MPI_INT, window); // reads what is stored
+    MPI_Win_fence(0, window);
+    if (rank > 0)
+        MPI_Accumulate(ints + 32, 1, rank == 1 ? MPI_INT : MPI_FLOAT, 0, 0, 1,
+                       rank == 1 ? MPI_INT : MPI_FLOAT, MPI_SUM, window);
+    MPI_Win_fence(0, window);
+    MPI_Win_free(&window);
+}
+
 static void *call_from_thread(void *unused)
 {
     MPI_Barrier(WORLD); // in a thread
@@ -135,6 +160,23 @@ static void innocent(void)
     MPI_Wait(&requests[1], IGNORE);
     MPI_Wait(&requests[0], IGNORE);
     MPI_Type_free(&column);
+
+    MPI_Bcast(ints, 1, MPI_INT, 0, MPI_COMM_SELF);
+    MPI_Reduce(doubles, doubles + 1, 1, MPI_DOUBLE, MPI_SUM, 0, MPI_COMM_SELF);
+    MPI_Barrier(MPI_COMM_SELF);
+
+    // A store that a barrier orders before the accesses, and a comparand that the result replaces.
+    MPI_Win window;
+    MPI_Win_create(ints, 64, 4, MPI_INFO_NULL, WORLD, &window);
+    MPI_Win_fence(0, window);
+    ints[3] = 7;
+    MPI_Barrier(WORLD);
+    MPI_Get(ints + 32, 1, MPI_INT, peer, 3, 1, MPI_INT, window);
+    MPI_Compare_and_swap(ints + 33, ints + 34, ints + 34, MPI_INT, 0, 0, window);
+    MPI_Win_fence(0, window);
+    MPI_Put(ints + 32, 1, MPI_INT, peer, 5, 1, MPI_INT, window);
+    MPI_Win_fence(0, window);
+    MPI_Win_free(&window);
 }
 
 int main(int argc, char **argv)
@@ -146,11 +188,11 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {CASE(types),     CASE(changed),        CASE(overlap),
-                 CASE(too_small), CASE(buffering),      CASE(two_communicators),
-                 CASE(order),     CASE(gathered_types), CASE(conflict),
-                 CASE(thread),    CASE(unfinished),     CASE(leak),
-                 CASE(innocent)};
+    } cases[] = {CASE(types),     CASE(changed),         CASE(overlap),
+                 CASE(too_small), CASE(buffering),       CASE(two_communicators),
+                 CASE(order),     CASE(gathered_types),  CASE(conflict),
+                 CASE(thread),    CASE(unfinished),      CASE(leak),
+                 CASE(innocent),  CASE(changed_receive), CASE(stored)};
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
     peer = rank < 2 ? 1 - rank : rank;

@@ -32,6 +32,7 @@ class CheckedCall:
             f"check_new_handle(operation, (struct object *)*{p.name});" for p in made if p.kind in HANDLES
         ]
         if self.name == "Finalize":
+            self.before.append("threads_check_at_finalize(operation);")
             self.on_success.append("check_at_finalize();")
 
     def describe_messages(self) -> None:
@@ -88,8 +89,7 @@ class CheckedCall:
             f"check_collective(operation, COLL_{kind.upper()}, FORM_{form}, {sides[0]}, {sides[-1]}, {root}, comm);"
         )
         if MAY_RETURN_EARLY.fullmatch(self.name):
-            self.before.append("uint64_t number = collectives_so_far(comm);")
-            self.on_success.append("check_await_members(operation, comm, number);")
+            self.on_success.append("check_await_members(operation, comm);")
 
     def describe_windows(self) -> None:
         verb = self.name[len("Win_") :]
@@ -97,8 +97,10 @@ class CheckedCall:
             self.describe_access()
         elif verb in ("create", "attach"):
             self.before.append("check_bounds(operation, side_of_bytes(base, size));")
+            self.on_success += ["check_window_made(*win);"] * (verb == "create")
         elif verb == "fence":
             self.before.append("check_fence(operation, win, assert);")
+            self.on_success.append("check_fenced(operation, win);")
         elif verb == "free":
             self.before += ["check_window_free(operation, *win);", "uint64_t context = (*win)->comm->context;"]
             self.on_success.append("check_window_freed(context);")
@@ -123,6 +125,7 @@ class CheckedCall:
             )
             ends = (side("target"), side(role)) if writes else (side(role), side("target"))
             is_used = " && op != &builtin_ops[OP_NO_OP]" * (role == "origin" and op == "op")
+            is_used += " && compare_addr != result_addr" * (role == "compare")  # which MPI allows
             step += f" check_window_types(operation, {', '.join(ends)});"
             self.before.append(f"if (target_rank != MPI_PROC_NULL{is_used}) {{ {step} }}")
         if not self.has_request:
