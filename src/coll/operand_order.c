@@ -4,35 +4,58 @@
 enum { PART_BYTES = 2048 };
 
 // With the sign moved to the lowest bit, numbers compare by magnitude, and no two differ but compare equal.
-#define DEFINE_EXCHANGE(name, bits)                                                                          \
-    static void name(char *first, char *second, int64_t bytes)                                               \
+#define EXCHANGE(bits, width)                                                                                \
+    for (; at + (width) <= bytes; at += (width)) {                                                           \
+        typedef uint##bits##_t vector __attribute__((vector_size(width)));                                   \
+        vector a, b;                                                                                         \
+        memcpy(&a, first + at, sizeof a);                                                                    \
+        memcpy(&b, second + at, sizeof b);                                                                   \
+        vector change = (a ^ b) & (vector)((a << 1 | a >> ((bits)-1)) < (b << 1 | b >> ((bits)-1)));         \
+        a ^= change;                                                                                         \
+        b ^= change;                                                                                         \
+        memcpy(first + at, &a, sizeof a);                                                                    \
+        memcpy(second + at, &b, sizeof b);                                                                   \
+    }
+
+typedef void exchange(bool are_doubles, char *first, char *second, int64_t bytes);
+#define DEFINE_EXCHANGE(name, width)                                                                         \
+    static void name(bool are_doubles, char *first, char *second, int64_t bytes)                             \
     {                                                                                                        \
-        for (int64_t at = 0; at < bytes; at += (bits) / 8) {                                                 \
-            uint##bits##_t a, b;                                                                             \
-            memcpy(&a, first + at, sizeof a);                                                                \
-            memcpy(&b, second + at, sizeof b);                                                               \
-            uint##bits##_t swaps = (a << 1 | a >> ((bits)-1)) < (b << 1 | b >> ((bits)-1));                  \
-            uint##bits##_t change = (a ^ b) & -swaps;                                                        \
-            a ^= change;                                                                                     \
-            b ^= change;                                                                                     \
-            memcpy(first + at, &a, sizeof a);                                                                \
-            memcpy(second + at, &b, sizeof b);                                                               \
+        int64_t at = 0;                                                                                      \
+        if (are_doubles) {                                                                                   \
+            EXCHANGE(64, width)                                                                              \
+            EXCHANGE(64, 8)                                                                                  \
+        } else {                                                                                             \
+            EXCHANGE(32, width)                                                                              \
+            EXCHANGE(32, 4)                                                                                  \
         }                                                                                                    \
     }
-DEFINE_EXCHANGE(exchange_floats, 32)
-DEFINE_EXCHANGE(exchange_doubles, 64)
+
+DEFINE_EXCHANGE(exchange_baseline, 16)
+#ifdef __x86_64__
+__attribute__((target("avx2"))) DEFINE_EXCHANGE(exchange_avx2, 32)
+#endif
+
+    static exchange *widest_exchange(void)
+{
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2"))
+        return exchange_avx2;
+#endif
+    return exchange_baseline;
+}
 
 // Batcher's merge exchange, whose comparisons do not depend on the data, and so serve all elements at once.
 static void sort_part(bool are_doubles, char *vectors, int64_t count, int64_t stride, int64_t bytes)
 {
+    exchange *order_pair = widest_exchange();
     int64_t top = INT64_C(1) << (63 - __builtin_clzll((uint64_t)count - 1));
     for (int64_t bit = top; bit > 0; bit /= 2)
         for (int64_t span = top, distance = bit, wanted = 0; distance > 0;
              distance = span - bit, span /= 2, wanted = bit)
             for (int64_t i = 0; i + distance < count; i++)
                 if ((i & bit) == wanted)
-                    (are_doubles ? exchange_doubles : exchange_floats)(
-                        vectors + i * stride, vectors + (i + distance) * stride, bytes);
+                    order_pair(are_doubles, vectors + i * stride, vectors + (i + distance) * stride, bytes);
 }
 
 void sort_operands(const struct op *op, const struct datatype *element, char *vectors, int count,
