@@ -46,7 +46,7 @@ def test_members_that_meet_under_different_tags_are_a_deadlock(mpirun, lifecycle
 def test_abort_never_looks_like_success(mpirun, lifecycle, code, status):
     done = mpirun("-n", 2, lifecycle, "aborts", code, check=False)
     assert done.returncode == status
-    assert re.search(rf"rank 1 .*MPI_Abort .*code {code} ", done.stderr)
+    assert re.search(rf"rank 1 .*MPI_Abort .*code {code} .*\n.*called at \S*lifecycle.c:\d+", done.stderr)
 
 
 def test_finalize_deletes_the_newest_attribute_first_while_mpi_works(mpirun, lifecycle):

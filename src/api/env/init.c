@@ -5,11 +5,13 @@
 #include "api/entry.h"
 #include "api/env/abi.h"
 #include "api/env/leftovers.h"
+#include "base/memory.h"
 #include "base/settings.h"
 #include "coll/coll.h"
 #include "comm/attribute.h"
 #include "comm/create.h"
 #include "dynamic/recovery/recovery.h"
+#include "engine/backtrace.h"
 #include "engine/blocked.h"
 #include "engine/job_barrier.h"
 #include "engine/python.h"
@@ -191,9 +193,10 @@ status api_is_thread_main(bool *flag)
 
 status api_abort(struct comm *comm, int errorcode)
 {
-    char label[COMM_LABEL_BYTES], message[COMM_LABEL_BYTES + 64];
-    snprintf(message, sizeof message, "MPI_Abort was called with error code %d on %s", errorcode,
-             comm ? comm_label(comm, label) : "MPI_COMM_NULL");
+    char label[COMM_LABEL_BYTES];
+    SCOPED char *line = backtrace_call_line("called");
+    SCOPED char *message = format_string("MPI_Abort was called with error code %d on %s%s", errorcode,
+                                         comm ? comm_label(comm, label) : "MPI_COMM_NULL", line);
     if (settings.fault_tolerance && comm == &comm_self && job.size > 1) {
         boot_warn(message);
         _exit(errorcode);
