@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "engine/blocked.h"
+#include "rma/batch.h"
 #include "rma/lock.h"
 #include "rma/polling.h"
 #include "rma/span.h"
@@ -86,9 +87,10 @@ static bool send_now(struct window_member *target, const struct rma_message *mes
     struct slice slice;
     const struct rma_header *header = &message->header;
     struct buffer payload = part_of(&message->payload, header->start, payload_limit(header), &slice);
-    return !payload.layout && payload.bytes <= SEND_NOW_BYTES_MAX &&
-           peer_send_now(member_peer(target), PACKET_RMA, header, sizeof *header, payload.base,
-                         (size_t)payload.bytes);
+    return (!target->control && batch_take(member_peer(target), header, &payload)) ||
+           (!payload.layout && payload.bytes <= SEND_NOW_BYTES_MAX &&
+            peer_send_now(member_peer(target), PACKET_RMA, header, sizeof *header, payload.base,
+                          (size_t)payload.bytes));
 }
 
 static void expect_reply(struct rma_operation *operation, const struct rma_message *message)

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "engine/blocked.h"
+#include "rma/batch.h"
 #include "rma/lock.h"
 #include "rma/origin.h"
 #include "rma/rdma.h"
@@ -241,21 +242,32 @@ static void serve(struct window_member *member, const struct packet *packet)
     case RMA_REPLY:
     case RMA_OUTSIDE_WINDOW:
     case RMA_OUTSIDE_EPOCH: origin_receive(member, packet); break;
+    case RMA_BATCH: break;
     }
 }
 
 // Nobody waits for an unlock to arrive, so it may find its window gone.
-static void on_packet(struct peer *from, const struct packet *packet)
+static void serve_for_window(struct peer *from, const struct packet *packet)
 {
     const struct rma_header *header = packet->header;
-    struct window *window =
-        packet->header_bytes >= sizeof *header ? window_with_context(header->context) : NULL;
+    struct window *window = window_with_context(header->context);
     if (!window || window->comm->failure || header->rank < 0 || header->rank >= window->size ||
         comm_peer(window->comm, header->rank) != from)
         return;
-    blocked_windows.packets_received++;
     blocked_windows.was_asked |= header->kind < RMA_REPLY;
     serve(window_member(window, header->rank), packet);
+}
+
+static void on_packet(struct peer *from, const struct packet *packet)
+{
+    const struct rma_header *header = packet->header;
+    if (packet->header_bytes < sizeof *header)
+        return;
+    blocked_windows.packets_received++;
+    if (header->kind == RMA_BATCH)
+        batch_receive(from, packet, serve_for_window);
+    else
+        serve_for_window(from, packet);
 }
 
 static void lose_peer(struct window *window, void *subject)

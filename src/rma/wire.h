@@ -21,6 +21,7 @@ enum rma_kind {
     RMA_REPLY,
     RMA_OUTSIDE_WINDOW, // `offset` and `bytes` are the refused span
     RMA_OUTSIDE_EPOCH,
+    RMA_BATCH, // of an origin's packets: see batch.h
 };
 
 // These are served in order, and only once a lock that was asked for before them has been granted.

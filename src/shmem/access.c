@@ -3,6 +3,7 @@
 #include "rma/access.h"
 
 #include "api/calls.h"
+#include "rma/batch.h"
 #include "shmem/remote.h"
 #include "transport/shm/doorbell.h"
 
@@ -135,17 +136,23 @@ size_t bytes_of(size_t count, size_t bytes_each)
     return count * bytes_each;
 }
 
+// A target keeps the last datatype that it was sent, so one that is used again need not travel.
 struct datatype *strided_type(size_t size, ptrdiff_t stride)
 {
-    struct datatype *element = NULL, *spaced = NULL;
+    static struct datatype *cache[16];
     int64_t extent = 0;
     if (__builtin_mul_overflow(stride, size, &extent))
         refuse("the stride %td is too large", stride);
-    must(api_type_contiguous((int64_t)size, &builtin_types[TYPE_BYTE], &element, true));
-    must(api_type_create_resized(element, 0, extent, &spaced, true));
-    must(api_type_commit(&spaced));
-    object_drop_handle(&element->object);
-    return spaced;
+    struct datatype **type = &cache[hash_mix(size, (uint64_t)stride) % LENGTH(cache)], *element = NULL;
+    if (!*type || (*type)->size != (int64_t)size || (*type)->extent != extent) {
+        if (*type)
+            object_drop_handle(&(*type)->object);
+        must(api_type_contiguous((int64_t)size, &builtin_types[TYPE_BYTE], &element, true));
+        must(api_type_create_resized(element, 0, extent, type, true));
+        must(api_type_commit(type));
+        object_drop_handle(&element->object);
+    }
+    return datatype_add_handle(*type);
 }
 
 // Checks and records an access, and gives the PE's number in the world.
@@ -290,6 +297,7 @@ void dunlin_shmem_put_signal(struct entry entry, shmem_ctx_t context, void *dest
     if (bytes > 0 && !shmem.all_mapped)
         await_rdma(segment_of(dest, bytes)->window->members[pe]);
     atomic_apply(signal, sizeof value, op, &value, NULL, pe);
+    batches_send();
 }
 
 static ALWAYS_INLINE void copy_strided(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,

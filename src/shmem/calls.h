@@ -50,6 +50,7 @@ void dunlin_shmem_global_exit(struct entry entry, int exit_status);
 void dunlin_shmem_query_thread(struct entry entry, int *provided);
 void dunlin_shmem_get_version(struct entry entry, int *major, int *minor);
 void dunlin_shmem_get_name(struct entry entry, char *name);
+void dunlin_shmem_pcontrol(struct entry entry, int level);
 
 // segments.c
 int dunlin_shmem_pe_accessible(struct entry entry, int pe);

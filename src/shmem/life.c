@@ -3,8 +3,10 @@
 #include "base/memory.h"
 #include "boot/end_job.h"
 #include "coll/coll.h"
+#include "engine/backtrace.h"
 #include "engine/job_barrier.h"
 #include "p2p/p2p.h"
+#include "profile/control.h"
 #include "shmem/state.h"
 #include "transport/fabric.h"
 
@@ -137,7 +139,8 @@ void dunlin_shmem_global_exit(struct entry entry, int exit_status)
     fflush(NULL);
     if (exit_status == 0)
         boot_end_job();
-    boot_abort(exit_status, format_string("%s was called with status %d", entry.routine->name, exit_status));
+    boot_abort(exit_status, format_string("%s was called with status %d%s", entry.routine->name, exit_status,
+                                          backtrace_call_line("called")));
 }
 
 void dunlin_shmem_query_thread(struct entry entry, int *provided)
@@ -155,4 +158,9 @@ void dunlin_shmem_get_version(UNUSED struct entry entry, int *major, int *minor)
 void dunlin_shmem_get_name(UNUSED struct entry entry, char *name)
 {
     memcpy(name, SHMEM_VENDOR_STRING, sizeof SHMEM_VENDOR_STRING);
+}
+
+void dunlin_shmem_pcontrol(UNUSED struct entry entry, int level)
+{
+    profile_control(level);
 }

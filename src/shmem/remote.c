@@ -1,5 +1,6 @@
 #include "shmem/remote.h"
 
+#include "rma/batch.h"
 #include "rma/rdma.h"
 
 // How many fences there have been, and after how many of them all accesses were completed.
@@ -103,6 +104,7 @@ static NOINLINE void order_slowly(struct entry entry, shmem_ctx_t context, bool 
         return;
     }
     fences++;
+    batches_send(); // what follows a fence is often a flag that another PE waits for
     for (int i = 0; !shmem.all_mapped && i < shmem.segment_count; i++)
         for (struct window_member *target = shmem.segments[i].window->contacted; target;
              target = target->outgoing.next_contacted)

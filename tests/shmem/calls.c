@@ -3,6 +3,7 @@
 #include "check.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <shmem.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -77,6 +78,28 @@ TEST(a_fence_orders_short_and_long_puts)
         EXPECT(holds(in_static_data, MOST, (size_t)round));
         shmem_barrier_all();
     }
+}
+
+// Between hosts such runs leave in batches. The flag's writer then makes no call that would send them.
+TEST(a_run_of_short_writes_keeps_its_order_with_what_follows)
+{
+    enum { RUN = 500 };
+    static long sums[RUN];
+    static _Atomic long flags[4];
+    long *values = shmem_calloc(RUN, sizeof *values);
+    for (int i = 0; i < RUN; i++) {
+        shmem_p(&values[i], i + 1L, NEXT);
+        shmem_atomic_add(&sums[i / 2], 3L, NEXT);
+    }
+    shmem_fence();
+    for (int i = 0; i < 4; i++)
+        shmem_atomic_set((long *)&flags[i], 1L, NEXT);
+    while (!flags[3])
+        sched_yield();
+    shmem_wait_until((long *)&flags[3], SHMEM_CMP_EQ, 1);
+    for (int i = 0; i < RUN; i++)
+        EXPECT(values[i] == i + 1 && sums[i / 2] == 6);
+    shmem_free(values);
 }
 
 TEST(strided_forms_leave_the_gaps)
