@@ -124,6 +124,8 @@ status request_abandon(struct request *request)
     if (request == &finished_request)
         return OK;
     request_resume(request);
+    if (!request->done && request->type->abandon)
+        request->type->abandon(request);
     if (request->done)
         return request_destroy(request);
     request->object.handles = request->type->completed_by_program;

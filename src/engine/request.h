@@ -37,6 +37,9 @@ struct request_type {
     // Runs in the call that reports completion, before the status and error are read. It may run more than
     // once (MPI_Request_get_status), and may call the program's code.
     void (*query)(struct request *request);
+    // Completes a request that the program frees, if it only waits for others. A request of several workers
+    // needs this, because whichever of them completes it may not destroy it.
+    void (*abandon)(struct request *request);
     // Releases what the request holds, when it is complete and has no handle. May call the program's code.
     status (*destroy)(struct request *request);
     bool external;             // as in struct wait

@@ -91,9 +91,16 @@ static void describe_flush(const struct request *request, FILE *out)
                          out);
 }
 
+// A send is ahead of it, so the pool needs no settling.
+static void abandon_flush(struct request *request)
+{
+    list_remove(&((struct flush *)request)->entry.link);
+    request_complete(request, OK);
+}
+
 struct request *buffered_start_flush(struct comm_part *part, struct object *owner)
 {
-    static const struct request_type flush_type = {.describe = describe_flush};
+    static const struct request_type flush_type = {.describe = describe_flush, .abandon = abandon_flush};
     struct bsend_pool *pool = (struct bsend_pool *)part;
     if (!pool)
         return &finished_request;

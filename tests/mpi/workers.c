@@ -167,3 +167,80 @@ TEST(windows_are_made_on_any_workers_communicator)
 {
     on_each_communicator_in_a_thread(split_and_open_a_window);
 }
+
+// The send ends, and with it the flush, while this thread holds only the communicator's worker.
+static void *free_a_flush_and_its_communicator(void *argument)
+{
+    int *data = calloc(LONG_INTS, sizeof(int));
+    for (int round = 0; round < 10; round++) {
+        MPI_Comm inner;
+        MPI_Request freed, kept;
+        MPI_Comm_dup(*(MPI_Comm *)argument, &inner);
+        data[LONG_INTS - 1] = round;
+        MPI_Comm_attach_buffer(inner, MPI_BUFFER_AUTOMATIC, 0);
+        MPI_Bsend(data, LONG_INTS, MPI_INT, NEXT, 0, inner);
+        MPI_Comm_iflush_buffer(inner, &freed);
+        MPI_Comm_iflush_buffer(inner, &kept);
+        MPI_Request_free(&freed);
+        data[LONG_INTS - 1] = -1;
+        MPI_Recv(data, LONG_INTS, MPI_INT, PREVIOUS, 0, inner, MPI_STATUS_IGNORE);
+        EXPECT_EQUAL(data[LONG_INTS - 1], round);
+        MPI_Barrier(inner);
+        MPI_Wait(&kept, MPI_STATUS_IGNORE);
+        MPI_Comm_free(&inner);
+    }
+    free(data);
+    return NULL;
+}
+
+TEST(a_flush_can_be_freed_before_its_sends_have_ended)
+{
+    on_each_communicator_in_a_thread(free_a_flush_and_its_communicator);
+}
+
+// Each copy shares the description of its gaps with the original, and is destroyed by its communicator's
+// worker when the receive ends.
+static void *receive_into_freed_copies(void *argument)
+{
+    MPI_Comm comm = *(MPI_Comm *)argument;
+    for (int round = 0; round < 100; round++) {
+        int in[3] = {-1, -1, -1};
+        MPI_Datatype copy;
+        MPI_Request request;
+        MPI_Type_dup(every_other, &copy);
+        MPI_Irecv(in, 1, copy, PREVIOUS, 0, comm, &request);
+        MPI_Type_free(&copy);
+        MPI_Send((int[]){round, rank}, 2, MPI_INT, NEXT, 0, comm);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        EXPECT(in[0] == round && in[1] == -1 && in[2] == PREVIOUS);
+    }
+    return NULL;
+}
+
+TEST(workers_destroy_datatypes_that_share_their_parts)
+{
+    MPI_Type_vector(2, 1, 2, MPI_INT, &every_other);
+    MPI_Type_commit(&every_other);
+    on_each_communicator_in_a_thread(receive_into_freed_copies);
+    MPI_Type_free(&every_other);
+}
+
+// A thread that is held up for long finds only the class, since later messages have replaced its own.
+static void *fail_in_own_words(void *argument)
+{
+    MPI_Comm comm = *(MPI_Comm *)argument;
+    int tag = -10 - (int)((MPI_Comm *)argument - comms);
+    char wanted[64], got[MPI_MAX_ERROR_STRING];
+    snprintf(wanted, sizeof wanted, "MPI_ERR_TAG: the tag is negative (%d)", tag);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    for (int round = 0; round < 200; round++) {
+        MPI_Error_string(MPI_Send(NULL, 0, MPI_INT, 0, tag, comm), got, &(int){0});
+        EXPECT(strcmp(got, wanted) == 0 || strcmp(got, "MPI_ERR_TAG: invalid tag") == 0);
+    }
+    return NULL;
+}
+
+TEST(threads_that_fail_at_once_get_their_own_messages)
+{
+    on_each_communicator_in_a_thread(fail_in_own_words);
+}
