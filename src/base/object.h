@@ -119,21 +119,24 @@ static inline bool object_is_predefined(const struct object *object)
     return object->id < FIRST_OBJECT_ID;
 }
 
+// Workers do not count references to predefined objects, or they would all write the line of MPI_SUM.
 static inline void object_retain(struct object *object)
 {
-    if (unlikely(objects_are_shared))
-        __atomic_add_fetch(&object->references, 1, __ATOMIC_RELAXED);
-    else
+    if (likely(!objects_are_shared))
         object->references++;
+    else if (!object_is_predefined(object))
+        __atomic_add_fetch(&object->references, 1, __ATOMIC_RELAXED);
 }
 
 void object_destroy(struct object *object);
 
 static inline void object_release(struct object *object)
 {
-    int32_t left = unlikely(objects_are_shared) ? __atomic_sub_fetch(&object->references, 1, __ATOMIC_ACQ_REL)
-                                                : --object->references;
-    if (unlikely(left == 0))
+    bool was_last = likely(!objects_are_shared)
+                        ? --object->references == 0
+                        : !object_is_predefined(object) &&
+                              __atomic_sub_fetch(&object->references, 1, __ATOMIC_ACQ_REL) == 0;
+    if (unlikely(was_last))
         object_destroy(object);
 }
 

@@ -122,7 +122,7 @@ static struct comm *comm_of_group(struct group *group, uint64_t seed)
 {
     struct comm *comm = NULL;
     if (group->rank != MPI_UNDEFINED)
-        comm = comm_new(group, NULL, hash_mix(seed, group_hash(group)));
+        comm = comm_new(group, NULL, seed_mix(seed, group_hash(group)));
     object_drop_handle(&group->object);
     return comm;
 }

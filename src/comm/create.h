@@ -17,19 +17,24 @@ void comm_free(struct comm *comm);
 
 // ---- For constructors
 
-// A context's highest bits pick its worker. They count up, so that successive duplicates get different ones.
+// A context's highest bits pick its worker. They count up, so that successive children get different ones.
 enum { ORDINAL_SHIFT = 56 };
 static inline unsigned context_ordinal(uint64_t context)
 {
     return (unsigned)(context >> ORDINAL_SHIFT);
 }
 
+// As hash_mix, but the result picks the same worker as `seed` does.
+static inline uint64_t seed_mix(uint64_t seed, uint64_t value)
+{
+    return (uint64_t)context_ordinal(seed) << ORDINAL_SHIFT | hash_mix(seed, value) >> (64 - ORDINAL_SHIFT);
+}
+
 // The seed of the next child's context: the same on all members of `parent`, and different for each call.
 static inline uint64_t comm_next_seed(struct comm *parent)
 {
-    uint64_t hash = hash_mix(parent->context, ++parent->children);
-    return (context_ordinal(parent->context) + parent->children) << ORDINAL_SHIFT |
-           hash >> (64 - ORDINAL_SHIFT);
+    parent->children++;
+    return seed_mix(parent->context + (parent->children << ORDINAL_SHIFT), parent->children);
 }
 
 // A seed that no other call gives in any process.

@@ -176,7 +176,7 @@ status api_comm_create(struct comm *comm, struct group *group, struct comm **new
     if (comm_is_inter(comm))
         return comm_split(comm, member ? 0 : NO_COLOUR, group->rank, newcomm);
     TRY(coll_barrier(comm));
-    uint64_t seed = hash_mix(comm_next_seed(comm), group_hash(group));
+    uint64_t seed = seed_mix(comm_next_seed(comm), group_hash(group));
     *newcomm = member ? comm_for_program(comm_new(group, NULL, seed), comm) : NULL;
     return OK;
 }

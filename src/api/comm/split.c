@@ -75,7 +75,7 @@ static status split(struct comm *comm, uint64_t colour, int key, int entry_lengt
 {
     struct split_entry mine = entry_for(colour, key, entry_length);
     struct group *peers = &group_empty, *local = &group_empty;
-    uint64_t seed = hash_mix(comm_next_seed(comm), colour);
+    uint64_t seed = seed_mix(comm_next_seed(comm), colour);
     status result = gather_colour(comm, &mine, colour != NO_COLOUR, &peers);
     if (!result && comm_is_inter(comm))
         result = gather_colour(comm->local, &mine, colour != NO_COLOUR, &local);

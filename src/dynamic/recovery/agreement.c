@@ -111,9 +111,7 @@ static struct group *survivors_on(const struct roster *roster, int side, const s
 // After a failure, members differ in how many constructors they have called, but not in their agreements.
 static uint64_t seed_of(const struct agreement_request *agreement)
 {
-    uint64_t context = agreement->roster->context;
-    return (uint64_t)context_ordinal(context) << ORDINAL_SHIFT |
-           hash_mix(~context, ~agreement->number) >> (64 - ORDINAL_SHIFT);
+    return seed_mix(agreement->roster->context, ~agreement->number);
 }
 
 static void conclude(struct request *request)
