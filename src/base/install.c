@@ -12,7 +12,7 @@
 // Empty if this code is in the executable.
 static const char *own_library(void)
 {
-    static char anchor;
+    static const char anchor = 0;
     Dl_info ignored;
     struct link_map *module = NULL;
     dladdr1(&anchor, &ignored, (void **)&module, RTLD_DL_LINKMAP);

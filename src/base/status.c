@@ -31,13 +31,18 @@ static status keep(int code, int cause, const char *text)
     return (status)serial << 32 | (uint32_t)code;
 }
 
-static void look_up(status result, struct kept_message *copy)
+// With the lock. NULL for a bare class, and for a message that later ones have replaced.
+static const struct kept_message *find(status result)
 {
     uint32_t serial = (uint32_t)(result >> 32);
-    const struct kept_message *message = &kept[serial % KEPT_MESSAGES];
+    return serial && kept[serial % KEPT_MESSAGES].serial == serial ? &kept[serial % KEPT_MESSAGES] : NULL;
+}
+
+static void copy_text(status result, char text[MESSAGE_BYTES])
+{
     pthread_mutex_lock(&lock);
-    *copy =
-        serial && message->serial == serial ? *message : (struct kept_message){.cause = status_code(result)};
+    const struct kept_message *message = find(result);
+    snprintf(text, MESSAGE_BYTES, "%s", message ? message->text : "");
     pthread_mutex_unlock(&lock);
 }
 
@@ -53,16 +58,18 @@ status fail(int code, const char *format, ...)
 
 status fail_because(int code, status cause)
 {
-    struct kept_message message;
-    look_up(cause, &message);
-    return keep(code, message.cause, message.text);
+    char text[MESSAGE_BYTES];
+    copy_text(cause, text);
+    return keep(code, status_cause(cause), text);
 }
 
 int status_cause(status result)
 {
-    struct kept_message message;
-    look_up(result, &message);
-    return message.cause;
+    pthread_mutex_lock(&lock);
+    const struct kept_message *message = find(result);
+    int cause = message ? message->cause : status_code(result);
+    pthread_mutex_unlock(&lock);
+    return cause;
 }
 
 // A thread's copies are on the heap, since dlopen has little room for a library's thread-local data.
@@ -78,14 +85,14 @@ const char *status_message(status result)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     static THREAD_LOCAL unsigned reads;
     pthread_once(&once, make_copies_key);
-    struct kept_message *copies = pthread_getspecific(copies_key);
+    char(*copies)[MESSAGE_BYTES] = pthread_getspecific(copies_key);
     if (!copies)
         pthread_setspecific(copies_key, copies = malloc(COPIES_PER_THREAD * sizeof *copies));
     if (!copies)
         return "";
-    struct kept_message *copy = &copies[reads++ % COPIES_PER_THREAD];
-    look_up(result, copy);
-    return copy->text;
+    char *copy = copies[reads++ % COPIES_PER_THREAD];
+    copy_text(result, copy);
+    return copy;
 }
 
 void die(const char *format, ...)

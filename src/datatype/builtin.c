@@ -5,6 +5,8 @@
 
 #define TYPE(id) (&builtin_types[TYPE_##id])
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `type` is a type
+#define CONSTANTS(type, ...) ((type *)(type const[]){__VA_ARGS__})
 #define NAMED(id)                                                                                            \
     .object = PREDEFINED_OBJECT(OBJECT_DATATYPE, TYPE_##id), .committed = true,                              \
     .contents.combiner = MPI_COMBINER_NAMED, .layout = HOST_LAYOUT(TYPE(id)),                                \
@@ -34,8 +36,8 @@
 
 // A pair is laid out as a C struct of its value and its index.
 #define PAIR(id, value, index, data_bytes, external_bytes, aligned_to)                                       \
-    .contents.type_count = 2, .contents.types = (struct datatype *[]){TYPE(value), TYPE(index)},             \
-    .contents.values = pair_lengths, .name = "MPI_" #id, .size = (data_bytes),                               \
+    .contents.type_count = 2, .contents.types = CONSTANTS(struct datatype *, TYPE(value), TYPE(index)),      \
+    .contents.values = (int64_t *)pair_lengths, .name = "MPI_" #id, .size = (data_bytes),                    \
     .pattern.bytes = (data_bytes), .element = TYPE(id), .basic_count = 2, .external_size = (external_bytes), \
     .arithmetic = ARITHMETIC_PAIR, .alignment = (aligned_to), NAMED(id)
 
@@ -51,12 +53,12 @@
 
 #define ARITHMETIC_CHAR (CHAR_MIN < 0 ? ARITHMETIC_SIGNED : ARITHMETIC_UNSIGNED)
 
-static int64_t pair_lengths[] = {2, 1, 1};
+static const int64_t pair_lengths[] = {2, 1, 1};
 
 static struct dataloop short_int = {.references = 1,
                                     .count = 2,
-                                    .displacements = (int64_t[]){0, 4},
-                                    .starts = (int64_t[]){0, 2, 6},
+                                    .displacements = CONSTANTS(int64_t, 0, 4),
+                                    .starts = CONSTANTS(int64_t, 0, 2, 6),
                                     .depth = 1};
 
 struct datatype builtin_types[TYPE_COUNT_ALL] = {

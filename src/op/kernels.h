@@ -19,7 +19,6 @@ struct instruction_set {
 
 // From the narrowest to the widest, ending with a NULL name. All give the same bits, a NaN's payload aside.
 INTERNAL const struct instruction_set instruction_sets[];
-const struct instruction_set *instruction_set_in_use(void);
 
 // For the types that have no vector kernel.
 INTERNAL const struct kernel_entry scalar_kernels[];

@@ -19,7 +19,7 @@ const char *op_label(const struct op *op)
     return object_is_predefined(&op->object) ? names[op->object.id] : "a user's operation";
 }
 
-const struct instruction_set *instruction_set_in_use(void)
+static const struct instruction_set *instruction_set_in_use(void)
 {
     const struct instruction_set *set = instruction_sets;
     while (set[1].name && set[1].is_available())

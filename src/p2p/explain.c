@@ -1,5 +1,6 @@
 #include "p2p/explain.h"
 
+#include "comm/lookup.h"
 #include "engine/blocked.h"
 #include "p2p/p2p.h"
 
@@ -41,17 +42,9 @@ static bool count_message(void *subject, const struct unexpected_summary *messag
 
 static const char *label_context(uint64_t context, char label[COMM_LABEL_BYTES])
 {
-    context -= context % CONTEXT_USES;
-    if (context == comm_world.context)
-        return comm_label(&comm_world, label);
-    if (context == comm_self.context)
-        return comm_label(&comm_self, label);
-    for (uint32_t i = 0; i < slabs[OBJECT_COMM].count; i++) {
-        const struct comm *comm = (const struct comm *)slabs[OBJECT_COMM].objects[i];
-        if (comm->object.handles && comm->context == context)
-            return comm_label(comm, label);
-    }
-    return "a communicator that it has freed or not yet made";
+    const struct comm *comm = comm_with_context(context - context % CONTEXT_USES);
+    return comm && comm->object.handles ? comm_label(comm, label)
+                                        : "a communicator that it has freed or not yet made";
 }
 
 static void print_kind(const struct kind *kind, FILE *out)

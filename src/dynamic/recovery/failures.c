@@ -14,17 +14,6 @@
 // What a rank sent before it died is read first, so that the calls which it had finished succeed everywhere.
 enum { QUIET_ROUNDS = 8, ROUNDS_MAX = 600 };
 
-worker_set hold_all_workers(void)
-{
-    return has_several_workers() ? engine_hold(EVERY_WORKER) : 0;
-}
-
-void release_other_workers(worker_set own)
-{
-    if (own)
-        engine_hold(own);
-}
-
 // NOLINTNEXTLINE(misc-no-recursion): few communicators depend on one another
 void comm_interrupt(struct comm *comm)
 {
@@ -42,7 +31,7 @@ void comm_interrupt(struct comm *comm)
 
 static void handle_deaths(UNUSED struct task *task)
 {
-    worker_set own = hold_all_workers();
+    worker_set own = engine_hold(EVERY_WORKER);
     int count = deaths_count();
     for (struct comm *comm = comm_after(NULL); comm; comm = comm_after(comm))
         if (comm_note_deaths(comm))
@@ -56,7 +45,7 @@ static void handle_deaths(UNUSED struct task *task)
         agreement_review(container_of(link, struct roster, link));
     }
     engine_notify();
-    release_other_workers(own);
+    engine_hold(own);
 }
 
 static NOINLINE bool await_quiet(void)
@@ -87,14 +76,10 @@ static void on_packet(struct peer *from, const struct packet *packet)
     (header->kind <= RECOVERY_DECISION ? agreement_take_packet : revoke_take_packet)(from, packet);
 }
 
-__attribute__((constructor)) static void listen_from_the_start(void)
-{
-    packet_handlers[PACKET_RECOVERY] = on_packet;
-}
-
 void recovery_start(void)
 {
     static struct source source = {.poll = poll_log};
+    packet_handlers[PACKET_RECOVERY] = on_packet;
     if (settings.fault_tolerance)
         engine_add_source(main_worker, &source);
 }

@@ -55,7 +55,7 @@ void recovery_admit(struct comm *comm)
 
 static void take_arrivals(UNUSED struct task *task)
 {
-    worker_set own = hold_all_workers();
+    worker_set own = engine_hold(EVERY_WORKER);
     while (!list_is_empty(&arrivals)) {
         SCOPED struct arrival *arrival = container_of(arrivals.next, struct arrival, link);
         struct recovery_header header = arrival->header;
@@ -71,7 +71,7 @@ static void take_arrivals(UNUSED struct task *task)
         if (!roster->sides[0])
             peer_send_copy(arrival->from, PACKET_RECOVERY, &header, sizeof header, NULL, 0);
     }
-    release_other_workers(own);
+    engine_hold(own);
 }
 
 void revoke_take_packet(struct peer *from, const struct packet *packet)

@@ -55,7 +55,3 @@ void revoke_spread(struct roster *roster);
 
 // With all workers held: ends what is under way on a communicator that has failed.
 void comm_interrupt(struct comm *comm);
-
-// For a task: takes all workers, and returns what to give back to the second.
-worker_set hold_all_workers(void);
-void release_other_workers(worker_set own);
