@@ -20,6 +20,7 @@
     F(cuCtxPushCurrent_v2)                                                                                   \
     F(cuCtxPopCurrent_v2)                                                                                    \
     F(cuPointerGetAttributes)                                                                                \
+    F(cuMemAlloc_v2)                                                                                         \
     F(cuMemHostAlloc)                                                                                        \
     F(cuMemcpyAsync)                                                                                         \
     F(cuMemcpy2DAsync_v2)                                                                                    \
@@ -148,6 +149,13 @@ static char *allocate_pinned(void *queue, int64_t bytes)
     return memory;
 }
 
+static uintptr_t allocate_shareable(void *queue, int64_t bytes)
+{
+    IN_CONTEXT_OF(queue);
+    uint64_t start = 0;
+    return cuda.cuMemAlloc_v2(&start, (size_t)bytes) == CUDA_OK ? start : 0;
+}
+
 // ---- Marks
 
 static void *mark_new(void *queue)
@@ -263,6 +271,7 @@ const struct memory_kind cuda_kind = {
     .pop_context = pop_context,
     .queue_new = queue_new,
     .allocate_pinned = allocate_pinned,
+    .allocate_shareable = allocate_shareable,
     .copy = copy,
     .finish = finish,
     .settle = settle,

@@ -44,6 +44,7 @@ int cuDevicePrimaryCtxRetain(void **context, int device);
 int cuCtxPushCurrent_v2(void *context);
 int cuCtxPopCurrent_v2(void **context);
 int cuPointerGetAttributes(unsigned count, enum cuda_attribute *attributes, void **values, uint64_t address);
+int cuMemAlloc_v2(uint64_t *address, size_t bytes);
 int cuMemHostAlloc(void **memory, size_t bytes, unsigned flags);
 int cuMemcpyAsync(uint64_t to, uint64_t from, size_t bytes, void *stream);
 int cuMemcpy2DAsync_v2(const struct cuda_copy_2d *copy, void *stream);

@@ -45,6 +45,7 @@ struct memory_kind {
     // It, and all that is made from it, goes with its context.
     void *(*queue_new)(void *context);
     char *(*allocate_pinned)(void *queue, int64_t bytes);
+    uintptr_t (*allocate_shareable)(void *queue, int64_t bytes); // on the device; 0 if that is full
     void (*copy)(void *queue, const struct grid *grid);
     void (*finish)(void *queue); // waits for the copies
     void (*settle)(void *queue); // waits for the default stream, before others use the memory

@@ -73,6 +73,11 @@ static struct device *device_new(void *context)
 }
 
 // A context keeps its handle through cudaDeviceReset, and loses all else. The pinned memory shows that.
+bool device_is_alive(const struct device *device)
+{
+    return pinned_id(device) == device->pinned_id;
+}
+
 struct device *device_of(const struct buffer *data, int64_t offset, struct allocation *allocation)
 {
     const void *address = (const void *)(uintptr_t)first_run(data, offset, 1).address;
@@ -84,7 +89,7 @@ struct device *device_of(const struct buffer *data, int64_t offset, struct alloc
     struct device *device = devices;
     while (device && device->context != allocation->context)
         device = device->next;
-    if (!device || pinned_id(device) != device->pinned_id)
+    if (!device || !device_is_alive(device))
         device = device_new(allocation->context);
     pthread_mutex_unlock(&lock);
     return device;

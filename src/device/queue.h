@@ -26,6 +26,9 @@ struct device {
 // The device that has the packed byte at `offset`, and that byte's allocation.
 struct device *device_of(const struct buffer *data, int64_t offset, struct allocation *allocation);
 
+// False once the program has destroyed or reset its context.
+bool device_is_alive(const struct device *device);
+
 // Takes all or none.
 bool device_take_chunks(struct device *device, struct chunk **chunks, int count);
 void device_give_chunks(struct device *device, struct chunk *const *chunks, int count);

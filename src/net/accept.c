@@ -70,9 +70,9 @@ static int client_welcome(struct connection_manager *manager, struct attempt *cl
     uint64_t peer = handshake->hello.client;
     const uint8_t *key = key_of(manager, &handshake->hello);
     struct connect_request *ours = map_get(&manager->requests_by_peer, peer);
-    bool ours_wins =
-        (ours && connect_has_reached(ours, AWAITING_WELCOME) && manager->options.identity < peer) ||
-        client->connections_before != manager_connections_made(manager, peer);
+    bool is_lower = (manager->options.identity | manager_rail_bits(manager, peer)) < peer;
+    bool ours_wins = (ours && connect_has_reached(ours, AWAITING_WELCOME) && is_lower) ||
+                     client->connections_before != manager_connections_made(manager, peer);
     if (!key || !handshake_response_is_good(handshake, key) || ours_wins || attempt_write(client, "", 1) != 0)
         return EPROTO;
     if (ours)

@@ -11,6 +11,7 @@
 #include <net/if.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MAPPED_BYTES = 12, MAPPED_BITS = 96, ADDRESS_BITS = 128 };
 static const struct ip_address mapped = {{[10] = 0xff, 0xff}};
@@ -121,6 +122,15 @@ static int megabits_of(const char *name)
     return (int)larger(0, read_number(&(const char *){speed.text}, INT_MAX));
 }
 
+// A bond or a VLAN reports the speed of what is under it. Paravirtual adapters and tunnels report none.
+static int grade_of(const char *name)
+{
+    struct kernel_line speed = kernel_file_read("/sys/class/net/%s/speed", name);
+    SCOPED char *device = format_string("/sys/class/net/%s/device", name);
+    long megabits = larger(0, read_number(&(const char *){speed.text}, INT_MAX / 2));
+    return (int)(2 * megabits) + (access(device, F_OK) == 0);
+}
+
 static struct ip_address address_of(const struct sockaddr *socket_address, struct ip_address start)
 {
     if (socket_address->sa_family == AF_INET)
@@ -152,6 +162,7 @@ static status consider_all(struct interfaces *found, const struct ifaddrs *entri
             .address = address_of(entry->ifa_addr, mapped),
             .prefix_bits = common_bits(&mask, &ones),
             .megabits = entry->ifa_flags & IFF_RUNNING ? megabits_of(entry->ifa_name) : -1,
+            .grade = entry->ifa_flags & IFF_RUNNING ? grade_of(entry->ifa_name) : 0,
         };
         snprintf(interface.name, sizeof interface.name, "%s", entry->ifa_name);
         TRY(interfaces_consider(found, &interface, include, exclude));
@@ -249,6 +260,27 @@ void tcp_address_order(struct tcp_address *target, struct interfaces *own)
         for (int i = 0; i < smaller(given.count, ADDRESSES_MAX); i++)
             if (reach_of(&given.addresses[i], own) == reach)
                 target->addresses[target->count++] = given.addresses[i];
+}
+
+int tcp_address_find_rails(const struct tcp_address *target, struct interfaces *own, int indexes[RAILS_MAX])
+{
+    const struct interface *rails[RAILS_MAX];
+    int count = 0;
+    indexes[0] = 0;
+    for (int i = 0; i < target->count && count < RAILS_MAX; i++) {
+        if (reach_of(&target->addresses[i], own) != SAME_SUBNET)
+            break;
+        const struct interface *facing = interfaces_facing(own, &target->addresses[i]);
+        bool is_new = true;
+        for (int k = 0; k < count; k++)
+            is_new &= facing->grade && facing->grade == rails[k]->grade &&
+                      strcmp(facing->name, rails[k]->name) != 0;
+        if (is_new) {
+            rails[count] = facing;
+            indexes[count++] = i;
+        }
+    }
+    return (int)larger(count, 1);
 }
 
 void tcp_address_format(const struct tcp_address *target, char *text, size_t capacity)

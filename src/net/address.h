@@ -3,7 +3,7 @@
 
 #include "base/settings.h"
 
-enum { ADDRESSES_MAX = 16, ADDRESS_TEXT_BYTES = 46, TCP_ADDRESS_TEXT_BYTES = 768 };
+enum { ADDRESSES_MAX = 16, ADDRESS_TEXT_BYTES = 46, TCP_ADDRESS_TEXT_BYTES = 768, RAILS_MAX = 4 };
 
 // An IPv6 address, or an IPv4 one in its mapped form.
 struct ip_address {
@@ -22,7 +22,9 @@ struct interfaces {
     struct interface {
         char name[16];
         struct ip_address address;
-        int prefix_bits, megabits;
+        int prefix_bits;
+        int megabits;     // 0 unless it is a real device that knows its speed
+        int grade;        // equal for interfaces that are alike enough to share a message; 0 for none
         bool unreachable; // the last connection to its subnet got no answer
     } all[ADDRESSES_MAX];
 };
@@ -41,6 +43,10 @@ struct interface *interfaces_facing(struct interfaces *own, const struct ip_addr
 
 // Puts the addresses that are likeliest to work from here first.
 void tcp_address_order(struct tcp_address *target, struct interfaces *own);
+
+// A rail is an interface of this host with a subnet of its own, on which the target has an address. Finds the
+// ordered target's first address and those on rails of the same grade. Returns how many: at least one.
+int tcp_address_find_rails(const struct tcp_address *target, struct interfaces *own, int indexes[RAILS_MAX]);
 
 // Writes "PORT,ADDRESS,ADDRESS", which needs no quoting in a shell, with as many addresses as fit.
 void tcp_address_format(const struct tcp_address *target, char *text, size_t capacity);

@@ -82,6 +82,11 @@ void manager_watch(struct connection_manager *manager, int operation, int descri
 // 0 stops the timer.
 void manager_set_period(struct connection_manager *manager, int64_t period);
 
+static inline uint64_t manager_rail_bits(const struct connection_manager *manager, uint64_t peer)
+{
+    return manager->options.has_rails ? peer & RAIL_BITS : 0;
+}
+
 uint64_t manager_connections_made(const struct connection_manager *manager, uint64_t peer);
 void manager_hand_over(struct connection_manager *manager, uint64_t peer, int socket);
 

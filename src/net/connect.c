@@ -119,8 +119,9 @@ static void start_attempt(struct connection_manager *manager, struct connect_req
 static int attempt_say_hello(struct connection_manager *manager, struct attempt *attempt)
 {
     const struct connect_request *request = attempt->request;
-    handshake_write_hello(&attempt->handshake, manager->options.identity, request->peer, request->key_id,
-                          request->key);
+    uint64_t rail_bits = manager_rail_bits(manager, request->peer);
+    handshake_write_hello(&attempt->handshake, manager->options.identity | rail_bits,
+                          request->peer & ~rail_bits, request->key_id, request->key);
     int error = attempt_write(attempt, &attempt->handshake.hello, sizeof attempt->handshake.hello);
     if (!error) {
         attempt->stage = AWAITING_CHALLENGE;
@@ -207,12 +208,31 @@ bool connect_tick(struct connection_manager *manager, struct connect_request *re
     return untried || !(reached || delayed);
 }
 
+int connection_manager_count_rails(struct connection_manager *manager, const struct tcp_address *target)
+{
+    struct tcp_address ordered = *target;
+    int indexes[RAILS_MAX];
+    tcp_address_order(&ordered, &manager->interfaces);
+    return tcp_address_find_rails(&ordered, &manager->interfaces, indexes);
+}
+
+static void put_rail_first(struct connection_manager *manager, struct tcp_address *ordered, int rail)
+{
+    int indexes[RAILS_MAX];
+    if (rail == 0 || rail >= tcp_address_find_rails(ordered, &manager->interfaces, indexes))
+        return;
+    struct ip_address first = ordered->addresses[indexes[rail]];
+    memmove(ordered->addresses + 1, ordered->addresses, (size_t)indexes[rail] * sizeof first);
+    ordered->addresses[0] = first;
+}
+
 void connection_manager_connect(struct connection_manager *manager, uint64_t peer,
                                 const struct tcp_address *target, uint32_t key_id,
                                 const uint8_t key[KEY_BYTES], struct connect_limits limits)
 {
     struct tcp_address ordered = *target;
     tcp_address_order(&ordered, &manager->interfaces);
+    put_rail_first(manager, &ordered, (int)(manager_rail_bits(manager, peer) >> RAIL_SHIFT));
     struct connect_request *request = allocate(sizeof *request + ordered.count * sizeof *request->attempts);
     *request = (struct connect_request){.peer = peer,
                                         .key_id = key_id,

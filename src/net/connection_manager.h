@@ -11,12 +11,17 @@
 
 struct connection_manager;
 
+// With `has_rails`, a pair may have a connection on each rail. These bits of `peer` and `client` number it.
+enum { RAIL_SHIFT = 30 };
+static const uint64_t RAIL_BITS = (uint64_t)(RAILS_MAX - 1) << RAIL_SHIFT;
+
 struct connection_manager_options {
     uint64_t identity;                 // any number that is unique among the processes that share a key
     struct name_list include, exclude; // see interfaces_find
     bool client_only;                  // do not listen
-    int first_port, port_count;        // a first of 0: any port; a count of 0: all from the first
-    int clients;                       // how many may connect at once; 0: a few
+    bool has_rails;
+    int first_port, port_count; // a first of 0: any port; a count of 0: all from the first
+    int clients;                // how many may connect at once; 0: a few
 
     // These run only within connection_manager_poll, and may call connection_manager_connect.
     void *owner;
@@ -52,6 +57,9 @@ struct connect_limits {
 void connection_manager_connect(struct connection_manager *manager, uint64_t peer,
                                 const struct tcp_address *target, uint32_t key_id,
                                 const uint8_t key[KEY_BYTES], struct connect_limits limits);
+
+// See tcp_address_find_rails. A rail's connection tries that rail first, and then the other addresses.
+int connection_manager_count_rails(struct connection_manager *manager, const struct tcp_address *target);
 
 // Ends that peer's connect, if there is one, with no call.
 void connection_manager_cancel(struct connection_manager *manager, uint64_t peer);

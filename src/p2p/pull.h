@@ -1,5 +1,5 @@
 // A rendezvous over RDMA. The RTS carries the key to the sender's buffer, so the receiver gets the data while
-// the sender computes, and only a FIN goes back.
+// the sender computes, and only a FIN goes back. Over several TCP rails, a get is what stripes the data.
 #pragma once
 
 #include "p2p/channel.h"

@@ -9,13 +9,15 @@
 //                                           DATA, empty -->
 //
 // A short synchronous message travels with its RTS, and needs only the FIN.
-// Over RDMA the receiver reads too: see pull.h.
+// Over RDMA and over several TCP rails the receiver reads too: see pull.h.
 // Between devices of one host, the CTS invites the sender to write the data into place, and DATA is empty.
 #include "base/clock.h"
 #include "base/settings.h"
 #include "device/sharing.h"
 #include "p2p/channel.h"
 #include "p2p/pull.h"
+#include "transport/staging.h"
+#include "transport/tcp/zero_copy.h"
 
 #include <sys/mman.h>
 
@@ -132,7 +134,7 @@ static void on_zero_copy_sent(UNUSED struct send_descriptor *desc, UNUSED status
 static bool send_zero_copy(struct transfer *send, int64_t bytes)
 {
     struct peer *peer = send->channel->peer;
-    if (!peer->transport->has_zero_copy || bytes <= peer->transport->eager_bytes || !settings.single_copy ||
+    if (!peer->transport->has_zero_copy || bytes < ZERO_COPY_BYTES_MIN || !settings.single_copy ||
         send->buffer.layout)
         return false;
     address_data(send, true);
@@ -142,16 +144,6 @@ static bool send_zero_copy(struct transfer *send, int64_t bytes)
     send->desc.done = on_zero_copy_sent;
     peer_send(peer, &send->desc);
     return true;
-}
-
-static bool accept_invitation(const struct peer *peer, const struct packet *packet, const struct buffer *data,
-                              int64_t bytes)
-{
-    struct invitation invitation;
-    if (packet->present != sizeof invitation)
-        return false;
-    memcpy(&invitation, packet->data, sizeof invitation);
-    return device_accept(&invitation, peer->process == this_process() ? 0 : peer->process, data, bytes);
 }
 
 void on_cts(struct peer *from, const struct packet *packet)
@@ -171,7 +163,7 @@ void on_cts(struct peer *from, const struct packet *packet)
         return;
     end_rendezvous(send);
     address_data(send, false);
-    send_payload(send, accept_invitation(from, packet, &send->buffer, bytes) ? 0 : bytes);
+    send_payload(send, peer_accept_invitation(from, packet, &send->buffer, bytes) ? 0 : bytes);
 }
 
 void on_fin(struct peer *from, const struct packet *packet)
@@ -385,19 +377,21 @@ void rendezvous_accept(struct transfer *receive, const struct rts *rts, uint64_t
     engine_queue(&channel->matcher->deciding);
 }
 
-static struct transfer *take_awaiting(struct channel *channel)
+static struct transfer *take_awaiting(struct channel *channel, bool sender_has_written)
 {
     if (list_is_empty(&channel->awaiting_data))
         return NULL;
     struct transfer *receive = transfer_at(channel->awaiting_data.next);
     list_remove(&receive->entry.link);
+    if (buffer_is_on_device(&receive->buffer))
+        device_end_invitation(&receive->buffer, sender_has_written);
     return receive;
 }
 
 void on_data(struct peer *from, const struct packet *packet)
 {
     const struct data_header *header = packet->header;
-    struct transfer *receive = take_awaiting(channel_of(from));
+    struct transfer *receive = take_awaiting(channel_of(from), packet->bytes == 0);
     if (!receive)
         return;
     receive->order = header->rts_number;
@@ -422,6 +416,6 @@ void rendezvous_fail(struct channel *channel)
         if (sends.slots[i].value)
             request_complete(sends.slots[i].value, channel->peer->failure);
     map_clear(&sends);
-    for (struct transfer *receive; (receive = take_awaiting(channel));)
+    for (struct transfer *receive; (receive = take_awaiting(channel, false));)
         receive_complete(receive, channel->peer->failure);
 }

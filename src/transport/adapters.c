@@ -176,16 +176,20 @@ static place numa_place(int local_rank)
     return job.local_places ? job.local_places[local_rank] >> PLACE_LEVEL_BITS : 0;
 }
 
-int adapter_choose_for_rank(const int *nodes, int count)
+int adapters_choose_for_rank(const int *nodes, int count, int *chosen, int limit)
 {
     unsigned cpu = 0, node = 0;
     place own = numa_place(job.local_rank);
-    bool has_card_nearby = false;
-    int turn = 0;
+    int nearby = 0, turn = 0, sharers = 0;
     if (own % (1U << PLACE_LEVEL_BITS) != 0 && syscall(SYS_getcpu, &cpu, &node, NULL) == 0)
         for (int i = 0; i < count; i++)
-            has_card_nearby |= nodes[i] == (int)node;
-    for (int rank = 0; rank < job.local_rank; rank++)
-        turn += !has_card_nearby || numa_place(rank) == own;
-    return adapter_choose(nodes, count, has_card_nearby ? (int)node : -1, turn);
+            nearby += nodes[i] == (int)node;
+    for (int rank = 0; rank < job.local_size; rank++) {
+        turn = rank == job.local_rank ? sharers : turn;
+        sharers += !nearby || numa_place(rank) == own;
+    }
+    int share = (int)larger(1, smaller((nearby ? nearby : count) / larger(sharers, 1), limit));
+    for (int i = 0; i < share; i++)
+        chosen[i] = adapter_choose(nodes, count, nearby ? (int)node : -1, turn + i * sharers);
+    return share;
 }

@@ -26,5 +26,6 @@ int adapter_numa_node(unsigned domain, unsigned bus, unsigned device, unsigned f
 // Of equal adapters on these NUMA nodes, those on `node` are taken in turn, or all if none is there.
 int adapter_choose(const int *nodes, int count, int node, int turn);
 
-// The same for this rank, whose turn it is among the ranks that are bound to its node.
-int adapter_choose_for_rank(const int *nodes, int count);
+// The same for this rank, whose turn it is among the ranks that are bound to its node. If those are fewer
+// than the adapters, each gets several: `limit` at most. Returns how many.
+int adapters_choose_for_rank(const int *nodes, int count, int *chosen, int limit);

@@ -6,8 +6,8 @@
 #include "engine/job_barrier.h"
 #include "transport/adapters.h"
 #include "transport/netmod/ofi/ofi.h"
-
 #include "transport/netmod/ucx/ucx.h"
+#include "transport/rdma_packets.h"
 #include "transport/self.h"
 #include "transport/shm/shm.h"
 #include "transport/tcp/directory.h"
@@ -159,6 +159,7 @@ static status start_network(void)
     SCOPED struct opened_network *openings = undecided;
     undecided = NULL;
     result = choose();
+    rdma_packets_prepare();
     struct adapter_list adapters;
     if (result == OK && explains() && adapters_find(&adapters) == OK)
         adapters_explain(&adapters, network,

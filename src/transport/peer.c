@@ -149,16 +149,25 @@ void peer_listen_for_failures(struct failure_listener *listener)
     list_append(&failure_listeners, &listener->link);
 }
 
-void peer_fail(struct peer *peer, status failure)
+static void end_traffic(struct peer *peer, status failure)
 {
     static const struct transport no_transport = {.name = "none", .send_now = transport_never_sends_now};
-    if (peer->failure)
-        return;
-    peer->failure = failure = peer_judge_loss(peer, failure);
+    peer->failure = failure;
     peer->transport = &no_transport;
     while (!list_is_empty(&peer->outbox))
         finish_first_desc(peer, failure);
     close_incoming(peer, failure);
+}
+
+// A TCP rail has a peer of its own, which is not in the endpoint's map and of which no listener knows.
+void peer_fail(struct peer *failed, status failure)
+{
+    struct peer *peer = map_get(&failed->endpoint->peers, failed->process);
+    if (peer->failure && !failed->failure)
+        end_traffic(failed, peer->failure);
+    if (peer->failure)
+        return;
+    end_traffic(peer, peer_judge_loss(peer, failure));
     list_each(link, &failure_listeners)
         container_of(link, struct failure_listener, link)->peer_failed(peer);
     engine_notify();

@@ -1,7 +1,8 @@
 // Put and get by the network itself, which UCX and libfabric have. On an RDMA adapter they need nothing of
 // the target's processor. They are ordered neither with packets nor with each other.
 //
-// If the peer's traffic moves to TCP, transfers go on as packets, and their owners notice nothing.
+// Over TCP they travel as packets (rdma_packets.h). A transfer that moves there in mid-run goes on, and its
+// owner notices nothing.
 #pragma once
 
 #include "transport/peer.h"
@@ -30,7 +31,7 @@ bool rdma_reaches(struct peer *peer);
 // True if an adapter does them, so that they beat packets at any length.
 bool rdma_is_in_hardware(void);
 
-// True if a get is the best way for this peer to take a long message.
+// True if a get is the best way for this peer to take a long message, as it is over several TCP rails.
 bool rdma_suits_messages(struct peer *peer);
 
 // ---- At the target
@@ -55,5 +56,19 @@ struct rdma_transfer {
     void *subject;
 };
 
-// Never waits. The transfers with one peer are done in the order in which they began.
+// Never waits. Transfers with one peer are done in the order in which they began, if rdma_reaches was true
+// when their regions were opened.
 void rdma_start(struct rdma_region *region, const struct rdma_transfer *transfer);
+
+// ---- For transports
+
+struct rdma_stripe {
+    int64_t offset, bytes;
+};
+
+// One of `count` nearly equal parts. All but the last are whole pages.
+static inline struct rdma_stripe rdma_stripe_of(int64_t bytes, int index, int count)
+{
+    int64_t each = bytes / count / 4096 * 4096;
+    return (struct rdma_stripe){index * each, index + 1 < count ? each : bytes - index * each};
+}

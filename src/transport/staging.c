@@ -1,6 +1,9 @@
 #include "transport/staging.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
+#include "base/settings.h"
+#include "device/sharing.h"
 #include "device/stager.h"
 
 struct staged_desc {
@@ -45,4 +48,32 @@ void incoming_stage(struct receive_stream *incoming)
     incoming->buffer = stager_open(&staged->stager, &incoming->buffer);
     incoming->done = on_incoming_done;
     incoming->subject = staged;
+}
+
+static int64_t unmap_time(void)
+{
+    return (int64_t)(settings.gpu_unmap_time * SECOND);
+}
+
+static void unmap_idle(struct task *task)
+{
+    if (device_unmap_idle(clock_now() - unmap_time()))
+        engine_queue_at(task, clock_now() + unmap_time() / 4);
+}
+
+bool peer_accept_invitation(const struct peer *peer, const struct packet *packet, const struct buffer *data,
+                            int64_t bytes)
+{
+    static struct task unmapping[WORKERS_MAX];
+    struct invitation invitation;
+    if (packet->present != sizeof invitation)
+        return false;
+    memcpy(&invitation, packet->data, sizeof invitation);
+    struct worker *worker = peer->endpoint->worker;
+    struct task *task = &unmapping[worker - workers];
+    if (!task->run)
+        *task = (struct task){.run = unmap_idle, .worker = worker, .on_any_thread = true};
+    engine_queue_at(task, clock_now() + unmap_time());
+    return device_accept(&invitation, peer->process == process_in_job(job.id, job.rank) ? 0 : peer->process,
+                         data, bytes);
 }

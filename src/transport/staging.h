@@ -7,3 +7,8 @@
 // Each replaces the buffer and `done`, and calls the old `done` in the end.
 COLD void desc_stage(struct send_descriptor *desc);
 COLD void incoming_stage(struct receive_stream *incoming);
+
+// As device_accept, for a peer of this host whose packet may hold an invitation. The mapping is ended once it
+// is idle, because the peer cannot get its memory back before.
+bool peer_accept_invitation(const struct peer *peer, const struct packet *packet, const struct buffer *data,
+                            int64_t bytes);

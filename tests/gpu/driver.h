@@ -8,7 +8,6 @@ enum { CUDA_ATTACH_GLOBAL = 1 };
 int cuCtxSetCurrent(void *context);
 int cuCtxGetCurrent(void **context);
 int cuDevicePrimaryCtxReset_v2(int device);
-int cuMemAlloc_v2(uint64_t *address, size_t bytes);
 int cuMemAllocAsync(uint64_t *address, size_t bytes, void *stream);
 int cuMemAllocManaged(uint64_t *address, size_t bytes, unsigned flags);
 int cuMemFree_v2(uint64_t address);

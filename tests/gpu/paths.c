@@ -49,6 +49,47 @@ TEST(a_reallocated_address_is_mapped_afresh)
     EXPECT_EQUAL(counts.maps - counts.unmaps, rank == 0);
 }
 
+TEST(pool_memory_and_rooms_with_gaps_are_reached_through_a_buffer_on_the_device)
+{
+    struct array pooled = array_new(POOLED, COUNT, rank);
+    struct driver_counts counts = transfer_whole(&pooled);
+    EXPECT_EQUAL(counts.bytes_between_devices, BYTES);
+    EXPECT_EQUAL(counts.bytes_pinned + counts.bytes_pageable, 0);
+    ARRAY_END(&pooled);
+
+    enum { FEWER = COUNT / 16 };
+    struct array array = array_new(DEVICE, 2 * (size_t)FEWER, rank);
+    MPI_Datatype spaced = spaced_int(2);
+    for (size_t i = 0; rank == 1 && i < FEWER; i++)
+        array.expected[2 * i] = value_at(0, i);
+    counts = transfer(&array, FEWER, rank ? spaced : MPI_INT);
+    EXPECT_EQUAL(counts.bytes_between_devices, FEWER * sizeof(int));
+    EXPECT_EQUAL(counts.maps, 0);
+    MPI_Type_free(&spaced);
+    ARRAY_END(&array);
+}
+
+TEST(an_idle_mapping_is_ended)
+{
+    struct array array = array_new(DEVICE, COUNT, rank);
+    EXPECT_EQUAL(transfer_whole(&array).maps, rank == 0);
+    for (double limit = MPI_Wtime() + 60; rank == 0 && DRIVER(test_driver_counts)().unmaps == 0;) {
+        MPI_Iprobe(1, 0, MPI_COMM_WORLD, &(int){0}, MPI_STATUS_IGNORE);
+        EXPECT(MPI_Wtime() < limit);
+    }
+    ARRAY_END(&array);
+}
+
+TEST(two_allocations_at_one_address_carry_five_messages_each)
+{
+    for (int round = 0; round < 2; round++) {
+        struct array array = array_new(DEVICE, 3000, rank);
+        for (int i = 0; i < 5; i++)
+            transfer_whole(&array);
+        ARRAY_END(&array);
+    }
+}
+
 TEST(staging_is_pinned_pipelined_and_in_long_copies)
 {
     struct array array = array_new(DEVICE, COUNT, rank);

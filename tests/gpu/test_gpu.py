@@ -1,6 +1,7 @@
 """Buffers in GPU memory: against the test driver, or with DUNLIN_TEST_REAL_GPU=1 against NVIDIA's."""
 
 import os
+import re
 import signal
 
 import pytest
@@ -71,11 +72,20 @@ def test_libfabric_gets_device_pointers_if_it_takes_them(launch, build, tmp_path
     env = strict_fabric(build, tmp_path) | {"DUNLIN_TEST_HMEM": "1"}
     options = (*NO_SHARED_MEMORY, *RXM, "-x", f"LD_PRELOAD={tmp_path}/libcuda.so.1")
     launch("paths", "the_network_moves_device_memory_itself", options=options, env=env)
+    done = launch("paths", "two_allocations_at_one_address_carry_five_messages_each", options=options, env=env)
+    assert re.findall(r"(\d+) of device memory", done.stdout) == ["4", "4"]  # a message takes two transfers here
 
 
 @only_test_driver
 def test_ranks_of_a_host_copy_from_device_to_device(launch):
-    launch("paths", "devices_copy_once_and_keep_their_mappings", "a_reallocated_address_is_mapped_afresh")
+    tests = ("devices_copy_once_and_keep_their_mappings", "a_reallocated_address_is_mapped_afresh")
+    tests += ("pool_memory_and_rooms_with_gaps_are_reached_through_a_buffer_on_the_device",)
+    launch("paths", *tests, options=("--mca", "gpu_unmap_time", 1000))
+
+
+@only_test_driver
+def test_a_rank_lets_go_of_anothers_memory(launch):
+    launch("paths", "an_idle_mapping_is_ended", options=("--mca", "gpu_unmap_time", 0.05))
 
 
 @only_test_driver

@@ -40,9 +40,9 @@ static unsigned seed = 1;
 static int modes;
 static long reads, writes, refusals, mapped_keys;
 static bool key_is_taken[256];
-static long registrations;
+static long registrations, device_registrations;
 static struct fi_info *behind_efa;
-static char card[64];
+static char cards[128];
 
 struct region {
     struct fid_mr visible, *real;
@@ -159,6 +159,7 @@ static int register_device_memory(struct fid *domain, const struct fi_mr_attr *a
     const struct iovec *memory = attributes->mr_iov;
     char *backing = backing_of(memory->iov_base, memory->iov_len);
     assert(attributes->iface == FI_HMEM_CUDA && backing);
+    device_registrations++;
     int result = strict_register(domain, backing, memory->iov_len, attributes->access, 0,
                                  attributes->requested_key, flags, made, NULL);
     if (result == 0) {
@@ -194,7 +195,7 @@ static void check_local_memory(const char *start, size_t bytes, const struct reg
 
 static bool has_room(const void *start, size_t bytes, const struct region *region, uint64_t access)
 {
-    assert(bytes <= LONGEST);
+    assert(bytes <= LONGEST || behind_efa);
     if (modes & FI_MR_LOCAL)
         check_local_memory(start, bytes, region, access);
     bool refuses = rand_r(&seed) % 4 == 0;
@@ -298,7 +299,7 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
     (*domain)->ops->endpoint = open_endpoint;
     (*domain)->mr->reg = strict_register;
     (*domain)->mr->regattr = register_device_memory;
-    snprintf(card, sizeof card, "%s", info->domain_attr->name);
+    snprintf(cards + strlen(cards), sizeof cards - strlen(cards), " %s", info->domain_attr->name);
     return result;
 }
 
@@ -322,6 +323,7 @@ static struct fi_info *pose_as_efa(struct fi_info *real, const struct fi_info *h
         each->fabric_attr->prov_name = strdup("efa");
         each->domain_attr->name = strdup(names[i % 4]);
         each->domain_attr->mr_mode |= hints->domain_attr->mr_mode & FI_MR_LOCAL;
+        each->ep_attr->max_msg_size = 1 << 20;
         each->next = list;
         list = each;
     }
@@ -375,6 +377,7 @@ const char *fi_strerror(int errnum)
 
 __attribute__((destructor)) static void report(void)
 {
-    printf("strict: %ld reads, %ld writes, %ld refusals, %ld keys left, %ld registrations on %s\n", reads,
-           writes, refusals, mapped_keys, registrations, card);
+    printf("strict: %ld reads, %ld writes, %ld refusals, %ld keys left, %ld of device memory among %ld "
+           "registrations on%s\n",
+           reads, writes, refusals, mapped_keys, device_registrations, registrations, cards);
 }

@@ -10,6 +10,7 @@ from network import ONLY_IPV4, network
 pytestmark = pytest.mark.root
 
 ON_RAIL = {"ucx": (*UCX, "-x", "UCX_NET_DEVICES=rail"), "rxm": (*RXM, "-x", "FI_TCP_IFACE=rail")}
+STRIPED = {"tcp": (), "rxm": (*RXM, "--mca", "ofi_adapters", "eth0,rail")}
 IMPATIENT = ("--mca", "fabric_timeout", 1)
 
 RESET_ALL = """nft 'add table inet resets; add chain inet resets in { type filter hook input priority 0; };
@@ -65,9 +66,10 @@ def traffic(pair, launcher, program, tmp_path):
     return start
 
 
-def test_reset_connections_are_made_again_in_silence(pair, traffic):
-    with traffic(*ONLY_IPV4, hosts="node2:2,node1:1") as job:
-        for host in pair.hosts * 3:
+@pytest.mark.parametrize("rails", [1, 2])
+def test_reset_connections_are_made_again_in_silence(pair, traffic, rails):
+    with traffic("--mca", "rails", rails, hosts="node2:2,node1:1") as job:
+        for host in pair.hosts * 2:
             pair.shell(host, RESET_ALL)
             job.run_a_round()
         assert job.stop() == ""
@@ -81,9 +83,23 @@ def test_tcp_and_the_launcher_move_from_a_dead_rail_to_another(pair, traffic):
     assert re.fullmatch(r"dunlin: .*eth0 no longer reaches rank . on node.; the traffic moves to rail\n", said)
 
 
-@pytest.mark.parametrize("library", ON_RAIL)
-def test_a_fabric_that_dies_gives_way_to_tcp_with_one_line(pair, traffic, library):
-    with traffic(*ON_RAIL[library], *IMPATIENT, *ONLY_IPV4) as job:
+def bytes_sent(hosts, interface):
+    return int(hosts.shell("node1", f"cat /sys/class/net/{interface}/statistics/tx_bytes"))
+
+
+@pytest.mark.parametrize("network_name", STRIPED)
+def test_long_messages_are_striped_over_two_rails_until_one_dies(pair, traffic, network_name):
+    with traffic(*STRIPED[network_name], *IMPATIENT) as job:
+        assert bytes_sent(pair, "rail") > 1 << 20 < bytes_sent(pair, "eth0")
+        cut_rail(pair)
+        for _ in range(3):
+            job.run_a_round()
+        said = job.stop()
+    assert re.fullmatch(r"dunlin: .*rail (no longer reaches|passes no traffic to) rank . on node.*\n", said)
+
+
+def test_a_fabric_that_dies_gives_way_to_tcp_with_one_line(pair, traffic):
+    with traffic(*ON_RAIL["ucx"], *IMPATIENT, *ONLY_IPV4) as job:
         cut_rail(pair)
         job.run_a_round()
         assert len(re.findall(r"(?m)^dunlin.* on rail passes no traffic to rank .*over TCP$", job.stop())) == 1

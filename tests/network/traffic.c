@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <unistd.h>
 
-enum { MESSAGES = 24, WORDS_MAX = 1 << 17, WINDOW_WORDS = 1 << 16, UPDATES = 16 };
+enum { MESSAGES = 24, WORDS_MAX = 1 << 19, WINDOW_WORDS = 1 << 16, UPDATES = 16 };
 
 static int sent[MESSAGES][WORDS_MAX], got[MESSAGES][2 * WORDS_MAX];
 static int exposed[1 + WINDOW_WORDS], copy[WINDOW_WORDS];
@@ -26,7 +26,9 @@ static void exchange(int round, int to, int from, MPI_Datatype spaced)
     int counts[MESSAGES];
     unsigned seed = (unsigned)round;
     for (int m = 0; m < MESSAGES; m++) {
-        counts[m] = 1 + rand_r(&seed) % (WORDS_MAX / 2 >> rand_r(&seed) % 16) * (m % 3 ? 2 : 1);
+        counts[m] = 1 + rand_r(&seed) % (WORDS_MAX / 8 >> rand_r(&seed) % 16) * (m % 3 ? 2 : 1);
+        if (m == 1 && round % 3 == 1) // long enough for each of two TCP rails to splice its stripe
+            counts[m] = WORDS_MAX;
         int step = m % 3 ? 1 : 2;
         for (int i = 0; i < counts[m]; i++)
             sent[m][(size_t)i * step] = word(round, rank, m, i);

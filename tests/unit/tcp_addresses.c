@@ -19,10 +19,10 @@ static struct ip_address address_of(const char *text)
 static status find(struct interfaces *found, const char *include, const char *exclude)
 {
     const struct interface host[] = {
-        {"docker0", address_of("172.17.0.1"), 96 + 16, 0, false},
-        {"eth0", address_of("fd00:1::7"), 64, 1000, false},
-        {"eth0", address_of("192.168.1.7"), 96 + 24, 1000, false},
-        {"ib0", address_of("10.1.2.7"), 96 + 16, 100000, false},
+        {"docker0", address_of("172.17.0.1"), 96 + 16, 0, 0, false},
+        {"eth0", address_of("fd00:1::7"), 64, 1000, 1, false},
+        {"eth0", address_of("192.168.1.7"), 96 + 24, 1000, 1, false},
+        {"ib0", address_of("10.1.2.7"), 96 + 16, 100000, 2, false},
     };
     struct strings in = text_split(include, ","), out = text_split(exclude, ",");
     status result = OK;
@@ -89,6 +89,20 @@ static void shared_subnets_come_first_and_own_addresses_last(void)
     expect_text(&target, 24, "5,192.168.1.9,10.1.9.9");
 }
 
+static void rails_are_interfaces_of_one_grade_with_subnets_of_their_own(void)
+{
+    struct interfaces own;
+    struct tcp_address target;
+    int indexes[RAILS_MAX];
+    assert(find(&own, "", "") == OK);
+    assert(tcp_address_parse(&target, "5,10.1.9.9,192.168.1.9,fd00:1::9,172.17.0.2,198.51.100.9"));
+    assert(tcp_address_find_rails(&target, &own, indexes) == 1 && indexes[0] == 0);
+    own.all[0].grade = own.all[1].grade;
+    assert(tcp_address_find_rails(&target, &own, indexes) == 2 && indexes[1] == 1);
+    own.all[0].grade = 0; // as docker0's
+    assert(tcp_address_find_rails(&target, &own, indexes) == 1);
+}
+
 static void damaged_text_is_refused_or_read_back(void)
 {
     unsigned seed = 1;
@@ -109,6 +123,7 @@ int main(void)
 {
     lists_pick_interfaces();
     shared_subnets_come_first_and_own_addresses_last();
+    rails_are_interfaces_of_one_grade_with_subnets_of_their_own();
     damaged_text_is_refused_or_read_back();
     return 0;
 }

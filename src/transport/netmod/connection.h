@@ -62,7 +62,6 @@ struct netmod_connection {
 
     // rdma.c
     struct list regions, transfers;
-    struct list requests; // transfers that went by packets, in that order
 
     // failover.c
     struct list watched_link;
@@ -148,9 +147,9 @@ void netmod_doubt(void); // makes that false
 
 // ---- rdma.c
 
-void rdma_prepare(void);
 bool rdma_advance(struct netmod_connection *connection);
 void rdma_each_operation(struct netmod_connection *connection, operation_visitor *visit, void *subject);
+bool rdma_awaits_netmod(const struct netmod_connection *connection);
 bool rdma_has_posted_put(const struct netmod_connection *connection);
 void rdma_close_keys(struct netmod_connection *connection);
 void rdma_go_on_by_packets(struct netmod_connection *connection);

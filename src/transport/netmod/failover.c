@@ -175,7 +175,9 @@ void failover_unwatch_if_idle(struct netmod_connection *connection)
 // delivered something, or each new peer of a dead adapter would cost the whole timeout.
 static void check_progress(struct netmod_connection *connection)
 {
-    uint64_t progress = connection->stream.acknowledged + connection->transfers_ended;
+    // Messages may still pass on one adapter while a stripe is stuck on another.
+    bool awaits_transfer = connection->arriving || rdma_awaits_netmod(connection);
+    uint64_t progress = connection->transfers_ended + (awaits_transfer ? 0 : connection->stream.acknowledged);
     int64_t patience =
         failover.has_failed_over && !netmod_has_received() ? 1 : (settings.fabric_timeout + 1) / 2;
     if (progress != connection->progress_seen)

@@ -325,7 +325,6 @@ void netmod_start(const struct netmod *chosen)
         .name = netmod->name, .send_now = netmod_send_now, .push = push, .pushes_all = true};
     shared.wake.descriptor = netmod->descriptor;
     streams_set_deregister(netmod->deregister);
-    rdma_prepare();
     engine_add_source(main_worker, &shared.source);
     peer_listen_for_failures(&listener);
     shared.owner = getpid();
@@ -344,7 +343,6 @@ void netmod_attach(struct peer *peer, const void *address)
     list_init(&connection->fragments);
     list_init(&connection->regions);
     list_init(&connection->transfers);
-    list_init(&connection->requests);
     map_put(&shared.connections, peer->process, connection);
     peer->link = connection;
     peer->transport = &netmod_transport;

@@ -12,22 +12,16 @@
 
 enum { ADDRESS_BYTES_MAX = 3072, NOTE_BYTES = 256, TRANSFER_BYTES_MAX = 16 << 20 };
 
-// The library's handle for something.
-union netmod_handle {
-    void *pointer;
-    uint64_t number;
-};
-
 struct netmod_peer {
     struct peer *peer;
-    union netmod_handle handle;
+    void *handle;      // the netmod's
     bool is_wiring_up; // for the netmod's own use
 };
 
 // An address in a peer's registered memory, and the key to it.
 struct remote_address {
     uint64_t address;
-    union netmod_handle key;
+    void *key;
 };
 
 // Memory that is given to the library.
@@ -50,6 +44,7 @@ struct network_operation {
     uint64_t tag;                 // of a tagged transfer
     int pending;                  // calls of netmod_done that are still to come
     bool posted;
+    uint8_t stripes_posted; // the netmod's; 0 at first
 };
 
 // It returns false if it is to be tried again later, and reports errors with netmod_fail.

@@ -1,20 +1,24 @@
-// Put and get: by the netmod where it can, and otherwise by packets, which the target's progress serves.
+// Put and get: by the netmod where it can, and otherwise by packets.
 #include "transport/rdma.h"
 
 #include "base/memory.h"
 #include "transport/netmod/connection.h"
+#include "transport/rdma_packets.h"
+#include "transport/tcp/tcp.h"
 
 enum { TRANSFERS_POSTED_MAX = 32 };
 
 struct rdma_export {
+    struct list link;
+    struct served_memory served;
     struct netmod_memory memory;
-    bool writable;
-    struct memory_key key;
+    struct memory_key key; // without data, if there is no netmod
 };
 
 struct rdma_region {
     struct list link; // in its connection's, while `has_key`
-    struct netmod_connection *connection;
+    struct peer *peer;
+    struct netmod_connection *connection; // NULL if only packets reach it
     struct remote_address start;
     uint64_t export_id;
     bool has_key;
@@ -27,23 +31,10 @@ struct split_transfer {
     struct rdma_transfer rest;
     enum { TRANSFER_NEW, TRANSFER_BY_NETMOD, TRANSFER_BY_PACKETS, TRANSFER_ANSWERED } stage;
     struct network_operation operation;
-    struct send_descriptor request;
-    bool request_is_in_outbox;
-    struct list request_link; // while its request has no reply
 };
 
-// The header of PACKET_RDMA.
-struct rdma_header {
-    enum { RDMA_PUT, RDMA_GET, RDMA_REPLY } kind;
-    uint64_t export_id;
-    int64_t offset, bytes;
-};
-
-static struct {
-    struct map by_id;
-    uint64_t last_id;
-    struct list abandoned; // transfers on which the library may yet report
-} exports = {.abandoned = EMPTY_LIST(exports.abandoned)};
+static struct list exports = EMPTY_LIST(exports);
+static struct list abandoned = EMPTY_LIST(abandoned); // transfers on which the library may yet report
 
 bool memory_key_read(struct memory_key *key, const void *data, size_t bytes)
 {
@@ -65,23 +56,21 @@ bool rdma_is_in_hardware(void)
 
 bool rdma_suits_messages(struct peer *peer)
 {
-    return rdma_reaches(peer) && netmod->gets_messages;
+    return netmod ? rdma_reaches(peer) && netmod->gets_messages : tcp_rail_count(peer) > 1;
 }
 
 // ---- At the target
 
 struct rdma_export *rdma_export(void *start, int64_t bytes, bool writable)
 {
-    if (!netmod)
-        return NULL;
-    struct rdma_export *export = allocate(sizeof *export);
+    struct rdma_export *export = allocate_zeroed(1, sizeof *export);
+    export->served = (struct served_memory){.start = start, .bytes = bytes, .writable = writable};
     export->memory = (struct netmod_memory){.start = start, .bytes = bytes};
-    export->writable = writable;
-    status result =
-        memory_register(&export->memory, writable ? USE_FOR_PUTS_AND_GETS : USE_FOR_GETS, &export->key);
-    export->key.export_id = ++exports.last_id;
-    map_put(&exports.by_id, export->key.export_id, export);
-    if (result == OK)
+    list_append(&exports, &export->link);
+    rdma_packets_serve(&export->served);
+    export->key.export_id = export->served.id;
+    if (!netmod ||
+        memory_register(&export->memory, writable ? USE_FOR_PUTS_AND_GETS : USE_FOR_GETS, &export->key) == OK)
         return export;
     rdma_export_free(export);
     return NULL;
@@ -95,56 +84,27 @@ const struct memory_key *rdma_export_key(const struct rdma_export *memory)
 void rdma_export_free(struct rdma_export *memory)
 {
     memory_release(&memory->memory);
-    map_remove(&exports.by_id, memory->key.export_id);
+    rdma_packets_withdraw(&memory->served);
+    list_remove(&memory->link);
     free(memory);
 }
 
 void rdma_deregister_exports(void)
 {
-    for (size_t i = 0; i < exports.by_id.capacity; i++) {
-        struct rdma_export *export = exports.by_id.slots[i].value;
-        if (export)
-            memory_release(&export->memory);
-    }
-}
-
-static void send_reply(struct peer *origin, struct buffer payload)
-{
-    struct send_descriptor *reply = desc_new_copy(PACKET_RDMA, &(struct rdma_header){.kind = RDMA_REPLY},
-                                                  sizeof(struct rdma_header), NULL, 0);
-    reply->payload = payload;
-    peer_send(origin, reply);
-}
-
-static void on_put_arrived(void *origin, UNUSED status result)
-{
-    send_reply(origin, buffer_of_bytes(NULL, 0));
-}
-
-static void serve(struct peer *origin, const struct packet *packet)
-{
-    const struct rdma_header *header = packet->header;
-    const struct rdma_export *export = map_get(&exports.by_id, header->export_id);
-    if (!export || header->offset < 0 || header->bytes < 0 ||
-        header->bytes > export->memory.bytes - header->offset ||
-        (header->kind == RDMA_PUT && !export->writable)) {
-        fabric_lose(origin, "TCP", "it asked for memory that is not open to it");
-        return;
-    }
-    struct buffer memory = buffer_of_bytes(export->memory.start + header->offset, header->bytes);
-    if (header->kind == RDMA_PUT)
-        peer_receive_into(origin, packet, &memory, on_put_arrived, origin);
-    else
-        send_reply(origin, memory);
+    list_each(link, &exports)
+        memory_release(&container_of(link, struct rdma_export, link)->memory);
 }
 
 // ---- At the origin
 
 struct rdma_region *rdma_region_open(struct peer *peer, const struct memory_key *key)
 {
-    struct rdma_region region = {.connection = peer->link, .export_id = key->export_id, .has_key = true};
-    if (!rdma_reaches(peer) || key->data_bytes > KEY_BYTES_MAX ||
-        netmod->open_key(&region.connection->to, key, &region.start) != OK)
+    struct rdma_region region = {.peer = peer, .export_id = key->export_id};
+    if (key->data_bytes == 0 || !rdma_reaches(peer))
+        return duplicate(&region, sizeof region);
+    region.connection = peer->link;
+    region.has_key = true;
+    if (key->data_bytes > KEY_BYTES_MAX || netmod->open_key(&region.connection->to, key, &region.start) != OK)
         return NULL;
     struct rdma_region *kept = duplicate(&region, sizeof region);
     list_append(&region.connection->regions, &kept->link);
@@ -178,27 +138,22 @@ static struct split_transfer *transfer_at(const struct list *link)
 
 static bool finish_in_order(struct netmod_connection *connection);
 
-// A netmod may deliver the reply before it reports that the request has left.
-static void on_request_sent(struct send_descriptor *desc, status result)
+static void on_answered(void *subject, status result)
 {
-    struct split_transfer *transfer = container_of(desc, struct split_transfer, request);
-    transfer->request_is_in_outbox = false;
-    if (result == OK && transfer->stage == TRANSFER_ANSWERED)
-        finish_in_order(transfer->region->connection);
+    struct split_transfer *transfer = subject;
+    if (result)
+        return; // rdma_fail ends it, and may have done so
+    transfer->stage = TRANSFER_ANSWERED;
+    finish_in_order(transfer->region->connection);
 }
 
 static void send_request(struct split_transfer *transfer)
 {
-    const struct rdma_transfer *rest = &transfer->rest;
-    struct rdma_header header = {rest->puts ? RDMA_PUT : RDMA_GET, transfer->region->export_id, rest->offset,
-                                 rest->bytes};
+    struct rdma_transfer rest = transfer->rest;
+    rest.done = on_answered;
+    rest.subject = transfer;
     transfer->stage = TRANSFER_BY_PACKETS;
-    transfer->request_is_in_outbox = true;
-    list_append(&transfer->region->connection->requests, &transfer->request_link);
-    desc_set_header(&transfer->request, PACKET_RDMA, &header, sizeof header);
-    transfer->request.payload = buffer_of_bytes(rest->local, rest->puts ? rest->bytes : 0);
-    transfer->request.done = on_request_sent;
-    peer_send(transfer->region->connection->to.peer, &transfer->request);
+    rdma_packets_start(transfer->region->peer, transfer->region->export_id, &rest);
 }
 
 // False if the netmod has no room. Memory that cannot be registered goes by packets.
@@ -226,8 +181,8 @@ static bool post(struct split_transfer *transfer)
 void rdma_start(struct rdma_region *region, const struct rdma_transfer *transfer)
 {
     struct netmod_connection *connection = region->connection;
-    if (connection->state == CONNECTION_LOST) {
-        transfer->done(transfer->subject, connection->to.peer->failure);
+    if (!connection || connection->state == CONNECTION_LOST) {
+        rdma_packets_start(region->peer, region->export_id, transfer);
         return;
     }
     struct split_transfer *pending = allocate(sizeof *pending);
@@ -253,7 +208,7 @@ static void finish(struct split_transfer *transfer, status result)
     struct rdma_transfer rest = transfer->rest;
     list_remove(&transfer->link);
     if (transfer->operation.pending)
-        list_append(&exports.abandoned, &transfer->link);
+        list_append(&abandoned, &transfer->link);
     else
         free(transfer);
     main_worker->traffic.packets_received++;
@@ -285,7 +240,7 @@ static bool finish_in_order(struct netmod_connection *connection)
             finish_operation(connection, first);
             any = true;
         }
-        if (first->stage != TRANSFER_ANSWERED || first->request_is_in_outbox)
+        if (first->stage != TRANSFER_ANSWERED)
             break;
         finish(first, OK);
     }
@@ -303,35 +258,6 @@ bool rdma_advance(struct netmod_connection *connection)
     return any;
 }
 
-static void on_answered(void *subject, status result)
-{
-    struct split_transfer *transfer = subject;
-    if (result)
-        return; // rdma_fail follows
-    transfer->stage = TRANSFER_ANSWERED;
-    finish_in_order(transfer->region->connection);
-}
-
-static void on_packet(struct peer *from, const struct packet *packet)
-{
-    struct netmod_connection *connection = netmod_connection_of(from);
-    if (((const struct rdma_header *)packet->header)->kind != RDMA_REPLY) {
-        serve(from, packet);
-    } else if (connection && !list_is_empty(&connection->requests)) {
-        struct split_transfer *transfer =
-            container_of(connection->requests.next, struct split_transfer, request_link);
-        struct buffer room =
-            buffer_of_bytes(transfer->rest.local, transfer->rest.puts ? 0 : transfer->rest.bytes);
-        list_remove(&transfer->request_link);
-        peer_receive_into(from, packet, &room, on_answered, transfer);
-    }
-}
-
-void rdma_prepare(void)
-{
-    packet_handlers[PACKET_RDMA] = on_packet;
-}
-
 // ---- Failure
 
 void rdma_each_operation(struct netmod_connection *connection, operation_visitor *visit, void *subject)
@@ -339,6 +265,12 @@ void rdma_each_operation(struct netmod_connection *connection, operation_visitor
     list_each(link, &connection->transfers)
         if (transfer_at(link)->stage == TRANSFER_BY_NETMOD)
             visit(&transfer_at(link)->operation, subject);
+}
+
+bool rdma_awaits_netmod(const struct netmod_connection *connection)
+{
+    return !list_is_empty(&connection->transfers) &&
+           transfer_at(connection->transfers.next)->stage == TRANSFER_BY_NETMOD;
 }
 
 bool rdma_has_posted_put(const struct netmod_connection *connection)
@@ -359,7 +291,6 @@ void rdma_go_on_by_packets(struct netmod_connection *connection)
 
 void rdma_fail(struct netmod_connection *connection, status failure)
 {
-    list_init(&connection->requests);
     list_each_safely(link, &connection->transfers)
         finish(transfer_at(link), failure);
 }

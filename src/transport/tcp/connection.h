@@ -25,9 +25,11 @@ struct tcp_preamble {
 
 struct tcp_connection {
     struct watch watch; // its descriptor is -1 while there is no socket
+    connection_id id;
     struct peer *peer;
     struct reliable_stream *stream;
     bool connecting, writing, full;
+    int rail_count; // 0 until it is asked for
 
     // Of the present socket
     bool writes_stream, reads_stream, awaits_pong;
@@ -46,6 +48,12 @@ struct tcp_connection {
     int sends_in_round;
     uint64_t round;
 
+    bool splice_was_refused; // for the outbox's first send descriptor
+
+    // Send descriptors, whose `sent` is their payload's position. Of the first, this many bytes are retained.
+    struct list deferred, deferring_link;
+    int64_t deferred_tail;
+
     struct list unconfirmed_link; // while `unconfirmed`: the kernel may hold data that the peer's has not got
     bool unconfirmed;
     struct silence silence;
@@ -53,7 +61,7 @@ struct tcp_connection {
 
 // ---- tcp.c
 
-struct tcp_connection *tcp_connection_of(process_id process); // NULL if there is none
+struct tcp_connection *tcp_connection_of(connection_id id); // NULL if there is none
 void connection_open_socket(struct tcp_connection *connection, int socket);
 void connection_close_socket(struct tcp_connection *connection);
 
@@ -73,11 +81,27 @@ bool tcp_send_now(struct peer *peer, enum packet_kind kind, const void *header, 
 void connection_write(struct tcp_connection *connection);
 void connection_send_preamble(struct tcp_connection *connection, struct tcp_preamble preamble);
 
+// Every poll calls this.
+void connections_end_bursts(void);
+
+// ---- retention.c
+
 // Asks the kernel what has been acknowledged, and releases that. Returns how many bytes have not been.
 int connection_release(struct tcp_connection *connection);
 
-// Every poll calls this.
-void connections_end_bursts(void);
+// As stream_retain, but it releases what it can before the stream grows.
+void connection_retain(struct tcp_connection *connection, uint64_t position, const char *data, int64_t bytes,
+                       bool by_pointer);
+
+// The outbox's first send descriptor has been written whole.
+void connection_finish_desc(struct tcp_connection *connection);
+
+// Finishes deferred send descriptors for as long as that takes no more than `budget` bytes of copying.
+void connection_finish_deferred(struct tcp_connection *connection, int64_t budget);
+
+// While this is true, every poll calls the next.
+bool connections_are_deferring(void);
+void connections_advance_deferred(bool poll_was_busy);
 
 // ---- recovery.c
 

@@ -27,13 +27,16 @@ static struct map foreign_processes; // by process
 static struct map job_keys;          // by job
 static uint8_t token[TOKEN_BYTES], invitation_key[KEY_BYTES];
 
-static const uint8_t *key_for(UNUSED void *owner, uint64_t client, uint32_t key_id)
+static const uint8_t *key_for(UNUSED void *owner, connection_id id, uint32_t key_id)
 {
+    process_id client = id & ~RAIL_BITS;
     // Whoever has an invitation may claim to be any process, so it must not replace a connection.
     if (!tcp_accepts(client, key_id == KEY_INVITED))
         return NULL;
     if (process_job(client) == job.id)
         return key_id == KEY_OWN_JOB && (uint32_t)client < (uint32_t)job.size ? job.secret : NULL;
+    if (id != client)
+        return NULL;
     return key_id == KEY_INVITED ? invitation_key : map_get(&job_keys, process_job(client));
 }
 
@@ -74,6 +77,7 @@ static status start(void)
         .identity = process_in_job(job.id, job.rank),
         .include = settings.tcp_if_include,
         .exclude = settings.tcp_if_exclude,
+        .has_rails = true,
         .first_port = (int)settings.tcp_port_min,
         .port_count = (int)settings.tcp_port_range,
         .clients = job.size - job.local_size,
@@ -102,22 +106,30 @@ bool directory_is_busy(void)
     return manager && connection_manager_is_busy(manager);
 }
 
-void directory_cancel(process_id process)
+void directory_cancel(connection_id id)
 {
     if (manager)
-        connection_manager_cancel(manager, process);
+        connection_manager_cancel(manager, id);
 }
 
-status directory_connect(process_id process, struct connect_limits limits)
+int directory_count_rails(process_id process)
 {
+    struct tcp_address address;
+    bool is_known =
+        manager && process_job(process) == job.id && fabric_tcp_address(process_rank(process), &address);
+    return is_known ? connection_manager_count_rails(manager, &address) : 1;
+}
+
+status directory_connect(connection_id id, struct connect_limits limits)
+{
+    process_id process = id & ~RAIL_BITS;
     TRY(start());
     const struct foreign_process *other = map_get(&foreign_processes, process);
     struct tcp_address address;
     if (other)
-        connection_manager_connect(manager, process, &other->contact.address, other->key_id, other->key,
-                                   limits);
+        connection_manager_connect(manager, id, &other->contact.address, other->key_id, other->key, limits);
     else if (process_job(process) == job.id && fabric_tcp_address(process_rank(process), &address))
-        connection_manager_connect(manager, process, &address, KEY_OWN_JOB, job.secret, limits);
+        connection_manager_connect(manager, id, &address, KEY_OWN_JOB, job.secret, limits);
     else
         return fail(MPI_ERR_OTHER, "its address is not known");
     return OK;

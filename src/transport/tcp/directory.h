@@ -37,9 +37,12 @@ status directory_accept_invitation(const char *invitation, process_id *inviter);
 // Starts listening if this process does not yet.
 status directory_open(struct tcp_address *address);
 
-// Ends in tcp_connected or tcp_connect_failed, unless it fails at once.
-status directory_connect(process_id process, struct connect_limits limits);
-void directory_cancel(process_id process);
+// Takes a connection_id. Ends in tcp_connected or tcp_connect_failed, unless it fails at once.
+status directory_connect(uint64_t connection, struct connect_limits limits);
+void directory_cancel(uint64_t connection);
+
+// Processes of other jobs have one.
+int directory_count_rails(process_id process);
 
 // True while a connection is being made.
 bool directory_is_busy(void);

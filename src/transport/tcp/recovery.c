@@ -32,10 +32,9 @@ static void connect_within(struct tcp_connection *connection, int64_t seconds, i
     if (connection->connecting)
         return;
     connection->connecting = true;
-    status result =
-        directory_connect(connection->peer->process, (struct connect_limits){seconds, refusal_seconds});
+    status result = directory_connect(connection->id, (struct connect_limits){seconds, refusal_seconds});
     if (result)
-        tcp_connect_failed(connection->peer->process, result);
+        tcp_connect_failed(connection->id, result);
 }
 
 void connection_start(struct tcp_connection *connection, int64_t seconds)
@@ -72,16 +71,16 @@ void connection_lose(struct tcp_connection *connection, const char *cause)
         fabric_lose(connection->peer, "TCP", cause);
 }
 
-void tcp_connect_delayed(process_id process, const char *why)
+void tcp_connect_delayed(connection_id id, const char *why)
 {
-    const struct tcp_connection *connection = tcp_connection_of(process);
+    const struct tcp_connection *connection = tcp_connection_of(id);
     if (!connection->stands_by)
         connection_warn_of_silence(connection, why);
 }
 
-void tcp_connect_failed(process_id process, status failure)
+void tcp_connect_failed(connection_id id, status failure)
 {
-    struct tcp_connection *connection = tcp_connection_of(process);
+    struct tcp_connection *connection = tcp_connection_of(id);
     struct peer *peer = connection->peer;
     const char *why = status_message(failure);
     char own[PEER_NAME_BYTES], other[PEER_NAME_BYTES];
@@ -122,6 +121,9 @@ static void try_to_resume(struct tcp_connection *connection)
     struct reliable_stream *stream = connection->stream;
     if (connection->stands_by || connection->writes_stream ||
         (!connection->reads_stream && stream->acknowledged != stream->sent))
+        return;
+    connection_finish_deferred(connection, INT64_MAX);
+    if (connection->peer->failure)
         return;
     if (!stream_rewind(stream, connection->reads_stream ? connection->preamble.received : stream->sent)) {
         lose_to_gap(connection);
@@ -187,10 +189,12 @@ static void drain_old_socket(struct tcp_connection *connection)
         connection_receive(connection);
 }
 
-void tcp_connected(process_id process, int socket)
+void tcp_connected(connection_id id, int socket)
 {
-    struct peer *peer = peer_of(process);
-    struct tcp_connection *connection = tcp_connection_of(process);
+    struct peer *peer = peer_of(id & ~RAIL_BITS);
+    if (!peer->failure)
+        peer = tcp_rail(peer, (int)((id & RAIL_BITS) >> RAIL_SHIFT));
+    struct tcp_connection *connection = tcp_connection_of(id);
     if (connection && connection->silence.since)
         tell_of_other_rail(connection, socket);
     if (connection && connection->watch.descriptor >= 0)
@@ -199,7 +203,7 @@ void tcp_connected(process_id process, int socket)
         close(socket);
         return;
     }
-    directory_cancel(process); // a new peer may have begun to connect back
+    directory_cancel(id); // a new peer may have begun to connect back
     connection->connecting = false;
     connection_open_socket(connection, socket);
     if (connection->stands_by)

@@ -4,13 +4,11 @@
 #include "transport/tcp/zero_copy.h"
 
 #include <errno.h>
-#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <sys/ioctl.h>
 
 enum {
-    SHORT_BYTES = 2048, // copied behind their head, since send costs less than sendmsg
+    SHORT_BYTES = 8 << 10, // sent from the record that retains them
     DESCS_PER_WRITE = 32,
     BURST_SENDS = 3,
 };
@@ -86,18 +84,6 @@ void connection_send_preamble(struct tcp_connection *connection, struct tcp_prea
         connection_start_confirming(connection);
 }
 
-int connection_release(struct tcp_connection *connection)
-{
-    struct reliable_stream *stream = connection->stream;
-    int queued = 0;
-    if (ioctl(connection->watch.descriptor, SIOCOUTQ, &queued) != 0 || !connection->writes_stream)
-        return queued;
-    if ((uint64_t)queued < stream->sent - stream->acknowledged)
-        stream->acknowledged = stream->sent - (uint64_t)queued;
-    stream_release(stream, stream->acknowledged);
-    return queued;
-}
-
 static NOINLINE void make_room(struct tcp_connection *connection, size_t bytes)
 {
     connection_release(connection);
@@ -156,16 +142,24 @@ static void batch_add_part(struct write_batch *batch, void *start, int64_t bytes
     batch->bytes += bytes;
 }
 
-// Returns whether all that is left of the send descriptor went in.
-static bool batch_add(struct write_batch *batch, const struct send_descriptor *desc, unsigned flags)
+static bool is_spliced(const struct tcp_connection *connection, const struct send_descriptor *desc)
 {
+    return desc->is_zero_copy && desc->payload.bytes >= ZERO_COPY_BYTES_MIN && settings.single_copy &&
+           !connection->splice_was_refused;
+}
+
+// Returns whether all that is left of the send descriptor went in.
+static bool batch_add(struct write_batch *batch, const struct tcp_connection *connection,
+                      const struct send_descriptor *desc)
+{
+    unsigned flags = connection->bursting ? FRAME_IN_BURST : 0;
     const struct buffer *payload = &desc->payload;
     char *head = batch->heads[batch->desc_count++];
     int64_t head_bytes =
         (int64_t)frame_write_head(head, desc->kind | flags, desc->header, desc->header_bytes, payload->bytes);
     batch_add_part(batch, head + smaller(desc->sent, head_bytes), head_bytes - desc->sent);
 
-    if (desc->is_zero_copy) {
+    if (is_spliced(connection, desc)) {
         batch->flags |= MSG_MORE;
         return false;
     }
@@ -183,36 +177,23 @@ static bool batch_add(struct write_batch *batch, const struct send_descriptor *d
 }
 
 // Packed data is retained as it is written, so that it need not be packed twice.
-static void retain_staged(struct reliable_stream *stream, const struct write_batch *batch, int64_t sent)
+static void retain_staged(struct tcp_connection *connection, const struct write_batch *batch, int64_t sent)
 {
     for (const struct iovec *part = batch->parts; sent > 0; sent -= (int64_t)part++->iov_len)
         if ((uintptr_t)part->iov_base - (uintptr_t)staging < STAGING_BYTES)
-            stream_retain(stream, stream->sent - (uint64_t)sent, part->iov_base,
-                          smaller(sent, (int64_t)part->iov_len), false);
+            connection_retain(connection, connection->stream->sent - (uint64_t)sent, part->iov_base,
+                              smaller(sent, (int64_t)part->iov_len), false);
 }
 
-// Other data is retained only when its owner gets it back, and by then most of a long payload is
-// acknowledged.
-static void retain_desc(struct reliable_stream *stream, const struct send_descriptor *desc)
+static void finish_descs(struct tcp_connection *connection, int64_t sent)
 {
-    char head[HEAD_BYTES_MAX];
-    size_t head_bytes =
-        frame_write_head(head, desc->kind, desc->header, desc->header_bytes, desc->payload.bytes);
-    stream_retain(stream, stream->outbox_start, head, (int64_t)head_bytes, false);
-    if (!desc->payload.layout)
-        stream_retain(stream, stream->outbox_start + head_bytes, desc->payload.base, desc->payload.bytes,
-                      desc->is_zero_copy);
-}
-
-static void finish_descs(struct reliable_stream *stream, int64_t sent)
-{
-    while (sent > 0 && !stream->peer->failure) {
-        struct send_descriptor *desc = peer_first_desc(stream->peer);
+    while (sent > 0 && !connection->peer->failure) {
+        struct send_descriptor *desc = peer_first_desc(connection->peer);
         int64_t left = frame_bytes(desc) - desc->sent;
         desc->sent += smaller(sent, left);
         if (sent >= left) {
-            retain_desc(stream, desc);
-            stream_finish_desc(stream);
+            connection->splice_was_refused = false;
+            connection_finish_desc(connection);
         }
         sent -= left;
     }
@@ -222,8 +203,6 @@ static int64_t advance(struct tcp_connection *connection, ssize_t result)
 {
     int64_t sent = note_sent(connection, result);
     connection->stream->sent += (uint64_t)sent;
-    if (!stream_has_room(connection->stream, (size_t)sent + DESCS_PER_WRITE * sizeof(struct stream_record)))
-        connection_release(connection);
     return sent;
 }
 
@@ -235,34 +214,33 @@ static bool write_batch(struct tcp_connection *connection)
     batch.part_count = 0;
     batch.bytes = batch.staged = 0;
     list_each(link, &connection->peer->outbox)
-        if (!batch_add(&batch, container_of(link, struct send_descriptor, link),
-                       connection->bursting ? FRAME_IN_BURST : 0) ||
+        if (!batch_add(&batch, connection, container_of(link, struct send_descriptor, link)) ||
             batch.desc_count == DESCS_PER_WRITE || batch.bytes >= TURN_BYTES)
             break;
     struct msghdr message = {.msg_iov = batch.parts, .msg_iovlen = batch.part_count};
     int64_t sent =
         advance(connection, sendmsg(connection->watch.descriptor, &message, batch.flags | MSG_NOSIGNAL));
     if (batch.staged > 0)
-        retain_staged(connection->stream, &batch, sent);
-    finish_descs(connection->stream, sent);
+        retain_staged(connection, &batch, sent);
+    finish_descs(connection, sent);
     return sent == batch.bytes;
 }
 
-// The head of a zero-copy packet leaves with a batch, and then its payload by itself.
+// The head of a spliced packet leaves with a batch, and then its payload by itself.
 static bool write_outbox(struct tcp_connection *connection)
 {
     struct send_descriptor *desc = peer_first_desc(connection->peer);
-    int64_t left = frame_bytes(desc) - desc->sent, bytes = smaller(left, ZERO_COPY_BYTES_MAX);
-    if (!desc->is_zero_copy || left > desc->payload.bytes)
+    int64_t left = frame_bytes(desc) - desc->sent, bytes = smaller(left, SPLICE_BYTES_MAX);
+    if (!is_spliced(connection, desc) || left > desc->payload.bytes)
         return write_batch(connection);
     ssize_t result = send_by_reference(connection->watch.descriptor,
                                        desc->payload.base + desc->payload.bytes - left, (size_t)bytes);
     if (result == ZERO_COPY_REFUSED) {
-        desc->is_zero_copy = false;
+        connection->splice_was_refused = true;
         return true;
     }
     int64_t sent = advance(connection, result);
-    finish_descs(connection->stream, sent);
+    finish_descs(connection, sent);
     return sent == bytes;
 }
 

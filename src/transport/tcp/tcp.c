@@ -1,4 +1,5 @@
 // The connections' sockets, and reading from them.
+#include "base/clock.h"
 #include "base/memory.h"
 #include "net/socket.h"
 #include "transport/tcp/connection.h"
@@ -14,10 +15,11 @@
 // This much is read before it is known where it goes. Beyond that, a copy costs more than a call.
 enum { READ_BYTES = 17 * 1024 };
 
-enum { POLLS_PER_EPOLL = 4, FAVOURED_POLLS = 256 };
+enum { POLLS_PER_EPOLL = 4, FAVOURED_POLLS = 256, IDLE_POLLS = 64 };
+static const int64_t IDLE_INTERVAL = MICROSECOND;
 
 static struct {
-    struct map connections; // by process
+    struct map connections; // by connection_id
     int open_count, full_count;
     pid_t owner; // 0 until a socket has been open
     bool is_polled;
@@ -26,6 +28,9 @@ static struct {
     // The connection that was read last, and for how many more polls it is likely to be the next too.
     struct tcp_connection *favourite;
     int favoured_polls;
+
+    int empty_polls; // in a row, up to IDLE_POLLS
+    int64_t next_poll;
 } tcp;
 
 // ---- Sockets
@@ -184,9 +189,8 @@ static void on_ready(struct watch *watch, uint32_t events)
 }
 
 // Asking epoll first costs a second system call on every message, so the likely sender is read directly.
-static bool poll_connections(UNUSED struct source *polled)
+static bool poll_sockets(void)
 {
-    connections_end_bursts();
     bool others_matter = tcp.full_count > 0 || directory_is_busy();
     if (tcp.favourite && tcp.open_count == 1 && !others_matter)
         return connection_receive(tcp.favourite);
@@ -196,6 +200,25 @@ static bool poll_connections(UNUSED struct source *polled)
         return connection_receive(tcp.favourite);
     }
     return (tcp.open_count > 0 || others_matter) && engine_poll_watches();
+}
+
+// A program that tests in its inner loop would spend most of that loop in system calls. Once many have found
+// nothing, they are spaced out, which delays a message by a small part of the time that it was awaited.
+static bool poll_connections(UNUSED struct source *polled)
+{
+    connections_end_bursts();
+    if (connections_are_deferring()) {
+        connections_advance_deferred(poll_sockets());
+        return true;
+    }
+    bool is_idle = tcp.empty_polls == IDLE_POLLS && main_worker->waiting_threads == 0;
+    if (is_idle && clock_now() < tcp.next_poll)
+        return false;
+    bool any = poll_sockets();
+    tcp.empty_polls = any ? 0 : tcp.empty_polls + (tcp.empty_polls < IDLE_POLLS);
+    if (is_idle)
+        tcp.next_poll = clock_now() + IDLE_INTERVAL;
+    return any;
 }
 
 // ---- Peers
@@ -226,43 +249,84 @@ void connection_carry_stream(struct tcp_connection *connection)
     connection->peer->transport = &transport;
 }
 
-struct tcp_connection *tcp_connection_of(process_id process)
+struct tcp_connection *tcp_connection_of(connection_id id)
 {
-    return map_get(&tcp.connections, process);
+    return map_get(&tcp.connections, id);
+}
+
+static connection_id id_of(const struct peer *peer, int rail)
+{
+    return peer->process | (uint64_t)rail << RAIL_SHIFT;
 }
 
 static void on_peer_failed(struct peer *peer)
 {
-    struct tcp_connection *connection = tcp_connection_of(peer->process);
-    if (!connection || connection->peer != peer)
-        return;
-    connection_close_socket(connection);
-    directory_cancel(peer->process);
-    if (!connection->stands_by)
-        stream_release(connection->stream, UINT64_MAX);
+    for (int rail = 0; rail < RAILS_MAX && peer->endpoint == &main_endpoint; rail++) {
+        struct tcp_connection *connection = tcp_connection_of(id_of(peer, rail));
+        if (!connection)
+            continue;
+        peer_fail(connection->peer, peer->failure);
+        connection_close_socket(connection);
+        connection_finish_deferred(connection, 0);
+        directory_cancel(connection->id);
+        if (!connection->stands_by)
+            stream_release(connection->stream, UINT64_MAX);
+    }
 }
 
-static struct tcp_connection *connection_new(struct peer *peer, struct reliable_stream *stream)
+static struct tcp_connection *connection_new(struct peer *peer, int rail, struct reliable_stream *stream)
 {
     static struct failure_listener listener = {.peer_failed = on_peer_failed};
     if (tcp.connections.count == 0)
         peer_listen_for_failures(&listener);
     struct tcp_connection *connection = allocate(sizeof *connection);
-    *connection = (struct tcp_connection){.watch = {-1, on_ready}, .peer = peer, .stream = stream};
-    map_put(&tcp.connections, peer->process, connection);
+    *connection = (struct tcp_connection){
+        .watch = {-1, on_ready}, .id = id_of(peer, rail), .peer = peer, .stream = stream};
+    list_init(&connection->deferred);
+    map_put(&tcp.connections, connection->id, connection);
     return connection;
+}
+
+static void attach(struct peer *peer, int rail)
+{
+    struct reliable_stream *stream = allocate(sizeof *stream);
+    stream_init(stream, peer);
+    connection_carry_stream(connection_new(peer, rail, stream));
 }
 
 void tcp_attach(struct peer *peer)
 {
-    struct reliable_stream *stream = allocate(sizeof *stream);
-    stream_init(stream, peer);
-    connection_carry_stream(connection_new(peer, stream));
+    attach(peer, 0);
+}
+
+int tcp_rail_count(const struct peer *peer)
+{
+    if (peer->transport->push != push)
+        return 1;
+    struct tcp_connection *connection = peer->link;
+    if (connection->rail_count == 0)
+        connection->rail_count = (int)smaller(directory_count_rails(peer->process), settings.rails);
+    return connection->rail_count;
+}
+
+struct peer *tcp_rail(struct peer *peer, int rail)
+{
+    static struct traffic uncounted;
+    if (rail == 0)
+        return peer;
+    const struct tcp_connection *connection = tcp_connection_of(id_of(peer, rail));
+    if (connection)
+        return connection->peer;
+    struct peer *made = allocate(sizeof *made);
+    *made = (struct peer){.endpoint = peer->endpoint, .traffic = &uncounted, .process = peer->process};
+    list_init(&made->outbox);
+    attach(made, rail);
+    return made;
 }
 
 void tcp_stand_by(struct peer *peer, struct reliable_stream *stream, const struct tcp_standby *standby)
 {
-    struct tcp_connection *connection = connection_new(peer, stream);
+    struct tcp_connection *connection = connection_new(peer, 0, stream);
     connection->standby = standby;
     connection->stands_by = true;
 }

@@ -1,10 +1,20 @@
-// A reliable stream over one TCP connection for each pair of processes. The connection is made on first use,
+// A reliable stream over a TCP connection for each pair of processes. The connection is made on first use,
 // and made again when it breaks.
 #pragma once
 
 #include "transport/stream/stream.h"
 
 void tcp_attach(struct peer *peer);
+
+// ---- Rails
+//
+// Hosts that several equal adapters join have a stream for each. Rail 0 is the peer itself. Each other is a
+// `struct peer` that only the transports know: its packets are ordered with no other rail's, and count in no
+// deadlock proof. All rails fail together.
+
+// 1 unless TCP carries the peer's stream.
+int tcp_rail_count(const struct peer *peer);
+struct peer *tcp_rail(struct peer *peer, int rail);
 
 // ---- Standing by for a netmod
 
@@ -33,8 +43,11 @@ bool tcp_has_worked(void);
 
 // ---- For the directory, which makes the connections
 
+// A process, with the number of a rail in RAIL_BITS.
+typedef uint64_t connection_id;
+
 // `is_first`: only if there has never been one with that process.
 bool tcp_accepts(process_id process, bool is_first);
-void tcp_connected(process_id process, int socket);
-void tcp_connect_delayed(process_id process, const char *why);
-void tcp_connect_failed(process_id process, status failure);
+void tcp_connected(connection_id id, int socket);
+void tcp_connect_delayed(connection_id id, const char *why);
+void tcp_connect_failed(connection_id id, status failure);

@@ -19,7 +19,7 @@ static bool open_pipe(void)
         tried = true;
         nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
         if (nowhere >= 0 && pipe2(pipe_ends, O_CLOEXEC | O_NONBLOCK) == 0)
-            pipe_bytes = (size_t)larger(0, fcntl(pipe_ends[0], F_SETPIPE_SZ, 2 * ZERO_COPY_BYTES_MAX));
+            pipe_bytes = (size_t)larger(0, fcntl(pipe_ends[0], F_SETPIPE_SZ, 2 * SPLICE_BYTES_MAX));
     }
     return pipe_bytes > 0;
 }

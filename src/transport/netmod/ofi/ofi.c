@@ -28,7 +28,26 @@ struct receive_buffer {
 _Static_assert(sizeof(struct fi_context2) <= offsetof(struct network_operation, to),
                "an operation holds a context");
 
+// What a rank publishes: this for each rail, followed by that many bytes of address. A 0 ends them.
+typedef uint16_t address_length;
+
+// What a peer's handle points to.
+struct ofi_peer {
+    int rail_count; // that both ends have
+    fi_addr_t on_rail[RAILS_MAX];
+};
+
+// The provider's context on a rail other than the first, where the operation's own serves.
+struct stripe_context {
+    struct fi_context2 context;
+    struct network_operation *operation;
+    int rail;
+    struct list link;
+};
+
 static struct netmod ofi_netmod;
+static const struct ofi_rail *const first_rail = provider.rails;
+static struct list stripe_contexts = EMPTY_LIST(stripe_contexts);
 static bool has_connected;
 static struct {
     struct receive_buffer *all, *idle;
@@ -37,83 +56,135 @@ static struct {
 
 // ---- Operations
 
-static bool started(struct network_operation *operation, ssize_t result, const char *call)
-{
-    if (result == 0)
-        operation->pending++;
-    else if (result != -FI_EAGAIN)
-        netmod_fail(operation->to, status_message(provider_check(result, call)));
-    return result == 0;
-}
-
 static void connect_endpoint(struct netmod_peer *to, const void *address)
 {
-    fi_addr_t number = FI_ADDR_NOTAVAIL;
-    int inserted = fi_av_insert(provider.addresses, address, 1, &number, 0, NULL);
-    if (inserted != 1)
-        netmod_fail(to,
-                    status_message(provider_check(inserted ? inserted : -FI_EADDRNOTAVAIL, "fi_av_insert")));
-    to->handle.number = number;
+    struct ofi_peer *peer = to->handle = allocate_zeroed(1, sizeof *peer);
+    const char *next = address;
     has_connected = true;
+    for (address_length bytes = 0; peer->rail_count < provider.rail_count; next += sizeof bytes + bytes) {
+        memcpy(&bytes, next, sizeof bytes);
+        if (bytes == 0)
+            break;
+        int rail = peer->rail_count++;
+        int inserted = fi_av_insert(provider.rails[rail].addresses, next + sizeof bytes, 1,
+                                    &peer->on_rail[rail], 0, NULL);
+        if (inserted != 1)
+            netmod_fail(
+                to, status_message(provider_check(inserted ? inserted : -FI_EADDRNOTAVAIL, "fi_av_insert")));
+    }
 }
 
 static void cancel(struct network_operation *operation)
 {
-    fi_cancel(&provider.endpoint->fid, operation);
+    fi_cancel(&first_rail->endpoint->fid, operation);
+    list_each(link, &stripe_contexts) {
+        struct stripe_context *stripe = container_of(link, struct stripe_context, link);
+        if (stripe->operation == operation)
+            fi_cancel(&provider.rails[stripe->rail].endpoint->fid, stripe);
+    }
 }
 
 // Any error shows again when a message is sent instead.
 static bool inject(struct netmod_peer *to, const void *message, size_t bytes)
 {
-    return fi_inject(provider.endpoint, message, bytes, to->handle.number) == 0;
+    const struct ofi_peer *peer = to->handle;
+    return fi_inject(first_rail->endpoint, message, bytes, peer->on_rail[0]) == 0;
 }
 
-// The arguments that all transfers begin with.
-#define TRANSFER(operation)                                                                                  \
-    provider.endpoint, (operation)->memory.start, (size_t)(operation)->memory.bytes,                         \
-        region_descriptor(&(operation)->memory)
+enum transfer_kind { SEND, SEND_TAGGED, RECEIVE_TAGGED, GET, PUT };
+
+static ALWAYS_INLINE ssize_t post_stripe(enum transfer_kind kind, const struct network_operation *operation,
+                                         int rail, struct rdma_stripe stripe, void *context)
+{
+    struct fid_ep *endpoint = provider.rails[rail].endpoint;
+    fi_addr_t peer = ((const struct ofi_peer *)operation->to->handle)->on_rail[rail];
+    char *start = operation->memory.start + stripe.offset;
+    size_t bytes = (size_t)stripe.bytes;
+    void *descriptor = region_descriptor(&operation->memory, rail);
+    if (kind == SEND)
+        return fi_send(endpoint, start, bytes, descriptor, peer, context);
+    if (kind == SEND_TAGGED)
+        return fi_tsend(endpoint, start, bytes, descriptor, peer, operation->tag, context);
+    if (kind == RECEIVE_TAGGED)
+        return fi_trecv(endpoint, start, bytes, descriptor, FI_ADDR_UNSPEC, operation->tag, 0, context);
+    struct fi_rma_iov remote = {operation->remote.address + (uint64_t)stripe.offset, bytes,
+                                region_key(&operation->remote, rail)};
+    if (kind == GET)
+        return fi_read(endpoint, start, bytes, descriptor, peer, remote.addr, remote.key, context);
+    struct fi_msg_rma message = {.msg_iov = &(struct iovec){start, bytes},
+                                 .desc = &descriptor,
+                                 .iov_count = 1,
+                                 .addr = peer,
+                                 .rma_iov = &remote,
+                                 .rma_iov_count = 1,
+                                 .context = context};
+    return fi_writemsg(endpoint, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE);
+}
+
+static void *context_for(struct network_operation *operation, int rail)
+{
+    if (rail == 0)
+        return operation;
+    struct stripe_context *stripe = allocate(sizeof *stripe);
+    *stripe = (struct stripe_context){.operation = operation, .rail = rail};
+    list_append(&stripe_contexts, &stripe->link);
+    return stripe;
+}
+
+static struct network_operation *release_context(void *context, int rail)
+{
+    if (rail == 0)
+        return context;
+    SCOPED struct stripe_context *stripe = context;
+    list_remove(&stripe->link);
+    return stripe->operation;
+}
+
+// Both ends of a tagged transfer cut it alike.
+static ALWAYS_INLINE bool start(struct network_operation *operation, enum transfer_kind kind,
+                                const char *call)
+{
+    const struct ofi_peer *peer = operation->to->handle;
+    int64_t bytes = operation->memory.bytes;
+    int count = kind != SEND && bytes >= STRIPED_BYTES_MIN ? peer->rail_count : 1;
+    for (int rail = operation->stripes_posted; rail < count; rail++) {
+        void *context = context_for(operation, rail);
+        ssize_t result = post_stripe(kind, operation, rail, rdma_stripe_of(bytes, rail, count), context);
+        if (result != 0) {
+            release_context(context, rail);
+            if (result != -FI_EAGAIN)
+                netmod_fail(operation->to, status_message(provider_check(result, call)));
+            return false;
+        }
+        operation->pending++;
+        operation->stripes_posted++;
+    }
+    return true;
+}
 
 static bool send_message(struct network_operation *operation)
 {
-    return started(operation, fi_send(TRANSFER(operation), operation->to->handle.number, operation),
-                   "fi_send");
+    return start(operation, SEND, "fi_send");
 }
 
 static bool send_tagged(struct network_operation *operation)
 {
-    return started(operation,
-                   fi_tsend(TRANSFER(operation), operation->to->handle.number, operation->tag, operation),
-                   "fi_tsend");
+    return start(operation, SEND_TAGGED, "fi_tsend");
 }
 
 static bool receive_tagged(struct network_operation *operation)
 {
-    return started(operation, fi_trecv(TRANSFER(operation), FI_ADDR_UNSPEC, operation->tag, 0, operation),
-                   "fi_trecv");
+    return start(operation, RECEIVE_TAGGED, "fi_trecv");
 }
 
 static bool get(struct network_operation *operation)
 {
-    return started(operation,
-                   fi_read(TRANSFER(operation), operation->to->handle.number, operation->remote.address,
-                           operation->remote.key.number, operation),
-                   "fi_read");
+    return start(operation, GET, "fi_read");
 }
 
 static bool put(struct network_operation *operation)
 {
-    struct iovec from = {operation->memory.start, (size_t)operation->memory.bytes};
-    struct fi_rma_iov to = {operation->remote.address, from.iov_len, operation->remote.key.number};
-    void *descriptor = region_descriptor(&operation->memory);
-    struct fi_msg_rma message = {.msg_iov = &from,
-                                 .desc = &descriptor,
-                                 .iov_count = 1,
-                                 .addr = operation->to->handle.number,
-                                 .rma_iov = &to,
-                                 .rma_iov_count = 1,
-                                 .context = operation};
-    return started(operation, fi_writemsg(provider.endpoint, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE),
-                   "fi_writemsg");
+    return start(operation, PUT, "fi_writemsg");
 }
 
 // ---- Completions
@@ -121,8 +192,8 @@ static bool put(struct network_operation *operation)
 static status post_receives(void)
 {
     while (buffers.idle) {
-        ssize_t result = fi_recv(provider.endpoint, buffers.idle->message, ofi_netmod.message_bytes,
-                                 region_descriptor(&buffers.memory), FI_ADDR_UNSPEC, buffers.idle);
+        ssize_t result = fi_recv(first_rail->endpoint, buffers.idle->message, ofi_netmod.message_bytes,
+                                 region_descriptor(&buffers.memory, 0), FI_ADDR_UNSPEC, buffers.idle);
         if (result == -FI_EAGAIN)
             break;
         TRY(provider_check(result, "fi_recv"));
@@ -145,43 +216,51 @@ static bool is_receive_buffer(const void *context)
 
 // An injected message has no context, and a failed receive no known sender. Such a message is never
 // acknowledged, which failover.c notices at its sender. It notices a broken queue in the same way.
-static COLD bool take_error(void)
+static COLD bool take_error(int rail)
 {
     struct fi_cq_err_entry error = {0};
-    if (fi_cq_readerr(provider.completions, &error, 0) != 1)
+    if (fi_cq_readerr(provider.rails[rail].completions, &error, 0) != 1)
         return false;
     if (is_receive_buffer(error.op_context)) {
         make_idle(error.op_context);
     } else if (error.op_context) {
-        struct network_operation *operation = error.op_context;
+        struct network_operation *operation = release_context(error.op_context, rail);
         netmod_fail(operation->to, provider_error_text(error.err));
         netmod_done(operation);
     }
     return true;
 }
 
-// Receives are posted again at the next poll, when no reply is waiting for that.
-static bool progress(void)
+static ALWAYS_INLINE bool take_completions(int rail)
 {
     struct fi_cq_msg_entry entries[COMPLETIONS_PER_POLL];
-    post_receives();
-    ssize_t count = fi_cq_read(provider.completions, entries, COMPLETIONS_PER_POLL);
+    ssize_t count = fi_cq_read(provider.rails[rail].completions, entries, COMPLETIONS_PER_POLL);
     for (ssize_t i = 0; i < count; i++) {
         if (is_receive_buffer(entries[i].op_context)) {
             struct receive_buffer *buffer = entries[i].op_context;
             netmod_receive(buffer->message, entries[i].len);
             make_idle(buffer);
         } else {
-            netmod_done(entries[i].op_context);
+            netmod_done(release_context(entries[i].op_context, rail));
         }
     }
-    return count > 0 || (unlikely(count == -FI_EAVAIL) && take_error());
+    return count > 0 || (unlikely(count == -FI_EAVAIL) && take_error(rail));
+}
+
+// Receives are posted again at the next poll, when no reply is waiting for that.
+static bool progress(void)
+{
+    post_receives();
+    bool any = take_completions(0);
+    for (int rail = 1; rail < provider.rail_count; rail++)
+        any |= take_completions(rail);
+    return any;
 }
 
 static bool arm(void)
 {
-    struct fid *completions = &provider.completions->fid;
-    return fi_trywait(provider.fabric, &completions, 1) == FI_SUCCESS;
+    struct fid *completions = &first_rail->completions->fid;
+    return fi_trywait(first_rail->fabric, &completions, 1) == FI_SUCCESS;
 }
 
 // ---- Opening
@@ -191,12 +270,14 @@ static void close_all(void)
 {
     // rxm over TCP may crash if it is closed in mid-transfer. It touches no memory once nobody polls it.
     if (has_connected && boot_is_in_use() && !provider.has_adapter &&
-        provider.info->domain_attr->data_progress == FI_PROGRESS_MANUAL)
+        first_rail->info->domain_attr->data_progress == FI_PROGRESS_MANUAL)
         return;
-    if (provider.endpoint && !provider_asks(FI_MR_ENDPOINT)) {
-        fi_close(&provider.endpoint->fid);
-        provider.endpoint = NULL;
+    for (int i = 0; i < provider.rail_count && !provider_asks(FI_MR_ENDPOINT); i++) {
+        if (provider.rails[i].endpoint)
+            fi_close(&provider.rails[i].endpoint->fid);
+        provider.rails[i].endpoint = NULL;
     }
+    region_empty_cache();
     if (buffers.memory.registration)
         region_close(buffers.memory.registration);
     buffers.memory.registration = NULL;
@@ -227,7 +308,11 @@ static size_t at_most(size_t bytes, size_t limit)
 
 static void describe_provider(const struct fi_info *info)
 {
-    snprintf(ofi_netmod.devices, sizeof ofi_netmod.devices, "%s", info->domain_attr->name);
+    for (int i = 0; i < provider.rail_count; i++) {
+        size_t used = strlen(ofi_netmod.devices);
+        snprintf(ofi_netmod.devices + used, sizeof ofi_netmod.devices - used, "%s%s", i ? " " : "",
+                 provider.rails[i].info->domain_attr->name);
+    }
     ofi_netmod.has_adapter = provider.has_adapter;
     ofi_netmod.gets_messages = !provider.prefers_tagged;
     ofi_netmod.send_tagged = provider.prefers_tagged ? send_tagged : NULL;
@@ -240,12 +325,28 @@ static void describe_provider(const struct fi_info *info)
     ofi_netmod.arm = provider.descriptor >= 0 ? arm : NULL;
 }
 
+static status find_addresses(struct opened_network *opened)
+{
+    for (int i = 0; i < provider.rail_count; i++) {
+        char *next = opened->address + opened->address_bytes;
+        size_t bytes = ADDRESS_BYTES_MAX / (RAILS_MAX + 1);
+        TRY(provider_check(
+            fi_getname(&provider.rails[i].endpoint->fid, next + sizeof(address_length), &bytes),
+            "fi_getname"));
+        memcpy(next, &(address_length){(address_length)bytes}, sizeof(address_length));
+        opened->address_bytes += sizeof(address_length) + bytes;
+    }
+    memset(opened->address + opened->address_bytes, 0, sizeof(address_length));
+    opened->address_bytes += sizeof(address_length);
+    return OK;
+}
+
 status ofi_open(struct opened_network *opened)
 {
     opened->netmod = &ofi_netmod;
     TRY(provider_open());
-    describe_provider(provider.info);
-    snprintf(opened->note, NOTE_BYTES, "%s", provider.info->fabric_attr->prov_name);
+    describe_provider(first_rail->info);
+    snprintf(opened->note, NOTE_BYTES, "%s", first_rail->info->fabric_attr->prov_name);
     buffers.all = allocate(RECEIVE_BUFFERS * sizeof *buffers.all);
     buffers.memory =
         (struct netmod_memory){.start = (char *)buffers.all, .bytes = RECEIVE_BUFFERS * sizeof *buffers.all};
@@ -253,9 +354,7 @@ status ofi_open(struct opened_network *opened)
     for (int i = 0; i < RECEIVE_BUFFERS; i++)
         make_idle(&buffers.all[i]);
     TRY(post_receives());
-    opened->address_bytes = ADDRESS_BYTES_MAX;
-    return provider_check(fi_getname(&provider.endpoint->fid, opened->address, &opened->address_bytes),
-                          "fi_getname");
+    return find_addresses(opened);
 }
 
 #else

@@ -74,7 +74,9 @@ static int rank_of_entry(const struct fi_info *info)
 {
     // EFA's direct fabric limits messages to less than its max_msg_size says.
     bool is_direct = info->fabric_attr->name && strcmp(info->fabric_attr->name, "efa-direct") == 0;
-    return is_direct ? -1 : rank_of(info->fabric_attr->prov_name);
+    return is_direct || !name_list_allows(&settings.ofi_adapters, info->domain_attr->name)
+               ? -1
+               : rank_of(info->fabric_attr->prov_name);
 }
 
 static int numa_node_of(const struct fi_info *info)
@@ -85,34 +87,56 @@ static int numa_node_of(const struct fi_info *info)
     return adapter_numa_node(pci->domain_id, pci->bus_id, pci->device_id, pci->function_id);
 }
 
-// A host's Slingshot or EFA cards are all on one fabric, so its ranks share them out. Those of verbs may not
-// be.
-static const struct fi_info *best_of(const struct fi_info *all)
+// One entry for each adapter of the best provider.
+static int list_cards(struct fi_info *all, struct fi_info *cards[ADAPTERS_MAX])
 {
-    const struct fi_info *cards[ADAPTERS_MAX] = {NULL};
-    int nodes[ADAPTERS_MAX], count = 0;
-    for (const struct fi_info *info = all; info; info = info->next)
-        if (rank_of_entry(info) >= 0 && (!cards[0] || rank_of_entry(info) < rank_of_entry(cards[0])))
-            cards[0] = info;
-    if (!cards[0] || !text_is_among(cards[0]->fabric_attr->prov_name, "cxi efa"))
-        return cards[0];
-    int best_rank = rank_of_entry(cards[0]);
-    for (const struct fi_info *info = cards[0]; info && count < ADAPTERS_MAX; info = info->next) {
-        bool is_new = rank_of_entry(info) == best_rank;
+    int count = 0;
+    for (struct fi_info *info = all; info; info = info->next) {
+        int rank = rank_of_entry(info);
+        if (rank >= 0 && count > 0 && rank < rank_of_entry(cards[0]))
+            count = 0;
+        bool is_new = rank >= 0 && count < ADAPTERS_MAX;
         for (int i = 0; i < count; i++)
-            is_new &= strcmp(cards[i]->domain_attr->name, info->domain_attr->name) != 0;
-        if (is_new) {
-            nodes[count] = numa_node_of(info);
+            is_new &= strcmp(cards[i]->fabric_attr->prov_name, info->fabric_attr->prov_name) == 0 &&
+                      strcmp(cards[i]->domain_attr->name, info->domain_attr->name) != 0;
+        if (is_new)
             cards[count++] = info;
-        }
     }
-    return cards[adapter_choose_for_rank(nodes, count)];
+    return count;
+}
+
+// A host's Slingshot or EFA cards are all on one fabric, so its ranks share them out. Other adapters may not
+// be, so only the user can say which of them pair up.
+static void choose_rails(struct provider *choice)
+{
+    struct fi_info *cards[ADAPTERS_MAX];
+    int count = list_cards(choice->found, cards), nodes[ADAPTERS_MAX], chosen[RAILS_MAX] = {0};
+    const struct name_list *named = &settings.ofi_adapters;
+    if (count == 0)
+        return;
+    int limit = cards[0]->domain_attr->mr_mode & FI_MR_RAW ? 1 : (int)settings.rails, taken = 0;
+    if (text_is_among(cards[0]->fabric_attr->prov_name, "cxi efa")) {
+        for (int i = 0; i < count; i++)
+            nodes[i] = numa_node_of(cards[i]);
+        taken = adapters_choose_for_rank(nodes, count, chosen, limit);
+    } else {
+        for (int name = 0; name < named->count && !named->excludes; name++)
+            for (int i = 0; i < count && taken < limit; i++)
+                if (strcmp(cards[i]->domain_attr->name, named->names[name]) == 0)
+                    chosen[taken++] = i;
+    }
+    choice->rail_count = (int)larger(taken, 1);
+    for (int i = 0; i < choice->rail_count; i++)
+        choice->rails[i].info = cards[chosen[i]];
 }
 
 static status none_found(void)
 {
     const char *filter = getenv("FI_PROVIDER");
     const struct name_list *include = &settings.ofi_provider_include;
+    if (settings.ofi_adapters.count > 0)
+        return fail(MPI_ERR_OTHER,
+                    "libfabric has no adapter that ofi_adapters allows; fi_info lists its domains");
     if (include->count > 0)
         return fail(MPI_ERR_OTHER, "libfabric has no provider %s with messages and RMA", include->names[0]);
     if (filter)
@@ -122,11 +146,20 @@ static status none_found(void)
                 "libfabric has no provider for an adapter here; FI_PROVIDER=tcp picks a software one");
 }
 
-static struct fi_info *find(uint64_t more_capabilities, int modes)
+static const char *provider_name(const struct provider *of)
 {
-    struct fi_info *hints = libfabric.fi_dupinfo(NULL), *all = NULL;
+    return of->rails->info->fabric_attr->prov_name;
+}
+
+// Takes what these hints find, unless another provider has been found before.
+static bool find(uint64_t more_capabilities, int modes)
+{
+    struct fi_info *hints = libfabric.fi_dupinfo(NULL);
+    struct provider choice = provider;
     if (!hints)
-        return NULL;
+        return false;
+    choice.found = NULL;
+    choice.rail_count = 0;
     hints->caps = FI_MSG | FI_RMA | FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ |
                   FI_REMOTE_WRITE | more_capabilities;
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
@@ -137,47 +170,35 @@ static struct fi_info *find(uint64_t more_capabilities, int modes)
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
     hints->domain_attr->mr_mode = modes;
     libfabric.fi_getinfo((uint32_t)smaller(libfabric.fi_version(), WANTED_VERSION), NULL, NULL, 0, hints,
-                         &all);
-    const struct fi_info *best = best_of(all);
-    struct fi_info *found = best ? libfabric.fi_dupinfo(best) : NULL;
-    libfabric.fi_freeinfo(all);
+                         &choice.found);
     libfabric.fi_freeinfo(hints);
-    return found;
-}
-
-// Takes what these hints find, if that is the same provider.
-static bool improve(uint64_t more_capabilities, int modes)
-{
-    struct fi_info *better = find(more_capabilities, modes);
-    bool is_same =
-        better && strcmp(better->fabric_attr->prov_name, provider.info->fabric_attr->prov_name) == 0;
-    if (better)
-        libfabric.fi_freeinfo(is_same ? provider.info : better);
-    if (is_same)
-        provider.info = better;
-    return is_same;
+    choose_rails(&choice);
+    bool is_taken = choice.rail_count > 0 && (provider.rail_count == 0 ||
+                                              strcmp(provider_name(&choice), provider_name(&provider)) == 0);
+    libfabric.fi_freeinfo(is_taken ? provider.found : choice.found);
+    if (is_taken)
+        provider = choice;
+    return is_taken;
 }
 
 static status choose(void)
 {
     // A provider should clear the modes that it can do without. The rare ones are not left to that.
     int modes = USUAL_MODES;
-    provider.info = find(0, modes);
-    if (!provider.info) {
+    if (!find(0, modes)) {
         modes |= RARE_MODES;
-        provider.info = find(0, modes);
+        if (!find(0, modes))
+            return none_found();
     }
-    if (!provider.info)
-        return none_found();
-    const char *name = provider.info->fabric_attr->prov_name;
-    provider.has_adapter = rank_of(name) < (int)LENGTH(hardware);
+    provider.has_adapter = rank_of(provider_name(&provider)) < (int)LENGTH(hardware);
     // EFA turns its cache off for a caller that offers to register local memory.
-    provider.prefers_tagged = strcmp(name, "efa") == 0 && improve(FI_TAGGED, modes & ~FI_MR_LOCAL);
-    if (provider.prefers_tagged)
+    if (strcmp(provider_name(&provider), "efa") == 0 && find(FI_TAGGED, modes & ~FI_MR_LOCAL)) {
+        provider.prefers_tagged = true;
         modes &= ~FI_MR_LOCAL;
+    }
     // The program may load the driver only later.
     if (settings.gpu && (devices_are_possible() || access("/dev/nvidiactl", F_OK) == 0))
-        improve(FI_HMEM | (provider.prefers_tagged ? FI_TAGGED : 0), modes | FI_MR_HMEM);
+        find(FI_HMEM | (provider.prefers_tagged ? FI_TAGGED : 0), modes | FI_MR_HMEM);
     return OK;
 }
 
@@ -194,37 +215,43 @@ static status load(void)
     return OK;
 }
 
-static status open_completions(void)
+static status open_completions(struct ofi_rail *rail)
 {
     struct fi_cq_attr attributes = {.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
     // rxd resends lost datagrams, and the PSM providers signal their descriptor, only while they are polled.
     // A descriptor costs cxi latency.
-    if (!text_is_among(provider.info->fabric_attr->prov_name, "*ofi_rxd psm2 psm3* cxi opx") &&
-        fi_cq_open(provider.domain, &attributes, &provider.completions, NULL) == 0) {
-        if (fi_control(&provider.completions->fid, FI_GETWAIT, &provider.descriptor) != 0)
+    if (provider.rail_count == 1 && !text_is_among(provider_name(&provider), "*ofi_rxd psm2 psm3* cxi opx") &&
+        fi_cq_open(rail->domain, &attributes, &rail->completions, NULL) == 0) {
+        if (fi_control(&rail->completions->fid, FI_GETWAIT, &provider.descriptor) != 0)
             provider.descriptor = -1;
         return OK;
     }
     attributes.wait_obj = FI_WAIT_NONE;
-    return provider_check(fi_cq_open(provider.domain, &attributes, &provider.completions, NULL),
-                          "fi_cq_open");
+    return provider_check(fi_cq_open(rail->domain, &attributes, &rail->completions, NULL), "fi_cq_open");
 }
 
-static status open_endpoint(void)
+static status open_rail(struct ofi_rail *rail)
+{
+    struct fi_info *info = rail->info;
+    struct fi_av_attr addresses = {.type = info->domain_attr->av_type, .count = (size_t)job.size};
+    TRY(provider_check(libfabric.fi_fabric(info->fabric_attr, &rail->fabric, NULL), "fi_fabric"));
+    TRY(provider_check(fi_domain(rail->fabric, info, &rail->domain, NULL), "fi_domain"));
+    TRY(provider_check(fi_av_open(rail->domain, &addresses, &rail->addresses, NULL), "fi_av_open"));
+    TRY(open_completions(rail));
+    TRY(provider_check(fi_endpoint(rail->domain, info, &rail->endpoint, NULL), "fi_endpoint"));
+    TRY(provider_check(fi_ep_bind(rail->endpoint, &rail->addresses->fid, 0), "fi_ep_bind"));
+    TRY(provider_check(fi_ep_bind(rail->endpoint, &rail->completions->fid, FI_TRANSMIT | FI_RECV),
+                       "fi_ep_bind"));
+    return provider_check(fi_enable(rail->endpoint), "fi_enable");
+}
+
+static status open_rails(void)
 {
     TRY(load());
     TRY(choose());
-    struct fi_info *info = provider.info;
-    struct fi_av_attr addresses = {.type = info->domain_attr->av_type, .count = (size_t)job.size};
-    TRY(provider_check(libfabric.fi_fabric(info->fabric_attr, &provider.fabric, NULL), "fi_fabric"));
-    TRY(provider_check(fi_domain(provider.fabric, info, &provider.domain, NULL), "fi_domain"));
-    TRY(provider_check(fi_av_open(provider.domain, &addresses, &provider.addresses, NULL), "fi_av_open"));
-    TRY(open_completions());
-    TRY(provider_check(fi_endpoint(provider.domain, info, &provider.endpoint, NULL), "fi_endpoint"));
-    TRY(provider_check(fi_ep_bind(provider.endpoint, &provider.addresses->fid, 0), "fi_ep_bind"));
-    TRY(provider_check(fi_ep_bind(provider.endpoint, &provider.completions->fid, FI_TRANSMIT | FI_RECV),
-                       "fi_ep_bind"));
-    return provider_check(fi_enable(provider.endpoint), "fi_enable");
+    for (int i = 0; i < provider.rail_count; i++)
+        TRY(open_rail(&provider.rails[i]));
+    return OK;
 }
 
 status provider_open(void)
@@ -241,19 +268,20 @@ status provider_open(void)
         {"FI_PSM3_UUID", uuid},
     };
     provider = (struct provider){.descriptor = -1};
-    return netmod_open_with_defaults(defaults, LENGTH(defaults), open_endpoint);
+    return netmod_open_with_defaults(defaults, LENGTH(defaults), open_rails);
 }
 
 void provider_close(void)
 {
-    // Each of these begins with its fid.
-    void *parts[] = {provider.endpoint, provider.completions, provider.addresses, provider.domain,
-                     provider.fabric};
-    for (size_t i = 0; i < LENGTH(parts); i++)
-        if (parts[i])
-            fi_close(parts[i]);
-    if (provider.info)
-        libfabric.fi_freeinfo(provider.info);
+    for (const struct ofi_rail *rail = provider.rails; rail < provider.rails + provider.rail_count; rail++) {
+        // Each of these begins with its fid.
+        void *parts[] = {rail->endpoint, rail->completions, rail->addresses, rail->domain, rail->fabric};
+        for (size_t i = 0; i < LENGTH(parts); i++)
+            if (parts[i])
+                fi_close(parts[i]);
+    }
+    if (provider.found)
+        libfabric.fi_freeinfo(provider.found);
     provider = (struct provider){.descriptor = -1};
 }
 

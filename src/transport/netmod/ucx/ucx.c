@@ -104,7 +104,7 @@ static void await_wire_up(struct netmod_peer *to)
                                           UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
                                       .cb.send = on_wired_up,
                                       .user_data = to};
-    void *request = ucx.ucp_ep_flush_nbx(to->handle.pointer, &parameters);
+    void *request = ucx.ucp_ep_flush_nbx(to->handle, &parameters);
     to->is_wiring_up = UCS_PTR_IS_PTR(request);
 }
 
@@ -120,7 +120,7 @@ static void connect_endpoint(struct netmod_peer *to, const void *address)
     };
     ucp_ep_h ep = NULL;
     ucs_status_t result = ucx.ucp_ep_create(worker, &parameters, &ep);
-    to->handle.pointer = result == UCS_OK ? ep : NULL;
+    to->handle = result == UCS_OK ? ep : NULL;
     if (result != UCS_OK)
         on_error(to, NULL, result);
     else if (uses.datagrams)
@@ -130,14 +130,14 @@ static void connect_endpoint(struct netmod_peer *to, const void *address)
 static void disconnect(struct netmod_peer *to)
 {
     has_left_endpoint_open |= to->is_wiring_up;
-    if (!to->handle.pointer || to->is_wiring_up)
+    if (!to->handle || to->is_wiring_up)
         return;
     ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                       .flags = UCP_EP_CLOSE_FLAG_FORCE};
-    void *request = ucx.ucp_ep_close_nbx(to->handle.pointer, &parameters);
+    void *request = ucx.ucp_ep_close_nbx(to->handle, &parameters);
     if (UCS_PTR_IS_PTR(request))
         ucx.ucp_request_free(request);
-    to->handle.pointer = NULL;
+    to->handle = NULL;
 }
 
 // ---- Operations
@@ -179,7 +179,7 @@ static bool inject(struct netmod_peer *to, const void *message, size_t bytes)
         .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL,
         .flags = UCP_AM_SEND_FLAG_EAGER,
     };
-    return ucx.ucp_am_send_nbx(to->handle.pointer, MESSAGE_ID, NULL, 0, message, bytes, &parameters) == NULL;
+    return ucx.ucp_am_send_nbx(to->handle, MESSAGE_ID, NULL, 0, message, bytes, &parameters) == NULL;
 }
 
 static bool send_message(struct network_operation *operation)
@@ -188,8 +188,8 @@ static bool send_message(struct network_operation *operation)
     parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
     parameters.flags = UCP_AM_SEND_FLAG_EAGER;
     return track(operation,
-                 ucx.ucp_am_send_nbx(operation->to->handle.pointer, MESSAGE_ID, NULL, 0,
-                                     operation->memory.start, (size_t)operation->memory.bytes, &parameters));
+                 ucx.ucp_am_send_nbx(operation->to->handle, MESSAGE_ID, NULL, 0, operation->memory.start,
+                                     (size_t)operation->memory.bytes, &parameters));
 }
 
 static bool send_tagged(struct network_operation *operation)
@@ -198,7 +198,7 @@ static bool send_tagged(struct network_operation *operation)
         return false;
     ucp_request_param_t parameters = parameters_for(operation);
     return track(operation,
-                 ucx.ucp_tag_send_nbx(operation->to->handle.pointer, operation->memory.start,
+                 ucx.ucp_tag_send_nbx(operation->to->handle, operation->memory.start,
                                       (size_t)operation->memory.bytes, operation->tag, &parameters));
 }
 
@@ -271,14 +271,14 @@ static void deregister(void *registration)
 static status open_key(struct netmod_peer *to, const struct memory_key *key, struct remote_address *remote)
 {
     ucp_rkey_h unpacked = NULL;
-    TRY(check(ucx.ucp_ep_rkey_unpack(to->handle.pointer, key->data, &unpacked), "ucp_ep_rkey_unpack"));
-    *remote = (struct remote_address){key->address, {.pointer = unpacked}};
+    TRY(check(ucx.ucp_ep_rkey_unpack(to->handle, key->data, &unpacked), "ucp_ep_rkey_unpack"));
+    *remote = (struct remote_address){key->address, unpacked};
     return OK;
 }
 
 static void close_key(const struct remote_address *remote)
 {
-    ucx.ucp_rkey_destroy(remote->key.pointer);
+    ucx.ucp_rkey_destroy(remote->key);
 }
 
 static bool get(struct network_operation *operation)
@@ -286,9 +286,9 @@ static bool get(struct network_operation *operation)
     if (operation->to->is_wiring_up)
         return false;
     ucp_request_param_t parameters = parameters_for(operation);
-    return track(operation, ucx.ucp_get_nbx(operation->to->handle.pointer, operation->memory.start,
+    return track(operation, ucx.ucp_get_nbx(operation->to->handle, operation->memory.start,
                                             (size_t)operation->memory.bytes, operation->remote.address,
-                                            operation->remote.key.pointer, &parameters));
+                                            operation->remote.key, &parameters));
 }
 
 // The end of a put only frees its source. That of a flush says that it has arrived.
@@ -296,10 +296,10 @@ static bool put(struct network_operation *operation)
 {
     if (operation->to->is_wiring_up)
         return false;
-    ucp_ep_h ep = operation->to->handle.pointer;
+    ucp_ep_h ep = operation->to->handle;
     ucp_request_param_t parameters = parameters_for(operation);
     track(operation, ucx.ucp_put_nbx(ep, operation->memory.start, (size_t)operation->memory.bytes,
-                                     operation->remote.address, operation->remote.key.pointer, &parameters));
+                                     operation->remote.address, operation->remote.key, &parameters));
     return track(operation, ucx.ucp_ep_flush_nbx(ep, &parameters));
 }
 
