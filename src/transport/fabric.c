@@ -3,7 +3,9 @@
 #include "base/memory.h"
 #include "base/signals.h"
 #include "boot/addresses.h"
+#include "boot/late.h"
 #include "engine/job_barrier.h"
+#include "engine/late_start.h"
 #include "transport/adapters.h"
 #include "transport/netmod/ofi/ofi.h"
 #include "transport/netmod/ucx/ucx.h"
@@ -21,6 +23,7 @@ struct address_head {
 
 static struct network_policy policy;
 static enum network network;
+static int own_worker_limit;
 static bool has_addresses;
 static struct opened_network *undecided; // one for each network, from publishing until the choice
 
@@ -174,11 +177,9 @@ static status start_network(void)
     return result;
 }
 
-static status start(int worker_limit)
+static status open_transports(void)
 {
-    main_worker->endpoint = &main_endpoint;
-    TRY(choice_read_policy(&settings, &policy));
-    TRY(shm_start(worker_limit));
+    TRY(shm_start(own_worker_limit));
     if (explains())
         fprintf(stderr, "within a host: %s\n", policy.shared_memory ? "shared memory" : "the network below");
     if (job.host_count > 1 || (job.size > 1 && !policy.shared_memory))
@@ -186,6 +187,14 @@ static status start(int worker_limit)
     if (explains())
         fputs("between hosts: nothing, since the job has one host\n", stderr);
     return OK;
+}
+
+static status start(int worker_limit)
+{
+    own_worker_limit = worker_limit;
+    main_worker->endpoint = &main_endpoint;
+    TRY(choice_read_policy(&settings, &policy));
+    return boot_is_provisional() ? late_start_begin(open_transports) : open_transports();
 }
 
 status fabric_start(int worker_limit)
@@ -200,6 +209,7 @@ status fabric_start(int worker_limit)
 
 status fabric_await_network(void)
 {
+    late_start_await();
     if (undecided)
         job_barrier_wait_at_start("until every rank has started MPI, and published its network addresses");
     return start_network();
@@ -209,7 +219,8 @@ status fabric_await_network(void)
 
 int fabric_worker_limit(process_id process)
 {
-    return fabric_shares_memory(process) ? shm_worker_limit(process_rank(process)) : 1;
+    return !boot_is_provisional() && fabric_shares_memory(process) ? shm_worker_limit(process_rank(process))
+                                                                   : 1;
 }
 
 struct endpoint *fabric_open_endpoint(struct worker *worker)
