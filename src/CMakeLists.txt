@@ -7,7 +7,7 @@ file(GLOB_RECURSE boot_sources CONFIGURE_DEPENDS boot/*.c)
 add_library(boot STATIC ${boot_sources})
 target_link_libraries(boot PUBLIC base pmix_headers)
 
-set(core_layers engine transport comm datatype op p2p coll rma io dynamic profile api check)
+set(core_layers engine transport comm datatype op p2p coll rma io dynamic profile api check start)
 list(TRANSFORM core_layers APPEND /*.c OUTPUT_VARIABLE core_patterns)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${core_patterns})
 add_library(core STATIC ${core_sources})

@@ -18,6 +18,7 @@ LAYERS = [
     "fortran",
     "abi",
     "shmem",
+    "start",
     "check",
     "api",
     "dynamic profile",

@@ -32,8 +32,7 @@ static void on_packet(struct peer *from, const struct packet *packet)
     peer_receive_into(from, packet, &room, dispatch, announcement);
 }
 
-// A job that is not checked may be connected to one that is.
-__attribute__((constructor)) static void listen_from_the_start(void)
+void announcements_listen(void)
 {
     packet_handlers[PACKET_CHECK] = on_packet;
 }

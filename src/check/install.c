@@ -1,12 +1,15 @@
 // The order of the stand-ins. A call passes through them from the last to the first.
-#include "api/env/init.h"
+#include "check/install.h"
+
 #include "api/routes.h"
 #include "base/settings.h"
+#include "check/announce.h"
 #include "check/buffering.h"
 #include "check/replay.h"
 
-status routes_install_stand_ins(void)
+status stand_ins_install(void)
 {
+    announcements_listen();
     if (settings.shuffle)
         shuffle_install();
     if (*settings.record || *settings.replay)

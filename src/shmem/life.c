@@ -1,5 +1,4 @@
 // Starting and ending OpenSHMEM, which counts as one MPI session.
-#include "api/env/init.h"
 #include "base/memory.h"
 #include "boot/end_job.h"
 #include "coll/coll.h"
@@ -8,6 +7,7 @@
 #include "p2p/p2p.h"
 #include "profile/control.h"
 #include "shmem/state.h"
+#include "start/library.h"
 #include "transport/fabric.h"
 
 #include <ctype.h>

@@ -1,13 +1,17 @@
-// Inquiries about the library and the machine, and memory for the program.
+// Inquiries about the library and the machine, memory for the program, and MPI_Abort.
 #include "api/calls.h"
 #include "api/strings.h"
 #include "base/clock.h"
+#include "base/memory.h"
+#include "base/settings.h"
 #include "boot/boot.h"
 #include "comm/allocation.h"
 #include "comm/hardware.h"
 #include "comm/info.h"
+#include "engine/backtrace.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 status api_get_version(int *version, int *subversion)
 {
@@ -66,4 +70,17 @@ status api_alloc_mem(int64_t size, struct info *info, void **baseptr)
 status api_free_mem(void *base)
 {
     return allocation_free(base);
+}
+
+status api_abort(struct comm *comm, int errorcode)
+{
+    char label[COMM_LABEL_BYTES];
+    SCOPED char *line = backtrace_call_line("called");
+    SCOPED char *message = format_string("MPI_Abort was called with error code %d on %s%s", errorcode,
+                                         comm ? comm_label(comm, label) : "MPI_COMM_NULL", line);
+    if (settings.fault_tolerance && comm == &comm_self && job.size > 1) {
+        boot_warn(message);
+        _exit(errorcode);
+    }
+    boot_abort(errorcode, message);
 }

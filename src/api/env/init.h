@@ -1,20 +1,18 @@
-// Starting and ending the library, for the world model and sessions alike.
+// How the library was started, and what it says of its process.
 #pragma once
 
-#include "comm/group.h"
+#include "comm/comm.h"
 #include "comm/info.h"
 
-// MPI_Init and each session count as one user. The layers start for the first, and stay up after the last.
-status library_open(int thread_level);
-void library_close(void);
-bool library_has_started(void);
-
-// In check/install.c: fills the routes table with the stand-ins that the settings ask for.
-status routes_install_stand_ins(void);
+static inline bool library_has_started(void)
+{
+    return comm_world.group != NULL;
+}
 
 // As the standard spells them, such as "MPI_THREAD_SINGLE". The second gives -1 for anything else.
 const char *thread_level_name(int level);
 int thread_level_in(const struct info *info);
+int thread_level_in_settings(void); // for MPI_Init
 
 // Sets the keys of MPI_INFO_ENV.
 void info_describe_process(struct info *info);

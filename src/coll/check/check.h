@@ -22,6 +22,8 @@ COLD status check_fail(struct coll_state *state, uint64_t sequence, status failu
 // Shows a signature to a rank that keeps this one waiting. `rank` is as in struct mismatch.
 void check_query(struct comm *comm, int rank, uint64_t sequence, struct signature signature);
 
+packet_handler check_on_packet;
+
 // Acts on the notices that came before their calls began.
 void check_review_notices(struct coll_state *state);
 

@@ -196,7 +196,7 @@ static void on_notice(void *subject, status result)
     }
 }
 
-static void on_packet(struct peer *from, const struct packet *packet)
+void check_on_packet(struct peer *from, const struct packet *packet)
 {
     enum { MESSAGE_BYTES_MAX = 1023 };
     if (packet->header_bytes != sizeof(struct notice_header))
@@ -206,10 +206,4 @@ static void on_packet(struct peer *from, const struct packet *packet)
     struct buffer message = buffer_of_bytes(notice->message, bytes);
     memcpy(&notice->header, packet->header, sizeof notice->header);
     peer_receive_into(from, packet, &message, on_notice, notice);
-}
-
-// A rank must listen even if it never calls a collective.
-__attribute__((constructor)) static void listen_from_the_start(void)
-{
-    packet_handlers[PACKET_COLLECTIVE] = on_packet;
 }

@@ -52,7 +52,7 @@ static bool is_same_number(const struct datatype *a, const struct datatype *b)
            larger(a->arithmetic, ARITHMETIC_LOGICAL) == larger(b->arithmetic, ARITHMETIC_LOGICAL);
 }
 
-__attribute__((constructor)) static void find_usual_types(void)
+void signatures_start(void)
 {
     static const uint8_t preferred[] = {TYPE_CHAR, TYPE_SHORT, TYPE_INT, TYPE_LONG, TYPE_FLOAT, TYPE_DOUBLE};
     for (int type = 0; type < TYPE_COUNT_ALL; type++)

@@ -34,6 +34,7 @@ uint32_t digest_of_counts(const struct collective *call);
 // For each predefined type, the usual one of its size and arithmetic. Other MPIs let ranks mix MPI_LONG with
 // MPI_INT64_T or MPI_UNSIGNED_LONG, and give the right result.
 INTERNAL uint8_t usual_types[TYPE_COUNT_ALL];
+void signatures_start(void); // fills that in
 
 uint8_t subject_of_current_call(void);
 

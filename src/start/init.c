@@ -1,59 +1,32 @@
-#include "api/env/init.h"
-
+// Starting the layers, and the world model: MPI_Init and MPI_Finalize.
 #include "api/calls.h"
 #include "api/comm/processes.h"
 #include "api/entry.h"
 #include "api/env/abi.h"
-#include "api/env/leftovers.h"
-#include "base/memory.h"
+#include "api/env/init.h"
 #include "base/settings.h"
+#include "check/install.h"
 #include "coll/coll.h"
 #include "comm/attribute.h"
 #include "comm/create.h"
 #include "dynamic/recovery/recovery.h"
-#include "engine/backtrace.h"
 #include "engine/blocked.h"
 #include "engine/job_barrier.h"
 #include "engine/python.h"
 #include "p2p/interrupt.h"
 #include "p2p/p2p.h"
 #include "p2p/workers.h"
+#include "start/finalize_check.h"
+#include "start/library.h"
 #include "transport/fabric.h"
 
 #include <pthread.h>
-#include <unistd.h>
-
-#define LEVEL(level)                                                                                         \
-    {                                                                                                        \
-        level, #level                                                                                        \
-    }
-static const struct {
-    int level;
-    const char *name;
-} thread_levels[] = {LEVEL(MPI_THREAD_SINGLE), LEVEL(MPI_THREAD_FUNNELED), LEVEL(MPI_THREAD_SERIALIZED),
-                     LEVEL(MPI_THREAD_MULTIPLE)};
 
 // Other threads read these without the lock, so they are written before `world_stage` and the gate.
 static int world_thread_level = MPI_THREAD_SINGLE;
 static pthread_t main_thread;
 
 static int users; // the world model, and the sessions that are open
-
-const char *thread_level_name(int level)
-{
-    for (size_t i = 0; i < LENGTH(thread_levels); i++)
-        if (thread_levels[i].level == level)
-            return thread_levels[i].name;
-    return NULL;
-}
-
-int thread_level_in(const struct info *info)
-{
-    for (size_t i = 0; i < LENGTH(thread_levels); i++)
-        if (info_is(info, "thread_level", thread_levels[i].name))
-            return thread_levels[i].level;
-    return -1;
-}
 
 static status start_layers(int thread_level)
 {
@@ -67,15 +40,11 @@ static status start_layers(int thread_level)
     p2p_start();
     python_start();
     comms_start();
+    coll_start();
     recovery_start();
     info_describe_process(&info_env);
     main_thread = pthread_self();
-    return routes_install_stand_ins();
-}
-
-bool library_has_started(void)
-{
-    return comm_world.group != NULL;
+    return stand_ins_install();
 }
 
 status library_open(int thread_level)
@@ -130,11 +99,7 @@ status api_init_thread(UNUSED int *argc, UNUSED char ***argv, int required, int 
 status api_init(int *argc, char ***argv)
 {
     TRY(settings_load());
-    int required = MPI_THREAD_SINGLE, provided;
-    for (size_t i = 0; i < LENGTH(thread_levels); i++)
-        if (strcasecmp(thread_levels[i].name + strlen("MPI_THREAD_"), settings.thread_level) == 0)
-            required = thread_levels[i].level;
-    return api_init_thread(argc, argv, required, &provided);
+    return api_init_thread(argc, argv, thread_level_in_settings(), &(int){0});
 }
 
 // A rank keeps serving its peers until all of them have sent everything.
@@ -160,7 +125,7 @@ status api_finalize(void)
     status result = self_result ? self_result : world_result ? world_result : job_result;
     // With a session open, what is left may be the session's. After a failure, it is only a consequence.
     if (!result && users == 1 && !settings.check && !p2p_interruptions)
-        warn_of_leftovers();
+        finalize_check();
     world_stage = WORLD_FINALIZED;
     library_close();
     return raise_through(default_error_owner->errhandler, OBJECT_COMM, result);
@@ -189,17 +154,4 @@ status api_is_thread_main(bool *flag)
 {
     *flag = pthread_equal(pthread_self(), main_thread);
     return OK;
-}
-
-status api_abort(struct comm *comm, int errorcode)
-{
-    char label[COMM_LABEL_BYTES];
-    SCOPED char *line = backtrace_call_line("called");
-    SCOPED char *message = format_string("MPI_Abort was called with error code %d on %s%s", errorcode,
-                                         comm ? comm_label(comm, label) : "MPI_COMM_NULL", line);
-    if (settings.fault_tolerance && comm == &comm_self && job.size > 1) {
-        boot_warn(message);
-        _exit(errorcode);
-    }
-    boot_abort(errorcode, message);
 }

@@ -1,4 +1,4 @@
-#include "api/env/leftovers.h"
+#include "start/finalize_check.h"
 
 #include "base/memory.h"
 #include "boot/findings.h"
@@ -57,7 +57,7 @@ static void warn(const char *heading, void (*list)(FILE *out))
     boot_report_finding(hash_text(0, heading), false, text);
 }
 
-void warn_of_leftovers(void)
+void finalize_check(void)
 {
     warn("messages that were never received", p2p_list_unreceived);
     warn("requests that were never completed", list_open_requests);
