@@ -4,7 +4,7 @@
 #include "base/map.h"
 
 // Another job may have a launcher of its own, from which nothing will come.
-static const int64_t PATIENCE_WITH_OWN_JOB = 15 * SECOND, PATIENCE_WITH_OTHERS = 3 * SECOND;
+static const int64_t PATIENCE_WITH_OWN_JOB = 40 * SECOND, PATIENCE_WITH_OTHERS = 3 * SECOND;
 
 const struct death_log *_Atomic death_log;
 

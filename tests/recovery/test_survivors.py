@@ -11,6 +11,7 @@ from running import parent_of
 
 FT = ("--with-ft", "ulfm")
 KINDS = ("flood", "messages", "collectives", "requests", "constructors", "windows", "files", "agreements")
+KINDS += ("modes", "uneven", "topologies", "epochs")
 WAYS = {
     "own_cores": ("--mca", "oversubscribed", "no"),
     "oversubscribed": ("--mca", "oversubscribed", "yes"),
@@ -29,9 +30,9 @@ def told(program):
 
 @pytest.mark.parametrize("way", WAYS)
 def test_ranks_are_killed_anywhere_in_every_kind_of_call(mpirun, program, way, tmp_path):
-    done = mpirun(*FT, *WAYS[way], "-n", 10, program("recovery/killed.c"), *KINDS, cwd=tmp_path, timeout=120)
+    done = mpirun(*FT, *WAYS[way], "-n", len(KINDS) + 2, program("recovery/killed.c"), *KINDS, cwd=tmp_path, timeout=120)
     assert "2 left" in done.stdout.splitlines()  # UCX may print there too
-    assert len(set(re.findall(KILLED, done.stderr))) == done.stderr.count("dunlin") == 8
+    assert len(set(re.findall(KILLED, done.stderr))) == done.stderr.count("dunlin") == len(KINDS)
 
 
 @pytest.mark.sanitized
@@ -65,15 +66,47 @@ def test_a_deadlock_among_the_survivors_is_proved(mpirun, told):
     assert re.search(r"(?s)deadlock.*tag 9", done.stderr)
 
 
+def lose_in_a_chain(hosts, launcher, told, victims, *options):
+    """Each victim is a rank, and what to kill of its host. It is first stopped, so that packets die with it."""
+    survivors = sorted(set(range(len(hosts.hosts))) - {rank for rank, _ in victims})
+    options = (*FT, *options, "--mca", "launch_fanout", 1, "-H", ",".join(hosts.hosts))
+    with hosts.running(launcher, *options, told, "host", env={"SURVIVORS": str(len(survivors))}) as job:
+        daemons, early = {}, ""
+        while len(daemons) < len(hosts.hosts) or "rank 0 line" not in early:
+            early += (line := job.stdout.readline())
+            assert line, job.finish()
+            if line[0].isdigit():
+                daemons[int(line.split()[0])] = int(line.split()[2])
+        for rank, pick in victims:
+            victim = pick(daemons[rank])
+            os.kill(victim, signal.SIGSTOP)
+            early += "".join(job.stdout.readline() for _ in range(20))
+            os.kill(victim, signal.SIGKILL)
+        output, errors = early + job.stdout.read(), job.finish().stderr
+    for rank in survivors:
+        (count,) = re.findall(rf"rank {rank} wrote (\d+) lines, and is one of {len(survivors)}", output)
+        assert re.findall(rf"rank {rank} line (\d+)", output) == [str(line) for line in range(int(count))]
+    return job.returncode, errors
+
+
 @pytest.mark.root
-def test_the_job_outlives_a_host_that_would_be_in_the_middle_of_the_tree(launcher, told):
-    options = (*FT, "--mca", "launch_fanout", 1, "-H", "node1,node2,node3")
-    with network(3) as hosts, hosts.running(launcher, *options, told, "host") as job:
-        os.kill(parent_of(job.read_processes(3)[1][1]), signal.SIGKILL)
-        done = job.finish()
-    assert (done.returncode, done.stdout) == (0, "2 left\n")
-    (report,) = re.findall("dunlin: .*", done.stderr)
-    assert re.fullmatch("dunlin: lost the daemon on node2: .*; the job goes on with 2 ranks", report)
+@pytest.mark.sanitized
+@pytest.mark.parametrize("victims", [[(1, parent_of)], [(2, parent_of)], [(2, int)]], ids=["high", "low", "daemon"])
+def test_the_job_outlives_a_host_in_the_middle_of_the_tree_and_loses_no_output(launcher, told, victims):
+    with network(5) as hosts:
+        status, errors = lose_in_a_chain(hosts, launcher, told, victims, "--timeout", 60)
+    (report,) = re.findall("dunlin: .*", errors)
+    assert re.fullmatch(f"dunlin: .*the daemon on node{victims[0][0] + 1}.*; the job goes on with 4 ranks", report)
+    assert status == 0
+
+
+@pytest.mark.root
+def test_a_deadlock_is_proved_in_a_tree_that_has_closed_round_a_lost_host(launcher, told):
+    options = "--timeout", 60, "--mca", "hang_check_interval", 0.05, "-x", "THEN_DEADLOCK=1"
+    with network(5) as hosts:
+        status, errors = lose_in_a_chain(hosts, launcher, told, [(2, parent_of)], *options)
+    assert status == 1
+    assert re.search(r"(?s)deadlock.*tag 9", errors)
 
 
 def test_the_example_replaces_its_ranks_and_gets_the_same_answer(build, mpirun, tmp_path):

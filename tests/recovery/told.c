@@ -111,20 +111,29 @@ static void fatal(void)
     lose_last_rank();
 }
 
-// The test does the killing.
+// The test does the killing. Lines are numbered, so that one which is lost or doubled shows.
 static void host(void)
 {
-    MPI_Comm survivors;
+    MPI_Comm comm, survivors;
+    const char *survivors_wanted = getenv("SURVIVORS");
+    EXPECT(survivors_wanted);
+    int wanted = (int)strtol(survivors_wanted, NULL, 10), lines = 0;
+    MPI_Comm_dup(WORLD, &comm);
     printf("%d %d %d\n", rank, getpid(), getppid());
-    while (MPI_Barrier(WORLD) == MPI_SUCCESS)
-        usleep(1000);
-    for (int flag = 1; MPIX_Comm_agree(WORLD, &flag) != MPI_SUCCESS;)
-        MPIX_Comm_failure_ack(WORLD);
-    MPIX_Comm_shrink(WORLD, &survivors);
-    MPI_Comm_size(survivors, &size);
-    if (rank == 0)
-        printf("%d left\n", size);
-    MPI_Comm_free(&survivors);
+    MPI_Barrier(comm);
+    while (size > wanted) {
+        for (; MPI_Barrier(comm) == MPI_SUCCESS; usleep(1000))
+            printf("rank %d line %d\n", rank, lines++);
+        MPIX_Comm_revoke(comm);
+        MPIX_Comm_shrink(comm, &survivors);
+        MPI_Comm_free(&comm);
+        comm = survivors;
+        MPI_Comm_size(comm, &size);
+    }
+    printf("rank %d wrote %d lines, and is one of %d\n", rank, lines, size);
+    if (getenv("THEN_DEADLOCK"))
+        MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, 9, comm, MPI_STATUS_IGNORE);
+    MPI_Comm_free(&comm);
 }
 
 int main(int argc, char **argv)

@@ -158,14 +158,35 @@ static void update_pause(UNUSED struct link *link)
     streams_pause(host_is_held_back());
 }
 
+static void leave(UNUSED struct link *link, UNUSED const char *how)
+{
+    // Under another launcher, nobody else may be left to say it.
+    if (host.adopts && !host.finished && !host.ending && host.running)
+        dprintf(STDERR_FILENO, "dunlin: the ranks on %s have lost touch with rank 0's host, and end\n",
+                host.name);
+    if (!host.finished)
+        signal_ranks(SIGKILL);
+    pmi_close();
+    // As under a shell, what a successful job leaves running lives on.
+    if (host.ending || !host.finished)
+        process_sweep();
+    _exit(0);
+}
+
 static void on_packet(struct link *link, const struct tree_packet *packet)
 {
+    // That is also heard out of turn.
+    if (packet->kind == PACKET_DEAD_HOST && packet->value == host.number)
+        leave(link, "");
+    if (!host_admit(packet))
+        return;
     switch (packet->kind) {
     case PACKET_SETUP: take_setup(packet); break;
     case PACKET_LAUNCH: take_launch(packet); break;
     case PACKET_RELEASE: service_release(packet); break;
     case PACKET_ADDRESSES: service_take_page(packet); break;
     case PACKET_DEATHS: service_take_deaths(packet); break;
+    case PACKET_DEAD_HOST: break;
     case PACKET_FENCED: fence_take_result(packet); break;
     case PACKET_DEBUGGER_READY: service_release_held(); break;
     case PACKET_INPUT: stdin_forward(packet->data, packet->bytes); break;
@@ -183,21 +204,6 @@ static void on_packet(struct link *link, const struct tree_packet *packet)
         break;
     default: die("got a malformed packet");
     }
-}
-
-static void leave(UNUSED struct link *link, UNUSED const char *how)
-{
-    // Under another launcher, nobody else may be left to say it.
-    if (host.adopts && !host.finished && !host.ending && host.running)
-        dprintf(STDERR_FILENO, "dunlin: the ranks on %s have lost touch with rank 0's host, and end\n",
-                host.name);
-    if (!host.finished)
-        signal_ranks(SIGKILL);
-    pmi_close();
-    // As under a shell, what a successful job leaves running lives on.
-    if (host.ending || !host.finished)
-        process_sweep();
-    _exit(0);
 }
 
 static void on_signal(int number)

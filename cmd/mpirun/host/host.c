@@ -1,10 +1,16 @@
 #include "mpirun/host/host.h"
 
 #include "base/memory.h"
+#include "base/settings.h"
+#include "mpirun/tree/journal.h"
 
 #include <string.h>
 
 struct host host;
+
+static struct journal journal;
+static struct receipt taken = {.broadcasts = BROADCAST_SERIAL};
+static size_t bytes_since_receipt;
 
 struct rank *host_rank(int number)
 {
@@ -16,10 +22,51 @@ struct rank *host_rank(int number)
     return rank;
 }
 
+static void send_up(const struct tree_packet *packet)
+{
+    link_send(&host.uplink, packet);
+}
+
 void host_send(struct tree_packet packet)
 {
     packet.host = host.number;
-    link_send(&host.uplink, &packet);
+    if (settings.fault_tolerance)
+        journal_add(&journal, &packet);
+    send_up(&packet);
+}
+
+static void send_receipt(uint64_t roll_call)
+{
+    taken.roll_call = roll_call;
+    bytes_since_receipt = 0;
+    host_send((struct tree_packet){PACKET_RECEIPT, .data = (char *)&taken, .bytes = sizeof taken});
+}
+
+// The answer goes first, since mpirun makes each receipt a roll call until it has one.
+static void take_receipt(struct receipt receipt)
+{
+    journal_forget(&journal, receipt.own);
+    if (!receipt.roll_call)
+        return;
+    send_receipt(receipt.roll_call);
+    journal_repeat(&journal, receipt.own, host.number, send_up);
+}
+
+bool host_admit(const struct tree_packet *packet)
+{
+    if (packet->kind == PACKET_RECEIPT)
+        take_receipt(receipt_in(packet));
+    if (!packet->serial)
+        return packet->kind != PACKET_RECEIPT && packet->kind != PACKET_ANCESTORS &&
+               packet->kind != PACKET_CLOSING;
+    uint64_t *last = packet->serial & BROADCAST_SERIAL ? &taken.broadcasts : &taken.own;
+    if (packet->serial != *last + 1)
+        return false;
+    ++*last;
+    bytes_since_receipt += PACKET_HEADER_BYTES + packet->bytes;
+    if (bytes_since_receipt >= BYTES_PER_RECEIPT)
+        send_receipt(0);
+    return true;
 }
 
 void host_report(enum tree_packet_kind kind, int value, const char *format, ...)

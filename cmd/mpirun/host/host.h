@@ -41,6 +41,9 @@ extern struct host {
 // NULL if it is not on this host.
 struct rank *host_rank(int number);
 
+// Sees each packet that comes down. False if it is to go no further: see tree/journal.h.
+bool host_admit(const struct tree_packet *packet);
+
 void host_send(struct tree_packet packet);
 PRINTF_LIKE(3) void host_report(enum tree_packet_kind kind, int value, const char *format, ...);
 

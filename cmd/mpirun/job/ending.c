@@ -90,6 +90,7 @@ static void close_job(void)
         send_end(SIGKILL);
     if (!profile_files_close(job_status))
         ending_keep_status(1);
+    tree_send_closing();
     tree_close(flush_and_leave);
 }
 

@@ -12,6 +12,7 @@
 #include "mpirun/job/input.h"
 #include "mpirun/job/libraries.h"
 #include "mpirun/job/output.h"
+#include "mpirun/job/receipts.h"
 #include "mpirun/job/request.h"
 #include "mpirun/job/spawned.h"
 #include "mpirun/job/survivors.h"
@@ -58,6 +59,8 @@ static void count_started_host(void)
 
 void root_take(const struct tree_packet *packet)
 {
+    if (!receipts_admit(packet))
+        return;
     bool well_formed = true;
     switch (packet->kind) {
     case PACKET_SHAPE:
@@ -122,6 +125,7 @@ void root_start(const struct setup *job_setup, const struct launch_plan *plan,
     loop_start(on_signal);
     output_init(plan, ending_fail);
     ending_init(setup);
+    receipts_start(setup, root_take);
     watch_set_timeout(options->timeout_seconds);
     static struct trigger parent = {.run = listen_to_parent};
     if (*spawned_parent_port())

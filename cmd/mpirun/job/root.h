@@ -6,7 +6,7 @@
 //   request, spawn, names, libraries, watch act on requests and reports, and may end the job
 //   survivors                               lets it outlive ranks and hosts
 //   ending                                  decides how the job ends
-//   output, children, spawned, reply, barrier, fence, debugger, input
+//   output, children, spawned, reply, receipts, barrier, fence, debugger, input
 #pragma once
 
 #include "mpirun/tree/description.h"

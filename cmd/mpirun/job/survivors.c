@@ -9,6 +9,7 @@
 #include "mpirun/job/children.h"
 #include "mpirun/job/ending.h"
 #include "mpirun/job/output.h"
+#include "mpirun/job/receipts.h"
 #include "mpirun/job/spawned.h"
 #include "mpirun/job/watch.h"
 #include "mpirun/tree/tree.h"
@@ -127,7 +128,7 @@ static void report(int exit_status, const struct tree_packet *loss)
         ending_fail(exit_status, "%.*s; no rank is left%s", heading, text, text + heading);
 }
 
-// The tree is flat, so a branch has one host. The deaths go out before any barrier that they release.
+// The deaths go out before any barrier that they release.
 static void lose_host(const struct tree_packet *loss)
 {
     int first = history.count, ranks = 0;
@@ -161,7 +162,8 @@ bool survivors_take(const struct tree_packet *packet)
         // Until all addresses are known, the others could not tell how to go on.
         if (!own_job.size || !barrier_has_addresses() || ending_has_begun())
             return false;
-        lose_host(packet);
+        if (receipts_outlive(packet))
+            lose_host(packet);
         return true;
     case PACKET_PEER_LOST:
         if (!loss_status)

@@ -6,7 +6,6 @@
 
 #include <signal.h>
 #include <string.h>
-#include <unistd.h>
 
 struct tree_node tree_node;
 
@@ -82,6 +81,8 @@ static void on_packet(struct link *link, const struct tree_packet *packet)
         guest->is_invited = true;
         link_send(&guest->link, packet);
     } else {
+        if (packet->kind == PACKET_ATTACHED && packet->host == branch->first)
+            branch->end = (int)smaller(larger(packet->value, branch->end), tree_node.setup->host_count);
         tree_node.deliver(packet);
     }
 }
@@ -117,13 +118,30 @@ struct daemon_branch *branch_add(int first, int end, void (*ended)(struct proces
     return branch;
 }
 
+// It may have been this node's guest. NULL if there is no room, and it then tries the next ancestor.
+static struct daemon_branch *take_in_orphan(int host, struct daemon_branch *branch)
+{
+    if (branch)
+        link_start_over(&branch->link);
+    else if (tree_node.end < tree_node.limit && host >= 0 && host < tree_node.setup->host_count)
+        branch = branch_add(host, host + 1, NULL);
+    else
+        return NULL;
+    branch->is_guest = branch->is_invited = false;
+    link_send(&branch->link, &(struct tree_packet){PACKET_PAUSE, ALL_HOSTS, .value = tree_node.is_paused});
+    return branch;
+}
+
 void branch_connect(int host, int socket)
 {
     struct daemon_branch *branch = branch_of(host);
+    if (settings.fault_tolerance && !tree_node.is_closing &&
+        (!branch || (branch->is_invited && branch->link.closed && !branch->lost)))
+        branch = take_in_orphan(host, branch);
     if (branch)
         link_attach_remote(&branch->link, socket);
     else
-        close(socket);
+        link_refuse(socket);
     remove_token_if_unneeded();
 }
 

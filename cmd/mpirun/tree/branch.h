@@ -16,8 +16,9 @@ struct daemon_branch {
 extern struct tree_node {
     const struct setup *setup;
     void (*deliver)(const struct tree_packet *packet); // gets what the branches send
-    struct daemon_branch *branches, *end;
-    bool is_closing;
+    void (*number)(struct tree_packet *packet); // in mpirun, optional: gives what it sends a serial number
+    struct daemon_branch *branches, *end, *limit;
+    bool is_paused, is_closing;
 } tree_node;
 
 // `ended` is for its process.
@@ -27,7 +28,7 @@ struct daemon_branch *branch_add(int first, int end, void (*ended)(struct proces
 struct daemon_branch *branch_of(int host);
 const char *branch_name(const struct daemon_branch *branch);
 
-// Takes the socket of a proxy that has connected, for the first time or again.
+// Takes the socket of a proxy that has connected, for the first time or again, or that has lost its parent.
 void branch_connect(int host, int socket);
 
 // Whether it is waiting for its connection.

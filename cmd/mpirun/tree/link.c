@@ -273,11 +273,17 @@ static void drain_old_socket(struct link *link)
     link->is_reconnecting = false;
 }
 
+void link_refuse(int socket)
+{
+    shutdown(socket, SHUT_WR);
+    close(socket);
+}
+
 void link_attach_remote(struct link *link, int socket)
 {
     drain_old_socket(link);
     if (link->closed) {
-        close(socket);
+        link_refuse(socket);
         return;
     }
     bool was_silent = link->silence.warned;

@@ -57,5 +57,8 @@ void link_drain(struct link *link);
 
 void link_close(struct link *link);
 
+// Closes a new socket in such a way that its other end does not connect again.
+void link_refuse(int socket);
+
 // Closes it, and makes it as link_init did, for another peer.
 void link_start_over(struct link *link);

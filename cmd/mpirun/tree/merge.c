@@ -52,21 +52,41 @@ static bool is_repeated(const struct tree_packet *packet)
                        packet->kind == PACKET_LATE_FAILURE || packet->kind == PACKET_JOINED ||
                        packet->kind == PACKET_EXITED || (packet->kind == PACKET_WARNING && packet->value) ||
                        (packet->kind == PACKET_FAILURE && packet->host != crashed_host);
-    return counts_once && map_put(&passed, (uint64_t)packet->kind << 32 | (uint32_t)packet->value, &passed);
+    return counts_once && !packet->serial &&
+           map_put(&passed, (uint64_t)packet->kind << 32 | (uint32_t)packet->value, &passed);
+}
+
+static void ask_for_page(int host)
+{
+    to_parent(&(struct tree_packet){PACKET_WANT_PAGE, own_number, .value = host});
+}
+
+void merge_ask_new_parent(void)
+{
+    page_cache_ask_again(ask_for_page);
 }
 
 void merge_pass_up(const struct tree_packet *packet)
 {
     if (packet->kind == PACKET_WANT_PAGE) {
         if (page_cache_ask(packet->value, packet->host, send_page))
-            to_parent(&(struct tree_packet){PACKET_WANT_PAGE, own_number, .value = packet->value});
+            ask_for_page(packet->value);
     } else if (packet->kind == PACKET_REPLY ? !gathering_take(packet) : !is_repeated(packet)) {
         to_parent(packet);
     }
 }
 
+static void expect_no_reply_from(int host)
+{
+    static struct map dead;
+    for (const struct daemon_branch *branch = tree_node.branches; branch < tree_node.end; branch++)
+        hosts -= host >= branch->first && host < branch->end && !map_put(&dead, (uint64_t)host, &dead);
+}
+
 void merge_pass_down(const struct tree_packet *packet)
 {
+    if (packet->kind == PACKET_DEAD_HOST)
+        expect_no_reply_from(packet->value);
     if (packet->kind == PACKET_QUERY && hosts > 1) {
         struct gathering gathering = {.serial = packet->value, .hosts = hosts, .done = send_sum};
         gathering_begin(duplicate(&gathering, sizeof gathering), SECONDS_FOR_REPLIES);

@@ -12,6 +12,7 @@ void merge_pass_up(const struct tree_packet *packet);
 
 // For a proxy.
 void merge_pass_down(const struct tree_packet *packet);
+void merge_ask_new_parent(void);
 
 // For mpirun, which has every page.
 void merge_keep_page(const struct tree_packet *page);

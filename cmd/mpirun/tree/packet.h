@@ -47,6 +47,11 @@ enum tree_packet_kind {
     // With fault_tolerance
     PACKET_DEATHS, // either way; data: entries for boot/deaths.h; rank: on the way up, the one that died
     PACKET_DEATH_REPORT, // up, in place of PACKET_FAILURE
+    PACKET_DEAD_HOST,    // down; value: a host that the job goes on without
+    PACKET_RECEIPT,      // either way; data: struct receipt
+    PACKET_ANCESTORS,    // to proxies; data: the addresses of those above their parent, nearest first
+    PACKET_ATTACHED,     // up, from a proxy that has a new parent; it brings the hosts up to `value`
+    PACKET_CLOSING,      // to proxies: their parent's end will be no loss, but the end of the job
 
     // Up from the parent of `host`, and then from mpirun to that host
     PACKET_INVITATION, // data: where the parent listens
@@ -62,6 +67,7 @@ struct tree_packet {
     int32_t kind;
     int32_t host; // that it comes from or is meant for
     int32_t rank, value;
+    uint64_t serial; // see journal.h
     uint32_t bytes;
     const char *data; // not aligned, and not ended by a zero byte
 };

@@ -49,3 +49,12 @@ bool page_cache_ask(int host, int64_t asker, page_handler *answer)
     cached->askers[cached->asker_count++] = asker;
     return cached->asker_count == 1;
 }
+
+void page_cache_ask_again(void (*ask)(int host))
+{
+    for (size_t i = 0; i < pages.capacity; i++) {
+        const struct cached_page *cached = pages.slots[i].value;
+        if (cached && cached->asker_count)
+            ask((int)pages.slots[i].key);
+    }
+}

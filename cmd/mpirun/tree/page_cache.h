@@ -13,3 +13,6 @@ void page_cache_put(const struct tree_packet *page, page_handler *answer);
 
 // Answers now, or when the page is put. True if the caller must ask its parent for it.
 bool page_cache_ask(int host, int64_t asker, page_handler *answer);
+
+// Calls `ask` for each page that is still awaited.
+void page_cache_ask_again(void (*ask)(int host));

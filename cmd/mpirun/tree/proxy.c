@@ -14,11 +14,19 @@
 
 enum { VERSION_ARGUMENT, HOST_ARGUMENT, ADDRESS_ARGUMENT, SILENCE_ARGUMENT, LAUNCH_ARGUMENT, FILE_ARGUMENT };
 
+// Where ranks are adopted, a proxy makes its branches before it knows how many hosts are below it. It has
+// room for the children of so many lost ones.
+enum { LOSSES_PER_PROXY = 4 };
+
 static char own_name[256];
-static int own_number;
+static int own_number, end_of_own_hosts;
 static struct setup setup;
 static struct link uplink;
-static bool adopts, told_to_pause, has_moved;
+static bool adopts, told_to_pause, has_moved, is_orphan;
+
+// Those above the parent, nearest first, to which this proxy turns if it loses that. See journal.h.
+static struct tcp_address *ancestors;
+static size_t ancestor_count;
 
 static void pass_up(const struct tree_packet *packet)
 {
@@ -31,6 +39,25 @@ static void update_pause(UNUSED struct link *link)
         .kind = PACKET_PAUSE, .host = ALL_HOSTS, .value = told_to_pause || uplink.congested});
 }
 
+static void announce_ancestors(void)
+{
+    size_t bytes = (1 + ancestor_count) * sizeof *ancestors;
+    SCOPED struct tcp_address *all = allocate(bytes);
+    all[0] = *wireup_parent();
+    for (size_t i = 0; i < ancestor_count; i++)
+        all[1 + i] = ancestors[i];
+    tree_send(
+        &(struct tree_packet){PACKET_ANCESTORS, ALL_HOSTS, .data = (char *)all, .bytes = (uint32_t)bytes});
+}
+
+static void take_ancestors(const struct tree_packet *packet)
+{
+    free(ancestors);
+    ancestors = duplicate(packet->data, packet->bytes);
+    ancestor_count = packet->bytes / sizeof *ancestors;
+    announce_ancestors();
+}
+
 static void take_setup(const struct tree_packet *packet)
 {
     if (setup.storage || !setup_unpack(&setup, packet->data, packet->bytes) || packet->host != own_number ||
@@ -40,6 +67,9 @@ static void take_setup(const struct tree_packet *packet)
         setup_apply_settings(&setup);
     merge_init(own_number, setup_count_hosts(&setup, own_number, packet->value), pass_up);
     tree_launch(&setup, own_number, packet->value, merge_pass_up);
+    end_of_own_hosts = packet->value;
+    if (settings.fault_tolerance)
+        announce_ancestors();
 }
 
 static void move_to_parent(const struct tree_packet *invitation)
@@ -58,6 +88,11 @@ static void on_packet(struct link *link, const struct tree_packet *packet)
         take_setup(packet);
     } else if (packet->kind == PACKET_INVITATION) {
         move_to_parent(packet);
+    } else if (packet->kind == PACKET_ANCESTORS) {
+        take_ancestors(packet);
+    } else if (packet->kind == PACKET_CLOSING) {
+        ancestor_count = 0;
+        tree_send_closing();
     } else if (packet->kind == PACKET_PAUSE) {
         told_to_pause = packet->value;
         update_pause(link);
@@ -73,9 +108,26 @@ static void leave(void)
     _exit(0);
 }
 
+static void try_next_ancestor(UNUSED struct trigger *trigger)
+{
+    link_start_over(&uplink);
+    wireup_try_ancestor(ancestors);
+    memmove(ancestors, ancestors + 1, --ancestor_count * sizeof *ancestors);
+    pass_up(&(struct tree_packet){PACKET_ATTACHED, own_number, .value = end_of_own_hosts});
+    merge_ask_new_parent();
+    told_to_pause = true;
+    update_pause(&uplink);
+}
+
 // The parent also closes the link at the normal end of a job. After a failure, mpirun reports the cause.
 static void on_broken(UNUSED struct link *link, UNUSED const char *how)
 {
+    static struct trigger soon = {.run = try_next_ancestor};
+    if (ancestor_count) {
+        is_orphan = true;
+        trigger_after(&soon, 0);
+        return;
+    }
     tree_close(leave);
 }
 
@@ -106,6 +158,11 @@ static void reconnect(UNUSED struct link *link)
 
 static void on_connect_failed(const char *why)
 {
+    if (ancestor_count || is_orphan) {
+        link_close(&uplink);
+        on_broken(&uplink, why);
+        return;
+    }
     if (uplink.is_reconnecting) {
         link_reconnect_failed(&uplink);
         return;
@@ -131,7 +188,9 @@ void proxy_serve(int host, const char *parent_address, bool adopting)
     if (result)
         on_connect_failed(status_message(result));
     if (adopting)
-        tree_init(&setup, 1 + (int)settings.launch_fanout, pass_up);
+        tree_init(&setup,
+                  1 + (int)settings.launch_fanout * (settings.fault_tolerance ? 1 + LOSSES_PER_PROXY : 1),
+                  pass_up);
     loop_run();
 }
 

@@ -70,6 +70,7 @@ void tree_init(const struct setup *job_setup, int capacity, void (*pass_up)(cons
     tree_node.setup = job_setup;
     tree_node.deliver = pass_up;
     tree_node.end = tree_node.branches = allocate_zeroed((size_t)capacity, sizeof *tree_node.branches);
+    tree_node.limit = tree_node.branches + capacity;
     if (daemon_id) {
         struct daemon_branch *own = branch_add(own_host, own_host + 1, on_process_end);
         own->is_own_host = true;
@@ -142,7 +143,6 @@ void tree_launch(const struct setup *job_setup, int first, int end,
                                                                                count);
 }
 
-// A host that is lost takes those below it along, so a job that is to outlive that has a flat tree.
 void tree_launch_all(struct setup *job_setup, void (*pass_up)(const struct tree_packet *packet))
 {
     int hosts = job_setup->host_count;
@@ -151,19 +151,29 @@ void tree_launch_all(struct setup *job_setup, void (*pass_up)(const struct tree_
         job_setup->starter = STARTED_BY_MPIRUN;
     take_hosts(job_setup, 0, hosts, pass_up);
     const struct setup *setup = tree_node.setup;
-    int count = divide_hosts(
-        0, hosts, settings.launch_flat || settings.fault_tolerance ? hosts : settings.launch_fanout,
-        setup->starter != STARTED_BY_PARENTS);
+    int count = divide_hosts(0, hosts, settings.launch_flat ? hosts : settings.launch_fanout,
+                             setup->starter != STARTED_BY_PARENTS);
     if (count && setup->starter != STARTED_BY_RANKS)
         remote_launch(setup, tree_node.end - count, count);
 }
 
 void tree_send(const struct tree_packet *packet)
 {
+    struct tree_packet numbered = *packet;
+    if (tree_node.number && !packet->serial)
+        tree_node.number(&numbered);
+    if (packet->kind == PACKET_PAUSE)
+        tree_node.is_paused = packet->value;
     for (struct daemon_branch *branch = tree_node.branches; branch < tree_node.end; branch++)
         if (!branch->is_guest &&
             (packet->host == ALL_HOSTS || (packet->host >= branch->first && packet->host < branch->end)))
-            link_send(&branch->link, packet);
+            link_send(&branch->link, &numbered);
+}
+
+void tree_send_closing(void)
+{
+    if (settings.fault_tolerance)
+        tree_send(&(struct tree_packet){PACKET_CLOSING, .host = ALL_HOSTS});
 }
 
 void tree_close(void (*closed)(void))

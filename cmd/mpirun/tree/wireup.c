@@ -103,6 +103,20 @@ status wireup_change_parent(const char *parent_address)
     return OK;
 }
 
+void wireup_try_ancestor(const struct tcp_address *ancestor)
+{
+    enum { SECONDS_FOR_ANCESTOR = 5 };
+    parent = *ancestor;
+    connection_manager_cancel(to_parent.manager, PARENT_IDENTITY);
+    connection_manager_connect(to_parent.manager, PARENT_IDENTITY, &parent, 0, launch_token,
+                               (struct connect_limits){SECONDS_FOR_ANCESTOR, 0});
+}
+
+const struct tcp_address *wireup_parent(void)
+{
+    return &parent;
+}
+
 void wireup_describe(char address[TCP_ADDRESS_TEXT_BYTES])
 {
     tcp_address_format(connection_manager_address(to_children.manager), address, TCP_ADDRESS_TEXT_BYTES);

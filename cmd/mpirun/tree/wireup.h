@@ -13,6 +13,9 @@ status wireup_connect(int host, const char *parent_address, wireup_success *conn
 // These end as wireup_connect does.
 void wireup_reconnect(void);
 status wireup_change_parent(const char *parent_address);
+void wireup_try_ancestor(const struct tcp_address *ancestor);
+
+const struct tcp_address *wireup_parent(void);
 
 // Where we listen, as text.
 void wireup_describe(char address[TCP_ADDRESS_TEXT_BYTES]);

@@ -1,0 +1,153 @@
+#include "mpirun/job/receipts.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/settings.h"
+#include "mpirun/tree/journal.h"
+#include "mpirun/tree/tree.h"
+
+#include <string.h>
+
+// A proxy may notice its parent's silence some seconds after the grandparent, and may have to pass over other
+// silent ancestors. Ranks wait longer than this for a verdict: see boot/deaths.c.
+enum { SECONDS_TO_ANSWER = 25 };
+static const double SECONDS_BETWEEN_CALLS = 0.5;
+
+static const struct setup *setup;
+static void (*report_loss)(const struct tree_packet *loss);
+static struct journal broadcasts = {.last = BROADCAST_SERIAL};
+
+static struct contact {
+    struct journal journal;
+    uint64_t received, broadcasts_confirmed;
+    size_t bytes_since_receipt;
+    uint64_t roll_call; // that it has yet to answer, or 0
+    int64_t deadline;
+    bool is_dead;
+} * contacts; // by host
+
+static bool is_living(int host)
+{
+    return *setup->names[host] && !contacts[host].is_dead;
+}
+
+static void number(struct tree_packet *packet)
+{
+    if (packet->host == ALL_HOSTS)
+        journal_add(&broadcasts, packet);
+    else if (!contacts[packet->host].is_dead)
+        journal_add(&contacts[packet->host].journal, packet);
+}
+
+static void send_receipt(int host)
+{
+    struct receipt receipt = {.own = contacts[host].received, .roll_call = contacts[host].roll_call};
+    contacts[host].bytes_since_receipt = 0;
+    tree_send(&(struct tree_packet){PACKET_RECEIPT, host, .data = (char *)&receipt, .bytes = sizeof receipt});
+}
+
+// ---- Roll calls
+
+static void give_up_on(int host)
+{
+    SCOPED char *text = format_string(
+        "lost the daemon on %s: it has not answered for %d s since a host between it and mpirun was lost",
+        setup->names[host], SECONDS_TO_ANSWER);
+    contacts[host].roll_call = 0;
+    report_loss(&(struct tree_packet){PACKET_HOSTS_LOST, host, .value = host + 1, .data = text,
+                                      .bytes = (uint32_t)strlen(text)});
+}
+
+static void repeat_calls(struct trigger *trigger)
+{
+    for (int host = 0; host < setup->host_count; host++) {
+        if (!contacts[host].roll_call || !is_living(host))
+            continue;
+        if (clock_now() > contacts[host].deadline) {
+            give_up_on(host);
+        } else {
+            send_receipt(host);
+            trigger_after(trigger, SECONDS_BETWEEN_CALLS);
+        }
+    }
+}
+
+// A host that comes back after it was given up must end its ranks.
+static void call_roll(int first, int end)
+{
+    static struct trigger repetition = {.run = repeat_calls};
+    static uint64_t calls;
+    calls++;
+    for (int host = first; host < smaller(end, setup->host_count); host++) {
+        contacts[host].roll_call = calls;
+        contacts[host].deadline = clock_now() + SECONDS_TO_ANSWER * SECOND;
+        if (contacts[host].is_dead)
+            tree_send(&(struct tree_packet){PACKET_DEAD_HOST, host, .value = host});
+    }
+    trigger_after(&repetition, 0);
+}
+
+bool receipts_outlive(const struct tree_packet *loss)
+{
+    bool is_news = !contacts[loss->host].is_dead;
+    contacts[loss->host].is_dead = true;
+    if (is_news)
+        tree_send(&(struct tree_packet){PACKET_DEAD_HOST, ALL_HOSTS, .value = loss->host});
+    call_roll(loss->host + 1, loss->value);
+    return is_news;
+}
+
+// ---- What comes up
+
+static void forget_broadcasts(void)
+{
+    uint64_t least = UINT64_MAX;
+    for (int host = 0; host < setup->host_count; host++)
+        if (is_living(host) && contacts[host].broadcasts_confirmed < least)
+            least = contacts[host].broadcasts_confirmed;
+    journal_forget(&broadcasts, least);
+}
+
+static void take_receipt(int host, struct receipt receipt)
+{
+    struct contact *contact = &contacts[host];
+    contact->broadcasts_confirmed = receipt.broadcasts;
+    journal_forget(&contact->journal, receipt.own);
+    if (!receipt.roll_call) {
+        forget_broadcasts();
+    } else if (receipt.roll_call == contact->roll_call) {
+        contact->roll_call = 0;
+        journal_repeat(&broadcasts, receipt.broadcasts, host, tree_send);
+        journal_repeat(&contact->journal, receipt.own, host, tree_send);
+    }
+}
+
+bool receipts_admit(const struct tree_packet *packet)
+{
+    if (!contacts)
+        return true;
+    struct contact *contact = &contacts[packet->host];
+    if (packet->kind == PACKET_ATTACHED)
+        call_roll(packet->host, packet->value);
+    if (packet->kind == PACKET_RECEIPT && !contact->is_dead)
+        take_receipt(packet->host, receipt_in(packet));
+    if (!packet->serial)
+        return packet->kind != PACKET_ATTACHED && packet->kind != PACKET_RECEIPT;
+    if (contact->is_dead || packet->serial != contact->received + 1)
+        return false;
+    contact->received++;
+    contact->bytes_since_receipt += PACKET_HEADER_BYTES + packet->bytes;
+    if (contact->bytes_since_receipt >= BYTES_PER_RECEIPT)
+        send_receipt(packet->host);
+    return true;
+}
+
+void receipts_start(const struct setup *job_setup, void (*lose)(const struct tree_packet *loss))
+{
+    if (!settings.fault_tolerance)
+        return;
+    setup = job_setup;
+    report_loss = lose;
+    contacts = allocate_zeroed((size_t)setup->host_count, sizeof *contacts);
+    tree_node.number = number;
+}

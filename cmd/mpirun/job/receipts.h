@@ -1,0 +1,16 @@
+// mpirun's end of the journals and roll calls of tree/journal.h.
+#pragma once
+
+#include "mpirun/tree/description.h"
+#include "mpirun/tree/packet.h"
+
+// It does nothing without fault_tolerance. `lose` gets a PACKET_HOSTS_LOST for a host that misses a roll
+// call.
+void receipts_start(const struct setup *job_setup, void (*lose)(const struct tree_packet *loss));
+
+// Sees each packet that comes up. False if it is to go no further.
+bool receipts_admit(const struct tree_packet *packet);
+
+// The job goes on without the first of these hosts, and with those of the others that answer. False if it
+// already does.
+bool receipts_outlive(const struct tree_packet *loss);

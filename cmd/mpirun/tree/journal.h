@@ -1,0 +1,40 @@
+// With fault_tolerance, a proxy may be lost with packets on their way through it. Its children then attach to
+// their nearest living ancestor, and the two ends make good what is missing:
+//
+//   mpirun ---- A ---- B ---- C          mpirun and each daemon number their packets, keep them in a journal
+//               \\____________/           until a receipt comes, and take only the one that is next in line.
+//
+// When B is lost, mpirun calls the roll of the hosts that were below it. Both ends then repeat what the other
+// has not received, and a host that does not answer is lost too. Proxies keep nothing. What they merge or
+// cache is not numbered, since it can be asked for again.
+#pragma once
+
+#include "mpirun/tree/packet.h"
+
+// mpirun has a journal for each host, and one for broadcasts, whose numbers have this bit.
+#define BROADCAST_SERIAL (UINT64_C(1) << 63)
+
+// A receipt is sent after so many bytes, and journals stay about that long.
+enum { BYTES_PER_RECEIPT = 256 << 10 };
+
+struct receipt {
+    uint64_t own, broadcasts; // the last serial numbers taken
+    uint64_t roll_call;       // which it makes or answers, or 0
+};
+
+struct journal {
+    struct evbuffer *kept;
+    uint64_t last;
+};
+
+// Numbers the packet and keeps a copy, unless it is of a kind that is not numbered.
+void journal_add(struct journal *journal, struct tree_packet *packet);
+
+void journal_forget(struct journal *journal, uint64_t received);
+
+// Sends those after `received` again, as packets of that host.
+void journal_repeat(const struct journal *journal, uint64_t received, int host,
+                    void (*send)(const struct tree_packet *packet));
+
+// Zeroed if the packet is malformed.
+struct receipt receipt_in(const struct tree_packet *packet);
