@@ -125,7 +125,7 @@ status spawn_job(struct spawn *spawn, status error, int root, struct comm *comm,
     enum { TOTAL, CONNECTS, OUTCOMES };
     char port[MPI_MAX_PORT_NAME] = "", job_id[MPI_MAX_PORT_NAME] = "";
     bool is_root = comm->rank == root;
-    if (is_root && !error)
+    if (is_root && !error && !comm->failure)
         error = start_children(spawn, port, job_id);
     int64_t outcome[OUTCOMES] = {[TOTAL] = is_root ? spawn->total : 0, [CONNECTS] = *port != '\0'};
     error = agree_over(comm, is_root ? error : OK, outcome, OUTCOMES);

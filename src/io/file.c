@@ -1,5 +1,6 @@
 #include "io/file.h"
 
+#include "base/settings.h"
 #include "coll/by_host.h"
 #include "coll/coll.h"
 #include "comm/create.h"
@@ -112,8 +113,9 @@ static status open_everywhere(struct file *file, const struct comm *parent, cons
     int64_t lacks_locks = !file->has_locks;
     TRY(file_agree(file, STEP_OPEN, error, &lacks_locks, 1));
     file->has_locks = !lacks_locks;
+    // A pointer that is kept in a rank's locks would fall back unnoticed if that rank died.
     TRY(shared_pointer_open(&file->shared_pointer, file->comm, &file->disk,
-                            lacks_locks ? 0 : found[FOUND_REGION]));
+                            lacks_locks || settings.fault_tolerance ? 0 : found[FOUND_REGION]));
     file->pointer = file->shared_pointer.known = found[FOUND_POINTER];
     return representation_find("native", &file->representation);
 }
