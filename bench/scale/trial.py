@@ -21,7 +21,8 @@ def children_seconds() -> float:
 
 def time_job(mpirun: list[str], folder: Path, hosts: list[str], ranks: int) -> float:
     """Counts only descendants, so the remote shell must run its commands on this machine."""
-    slots = ",".join(f"{host}:{-(-ranks // len(hosts))}" for host in hosts)
+    shares = [len(range(number, ranks, len(hosts))) for number in range(len(hosts))]
+    slots = ",".join(f"{host}:{share}" for host, share in zip(hosts, shares) if share)
     command = [*mpirun, "--bind-to", "none", "-H", slots, "-n", str(ranks), "./trial", f"file-{ranks}"]
     before = children_seconds()
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
