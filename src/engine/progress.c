@@ -1,10 +1,13 @@
 // Sources, tasks and timers: one round of progress.
 #include "base/clock.h"
 #include "engine/internal.h"
+#include "engine/lookout.h"
 
 // Watches that no source looks after carry nothing urgent, and looking costs a system call.
 static const int64_t ATTEND_INTERVAL = MILLISECOND;
 enum { ROUNDS_BETWEEN_CLOCKS = 1024, TASKS_PER_ROUND = 64, ROUNDS_OF_HELP = 64 };
+
+void (*engine_lookout)(void);
 
 // ---- Sources
 
@@ -164,12 +167,15 @@ static bool worker_attend(struct worker *worker, int64_t now)
 {
     while (timers_next_due(worker->self) <= now)
         engine_queue(task_at(worker->timers.next));
-    if (now - worker->attended_at < ATTEND_INTERVAL)
-        return false;
-    worker->attended_at = now;
-    if (worker == main_worker)
+    bool is_time = now - worker->attended_at >= ATTEND_INTERVAL;
+    if (is_time)
+        worker->attended_at = now;
+    if (is_time && worker == main_worker)
         engine_poll_watches();
-    return true;
+    // It comes last, since the watches may have taken the note that would have ended a sleep.
+    if (engine_lookout && worker == main_worker)
+        engine_lookout();
+    return is_time;
 }
 
 bool workers_help(worker_set set, bool background)

@@ -53,6 +53,7 @@ status wildcard_error(const struct comm *comm, int code)
 void receive_interrupt_wildcard(struct transfer *receive)
 {
     struct request *request = &receive->request;
+    p2p_interruptions++;
     if (request->owner && !request->on_done)
         request_suspend(request, wildcard_error(receive->address.comm, MPIX_ERR_PROC_FAILED_PENDING));
     else

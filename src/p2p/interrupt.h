@@ -7,7 +7,7 @@
 // been announced ends once its receiver has dropped it, so no buffer is in use after its request is done.
 COLD void p2p_interrupt(struct comm *comm);
 
-// Grows with each of those calls.
+// Grows with each of those calls, and whenever a receive is suspended.
 INTERNAL atomic_uint p2p_interruptions;
 
 // Resumes the suspended receives from any source, if all failures have been acknowledged.

@@ -1,7 +1,6 @@
 // Waiting for requests, and testing them.
 #include "api/calls.h"
 #include "api/checks.h"
-#include "base/settings.h"
 #include "boot/deaths.h"
 #include "p2p/interrupt.h"
 #include "p2p/p2p.h"
@@ -105,25 +104,26 @@ static bool set_is_external(const struct set *set)
     return false;
 }
 
-static bool all_are_done(void *subject)
+static COLD bool one_has_failed(struct set *set)
 {
-    struct set *set = subject;
-    while (set->next < set->count && (!set->requests[set->next] || set->requests[set->next]->done))
-        set->next++;
-    return set->next == set->count;
-}
-
-// The program must hear of a failure without waiting for the others, which may never complete until it acts.
-static bool all_are_done_or_one_failed(void *subject)
-{
-    struct set *set = subject;
-    unsigned interruptions = atomic_load_explicit(&p2p_interruptions, memory_order_relaxed);
-    for (int i = 0; unlikely(set->interruptions != interruptions) && i < set->count; i++)
+    unsigned interruptions = p2p_interruptions;
+    for (int i = 0; i < set->count; i++)
         if (is_active(set->requests[i]) && set->requests[i]->done &&
             status_is_of_recovery(set->requests[i]->error))
             return true;
     set->interruptions = interruptions;
-    return all_are_done(set);
+    return false;
+}
+
+// The program must hear of a death without waiting for the others, which may never complete until it acts.
+static bool all_are_done_or_one_failed(void *subject)
+{
+    struct set *set = subject;
+    while (set->next < set->count && (!set->requests[set->next] || set->requests[set->next]->done))
+        set->next++;
+    return set->next == set->count ||
+           (unlikely(set->interruptions != atomic_load_explicit(&p2p_interruptions, memory_order_relaxed)) &&
+            one_has_failed(set));
 }
 
 // Also true when none is active; `next` is then MPI_UNDEFINED, as it is while none is done.
@@ -175,12 +175,11 @@ static ALWAYS_INLINE void conclude_one_of_many(struct request **request, enum ma
 }
 
 // Those that are not done stay as they are.
-static NOINLINE status complete_all_despite_failures(struct set *set, enum manner manner, bool *flag,
-                                                     struct message_status *statuses)
+static NOINLINE status conclude_despite_failures(struct set *set, enum manner manner, bool *flag,
+                                                 struct message_status *statuses)
 {
-    bool is_over = *flag = await_set(set, manner, all_are_done_or_one_failed);
     status first_failure = OK;
-    for (int i = 0; is_over && i < set->count; i++) {
+    for (int i = 0; i < set->count; i++) {
         struct request **request = &set->requests[i];
         *flag &= !is_active(*request) || ((*request)->done && !request_is_suspended(*request));
         if (!is_active(*request))
@@ -199,11 +198,13 @@ static ALWAYS_INLINE status complete_all(int count, struct request **requests, e
     if (unlikely(count < 0 || (count > 0 && !requests)))
         return explain_bad_array(count, "requests");
     struct set set = {.requests = requests, .count = count};
-    if (unlikely(settings.fault_tolerance))
-        return complete_all_despite_failures(&set, manner, flag, statuses);
-    *flag = await_set(&set, manner, all_are_done);
+    *flag = await_set(&set, manner, all_are_done_or_one_failed);
+    if (!*flag)
+        return OK;
+    if (unlikely(atomic_load_explicit(&p2p_interruptions, memory_order_relaxed)))
+        return conclude_despite_failures(&set, manner, flag, statuses);
     status first_failure = OK;
-    for (int i = 0; *flag && i < count; i++) {
+    for (int i = 0; i < count; i++) {
         if (is_active(requests[i]))
             conclude_one_of_many(&requests[i], manner, statuses, i, &first_failure);
         else if (statuses)

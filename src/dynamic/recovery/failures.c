@@ -7,6 +7,7 @@
 #include "comm/lookup.h"
 #include "dynamic/recovery/recovery.h"
 #include "dynamic/recovery/roster.h"
+#include "engine/lookout.h"
 #include "p2p/interrupt.h"
 #include "rma/failure.h"
 #include "transport/deaths.h"
@@ -48,7 +49,9 @@ static void handle_deaths(UNUSED struct task *task)
     engine_hold(own);
 }
 
-static NOINLINE bool await_quiet(void)
+static bool is_awaiting_quiet;
+
+static bool await_quiet(struct source *source)
 {
     static struct task task = {.run = handle_deaths, .on_any_thread = true};
     static uint64_t bytes_seen;
@@ -60,14 +63,20 @@ static NOINLINE bool await_quiet(void)
     bytes_seen = bytes;
     if (quiet_rounds == QUIET_ROUNDS || ++rounds == ROUNDS_MAX) {
         rounds = quiet_rounds = 0;
+        is_awaiting_quiet = false;
+        engine_remove_source(source);
         engine_queue(&task);
     }
     return true;
 }
 
-static bool poll_log(UNUSED struct source *source)
+static void look_at_log(void)
 {
-    return unlikely(deaths_count() != deaths_handled) && await_quiet();
+    static struct source source = {.poll = await_quiet};
+    if (likely(deaths_count() == deaths_handled) || is_awaiting_quiet)
+        return;
+    is_awaiting_quiet = true;
+    engine_add_source(main_worker, &source);
 }
 
 static void on_packet(struct peer *from, const struct packet *packet)
@@ -78,10 +87,9 @@ static void on_packet(struct peer *from, const struct packet *packet)
 
 void recovery_start(void)
 {
-    static struct source source = {.poll = poll_log};
     packet_handlers[PACKET_RECOVERY] = on_packet;
     if (settings.fault_tolerance)
-        engine_add_source(main_worker, &source);
+        engine_lookout = look_at_log;
 }
 
 struct group *recovery_dead_members(const struct comm *comm, int count)
