@@ -17,7 +17,7 @@ each_library = pytest.mark.parametrize("library", LIBRARIES.values(), ids=LIBRAR
 def booted(build, program):
     """The guests cache files, so all is built first."""
     build.make("mpirun", "count_verbs")
-    for source in ("network/traffic.c", "network/links.c", "lab/counts.c"):
+    for source in ("network/traffic.c", "network/links.c", "lab/counts.c", "shmem/calls.c"):
         program(source)
     (build.folder / "lab").mkdir(exist_ok=True)
     run("mpicc.openmpi", "-O2", ROOT / "tests/lab/counts.c", "-o", build.folder / "lab/counts.openmpi", "-ldl")
@@ -51,6 +51,11 @@ def test_all_kinds_of_traffic_pass_the_adapter(guest, launcher, program, library
 
 
 @each_library
+def test_openshmem_passes_the_adapter(guest, launcher, program, library):
+    assert guest.run(launcher, *ACROSS, *library, program("shmem/calls.c")).startswith("ok")
+
+
+@each_library
 def test_a_long_message_arrives_while_its_sender_computes(guest, launcher, program, library):
     two = (*NO_SHARED_MEMORY, "-n", 2, "--timeout", 120)
     assert guest.run(launcher, *two, *library, program("network/links.c"), "away") == "ok\n"
@@ -69,12 +74,28 @@ def test_a_job_finishes_over_tcp_if_roce(guest, cut_roce, launcher, program, lib
     assert len(re.findall("(?m)^dunlin: .* on rxe0.* passes no traffic .* over TCP$", output)) == 1, output
 
 
-def test_a_message_takes_no_more_sends_or_registrations_than_in_open_mpi(guest, launcher, program, build):
-    def count(*command):
+@pytest.fixture
+def count(guest):
+    def rows_of(*command):
         rows = re.findall(r"(\d+) bytes: (\d+) sends, (\d+) registrations", guest.run(*command))
         return [tuple(map(int, row)) for row in rows]
 
-    options = (*NO_SHARED_MEMORY, *UCX_ON_RXE, "-n", 2, "-x", f"LD_PRELOAD={build.folder}/tests/lab/libcount_verbs.so")
+    return rows_of
+
+
+@pytest.fixture
+def counting(build):
+    return (*NO_SHARED_MEMORY, "-n", 2, "-x", f"LD_PRELOAD={build.folder}/tests/lab/libcount_verbs.so")
+
+
+def test_the_verbs_provider_registers_a_buffer_only_once(count, counting, launcher, program):
+    rows = count(launcher, *counting, *LIBRARIES["verbs"], program("lab/counts.c"))
+    print(f"(bytes, sends, registrations) for 100 messages\nDunlin:   {rows}")
+    assert [registrations for size, _, registrations in rows if size > 64 << 10] == [0, 0]
+
+
+def test_a_message_takes_no_more_sends_or_registrations_than_in_open_mpi(count, counting, launcher, program, build):
+    options = (*counting, *UCX_ON_RXE)
     ours = count(launcher, *options, program("lab/counts.c"))
     options += ("--allow-run-as-root", "--oversubscribe")
     options += ("--mca", "pml_ucx_tls", "any", "--mca", "pml_ucx_devices", "any")

@@ -323,6 +323,9 @@ void netmod_start(const struct netmod *chosen)
     netmod = chosen;
     netmod_transport = (struct transport){
         .name = netmod->name, .send_now = netmod_send_now, .push = push, .pushes_all = true};
+    // A tagged transfer over TCP has a round trip of its own, and a rendezvous would add a second.
+    if (!netmod->has_adapter && !netmod->gets_messages)
+        netmod_transport.eager_bytes = UNASKED_BYTES_MAX;
     shared.wake.descriptor = netmod->descriptor;
     streams_set_deregister(netmod->deregister);
     engine_add_source(main_worker, &shared.source);

@@ -3,8 +3,9 @@
 #include "base/memory.h"
 #include "transport/netmod/connection.h"
 
-// Unless a message goes the other way sooner, this much is acknowledged at a time.
-enum { BYTES_PER_ACK = 64 << 10 };
+// Unless a message goes the other way sooner, this much is acknowledged at a time. It is several eager
+// messages, so that a reply to one carries its acknowledgement.
+enum { BYTES_PER_ACK = 256 << 10 };
 
 struct held_message {
     size_t bytes;
