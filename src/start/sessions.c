@@ -1,6 +1,7 @@
 // Opening and closing sessions.
 #include "api/calls.h"
 #include "api/env/init.h"
+#include "boot/late.h"
 #include "comm/hints.h"
 #include "comm/session.h"
 #include "start/library.h"
@@ -23,6 +24,7 @@ status api_session_init(struct info *info, struct errhandler *errhandler, struct
     int level = thread_level_in(info);
     if (level < 0)
         level = MPI_THREAD_MULTIPLE;
+    TRY(boot_start_locally());
     TRY(library_open(level));
     struct session *made = object_new(OBJECT_SESSION, sizeof *made, destroy);
     errhandler_assign(&made->errhandler, errhandler);

@@ -83,6 +83,16 @@ def test_srun_forms_one_job(slurm, rank, form):
     assert (sorted_lines(done), reports(done)) == (hellos("node1", "node2", "node1", "node2"), [])
 
 
+@pytest.mark.parametrize(
+    ("form", "early", "extent"), [("pmix", 0, "session"), ("pmi2", 2, "world"), ("none", 2, "alone")]
+)
+def test_under_srun_session_init_waits_for_no_rank(slurm, program, tmp_path, form, early, extent):
+    script = f'while [ $SLURM_PROCID != {early} -a ! -e opened ]; do sleep 0.01; done; exec "$0" local_session {extent}'
+    words = "srun", f"--mpi={form}", *FOUR, "sh", "-c", script, program("comm/lifecycle.c")
+    done = slurm.run(*words, cwd=tmp_path)
+    assert (done.stdout, reports(done)) == ("" if extent == "alone" else "4\n" * 4, [])
+
+
 @pytest.mark.parametrize(("form", "family"), [("--mpi=pmix", "openmpi"), ("--mpi=pmi2", "mpich")])
 def test_mpirun_within_a_step_serves_pmi_in_place_of_slurm(slurm, launcher, built_by, form, family):
     own_mpi = "env", "-u", "LD_AUDIT", built_by(family)
