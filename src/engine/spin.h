@@ -26,6 +26,24 @@ static inline void spin_pause(void)
         processor_pause();
 }
 
+// Up to this much, a reader does best to ask for the data along with the line that will announce it, at every
+// look. All then cross between the cores at once, where the data would otherwise follow the announcement.
+enum { WATCHED_BYTES_MAX = 512 };
+
+static inline void spin_watch(const char *data, int64_t bytes)
+{
+    for (int64_t at = 0; at < bytes; at += CACHE_LINE)
+        __builtin_prefetch(data + at);
+}
+
+// For the writer of such data, whose stores would otherwise wait for one line after another.
+static inline void spin_claim(const void *announcement, const char *data, int64_t bytes)
+{
+    prefetch_for_writing(announcement);
+    for (int64_t at = 0; at < bytes; at += CACHE_LINE)
+        prefetch_for_writing(data + at);
+}
+
 // For a line that this core will answer in. It then arrives ready to be written, and so crosses between the
 // cores once for each message and not twice.
 static inline void spin_pause_to_answer(const void *line)

@@ -282,6 +282,14 @@ TEST(alltoalls_of_long_blocks_give_the_right_data)
             alltoall(&(struct call){.number = count % 7 + in_place, .count = count, .in_place = in_place});
 }
 
+// Some ranks' blocks fit in one round, and others' take different numbers of rounds.
+TEST(long_uneven_alltoalls_give_the_right_data)
+{
+    for (int count = 5003; count < INTS_MAX; count = count * 3 / 2)
+        for (int in_place = 0; in_place < 2; in_place++)
+            alltoallv(&(struct call){.number = count % 7 + in_place, .count = count, .in_place = in_place});
+}
+
 // Rounding makes the sum depend on the order.
 TEST(all_ranks_get_the_same_floating_point_bits)
 {

@@ -6,6 +6,9 @@
 
 enum { SLOT_DATA_BYTES = 96, PIECE_BYTES = 16 << 10, HALF_BYTES = 128 << 10, LISTED_RANKS_MAX = 16 };
 
+// Past this much from one rank, the caches no longer hold an exchange, and a single copy wins.
+enum { LISTED_BYTES_MAX = 1 << 20 };
+
 // A communicator that is hardly used should cost no shared memory.
 enum { CALLS_BEFORE_SEGMENT = 4 };
 

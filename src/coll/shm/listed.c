@@ -1,6 +1,7 @@
 // The v and w forms in which a rank has a block for each other, of a size that only the two of them know. The
-// sender's slot lists where each block ends. The blocks follow the list if they fit, and otherwise lie in a
-// buffer. If they are too long for that, or on a device, the slot says that the whole call goes by messages.
+// sender's slot lists where each block ends. The blocks follow the list if they fit, and otherwise pass
+// through its buffers, in rounds that carry a part of each. If they are too long for that, or on a device,
+// the slot says that the whole call goes by messages.
 #include "coll/sched/algorithms.h"
 #include "coll/sched/execution.h"
 #include "coll/shm/stream.h"
@@ -29,12 +30,13 @@ struct listed {
     struct buffer blocks[LISTED_RANKS_MAX];
 };
 
-// False if the blocks for the others have more than `limit` bytes, or are on a device.
+// False if the blocks for the others have more than `limit` bytes, or are on a device. Likewise if they are
+// so uneven that their rounds would be half empty.
 static bool list_blocks(const struct coll_segment *segment, const struct collective *call, int64_t limit,
                         struct listed *list)
 {
     struct buffer *blocks = list->blocks;
-    int64_t end = 0;
+    int64_t end = 0, longest = 0;
     list->count = segment->size;
     for (int rank = 0; rank < list->count; rank++) {
         blocks[rank] = side_locate_block(&call->send, rank);
@@ -42,36 +44,77 @@ static bool list_blocks(const struct coll_segment *segment, const struct collect
         if (bytes > limit - end || buffer_is_on_device(&blocks[rank]))
             return false;
         ends_of(segment, segment->rank)[rank] = (int32_t)(end += bytes);
+        longest = larger(longest, bytes);
     }
-    return true;
+    return end <= HALF_BYTES || longest * (list->count - 1) <= 2 * end;
 }
 
-static void publish_blocks(struct coll_segment *segment, const struct collective *call,
-                           const struct listed *list, char *to, int32_t place)
+static int64_t bytes_for(const struct coll_segment *segment, int sender, int receiver)
 {
-    const struct buffer *blocks = list->blocks;
+    const int32_t *ends = ends_of(segment, sender);
+    return ends[receiver] - (receiver > 0 ? ends[receiver - 1] : 0);
+}
+
+// The most of each block that a sender puts into one round.
+static int64_t share_of(const struct coll_segment *segment, int sender)
+{
+    return total_of(segment, sender) <= HALF_BYTES ? HALF_BYTES
+                                                   : HALF_BYTES / (segment->size - 1) & -CACHE_LINE;
+}
+
+// What a round carries of a block: where that lies in the block and in the sender's buffer.
+struct part {
+    int64_t offset, place, bytes;
+};
+
+static struct part part_of(const struct coll_segment *segment, int sender, int receiver, int64_t round)
+{
+    int64_t share = share_of(segment, sender), bytes = bytes_for(segment, sender, receiver);
+    if (share == HALF_BYTES)
+        return (struct part){0, ends_of(segment, sender)[receiver] - bytes, round == 0 ? bytes : 0};
+    return (struct part){round * share, (receiver - (receiver > sender)) * share,
+                         larger(0, smaller(share, bytes - round * share))};
+}
+
+static void write_parts(struct coll_segment *segment, const struct listed *list, char *to, int64_t round)
+{
     for (int rank = 0; rank < list->count; rank++) {
-        if (rank == segment->rank)
-            continue;
-        share_bytes(segment, to, &blocks[rank], 0, blocks[rank].bytes);
-        to += blocks[rank].bytes;
+        struct part part = part_of(segment, segment->rank, rank, round);
+        share_bytes(segment, to + part.place, &list->blocks[rank], part.offset, part.bytes);
     }
-    segment_publish(segment, call->signature, place);
 }
 
 // `buffer` has the blocks of `rank`, unless its slot does.
-static status read_block(const struct coll_segment *segment, const struct collective *call, int rank,
-                         const char *buffer, struct buffer room)
+static status read_part(const struct coll_segment *segment, const struct collective *call, int rank,
+                        const char *buffer, struct buffer room, int64_t round)
 {
-    const int32_t *ends = ends_of(segment, rank);
     const char *in_slot = after_list(segment, rank);
-    int64_t start = segment->rank > 0 ? ends[segment->rank - 1] : 0, bytes = ends[segment->rank] - start;
-    if (unlikely(bytes != room.bytes))
+    int64_t bytes = bytes_for(segment, rank, segment->rank);
+    if (unlikely(bytes != room.bytes) && round == 0)
         TRY(check_room(&(struct mismatch){call->comm, call->sequence, rank,
                                           signature_with_bytes(call->signature, room.bytes),
                                           signature_with_bytes(call->signature, bytes)}));
-    buffer_write(&room, 0, (in_slot ? in_slot : buffer) + start, bytes);
+    struct part part = part_of(segment, rank, segment->rank, round);
+    buffer_write(&room, part.offset, (in_slot ? in_slot : buffer) + part.place, part.bytes);
     return OK;
+}
+
+static status read_parts(const struct coll_segment *segment, const struct collective *call, int64_t round)
+{
+    for (int rank = 0; rank < segment->size; rank++)
+        if (rank != segment->rank)
+            TRY(read_part(segment, call, rank, swapped_by(segment, rank, round),
+                          side_locate_block(&call->receive, rank), round));
+    return OK;
+}
+
+static int64_t count_rounds(const struct coll_segment *segment)
+{
+    int64_t rounds = 1;
+    for (int sender = 0; sender < segment->size; sender++)
+        for (int rank = 0; total_of(segment, sender) > HALF_BYTES && rank < segment->size; rank++)
+            rounds = larger(rounds, (bytes_for(segment, sender, rank) - 1) / share_of(segment, sender) + 1);
+    return rounds;
 }
 
 static status publish_and_send(struct coll_segment *segment, const struct collective *call, algorithm *plan)
@@ -80,31 +123,43 @@ static status publish_and_send(struct coll_segment *segment, const struct collec
     return sched_run(call, plan);
 }
 
+// Two ranks do as well by messages. In place, a part could overwrite one that has yet to leave.
+static int64_t exchange_limit(const struct coll_segment *segment, const struct collective *call)
+{
+    return segment->size > 2 && !call->in_place ? LISTED_BYTES_MAX : HALF_BYTES;
+}
+
 status exchange_listed(struct coll_segment *segment, const struct collective *call)
 {
     struct listed list;
-    if (!list_blocks(segment, call, HALF_BYTES, &list))
+    if (!list_blocks(segment, call, exchange_limit(segment, call), &list))
         return publish_and_send(segment, call, exchange_pairwise);
     char *to = after_list(segment, segment->rank);
+    int64_t bytes = smaller(total_of(segment, segment->rank), HALF_BYTES);
     if (!to)
-        TRY(segment_take_for_swap(segment, call, 1, total_of(segment, segment->rank), &to));
-    publish_blocks(segment, call, &list, to, (int32_t)segment->half ^ 1);
+        TRY(segment_take_for_swap(segment, call, 0, bytes, &to));
+    write_parts(segment, &list, to, 0);
+    segment_publish_swap(segment, call);
     struct buffer own_room = side_locate_block(&call->receive, segment->rank);
     if (!call->in_place)
         buffer_copy(&own_room, &list.blocks[segment->rank]);
-    TRY(segment_await_everyone(segment, call));
+    TRY(segment_await_swap(segment, call));
     if (segment_has_sender_by_message(segment))
         return sched_run(call, exchange_pairwise);
-    status result = OK;
-    for (int rank = 0; rank < segment->size && !result; rank++)
-        if (rank != segment->rank)
-            result = read_block(segment, call, rank, swapped_by(segment, rank, 0),
-                                side_locate_block(&call->receive, rank));
+    status result = read_parts(segment, call, 0);
     segment_end_swap(segment);
     // Both ranks of a pair must trade their buffers, so the failure may not abort the other before it has.
     if (unlikely(result) && segment->traded) {
         segment_advance(segment, 1);
         segment_await_all(segment, call, progress_at(segment, 1));
+    }
+    for (int64_t round = 1, rounds = count_rounds(segment); round < rounds && !result; round++) {
+        if (total_of(segment, segment->rank) > HALF_BYTES) {
+            TRY(segment_take_for_swap(segment, call, round, bytes, &to));
+            write_parts(segment, &list, to, round);
+        }
+        TRY(segment_meet(segment, call, round + 1));
+        result = read_parts(segment, call, round);
     }
     return result;
 }
@@ -122,7 +177,8 @@ static status scatter_from_root(struct coll_segment *segment, const struct colle
     char *in_slot = after_list(segment, segment->rank);
     if (!in_slot)
         TRY(segment_take_queued(segment, call, total, &place));
-    publish_blocks(segment, call, &list, in_slot ? in_slot : queue_of(segment, segment->rank) + place, place);
+    write_parts(segment, &list, in_slot ? in_slot : queue_of(segment, segment->rank) + place, 0);
+    segment_publish(segment, call->signature, place);
     if (!call->in_place)
         buffer_copy(&own_room, &list.blocks[segment->rank]);
     return OK;
@@ -137,6 +193,6 @@ status scatter_listed(struct coll_segment *segment, const struct collective *cal
     int32_t place = slot_of(segment, call->root)->place;
     if (place == BY_MESSAGE)
         return sched_run(call, scatter_directly);
-    return read_block(segment, call, call->root, queue_of(segment, call->root) + place,
-                      side_locate(&call->receive));
+    return read_part(segment, call, call->root, queue_of(segment, call->root) + place,
+                     side_locate(&call->receive), 0);
 }

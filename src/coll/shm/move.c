@@ -191,16 +191,16 @@ status exchange_at_once(struct coll_segment *segment, const struct collective *c
     bool in_slot = shared <= SLOT_DATA_BYTES;
     char *own = slot_of(segment, segment->rank)->data;
     if (!in_slot)
-        TRY(segment_take_for_swap(segment, call, 1, shared, &own));
+        TRY(segment_take_for_swap(segment, call, 0, shared, &own));
     share_bytes(segment, own, &out, 0, before);
     share_bytes(segment, own + before, &out, before + personal * bytes, shared - before);
-    segment_publish(segment, call->signature, (int32_t)segment->half ^ 1);
+    segment_publish_swap(segment, call);
     if (!call->in_place) {
         struct buffer from = side_block(&call->send, own_block),
                       to = side_block(&call->receive, segment->rank);
         buffer_copy(&to, &from);
     }
-    TRY(segment_await_everyone(segment, call));
+    TRY(segment_await_swap(segment, call));
     for (int rank = 0; rank < segment->size; rank++)
         if (rank != segment->rank)
             buffer_write(&in, rank * in.bytes,
@@ -232,7 +232,7 @@ status allgather_in_rounds(struct coll_segment *segment, const struct collective
     for (int64_t round = 0, offset = 0; round == 0 || offset < longest; round++, offset += round_bytes) {
         char *half = NULL;
         int64_t bytes = bytes_in_round(&mine, offset, round_bytes);
-        TRY(segment_take_for_swap(segment, call, round + 2, bytes, &half));
+        TRY(segment_take_for_swap(segment, call, round, bytes, &half));
         share_bytes(segment, half, &mine, offset, bytes);
         if (!call->in_place)
             buffer_write(&own_room, offset, half, bytes);

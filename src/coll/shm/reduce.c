@@ -104,7 +104,7 @@ status allreduce_alone(struct coll_segment *segment, const struct collective *ca
     for (int64_t round = 0, offset = 0; offset < call->bytes; round++, offset += round_bytes) {
         int64_t bytes = smaller(round_bytes, call->bytes - offset);
         char *half = NULL;
-        TRY(segment_take_for_swap(segment, call, round + 2, bytes, &half));
+        TRY(segment_take_for_swap(segment, call, round, bytes, &half));
         share_bytes(segment, half, &mine, offset, bytes);
         TRY(segment_meet(segment, call, round + 1));
         // In place, the first sum overwrites this rank's vector.

@@ -31,7 +31,7 @@ status reproducible_in_halves(struct coll_segment *segment, const struct collect
     _Alignas(CACHE_LINE) char copies[COPIED_VECTORS_BYTES];
     struct buffer mine = buffer_of_bytes(reduction->in, call->bytes);
     char *half = NULL;
-    TRY(segment_take_for_swap(segment, call, 2, call->bytes, &half));
+    TRY(segment_take_for_swap(segment, call, 0, call->bytes, &half));
     share_bytes(segment, half, &mine, 0, call->bytes);
     TRY(segment_meet(segment, call, 1));
     for (int rank = 0; rank < segment->size; rank++)

@@ -36,7 +36,7 @@ static ALWAYS_INLINE status scan_piece(struct coll_segment *segment, const struc
     _Alignas(CACHE_LINE) char partial[SLOT_DATA_BYTES];
     for (int before = first - (first > 0); before < rank; before++) {
         TRY(segment_await_step(segment, call, before, step));
-        const char *next = stream_for_reading(segment, before, total, offset);
+        const char *next = stream_at(segment, before, total, offset);
         if (sum)
             TRY(reduction_apply(reduction, partial, sum, next, bytes));
         sum = sum ? partial : next;

@@ -220,9 +220,9 @@ static bool next_has_left(const struct coll_segment *segment, uint32_t call)
 
 // Ranks that only send, such as two that both believe themselves the root, read no slot during the call. So
 // each compares its old slots with the next rank's, as far as that rank has come. Stops after a mismatch.
-static status audit(struct coll_segment *segment)
+static status audit(struct coll_segment *segment, uint32_t end)
 {
-    while (segment->audited != segment->call) {
+    while ((int32_t)(end - segment->audited) > 0) {
         uint32_t call = segment->audited;
         const struct slot *mine = &segment->areas[segment->rank].slots[call % SLOTS],
                           *theirs = &segment->next_area->slots[call % SLOTS];
@@ -238,11 +238,16 @@ static status audit(struct coll_segment *segment)
     return OK;
 }
 
+static void audit_and_fail(struct coll_segment *segment, uint32_t end)
+{
+    for (status failure; (failure = audit(segment, end));)
+        check_fail(segment->state, sequence_of(segment, segment->audited - 1), failure, false);
+}
+
 void shm_audit_and_fail(struct coll_state *state)
 {
-    struct coll_segment *segment = state->segment;
-    for (status failure; segment && (failure = audit(segment));)
-        check_fail(segment->state, sequence_of(segment, segment->audited - 1), failure, false);
+    if (state->segment)
+        audit_and_fail(state->segment, state->segment->call);
 }
 
 status shm_audit(struct coll_state *state, bool is_final)
@@ -251,7 +256,7 @@ status shm_audit(struct coll_state *state, bool is_final)
     char call[SIGNATURE_TEXT_BYTES], label[COMM_LABEL_BYTES];
     if (!segment)
         return OK;
-    TRY(audit(segment));
+    TRY(audit(segment, segment->call));
     const struct slot *mine = &segment->areas[segment->rank].slots[segment->audited % SLOTS];
     if (!is_final || segment->audited == segment->call || !is_stamped(mine, segment->audited))
         return OK;
@@ -263,12 +268,28 @@ status shm_audit(struct coll_state *state, bool is_final)
 
 // ---- From call to call
 
+// Watching the slots costs their owners nothing more. A counter that is watched makes each of its stores
+// miss.
+static void look_for_slots_of(struct coll_segment *segment, uint32_t call)
+{
+    int looks = segment_looks();
+    for (int rank = 0; rank < segment->size; rank++)
+        for (; !is_stamped(&segment->areas[rank].slots[call % SLOTS], call); spin_pause())
+            if (--looks < 0)
+                return;
+    segment->passed_by_all = call * ONE_CALL;
+}
+
 status segment_catch_up(struct coll_segment *segment, const struct collective *call)
 {
     // A rank that always comes last never waits, and its messages must move all the same.
     engine_progress();
-    TRY(segment_await_all(segment, call, progress_at(segment, 0) - LEAD * ONE_CALL));
-    shm_audit_and_fail(segment->state);
+    progress wanted = progress_at(segment, 0) - LEAD * ONE_CALL;
+    if (!progress_reaches(segment->passed_by_all, wanted))
+        look_for_slots_of(segment, segment->call - LEAD);
+    TRY(segment_await_all(segment, call, wanted));
+    bool are_in_step = progress_reaches(segment->passed_by_all, progress_at(segment, 0) - 2 * ONE_CALL);
+    audit_and_fail(segment, are_in_step ? segment->call : segment->call - LEAD - BATCH);
     // Progress compares modulo 2^64, so a buffer that is not used must not fall 2^31 calls behind.
     if ((segment->allowed ^ (segment->call + BATCH)) >> 16)
         for (size_t i = 0; i < LENGTH(segment->free_at); i++)

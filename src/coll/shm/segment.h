@@ -21,30 +21,32 @@
 #include "coll/check/check.h"
 #include "coll/shm/algorithms.h"
 #include "coll/shm/tree.h"
+#include "engine/spin.h"
 #include "transport/shm/copier.h"
 #include "transport/shm/doorbell.h"
 #include "transport/shm/heap.h"
 
 // Every BATCH calls, a rank waits until the others are within LEAD calls of it, and audits its slots against
-// the next rank's. So that rank is under LEAD + BATCH calls ahead, and the audit under as many behind.
-enum { SLOTS = 256, LEAD = 110, BATCH = 16 };
-_Static_assert(2 * (LEAD + BATCH) < SLOTS, "a slot is audited before it is reused");
+// the next rank's. So that rank is under LEAD + BATCH calls ahead. The audit keeps a further BATCH behind,
+// away from the lines that are being written.
+enum { SLOTS = 256, LEAD = 103, BATCH = 16 };
+_Static_assert(2 * LEAD + 3 * BATCH < SLOTS, "a slot is audited before it is reused");
 
 // The short data of LEAD calls fits in all chunks but one.
 enum { SHORT_BYTES_MAX = 4 << 10, QUEUED_BYTES_MAX = 16 << 10 };
 enum { QUEUE_CHUNKS = 8, QUEUE_CHUNK_BYTES = 64 << 10, QUEUE_BYTES = QUEUE_CHUNKS * QUEUE_CHUNK_BYTES };
 
-// About a microsecond, in which a rank watches the one line that it needs and serves nothing else.
-enum { LOOKS_BEFORE_WAITING = 2048 };
-
 struct slot {
     _Alignas(2 * CACHE_LINE) _Atomic uint32_t stamp; // the call's number plus one
     _Atomic uint32_t step;                           // see segment_mark
-    int32_t place; // of the data: the first of the halves, an offset in the queue, or BY_MESSAGE
+    int32_t place; // of the data: the first of the halves, an offset in the queue, or one of these
     struct signature signature;
     _Alignas(32) char data[SLOT_DATA_BYTES];
 };
-enum { BY_MESSAGE = -1 };
+enum { BY_MESSAGE = -1, IN_WATCHED_BLOCK = -2 };
+
+// For each rank of a pair, after the traded buffers: see engine/spin.h.
+enum { WATCHED_BLOCKS = 16, PAIR_BYTES = 2 * (HALF_BYTES + WATCHED_BLOCKS * WATCHED_BYTES_MAX) };
 
 // A call's number above a step within it. It only grows, modulo 2^64.
 typedef uint64_t progress;
@@ -76,8 +78,10 @@ struct coll_segment {
     progress free_at[2 + QUEUE_CHUNKS]; // each half and chunk may be reused once all ranks have got this far
     const struct rank_area *next_area;
     char *halves, *queues;
-    char *traded;  // two further buffers, if there is a `pair`: see segment_take_for_swap
-    uint32_t held; // which of them this rank holds
+    char *traded;          // two further buffers, if there is a `pair`: see segment_take_for_swap
+    uint32_t held;         // which of them this rank holds
+    uint32_t swaps;        // how many rounds have ended; a pair's ranks count alike
+    int32_t watched_bytes; // what this rank has put into a watched block in this round
     struct copier copier;
     int64_t used[BUFFER_USES]; // how much of each kind of buffer may have pages
     struct coll_state *state;  // NULL while the segment is spare
@@ -123,13 +127,11 @@ static ALWAYS_INLINE void copy_slot_data(char *to, const char *from, int64_t byt
         copy_both_ends(to, from, (size_t)bytes, SLOT_DATA_BYTES / 2);
 }
 
-// By how many calls a slot is fetched early. A reader is further ahead, or it would take back a line that has
-// yet to be written.
-enum { WRITER_AHEAD = 4, READER_AHEAD = 8 };
-
-static inline const struct slot *later_slot(const struct coll_segment *segment, int rank, uint32_t calls)
+// The one of its own slots that a rank should now ask for.
+static inline const struct slot *later_slot(const struct coll_segment *segment)
 {
-    return &segment->areas[rank].slots[(segment->call + calls) % SLOTS];
+    enum { CALLS_AHEAD = 4 };
+    return &segment->areas[segment->rank].slots[(segment->call + CALLS_AHEAD) % SLOTS];
 }
 
 static inline bool is_stamped(const struct slot *slot, uint32_t call)
@@ -201,9 +203,9 @@ static inline void segment_leave(struct coll_segment *segment)
 {
     // By the time the next rank's slot is audited, it is then at hand.
     if (segment->audited != ++segment->call)
-        __builtin_prefetch(&segment->next_area->slots[(segment->call - 3) % SLOTS]);
+        __builtin_prefetch(&segment->next_area->slots[(segment->call - LEAD - BATCH) % SLOTS]);
     // Others have read this rank's old slots, and its stores would wait for one line after another.
-    prefetch_for_writing(later_slot(segment, segment->rank, WRITER_AHEAD));
+    prefetch_for_writing(later_slot(segment));
     segment_advance(segment, 0);
     segment->worker->activity++;
 }
@@ -218,7 +220,7 @@ static ALWAYS_INLINE status segment_await_slot(struct coll_segment *segment, con
                                                int rank, int *looks)
 {
     const struct slot *slot = slot_of(segment, rank);
-    while (!is_stamped(slot, segment->call))
+    for (; !is_stamped(slot, segment->call); spin_pause())
         if (--*looks < 0)
             return segment_await_slot_slowly(segment, call, rank, 0);
     return OK;
@@ -226,7 +228,7 @@ static ALWAYS_INLINE status segment_await_slot(struct coll_segment *segment, con
 
 static inline int segment_looks(void)
 {
-    return job.oversubscribed ? 0 : LOOKS_BEFORE_WAITING;
+    return job.oversubscribed ? 0 : PAUSED_LOOKS;
 }
 
 struct mismatch segment_sides(const struct coll_segment *segment, const struct collective *call, int rank);
@@ -266,7 +268,7 @@ static inline status segment_await_step(struct coll_segment *segment, const stru
                                         int64_t step)
 {
     TRY(segment_await_agreement(segment, call, rank, rank + 1));
-    for (int looks = segment_looks(); !is_marked(slot_of(segment, rank), step);)
+    for (int looks = segment_looks(); !is_marked(slot_of(segment, rank), step); spin_pause())
         if (--looks < 0)
             return segment_await_slot_slowly(segment, call, rank, step);
     return OK;
@@ -286,13 +288,42 @@ status segment_await_rank(struct coll_segment *segment, const struct collective 
                           progress wanted);
 status segment_await_all(struct coll_segment *segment, const struct collective *call, progress wanted);
 
+static inline char *watched_block_of(const struct coll_segment *segment, int rank)
+{
+    enum { STRIDE = 5 }; // or the processors would fetch ahead by themselves
+    size_t block = (size_t)rank * WATCHED_BLOCKS + segment->swaps * STRIDE % WATCHED_BLOCKS;
+    return segment->traded + (size_t)2 * HALF_BYTES + block * WATCHED_BYTES_MAX;
+}
+
+// For a call's first round: see segment_take_for_swap.
+static inline void segment_publish_swap(struct coll_segment *segment, const struct collective *call)
+{
+    segment_publish(segment, call->signature,
+                    segment->watched_bytes ? IN_WATCHED_BLOCK : (int32_t)segment->half ^ 1);
+}
+
+// Waits for everyone. The other rank of a pair probably has about as much as this one.
+static inline status segment_await_swap(struct coll_segment *segment, const struct collective *call)
+{
+    int64_t bytes = segment->watched_bytes;
+    segment->watched_bytes = 0;
+    for (int looks = bytes ? PAUSED_LOOKS : 0; looks > 0; looks--) {
+        spin_watch(watched_block_of(segment, !segment->rank),
+                   smaller(2 * bytes + CACHE_LINE, WATCHED_BYTES_MAX));
+        if (is_stamped(slot_of(segment, !segment->rank), segment->call))
+            break;
+        spin_pause();
+    }
+    return segment_await_everyone(segment, call);
+}
+
 // For rounds in which all ranks write and then all read: tells the others that this rank has written, and
 // waits until they have. Steps count from 1, and the first publishes the call.
 static inline status segment_meet(struct coll_segment *segment, const struct collective *call, int64_t step)
 {
     if (step == 1) {
-        segment_publish(segment, call->signature, (int32_t)segment->half ^ 1);
-        return segment_await_everyone(segment, call);
+        segment_publish_swap(segment, call);
+        return segment_await_swap(segment, call);
     }
     segment_advance(segment, step);
     return segment_await_all(segment, call, progress_at(segment, step));
@@ -336,12 +367,18 @@ static inline char *half_of(const struct coll_segment *segment, int rank, int64_
 }
 
 // As segment_take_half, for rounds in which all ranks write and all read. Two ranks trade their buffers after
-// each round, so each writes where it has just read, which is in its cache.
+// each round, so each writes where it has just read, which is in its cache. Rounds count from 0.
 static inline status segment_take_for_swap(struct coll_segment *segment, const struct collective *call,
-                                           int64_t step, int64_t bytes, char **buffer)
+                                           int64_t round, int64_t bytes, char **buffer)
 {
     if (!segment->traded)
-        return segment_take_half(segment, call, step, bytes, buffer);
+        return segment_take_half(segment, call, round + 2, bytes, buffer);
+    if (round == 0 && bytes > 0 && bytes <= WATCHED_BYTES_MAX) {
+        segment->watched_bytes = (int32_t)bytes;
+        *buffer = watched_block_of(segment, segment->rank);
+        spin_claim(slot_of(segment, segment->rank), *buffer, bytes);
+        return OK;
+    }
     segment_use(segment, USE_TRADED, bytes);
     *buffer = segment->traded + (size_t)segment->held * HALF_BYTES;
     return OK;
@@ -356,12 +393,16 @@ static inline int64_t segment_swap_bytes(const struct coll_segment *segment)
 
 static inline const char *swapped_by(const struct coll_segment *segment, int rank, int64_t round)
 {
-    return segment->traded ? segment->traded + (size_t)!segment->held * HALF_BYTES
-                           : half_of(segment, rank, round);
+    if (!segment->traded)
+        return half_of(segment, rank, round);
+    return round == 0 && slot_of(segment, rank)->place == IN_WATCHED_BLOCK
+               ? watched_block_of(segment, rank)
+               : segment->traded + (size_t)!segment->held * HALF_BYTES;
 }
 
 // Only after a round on which both ranks agreed, or they would hold the same buffer.
 static inline void segment_end_swap(struct coll_segment *segment)
 {
     segment->held ^= 1;
+    segment->swaps++;
 }

@@ -104,7 +104,7 @@ static status make_segment(const struct collective *call, const struct hosts *ho
     size_t queues = halves + (size_t)segment->size * 2 * HALF_BYTES;
     size_t traded = queues + (hosts->count == 1 ? (size_t)segment->size * QUEUE_BYTES : 0);
     bool is_pair = call->comm->size == 2;
-    status error = share_block(segment, call, host, traded + (is_pair ? 2 * HALF_BYTES : 0), &radix);
+    status error = share_block(segment, call, host, traded + (is_pair ? PAIR_BYTES : 0), &radix);
     // Other ranks may have the block's offset, and have yet to count themselves among its users.
     if (error && segment->block.memory)
         shared_unmap(&segment->block);

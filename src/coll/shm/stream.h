@@ -15,17 +15,6 @@ static inline char *stream_at(const struct coll_segment *segment, int rank, int6
     return (total <= SLOT_DATA_BYTES ? slot->data : queue_of(segment, rank) + slot->place) + offset;
 }
 
-// Such calls tend to come in runs, and the writer is often ahead.
-static inline const char *stream_for_reading(const struct coll_segment *segment, int rank, int64_t total,
-                                             int64_t offset)
-{
-    const struct slot *later = later_slot(segment, rank, READER_AHEAD);
-    __builtin_prefetch(later);
-    if (total <= SLOT_DATA_BYTES)
-        __builtin_prefetch(&later->data[larger(total - 1, 0)]);
-    return stream_at(segment, rank, total, offset);
-}
-
 status stream_take_buffer(struct coll_segment *segment, const struct collective *call, int64_t total,
                           int64_t offset);
 
@@ -36,7 +25,7 @@ static inline status stream_take(struct coll_segment *segment, const struct coll
     if (total > SLOT_DATA_BYTES) {
         TRY(stream_take_buffer(segment, call, total, offset));
     } else {
-        prefetch_for_writing(&later_slot(segment, segment->rank, WRITER_AHEAD)->data[larger(total - 1, 0)]);
+        prefetch_for_writing(&later_slot(segment)->data[larger(total - 1, 0)]);
         slot_of(segment, segment->rank)->place = 0;
     }
     *piece = stream_at(segment, segment->rank, total, offset);
@@ -51,7 +40,7 @@ status stream_write(struct coll_segment *segment, const struct collective *call,
 static inline status stream_read(struct coll_segment *segment, const struct collective *call, int rank,
                                  int64_t total, int64_t offset, const char **data)
 {
-    *data = stream_for_reading(segment, rank, total, offset);
+    *data = stream_at(segment, rank, total, offset);
     return offset < PIECE_BYTES
                ? OK
                : segment_await_rank(segment, call, rank, progress_at(segment, offset / PIECE_BYTES + 1));
