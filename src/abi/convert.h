@@ -127,13 +127,19 @@ struct message_status status_read(const struct abi_status *given);
 // For MPI_Status_c2f and its kin: the layout is the same in all languages. Gives the code for the program.
 int status_copy(const struct abi_status *from, struct abi_status *to);
 
-// Returns NULL for MPI_STATUSES_IGNORE.
-static ALWAYS_INLINE struct message_status *statuses_prepare(struct scratch *scratch,
-                                                             const struct abi_status *given, int count)
+// For MPI_Waitsome and its kin, which do not set it if they refuse their arguments.
+static inline int outcount_of(status result, const int *outcount)
+{
+    return !result || status_code(result) == MPI_ERR_IN_STATUS ? *outcount : 0;
+}
+
+// Returns NULL for MPI_STATUSES_IGNORE. Only the first `preset` may be left partly unwritten.
+static ALWAYS_INLINE struct message_status *
+statuses_prepare(struct scratch *scratch, const struct abi_status *given, int count, int preset)
 {
     bool ignored = status_is_ignored(given);
     struct message_status *statuses = scratch_take(scratch, ignored ? 0 : count, sizeof *statuses);
-    for (int i = 0; !ignored && i < count; i++)
+    for (int i = 0; !ignored && i < preset; i++)
         status_prepare(given, &statuses[i]);
     return ignored ? NULL : statuses;
 }
@@ -166,11 +172,14 @@ static ALWAYS_INLINE status requests_read(enum language language, const void *gi
 {
     if (unlikely(!given && count > 0))
         return explain_null_argument("array_of_requests");
+    struct slab_view view = slab_view_of(OBJECT_REQUEST);
+    intptr_t null = null_handle(language, OBJECT_REQUEST);
     for (int i = 0; i < count; i++) {
         intptr_t value = handle_at(language, given, i);
-        requests[i] = object_of_inline(language, OBJECT_REQUEST, value);
-        if (!requests[i] && unlikely(value != null_handle(language, OBJECT_REQUEST)))
+        struct request *request = NULL;
+        if (value != null && unlikely(!(request = request_of(language, view, value))))
             return explain_bad_request(language, value, i);
+        requests[i] = request;
     }
     return OK;
 }
@@ -185,12 +194,15 @@ static inline worker_set workers_of_requests(enum language language, const void 
     return set;
 }
 
+// Unless `indices` is NULL, only those requests can have ended.
 static ALWAYS_INLINE void requests_write(enum language language, void *given, int count,
-                                         struct request *const *requests)
+                                         struct request *const *requests, const int *indices, int index_count)
 {
-    for (int i = 0; i < count; i++)
-        if (!requests[i])
+    for (int turn = 0; turn < (indices ? index_count : count); turn++) {
+        int i = indices ? indices[turn] : turn;
+        if (i >= 0 && !requests[i])
             set_handle_at(language, given, i, null_handle(language, OBJECT_REQUEST));
+    }
 }
 
 struct info **infos_read(enum language language, struct scratch *scratch, const void *given, int count);

@@ -76,6 +76,14 @@ static inline void *find_predefined(enum language language, enum object_kind kin
     return likely(entry->values[language] == value) ? entry->object : NULL;
 }
 
+static ALWAYS_INLINE struct request *request_of(enum language language, struct slab_view view, intptr_t value)
+{
+    uint64_t id = handle_id(language, OBJECT_REQUEST, value);
+    return likely(id - 1 < OBJECT_ID_LIMIT - 1) ? object_find_in(view, (uint32_t)id)
+           : id                                 ? NULL
+                                                : &finished_request;
+}
+
 // NULL for a null, freed or invalid handle. `kind` is a constant, so inlining removes the other branches.
 static ALWAYS_INLINE void *object_of_inline(enum language language, enum object_kind kind, intptr_t value)
 {
@@ -90,9 +98,7 @@ static ALWAYS_INLINE void *object_of_inline(enum language language, enum object_
         return likely(object) ? object : id < OBJECT_ID_LIMIT ? object_find(kind, (uint32_t)id) : NULL;
     }
     if (kind == OBJECT_REQUEST)
-        return !id                            ? &finished_request
-               : likely(id < OBJECT_ID_LIMIT) ? object_find(kind, (uint32_t)id)
-                                              : NULL;
+        return request_of(language, slab_view_of(kind), value);
     if (id < OBJECT_ID_LIMIT)
         return object_find(kind, (uint32_t)id);
     return find_predefined(language, kind, value);

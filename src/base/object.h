@@ -101,14 +101,31 @@ static inline void pool_give(struct pool *pool, struct object *object)
     pool->spare = spare;
 }
 
-// NULL unless the program holds a handle with this id. It needs no lock.
-static inline void *object_find(enum object_kind kind, uint32_t id)
+// The objects of a kind that there have been so far. It needs no lock.
+struct slab_view {
+    struct object *const *objects;
+    uint32_t count;
+};
+
+static inline struct slab_view slab_view_of(enum object_kind kind)
+{
+    uint32_t count = atomic_load_explicit(&slabs[kind].count, memory_order_acquire);
+    return (struct slab_view){atomic_load_explicit(&slabs[kind].objects, memory_order_acquire), count};
+}
+
+// These two give NULL unless the program holds a handle with this id.
+static inline void *object_find_in(struct slab_view view, uint32_t id)
 {
     uint32_t index = id % FIRST_OBJECT_ID;
-    if (unlikely(index >= atomic_load_explicit(&slabs[kind].count, memory_order_acquire)))
+    if (unlikely(index >= view.count))
         return NULL;
-    struct object *object = atomic_load_explicit(&slabs[kind].objects, memory_order_acquire)[index];
+    struct object *object = view.objects[index];
     return likely(object->id == id && object->handles) ? object : NULL;
+}
+
+static inline void *object_find(enum object_kind kind, uint32_t id)
+{
+    return object_find_in(slab_view_of(kind), id);
 }
 
 // For an id that object_find refused: tells a freed handle from rubbish.

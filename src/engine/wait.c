@@ -39,6 +39,7 @@ static THREAD_LOCAL struct {
     int64_t sleep_limit;
     int costly_yields;
     int64_t polled_at, polling_reported_at;
+    uint64_t polls_at_look;
     uint64_t eager_rounds[WORKERS_MAX]; // each worker's, when this thread last looked or added to it
 } this_thread;
 
@@ -287,6 +288,7 @@ void engine_wait(const struct wait *wait)
 static NOINLINE void look_around(const struct wait *wait, int64_t coarse_time)
 {
     this_thread.polled_at = coarse_time;
+    this_thread.polls_at_look = engine_idle_polls;
     int64_t now = clock_now();
     engine_attend(now, false);
     if (now - this_thread.polling_reported_at >= POLLING_REPORT_INTERVAL) {
@@ -298,9 +300,12 @@ static NOINLINE void look_around(const struct wait *wait, int64_t coarse_time)
 // True if the wait may have ended meanwhile.
 static ALWAYS_INLINE bool found_nothing(const struct wait *wait)
 {
-    int64_t coarse_time = clock_coarse();
+    // Even that clock takes a third of the call, so a program that polls rapidly reads it less often.
+    enum { RAPID_POLLS = 1024, RAPID_POLLS_PER_CLOCK = 4 };
+    bool is_rapid = ++engine_idle_polls - this_thread.polls_at_look > RAPID_POLLS;
+    int64_t coarse_time =
+        is_rapid && engine_idle_polls % RAPID_POLLS_PER_CLOCK ? this_thread.polled_at : clock_coarse();
     bool looks = unlikely(coarse_time != this_thread.polled_at);
-    engine_idle_polls++;
     if (looks)
         look_around(wait, coarse_time);
     if (likely(!job.oversubscribed && !engine_is_threaded))

@@ -4,8 +4,7 @@
 
 void indices_to_fortran(status result, int *indices, const int *count)
 {
-    if (result == OK || status_code(result) == MPI_ERR_IN_STATUS)
-        integers_write(indices, indices, *count, index_to_fortran);
+    integers_write(indices, indices, outcount_of(result, count), index_to_fortran);
 }
 
 intptr_t attribute_to_fortran(const struct attribute_value *value)

@@ -25,6 +25,8 @@ OPTIONAL_POINTERS = {"pointer", "data", "text", "strings", "commands", "argvs", 
 # no argument has to be kept across the taking of a lock.
 Way = str  # "only", "quick" or "gated"
 
+OUTCOUNT = "outcount_of(result, outcount_)"
+
 
 class Binding:
     """A call from C. Each `convert_` method adds the pieces for one kind of parameter.
@@ -256,6 +258,17 @@ class Binding:
         self.cleanup.append(f"scratch_free(&{p.name}_scratch);")
         return f"&{p.name}_scratch"
 
+    def has_parameter(self, name: str) -> bool:
+        return any(p.name == name for p in self.procedure.parameters)
+
+    def finished_requests(self) -> str:
+        """The last two arguments of requests_write."""
+        if self.has_parameter("outcount"):
+            return f"array_of_indices_, {OUTCOUNT}"
+        if self.has_parameter("index"):
+            return f"result ? NULL : {'index_' if self.language == 'IN_C' else '&index_core'}, 1"
+        return "NULL, 0"
+
     def convert_array(self, p: Parameter) -> str:
         given = self.status_pointer(p) if p.kind == "status" else self.declare_pointer(p)
         if p.kind in NUMBERS:
@@ -268,10 +281,14 @@ class Binding:
         if p.kind == "request":
             self.before.append(f"struct request **{core} = scratch_take({scratch}, {count}, sizeof *{core});")
             self.checks.append((f"result = requests_read({self.language}, {given}, {count}, {core})", ""))
-            self.after += [f"requests_write({self.language}, {given}, {count}, {core});"] * p.is_written
+            which = self.finished_requests()
+            self.after += [f"requests_write({self.language}, {given}, {count}, {core}, {which});"] * p.is_written
         elif p.kind == "status":
-            self.before.append(f"struct message_status *{core} = statuses_prepare({scratch}, {given}, {count});")
-            self.after.append(f"statuses_write({given}, {core}, {count});")
+            # A call with an `outcount` fills that many statuses whole, and the array may be far longer.
+            preset, filled = ("0", OUTCOUNT) if self.has_parameter("outcount") else (count, count)
+            prepare = f"statuses_prepare({scratch}, {given}, {count}, {preset})"
+            self.before.append(f"struct message_status *{core} = {prepare};")
+            self.after.append(f"statuses_write({given}, {core}, {filled});")
         elif p.kind == "info":
             self.before.append(
                 f"struct info **{core} = infos_read({self.language}, {scratch}, {given}, {self.at_root(count)});"
