@@ -50,8 +50,10 @@ static status find_route(const struct rma_access *access, struct rma_route *rout
 static bool suits_kernel(const struct rma_route *route, const struct buffer *data)
 {
     const struct window_member *target = route->target;
-    return target->control && target->window->flavor != MPI_WIN_FLAVOR_DYNAMIC && !route->memory.layout &&
-           !data->layout && member_peer(target)->transport->read_remote;
+    // The target of an active epoch will come anyway, and packets are copied by both cores at once.
+    return (epoch_is_passive(route->epoch) || job.oversubscribed) && target->control &&
+           target->window->flavor != MPI_WIN_FLAVOR_DYNAMIC && !route->memory.layout && !data->layout &&
+           member_peer(target)->transport->read_remote;
 }
 
 static uint64_t remote_address(const struct rma_route *route)
