@@ -4,7 +4,8 @@
 
 typedef char half_line __attribute__((vector_size(CACHE_LINE / 2), aligned(1), may_alias));
 
-// An AMD core fetches only so far ahead in one page, so reading two at once is a quarter faster.
+// An AMD core from before AVX-512 fetches only so far ahead in one page, so reading two at once is a quarter
+// faster.
 __attribute__((target("avx2"))) static size_t copy_two_halves(char *to, const char *from, size_t bytes)
 {
     size_t half = bytes / 2 / CACHE_LINE * CACHE_LINE;
@@ -33,7 +34,9 @@ bool minds_awkward_distances(void)
 void long_copy(char *to, const char *from, size_t bytes)
 {
     enum { BYTES_MAX = 4 << 20 }; // the C library knows best what to do beyond the caches
-    bool by_halves = bytes <= BYTES_MAX && is_recent_amd();
+    bool by_halves =
+        bytes <= BYTES_MAX && is_recent_amd() &&
+        (!__builtin_cpu_supports("avx512f") || is_awkward_distance((uintptr_t)to, (uintptr_t)from));
     size_t done = by_halves ? copy_two_halves(to, from, bytes) : 0;
     memcpy(to + done, from + done, bytes - done);
 }

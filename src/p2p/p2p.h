@@ -78,6 +78,7 @@ INTERNAL const struct request_type send_type, receive_type;
 // Their parts, for other types.
 void p2p_describe_send(const struct request *send, FILE *out);
 int p2p_count_rendezvous(const struct request *send);
+int p2p_count_rendezvous_of_receive(const struct request *receive);
 void p2p_describe_receive(const struct request *receive, FILE *out);
 void p2p_describe_address(struct address address, const char *direction, FILE *out);
 status p2p_cancel_send_request(struct request *send);
@@ -87,8 +88,12 @@ status p2p_destroy_transfer(struct request *transfer);
 // True while a send waits for its receiver to allow more; a round of progress may free it.
 bool p2p_is_held(const struct transfer *send);
 
-// Runs a wait that is over when all these requests are done. If they include every send of a worker that is
-// in a rendezvous, receivers treat those as SEND_ATTENDED.
+// These two surround a wait or test for the requests. If those include every send of a worker that is in a
+// rendezvous, receivers meanwhile treat the sends as SEND_ATTENDED.
+worker_set p2p_attend(struct request *const *requests, int count);
+void p2p_end_attending(worker_set attended);
+
+// Runs a wait that is over when all these requests are done, and attends to them.
 void p2p_wait_for_all(const struct wait *wait, struct request *const *requests, int count);
 
 // False if that would gain a request, which is not done, nothing over request_wait.

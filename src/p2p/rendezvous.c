@@ -19,6 +19,7 @@
 #include "transport/staging.h"
 #include "transport/tcp/zero_copy.h"
 
+#include <limits.h>
 #include <sys/mman.h>
 
 // The header of PACKET_CTS. Its payload, if any, is a `struct invitation`.
@@ -63,7 +64,7 @@ static bool is_quick_to_reach(const struct peer *peer, const struct buffer *buff
 
 bool p2p_is_quick_to_reach(const struct peer *peer, const struct buffer *buffer)
 {
-    return buffer->bytes > EAGER_BYTES_MAX && is_quick_to_reach(peer, buffer);
+    return buffer->bytes > peer->transport->eager_bytes && is_quick_to_reach(peer, buffer);
 }
 
 struct half {
@@ -183,6 +184,12 @@ int p2p_count_rendezvous(const struct request *send)
     return ((const struct transfer *)send)->stage >= STAGE_AWAITS_CTS;
 }
 
+// A long receive is taken for the other half of an exchange, and so stands for every send.
+int p2p_count_rendezvous_of_receive(const struct request *receive)
+{
+    return ((const struct transfer *)receive)->buffer.bytes > UNASKED_BYTES_MAX ? INT_MAX : 0;
+}
+
 static bool includes_every_rendezvous(const struct worker *worker, struct request *const *requests, int count)
 {
     int64_t included = 0;
@@ -192,7 +199,25 @@ static bool includes_every_rendezvous(const struct worker *worker, struct reques
             request->type->count_rendezvous)
             included += request->type->count_rendezvous(request);
     }
-    return included == worker->matcher->rendezvous_sends;
+    return included >= worker->matcher->rendezvous_sends;
+}
+
+worker_set p2p_attend(struct request *const *requests, int count)
+{
+    worker_set held = held_workers(), attended = 0;
+    each_worker(worker, held) {
+        if (worker->matcher->rendezvous_sends && includes_every_rendezvous(worker, requests, count)) {
+            worker_set_attending(worker, true);
+            attended |= worker->self;
+        }
+    }
+    return attended;
+}
+
+void p2p_end_attending(worker_set attended)
+{
+    each_worker(worker, attended)
+        worker_set_attending(worker, false);
 }
 
 void p2p_wait_for_all(const struct wait *wait, struct request *const *requests, int count)
@@ -200,17 +225,12 @@ void p2p_wait_for_all(const struct wait *wait, struct request *const *requests, 
     for (int i = 0; i < count; i++)
         if (requests[i] && !requests[i]->done)
             requests[i]->awaited = true;
-    worker_set held = held_workers(), attended = 0;
-    each_worker(worker, held) {
+    worker_set held = held_workers();
+    each_worker(worker, held)
         worker->waits++;
-        if (worker->matcher->rendezvous_sends && includes_every_rendezvous(worker, requests, count)) {
-            worker_set_attending(worker, true);
-            attended |= worker->self;
-        }
-    }
+    worker_set attended = p2p_attend(requests, count);
     engine_wait(wait);
-    each_worker(worker, attended)
-        worker_set_attending(worker, false);
+    p2p_end_attending(attended);
 }
 
 bool p2p_has_rendezvous(const struct request *request)

@@ -1,5 +1,6 @@
 // Starting a send. Up to the eager limit of p2p.h, the data goes with the envelope; a longer or synchronous
 // message takes a rendezvous (rendezvous.c).
+#include "device/device.h"
 #include "p2p/channel.h"
 
 enum { SHORT_BYTES_MAX = 256 }; // noncontiguous data up to this is packed on the stack
@@ -47,22 +48,33 @@ static void on_desc_sent(struct send_descriptor *desc, status result)
     request_complete(&container_of(desc, struct transfer, desc)->request, result);
 }
 
+static bool is_receiving(const struct channel *channel)
+{
+    const struct receive_stream *incoming = &channel->peer->incoming;
+    return !queue_is_empty(&channel->posted) || !list_is_empty(&channel->awaiting_data) ||
+           !list_is_empty(&channel->matcher->undecided) || incoming->received < incoming->expected;
+}
+
 void send_payload(struct transfer *send, int64_t bytes)
 {
     send->stage = STAGE_UNDER_WAY;
     send->desc.payload = send->buffer;
     send->desc.payload.bytes = bytes;
+    send->desc.is_both_ways = is_receiving(send->channel);
     send->desc.done = on_desc_sent;
     peer_send(send->channel->peer, &send->desc);
 }
 
 // Many senders would queue for room in the receiver's inbox, where it could read from each in one copy.
+// Devices of one host likewise do better with a single copy.
 static int64_t eager_limit(const struct transfer *send)
 {
     enum { BYTES_AMONG_MANY = 8 << 10 };
     const struct transport *transport = send->channel->peer->transport;
     if (send->mode & SEND_AMONG_MANY && transport->read_remote && !send->buffer.layout)
         return BYTES_AMONG_MANY;
+    if (transport->read_remote && buffer_is_on_device(&send->buffer))
+        return EAGER_BYTES_MAX;
     return larger(EAGER_BYTES_MAX, transport->eager_bytes);
 }
 

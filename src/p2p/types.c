@@ -47,5 +47,7 @@ const struct request_type send_type = {.describe = p2p_describe_send,
                                        .count_rendezvous = p2p_count_rendezvous,
                                        .cancel = p2p_cancel_send_request,
                                        .destroy = p2p_destroy_transfer};
-const struct request_type receive_type = {
-    .describe = p2p_describe_receive, .cancel = p2p_cancel_receive_request, .destroy = p2p_destroy_transfer};
+const struct request_type receive_type = {.describe = p2p_describe_receive,
+                                          .count_rendezvous = p2p_count_rendezvous_of_receive,
+                                          .cancel = p2p_cancel_receive_request,
+                                          .destroy = p2p_destroy_transfer};

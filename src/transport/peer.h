@@ -34,6 +34,7 @@ enum packet_kind {
 struct send_descriptor {
     uint8_t kind, header_bytes;
     bool is_zero_copy; // the payload stays as it is until the receiver has all of it, even after `done`
+    bool is_both_ways; // the peer is probably sending too
     _Alignas(8) char header[HEADER_BYTES_MAX];
     struct buffer payload;
     // The payload may now be reused. It obeys the rules of a source's `poll`.
@@ -48,7 +49,7 @@ static inline void desc_set_header(struct send_descriptor *desc, enum packet_kin
 {
     desc->kind = (uint8_t)kind;
     desc->header_bytes = (uint8_t)header_bytes;
-    desc->is_zero_copy = false;
+    desc->is_zero_copy = desc->is_both_ways = false;
     memcpy(desc->header, header, header_bytes);
 }
 
@@ -115,7 +116,7 @@ struct long_message {
     int64_t waited;                     // nanoseconds, since the choice was first UNDECIDED
     bool attended;                      // the sender waits for it to leave
     bool both_ways;                     // the receiver has one to send too
-    bool quick_to_read, quick_to_write; // the buffers lie in huge pages
+    bool quick_to_read, quick_to_write; // see is_quick_to_reach
 };
 
 struct transport {

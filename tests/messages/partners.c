@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-enum { PARTNERS = 5, PHASES = 4, ROUNDS = 1500, COUNTED_ROUNDS = 200, LONGEST = 5000 };
+enum { PARTNERS = 5, PHASES = 4, ROUNDS = 2000, COUNTED_ROUNDS = 200, LONGEST = 5000 };
 
 static unsigned long long inbox_records(void)
 {

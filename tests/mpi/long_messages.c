@@ -88,6 +88,29 @@ TEST(many_long_sends_under_way_reach_their_own_receives)
     free(data);
 }
 
+// Each way of waiting tells the other rank something else about who may copy.
+TEST(exchanges_of_rewritten_buffers_arrive_however_they_are_awaited)
+{
+    int *out = resident_ints(), *in = resident_ints();
+    for (int round = 0, count = 11; count < INTS; round++, count = count * 5 / 4 + 1) {
+        MPI_Request requests[2];
+        int done = 0, index = 0;
+        fill(out, count, 2 * round + rank);
+        MPI_Irecv(in, count, MPI_INT, 1 - rank, 0, MPI_COMM_WORLD, &requests[0]);
+        MPI_Isend(out, count, MPI_INT, 1 - rank, 0, MPI_COMM_WORLD, &requests[1]);
+        switch ((round >> rank) % 3) {
+        case 0: MPI_Wait(&requests[0], MPI_STATUS_IGNORE); break;
+        case 1: MPI_Waitany(2, requests, &index, MPI_STATUS_IGNORE); break;
+        default: break;
+        }
+        while (!done)
+            MPI_Testall(2, requests, &done, MPI_STATUSES_IGNORE);
+        expect_filled(in, count, 2 * round + 1 - rank);
+    }
+    free(out);
+    free(in);
+}
+
 TEST(bursts_each_way_in_turn_keep_their_data)
 {
     enum { BURSTS = 40, LONGEST = 5000 };

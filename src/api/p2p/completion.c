@@ -12,6 +12,7 @@ enum manner { WAIT, TEST, PEEK };
 struct set {
     struct request **requests;
     int count;
+    int first;              // for any: none before it is active
     int next;               // for all: those before it are complete; for any: the one found
     unsigned interruptions; // as in p2p/interrupt.h, when the set was last searched for their victims
 };
@@ -32,6 +33,14 @@ static status conclude(struct request **request, enum manner manner, struct mess
 {
     return manner == PEEK ? request_report(*request, message_status)
                           : request_finish(request, message_status);
+}
+
+static bool poll_attending(const struct wait *wait, struct request *const *requests, int count)
+{
+    worker_set attended = p2p_attend(requests, count);
+    bool is_over = engine_poll_pending(wait);
+    p2p_end_attending(attended);
+    return is_over;
 }
 
 // ---- One request
@@ -60,7 +69,7 @@ static status test_one(struct request **request, enum manner manner, bool *flag,
     }
     if (!(*request)->done) {
         struct wait wait = request_as_wait(*request);
-        *flag = engine_poll_pending(&wait);
+        *flag = p2p_has_rendezvous(*request) ? poll_attending(&wait, request, 1) : engine_poll_pending(&wait);
     }
     status result = *flag ? conclude(request, manner, message_status) : OK;
     if (unlikely(status_code(result) == MPIX_ERR_PROC_FAILED_PENDING))
@@ -98,7 +107,7 @@ static void describe_set(void *subject, FILE *out)
 
 static bool set_is_external(const struct set *set)
 {
-    for (int i = 0; i < set->count; i++)
+    for (int i = set->first; i < set->count; i++)
         if (is_active(set->requests[i]) && set->requests[i]->type->external)
             return true;
     return false;
@@ -130,18 +139,15 @@ static bool all_are_done_or_one_failed(void *subject)
 static bool any_is_done(void *subject)
 {
     struct set *set = subject;
-    bool any_active = false;
-    set->next = MPI_UNDEFINED;
-    for (int i = 0; i < set->count; i++) {
-        if (!is_active(set->requests[i]))
-            continue;
-        if (set->requests[i]->done) {
-            set->next = i;
-            return true;
-        }
-        any_active = true;
-    }
-    return !any_active;
+    struct request *const *requests = set->requests;
+    int i = set->first, count = set->count;
+    while (i < count && !is_active(requests[i]))
+        i++;
+    set->first = i;
+    while (i < count && !(requests[i] && unlikely(requests[i]->done) && requests[i]->active))
+        i++;
+    set->next = i < count ? i : MPI_UNDEFINED;
+    return i < count || set->first == count;
 }
 
 static bool await_set(struct set *set, enum manner manner, bool (*is_over)(void *set))
@@ -150,15 +156,18 @@ static bool await_set(struct set *set, enum manner manner, bool (*is_over)(void 
         return true;
     struct wait wait = {.is_over = is_over, .describe = describe_set, .subject = set};
     if (manner != WAIT)
-        return engine_poll_pending(&wait);
+        return poll_attending(&wait, set->requests, set->count);
     // Finding that out takes a pass over the set, which a message that is already here makes needless.
     if (engine_progress() && is_over(set))
         return true;
     wait.external = set_is_external(set);
-    if (is_over != any_is_done)
+    if (is_over != any_is_done) {
         p2p_wait_for_all(&wait, set->requests, set->count);
-    else
-        engine_wait(&wait);
+        return true;
+    }
+    worker_set attended = p2p_attend(set->requests, set->count);
+    engine_wait(&wait);
+    p2p_end_attending(attended);
     return true;
 }
 

@@ -54,6 +54,8 @@ status api_recv_init(void *buf, int64_t count, struct datatype *datatype, int so
                      struct comm *comm, struct request **request)
 {
     static const struct request_type persistent_receive = {.describe = p2p_describe_receive,
+                                                           .count_rendezvous =
+                                                               p2p_count_rendezvous_of_receive,
                                                            .start = restart_receive,
                                                            .cancel = p2p_cancel_receive_request,
                                                            .destroy = p2p_destroy_transfer};

@@ -12,7 +12,7 @@
 // one again.
 #include "transport/shm/link.h"
 
-enum { RECORDS_BETWEEN_CLAIMS = 16, RECORDS_PER_REVIEW = 512, HOW_MUCH_BUSIER = 4 };
+enum { RECORDS_BETWEEN_CLAIMS = 16, RECORDS_PER_REVIEW = 256, HOW_MUCH_BUSIER = 4 };
 
 static struct mailbox *mailbox_of(const struct shm_link *link, int local_rank)
 {
@@ -31,7 +31,7 @@ void link_reset(struct shm_link *link)
     link->reader = (struct ring_reader){0};
     link->reply_slot = &no_reply_slot;
     link->areas[0] = link->areas[1] = NULL;
-    link->turns = link->records_reviewed = 0;
+    link->turns = link->records_reviewed = link->watched_bytes = 0;
     link->bounce_count = 0;
     link->has_turn = link->must_leave = link->has_left = link->other_has_left = false;
     link->records_until_claim = RECORDS_BETWEEN_CLAIMS;

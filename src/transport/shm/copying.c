@@ -1,14 +1,52 @@
 // Who copies a long message between two ranks of a host, and the copies that the kernel makes.
 #include "base/clock.h"
+#include "base/map.h"
 #include "base/memory.h"
 #include "boot/cache_size.h"
+#include "transport/shm/huge_pages.h"
 #include "transport/shm/link.h"
 
-// Whether an alltoall's results will have left the caches by its end, and would only push its sources out.
 static bool outgrows_caches(int64_t bytes_per_rank)
 {
-    return HAS_STREAMING_STORES && bytes_per_rank &&
-           bytes_per_rank > boot_cache_bytes() / 4 * 3 / job.local_size;
+    return bytes_per_rank > boot_cache_bytes() / 4 * 3 / job.local_size;
+}
+
+// Whether most of a few samples differ from when a message last used this address.
+static bool has_new_contents(const char *base, int64_t bytes)
+{
+    enum { SAMPLES = 4, SAMPLE_BITS = 16, REMEMBERED = 1024 };
+    static _Atomic uint64_t digests[REMEMBERED];
+    uint64_t digest = 0;
+    for (int sample = 0; sample < SAMPLES; sample++) {
+        uint64_t words[CACHE_LINE / sizeof(uint64_t)], sum = (uintptr_t)base;
+        memcpy(words, base + bytes / (2 * SAMPLES) * (2 * sample + 1), sizeof words);
+        for (size_t i = 0; i < LENGTH(words); i++)
+            sum = 31 * sum + words[i];
+        digest = digest << SAMPLE_BITS | (uint16_t)hash_mix(0, sum);
+    }
+    _Atomic uint64_t *kept = &digests[((uintptr_t)base >> 14 ^ (uintptr_t)base >> 24) % REMEMBERED];
+    uint64_t difference = digest ^ atomic_exchange_explicit(kept, digest, memory_order_relaxed);
+    int changed = 0;
+    for (; difference; difference >>= SAMPLE_BITS)
+        changed += (uint16_t)difference != 0;
+    return 2 * changed >= SAMPLES;
+}
+
+// The kernel's copy leaves the buffer in the other core's cache. If the program then writes it, each line has
+// to be taken back, which between dies costs five times the copy itself.
+bool shm_is_quick_to_reach(const void *base, int64_t bytes)
+{
+    return huge_pages_carry(base, bytes) && !has_new_contents(base, bytes);
+}
+
+// No copy can be timed there. Lines that leave the caches anyway cost the sender nothing to take back.
+static enum copying choose_on_shared_cores(struct long_message message)
+{
+    if (message.batch_bytes)
+        return HAS_STREAMING_STORES && outgrows_caches(message.batch_bytes) ? RECEIVER_STREAMS
+                                                                            : RECEIVER_READS;
+    return message.attended && !message.quick_to_read && !outgrows_caches(2 * message.bytes) ? SENDER_SENDS
+                                                                                             : RECEIVER_READS;
 }
 
 // Through the ring, both ranks copy at once, and in an exchange each copies twice. The kernel copies once,
@@ -17,27 +55,28 @@ static bool outgrows_caches(int64_t bytes_per_rank)
 // loser is tried again.
 enum copying shm_choose_copying(struct peer *peer, struct long_message message)
 {
-    enum { USES_PER_TRIAL = 24, FIRST_TRIALS = 4 };
+    enum { USES_PER_TRIAL = 48, FIRST_TRIALS = 4 };
     const int64_t longest_wait = 200 * MICROSECOND;
     struct shm_link *link = peer->link;
+    message.attended |=
+        atomic_load_explicit(&link->shm->mailboxes[link->local_rank].attending, memory_order_relaxed);
     if (job.oversubscribed)
-        return outgrows_caches(message.batch_bytes) ? RECEIVER_STREAMS : RECEIVER_READS;
+        return choose_on_shared_cores(message);
     struct copy_costs *costs = costs_of(link, message.bytes);
     int32_t *read_cost = &costs->read[message.quick_to_read];
     bool halves =
         message.quick_to_read && message.quick_to_write && remote_is_allowed(link->local_rank, &link->access);
     // The kernel's copy also costs the sender, whose buffer it takes out of that core's cache.
     int64_t by_ring = (int64_t)costs->ring * (message.both_ways ? 2 : 1),
-            by_kernel = *read_cost * INT64_C(3) / (halves ? 4 : 2);
+            by_kernel =
+                message.quick_to_read ? *read_cost * INT64_C(3) / (halves ? 4 : 2) : *read_cost * INT64_C(4);
     int64_t ratio = smaller(larger(by_ring, by_kernel) / larger(1, smaller(by_ring, by_kernel)), 8);
     bool is_trial = costs->uses < FIRST_TRIALS || costs->uses >= FIRST_TRIALS + USES_PER_TRIAL * ratio;
     bool takes_ring = costs->uses < FIRST_TRIALS ? costs->uses % 2 == 0 : (by_ring <= by_kernel) != is_trial;
 
     // A sender that has gone back to its computing is waited for only as long as that could pay.
-    bool attended =
-        message.attended ||
-        atomic_load_explicit(&link->shm->mailboxes[link->local_rank].attending, memory_order_relaxed);
-    int64_t saving = larger(*read_cost - by_ring, 0) * message.bytes / COST_BYTES;
+    bool attended = message.attended;
+    int64_t saving = larger(by_kernel - by_ring, 0) / 3 * message.bytes / COST_BYTES;
     if (!attended && (takes_ring || halves) && message.waited < smaller(MICROSECOND + saving, longest_wait))
         return UNDECIDED;
     costs->uses = is_trial && costs->uses >= FIRST_TRIALS ? FIRST_TRIALS : costs->uses + 1;

@@ -16,6 +16,12 @@ static ALWAYS_INLINE const struct ring_slot *link_peek(const struct shm_link *li
     return reply_slot_is_next ? reply_slot : slot;
 }
 
+static ALWAYS_INLINE void watch_data(const struct shm_link *link, struct position position)
+{
+    if (link->watched_bytes)
+        spin_watch(record_at(link->reader.ring, position, link->watched_bytes).data, link->watched_bytes);
+}
+
 void shm_wake_writers(struct ring *ring)
 {
     uint64_t sleeping = atomic_exchange(&ring->sleeping_writers, 0);
@@ -43,15 +49,18 @@ struct opened {
     struct position next;
 };
 
-static ALWAYS_INLINE struct opened open_record(const struct shm_link *link, const struct ring_reader *reader,
+static ALWAYS_INLINE struct opened open_record(struct shm_link *link, const struct ring_reader *reader,
                                                const struct ring_slot *slot)
 {
     struct position next = {reader->position.slot + 1, reader->position.data};
+    link->watched_bytes = link->watched_in_a_row = 0;
     if (likely(fits_in_slot(slot->kind, slot->header_bytes, slot->bytes)))
         return (struct opened){slot->body + slot->header_bytes, next};
     if (slot->kind & RECORD_BOUNCED)
         return (struct opened){bounce_buffer_at(link, trailer_of(slot).place), next};
     struct record record = record_at(reader->ring, reader->position, slot->bytes);
+    link->watched_bytes =
+        slot->bytes <= WATCHED_BYTES_MAX && reader == &link->reader && !job.oversubscribed ? slot->bytes : 0;
     return (struct opened){record.data, record.next};
 }
 
@@ -95,6 +104,7 @@ static NOINLINE void receive_record(struct shm_link *link, struct ring_reader *r
         for (uint32_t ahead = 0; ahead < SLOTS_FETCHED_AHEAD; ahead++)
             __builtin_prefetch(slot_at(reader->ring, (struct position){record.next.slot + ahead, 0}));
     }
+    watch_data(link, record.next);
     struct packet packet = {slot->body, slot->header_bytes, record.data, slot->bytes, slot->bytes};
     link->bytes->received += packet.header_bytes + slot->bytes;
     unsigned kind = slot->kind % RECORD_BOUNCED;
@@ -152,8 +162,10 @@ static ALWAYS_INLINE bool poll_rings(struct shm_endpoint *shm, bool moved)
     for (int i = 0; i < shm->ringed_count; i++) {
         struct shm_link *link = shm->ringed_links[i];
         const struct ring_slot *slot = link_peek(link);
-        if (!slot)
+        if (!slot) {
+            watch_data(link, link->reader.position);
             continue;
+        }
         moved = true;
         receive_from_ring(link, slot);
     }
@@ -210,6 +222,7 @@ int64_t shm_receive_now(struct peer *peer, enum packet_kind kind, struct short_h
             spin_pause_to_answer(link->reply_slot);
         else
             spin_pause();
+        watch_data(link, link->reader.position);
     }
     struct short_header found;
     memcpy(&found, slot->body, sizeof found);
@@ -223,5 +236,6 @@ int64_t shm_receive_now(struct peer *peer, enum packet_kind kind, struct short_h
         return take_record(link, slot, to);
     copy_short(to, slot->body + sizeof header, (size_t)bytes);
     take_turn(link);
+    link->watched_bytes = link->watched_in_a_row = 0;
     return bytes;
 }

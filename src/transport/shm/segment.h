@@ -8,7 +8,7 @@
 enum { RINGS_PER_RANK = 6, LOCAL_RANKS_MAX = UINT16_MAX };
 
 // A ring for one sender, with the bounce buffers that this sender starts with (see link.h).
-enum { BOUNCE_BUFFERS_PER_RING = 16, BOUNCE_BYTES = 8 << 10 };
+enum { BOUNCE_BUFFERS_PER_RING = 8, BOUNCE_BYTES = RECORD_BYTES_MAX };
 struct sender_area {
     struct ring ring;
     atomic_int users;

@@ -1,8 +1,9 @@
 // Packets into rings.
 #include "engine/engine.h"
+#include "engine/spin.h"
 #include "transport/shm/link.h"
 
-enum { SLOTS_CLAIMED_AHEAD = 16, BOUNCED_BYTES_MAX = 64 << 10 };
+enum { SLOTS_CLAIMED_AHEAD = 16, PIECE_BYTES_MIN = 8 << 10 };
 
 // The header has just been stored word by word. One wider load could not take it from those stores, and would
 // wait for all earlier ones, among them the last packet's with its cache miss.
@@ -79,7 +80,7 @@ static bool send_record(struct shm_link *link, unsigned kind, const void *header
     struct record record;
     struct trailer trailer = {.total = (uint64_t)payload->bytes};
     bool outside = !fits_in_slot(kind, header_bytes, (size_t)bytes);
-    if (outside && link->bounce_count > 0 && !link->writer.shared && bytes <= BOUNCE_BYTES) {
+    if (outside && link->bounce_count > 0 && !link->writer.shared) {
         if (!reserve_slot(link, &record))
             return false;
         kind |= RECORD_BOUNCED;
@@ -107,11 +108,39 @@ static bool send_record(struct shm_link *link, unsigned kind, const void *header
 
 // ---- Short packets
 
+// The data goes where the reader can foresee it, and so not into a bounce buffer.
+static bool send_watched(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
+                         const void *data, size_t bytes)
+{
+    enum { BYTES_CLAIMED_AHEAD = 2 * WATCHED_BYTES_MAX, BURST_RECORDS_MIN = 4 };
+    struct shm_link *link = peer->link;
+    struct ring *ring = link->writer.ring;
+    struct record record;
+    if (unlikely(!ring_reserve(&link->writer, (uint32_t)bytes, &record)))
+        return false;
+    spin_claim(record.slot, record.data, (int64_t)bytes);
+    peer_count_packet(peer);
+    memcpy(record.data, data, bytes);
+    fill_slot(link, record.slot, kind, header, header_bytes, bytes);
+    record_publish(&record);
+    doorbell_ring_for(link->local_rank, link->worker);
+    // In a burst only: a reader that is waiting would take the lines back.
+    if (++link->watched_in_a_row > BURST_RECORDS_MIN) {
+        struct position later = {record.next.slot + SLOTS_CLAIMED_AHEAD,
+                                 record.next.data + BYTES_CLAIMED_AHEAD};
+        record = record_at(ring, later, (uint32_t)bytes);
+        spin_claim(record.slot, record.data, (int64_t)bytes);
+    }
+    return true;
+}
+
 static NOINLINE bool send_as_one_record(struct peer *peer, enum packet_kind kind, const void *header,
                                         size_t header_bytes, const void *data, size_t bytes)
 {
+    if (bytes <= WATCHED_BYTES_MAX && !((struct shm_link *)peer->link)->writer.shared && !job.oversubscribed)
+        return send_watched(peer, kind, header, header_bytes, data, bytes);
     struct buffer payload = buffer_of_bytes(data, (int64_t)bytes);
-    if (bytes > BOUNCE_BYTES ||
+    if (bytes > PIECE_BYTES_MIN ||
         !send_record(peer->link, kind, header, header_bytes, &payload, 0, payload.bytes))
         return false;
     peer_count_packet(peer);
@@ -152,14 +181,23 @@ bool shm_send_now(struct peer *peer, enum packet_kind kind, const void *header, 
 
 // ---- Send descriptors
 
-// The receiver copies one piece out while the sender copies the next one in.
+// The receiver copies one piece out while the sender copies the next one in. Each piece has a
+// fixed cost, so in an exchange, which keeps both ranks busy anyway, they are as long as can be.
+// They are equally long, so each finds all of a bounce buffer in the cache.
+static int64_t piece_bytes(int64_t total, bool is_both_ways)
+{
+    enum { PIECES_ONE_WAY = 3 };
+    if (total <= PIECE_BYTES_MIN)
+        return total;
+    int64_t pieces = larger((total - 1) / RECORD_BYTES_MAX + 1,
+                            is_both_ways ? 1 : smaller((total - 1) / PIECE_BYTES_MIN + 1, PIECES_ONE_WAY));
+    return round_up((total - 1) / pieces + 1, CACHE_LINE);
+}
+
 static bool send_next_piece(struct shm_link *link, struct send_descriptor *desc)
 {
     int64_t total = desc->payload.bytes;
-    int64_t piece = link->bounce_count > 0 && total <= BOUNCED_BYTES_MAX
-                        ? BOUNCE_BYTES
-                        : smaller(larger(round_up(total / 6, BOUNCE_BYTES), BOUNCE_BYTES), RECORD_BYTES_MAX);
-    int64_t bytes = smaller(piece, total - desc->sent);
+    int64_t bytes = smaller(piece_bytes(total, desc->is_both_ways), total - desc->sent);
     bool first = desc->sent == 0;
     unsigned kind = first ? desc->kind | (bytes < total ? RECORD_PARTIAL : 0) : RECORD_MORE;
     if (!send_record(link, kind, desc->header, first ? desc->header_bytes : 0, &desc->payload, desc->sent,
@@ -170,6 +208,7 @@ static bool send_next_piece(struct shm_link *link, struct send_descriptor *desc)
 }
 
 // It stops after a ringful, so that a reader who keeps up cannot keep this rank from its own rings.
+// In an exchange it stops to read as well, and so gets bounce buffers back that are in its cache.
 static bool drain_outbox(struct shm_link *link)
 {
     bool moved = false;
@@ -180,6 +219,9 @@ static bool drain_outbox(struct shm_link *link)
         moved = true;
         if (desc->sent == desc->payload.bytes)
             peer_desc_sent(link->peer);
+        else if (desc->is_both_ways && link->bounce_count <= BOUNCE_BUFFERS_PER_RING / 2 &&
+                 link->reader.ring && ring_peek(&link->reader))
+            break;
     }
     link->pushing = false;
     return moved;

@@ -5,7 +5,6 @@
 #include "engine/engine.h"
 #include "transport/deaths.h"
 #include "transport/shm/deaths.h"
-#include "transport/shm/huge_pages.h"
 #include "transport/shm/link.h"
 
 static bool arm(struct source *source)
@@ -29,9 +28,10 @@ void shm_attach(struct peer *peer)
     static const struct transport transport = {.name = "shm",
                                                .send_now = shm_send_now,
                                                .push = shm_push,
+                                               .eager_bytes = UNASKED_BYTES_MAX,
                                                .receive_now = shm_receive_now,
                                                .choose_copying = shm_choose_copying,
-                                               .is_quick_to_reach = huge_pages_carry,
+                                               .is_quick_to_reach = shm_is_quick_to_reach,
                                                .read_remote = shm_read_remote,
                                                .stream_remote = shm_stream_remote,
                                                .write_remote = shm_write_remote};
