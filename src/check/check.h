@@ -143,6 +143,7 @@ void check_window_types(struct operation *operation, struct side from, struct si
 // opens or closes an epoch other than a fence's.
 enum { ALL_TARGETS = MPI_ANY_SOURCE };
 void check_window_sync(struct window *window, int rank, int opened);
+void check_flush_local(struct window *window, int rank);
 
 // Before these calls.
 void check_fence(struct operation *operation, struct window *window, int assertion);

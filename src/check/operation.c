@@ -29,12 +29,16 @@ static void check_thread_level(const struct operation *operation)
     if (world_stage != WORLD_IN_USE || slabs[OBJECT_SESSION].count > 0 || level == MPI_THREAD_MULTIPLE ||
         operation->outer)
         return;
-    if (!is_main && level != MPI_THREAD_SERIALIZED)
-        report_mistake(ERROR, operation->caller, NULL,
+    // The mistake is in the level, so one call stands for all.
+    if (!is_main && level != MPI_THREAD_SERIALIZED) {
+        struct caller caller = *operation->caller;
+        caller.key = 0;
+        report_mistake(ERROR, &caller, NULL,
                        "a thread other than the one that initialised MPI calls it, which %s forbids; ask "
                        "MPI_Init_thread for more",
                        thread_level_name(level));
-    else if (level == MPI_THREAD_SERIALIZED && !list_is_empty(&calls_in_progress))
+    }
+    if (level == MPI_THREAD_SERIALIZED && !list_is_empty(&calls_in_progress))
         report_mistake(
             ERROR, operation_at(calls_in_progress.next)->caller, operation->caller,
             "two threads call MPI at once, which MPI_THREAD_SERIALIZED forbids; ask for MPI_THREAD_MULTIPLE");

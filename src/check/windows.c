@@ -190,6 +190,22 @@ void check_window_sync(struct window *window, int rank, int opened)
         complete(record, rank);
 }
 
+// A put's buffer is free again, but its data may still be on the way.
+void check_flush_local(struct window *window, int rank)
+{
+    struct window_record *record = record_for(window->comm->context);
+    list_each_safely(link, &record->pending) {
+        struct operation *operation = pending_at(link);
+        if (rank != ALL_TARGETS && operation->access.target != rank)
+            continue;
+        buffers_finish(operation, true);
+        if (operation->access.is_atomic || !operation->access.writes) {
+            operation_close(operation);
+            record->pending_count--;
+        }
+    }
+}
+
 static int64_t bytes_copied(const struct window *window)
 {
     return is_device_memory(window->base) ? 0 : smaller(window->bytes, COPIED_BYTES_MAX);

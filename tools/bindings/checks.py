@@ -106,7 +106,8 @@ class CheckedCall:
             self.on_success.append("check_window_freed(context);")
         elif verb in EPOCHS_OPENED or verb.startswith("flush"):
             rank = "rank" if "rank" in self.names else "ALL_TARGETS"
-            self.on_success.append(f"check_window_sync(win, {rank}, {EPOCHS_OPENED.get(verb, 0)});")
+            step = f"check_window_sync(win, {rank}, {EPOCHS_OPENED.get(verb, 0)});"
+            self.on_success.append(f"check_flush_local(win, {rank});" if "local" in verb else step)
 
     def describe_access(self) -> None:
         def side(role: str) -> str:

@@ -109,9 +109,11 @@ function waitFinding(model) {
     if (all < 0.02 * model.elapsed) return null;
     const awaited = most(model.ranks, (rank) => rank.awaited).awaited;
     const culprits = model.ranks.filter((rank) => rank.awaited > awaited / 2), theirs = sum(culprits, (rank) => rank.awaited);
-    // A rank with more neighbours is waited for more. It is a cause only if it also computes longer than the rest.
+    // A rank with more neighbours is waited for more. It is a cause only if it also computes longer than the rest,
+    // and is waited for well beyond its share.
     const average = sum(model.recorded, (rank) => rank.computing) / model.recorded.length;
-    const causes = culprits.filter((rank) => rank.computing - average > 0.05 * rank.elapsed);
+    const causes = culprits.filter((rank) => rank.computing - average > 0.05 * rank.elapsed &&
+        rank.awaited > 1.25 * all / model.ranks.length);
     if (!causes.length || causes.length > model.ranks.length / 2 || theirs < all / 4)
         return [strong("No one rank holds the others up"), ": the waiting is shared. Send fewer messages, or compute while they travel."];
     return [strong(`The others wait most for ${rankList(causes)}`),
