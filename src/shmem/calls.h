@@ -103,7 +103,7 @@ int dunlin_shmem_set_lock(struct entry entry, volatile long *address, bool waits
 void dunlin_shmem_clear_lock(struct entry entry, volatile long *address);
 
 // collectives.c
-int dunlin_shmem_barrier(struct entry entry, const struct participants *who, bool completes);
+int dunlin_shmem_barrier(struct entry entry, const struct participants *who);
 int dunlin_shmem_broadcast(struct entry entry, const struct participants *who, void *dest, const void *source,
                            size_t count, int root);
 int dunlin_shmem_collect(struct entry entry, const struct participants *who, void *dest, const void *source,

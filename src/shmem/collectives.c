@@ -15,14 +15,15 @@ static struct comm *begin(struct visit *visit, const struct participants *who, s
     return comm;
 }
 
-int dunlin_shmem_barrier(struct entry entry, const struct participants *who, bool completes)
+// shmem_sync need not complete accesses. It does, because programs are debugged on one host, where it cannot
+// help it.
+int dunlin_shmem_barrier(struct entry entry, const struct participants *who)
 {
     ENTER(entry);
     struct comm *comm = begin(&visit, who, 0);
     if (!comm)
         return -1;
-    if (completes)
-        complete_accesses();
+    complete_accesses();
     must(api_barrier(comm));
     return 0;
 }
