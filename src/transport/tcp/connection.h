@@ -57,6 +57,10 @@ struct tcp_connection {
     struct list unconfirmed_link; // while `unconfirmed`: the kernel may hold data that the peer's has not got
     bool unconfirmed;
     struct silence silence;
+
+    struct list cache_link; // while there is a socket
+    uint64_t bytes_seen;    // in both directions, when cache.c last looked
+    bool was_used;
 };
 
 // ---- tcp.c
@@ -73,6 +77,15 @@ void connection_set_full(struct tcp_connection *connection, bool full);
 
 // True if anything happened.
 bool connection_receive(struct tcp_connection *connection);
+
+// ---- cache.c
+
+void cache_add(struct tcp_connection *connection);
+void cache_remove(struct tcp_connection *connection);
+
+// While this is above 0, every poll calls the next.
+INTERNAL int sockets_over_limit;
+COLD void cache_trim(void);
 
 // ---- send.c
 
@@ -110,6 +123,12 @@ void connection_start(struct tcp_connection *connection, int64_t seconds);
 
 // Makes a second socket, which replaces the present one if it gets through.
 COLD void connection_seek_other_path(struct tcp_connection *connection);
+
+// Whether it could do without a socket until there is more to send.
+bool connection_may_rest(struct tcp_connection *connection);
+
+// Reads the socket to an end that this side makes.
+COLD void connection_shut(struct tcp_connection *connection);
 
 // The socket has been read to its end.
 COLD void connection_break(struct tcp_connection *connection, int error);

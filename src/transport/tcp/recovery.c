@@ -49,12 +49,34 @@ void connection_seek_other_path(struct tcp_connection *connection)
                    is_in_own_job(connection) ? settings.silence_timeout : REFUSAL_SECONDS);
 }
 
-// An orderly end is most likely that of the process, though a reset looks the same if splice has swallowed
-// its error. A timeout has used up silence_timeout already.
+// The end of a socket is the only sign that a process of another job has died.
+bool connection_may_rest(struct tcp_connection *connection)
+{
+    if (!is_in_own_job(connection) || connection->standby || connection->connecting ||
+        !connection->reads_stream || !list_is_empty(&connection->peer->outbox) ||
+        !list_is_empty(&connection->deferred))
+        return false;
+    connection_release(connection);
+    return connection->stream->acknowledged == connection->stream->sent;
+}
+
+// Once it is shut down, the kernel acknowledges no more data, so reading finds all that it has acknowledged.
+void connection_shut(struct tcp_connection *connection)
+{
+    shutdown(connection->watch.descriptor, SHUT_RDWR);
+    while (connection->watch.descriptor >= 0)
+        connection_receive(connection);
+}
+
+// An orderly end is most likely that of the process or one of cache.c, though a reset looks the same if
+// splice has swallowed its error. A timeout has used up silence_timeout already.
 void connection_break(struct tcp_connection *connection, int error)
 {
+    bool rests = error == 0 && connection_may_rest(connection);
     connection_close_socket(connection);
     connection->loss = error;
+    if (rests)
+        return;
     if (ended_in_order(error) || error == ETIMEDOUT)
         connect_within(connection, smaller(settings.silence_timeout, LAST_TRY_SECONDS),
                        is_in_own_job(connection) ? REFUSAL_SECONDS : 1);
@@ -180,15 +202,6 @@ static void tell_of_other_rail(const struct tcp_connection *connection, int sock
     boot_warn_once(WARNING_FAILOVER, text);
 }
 
-// Once it is shut down, the kernel acknowledges no more data, so reading finds all that it has acknowledged.
-static void drain_old_socket(struct tcp_connection *connection)
-{
-    connection->connecting = true;
-    shutdown(connection->watch.descriptor, SHUT_RDWR);
-    while (connection->watch.descriptor >= 0)
-        connection_receive(connection);
-}
-
 void tcp_connected(connection_id id, int socket)
 {
     struct peer *peer = peer_of(id & ~RAIL_BITS);
@@ -197,8 +210,10 @@ void tcp_connected(connection_id id, int socket)
     struct tcp_connection *connection = tcp_connection_of(id);
     if (connection && connection->silence.since)
         tell_of_other_rail(connection, socket);
-    if (connection && connection->watch.descriptor >= 0)
-        drain_old_socket(connection);
+    if (connection && connection->watch.descriptor >= 0) {
+        connection->connecting = true;
+        connection_shut(connection);
+    }
     if (!connection || peer->failure) {
         close(socket);
         return;

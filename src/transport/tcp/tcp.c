@@ -49,6 +49,7 @@ void connection_open_socket(struct tcp_connection *connection, int socket)
     connection->watch.descriptor = socket;
     connection->was_connected = true;
     tcp.open_count++;
+    cache_add(connection);
     tcp.owner = getpid();
     engine_watch(&connection->watch, EPOLLIN);
 }
@@ -73,6 +74,7 @@ void connection_close_socket(struct tcp_connection *connection)
     close(connection->watch.descriptor);
     connection->watch.descriptor = -1;
     tcp.open_count--;
+    cache_remove(connection);
 }
 
 bool tcp_has_worked(void)
@@ -207,6 +209,8 @@ static bool poll_sockets(void)
 static bool poll_connections(UNUSED struct source *polled)
 {
     connections_end_bursts();
+    if (unlikely(sockets_over_limit > 0))
+        cache_trim();
     if (connections_are_deferring()) {
         connections_advance_deferred(poll_sockets());
         return true;
