@@ -1,6 +1,6 @@
 // ranks: 2 5
-// A communicator caches its schedules and its choices of algorithm. Each test makes calls that differ in one
-// part of a cache's key alone, so it fails if that part is ignored.
+// A communicator caches its schedules and its choices of algorithm. Most tests make calls that differ in one
+// part of a cache's key alone, and so fail if that part is ignored.
 #include "forms.h"
 
 enum { RANKS_MAX = 8, LONG = 90000 };
@@ -73,12 +73,12 @@ CACHE_TEST(calls_that_differ_in_form)
     form = first;
 }
 
-// On several hosts, all ranks reduced one such number to set the segment up. Now only the hosts' leaders do.
+// On several hosts, all ranks reduced two such numbers to set the segment up. Now only the hosts' leaders do.
 CACHE_TEST(calls_that_differ_in_who_takes_part)
 {
-    int64_t sum = 1;
-    IN_FORM(Allreduce, allreduce, MPI_IN_PLACE, &sum, 1, MPI_INT64_T, MPI_SUM, comm);
-    EXPECT_EQUAL(sum, size);
+    int64_t sums[2] = {1, 2};
+    IN_FORM(Allreduce, allreduce, MPI_IN_PLACE, sums, 2, MPI_INT64_T, MPI_SUM, comm);
+    EXPECT(sums[0] == size && sums[1] == 2 * (int64_t)size);
 }
 
 CACHE_TEST(calls_that_differ_in_being_in_place)
@@ -115,17 +115,22 @@ CACHE_TEST(calls_that_differ_in_element_size)
     MPI_Op_free(&add);
 }
 
-// The same bytes, as elements that shared memory can reduce and as padded ones that it cannot.
+// The same bytes, as pairs that fit the pieces of shared memory and as pairs that would be cut in two.
 CACHE_TEST(calls_that_differ_in_element_type)
 {
-    struct {
+    enum { PAIRS = 4000 };
+    static struct {
         double value;
         int index;
-    } pairs[2] = {{rank, rank}, {-rank, rank}};
-    IN_FORM(Allreduce, allreduce, out, in, 3, MPI_2INT, MPI_MAXLOC, comm);
-    IN_FORM(Allreduce, allreduce, MPI_IN_PLACE, pairs, 2, MPI_DOUBLE_INT, MPI_MAXLOC, comm);
-    EXPECT(pairs[0].value == size - 1 && pairs[0].index == size - 1);
-    EXPECT(pairs[1].value == 0 && pairs[1].index == 0);
+    } pairs[PAIRS];
+    for (int i = 0; i < PAIRS; i++) {
+        pairs[i].value = i % 2 ? -rank : rank;
+        pairs[i].index = rank;
+    }
+    IN_FORM(Allreduce, allreduce, out, in, PAIRS * 12 / 8, MPI_FLOAT_INT, MPI_MAXLOC, comm);
+    IN_FORM(Allreduce, allreduce, MPI_IN_PLACE, pairs, PAIRS, MPI_DOUBLE_INT, MPI_MAXLOC, comm);
+    for (int i = 0; i < PAIRS; i++)
+        EXPECT(pairs[i].value == (i % 2 ? 0 : size - 1) && pairs[i].index == pairs[i].value);
 }
 
 static void append_digit(void *left, void *right, int *count, MPI_Datatype *type)
@@ -213,4 +218,94 @@ CACHE_TEST(calls_that_differ_in_where_blocks_lie)
     }
     MPI_Type_free(&pairs[0]);
     MPI_Type_free(&pairs[1]);
+}
+
+// ---- A new communicator has no segment yet, so its blocking calls take schedules too
+
+// Rank 0 changes its input before the others begin.
+TEST(calls_that_differ_in_when_they_take_their_input)
+{
+    MPI_Comm comm;
+    MPI_Request request;
+    int one = 1, sum = 0;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Allreduce(&one, &sum, 1, MPI_INT, MPI_SUM, comm);
+    if (rank > 0)
+        MPI_Barrier(WORLD);
+    MPI_Iallreduce(&one, &sum, 1, MPI_INT, MPI_SUM, comm, &request);
+    one = 1000;
+    if (rank == 0)
+        MPI_Barrier(WORLD);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT_EQUAL(sum, size);
+    MPI_Comm_free(&comm);
+}
+
+// Integers climb a tree. Floats of the same size are added in another order, on which this sum depends.
+TEST(calls_that_differ_in_algorithm)
+{
+    float mine = rank == 0 ? 0x1p24F : 1, sums[2] = {0};
+    for (int after_integers = 0; after_integers < 2; after_integers++) {
+        MPI_Comm comm;
+        MPI_Comm_dup(WORLD, &comm);
+        if (after_integers)
+            MPI_Reduce(out, in, 1, MPI_INT, MPI_SUM, 0, comm);
+        MPI_Reduce(&mine, &sums[after_integers], 1, MPI_FLOAT, MPI_SUM, 0, comm);
+        MPI_Comm_free(&comm);
+    }
+    EXPECT(sums[0] == sums[1]);
+}
+
+// How much a performance variable grows in a hundred broadcasts and barriers.
+static unsigned long long growth_of(const char *name, int class, MPI_Comm comm)
+{
+    MPI_T_pvar_session session;
+    MPI_T_pvar_handle handle;
+    unsigned long long growth = 0;
+    int index = -1;
+    MPI_T_init_thread(MPI_THREAD_SINGLE, &(int){0});
+    EXPECT_EQUAL(MPI_T_pvar_get_index(name, class, &index), MPI_SUCCESS);
+    MPI_T_pvar_session_create(&session);
+    MPI_T_pvar_handle_alloc(session, index, NULL, &handle, &(int){0});
+    MPI_T_pvar_start(session, handle);
+    for (int i = 0; i < 100; i++)
+        i % 10 ? MPI_Bcast(out, 1, MPI_INT, 0, comm) : MPI_Barrier(comm);
+    MPI_T_pvar_read(session, handle, &growth);
+    MPI_T_finalize();
+    return growth;
+}
+
+// A barrier that came too early to make the segment, and broadcasts that may not, must not settle the choice.
+TEST(no_choice_outlasts_the_coming_of_the_segment)
+{
+    MPI_Comm comm, host;
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    MPI_Comm_dup(host, &comm);
+    MPI_Barrier(comm);
+    for (int i = 0; i < 5; i++)
+        MPI_Bcast(out, 1, MPI_INT, 0, comm);
+    int shares_memory = growth_of("shm_bytes_sent", MPI_T_PVAR_CLASS_AGGREGATE, comm) > 0;
+    unsigned long long packets = growth_of("packets_sent", MPI_T_PVAR_CLASS_COUNTER, comm);
+    EXPECT(!shares_memory || packets < 10);
+    MPI_Comm_free(&comm);
+    MPI_Comm_free(&host);
+}
+
+// Both wait in a barrier, whose signature names the program's call.
+TEST(constructors_that_differ_are_told_apart)
+{
+    MPI_Comm comm, made;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    int code = rank == 0 ? MPI_Comm_dup(comm, &made) : MPI_Comm_create(comm, MPI_GROUP_EMPTY, &made);
+    expect_message(code, MPI_ERR_NOT_SAME, "MPI_Comm_create");
+    MPI_Barrier(WORLD);
+    MPI_Comm_free(&comm);
+}
+
+// Its collectives are otherwise only a copy.
+TEST(a_communicator_of_one_rank_still_checks_sizes)
+{
+    return_errors();
+    EXPECT_ERROR(MPI_Gather(out, 2, MPI_INT, in, 1, MPI_INT, 0, MPI_COMM_SELF), MPI_ERR_TRUNCATE);
 }

@@ -150,3 +150,57 @@ TEST(a_short_send_does_not_overtake_those_that_wait)
         EXPECT_EQUAL(status.MPI_TAG, i);
     }
 }
+
+static void poll_for(double seconds)
+{
+    for (double end = MPI_Wtime() + seconds; MPI_Wtime() < end; usleep(50))
+        MPI_Iprobe(MPI_ANY_SOURCE, GO, WORLD, &(int){0}, MPI_STATUS_IGNORE);
+}
+
+// Rank 1 reads its ring and receives nothing, until it refuses more credit. The ring is then empty, and the
+// credit that is left over would do for the short send.
+TEST(a_short_send_does_not_overtake_those_that_flow_control_holds)
+{
+    enum { LONG_ONES = 220, WITHIN_LIMIT = 135, INTS = 15000 };
+    static int data[INTS];
+    static MPI_Request requests[LONG_ONES + 1];
+    if (rank == 0) {
+        for (int i = 0; i < LONG_ONES; i++)
+            MPI_Isend(data, INTS, MPI_INT, 1, 100 + i, WORLD, &requests[i]);
+        MPI_Wait(&requests[WITHIN_LIMIT], MPI_STATUS_IGNORE);
+        poll_for(0.06);
+        MPI_Isend(data, 1, MPI_INT, 1, 100 + LONG_ONES, WORLD, &requests[LONG_ONES]);
+        MPI_Waitall(LONG_ONES + 1, requests, MPI_STATUSES_IGNORE);
+    } else if (rank == 1) {
+        MPI_Probe(0, 100 + WITHIN_LIMIT, WORLD, MPI_STATUS_IGNORE);
+        poll_for(0.1);
+    }
+    for (int i = 0; rank == 1 && i <= LONG_ONES; i++) {
+        MPI_Status status;
+        MPI_Recv(data, INTS, MPI_INT, 0, MPI_ANY_TAG, WORLD, &status);
+        EXPECT_EQUAL(status.MPI_TAG, 100 + i);
+    }
+}
+
+// Short contiguous data would travel with its RTS.
+TEST(a_short_synchronous_send_waits_and_may_have_gaps)
+{
+    int got[2] = {-1, -1}, has_ended = -1;
+    MPI_Datatype spaced;
+    MPI_Type_vector(2, 1, 2, MPI_INT, &spaced);
+    MPI_Type_commit(&spaced);
+    warm_up();
+    if (rank == 0) {
+        MPI_Ssend((int[]){1, 2, 3}, 1, spaced, 1, TAG, WORLD);
+        MPI_Send(NULL, 0, MPI_INT, 1, OTHER_TAG, WORLD);
+    } else if (rank == 1) {
+        MPI_Probe(0, TAG, WORLD, MPI_STATUS_IGNORE);
+        poll_for(0.005);
+        MPI_Iprobe(0, OTHER_TAG, WORLD, &has_ended, MPI_STATUS_IGNORE);
+        EXPECT_EQUAL(has_ended, 0);
+        MPI_Recv(got, 2, MPI_INT, 0, TAG, WORLD, MPI_STATUS_IGNORE);
+        EXPECT(got[0] == 1 && got[1] == 3);
+        receive(0, OTHER_TAG, WORLD);
+    }
+    MPI_Type_free(&spaced);
+}
