@@ -83,7 +83,7 @@ int command_info(int argc, char **argv)
     }
     if (argc > 1)
         die("info takes no argument but --settings, which describes each setting");
-    status loaded = settings_load_afresh(false);
+    status loaded = settings_load_for_command(false);
     if (loaded)
         die("%s", status_message(loaded));
 

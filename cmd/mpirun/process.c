@@ -160,7 +160,7 @@ static bool is_detached(pid_t id)
     return getsid(id) != getsid(0) && facts.f_type != PIPEFS_MAGIC && facts.f_type != DEVPTS_SUPER_MAGIC;
 }
 
-bool process_signal_leftovers(int number)
+bool process_signal_orphans(int number)
 {
     siginfo_t unused;
     DIR *processes = waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT) ? NULL : opendir("/proc");
@@ -182,7 +182,7 @@ bool process_signal_leftovers(int number)
 // The children of each round's victims become ours.
 void process_sweep(void)
 {
-    while (process_signal_leftovers(SIGKILL))
+    while (process_signal_orphans(SIGKILL))
         continue;
 }
 

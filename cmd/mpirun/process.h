@@ -50,7 +50,7 @@ void process_reap(void);
 
 // Signals our children outside our own process group, and returns whether there were any. It spares those
 // that have detached themselves: they are in a session of their own, and write to no pipe or terminal.
-bool process_signal_leftovers(int number);
+bool process_signal_orphans(int number);
 
 // Kills those and their descendants, and waits for them.
 void process_sweep(void);

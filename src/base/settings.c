@@ -356,7 +356,7 @@ void settings_defer(void)
     state.collecting = &state.deferred;
 }
 
-status settings_load_afresh(bool quietly)
+status settings_load_for_command(bool quietly)
 {
     state.quiet = quietly;
     return load(true);

@@ -66,7 +66,7 @@ const char *setting_parse(const struct setting *setting, char *text);
 status settings_load(void);
 
 // For commands: reads the files and the environment, also inside another job.
-status settings_load_afresh(bool quietly);
+status settings_load_for_command(bool quietly);
 
 // Makes settings_set keep its values for the next load, since a command line can name the files to be read.
 void settings_defer(void);

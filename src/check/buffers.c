@@ -178,7 +178,7 @@ static void check_overlap(const struct watched_buffer *new)
         struct watched_buffer *old = container_of(link, struct watched_buffer, link);
         if ((old->use == READS && new->use == READS) || !overlap(old, new))
             continue;
-        old->checksum = 0; // a change is now no news
+        old->checksum = 0; // the buffer may now change
         // Programs receive data that they do not want into one buffer again and again, or into blocks that
         // overlap.
         bool is_scratch = new->use == WRITES && old->span.low == new->span.low;

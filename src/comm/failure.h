@@ -22,10 +22,10 @@ COLD void comm_refuse(struct comm *comm, status refusal);
 // a constructor would wait on it for ranks that have given up. Returns `comm`.
 struct comm *comm_depend_on(struct comm *comm, const struct comm *parent, enum dependence dependence);
 
-// False if that changes nothing.
+// Fails `comm` if it depends on `parent`, and that has failed. False if nothing changed.
 bool comm_inherit_failure(struct comm *comm, const struct comm *parent);
 
-// It is handed to the program.
+// For one that is handed to the program: it no longer fails with its parent.
 void comm_stand_alone(struct comm *comm);
 
 // A receive or probe for any source might be waiting for a dead member, and must not.

@@ -2,50 +2,51 @@
 
 #include "base/memory.h"
 
-// ---- Lanes
+// ---- Staging buffers
 
 // While other transfers hold the chunks, the driver stages each piece by itself.
-static bool has_lanes(struct stager *stager)
+static bool has_buffers(struct stager *stager)
 {
-    if (stager->lane_count > 0)
+    if (stager->buffer_count > 0)
         return true;
     struct allocation allocation;
     if (!stager->device)
         stager->device = device_of(&stager->data, stager->start, &allocation);
-    int wanted = (int)smaller(STAGER_LANES, 1 + (stager->data.bytes - stager->start - 1) / CHUNK_BYTES);
+    int wanted = (int)smaller(STAGER_BUFFERS, 1 + (stager->data.bytes - stager->start - 1) / CHUNK_BYTES);
     if (device_take_chunks(stager->device, stager->chunks, wanted))
-        stager->lane_count = wanted;
-    return stager->lane_count > 0;
+        stager->buffer_count = wanted;
+    return stager->buffer_count > 0;
 }
 
 static void start_copy(struct stager *stager, int index, enum direction direction)
 {
-    struct stager_lane *lane = &stager->lanes[index];
+    struct staging_buffer *buffer = &stager->buffers[index];
     const struct chunk *chunk = stager->chunks[index];
-    device_queue_copy(stager->device, direction, &stager->data, lane->offset, lane->bytes,
+    device_queue_copy(stager->device, direction, &stager->data, buffer->offset, buffer->bytes,
                       (uintptr_t)chunk->memory);
     device_kind->mark_set(stager->device->queue, chunk->mark);
-    lane->state = LANE_COPYING;
+    buffer->state = STAGING_COPYING;
 }
 
 static void await_copy(struct stager *stager, int index)
 {
-    if (stager->lanes[index].state != LANE_COPYING)
+    if (stager->buffers[index].state != STAGING_COPYING)
         return;
     device_kind->mark_await(stager->device->queue, stager->chunks[index]->mark);
-    stager->lanes[index].state = LANE_IDLE;
+    stager->buffers[index].state = STAGING_IDLE;
 }
 
 // ---- Reading
 
-// Sees that the data's chunk of this number is in its lane, or on its way there. Returns the lane.
+// Sees that the data's chunk of this number is in its buffer, or on its way there. Returns the buffer.
 static int fetch(struct stager *stager, int64_t number)
 {
-    int index = (int)(number % stager->lane_count);
-    struct stager_lane *lane = &stager->lanes[index];
+    int index = (int)(number % stager->buffer_count);
+    struct staging_buffer *buffer = &stager->buffers[index];
     int64_t offset = stager->start + number * CHUNK_BYTES;
-    if (offset < stager->data.bytes && (lane->bytes == 0 || lane->offset != offset)) {
-        *lane = (struct stager_lane){offset, smaller(CHUNK_BYTES, stager->data.bytes - offset), LANE_IDLE};
+    if (offset < stager->data.bytes && (buffer->bytes == 0 || buffer->offset != offset)) {
+        *buffer =
+            (struct staging_buffer){offset, smaller(CHUNK_BYTES, stager->data.bytes - offset), STAGING_IDLE};
         start_copy(stager, index, PACK);
     }
     return index;
@@ -55,7 +56,7 @@ static void read_ahead(const struct layout *layout, UNUSED const char *base, int
                        int64_t bytes)
 {
     struct stager *stager = (struct stager *)layout;
-    if (!has_lanes(stager)) {
+    if (!has_buffers(stager)) {
         device_copy(stager->device, PACK, &stager->data, offset, bytes, (uintptr_t)to);
         return;
     }
@@ -71,34 +72,35 @@ static void read_ahead(const struct layout *layout, UNUSED const char *base, int
 
 // ---- Writing
 
-// The lane that has room for the byte at `offset` next.
-static struct stager_lane *lane_to_fill(struct stager *stager, int64_t offset)
+// The buffer that has room for the byte at `offset` next.
+static struct staging_buffer *buffer_to_fill(struct stager *stager, int64_t offset)
 {
-    struct stager_lane *lane = &stager->lanes[stager->turn];
-    if (lane->state == LANE_FILLING) {
-        if (lane->bytes < CHUNK_BYTES && lane->offset + lane->bytes == offset)
-            return lane;
+    struct staging_buffer *buffer = &stager->buffers[stager->turn];
+    if (buffer->state == STAGING_FILLING) {
+        if (buffer->bytes < CHUNK_BYTES && buffer->offset + buffer->bytes == offset)
+            return buffer;
         start_copy(stager, stager->turn, UNPACK);
-        stager->turn = (stager->turn + 1) % stager->lane_count;
+        stager->turn = (stager->turn + 1) % stager->buffer_count;
         await_copy(stager, stager->turn);
     }
-    stager->lanes[stager->turn] = (struct stager_lane){offset, 0, LANE_FILLING};
-    return &stager->lanes[stager->turn];
+    stager->buffers[stager->turn] = (struct staging_buffer){offset, 0, STAGING_FILLING};
+    return &stager->buffers[stager->turn];
 }
 
 static void write_behind(const struct layout *layout, UNUSED char *base, int64_t offset, const void *from,
                          int64_t bytes)
 {
     struct stager *stager = (struct stager *)layout;
-    if (!has_lanes(stager)) {
+    if (!has_buffers(stager)) {
         device_copy(stager->device, UNPACK, &stager->data, offset, bytes, (uintptr_t)from);
         return;
     }
     for (int64_t done = 0, length; done < bytes; done += length) {
-        struct stager_lane *lane = lane_to_fill(stager, offset + done);
-        length = smaller(bytes - done, CHUNK_BYTES - lane->bytes);
-        memcpy(stager->chunks[stager->turn]->memory + lane->bytes, (const char *)from + done, (size_t)length);
-        lane->bytes += length;
+        struct staging_buffer *buffer = buffer_to_fill(stager, offset + done);
+        length = smaller(bytes - done, CHUNK_BYTES - buffer->bytes);
+        memcpy(stager->chunks[stager->turn]->memory + buffer->bytes, (const char *)from + done,
+               (size_t)length);
+        buffer->bytes += length;
     }
 }
 
@@ -120,13 +122,13 @@ struct buffer stager_open(struct stager *stager, const struct buffer *data)
 
 void stager_close(struct stager *stager)
 {
-    if (stager->lane_count == 0)
+    if (stager->buffer_count == 0)
         return;
-    if (stager->lanes[stager->turn].state == LANE_FILLING)
+    if (stager->buffers[stager->turn].state == STAGING_FILLING)
         start_copy(stager, stager->turn, UNPACK);
-    for (int index = 0; index < stager->lane_count; index++)
+    for (int index = 0; index < stager->buffer_count; index++)
         await_copy(stager, index);
-    device_give_chunks(stager->device, stager->chunks, stager->lane_count);
+    device_give_chunks(stager->device, stager->chunks, stager->buffer_count);
 }
 
 // ---- Layouts
@@ -167,7 +169,7 @@ void device_buffer_copy(const struct buffer *to, const struct buffer *from, int6
     } else if (from_run && buffer_is_on_device(to)) {
         device_copy(device_of(to, 0, &allocation), UNPACK, to, 0, bytes, (uintptr_t)from_run);
     } else {
-        int64_t step = smaller(bytes, (int64_t)STAGER_LANES * CHUNK_BYTES);
+        int64_t step = smaller(bytes, (int64_t)STAGER_BUFFERS * CHUNK_BYTES);
         SCOPED char *staging = allocate((size_t)step);
         for (int64_t done = 0; done < bytes; done += step) {
             buffer_read(from, done, staging, smaller(step, bytes - done));

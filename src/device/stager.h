@@ -14,21 +14,21 @@ void device_unpack(const struct layout *layout, char *base, int64_t offset, cons
 void device_buffer_copy(const struct buffer *to, const struct buffer *from, int64_t bytes);
 
 // Serves many small reads, or many small writes, with a few long copies that run while the host works: it
-// reads ahead and writes behind. There is a lane for the chunk in use, the next and the last.
-enum { STAGER_LANES = 3 };
+// reads ahead and writes behind. There is a buffer for the chunk in use, the next and the last.
+enum { STAGER_BUFFERS = 3 };
 
 struct stager {
     struct layout layout;
     struct buffer data;
     int64_t start;
     struct device *device;
-    int lane_count; // 0 until it has chunks
-    int turn;       // the lane that is being written
-    struct chunk *chunks[STAGER_LANES];
-    struct stager_lane {
+    int buffer_count; // 0 until it has chunks
+    int turn;         // the buffer that is being written
+    struct chunk *chunks[STAGER_BUFFERS];
+    struct staging_buffer {
         int64_t offset, bytes;
-        enum { LANE_IDLE, LANE_FILLING, LANE_COPYING } state;
-    } lanes[STAGER_LANES];
+        enum { STAGING_IDLE, STAGING_FILLING, STAGING_COPYING } state;
+    } buffers[STAGER_BUFFERS];
 };
 
 // Returns a buffer that stands for `data`, which is on a device, until stager_close.

@@ -297,7 +297,7 @@ unsigned blocked_standstills(enum standstill kind)
     return atomic_load_explicit(&slot->standstills[kind], memory_order_relaxed);
 }
 
-// A negative time is that of the first call, negated.
+// `published` is the time of the last report. Before the first, it is the time of the first call, negated.
 void blocked_serve(const struct wait *wait, int64_t *published)
 {
     int64_t now = clock_now();

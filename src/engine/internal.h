@@ -5,7 +5,7 @@
 
 // ---- lock.c
 
-// Its taking a worker only suspends the bias.
+// When the progress thread takes a worker, the bias is only suspended. Any other thread ends it.
 INTERNAL THREAD_LOCAL bool is_progress_thread;
 
 // These are called with the main worker's mutex. The first makes this thread the owner. The second unlocks

@@ -179,7 +179,8 @@ bool lock_is_wanted(void)
     return false;
 }
 
-// It only sees whether the workers come free. A thread that takes one in between will give it up again.
+// The timed locks only test that no worker is held for good. A thread that takes one afterwards is running,
+// and will give it up.
 bool engine_lock_at_exit(void)
 {
     struct timespec limit;

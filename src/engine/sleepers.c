@@ -99,7 +99,7 @@ bool sleeper_take_watches(struct sleeper *sleeper)
     return true;
 }
 
-// All the others relied on this one. A single heir could find its own wait over, and leave nobody watching.
+// It wakes all other sleepers: if it woke just one, that one's wait might be over, and nobody would watch.
 void sleeper_leave_watches(struct sleeper *sleeper)
 {
     pthread_mutex_lock(&sleepers.lock);

@@ -13,7 +13,7 @@ enum { CREDIT_POOL = 32 * 2 * CREDIT_WINDOW };
 
 int64_t credit_base_window(process_id process);
 
-// Whether it has what the channel lacks. If not, some credit has been recalled.
+// Whether the pool has what the channel lacks. If not, some credit has been recalled.
 bool credit_can_promise(struct channel *channel);
 
 // The channel's next window. It covers what the channel lacks, even if the pool cannot.

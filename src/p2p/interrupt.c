@@ -13,7 +13,7 @@ struct transfers {
     int64_t count;
 };
 
-// A collective cancels its own.
+// A collective's transfers are left out, because the collective cancels them itself.
 static void add(struct transfers *found, struct transfer *transfer)
 {
     if (transfer->address.comm != found->comm || transfer->address.use == CONTEXT_COLLECTIVE)
@@ -28,7 +28,8 @@ static void add_all(struct transfers *found, const struct list *transfers)
         add(found, transfer_at(link));
 }
 
-// They would count against flow control for ever. An RTS stays until its sender cancels it.
+// Unexpected messages that can no longer be received would count against flow control for ever. An RTS stays
+// until its sender cancels it.
 static void drop_unexpected(struct channel *channel, const struct comm *comm)
 {
     list_each_safely(link, &channel->unexpected.entries) {

@@ -27,7 +27,7 @@ void pull_end_export(const struct transfer *send)
         rdma_export_free(export);
 }
 
-// A key that arrives in parts, as it may after a move to TCP, is of no use anyway.
+// A key arrives in parts only after a move to TCP, where it is of no use, so such a one is dropped.
 void pull_keep_key(struct channel *channel, uint64_t rts_number, const struct packet *packet)
 {
     struct memory_key key;

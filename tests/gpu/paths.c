@@ -35,7 +35,7 @@ TEST(devices_copy_once_and_keep_their_mappings)
     ARRAY_END(&kept);
 }
 
-TEST(a_reallocated_address_is_mapped_afresh)
+TEST(a_reallocated_address_is_mapped_again)
 {
     const int *first_address = NULL;
     for (int round = 0; round < 4; round++) {

@@ -78,7 +78,7 @@ def test_libfabric_gets_device_pointers_if_it_takes_them(launch, build, tmp_path
 
 @only_test_driver
 def test_ranks_of_a_host_copy_from_device_to_device(launch):
-    tests = ("devices_copy_once_and_keep_their_mappings", "a_reallocated_address_is_mapped_afresh")
+    tests = ("devices_copy_once_and_keep_their_mappings", "a_reallocated_address_is_mapped_again")
     tests += ("pool_memory_and_rooms_with_gaps_are_reached_through_a_buffer_on_the_device",)
     launch("paths", *tests, options=("--mca", "gpu_unmap_time", 1000))
 

@@ -20,9 +20,9 @@ int main(int argc, char **argv)
     MPI_Comm_rank(WORLD, &rank);
     if (strcmp(argv[1], "bad_rank") == 0)
         send_to(2); // its caller
-    if (strcmp(argv[1], "leftovers") == 0 && rank == 0)
+    if (strcmp(argv[1], "unfinished") == 0 && rank == 0)
         send_to(1);
-    if (strcmp(argv[1], "leftovers") == 0 && rank == 1)
+    if (strcmp(argv[1], "unfinished") == 0 && rank == 1)
         MPI_Irecv(numbers, 1, MPI_INT, 0, 6, WORLD, &request);
     if (strcmp(argv[1], "types") == 0)
         MPI_Allreduce(numbers, numbers + 4, 1, rank ? MPI_DOUBLE : MPI_INT64_T, MPI_MAX, WORLD);

@@ -21,7 +21,7 @@ def test_a_fatal_error_gives_the_line_and_its_callers(failure, mistakes):
 
 def test_finalize_warns_of_what_is_left(mpirun, mistakes):
     says(
-        mpirun("-n", 2, mistakes, "leftovers").stderr,
+        mpirun("-n", 2, mistakes, "unfinished").stderr,
         ["rank 1 holds an unreceived message from rank 0 with tag 5"],
         ["rank 1 has not completed MPI_Irecv from rank 0, tag 6"],
     )

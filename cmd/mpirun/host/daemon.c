@@ -130,7 +130,7 @@ static void end_ranks(int number, int exit_status)
     if (host.finished)
         return;
     if (!host.running)
-        process_signal_leftovers(number);
+        process_signal_orphans(number);
     signal_ranks(number);
     signal_ranks(SIGCONT);
     if (number == SIGKILL)

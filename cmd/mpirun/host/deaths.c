@@ -31,11 +31,11 @@ static bool add(process_id process)
 
 bool death_log_add(const char *data, size_t bytes)
 {
-    bool is_news = false;
+    bool is_new = false;
     for (size_t at = 0; at + sizeof(process_id) <= bytes; at += sizeof(process_id)) {
         process_id process;
         memcpy(&process, data + at, sizeof process);
-        is_news |= add(process);
+        is_new |= add(process);
     }
-    return is_news;
+    return is_new;
 }

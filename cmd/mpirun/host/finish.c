@@ -45,7 +45,7 @@ static void stop_waiting_for_stragglers(struct trigger *trigger)
 // A program whose script has died may still be saving its work. mpirun decides when its time is up.
 static void finish_when_all_have_exited(struct trigger *trigger)
 {
-    if (!host.finished && (streams_are_open() || process_signal_leftovers(0)))
+    if (!host.finished && (streams_are_open() || process_signal_orphans(0)))
         trigger_after(trigger, SECONDS_BETWEEN_CHECKS);
     else
         finish_now();

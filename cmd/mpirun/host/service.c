@@ -267,8 +267,8 @@ static void take_arrival(struct rank *rank, const struct note *note)
 // A rank that has a note to read will wake anyway, and one that computes must not have its socket filled.
 void service_take_deaths(const struct tree_packet *deaths)
 {
-    bool is_news = death_log_add(deaths->data, deaths->bytes);
-    for (const struct rank *rank = host.ranks; is_news && rank < host.ranks + host.rank_count; rank++) {
+    bool is_new = death_log_add(deaths->data, deaths->bytes);
+    for (const struct rank *rank = host.ranks; is_new && rank < host.ranks + host.rank_count; rank++) {
         int unread = 0;
         if (rank->client && rank->in_use && ioctl(rank->client->socket, SIOCOUTQ, &unread) == 0 && !unread)
             tell(rank, &(struct note){.kind = NOTE_DEATHS});

@@ -89,12 +89,12 @@ static void call_roll(int first, int end)
 
 bool receipts_outlive(const struct tree_packet *loss)
 {
-    bool is_news = !contacts[loss->host].is_dead;
+    bool is_new = !contacts[loss->host].is_dead;
     contacts[loss->host].is_dead = true;
-    if (is_news)
+    if (is_new)
         tree_send(&(struct tree_packet){PACKET_DEAD_HOST, ALL_HOSTS, .value = loss->host});
     call_roll(loss->host + 1, loss->value);
-    return is_news;
+    return is_new;
 }
 
 // ---- What comes up

@@ -183,7 +183,7 @@ status plan_read(struct launch_plan *plan, char **argv)
                                  .options = {.inherit_environment = true, .timeout_seconds = -1}};
     settings_defer();
     TRY(options_parse(&line, argv + 1));
-    TRY(settings_load_afresh(line.is_subjob));
+    TRY(settings_load_for_command(line.is_subjob));
     if (!line.is_subjob)
         TRY(settings_check_refusals());
     take_hydras_hostfile(&line);

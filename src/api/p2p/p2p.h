@@ -28,7 +28,7 @@ static ALWAYS_INLINE bool is_plain_message(const void *base, int64_t count, cons
            !devices_are_possible();
 }
 
-// The hottest calls make the address afresh, and so in registers: see struct address.
+// The hottest calls build the address themselves, which keeps it in registers: see struct address.
 static inline struct address user_address(struct comm *comm, int rank, int tag)
 {
     return (struct address){comm, CONTEXT_USER, rank, tag};

@@ -103,7 +103,7 @@ void check_start_watchdog(struct coll_state *state)
 
 // ---- At the end
 
-// These outlive their communicators, so they are the process's.
+// These belong to the process, because a communicator may be freed before MPI_Finalize.
 static _Atomic status unreturned_failure;
 static atomic_bool some_failure_returned;
 

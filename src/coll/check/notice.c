@@ -53,8 +53,8 @@ static void send_abort(struct comm *comm, int rank, uint64_t sequence, status fa
 }
 
 // Many ranks may find one failure, so in a large communicator none tells all the others. Each passes the
-// notice on once, to the ranks 1, 2, 4, ... ahead. It then has many ways to each rank, round those that
-// compute.
+// notice on once, to the ranks 1, 2, 4, ... ahead. The notice thus reaches each rank by many paths, and ranks
+// that are computing do not hold it up.
 enum { TOLD_DIRECTLY_MAX = 16 };
 
 static bool floods(const struct comm *comm)
@@ -82,7 +82,7 @@ static void spread_abort(struct coll_state *state, uint64_t sequence, status fai
 status check_fail(struct coll_state *state, uint64_t sequence, status failure, bool is_returned)
 {
     struct comm *comm = state->comm;
-    // All ranks hear of that anyway, and those that have heard may well go different ways.
+    // After a death, ranks may rightly make different calls. All hear of the death, so no notice is needed.
     if (comm_note_deaths(comm)) {
         coll_abort(state, sequence, comm->failure);
         return comm->failure;
@@ -147,7 +147,8 @@ static bool act_on(struct coll_state *state, const struct notice *notice)
         return true;
     }
     status failure = fail(header->code, "%s", notice->message);
-    // Ranks that took the failure for one which no call returns must hear that this rank's does.
+    // The sender's call was over, but this rank's returns the failure. The others must hear that, or their
+    // MPI_Finalize would report it again.
     if (coll_abort(state, header->sequence, failure) && !header->is_returned)
         check_fail(state, header->sequence, failure, true);
     else

@@ -108,7 +108,7 @@ const char *signature_text(struct signature signature, char text[SIGNATURE_TEXT_
 // As `describe` in struct wait: "root 0, MPI_SUM, 16 bytes, collective 3, MPI_COMM_WORLD".
 void signature_describe(struct signature signature, const struct comm *comm, uint64_t sequence, FILE *out);
 
-// Its own inverse.
+// Encodes a rank of an intercommunicator's local group as a negative number, or decodes one.
 static inline int own_side_rank(int rank)
 {
     return -1 - rank;

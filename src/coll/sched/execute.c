@@ -105,7 +105,8 @@ static struct span bundle_part(const struct execution *execution, const struct s
     return span_part(step->from, start - bundle, bundle_skip(start, step->count) - start);
 }
 
-// The root of a scatter could help only one of its many receivers at a time.
+// The root of a scatter does not copy its share of long blocks, since it could do so for only one receiver at
+// a time.
 static unsigned mode_of_sends(const struct execution *execution)
 {
     enum collective_kind kind = signature_kind(execution->signature);
@@ -452,7 +453,8 @@ static status start_call(const struct collective *call, const struct rule *rule,
     return persistent ? OK : start(&execution->request);
 }
 
-// A persistent request that has run may never be started again.
+// An inactive persistent request counts as returning the failure only if it has yet to run: one that has run
+// might never be started again.
 static bool abort_call(struct coll_state *state, uint64_t sequence, status failure)
 {
     struct execution *execution = execution_find(state, sequence);

@@ -67,7 +67,8 @@ bool executions_query_if_idle(struct coll_state *state)
     return again;
 }
 
-// A cancelled receive has no bytes. A program that waits for a missing block once will probably do so again.
+// Cancelling the receive completes it as an empty message. A program that waits for a missing block once will
+// probably do so again, so later calls query sooner.
 void execution_expect_no_block(struct coll_state *state, uint64_t sequence, int rank)
 {
     struct execution *execution = execution_find(state, sequence);

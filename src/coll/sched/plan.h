@@ -1,4 +1,4 @@
-// What an algorithm is given, and the words in which it writes a schedule. Nothing here touches a
+// What an algorithm is given, and the functions with which it writes a schedule. Nothing here touches a
 // communicator or a buffer, so the simulator can play any rank of any job.
 #pragma once
 

@@ -17,7 +17,7 @@ static int node_start(const struct tree_part *level, int node)
     return level->of_hosts ? host_first(level->hosts, node) : node;
 }
 
-// The root speaks for its own host.
+// The position at the top of a node: its first, except that the root leads its own host.
 static int node_head(const struct tree_part *level, int node)
 {
     int start = node_start(level, node);

@@ -29,7 +29,8 @@ static int own_side(const struct agreement_request *agreement)
 
 // ---- Running
 
-// The program will ask who has failed. Another job's launcher may never tell this process.
+// An agreement ends only once this process knows of the deaths in its decision, since the program will ask
+// who has failed. Other jobs' deaths are left out, because their launcher may never report them here.
 static bool knows_all_deaths(const struct roster *roster, const struct vote *decision)
 {
     for (uint32_t i = 0; i < decision->count; i++) {

@@ -7,7 +7,7 @@
 //    5-8 9-12  ...
 //
 // A member that gets a new parent repeats its vote there, or passes up the decision if it has one. So a new
-// root decides afresh only if no living member has decided. A member keeps its last decision for those that
+// root decides anew only if no living member has decided. A member keeps its last decision for those that
 // ask late, and needs no older one: each decision has the vote of every living member.
 #pragma once
 

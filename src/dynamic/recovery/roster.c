@@ -4,7 +4,8 @@
 #include "boot/deaths.h"
 #include "comm/lookup.h"
 
-// A member that still needs one would have to be this many communicators behind.
+// Rosters of freed communicators that are kept. A member would have to be this far behind to need an older
+// one.
 enum { SPARE_ROSTERS = 4096 };
 
 struct list rosters = EMPTY_LIST(rosters);
