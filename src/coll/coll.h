@@ -22,5 +22,6 @@ status coll_scan(void *data, int64_t count, enum builtin_type type, enum builtin
 void coll_explain(struct comm *comm, FILE *out);
 
 // For MPI_Finalize, once every rank has reached it: fails if ranks disagreed about a collective, and no call
-// has said so.
-status coll_check_at_finalize(void);
+// has said so. Unless `is_last_user`, a faster rank may have gone on to a collective of a session or of
+// OpenSHMEM.
+status coll_check_at_finalize(bool is_last_user);

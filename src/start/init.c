@@ -1,9 +1,9 @@
 // Starting the layers, and the world model: MPI_Init and MPI_Finalize.
+#include "api/env/init.h"
 #include "api/calls.h"
 #include "api/comm/processes.h"
 #include "api/entry.h"
 #include "api/env/abi.h"
-#include "api/env/init.h"
 #include "base/settings.h"
 #include "check/install.h"
 #include "coll/coll.h"
@@ -110,7 +110,7 @@ static status drain_job(void)
     p2p_expect_everyone(true);
     job_barrier_wait("until every rank has called it");
     p2p_expect_everyone(false);
-    return coll_check_at_finalize();
+    return coll_check_at_finalize(users == 1);
 }
 
 status api_finalize(void)

@@ -153,7 +153,7 @@ static bool explain_stray(void *subject, const struct unexpected_summary *messag
 
 // A collective that returned an error may leave unexpected messages. The program already knows of the
 // failure, so MPI_Finalize does not report them again.
-status coll_check_at_finalize(void)
+status coll_check_at_finalize(bool is_last_user)
 {
     // The last rank's last message may have come since this one polled. Other jobs may never stop sending.
     enum { ROUNDS_MAX = 1000 };
@@ -168,6 +168,7 @@ status coll_check_at_finalize(void)
         if (comm->collectives)
             keep_first_error(&result, shm_audit(coll_state_of(comm), true));
     }
-    keep_first_error(&result, stray);
+    if (is_last_user)
+        keep_first_error(&result, stray);
     return some_failure_returned ? OK : result;
 }
