@@ -155,22 +155,35 @@ def test_raw_output_passes_in_the_order_written(launcher, tmp_path, options):
         assert job.finish().stdout == "three\n"
 
 
+def wait_until_held_back(writers):
+    """Returns how much they have written."""
+
+    def written():
+        return sum(int(re.search(r"wchar: (\d+)", Path(f"/proc/{p}/io").read_text())[1]) for p in writers)
+
+    def is_held_back():
+        before = written()
+        time.sleep(0.2)
+        return 1_000_000 < before == written()
+
+    wait_until(is_held_back, "the ranks block")
+    return written()
+
+
 def test_a_slow_reader_holds_the_ranks_back_and_loses_nothing(launcher):
     count = 1_000_000
     with Running(launcher, "-n", 2, "sh", "-c", f"echo $PMI_RANK $$ >&2; exec seq {count}", text=False) as job:
         writers = [int(job.stderr.readline().split()[1]) for _ in range(2)]
-
-        def written():
-            return sum(int(re.search(r"wchar: (\d+)", Path(f"/proc/{p}/io").read_text())[1]) for p in writers)
-
-        def is_held_back():
-            before = written()
-            time.sleep(0.2)
-            return 1_000_000 < before == written()
-
-        wait_until(is_held_back, "the ranks block")
-        assert written() < 8_000_000
+        assert wait_until_held_back(writers) < 8_000_000
         assert job.finish().stdout.count(b"\n") == 2 * count
+
+
+def test_errors_pass_while_nobody_reads_the_output(launcher, tmp_path):
+    script = f"yes & echo $! >&2; until test -e {tmp_path}/go; do sleep 0.01; done; echo trouble >&2; wait"
+    with Running(launcher, "-n", 1, "sh", "-c", script) as job:
+        wait_until_held_back([int(job.stderr.readline())])
+        (tmp_path / "go").touch()
+        assert job.stderr.readline() == "trouble\n"
 
 
 def test_a_closed_reader_ends_the_job_as_in_a_pipeline(launcher):

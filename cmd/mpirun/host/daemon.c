@@ -155,7 +155,7 @@ static void answer_query(const struct tree_packet *packet)
 
 static void update_pause(UNUSED struct link *link)
 {
-    streams_pause(host_is_held_back());
+    streams_pause(host_paused_streams());
 }
 
 static void leave(UNUSED struct link *link, UNUSED const char *how)

@@ -78,7 +78,12 @@ void host_report(enum tree_packet_kind kind, int value, const char *format, ...)
 }
 
 // A reader that has stopped reading the output must not cost a failed job its trace.
+int32_t host_paused_streams(void)
+{
+    return host.uplink.congested ? BOTH_STREAMS : host.finished && host.ending ? 0 : host.told_to_pause;
+}
+
 bool host_is_held_back(void)
 {
-    return (host.told_to_pause && !(host.finished && host.ending)) || host.uplink.congested;
+    return host_paused_streams() != 0;
 }

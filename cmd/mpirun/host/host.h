@@ -31,11 +31,11 @@ extern struct host {
     int rank_count, running;
     void (*outlive)(struct rank *rank); // tells the survivors of a rank that has died
 
-    struct link uplink; // to mpirun, or to this host's proxy
-    bool told_to_pause;
-    bool failed;   // a rank of this host has
-    bool ending;   // mpirun has begun to end the job
-    bool finished; // the ranks and their output are done with
+    struct link uplink;    // to mpirun, or to this host's proxy
+    int32_t told_to_pause; // as in PACKET_PAUSE
+    bool failed;           // a rank of this host has
+    bool ending;           // mpirun has begun to end the job
+    bool finished;         // the ranks and their output are done with
 } host;
 
 // NULL if it is not on this host.
@@ -49,3 +49,4 @@ PRINTF_LIKE(3) void host_report(enum tree_packet_kind kind, int value, const cha
 
 // Whether mpirun is behind with what it has been sent.
 bool host_is_held_back(void);
+int32_t host_paused_streams(void);

@@ -27,13 +27,18 @@ struct stream {
 
 static struct stream (*streams)[3]; // by local rank and descriptor; the input is in feed.c
 static int open_outputs;
-static bool paused;
+static int32_t paused;
 static void (*when_closed)(void);
 
 static bool leads_to_terminal(const struct stream *stream)
 {
     const struct launch_facts *facts = &host.launch.facts;
     return stream->number == STDOUT_FILENO ? facts->stdout_is_terminal : facts->stderr_is_terminal;
+}
+
+static bool is_paused(const struct stream *stream)
+{
+    return paused >> stream->number & 1;
 }
 
 static void hold(struct stream *stream, const char *data, size_t bytes)
@@ -76,10 +81,11 @@ static void send_held(struct stream *stream)
 static void on_held_too_long(struct trigger *trigger)
 {
     // While paused, the rest of the line may be waiting in the pipe.
-    if (paused)
+    struct stream *stream = container_of(trigger, struct stream, held_too_long);
+    if (is_paused(stream))
         trigger_after(trigger, SECONDS_HELD_FOR_LOG);
     else
-        send_held(container_of(trigger, struct stream, held_too_long));
+        send_held(stream);
 }
 
 // A program that writes whole blocks of stdio's buffer did not mean to stop in the middle of a line.
@@ -147,13 +153,13 @@ void streams_drain(const struct rank *rank)
 
 static void watch_output(struct stream *stream)
 {
-    if (paused)
+    if (is_paused(stream))
         trigger_cancel(&stream->ready);
     else if (stream->descriptor >= 0)
         trigger_when_readable(&stream->ready, stream->descriptor);
 }
 
-void streams_pause(bool pause)
+void streams_pause(int32_t pause)
 {
     if (pause == paused)
         return;

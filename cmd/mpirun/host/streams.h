@@ -16,8 +16,8 @@ bool streams_are_open(void);
 // Gives the ranks' terminals the size that output_terminal_size found.
 void streams_resize(int32_t size);
 
-// While paused, ranks block once their pipes are full.
-void streams_pause(bool pause);
+// Takes a set as in PACKET_PAUSE. Ranks block once those pipes are full.
+void streams_pause(int32_t pause);
 
 // Sends what the rank has written so far, paused or not.
 void streams_drain(const struct rank *rank);

@@ -33,15 +33,20 @@ static const char *const stream_names[] = {NULL, "stdout", "stderr"};
 static const struct launch_plan *plan;
 static const struct launch_options *options;
 static struct sink own_sinks[3], *sinks[3]; // by stream; the two share a sink if they lead to the same place
-static bool paused;
+static int32_t paused;
 static void (*when_flushed)(void);
 static output_failure_handler *when_failed;
 
+// Each stream is held back by itself, since whoever reads the two may be waiting for the other.
 static void note_backlog(void)
 {
-    size_t backlog =
-        evbuffer_get_length(sinks[STDOUT_FILENO]->queue) + evbuffer_get_length(sinks[STDERR_FILENO]->queue);
-    bool pause = backlog > (paused ? BACKLOG_BYTES / 4 : BACKLOG_BYTES);
+    size_t backlog = 0;
+    int32_t pause = 0;
+    for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
+        size_t bytes = evbuffer_get_length(sinks[stream]->queue);
+        pause |= (bytes > (paused >> stream & 1 ? BACKLOG_BYTES / 4 : BACKLOG_BYTES)) << stream;
+        backlog += bytes;
+    }
     if (pause != paused) {
         paused = pause;
         tree_send(&(struct tree_packet){.kind = PACKET_PAUSE, .host = ALL_HOSTS, .value = pause});

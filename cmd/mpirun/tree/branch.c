@@ -128,7 +128,8 @@ static struct daemon_branch *take_in_orphan(int host, struct daemon_branch *bran
     else
         return NULL;
     branch->is_guest = branch->is_invited = false;
-    link_send(&branch->link, &(struct tree_packet){PACKET_PAUSE, ALL_HOSTS, .value = tree_node.is_paused});
+    link_send(&branch->link,
+              &(struct tree_packet){PACKET_PAUSE, ALL_HOSTS, .value = tree_node.paused_streams});
     return branch;
 }
 

@@ -18,7 +18,8 @@ extern struct tree_node {
     void (*deliver)(const struct tree_packet *packet); // gets what the branches send
     void (*number)(struct tree_packet *packet); // in mpirun, optional: gives what it sends a serial number
     struct daemon_branch *branches, *end, *limit;
-    bool is_paused, is_closing;
+    int32_t paused_streams;
+    bool is_closing;
 } tree_node;
 
 // `ended` is for its process.

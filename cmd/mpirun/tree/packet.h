@@ -12,7 +12,7 @@ enum tree_packet_kind {
     PACKET_FENCED,         // rank: the tag of a PMI fence; data: that of all its hosts
     PACKET_DEBUGGER_READY, // the ranks may leave MPI_Init
     PACKET_INPUT,          // for the ranks that read it; no data: the end of it
-    PACKET_PAUSE,          // value: whether to stop reading the ranks' output
+    PACKET_PAUSE,          // value: which of the ranks' streams to stop reading, a bit for each descriptor
     PACKET_SIGNAL,         // value: the one to pass on; rank: the size of the terminal
     PACKET_END,            // value: likewise, and in the end SIGKILL; rank: the job's exit status
     PACKET_QUERY,          // value: a serial number; data: struct query
@@ -60,7 +60,7 @@ enum tree_packet_kind {
 
 enum { WARNING_PMI_BARRIER = 63 }; // a warning_group that only daemons use
 
-enum { ALL_HOSTS = -1, PACKET_BYTES_MAX = 1 << 30 };
+enum { ALL_HOSTS = -1, BOTH_STREAMS = 1 << 1 | 1 << 2, PACKET_BYTES_MAX = 1 << 30 };
 
 // All but `data` is the header on the wire. Hosts are numbered so that those under a daemon are consecutive.
 struct tree_packet {

@@ -22,7 +22,8 @@ static char own_name[256];
 static int own_number, end_of_own_hosts;
 static struct setup setup;
 static struct link uplink;
-static bool adopts, told_to_pause, has_moved, is_orphan;
+static bool adopts, has_moved, is_orphan;
+static int32_t told_to_pause;
 
 // Those above the parent, nearest first, to which this proxy turns if it loses that. See journal.h.
 static struct tcp_address *ancestors;
@@ -36,7 +37,7 @@ static void pass_up(const struct tree_packet *packet)
 static void update_pause(UNUSED struct link *link)
 {
     tree_send(&(struct tree_packet){
-        .kind = PACKET_PAUSE, .host = ALL_HOSTS, .value = told_to_pause || uplink.congested});
+        .kind = PACKET_PAUSE, .host = ALL_HOSTS, .value = uplink.congested ? BOTH_STREAMS : told_to_pause});
 }
 
 static void announce_ancestors(void)
@@ -115,7 +116,7 @@ static void try_next_ancestor(UNUSED struct trigger *trigger)
     memmove(ancestors, ancestors + 1, --ancestor_count * sizeof *ancestors);
     pass_up(&(struct tree_packet){PACKET_ATTACHED, own_number, .value = end_of_own_hosts});
     merge_ask_new_parent();
-    told_to_pause = true;
+    told_to_pause = BOTH_STREAMS;
     update_pause(&uplink);
 }
 

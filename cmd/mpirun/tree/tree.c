@@ -163,7 +163,7 @@ void tree_send(const struct tree_packet *packet)
     if (tree_node.number && !packet->serial)
         tree_node.number(&numbered);
     if (packet->kind == PACKET_PAUSE)
-        tree_node.is_paused = packet->value;
+        tree_node.paused_streams = packet->value;
     for (struct daemon_branch *branch = tree_node.branches; branch < tree_node.end; branch++)
         if (!branch->is_guest &&
             (packet->host == ALL_HOSTS || (packet->host >= branch->first && packet->host < branch->end)))
