@@ -55,7 +55,7 @@ gpu:
 
 lab:
 	@tools/install-packages.sh build test lab
-	@$(RECURSE) check TESTS='tests/lab/jobs.py -rsP $(TESTS)'
+	@$(RECURSE) check TESTS='tests/lab/jobs.py --timeout=3600 -rsP $(TESTS)'
 
 lint:
 	@tools/install-packages.sh build lint

@@ -15,6 +15,7 @@ SANITIZED = [
     ("-address", "address,undefined", ["-m", "sanitized", *ONE_ABI]),
     ("-thread", "thread", ["-m", "threaded", *ONE_ABI]),
 ]
+FAILURES_MAX = 10  # each may have taken minutes to time out
 UCC = "ucc=1.8.0"
 
 
@@ -44,7 +45,8 @@ def run_suite(build: str, sanitizers: str, selection: list[str], live: bool) -> 
     report = Path(build, "report.xml")
     report.unlink(missing_ok=True)
     make = ["make", "--no-print-directory", f"BUILD={build}", f"CMAKE_FLAGS=-DSANITIZE={sanitizers}"]
-    pytest = [sys.executable, "-B", "-m", "pytest", "-q", f"--build={build}", f"--junitxml={report}", *selection]
+    pytest = [sys.executable, "-B", "-m", "pytest", "-q", f"--build={build}", f"--junitxml={report}"]
+    pytest += [f"--maxfail={FAILURES_MAX}", *selection]
     output = None if live else subprocess.PIPE
     for command in ([*make, "configured" if sanitizers else "all"], pytest):
         done = subprocess.run(command, stdout=output, stderr=subprocess.STDOUT, text=True)
