@@ -31,14 +31,19 @@ typedef void exchange(bool are_doubles, char *first, char *second, int64_t bytes
         }                                                                                                    \
     }
 
+// clang-format off
 DEFINE_EXCHANGE(exchange_baseline, 16)
 #ifdef __x86_64__
 __attribute__((target("avx2"))) DEFINE_EXCHANGE(exchange_avx2, 32)
+__attribute__((target("avx512f"))) DEFINE_EXCHANGE(exchange_avx512, 64)
 #endif
+// clang-format on
 
-    static exchange *widest_exchange(void)
+static exchange *widest_exchange(void)
 {
 #ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512f"))
+        return exchange_avx512;
     if (__builtin_cpu_supports("avx2"))
         return exchange_avx2;
 #endif

@@ -108,6 +108,7 @@ static const struct family {
     RULES(ALLREDUCE,
         SHM_REDUCE(reproducible_in_slots, SYNCHRONISES, REPRODUCIBLE | ONE_HOST, .total = SLOT_DATA_BYTES, .sum = COPIED_VECTORS_BYTES),
         SHM_REDUCE(reproducible_in_halves, SYNCHRONISES, REPRODUCIBLE | ONE_HOST, .ranks = 64, .total = 4 * KB, .sum = COPIED_VECTORS_BYTES),
+        SHM_REDUCE(reproducible_in_rounds, SYNCHRONISES, REPRODUCIBLE | ONE_HOST | KERNEL, .ranks = COPIED_VECTORS_BYTES / CACHE_LINE),
         SCHED(reproducible_everywhere, STAGED, REPRODUCIBLE, .total = 2 * KB, .sum = 1024 * KB),
         SCHED(reproducible_in_shares, STAGED, REPRODUCIBLE),
         UCC,

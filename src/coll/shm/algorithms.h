@@ -33,4 +33,4 @@ shm_reduction reduce_in_shares;
 shm_reduction reduce_in_rings;
 // reproducible.c, which copies all ranks' vectors to the stack
 enum { COPIED_VECTORS_BYTES = 16 << 10 };
-shm_reduction reproducible_in_slots, reproducible_in_halves;
+shm_reduction reproducible_in_slots, reproducible_in_halves, reproducible_in_rounds;
