@@ -152,6 +152,10 @@ def test_docker_is_given_the_jobs_variables(mpirun, built_by, tmp_path):
     assert sorted_lines(mpirun("-n", 2, *words, built_by("mpich"))) == hellos(HERE, HERE)
 
 
+def test_another_programs_arguments_are_not_taken_for_docker(mpirun):
+    assert sorted_lines(mpirun("-n", 2, "echo", "docker", "run")) == 2 * ["docker run"]
+
+
 @pytest.mark.parametrize(
     ("script", "missing"), [("$0 run image app", "--network=host"), ("$0 exec -u 7 name app", "--env for each")]
 )

@@ -47,6 +47,14 @@ static char *const *find_container_verb(char *const *argv, const char *programs)
     return NULL;
 }
 
+// Some other program may just have these words among its arguments.
+static char *const *find_docker_verb(char *const *argv, const char *programs)
+{
+    static const char wrappers[] = "sudo env nice time timeout stdbuf taskset numactl sh bash";
+    bool is_command = text_is_among(basename(*argv), programs) || text_is_among(basename(*argv), wrappers);
+    return is_command ? find_container_verb(argv, programs) : NULL;
+}
+
 // The container sees Dunlin anyway if that is in the home directory, but seldom has the libraries that it
 // needs. So the loader hook goes in only if the user has bound Dunlin's folder.
 static bool binds_dunlin(char *const *argv, const struct strings *environment)
@@ -88,7 +96,7 @@ static struct strings pass_into_docker(char *const *argv, char *const *verb,
 
 struct strings command_keeping_variables(char *const *argv, struct strings *environment)
 {
-    char *const *verb = find_container_verb(argv, DOCKERS " podman");
+    char *const *verb = find_docker_verb(argv, DOCKERS " podman");
     if (verb && !settings.run_alone)
         return pass_into_docker(argv, verb, environment);
     if (find_container_verb(argv, "apptainer singularity") || text_is_among(*argv, "*.sif")) {
@@ -112,7 +120,7 @@ static bool has_option(char *const *words, const char *patterns)
 
 const char *command_missing_docker_options(char *const *argv)
 {
-    char *const *verb = find_container_verb(argv, DOCKERS);
+    char *const *verb = find_docker_verb(argv, DOCKERS);
     if (!verb)
         return NULL;
     if (strcmp(*verb, "run") == 0 && !has_option(verb, "--net=host --network=host"))
