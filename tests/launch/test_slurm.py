@@ -88,8 +88,8 @@ def test_srun_forms_one_job(slurm, rank, form):
 )
 def test_under_srun_session_init_waits_for_no_rank(slurm, program, tmp_path, form, early, extent):
     script = f'while [ $SLURM_PROCID != {early} -a ! -e opened ]; do sleep 0.01; done; exec "$0" local_session {extent}'
-    words = "srun", f"--mpi={form}", *FOUR, "sh", "-c", script, program("comm/lifecycle.c")
-    done = slurm.run(*words, cwd=tmp_path)
+    words = "srun", f"--mpi={form}", *FOUR, "-D", tmp_path, "sh", "-c", script, program("comm/lifecycle.c")
+    done = slurm.run(*words)
     assert (done.stdout, reports(done)) == ("" if extent == "alone" else "4\n" * 4, [])
 
 
