@@ -111,11 +111,10 @@ static int divide_hosts(int first, int end, int64_t fanout, bool has_guests)
         bool is_head = !head || seen >= hosts * made / count;
         seen++;
         struct daemon_branch *branch = setup->starter == STARTED_BY_RANKS ? branch_of(host) : NULL;
-        if (!branch && (is_head || has_guests))
-            branch = branch_add(host, host + 1, on_process_end);
-        if (branch)
-            branch->is_guest = !is_head;
-        head = is_head ? branch : head;
+        if (is_head)
+            head = branch ? branch : branch_add(host, host + 1, on_process_end);
+        else if (branch || has_guests)
+            (branch ? branch : branch_add(host, host + 1, on_process_end))->is_guest = true;
         made += is_head;
         head->end = host + 1;
     }
