@@ -15,11 +15,15 @@ TRAFFIC_ROWS = ("launch", "addresses", "queries", "replies", "other")  # as in s
 MEASURES = ("KB", "peers", "packets", "bytes")  # as in real_rank.c
 TARGETS = ("mpirun", "simulated_host", "real_rank")
 
+# Measured between real ranks on Linux 6: what TCP takes once, and for each peer, with 4 KB in the kernel.
+TCP_KILOBYTES, PEER_KILOBYTES = 350, 12
+
 
 @dataclass
 class Costs:
     steps: dict[str, dict[str, float]]  # the mean of the real ranks, by step and measure
     largest_kilobytes: int  # of a real rank after all steps
+    largest_with_sockets: int  # the same with one window, and with an estimate for TCP
     traffic: dict[str, tuple[int, int]]  # packets and bytes through mpirun
 
 
@@ -40,13 +44,17 @@ def simulate(build: Path, ranks: int, real_ranks: int, per_host: int, *options: 
         numbers = counts.unpack((folder / "traffic").read_bytes())
     steps: dict[str, dict[str, float]] = defaultdict(lambda: dict.fromkeys(MEASURES, 0.0))
     totals: dict[str, int] = defaultdict(int)
+    with_sockets: dict[str, int] = defaultdict(lambda: TCP_KILOBYTES)
     for line in output.splitlines():
         tag, _, row = line.partition(":")
         step, *values = row.strip().split(",")
         totals[tag] += int(values[0])
+        if step != "an uneven window":
+            with_sockets[tag] += int(values[0]) + PEER_KILOBYTES * int(values[1])
         for measure, value in zip(MEASURES, values):
             steps[step][measure] += int(value) / real_ranks
-    return Costs(steps, max(totals.values()), dict(zip(TRAFFIC_ROWS, zip(numbers[::2], numbers[1::2]))))
+    traffic = dict(zip(TRAFFIC_ROWS, zip(numbers[::2], numbers[1::2])))
+    return Costs(steps, max(totals.values()), max(with_sockets.values()), traffic)
 
 
 def print_row(name: str, cells: list[str]) -> None:
@@ -61,6 +69,7 @@ def print_tables(costs: dict[int, Costs]) -> None:
     for step in jobs[0].steps:
         print_row(step, [" / ".join(f"{value:,.0f}" for value in job.steps[step].values()) for job in jobs])
     print_row("KB in all, of the largest rank", [f"{job.largest_kilobytes:,}" for job in jobs])
+    print_row("KB with one window and with sockets", [f"{job.largest_with_sockets:,}" for job in jobs])
     print()
     print_row("Through mpirun: packets / bytes", heads)
     print_row("---", ["---:"] * len(jobs))

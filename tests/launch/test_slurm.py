@@ -128,6 +128,20 @@ def test_under_srun_a_job_outlives_its_ranks(slurm, program):
     assert reports(done)[-1].endswith("the job goes on with 2 ranks")
 
 
+@pytest.mark.parametrize("starter", ["srun", "mpirun"])
+def test_a_guest_of_the_tree_returns_to_its_root_when_its_parent_is_lost(slurm, launcher, program, starter):
+    variables = "env", "DUNLIN_FAULT_TOLERANCE=1", "DUNLIN_LAUNCH_FANOUT=1", "SURVIVORS=2"
+    start = ("srun", "-N3", "--kill-on-bad-exit=0") if starter == "srun" else ("salloc", "-N3", launcher, "--pernode")
+    with slurm.start(*variables, *start, program("recovery/told.c"), "host") as job:
+        assert any("rank 2 line" in line for line in job.stdout)
+        names = {process: Path(f"/proc/{process}/comm").read_text() for process in slurm.hosts.processes("node2")}
+        (proxy,) = (process for process, name in names.items() if name == "mpirun\n")
+        os.kill(proxy, signal.SIGKILL)
+        done = job.finish()
+    assert sorted(re.findall(r"rank (\d) wrote \d+ lines, and is one of 2", done.stdout)) == ["0", "2"]
+    assert ["the job goes on with 2 ranks" in report for report in reports(done) if "lost the" in report] == [True]
+
+
 def test_when_rank_0_cannot_start_the_job_the_others_do_not_wait(slurm, rank):
     done = slurm.run("srun", "--mpi=pmi2", "-N2", "-n2", rank, env={"DUNLIN_LAUNCH_PORTS": "some"}, check=False)
     assert done.returncode == 1
