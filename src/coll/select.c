@@ -118,6 +118,7 @@ static const struct family {
         SHM_REDUCE(allreduce_alone, SYNCHRONISES, ONE_HOST, .ranks = 8, .sum = 16 * KB),
         SHM_REDUCE(allreduce_alone, SYNCHRONISES, ONE_HOST | OVERSUBSCRIBED, .ranks = 64, .sum = 16 * KB),
         SHM_REDUCE(reduce_in_rings, SYNCHRONISES, KERNEL | ONE_HOST, .least = 256 * KB),
+        SHM_REDUCE(allreduce_in_lines, SYNCHRONISES, KERNEL | ONE_HOST, .total = STAMPED_BYTES_MAX),
         SHM_REDUCE(reduce_in_shares, SYNCHRONISES, ONE_HOST),
         SHM_REDUCE(reduce_in_shares, SYNCHRONISES, 0, .total = HALF_BYTES),
         SCHED(allreduce_inter, 0, TWO_GROUPS),

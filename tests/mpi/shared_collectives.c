@@ -275,6 +275,22 @@ TEST(senders_that_run_ahead_overwrite_nothing_unread)
         (number < 150 ? bcast : reduce)(&(struct call){.number = number, .count = 2});
 }
 
+// The scatters leave the ranks' halves out of step.
+TEST(allreduces_of_a_few_lines_give_the_right_data)
+{
+    for (int count = 22; count < 262; count += 3) {
+        allreduce(&(struct call){.number = count, .count = count, .in_place = count % 2});
+        if (count % 7 == 0)
+            scatter(&(struct call){.number = count, .count = 5000, .root = count % size});
+    }
+    long double _Complex terms[32], sums[32];
+    for (int i = 0; i < 32; i++)
+        terms[i] = rank + i;
+    MPI_Allreduce(terms, sums, 32, MPI_C_LONG_DOUBLE_COMPLEX, MPI_SUM, WORLD);
+    for (int i = 0; i < 32; i++)
+        EXPECT(sums[i] == size * i + size * (size - 1) / 2);
+}
+
 TEST(alltoalls_of_long_blocks_give_the_right_data)
 {
     for (int count = 3001; count < INTS_MAX; count += 32000)

@@ -28,3 +28,10 @@ def test_short_reductions_are_right_in_a_tree_that_follows_the_caches(mpirun, pr
 def test_short_reductions_are_right_in_a_tree(mpirun, program, radix, ranks):
     done = mpirun("--mca", "collective_radix", radix, "-n", ranks, program("mpi/shared_collectives.c"))
     assert "ok" in done.stdout
+
+
+@pytest.mark.parametrize("radix", [3, 8])
+def test_an_allreduce_of_a_few_lines_is_right_on_many_cores(mpirun, program, radix):
+    options = "--mca", "oversubscribed", "no", "--mca", "collective_radix", radix, "-n", 11
+    cases = "allreduces_of_a_few_lines_give_the_right_data", "a_disagreement_fails_its_call_and_spares_the_next"
+    assert "ok: 2" in mpirun(*options, program("mpi/shared_collectives.c"), *cases).stdout

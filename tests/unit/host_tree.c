@@ -119,8 +119,26 @@ static void climb_in_slots(const struct host_tree *tree, const struct host_node 
     marked[head][0] = now[head];
 }
 
-// News from all ranks takes log2(ranks) fetches to reach one. And each line of the vector must make 2 (ranks
-// - 1) moves, so some rank fetches nearly twice the vector.
+static int count_stamped_lines(int64_t bytes)
+{
+    return (int)((bytes + LINE_DATA_BYTES - 1) / LINE_DATA_BYTES);
+}
+
+static void climb_in_lines(const struct host_tree *tree, const struct host_node *node, int lines)
+{
+    for (int i = 0; i < node->child_count; i++)
+        climb_in_lines(tree, &node->children[i], lines);
+    for (int line = 0; line < lines; line++)
+        for (int i = node->child_count; i-- > 0;)
+            fetch(line_owner(tree, node, line), line_owner(tree, &node->children[i], line),
+                  node->children[i].height, 1);
+    for (int position = node->first; position < node->first + node->size; position++)
+        marked[tree->ranks[position]][node->height] = now[tree->ranks[position]];
+}
+
+// News from all ranks takes log2(ranks) fetches to reach one, so no line of the result is finished sooner,
+// and each further line takes a rank one more fetch. And each line of the vector must make 2 (ranks - 1)
+// moves, so some rank fetches nearly twice the vector.
 static void check_allreduce(int64_t bytes, double limit)
 {
     struct host_tree *tree = host_tree_new(places, RANKS, RADIX, 0, false);
@@ -129,16 +147,22 @@ static void check_allreduce(int64_t bytes, double limit)
         now[rank] = longest;
     if (bytes <= SLOT_DATA_BYTES)
         climb_in_slots(tree, tree->nodes);
+    else if (bytes <= STAMPED_BYTES_MAX)
+        climb_in_lines(tree, tree->nodes, count_stamped_lines(bytes));
     else
         climb_in_shares(tree, tree->nodes, bytes);
     for (int rank = 0; rank < RANKS; rank++) {
         if (bytes <= SLOT_DATA_BYTES)
             fetch(rank, 0, 0, 1);
-        else
+        else if (bytes > STAMPED_BYTES_MAX)
             fetch_shares(tree, tree->nodes, bytes, rank, (struct range){0, bytes});
+        else
+            for (int line = 0; line < count_stamped_lines(bytes); line++)
+                fetch(rank, line_owner(tree, tree->nodes, line), tree->nodes->height, 1);
         longest = now[rank].lines >= longest.lines ? now[rank] : longest;
     }
-    int64_t bound = larger(7, 2 * (bytes / CACHE_LINE) * (RANKS - 1) / RANKS);
+    int64_t lines = (bytes + CACHE_LINE - 1) / CACHE_LINE;
+    int64_t bound = larger(7 + lines - 1, 2 * lines * (RANKS - 1) / RANKS);
     printf("%6jd bytes: %jd lines, %jd between caches, %jd between packages; %.2f times the bound\n",
            (intmax_t)bytes, (intmax_t)longest.lines, (intmax_t)longest.between_caches,
            (intmax_t)longest.between_packages, (double)longest.lines / (double)bound);
@@ -150,8 +174,11 @@ static void check_host(void)
 {
     check_shape(16, 8, 2, 4);
     check_allreduce(8, 2);
-    check_allreduce(256, 5.5);
-    check_allreduce(1 << 10, 2.2);
+    check_allreduce(128, 2);
+    check_allreduce(256, 2);
+    check_allreduce(512, 2);
+    check_allreduce(1 << 10, 2);
+    check_allreduce(2 << 10, 2);
     check_allreduce(4 << 10, 1.5);
     check_allreduce(16 << 10, 1.2);
     check_allreduce(HALF_BYTES, 1.1);

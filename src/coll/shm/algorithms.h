@@ -27,6 +27,9 @@ shm_move barrier_in_slots;
 shm_reduction reduce_at_root, allreduce_in_slots, allreduce_alone;
 // scan.c
 shm_reduction scan_in_chain;
+// lines.c
+enum { LINE_DATA_BYTES = 56, STAMPED_BYTES_MAX = 1 << 10 };
+shm_reduction allreduce_in_lines;
 // shares.c
 shm_reduction reduce_in_shares;
 // rings.c

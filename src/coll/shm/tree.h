@@ -28,6 +28,19 @@ struct host_tree {
 // of free ends the result.
 struct host_tree *host_tree_new(const place *places, int size, int radix, int rank, bool keeps_rank_order);
 
+// One line of a short vector is added up for a node by the rank that did so for this child.
+static inline const struct host_node *line_child(const struct host_node *node, int line)
+{
+    return &node->children[line / node->children->size % node->child_count];
+}
+
+static inline int line_owner(const struct host_tree *tree, const struct host_node *node, int line)
+{
+    while (node->child_count)
+        node = line_child(node, line);
+    return tree->ranks[node->first];
+}
+
 // How some ranks divide a vector, for each to reduce one share.
 struct shares {
     const int *ranks;
