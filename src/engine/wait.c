@@ -88,7 +88,7 @@ static void yield(int64_t now)
 
 // ---- Sleeping, with all workers held
 
-static void show_eagerness(void)
+static NOINLINE void show_eagerness(void)
 {
     worker_set held = engine_is_threaded ? held_workers() : 0;
     each_worker(worker, held)
@@ -297,6 +297,13 @@ static NOINLINE void look_around(const struct wait *wait, int64_t coarse_time)
     }
 }
 
+static NOINLINE void share_core(void)
+{
+    workers_help(familiar_workers, false);
+    if (job.oversubscribed || lock_is_wanted())
+        yield(clock_now());
+}
+
 // True if the wait may have ended meanwhile.
 static ALWAYS_INLINE bool found_nothing(const struct wait *wait)
 {
@@ -310,9 +317,15 @@ static ALWAYS_INLINE bool found_nothing(const struct wait *wait)
         look_around(wait, coarse_time);
     if (likely(!job.oversubscribed && !engine_is_threaded))
         return looks;
-    workers_help(familiar_workers, false);
-    if (job.oversubscribed || lock_is_wanted())
-        yield(clock_now());
+    share_core();
+    return true;
+}
+
+static NOINLINE bool poll_on(const struct wait *wait)
+{
+    for (int round = 1; !wait->is_over(wait->subject); round++)
+        if (round == ROUNDS_PER_TEST || !engine_progress())
+            return false;
     return true;
 }
 
@@ -320,10 +333,5 @@ bool engine_poll_pending(const struct wait *wait)
 {
     if (unlikely(engine_is_threaded))
         show_eagerness();
-    if (!engine_progress())
-        return found_nothing(wait) && wait->is_over(wait->subject);
-    for (int round = 1; !wait->is_over(wait->subject); round++)
-        if (round == ROUNDS_PER_TEST || !engine_progress())
-            return false;
-    return true;
+    return engine_progress() ? poll_on(wait) : found_nothing(wait) && wait->is_over(wait->subject);
 }

@@ -57,6 +57,7 @@ struct worker {
     int waiting_threads;   // of the program's
 
     atomic_int overlapped;  // requests that the progress thread should move
+    int attendants;
     atomic_bool *attending; // in shared memory, or NULL
 
     struct traffic traffic;
@@ -87,11 +88,12 @@ INTERNAL _Atomic worker_set workers_in_use;
 void worker_prepare(struct worker *worker);
 void worker_start(struct worker *worker);
 
-// Tells the host's ranks whether this worker will be polled until all its rendezvous sends have left.
+// Tells the host's ranks whether this worker will be polled until all its rendezvous sends have left. Calls nest.
 static inline void worker_set_attending(struct worker *worker, bool attending)
 {
+    worker->attendants += attending ? 1 : -1;
     if (worker->attending)
-        atomic_store_explicit(worker->attending, attending, memory_order_relaxed);
+        atomic_store_explicit(worker->attending, worker->attendants > 0, memory_order_relaxed);
 }
 
 // The first of a set that is not empty.

@@ -12,12 +12,15 @@ struct probe {
     struct unexpected *unexpected;
 };
 
-static bool has_outcome(void *subject)
+static ALWAYS_INLINE bool has_outcome(void *subject)
 {
     struct probe *probe = subject;
     if (unlikely(probe->from.comm->refusal))
         return true;
-    probe->unexpected = unexpected_find(probe->from, &probe->channel);
+    probe->unexpected = NULL;
+    probe->channel = NULL;
+    if (probe->from.rank != MPI_ANY_SOURCE || !list_is_empty(&comm_matcher(probe->from.comm)->channels_with_unexpected))
+        probe->unexpected = unexpected_find(probe->from, &probe->channel);
     return probe->unexpected ||
            (probe->channel ? probe->channel->peer->failure != OK : comm_has_unacknowledged(probe->from.comm));
 }
@@ -44,32 +47,45 @@ static struct message *set_aside(const struct probe *probe)
     return message;
 }
 
+static NOINLINE status report_outcome(const struct probe *probe, bool *found, struct message **message,
+                                      struct message_status *message_status)
+{
+    struct comm *comm = probe->from.comm;
+    if (unlikely(comm->refusal || !probe->unexpected)) {
+        TRY(comm->refusal);
+        return probe->channel ? probe->channel->peer->failure : wildcard_error(comm, MPIX_ERR_PROC_FAILED);
+    }
+    *found = true;
+    if (message_status)
+        message_status_copy(message_status,
+                            &(struct message_status){.source = probe->unexpected->entry.source,
+                                                     .tag = probe->unexpected->entry.tag,
+                                                     .bytes = unexpected_bytes(probe->unexpected)});
+    if (message)
+        *message = set_aside(probe);
+    return OK;
+}
+
+static NOINLINE status await_message(struct address from, struct message **message, struct message_status *message_status)
+{
+    struct probe probe = {.from = from};
+    struct blocked_probe blocked = {.from = from};
+    list_append(&comm_matcher(from.comm)->flow.probes, &blocked.link);
+    engine_wait(&(struct wait){.is_over = has_outcome, .describe = describe_probe, .subject = &probe});
+    list_remove(&blocked.link);
+    return report_outcome(&probe, &(bool){false}, message, message_status);
+}
+
 status p2p_probe(struct address from, bool *found, struct message **message,
                  struct message_status *message_status)
 {
+    if (!found)
+        return await_message(from, message, message_status);
     struct probe probe = {.from = from};
-    struct wait wait = {.is_over = has_outcome, .describe = describe_probe, .subject = &probe};
-    if (!found) {
-        struct blocked_probe blocked = {.from = from};
-        list_append(&comm_matcher(from.comm)->flow.probes, &blocked.link);
-        engine_wait(&wait);
-        list_remove(&blocked.link);
-    } else if (!(*found = has_outcome(&probe) || engine_poll_pending(&wait))) {
-        return OK;
-    }
-    if (unlikely(from.comm->refusal || !probe.unexpected)) {
-        if (found)
-            *found = false;
-        TRY(from.comm->refusal);
-        return probe.channel ? probe.channel->peer->failure : wildcard_error(from.comm, MPIX_ERR_PROC_FAILED);
-    }
-    if (message_status)
-        message_status_copy(message_status,
-                            &(struct message_status){.source = probe.unexpected->entry.source,
-                                                     .tag = probe.unexpected->entry.tag,
-                                                     .bytes = unexpected_bytes(probe.unexpected)});
-    if (message)
-        *message = set_aside(&probe);
+    *found = false;
+    if (has_outcome(&probe) ||
+        engine_poll_pending(&(struct wait){.is_over = has_outcome, .describe = describe_probe, .subject = &probe}))
+        return report_outcome(&probe, found, message, message_status);
     return OK;
 }
 

@@ -67,11 +67,12 @@ status api_recv_init(void *buf, int64_t count, struct datatype *datatype, int so
 
 // ---- Probes
 
-static status probe(int source, int tag, struct comm *comm, bool *flag, struct message **message,
+static ALWAYS_INLINE status probe(int source, int tag, struct comm *comm, bool *flag, struct message **message,
                     struct message_status *message_status)
 {
-    struct address from;
-    TRY(check_source(source, tag, comm, &from));
+    struct address from = user_address(comm, source, tag);
+    if (source != MPI_ANY_SOURCE || tag < 0)
+        TRY(check_source(source, tag, comm, &from));
     if (message)
         *message = source == MPI_PROC_NULL ? &message_no_proc : NULL;
     if (source != MPI_PROC_NULL)
