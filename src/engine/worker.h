@@ -56,7 +56,7 @@ struct worker {
     uint64_t waits;        // how many have begun
     int waiting_threads;   // of the program's
 
-    atomic_int overlapped;  // requests that the progress thread should move
+    atomic_int overlapped; // requests that the progress thread should move
     int attendants;
     atomic_bool *attending; // in shared memory, or NULL
 
@@ -88,7 +88,8 @@ INTERNAL _Atomic worker_set workers_in_use;
 void worker_prepare(struct worker *worker);
 void worker_start(struct worker *worker);
 
-// Tells the host's ranks whether this worker will be polled until all its rendezvous sends have left. Calls nest.
+// Tells the host's ranks whether this worker will be polled until all its rendezvous sends have left. Calls
+// nest.
 static inline void worker_set_attending(struct worker *worker, bool attending)
 {
     worker->attendants += attending ? 1 : -1;

@@ -19,7 +19,8 @@ static ALWAYS_INLINE bool has_outcome(void *subject)
         return true;
     probe->unexpected = NULL;
     probe->channel = NULL;
-    if (probe->from.rank != MPI_ANY_SOURCE || !list_is_empty(&comm_matcher(probe->from.comm)->channels_with_unexpected))
+    if (probe->from.rank != MPI_ANY_SOURCE ||
+        !list_is_empty(&comm_matcher(probe->from.comm)->channels_with_unexpected))
         probe->unexpected = unexpected_find(probe->from, &probe->channel);
     return probe->unexpected ||
            (probe->channel ? probe->channel->peer->failure != OK : comm_has_unacknowledged(probe->from.comm));
@@ -66,7 +67,8 @@ static NOINLINE status report_outcome(const struct probe *probe, bool *found, st
     return OK;
 }
 
-static NOINLINE status await_message(struct address from, struct message **message, struct message_status *message_status)
+static NOINLINE status await_message(struct address from, struct message **message,
+                                     struct message_status *message_status)
 {
     struct probe probe = {.from = from};
     struct blocked_probe blocked = {.from = from};
@@ -83,8 +85,8 @@ status p2p_probe(struct address from, bool *found, struct message **message,
         return await_message(from, message, message_status);
     struct probe probe = {.from = from};
     *found = false;
-    if (has_outcome(&probe) ||
-        engine_poll_pending(&(struct wait){.is_over = has_outcome, .describe = describe_probe, .subject = &probe}))
+    if (has_outcome(&probe) || engine_poll_pending(&(struct wait){
+                                   .is_over = has_outcome, .describe = describe_probe, .subject = &probe}))
         return report_outcome(&probe, found, message, message_status);
     return OK;
 }

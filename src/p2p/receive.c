@@ -120,7 +120,14 @@ static NOINLINE status post_and_wait(const struct buffer *data, struct address f
     transfer_init(&receive, &receive_type, data, from);
     buffer_retain(data);
     start_receive(&receive);
+    struct worker *worker = comm_worker(from.comm);
+    bool attends =
+        unlikely(worker->matcher->rendezvous_sends) && p2p_count_rendezvous_of_receive(&receive.request);
+    if (attends)
+        worker_set_attending(worker, true);
     status result = request_wait(&receive.request);
+    if (attends)
+        worker_set_attending(worker, false);
     buffer_release(data);
     if (message_status)
         message_status_copy(message_status, &receive.request.status);

@@ -56,15 +56,16 @@ static uint64_t address_for_peer(const struct buffer *buffer)
                                          : NONCONTIGUOUS;
 }
 
-static bool is_quick_to_reach(const struct peer *peer, const struct buffer *buffer)
+static enum reach reach_of(const struct peer *peer, const struct buffer *buffer)
 {
-    return !buffer->layout && peer->transport->is_quick_to_reach && buffer->bytes >= QUICK_BYTES_MIN &&
-           peer->transport->is_quick_to_reach(buffer->base, buffer->bytes);
+    return !buffer->layout && peer->transport->reach_of && buffer->bytes >= QUICK_BYTES_MIN
+               ? peer->transport->reach_of(buffer->base, buffer->bytes)
+               : REACH_ORDINARY;
 }
 
 bool p2p_is_quick_to_reach(const struct peer *peer, const struct buffer *buffer)
 {
-    return buffer->bytes > peer->transport->eager_bytes && is_quick_to_reach(peer, buffer);
+    return buffer->bytes > peer->transport->eager_bytes && reach_of(peer, buffer) == REACH_QUICK;
 }
 
 struct half {
@@ -88,7 +89,7 @@ void rendezvous_start(struct transfer *send)
                       .address = address_for_peer(&send->buffer),
                       .bytes = (uint64_t)send->buffer.bytes,
                       .attended = !!(send->mode & SEND_ATTENDED),
-                      .is_quick = is_quick_to_reach(channel->peer, &send->buffer),
+                      .reach = reach_of(channel->peer, &send->buffer),
                       .among_many = !!(send->mode & SEND_AMONG_MANY)};
     send->stage = STAGE_AWAITS_CTS;
     send->order = channel->rts_sent++;
@@ -272,7 +273,7 @@ static enum copying choose_copying(const struct transfer *receive, int64_t waite
                               .waited = waited,
                               .attended = rts->attended,
                               .both_ways = both_ways,
-                              .quick_to_read = rts->is_quick,
+                              .source = rts->reach,
                               .quick_to_write = !both_ways && receive->mode == QUICK_TO_WRITE &&
                                                 bytes == (int64_t)rts->bytes});
 }
@@ -391,8 +392,10 @@ void rendezvous_accept(struct transfer *receive, const struct rts *rts, uint64_t
         return;
     }
     struct buffer room = buffer_of_bytes(receive->buffer.base, receive->request.status.bytes);
-    receive->mode =
-        channel->matcher->rendezvous_sends == 0 && is_quick_to_reach(peer, &room) ? QUICK_TO_WRITE : 0;
+    receive->mode = channel->matcher->rendezvous_sends == 0 && rts->reach != REACH_REWRITTEN &&
+                            reach_of(peer, &room) == REACH_QUICK
+                        ? QUICK_TO_WRITE
+                        : 0;
     list_append(&channel->matcher->undecided, &receive->entry.link);
     engine_queue(&channel->matcher->deciding);
 }

@@ -67,8 +67,8 @@ status api_recv_init(void *buf, int64_t count, struct datatype *datatype, int so
 
 // ---- Probes
 
-static ALWAYS_INLINE status probe(int source, int tag, struct comm *comm, bool *flag, struct message **message,
-                    struct message_status *message_status)
+static ALWAYS_INLINE status probe(int source, int tag, struct comm *comm, bool *flag,
+                                  struct message **message, struct message_status *message_status)
 {
     struct address from = user_address(comm, source, tag);
     if (source != MPI_ANY_SOURCE || tag < 0)

@@ -34,59 +34,65 @@ static bool has_new_contents(const char *base, int64_t bytes)
 
 // The kernel's copy leaves the buffer in the other core's cache. If the program then writes it, each line has
 // to be taken back, which between dies costs five times the copy itself.
-bool shm_is_quick_to_reach(const void *base, int64_t bytes)
+enum reach shm_reach_of(const void *base, int64_t bytes)
 {
-    return huge_pages_carry(base, bytes) && !has_new_contents(base, bytes);
+    bool is_in_huge_pages = huge_pages_carry(base, bytes);
+    if (!outgrows_caches(2 * bytes) && has_new_contents(base, bytes))
+        return REACH_REWRITTEN;
+    return is_in_huge_pages ? REACH_QUICK : REACH_ORDINARY;
 }
 
-// No copy can be timed there. Lines that leave the caches anyway cost the sender nothing to take back.
-static enum copying choose_on_shared_cores(struct long_message message)
+// A sender that has gone back to its computing is waited for only as long as that could pay.
+static bool is_worth_waiting(struct long_message message, int64_t saving)
 {
-    if (message.batch_bytes)
-        return HAS_STREAMING_STORES && outgrows_caches(message.batch_bytes) ? RECEIVER_STREAMS
-                                                                            : RECEIVER_READS;
-    return message.attended && !message.quick_to_read && !outgrows_caches(2 * message.bytes) ? SENDER_SENDS
-                                                                                             : RECEIVER_READS;
+    const int64_t longest_wait = 200 * MICROSECOND;
+    return !message.attended &&
+           message.waited < smaller(MICROSECOND + saving * message.bytes / COST_BYTES, longest_wait);
 }
 
 // Through the ring, both ranks copy at once, and in an exchange each copies twice. The kernel copies once,
 // but first pins the pages. Which is faster depends on the pages, the size and where the cores are, so each
 // is timed: only the receiver's own copying, which holds no waiting and is therefore steady. Now and then the
 // loser is tried again.
-enum copying shm_choose_copying(struct peer *peer, struct long_message message)
+static enum copying choose_by_timing(struct shm_link *link, struct long_message message)
 {
-    enum { USES_PER_TRIAL = 48, FIRST_TRIALS = 4 };
-    const int64_t longest_wait = 200 * MICROSECOND;
-    struct shm_link *link = peer->link;
-    message.attended |=
-        atomic_load_explicit(&link->shm->mailboxes[link->local_rank].attending, memory_order_relaxed);
-    if (job.oversubscribed)
-        return choose_on_shared_cores(message);
+    enum { USES_PER_TRIAL = 24, FIRST_TRIALS = 4 };
     struct copy_costs *costs = costs_of(link, message.bytes);
-    int32_t *read_cost = &costs->read[message.quick_to_read];
-    bool halves =
-        message.quick_to_read && message.quick_to_write && remote_is_allowed(link->local_rank, &link->access);
+    bool is_quick = message.source == REACH_QUICK;
+    int32_t *read_cost = &costs->read[is_quick];
+    bool halves = is_quick && message.quick_to_write && remote_is_allowed(link->local_rank, &link->access);
     // The kernel's copy also costs the sender, whose buffer it takes out of that core's cache.
     int64_t by_ring = (int64_t)costs->ring * (message.both_ways ? 2 : 1),
-            by_kernel =
-                message.quick_to_read ? *read_cost * INT64_C(3) / (halves ? 4 : 2) : *read_cost * INT64_C(4);
+            by_kernel = *read_cost * INT64_C(3) / (halves ? 4 : 2);
     int64_t ratio = smaller(larger(by_ring, by_kernel) / larger(1, smaller(by_ring, by_kernel)), 8);
     bool is_trial = costs->uses < FIRST_TRIALS || costs->uses >= FIRST_TRIALS + USES_PER_TRIAL * ratio;
     bool takes_ring = costs->uses < FIRST_TRIALS ? costs->uses % 2 == 0 : (by_ring <= by_kernel) != is_trial;
-
-    // A sender that has gone back to its computing is waited for only as long as that could pay.
-    bool attended = message.attended;
-    int64_t saving = larger(by_kernel - by_ring, 0) / 3 * message.bytes / COST_BYTES;
-    if (!attended && (takes_ring || halves) && message.waited < smaller(MICROSECOND + saving, longest_wait))
+    if ((takes_ring || halves) && is_worth_waiting(message, larger(*read_cost - by_ring, 0)))
         return UNDECIDED;
     costs->uses = is_trial && costs->uses >= FIRST_TRIALS ? FIRST_TRIALS : costs->uses + 1;
-    if (attended && takes_ring) {
+    if (message.attended && takes_ring) {
         link->timed.ring = &costs->ring;
         link->timed.bytes = message.bytes;
         return SENDER_SENDS;
     }
     link->timed.read = read_cost;
-    return attended && halves ? EACH_COPIES_HALF : RECEIVER_READS;
+    return message.attended && halves ? EACH_COPIES_HALF : RECEIVER_READS;
+}
+
+enum copying shm_choose_copying(struct peer *peer, struct long_message message)
+{
+    const int64_t saving_if_rewritten = 50 * MICROSECOND; // for COST_BYTES
+    struct shm_link *link = peer->link;
+    message.attended |=
+        atomic_load_explicit(&link->shm->mailboxes[link->local_rank].attending, memory_order_relaxed);
+    if (job.oversubscribed && message.batch_bytes)
+        return HAS_STREAMING_STORES && outgrows_caches(message.batch_bytes) ? RECEIVER_STREAMS
+                                                                            : RECEIVER_READS;
+    if (message.source != REACH_REWRITTEN || message.batch_bytes)
+        return job.oversubscribed ? RECEIVER_READS : choose_by_timing(link, message);
+    if (!job.oversubscribed && is_worth_waiting(message, saving_if_rewritten))
+        return UNDECIDED;
+    return message.attended ? SENDER_SENDS : RECEIVER_READS;
 }
 
 bool shm_read_remote(struct peer *peer, void *to, uint64_t address, size_t bytes)

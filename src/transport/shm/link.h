@@ -67,7 +67,7 @@ struct shm_endpoint {
 // What this rank's share of a long message has taken of late, in nanoseconds for COST_BYTES.
 enum { COST_BYTES = 1 << 20, SIZE_CLASSES = 4 };
 struct copy_costs {
-    int32_t ring, read[2]; // the second is from buffers that are quick to reach
+    int32_t ring, read[2]; // the second is from huge pages
     int64_t uses;
 };
 
@@ -144,7 +144,7 @@ void link_count_inbox_record(struct shm_link *link);
 
 // ---- copying.c
 
-bool shm_is_quick_to_reach(const void *base, int64_t bytes);
+enum reach shm_reach_of(const void *base, int64_t bytes);
 enum copying shm_choose_copying(struct peer *peer, struct long_message message);
 bool shm_read_remote(struct peer *peer, void *to, uint64_t address, size_t bytes);
 bool shm_stream_remote(struct peer *peer, void *to, uint64_t address, size_t bytes);
