@@ -288,7 +288,7 @@ TEST(allreduces_of_a_few_lines_give_the_right_data)
         terms[i] = rank + i;
     MPI_Allreduce(terms, sums, 32, MPI_C_LONG_DOUBLE_COMPLEX, MPI_SUM, WORLD);
     for (int i = 0; i < 32; i++)
-        EXPECT(sums[i] == size * i + size * (size - 1) / 2);
+        EXPECT(sums[i] == size * i + size * (size - 1) / 2.0);
 }
 
 TEST(alltoalls_of_long_blocks_give_the_right_data)

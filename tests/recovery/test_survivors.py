@@ -30,7 +30,9 @@ def told(program):
 
 @pytest.mark.parametrize("way", WAYS)
 def test_ranks_are_killed_anywhere_in_every_kind_of_call(mpirun, program, way, tmp_path):
-    done = mpirun(*FT, *WAYS[way], "-n", len(KINDS) + 2, program("recovery/killed.c"), *KINDS, cwd=tmp_path, timeout=120)
+    done = mpirun(
+        *FT, *WAYS[way], "-n", len(KINDS) + 2, program("recovery/killed.c"), *KINDS, cwd=tmp_path, timeout=120
+    )
     assert "2 left" in done.stdout.splitlines()  # UCX may print there too
     assert len(set(re.findall(KILLED, done.stderr))) == done.stderr.count("dunlin") == len(KINDS)
 

@@ -147,4 +147,6 @@ def mpif_header(abi: str) -> str:
 
 
 def mpif_ext_header() -> str:
-    return include_file(["! What programs written for Open MPI look for here. The rest is in mpif.h.", *extension_flags()])
+    return include_file(
+        ["! What programs written for Open MPI look for here. The rest is in mpif.h.", *extension_flags()]
+    )

@@ -158,7 +158,9 @@ def f08_procedures(abi: str) -> List[str]:
     generics: Dict[str, Dict[str, Procedure]] = {}
     for form in offered_f08_forms(abi) + recovery_calls():
         # A generic name cannot choose between two forms by a callback's interface.
-        generic = form.c_name if any(p.kind in LARGE_CALLBACKS for p in form.parameters) else f"{form.prefix}_{form.name}"
+        generic = (
+            form.c_name if any(p.kind in LARGE_CALLBACKS for p in form.parameters) else f"{form.prefix}_{form.name}"
+        )
         generics.setdefault(generic, {})[f"{form.c_name}_f08{'ts' * (has_buffer(form) and has_descriptors(abi))}"] = (
             form
         )
