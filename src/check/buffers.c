@@ -173,6 +173,10 @@ static void check_overlap(const struct watched_buffer *new)
     if (new->use == WRITES && operation->is_sampled && !new->elements.type->contiguous &&overlaps_itself(new))
         report_mistake(ERROR, operation->caller, NULL, "the datatype of a receive names some bytes twice");
     int compared = 0;
+    struct {
+        const struct caller *caller;
+        bool is_scratch;
+    } reported = {0};
     for (struct list *link = in_use.previous; link != &in_use && compared++ < USES_COMPARED;
          link = link->previous) {
         struct watched_buffer *old = container_of(link, struct watched_buffer, link);
@@ -182,6 +186,10 @@ static void check_overlap(const struct watched_buffer *new)
         // Programs receive data that they do not want into one buffer again and again, or into blocks that
         // overlap.
         bool is_scratch = new->use == WRITES && old->span.low == new->span.low;
+        if (reported.caller == old->operation->caller && reported.is_scratch == is_scratch)
+            continue;
+        reported.caller = old->operation->caller;
+        reported.is_scratch = is_scratch;
         if (old->operation == operation && old->use == new->use)
             report_mistake(NOTE, operation->caller, NULL,
                            "two receive blocks of one call overlap: they have %" PRId64 " and %" PRId64
