@@ -18,8 +18,8 @@ enum { PART_BYTES = 2048 };
     }
 
 typedef void exchange(bool are_doubles, char *first, char *second, int64_t bytes);
-#define DEFINE_EXCHANGE(name, width)                                                                         \
-    static void name(bool are_doubles, char *first, char *second, int64_t bytes)                             \
+#define DEFINE_EXCHANGE(name, width, target_attribute)                                                       \
+    target_attribute static void name(bool are_doubles, char *first, char *second, int64_t bytes)            \
     {                                                                                                        \
         int64_t at = 0;                                                                                      \
         if (are_doubles) {                                                                                   \
@@ -31,13 +31,11 @@ typedef void exchange(bool are_doubles, char *first, char *second, int64_t bytes
         }                                                                                                    \
     }
 
-// clang-format off
-DEFINE_EXCHANGE(exchange_baseline, 16)
+DEFINE_EXCHANGE(exchange_baseline, 16, )
 #ifdef __x86_64__
-__attribute__((target("avx2"))) DEFINE_EXCHANGE(exchange_avx2, 32)
-__attribute__((target("avx512f"))) DEFINE_EXCHANGE(exchange_avx512, 64)
+DEFINE_EXCHANGE(exchange_avx2, 32, __attribute__((target("avx2"))))
+DEFINE_EXCHANGE(exchange_avx512, 64, __attribute__((target("avx512f"))))
 #endif
-// clang-format on
 
 static exchange *widest_exchange(void)
 {
