@@ -59,19 +59,17 @@ static void print_values(void)
 static void print_reference(void)
 {
     static const char *const type_names[] = {
-        [SETTING_FLAG] = "0 or 1", [SETTING_NUMBER] = "A number", [SETTING_SECONDS] = "Seconds",
-        [SETTING_TEXT] = "Text",   [SETTING_CHOICE] = "One word", [SETTING_LIST] = "A list",
+        [SETTING_FLAG] = "Flag", [SETTING_NUMBER] = "Number", [SETTING_SECONDS] = "Seconds",
+        [SETTING_TEXT] = "Text", [SETTING_CHOICE] = "Choice", [SETTING_LIST] = "List",
     };
-    puts("# Settings reference");
+    puts("# Settings reference\n\nThe names after \"Also\" are Open MPI's for the same setting.");
     for (const struct setting *setting = setting_table; setting < setting_table + setting_count; setting++) {
-        printf("\n## %s\n\n%s\n\n- %s", setting->name, setting->help, type_names[setting->type]);
+        printf("\n## %s\n\n%s\n\n%s", setting->name, setting->help, type_names[setting->type]);
         if (*setting->range)
             printf(": `%s`", setting->range);
         if (*setting->default_text)
-            printf("; the default is `%s`", setting->default_text);
-        puts(".");
-        if (*setting->aliases)
-            printf("- Open MPI's names: `%s`.\n", setting->aliases);
+            printf("; default `%s`", setting->default_text);
+        printf(*setting->aliases ? ". Also `%s`.\n" : ".\n", setting->aliases);
     }
 }
 
