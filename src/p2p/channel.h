@@ -38,7 +38,7 @@ static inline uint64_t address_context(struct address address)
 struct rts {
     struct envelope envelope;
     uint64_t address; // of the data, unless the receiver cannot read it there: see rendezvous.c
-    uint64_t bytes : 60, attended : 1, reach : 2, among_many : 1;
+    uint64_t bytes : 61, attended : 1, is_quick : 1, among_many : 1;
 };
 
 // A message up to this comes with its RTS: a second copy costs less than a round trip or a system call.

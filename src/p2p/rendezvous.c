@@ -43,9 +43,6 @@ struct fin {
     uint64_t rts_number : 63, is_cancelled : 1;
 };
 
-// Below this, it is not worth finding out where a buffer lies.
-enum { QUICK_BYTES_MIN = 16 << 10 };
-
 // In place of an address in an RTS.
 enum { NONCONTIGUOUS = 0, ON_DEVICE = 1 };
 
@@ -56,16 +53,10 @@ static uint64_t address_for_peer(const struct buffer *buffer)
                                          : NONCONTIGUOUS;
 }
 
-static enum reach reach_of(const struct peer *peer, const struct buffer *buffer)
-{
-    return !buffer->layout && peer->transport->reach_of && buffer->bytes >= QUICK_BYTES_MIN
-               ? peer->transport->reach_of(buffer->base, buffer->bytes)
-               : REACH_ORDINARY;
-}
-
 bool p2p_is_quick_to_reach(const struct peer *peer, const struct buffer *buffer)
 {
-    return buffer->bytes > peer->transport->eager_bytes && reach_of(peer, buffer) == REACH_QUICK;
+    return !buffer->layout && peer->transport->is_quick_to_reach && buffer->bytes > EAGER_BYTES_MAX &&
+           peer->transport->is_quick_to_reach(buffer->base, buffer->bytes);
 }
 
 struct half {
@@ -89,7 +80,7 @@ void rendezvous_start(struct transfer *send)
                       .address = address_for_peer(&send->buffer),
                       .bytes = (uint64_t)send->buffer.bytes,
                       .attended = !!(send->mode & SEND_ATTENDED),
-                      .reach = reach_of(channel->peer, &send->buffer),
+                      .is_quick = p2p_is_quick_to_reach(channel->peer, &send->buffer),
                       .among_many = !!(send->mode & SEND_AMONG_MANY)};
     send->stage = STAGE_AWAITS_CTS;
     send->order = channel->rts_sent++;
@@ -273,7 +264,7 @@ static enum copying choose_copying(const struct transfer *receive, int64_t waite
                               .waited = waited,
                               .attended = rts->attended,
                               .both_ways = both_ways,
-                              .source = rts->reach,
+                              .quick_to_read = rts->is_quick,
                               .quick_to_write = !both_ways && receive->mode == QUICK_TO_WRITE &&
                                                 bytes == (int64_t)rts->bytes});
 }
@@ -301,16 +292,20 @@ static int64_t fetch(const struct transfer *receive, enum copying copying)
 }
 
 // Programs often receive into memory that they have just allocated. The kernel provides its pages about twice
-// as fast in one call as fault by fault (from Linux 5.14).
+// as fast in one call as fault by fault (from Linux 5.14). A program that never does is seldom checked.
 static void provide_pages(char *base, int64_t bytes)
 {
-    enum { PAGE = 4096, POPULATE_WRITE = 23, BYTES_MIN = 256 << 10 };
+    enum { PAGE = 4096, POPULATE_WRITE = 23, BYTES_MIN = 256 << 10, TRUSTED = 31 };
     char *first = base + -(uintptr_t)base % PAGE;
     size_t length = (size_t)(base + bytes - first) / PAGE * PAGE;
     unsigned char is_resident = 1;
-    if (bytes >= BYTES_MIN && mincore(first + length / 2 / PAGE * PAGE, 1, &is_resident) == 0 &&
-        !(is_resident & 1))
+    static THREAD_LOCAL unsigned resident_in_a_row;
+    if (bytes < BYTES_MIN || (++resident_in_a_row > TRUSTED && resident_in_a_row % TRUSTED))
+        return;
+    if (mincore(first + length / 2 / PAGE * PAGE, 1, &is_resident) == 0 && !(is_resident & 1)) {
+        resident_in_a_row = 0;
         madvise(first, length, POPULATE_WRITE);
+    }
 }
 
 static void answer(struct transfer *receive, enum copying copying)
@@ -392,10 +387,8 @@ void rendezvous_accept(struct transfer *receive, const struct rts *rts, uint64_t
         return;
     }
     struct buffer room = buffer_of_bytes(receive->buffer.base, receive->request.status.bytes);
-    receive->mode = channel->matcher->rendezvous_sends == 0 && rts->reach != REACH_REWRITTEN &&
-                            reach_of(peer, &room) == REACH_QUICK
-                        ? QUICK_TO_WRITE
-                        : 0;
+    receive->mode =
+        channel->matcher->rendezvous_sends == 0 && p2p_is_quick_to_reach(peer, &room) ? QUICK_TO_WRITE : 0;
     list_append(&channel->matcher->undecided, &receive->entry.link);
     engine_queue(&channel->matcher->deciding);
 }

@@ -110,21 +110,13 @@ struct short_header {
 // Who moves a long message.
 enum copying { SENDER_SENDS, RECEIVER_READS, RECEIVER_STREAMS, EACH_COPIES_HALF, UNDECIDED };
 
-// What it would cost a peer to copy a buffer in place.
-enum reach {
-    REACH_ORDINARY,
-    REACH_QUICK,     // about as much as memcpy, since it lies in huge pages
-    REACH_REWRITTEN, // and its owner more than that, when it next writes there
-};
-
 struct long_message {
     int64_t bytes;
-    int64_t batch_bytes; // of all blocks, if it is one of an alltoall; otherwise 0
-    int64_t waited;      // nanoseconds, since the choice was first UNDECIDED
-    bool attended;       // the sender waits for it to leave
-    bool both_ways;      // the receiver has one to send too
-    enum reach source;
-    bool quick_to_write; // the receiver's buffer is REACH_QUICK
+    int64_t batch_bytes;                // of all blocks, if it is one of an alltoall; otherwise 0
+    int64_t waited;                     // nanoseconds, since the choice was first UNDECIDED
+    bool attended;                      // the sender waits for it to leave
+    bool both_ways;                     // the receiver has one to send too
+    bool quick_to_read, quick_to_write; // see is_quick_to_reach
 };
 
 struct transport {
@@ -145,7 +137,8 @@ struct transport {
                            int64_t room);
     // Optional, with those that follow.
     enum copying (*choose_copying)(struct peer *peer, struct long_message message);
-    enum reach (*reach_of)(const void *base, int64_t bytes); // told of each long buffer
+    // Told of each long buffer. True if a peer had best copy it in place, at about the speed of memcpy.
+    bool (*is_quick_to_reach)(const void *base, int64_t bytes);
     // Optional: copies from or to the peer's memory at once, without its help. False if that is forbidden.
     bool (*read_remote)(struct peer *peer, void *to, uint64_t address, size_t bytes);
     bool (*stream_remote)(struct peer *peer, void *to, uint64_t address, size_t bytes); // past the caches

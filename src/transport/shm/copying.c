@@ -1,6 +1,5 @@
 // Who copies a long message between two ranks of a host, and the copies that the kernel makes.
 #include "base/clock.h"
-#include "base/map.h"
 #include "base/memory.h"
 #include "boot/cache_size.h"
 #include "transport/shm/huge_pages.h"
@@ -11,35 +10,16 @@ static bool outgrows_caches(int64_t bytes_per_rank)
     return bytes_per_rank > boot_cache_bytes() / 4 * 3 / job.local_size;
 }
 
-// Whether most of a few samples differ from when a message last used this address.
-static bool has_new_contents(const char *base, int64_t bytes)
+// The kernel's copy leaves the sender's buffer in the other core's cache. When the program next writes it,
+// each line has to be taken back, which between dies costs five times the copy itself.
+static bool stays_in_caches(int64_t bytes)
 {
-    enum { SAMPLES = 4, SAMPLE_BITS = 16, REMEMBERED = 1024 };
-    static _Atomic uint64_t digests[REMEMBERED];
-    uint64_t digest = 0;
-    for (int sample = 0; sample < SAMPLES; sample++) {
-        uint64_t words[CACHE_LINE / sizeof(uint64_t)], sum = (uintptr_t)base;
-        memcpy(words, base + bytes / (2 * SAMPLES) * (2 * sample + 1), sizeof words);
-        for (size_t i = 0; i < LENGTH(words); i++)
-            sum = 31 * sum + words[i];
-        digest = digest << SAMPLE_BITS | (uint16_t)hash_mix(0, sum);
-    }
-    _Atomic uint64_t *kept = &digests[((uintptr_t)base >> 14 ^ (uintptr_t)base >> 24) % REMEMBERED];
-    uint64_t difference = digest ^ atomic_exchange_explicit(kept, digest, memory_order_relaxed);
-    int changed = 0;
-    for (; difference; difference >>= SAMPLE_BITS)
-        changed += (uint16_t)difference != 0;
-    return 2 * changed >= SAMPLES;
+    return !outgrows_caches(2 * bytes);
 }
 
-// The kernel's copy leaves the buffer in the other core's cache. If the program then writes it, each line has
-// to be taken back, which between dies costs five times the copy itself.
-enum reach shm_reach_of(const void *base, int64_t bytes)
+bool shm_is_quick_to_reach(const void *base, int64_t bytes)
 {
-    bool is_in_huge_pages = huge_pages_carry(base, bytes);
-    if (!outgrows_caches(2 * bytes) && has_new_contents(base, bytes))
-        return REACH_REWRITTEN;
-    return is_in_huge_pages ? REACH_QUICK : REACH_ORDINARY;
+    return huge_pages_carry(base, bytes) && !stays_in_caches(bytes);
 }
 
 // A sender that has gone back to its computing is waited for only as long as that could pay.
@@ -57,10 +37,10 @@ static bool is_worth_waiting(struct long_message message, int64_t saving)
 static enum copying choose_by_timing(struct shm_link *link, struct long_message message)
 {
     enum { USES_PER_TRIAL = 24, FIRST_TRIALS = 4 };
-    struct copy_costs *costs = costs_of(link, message.bytes);
-    bool is_quick = message.source == REACH_QUICK;
-    int32_t *read_cost = &costs->read[is_quick];
-    bool halves = is_quick && message.quick_to_write && remote_is_allowed(link->local_rank, &link->access);
+    struct copy_costs *costs = &link->costs;
+    int32_t *read_cost = &costs->read[message.quick_to_read];
+    bool halves =
+        message.quick_to_read && message.quick_to_write && remote_is_allowed(link->local_rank, &link->access);
     // The kernel's copy also costs the sender, whose buffer it takes out of that core's cache.
     int64_t by_ring = (int64_t)costs->ring * (message.both_ways ? 2 : 1),
             by_kernel = *read_cost * INT64_C(3) / (halves ? 4 : 2);
@@ -81,16 +61,17 @@ static enum copying choose_by_timing(struct shm_link *link, struct long_message 
 
 enum copying shm_choose_copying(struct peer *peer, struct long_message message)
 {
-    const int64_t saving_if_rewritten = 50 * MICROSECOND; // for COST_BYTES
+    const int64_t saving_in_caches = 50 * MICROSECOND; // for COST_BYTES
     struct shm_link *link = peer->link;
     message.attended |=
         atomic_load_explicit(&link->shm->mailboxes[link->local_rank].attending, memory_order_relaxed);
-    if (job.oversubscribed && message.batch_bytes)
-        return HAS_STREAMING_STORES && outgrows_caches(message.batch_bytes) ? RECEIVER_STREAMS
-                                                                            : RECEIVER_READS;
-    if (message.source != REACH_REWRITTEN || message.batch_bytes)
+    if (message.batch_bytes)
+        return HAS_STREAMING_STORES && job.oversubscribed && outgrows_caches(message.batch_bytes)
+                   ? RECEIVER_STREAMS
+                   : RECEIVER_READS;
+    if (!stays_in_caches(message.bytes))
         return job.oversubscribed ? RECEIVER_READS : choose_by_timing(link, message);
-    if (!job.oversubscribed && is_worth_waiting(message, saving_if_rewritten))
+    if (!job.oversubscribed && is_worth_waiting(message, saving_in_caches))
         return UNDECIDED;
     return message.attended ? SENDER_SENDS : RECEIVER_READS;
 }

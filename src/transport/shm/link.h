@@ -65,7 +65,7 @@ struct shm_endpoint {
 };
 
 // What this rank's share of a long message has taken of late, in nanoseconds for COST_BYTES.
-enum { COST_BYTES = 1 << 20, SIZE_CLASSES = 4 };
+enum { COST_BYTES = 1 << 20 };
 struct copy_costs {
     int32_t ring, read[2]; // the second is from huge pages
     int64_t uses;
@@ -96,7 +96,7 @@ struct shm_link {
     struct shm_endpoint *shm;
     struct byte_counts *bytes;
     struct copier copier;
-    struct copy_costs costs[SIZE_CLASSES];
+    struct copy_costs costs;
     struct {
         int32_t *read, *ring; // where to note the cost of the next such copy, or NULL
         int64_t bytes;        // of the message that is to come through the ring
@@ -113,11 +113,6 @@ struct shm_link {
     uint8_t
         bounce_buffers[2 * BOUNCE_BUFFERS_PER_RING]; // those that this rank holds, the last one read on top
 };
-
-static inline struct copy_costs *costs_of(struct shm_link *link, int64_t bytes)
-{
-    return &link->costs[(bytes > 128 << 10) + (bytes > 512 << 10) + (bytes > 2 << 20)];
-}
 
 static inline char *bounce_buffer_at(const struct shm_link *link, unsigned bounce)
 {
@@ -144,7 +139,7 @@ void link_count_inbox_record(struct shm_link *link);
 
 // ---- copying.c
 
-enum reach shm_reach_of(const void *base, int64_t bytes);
+bool shm_is_quick_to_reach(const void *base, int64_t bytes);
 enum copying shm_choose_copying(struct peer *peer, struct long_message message);
 bool shm_read_remote(struct peer *peer, void *to, uint64_t address, size_t bytes);
 bool shm_stream_remote(struct peer *peer, void *to, uint64_t address, size_t bytes);

@@ -31,7 +31,7 @@ void shm_attach(struct peer *peer)
                                                .eager_bytes = UNASKED_BYTES_MAX,
                                                .receive_now = shm_receive_now,
                                                .choose_copying = shm_choose_copying,
-                                               .reach_of = shm_reach_of,
+                                               .is_quick_to_reach = shm_is_quick_to_reach,
                                                .read_remote = shm_read_remote,
                                                .stream_remote = shm_stream_remote,
                                                .write_remote = shm_write_remote};
