@@ -18,6 +18,11 @@ def test_an_alltoall_that_outgrows_an_oversubscribed_hosts_caches_is_right(build
     assert run(*one_core, build.command("mpirun"), *ranks, env=small_cache).stdout.startswith("ok")
 
 
+def test_messages_that_outgrow_the_caches_are_right(mpirun, program):
+    small_cache = {"HWLOC_SYNTHETIC": "pack:1 l3:1(size=1MB) core:2 pu:1"}
+    assert "ok" in mpirun("--bind-to", "none", "-n", 2, program("mpi/long_messages.c"), env=small_cache).stdout
+
+
 def test_short_reductions_are_right_in_a_tree_that_follows_the_caches(mpirun, program):
     options = ["--mca", "collective_radix", 2, "--map-by", "package", "--bind-to", "core", "-n", 11]
     imagined = {"HWLOC_SYNTHETIC": "pack:2 l3:2 core:3 pu:1"}
