@@ -2,6 +2,7 @@
 
 #include "api/calls.h"
 #include "base/memory.h"
+#include "datatype/copy.h"
 #include "datatype/datatype.h"
 
 #include <inttypes.h>
@@ -56,18 +57,34 @@ status section_check_whole(const struct descriptor *array)
     return OK;
 }
 
-static void gather(const struct section_blocks *blocks, char *copy)
+// Row by row, where a row is the blocks along the first dimension. Device memory goes block by block.
+static void copy_blocks(const struct section_blocks *blocks, char *copy, bool gathers)
 {
     struct buffer memory = buffer_locate_bytes(blocks->base, blocks->bytes);
-    for (int64_t block = 0; block < blocks->count; block++)
-        buffer_read(&memory, block_offset(blocks, block), copy + block * blocks->bytes, blocks->bytes);
+    struct dimension row = blocks->dimensions[0];
+    for (int64_t block = 0; block < blocks->count; block += memory.layout ? 1 : row.count) {
+        int64_t offset = block_offset(blocks, block);
+        char *packed = copy + block * blocks->bytes;
+        uintptr_t first = (uintptr_t)blocks->base + (uintptr_t)offset;
+        if (memory.layout && gathers)
+            buffer_read(&memory, offset, packed, blocks->bytes);
+        else if (memory.layout)
+            buffer_write(&memory, offset, packed, blocks->bytes);
+        else if (gathers)
+            copy_strided((uintptr_t)packed, blocks->bytes, first, row.stride_bytes, row.count, blocks->bytes);
+        else
+            copy_strided(first, row.stride_bytes, (uintptr_t)packed, blocks->bytes, row.count, blocks->bytes);
+    }
 }
 
-static void scatter(const struct section_blocks *blocks, const char *copy)
+static void gather(const struct section_blocks *blocks, char *copy)
 {
-    struct buffer memory = buffer_locate_bytes(blocks->base, blocks->bytes);
-    for (int64_t block = 0; block < blocks->count; block++)
-        buffer_write(&memory, block_offset(blocks, block), copy + block * blocks->bytes, blocks->bytes);
+    copy_blocks(blocks, copy, true);
+}
+
+static void scatter(const struct section_blocks *blocks, char *copy)
+{
+    copy_blocks(blocks, copy, false);
 }
 
 // A section that is only written is copied in too, since the call may leave parts of it alone.
@@ -82,24 +99,43 @@ void *section_stage(struct section *section)
     return section_address(section);
 }
 
-// Makes the type of the first `elements` elements, of which a block has `per_block`.
-static status make_type(const struct section_blocks *blocks, int64_t elements, int64_t per_block,
+static struct datatype *type_in_array(const void *array, int64_t i)
+{
+    return ((struct datatype *const *)array)[i];
+}
+
+// Makes the type of the first `elements` elements within the first `rank` dimensions: some whole steps along
+// the last of those, and what is left of one more.
+static status make_type(const struct section_blocks *blocks, int rank, int64_t elements,
                         struct datatype *element, struct datatype **type)
 {
-    int64_t count = (elements + per_block - 1) / per_block;
-    SCOPED int64_t *lengths = allocate_zeroed((size_t)count, sizeof *lengths);
-    SCOPED int64_t *offsets = allocate_zeroed((size_t)count, sizeof *offsets);
-    for (int64_t block = 0; block < count; block++) {
-        lengths[block] = smaller(per_block, elements - block * per_block);
-        offsets[block] = block_offset(blocks, block);
+    static const struct datatypes_access in_array = {.get = type_in_array};
+    if (rank == 0)
+        return api_type_contiguous(elements, element, type, true);
+    int64_t per_step = blocks->bytes / element->size, stride = blocks->dimensions[rank - 1].stride_bytes;
+    for (int i = 0; i < rank - 1; i++)
+        per_step *= blocks->dimensions[i].count;
+    int64_t steps = elements / per_step, rest = elements % per_step;
+    struct datatype *step = NULL, *parts[2] = {NULL, NULL};
+    TRY(make_type(blocks, rank - 1, per_step, element, &step));
+    status result = api_type_create_hvector(steps, 1, stride, step, rest ? &parts[0] : type, true);
+    api_type_free(&step);
+    if (result || !rest)
+        return result;
+    result = make_type(blocks, rank - 1, rest, element, &parts[1]);
+    if (!result) {
+        result = api_type_create_struct(2, (struct numbers){(int64_t[]){1, 1}, true},
+                                        (struct numbers){(int64_t[]){0, steps * stride}, true},
+                                        (struct datatypes){parts, &in_array}, type, true);
+        api_type_free(&parts[1]);
     }
-    TRY(api_type_create_hindexed(count, (struct numbers){lengths, true}, (struct numbers){offsets, true},
-                                 element, type, true));
-    return api_type_commit(type);
+    api_type_free(&parts[0]);
+    return result;
 }
 
 status section_describe(struct section *section, bool may_stage, int64_t *count, struct datatype **type)
 {
+    enum { COPIED_BYTES_MAX = 1024 };
     struct datatype *element = *type;
     // The call itself reports a bad count or type.
     if (!section_has_gaps(section->array) || *count <= 0 || !element || !element->committed || !element->size)
@@ -112,8 +148,11 @@ status section_describe(struct section *section, bool may_stage, int64_t *count,
                     "%" PRId64 " elements of %" PRId64 " bytes do not fit in an array section of %" PRId64
                     " bytes",
                     *count, element->size, bytes);
-    if (element->contiguous && element->true_lower_bound == 0 && blocks.bytes % element->size == 0) {
-        TRY(make_type(&blocks, *count, blocks.bytes / element->size, element, &section->type));
+    bool is_quicker_copied = may_stage && bytes <= COPIED_BYTES_MAX && *count * element->size == bytes;
+    if (!is_quicker_copied && element->contiguous && element->true_lower_bound == 0 &&
+        blocks.bytes % element->size == 0) {
+        TRY(make_type(&blocks, blocks.rank, *count, element, &section->type));
+        TRY(api_type_commit(&section->type));
         *count = 1;
         *type = section->type;
     } else if (may_stage) {

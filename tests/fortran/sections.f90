@@ -36,6 +36,13 @@ program sections
   call compare('the start of a block, as bytes')
 
   call reset
+  call MPI_Sendrecv(from, 7, MPI_INTEGER, next, 0, to(5:1:-2, 2:6:2), 7, MPI_INTEGER, previous, 0, MPI_COMM_WORLD, &
+                    MPI_STATUS_IGNORE)
+  wanted(5:1:-2, 2:4:2) = reshape(base(:, 1), [3, 2]) + 100 * previous
+  wanted(5, 6) = base(1, 2) + 100 * previous
+  call compare('two columns of a grid and the start of a third')
+
+  call reset
   call MPI_Type_vector(3, 1, 2, MPI_INTEGER, every_other)
   call MPI_Type_commit(every_other)
   call MPI_Irecv(to(1, :), 1, every_other, previous, 0, MPI_COMM_WORLD, requests(1))
