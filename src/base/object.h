@@ -137,23 +137,25 @@ static inline bool object_is_predefined(const struct object *object)
 }
 
 // Workers do not count references to predefined objects, or they would all write the line of MPI_SUM.
-static inline void object_retain(struct object *object)
+static ALWAYS_INLINE int32_t object_count_shared(struct object *object, int32_t more)
 {
-    if (likely(!objects_are_shared))
+    return object_is_predefined(object) ? 1 : __atomic_add_fetch(&object->references, more, __ATOMIC_ACQ_REL);
+}
+
+static ALWAYS_INLINE void object_retain(struct object *object)
+{
+    if (unlikely(objects_are_shared))
+        object_count_shared(object, 1);
+    else
         object->references++;
-    else if (!object_is_predefined(object))
-        __atomic_add_fetch(&object->references, 1, __ATOMIC_RELAXED);
 }
 
 void object_destroy(struct object *object);
 
-static inline void object_release(struct object *object)
+static ALWAYS_INLINE void object_release(struct object *object)
 {
-    bool was_last = likely(!objects_are_shared)
-                        ? --object->references == 0
-                        : !object_is_predefined(object) &&
-                              __atomic_sub_fetch(&object->references, 1, __ATOMIC_ACQ_REL) == 0;
-    if (unlikely(was_last))
+    if (unlikely((unlikely(objects_are_shared) ? object_count_shared(object, -1) : --object->references) ==
+                 0))
         object_destroy(object);
 }
 
