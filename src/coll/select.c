@@ -210,8 +210,8 @@ bool reduction_rounds(const struct collective *call)
     return keeps_rank_order(call) || (element && element->arithmetic >= ARITHMETIC_REAL);
 }
 
-// HCOLL's users are given its successor.
-// A call in UCC cannot be aborted.
+// A request for HCOLL gets UCC, which replaced it. Fault tolerance rules UCC out, since a call there cannot
+// be aborted.
 static unsigned traits_of_job(void)
 {
     return (job.oversubscribed ? OVERSUBSCRIBED : 0) |
@@ -228,7 +228,8 @@ static unsigned traits_of_reduction(const struct collective *call)
            (has_kernel && CACHE_LINE % unit == 0 ? KERNEL : 0) | (reduction_rounds(call) ? ROUNDS : 0);
 }
 
-// Two numbers have only one sum. An intercommunicator's schedules see to the order themselves.
+// A sum of two numbers is the same in either order. An intercommunicator's schedules see to the order
+// themselves.
 static bool needs_reproducible_order(const struct collective *call)
 {
     return settings.reproducible && call->op && call->bytes > 0 && !comm_is_inter(call->comm) &&

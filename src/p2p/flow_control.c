@@ -136,7 +136,7 @@ static void grant(struct channel *channel)
         blocked_context.senders_held--;
     list_remove(&channel->in_those_refused);
     list_init(&channel->in_those_refused);
-    if (channel->unexpected_cost > COST_WORTH_A_WARNING && channel->matcher->worker == main_worker &&
+    if (channel->unexpected_cost > COST_WORTH_A_WARNING &&
         channel->unexpected_cost <= COST_WORTH_A_WARNING + 2 * CREDIT_WINDOW)
         warn_of_flood(channel);
     channel_tell(channel, (struct control){GRANT_CREDIT, .credit = (int32_t)credit_promise(channel)});

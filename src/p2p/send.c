@@ -160,8 +160,7 @@ void p2p_cancel_send(struct transfer *send)
         request_complete(&send->request, send->address.comm->refusal);
         engine_notify();
     } else if (send->stage == STAGE_AWAITS_CTS) {
-        struct control control = {.kind = CANCEL_RTS, .rts_number = send->order};
-        peer_send_copy(send->channel->peer, PACKET_CONTROL, &control, sizeof control, NULL, 0);
+        channel_tell(send->channel, (struct control){.kind = CANCEL_RTS, .rts_number = send->order});
     }
 }
 

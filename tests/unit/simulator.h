@@ -3,6 +3,16 @@
 
 #include "simulated_ranks.h"
 
+static int host_in_list(const void *host_of, int rank)
+{
+    return ((const int *)host_of)[rank];
+}
+
+static struct hosts *hosts_new(const int *host_of, int size, int host_limit)
+{
+    return hosts_find(&(struct host_lookup){host_in_list, host_of, size, host_limit, false});
+}
+
 // ---- What each rank passes, and should get
 
 static bool kind_is(enum collective_kind even, enum collective_kind uneven)

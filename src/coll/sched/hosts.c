@@ -67,16 +67,6 @@ struct hosts *hosts_find(const struct host_lookup *lookup)
     return hosts;
 }
 
-static int host_in_list(const void *host_of, int rank)
-{
-    return ((const int *)host_of)[rank];
-}
-
-struct hosts *hosts_new(const int *host_of, int size, int host_limit)
-{
-    return hosts_find(&(struct host_lookup){host_in_list, host_of, size, host_limit, false});
-}
-
 int host_at(const struct hosts *hosts, int position)
 {
     if (!hosts->firsts)

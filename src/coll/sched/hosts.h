@@ -21,9 +21,8 @@ struct host_lookup {
     bool is_in_order;     // each host's ranks are known to be consecutive, so only a few are looked up
 };
 
-// One call of free ends the result of either.
+// One call of free ends the result.
 struct hosts *hosts_find(const struct host_lookup *lookup);
-struct hosts *hosts_new(const int *host_of, int size, int host_limit);
 
 static inline bool hosts_are_mixed(const struct hosts *hosts)
 {

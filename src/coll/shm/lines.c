@@ -93,7 +93,7 @@ static status pass_node(struct climb *climb, const struct host_node *node)
         atomic_store_explicit(&shared->stamp, climb->stamp, memory_order_release);
         climb->owned &= ~(UINT64_C(1) << line);
     }
-    segment_mark(climb->segment, node->height + 1);
+    segment_publish_step(climb->segment, node->height + 1);
     return OK;
 }
 

@@ -120,7 +120,7 @@ static NOINLINE status send_uneven(struct coll_segment *segment, const struct co
     return sched_run(call, gather_directly);
 }
 
-// To receive one block is what a rank does in a scatter.
+// Receives one rank's block as a message, with the schedule of a scatter from that rank.
 static COLD status receive_from(const struct collective *call, int rank)
 {
     struct collective part = *call;

@@ -31,7 +31,7 @@ static ALWAYS_INLINE status scan_piece(struct coll_segment *segment, const struc
     if (offset == 0)
         segment_publish(segment, call->signature, slot_of(segment, rank)->place);
     if (!passes_sum)
-        segment_mark(segment, step);
+        segment_publish_step(segment, step);
 
     _Alignas(CACHE_LINE) char partial[SLOT_DATA_BYTES];
     for (int before = first - (first > 0); before < rank; before++) {
@@ -43,7 +43,7 @@ static ALWAYS_INLINE status scan_piece(struct coll_segment *segment, const struc
     }
     if (passes_sum) {
         TRY(reduction_apply(reduction, passed, sum, own, bytes));
-        segment_mark(segment, step);
+        segment_publish_step(segment, step);
     }
 
     if (call->kind == COLL_SCAN && sum && !passes_sum)

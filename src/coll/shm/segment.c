@@ -11,7 +11,7 @@ struct segment_waiter {
     struct coll_segment *segment;
     const struct collective *call;
     int next, end;
-    progress wanted; // or the step that a slot should have marked
+    progress wanted; // or the step that a slot should have published
 };
 
 void segment_wake_waiters(const struct coll_segment *segment)
@@ -58,7 +58,7 @@ static bool slot_is_in(void *subject)
 {
     struct segment_waiter *waiter = subject;
     const struct slot *slot = waiter->next < waiter->end ? slot_of(waiter->segment, waiter->next) : NULL;
-    if (slot && is_stamped(slot, waiter->segment->call) && is_marked(slot, (int64_t)waiter->wanted))
+    if (slot && is_stamped(slot, waiter->segment->call) && has_step(slot, (int64_t)waiter->wanted))
         waiter->next++;
     return waiter->next == waiter->end || is_aborted(waiter);
 }

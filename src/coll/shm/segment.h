@@ -38,7 +38,7 @@ enum { QUEUE_CHUNKS = 8, QUEUE_CHUNK_BYTES = 64 << 10, QUEUE_BYTES = QUEUE_CHUNK
 
 struct slot {
     _Alignas(2 * CACHE_LINE) _Atomic uint32_t stamp; // the call's number plus one
-    _Atomic uint32_t step;                           // see segment_mark
+    _Atomic uint32_t step;                           // see segment_publish_step
     int32_t place; // of the data: the first of the halves, an offset in the queue, or one of these
     struct signature signature;
     _Alignas(32) char data[SLOT_DATA_BYTES];
@@ -179,7 +179,7 @@ static inline void segment_publish(struct coll_segment *segment, struct signatur
 
 // Tells of data that was written after the slot was published. Unlike the progress counter, this costs a
 // reader no line but the slot's.
-static inline void segment_mark(struct coll_segment *segment, int64_t step)
+static inline void segment_publish_step(struct coll_segment *segment, int64_t step)
 {
     atomic_store_explicit(&slot_of(segment, segment->rank)->step, (uint32_t)step, memory_order_release);
     segment_announce(segment);
@@ -258,17 +258,17 @@ static inline status segment_await_everyone(struct coll_segment *segment, const 
     return OK;
 }
 
-static inline bool is_marked(const struct slot *slot, int64_t step)
+static inline bool has_step(const struct slot *slot, int64_t step)
 {
     return atomic_load_explicit(&slot->step, memory_order_acquire) >= step;
 }
 
-// Waits until `rank` has published the call alike, and has marked `step`.
+// Waits until `rank` has published the call alike, and then `step`.
 static inline status segment_await_step(struct coll_segment *segment, const struct collective *call, int rank,
                                         int64_t step)
 {
     TRY(segment_await_agreement(segment, call, rank, rank + 1));
-    for (int looks = segment_looks(); !is_marked(slot_of(segment, rank), step); spin_pause())
+    for (int looks = segment_looks(); !has_step(slot_of(segment, rank), step); spin_pause())
         if (--looks < 0)
             return segment_await_slot_slowly(segment, call, rank, step);
     return OK;

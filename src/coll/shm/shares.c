@@ -59,7 +59,7 @@ static status share_vector(const struct round *round)
     share_bytes(segment, half + own.end, &mine, own.end, round->bytes - own.end);
     if (round->number == 0)
         segment_publish(segment, round->call->signature, (int32_t)segment->half ^ 1);
-    segment_mark(segment, step_at(round, 0));
+    segment_publish_step(segment, step_at(round, 0));
     return OK;
 }
 
@@ -80,7 +80,7 @@ static status add_up_children(const struct round *round, const struct host_node 
             TRY(reduction_apply(round->reduction, out, next, sum, own.end - own.start));
         sum = out ? out : next;
     }
-    segment_mark(round->segment, step_at(round, node->height));
+    segment_publish_step(round->segment, step_at(round, node->height));
     return OK;
 }
 
@@ -96,7 +96,7 @@ static status add_up_hosts(const struct round *round)
         TRY(await_shares(round, shares_of(round, top), top->height, own));
         TRY(reduce_among_hosts(round->call, lanes.count, sum_of(round, top) + own.start,
                                own.end - own.start));
-        segment_mark(segment, step_at(round, top->height + 1));
+        segment_publish_step(segment, step_at(round, top->height + 1));
     }
     return await_shares(round, lanes, top->height + 1, (struct range){0, round->bytes});
 }
