@@ -95,7 +95,7 @@ static NOINLINE void show_eagerness(void)
         this_thread.eager_rounds[worker - workers] = ++worker->eager_rounds;
 }
 
-// Those that other threads have polled since this one last asked.
+// The workers that other threads have polled since this thread last asked.
 static worker_set polled_by_others(void)
 {
     worker_set held = held_workers(), polled = 0;

@@ -103,9 +103,9 @@ struct channel {
     int64_t last_grant, promised; // the latter from the pool
     struct list in_holders;       // while it has a promise
     bool is_recalled;
-    struct list in_those_refused; // while its request for credit is put off; otherwise an empty list
-    struct unexpected *arriving;  // whose payload is not all here yet
-    struct transfer *claimant;    // the receive that has matched `arriving`
+    struct list in_those_refused;     // while its request for credit is put off; otherwise an empty list
+    struct unexpected *arriving;      // whose payload is not all here yet
+    struct transfer *matched_receive; // the receive that has matched `arriving`
 };
 
 enum { SPARE_BLOCKS = 8 };

@@ -53,7 +53,7 @@ void receive_unexpected(struct transfer *receive, struct channel *channel, struc
         channel->arriving = NULL;
         receive_complete(receive, channel->peer->failure);
     } else {
-        channel->claimant = receive;
+        channel->matched_receive = receive;
         return;
     }
     unexpected_free(channel, message);

@@ -237,8 +237,8 @@ static void send_fin(struct channel *channel, struct fin fin)
     peer_send_copy(channel->peer, PACKET_FIN, &fin, sizeof fin, NULL, 0);
 }
 
-// A receive has no other use for its send descriptor and its mode. They keep its RTS, when it was first
-// undecided, and this:
+// A receive sends nothing, so its `desc.header` keeps the RTS, `desc.sent` the time when it was first
+// undecided, and `mode` this flag.
 enum { QUICK_TO_WRITE = 1 };
 
 static const struct rts *rts_of(const struct transfer *receive)
@@ -353,8 +353,6 @@ void rendezvous_decide(struct task *task)
         engine_queue(task);
 }
 
-// Within a host the choice is left to a task. The call that posts a nonblocking receive then returns at once,
-// and by the time of the choice, the program has usually started the other messages of its exchange.
 static void complete_with_fin(void *subject, status result)
 {
     struct transfer *receive = subject;
@@ -362,6 +360,8 @@ static void complete_with_fin(void *subject, status result)
     receive_complete(receive, result);
 }
 
+// Within a host the choice is left to a task. The call that posts a nonblocking receive then returns at once,
+// and by the time of the choice, the program has usually started the other messages of its exchange.
 void rendezvous_accept(struct transfer *receive, const struct rts *rts, uint64_t number, const void *data)
 {
     struct channel *channel = receive->channel;

@@ -46,12 +46,12 @@ static void on_payload_here(void *subject, status result)
 {
     struct channel *channel = subject;
     struct unexpected *message = channel->arriving;
-    struct transfer *claimant = channel->claimant;
-    channel->claimant = NULL;
+    struct transfer *matched_receive = channel->matched_receive;
+    channel->matched_receive = NULL;
     if (!result) // otherwise it stays marked, and whatever receives it gets the peer's failure
         channel->arriving = NULL;
-    if (claimant)
-        receive_unexpected(claimant, channel, message);
+    if (matched_receive)
+        receive_unexpected(matched_receive, channel, message);
 }
 
 static struct unexpected *new_eager(struct matcher *matcher, int64_t bytes, uint64_t context)
