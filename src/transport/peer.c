@@ -160,15 +160,15 @@ static void end_traffic(struct peer *peer, status failure)
 }
 
 // A TCP rail has a peer of its own, which is not in the endpoint's map and of which no listener knows.
-void peer_fail(struct peer *failed, status failure)
+void peer_fail(struct peer *peer, status failure)
 {
-    struct peer *peer = map_get(&failed->endpoint->peers, failed->process);
-    if (peer->failure && !failed->failure)
-        end_traffic(failed, peer->failure);
-    if (peer->failure)
+    struct peer *known = map_get(&peer->endpoint->peers, peer->process);
+    if (known->failure && !peer->failure)
+        end_traffic(peer, known->failure);
+    if (known->failure)
         return;
-    end_traffic(peer, peer_judge_loss(peer, failure));
+    end_traffic(known, peer_judge_loss(known, failure));
     list_each(link, &failure_listeners)
-        container_of(link, struct failure_listener, link)->peer_failed(peer);
+        container_of(link, struct failure_listener, link)->peer_failed(known);
     engine_notify();
 }

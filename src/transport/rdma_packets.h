@@ -24,4 +24,4 @@ void rdma_packets_serve(struct served_memory *memory);
 void rdma_packets_withdraw(const struct served_memory *memory);
 
 // Never waits. Transfers may end in any order.
-void rdma_packets_start(struct peer *peer, uint64_t memory_id, const struct rdma_transfer *transfer);
+void rdma_packets_start(struct peer *peer, uint64_t memory_id, const struct rdma_transfer *whole);

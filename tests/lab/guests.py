@@ -95,7 +95,8 @@ class Guest:
     def __init__(self, number, folder, kernel, initramfs):
         command = ["qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "1500", "-nodefaults"]
         command += ["-display", "none", "-no-reboot", "-kernel", kernel, "-initrd", initramfs]
-        command += ["-append", f"console=ttyS0 quiet panic=-1 mitigations=off guest={number}"]
+        # On a busy machine, the kernel's check of its timer fails.
+        command += ["-append", f"console=ttyS0 quiet panic=-1 mitigations=off no_timer_check guest={number}"]
         command += ["-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"]
         command += ["-serial", f"file:{folder}/console{number}", "-serial", f"unix:{folder}/shell{number},server=on"]
         for cable in (0, 1):

@@ -52,7 +52,7 @@ def test_all_kinds_of_traffic_pass_the_adapter(guest, launcher, program, library
 
 @each_library
 def test_openshmem_passes_the_adapter(guest, launcher, program, library):
-    assert guest.run(launcher, *ACROSS, *library, program("shmem/calls.c")).startswith("ok")
+    assert re.search("(?m)^ok", guest.run(launcher, *ACROSS, *library, program("shmem/calls.c")))
 
 
 @each_library

@@ -253,7 +253,7 @@ bool rdma_advance(struct netmod_connection *connection)
     int posted = 0;
     list_each(link, &connection->transfers)
         if (posted++ == TRANSFERS_POSTED_MAX || connection->state != CONNECTION_ACTIVE ||
-            !post(transfer_at(link)))
+            !post(transfer_at(link))) // NOLINT(clang-analyzer-unix.Malloc): as in finish_in_order
             break;
     return any;
 }

@@ -38,8 +38,8 @@ status directory_accept_invitation(const char *invitation, process_id *inviter);
 status directory_open(struct tcp_address *address);
 
 // Takes a connection_id. Ends in tcp_connected or tcp_connect_failed, unless it fails at once.
-status directory_connect(uint64_t connection, struct connect_limits limits);
-void directory_cancel(uint64_t connection);
+status directory_connect(uint64_t id, struct connect_limits limits);
+void directory_cancel(uint64_t id);
 
 // Processes of other jobs have one.
 int directory_count_rails(process_id process);

@@ -265,13 +265,26 @@ static bool arm(void)
 
 // ---- Opening
 
+// rxm 1.17 crashes in fi_close on a message that has just arrived, and over TCP on a transfer under way. So
+// an exiting process leaves it open. In mid-run only an adapter needs closing, since software touches no
+// memory once nobody polls it.
+static bool is_left_open(void)
+{
+    if (!has_connected || first_rail->info->domain_attr->data_progress != FI_PROGRESS_MANUAL)
+        return false;
+    return boot_is_in_use() ? !provider.has_adapter
+                            : strstr(first_rail->info->fabric_attr->prov_name, "ofi_rxm") != NULL;
+}
+
 // A region that is bound to the endpoint must go before it, and any other may be in use until after.
 static void close_all(void)
 {
-    // rxm over TCP may crash if it is closed in mid-transfer. It touches no memory once nobody polls it.
-    if (has_connected && boot_is_in_use() && !provider.has_adapter &&
-        first_rail->info->domain_attr->data_progress == FI_PROGRESS_MANUAL)
+    if (is_left_open())
         return;
+    // What is dropped here has not been acknowledged.
+    for (struct fi_cq_msg_entry dropped;
+         has_connected && fi_cq_read(first_rail->completions, &dropped, 1) > 0;) {
+    }
     for (int i = 0; i < provider.rail_count && !provider_asks(FI_MR_ENDPOINT); i++) {
         if (provider.rails[i].endpoint)
             fi_close(&provider.rails[i].endpoint->fid);

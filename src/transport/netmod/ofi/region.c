@@ -136,13 +136,13 @@ static status region_open(struct netmod_memory *memory, uint64_t access)
         return OK;
     struct region *region = memory->registration = allocate(sizeof *region);
     *region = (struct region){.start = memory->start, .bytes = memory->bytes, .access = access};
-    while (region->rail_count < (memory->bytes >= STRIPED_BYTES_MIN ? provider.rail_count : 1)) {
+    do {
         status result = add_rail(region, memory);
         if (result) {
             region_empty_cache(); // which may be what has used up the adapter's room
             return result;
         }
-    }
+    } while (memory->bytes >= STRIPED_BYTES_MIN && region->rail_count < provider.rail_count);
     region->allocation_id = allocation_id;
     return OK;
 }

@@ -6,7 +6,7 @@
 
 // As a netmod's `register_memory`, `deregister`, `open_key` and `close_key`.
 status region_register(struct netmod_memory *memory, enum memory_use use, struct memory_key *key);
-void region_close(void *region);
+void region_close(void *registration);
 status region_open_key(struct netmod_peer *to, const struct memory_key *key, struct remote_address *remote);
 void region_close_key(const struct remote_address *remote);
 

@@ -9,8 +9,10 @@
 #include "base/text.h"
 
 #include <stdio.h>
+#include <sys/mman.h>
 #include <ucp/api/ucp.h>
 #include <ucs/config/global_opts.h>
+#include <unistd.h>
 
 #define UCP_FUNCTIONS(F)                                                                                     \
     F(ucs_status_string)                                                                                     \
@@ -50,6 +52,10 @@ LIBRARY_FUNCTIONS(ucx, UCP_FUNCTIONS);
 
 #define VERSION_FUNCTIONS(F) F(ucp_get_version)
 LIBRARY_FUNCTIONS(version, VERSION_FUNCTIONS);
+
+int ibv_is_fork_initialized(void);
+#define VERBS_FUNCTIONS(F) F(ibv_is_fork_initialized)
+LIBRARY_FUNCTIONS(verbs, VERBS_FUNCTIONS);
 
 enum { OLDEST_MINOR = 10, FIRST_MINOR_TO_STRIPE_GETS = 16, MESSAGE_ID = 1 };
 
@@ -237,6 +243,22 @@ static ucs_status_t on_message(UNUSED void *subject, UNUSED const void *header, 
 
 // ---- Put and get
 
+// UCX hides registered pages from forked children. A window may hold the program's static data, as
+// OpenSHMEM's does, and a child cannot run without that. From Linux 5.12 on the hiding is needless, which
+// libibverbs knows.
+static void keep_in_children(const struct netmod_memory *memory)
+{
+    enum { FORK_NEEDS_NO_CARE = 2 };
+    static bool has_asked, is_safe;
+    if (!has_asked)
+        is_safe = ucx_netmod.has_adapter && LIBRARY_LOAD(verbs, "libibverbs.so.1") == OK &&
+                  verbs.ibv_is_fork_initialized() == FORK_NEEDS_NO_CARE;
+    has_asked = true;
+    size_t before = (uintptr_t)memory->start % (size_t)getpagesize();
+    if (is_safe)
+        madvise(memory->start - before, before + (size_t)memory->bytes, MADV_DOFORK);
+}
+
 // UCX registers local memory by itself, and caches all registrations.
 static status register_memory(struct netmod_memory *memory, enum memory_use use, struct memory_key *key)
 {
@@ -254,6 +276,8 @@ static status register_memory(struct netmod_memory *memory, enum memory_use use,
     size_t packed_bytes = 0;
     TRY(check(ucx.ucp_mem_map(context, &parameters, &mapped), "ucp_mem_map"));
     memory->registration = mapped;
+    if (use == USE_FOR_PUTS_AND_GETS)
+        keep_in_children(memory);
     TRY(check(ucx.ucp_rkey_pack(context, mapped, &packed, &packed_bytes), "ucp_rkey_pack"));
     key->address = (uintptr_t)memory->start;
     key->data_bytes = packed_bytes;
