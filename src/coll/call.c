@@ -30,7 +30,7 @@ struct coll_state *coll_state_new(struct comm *comm)
 bool coll_abort(struct coll_state *state, uint64_t sequence, status failure)
 {
     const struct backend *const backends[] = {&offload_backend, &shm_backend, &sched_backend};
-    struct record *record = record_of(state, sequence);
+    struct past_call *record = record_of(state, sequence);
     bool is_pending = state->blocking && state->blocking->sequence == sequence;
     if (record)
         keep_first_error(&record->failure, failure);

@@ -28,7 +28,7 @@ static ALWAYS_INLINE struct series *call_number(struct coll_state *state, struct
     struct series *series = &state->series[index];
     uint64_t number = series->calls++;
     call->sequence = number * SERIES + index;
-    series->history[number % HISTORY_LENGTH] = (struct record){call->signature, OK};
+    series->history[number % HISTORY_LENGTH] = (struct past_call){call->signature, OK};
     return series;
 }
 

@@ -12,7 +12,7 @@ enum { SERIES = 2, HISTORY_LENGTH = 16 };
 struct series {
     uint64_t calls;
     uint64_t audit_until; // a call that sent or received messages is in the history until then
-    struct record {
+    struct past_call {
         struct signature signature;
         status failure;
     } history[HISTORY_LENGTH];
@@ -65,7 +65,7 @@ static inline struct coll_state *state_of(const struct collective *call)
 }
 
 // NULL unless the call is among the last few of its series.
-static inline struct record *record_of(struct coll_state *state, uint64_t sequence)
+static inline struct past_call *record_of(struct coll_state *state, uint64_t sequence)
 {
     struct series *series = &state->series[sequence % SERIES];
     uint64_t age = series->calls - 1 - sequence / SERIES;

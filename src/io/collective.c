@@ -44,7 +44,7 @@ struct two_phase {
     status error;
 
     // Of the batch
-    struct share {
+    struct aggregator_share {
         uint64_t rounds;
         bool is_relayed;
     } * shares;                   // this rank's, by aggregator
@@ -188,7 +188,7 @@ static size_t find_shares(struct two_phase *state, int64_t first_round)
     memset(state->shares, 0, (size_t)aggregators * sizeof *state->shares);
     for (int64_t done = state->posted, domain, bytes; (domain = domain_at(state, done)) < end;
          done += bytes) {
-        struct share *share = &state->shares[domain % aggregators];
+        struct aggregator_share *share = &state->shares[domain % aggregators];
         if (!share->rounds) {
             share->is_relayed = state->access->file->comm->size > UNRELAYED_RANKS_MAX;
             count++;
@@ -258,7 +258,7 @@ static status move_in_two_phases(struct raw_access *access, const int64_t plan[P
 {
     struct file *file = access->file;
     SCOPED int *aggregators = allocate((size_t)plan[PLAN_AGGREGATORS] * sizeof *aggregators);
-    SCOPED struct share *shares = allocate((size_t)plan[PLAN_AGGREGATORS] * sizeof *shares);
+    SCOPED struct aggregator_share *shares = allocate((size_t)plan[PLAN_AGGREGATORS] * sizeof *shares);
     struct two_phase state = {.access = access,
                               .domain_bytes = plan[PLAN_DOMAIN],
                               .aggregator_count = plan[PLAN_AGGREGATORS],

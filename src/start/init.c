@@ -20,12 +20,6 @@
 #include "start/library.h"
 #include "transport/fabric.h"
 
-#include <pthread.h>
-
-// Other threads read these without the lock, so they are written before `world_stage` and the gate.
-static int world_thread_level = MPI_THREAD_SINGLE;
-static pthread_t main_thread;
-
 static int users; // the world model, and the sessions that are open
 
 static status start_layers(int thread_level)
@@ -43,7 +37,7 @@ static status start_layers(int thread_level)
     coll_start();
     recovery_start();
     info_describe_process(&info_env);
-    main_thread = pthread_self();
+    note_main_thread(MPI_THREAD_SINGLE);
     return stand_ins_install();
 }
 
@@ -89,8 +83,8 @@ status api_init_thread(UNUSED int *argc, UNUSED char ***argv, int required, int 
     TRY(await_job());
     if (settings.explain && job.rank == 0 && job.size > 1)
         coll_explain(&comm_world, stderr);
-    *provided = world_thread_level = required;
-    main_thread = pthread_self();
+    *provided = required;
+    note_main_thread(required);
     info_set(&info_env, "thread_level", thread_level_name(required));
     world_stage = WORLD_IN_USE;
     return connect_to_parent();
@@ -140,18 +134,5 @@ status api_initialized(bool *flag)
 status api_finalized(bool *flag)
 {
     *flag = world_stage == WORLD_FINALIZED;
-    return OK;
-}
-
-status api_query_thread(int *provided)
-{
-    bool sessions_only = world_stage != WORLD_IN_USE && blocked_context.threads_may_call;
-    *provided = sessions_only ? MPI_THREAD_MULTIPLE : world_thread_level;
-    return OK;
-}
-
-status api_is_thread_main(bool *flag)
-{
-    *flag = pthread_equal(pthread_self(), main_thread);
     return OK;
 }

@@ -15,7 +15,7 @@ static struct tree_packet *pages; // of the hosts that have arrived
 static int page_count;
 
 // The first rank with each kind of address.
-static struct sample {
+static struct arrival_sample {
     uint32_t kind;
     int rank, host;
 } * samples;
@@ -28,7 +28,7 @@ void barrier_init(int host_count, int rank_count)
     pages = allocate_zeroed((size_t)hosts, sizeof *pages);
 }
 
-static void note_sample(struct sample found)
+static void note_sample(struct arrival_sample found)
 {
     int i = 0;
     while (i < sample_count && samples[i].kind != found.kind)
@@ -47,7 +47,7 @@ static bool keep_page(const struct tree_packet *arrival)
     while (page_next(&cursor)) {
         if (cursor.entry.rank < 0 || cursor.entry.rank >= ranks)
             return false;
-        note_sample((struct sample){cursor.entry.kind, cursor.entry.rank, arrival->host});
+        note_sample((struct arrival_sample){cursor.entry.kind, cursor.entry.rank, arrival->host});
     }
     if (cursor.bytes)
         return false;

@@ -17,7 +17,7 @@ static const struct setup *setup;
 static void (*report_loss)(const struct tree_packet *loss);
 static struct journal broadcasts = {.last = BROADCAST_SERIAL};
 
-static struct contact {
+static struct host_contact {
     struct journal journal;
     uint64_t received, broadcasts_confirmed;
     size_t bytes_since_receipt;
@@ -110,7 +110,7 @@ static void forget_broadcasts(void)
 
 static void take_receipt(int host, struct receipt receipt)
 {
-    struct contact *contact = &contacts[host];
+    struct host_contact *contact = &contacts[host];
     contact->broadcasts_confirmed = receipt.broadcasts;
     journal_forget(&contact->journal, receipt.own);
     if (!receipt.roll_call) {
@@ -126,7 +126,7 @@ bool receipts_admit(const struct tree_packet *packet)
 {
     if (!contacts)
         return true;
-    struct contact *contact = &contacts[packet->host];
+    struct host_contact *contact = &contacts[packet->host];
     if (packet->kind == PACKET_ATTACHED)
         call_roll(packet->host, packet->value);
     if (packet->kind == PACKET_RECEIPT && !contact->is_dead)

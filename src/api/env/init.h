@@ -14,6 +14,9 @@ const char *thread_level_name(int level);
 int thread_level_in(const struct info *info);
 int thread_level_in_settings(void); // for MPI_Init
 
+// The calling thread has started MPI, with this level of thread support.
+void note_main_thread(int level);
+
 // Sets the keys of MPI_INFO_ENV.
 void info_describe_process(struct info *info);
 

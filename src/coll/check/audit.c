@@ -39,7 +39,7 @@ static status audit_message(struct audit *audit, const struct unexpected_summary
     const struct execution *execution =
         message->tag & TAG_PERSISTENT ? execution_with_tag(state, message->tag & ~TAG_OWN_SIDE) : NULL;
     audit->sequence = execution ? execution->sequence : sequence_of_tag(state, message->tag);
-    const struct record *record = record_of(state, audit->sequence);
+    const struct past_call *record = record_of(state, audit->sequence);
     if (execution ? execution->failure : !record || record->failure)
         return OK;
     struct mismatch sides = {comm, audit->sequence,

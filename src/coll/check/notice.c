@@ -104,7 +104,7 @@ static bool answer(struct coll_state *state, const struct notice_header *query)
 {
     struct comm *comm = state->comm;
     const struct execution *execution = execution_find(state, query->sequence);
-    const struct record *record = record_of(state, query->sequence);
+    const struct past_call *record = record_of(state, query->sequence);
     // The first notice was lost if the asker had not made the communicator yet.
     status failure = execution ? execution->failure : record ? record->failure : OK;
     if (comm->failure)

@@ -13,7 +13,7 @@ enum { COLLAPSE = 25, PAGE = 4096, HUGE_PAGE = 2 << 20, PAGES_IN_HUGE = HUGE_PAG
 // memory there, so it is done again now and then, which is cheap if nothing has changed.
 enum { BYTES_BEFORE_MOVING = 8 << 20, BYTES_BETWEEN_MOVES = 256 << 20, REGIONS_REMEMBERED = 256 };
 
-static struct region {
+static struct huge_region {
     uintptr_t start;
     int64_t bytes_until_move;
     bool is_huge;
@@ -34,9 +34,9 @@ static bool is_half_resident(void *start)
 
 static bool region_carry(uintptr_t start, int64_t bytes)
 {
-    struct region *region = &regions[start / HUGE_PAGE % REGIONS_REMEMBERED];
+    struct huge_region *region = &regions[start / HUGE_PAGE % REGIONS_REMEMBERED];
     if (region->start != start)
-        *region = (struct region){start, BYTES_BEFORE_MOVING, false};
+        *region = (struct huge_region){start, BYTES_BEFORE_MOVING, false};
     region->bytes_until_move -= bytes;
     if (region->bytes_until_move <= 0) {
         region->bytes_until_move = BYTES_BETWEEN_MOVES;
