@@ -35,7 +35,7 @@ struct announcement {
     int source; // in the communicator
     uint64_t context;
     uint64_t number; // a message's tag, or a collective's number and topic
-    int call;        // a collective's kind and form
+    int call;        // a collective's kind and form, or whether a message's receive must be posted
     struct caller caller;
     union {
         struct type_signature types;

@@ -34,13 +34,14 @@ struct operation {
     struct call_site *site;
     struct operation *outer; // whose callback made this call
     bool is_sampled;         // it gets the checks that are too slow for every call
-    bool outlives_call, is_started, is_cancelled;
+    bool outlives_call, is_started, is_cancelled, is_ready_send;
     bool watches_results; // nothing writes its short results between MPI calls, unless a packet arrives
 
     struct watched_buffer *buffers;
     struct message_use send, receive;
     struct list in_receives; // empty once its message has been compared
     struct window_access access;
+    const struct window *window; // of a one-sided call that has a request
     const struct comm *collective_comm;
     uint64_t collective_number; // among that communicator's
 
@@ -62,6 +63,9 @@ void operation_close(struct operation *operation);
 
 void check_request_free(struct request *request);
 void check_cancel(struct request *request);
+
+// A flush or an unlock frees the buffers of a window's requests too.
+void requests_release_buffers(const struct window *window);
 
 // Whether some thread is blocked until this request completes.
 bool request_is_awaited(const struct request *request);
@@ -135,6 +139,9 @@ void check_await_members(struct operation *operation, struct comm *comm);
 // After a one-sided call that succeeded. `op` is NULL for a put or a get.
 void check_window_access(struct operation *operation, struct window *window, int rank, int64_t displacement,
                          struct side target, enum use use, const struct op *op);
+
+// In place of that, for a call that has a request.
+void check_window_request(struct operation *operation, struct window *window);
 
 // Compares the types on the two sides of a one-sided call.
 void check_window_types(struct operation *operation, struct side from, struct side to);

@@ -26,12 +26,17 @@ static bool is_paired(uint64_t context, int source)
     return !map_get(&unpaired, announcement_key(context, source, 0));
 }
 
+static bool may_yet_be_received(const struct announcement *message);
+
 void on_message_announced(struct announcement *message)
 {
     if (!is_paired(message->context, message->source)) {
         free(message);
         return;
     }
+    if (message->call && !may_yet_be_received(message))
+        report_mistake(ERROR, &message->caller, NULL,
+                       "a ready send starts before rank %d has posted its receive", job.rank);
     struct announcement *before =
         map_put(&queues, announcement_key(message->context, message->source, message->number), message);
     message->next = before ? before->next : message;
@@ -93,6 +98,7 @@ static void tell_receiver(const struct operation *operation, enum announcement_k
         announce(send->comm, send->rank,
                  &(struct announcement){.kind = kind,
                                         .number = (uint64_t)send->tag,
+                                        .call = operation->is_ready_send && operation->is_sampled,
                                         .caller = *operation->caller,
                                         .types = send->types});
 }

@@ -223,6 +223,13 @@ void check_cancel(struct request *request)
     messages_withdraw(operation);
 }
 
+void requests_release_buffers(const struct window *window)
+{
+    list_each(link, &with_requests)
+        if (operation_at(link)->window == window)
+            buffers_finish(operation_at(link), false);
+}
+
 bool request_is_awaited(const struct request *request)
 {
     list_each(link, &calls_in_progress)

@@ -19,6 +19,7 @@ struct window_record {
     int other_epochs;    // that are open
     struct list pending; // this rank's operations, oldest first
     int pending_count;
+    bool has_requests;                            // since the last synchronisation
     struct announcement *incoming[ACCESSES_KEPT]; // the latest
     unsigned incoming_count;
 
@@ -175,6 +176,22 @@ void check_window_access(struct operation *operation, struct window *window, int
         operation_close(pending_at(record->pending.next));
 }
 
+void check_window_request(struct operation *operation, struct window *window)
+{
+    operation->window = window;
+    operation->watches_results = !rdma_is_in_hardware();
+    record_for(window->comm->context)->has_requests = true;
+}
+
+static struct window_record *synchronise(const struct window *window)
+{
+    struct window_record *record = record_for(window->comm->context);
+    if (record->has_requests)
+        requests_release_buffers(window);
+    record->has_requests = false;
+    return record;
+}
+
 void check_window_types(struct operation *operation, struct side from, struct side to)
 {
     struct type_signature sent = type_signature_of(from.count, from.type),
@@ -184,7 +201,7 @@ void check_window_types(struct operation *operation, struct side from, struct si
 
 void check_window_sync(struct window *window, int rank, int opened)
 {
-    struct window_record *record = record_for(window->comm->context);
+    struct window_record *record = synchronise(window);
     record->other_epochs += opened;
     if (opened <= 0)
         complete(record, rank);
@@ -193,7 +210,7 @@ void check_window_sync(struct window *window, int rank, int opened)
 // A put's buffer is free again, but its data may still be on the way.
 void check_flush_local(struct window *window, int rank)
 {
-    struct window_record *record = record_for(window->comm->context);
+    struct window_record *record = synchronise(window);
     list_each_safely(link, &record->pending) {
         struct operation *operation = pending_at(link);
         if (rank != ALL_TARGETS && operation->access.target != rank)
@@ -238,7 +255,7 @@ void check_fenced(struct operation *operation, struct window *window)
 
 void check_fence(struct operation *operation, struct window *window, int assertion)
 {
-    struct window_record *record = record_for(window->comm->context);
+    struct window_record *record = synchronise(window);
     if (assertion & MPI_MODE_NOPRECEDE && record->pending_count)
         report_mistake(ERROR, pending_at(record->pending.next)->caller, operation->caller,
                        "a fence asserts MPI_MODE_NOPRECEDE, but completes a one-sided call");

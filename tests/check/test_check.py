@@ -17,6 +17,7 @@ FINDINGS = {
     "gathered_types": (["sent as MPI_FLOAT, and received as MPI_INT"], []),
     "conflict": (["conflict at byte 12 of the window of rank 0"], ["puts", "gets"]),
     "stored": (["a write to byte 12 of the window of rank 0", "only for the same type"], ["reads what is stored"]),
+    "too_soon": (["a ready send starts before", "send buffer was"], ["is not awaited yet", "puts with a request"]),
     "thread": (["which MPI_THREAD_SINGLE forbids"], ["in a thread"]),
     "unfinished": (["a request is never completed", "never receives a message"], ["never finished"]),
 }

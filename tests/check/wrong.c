@@ -123,6 +123,21 @@ static void stored(void)
     MPI_Win_free(&window);
 }
 
+static void too_soon(void)
+{
+    MPI_Win window;
+    MPI_Rsend(ints, 1, MPI_INT, peer, 0, WORLD); // is not awaited yet
+    MPI_Sendrecv(ints, 1, MPI_INT, peer, 1, ints + 1, 1, MPI_INT, peer, 1, WORLD, IGNORE);
+    MPI_Recv(ints, 1, MPI_INT, peer, 0, WORLD, IGNORE);
+    MPI_Win_create(ints, 64, 4, MPI_INFO_NULL, WORLD, &window);
+    MPI_Win_lock_all(0, window);
+    MPI_Rput(ints + 32, 1, MPI_INT, peer, 0, 1, MPI_INT, window, requests); // puts with a request
+    ints[32]++;
+    MPI_Wait(requests, IGNORE);
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+}
+
 static void *call_from_thread(void *unused)
 {
     MPI_Barrier(WORLD); // in a thread
@@ -175,7 +190,17 @@ static void innocent(void)
     MPI_Compare_and_swap(ints + 33, ints + 34, ints + 34, MPI_INT, 0, 0, window);
     MPI_Win_fence(0, window);
     MPI_Put(ints + 32, 1, MPI_INT, peer, 5, 1, MPI_INT, window);
-    MPI_Win_fence(0, window);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
+
+    // A flush frees the buffer of a request, and a ready send follows its receive.
+    MPI_Win_lock_all(0, window);
+    MPI_Rput(ints + 32, 1, MPI_INT, peer, 6, 1, MPI_INT, window, &requests[0]);
+    MPI_Win_unlock_all(window);
+    ints[32]++;
+    MPI_Irecv(ints + 40, 1, MPI_INT, peer, 0, WORLD, &requests[1]);
+    MPI_Barrier(WORLD);
+    MPI_Rsend(ints + 41, 1, MPI_INT, peer, 0, WORLD);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
     MPI_Win_free(&window);
 }
 
@@ -192,7 +217,8 @@ int main(int argc, char **argv)
                  CASE(too_small), CASE(buffering),       CASE(two_communicators),
                  CASE(order),     CASE(gathered_types),  CASE(conflict),
                  CASE(thread),    CASE(unfinished),      CASE(leak),
-                 CASE(innocent),  CASE(changed_receive), CASE(stored)};
+                 CASE(innocent),  CASE(changed_receive), CASE(stored),
+                 CASE(too_soon)};
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
     peer = rank < 2 ? 1 - rank : rank;

@@ -43,6 +43,7 @@ class CheckedCall:
             self.describe_exchange()
         elif "dest" in names:
             self.before.append(f"check_outgoing(operation, {elements}, dest, tag, comm);")
+            self.before += ["operation->is_ready_send = true;"] * ("rsend" in self.name.lower())
         elif "source" in names and "buf" in names:
             self.describe_receive(elements, "tag")
         elif "message" in names and "buf" in names:
@@ -118,18 +119,15 @@ class CheckedCall:
         op = "op" if "op" in self.names else "&builtin_ops[OP_REPLACE]" if "compare_addr" in self.names else "NULL"
         for role in (role for role in ("result", "compare", "origin") if f"{role}_addr" in self.names):
             writes = gets or role == "result"
-            # A flush also frees the buffers of a call that has a request, so those are not watched.
-            step = (
-                f"check_bounds(operation, {side(role)});"
-                if self.has_request
-                else f"check_buffer_use(operation, {side(role)}, {'WRITES' if writes else 'READS'});"
-            )
+            step = f"check_buffer_use(operation, {side(role)}, {'WRITES' if writes else 'READS'});"
             ends = (side("target"), side(role)) if writes else (side(role), side("target"))
             is_used = " && op != &builtin_ops[OP_NO_OP]" * (role == "origin" and op == "op")
             is_used += " && compare_addr != result_addr" * (role == "compare")  # which MPI allows
             step += f" check_window_types(operation, {', '.join(ends)});"
             self.before.append(f"if (target_rank != MPI_PROC_NULL{is_used}) {{ {step} }}")
-        if not self.has_request:
+        if self.has_request:
+            self.on_success.append("check_window_request(operation, win);")
+        else:
             self.outlives_call = True
             arguments = f"win, target_rank, target_disp, {side('target')}, {'READS' if gets else 'WRITES'}, {op}"
             self.on_success.append(f"check_window_access(operation, {arguments});")
