@@ -99,7 +99,7 @@ struct peer {
     struct list outbox; // send descriptors that the transport has yet to finish
     struct receive_stream incoming;
     struct channel *channel; // p2p's state for this peer
-    int64_t credit;          // p2p's too, and 0 without a channel: see p2p/credit.c
+    int64_t credit;          // p2p's too, and 0 without a channel: see p2p/flow_control.c
     bool more_is_awaited;    // set by a handler: the next packet may as well be delivered in the same poll
 };
 
