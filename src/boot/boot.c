@@ -29,7 +29,7 @@ struct job job;
 static int daemon_socket = -1;
 static struct host_file *host_file; // NULL with no daemon
 static pid_t adopted_process;       // this one, if it is adopted; not a child that it forks
-static bool is_in_use, in_barrier;
+static bool is_in_use, needs_all_ranks, in_barrier;
 static atomic_bool is_leaving; // stops other threads from polling, and so from taking the daemon's last notes
 
 void daemon_tell(enum note_kind kind, int value, const void *data, size_t bytes)
@@ -135,6 +135,8 @@ status daemon_join(int connection, int rank, bool adopted)
         adopted_process = adopted ? getpid() : 0;
         if (is_in_use)
             boot_set_in_use(true);
+        if (needs_all_ranks)
+            boot_require_all_ranks();
         return job.size == 1 ? keep_own_job(&reply) : take_welcome(&reply, rank);
     }
     close(daemon_socket);
@@ -308,6 +310,7 @@ __attribute__((destructor)) static void leave_together(void)
 
 void boot_require_all_ranks(void)
 {
+    needs_all_ranks = true; // a rank that starts late has no daemon to tell yet
     if (job.size > 1)
         daemon_tell(NOTE_NEEDS_ALL, 0, NULL, 0);
 }
