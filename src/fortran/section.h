@@ -11,6 +11,7 @@ struct datatype;
 struct section {
     const struct descriptor *array;
     bool written;
+    bool is_one_sided; // a flush or an unlock may then complete the call before its request does
     char *copy;
     struct datatype *type;
 };
@@ -23,7 +24,7 @@ status section_check_whole(const struct descriptor *array);
 // Gives the address to use, which is that of a copy if there are gaps.
 void *section_stage(struct section *section);
 
-// Replaces the count and type if there are gaps. Only if `may_stage` does it fall back on a copy.
+// Replaces the count and type if there are gaps. Only if `may_stage` does it make a copy instead.
 status section_describe(struct section *section, bool may_stage, int64_t *count, struct datatype **type);
 
 static inline void *section_address(const struct section *section)

@@ -76,9 +76,16 @@ program sections
   call MPI_Win_fence(0, window)
   call MPI_Get(to(4, :), n, MPI_INTEGER, next, 0_MPI_ADDRESS_KIND, n, MPI_INTEGER, window)
   call MPI_Win_fence(0, window)
-  call MPI_Win_free(window)
   wanted(4, :) = base(:, 1) * 2 + 100 * next
   call compare('a one-sided get')
+
+  call MPI_Win_lock(MPI_LOCK_SHARED, next, 0, window)
+  call MPI_Rget(to(2, 1:3), 3, MPI_INTEGER, next, 0_MPI_ADDRESS_KIND, 1, every_other, window, requests(1))
+  call MPI_Win_unlock(next, window)
+  wanted(2, 1:3) = wanted(4, 1:5:2)
+  call compare('a get that an unlock completes')
+  call MPI_Wait(requests(1), MPI_STATUS_IGNORE)
+  call MPI_Win_free(window)
 
   call scalar_seen_after_waiting
 

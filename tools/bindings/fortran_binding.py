@@ -201,6 +201,11 @@ def may_stage(procedure: Procedure) -> bool:
     return gives_request(procedure) or not (procedure.chapter == "windows" or "_begin" in procedure.name)
 
 
+def declare_section(procedure: Procedure, buffer: Parameter) -> str:
+    use = f".written = {int(buffer.is_written)}, .is_one_sided = {int(procedure.chapter == 'windows')}"
+    return f"struct section {buffer.name}_section = {{.array = {buffer.name}_, {use}}};"
+
+
 class F08Binding(FortranBinding):
     """A call from `use mpi_f08`, whose buffers come as descriptors. See src/fortran/section.h."""
 
@@ -224,7 +229,7 @@ class F08Binding(FortranBinding):
         given = self.declare_pointer(p, "struct descriptor")
         if use == "address":
             return f"buffer_from_fortran({given}->base)"
-        self.before.append(f"struct section {section} = {{.array = {given}, .written = {int(p.is_written)}}};")
+        self.before.append(declare_section(self.procedure, p))
         self.cleanup.append(f"section_end(&{section}, {'request_core' if gives_request(self.procedure) else 'NULL'});")
         if use == "staged":
             return f"buffer_from_fortran(section_stage(&{section}))"

@@ -9,6 +9,7 @@ from .core import callback_role
 from .fortran_binding import (
     FortranBinding,
     buffer_use,
+    declare_section,
     direct_binding,
     entries,
     entry_name,
@@ -130,7 +131,7 @@ class ViaC(FortranBinding):
             self.conditions += [f"!section_has_gaps({p.name}_)"] * (use == "whole")
             return f"{p.name}_->base"
         self.sections.append(section)
-        self.before.append(f"struct section {section} = {{.array = {p.name}_, .written = {int(p.is_written)}}};")
+        self.before.append(declare_section(self.procedure, p))
         if use == "staged":
             return f"section_stage_for_c(&{section})"
         count, datatype = (each.name for each in following(self.procedure, p))
