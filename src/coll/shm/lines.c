@@ -28,9 +28,10 @@ struct climb {
     struct stamped_line *sums; // this rank's, which are private until it stops owning them
 };
 
-static uint64_t stamp_of(const struct collective *call)
+// A spare segment keeps its old lines, and may be taken by a communicator that has its last one's context.
+static uint64_t stamp_of(const struct coll_segment *segment, const struct collective *call)
 {
-    uint64_t stamp = hash_mix(call->comm->context, call->sequence);
+    uint64_t stamp = hash_mix(call->comm->context + segment->call, call->sequence);
     return hash_mix(hash_mix(stamp, call->signature.words[0]), call->signature.words[1]) | 1;
 }
 
@@ -125,7 +126,7 @@ status allreduce_in_lines(struct coll_segment *segment, const struct collective 
                           call,
                           reduction,
                           tree_for(segment, call),
-                          stamp_of(call),
+                          stamp_of(segment, call),
                           part_bytes,
                           (UINT64_C(1) << line_count) - 1,
                           sums};
