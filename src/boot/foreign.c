@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "boot/ancestors.h"
 #include "boot/daemon.h"
 #include "boot/late.h"
@@ -14,6 +15,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <sodium/randombytes.h>
 #include <sodium/utils.h>
 #include <spawn.h>
@@ -69,6 +71,12 @@ static int spawn_mpirun(char *const *argv, int channel, int listener)
     // Both are first copied to higher numbers, so that one dup2 cannot overwrite the other's source.
     int copies[] = {fcntl(channel, F_DUPFD_CLOEXEC, PASSED_DESCRIPTOR + 1),
                     fcntl(listener, F_DUPFD_CLOEXEC, PASSED_DESCRIPTOR + 1)};
+    posix_spawnattr_t unblocked;
+    sigset_t none;
+    sigemptyset(&none);
+    posix_spawnattr_init(&unblocked);
+    posix_spawnattr_setsigmask(&unblocked, &none);
+    posix_spawnattr_setflags(&unblocked, POSIX_SPAWN_SETSIGMASK);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, copies[0], STDIN_FILENO);
@@ -76,8 +84,9 @@ static int spawn_mpirun(char *const *argv, int channel, int listener)
     pid_t child;
     int error = copies[0] < 0 || copies[1] < 0
                     ? EMFILE
-                    : posix_spawn(&child, argv[0], &actions, NULL, argv, environment.items);
+                    : posix_spawn(&child, argv[0], &actions, &unblocked, argv, environment.items);
     posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&unblocked);
     close(copies[0]);
     close(copies[1]);
     // mpirun forks and its first process exits, so the program is left with no child that it did not start.
@@ -208,7 +217,7 @@ static void start_provisionally(const struct foreign_task *task)
 static status meet_without_waiting(void)
 {
     meeting.job_id = (uint32_t)(meeting.task.job_name % INT32_MAX) + 1;
-    int error = pthread_create(&meeting.thread, NULL, meet, NULL);
+    int error = thread_start(&meeting.thread, meet, NULL);
     if (error)
         return fail(MPI_ERR_OTHER, "cannot start a thread: %s; see ulimit -u", strerror(error));
     struct timespec limit;

@@ -2,23 +2,17 @@
 
 #include "base/clock.h"
 #include "base/settings.h"
+#include "base/thread.h"
 #include "boot/boot.h"
 #include "engine/blocked.h"
 #include "engine/gate.h"
 #include "engine/internal.h"
 
-#include <signal.h>
 #include <string.h>
 
 int own_thread_start(pthread_t *thread, void *(*run)(void *subject), void *subject)
 {
-    sigset_t all_but_faults, before;
-    sigfillset(&all_but_faults);
-    sigdelset(&all_but_faults, SIGSEGV);
-    sigdelset(&all_but_faults, SIGBUS);
-    pthread_sigmask(SIG_SETMASK, &all_but_faults, &before);
-    int error = pthread_create(thread, NULL, run, subject);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int error = thread_start(thread, run, subject);
     blocked_context.own_threads += error == 0;
     return error;
 }

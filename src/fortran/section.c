@@ -149,7 +149,7 @@ status section_describe(struct section *section, bool may_stage, int64_t *count,
                     " bytes",
                     *count, element->size, bytes);
     bool is_quicker_copied =
-        may_stage && !section->is_one_sided && bytes <= COPIED_BYTES_MAX && *count * element->size == bytes;
+        may_stage && !section->has_request && bytes <= COPIED_BYTES_MAX && *count * element->size == bytes;
     if (!is_quicker_copied && element->contiguous && element->true_lower_bound == 0 &&
         blocks.bytes % element->size == 0) {
         TRY(make_type(&blocks, blocks.rank, *count, element, &section->type));

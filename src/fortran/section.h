@@ -11,7 +11,7 @@ struct datatype;
 struct section {
     const struct descriptor *array;
     bool written;
-    bool is_one_sided; // a flush or an unlock may then complete the call before its request does
+    bool has_request; // the program may then learn by other means that the data is there, as from a flush
     char *copy;
     struct datatype *type;
 };

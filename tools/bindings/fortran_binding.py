@@ -202,7 +202,7 @@ def may_stage(procedure: Procedure) -> bool:
 
 
 def declare_section(procedure: Procedure, buffer: Parameter) -> str:
-    use = f".written = {int(buffer.is_written)}, .is_one_sided = {int(procedure.chapter == 'windows')}"
+    use = f".written = {int(buffer.is_written)}, .has_request = {int(gives_request(procedure))}"
     return f"struct section {buffer.name}_section = {{.array = {buffer.name}_, {use}}};"
 
 
