@@ -157,12 +157,17 @@ def test_another_programs_arguments_are_not_taken_for_docker(mpirun):
 
 
 @pytest.mark.parametrize(
-    ("script", "missing"), [("$0 run image app", "--network=host"), ("$0 exec -u 7 name app", "--env for each")]
+    ("script", "missing"), [("$0 run image app -d", "--network=host"), ("$0 exec -u 7 name app", "--env for each")]
 )
 def test_a_docker_container_that_cannot_join_ends_the_job(mpirun, tmp_path, script, missing):
     done = mpirun("-n", 2, "sh", "-c", script, shell_script(tmp_path / "docker", "sleep 600"), check=False)
     assert done.returncode == 1
     assert f"started a Docker container without {missing}" in done.stderr
+
+
+def test_a_script_may_start_a_detached_docker_container(mpirun, tmp_path):
+    docker = shell_script(tmp_path / "docker", "sleep 0.2")
+    assert mpirun("-n", 2, "sh", "-c", "$0 run --name db -dit image", docker).stderr == ""
 
 
 @pytest.mark.root

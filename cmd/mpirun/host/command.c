@@ -107,10 +107,10 @@ struct strings command_keeping_variables(char *const *argv, struct strings *envi
     return pass_through_env(argv, environment);
 }
 
-// The patterns match an option and its value, joined by "=".
-static bool has_option(char *const *words, const char *patterns)
+// The patterns match an option and its value, joined by "=". A word that can be neither is past the options.
+static bool has_option(char *const *verb, const char *patterns)
 {
-    for (; *words; words++) {
+    for (char *const *words = verb + 1; *words && (**words == '-' || *words[-1] == '-'); words++) {
         SCOPED char *pair = format_string("%s=%s", words[0], words[1] ? words[1] : "");
         if (text_is_among(*words, patterns) || text_is_among(pair, patterns))
             return true;
@@ -121,13 +121,14 @@ static bool has_option(char *const *words, const char *patterns)
 const char *command_missing_docker_options(char *const *argv)
 {
     char *const *verb = find_docker_verb(argv, DOCKERS);
-    if (!verb)
+    // A detached container is a service, or waits for a later "exec".
+    if (!verb || has_option(verb, "--detach -d -d[it] -[it]d -d[it][it] -[it]d[it] -[it][it]d"))
         return NULL;
     if (strcmp(*verb, "run") == 0 && !has_option(verb, "--net=host --network=host"))
         return "--network=host";
     if (geteuid() != 0 && !has_option(verb, "-u=* -u[0-9]* --user=*"))
         return "--user=$(id -u)";
-    if (!has_option(verb, "-ePMI* -e=PMI* --env=PMI* --env-file=*"))
+    if (!has_option(verb, "-ePMI* -e=PMI* --env=PMI* -e=DUNLIN_JOB* --env=DUNLIN_JOB* --env-file=*"))
         return "--env for each PMI*, OMPI_* and DUNLIN_* variable";
     return NULL;
 }
