@@ -208,7 +208,8 @@ void tcp_connected(connection_id id, int socket)
     if (!peer->failure)
         peer = tcp_rail(peer, (int)((id & RAIL_BITS) >> RAIL_SHIFT));
     struct tcp_connection *connection = tcp_connection_of(id);
-    if (connection && connection->silence.since)
+    // After a mere reset, any address may be the first to answer.
+    if (connection && silence_calls_for_new_socket(&connection->silence))
         tell_of_other_rail(connection, socket);
     if (connection && connection->watch.descriptor >= 0) {
         connection->connecting = true;
