@@ -73,6 +73,14 @@ def slurm(cluster):
     assert not list(cluster.home.iterdir())
 
 
+def entry_of(process, name):
+    """Slurm's own processes come and go."""
+    try:
+        return Path(f"/proc/{process}/{name}").read_bytes()
+    except OSError:
+        return b""
+
+
 def reports(done):
     return [line for line in done.stderr.splitlines() if line.startswith("dunlin")]
 
@@ -123,7 +131,7 @@ def test_under_srun_a_failure_ends_the_job_with_its_cause(slurm, rank, words, ca
 
 def test_under_srun_a_job_outlives_its_ranks(slurm, program):
     words = "srun", "--kill-on-bad-exit=0", *FOUR, program("recovery/killed.c"), "messages", "collectives"
-    done = slurm.run(*words, env={"DUNLIN_FAULT_TOLERANCE": "1"}, check=False, timeout=60)
+    done = slurm.run(*words, env={"DUNLIN_FAULT_TOLERANCE": "1"}, check=False)
     assert done.stdout == "2 left\n"
     assert reports(done)[-1].endswith("the job goes on with 2 ranks")
 
@@ -134,8 +142,7 @@ def test_a_guest_of_the_tree_returns_to_its_root_when_its_parent_is_lost(slurm, 
     start = ("srun", "-N3", "--kill-on-bad-exit=0") if starter == "srun" else ("salloc", "-N3", launcher, "--pernode")
     with slurm.start(*variables, *start, program("recovery/told.c"), "host") as job:
         assert any("rank 2 line" in line for line in job.stdout)
-        names = {process: Path(f"/proc/{process}/comm").read_text() for process in slurm.hosts.processes("node2")}
-        (proxy,) = (process for process, name in names.items() if name == "mpirun\n")
+        (proxy,) = (process for process in slurm.hosts.processes("node2") if entry_of(process, "comm") == b"mpirun\n")
         os.kill(proxy, signal.SIGKILL)
         done = job.finish()
     assert sorted(re.findall(r"rank (\d) wrote \d+ lines, and is one of 2", done.stdout)) == ["0", "2"]
@@ -167,19 +174,12 @@ def test_under_pmi_a_rank_may_be_late_for_mpi_init(slurm, rank, tmp_path):
     assert sorted_lines(done) == hellos("node1", "node1", "node2", "node2")
 
 
-def is_adopting(process):
-    try:
-        return b"--dunlin-adopt" in Path(f"/proc/{process}/cmdline").read_bytes()
-    except OSError:
-        return False
-
-
 def test_under_srun_ranks_may_outlast_a_sigterm_to_the_whole_step(slurm, rank, tmp_path):
     with slurm.start("srun", "-N2", "-n2", rank, "outlast-sigterm", tmp_path / "over") as job:
         ranks = [own for own, _ in job.read_processes(2)]
         # As Slurm does where it tracks a step by its cgroup, which the one here does not.
         everyone = slurm.hosts.processes("node1") + slurm.hosts.processes("node2")
-        daemons = [process for process in everyone if is_adopting(process)]
+        daemons = [process for process in everyone if b"--dunlin-adopt" in entry_of(process, "cmdline")]
         assert len(daemons) == 4
         for process in ranks + daemons:
             os.kill(process, signal.SIGTERM)

@@ -12,4 +12,4 @@ ROUTES = {"shm": (), "two-copies": ("--mca", "single_copy", "0"), "tcp": NO_SHAR
 @pytest.mark.parametrize("name", ["sending", "receiving", "reducing", "coming_and_going"])
 def test_operations_finish_in_the_background(launcher, program, tmp_path, name, route):
     options = ("--mca", "oversubscribed", "no", *ROUTES[route])
-    run(launcher, *options, "-n", 2, program("messages/overlap.c"), name, cwd=tmp_path, timeout=60)
+    run(launcher, *options, "-n", 2, program("messages/overlap.c"), name, cwd=tmp_path)

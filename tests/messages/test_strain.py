@@ -6,9 +6,7 @@ import pytest
 @pytest.fixture(params=["1", "0"], ids=["shm", "tcp"])
 def strain(request, mpirun, program):
     def figures(ranks, name):
-        done = mpirun(
-            "--mca", "shared_memory", request.param, "-n", ranks, program("messages/strain.c"), name, timeout=120
-        )
+        done = mpirun("--mca", "shared_memory", request.param, "-n", ranks, program("messages/strain.c"), name)
         assert done.stderr == ""
         return [int(line) for line in done.stdout.split()]
 

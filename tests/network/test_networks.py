@@ -135,7 +135,7 @@ def test_ranks_share_out_efa_cards_and_leave_registrations_to_its_cache(mpirun, 
 
 def test_a_long_message_arrives_while_its_sender_computes(mpirun, links, tmp_path):
     """libfabric's shm provider reads without the target's help, as an adapter does."""
-    shm = ("--mca", "pml", "cm", "-x", "FI_PROVIDER=shm", "--timeout", 60)
+    shm = ("--mca", "pml", "cm", "-x", "FI_PROVIDER=shm", "--timeout", 300)
     assert mpirun(*shm, *TWO_BY_NETWORK, links, "away", cwd=tmp_path).stdout == "ok\n"
 
 

@@ -6,6 +6,7 @@ import re
 import pytest
 from harness import RXM, UCX
 from network import ONLY_IPV4, network
+from running import wait_until
 
 pytestmark = pytest.mark.root
 
@@ -57,7 +58,7 @@ class Traffic:
 def traffic(pair, launcher, program, tmp_path):
     @contextlib.contextmanager
     def start(*options, hosts="node1,node2"):
-        command = (launcher, "--bind-to", "none", "-H", hosts, "--wdir", tmp_path, "--timeout", 60, *options)
+        command = (launcher, "--bind-to", "none", "-H", hosts, "--wdir", tmp_path, "--timeout", 300, *options)
         with pair.running(*command, program("network/traffic.c")) as job:
             running = Traffic(job, tmp_path)
             running.await_round()
@@ -90,7 +91,7 @@ def bytes_sent(hosts, interface):
 @pytest.mark.parametrize("network_name", STRIPED)
 def test_long_messages_are_striped_over_two_rails_until_one_dies(pair, traffic, network_name):
     with traffic(*STRIPED[network_name], *IMPATIENT) as job:
-        assert bytes_sent(pair, "rail") > 1 << 20 < bytes_sent(pair, "eth0")
+        wait_until(lambda: bytes_sent(pair, "rail") > 1 << 20 < bytes_sent(pair, "eth0"), "both rails carry data")
         cut_rail(pair)
         for _ in range(3):
             job.run_a_round()

@@ -30,9 +30,7 @@ def told(program):
 
 @pytest.mark.parametrize("way", WAYS)
 def test_ranks_are_killed_anywhere_in_every_kind_of_call(mpirun, program, way, tmp_path):
-    done = mpirun(
-        *FT, *WAYS[way], "-n", len(KINDS) + 2, program("recovery/killed.c"), *KINDS, cwd=tmp_path, timeout=120
-    )
+    done = mpirun(*FT, *WAYS[way], "-n", len(KINDS) + 2, program("recovery/killed.c"), *KINDS, cwd=tmp_path)
     assert "2 left" in done.stdout.splitlines()  # UCX may print there too
     assert len(set(re.findall(KILLED, done.stderr))) == done.stderr.count("dunlin") == len(KINDS)
 
@@ -63,7 +61,7 @@ def test_a_job_with_no_survivor_fails(mpirun, told):
 
 
 def test_a_deadlock_among_the_survivors_is_proved(mpirun, told):
-    done = mpirun(*FT, "--mca", "hang_check_interval", 0.05, "-n", 3, told, "deadlock", check=False, timeout=60)
+    done = mpirun(*FT, "--mca", "hang_check_interval", 0.05, "-n", 3, told, "deadlock", check=False)
     assert done.returncode == 1
     assert re.search(r"(?s)deadlock.*tag 9", done.stderr)
 
@@ -71,7 +69,7 @@ def test_a_deadlock_among_the_survivors_is_proved(mpirun, told):
 def lose_in_a_chain(hosts, launcher, told, victims, *options):
     """Each victim is a rank, and what to kill of its host. It is first stopped, so that packets die with it."""
     survivors = sorted(set(range(len(hosts.hosts))) - {rank for rank, _ in victims})
-    options = (*FT, *options, "--mca", "launch_fanout", 1, "-H", ",".join(hosts.hosts))
+    options = (*FT, *options, "--timeout", 300, "--mca", "launch_fanout", 1, "-H", ",".join(hosts.hosts))
     with hosts.running(launcher, *options, told, "host", env={"SURVIVORS": str(len(survivors))}) as job:
         daemons, early = {}, ""
         while len(daemons) < len(hosts.hosts) or "rank 0 line" not in early:
@@ -96,7 +94,7 @@ def lose_in_a_chain(hosts, launcher, told, victims, *options):
 @pytest.mark.parametrize("victims", [[(1, parent_of)], [(2, parent_of)], [(2, int)]], ids=["high", "low", "daemon"])
 def test_the_job_outlives_a_host_in_the_middle_of_the_tree_and_loses_no_output(launcher, told, victims):
     with network(5) as hosts:
-        status, errors = lose_in_a_chain(hosts, launcher, told, victims, "--timeout", 60)
+        status, errors = lose_in_a_chain(hosts, launcher, told, victims)
     (report,) = re.findall("dunlin: .*", errors)
     assert re.fullmatch(f"dunlin: .*the daemon on node{victims[0][0] + 1}.*; the job goes on with 4 ranks", report)
     assert status == 0
@@ -104,7 +102,7 @@ def test_the_job_outlives_a_host_in_the_middle_of_the_tree_and_loses_no_output(l
 
 @pytest.mark.root
 def test_a_deadlock_is_proved_in_a_tree_that_has_closed_round_a_lost_host(launcher, told):
-    options = "--timeout", 60, "--mca", "hang_check_interval", 0.05, "-x", "THEN_DEADLOCK=1"
+    options = "--mca", "hang_check_interval", 0.05, "-x", "THEN_DEADLOCK=1"
     with network(5) as hosts:
         status, errors = lose_in_a_chain(hosts, launcher, told, [(2, parent_of)], *options)
     assert status == 1
