@@ -45,7 +45,8 @@ void branch_lose(struct daemon_branch *branch, const char *format, ...)
     if (branch->lost || tree_node.is_closing)
         return;
     branch->lost = true;
-    branch_close(branch, true);
+    bool others_need_process = settings.fault_tolerance && branch->shares_process;
+    branch_close(branch, !others_need_process || branch_is_awaited(branch));
     SCOPED char *text = NULL;
     FORMAT_ARGUMENTS(text, format);
     tree_node.deliver(&(struct tree_packet){.kind = PACKET_HOSTS_LOST,

@@ -10,6 +10,7 @@ struct daemon_branch {
     int first, end;         // its hosts
     struct process process; // the daemon or the agent, unless one command started several branches
     bool is_own_host, lost;
+    bool shares_process; // it runs the proxies of other branches too
     bool is_guest, is_invited;
 };
 

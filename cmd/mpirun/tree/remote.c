@@ -132,6 +132,7 @@ static status start_proxies(void)
     TRY(wireup_listen(branch_count, branch_connect, lose_awaited));
     if (agent->passes_no_input)
         TRY(token_write_file(setup->names[0]));
+    branches->shares_process = agent->hosts == ALL_AT_ONCE && branch_count > 1;
     SCOPED_STRINGS environment = agent_environment(agent);
     for (int i = 0; i < (agent->hosts == ALL_AT_ONCE ? 1 : branch_count); i++)
         TRY(start_proxy(&branches[i], environment.items));
