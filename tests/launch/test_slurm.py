@@ -15,6 +15,10 @@ from running import Running, parent_of, wait_until
 
 FOUR = ("-N2", "-n4")
 
+# Once a task has died of SIGKILL or SIGTERM, srun drops the output that is still on its way when the last one ends.
+# A shell turns such a death into an exit status.
+IN_SHELL = ("sh", "-c", 'trap : TERM; "$@"; exit $?', "-")
+
 CONFIGURATION = """
 ClusterName=birds
 SlurmctldHost=node1
@@ -109,7 +113,7 @@ def test_mpirun_within_a_step_serves_pmi_in_place_of_slurm(slurm, launcher, buil
 
 
 def test_under_srun_an_abort_gives_its_status(slurm, rank):
-    done = slurm.run("srun", "--mpi=pmi2", *FOUR, rank, "abort", 42, check=False)
+    done = slurm.run("srun", "--mpi=pmi2", *FOUR, *IN_SHELL, rank, "abort", 42, check=False)
     assert done.returncode == 42
     assert ["rank 3 on node2: " in report for report in reports(done)] == [True]
 
@@ -124,13 +128,13 @@ def test_under_srun_an_abort_gives_its_status(slurm, rank):
     ],
 )
 def test_under_srun_a_failure_ends_the_job_with_its_cause(slurm, rank, words, cause):
-    done = slurm.run("srun", *FOUR, rank, *words, env={"DUNLIN_HANG_CHECK_INTERVAL": "0.05"}, check=False)
+    done = slurm.run("srun", *FOUR, *IN_SHELL, rank, *words, env={"DUNLIN_HANG_CHECK_INTERVAL": "0.05"}, check=False)
     assert done.returncode != 0
     assert [cause in report for report in reports(done)] == [True]
 
 
 def test_under_srun_a_job_outlives_its_ranks(slurm, program):
-    words = "srun", "--kill-on-bad-exit=0", *FOUR, program("recovery/killed.c"), "messages", "collectives"
+    words = "srun", "--kill-on-bad-exit=0", *FOUR, *IN_SHELL, program("recovery/killed.c"), "messages", "collectives"
     done = slurm.run(*words, env={"DUNLIN_FAULT_TOLERANCE": "1"}, check=False)
     assert done.stdout == "2 left\n"
     assert reports(done)[-1].endswith("the job goes on with 2 ranks")
@@ -139,7 +143,8 @@ def test_under_srun_a_job_outlives_its_ranks(slurm, program):
 @pytest.mark.parametrize("starter", ["srun", "mpirun"])
 def test_a_guest_of_the_tree_returns_to_its_root_when_its_parent_is_lost(slurm, launcher, program, starter):
     variables = "env", "DUNLIN_FAULT_TOLERANCE=1", "DUNLIN_LAUNCH_FANOUT=1", "SURVIVORS=2"
-    start = ("srun", "-N3", "--kill-on-bad-exit=0") if starter == "srun" else ("salloc", "-N3", launcher, "--pernode")
+    srun = "srun", "-N3", "--kill-on-bad-exit=0", *IN_SHELL
+    start = srun if starter == "srun" else ("salloc", "-N3", launcher, "--pernode")
     with slurm.start(*variables, *start, program("recovery/told.c"), "host") as job:
         assert any("rank 2 line" in line for line in job.stdout)
         (proxy,) = (process for process in slurm.hosts.processes("node2") if entry_of(process, "comm") == b"mpirun\n")
@@ -158,7 +163,8 @@ def test_when_rank_0_cannot_start_the_job_the_others_do_not_wait(slurm, rank):
 @pytest.mark.parametrize(("form", "dead", "seconds"), [("pmix", "0", "1"), ("pmi2", "[23]", "1"), ("none", "3", "5")])
 def test_under_srun_a_rank_that_dies_before_mpi_init_ends_the_job(slurm, rank, form, dead, seconds):
     task = "sh", "-c", f'case $SLURM_PROCID in {dead}) exit 3;; esac; exec "$0"', rank
-    done = slurm.run("srun", f"--mpi={form}", *FOUR, *task, env={"DUNLIN_JOIN_TIMEOUT": seconds}, check=False)
+    env = {"DUNLIN_JOIN_TIMEOUT": seconds}
+    done = slurm.run("srun", f"--mpi={form}", *FOUR, *IN_SHELL, *task, env=env, check=False)
     assert done.returncode != 0
     assert "Exited with exit code 3" in done.stderr
     # Plain srun has a time limit too, which may come first.
@@ -321,7 +327,8 @@ def test_plm_can_choose_the_remote_shell_inside_an_allocation(slurm, launcher, t
 
 @pytest.mark.parametrize("through_mpirun", [False, True])
 def test_under_slurm_a_deadlock_is_proved_through_a_tree_of_daemons(slurm, launcher, rank, through_mpirun):
-    start = ("salloc", "-N3", "-n6", launcher) if through_mpirun else ("srun", "-N3", "-n6", "--distribution=cyclic")
+    srun = "srun", "-N3", "-n6", "--distribution=cyclic", *IN_SHELL
+    start = ("salloc", "-N3", "-n6", launcher) if through_mpirun else srun
     env = {"DUNLIN_LAUNCH_FANOUT": "1", "DUNLIN_HANG_CHECK_INTERVAL": "0.05"}
     done = slurm.run(*start, rank, "deadlock", 7, env=env, check=False)
     assert ["deadlock: all 6 ranks wait" in report for report in reports(done)] == [True]
