@@ -43,6 +43,9 @@ struct fin {
     uint64_t rts_number : 63, is_cancelled : 1;
 };
 
+// Shorter messages would not repay moving their buffers into huge pages.
+enum { QUICK_BYTES_MIN = 2 << 20 };
+
 // In place of an address in an RTS.
 enum { NONCONTIGUOUS = 0, ON_DEVICE = 1 };
 
@@ -55,7 +58,7 @@ static uint64_t address_for_peer(const struct buffer *buffer)
 
 bool p2p_is_quick_to_reach(const struct peer *peer, const struct buffer *buffer)
 {
-    return !buffer->layout && peer->transport->is_quick_to_reach && buffer->bytes > EAGER_BYTES_MAX &&
+    return !buffer->layout && peer->transport->is_quick_to_reach && buffer->bytes >= QUICK_BYTES_MIN &&
            peer->transport->is_quick_to_reach(buffer->base, buffer->bytes);
 }
 
@@ -263,7 +266,6 @@ static enum copying choose_copying(const struct transfer *receive, int64_t waite
                               .batch_bytes = rts->among_many ? bytes * receive->address.comm->peer_count : 0,
                               .waited = waited,
                               .attended = rts->attended,
-                              .both_ways = both_ways,
                               .quick_to_read = rts->is_quick,
                               .quick_to_write = !both_ways && receive->mode == QUICK_TO_WRITE &&
                                                 bytes == (int64_t)rts->bytes});

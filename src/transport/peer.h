@@ -115,7 +115,6 @@ struct long_message {
     int64_t batch_bytes;                // of all blocks, if it is one of an alltoall; otherwise 0
     int64_t waited;                     // nanoseconds, since the choice was first UNDECIDED
     bool attended;                      // the sender waits for it to leave
-    bool both_ways;                     // the receiver has one to send too
     bool quick_to_read, quick_to_write; // see is_quick_to_reach
 };
 
@@ -137,7 +136,7 @@ struct transport {
                            int64_t room);
     // Optional, with those that follow.
     enum copying (*choose_copying)(struct peer *peer, struct long_message message);
-    // Told of each long buffer. True if a peer had best copy it in place, at about the speed of memcpy.
+    // Told of each long buffer. True if a peer could copy it at about the speed of memcpy.
     bool (*is_quick_to_reach)(const void *base, int64_t bytes);
     // Optional: copies from or to the peer's memory at once, without its help. False if that is forbidden.
     bool (*read_remote)(struct peer *peer, void *to, uint64_t address, size_t bytes);

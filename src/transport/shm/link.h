@@ -64,19 +64,17 @@ struct shm_endpoint {
     struct shm_link *links[];  // likewise, and NULL until first used
 };
 
-// What this rank's share of a long message has taken of late, in nanoseconds for COST_BYTES.
-enum { COST_BYTES = 1 << 20 };
-struct copy_costs {
-    int32_t ring, read[2]; // the second is from huge pages
-    int64_t uses;
+// How a run of similar long messages from one rank is faring: see copying.c.
+struct copy_trial {
+    int64_t message_bytes;
+    bool quick_to_read;
+    bool deviates; // from the way of copying that is usual for this size
+    int epochs_until_change, pause;
+    int64_t usual_rate;
+    struct epoch {
+        int64_t start, bytes, messages;
+    } epoch;
 };
-
-// Page faults and interrupts only ever slow a copy, so a cost falls at once and rises by steps.
-static inline void cost_note(int32_t *cost, int64_t nanoseconds, int64_t bytes)
-{
-    int64_t measured = larger(1, smaller(nanoseconds * COST_BYTES / bytes, INT32_MAX / 2));
-    *cost = (int32_t)(*cost ? smaller(measured, *cost + *cost / 4 + 1) : measured);
-}
 
 // Its state for one other rank.
 struct shm_link {
@@ -96,11 +94,7 @@ struct shm_link {
     struct shm_endpoint *shm;
     struct byte_counts *bytes;
     struct copier copier;
-    struct copy_costs costs;
-    struct {
-        int32_t *read, *ring; // where to note the cost of the next such copy, or NULL
-        int64_t bytes;        // of the message that is to come through the ring
-    } timed;
+    struct copy_trial trial;
     struct list in_blocked; // while the outbox waits for room; otherwise an empty list
 
     bool must_leave, has_left, other_has_left; // the first, while the other's inbox has no room to say so
@@ -139,7 +133,6 @@ void link_count_inbox_record(struct shm_link *link);
 
 // ---- copying.c
 
-bool shm_is_quick_to_reach(const void *base, int64_t bytes);
 enum copying shm_choose_copying(struct peer *peer, struct long_message message);
 bool shm_read_remote(struct peer *peer, void *to, uint64_t address, size_t bytes);
 bool shm_stream_remote(struct peer *peer, void *to, uint64_t address, size_t bytes);

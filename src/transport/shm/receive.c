@@ -1,5 +1,4 @@
 // Packets out of rings.
-#include "base/clock.h"
 #include "engine/spin.h"
 #include "transport/shm/link.h"
 
@@ -76,22 +75,12 @@ static ALWAYS_INLINE void close_record(struct shm_link *link, struct ring_reader
     }
 }
 
-// The piece in the middle of a long message stands for all.
 static void receive_more(struct shm_link *link, const void *data, int64_t bytes)
 {
     const struct receive_stream *incoming = &link->peer->incoming;
-    int32_t *cost = link->timed.ring;
     link->peer->more_is_awaited =
         incoming->received + bytes < incoming->expected && list_is_empty(&link->shm->blocked_links);
-    if (!cost || incoming->expected != link->timed.bytes ||
-        2 * (incoming->received + bytes) <= incoming->expected) {
-        peer_deliver_more(link->peer, data, bytes);
-        return;
-    }
-    link->timed.ring = NULL;
-    int64_t start = clock_now();
     peer_deliver_more(link->peer, data, bytes);
-    cost_note(cost, clock_now() - start, bytes);
 }
 
 static NOINLINE void receive_record(struct shm_link *link, struct ring_reader *reader,

@@ -5,6 +5,7 @@
 #include "engine/engine.h"
 #include "transport/deaths.h"
 #include "transport/shm/deaths.h"
+#include "transport/shm/huge_pages.h"
 #include "transport/shm/link.h"
 
 static bool arm(struct source *source)
@@ -31,7 +32,7 @@ void shm_attach(struct peer *peer)
                                                .eager_bytes = UNASKED_BYTES_MAX,
                                                .receive_now = shm_receive_now,
                                                .choose_copying = shm_choose_copying,
-                                               .is_quick_to_reach = shm_is_quick_to_reach,
+                                               .is_quick_to_reach = huge_pages_carry,
                                                .read_remote = shm_read_remote,
                                                .stream_remote = shm_stream_remote,
                                                .write_remote = shm_write_remote};
