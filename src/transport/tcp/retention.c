@@ -10,7 +10,7 @@
 #include <sys/ioctl.h>
 
 enum {
-    DEFERRED_BYTES_MIN = 8 << 10,
+    DEFERRED_BYTES_MIN = 32 << 10,
     BYTES_PER_POLL = 64 << 10,
     BUSY_POLLS_MAX = 16, // after which the copying starts anyway
 };

@@ -11,6 +11,7 @@ enum {
     SHORT_BYTES = 8 << 10, // sent from the record that retains them
     DESCS_PER_WRITE = 32,
     BURST_SENDS = 3,
+    BURST_BYTES_MAX = 1024, // longer sends fill packets by themselves
 };
 
 static struct list bursting = EMPTY_LIST(bursting);
@@ -109,7 +110,7 @@ bool tcp_send_now(struct peer *peer, enum packet_kind kind, const void *header, 
     size_t length = PREFIX_BYTES + header_bytes + bytes;
     if (unlikely(!stream_has_room(stream, length)))
         make_room(connection, length);
-    bool starts_burst = !connection->bursting && joins_burst(connection);
+    bool starts_burst = !connection->bursting && bytes <= BURST_BYTES_MAX && joins_burst(connection);
     char *frame = stream_next_record(stream)->data;
     frame_write(frame, kind | (starts_burst || connection->bursting ? FRAME_IN_BURST : 0), header,
                 header_bytes, data, bytes);
