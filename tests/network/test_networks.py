@@ -1,5 +1,6 @@
 """Which network a job gets, its routes, and UCX and libfabric on their software transports."""
 
+import os
 import re
 
 import pytest
@@ -23,6 +24,14 @@ def test_a_job_on_one_host_opens_no_port_and_loads_no_network_library(mpirun, li
     loaded = mpirun("-n", 2, links, "loaded").stdout
     assert "libmpi_abi" in loaded
     assert not re.search("LISTEN|libuc[mpst]|libfabric|libhwloc", loaded)
+
+
+@pytest.mark.skipif("DUNLIN_TEST_UCC" not in os.environ, reason="needs the UCX that comes with DUNLIN_TEST_UCC")
+@pytest.mark.parametrize("source", ["mpi/long_messages.c", "mpi/streams.c", "mpi/window_access.c"])
+def test_a_recent_ucx_carries_every_kind_of_traffic(mpirun, program, source):
+    """A transfer that stalled would go on over TCP, with a warning."""
+    recent = {"LD_LIBRARY_PATH": os.environ["DUNLIN_TEST_UCC"] + "/lib"}
+    assert mpirun(*UCX, *TWO_BY_NETWORK, program(source), env=recent).stderr == ""
 
 
 def test_ranks_listen_within_the_port_range(mpirun, links):

@@ -7,6 +7,7 @@
 #include "base/library.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "transport/stream/stream.h"
 
 #include <stdio.h>
 #include <sys/mman.h>
@@ -178,14 +179,37 @@ static bool track(struct network_operation *operation, void *request)
     return true;
 }
 
-// Any error shows again when a message is sent instead.
+static void on_copy_sent(void *request, UNUSED ucs_status_t result, void *copy)
+{
+    free(copy);
+    ucx.ucp_request_free(request);
+}
+
+static COLD bool send_copy(struct netmod_peer *to, const void *message, size_t bytes)
+{
+    ucp_request_param_t parameters = {
+        .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+        .flags = UCP_AM_SEND_FLAG_EAGER,
+        .cb.send = on_copy_sent,
+        .user_data = duplicate(message, bytes),
+    };
+    void *request =
+        ucx.ucp_am_send_nbx(to->handle, MESSAGE_ID, NULL, 0, parameters.user_data, bytes, &parameters);
+    if (!UCS_PTR_IS_PTR(request))
+        free(parameters.user_data);
+    return !UCS_PTR_IS_ERR(request);
+}
+
+// Any error shows again when a message is sent instead. But an acknowledgement has no other way to go, and a
+// recent UCX may refuse every send that must end at once.
 static bool inject(struct netmod_peer *to, const void *message, size_t bytes)
 {
     static const ucp_request_param_t parameters = {
         .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL,
         .flags = UCP_AM_SEND_FLAG_EAGER,
     };
-    return ucx.ucp_am_send_nbx(to->handle, MESSAGE_ID, NULL, 0, message, bytes, &parameters) == NULL;
+    return ucx.ucp_am_send_nbx(to->handle, MESSAGE_ID, NULL, 0, message, bytes, &parameters) == NULL ||
+           (bytes == RECORD_HEADROOM && !to->is_wiring_up && send_copy(to, message, bytes));
 }
 
 static bool send_message(struct network_operation *operation)
