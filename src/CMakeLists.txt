@@ -14,7 +14,8 @@ add_library(core STATIC ${core_sources})
 target_link_libraries(core PUBLIC boot m hwloc_headers ucx_headers libfabric_headers)
 
 # The core leaves signal and exit handlers behind, so a library that holds it stays loaded.
-target_link_options(core INTERFACE LINKER:-z,nodelete)
+# It has its own copy of the unwinder: see engine/backtrace.c.
+target_link_options(core INTERFACE LINKER:-z,nodelete -static-libgcc)
 
 add_subdirectory(abi)
 if(FORTRAN AND NOT SANITIZE)

@@ -9,14 +9,41 @@
 #include <stdlib.h>
 #include <string.h>
 
+struct file_search {
+    uintptr_t address, bias;
+    const char *path;
+};
+
+static int find_file(struct dl_phdr_info *file, UNUSED size_t bytes, void *subject)
+{
+    struct file_search *search = subject;
+    for (int i = 0; i < file->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &file->dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD &&
+            search->address - file->dlpi_addr - segment->p_vaddr < segment->p_memsz) {
+            search->bias = file->dlpi_addr;
+            search->path = file->dlpi_name;
+            return 1;
+        }
+    }
+    return 0;
+}
+
+// dladdr would also search the file's symbols, which is slow.
+const char *loaded_file_at(uintptr_t address, uintptr_t *bias)
+{
+    struct file_search search = {.address = address};
+    dl_iterate_phdr(find_file, &search);
+    *bias = search.bias;
+    return search.path;
+}
+
 // Empty if this code is in the executable.
 static const char *own_library(void)
 {
     static const char anchor = 0;
-    Dl_info ignored;
-    struct link_map *module = NULL;
-    dladdr1(&anchor, &ignored, (void **)&module, RTLD_DL_LINKMAP);
-    return module ? module->l_name : "";
+    const char *path = loaded_file_at((uintptr_t)&anchor, &(uintptr_t){0});
+    return path ? path : "";
 }
 
 void install_make_symbols_global(void)

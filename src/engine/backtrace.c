@@ -1,37 +1,40 @@
 #include "engine/backtrace.h"
 
+#include "base/install.h"
 #include "base/map.h"
 #include "base/memory.h"
 #include "engine/python.h"
 #include "engine/worker.h"
 
-#include <execinfo.h>
 #include <limits.h>
-#include <link.h>
 #include <pthread.h>
 #include <string.h>
 #include <unistd.h>
+#include <unwind.h>
 
 enum { OWN_FRAMES_MAX = 32 };
 
-struct search {
-    uintptr_t address, bias;
-    const char *path;
+struct stack_walk {
+    void **addresses;
+    int depth, room;
 };
 
-static int find_file(struct dl_phdr_info *file, UNUSED size_t bytes, void *subject)
+static _Unwind_Reason_Code note_frame(struct _Unwind_Context *frame, void *subject)
 {
-    struct search *search = subject;
-    for (int i = 0; i < file->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &file->dlpi_phdr[i];
-        if (segment->p_type == PT_LOAD &&
-            search->address - file->dlpi_addr - segment->p_vaddr < segment->p_memsz) {
-            search->bias = file->dlpi_addr;
-            search->path = file->dlpi_name;
-            return 1;
-        }
-    }
-    return 0;
+    struct stack_walk *walk = subject;
+    void *address = (void *)_Unwind_GetIP(frame);
+    if (!address || walk->depth == walk->room)
+        return _URC_END_OF_STACK;
+    walk->addresses[walk->depth++] = address;
+    return _URC_NO_REASON;
+}
+
+// backtrace(3) would load the unwinder, which a signal handler may not do, and which would slow every start.
+int backtrace_addresses(void **addresses, int room)
+{
+    struct stack_walk walk = {addresses, 0, room};
+    _Unwind_Backtrace(note_frame, &walk);
+    return walk.depth;
 }
 
 uint32_t paths_store(char *paths, size_t room, const char *path)
@@ -54,10 +57,10 @@ static const char *program_path(void)
 
 const char *code_file_of(uintptr_t address, uint64_t *address_in_file)
 {
-    struct search search = {.address = address};
-    bool found = dl_iterate_phdr(find_file, &search);
-    *address_in_file = address - search.bias;
-    return !found ? NULL : *search.path ? search.path : program_path();
+    uintptr_t bias = 0;
+    const char *path = loaded_file_at(address, &bias);
+    *address_in_file = address - bias;
+    return !path || *path ? path : program_path();
 }
 
 static void add_frame(struct backtrace *trace, uintptr_t address)
@@ -88,7 +91,7 @@ void backtrace_record_caller(struct backtrace *trace)
 {
     memset(trace, 0, sizeof *trace);
     void *stack[OWN_FRAMES_MAX + FRAMES_MAX];
-    int depth = backtrace(stack, LENGTH(stack)), at = 0;
+    int depth = backtrace_addresses(stack, LENGTH(stack)), at = 0;
     while (at < depth && !is_own_code(stack[at])) // a sanitizer's
         at++;
     while (at < depth && is_own_code(stack[at]))
@@ -105,7 +108,7 @@ uint64_t backtrace_hash(void)
     python_line(line);
     void *stack[OWN_FRAMES_MAX + FRAMES_MAX];
     uint64_t hash = hash_text(0, line);
-    for (int i = *line ? 0 : backtrace(stack, LENGTH(stack)); i > 0; i--)
+    for (int i = *line ? 0 : backtrace_addresses(stack, LENGTH(stack)); i > 0; i--)
         hash = hash_mix(hash, (uintptr_t)stack[i - 1]);
     return hash;
 }
@@ -127,7 +130,7 @@ void backtrace_record_interrupted(struct backtrace *trace, void *instruction)
     memset(trace, 0, sizeof *trace);
     add_frame(trace, (uintptr_t)instruction);
     void *stack[OWN_FRAMES_MAX + FRAMES_MAX];
-    int depth = backtrace(stack, LENGTH(stack)), at = 0;
+    int depth = backtrace_addresses(stack, LENGTH(stack)), at = 0;
     while (at < depth && stack[at] != instruction)
         at++;
     add_callers(trace, stack, at + 1, depth);

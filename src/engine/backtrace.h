@@ -19,9 +19,12 @@ uint64_t backtrace_hash(void);
 // caller frees it.
 char *backtrace_call_line(const char *prefix);
 
-// Likewise from an instruction that a signal interrupted, or just that if no frame has it. Once backtrace(3)
-// has been called it allocates nothing, so a signal handler may use it.
+// Likewise from an instruction that a signal interrupted, or just that if no frame has it. It allocates
+// nothing, so a signal handler may use it.
 void backtrace_record_interrupted(struct backtrace *trace, void *instruction);
+
+// As backtrace(3), and also for a signal handler.
+int backtrace_addresses(void **addresses, int room);
 
 // For a call to an address that holds no code, from which no unwinder finds its way back.
 void backtrace_record_wild_call(struct backtrace *trace, uintptr_t address, uintptr_t return_address);

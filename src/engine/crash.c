@@ -67,7 +67,7 @@ static void print_crash(int number)
     void *stack[FRAMES_MAX];
     for (size_t i = 0; i < LENGTH(fatal_signals); i++)
         if (fatal_signals[i].number == number && say(heading) && say(fatal_signals[i].name) && say("\n"))
-            backtrace_symbols_fd(stack, backtrace(stack, FRAMES_MAX), STDERR_FILENO);
+            backtrace_symbols_fd(stack, backtrace_addresses(stack, FRAMES_MAX), STDERR_FILENO);
 }
 
 static void on_fatal_signal(int number, siginfo_t *cause, void *context)
@@ -109,9 +109,6 @@ void crash_start(void)
     snprintf(heading, sizeof heading, "dunlin: rank %d on %s: crashed with ", job.rank,
              boot_host_name(job.host));
 
-    // The first backtrace loads the unwinder, which a signal handler must not do.
-    void *frame;
-    backtrace(&frame, 1);
     provide_handler_stack();
 
     struct sigaction ours = {.sa_sigaction = on_fatal_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK}, theirs;
