@@ -25,9 +25,6 @@
     X(dwarf_peel_type)
 LIBRARY_FUNCTIONS(libdw, LIBDW_FUNCTIONS);
 
-#define UNWINDER_FUNCTIONS(X) X(_Unwind_Backtrace) X(_Unwind_GetIP) X(_Unwind_GetCFA) X(_Unwind_GetGR)
-LIBRARY_FUNCTIONS(unwinder, UNWINDER_FUNCTIONS);
-
 // As DWARF numbers them.
 #ifdef __x86_64__
 enum { FRAME_POINTER = 6, STACK_POINTER = 7 };
@@ -229,24 +226,23 @@ static _Unwind_Reason_Code visit_frame(struct _Unwind_Context *context, void *su
 {
     struct frame_search *search = subject;
     // This is the canonical address of the frame that was called, which is where this one starts.
-    uintptr_t start = unwinder._Unwind_GetCFA(context);
+    uintptr_t start = _Unwind_GetCFA(context);
     if (search->address ? start > search->address
                         : search->instruction + 1 == (uintptr_t)current_call.return_address) {
         search->frame_end = search->instruction ? start : 0;
         return _URC_END_OF_STACK;
     }
-    search->instruction = unwinder._Unwind_GetIP(context) - 1;
+    search->instruction = _Unwind_GetIP(context) - 1;
     search->stack_pointer = start;
-    search->frame_pointer = unwinder._Unwind_GetGR(context, FRAME_POINTER);
+    search->frame_pointer = _Unwind_GetGR(context, FRAME_POINTER);
     return _URC_NO_REASON;
 }
 
-static bool load_libraries(void)
+static bool load_libdw(void)
 {
     static status loaded = -1;
     if (loaded == -1)
-        loaded =
-            LIBRARY_LOAD(libdw, "libdw.so.1") | LIBRARY_LOAD(unwinder, "libgcc_s.so.1") ? MPI_ERR_OTHER : OK;
+        loaded = LIBRARY_LOAD(libdw, "libdw.so.1");
     return loaded == OK;
 }
 
@@ -254,8 +250,8 @@ static bool load_libraries(void)
 static uintptr_t find_frame(uintptr_t address, const struct frame_layout **layout)
 {
     struct frame_search frame = {.address = address};
-    if (load_libraries())
-        unwinder._Unwind_Backtrace(visit_frame, &frame);
+    if (load_libdw())
+        _Unwind_Backtrace(visit_frame, &frame);
     if (!frame.frame_end)
         return 0;
     *layout = layout_at(frame.instruction);

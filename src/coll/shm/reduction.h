@@ -28,6 +28,13 @@ static inline status reduction_apply(const struct reduction *reduction, void *ou
     return OK;
 }
 
+// Where part `index` starts when `bytes` are cut into `count` parts, between cache lines and so between
+// elements.
+static inline int64_t part_start(int64_t bytes, int index, int count)
+{
+    return smaller(round_up(bytes * index / count, CACHE_LINE), bytes);
+}
+
 static inline const struct host_tree *tree_for(const struct coll_segment *segment,
                                                const struct collective *call)
 {

@@ -42,19 +42,14 @@ status reproducible_in_halves(struct coll_segment *segment, const struct collect
     return reduce_copies(segment, reduction, copies, call->bytes, reduction->out);
 }
 
-static int64_t share_start(const struct coll_segment *segment, int rank, int64_t bytes)
-{
-    return smaller(round_up(bytes * rank / segment->size, CACHE_LINE), bytes);
-}
-
 // A rank's share of the result takes the place of its own operands in its half, which no other rank needs.
 static status reduce_round(struct coll_segment *segment, const struct collective *call,
                            const struct reduction *reduction, int64_t round)
 {
     _Alignas(CACHE_LINE) char copies[COPIED_VECTORS_BYTES];
     int64_t offset = round * HALF_BYTES, bytes = smaller(HALF_BYTES, call->bytes - offset);
-    int64_t start = share_start(segment, segment->rank, bytes),
-            end = share_start(segment, segment->rank + 1, bytes);
+    int64_t start = part_start(bytes, segment->rank, segment->size),
+            end = part_start(bytes, segment->rank + 1, segment->size);
     struct buffer mine = buffer_of_bytes(reduction->in + offset, bytes);
     char *half = NULL;
     TRY(segment_take_half(segment, call, 2 * round + 3, bytes, &half));
@@ -70,9 +65,9 @@ static status reduce_round(struct coll_segment *segment, const struct collective
     }
     TRY(segment_meet(segment, call, 2 * round + 2));
     for (int rank = 0; rank < segment->size; rank++) {
-        int64_t at = share_start(segment, rank, bytes);
+        int64_t at = part_start(bytes, rank, segment->size);
         memcpy(reduction->out + offset + at, half_of(segment, rank, round) + at,
-               (size_t)(share_start(segment, rank + 1, bytes) - at));
+               (size_t)(part_start(bytes, rank + 1, segment->size) - at));
     }
     return OK;
 }

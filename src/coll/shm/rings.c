@@ -18,13 +18,6 @@ struct ring_round {
     int rings;
 };
 
-// Where part `index` starts when `bytes` are cut into `count` parts, between cache lines and so between
-// elements.
-static int64_t part_start(int64_t bytes, int index, int count)
-{
-    return smaller(round_up(bytes * index / count, CACHE_LINE), bytes);
-}
-
 static void reach(const struct ring_round *round, int step)
 {
     segment_advance(round->segment, round->number * STEPS_PER_ROUND + step);

@@ -11,8 +11,7 @@ ssize_t send_by_reference(int socket, const void *data, size_t bytes);
 
 enum {
     // Pinning small pages costs about what copying them does, so a shorter payload would not earn the wait
-    // for
-    // the receiver's word.
+    // for the receiver's word.
     ZERO_COPY_BYTES_MIN = 1 << 20,
     SPLICE_BYTES_MAX = 256 << 10, // for one call
 };
