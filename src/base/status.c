@@ -1,10 +1,11 @@
 #include "base/status.h"
 
+#include "base/supervisor.h"
+
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 enum { KEPT_MESSAGES = 128, COPIES_PER_THREAD = 8, MESSAGE_BYTES = 1024, LAST_SERIAL = 0x3fffffff };
 
@@ -17,7 +18,6 @@ static struct kept_message {
 // Threads fail under different locks, or none, and a status may be read by another thread than made it.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint32_t failures;
-void (*die_hook)(const char *message);
 
 static status keep(int code, int cause, const char *text)
 {
@@ -102,9 +102,5 @@ void die(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    if (die_hook)
-        die_hook(message);
-    fflush(stdout);
-    fprintf(stderr, "dunlin: %s\n", message);
-    _exit(1);
+    supervisor_abort(1, message);
 }

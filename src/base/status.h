@@ -43,6 +43,5 @@ static inline void keep_first_error(status *kept, status error)
         *kept = error;
 }
 
-// Ends the process, for what no caller could handle. In a rank, `die_hook` ends the whole job instead.
+// Ends the process, for what no caller could handle. Its supervisor then ends the whole job.
 _Noreturn COLD PRINTF_LIKE(1) void die(const char *format, ...);
-INTERNAL void (*die_hook)(const char *message);

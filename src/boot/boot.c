@@ -3,6 +3,7 @@
 #include "base/install.h"
 #include "base/memory.h"
 #include "base/settings.h"
+#include "base/supervisor.h"
 #include "boot/cache_size.h"
 #include "boot/daemon.h"
 #include "boot/deaths.h"
@@ -26,21 +27,20 @@ enum { FOR_EVER = -1 };
 
 struct job job;
 
-static int daemon_socket = -1;
 static struct host_file *host_file; // NULL with no daemon
 static pid_t adopted_process;       // this one, if it is adopted; not a child that it forks
 static bool is_in_use, needs_all_ranks, in_barrier;
 static atomic_bool is_leaving; // stops other threads from polling, and so from taking the daemon's last notes
 
-void daemon_tell(enum note_kind kind, int value, const void *data, size_t bytes)
+void daemon_tell(int32_t kind, int value, const void *data, size_t bytes)
 {
     // If the daemon is gone, the next boot_poll finds out.
-    note_send(daemon_socket, &(struct note){.kind = kind, .value = value, .data = data, .bytes = bytes});
+    note_send(supervisor.socket, &(struct note){.kind = kind, .value = value, .data = data, .bytes = bytes});
 }
 
 static void wait_for_daemon(int milliseconds)
 {
-    poll(&(struct pollfd){.fd = daemon_socket, .events = POLLIN}, 1, milliseconds);
+    poll(&(struct pollfd){.fd = supervisor.socket, .events = POLLIN}, 1, milliseconds);
 }
 
 // Maps all of it and closes it. NULL if that fails.
@@ -126,21 +126,22 @@ void daemon_greet(int connection, int rank, uint32_t job_id)
 
 status daemon_join(int connection, int rank, bool adopted)
 {
-    daemon_socket = connection;
+    supervisor.socket = connection;
     struct note reply;
     enum note_outcome receipt;
-    while ((receipt = note_receive(daemon_socket, &reply)) == NOTHING_YET)
-        liveness_await(daemon_socket, INT64_MAX);
+    while ((receipt = note_receive(supervisor.socket, &reply)) == NOTHING_YET)
+        liveness_await(supervisor.socket, INT64_MAX);
     if (receipt == RECEIVED && reply.kind == NOTE_WELCOME) {
         adopted_process = adopted ? getpid() : 0;
+        supervisor.gives_leave = adopted;
         if (is_in_use)
             boot_set_in_use(true);
         if (needs_all_ranks)
             boot_require_all_ranks();
         return job.size == 1 ? keep_own_job(&reply) : take_welcome(&reply, rank);
     }
-    close(daemon_socket);
-    daemon_socket = -1;
+    close(supervisor.socket);
+    supervisor.socket = -1;
     if (receipt == PEER_GONE)
         return fail(MPI_ERR_OTHER, "the launcher ended before this rank could join the job");
     if (reply.kind == NOTE_END)
@@ -171,9 +172,10 @@ static status start(bool locally)
     return job.size ? OK : start_alone();
 }
 
-static void abort_job(const char *message)
+static void name_speaker(void)
 {
-    boot_abort(1, message);
+    snprintf(supervisor.speaker, sizeof supervisor.speaker,
+             "rank %d on %s: ", job.size ? job.rank : foreign_rank(), boot_host_name(job.host));
 }
 
 static status start_once(bool locally)
@@ -183,8 +185,9 @@ static status start_once(bool locally)
     if (!tried) {
         tried = true;
         install_make_symbols_global();
+        name_speaker();
         result = start(locally);
-        die_hook = abort_job;
+        name_speaker();
     }
     return result;
 }
@@ -234,16 +237,7 @@ const char *boot_parent_port(void)
 
 int boot_descriptor(void)
 {
-    return daemon_socket;
-}
-
-// It does not wait for the lock, which another thread may never release.
-static void flush_output(void)
-{
-    if (ftrylockfile(stdout) == 0) {
-        fflush(stdout);
-        funlockfile(stdout);
-    }
+    return supervisor.socket;
 }
 
 static void take_note(const struct note *note)
@@ -257,7 +251,7 @@ static void take_note(const struct note *note)
         if (note->file_count && death_log == NULL)
             die("cannot map the log of failed ranks: %m");
     } else if (note->kind == NOTE_END) {
-        flush_output();
+        stdout_try_flush();
         _exit(note->value);
     } else {
         request_take_answer(note);
@@ -266,29 +260,15 @@ static void take_note(const struct note *note)
 
 void boot_poll(void)
 {
-    if (daemon_socket < 0 || is_leaving)
+    if (supervisor.socket < 0 || is_leaving)
         return;
     struct note note;
     enum note_outcome receipt;
-    while ((receipt = note_receive(daemon_socket, &note)) == RECEIVED)
+    while ((receipt = note_receive(supervisor.socket, &note)) == RECEIVED)
         take_note(&note);
     // mpirun or this host's proxy reports the daemon's death.
     if (receipt == PEER_GONE)
         _exit(1);
-}
-
-// Returns the job's exit status if it has failed, and otherwise 0.
-static int await_end_of_job(void)
-{
-    struct note note;
-    enum note_outcome receipt;
-    while ((receipt = note_receive(daemon_socket, &note)) != PEER_GONE) {
-        if (receipt == NOTHING_YET)
-            wait_for_daemon(FOR_EVER);
-        else if (note.kind == NOTE_END)
-            return note.value;
-    }
-    return 0;
 }
 
 // Adopted ranks wait for each other at exit, because their launcher kills a host's daemon as soon as that
@@ -298,10 +278,10 @@ __attribute__((destructor)) static void leave_together(void)
 {
     if (!adopted_process || adopted_process != getpid())
         return;
-    flush_output();
+    stdout_try_flush();
     is_leaving = true;
     daemon_tell(NOTE_LEAVING, 0, NULL, 0);
-    int exit_status = await_end_of_job();
+    int exit_status = supervisor_await_end();
     if (exit_status || is_in_use) {
         fflush(NULL);
         _exit(exit_status ? exit_status : 1);
@@ -339,7 +319,7 @@ bool boot_barrier_poll(int milliseconds)
 
 bool daemon_await_note(void)
 {
-    if (daemon_socket < 0 || is_leaving)
+    if (supervisor.socket < 0 || is_leaving)
         return false;
     wait_for_daemon(FOR_EVER);
     boot_poll();
@@ -354,19 +334,14 @@ bool boot_is_in_use(void)
 void boot_set_in_use(bool in_use)
 {
     is_in_use = in_use;
-    if (daemon_socket >= 0)
+    if (supervisor.socket >= 0)
         daemon_tell(NOTE_IN_USE, in_use, NULL, 0);
 }
 
-static void say(enum note_kind kind, int value, const char *message)
+static void say(int32_t kind, int value, const char *message)
 {
     boot_start();
-    flush_output();
-    if (daemon_socket >= 0)
-        daemon_tell(kind, value, message, strlen(message));
-    else
-        dprintf(STDERR_FILENO, "dunlin: rank %d on %s: %s\n", job.size ? job.rank : foreign_rank(),
-                boot_host_name(job.host), message);
+    supervisor_tell(kind, value, message);
 }
 
 void boot_warn(const char *message)
@@ -381,17 +356,14 @@ void boot_warn_once(enum warning_group group, const char *message)
 
 void boot_abort(int exit_status, const char *message)
 {
-    exit_status = exit_status & 0xff ? exit_status & 0xff : 1;
-    say(NOTE_ABORT, exit_status, message);
-    if (adopted_process)
-        await_end_of_job();
-    _exit(exit_status);
+    boot_start();
+    supervisor_abort(exit_status & 0xff ? exit_status & 0xff : 1, message);
 }
 
 void boot_abort_after_loss(const char *message)
 {
     say(NOTE_LOSS, 0, message);
     // Leaving now would make more ranks lose a peer. The daemon ends this one soon.
-    int exit_status = daemon_socket >= 0 ? await_end_of_job() : 0;
+    int exit_status = supervisor_await_end();
     _exit(exit_status ? exit_status : 1);
 }

@@ -10,7 +10,7 @@ void daemon_greet(int connection, int rank, uint32_t job_id);
 // Takes that answer. `adopted`: the daemon is not this rank's parent.
 status daemon_join(int connection, int rank, bool adopted);
 
-void daemon_tell(enum note_kind kind, int value, const void *data, size_t bytes);
+void daemon_tell(int32_t kind, int value, const void *data, size_t bytes);
 
 // In request.c
 void request_take_answer(const struct note *note);

@@ -4,6 +4,7 @@
 // descriptors.
 #pragma once
 
+#include "base/note.h"
 #include "boot/boot.h"
 
 #define SOCKET_VARIABLE "DUNLIN_JOB_SOCKET"
@@ -50,7 +51,6 @@ enum note_kind {
     NOTE_WANT_ADDRESS,    // value: a rank
     NOTE_WANT_CACHE_SIZE, // the answer goes into the host's file
     NOTE_WARN,            // value: 0, or a group of which only the first is printed
-    NOTE_ABORT,           // value: the exit status
     NOTE_LOSS,
     NOTE_LEAVING, // an adopted rank has called exit
     NOTE_REQUEST, // value: a serial number; data: words, each ended by a zero byte
@@ -60,35 +60,18 @@ enum note_kind {
     NOTE_ALONE,   // another process is this rank already
     NOTE_RELEASE, // from the barrier; data: the sample ranks, if addresses were published
     NOTE_ADDRESS, // value: its rank
-    NOTE_END,     // to an adopted rank; value: the status to exit with
     NOTE_GRANTED, // value: the request's serial number
     NOTE_DENIED,  // likewise
     NOTE_DEATHS,  // file: their log, or none if that has grown; between mpiruns, data: process ids
 };
 
-enum { NOTE_BYTES_MAX = 128 * 1024, NOTE_FILES_MAX = 3, HOST_NAME_BYTES = 256 };
-
-struct note {
-    int32_t kind, value;
-    const void *data; // when received, a zero byte follows it
-    size_t bytes;
-    int file_count;
-    int files[NOTE_FILES_MAX];
-};
+enum { HOST_NAME_BYTES = 256 };
 
 // NOTE_HELLO's data. Any version of the daemon reads it as the text of the version.
 struct rank_hello {
     char version[32];
     uint32_t job_id;
 };
-
-// Longer data is cut to NOTE_BYTES_MAX.
-bool note_send(int socket, const struct note *note);
-
-enum note_outcome { RECEIVED, NOTHING_YET, PEER_GONE };
-
-// Never blocks. The data lasts until the next call.
-enum note_outcome note_receive(int socket, struct note *note);
 
 // The start of the file that a daemon shares with its ranks. The tables follow, and then the wait-state
 // table.

@@ -23,16 +23,11 @@ static void dispatch(void *subject, status result)
         handlers[announcement->kind](announcement);
 }
 
-static void on_packet(struct peer *from, const struct packet *packet)
+void announcement_on_packet(struct peer *from, const struct packet *packet)
 {
     if (!settings.check || packet->bytes != sizeof(struct announcement))
         return;
     struct announcement *announcement = allocate(sizeof *announcement);
     struct buffer room = buffer_of_bytes(announcement, sizeof *announcement);
     peer_receive_into(from, packet, &room, dispatch, announcement);
-}
-
-void announcements_listen(void)
-{
-    packet_handlers[PACKET_CHECK] = on_packet;
 }

@@ -44,7 +44,7 @@ struct announcement {
 };
 
 // For every job, since one that is not checked may be connected to one that is.
-void announcements_listen(void);
+packet_handler announcement_on_packet;
 
 // Fills in the source and the context.
 void announce(struct comm *comm, int rank, struct announcement *announcement);

@@ -3,13 +3,11 @@
 
 #include "api/routes.h"
 #include "base/settings.h"
-#include "check/announce.h"
 #include "check/buffering.h"
 #include "check/replay.h"
 
 status stand_ins_install(void)
 {
-    announcements_listen();
     if (settings.shuffle)
         shuffle_install();
     if (*settings.record || *settings.replay)

@@ -2,12 +2,6 @@
 
 #include "coll/call.h"
 
-void coll_start(void)
-{
-    signatures_start();
-    packet_handlers[PACKET_COLLECTIVE] = check_on_packet;
-}
-
 static status run(struct collective *call)
 {
     call->form = FORM_INTERNAL;

@@ -6,9 +6,6 @@
 #include "engine/request.h"
 #include "op/op.h"
 
-// Before the first wait: other ranks may send notices to one that never calls a collective.
-void coll_start(void);
-
 status coll_barrier(struct comm *comm);
 status coll_bcast(void *data, int64_t bytes, int root, struct comm *comm);
 status coll_allgather(const void *mine, int64_t bytes, void *all, struct comm *comm);

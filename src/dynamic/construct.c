@@ -8,7 +8,7 @@
 #include "comm/failure.h"
 #include "dynamic/connection.h"
 #include "engine/blocked.h"
-#include "engine/late_start.h"
+#include "engine/job_barrier.h"
 #include "transport/fabric.h"
 #include "transport/tcp/directory.h"
 
@@ -16,7 +16,7 @@
 static status await_network_for(const struct group *group)
 {
     if (group->size > 1 || group->rank == MPI_UNDEFINED)
-        late_start_await();
+        job_await_late_start();
     for (int rank = 0; rank < group->size; rank++)
         if (!fabric_shares_memory(group_process(group, rank)))
             return fabric_await_network();

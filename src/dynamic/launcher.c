@@ -2,7 +2,7 @@
 
 #include "boot/request.h"
 #include "engine/engine.h"
-#include "engine/late_start.h"
+#include "engine/job_barrier.h"
 
 #include <string.h>
 
@@ -18,7 +18,7 @@ static void describe(UNUSED void *request, FILE *out)
 
 status launcher_request(const char *const *words, int error_class, char answer[MPI_MAX_PORT_NAME])
 {
-    late_start_await();
+    job_await_late_start();
     struct boot_request request;
     status error = boot_request_send(&request, words);
     if (error)

@@ -66,7 +66,7 @@ static struct port_attempt *attempt_find(unsigned state, uint64_t number)
     return NULL;
 }
 
-static void on_packet(struct peer *from, const struct packet *packet)
+void port_on_packet(struct peer *from, const struct packet *packet)
 {
     const struct port_packet *got = packet->header;
     if (packet->header_bytes != sizeof *got)
@@ -84,7 +84,6 @@ static void on_packet(struct peer *from, const struct packet *packet)
 // The other end may be a rank of this job on another host.
 static status ports_start(void)
 {
-    packet_handlers[PACKET_PORT] = on_packet;
     blocked_context.knows_other_job = true;
     return fabric_await_network();
 }

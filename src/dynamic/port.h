@@ -3,6 +3,8 @@
 
 #include "comm/comm.h"
 
+packet_handler port_on_packet;
+
 status port_open(char name[MPI_MAX_PORT_NAME]);
 status port_close(const char *name);
 

@@ -21,6 +21,10 @@ struct source {
 void engine_add_source(struct worker *worker, struct source *source);
 void engine_remove_source(struct source *source);
 
+// For events too rare to deserve a look in every round. Such a source is polled when a wait has been idle for
+// some rounds, before a sleep, and every few milliseconds otherwise. To act, it becomes an ordinary source.
+void engine_add_idle_source(struct worker *worker, struct source *source);
+
 // For a source's `arm`, if it needs polling although nothing will wake a sleeper: bounds the coming sleep.
 void engine_limit_sleep(int64_t nanoseconds);
 

@@ -37,6 +37,8 @@ bool workers_help(worker_set set, bool background);
 // Polls the sources and runs no task. True if anything happened, or a task is ready for this wait.
 bool sources_poll(worker_set set, const struct wait *wait);
 
+void idle_sources_poll(const struct worker *worker);
+
 // Arms all sources or none.
 bool sources_arm(worker_set set);
 void sources_disarm(worker_set set);

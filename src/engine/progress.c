@@ -1,13 +1,10 @@
 // Sources, tasks and timers: one round of progress.
 #include "base/clock.h"
 #include "engine/internal.h"
-#include "engine/lookout.h"
 
 // Watches that no source looks after carry nothing urgent, and looking costs a system call.
 static const int64_t ATTEND_INTERVAL = MILLISECOND;
 enum { ROUNDS_BETWEEN_CLOCKS = 1024, TASKS_PER_ROUND = 64, ROUNDS_OF_HELP = 64 };
-
-void (*engine_lookout)(void);
 
 // ---- Sources
 
@@ -20,6 +17,17 @@ void engine_add_source(struct worker *worker, struct source *source)
 {
     list_append(&worker->sources, &source->link);
     engine_rouse();
+}
+
+void engine_add_idle_source(struct worker *worker, struct source *source)
+{
+    list_append(&worker->idle_sources, &source->link);
+}
+
+void idle_sources_poll(const struct worker *worker)
+{
+    list_each_safely(link, &worker->idle_sources)
+        source_at(link)->poll(source_at(link));
 }
 
 void engine_remove_source(struct source *source)
@@ -172,9 +180,8 @@ static bool worker_attend(struct worker *worker, int64_t now)
         worker->attended_at = now;
     if (is_time && worker == main_worker)
         engine_poll_watches();
-    // It comes last, since the watches may have taken the note that would have ended a sleep.
-    if (engine_lookout && worker == main_worker)
-        engine_lookout();
+    // This comes last, since the watches may have taken the note that would have ended a sleep.
+    idle_sources_poll(worker);
     return is_time;
 }
 

@@ -24,7 +24,7 @@ status engine_start(void)
         spin_calibrate();
         started = true;
     } else if (launcher.descriptor < 0 && boot_wait_entry()) {
-        // See late_start.h.
+        // See boot/late.h.
         blocked_start();
         crash_find_record();
     }

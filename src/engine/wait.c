@@ -3,7 +3,6 @@
 #include "boot/boot.h"
 #include "engine/blocked.h"
 #include "engine/internal.h"
-#include "engine/lookout.h"
 
 #include <sched.h>
 #include <stdatomic.h>
@@ -186,8 +185,7 @@ static bool core_is_shared(const struct worker *worker)
 static NOINLINE void pass_time(const struct worker *worker, const struct wait *wait,
                                struct patience *patience)
 {
-    if (engine_lookout && worker == main_worker)
-        engine_lookout();
+    idle_sources_poll(worker);
     int64_t now = clock_now();
     if (!patience->idle_since || (engine_is_threaded && workers_help(familiar_workers, false)))
         patience->idle_since = now;

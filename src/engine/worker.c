@@ -3,7 +3,8 @@
 #define WORKER(number)                                                                                       \
     {                                                                                                        \
         .sources = EMPTY_LIST(workers[number].sources), .tasks = EMPTY_LIST(workers[number].tasks),          \
-        .timers = EMPTY_LIST(workers[number].timers), .self = 1U << (number),                                \
+        .timers = EMPTY_LIST(workers[number].timers),                                                        \
+        .idle_sources = EMPTY_LIST(workers[number].idle_sources), .self = 1U << (number),                    \
         .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP                                                        \
     }
 

@@ -72,6 +72,7 @@ struct worker {
     struct endpoint *endpoint;
     struct matcher *matcher;
     struct segment_pool *segments;
+    struct list idle_sources;
 
     pthread_mutex_t lock;
     atomic_int contenders;

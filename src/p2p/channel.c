@@ -23,7 +23,7 @@ struct channel *channel_new(struct peer *peer)
 }
 
 // Messages that arrived whole can still be received.
-static void on_peer_failed(struct peer *peer)
+void p2p_on_peer_failed(struct peer *peer)
 {
     if (!peer->channel)
         return;
@@ -33,7 +33,7 @@ static void on_peer_failed(struct peer *peer)
     receive_fail_posted(peer->channel);
 }
 
-static void on_control(struct peer *from, const struct packet *packet)
+void on_control(struct peer *from, const struct packet *packet)
 {
     const struct control *control = packet->header;
     struct channel *channel = channel_of(from);
@@ -60,16 +60,6 @@ void p2p_start_worker(struct worker *worker)
 
 void p2p_start(void)
 {
-    static struct failure_listener listener = {.peer_failed = on_peer_failed};
-    if (packet_handlers[PACKET_EAGER])
-        return;
-    packet_handlers[PACKET_EAGER] = on_eager;
-    packet_handlers[PACKET_RTS] = on_rts;
-    packet_handlers[PACKET_CTS] = on_cts;
-    packet_handlers[PACKET_FIN] = on_fin;
-    packet_handlers[PACKET_DATA] = on_data;
-    packet_handlers[PACKET_CONTROL] = on_control;
-    peer_listen_for_failures(&listener);
     p2p_start_worker(main_worker);
     p2p_explain_start();
 }

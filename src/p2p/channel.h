@@ -223,6 +223,8 @@ void rendezvous_decide(struct task *task);
 void rendezvous_cancel(struct channel *channel, uint64_t number);
 void rendezvous_fail(struct channel *channel);
 packet_handler on_cts, on_fin, on_data;
+packet_handler on_control;
+void p2p_on_peer_failed(struct peer *peer);
 
 // ---- flow_control.c
 

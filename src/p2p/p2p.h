@@ -121,7 +121,7 @@ struct unexpected_summary {
 void p2p_each_unexpected(bool (*visit)(void *subject, const struct unexpected_summary *message),
                          void *subject);
 
-// After fabric_start. Later calls do nothing.
+// After fabric_prepare.
 void p2p_start(void);
 
 // For a worker other than the main one, once it has an endpoint.

@@ -258,7 +258,7 @@ static void serve_for_window(struct peer *from, const struct packet *packet)
     serve(window_member(window, header->rank), packet);
 }
 
-static void on_packet(struct peer *from, const struct packet *packet)
+void target_on_packet(struct peer *from, const struct packet *packet)
 {
     const struct rma_header *header = packet->header;
     if (packet->header_bytes < sizeof *header)
@@ -280,22 +280,15 @@ static void lose_peer(struct window *window, void *subject)
     }
 }
 
-static void on_peer_failed(struct peer *peer)
+void target_on_peer_failed(struct peer *peer)
 {
-    window_each(lose_peer, peer);
+    if (peer->endpoint == &main_endpoint)
+        window_each(lose_peer, peer);
 }
 
 void target_reply(struct window_member *origin)
 {
     reply_with_copy(origin, NULL, 0);
-}
-
-void target_start(void)
-{
-    static struct failure_listener listener = {.peer_failed = on_peer_failed};
-    if (!packet_handlers[PACKET_RMA])
-        peer_listen_for_failures(&listener);
-    packet_handlers[PACKET_RMA] = on_packet;
 }
 
 void target_forget(struct window_member *origin)

@@ -3,8 +3,8 @@
 
 #include "rma/window.h"
 
-// Later calls do nothing.
-void target_start(void);
+packet_handler target_on_packet;
+void target_on_peer_failed(struct peer *peer);
 
 // Replies to the packet that the origin sent last, with no payload.
 void target_reply(struct window_member *origin);

@@ -12,7 +12,6 @@
 #include "rma/failure.h"
 #include "rma/memory.h"
 #include "rma/rdma.h"
-#include "rma/target.h"
 
 static struct map windows; // by context
 
@@ -177,7 +176,6 @@ status window_new(const struct window_plan *plan, struct comm *parent, struct wi
         own_error = serve_if_needed(window);
     window->exposures.own.error_class = status_code(own_error);
     // No member can access this one before it has this exposure, so from here on it must be ready to serve.
-    target_start();
     map_put(&windows, window->comm->context, window);
     // The parent is likely to have its schedules and its collective segment already.
     status error = exposures_exchange(&window->exposures, parent);

@@ -5,22 +5,48 @@
 #include "api/entry.h"
 #include "api/env/abi.h"
 #include "base/settings.h"
+#include "boot/late.h"
+#include "check/announce.h"
 #include "check/install.h"
+#include "coll/check/check.h"
 #include "coll/coll.h"
 #include "comm/attribute.h"
 #include "comm/create.h"
+#include "dynamic/port.h"
 #include "dynamic/recovery/recovery.h"
 #include "engine/blocked.h"
 #include "engine/job_barrier.h"
 #include "engine/python.h"
+#include "p2p/channel.h"
 #include "p2p/interrupt.h"
 #include "p2p/p2p.h"
 #include "p2p/workers.h"
+#include "rma/target.h"
 #include "start/finalize_check.h"
+#include "start/late.h"
 #include "start/library.h"
 #include "transport/fabric.h"
 
 static int users; // the world model, and the sessions that are open
+
+static void on_peer_failed(struct peer *peer)
+{
+    p2p_on_peer_failed(peer);
+    target_on_peer_failed(peer);
+}
+
+static const struct receiver receiver = {.handlers = {[PACKET_EAGER] = on_eager,
+                                                      [PACKET_RTS] = on_rts,
+                                                      [PACKET_CTS] = on_cts,
+                                                      [PACKET_FIN] = on_fin,
+                                                      [PACKET_DATA] = on_data,
+                                                      [PACKET_CONTROL] = on_control,
+                                                      [PACKET_COLLECTIVE] = check_on_packet,
+                                                      [PACKET_PORT] = port_on_packet,
+                                                      [PACKET_RMA] = target_on_packet,
+                                                      [PACKET_CHECK] = announcement_on_packet,
+                                                      [PACKET_RECOVERY] = recovery_on_packet},
+                                         .peer_failed = on_peer_failed};
 
 static status start_layers(int thread_level)
 {
@@ -30,11 +56,12 @@ static status start_layers(int thread_level)
     TRY(engine_start());
     int worker_limit = thread_level == MPI_THREAD_MULTIPLE ? workers_worth_having() : 1;
     objects_are_shared = worker_limit > 1;
-    TRY(fabric_start(worker_limit));
+    TRY(fabric_prepare(worker_limit, &receiver));
+    TRY(boot_is_provisional() ? late_start_begin() : fabric_open());
     p2p_start();
     python_start();
     comms_start();
-    coll_start();
+    signatures_start();
     recovery_start();
     info_describe_process(&info_env);
     note_main_thread(MPI_THREAD_SINGLE);
@@ -43,8 +70,10 @@ static status start_layers(int thread_level)
 
 status library_open(int thread_level)
 {
-    if (!library_has_started())
-        TRY(start_layers(thread_level));
+    static status failure; // the layers cannot be started twice
+    if (!failure && !library_has_started())
+        failure = start_layers(thread_level);
+    TRY(failure);
     if (thread_level == MPI_THREAD_MULTIPLE)
         blocked_context.threads_may_call = true;
     if (users++ == 0)

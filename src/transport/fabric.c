@@ -5,7 +5,6 @@
 #include "boot/addresses.h"
 #include "boot/late.h"
 #include "engine/job_barrier.h"
-#include "engine/late_start.h"
 #include "transport/adapters.h"
 #include "transport/netmod/ofi/ofi.h"
 #include "transport/netmod/ucx/ucx.h"
@@ -162,7 +161,6 @@ static status start_network(void)
     SCOPED struct opened_network *openings = undecided;
     undecided = NULL;
     result = choose();
-    rdma_packets_prepare();
     struct adapter_list adapters;
     if (result == OK && explains() && adapters_find(&adapters) == OK)
         adapters_explain(&adapters, network,
@@ -177,7 +175,16 @@ static status start_network(void)
     return result;
 }
 
-static status open_transports(void)
+status fabric_prepare(int worker_limit, const struct receiver *receiver)
+{
+    own_worker_limit = worker_limit;
+    main_worker->endpoint = &main_endpoint;
+    main_endpoint.receiver = *receiver;
+    main_endpoint.receiver.handlers[PACKET_RDMA] = rdma_packets_take;
+    return choice_read_policy(&settings, &policy);
+}
+
+status fabric_open(void)
 {
     TRY(shm_start(own_worker_limit));
     if (explains())
@@ -189,27 +196,9 @@ static status open_transports(void)
     return OK;
 }
 
-static status start(int worker_limit)
-{
-    own_worker_limit = worker_limit;
-    main_worker->endpoint = &main_endpoint;
-    TRY(choice_read_policy(&settings, &policy));
-    return boot_is_provisional() ? late_start_begin(open_transports) : open_transports();
-}
-
-status fabric_start(int worker_limit)
-{
-    static bool started;
-    static status result;
-    if (!started)
-        result = start(worker_limit);
-    started = true;
-    return result;
-}
-
 status fabric_await_network(void)
 {
-    late_start_await();
+    job_await_late_start();
     if (undecided)
         job_barrier_wait_at_start("until every rank has started MPI, and published its network addresses");
     return start_network();
@@ -227,6 +216,7 @@ struct endpoint *fabric_open_endpoint(struct worker *worker)
 {
     struct endpoint *endpoint = allocate_apart(sizeof *endpoint);
     endpoint->worker = worker;
+    endpoint->receiver = main_endpoint.receiver;
     if (shm_open_endpoint(endpoint))
         return endpoint;
     free(endpoint);
@@ -257,6 +247,15 @@ void fabric_attach(struct peer *peer)
         netmod_attach(peer, published_by(process_rank(peer->process)).addresses[network]);
     else
         tcp_attach(peer);
+}
+
+void fabric_detach(struct peer *peer)
+{
+    if (peer->endpoint != &main_endpoint)
+        return;
+    rdma_packets_detach(peer);
+    netmod_detach(peer);
+    tcp_detach(peer);
 }
 
 bool fabric_tcp_address(int rank, struct tcp_address *listener)

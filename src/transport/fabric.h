@@ -4,9 +4,12 @@
 #include "net/address.h"
 #include "transport/peer.h"
 
-// After engine_start. In a job on several hosts it opens the network and publishes this rank's addresses,
-// without waiting for other ranks. Later calls do nothing: transports stay open until the process exits.
-status fabric_start(int worker_limit);
+// After engine_start. Until fabric_open, the process can reach only itself.
+status fabric_prepare(int worker_limit, const struct receiver *receiver);
+
+// Once `job` is complete (boot/late.h). In a job on several hosts it opens the network and publishes this
+// rank's addresses, without waiting for other ranks. Transports stay open until the process exits.
+status fabric_open(void);
 
 // How many workers of that process this one can reach: 1 unless they share memory.
 int fabric_worker_limit(process_id process);
@@ -19,6 +22,9 @@ status fabric_await_network(void);
 
 // Sets the transport of a new peer, or fails the peer.
 void fabric_attach(struct peer *peer);
+
+// Ends what the transports have under way with a peer that has failed.
+void fabric_detach(struct peer *peer);
 
 // True for this process and those that shared memory reaches. Both ends get the same answer.
 bool fabric_shares_memory(process_id process);

@@ -6,9 +6,6 @@
 #include "transport/staging.h"
 
 struct endpoint main_endpoint = {.worker = main_worker};
-packet_handler *packet_handlers[PACKET_KINDS];
-
-static struct list failure_listeners = EMPTY_LIST(failure_listeners);
 
 struct peer *endpoint_peer(struct endpoint *endpoint, process_id process)
 {
@@ -144,11 +141,6 @@ bool transport_never_sends_now(UNUSED struct peer *peer, UNUSED enum packet_kind
     return false;
 }
 
-void peer_listen_for_failures(struct failure_listener *listener)
-{
-    list_append(&failure_listeners, &listener->link);
-}
-
 static void end_traffic(struct peer *peer, status failure)
 {
     static const struct transport no_transport = {.name = "none", .send_now = transport_never_sends_now};
@@ -159,7 +151,8 @@ static void end_traffic(struct peer *peer, status failure)
     close_incoming(peer, failure);
 }
 
-// A TCP rail has a peer of its own, which is not in the endpoint's map and of which no listener knows.
+// A TCP rail has a peer of its own, which is not in the endpoint's map and of which the receiver does not
+// know.
 void peer_fail(struct peer *peer, status failure)
 {
     struct peer *known = map_get(&peer->endpoint->peers, peer->process);
@@ -168,7 +161,7 @@ void peer_fail(struct peer *peer, status failure)
     if (known->failure)
         return;
     end_traffic(known, peer_judge_loss(known, failure));
-    list_each(link, &failure_listeners)
-        container_of(link, struct failure_listener, link)->peer_failed(known);
+    fabric_detach(known);
+    known->endpoint->receiver.peer_failed(known);
     engine_notify();
 }

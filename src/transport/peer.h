@@ -70,6 +70,19 @@ struct receive_stream {
     void *subject;
 };
 
+struct peer;
+
+// A handler obeys the rules of a source's `poll`. If it wants a payload that may not be wholly present, it
+// calls peer_receive_into; otherwise the rest is dropped.
+typedef void packet_handler(struct peer *from, const struct packet *packet);
+
+// Who gets what arrives at an endpoint.
+struct receiver {
+    packet_handler *handlers[PACKET_KINDS];
+    // Told once of each peer that fails, after the transports have ended all that was under way with it.
+    void (*peer_failed)(struct peer *peer);
+};
+
 // Of headers and payloads. Each transport counts its own.
 enum transport_kind { TRANSPORT_SHM, TRANSPORT_TCP, TRANSPORT_UCX, TRANSPORT_OFI, TRANSPORT_KINDS };
 struct byte_counts {
@@ -83,6 +96,7 @@ struct endpoint {
     struct worker *worker;
     struct map peers; // from process ids to the peers that have been used
     struct shm_endpoint *shm;
+    struct receiver receiver;
 };
 INTERNAL struct endpoint main_endpoint;
 
@@ -174,21 +188,9 @@ void peer_send(struct peer *peer, struct send_descriptor *desc);
 void peer_send_copy(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
                     const void *data, size_t bytes);
 
-// A handler obeys the rules of a source's `poll`. If it wants a payload that may not be wholly present, it
-// calls peer_receive_into; otherwise the rest is dropped.
-typedef void packet_handler(struct peer *from, const struct packet *packet);
-INTERNAL packet_handler *packet_handlers[PACKET_KINDS];
-
 // `done` runs when the whole payload has arrived, which may be before this returns, or the peer has failed.
 void peer_receive_into(struct peer *peer, const struct packet *packet, const struct buffer *buffer,
                        void (*done)(void *subject, status result), void *subject);
-
-// Told once of each peer that fails, after its send descriptors and receive stream have been.
-struct failure_listener {
-    struct list link;
-    void (*peer_failed)(struct peer *peer);
-};
-void peer_listen_for_failures(struct failure_listener *listener);
 
 // ---- For transports
 
@@ -220,7 +222,7 @@ static inline void peer_deliver(struct peer *peer, enum packet_kind kind, const 
         peer_count_arrival(peer);
     else
         peer->incoming = (struct receive_stream){.received = packet->present, .expected = packet->bytes};
-    packet_handlers[kind](peer, packet);
+    peer->endpoint->receiver.handlers[kind](peer, packet);
 }
 
 void peer_deliver_more(struct peer *peer, const void *data, int64_t bytes);

@@ -135,7 +135,7 @@ void rdma_packets_start(struct peer *peer, uint64_t memory_id, const struct rdma
     finish_step(transfer, OK);
 }
 
-static void on_packet(struct peer *from, const struct packet *packet)
+void rdma_packets_take(struct peer *from, const struct packet *packet)
 {
     const struct rdma_header *header = packet->header;
     if (header->kind != RDMA_REPLY) {
@@ -148,7 +148,7 @@ static void on_packet(struct peer *from, const struct packet *packet)
 }
 
 // A transfer's owner may start or end others, so the search begins again after each.
-static void on_peer_failed(struct peer *peer)
+void rdma_packets_detach(struct peer *peer)
 {
     for (size_t i = 0; i < unanswered.capacity;) {
         struct map_slot slot = unanswered.slots[i++];
@@ -159,11 +159,4 @@ static void on_peer_failed(struct peer *peer)
         finish_step(stripe->transfer, peer->failure);
         i = 0;
     }
-}
-
-void rdma_packets_prepare(void)
-{
-    static struct failure_listener listener = {.peer_failed = on_peer_failed};
-    packet_handlers[PACKET_RDMA] = on_packet;
-    peer_listen_for_failures(&listener);
 }

@@ -9,7 +9,8 @@
 
 #include "transport/rdma.h"
 
-void rdma_packets_prepare(void);
+packet_handler rdma_packets_take;
+void rdma_packets_detach(struct peer *peer);
 
 // Its owner fills the upper part, and keeps it in place while it is served.
 struct served_memory {

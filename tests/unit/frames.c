@@ -20,6 +20,7 @@ struct record {
 
 static struct record sent[PACKETS], got[PACKETS];
 static int started, finished;
+static struct endpoint endpoint;
 
 static void scramble(char *bytes, size_t count)
 {
@@ -65,7 +66,7 @@ static size_t write_stream(char *stream)
 static bool read_in_cuts(const char *stream, size_t length)
 {
     struct traffic traffic = {0};
-    struct peer peer = {.traffic = &traffic};
+    struct peer peer = {.endpoint = &endpoint, .traffic = &traffic};
     struct frame_reader reader = {0};
     size_t longest = 1 + below(below(2) ? 12 : 900);
     bool good = true;
@@ -83,7 +84,8 @@ int main(void)
 {
     char stream[STREAM_BYTES];
     int refused = 0;
-    packet_handlers[PACKET_EAGER] = on_packet;
+    for (int kind = 0; kind < PACKET_KINDS; kind++)
+        endpoint.receiver.handlers[kind] = on_packet;
     for (int i = 0; i < STREAMS; i++) {
         size_t length = write_stream(stream);
         assert(read_in_cuts(stream, length) && finished == PACKETS);

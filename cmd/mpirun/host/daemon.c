@@ -213,12 +213,6 @@ static void on_signal(int number)
                     describe_signal(number));
 }
 
-static void report_death(const char *message)
-{
-    host_report(PACKET_FAILURE, 1, "on %s: %s", host.name ? host.name : "a host", message);
-    _exit(1);
-}
-
 static void adopt_as(int number)
 {
     static char name[HOST_NAME_BYTES];
@@ -240,7 +234,6 @@ void daemon_run(int socket, int adopting_as)
     host.uplink = (struct link){.received = on_packet, .broken = leave, .congestion_changed = update_pause};
     link_init(&host.uplink);
     link_attach(&host.uplink, socket);
-    die_hook = report_death;
     if (adopting_as != NOT_ADOPTING)
         adopt_as(adopting_as);
     loop_run();

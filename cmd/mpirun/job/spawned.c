@@ -1,5 +1,6 @@
 #include "mpirun/job/spawned.h"
 
+#include "base/supervisor.h"
 #include "boot/protocol.h"
 #include "mpirun/words.h"
 
@@ -15,10 +16,8 @@ char *spawned_parent_port(void)
 
 bool spawned_report_failure(int exit_status, const char *cause)
 {
-    return order.count &&
-           note_send(STDIN_FILENO,
-                     &(struct note){
-                         .kind = NOTE_ABORT, .value = exit_status, .data = cause, .bytes = strlen(cause)});
+    struct note note = {.kind = NOTE_ABORT, .value = exit_status, .data = cause, .bytes = strlen(cause)};
+    return order.count && note_send(STDIN_FILENO, &note);
 }
 
 void spawned_report_start(uint32_t job_id)
@@ -27,19 +26,13 @@ void spawned_report_start(uint32_t job_id)
         note_send(STDIN_FILENO, &(struct note){.kind = NOTE_GRANTED, .value = (int32_t)job_id});
 }
 
-static void report_death(const char *message)
-{
-    if (spawned_report_failure(1, message))
-        _exit(1);
-}
-
 status spawned_read_plan(struct launch_plan *plan)
 {
     struct note note;
     if (note_receive(STDIN_FILENO, &note) != RECEIVED || note.bytes == 0)
         return fail(MPI_ERR_ARG, SPAWNED_OPTION " is only for mpirun's own use");
     order = words_split(note.data, note.bytes);
-    die_hook = report_death;
+    supervisor.socket = STDIN_FILENO;
     TRY(plan_read(plan, order.items));
     for (int i = 0; i < plan->app_count; i++)
         for (char **word = plan->apps[i].argv; *word; word++)

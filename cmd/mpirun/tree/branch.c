@@ -34,10 +34,13 @@ void branch_close(struct daemon_branch *branch, bool stop)
     remove_token_if_unneeded();
 }
 
-void branch_warn(const struct daemon_branch *branch, const char *text)
+void branch_report(const struct daemon_branch *branch, enum tree_packet_kind kind, int value,
+                   const char *format, ...)
 {
+    SCOPED char *text = NULL;
+    FORMAT_ARGUMENTS(text, format);
     tree_node.deliver(&(struct tree_packet){
-        .kind = PACKET_WARNING, .host = branch->first, .data = text, .bytes = (uint32_t)strlen(text)});
+        .kind = kind, .host = branch->first, .value = value, .data = text, .bytes = (uint32_t)strlen(text)});
 }
 
 void branch_lose(struct daemon_branch *branch, const char *format, ...)
@@ -49,19 +52,7 @@ void branch_lose(struct daemon_branch *branch, const char *format, ...)
     branch_close(branch, !others_need_process || branch_is_awaited(branch));
     SCOPED char *text = NULL;
     FORMAT_ARGUMENTS(text, format);
-    tree_node.deliver(&(struct tree_packet){.kind = PACKET_HOSTS_LOST,
-                                            .host = branch->first,
-                                            .value = branch->end,
-                                            .data = text,
-                                            .bytes = (uint32_t)strlen(text)});
-}
-
-void branch_invite(const struct daemon_branch *branch, const char *address)
-{
-    tree_node.deliver(&(struct tree_packet){.kind = PACKET_INVITATION,
-                                            .host = branch->first,
-                                            .data = address,
-                                            .bytes = (uint32_t)strlen(address)});
+    branch_report(branch, PACKET_HOSTS_LOST, branch->end, "%s", text);
 }
 
 struct daemon_branch *branch_of(int host)
@@ -99,12 +90,13 @@ static void on_broken(struct link *link, const char *how)
 static void on_silence(struct link *link, bool silent)
 {
     const struct daemon_branch *branch = container_of(link, struct daemon_branch, link);
-    SCOPED char *text =
-        silent ? format_string("%s has not answered for %d s; the job waits for up to %d s (the setting "
-                               "silence_timeout)",
-                               branch_name(branch), SILENCE_WARNING_SECONDS, (int)settings.silence_timeout)
-               : format_string("%s answers again", branch_name(branch));
-    branch_warn(branch, text);
+    if (silent)
+        branch_report(
+            branch, PACKET_WARNING, 0,
+            "%s has not answered for %d s; the job waits for up to %d s (the setting silence_timeout)",
+            branch_name(branch), SILENCE_WARNING_SECONDS, (int)settings.silence_timeout);
+    else
+        branch_report(branch, PACKET_WARNING, 0, "%s answers again", branch_name(branch));
 }
 
 struct daemon_branch *branch_add(int first, int end, void (*ended)(struct process *process, int wait_status))

@@ -43,8 +43,8 @@ void branches_stop_awaiting(void);
 // Closes its link. With `stop`, its process is told to end too.
 void branch_close(struct daemon_branch *branch, bool stop);
 
-void branch_warn(const struct daemon_branch *branch, const char *text);
+// Passes a text up in the name of the branch's first host.
+PRINTF_LIKE(4)
+void branch_report(const struct daemon_branch *branch, enum tree_packet_kind kind, int value,
+                   const char *format, ...);
 PRINTF_LIKE(2) void branch_lose(struct daemon_branch *branch, const char *format, ...);
-
-// Asks mpirun to send its guest here.
-void branch_invite(const struct daemon_branch *branch, const char *address);

@@ -54,7 +54,7 @@ static void name_late_host(UNUSED struct trigger *trigger)
         if (branch_is_awaited(branch)) {
             SCOPED char *text = format_string("still waiting for %s to start the daemon on %s", agent_name,
                                               setup->names[branch->first]);
-            branch_warn(branch, text);
+            branch_report(branch, PACKET_WARNING, 0, "%s", text);
             return;
         }
     }
@@ -120,7 +120,7 @@ static status start_proxy(struct daemon_branch *branch, char *const *environment
         agent_name = duplicate_string(command.items[0]);
     if (setup->verbose) {
         SCOPED char *words = words_join(&command, ' ', NULL), *text = format_string("running %s", words);
-        branch_warn(branch, text);
+        branch_report(branch, PACKET_WARNING, 0, "%s", text);
     }
     if (!run_with_token(&branch->process, command.items, environment))
         return fail(MPI_ERR_OTHER, "cannot run %s: %s", command.items[0], describe_errno());
@@ -170,5 +170,5 @@ void remote_invite(const struct setup *job_setup, struct daemon_branch *first, i
     char address[TCP_ADDRESS_TEXT_BYTES];
     wireup_describe(address);
     for (int i = 0; i < count; i++)
-        branch_invite(&branches[i], address);
+        branch_report(&branches[i], PACKET_INVITATION, 0, "%s", address);
 }

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/settings.h"
+#include "base/supervisor.h"
 #include "boot/protocol.h"
 #include "mpirun/tree/agent.h"
 #include "mpirun/tree/remote.h"
@@ -15,19 +16,25 @@ static const double SECONDS_TO_EXIT = 2;
 
 static pid_t daemon_id;
 static int daemon_socket, own_host;
+static int last_words; // the socket on which the daemon says why it dies
 static bool daemon_exited_cleanly;
 
 static void (*when_closed)(void);
 
 void tree_fork_daemon(int adopting_as)
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) || (daemon_id = fork()) < 0)
+    int ends[2], notes[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, notes) || (daemon_id = fork()) < 0)
         die("cannot start the daemon: %s", describe_errno());
     close(ends[daemon_id ? 1 : 0]);
-    if (daemon_id == 0)
+    close(notes[daemon_id ? 1 : 0]);
+    if (daemon_id == 0) {
+        supervisor.socket = notes[1];
         daemon_run(ends[1], adopting_as);
+    }
     daemon_socket = ends[0];
+    last_words = notes[0];
     own_host = adopting_as;
     if (adopting_as != NOT_ADOPTING)
         close(PASSED_DESCRIPTOR);
@@ -57,6 +64,10 @@ static void on_process_end(struct process *process, int wait_status)
     if (branch->is_own_host) {
         daemon_exited_cleanly = wait_status == 0;
         link_drain(&branch->link);
+        struct note note;
+        if (note_receive(last_words, &note) == RECEIVED)
+            branch_report(branch, PACKET_FAILURE, note.value, "on %s: %s", branch_name(branch),
+                          (const char *)note.data);
         branch_lose(branch, "the daemon on %s %s", branch_name(branch), describe_end(wait_status));
     } else {
         remote_command_ended(branch, wait_status);

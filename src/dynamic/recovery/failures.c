@@ -7,7 +7,6 @@
 #include "comm/lookup.h"
 #include "dynamic/recovery/recovery.h"
 #include "dynamic/recovery/roster.h"
-#include "engine/lookout.h"
 #include "p2p/interrupt.h"
 #include "rma/failure.h"
 #include "transport/deaths.h"
@@ -49,37 +48,44 @@ static void handle_deaths(UNUSED struct task *task)
     engine_hold(own);
 }
 
-static bool is_awaiting_quiet;
+// An idle source until the log grows, and then an ordinary one until the transports are quiet.
+static struct {
+    struct source source;
+    struct task handling;
+    bool awaits_quiet;
+    uint64_t bytes_seen;
+    int rounds, quiet_rounds;
+} log_reader = {.handling = {.run = handle_deaths, .on_any_thread = true}};
 
-static bool await_quiet(struct source *source)
+static bool transports_are_quiet(void)
 {
-    static struct task task = {.run = handle_deaths, .on_any_thread = true};
-    static uint64_t bytes_seen;
-    static int rounds, quiet_rounds;
     uint64_t bytes = 0;
     for (int kind = 0; kind < TRANSPORT_KINDS; kind++)
         bytes += main_endpoint.bytes[kind].received;
-    quiet_rounds = bytes == bytes_seen ? quiet_rounds + 1 : 0;
-    bytes_seen = bytes;
-    if (quiet_rounds == QUIET_ROUNDS || ++rounds == ROUNDS_MAX) {
-        rounds = quiet_rounds = 0;
-        is_awaiting_quiet = false;
+    log_reader.quiet_rounds = bytes == log_reader.bytes_seen ? log_reader.quiet_rounds + 1 : 0;
+    log_reader.bytes_seen = bytes;
+    return log_reader.quiet_rounds == QUIET_ROUNDS || ++log_reader.rounds == ROUNDS_MAX;
+}
+
+static bool poll_log(struct source *source)
+{
+    if (likely(!log_reader.awaits_quiet)) {
+        if (likely(deaths_count() == deaths_handled))
+            return false;
+        log_reader.awaits_quiet = true;
+        log_reader.rounds = log_reader.quiet_rounds = 0;
         engine_remove_source(source);
-        engine_queue(&task);
+        engine_add_source(main_worker, source);
+    } else if (transports_are_quiet()) {
+        log_reader.awaits_quiet = false;
+        engine_remove_source(source);
+        engine_add_idle_source(main_worker, source);
+        engine_queue(&log_reader.handling);
     }
     return true;
 }
 
-static void look_at_log(void)
-{
-    static struct source source = {.poll = await_quiet};
-    if (likely(deaths_count() == deaths_handled) || is_awaiting_quiet)
-        return;
-    is_awaiting_quiet = true;
-    engine_add_source(main_worker, &source);
-}
-
-static void on_packet(struct peer *from, const struct packet *packet)
+void recovery_on_packet(struct peer *from, const struct packet *packet)
 {
     const struct recovery_header *header = packet->header;
     (header->kind <= RECOVERY_DECISION ? agreement_take_packet : revoke_take_packet)(from, packet);
@@ -87,9 +93,9 @@ static void on_packet(struct peer *from, const struct packet *packet)
 
 void recovery_start(void)
 {
-    packet_handlers[PACKET_RECOVERY] = on_packet;
+    log_reader.source.poll = poll_log;
     if (settings.fault_tolerance)
-        engine_lookout = look_at_log;
+        engine_add_idle_source(main_worker, &log_reader.source);
 }
 
 struct group *recovery_dead_members(const struct comm *comm, int count)

@@ -14,6 +14,8 @@
 // After comms_start.
 void recovery_start(void);
 
+packet_handler recovery_on_packet;
+
 // For a communicator that is handed to the program. Another member may have revoked it already.
 void recovery_admit(struct comm *comm);
 

@@ -229,7 +229,7 @@ static bool poll_connections(UNUSED struct source *polled)
     return any;
 }
 
-static void on_peer_failed(struct peer *peer)
+void netmod_detach(struct peer *peer)
 {
     struct netmod_connection *connection = netmod_connection_of(peer);
     if (!connection)
@@ -319,7 +319,6 @@ static void stop_unless_in_use(void)
 
 void netmod_start(const struct netmod *chosen)
 {
-    static struct failure_listener listener = {.peer_failed = on_peer_failed};
     netmod = chosen;
     netmod_transport = (struct transport){
         .name = netmod->name, .send_now = netmod_send_now, .push = push, .pushes_all = true};
@@ -329,7 +328,6 @@ void netmod_start(const struct netmod *chosen)
     shared.wake.descriptor = netmod->descriptor;
     streams_set_deregister(netmod->deregister);
     engine_add_source(main_worker, &shared.source);
-    peer_listen_for_failures(&listener);
     shared.owner = getpid();
     atexit(stop_unless_in_use);
 }

@@ -96,6 +96,7 @@ void netmod_start(const struct netmod *chosen);
 
 // `address` is what the peer published, and stays valid. It is not read until the first send.
 void netmod_attach(struct peer *peer, const void *address);
+void netmod_detach(struct peer *peer);
 
 // ---- For netmods
 

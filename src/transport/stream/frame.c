@@ -42,7 +42,7 @@ static bool read_frame(struct frame_reader *reader, struct peer *peer, struct in
     unsigned kind = prefix & (FRAME_IN_BURST - 1);
     struct packet packet = {reader->head + PREFIX_BYTES, prefix >> 8 & 0xff,
                             .bytes = (int64_t)(prefix >> 16)};
-    if (unlikely(kind >= PACKET_KINDS || !packet_handlers[kind] || packet.header_bytes > HEADER_BYTES_MAX))
+    if (unlikely(kind >= PACKET_KINDS || packet.header_bytes > HEADER_BYTES_MAX))
         return false;
     reader->kind = (uint8_t)kind;
     reader->in_burst = prefix & FRAME_IN_BURST;

@@ -263,9 +263,9 @@ static connection_id id_of(const struct peer *peer, int rail)
     return peer->process | (uint64_t)rail << RAIL_SHIFT;
 }
 
-static void on_peer_failed(struct peer *peer)
+void tcp_detach(struct peer *peer)
 {
-    for (int rail = 0; rail < RAILS_MAX && peer->endpoint == &main_endpoint; rail++) {
+    for (int rail = 0; rail < RAILS_MAX; rail++) {
         struct tcp_connection *connection = tcp_connection_of(id_of(peer, rail));
         if (!connection)
             continue;
@@ -280,9 +280,6 @@ static void on_peer_failed(struct peer *peer)
 
 static struct tcp_connection *connection_new(struct peer *peer, int rail, struct reliable_stream *stream)
 {
-    static struct failure_listener listener = {.peer_failed = on_peer_failed};
-    if (tcp.connections.count == 0)
-        peer_listen_for_failures(&listener);
     struct tcp_connection *connection = allocate(sizeof *connection);
     *connection = (struct tcp_connection){
         .watch = {-1, on_ready}, .id = id_of(peer, rail), .peer = peer, .stream = stream};

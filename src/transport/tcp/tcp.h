@@ -5,6 +5,7 @@
 #include "transport/stream/stream.h"
 
 void tcp_attach(struct peer *peer);
+void tcp_detach(struct peer *peer);
 
 // ---- Rails
 //

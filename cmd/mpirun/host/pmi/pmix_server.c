@@ -1,22 +1,10 @@
 #include "mpirun/host/pmi/pmix_server.h"
 
-#include "boot/protocol.h"
+#include "base/status.h"
+#include "base/supervisor.h"
 
 #include <string.h>
 #include <unistd.h>
-
-static int channel;
-
-static void tell(enum pmix_note_kind kind, int value, const void *data, size_t bytes)
-{
-    note_send(channel, &(struct note){.kind = kind, .value = value, .data = data, .bytes = bytes});
-}
-
-_Noreturn static void give_up(const char *why)
-{
-    tell(PMIX_NOTE_FAILED, 0, why, strlen(why));
-    _exit(1);
-}
 
 #if PMIX_NUMERIC_VERSION >= 0x00030200
 #include "base/library.h"
@@ -32,7 +20,6 @@ _Noreturn static void give_up(const char *why)
 #include <ftw.h>
 #include <pmix.h>
 #include <pmix_server.h>
-#include <poll.h>
 #include <pthread.h>
 #include <sodium/crypto_generichash.h>
 #include <sys/prctl.h>
@@ -51,10 +38,30 @@ LIBRARY_FUNCTIONS(pmix, SERVER_FUNCTIONS);
 
 static char *folder; // for the library's and the ranks' temporary files
 
+static void tell(enum pmix_note_kind kind, int value, const void *data, size_t bytes)
+{
+    note_send(supervisor.socket, &(struct note){.kind = kind, .value = value, .data = data, .bytes = bytes});
+}
+
+static int remove_entry(const char *path, UNUSED const struct stat *facts, UNUSED int kind,
+                        UNUSED struct FTW *place)
+{
+    remove(path);
+    return 0;
+}
+
+static void remove_folder(void)
+{
+    enum { OPEN_FOLDERS = 16 };
+    nftw(folder, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
 static void check(const char *call, pmix_status_t code)
 {
-    if (code != PMIX_SUCCESS && code != PMIX_OPERATION_SUCCEEDED)
-        die("%s failed: %s", call, pmix.PMIx_Error_string(code));
+    if (code == PMIX_SUCCESS || code == PMIX_OPERATION_SUCCEEDED)
+        return;
+    remove_folder();
+    die("%s failed: %s", call, pmix.PMIx_Error_string(code));
 }
 
 // ---- Requests, which the library makes on its own thread
@@ -119,12 +126,12 @@ static pmix_status_t on_fence(const pmix_proc_t *members, size_t count, UNUSED c
     pthread_mutex_unlock(&fences_lock);
     struct pmix_fence fence = describe_fence(members, count);
     int file = shared_file_of(data, bytes);
-    note_send(channel, &(struct note){.kind = PMIX_NOTE_FENCE,
-                                      .value = serial,
-                                      .data = &fence,
-                                      .bytes = sizeof fence,
-                                      .file_count = 1,
-                                      .files = {file}});
+    note_send(supervisor.socket, &(struct note){.kind = PMIX_NOTE_FENCE,
+                                                .value = serial,
+                                                .data = &fence,
+                                                .bytes = sizeof fence,
+                                                .file_count = 1,
+                                                .files = {file}});
     close(file);
     return PMIX_SUCCESS;
 }
@@ -279,6 +286,7 @@ static int start(void)
     for (; *variables; variables++)
         if (text_after(*variables, "PMIX_SERVER_URI") && strstr(*variables, "tcp4://127.0.0.1:"))
             return (int)strtol(strrchr(*variables, ':') + 1, NULL, 10);
+    remove_folder();
     die("the PMIx library does not listen on 127.0.0.1");
 }
 
@@ -290,7 +298,7 @@ static void close_daemons_files(void)
         die("cannot read /proc/self/fd: %m");
     for (const struct dirent *entry; (entry = readdir(files));) {
         int file = (int)strtol(entry->d_name, NULL, 10);
-        if (file > STDERR_FILENO && file != channel && file != dirfd(files))
+        if (file > STDERR_FILENO && file != supervisor.socket && file != dirfd(files))
             close(file);
     }
     closedir(files);
@@ -310,25 +318,6 @@ static void replace_pmix_variables(void)
     setenv("PMIX_MCA_pmix_server_fence_localonly_opt", "0", true);
 }
 
-static int remove_entry(const char *path, UNUSED const struct stat *facts, UNUSED int kind,
-                        UNUSED struct FTW *place)
-{
-    remove(path);
-    return 0;
-}
-
-static void remove_folder(void)
-{
-    enum { OPEN_FOLDERS = 16 };
-    nftw(folder, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
-}
-
-static void remove_folder_and_give_up(const char *why)
-{
-    remove_folder();
-    give_up(why);
-}
-
 static void serve(void)
 {
     prctl(PR_SET_NAME, "dunlin-pmix");
@@ -341,16 +330,10 @@ static void serve(void)
     folder = format_string("%s/dunlin-pmix-XXXXXX", parent && access(parent, W_OK) == 0 ? parent : "/tmp");
     if (!mkdtemp(folder))
         die("cannot create %s: %m", folder);
-    die_hook = remove_folder_and_give_up;
     tell(PMIX_NOTE_READY, start(), NULL, 0);
 
-    struct note note;
-    for (enum note_outcome receipt; (receipt = note_receive(channel, &note)) != PEER_GONE;) {
-        if (receipt == RECEIVED)
-            leave_fence(&note);
-        else
-            poll(&(struct pollfd){.fd = channel, .events = POLLIN}, 1, -1);
-    }
+    for (struct note note; note_await(supervisor.socket, &note);)
+        leave_fence(&note);
     remove_folder();
     pmix.PMIx_server_finalize();
 }
@@ -359,14 +342,13 @@ static void serve(void)
 
 static void serve(void)
 {
-    give_up("Dunlin was built without the headers of PMIx 3.2 or later");
+    die("Dunlin was built without the headers of PMIx 3.2 or later");
 }
 #endif
 
 void pmix_server_run(int socket)
 {
-    channel = socket;
-    die_hook = give_up;
+    supervisor.socket = socket;
     serve();
     _exit(0);
 }

@@ -1,4 +1,4 @@
-// The daemon's child that runs the PMIx library's server, and the notes (boot/protocol.h) that the two
+// The daemon's child that runs the PMIx library's server, and the notes (base/note.h) that the two
 // exchange.
 #pragma once
 
@@ -12,9 +12,8 @@
 #define PMIX_DAEMONS "dunlin-daemons" // the servers' namespace, in which a host's number is its rank
 
 enum pmix_note_kind {
-    // From the server
+    // From the server, besides NOTE_ABORT
     PMIX_NOTE_READY,     // value: its loopback port
-    PMIX_NOTE_FAILED,    // text: why
     PMIX_NOTE_FINALIZED, // value, here and in the next two: the rank
     PMIX_NOTE_ABORT,     // data: the code, as an int
     PMIX_NOTE_UNSERVED,  // text: the request

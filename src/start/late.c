@@ -1,22 +1,23 @@
-#include "engine/late_start.h"
+#include "start/late.h"
 
 #include "boot/boot.h"
 #include "boot/late.h"
 #include "engine/engine.h"
+#include "engine/job_barrier.h"
 #include "engine/threads.h"
+#include "transport/fabric.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-static status (*start_rest)(void);
 static pid_t rank_pid;
 
 static status finish(void)
 {
     TRY(boot_finish_start());
     TRY(engine_start());
-    return start_rest();
+    return fabric_open();
 }
 
 static void *finish_when_all_have_come(UNUSED void *subject)
@@ -37,13 +38,12 @@ static void stay_for_the_others(void)
     if (getpid() != rank_pid || !engine_lock_at_exit())
         return;
     current_call.name = "exit";
-    late_start_await();
+    job_await_late_start();
     engine_unlock();
 }
 
-status late_start_begin(status (*rest)(void))
+status late_start_begin(void)
 {
-    start_rest = rest;
     rank_pid = getpid();
     pthread_t thread;
     int error = own_thread_start(&thread, finish_when_all_have_come, NULL);
@@ -52,20 +52,4 @@ status late_start_begin(status (*rest)(void))
     pthread_detach(thread);
     atexit(stay_for_the_others);
     return OK;
-}
-
-static bool is_finished(UNUSED void *subject)
-{
-    return !boot_is_provisional();
-}
-
-static void describe(UNUSED void *subject, FILE *out)
-{
-    fputs("until every rank has started MPI", out);
-}
-
-void late_start_await(void)
-{
-    if (boot_is_provisional())
-        engine_wait(&(struct wait){is_finished, describe, .external = true});
 }
