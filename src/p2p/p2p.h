@@ -88,12 +88,10 @@ status p2p_destroy_transfer(struct request *transfer);
 // True while a send waits for its receiver to allow more; a round of progress may free it.
 bool p2p_is_held(const struct transfer *send);
 
-// These two surround a wait or test for the requests. If those include every send of a worker that is in a
-// rendezvous, receivers meanwhile treat the sends as SEND_ATTENDED.
-worker_set p2p_attend(struct request *const *requests, int count);
-void p2p_end_attending(worker_set attended);
-
-// Runs a wait that is over when all these requests are done, and attends to them.
+// As engine_poll_pending and engine_wait, for a wait on these requests. If they include every send of a
+// worker that is in a rendezvous, receivers meanwhile treat the sends as SEND_ATTENDED.
+bool p2p_poll(const struct wait *wait, struct request *const *requests, int count);
+void p2p_wait_for_any(const struct wait *wait, struct request *const *requests, int count);
 void p2p_wait_for_all(const struct wait *wait, struct request *const *requests, int count);
 
 // False if that would gain a request, which is not done, nothing over request_wait.

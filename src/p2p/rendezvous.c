@@ -19,7 +19,6 @@
 #include "transport/staging.h"
 #include "transport/tcp/zero_copy.h"
 
-#include <limits.h>
 #include <sys/mman.h>
 
 // The header of PACKET_CTS. Its payload, if any, is a `struct invitation`.
@@ -179,10 +178,11 @@ int p2p_count_rendezvous(const struct request *send)
     return ((const struct transfer *)send)->stage >= STAGE_AWAITS_CTS;
 }
 
-// A long receive is taken for the other half of an exchange, and so stands for every send.
+// A long receive is probably the other half of an exchange, so its waiter stays until all sends have left.
 int p2p_count_rendezvous_of_receive(const struct request *receive)
 {
-    return ((const struct transfer *)receive)->buffer.bytes > UNASKED_BYTES_MAX ? INT_MAX : 0;
+    bool is_long = ((const struct transfer *)receive)->buffer.bytes > UNASKED_BYTES_MAX;
+    return is_long ? (int)worker_in(receive->object.workers)->matcher->rendezvous_sends : 0;
 }
 
 static bool includes_every_rendezvous(const struct worker *worker, struct request *const *requests, int count)
@@ -197,7 +197,7 @@ static bool includes_every_rendezvous(const struct worker *worker, struct reques
     return included >= worker->matcher->rendezvous_sends;
 }
 
-worker_set p2p_attend(struct request *const *requests, int count)
+static worker_set attend(struct request *const *requests, int count)
 {
     worker_set held = held_workers(), attended = 0;
     each_worker(worker, held) {
@@ -209,10 +209,25 @@ worker_set p2p_attend(struct request *const *requests, int count)
     return attended;
 }
 
-void p2p_end_attending(worker_set attended)
+static void end_attending(worker_set attended)
 {
     each_worker(worker, attended)
         worker_set_attending(worker, false);
+}
+
+bool p2p_poll(const struct wait *wait, struct request *const *requests, int count)
+{
+    worker_set attended = attend(requests, count);
+    bool is_over = engine_poll_pending(wait);
+    end_attending(attended);
+    return is_over;
+}
+
+void p2p_wait_for_any(const struct wait *wait, struct request *const *requests, int count)
+{
+    worker_set attended = attend(requests, count);
+    engine_wait(wait);
+    end_attending(attended);
 }
 
 void p2p_wait_for_all(const struct wait *wait, struct request *const *requests, int count)
@@ -223,9 +238,7 @@ void p2p_wait_for_all(const struct wait *wait, struct request *const *requests, 
     worker_set held = held_workers();
     each_worker(worker, held)
         worker->waits++;
-    worker_set attended = p2p_attend(requests, count);
-    engine_wait(wait);
-    p2p_end_attending(attended);
+    p2p_wait_for_any(wait, requests, count);
 }
 
 bool p2p_has_rendezvous(const struct request *request)

@@ -35,14 +35,6 @@ static status conclude(struct request **request, enum manner manner, struct mess
                           : request_finish(request, message_status);
 }
 
-static bool poll_attending(const struct wait *wait, struct request *const *requests, int count)
-{
-    worker_set attended = p2p_attend(requests, count);
-    bool is_over = engine_poll_pending(wait);
-    p2p_end_attending(attended);
-    return is_over;
-}
-
 // ---- One request
 
 status api_wait(struct request **request, struct message_status *message_status)
@@ -69,7 +61,7 @@ static status test_one(struct request **request, enum manner manner, bool *flag,
     }
     if (!(*request)->done) {
         struct wait wait = request_as_wait(*request);
-        *flag = p2p_has_rendezvous(*request) ? poll_attending(&wait, request, 1) : engine_poll_pending(&wait);
+        *flag = p2p_has_rendezvous(*request) ? p2p_poll(&wait, request, 1) : engine_poll_pending(&wait);
     }
     status result = *flag ? conclude(request, manner, message_status) : OK;
     if (unlikely(status_code(result) == MPIX_ERR_PROC_FAILED_PENDING))
@@ -156,18 +148,12 @@ static bool await_set(struct set *set, enum manner manner, bool (*is_over)(void 
         return true;
     struct wait wait = {.is_over = is_over, .describe = describe_set, .subject = set};
     if (manner != WAIT)
-        return poll_attending(&wait, set->requests, set->count);
+        return p2p_poll(&wait, set->requests, set->count);
     // Finding that out takes a pass over the set, which a message that is already here makes needless.
     if (engine_progress() && is_over(set))
         return true;
     wait.external = set_is_external(set);
-    if (is_over != any_is_done) {
-        p2p_wait_for_all(&wait, set->requests, set->count);
-        return true;
-    }
-    worker_set attended = p2p_attend(set->requests, set->count);
-    engine_wait(&wait);
-    p2p_end_attending(attended);
+    (is_over == any_is_done ? p2p_wait_for_any : p2p_wait_for_all)(&wait, set->requests, set->count);
     return true;
 }
 
