@@ -86,6 +86,11 @@ def test_ucx_streams_by_rendezvous_and_in_short_segments(mpirun, program):
     assert mpirun(*UCX, *TWO_BY_NETWORK, program("mpi/streams.c"), *PATIENT_STREAMS, env=limits).stderr == ""
 
 
+def test_ucx_leaves_malloc_alone_when_it_hooks_memory_by_relocation(mpirun, program):
+    hooks = {"UCX_MEM_MMAP_HOOK_MODE": "reloc"}
+    assert mpirun(*UCX, *TWO_BY_NETWORK, program("mpi/long_messages.c"), env=hooks).stderr == ""
+
+
 @pytest.mark.parametrize(("options", "name"), [(UCX, "UCX"), (RXM, "libfabric")])
 def test_libraries_leave_the_programs_signal_handlers_alone(mpirun, links, options, name):
     done = mpirun("--explain", *options, *TWO_BY_NETWORK, links, "signals")

@@ -151,8 +151,16 @@ static bool is_idle(const struct netmod_connection *connection)
            list_is_empty(&connection->transfers);
 }
 
+// Messages may still pass on one adapter while a stripe is stuck on another.
+static uint64_t progress_of(const struct netmod_connection *connection)
+{
+    bool awaits_transfer = connection->arriving || rdma_awaits_netmod(connection);
+    return connection->transfers_ended + (awaits_transfer ? 0 : connection->stream.acknowledged);
+}
+
 void failover_start_watching(struct netmod_connection *connection)
 {
+    connection->progress_seen = progress_of(connection);
     if (list_is_empty(&failover.watched))
         engine_queue_at(&failover.next_check, clock_now() + SECOND);
     list_append(&failover.watched, &connection->watched_link);
@@ -175,9 +183,7 @@ void failover_unwatch_if_idle(struct netmod_connection *connection)
 // delivered something, or each new peer of a dead adapter would cost the whole timeout.
 static void check_progress(struct netmod_connection *connection)
 {
-    // Messages may still pass on one adapter while a stripe is stuck on another.
-    bool awaits_transfer = connection->arriving || rdma_awaits_netmod(connection);
-    uint64_t progress = connection->transfers_ended + (awaits_transfer ? 0 : connection->stream.acknowledged);
+    uint64_t progress = progress_of(connection);
     int64_t patience =
         failover.has_failed_over && !netmod_has_received() ? 1 : (settings.fabric_timeout + 1) / 2;
     if (progress != connection->progress_seen)
@@ -185,7 +191,8 @@ static void check_progress(struct netmod_connection *connection)
     else
         connection->stalled_seconds++;
     connection->progress_seen = progress;
-    connection->wants_ack = connection->stream.acknowledged != connection->stream.sent;
+    connection->wants_ack |=
+        connection->stalled_seconds > 0 && connection->stream.acknowledged != connection->stream.sent;
     connection_mark_busy(connection);
     if (connection->stalled_seconds < patience) {
         connection->answers = 0;

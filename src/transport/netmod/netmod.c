@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "device/queue.h"
+#include "transport/idle_polls.h"
 #include "transport/netmod/connection.h"
 #include "transport/tcp/tcp.h"
 
@@ -20,6 +21,7 @@ static struct {
     struct map connections; // by process
     struct list busy;
     struct source source;
+    struct idle_polls idle_polls;
     struct watch wake;
     bool is_armed;
     pid_t owner;
@@ -216,7 +218,8 @@ static bool poll_connections(UNUSED struct source *polled)
         return false;
     void *device_context = shared.device_context;
     enter_context(device_context);
-    bool any = netmod->progress();
+    bool any =
+        netmod->has_adapter ? netmod->progress() : poll_unless_idle(&shared.idle_polls, netmod->progress);
     leave_context(device_context);
     list_each_safely(link, &shared.busy) {
         struct netmod_connection *connection = container_of(link, struct netmod_connection, busy_link);

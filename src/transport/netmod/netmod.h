@@ -14,8 +14,8 @@ enum { ADDRESS_BYTES_MAX = 3072, NOTE_BYTES = 256, TRANSFER_BYTES_MAX = 16 << 20
 
 struct netmod_peer {
     struct peer *peer;
-    void *handle;      // the netmod's
-    bool is_wiring_up; // for the netmod's own use
+    void *handle;                  // the netmod's
+    bool is_wiring_up, is_flowing; // for the netmod's own use
 };
 
 // An address in a peer's registered memory, and the key to it.
@@ -62,7 +62,8 @@ struct netmod {
 
     void (*connect)(struct netmod_peer *to, const void *address);
     void (*disconnect)(struct netmod_peer *to); // optional; it ends what is pending, or tries to
-    bool (*inject)(struct netmod_peer *to, const void *message, size_t bytes); // done when it returns
+    // A send whose end nobody waits for. A message with a body stays as it is until it is acknowledged.
+    bool (*inject)(struct netmod_peer *to, const void *message, size_t bytes);
     operation_starter *send;
     // Optional, as a pair. Without them, the receiver of a zero-copy transfer gets it.
     operation_starter *send_tagged, *receive_tagged;

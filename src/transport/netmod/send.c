@@ -37,6 +37,13 @@ static void write_header(const struct netmod_connection *connection, char *to, e
 
 // ---- Acknowledgements
 
+// Every message is an acknowledgement too.
+static void note_reported(struct netmod_connection *connection)
+{
+    connection->reported = connection->stream.received;
+    connection->owes_ack = false;
+}
+
 void sending_acknowledge(struct netmod_connection *connection)
 {
     char message[sizeof(struct message_header)];
@@ -45,8 +52,8 @@ void sending_acknowledge(struct netmod_connection *connection)
     write_header(connection, message, connection->wants_ack ? MESSAGE_ACK_REQUEST : MESSAGE_ACK);
     if (!netmod->inject(&connection->to, message, sizeof message))
         return;
-    connection->owes_ack = connection->wants_ack = false;
-    connection->reported = connection->stream.received;
+    connection->wants_ack = false;
+    note_reported(connection);
 }
 
 // The library may still be reading a message that has arrived.
@@ -96,7 +103,7 @@ bool netmod_send_now(struct peer *peer, enum packet_kind kind, const void *heade
     if (!netmod->inject(&connection->to, record->headroom, RECORD_HEADROOM + length))
         return false;
     stream_commit_packet(stream, length);
-    connection->reported = stream->received;
+    note_reported(connection);
     main_endpoint.bytes[netmod->kind].sent += length;
     failover_watch(connection);
     return true;
@@ -197,7 +204,7 @@ static struct fragment *cut_fragment(struct netmod_connection *connection, struc
     fragment->end = stream->sent;
     fragment->ends_desc = desc->sent == frame_bytes(desc);
     fragment->is_zero_copy = is_zero_copy;
-    connection->reported = stream->received;
+    note_reported(connection);
     main_endpoint.bytes[netmod->kind].sent += (uint64_t)covered;
     failover_watch(connection);
     return fragment;

@@ -1,7 +1,7 @@
 // The connections' sockets, and reading from them.
-#include "base/clock.h"
 #include "base/memory.h"
 #include "net/socket.h"
+#include "transport/idle_polls.h"
 #include "transport/tcp/connection.h"
 #include "transport/tcp/directory.h"
 
@@ -15,8 +15,7 @@
 // This much is read before it is known where it goes. Beyond that, a copy costs more than a call.
 enum { READ_BYTES = 17 * 1024 };
 
-enum { POLLS_PER_EPOLL = 4, FAVOURED_POLLS = 256, IDLE_POLLS = 64 };
-static const int64_t IDLE_INTERVAL = MICROSECOND;
+enum { POLLS_PER_EPOLL = 4, FAVOURED_POLLS = 256 };
 
 static struct {
     struct map connections; // by connection_id
@@ -29,8 +28,7 @@ static struct {
     struct tcp_connection *favourite;
     int favoured_polls;
 
-    int empty_polls; // in a row, up to IDLE_POLLS
-    int64_t next_poll;
+    struct idle_polls idle_polls;
 } tcp;
 
 // ---- Sockets
@@ -204,8 +202,6 @@ static bool poll_sockets(void)
     return (tcp.open_count > 0 || others_matter) && engine_poll_watches();
 }
 
-// A program that tests in its inner loop would spend most of that loop in system calls. Once many have found
-// nothing, they are spaced out, which delays a message by a small part of the time that it was awaited.
 static bool poll_connections(UNUSED struct source *polled)
 {
     connections_end_bursts();
@@ -215,14 +211,7 @@ static bool poll_connections(UNUSED struct source *polled)
         connections_advance_deferred(poll_sockets());
         return true;
     }
-    bool is_idle = tcp.empty_polls == IDLE_POLLS && main_worker->waiting_threads == 0;
-    if (is_idle && clock_now() < tcp.next_poll)
-        return false;
-    bool any = poll_sockets();
-    tcp.empty_polls = any ? 0 : tcp.empty_polls + (tcp.empty_polls < IDLE_POLLS);
-    if (is_idle)
-        tcp.next_poll = clock_now() + IDLE_INTERVAL;
-    return any;
+    return poll_unless_idle(&tcp.idle_polls, poll_sockets);
 }
 
 // ---- Peers

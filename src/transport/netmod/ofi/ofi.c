@@ -16,14 +16,14 @@
 #include <rdma/fi_tagged.h>
 #include <stdio.h>
 
-// A message fits one of rxm's usual buffers of 16 KB.
-enum { MESSAGE_BYTES = 16320, RECEIVE_BUFFERS = 64, COMPLETIONS_PER_POLL = 16 };
+// A message fits one of rxm's usual buffers of 16 KB, or the larger ones that it gets over TCP.
+enum { MESSAGE_BYTES = 16320, RECEIVE_BYTES = 1 << 20, COMPLETIONS_PER_POLL = 16 };
 
 // Like an operation, it begins with the provider's context.
 struct receive_buffer {
     struct fi_context2 context;
     struct receive_buffer *next_idle;
-    _Alignas(8) char message[MESSAGE_BYTES];
+    _Alignas(8) char message[];
 };
 _Static_assert(sizeof(struct fi_context2) <= offsetof(struct network_operation, to),
                "an operation holds a context");
@@ -50,7 +50,7 @@ static const struct ofi_rail *const first_rail = provider.rails;
 static struct list stripe_contexts = EMPTY_LIST(stripe_contexts);
 static bool has_connected;
 static struct {
-    struct receive_buffer *all, *idle;
+    struct receive_buffer *idle;
     struct netmod_memory memory;
 } buffers;
 
@@ -211,7 +211,7 @@ static void make_idle(struct receive_buffer *buffer)
 // An error's flags do not always say what kind of operation it was.
 static bool is_receive_buffer(const void *context)
 {
-    return (uintptr_t)context - (uintptr_t)buffers.all < RECEIVE_BUFFERS * sizeof *buffers.all;
+    return (uintptr_t)context - (uintptr_t)buffers.memory.start < RECEIVE_BYTES;
 }
 
 // An injected message has no context, and a failed receive no known sender. Such a message is never
@@ -331,7 +331,8 @@ static void describe_provider(const struct fi_info *info)
     ofi_netmod.send_tagged = provider.prefers_tagged ? send_tagged : NULL;
     ofi_netmod.receive_tagged = provider.prefers_tagged ? receive_tagged : NULL;
     ofi_netmod.device_kind = info->caps & FI_HMEM ? &cuda_kind : NULL;
-    ofi_netmod.message_bytes = at_most(info->ep_attr->max_msg_size, MESSAGE_BYTES);
+    ofi_netmod.message_bytes =
+        at_most(info->ep_attr->max_msg_size, provider.is_tcp ? TCP_MESSAGE_BYTES : MESSAGE_BYTES);
     ofi_netmod.inject_bytes = at_most(info->tx_attr->inject_size, ofi_netmod.message_bytes);
     ofi_netmod.transfer_bytes = (int64_t)at_most(info->ep_attr->max_msg_size, TRANSFER_BYTES_MAX);
     ofi_netmod.descriptor = provider.descriptor;
@@ -360,12 +361,11 @@ status ofi_open(struct opened_network *opened)
     TRY(provider_open());
     describe_provider(first_rail->info);
     snprintf(opened->note, NOTE_BYTES, "%s", first_rail->info->fabric_attr->prov_name);
-    buffers.all = allocate(RECEIVE_BUFFERS * sizeof *buffers.all);
-    buffers.memory =
-        (struct netmod_memory){.start = (char *)buffers.all, .bytes = RECEIVE_BUFFERS * sizeof *buffers.all};
+    buffers.memory = (struct netmod_memory){.start = allocate(RECEIVE_BYTES), .bytes = RECEIVE_BYTES};
     TRY(region_register(&buffers.memory, USE_AS_DESTINATION, NULL));
-    for (int i = 0; i < RECEIVE_BUFFERS; i++)
-        make_idle(&buffers.all[i]);
+    int64_t each = round_up((int64_t)(sizeof *buffers.idle + ofi_netmod.message_bytes), CACHE_LINE);
+    for (int64_t at = 0; at + each <= RECEIVE_BYTES; at += each)
+        make_idle((void *)(buffers.memory.start + at));
     TRY(post_receives());
     return find_addresses(opened);
 }

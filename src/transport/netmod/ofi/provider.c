@@ -36,6 +36,7 @@ struct provider provider;
 
 // The providers that drive an adapter, the best first.
 static const char *const hardware[] = {"cxi", "efa", "opx", "psm2", "gni", "verbs;ofi_rxm"};
+static const char tcp_names[] = "tcp tcp;ofi_rxm";
 
 const char *provider_error_text(int error)
 {
@@ -191,6 +192,7 @@ static status choose(void)
             return none_found();
     }
     provider.has_adapter = rank_of(provider_name(&provider)) < (int)LENGTH(hardware);
+    provider.is_tcp = text_is_among(provider_name(&provider), tcp_names);
     // EFA turns its cache off for a caller that offers to register local memory.
     if (strcmp(provider_name(&provider), "efa") == 0 && find(FI_TAGGED, modes & ~FI_MR_LOCAL)) {
         provider.prefers_tagged = true;
@@ -254,14 +256,31 @@ static status open_rails(void)
     return OK;
 }
 
+// Providers read their variables before any of them can be chosen.
+static bool only_tcp_is_named(void)
+{
+    const struct name_list *include = &settings.ofi_provider_include;
+    const char *name = include->count == 1 && !include->excludes ? include->names[0] : getenv("FI_PROVIDER");
+    return name && text_is_among(name, tcp_names);
+}
+
 status provider_open(void)
 {
-    enum { UNIVERSE_SIZE_MAX = 1024 }; // libfabric's own default
+    enum { UNIVERSE_SIZE_MAX = 1024 };              // libfabric's own default
+    enum { SPARE_BUFFERS = 32, BUFFERS_MAX = 256 }; // the tcp provider refuses more
+    bool is_tcp = only_tcp_is_named();
+    SCOPED char *buffer_bytes = format_string("%d", TCP_MESSAGE_BYTES);
+    SCOPED char *buffers = format_string("%d", (int)smaller(job.size + SPARE_BUFFERS, BUFFERS_MAX));
     SCOPED char *universe = format_string("%d", (int)smaller(job.size, UNIVERSE_SIZE_MAX));
     SCOPED char *uuid = format_string("%08x-%04x-4000-8000-%012x", job.id, job.id >> 16, job.id);
     struct variable_default defaults[] = {
         // rxm sizes its completion queue by this, and the default is too much for some adapters.
         {"FI_UNIVERSE_SIZE", universe},
+        // rxm uses its receive buffers in turn, so of its usual 4,096 none is ever in a cache.
+        {"FI_OFI_RXM_MSG_RX_SIZE", is_tcp ? buffers : NULL},
+        {"FI_OFI_RXM_BUFFER_SIZE", is_tcp ? buffer_bytes : NULL},
+        // An injected message takes send, which costs less than sendmsg, and no completion.
+        {"FI_TCP_MAX_INJECT", "1280"},
         // Jobs that run at once on Omni-Path must not share these.
         {"FI_OPX_UUID", uuid},
         {"FI_PSM2_UUID", uuid},

@@ -18,11 +18,14 @@ struct ofi_rail {
 
 enum { STRIPED_BYTES_MIN = 256 << 10 };
 
+// Over TCP, a second send costs more than a copy.
+enum { TCP_MESSAGE_BYTES = 33 << 10 };
+
 struct provider {
     struct fi_info *found; // a list, which holds each rail's `info`
     struct ofi_rail rails[RAILS_MAX];
     int rail_count;
-    bool has_adapter;
+    bool has_adapter, is_tcp;
     bool prefers_tagged; // for zero-copy transfers: it caches only the registrations that it makes itself
     int descriptor;      // of the completions; -1 if the provider cannot wake a sleeper
 };

@@ -10,6 +10,7 @@
 #include "transport/stream/stream.h"
 
 #include <stdio.h>
+#include <strings.h>
 #include <sys/mman.h>
 #include <ucp/api/ucp.h>
 #include <ucs/config/global_opts.h>
@@ -68,7 +69,7 @@ static ucp_context_h context;
 static ucp_worker_h worker;
 static struct netmod ucx_netmod;
 static struct {
-    bool tcp, datagrams, striped_gets;
+    bool tcp, datagrams, striped_gets, buffered_sends;
 } uses;
 
 static status refusal(const char *what)
@@ -128,6 +129,7 @@ static void connect_endpoint(struct netmod_peer *to, const void *address)
     ucp_ep_h ep = NULL;
     ucs_status_t result = ucx.ucp_ep_create(worker, &parameters, &ep);
     to->handle = result == UCS_OK ? ep : NULL;
+    to->is_flowing = false;
     if (result != UCS_OK)
         on_error(to, NULL, result);
     else if (uses.datagrams)
@@ -185,7 +187,7 @@ static void on_copy_sent(void *request, UNUSED ucs_status_t result, void *copy)
     ucx.ucp_request_free(request);
 }
 
-static COLD bool send_copy(struct netmod_peer *to, const void *message, size_t bytes)
+static bool send_copy(struct netmod_peer *to, const void *message, size_t bytes)
 {
     ucp_request_param_t parameters = {
         .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
@@ -200,16 +202,27 @@ static COLD bool send_copy(struct netmod_peer *to, const void *message, size_t b
     return !UCS_PTR_IS_ERR(request);
 }
 
-// Any error shows again when a message is sent instead. But an acknowledgement has no other way to go, and a
-// recent UCX may refuse every send that must end at once.
+// UCX refuses a buffered send that must end at once. So such a send is left to UCX if the one before it did
+// end at once. At worst it then waits, as the end of that one may, for room in the socket.
+//
+// Any error shows again when a message is sent instead. But an acknowledgement has no other way to go.
 static bool inject(struct netmod_peer *to, const void *message, size_t bytes)
 {
-    static const ucp_request_param_t parameters = {
-        .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL,
-        .flags = UCP_AM_SEND_FLAG_EAGER,
-    };
-    return ucx.ucp_am_send_nbx(to->handle, MESSAGE_ID, NULL, 0, message, bytes, &parameters) == NULL ||
-           (bytes == RECORD_HEADROOM && !to->is_wiring_up && send_copy(to, message, bytes));
+    bool is_ack = bytes == RECORD_HEADROOM, may_wait = to->is_flowing && !is_ack;
+    ucp_request_param_t parameters;
+    parameters.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE |
+                              (may_wait ? 0 : UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL);
+    parameters.flags = UCP_AM_SEND_FLAG_EAGER;
+    parameters.memory_type = UCS_MEMORY_TYPE_HOST;
+    void *request = ucx.ucp_am_send_nbx(to->handle, MESSAGE_ID, NULL, 0, message, bytes, &parameters);
+    if (likely(!request))
+        return true;
+    if (is_ack)
+        return !to->is_wiring_up && send_copy(to, message, bytes);
+    to->is_flowing = false;
+    if (UCS_PTR_IS_PTR(request))
+        ucx.ucp_request_free(request);
+    return UCS_PTR_IS_PTR(request);
 }
 
 static bool send_message(struct network_operation *operation)
@@ -217,9 +230,10 @@ static bool send_message(struct network_operation *operation)
     ucp_request_param_t parameters = parameters_for(operation);
     parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
     parameters.flags = UCP_AM_SEND_FLAG_EAGER;
-    return track(operation,
-                 ucx.ucp_am_send_nbx(operation->to->handle, MESSAGE_ID, NULL, 0, operation->memory.start,
-                                     (size_t)operation->memory.bytes, &parameters));
+    void *request = ucx.ucp_am_send_nbx(operation->to->handle, MESSAGE_ID, NULL, 0, operation->memory.start,
+                                        (size_t)operation->memory.bytes, &parameters);
+    operation->to->is_flowing = uses.buffered_sends && !request;
+    return track(operation, request);
 }
 
 static bool send_tagged(struct network_operation *operation)
@@ -402,16 +416,34 @@ static struct netmod ucx_netmod = {
 
 // ---- Opening
 
+static status load_version(void)
+{
+    return LIBRARY_LOAD(version, "libucp.so.0");
+}
+
+// Under UCX_MEM_MMAP_HOOK_MODE=reloc, UCX would put its own malloc into the running program. In 1.13 that
+// waits for its own lock, and it lacks aligned_alloc. Without it, UCX only does without its cache of
+// registrations.
 static status load(char *note)
 {
     unsigned major = 0, minor = 0, release = 0;
-    TRY(LIBRARY_LOAD(version, "libucp.so.0"));
+    const char *hooks = getenv("UCX_MEM_MMAP_HOOK_MODE");
+    struct variable_default own_malloc = {"UCX_MEM_MALLOC_RELOC",
+                                          hooks && !strcasecmp(hooks, "reloc") ? "n" : NULL};
+    TRY(netmod_open_with_defaults(&own_malloc, 1, load_version));
     version.ucp_get_version(&major, &minor, &release);
     snprintf(note, NOTE_BYTES, "UCX %u.%u.%u", major, minor, release);
     uses.striped_gets = major > 1 || minor >= FIRST_MINOR_TO_STRIPE_GETS;
     if (major == 1 && minor < OLDEST_MINOR)
         return fail(MPI_ERR_OTHER, "%s is older than 1.%d", note, OLDEST_MINOR);
     return LIBRARY_LOAD(ucx, "libucp.so.0");
+}
+
+// Gives a variable a default. False if the user has set it.
+static bool configure(ucp_config_t *configuration, const char *variable, const char *value)
+{
+    return !getenv(variable) &&
+           ucx.ucp_config_modify(configuration, variable + strlen("UCX_"), value) == UCS_OK;
 }
 
 static status open_context(bool has_adapter)
@@ -426,14 +458,18 @@ static status open_context(bool has_adapter)
         .tag_sender_mask = ~(uint64_t)UINT32_MAX,
     };
     TRY(check(ucx.ucp_config_read(NULL, NULL, &configuration), "ucp_config_read"));
-    // The receiver of a long payload is ready for it, so a rendezvous that saves no copy only adds a round
-    // trip.
-    if (!has_adapter && !getenv("UCX_RNDV_THRESH"))
-        ucx.ucp_config_modify(configuration, "RNDV_THRESH", "inf");
+    if (!has_adapter) {
+        // The receiver of a long payload is ready for it, so a rendezvous that saves no copy only adds a
+        // round trip.
+        configure(configuration, "UCX_RNDV_THRESH", "inf");
+        // UCX's other ways to send a short message take sendmsg, which costs more than a copy and send.
+        uses.buffered_sends = configure(configuration, "UCX_BCOPY_THRESH", "0");
+        configure(configuration, "UCX_ZCOPY_THRESH", "6k");
+    }
     // Long messages go by get, and should use as many rails as UCX's own rendezvous does.
     const char *rails = getenv("UCX_MAX_RNDV_RAILS");
-    if (uses.striped_gets && !getenv("UCX_MAX_RMA_RAILS"))
-        ucx.ucp_config_modify(configuration, "MAX_RMA_RAILS", rails ? rails : "2");
+    if (uses.striped_gets)
+        configure(configuration, "UCX_MAX_RMA_RAILS", rails ? rails : "2");
     ucs_status_t result =
         ucx.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &parameters, configuration, &context);
     ucx.ucp_config_release(configuration);
