@@ -48,6 +48,8 @@ def layering_faults(path: Path) -> Iterator[str]:
         included = re.match(r'\s*#\s*include "(\w+|\.\.)/', line)
         if included and (included[1] == ".." or DEPTH.get(included[1], len(LAYERS)) < DEPTH[path.parts[1]]):
             yield f"{path}:{number}: this include does not point down the layers"
+        if path.parts[1] == "p2p" and re.match(r'#include "transport/\w+/', line):
+            yield f"{path}:{number}: p2p must not name a transport"
 
 
 def launcher_cycles() -> Iterator[str]:

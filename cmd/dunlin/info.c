@@ -81,9 +81,7 @@ int command_info(int argc, char **argv)
     }
     if (argc > 1)
         die("info takes no argument but --settings, which describes each setting");
-    status loaded = settings_load_for_command(false);
-    if (loaded)
-        die("%s", status_message(loaded));
+    die_on_error(settings_load_for_command(false));
 
     printf("Dunlin " DUNLIN_VERSION ", an implementation of MPI 5.0\nPrefix:      %s\n", install_prefix());
     print_libraries();

@@ -69,9 +69,7 @@ static void print_parameter(const char *name, const char *value)
 // CUDA's driver is loaded at run time, so every build has support for it.
 static void print_parameters(void)
 {
-    status loaded = settings_load_for_command(false);
-    if (loaded)
-        die("%s", status_message(loaded));
+    die_on_error(settings_load_for_command(false));
     print_parameter("mpi_built_with_cuda_support", "true");
     print_parameter("opal_built_with_cuda_support", "true");
     for (const struct setting *setting = setting_table; setting < setting_table + setting_count; setting++) {

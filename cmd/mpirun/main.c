@@ -17,8 +17,6 @@ int main(int argc, char **argv)
         proxy_run(argc - 2, argv + 2);
 
     static struct launch_plan plan;
-    status result = strcmp(role, SPAWNED_OPTION) == 0 ? spawned_read_plan(&plan) : plan_read(&plan, argv);
-    if (result)
-        die("%s", status_message(result));
+    die_on_error(strcmp(role, SPAWNED_OPTION) == 0 ? spawned_read_plan(&plan) : plan_read(&plan, argv));
     job_run(&plan);
 }

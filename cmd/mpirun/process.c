@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "base/memory.h"
+#include "base/status.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -198,6 +199,19 @@ char *find_executable(const char *folders, const char *name)
         folder += length;
     }
     return NULL;
+}
+
+void close_files_above(int last_kept, int exception)
+{
+    DIR *files = opendir("/proc/self/fd");
+    if (!files)
+        die("cannot read /proc/self/fd: %m");
+    for (const struct dirent *entry; (entry = readdir(files));) {
+        int file = (int)strtol(entry->d_name, NULL, 10);
+        if (file > last_kept && file != exception && file != dirfd(files))
+            close(file);
+    }
+    closedir(files);
 }
 
 int null_device(void)

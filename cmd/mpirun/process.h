@@ -58,6 +58,9 @@ void process_sweep(void);
 // Searches a list like PATH, which may be NULL. The caller frees the result, if any.
 char *find_executable(const char *folders, const char *name);
 
+// For a child, whose copy of a pipe or connection would keep it open. Linux 4.18 has no close_range.
+void close_files_above(int last_kept, int exception);
+
 // A descriptor of /dev/null that stays open.
 int null_device(void);
 

@@ -38,8 +38,7 @@ const char *loaded_file_at(uintptr_t address, uintptr_t *bias)
     return search.path;
 }
 
-// Empty if this code is in the executable.
-static const char *own_library(void)
+const char *install_library(void)
 {
     static const char anchor = 0;
     const char *path = loaded_file_at((uintptr_t)&anchor, &(uintptr_t){0});
@@ -48,7 +47,7 @@ static const char *own_library(void)
 
 void install_make_symbols_global(void)
 {
-    const char *library = own_library();
+    const char *library = install_library();
     if (*library)
         dlopen(library, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
 }
@@ -60,7 +59,7 @@ const char *install_prefix(void)
     if (found)
         return prefix;
 
-    const char *file = *own_library() ? own_library() : "/proc/self/exe";
+    const char *file = *install_library() ? install_library() : "/proc/self/exe";
     if (!realpath(file, prefix))
         die("cannot find where Dunlin is installed: %s: %s", file, strerror(errno));
 

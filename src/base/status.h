@@ -45,3 +45,9 @@ static inline void keep_first_error(status *kept, status error)
 
 // Ends the process, for what no caller could handle. Its supervisor then ends the whole job.
 _Noreturn COLD PRINTF_LIKE(1) void die(const char *format, ...);
+
+static inline void die_on_error(status result)
+{
+    if (result)
+        die("%s", status_message(result));
+}

@@ -26,7 +26,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { NAME_DIGITS = 16, TOKEN_DIGITS = 2 * JOB_SECRET_BYTES, CONNECT_TRIES = 1000, SECONDS_BEFORE_LATE = 1 };
+enum { NAME_DIGITS = 16, CONNECT_TRIES = 1000, SECONDS_BEFORE_LATE = 1 };
 
 // The contact string is these three fields, one after another.
 struct contact {

@@ -22,6 +22,9 @@ bool launchers_have_new_one(void);
 #define NO_CONTACT "-" // for a job on one host
 enum { PASSED_DESCRIPTOR = 3 };
 
+// The launch token admits a process to the launcher's tree. It reaches a daemon in hexadecimal.
+enum { TOKEN_BYTES = 32, TOKEN_DIGITS = 2 * TOKEN_BYTES };
+
 #define RUN_ALONE_ADVICE "or set DUNLIN_RUN_ALONE=1 if each process is meant to be a job of its own"
 #define SRUN_ADVICE                                                                                          \
     "Plain srun needs a home directory (or meeting_folder) that all hosts share, and every task must call "  \

@@ -14,15 +14,6 @@ enum topic { TOPIC_CALL, TOPIC_BLOCK, TOPIC_FIRST_ROUND, TOPICS = 64 };
 // By key: whichever of an announcement and its expectation came first.
 static struct map announced, expected, arrivals;
 
-// The core's own numbers would not do: it leaves out some calls, such as those on a single rank.
-static uint64_t number_collective(const struct comm *comm)
-{
-    static struct map counts; // by context
-    uintptr_t number = (uintptr_t)map_get(&counts, comm->context) + 1;
-    map_put(&counts, comm->context, (void *)number);
-    return number;
-}
-
 // ---- Comparing
 
 static void compare_blocks(const struct type_signature *sent, const struct caller *sender,
@@ -243,7 +234,8 @@ void check_collective(struct operation *operation, enum collective_kind kind, en
     count_blocks(&description);
     watch_side(&description, READS);
     watch_side(&description, WRITES);
-    operation->collective_number = number_collective(comm);
+    // The core's own numbers would not do: it leaves out some calls, such as those on a single rank.
+    operation->collective_number = ++comm->checked_calls;
     if (can_compare(comm) && !some_call_has_failed)
         compare_with_members(&description);
 }

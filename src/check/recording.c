@@ -90,9 +90,7 @@ status recording_create(const char *path)
 
 struct decision *recording_append(struct decision decision)
 {
-    status result = position > 0 && position % DECISIONS == 0 ? add_block() : OK;
-    if (result)
-        die("%s", status_message(result));
+    die_on_error(position > 0 && position % DECISIONS == 0 ? add_block() : OK);
     struct decision *slot = &block->decisions[position++ % DECISIONS];
     *slot = decision;
     return slot;

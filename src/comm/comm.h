@@ -30,6 +30,7 @@ struct comm {
     struct session *session; // that it derives from, or NULL in the world model
     struct info *hints;      // NULL until the program gives one
     uint64_t children;       // how many constructors all members have called on it
+    uint64_t checked_calls;  // how many collectives --check has seen on it
     struct list in_spanning; // in comms_spanning_jobs, if it does
     char name[MPI_MAX_OBJECT_NAME];
 

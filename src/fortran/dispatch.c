@@ -1,11 +1,11 @@
 // Chooses the binding for each Fortran call, when the program first makes it.
 //
 //   mpi_send_ --route--> dunlin_fortran_send --> api_send                           usually
-//             \--------> dispatch --> dunlin_fortran_send_via_c --> MPI_Send        if a tool replaced
-//             MPI_Send
+//             \--------> dispatch --> dunlin_fortran_send_via_c --> MPI_Send      if a tool has its own
 //
 // A route first leads here. It is then pointed at the direct binding, unless a profiling tool has replaced
 // the C function or the compiler's flags call for a look at the arguments.
+#include "base/install.h"
 #include "fortran/compiler_flags.h"
 #include "fortran/via_c.h"
 
@@ -25,9 +25,7 @@ static void *own_library;
 
 static void prepare(void)
 {
-    Dl_info own;
-    dladdr(&own_library, &own);
-    own_library = dlopen(own.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+    own_library = dlopen(install_library(), RTLD_LAZY | RTLD_NOLOAD);
     flags_examine_program();
 }
 

@@ -17,7 +17,6 @@
 #include "p2p/channel.h"
 #include "p2p/pull.h"
 #include "transport/staging.h"
-#include "transport/tcp/zero_copy.h"
 
 #include <sys/mman.h>
 

@@ -13,6 +13,10 @@
 
 enum { HEADER_BYTES_MAX = 48, UNASKED_BYTES_MAX = 192 << 10 };
 
+// Pinning small pages costs about what copying them does, so a shorter zero-copy payload would not earn the
+// wait for the receiver's FIN.
+enum { ZERO_COPY_BYTES_MIN = 1 << 20 };
+
 // Each layer above gets its own kinds, and tells its packets apart by its header if it needs more.
 enum packet_kind {
     PACKET_EAGER,

@@ -84,9 +84,7 @@ int command_doctor(int argc, char **argv)
         return 0;
     }
     static struct launch_plan plan;
-    status result = prepare(&plan, argc, argv);
-    if (result)
-        die("%s", status_message(result));
+    die_on_error(prepare(&plan, argc, argv));
 
     SCOPED struct checked_host *checked = allocate_zeroed((size_t)plan.host_count, sizeof *checked);
     SCOPED struct checked_host **hosts =

@@ -4,6 +4,8 @@
 #include "boot/ancestors.h"
 #include "boot/protocol.h"
 #include "mpirun/hangs/hangs.h"
+#include "mpirun/host/arrivals.h"
+#include "mpirun/host/deaths.h"
 #include "mpirun/host/failures.h"
 #include "mpirun/host/finish.h"
 #include "mpirun/host/pmi/fence.h"
@@ -13,6 +15,7 @@
 #include "mpirun/host/start.h"
 #include "mpirun/host/stdin.h"
 #include "mpirun/host/streams.h"
+#include "mpirun/plan/host_names.h"
 #include "mpirun/words.h"
 
 #include <signal.h>
@@ -60,9 +63,7 @@ static void take_setup(const struct tree_packet *packet)
     if (!host.setup.measure)
         return;
     struct host_shape shape;
-    status result = host_shape_measure(&host.setup.placement, &shape);
-    if (result)
-        die("%s", status_message(result));
+    die_on_error(host_shape_measure(&host.setup.placement, &shape));
     host_send((struct tree_packet){.kind = PACKET_SHAPE, .data = (char *)&shape, .bytes = sizeof shape});
 }
 
@@ -183,9 +184,9 @@ static void on_packet(struct link *link, const struct tree_packet *packet)
     switch (packet->kind) {
     case PACKET_SETUP: take_setup(packet); break;
     case PACKET_LAUNCH: take_launch(packet); break;
-    case PACKET_RELEASE: service_release(packet); break;
+    case PACKET_RELEASE: arrivals_release(packet); break;
     case PACKET_ADDRESSES: service_take_page(packet); break;
-    case PACKET_DEATHS: service_take_deaths(packet); break;
+    case PACKET_DEATHS: deaths_take(packet); break;
     case PACKET_DEAD_HOST: break;
     case PACKET_FENCED: fence_take_result(packet); break;
     case PACKET_DEBUGGER_READY: service_release_held(); break;
@@ -215,10 +216,8 @@ static void on_signal(int number)
 
 static void adopt_as(int number)
 {
-    static char name[HOST_NAME_BYTES];
-    gethostname(name, sizeof name - 1);
     host.number = number;
-    host.name = name;
+    host.name = host_own_name();
     host.adopts = true;
     dup2(null_device(), STDIN_FILENO);
     service_listen_on(PASSED_DESCRIPTOR);

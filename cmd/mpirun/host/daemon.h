@@ -7,6 +7,7 @@
 //   finish                   decides when the host is done
 //   pmi/, strays             serve other MPIs, and find those that cannot be served
 //   failures, programs       tell mpirun how ranks ended, and what has joined
+//   deaths, arrivals         the log of deaths, and the barrier
 //   streams, stdin, shared   standard streams and shared memory
 //   host                     state, and the link to mpirun
 #pragma once

@@ -2,9 +2,13 @@
 
 #include "base/map.h"
 #include "boot/deaths.h"
+#include "engine/wait_table.h"
+#include "mpirun/host/arrivals.h"
 #include "mpirun/host/shared.h"
 
+#include <linux/sockios.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 static struct death_log *entries;
 static int descriptor;
@@ -29,7 +33,8 @@ static bool add(process_id process)
     return true;
 }
 
-bool death_log_add(const char *data, size_t bytes)
+// False if the log has them all already.
+static bool death_log_add(const char *data, size_t bytes)
 {
     bool is_new = false;
     for (size_t at = 0; at + sizeof(process_id) <= bytes; at += sizeof(process_id)) {
@@ -38,4 +43,42 @@ bool death_log_add(const char *data, size_t bytes)
         is_new |= add(process);
     }
     return is_new;
+}
+
+// A rank that has a note to read will wake anyway, and one that computes must not have its socket filled.
+void deaths_take(const struct tree_packet *deaths)
+{
+    bool is_new = death_log_add(deaths->data, deaths->bytes);
+    for (const struct rank *rank = host.ranks; is_new && rank < host.ranks + host.rank_count; rank++) {
+        int unread = 0;
+        if (rank->client && rank->in_use && ioctl(rank->client->socket, SIOCOUTQ, &unread) == 0 && !unread)
+            rank_tell(rank, &(struct note){.kind = NOTE_DEATHS});
+    }
+}
+
+// The barrier comes between, since mpirun expects no arrival from a host whose ranks are all dead.
+static void announce(const struct rank *rank, int number)
+{
+    process_id process = process_in_job(rank_job_id(rank), number);
+    struct tree_packet packet = {PACKET_DEATHS, .rank = number, .data = (char *)&process,
+                                 .bytes = sizeof process};
+    deaths_take(&packet);
+    arrivals_pass_if_full();
+    host_send(packet);
+}
+
+// The survivors no longer count the packets to and from the rank, so the census must not either.
+void deaths_announce(const struct rank *rank)
+{
+    arrivals_lose(rank);
+    announce(rank, rank->number);
+    memset(wait_entry(rank), 0, offsetof(struct wait_entry, crash));
+}
+
+void deaths_announce_finish(const struct rank *rank)
+{
+    static uint32_t finishing_job;
+    if (finishing_job != rank_job_id(rank))
+        announce(rank, JOB_FINISHES);
+    finishing_job = rank_job_id(rank);
 }

@@ -3,7 +3,11 @@
 
 #include "mpirun/host/host.h"
 
-// `data` is process ids. False if the log has them all already.
-bool death_log_add(const char *data, size_t bytes);
-
 int death_log_descriptor(void);
+
+// PACKET_DEATHS.
+void deaths_take(const struct tree_packet *deaths);
+
+// Tell all ranks of the job that this one has died, or has finished with MPI in good order.
+void deaths_announce(const struct rank *rank);
+void deaths_announce_finish(const struct rank *rank);

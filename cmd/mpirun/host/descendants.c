@@ -59,6 +59,19 @@ pid_t descendants_find(pid_t root, bool (*test)(pid_t process))
 
 // ---- MPI libraries
 
+// Empty if they are hidden from us. The caller frees them.
+static char *read_mappings(pid_t process)
+{
+    char *maps = process_read(process, "maps", &(size_t){0});
+    return maps ? maps : duplicate_string("");
+}
+
+bool process_has_loaded(pid_t process, const char *library)
+{
+    SCOPED char *maps = read_mappings(process);
+    return strstr(maps, library);
+}
+
 static bool names_mpi_library(const char *text, size_t bytes)
 {
     static const char *const names[] = {"mpi", "mpich", "mpi_abi"};
@@ -107,10 +120,8 @@ static bool file_passes(int file, bool (*test)(const char *content, size_t bytes
 
 bool process_has_mpi(pid_t process)
 {
-    size_t bytes;
-    SCOPED char *maps = process_read(process, "maps", &bytes);
-    return maps &&
-           (names_mpi_library(maps, bytes) || file_passes(open_entry(process, "exe"), holds_static_mpi));
+    SCOPED char *maps = read_mappings(process);
+    return names_mpi_library(maps, strlen(maps)) || file_passes(open_entry(process, "exe"), holds_static_mpi);
 }
 
 // Of another user's process, only the owner and the command line can be read. The daemon is in the ranks'
@@ -172,11 +183,11 @@ static bool returns_into(const char *path, uint64_t address, const char *pattern
 
 bool process_has_entered(pid_t process, const char *pattern)
 {
-    size_t bytes, count = 0;
-    SCOPED char *text = process_read(process, "maps", &bytes), *program = process_program(process);
-    SCOPED_STRINGS maps = text_split(text ? text : "", "\n");
+    size_t count = 0;
+    SCOPED char *text = read_mappings(process), *program = process_program(process);
+    SCOPED_STRINGS maps = text_split(text, "\n");
     SCOPED uint64_t *stack = read_stack(process, &maps, &count);
-    bool is_static = text && !names_mpi_library(text, bytes);
+    bool is_static = !names_mpi_library(text, strlen(text));
     struct mapping file = {.path = ""}; // its first mapping
     for (int i = 0; i < maps.count; i++) {
         struct mapping code = parse_mapping(maps.items[i]);

@@ -8,6 +8,9 @@
 // The first of `root` and its descendants that passes the test, parents before children; 0 if none does.
 pid_t descendants_find(pid_t root, bool (*test)(pid_t process));
 
+// Whether it has mapped a file whose path holds this text.
+bool process_has_loaded(pid_t process, const char *library);
+
 // Whether it has loaded an MPI library, or was linked with a static one.
 bool process_has_mpi(pid_t process);
 

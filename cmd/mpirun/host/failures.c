@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "engine/wait_table.h"
 #include "mpirun/hangs/hangs.h"
+#include "mpirun/host/deaths.h"
 #include "mpirun/host/shared.h"
 #include "mpirun/host/streams.h"
 
@@ -40,7 +41,7 @@ static void report_failure(struct rank *rank, enum tree_packet_kind kind, int ex
             return;
         }
         kind = PACKET_DEATH_REPORT;
-        host.outlive(rank);
+        deaths_announce(rank);
     }
     rank->reported = true;
     host.failed |= kind == PACKET_FAILURE;

@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "mpirun/tree/journal.h"
 
+#include <errno.h>
 #include <string.h>
 
 struct host host;
@@ -20,6 +21,18 @@ struct rank *host_rank(int number)
     while (rank->number != number)
         rank++;
     return rank;
+}
+
+uint32_t rank_job_id(const struct rank *rank)
+{
+    return host.launch.facts.job_id + (uint32_t)rank->programs - 1;
+}
+
+void rank_tell(const struct rank *rank, const struct note *note)
+{
+    // If the rank has just died, its exit is reported instead.
+    if (rank->client && !note_send(rank->client->socket, note) && errno != EPIPE && errno != ECONNRESET)
+        die("cannot answer rank %d: %s", rank->number, describe_errno());
 }
 
 static void send_up(const struct tree_packet *packet)
@@ -60,10 +73,8 @@ bool host_admit(const struct tree_packet *packet)
         return packet->kind != PACKET_RECEIPT && packet->kind != PACKET_ANCESTORS &&
                packet->kind != PACKET_CLOSING;
     uint64_t *last = packet->serial & BROADCAST_SERIAL ? &taken.broadcasts : &taken.own;
-    if (packet->serial != *last + 1)
+    if (!journal_is_next(packet, last, &bytes_since_receipt))
         return false;
-    ++*last;
-    bytes_since_receipt += PACKET_HEADER_BYTES + packet->bytes;
     if (bytes_since_receipt >= BYTES_PER_RECEIPT)
         send_receipt(0);
     return true;

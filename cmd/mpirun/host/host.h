@@ -1,9 +1,21 @@
 // What all parts of the daemon share: the job, this host's ranks, and the link to mpirun.
 #pragma once
 
+#include "base/list.h"
+#include "boot/protocol.h"
 #include "mpirun/process.h"
 #include "mpirun/tree/description.h"
 #include "mpirun/tree/link.h"
+
+// A process that has connected.
+struct service_client {
+    struct list link;
+    int socket;
+    pid_t process;
+    struct rank *rank; // NULL until it has said hello
+    int waits_as;      // the rank that it is, while it waits to be adopted; else negative
+    struct trigger readable;
+};
 
 struct rank {
     int number;
@@ -29,7 +41,6 @@ extern struct host {
     struct launch launch;
     struct rank *ranks;
     int rank_count, running;
-    void (*outlive)(struct rank *rank); // tells the survivors of a rank that has died
 
     struct link uplink;    // to mpirun, or to this host's proxy
     int32_t told_to_pause; // as in PACKET_PAUSE
@@ -40,6 +51,12 @@ extern struct host {
 
 // NULL if it is not on this host.
 struct rank *host_rank(int number);
+
+// Of the MPI program that the rank runs now.
+uint32_t rank_job_id(const struct rank *rank);
+
+// Does nothing unless that program is connected.
+void rank_tell(const struct rank *rank, const struct note *note);
 
 // Sees each packet that comes down. False if it is to go no further: see tree/journal.h.
 bool host_admit(const struct tree_packet *packet);

@@ -3,10 +3,9 @@
 #include "base/list.h"
 #include "base/memory.h"
 #include "base/settings.h"
-#include "boot/deaths.h"
 #include "boot/local_socket.h"
 #include "boot/protocol.h"
-#include "engine/wait_table.h"
+#include "mpirun/host/arrivals.h"
 #include "mpirun/host/deaths.h"
 #include "mpirun/host/failures.h"
 #include "mpirun/host/finish.h"
@@ -19,24 +18,11 @@
 #include "mpirun/tree/page_cache.h"
 
 #include <errno.h>
-#include <event2/buffer.h>
 #include <inttypes.h>
-#include <linux/sockios.h>
 #include <signal.h>
 #include <sodium/randombytes.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
-
-// A process that has connected.
-struct service_client {
-    struct list link;
-    int socket;
-    pid_t process;
-    struct rank *rank; // NULL until it has said hello
-    int waits_as;      // the rank that it is, while it waits to be adopted; else NOBODY
-    struct trigger readable;
-};
 
 enum { NOBODY = -1 };
 
@@ -49,36 +35,21 @@ static struct {
     int shared_file;
 } current_round;
 
-static int arrived, dead; // the first counts only the living
-static struct evbuffer *arrived_addresses;
-static struct page_cursor last_address;
-
-static void tell(const struct rank *rank, const struct note *note)
-{
-    // If the rank has just died, its exit is reported instead.
-    if (rank->client && !note_send(rank->client->socket, note) && errno != EPIPE && errno != ECONNRESET)
-        die("cannot answer rank %d: %s", rank->number, describe_errno());
-}
-
 // ---- Joining
-
-static uint32_t job_id_of(const struct rank *rank)
-{
-    return host.launch.facts.job_id + (uint32_t)rank->programs - 1;
-}
 
 static void send_welcome(const struct rank *rank)
 {
-    uint32_t job_id = job_id_of(rank);
+    uint32_t job_id = rank_job_id(rank);
     int profile = profile_buffers_open(rank, job_id);
-    tell(rank, &(struct note){.kind = NOTE_WELCOME,
-                              .value = (int32_t)job_id,
-                              .file_count = profile < 0 ? 2 : 3,
-                              .files = {host_file_descriptor(), current_round.shared_file, profile}});
+    rank_tell(rank, &(struct note){.kind = NOTE_WELCOME,
+                                   .value = (int32_t)job_id,
+                                   .file_count = profile < 0 ? 2 : 3,
+                                   .files = {host_file_descriptor(), current_round.shared_file, profile}});
     if (profile >= 0)
         close(profile);
     if (settings.fault_tolerance)
-        tell(rank, &(struct note){.kind = NOTE_DEATHS, .file_count = 1, .files = {death_log_descriptor()}});
+        rank_tell(rank,
+                  &(struct note){.kind = NOTE_DEATHS, .file_count = 1, .files = {death_log_descriptor()}});
 }
 
 static void welcome(struct service_client *client, struct rank *rank)
@@ -222,90 +193,6 @@ static void take_hello(struct service_client *client, const struct note *hello)
         welcome(client, rank);
 }
 
-// ---- The barrier
-
-void service_release(const struct tree_packet *release)
-{
-    for (int i = 0; i < host.rank_count; i++)
-        tell(&host.ranks[i],
-             &(struct note){.kind = NOTE_RELEASE, .data = release->data, .bytes = release->bytes});
-}
-
-static void pass_barrier_if_full(void)
-{
-    size_t bytes = evbuffer_get_length(arrived_addresses);
-    if (arrived < host.rank_count - dead || (arrived == 0 && bytes == 0))
-        return;
-    arrived = 0;
-    for (int i = 0; i < host.rank_count; i++)
-        host.ranks[i].has_arrived = false;
-    if (host.rank_count == host.launch.facts.rank_count && bytes == 0)
-        service_release(&(struct tree_packet){0});
-    else
-        host_send((struct tree_packet){.kind = PACKET_ARRIVED,
-                                       .data = (char *)evbuffer_pullup(arrived_addresses, -1),
-                                       .bytes = (uint32_t)bytes});
-    evbuffer_drain(arrived_addresses, bytes);
-    last_address = (struct page_cursor){0};
-}
-
-static void take_arrival(struct rank *rank, const struct note *note)
-{
-    if (note->value) {
-        struct address_entry entry = {.rank = rank->number, .kind = (uint32_t)note->value};
-        size_t bytes = (size_t)smaller((int64_t)note->bytes, sizeof entry.address);
-        memcpy(entry.address, note->data, bytes);
-        page_add(arrived_addresses, &last_address, &entry, bytes);
-    }
-    rank->has_arrived = true;
-    arrived++;
-    pass_barrier_if_full();
-}
-
-// ---- Deaths
-
-// A rank that has a note to read will wake anyway, and one that computes must not have its socket filled.
-void service_take_deaths(const struct tree_packet *deaths)
-{
-    bool is_new = death_log_add(deaths->data, deaths->bytes);
-    for (const struct rank *rank = host.ranks; is_new && rank < host.ranks + host.rank_count; rank++) {
-        int unread = 0;
-        if (rank->client && rank->in_use && ioctl(rank->client->socket, SIOCOUTQ, &unread) == 0 && !unread)
-            tell(rank, &(struct note){.kind = NOTE_DEATHS});
-    }
-}
-
-// The barrier comes between, since mpirun expects no arrival from a host whose ranks are all dead.
-static void announce(const struct rank *rank, int number)
-{
-    process_id process = process_in_job(job_id_of(rank), number);
-    struct tree_packet packet = {PACKET_DEATHS, .rank = number, .data = (char *)&process,
-                                 .bytes = sizeof process};
-    service_take_deaths(&packet);
-    pass_barrier_if_full();
-    host_send(packet);
-}
-
-// The survivors no longer count the packets to and from the rank, so the census must not either.
-static void outlive(struct rank *rank)
-{
-    dead++;
-    arrived -= rank->has_arrived;
-    announce(rank, rank->number);
-    memset(wait_entry(rank), 0, offsetof(struct wait_entry, crash));
-}
-
-static void take_use(struct rank *rank, bool in_use)
-{
-    static uint32_t finishing_job;
-    rank->in_use = in_use;
-    rank->was_in_use |= in_use;
-    if (settings.fault_tolerance && rank->was_in_use && !in_use && finishing_job != job_id_of(rank)) {
-        finishing_job = job_id_of(rank);
-        announce(rank, JOB_FINISHES);
-    }
-}
-
 // ---- Addresses. An asker is a local rank, above the rank whose address it wants.
 
 static void give_address(int64_t asker, const struct tree_packet *page)
@@ -314,7 +201,7 @@ static void give_address(int64_t asker, const struct tree_packet *page)
     struct note note = {.kind = NOTE_ADDRESS, .value = (int32_t)asker, .data = cursor.entry.address};
     while (!note.bytes && page_next(&cursor))
         note.bytes = cursor.entry.rank == note.value ? cursor.address_bytes : 0;
-    tell(&host.ranks[asker >> 32], &note);
+    rank_tell(&host.ranks[asker >> 32], &note);
 }
 
 void service_take_page(const struct tree_packet *page)
@@ -340,13 +227,21 @@ static void pass_message(struct rank *rank, enum tree_packet_kind kind, const st
     host_report(kind, note->value, "rank %d on %s: %s", rank->number, host.name, (const char *)note->data);
 }
 
+static void take_use(struct rank *rank, bool in_use)
+{
+    rank->in_use = in_use;
+    rank->was_in_use |= in_use;
+    if (settings.fault_tolerance && rank->was_in_use && !in_use)
+        deaths_announce_finish(rank);
+}
+
 static void take_note(struct rank *rank, const struct note *note)
 {
     switch (note->kind) {
     case NOTE_IN_USE: take_use(rank, note->value); break;
     case NOTE_LEAVING: lose_adopted(rank, true); break;
     case NOTE_NEEDS_ALL: programs_require_all(rank); break;
-    case NOTE_ARRIVE: take_arrival(rank, note); break;
+    case NOTE_ARRIVE: arrivals_take(rank, note); break;
     case NOTE_WANT_ADDRESS: find_address(rank, note->value); break;
     case NOTE_WANT_CACHE_SIZE: host_file_set_cache_size(host_cache_bytes(&host.setup.placement)); break;
     case NOTE_WARN: pass_message(rank, PACKET_WARNING, note); break;
@@ -367,10 +262,10 @@ void service_reply(const struct tree_packet *reply)
 {
     const struct rank *rank = host_rank(reply->rank);
     if (rank)
-        tell(rank, &(struct note){.kind = reply->kind == PACKET_GRANTED ? NOTE_GRANTED : NOTE_DENIED,
-                                  .value = reply->value,
-                                  .data = reply->data,
-                                  .bytes = reply->bytes});
+        rank_tell(rank, &(struct note){.kind = reply->kind == PACKET_GRANTED ? NOTE_GRANTED : NOTE_DENIED,
+                                       .value = reply->value,
+                                       .data = reply->data,
+                                       .bytes = reply->bytes});
 }
 
 static void listen_to(struct trigger *trigger)
@@ -413,8 +308,6 @@ void service_listen_on(int socket)
 {
     static struct trigger called = {.run = accept_clients};
     listener = socket;
-    host.outlive = outlive;
-    arrived_addresses = evbuffer_new();
     trigger_when_readable(&called, listener);
 }
 

@@ -20,7 +20,5 @@ void service_kill_clients(void);
 // Handles all that the rank has said so far.
 void service_drain(struct rank *rank);
 
-void service_release(const struct tree_packet *release);
 void service_take_page(const struct tree_packet *page);
-void service_take_deaths(const struct tree_packet *deaths);
 void service_reply(const struct tree_packet *reply);

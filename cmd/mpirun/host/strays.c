@@ -51,9 +51,7 @@ static struct rank *owner_of(pid_t process)
 
 static bool uses_dunlin(pid_t process)
 {
-    size_t bytes;
-    SCOPED char *maps = process_read(process, "maps", &bytes);
-    return !maps || strstr(maps, "/libdunlin_") || strstr(maps, "/libmpi_abi.so");
+    return process_has_loaded(process, "/libdunlin_") || process_has_loaded(process, "/libmpi_abi.so");
 }
 
 // /proc shows no environment during exec, and rubbish once a program has set its title. Neither is a stray.

@@ -25,7 +25,7 @@ struct stream {
     struct trigger ready, held_too_long;
 };
 
-static struct stream (*streams)[3]; // by local rank and descriptor; the input is in feed.c
+static struct stream (*streams)[3]; // by local rank and descriptor; the input is in stdin.c
 static int open_outputs;
 static int32_t paused;
 static void (*when_closed)(void);

@@ -8,11 +8,11 @@
 #include "mpirun/job/root.h"
 #include "mpirun/tree/merge.h"
 #include "mpirun/tree/proxy.h"
+#include "mpirun/tree/receipts.h"
 #include "mpirun/tree/token.h"
 #include "mpirun/tree/tree.h"
 #include "mpirun/tree/wireup.h"
 
-#include <dirent.h>
 #include <signal.h>
 #include <sodium/randombytes.h>
 #include <string.h>
@@ -64,10 +64,12 @@ static void await_first_rank(struct trigger *trigger)
         ending_fail(1, "rank 0 ended inside MPI_Init");
 }
 
+static void take_packet(const struct tree_packet *packet);
+
 static void launch(void)
 {
     trigger_cancel(&deadline);
-    merge_init(0, host_count, root_take);
+    merge_init(0, host_count, take_packet);
     tree_launch_all(&setup, merge_pass_up);
     char *none[] = {NULL};
     struct launch_app app = {(char *[]){program, NULL}, none, "", "", false};
@@ -99,6 +101,12 @@ static bool take_presence(const struct tree_packet *packet)
     return true;
 }
 
+static void take_packet(const struct tree_packet *packet)
+{
+    if (receipts_admit(packet) && !take_presence(packet))
+        root_take(packet);
+}
+
 // Its name comes with its first rank.
 static void add_host(int host)
 {
@@ -126,9 +134,7 @@ static void announce_address(bool on_one_host)
 {
     char address[TCP_ADDRESS_TEXT_BYTES] = NO_CONTACT;
     if (!on_one_host) {
-        status result = wireup_listen(size, on_proxy, on_listener_failure);
-        if (result)
-            die("%s", status_message(result));
+        die_on_error(wireup_listen(size, on_proxy, on_listener_failure));
         wireup_describe(address);
     }
     dprintf(STDIN_FILENO, "%s", address);
@@ -158,9 +164,9 @@ _Noreturn static void run_root(bool on_one_host)
     randombytes_buf(setup.secret, sizeof setup.secret);
     static const struct launch_plan plain;
     tree_fork_daemon(0);
-    root_start(&setup, &plain, take_presence);
+    root_start(&setup, &plain);
     add_host(0);
-    tree_init(&setup, size, root_take);
+    tree_init(&setup, size, take_packet);
     announce_address(on_one_host);
     static struct trigger next_check = {.run = await_first_rank};
     trigger_after(&next_check, 1);
@@ -174,14 +180,7 @@ static void leave_parent(void)
     SCOPED char *link = format_string("/proc/%d/exe", first_rank);
     if (readlink(link, program, sizeof program - 1) < 0)
         strcpy(program, "?");
-    DIR *open_files = opendir("/proc/self/fd");
-    for (const struct dirent *entry; open_files && (entry = readdir(open_files));) {
-        int descriptor = (int)strtol(entry->d_name, NULL, 10);
-        if (descriptor > PASSED_DESCRIPTOR && descriptor != dirfd(open_files))
-            close(descriptor);
-    }
-    if (open_files)
-        closedir(open_files);
+    close_files_above(PASSED_DESCRIPTOR, -1);
     pid_t child = fork();
     if (child < 0)
         die("cannot start the daemon: %s", describe_errno());
@@ -200,9 +199,7 @@ void adopt_run(int count, char **arguments)
         die(ADOPT_OPTION " is only for Dunlin's own use");
     token_read(NULL);
     leave_parent();
-    status result = settings_load();
-    if (result)
-        die("%s", status_message(result));
+    die_on_error(settings_load());
     // Slurm signals every process of a step. Ranks that catch SIGTERM to save their work still need us, and
     // we end when they do.
     loop_hold_signals();

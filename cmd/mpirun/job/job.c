@@ -10,6 +10,7 @@
 #include "mpirun/job/spawn.h"
 #include "mpirun/plan/loading.h"
 #include "mpirun/tree/merge.h"
+#include "mpirun/tree/receipts.h"
 #include "mpirun/tree/tree.h"
 #include "mpirun/words.h"
 
@@ -167,13 +168,17 @@ static bool take_shape(const struct tree_packet *packet)
     return true;
 }
 
+static void take_packet(const struct tree_packet *packet)
+{
+    if (receipts_admit(packet) && !take_shape(packet))
+        root_take(packet);
+}
+
 void job_run(struct launch_plan *job_plan)
 {
     plan = job_plan;
     if (!plan->needs_shapes) {
-        status result = map_ranks();
-        if (result)
-            die("%s", status_message(result));
+        die_on_error(map_ranks());
         if (plan->options.dry_run)
             _exit(0);
     }
@@ -184,11 +189,11 @@ void job_run(struct launch_plan *job_plan)
     loop_hold_signals();
     if (setup.first_local)
         tree_fork_daemon(NOT_ADOPTING);
-    root_start(&setup, plan, take_shape);
+    root_start(&setup, plan);
     spawn_inherit(plan);
     for (int host = 0; host < setup.host_count; host++)
         ending_await_host(host);
-    merge_init(0, setup.host_count, root_take);
+    merge_init(0, setup.host_count, take_packet);
     tree_launch_all(&setup, merge_pass_up);
     if (!plan->needs_shapes)
         try_launch();

@@ -12,12 +12,12 @@
 #include "mpirun/job/input.h"
 #include "mpirun/job/libraries.h"
 #include "mpirun/job/output.h"
-#include "mpirun/job/receipts.h"
 #include "mpirun/job/request.h"
 #include "mpirun/job/spawned.h"
 #include "mpirun/job/survivors.h"
 #include "mpirun/job/watch.h"
 #include "mpirun/profile/files.h"
+#include "mpirun/tree/receipts.h"
 #include "mpirun/tree/tree.h"
 
 #include <signal.h>
@@ -25,7 +25,6 @@
 #include <unistd.h>
 
 static const struct setup *setup;
-static bool (*take_preparation)(const struct tree_packet *packet);
 static bool quiet;
 static int busy_hosts, started_hosts;
 static uint32_t job_id;
@@ -59,12 +58,8 @@ static void count_started_host(void)
 
 void root_take(const struct tree_packet *packet)
 {
-    if (!receipts_admit(packet))
-        return;
     bool well_formed = true;
     switch (packet->kind) {
-    case PACKET_SHAPE:
-    case PACKET_PRESENT: well_formed = take_preparation(packet); break;
     case PACKET_OUTPUT: well_formed = output_write(packet); break;
     case PACKET_INPUT_TAKEN: input_taken(packet); break;
     case PACKET_ARRIVED: well_formed = barrier_arrive(packet); break;
@@ -112,20 +107,16 @@ static void listen_to_parent(struct trigger *trigger)
     ending_hurry();
 }
 
-void root_start(const struct setup *job_setup, const struct launch_plan *plan,
-                bool (*prepare)(const struct tree_packet *packet))
+void root_start(const struct setup *job_setup, const struct launch_plan *plan)
 {
     const struct launch_options *options = &plan->options;
     setup = job_setup;
-    take_preparation = prepare;
     quiet = options->quiet && !options->report_bindings;
-    status result = profile_files_open(quiet);
-    if (result)
-        die("%s", status_message(result));
+    die_on_error(profile_files_open(quiet));
     loop_start(on_signal);
     output_init(plan, ending_fail);
     ending_init(setup);
-    receipts_start(setup, root_take);
+    receipts_start(setup->host_count);
     watch_set_timeout(options->timeout_seconds);
     static struct trigger parent = {.run = listen_to_parent};
     if (*spawned_parent_port())

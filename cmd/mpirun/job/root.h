@@ -6,17 +6,17 @@
 //   request, spawn, names, libraries, watch act on requests and reports, and may end the job
 //   survivors                               lets it outlive ranks and hosts
 //   ending                                  decides how the job ends
-//   output, children, spawned, reply, receipts, barrier, fence, debugger, input
+//   output, children, spawned, reply, barrier, fence, debugger, input
 #pragma once
 
 #include "mpirun/tree/description.h"
 #include "mpirun/tree/packet.h"
 
-// Starts the event loop. `prepare` gets the packets that lead up to the launch, and is false for a wrong one.
-void root_start(const struct setup *job_setup, const struct launch_plan *plan,
-                bool (*prepare)(const struct tree_packet *packet));
+// Starts the event loop.
+void root_start(const struct setup *job_setup, const struct launch_plan *plan);
 
 // Fills in the job's id and parent, and sends the launch to its `daemon_count` daemons.
 void root_launch(struct launch *launch, int daemon_count);
 
+// For a packet that receipts_admit has let through. Those that lead up to the launch count as malformed.
 void root_take(const struct tree_packet *packet);

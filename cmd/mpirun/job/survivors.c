@@ -9,9 +9,9 @@
 #include "mpirun/job/children.h"
 #include "mpirun/job/ending.h"
 #include "mpirun/job/output.h"
-#include "mpirun/job/receipts.h"
 #include "mpirun/job/spawned.h"
 #include "mpirun/job/watch.h"
+#include "mpirun/tree/receipts.h"
 #include "mpirun/tree/tree.h"
 
 #include <string.h>

@@ -19,9 +19,7 @@ static void print_bindings(const struct launch_plan *plan, const int *ranks, int
     for (int i = 0; i < count; i++)
         cpus[i] = plan->ranks[ranks[i]].cpus;
     struct bindings bindings;
-    status computed = bindings_compute(&bindings, &plan->placement, count, cpus);
-    if (computed)
-        die("%s", status_message(computed));
+    die_on_error(bindings_compute(&bindings, &plan->placement, count, cpus));
     for (int i = 0; i < count; i++)
         fprintf(to, "    rank %d: %s\n", ranks[i], bindings.of_rank[i].description);
     bindings_free(&bindings, count);

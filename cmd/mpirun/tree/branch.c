@@ -139,6 +139,14 @@ void branch_connect(int host, int socket)
     remove_token_if_unneeded();
 }
 
+void branches_send(const struct tree_packet *packet)
+{
+    for (struct daemon_branch *branch = tree_node.branches; branch < tree_node.end; branch++)
+        if (!branch->is_guest &&
+            (packet->host == ALL_HOSTS || (packet->host >= branch->first && packet->host < branch->end)))
+            link_send(&branch->link, packet);
+}
+
 bool branches_are_awaited(void)
 {
     for (struct daemon_branch *branch = tree_node.branches; branch < tree_node.end; branch++)

@@ -17,7 +17,6 @@ struct daemon_branch {
 extern struct tree_node {
     const struct setup *setup;
     void (*deliver)(const struct tree_packet *packet); // gets what the branches send
-    void (*number)(struct tree_packet *packet); // in mpirun, optional: gives what it sends a serial number
     struct daemon_branch *branches, *end, *limit;
     int32_t paused_streams;
     bool is_closing;
@@ -32,6 +31,9 @@ const char *branch_name(const struct daemon_branch *branch);
 
 // Takes the socket of a proxy that has connected, for the first time or again, or that has lost its parent.
 void branch_connect(int host, int socket);
+
+// To the branch that leads to its host, or to all.
+void branches_send(const struct tree_packet *packet);
 
 // Whether it is waiting for its connection.
 bool branch_is_awaited(const struct daemon_branch *branch);

@@ -6,11 +6,9 @@
 // token can neither read nor write, and a recording stays unreadable even to someone who has the token.
 #pragma once
 
-#include "base/compiler.h"
+#include "boot/protocol.h"
 
 #include <event2/buffer.h>
-
-enum { TOKEN_BYTES = 32 };
 
 // Queues our public key. Free the result with cipher_free, which takes NULL too.
 struct cipher *cipher_new(const uint8_t token[TOKEN_BYTES], struct evbuffer *wire_out);

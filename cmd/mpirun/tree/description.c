@@ -139,7 +139,5 @@ void setup_apply_settings(const struct setup *setup)
     process_inherit(&setup->inherited);
     for (char **entry = setup->settings; *entry; entry++)
         putenv(*entry);
-    status result = settings_load();
-    if (result)
-        die("%s", status_message(result));
+    die_on_error(settings_load());
 }

@@ -52,6 +52,15 @@ void journal_repeat(const struct journal *journal, uint64_t received, int host,
     }
 }
 
+bool journal_is_next(const struct tree_packet *packet, uint64_t *last, size_t *unconfirmed_bytes)
+{
+    if (packet->serial != *last + 1)
+        return false;
+    ++*last;
+    *unconfirmed_bytes += PACKET_HEADER_BYTES + packet->bytes;
+    return true;
+}
+
 struct receipt receipt_in(const struct tree_packet *packet)
 {
     struct receipt receipt = {0};

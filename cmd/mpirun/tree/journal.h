@@ -36,5 +36,9 @@ void journal_forget(struct journal *journal, uint64_t received);
 void journal_repeat(const struct journal *journal, uint64_t received, int host,
                     void (*send)(const struct tree_packet *packet));
 
+// For the receiving end. If the packet follows `last`, this advances that and counts its bytes as
+// unconfirmed.
+bool journal_is_next(const struct tree_packet *packet, uint64_t *last, size_t *unconfirmed_bytes);
+
 // Zeroed if the packet is malformed.
 struct receipt receipt_in(const struct tree_packet *packet);

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "mpirun/plan/host_names.h"
 #include "mpirun/tree/merge.h"
 #include "mpirun/tree/token.h"
 #include "mpirun/tree/tree.h"
@@ -18,7 +19,6 @@ enum { VERSION_ARGUMENT, HOST_ARGUMENT, ADDRESS_ARGUMENT, SILENCE_ARGUMENT, LAUN
 // room for the children of so many lost ones.
 enum { LOSSES_PER_PROXY = 4 };
 
-static char own_name[256];
 static int own_number, end_of_own_hosts;
 static struct setup setup;
 static struct link uplink;
@@ -63,7 +63,7 @@ static void take_setup(const struct tree_packet *packet)
 {
     if (setup.storage || !setup_unpack(&setup, packet->data, packet->bytes) || packet->host != own_number ||
         packet->value <= own_number || packet->value > setup.host_count)
-        die("on %s: the list of hosts is malformed", own_name);
+        die("on %s: the list of hosts is malformed", host_own_name());
     if (!adopts)
         setup_apply_settings(&setup);
     merge_init(own_number, setup_count_hosts(&setup, own_number, packet->value), pass_up);
@@ -80,7 +80,7 @@ static void move_to_parent(const struct tree_packet *invitation)
     link_start_over(&uplink);
     status result = wireup_change_parent(address);
     if (result)
-        die("on %s: %s", own_name, status_message(result));
+        die("on %s: %s", host_own_name(), status_message(result));
 }
 
 static void on_packet(struct link *link, const struct tree_packet *packet)
@@ -139,7 +139,7 @@ static void on_signal(int number)
     if (uplink.socket < 0)
         _exit(128 + number);
     char text[512];
-    snprintf(text, sizeof text, "the daemon on %s got %s", own_name, describe_signal(number));
+    snprintf(text, sizeof text, "the daemon on %s got %s", host_own_name(), describe_signal(number));
     pass_up(&(struct tree_packet){.kind = PACKET_FAILURE,
                                   .host = own_number,
                                   .value = 128 + number,
@@ -170,7 +170,7 @@ static void on_connect_failed(const char *why)
     }
     die("the daemon on %s cannot connect back to the host that started it: %s\n"
         "  if a firewall is in the way, see the settings launch_if_include and launch_ports%s",
-        own_name, why, has_moved ? ", or set launch_flat" : "");
+        host_own_name(), why, has_moved ? ", or set launch_flat" : "");
 }
 
 void proxy_serve(int host, const char *parent_address, bool adopting)
@@ -197,11 +197,10 @@ void proxy_serve(int host, const char *parent_address, bool adopting)
 
 void proxy_check_version(int count, char *const *arguments)
 {
-    gethostname(own_name, sizeof own_name - 1);
     if (count > VERSION_ARGUMENT && strcmp(arguments[VERSION_ARGUMENT], DUNLIN_VERSION) != 0)
         die("%s has Dunlin " DUNLIN_VERSION
             ", but the job runs Dunlin %s; install the same version, or give --prefix",
-            own_name, arguments[VERSION_ARGUMENT]);
+            host_own_name(), arguments[VERSION_ARGUMENT]);
 }
 
 void proxy_run(int count, char **arguments)

@@ -52,9 +52,8 @@ static void name_late_host(UNUSED struct trigger *trigger)
 {
     for (const struct daemon_branch *branch = branches; branch < branches + branch_count; branch++) {
         if (branch_is_awaited(branch)) {
-            SCOPED char *text = format_string("still waiting for %s to start the daemon on %s", agent_name,
-                                              setup->names[branch->first]);
-            branch_report(branch, PACKET_WARNING, 0, "%s", text);
+            branch_report(branch, PACKET_WARNING, 0, "still waiting for %s to start the daemon on %s",
+                          agent_name, setup->names[branch->first]);
             return;
         }
     }
@@ -119,8 +118,8 @@ static status start_proxy(struct daemon_branch *branch, char *const *environment
     if (!agent_name)
         agent_name = duplicate_string(command.items[0]);
     if (setup->verbose) {
-        SCOPED char *words = words_join(&command, ' ', NULL), *text = format_string("running %s", words);
-        branch_report(branch, PACKET_WARNING, 0, "%s", text);
+        SCOPED char *words = words_join(&command, ' ', NULL);
+        branch_report(branch, PACKET_WARNING, 0, "running %s", words);
     }
     if (!run_with_token(&branch->process, command.items, environment))
         return fail(MPI_ERR_OTHER, "cannot run %s: %s", command.items[0], describe_errno());

@@ -2,13 +2,12 @@
 
 #include "base/memory.h"
 #include "boot/private_file.h"
+#include "mpirun/plan/host_names.h"
 #include "mpirun/tree/link.h"
 
 #include <sodium/utils.h>
 #include <stdio.h>
 #include <unistd.h>
-
-enum { TOKEN_DIGITS = 2 * TOKEN_BYTES };
 
 static char *path;
 
@@ -20,8 +19,8 @@ const char *token_text(void)
 
 void token_read(const char *file)
 {
-    char digits[TOKEN_DIGITS + 1] = "", host[256] = "";
-    gethostname(host, sizeof host - 1);
+    char digits[TOKEN_DIGITS + 1] = "";
+    const char *host = host_own_name();
     if (file && !private_file_read(file, digits, sizeof digits))
         die("the daemon on %s cannot read %s: %m; set meeting_folder to a folder that all hosts share", host,
             file);

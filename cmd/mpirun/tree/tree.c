@@ -5,6 +5,7 @@
 #include "base/supervisor.h"
 #include "boot/protocol.h"
 #include "mpirun/tree/agent.h"
+#include "mpirun/tree/receipts.h"
 #include "mpirun/tree/remote.h"
 #include "mpirun/words.h"
 
@@ -169,15 +170,9 @@ void tree_launch_all(struct setup *job_setup, void (*pass_up)(const struct tree_
 
 void tree_send(const struct tree_packet *packet)
 {
-    struct tree_packet numbered = *packet;
-    if (tree_node.number && !packet->serial)
-        tree_node.number(&numbered);
     if (packet->kind == PACKET_PAUSE)
         tree_node.paused_streams = packet->value;
-    for (struct daemon_branch *branch = tree_node.branches; branch < tree_node.end; branch++)
-        if (!branch->is_guest &&
-            (packet->host == ALL_HOSTS || (packet->host >= branch->first && packet->host < branch->end)))
-            link_send(&branch->link, &numbered);
+    (packet->serial ? branches_send : receipts_send)(packet);
 }
 
 void tree_send_closing(void)

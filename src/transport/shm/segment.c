@@ -67,8 +67,6 @@ struct mailbox *segment_mailboxes(int worker_number)
     }
     if (offset == CANNOT_BE_MADE)
         return NULL;
-    status result = shared_map(offset, bytes_of_mailboxes(), &block);
-    if (result)
-        die("%s", status_message(result));
+    die_on_error(shared_map(offset, bytes_of_mailboxes(), &block));
     return block.memory;
 }

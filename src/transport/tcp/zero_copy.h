@@ -9,9 +9,4 @@ enum { ZERO_COPY_REFUSED = -2 };
 // As send, or ZERO_COPY_REFUSED where the kernel will not do it for this process or this memory.
 ssize_t send_by_reference(int socket, const void *data, size_t bytes);
 
-enum {
-    // Pinning small pages costs about what copying them does, so a shorter payload would not earn the wait
-    // for the receiver's word.
-    ZERO_COPY_BYTES_MIN = 1 << 20,
-    SPLICE_BYTES_MAX = 256 << 10, // for one call
-};
+enum { SPLICE_BYTES_MAX = 256 << 10 }; // for one call

@@ -1,11 +1,8 @@
 #include "mpirun/host/pmi/finalizing.h"
 
-#include "base/memory.h"
 #include "mpirun/host/descendants.h"
 #include "mpirun/host/pmi/fence.h"
 #include "mpirun/host/pmi/layout.h"
-
-#include <string.h>
 
 static const double SECONDS_BETWEEN_LOOKS = 1;
 
@@ -15,9 +12,7 @@ static void (*waive_barrier)(int round);
 // Intel MPI, and MPICH's other network module, reach UCX through libfabric.
 static bool is_mpich_on_ucx(pid_t process)
 {
-    size_t bytes;
-    SCOPED char *maps = process_read(process, "maps", &bytes);
-    return maps && strstr(maps, "/libucp.so") && !strstr(maps, "/libfabric.so");
+    return process_has_loaded(process, "/libucp.so") && !process_has_loaded(process, "/libfabric.so");
 }
 
 static bool has_reached_finalize(const struct rank *rank)

@@ -16,7 +16,6 @@
 #include "mpirun/text.h"
 #include "mpirun/words.h"
 
-#include <dirent.h>
 #include <ftw.h>
 #include <pmix.h>
 #include <pmix_server.h>
@@ -290,20 +289,6 @@ static int start(void)
     die("the PMIx library does not listen on 127.0.0.1");
 }
 
-// A copy of a rank's pipe or connection would keep it open.
-static void close_daemons_files(void)
-{
-    DIR *files = opendir("/proc/self/fd");
-    if (!files)
-        die("cannot read /proc/self/fd: %m");
-    for (const struct dirent *entry; (entry = readdir(files));) {
-        int file = (int)strtol(entry->d_name, NULL, 10);
-        if (file > STDERR_FILENO && file != supervisor.socket && file != dirfd(files))
-            close(file);
-    }
-    closedir(files);
-}
-
 // Those of a launcher around mpirun, and the user's for the ranks, would configure the library.
 static void replace_pmix_variables(void)
 {
@@ -321,11 +306,9 @@ static void replace_pmix_variables(void)
 static void serve(void)
 {
     prctl(PR_SET_NAME, "dunlin-pmix");
-    close_daemons_files();
+    close_files_above(STDERR_FILENO, supervisor.socket);
     replace_pmix_variables();
-    status loaded = LIBRARY_LOAD(pmix, "libpmix.so.2");
-    if (loaded)
-        die("%s", status_message(loaded));
+    die_on_error(LIBRARY_LOAD(pmix, "libpmix.so.2"));
     const char *parent = getenv("TMPDIR");
     folder = format_string("%s/dunlin-pmix-XXXXXX", parent && access(parent, W_OK) == 0 ? parent : "/tmp");
     if (!mkdtemp(folder))

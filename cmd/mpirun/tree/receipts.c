@@ -1,10 +1,10 @@
-#include "mpirun/job/receipts.h"
+#include "mpirun/tree/receipts.h"
 
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/settings.h"
+#include "mpirun/tree/branch.h"
 #include "mpirun/tree/journal.h"
-#include "mpirun/tree/tree.h"
 
 #include <string.h>
 
@@ -13,8 +13,6 @@
 enum { SECONDS_TO_ANSWER = 25 };
 static const double SECONDS_BETWEEN_CALLS = 0.5;
 
-static const struct setup *setup;
-static void (*report_loss)(const struct tree_packet *loss);
 static struct journal broadcasts = {.last = BROADCAST_SERIAL};
 
 static struct host_contact {
@@ -28,22 +26,25 @@ static struct host_contact {
 
 static bool is_living(int host)
 {
-    return *setup->names[host] && !contacts[host].is_dead;
+    return *tree_node.setup->names[host] && !contacts[host].is_dead;
 }
 
-static void number(struct tree_packet *packet)
+void receipts_send(const struct tree_packet *packet)
 {
-    if (packet->host == ALL_HOSTS)
-        journal_add(&broadcasts, packet);
-    else if (!contacts[packet->host].is_dead)
-        journal_add(&contacts[packet->host].journal, packet);
+    struct tree_packet numbered = *packet;
+    if (contacts && packet->host == ALL_HOSTS)
+        journal_add(&broadcasts, &numbered);
+    else if (contacts && !contacts[packet->host].is_dead)
+        journal_add(&contacts[packet->host].journal, &numbered);
+    branches_send(&numbered);
 }
 
 static void send_receipt(int host)
 {
     struct receipt receipt = {.own = contacts[host].received, .roll_call = contacts[host].roll_call};
     contacts[host].bytes_since_receipt = 0;
-    tree_send(&(struct tree_packet){PACKET_RECEIPT, host, .data = (char *)&receipt, .bytes = sizeof receipt});
+    receipts_send(
+        &(struct tree_packet){PACKET_RECEIPT, host, .data = (char *)&receipt, .bytes = sizeof receipt});
 }
 
 // ---- Roll calls
@@ -52,15 +53,15 @@ static void give_up_on(int host)
 {
     SCOPED char *text = format_string(
         "lost the daemon on %s: it has not answered for %d s since a host between it and mpirun was lost",
-        setup->names[host], SECONDS_TO_ANSWER);
+        tree_node.setup->names[host], SECONDS_TO_ANSWER);
     contacts[host].roll_call = 0;
-    report_loss(&(struct tree_packet){PACKET_HOSTS_LOST, host, .value = host + 1, .data = text,
-                                      .bytes = (uint32_t)strlen(text)});
+    tree_node.deliver(&(struct tree_packet){PACKET_HOSTS_LOST, host, .value = host + 1, .data = text,
+                                            .bytes = (uint32_t)strlen(text)});
 }
 
 static void repeat_calls(struct trigger *trigger)
 {
-    for (int host = 0; host < setup->host_count; host++) {
+    for (int host = 0; host < tree_node.setup->host_count; host++) {
         if (!contacts[host].roll_call || !is_living(host))
             continue;
         if (clock_now() > contacts[host].deadline) {
@@ -78,11 +79,11 @@ static void call_roll(int first, int end)
     static struct trigger repetition = {.run = repeat_calls};
     static uint64_t calls;
     calls++;
-    for (int host = first; host < smaller(end, setup->host_count); host++) {
+    for (int host = first; host < smaller(end, tree_node.setup->host_count); host++) {
         contacts[host].roll_call = calls;
         contacts[host].deadline = clock_now() + SECONDS_TO_ANSWER * SECOND;
         if (contacts[host].is_dead)
-            tree_send(&(struct tree_packet){PACKET_DEAD_HOST, host, .value = host});
+            receipts_send(&(struct tree_packet){PACKET_DEAD_HOST, host, .value = host});
     }
     trigger_after(&repetition, 0);
 }
@@ -92,7 +93,7 @@ bool receipts_outlive(const struct tree_packet *loss)
     bool is_new = !contacts[loss->host].is_dead;
     contacts[loss->host].is_dead = true;
     if (is_new)
-        tree_send(&(struct tree_packet){PACKET_DEAD_HOST, ALL_HOSTS, .value = loss->host});
+        receipts_send(&(struct tree_packet){PACKET_DEAD_HOST, ALL_HOSTS, .value = loss->host});
     call_roll(loss->host + 1, loss->value);
     return is_new;
 }
@@ -102,7 +103,7 @@ bool receipts_outlive(const struct tree_packet *loss)
 static void forget_broadcasts(void)
 {
     uint64_t least = UINT64_MAX;
-    for (int host = 0; host < setup->host_count; host++)
+    for (int host = 0; host < tree_node.setup->host_count; host++)
         if (is_living(host) && contacts[host].broadcasts_confirmed < least)
             least = contacts[host].broadcasts_confirmed;
     journal_forget(&broadcasts, least);
@@ -117,8 +118,8 @@ static void take_receipt(int host, struct receipt receipt)
         forget_broadcasts();
     } else if (receipt.roll_call == contact->roll_call) {
         contact->roll_call = 0;
-        journal_repeat(&broadcasts, receipt.broadcasts, host, tree_send);
-        journal_repeat(&contact->journal, receipt.own, host, tree_send);
+        journal_repeat(&broadcasts, receipt.broadcasts, host, branches_send);
+        journal_repeat(&contact->journal, receipt.own, host, branches_send);
     }
 }
 
@@ -133,21 +134,15 @@ bool receipts_admit(const struct tree_packet *packet)
         take_receipt(packet->host, receipt_in(packet));
     if (!packet->serial)
         return packet->kind != PACKET_ATTACHED && packet->kind != PACKET_RECEIPT;
-    if (contact->is_dead || packet->serial != contact->received + 1)
+    if (contact->is_dead || !journal_is_next(packet, &contact->received, &contact->bytes_since_receipt))
         return false;
-    contact->received++;
-    contact->bytes_since_receipt += PACKET_HEADER_BYTES + packet->bytes;
     if (contact->bytes_since_receipt >= BYTES_PER_RECEIPT)
         send_receipt(packet->host);
     return true;
 }
 
-void receipts_start(const struct setup *job_setup, void (*lose)(const struct tree_packet *loss))
+void receipts_start(int host_count)
 {
-    if (!settings.fault_tolerance)
-        return;
-    setup = job_setup;
-    report_loss = lose;
-    contacts = allocate_zeroed((size_t)setup->host_count, sizeof *contacts);
-    tree_node.number = number;
+    if (settings.fault_tolerance)
+        contacts = allocate_zeroed((size_t)host_count, sizeof *contacts);
 }

@@ -4,9 +4,11 @@
 #include "mpirun/tree/description.h"
 #include "mpirun/tree/packet.h"
 
-// It does nothing without fault_tolerance. `lose` gets a PACKET_HOSTS_LOST for a host that misses a roll
-// call.
-void receipts_start(const struct setup *job_setup, void (*lose)(const struct tree_packet *loss));
+// It does nothing without fault_tolerance. A host that misses a roll call causes PACKET_HOSTS_LOST.
+void receipts_start(int host_count);
+
+// As branches_send. Once receipts have started, it numbers the packet and keeps a copy.
+void receipts_send(const struct tree_packet *packet);
 
 // Sees each packet that comes up. False if it is to go no further.
 bool receipts_admit(const struct tree_packet *packet);
