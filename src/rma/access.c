@@ -1,12 +1,9 @@
 #include "rma/access.h"
 
-#include "rma/origin.h"
+#include "rma/offers.h"
 #include "rma/rdma.h"
 
 #include <inttypes.h>
-
-// A copy by the kernel costs a system call. Below this a packet is quicker, if the target is there to help.
-enum { KERNEL_COPY_BYTES_MIN = 8192 };
 
 // An access that is allowed.
 struct rma_route {
@@ -26,9 +23,11 @@ static bool is_inside(const struct rma_access *access, const struct rma_route *r
            (window->flavor == MPI_WIN_FLAVOR_DYNAMIC || span_fits(*span, route->target->size));
 }
 
-static status find_route(const struct rma_access *access, struct rma_route *route)
+static ALWAYS_INLINE status find_route(const struct rma_access *access, struct rma_route *route)
 {
-    TRY(window_reach(access->window, access->rank, &route->target));
+    route->target = access->window->members[access->rank];
+    if (unlikely(!route->target || !route->target->reached))
+        TRY(window_reach(access->window, access->rank, &route->target));
     struct window_member *target = route->target;
     if (__builtin_mul_overflow(access->displacement, target->unit, &route->offset))
         return fail(MPI_ERR_RMA_RANGE,
@@ -43,22 +42,6 @@ static status find_route(const struct rma_access *access, struct rma_route *rout
     route->memory = buffer_of((void *)((uintptr_t)target->memory + (uintptr_t)route->offset), access->count,
                               access->type);
     return OK;
-}
-
-// ---- Through the kernel
-
-static bool suits_kernel(const struct rma_route *route, const struct buffer *data)
-{
-    const struct window_member *target = route->target;
-    // The target of an active epoch will come anyway, and packets are copied by both cores at once.
-    return (epoch_is_passive(route->epoch) || job.oversubscribed) && target->control &&
-           target->window->flavor != MPI_WIN_FLAVOR_DYNAMIC && !route->memory.layout && !data->layout &&
-           member_peer(target)->transport->read_remote;
-}
-
-static uint64_t remote_address(const struct rma_route *route)
-{
-    return route->target->address + (uintptr_t)route->memory.base;
 }
 
 // ---- By packets
@@ -84,39 +67,48 @@ static struct request *make_request(const struct rma_access *access)
     return *access->request = &made->request;
 }
 
-static struct rma_message message_for(const struct rma_access *access, const struct rma_route *route,
-                                      enum rma_kind kind)
+// In place, since a copy would have to wait for these narrow stores.
+static ALWAYS_INLINE void describe_access(struct rma_message *message, const struct rma_access *access,
+                                          const struct rma_route *route, enum rma_kind kind)
 {
-    struct rma_message message = {.header = rma_header_for(access->window, kind)};
-    struct rma_header *header = &message.header;
-    header->epoch = route->epoch;
-    header->bytes = route->memory.bytes;
-    header->has_type = route->memory.layout != NULL;
-    header->offset = (intptr_t)route->memory.base;
-    header->count = header->has_type ? access->count : header->bytes;
-    message.target_type = header->has_type ? access->type : NULL;
-    return message;
+    bool has_type = route->memory.layout != NULL;
+    struct rma_header header = rma_header_for(access->window, kind);
+    header.epoch = route->epoch;
+    header.has_type = has_type;
+    header.offset = (intptr_t)route->memory.base;
+    header.count = has_type ? access->count : route->memory.bytes;
+    header.bytes = route->memory.bytes;
+    message->header = header;
+    message->target_type = has_type ? access->type : NULL;
+    message->payload = message->result = (struct buffer){0};
+    message->request = NULL;
 }
 
 static void send_plain(const struct rma_route *route, struct rma_message *message, const struct buffer *local)
 {
+    struct window_member *target = route->target;
+    bool is_contiguous = !route->memory.layout && !local->layout;
+    // Only its owner knows what is attached to a dynamic window.
+    if (is_contiguous && target->control && target->window->flavor != MPI_WIN_FLAVOR_DYNAMIC &&
+        offers_carry(target, message))
+        return;
     // An adapter spares a short access the wait for its target. But a packet can travel with the request for
     // a lock.
     bool pays = local->bytes >= RDMA_BYTES_MIN ||
-                (rdma_is_in_hardware() && epoch_is_passive(route->epoch) && origin_has_grant(route->target));
-    struct rdma_region *memory =
-        pays && !route->memory.layout && !local->layout ? rdma_reach(route->target) : NULL;
+                (rdma_is_in_hardware() && epoch_is_passive(route->epoch) && origin_has_grant(target));
+    struct rdma_region *memory = pays && is_contiguous ? rdma_reach(target) : NULL;
     if (memory)
-        origin_start_rdma(route->target, memory, message);
+        origin_start_rdma(target, memory, message);
     else
-        origin_send(route->target, message);
+        origin_send(target, message);
 }
 
 static void send_update(const struct rma_access *access, const struct rma_route *route,
                         const struct update *update)
 {
     bool fetches = update->result.bytes > 0;
-    struct rma_message message = message_for(access, route, fetches ? RMA_FETCH : RMA_UPDATE);
+    struct rma_message message;
+    describe_access(&message, access, route, fetches ? RMA_FETCH : RMA_UPDATE);
     struct rma_header *header = &message.header;
     header->op = (uint8_t)update->op;
     header->element = (uint8_t)update->element->object.id;
@@ -146,11 +138,8 @@ status rma_put_slowly(const struct rma_access *access, const struct buffer *data
         buffer_copy(&route.memory, data);
         return OK;
     }
-    struct peer *peer = member_peer(route.target);
-    if (data->bytes >= KERNEL_COPY_BYTES_MIN && suits_kernel(&route, data) &&
-        peer->transport->write_remote(peer, remote_address(&route), data->base, (size_t)data->bytes))
-        return OK;
-    struct rma_message message = message_for(access, &route, RMA_PUT);
+    struct rma_message message;
+    describe_access(&message, access, &route, RMA_PUT);
     message.payload = *data;
     message.request = make_request(access);
     send_plain(&route, &message, data);
@@ -163,18 +152,13 @@ status rma_get_slowly(const struct rma_access *access, const struct buffer *room
     TRY(find_route(access, &route));
     if (route.memory.bytes == 0)
         return OK;
-    struct peer *peer = route.target->direct ? NULL : member_peer(route.target);
-    // Short puts can share one wait for a target that computes, but a get is usually awaited at once.
-    bool is_worth_it = route.memory.bytes >= KERNEL_COPY_BYTES_MIN || epoch_is_passive(route.epoch);
-    if (route.target->direct)
+    if (route.target->direct) {
         buffer_copy(room, &route.memory);
-    if (route.target->direct || (is_worth_it && suits_kernel(&route, room) &&
-                                 peer->transport->read_remote(peer, room->base, remote_address(&route),
-                                                              (size_t)route.memory.bytes))) {
         polling_note_access(hash_mix((uint64_t)access->rank, (uint64_t)route.offset), *room);
         return OK;
     }
-    struct rma_message message = message_for(access, &route, RMA_GET);
+    struct rma_message message;
+    describe_access(&message, access, &route, RMA_GET);
     message.result = *room;
     message.request = make_request(access);
     send_plain(&route, &message, room);

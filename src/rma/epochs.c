@@ -117,7 +117,7 @@ status epoch_fence(struct window *window, bool last)
 
 static status ranks_of(const struct window *window, const struct group *group, struct ranks *ranks)
 {
-    int *list = allocate_zeroed((size_t)group->size + 1, sizeof *list);
+    int *list = allocate((size_t)group->size * sizeof *list);
     for (int i = 0; i < group->size; i++) {
         list[i] = group_rank_of(window->comm->group, group_process(group, i));
         if (list[i] == MPI_UNDEFINED) {

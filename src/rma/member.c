@@ -1,5 +1,6 @@
 // The other members of a window, and the mapping of their memory.
 #include "base/memory.h"
+#include "rma/offers.h"
 #include "rma/rdma.h"
 #include "rma/target.h"
 #include "transport/fabric.h"
@@ -66,6 +67,7 @@ void member_free(struct window_member *member)
         shared_unmap(&member->control_block);
     if (member->outgoing.target_type)
         object_release(&member->outgoing.target_type->object);
+    offers_forget(member);
     rdma_forget(member);
     target_forget(member);
     free(member);

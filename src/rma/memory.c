@@ -41,7 +41,8 @@ static status make_own_block(struct window *window, const struct window_plan *pl
         TRY(check_affordable(plan->size));
     int64_t bytes = allocates ? alignment + plan->size : 0;
     size_t control_bytes =
-        sizeof(struct window_control) + (size_t)job.local_size * sizeof(struct atomic_accessor);
+        sizeof(struct window_control) +
+        (size_t)job.local_size * (sizeof(struct atomic_accessor) + sizeof(struct offer_counts));
     TRY(allocate_block(window, control_bytes + (size_t)bytes, &window->own_block));
     window->control = window->own_block.memory;
     own->control_block = name_of(&window->own_block);

@@ -12,18 +12,51 @@ enum { UNFINISHED_MAX = 256, BEFORE_GRANT_MAX = 8, SEND_NOW_BYTES_MAX = 8192 };
 
 // A packet that has not left, or has no reply yet.
 struct rma_operation {
-    struct send_descriptor desc;
     struct window_member *target;
-    struct list link; // among those that await a reply
+    struct request *request;
+    void *owned; // goes with the operation
+    int steps_left;
+    bool is_answered, is_offer;
     struct buffer result;
     int64_t result_offset; // in the window
+
+    // The rest is set where it is used.
+    struct list link; // among those that await a reply
+    struct offer offer;
+    struct send_descriptor desc;
     struct slice payload_slice, result_slice;
-    struct request *request;
-    int steps_left;
-    bool is_answered;
-    void *owned;                               // goes with the operation
     char short_payload[2 * ELEMENT_BYTES_MAX]; // the operand of a single element may be on a stack
 };
+
+// A burst needs more than malloc keeps at hand.
+static struct {
+    struct rma_operation *operations[UNFINISHED_MAX];
+    int count;
+} spare;
+
+// Member by member, because zeroing the whole would take as long as sending it.
+static struct rma_operation *operation_new(struct window_member *target, struct request *request, void *owned)
+{
+    struct rma_operation *operation =
+        spare.count ? spare.operations[--spare.count] : allocate(sizeof *operation);
+    operation->target = target;
+    operation->request = request;
+    operation->owned = owned;
+    operation->steps_left = 1;
+    operation->is_answered = operation->is_offer = false;
+    operation->result = (struct buffer){0};
+    target->outgoing.operations++;
+    return operation;
+}
+
+// Programs rely on a short input being taken at the call.
+static void keep_short_input(struct rma_operation *operation, struct buffer *data)
+{
+    if (data->bytes <= (int64_t)sizeof operation->short_payload)
+        data->base = memcpy(operation->short_payload, data->base, (size_t)data->bytes);
+    else if (data->bytes <= SEND_NOW_BYTES_MAX)
+        data->base = operation->owned = duplicate(data->base, (size_t)data->bytes);
+}
 
 static status take_error(struct window_member *target)
 {
@@ -39,12 +72,15 @@ static void finish_step(struct rma_operation *operation, status error)
     if (--operation->steps_left > 0)
         return;
     target->outgoing.operations--;
-    buffer_release(&operation->desc.payload);
     buffer_release(&operation->result);
     if (operation->request)
         request_complete(operation->request, take_error(target));
-    free(operation->owned);
-    free(operation);
+    if (operation->owned)
+        free(operation->owned);
+    if (spare.count < UNFINISHED_MAX)
+        spare.operations[spare.count++] = operation;
+    else
+        free(operation);
 }
 
 // ---- Sending
@@ -53,6 +89,7 @@ static void on_departed(struct send_descriptor *desc, status result)
 {
     struct rma_operation *operation = container_of(desc, struct rma_operation, desc);
     operation->target->outgoing.departed++;
+    buffer_release(&desc->payload);
     finish_step(operation, result);
 }
 
@@ -76,6 +113,7 @@ static void send_later(struct rma_operation *operation, const struct rma_message
     buffer_retain(&payload);
     desc_set_header(&operation->desc, PACKET_RMA, header, sizeof *header);
     operation->desc.payload = payload;
+    operation->desc.is_both_ways = header->is_offer; // which keeps it in one piece
     operation->desc.done = on_departed;
     operation->steps_left++;
     operation->target->outgoing.sent++;
@@ -102,24 +140,34 @@ static void expect_reply(struct rma_operation *operation, const struct rma_messa
     operation->steps_left++;
     operation->target->outgoing.asked++;
     list_append(&operation->target->outgoing.awaiting_reply, &operation->link);
+    if (!header->is_offer)
+        return;
+    struct offers *offers = &operation->target->outgoing.offers;
+    operation->is_offer = true;
+    operation->offer = offer_of(message);
+    if (operation->offer.puts)
+        keep_short_input(operation, &operation->offer.data);
+    offers->made++;
+    offers->open++;
+    offers->open_bytes += operation->offer.data.bytes;
 }
 
 // Takes over `owned`.
 static void send_packet(struct window_member *target, const struct rma_message *message, void *owned)
 {
-    struct rma_operation *operation = allocate(sizeof *operation);
-    *operation = (struct rma_operation){
-        .target = target, .request = message->request, .steps_left = 1, .owned = owned};
-    target->outgoing.operations++;
     target->outgoing.packets++;
+    const struct peer *peer = member_peer(target);
     status failure = target->window->comm->failure;
-    keep_first_error(&failure, member_peer(target)->failure);
-    if (!failure) {
-        if (message->header.asks)
-            expect_reply(operation, message);
-        if (!send_now(target, message))
-            send_later(operation, message);
-    }
+    // No reply can arrive before the next poll, so the packet leaves first.
+    bool has_left = !failure && !peer->failure && send_now(target, message);
+    keep_first_error(&failure, peer->failure);
+    if (has_left && !failure && !message->header.asks && !message->request && !owned)
+        return;
+    struct rma_operation *operation = operation_new(target, message->request, owned);
+    if (!failure && message->header.asks)
+        expect_reply(operation, message);
+    if (!failure && !has_left)
+        send_later(operation, message);
     finish_step(operation, failure);
 }
 
@@ -178,12 +226,9 @@ static bool has_room(void *subject)
     return ((struct origin_wait *)subject)->target->outgoing.operations <= UNFINISHED_MAX / 2;
 }
 
-// A program that flushed its last write alone will probably flush this one, so it asks for its own reply.
-static void note_write(struct outgoing *outgoing, struct rma_message *message)
+static void count_write(struct outgoing *outgoing)
 {
-    message->header.asks = outgoing->flushes_each && outgoing->writes == 0 && !message->request;
     outgoing->writes += outgoing->writes < 2;
-    outgoing->unconfirmed = true;
 }
 
 static void make_way(struct window_member *target)
@@ -209,11 +254,32 @@ void origin_send(struct window_member *target, struct rma_message *message)
     make_way(target);
     if (message->target_type && message->target_type != outgoing->target_type)
         send_type_description(target, message->target_type);
-    if (message->header.kind == RMA_PUT || message->header.kind == RMA_UPDATE)
-        note_write(outgoing, message);
-    if (message->header.asks)
-        outgoing->unconfirmed = false;
+    struct rma_header *header = &message->header;
+    bool writes = header->kind == RMA_PUT || header->kind == RMA_UPDATE;
+    if (writes) {
+        header->asks = header->is_offer || origin_expects_flush(target, message);
+        count_write(outgoing);
+    }
+    // An offer may be withdrawn, and then confirms nothing.
+    if (!header->is_offer && (writes || header->asks))
+        outgoing->unconfirmed = !header->asks;
     send_packet(target, message, NULL);
+}
+
+static void note_result(const struct window_member *target, int64_t offset, struct buffer result)
+{
+    polling_note_access(hash_mix((uint64_t)target->rank, (uint64_t)offset), result);
+}
+
+void origin_note_copy(struct window_member *target, const struct rma_message *message)
+{
+    make_way(target);
+    if (message->header.kind == RMA_PUT)
+        count_write(&target->outgoing);
+    else
+        note_result(target, message->header.offset, message->result);
+    if (message->request)
+        request_complete(message->request, take_error(target));
 }
 
 static void on_rdma_done(void *subject, status result)
@@ -221,8 +287,7 @@ static void on_rdma_done(void *subject, status result)
     struct rma_operation *operation = subject;
     operation->target->outgoing.rdma_done++;
     blocked_windows.packets_received++;
-    polling_note_access(hash_mix((uint64_t)operation->target->rank, (uint64_t)operation->result_offset),
-                        operation->result);
+    note_result(operation->target, operation->result_offset, operation->result);
     finish_step(operation, result);
 }
 
@@ -231,20 +296,16 @@ void origin_start_rdma(struct window_member *target, struct rdma_region *memory,
 {
     origin_await_grant(target);
     make_way(target);
-    bool puts = message->header.kind == RMA_PUT;
-    const struct buffer *local = puts ? &message->payload : &message->result;
-    struct rma_operation *operation = allocate(sizeof *operation);
-    *operation = (struct rma_operation){.target = target, .request = message->request, .steps_left = 1};
-    target->outgoing.operations++;
+    struct offer access = offer_of(message);
+    struct rma_operation *operation = operation_new(target, message->request, NULL);
     target->outgoing.rdma_started++;
-    struct buffer data = buffer_of_bytes(local->base, smaller(local->bytes, message->header.bytes));
-    operation->result_offset = message->header.offset;
-    if (!puts)
-        operation->result = data;
-    else if (data.bytes <= SEND_NOW_BYTES_MAX) // programs rely on a short input being taken at the call
-        operation->owned = data.base = duplicate(data.base, (size_t)data.bytes);
-    rdma_start(memory, &(struct rdma_transfer){puts, data.base, message->header.offset, data.bytes,
-                                               on_rdma_done, operation});
+    operation->result_offset = access.offset;
+    if (access.puts)
+        keep_short_input(operation, &access.data);
+    else
+        operation->result = access.data;
+    rdma_start(memory, &(struct rdma_transfer){access.puts, access.data.base, access.offset,
+                                               access.data.bytes, on_rdma_done, operation});
 }
 
 void origin_signal(struct window_member *target, enum rma_kind kind, enum epoch epoch)
@@ -285,7 +346,9 @@ status origin_await(struct window_member *target, const char *what)
 {
     struct origin_wait awaited = {target, what, target->outgoing.sent, target->outgoing.asked,
                                   target->outgoing.rdma_started};
-    engine_wait(&(struct wait){.is_over = has_caught_up, .describe = describe, .subject = &awaited});
+    target->outgoing.offers.run = 0;
+    if (!has_caught_up(&awaited))
+        engine_wait(&(struct wait){.is_over = has_caught_up, .describe = describe, .subject = &awaited});
     return take_error(target);
 }
 
@@ -302,9 +365,23 @@ static void on_reply(void *subject, status result)
     list_remove(&operation->link);
     operation->target->outgoing.replied++;
     if (operation->result.bytes > 0)
-        polling_note_access(hash_mix((uint64_t)operation->target->rank, (uint64_t)operation->result_offset),
-                            operation->result);
+        note_result(operation->target, operation->result_offset, operation->result);
+    if (operation->is_offer) {
+        operation->target->outgoing.offers.open--;
+        operation->target->outgoing.offers.open_bytes -= operation->offer.data.bytes;
+    }
     finish_step(operation, result);
+}
+
+const struct offer *origin_oldest_offer(const struct window_member *target)
+{
+    const struct rma_operation *operation = oldest_awaiting_reply(target);
+    return operation && operation->is_offer ? &operation->offer : NULL;
+}
+
+void origin_end_oldest(struct window_member *target, status result)
+{
+    on_reply(oldest_awaiting_reply(target), result);
 }
 
 void origin_receive(struct window_member *target, const struct packet *packet)

@@ -13,12 +13,40 @@ struct rma_message {
     struct request *request; // if not NULL, it completes once both buffers are the program's again
 };
 
+// A contiguous put or get.
+struct offer {
+    bool puts;
+    int64_t offset;
+    struct buffer data;
+};
+
+static inline struct offer offer_of(const struct rma_message *message)
+{
+    bool puts = message->header.kind == RMA_PUT;
+    const struct buffer *local = puts ? &message->payload : &message->result;
+    return (struct offer){puts, message->header.offset,
+                          buffer_of_bytes(local->base, smaller(local->bytes, message->header.bytes))};
+}
+
 // Waits only when many earlier packets are unfinished. A failure is kept for the next origin_await.
 void origin_send(struct window_member *target, struct rma_message *message);
 
 // As origin_send, for a plain put or get that the network can do by itself: see rdma.h.
 void origin_start_rdma(struct window_member *target, struct rdma_region *memory,
                        const struct rma_message *message);
+
+// For such an access that the kernel has made.
+void origin_note_copy(struct window_member *target, const struct rma_message *message);
+
+// A program that flushed its last write alone will probably flush this one.
+static inline bool origin_expects_flush(const struct window_member *target, const struct rma_message *message)
+{
+    return target->outgoing.flushes_each && target->outgoing.writes == 0 && !message->request;
+}
+
+// Of the packets that await a reply: the oldest, or NULL if that is no offer. The second ends its wait.
+const struct offer *origin_oldest_offer(const struct window_member *target);
+void origin_end_oldest(struct window_member *target, status result);
 
 // A packet that is all header.
 void origin_signal(struct window_member *target, enum rma_kind kind, enum epoch epoch);

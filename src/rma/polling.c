@@ -88,6 +88,17 @@ static void report(void)
     polling.wants_memory = quiet_reports >= QUIET_BEFORE_MEMORY;
 }
 
+// A loop that finds ever new values is not waiting for another rank, and so keeps its core for longer.
+static bool is_at_work(void)
+{
+    enum { CHECKS_BETWEEN_YIELDS = 64 };
+    static uint64_t changes_seen, checks;
+    bool has_changed = changes_seen != blocked_windows.changes;
+    changes_seen = blocked_windows.changes;
+    polling.samples_wanted += polling.samples_wanted == 0;
+    return has_changed && ++checks % CHECKS_BETWEEN_YIELDS != 0;
+}
+
 // A slow loop is checked on every iteration.
 void polling_check(void)
 {
@@ -102,7 +113,7 @@ void polling_check(void)
         reported = now;
         report();
     }
-    if (engine_progress() || !(job.oversubscribed || engine_is_threaded))
+    if (engine_progress() || !(engine_is_threaded || (job.oversubscribed && !is_at_work())))
         return;
     engine_unlock();
     sched_yield();

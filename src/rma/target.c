@@ -4,7 +4,7 @@
 #include "engine/blocked.h"
 #include "rma/batch.h"
 #include "rma/lock.h"
-#include "rma/origin.h"
+#include "rma/offers.h"
 #include "rma/rdma.h"
 #include "rma/span.h"
 #include "rma/update.h"
@@ -21,7 +21,7 @@ static void send_header(struct window_member *origin, const struct rma_header *h
 static void reply_with_copy(struct window_member *origin, const void *data, int64_t bytes)
 {
     struct rma_header header = rma_header_for(origin->window, RMA_REPLY);
-    peer_send_copy(member_peer(origin), PACKET_RMA, &header, sizeof header, data, (size_t)bytes);
+    peer_send_copy(member_peer(origin), PACKET_RMA, &header, REPLY_HEADER_BYTES, data, (size_t)bytes);
 }
 
 static void on_reply_sent(struct send_descriptor *desc, UNUSED status result)
@@ -34,7 +34,7 @@ static void on_reply_sent(struct send_descriptor *desc, UNUSED status result)
 static void reply_with_desc(struct window_member *origin, struct send_descriptor *desc)
 {
     struct rma_header header = rma_header_for(origin->window, RMA_REPLY);
-    desc_set_header(desc, PACKET_RMA, &header, sizeof header);
+    desc_set_header(desc, PACKET_RMA, &header, REPLY_HEADER_BYTES);
     desc->done = on_reply_sent;
     buffer_retain(&desc->payload);
     peer_send(member_peer(origin), desc);
@@ -255,13 +255,17 @@ static void serve_for_window(struct peer *from, const struct packet *packet)
         comm_peer(window->comm, header->rank) != from)
         return;
     blocked_windows.was_asked |= header->kind < RMA_REPLY;
-    serve(window_member(window, header->rank), packet);
+    struct window_member *member = window_member(window, header->rank);
+    from->more_is_awaited = header->kind <= RMA_UPDATE && !header->asks;
+    if (!header->is_offer || offer_take(member))
+        serve(member, packet);
 }
 
 void target_on_packet(struct peer *from, const struct packet *packet)
 {
     const struct rma_header *header = packet->header;
-    if (packet->header_bytes < sizeof *header)
+    if (packet->header_bytes < REPLY_HEADER_BYTES ||
+        (header->kind != RMA_REPLY && packet->header_bytes < sizeof *header))
         return;
     blocked_windows.packets_received++;
     if (header->kind == RMA_BATCH)

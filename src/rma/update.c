@@ -4,7 +4,7 @@
 enum { ATOMIC_ELEMENTS_MAX = 4 };
 
 // The lock is held for one chunk at a time, so that a long update does not keep short ones out.
-enum { LOCKED_BYTES_MAX = 16384 };
+enum { LOCKED_BYTES_MAX = 64 << 10 };
 
 // A pair such as MPI_SHORT_INT takes more room in an array than packed, but never twice as much.
 struct update_staging {

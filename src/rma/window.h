@@ -36,6 +36,11 @@ struct window_control {
     } accessors[];
 };
 
+// One for each local rank, after the accessors: see offers.h.
+struct offer_counts {
+    _Atomic uint64_t taken, seen;
+};
+
 // What entitles an origin to access a target. The last three are the passive-target epochs.
 enum epoch { EPOCH_NONE, EPOCH_FENCE, EPOCH_STARTED, EPOCH_SHARED, EPOCH_EXCLUSIVE, EPOCH_UNCHECKED };
 
@@ -86,6 +91,19 @@ struct window_member {
         status error;                 // for the next synchronisation to report
         bool contacted;
         struct window_member *next_contacted;
+
+        // See offers.c.
+        struct offers {
+            uint64_t made, open;
+            int64_t open_bytes;
+            struct list link; // zeroed unless they are being watched
+            uint64_t oldest_at_look;
+            int64_t deadline;
+            uint64_t last_withdrawn; // 0 once offers are made again
+            int to_skip, pause;      // in accesses
+            unsigned run;            // accesses since the last flush
+            bool is_refused;         // by the kernel
+        } offers;
     } outgoing;
 
     // Packets from it: see target.c.

@@ -37,7 +37,8 @@ struct rma_header {
     uint64_t context;
     int32_t rank; // the sender's
     uint8_t kind, op, element;
-    uint8_t epoch : 6;
+    uint8_t epoch : 5;
+    uint8_t is_offer : 1; // see offers.h
     uint8_t has_type : 1;
     uint8_t asks : 1; // for a reply; set in a refusal that stands for one
     // The whole access, in elements of the target datatype if there is one, and otherwise in bytes.
@@ -46,6 +47,9 @@ struct rma_header {
     int64_t start, bytes;
 };
 _Static_assert(sizeof(struct rma_header) <= HEADER_BYTES_MAX, "a header must fit a packet");
+
+// A reply has no use for the rest, and its payload then shares its cache line more often.
+enum { REPLY_HEADER_BYTES = offsetof(struct rma_header, offset) };
 
 static inline struct rma_header rma_header_for(const struct window *window, enum rma_kind kind)
 {
