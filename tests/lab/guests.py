@@ -93,7 +93,8 @@ def pack_initramfs(folder, root, version):
 
 class Guest:
     def __init__(self, number, folder, kernel, initramfs):
-        command = ["qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "1500", "-nodefaults"]
+        # Without AVX2, all of Dunlin's copies go through the C library, where they can be counted.
+        command = ["qemu-system-x86_64", "-accel", "tcg", "-cpu", "max,-avx2", "-smp", "2", "-m", "1500", "-nodefaults"]
         command += ["-display", "none", "-no-reboot", "-kernel", kernel, "-initrd", initramfs]
         # On a busy machine, the kernel's check of its timer fails.
         command += ["-append", f"console=ttyS0 quiet panic=-1 mitigations=off no_timer_check guest={number}"]

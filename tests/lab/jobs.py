@@ -1,5 +1,6 @@
 """What `make lab` runs: jobs on a real verbs adapter. The processor is emulated, so nothing is timed."""
 
+import math
 import re
 
 import pytest
@@ -10,6 +11,8 @@ UCX_ON_RXE = (*UCX, "-x", "UCX_NET_DEVICES=rxe0:1", "-x", "UCX_TLS=rc,self")
 LIBRARIES = {"ucx": UCX_ON_RXE, "verbs": ("--mca", "pml", "cm", "-x", "FI_PROVIDER=verbs;ofi_rxm")}
 ACROSS = ("--mca", "plm_rsh_agent", "/run/remote-shell", "-H", "10.1.0.1,10.1.0.2", "--bind-to", "none")
 ACROSS += ("--mca", "btl_tcp_if_include", "eth0")
+EAGER_BYTES = 64 << 10
+COLUMNS = "(bytes, sends and registrations for 100 messages, copies of each)"
 each_library = pytest.mark.parametrize("library", LIBRARIES.values(), ids=LIBRARIES)
 
 
@@ -77,7 +80,7 @@ def test_a_job_finishes_over_tcp_if_roce(guest, cut_roce, launcher, program, lib
 @pytest.fixture
 def count(guest):
     def rows_of(*command):
-        rows = re.findall(r"(\d+) bytes: (\d+) sends, (\d+) registrations", guest.run(*command))
+        rows = re.findall(r"(\d+) bytes: (\d+) sends, (\d+) registrations, (\d+) copies", guest.run(*command))
         return [tuple(map(int, row)) for row in rows]
 
     return rows_of
@@ -90,20 +93,24 @@ def counting(build):
 
 def test_the_verbs_provider_registers_a_buffer_only_once(count, counting, launcher, program):
     rows = count(launcher, *counting, *LIBRARIES["verbs"], program("lab/counts.c"))
-    print(f"(bytes, sends, registrations) for 100 messages\nDunlin:   {rows}")
-    assert [registrations for size, _, registrations in rows if size > 64 << 10] == [0, 0]
+    print(f"{COLUMNS}\nDunlin:   {rows}")
+    assert [(registrations, copies) for size, _, registrations, copies in rows if size > EAGER_BYTES] == [(0, 0)] * 2
 
 
-def test_a_message_takes_no_more_sends_or_registrations_than_in_open_mpi(count, counting, launcher, program, build):
+def test_a_message_costs_no_more_sends_registrations_or_copies_than_in_open_mpi(count, counting, launcher, program, build):
     options = (*counting, *UCX_ON_RXE)
     ours = count(launcher, *options, program("lab/counts.c"))
     options += ("--allow-run-as-root", "--oversubscribe")
     options += ("--mca", "pml_ucx_tls", "any", "--mca", "pml_ucx_devices", "any")
     theirs = count("mpirun.openmpi", *options, "--mca", "btl", "self", build.folder / "lab/counts.openmpi")
-    print(f"(bytes, sends, registrations) for 100 messages\nDunlin:   {ours}\nOpen MPI: {theirs}")
+    print(f"{COLUMNS}\nDunlin:   {ours}\nOpen MPI: {theirs}")
     assert len(ours) == len(theirs) > 0
-    for (_, sends, registrations), (_, their_sends, their_registrations) in zip(ours, theirs):
-        # The counter reads 0 for Open MPI's shortest messages, though each takes a send. Dunlin also asks for an
-        # acknowledgement every second.
-        assert 0 < sends <= 1.1 * max(their_sends, 100)
+    for (size, sends, registrations, copies), (_, their_sends, their_registrations, their_copies) in zip(ours, theirs):
+        is_eager = size <= EAGER_BYTES
+        # Each rank asks for credit once for each megabyte of eager data, and is answered.
+        for_credit = 4 * math.ceil(50 * size / 2**20) * is_eager
+        assert 100 <= sends <= their_sends + for_credit
         assert registrations <= their_registrations
+        # An eager send ends before it is acknowledged, so a copy is kept in case the adapter dies.
+        assert copies <= their_copies + is_eager
+    assert ours[2][3] > 0, "copies are not being counted"
