@@ -180,8 +180,9 @@ int p2p_count_rendezvous(const struct request *send)
 // A long receive is probably the other half of an exchange, so its waiter stays until all sends have left.
 int p2p_count_rendezvous_of_receive(const struct request *receive)
 {
-    bool is_long = ((const struct transfer *)receive)->buffer.bytes > UNASKED_BYTES_MAX;
-    return is_long ? (int)worker_in(receive->object.workers)->matcher->rendezvous_sends : 0;
+    const struct transfer *transfer = (const void *)receive;
+    bool is_long = transfer->buffer.bytes > UNASKED_BYTES_MAX;
+    return is_long ? (int)comm_matcher(transfer->address.comm)->rendezvous_sends : 0;
 }
 
 static bool includes_every_rendezvous(const struct worker *worker, struct request *const *requests, int count)
