@@ -72,6 +72,10 @@ bool p2p_send_now(const struct buffer *data, struct address to, const struct sig
 status p2p_send(const struct buffer *data, struct address to, unsigned mode);
 status p2p_receive(const struct buffer *data, struct address from, struct message_status *message_status);
 
+// A send to this process and its receive, as one copy. False if they need not match, or are unusual.
+bool p2p_exchange_with_self(const struct buffer *data, const struct buffer *room, struct address both,
+                            struct message_status *message_status);
+
 // Types for transfers whose owner needs no other. A request from request_new holds its buffer's layout.
 INTERNAL const struct request_type send_type, receive_type;
 

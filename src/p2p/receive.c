@@ -175,6 +175,23 @@ status p2p_receive(const struct buffer *data, struct address from, struct messag
     return OK;
 }
 
+bool p2p_exchange_with_self(const struct buffer *data, const struct buffer *room, struct address both,
+                            struct message_status *message_status)
+{
+    const struct peer *peer = both.comm->peers[both.rank];
+    const struct channel *channel = peer && peer->process == this_process() ? peer->channel : NULL;
+    if (!channel || both.comm->refusal || data->layout || room->layout || data->bytes > room->bytes ||
+        !list_is_empty(&channel->held) || !list_is_empty(&peer->outbox) ||
+        !queue_is_empty(&channel->unexpected) || !queue_is_empty(&channel->posted) ||
+        !queue_is_empty(&channel->matcher->posted_for_any_source))
+        return false;
+    buffer_read(data, 0, room->base, data->bytes);
+    if (message_status)
+        message_status_copy(message_status, &(struct message_status){
+                                                .source = both.rank, .tag = both.tag, .bytes = data->bytes});
+    return true;
+}
+
 void p2p_cancel_receive(struct transfer *receive)
 {
     if (receive->request.done || receive->stage != STAGE_POSTED)

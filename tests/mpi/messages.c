@@ -304,3 +304,27 @@ TEST(bad_arguments_get_their_own_classes)
     EXPECT_ERROR(MPI_Recv(in, 1, MPI_INT, 0, -99, WORLD, MPI_STATUS_IGNORE), MPI_ERR_TAG);
     MPI_Type_free(&uncommitted);
 }
+
+static int exchange_with_self(int value)
+{
+    int room[2] = {-1, -1}, count = -1;
+    MPI_Status status;
+    MPI_Sendrecv(&value, 1, MPI_INT, rank, 7, room, 2, MPI_INT, rank, 7, WORLD, &status);
+    MPI_Get_count(&status, MPI_INT, &count);
+    EXPECT(count == 1 && status.MPI_SOURCE == rank && status.MPI_TAG == 7 && room[1] == -1);
+    return room[0];
+}
+
+TEST(an_exchange_with_oneself_overtakes_no_earlier_message)
+{
+    const int earlier = 3;
+    int got = 0;
+    MPI_Request request;
+    EXPECT_EQUAL(exchange_with_self(1), 1);
+    EXPECT_EQUAL(exchange_with_self(2), 2);
+    MPI_Isend(&earlier, 1, MPI_INT, rank, 7, WORLD, &request);
+    EXPECT_EQUAL(exchange_with_self(4), earlier);
+    MPI_Recv(&got, 1, MPI_INT, rank, 7, WORLD, MPI_STATUS_IGNORE);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT_EQUAL(got, 4);
+}

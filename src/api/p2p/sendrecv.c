@@ -110,6 +110,10 @@ static status sendrecv(const void *sendbuf, int64_t sendcount, struct datatype *
     struct message_side send, receive;
     TRY(check_send(sendbuf, sendcount, sendtype, dest, sendtag, comm, &send));
     TRY(check_receive(recvbuf, recvcount, recvtype, source, recvtag, comm, &receive));
+    // A rank is its own neighbour in every periodic dimension that is not divided.
+    if (!request && dest == comm->rank && source == dest && sendtag == recvtag &&
+        p2p_exchange_with_self(&send.data, &receive.data, send.address, message_status))
+        return OK;
     if (!request && dest != MPI_PROC_NULL && source != MPI_PROC_NULL &&
         p2p_send_now(&send.data, send.address, NULL))
         return p2p_receive(&receive.data, receive.address, message_status);
