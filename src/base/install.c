@@ -55,8 +55,7 @@ void install_make_symbols_global(void)
 const char *install_prefix(void)
 {
     static char prefix[PATH_MAX];
-    static bool found;
-    if (found)
+    if (*prefix)
         return prefix;
 
     const char *file = *install_library() ? install_library() : "/proc/self/exe";
@@ -68,6 +67,5 @@ const char *install_prefix(void)
         if (strcmp(slash + 1, "bin") == 0 || strcmp(slash + 1, "lib") == 0)
             break;
     }
-    found = true;
     return prefix;
 }

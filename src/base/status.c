@@ -16,18 +16,22 @@ static struct kept_message {
 } kept[KEPT_MESSAGES];
 
 // Threads fail under different locks, or none, and a status may be read by another thread than made it.
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static uint32_t failures;
+static struct {
+    pthread_mutex_t lock;
+    uint32_t count;
+    pthread_key_t copies_key;
+    pthread_once_t once;
+} messages = {.lock = PTHREAD_MUTEX_INITIALIZER, .once = PTHREAD_ONCE_INIT};
 
 static status keep(int code, int cause, const char *text)
 {
-    pthread_mutex_lock(&lock);
-    uint32_t serial = (failures++ & LAST_SERIAL) + 1;
+    pthread_mutex_lock(&messages.lock);
+    uint32_t serial = (messages.count++ & LAST_SERIAL) + 1;
     struct kept_message *message = &kept[serial % KEPT_MESSAGES];
     message->serial = serial;
     message->cause = cause;
     snprintf(message->text, sizeof message->text, "%s", text);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&messages.lock);
     return (status)serial << 32 | (uint32_t)code;
 }
 
@@ -40,10 +44,10 @@ static const struct kept_message *find(status result)
 
 static void copy_text(status result, char text[MESSAGE_BYTES])
 {
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&messages.lock);
     const struct kept_message *message = find(result);
     snprintf(text, MESSAGE_BYTES, "%s", message ? message->text : "");
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&messages.lock);
 }
 
 status fail(int code, const char *format, ...)
@@ -65,29 +69,27 @@ status fail_because(int code, status cause)
 
 int status_cause(status result)
 {
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&messages.lock);
     const struct kept_message *message = find(result);
     int cause = message ? message->cause : status_code(result);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&messages.lock);
     return cause;
 }
 
 // A thread's copies are on the heap, since dlopen has little room for a library's thread-local data.
-static pthread_key_t copies_key;
 
 static void make_copies_key(void)
 {
-    pthread_key_create(&copies_key, free);
+    pthread_key_create(&messages.copies_key, free);
 }
 
 const char *status_message(status result)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     static THREAD_LOCAL unsigned reads;
-    pthread_once(&once, make_copies_key);
-    char(*copies)[MESSAGE_BYTES] = pthread_getspecific(copies_key);
+    pthread_once(&messages.once, make_copies_key);
+    char(*copies)[MESSAGE_BYTES] = pthread_getspecific(messages.copies_key);
     if (!copies)
-        pthread_setspecific(copies_key, copies = malloc(COPIES_PER_THREAD * sizeof *copies));
+        pthread_setspecific(messages.copies_key, copies = malloc(COPIES_PER_THREAD * sizeof *copies));
     if (!copies)
         return "";
     char *copy = copies[reads++ % COPIES_PER_THREAD];

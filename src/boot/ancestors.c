@@ -1,10 +1,10 @@
 #include "boot/ancestors.h"
 
+#include "base/kernel_file.h"
 #include "base/memory.h"
 #include "boot/local_socket.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -17,13 +17,9 @@ char *ancestors_socket_name(pid_t daemon)
 // The file starts "PID (NAME) STATE PARENT", and the name may hold parentheses.
 static pid_t read_parent(pid_t process, bool *is_daemon)
 {
-    SCOPED char *path = format_string("/proc/%d/stat", process);
-    char start[128] = "";
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    const char *name_end = file >= 0 && read(file, start, sizeof start - 1) > 0 ? strrchr(start, ')') : NULL;
-    if (file >= 0)
-        close(file);
-    *is_daemon = strstr(start, "(" DAEMON_NAME ")");
+    struct kernel_line line = kernel_file_read("/proc/%d/stat", process);
+    const char *name_end = strrchr(line.text, ')');
+    *is_daemon = strstr(line.text, "(" DAEMON_NAME ")");
     return name_end ? (pid_t)strtol(name_end + strlen(") S"), NULL, 10) : 0;
 }
 

@@ -27,10 +27,15 @@ enum { FOR_EVER = -1 };
 
 struct job job;
 
-static struct host_file *host_file; // NULL with no daemon
-static pid_t adopted_process;       // this one, if it is adopted; not a child that it forks
-static bool is_in_use, needs_all_ranks, in_barrier;
-static atomic_bool is_leaving; // stops other threads from polling, and so from taking the daemon's last notes
+static struct {
+    struct host_file *host_file; // NULL with no daemon
+    pid_t adopted_process;       // this one, if it is adopted; not a child that it forks
+    bool is_in_use, needs_all_ranks, in_barrier;
+    atomic_bool is_leaving; // no other thread may then take the daemon's last notes
+    bool has_tried;
+    status start_result;
+    char own_name[HOST_NAME_BYTES];
+} boot;
 
 void daemon_tell(int32_t kind, int value, const void *data, size_t bytes)
 {
@@ -77,26 +82,26 @@ static status take_welcome(const struct note *welcome, int rank)
     if (welcome->file_count < 2)
         return fail(MPI_ERR_OTHER,
                     "cannot take the job's shared memory: too many open files; raise ulimit -n");
-    host_file = map_file(welcome->files[0], PROT_READ | PROT_WRITE);
-    if (!host_file)
+    boot.host_file = map_file(welcome->files[0], PROT_READ | PROT_WRITE);
+    if (!boot.host_file)
         return fail(MPI_ERR_NO_MEM, "cannot map the job's description: %m");
-    struct host_tables tables = host_file_tables(host_file);
+    struct host_tables tables = host_file_tables(boot.host_file);
     job = (struct job){.id = (uint32_t)welcome->value,
                        .rank = rank,
-                       .size = host_file->size,
-                       .host = host_file->host,
-                       .host_count = host_file->host_count,
+                       .size = boot.host_file->size,
+                       .host = boot.host_file->host,
+                       .host_count = boot.host_file->host_count,
                        .local_rank = tables.local_rank_of[rank],
-                       .local_size = host_file->local_size,
+                       .local_size = boot.host_file->local_size,
                        .app_number = tables.local_apps[tables.local_rank_of[rank]],
-                       .universe_size = host_file->universe_size,
+                       .universe_size = boot.host_file->universe_size,
                        .host_of = tables.host_of,
                        .local_rank_of = tables.local_rank_of,
                        .local_ranks = tables.local_ranks,
                        .local_places = tables.local_places,
-                       .oversubscribed = host_file->oversubscribed,
+                       .oversubscribed = boot.host_file->oversubscribed,
                        .shared_file = welcome->files[1]};
-    memcpy(job.secret, host_file->secret, sizeof job.secret);
+    memcpy(job.secret, boot.host_file->secret, sizeof job.secret);
     if (welcome->file_count > 2 && !(job.profile = map_file(welcome->files[2], PROT_READ | PROT_WRITE)))
         return fail(MPI_ERR_NO_MEM, "cannot map the memory for the profile: %m");
 
@@ -132,11 +137,11 @@ status daemon_join(int connection, int rank, bool adopted)
     while ((receipt = note_receive(supervisor.socket, &reply)) == NOTHING_YET)
         liveness_await(supervisor.socket, INT64_MAX);
     if (receipt == RECEIVED && reply.kind == NOTE_WELCOME) {
-        adopted_process = adopted ? getpid() : 0;
+        boot.adopted_process = adopted ? getpid() : 0;
         supervisor.gives_leave = adopted;
-        if (is_in_use)
+        if (boot.is_in_use)
             boot_set_in_use(true);
-        if (needs_all_ranks)
+        if (boot.needs_all_ranks)
             boot_require_all_ranks();
         return job.size == 1 ? keep_own_job(&reply) : take_welcome(&reply, rank);
     }
@@ -180,16 +185,14 @@ static void name_speaker(void)
 
 static status start_once(bool locally)
 {
-    static bool tried;
-    static status result;
-    if (!tried) {
-        tried = true;
+    if (!boot.has_tried) {
+        boot.has_tried = true;
         install_make_symbols_global();
         name_speaker();
-        result = start(locally);
+        boot.start_result = start(locally);
         name_speaker();
     }
-    return result;
+    return boot.start_result;
 }
 
 status boot_start(void)
@@ -204,34 +207,34 @@ status boot_start_locally(void)
 
 const char *boot_host_name(int host)
 {
-    static char own_name[HOST_NAME_BYTES];
-    if (host_file)
-        return host_file_tables(host_file).names[host];
-    if (!own_name[0])
-        gethostname(own_name, sizeof own_name - 1);
-    return own_name;
+    if (boot.host_file)
+        return host_file_tables(boot.host_file).names[host];
+    if (!boot.own_name[0])
+        gethostname(boot.own_name, sizeof boot.own_name - 1);
+    return boot.own_name;
 }
 
 void *boot_wait_entry(void)
 {
-    if (!host_file)
+    if (!boot.host_file)
         return NULL;
-    return (char *)host_file + host_file->wait_table_offset + (int64_t)job.local_rank * WAIT_ENTRY_BYTES;
+    return (char *)boot.host_file + boot.host_file->wait_table_offset +
+           (int64_t)job.local_rank * WAIT_ENTRY_BYTES;
 }
 
 int64_t boot_cache_bytes(void)
 {
-    if (!host_file)
+    if (!boot.host_file)
         return INT64_MAX;
-    int64_t bytes = host_file->cache_bytes;
-    if (bytes == 0 && atomic_compare_exchange_strong(&host_file->cache_bytes, &bytes, INT64_MAX))
+    int64_t bytes = boot.host_file->cache_bytes;
+    if (bytes == 0 && atomic_compare_exchange_strong(&boot.host_file->cache_bytes, &bytes, INT64_MAX))
         daemon_tell(NOTE_WANT_CACHE_SIZE, 0, NULL, 0);
     return bytes ? bytes : INT64_MAX;
 }
 
 const char *boot_parent_port(void)
 {
-    const char *port = host_file ? host_file->parent_port : "";
+    const char *port = boot.host_file ? boot.host_file->parent_port : "";
     return *port && strcmp(port, NO_PARENT_PORT) != 0 ? port : NULL;
 }
 
@@ -243,7 +246,7 @@ int boot_descriptor(void)
 static void take_note(const struct note *note)
 {
     if (note->kind == NOTE_RELEASE || note->kind == NOTE_ADDRESS) {
-        in_barrier &= note->kind != NOTE_RELEASE;
+        boot.in_barrier &= note->kind != NOTE_RELEASE;
         addresses_take_note(note);
     } else if (note->kind == NOTE_DEATHS) {
         if (note->file_count)
@@ -260,7 +263,7 @@ static void take_note(const struct note *note)
 
 void boot_poll(void)
 {
-    if (supervisor.socket < 0 || is_leaving)
+    if (supervisor.socket < 0 || boot.is_leaving)
         return;
     struct note note;
     enum note_outcome receipt;
@@ -276,13 +279,13 @@ void boot_poll(void)
 // program's own exit handlers and destructors.
 __attribute__((destructor)) static void leave_together(void)
 {
-    if (!adopted_process || adopted_process != getpid())
+    if (!boot.adopted_process || boot.adopted_process != getpid())
         return;
     stdout_try_flush();
-    is_leaving = true;
+    boot.is_leaving = true;
     daemon_tell(NOTE_LEAVING, 0, NULL, 0);
     int exit_status = supervisor_await_end();
-    if (exit_status || is_in_use) {
+    if (exit_status || boot.is_in_use) {
         fflush(NULL);
         _exit(exit_status ? exit_status : 1);
     }
@@ -290,14 +293,14 @@ __attribute__((destructor)) static void leave_together(void)
 
 void boot_require_all_ranks(void)
 {
-    needs_all_ranks = true; // a rank that starts late has no daemon to tell yet
+    boot.needs_all_ranks = true; // a rank that starts late has no daemon to tell yet
     if (job.size > 1)
         daemon_tell(NOTE_NEEDS_ALL, 0, NULL, 0);
 }
 
 void daemon_enter_barrier(int32_t kind, const void *address, size_t bytes)
 {
-    in_barrier = true;
+    boot.in_barrier = true;
     daemon_tell(NOTE_ARRIVE, kind, address, bytes);
 }
 
@@ -309,17 +312,17 @@ void boot_barrier_begin(void)
 
 bool boot_barrier_poll(int milliseconds)
 {
-    if (in_barrier && milliseconds)
+    if (boot.in_barrier && milliseconds)
         wait_for_daemon(milliseconds);
     // A rank that spins looks at its descriptors only once a millisecond, which is much of a short job.
-    if (in_barrier)
+    if (boot.in_barrier)
         boot_poll();
-    return !in_barrier;
+    return !boot.in_barrier;
 }
 
 bool daemon_await_note(void)
 {
-    if (supervisor.socket < 0 || is_leaving)
+    if (supervisor.socket < 0 || boot.is_leaving)
         return false;
     wait_for_daemon(FOR_EVER);
     boot_poll();
@@ -328,12 +331,12 @@ bool daemon_await_note(void)
 
 bool boot_is_in_use(void)
 {
-    return is_in_use;
+    return boot.is_in_use;
 }
 
 void boot_set_in_use(bool in_use)
 {
-    is_in_use = in_use;
+    boot.is_in_use = in_use;
     if (supervisor.socket >= 0)
         daemon_tell(NOTE_IN_USE, in_use, NULL, 0);
 }

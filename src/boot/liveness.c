@@ -26,8 +26,10 @@ static const char question[] =
 
 enum { NOBODY = -1, FIRST_TURN = 2, TURNS_PER_JOIN_TIMEOUT = 5, RANK_COLUMN = 4 };
 
-static struct foreign_task own;
-static int64_t began, turn;
+static struct {
+    struct foreign_task task;
+    int64_t began, turn;
+} roll_call;
 
 void liveness_begin(const struct foreign_task *task)
 {
@@ -35,18 +37,20 @@ void liveness_begin(const struct foreign_task *task)
         number_in_variable("SLURM_STEP_NUM_TASKS", 0) != task->size ||
         number_in_variable("SLURM_PROCID", -1) != task->rank)
         return;
-    own = *task;
-    began = clock_now();
+    roll_call.task = *task;
+    roll_call.began = clock_now();
     // Ranks of one host tend to die together, so a large prime scatters the turns over the hosts.
-    turn = own.rank * INT64_C(2654435761) % own.size;
+    roll_call.turn = roll_call.task.rank * INT64_C(2654435761) % roll_call.task.size;
 }
 
 // Turns come ever more seldom, since each is a step that Slurm records.
 static int64_t next_turn_time(void)
 {
-    double intervals = FIRST_TURN + (double)turn + (double)turn * (double)turn / 8;
+    double intervals =
+        FIRST_TURN + (double)roll_call.turn + (double)roll_call.turn * (double)roll_call.turn / 8;
     double delay = intervals * (double)(settings.join_timeout * SECOND) / TURNS_PER_JOIN_TIMEOUT;
-    return own.size && delay < (double)(INT64_MAX / 2) ? began + (int64_t)delay : INT64_MAX;
+    return roll_call.task.size && delay < (double)(INT64_MAX / 2) ? roll_call.began + (int64_t)delay
+                                                                  : INT64_MAX;
 }
 
 // Also gives NOBODY if some host has not answered.
@@ -55,18 +59,19 @@ static int first_dead_rank(void)
     FILE *answer = popen(question, "re"); // NOLINT(cert-env33-c)
     if (!answer)
         return NOBODY;
-    SCOPED bool *alive = allocate_zeroed((size_t)own.size, sizeof *alive);
+    SCOPED bool *alive = allocate_zeroed((size_t)roll_call.task.size, sizeof *alive);
     int hosts = 0, rank = 0;
     for (char line[256]; fgets(line, sizeof line, answer);) {
         SCOPED_STRINGS words = text_split(line, " \n");
         hosts += strcmp(line, "answered\n") == 0;
-        if (words.count > RANK_COLUMN && text_to_int(words.items[RANK_COLUMN], 0, own.size - 1, &rank))
+        if (words.count > RANK_COLUMN &&
+            text_to_int(words.items[RANK_COLUMN], 0, roll_call.task.size - 1, &rank))
             alive[rank] = true;
     }
     pclose(answer);
-    if (hosts != number_in_variable("SLURM_STEP_NUM_NODES", 0) || !alive[own.rank])
+    if (hosts != number_in_variable("SLURM_STEP_NUM_NODES", 0) || !alive[roll_call.task.rank])
         return NOBODY;
-    for (rank = 0; rank < own.size; rank++)
+    for (rank = 0; rank < roll_call.task.size; rank++)
         if (!alive[rank])
             return rank;
     return NOBODY;
@@ -84,7 +89,7 @@ void liveness_check_if_due(int descriptor, int64_t deadline)
 {
     if (clock_now() < next_turn_time())
         return;
-    turn += own.size;
+    roll_call.turn += roll_call.task.size;
     int dead = first_dead_rank();
     if (dead == NOBODY || is_readable(descriptor, SECOND) || first_dead_rank() != dead ||
         is_readable(descriptor, 0) || clock_now() >= deadline)
@@ -92,7 +97,7 @@ void liveness_check_if_due(int descriptor, int64_t deadline)
     dprintf(STDERR_FILENO,
             "dunlin: rank %d on %s: rank %d has ended without joining the job in MPI_Init, so the job cannot "
             "start; if it failed, srun has said how. Every task must call MPI_Init, " RUN_ALONE_ADVICE "\n",
-            own.rank, boot_host_name(0), dead);
+            roll_call.task.rank, boot_host_name(0), dead);
     slurm_remove_meeting_file();
     // SIGKILL for a step that is just ending can stall Slurm's daemon until it drains the node.
     if (system("scancel --quiet --signal=TERM " STEP) != 0) // NOLINT(cert-env33-c)

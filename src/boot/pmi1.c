@@ -12,14 +12,16 @@
 
 enum { LINE_BYTES = 2048, NAME_BYTES = 512 };
 
-static int server, own_rank;
-static char reply[LINE_BYTES], space[NAME_BYTES];
+static struct {
+    int server, rank;
+    char reply[LINE_BYTES], space[NAME_BYTES];
+} pmi;
 
 // Servers differ in the words that they add, and in their order.
 static bool find_in_reply(const char *key, char *value, size_t room)
 {
     size_t length = strlen(key);
-    for (const char *word = reply; *word; word += strcspn(word, " "), word += strspn(word, " "))
+    for (const char *word = pmi.reply; *word; word += strcspn(word, " "), word += strspn(word, " "))
         if (strncmp(word, key, length) == 0 && word[length] == '=')
             return snprintf(value, room, "%.*s", (int)strcspn(word + length + 1, " "), word + length + 1) >=
                    0;
@@ -30,27 +32,29 @@ static status ask(const char *request)
 {
     SCOPED char *line = format_string("%s\n", request);
     int shown = (int)strcspn(request, " "); // the rest may hold the secret
-    bool sent = TEMP_FAILURE_RETRY(send(server, line, strlen(line), MSG_NOSIGNAL)) >= 0;
+    bool sent = TEMP_FAILURE_RETRY(send(pmi.server, line, strlen(line), MSG_NOSIGNAL)) >= 0;
     if (sent)
-        await_other_ranks(server, own_rank);
-    for (size_t used = 0; used == 0 || reply[used - 1] != '\n';) {
-        ssize_t got = sent ? TEMP_FAILURE_RETRY(read(server, reply + used, sizeof reply - 1 - used)) : 0;
+        await_other_ranks(pmi.server, pmi.rank);
+    for (size_t used = 0; used == 0 || pmi.reply[used - 1] != '\n';) {
+        ssize_t got =
+            sent ? TEMP_FAILURE_RETRY(read(pmi.server, pmi.reply + used, sizeof pmi.reply - 1 - used)) : 0;
         if (got <= 0)
             return fail(MPI_ERR_OTHER, "the launcher's PMI server hung up at %.*s", shown, request);
         used += (size_t)got;
-        reply[used] = '\0';
+        pmi.reply[used] = '\0';
     }
-    reply[strcspn(reply, "\n")] = '\0';
+    pmi.reply[strcspn(pmi.reply, "\n")] = '\0';
     char code[16];
     if (find_in_reply("rc", code, sizeof code) && strcmp(code, "0") != 0)
-        return fail(MPI_ERR_OTHER, "the launcher's PMI server refused %.*s: %.200s", shown, request, reply);
+        return fail(MPI_ERR_OTHER, "the launcher's PMI server refused %.*s: %.200s", shown, request,
+                    pmi.reply);
     return OK;
 }
 
 static status open_pmi(struct foreign_task *task)
 {
-    server = number_in_variable("PMI_FD", -1);
-    own_rank = task->rank = number_in_variable("PMI_RANK", -1);
+    pmi.server = number_in_variable("PMI_FD", -1);
+    pmi.rank = task->rank = number_in_variable("PMI_RANK", -1);
     task->size = number_in_variable("PMI_SIZE", 0);
     int here = number_in_variable("MPI_LOCALNRANKS", 0); // Hydra's
     task->local_size = here ? here : slurm_tasks_per_host(task->size);
@@ -65,15 +69,15 @@ static status open_pmi(struct foreign_task *task)
     if (find_in_reply("appnum", number, sizeof number))
         task->app_number = (int)larger(strtol(number, NULL, 10), 0);
     TRY(ask("cmd=get_my_kvsname"));
-    find_in_reply("kvsname", space, sizeof space);
-    task->job_name = hash_text(0, space);
+    find_in_reply("kvsname", pmi.space, sizeof pmi.space);
+    task->job_name = hash_text(0, pmi.space);
     return OK;
 }
 
 static status share(const struct foreign_task *task, char contact[CONTACT_BYTES])
 {
-    SCOPED char *put = format_string("cmd=put kvsname=%s key=dunlin value=%s", space, contact);
-    SCOPED char *get = format_string("cmd=get kvsname=%s key=dunlin", space);
+    SCOPED char *put = format_string("cmd=put kvsname=%s key=dunlin value=%s", pmi.space, contact);
+    SCOPED char *get = format_string("cmd=get kvsname=%s key=dunlin", pmi.space);
     if (*contact)
         TRY(ask(put));
     TRY(ask("cmd=barrier_in"));
@@ -82,7 +86,7 @@ static status share(const struct foreign_task *task, char contact[CONTACT_BYTES]
         find_in_reply("value", contact, CONTACT_BYTES);
     }
     TRY(ask("cmd=finalize"));
-    close(server);
+    close(pmi.server);
     return OK;
 }
 

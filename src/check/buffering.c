@@ -13,9 +13,12 @@
 // Some doubts pass, such as a network's timer, so the holds outlast the first few.
 enum { DOUBTFUL_STANDSTILLS = 8 };
 
-static struct routes below;
-static struct list holds = EMPTY_LIST(holds); // oldest first
-static unsigned standstills_seen[STANDSTILL_NONE];
+static struct {
+    struct routes below;
+    struct list holds; // oldest first
+    unsigned standstills_seen[STANDSTILL_NONE];
+    struct held_send *finished_sends;
+} buffering = {.holds = EMPTY_LIST(buffering.holds)};
 
 // ---- Holds
 
@@ -35,9 +38,9 @@ bool hold_begin(struct hold *hold, const struct operation *operation, struct req
                           .is_over = !may_hold(operation)};
     if (hold->is_over)
         return false;
-    for (int kind = 0; list_is_empty(&holds) && kind < STANDSTILL_NONE; kind++)
-        standstills_seen[kind] = blocked_standstills(kind);
-    list_append(&holds, &hold->link);
+    for (int kind = 0; list_is_empty(&buffering.holds) && kind < STANDSTILL_NONE; kind++)
+        buffering.standstills_seen[kind] = blocked_standstills(kind);
+    list_append(&buffering.holds, &hold->link);
     blocked_context.senders_held++;
     return true;
 }
@@ -70,16 +73,17 @@ static void let_go(struct hold *hold, bool is_proven)
 
 static bool review(UNUSED struct source *source)
 {
-    if (list_is_empty(&holds))
+    if (list_is_empty(&buffering.holds))
         return false;
-    bool is_proven = standstills_seen[STANDSTILL_CERTAIN] != blocked_standstills(STANDSTILL_CERTAIN);
+    bool is_proven =
+        buffering.standstills_seen[STANDSTILL_CERTAIN] != blocked_standstills(STANDSTILL_CERTAIN);
     if (!is_proven &&
-        blocked_standstills(STANDSTILL_POSSIBLE) - standstills_seen[STANDSTILL_POSSIBLE] <
+        blocked_standstills(STANDSTILL_POSSIBLE) - buffering.standstills_seen[STANDSTILL_POSSIBLE] <
             DOUBTFUL_STANDSTILLS &&
-        clock_now() - container_of(holds.next, struct hold, link)->since < LONGEST_HOLD)
+        clock_now() - container_of(buffering.holds.next, struct hold, link)->since < LONGEST_HOLD)
         return false;
-    while (!list_is_empty(&holds))
-        let_go(container_of(holds.next, struct hold, link), is_proven && !some_call_has_failed);
+    while (!list_is_empty(&buffering.holds))
+        let_go(container_of(buffering.holds.next, struct hold, link), is_proven && !some_call_has_failed);
     return true;
 }
 
@@ -111,14 +115,12 @@ static status cancel(struct request *request)
     return OK;
 }
 
-static struct held_send *finished_sends;
-
 // Releasing a communicator may call the program's code, which `on_done` must not.
 static void free_finished(UNUSED struct task *task)
 {
-    while (finished_sends) {
-        struct held_send *send = finished_sends;
-        finished_sends = send->next_finished;
+    while (buffering.finished_sends) {
+        struct held_send *send = buffering.finished_sends;
+        buffering.finished_sends = send->next_finished;
         object_release(&send->transfer.address.comm->object);
         free(send);
     }
@@ -133,8 +135,8 @@ static void on_sent(struct request *transfer)
         send->hold.request->status.cancelled = transfer->status.cancelled;
         request_complete(send->hold.request, transfer->error);
     }
-    send->next_finished = finished_sends;
-    finished_sends = send;
+    send->next_finished = buffering.finished_sends;
+    buffering.finished_sends = send;
     engine_queue(&sweep);
 }
 
@@ -164,21 +166,21 @@ static status held_send(const void *buf, int64_t count, struct datatype *datatyp
                         struct comm *comm)
 {
     struct request *request = try_to_hold(buf, count, datatype, dest, tag, comm);
-    return request ? api_wait(&request, NULL) : below.send(buf, count, datatype, dest, tag, comm);
+    return request ? api_wait(&request, NULL) : buffering.below.send(buf, count, datatype, dest, tag, comm);
 }
 
 static status held_isend(const void *buf, int64_t count, struct datatype *datatype, int dest, int tag,
                          struct comm *comm, struct request **request)
 {
     *request = try_to_hold(buf, count, datatype, dest, tag, comm);
-    return *request ? OK : below.isend(buf, count, datatype, dest, tag, comm, request);
+    return *request ? OK : buffering.below.isend(buf, count, datatype, dest, tag, comm, request);
 }
 
 void buffering_install(void)
 {
     static struct source source = {.poll = review};
     engine_add_source(main_worker, &source);
-    below = routes;
+    buffering.below = routes;
     routes.send = held_send;
     routes.isend = held_isend;
 }

@@ -12,7 +12,9 @@
 enum topic { TOPIC_CALL, TOPIC_BLOCK, TOPIC_FIRST_ROUND, TOPICS = 64 };
 
 // By key: whichever of an announcement and its expectation came first.
-static struct map announced, expected, arrivals;
+static struct {
+    struct map announced, expected, arrivals;
+} pending;
 
 // ---- Comparing
 
@@ -31,9 +33,10 @@ static void compare_blocks(const struct type_signature *sent, const struct calle
 static void meet(struct announcement *new, bool is_expectation)
 {
     uint64_t key = announcement_key(new->context, new->source, new->number);
-    SCOPED struct announcement *old = map_remove(is_expectation ? &announced : &expected, key);
+    SCOPED struct announcement *old =
+        map_remove(is_expectation ? &pending.announced : &pending.expected, key);
     if (!old) {
-        free(map_put(is_expectation ? &expected : &announced, key, new));
+        free(map_put(is_expectation ? &pending.expected : &pending.announced, key, new));
         return;
     }
     const struct announcement *theirs = is_expectation ? old : new, *mine = is_expectation ? new : old;
@@ -245,8 +248,8 @@ void check_collective(struct operation *operation, enum collective_kind kind, en
 // A round's announcement and the end of its wait cancel each other, in either order.
 static void toggle_arrival(uint64_t key)
 {
-    if (!map_remove(&arrivals, key))
-        map_put(&arrivals, key, &arrivals);
+    if (!map_remove(&pending.arrivals, key))
+        map_put(&pending.arrivals, key, &pending.arrivals);
 }
 
 void on_arrival_announced(struct announcement *arrival)
@@ -263,7 +266,7 @@ struct comparison {
 static bool round_is_over(void *subject)
 {
     const struct comparison *round = subject;
-    return round->hold.is_over || map_get(&arrivals, round->key);
+    return round->hold.is_over || map_get(&pending.arrivals, round->key);
 }
 
 static void describe_round(UNUSED void *subject, FILE *out)

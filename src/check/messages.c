@@ -9,21 +9,23 @@
 
 enum { RECEIVES_EXAMINED = 4096 };
 
-static struct list receives = EMPTY_LIST(receives); // started, and not yet compared; oldest first
-static struct map queues;   // by key, to the newest announcement, whose `next` is the oldest
-static struct map probed;   // by struct message
-static struct map unpaired; // the senders of a communicator whose announcements can no longer be paired
+static struct {
+    struct list receives; // started, and not yet compared; oldest first
+    struct map queues;    // by key, to the newest announcement, whose `next` is the oldest
+    struct map probed;    // by struct message
+    struct map unpaired;  // the senders of a communicator whose announcements can no longer be paired
+} pairing = {.receives = EMPTY_LIST(pairing.receives)};
 
 // ---- Announcements
 
 static void stop_pairing(uint64_t context, int source)
 {
-    map_put(&unpaired, announcement_key(context, source, 0), &unpaired);
+    map_put(&pairing.unpaired, announcement_key(context, source, 0), &pairing.unpaired);
 }
 
 static bool is_paired(uint64_t context, int source)
 {
-    return !map_get(&unpaired, announcement_key(context, source, 0));
+    return !map_get(&pairing.unpaired, announcement_key(context, source, 0));
 }
 
 static bool may_yet_be_received(const struct announcement *message);
@@ -37,8 +39,8 @@ void on_message_announced(struct announcement *message)
     if (message->call && !may_yet_be_received(message))
         report_mistake(ERROR, &message->caller, NULL,
                        "a ready send starts before rank %d has posted its receive", job.rank);
-    struct announcement *before =
-        map_put(&queues, announcement_key(message->context, message->source, message->number), message);
+    struct announcement *before = map_put(
+        &pairing.queues, announcement_key(message->context, message->source, message->number), message);
     message->next = before ? before->next : message;
     if (before)
         before->next = message;
@@ -54,7 +56,7 @@ void on_message_withdrawn(struct announcement *withdrawal)
 static struct announcement *take_oldest(uint64_t context, int source, int tag)
 {
     uint64_t key = announcement_key(context, source, (uint64_t)tag);
-    struct announcement *newest = is_paired(context, source) ? map_get(&queues, key) : NULL;
+    struct announcement *newest = is_paired(context, source) ? map_get(&pairing.queues, key) : NULL;
     if (!newest) {
         stop_pairing(context, source);
         return NULL;
@@ -62,7 +64,7 @@ static struct announcement *take_oldest(uint64_t context, int source, int tag)
     struct announcement *oldest = newest->next;
     newest->next = oldest->next;
     if (oldest == newest)
-        map_remove(&queues, key);
+        map_remove(&pairing.queues, key);
     return oldest;
 }
 
@@ -107,7 +109,7 @@ void messages_start(struct operation *operation)
 {
     tell_receiver(operation, ANNOUNCE_MESSAGE);
     if (operation->receive.comm)
-        list_append(&receives, &operation->in_receives);
+        list_append(&pairing.receives, &operation->in_receives);
 }
 
 void messages_withdraw(const struct operation *operation)
@@ -137,7 +139,8 @@ static void compare_with_sender(struct operation *operation, int source, int tag
 static void pair_those_before(const struct list *end, uint64_t context, int source, int tag)
 {
     int examined = 0;
-    for (struct list *link = receives.next, *next; link != end && is_paired(context, source); link = next) {
+    for (struct list *link = pairing.receives.next, *next; link != end && is_paired(context, source);
+         link = next) {
         struct operation *earlier = container_of(link, struct operation, in_receives);
         const struct message_status *known = earlier->request ? &earlier->request->status : NULL;
         next = link->next;
@@ -167,10 +170,10 @@ void check_probed(const struct message *message)
     if (!message || message == &message_no_proc)
         return;
     const struct queue_entry *entry = &message->unexpected->entry;
-    pair_those_before(&receives, message->comm->context, entry->source, entry->tag);
+    pair_those_before(&pairing.receives, message->comm->context, entry->source, entry->tag);
     struct announcement *sent = take_oldest(message->comm->context, entry->source, entry->tag);
     if (sent)
-        map_put(&probed, (uintptr_t)message, sent);
+        map_put(&pairing.probed, (uintptr_t)message, sent);
 }
 
 void check_probed_receive(struct operation *operation, struct side elements, const struct message *message)
@@ -179,7 +182,7 @@ void check_probed_receive(struct operation *operation, struct side elements, con
         return;
     operation->watches_results = true;
     check_buffer_use(operation, elements, WRITES);
-    SCOPED struct announcement *sent = map_remove(&probed, (uintptr_t)message);
+    SCOPED struct announcement *sent = map_remove(&pairing.probed, (uintptr_t)message);
     struct type_signature types = type_signature_of(elements.count, elements.type);
     if (sent)
         type_signatures_compare(&sent->types, &sent->caller, &types, operation->caller);
@@ -189,7 +192,7 @@ void check_probed_receive(struct operation *operation, struct side elements, con
 
 static bool may_yet_be_received(const struct announcement *message)
 {
-    list_each(link, &receives)
+    list_each(link, &pairing.receives)
         if (could_match(&container_of(link, struct operation, in_receives)->receive, message->context,
                         message->source, (int)message->number))
             return true;
@@ -210,6 +213,6 @@ static void report_unreceived(const struct map *messages)
 
 void messages_check_at_finalize(void)
 {
-    report_unreceived(&queues);
-    report_unreceived(&probed);
+    report_unreceived(&pairing.queues);
+    report_unreceived(&pairing.probed);
 }

@@ -9,10 +9,11 @@ THREAD_LOCAL struct operation *current_operation;
 bool some_call_has_failed;
 uint64_t calls_checked;
 
-static struct list calls_in_progress = EMPTY_LIST(calls_in_progress),
-                   with_requests = EMPTY_LIST(with_requests);
-
-static struct map by_request; // for when Fortran has wrapped a request's type once more
+static struct {
+    struct list in_calls, with_requests;
+    struct map by_request; // for when Fortran has wrapped a request's type once more
+} operations = {.in_calls = EMPTY_LIST(operations.in_calls),
+                .with_requests = EMPTY_LIST(operations.with_requests)};
 
 static struct operation *operation_at(const struct list *link)
 {
@@ -38,9 +39,9 @@ static void check_thread_level(const struct operation *operation)
                        "MPI_Init_thread for more",
                        thread_level_name(level));
     }
-    if (level == MPI_THREAD_SERIALIZED && !list_is_empty(&calls_in_progress))
+    if (level == MPI_THREAD_SERIALIZED && !list_is_empty(&operations.in_calls))
         report_mistake(
-            ERROR, operation_at(calls_in_progress.next)->caller, operation->caller,
+            ERROR, operation_at(operations.in_calls.next)->caller, operation->caller,
             "two threads call MPI at once, which MPI_THREAD_SERIALIZED forbids; ask for MPI_THREAD_MULTIPLE");
 }
 
@@ -55,7 +56,7 @@ static bool awaits(const struct operation *operation, const struct request *requ
 // What threads must not do at once, at any level.
 static void compare_with_other_threads(const struct operation *operation)
 {
-    list_each(link, &calls_in_progress) {
+    list_each(link, &operations.in_calls) {
         const struct operation *other = operation_at(link);
         if (other == operation || operation->outer)
             continue;
@@ -74,7 +75,7 @@ void threads_check_at_finalize(const struct operation *operation)
 {
     bool is_main;
     api_is_thread_main(&is_main);
-    const struct operation *oldest = operation_at(calls_in_progress.next);
+    const struct operation *oldest = operation_at(operations.in_calls.next);
     if (oldest != operation && !operation->outer && slabs[OBJECT_SESSION].count == 0)
         report_mistake(ERROR, oldest->caller, operation->caller,
                        "MPI_Finalize is called while another thread is in an MPI call");
@@ -94,9 +95,9 @@ struct operation *check_begin(enum lifetime lifetime)
     list_init(&operation->in_receives);
     calls_checked++;
     check_thread_level(operation);
-    if (list_is_empty(&calls_in_progress))
+    if (list_is_empty(&operations.in_calls))
         results_compare(operation);
-    list_append(&calls_in_progress, &operation->link);
+    list_append(&operations.in_calls, &operation->link);
     return current_operation = operation;
 }
 
@@ -162,7 +163,7 @@ static status on_destroy(struct request *request)
 {
     struct operation *operation = operation_of(request);
     request->type = operation->original;
-    map_remove(&by_request, (uintptr_t)request);
+    map_remove(&operations.by_request, (uintptr_t)request);
     operation_close(operation);
     return request->type->destroy ? request->type->destroy(request) : OK;
 }
@@ -181,9 +182,9 @@ static void attach(struct operation *operation, struct request **handle)
     operation->type.destroy = on_destroy;
     operation->type.start = request->type->start ? on_restart : NULL;
     request->type = &operation->type;
-    map_put(&by_request, (uintptr_t)request, operation);
+    map_put(&operations.by_request, (uintptr_t)request, operation);
     list_remove(&operation->link);
-    list_append(&with_requests, &operation->link);
+    list_append(&operations.with_requests, &operation->link);
 }
 
 status check_end(struct operation *operation, status outcome, struct request **request)
@@ -196,7 +197,7 @@ status check_end(struct operation *operation, status outcome, struct request **r
         attach(operation, request);
     else if (!operation->access.run_count)
         operation_close(operation);
-    if (list_is_empty(&calls_in_progress))
+    if (list_is_empty(&operations.in_calls))
         results_watch();
     return outcome;
 }
@@ -204,7 +205,7 @@ status check_end(struct operation *operation, status outcome, struct request **r
 // The program may learn by other means that the buffer is free again.
 void check_request_free(struct request *request)
 {
-    struct operation *operation = map_get(&by_request, (uintptr_t)request);
+    struct operation *operation = map_get(&operations.by_request, (uintptr_t)request);
     if (!operation)
         return;
     buffers_finish(operation, false);
@@ -215,7 +216,7 @@ void check_request_free(struct request *request)
 
 void check_cancel(struct request *request)
 {
-    struct operation *operation = map_get(&by_request, (uintptr_t)request);
+    struct operation *operation = map_get(&operations.by_request, (uintptr_t)request);
     if (!operation)
         return;
     operation->is_cancelled = true;
@@ -225,14 +226,14 @@ void check_cancel(struct request *request)
 
 void requests_release_buffers(const struct window *window)
 {
-    list_each(link, &with_requests)
+    list_each(link, &operations.with_requests)
         if (operation_at(link)->window == window)
             buffers_finish(operation_at(link), false);
 }
 
 bool request_is_awaited(const struct request *request)
 {
-    list_each(link, &calls_in_progress)
+    list_each(link, &operations.in_calls)
         if (awaits(operation_at(link), request))
             return true;
     return false;
@@ -240,7 +241,7 @@ bool request_is_awaited(const struct request *request)
 
 void requests_check_at_finalize(void)
 {
-    list_each(link, &with_requests) {
+    list_each(link, &operations.with_requests) {
         struct operation *operation = operation_at(link);
         const struct request *request = operation->request;
         if (operation->is_started)

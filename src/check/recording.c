@@ -23,23 +23,25 @@ struct block {
     struct decision decisions[(BLOCK_BYTES - sizeof(struct block_header)) / sizeof(struct decision)];
 };
 
-static int file;
-static struct block_header own_header;
-static struct block *block; // NULL at the end of a replay
-static int64_t position;
+static struct {
+    int file;
+    struct block_header header;
+    struct block *block; // NULL at the end of a replay
+    int64_t position;
+} recording;
 
-enum { DECISIONS = LENGTH(block->decisions) };
+enum { DECISIONS = LENGTH((struct block){0}.decisions) };
 
 static off_t block_offset(void)
 {
-    return (position / DECISIONS * job.size + job.rank) * BLOCK_BYTES;
+    return (recording.position / DECISIONS * job.size + job.rank) * BLOCK_BYTES;
 }
 
 // A short file gives zeros.
 static struct block_header header_at(off_t offset)
 {
     struct block_header header = {0};
-    return pread(file, &header, sizeof header, offset) < 0 ? (struct block_header){0} : header;
+    return pread(recording.file, &header, sizeof header, offset) < 0 ? (struct block_header){0} : header;
 }
 
 static bool has_magic(const struct block_header *header)
@@ -56,11 +58,11 @@ static status add_block(void)
         struct block_header header;
         char bytes[BLOCK_BYTES];
     } empty;
-    empty.header = own_header;
+    empty.header = recording.header;
     errno = ENOSPC;
-    if (pwrite(file, &empty, BLOCK_BYTES, block_offset()) != BLOCK_BYTES ||
-        (block = mmap(NULL, BLOCK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, file, block_offset())) ==
-            MAP_FAILED)
+    if (pwrite(recording.file, &empty, BLOCK_BYTES, block_offset()) != BLOCK_BYTES ||
+        (recording.block = mmap(NULL, BLOCK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, recording.file,
+                                block_offset())) == MAP_FAILED)
         return fail(MPI_ERR_OTHER, "cannot write the recording: %m");
     return OK;
 }
@@ -77,21 +79,21 @@ static bool holds_other_data(void)
 
 status recording_create(const char *path)
 {
-    file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (file < 0)
+    recording.file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (recording.file < 0)
         return fail(MPI_ERR_OTHER, "cannot write the recording %s: %m", path);
     if (holds_other_data())
         return fail(MPI_ERR_OTHER, "%s exists and is no recording, so --record will not overwrite it", path);
-    own_header = (struct block_header){
+    recording.header = (struct block_header){
         .version = RECORDING_VERSION, .size = job.size, .rank = job.rank, .job_id = job.id};
-    memcpy(own_header.magic, MAGIC, sizeof own_header.magic);
+    memcpy(recording.header.magic, MAGIC, sizeof recording.header.magic);
     return add_block();
 }
 
 struct decision *recording_append(struct decision decision)
 {
-    die_on_error(position > 0 && position % DECISIONS == 0 ? add_block() : OK);
-    struct decision *slot = &block->decisions[position++ % DECISIONS];
+    die_on_error(recording.position > 0 && recording.position % DECISIONS == 0 ? add_block() : OK);
+    struct decision *slot = &recording.block->decisions[recording.position++ % DECISIONS];
     *slot = decision;
     return slot;
 }
@@ -102,18 +104,19 @@ static void read_block(void)
 {
     static struct block copy;
     memset(&copy, 0, sizeof copy);
-    bool is_read = pread(file, &copy, sizeof copy, block_offset()) > 0;
-    block = is_read && memcmp(&copy.header, &own_header, sizeof own_header) == 0 ? &copy : NULL;
+    bool is_read = pread(recording.file, &copy, sizeof copy, block_offset()) > 0;
+    recording.block =
+        is_read && memcmp(&copy.header, &recording.header, sizeof recording.header) == 0 ? &copy : NULL;
 }
 
 status recording_open(const char *path)
 {
-    file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
+    recording.file = open(path, O_RDONLY | O_CLOEXEC);
+    if (recording.file < 0)
         return fail(MPI_ERR_OTHER, "cannot read the recording %s: %m", path);
-    own_header = header_at(block_offset());
+    recording.header = header_at(block_offset());
     struct block_header first = header_at(0);
-    const struct block_header *known = has_magic(&first) ? &first : &own_header;
+    const struct block_header *known = has_magic(&first) ? &first : &recording.header;
     if (!has_magic(known))
         return fail(MPI_ERR_OTHER, "%s is not a recording of this job", path);
     if (known->version != RECORDING_VERSION)
@@ -122,7 +125,8 @@ status recording_open(const char *path)
     if (known->size != job.size)
         return fail(MPI_ERR_OTHER, "%s is a recording of %d ranks, and this job has %d", path, known->size,
                     job.size);
-    if (!has_magic(&own_header) || own_header.rank != job.rank || own_header.job_id != known->job_id)
+    if (!has_magic(&recording.header) || recording.header.rank != job.rank ||
+        recording.header.job_id != known->job_id)
         return fail(MPI_ERR_OTHER, "%s has nothing of rank %d: it was cut short, or written on another host",
                     path, job.rank);
     read_block();
@@ -131,17 +135,18 @@ status recording_open(const char *path)
 
 struct decision *recording_peek(void)
 {
-    return block && block->decisions[position % DECISIONS].kind ? &block->decisions[position % DECISIONS]
-                                                                : NULL;
+    return recording.block && recording.block->decisions[recording.position % DECISIONS].kind
+               ? &recording.block->decisions[recording.position % DECISIONS]
+               : NULL;
 }
 
 void recording_skip(void)
 {
-    if (++position % DECISIONS == 0)
+    if (++recording.position % DECISIONS == 0)
         read_block();
 }
 
 int64_t recording_position(void)
 {
-    return position;
+    return recording.position;
 }

@@ -15,10 +15,12 @@
 enum { UNMATCHED = MPI_ANY_SOURCE, CANCELLED = INT32_MIN };
 
 static struct routes below;
-static enum { LIVE, RECORDS, REPLAYS } mode;
-static struct decision *latest; // that was recorded
-static struct map unmatched;    // by request: the decision of a receive from any source
-static struct map wildcards;    // the persistent receives from any source, by request
+static struct {
+    enum { LIVE, RECORDS, REPLAYS } mode;
+    struct decision *latest; // that was recorded
+    struct map unmatched;    // by request: the decision of a receive from any source
+    struct map wildcards;    // the persistent receives from any source, by request
+} decisions;
 
 // ---- Events
 
@@ -49,12 +51,12 @@ static _Noreturn void diverge_from(const struct decision *decision)
 // NULL unless this is a replay with decisions left.
 static struct decision *next_decision(void)
 {
-    struct decision *decision = mode == REPLAYS ? recording_peek() : NULL;
-    if (mode == REPLAYS && !decision) {
+    struct decision *decision = decisions.mode == REPLAYS ? recording_peek() : NULL;
+    if (decisions.mode == REPLAYS && !decision) {
         SCOPED char *line = backtrace_call_line("reached");
         SCOPED char *message = format_string("the recording ends here, and the rank goes on freely%s", line);
         boot_warn(message);
-        mode = LIVE;
+        decisions.mode = LIVE;
     }
     return decision;
 }
@@ -87,13 +89,16 @@ static bool replay_miss(void)
 static struct decision *record(enum decision_kind kind, int argument, int outcome)
 {
     static struct decision unused;
-    return latest = mode == RECORDS ? recording_append((struct decision){kind, argument, outcome}) : &unused;
+    return decisions.latest = decisions.mode == RECORDS
+                                  ? recording_append((struct decision){kind, argument, outcome})
+                                  : &unused;
 }
 
 static void record_miss(void)
 {
-    if (latest && latest->kind == DECISION_MISSES && latest->outcome < INT32_MAX)
-        latest->outcome++;
+    if (decisions.latest && decisions.latest->kind == DECISION_MISSES &&
+        decisions.latest->outcome < INT32_MAX)
+        decisions.latest->outcome++;
     else
         record(DECISION_MISSES, 0, 1);
 }
@@ -124,14 +129,14 @@ static void note_source(struct decision *decision, const struct message_status *
 
 static void on_matched(struct request *request)
 {
-    note_source(map_remove(&unmatched, (uintptr_t)request), &request->status);
+    note_source(map_remove(&decisions.unmatched, (uintptr_t)request), &request->status);
 }
 
 static status watch(struct decision *decision, struct request *const *request, status result)
 {
     if (!decision || result)
         return result;
-    map_put(&unmatched, (uintptr_t)*request, decision);
+    map_put(&decisions.unmatched, (uintptr_t)*request, decision);
     if ((*request)->done)
         on_matched(*request);
     else
@@ -216,19 +221,19 @@ static status replayed_recv_init(void *buf, int64_t count, struct datatype *type
 {
     TRY(below.recv_init(buf, count, type, source, tag, comm, request));
     if (source == MPI_ANY_SOURCE)
-        free(map_put(&wildcards, (uintptr_t)*request, duplicate(&tag, sizeof tag)));
+        free(map_put(&decisions.wildcards, (uintptr_t)*request, duplicate(&tag, sizeof tag)));
     return OK;
 }
 
 static status replayed_request_free(struct request **request)
 {
-    free(map_remove(&wildcards, (uintptr_t)*request));
+    free(map_remove(&decisions.wildcards, (uintptr_t)*request));
     return below.request_free(request);
 }
 
 static status replayed_start(struct request **request)
 {
-    const int *given_tag = map_get(&wildcards, (uintptr_t)*request);
+    const int *given_tag = map_get(&decisions.wildcards, (uintptr_t)*request);
     if (!given_tag || (*request)->active)
         return below.start(request);
     struct address *from = &((struct transfer *)*request)->address;
@@ -482,7 +487,7 @@ status replay_install(void)
     if (boot_parent_port())
         return OK;
     TRY(*settings.record ? recording_create(settings.record) : recording_open(settings.replay));
-    mode = *settings.record ? RECORDS : REPLAYS;
+    decisions.mode = *settings.record ? RECORDS : REPLAYS;
     below = routes;
     routes.improbe = poll_for_message;
 #define INSTALL(name) routes.name = replayed_##name

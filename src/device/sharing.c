@@ -12,7 +12,18 @@
 
 #include <pthread.h>
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct {
+    pthread_mutex_t lock;
+    struct list shared;
+    struct map shared_by_id;
+    uint64_t frees;
+    struct list bounces;
+    struct list mappings;
+    struct map mappings_by_key;
+} sharing = {.lock = PTHREAD_MUTEX_INITIALIZER,
+             .shared = EMPTY_LIST(sharing.shared),
+             .bounces = EMPTY_LIST(sharing.bounces),
+             .mappings = EMPTY_LIST(sharing.mappings)};
 
 // ---- The inviter
 
@@ -23,19 +34,15 @@ struct shared {
     bool has_handle;
 };
 
-static struct list all_shared = EMPTY_LIST(all_shared);
-static struct map shared_by_id;
-static uint64_t frees;
-
 static void forget_freed(void)
 {
-    list_each_safely(link, &all_shared) {
+    list_each_safely(link, &sharing.shared) {
         struct shared *shared = container_of(link, struct shared, link);
         struct allocation now;
         if (device_kind->find(shared->allocation.start, &now) && now.id == shared->allocation.id)
             continue;
-        frees += shared->has_handle;
-        map_remove(&shared_by_id, shared->allocation.id);
+        sharing.frees += shared->has_handle;
+        map_remove(&sharing.shared_by_id, shared->allocation.id);
         list_remove(link);
         free(shared);
     }
@@ -43,15 +50,15 @@ static void forget_freed(void)
 
 static const struct shared *shared_for(const struct device *device, const struct allocation *allocation)
 {
-    struct shared *shared = map_get(&shared_by_id, allocation->id);
+    struct shared *shared = map_get(&sharing.shared_by_id, allocation->id);
     if (shared)
         return shared;
     forget_freed();
     shared = allocate(sizeof *shared);
     shared->allocation = *allocation;
     shared->has_handle = device_kind->share(device->queue, allocation->start, &shared->handle);
-    list_append(&all_shared, &shared->link);
-    map_put(&shared_by_id, allocation->id, shared);
+    list_append(&sharing.shared, &shared->link);
+    map_put(&sharing.shared_by_id, allocation->id, shared);
     return shared;
 }
 
@@ -61,7 +68,8 @@ static bool invite_to(const struct device *device, uintptr_t address, struct inv
     if (!device_kind->find(address, &allocation))
         return false;
     const struct shared *shared = shared_for(device, &allocation);
-    *invitation = (struct invitation){shared->handle, allocation.id, allocation.start, address, frees};
+    *invitation =
+        (struct invitation){shared->handle, allocation.id, allocation.start, address, sharing.frees};
     return shared->has_handle;
 }
 
@@ -83,13 +91,11 @@ struct device_bounce {
     int64_t bytes;
 };
 
-static struct list bounces = EMPTY_LIST(bounces);
-
 static struct device_bounce *bounce_for(const struct device *device, int64_t bytes)
 {
     struct device_bounce wanted = {.device = device, .capacity = BOUNCE_BYTES_MIN}, *best = NULL;
     int64_t total = 0;
-    list_each(link, &bounces) {
+    list_each(link, &sharing.bounces) {
         struct device_bounce *each = container_of(link, struct device_bounce, link);
         total += each->device == device ? each->capacity : 0;
         if (each->device == device && !each->room && each->capacity >= bytes &&
@@ -104,7 +110,7 @@ static struct device_bounce *bounce_for(const struct device *device, int64_t byt
     if (!wanted.start)
         return NULL;
     best = duplicate(&wanted, sizeof wanted);
-    list_append(&bounces, &best->link);
+    list_append(&sharing.bounces, &best->link);
     return best;
 }
 
@@ -128,10 +134,10 @@ bool device_invite(const struct buffer *room, int64_t bytes, struct invitation *
     if (allocation.where != ALLOCATED_ON_DEVICE)
         return false;
     char *run = device_run(room, 0, bytes);
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&sharing.lock);
     bool is_direct = run && invite_to(device, (uintptr_t)run, invitation);
     bool invites = is_direct || invite_to_bounce(device, room, bytes, invitation);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&sharing.lock);
     if (is_direct)
         device_kind->settle(device->queue);
     return invites;
@@ -139,8 +145,8 @@ bool device_invite(const struct buffer *room, int64_t bytes, struct invitation *
 
 void device_end_invitation(const struct buffer *room, bool was_accepted)
 {
-    pthread_mutex_lock(&lock);
-    list_each(link, &bounces) {
+    pthread_mutex_lock(&sharing.lock);
+    list_each(link, &sharing.bounces) {
         struct device_bounce *bounce = container_of(link, struct device_bounce, link);
         if (bounce->room != room)
             continue;
@@ -148,7 +154,7 @@ void device_end_invitation(const struct buffer *room, bool was_accepted)
             device_copy(bounce->device, UNPACK, room, 0, bounce->bytes, bounce->start);
         bounce->room = NULL;
     }
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&sharing.lock);
 }
 
 // ---- The invited
@@ -162,9 +168,6 @@ struct device_mapping {
     int64_t used_at;
 };
 
-static struct list mappings = EMPTY_LIST(mappings);
-static struct map mappings_by_key;
-
 static uint64_t key_of(const struct device_mapping *mapping)
 {
     return hash_mix(hash_mix(mapping->inviter, mapping->id), (uintptr_t)mapping->device);
@@ -174,19 +177,19 @@ static void unmap(struct device_mapping *mapping)
 {
     if (mapping->start && device_is_alive(mapping->device))
         device_kind->unmap(mapping->device->queue, mapping->start);
-    map_remove(&mappings_by_key, key_of(mapping));
+    map_remove(&sharing.mappings_by_key, key_of(mapping));
     list_remove(&mapping->link);
     free(mapping);
 }
 
 bool device_unmap_idle(int64_t since)
 {
-    pthread_mutex_lock(&lock);
-    list_each_safely(link, &mappings)
+    pthread_mutex_lock(&sharing.lock);
+    list_each_safely(link, &sharing.mappings)
         if (container_of(link, struct device_mapping, link)->used_at <= since)
             unmap(container_of(link, struct device_mapping, link));
-    bool any = !list_is_empty(&mappings);
-    pthread_mutex_unlock(&lock);
+    bool any = !list_is_empty(&sharing.mappings);
+    pthread_mutex_unlock(&sharing.lock);
     return any;
 }
 
@@ -196,17 +199,17 @@ static uintptr_t reach_room(const struct device *device, const struct invitation
 {
     struct device_mapping wanted = {
         .device = device, .inviter = inviter, .id = invitation->id, .frees = invitation->frees};
-    struct device_mapping *mapping = map_get(&mappings_by_key, key_of(&wanted));
+    struct device_mapping *mapping = map_get(&sharing.mappings_by_key, key_of(&wanted));
     if (!mapping || mapping->frees != wanted.frees) {
-        list_each_safely(link, &mappings) {
+        list_each_safely(link, &sharing.mappings) {
             struct device_mapping *each = container_of(link, struct device_mapping, link);
             if (each->inviter == inviter && each->frees != wanted.frees)
                 unmap(each);
         }
         wanted.start = device_kind->map(device->queue, &invitation->handle);
         mapping = duplicate(&wanted, sizeof wanted);
-        map_put(&mappings_by_key, key_of(mapping), mapping);
-        list_append(&mappings, &mapping->link);
+        map_put(&sharing.mappings_by_key, key_of(mapping), mapping);
+        list_append(&sharing.mappings, &mapping->link);
     }
     mapping->used_at = clock_now();
     return mapping->start ? mapping->start + invitation->address - invitation->start : 0;
@@ -217,10 +220,10 @@ bool device_accept(const struct invitation *invitation, uint64_t inviter, const 
 {
     struct allocation allocation;
     const struct device *device = device_of(data, 0, &allocation);
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&sharing.lock);
     uintptr_t room = inviter ? reach_room(device, invitation, inviter) : invitation->address;
     if (room)
         device_copy(device, PACK, data, 0, bytes, room);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&sharing.lock);
     return room != 0;
 }

@@ -32,8 +32,11 @@ struct port_attempt {
     struct task timeout;
 };
 
-static struct list attempts = EMPTY_LIST(attempts);
-static struct map open_ports; // from number to name
+static struct {
+    struct list attempts;
+    struct map open; // from number to name
+    uint64_t opened;
+} ports = {.attempts = EMPTY_LIST(ports.attempts)};
 
 static void send_handshake(struct peer *to, enum port_step handshake, uint64_t port, uint64_t key)
 {
@@ -45,7 +48,7 @@ static struct port_attempt *attempt_new(struct peer *peer, uint64_t port, uint64
 {
     struct port_attempt *attempt =
         duplicate(&(struct port_attempt){.peer = peer, .port = port, .key = key}, sizeof *attempt);
-    list_append(&attempts, &attempt->link);
+    list_append(&ports.attempts, &attempt->link);
     return attempt;
 }
 
@@ -58,7 +61,7 @@ static void attempt_free(struct port_attempt *attempt)
 // Finds a queued attempt by its port, or an unanswered one by its key.
 static struct port_attempt *attempt_find(unsigned state, uint64_t number)
 {
-    list_each(link, &attempts) {
+    list_each(link, &ports.attempts) {
         struct port_attempt *attempt = container_of(link, struct port_attempt, link);
         if (attempt->state == state && (state == ATTEMPT_QUEUED ? attempt->port : attempt->key) == number)
             return attempt;
@@ -75,7 +78,7 @@ void port_on_packet(struct peer *from, const struct packet *packet)
         got->handshake == PORT_REQUEST ? NULL : attempt_find(ATTEMPT_UNANSWERED, got->key);
     if (answered)
         answered->state = got->handshake == PORT_ACCEPT ? ATTEMPT_ACCEPTED : ATTEMPT_REFUSED;
-    else if (got->handshake == PORT_REQUEST && map_get(&open_ports, got->port))
+    else if (got->handshake == PORT_REQUEST && map_get(&ports.open, got->port))
         attempt_new(from, got->port, got->key);
     else if (got->handshake != PORT_REFUSE)
         send_handshake(from, PORT_REFUSE, got->port, got->key);
@@ -90,12 +93,11 @@ static status ports_start(void)
 
 status port_open(char name[MPI_MAX_PORT_NAME])
 {
-    static uint64_t opened;
     char invitation[INVITATION_BYTES];
     TRY(ports_start());
     TRY(directory_invite(invitation));
-    snprintf(name, MPI_MAX_PORT_NAME, "%s:%" PRIu64, invitation, ++opened);
-    map_put(&open_ports, opened, duplicate_string(name));
+    snprintf(name, MPI_MAX_PORT_NAME, "%s:%" PRIu64, invitation, ++ports.opened);
+    map_put(&ports.open, ports.opened, duplicate_string(name));
     return OK;
 }
 
@@ -108,7 +110,7 @@ static uint64_t port_number(const char *name)
 
 static status check_own_port(const char *name)
 {
-    const char *own = map_get(&open_ports, port_number(name));
+    const char *own = map_get(&ports.open, port_number(name));
     if (!own || strcmp(own, name) != 0)
         return fail(MPI_ERR_PORT, "this process has no open port of that name");
     return OK;
@@ -118,7 +120,7 @@ status port_close(const char *name)
 {
     TRY(check_own_port(name));
     uint64_t port = port_number(name);
-    free(map_remove(&open_ports, port));
+    free(map_remove(&ports.open, port));
     for (struct port_attempt *attempt; (attempt = attempt_find(ATTEMPT_QUEUED, port)); attempt_free(attempt))
         send_handshake(attempt->peer, PORT_REFUSE, port, attempt->key);
     engine_notify();
@@ -163,7 +165,7 @@ struct acceptance {
 static bool has_client_or_is_closed(void *subject)
 {
     const struct acceptance *acceptance = subject;
-    return attempt_find(ATTEMPT_QUEUED, acceptance->port) || !map_get(&open_ports, acceptance->port) ||
+    return attempt_find(ATTEMPT_QUEUED, acceptance->port) || !map_get(&ports.open, acceptance->port) ||
            acceptance->comm->failure || process_is_dead(acceptance->only_client);
 }
 

@@ -40,21 +40,30 @@ struct waiter {
 };
 
 static THREAD_LOCAL struct waiter self;
-static struct list waiters = EMPTY_LIST(waiters), backlogs = EMPTY_LIST(backlogs);
-static struct wait_entry *slot;
-static bool has_daemon;
-static uint64_t activity_seen;
+static struct {
+    struct list waiters, backlogs;
+    struct wait_entry *entry;
+    bool has_daemon;
+    uint64_t activity_seen;
+
+    // For count_progress
+    uint64_t window_packets, other_events;
+    int64_t quiet_from;
+
+    // For judge_alone
+    uint64_t changes_judged, first_look;
+} reporter = {.waiters = EMPTY_LIST(reporter.waiters), .backlogs = EMPTY_LIST(reporter.backlogs)};
 
 static struct rank_record *begin_writing(void)
 {
-    atomic_fetch_add(&slot->version, 1);
+    atomic_fetch_add(&reporter.entry->version, 1);
     atomic_thread_fence(memory_order_release);
-    return &slot->record;
+    return &reporter.entry->record;
 }
 
 static void end_writing(void)
 {
-    atomic_fetch_add(&slot->version, 1);
+    atomic_fetch_add(&reporter.entry->version, 1);
 }
 
 // Text that does not fit ends in dots.
@@ -79,14 +88,14 @@ static void describe_call(struct blocked_call *call, const struct wait *wait)
 
 static void list_near_misses(UNUSED void *subject, FILE *out)
 {
-    list_each(link, &backlogs)
+    list_each(link, &reporter.backlogs)
         container_of(link, struct backlog, link)->describe(out);
 }
 
 void blocked_add_backlog(struct backlog *backlog)
 {
     if (!backlog->link.next)
-        list_append(backlogs.next, &backlog->link);
+        list_append(reporter.backlogs.next, &backlog->link);
 }
 
 static void sum_traffic(struct rank_record *record)
@@ -107,16 +116,14 @@ static void sum_traffic(struct rank_record *record)
 
 static void count_progress(struct rank_record *record, bool was_active)
 {
-    static uint64_t window_packets, other_events;
-    static int64_t quiet_from;
     int64_t now = clock_now();
-    if (window_packets != blocked_windows.packets_received)
-        quiet_from = now + WINDOW_PACKETS_LINGER;
-    window_packets = blocked_windows.packets_received;
-    uint64_t events =
-        record->packets_received - window_packets + record->messages_consumed + blocked_windows.changes;
-    record->progress += events != other_events || (was_active && now >= quiet_from);
-    other_events = events;
+    if (reporter.window_packets != blocked_windows.packets_received)
+        reporter.quiet_from = now + WINDOW_PACKETS_LINGER;
+    reporter.window_packets = blocked_windows.packets_received;
+    uint64_t events = record->packets_received - reporter.window_packets + record->messages_consumed +
+                      blocked_windows.changes;
+    record->progress += events != reporter.other_events || (was_active && now >= reporter.quiet_from);
+    reporter.other_events = events;
 }
 
 // True if anything has moved since the last time.
@@ -126,8 +133,8 @@ static bool count_traffic(struct rank_record *record)
     uint64_t activity = 0;
     each_worker(worker, workers_in_use)
         activity += worker->activity;
-    bool was_active = activity_seen != activity;
-    activity_seen = activity;
+    bool was_active = reporter.activity_seen != activity;
+    reporter.activity_seen = activity;
     sum_traffic(record);
     count_progress(record, was_active);
     return was_active || record->packets_sent + record->packets_received != packets_before;
@@ -151,7 +158,7 @@ static void publish_waiters(struct rank_record *record)
 {
     int count = 0;
     bool external = timers_next_due(workers_in_use) != INT64_MAX || blocked_context.disk_calls > 0;
-    list_each(link, &waiters) {
+    list_each(link, &reporter.waiters) {
         struct waiter *waiter = container_of(link, struct waiter, link);
         external |= waiter->external;
         if (count < CALLS_MAX)
@@ -169,10 +176,10 @@ static void publish_waiters(struct rank_record *record)
 static void count_look(struct rank_record *record)
 {
     self.looked = true;
-    list_each(link, &waiters)
+    list_each(link, &reporter.waiters)
         if (!container_of(link, struct waiter, link)->looked)
             return;
-    list_each(link, &waiters)
+    list_each(link, &reporter.waiters)
         container_of(link, struct waiter, link)->looked = false;
     record->looks++;
 }
@@ -180,19 +187,19 @@ static void count_look(struct rank_record *record)
 // A job of one rank that no daemon watches needs nobody's help to know that it is stuck.
 static void judge_alone(const struct rank_record *record)
 {
-    static uint64_t changes, first_look;
-    if (record->changes != changes || record->doubts || record->packets_sent != record->packets_received) {
-        changes = record->changes;
-        first_look = record->looks;
+    if (record->changes != reporter.changes_judged || record->doubts ||
+        record->packets_sent != record->packets_received) {
+        reporter.changes_judged = record->changes;
+        reporter.first_look = record->looks;
     }
-    if (record->looks - first_look >= LOOKS_TO_JUDGE_ALONE)
+    if (record->looks - reporter.first_look >= LOOKS_TO_JUDGE_ALONE)
         boot_abort(
             1, format_string("deadlock: the only rank waits in %s %s", self.call->name, self.call->detail));
 }
 
 static bool is_watched(void)
 {
-    return has_daemon && settings.hang_check_interval > 0;
+    return reporter.has_daemon && settings.hang_check_interval > 0;
 }
 
 // For flow control, where the launcher cannot tell that the job stands still.
@@ -200,7 +207,7 @@ static void count_own_standstill(int64_t nanoseconds)
 {
     static THREAD_LOCAL int64_t stood;
     stood += nanoseconds;
-    slot->standstills[STANDSTILL_POSSIBLE] += stood >= STANDSTILL_TIME;
+    reporter.entry->standstills[STANDSTILL_POSSIBLE] += stood >= STANDSTILL_TIME;
     stood %= STANDSTILL_TIME;
 }
 
@@ -218,7 +225,7 @@ void blocked_tick(const struct wait *wait)
     if (is_new) {
         self.call = allocate(sizeof *self.call);
         self.external = wait->external;
-        list_append(&waiters, &self.link);
+        list_append(&reporter.waiters, &self.link);
     }
     if (count_traffic(record) || is_new)
         note_change(record);
@@ -227,7 +234,7 @@ void blocked_tick(const struct wait *wait)
     count_look(record);
     record->looked_at = now;
     end_writing();
-    if (!has_daemon && job.size == 1)
+    if (!reporter.has_daemon && job.size == 1)
         judge_alone(record);
     if (!is_watched())
         count_own_standstill(PUBLISH_AFTER);
@@ -294,7 +301,7 @@ void blocked_polling(const struct wait *what)
 
 unsigned blocked_standstills(enum standstill kind)
 {
-    return atomic_load_explicit(&slot->standstills[kind], memory_order_relaxed);
+    return atomic_load_explicit(&reporter.entry->standstills[kind], memory_order_relaxed);
 }
 
 // `published` is the time of the last report. Before the first, it is the time of the first call, negated.
@@ -304,7 +311,7 @@ void blocked_serve(const struct wait *wait, int64_t *published)
     blocked_windows.was_asked = false;
     if (*published == 0)
         *published = -now;
-    bool was_withdrawn = *published > 0 && slot->record.state == RANK_COMPUTES;
+    bool was_withdrawn = *published > 0 && reporter.entry->record.state == RANK_COMPUTES;
     if (now - llabs(*published) >= PUBLISH_AFTER || was_withdrawn) {
         *published = now;
         publish_polling(wait, now, RANK_SERVES);
@@ -314,7 +321,7 @@ void blocked_serve(const struct wait *wait, int64_t *published)
 // The job's packet counts can only balance with those of the ranks that have left.
 static void publish_last_counts(void)
 {
-    if (getpid() != slot->record.pid || !engine_lock_at_exit())
+    if (getpid() != reporter.entry->record.pid || !engine_lock_at_exit())
         return;
     count_traffic(begin_writing());
     end_writing();
@@ -323,10 +330,10 @@ static void publish_last_counts(void)
 
 void blocked_start(void)
 {
-    slot = boot_wait_entry();
-    has_daemon = slot != NULL;
-    if (!has_daemon)
-        slot = allocate_zeroed(1, sizeof *slot);
+    reporter.entry = boot_wait_entry();
+    reporter.has_daemon = reporter.entry != NULL;
+    if (!reporter.has_daemon)
+        reporter.entry = allocate_zeroed(1, sizeof *reporter.entry);
     begin_writing()->pid = getpid();
     end_writing();
     atexit(publish_last_counts);

@@ -1,5 +1,6 @@
 #include "engine/crash.h"
 
+#include "base/supervisor.h"
 #include "boot/boot.h"
 #include "engine/backtrace.h"
 #include "engine/wait_table.h"
@@ -19,9 +20,11 @@ static struct {
 } const fatal_signals[] = {
     {SIGSEGV, "SIGSEGV"}, {SIGBUS, "SIGBUS"}, {SIGFPE, "SIGFPE"}, {SIGILL, "SIGILL"}, {SIGABRT, "SIGABRT"}};
 
-static struct crash_record *record; // NULL with no daemon to read it
-static pid_t rank_pid;
-static char heading[320];
+static struct {
+    struct crash_record *record; // NULL with no daemon to read it
+    pid_t rank_pid;
+    atomic_flag has_happened;
+} crash = {.has_happened = ATOMIC_FLAG_INIT};
 static THREAD_LOCAL uintptr_t within_stack; // a fault above this is past the top, and so is no overflow
 
 struct registers {
@@ -43,18 +46,19 @@ static struct registers registers_of(const ucontext_t *context)
 static void record_crash(const siginfo_t *cause, struct registers registers)
 {
     uintptr_t address = (uintptr_t)cause->si_addr;
-    record->address = address;
-    record->has_address = cause->si_code > 0 && cause->si_code != SI_KERNEL &&
-                          (cause->si_signo == SIGSEGV || cause->si_signo == SIGBUS);
-    record->stack_overflow = record->has_address && cause->si_signo == SIGSEGV && address < within_stack &&
-                             address - registers.stack + NEAR_STACK_BYTES < (uintptr_t)2 * NEAR_STACK_BYTES;
+    crash.record->address = address;
+    crash.record->has_address = cause->si_code > 0 && cause->si_code != SI_KERNEL &&
+                                (cause->si_signo == SIGSEGV || cause->si_signo == SIGBUS);
+    crash.record->stack_overflow =
+        crash.record->has_address && cause->si_signo == SIGSEGV && address < within_stack &&
+        address - registers.stack + NEAR_STACK_BYTES < (uintptr_t)2 * NEAR_STACK_BYTES;
     // Unwinding a smashed stack can itself be fatal, and the first frame is recorded before that.
-    atomic_store(&record->signal, cause->si_signo);
-    if (record->has_address && address == registers.instruction)
-        backtrace_record_wild_call(&record->backtrace, address,
+    atomic_store(&crash.record->signal, cause->si_signo);
+    if (crash.record->has_address && address == registers.instruction)
+        backtrace_record_wild_call(&crash.record->backtrace, address,
                                    *(const uintptr_t *)registers.return_address_at);
     else
-        backtrace_record_interrupted(&record->backtrace, (void *)registers.instruction);
+        backtrace_record_interrupted(&crash.record->backtrace, (void *)registers.instruction);
 }
 
 static bool say(const char *text)
@@ -66,18 +70,18 @@ static void print_crash(int number)
 {
     void *stack[FRAMES_MAX];
     for (size_t i = 0; i < LENGTH(fatal_signals); i++)
-        if (fatal_signals[i].number == number && say(heading) && say(fatal_signals[i].name) && say("\n"))
+        if (fatal_signals[i].number == number && say("dunlin: ") && say(supervisor.speaker) &&
+            say("crashed with ") && say(fatal_signals[i].name) && say("\n"))
             backtrace_symbols_fd(stack, backtrace_addresses(stack, FRAMES_MAX), STDERR_FILENO);
 }
 
 static void on_fatal_signal(int number, siginfo_t *cause, void *context)
 {
-    static atomic_flag crashed = ATOMIC_FLAG_INIT;
     // A forked child inherits the handler and the wait-state table, but is no rank.
-    if (getpid() == rank_pid) {
-        if (atomic_flag_test_and_set(&crashed))
+    if (getpid() == crash.rank_pid) {
+        if (atomic_flag_test_and_set(&crash.has_happened))
             sleep(1); // another thread crashed first, and is about to end the process
-        else if (record && cause && context)
+        else if (crash.record && cause && context)
             record_crash(cause, registers_of(context));
         else
             print_crash(number);
@@ -98,17 +102,14 @@ static void provide_handler_stack(void)
 void crash_find_record(void)
 {
     struct wait_entry *slot = boot_wait_entry();
-    record = slot ? &slot->crash : NULL;
+    crash.record = slot ? &slot->crash : NULL;
 }
 
 void crash_start(void)
 {
     crash_find_record();
-    rank_pid = getpid();
+    crash.rank_pid = getpid();
     within_stack = (uintptr_t)__builtin_frame_address(0);
-    snprintf(heading, sizeof heading, "dunlin: rank %d on %s: crashed with ", job.rank,
-             boot_host_name(job.host));
-
     provide_handler_stack();
 
     struct sigaction ours = {.sa_sigaction = on_fatal_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK}, theirs;

@@ -8,14 +8,16 @@
 
 enum { BATCH = 32 };
 
-static int epoll = -1;
-static struct epoll_event batch[BATCH];
-static int batch_size;
+static struct {
+    int epoll;
+    struct epoll_event batch[BATCH];
+    int batch_size;
+} watches = {.epoll = -1};
 
 status watches_start(void)
 {
-    epoll = epoll_create1(EPOLL_CLOEXEC);
-    if (epoll < 0)
+    watches.epoll = epoll_create1(EPOLL_CLOEXEC);
+    if (watches.epoll < 0)
         return fail(MPI_ERR_OTHER, "cannot make an epoll set: %s; see ulimit -n", strerror(errno));
     return OK;
 }
@@ -23,28 +25,28 @@ status watches_start(void)
 void engine_watch(struct watch *watch, uint32_t events)
 {
     struct epoll_event event = {.events = events, .data.ptr = watch};
-    if (epoll_ctl(epoll, EPOLL_CTL_MOD, watch->descriptor, &event) != 0 &&
-        epoll_ctl(epoll, EPOLL_CTL_ADD, watch->descriptor, &event) != 0)
+    if (epoll_ctl(watches.epoll, EPOLL_CTL_MOD, watch->descriptor, &event) != 0 &&
+        epoll_ctl(watches.epoll, EPOLL_CTL_ADD, watch->descriptor, &event) != 0)
         die("cannot watch descriptor %d: %s", watch->descriptor, strerror(errno));
 }
 
 void engine_unwatch(struct watch *watch)
 {
-    epoll_ctl(epoll, EPOLL_CTL_DEL, watch->descriptor, NULL);
-    for (int i = 0; i < batch_size; i++)
-        if (batch[i].data.ptr == watch)
-            batch[i].data.ptr = NULL;
+    epoll_ctl(watches.epoll, EPOLL_CTL_DEL, watch->descriptor, NULL);
+    for (int i = 0; i < watches.batch_size; i++)
+        if (watches.batch[i].data.ptr == watch)
+            watches.batch[i].data.ptr = NULL;
 }
 
 bool engine_poll_watches(void)
 {
-    int count = batch_size = epoll_wait(epoll, batch, BATCH, 0);
+    int count = watches.batch_size = epoll_wait(watches.epoll, watches.batch, BATCH, 0);
     for (int i = 0; i < count; i++) {
-        struct watch *watch = batch[i].data.ptr;
+        struct watch *watch = watches.batch[i].data.ptr;
         if (watch)
-            watch->ready(watch, batch[i].events);
+            watch->ready(watch, watches.batch[i].events);
     }
-    batch_size = 0;
+    watches.batch_size = 0;
     main_worker->activity += count > 0;
     return count > 0;
 }
@@ -52,5 +54,5 @@ bool engine_poll_watches(void)
 void watches_sleep(int64_t nanoseconds)
 {
     struct epoll_event ignored;
-    epoll_wait(epoll, &ignored, 1, (int)(round_up(nanoseconds, MILLISECOND) / MILLISECOND));
+    epoll_wait(watches.epoll, &ignored, 1, (int)(round_up(nanoseconds, MILLISECOND) / MILLISECOND));
 }

@@ -9,7 +9,9 @@
 enum { PLACED_SITES_MAX = SITES_MAX - 768 };
 
 // From keys to rows of the profile buffer.
-static struct map sites, stacks, partners, teams;
+static struct {
+    struct map sites, stacks, partners, teams;
+} indexes;
 
 static struct site *add_site(uint64_t key, uintptr_t caller, const char *script_line)
 {
@@ -21,14 +23,14 @@ static struct site *add_site(uint64_t key, uintptr_t caller, const char *script_
     const char *path = caller ? code_file_of(caller - 1, &site->address) : NULL;
     site->file = path ? paths_store(profile->files, sizeof profile->files, path) : 0;
     profile->site_count++;
-    map_put(&sites, key, site);
+    map_put(&indexes.sites, key, site);
     return site;
 }
 
 static NOINLINE struct site *site_without_place(void)
 {
     uint64_t key = hash_text(0, current_call.name);
-    struct site *site = map_get(&sites, key);
+    struct site *site = map_get(&indexes.sites, key);
     return site ? site : add_site(key, 0, "");
 }
 
@@ -38,7 +40,7 @@ uint16_t site_row(void)
     char line[SCRIPT_LINE_BYTES];
     python_line(line);
     uint64_t key = hash_text(hash_mix(caller, (uintptr_t)current_call.name), line);
-    struct site *site = map_get(&sites, key);
+    struct site *site = map_get(&indexes.sites, key);
     if (unlikely(!site))
         site =
             job.profile->site_count < PLACED_SITES_MAX ? add_site(key, caller, line) : site_without_place();
@@ -53,13 +55,13 @@ void sample_stack(uint16_t site, int64_t time)
         return;
     struct profile_buffer *profile = job.profile;
     uint64_t key = hash_mix(backtrace_hash(), site);
-    struct sampled_stack *stack = map_get(&stacks, key);
+    struct sampled_stack *stack = map_get(&indexes.stacks, key);
     if (!stack && profile->stack_count < STACKS_MAX) {
         stack = &profile->stacks[profile->stack_count];
         stack->site = site;
         backtrace_record_caller(&stack->backtrace);
         profile->stack_count++;
-        map_put(&stacks, key, stack);
+        map_put(&indexes.stacks, key, stack);
     }
     if (stack)
         stack->time += unsampled[site];
@@ -72,13 +74,13 @@ uint16_t partner_row(const struct comm *comm, int rank)
         return 0;
     struct profile_buffer *profile = job.profile;
     process_id process = group_process(comm->remote, rank);
-    struct partner *partner = map_get(&partners, process);
+    struct partner *partner = map_get(&indexes.partners, process);
     if (unlikely(!partner)) {
         if (profile->partner_count == PARTNERS_MAX)
             return 0;
         partner = &profile->partners[profile->partner_count++];
         partner->process = process;
-        map_put(&partners, process, partner);
+        map_put(&indexes.partners, process, partner);
     }
     return (uint16_t)(partner - profile->partners);
 }
@@ -88,7 +90,7 @@ static NOINLINE uint16_t find_team(const struct comm *comm)
     struct profile_buffer *profile = job.profile;
     uint64_t members = group_hash(comm->group) + (comm_is_inter(comm) ? group_hash(comm->remote) : 0);
     uint64_t key = hash_text(members, comm->name);
-    struct profiled_comm *team = map_get(&teams, key);
+    struct profiled_comm *team = map_get(&indexes.teams, key);
     if (!team) {
         if (profile->team_count == TEAMS_MAX)
             return 0;
@@ -96,7 +98,7 @@ static NOINLINE uint16_t find_team(const struct comm *comm)
         team->members = members;
         team->size = comm->size + (comm_is_inter(comm) ? comm->peer_count : 0);
         memcpy(team->name, comm->name, sizeof team->name);
-        map_put(&teams, key, team);
+        map_put(&indexes.teams, key, team);
     }
     return (uint16_t)(team - profile->teams);
 }

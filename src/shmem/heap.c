@@ -19,16 +19,18 @@ struct heap_block {
     struct list link; // among the free ones
 };
 
-static struct list free_blocks = EMPTY_LIST(free_blocks);
-static struct map used_blocks; // by address
-static size_t total_bytes, most_bytes;
-static bool has_fixed_size;
+static struct {
+    struct list free_blocks;
+    struct map used_blocks; // by address
+    size_t total_bytes, most_bytes;
+    bool has_fixed_size;
+} heap = {.free_blocks = EMPTY_LIST(heap.free_blocks)};
 
 static void set_free(struct heap_block *block, bool is_free)
 {
     block->is_free = is_free;
     if (is_free)
-        list_append(&free_blocks, &block->link);
+        list_append(&heap.free_blocks, &block->link);
     else
         list_remove(&block->link);
 }
@@ -61,7 +63,7 @@ static void absorb_next(struct heap_block *block)
 
 static void give_back(struct heap_block *block)
 {
-    map_remove(&used_blocks, (uintptr_t)block->start);
+    map_remove(&heap.used_blocks, (uintptr_t)block->start);
     set_free(block, true);
     if (block->after && block->after->is_free)
         absorb_next(block);
@@ -71,7 +73,7 @@ static void give_back(struct heap_block *block)
 
 static char *take(size_t alignment, size_t bytes)
 {
-    list_each(link, &free_blocks) {
+    list_each(link, &heap.free_blocks) {
         struct heap_block *block = container_of(link, struct heap_block, link);
         size_t gap = -(uintptr_t)block->start % alignment;
         if (alignment > block->alignment_max || gap + bytes > block->bytes)
@@ -81,7 +83,7 @@ static char *take(size_t alignment, size_t bytes)
         if (block->bytes > bytes)
             split(block, bytes);
         set_free(block, false);
-        map_put(&used_blocks, (uintptr_t)block->start, block);
+        map_put(&heap.used_blocks, (uintptr_t)block->start, block);
         return block->start;
     }
     return NULL;
@@ -94,7 +96,7 @@ static bool grow(size_t alignment, size_t bytes)
     char *base = segment_add_heap(bytes, alignment);
     if (!base)
         return false;
-    total_bytes += bytes;
+    heap.total_bytes += bytes;
     struct heap_block block = {.start = base, .bytes = bytes, .alignment_max = alignment};
     set_free(duplicate(&block, sizeof block), true);
     return true;
@@ -108,19 +110,20 @@ static size_t rounded(size_t bytes)
 static char *take_or_grow(size_t alignment, size_t bytes)
 {
     char *start = NULL;
-    if (bytes <= most_bytes && alignment <= most_bytes) {
+    if (bytes <= heap.most_bytes && alignment <= heap.most_bytes) {
         alignment = (size_t)larger((int64_t)alignment, bytes < CACHE_LINE ? ALIGNMENT_MIN : CACHE_LINE);
         start = take(alignment, rounded(bytes));
-        int64_t room = has_fixed_size ? 0 : (int64_t)most_bytes - (int64_t)total_bytes;
+        int64_t room = heap.has_fixed_size ? 0 : (int64_t)heap.most_bytes - (int64_t)heap.total_bytes;
         if (!start && (int64_t)bytes <= room &&
-            grow(alignment, (size_t)larger((int64_t)bytes, smaller((int64_t)total_bytes, room))))
+            grow(alignment, (size_t)larger((int64_t)bytes, smaller((int64_t)heap.total_bytes, room))))
             start = take(alignment, rounded(bytes));
     }
     if (!start && job.rank == 0) {
-        SCOPED char *warning = format_string(
-            "%s returns NULL: the symmetric heap of %zu MB has no room for %zu bytes, and %s",
-            current_call.name, total_bytes >> 20, bytes,
-            has_fixed_size ? "grows only if SHMEM_SYMMETRIC_SIZE is unset" : "a host has no more memory");
+        SCOPED char *warning =
+            format_string("%s returns NULL: the symmetric heap of %zu MB has no room for %zu bytes, and %s",
+                          current_call.name, heap.total_bytes >> 20, bytes,
+                          heap.has_fixed_size ? "grows only if SHMEM_SYMMETRIC_SIZE is unset"
+                                              : "a host has no more memory");
         boot_warn_once(WARNING_HEAP_FULL, warning);
     }
     return start;
@@ -131,9 +134,9 @@ void heap_open(size_t limit)
     uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     uint64_t highest[] = {limit, ~memory};
     must(coll_allreduce(highest, 2, TYPE_UINT64_T, OP_MAX, shmem.world));
-    has_fixed_size = highest[0] > 0;
-    most_bytes = ~highest[1];
-    size_t bytes = has_fixed_size ? highest[0] + CACHE_LINE : FIRST_SEGMENT_BYTES;
+    heap.has_fixed_size = highest[0] > 0;
+    heap.most_bytes = ~highest[1];
+    size_t bytes = heap.has_fixed_size ? highest[0] + CACHE_LINE : FIRST_SEGMENT_BYTES;
     if (!grow(1, bytes))
         shmem_raise(
             fail(MPI_ERR_NO_MEM,
@@ -144,11 +147,11 @@ void heap_open(size_t limit)
 
 void heap_close(void)
 {
-    list_each_safely(link, &free_blocks)
+    list_each_safely(link, &heap.free_blocks)
         free(container_of(link, struct heap_block, link));
-    for (size_t i = 0; i < used_blocks.capacity; i++)
-        free(used_blocks.slots[i].value);
-    map_clear(&used_blocks);
+    for (size_t i = 0; i < heap.used_blocks.capacity; i++)
+        free(heap.used_blocks.slots[i].value);
+    map_clear(&heap.used_blocks);
 }
 
 // The same for one block on all PEs, and 0 for none.
@@ -193,14 +196,14 @@ void *dunlin_shmem_allocate(struct entry entry, size_t alignment, size_t bytes)
 void *dunlin_shmem_allocate_zeroed(struct entry entry, size_t count, size_t bytes_each)
 {
     ENTER(entry);
-    size_t bytes = 0, old_total = total_bytes;
+    size_t bytes = 0, old_total = heap.total_bytes;
     if (__builtin_mul_overflow(count, bytes_each, &bytes))
         bytes = SIZE_MAX;
     if (bytes == 0)
         return NULL;
     agree(&visit, NULL, 1, bytes);
     char *start = take_or_grow(1, bytes);
-    if (start && total_bytes == old_total)
+    if (start && heap.total_bytes == old_total)
         memset(start, 0, bytes);
     must(coll_barrier(shmem.world));
     return start;
@@ -223,7 +226,7 @@ void *dunlin_shmem_reallocate(struct entry entry, void *old, size_t bytes)
     if (!old)
         return dunlin_shmem_allocate(entry, 1, bytes);
     ENTER(entry);
-    struct heap_block *block = map_get(&used_blocks, (uintptr_t)old);
+    struct heap_block *block = map_get(&heap.used_blocks, (uintptr_t)old);
     if (!block)
         refuse("%p is not a block of the symmetric heap, or has been freed", old);
     agree(&visit, block, 1, bytes);

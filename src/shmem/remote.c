@@ -4,10 +4,12 @@
 #include "rma/rdma.h"
 
 // How many fences there have been, and after how many of them all accesses were completed.
-static uint64_t fences, fences_completed;
+static struct {
+    uint64_t fences, fences_completed;
+    uint64_t gets_begun, gets_completed;
+} counts;
 
 // Likewise for nonblocking gets.
-static uint64_t gets_begun, gets_completed;
 
 struct departure {
     const struct window_member *target;
@@ -40,7 +42,7 @@ static void await_departure(const struct window_member *target, bool with_rdma)
 void put_remote(const struct rma_access *access, struct buffer data, bool waits)
 {
     enum { COPIED_BYTES_MAX = 4096 }; // RDMA works on a copy of a put as short as this
-    if (data.bytes >= RDMA_BYTES_MIN && fences != fences_completed &&
+    if (data.bytes >= RDMA_BYTES_MIN && counts.fences != counts.fences_completed &&
         rdma_reaches(comm_peer(shmem.world, access->rank)))
         complete_accesses();
     must(rma_put(access, &data));
@@ -57,7 +59,7 @@ void await_rdma(const struct window_member *target)
 void get_remote(const struct rma_access *access, struct buffer room, bool waits)
 {
     must(rma_get(access, &room));
-    gets_begun += !waits;
+    counts.gets_begun += !waits;
     if (waits)
         must(epoch_flush(access->window, access->rank, AT_ORIGIN));
 }
@@ -66,18 +68,18 @@ void get_remote(const struct rma_access *access, struct buffer room, bool waits)
 
 void complete_accesses(void)
 {
-    uint64_t fences_before = fences, gets_before = gets_begun;
+    uint64_t fences_before = counts.fences, gets_before = counts.gets_begun;
     for (int i = 0; !shmem.all_mapped && i < shmem.segment_count; i++)
         if (shmem.segments[i].window->contacted)
             must(epoch_flush_all(shmem.segments[i].window, AT_TARGET));
-    fences_completed = fences_before;
-    gets_completed = gets_before;
+    counts.fences_completed = fences_before;
+    counts.gets_completed = gets_before;
     atomic_thread_fence(memory_order_seq_cst);
 }
 
 bool accesses_precede_atomics_at(int pe)
 {
-    if (shmem.segments[0].mapped[pe] || rdma_is_in_hardware() || gets_completed != gets_begun)
+    if (shmem.segments[0].mapped[pe] || rdma_is_in_hardware() || counts.gets_completed != counts.gets_begun)
         return false;
     for (int i = 0; i < shmem.segment_count; i++) {
         for (const struct window_member *target = shmem.segments[i].window->contacted; target;
@@ -103,7 +105,7 @@ static NOINLINE void order_slowly(struct entry entry, shmem_ctx_t context, bool 
         complete_accesses();
         return;
     }
-    fences++;
+    counts.fences++;
     batches_send(); // what follows a fence is often a flag that another PE waits for
     for (int i = 0; !shmem.all_mapped && i < shmem.segment_count; i++)
         for (struct window_member *target = shmem.segments[i].window->contacted; target;

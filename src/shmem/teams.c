@@ -6,8 +6,10 @@
 #include "shmem/state.h"
 #include "transport/fabric.h"
 
-static struct map active_sets; // their communicators, by seed
-static uintptr_t last_team, last_context;
+static struct {
+    struct map active_sets; // their communicators, by seed
+    uintptr_t last_team, last_context;
+} made;
 
 // Handles are given out in turn, so that a stale one is recognised for long. 0 if none is free.
 static uintptr_t take_handle(struct shmem_team **table, uintptr_t *last, struct shmem_team *team)
@@ -39,7 +41,7 @@ static struct shmem_team *add_team(struct comm *comm)
 {
     struct shmem_team *team = allocate_zeroed(1, sizeof *team);
     team->comm = comm;
-    team->handle = (shmem_team_t)take_handle(shmem.teams, &last_team, team);
+    team->handle = (shmem_team_t)take_handle(shmem.teams, &made.last_team, team);
     if (!team->handle)
         refuse("a PE can have %d teams at a time; destroy some", HANDLES_MAX - 1);
     return team;
@@ -58,7 +60,7 @@ void teams_start(void)
     shmem.world = comm_for(group_new_range(process_in_job(job.id, 0), 1, job.size), seed, "SHMEM_TEAM_WORLD");
     shmem.host = comm_for(group_new(neighbours, count), seed + 1, "SHMEM_TEAM_SHARED");
     shmem.all_mapped = count == job.size;
-    take_handle(shmem.contexts, &last_context, add_team(shmem.world));
+    take_handle(shmem.contexts, &made.last_context, add_team(shmem.world));
     add_team(shmem.host);
 }
 
@@ -78,10 +80,10 @@ static void remove_team(struct shmem_team *team)
 // The predefined teams stay, since programs ask for their PE's number after shmem_finalize.
 void teams_close(void)
 {
-    for (size_t i = 0; i < active_sets.capacity; i++)
-        if (active_sets.slots[i].value)
-            comm_free(active_sets.slots[i].value);
-    map_clear(&active_sets);
+    for (size_t i = 0; i < made.active_sets.capacity; i++)
+        if (made.active_sets.slots[i].value)
+            comm_free(made.active_sets.slots[i].value);
+    map_clear(&made.active_sets);
 }
 
 struct shmem_team *team_of(shmem_team_t handle)
@@ -111,11 +113,11 @@ static struct comm *comm_of_active_set(const struct participants *who)
     if (segment)
         seed = hash_mix(hash_mix(seed, (uint64_t)(segment - shmem.segments)),
                         (uint64_t)((const char *)who->sync - segment->base));
-    if (!map_get(&active_sets, seed))
-        map_put(&active_sets, seed,
+    if (!map_get(&made.active_sets, seed))
+        map_put(&made.active_sets, seed,
                 comm_for(group_new_range(process_in_job(job.id, who->start), (int)stride, who->size), seed,
                          NULL));
-    return map_get(&active_sets, seed);
+    return map_get(&made.active_sets, seed);
 }
 
 struct comm *comm_of_participants(const struct participants *who)
@@ -237,7 +239,7 @@ int dunlin_shmem_context_create(struct entry entry, shmem_team_t handle, shmem_c
 {
     ENTER(entry);
     struct shmem_team *team = team_of(handle);
-    *context = (shmem_ctx_t)(team ? take_handle(shmem.contexts, &last_context, team) : 0);
+    *context = (shmem_ctx_t)(team ? take_handle(shmem.contexts, &made.last_context, team) : 0);
     if (!*context)
         return -1;
     team->context_count++;

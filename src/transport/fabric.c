@@ -20,11 +20,13 @@ struct address_head {
     uint16_t note_bytes[NETWORKS], address_bytes[NETWORKS];
 };
 
-static struct network_policy policy;
-static enum network network;
-static int own_worker_limit;
-static bool has_addresses;
-static struct opened_network *undecided; // one for each network, from publishing until the choice
+static struct {
+    struct network_policy policy;
+    enum network network;
+    int worker_limit;
+    bool has_addresses;
+    struct opened_network *undecided; // one for each network, from publishing until the choice
+} fabric;
 
 // ---- Opening what this host has
 
@@ -47,7 +49,7 @@ static status open_library(enum network which, const struct adapter_list *adapte
     struct signal_handlers handlers;
     signals_save(&handlers);
     status result = which == NETWORK_UCX
-                        ? ucx_open(choice_insists_on(&policy, which), adapters->count > 0, opening)
+                        ? ucx_open(choice_insists_on(&fabric.policy, which), adapters->count > 0, opening)
                         : ofi_open(opening);
     if (result && opening->netmod) {
         opening->netmod->close();
@@ -59,7 +61,7 @@ static status open_library(enum network which, const struct adapter_list *adapte
 
 static void find_adapters(struct adapter_list *adapters)
 {
-    status result = policy.allowed == bit(NETWORK_TCP) ? OK : adapters_find(adapters);
+    status result = fabric.policy.allowed == bit(NETWORK_TCP) ? OK : adapters_find(adapters);
     if (result) {
         SCOPED char *message = format_string("cannot look for a fast adapter, and may fall back to TCP: %s",
                                              status_message(result));
@@ -78,7 +80,7 @@ static status publish(struct opened_network *openings)
     size_t bytes = sizeof head;
     for (enum network each = 0; each < NETWORKS; each++) {
         struct opened_network *opening = &openings[each];
-        if (choice_worth_opening(&policy, head.adapters) & bit(each)) {
+        if (choice_worth_opening(&fabric.policy, head.adapters) & bit(each)) {
             status result = each == NETWORK_TCP ? open_tcp(opening) : open_library(each, &adapters, opening);
             if (result)
                 snprintf(opening->note, NOTE_BYTES, "%s", status_message(result));
@@ -139,35 +141,36 @@ static status choose(void)
 {
     const int32_t *samples = NULL;
     int count = boot_await_addresses(&samples);
-    has_addresses = count > 0;
-    if (!has_addresses)
+    fabric.has_addresses = count > 0;
+    if (!fabric.has_addresses)
         return fail(MPI_ERR_OTHER, "the job ended before all ranks had published their addresses");
     SCOPED struct network_support *supports = allocate_zeroed((size_t)count, sizeof *supports);
     for (int i = 0; i < count; i++)
         supports[i] = published_by(samples[i]).support;
     struct network_choice choice;
-    TRY(choice_make(&policy, supports, count, explains() ? stderr : NULL, &choice));
+    TRY(choice_make(&fabric.policy, supports, count, explains() ? stderr : NULL, &choice));
     if (choice.warning[0] && job.rank == 0)
         boot_warn(choice.warning);
-    network = choice.network;
+    fabric.network = choice.network;
     return OK;
 }
 
 static status start_network(void)
 {
     static status result;
-    if (!undecided)
+    if (!fabric.undecided)
         return result;
-    SCOPED struct opened_network *openings = undecided;
-    undecided = NULL;
+    SCOPED struct opened_network *openings = fabric.undecided;
+    fabric.undecided = NULL;
     result = choose();
     struct adapter_list adapters;
     if (result == OK && explains() && adapters_find(&adapters) == OK)
-        adapters_explain(&adapters, network,
-                         openings[network].netmod ? openings[network].netmod->devices : "", stderr);
+        adapters_explain(&adapters, fabric.network,
+                         openings[fabric.network].netmod ? openings[fabric.network].netmod->devices : "",
+                         stderr);
     for (enum network each = 0; each < NETWORKS; each++) {
         const struct netmod *opened = openings[each].netmod;
-        if (opened && each == network)
+        if (opened && each == fabric.network)
             netmod_start(opened);
         else if (opened)
             opened->close();
@@ -177,20 +180,21 @@ static status start_network(void)
 
 status fabric_prepare(int worker_limit, const struct receiver *receiver)
 {
-    own_worker_limit = worker_limit;
+    fabric.worker_limit = worker_limit;
     main_worker->endpoint = &main_endpoint;
     main_endpoint.receiver = *receiver;
     main_endpoint.receiver.handlers[PACKET_RDMA] = rdma_packets_take;
-    return choice_read_policy(&settings, &policy);
+    return choice_read_policy(&settings, &fabric.policy);
 }
 
 status fabric_open(void)
 {
-    TRY(shm_start(own_worker_limit));
+    TRY(shm_start(fabric.worker_limit));
     if (explains())
-        fprintf(stderr, "within a host: %s\n", policy.shared_memory ? "shared memory" : "the network below");
-    if (job.host_count > 1 || (job.size > 1 && !policy.shared_memory))
-        return publish(undecided = allocate_zeroed(NETWORKS, sizeof *undecided));
+        fprintf(stderr, "within a host: %s\n",
+                fabric.policy.shared_memory ? "shared memory" : "the network below");
+    if (job.host_count > 1 || (job.size > 1 && !fabric.policy.shared_memory))
+        return publish(fabric.undecided = allocate_zeroed(NETWORKS, sizeof *fabric.undecided));
     if (explains())
         fputs("between hosts: nothing, since the job has one host\n", stderr);
     return OK;
@@ -199,7 +203,7 @@ status fabric_open(void)
 status fabric_await_network(void)
 {
     job_await_late_start();
-    if (undecided)
+    if (fabric.undecided)
         job_barrier_wait_at_start("until every rank has started MPI, and published its network addresses");
     return start_network();
 }
@@ -229,7 +233,7 @@ bool fabric_shares_memory(process_id process)
 {
     int rank = process_rank(process);
     return process_job(process) == job.id &&
-           (rank == job.rank || (policy.shared_memory && job.host_of[rank] == job.host));
+           (rank == job.rank || (fabric.policy.shared_memory && job.host_of[rank] == job.host));
 }
 
 void fabric_attach(struct peer *peer)
@@ -243,8 +247,8 @@ void fabric_attach(struct peer *peer)
         self_attach(peer);
     else if (fabric_shares_memory(peer->process))
         shm_attach(peer);
-    else if (is_ours && network != NETWORK_TCP)
-        netmod_attach(peer, published_by(process_rank(peer->process)).addresses[network]);
+    else if (is_ours && fabric.network != NETWORK_TCP)
+        netmod_attach(peer, published_by(process_rank(peer->process)).addresses[fabric.network]);
     else
         tcp_attach(peer);
 }
@@ -260,7 +264,7 @@ void fabric_detach(struct peer *peer)
 
 bool fabric_tcp_address(int rank, struct tcp_address *listener)
 {
-    if (!has_addresses)
+    if (!fabric.has_addresses)
         return false;
     struct published published = published_by(rank);
     memcpy(listener, published.addresses[NETWORK_TCP], published.address_bytes[NETWORK_TCP]);

@@ -28,20 +28,22 @@ struct packet_transfer {
     } stripes[];
 };
 
-static struct map served, unanswered; // memory and stripes, by their ids
-static uint64_t last_id;
+static struct {
+    struct map served, unanswered; // memory and stripes, by their ids
+    uint64_t last_id;
+} transfers;
 
 // ---- At the target
 
 void rdma_packets_serve(struct served_memory *memory)
 {
-    memory->id = ++last_id;
-    map_put(&served, memory->id, memory);
+    memory->id = ++transfers.last_id;
+    map_put(&transfers.served, memory->id, memory);
 }
 
 void rdma_packets_withdraw(const struct served_memory *memory)
 {
-    map_remove(&served, memory->id);
+    map_remove(&transfers.served, memory->id);
 }
 
 struct rdma_reply {
@@ -63,7 +65,7 @@ static void send_reply(void *subject, UNUSED status result)
 static void serve(struct peer *origin, const struct packet *packet)
 {
     const struct rdma_header *header = packet->header;
-    const struct served_memory *memory = map_get(&served, header->memory_id);
+    const struct served_memory *memory = map_get(&transfers.served, header->memory_id);
     if (!memory || header->offset < 0 || header->bytes < 0 ||
         header->bytes > memory->bytes - header->offset || (header->kind == RDMA_PUT && !memory->writable)) {
         fabric_lose(origin, "TCP", "it asked for memory that is not open to it");
@@ -107,14 +109,14 @@ static void prepare_stripe(struct packet_transfer *transfer, uint64_t memory_id,
     const struct rdma_transfer *whole = &transfer->whole;
     struct packet_stripe *stripe = &transfer->stripes[index];
     struct rdma_stripe part = rdma_stripe_of(whole->bytes, index, count);
-    struct rdma_header header = {whole->puts ? RDMA_PUT : RDMA_GET, ++last_id, memory_id,
+    struct rdma_header header = {whole->puts ? RDMA_PUT : RDMA_GET, ++transfers.last_id, memory_id,
                                  whole->offset + part.offset, part.bytes};
     *stripe =
         (struct packet_stripe){transfer, tcp_rail(transfer->peer, index), .request.done = on_request_sent};
     desc_set_header(&stripe->request, PACKET_RDMA, &header, sizeof header);
     *(whole->puts ? &stripe->request.payload : &stripe->room) =
         buffer_of_bytes(whole->local + part.offset, part.bytes);
-    map_put(&unanswered, header.request_id, stripe);
+    map_put(&transfers.unanswered, header.request_id, stripe);
 }
 
 void rdma_packets_start(struct peer *peer, uint64_t memory_id, const struct rdma_transfer *whole)
@@ -142,7 +144,7 @@ void rdma_packets_take(struct peer *from, const struct packet *packet)
         serve(from, packet);
         return;
     }
-    const struct packet_stripe *stripe = map_remove(&unanswered, header->request_id);
+    const struct packet_stripe *stripe = map_remove(&transfers.unanswered, header->request_id);
     if (stripe)
         peer_receive_into(from, packet, &stripe->room, finish_step, stripe->transfer);
 }
@@ -150,12 +152,12 @@ void rdma_packets_take(struct peer *from, const struct packet *packet)
 // A transfer's owner may start or end others, so the search begins again after each.
 void rdma_packets_detach(struct peer *peer)
 {
-    for (size_t i = 0; i < unanswered.capacity;) {
-        struct map_slot slot = unanswered.slots[i++];
+    for (size_t i = 0; i < transfers.unanswered.capacity;) {
+        struct map_slot slot = transfers.unanswered.slots[i++];
         const struct packet_stripe *stripe = slot.value;
         if (!stripe || stripe->transfer->peer != peer)
             continue;
-        map_remove(&unanswered, slot.key);
+        map_remove(&transfers.unanswered, slot.key);
         finish_step(stripe->transfer, peer->failure);
         i = 0;
     }

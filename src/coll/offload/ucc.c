@@ -56,19 +56,24 @@ static status check(const char *doing, int code)
 
 // ---- The context, which is this process's alone and lasts until it exits
 
-static void *context;
-static int64_t last_posted;
+static struct {
+    void *context;
+    int64_t last_posted;
+    struct list retired;
+    bool making_team;
+    int32_t last_id;
+} offload = {.retired = EMPTY_LIST(offload.retired)};
 
 static bool poll_context(UNUSED struct source *polled)
 {
-    ucc.ucc_context_progress(context);
+    ucc.ucc_context_progress(offload.context);
     return false;
 }
 
 // Nothing of UCC's wakes a sleeper, so naps start short and grow with the time since the last collective.
 static bool arm_context(UNUSED struct source *polled)
 {
-    engine_limit_sleep(smaller((clock_now() - last_posted) / 16, 10 * MILLISECOND));
+    engine_limit_sleep(smaller((clock_now() - offload.last_posted) / 16, 10 * MILLISECOND));
     return true;
 }
 
@@ -90,7 +95,7 @@ static status open_context(void)
     ucc.ucc_lib_config_release(config);
     TRY(check("start", code));
     TRY(check("read its settings", ucc.ucc_context_config_read(library, NULL, &config)));
-    code = ucc.ucc_context_create(library, &(struct offload_context_params){0}, config, &context);
+    code = ucc.ucc_context_create(library, &(struct offload_context_params){0}, config, &offload.context);
     ucc.ucc_context_config_release(config);
     TRY(check("make a context", code));
     engine_add_source(main_worker, &source);
@@ -129,15 +134,13 @@ struct team {
 };
 
 // UCC makes or destroys one team at a time.
-static struct list retired = EMPTY_LIST(retired);
-static bool making_team;
 
 // Never waits. True if none is left.
 static bool destroy_retired(void)
 {
-    list_each_safely(link, &retired) {
+    list_each_safely(link, &offload.retired) {
         struct team *team = container_of(link, struct team, link);
-        if (team->handle && (making_team || ucc.ucc_team_destroy(team->handle) == OFFLOAD_INPROGRESS))
+        if (team->handle && (offload.making_team || ucc.ucc_team_destroy(team->handle) == OFFLOAD_INPROGRESS))
             return false;
         list_remove(link);
         comm_free(team->setup);
@@ -149,7 +152,7 @@ static bool destroy_retired(void)
 void offload_close(struct coll_state *state)
 {
     if (state->team) {
-        list_append(&retired, &state->team->link);
+        list_append(&offload.retired, &state->team->link);
         destroy_retired();
     }
 }
@@ -193,7 +196,7 @@ static status create_team(struct team *team, int id)
                                                  (uint32_t)setup->size, (uint32_t)setup->rank},
                                          .id = (uint64_t)id};
     void *handle = NULL;
-    int code = ucc.ucc_team_create_post(&context, 1, &params, &handle);
+    int code = ucc.ucc_team_create_post(&offload.context, 1, &params, &handle);
     if (code == OFFLOAD_OK)
         while ((code = ucc.ucc_team_create_test(handle)) == OFFLOAD_INPROGRESS)
             engine_progress();
@@ -212,18 +215,17 @@ static int32_t agree(struct team *team, bool willing, int32_t offer)
 // Either every rank ends up using the team, or none does.
 static NOINLINE void offer_team(struct coll_state *state)
 {
-    static int32_t last_id;
     struct team *team = allocate_zeroed(1, sizeof *team);
     team->setup = comm_duplicate(state->comm);
     state->team = team;
-    bool willing = !making_team && has_context() && destroy_retired();
-    making_team |= willing;
-    int32_t id = agree(team, willing, last_id + 1);
+    bool willing = !offload.making_team && has_context() && destroy_retired();
+    offload.making_team |= willing;
+    int32_t id = agree(team, willing, offload.last_id + 1);
     if (id <= TEAM_ID_MAX) {
-        last_id = id;
+        offload.last_id = id;
         team->is_used = agree(team, explain_unless_ok(create_team(team, id)), 0) == 0;
     }
-    making_team &= !willing;
+    offload.making_team &= !willing;
 }
 
 // ---- Calls
@@ -331,7 +333,7 @@ static status run(const struct collective *call, struct offload_coll_args *args)
     int code = ucc.ucc_collective_post(posted.request);
     check_query(comm, (comm->rank + 1) % comm->size, call->sequence, call->signature);
     if (code == OFFLOAD_OK) {
-        last_posted = clock_now();
+        offload.last_posted = clock_now();
         engine_wait(&(struct wait){is_over, describe, &posted, .external = true});
         code = posted.request->status;
     }

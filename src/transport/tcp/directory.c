@@ -22,10 +22,12 @@ struct foreign_process {
     uint8_t key[KEY_BYTES];
 };
 
-static struct connection_manager *manager;
-static struct map foreign_processes; // by process
-static struct map job_keys;          // by job
-static uint8_t token[TOKEN_BYTES], invitation_key[KEY_BYTES];
+static struct {
+    struct connection_manager *manager;
+    struct map foreign_processes; // by process
+    struct map job_keys;          // by job
+    uint8_t token[TOKEN_BYTES], invitation_key[KEY_BYTES];
+} directory;
 
 static const uint8_t *key_for(UNUSED void *owner, connection_id id, uint32_t key_id)
 {
@@ -37,7 +39,8 @@ static const uint8_t *key_for(UNUSED void *owner, connection_id id, uint32_t key
         return key_id == KEY_OWN_JOB && (uint32_t)client < (uint32_t)job.size ? job.secret : NULL;
     if (id != client)
         return NULL;
-    return key_id == KEY_INVITED ? invitation_key : map_get(&job_keys, process_job(client));
+    return key_id == KEY_INVITED ? directory.invitation_key
+                                 : map_get(&directory.job_keys, process_job(client));
 }
 
 static void connected(UNUSED void *owner, uint64_t other, int socket)
@@ -58,7 +61,7 @@ static void connect_failed(UNUSED void *owner, uint64_t other, status failure)
 // Nobody knows which rank a connection that cannot be taken is from, so no single operation can fail.
 static void on_ready(UNUSED struct watch *watch, UNUSED uint32_t events)
 {
-    status result = connection_manager_poll(manager);
+    status result = connection_manager_poll(directory.manager);
     if (result)
         die("%s", status_message(result));
 }
@@ -71,7 +74,7 @@ static void key_of_token(uint8_t key[KEY_BYTES], const uint8_t *of)
 static status start(void)
 {
     static struct watch watch = {.ready = on_ready};
-    if (manager)
+    if (directory.manager)
         return OK;
     struct connection_manager_options options = {
         .identity = process_in_job(job.id, job.rank),
@@ -86,10 +89,10 @@ static status start(void)
         .connect_delayed = connect_delayed,
         .connect_failed = connect_failed,
     };
-    TRY(connection_manager_open(&options, &manager));
-    randombytes_buf(token, sizeof token);
-    key_of_token(invitation_key, token);
-    watch.descriptor = connection_manager_descriptor(manager);
+    TRY(connection_manager_open(&options, &directory.manager));
+    randombytes_buf(directory.token, sizeof directory.token);
+    key_of_token(directory.invitation_key, directory.token);
+    watch.descriptor = connection_manager_descriptor(directory.manager);
     engine_watch(&watch, EPOLLIN);
     return OK;
 }
@@ -97,39 +100,40 @@ static status start(void)
 status directory_open(struct tcp_address *address)
 {
     TRY(start());
-    *address = *connection_manager_address(manager);
+    *address = *connection_manager_address(directory.manager);
     return OK;
 }
 
 bool directory_is_busy(void)
 {
-    return manager && connection_manager_is_busy(manager);
+    return directory.manager && connection_manager_is_busy(directory.manager);
 }
 
 void directory_cancel(connection_id id)
 {
-    if (manager)
-        connection_manager_cancel(manager, id);
+    if (directory.manager)
+        connection_manager_cancel(directory.manager, id);
 }
 
 int directory_count_rails(process_id process)
 {
     struct tcp_address address;
-    bool is_known =
-        manager && process_job(process) == job.id && fabric_tcp_address(process_rank(process), &address);
-    return is_known ? connection_manager_count_rails(manager, &address) : 1;
+    bool is_known = directory.manager && process_job(process) == job.id &&
+                    fabric_tcp_address(process_rank(process), &address);
+    return is_known ? connection_manager_count_rails(directory.manager, &address) : 1;
 }
 
 status directory_connect(connection_id id, struct connect_limits limits)
 {
     process_id process = id & ~RAIL_BITS;
     TRY(start());
-    const struct foreign_process *other = map_get(&foreign_processes, process);
+    const struct foreign_process *other = map_get(&directory.foreign_processes, process);
     struct tcp_address address;
     if (other)
-        connection_manager_connect(manager, id, &other->contact.address, other->key_id, other->key, limits);
+        connection_manager_connect(directory.manager, id, &other->contact.address, other->key_id, other->key,
+                                   limits);
     else if (process_job(process) == job.id && fabric_tcp_address(process_rank(process), &address))
-        connection_manager_connect(manager, id, &address, KEY_OWN_JOB, job.secret, limits);
+        connection_manager_connect(directory.manager, id, &address, KEY_OWN_JOB, job.secret, limits);
     else
         return fail(MPI_ERR_OTHER, "its address is not known");
     return OK;
@@ -157,7 +161,7 @@ status directory_own_contact(struct job_contact *contact)
 static const uint8_t *key_shared_with(const struct job_contact *contact)
 {
     uint32_t other_job = process_job(contact->process);
-    uint8_t *key = map_get(&job_keys, other_job);
+    uint8_t *key = map_get(&directory.job_keys, other_job);
     if (key)
         return key;
     uint8_t public_key[KEY_BYTES], secret_key[KEY_BYTES], shared[KEY_BYTES], unused[KEY_BYTES];
@@ -167,16 +171,16 @@ static const uint8_t *key_shared_with(const struct job_contact *contact)
             : crypto_kx_server_session_keys(unused, shared, public_key, secret_key, contact->public_key))
         return NULL;
     key = duplicate(shared, sizeof shared);
-    map_put(&job_keys, other_job, key);
+    map_put(&directory.job_keys, other_job, key);
     return key;
 }
 
 static struct foreign_process *foreign_process_of(process_id process)
 {
-    struct foreign_process *other = map_get(&foreign_processes, process);
+    struct foreign_process *other = map_get(&directory.foreign_processes, process);
     if (!other) {
         other = allocate_zeroed(1, sizeof *other);
-        map_put(&foreign_processes, process, other);
+        map_put(&directory.foreign_processes, process, other);
     }
     return other;
 }
@@ -204,8 +208,8 @@ status directory_invite(char invitation[INVITATION_BYTES])
     char token_text[2 * TOKEN_BYTES + 1];
     TRY(start());
     snprintf(invitation, INVITATION_BYTES, "%016" PRIx64 "%s,", process_in_job(job.id, job.rank),
-             sodium_bin2hex(token_text, sizeof token_text, token, sizeof token));
-    tcp_address_format(connection_manager_address(manager), invitation + ADDRESS_OFFSET,
+             sodium_bin2hex(token_text, sizeof token_text, directory.token, sizeof directory.token));
+    tcp_address_format(connection_manager_address(directory.manager), invitation + ADDRESS_OFFSET,
                        INVITATION_BYTES - ADDRESS_OFFSET);
     return OK;
 }
