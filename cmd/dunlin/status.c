@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "boot/local_socket.h"
 #include "dunlin/commands.h"
 
 #include <ctype.h>
@@ -56,8 +57,9 @@ static FILE *connect_to_job(const char *name, uid_t *owner)
         return NULL;
     setsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
     setsockopt(descriptor, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
-    if (connect(descriptor, (struct sockaddr *)&address, bytes) == 0 && status_peer_user(descriptor, owner) &&
-        (*owner == geteuid() || geteuid() == 0))
+    bool is_connected = connect(descriptor, (struct sockaddr *)&address, bytes) == 0;
+    *owner = local_peer(descriptor).uid;
+    if (is_connected && (*owner == geteuid() || geteuid() == 0))
         return fdopen(descriptor, "r");
     close(descriptor);
     return NULL;

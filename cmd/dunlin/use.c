@@ -2,11 +2,11 @@
 // packaging/module.tcl sets the same variables.
 #include "dunlin/commands.h"
 #include "mpirun/plan/loading.h"
+#include "mpirun/process.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static const char usage[] =
@@ -46,10 +46,7 @@ static void print_changes(bool undo)
 static void write_conda_script(const char *conda, const char *folder, const char *options)
 {
     SCOPED char *path = format_string("%s/etc/conda/%s/dunlin.sh", conda, folder);
-    for (char *slash = path + strlen(conda); (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        mkdir(path, 0777);
-    }
+    make_folders_above(path);
     FILE *script = fopen(path, "we");
     if (!script)
         die("cannot write %s: %s", path, strerror(errno));

@@ -214,6 +214,15 @@ void close_files_above(int last_kept, int exception)
     closedir(files);
 }
 
+void make_folders_above(char *path)
+{
+    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(path, 0777);
+        *slash = '/';
+    }
+}
+
 int null_device(void)
 {
     static int descriptor = -1;

@@ -61,6 +61,9 @@ char *find_executable(const char *folders, const char *name);
 // For a child, whose copy of a pipe or connection would keep it open. Linux 4.18 has no close_range.
 void close_files_above(int last_kept, int exception);
 
+// As mkdir -p, for the folder of a file. A failure shows when the file is opened.
+void make_folders_above(char *path);
+
 // A descriptor of /dev/null that stays open.
 int null_device(void);
 

@@ -55,7 +55,7 @@ static void put_interface(json_t *facts)
     if (settings_load() || interfaces_find(&found, &settings.tcp_if_include, &settings.tcp_if_exclude))
         return;
     if (found.all[0].megabits > 0)
-        json_object_set_new(facts, "card", json_sprintf("%d Mb/s", found.all[0].megabits));
+        json_object_set_new(facts, "adapter speed", json_sprintf("%d Mb/s", found.all[0].megabits));
     struct ifreq request = {0};
     snprintf(request.ifr_name, sizeof request.ifr_name, "%s", found.all[0].name);
     int any_socket = socket(AF_UNIX, SOCK_DGRAM, 0);

@@ -133,10 +133,10 @@ status daemon_join(int connection, int rank, bool adopted)
 {
     supervisor.socket = connection;
     struct note reply;
-    enum note_outcome receipt;
-    while ((receipt = note_receive(supervisor.socket, &reply)) == NOTHING_YET)
+    enum note_outcome outcome;
+    while ((outcome = note_receive(supervisor.socket, &reply)) == NOTHING_YET)
         liveness_await(supervisor.socket, INT64_MAX);
-    if (receipt == RECEIVED && reply.kind == NOTE_WELCOME) {
+    if (outcome == RECEIVED && reply.kind == NOTE_WELCOME) {
         boot.adopted_process = adopted ? getpid() : 0;
         supervisor.gives_leave = adopted;
         if (boot.is_in_use)
@@ -147,7 +147,7 @@ status daemon_join(int connection, int rank, bool adopted)
     }
     close(supervisor.socket);
     supervisor.socket = -1;
-    if (receipt == PEER_GONE)
+    if (outcome == PEER_GONE)
         return fail(MPI_ERR_OTHER, "the launcher ended before this rank could join the job");
     if (reply.kind == NOTE_END)
         return fail(MPI_ERR_OTHER, "the job ended before this rank could join it");
@@ -266,11 +266,11 @@ void boot_poll(void)
     if (supervisor.socket < 0 || boot.is_leaving)
         return;
     struct note note;
-    enum note_outcome receipt;
-    while ((receipt = note_receive(supervisor.socket, &note)) == RECEIVED)
+    enum note_outcome outcome;
+    while ((outcome = note_receive(supervisor.socket, &note)) == RECEIVED)
         take_note(&note);
     // mpirun or this host's proxy reports the daemon's death.
-    if (receipt == PEER_GONE)
+    if (outcome == PEER_GONE)
         _exit(1);
 }
 

@@ -43,7 +43,7 @@ void liveness_begin(const struct foreign_task *task)
     roll_call.turn = roll_call.task.rank * INT64_C(2654435761) % roll_call.task.size;
 }
 
-// Turns come ever more seldom, since each is a step that Slurm records.
+// The intervals between checks grow, since each check is a step that Slurm records.
 static int64_t next_turn_time(void)
 {
     double intervals =

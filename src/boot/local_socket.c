@@ -19,20 +19,19 @@ static int give_up(int socket, int error)
     return -1;
 }
 
-bool local_peer_is_own(int socket, pid_t *peer)
+struct ucred local_peer(int socket)
 {
-    struct ucred credentials;
-    socklen_t bytes = sizeof credentials;
-    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &bytes) || credentials.uid != geteuid())
-        return false;
-    if (peer)
-        *peer = credentials.pid;
-    return true;
+    struct ucred credentials = {.uid = (uid_t)-1};
+    getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &(socklen_t){sizeof credentials});
+    return credentials;
 }
 
 static int if_own(int socket, pid_t *peer)
 {
-    return local_peer_is_own(socket, peer) ? socket : give_up(socket, EPERM);
+    struct ucred credentials = local_peer(socket);
+    if (peer)
+        *peer = credentials.pid;
+    return credentials.uid == geteuid() ? socket : give_up(socket, EPERM);
 }
 
 int local_listen(const char *name)

@@ -8,7 +8,7 @@
 #include <sys/un.h>
 
 socklen_t local_address(struct sockaddr_un *address, const char *name);
-bool local_peer_is_own(int socket, pid_t *peer); // `peer` may be NULL
+struct ucred local_peer(int socket); // its uid is -1 if the kernel does not tell
 
 // All return -1 and set errno if they fail. A peer that belongs to another user gives EPERM.
 int local_listen(const char *name);

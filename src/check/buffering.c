@@ -10,7 +10,8 @@
 // A receiver may be waiting outside MPI, for something that the sender does next.
 #define LONGEST_HOLD (10 * SECOND)
 
-// Some doubts pass, such as a network's timer, so the holds outlast the first few.
+// A standstill may be unprovable only for a moment, as while a network's timer runs. So holds last through
+// the first few.
 enum { DOUBTFUL_STANDSTILLS = 8 };
 
 static struct {
@@ -140,7 +141,8 @@ static void on_sent(struct request *transfer)
     engine_queue(&sweep);
 }
 
-// A longer message is never buffered, so a deadlock report tells of it. NULL unless the send is held.
+// Only short sends are held: a longer one is never buffered, and causes a real deadlock report. NULL unless
+// the send is held.
 static struct request *try_to_hold(const void *buf, int64_t count, struct datatype *datatype, int dest,
                                    int tag, struct comm *comm)
 {

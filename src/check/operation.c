@@ -30,7 +30,7 @@ static void check_thread_level(const struct operation *operation)
     if (world_stage != WORLD_IN_USE || slabs[OBJECT_SESSION].count > 0 || level == MPI_THREAD_MULTIPLE ||
         operation->outer)
         return;
-    // The mistake is in the level, so one call stands for all.
+    // The mistake is the thread level, so it is reported for the first such call only.
     if (!is_main && level != MPI_THREAD_SERIALIZED) {
         struct caller caller = *operation->caller;
         caller.key = 0;

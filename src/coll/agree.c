@@ -2,7 +2,7 @@
 
 #include "p2p/p2p.h"
 
-// It is sent up to the end of its message.
+// A vote travels only up to the end of its error message.
 struct agreement_vote {
     int64_t values[AGREED_VALUES_MAX];
     int failed_rank, code;

@@ -61,7 +61,7 @@ status call_end_in_failure(const struct collective *call, status result)
     struct coll_state *state = state_of(call);
     if (!state->abort)
         check_fail(state, call->sequence, result, true);
-    // The call may have published its slot since the word was set.
+    // The call may have published its slot after the abort word was set, so the slot is withdrawn again.
     result = state->abort;
     shm_backend.abort(state, call->sequence, result);
     state->abort = call->comm->failure;

@@ -5,7 +5,8 @@
 
 #include <stdlib.h>
 
-// A batch stays in the cache, unless it must be long to be worth a device's copy.
+// A batch of host memory fits in the cache. One on a device is longer, since each copy from there has a high
+// fixed cost.
 enum { BATCH_BYTES = 32 << 10, DEVICE_BATCH_BYTES = 2 << 20 };
 
 // An operation wants its elements laid out as their datatype, so a batch at a time is unpacked for it.

@@ -1,6 +1,6 @@
 #include "coll/operand_order.h"
 
-// Sorted at a time, so that all vectors' parts stay in the cache.
+// How much is sorted at a time: little enough that all vectors' parts stay in the cache.
 enum { PART_BYTES = 2048 };
 
 // With the sign moved to the lowest bit, numbers compare by magnitude, and no two differ but compare equal.

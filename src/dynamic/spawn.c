@@ -142,7 +142,7 @@ status spawn_connect_to_parent(struct comm **parent)
     if (!boot_parent_port())
         return OK;
     status error = port_connect(boot_parent_port(), 0, 0, &comm_world, parent);
-    // An error in MPI_Init would end the parents too, whereas they can get over a death.
+    // An error in MPI_Init would end the parents too, whereas they can survive this process's death.
     if (error && settings.fault_tolerance) {
         SCOPED char *message = format_string("cannot join its parents: %s", status_message(error));
         boot_warn_once(WARNING_NO_PARENTS, message);

@@ -184,7 +184,7 @@ static void count_look(struct rank_record *record)
     record->looks++;
 }
 
-// A job of one rank that no daemon watches needs nobody's help to know that it is stuck.
+// A singleton has no daemon to watch it, so it detects its own deadlock.
 static void judge_alone(const struct rank_record *record)
 {
     if (record->changes != reporter.changes_judged || record->doubts ||

@@ -96,7 +96,8 @@ static worker_set workers_left_alone(unsigned *rounds_seen)
     return set;
 }
 
-// Work that comes just as the thread ends is seen by one of the two sides.
+// Work may be added just as the thread ends. Either this sees it, or see_that_it_runs finds the flag clear
+// and starts a new thread.
 static bool stays(void)
 {
     is_running = false;

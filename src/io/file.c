@@ -62,7 +62,7 @@ static int access_flags(int mode)
     return mode & MPI_MODE_RDONLY ? O_RDONLY : O_WRONLY;
 }
 
-// What rank 0 finds out for all.
+// The properties of a file that rank 0 determines and shares.
 enum { FOUND_POINTER, FOUND_REGION, FINDINGS };
 
 static status open_first(struct file *file, int64_t found[FINDINGS])
@@ -168,7 +168,8 @@ status file_close(struct file *file)
         keep_first_error(&error, disk_flush(&file->disk));
         disk_leave();
     }
-    // Closing drops this rank's locks, which the others need until they are here too.
+    // Closing drops this rank's locks, in which the others read the shared pointer until they have begun to
+    // close too.
     keep_first_error(&error, file_agree(file, STEP_CLOSE, OK, NULL, 0));
     keep_first_error(&error, shared_pointer_close(&file->shared_pointer));
     keep_first_error(&error, disk_close(&file->disk));

@@ -48,7 +48,8 @@ int64_t signal_find(const struct disk *disk, int64_t start, int64_t end)
         return SIGNAL_UNKNOWN;
     if (lock.l_type == F_UNLCK)
         return SIGNAL_NONE;
-    // Another program's lock on the whole file hides the signals.
+    // Another program's lock on the whole file hides the byte-range locks by which ranks signal to one
+    // another.
     errno = EBUSY;
     return lock.l_start < FILE_BYTES_MAX || lock.l_len == 0 ? SIGNAL_UNKNOWN : lock.l_start + lock.l_len - 1;
 }

@@ -141,13 +141,13 @@ def test_limits_and_odd_hosts_are_warned_of(doctor, hosts, tmp_path):
 
 
 @pytest.mark.root
-def test_another_build_card_or_processor_is_pointed_out(doctor, hosts, build, tmp_path):
+def test_another_build_adapter_or_processor_is_pointed_out(doctor, hosts, build, tmp_path):
     library = build.path("lib/libmpi_abi.so.1")
     (tmp_path / "rebuilt").write_bytes(library.read_bytes() + b"\0")
     hosts.shell("node2", f"mount --bind {tmp_path}/rebuilt {library}")
-    card = "/sys/class/net/eth0/device/net/eth0"
-    for host, speed in (("node1", 25000), ("node2", -1), ("node3", 1000)):  # a virtual card says -1
-        hosts.shell(host, f"mount -t tmpfs tmpfs /sys/class/net; mkdir -p {card}; echo {speed} >{card}/speed")
+    adapter = "/sys/class/net/eth0/device/net/eth0"
+    for host, speed in (("node1", 25000), ("node2", -1), ("node3", 1000)):  # a virtual adapter says -1
+        hosts.shell(host, f"mount -t tmpfs tmpfs /sys/class/net; mkdir -p {adapter}; echo {speed} >{adapter}/speed")
     done = doctor("-H", "node1,node2,node3", login=f'node3) exec setarch linux32 {hosts.remote_shell} "$@" ;;')
     assert hosts_with(done, "another build") == ["node2"]
     assert hosts_with(done, "another speed") == ["node3"]

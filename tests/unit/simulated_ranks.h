@@ -292,7 +292,7 @@ static void travel(struct pair pair)
     struct passage *send = pair.send, *receive = pair.receive;
     struct player *sender = send->player, *receiver = receive->player;
     REQUIRE(send->bytes == receive->bytes ||
-                (send->bytes < receive->bytes && receive->step->receipt >= RECEIPT_LEADING),
+                (send->bytes < receive->bytes && receive->step->size_rule >= SIZE_RULE_LEADING),
             receiver, "gets a message of another length");
     struct cost time = later(later(send->time, receive->time), later(sender->sending, receiver->receiving));
     time = (struct cost){time.steps + 1, time.bytes + send->bytes};
@@ -319,13 +319,13 @@ static void start_message(struct player *player, const struct step *step)
                                 .step = step,
                                 .bytes = sends ? step->from.bytes : step->to.bytes,
                                 .time = player->time};
-    bool has_cells = !scene.without_data && step->receipt != RECEIPT_BUNDLE;
+    bool has_cells = !scene.without_data && step->size_rule != SIZE_RULE_BUNDLE;
     if (has_cells && sends) {
         message->data = memcpy(allocate(cell_bytes(message->bytes) + 1), cells_of(player, step->from),
                                cell_bytes(message->bytes));
     } else if (has_cells) {
         spoil(cells_of(player, step->to), message->bytes / scene.grain);
-    } else if (sends && step->receipt == RECEIPT_BUNDLE) {
+    } else if (sends && step->size_rule == SIZE_RULE_BUNDLE) {
         message->blocks = blocks_of(player, step);
         message->block_count = step->count;
         message->bytes = bundled_bytes(message->blocks, step->count);

@@ -42,36 +42,36 @@ static const struct {
     {"MTU",
      {WARNING, "the first network interface's MTU differs from most hosts'",
       "Set one MTU on all hosts of a subnet, with `ip link set INTERFACE mtu BYTES`."}},
-    {"card",
-     {WARNING, "the network card runs at another speed than most hosts'",
+    {"adapter speed",
+     {WARNING, "the network adapter runs at another speed than most hosts'",
       "See what it agreed with the switch, with `ethtool INTERFACE`, and try another cable or port."}},
 };
 
-static int64_t number_of(const struct checked_host *patient, const char *key)
+static int64_t number_of(const struct checked_host *checked, const char *key)
 {
-    return json_integer_value(json_object_get(patient->facts, key));
+    return json_integer_value(json_object_get(checked->facts, key));
 }
 
-// NULL if the host does not know, as a virtual card does not know its speed.
-static const char *text_of(const struct checked_host *patient, const char *key)
+// NULL if the host does not know, as a virtual adapter does not know its speed.
+static const char *text_of(const struct checked_host *checked, const char *key)
 {
-    return json_string_value(json_object_get(patient->facts, key));
+    return json_string_value(json_object_get(checked->facts, key));
 }
 
-static int64_t slots_of(const struct checked_host *patient)
+static int64_t slots_of(const struct checked_host *checked)
 {
-    return patient->host->slots ? patient->host->slots : number_of(patient, "ranks");
+    return checked->host->slots ? checked->host->slots : number_of(checked, "ranks");
 }
 
-static void check_limits(const struct checked_host *patient, int64_t all_slots, int64_t stack_here)
+static void check_limits(const struct checked_host *checked, int64_t all_slots, int64_t stack_here)
 {
     enum { FILES_BESIDES = 64 };
-    const char *name = patient->host->name;
-    int64_t files = number_of(patient, "files"), locked = number_of(patient, "locked");
-    int64_t stack = number_of(patient, "stack"), file_size = number_of(patient, "file size");
-    if (files < all_slots - slots_of(patient) + FILES_BESIDES)
+    const char *name = checked->host->name;
+    int64_t files = number_of(checked, "files"), locked = number_of(checked, "locked");
+    int64_t stack = number_of(checked, "stack"), file_size = number_of(checked, "file size");
+    if (files < all_slots - slots_of(checked) + FILES_BESIDES)
         findings_add(&few_files, name, "ulimit -Hn is %" PRId64 ", for %" PRId64 " slots", files, all_slots);
-    if (number_of(patient, "adapters") && locked < INT64_MAX)
+    if (number_of(checked, "adapters") && locked < INT64_MAX)
         findings_add(&little_locked, name, "ulimit -l is %" PRId64, locked / 1024);
     if (stack < stack_here)
         findings_add(&small_stack, name, "ulimit -s is %" PRId64, stack / 1024);
@@ -79,15 +79,15 @@ static void check_limits(const struct checked_host *patient, int64_t all_slots, 
         findings_add(&small_files, name, "ulimit -f is %" PRId64, file_size / 1024);
 }
 
-static void check_surroundings(const struct checked_host *patient, const char *directory)
+static void check_surroundings(const struct checked_host *checked, const char *directory)
 {
-    const char *name = patient->host->name;
-    if (slots_of(patient) > number_of(patient, "CPUs"))
-        findings_add(&few_cpus, name, "%" PRId64 " slots on %" PRId64 " CPUs", slots_of(patient),
-                     number_of(patient, "CPUs"));
-    if (!number_of(patient, "in directory"))
+    const char *name = checked->host->name;
+    if (slots_of(checked) > number_of(checked, "CPUs"))
+        findings_add(&few_cpus, name, "%" PRId64 " slots on %" PRId64 " CPUs", slots_of(checked),
+                     number_of(checked, "CPUs"));
+    if (!number_of(checked, "in directory"))
         findings_add(&no_directory, name, "cannot enter %s", directory);
-    if (!number_of(patient, "single copy"))
+    if (!number_of(checked, "single copy"))
         findings_add(&no_single_copy, name, "process_vm_readv is forbidden");
 }
 

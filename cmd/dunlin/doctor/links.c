@@ -13,7 +13,8 @@ struct speed {
 static const struct speed gigabit = {100, 110};
 
 #define CHECK_THE_PATH                                                                                       \
-    "Check the speed and the errors of the card (`ethtool INTERFACE`, `ip -s link`, `ibstat`), its cable "   \
+    "Check the speed and the errors of the adapter (`ethtool INTERFACE`, `ip -s link`, `ibstat`), its "      \
+    "cable "                                                                                                 \
     "and its switch port, and whether another job is running. If a faster network exists, name it with "     \
     "--mca tcp_if_include."
 

@@ -35,7 +35,7 @@ static status read_options(struct launch_plan *plan, int argc, char **argv)
     return OK;
 }
 
-// The user is waiting and a test job has no work to lose, so the defaults are too long.
+// The doctor uses shorter timeouts than a job, since the user is waiting and a test job has no work to lose.
 static status lower_timeout(const char *name, const char *seconds)
 {
     return setting_find(name)->source ? OK : settings_set(name, seconds, "dunlin doctor");

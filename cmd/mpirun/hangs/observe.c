@@ -14,7 +14,8 @@
 // A rank that waits or polls updates its record several times in this period.
 #define LONGEST_PAUSE (3 * SECOND)
 
-// The first look that ends after a mark may have begun before it.
+// A look is one whole poll by a waiting rank. The first that ends after a mark may have begun before it, so
+// two are needed.
 enum { LOOKS_TO_BE_SURE = 2, READ_ATTEMPTS = 10 };
 
 struct observation {

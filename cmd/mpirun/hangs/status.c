@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "boot/local_socket.h"
 #include "mpirun/hangs/hangs.h"
 
 #include <event2/buffer.h>
@@ -14,16 +15,6 @@ static struct {
     char *program;
     int64_t started_at;
 } served;
-
-bool status_peer_user(int socket, uid_t *user)
-{
-    struct ucred credentials;
-    socklen_t bytes = sizeof credentials;
-    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &bytes))
-        return false;
-    *user = credentials.uid;
-    return true;
-}
 
 static const char *batch_job_id(void)
 {
@@ -66,8 +57,8 @@ static void accept_client(struct evconnlistener *listener, int descriptor, UNUSE
                           UNUSED int address_bytes, UNUSED void *subject)
 {
     struct bufferevent *client = NULL;
-    uid_t user = 0;
-    if (status_peer_user(descriptor, &user) && (user == geteuid() || user == 0))
+    uid_t user = local_peer(descriptor).uid;
+    if (user == geteuid() || user == 0)
         client = bufferevent_socket_new(evconnlistener_get_base(listener), descriptor, BEV_OPT_CLOSE_ON_FREE);
     if (client)
         watchdog_describe(served.watchdog, reply, client);

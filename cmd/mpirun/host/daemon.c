@@ -16,7 +16,6 @@
 #include "mpirun/host/stdin.h"
 #include "mpirun/host/streams.h"
 #include "mpirun/plan/host_names.h"
-#include "mpirun/words.h"
 
 #include <signal.h>
 #include <string.h>
@@ -176,7 +175,7 @@ static void leave(UNUSED struct link *link, UNUSED const char *how)
 
 static void on_packet(struct link *link, const struct tree_packet *packet)
 {
-    // That is also heard out of turn.
+    // A host that was given up must end its ranks even if this packet is not the next in line.
     if (packet->kind == PACKET_DEAD_HOST && packet->value == host.number)
         leave(link, "");
     if (!host_admit(packet))

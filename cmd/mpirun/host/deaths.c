@@ -45,7 +45,8 @@ static bool death_log_add(const char *data, size_t bytes)
     return is_new;
 }
 
-// A rank that has a note to read will wake anyway, and one that computes must not have its socket filled.
+// Only ranks with no unread note are told. The others will wake anyway, and the socket of one that computes
+// would fill up.
 void deaths_take(const struct tree_packet *deaths)
 {
     bool is_new = death_log_add(deaths->data, deaths->bytes);
@@ -56,7 +57,8 @@ void deaths_take(const struct tree_packet *deaths)
     }
 }
 
-// The barrier comes between, since mpirun expects no arrival from a host whose ranks are all dead.
+// The barrier is passed before mpirun is told, since mpirun expects no arrival from a host whose ranks are
+// all dead.
 static void announce(const struct rank *rank, int number)
 {
     process_id process = process_in_job(rank_job_id(rank), number);

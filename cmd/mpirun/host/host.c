@@ -55,7 +55,7 @@ static void send_receipt(uint64_t roll_call)
     host_send((struct tree_packet){PACKET_RECEIPT, .data = (char *)&taken, .bytes = sizeof taken});
 }
 
-// The answer goes first, since mpirun makes each receipt a roll call until it has one.
+// The roll call is answered before anything is repeated, since mpirun keeps calling until it has the answer.
 static void take_receipt(struct receipt receipt)
 {
     journal_forget(&journal, receipt.own);

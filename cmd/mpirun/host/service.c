@@ -272,14 +272,14 @@ static void listen_to(struct trigger *trigger)
 {
     struct service_client *client = container_of(trigger, struct service_client, readable);
     struct note note;
-    enum note_outcome receipt;
-    while ((receipt = note_receive(client->socket, &note)) == RECEIVED) {
+    enum note_outcome outcome;
+    while ((outcome = note_receive(client->socket, &note)) == RECEIVED) {
         if (client->rank)
             take_note(client->rank, &note);
         else
             take_hello(client, &note);
     }
-    if (receipt == PEER_GONE)
+    if (outcome == PEER_GONE)
         hang_up(client);
 }
 

@@ -23,7 +23,7 @@ static const char LAUNCHER_VARIABLES[] = "PMI_PORT=* PMI_FD=* PMIX_NAMESPACE=* D
 static int listener;
 static int64_t started;
 
-// One that has joined may run what it likes.
+// A rank that has joined the job may start other MPI programs, which are then singletons.
 static bool is_watched(const struct rank *rank)
 {
     return rank->process.id && !rank->programs && !rank->reported;
@@ -87,7 +87,7 @@ static const char *missing_docker_options(pid_t process)
     return words.count ? command_missing_docker_options(words.items) : NULL;
 }
 
-// The second look shows that the first did not fall into an exec.
+// is_cut_off is asked twice, because a process shows no environment while it is in exec.
 static bool is_stray(pid_t process)
 {
     return process != getpid() && ((is_cut_off(process) && process_has_mpi(process) && is_cut_off(process)) ||

@@ -107,7 +107,7 @@ static void take_packet(const struct tree_packet *packet)
         root_take(packet);
 }
 
-// Its name comes with its first rank.
+// The host has a placeholder for a name until its first rank reports the real one.
 static void add_host(int host)
 {
     setup.names[host] = format_string("the host of rank %d", host);

@@ -9,7 +9,6 @@
 #include "mpirun/job/spawned.h"
 #include "mpirun/profile/files.h"
 #include "mpirun/tree/tree.h"
-#include "mpirun/words.h"
 
 #include <signal.h>
 #include <string.h>

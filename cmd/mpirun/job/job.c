@@ -1,5 +1,6 @@
 #include "mpirun/job/job.h"
 
+#include "base/install.h"
 #include "base/memory.h"
 #include "base/settings.h"
 #include "mpirun/job/ending.h"
@@ -8,7 +9,6 @@
 #include "mpirun/job/rank_files.h"
 #include "mpirun/job/root.h"
 #include "mpirun/job/spawn.h"
-#include "mpirun/plan/loading.h"
 #include "mpirun/tree/merge.h"
 #include "mpirun/tree/receipts.h"
 #include "mpirun/tree/tree.h"

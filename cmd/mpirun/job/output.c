@@ -5,7 +5,6 @@
 #include "mpirun/job/patterns.h"
 #include "mpirun/job/rank_files.h"
 #include "mpirun/tree/tree.h"
-#include "mpirun/words.h"
 
 #include <errno.h>
 #include <event2/buffer.h>

@@ -3,10 +3,10 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "mpirun/job/patterns.h"
+#include "mpirun/process.h"
 
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static const struct launch_plan *plan;
@@ -38,15 +38,6 @@ static status write_file(struct rank_file *to, const char *mode, const char *lab
     if (!file || fclose(file) || !written)
         return fail(MPI_ERR_IO, "cannot write to %s: %m", to->path);
     return OK;
-}
-
-static void make_folders_above(char *path)
-{
-    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(path, 0777);
-        *slash = '/';
-    }
 }
 
 // The two words that may follow a colon in `name` are Open MPI's.

@@ -97,10 +97,10 @@ static void on_signal(int number)
 static void listen_to_parent(struct trigger *trigger)
 {
     struct note note;
-    enum note_outcome receipt;
-    while ((receipt = note_receive(STDIN_FILENO, &note)) == RECEIVED)
+    enum note_outcome outcome;
+    while ((outcome = note_receive(STDIN_FILENO, &note)) == RECEIVED)
         survivors_spread(note.data, note.bytes, STDIN_FILENO);
-    if (receipt != PEER_GONE)
+    if (outcome != PEER_GONE)
         return;
     trigger_cancel(trigger);
     ending_begin(1);

@@ -72,10 +72,10 @@ static void listen_to(struct trigger *trigger)
 {
     struct spawned_job *spawn = container_of(trigger, struct spawned_job, readable);
     struct note note;
-    enum note_outcome receipt;
-    while ((receipt = note_receive(spawn->child.socket, &note)) == RECEIVED)
+    enum note_outcome outcome;
+    while ((outcome = note_receive(spawn->child.socket, &note)) == RECEIVED)
         take_note(spawn, &note);
-    if (receipt == PEER_GONE)
+    if (outcome == PEER_GONE)
         trigger_cancel(trigger);
 }
 

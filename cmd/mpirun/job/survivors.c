@@ -33,7 +33,8 @@ static struct {
     struct map known;
 } history;
 
-// That of the last loss, which becomes the job's if a rank does not get over it.
+// The exit status of the last rank that was lost. It becomes the job's if a survivor fails because of that
+// loss.
 static int loss_status;
 
 void survivors_start(const struct launch *launch, int host_count)

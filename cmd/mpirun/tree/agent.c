@@ -1,7 +1,7 @@
 #include "mpirun/tree/agent.h"
 
 #include "base/settings.h"
-#include "mpirun/plan/hosts.h"
+#include "mpirun/plan/host_names.h"
 #include "mpirun/process.h"
 
 #include <string.h>

@@ -111,7 +111,8 @@ struct daemon_branch *branch_add(int first, int end, void (*ended)(struct proces
     return branch;
 }
 
-// It may have been this node's guest. NULL if there is no room, and it then tries the next ancestor.
+// Accepts a proxy that has lost its parent, and that may have been this node's guest. NULL if there is no
+// room, and it then tries the next ancestor.
 static struct daemon_branch *take_in_orphan(int host, struct daemon_branch *branch)
 {
     if (branch)

@@ -113,7 +113,8 @@ void link_reconnect_failed(struct link *link)
         break_link(link, "its connection was reset");
 }
 
-// An orderly end is meant, unless it is that of a socket which is being replaced.
+// A reset leads to a new socket. An orderly close ends the link, unless that socket is already being
+// replaced.
 static void on_end_of_socket(struct link *link, int error)
 {
     bool is_reset = error == ECONNRESET || error == ECONNABORTED;

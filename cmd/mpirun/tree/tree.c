@@ -7,7 +7,6 @@
 #include "mpirun/tree/agent.h"
 #include "mpirun/tree/receipts.h"
 #include "mpirun/tree/remote.h"
-#include "mpirun/words.h"
 
 #include <signal.h>
 #include <sys/socket.h>

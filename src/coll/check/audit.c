@@ -1,4 +1,4 @@
-// Looking for mismatches that no call runs into: while the program runs, and at the end.
+// The audit finds mismatches in which no rank waits, both while the program runs and in MPI_Finalize.
 #include "base/clock.h"
 #include "base/memory.h"
 #include "coll/check/check.h"
@@ -65,7 +65,7 @@ static bool visit(void *subject, const struct unexpected_summary *message)
     return !audit->failure && --audit->limit > 0;
 }
 
-// The limit keeps a long queue from costing its length in every call. MPI_Finalize looks at the rest.
+// Only so many messages are examined, or every call would walk a long queue. MPI_Finalize looks at the rest.
 static struct audit audit_messages(struct coll_state *state, int limit)
 {
     struct audit audit = {state, limit, 0, OK};

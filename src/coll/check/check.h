@@ -27,7 +27,7 @@ packet_handler check_on_packet;
 // Acts on the notices that came before their calls began.
 void check_review_notices(struct coll_state *state);
 
-// Once a new call can be aborted. Calls are audited before the history forgets them.
+// Call this as soon as a new call can be aborted. It audits older calls before they drop out of the history.
 void check_audit_history(struct coll_state *state);
 static inline void check_new_call(struct coll_state *state, const struct series *series)
 {
@@ -37,7 +37,8 @@ static inline void check_new_call(struct coll_state *state, const struct series 
         check_audit_history(state);
 }
 
-// After any step of a call that uses messages. The watchdog soon audits, and makes idle calls query.
+// Call this after any step of a call that uses messages. It sets a timer that audits, and makes idle calls
+// query.
 void check_start_watchdog(struct coll_state *state);
 static inline void check_watch(struct coll_state *state)
 {

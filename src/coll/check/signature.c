@@ -63,8 +63,8 @@ void signatures_start(void)
         }
 }
 
-// Each stands for the calls whose names begin with it. Left out are calls that may meet a different one, as
-// MPI_Comm_accept meets MPI_Comm_connect.
+// Prefixes of the names of calls. Left out are calls that may meet a different one, as MPI_Comm_accept meets
+// MPI_Comm_connect.
 static const char *const calls_with_collectives[] = {
     "MPI_Win_fence",  "MPI_Win_free",          "MPI_Win_create",     "MPI_Win_allocate", "MPI_Comm_dup",
     "MPI_Comm_split", "MPI_Comm_create",       "MPI_Cart_create",    "MPI_Cart_sub",     "MPI_Graph_create",

@@ -36,7 +36,7 @@ static void swap_in_place(struct plan *plan)
         plan_limit(plan, 2 * (slots - 1));
         plan_copy(plan, copy, block);
         plan_send(plan, copy, peer);
-        plan_receive_as(plan, block, peer, RECEIPT_DIRECT);
+        plan_receive_as(plan, block, peer, SIZE_RULE_DIRECT);
     }
 }
 
@@ -56,7 +56,7 @@ void exchange_pairwise(struct plan *plan)
         if (is_sent(plan, block_for(plan, peer)))
             plan_send(plan, block_for(plan, peer), peer);
         if (is_sent(plan, receive_block(plan, peer)))
-            plan_receive_as(plan, receive_block(plan, peer), peer, RECEIPT_DIRECT);
+            plan_receive_as(plan, receive_block(plan, peer), peer, SIZE_RULE_DIRECT);
     }
     if (!plan->remote_size && !plan->shape.in_place)
         plan_copy(plan, receive_block(plan, plan->rank), block_for(plan, plan->rank));
@@ -69,7 +69,7 @@ void exchange_with_neighbours(struct plan *plan)
     const struct neighbours *neighbours = plan->neighbours;
     for (int i = 0; i < neighbours->source_count; i++)
         if (neighbours->sources[i] != MPI_PROC_NULL)
-            plan_receive_as(plan, receive_block(plan, i), neighbours->sources[i], RECEIPT_DIRECT);
+            plan_receive_as(plan, receive_block(plan, i), neighbours->sources[i], SIZE_RULE_DIRECT);
     for (int turn = 0; turn < neighbours->destination_count; turn++) {
         int i = neighbours->cartesian ? turn ^ 1 : turn;
         if (neighbours->destinations[i] != MPI_PROC_NULL)

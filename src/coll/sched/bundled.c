@@ -33,7 +33,7 @@ static void plan_unpack(struct plan *plan, struct span room, int rank)
 {
     plan_block(plan, STEP_UNPACK, room, rank);
     if (!is_bundled(room.bytes))
-        plan_receive_as(plan, room, rank, RECEIPT_DIRECT);
+        plan_receive_as(plan, room, rank, SIZE_RULE_DIRECT);
 }
 
 static void plan_append(struct plan *plan, struct span bundle, int count)
@@ -47,7 +47,7 @@ static void send_bundle(struct plan *plan, struct span bundle, int first, int co
 {
     plan_send(plan, bundle, rank);
     struct step *step = &plan->steps[plan->step_count - 1];
-    step->receipt = RECEIPT_BUNDLE;
+    step->size_rule = SIZE_RULE_BUNDLE;
     step->first = first;
     step->count = count;
 }
@@ -55,7 +55,7 @@ static void send_bundle(struct plan *plan, struct span bundle, int first, int co
 static struct span receive_bundle(struct plan *plan, int64_t bytes, int rank)
 {
     struct span bundle = plan_scratch(plan, bytes);
-    plan_receive_as(plan, bundle, rank, RECEIPT_BUNDLE);
+    plan_receive_as(plan, bundle, rank, SIZE_RULE_BUNDLE);
     return bundle;
 }
 
@@ -72,7 +72,8 @@ static struct hosts order_of(const struct plan *plan, int size)
     return plan->remote_size ? hosts_apart(size) : plan->hosts;
 }
 
-// If a block is longer than this rank expects, its length at least fits.
+// A block may be longer than this rank expects. The message still has room for its length, which shows the
+// mismatch.
 static int64_t room_for_own(const struct plan *plan, struct branch branch,
                             struct span (*block_of)(const struct plan *, int))
 {
@@ -94,7 +95,7 @@ static void find_place(struct tree *tree, const struct plan *plan, bool at_root)
     tree_wide(tree, &order, plan->rank, plan->remote_size ? 0 : plan->shape.root);
 }
 
-// Returns the rank above this one, and turns to its group.
+// Returns this rank's parent, and makes the plan address the parent's group.
 static int turn_upwards(struct plan *plan, const struct tree *tree, int root)
 {
     plan->on_own_side = plan->remote_size && tree->parent != NO_PARENT;

@@ -54,9 +54,9 @@ static status judge(struct execution *execution, const struct step *step, const 
     if (step->action == STEP_SEND)
         return transfer->request.error;
     if (likely(!transfer->request.error && signatures_equal(transfer->signature, execution->signature) &&
-               (transfer->request.status.bytes == step->to.bytes || step->receipt >= RECEIPT_LEADING)))
+               (transfer->request.status.bytes == step->to.bytes || step->size_rule >= SIZE_RULE_LEADING)))
         return OK;
-    return execution_judge_receipt(execution, step, transfer);
+    return execution_check_received(execution, step, transfer);
 }
 
 static void transfer_done(struct request *request)
@@ -120,7 +120,8 @@ static unsigned mode_of_sends(const struct execution *execution)
 static void start_send(struct execution *execution, const struct step *step)
 {
     struct slice slice;
-    struct span span = unlikely(step->receipt == RECEIPT_BUNDLE) ? bundle_part(execution, step) : step->from;
+    struct span span =
+        unlikely(step->size_rule == SIZE_RULE_BUNDLE) ? bundle_part(execution, step) : step->from;
     struct buffer data = locate(execution, span, &slice);
     if (likely(p2p_send_now(&data, address_of(execution, step), &execution->signature))) {
         execution->started++;
@@ -370,7 +371,8 @@ static status destroy(struct request *request)
     return OK;
 }
 
-// Reports group the ranks that say the same, so the partner is named only where it may be the clue.
+// A report puts ranks with equal descriptions on one row, so the partner is named only where it may explain
+// the hang.
 static void describe(const struct request *request, FILE *out)
 {
     const struct execution *execution = (const struct execution *)request;

@@ -70,8 +70,8 @@ void execution_expect_no_block(struct coll_state *state, uint64_t sequence, int 
 bool executions_query_if_idle(struct coll_state *state);
 
 // For a receive that failed, or did not bring what its step planned. OK if the call can go on all the same.
-COLD status execution_judge_receipt(struct execution *execution, const struct step *step,
-                                    const struct transfer *receive);
+COLD status execution_check_received(struct execution *execution, const struct step *step,
+                                     const struct transfer *receive);
 
 // For a block from `rank` that is not as long as its room.
 COLD status execution_judge_length(const struct execution *execution, int rank, int64_t room, int64_t sent);

@@ -32,7 +32,7 @@ void bcast_inter(struct plan *plan)
     if (plan->shape.root < 0)
         return;
     if (plan->rank == 0)
-        plan_wait_for(plan, plan_receive_as(plan, data, plan->shape.root, RECEIPT_LEADING));
+        plan_wait_for(plan, plan_receive_as(plan, data, plan->shape.root, SIZE_RULE_LEADING));
     broadcast_here(plan, data);
 }
 

@@ -43,7 +43,8 @@ bool execution_has_step(const struct execution *execution, enum action action, i
 // ---- Messages that are late
 
 // Ranks that disagree may all wait and send nothing, as two roots of a reduction do. So a call that has stood
-// still for two checks queries, once. Of very many, the younger ones do so when the older have ended.
+// still for two checks queries, once. If very many calls are pending, the younger ones query only when the
+// older have ended.
 bool executions_query_if_idle(struct coll_state *state)
 {
     enum { PATIENCE = 2, OLDEST = 32 };
@@ -109,8 +110,8 @@ static void take_roots_size(struct execution *execution, int64_t bytes)
     execution->signature = signature_with_bytes(execution->signature, bytes);
 }
 
-status execution_judge_receipt(struct execution *execution, const struct step *step,
-                               const struct transfer *receive)
+status execution_check_received(struct execution *execution, const struct step *step,
+                                const struct transfer *receive)
 {
     struct mismatch sides = {execution->comm, execution->sequence, partner_of(step), execution->signature,
                              receive->signature};
@@ -119,16 +120,16 @@ status execution_judge_receipt(struct execution *execution, const struct step *s
     status error = receive->request.error;
     if (error && status_code(error) != MPI_ERR_TRUNCATE)
         return error;
-    if (!signatures_agree(sides.mine, sides.theirs) || (differs && step->receipt == RECEIPT_EXACT))
+    if (!signatures_agree(sides.mine, sides.theirs) || (differs && step->size_rule == SIZE_RULE_EXACT))
         return mismatch_error(&sides);
-    if (step->receipt == RECEIPT_BUNDLE)
+    if (step->size_rule == SIZE_RULE_BUNDLE)
         return OK;
-    if (differs && step->receipt == RECEIPT_LEADING) {
+    if (differs && step->size_rule == SIZE_RULE_LEADING) {
         TRY(check_room(&sides));
         take_roots_size(execution, theirs);
         return OK;
     }
-    if (error && (theirs == SIZE_VARIES || step->receipt != RECEIPT_DIRECT)) {
+    if (error && (theirs == SIZE_VARIES || step->size_rule != SIZE_RULE_DIRECT)) {
         char call[SIGNATURE_TEXT_BYTES];
         return fail(MPI_ERR_TRUNCATE, "in collective %" PRIu64 ", %s, ranks disagree about the size: %s",
                     collective_number(execution->sequence), signature_text(execution->signature, call),
@@ -137,5 +138,5 @@ status execution_judge_receipt(struct execution *execution, const struct step *s
     sides = lengths_of(execution, sides.rank, step->to.bytes, error ? theirs : receive->request.status.bytes);
     if (signatures_equal(sides.mine, sides.theirs))
         return error;
-    return step->receipt == RECEIPT_DIRECT ? check_room(&sides) : mismatch_of_length(&sides);
+    return step->size_rule == SIZE_RULE_DIRECT ? check_room(&sides) : mismatch_of_length(&sides);
 }

@@ -47,18 +47,18 @@ int plan_send(struct plan *plan, struct span from, int rank)
     return ++plan->started;
 }
 
-int plan_receive_as(struct plan *plan, struct span to, int rank, enum receipt receipt)
+int plan_receive_as(struct plan *plan, struct span to, int rank, enum size_rule size_rule)
 {
     struct step *step = plan_step(plan, STEP_RECEIVE);
     step->to = to;
     step->rank = rank;
-    step->receipt = (uint8_t)receipt;
+    step->size_rule = (uint8_t)size_rule;
     return ++plan->started;
 }
 
 int plan_receive(struct plan *plan, struct span to, int rank)
 {
-    return plan_receive_as(plan, to, rank, RECEIPT_EXACT);
+    return plan_receive_as(plan, to, rank, SIZE_RULE_EXACT);
 }
 
 void plan_wait_for(struct plan *plan, int transfers)

@@ -60,7 +60,7 @@ struct step *plan_step(struct plan *plan, enum action action);
 // These return how many sends and receives have started, which plan_wait_for takes.
 int plan_send(struct plan *plan, struct span from, int rank);
 int plan_receive(struct plan *plan, struct span to, int rank);
-int plan_receive_as(struct plan *plan, struct span to, int rank, enum receipt receipt);
+int plan_receive_as(struct plan *plan, struct span to, int rank, enum size_rule size_rule);
 
 void plan_wait_for(struct plan *plan, int transfers);
 

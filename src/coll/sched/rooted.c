@@ -44,14 +44,14 @@ void gather_directly(struct plan *plan)
     plan_gather_own_block(plan);
     for (int peer = 0; peer < plan_peers(plan); peer++)
         if (!plan_is_self(plan, peer))
-            plan_receive_as(plan, receive_block(plan, peer), peer, RECEIPT_DIRECT);
+            plan_receive_as(plan, receive_block(plan, peer), peer, SIZE_RULE_DIRECT);
 }
 
 void scatter_directly(struct plan *plan)
 {
     if (!plan_is_root(plan)) {
         if (plan->shape.root != MPI_PROC_NULL)
-            plan_receive_as(plan, receive_block(plan, 0), plan->shape.root, RECEIPT_DIRECT);
+            plan_receive_as(plan, receive_block(plan, 0), plan->shape.root, SIZE_RULE_DIRECT);
         return;
     }
     for (int peer = 0; peer < plan_peers(plan); peer++)

@@ -121,8 +121,8 @@ static bool has_gaps(const struct blocks *blocks, int count)
     return false;
 }
 
-// The program may change its arrays and free its datatypes, so the schedule takes all it needs from them.
-// It serves again only for the very same blocks.
+// The program may change its arrays and free its datatypes, so the schedule takes all it needs from them. The
+// schedule is reused only for identical blocks.
 static NOINLINE struct schedule *schedule_for_blocks(const struct collective *call, struct call_shape *shape)
 {
     struct coll_state *state = coll_state_of(call->comm);

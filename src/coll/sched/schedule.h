@@ -38,19 +38,19 @@ enum action {
 };
 
 // How much a receive may differ from what was planned.
-enum receipt {
-    RECEIPT_EXACT,  // not at all
-    RECEIPT_DIRECT, // it is one block, straight from its origin, and may be shorter than its room
-    // It brings the root's idea of the size. It is the first step, a wait is the second, and both are the
-    // same for every size, so a rank that expected more can go on with the schedule for the true size.
-    RECEIPT_LEADING,
-    // It is judged when it is unpacked. A send that is marked so takes `count` blocks from block `first` on.
-    RECEIPT_BUNDLE,
+enum size_rule {
+    SIZE_RULE_EXACT,  // not at all
+    SIZE_RULE_DIRECT, // it is one block, straight from its origin, and may be shorter than its room
+    // A broadcast's first message, which gives the root's size. This step and the wait after it are the same
+    // for every size, so a rank with spare room can go on with the schedule for the true size.
+    SIZE_RULE_LEADING,
+    // The sizes are checked on unpacking. A send with this rule takes `count` blocks from block `first` on.
+    SIZE_RULE_BUNDLE,
 };
 enum { LEADING_STEPS = 2 };
 
 struct step {
-    uint8_t action, receipt;
+    uint8_t action, size_rule;
     bool own_side; // the rank is in an intercommunicator's local group
     union {
         int rank;

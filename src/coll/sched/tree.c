@@ -24,7 +24,7 @@ static int node_head(const struct tree_part *level, int node)
     return start <= level->root && level->root < node_start(level, node + 1) ? level->root : start;
 }
 
-// Hangs the nodes [low, high), with `child` at their top, under the level's top.
+// Adds the nodes [low, high) as a subtree, rooted at `child`, of this level's root.
 static void hang(const struct tree_part *level, int child, int low, int high)
 {
     struct tree *tree = level->tree;
@@ -142,7 +142,7 @@ static int lead_the_way(struct plan *plan, const struct tree *tree, struct span 
     struct tree wide;
     tree_wide(&wide, &plan->hosts, plan->rank, root);
     if (wide.parent != NO_PARENT)
-        plan_wait_for(plan, plan_receive_as(plan, data, wide.parent, RECEIPT_LEADING));
+        plan_wait_for(plan, plan_receive_as(plan, data, wide.parent, SIZE_RULE_LEADING));
     if (data.bytes <= WIDE_BYTES_MAX)
         return 1;
     for (int i = 0; i < wide.child_count; i++)

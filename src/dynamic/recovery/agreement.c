@@ -185,7 +185,7 @@ struct request *recovery_start_agreement(struct comm *comm, struct agreement_pla
 status recovery_agree(struct comm *comm, struct agreement_plan plan)
 {
     struct request *request = recovery_start_agreement(comm, plan);
-    // A sender that flow control holds back cannot come.
+    // A sender that flow control holds back could not join the agreement.
     worker_set own = engine_hold(comm->object.workers | MAIN_WORKER);
     p2p_expect_everyone(true);
     request_wait(request);

@@ -28,7 +28,7 @@ void vote_add_death(struct vote **vote, int member, bool is_acknowledged)
     longer->count++;
 }
 
-// Frees `a`. A death that only one of the two lists has not been acknowledged by the other.
+// Frees `a`. A death that appears in only one of the two votes counts as not acknowledged by all.
 static struct vote *merge(struct vote *a, const struct vote *b)
 {
     struct vote *sum = allocate(vote_bytes(a) + vote_bytes(b));
@@ -73,8 +73,8 @@ static bool has_voted(const struct consensus *consensus, int member)
     return false;
 }
 
-// Whether all living members of this subtree are spoken for. The dead that it passes go into the own vote.
-// NOLINTNEXTLINE(misc-no-recursion): the tree's depth is logarithmic
+// Whether the votes so far cover all living members of this subtree. Dead members that it meets are added to
+// this member's vote. NOLINTNEXTLINE(misc-no-recursion): the tree's depth is logarithmic
 static bool subtree_has_voted(struct consensus *consensus, int member)
 {
     if (member != consensus->self) {

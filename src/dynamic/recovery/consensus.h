@@ -1,5 +1,6 @@
 // Agreement among members that may die at any moment, after the early-returning agreement (ERA) of Herault
-// and others. It needs deaths to be known in the end, and never falsely. Nothing here waits or knows MPI.
+// and others. Every death must become known eventually, and no living member may be taken for dead. Nothing
+// here waits or knows MPI.
 //
 //            0                Votes are merged on their way up a tree, and the decision comes down it.
 //        /  / \  \            A member's parent is its nearest living ancestor. If it has none, its parent

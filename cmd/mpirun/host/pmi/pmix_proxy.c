@@ -46,8 +46,8 @@ static void enter_fence(const struct note *note)
 static void take_notes(UNUSED struct trigger *trigger)
 {
     struct note note;
-    enum note_outcome receipt;
-    while ((receipt = note_receive(channel, &note)) == RECEIVED) {
+    enum note_outcome outcome;
+    while ((outcome = note_receive(channel, &note)) == RECEIVED) {
         switch (note.kind) {
         case PMIX_NOTE_READY: server_port = note.value; break;
         case PMIX_NOTE_FENCE: enter_fence(&note); break;
@@ -61,7 +61,7 @@ static void take_notes(UNUSED struct trigger *trigger)
                 host.name, (const char *)note.data);
         }
     }
-    if (receipt == PEER_GONE)
+    if (outcome == PEER_GONE)
         trigger_cancel(&readable);
 }
 
