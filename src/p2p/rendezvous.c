@@ -197,7 +197,7 @@ static bool includes_every_rendezvous(const struct worker *worker, struct reques
     return included >= worker->matcher->rendezvous_sends;
 }
 
-static worker_set attend(struct request *const *requests, int count)
+static ALWAYS_INLINE worker_set attend(struct request *const *requests, int count)
 {
     worker_set held = held_workers(), attended = 0;
     each_worker(worker, held) {

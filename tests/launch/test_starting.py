@@ -113,6 +113,12 @@ def test_a_hard_limit_on_open_files_is_named(launcher):
     assert "ulimit -n" in done.stderr
 
 
+def test_a_daemon_that_dies_says_why_once(launcher):
+    done = run("sh", "-c", 'ulimit -f 1; exec "$0" -n 2 true', launcher, check=False)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "cannot create shared memory: File too large; raise the limit of ulimit -f" in done.stderr
+
+
 def test_a_job_on_one_host_has_one_ip_socket_which_listens_on_loopback(launcher, rank, tmp_path):
     with Running(launcher, "-n", 2, rank, "stay", tmp_path / "never") as job:
         processes = {job.pid, *sum(job.read_processes(2), [])}
