@@ -1,5 +1,6 @@
 #include "rma/access.h"
 
+#include "engine/blocked.h"
 #include "rma/offers.h"
 #include "rma/rdma.h"
 
@@ -84,6 +85,15 @@ static ALWAYS_INLINE void describe_access(struct rma_message *message, const str
     message->request = NULL;
 }
 
+// NULL if packets are better. An adapter spares a short access the wait for its target, but a packet can
+// travel with the request for a lock.
+static struct rdma_region *rdma_for(const struct rma_route *route, const struct buffer *local)
+{
+    bool pays = local->bytes >= RDMA_BYTES_MIN ||
+                (rdma_is_in_hardware() && epoch_is_passive(route->epoch) && origin_has_grant(route->target));
+    return pays && !route->memory.layout && !local->layout ? rdma_reach(route->target) : NULL;
+}
+
 static void send_plain(const struct rma_route *route, struct rma_message *message, const struct buffer *local)
 {
     struct window_member *target = route->target;
@@ -92,15 +102,39 @@ static void send_plain(const struct rma_route *route, struct rma_message *messag
     if (is_contiguous && target->control && target->window->flavor != MPI_WIN_FLAVOR_DYNAMIC &&
         offers_carry(target, message))
         return;
-    // An adapter spares a short access the wait for its target. But a packet can travel with the request for
-    // a lock.
-    bool pays = local->bytes >= RDMA_BYTES_MIN ||
-                (rdma_is_in_hardware() && epoch_is_passive(route->epoch) && origin_has_grant(target));
-    struct rdma_region *memory = pays && is_contiguous ? rdma_reach(target) : NULL;
+    struct rdma_region *memory = rdma_for(route, local);
     if (memory)
         origin_start_rdma(target, memory, message);
     else
         origin_send(target, message);
+}
+
+// With no other updater, an update that only reads or only replaces is a get or a put, and may be repeated
+// after a failure. Nothing orders it with other updates, so it goes only by itself, and the next one waits
+// for it.
+static bool update_by_rdma(const struct rma_access *access, const struct rma_route *route,
+                           const struct update *update)
+{
+    struct outgoing *outgoing = &route->target->outgoing;
+    if (outgoing->rdma_done < outgoing->rdma_update) {
+        origin_await_rdma_update(route->target);
+        return false;
+    }
+    bool puts = update->op == OP_REPLACE && update->result.bytes == 0;
+    const struct buffer *local = puts ? &update->operand : &update->result;
+    bool is_alone = route->epoch == EPOCH_EXCLUSIVE && !blocked_context.threads_may_call &&
+                    outgoing->operations == 0 && !outgoing->unconfirmed;
+    struct rdma_region *memory =
+        is_alone && (puts || update->op == OP_NO_OP) && local->bytes > 0 ? rdma_for(route, local) : NULL;
+    if (!memory)
+        return false;
+    struct rma_message message;
+    describe_access(&message, access, route, puts ? RMA_PUT : RMA_GET);
+    message.payload = message.result = *local;
+    message.request = make_request(access);
+    origin_start_rdma(route->target, memory, &message);
+    outgoing->rdma_update = outgoing->rdma_started;
+    return true;
 }
 
 static void send_update(const struct rma_access *access, const struct rma_route *route,
@@ -115,7 +149,10 @@ static void send_update(const struct rma_access *access, const struct rma_route 
     message.payload = update->operand;
     message.result = update->result;
     int64_t total = fetches ? route->memory.bytes : update->operand.bytes;
-    int64_t step = UPDATE_PART_BYTES - UPDATE_PART_BYTES % update->element->size;
+    int64_t limit = total > UPDATE_PART_BYTES && rdma_reaches(member_peer(route->target))
+                        ? UPDATE_PART_BYTES_ON_FABRIC
+                        : UPDATE_PART_BYTES;
+    int64_t step = limit - limit % update->element->size;
     for (; header->start < total; header->start += step) {
         header->bytes = smaller(step, total - header->start);
         // Parts finish in order.
@@ -172,7 +209,7 @@ status rma_update_slowly(const struct rma_access *access, const struct update *u
     TRY(find_route(access, &route));
     if (route.target->direct)
         update_apply(update, route.target, &route.memory);
-    else
+    else if (!update_by_rdma(access, &route, update))
         send_update(access, &route, update);
     if (route.target->direct || update->result.bytes == 0)
         polling_note_access((uintptr_t)route.memory.base, update->result);

@@ -99,20 +99,6 @@ status epochs_end(struct window *window)
     return finish_all_accesses(window, AT_TARGET);
 }
 
-// ---- Fences
-
-status epoch_fence(struct window *window, bool last)
-{
-    TRY(check_only_fenced(window));
-    status error = finish_all_accesses(window, AT_TARGET);
-    // An origin that leaves the barrier first may access this rank while it is still inside.
-    window->exposed_by_fence |= !last;
-    keep_first_error(&error, coll_barrier(window->comm));
-    window->exposed_by_fence = window->fenced = !last;
-    window->used_fence = false;
-    return error;
-}
-
 // ---- Post, start, complete, wait
 
 static status ranks_of(const struct window *window, const struct group *group, struct ranks *ranks)
@@ -272,6 +258,48 @@ status epoch_test(struct window *window, bool *over)
 status epoch_wait(struct window *window)
 {
     return epoch_test(window, NULL);
+}
+
+// ---- Fences
+
+static bool has_fenced(const struct window_member *member)
+{
+    return member->incoming.fences > 0;
+}
+
+// Between two ranks, a signal that follows the packets saves their confirmation, since nobody else can
+// overtake them. But RDMA could, and only its target can refuse an access to a dynamic window.
+static status fence_pair(struct window *window, bool last)
+{
+    int rank = !window->comm->rank;
+    struct ranks ranks = {&rank, 1};
+    struct window_member *other = window_member(window, rank);
+    bool confirms = other->rdma || window->flavor == MPI_WIN_FLAVOR_DYNAMIC;
+    status error = finish_all_accesses(window, confirms ? AT_TARGET : AT_ORIGIN);
+    window->exposed_by_fence |= !last;
+    keep_first_error(&error, signal_all(window, ranks, RMA_FENCE));
+    keep_first_error(&error,
+                     await_group((struct group_wait){window, ranks, "MPI_Win_fence", has_fenced, 0}, NULL));
+    other->incoming.fences -= has_fenced(other);
+    return error;
+}
+
+static status fence_all(struct window *window, bool last)
+{
+    status error = finish_all_accesses(window, AT_TARGET);
+    // An origin that leaves the barrier first may access this rank while it is still inside.
+    window->exposed_by_fence |= !last;
+    keep_first_error(&error, coll_barrier(window->comm));
+    return error;
+}
+
+status epoch_fence(struct window *window, bool last)
+{
+    TRY(check_only_fenced(window));
+    status error = (window->size == 2 && window->local_count == 1 ? fence_pair : fence_all)(window, last);
+    window->exposed_by_fence = window->fenced = !last;
+    window->used_fence = false;
+    return error;
 }
 
 // ---- Locks

@@ -308,6 +308,18 @@ void origin_start_rdma(struct window_member *target, struct rdma_region *memory,
                                                access.data.bytes, on_rdma_done, operation});
 }
 
+static bool has_no_rdma_update(void *subject)
+{
+    const struct outgoing *outgoing = &((struct origin_wait *)subject)->target->outgoing;
+    return outgoing->rdma_done >= outgoing->rdma_update;
+}
+
+void origin_await_rdma_update(struct window_member *target)
+{
+    struct origin_wait awaited = {.target = target, .what = "for an access to"};
+    engine_wait(&(struct wait){.is_over = has_no_rdma_update, .describe = describe, .subject = &awaited});
+}
+
 void origin_signal(struct window_member *target, enum rma_kind kind, enum epoch epoch)
 {
     struct rma_message message = {.header = rma_header_for(target->window, kind)};

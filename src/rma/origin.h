@@ -35,7 +35,10 @@ void origin_send(struct window_member *target, struct rma_message *message);
 void origin_start_rdma(struct window_member *target, struct rdma_region *memory,
                        const struct rma_message *message);
 
-// For such an access that the kernel has made.
+// Waits for an update that went that way.
+void origin_await_rdma_update(struct window_member *target);
+
+// For a plain put or get that the kernel has made.
 void origin_note_copy(struct window_member *target, const struct rma_message *message);
 
 // A program that flushed its last write alone will probably flush this one.

@@ -80,7 +80,7 @@ static bool admit(struct window_member *origin, const struct rma_header *header,
 
 static bool is_sound_update(const struct rma_header *header, int64_t operand_bytes)
 {
-    if (header->element >= TYPE_COUNT_ALL || header->bytes > UPDATE_PART_BYTES)
+    if (header->element >= TYPE_COUNT_ALL || header->bytes > UPDATE_PART_BYTES_ON_FABRIC)
         return false;
     const struct datatype *element = &builtin_types[header->element];
     if (header->op == OP_COMPARE_AND_SWAP)
@@ -238,6 +238,7 @@ static void serve(struct window_member *member, const struct packet *packet)
     case RMA_LOCK: lock_for_origin(member, header->epoch == EPOCH_EXCLUSIVE); break;
     case RMA_UNLOCK: unlock_for_origin(member); break;
     case RMA_POST: member->incoming.posts++; break;
+    case RMA_FENCE: member->incoming.fences++; break;
     case RMA_COMPLETE: member->incoming.posted = false; break;
     case RMA_REPLY:
     case RMA_OUTSIDE_WINDOW:

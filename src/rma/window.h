@@ -80,6 +80,7 @@ struct window_member {
         uint64_t sent, departed; // packets that could not leave at once
         uint64_t asked, replied;
         uint64_t rdma_started, rdma_done; // puts and gets by the network itself
+        uint64_t rdma_update;             // the value of `rdma_done` from which none of them is an update
         bool unconfirmed;  // something has been sent since the last packet that asks for a reply
         int writes;        // puts and updates since the last flush, counted up to 2
         bool flushes_each; // the last flush was for a single one
@@ -114,6 +115,7 @@ struct window_member {
         struct list backlog; // what it has sent meanwhile
         struct datatype *target_type;
         int posts;   // that no MPI_Win_start has used yet
+        int fences;  // that this rank has not yet left
         bool posted; // it is in the group of MPI_Win_post, and has not completed
     } incoming;
 };

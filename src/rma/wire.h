@@ -11,6 +11,7 @@ enum rma_kind {
     RMA_UNLOCK,
     RMA_POST,
     RMA_COMPLETE,
+    RMA_FENCE, // only between two ranks: see epochs.c
     // These always ask for a reply.
     RMA_GET,
     RMA_FETCH, // an update that returns the old values
@@ -30,8 +31,8 @@ static inline bool rma_is_access(enum rma_kind kind)
     return kind <= RMA_UPDATE || kind == RMA_GET || kind == RMA_FETCH || kind == RMA_KEY || kind == RMA_FLUSH;
 }
 
-// An update travels in parts of this size at most, because its target may have to stage it.
-enum { UPDATE_PART_BYTES = 256 << 10 };
+// An update travels in parts, because its target may have to stage it. On a fabric, each costs a round trip.
+enum { UPDATE_PART_BYTES = 256 << 10, UPDATE_PART_BYTES_ON_FABRIC = 1 << 20 };
 
 struct rma_header {
     uint64_t context;

@@ -86,3 +86,27 @@ WINDOW_TEST(a_long_puts_source_is_free_once_its_request_is_done, INTS * sizeof(i
         expect_own_runs_back(round);
     }
 }
+
+// Under an exclusive lock, the network may do the replacing and the reading, but not the adding.
+WINDOW_TEST(long_updates_take_effect_in_order, INTS * sizeof(int))
+{
+    MPI_Aint at = int_at(window, NEXT, MARGIN);
+    const int *first = outgoing[0], *added = outgoing[1];
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, NEXT, 0, win);
+    for (int round = 0; round < ROUNDS; round++) {
+        for (int i = 0; i < 2 * RUN; i++)
+            outgoing[i / RUN][i % RUN] = value_of(rank, round, i);
+        MPI_Accumulate(first, RUN, MPI_INT, NEXT, at, RUN, MPI_INT, MPI_REPLACE, win);
+        MPI_Accumulate(added, RUN, MPI_INT, NEXT, at, RUN, MPI_INT, MPI_SUM, win);
+        MPI_Get_accumulate(NULL, 0, MPI_INT, incoming[0], RUN, MPI_INT, NEXT, at, RUN, MPI_INT, MPI_NO_OP,
+                           win);
+        MPI_Win_flush(NEXT, win);
+        MPI_Get_accumulate(NULL, 0, MPI_INT, incoming[1], RUN, MPI_INT, NEXT, at, RUN, MPI_INT, MPI_NO_OP,
+                           win);
+        MPI_Accumulate(added, 1, MPI_INT, NEXT, at, 1, MPI_INT, MPI_SUM, win);
+        MPI_Win_flush(NEXT, win);
+        for (int i = 0; i < 2 * RUN; i++)
+            EXPECT_EQUAL(incoming[i / RUN][i % RUN], first[i % RUN] + added[i % RUN]);
+    }
+    MPI_Win_unlock(NEXT, win);
+}

@@ -159,6 +159,17 @@ def test_explain_lists_each_adapter_and_why_it_is_passed_over(mpirun, links):
     assert re.search("rxe0 +InfiniBand or RoCE, passed over: it does RDMA in software", done.stderr)
 
 
+@pytest.mark.parametrize("options", [(), RXM], ids=["tcp", "rxm"])
+def test_a_fence_between_two_ranks_completes_their_accesses(mpirun, program, options):
+    fenced = "puts_and_gets_of_every_length_arrive_by_the_next_fence"
+    assert mpirun(*options, *TWO_BY_NETWORK, program("mpi/window_access.c"), fenced).stderr == ""
+
+
+def test_under_an_exclusive_lock_the_network_replaces_and_reads_by_itself(strictly, program):
+    counts = strictly(MODES, program("mpi/window_long_runs.c"), "long_updates_take_effect_in_order")
+    assert all(writes for _, writes, _ in counts)
+
+
 def test_a_window_that_cannot_be_registered_is_reached_by_packets(strictly, program):
     counts = strictly(MODES, program("mpi/window_long_runs.c"), *ONE_WINDOW_TEST, DUNLIN_TEST_PINNED="1000")
     assert [writes for _, writes, _ in counts] == [0, 0]
