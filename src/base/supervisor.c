@@ -18,7 +18,7 @@ void supervisor_tell(int32_t kind, int value, const char *text)
 {
     stdout_try_flush();
     struct note note = {.kind = kind, .value = value, .data = text, .bytes = strlen(text)};
-    if (!note_send(supervisor.socket, &note))
+    if (supervisor.socket < 0 || !note_send(supervisor.socket, &note))
         dprintf(STDERR_FILENO, "dunlin: %s%s\n", supervisor.speaker, text);
 }
 
@@ -33,7 +33,7 @@ int supervisor_await_end(void)
 void supervisor_abort(int exit_status, const char *message)
 {
     supervisor_tell(NOTE_ABORT, exit_status, message);
-    if (supervisor.gives_leave)
+    if (supervisor.must_wait)
         supervisor_await_end();
     _exit(exit_status);
 }

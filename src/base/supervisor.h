@@ -5,7 +5,7 @@
 
 struct supervisor {
     int socket;        // for notes, or -1
-    bool gives_leave;  // after a failure, this process stays until it gets NOTE_END
+    bool must_wait;    // after a failure, this process stays until it gets NOTE_END
     char speaker[320]; // starts a message on stderr, such as "rank 3 on node2: "
 };
 INTERNAL struct supervisor supervisor;

@@ -138,7 +138,7 @@ status daemon_join(int connection, int rank, bool adopted)
         liveness_await(supervisor.socket, INT64_MAX);
     if (outcome == RECEIVED && reply.kind == NOTE_WELCOME) {
         boot.adopted_process = adopted ? getpid() : 0;
-        supervisor.gives_leave = adopted;
+        supervisor.must_wait = adopted;
         if (boot.is_in_use)
             boot_set_in_use(true);
         if (boot.needs_all_ranks)
