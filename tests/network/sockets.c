@@ -1,4 +1,5 @@
-// Every rank talks to every other, in several rounds. In the end it has no more sockets than the argument.
+// Every rank sends to every other, and puts and gets there, in several rounds. In the end it has no more
+// sockets than the argument.
 #define OWN_MAIN
 #include "check.h"
 
@@ -6,8 +7,9 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
-enum { ROUNDS = 6, LONG = 100000, DESCRIPTORS = 256, PATIENCE = 60 };
-static int out[LONG], in[LONG];
+enum { ROUNDS = 3, LONG = 100000, DESCRIPTORS = 256, PATIENCE = 60 };
+static int out[LONG], in[LONG], exposed[LONG];
+static MPI_Win window;
 
 static int count_connections(void)
 {
@@ -29,6 +31,12 @@ static void shift(int distance, int round)
                  MPI_STATUS_IGNORE);
     for (int i = 0; i < count; i++)
         EXPECT_EQUAL(in[i], from + round * i);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, from, 0, window);
+    MPI_Put(out, count, MPI_INT, from, 0, count, MPI_INT, window);
+    MPI_Win_flush(from, window);
+    MPI_Get(in, count, MPI_INT, from, 0, count, MPI_INT, window);
+    MPI_Win_unlock(from, window);
+    EXPECT(memcmp(in, out, (size_t)count * sizeof *in) == 0);
 }
 
 int main(int argc, char **argv)
@@ -36,6 +44,7 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
+    MPI_Win_create(exposed, sizeof exposed, sizeof *exposed, MPI_INFO_NULL, WORLD, &window);
     for (int round = 0; round < ROUNDS; round++)
         for (int distance = 1; distance < size; distance++)
             shift(distance, round);
@@ -44,6 +53,6 @@ int main(int argc, char **argv)
         MPI_Iprobe(MPI_ANY_SOURCE, 1, WORLD, &(int){0}, MPI_STATUS_IGNORE);
         EXPECT(MPI_Wtime() < end);
     }
-    MPI_Barrier(WORLD);
+    MPI_Win_free(&window);
     return MPI_Finalize();
 }

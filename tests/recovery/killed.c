@@ -382,15 +382,6 @@ static void lose_a_rank_in(const struct kind *kind, uint64_t *seed, int twice)
     EXPECT_EQUAL(size, left);
 }
 
-// UCX 1.13 fails an assertion of its own if a peer dies while the two are first connecting.
-static void connect_all(void)
-{
-    for (int step = 0; step < 2 * size; step++)
-        MPI_Sendrecv(NULL, 0, MPI_INT, (rank + step) % size, 0, NULL, 0, MPI_INT,
-                     (rank + 2 * size - step) % size, 0, comm, MPI_STATUS_IGNORE);
-    MPI_Barrier(comm);
-}
-
 int main(int argc, char **argv)
 {
     const char *first_seed = getenv("FIRST_SEED");
@@ -400,8 +391,6 @@ int main(int argc, char **argv)
     MPIX_Comm_shrink(WORLD, &comm);
     MPI_Comm_rank(comm, &rank);
     MPI_Comm_size(comm, &size);
-    if (getenv("CONNECT_FIRST"))
-        connect_all();
     for (int i = 1; i < argc; i++)
         for (size_t k = 0; k < sizeof kinds / sizeof *kinds; k++)
             if (strcmp(argv[i], kinds[k].name) == 0)

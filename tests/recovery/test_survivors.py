@@ -17,7 +17,7 @@ WAYS = {
     "oversubscribed": ("--mca", "oversubscribed", "yes"),
     "workers": ("--mca", "workers", 3),
     "tcp": NO_SHARED_MEMORY,
-    "ucx": (*NO_SHARED_MEMORY, *UCX, "-x", "CONNECT_FIRST=1"),
+    "ucx": (*NO_SHARED_MEMORY, *UCX),
     "ofi": (*NO_SHARED_MEMORY, *RXM, "-x", "FI_OFI_RXM_MSG_RX_SIZE=64"),
 }
 KILLED = r"dunlin: rank (\d+) on \S+ was killed by signal 9 .*"
@@ -33,6 +33,11 @@ def test_ranks_are_killed_anywhere_in_every_kind_of_call(mpirun, program, way, t
     done = mpirun(*FT, *WAYS[way], "-n", len(KINDS) + 2, program("recovery/killed.c"), *KINDS, cwd=tmp_path)
     assert "2 left" in done.stdout.splitlines()  # UCX may print there too
     assert len(set(re.findall(KILLED, done.stderr))) == done.stderr.count("dunlin") == len(KINDS)
+
+
+def test_ucx_aborts_no_survivor_whose_peer_dies_as_the_two_first_connect(mpirun, program, tmp_path):
+    done = mpirun(*FT, *WAYS["ucx"], "-n", 11, program("recovery/first_contact.c"), cwd=tmp_path)
+    assert "survived" in done.stdout.splitlines()
 
 
 @pytest.mark.sanitized

@@ -6,18 +6,30 @@
 //
 //   MESSAGE_BYTES       | header | bytes of the stream ...                                     |
 //   MESSAGE_ZERO_COPY   | header | zero-copy header | head of the frame | key, unless it is tagged |
-//   MESSAGE_ACK         | header |
+//   any other           | header |
 #pragma once
 
+#include "transport/cache.h"
 #include "transport/netmod/netmod.h"
 #include "transport/stream/stream.h"
 
-enum message_kind { MESSAGE_BYTES, MESSAGE_ZERO_COPY, MESSAGE_ACK, MESSAGE_ACK_REQUEST };
+enum message_kind {
+    MESSAGE_BYTES,
+    MESSAGE_ZERO_COPY,
+    MESSAGE_ACK,
+    MESSAGE_ACK_REQUEST,
+    // handshake.c
+    MESSAGE_HELLO, // in this and the next, `position` is how often the connection has been closed
+    MESSAGE_HELLO_REPLY,
+    MESSAGE_CLOSE,
+    MESSAGE_CLOSED,
+    MESSAGE_KEEP,
+};
 
 // Positions are cut to 32 bits, which is far more than is ever unacknowledged.
 struct message_header {
     uint32_t job_id;
-    uint32_t sender : 30, kind : 2;
+    uint32_t sender : 28, kind : 4;
     uint32_t position, received;
 };
 _Static_assert(sizeof(struct message_header) == RECORD_HEADROOM, "a message is sent from its record");
@@ -35,19 +47,30 @@ enum connection_state {
     CONNECTION_LOST,
 };
 
+// Of the library's connection, under one that is active.
+enum connection_phase { PHASE_CLOSED, PHASE_GREETING, PHASE_OPEN, PHASE_CLOSING };
+
 // The zero-copy transfer that is arriving. Later messages are held until it ends.
 struct zero_copy_receive {
     struct network_operation operation;
     bool is_bounced, holds_key;
+    struct memory_key key; // to be opened once the connection is
 };
 
 struct netmod_connection {
     struct netmod_peer to;
     struct reliable_stream stream;
     enum connection_state state;
-    const void *address; // NULL once connected
+    enum connection_phase phase;
+    const void *address;
     struct list busy_link;
     bool busy, advancing;
+
+    // handshake.c
+    struct cache_entry cached;
+    bool is_cached, was_greeted, owes_hello, owes_answer, may_close;
+    uint32_t closings, proposed_at;
+    int64_t next_hello, hello_interval;
 
     // send.c
     struct list fragments; // on their way out, in order
@@ -75,6 +98,22 @@ struct netmod_connection {
 INTERNAL const struct netmod *netmod;
 INTERNAL struct transport netmod_transport;
 
+// ---- handshake.c
+
+INTERNAL struct connection_cache netmod_cache;
+
+COLD void handshake_open(struct netmod_connection *connection);
+COLD void handshake_take(struct netmod_connection *connection, const struct message_header *header);
+COLD void handshake_advance(struct netmod_connection *connection); // while the next is true
+void handshake_stop(struct netmod_connection *connection);
+
+static inline bool handshake_is_due(const struct netmod_connection *connection)
+{
+    return connection->state == CONNECTION_ACTIVE &&
+           (connection->phase == PHASE_GREETING || connection->owes_hello || connection->may_close ||
+            (connection->owes_answer && connection->phase != PHASE_CLOSING));
+}
+
 // ---- netmod.c
 
 struct netmod_connection *netmod_connection_of(const struct peer *peer); // NULL if there is none
@@ -83,14 +122,12 @@ void netmod_each_connection(void (*visit)(struct netmod_connection *connection))
 // Has the next poll advance it.
 void connection_mark_busy(struct netmod_connection *connection);
 
-// Connects if need be.
+// Whether anything may be posted now. It connects if need be, and is advanced again once it has.
 static inline bool connection_is_usable(struct netmod_connection *connection)
 {
-    if (unlikely(connection->address) && connection->state == CONNECTION_ACTIVE) {
-        netmod->connect(&connection->to, connection->address);
-        connection->address = NULL;
-    }
-    return connection->state == CONNECTION_ACTIVE;
+    if (unlikely(connection->phase == PHASE_CLOSED) && connection->state == CONNECTION_ACTIVE)
+        handshake_open(connection);
+    return connection->phase == PHASE_OPEN && connection->state == CONNECTION_ACTIVE;
 }
 
 // Breaks the connection unless `result` is OK.
@@ -129,6 +166,9 @@ void connection_each_operation(struct netmod_connection *connection, operation_v
 
 bool netmod_send_now(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
                      const void *data, size_t bytes);
+
+// Sends a message that is only a header. False if the library has no room.
+bool sending_inject_header(struct netmod_connection *connection, enum message_kind kind, uint32_t position);
 
 // True if anything finished.
 bool sending_advance(struct netmod_connection *connection);

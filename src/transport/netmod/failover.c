@@ -148,7 +148,7 @@ static bool is_idle(const struct netmod_connection *connection)
     if (connection->state != CONNECTION_ACTIVE)
         return connection->state >= CONNECTION_ON_TCP;
     return connection->stream.acknowledged == connection->stream.sent && !connection->arriving &&
-           list_is_empty(&connection->transfers);
+           list_is_empty(&connection->transfers) && list_is_empty(&connection->to.peer->outbox);
 }
 
 // Messages may still pass on one adapter while a stripe is stuck on another.

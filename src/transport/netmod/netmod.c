@@ -62,7 +62,7 @@ void connection_mark_busy(struct netmod_connection *connection)
 void netmod_fail(struct netmod_peer *to, const char *cause)
 {
     struct netmod_connection *connection = container_of(to, struct netmod_connection, to);
-    if (connection->state != CONNECTION_ACTIVE)
+    if (connection->state != CONNECTION_ACTIVE || connection->may_close) // the peer has closed its end
         return;
     connection->state = CONNECTION_BROKEN;
     connection->cause = duplicate_string(cause);
@@ -163,7 +163,8 @@ static void cancel(struct network_operation *operation, UNUSED void *subject)
 void connection_disconnect(struct netmod_connection *connection)
 {
     connection_each_operation(connection, cancel, NULL);
-    if (!connection->address && netmod->disconnect)
+    handshake_stop(connection);
+    if (connection->phase != PHASE_CLOSED && netmod->disconnect)
         netmod->disconnect(&connection->to);
 }
 
@@ -185,7 +186,8 @@ static bool is_waiting_for_library(const struct netmod_connection *connection)
 {
     return connection->state == CONNECTION_ACTIVE &&
            (connection->fragment_count > 0 || connection->arriving ||
-            !list_is_empty(&connection->transfers) || connection->owes_ack || connection->wants_ack);
+            !list_is_empty(&connection->transfers) || connection->owes_ack || connection->wants_ack ||
+            handshake_is_due(connection));
 }
 
 static void push(struct peer *peer)
@@ -201,6 +203,8 @@ static void push(struct peer *peer)
 static bool advance(struct netmod_connection *connection)
 {
     bool any = false;
+    if (unlikely(handshake_is_due(connection)))
+        handshake_advance(connection);
     while (receiving_advance(connection))
         any = true;
     any |= sending_advance(connection);
@@ -229,6 +233,8 @@ static bool poll_connections(UNUSED struct source *polled)
             connection->busy = false;
         }
     }
+    cache_trim(&netmod_cache);
+    cache_trim(&socket_cache);
     return any;
 }
 
@@ -293,7 +299,8 @@ void netmod_close(void)
 // The last acknowledgement spares the peer a search for this process.
 static void say_goodbye(struct netmod_connection *connection)
 {
-    connection->owes_ack = connection->reported != connection->stream.received && !connection->address;
+    connection->owes_ack =
+        connection->reported != connection->stream.received && connection->phase == PHASE_OPEN;
     sending_acknowledge(connection);
     if (connection->state != CONNECTION_ON_TCP)
         peer_fail(connection->to.peer, fail(MPI_ERR_OTHER, "this process is exiting"));

@@ -14,8 +14,8 @@ enum { ADDRESS_BYTES_MAX = 3072, NOTE_BYTES = 256, TRANSFER_BYTES_MAX = 16 << 20
 
 struct netmod_peer {
     struct peer *peer;
-    void *handle;                  // the netmod's
-    bool is_wiring_up, is_flowing; // for the netmod's own use
+    void *handle;                               // the netmod's
+    bool is_wiring_up, is_greeting, is_flowing; // for the netmod's own use
 };
 
 // An address in a peer's registered memory, and the key to it.
@@ -62,6 +62,11 @@ struct netmod {
 
     void (*connect)(struct netmod_peer *to, const void *address);
     void (*disconnect)(struct netmod_peer *to); // optional; it ends what is pending, or tries to
+    // Optional. If it is set, the ends exchange a header before anything else, and then it is called.
+    void (*greeted)(struct netmod_peer *to);
+    // Optional: closes an idle connection, as the peer does too; `connect` may follow. The end that
+    // `spoke_last` must let its last message arrive.
+    void (*retire)(struct netmod_peer *to, bool spoke_last);
     // A send whose end nobody waits for. A message with a body stays as it is until it is acknowledged.
     bool (*inject)(struct netmod_peer *to, const void *message, size_t bytes);
     operation_starter *send;

@@ -22,6 +22,7 @@ struct rdma_region {
     struct remote_address start;
     uint64_t export_id;
     bool has_key;
+    _Alignas(8) char packed_key[]; // a key is opened again after its connection has been closed
 };
 
 // A transfer goes as one operation after another, if it is too long for one.
@@ -46,7 +47,8 @@ bool memory_key_read(struct memory_key *key, const void *data, size_t bytes)
 
 bool rdma_reaches(struct peer *peer)
 {
-    return peer->transport == &netmod_transport && connection_is_usable(peer->link);
+    const struct netmod_connection *connection = peer->link;
+    return peer->transport == &netmod_transport && connection->state == CONNECTION_ACTIVE;
 }
 
 bool rdma_is_in_hardware(void)
@@ -99,16 +101,27 @@ void rdma_deregister_exports(void)
 
 struct rdma_region *rdma_region_open(struct peer *peer, const struct memory_key *key)
 {
-    struct rdma_region region = {.peer = peer, .export_id = key->export_id};
-    if (key->data_bytes == 0 || !rdma_reaches(peer))
-        return duplicate(&region, sizeof region);
-    region.connection = peer->link;
-    region.has_key = true;
-    if (key->data_bytes > KEY_BYTES_MAX || netmod->open_key(&region.connection->to, key, &region.start) != OK)
+    if (key->data_bytes > KEY_BYTES_MAX)
         return NULL;
-    struct rdma_region *kept = duplicate(&region, sizeof region);
-    list_append(&region.connection->regions, &kept->link);
-    return kept;
+    struct rdma_region *region = allocate(sizeof *region + memory_key_bytes(key));
+    *region =
+        (struct rdma_region){.peer = peer,
+                             .connection = key->data_bytes > 0 && rdma_reaches(peer) ? peer->link : NULL,
+                             .export_id = key->export_id};
+    memcpy(region->packed_key, key, memory_key_bytes(key));
+    return region;
+}
+
+// The connection is usable.
+static bool open_key(struct rdma_region *region)
+{
+    if (region->has_key)
+        return true;
+    region->has_key =
+        netmod->open_key(&region->connection->to, (const void *)region->packed_key, &region->start) == OK;
+    if (region->has_key)
+        list_append(&region->connection->regions, &region->link);
+    return region->has_key;
 }
 
 static void close_key(struct rdma_region *region)
@@ -156,20 +169,24 @@ static void send_request(struct split_transfer *transfer)
     rdma_packets_start(transfer->region->peer, transfer->region->export_id, &rest);
 }
 
-// False if the netmod has no room. Memory that cannot be registered goes by packets.
+// False if the netmod has no room. Memory that cannot be registered, or whose key is of no use, goes by
+// packets.
 static bool post(struct split_transfer *transfer)
 {
     const struct rdma_transfer *rest = &transfer->rest;
     struct network_operation *operation = &transfer->operation;
     if (transfer->stage == TRANSFER_NEW) {
+        if (!connection_is_usable(transfer->region->connection))
+            return false;
+        bool has_key = open_key(transfer->region);
         *operation = (struct network_operation){
             .to = &transfer->region->connection->to,
             .memory = {.start = rest->local, .bytes = smaller(rest->bytes, netmod->transfer_bytes)},
             .remote = {transfer->region->start.address + (uint64_t)rest->offset,
                        transfer->region->start.key}};
         transfer->stage = TRANSFER_BY_NETMOD;
-        if (memory_register(&operation->memory, rest->puts ? USE_AS_SOURCE : USE_AS_DESTINATION, NULL) !=
-            OK) {
+        if (!has_key || memory_register(&operation->memory, rest->puts ? USE_AS_SOURCE : USE_AS_DESTINATION,
+                                        NULL) != OK) {
             memory_release(&operation->memory);
             send_request(transfer);
         }
@@ -270,7 +287,7 @@ void rdma_each_operation(struct netmod_connection *connection, operation_visitor
 bool rdma_awaits_netmod(const struct netmod_connection *connection)
 {
     return !list_is_empty(&connection->transfers) &&
-           transfer_at(connection->transfers.next)->stage == TRANSFER_BY_NETMOD;
+           transfer_at(connection->transfers.next)->stage <= TRANSFER_BY_NETMOD;
 }
 
 bool rdma_has_posted_put(const struct netmod_connection *connection)

@@ -37,6 +37,15 @@ static COLD void refuse(struct netmod_connection *connection)
 
 // ---- Zero-copy transfers
 
+static void post_zero_copy(struct netmod_connection *connection)
+{
+    struct zero_copy_receive *arriving = connection->arriving;
+    if (!netmod->receive_tagged && !arriving->holds_key && connection_is_usable(connection))
+        arriving->holds_key = connection_went_well(
+            connection, netmod->open_key(&connection->to, &arriving->key, &arriving->operation.remote));
+    operation_post(&arriving->operation, netmod->receive_tagged ? netmod->receive_tagged : netmod->get);
+}
+
 static void start_zero_copy(struct netmod_connection *connection, uint32_t position, int64_t bytes,
                             const struct memory_key *key)
 {
@@ -51,10 +60,9 @@ static void start_zero_copy(struct netmod_connection *connection, uint32_t posit
     if (arriving->is_bounced)
         operation->memory = (struct netmod_memory){.start = allocate((size_t)bytes), .bytes = bytes};
     connection_went_well(connection, memory_register(&operation->memory, USE_AS_DESTINATION, NULL));
-    if (connection_is_usable(connection) && !netmod->receive_tagged)
-        arriving->holds_key =
-            connection_went_well(connection, netmod->open_key(&connection->to, key, &operation->remote));
-    operation_post(operation, netmod->receive_tagged ? netmod->receive_tagged : netmod->get);
+    if (!netmod->receive_tagged)
+        memcpy(&arriving->key, key, memory_key_bytes(key));
+    post_zero_copy(connection);
     connection_mark_busy(connection);
     failover_watch(connection);
 }
@@ -135,9 +143,11 @@ static NOINLINE void hold(struct netmod_connection *connection, uint32_t positio
     free(map_put(&connection->held, position, held));
 }
 
-static NOINLINE void take_ack(struct netmod_connection *connection, bool is_request)
+static NOINLINE void take_header(struct netmod_connection *connection, struct message_header header)
 {
-    connection->owes_ack |= is_request;
+    connection->owes_ack |= header.kind == MESSAGE_ACK_REQUEST;
+    if (header.kind >= MESSAGE_HELLO)
+        handshake_take(connection, &header);
     sending_release_acknowledged(connection);
     failover_unwatch_if_idle(connection);
     connection_mark_busy(connection);
@@ -162,7 +172,7 @@ void netmod_receive(const void *message, size_t bytes)
     if (likely(newly_acknowledged <= stream->sent - stream->acknowledged))
         stream->acknowledged += newly_acknowledged;
     if (unlikely(header.kind >= MESSAGE_ACK))
-        take_ack(connection, header.kind == MESSAGE_ACK_REQUEST);
+        take_header(connection, header);
     else if (unlikely(header.position != (uint32_t)stream->received || connection->arriving))
         hold(connection, header.position, message, bytes);
     else
@@ -177,9 +187,8 @@ bool receiving_advance(struct netmod_connection *connection)
     if (connection->state > CONNECTION_BROKEN)
         return false;
     if (connection->arriving) {
-        struct network_operation *operation = &connection->arriving->operation;
-        operation_post(operation, netmod->receive_tagged ? netmod->receive_tagged : netmod->get);
-        if (!operation_is_done(operation) || connection->state != CONNECTION_ACTIVE)
+        post_zero_copy(connection);
+        if (!operation_is_done(&connection->arriving->operation) || connection->state != CONNECTION_ACTIVE)
             return false;
         finish_zero_copy(connection);
         return true;

@@ -44,13 +44,17 @@ static void note_reported(struct netmod_connection *connection)
     connection->owes_ack = false;
 }
 
+bool sending_inject_header(struct netmod_connection *connection, enum message_kind kind, uint32_t position)
+{
+    struct message_header header = {job.id, (uint32_t)job.rank, kind, position,
+                                    (uint32_t)connection->stream.received};
+    return netmod->inject(&connection->to, &header, sizeof header);
+}
+
 void sending_acknowledge(struct netmod_connection *connection)
 {
-    char message[sizeof(struct message_header)];
-    if (!(connection->owes_ack || connection->wants_ack) || !connection_is_usable(connection))
-        return;
-    write_header(connection, message, connection->wants_ack ? MESSAGE_ACK_REQUEST : MESSAGE_ACK);
-    if (!netmod->inject(&connection->to, message, sizeof message))
+    if (!(connection->owes_ack || connection->wants_ack) || !connection_is_usable(connection) ||
+        !sending_inject_header(connection, connection->wants_ack ? MESSAGE_ACK_REQUEST : MESSAGE_ACK, 0))
         return;
     connection->wants_ack = false;
     note_reported(connection);
@@ -206,7 +210,6 @@ static struct fragment *cut_fragment(struct netmod_connection *connection, struc
     fragment->is_zero_copy = is_zero_copy;
     note_reported(connection);
     main_endpoint.bytes[netmod->kind].sent += (uint64_t)covered;
-    failover_watch(connection);
     return fragment;
 }
 
@@ -238,7 +241,8 @@ static void post_fragments(struct netmod_connection *connection)
     }
     struct send_descriptor *desc = NULL;
     while (connection->fragment_count < FRAGMENTS_PER_PEER && (desc = first_uncut(connection->to.peer))) {
-        struct fragment *fragment = cut_fragment(connection, desc);
+        failover_watch(connection);
+        struct fragment *fragment = connection_is_usable(connection) ? cut_fragment(connection, desc) : NULL;
         if (!fragment || !post(fragment))
             return;
     }

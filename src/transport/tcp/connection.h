@@ -58,9 +58,8 @@ struct tcp_connection {
     bool unconfirmed;
     struct silence silence;
 
-    struct list cache_link; // while there is a socket
-    uint64_t bytes_seen;    // in both directions, when cache.c last looked
-    bool was_used;
+    struct cache_entry cached; // while there is a socket
+    uint64_t bytes_at_open;    // in both directions
 };
 
 // ---- tcp.c
@@ -80,12 +79,7 @@ bool connection_receive(struct tcp_connection *connection);
 
 // ---- cache.c
 
-void cache_add(struct tcp_connection *connection);
-void cache_remove(struct tcp_connection *connection);
-
-// While this is above 0, every poll calls the next.
-INTERNAL int sockets_over_limit;
-COLD void cache_trim(void);
+void socket_cache_add(struct tcp_connection *connection);
 
 // ---- send.c
 

@@ -52,6 +52,8 @@ void connection_seek_other_path(struct tcp_connection *connection)
 // The end of a socket is the only sign that a process of another job has died.
 bool connection_may_rest(struct tcp_connection *connection)
 {
+    if (connection->stands_by)
+        return !connection->connecting && !connection->awaits_pong && !connection->reads_stream;
     if (!is_in_own_job(connection) || connection->standby || connection->connecting ||
         !connection->reads_stream || !list_is_empty(&connection->peer->outbox) ||
         !list_is_empty(&connection->deferred))

@@ -47,7 +47,7 @@ void connection_open_socket(struct tcp_connection *connection, int socket)
     connection->watch.descriptor = socket;
     connection->was_connected = true;
     tcp.open_count++;
-    cache_add(connection);
+    socket_cache_add(connection);
     tcp.owner = getpid();
     engine_watch(&connection->watch, EPOLLIN);
 }
@@ -72,7 +72,7 @@ void connection_close_socket(struct tcp_connection *connection)
     close(connection->watch.descriptor);
     connection->watch.descriptor = -1;
     tcp.open_count--;
-    cache_remove(connection);
+    cache_remove(&socket_cache, &connection->cached);
 }
 
 bool tcp_has_worked(void)
@@ -205,8 +205,7 @@ static bool poll_sockets(void)
 static bool poll_connections(UNUSED struct source *polled)
 {
     connections_end_bursts();
-    if (unlikely(sockets_over_limit > 0))
-        cache_trim();
+    cache_trim(&socket_cache);
     if (connections_are_deferring()) {
         connections_advance_deferred(poll_sockets());
         return true;

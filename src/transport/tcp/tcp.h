@@ -2,6 +2,7 @@
 // and made again when it breaks.
 #pragma once
 
+#include "transport/cache.h"
 #include "transport/stream/stream.h"
 
 void tcp_attach(struct peer *peer);
@@ -28,6 +29,9 @@ struct tcp_standby {
     // `was_connected`: TCP did reach this peer before.
     void (*unreachable)(struct peer *peer, const char *why, bool was_connected);
 };
+
+// TCP is not polled while it only stands by, so the netmod trims this too.
+INTERNAL struct connection_cache socket_cache;
 
 // Makes no connection.
 void tcp_stand_by(struct peer *peer, struct reliable_stream *stream, const struct tcp_standby *standby);

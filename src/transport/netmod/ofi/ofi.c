@@ -58,6 +58,8 @@ static struct {
 
 static void connect_endpoint(struct netmod_peer *to, const void *address)
 {
+    if (to->handle)
+        return;
     struct ofi_peer *peer = to->handle = allocate_zeroed(1, sizeof *peer);
     const char *next = address;
     has_connected = true;
@@ -72,6 +74,17 @@ static void connect_endpoint(struct netmod_peer *to, const void *address)
             netmod_fail(
                 to, status_message(provider_check(inserted ? inserted : -FI_EADDRNOTAVAIL, "fi_av_insert")));
     }
+}
+
+// rxm closes a connection when its address is removed, and the other end then does the same. That end keeps
+// the address, because removing it could close the next connection.
+static void retire(struct netmod_peer *to, bool spoke_last)
+{
+    if (spoke_last)
+        return;
+    SCOPED struct ofi_peer *peer = to->handle;
+    fi_av_remove(first_rail->addresses, peer->on_rail, 1, 0);
+    to->handle = NULL;
 }
 
 static void cancel(struct network_operation *operation)
@@ -327,6 +340,9 @@ static void describe_provider(const struct fi_info *info)
                  provider.rails[i].info->domain_attr->name);
     }
     ofi_netmod.has_adapter = provider.has_adapter;
+    // The providers of other adapters have no connections, and a greeting would vouch for one rail only.
+    if (strstr(info->fabric_attr->prov_name, "ofi_rxm") && provider.rail_count == 1)
+        ofi_netmod.retire = retire;
     ofi_netmod.gets_messages = !provider.prefers_tagged;
     ofi_netmod.send_tagged = provider.prefers_tagged ? send_tagged : NULL;
     ofi_netmod.receive_tagged = provider.prefers_tagged ? receive_tagged : NULL;

@@ -281,6 +281,8 @@ status provider_open(void)
         {"FI_OFI_RXM_BUFFER_SIZE", is_tcp ? buffer_bytes : NULL},
         // An injected message takes send, which costs less than sendmsg, and no completion.
         {"FI_TCP_MAX_INJECT", "1280"},
+        // Else rxm keeps the connection to an address that is removed.
+        {"FI_AV_REMOVE_CLEANUP", "1"},
         // Jobs that run at once on Omni-Path must not share these.
         {"FI_OPX_UUID", uuid},
         {"FI_PSM2_UUID", uuid},

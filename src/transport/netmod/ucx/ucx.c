@@ -48,6 +48,7 @@
     F(ucp_get_nbx)                                                                                           \
     F(ucp_put_nbx)                                                                                           \
     F(ucp_ep_flush_nbx)                                                                                      \
+    F(ucp_request_check_status)                                                                              \
     F(ucp_request_cancel)                                                                                    \
     F(ucp_request_free)
 LIBRARY_FUNCTIONS(ucx, UCP_FUNCTIONS);
@@ -59,17 +60,19 @@ int ibv_is_fork_initialized(void);
 #define VERBS_FUNCTIONS(F) F(ibv_is_fork_initialized)
 LIBRARY_FUNCTIONS(verbs, VERBS_FUNCTIONS);
 
-enum { OLDEST_MINOR = 10, FIRST_MINOR_TO_STRIPE_GETS = 16, MESSAGE_ID = 1 };
+enum { OLDEST_MINOR = 10, FIRST_MINOR_WITH_SAFE_REPLY = 14, FIRST_MINOR_TO_STRIPE_GETS = 16, MESSAGE_ID = 1 };
 
 // A message fits one of UCX's usual segments of 8,256 bytes, and holds 8 KB of payload. Without an adapter, a
 // second send costs more than a copy.
 enum { MESSAGE_BYTES = 8240, MESSAGE_BYTES_WITHOUT_ADAPTER = 33 << 10 };
 
+static const ucp_tag_t GREETING_TAG = UINT64_MAX;
+
 static ucp_context_h context;
 static ucp_worker_h worker;
 static struct netmod ucx_netmod;
 static struct {
-    bool tcp, datagrams, striped_gets, buffered_sends;
+    bool tcp, datagrams, striped_gets, buffered_sends, unsafe_replies;
 } uses;
 
 static status refusal(const char *what)
@@ -92,11 +95,23 @@ static status check(ucs_status_t result, const char *call)
 // UCX 1.13 aborts if an endpoint is closed while the first datagram of its wire-up is unanswered. So such an
 // endpoint is given none of the program's memory, and is left open for good.
 
+// An endpoint that is closed once its last message has arrived.
+struct retired_endpoint {
+    struct list link;
+    ucp_ep_h ep;
+    void *flush;
+};
+
+static struct list retired = EMPTY_LIST(retired);
 static bool has_left_endpoint_open;
 
-static void on_error(void *to, UNUSED ucp_ep_h ep, ucs_status_t result)
+// A retired endpoint fails when the peer closes its own.
+static void on_error(void *subject, ucp_ep_h ep, ucs_status_t result)
 {
-    ((struct netmod_peer *)to)->is_wiring_up = false;
+    struct netmod_peer *to = subject;
+    if (ep && ep != to->handle)
+        return;
+    to->is_wiring_up = false;
     netmod_fail(to, ucx.ucs_status_string(result));
 }
 
@@ -130,23 +145,72 @@ static void connect_endpoint(struct netmod_peer *to, const void *address)
     ucs_status_t result = ucx.ucp_ep_create(worker, &parameters, &ep);
     to->handle = result == UCS_OK ? ep : NULL;
     to->is_flowing = false;
+    to->is_greeting = ucx_netmod.greeted;
     if (result != UCS_OK)
         on_error(to, NULL, result);
     else if (uses.datagrams)
         await_wire_up(to);
 }
 
-static void disconnect(struct netmod_peer *to)
+static void forget(void *request)
 {
-    has_left_endpoint_open |= to->is_wiring_up;
-    if (!to->handle || to->is_wiring_up)
-        return;
-    ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
-                                      .flags = UCP_EP_CLOSE_FLAG_FORCE};
-    void *request = ucx.ucp_ep_close_nbx(to->handle, &parameters);
     if (UCS_PTR_IS_PTR(request))
         ucx.ucp_request_free(request);
+}
+
+// UCX 1.12 and 1.13 abort if an endpoint fails or is closed while its reply to a wire-up request is queued,
+// unless it has made a request of its own. An active message makes one, and a tagged message does not. So the
+// ends first greet each other by tag, after which a reply can leave at once. Then each makes its request,
+// before it can fill a queue.
+static void request_wire_up(struct netmod_peer *to)
+{
+    to->is_greeting = false;
+    ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FLAG_NO_IMM_CMPL};
+    forget(ucx.ucp_am_send_nbx(to->handle, MESSAGE_ID, NULL, 0, "", 0, &parameters));
+}
+
+// Without force, UCX keeps an endpoint that a peer has connected to for as long as the worker lasts.
+static void close_endpoint(ucp_ep_h ep)
+{
+    ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                      .flags = UCP_EP_CLOSE_FLAG_FORCE};
+    forget(ucx.ucp_ep_close_nbx(ep, &parameters));
+}
+
+static void disconnect(struct netmod_peer *to)
+{
+    if (to->is_wiring_up && uses.datagrams) {
+        has_left_endpoint_open = true;
+    } else if (to->handle) {
+        close_endpoint(to->handle);
+        to->handle = NULL;
+    }
+}
+
+static void retire(struct netmod_peer *to, bool spoke_last)
+{
+    void *flush = spoke_last ? ucx.ucp_ep_flush_nbx(to->handle, &(ucp_request_param_t){0}) : NULL;
+    if (!UCS_PTR_IS_PTR(flush)) {
+        disconnect(to);
+        return;
+    }
+    struct retired_endpoint *endpoint = allocate(sizeof *endpoint);
+    *endpoint = (struct retired_endpoint){.ep = to->handle, .flush = flush};
+    list_append(&retired, &endpoint->link);
     to->handle = NULL;
+}
+
+static COLD void close_retired(bool even_unflushed)
+{
+    list_each_safely(link, &retired) {
+        struct retired_endpoint *endpoint = container_of(link, struct retired_endpoint, link);
+        if (!even_unflushed && ucx.ucp_request_check_status(endpoint->flush) == UCS_INPROGRESS)
+            continue;
+        forget(endpoint->flush);
+        close_endpoint(endpoint->ep);
+        list_remove(link);
+        free(endpoint);
+    }
 }
 
 // ---- Operations
@@ -196,7 +260,9 @@ static bool send_copy(struct netmod_peer *to, const void *message, size_t bytes)
         .user_data = duplicate(message, bytes),
     };
     void *request =
-        ucx.ucp_am_send_nbx(to->handle, MESSAGE_ID, NULL, 0, parameters.user_data, bytes, &parameters);
+        to->is_greeting
+            ? ucx.ucp_tag_send_nbx(to->handle, parameters.user_data, bytes, GREETING_TAG, &parameters)
+            : ucx.ucp_am_send_nbx(to->handle, MESSAGE_ID, NULL, 0, parameters.user_data, bytes, &parameters);
     if (!UCS_PTR_IS_PTR(request))
         free(parameters.user_data);
     return !UCS_PTR_IS_ERR(request);
@@ -214,14 +280,15 @@ static bool inject(struct netmod_peer *to, const void *message, size_t bytes)
                               (may_wait ? 0 : UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL);
     parameters.flags = UCP_AM_SEND_FLAG_EAGER;
     parameters.memory_type = UCS_MEMORY_TYPE_HOST;
-    void *request = ucx.ucp_am_send_nbx(to->handle, MESSAGE_ID, NULL, 0, message, bytes, &parameters);
+    void *request = unlikely(to->is_greeting)
+                        ? UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE)
+                        : ucx.ucp_am_send_nbx(to->handle, MESSAGE_ID, NULL, 0, message, bytes, &parameters);
     if (likely(!request))
         return true;
     if (is_ack)
         return !to->is_wiring_up && send_copy(to, message, bytes);
     to->is_flowing = false;
-    if (UCS_PTR_IS_PTR(request))
-        ucx.ucp_request_free(request);
+    forget(request);
     return UCS_PTR_IS_PTR(request);
 }
 
@@ -277,6 +344,33 @@ static ucs_status_t on_message(UNUSED void *subject, UNUSED const void *header, 
     if (!(parameters->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV))
         netmod_receive(data, bytes);
     return UCS_OK;
+}
+
+static struct {
+    char message[RECORD_HEADROOM];
+    bool is_awaited;
+    void *request;
+} greeting;
+
+static void on_greeting(void *request, ucs_status_t result, const ucp_tag_recv_info_t *info,
+                        UNUSED void *subject)
+{
+    greeting.is_awaited = false;
+    if (result == UCS_OK)
+        netmod_receive(greeting.message, info->length);
+    ucx.ucp_request_free(request);
+}
+
+// Every version takes greetings, since the hosts' versions may differ.
+static COLD void await_greetings(void)
+{
+    ucp_request_param_t parameters = {
+        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FLAG_NO_IMM_CMPL, .cb.recv = on_greeting};
+    while (!greeting.is_awaited) {
+        greeting.is_awaited = true;
+        greeting.request = ucx.ucp_tag_recv_nbx(worker, greeting.message, sizeof greeting.message,
+                                                GREETING_TAG, UINT64_MAX, &parameters);
+    }
 }
 
 // ---- Put and get
@@ -369,7 +463,12 @@ static bool put(struct network_operation *operation)
 
 static bool progress(void)
 {
-    return ucx.ucp_worker_progress(worker) > 0;
+    bool any = ucx.ucp_worker_progress(worker) > 0;
+    if (unlikely(!greeting.is_awaited))
+        await_greetings();
+    if (unlikely(!list_is_empty(&retired)))
+        close_retired(false);
+    return any;
 }
 
 static bool arm(void)
@@ -379,6 +478,9 @@ static bool arm(void)
 
 static void close_all(void)
 {
+    close_retired(true);
+    if (greeting.is_awaited && UCS_PTR_IS_PTR(greeting.request))
+        ucx.ucp_request_cancel(worker, greeting.request);
     if (has_left_endpoint_open) {
         ucx.ucs_global_opts_set_value("LOG_LEVEL", "error"); // or it lists what is left, as the process exits
         return;
@@ -398,6 +500,7 @@ static struct netmod ucx_netmod = {
     .transfer_bytes = TRANSFER_BYTES_MAX,
     .connect = connect_endpoint,
     .disconnect = disconnect,
+    .retire = retire,
     .inject = inject,
     .send = send_message,
     .send_tagged = send_tagged,
@@ -434,6 +537,7 @@ static status load(char *note)
     version.ucp_get_version(&major, &minor, &release);
     snprintf(note, NOTE_BYTES, "UCX %u.%u.%u", major, minor, release);
     uses.striped_gets = major > 1 || minor >= FIRST_MINOR_TO_STRIPE_GETS;
+    uses.unsafe_replies = major == 1 && minor < FIRST_MINOR_WITH_SAFE_REPLY;
     if (major == 1 && minor < OLDEST_MINOR)
         return fail(MPI_ERR_OTHER, "%s is older than 1.%d", note, OLDEST_MINOR);
     return LIBRARY_LOAD(ucx, "libucp.so.0");
@@ -542,9 +646,8 @@ static status open_worker_with_defaults(void)
         // Its keepalives would end an idle connection after 30 s of an outage.
         {"UCX_TCP_KEEPINTVL", uses.tcp ? interval : NULL},
         {"UCX_TCP_KEEPCNT", uses.tcp ? "100" : NULL},
-        // Else a rail that drops packets holds the rank inside connect() for minutes. But UCX 1.13 then
-        // aborts if the peer has died, which only a job that is to outlive that must avoid.
-        {"UCX_TCP_CONN_NB", uses.tcp && !settings.fault_tolerance ? "y" : NULL},
+        // Else a rail that drops packets holds the rank inside connect() for minutes.
+        {"UCX_TCP_CONN_NB", uses.tcp ? "y" : NULL},
         // UCX 1.13 aborts when the wire-up times out, even in a rank that computes. failover.c ends the wait.
         {"UCX_UD_TIMEOUT", uses.datagrams ? "1000000s" : NULL},
     };
@@ -585,6 +688,9 @@ status ucx_open(bool insisted, bool host_has_adapter, struct opened_network *ope
         ucx_netmod.has_adapter && (uses.striped_gets || !strchr(ucx_netmod.devices, ' '));
     ucx_netmod.message_bytes = ucx_netmod.has_adapter ? MESSAGE_BYTES : MESSAGE_BYTES_WITHOUT_ADAPTER;
     ucx_netmod.device_kind = takes_cuda_memory() ? &cuda_kind : NULL;
+    // An adapter takes far longer to report a death than the launcher takes to end the job.
+    if (uses.unsafe_replies && (!ucx_netmod.has_adapter || settings.fault_tolerance))
+        ucx_netmod.greeted = request_wire_up;
     TRY(open_worker_with_defaults());
     return find_address(opened);
 }
