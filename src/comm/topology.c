@@ -58,7 +58,7 @@ int grid_shift(const struct topology *grid, int rank, int dimension, int64_t ste
         stride *= grid->lengths[later];
     int from = rank / stride % length;
     int64_t to = from + steps;
-    if (grid->periodic[dimension])
+    if (grid->periodic[dimension] && (to < 0 || to >= length))
         to = (to % length + length) % length;
     return to >= 0 && to < length ? rank + ((int)to - from) * stride : MPI_PROC_NULL;
 }

@@ -97,39 +97,35 @@ static ALWAYS_INLINE bool add_copies(struct builder *builder, const struct datat
     return data_fits(builder);
 }
 
-static ALWAYS_INLINE void make_room(struct builder *builder, int64_t more_parts)
-{
-    int64_t needed = builder->part_count + more_parts;
-    if (needed == 1 && builder->capacity == 0) {
-        builder->parts = &builder->only_part;
-    } else if (needed > builder->capacity) {
-        bool is_allocated = builder->capacity > 0;
-        builder->capacity = larger(needed, 2 * builder->capacity + 8);
-        builder->parts = reallocate(is_allocated ? builder->parts : NULL, (size_t)builder->capacity,
-                                    sizeof *builder->parts);
-        if (!is_allocated)
-            builder->parts[0] = builder->only_part;
-    }
-}
-
-// Leaves the builder with no parts.
+// Leaves the builder with no blocks.
 static ALWAYS_INLINE struct pattern take_pattern(struct builder *builder)
 {
-    struct pattern whole = builder->part_count > 1    ? pattern_join(builder->parts, builder->part_count)
-                           : builder->part_count == 1 ? builder->parts[0]
-                                                      : (struct pattern){0};
-    if (builder->capacity > 0)
-        free(builder->parts);
-    builder->part_count = builder->capacity = 0;
+    struct pattern whole =
+        builder->list ? pattern_of_blocks(builder->list, builder->first.displacement) : builder->first;
+    builder->first = (struct pattern){0};
+    builder->list = NULL;
     return whole;
+}
+
+static ALWAYS_INLINE void add_to_list(struct builder *builder, struct pattern block)
+{
+    bool is_second = !builder->list;
+    builder->list = blocks_make_room(builder->list, 1 + is_second);
+    if (is_second)
+        blocks_add(builder->list, (struct pattern){builder->first.loop, 0, builder->first.bytes});
+    block.displacement -= builder->first.displacement;
+    blocks_add(builder->list, block);
 }
 
 static ALWAYS_INLINE void add_part(struct builder *builder, struct pattern pattern, int64_t first,
                                    int64_t count, int64_t step)
 {
-    make_room(builder, 1);
     pattern.displacement += first;
-    builder->parts[builder->part_count++] = pattern_repeat(pattern, count, step);
+    pattern = pattern_repeat(pattern, count, step);
+    if (builder->first.bytes == 0 && !builder->list)
+        builder->first = pattern;
+    else
+        add_to_list(builder, pattern);
 }
 
 void builder_add(struct builder *builder, wide_int displacement, const struct datatype *type, int64_t count,
@@ -157,23 +153,39 @@ void builder_add_blocks(struct builder *builder, const struct indexed_blocks *bl
             builder_add(builder, (wide_int)blocks->displacements[i] * unit, type, *length, type->extent);
         return;
     }
-    make_room(builder, count);
-    struct pattern *first = builder->parts + builder->part_count, *part = first;
-    int64_t lowest = INT64_MAX, end = INT64_MIN, total = 0;
-    for (int64_t i = 0; i < count; i++, length += blocks->length_step) {
-        if (*length == 0)
+    struct dataloop *list = blocks_make_room(NULL, count);
+    int64_t *displacements = list->displacements, *starts = list->starts;
+    int64_t origin = 0, lowest = INT64_MAX, end = INT64_MIN, total = 0, listed = 0;
+    bool nonmonotonic = false;
+    for (int64_t i = 0, step = blocks->length_step; i < count; i++, length += step) {
+        int64_t start, bytes, stop;
+        if (unlikely(*length == 0))
             continue;
-        int64_t start = product(builder, blocks->displacements[i], unit),
-                bytes = product(builder, *length, size);
-        if (unlikely(start < end))
-            builder->nonmonotonic = true;
-        lowest = smaller(lowest, start);
-        end = larger(end, sum(builder, start, bytes));
-        total = sum(builder, total, *length);
-        *part++ = (struct pattern){NULL, sum(builder, start, type->true_lower_bound), bytes};
+        if (unlikely(__builtin_mul_overflow(blocks->displacements[i], unit, &start) ||
+                     __builtin_mul_overflow(*length, size, &bytes) ||
+                     __builtin_add_overflow(start, bytes, &stop) ||
+                     __builtin_add_overflow(total, bytes, &total))) {
+            builder->overflows = true;
+            break;
+        }
+        if (unlikely(start < end || listed == 0)) {
+            nonmonotonic = listed > 0;
+            origin = listed > 0 ? origin : start;
+            lowest = smaller(lowest, start);
+        }
+        end = larger(end, stop);
+        displacements[listed] = (int64_t)((uint64_t)start - (uint64_t)origin);
+        starts[++listed] = total;
     }
-    if (add_copies(builder, type, &(struct copies){total, lowest, total ? sum(builder, end, -size) : 0}))
-        builder->part_count += part - first;
+    list->count = listed;
+    builder->nonmonotonic = nonmonotonic;
+    if (!builder->overflows &&
+        add_copies(builder, type, &(struct copies){total / size, lowest, total ? end - size : 0})) {
+        builder->first.displacement = origin + type->true_lower_bound;
+        builder->list = list;
+    } else {
+        dataloop_release(list);
+    }
 }
 
 void builder_repeat(struct builder *builder, wide_int displacement, int64_t count, wide_int stride)
@@ -251,7 +263,7 @@ static struct datatype *make_type(const struct builder *builder, struct pattern 
     type->attributes = NULL;
     type->name[0] = 0;
     type->pattern = pattern;
-    type->tiling = pattern_tile(pattern, extent);
+    dataloop_tile(&type->tiling, pattern.loop, pattern.bytes, extent);
     type->contents = (struct contents){0};
     type->device_layout = (struct layout)DEVICE_LAYOUT(type);
     type->basic = builder->basic;

@@ -12,8 +12,8 @@ typedef __int128 wide_int;
 // Starts zeroed, and is not copied. After a failure it ignores what is added, and builder_finish reports it.
 struct builder {
     status error;
-    struct pattern *parts, only_part; // `parts` points to the other until there are two
-    int64_t part_count, capacity;
+    struct pattern first;  // of no bytes until there is a block
+    struct dataloop *list; // of all blocks, from that one's displacement on, once there are several
 
     // Of all that has been added, as in `struct datatype`.
     int64_t size, external_size, basic_count;
@@ -32,6 +32,7 @@ struct indexed_blocks {
     const int64_t *lengths, *displacements;
 };
 
+// For an empty builder.
 void builder_add_blocks(struct builder *builder, const struct indexed_blocks *blocks,
                         const struct datatype *type);
 

@@ -65,6 +65,7 @@ static status build_vector(const int64_t *values, int64_t unit, const struct dat
 
 static status check_block_lengths(const int64_t *lengths, int64_t count)
 {
+#pragma GCC unroll 4
     for (int64_t i = 0; i < count; i++)
         TRY(check_block_length(lengths[i]));
     return OK;

@@ -16,9 +16,13 @@ static inline void contents_add_all(struct contents *contents, struct numbers va
 {
     int64_t *added = contents->values + contents->value_count;
     contents->value_count += count;
-    for (int64_t i = 0; values.wide && i < count; i++)
-        added[i] = numbers_get(values, i);
-    for (int64_t i = 0; !values.wide && i < count; i++)
+    if (values.wide) {
+        for (int64_t i = 0; i < count; i++)
+            added[i] = numbers_get(values, i);
+        return;
+    }
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; i++)
         added[i] = numbers_get(values, i);
 }
 

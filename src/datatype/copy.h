@@ -4,8 +4,14 @@
 
 #include "base/buffer.h"
 
-void copy_strided(uintptr_t to, int64_t to_stride, uintptr_t from, int64_t from_stride, int64_t count,
-                  int64_t block_bytes);
+// How many there are of something, and how far apart in memory and among the packed bytes.
+struct axis {
+    int64_t count, stride, packed_stride;
+};
+static const struct axis ONE_ROW = {.count = 1};
+
+void copy_strided(enum direction direction, char *packed, uintptr_t first, const struct axis *rows,
+                  const struct axis *row, int64_t block_bytes);
 
 // Block i is at `first + displacements[i]`.
 void copy_indexed(enum direction direction, char *packed, uintptr_t first, const int64_t *displacements,

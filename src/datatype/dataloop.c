@@ -12,7 +12,7 @@ static int64_t add_references(struct dataloop *loop, int64_t more)
     return count;
 }
 
-static struct dataloop *dataloop_retain(struct dataloop *loop)
+struct dataloop *dataloop_retain(struct dataloop *loop)
 {
     if (loop)
         add_references(loop, 1);
@@ -40,135 +40,157 @@ static bool is_strided(const struct dataloop *loop)
     return loop && !loop->displacements;
 }
 
-struct dataloop pattern_tile(struct pattern pattern, int64_t stride)
+void dataloop_tile(struct dataloop *tiling, struct dataloop *inner, int64_t bytes, int64_t stride)
 {
-    const struct dataloop *inner = pattern.loop;
     int64_t period = 0;
-    if (is_strided(inner) && !__builtin_mul_overflow(inner->count, inner->stride, &period) &&
-        period == stride)
-        return (struct dataloop){.count = inner->count,
-                                 .stride = inner->stride,
-                                 .block_bytes = inner->block_bytes,
-                                 .child = inner->child,
-                                 .depth = inner->depth};
-    return (struct dataloop){
-        .stride = stride, .block_bytes = pattern.bytes, .child = pattern.loop, .depth = depth_of(inner) + 1};
+    bool continues = is_strided(inner) && !__builtin_mul_overflow(inner->count, inner->stride, &period) &&
+                     period == stride;
+    tiling->count = continues ? inner->count : 1;
+    tiling->stride = continues ? inner->stride : stride;
+    tiling->block_bytes = continues ? inner->block_bytes : bytes;
+    tiling->child = continues ? inner->child : inner;
+    tiling->depth = depth_of(tiling->child) + 1;
+    tiling->displacements = tiling->starts = NULL;
+    tiling->children = NULL;
 }
 
-struct pattern pattern_repeat(struct pattern pattern, int64_t count, int64_t stride)
+struct dataloop *dataloop_repeat(struct dataloop *inner, int64_t bytes, int64_t count, int64_t stride)
 {
-    struct pattern whole = {NULL, pattern.displacement, pattern.bytes * count};
-    if (count == 1) {
-        whole.loop = dataloop_retain(pattern.loop);
-    } else if (pattern.loop || stride != pattern.bytes) {
-        struct dataloop tiled = pattern_tile(pattern, stride);
-        tiled.references = 1;
-        tiled.count = tiled.child == pattern.loop ? count : count * pattern.loop->count;
-        dataloop_retain(tiled.child);
-        whole.loop = allocate(sizeof tiled);
-        *whole.loop = tiled;
-    }
-    return whole;
+    struct dataloop *loop = allocate(sizeof *loop);
+    dataloop_tile(loop, inner, bytes, stride);
+    atomic_init(&loop->references, 1);
+    loop->count *= count;
+    dataloop_retain(loop->child);
+    return loop;
 }
 
-static inline bool are_alike(const struct pattern *a, const struct pattern *b)
+// ---- Lists
+
+static int64_t capacity_of(const struct dataloop *list)
 {
-    const struct dataloop *x = a->loop, *y = b->loop;
-    return a->bytes == b->bytes && (x == y || (is_strided(x) && is_strided(y) && x->count == y->count &&
-                                               x->stride == y->stride && x->child == y->child));
+    return list->starts - list->displacements;
 }
 
-static bool all_alike(const struct pattern *parts, int64_t count)
+struct dataloop *blocks_make_room(struct dataloop *list, int64_t more_blocks)
 {
-    for (int64_t i = 1; i < count; i++)
-        if (!are_alike(&parts[0], &parts[i]))
-            return false;
-    return true;
+    enum { CAPACITY_MIN = 8 };
+    int64_t count = list ? list->count : 0;
+    if (list && count + more_blocks <= capacity_of(list))
+        return list;
+    int64_t capacity = larger(count + more_blocks, larger(2 * count, CAPACITY_MIN));
+    struct dataloop *grown = allocate(sizeof *grown + (size_t)(2 * capacity + 1) * sizeof(int64_t));
+    int64_t *numbers = (int64_t *)(grown + 1);
+    *grown = (struct dataloop){
+        .references = 1, .count = count, .displacements = numbers, .starts = numbers + capacity, .depth = 1};
+    grown->starts[0] = 0;
+    if (!list)
+        return grown;
+    memcpy(grown->displacements, list->displacements, (size_t)count * sizeof(int64_t));
+    memcpy(grown->starts, list->starts, (size_t)(count + 1) * sizeof(int64_t));
+    grown->depth = list->depth;
+    if (list->children)
+        grown->children = reallocate(list->children, (size_t)capacity, sizeof(struct dataloop *));
+    free(list);
+    return grown;
 }
 
-static bool evenly_spaced(const struct pattern *parts, int64_t count)
+void blocks_add(struct dataloop *list, struct pattern block)
 {
+    int64_t i = list->count++;
+    list->displacements[i] = block.displacement;
+    list->starts[i + 1] = list->starts[i] + block.bytes;
+    if (block.loop && !list->children)
+        list->children = allocate_zeroed((size_t)capacity_of(list), sizeof(struct dataloop *));
+    if (list->children)
+        list->children[i] = block.loop;
+    list->depth = (int)larger(list->depth, depth_of(block.loop) + 1);
+}
+
+// For blocks of one size.
+static bool are_alike(const struct dataloop *x, const struct dataloop *y)
+{
+    return x == y || (is_strided(x) && is_strided(y) && x->count == y->count && x->stride == y->stride &&
+                      x->child == y->child);
+}
+
+// The first number is 0.
+static bool evenly_spaced(const int64_t *numbers, int64_t count)
+{
+#pragma GCC unroll 4
     for (int64_t i = 2; i < count; i++)
-        if (parts[i].displacement - parts[i - 1].displacement !=
-            parts[1].displacement - parts[0].displacement)
+        if (numbers[i] - numbers[i - 1] != numbers[1])
             return false;
     return true;
 }
 
-static bool runs_touch(const struct pattern *before, const struct pattern *after)
+static bool all_alike(const struct dataloop *list)
 {
-    return !before->loop && !after->loop && before->displacement + before->bytes == after->displacement;
+    for (int64_t i = 1; list->children && i < list->count; i++)
+        if (!are_alike(list->children[0], list->children[i]))
+            return false;
+    return evenly_spaced(list->starts, list->count + 1);
 }
 
-// Returns how many parts are left. Blocks of one size have faster kernels than blocks of many, so a few that
-// happen to touch stay apart.
-static int64_t merge_runs(struct pattern *parts, int64_t count, bool alike)
+static ALWAYS_INLINE bool continues_run(const struct dataloop *list, int64_t i)
+{
+    return list->displacements[i] - list->displacements[i - 1] == list->starts[i] - list->starts[i - 1] &&
+           !dataloop_child(list, i - 1) && !dataloop_child(list, i);
+}
+
+// Blocks of one size have faster kernels than blocks of many, so a few that happen to touch stay apart.
+static bool is_better_unmerged(const struct dataloop *list)
 {
     enum { LONG_RUN_BYTES = 64, RUNS_WORTH_MERGING = 4 };
-    if (alike && parts[0].bytes < LONG_RUN_BYTES) {
-        int64_t enough = count / RUNS_WORTH_MERGING + 1 + (count < RUNS_WORTH_MERGING), runs = 1;
-        for (int64_t i = 1; i < count && runs < enough; i++)
-            runs += !runs_touch(&parts[i - 1], &parts[i]);
-        if (runs == enough)
-            return count;
-    }
-    int64_t last = 0;
-    for (int64_t i = 1; i < count; i++) {
-        if (runs_touch(&parts[last], &parts[i]))
-            parts[last].bytes += parts[i].bytes;
-        else
-            parts[++last] = parts[i];
-    }
-    return last + 1;
+    int64_t count = list->count, enough = count / RUNS_WORTH_MERGING + 1 + (count < RUNS_WORTH_MERGING),
+            runs = 1;
+    for (int64_t i = 1; i < count && runs < enough; i++)
+        runs += !continues_run(list, i);
+    return list->starts[1] < LONG_RUN_BYTES && runs == enough;
 }
 
-static void list_unlike_blocks(struct dataloop *loop, const struct pattern *parts)
+// True if any runs touched. A block moves only to where no later step looks.
+static bool merge_runs(struct dataloop *list)
 {
-    loop->starts = loop->displacements + loop->count;
-    loop->starts[0] = 0;
-    for (int64_t i = 0, count = loop->count, start = 0; i < count; i++) {
-        loop->starts[i + 1] = start += parts[i].bytes;
-        if (!parts[i].loop)
+    int64_t count = list->count, kept = 1;
+    while (kept < count && !continues_run(list, kept))
+        kept++;
+    for (int64_t i = kept + 1; i < count; i++) {
+        if (continues_run(list, i))
             continue;
-        if (!loop->children)
-            loop->children = allocate_zeroed((size_t)loop->count, sizeof(struct dataloop *));
-        loop->children[i] = dataloop_retain(parts[i].loop);
-        loop->depth = (int)larger(loop->depth, parts[i].loop->depth + 1);
+        list->displacements[kept] = list->displacements[i];
+        list->starts[kept] = list->starts[i];
+        if (list->children)
+            list->children[kept] = list->children[i];
+        kept++;
     }
+    list->starts[kept] = list->starts[count];
+    list->count = kept;
+    return kept < count;
 }
 
-static struct pattern list_blocks(const struct pattern *parts, int64_t count, bool alike)
+static void keep_only_displacements(struct dataloop *list)
 {
-    size_t numbers = (size_t)(alike ? count : 2 * count + 1);
-    struct dataloop *loop = allocate(sizeof *loop + numbers * sizeof(int64_t));
-    *loop = (struct dataloop){.references = 1, .count = count, .depth = depth_of(parts[0].loop) + 1};
-    loop->displacements = (int64_t *)(loop + 1);
-    for (int64_t i = 0; i < count; i++)
-        loop->displacements[i] = parts[i].displacement - parts[0].displacement;
-    if (alike) {
-        loop->block_bytes = parts[0].bytes;
-        loop->child = dataloop_retain(parts[0].loop);
-    } else {
-        list_unlike_blocks(loop, parts);
-    }
-    return (struct pattern){loop, parts[0].displacement, dataloop_start(loop, count)};
+    list->block_bytes = list->starts[1];
+    list->child = dataloop_child(list, 0);
+    for (int64_t i = 1; list->children && i < list->count; i++)
+        dataloop_release(list->children[i]);
+    free(list->children);
+    list->children = NULL;
+    list->starts = NULL;
 }
 
-struct pattern pattern_join(struct pattern *parts, int64_t count)
+struct pattern pattern_of_blocks(struct dataloop *list, int64_t displacement)
 {
-    bool alike = all_alike(parts, count);
-    int64_t given = count;
-    count = merge_runs(parts, count, alike);
-    if (count == 1)
-        return parts[0];
-    if (count < given)
-        alike = all_alike(parts, count);
-    struct pattern whole =
-        alike && evenly_spaced(parts, count)
-            ? pattern_repeat(parts[0], count, parts[1].displacement - parts[0].displacement)
-            : list_blocks(parts, count, alike);
-    bool has_children = alike ? parts[0].loop != NULL : whole.loop->children != NULL;
-    for (int64_t i = 0; has_children && i < count; i++)
-        dataloop_release(parts[i].loop);
+    bool alike = all_alike(list);
+    if (!(alike && is_better_unmerged(list)) && merge_runs(list))
+        alike = all_alike(list);
+    struct pattern whole = {list, displacement, list->starts[list->count]};
+    if (alike && evenly_spaced(list->displacements, list->count)) {
+        struct pattern first = {dataloop_child(list, 0), displacement, list->starts[1]};
+        whole = pattern_repeat(first, list->count, list->displacements[list->count > 1]);
+        dataloop_release(list);
+    } else if (alike) {
+        keep_only_displacements(list);
+    }
     return whole;
 }

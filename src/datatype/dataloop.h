@@ -35,7 +35,14 @@ static inline struct dataloop *dataloop_child(const struct dataloop *loop, int64
     return loop->children ? loop->children[block] : loop->child;
 }
 
+// Both accept NULL.
+struct dataloop *dataloop_retain(struct dataloop *loop);
 void dataloop_release(struct dataloop *loop);
+
+// Repeats `inner`, or a run if that is NULL, which has `bytes`. The first is for walking any number of
+// elements, and borrows `inner`.
+void dataloop_tile(struct dataloop *tiling, struct dataloop *inner, int64_t bytes, int64_t stride);
+struct dataloop *dataloop_repeat(struct dataloop *inner, int64_t bytes, int64_t count, int64_t stride);
 
 // A dataloop, or a run if that is NULL, at a displacement.
 struct pattern {
@@ -43,15 +50,25 @@ struct pattern {
     int64_t displacement, bytes;
 };
 
-// The patterns that these two return hold a reference. The caller has ruled out overflow and empty patterns.
-struct pattern pattern_repeat(struct pattern pattern, int64_t count, int64_t stride);
+// The result holds a reference. The caller has ruled out overflow and empty patterns.
+static ALWAYS_INLINE struct pattern pattern_repeat(struct pattern pattern, int64_t count, int64_t stride)
+{
+    struct dataloop *loop = NULL;
+    if (count > 1 && (pattern.loop || stride != pattern.bytes))
+        loop = dataloop_repeat(pattern.loop, pattern.bytes, count, stride);
+    else if (pattern.loop)
+        loop = dataloop_retain(pattern.loop);
+    return (struct pattern){loop, pattern.displacement, pattern.bytes * count};
+}
 
-// Takes over the parts' references, and uses their array as scratch.
-struct pattern pattern_join(struct pattern *parts, int64_t count);
+// A list is a dataloop that is being made, block by block. It has both arrays, and is NULL at first.
+struct dataloop *blocks_make_room(struct dataloop *list, int64_t more_blocks);
 
-// Repeats the pattern with no count, for walking any number of elements. The result borrows the pattern's
-// dataloop.
-struct dataloop pattern_tile(struct pattern pattern, int64_t stride);
+// Takes over the block's reference. The first block is at displacement 0.
+void blocks_add(struct dataloop *list, struct pattern block);
+
+// Takes over a list that is not empty, and gives its normal form.
+struct pattern pattern_of_blocks(struct dataloop *list, int64_t displacement);
 
 // Each handles the packed bytes [offset, offset + bytes) of a dataloop whose first byte is at `first`.
 void dataloop_pack(const struct dataloop *loop, uintptr_t first, int64_t offset, void *to, int64_t bytes);

@@ -1,7 +1,8 @@
 // Walks any range of a dataloop's packed bytes, to copy them or to list their runs.
 #include "datatype/copy.h"
-#include "datatype/dataloop.h"
+#include "datatype/dense.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 struct walk {
@@ -65,13 +66,9 @@ static uintptr_t address_of(const struct dataloop *loop, uintptr_t first, int64_
     return first + (uintptr_t)dataloop_displacement(loop, block);
 }
 
-static void copy_column(enum direction direction, char *packed, int64_t packed_stride,
-                        uintptr_t noncontiguous, int64_t stride, int64_t count, int64_t bytes)
+static struct axis axis_of(const struct dataloop *strided, int64_t count)
 {
-    if (direction == PACK)
-        copy_strided((uintptr_t)packed, packed_stride, noncontiguous, stride, count, bytes);
-    else
-        copy_strided(noncontiguous, stride, (uintptr_t)packed, packed_stride, count, bytes);
+    return (struct axis){count, strided->stride, strided->block_bytes};
 }
 
 // An array of small records goes field by field, a few kilobytes at a time, so that each inner loop is long
@@ -87,27 +84,50 @@ static bool holds_small_records(const struct dataloop *loop)
 static void copy_records(const struct walk *walk, const struct dataloop *loop, uintptr_t first, int64_t count)
 {
     const struct dataloop *record = loop->child;
+    if (copy_dense(walk->direction, walk->packed, loop, first, count))
+        return;
     for (int64_t done = 0; done < count; done += RECORDS_AT_ONCE) {
         char *packed = walk->packed + done * loop->block_bytes;
+        struct axis records = axis_of(loop, smaller(RECORDS_AT_ONCE, count - done));
         for (int64_t field = 0; field < record->count; field++) {
             int64_t start = dataloop_start(record, field);
-            copy_column(walk->direction, packed + start, loop->block_bytes,
-                        address_of(record, address_of(loop, first, done), field), loop->stride,
-                        smaller(RECORDS_AT_ONCE, count - done), dataloop_start(record, field + 1) - start);
+            copy_strided(walk->direction, packed + start,
+                         address_of(record, address_of(loop, first, done), field), &ONE_ROW, &records,
+                         dataloop_start(record, field + 1) - start);
         }
+    }
+}
+
+// Strided rows may interleave, as the columns of a matrix do. Those that share cache lines then go together.
+static bool holds_interleaved_rows(const struct dataloop *loop)
+{
+    return !loop->displacements && !loop->child->displacements && llabs(loop->stride) <= CACHE_LINE / 2 &&
+           llabs(loop->child->stride) >= CACHE_LINE;
+}
+
+static void copy_interleaved(const struct walk *walk, const struct dataloop *loop, uintptr_t first,
+                             int64_t count)
+{
+    enum { ROWS_TOGETHER = 8 };
+    struct axis rows = axis_of(loop, count), row = axis_of(loop->child, loop->child->count);
+    int64_t bytes = loop->child->block_bytes;
+    for (int64_t done = 0; done < count; done += ROWS_TOGETHER) {
+        rows.count = smaller(ROWS_TOGETHER, count - done);
+        copy_strided(walk->direction, walk->packed + done * loop->block_bytes, address_of(loop, first, done),
+                     &row, &rows, bytes);
     }
 }
 
 static ALWAYS_INLINE void copy_flat(enum direction direction, char *packed, const struct dataloop *loop,
                                     uintptr_t first, int64_t block, int64_t count)
 {
+    struct axis row = axis_of(loop, count);
     if (loop->starts)
         copy_uneven(direction, packed, first, loop->displacements + block, count, loop->starts + block);
     else if (loop->displacements)
         copy_indexed(direction, packed, first, loop->displacements + block, count, loop->block_bytes);
-    else
-        copy_column(direction, packed, loop->block_bytes, address_of(loop, first, block), loop->stride, count,
-                    loop->block_bytes);
+    else if (!copy_dense(direction, packed, loop, address_of(loop, first, block), count))
+        copy_strided(direction, packed, address_of(loop, first, block), &ONE_ROW, &row, loop->block_bytes);
 }
 
 // Copies whole blocks with a kernel, if there is one for the dataloop or for its only child. Out of line, to
@@ -121,6 +141,8 @@ static NOINLINE bool copy_blocks(struct walk *walk, const struct dataloop *loop,
         return false;
     else if (holds_small_records(loop))
         copy_records(walk, loop, address_of(loop, first, block), count);
+    else if (holds_interleaved_rows(loop))
+        copy_interleaved(walk, loop, address_of(loop, first, block), count);
     else
         for (int64_t row = 0; row < count; row++)
             copy_flat(walk->direction, walk->packed + row * loop->block_bytes, loop->child,

@@ -70,10 +70,9 @@ static void copy_blocks(const struct section_blocks *blocks, char *copy, bool ga
             buffer_read(&memory, offset, packed, blocks->bytes);
         else if (memory.layout)
             buffer_write(&memory, offset, packed, blocks->bytes);
-        else if (gathers)
-            copy_strided((uintptr_t)packed, blocks->bytes, first, row.stride_bytes, row.count, blocks->bytes);
         else
-            copy_strided(first, row.stride_bytes, (uintptr_t)packed, blocks->bytes, row.count, blocks->bytes);
+            copy_strided(gathers ? PACK : UNPACK, packed, first, &ONE_ROW,
+                         &(struct axis){row.count, row.stride_bytes, blocks->bytes}, blocks->bytes);
     }
 }
 

@@ -38,7 +38,11 @@ static reduce_kernel *search(const struct kernel_entry *entry, enum builtin_op o
 static COLD reduce_kernel *choose_kernel(enum builtin_op op, const struct datatype *element)
 {
     if (op == OP_MINLOC || op == OP_MAXLOC) {
-        const struct location_kernels *kernels = &location_kernels[element->object.id];
+        uint32_t id = element->object.id;
+        if (id == TYPE_2INT || id == TYPE_2INTEGER || id == TYPE_FLOAT_INT)
+            return search(instruction_set_in_use()->kernels, op,
+                          id == TYPE_FLOAT_INT ? ARITHMETIC_REAL : ARITHMETIC_SIGNED, element->size);
+        const struct location_kernels *kernels = &location_kernels[id];
         return op == OP_MINLOC ? kernels->minimum : kernels->maximum;
     }
     enum arithmetic arithmetic = element->arithmetic;

@@ -95,13 +95,10 @@ const struct kernel_entry scalar_kernels[] = {EACH_KERNEL(ENTRY){0}};
 
 // X(pair, C type of the value, C type of the index)
 #define EACH_PAIR(X)                                                                                         \
-    X(2INT, int, int)                                                                                        \
-    X(2INTEGER, int, int)                                                                                    \
     X(2REAL, float, float)                                                                                   \
     X(2DOUBLE_PRECISION, double, double)                                                                     \
     X(SHORT_INT, short, int)                                                                                 \
     X(LONG_INT, long, int)                                                                                   \
-    X(FLOAT_INT, float, int)                                                                                 \
     X(DOUBLE_INT, double, int)                                                                               \
     X(LONG_DOUBLE_INT, long double, int)
 
@@ -117,17 +114,18 @@ const struct kernel_entry scalar_kernels[] = {EACH_KERNEL(ENTRY){0}};
             INDEX_AT = (is_packed) ? sizeof(value_type) : HALF,                                              \
             STRIDE = INDEX_AT + ((is_packed) ? sizeof(index_type) : HALF)                                    \
         };                                                                                                   \
-        for (int64_t at = 0; at < count * STRIDE; at += STRIDE) {                                            \
+        typedef value_type loose_value __attribute__((aligned(1), may_alias));                               \
+        typedef index_type loose_index __attribute__((aligned(1), may_alias));                               \
+        _Pragma("GCC unroll 2") for (int64_t at = 0; at < count * STRIDE; at += STRIDE)                      \
+        {                                                                                                    \
             const char *a = (const char *)left + at, *b = (const char *)right + at;                          \
-            value_type a_value, b_value;                                                                     \
-            index_type a_index, b_index;                                                                     \
-            memcpy(&a_value, a, sizeof a_value);                                                             \
-            memcpy(&b_value, b, sizeof b_value);                                                             \
-            memcpy(&a_index, a + INDEX_AT, sizeof a_index);                                                  \
-            memcpy(&b_index, b + INDEX_AT, sizeof b_index);                                                  \
-            const char *winner = a_value beats b_value || (a_value == b_value && a_index < b_index) ? a : b; \
-            memmove((char *)out + at, winner, sizeof a_value);                                               \
-            memmove((char *)out + at + INDEX_AT, winner + INDEX_AT, sizeof a_index);                         \
+            loose_value value = *(const loose_value *)b, other = *(const loose_value *)a;                    \
+            loose_index index = *(const loose_index *)(b + INDEX_AT),                                        \
+                        its = *(const loose_index *)(a + INDEX_AT);                                          \
+            if (other beats value || (its < index && other == value))                                        \
+                value = other, index = its;                                                                  \
+            *(loose_value *)((char *)out + at) = value;                                                      \
+            *(loose_index *)((char *)out + at + INDEX_AT) = index;                                           \
         }                                                                                                    \
     }
 #define DEFINE_LOCATIONS(pair, value_type, index_type)                                                       \

@@ -14,6 +14,21 @@
 #define LOR(a, b) (-(((a) | (b)) != 0))
 #define LXOR(a, b) (-(((a) != 0) ^ ((b) != 0)))
 
+// For pairs of a 32-bit value and an int. The indices are masked out of the values, since comparing them as
+// reals could raise exceptions.
+#define LOCATE(a, beats, b)                                                                                  \
+    ({                                                                                                       \
+        typedef int32_t indices __attribute__((vector_size(sizeof(a))));                                     \
+        typedef uint64_t pairs __attribute__((vector_size(sizeof(a))));                                      \
+        __typeof__(a) x = (__typeof__(a))((pairs)(a)&UINT32_MAX),                                            \
+                      y = (__typeof__(a))((pairs)(b)&UINT32_MAX);                                            \
+        pairs is_earlier = (pairs)((indices)(a) < (indices)(b)) >> 32;                                       \
+        pairs wins = ((pairs)(x beats y) | ((pairs)(x == y) & is_earlier)) & UINT32_MAX;                     \
+        CHOOSE(wins | wins << 32, a, b);                                                                     \
+    })
+#define MINLOC(a, b) LOCATE(a, <, b)
+#define MAXLOC(a, b) LOCATE(a, >, b)
+
 // X(instruction set, operation, arithmetic, type of a lane, lanes in an element)
 #define ORDERED(X, set, arithmetic, lane) X(set, MIN, arithmetic, lane, 1) X(set, MAX, arithmetic, lane, 1)
 #define INTEGERS(X, set, bits)                                                                               \
@@ -32,7 +47,11 @@
     X(set, SUM, REAL, lane, 1)                                                                               \
     X(set, PROD, REAL, lane, 1)                                                                              \
     X(set, SUM, COMPLEX, lane, 2)
+#define PAIRS(X, set, arithmetic, lane)                                                                      \
+    X(set, MINLOC, arithmetic, lane, 2) X(set, MAXLOC, arithmetic, lane, 2)
 #define EACH_KERNEL(X, set)                                                                                  \
+    PAIRS(X, set, SIGNED, int32_t)                                                                           \
+    PAIRS(X, set, REAL, float)                                                                               \
     INTEGERS(X, set, 8)                                                                                      \
     INTEGERS(X, set, 16)                                                                                     \
     INTEGERS(X, set, 32)                                                                                     \
@@ -51,7 +70,7 @@
     }
 
 // Reducing both halves at once lets the processor prefetch more. The remainder goes through the same formula,
-// as vectors of one lane.
+// as the narrowest vectors and then as vectors of one element.
 #define DEFINE(set, op, arithmetic, lane, lanes)                                                             \
     static TARGET_##set void set##_##op##_##arithmetic##_##lane(void *out, const void *left,                 \
                                                                 const void *right, int64_t count)            \
@@ -61,8 +80,11 @@
             STEP(op, lane, WIDTH_##set, at)                                                                  \
             STEP(op, lane, WIDTH_##set, half + at)                                                           \
         }                                                                                                    \
-        for (size_t at = 2 * half; at < bytes; at += sizeof(lane))                                           \
-            STEP(op, lane, sizeof(lane), at)                                                                 \
+        size_t at = 2 * half;                                                                                \
+        for (; at + WIDTH_baseline <= bytes; at += WIDTH_baseline)                                           \
+            STEP(op, lane, WIDTH_baseline, at)                                                               \
+        for (; at < bytes; at += sizeof(lane) * (lanes))                                                     \
+            STEP(op, lane, sizeof(lane) * (lanes), at)                                                       \
     }
 
 #define ENTRY(set, op, arithmetic, lane, lanes)                                                              \

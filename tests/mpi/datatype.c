@@ -252,3 +252,59 @@ TEST(predefined_operations_reduce_derived_types_and_leave_the_gaps)
     MPI_Type_free(&pairs);
     MPI_Type_free(&doubles);
 }
+
+// Element i has two fields of `bytes`, at i * stride and `gap` further on, or only the first if that is 0.
+static void expect_fields(int count, int stride, int bytes, int gap)
+{
+    enum { ROOM = 10000, START = 100 };
+    static unsigned char memory[ROOM], packed[ROOM], wanted[ROOM], unpacked[ROOM], expected[ROOM];
+    int fields = gap ? 2 : 1, total = 0;
+    for (int i = 0; i < ROOM; i++)
+        memory[i] = (unsigned char)(1 + i % 251), packed[i] = wanted[i] = unpacked[i] = expected[i] = 0;
+    for (int i = 0; i < count * fields * bytes; i++) {
+        int at = START + i / bytes / fields * stride + i / bytes % fields * gap + i % bytes;
+        wanted[total++] = expected[at] = memory[at];
+    }
+    MPI_Datatype record, type;
+    MPI_Type_create_hvector(fields, bytes, gap, MPI_BYTE, &record);
+    MPI_Type_create_hvector(count, 1, stride, record, &type);
+    MPI_Type_commit(&type);
+    MPI_Pack(memory + START, 1, type, packed, ROOM, &(int){0}, WORLD);
+    MPI_Unpack(packed, total, &(int){0}, unpacked + START, 1, type, WORLD);
+    EXPECT(memcmp(packed, wanted, ROOM) == 0 && memcmp(unpacked, expected, ROOM) == 0);
+    MPI_Type_free(&type);
+    MPI_Type_free(&record);
+}
+
+TEST(closely_spaced_blocks_are_packed_in_order_and_their_gaps_are_kept)
+{
+    for (int stride = 2; stride <= 66; stride++) {
+        for (int bytes = 1; bytes < stride; bytes += 1 + bytes / 2) {
+            int count = 63 + (stride + bytes) % 70;
+            expect_fields(count, stride, bytes, 0);
+            if (2 * bytes < stride) {
+                expect_fields(count, stride, bytes, stride - bytes);
+                expect_fields(count, stride, bytes, -bytes);
+                expect_fields(count, stride, bytes, stride + bytes);
+            }
+        }
+    }
+}
+
+TEST(the_columns_of_a_matrix_transpose_it)
+{
+    enum { ROWS = 37, COLUMNS = 21 };
+    double matrix[ROWS][COLUMNS], transpose[COLUMNS][ROWS], back[ROWS][COLUMNS];
+    for (int i = 0; i < ROWS * COLUMNS; i++)
+        matrix[i / COLUMNS][i % COLUMNS] = i;
+    MPI_Datatype spread, column;
+    MPI_Type_vector(ROWS, 1, COLUMNS, MPI_DOUBLE, &spread);
+    MPI_Type_create_resized(spread, 0, sizeof(double), &column);
+    MPI_Type_commit(&column);
+    MPI_Pack(matrix, COLUMNS, column, transpose, sizeof transpose, &(int){0}, WORLD);
+    MPI_Unpack(transpose, sizeof transpose, &(int){0}, back, COLUMNS, column, WORLD);
+    for (int i = 0; i < ROWS * COLUMNS; i++)
+        EXPECT(transpose[i % COLUMNS][i / COLUMNS] == i && back[i / COLUMNS][i % COLUMNS] == i);
+    MPI_Type_free(&column);
+    MPI_Type_free(&spread);
+}

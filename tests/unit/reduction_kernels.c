@@ -41,6 +41,21 @@ static void combine_integers(const struct kernel_entry *entry, char *out, const 
         memcpy(wanted + at, &results[entry->op], sizeof a);                                                  \
     } while (0)
 
+// Values are often equal, and some indices would be NaNs if they were taken for reals.
+#define COMBINE_PAIRS(type)                                                                                  \
+    do {                                                                                                     \
+        struct {                                                                                             \
+            type value;                                                                                      \
+            int index;                                                                                       \
+        } a = {(type)(rand_r(&seed) % 3 - 1), rand_r(&seed) % 9 - 4},                                        \
+          b = {(type)(rand_r(&seed) % 3 - 1), rand_r(&seed) % 9 - 4};                                        \
+        bool a_wins =                                                                                        \
+            a.value == b.value ? a.index < b.index : (a.value > b.value) == (entry->op == OP_MAXLOC);        \
+        memcpy(left + at, &a, sizeof a);                                                                     \
+        memcpy(right + at, &b, sizeof b);                                                                    \
+        memcpy(wanted + at, a_wins ? &a : &b, sizeof a);                                                     \
+    } while (0)
+
 static void check_kernel(const struct kernel_entry *entry, int count)
 {
     _Alignas(CACHE_LINE) char memory[4][BYTES_MAX + 1];
@@ -48,9 +63,14 @@ static void check_kernel(const struct kernel_entry *entry, int count)
         ((char *)memory)[i] = (char)(rand_r(&seed) % (count % 2 ? 8 : 1) ? 0 : rand_r(&seed));
     char *left = memory[0] + 1, *right = memory[1] + 1, *wanted = memory[2], *out = memory[3];
     memcpy(wanted, out, BYTES_MAX);
+    bool locates = entry->op == OP_MINLOC || entry->op == OP_MAXLOC;
     int width = entry->arithmetic == ARITHMETIC_COMPLEX ? entry->bytes / 2 : entry->bytes;
     for (int at = 0; at < count * entry->bytes; at += width) {
-        if (entry->arithmetic == ARITHMETIC_SIGNED || entry->arithmetic == ARITHMETIC_UNSIGNED)
+        if (locates && entry->arithmetic == ARITHMETIC_REAL)
+            COMBINE_PAIRS(float);
+        else if (locates)
+            COMBINE_PAIRS(int);
+        else if (entry->arithmetic == ARITHMETIC_SIGNED || entry->arithmetic == ARITHMETIC_UNSIGNED)
             combine_integers(entry, wanted + at, left + at, right + at);
         else if (width == sizeof(float))
             COMBINE_REALS(float);
@@ -101,5 +121,7 @@ int main(void)
               (uint16_t[16]){[6] = 0x4000, 0xc001, [14] = 0x4000, 0x4002});
     check_one(OP_MIN, TYPE_INTEGER16, (int64_t[]){1, 0}, (int64_t[]){5, -1}, (int64_t[]){5, -1});
     check_one(OP_MINLOC, TYPE_2REAL, (float[]){2, 9}, (float[]){2, 4}, (float[]){2, 4});
+    check_one(OP_MAXLOC, TYPE_2INT, (int[]){-2, 1}, (int[]){-1, 4}, (int[]){-1, 4});
+    check_one(OP_MAXLOC, TYPE_FLOAT_INT, (float[]){-2, 0}, (float[]){-1, 0}, (float[]){-1, 0});
     return 0;
 }
