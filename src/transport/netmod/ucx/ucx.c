@@ -68,6 +68,9 @@ enum { MESSAGE_BYTES = 8240, MESSAGE_BYTES_WITHOUT_ADAPTER = 33 << 10 };
 
 static const ucp_tag_t GREETING_TAG = UINT64_MAX;
 
+// A message is copied before it is offered for injection, so one that UCX would refuse is not offered.
+enum { INLINE_BYTES_MAX = 256, BUFFERED_BYTES_MAX = (6 << 10) - 1 };
+
 static ucp_context_h context;
 static ucp_worker_h worker;
 static struct netmod ucx_netmod;
@@ -496,7 +499,6 @@ static void close_all(void)
 static struct netmod ucx_netmod = {
     .name = "UCX",
     .kind = TRANSPORT_UCX,
-    .inject_bytes = MESSAGE_BYTES,
     .transfer_bytes = TRANSFER_BYTES_MAX,
     .connect = connect_endpoint,
     .disconnect = disconnect,
@@ -687,6 +689,7 @@ status ucx_open(bool insisted, bool host_has_adapter, struct opened_network *ope
     ucx_netmod.gets_messages =
         ucx_netmod.has_adapter && (uses.striped_gets || !strchr(ucx_netmod.devices, ' '));
     ucx_netmod.message_bytes = ucx_netmod.has_adapter ? MESSAGE_BYTES : MESSAGE_BYTES_WITHOUT_ADAPTER;
+    ucx_netmod.inject_bytes = uses.buffered_sends ? BUFFERED_BYTES_MAX : INLINE_BYTES_MAX;
     ucx_netmod.device_kind = takes_cuda_memory() ? &cuda_kind : NULL;
     // An adapter takes far longer to report a death than the launcher takes to end the job.
     if (uses.unsafe_replies && (!ucx_netmod.has_adapter || settings.fault_tolerance))
