@@ -98,6 +98,13 @@ struct netmod_connection {
 INTERNAL const struct netmod *netmod;
 INTERNAL struct transport netmod_transport;
 
+// The short messages that have come in a row from one peer, while this process has sent none to any.
+struct burst {
+    const struct netmod_connection *from;
+    unsigned messages;
+};
+INTERNAL struct burst netmod_burst;
+
 // ---- handshake.c
 
 INTERNAL struct connection_cache netmod_cache;

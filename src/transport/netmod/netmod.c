@@ -10,9 +10,12 @@
 #include <unistd.h>
 
 #define NAP (2 * MILLISECOND)
+#define BURST_PAUSE (15 * MICROSECOND)
+enum { BURST_MESSAGES = 8 };
 
 const struct netmod *netmod;
 struct transport netmod_transport;
+struct burst netmod_burst;
 
 static bool poll_connections(struct source *polled), arm(struct source *polled);
 static void disarm(struct source *polled), on_wake(struct watch *watch, uint32_t events);
@@ -22,6 +25,7 @@ static struct {
     struct list busy;
     struct source source;
     struct idle_polls idle_polls;
+    int64_t paused_until;
     struct watch wake;
     bool is_armed;
     pid_t owner;
@@ -216,14 +220,28 @@ static bool advance(struct netmod_connection *connection)
     return any;
 }
 
+// A receiver that takes each message of a burst as it comes makes the kernel signal and acknowledge each,
+// which slows the sender. So one that has caught up lets a few gather.
+static bool poll_software(void)
+{
+    if (unlikely(shared.paused_until) && clock_now() < shared.paused_until)
+        return false;
+    bool any = netmod->progress();
+    shared.paused_until = 0;
+    if (unlikely(netmod_burst.messages >= BURST_MESSAGES) && !any) {
+        shared.paused_until = clock_now() + BURST_PAUSE;
+        netmod_burst.messages = BURST_MESSAGES - 1;
+    }
+    return any;
+}
+
 static bool poll_connections(UNUSED struct source *polled)
 {
     if (unlikely(!netmod))
         return false;
     void *device_context = shared.device_context;
     enter_context(device_context);
-    bool any =
-        netmod->has_adapter ? netmod->progress() : poll_unless_idle(&shared.idle_polls, netmod->progress);
+    bool any = netmod->has_adapter ? netmod->progress() : poll_unless_idle(&shared.idle_polls, poll_software);
     leave_context(device_context);
     list_each_safely(link, &shared.busy) {
         struct netmod_connection *connection = container_of(link, struct netmod_connection, busy_link);

@@ -7,6 +7,8 @@
 // messages, so that a reply to one carries its acknowledgement.
 enum { BYTES_PER_ACK = 256 << 10 };
 
+enum { BURST_BYTES_MAX = 1024 };
+
 struct held_message {
     size_t bytes;
     char data[];
@@ -128,6 +130,8 @@ static ALWAYS_INLINE void take_in(struct netmod_connection *connection, enum mes
         return;
     }
     main_endpoint.bytes[netmod->kind].received += bytes;
+    bool goes_on = netmod_burst.from == connection && bytes <= BURST_BYTES_MAX;
+    netmod_burst = (struct burst){connection, goes_on ? netmod_burst.messages + 1 : 0};
     if (unlikely(!stream_deliver(stream, message, bytes)))
         refuse(connection);
     else if (unlikely(stream->received - connection->reported >= BYTES_PER_ACK))

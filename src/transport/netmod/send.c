@@ -42,6 +42,7 @@ static void note_reported(struct netmod_connection *connection)
 {
     connection->reported = connection->stream.received;
     connection->owes_ack = false;
+    netmod_burst.messages = 0;
 }
 
 bool sending_inject_header(struct netmod_connection *connection, enum message_kind kind, uint32_t position)

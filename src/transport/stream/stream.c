@@ -6,12 +6,12 @@
 enum { SMALL_BLOCK_BYTES = 2048, SPARE_BLOCKS_MAX = 64 };
 
 static struct {
-    struct list all, spare[2]; // small and large
-    int spare_count[2];
+    struct list all, spare[BLOCK_SIZES];
+    int spare_count[BLOCK_SIZES];
     int64_t bytes_in_use;
     void (*deregister)(void *registration);
 } blocks = {.all = EMPTY_LIST(blocks.all),
-            .spare = {EMPTY_LIST(blocks.spare[0]), EMPTY_LIST(blocks.spare[1])}};
+            .spare = {EMPTY_LIST(blocks.spare[0]), EMPTY_LIST(blocks.spare[1]), EMPTY_LIST(blocks.spare[2])}};
 
 void stream_init(struct reliable_stream *stream, struct peer *peer)
 {
@@ -21,18 +21,20 @@ void stream_init(struct reliable_stream *stream, struct peer *peer)
 
 // ---- Blocks
 
-static struct stream_block *block_take(bool is_large)
+static struct stream_block *block_take(enum block_size size)
 {
     struct stream_block *block = NULL;
-    if (blocks.spare_count[is_large] > 0) {
-        block = container_of(blocks.spare[is_large].previous, struct stream_block, link);
+    if (blocks.spare_count[size] > 0) {
+        block = container_of(blocks.spare[size].previous, struct stream_block, link);
         list_remove(&block->link);
-        blocks.spare_count[is_large]--;
+        blocks.spare_count[size]--;
         return block;
     }
-    size_t capacity = is_large ? record_size(RECORD_DATA_BYTES_MAX) : SMALL_BLOCK_BYTES;
+    size_t capacity = size == BLOCK_SMALL ? SMALL_BLOCK_BYTES
+                                          : record_size(size == BLOCK_USUAL ? RECORD_DATA_BYTES_MAX
+                                                                            : LONG_RECORD_DATA_BYTES_MAX);
     block = allocate(sizeof *block + capacity);
-    *block = (struct stream_block){.capacity = capacity};
+    *block = (struct stream_block){.capacity = capacity, .size = size};
     list_append(&blocks.all, &block->among_all);
     return block;
 }
@@ -46,10 +48,10 @@ static void block_deregister(struct stream_block *block)
 
 static void block_give_back(struct stream_block *block)
 {
-    bool is_large = block->capacity > SMALL_BLOCK_BYTES;
-    if (blocks.spare_count[is_large] < SPARE_BLOCKS_MAX) {
-        list_append(&blocks.spare[is_large], &block->link);
-        blocks.spare_count[is_large]++;
+    enum block_size size = block->size;
+    if (blocks.spare_count[size] < SPARE_BLOCKS_MAX) {
+        list_append(&blocks.spare[size], &block->link);
+        blocks.spare_count[size]++;
         return;
     }
     block_deregister(block);
@@ -62,8 +64,10 @@ void stream_grow(struct reliable_stream *stream, size_t data_bytes)
 {
     if (stream_has_room(stream, 0))
         stream_next_record(stream)->size = 0;
-    struct stream_block *block =
-        block_take(stream->block_bytes > 0 || record_size(data_bytes) > SMALL_BLOCK_BYTES / 2);
+    bool is_small = stream->block_bytes == 0 && record_size(data_bytes) <= SMALL_BLOCK_BYTES / 2;
+    struct stream_block *block = block_take(is_small                              ? BLOCK_SMALL
+                                            : data_bytes <= RECORD_DATA_BYTES_MAX ? BLOCK_USUAL
+                                                                                  : BLOCK_LONG);
     block->end = 0;
     list_append(&stream->blocks, &block->link);
     stream->free = block->records;

@@ -15,7 +15,7 @@
 
 #include "transport/stream/frame.h"
 
-enum { RECORD_HEADROOM = 16, RECORD_DATA_BYTES_MAX = 36 << 10 };
+enum { RECORD_HEADROOM = 16, RECORD_DATA_BYTES_MAX = 36 << 10, LONG_RECORD_DATA_BYTES_MAX = 65 << 10 };
 
 struct stream_record {
     uint64_t position;
@@ -34,6 +34,7 @@ struct stream_block {
     uint64_t end;       // the block is needed until the stream is released up to here
     void *registration; // a netmod's, or NULL
     size_t capacity;
+    enum block_size { BLOCK_SMALL, BLOCK_USUAL, BLOCK_LONG, BLOCK_SIZES } size;
     _Alignas(8) char records[];
 };
 
@@ -63,7 +64,7 @@ static inline bool stream_has_room(const struct reliable_stream *stream, size_t 
     return (uintptr_t)stream->limit - (uintptr_t)stream->free >= record_size(data_bytes);
 }
 
-// Adds a block with room for that much data, which is RECORD_DATA_BYTES_MAX at most.
+// Adds a block with room for that much data, which is LONG_RECORD_DATA_BYTES_MAX at most.
 void stream_grow(struct reliable_stream *stream, size_t data_bytes);
 
 static inline struct stream_block *stream_last_block(const struct reliable_stream *stream)

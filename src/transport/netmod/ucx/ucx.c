@@ -64,7 +64,7 @@ enum { OLDEST_MINOR = 10, FIRST_MINOR_WITH_SAFE_REPLY = 14, FIRST_MINOR_TO_STRIP
 
 // A message fits one of UCX's usual segments of 8,256 bytes, and holds 8 KB of payload. Without an adapter, a
 // second send costs more than a copy.
-enum { MESSAGE_BYTES = 8240, MESSAGE_BYTES_WITHOUT_ADAPTER = 33 << 10 };
+enum { MESSAGE_BYTES = 8240, MESSAGE_BYTES_WITHOUT_ADAPTER = LONG_RECORD_DATA_BYTES_MAX };
 
 static const ucp_tag_t GREETING_TAG = UINT64_MAX;
 
