@@ -154,15 +154,28 @@ status construct_intercomm(struct comm *local, int leader, struct address remote
     return error;
 }
 
+static status address_leader(process_id remote_leader, uint64_t key, struct address *address)
+{
+    struct comm *pair = comm_new_pair(remote_leader, key);
+    *address = (struct address){
+        .comm = pair, .use = CONTEXT_SETUP, .rank = group_rank_of(pair->group, remote_leader)};
+    return await_network_for(pair->group);
+}
+
+void construct_give_up(process_id remote_leader, uint64_t key)
+{
+    struct leaders leaders = {0};
+    if (address_leader(remote_leader, key, &leaders.remote) == OK)
+        exchange_as_leader(&leaders, (struct buffer){0}, (struct buffer){0});
+    comm_free(leaders.remote.comm);
+}
+
 status construct_intercomm_with(struct comm *local, int leader, process_id remote_leader, uint64_t key,
                                 status error, struct comm **inter)
 {
-    struct address address = {.use = CONTEXT_SETUP};
-    if (local->rank == leader && !error) {
-        address.comm = comm_new_pair(remote_leader, key);
-        address.rank = group_rank_of(address.comm->group, remote_leader);
-        error = await_network_for(address.comm->group);
-    }
+    struct address address = {0};
+    if (local->rank == leader && !error)
+        error = address_leader(remote_leader, key, &address);
     error = construct_intercomm(local, leader, address, error, inter);
     if (address.comm)
         comm_free(address.comm);

@@ -18,5 +18,8 @@ status construct_intercomm(struct comm *local, int leader, struct address remote
 status construct_intercomm_with(struct comm *local, int leader, process_id remote_leader, uint64_t key,
                                 status error, struct comm **inter);
 
+// In place of that, for a leader whose group has lost a rank. The other group's call then fails.
+void construct_give_up(process_id remote_leader, uint64_t key);
+
 // coll_agree over a communicator of the program's.
 status agree_over(struct comm *comm, status error, int64_t *values, int count);

@@ -30,6 +30,7 @@ struct port_attempt {
     uint64_t port, key;
     enum { ATTEMPT_QUEUED, ATTEMPT_UNANSWERED, ATTEMPT_ACCEPTED, ATTEMPT_REFUSED, ATTEMPT_TIMED_OUT } state;
     struct task timeout;
+    const struct comm *comm; // a client's, whose revocation ends the attempt
 };
 
 static struct {
@@ -130,7 +131,8 @@ status port_close(const char *name)
 static bool is_answered(void *subject)
 {
     const struct port_attempt *attempt = subject;
-    return attempt->state != ATTEMPT_UNANSWERED || attempt->peer->failure;
+    return attempt->state != ATTEMPT_UNANSWERED || attempt->peer->failure ||
+           (attempt->comm && attempt->comm->refusal);
 }
 
 static void describe_attempt(void *subject, FILE *out)
@@ -223,6 +225,7 @@ static status explain_refusal(const struct port_attempt *attempt, int64_t second
 {
     char name[PEER_NAME_BYTES];
     peer_name(attempt->peer, name);
+    TRY(attempt->comm->refusal);
     if (attempt->state == ATTEMPT_REFUSED)
         return fail(MPI_ERR_PORT, "%s has closed the port", name);
     if (attempt->state == ATTEMPT_TIMED_OUT)
@@ -232,12 +235,14 @@ static status explain_refusal(const struct port_attempt *attempt, int64_t second
                 status_message(attempt->peer->failure));
 }
 
-static status await_server(const char *name, int64_t seconds, struct remote_root *server)
+static status await_server(const char *name, int64_t seconds, const struct comm *comm,
+                           struct remote_root *server)
 {
     TRY(find_server(name, &server->process));
     server->key = comm_unique_seed();
     struct port_attempt *attempt = attempt_new(peer_of(server->process), port_number(name), server->key);
     attempt->timeout.run = time_out;
+    attempt->comm = comm;
     if (seconds > 0)
         engine_queue_at(&attempt->timeout, clock_now() + seconds * SECOND);
     status error = ask(attempt, PORT_REQUEST) ? OK : explain_refusal(attempt, seconds);
@@ -252,6 +257,6 @@ status port_connect(const char *name, int64_t seconds, int root, struct comm *co
 {
     struct remote_root server = {0};
     TRY(ports_start());
-    status error = comm->rank == root ? await_server(name, seconds, &server) : OK;
+    status error = comm->rank == root ? await_server(name, seconds, comm, &server) : OK;
     return construct_intercomm_with(comm, root, server.process, server.key, error, inter);
 }

@@ -41,7 +41,7 @@ def test_ucx_aborts_no_survivor_whose_peer_dies_as_the_two_first_connect(mpirun,
 
 
 @pytest.mark.sanitized
-@pytest.mark.parametrize("case", ["wildcards", "acknowledgements", "persistence", "handler"])
+@pytest.mark.parametrize("case", ["wildcards", "acknowledgements", "persistence", "two_groups", "port", "handler"])
 def test_survivors_are_told(mpirun, program, abi, case):
     done = mpirun(*FT, "-n", 4, program("recovery/told.c", abi), case)
     assert re.fullmatch(f"{KILLED}; the job goes on with 3 ranks\n", done.stderr)[1] == "3"

@@ -84,6 +84,43 @@ static void persistence(void)
         continue;
 }
 
+// The dead rank is in the odd group, and leads neither.
+static void two_groups(void)
+{
+    MPI_Group all, own, other;
+    MPI_Comm inter;
+    MPI_Comm_group(WORLD, &all);
+    MPI_Group_range_incl(all, 1, (int[][3]){{rank % 2, size - 1, 2}}, &own);
+    MPI_Group_difference(all, own, &other);
+    lose_last_rank();
+    EXPECT_ERROR(
+        MPI_Intercomm_create_from_groups(own, 0, other, 0, "told", MPI_INFO_NULL, MPI_ERRORS_RETURN, &inter),
+        MPIX_ERR_PROC_FAILED);
+    MPI_Group_free(&all);
+    MPI_Group_free(&own);
+    MPI_Group_free(&other);
+}
+
+// Rank 0 never accepts, and rank 2 gives up on it.
+static void port(void)
+{
+    char name[MPI_MAX_PORT_NAME];
+    MPI_Comm clients, inter;
+    if (rank == 0)
+        MPI_Open_port(MPI_INFO_NULL, name);
+    MPI_Bcast(name, sizeof name, MPI_CHAR, 0, WORLD);
+    MPI_Comm_split(WORLD, rank == 1 || rank == 2, 0, &clients);
+    lose_last_rank();
+    if (rank == 1)
+        EXPECT_ERROR(MPI_Comm_connect(name, MPI_INFO_NULL, 0, clients, &inter), MPIX_ERR_REVOKED);
+    if (rank == 2)
+        MPIX_Comm_revoke(clients);
+    MPIX_Comm_agree(WORLD, &(int){1});
+    if (rank == 0)
+        MPI_Close_port(name);
+    MPI_Comm_free(&clients);
+}
+
 static int handled;
 
 static void handle(MPI_Comm *comm, int *code, ...) // NOLINT(readability-non-const-parameter): MPI's type
@@ -145,6 +182,8 @@ int main(int argc, char **argv)
                  {"acknowledgements", acknowledgements},
                  {"deadlock", deadlock},
                  {"persistence", persistence},
+                 {"two_groups", two_groups},
+                 {"port", port},
                  {"handler", handler},
                  {"fatal", fatal},
                  {"host", host}};

@@ -3,6 +3,7 @@
 #include "api/comm/checks.h"
 #include "api/comm/communicators.h"
 #include "base/memory.h"
+#include "boot/deaths.h"
 #include "coll/coll.h"
 #include "dynamic/construct.h"
 
@@ -46,11 +47,14 @@ status api_intercomm_create_from_groups(struct group *local_group, int local_lea
         return errhandler_check(errhandler, OBJECT_COMM);
     TRY(check_member("the local leader", local_leader, local_group->size));
     struct comm *local = NULL;
-    TRY(construct_with_stringtag(local_group, stringtag, errhandler, &local));
+    status error = construct_with_stringtag(local_group, stringtag, errhandler, &local);
     // The remote group counts only at the leader.
     status result = remote_group ? check_member("the remote leader", remote_leader, remote_group->size)
                                  : fail(MPI_ERR_GROUP, "the remote group is null, freed or invalid");
     process_id other = remote_group && !result ? group_process(remote_group, remote_leader) : 0;
+    if (status_is_of_recovery(error) && !result && local_group->rank == local_leader)
+        construct_give_up(other, ~hash_text(0, stringtag));
+    TRY(error);
     result =
         construct_intercomm_with(local, local_leader, other, ~hash_text(0, stringtag), result, newintercomm);
     comm_free(local);
