@@ -1,6 +1,7 @@
 #include "rma/batch.h"
 
 #include "base/memory.h"
+#include "rma/lock.h"
 
 enum { WRITES_SENT_AT_ONCE = 2, PAYLOAD_BYTES_MAX = 256, BATCH_BYTES_MAX = 8192 };
 
@@ -13,20 +14,30 @@ struct batched_packet {
 struct batch {
     struct batch *next;
     struct peer *peer;
+    const struct window_member *locked; // the target whose lock it asks for, or NULL
     int writes;
     int64_t bytes;
-    char *data; // NULL until a write has to wait
+    char *data; // NULL until a packet has to wait
 };
 
 static struct map by_peer;
 static struct batch *batches;
 
+static const struct rma_header batch_header = {.kind = RMA_BATCH};
+
+static void batch_empty(struct batch *batch)
+{
+    packets_beside_origins += batch->bytes > 0;
+    batch->bytes = 0;
+    batch->locked = NULL;
+}
+
 static void batch_send(struct batch *batch)
 {
-    struct rma_header header = {.kind = RMA_BATCH};
     if (batch->bytes > 0)
-        peer_send_copy(batch->peer, PACKET_RMA, &header, sizeof header, batch->data, (size_t)batch->bytes);
-    batch->bytes = 0;
+        peer_send_copy(batch->peer, PACKET_RMA, &batch_header, sizeof batch_header, batch->data,
+                       (size_t)batch->bytes);
+    batch_empty(batch);
 }
 
 static void send_all(UNUSED struct task *task)
@@ -48,9 +59,14 @@ void batches_send(void)
     send_all(NULL);
 }
 
+static int64_t room_for(const struct buffer *payload)
+{
+    return (int64_t)sizeof(struct batched_packet) + round_up(payload->bytes, 8);
+}
+
 static void batch_add(struct batch *batch, const struct rma_header *header, const struct buffer *payload)
 {
-    int64_t bytes = (int64_t)sizeof(struct batched_packet) + round_up(payload->bytes, 8);
+    int64_t bytes = room_for(payload);
     if (batch->bytes + bytes > BATCH_BYTES_MAX)
         batch_send(batch);
     if (!batch->data)
@@ -61,12 +77,33 @@ static void batch_add(struct batch *batch, const struct rma_header *header, cons
     batch->bytes += bytes;
 }
 
-bool batch_take(struct peer *peer, const struct rma_header *header, const struct buffer *payload)
+static struct batch *batch_for(const struct window_member *target)
 {
-    bool is_short = payload->bytes <= PAYLOAD_BYTES_MAX;
-    bool may_wait = is_short && !header->asks && header->epoch == EPOCH_UNCHECKED &&
-                    (header->kind == RMA_PUT || header->kind == RMA_UPDATE);
-    struct batch *batch = batches ? map_get(&by_peer, (uintptr_t)peer) : NULL;
+    return batches ? map_get(&by_peer, (uintptr_t)member_peer(target)) : NULL;
+}
+
+bool batch_holds_lock(const struct window_member *target)
+{
+    const struct batch *batch = batch_for(target);
+    return batch && batch->locked == target;
+}
+
+static bool may_wait_behind_lock(const struct rma_header *header)
+{
+    return header->kind == RMA_FLUSH || header->kind == RMA_FETCH || header->kind == RMA_PUT ||
+           header->kind == RMA_UPDATE ||
+           (header->kind == RMA_GET && !header->has_type && header->bytes <= SHORT_REPLY_BYTES);
+}
+
+bool batch_take(const struct window_member *target, const struct rma_header *header,
+                const struct buffer *payload)
+{
+    struct peer *peer = member_peer(target);
+    struct batch *batch = batch_for(target);
+    bool is_short = payload->bytes <= PAYLOAD_BYTES_MAX, locks = header->kind == RMA_LOCK;
+    bool writes = !header->asks && (header->kind == RMA_PUT || header->kind == RMA_UPDATE);
+    bool may_wait =
+        is_short && (locks || writes || (batch && batch->locked == target && may_wait_behind_lock(header)));
     if (!batch && may_wait) {
         batch = batches = duplicate(&(struct batch){.next = batches, .peer = peer}, sizeof *batch);
         map_put(&by_peer, (uintptr_t)peer, batch);
@@ -74,11 +111,24 @@ bool batch_take(struct peer *peer, const struct rma_header *header, const struct
     }
     if (!batch)
         return false;
-    bool joins = is_short && (batch->bytes > 0 || (may_wait && batch->writes++ >= WRITES_SENT_AT_ONCE));
+    bool joins = is_short && (batch->bytes > 0 || (may_wait && (locks || !epoch_is_passive(header->epoch) ||
+                                                                batch->writes++ >= WRITES_SENT_AT_ONCE)));
     if (joins)
         batch_add(batch, header, payload);
+    if (locks)
+        batch->locked = target;
+    if (joins && !may_wait) {
+        // If the batch cannot leave now, the packet follows by itself, so that its origin can wait for it to.
+        joins = peer_send_now(peer, PACKET_RMA, &batch_header, sizeof batch_header, batch->data,
+                              (size_t)batch->bytes);
+        if (joins)
+            batch_empty(batch);
+        else
+            batch->bytes -= room_for(payload);
+    }
     if (!may_wait)
         batch_send(batch);
+    packets_beside_origins -= joins;
     return joins;
 }
 

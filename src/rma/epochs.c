@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "coll/coll.h"
+#include "rma/batch.h"
 #include "rma/lock.h"
 #include "rma/origin.h"
 
@@ -344,7 +345,11 @@ status epoch_unlock(struct window *window, int rank)
         return still_open(window, "MPI_Win_unlock_all");
     if (!target || !epoch_is_passive(target->epoch))
         return not_locked(window, rank);
-    status error = finish_accesses(target, AT_TARGET);
+    status error = OK;
+    if (batch_holds_lock(target))
+        origin_confirm(target);
+    else
+        error = finish_accesses(target, AT_TARGET);
     keep_first_error(&error, unlock(target));
     window->locks--;
     epoch_sync();

@@ -68,10 +68,12 @@ static void describe_wait(void *subject, FILE *out)
 // The remote lock that was last asked for without waiting, until it is given up.
 static struct window_member *unawaited;
 
-// Packets to other processes than the target.
+uint64_t packets_beside_origins;
+
+// Those that the program has caused, except by its accesses to the target.
 static uint64_t other_packets(const struct window_member *target)
 {
-    return main_worker->traffic.packets_sent - target->outgoing.packets;
+    return main_worker->traffic.packets_sent - packets_beside_origins - target->outgoing.packets;
 }
 
 // The standard lets MPI_Win_lock return before a remote lock is held, and that saves a round trip. But some
@@ -80,9 +82,12 @@ static uint64_t other_packets(const struct window_member *target)
 static status take_remote(struct window_member *target, bool exclusive, bool may_return_early)
 {
     origin_ask_for_lock(target, exclusive);
+    bool waits = !may_return_early || !target->locks_briefly;
+    if (waits)
+        origin_confirm(target);
     target->packets_at_lock = target->outgoing.packets;
     target->others_at_lock = other_packets(target);
-    if (!may_return_early || !target->locks_briefly)
+    if (waits)
         return origin_await(target, lock_wanted(exclusive));
     unawaited = target;
     return OK;
@@ -148,12 +153,10 @@ static bool grant_if_due(struct window_member *origin)
     list_init(&incoming->link);
     incoming->lock = incoming->ticket.exclusive ? EPOCH_EXCLUSIVE : EPOCH_SHARED;
     note_holder(origin->window->control, incoming->ticket.exclusive, origin->rank);
-    if (member_peer(origin)->failure) {
+    if (member_peer(origin)->failure)
         unlock_for_origin(origin);
-    } else {
-        target_reply(origin);
+    else
         target_serve_backlog(origin);
-    }
     return true;
 }
 

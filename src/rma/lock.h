@@ -12,10 +12,13 @@ const char *lock_wanted(bool exclusive);
 // For a window that has failed: no lock is awaited from the member, or granted to it.
 void lock_forget(struct window_member *member);
 
-// The target has all that was sent under the lock.
+// The target has all that was sent under the lock, or it is all in the lock's batch.
 status lock_release(struct window_member *target, bool exclusive);
 
-// At the target. The origin gets its reply once it has the lock.
+// How many more packets of windows have left than origins have sent: replies add, and batches subtract.
+INTERNAL uint64_t packets_beside_origins;
+
+// At the target. What the origin sends next is served once it has the lock.
 void lock_for_origin(struct window_member *origin, bool exclusive);
 void unlock_for_origin(struct window_member *origin);
 

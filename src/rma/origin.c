@@ -125,7 +125,7 @@ static bool send_now(struct window_member *target, const struct rma_message *mes
     struct slice slice;
     const struct rma_header *header = &message->header;
     struct buffer payload = part_of(&message->payload, header->start, payload_limit(header), &slice);
-    return (!target->control && batch_take(member_peer(target), header, &payload)) ||
+    return (!target->control && batch_take(target, header, &payload)) ||
            (!payload.layout && payload.bytes <= SEND_NOW_BYTES_MAX &&
             peer_send_now(member_peer(target), PACKET_RMA, header, sizeof *header, payload.base,
                           (size_t)payload.bytes));
@@ -209,14 +209,21 @@ static void describe(void *subject, FILE *out)
 void origin_await_grant(struct window_member *target)
 {
     struct origin_wait awaited = {.target = target, .what = "for"};
-    if (!is_granted(&awaited))
-        engine_wait(&(struct wait){.is_over = is_granted, .describe = describe, .subject = &awaited});
+    struct outgoing *outgoing = &target->outgoing;
+    if (is_granted(&awaited))
+        return;
+    if (outgoing->asked < outgoing->grant) {
+        outgoing->unconfirmed = false;
+        send_packet(target, &(struct rma_message){.header = rma_header_for(target->window, RMA_FLUSH)}, NULL);
+        outgoing->grant = outgoing->asked; // which has not grown if the target has failed
+    }
+    engine_wait(&(struct wait){.is_over = is_granted, .describe = describe, .subject = &awaited});
 }
 
 // A target keeps copies of what comes before the grant.
 static bool may_precede_grant(const struct window_member *target, const struct rma_message *message)
 {
-    return !rma_is_access(message->header.kind) ||
+    return !rma_follows_lock(message->header.kind) || message->header.kind == RMA_FLUSH ||
            (message->payload.bytes <= SEND_NOW_BYTES_MAX &&
             target->outgoing.packets - target->packets_at_lock < BEFORE_GRANT_MAX);
 }
@@ -330,7 +337,8 @@ void origin_signal(struct window_member *target, enum rma_kind kind, enum epoch 
 void origin_ask_for_lock(struct window_member *target, bool exclusive)
 {
     origin_signal(target, RMA_LOCK, exclusive ? EPOCH_EXCLUSIVE : EPOCH_SHARED);
-    target->outgoing.grant = target->outgoing.asked;
+    target->outgoing.unconfirmed = true;
+    target->outgoing.grant = target->outgoing.asked + 1;
     target->outgoing.wants_exclusive = exclusive;
 }
 

@@ -9,19 +9,24 @@
 #include "rma/span.h"
 #include "rma/update.h"
 
-enum { SHORT_REPLY_BYTES = 256 };
-
 // ---- Replies
 
 static void send_header(struct window_member *origin, const struct rma_header *header)
 {
+    packets_beside_origins++;
     peer_send_copy(member_peer(origin), PACKET_RMA, header, sizeof *header, NULL, 0);
 }
 
 static void reply_with_copy(struct window_member *origin, const void *data, int64_t bytes)
 {
     struct rma_header header = rma_header_for(origin->window, RMA_REPLY);
+    packets_beside_origins++;
     peer_send_copy(member_peer(origin), PACKET_RMA, &header, REPLY_HEADER_BYTES, data, (size_t)bytes);
+}
+
+static void confirm(struct window_member *origin)
+{
+    reply_with_copy(origin, NULL, 0);
 }
 
 static void on_reply_sent(struct send_descriptor *desc, UNUSED status result)
@@ -37,6 +42,7 @@ static void reply_with_desc(struct window_member *origin, struct send_descriptor
     desc_set_header(desc, PACKET_RMA, &header, REPLY_HEADER_BYTES);
     desc->done = on_reply_sent;
     buffer_retain(&desc->payload);
+    packets_beside_origins++;
     peer_send(member_peer(origin), desc);
 }
 
@@ -97,7 +103,7 @@ static bool is_sound_update(const struct rma_header *header, int64_t operand_byt
 static void confirm_put(void *origin, status result)
 {
     if (origin && result == OK)
-        target_reply(origin);
+        confirm(origin);
 }
 
 static void serve_put(struct window_member *origin, const struct packet *packet)
@@ -141,7 +147,7 @@ static void serve_update(struct window_member *origin, struct rma_header header,
     if (header.kind == RMA_UPDATE) {
         update_apply(&update, self, &part);
         if (header.asks)
-            target_reply(origin);
+            confirm(origin);
     } else if (part.bytes <= SHORT_REPLY_BYTES) {
         char old[SHORT_REPLY_BYTES];
         update.result = buffer_of_bytes(old, part.bytes);
@@ -178,7 +184,7 @@ static void serve(struct window_member *member, const struct packet *packet);
 
 static bool must_await_lock(const struct window_member *origin, const struct rma_header *header)
 {
-    return rma_is_access(header->kind) && lock_keeps_waiting(origin);
+    return rma_follows_lock(header->kind) && lock_keeps_waiting(origin);
 }
 
 static void serve_staged(struct staged_packet *staged)
@@ -234,7 +240,7 @@ static void serve(struct window_member *member, const struct packet *packet)
     case RMA_UPDATE:
     case RMA_FETCH: serve_update(member, *header, packet->data, packet->bytes); break;
     case RMA_KEY: serve_key(member); break;
-    case RMA_FLUSH: target_reply(member); break;
+    case RMA_FLUSH: confirm(member); break;
     case RMA_LOCK: lock_for_origin(member, header->epoch == EPOCH_EXCLUSIVE); break;
     case RMA_UNLOCK: unlock_for_origin(member); break;
     case RMA_POST: member->incoming.posts++; break;
@@ -289,11 +295,6 @@ void target_on_peer_failed(struct peer *peer)
 {
     if (peer->endpoint == &main_endpoint)
         window_each(lose_peer, peer);
-}
-
-void target_reply(struct window_member *origin)
-{
-    reply_with_copy(origin, NULL, 0);
 }
 
 void target_forget(struct window_member *origin)

@@ -6,9 +6,6 @@
 packet_handler target_on_packet;
 void target_on_peer_failed(struct peer *peer);
 
-// Replies to the packet that the origin sent last, with no payload.
-void target_reply(struct window_member *origin);
-
 // For an origin that has just been given its lock.
 void target_serve_backlog(struct window_member *origin);
 

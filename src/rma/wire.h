@@ -9,6 +9,7 @@ enum rma_kind {
     RMA_PUT,
     RMA_UPDATE,
     RMA_UNLOCK,
+    RMA_LOCK, // the next reply shows that it has been granted
     RMA_POST,
     RMA_COMPLETE,
     RMA_FENCE, // only between two ranks: see epochs.c
@@ -16,7 +17,6 @@ enum rma_kind {
     RMA_GET,
     RMA_FETCH, // an update that returns the old values
     RMA_KEY,   // see rdma.h
-    RMA_LOCK,
     RMA_FLUSH,
     // From the target.
     RMA_REPLY,
@@ -26,10 +26,13 @@ enum rma_kind {
 };
 
 // These are served in order, and only once a lock that was asked for before them has been granted.
-static inline bool rma_is_access(enum rma_kind kind)
+static inline bool rma_follows_lock(enum rma_kind kind)
 {
-    return kind <= RMA_UPDATE || kind == RMA_GET || kind == RMA_FETCH || kind == RMA_KEY || kind == RMA_FLUSH;
+    return kind <= RMA_UNLOCK || (kind >= RMA_GET && kind <= RMA_FLUSH);
 }
+
+// A target has read a contiguous get of up to this size by the time it turns to the next packet.
+enum { SHORT_REPLY_BYTES = 256 };
 
 // An update travels in parts, because its target may have to stage it. On a fabric, each costs a round trip.
 enum { UPDATE_PART_BYTES = 256 << 10, UPDATE_PART_BYTES_ON_FABRIC = 1 << 20 };

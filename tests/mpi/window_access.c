@@ -146,6 +146,22 @@ WINDOW_TEST(brief_exclusive_epochs_exclude_one_another, 2 * sizeof(int))
     }
 }
 
+// A target reads a long get while its reply leaves, so the unlock must not go with it.
+WINDOW_TEST(a_brief_epochs_get_sees_no_later_epochs_put, sizeof out)
+{
+    for (int round = 0; round < 12; round++) {
+        int count = round % 3 ? LONG_COUNT : 2, mine = round * size + rank, ends[] = {0, LONG_COUNT - 1};
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+        for (int i = 0; i < 2; i++)
+            MPI_Put(&mine, 1, MPI_INT, 0, int_at(window, 0, ends[i]), 1, MPI_INT, win);
+        MPI_Win_unlock(0, win);
+        MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, win);
+        MPI_Get(in, count, MPI_INT, 0, int_at(window, 0, 0), count, MPI_INT, win);
+        MPI_Win_unlock(0, win);
+        EXPECT_EQUAL(in[count - 1], count == LONG_COUNT ? in[0] : 0);
+    }
+}
+
 WINDOW_TEST(compare_and_swap_has_one_winner, sizeof(int))
 {
     int mine = rank + 1, zero = 0, old = -1, winners = 0;
