@@ -40,6 +40,7 @@ static void reply_with_desc(struct window_member *origin, struct send_descriptor
 {
     struct rma_header header = rma_header_for(origin->window, RMA_REPLY);
     desc_set_header(desc, PACKET_RMA, &header, REPLY_HEADER_BYTES);
+    desc->is_both_ways = origin->outgoing.operations > 0;
     desc->done = on_reply_sent;
     buffer_retain(&desc->payload);
     packets_beside_origins++;
