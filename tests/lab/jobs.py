@@ -22,6 +22,8 @@ def booted(build, program):
     build.make("mpirun", "count_verbs")
     for source in ("network/traffic.c", "network/links.c", "lab/counts.c", "shmem/calls.c"):
         program(source)
+    for source in ("network/sockets.c", "recovery/killed.c"):
+        program(source)
     (build.folder / "lab").mkdir(exist_ok=True)
     run("mpicc.openmpi", "-O2", ROOT / "tests/lab/counts.c", "-o", build.folder / "lab/counts.openmpi", "-ldl")
     with two_guests(build.folder / "lab") as guests:
@@ -56,6 +58,18 @@ def test_all_kinds_of_traffic_pass_the_adapter(guest, launcher, program, library
 @each_library
 def test_openshmem_passes_the_adapter(guest, launcher, program, library):
     assert re.search("(?m)^ok", guest.run(launcher, *ACROSS, *library, program("shmem/calls.c")))
+
+
+@each_library
+def test_idle_connections_are_closed_and_no_data_is_lost(guest, launcher, program, library):
+    four = (*NO_SHARED_MEMORY, "--oversubscribe", "-n", 4, "--timeout", 240, "--mca", "connections", 1)
+    assert guest.run(launcher, *four, *library, program("network/sockets.c"), 1) == ""
+
+
+@each_library
+def test_a_job_outlives_its_ranks(guest, launcher, program, library):
+    four = (*NO_SHARED_MEMORY, "--oversubscribe", "-n", 4, "--timeout", 240, "--with-ft", "ulfm")
+    assert "2 left" in guest.run(launcher, *four, *library, program("recovery/killed.c"), "flood", "windows")
 
 
 @each_library

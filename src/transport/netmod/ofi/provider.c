@@ -283,6 +283,8 @@ status provider_open(void)
         {"FI_TCP_MAX_INJECT", "1280"},
         // Else rxm keeps the connection to an address that is removed.
         {"FI_AV_REMOVE_CLEANUP", "1"},
+        // Unless its connections share their receive buffers, rxm crashes if one closes as a message arrives.
+        {"FI_OFI_RXM_USE_SRX", settings.fault_tolerance || job.size > settings.connections ? "1" : NULL},
         // Jobs that run at once on Omni-Path must not share these.
         {"FI_OPX_UUID", uuid},
         {"FI_PSM2_UUID", uuid},
