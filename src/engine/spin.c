@@ -6,7 +6,7 @@ int pauses_between_looks;
 
 void spin_calibrate(void)
 {
-    enum { WANTED_NANOSECONDS = 50, TRIALS = 3, PAUSES_IN_TRIAL = 64, PAUSES_MAX = 32 };
+    enum { WANTED_NANOSECONDS = 25, TRIALS = 3, PAUSES_IN_TRIAL = 64, PAUSES_MAX = 32 };
     int64_t shortest = INT64_MAX;
     for (int trial = 0; trial < TRIALS; trial++) {
         int64_t start = clock_now();

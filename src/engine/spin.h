@@ -4,9 +4,9 @@
 #include "base/compiler.h"
 
 // For about 2 µs, in which a rank serves nothing else.
-enum { PAUSED_LOOKS = 40 };
+enum { PAUSED_LOOKS = 80 };
 
-// How many of the processor's pauses take about 50 ns. One takes from a few to over a hundred cycles.
+// How many of the processor's pauses take about 25 ns. One takes from a few to over a hundred cycles.
 INTERNAL int pauses_between_looks;
 void spin_calibrate(void);
 

@@ -3,6 +3,7 @@
 #include "boot/boot.h"
 #include "engine/blocked.h"
 #include "engine/internal.h"
+#include "engine/spin.h"
 
 #include <sched.h>
 #include <stdatomic.h>
@@ -264,6 +265,8 @@ void engine_wait(const struct wait *wait)
         if (!engine_progress()) {
             if (++patience.idle_rounds % ROUNDS_BETWEEN_LOOKS == 0 || core_is_shared(worker))
                 pass_time(worker, wait, &patience);
+            else
+                spin_pause();
             // What another thread did is no reason for this one to spin again.
             if (activity == worker->activity || (engine_is_threaded && patience.idle_since))
                 continue;

@@ -8,15 +8,16 @@
 
 // ---- Completing
 
-static COLD status truncation(const struct transfer *receive, int64_t bytes)
+static COLD void note_truncation(struct transfer *receive, int64_t bytes)
 {
-    const struct message_status *message = &receive->request.status;
+    struct message_status *message = &receive->request.status;
     char name[PEER_NAME_BYTES], label[COMM_LABEL_BYTES];
-    return fail(MPI_ERR_TRUNCATE,
-                "message truncated: %s sent %" PRId64
-                " bytes with tag %d on %s, but the buffer holds %" PRId64,
-                peer_name(receive->channel->peer, name), bytes, message->tag,
-                comm_label(receive->address.comm, label), receive->buffer.bytes);
+    message->bytes = receive->buffer.bytes;
+    receive->request.error =
+        fail(MPI_ERR_TRUNCATE,
+             "message truncated: %s sent %" PRId64 " bytes with tag %d on %s, but the buffer holds %" PRId64,
+             peer_name(receive->channel->peer, name), bytes, message->tag,
+             comm_label(receive->address.comm, label), receive->buffer.bytes);
 }
 
 static ALWAYS_INLINE void note_match(struct transfer *receive, struct channel *channel, int source, int tag,
@@ -27,9 +28,9 @@ static ALWAYS_INLINE void note_match(struct transfer *receive, struct channel *c
     receive->channel = channel;
     message->source = source;
     message->tag = tag;
-    message->bytes = smaller(bytes, receive->buffer.bytes);
+    message->bytes = bytes;
     if (unlikely(bytes > receive->buffer.bytes))
-        receive->request.error = truncation(receive, bytes);
+        note_truncation(receive, bytes);
 }
 
 void receive_complete(void *receive, status result)

@@ -204,3 +204,27 @@ TEST(a_short_synchronous_send_waits_and_may_have_gaps)
     }
     MPI_Type_free(&spaced);
 }
+
+// Short messages take a reply slot or the ring, as the traffic before them has left the turns. There are
+// enough of them for the counters to wrap.
+TEST(bursts_exchanges_and_replies_keep_their_order)
+{
+    enum { STEPS = 60000, INTS_MAX = 200 };
+    static const int lengths[] = {1, 1, 1, 10, 11, INTS_MAX};
+    int data[INTS_MAX] = {0}, sent = 0, received = 0;
+    uint64_t seed = 7;
+    warm_up();
+    for (int step = 0; step < STEPS && size == 2; step++) {
+        int counts[2] = {(int)random_below(&seed, 4), (int)random_below(&seed, 4)};
+        int length = lengths[random_below(&seed, 6)], source = step % 3 ? 1 - rank : MPI_ANY_SOURCE;
+        for (int i = 0; i < counts[rank]; i++) {
+            data[0] = data[length - 1] = sent++;
+            MPI_Send(data, length, MPI_INT, 1 - rank, TAG, WORLD);
+        }
+        for (int i = 0; i < counts[1 - rank]; i++, received++) {
+            MPI_Recv(data, INTS_MAX, MPI_INT, source, TAG, WORLD, MPI_STATUS_IGNORE);
+            EXPECT_EQUAL(data[0], received);
+            EXPECT_EQUAL(data[length - 1], received);
+        }
+    }
+}

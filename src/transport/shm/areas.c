@@ -7,7 +7,7 @@
 //   reads the other's ring to its end  <--  RECORD_LEAVING, in the sender's inbox
 //   RECORD_LEAVING, in the inbox       -->  reads the ring to its end
 //
-// A pair gives up its rings in both directions at once, because they share the reply slot and the bounce
+// A pair gives up its rings in both directions at once, because they share the reply slots and the bounce
 // buffers. The second of the two to let go of an area frees it. A direction that is still busy soon claims
 // one again.
 #include "transport/shm/link.h"
@@ -29,11 +29,11 @@ void link_reset(struct shm_link *link)
     static struct ring_slot no_reply_slot;
     write_to_inbox(link);
     link->reader = (struct ring_reader){0};
-    link->reply_slot = &no_reply_slot;
+    link->replies = (struct reply_slots){.each = {{&no_reply_slot, 1, false}, {&no_reply_slot, 1, false}}};
     link->areas[0] = link->areas[1] = NULL;
-    link->turns = link->records_reviewed = link->watched_bytes = 0;
+    link->records_reviewed = link->watched_bytes = 0;
     link->bounce_count = 0;
-    link->has_turn = link->must_leave = link->has_left = link->other_has_left = false;
+    link->must_leave = link->has_left = link->other_has_left = false;
     link->records_until_claim = RECORDS_BETWEEN_CLAIMS;
 }
 
@@ -50,8 +50,9 @@ static void start_sharing(struct shm_link *link)
 {
     if (!link->areas[0] || !link->areas[1])
         return;
-    link->reply_slot = &link->areas[0]->ring.reply_slot;
-    link->has_turn = own_side(link) == 0;
+    for (int side = 0; side < 2; side++)
+        link->replies.each[side] =
+            (struct reply){&link->areas[side]->ring.reply_slot, 1, side == own_side(link)};
     for (; link->bounce_count < BOUNCE_BUFFERS_PER_RING; link->bounce_count++)
         link->bounce_buffers[link->bounce_count] =
             (uint8_t)(own_side(link) * BOUNCE_BUFFERS_PER_RING + link->bounce_count);
@@ -157,20 +158,15 @@ void link_follow_leaving(struct shm_link *link)
         link_leave(link);
 }
 
-// It counts modulo 2^16, so a very busy ring may pass for idle, and is then claimed again.
-static uint16_t records_so_far(const struct shm_link *link)
-{
-    return (uint16_t)(link->reader.position.slot + link->turns);
-}
-
+// A very busy ring may pass for idle, since the count wraps, and is then claimed again.
 static COLD void review_rings(struct shm_endpoint *shm)
 {
     struct shm_link *idlest = NULL;
     int fewest = shm->busiest / HOW_MUCH_BUSIER;
     for (int i = 0; i < shm->ringed_count; i++) {
         struct shm_link *link = shm->ringed_links[i];
-        uint16_t records = (uint16_t)(records_so_far(link) - link->records_reviewed);
-        link->records_reviewed = records_so_far(link);
+        uint16_t records = (uint16_t)(link_records_read(link) - link->records_reviewed);
+        link->records_reviewed = link_records_read(link);
         if (records < fewest && !link->has_left && !link->must_leave) {
             fewest = records;
             idlest = link;

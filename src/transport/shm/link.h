@@ -5,9 +5,12 @@
 // A sender starts in the receiver's inbox, and claims an area with a ring of its own once it has shown that
 // it sends often. So memory and polling grow with the ranks, and not with their pairs.
 //
-// Two ranks that have rings to each other also share a reply slot: one slot that carries short packets both
-// ways, in turns. The rank that has just read it has the line in its cache, so a reply costs one transfer
-// between cores, where a fresh slot costs one and a half. Its lap counts the turns.
+// Two ranks that have rings to each other also share two reply slots. Each carries short packets both ways,
+// in turns, which its lap counts. The rank that has just read one has the line in its cache, so its next
+// packet costs one transfer between cores, where a fresh slot costs two.
+//
+//   request and reply:  A --slot 0--> B        exchange:  A --slot 0--> B    A <--slot 0-- B
+//                       A <--slot 0-- B                   A <--slot 1-- B    A --slot 1--> B
 //
 // They share bounce buffers for the same reason. One carries a longer payload and stays with its reader, who
 // later fills it while it is still in that core's cache. Traffic that flows one way runs out of them, and
@@ -76,13 +79,23 @@ struct copy_trial {
     } epoch;
 };
 
+struct reply_slots {
+    struct reply {
+        struct ring_slot *slot; // until both rings exist, one that stays empty
+        uint16_t next_lap;
+        bool is_held; // it is this rank's turn
+    } each[2];
+    uint8_t last;     // the one that this rank has last written or read
+    uint8_t likelier; // to bring the other rank's next packet
+    bool cross;       // the last packet came in the slot that this rank had not just written
+    uint16_t sent, received;
+};
+
 // Its state for one other rank.
 struct shm_link {
     struct ring_writer writer;
-    struct ring_reader reader;    // with no ring while the other rank uses the inbox
-    struct ring_slot *reply_slot; // until both rings exist, a slot that stays empty
-    uint16_t turns;
-    bool has_turn;
+    struct ring_reader reader; // with no ring while the other rank uses the inbox
+    struct reply_slots replies;
     bool pushing;
     uint8_t watched_in_a_row; // that this rank has sent since it last read a record
     uint16_t watched_bytes;   // of the last payload that was short enough to watch: see engine/spin.h
@@ -111,6 +124,12 @@ struct shm_link {
 static inline char *bounce_buffer_at(const struct shm_link *link, unsigned bounce)
 {
     return link->areas[bounce / BOUNCE_BUFFERS_PER_RING]->bounce_buffers[bounce % BOUNCE_BUFFERS_PER_RING];
+}
+
+// Of the other rank's, since it claimed its ring, modulo 2^16.
+static inline uint16_t link_records_read(const struct shm_link *link)
+{
+    return (uint16_t)(link->reader.position.slot + link->replies.received);
 }
 
 // ---- areas.c

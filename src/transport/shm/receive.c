@@ -4,15 +4,36 @@
 
 enum { SLOTS_FETCHED_AHEAD = 6, RECORDS_PER_POLL = 64 };
 
+static ALWAYS_INLINE bool is_written(const struct reply *reply)
+{
+    return atomic_load_explicit(&reply->slot->lap, memory_order_acquire) == reply->next_lap;
+}
+
+static NOINLINE const struct ring_slot *first_of(const struct shm_link *link, const struct ring_slot *in_ring)
+{
+    for (const struct reply *reply = link->replies.each; reply < link->replies.each + 2; reply++)
+        if (is_written(reply) && reply->slot->position == link_records_read(link))
+            return reply->slot;
+    return in_ring;
+}
+
 // The other rank's next record, or NULL. The ring is read first: a reply slot that was written before its
 // next slot is then sure to be seen.
 static ALWAYS_INLINE const struct ring_slot *link_peek(const struct shm_link *link)
 {
-    const struct ring_slot *slot = ring_peek(&link->reader), *reply_slot = link->reply_slot;
-    bool reply_slot_is_next =
-        atomic_load_explicit(&reply_slot->lap, memory_order_acquire) == (uint16_t)(link->turns + 1) &&
-        reply_slot->position == (uint16_t)link->reader.position.slot;
-    return reply_slot_is_next ? reply_slot : slot;
+    const struct ring_slot *in_ring = ring_peek(&link->reader);
+    // An index, because past a branch the processor would look at the other slot too, and take it from the
+    // other rank just as that is about to write it.
+    unsigned likelier = link->replies.likelier;
+    const struct reply *reply = &link->replies.each[likelier ^ !is_written(&link->replies.each[likelier])];
+    if (!is_written(reply))
+        return in_ring;
+    return likely(reply->slot->position == link_records_read(link)) ? reply->slot : first_of(link, in_ring);
+}
+
+static ALWAYS_INLINE bool is_reply_slot(const struct shm_link *link, const struct ring_slot *slot)
+{
+    return slot == link->replies.each[0].slot || slot == link->replies.each[1].slot;
 }
 
 static ALWAYS_INLINE void watch_data(const struct shm_link *link, struct position position)
@@ -36,13 +57,33 @@ static ALWAYS_INLINE void release(struct ring_reader *reader, struct position ne
         shm_wake_writers(reader->ring);
 }
 
-static ALWAYS_INLINE void take_turn(struct shm_link *link)
+static ALWAYS_INLINE void take_turn(struct shm_link *link, const struct ring_slot *slot)
 {
-    link->turns++;
-    link->has_turn = true;
+    struct reply_slots *replies = &link->replies;
+    link->watched_bytes = link->watched_in_a_row = 0;
+    uint8_t index = slot == replies->each[1].slot;
+    replies->each[index].next_lap++;
+    replies->each[index].is_held = true;
+    replies->received++;
+    replies->cross = index != replies->last;
+    replies->last = index;
+    replies->likelier = !index;
 }
 
-// A record that is being read.
+// Of a record that is not in a ring's data area.
+static ALWAYS_INLINE const char *payload_of(const struct shm_link *link, const struct ring_slot *slot)
+{
+    return slot->kind & RECORD_BOUNCED ? bounce_buffer_at(link, trailer_of(slot).place)
+                                       : slot->body + slot->header_bytes;
+}
+
+static ALWAYS_INLINE void keep_bounce_buffer(struct shm_link *link, const struct ring_slot *slot)
+{
+    if (slot->kind & RECORD_BOUNCED)
+        link->bounce_buffers[link->bounce_count++] = trailer_of(slot).place;
+}
+
+// A record of a ring that is being read.
 struct opened {
     const char *data;
     struct position next;
@@ -51,28 +92,13 @@ struct opened {
 static ALWAYS_INLINE struct opened open_record(struct shm_link *link, const struct ring_reader *reader,
                                                const struct ring_slot *slot)
 {
-    struct position next = {reader->position.slot + 1, reader->position.data};
     link->watched_bytes = link->watched_in_a_row = 0;
-    if (likely(fits_in_slot(slot->kind, slot->header_bytes, slot->bytes)))
-        return (struct opened){slot->body + slot->header_bytes, next};
-    if (slot->kind & RECORD_BOUNCED)
-        return (struct opened){bounce_buffer_at(link, trailer_of(slot).place), next};
+    if (likely(fits_in_slot(slot->kind, slot->header_bytes, slot->bytes)) || slot->kind & RECORD_BOUNCED)
+        return (struct opened){payload_of(link, slot), {reader->position.slot + 1, reader->position.data}};
     struct record record = record_at(reader->ring, reader->position, slot->bytes);
     link->watched_bytes =
         slot->bytes <= WATCHED_BYTES_MAX && reader == &link->reader && !job.oversubscribed ? slot->bytes : 0;
     return (struct opened){record.data, record.next};
-}
-
-static ALWAYS_INLINE void close_record(struct shm_link *link, struct ring_reader *reader,
-                                       const struct ring_slot *slot, struct opened record)
-{
-    if (slot->kind & RECORD_BOUNCED)
-        link->bounce_buffers[link->bounce_count++] = trailer_of(slot).place;
-    if (slot == link->reply_slot) {
-        take_turn(link);
-    } else {
-        release(reader, record.next);
-    }
 }
 
 static void receive_more(struct shm_link *link, const void *data, int64_t bytes)
@@ -83,18 +109,9 @@ static void receive_more(struct shm_link *link, const void *data, int64_t bytes)
     peer_deliver_more(link->peer, data, bytes);
 }
 
-static NOINLINE void receive_record(struct shm_link *link, struct ring_reader *reader,
-                                    const struct ring_slot *slot)
+static ALWAYS_INLINE void deliver(struct shm_link *link, const struct ring_slot *slot, const char *data)
 {
-    struct opened record = open_record(link, reader, slot);
-    // In a burst, the misses on the following slots then overlap.
-    if (slot != link->reply_slot) {
-#pragma GCC unroll 6
-        for (uint32_t ahead = 0; ahead < SLOTS_FETCHED_AHEAD; ahead++)
-            __builtin_prefetch(slot_at(reader->ring, (struct position){record.next.slot + ahead, 0}));
-    }
-    watch_data(link, record.next);
-    struct packet packet = {slot->body, slot->header_bytes, record.data, slot->bytes, slot->bytes};
+    struct packet packet = {slot->body, slot->header_bytes, data, slot->bytes, slot->bytes};
     link->bytes->received += packet.header_bytes + slot->bytes;
     unsigned kind = slot->kind % RECORD_BOUNCED;
     if (unlikely(slot->kind & RECORD_PARTIAL))
@@ -103,7 +120,37 @@ static NOINLINE void receive_record(struct shm_link *link, struct ring_reader *r
         peer_deliver(link->peer, kind, &packet);
     else
         receive_more(link, packet.data, packet.present);
-    close_record(link, reader, slot, record);
+    keep_bounce_buffer(link, slot);
+}
+
+static NOINLINE void receive_record(struct shm_link *link, struct ring_reader *reader,
+                                    const struct ring_slot *slot)
+{
+    struct opened record = open_record(link, reader, slot);
+    // In a burst, the misses on the following slots then overlap.
+#pragma GCC unroll 6
+    for (uint32_t ahead = 0; ahead < SLOTS_FETCHED_AHEAD; ahead++)
+        __builtin_prefetch(slot_at(reader->ring, (struct position){record.next.slot + ahead, 0}));
+    watch_data(link, record.next);
+    deliver(link, slot, record.data);
+    release(reader, record.next);
+}
+
+// The handler gets a copy, so that it can answer in the slot itself.
+static NOINLINE void receive_reply(struct shm_link *link, const struct ring_slot *slot)
+{
+    struct ring_slot copy;
+    memcpy(&copy, slot, sizeof copy);
+    take_turn(link, slot);
+    deliver(link, &copy, payload_of(link, &copy));
+}
+
+static ALWAYS_INLINE void receive_peeked(struct shm_link *link, const struct ring_slot *slot)
+{
+    if (is_reply_slot(link, slot))
+        receive_reply(link, slot);
+    else
+        receive_record(link, &link->reader, slot);
 }
 
 static struct shm_link *sender_of(const struct shm_endpoint *shm, const struct ring_slot *slot)
@@ -132,7 +179,7 @@ NOINLINE void shm_receive_from_inbox(struct shm_endpoint *shm, const struct ring
         return;
     }
     while (link->reader.ring && (slot = link_peek(link)))
-        receive_record(link, &link->reader, slot);
+        receive_peeked(link, slot);
     link_follow_leaving(link);
 }
 
@@ -142,7 +189,7 @@ static NOINLINE void receive_from_ring(struct shm_link *link, const struct ring_
     int left = RECORDS_PER_POLL;
     do {
         link->peer->more_is_awaited = false;
-        receive_record(link, &link->reader, slot);
+        receive_peeked(link, slot);
     } while (link->peer->more_is_awaited && --left > 0 && (slot = link_peek(link)));
 }
 
@@ -180,12 +227,18 @@ bool shm_poll_rings(struct shm_endpoint *shm)
 static NOINLINE int64_t take_record(struct shm_link *link, const struct ring_slot *slot, void *to)
 {
     size_t bytes = slot->bytes;
-    struct opened record = open_record(link, &link->reader, slot);
+    bool is_reply = is_reply_slot(link, slot);
+    struct opened record =
+        is_reply ? (struct opened){.data = payload_of(link, slot)} : open_record(link, &link->reader, slot);
     if (bytes > CACHE_LINE)
         move_bytes(to, record.data, bytes);
     else
         copy_short(to, record.data, bytes);
-    close_record(link, &link->reader, slot, record);
+    keep_bounce_buffer(link, slot);
+    if (is_reply)
+        take_turn(link, slot);
+    else
+        release(&link->reader, record.next);
     return (int64_t)bytes;
 }
 
@@ -208,7 +261,7 @@ int64_t shm_receive_now(struct peer *peer, enum packet_kind kind, struct short_h
             return -1;
         // A longer packet takes its sender a while to write, and it should keep the reply slot meanwhile.
         if (room <= SLOT_BODY_BYTES - (int64_t)sizeof header)
-            spin_pause_to_answer(link->reply_slot);
+            spin_pause_to_answer(link->replies.each[link->replies.likelier].slot);
         else
             spin_pause();
         watch_data(link, link->reader.position);
@@ -221,10 +274,9 @@ int64_t shm_receive_now(struct peer *peer, enum packet_kind kind, struct short_h
         return -1;
     peer_count_arrival(peer);
     link->bytes->received += sizeof header + (size_t)bytes;
-    if (slot != link->reply_slot || slot->kind != kind)
+    if (!is_reply_slot(link, slot) || slot->kind != kind)
         return take_record(link, slot, to);
     copy_short(to, slot->body + sizeof header, (size_t)bytes);
-    take_turn(link);
-    link->watched_bytes = link->watched_in_a_row = 0;
+    take_turn(link, slot);
     return bytes;
 }

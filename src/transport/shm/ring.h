@@ -25,7 +25,7 @@ struct ring_slot {
     _Alignas(CACHE_LINE) _Atomic uint16_t lap;
     union {
         uint16_t sender;   // in an inbox: the local rank
-        uint16_t position; // in a reply slot: how many slots of the ring go before it
+        uint16_t position; // in a reply slot: how many of its sender's records go before it
     };
     uint8_t kind, header_bytes;
     uint16_t bytes;

@@ -50,16 +50,20 @@ bool link_send_to_inbox(struct shm_link *link, unsigned kind, uint32_t number)
     return true;
 }
 
-// Takes the reply slot, or else the next slot of a ring that has no other writer. The record has no data
+// Takes a reply slot, or else the next slot of a ring that has no other writer. The record has no data
 // area.
 static ALWAYS_INLINE bool reserve_slot(struct shm_link *link, struct record *record)
 {
     struct ring_writer *writer = &link->writer;
     struct position at = writer->reserved;
-    if (link->has_turn) {
-        link->has_turn = false;
-        link->reply_slot->position = (uint16_t)at.slot;
-        *record = (struct record){.slot = link->reply_slot, .lap = ++link->turns};
+    struct reply_slots *replies = &link->replies;
+    if (replies->each[0].is_held | replies->each[1].is_held) {
+        replies->last ^= !replies->each[replies->last].is_held;
+        replies->likelier = replies->last ^ replies->cross;
+        struct reply *reply = &replies->each[replies->last];
+        reply->is_held = false;
+        reply->slot->position = (uint16_t)(at.slot + replies->sent++);
+        *record = (struct record){.slot = reply->slot, .lap = reply->next_lap++};
         return true;
     }
     if (unlikely(at.slot - writer->released.slot == RING_SLOTS) &&
