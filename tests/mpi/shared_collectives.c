@@ -291,6 +291,35 @@ TEST(allreduces_of_a_few_lines_give_the_right_data)
         EXPECT(sums[i] == size * i + size * (size - 1) / 2.0);
 }
 
+// A rank that is late for a line that two ranks share or trade is found by its slot instead.
+TEST(allreduces_within_a_line_give_the_right_data_whoever_is_late)
+{
+    uint64_t seed = 3;
+    for (int number = 0; number < 600; number++) {
+        struct call call = {number, 1 + (int)random_below(&seed, 16), 0, number % 3 == 0};
+        if ((int)random_below(&seed, 8 * size) == rank)
+            usleep(50);
+        fill(call.in_place ? in : out, &call, 0, 0);
+        MPI_Allreduce(call.in_place ? MPI_IN_PLACE : out, in, call.count, MPI_INT, MPI_SUM, WORLD);
+        expect_sum(&call, size);
+    }
+}
+
+TEST(reducing_padded_pairs_leaves_their_padding_alone)
+{
+    struct {
+        double value;
+        int rank, padding;
+    } mine[2] = {{rank, rank, 1}, {-rank, rank, 1}};
+    for (int number = 0; number < 20; number++) {
+        __typeof__(mine) best = {{-1, -1, 7}, {-1, -1, 7}};
+        int count = 1 + number % 2;
+        MPI_Allreduce(mine, best, count, MPI_DOUBLE_INT, MPI_MAXLOC, WORLD);
+        EXPECT(best[0].value == size - 1 && best[0].rank == size - 1 && best[0].padding == 7);
+        EXPECT(best[1].rank == (count == 2 ? 0 : -1) && best[1].padding == 7);
+    }
+}
+
 TEST(alltoalls_of_long_blocks_give_the_right_data)
 {
     for (int count = 3001; count < INTS_MAX; count += 32000)

@@ -1,9 +1,9 @@
-// A shortcut for the shortest collectives of two ranks.
+// Shortcuts for the shortest collectives of two ranks.
 //
-// Both write into one cache line, which then crosses between their cores once for both messages, where two
-// slots each cross by themselves. The usual slot is published as well. So a rank that does not soon find what
-// it expects in the line simply goes on the usual way, and that way deals with sleeping and with
-// disagreement.
+// Up to 8 bytes, both write into one cache line, which then crosses between their cores once for both
+// messages. Up to 56, each writes into the line that it has last read, which crosses once where a fresh slot
+// crosses twice. The usual slot is published as well. So a rank that does not soon find what it expects in
+// the line simply goes on the usual way, and that way deals with sleeping and with disagreement.
 #pragma once
 
 #include "coll/shm/segment.h"
@@ -16,6 +16,22 @@ struct pair_line {
         _Atomic uint64_t data;
     } entries[2][2];
 };
+
+struct traded_line {
+    _Alignas(2 * CACHE_LINE) char data[CACHE_LINE - sizeof(uint64_t)];
+    _Atomic uint64_t label;
+};
+
+struct pair_lines {
+    struct pair_line shared;
+    struct traded_line traded[2];
+};
+
+static inline uint64_t pair_label(const struct coll_segment *segment, const struct collective *call)
+{
+    uint64_t digest = (call->signature.words[0] << 27 ^ call->signature.words[1]) * 0x9e3779b97f4a7c15U;
+    return digest >> 32 << 32 | (segment->call + 1);
+}
 
 // The partner may be far ahead, and so may be rewriting the entry while it is read.
 static inline void pair_write(struct pair_entry *entry, uint64_t label, uint64_t data)
@@ -44,9 +60,8 @@ static inline bool pair_read(struct pair_entry *entry, uint64_t label, uint64_t 
 static ALWAYS_INLINE bool pair_swap(struct coll_segment *segment, const struct collective *call,
                                     const char *out, int64_t bytes, uint64_t *theirs)
 {
-    uint64_t digest = (call->signature.words[0] << 27 ^ call->signature.words[1]) * 0x9e3779b97f4a7c15U;
-    uint64_t label = digest >> 32 << 32 | (segment->call + 1), mine = 0;
-    struct pair_entry *entries = segment->pair->entries[segment->call % 2];
+    uint64_t label = pair_label(segment, call), mine = 0;
+    struct pair_entry *entries = segment->pair->shared.entries[segment->call % 2];
     copy_tiny((char *)&mine, out, (size_t)bytes);
     if (bytes > 0 || call->kind != COLL_BCAST)
         pair_write(&entries[segment->rank], label, mine);
@@ -105,6 +120,38 @@ static ALWAYS_INLINE bool pair_run(struct coll_segment *segment, const struct co
         copy_tiny(in.base + own, out.base + personal * own, (size_t)bytes);
     copy_tiny(in.base + other, (char *)&theirs, (size_t)bytes);
     return true;
+}
+
+// For a call in which all ranks read all slots, once this rank's `bytes` are in its own: publishes it, and
+// waits for everyone. Sets `*partners` to a copy of the other rank's bytes that is closer at hand than its
+// slot, if there is one.
+static ALWAYS_INLINE status exchange_slots(struct coll_segment *segment, const struct collective *call,
+                                           const char *mine, int64_t bytes, const char **partners)
+{
+    // Both ranks must trade or neither, and with up to 8 bytes one of them may have finished in pair_try.
+    if (!segment->pair || bytes <= (int64_t)sizeof(uint64_t) ||
+        bytes > (int64_t)sizeof segment->pair->traded->data) {
+        segment_publish(segment, call->signature, 0);
+        return segment_await_everyone(segment, call);
+    }
+    uint64_t label = pair_label(segment, call);
+    struct traded_line *own = &segment->pair->traded[segment->held_line],
+                       *other = &segment->pair->traded[!segment->held_line];
+    copy_short(own->data, mine, (size_t)bytes);
+    atomic_store_explicit(&own->label, label, memory_order_release);
+    segment_publish(segment, call->signature, 0);
+    for (int looks = PAUSED_LOOKS; looks > 0 && !*partners; looks--) {
+        if (atomic_load_explicit(&other->label, memory_order_acquire) == label)
+            *partners = other->data;
+        else
+            spin_pause_to_answer(other);
+    }
+    if (*partners)
+        segment_note_agreement(segment);
+    else
+        TRY(segment_await_everyone(segment, call));
+    segment->held_line ^= 1;
+    return OK;
 }
 
 // For a call that the selector has given to the segment. False if it has yet to be carried out. `kind` is the

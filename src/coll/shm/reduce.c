@@ -1,5 +1,6 @@
 // Reductions and the barrier in a segment. They read the other ranks' data where it lies, in a fixed order,
 // so every rank and every run gets the same bits.
+#include "coll/shm/pair.h"
 #include "coll/shm/reduction.h"
 #include "coll/shm/stream.h"
 
@@ -79,8 +80,11 @@ status allreduce_in_slots(struct coll_segment *segment, const struct collective 
     if (!segment->is_flat)
         return allreduce_by_tree(segment, call, reduction);
     copy_slot_data(slot_of(segment, segment->rank)->data, reduction->in, call->bytes);
-    segment_publish(segment, call->signature, 0);
-    TRY(segment_await_everyone(segment, call));
+    const char *partners = NULL;
+    TRY(exchange_slots(segment, call, reduction->in, call->bytes, &partners));
+    if (partners)
+        return reduction_apply(reduction, reduction->out, segment->rank ? partners : reduction->in,
+                               segment->rank ? reduction->in : partners, call->bytes);
     const char *sum = slot_of(segment, segment->size - 1)->data;
     for (int rank = segment->size - 1; rank-- > 0; sum = reduction->out)
         TRY(reduction_apply(reduction, reduction->out, slot_of(segment, rank)->data, sum, call->bytes));

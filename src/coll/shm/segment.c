@@ -289,7 +289,7 @@ status segment_catch_up(struct coll_segment *segment, const struct collective *c
         look_for_slots_of(segment, segment->call - LEAD);
     TRY(segment_await_all(segment, call, wanted));
     bool are_in_step = progress_reaches(segment->passed_by_all, progress_at(segment, 0) - 2 * ONE_CALL);
-    audit_and_fail(segment, are_in_step ? segment->call : segment->call - LEAD - BATCH);
+    audit_and_fail(segment, are_in_step ? segment->call : segment->call - AUDIT_LAG);
     // Progress compares modulo 2^64, so a buffer that is not used must not fall 2^31 calls behind.
     if ((segment->allowed ^ (segment->call + BATCH)) >> 16)
         for (size_t i = 0; i < LENGTH(segment->free_at); i++)
@@ -306,7 +306,7 @@ void shm_skip(const struct collective *call)
         return;
     // Moving on without a wait lets the next rank reuse old slots, which can then no longer be audited.
     shm_audit_and_fail(segment->state);
-    if (segment->call - segment->audited > LEAD + BATCH)
-        segment->audited = segment->call - LEAD - BATCH;
+    if (segment->call - segment->audited > AUDIT_LAG)
+        segment->audited = segment->call - AUDIT_LAG;
     segment_leave(segment);
 }

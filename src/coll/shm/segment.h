@@ -1,14 +1,14 @@
 // The collective segment: the shared memory of one communicator's ranks on one host. Here a rank is a number
 // among those.
 //
-//   segment     | users, pair line | rank areas ... | halves of each rank ... | queue of each rank ... |
-//   rank area   | progress counter | awaited rank | slot 0 | slot 1 | ... | slot 255 |
+//   segment     | users, pair lines | rank areas ... | halves of each rank ... | queue of each rank ... |
+//   rank area   | progress counter | awaited rank | slot 0 | slot 1 | ... | slot 511 |
 //   slot        | stamp | step | place | signature | data, 96 bytes |         two cache lines
 //   halves      | 128 KB | 128 KB |
 //   queue       | 64 KB chunk | ... | 64 KB chunk |                           512 KB, used as a ring
 //
 // A rank writes only what is its own, except where ranks add into one sum. For call n it publishes slot n %
-// 256, with the call's signature and, if it fits, the data. Short data for or from a root goes into its
+// 512, with the call's signature and, if it fits, the data. Short data for or from a root goes into its
 // queue, so that it can run far ahead of its readers. Longer data goes through its two halves in turn. Its
 // progress counter says how far into which call it has got, and thus what it has written and what it no
 // longer needs.
@@ -27,12 +27,12 @@
 #include "transport/shm/heap.h"
 
 // Every BATCH calls, a rank waits until the others are within LEAD calls of it, and audits its slots against
-// the next rank's. So that rank is under LEAD + BATCH calls ahead. The audit keeps a further BATCH behind,
-// away from the lines that are being written.
-enum { SLOTS = 256, LEAD = 103, BATCH = 16 };
-_Static_assert(2 * LEAD + 3 * BATCH < SLOTS, "a slot is audited before it is reused");
+// the next rank's. So that rank is under LEAD + BATCH calls ahead. The audit keeps AUDIT_LAG behind,
+// well away from the lines that are being written or claimed.
+enum { SLOTS = 512, LEAD = 176, BATCH = 16, AUDIT_LAG = LEAD + 4 * BATCH };
+_Static_assert(LEAD + AUDIT_LAG + 2 * BATCH < SLOTS, "a slot is audited before it is reused");
 
-// The short data of LEAD calls fits in all chunks but one.
+// The short data of a hundred calls fits in all chunks but one.
 enum { SHORT_BYTES_MAX = 4 << 10, QUEUED_BYTES_MAX = 16 << 10 };
 enum { QUEUE_CHUNKS = 8, QUEUE_CHUNK_BYTES = 64 << 10, QUEUE_BYTES = QUEUE_CHUNKS * QUEUE_CHUNK_BYTES };
 
@@ -64,7 +64,7 @@ enum buffer_use { USE_HALF, USE_QUEUE, USE_TRADED, BUFFER_USES };
 struct coll_segment {
     struct list link; // in its pool
     struct rank_area *areas;
-    struct pair_line *pair; // for two ranks with a core each, and otherwise NULL
+    struct pair_lines *pair; // for two ranks with a core each, and otherwise NULL
     int rank, size;
     bool is_flat; // all ranks read one another's slots directly
     struct host_tree *tree, *tree_in_rank_order;
@@ -80,6 +80,7 @@ struct coll_segment {
     char *halves, *queues;
     char *traded;          // two further buffers, if there is a `pair`: see segment_take_for_swap
     uint32_t held;         // which of them this rank holds
+    uint32_t held_line;    // likewise, of the pair's traded lines
     uint32_t swaps;        // how many rounds have ended; a pair's ranks count alike
     int32_t watched_bytes; // what this rank has put into a watched block in this round
     struct copier copier;
@@ -130,7 +131,7 @@ static ALWAYS_INLINE void copy_slot_data(char *to, const char *from, int64_t byt
 // The one of its own slots that a rank should now ask for.
 static inline const struct slot *later_slot(const struct coll_segment *segment)
 {
-    enum { CALLS_AHEAD = 4 };
+    enum { CALLS_AHEAD = 8 };
     return &segment->areas[segment->rank].slots[(segment->call + CALLS_AHEAD) % SLOTS];
 }
 
@@ -203,7 +204,7 @@ static inline void segment_leave(struct coll_segment *segment)
 {
     // By the time the next rank's slot is audited, it is then at hand.
     if (segment->audited != ++segment->call)
-        __builtin_prefetch(&segment->next_area->slots[(segment->call - LEAD - BATCH) % SLOTS]);
+        __builtin_prefetch(&segment->next_area->slots[(segment->call - AUDIT_LAG) % SLOTS]);
     // Others have read this rank's old slots, and its stores would wait for one line after another.
     prefetch_for_writing(later_slot(segment));
     segment_advance(segment, 0);
@@ -220,10 +221,15 @@ static ALWAYS_INLINE status segment_await_slot(struct coll_segment *segment, con
                                                int rank, int *looks)
 {
     const struct slot *slot = slot_of(segment, rank);
-    for (; !is_stamped(slot, segment->call); spin_pause())
+    // The line in which the data ends then crosses along with the stamp's.
+    const char *end = (uint64_t)call->bytes - 1 < SLOT_DATA_BYTES ? &slot->data[call->bytes - 1] : slot->data;
+    for (;; spin_pause()) {
+        __builtin_prefetch(end);
+        if (is_stamped(slot, segment->call))
+            return OK;
         if (--*looks < 0)
             return segment_await_slot_slowly(segment, call, rank, 0);
-    return OK;
+    }
 }
 
 static inline int segment_looks(void)

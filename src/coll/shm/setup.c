@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "coll/sched/execution.h"
+#include "coll/shm/pair.h"
 #include "coll/shm/pool.h"
 #include "coll/shm/shm.h"
 #include "transport/fabric.h"
@@ -96,7 +97,7 @@ static struct coll_segment *segment_new(const struct collective *call, const str
 static status make_segment(const struct collective *call, const struct hosts *hosts, int host,
                            struct coll_segment **result)
 {
-    enum { PAIR_LINE_OFFSET = 2 * CACHE_LINE, FRONT_BYTES = 4 * CACHE_LINE };
+    enum { PAIR_OFFSET = 2 * CACHE_LINE, FRONT_BYTES = PAIR_OFFSET + sizeof(struct pair_lines) };
     int radix = 0;
     struct coll_segment *segment = segment_new(call, hosts, host);
     size_t halves = (size_t)round_up(FRONT_BYTES + segment->size * (int64_t)sizeof(struct rank_area),
@@ -120,9 +121,9 @@ static status make_segment(const struct collective *call, const struct hosts *ho
     segment->halves = memory + halves;
     segment->queues = memory + queues;
     if (is_pair && !job.oversubscribed) {
-        segment->pair = (void *)(memory + PAIR_LINE_OFFSET);
+        segment->pair = (void *)(memory + PAIR_OFFSET);
         segment->traded = memory + traded;
-        segment->held = (uint32_t)segment->rank;
+        segment->held = segment->held_line = (uint32_t)segment->rank;
     }
     *result = segment;
     return OK;

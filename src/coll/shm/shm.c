@@ -37,11 +37,20 @@ static NOINLINE status reduce_packed(struct coll_segment *segment, const struct 
     return error;
 }
 
+// Such as one MPI_DOUBLE_INT, whose padding is all at its end.
+static bool is_one_gapless_element(const struct collective *call)
+{
+    const struct datatype *type = call->send.type;
+    return type == type->element && call->bytes == type->size && type->true_extent == type->size &&
+           !devices_are_possible();
+}
+
 static ALWAYS_INLINE status run_reduction(struct coll_segment *segment, const struct collective *call,
                                           shm_reduction *reduce, reduce_kernel *kernel)
 {
     struct reduction reduction = {.kernel = kernel, .op = call->op, .type = reduction_type(call)};
-    if (unlikely(!call->send.type->contiguous) && call->bytes > 0)
+    if (unlikely(!call->send.type->contiguous) && call->bytes > 0 &&
+        !(kernel && is_one_gapless_element(call)))
         return reduce_packed(segment, call, reduce, reduction);
     reduction.in = side_buffer(&call->send).base;
     reduction.out = side_buffer(&call->receive).base;
