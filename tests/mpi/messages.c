@@ -237,6 +237,28 @@ TEST(an_exchange_may_replace_its_buffer)
     }
 }
 
+TEST(a_replaced_buffer_keeps_its_gaps_and_what_a_shorter_message_leaves)
+{
+    MPI_Datatype spaced;
+    MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &spaced);
+    MPI_Type_commit(&spaced);
+    for (int count = 4; count < 1 << 19 && rank < size / 2 * 2; count *= 8) {
+        int *data = malloc(2 * sizeof *data * (size_t)count), partner = rank ^ 1;
+        for (int i = 0; i < 2 * count; i++)
+            data[i] = rank % 2 ? i : -i;
+        if (rank % 2) {
+            MPI_Sendrecv_replace(data, count, spaced, partner, 0, partner, 0, WORLD, MPI_STATUS_IGNORE);
+        } else {
+            MPI_Send(data, count / 2, spaced, partner, 0, WORLD);
+            MPI_Recv(data, count, spaced, partner, 0, WORLD, MPI_STATUS_IGNORE);
+        }
+        for (int i = 0; i < 2 * count; i++)
+            EXPECT_EQUAL(data[i], rank % 2 ? (i % 2 || i >= count ? i : -i) : (i % 2 ? -i : i));
+        free(data);
+    }
+    MPI_Type_free(&spaced);
+}
+
 TEST(a_buffered_send_frees_its_data_at_once_and_is_limited_by_the_buffer)
 {
     enum { LENGTH = 200000, ROOM = LENGTH + MPI_BSEND_OVERHEAD };

@@ -213,6 +213,9 @@ static status complete_any(int count, struct request **requests, enum manner man
 {
     if (unlikely(count < 0 || (count > 0 && !requests)))
         return explain_bad_array(count, "requests");
+    // A round of progress is cheaper than a pass over many requests that finds none done.
+    if (count > 32)
+        engine_progress();
     struct set set = {.requests = requests, .count = count};
     *flag = await_set(&set, manner, any_is_done);
     *index = set.next;

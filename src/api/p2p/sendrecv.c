@@ -8,7 +8,7 @@
 struct halves {
     struct transfer send, receive;
     struct buffer sent; // whose layout it holds
-    void *copy;         // of that data, in the _replace forms or if it is short
+    void *copy;         // of that data, if it is short; in the _replace forms, room for what comes
     struct request *whole;
 };
 
@@ -22,6 +22,9 @@ static void on_half_done(struct halves *halves)
     const struct request *send = &halves->send.request, *receive = &halves->receive.request;
     if (!send->done || !receive->done)
         return;
+    bool has_data = !receive->error || status_code(receive->error) == MPI_ERR_TRUNCATE;
+    if (halves->copy && halves->receive.buffer.base == halves->copy && has_data)
+        buffer_write(&halves->sent, 0, halves->copy, receive->status.bytes);
     halves->whole->status = receive->status;
     request_complete(halves->whole, receive->error ? receive->error : send->error);
 }
@@ -75,12 +78,22 @@ static void start_exchange(struct exchange *exchange, const struct message_side 
     buffer_retain(&receive->data);
     halves->send.request.on_done = on_sent;
     halves->receive.request.on_done = on_received;
-    // Sending may make progress, and the receive should be there by then.
+    if (!copy) {
+        // Sending may make progress, and the receive should be there by then.
+        start_receive(&halves->receive);
+        start_send(&halves->send, mode, mode == SEND_ATTENDED ? NULL : &halves->copy);
+        return;
+    }
+    // If the data leaves at once, what replaces it can go straight into place.
+    start_send(&halves->send, mode, NULL);
+    if (!halves->send.request.done) {
+        buffer_release(&receive->data);
+        halves->receive.buffer = buffer_of_bytes(copy, receive->data.bytes);
+    }
     start_receive(&halves->receive);
-    start_send(&halves->send, mode, copy || mode == SEND_ATTENDED ? NULL : &halves->copy);
 }
 
-// Blocks if `request` is NULL. Takes over `copy`.
+// Blocks if `request` is NULL. Takes over `copy`, which only the _replace forms give.
 static status exchange(const struct message_side *send, const struct message_side *receive, void *copy,
                        struct request **request, struct message_status *message_status)
 {
@@ -102,6 +115,13 @@ static status exchange(const struct message_side *send, const struct message_sid
     return request_report(&here.request, message_status);
 }
 
+static ALWAYS_INLINE bool send_half_leaves_now(const struct message_side *send,
+                                               const struct message_side *receive)
+{
+    return send->address.rank != MPI_PROC_NULL && receive->address.rank != MPI_PROC_NULL &&
+           p2p_send_now(&send->data, send->address, NULL);
+}
+
 static status sendrecv(const void *sendbuf, int64_t sendcount, struct datatype *sendtype, int dest,
                        int sendtag, void *recvbuf, int64_t recvcount, struct datatype *recvtype, int source,
                        int recvtag, struct comm *comm, struct request **request,
@@ -114,8 +134,7 @@ static status sendrecv(const void *sendbuf, int64_t sendcount, struct datatype *
     if (!request && dest == comm->rank && source == dest && sendtag == recvtag &&
         p2p_exchange_with_self(&send.data, &receive.data, send.address, message_status))
         return OK;
-    if (!request && dest != MPI_PROC_NULL && source != MPI_PROC_NULL &&
-        p2p_send_now(&send.data, send.address, NULL))
+    if (!request && send_half_leaves_now(&send, &receive))
         return p2p_receive(&receive.data, receive.address, message_status);
     return exchange(&send, &receive, NULL, request, message_status);
 }
@@ -127,13 +146,13 @@ static status sendrecv_replace(void *buf, int64_t count, struct datatype *dataty
     struct message_side send, receive;
     TRY(check_send(buf, count, datatype, dest, sendtag, comm, &send));
     TRY(check_receive(buf, count, datatype, source, recvtag, comm, &receive));
+    if (!request && send_half_leaves_now(&send, &receive))
+        return p2p_receive(&receive.data, receive.address, message_status);
     void *copy = NULL;
     if (send.data.bytes > 0 && source != MPI_PROC_NULL) {
         copy = malloc((size_t)send.data.bytes);
         if (!copy)
             return fail(MPI_ERR_NO_MEM, "cannot copy a message of %" PRId64 " bytes", send.data.bytes);
-        buffer_read(&send.data, 0, copy, send.data.bytes);
-        send.data = buffer_of_bytes(copy, send.data.bytes);
     }
     return exchange(&send, &receive, copy, request, message_status);
 }
