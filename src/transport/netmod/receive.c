@@ -62,7 +62,7 @@ static void start_zero_copy(struct netmod_connection *connection, uint32_t posit
     if (arriving->is_bounced)
         operation->memory = (struct netmod_memory){.start = allocate((size_t)bytes), .bytes = bytes};
     connection_went_well(connection, memory_register(&operation->memory, USE_AS_DESTINATION, NULL));
-    if (!netmod->receive_tagged)
+    if (key)
         memcpy(&arriving->key, key, memory_key_bytes(key));
     post_zero_copy(connection);
     connection_mark_busy(connection);
@@ -105,16 +105,16 @@ static NOINLINE void take_zero_copy(struct netmod_connection *connection, const 
     const struct receive_stream *incoming = &connection->to.peer->incoming;
     uint32_t position = (uint32_t)connection->stream.received;
     struct zero_copy_header header = {0};
-    struct memory_key key;
+    struct memory_key room, *key = netmod->receive_tagged ? NULL : &room;
     memcpy(&header, body, bytes < sizeof header ? 0 : sizeof header);
     size_t key_offset = sizeof header + header.head_bytes;
     if (header.bytes == 0 || key_offset > bytes ||
-        (!netmod->receive_tagged && !memory_key_read(&key, body + key_offset, bytes - key_offset)) ||
+        (key && !memory_key_read(key, body + key_offset, bytes - key_offset)) ||
         !stream_deliver(&connection->stream, body + sizeof header, header.head_bytes) ||
         header.bytes > incoming->expected - incoming->received)
         refuse(connection);
     else
-        start_zero_copy(connection, position, header.bytes, &key);
+        start_zero_copy(connection, position, header.bytes, key);
 }
 
 // ---- Messages
