@@ -2,8 +2,6 @@
 // sender's slot lists where each block ends. The blocks follow the list if they fit, and otherwise pass
 // through its buffers, in rounds that carry a part of each. If they are too long for that, or on a device,
 // the slot says that the whole call goes by messages.
-#include "coll/sched/algorithms.h"
-#include "coll/sched/execution.h"
 #include "coll/shm/stream.h"
 
 _Static_assert(LISTED_RANKS_MAX * sizeof(int32_t) <= SLOT_DATA_BYTES, "the list fits in a slot");
@@ -117,12 +115,6 @@ static int64_t count_rounds(const struct coll_segment *segment)
     return rounds;
 }
 
-static status publish_and_send(struct coll_segment *segment, const struct collective *call, algorithm *plan)
-{
-    segment_publish(segment, call->signature, BY_MESSAGE);
-    return sched_run(call, plan);
-}
-
 // Two ranks do as well by messages. In place, a part could overwrite one that has yet to leave.
 static int64_t exchange_limit(const struct coll_segment *segment, const struct collective *call)
 {
@@ -133,7 +125,7 @@ status exchange_listed(struct coll_segment *segment, const struct collective *ca
 {
     struct listed list;
     if (!list_blocks(segment, call, exchange_limit(segment, call), &list))
-        return publish_and_send(segment, call, exchange_pairwise);
+        return ask_for_messages(segment, call->signature);
     char *to = after_list(segment, segment->rank);
     int64_t bytes = smaller(total_of(segment, segment->rank), HALF_BYTES);
     if (!to)
@@ -145,7 +137,7 @@ status exchange_listed(struct coll_segment *segment, const struct collective *ca
         buffer_copy(&own_room, &list.blocks[segment->rank]);
     TRY(segment_await_swap(segment, call));
     if (segment_has_sender_by_message(segment))
-        return sched_run(call, exchange_pairwise);
+        return SENT_AS_MESSAGES;
     status result = read_parts(segment, call, 0);
     segment_end_swap(segment);
     // Both ranks of a pair must trade their buffers, so the failure may not abort the other before it has.
@@ -169,10 +161,10 @@ static status scatter_from_root(struct coll_segment *segment, const struct colle
     struct listed list;
     struct buffer own_room = side_locate(&call->receive);
     if (!list_blocks(segment, call, QUEUED_BYTES_MAX, &list))
-        return publish_and_send(segment, call, scatter_directly);
+        return ask_for_messages(segment, call->signature);
     int64_t total = total_of(segment, segment->rank);
     if (total > SHORT_BYTES_MAX && !segment_has_room_soon(segment, call, total))
-        return publish_and_send(segment, call, scatter_directly);
+        return ask_for_messages(segment, call->signature);
     int32_t place = 0;
     char *in_slot = after_list(segment, segment->rank);
     if (!in_slot)
@@ -192,7 +184,7 @@ status scatter_listed(struct coll_segment *segment, const struct collective *cal
     TRY(segment_await_agreement(segment, call, call->root, call->root + 1));
     int32_t place = slot_of(segment, call->root)->place;
     if (place == BY_MESSAGE)
-        return sched_run(call, scatter_directly);
+        return SENT_AS_MESSAGES;
     return read_part(segment, call, call->root, queue_of(segment, call->root) + place,
                      side_locate(&call->receive), 0);
 }

@@ -1,7 +1,4 @@
 // The collectives that only move data, among the ranks of one host.
-//
-// Whether blocks are better sent as messages depends on their sender's memory, which the selector cannot
-// know on the other ranks. So the sender says it in its slot, as a message says whether it is eager.
 #include "coll/sched/algorithms.h"
 #include "coll/sched/execution.h"
 #include "coll/shm/stream.h"
@@ -42,11 +39,6 @@ static bool would_hold_root(struct coll_segment *segment, const struct collectiv
            !segment_has_room_soon(segment, call, total);
 }
 
-static status run_by_message(const struct collective *call)
-{
-    return sched_run(call, call->kind == COLL_BCAST ? bcast_by_tree : scatter_directly);
-}
-
 // The blocks of a stream. A scatter leaves the root's own out where that makes no gap.
 struct streamed {
     int first, count;
@@ -64,10 +56,8 @@ static status send_from_root(struct coll_segment *segment, const struct collecti
 {
     struct streamed blocks = blocks_streamed(segment, call);
     struct buffer all = side_block(&call->send, blocks.first);
-    if (is_better_sent(segment, call, &all) || would_hold_root(segment, call, all.bytes * blocks.count)) {
-        segment_publish(segment, call->signature, BY_MESSAGE);
-        return run_by_message(call);
-    }
+    if (is_better_sent(segment, call, &all) || would_hold_root(segment, call, all.bytes * blocks.count))
+        return ask_for_messages(segment, call->signature);
     all.bytes *= blocks.count;
     TRY(stream_write(segment, call, &all));
     if (call->kind == COLL_SCATTER && !call->in_place) {
@@ -87,7 +77,7 @@ status stream_from_root(struct coll_segment *segment, const struct collective *c
     segment_publish(segment, call->signature, 0);
     TRY(await_sender(segment, call, call->root, room.bytes, &bytes));
     if (slot_of(segment, call->root)->place == BY_MESSAGE)
-        return run_by_message(call);
+        return SENT_AS_MESSAGES;
     for (int64_t done = 0, length; done < bytes; done += length) {
         int64_t offset = own_block * bytes + done;
         const char *data = NULL;
@@ -114,10 +104,8 @@ static NOINLINE status send_uneven(struct coll_segment *segment, const struct co
 {
     struct collective sized = *call;
     sized.signature = signature_with_bytes(call->signature, block->bytes);
-    if (!buffer_is_on_device(block))
-        return stream_write(segment, &sized, block);
-    segment_publish(segment, sized.signature, BY_MESSAGE);
-    return sched_run(call, gather_directly);
+    return buffer_is_on_device(block) ? ask_for_messages(segment, sized.signature)
+                                      : stream_write(segment, &sized, block);
 }
 
 // Receives one rank's block as a message, with the schedule of a scatter from that rank.
@@ -222,10 +210,8 @@ status allgather_in_rounds(struct coll_segment *segment, const struct collective
 {
     struct buffer mine = side_locate(&call->send),
                   own_room = side_locate_block(&call->receive, segment->rank);
-    if (unlikely(buffer_is_on_device(&mine) || buffer_is_on_device(&own_room))) {
-        segment_publish(segment, call->signature, BY_MESSAGE);
-        return sched_run(call, exchange_pairwise);
-    }
+    if (unlikely(buffer_is_on_device(&mine) || buffer_is_on_device(&own_room)))
+        return ask_for_messages(segment, call->signature);
     if (unlikely(mine.bytes < own_room.bytes))
         mine = fill_own_room(own_room, mine);
     int64_t longest = longest_block(&call->receive, segment->size), round_bytes = segment_swap_bytes(segment);
@@ -238,7 +224,7 @@ status allgather_in_rounds(struct coll_segment *segment, const struct collective
             buffer_write(&own_room, offset, half, bytes);
         TRY(segment_meet(segment, call, round + 1));
         if (round == 0 && unlikely(segment_has_sender_by_message(segment)))
-            return sched_run(call, exchange_pairwise);
+            return SENT_AS_MESSAGES;
         for (int rank = 0; rank < segment->size; rank++) {
             struct buffer room = side_locate_block(&call->receive, rank);
             if (rank != segment->rank)
