@@ -111,7 +111,7 @@ def test_the_verbs_provider_registers_a_buffer_only_once(count, counting, launch
     assert [(registrations, copies) for size, _, registrations, copies in rows if size > EAGER_BYTES] == [(0, 0)] * 2
 
 
-def test_a_message_costs_no_more_sends_registrations_or_copies_than_in_open_mpi(count, counting, launcher, program, build):
+def test_a_message_costs_what_it_does_in_open_mpi_and_a_kept_copy(count, counting, launcher, program, build):
     options = (*counting, *UCX_ON_RXE)
     ours = count(launcher, *options, program("lab/counts.c"))
     options += ("--allow-run-as-root", "--oversubscribe")
