@@ -10,9 +10,9 @@
 
 static const int64_t SPIN_TIME = 30 * MICROSECOND;
 
-// Being woken costs some 50 µs, which is lost in a wait as long as this.
+// Being woken costs 50 to 300 µs. A waiter stays awake for the longer time unless others could use its core.
 static const int64_t YIELD_TIME = 2 * MILLISECOND;
-static const int64_t YIELD_TIME_AMONG_COPIES = 20 * MILLISECOND;
+static const int64_t LONG_YIELD_TIME = 20 * MILLISECOND;
 
 // See transport/shm/doorbell.h.
 static const int64_t ARMED_SPIN_TIME = 3 * MICROSECOND;
@@ -191,7 +191,8 @@ static NOINLINE void pass_time(const struct worker *worker, const struct wait *w
     if (!patience->idle_since || (engine_is_threaded && workers_help(familiar_workers, false)))
         patience->idle_since = now;
     int64_t idle = now - patience->idle_since;
-    if (idle < YIELD_TIME || (idle < YIELD_TIME_AMONG_COPIES && now - last_copy() < YIELD_TIME)) {
+    bool stays_long = !core_is_shared(worker) || now - last_copy() < YIELD_TIME;
+    if (idle < (stays_long ? LONG_YIELD_TIME : YIELD_TIME)) {
         show_eagerness();
         if (idle < SPIN_TIME && !core_is_shared(worker))
             return;

@@ -5,7 +5,7 @@
 
 enum { SHORT_BYTES_MAX = 256 }; // noncontiguous data up to this is packed on the stack
 
-enum { AT_ONCE_BYTES_MAX = 8 << 10 }; // longer data leaves in pieces
+enum { AT_ONCE_BYTES_MAX = 32 << 10 }; // longer data leaves in pieces
 
 static ALWAYS_INLINE bool send_bytes_now(const void *data, int64_t bytes, struct address to,
                                          const struct signature *signature)
@@ -13,11 +13,11 @@ static ALWAYS_INLINE bool send_bytes_now(const void *data, int64_t bytes, struct
     struct peer *peer = to.comm->peers[to.rank];
     if (unlikely(!peer || peer->credit < cost_of_message(bytes)))
         return false;
-    // Charging first keeps the send a tail call. A try that fails only makes the sender ask for credit
-    // sooner.
-    peer->credit -= cost_of_message(bytes);
     struct envelope envelope = envelope_for(to, signature);
-    return peer_send_now(peer, PACKET_EAGER, &envelope, envelope_bytes(to.use), data, (size_t)bytes);
+    if (unlikely(!peer_send_now(peer, PACKET_EAGER, &envelope, envelope_bytes(to.use), data, (size_t)bytes)))
+        return false;
+    peer->credit -= cost_of_message(bytes);
+    return true;
 }
 
 static NOINLINE bool send_noncontiguous_now(const struct buffer *data, struct address to,

@@ -394,7 +394,7 @@ static inline status segment_take_for_swap(struct coll_segment *segment, const s
 // again.
 static inline int64_t segment_swap_bytes(const struct coll_segment *segment)
 {
-    return segment->traded ? 32 << 10 : HALF_BYTES;
+    return segment->traded ? 64 << 10 : HALF_BYTES;
 }
 
 static inline const char *swapped_by(const struct coll_segment *segment, int rank, int64_t round)

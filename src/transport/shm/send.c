@@ -144,7 +144,7 @@ static NOINLINE bool send_as_one_record(struct peer *peer, enum packet_kind kind
     if (bytes <= WATCHED_BYTES_MAX && !((struct shm_link *)peer->link)->writer.shared && !job.oversubscribed)
         return send_watched(peer, kind, header, header_bytes, data, bytes);
     struct buffer payload = buffer_of_bytes(data, (int64_t)bytes);
-    if (bytes > PIECE_BYTES_MIN ||
+    if (bytes > RECORD_BYTES_MAX ||
         !send_record(peer->link, kind, header, header_bytes, &payload, 0, payload.bytes))
         return false;
     peer_count_packet(peer);
@@ -185,23 +185,25 @@ bool shm_send_now(struct peer *peer, enum packet_kind kind, const void *header, 
 
 // ---- Send descriptors
 
-// The receiver copies one piece out while the sender copies the next one in. Each piece has a
-// fixed cost, so in an exchange, which keeps both ranks busy anyway, they are as long as can be.
+// The receiver copies one piece out while the sender copies the next one in. Each piece costs a few transfers
+// between cores, so they are as long as can be, unless the receiver would stand idle during slow packing.
 // They are equally long, so each finds all of a bounce buffer in the cache.
-static int64_t piece_bytes(int64_t total, bool is_both_ways)
+static int64_t piece_bytes(const struct send_descriptor *desc)
 {
-    enum { PIECES_ONE_WAY = 3 };
+    enum { PACKED_PIECES = 3 };
+    int64_t total = desc->payload.bytes;
     if (total <= PIECE_BYTES_MIN)
         return total;
-    int64_t pieces = larger((total - 1) / RECORD_BYTES_MAX + 1,
-                            is_both_ways ? 1 : smaller((total - 1) / PIECE_BYTES_MIN + 1, PIECES_ONE_WAY));
+    int64_t pieces = (total - 1) / RECORD_BYTES_MAX + 1;
+    if (desc->payload.layout && !desc->is_both_ways)
+        pieces = larger(pieces, smaller((total - 1) / PIECE_BYTES_MIN + 1, PACKED_PIECES));
     return round_up((total - 1) / pieces + 1, CACHE_LINE);
 }
 
 static bool send_next_piece(struct shm_link *link, struct send_descriptor *desc)
 {
     int64_t total = desc->payload.bytes;
-    int64_t bytes = smaller(piece_bytes(total, desc->is_both_ways), total - desc->sent);
+    int64_t bytes = smaller(piece_bytes(desc), total - desc->sent);
     bool first = desc->sent == 0;
     unsigned kind = first ? desc->kind | (bytes < total ? RECORD_PARTIAL : 0) : RECORD_MORE;
     if (!send_record(link, kind, desc->header, first ? desc->header_bytes : 0, &desc->payload, desc->sent,
