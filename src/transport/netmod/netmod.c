@@ -308,7 +308,7 @@ static void disarm(UNUSED struct source *polled)
 void netmod_close(void)
 {
     disarm(NULL);
-    streams_set_deregister(NULL);
+    streams_deregister_all();
     rdma_deregister_exports();
     netmod->close();
     netmod = NULL;
@@ -354,7 +354,6 @@ void netmod_start(const struct netmod *chosen)
     if (!netmod->has_adapter && !netmod->gets_messages)
         netmod_transport.eager_bytes = UNASKED_BYTES_MAX;
     shared.wake.descriptor = netmod->descriptor;
-    streams_set_deregister(netmod->deregister);
     engine_add_source(main_worker, &shared.source);
     shared.owner = getpid();
     atexit(stop_unless_in_use);

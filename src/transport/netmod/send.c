@@ -168,6 +168,7 @@ static void *registration_of(struct netmod_connection *connection, struct stream
     if (!block->registration) {
         connection_went_well(connection, memory_register(&memory, USE_AS_SOURCE, NULL));
         block->registration = memory.registration;
+        block->deregister = netmod->deregister;
     }
     return block->registration;
 }

@@ -9,7 +9,6 @@ static struct {
     struct list all, spare[BLOCK_SIZES];
     int spare_count[BLOCK_SIZES];
     int64_t bytes_in_use;
-    void (*deregister)(void *registration);
 } blocks = {.all = EMPTY_LIST(blocks.all),
             .spare = {EMPTY_LIST(blocks.spare[0]), EMPTY_LIST(blocks.spare[1]), EMPTY_LIST(blocks.spare[2])}};
 
@@ -42,7 +41,7 @@ static struct stream_block *block_take(enum block_size size)
 static void block_deregister(struct stream_block *block)
 {
     if (block->registration)
-        blocks.deregister(block->registration);
+        block->deregister(block->registration);
     block->registration = NULL;
 }
 
@@ -95,11 +94,10 @@ int64_t streams_block_bytes(void)
     return blocks.bytes_in_use;
 }
 
-void streams_set_deregister(void (*deregister)(void *registration))
+void streams_deregister_all(void)
 {
     list_each(link, &blocks.all)
         block_deregister(container_of(link, struct stream_block, among_all));
-    blocks.deregister = deregister;
 }
 
 // ---- Records

@@ -33,6 +33,7 @@ struct stream_block {
     struct list link, among_all;
     uint64_t end;       // the block is needed until the stream is released up to here
     void *registration; // a netmod's, or NULL
+    void (*deregister)(void *registration);
     size_t capacity;
     enum block_size { BLOCK_SMALL, BLOCK_USUAL, BLOCK_LONG, BLOCK_SIZES } size;
     _Alignas(8) char records[];
@@ -142,5 +143,5 @@ static inline void stream_deliver_in_place(struct reliable_stream *stream, int64
 
 int64_t streams_block_bytes(void);
 
-// Sets how a block's registration is ended. NULL ends them all now.
-void streams_set_deregister(void (*deregister)(void *registration));
+// Ends the registrations of all blocks.
+void streams_deregister_all(void);
