@@ -38,7 +38,7 @@ static inline uint64_t address_context(struct address address)
 struct rts {
     struct envelope envelope;
     uint64_t address; // of the data, unless the receiver cannot read it there: see rendezvous.c
-    uint64_t bytes : 61, attended : 1, is_quick : 1, among_many : 1;
+    uint64_t bytes : 60, brings_data : 1, attended : 1, is_quick : 1, among_many : 1;
 };
 
 // A message up to this comes with its RTS: a second copy costs less than a round trip or a system call.
@@ -89,14 +89,17 @@ struct channel {
     struct map rendezvous; // sends that wait for a CTS or FIN, by the number of their RTS
     struct map exports;    // of those that the receiver may pull, likewise: see pull.h
     uint64_t rts_sent;
-    int64_t next_window;   // credit that it may use once it asks for more
-    int64_t parked_credit; // while sends are held, so that no short one overtakes them
+    uint64_t last_bringing; // one more than the number of the last RTS that brought long data
+    int bringing_pause;     // how many more go without it
+    int64_t next_window;    // credit that it may use once it asks for more
+    int64_t parked_credit;  // while sends are held, so that no short one overtakes them
     bool asked_for_credit;
 
     // Receiving
     struct list awaiting_data; // receives that have sent a CTS, in that order
     struct map keys;           // that came with unmatched RTS packets, by their number
     uint64_t rts_received;
+    struct rts passing; // one that no receive awaited, while its long data is being dropped
     int64_t unexpected_cost;
     int64_t base_window;          // both ways: see credit_pool.h
     int64_t lacking;              // as in its last request for credit
@@ -219,6 +222,8 @@ static inline char *unexpected_payload(struct unexpected *message)
 void rendezvous_start(struct transfer *send);
 // `data` is the whole message, if that came with the RTS, and otherwise NULL.
 void rendezvous_accept(struct transfer *receive, const struct rts *rts, uint64_t number, const void *data);
+// The packet's payload is the message.
+void rendezvous_take_data(struct transfer *receive, uint64_t number, const struct packet *packet);
 void rendezvous_decide(struct task *task);
 void rendezvous_cancel(struct channel *channel, uint64_t number);
 void rendezvous_fail(struct channel *channel);

@@ -284,18 +284,49 @@ void on_eager(struct peer *from, const struct packet *packet)
     }
 }
 
-void on_rts(struct peer *from, const struct packet *packet)
+static void take_rts(struct channel *channel, const struct rts *rts, uint64_t number, const void *data)
 {
-    const struct rts *rts = packet->header;
-    struct channel *channel = channel_of(from);
-    uint64_t number = channel->rts_received++;
-    if (packet->bytes > 0 && rts->bytes > RTS_PAYLOAD_MAX)
-        pull_keep_key(channel, number, packet);
-    // A stream may cut the packet anywhere. The sender still has the data, and can be asked for it.
-    const void *data = rts->bytes > 0 && packet->present == (int64_t)rts->bytes ? packet->data : NULL;
     struct transfer *receive = match(channel, &rts->envelope, (int64_t)rts->bytes);
     if (receive)
         rendezvous_accept(receive, rts, number, data);
     else
         unexpected_keep_rts(channel, rts, number, data);
+}
+
+static void on_data_dropped(void *subject, status result)
+{
+    struct channel *channel = subject;
+    if (!result)
+        take_rts(channel, &channel->passing, channel->rts_received - 1, NULL);
+}
+
+// Without a receive, the RTS counts as arriving only once its data has passed. Until then its sender is busy
+// with the data, and could act on no answer.
+static NOINLINE void take_rts_with_long_data(struct channel *channel, const struct packet *packet,
+                                             uint64_t number)
+{
+    const struct rts *rts = packet->header;
+    struct transfer *receive = match(channel, &rts->envelope, (int64_t)rts->bytes);
+    if (receive) {
+        rendezvous_take_data(receive, number, packet);
+        return;
+    }
+    channel->passing = *rts;
+    peer_receive_into(channel->peer, packet, &(struct buffer){0}, on_data_dropped, channel);
+}
+
+void on_rts(struct peer *from, const struct packet *packet)
+{
+    const struct rts *rts = packet->header;
+    struct channel *channel = channel_of(from);
+    uint64_t number = channel->rts_received++;
+    if (rts->brings_data) {
+        take_rts_with_long_data(channel, packet, number);
+        return;
+    }
+    if (packet->bytes > 0 && rts->bytes > RTS_PAYLOAD_MAX)
+        pull_keep_key(channel, number, packet);
+    // A stream may cut the packet anywhere. The sender still has the data, and can be asked for it.
+    take_rts(channel, rts, number,
+             rts->bytes > 0 && packet->present == (int64_t)rts->bytes ? packet->data : NULL);
 }

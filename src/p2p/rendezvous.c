@@ -8,9 +8,11 @@
 //                                               <-- CTS: half taken           <-- FIN
 //                                           DATA, empty -->
 //
-// A short synchronous message travels with its RTS, and needs only the FIN.
-// Over RDMA and over several TCP rails the receiver reads too: see pull.h.
-// Between devices of one host, the CTS invites the sender to write the data into place, and DATA is empty.
+// A short synchronous message travels with its RTS, and needs only the FIN. So may a long one on an
+// oversubscribed host, where each packet costs a round of context switches. If no receive awaits that one,
+// its data is dropped, and one of the exchanges above follows. Over RDMA and over several TCP rails the
+// receiver reads too: see pull.h. Between devices of one host, the CTS invites the sender to write the data
+// into place, and DATA is empty.
 #include "base/clock.h"
 #include "base/settings.h"
 #include "device/sharing.h"
@@ -38,7 +40,7 @@ struct data_header {
 
 // The header of PACKET_FIN.
 struct fin {
-    uint64_t rts_number : 63, is_cancelled : 1;
+    uint64_t rts_number : 62, is_cancelled : 1, has_read : 1;
 };
 
 // Shorter messages would not repay moving their buffers into huge pages.
@@ -74,6 +76,27 @@ static struct half own_half(const struct peer *peer, int64_t bytes)
 
 // ---- The sender
 
+// The send ends with the receiver's FIN, or with the peer's failure.
+static void await_fin(UNUSED struct send_descriptor *desc, UNUSED status result)
+{
+}
+
+static bool may_bring_long_data(const struct transfer *send)
+{
+    enum { BYTES_MAX = 768 << 10 };
+    return job.oversubscribed && send->channel->peer->transport->choose_copying &&
+           (send->mode & (SEND_ATTENDED | SEND_AMONG_MANY)) == SEND_ATTENDED &&
+           !buffer_is_on_device(&send->buffer) && send->buffer.bytes > RTS_PAYLOAD_MAX &&
+           send->buffer.bytes <= BYTES_MAX;
+}
+
+// A receiver that was late for one message is probably late for the next few too.
+static void note_data_was_wanted_later(struct channel *channel, uint64_t rts_number)
+{
+    if (rts_number + 1 == channel->last_bringing)
+        channel->bringing_pause = 7;
+}
+
 void rendezvous_start(struct transfer *send)
 {
     struct channel *channel = send->channel;
@@ -87,6 +110,16 @@ void rendezvous_start(struct transfer *send)
     send->order = channel->rts_sent++;
     map_put(&channel->rendezvous, send->order, send);
     channel->matcher->rendezvous_sends++;
+    if (may_bring_long_data(send) && channel->bringing_pause-- == 0) {
+        channel->bringing_pause = 0;
+        channel->last_bringing = channel->rts_sent;
+        rts.brings_data = true;
+        desc_set_header(&send->desc, PACKET_RTS, &rts, sizeof rts);
+        send->desc.payload = send->buffer;
+        send->desc.done = await_fin;
+        peer_send(channel->peer, &send->desc);
+        return;
+    }
     bool has_data = !send->buffer.layout && send->buffer.bytes <= RTS_PAYLOAD_MAX;
     const struct memory_key *key = channel->peer->transport->read_remote ? NULL : pull_export(send);
     if (key)
@@ -120,11 +153,6 @@ static void write_half(struct transfer *send, uint64_t address)
         send->stage = STAGE_HALF_WRITTEN;
 }
 
-// The send ends with the receiver's FIN, or with the peer's failure.
-static void on_zero_copy_sent(UNUSED struct send_descriptor *desc, UNUSED status result)
-{
-}
-
 static bool send_zero_copy(struct transfer *send, int64_t bytes)
 {
     struct peer *peer = send->channel->peer;
@@ -135,7 +163,7 @@ static bool send_zero_copy(struct transfer *send, int64_t bytes)
     send->stage = STAGE_ZERO_COPY;
     send->desc.is_zero_copy = true;
     send->desc.payload = buffer_of_bytes(send->buffer.base, bytes);
-    send->desc.done = on_zero_copy_sent;
+    send->desc.done = await_fin;
     peer_send(peer, &send->desc);
     return true;
 }
@@ -146,6 +174,7 @@ void on_cts(struct peer *from, const struct packet *packet)
     struct transfer *send = map_get(&channel_of(from)->rendezvous, cts->rts_number);
     if (!send)
         return;
+    note_data_was_wanted_later(send->channel, send->order);
     if (cts->bytes == CTS_WRITE_HALF) {
         write_half(send, cts->address);
         return;
@@ -166,6 +195,8 @@ void on_fin(struct peer *from, const struct packet *packet)
     struct transfer *send = map_get(&channel_of(from)->rendezvous, fin->rts_number);
     if (!send)
         return;
+    if (fin->has_read)
+        note_data_was_wanted_later(send->channel, send->order);
     end_rendezvous(send);
     status refusal = unlikely(fin->is_cancelled) ? send->address.comm->refusal : OK;
     send->request.status.cancelled = fin->is_cancelled && !refusal;
@@ -329,7 +360,7 @@ static void answer(struct transfer *receive, enum copying copying)
     struct peer *peer = channel->peer;
     struct cts cts = {receive->order, fetch(receive, copying), 0};
     if (cts.bytes == 0) {
-        send_fin(channel, (struct fin){receive->order, false});
+        send_fin(channel, (struct fin){receive->order, .has_read = true});
         receive_complete(receive, OK);
         return;
     }
@@ -371,8 +402,16 @@ void rendezvous_decide(struct task *task)
 static void complete_with_fin(void *subject, status result)
 {
     struct transfer *receive = subject;
-    send_fin(receive->channel, (struct fin){receive->order, false});
+    send_fin(receive->channel, (struct fin){.rts_number = receive->order});
     receive_complete(receive, result);
+}
+
+void rendezvous_take_data(struct transfer *receive, uint64_t number, const struct packet *packet)
+{
+    receive->order = number;
+    if (!receive->buffer.layout)
+        provide_pages(receive->buffer.base, receive->request.status.bytes);
+    peer_receive_into(receive->channel->peer, packet, &receive->buffer, complete_with_fin, receive);
 }
 
 // Within a host the choice is left to a task. The call that posts a nonblocking receive then returns at once,
@@ -386,7 +425,7 @@ void rendezvous_accept(struct transfer *receive, const struct rts *rts, uint64_t
         return;
     }
     if (data) {
-        send_fin(channel, (struct fin){number, false});
+        send_fin(channel, (struct fin){.rts_number = number});
         buffer_write(&receive->buffer, 0, data, receive->request.status.bytes);
         receive_complete(receive, OK);
         return;
@@ -434,7 +473,7 @@ void rendezvous_cancel(struct channel *channel, uint64_t number)
 {
     pull_forget_key(channel, number);
     if (unexpected_cancel_rts(channel, number))
-        send_fin(channel, (struct fin){number, true});
+        send_fin(channel, (struct fin){number, .is_cancelled = true});
 }
 
 void rendezvous_fail(struct channel *channel)

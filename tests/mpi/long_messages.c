@@ -2,6 +2,8 @@
 // The same memory carries message after message, so that within a host every way of copying gets its turn.
 #include "check.h"
 
+#include <unistd.h>
+
 enum { ROOM = 6 << 20, INTS = ROOM / sizeof(int), ROUNDS = 9 };
 
 static int *resident_ints(void)
@@ -128,4 +130,37 @@ TEST(bursts_each_way_in_turn_keep_their_data)
             }
         }
     }
+}
+
+// On an oversubscribed host such a send brings its data along, which only a receive that is in time can take.
+TEST(blocking_sends_arrive_whenever_their_receive_comes)
+{
+    enum { IN_TIME, AFTER_A_PROBE, AFTER_ONE_POLL, TOO_SHORT, MANNERS };
+    int *data = resident_ints(), found = 0;
+    uint64_t seed = 5;
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    for (int round = 0; round < 120; round++) {
+        int count = 3000 + (int)random_below(&seed, 190000), manner = (int)random_below(&seed, 4 * MANNERS);
+        int room = manner == TOO_SHORT ? count / 2 : count;
+        MPI_Barrier(WORLD);
+        if (rank == 0) {
+            fill(data, count, round);
+            EXPECT_EQUAL(MPI_Ssend(data, count, MPI_INT, 1, 0, WORLD), MPI_SUCCESS);
+            fill(data, count, 1000);
+            continue;
+        }
+        if (manner == AFTER_A_PROBE)
+            MPI_Probe(MPI_ANY_SOURCE, 0, WORLD, MPI_STATUS_IGNORE);
+        if (manner == AFTER_ONE_POLL) {
+            usleep(200);
+            MPI_Iprobe(0, 1, WORLD, &found, MPI_STATUS_IGNORE);
+        }
+        data[room] = -1;
+        int error = MPI_Recv(data, room, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        EXPECT_EQUAL(error, manner == TOO_SHORT ? MPI_ERR_TRUNCATE : MPI_SUCCESS);
+        expect_filled(data, room, round);
+        EXPECT_EQUAL(data[room], -1);
+    }
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
+    free(data);
 }

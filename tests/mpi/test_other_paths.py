@@ -23,6 +23,10 @@ def test_messages_that_outgrow_the_caches_are_right(mpirun, program):
     assert "ok" in mpirun("--bind-to", "none", "-n", 2, program("mpi/long_messages.c"), env=small_cache).stdout
 
 
+def test_long_messages_are_right_on_an_oversubscribed_host(mpirun, program):
+    assert "ok" in mpirun("--mca", "oversubscribed", "yes", "-n", 2, program("mpi/long_messages.c")).stdout
+
+
 def test_short_reductions_are_right_in_a_tree_that_follows_the_caches(mpirun, program):
     options = ["--mca", "collective_radix", 2, "--map-by", "package", "--bind-to", "core", "-n", 11]
     imagined = {"HWLOC_SYNTHETIC": "pack:2 l3:2 core:3 pu:1"}

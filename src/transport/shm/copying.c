@@ -67,10 +67,10 @@ enum copying shm_choose_copying(struct peer *peer, struct long_message message)
         return HAS_STREAMING_STORES && job.oversubscribed && outgrows_caches(message.batch_bytes)
                    ? RECEIVER_STREAMS
                    : RECEIVER_READS;
-    bool takes_ring = !outgrows_caches(2 * message.bytes);
+    bool takes_ring = !outgrows_caches(2 * message.bytes) || !message.quick_to_read;
     if (job.oversubscribed)
         return takes_ring && message.attended ? SENDER_SENDS : RECEIVER_READS;
-    takes_ring = (takes_ring || !message.quick_to_read) != link->trial.deviates;
+    takes_ring ^= link->trial.deviates;
     bool halves =
         message.quick_to_read && message.quick_to_write && remote_is_allowed(link->local_rank, &link->access);
     if ((takes_ring || halves) && is_worth_waiting(message))
