@@ -4,11 +4,14 @@
 #include "base/settings.h"
 #include "base/thread.h"
 #include "boot/boot.h"
+#include "device/device.h"
 #include "engine/blocked.h"
 #include "engine/gate.h"
 #include "engine/internal.h"
 
+#include <sched.h>
 #include <string.h>
+#include <unistd.h>
 
 int own_thread_start(pthread_t *thread, void *(*run)(void *subject), void *subject)
 {
@@ -21,6 +24,13 @@ void own_thread_end(void)
 {
     blocked_context.own_threads--;
     engine_unlock();
+}
+
+int64_t cores_of_this_rank(void)
+{
+    cpu_set_t allowed;
+    int64_t cores = sysconf(_SC_NPROCESSORS_ONLN) / job.local_size;
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? smaller(cores, CPU_COUNT(&allowed)) : cores;
 }
 
 // ---- The progress thread
@@ -104,16 +114,44 @@ static bool stays(void)
     return workers_with_work() && !atomic_exchange(&is_running, true);
 }
 
+static int64_t processor_time(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    return used.tv_sec * SECOND + used.tv_nsec;
+}
+
+// Returns how long the program kept all its cores busy meanwhile: all that time, or 0.
+static int64_t sleep_and_measure(int64_t interval, int64_t cores)
+{
+    int64_t start = clock_now(), used = processor_time();
+    nanosleep(&(struct timespec){.tv_nsec = interval}, NULL);
+    int64_t elapsed = clock_now() - start;
+    return processor_time() - used > elapsed * cores - elapsed / 2 ? elapsed : 0;
+}
+
+// Within a host there is no latency to hide, and a core that is taken from the program copies more slowly
+// than the program's own wait would. So the thread holds off while no rank waits, but not for ever, since one
+// may be polling. A program that has a GPU often spins until that has finished, which is no work.
+static bool holds_off(int64_t busy_time)
+{
+    return busy_time > 0 && busy_time < 40 * MILLISECOND && job.host_count == 1 && windows_served == 0 &&
+           clock_now() - *engine_waited_at > 2 * MILLISECOND && !device_kind;
+}
+
 static void *make_progress(UNUSED void *argument)
 {
     pthread_setname_np(pthread_self(), "dunlin-progress");
     is_progress_thread = true;
     unsigned rounds_seen[WORKERS_MAX] = {0};
-    int64_t interval = SHORTEST_INTERVAL;
+    int64_t interval = SHORTEST_INTERVAL, cores = cores_of_this_rank(), busy_time = 0;
     for (int idle_looks = 0; idle_looks < IDLE_LOOKS_BEFORE_ENDING || stays();) {
         workers_left_alone(rounds_seen);
-        nanosleep(&(struct timespec){.tv_nsec = interval}, NULL);
+        int64_t busy = sleep_and_measure(interval, cores);
         worker_set with_work = workers_with_work(), wanted = with_work & workers_left_alone(rounds_seen);
+        busy_time = wanted && busy ? busy_time + busy : 0;
+        if (holds_off(busy_time))
+            wanted = 0;
         if (wanted)
             serve(wanted);
         idle_looks = with_work ? 0 : idle_looks + 1;

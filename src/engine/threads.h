@@ -11,6 +11,9 @@ int own_thread_start(pthread_t *thread, void *(*run)(void *subject), void *subje
 // The thread's last act: it gives up the main worker.
 void own_thread_end(void);
 
+// Its share of the host's, within its binding.
+int64_t cores_of_this_rank(void);
+
 // The progress thread works while the program is away from MPI. It serves other ranks' accesses to windows
 // for as long as anything retains it.
 status progress_thread_retain(void);

@@ -33,6 +33,7 @@ static struct core_sharing unshared_cores;
 static _Atomic bool unshared_is_away;
 struct core_sharing *engine_core_sharing = &unshared_cores;
 _Atomic bool *engine_is_away = &unshared_is_away;
+_Atomic int64_t *engine_waited_at = &(_Atomic int64_t){0};
 THREAD_LOCAL uint64_t engine_idle_polls;
 
 static THREAD_LOCAL struct {
@@ -196,6 +197,8 @@ static NOINLINE void pass_time(const struct worker *worker, const struct wait *w
         show_eagerness();
         if (idle < SPIN_TIME && !core_is_shared(worker))
             return;
+        if (now - atomic_load_explicit(engine_waited_at, memory_order_relaxed) > MILLISECOND)
+            atomic_store_explicit(engine_waited_at, now, memory_order_relaxed);
         if (may_yield(now)) {
             yield(now);
             return;
@@ -310,7 +313,7 @@ static NOINLINE void share_core(void)
 static ALWAYS_INLINE bool found_nothing(const struct wait *wait)
 {
     // Even that clock takes a third of the call, so a program that polls rapidly reads it less often.
-    enum { RAPID_POLLS = 1024, RAPID_POLLS_PER_CLOCK = 4 };
+    enum { RAPID_POLLS = 1024, RAPID_POLLS_PER_CLOCK = 16 };
     bool is_rapid = ++engine_idle_polls - this_thread.polls_at_look > RAPID_POLLS;
     int64_t coarse_time =
         is_rapid && engine_idle_polls % RAPID_POLLS_PER_CLOCK ? this_thread.polled_at : clock_coarse();

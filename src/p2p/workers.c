@@ -4,11 +4,9 @@
 #include "base/settings.h"
 #include "comm/create.h"
 #include "engine/stand_ins.h"
+#include "engine/threads.h"
 #include "p2p/p2p.h"
 #include "transport/fabric.h"
-
-#include <sched.h>
-#include <unistd.h>
 
 // A rank with one core gains nothing from a second worker, whose rings would only take memory. Otherwise it
 // has twice as many as cores, so that threads with several communicators each seldom meet. UCC has one
@@ -19,10 +17,7 @@ int workers_worth_having(void)
         return 1;
     if (settings.workers > 0)
         return (int)settings.workers;
-    cpu_set_t allowed;
-    int64_t cores = sysconf(_SC_NPROCESSORS_ONLN) / job.local_size;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        cores = smaller(cores, CPU_COUNT(&allowed));
+    int64_t cores = cores_of_this_rank();
     return job.oversubscribed || cores < 2 ? 1 : (int)smaller(2 * cores, WORKERS_MAX);
 }
 

@@ -8,12 +8,16 @@
 enum { INTS = 1 << 20, ROUNDS = 3 };
 static int out[INTS], in[INTS];
 
+// Rank 0 sleeps in the first round, and keeps its core busy in the others. In the last, rank 1 only polls.
 static void complete_apart(MPI_Request *request, int round)
 {
     char name[32];
     snprintf(name, sizeof name, "done-%d", round);
     while (rank == 0 && access(name, F_OK) != 0)
-        usleep(1000);
+        if (round == 0)
+            usleep(1000);
+    for (int done = round < ROUNDS - 1; !done;)
+        MPI_Test(request, &done, MPI_STATUS_IGNORE);
     MPI_Wait(request, MPI_STATUS_IGNORE);
     if (rank == 1)
         close(creat(name, 0600));

@@ -14,6 +14,7 @@ enum { NOT_MADE, CANNOT_BE_MADE };
 struct host_segment {
     _Alignas(2 * CACHE_LINE) atomic_uint doorbells_armed;
     _Alignas(2 * CACHE_LINE) struct core_sharing core_sharing;
+    _Alignas(2 * CACHE_LINE) _Atomic int64_t waited_at;
     _Alignas(2 * CACHE_LINE) _Atomic uint64_t mailbox_offsets[WORKERS_MAX];
     struct doorbell doorbells[];
 };
@@ -44,6 +45,7 @@ status segment_start(void)
     doorbells = segment->doorbells;
     doorbells_armed = &segment->doorbells_armed;
     local_processes = (void *)(doorbells + job.local_size);
+    engine_waited_at = &segment->waited_at;
     if (job.oversubscribed) {
         engine_core_sharing = &segment->core_sharing;
         engine_is_away = &doorbells[job.local_rank].is_away;
