@@ -113,7 +113,6 @@ static void send_later(struct rma_operation *operation, const struct rma_message
     buffer_retain(&payload);
     desc_set_header(&operation->desc, PACKET_RMA, header, sizeof *header);
     operation->desc.payload = payload;
-    operation->desc.is_both_ways = header->is_offer; // which keeps it in one piece
     operation->desc.done = on_departed;
     operation->steps_left++;
     operation->target->outgoing.sent++;
@@ -379,6 +378,15 @@ static struct rma_operation *oldest_awaiting_reply(const struct window_member *t
                                          : container_of(awaiting_reply->next, struct rma_operation, link);
 }
 
+static void close_offer(struct rma_operation *operation)
+{
+    struct offers *offers = &operation->target->outgoing.offers;
+    offers->open--;
+    offers->open_bytes -= operation->offer.data.bytes;
+    // If its packet is still in the outbox, that leaves empty: the program may soon free the data.
+    operation->desc.payload.bytes = 0;
+}
+
 static void on_reply(void *subject, status result)
 {
     struct rma_operation *operation = subject;
@@ -386,10 +394,8 @@ static void on_reply(void *subject, status result)
     operation->target->outgoing.replied++;
     if (operation->result.bytes > 0)
         note_result(operation->target, operation->result_offset, operation->result);
-    if (operation->is_offer) {
-        operation->target->outgoing.offers.open--;
-        operation->target->outgoing.offers.open_bytes -= operation->offer.data.bytes;
-    }
+    if (operation->is_offer)
+        close_offer(operation);
     finish_step(operation, result);
 }
 

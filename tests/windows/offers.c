@@ -3,6 +3,7 @@
 
 #include <sched.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -94,6 +95,33 @@ TEST(a_stopped_target_is_reached_and_drops_what_was_withdrawn)
         if (rank == 1)
             expect_from(exposed, count, 200);
     }
+}
+
+// The messages fill the ring, so the put's first offers are still waiting to leave when they are withdrawn.
+TEST(a_long_put_no_longer_reads_its_source_once_its_request_is_done)
+{
+    enum { MESSAGES = 8, INTS = 25000 };
+    pid_t target = readable_target();
+    MPI_Win win = open_window();
+    if (target && rank == 0) {
+        int *source = mmap(NULL, sizeof out, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        MPI_Request put, sends[MESSAGES];
+        for (int i = 0; i < COUNT_MAX; i++)
+            source[i] = 300 + i;
+        stop(target);
+        for (int i = 0; i < MESSAGES; i++)
+            MPI_Isend(out, INTS, MPI_INT, 1, 0, WORLD, &sends[i]);
+        MPI_Rput(source, COUNT_MAX, MPI_INT, 1, 0, COUNT_MAX, MPI_INT, win, &put);
+        MPI_Wait(&put, MPI_STATUS_IGNORE);
+        munmap(source, sizeof out);
+        kill(target, SIGCONT);
+        MPI_Waitall(MESSAGES, sends, MPI_STATUSES_IGNORE);
+    }
+    for (int i = 0; target && rank == 1 && i < MESSAGES; i++)
+        MPI_Recv(in, INTS, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    close_window(win);
+    if (target && rank == 1)
+        expect_from(exposed, COUNT_MAX, 300);
 }
 
 static void come_and_go(uint64_t *seed)
