@@ -77,7 +77,6 @@ int status_cause(status result)
 }
 
 // A thread's copies are on the heap, since dlopen has little room for a library's thread-local data.
-
 static void make_copies_key(void)
 {
     pthread_key_create(&messages.copies_key, free);

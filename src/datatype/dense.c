@@ -6,13 +6,14 @@
 
 enum { VECTOR_BYTES = 64, BLOCKS_MIN = 64 };
 
-// A bit for each byte. There is at least one.
+// A mask with a bit for each of the first `bytes`, from 1 to 64.
 static uint64_t first_bytes(int64_t bytes)
 {
     return UINT64_MAX >> (VECTOR_BYTES - bytes);
 }
 
-// The bytes of one block within its stride. None unless they are in order, and a vector saves moves.
+// A mask of one block's bytes within its stride. 0 if its fields are out of order or reach past the stride,
+// or if plain moves would be as fast.
 static uint64_t mask_of_block(const struct dataloop *loop)
 {
     const struct dataloop *record = loop->child;
@@ -41,20 +42,21 @@ static ALWAYS_INLINE TARGET void move_masked(uintptr_t to, uint64_t to_mask, uin
     _mm512_mask_storeu_epi8((void *)to, to_mask, _mm512_permutexvar_epi8(order, vector));
 }
 
-// One vector's worth of blocks, in memory or among the packed bytes.
-struct side {
+// The blocks, in memory or packed, as a run of vectors. The masks pick their bytes in each, and in the last.
+struct masked_run {
     uintptr_t address, step;
     uint64_t mask, last_mask;
 };
 
-static struct side side_of(uintptr_t address, uint64_t mask, int64_t stride, int64_t at_once, int64_t last)
+static struct masked_run run_of(uintptr_t address, uint64_t mask, int64_t stride, int64_t at_once,
+                                int64_t last)
 {
-    return (struct side){address, (uintptr_t)(at_once * stride), mask & first_bytes(at_once * stride),
-                         mask & first_bytes(last * stride)};
+    return (struct masked_run){address, (uintptr_t)(at_once * stride), mask & first_bytes(at_once * stride),
+                               mask & first_bytes(last * stride)};
 }
 
 // Compressing or expanding each vector would take three times as long as permuting it.
-static TARGET void copy_masked(enum direction direction, struct side packed, struct side spread,
+static TARGET void copy_masked(enum direction direction, struct masked_run packed, struct masked_run spread,
                                int64_t vectors)
 {
     const int64_t eights = 0x0808080808080808, low = 0x0706050403020100;
@@ -62,7 +64,7 @@ static TARGET void copy_masked(enum direction direction, struct side packed, str
                                      low + 3 * eights, low + 2 * eights, low + eights, low);
     order = direction == PACK ? _mm512_maskz_compress_epi8(spread.mask, order)
                               : _mm512_maskz_expand_epi8(spread.mask, order);
-    struct side from = direction == PACK ? spread : packed, to = direction == PACK ? packed : spread;
+    struct masked_run from = direction == PACK ? spread : packed, to = direction == PACK ? packed : spread;
     for (; vectors > 1; vectors--, from.address += from.step, to.address += to.step)
         move_masked(to.address, to.mask, from.address, from.mask, order);
     move_masked(to.address, to.last_mask, from.address, from.last_mask, order);
@@ -81,8 +83,8 @@ bool copy_dense(enum direction direction, char *packed, const struct dataloop *l
         mask |= mask << covered;
     int64_t at_once = VECTOR_BYTES / loop->stride, vectors = (count - 1) / at_once + 1;
     int64_t last = count - (vectors - 1) * at_once;
-    copy_masked(direction, side_of((uintptr_t)packed, UINT64_MAX, loop->block_bytes, at_once, last),
-                side_of(first, mask, loop->stride, at_once, last), vectors);
+    copy_masked(direction, run_of((uintptr_t)packed, UINT64_MAX, loop->block_bytes, at_once, last),
+                run_of(first, mask, loop->stride, at_once, last), vectors);
     return true;
 }
 

@@ -11,7 +11,7 @@ int own_thread_start(pthread_t *thread, void *(*run)(void *subject), void *subje
 // The thread's last act: it gives up the main worker.
 void own_thread_end(void);
 
-// Its share of the host's, within its binding.
+// The host's cores divided among its ranks, but no more than the calling thread is bound to.
 int64_t cores_of_this_rank(void);
 
 // The progress thread works while the program is away from MPI. It serves other ranks' accesses to windows

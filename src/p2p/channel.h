@@ -33,8 +33,8 @@ static inline uint64_t address_context(struct address address)
     return address.comm->context + address.use;
 }
 
-// The header of PACKET_RTS, which announces a message whose data stays with the sender. Both ends number a
-// channel's RTS packets as they go.
+// The header of PACKET_RTS, which announces a message whose data the sender keeps until it is answered. Both
+// ends number a channel's RTS packets as they go.
 struct rts {
     struct envelope envelope;
     uint64_t address; // of the data, unless the receiver cannot read it there: see rendezvous.c
@@ -90,7 +90,7 @@ struct channel {
     struct map exports;    // of those that the receiver may pull, likewise: see pull.h
     uint64_t rts_sent;
     uint64_t last_bringing; // one more than the number of the last RTS that brought long data
-    int bringing_pause;     // how many more go without it
+    int bringing_pause;     // how many long sends must go before the next that brings its data
     int64_t next_window;    // credit that it may use once it asks for more
     int64_t parked_credit;  // while sends are held, so that no short one overtakes them
     bool asked_for_credit;
@@ -99,7 +99,7 @@ struct channel {
     struct list awaiting_data; // receives that have sent a CTS, in that order
     struct map keys;           // that came with unmatched RTS packets, by their number
     uint64_t rts_received;
-    struct rts passing; // one that no receive awaited, while its long data is being dropped
+    struct rts passing; // an RTS that no receive awaited, while its long data is being dropped
     int64_t unexpected_cost;
     int64_t base_window;          // both ways: see credit_pool.h
     int64_t lacking;              // as in its last request for credit

@@ -72,7 +72,8 @@ bool p2p_send_now(const struct buffer *data, struct address to, const struct sig
 status p2p_send(const struct buffer *data, struct address to, unsigned mode);
 status p2p_receive(const struct buffer *data, struct address from, struct message_status *message_status);
 
-// A send to this process and its receive, as one copy. False if they need not match, or are unusual.
+// A send to this process and its receive, as one copy. Does nothing and returns false if either could match
+// something else, or if the data is noncontiguous or too long.
 bool p2p_exchange_with_self(const struct buffer *data, const struct buffer *room, struct address both,
                             struct message_status *message_status);
 
@@ -98,7 +99,7 @@ bool p2p_poll(const struct wait *wait, struct request *const *requests, int coun
 void p2p_wait_for_any(const struct wait *wait, struct request *const *requests, int count);
 void p2p_wait_for_all(const struct wait *wait, struct request *const *requests, int count);
 
-// False if that would gain a request, which is not done, nothing over request_wait.
+// Whether the request's worker has any send in a rendezvous. If not, request_wait does as well as the above.
 bool p2p_has_rendezvous(const struct request *request);
 
 // True if the peer could copy this buffer as a long message at about the speed of memcpy.

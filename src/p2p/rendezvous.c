@@ -10,9 +10,10 @@
 //
 // A short synchronous message travels with its RTS, and needs only the FIN. So may a long one on an
 // oversubscribed host, where each packet costs a round of context switches. If no receive awaits that one,
-// its data is dropped, and one of the exchanges above follows. Over RDMA and over several TCP rails the
-// receiver reads too: see pull.h. Between devices of one host, the CTS invites the sender to write the data
-// into place, and DATA is empty.
+// its data is dropped, and one of the exchanges above follows.
+//
+// Over RDMA and over several TCP rails the receiver reads too: see pull.h. Between devices of one host, the
+// CTS invites the sender to write the data into place, and DATA is empty.
 #include "base/clock.h"
 #include "base/settings.h"
 #include "device/sharing.h"
@@ -208,7 +209,7 @@ int p2p_count_rendezvous(const struct request *send)
     return ((const struct transfer *)send)->stage >= STAGE_AWAITS_CTS;
 }
 
-// A long receive is probably the other half of an exchange, so its waiter stays until all sends have left.
+// A long receive is probably one half of an exchange, so waiting for it counts as waiting for all sends.
 int p2p_count_rendezvous_of_receive(const struct request *receive)
 {
     const struct transfer *transfer = (const void *)receive;

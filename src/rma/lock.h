@@ -15,7 +15,8 @@ void lock_forget(struct window_member *member);
 // The target has all that was sent under the lock, or it is all in the lock's batch.
 status lock_release(struct window_member *target, bool exclusive);
 
-// How many more packets of windows have left than origins have sent: replies add, and batches subtract.
+// Window packets that have left, less those that origins have counted. A reply adds one, and so does a batch,
+// while each packet that joins a batch subtracts one.
 INTERNAL uint64_t packets_beside_origins;
 
 // At the target. What the origin sends next is served once it has the lock.

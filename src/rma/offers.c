@@ -32,7 +32,7 @@ bool offer_take(struct window_member *origin)
 
 // ---- Through the kernel
 
-static bool copy_by_kernel(struct window_member *target, const struct offer *offer)
+static bool copy_by_kernel(struct window_member *target, const struct plain_access *offer)
 {
     struct peer *peer = member_peer(target);
     uint64_t address = target->address + (uint64_t)offer->offset;
@@ -50,13 +50,13 @@ static bool withdraw_oldest(struct window_member *target)
 {
     struct offers *offers = &target->outgoing.offers;
     struct offer_counts *counts = counts_at(target->control, job.rank);
-    const struct offer *offer = origin_oldest_offer(target);
+    const struct plain_access *offer = origin_oldest_offer(target);
     uint64_t number = offers->made - offers->open + 1;
     if (!offer || offers->is_refused || atomic_load(&counts->taken) >= number)
         return false;
     SCOPED char *scratch = offer->puts ? allocate((size_t)offer->data.bytes) : NULL;
-    struct offer reading = {false, offer->offset,
-                            scratch ? buffer_of_bytes(scratch, offer->data.bytes) : offer->data};
+    struct plain_access reading = {false, offer->offset,
+                                   scratch ? buffer_of_bytes(scratch, offer->data.bytes) : offer->data};
     if (!copy_by_kernel(target, &reading) || !take(counts, number))
         return false;
     offers->last_withdrawn = number;
@@ -69,7 +69,7 @@ static bool withdraw_oldest(struct window_member *target)
     return true;
 }
 
-// A target that comes by only now and then is offered ever less.
+// Each time that offers have to be withdrawn, more of the following accesses go straight to the kernel.
 static bool withdraw_all(struct window_member *target)
 {
     enum { PAUSE_MAX = 255 };
@@ -117,8 +117,8 @@ void offers_forget(struct window_member *target)
         engine_remove_source(&source);
 }
 
-// It outlasts a kernel copy by the target, or two ranks that had both given up on offers would never return
-// to them.
+// How long to wait for a reply. It is longer than a kernel copy by the target takes, or two ranks that had
+// both given up on offers would never return to them.
 static int64_t patience(const struct offers *offers)
 {
     enum { BYTES_PER_NANOSECOND = 10 };
@@ -205,7 +205,8 @@ static bool has_ended(void *subject)
 
 static void await_offer(const struct offers *offers, uint64_t number)
 {
-    engine_wait(&(struct wait){.is_over = has_ended, .subject = &(struct room_wait){offers, number}});
+    struct room_wait awaited = {offers, number};
+    engine_wait(&(struct wait){.is_over = has_ended, .subject = &awaited});
 }
 
 static void send_offer(struct window_member *target, struct rma_message *message)
@@ -219,7 +220,8 @@ static void send_offer(struct window_member *target, struct rma_message *message
 }
 
 // Leaves the message as the part from `start` on.
-static void keep_part(struct rma_message *message, const struct offer *whole, int64_t start, int64_t limit)
+static void keep_part(struct rma_message *message, const struct plain_access *whole, int64_t start,
+                      int64_t limit)
 {
     struct buffer part = buffer_of_bytes(whole->data.base + start, smaller(limit, whole->data.bytes - start));
     message->header.offset = whole->offset + start;
@@ -229,7 +231,7 @@ static void keep_part(struct rma_message *message, const struct offer *whole, in
 
 // Returns how many bytes have been copied.
 static int64_t offer_in_parts(struct window_member *target, struct rma_message part,
-                              const struct offer *whole)
+                              const struct plain_access *whole)
 {
     const struct offers *offers = &target->outgoing.offers;
     int64_t done = 0;
@@ -245,7 +247,7 @@ static int64_t offer_in_parts(struct window_member *target, struct rma_message p
 
 bool offers_carry(struct window_member *target, struct rma_message *message)
 {
-    struct offer whole = offer_of(message);
+    struct plain_access whole = plain_access_of(message);
     int64_t bytes = whole.data.bytes, done = 0;
     bool is_passive = epoch_is_passive(message->header.epoch);
     // The target of an active epoch will come anyway, but perhaps not soon if it shares its core.
@@ -265,7 +267,7 @@ bool offers_carry(struct window_member *target, struct rma_message *message)
         engine_progress(); // for the other ranks' offers
     }
     keep_part(message, &whole, done, bytes);
-    struct offer rest = offer_of(message);
+    struct plain_access rest = plain_access_of(message);
     if (done < bytes && !copy_by_kernel(target, &rest))
         return false;
     origin_note_copy(target, message);

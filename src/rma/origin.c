@@ -22,7 +22,7 @@ struct rma_operation {
 
     // The rest is set where it is used.
     struct list link; // among those that await a reply
-    struct offer offer;
+    struct plain_access offer;
     struct send_descriptor desc;
     struct slice payload_slice, result_slice;
     char short_payload[2 * ELEMENT_BYTES_MAX]; // the operand of a single element may be on a stack
@@ -143,7 +143,7 @@ static void expect_reply(struct rma_operation *operation, const struct rma_messa
         return;
     struct offers *offers = &operation->target->outgoing.offers;
     operation->is_offer = true;
-    operation->offer = offer_of(message);
+    operation->offer = plain_access_of(message);
     if (operation->offer.puts)
         keep_short_input(operation, &operation->offer.data);
     offers->made++;
@@ -302,7 +302,7 @@ void origin_start_rdma(struct window_member *target, struct rdma_region *memory,
 {
     origin_await_grant(target);
     make_way(target);
-    struct offer access = offer_of(message);
+    struct plain_access access = plain_access_of(message);
     struct rma_operation *operation = operation_new(target, message->request, NULL);
     target->outgoing.rdma_started++;
     operation->result_offset = access.offset;
@@ -399,7 +399,7 @@ static void on_reply(void *subject, status result)
     finish_step(operation, result);
 }
 
-const struct offer *origin_oldest_offer(const struct window_member *target)
+const struct plain_access *origin_oldest_offer(const struct window_member *target)
 {
     const struct rma_operation *operation = oldest_awaiting_reply(target);
     return operation && operation->is_offer ? &operation->offer : NULL;

@@ -14,18 +14,18 @@ struct rma_message {
 };
 
 // A contiguous put or get.
-struct offer {
+struct plain_access {
     bool puts;
     int64_t offset;
     struct buffer data;
 };
 
-static inline struct offer offer_of(const struct rma_message *message)
+static inline struct plain_access plain_access_of(const struct rma_message *message)
 {
     bool puts = message->header.kind == RMA_PUT;
     const struct buffer *local = puts ? &message->payload : &message->result;
-    return (struct offer){puts, message->header.offset,
-                          buffer_of_bytes(local->base, smaller(local->bytes, message->header.bytes))};
+    return (struct plain_access){puts, message->header.offset,
+                                 buffer_of_bytes(local->base, smaller(local->bytes, message->header.bytes))};
 }
 
 // Waits only when many earlier packets are unfinished. A failure is kept for the next origin_await.
@@ -48,7 +48,7 @@ static inline bool origin_expects_flush(const struct window_member *target, cons
 }
 
 // Of the packets that await a reply: the oldest, or NULL if that is no offer. The second ends its wait.
-const struct offer *origin_oldest_offer(const struct window_member *target);
+const struct plain_access *origin_oldest_offer(const struct window_member *target);
 void origin_end_oldest(struct window_member *target, status result);
 
 // A packet that is all header.

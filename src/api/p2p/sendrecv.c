@@ -8,7 +8,9 @@
 struct halves {
     struct transfer send, receive;
     struct buffer sent; // whose layout it holds
-    void *copy;         // of that data, if it is short; in the _replace forms, room for what comes
+    // A copy of short data that could not leave at once. In the _replace forms, it instead holds the incoming
+    // message until the outgoing one has left the buffer.
+    void *copy;
     struct request *whole;
 };
 
@@ -152,7 +154,8 @@ static status sendrecv_replace(void *buf, int64_t count, struct datatype *dataty
     if (send.data.bytes > 0 && source != MPI_PROC_NULL) {
         copy = malloc((size_t)send.data.bytes);
         if (!copy)
-            return fail(MPI_ERR_NO_MEM, "cannot copy a message of %" PRId64 " bytes", send.data.bytes);
+            return fail(MPI_ERR_NO_MEM, "cannot make room for a message of %" PRId64 " bytes",
+                        send.data.bytes);
     }
     return exchange(&send, &receive, copy, request, message_status);
 }

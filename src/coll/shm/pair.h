@@ -122,9 +122,8 @@ static ALWAYS_INLINE bool pair_run(struct coll_segment *segment, const struct co
     return true;
 }
 
-// For a call in which all ranks read all slots, once this rank's `bytes` are in its own: publishes it, and
-// waits for everyone. Sets `*partners` to a copy of the other rank's bytes that is closer at hand than its
-// slot, if there is one.
+// For a call in which all ranks read all slots. Publishes this rank's slot, which already holds `mine`, and
+// waits for everyone. If the other rank's data came in a traded line, points `*partners` at it.
 static ALWAYS_INLINE status exchange_slots(struct coll_segment *segment, const struct collective *call,
                                            const char *mine, int64_t bytes, const char **partners)
 {

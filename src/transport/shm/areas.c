@@ -52,7 +52,7 @@ static void start_sharing(struct shm_link *link)
         return;
     for (int side = 0; side < 2; side++)
         link->replies.each[side] =
-            (struct reply){&link->areas[side]->ring.reply_slot, 1, side == own_side(link)};
+            (struct reply_state){&link->areas[side]->ring.reply_slot, 1, side == own_side(link)};
     for (; link->bounce_count < BOUNCE_BUFFERS_PER_RING; link->bounce_count++)
         link->bounce_buffers[link->bounce_count] =
             (uint8_t)(own_side(link) * BOUNCE_BUFFERS_PER_RING + link->bounce_count);

@@ -10,41 +10,41 @@ static bool outgrows_caches(int64_t bytes_per_rank)
 }
 
 // Which way is faster depends on the pages, on where the cores are, and on what the program does with its
-// buffers between messages. So where similar messages follow one another densely, the other way gets an epoch
+// buffers between messages. So where similar messages follow one another densely, the other way gets a period
 // now and then, and stays for as long as more data passes.
-static void end_epoch(struct copy_trial *trial, int64_t rate)
+static void end_period(struct copy_trial *trial, int64_t rate)
 {
-    enum { DENSE_BYTES_PER_MICROSECOND = 2000, EPOCHS_MAX = 64 };
+    enum { DENSE_BYTES_PER_MICROSECOND = 2000, PERIODS_MAX = 64 };
     if (!trial->deviates) {
-        // The best of late, since page faults and the other rank's trials only ever slow an epoch.
+        // The best of late, since page faults and the other rank's trials only ever slow a period.
         trial->usual_rate = larger(rate, trial->usual_rate - trial->usual_rate / 32);
-        trial->deviates = rate >= DENSE_BYTES_PER_MICROSECOND && --trial->epochs_until_change < 0;
-        trial->epochs_until_change = trial->deviates ? EPOCHS_MAX : trial->epochs_until_change;
+        trial->deviates = rate >= DENSE_BYTES_PER_MICROSECOND && --trial->periods_until_change < 0;
+        trial->periods_until_change = trial->deviates ? PERIODS_MAX : trial->periods_until_change;
     } else if (10 * rate < 11 * trial->usual_rate) {
         trial->deviates = false;
-        trial->epochs_until_change = trial->pause;
-        trial->pause = (int)smaller(4 * trial->pause + 1, EPOCHS_MAX);
+        trial->periods_until_change = trial->pause;
+        trial->pause = (int)smaller(4 * trial->pause + 1, PERIODS_MAX);
     } else {
-        trial->deviates = --trial->epochs_until_change > 0;
+        trial->deviates = --trial->periods_until_change > 0;
         trial->pause = 0;
     }
 }
 
 static void count_message(struct copy_trial *trial, struct long_message message)
 {
-    enum { EPOCH_MESSAGES = 6 };
-    const int64_t epoch_time = 500 * MICROSECOND;
-    int64_t now = clock_now(), elapsed = now - trial->epoch.start;
+    enum { PERIOD_MESSAGES = 6 };
+    const int64_t period_time = 500 * MICROSECOND;
+    int64_t now = clock_now(), elapsed = now - trial->period.start;
     if (message.bytes > 2 * trial->message_bytes || 2 * message.bytes < trial->message_bytes ||
         message.quick_to_read != trial->quick_to_read) {
-        *trial = (struct copy_trial){message.bytes, message.quick_to_read, .epochs_until_change = 1,
-                                     .epoch.start = now};
-    } else if (trial->epoch.messages >= EPOCH_MESSAGES && elapsed >= epoch_time) {
-        end_epoch(trial, trial->epoch.bytes * MICROSECOND / elapsed);
-        trial->epoch = (struct epoch){.start = now};
+        *trial = (struct copy_trial){message.bytes, message.quick_to_read, .periods_until_change = 1,
+                                     .period.start = now};
+    } else if (trial->period.messages >= PERIOD_MESSAGES && elapsed >= period_time) {
+        end_period(trial, trial->period.bytes * MICROSECOND / elapsed);
+        trial->period = (struct period){.start = now};
     }
-    trial->epoch.bytes += message.bytes;
-    trial->epoch.messages++;
+    trial->period.bytes += message.bytes;
+    trial->period.messages++;
 }
 
 // A sender that has gone back to its computing is waited for only as long as a copy would take.

@@ -72,15 +72,15 @@ struct copy_trial {
     int64_t message_bytes;
     bool quick_to_read;
     bool deviates; // from the way of copying that is usual for this size
-    int epochs_until_change, pause;
+    int periods_until_change, pause;
     int64_t usual_rate;
-    struct epoch {
+    struct period {
         int64_t start, bytes, messages;
-    } epoch;
+    } period;
 };
 
 struct reply_slots {
-    struct reply {
+    struct reply_state {
         struct ring_slot *slot; // until both rings exist, one that stays empty
         uint16_t next_lap;
         bool is_held; // it is this rank's turn
@@ -126,7 +126,7 @@ static inline char *bounce_buffer_at(const struct shm_link *link, unsigned bounc
     return link->areas[bounce / BOUNCE_BUFFERS_PER_RING]->bounce_buffers[bounce % BOUNCE_BUFFERS_PER_RING];
 }
 
-// Of the other rank's, since it claimed its ring, modulo 2^16.
+// How many of the other rank's records this one has read since that claimed its ring, modulo 2^16.
 static inline uint16_t link_records_read(const struct shm_link *link)
 {
     return (uint16_t)(link->reader.position.slot + link->replies.received);

@@ -4,14 +4,15 @@
 
 enum { SLOTS_FETCHED_AHEAD = 6, RECORDS_PER_POLL = 64 };
 
-static ALWAYS_INLINE bool is_written(const struct reply *reply)
+static ALWAYS_INLINE bool is_written(const struct reply_state *reply)
 {
     return atomic_load_explicit(&reply->slot->lap, memory_order_acquire) == reply->next_lap;
 }
 
+// A reply slot is full, but its record is not the next. That is then in the other reply slot or in the ring.
 static NOINLINE const struct ring_slot *first_of(const struct shm_link *link, const struct ring_slot *in_ring)
 {
-    for (const struct reply *reply = link->replies.each; reply < link->replies.each + 2; reply++)
+    for (const struct reply_state *reply = link->replies.each; reply < link->replies.each + 2; reply++)
         if (is_written(reply) && reply->slot->position == link_records_read(link))
             return reply->slot;
     return in_ring;
@@ -22,10 +23,11 @@ static NOINLINE const struct ring_slot *first_of(const struct shm_link *link, co
 static ALWAYS_INLINE const struct ring_slot *link_peek(const struct shm_link *link)
 {
     const struct ring_slot *in_ring = ring_peek(&link->reader);
-    // An index, because past a branch the processor would look at the other slot too, and take it from the
-    // other rank just as that is about to write it.
+    // The slot is chosen by an index and not a branch. Speculating past a branch, the processor would read
+    // both slots, and take one away from the other rank just as that is about to write it.
     unsigned likelier = link->replies.likelier;
-    const struct reply *reply = &link->replies.each[likelier ^ !is_written(&link->replies.each[likelier])];
+    const struct reply_state *reply =
+        &link->replies.each[likelier ^ !is_written(&link->replies.each[likelier])];
     if (!is_written(reply))
         return in_ring;
     return likely(reply->slot->position == link_records_read(link)) ? reply->slot : first_of(link, in_ring);

@@ -60,7 +60,7 @@ static ALWAYS_INLINE bool reserve_slot(struct shm_link *link, struct record *rec
     if (replies->each[0].is_held | replies->each[1].is_held) {
         replies->last ^= !replies->each[replies->last].is_held;
         replies->likelier = replies->last ^ replies->cross;
-        struct reply *reply = &replies->each[replies->last];
+        struct reply_state *reply = &replies->each[replies->last];
         reply->is_held = false;
         reply->slot->position = (uint16_t)(at.slot + replies->sent++);
         *record = (struct record){.slot = reply->slot, .lap = reply->next_lap++};
