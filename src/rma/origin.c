@@ -52,10 +52,13 @@ static struct rma_operation *operation_new(struct window_member *target, struct 
 // Programs rely on a short input being taken at the call.
 static void keep_short_input(struct rma_operation *operation, struct buffer *data)
 {
-    if (data->bytes <= (int64_t)sizeof operation->short_payload)
-        data->base = memcpy(operation->short_payload, data->base, (size_t)data->bytes);
-    else if (data->bytes <= SEND_NOW_BYTES_MAX)
-        data->base = operation->owned = duplicate(data->base, (size_t)data->bytes);
+    char *copy = operation->short_payload;
+    if (data->bytes > SEND_NOW_BYTES_MAX)
+        return;
+    if (data->bytes > (int64_t)sizeof operation->short_payload)
+        copy = operation->owned = allocate((size_t)data->bytes);
+    buffer_read(data, 0, copy, data->bytes);
+    *data = buffer_of_bytes(copy, data->bytes);
 }
 
 static status take_error(struct window_member *target)
@@ -106,10 +109,10 @@ static void send_later(struct rma_operation *operation, const struct rma_message
     const struct rma_header *header = &message->header;
     struct buffer payload =
         part_of(&message->payload, header->start, payload_limit(header), &operation->payload_slice);
-    if (payload.bytes <= (int64_t)sizeof operation->short_payload) {
-        buffer_read(&payload, 0, operation->short_payload, payload.bytes);
-        payload = buffer_of_bytes(operation->short_payload, payload.bytes);
-    }
+    if (operation->is_offer && operation->offer.puts)
+        payload = operation->offer.data;
+    else if (!operation->owned)
+        keep_short_input(operation, &payload);
     buffer_retain(&payload);
     desc_set_header(&operation->desc, PACKET_RMA, header, sizeof *header);
     operation->desc.payload = payload;

@@ -124,6 +124,26 @@ TEST(a_long_put_no_longer_reads_its_source_once_its_request_is_done)
         expect_from(exposed, COUNT_MAX, 300);
 }
 
+// There are more puts than the ring holds, so the last have to wait in the outbox.
+TEST(a_short_put_has_taken_its_input_although_it_cannot_leave)
+{
+    enum { PUTS = 600, INTS = 50 };
+    pid_t target = readable_target();
+    MPI_Win win = open_window();
+    if (target && rank == 0) {
+        stop(target);
+        for (int put = 0; put < PUTS; put++) {
+            for (int i = 0; i < INTS; i++)
+                out[i] = 400 + put * INTS + i;
+            MPI_Put(out, INTS, MPI_INT, 1, (MPI_Aint)put * INTS, INTS, MPI_INT, win);
+        }
+        kill(target, SIGCONT);
+    }
+    close_window(win);
+    if (target && rank == 1)
+        expect_from(exposed, PUTS * INTS, 400);
+}
+
 static void come_and_go(uint64_t *seed)
 {
     for (int is_over = 0; !is_over; MPI_Iprobe(0, 0, WORLD, &is_over, MPI_STATUS_IGNORE))

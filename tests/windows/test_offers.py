@@ -7,4 +7,4 @@ import pytest
 @pytest.mark.parametrize("oversubscribed", ["no", "yes"])
 def test_a_put_or_get_takes_effect_once_whoever_copies_it(mpirun, program, oversubscribed):
     done = mpirun("--mca", "oversubscribed", oversubscribed, "-n", 2, program("windows/offers.c"))
-    assert "ok: 3" in done.stdout
+    assert "ok: 4" in done.stdout
