@@ -50,10 +50,12 @@ static void update_aggregators(struct file_hints *hints, const struct info *give
 // No two aggregators should share a stripe, so a domain is a whole number of them.
 static void update_domain(struct file_hints *hints, const struct info *given)
 {
-    static const char *const striping[] = {"striping_unit", "striping_factor"};
-    for (size_t i = 0; i < LENGTH(striping); i++)
-        if (info_get_number(given, striping[i], 0) > 0)
-            info_set_number(hints->in_use, striping[i], info_get_number(given, striping[i], 0));
+    int64_t unit = info_get_number(given, "striping_unit", 0),
+            factor = info_get_number(given, "striping_factor", 0);
+    if (unit > 0)
+        info_set_number(hints->in_use, "striping_unit", unit);
+    if (factor > 0 || factor == -1)
+        info_set_number(hints->in_use, "striping_factor", factor);
     update_number(hints->in_use, given, "cb_buffer_size", BUFFER_BYTES_MAX, &hints->domain_bytes);
     int64_t stripe = smaller(info_get_number(hints->in_use, "striping_unit", 1), BUFFER_BYTES_MAX);
     hints->domain_bytes = round_up(hints->domain_bytes, stripe);

@@ -17,7 +17,7 @@ enum {
 };
 #define SET_STRIPE _IOW('f', 154, long)
 
-// A size or count of 0 is the folder's default.
+// A size or count of 0 is the folder's default, and a count of -1 takes every target.
 struct lustre_layout {
     uint32_t magic, pattern;
     uint64_t object[2];
@@ -32,7 +32,7 @@ static int64_t hint(const struct info *hints, const char *key, int64_t most)
 
 int striping_open_flags(const struct info *hints)
 {
-    return hint(hints, "striping_unit", 1) > 0 || hint(hints, "striping_factor", 1) > 0 ? DELAY_CREATE : 0;
+    return hint(hints, "striping_unit", 1) || hint(hints, "striping_factor", 1) ? DELAY_CREATE : 0;
 }
 
 void striping_apply(int descriptor, const struct info *hints)

@@ -8,6 +8,7 @@ import pytest
     [
         (("striping_factor", 8, "striping_unit", 100000), "delayed: magic 0xbd10bd0, 8 stripes of 131072 bytes\n"),
         (("striping_factor", 4), "delayed: magic 0xbd10bd0, 4 stripes of 0 bytes\n"),
+        (("striping_factor", -1), "delayed: magic 0xbd10bd0, 65535 stripes of 0 bytes\n"),
         ((), ""),
     ],
 )
