@@ -17,7 +17,7 @@ enum message_kind {
     MESSAGE_BYTES,
     MESSAGE_ZERO_COPY,
     MESSAGE_ACK,
-    MESSAGE_ACK_REQUEST,
+    MESSAGE_ACK_REQUEST, // for all before `position`, which it may have overtaken
     // handshake.c
     MESSAGE_HELLO, // in this and the next, `position` is how often the connection has been closed
     MESSAGE_HELLO_REPLY,
@@ -81,7 +81,8 @@ struct netmod_connection {
 
     // receive.c
     struct zero_copy_receive *arriving;
-    struct map held; // messages that came out of order, by position
+    uint64_t ack_due; // if it is beyond `reported`, the peer awaits an acknowledgement of that much
+    struct map held;  // messages that came out of order, by position
 
     // rdma.c
     struct list regions, transfers;
@@ -216,6 +217,9 @@ static inline void failover_watch(struct netmod_connection *connection)
     if (unlikely(!connection->watched))
         failover_start_watching(connection);
 }
+
+// As tcp_await_delivery, since closing the library drops what is on its way.
+void failover_await_delivery(void);
 
 // For a connection that is not active.
 COLD void failover_advance(struct netmod_connection *connection);

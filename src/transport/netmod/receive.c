@@ -134,7 +134,9 @@ static ALWAYS_INLINE void take_in(struct netmod_connection *connection, enum mes
     netmod_burst = (struct burst){connection, goes_on ? netmod_burst.messages + 1 : 0};
     if (unlikely(!stream_deliver(stream, message, bytes)))
         refuse(connection);
-    else if (unlikely(stream->received - connection->reported >= BYTES_PER_ACK))
+    else if (unlikely(
+                 stream->received - connection->reported >= BYTES_PER_ACK ||
+                 (connection->ack_due > connection->reported && stream->received >= connection->ack_due)))
         owe_ack(connection);
 }
 
@@ -149,7 +151,12 @@ static NOINLINE void hold(struct netmod_connection *connection, uint32_t positio
 
 static NOINLINE void take_header(struct netmod_connection *connection, struct message_header header)
 {
-    connection->owes_ack |= header.kind == MESSAGE_ACK_REQUEST;
+    if (header.kind == MESSAGE_ACK_REQUEST) {
+        int32_t overtaken = (int32_t)(header.position - (uint32_t)connection->stream.received);
+        connection->owes_ack = true;
+        if (overtaken > 0)
+            connection->ack_due = connection->stream.received + (uint64_t)overtaken;
+    }
     if (header.kind >= MESSAGE_HELLO)
         handshake_take(connection, &header);
     sending_release_acknowledged(connection);

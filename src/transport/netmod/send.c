@@ -55,7 +55,8 @@ bool sending_inject_header(struct netmod_connection *connection, enum message_ki
 void sending_acknowledge(struct netmod_connection *connection)
 {
     if (!(connection->owes_ack || connection->wants_ack) || !connection_is_usable(connection) ||
-        !sending_inject_header(connection, connection->wants_ack ? MESSAGE_ACK_REQUEST : MESSAGE_ACK, 0))
+        !sending_inject_header(connection, connection->wants_ack ? MESSAGE_ACK_REQUEST : MESSAGE_ACK,
+                               (uint32_t)connection->stream.sent))
         return;
     connection->wants_ack = false;
     note_reported(connection);
