@@ -276,8 +276,8 @@ void boot_poll(void)
 
 // Adopted ranks wait for each other at exit, because their launcher kills a host's daemon as soon as that
 // host's ranks are gone. A singleton waits too, so that its mpirun does not outlive it. This runs after the
-// program's own exit handlers and destructors.
-__attribute__((destructor)) static void leave_together(void)
+// program's own exit handlers and destructors, and after TCP has stopped, for which peers may be waiting.
+__attribute__((destructor(102))) static void leave_together(void)
 {
     if (!boot.adopted_process || boot.adopted_process != getpid())
         return;

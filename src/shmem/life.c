@@ -78,7 +78,7 @@ static void finalize(struct entry entry)
     boot_barrier_begin();
     job_barrier_wait("until every PE has called it");
     shmem.stage = SHMEM_FINALIZED;
-    library_close();
+    library_close(true);
 }
 
 // Programs from before OpenSHMEM 1.2 have no shmem_finalize, and Open MPI lets later ones omit it too.

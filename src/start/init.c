@@ -81,12 +81,13 @@ status library_open(int thread_level)
     return OK;
 }
 
-void library_close(void)
+void library_close(bool has_passed_barrier)
 {
     // Only the last user flushes: before that, pending sends may be another session's and depend on later
     // calls.
     if (users == 1)
         p2p_flush();
+    fabric_linger_at_exit(!has_passed_barrier);
     if (--users == 0)
         gate_set_in_use(false);
 }
@@ -150,7 +151,7 @@ status api_finalize(void)
     if (!result && users == 1 && !settings.check && !p2p_interruptions)
         finalize_check();
     world_stage = WORLD_FINALIZED;
-    library_close();
+    library_close(true);
     return raise_through(default_error_owner->errhandler, OBJECT_COMM, result);
 }
 

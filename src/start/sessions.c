@@ -40,6 +40,6 @@ status api_session_finalize(struct session **session)
 {
     object_drop_handle(&(*session)->object);
     *session = NULL;
-    library_close();
+    library_close(false);
     return OK;
 }

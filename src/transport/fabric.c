@@ -253,6 +253,11 @@ void fabric_attach(struct peer *peer)
         tcp_attach(peer);
 }
 
+void fabric_linger_at_exit(bool lingers)
+{
+    tcp_lingers = lingers;
+}
+
 void fabric_detach(struct peer *peer)
 {
     if (peer->endpoint != &main_endpoint)

@@ -20,6 +20,9 @@ struct endpoint *fabric_open_endpoint(struct worker *worker);
 // Call it before using a peer that shared memory does not reach. It waits until every rank has published.
 status fabric_await_network(void);
 
+// Whether peers may still be receiving when this process exits. It then stays until they have all its data.
+void fabric_linger_at_exit(bool lingers);
+
 // Sets the transport of a new peer, or fails the peer.
 void fabric_attach(struct peer *peer);
 

@@ -97,6 +97,21 @@ def test_libraries_leave_the_programs_signal_handlers_alone(mpirun, links, optio
     assert f"between hosts: {name}" in done.stderr
 
 
+@pytest.mark.parametrize(
+    ("options", "case"),
+    [
+        (TWO_BY_NETWORK, "session"),
+        ((*UCX, *TWO_BY_NETWORK), "session"),
+        ((*RXM, *TWO_BY_NETWORK), "receiver"),
+        (("--oversubscribe", "-n", 1), "spawned"),
+    ],
+    ids=["tcp", "ucx", "receiver", "spawned"],
+)
+def test_an_exit_without_a_barrier_loses_no_message(mpirun, program, options, case):
+    done = mpirun(*options, program("network/early_exit.c"), case)
+    assert (done.stdout, done.stderr) == ("ok\n", "")
+
+
 @pytest.mark.parametrize("options", [UCX, RXM], ids=["ucx", "rxm"])
 def test_an_exit_handler_from_before_mpi_init_can_communicate(mpirun, links, options):
     done = mpirun(*options, *TWO_BY_NETWORK, links, "atexit")

@@ -121,7 +121,7 @@ static void on_unreachable(struct peer *peer, const char *why, bool was_connecte
 {
     struct netmod_connection *connection = netmod_connection_of(peer);
     bool has_stalled_long = connection->stalled_seconds >= settings.silence_timeout;
-    if (connection->state == CONNECTION_ACTIVE && !was_connected &&
+    if (connection->state == CONNECTION_ACTIVE && !was_connected && !tcp_is_exiting() &&
         !(has_stalled_long && (tcp_has_worked() || !netmod_has_received())))
         return;
     SCOPED char *cause =
@@ -224,4 +224,20 @@ static void check_connections(struct task *task)
         shut_down();
     if (!list_is_empty(&failover.watched))
         engine_queue_at(task, clock_now() + SECOND);
+}
+
+// ---- Exiting
+
+static void ask_for_ack(struct netmod_connection *connection)
+{
+    if (connection->state != CONNECTION_ACTIVE || connection->stream.acknowledged == connection->stream.sent)
+        return;
+    connection->wants_ack = true;
+    connection_mark_busy(connection);
+}
+
+void failover_await_delivery(void)
+{
+    netmod_each_connection(ask_for_ack);
+    tcp_await_delivery();
 }

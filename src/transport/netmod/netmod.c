@@ -324,16 +324,23 @@ static void say_goodbye(struct netmod_connection *connection)
         peer_fail(connection->to.peer, fail(MPI_ERR_OTHER, "this process is exiting"));
 }
 
-// The libraries' own exit handlers complain of, or crash on, what is left open.
-__attribute__((destructor)) static void stop(void)
+// The libraries' own exit handlers complain of, or crash on, what is left open. As a destructor it comes
+// after boot's, so that the launcher hears of an exit before the peers do.
+__attribute__((destructor(101))) static void stop(void)
 {
     if (getpid() != shared.owner || !engine_lock_at_exit())
         return;
     shared.owner = 0;
+    bool lingers = tcp_lingers && !boot_is_in_use();
+    if (lingers)
+        failover_await_delivery();
     if (netmod) {
         netmod_each_connection(say_goodbye);
         netmod_close();
     }
+    // Peers that linger must see this process go, though under another launcher it waits for them to exit.
+    if (lingers)
+        tcp_stop();
     engine_unlock();
 }
 

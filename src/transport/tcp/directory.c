@@ -24,6 +24,7 @@ struct foreign_process {
 
 static struct {
     struct connection_manager *manager;
+    struct watch watch;
     struct map foreign_processes; // by process
     struct map job_keys;          // by job
     uint8_t token[TOKEN_BYTES], invitation_key[KEY_BYTES];
@@ -73,7 +74,6 @@ static void key_of_token(uint8_t key[KEY_BYTES], const uint8_t *of)
 
 static status start(void)
 {
-    static struct watch watch = {.ready = on_ready};
     if (directory.manager)
         return OK;
     struct connection_manager_options options = {
@@ -92,8 +92,8 @@ static status start(void)
     TRY(connection_manager_open(&options, &directory.manager));
     randombytes_buf(directory.token, sizeof directory.token);
     key_of_token(directory.invitation_key, directory.token);
-    watch.descriptor = connection_manager_descriptor(directory.manager);
-    engine_watch(&watch, EPOLLIN);
+    directory.watch = (struct watch){connection_manager_descriptor(directory.manager), on_ready};
+    engine_watch(&directory.watch, EPOLLIN);
     return OK;
 }
 
@@ -102,6 +102,15 @@ status directory_open(struct tcp_address *address)
     TRY(start());
     *address = *connection_manager_address(directory.manager);
     return OK;
+}
+
+void directory_close(void)
+{
+    if (!directory.manager)
+        return;
+    engine_unwatch(&directory.watch);
+    connection_manager_close(directory.manager);
+    directory.manager = NULL;
 }
 
 bool directory_is_busy(void)

@@ -44,5 +44,7 @@ void directory_cancel(uint64_t id);
 // Processes of other jobs have one.
 int directory_count_rails(process_id process);
 
+void directory_close(void);
+
 // True while a connection is being made.
 bool directory_is_busy(void);

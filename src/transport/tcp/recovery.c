@@ -32,7 +32,10 @@ static void connect_within(struct tcp_connection *connection, int64_t seconds, i
     if (connection->connecting)
         return;
     connection->connecting = true;
-    status result = directory_connect(connection->id, (struct connect_limits){seconds, refusal_seconds});
+    // An exiting process does not wait out a firewall, since most refusals then come from peers that have
+    // exited.
+    struct connect_limits limits = {seconds, boot_is_in_use() ? refusal_seconds : 0};
+    status result = directory_connect(connection->id, limits);
     if (result)
         tcp_connect_failed(connection->id, result);
 }

@@ -1,4 +1,5 @@
 // The connections' sockets, and reading from them.
+#include "base/clock.h"
 #include "base/memory.h"
 #include "net/socket.h"
 #include "transport/idle_polls.h"
@@ -16,6 +17,7 @@
 enum { READ_BYTES = 17 * 1024 };
 
 enum { POLLS_PER_EPOLL = 4, FAVOURED_POLLS = 256 };
+static const int64_t DELIVERY_CHECK_INTERVAL = 20 * MILLISECOND;
 
 static struct {
     struct map connections; // by connection_id
@@ -29,6 +31,7 @@ static struct {
     int favoured_polls;
 
     struct idle_polls idle_polls;
+    bool is_exiting;
 } tcp;
 
 // ---- Sockets
@@ -80,12 +83,84 @@ bool tcp_has_worked(void)
     return tcp.owner != 0;
 }
 
-// The kernel resets a socket that is closed with unread data. The peer would take that for a broken link, and
-// what has not yet left would be lost.
-__attribute__((destructor)) static void end_in_order(void)
+// ---- Exiting
+//
+// A closed socket is reset as soon as the peer sends anything, such as credit, and what it still held is
+// lost.
+
+bool tcp_lingers;
+
+// No barrier covers the processes of other jobs.
+static bool is_delivering(struct tcp_connection *connection)
 {
-    if (tcp.owner != getpid() || boot_is_in_use() || !engine_lock_at_exit())
+    if (!connection || connection->peer->failure ||
+        (!tcp_lingers && process_job(connection->peer->process) == job.id))
+        return false;
+    if (connection->writes_stream && connection->stream->acknowledged < connection->stream->outbox_start)
+        connection_release(connection);
+    return connection->stream->acknowledged < connection->stream->outbox_start;
+}
+
+static bool has_delivered_all(UNUSED void *subject)
+{
+    for (size_t i = 0; i < tcp.connections.capacity; i++)
+        if (is_delivering(tcp.connections.slots[i].value))
+            return false;
+    return true;
+}
+
+static void describe_delivery(UNUSED void *subject, FILE *out)
+{
+    fputs("until its last messages have arrived", out);
+}
+
+// A netmod may never report a peer that has exited, whereas its host refuses a ping at once. Nor does a
+// kernel's acknowledgement wake a sleeper.
+static void check_delivery(struct task *task)
+{
+    for (size_t i = 0; i < tcp.connections.capacity; i++) {
+        struct tcp_connection *connection = tcp.connections.slots[i].value;
+        if (!is_delivering(connection))
+            continue;
+        if (connection->stands_by)
+            tcp_ping(connection->peer, settings.silence_timeout);
+        else if (connection->watch.descriptor < 0)
+            connection_start(connection, settings.silence_timeout);
+    }
+    engine_queue_at(task, clock_now() + DELIVERY_CHECK_INTERVAL);
+}
+
+bool tcp_is_exiting(void)
+{
+    return tcp.is_exiting;
+}
+
+void tcp_await_delivery(void)
+{
+    struct task check = {.run = check_delivery, .on_any_thread = true};
+    if (has_delivered_all(NULL))
         return;
+    // An earlier attempt to connect would wait out a refusal.
+    for (size_t i = 0; i < tcp.connections.capacity; i++) {
+        struct tcp_connection *connection = tcp.connections.slots[i].value;
+        if (connection && connection->connecting) {
+            directory_cancel(connection->id);
+            connection->connecting = false;
+        }
+    }
+    current_call.name = "exit";
+    tcp.is_exiting = true;
+    engine_queue_at(&check, clock_now() + DELIVERY_CHECK_INTERVAL);
+    engine_wait(
+        &(struct wait){.is_over = has_delivered_all, .describe = describe_delivery, .external = true});
+    engine_unqueue(&check);
+}
+
+// The kernel resets a socket that is closed with unread data, which the peer would take for a broken link.
+void tcp_stop(void)
+{
+    tcp.owner = 0;
+    directory_close();
     for (size_t i = 0; i < tcp.connections.capacity; i++) {
         const struct tcp_connection *connection = tcp.connections.slots[i].value;
         if (!connection || connection->watch.descriptor < 0)
@@ -94,6 +169,14 @@ __attribute__((destructor)) static void end_in_order(void)
         shutdown(connection->watch.descriptor, SHUT_WR);
         recv(connection->watch.descriptor, unread, sizeof unread, 0);
     }
+}
+
+__attribute__((destructor)) static void stop_at_exit(void)
+{
+    if (tcp.owner != getpid() || boot_is_in_use() || !engine_lock_at_exit())
+        return;
+    tcp_await_delivery();
+    tcp_stop();
     engine_unlock();
 }
 

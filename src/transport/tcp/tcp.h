@@ -8,6 +8,18 @@
 void tcp_attach(struct peer *peer);
 void tcp_detach(struct peer *peer);
 
+// ---- Exiting
+
+// See fabric_linger_at_exit.
+INTERNAL bool tcp_lingers;
+
+// Waits until each peer has acknowledged all of its stream, or has gone. That covers a netmod's streams too.
+void tcp_await_delivery(void);
+bool tcp_is_exiting(void); // that wait has begun
+
+// Ends all connections, and takes no more.
+void tcp_stop(void);
+
 // ---- Rails
 //
 // Hosts that several equal adapters join have a stream for each. Rail 0 is the peer itself. Each other is a
