@@ -2,8 +2,14 @@
 // when a rank first asks.
 #pragma once
 
-#include <stdint.h>
+#include "boot/boot.h"
 
 // The sum of the last-level caches that the job's CPUs on this host use. It never waits: the result is
 // INT64_MAX until the daemon has answered, and for good if hwloc finds no cache.
 int64_t boot_cache_bytes(void);
+
+// If each rank of this host uses that much.
+static inline bool outgrows_caches(int64_t bytes_per_rank)
+{
+    return bytes_per_rank > boot_cache_bytes() / 4 * 3 / job.local_size;
+}

@@ -306,14 +306,13 @@ static enum copying choose_copying(const struct transfer *receive, int64_t waite
         return RECEIVER_READS;
     bool both_ways = receive->channel->matcher->rendezvous_sends > 0;
     return peer->transport->choose_copying(
-        peer,
-        (struct long_message){.bytes = bytes,
-                              .batch_bytes = rts->among_many ? bytes * receive->address.comm->peer_count : 0,
-                              .waited = waited,
-                              .attended = rts->attended,
-                              .quick_to_read = rts->is_quick,
-                              .quick_to_write = !both_ways && receive->mode == QUICK_TO_WRITE &&
-                                                bytes == (int64_t)rts->bytes});
+        peer, (struct long_message){.bytes = bytes,
+                                    .among_many = rts->among_many,
+                                    .waited = waited,
+                                    .attended = rts->attended,
+                                    .quick_to_read = rts->is_quick,
+                                    .quick_to_write = !both_ways && receive->mode == QUICK_TO_WRITE &&
+                                                      bytes == (int64_t)rts->bytes});
 }
 
 // Copies what it can by itself. Returns what a CTS should ask for, or 0 if it has everything.

@@ -1,5 +1,6 @@
 // Starting a send. Up to the eager limit of p2p.h, the data goes with the envelope; a longer or synchronous
 // message takes a rendezvous (rendezvous.c).
+#include "boot/cache_size.h"
 #include "device/device.h"
 #include "p2p/channel.h"
 
@@ -65,14 +66,12 @@ void send_payload(struct transfer *send, int64_t bytes)
     peer_send(send->channel->peer, &send->desc);
 }
 
-// Many senders would queue for room in the receiver's inbox, where it could read from each in one copy.
-// Devices of one host likewise do better with a single copy.
+// Two copies are slower than one where the data of many senders outgrows the caches, and between devices.
 static int64_t eager_limit(const struct transfer *send)
 {
-    enum { BYTES_AMONG_MANY = 8 << 10 };
     const struct transport *transport = send->channel->peer->transport;
-    if (send->mode & SEND_AMONG_MANY && transport->read_remote && !send->buffer.layout)
-        return BYTES_AMONG_MANY;
+    if (send->mode & SEND_AMONG_MANY && !send->buffer.layout)
+        return AT_ONCE_BYTES_MAX;
     if (transport->read_remote && buffer_is_on_device(&send->buffer))
         return EAGER_BYTES_MAX;
     return larger(EAGER_BYTES_MAX, transport->eager_bytes);
@@ -111,6 +110,10 @@ static void launch(struct transfer *send)
 void p2p_start_send(struct transfer *send, unsigned mode)
 {
     struct channel *channel = channel_of(comm_peer(send->address.comm, send->address.rank));
+    if (unlikely(mode & SEND_AMONG_MANY) &&
+        (send->buffer.bytes <= AT_ONCE_BYTES_MAX || !channel->peer->transport->read_remote ||
+         !outgrows_caches(send->buffer.bytes * send->address.comm->peer_count)))
+        mode &= ~(unsigned)SEND_AMONG_MANY;
     send->channel = channel;
     send->mode = (uint8_t)mode;
     send->stage = STAGE_UNDER_WAY;

@@ -130,8 +130,8 @@ enum copying { SENDER_SENDS, RECEIVER_READS, RECEIVER_STREAMS, EACH_COPIES_HALF,
 
 struct long_message {
     int64_t bytes;
-    int64_t batch_bytes;                // of all blocks, if it is one of an alltoall; otherwise 0
     int64_t waited;                     // nanoseconds, since the choice was first UNDECIDED
+    bool among_many;                    // one block of an alltoall that outgrows the caches
     bool attended;                      // the sender waits for it to leave
     bool quick_to_read, quick_to_write; // see is_quick_to_reach
 };

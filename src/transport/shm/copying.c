@@ -4,11 +4,6 @@
 #include "boot/cache_size.h"
 #include "transport/shm/link.h"
 
-static bool outgrows_caches(int64_t bytes_per_rank)
-{
-    return bytes_per_rank > boot_cache_bytes() / 4 * 3 / job.local_size;
-}
-
 // Which way is faster depends on the pages, on where the cores are, and on what the program does with its
 // buffers between messages. So where similar messages follow one another densely, the other way gets a period
 // now and then, and stays for as long as more data passes.
@@ -63,10 +58,8 @@ enum copying shm_choose_copying(struct peer *peer, struct long_message message)
     struct shm_link *link = peer->link;
     message.attended |=
         atomic_load_explicit(&link->shm->mailboxes[link->local_rank].attending, memory_order_relaxed);
-    if (message.batch_bytes)
-        return HAS_STREAMING_STORES && job.oversubscribed && outgrows_caches(message.batch_bytes)
-                   ? RECEIVER_STREAMS
-                   : RECEIVER_READS;
+    if (message.among_many)
+        return HAS_STREAMING_STORES && job.oversubscribed ? RECEIVER_STREAMS : RECEIVER_READS;
     bool takes_ring = !outgrows_caches(2 * message.bytes) || !message.quick_to_read;
     if (job.oversubscribed)
         return takes_ring && message.attended ? SENDER_SENDS : RECEIVER_READS;
