@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(dunlin VERSION 0.1.0 LANGUAGES C)
+project(dunlin VERSION 0.2.0 LANGUAGES C)
 
 set(SANITIZE "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined or thread")
 option(FORTRAN "Build the Fortran bindings" ON)

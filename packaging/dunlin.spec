@@ -13,7 +13,7 @@
 %global _lto_cflags %{nil}
 
 Name:           dunlin
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        MPI 5.0 library and launcher
 License:        MIT

@@ -1,7 +1,7 @@
 # rattler-build build -c conda-forge -r packaging/conda
 package:
   name: dunlin
-  version: 0.1.0
+  version: 0.2.0
 
 source:
   path: ../..

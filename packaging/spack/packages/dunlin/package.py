@@ -1,4 +1,4 @@
-"""From the top of the checkout: spack repo add packaging/spack && spack dev-build dunlin@0.1.0"""
+"""From the top of the checkout: spack repo add packaging/spack && spack dev-build dunlin@0.2.0"""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ class Dunlin(CMakePackage):
     git = Path(__file__).resolve().parents[4].as_uri()
 
     license("MIT")
-    version("0.1.0", branch="main")
+    version("0.2.0", branch="main")
 
     variant("fortran", default=True, description="Build the Fortran bindings")
     variant("ucx", default=True, description="Use networks through UCX")
