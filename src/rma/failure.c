@@ -2,6 +2,7 @@
 
 #include "comm/attribute.h"
 #include "rma/lock.h"
+#include "rma/offers.h"
 #include "rma/origin.h"
 
 #include <stdlib.h>
@@ -34,6 +35,7 @@ static bool is_between_packets(void *subject)
 status window_free_failed(struct window *window)
 {
     window_interrupt(window);
+    offers_close(window);
     for (struct window_member *member = window->newest_member; member; member = member->next) {
         origin_await(member, "for accesses to");
         engine_wait(&(struct wait){.is_over = is_between_packets, .subject = member_peer(member)});

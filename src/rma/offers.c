@@ -2,7 +2,9 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "boot/deaths.h"
 #include "rma/polling.h"
+#include "transport/deaths.h"
 
 // A target may leave MPI after any packet, so each offer is one that it can finish in a single poll, and all
 // that are open fit its ring.
@@ -37,12 +39,31 @@ static bool copy_by_kernel(struct window_member *target, const struct plain_acce
     struct peer *peer = member_peer(target);
     uint64_t address = target->address + (uint64_t)offer->offset;
     size_t bytes = (size_t)offer->data.bytes;
-    if (!peer->failure &&
-        (offer->puts ? peer->transport->write_remote(peer, address, offer->data.base, bytes)
-                     : peer->transport->read_remote(peer, offer->data.base, address, bytes)))
-        return true;
-    target->outgoing.offers.is_refused = true;
-    return false;
+    atomic_bool *is_copying = &counts_at(target->control, job.rank)->is_copying;
+    atomic_store(is_copying, true);
+    bool has_copied = !peer->failure && !atomic_load(&target->control->is_closed) &&
+                      (offer->puts ? peer->transport->write_remote(peer, address, offer->data.base, bytes)
+                                   : peer->transport->read_remote(peer, offer->data.base, address, bytes));
+    atomic_store_explicit(is_copying, false, memory_order_release);
+    target->outgoing.offers.is_refused |= !has_copied;
+    return has_copied;
+}
+
+static bool nobody_copies(void *subject)
+{
+    struct window *window = subject;
+    engine_limit_sleep(MILLISECOND);
+    for (int i = 0; i < job.local_size; i++)
+        if (atomic_load(&counts_at(window->control, job.local_ranks[i])->is_copying) &&
+            !deaths_include(deaths_handled, process_in_job(job.id, job.local_ranks[i])))
+            return false;
+    return true;
+}
+
+void offers_close(struct window *window)
+{
+    atomic_store(&window->control->is_closed, true);
+    engine_wait(&(struct wait){.is_over = nobody_copies, .subject = window});
 }
 
 // An offer cannot be given back, so it is taken only once the kernel has shown that it can read the memory.
@@ -61,7 +82,7 @@ static bool withdraw_oldest(struct window_member *target)
         return false;
     offers->last_withdrawn = number;
     status error = OK;
-    if (offer->puts && !copy_by_kernel(target, offer))
+    if (offer->puts && !copy_by_kernel(target, offer) && !atomic_load(&target->control->is_closed))
         error =
             fail(MPI_ERR_RMA_RANGE, "cannot write to the memory of rank %d in %s: it is read-only or gone",
                  target->rank, window_label(target->window));

@@ -19,4 +19,7 @@ bool offers_carry(struct window_member *target, struct rma_message *message);
 // At the target, for each offer in turn. False if the origin has withdrawn it.
 bool offer_take(struct window_member *origin);
 
+// For a window that is freed with no barrier. Once it returns, no origin's kernel copy touches the memory.
+void offers_close(struct window *window);
+
 void offers_forget(struct window_member *target);

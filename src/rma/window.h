@@ -28,6 +28,7 @@ struct window_control {
 
     _Alignas(CACHE_LINE) struct ticket_lock lock;
     atomic_int exclusive_holder; // its rank plus one, or 0; for reports
+    atomic_bool is_closed;       // see offers_close
 
     // One for each local member, taken at its first short update.
     struct atomic_accessor {
@@ -39,6 +40,7 @@ struct window_control {
 // One for each local rank, after the accessors: see offers.h.
 struct offer_counts {
     _Atomic uint64_t taken, seen;
+    atomic_bool is_copying; // through the kernel
 };
 
 // What entitles an origin to access a target. The last three are the passive-target epochs.

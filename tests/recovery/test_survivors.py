@@ -47,6 +47,12 @@ def test_survivors_are_told(mpirun, program, abi, case):
     assert re.fullmatch(f"{KILLED}; the job goes on with 3 ranks\n", done.stderr)[1] == "3"
 
 
+@pytest.mark.parametrize("oversubscribed", ["yes", "no"])
+def test_no_put_reaches_the_memory_of_a_failed_window_once_it_is_freed(mpirun, told, oversubscribed):
+    done = mpirun(*FT, "--mca", "oversubscribed", oversubscribed, "-n", 3, told, "freed_window")
+    assert re.fullmatch(f"{KILLED}; the job goes on with 2 ranks\n", done.stderr)
+
+
 @pytest.mark.parametrize("option", ["--enable-recovery", "-disable-auto-cleanup", "--mca mpi_ft_enable true"])
 def test_the_other_mpis_options_turn_it_on(mpirun, told, option):
     assert "goes on" in mpirun(*option.split(), "-n", 2, told, "acknowledgements").stderr

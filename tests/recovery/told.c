@@ -173,6 +173,37 @@ static void host(void)
     MPI_Comm_free(&comm);
 }
 
+// Rank 0 goes on putting, first unaware of the death and then aware, while rank 1 reuses the memory.
+static void freed_window(void)
+{
+    enum { COUNT = 1 << 18 };
+    static int memory[COUNT];
+    MPI_Win window;
+    MPI_Win_create(memory, sizeof memory, sizeof *memory, MPI_INFO_NULL, WORLD, &window);
+    MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+    if (rank == 0) {
+        memset(memory, 1, sizeof memory);
+        MPI_Win_lock_all(0, window);
+        MPI_Put(memory, COUNT, MPI_INT, 1, 0, COUNT, MPI_INT, window);
+        MPI_Win_flush(1, window);
+    }
+    MPIX_Comm_agree(WORLD, &(int){1});
+    if (rank == size - 1)
+        raise(SIGKILL);
+    for (int is_freed = rank != 0, last = 0; !last; MPI_Iprobe(1, 1, WORLD, &is_freed, MPI_STATUS_IGNORE)) {
+        last = is_freed;
+        if (rank == 0)
+            MPI_Put(memory, COUNT, MPI_INT, 1, 0, COUNT, MPI_INT, window);
+    }
+    MPI_Recv(NULL, 0, MPI_INT, size - 1, 0, WORLD, MPI_STATUS_IGNORE);
+    EXPECT_ERROR(MPI_Win_free(&window), MPI_SUCCESS);
+    memset(memory, 0, sizeof memory);
+    if (rank < 2)
+        MPI_Sendrecv(NULL, 0, MPI_INT, !rank, 1, NULL, 0, MPI_INT, !rank, 1, WORLD, MPI_STATUS_IGNORE);
+    for (int i = 0; i < COUNT; i++)
+        EXPECT_EQUAL(memory[i], 0);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -183,6 +214,7 @@ int main(int argc, char **argv)
                  {"deadlock", deadlock},
                  {"persistence", persistence},
                  {"two_groups", two_groups},
+                 {"freed_window", freed_window},
                  {"port", port},
                  {"handler", handler},
                  {"fatal", fatal},
