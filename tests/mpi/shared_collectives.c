@@ -297,7 +297,7 @@ TEST(allreduces_within_a_line_give_the_right_data_whoever_is_late)
     uint64_t seed = 3;
     for (int number = 0; number < 600; number++) {
         struct call call = {number, 1 + (int)random_below(&seed, 16), 0, number % 3 == 0};
-        if ((int)random_below(&seed, 8 * size) == rank)
+        if ((int)random_below(&seed, 8 * (uint64_t)size) == rank)
             usleep(50);
         fill(call.in_place ? in : out, &call, 0, 0);
         MPI_Allreduce(call.in_place ? MPI_IN_PLACE : out, in, call.count, MPI_INT, MPI_SUM, WORLD);
@@ -559,6 +559,29 @@ TEST(hundreds_of_communicators_round_alike_in_bounded_memory)
         MPI_Allreduce(terms, turn ? sums : first, COUNT, MPI_DOUBLE, MPI_SUM, comms[turn % COMMS]);
         for (int i = 0; turn && i < COUNT; i++)
             EXPECT(sums[i] == first[i]);
+    }
+    EXPECT(shared_kilobytes() - before < 48 << 10);
+    for (int i = 0; i < COMMS; i++)
+        MPI_Comm_free(&comms[i]);
+}
+
+// Each rank here would otherwise hold 64 KB of slots for each communicator, and read as much of two others'.
+TEST(hundreds_of_busy_communicators_give_their_slots_back)
+{
+    enum { COMMS = 400, CALLS = 520 };
+    static MPI_Comm comms[COMMS];
+    if (size != 3)
+        return;
+    long before = shared_kilobytes();
+    for (int turn = 0; turn < COMMS + 20; turn++) {
+        if (turn < COMMS)
+            MPI_Comm_dup(WORLD, &comms[turn]);
+        MPI_Allreduce(MPI_IN_PLACE, &(double){1}, 1, MPI_DOUBLE, MPI_SUM, comms[turn % COMMS]);
+        for (int call = 0; call < CALLS; call++) {
+            int value = rank == 0 ? turn + call : -1;
+            MPI_Bcast(&value, 1, MPI_INT, 0, comms[turn % COMMS]);
+            EXPECT_EQUAL(value, turn + call);
+        }
     }
     EXPECT(shared_kilobytes() - before < 48 << 10);
     for (int i = 0; i < COMMS; i++)

@@ -27,7 +27,8 @@ static struct segment_pool *pool_of(struct worker *worker)
 
 static int64_t held_by(const struct coll_segment *segment)
 {
-    return 2 * segment->used[USE_HALF] + segment->used[USE_QUEUE] + segment->used[USE_TRADED];
+    const int64_t *used = segment->used;
+    return 2 * used[USE_HALF] + used[USE_QUEUE] + used[USE_TRADED] + used[USE_SLOTS];
 }
 
 static void stop_counting(struct segment_pool *pool, struct coll_segment *segment)
@@ -41,14 +42,24 @@ static bool buffers_are_idle(const struct coll_segment *segment)
 {
     if (segment->state && segment->state->blocking)
         return false;
-    progress needed = segment->passed_by_all;
+    progress needed = segment->used[USE_SLOTS] ? progress_at(segment, 0) : segment->passed_by_all;
     for (size_t i = 0; i < LENGTH(segment->free_at); i++)
         needed = progress_reaches(needed, segment->free_at[i]) ? needed : segment->free_at[i];
     for (int rank = 0; rank < segment->size; rank++)
         if (!progress_reaches(atomic_load_explicit(&segment->areas[rank].progress, memory_order_acquire),
                               needed))
             return false;
-    return true;
+    return !segment->used[USE_SLOTS] || segment_agrees_with_neighbours(segment);
+}
+
+// The first and last pages are shared with other fields, and stay.
+static void release_slots(struct coll_segment *segment)
+{
+    struct rank_area *area = &segment->areas[segment->rank];
+    char *start = (char *)round_up((intptr_t)area->slots, PAGE_BYTES);
+    segment->audited = segment->call;
+    atomic_store(&area->released_before, segment->call);
+    madvise(start, (size_t)((char *)(area + 1) - start) / PAGE_BYTES * PAGE_BYTES, MADV_REMOVE);
 }
 
 // The segment stays as it is, and gets fresh pages if it uses these buffers again.
@@ -61,6 +72,8 @@ static void release_pages(struct segment_pool *pool, struct coll_segment *segmen
         madvise(queue_of(segment, segment->rank), QUEUE_BYTES, MADV_REMOVE);
     if (segment->used[USE_TRADED])
         madvise(segment->traded + (size_t)segment->held * HALF_BYTES, HALF_BYTES, MADV_REMOVE);
+    if (segment->used[USE_SLOTS])
+        release_slots(segment);
     stop_counting(pool, segment);
     memset(segment->used, 0, sizeof segment->used);
 }

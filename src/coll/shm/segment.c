@@ -218,10 +218,39 @@ static bool next_has_left(const struct coll_segment *segment, uint32_t call)
                             (call + 1) * ONE_CALL);
 }
 
+static bool slots_disagree(const struct slot *mine, const struct slot *theirs, uint32_t call)
+{
+    return is_stamped(theirs, call) && unlikely(!signatures_equal(mine->signature, theirs->signature)) &&
+           is_stamped(mine, call) && !signatures_agree(mine->signature, theirs->signature);
+}
+
+// Reading a slot that has been released would give it a page again.
+static uint32_t kept_since(const struct coll_segment *segment, const struct rank_area *area, uint32_t first)
+{
+    uint32_t released_before = atomic_load(&area->released_before);
+    return released_before - first <= segment->call - first ? released_before : first;
+}
+
+bool segment_agrees_with_neighbours(const struct coll_segment *segment)
+{
+    const struct rank_area *own = &segment->areas[segment->rank];
+    uint32_t first = kept_since(segment, own, segment->call - AUDIT_LAG - 2 * BATCH);
+    for (int side = -1; side <= 1; side += 2) {
+        const struct rank_area *other =
+            &segment->areas[(segment->rank + side + segment->size) % segment->size];
+        for (uint32_t call = kept_since(segment, other, first); call != segment->call; call++)
+            if (slots_disagree(&own->slots[call % SLOTS], &other->slots[call % SLOTS], call))
+                return false;
+    }
+    return true;
+}
+
 // Ranks that only send, such as two that both believe themselves the root, read no slot during the call. So
 // each compares its old slots with the next rank's, as far as that rank has come. Stops after a mismatch.
 static status audit(struct coll_segment *segment, uint32_t end)
 {
+    if (segment->audited != segment->call)
+        segment->audited = kept_since(segment, segment->next_area, segment->audited);
     while ((int32_t)(end - segment->audited) > 0) {
         uint32_t call = segment->audited;
         const struct slot *mine = &segment->areas[segment->rank].slots[call % SLOTS],
@@ -229,8 +258,7 @@ static status audit(struct coll_segment *segment, uint32_t end)
         if (!is_stamped(theirs, call) && !next_has_left(segment, call))
             break;
         segment->audited++;
-        if (is_stamped(theirs, call) && unlikely(!signatures_equal(mine->signature, theirs->signature)) &&
-            is_stamped(mine, call) && !signatures_agree(mine->signature, theirs->signature))
+        if (slots_disagree(mine, theirs, call))
             return mismatch_error(&(struct mismatch){segment->state->comm, sequence_of(segment, call),
                                                      next_comm_rank(segment), mine->signature,
                                                      theirs->signature});
@@ -296,6 +324,10 @@ status segment_catch_up(struct coll_segment *segment, const struct collective *c
             if (progress_reaches(segment->passed_by_all, segment->free_at[i]))
                 segment->free_at[i] = segment->passed_by_all;
     segment->allowed = segment->call + BATCH;
+    if (unlikely(segment->used[USE_SLOTS] < (int64_t)sizeof(struct slot[SLOTS]))) {
+        uint32_t calls = segment->call - atomic_load(&segment->areas[segment->rank].released_before);
+        segment_use(segment, USE_SLOTS, smaller(calls, SLOTS) * (int64_t)sizeof(struct slot));
+    }
     return OK;
 }
 

@@ -55,10 +55,11 @@ static const progress ONE_CALL = (progress)1 << 32;
 struct rank_area {
     _Alignas(2 * CACHE_LINE) _Atomic progress progress;
     _Alignas(2 * CACHE_LINE) atomic_int awaited; // the rank whose progress should wake this one
+    _Atomic uint32_t released_before;            // the slots of earlier calls have lost their pages
     struct slot slots[SLOTS];
 };
 
-enum buffer_use { USE_HALF, USE_QUEUE, USE_TRADED, BUFFER_USES };
+enum buffer_use { USE_HALF, USE_QUEUE, USE_TRADED, USE_SLOTS, BUFFER_USES };
 
 // One rank's view of the segment.
 struct coll_segment {
@@ -236,6 +237,10 @@ static inline int segment_looks(void)
 {
     return job.oversubscribed ? 0 : PAUSED_LOOKS;
 }
+
+// Whether this rank's slots hold nothing that an audit, its own or the previous rank's, could still object
+// to. All ranks must have left its last call.
+bool segment_agrees_with_neighbours(const struct coll_segment *segment);
 
 struct mismatch segment_sides(const struct coll_segment *segment, const struct collective *call, int rank);
 COLD status segment_mismatch(const struct coll_segment *segment, const struct collective *call, int rank);
