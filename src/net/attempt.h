@@ -63,7 +63,7 @@ struct connection_manager {
     struct interfaces interfaces;
     struct tcp_address address;
     int epoll, timer, listeners[LISTENERS_MAX], listener_count;
-    bool accepting_paused;
+    bool accepting_paused, was_refused;
     int64_t now,
         period; // `now` counts only the ticks that a poll saw, so it stands while the process computes
     struct map attempts; // by socket, so that a stale event finds nothing

@@ -93,6 +93,7 @@ static void attempt_failed(struct connection_manager *manager, struct attempt *a
         close(attempt_release(manager, attempt));
     attempt->stage = may_mend ? TO_RETRY : GIVEN_UP;
     attempt->error = error;
+    manager->was_refused |= error == ECONNREFUSED;
     if (error == ECONNREFUSED && !may_mend && attempt == request->attempts)
         request->limit = smaller(request->limit, request->unanswered_for + REFUSED_SECONDS * SECOND);
 }

@@ -127,6 +127,11 @@ int connection_manager_descriptor(const struct connection_manager *manager)
     return manager->epoll;
 }
 
+bool connection_manager_was_refused(const struct connection_manager *manager)
+{
+    return manager->was_refused;
+}
+
 bool connection_manager_is_busy(const struct connection_manager *manager)
 {
     return manager->requests_by_peer.count > 0 || manager->authenticated.count > 0;

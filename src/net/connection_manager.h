@@ -48,6 +48,9 @@ status connection_manager_poll(struct connection_manager *manager);
 // True while a handshake is under way, so that polling often pays.
 bool connection_manager_is_busy(const struct connection_manager *manager);
 
+// True once any host has refused one of its connections.
+bool connection_manager_was_refused(const struct connection_manager *manager);
+
 struct connect_limits {
     int64_t seconds;         // for the peer's kernel to answer; the peer may be computing, and take any time
     int64_t refusal_seconds; // for which a refused connection is tried again

@@ -109,7 +109,7 @@ def test_libraries_leave_the_programs_signal_handlers_alone(mpirun, links, optio
 )
 def test_an_exit_without_a_barrier_loses_no_message(mpirun, program, options, case):
     done = mpirun(*options, program("network/early_exit.c"), case)
-    assert (done.stdout, done.stderr) == ("ok\n", "")
+    assert (sorted(done.stdout.split()), done.stderr) == (["received", "sent"], "")
 
 
 @pytest.mark.parametrize("options", [UCX, RXM], ids=["ucx", "rxm"])

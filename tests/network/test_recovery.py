@@ -4,7 +4,7 @@ import contextlib
 import re
 
 import pytest
-from harness import RXM, UCX
+from harness import NO_SHARED_MEMORY, RXM, UCX
 from network import ONLY_IPV4, network
 from running import wait_until
 
@@ -119,3 +119,33 @@ def test_a_fabric_whose_connections_are_reset_loses_nothing(pair, traffic, libra
         pair.shell("node2", RESET_ALL)
         job.run_a_round()
         job.stop()
+
+
+RANK_PORTS = ("--mca", "tcp_port_min", 21000, "--mca", "tcp_port_range", 10, "--mca", "launch_ports", "21010-21019")
+REJECT_RANK_PORTS = """nft 'add table inet ranks; add chain inet ranks in { type filter hook input priority 0; };
+add rule inet ranks in tcp dport 21000-21009 reject with tcp reset;
+add rule inet ranks in tcp sport 21000-21009 tcp flags & rst == 0 reject with tcp reset'"""
+
+
+@pytest.fixture
+def early_exit(pair, launcher, program):
+    def start(case, *options):
+        command = (launcher, "--bind-to", "none", "--timeout", 120, *RANK_PORTS, *options)
+        return pair.running(*command, program("network/early_exit.c"), case)
+
+    return start
+
+
+def test_an_exiting_sender_waits_for_its_fabric_where_a_firewall_refuses_tcp(pair, early_exit):
+    pair.shell("node1", REJECT_RANK_PORTS)
+    with early_exit("session", "-H", "node1:2", *UCX, *NO_SHARED_MEMORY) as job:
+        done = job.finish()
+    assert (done.returncode, sorted(done.stdout.split())) == (0, ["received", "sent"]), done.stderr
+
+
+def test_an_exiting_sender_outlives_a_reset(pair, early_exit):
+    with early_exit("late", "-H", "node1,node2", *ONLY_IPV4) as job:
+        assert job.stdout.readline() == "ready\n"
+        pair.shell("node2", f"sleep 0.1; {REJECT_RANK_PORTS}; sleep 1; nft delete table inet ranks")
+        done = job.finish()
+    assert (done.returncode, sorted(done.stdout.split())) == (0, ["received", "sent"]), done.stderr

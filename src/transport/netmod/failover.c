@@ -121,8 +121,9 @@ static void on_unreachable(struct peer *peer, const char *why, bool was_connecte
 {
     struct netmod_connection *connection = netmod_connection_of(peer);
     bool has_stalled_long = connection->stalled_seconds >= settings.silence_timeout;
-    if (connection->state == CONNECTION_ACTIVE && !was_connected && !tcp_is_exiting() &&
-        !(has_stalled_long && (tcp_has_worked() || !netmod_has_received())))
+    bool is_gone = tcp_is_exiting() ? has_stalled_long || !tcp_was_blocked()
+                                    : has_stalled_long && (tcp_has_worked() || !netmod_has_received());
+    if (connection->state == CONNECTION_ACTIVE && !was_connected && !is_gone)
         return;
     SCOPED char *cause =
         format_string("%s on %s, and over TCP: %s", connection->cause ? connection->cause : "no answer",

@@ -154,8 +154,9 @@ static NOINLINE void take_header(struct netmod_connection *connection, struct me
     if (header.kind == MESSAGE_ACK_REQUEST) {
         int32_t overtaken = (int32_t)(header.position - (uint32_t)connection->stream.received);
         connection->owes_ack = true;
-        if (overtaken > 0)
-            connection->ack_due = connection->stream.received + (uint64_t)overtaken;
+        uint64_t due = connection->stream.received + (uint64_t)overtaken;
+        if (overtaken > 0 && due > connection->ack_due)
+            connection->ack_due = due;
     }
     if (header.kind >= MESSAGE_HELLO)
         handshake_take(connection, &header);

@@ -113,6 +113,11 @@ void directory_close(void)
     directory.manager = NULL;
 }
 
+bool directory_was_refused(void)
+{
+    return directory.manager && connection_manager_was_refused(directory.manager);
+}
+
 bool directory_is_busy(void)
 {
     return directory.manager && connection_manager_is_busy(directory.manager);

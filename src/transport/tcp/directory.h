@@ -46,5 +46,7 @@ int directory_count_rails(process_id process);
 
 void directory_close(void);
 
+bool directory_was_refused(void);
+
 // True while a connection is being made.
 bool directory_is_busy(void);

@@ -32,10 +32,11 @@ static void connect_within(struct tcp_connection *connection, int64_t seconds, i
     if (connection->connecting)
         return;
     connection->connecting = true;
-    // An exiting process does not wait out a firewall, since most refusals then come from peers that have
-    // exited.
-    struct connect_limits limits = {seconds, boot_is_in_use() ? refusal_seconds : 0};
-    status result = directory_connect(connection->id, limits);
+    // Once this process has left MPI, most refusals come from peers that have exited. It then waits out a
+    // firewall only after a reset, and briefly.
+    if (!boot_is_in_use())
+        refusal_seconds = ended_in_order(connection->loss) ? 0 : smaller(refusal_seconds, REFUSAL_SECONDS);
+    status result = directory_connect(connection->id, (struct connect_limits){seconds, refusal_seconds});
     if (result)
         tcp_connect_failed(connection->id, result);
 }

@@ -31,7 +31,7 @@ static struct {
     int favoured_polls;
 
     struct idle_polls idle_polls;
-    bool is_exiting;
+    bool is_exiting, was_blocked;
 } tcp;
 
 // ---- Sockets
@@ -135,11 +135,18 @@ bool tcp_is_exiting(void)
     return tcp.is_exiting;
 }
 
+bool tcp_was_blocked(void)
+{
+    return tcp.was_blocked;
+}
+
 void tcp_await_delivery(void)
 {
     struct task check = {.run = check_delivery, .on_any_thread = true};
     if (has_delivered_all(NULL))
         return;
+    engine_poll_watches();
+    tcp.was_blocked = !tcp_has_worked() && directory_was_refused();
     // An earlier attempt to connect would wait out a refusal.
     for (size_t i = 0; i < tcp.connections.capacity; i++) {
         struct tcp_connection *connection = tcp.connections.slots[i].value;
