@@ -31,9 +31,10 @@ enum { ROUNDS_BETWEEN_LOOKS = 32, ROUNDS_PER_TEST = 256 };
 
 static struct core_sharing unshared_cores;
 static _Atomic bool unshared_is_away;
+static _Atomic int64_t unshared_waited_at;
 struct core_sharing *engine_core_sharing = &unshared_cores;
 _Atomic bool *engine_is_away = &unshared_is_away;
-_Atomic int64_t *engine_waited_at = &(_Atomic int64_t){0};
+_Atomic int64_t *engine_waited_at = &unshared_waited_at;
 THREAD_LOCAL uint64_t engine_idle_polls;
 
 static THREAD_LOCAL struct {
@@ -204,7 +205,9 @@ static NOINLINE void pass_time(const struct worker *worker, const struct wait *w
             return;
         }
     }
+    atomic_store_explicit(engine_waited_at, now + LONGEST_SLEEP, memory_order_relaxed);
     sleep_once(wait, patience);
+    atomic_store_explicit(engine_waited_at, clock_now(), memory_order_relaxed);
     // The next fruitless round comes straight back here.
     patience->idle_rounds |= ROUNDS_BETWEEN_LOOKS - 1;
 }

@@ -140,7 +140,7 @@ TEST(blocking_sends_arrive_whenever_their_receive_comes)
     uint64_t seed = 5;
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     for (int round = 0; round < 120; round++) {
-        int count = 3000 + (int)random_below(&seed, 190000), manner = (int)random_below(&seed, 4 * MANNERS);
+        int count = 3000 + (int)random_below(&seed, 190000), manner = (int)random_below(&seed, 4UL * MANNERS);
         int room = manner == TOO_SHORT ? count / 2 : count;
         MPI_Barrier(WORLD);
         if (rank == 0) {
