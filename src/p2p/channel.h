@@ -176,6 +176,7 @@ void send_held(struct channel *channel);
 void send_fail_held(struct channel *channel);
 
 // Sends the first `bytes` of the buffer, and completes the send when they have left.
+bool channel_is_receiving(const struct channel *channel);
 void send_payload(struct transfer *send, int64_t bytes);
 
 // ---- receive.c

@@ -154,11 +154,14 @@ static void write_half(struct transfer *send, uint64_t address)
         send->stage = STAGE_HALF_WRITTEN;
 }
 
+// Zero-copy costs the wait for a FIN, which only a very long message repays, or a one-way run of them hides.
 static bool send_zero_copy(struct transfer *send, int64_t bytes)
 {
+    enum { RUN_MIN = 4 };
     struct peer *peer = send->channel->peer;
-    if (!peer->transport->has_zero_copy || bytes < ZERO_COPY_BYTES_MIN || !settings.single_copy ||
-        send->buffer.layout)
+    bool is_in_run = send->channel->rendezvous.count >= RUN_MIN && !channel_is_receiving(send->channel);
+    int64_t least = is_in_run ? UNASKED_BYTES_MAX : ZERO_COPY_BYTES_MIN;
+    if (!peer->transport->has_zero_copy || bytes < least || !settings.single_copy || send->buffer.layout)
         return false;
     address_data(send, true);
     send->stage = STAGE_ZERO_COPY;

@@ -49,7 +49,7 @@ static void on_desc_sent(struct send_descriptor *desc, status result)
     request_complete(&container_of(desc, struct transfer, desc)->request, result);
 }
 
-static bool is_receiving(const struct channel *channel)
+bool channel_is_receiving(const struct channel *channel)
 {
     const struct receive_stream *incoming = &channel->peer->incoming;
     return !queue_is_empty(&channel->posted) || !list_is_empty(&channel->awaiting_data) ||
@@ -61,7 +61,7 @@ void send_payload(struct transfer *send, int64_t bytes)
     send->stage = STAGE_UNDER_WAY;
     send->desc.payload = send->buffer;
     send->desc.payload.bytes = bytes;
-    send->desc.is_both_ways = is_receiving(send->channel);
+    send->desc.is_both_ways = channel_is_receiving(send->channel);
     send->desc.done = on_desc_sent;
     peer_send(send->channel->peer, &send->desc);
 }

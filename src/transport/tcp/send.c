@@ -145,8 +145,9 @@ static void batch_add_part(struct write_batch *batch, void *start, int64_t bytes
 
 static bool is_spliced(const struct tcp_connection *connection, const struct send_descriptor *desc)
 {
-    return desc->is_zero_copy && desc->payload.bytes >= ZERO_COPY_BYTES_MIN && settings.single_copy &&
-           !connection->splice_was_refused;
+    // A rendezvous has made that choice already.
+    bool repays = desc->kind == PACKET_DATA || desc->payload.bytes >= ZERO_COPY_BYTES_MIN;
+    return desc->is_zero_copy && repays && settings.single_copy && !connection->splice_was_refused;
 }
 
 // Returns whether all that is left of the send descriptor went in.
