@@ -119,6 +119,7 @@ static const struct family {
         SHM_REDUCE(reduce_in_rings, SYNCHRONISES, KERNEL | SHARED_HOSTS, .least = 32 * KB),
         SHM_REDUCE(allreduce_alone, SYNCHRONISES, KERNEL | ONE_HOST, .ranks = 2),
         SHM_REDUCE(allreduce_alone, SYNCHRONISES, ONE_HOST, .ranks = 8, .sum = 16 * KB),
+        SHM_REDUCE(allreduce_in_pair, SYNCHRONISES, ONE_HOST, .ranks = 2),
         SHM_REDUCE(allreduce_alone, SYNCHRONISES, ONE_HOST | OVERSUBSCRIBED, .ranks = 64, .sum = 16 * KB),
         SHM_REDUCE(reduce_in_rings, SYNCHRONISES, KERNEL | ONE_HOST, .least = 256 * KB),
         SHM_REDUCE(allreduce_in_lines, SYNCHRONISES, KERNEL | ONE_HOST, .total = STAMPED_BYTES_MAX),

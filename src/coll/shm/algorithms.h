@@ -30,7 +30,7 @@ shm_move stream_from_root, stream_to_root, exchange_at_once, allgather_in_rounds
 shm_move exchange_listed, scatter_listed;
 // reduce.c
 shm_move barrier_in_slots;
-shm_reduction reduce_at_root, allreduce_in_slots, allreduce_alone;
+shm_reduction reduce_at_root, allreduce_in_slots, allreduce_alone, allreduce_in_pair;
 // scan.c
 shm_reduction scan_in_chain;
 // lines.c

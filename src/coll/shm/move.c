@@ -11,6 +11,7 @@ static ALWAYS_INLINE status await_sender(struct coll_segment *segment, const str
 {
     const struct slot *slot = slot_of(segment, rank);
     struct signature mine = signature_with_bytes(call->signature, room);
+    segment_let_lead(segment, rank);
     TRY(segment_await_slot(segment, call, rank, &(int){segment_looks()}));
     *bytes = signature_bytes(slot->signature);
     if (likely(signatures_equal(slot->signature, mine)))

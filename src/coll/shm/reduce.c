@@ -13,6 +13,7 @@ status reduce_at_root(struct coll_segment *segment, const struct collective *cal
         return stream_write(segment, call, &mine);
     }
     segment_publish(segment, call->signature, 0);
+    segment_let_lead(segment, segment->rank == 0);
     TRY(segment_await_everyone(segment, call));
     for (int64_t offset = 0; offset < call->bytes; offset += PIECE_BYTES) {
         // In place, the result would overwrite the root's own data before its turn.
@@ -122,6 +123,42 @@ status allreduce_alone(struct coll_segment *segment, const struct collective *ca
         }
         segment_end_swap(segment);
         TRY(result);
+    }
+    return OK;
+}
+
+static status swap_share(struct coll_segment *segment, const struct collective *call, int64_t round,
+                         const char **partners)
+{
+    TRY(segment_meet(segment, call, round + 1));
+    *partners = swapped_by(segment, !segment->rank, round);
+    segment_end_swap(segment);
+    return OK;
+}
+
+// Each of two ranks reduces one share, and they then swap the sums. That moves as much data as
+// allreduce_alone, and halves the work of an operation that may be slow.
+status allreduce_in_pair(struct coll_segment *segment, const struct collective *call,
+                         const struct reduction *reduction)
+{
+    int own = segment->rank, other = !own;
+    int64_t round_bytes = 2 * segment_swap_bytes(segment);
+    for (int64_t round = 0, offset = 0; offset < call->bytes; round += 2, offset += round_bytes) {
+        int64_t bytes = smaller(round_bytes, call->bytes - offset);
+        int64_t longer = round_up((bytes + 1) / 2, reduction->type->size);
+        int64_t starts[] = {offset, offset + longer}, lengths[] = {longer, bytes - longer};
+        const char *in = reduction->in + starts[own], *partners = NULL;
+        char *out = reduction->out + starts[own], *shared = NULL;
+        TRY(segment_take_for_swap(segment, call, round, longer, &shared));
+        move_bytes(shared, reduction->in + starts[other], (size_t)lengths[other]);
+        TRY(swap_share(segment, call, round, &partners));
+        // A traded buffer is now `partners` itself, so each rank's sum goes where its right operand may be.
+        TRY(segment_take_for_swap(segment, call, round + 1, longer, &shared));
+        TRY(own == 0 ? reduction_apply(reduction, shared, in, partners, lengths[own])
+                     : reduction_apply(reduction, out, partners, in, lengths[own]));
+        move_bytes(own == 0 ? out : shared, own == 0 ? shared : out, (size_t)lengths[own]);
+        TRY(swap_share(segment, call, round + 1, &partners));
+        move_bytes(reduction->out + starts[other], partners, (size_t)lengths[other]);
     }
     return OK;
 }

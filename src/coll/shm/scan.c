@@ -33,6 +33,8 @@ static ALWAYS_INLINE status scan_piece(struct coll_segment *segment, const struc
     if (!passes_sum)
         segment_publish_step(segment, step);
 
+    if (rank > 0 && offset == 0)
+        segment_let_lead(segment, rank - 1);
     _Alignas(CACHE_LINE) char partial[SLOT_DATA_BYTES];
     for (int before = first - (first > 0); before < rank; before++) {
         TRY(segment_await_step(segment, call, before, step));

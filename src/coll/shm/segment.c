@@ -69,6 +69,34 @@ status segment_await_slot_slowly(struct coll_segment *segment, const struct coll
     return await(&(struct segment_waiter){segment, call, rank, rank + 1, (progress)step}, slot_is_in);
 }
 
+static const struct slot *slot_ahead(const struct coll_segment *segment, int rank, uint32_t calls)
+{
+    return &segment->areas[rank].slots[(segment->call + calls) % SLOTS];
+}
+
+static bool leads_by(const struct coll_segment *segment, int rank, uint32_t calls)
+{
+    return is_stamped(slot_ahead(segment, rank, calls), segment->call + calls);
+}
+
+// If the writer is well ahead, its next slots are fetched together. Otherwise the reader looks away for 2.5
+// µs. A writer that gains nothing meanwhile is computing or awaits an answer, and is looked at ever more
+// rarely.
+void segment_fall_behind(struct coll_segment *segment, int rank)
+{
+    enum { FETCHED = BATCH + 4, PAUSES = 100, FAILURES_MAX = 7 };
+    segment->reads = 0;
+    if (job.oversubscribed)
+        return;
+    bool leads = leads_by(segment, rank, 2 * BATCH);
+    for (uint32_t calls = 1; leads && calls < FETCHED; calls++)
+        spin_watch((const char *)slot_ahead(segment, rank, calls), sizeof(struct slot));
+    for (int i = 0; !leads && i < PAUSES; i++)
+        spin_pause();
+    leads = leads || leads_by(segment, rank, BATCH / 2);
+    segment->failed_looks = leads ? 0 : (uint32_t)smaller(segment->failed_looks + 1, FAILURES_MAX);
+}
+
 // A rank that has left the call has passed all its steps, but has taken them only if its slot still stands.
 static bool has_reached(const struct coll_segment *segment, int rank, progress wanted)
 {
@@ -132,6 +160,7 @@ static uint32_t place_in_queue(const struct coll_segment *segment, int64_t bytes
 status segment_take_queued(struct coll_segment *segment, const struct collective *call, int64_t bytes,
                            int32_t *offset)
 {
+    enum { CLAIMED_BYTES_MAX = 768, CLAIMED_BYTES_AHEAD = 2048 };
     uint32_t at = place_in_queue(segment, bytes);
     progress *free_at = &segment->free_at[2 + at / QUEUE_CHUNK_BYTES];
     if (at % QUEUE_CHUNK_BYTES == 0)
@@ -140,6 +169,10 @@ status segment_take_queued(struct coll_segment *segment, const struct collective
     *offset = (int32_t)at;
     segment->queue_end = (int32_t)(at + round_up(bytes, 2 * (int64_t)CACHE_LINE));
     segment_use(segment, USE_QUEUE, segment->queue_end);
+    // In a run of calls, the stores would otherwise wait for lines that the readers still have.
+    if (at > 0 && bytes <= CLAIMED_BYTES_MAX && at + CLAIMED_BYTES_AHEAD + bytes <= QUEUE_BYTES)
+        spin_claim(slot_of(segment, segment->rank),
+                   queue_of(segment, segment->rank) + at + CLAIMED_BYTES_AHEAD, bytes);
     return OK;
 }
 

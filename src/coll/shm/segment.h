@@ -79,11 +79,12 @@ struct coll_segment {
     progress free_at[2 + QUEUE_CHUNKS]; // each half and chunk may be reused once all ranks have got this far
     const struct rank_area *next_area;
     char *halves, *queues;
-    char *traded;          // two further buffers, if there is a `pair`: see segment_take_for_swap
-    uint32_t held;         // which of them this rank holds
-    uint32_t held_line;    // likewise, of the pair's traded lines
-    uint32_t swaps;        // how many rounds have ended; a pair's ranks count alike
-    int32_t watched_bytes; // what this rank has put into a watched block in this round
+    char *traded;                 // two further buffers, if there is a `pair`: see segment_take_for_swap
+    uint32_t held;                // which of them this rank holds
+    uint32_t held_line;           // likewise, of the pair's traded lines
+    uint32_t swaps;               // how many rounds have ended; a pair's ranks count alike
+    int32_t watched_bytes;        // what this rank has put into a watched block in this round
+    uint32_t reads, failed_looks; // since the last look, and in a row: see segment_let_lead
     struct copier copier;
     int64_t used[BUFFER_USES]; // how much of each kind of buffer may have pages
     struct coll_state *state;  // NULL while the segment is spare
@@ -241,6 +242,16 @@ static inline int segment_looks(void)
 // Whether this rank's slots hold nothing that an audit, its own or the previous rank's, could still object
 // to. All ranks must have left its last call.
 bool segment_agrees_with_neighbours(const struct coll_segment *segment);
+
+void segment_fall_behind(struct coll_segment *segment, int rank);
+
+// Before reading the slot of a rank that does not wait for this one. In a run of such calls, a reader on the
+// writer's heels takes each line away as it is being written, which slows both to one call for each crossing.
+static inline void segment_let_lead(struct coll_segment *segment, int rank)
+{
+    if (unlikely(++segment->reads >= (uint32_t)BATCH << segment->failed_looks))
+        segment_fall_behind(segment, rank);
+}
 
 struct mismatch segment_sides(const struct coll_segment *segment, const struct collective *call, int rank);
 COLD status segment_mismatch(const struct coll_segment *segment, const struct collective *call, int rank);
