@@ -98,10 +98,10 @@ static inline void worker_set_attending(struct worker *worker, bool attending)
         atomic_store_explicit(worker->attending, worker->attendants > 0, memory_order_relaxed);
 }
 
-// The first of a set that is not empty.
+// The first of a set that is not empty. The branch lets the processor go on before the set has been loaded.
 static inline struct worker *worker_in(worker_set set)
 {
-    return &workers[__builtin_ctz(set)];
+    return likely(set & MAIN_WORKER) ? &workers[0] : &workers[__builtin_ctz(set)];
 }
 
 static inline struct worker *worker_after(const struct worker *worker, worker_set set)
