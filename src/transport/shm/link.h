@@ -99,6 +99,7 @@ struct shm_link {
     bool pushing;
     uint8_t watched_in_a_row; // that this rank has sent since it last read a record
     uint16_t watched_bytes;   // of the last payload that was short enough to watch: see engine/spin.h
+    uint16_t idle_watches;    // polls that have asked for them in vain
     worker_set worker;
     int local_rank;
     int records_until_claim;

@@ -2,7 +2,7 @@
 #include "engine/spin.h"
 #include "transport/shm/link.h"
 
-enum { SLOTS_FETCHED_AHEAD = 6, RECORDS_PER_POLL = 64 };
+enum { SLOTS_FETCHED_AHEAD = 6, RECORDS_PER_POLL = 64, IDLE_WATCHES_MAX = 1000 };
 
 static ALWAYS_INLINE bool is_written(const struct reply_state *reply)
 {
@@ -98,6 +98,7 @@ static ALWAYS_INLINE struct opened open_record(struct shm_link *link, const stru
     if (likely(fits_in_slot(slot->kind, slot->header_bytes, slot->bytes)) || slot->kind & RECORD_BOUNCED)
         return (struct opened){payload_of(link, slot), {reader->position.slot + 1, reader->position.data}};
     struct record record = record_at(reader->ring, reader->position, slot->bytes);
+    link->idle_watches = 0;
     link->watched_bytes =
         slot->bytes <= WATCHED_BYTES_MAX && reader == &link->reader && !job.oversubscribed ? slot->bytes : 0;
     return (struct opened){record.data, record.next};
@@ -202,6 +203,9 @@ static ALWAYS_INLINE bool poll_rings(struct shm_endpoint *shm, bool moved)
         const struct ring_slot *slot = link_peek(link);
         if (!slot) {
             watch_data(link, link->reader.position);
+            // A program that polls in vain should not pay for that for ever.
+            if (link->watched_bytes && ++link->idle_watches == IDLE_WATCHES_MAX)
+                link->watched_bytes = 0;
             continue;
         }
         moved = true;
