@@ -11,22 +11,31 @@ static int32_t *ends_of(const struct coll_segment *segment, int rank)
     return (int32_t *)slot_of(segment, rank)->data;
 }
 
-static int64_t total_of(const struct coll_segment *segment, int rank)
+static int64_t total_of(const struct coll_segment *segment, const int32_t *ends)
 {
-    return ends_of(segment, rank)[segment->size - 1];
+    return ends[segment->size - 1];
 }
 
-// NULL if the blocks of `rank` do not fit there.
-static char *after_list(const struct coll_segment *segment, int rank)
+// NULL if the blocks of `rank`, which has these ends, do not fit there.
+static char *after_list(const struct coll_segment *segment, int rank, const int32_t *ends)
 {
-    bool fits = segment->size * (int64_t)sizeof(int32_t) + total_of(segment, rank) <= SLOT_DATA_BYTES;
+    bool fits = segment->size * (int64_t)sizeof(int32_t) + total_of(segment, ends) <= SLOT_DATA_BYTES;
     return fits ? (char *)(ends_of(segment, rank) + segment->size) : NULL;
 }
 
+// Others are watching the slot, and would take its line away between early and late stores. So the ends go
+// there last.
 struct listed {
     int count;
+    int32_t ends[LISTED_RANKS_MAX];
     struct buffer blocks[LISTED_RANKS_MAX];
 };
+
+static void write_list(const struct coll_segment *segment, const struct listed *list)
+{
+    copy_slot_data((char *)ends_of(segment, segment->rank), (const char *)list->ends,
+                   list->count * (int64_t)sizeof *list->ends);
+}
 
 // False if the blocks for the others have more than `limit` bytes, or are on a device. Likewise if they are
 // so uneven that their rounds would be half empty.
@@ -41,23 +50,22 @@ static bool list_blocks(const struct coll_segment *segment, const struct collect
         int64_t bytes = rank == segment->rank ? 0 : blocks[rank].bytes;
         if (bytes > limit - end || buffer_is_on_device(&blocks[rank]))
             return false;
-        ends_of(segment, segment->rank)[rank] = (int32_t)(end += bytes);
+        list->ends[rank] = (int32_t)(end += bytes);
         longest = larger(longest, bytes);
     }
     return end <= HALF_BYTES || longest * (list->count - 1) <= 2 * end;
 }
 
-static int64_t bytes_for(const struct coll_segment *segment, int sender, int receiver)
+static int64_t bytes_for(const int32_t *ends, int receiver)
 {
-    const int32_t *ends = ends_of(segment, sender);
     return ends[receiver] - (receiver > 0 ? ends[receiver - 1] : 0);
 }
 
 // The most of each block that a sender puts into one round.
-static int64_t share_of(const struct coll_segment *segment, int sender)
+static int64_t share_of(const struct coll_segment *segment, const int32_t *ends)
 {
-    return total_of(segment, sender) <= HALF_BYTES ? HALF_BYTES
-                                                   : HALF_BYTES / (segment->size - 1) & -CACHE_LINE;
+    return total_of(segment, ends) <= HALF_BYTES ? HALF_BYTES
+                                                 : HALF_BYTES / (segment->size - 1) & -CACHE_LINE;
 }
 
 // What a round carries of a block: where that lies in the block and in the sender's buffer.
@@ -65,11 +73,12 @@ struct part {
     int64_t offset, place, bytes;
 };
 
-static struct part part_of(const struct coll_segment *segment, int sender, int receiver, int64_t round)
+static struct part part_of(const struct coll_segment *segment, int sender, const int32_t *ends, int receiver,
+                           int64_t round)
 {
-    int64_t share = share_of(segment, sender), bytes = bytes_for(segment, sender, receiver);
+    int64_t share = share_of(segment, ends), bytes = bytes_for(ends, receiver);
     if (share == HALF_BYTES)
-        return (struct part){0, ends_of(segment, sender)[receiver] - bytes, round == 0 ? bytes : 0};
+        return (struct part){0, ends[receiver] - bytes, round == 0 ? bytes : 0};
     return (struct part){round * share, (receiver - (receiver > sender)) * share,
                          larger(0, smaller(share, bytes - round * share))};
 }
@@ -77,7 +86,7 @@ static struct part part_of(const struct coll_segment *segment, int sender, int r
 static void write_parts(struct coll_segment *segment, const struct listed *list, char *to, int64_t round)
 {
     for (int rank = 0; rank < list->count; rank++) {
-        struct part part = part_of(segment, segment->rank, rank, round);
+        struct part part = part_of(segment, segment->rank, list->ends, rank, round);
         share_bytes(segment, to + part.place, &list->blocks[rank], part.offset, part.bytes);
     }
 }
@@ -86,13 +95,14 @@ static void write_parts(struct coll_segment *segment, const struct listed *list,
 static status read_part(const struct coll_segment *segment, const struct collective *call, int rank,
                         const char *buffer, struct buffer room, int64_t round)
 {
-    const char *in_slot = after_list(segment, rank);
-    int64_t bytes = bytes_for(segment, rank, segment->rank);
+    const int32_t *ends = ends_of(segment, rank);
+    const char *in_slot = after_list(segment, rank, ends);
+    int64_t bytes = bytes_for(ends, segment->rank);
     if (unlikely(bytes != room.bytes) && round == 0)
         TRY(check_room(&(struct mismatch){call->comm, call->sequence, rank,
                                           signature_with_bytes(call->signature, room.bytes),
                                           signature_with_bytes(call->signature, bytes)}));
-    struct part part = part_of(segment, rank, segment->rank, round);
+    struct part part = part_of(segment, rank, ends, segment->rank, round);
     buffer_write(&room, part.offset, (in_slot ? in_slot : buffer) + part.place, part.bytes);
     return OK;
 }
@@ -109,9 +119,11 @@ static status read_parts(const struct coll_segment *segment, const struct collec
 static int64_t count_rounds(const struct coll_segment *segment)
 {
     int64_t rounds = 1;
-    for (int sender = 0; sender < segment->size; sender++)
-        for (int rank = 0; total_of(segment, sender) > HALF_BYTES && rank < segment->size; rank++)
-            rounds = larger(rounds, (bytes_for(segment, sender, rank) - 1) / share_of(segment, sender) + 1);
+    for (int sender = 0; sender < segment->size; sender++) {
+        const int32_t *ends = ends_of(segment, sender);
+        for (int rank = 0; total_of(segment, ends) > HALF_BYTES && rank < segment->size; rank++)
+            rounds = larger(rounds, (bytes_for(ends, rank) - 1) / share_of(segment, ends) + 1);
+    }
     return rounds;
 }
 
@@ -126,11 +138,12 @@ status exchange_listed(struct coll_segment *segment, const struct collective *ca
     struct listed list;
     if (!list_blocks(segment, call, exchange_limit(segment, call), &list))
         return ask_for_messages(segment, call->signature);
-    char *to = after_list(segment, segment->rank);
-    int64_t bytes = smaller(total_of(segment, segment->rank), HALF_BYTES);
+    char *to = after_list(segment, segment->rank, list.ends);
+    int64_t bytes = smaller(total_of(segment, list.ends), HALF_BYTES);
     if (!to)
         TRY(segment_take_for_swap(segment, call, 0, bytes, &to));
     write_parts(segment, &list, to, 0);
+    write_list(segment, &list);
     segment_publish_swap(segment, call);
     struct buffer own_room = side_locate_block(&call->receive, segment->rank);
     if (!call->in_place)
@@ -146,7 +159,7 @@ status exchange_listed(struct coll_segment *segment, const struct collective *ca
         segment_await_all(segment, call, progress_at(segment, 1));
     }
     for (int64_t round = 1, rounds = count_rounds(segment); round < rounds && !result; round++) {
-        if (total_of(segment, segment->rank) > HALF_BYTES) {
+        if (total_of(segment, list.ends) > HALF_BYTES) {
             TRY(segment_take_for_swap(segment, call, round, bytes, &to));
             write_parts(segment, &list, to, round);
         }
@@ -162,14 +175,15 @@ static status scatter_from_root(struct coll_segment *segment, const struct colle
     struct buffer own_room = side_locate(&call->receive);
     if (!list_blocks(segment, call, QUEUED_BYTES_MAX, &list))
         return ask_for_messages(segment, call->signature);
-    int64_t total = total_of(segment, segment->rank);
+    int64_t total = total_of(segment, list.ends);
     if (total > SHORT_BYTES_MAX && !segment_has_room_soon(segment, call, total))
         return ask_for_messages(segment, call->signature);
     int32_t place = 0;
-    char *in_slot = after_list(segment, segment->rank);
+    char *in_slot = after_list(segment, segment->rank, list.ends);
     if (!in_slot)
         TRY(segment_take_queued(segment, call, total, &place));
     write_parts(segment, &list, in_slot ? in_slot : queue_of(segment, segment->rank) + place, 0);
+    write_list(segment, &list);
     segment_publish(segment, call->signature, place);
     if (!call->in_place)
         buffer_copy(&own_room, &list.blocks[segment->rank]);

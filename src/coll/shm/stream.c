@@ -17,6 +17,14 @@ status stream_take_buffer(struct coll_segment *segment, const struct collective 
 
 status stream_write(struct coll_segment *segment, const struct collective *call, const struct buffer *data)
 {
+    // The slot is then written once, and a reader that watches it cannot take its line away in between.
+    if (data->bytes > SLOT_DATA_BYTES && data->bytes <= PIECE_BYTES) {
+        int32_t place = 0;
+        TRY(segment_take_queued(segment, call, data->bytes, &place));
+        copier_copy(&segment->copier, queue_of(segment, segment->rank) + place, data, 0, data->bytes);
+        segment_publish(segment, call->signature, place);
+        return OK;
+    }
     for (int64_t offset = 0; offset == 0 || offset < data->bytes; offset += PIECE_BYTES) {
         char *piece = NULL;
         TRY(stream_take(segment, call, data->bytes, offset, &piece));
