@@ -72,6 +72,14 @@ def test_a_job_outlives_its_ranks(guest, launcher, program, library):
     assert "2 left" in guest.run(launcher, *four, *library, program("recovery/killed.c"), "flood", "windows")
 
 
+@pytest.mark.parametrize("starter", [None, "mpiexec.hydra"], ids=["mpirun", "hydra"])
+def test_under_yama_a_receiver_still_reads_its_sender(guest, launcher, program, starter):
+    """With no progress thread, only the kernel's copy can bring the message. Root must give up its exemption."""
+    guest.run("sysctl", "-q", "kernel.yama.ptrace_scope=1")
+    restricted = "setpriv", "--bounding-set", "-sys_ptrace", "env", "DUNLIN_OVERLAP=0", "timeout", 120
+    assert guest.run(*restricted, starter or launcher, "-n", 2, program("network/links.c"), "away") == "ok\n"
+
+
 @each_library
 def test_a_long_message_arrives_while_its_sender_computes(guest, launcher, program, library):
     two = (*NO_SHARED_MEMORY, "-n", 2, "--timeout", 120)

@@ -254,6 +254,15 @@ def test_in_an_allocation_mpirun_starts_its_daemons_with_srun(slurm, launcher, r
     assert sorted_lines(done) == hellos("node3", "node1", "node2")
 
 
+@pytest.mark.parametrize(("card", "in_a_step"), [("net/eth0", ["node2"]), ("cxi/cxi0", ["node1", "node2"])])
+def test_on_slingshot_mpiruns_own_host_joins_the_step_that_has_the_vni(slurm, launcher, card, in_a_step):
+    add_card = f'mount -t tmpfs none /sys/class; mkdir -p /sys/class/{card}; exec "$@"'
+    with_card = "unshare", "-m", "sh", "-c", add_card, "-"
+    ancestors = 'p=$$; while [ $p -gt 1 ]; do cat /proc/$p/comm; p=$(ps -o ppid= $p | tr -d " "); done'
+    tell = f"if ({ancestors}) | grep -q slurmstepd; then hostname; fi"
+    assert sorted_lines(slurm.run("salloc", "-N2", "-n2", *with_card, launcher, "sh", "-c", tell)) == in_a_step
+
+
 def test_srun_does_not_carry_the_environment_to_mpiruns_daemons(slurm, launcher):
     with slurm.hosts.capturing() as packets:
         words = "salloc", "-N2", "-n2", launcher, "printenv", "API_KEY"

@@ -17,6 +17,7 @@
 #define OMNI_PATH "omni-path"
 #define CORNELIS "cornelis"
 #define SLINGSHOT "slingshot"
+#define HPE_SLINGSHOT "hpe-slingshot"
 #define EFA "efa"
 #define MELLANOX_AND_SLINGSHOT "mellanox-and-slingshot"
 
@@ -41,6 +42,7 @@ static const struct row rows[] = {
     {BOTH(OMNI_PATH), "", "libfabric  chosen: every host has Omni-Path"},
     {BOTH(CORNELIS), "", "libfabric  chosen: every host has Omni-Path"},
     {BOTH(SLINGSHOT), "", "libfabric  chosen: every host has Slingshot"},
+    {BOTH(HPE_SLINGSHOT), "", "libfabric  chosen: every host has Slingshot"},
     {BOTH(EFA), "", "libfabric  chosen: every host has EFA"},
     {BOTH(MELLANOX_AND_SLINGSHOT), "", "between hosts: libfabric"},
     {BOTH(MELLANOX_AND_SLINGSHOT), "", "between hosts: UCX", "libfabric"},

@@ -22,6 +22,7 @@ HOSTS = {
     "omni-path": [ETHERNET, (0x8086, 0x24F0, 0x0208, "net/ib0 infiniband/hfi1_0")],
     "cornelis": [ETHERNET, (0x434E, 0x0001, 0x0208, "net/ib0 infiniband/hfi1_0")],
     "slingshot": [ETHERNET, SLINGSHOT],
+    "hpe-slingshot": [ETHERNET, (0x1590, 0x0371, *SLINGSHOT[2:])],
     "efa": [AMAZON_ETHERNET, (0x1D0F, 0xEFA1, 0x0200, "infiniband/rdmap0s2")],
     "mellanox-and-slingshot": [ETHERNET, MELLANOX, SLINGSHOT],
 }
