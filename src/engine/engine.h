@@ -88,7 +88,8 @@ INTERNAL struct core_sharing *engine_core_sharing;
 
 void engine_note_long_copy(void);
 
-// When a rank of this host was last in a long wait, to within a millisecond. In the future while one sleeps.
+// When a rank of this host was last in a long wait, to within a millisecond. A rank that goes to sleep sets
+// it ahead, until any rank wakes.
 INTERNAL _Atomic int64_t *engine_waited_at;
 
 // Set while this rank has given its core up in a wait.

@@ -175,8 +175,10 @@ static inline struct envelope envelope_for(struct address to, const struct signa
 void send_held(struct channel *channel);
 void send_fail_held(struct channel *channel);
 
-// Sends the first `bytes` of the buffer, and completes the send when they have left.
+// Whether this rank has a receive under way or posted for that peer.
 bool channel_is_receiving(const struct channel *channel);
+
+// Sends the first `bytes` of the buffer, and completes the send when they have left.
 void send_payload(struct transfer *send, int64_t bytes);
 
 // ---- receive.c

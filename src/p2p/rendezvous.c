@@ -154,7 +154,8 @@ static void write_half(struct transfer *send, uint64_t address)
         send->stage = STAGE_HALF_WRITTEN;
 }
 
-// Zero-copy costs the wait for a FIN, which only a very long message repays, or a one-way run of them hides.
+// A zero-copy send must wait for the FIN. That pays for a very long message, and costs nothing in a one-way
+// run, where later messages fill the wait.
 static bool send_zero_copy(struct transfer *send, int64_t bytes)
 {
     enum { RUN_MIN = 4 };

@@ -35,7 +35,8 @@ static bool is_between_packets(void *subject)
 status window_free_failed(struct window *window)
 {
     window_interrupt(window);
-    offers_close(window);
+    if (window->control) // a constructor may fail before it has one
+        offers_close(window);
     for (struct window_member *member = window->newest_member; member; member = member->next) {
         origin_await(member, "for accesses to");
         engine_wait(&(struct wait){.is_over = is_between_packets, .subject = member_peer(member)});

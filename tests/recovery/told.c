@@ -202,6 +202,9 @@ static void freed_window(void)
         MPI_Sendrecv(NULL, 0, MPI_INT, !rank, 1, NULL, 0, MPI_INT, !rank, 1, WORLD, MPI_STATUS_IGNORE);
     for (int i = 0; i < COUNT; i++)
         EXPECT_EQUAL(memory[i], 0);
+    void *base = NULL;
+    EXPECT_ERROR(MPI_Win_allocate_shared(8, 1, MPI_INFO_NULL, WORLD, &base, &window), MPIX_ERR_PROC_FAILED);
+    EXPECT_ERROR(MPI_Win_allocate(-1, 1, MPI_INFO_NULL, WORLD, &base, &window), MPI_ERR_SIZE);
 }
 
 int main(int argc, char **argv)

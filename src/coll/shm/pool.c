@@ -3,6 +3,7 @@
 #include "base/memory.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 // Each segment is a mapping, and Linux allows a process 65,530 of those.
 enum { SEGMENTS_MAX = 16384, SPARES_MAX = 4, BUDGET_BYTES = 8 << 20, PAGE_BYTES = 4096 };
@@ -56,10 +57,12 @@ static bool buffers_are_idle(const struct coll_segment *segment)
 static void release_slots(struct coll_segment *segment)
 {
     struct rank_area *area = &segment->areas[segment->rank];
-    char *start = (char *)round_up((intptr_t)area->slots, PAGE_BYTES);
+    int64_t page = sysconf(_SC_PAGESIZE);
+    intptr_t start = round_up((intptr_t)area->slots, page), end = (intptr_t)(area + 1) & -page;
     segment->audited = segment->call;
     atomic_store(&area->released_before, segment->call);
-    madvise(start, (size_t)((char *)(area + 1) - start) / PAGE_BYTES * PAGE_BYTES, MADV_REMOVE);
+    if (start < end)
+        madvise((void *)start, (size_t)(end - start), MADV_REMOVE);
 }
 
 // The segment stays as it is, and gets fresh pages if it uses these buffers again.

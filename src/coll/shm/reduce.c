@@ -152,7 +152,8 @@ status allreduce_in_pair(struct coll_segment *segment, const struct collective *
         TRY(segment_take_for_swap(segment, call, round, longer, &shared));
         move_bytes(shared, reduction->in + starts[other], (size_t)lengths[other]);
         TRY(swap_share(segment, call, round, &partners));
-        // A traded buffer is now `partners` itself, so each rank's sum goes where its right operand may be.
+        // With traded buffers, `shared` is now `partners`. A program's operation overwrites its right
+        // operand, so rank 0 sums into `shared` and rank 1 into `out`.
         TRY(segment_take_for_swap(segment, call, round + 1, longer, &shared));
         TRY(own == 0 ? reduction_apply(reduction, shared, in, partners, lengths[own])
                      : reduction_apply(reduction, out, partners, in, lengths[own]));

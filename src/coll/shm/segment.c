@@ -282,7 +282,7 @@ bool segment_agrees_with_neighbours(const struct coll_segment *segment)
 // each compares its old slots with the next rank's, as far as that rank has come. Stops after a mismatch.
 static status audit(struct coll_segment *segment, uint32_t end)
 {
-    if (segment->audited != segment->call)
+    if ((int32_t)(segment->call - segment->audited) > 0)
         segment->audited = kept_since(segment, segment->next_area, segment->audited);
     while ((int32_t)(end - segment->audited) > 0) {
         uint32_t call = segment->audited;

@@ -84,7 +84,7 @@ struct coll_segment {
     uint32_t held_line;           // likewise, of the pair's traded lines
     uint32_t swaps;               // how many rounds have ended; a pair's ranks count alike
     int32_t watched_bytes;        // what this rank has put into a watched block in this round
-    uint32_t reads, failed_looks; // since the last look, and in a row: see segment_let_lead
+    uint32_t reads, failed_looks; // for segment_let_lead
     struct copier copier;
     int64_t used[BUFFER_USES]; // how much of each kind of buffer may have pages
     struct coll_state *state;  // NULL while the segment is spare
@@ -245,8 +245,9 @@ bool segment_agrees_with_neighbours(const struct coll_segment *segment);
 
 void segment_fall_behind(struct coll_segment *segment, int rank);
 
-// Before reading the slot of a rank that does not wait for this one. In a run of such calls, a reader on the
-// writer's heels takes each line away as it is being written, which slows both to one call for each crossing.
+// Call it before reading the slot of a rank that does not wait for this one. In a run of such calls, a reader
+// that is close behind takes each line away while it is being written. Every call then waits for a line to
+// cross between the cores.
 static inline void segment_let_lead(struct coll_segment *segment, int rank)
 {
     if (unlikely(++segment->reads >= (uint32_t)BATCH << segment->failed_looks))

@@ -15,8 +15,11 @@ INTERNAL bool tcp_lingers;
 
 // Waits until each peer has acknowledged all of its stream, or has gone. That covers a netmod's streams too.
 void tcp_await_delivery(void);
-bool tcp_is_exiting(void);  // that wait has begun
-bool tcp_was_blocked(void); // until then, connections were only ever refused, so a refusal proves no exit
+bool tcp_is_exiting(void); // that wait has begun
+
+// True if, before that wait, connections were refused and none was made. A refusal then suggests a firewall,
+// and not that the peer has exited.
+bool tcp_was_blocked(void);
 
 // Ends all connections, and takes no more.
 void tcp_stop(void);
