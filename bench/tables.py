@@ -138,4 +138,4 @@ def publish(tables: dict[str, Table], page: Path) -> None:
             page.with_suffix(".svg").write_text(chart([first, *others]))
         return "\n".join([part[1], *lines, part[1]])
 
-    page.write_text(re.sub(r"(<!-- ([a-z ]+) -->).*?\1", rewrite, page.read_text(), flags=re.DOTALL))
+    page.write_text(re.sub(r"(<!-- ([a-z -]+) -->).*?\1", rewrite, page.read_text(), flags=re.DOTALL))
