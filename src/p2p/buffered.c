@@ -46,7 +46,7 @@ static struct buffered_entry *first_entry(const struct bsend_pool *pool)
                                          : container_of(pool->entries.next, struct buffered_entry, link);
 }
 
-static void settle(struct bsend_pool *pool)
+static void complete_flushes(struct bsend_pool *pool)
 {
     for (struct buffered_entry *entry; (entry = first_entry(pool)) && entry->flush;) {
         status failure = pool->failure;
@@ -54,6 +54,11 @@ static void settle(struct bsend_pool *pool)
         list_remove(&entry->link);
         request_complete(entry->flush, failure);
     }
+}
+
+static void settle(struct bsend_pool *pool)
+{
+    complete_flushes(pool);
     if (pool->dropped && !first_entry(pool))
         free(pool);
 }
@@ -107,7 +112,7 @@ struct request *buffered_start_flush(struct comm_part *part, struct object *owne
     struct flush *flush = request_new_on(EVERY_WORKER, &flush_type, owner);
     flush->entry = (struct buffered_entry){.pool = pool, .flush = &flush->request};
     list_append(&pool->entries, &flush->entry.link);
-    settle(pool);
+    complete_flushes(pool);
     return &flush->request;
 }
 
