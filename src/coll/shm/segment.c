@@ -69,11 +69,6 @@ status segment_await_slot_slowly(struct coll_segment *segment, const struct coll
     return await(&(struct segment_waiter){segment, call, rank, rank + 1, (progress)step}, slot_is_in);
 }
 
-static const struct slot *slot_ahead(const struct coll_segment *segment, int rank, uint32_t calls)
-{
-    return &segment->areas[rank].slots[(segment->call + calls) % SLOTS];
-}
-
 static bool leads_by(const struct coll_segment *segment, int rank, uint32_t calls)
 {
     return is_stamped(slot_ahead(segment, rank, calls), segment->call + calls);

@@ -117,9 +117,14 @@ static inline int segment_local_rank(const struct coll_segment *segment, int ran
         .local_rank_of[process_rank(group_process(segment->state->comm->group, segment->comm_ranks[rank]))];
 }
 
+static inline struct slot *slot_ahead(const struct coll_segment *segment, int rank, uint32_t calls)
+{
+    return &segment->areas[rank].slots[(segment->call + calls) % SLOTS];
+}
+
 static inline struct slot *slot_of(const struct coll_segment *segment, int rank)
 {
-    return &segment->areas[rank].slots[segment->call % SLOTS];
+    return slot_ahead(segment, rank, 0);
 }
 
 static ALWAYS_INLINE void copy_slot_data(char *to, const char *from, int64_t bytes)
@@ -134,7 +139,7 @@ static ALWAYS_INLINE void copy_slot_data(char *to, const char *from, int64_t byt
 static inline const struct slot *later_slot(const struct coll_segment *segment)
 {
     enum { CALLS_AHEAD = 8 };
-    return &segment->areas[segment->rank].slots[(segment->call + CALLS_AHEAD) % SLOTS];
+    return slot_ahead(segment, segment->rank, CALLS_AHEAD);
 }
 
 static inline bool is_stamped(const struct slot *slot, uint32_t call)
