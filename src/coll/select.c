@@ -35,7 +35,6 @@ enum trait {
     }
 #define SCHED(function, flags, ...) ROW(sched, plan, function, flags, __VA_ARGS__)
 #define SHM(function, flags, ...) ROW(shm, move, function, flags, BLOCKING | SHARING | __VA_ARGS__)
-#define OR_MESSAGES(function) .for_messages = (function), .name_for_messages = #function
 #define SHM_REDUCE(function, flags, ...)                                                                     \
     ROW(shm, reduce, function, STAGED | (flags), BLOCKING | SHARING | PIECES | __VA_ARGS__)
 
@@ -59,21 +58,21 @@ static const struct family {
         SCHED(allreduce_flat, 0, 0, .ranks = 2),
         SCHED(allreduce_by_hosts, 0, 0)),
     RULES(BCAST, UCC,
-        SHM(stream_from_root, STAGED, ONE_HOST, OR_MESSAGES(bcast_by_tree)),
+        SHM(stream_from_root, STAGED, ONE_HOST),
         SCHED(bcast_inter, 0, TWO_GROUPS),
         SCHED(bcast_by_tree, 0, 0)),
     RULES(GATHER,
-        SHM(stream_to_root, STAGED, ONE_HOST, OR_MESSAGES(gather_directly)),
+        SHM(stream_to_root, STAGED, ONE_HOST),
         SCHED(gather_directly, 0, 0, .ranks = TRANSFERS_AT_ONCE),
         SCHED(gather_by_tree, 0, 0)),
     RULES(SCATTER,
-        SHM(stream_from_root, STAGED, ONE_HOST | EVEN, OR_MESSAGES(scatter_directly)),
-        SHM(scatter_listed, 0, ONE_HOST, .ranks = LISTED_RANKS_MAX, OR_MESSAGES(scatter_directly)),
+        SHM(stream_from_root, STAGED, ONE_HOST | EVEN),
+        SHM(scatter_listed, 0, ONE_HOST, .ranks = LISTED_RANKS_MAX),
         SCHED(scatter_directly, 0, 0, .ranks = TRANSFERS_AT_ONCE),
         SCHED(scatter_by_tree, 0, 0)),
     RULES(ALLGATHER, UCC,
         SHM(exchange_at_once, STAGED | SYNCHRONISES, ONE_HOST | EVEN, .block = HALF_BYTES),
-        SHM(allgather_in_rounds, SYNCHRONISES, ONE_HOST, OR_MESSAGES(exchange_pairwise)),
+        SHM(allgather_in_rounds, SYNCHRONISES, ONE_HOST),
         SCHED(exchange_pairwise, 0, 0, .ranks = 4),
         SCHED(allgather_inter, 0, TWO_GROUPS),
         SCHED(allgather_by_hosts, 0, ONE_HOST, .total = 4 * KB),
@@ -83,8 +82,7 @@ static const struct family {
     RULES(ALLTOALL, UCC,
         SHM(exchange_at_once, STAGED | SYNCHRONISES, ONE_HOST, .others = HALF_BYTES),
         SCHED(exchange_pairwise, 0, 0, .ranks = 2),
-        SHM(exchange_listed, SYNCHRONISES, ONE_HOST, .ranks = LISTED_RANKS_MAX, .others = LISTED_BYTES_MAX,
-            OR_MESSAGES(exchange_pairwise)),
+        SHM(exchange_listed, SYNCHRONISES, ONE_HOST, .ranks = LISTED_RANKS_MAX, .others = LISTED_BYTES_MAX),
         SCHED(exchange_pairwise, 0, TWO_GROUPS),
         SCHED(exchange_pairwise, 0, 0, .ranks = 4),
         SCHED(alltoall_by_hosts, 0, SHARED_HOSTS, .ranks = 256, .per_host = 32, .total = 8 * KB),
@@ -93,7 +91,7 @@ static const struct family {
         SCHED(alltoall_by_bruck, 0, 0, .block = 256),
         SCHED(exchange_pairwise, 0, 0)),
     RULES(ALLTOALLV,
-        SHM(exchange_listed, SYNCHRONISES, ONE_HOST, .ranks = LISTED_RANKS_MAX, OR_MESSAGES(exchange_pairwise)),
+        SHM(exchange_listed, SYNCHRONISES, ONE_HOST, .ranks = LISTED_RANKS_MAX),
         SCHED(exchange_pairwise, 0, 0)),
     RULES(NEIGHBOR_ALLTOALL, SCHED(exchange_with_neighbours, 0, 0)),
     // A root reduces faster alone than by sharing the work, and longest where each step of shared work would
@@ -284,8 +282,6 @@ static void explain_rule(const struct rule *rule, FILE *out)
     for (size_t i = 0; i < LENGTH(limits); i++)
         if (limits[i].bytes)
             fprintf(out, ", %s %" PRId64 " bytes", limits[i].words, limits[i].bytes);
-    if (rule->for_messages)
-        fprintf(out, "; %s where a sender asks for messages", rule->name_for_messages);
     fputc('\n', out);
 }
 

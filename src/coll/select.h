@@ -16,13 +16,12 @@ enum rule_flag {
 struct rule {
     unsigned needs, flags; // the traits of select.c, and those above
     const struct backend *backend;
-    const char *name, *name_for_messages;
+    const char *name;
     union {
         algorithm *plan;
         shm_move *move;
         shm_reduction *reduce;
     };
-    algorithm *for_messages; // see SENT_AS_MESSAGES
     // Upper limits, where 0 is none. `total` counts the bytes of a reduction's vector, or of a block from
     // every rank. `block` is one rank's share of that, `others` the rest, and `sum` all ranks' vectors.
     int ranks, per_host;

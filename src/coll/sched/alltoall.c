@@ -3,17 +3,33 @@
 
 // ---- Each block in a message of its own
 
-static bool is_sent(const struct plan *plan, struct span block)
+static bool has_block(const struct plan *plan, int from, int to)
 {
-    return block.bytes > 0 || !leaves_out_empty_blocks(plan->shape.kind, plan->hosts.size, plan_peers(plan));
+    struct senders senders = plan->shape.senders;
+    unsigned bit = (unsigned)(from - senders.first);
+    return !senders.mask || (bit < SENDERS_MAX && senders.mask >> bit & 1 &&
+                             (plan->shape.kind != COLL_GATHERV || to == plan->shape.root));
+}
+
+static bool is_sent(const struct plan *plan, int from, int to, struct span block)
+{
+    return has_block(plan, from, to) &&
+           (block.bytes > 0 ||
+            !leaves_out_empty_blocks(plan->shape.kind, plan->hosts.size, plan_peers(plan)));
 }
 
 static struct span block_for(const struct plan *plan, int peer)
 {
-    enum collective_kind kind = plan->shape.kind;
-    bool same_for_all = kind == COLL_ALLGATHER || kind == COLL_ALLGATHERV ||
-                        kind == COLL_NEIGHBOR_ALLGATHER || kind == COLL_NEIGHBOR_ALLGATHERV;
-    return send_block(plan, same_for_all ? 0 : peer);
+    const unsigned same_for_all = 1U << COLL_BCAST | 1U << COLL_GATHERV | 1U << COLL_ALLGATHER |
+                                  1U << COLL_ALLGATHERV | 1U << COLL_NEIGHBOR_ALLGATHER |
+                                  1U << COLL_NEIGHBOR_ALLGATHERV;
+    return send_block(plan, same_for_all >> plan->shape.kind & 1 ? 0 : peer);
+}
+
+static struct span room_for(const struct plan *plan, int peer)
+{
+    const unsigned from_root = 1U << COLL_BCAST | 1U << COLL_SCATTER | 1U << COLL_SCATTERV;
+    return receive_block(plan, from_root >> plan->shape.kind & 1 ? 0 : peer);
 }
 
 // A block that is swapped in place leaves from a copy, in one of a few slots.
@@ -30,17 +46,25 @@ static void swap_in_place(struct plan *plan)
     for (int round = 0; round < size; round++) {
         int peer = modulo(round - plan->rank, size);
         struct span block = receive_block(plan, peer);
-        if (peer == plan->rank || !is_sent(plan, block))
+        if (peer == plan->rank)
             continue;
-        struct span copy = span_part(copies, used++ % slots * largest, block.bytes);
-        plan_limit(plan, 2 * (slots - 1));
-        plan_copy(plan, copy, block);
-        plan_send(plan, copy, peer);
-        plan_receive_as(plan, block, peer, SIZE_RULE_DIRECT);
+        bool sends = is_sent(plan, plan->rank, peer, block),
+             receives = is_sent(plan, peer, plan->rank, block);
+        struct span from = block;
+        if (sends && receives) {
+            from = span_part(copies, used++ % slots * largest, block.bytes);
+            plan_limit(plan, 2 * (slots - 1));
+            plan_copy(plan, from, block);
+        }
+        if (sends)
+            plan_send(plan, from, peer);
+        if (receives)
+            plan_receive_as(plan, block, peer, SIZE_RULE_DIRECT);
     }
 }
 
-// In each round the ranks pair off, so no rank is wanted by several at once. It serves allgathers too.
+// In each round the ranks pair off, so no rank is wanted by several at once. It serves allgathers too,
+// and any call of which only some `senders` use messages.
 void exchange_pairwise(struct plan *plan)
 {
     if (plan->shape.in_place && plan->shape.kind >= COLL_ALLTOALL) {
@@ -53,13 +77,14 @@ void exchange_pairwise(struct plan *plan)
         if (peer >= plan_peers(plan) || plan_is_self(plan, peer))
             continue;
         plan_limit(plan, TRANSFERS_AT_ONCE - 2);
-        if (is_sent(plan, block_for(plan, peer)))
+        if (is_sent(plan, plan->rank, peer, block_for(plan, peer)))
             plan_send(plan, block_for(plan, peer), peer);
-        if (is_sent(plan, receive_block(plan, peer)))
-            plan_receive_as(plan, receive_block(plan, peer), peer, SIZE_RULE_DIRECT);
+        if (is_sent(plan, peer, plan->rank, room_for(plan, peer)))
+            plan_receive_as(plan, room_for(plan, peer), peer, SIZE_RULE_DIRECT);
     }
-    if (!plan->remote_size && !plan->shape.in_place)
-        plan_copy(plan, receive_block(plan, plan->rank), block_for(plan, plan->rank));
+    if (!plan->remote_size && !plan->shape.in_place && plan->shape.kind != COLL_BCAST &&
+        has_block(plan, plan->rank, plan->rank))
+        plan_copy(plan, room_for(plan, plan->rank), block_for(plan, plan->rank));
 }
 
 // Messages between two ranks match in order. In a periodic dimension of one or two ranks both neighbours

@@ -415,10 +415,15 @@ static ALWAYS_INLINE status run_and_wait(const struct collective *call, struct s
     return result;
 }
 
-status sched_run(const struct collective *call, algorithm *plan)
+static status run_blocking(const struct collective *call, algorithm *plan, struct senders senders)
 {
     TRY(state_of(call)->abort);
-    return run_and_wait(call, schedule_for_call(call, plan), call->op ? reduction_type(call) : NULL);
+    return run_and_wait(call, schedule_for_call(call, plan, senders), call->op ? reduction_type(call) : NULL);
+}
+
+status sched_pass_blocks(const struct collective *call, struct senders senders)
+{
+    return run_blocking(call, exchange_pairwise, senders);
 }
 
 status sched_allreduce(const struct collective *call, int lanes, void *data, int64_t bytes,
@@ -443,11 +448,11 @@ status sched_allreduce(const struct collective *call, int lanes, void *data, int
 static status start_call(const struct collective *call, const struct rule *rule, struct request **request)
 {
     if (call->form < FORM_NONBLOCKING)
-        return sched_run(call, rule->plan);
+        return run_blocking(call, rule->plan, (struct senders){0});
     bool persistent = call->form == FORM_PERSISTENT;
     struct execution *execution = persistent ? request_new_persistent(&persistent_type, &call->comm->object)
                                              : request_new(&once_type, &call->comm->object);
-    execution_init(execution, call, schedule_for_call(call, rule->plan),
+    execution_init(execution, call, schedule_for_call(call, rule->plan, (struct senders){0}),
                    call->op ? reduction_type(call) : NULL);
     *request = &execution->request;
     if (unlikely(state_of(call)->notices))

@@ -47,8 +47,8 @@ static inline struct pending_transfer *pending_at(const struct list *link)
 
 // ---- For the other backends, within a blocking call. The messages carry that call's tag and signature.
 
-// Runs the whole call by this algorithm.
-status sched_run(const struct collective *call, algorithm *plan);
+// Moves the blocks that these ranks send, each in a message of its own, in a call that only moves data.
+status sched_pass_blocks(const struct collective *call, struct senders senders);
 
 // Reduces packed elements of `type` in place. It and `op` are NULL for a barrier. With 0 lanes all ranks take
 // part. Otherwise this is for the head of one of `lanes` lanes, with that lane's heads on the other hosts.

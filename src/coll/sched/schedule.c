@@ -35,7 +35,8 @@ static bool shapes_equal(const struct call_shape *a, const struct call_shape *b)
     return a->kind == b->kind && a->root == b->root && a->bytes == b->bytes && a->unit == b->unit &&
            a->in_place == b->in_place && a->keeps_rank_order == b->keeps_rank_order &&
            a->has_gaps == b->has_gaps && a->copies_input == b->copies_input && a->sent == b->sent &&
-           a->room == b->room && a->lanes == b->lanes && a->algorithm == b->algorithm;
+           a->room == b->room && a->lanes == b->lanes && a->algorithm == b->algorithm &&
+           a->senders.mask == b->senders.mask && a->senders.first == b->senders.first;
 }
 
 static ALWAYS_INLINE struct schedule *cache_find(struct coll_state *state, const struct call_shape *shape)
@@ -149,7 +150,7 @@ static NOINLINE struct schedule *schedule_for_blocks(const struct collective *ca
     return cache_add(state, schedule);
 }
 
-struct schedule *schedule_for_call(const struct collective *call, algorithm *plan)
+struct schedule *schedule_for_call(const struct collective *call, algorithm *plan, struct senders senders)
 {
     struct call_shape shape = {.algorithm = plan,
                                .kind = call->kind,
@@ -157,6 +158,7 @@ struct schedule *schedule_for_call(const struct collective *call, algorithm *pla
                                .in_place = call->in_place,
                                .copies_input = call->form >= FORM_NONBLOCKING,
                                .keeps_rank_order = keeps_rank_order(call),
+                               .senders = senders,
                                .bytes = call->bytes,
                                .unit = call->op && call->bytes ? reduction_type(call)->size : 1,
                                .sent = side_bytes(&call->send),

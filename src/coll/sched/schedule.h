@@ -72,6 +72,13 @@ struct step {
 struct plan;
 typedef void algorithm(struct plan *plan);
 
+// The ranks `first + i`, for each bit i of the mask. Without any bit, all ranks.
+enum { SENDERS_MAX = 64 };
+struct senders {
+    int first;
+    uint64_t mask;
+};
+
 // All that a schedule depends on, besides the communicator and any uneven blocks.
 struct call_shape {
     algorithm *algorithm;
@@ -82,9 +89,10 @@ struct call_shape {
     bool has_gaps;         // MPI_Allgatherv's blocks do not follow one another from the start of their buffer
     bool copies_input;     // the call returns before it is complete: see plan_copy_short_inputs
     int lanes;             // see sched_allreduce; otherwise 0
-    int64_t bytes;         // as in struct collective
-    int64_t unit;          // a reduction is cut only at multiples of this
-    int64_t sent, room;    // the size of a block on each side
+    struct senders senders; // see sched_pass_blocks
+    int64_t bytes;          // as in struct collective
+    int64_t unit;           // a reduction is cut only at multiples of this
+    int64_t sent, room;     // the size of a block on each side
 };
 
 struct schedule {
@@ -100,5 +108,5 @@ struct schedule {
 void schedule_release(struct schedule *schedule);
 
 // The caller gets a reference. A communicator keeps the schedules that it used last.
-struct schedule *schedule_for_call(const struct collective *call, algorithm *plan);
+struct schedule *schedule_for_call(const struct collective *call, algorithm *plan, struct senders senders);
 struct schedule *schedule_for_shape(struct comm *comm, const struct call_shape *shape);

@@ -12,12 +12,6 @@ enum { LISTED_BYTES_MAX = 1 << 20 };
 // A communicator that is hardly used should cost no shared memory.
 enum { CALLS_BEFORE_SEGMENT = 4 };
 
-// The table sees only what all ranks know. Only a sender knows its counts in a v form, whether its blocks are
-// on a device or in huge pages, and whether its queue is full. So a row may name two data paths, and a sender
-// picks one in its slot before it has sent a byte, as it picks between eager and rendezvous. An
-// algorithm returns this once the slots say BY_MESSAGE, and the row's schedule then carries the blocks.
-enum { SENT_AS_MESSAGES = -1 };
-
 struct coll_segment;
 struct reduction;
 typedef status shm_move(struct coll_segment *segment, const struct collective *call);

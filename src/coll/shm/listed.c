@@ -1,10 +1,12 @@
 // The v and w forms in which a rank has a block for each other, of a size that only the two of them know. The
 // sender's slot lists where each block ends. The blocks follow the list if they fit, and otherwise pass
 // through its buffers, in rounds that carry a part of each. If they are too long for that, or on a device,
-// the slot says that the whole call goes by messages.
+// they go as messages.
+#include "coll/shm/messages.h"
 #include "coll/shm/stream.h"
 
 _Static_assert(LISTED_RANKS_MAX * sizeof(int32_t) <= SLOT_DATA_BYTES, "the list fits in a slot");
+_Static_assert((int)LISTED_RANKS_MAX <= (int)SENDERS_MAX, "in place, all messages must pass in one schedule");
 
 static int32_t *ends_of(const struct coll_segment *segment, int rank)
 {
@@ -110,7 +112,7 @@ static status read_part(const struct coll_segment *segment, const struct collect
 static status read_parts(const struct coll_segment *segment, const struct collective *call, int64_t round)
 {
     for (int rank = 0; rank < segment->size; rank++)
-        if (rank != segment->rank)
+        if (rank != segment->rank && !sends_by_message(segment, rank))
             TRY(read_part(segment, call, rank, swapped_by(segment, rank, round),
                           side_locate_block(&call->receive, rank), round));
     return OK;
@@ -121,7 +123,8 @@ static int64_t count_rounds(const struct coll_segment *segment)
     int64_t rounds = 1;
     for (int sender = 0; sender < segment->size; sender++) {
         const int32_t *ends = ends_of(segment, sender);
-        for (int rank = 0; total_of(segment, ends) > HALF_BYTES && rank < segment->size; rank++)
+        bool has_several = !sends_by_message(segment, sender) && total_of(segment, ends) > HALF_BYTES;
+        for (int rank = 0; has_several && rank < segment->size; rank++)
             rounds = larger(rounds, (bytes_for(ends, rank) - 1) / share_of(segment, ends) + 1);
     }
     return rounds;
@@ -133,25 +136,34 @@ static int64_t exchange_limit(const struct coll_segment *segment, const struct c
     return segment->size > 2 && !call->in_place ? LISTED_BYTES_MAX : HALF_BYTES;
 }
 
-status exchange_listed(struct coll_segment *segment, const struct collective *call)
+static status write_first_round(struct coll_segment *segment, const struct collective *call,
+                                const struct listed *list)
 {
-    struct listed list;
-    if (!list_blocks(segment, call, exchange_limit(segment, call), &list))
-        return ask_for_messages(segment, call->signature);
-    char *to = after_list(segment, segment->rank, list.ends);
-    int64_t bytes = smaller(total_of(segment, list.ends), HALF_BYTES);
+    char *to = after_list(segment, segment->rank, list->ends);
     if (!to)
-        TRY(segment_take_for_swap(segment, call, 0, bytes, &to));
-    write_parts(segment, &list, to, 0);
-    write_list(segment, &list);
+        TRY(segment_take_for_swap(segment, call, 0, smaller(total_of(segment, list->ends), HALF_BYTES), &to));
+    write_parts(segment, list, to, 0);
+    write_list(segment, list);
     segment_publish_swap(segment, call);
     struct buffer own_room = side_locate_block(&call->receive, segment->rank);
     if (!call->in_place)
-        buffer_copy(&own_room, &list.blocks[segment->rank]);
+        buffer_copy(&own_room, &list->blocks[segment->rank]);
+    return OK;
+}
+
+// The messages go first, since in place the other blocks would overwrite them.
+status exchange_listed(struct coll_segment *segment, const struct collective *call)
+{
+    struct listed list;
+    bool is_listed = list_blocks(segment, call, exchange_limit(segment, call), &list);
+    if (is_listed)
+        TRY(write_first_round(segment, call, &list));
+    else
+        segment_publish(segment, call->signature, BY_MESSAGE);
     TRY(segment_await_swap(segment, call));
-    if (segment_has_sender_by_message(segment))
-        return SENT_AS_MESSAGES;
-    status result = read_parts(segment, call, 0);
+    status result = segment_pass_messages(segment, call, 0, segment->size);
+    if (likely(!result))
+        result = read_parts(segment, call, 0);
     segment_end_swap(segment);
     // Both ranks of a pair must trade their buffers, so the failure may not abort the other before it has.
     if (unlikely(result) && segment->traded) {
@@ -159,8 +171,9 @@ status exchange_listed(struct coll_segment *segment, const struct collective *ca
         segment_await_all(segment, call, progress_at(segment, 1));
     }
     for (int64_t round = 1, rounds = count_rounds(segment); round < rounds && !result; round++) {
-        if (total_of(segment, list.ends) > HALF_BYTES) {
-            TRY(segment_take_for_swap(segment, call, round, bytes, &to));
+        if (is_listed && total_of(segment, list.ends) > HALF_BYTES) {
+            char *to = NULL;
+            TRY(segment_take_for_swap(segment, call, round, HALF_BYTES, &to));
             write_parts(segment, &list, to, round);
         }
         TRY(segment_meet(segment, call, round + 1));
@@ -174,10 +187,10 @@ static status scatter_from_root(struct coll_segment *segment, const struct colle
     struct listed list;
     struct buffer own_room = side_locate(&call->receive);
     if (!list_blocks(segment, call, QUEUED_BYTES_MAX, &list))
-        return ask_for_messages(segment, call->signature);
+        return segment_send_messages(segment, call, call->signature);
     int64_t total = total_of(segment, list.ends);
     if (total > SHORT_BYTES_MAX && !segment_has_room_soon(segment, call, total))
-        return ask_for_messages(segment, call->signature);
+        return segment_send_messages(segment, call, call->signature);
     int32_t place = 0;
     char *in_slot = after_list(segment, segment->rank, list.ends);
     if (!in_slot)
@@ -196,9 +209,9 @@ status scatter_listed(struct coll_segment *segment, const struct collective *cal
         return scatter_from_root(segment, call);
     segment_publish(segment, call->signature, 0);
     TRY(segment_await_agreement(segment, call, call->root, call->root + 1));
-    int32_t place = slot_of(segment, call->root)->place;
-    if (place == BY_MESSAGE)
-        return SENT_AS_MESSAGES;
-    return read_part(segment, call, call->root, queue_of(segment, call->root) + place,
+    if (sends_by_message(segment, call->root))
+        return segment_pass_messages(segment, call, call->root, call->root + 1);
+    return read_part(segment, call, call->root,
+                     queue_of(segment, call->root) + slot_of(segment, call->root)->place,
                      side_locate(&call->receive), 0);
 }

@@ -1,6 +1,5 @@
 // The collectives that only move data, among the ranks of one host.
-#include "coll/sched/algorithms.h"
-#include "coll/sched/execution.h"
+#include "coll/shm/messages.h"
 #include "coll/shm/stream.h"
 
 // ---- From the root and to it
@@ -58,7 +57,7 @@ static status send_from_root(struct coll_segment *segment, const struct collecti
     struct streamed blocks = blocks_streamed(segment, call);
     struct buffer all = side_block(&call->send, blocks.first);
     if (is_better_sent(segment, call, &all) || would_hold_root(segment, call, all.bytes * blocks.count))
-        return ask_for_messages(segment, call->signature);
+        return segment_send_messages(segment, call, call->signature);
     all.bytes *= blocks.count;
     TRY(stream_write(segment, call, &all));
     if (call->kind == COLL_SCATTER && !call->in_place) {
@@ -77,8 +76,8 @@ status stream_from_root(struct coll_segment *segment, const struct collective *c
     int64_t bytes = 0, own_block = call->kind == COLL_BCAST ? 0 : segment->rank - blocks.first;
     segment_publish(segment, call->signature, 0);
     TRY(await_sender(segment, call, call->root, room.bytes, &bytes));
-    if (slot_of(segment, call->root)->place == BY_MESSAGE)
-        return SENT_AS_MESSAGES;
+    if (sends_by_message(segment, call->root))
+        return segment_pass_messages(segment, call, call->root, call->root + 1);
     for (int64_t done = 0, length; done < bytes; done += length) {
         int64_t offset = own_block * bytes + done;
         const char *data = NULL;
@@ -105,17 +104,8 @@ static NOINLINE status send_uneven(struct coll_segment *segment, const struct co
 {
     struct collective sized = *call;
     sized.signature = signature_with_bytes(call->signature, block->bytes);
-    return buffer_is_on_device(block) ? ask_for_messages(segment, sized.signature)
+    return buffer_is_on_device(block) ? segment_send_messages(segment, call, sized.signature)
                                       : stream_write(segment, &sized, block);
-}
-
-// Receives one rank's block as a message, with the schedule of a scatter from that rank.
-static COLD status receive_from(const struct collective *call, int rank)
-{
-    struct collective part = *call;
-    part.root = rank;
-    part.receive = side_part(&call->receive, rank);
-    return sched_run(&part, scatter_directly);
 }
 
 static status gather_piece(struct coll_segment *segment, const struct collective *call, int rank,
@@ -127,9 +117,7 @@ static status gather_piece(struct coll_segment *segment, const struct collective
     const char *data = NULL;
     if (offset == 0)
         TRY(await_sender(segment, call, rank, room.bytes, &bytes));
-    if (unlikely(slot->place == BY_MESSAGE))
-        return offset == 0 ? receive_from(call, rank) : OK;
-    if (offset >= bytes)
+    if (offset >= bytes || sends_by_message(segment, rank))
         return OK;
     TRY(stream_read(segment, call, rank, bytes, offset, &data));
     buffer_write(&room, offset, data, smaller(PIECE_BYTES, bytes - offset));
@@ -153,6 +141,10 @@ status stream_to_root(struct coll_segment *segment, const struct collective *cal
             if (rank != segment->rank)
                 TRY(gather_piece(segment, call, rank, offset));
         segment_advance(segment, offset / PIECE_BYTES + 1);
+        // Not later: a rank reuses its halves only once all others have moved on, those that send messages
+        // too.
+        if (offset == 0 && call->kind == COLL_GATHERV)
+            TRY(segment_pass_messages(segment, call, 0, segment->size));
     }
     return OK;
 }
@@ -206,33 +198,46 @@ static int64_t bytes_in_round(const struct buffer *block, int64_t offset, int64_
     return larger(0, smaller(round_bytes, block->bytes - offset));
 }
 
+static status write_round(struct coll_segment *segment, const struct collective *call,
+                          const struct buffer *mine, const struct buffer *own_room, int64_t round)
+{
+    char *half = NULL;
+    int64_t round_bytes = segment_swap_bytes(segment), offset = round * round_bytes,
+            bytes = bytes_in_round(mine, offset, round_bytes);
+    TRY(segment_take_for_swap(segment, call, round, bytes, &half));
+    share_bytes(segment, half, mine, offset, bytes);
+    if (!call->in_place)
+        buffer_write(own_room, offset, half, bytes);
+    return OK;
+}
+
 // Devices pass blocks straight to one another, which only messages can do.
 status allgather_in_rounds(struct coll_segment *segment, const struct collective *call)
 {
     struct buffer mine = side_locate(&call->send),
                   own_room = side_locate_block(&call->receive, segment->rank);
-    if (unlikely(buffer_is_on_device(&mine) || buffer_is_on_device(&own_room)))
-        return ask_for_messages(segment, call->signature);
-    if (unlikely(mine.bytes < own_room.bytes))
+    bool by_message = buffer_is_on_device(&mine) || buffer_is_on_device(&own_room);
+    if (unlikely(mine.bytes < own_room.bytes) && !by_message)
         mine = fill_own_room(own_room, mine);
-    int64_t longest = longest_block(&call->receive, segment->size), round_bytes = segment_swap_bytes(segment);
+    int64_t longest = by_message ? 0 : own_room.bytes, round_bytes = segment_swap_bytes(segment);
     for (int64_t round = 0, offset = 0; round == 0 || offset < longest; round++, offset += round_bytes) {
-        char *half = NULL;
-        int64_t bytes = bytes_in_round(&mine, offset, round_bytes);
-        TRY(segment_take_for_swap(segment, call, round, bytes, &half));
-        share_bytes(segment, half, &mine, offset, bytes);
-        if (!call->in_place)
-            buffer_write(&own_room, offset, half, bytes);
-        TRY(segment_meet(segment, call, round + 1));
-        if (round == 0 && unlikely(segment_has_sender_by_message(segment)))
-            return SENT_AS_MESSAGES;
+        if (likely(!by_message))
+            TRY(write_round(segment, call, &mine, &own_room, round));
+        if (unlikely(by_message) && round == 0) {
+            segment_publish(segment, call->signature, BY_MESSAGE);
+            TRY(segment_await_swap(segment, call));
+        } else {
+            TRY(segment_meet(segment, call, round + 1));
+        }
         for (int rank = 0; rank < segment->size; rank++) {
+            if (rank == segment->rank || sends_by_message(segment, rank))
+                continue;
             struct buffer room = side_locate_block(&call->receive, rank);
-            if (rank != segment->rank)
-                buffer_write(&room, offset, swapped_by(segment, rank, round),
-                             bytes_in_round(&room, offset, round_bytes));
+            buffer_write(&room, offset, swapped_by(segment, rank, round),
+                         bytes_in_round(&room, offset, round_bytes));
+            longest = larger(longest, room.bytes);
         }
         segment_end_swap(segment);
     }
-    return OK;
+    return segment_pass_messages(segment, call, 0, segment->size);
 }

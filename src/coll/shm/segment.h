@@ -302,15 +302,6 @@ static inline status segment_await_step(struct coll_segment *segment, const stru
     return OK;
 }
 
-// Once all ranks have published the call.
-static inline bool segment_has_sender_by_message(const struct coll_segment *segment)
-{
-    for (int rank = 0; rank < segment->size; rank++)
-        if (slot_of(segment, rank)->place == BY_MESSAGE)
-            return true;
-    return false;
-}
-
 // These wait for progress. Only a rank that has seen the others' slots agree may rely on their data.
 status segment_await_rank(struct coll_segment *segment, const struct collective *call, int rank,
                           progress wanted);

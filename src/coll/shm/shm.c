@@ -1,6 +1,5 @@
 #include "coll/shm/shm.h"
 
-#include "coll/sched/execution.h"
 #include "coll/select.h"
 #include "coll/shm/reduction.h"
 #include "op/kernels.h"
@@ -85,34 +84,23 @@ static void withdraw_slot(const struct coll_segment *segment, uint32_t call)
         atomic_store_explicit(&slot->stamp, call, memory_order_relaxed);
 }
 
-static NOINLINE status finish_outside_segment(struct coll_segment *segment, const struct collective *call,
-                                              const struct rule *rule, status result)
-{
-    if (result == SENT_AS_MESSAGES)
-        result = sched_run(call, rule->for_messages);
-    if (result)
-        withdraw_slot(segment, segment->call);
-    else
-        segment_leave(segment);
-    return result;
-}
-
 static status start(const struct collective *call, const struct rule *rule, UNUSED struct request **request)
 {
     struct coll_segment *segment = state_of(call)->segment;
     TRY(segment_enter(segment, call));
     status result = run(segment, call, rule);
     if (unlikely(result))
-        return finish_outside_segment(segment, call, rule, result);
-    segment_leave(segment);
-    return OK;
+        withdraw_slot(segment, segment->call);
+    else
+        segment_leave(segment);
+    return result;
 }
 
 void shm_publish_signature(const struct collective *call)
 {
     struct coll_segment *segment = state_of(call)->segment;
     if (segment_enter(segment, call) == OK) {
-        segment_publish(segment, call->signature, BY_MESSAGE);
+        segment_publish(segment, call->signature, 0);
         segment_leave(segment);
     }
 }

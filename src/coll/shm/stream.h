@@ -46,12 +46,6 @@ static inline status stream_read(struct coll_segment *segment, const struct coll
                : segment_await_rank(segment, call, rank, progress_at(segment, offset / PIECE_BYTES + 1));
 }
 
-static inline status ask_for_messages(struct coll_segment *segment, struct signature signature)
-{
-    segment_publish(segment, signature, BY_MESSAGE);
-    return SENT_AS_MESSAGES;
-}
-
 // Copies into the segment for ranks that will wait for all of it.
 void share_bytes(struct coll_segment *segment, char *to, const struct buffer *from, int64_t offset,
                  int64_t bytes);

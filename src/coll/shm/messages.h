@@ -1,0 +1,36 @@
+// A sender's blocks need not pass through the segment. Only it knows its counts in a v form, whether its
+// blocks are on a device or in huge pages, and whether its queue is full. So it chooses their protocol, as it
+// chooses between eager and rendezvous, and its slot says BY_MESSAGE. That binds no other sender, and the
+// call's algorithm runs to its end.
+#pragma once
+
+#include "coll/sched/execution.h"
+#include "coll/shm/segment.h"
+
+static inline bool sends_by_message(const struct coll_segment *segment, int rank)
+{
+    return unlikely(slot_of(segment, rank)->place == BY_MESSAGE);
+}
+
+// Passes this rank's messages to and from those of the ranks from `first` to below `end` that send any. They
+// must all have published the call. Such a sender's block for itself is copied too.
+static inline status segment_pass_messages(const struct coll_segment *segment, const struct collective *call,
+                                           int first, int end)
+{
+    for (; first < end; first += SENDERS_MAX) {
+        struct senders senders = {first, 0};
+        for (int i = 0; i < SENDERS_MAX && first + i < end; i++)
+            senders.mask |= (uint64_t)sends_by_message(segment, first + i) << i;
+        if (unlikely(senders.mask))
+            TRY(sched_pass_blocks(call, senders));
+    }
+    return OK;
+}
+
+// For a rank that receives nothing in this call.
+static inline status segment_send_messages(struct coll_segment *segment, const struct collective *call,
+                                           struct signature signature)
+{
+    segment_publish(segment, signature, BY_MESSAGE);
+    return segment_pass_messages(segment, call, segment->rank, segment->rank + 1);
+}
