@@ -6,61 +6,15 @@
 
 #include "base/library.h"
 #include "base/memory.h"
-#include "base/text.h"
+#include "transport/netmod/ucx/context.h"
 #include "transport/stream/stream.h"
 
-#include <stdio.h>
-#include <strings.h>
 #include <sys/mman.h>
-#include <ucp/api/ucp.h>
-#include <ucs/config/global_opts.h>
 #include <unistd.h>
-
-#define UCP_FUNCTIONS(F)                                                                                     \
-    F(ucs_status_string)                                                                                     \
-    F(ucs_global_opts_set_value)                                                                             \
-    F(ucp_config_read)                                                                                       \
-    F(ucp_config_modify)                                                                                     \
-    F(ucp_config_release)                                                                                    \
-    F(ucp_init_version)                                                                                      \
-    F(ucp_context_query)                                                                                     \
-    F(ucp_context_print_info)                                                                                \
-    F(ucp_cleanup)                                                                                           \
-    F(ucp_worker_create)                                                                                     \
-    F(ucp_worker_query)                                                                                      \
-    F(ucp_worker_release_address)                                                                            \
-    F(ucp_worker_set_am_recv_handler)                                                                        \
-    F(ucp_worker_get_efd)                                                                                    \
-    F(ucp_worker_progress)                                                                                   \
-    F(ucp_worker_arm)                                                                                        \
-    F(ucp_worker_destroy)                                                                                    \
-    F(ucp_ep_create)                                                                                         \
-    F(ucp_ep_close_nbx)                                                                                      \
-    F(ucp_am_send_nbx)                                                                                       \
-    F(ucp_tag_send_nbx)                                                                                      \
-    F(ucp_tag_recv_nbx)                                                                                      \
-    F(ucp_mem_map)                                                                                           \
-    F(ucp_mem_unmap)                                                                                         \
-    F(ucp_rkey_pack)                                                                                         \
-    F(ucp_rkey_buffer_release)                                                                               \
-    F(ucp_ep_rkey_unpack)                                                                                    \
-    F(ucp_rkey_destroy)                                                                                      \
-    F(ucp_get_nbx)                                                                                           \
-    F(ucp_put_nbx)                                                                                           \
-    F(ucp_ep_flush_nbx)                                                                                      \
-    F(ucp_request_check_status)                                                                              \
-    F(ucp_request_cancel)                                                                                    \
-    F(ucp_request_free)
-LIBRARY_FUNCTIONS(ucx, UCP_FUNCTIONS);
-
-#define VERSION_FUNCTIONS(F) F(ucp_get_version)
-LIBRARY_FUNCTIONS(version, VERSION_FUNCTIONS);
 
 int ibv_is_fork_initialized(void);
 #define VERBS_FUNCTIONS(F) F(ibv_is_fork_initialized)
 LIBRARY_FUNCTIONS(verbs, VERBS_FUNCTIONS);
-
-enum { OLDEST_MINOR = 10, FIRST_MINOR_WITH_SAFE_REPLY = 14, FIRST_MINOR_TO_STRIPE_GETS = 16, MESSAGE_ID = 1 };
 
 // A message fits one of UCX's usual segments of 8,256 bytes, and holds 8 KB of payload. Without an adapter, a
 // second send costs more than a copy.
@@ -71,27 +25,7 @@ static const ucp_tag_t GREETING_TAG = UINT64_MAX;
 // A message is copied before it is offered for injection, so one that UCX would refuse is not offered.
 enum { INLINE_BYTES_MAX = 256, BUFFERED_BYTES_MAX = (6 << 10) - 1 };
 
-static ucp_context_h context;
-static ucp_worker_h worker;
 static struct netmod ucx_netmod;
-static struct {
-    bool tcp, datagrams, striped_gets, buffered_sends, unsafe_replies;
-} uses;
-
-static status refusal(const char *what)
-{
-    const char *devices = getenv("UCX_NET_DEVICES"), *transports = getenv("UCX_TLS");
-    return fail(MPI_ERR_OTHER, "%s (UCX_NET_DEVICES=%s UCX_TLS=%s)", what, devices ? devices : "all",
-                transports ? transports : "all");
-}
-
-static status check(ucs_status_t result, const char *call)
-{
-    if (result == UCS_OK)
-        return OK;
-    SCOPED char *what = format_string("%s failed: %s", call, ucx.ucs_status_string(result));
-    return refusal(what);
-}
 
 // ---- Endpoints
 //
@@ -145,13 +79,13 @@ static void connect_endpoint(struct netmod_peer *to, const void *address)
         .err_handler = {on_error, to},
     };
     ucp_ep_h ep = NULL;
-    ucs_status_t result = ucx.ucp_ep_create(worker, &parameters, &ep);
+    ucs_status_t result = ucx.ucp_ep_create(ucx_context.worker, &parameters, &ep);
     to->handle = result == UCS_OK ? ep : NULL;
     to->is_flowing = false;
     to->is_greeting = ucx_netmod.greeted;
     if (result != UCS_OK)
         on_error(to, NULL, result);
-    else if (uses.datagrams)
+    else if (ucx_context.uses_datagrams)
         await_wire_up(to);
 }
 
@@ -182,7 +116,7 @@ static void close_endpoint(ucp_ep_h ep)
 
 static void disconnect(struct netmod_peer *to)
 {
-    if (to->is_wiring_up && uses.datagrams) {
+    if (to->is_wiring_up && ucx_context.uses_datagrams) {
         has_left_endpoint_open = true;
     } else if (to->handle) {
         close_endpoint(to->handle);
@@ -302,7 +236,7 @@ static bool send_message(struct network_operation *operation)
     parameters.flags = UCP_AM_SEND_FLAG_EAGER;
     void *request = ucx.ucp_am_send_nbx(operation->to->handle, MESSAGE_ID, NULL, 0, operation->memory.start,
                                         (size_t)operation->memory.bytes, &parameters);
-    operation->to->is_flowing = uses.buffered_sends && !request;
+    operation->to->is_flowing = ucx_context.buffers_sends && !request;
     return track(operation, request);
 }
 
@@ -329,8 +263,8 @@ static bool receive_tagged(struct network_operation *operation)
     ucp_request_param_t parameters = parameters_for(operation);
     parameters.cb.recv = on_tagged;
     operation->context[0] =
-        ucx.ucp_tag_recv_nbx(worker, operation->memory.start, (size_t)operation->memory.bytes, operation->tag,
-                             UINT64_MAX, &parameters);
+        ucx.ucp_tag_recv_nbx(ucx_context.worker, operation->memory.start, (size_t)operation->memory.bytes,
+                             operation->tag, UINT64_MAX, &parameters);
     return track(operation, operation->context[0]);
 }
 
@@ -338,7 +272,7 @@ static bool receive_tagged(struct network_operation *operation)
 static void cancel(struct network_operation *operation)
 {
     if (operation->context[0])
-        ucx.ucp_request_cancel(worker, operation->context[0]);
+        ucx.ucp_request_cancel(ucx_context.worker, operation->context[0]);
 }
 
 static ucs_status_t on_message(UNUSED void *subject, UNUSED const void *header, UNUSED size_t header_bytes,
@@ -371,7 +305,7 @@ static COLD void await_greetings(void)
         .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FLAG_NO_IMM_CMPL, .cb.recv = on_greeting};
     while (!greeting.is_awaited) {
         greeting.is_awaited = true;
-        greeting.request = ucx.ucp_tag_recv_nbx(worker, greeting.message, sizeof greeting.message,
+        greeting.request = ucx.ucp_tag_recv_nbx(ucx_context.worker, greeting.message, sizeof greeting.message,
                                                 GREETING_TAG, UINT64_MAX, &parameters);
     }
 }
@@ -409,28 +343,29 @@ static status register_memory(struct netmod_memory *memory, enum memory_use use,
     ucp_mem_h mapped = NULL;
     void *packed = NULL;
     size_t packed_bytes = 0;
-    TRY(check(ucx.ucp_mem_map(context, &parameters, &mapped), "ucp_mem_map"));
+    TRY(context_check(ucx.ucp_mem_map(ucx_context.handle, &parameters, &mapped), "ucp_mem_map"));
     memory->registration = mapped;
     if (use == USE_FOR_PUTS_AND_GETS)
         keep_in_children(memory);
-    TRY(check(ucx.ucp_rkey_pack(context, mapped, &packed, &packed_bytes), "ucp_rkey_pack"));
+    TRY(context_check(ucx.ucp_rkey_pack(ucx_context.handle, mapped, &packed, &packed_bytes),
+                      "ucp_rkey_pack"));
     key->address = (uintptr_t)memory->start;
     key->data_bytes = packed_bytes;
     if (packed_bytes <= KEY_BYTES_MAX)
         memcpy(key->data, packed, packed_bytes);
     ucx.ucp_rkey_buffer_release(packed);
-    return packed_bytes <= KEY_BYTES_MAX ? OK : refusal("UCX has too many devices for one key");
+    return packed_bytes <= KEY_BYTES_MAX ? OK : context_refusal("UCX has too many devices for one key");
 }
 
 static void deregister(void *registration)
 {
-    ucx.ucp_mem_unmap(context, registration);
+    ucx.ucp_mem_unmap(ucx_context.handle, registration);
 }
 
 static status open_key(struct netmod_peer *to, const struct memory_key *key, struct remote_address *remote)
 {
     ucp_rkey_h unpacked = NULL;
-    TRY(check(ucx.ucp_ep_rkey_unpack(to->handle, key->data, &unpacked), "ucp_ep_rkey_unpack"));
+    TRY(context_check(ucx.ucp_ep_rkey_unpack(to->handle, key->data, &unpacked), "ucp_ep_rkey_unpack"));
     *remote = (struct remote_address){key->address, unpacked};
     return OK;
 }
@@ -466,7 +401,7 @@ static bool put(struct network_operation *operation)
 
 static bool progress(void)
 {
-    bool any = ucx.ucp_worker_progress(worker) > 0;
+    bool any = ucx.ucp_worker_progress(ucx_context.worker) > 0;
     if (unlikely(!greeting.is_awaited))
         await_greetings();
     if (unlikely(!list_is_empty(&retired)))
@@ -476,24 +411,19 @@ static bool progress(void)
 
 static bool arm(void)
 {
-    return ucx.ucp_worker_arm(worker) == UCS_OK;
+    return ucx.ucp_worker_arm(ucx_context.worker) == UCS_OK;
 }
 
 static void close_all(void)
 {
     close_retired(true);
     if (greeting.is_awaited && UCS_PTR_IS_PTR(greeting.request))
-        ucx.ucp_request_cancel(worker, greeting.request);
+        ucx.ucp_request_cancel(ucx_context.worker, greeting.request);
     if (has_left_endpoint_open) {
         ucx.ucs_global_opts_set_value("LOG_LEVEL", "error"); // or it lists what is left, as the process exits
         return;
     }
-    if (worker)
-        ucx.ucp_worker_destroy(worker);
-    if (context)
-        ucx.ucp_cleanup(context);
-    worker = NULL;
-    context = NULL;
+    context_close();
 }
 
 static struct netmod ucx_netmod = {
@@ -519,183 +449,23 @@ static struct netmod ucx_netmod = {
     .close = close_all,
 };
 
-// ---- Opening
-
-static status load_version(void)
-{
-    return LIBRARY_LOAD(version, "libucp.so.0");
-}
-
-// Under UCX_MEM_MMAP_HOOK_MODE=reloc, UCX would put its own malloc into the running program. In 1.13 that
-// waits for its own lock, and it lacks aligned_alloc. Without it, UCX only does without its cache of
-// registrations.
-static status load(char *note)
-{
-    unsigned major = 0, minor = 0, release = 0;
-    const char *hooks = getenv("UCX_MEM_MMAP_HOOK_MODE");
-    struct variable_default own_malloc = {"UCX_MEM_MALLOC_RELOC",
-                                          hooks && !strcasecmp(hooks, "reloc") ? "n" : NULL};
-    TRY(netmod_open_with_defaults(&own_malloc, 1, load_version));
-    version.ucp_get_version(&major, &minor, &release);
-    snprintf(note, NOTE_BYTES, "UCX %u.%u.%u", major, minor, release);
-    uses.striped_gets = major > 1 || minor >= FIRST_MINOR_TO_STRIPE_GETS;
-    uses.unsafe_replies = major == 1 && minor < FIRST_MINOR_WITH_SAFE_REPLY;
-    if (major == 1 && minor < OLDEST_MINOR)
-        return fail(MPI_ERR_OTHER, "%s is older than 1.%d", note, OLDEST_MINOR);
-    return LIBRARY_LOAD(ucx, "libucp.so.0");
-}
-
-// Gives a variable a default. False if the user has set it.
-static bool configure(ucp_config_t *configuration, const char *variable, const char *value)
-{
-    return !getenv(variable) &&
-           ucx.ucp_config_modify(configuration, variable + strlen("UCX_"), value) == UCS_OK;
-}
-
-static status open_context(bool has_adapter)
-{
-    ucp_config_t *configuration = NULL;
-    ucp_params_t parameters = {
-        .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS |
-                      UCP_PARAM_FIELD_ESTIMATED_NUM_PPN | UCP_PARAM_FIELD_TAG_SENDER_MASK,
-        .features = UCP_FEATURE_AM | UCP_FEATURE_TAG | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP,
-        .estimated_num_eps = (size_t)job.size,
-        .estimated_num_ppn = (size_t)job.local_size,
-        .tag_sender_mask = ~(uint64_t)UINT32_MAX,
-    };
-    TRY(check(ucx.ucp_config_read(NULL, NULL, &configuration), "ucp_config_read"));
-    if (!has_adapter) {
-        // The receiver of a long payload is ready for it, so a rendezvous that saves no copy only adds a
-        // round trip.
-        configure(configuration, "UCX_RNDV_THRESH", "inf");
-        // UCX's other ways to send a short message take sendmsg, which costs more than a copy and send.
-        uses.buffered_sends = configure(configuration, "UCX_BCOPY_THRESH", "0");
-        configure(configuration, "UCX_ZCOPY_THRESH", "6k");
-    }
-    // Long messages go by get, and should use as many rails as UCX's own rendezvous does.
-    const char *rails = getenv("UCX_MAX_RNDV_RAILS");
-    if (uses.striped_gets)
-        configure(configuration, "UCX_MAX_RMA_RAILS", rails ? rails : "2");
-    ucs_status_t result =
-        ucx.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &parameters, configuration, &context);
-    ucx.ucp_config_release(configuration);
-    return check(result, "ucp_init");
-}
-
-static void append_word(char *text, size_t room, const char *word)
-{
-    size_t used = strlen(text);
-    snprintf(text + used, room - used, "%s%s", used ? " " : "", word);
-}
-
-// UCX tells what it runs on only in print, in words such as "rc_mlx5/mlx5_0:1".
-static status list_devices(bool insisted, char *note)
-{
-    SCOPED char *text = NULL;
-    size_t bytes = 0;
-    FILE *out = open_memstream(&text, &bytes);
-    if (!out)
-        return MPI_ERR_NO_MEM;
-    ucx.ucp_context_print_info(context, out);
-    fclose(out);
-    SCOPED_STRINGS words = text_split(text, " \n");
-    const char *hardware = "rc*/* dc*/* ud*/* srd*/* ugni*/*";
-    for (int i = 0; i < words.count; i++)
-        ucx_netmod.has_adapter |= text_is_among(words.items[i], hardware);
-    for (int i = 0; i < words.count; i++) {
-        uses.tcp |= text_is_among(words.items[i], "tcp/*");
-        uses.datagrams |= text_is_among(words.items[i], "ud*/*");
-        if (!text_is_among(words.items[i], ucx_netmod.has_adapter ? hardware : "tcp/*"))
-            continue;
-        const char *device = strchr(words.items[i], '/') + 1;
-        append_word(note, NOTE_BYTES, words.items[i]);
-        if (!text_is_among(device, ucx_netmod.devices))
-            append_word(ucx_netmod.devices, sizeof ucx_netmod.devices, device);
-    }
-    if (ucx_netmod.has_adapter || (insisted && uses.tcp))
-        return OK;
-    return refusal(insisted ? "UCX finds no network device" : "UCX finds no active RDMA port");
-}
-
-// Every version grants this thread mode, though 1.10 then reports that it is single.
-static status open_worker(void)
-{
-    ucp_worker_params_t parameters = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
-                                      .thread_mode = UCS_THREAD_MODE_SERIALIZED};
-    ucp_am_handler_param_t handler = {
-        .field_mask =
-            UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS | UCP_AM_HANDLER_PARAM_FIELD_CB,
-        .id = MESSAGE_ID,
-        .flags = UCP_AM_FLAG_WHOLE_MSG,
-        .cb = on_message,
-    };
-    TRY(check(ucx.ucp_worker_create(context, &parameters, &worker), "ucp_worker_create"));
-    TRY(check(ucx.ucp_worker_set_am_recv_handler(worker, &handler), "ucp_worker_set_am_recv_handler"));
-    return check(ucx.ucp_worker_get_efd(worker, &ucx_netmod.descriptor), "ucp_worker_get_efd");
-}
-
-// The options of UCX's transports have one name in the environment, but several in ucp_config_modify,
-// depending on the version. UCX warns of those that no transport reads.
-static status open_worker_with_defaults(void)
-{
-    enum { PROBES = 100 };
-    SCOPED char *interval = format_string("%ds", (int)settings.silence_timeout / PROBES + 2);
-    bool sets_segments = uses.tcp && !getenv("UCX_TCP_TX_SEG_SIZE") && !getenv("UCX_TCP_RX_SEG_SIZE");
-    struct variable_default defaults[] = {
-        // While it reports errors, UCX makes a system call for each TCP segment.
-        {"UCX_TCP_TX_SEG_SIZE", sets_segments ? "260k" : NULL},
-        {"UCX_TCP_RX_SEG_SIZE", sets_segments ? "260k" : NULL},
-        // Its keepalives would end an idle connection after 30 s of an outage.
-        {"UCX_TCP_KEEPINTVL", uses.tcp ? interval : NULL},
-        {"UCX_TCP_KEEPCNT", uses.tcp ? "100" : NULL},
-        // Else a rail that drops packets holds the rank inside connect() for minutes.
-        {"UCX_TCP_CONN_NB", uses.tcp ? "y" : NULL},
-        // UCX 1.13 aborts when the wire-up times out, even in a rank that computes. failover.c ends the wait.
-        {"UCX_UD_TIMEOUT", uses.datagrams ? "1000000s" : NULL},
-    };
-    return netmod_open_with_defaults(defaults, LENGTH(defaults), open_worker);
-}
-
-static status find_address(struct opened_network *opened)
-{
-    ucp_worker_attr_t attributes = {
-        .field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS | UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS,
-        .address_flags = UCP_WORKER_ADDRESS_FLAG_NET_ONLY,
-    };
-    TRY(check(ucx.ucp_worker_query(worker, &attributes), "ucp_worker_query"));
-    opened->address_bytes = attributes.address_length;
-    memcpy(opened->address, attributes.address,
-           (size_t)smaller((int64_t)opened->address_bytes, ADDRESS_BYTES_MAX));
-    ucx.ucp_worker_release_address(worker, attributes.address);
-    if (opened->address_bytes > ADDRESS_BYTES_MAX)
-        return refusal("UCX has too many devices for its address to be published; name fewer");
-    return OK;
-}
-
-static bool takes_cuda_memory(void)
-{
-    ucp_context_attr_t attributes = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
-    return ucx.ucp_context_query(context, &attributes) == UCS_OK &&
-           attributes.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA);
-}
-
 status ucx_open(bool insisted, bool host_has_adapter, struct opened_network *opened)
 {
     opened->netmod = &ucx_netmod;
-    TRY(load(opened->note));
-    TRY(open_context(host_has_adapter));
-    TRY(list_devices(insisted, opened->note));
+    TRY(context_open(insisted, host_has_adapter, on_message, opened));
+    memcpy(ucx_netmod.devices, ucx_context.devices, sizeof ucx_netmod.devices);
+    ucx_netmod.has_adapter = ucx_context.has_adapter;
+    ucx_netmod.descriptor = ucx_context.descriptor;
     // Over TCP, UCX imitates a get with messages and copies. An old UCX stripes only its tagged transfers.
     ucx_netmod.gets_messages =
-        ucx_netmod.has_adapter && (uses.striped_gets || !strchr(ucx_netmod.devices, ' '));
+        ucx_netmod.has_adapter && (ucx_context.stripes_gets || !strchr(ucx_netmod.devices, ' '));
     ucx_netmod.message_bytes = ucx_netmod.has_adapter ? MESSAGE_BYTES : MESSAGE_BYTES_WITHOUT_ADAPTER;
-    ucx_netmod.inject_bytes = uses.buffered_sends ? BUFFERED_BYTES_MAX : INLINE_BYTES_MAX;
-    ucx_netmod.device_kind = takes_cuda_memory() ? &cuda_kind : NULL;
+    ucx_netmod.inject_bytes = ucx_context.buffers_sends ? BUFFERED_BYTES_MAX : INLINE_BYTES_MAX;
+    ucx_netmod.device_kind = ucx_context.takes_cuda_memory ? &cuda_kind : NULL;
     // An adapter takes far longer to report a death than the launcher takes to end the job.
-    if (uses.unsafe_replies && (!ucx_netmod.has_adapter || settings.fault_tolerance))
+    if (ucx_context.has_unsafe_replies && (!ucx_netmod.has_adapter || settings.fault_tolerance))
         ucx_netmod.greeted = request_wire_up;
-    TRY(open_worker_with_defaults());
-    return find_address(opened);
+    return OK;
 }
 
 #else
