@@ -4,10 +4,15 @@
 //
 // DUNLIN_TEST_MODES is the mr_mode that it demands. Without FI_MR_PROV_KEY, keys have one byte.
 // With DUNLIN_TEST_PINNED, no region for remote writes may be longer than that.
-// With DUNLIN_TEST_EFA it poses as the four EFA cards of an AWS p4d, and with DUNLIN_TEST_HMEM it takes the
-// memory of the test driver in tests/gpu.
+// With DUNLIN_TEST_HMEM it takes the memory of the test driver in tests/gpu.
+// With DUNLIN_TEST_PROVIDER it poses as that provider, with an entry for each word of DUNLIN_TEST_DOMAINS:
+// NAME[,ADDRESS[,SPEED[,FABRIC]]]. All of them run on the real provider's first entry.
+//
+// At exit it prints its counts, the domains that were opened, how often the rank prepared to sleep, and the
+// Omni-Path variables with which each endpoint was opened.
 #include <assert.h>
 #include <dlfcn.h>
+#include <netdb.h>
 #include <rdma/fabric.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
@@ -41,8 +46,9 @@ static int modes;
 static long reads, writes, refusals, mapped_keys;
 static bool key_is_taken[256];
 static long registrations, device_registrations;
-static struct fi_info *behind_efa;
-static char cards[128];
+static long waits;
+static struct fi_info *behind_pose;
+static char cards[128], variables[1024];
 
 struct region {
     struct fid_mr visible, *real;
@@ -195,7 +201,7 @@ static void check_local_memory(const char *start, size_t bytes, const struct reg
 
 static bool has_room(const void *start, size_t bytes, const struct region *region, uint64_t access)
 {
-    assert(bytes <= LONGEST || behind_efa);
+    assert(bytes <= LONGEST || behind_pose);
     if (modes & FI_MR_LOCAL)
         check_local_memory(start, bytes, region, access);
     bool refuses = rand_r(&seed) % 4 == 0;
@@ -265,7 +271,7 @@ static int open_queue(struct fid_domain *domain, struct fi_cq_attr *attributes, 
 
 static struct fi_info *lenient(const struct fi_info *strict)
 {
-    struct fi_info *info = REAL(fi_dupinfo)(behind_efa ? behind_efa : strict);
+    struct fi_info *info = REAL(fi_dupinfo)(behind_pose ? behind_pose : strict);
     info->caps &= ~FI_HMEM;
     info->domain_attr->mr_mode = 0;
     info->domain_attr->mr_key_size = sizeof(uint64_t);
@@ -275,6 +281,11 @@ static struct fi_info *lenient(const struct fi_info *strict)
 
 static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep, void *context)
 {
+    const char *names[] = {"FI_OPX_UUID", "FI_PSM2_UUID", "FI_PSM3_UUID", "FI_OPX_HFI_SELECT"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (getenv(names[i]))
+            snprintf(variables + strlen(variables), sizeof variables - strlen(variables), " %s=%s", names[i],
+                     getenv(names[i]));
     int result = domain_ops.endpoint(domain, lenient(info), ep, context);
     assert(result == 0);
     UNSHARE((*ep)->msg, msg_ops);
@@ -303,30 +314,60 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
     return result;
 }
 
+static int count_wait(struct fid_fabric *fabric, struct fid **queues, int count)
+{
+    waits++;
+    return fabric_ops.trywait(fabric, queues, count);
+}
+
 int fi_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **fabric, void *context)
 {
-    int result = REAL(fi_fabric)(behind_efa ? behind_efa->fabric_attr : attributes, fabric, context);
+    int result = REAL(fi_fabric)(behind_pose ? behind_pose->fabric_attr : attributes, fabric, context);
     assert(result == 0);
     UNSHARE((*fabric)->ops, fabric_ops);
     (*fabric)->ops->domain = open_domain;
+    (*fabric)->ops->trywait = count_wait;
     return result;
 }
 
-// Their names do not sort in their order. Like EFA, it has local memory registered if the caller offers that.
-static struct fi_info *pose_as_efa(struct fi_info *real, const struct fi_info *hints)
+static struct fi_info *posed_entry(const char *provider, const char *word)
 {
-    const char *names[] = {"rdmap160s27-rdm", "rdmap144s27-rdm", "rdmap32s27-rdm", "rdmap16s27-rdm"};
-    struct fi_info *list = NULL;
-    behind_efa = real;
-    for (size_t i = 0; i < 2 * sizeof names / sizeof *names; i++) {
-        struct fi_info *each = REAL(fi_dupinfo)(real);
-        each->fabric_attr->prov_name = strdup("efa");
-        each->domain_attr->name = strdup(names[i % 4]);
-        each->domain_attr->mr_mode |= hints->domain_attr->mr_mode & FI_MR_LOCAL;
-        each->ep_attr->max_msg_size = 1 << 20;
-        each->next = list;
-        list = each;
+    char name[64] = "", address[64] = "127.0.0.1", speed[16] = "100", fabric[64] = "IB-0xfe80000000000000";
+    struct addrinfo *parsed = NULL;
+    sscanf(word, "%63[^,],%63[^,],%15[^,],%63s", name, address, speed, fabric);
+    int result = getaddrinfo(address, NULL, &(struct addrinfo){.ai_flags = AI_NUMERICHOST}, &parsed);
+    assert(result == 0);
+    struct fi_info *entry = REAL(fi_dupinfo)(behind_pose);
+    entry->fabric_attr->prov_name = strdup(provider);
+    entry->fabric_attr->name = strdup(fabric);
+    entry->domain_attr->name = strdup(name);
+    entry->ep_attr->max_msg_size = 1 << 20;
+    entry->src_addrlen = parsed->ai_addrlen;
+    entry->src_addr = memcpy(malloc(parsed->ai_addrlen), parsed->ai_addr, parsed->ai_addrlen);
+    freeaddrinfo(parsed);
+    // As verbs does before 2.4, it names the device and not its place on the bus.
+    entry->nic = calloc(1, sizeof *entry->nic);
+    entry->nic->device_attr = calloc(1, sizeof *entry->nic->device_attr);
+    entry->nic->device_attr->name = strndup(name, strcspn(name, "-"));
+    entry->nic->link_attr = calloc(1, sizeof *entry->nic->link_attr);
+    entry->nic->link_attr->speed = strtoul(speed, NULL, 10);
+    return entry;
+}
+
+// Like EFA, it has local memory registered if the caller offers that.
+static struct fi_info *pose(struct fi_info *real, const struct fi_info *hints)
+{
+    const char *provider = getenv("DUNLIN_TEST_PROVIDER"), *domains = getenv("DUNLIN_TEST_DOMAINS");
+    if (!provider || !domains || !real)
+        return real;
+    struct fi_info *list = NULL, **end = &list;
+    char *words = strdup(domains), *rest = words;
+    behind_pose = real;
+    for (const char *word; (word = strsep(&rest, " ")); end = &(*end)->next) {
+        *end = posed_entry(provider, word);
+        (*end)->domain_attr->mr_mode |= hints->domain_attr->mr_mode & FI_MR_LOCAL;
     }
+    free(words);
     return list;
 }
 
@@ -350,8 +391,7 @@ int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t
         each->ep_attr->max_msg_size = LONGEST;
         each->caps |= hints->caps & FI_HMEM;
     }
-    if (getenv("DUNLIN_TEST_EFA") && *info)
-        *info = pose_as_efa(*info, hints);
+    *info = pose(*info, hints);
     return result;
 }
 
@@ -362,7 +402,8 @@ struct fi_info *fi_dupinfo(const struct fi_info *info)
 
 void fi_freeinfo(struct fi_info *info)
 {
-    REAL(fi_freeinfo)(info);
+    if (!behind_pose) // libfabric can free only a `nic` of its own making
+        REAL(fi_freeinfo)(info);
 }
 
 uint32_t fi_version(void)
@@ -378,6 +419,7 @@ const char *fi_strerror(int errnum)
 __attribute__((destructor)) static void report(void)
 {
     printf("strict: %ld reads, %ld writes, %ld refusals, %ld keys left, %ld of device memory among %ld "
-           "registrations on%s\n",
-           reads, writes, refusals, mapped_keys, device_registrations, registrations, cards);
+           "registrations on%s; %ld waits;%s\n",
+           reads, writes, refusals, mapped_keys, device_registrations, registrations, cards, waits,
+           variables);
 }

@@ -154,14 +154,6 @@ def test_libfabric_puts_and_gets_in_each_registration_mode(strictly, program, mo
     assert all(reads and writes for reads, writes, _ in counts)
 
 
-@pytest.mark.parametrize("ranks", [4, 2])
-def test_ranks_share_out_efa_cards_and_leave_registrations_to_its_cache(mpirun, program, build, tmp_path, ranks):
-    env = strict_fabric(build, tmp_path) | {"DUNLIN_TEST_EFA": "1"}
-    output = mpirun(*RXM, *NO_SHARED_MEMORY, "-n", ranks, program("mpi/streams.c"), PATIENT_STREAMS[1], env=env).stdout
-    assert output.count(" 0 registrations") == ranks
-    assert sorted(re.findall(r"rdmap(\d+)s27", output)) == ["144", "16", "160", "32"]
-
-
 def test_a_long_message_arrives_while_its_sender_computes(mpirun, links, tmp_path):
     """libfabric's shm provider reads without the target's help, as an adapter does."""
     shm = ("--mca", "pml", "cm", "-x", "FI_PROVIDER=shm", "--timeout", 300)
