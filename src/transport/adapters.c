@@ -154,11 +154,10 @@ void adapters_explain(const struct adapter_list *list, enum network chosen, cons
 
 // ---- The nearest
 
-int adapter_numa_node(unsigned domain, unsigned bus, unsigned device, unsigned function)
+int adapter_numa_node(const char *device)
 {
     int node = -1;
-    struct kernel_line line =
-        kernel_file_read("/sys/bus/pci/devices/%04x:%02x:%02x.%x/numa_node", domain, bus, device, function);
+    struct kernel_line line = kernel_file_read("%s/numa_node", device);
     return text_to_int(line.text, 0, INT32_MAX, &node) ? node : -1;
 }
 

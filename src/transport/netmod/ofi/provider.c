@@ -9,8 +9,8 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "device/device.h"
-#include "transport/adapters.h"
 #include "transport/netmod/netmod.h"
+#include "transport/netmod/ofi/rails.h"
 
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
@@ -71,64 +71,15 @@ static int rank_of(const char *name)
     return (int)LENGTH(hardware) + text_is_among(name, "*ofi_rxd sockets shm");
 }
 
-static int rank_of_entry(const struct fi_info *info)
+static struct fi_info *first_of_best_provider(struct fi_info *all)
 {
-    // EFA's direct fabric limits messages to less than its max_msg_size says.
-    bool is_direct = info->fabric_attr->name && strcmp(info->fabric_attr->name, "efa-direct") == 0;
-    return is_direct || !name_list_allows(&settings.ofi_adapters, info->domain_attr->name)
-               ? -1
-               : rank_of(info->fabric_attr->prov_name);
-}
-
-static int numa_node_of(const struct fi_info *info)
-{
-    if (!info->nic || !info->nic->bus_attr || info->nic->bus_attr->bus_type != FI_BUS_PCI)
-        return -1;
-    const struct fi_pci_attr *pci = &info->nic->bus_attr->attr.pci;
-    return adapter_numa_node(pci->domain_id, pci->bus_id, pci->device_id, pci->function_id);
-}
-
-// One entry for each adapter of the best provider.
-static int list_cards(struct fi_info *all, struct fi_info *cards[ADAPTERS_MAX])
-{
-    int count = 0;
+    struct fi_info *best = NULL;
     for (struct fi_info *info = all; info; info = info->next) {
-        int rank = rank_of_entry(info);
-        if (rank >= 0 && count > 0 && rank < rank_of_entry(cards[0]))
-            count = 0;
-        bool is_new = rank >= 0 && count < ADAPTERS_MAX;
-        for (int i = 0; i < count; i++)
-            is_new &= strcmp(cards[i]->fabric_attr->prov_name, info->fabric_attr->prov_name) == 0 &&
-                      strcmp(cards[i]->domain_attr->name, info->domain_attr->name) != 0;
-        if (is_new)
-            cards[count++] = info;
+        int rank = rails_may_use(info) ? rank_of(info->fabric_attr->prov_name) : -1;
+        if (rank >= 0 && (!best || rank < rank_of(best->fabric_attr->prov_name)))
+            best = info;
     }
-    return count;
-}
-
-// A host's Slingshot or EFA cards are all on one fabric, so its ranks share them out. Other adapters may not
-// be, so only the user can say which of them pair up.
-static void choose_rails(struct provider *choice)
-{
-    struct fi_info *cards[ADAPTERS_MAX];
-    int count = list_cards(choice->found, cards), nodes[ADAPTERS_MAX], chosen[RAILS_MAX] = {0};
-    const struct name_list *named = &settings.ofi_adapters;
-    if (count == 0)
-        return;
-    int limit = cards[0]->domain_attr->mr_mode & FI_MR_RAW ? 1 : (int)settings.rails, taken = 0;
-    if (text_is_among(cards[0]->fabric_attr->prov_name, "cxi efa")) {
-        for (int i = 0; i < count; i++)
-            nodes[i] = numa_node_of(cards[i]);
-        taken = adapters_choose_for_rank(nodes, count, chosen, limit);
-    } else {
-        for (int name = 0; name < named->count && !named->excludes; name++)
-            for (int i = 0; i < count && taken < limit; i++)
-                if (strcmp(cards[i]->domain_attr->name, named->names[name]) == 0)
-                    chosen[taken++] = i;
-    }
-    choice->rail_count = (int)larger(taken, 1);
-    for (int i = 0; i < choice->rail_count; i++)
-        choice->rails[i].info = cards[chosen[i]];
+    return best;
 }
 
 static status none_found(void)
@@ -160,7 +111,6 @@ static bool find(uint64_t more_capabilities, int modes)
     if (!hints)
         return false;
     choice.found = NULL;
-    choice.rail_count = 0;
     hints->caps = FI_MSG | FI_RMA | FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ |
                   FI_REMOTE_WRITE | more_capabilities;
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
@@ -173,7 +123,8 @@ static bool find(uint64_t more_capabilities, int modes)
     libfabric.fi_getinfo((uint32_t)smaller(libfabric.fi_version(), WANTED_VERSION), NULL, NULL, 0, hints,
                          &choice.found);
     libfabric.fi_freeinfo(hints);
-    choose_rails(&choice);
+    struct fi_info *first = first_of_best_provider(choice.found);
+    choice.rail_count = first ? rails_choose(first, choice.rails) : 0;
     bool is_taken = choice.rail_count > 0 && (provider.rail_count == 0 ||
                                               strcmp(provider_name(&choice), provider_name(&provider)) == 0);
     libfabric.fi_freeinfo(is_taken ? provider.found : choice.found);
@@ -232,8 +183,11 @@ static status open_completions(struct ofi_rail *rail)
     return provider_check(fi_cq_open(rail->domain, &attributes, &rail->completions, NULL), "fi_cq_open");
 }
 
-static status open_rail(struct ofi_rail *rail)
+static status open_next_rail(void)
 {
+    struct ofi_rail *rail = provider.rails;
+    while (rail->fabric)
+        rail++;
     struct fi_info *info = rail->info;
     struct fi_av_attr addresses = {.type = info->domain_attr->av_type, .count = (size_t)job.size};
     TRY(provider_check(libfabric.fi_fabric(info->fabric_attr, &rail->fabric, NULL), "fi_fabric"));
@@ -251,8 +205,10 @@ static status open_rails(void)
 {
     TRY(load());
     TRY(choose());
-    for (int i = 0; i < provider.rail_count; i++)
-        TRY(open_rail(&provider.rails[i]));
+    for (int i = 0; i < provider.rail_count; i++) {
+        struct variable_default unit = {"FI_OPX_HFI_SELECT", rails_opx_unit(provider.rails[i].info)};
+        TRY(netmod_open_with_defaults(&unit, 1, open_next_rail));
+    }
     return OK;
 }
 
