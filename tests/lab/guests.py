@@ -20,6 +20,7 @@ from running import wait_until
 
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 MODULES = ("virtio_pci", "virtio_net", "9pnet_virtio", "9p", "crc32_generic", "rdma_rxe", "rdma_ucm", "ib_uverbs")
+MODULES += ("macvlan",)
 END = "=== status"
 
 INIT = """#!/busybox sh

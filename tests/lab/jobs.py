@@ -45,6 +45,25 @@ def cut_roce(booted):
     booted[1].run("ip", "neigh", "del", *entry)
 
 
+@pytest.fixture
+def add_twins(booted):
+    """Gives each guest rxe1 and rxe2, on one cable. It is not rxe0's, which would claim their addresses."""
+
+    def add(*subnets):
+        for number, each in enumerate(booted, 1):
+            script = "sysctl -q net.ipv4.conf.all.arp_ignore=1"
+            for twin, subnet in enumerate(subnets, 1):
+                script += f"; ip link add twin{twin} link eth0 up type macvlan mode bridge"
+                script += f"; ip address add {subnet}.{twin}{number}/24 dev twin{twin}"
+                script += f"; rdma link add rxe{twin} type rxe netdev twin{twin}"
+            each.run("sh", "-ec", script)
+
+    yield add
+    for each in booted:
+        each.run("sh", "-ec", "for twin in 1 2; do rdma link del rxe$twin; ip link del twin$twin; done")
+        each.run("sysctl", "-q", "net.ipv4.conf.all.arp_ignore=0")
+
+
 def test_explain_says_why_soft_roce_is_passed_over(guest, launcher, program):
     output = guest.run(launcher, "--explain", *ACROSS, program("network/links.c"), "greet")
     assert re.search("rxe0 .* passed over: it does RDMA in software", output)
@@ -53,6 +72,23 @@ def test_explain_says_why_soft_roce_is_passed_over(guest, launcher, program):
 @each_library
 def test_all_kinds_of_traffic_pass_the_adapter(guest, launcher, program, library):
     assert guest.run(launcher, *ACROSS, *library, program("network/traffic.c"), 4) == "round\n"
+
+
+@pytest.mark.parametrize(
+    ("subnet", "ranks", "used"),
+    [("10.3.0", 2, 2), ("10.3.0", 3, 1), ("10.4.0", 2, 1)],
+    ids=["striped", "shared out", "two subnets"],
+)
+def test_verbs_uses_the_adapters_of_one_subnet(guest, add_twins, launcher, program, subnet, ranks, used):
+    """Of three ranks, two share out the first guest's adapters, and the third has both of the other's."""
+    add_twins("10.3.0", subnet)
+    options = (*ACROSS, *LIBRARIES["verbs"], "-x", "FI_VERBS_IFACE=twin", "--explain")
+    options += ("--oversubscribe", "--map-by", "node", "-n", ranks)
+    output = guest.run(launcher, *options, program("network/traffic.c"), 4)
+    assert len(re.findall(r"(?m)^  rxe\d .*, used$", output)) == used, output
+    assert output.endswith("round\n") and "passes no traffic" not in output, output
+    packets = int(guest.run("cat", "/sys/class/infiniband/rxe2/ports/1/hw_counters/rcvd_pkts"))
+    assert (packets > 0) == (subnet == "10.3.0")
 
 
 @each_library
