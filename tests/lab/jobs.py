@@ -91,6 +91,12 @@ def test_verbs_uses_the_adapters_of_one_subnet(guest, add_twins, launcher, progr
     assert (packets > 0) == (subnet == "10.3.0")
 
 
+def test_a_queue_that_is_too_long_for_the_adapter_is_named(guest, launcher, program):
+    options = (*ACROSS, *LIBRARIES["verbs"], "-x", "FI_UNIVERSE_SIZE=1024")
+    output = guest.run("sh", "-c", '! "$@"', "sh", launcher, *options, program("network/links.c"), "greet")
+    assert "rxe0 may be unable to hold a completion queue for FI_UNIVERSE_SIZE=1024" in output, output
+
+
 @each_library
 def test_openshmem_passes_the_adapter(guest, launcher, program, library):
     assert re.search("(?m)^ok", guest.run(launcher, *ACROSS, *library, program("shmem/calls.c")))

@@ -198,7 +198,14 @@ static status open_next_rail(void)
     TRY(provider_check(fi_ep_bind(rail->endpoint, &rail->addresses->fid, 0), "fi_ep_bind"));
     TRY(provider_check(fi_ep_bind(rail->endpoint, &rail->completions->fid, FI_TRANSMIT | FI_RECV),
                        "fi_ep_bind"));
-    return provider_check(fi_enable(rail->endpoint), "fi_enable");
+    int result = fi_enable(rail->endpoint);
+    if (result == -FI_EINVAL && strcmp(provider_name(&provider), "verbs;ofi_rxm") == 0)
+        return fail(
+            MPI_ERR_OTHER,
+            "fi_enable failed: %s. %s may be unable to hold a completion queue for FI_UNIVERSE_SIZE=%s "
+            "peers; lower that, or FI_OFI_RXM_MSG_RX_SIZE and FI_OFI_RXM_MSG_TX_SIZE",
+            provider_error_text(result), info->domain_attr->name, getenv("FI_UNIVERSE_SIZE"));
+    return provider_check(result, "fi_enable");
 }
 
 static status open_rails(void)
