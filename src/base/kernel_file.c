@@ -1,5 +1,7 @@
 #include "base/kernel_file.h"
 
+#include "base/text.h"
+
 #include "base/memory.h"
 
 #include <stdio.h>
@@ -16,4 +18,10 @@ struct kernel_line kernel_file_read(const char *path_format, ...)
     line.text[fgets(line.text, sizeof line.text, file) ? strcspn(line.text, "\n") : 0] = '\0';
     fclose(file);
     return line;
+}
+
+int kernel_numa_node(const char *device)
+{
+    int node = -1;
+    return text_to_int(kernel_file_read("%s/numa_node", device).text, 0, INT32_MAX, &node) ? node : -1;
 }

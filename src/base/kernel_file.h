@@ -9,3 +9,6 @@ struct kernel_line {
 
 // The start of the first line, without its end. Empty if the file cannot be read.
 PRINTF_LIKE(1) struct kernel_line kernel_file_read(const char *path_format, ...);
+
+// `device` is a folder in /sys. -1 if its node is not known.
+int kernel_numa_node(const char *device);

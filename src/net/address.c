@@ -164,6 +164,8 @@ static status consider_all(struct interfaces *found, const struct ifaddrs *entri
             .megabits = entry->ifa_flags & IFF_RUNNING ? megabits_of(entry->ifa_name) : -1,
             .grade = entry->ifa_flags & IFF_RUNNING ? grade_of(entry->ifa_name) : 0,
         };
+        SCOPED char *device = format_string("/sys/class/net/%s/device", entry->ifa_name);
+        interface.numa_node = kernel_numa_node(device);
         snprintf(interface.name, sizeof interface.name, "%s", entry->ifa_name);
         TRY(interfaces_consider(found, &interface, include, exclude));
     }
@@ -239,7 +241,19 @@ struct interface *interfaces_facing(struct interfaces *own, const struct ip_addr
     return NULL;
 }
 
-enum reach { SAME_SUBNET, ROUTED, FAILED_BEFORE, OWN_ADDRESS, REACHES };
+void interfaces_prefer_node(struct interfaces *own, int numa_node)
+{
+    for (int i = 0; i < own->count && numa_node >= 0 && !is_better(own->all, &own->all[i]); i++) {
+        struct interface near = own->all[i];
+        if (near.numa_node != numa_node || near.megabits <= 0)
+            continue;
+        memmove(own->all + 1, own->all, (size_t)i * sizeof near);
+        own->all[0] = near;
+        return;
+    }
+}
+
+enum reach { SAME_SUBNET, ROUTED, FAILED_BEFORE, OWN_ADDRESS };
 
 static enum reach reach_of(const struct ip_address *address, struct interfaces *own)
 {
@@ -252,13 +266,25 @@ static enum reach reach_of(const struct ip_address *address, struct interfaces *
     return facing->unreachable ? FAILED_BEFORE : SAME_SUBNET;
 }
 
-void tcp_address_order(struct tcp_address *target, struct interfaces *own)
+// Lower comes first.
+static int order_of(const struct ip_address *address, struct interfaces *own, bool takes_own_order)
+{
+    enum reach reach = reach_of(address, own);
+    bool follows_interface = reach == SAME_SUBNET && takes_own_order;
+    return (int)reach * ADDRESSES_MAX +
+           (follows_interface ? (int)(interfaces_facing(own, address) - own->all) : 0);
+}
+
+void tcp_address_order(struct tcp_address *target, struct interfaces *own, bool takes_own_order)
 {
     struct tcp_address given = *target;
+    int orders[ADDRESSES_MAX], count = (int)smaller(given.count, ADDRESSES_MAX);
+    for (int i = 0; i < count; i++)
+        orders[i] = order_of(&given.addresses[i], own, takes_own_order);
     target->count = 0;
-    for (enum reach reach = 0; reach < REACHES; reach++)
-        for (int i = 0; i < smaller(given.count, ADDRESSES_MAX); i++)
-            if (reach_of(&given.addresses[i], own) == reach)
+    for (int order = 0; target->count < count; order++)
+        for (int i = 0; i < count; i++)
+            if (orders[i] == order)
                 target->addresses[target->count++] = given.addresses[i];
 }
 

@@ -26,6 +26,7 @@ struct interfaces {
         int megabits;     // 0 unless it is a real device that knows its speed
         int grade;        // equal for interfaces that are alike enough to share a message; 0 for none
         bool unreachable; // the last connection to its subnet got no answer
+        int numa_node;    // -1 if it is not known
     } all[ADDRESSES_MAX];
 };
 
@@ -41,8 +42,12 @@ status interfaces_consider(struct interfaces *found, const struct interface *int
 // The interface on whose subnet `address` lies, or NULL.
 struct interface *interfaces_facing(struct interfaces *own, const struct ip_address *address);
 
-// Puts the addresses that are likeliest to work from here first.
-void tcp_address_order(struct tcp_address *target, struct interfaces *own);
+// Of the interfaces that are as good as the first, puts one on this NUMA node first.
+void interfaces_prefer_node(struct interfaces *own, int numa_node);
+
+// Puts the addresses that are likeliest to work from here first. Those on shared subnets keep the target's
+// order, or take that of this host's interfaces.
+void tcp_address_order(struct tcp_address *target, struct interfaces *own, bool takes_own_order);
 
 // A rail is an interface of this host with a subnet of its own, on which the target has an address. Finds the
 // ordered target's first address and those on rails of the same grade. Returns how many: at least one.

@@ -209,11 +209,22 @@ bool connect_tick(struct connection_manager *manager, struct connect_request *re
     return untried || !(reached || delayed);
 }
 
-int connection_manager_count_rails(struct connection_manager *manager, const struct tcp_address *target)
+// Each end lists its nearest interface first. Both must number their rails alike, so the lower one's order
+// holds.
+static struct tcp_address in_order(struct connection_manager *manager, uint64_t peer,
+                                   struct tcp_address target)
 {
-    struct tcp_address ordered = *target;
+    const struct connection_manager_options *options = &manager->options;
+    tcp_address_order(&target, &manager->interfaces,
+                      options->has_rails && options->identity < (peer & ~RAIL_BITS));
+    return target;
+}
+
+int connection_manager_count_rails(struct connection_manager *manager, uint64_t peer,
+                                   const struct tcp_address *target)
+{
+    struct tcp_address ordered = in_order(manager, peer, *target);
     int indexes[RAILS_MAX];
-    tcp_address_order(&ordered, &manager->interfaces);
     return tcp_address_find_rails(&ordered, &manager->interfaces, indexes);
 }
 
@@ -231,8 +242,7 @@ void connection_manager_connect(struct connection_manager *manager, uint64_t pee
                                 const struct tcp_address *target, uint32_t key_id,
                                 const uint8_t key[KEY_BYTES], struct connect_limits limits)
 {
-    struct tcp_address ordered = *target;
-    tcp_address_order(&ordered, &manager->interfaces);
+    struct tcp_address ordered = in_order(manager, peer, *target);
     put_rail_first(manager, &ordered, (int)(manager_rail_bits(manager, peer) >> RAIL_SHIFT));
     struct connect_request *request = allocate(sizeof *request + ordered.count * sizeof *request->attempts);
     *request = (struct connect_request){.peer = peer,

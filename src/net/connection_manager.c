@@ -79,6 +79,8 @@ static status start(struct connection_manager *manager)
         return fail(MPI_ERR_OTHER, "libsodium cannot start");
     manager_watch(manager, EPOLL_CTL_ADD, manager->timer, EPOLLIN);
     TRY(interfaces_find(&manager->interfaces, &manager->options.include, &manager->options.exclude));
+    if (manager->options.has_rails)
+        interfaces_prefer_node(&manager->interfaces, manager->options.numa_node);
     return manager->options.client_only ? OK : start_listening(manager);
 }
 

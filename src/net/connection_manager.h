@@ -20,6 +20,7 @@ struct connection_manager_options {
     struct name_list include, exclude; // see interfaces_find
     bool client_only;                  // do not listen
     bool has_rails;
+    int numa_node;              // with `has_rails`: the one that this process is bound to, or -1
     int first_port, port_count; // a first of 0: any port; a count of 0: all from the first
     int clients;                // how many may connect at once; 0: a few
 
@@ -62,7 +63,8 @@ void connection_manager_connect(struct connection_manager *manager, uint64_t pee
                                 const uint8_t key[KEY_BYTES], struct connect_limits limits);
 
 // See tcp_address_find_rails. A rail's connection tries that rail first, and then the other addresses.
-int connection_manager_count_rails(struct connection_manager *manager, const struct tcp_address *target);
+int connection_manager_count_rails(struct connection_manager *manager, uint64_t peer,
+                                   const struct tcp_address *target);
 
 // Ends that peer's connect, if there is one, with no call.
 void connection_manager_cancel(struct connection_manager *manager, uint64_t peer);

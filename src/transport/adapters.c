@@ -154,13 +154,6 @@ void adapters_explain(const struct adapter_list *list, enum network chosen, cons
 
 // ---- The nearest
 
-int adapter_numa_node(const char *device)
-{
-    int node = -1;
-    struct kernel_line line = kernel_file_read("%s/numa_node", device);
-    return text_to_int(line.text, 0, INT32_MAX, &node) ? node : -1;
-}
-
 int adapter_choose(const int *nodes, int count, int node, int turn)
 {
     int near[ADAPTERS_MAX], near_count = 0;
@@ -175,20 +168,25 @@ static place numa_place(int local_rank)
     return job.local_places ? job.local_places[local_rank] >> PLACE_LEVEL_BITS : 0;
 }
 
-int adapters_choose_for_rank(const int *nodes, int count, int *chosen, int limit)
+int adapters_own_node(void)
 {
     unsigned cpu = 0, node = 0;
+    bool is_bound = numa_place(job.local_rank) % (1U << PLACE_LEVEL_BITS) != 0;
+    return is_bound && syscall(SYS_getcpu, &cpu, &node, NULL) == 0 ? (int)node : -1;
+}
+
+int adapters_choose_for_rank(const int *nodes, int count, int *chosen, int limit)
+{
     place own = numa_place(job.local_rank);
-    int nearby = 0, turn = 0, sharers = 0;
-    if (own % (1U << PLACE_LEVEL_BITS) != 0 && syscall(SYS_getcpu, &cpu, &node, NULL) == 0)
-        for (int i = 0; i < count; i++)
-            nearby += nodes[i] == (int)node;
+    int node = adapters_own_node(), nearby = 0, turn = 0, sharers = 0;
+    for (int i = 0; i < count && node >= 0; i++)
+        nearby += nodes[i] == node;
     for (int rank = 0; rank < job.local_size; rank++) {
         turn = rank == job.local_rank ? sharers : turn;
         sharers += !nearby || numa_place(rank) == own;
     }
     int share = (int)larger(1, smaller((nearby ? nearby : count) / larger(sharers, 1), limit));
     for (int i = 0; i < share; i++)
-        chosen[i] = adapter_choose(nodes, count, nearby ? (int)node : -1, turn + i * sharers);
+        chosen[i] = adapter_choose(nodes, count, nearby ? node : -1, turn + i * sharers);
     return share;
 }

@@ -20,8 +20,8 @@ status adapters_find(struct adapter_list *list);
 // For --explain. `devices` are those of the chosen network.
 void adapters_explain(const struct adapter_list *list, enum network chosen, const char *devices, FILE *out);
 
-// `device` is its folder in /sys. -1 if the node is not known.
-int adapter_numa_node(const char *device);
+// The NUMA node that this rank is bound within, or -1.
+int adapters_own_node(void);
 
 // Of equal adapters on these NUMA nodes, those on `node` are taken in turn, or all if none is there.
 int adapter_choose(const int *nodes, int count, int node, int turn);

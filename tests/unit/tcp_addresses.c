@@ -19,10 +19,10 @@ static struct ip_address address_of(const char *text)
 static status find(struct interfaces *found, const char *include, const char *exclude)
 {
     const struct interface host[] = {
-        {"docker0", address_of("172.17.0.1"), 96 + 16, 0, 0, false},
-        {"eth0", address_of("fd00:1::7"), 64, 1000, 1, false},
-        {"eth0", address_of("192.168.1.7"), 96 + 24, 1000, 1, false},
-        {"ib0", address_of("10.1.2.7"), 96 + 16, 100000, 2, false},
+        {"docker0", address_of("172.17.0.1"), 96 + 16, 0, 0, false, -1},
+        {"eth0", address_of("fd00:1::7"), 64, 1000, 1, false, -1},
+        {"eth0", address_of("192.168.1.7"), 96 + 24, 1000, 1, false, -1},
+        {"ib0", address_of("10.1.2.7"), 96 + 16, 100000, 2, false, -1},
     };
     struct strings in = text_split(include, ","), out = text_split(exclude, ",");
     status result = OK;
@@ -81,10 +81,10 @@ static void shared_subnets_come_first_and_own_addresses_last(void)
     struct tcp_address target;
     assert(find(&own, "", "") == OK);
     assert(tcp_address_parse(&target, "5,172.17.0.1,198.51.100.9,10.1.9.9,192.168.1.9"));
-    tcp_address_order(&target, &own);
+    tcp_address_order(&target, &own, false);
     expect_text(&target, TCP_ADDRESS_TEXT_BYTES, "5,10.1.9.9,192.168.1.9,198.51.100.9,172.17.0.1");
     interfaces_facing(&own, &target.addresses[0])->unreachable = true;
-    tcp_address_order(&target, &own);
+    tcp_address_order(&target, &own, false);
     expect_text(&target, TCP_ADDRESS_TEXT_BYTES, "5,192.168.1.9,198.51.100.9,10.1.9.9,172.17.0.1");
     expect_text(&target, 24, "5,192.168.1.9,10.1.9.9");
 }
@@ -101,6 +101,41 @@ static void rails_are_interfaces_of_one_grade_with_subnets_of_their_own(void)
     assert(tcp_address_find_rails(&target, &own, indexes) == 2 && indexes[1] == 1);
     own.all[0].grade = 0; // as docker0's
     assert(tcp_address_find_rails(&target, &own, indexes) == 1);
+}
+
+static struct interfaces three_rails(int host, int numa_node)
+{
+    struct interfaces own = {0};
+    for (int i = 0; i < 4; i++) {
+        struct interface one = {
+            "eth0", address_of("10.0.0.0"), 96 + 24, i < 3 ? 25000 : 1000, i < 3 ? 3 : 1, false, i};
+        one.name[3] = (char)('0' + i);
+        one.address.bytes[14] = (uint8_t)i;
+        one.address.bytes[15] = (uint8_t)host;
+        assert(interfaces_consider(&own, &one, &(struct name_list){0}, &(struct name_list){0}) == OK);
+    }
+    interfaces_prefer_node(&own, numa_node);
+    return own;
+}
+
+static struct tcp_address published_by(struct interfaces own)
+{
+    struct tcp_address listener = {5, (uint16_t)own.count, {{{0}}}};
+    for (int i = 0; i < own.count; i++)
+        listener.addresses[i] = own.all[i].address;
+    return listener;
+}
+
+static void a_pair_starts_with_the_lower_ends_nearest_rail(void)
+{
+    struct interfaces lower = three_rails(1, 2), higher = three_rails(2, 1);
+    struct tcp_address upwards = published_by(higher), downwards = published_by(lower);
+    tcp_address_order(&upwards, &lower, true);
+    tcp_address_order(&downwards, &higher, false);
+    expect_text(&upwards, TCP_ADDRESS_TEXT_BYTES, "5,10.0.2.2,10.0.0.2,10.0.1.2,10.0.3.2");
+    expect_text(&downwards, TCP_ADDRESS_TEXT_BYTES, "5,10.0.2.1,10.0.0.1,10.0.1.1,10.0.3.1");
+    assert(strcmp(three_rails(1, 3).all[0].name, "eth0") == 0); // the near one is slower
+    assert(strcmp(three_rails(1, -1).all[0].name, "eth0") == 0);
 }
 
 static void damaged_text_is_refused_or_read_back(void)
@@ -124,6 +159,7 @@ int main(void)
     lists_pick_interfaces();
     shared_subnets_come_first_and_own_addresses_last();
     rails_are_interfaces_of_one_grade_with_subnets_of_their_own();
+    a_pair_starts_with_the_lower_ends_nearest_rail();
     damaged_text_is_refused_or_read_back();
     return 0;
 }

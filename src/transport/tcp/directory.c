@@ -3,6 +3,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "engine/engine.h"
+#include "transport/adapters.h"
 #include "transport/fabric.h"
 #include "transport/tcp/tcp.h"
 
@@ -81,6 +82,7 @@ static status start(void)
         .include = settings.tcp_if_include,
         .exclude = settings.tcp_if_exclude,
         .has_rails = true,
+        .numa_node = adapters_own_node(),
         .first_port = (int)settings.tcp_port_min,
         .port_count = (int)settings.tcp_port_range,
         .clients = job.size - job.local_size,
@@ -134,7 +136,7 @@ int directory_count_rails(process_id process)
     struct tcp_address address;
     bool is_known = directory.manager && process_job(process) == job.id &&
                     fabric_tcp_address(process_rank(process), &address);
-    return is_known ? connection_manager_count_rails(directory.manager, &address) : 1;
+    return is_known ? connection_manager_count_rails(directory.manager, process, &address) : 1;
 }
 
 status directory_connect(connection_id id, struct connect_limits limits)

@@ -116,7 +116,7 @@ static int numa_node_of(const struct fid_nic *nic)
     } else if (nic && nic->device_attr && nic->device_attr->name) {
         device = format_string("/sys/class/infiniband/%s/device", nic->device_attr->name);
     }
-    return device ? adapter_numa_node(device) : -1;
+    return device ? kernel_numa_node(device) : -1;
 }
 
 static int take_nearest(struct fi_info *first, bool is_verbs, struct ofi_rail *rails, int limit)
