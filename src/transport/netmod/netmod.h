@@ -72,7 +72,8 @@ struct netmod {
     operation_starter *send;
     // Optional, as a pair. Without them, the receiver of a zero-copy transfer gets it.
     operation_starter *send_tagged, *receive_tagged;
-    operation_starter *get, *put;                        // a put ends once the bytes are in the peer's memory
+    // Optional as a pair, if there are tagged transfers. A put ends once the bytes are in the peer's memory.
+    operation_starter *get, *put;
     void (*cancel)(struct network_operation *operation); // asks for an early end, which may not come
 
     // It sets the registration if one is needed, after a failure too. It fills `key` for a remote use.

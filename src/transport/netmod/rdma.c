@@ -12,7 +12,7 @@ struct rdma_export {
     struct list link;
     struct served_memory served;
     struct netmod_memory memory;
-    struct memory_key key; // without data, if there is no netmod
+    struct memory_key key; // without data, unless a netmod has put and get
 };
 
 struct rdma_region {
@@ -48,7 +48,7 @@ bool memory_key_read(struct memory_key *key, const void *data, size_t bytes)
 bool rdma_reaches(struct peer *peer)
 {
     const struct netmod_connection *connection = peer->link;
-    return peer->transport == &netmod_transport && connection->state == CONNECTION_ACTIVE;
+    return peer->transport == &netmod_transport && connection->state == CONNECTION_ACTIVE && netmod->put;
 }
 
 bool rdma_is_in_hardware(void)
@@ -71,7 +71,7 @@ struct rdma_export *rdma_export(void *start, int64_t bytes, bool writable)
     list_append(&exports, &export->link);
     rdma_packets_serve(&export->served);
     export->key.export_id = export->served.id;
-    if (!netmod ||
+    if (!netmod || !netmod->put ||
         memory_register(&export->memory, writable ? USE_FOR_PUTS_AND_GETS : USE_FOR_GETS, &export->key) == OK)
         return export;
     rdma_export_free(export);

@@ -437,8 +437,6 @@ static struct netmod ucx_netmod = {
     .send = send_message,
     .send_tagged = send_tagged,
     .receive_tagged = receive_tagged,
-    .get = get,
-    .put = put,
     .cancel = cancel,
     .register_memory = register_memory,
     .deregister = deregister,
@@ -456,7 +454,10 @@ status ucx_open(bool insisted, bool host_has_adapter, struct opened_network *ope
     memcpy(ucx_netmod.devices, ucx_context.devices, sizeof ucx_netmod.devices);
     ucx_netmod.has_adapter = ucx_context.has_adapter;
     ucx_netmod.descriptor = ucx_context.descriptor;
-    // Over TCP, UCX imitates a get with messages and copies. An old UCX stripes only its tagged transfers.
+    // Over TCP, UCX imitates put and get with messages, and aborts if a reset keeps it from replying to one.
+    ucx_netmod.get = ucx_netmod.has_adapter ? get : NULL;
+    ucx_netmod.put = ucx_netmod.has_adapter ? put : NULL;
+    // An old UCX stripes only its tagged transfers.
     ucx_netmod.gets_messages =
         ucx_netmod.has_adapter && (ucx_context.stripes_gets || !strchr(ucx_netmod.devices, ' '));
     ucx_netmod.message_bytes = ucx_netmod.has_adapter ? MESSAGE_BYTES : MESSAGE_BYTES_WITHOUT_ADAPTER;
