@@ -1,17 +1,17 @@
 #include "rma/access.h"
 
 #include "engine/blocked.h"
-#include "rma/offers.h"
 #include "rma/rdma.h"
+#include "rma/revocable.h"
 
 #include <inttypes.h>
 
-// An access that is allowed.
+// An access that has passed the range and epoch checks.
 struct rma_route {
     struct window_member *target;
     enum epoch epoch;
     int64_t offset;
-    struct buffer memory; // unless the target is mapped, it starts at an offset and not an address
+    struct buffer memory; // its base is an address if the target is mapped, else an offset
 };
 
 static bool is_inside(const struct rma_access *access, const struct rma_route *route, struct rma_span *span)
@@ -19,7 +19,7 @@ static bool is_inside(const struct rma_access *access, const struct rma_route *r
     const struct window *window = access->window;
     if (member_is_self(route->target))
         return span_is_exposed(window, route->offset, access->count, access->type, span);
-    // Only its owner knows what is attached to a dynamic window.
+    // Only the target knows what is attached to a dynamic window.
     return span_of(route->offset, access->count, access->type, span) &&
            (window->flavor == MPI_WIN_FLAVOR_DYNAMIC || span_fits(*span, route->target->size));
 }
@@ -68,7 +68,7 @@ static struct request *make_request(const struct rma_access *access)
     return *access->request = &made->request;
 }
 
-// In place, since a copy would have to wait for these narrow stores.
+// Fills `message` in place: copying a temporary would stall on these narrow stores.
 static ALWAYS_INLINE void describe_access(struct rma_message *message, const struct rma_access *access,
                                           const struct rma_route *route, enum rma_kind kind)
 {
@@ -85,8 +85,9 @@ static ALWAYS_INLINE void describe_access(struct rma_message *message, const str
     message->request = NULL;
 }
 
-// NULL if packets are better. An adapter spares a short access the wait for its target, but a packet can
-// travel with the request for a lock.
+// The target's RDMA region, or NULL if packets are better. With a hardware adapter, RDMA spares even a short
+// access the wait for the target's CPU. Until the lock is granted a packet wins, as it can travel with the
+// lock request.
 static struct rdma_region *rdma_for(const struct rma_route *route, const struct buffer *local)
 {
     bool pays = local->bytes >= RDMA_BYTES_MIN ||
@@ -98,9 +99,9 @@ static void send_plain(const struct rma_route *route, struct rma_message *messag
 {
     struct window_member *target = route->target;
     bool is_contiguous = !route->memory.layout && !local->layout;
-    // Only its owner knows what is attached to a dynamic window.
+    // Only the target knows what is attached to a dynamic window.
     if (is_contiguous && target->control && target->window->flavor != MPI_WIN_FLAVOR_DYNAMIC &&
-        offers_carry(target, message))
+        revocable_access(target, message))
         return;
     struct rdma_region *memory = rdma_for(route, local);
     if (memory)
@@ -109,9 +110,9 @@ static void send_plain(const struct rma_route *route, struct rma_message *messag
         origin_send(target, message);
 }
 
-// With no other updater, an update that only reads or only replaces is a get or a put, and may be repeated
-// after a failure. Nothing orders it with other updates, so it goes only by itself, and the next one waits
-// for it.
+// Under an exclusive lock, MPI_NO_OP is a get and MPI_REPLACE a put, and both are safe to repeat after a
+// network failure. RDMA is not ordered with other updates, so it is used only when nothing is outstanding,
+// and the next update waits for it.
 static bool update_by_rdma(const struct rma_access *access, const struct rma_route *route,
                            const struct update *update)
 {
@@ -155,7 +156,7 @@ static void send_update(const struct rma_access *access, const struct rma_route 
     int64_t step = limit - limit % update->element->size;
     for (; header->start < total; header->start += step) {
         header->bytes = smaller(step, total - header->start);
-        // Parts finish in order.
+        // Parts finish in order, so the last one completes the request.
         if (header->start + header->bytes == total)
             message.request = make_request(access);
         origin_send(route->target, &message);
@@ -202,7 +203,7 @@ status rma_get_slowly(const struct rma_access *access, const struct buffer *room
     return OK;
 }
 
-// Updates never go through the kernel, where they could overtake packets.
+// Updates never use process_vm_*, which could overtake earlier packets.
 status rma_update_slowly(const struct rma_access *access, const struct update *update)
 {
     struct rma_route route;

@@ -1,4 +1,4 @@
-// Puts, gets and updates, each by the best path to its target.
+// Puts, gets and updates (accumulates, fetches and compare-and-swaps), each by the best path to its target.
 #pragma once
 
 #include "engine/request.h"
@@ -11,14 +11,14 @@ struct rma_access {
     int rank;
     int64_t displacement, count;
     struct datatype *type;
-    struct request **request; // NULL unless the call makes one; it is `finished_request` at first
+    struct request **request; // NULL unless the call returns a request; starts as `finished_request`
 };
 
 status rma_put_slowly(const struct rma_access *access, const struct buffer *data);
 status rma_get_slowly(const struct rma_access *access, const struct buffer *room);
 status rma_update_slowly(const struct rma_access *access, const struct update *update);
 
-// Whether these bytes are mapped, inside the window and in an epoch under way.
+// Whether these bytes are mapped here, inside the window, and covered by an open epoch.
 static ALWAYS_INLINE bool find_mapped_bytes(const struct window_member *target, int64_t displacement,
                                             int64_t bytes, char **address)
 {
@@ -44,7 +44,7 @@ static ALWAYS_INLINE char *mapped_target_data(const struct rma_access *access)
     return address;
 }
 
-// `data` is no longer than the target's.
+// `data` must be no longer than the target's data.
 static ALWAYS_INLINE status rma_put(const struct rma_access *access, const struct buffer *data)
 {
     char *memory = mapped_target_data(access);

@@ -7,9 +7,9 @@
 
 #include <sched.h>
 
-// These waits are for microseconds, unless the other rank has lost its core or has been stopped. They may be
-// inside a packet's handler, so they cannot be the engine's.
-// On a busy host each yield costs a time slice, so there are few.
+// These waits last microseconds, unless the other rank is descheduled or stopped. They may run inside a
+// packet handler, so they cannot use engine_wait. Yields are few, since on a busy host each costs a time
+// slice.
 enum { SPINS = 5000, YIELDS = 50 };
 
 struct spin_wait {
@@ -27,8 +27,8 @@ static COLD void warn(const struct spin_wait *spin)
     boot_warn(message);
 }
 
-// Sleeps are counted in place of reading the clock, which runs on while the whole job is suspended.
-// False if the window has failed. The update then goes ahead, and the next synchronisation fails.
+// One step of a wait. It counts sleeps, because the clock runs on while the whole job is suspended. Returns
+// false if the window has failed: the update then goes ahead, and the next synchronisation fails.
 static bool pass_time(struct spin_wait *spin)
 {
     int64_t sleeps = ++spin->rounds - SPINS - YIELDS;

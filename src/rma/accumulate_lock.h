@@ -22,7 +22,7 @@ static inline void accessor_leave(const struct window_member *target)
     atomic_store_explicit(&target->accessor->state, ACCESSOR_IDLE, memory_order_release);
 }
 
-// For a target at which this rank has an accessor already. False if that would mean waiting.
+// Needs `target->accessor`, which the first accessor_enter sets. False if the lock is held.
 static inline bool accessor_try_enter(const struct window_member *target)
 {
     atomic_store(&target->accessor->state, ACCESSOR_ACTIVE);

@@ -14,7 +14,7 @@ struct batched_packet {
 struct batch {
     struct batch *next;
     struct peer *peer;
-    const struct window_member *locked; // the target whose lock it asks for, or NULL
+    const struct window_member *locked; // the target whose lock request is in the batch, or NULL
     int writes;
     int64_t bytes;
     char *data; // NULL until a packet has to wait
@@ -118,7 +118,8 @@ bool batch_take(const struct window_member *target, const struct rma_header *hea
     if (locks)
         batch->locked = target;
     if (joins && !may_wait) {
-        // If the batch cannot leave now, the packet follows by itself, so that its origin can wait for it to.
+        // This packet must not wait. If the batch cannot leave at once, take the packet out again: sent by
+        // itself, it gets an rma_operation by which the origin can wait for its departure.
         joins = peer_send_now(peer, PACKET_RMA, &batch_header, sizeof batch_header, batch->data,
                               (size_t)batch->bytes);
         if (joins)

@@ -5,7 +5,7 @@
 
 #include <stdatomic.h>
 
-// Stands among the operations for MPI_Compare_and_swap. Its operand is the new value and then the old.
+// A pseudo-operation for MPI_Compare_and_swap. Its operand is the new value, then the value to compare.
 enum { OP_COMPARE_AND_SWAP = OP_COUNT_ALL };
 
 #ifdef __x86_64__

@@ -8,7 +8,7 @@
 
 // ---- What may follow what
 
-// The call that would end this rank's access epoch, or NULL if it has none but a fence's.
+// The call that would end this rank's access epoch, or NULL if none is open. Fence epochs do not count.
 static const char *awaited_call(const struct window *window)
 {
     if (window->started.list)
@@ -50,7 +50,7 @@ static status check_only_fenced(const struct window *window)
     return call ? still_open(window, call) : OK;
 }
 
-// ---- Completing accesses. A call that ends an epoch ends all of it, whatever fails on the way.
+// ---- Completing accesses. A call that ends an epoch ends it for all targets, even after an error.
 
 static status finish_accesses(struct window_member *target, enum completion where)
 {
@@ -139,7 +139,7 @@ struct group_wait {
     struct ranks ranks;
     const char *call;
     bool (*has_called)(const struct window_member *member);
-    int arrived; // the ranks before this one in the list have
+    int arrived; // how many of `ranks`, from the first, are known to have called
 };
 
 static bool has_posted(const struct window_member *target)
@@ -234,8 +234,9 @@ status epoch_complete(struct window *window)
 {
     if (!window->started.list)
         return not_open(window, "MPI_Win_start");
-    // A target's memory is its own again once it hears of this, so its replies must have left it by then.
-    // Only a dynamic window's target can refuse what its origin accepted, and that must be heard now.
+    // Once a target sees RMA_COMPLETE it may reuse its memory, so the replies to gets must have arrived
+    // first. Only in a dynamic window can the target refuse an access that the origin accepted, so there the
+    // origin also waits for confirmation, to report the error from this call.
     enum completion where = window->flavor == MPI_WIN_FLAVOR_DYNAMIC ? AT_TARGET : AT_ORIGIN;
     status error = finish_all_accesses(window, where);
     keep_first_error(&error, signal_all(window, window->started, RMA_COMPLETE));
@@ -268,8 +269,9 @@ static bool has_fenced(const struct window_member *member)
     return member->incoming.fences > 0;
 }
 
-// Between two ranks, a signal that follows the packets saves their confirmation, since nobody else can
-// overtake them. But RDMA could, and only its target can refuse an access to a dynamic window.
+// With two ranks, RMA_FENCE follows the accesses in order and no third rank can overtake them, so they need
+// no confirmation. The exceptions are RDMA, which is not ordered with packets, and a dynamic window, whose
+// target may refuse an access.
 static status fence_pair(struct window *window, bool last)
 {
     int rank = !window->comm->rank;
@@ -418,7 +420,7 @@ status epoch_for_access(struct window_member *target, struct rma_span span, enum
 {
     struct window *window = target->window;
     if (window->lock_all != EPOCH_NONE) {
-        // Another thread may be locking it.
+        // Another thread may be locking this target.
         engine_wait(&(struct wait){.is_over = is_not_locking, .subject = target});
         *epoch = window->lock_all;
         return target->epoch == EPOCH_NONE ? lock_as_one_of_all(target) : OK;

@@ -4,10 +4,10 @@
 #include "rma/polling.h"
 #include "rma/span.h"
 
-// For an access to a target that has no epoch of its own yet: finds the one that it belongs to.
+// Finds the epoch of an access to a target whose `epoch` is EPOCH_NONE: a fence's, or MPI_Win_lock_all's.
 status epoch_for_access(struct window_member *target, struct rma_span span, enum epoch *epoch);
 
-// Fails unless the window may be freed. It completes what a last fence should have.
+// For MPI_Win_free: fails if an epoch is open, and completes accesses that no fence has closed.
 status epochs_end(struct window *window);
 
 // ---- Active target. `unchecked` is MPI_MODE_NOCHECK, and `last` is MPI_MODE_NOSUCCEED.

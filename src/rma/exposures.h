@@ -14,10 +14,10 @@ struct block_name {
 
 struct exposure {
     int64_t size, unit;
-    // For its own host only.
+    // Known only to members on the same host.
     uint64_t address;
     struct block_name control_block;
-    uint64_t memory_position; // in the control's block, or in a shared window's
+    uint64_t memory_position; // offset in the control block, or in a shared window's `whole_block`
     int error_class;
 };
 
@@ -28,11 +28,11 @@ struct exposures {
     struct shared_block table;
 };
 
-// Collective, once `own` is set. If any member's has an error class, it fails on all.
+// Collective; set `own` first. Fails on all members if any has set `error_class`.
 status exposures_exchange(struct exposures *exposures, struct comm *comm);
 
-// Before the exchange, for this rank only.
+// Before exposures_exchange, `rank` must be this rank.
 struct exposure exposures_get(const struct exposures *exposures, const struct comm *comm, int rank);
 
-// Once no member of the host will get one.
+// Call only once no member on this host will call exposures_get again: they share the table.
 void exposures_clear(struct exposures *exposures);

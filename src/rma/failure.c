@@ -2,21 +2,21 @@
 
 #include "comm/attribute.h"
 #include "rma/lock.h"
-#include "rma/offers.h"
 #include "rma/origin.h"
+#include "rma/revocable.h"
 
 #include <stdlib.h>
 
 void window_interrupt(struct window *window)
 {
     for (struct window_member *member = window->newest_member; member; member = member->next) {
-        member->direct = false; // which turns the short paths off
+        member->direct = false; // turns the fast paths off
         origin_lose(member, window->comm->failure);
         lock_forget(member);
     }
 }
 
-// Other members may still use its shared blocks, so those are never reused.
+// Other members may still use this rank's shared blocks, so they are unmapped but never reused.
 static void abandon_memory(struct window *window)
 {
     if (window->own_block.memory && window->own_block.offset)
@@ -35,8 +35,8 @@ static bool is_between_packets(void *subject)
 status window_free_failed(struct window *window)
 {
     window_interrupt(window);
-    if (window->control) // a constructor may fail before it has one
-        offers_close(window);
+    if (window->control) // NULL if the window's creation failed early
+        revocable_close(window);
     for (struct window_member *member = window->newest_member; member; member = member->next) {
         origin_await(member, "for accesses to");
         engine_wait(&(struct wait){.is_over = is_between_packets, .subject = member_peer(member)});

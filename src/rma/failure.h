@@ -7,5 +7,5 @@
 
 COLD void window_interrupt(struct window *window);
 
-// It may be in any epoch, and waits for no other member: some may never have got the window.
+// Frees the window in any epoch, without waiting for other members: some may have failed to create it.
 status window_free_failed(struct window *window);

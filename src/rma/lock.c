@@ -65,12 +65,12 @@ static void describe_wait(void *subject, FILE *out)
     describe_obstacle(target->window, target->control, wait->ticket, out);
 }
 
-// The remote lock that was last asked for without waiting, until it is given up.
+// The target of the last lock that was requested without waiting for the grant; NULL once it is unlocked.
 static struct window_member *unawaited;
 
 uint64_t packets_beside_origins;
 
-// Those that the program has caused, except by its accesses to the target.
+// Counts the packets that the program has caused, other than its window packets to this target.
 static uint64_t other_packets(const struct window_member *target)
 {
     return main_worker->traffic.packets_sent - packets_beside_origins - target->outgoing.packets;
@@ -105,7 +105,8 @@ static status release_remote(struct window_member *target)
 
 status lock_take(struct window_member *target, bool exclusive, bool may_return_early)
 {
-    // Programs avoid deadlock by the order in which they take locks. Other threads' locks have no order.
+    // Programs avoid deadlock by the order in which they take locks, so the previous lock must be granted
+    // first. With threads there is no one previous lock, so every call waits for its own.
     if (blocked_context.threads_may_call)
         may_return_early = false;
     else if (unawaited)
@@ -139,7 +140,7 @@ status lock_release(struct window_member *target, bool exclusive)
 
 static bool grant_what_is_due(UNUSED struct source *polled);
 
-// Local members release the lock without a packet, so while origins are queued it is polled.
+// Remote origins that wait for a lock. Local members unlock without a packet, so the queue is polled.
 static struct list queued = EMPTY_LIST(queued);
 static struct source source = {.poll = grant_what_is_due};
 static bool is_polled;
@@ -172,7 +173,7 @@ static bool grant_what_is_due(UNUSED struct source *polled)
     return granted;
 }
 
-// A remote origin cannot see who is in its way, so its target says.
+// For hang reports. A remote origin cannot see who holds the lock, so the target reports that.
 static void list_contested_locks(FILE *out)
 {
     list_each(link, &queued) {

@@ -1,7 +1,7 @@
 // The other members of a window, and the mapping of their memory.
 #include "base/memory.h"
-#include "rma/offers.h"
 #include "rma/rdma.h"
+#include "rma/revocable.h"
 #include "rma/target.h"
 #include "transport/fabric.h"
 
@@ -20,7 +20,7 @@ struct window_member *window_member(struct window *window, int rank)
     return window->members[rank];
 }
 
-// A shared window is shared even where the user has sent all messages through the network.
+// MPI_Win_allocate_shared uses shared memory even if the user has routed all messages over the network.
 bool window_is_local(const struct window *window, int rank)
 {
     process_id process = group_process(window->comm->group, rank);
@@ -67,7 +67,7 @@ void member_free(struct window_member *member)
         shared_unmap(&member->control_block);
     if (member->outgoing.target_type)
         object_release(&member->outgoing.target_type->object);
-    offers_forget(member);
+    revocable_forget(member);
     rdma_forget(member);
     target_forget(member);
     free(member);

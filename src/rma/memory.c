@@ -42,7 +42,7 @@ static status make_own_block(struct window *window, const struct window_plan *pl
     int64_t bytes = allocates ? alignment + plan->size : 0;
     size_t control_bytes =
         sizeof(struct window_control) +
-        (size_t)job.local_size * (sizeof(struct atomic_accessor) + sizeof(struct offer_counts));
+        (size_t)job.local_size * (sizeof(struct atomic_accessor) + sizeof(struct revocable_counts));
     TRY(allocate_block(window, control_bytes + (size_t)bytes, &window->own_block));
     window->control = window->own_block.memory;
     own->control_block = name_of(&window->own_block);
@@ -77,8 +77,8 @@ struct shared_part {
     uint64_t host;
 };
 
-// A block starts on a page, and at another address for each member. So a stricter alignment takes room, and
-// only the member that asked for it can tell how much.
+// Each member maps the block at a different page-aligned address. Alignment beyond a page therefore needs
+// padding, and only the member that asked for it can compute the gap.
 static int64_t room_to_align(const struct shared_part *part)
 {
     return part->size > 0 ? larger(part->alignment - sysconf(_SC_PAGESIZE), 0) : 0;

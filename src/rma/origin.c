@@ -14,27 +14,27 @@ enum { UNFINISHED_MAX = 256, BEFORE_GRANT_MAX = 8, SEND_NOW_BYTES_MAX = 8192 };
 struct rma_operation {
     struct window_member *target;
     struct request *request;
-    void *owned; // goes with the operation
+    void *owned; // freed with the operation
     int steps_left;
-    bool is_answered, is_offer;
+    bool has_reply, is_revocable;
     struct buffer result;
     int64_t result_offset; // in the window
 
-    // The rest is set where it is used.
+    // operation_new leaves the rest uninitialised.
     struct list link; // among those that await a reply
-    struct plain_access offer;
+    struct plain_access access;
     struct send_descriptor desc;
     struct slice payload_slice, result_slice;
     char short_payload[2 * ELEMENT_BYTES_MAX]; // the operand of a single element may be on a stack
 };
 
-// A burst needs more than malloc keeps at hand.
+// A free list: a burst of accesses needs more operations than malloc's thread cache holds.
 static struct {
     struct rma_operation *operations[UNFINISHED_MAX];
     int count;
 } spare;
 
-// Member by member, because zeroing the whole would take as long as sending it.
+// Sets fields one by one, because zeroing the struct would take as long as sending the packet.
 static struct rma_operation *operation_new(struct window_member *target, struct request *request, void *owned)
 {
     struct rma_operation *operation =
@@ -43,13 +43,13 @@ static struct rma_operation *operation_new(struct window_member *target, struct 
     operation->request = request;
     operation->owned = owned;
     operation->steps_left = 1;
-    operation->is_answered = operation->is_offer = false;
+    operation->has_reply = operation->is_revocable = false;
     operation->result = (struct buffer){0};
     target->outgoing.operations++;
     return operation;
 }
 
-// Programs rely on a short input being taken at the call.
+// Programs reuse a short input buffer as soon as the call returns, so it is copied.
 static void keep_short_input(struct rma_operation *operation, struct buffer *data)
 {
     char *copy = operation->short_payload;
@@ -109,8 +109,8 @@ static void send_later(struct rma_operation *operation, const struct rma_message
     const struct rma_header *header = &message->header;
     struct buffer payload =
         part_of(&message->payload, header->start, payload_limit(header), &operation->payload_slice);
-    if (operation->is_offer && operation->offer.puts)
-        payload = operation->offer.data;
+    if (operation->is_revocable && operation->access.puts)
+        payload = operation->access.data;
     else if (!operation->owned)
         keep_short_input(operation, &payload);
     buffer_retain(&payload);
@@ -142,16 +142,16 @@ static void expect_reply(struct rma_operation *operation, const struct rma_messa
     operation->steps_left++;
     operation->target->outgoing.asked++;
     list_append(&operation->target->outgoing.awaiting_reply, &operation->link);
-    if (!header->is_offer)
+    if (!header->is_revocable)
         return;
-    struct offers *offers = &operation->target->outgoing.offers;
-    operation->is_offer = true;
-    operation->offer = plain_access_of(message);
-    if (operation->offer.puts)
-        keep_short_input(operation, &operation->offer.data);
-    offers->made++;
-    offers->open++;
-    offers->open_bytes += operation->offer.data.bytes;
+    struct revocable_state *revocable = &operation->target->outgoing.revocable;
+    operation->is_revocable = true;
+    operation->access = plain_access_of(message);
+    if (operation->access.puts)
+        keep_short_input(operation, &operation->access.data);
+    revocable->made++;
+    revocable->open++;
+    revocable->open_bytes += operation->access.data.bytes;
 }
 
 // Takes over `owned`.
@@ -160,7 +160,7 @@ static void send_packet(struct window_member *target, const struct rma_message *
     target->outgoing.packets++;
     const struct peer *peer = member_peer(target);
     status failure = target->window->comm->failure;
-    // No reply can arrive before the next poll, so the packet leaves first.
+    // Send first and record afterwards: no reply can arrive before the next poll.
     bool has_left = !failure && !peer->failure && send_now(target, message);
     keep_first_error(&failure, peer->failure);
     if (has_left && !failure && !message->header.asks && !message->request && !owned)
@@ -175,7 +175,7 @@ static void send_packet(struct window_member *target, const struct rma_message *
 
 static void send_type_description(struct window_member *target, struct datatype *target_type)
 {
-    // Holding the datatype keeps another from taking its address.
+    // The last datatype sent is recognised by its address, so retain it, or a new one could reuse that.
     object_retain(&target_type->object);
     if (target->outgoing.target_type)
         object_release(&target->outgoing.target_type->object);
@@ -217,12 +217,12 @@ void origin_await_grant(struct window_member *target)
     if (outgoing->asked < outgoing->grant) {
         outgoing->unconfirmed = false;
         send_packet(target, &(struct rma_message){.header = rma_header_for(target->window, RMA_FLUSH)}, NULL);
-        outgoing->grant = outgoing->asked; // which has not grown if the target has failed
+        outgoing->grant = outgoing->asked; // unchanged if the target has failed, which ends the wait
     }
     engine_wait(&(struct wait){.is_over = is_granted, .describe = describe, .subject = &awaited});
 }
 
-// A target keeps copies of what comes before the grant.
+// The target must buffer every access that arrives before it grants the lock, so only a few short ones may.
 static bool may_precede_grant(const struct window_member *target, const struct rma_message *message)
 {
     return !rma_follows_lock(message->header.kind) || message->header.kind == RMA_FLUSH ||
@@ -266,11 +266,11 @@ void origin_send(struct window_member *target, struct rma_message *message)
     struct rma_header *header = &message->header;
     bool writes = header->kind == RMA_PUT || header->kind == RMA_UPDATE;
     if (writes) {
-        header->asks = header->is_offer || origin_expects_flush(target, message);
+        header->asks = header->is_revocable || origin_expects_flush(target, message);
         count_write(outgoing);
     }
-    // An offer may be withdrawn, and then confirms nothing.
-    if (!header->is_offer && (writes || header->asks))
+    // A revocable request may be withdrawn, so its reply cannot be relied on to confirm earlier writes.
+    if (!header->is_revocable && (writes || header->asks))
         outgoing->unconfirmed = !header->asks;
     send_packet(target, message, NULL);
 }
@@ -368,7 +368,7 @@ status origin_await(struct window_member *target, const char *what)
 {
     struct origin_wait awaited = {target, what, target->outgoing.sent, target->outgoing.asked,
                                   target->outgoing.rdma_started};
-    target->outgoing.offers.run = 0;
+    target->outgoing.revocable.burst = 0;
     if (!has_caught_up(&awaited))
         engine_wait(&(struct wait){.is_over = has_caught_up, .describe = describe, .subject = &awaited});
     return take_error(target);
@@ -381,12 +381,12 @@ static struct rma_operation *oldest_awaiting_reply(const struct window_member *t
                                          : container_of(awaiting_reply->next, struct rma_operation, link);
 }
 
-static void close_offer(struct rma_operation *operation)
+static void close_revocable(struct rma_operation *operation)
 {
-    struct offers *offers = &operation->target->outgoing.offers;
-    offers->open--;
-    offers->open_bytes -= operation->offer.data.bytes;
-    // If its packet is still in the outbox, that leaves empty: the program may soon free the data.
+    struct revocable_state *revocable = &operation->target->outgoing.revocable;
+    revocable->open--;
+    revocable->open_bytes -= operation->access.data.bytes;
+    // A withdrawn put may still be in the outbox. Empty its payload, since the program may now free the data.
     operation->desc.payload.bytes = 0;
 }
 
@@ -397,15 +397,15 @@ static void on_reply(void *subject, status result)
     operation->target->outgoing.replied++;
     if (operation->result.bytes > 0)
         note_result(operation->target, operation->result_offset, operation->result);
-    if (operation->is_offer)
-        close_offer(operation);
+    if (operation->is_revocable)
+        close_revocable(operation);
     finish_step(operation, result);
 }
 
-const struct plain_access *origin_oldest_offer(const struct window_member *target)
+const struct plain_access *origin_oldest_revocable(const struct window_member *target)
 {
     const struct rma_operation *operation = oldest_awaiting_reply(target);
-    return operation && operation->is_offer ? &operation->offer : NULL;
+    return operation && operation->is_revocable ? &operation->access : NULL;
 }
 
 void origin_end_oldest(struct window_member *target, status result)
@@ -419,7 +419,7 @@ void origin_receive(struct window_member *target, const struct packet *packet)
     struct rma_operation *operation = oldest_awaiting_reply(target);
     if (header->kind == RMA_REPLY) {
         if (operation) {
-            operation->is_answered = true;
+            operation->has_reply = true;
             peer_receive_into(member_peer(target), packet, &operation->result, on_reply, operation);
         }
         return;
@@ -437,6 +437,6 @@ void origin_lose(struct window_member *target, status failure)
 {
     // A reply that has begun to arrive runs to its end.
     list_each_safely(link, &target->outgoing.awaiting_reply)
-        if (!container_of(link, struct rma_operation, link)->is_answered)
+        if (!container_of(link, struct rma_operation, link)->has_reply)
             on_reply(container_of(link, struct rma_operation, link), failure);
 }

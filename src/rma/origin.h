@@ -1,4 +1,4 @@
-// The origin's side of the path over packets.
+// The origin's side of accesses that travel as packets.
 #pragma once
 
 #include "engine/request.h"
@@ -8,9 +8,9 @@
 struct rma_message {
     struct rma_header header;
     struct datatype *target_type; // of the target's data; NULL if that is contiguous
-    // The packet carries, and its reply fills, their part from `header.start` on.
+    // The packet carries `payload` and its reply fills `result`, both from `header.start` on.
     struct buffer payload, result;
-    struct request *request; // if not NULL, it completes once both buffers are the program's again
+    struct request *request; // if not NULL, completes once the program may reuse both buffers
 };
 
 // A contiguous put or get.
@@ -35,26 +35,27 @@ void origin_send(struct window_member *target, struct rma_message *message);
 void origin_start_rdma(struct window_member *target, struct rdma_region *memory,
                        const struct rma_message *message);
 
-// Waits for an update that went that way.
+// Waits for an update that was started by origin_start_rdma.
 void origin_await_rdma_update(struct window_member *target);
 
-// For a plain put or get that the kernel has made.
+// Accounts for a put or get that process_vm_* has performed, and completes its request.
 void origin_note_copy(struct window_member *target, const struct rma_message *message);
 
-// A program that flushed its last write alone will probably flush this one.
+// If the last flush covered a single write, the program will probably flush this one too.
 static inline bool origin_expects_flush(const struct window_member *target, const struct rma_message *message)
 {
     return target->outgoing.flushes_each && target->outgoing.writes == 0 && !message->request;
 }
 
-// Of the packets that await a reply: the oldest, or NULL if that is no offer. The second ends its wait.
-const struct plain_access *origin_oldest_offer(const struct window_member *target);
+// The access of the oldest packet that awaits a reply, or NULL if that packet is not revocable.
+// origin_end_oldest completes it as if the reply had come.
+const struct plain_access *origin_oldest_revocable(const struct window_member *target);
 void origin_end_oldest(struct window_member *target, status result);
 
-// A packet that is all header.
+// Sends a packet with no payload.
 void origin_signal(struct window_member *target, enum rma_kind kind, enum epoch epoch);
 
-// Neither this nor the accesses that follow wait for the grant, unless they are long or many.
+// Does not wait for the grant. Nor do the accesses that follow, unless they are long or many.
 void origin_ask_for_lock(struct window_member *target, bool exclusive);
 void origin_await_grant(struct window_member *target);
 
@@ -63,7 +64,7 @@ static inline bool origin_has_grant(const struct window_member *target)
     return target->outgoing.replied >= target->outgoing.grant;
 }
 
-// Asks the target to confirm what it has not yet confirmed.
+// Sends RMA_FLUSH, unless a reply that is already due will confirm all earlier packets.
 void origin_confirm(struct window_member *target);
 
 // Waits until all packets so far have left and have their replies. `what` is for reports about hangs, as in

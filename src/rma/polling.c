@@ -49,7 +49,7 @@ void polling_sample(uint64_t place, struct buffer result)
     note_finding(digest_of(place, words, result.bytes));
 }
 
-// The kernel does the reading, since other threads may be writing, and a part may not be the host's memory.
+// Reads through /proc, since other threads may be writing, and part of the window may not be host memory.
 static bool copy_own_memory(void *to, const void *from, int64_t bytes)
 {
     int memory = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
@@ -75,7 +75,7 @@ void polling_sample_memory(const struct window *window)
         blocked_windows.changes++;
 }
 
-// Memory costs more to sample, so that waits until nothing else has shown the rank to be at work.
+// Hashing the window's memory is costly, so it starts only after several reports with no sign of progress.
 static void report(void)
 {
     enum { QUIET_BEFORE_MEMORY = 3, QUIET_BEFORE_TELLING = 5 };
@@ -88,7 +88,7 @@ static void report(void)
     polling.wants_memory = quiet_reports >= QUIET_BEFORE_MEMORY;
 }
 
-// A loop that finds ever new values is not waiting for another rank, and so keeps its core for longer.
+// A loop that keeps reading new values is not waiting for another rank, so it yields its core less often.
 static bool is_at_work(void)
 {
     enum { CHECKS_BETWEEN_YIELDS = 64 };

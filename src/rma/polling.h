@@ -23,7 +23,7 @@ static inline void polling_count_iteration(void)
         polling_check();
 }
 
-// An access has brought `result` from some place. One that brings nothing is a write.
+// Notes that an access has read `result` from `place`. An empty result means a write.
 static inline void polling_note_access(uint64_t place, struct buffer result)
 {
     if (unlikely(polling.samples_wanted > 0))

@@ -4,7 +4,7 @@
 #include "rma/origin.h"
 
 struct rdma_target {
-    uint64_t reply; // the value of `outgoing.replied` from which the key is here
+    uint64_t reply; // the key has arrived once `outgoing.replied` reaches this
     struct memory_key key;
     struct rdma_region *memory;
 };
@@ -12,7 +12,7 @@ struct rdma_target {
 static void ask_for_key(struct window_member *target)
 {
     struct rdma_target *rdma = target->rdma = allocate_zeroed(1, sizeof *rdma);
-    rdma->reply = UINT64_MAX; // for other threads, while this one waits for room
+    rdma->reply = UINT64_MAX; // origin_send may wait, and let other threads in
     struct rma_message message = {.header = rma_header_for(target->window, RMA_KEY),
                                   .result = buffer_of_bytes(&rdma->key, sizeof rdma->key)};
     message.header.bytes = message.result.bytes;

@@ -7,8 +7,8 @@
 #include "rma/window.h"
 #include "transport/rdma.h"
 
-// Except under a lock on an adapter, shorter accesses gain more from packets, which can share one
-// confirmation.
+// Shorter accesses are faster as packets, which can share one confirmation. The exception is a granted lock
+// with a hardware adapter.
 enum { RDMA_BYTES_MIN = 32 << 10 };
 
 // The target's window, or NULL if the access has to go by packets.

@@ -9,7 +9,7 @@ struct attached_region {
     uint64_t first, last;
 };
 
-// Regions that overlap are equal.
+// Regions that overlap compare as equal.
 static int compare_regions(const void *left, const void *right)
 {
     const struct attached_region *a = left, *b = right;

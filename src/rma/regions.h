@@ -5,7 +5,7 @@
 
 struct regions {
     void *tree;
-    int64_t empty_ones; // they hold no byte, and only wait to be detached
+    int64_t empty_ones; // regions of size 0, counted only so that they can be detached
 };
 
 status regions_attach(struct regions *regions, const void *base, int64_t bytes);

@@ -7,7 +7,7 @@ struct rma_span {
     int64_t first, bytes; // from the lowest byte to the highest, holes included
 };
 
-// Of `count` elements at `offset`. False if the numbers overflow.
+// Computes the span of `count` elements at `offset`. False on overflow.
 static inline bool span_of(int64_t offset, int64_t count, const struct datatype *type, struct rma_span *span)
 {
     int64_t to_last = 0;

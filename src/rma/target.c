@@ -4,8 +4,8 @@
 #include "engine/blocked.h"
 #include "rma/batch.h"
 #include "rma/lock.h"
-#include "rma/offers.h"
 #include "rma/rdma.h"
+#include "rma/revocable.h"
 #include "rma/span.h"
 #include "rma/update.h"
 
@@ -62,7 +62,7 @@ static bool is_exposed_to(const struct window_member *origin, enum epoch epoch)
     return origin->incoming.lock == epoch || window_is_local(origin->window, origin->rank);
 }
 
-// Gives the memory of the whole access, or refuses it.
+// Checks range and epoch. Sets `memory` to that of the whole access, or sends a refusal and returns false.
 static bool admit(struct window_member *origin, const struct rma_header *header, struct buffer *memory)
 {
     const struct window *window = origin->window;
@@ -100,7 +100,7 @@ static bool is_sound_update(const struct rma_header *header, int64_t operand_byt
 
 // ---- Accesses
 
-// `origin` is NULL unless it has asked.
+// `origin` is NULL unless the put asked for a reply.
 static void confirm_put(void *origin, status result)
 {
     if (origin && result == OK)
@@ -162,7 +162,7 @@ static void serve_update(struct window_member *origin, struct rma_header header,
     }
 }
 
-// A datatype that cannot be rebuilt leaves none, and the accesses that need it are refused.
+// If the datatype cannot be rebuilt, `target_type` is NULL, and the accesses that need it are refused.
 static void set_target_type(struct window_member *origin, const void *serial, int64_t bytes)
 {
     if (origin->incoming.target_type)
@@ -171,7 +171,7 @@ static void set_target_type(struct window_member *origin, const void *serial, in
         origin->incoming.target_type = NULL;
 }
 
-// ---- Packets that are kept: until their whole payload is here, or their origin has its lock
+// ---- Packets that are buffered until their whole payload is here, or their origin has its lock
 
 struct staged_packet {
     struct list link;
@@ -254,7 +254,7 @@ static void serve(struct window_member *member, const struct packet *packet)
     }
 }
 
-// Nobody waits for an unlock to arrive, so it may find its window gone.
+// The window may already be freed, since an origin does not wait for its unlock to arrive.
 static void serve_for_window(struct peer *from, const struct packet *packet)
 {
     const struct rma_header *header = packet->header;
@@ -265,7 +265,7 @@ static void serve_for_window(struct peer *from, const struct packet *packet)
     blocked_windows.was_asked |= header->kind < RMA_REPLY;
     struct window_member *member = window_member(window, header->rank);
     from->more_is_awaited = header->kind <= RMA_UPDATE && !header->asks;
-    if (!header->is_offer || offer_take(member))
+    if (!header->is_revocable || revocable_take(member))
         serve(member, packet);
 }
 

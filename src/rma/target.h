@@ -1,4 +1,4 @@
-// The target's side of the path over packets.
+// The target's side of accesses that travel as packets.
 #pragma once
 
 #include "rma/window.h"
@@ -6,7 +6,7 @@
 packet_handler target_on_packet;
 void target_on_peer_failed(struct peer *peer);
 
-// For an origin that has just been given its lock.
+// Serves the packets that were deferred while the origin waited for its lock.
 void target_serve_backlog(struct window_member *origin);
 
 // Drops what this rank keeps for an origin.

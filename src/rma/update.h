@@ -14,7 +14,7 @@ struct update {
     struct buffer result;           // gets what the target held; may be empty
 };
 
-// The bytes from `start` on, `limit` at most: none if the buffer ends before.
+// At most `limit` bytes of `whole`, from `start` on. Empty if `start` is past its end.
 static inline struct buffer part_of(const struct buffer *whole, int64_t start, int64_t limit,
                                     struct slice *slice)
 {

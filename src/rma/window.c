@@ -114,7 +114,7 @@ static void destroy(struct object *object)
     comm_free(window->comm);
 }
 
-// Requests may keep the object a little longer, but nothing of this.
+// Requests may keep the object alive a little longer, so its memory and members are released here.
 void window_dismantle(struct window *window)
 {
     map_remove(&windows, window->comm->context);
@@ -175,9 +175,9 @@ status window_new(const struct window_plan *plan, struct comm *parent, struct wi
     if (!own_error)
         own_error = serve_if_needed(window);
     window->exposures.own.error_class = status_code(own_error);
-    // No member can access this one before it has this exposure, so from here on it must be ready to serve.
+    // Another member may access this one as soon as it has the exposure, so be ready to serve first.
     map_put(&windows, window->comm->context, window);
-    // The parent is likely to have its schedules and its collective segment already.
+    // Exchange over the parent, which probably has its schedules and its collective segment already.
     status error = exposures_exchange(&window->exposures, parent);
     if (error) {
         if (comm_note_deaths(window->comm))
@@ -201,7 +201,7 @@ status window_free(struct window *window)
         window->has_deleters = has_deleters;
     }
     TRY(attributes_delete_all(&window->object, &window->attributes));
-    // One may also fail, and the other ranks must then be there when its rank calls again.
+    // A delete callback may fail, and its rank then call MPI_Win_free again. The others wait for it here.
     if (window->has_deleters)
         TRY(coll_barrier(window->comm));
     window_dismantle(window);

@@ -28,7 +28,7 @@ struct window_control {
 
     _Alignas(CACHE_LINE) struct ticket_lock lock;
     atomic_int exclusive_holder; // its rank plus one, or 0; for reports
-    atomic_bool is_closed;       // see offers_close
+    atomic_bool is_closed;       // see revocable_close
 
     // One for each local member, taken at its first short update.
     struct atomic_accessor {
@@ -37,10 +37,10 @@ struct window_control {
     } accessors[];
 };
 
-// One for each local rank, after the accessors: see offers.h.
-struct offer_counts {
+// One for each rank of the host, after the accessors: see revocable.h.
+struct revocable_counts {
     _Atomic uint64_t taken, seen;
-    atomic_bool is_copying; // through the kernel
+    atomic_bool is_copying; // the origin is in process_vm_*
 };
 
 // What entitles an origin to access a target. The last three are the passive-target epochs.
@@ -57,16 +57,16 @@ struct window_member {
     int rank;
     struct window_member *next; // in the window's list of all that have been made
 
-    // As a target of this rank's, from window_reach on.
+    // The member as a target of this rank. Valid after window_reach.
     enum epoch epoch; // never EPOCH_FENCE, which is the window's
     bool reached, locking;
     bool direct;  // `memory` is its memory, mapped here
-    bool settled; // the last access since a flush was a memory fence in itself
+    bool settled; // the last access was itself a memory fence, so a flush needs none
     char *memory;
     int64_t size, unit;
     uint64_t address;                 // of a local member's memory, in its own process
     struct window_control *control;   // NULL unless it is a local member
-    struct atomic_accessor *accessor; // this rank's in that control, from its first short update on
+    struct atomic_accessor *accessor; // this rank's slot in `control`, from its first short update on
     struct shared_block control_block;
     struct rdma_target *rdma;          // see rdma.c
     struct window_member *next_locked; // in the window's list
@@ -82,11 +82,11 @@ struct window_member {
         uint64_t sent, departed; // packets that could not leave at once
         uint64_t asked, replied;
         uint64_t rdma_started, rdma_done; // puts and gets by the network itself
-        uint64_t rdma_update;             // the value of `rdma_done` from which none of them is an update
+        uint64_t rdma_update;             // an update by RDMA is pending until `rdma_done` reaches this
         bool unconfirmed;  // something has been sent since the last packet that asks for a reply
         int writes;        // puts and updates since the last flush, counted up to 2
-        bool flushes_each; // the last flush was for a single one
-        uint64_t grant;    // the value of `replied` from which the lock is held
+        bool flushes_each; // the last flush covered a single write
+        uint64_t grant;    // the lock is held once `replied` reaches this
         bool wants_exclusive;
         int operations;               // not yet finished
         struct list awaiting_reply;   // oldest first
@@ -95,29 +95,29 @@ struct window_member {
         bool contacted;
         struct window_member *next_contacted;
 
-        // See offers.c.
-        struct offers {
+        // See revocable.c.
+        struct revocable_state {
             uint64_t made, open;
             int64_t open_bytes;
-            struct list link; // zeroed unless they are being watched
+            struct list link; // zeroed unless in the `watched` list
             uint64_t oldest_at_look;
             int64_t deadline;
-            uint64_t last_withdrawn; // 0 once offers are made again
+            uint64_t last_withdrawn; // 0 once requests resume
             int to_skip, pause;      // in accesses
-            unsigned run;            // accesses since the last flush
+            unsigned burst;          // accesses since the last flush
             bool is_refused;         // by the kernel
-        } offers;
+        } revocable;
     } outgoing;
 
     // Packets from it: see target.c.
     struct incoming {
-        enum epoch lock; // that this rank holds for it
+        enum epoch lock; // the lock that this rank holds on its behalf
         struct lock_ticket ticket;
-        struct list link;    // while the ticket is not due
-        struct list backlog; // what it has sent meanwhile
+        struct list link;    // queued until the ticket is granted
+        struct list backlog; // packets deferred until then
         struct datatype *target_type;
-        int posts;   // that no MPI_Win_start has used yet
-        int fences;  // that this rank has not yet left
+        int posts;   // RMA_POST packets that no MPI_Win_start has used yet
+        int fences;  // RMA_FENCE packets that no MPI_Win_fence has used yet
         bool posted; // it is in the group of MPI_Win_post, and has not completed
     } incoming;
 };
@@ -125,7 +125,7 @@ struct window_member {
 struct window {
     struct object object;
     struct errhandler *errhandler;
-    struct comm *comm; // its own, whose name is the window's label in messages
+    struct comm *comm; // a private duplicate, whose name is the window's label in messages
     int size, flavor;
     struct window_member **members; // by rank: a sparse array
     struct window_member *self, *newest_member;
@@ -133,7 +133,7 @@ struct window {
     char *base;
     int64_t bytes;
     struct regions attached;
-    struct rdma_export *exposed; // to the network, once an origin has asked
+    struct rdma_export *exposed; // the RDMA registration, made when an origin first asks
     struct window_control *control;
     struct shared_block own_block;   // the control, and the memory of MPI_Win_allocate
     struct shared_block whole_block; // the memory of MPI_Win_allocate_shared, which rank 0 owns
@@ -146,16 +146,16 @@ struct window {
     // See epochs.c.
     bool exposed_by_fence;
     bool fenced;     // an access now would belong to the last fence
-    bool used_fence; // and one has
+    bool used_fence; // an access has followed the last fence
     enum epoch lock_all;
-    struct window_member *locked; // a list of the targets that it has locked so far
+    struct window_member *locked; // a list of the targets that MPI_Win_lock_all has locked so far
     int locks;
     struct ranks {
         int *list; // NULL outside the epoch
         int count;
     } started, posted;
 
-    bool served;       // it needs the thread
+    bool served;       // the window has retained the progress thread
     bool has_deleters; // MPI_Win_free has begun, and found a delete callback on some rank
     struct attribute *attributes;
     struct info *hints; // NULL stands for the defaults, until window_hints makes them
@@ -168,7 +168,7 @@ struct window_plan {
     void *base; // for MPI_WIN_FLAVOR_CREATE
     int64_t size, unit;
     const struct info *info;
-    status refusal; // of this member's arguments
+    status refusal; // the error in this rank's arguments, if any
 };
 
 // Collective. If it fails on one member, it does on all.
@@ -177,7 +177,7 @@ status window_new(const struct window_plan *plan, struct comm *parent, struct wi
 // Collective, outside all epochs.
 status window_free(struct window *window);
 
-// The last step of that.
+// The last step of freeing: releases this rank's resources, with no communication.
 void window_dismantle(struct window *window);
 
 void window_set_name(struct window *window, const char *name);
@@ -193,7 +193,7 @@ void member_free(struct window_member *member);
 
 bool window_is_local(const struct window *window, int rank);
 
-// Gives a member as a target, and maps what can be mapped of it.
+// Looks a member up as a target. The first call maps its control and its memory, where possible.
 status window_reach(struct window *window, int rank, struct window_member **target);
 
 static inline const char *window_label(const struct window *window)

@@ -22,16 +22,16 @@ enum rma_kind {
     RMA_REPLY,
     RMA_OUTSIDE_WINDOW, // `offset` and `bytes` are the refused span
     RMA_OUTSIDE_EPOCH,
-    RMA_BATCH, // of an origin's packets: see batch.h
+    RMA_BATCH, // several packets of one origin: see batch.h
 };
 
-// These are served in order, and only once a lock that was asked for before them has been granted.
+// These kinds are served in order, and only once the origin's pending lock request has been granted.
 static inline bool rma_follows_lock(enum rma_kind kind)
 {
     return kind <= RMA_UNLOCK || (kind >= RMA_GET && kind <= RMA_FLUSH);
 }
 
-// A target has read a contiguous get of up to this size by the time it turns to the next packet.
+// A target copies the data of a contiguous get of up to this size before it serves the next packet.
 enum { SHORT_REPLY_BYTES = 256 };
 
 // An update travels in parts, because its target may have to stage it. On a fabric, each costs a round trip.
@@ -42,9 +42,9 @@ struct rma_header {
     int32_t rank; // the sender's
     uint8_t kind, op, element;
     uint8_t epoch : 5;
-    uint8_t is_offer : 1; // see offers.h
+    uint8_t is_revocable : 1; // see revocable.h
     uint8_t has_type : 1;
-    uint8_t asks : 1; // for a reply; set in a refusal that stands for one
+    uint8_t asks : 1; // wants a reply; in a refusal, takes the place of that reply
     // The whole access, in elements of the target datatype if there is one, and otherwise in bytes.
     int64_t offset, count;
     // This packet's part of its packed bytes.
@@ -52,7 +52,7 @@ struct rma_header {
 };
 _Static_assert(sizeof(struct rma_header) <= HEADER_BYTES_MAX, "a header must fit a packet");
 
-// A reply has no use for the rest, and its payload then shares its cache line more often.
+// A reply's header stops here, so that its payload more often fits in the same cache line.
 enum { REPLY_HEADER_BYTES = offsetof(struct rma_header, offset) };
 
 static inline struct rma_header rma_header_for(const struct window *window, enum rma_kind kind)
