@@ -1,4 +1,4 @@
-// Rank 0 accesses the private memory of rank 1, which is in MPI only at times: see src/rma/offers.h.
+// Rank 0 accesses the private memory of rank 1, which is in MPI only at times: see src/rma/revocable.h.
 #include "../mpi/check.h"
 
 #include <sched.h>
@@ -46,7 +46,7 @@ static void get_and_expect(int first, int count, MPI_Win win)
     expect_from(in, count, first);
 }
 
-// 0 where the kernel copies nothing between processes.
+// The pid of rank 1, or 0 where process_vm_readv is forbidden.
 static pid_t readable_target(void)
 {
     struct {
@@ -85,7 +85,7 @@ TEST(a_stopped_target_is_reached_and_drops_what_was_withdrawn)
             stop(target);
             for (int first = 100; first <= 200; first += 100) {
                 put_from(first, count, win);
-                out[0] = -1; // the input has been taken
+                out[0] = -1; // MPI_Put has already read its input
                 MPI_Win_flush(1, win);
                 get_and_expect(first, count, win);
             }
@@ -97,7 +97,7 @@ TEST(a_stopped_target_is_reached_and_drops_what_was_withdrawn)
     }
 }
 
-// The messages fill the ring, so the put's first offers are still waiting to leave when they are withdrawn.
+// The messages fill the ring, so the put's first requests are still waiting to leave when they are withdrawn.
 TEST(a_long_put_no_longer_reads_its_source_once_its_request_is_done)
 {
     enum { MESSAGES = 8, INTS = 25000 };
@@ -152,7 +152,7 @@ static void come_and_go(uint64_t *seed)
     MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
 }
 
-// A second write in a row is an ordinary packet, which the get after it cannot confirm if it is withdrawn.
+// A second put in a row is an ordinary packet. The get after it may be withdrawn, so must not confirm it.
 TEST(accesses_are_right_while_the_target_comes_and_goes)
 {
     uint64_t seed = 1;
