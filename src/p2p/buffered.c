@@ -10,11 +10,11 @@ struct bsend_pool {
     void *buffer;
     int64_t capacity, used;
     struct list entries; // oldest first
-    bool dropped;        // its owner is gone, and the last send frees it
+    bool dropped;        // detached, or its owner is gone; the last send frees it
     status failure;      // of a send, kept for the next flush
 };
 
-// A flush stands in line behind the sends that it waits for.
+// A send or a flush. A flush is queued behind the sends that it waits for.
 struct buffered_entry {
     struct list link;
     struct bsend_pool *pool;
@@ -36,8 +36,8 @@ struct flush {
 struct comm_part *process_bsend_pool;
 static struct list all_copies = EMPTY_LIST(all_copies);
 
-// The calls hold every worker. This lock is for sends that end, and communicators that are destroyed, on
-// several workers at once.
+// MPI calls on a pool hold every worker and need no lock. This one is for send completions and communicator
+// destruction, which may run on several workers at once.
 static pthread_mutex_t pools_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static struct buffered_entry *first_entry(const struct bsend_pool *pool)
@@ -96,7 +96,7 @@ static void describe_flush(const struct request *request, FILE *out)
                          out);
 }
 
-// A send is ahead of it, so the pool needs no settling.
+// A pending flush always has a send ahead of it, so removing it cannot complete a flush or free the pool.
 static void abandon_flush(struct request *request)
 {
     list_remove(&((struct flush *)request)->entry.link);

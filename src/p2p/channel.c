@@ -1,4 +1,4 @@
-// The life of a channel, and of the layer as a whole.
+// Creation of channels and matchers, control packets, and the final flush.
 #include "p2p/channel.h"
 
 #include "base/memory.h"

@@ -33,21 +33,21 @@ static inline uint64_t address_context(struct address address)
     return address.comm->context + address.use;
 }
 
-// The header of PACKET_RTS, which announces a message whose data the sender keeps until it is answered. Both
-// ends number a channel's RTS packets as they go.
+// The header of PACKET_RTS, which announces a message whose data the sender keeps until a CTS or FIN comes.
+// RTS packets carry no number: both ends of a channel count them.
 struct rts {
     struct envelope envelope;
     uint64_t address; // of the data, unless the receiver cannot read it there: see rendezvous.c
     uint64_t bytes : 60, brings_data : 1, attended : 1, is_quick : 1, among_many : 1;
 };
 
-// A message up to this comes with its RTS: a second copy costs less than a round trip or a system call.
+// Up to this size, data travels with its RTS: a second copy costs less than a round trip or a system call.
 enum { RTS_PAYLOAD_MAX = 8 << 10 };
 
 // The header of PACKET_CONTROL.
 struct control {
     enum { ASK_FOR_CREDIT, GRANT_CREDIT, RECALL_CREDIT, RETURN_CREDIT, CANCEL_RTS } kind;
-    int32_t credit; // what is granted, or what the asker lacks for its next message
+    int32_t credit; // the amount granted, or what the sender lacks for its next message
     uint64_t rts_number;
 };
 
@@ -62,8 +62,8 @@ enum stage {
     STAGE_POSTED
 };
 
-// A message that came before its receive. The payload of an eager one follows, after its signature if it
-// has one; otherwise a `struct kept_rts` does.
+// A message that came before its receive. `rest` holds a `struct kept_rts`, or else an eager message's
+// signature, if it has one, and payload.
 struct unexpected {
     struct queue_entry entry;
     int32_t bytes; // of the payload, which an RTS too may have
@@ -75,7 +75,7 @@ struct kept_rts {
     struct signature signature;
     struct rts rts;
     uint64_t number;
-    char data[]; // if the message came with it
+    char data[]; // the message, if it came with the RTS
 };
 
 struct channel {
@@ -87,27 +87,27 @@ struct channel {
     // Sending
     struct list held;      // sends that wait for credit
     struct map rendezvous; // sends that wait for a CTS or FIN, by the number of their RTS
-    struct map exports;    // of those that the receiver may pull, likewise: see pull.h
+    struct map exports;    // RDMA registrations of their buffers, by the same number: see pull.h
     uint64_t rts_sent;
-    uint64_t last_bringing; // one more than the number of the last RTS that brought long data
-    int bringing_pause;     // how many long sends must go before the next that brings its data
-    int64_t next_window;    // credit that it may use once it asks for more
-    int64_t parked_credit;  // while sends are held, so that no short one overtakes them
+    uint64_t last_bringing; // one more than the number of the last RTS with `brings_data`
+    int bringing_pause;     // long sends to go before an RTS may have `brings_data` again
+    int64_t next_window;    // credit that becomes usable when the sender asks for more
+    int64_t parked_credit;  // hidden from `peer->credit`, so that no short send overtakes a held one
     bool asked_for_credit;
 
     // Receiving
     struct list awaiting_data; // receives that have sent a CTS, in that order
-    struct map keys;           // that came with unmatched RTS packets, by their number
+    struct map keys;           // RDMA keys of unmatched RTS packets, by their number
     uint64_t rts_received;
-    struct rts passing; // an RTS that no receive awaited, while its long data is being dropped
+    struct rts passing; // an unexpected RTS with `brings_data`, while its data is being dropped
     int64_t unexpected_cost;
-    int64_t base_window;          // both ways: see credit_pool.h
-    int64_t lacking;              // as in its last request for credit
-    int64_t last_grant, promised; // the latter from the pool
-    struct list in_holders;       // while it has a promise
+    int64_t base_window;          // the same in both directions: see credit_pool.h
+    int64_t lacking;              // from the sender's last ASK_FOR_CREDIT
+    int64_t last_grant, promised; // `promised` is the sender's share of the credit pool
+    struct list in_holders;       // while `promised` is not 0
     bool is_recalled;
     struct list in_those_refused;     // while its request for credit is put off; otherwise an empty list
-    struct unexpected *arriving;      // whose payload is not all here yet
+    struct unexpected *arriving;      // the unexpected message whose payload is still arriving
     struct transfer *matched_receive; // the receive that has matched `arriving`
 };
 
@@ -121,7 +121,7 @@ struct matcher {
     struct worker *worker;
     struct list channels, channels_with_unexpected;
 
-    struct list undecided; // receives that have matched an RTS, and have yet to answer
+    struct list undecided; // receives that have matched an RTS, and have yet to send a CTS or FIN
     struct task deciding;
 
     struct unexpected *spare_blocks[SPARE_BLOCKS];
@@ -129,11 +129,11 @@ struct matcher {
 
     struct flow_control {
         int64_t cost, limit; // of all unexpected messages
-        struct list refused; // channels
-        struct list probes;  // that threads are blocked in
+        struct list refused; // channels whose request for credit is put off
+        struct list probes;  // of `struct blocked_probe`
         int expecting_everyone;
         int64_t promised;
-        struct list holders; // channels, the longest idle first
+        struct list holders; // channels with credit from the pool, the longest idle first
         int holder_count;
         // While a channel is refused:
         struct source review;
@@ -171,7 +171,7 @@ static inline struct envelope envelope_for(struct address to, const struct signa
     return envelope;
 }
 
-// Sends what was held, as far as the credit goes.
+// Starts held sends, as far as the credit goes.
 void send_held(struct channel *channel);
 void send_fail_held(struct channel *channel);
 
@@ -238,7 +238,7 @@ void p2p_on_peer_failed(struct peer *peer);
 
 enum { CREDIT_WINDOW = 1 << 20 };
 
-// About what a message takes to keep.
+// Roughly the memory that a message takes while it is unexpected.
 static inline int64_t cost_of_message(int64_t eager_bytes)
 {
     return eager_bytes + 64;
@@ -251,7 +251,7 @@ static inline void channel_tell(struct channel *channel, struct control control)
 
 void flow_control_init(struct flow_control *flow);
 
-// True if the sender has the credit for a message now. Otherwise it must hold it until send_held.
+// True if the sender has the credit for a message now. Otherwise the caller holds the send for send_held.
 bool credit_covers(struct channel *channel, int64_t cost);
 void credit_on_granted(struct channel *channel, int64_t credit);
 void credit_on_recalled(struct channel *channel);
@@ -259,10 +259,10 @@ void credit_on_recalled(struct channel *channel);
 void credit_on_asked(struct channel *channel, int64_t lacking);
 void credit_on_returned(struct channel *channel);
 
-// The channel, which is refused, has lost an unexpected message.
+// Call when a message is taken from the unexpected queue of a refused channel: there may be room now.
 void credit_reconsider(struct channel *channel);
 
-// In `probes`, while a thread is blocked in it.
+// A probe that a thread is blocked in, listed in `flow.probes` so that flow control lets its sender through.
 struct blocked_probe {
     struct list link;
     struct address from;

@@ -15,7 +15,7 @@ static struct channel *holder_at(const struct list *link)
     return container_of(link, struct channel, in_holders);
 }
 
-// A recalled holder goes to the back of the line, since it may be computing and slow to answer.
+// A recalled holder goes to the back of the list, since it may be computing and slow to return its credit.
 static void recall_some(struct flow_control *flow, const struct channel *asker)
 {
     for (int i = 0; i < smaller(flow->holder_count, RECALLS_AT_ONCE); i++) {
@@ -50,8 +50,8 @@ void credit_take_back(struct channel *channel)
     channel->is_recalled = false;
 }
 
-// Windows double, so that a sender of a few messages takes little. Shares are of half the pool, which leaves
-// room for newcomers.
+// A sender's window doubles with each grant, so one that sends little takes little. Holders share only half
+// the pool, which leaves room for new senders.
 int64_t credit_promise(struct channel *channel)
 {
     struct flow_control *flow = &channel->matcher->flow;

@@ -13,10 +13,10 @@ enum { CREDIT_POOL = 32 * 2 * CREDIT_WINDOW };
 
 int64_t credit_base_window(process_id process);
 
-// Whether the pool has what the channel lacks. If not, some credit has been recalled.
+// Whether the pool can cover `channel->lacking`. If not, it recalls credit from other senders.
 bool credit_can_promise(struct channel *channel);
 
-// The channel's next window. It covers what the channel lacks, even if the pool cannot.
+// Reserves and returns the channel's next window. It covers `channel->lacking`, even if the pool cannot.
 int64_t credit_promise(struct channel *channel);
 
 void credit_take_back(struct channel *channel);

@@ -1,16 +1,23 @@
 // Flow control: a fast sender must not fill the memory of a receiver that is busy with something else.
 //
-// A sender whose window of credit is spent asks for the next, and begins to use it at once, so a receiver
-// that keeps up costs it no wait. It cannot take a further one until it has the answer. The receiver puts off
-// that answer while its unexpected messages are over its limit, or its pool of credit is spent (see
-// credit_pool.h), for as long as waiting can help:
+// A sender that has spent its window of credit asks for more, and starts on its next window at once, so a
+// receiver that keeps up causes no wait. Past that window, sends are held until the grant comes.
 //
-//   - It answers at once if a thread is blocked on something that only this sender can bring about.
+//   sender                             receiver
+//   window spent   ASK_FOR_CREDIT -->  grants if it has room; else the channel is *refused* for now
+//                  <-- GRANT_CREDIT
+//                  <-- RECALL_CREDIT   its pool runs low (credit_pool.h)
+//   keeps its base RETURN_CREDIT -->   grants to refused channels
+//
+// The receiver puts off a grant while its unexpected messages are over its limit or its pool is spent, but
+// only for as long as waiting can help:
+//
+//   - It grants at once if a thread is blocked on something that only this sender can bring about.
 //   - If the launcher sees the whole job stand still, the receiver depends on the sender by way of other
 //     ranks, or of a wildcard. It then raises its limit for good: fourfold if every rank is blocked, and by a
 //     step if some poll, since those may be about to do something else.
-//   - What nobody can see, such as a rank that computes until a file appears, is covered by a trickle. That
-//     slows as more is held.
+//   - For dependencies that nobody can see, such as a rank that computes until a file appears, it grants a
+//     window now and then regardless: a trickle, which slows as more messages are held.
 #include "base/clock.h"
 #include "base/memory.h"
 #include "engine/blocked.h"
@@ -18,7 +25,7 @@
 
 enum { LIMIT_STEP = 8 << 20, LIMIT_FACTOR = 4, COST_WORTH_A_WARNING = 1 << 30 };
 
-// A receiver that has taken a message within this time is working through them, and is left to it.
+// A receiver that has taken a message within this time is draining its queue, and needs no higher limit.
 static const int64_t CONSUMING_TIME = 700 * MILLISECOND;
 static const int64_t TRICKLE_DELAY_PER_WINDOW_HELD = 100 * MILLISECOND;
 static const int64_t REVIEW_INTERVAL = 20 * MILLISECOND;
@@ -48,7 +55,7 @@ void credit_on_granted(struct channel *channel, int64_t credit)
     send_held(channel);
 }
 
-// Parked credit is less than one message, and that message's request has counted on it.
+// `parked_credit` is not returned: the pending request for credit has already subtracted it.
 void credit_on_recalled(struct channel *channel)
 {
     channel->peer->credit = smaller(channel->peer->credit, channel->base_window);
@@ -69,7 +76,7 @@ static bool only_comes_from(const struct channel *channel, struct address from)
            group_rank_of(comm->remote, channel->peer->process) != MPI_UNDEFINED;
 }
 
-// A collective's own transfers are never waited for one by one.
+// A collective's transfers never have `awaited` set, so any waiting thread counts as waiting for them.
 static bool is_blocked_on(const struct channel *channel, const struct transfer *transfer)
 {
     bool is_awaited = transfer->address.use == CONTEXT_COLLECTIVE
@@ -86,7 +93,7 @@ static bool any_is_blocked_on(const struct channel *channel, const struct list *
     return false;
 }
 
-// As a matcher's `expecting_everyone`, for calls that hold all workers: more may start while those wait.
+// Like `flow.expecting_everyone`, for calls that hold all workers. It covers workers that start later too.
 static int expecting_on_every_worker;
 
 static bool is_needed(const struct channel *channel)
@@ -111,7 +118,7 @@ static bool is_needed(const struct channel *channel)
 
 // ---- The receiver
 
-// A message for which a receive is posted will probably never be unexpected.
+// With a receive posted and nothing unexpected from this sender, its next message will probably match.
 static bool has_room(struct channel *channel)
 {
     const struct flow_control *flow = &channel->matcher->flow;
@@ -243,7 +250,7 @@ void credit_reconsider(struct channel *channel)
         grant(channel);
 }
 
-// A channel that has been granted more since the recall still holds that.
+// A grant since the recall has cleared `is_recalled`. The sender holds that new credit, so it stays promised.
 void credit_on_returned(struct channel *channel)
 {
     if (channel->is_recalled)

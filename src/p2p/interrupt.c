@@ -6,7 +6,7 @@
 
 atomic_uint p2p_interruptions;
 
-// Ending a transfer runs its owner's code, which may change any queue. So they are listed first.
+// Completing a transfer runs its owner's callback, which may change any queue. So collect them first.
 struct transfers {
     const struct comm *comm;
     struct transfer **items;

@@ -3,21 +3,21 @@
 
 #include "p2p/p2p.h"
 
-// Fails what can no longer succeed. A transfer that has been matched runs to its end, and a send that has
-// been announced ends once its receiver has dropped it, so no buffer is in use after its request is done.
+// Fails the transfers that can no longer succeed. A matched transfer runs to its end, and a send whose RTS
+// has left ends once the receiver has dropped that, so no buffer is in use after its request is done.
 COLD void p2p_interrupt(struct comm *comm);
 
-// Grows with each of those calls, and whenever a receive is suspended.
+// Counts calls of p2p_interrupt and receive_interrupt_wildcard. A change makes waiters recheck requests.
 INTERNAL atomic_uint p2p_interruptions;
 
 // Resumes the suspended receives from any source, if all failures have been acknowledged.
 COLD void p2p_resume_wildcards(struct comm *comm);
 
-// For a posted receive.
+// Removes a posted receive from its queue, and completes it with `failure`.
 COLD void receive_fail(struct transfer *receive, status failure);
 
-// For a posted receive from any source. It fails, or is suspended if the program has a handle for it.
+// Suspends a posted receive from any source if the program has a handle for it, and otherwise fails it.
 COLD void receive_interrupt_wildcard(struct transfer *receive);
 
-// Why a probe or receive from any source must not wait.
+// The error of a probe or receive from any source while a failure is unacknowledged.
 COLD status wildcard_error(const struct comm *comm, int code);

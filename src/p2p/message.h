@@ -16,5 +16,5 @@ INTERNAL struct message message_no_proc;
 status p2p_probe(struct address from, bool *found, struct message **message,
                  struct message_status *message_status);
 
-// Starts a receive whose request and buffer are set, and takes over the handle.
+// Starts a receive whose request and buffer are set, and frees the handle of `message`.
 void p2p_receive_message(struct transfer *receive, struct message *message);

@@ -52,8 +52,8 @@ static inline void transfer_init(struct transfer *transfer, const struct request
 enum send_mode {
     SEND_STANDARD = 0,
     SEND_SYNCHRONOUS = 1,
-    SEND_ATTENDED = 2,   // the sender stays in the engine until the send is done, so it can copy its share
-    SEND_AMONG_MANY = 4, // many ranks send to the receiver at once, and it may as well wait for the receive
+    SEND_ATTENDED = 2,   // the sender stays in MPI until the send is done, so it can help to copy
+    SEND_AMONG_MANY = 4, // many ranks send to this receiver at once, so prefer a rendezvous
 };
 
 // A message that is too long completes its receive with MPI_ERR_TRUNCATE, and fills the buffer.
@@ -80,7 +80,7 @@ bool p2p_exchange_with_self(const struct buffer *data, const struct buffer *room
 // Types for transfers whose owner needs no other. A request from request_new holds its buffer's layout.
 INTERNAL const struct request_type send_type, receive_type;
 
-// Their parts, for other types.
+// Their member functions, for use in other request types.
 void p2p_describe_send(const struct request *send, FILE *out);
 int p2p_count_rendezvous(const struct request *send);
 int p2p_count_rendezvous_of_receive(const struct request *receive);
@@ -90,7 +90,7 @@ status p2p_cancel_send_request(struct request *send);
 status p2p_cancel_receive_request(struct request *receive);
 status p2p_destroy_transfer(struct request *transfer);
 
-// True while a send waits for its receiver to allow more; a round of progress may free it.
+// True while a send waits for credit; a round of progress may release it.
 bool p2p_is_held(const struct transfer *send);
 
 // As engine_poll_pending and engine_wait, for a wait on these requests. If they include every send of a
@@ -105,7 +105,8 @@ bool p2p_has_rendezvous(const struct request *request);
 // True if the peer could copy this buffer as a long message at about the speed of memcpy.
 bool p2p_is_quick_to_reach(const struct peer *peer, const struct buffer *buffer);
 
-// This rank waits for all others in a way that posts no receive, so none may be held back. Calls nest.
+// Brackets a wait for all other ranks that posts no receive. Flow control meanwhile grants credit to every
+// sender. Calls nest.
 void p2p_expect_everyone(bool expect);
 
 int64_t p2p_posted_receives(void);
@@ -119,8 +120,8 @@ struct unexpected_summary {
     struct signature signature;
 };
 
-// Visits those of the workers that the caller holds, until `visit` returns false. It must not send, receive
-// or make progress.
+// Visits the unexpected messages of the workers that the caller holds, until `visit` returns false. `visit`
+// must not send, receive or make progress.
 void p2p_each_unexpected(bool (*visit)(void *subject, const struct unexpected_summary *message),
                          void *subject);
 

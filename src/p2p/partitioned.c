@@ -2,18 +2,19 @@
 
 #include "base/memory.h"
 
-// The introduction goes under the program's tag, and names a tag for the rounds that no program can use.
+// The sender's first message, the *introduction*, has the program's tag. It carries the tag for the rounds,
+// which is negative so that no program can use it.
 enum { FIRST_ROUND_TAG = -16 };
 
 struct partitioned {
     struct request request;
     struct address address;
     int partitions, ready_count;
-    bool *ready; // a sender's
+    bool *ready; // by partition; NULL in a receive
     struct pairing *pairing;
 };
 
-// Apart from the request, which may be freed before its introduction is done.
+// Allocated apart from the request, which may be freed before its introduction is done.
 struct pairing {
     struct transfer introduction, round;
     int32_t round_tag;

@@ -27,7 +27,8 @@ void pull_end_export(const struct transfer *send)
         rdma_export_free(export);
 }
 
-// A key arrives in parts only after a move to TCP, where it is of no use, so such a one is dropped.
+// An incomplete key is dropped. Keys arrive in parts only after a fabric has fallen back to TCP, where they
+// are of no use.
 void pull_keep_key(struct channel *channel, uint64_t rts_number, const struct packet *packet)
 {
     struct memory_key key;

@@ -7,18 +7,18 @@
 
 // ---- The sender
 
-// The key for its RTS, or NULL if the data is to be sent instead.
+// Registers the send's buffer, and returns the key for its RTS. NULL if the data must be sent instead.
 const struct memory_key *pull_export(const struct transfer *send);
 void pull_end_export(const struct transfer *send);
 
 // ---- The receiver
 
-// The key is the payload of an RTS, and is kept until one of the next two.
+// Keeps the key from an RTS's payload, until pull_forget_key or pull_start.
 void pull_keep_key(struct channel *channel, uint64_t rts_number, const struct packet *packet);
 void pull_forget_key(struct channel *channel, uint64_t rts_number);
 
-// False if the data has to be asked for. Otherwise `done` gets the receive when it has the data.
+// Starts the RDMA read, and calls `done` when it ends. False if the receiver must send a CTS instead.
 bool pull_start(struct transfer *receive, uint64_t rts_number, void (*done)(void *receive, status result));
 
-// The peer has failed.
+// Frees the channel's registrations and keys, after its peer has failed.
 void pull_fail(struct channel *channel);

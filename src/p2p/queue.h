@@ -1,6 +1,10 @@
-// A queue of receives or of messages, searched by context and tag. It is a list while it is short, and
-// gains a hash index once a search has had to walk far. After a long search for any tag it also keeps the
-// entries of each context together, which no search can tell.
+// A queue of receives or of messages, searched by context and tag. It is a list while it is short, and gains
+// a hash index once a search has had to walk far. A long search for any tag also groups the list by context,
+// which keeps the order within each. An empty queue is a plain list again.
+//
+//   entries   A1  B1  A2  A1'     contexts A and B, tags 1 and 2; oldest first
+//   index     (A,1) -> A1'        the newest of each key; its `next_alike` is the oldest, A1
+//   grouped  [A1  A2  A1'] [B1]   `firsts` and `lasts` point to the ends of each group
 #pragma once
 
 #include "base/list.h"

@@ -135,7 +135,8 @@ static NOINLINE status post_and_wait(const struct buffer *data, struct address f
     return result;
 }
 
-// With no message waiting and no other receive that could be first, the peer's next packet is this one's.
+// The fast path: with no unexpected message and no posted receive that could match first, a receive may take
+// the peer's next packet straight from the transport. Returns its size, or -1.
 static ALWAYS_INLINE int64_t receive_now(const struct buffer *data, struct address from)
 {
     struct peer *peer = from.rank >= 0 ? from.comm->peers[from.rank] : NULL;
@@ -300,8 +301,8 @@ static void on_data_dropped(void *subject, status result)
         take_rts(channel, &channel->passing, channel->rts_received - 1, NULL);
 }
 
-// Without a receive, the RTS counts as arriving only once its data has passed. Until then its sender is busy
-// with the data, and could act on no answer.
+// If no receive matches, the data is dropped, and the RTS is matched again or queued only after that. Until
+// then the sender is still sending the data, and could not act on a CTS or FIN.
 static NOINLINE void take_rts_with_long_data(struct channel *channel, const struct packet *packet,
                                              uint64_t number)
 {
@@ -326,7 +327,8 @@ void on_rts(struct peer *from, const struct packet *packet)
     }
     if (packet->bytes > 0 && rts->bytes > RTS_PAYLOAD_MAX)
         pull_keep_key(channel, number, packet);
-    // A stream may cut the packet anywhere. The sender still has the data, and can be asked for it.
+    // A stream may cut the packet anywhere. Partial data is ignored: the sender still has it, and a CTS asks
+    // for it.
     take_rts(channel, rts, number,
              rts->bytes > 0 && packet->present == (int64_t)rts->bytes ? packet->data : NULL);
 }

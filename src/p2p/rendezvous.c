@@ -26,7 +26,7 @@
 // The header of PACKET_CTS. Its payload, if any, is a `struct invitation`.
 struct cts {
     uint64_t rts_number;
-    int64_t bytes;    // how many to send, or one of these
+    int64_t bytes;    // how many to send, or a CTS_ value
     uint64_t address; // of the receiver's buffer
 };
 enum {
@@ -91,7 +91,7 @@ static bool may_bring_long_data(const struct transfer *send)
            send->buffer.bytes <= BYTES_MAX;
 }
 
-// A receiver that was late for one message is probably late for the next few too.
+// A receiver that was late for one RTS with `brings_data` will probably be late for the next few too.
 static void note_data_was_wanted_later(struct channel *channel, uint64_t rts_number)
 {
     if (rts_number + 1 == channel->last_bringing)
@@ -155,13 +155,13 @@ static void write_half(struct transfer *send, uint64_t address)
 }
 
 // A zero-copy send must wait for the FIN. That pays for a very long message, and costs nothing in a one-way
-// run, where later messages fill the wait.
+// burst, where later messages fill the wait.
 static bool send_zero_copy(struct transfer *send, int64_t bytes)
 {
-    enum { RUN_MIN = 4 };
+    enum { BURST_MIN = 4 };
     struct peer *peer = send->channel->peer;
-    bool is_in_run = send->channel->rendezvous.count >= RUN_MIN && !channel_is_receiving(send->channel);
-    int64_t least = is_in_run ? UNASKED_BYTES_MAX : ZERO_COPY_BYTES_MIN;
+    bool is_in_burst = send->channel->rendezvous.count >= BURST_MIN && !channel_is_receiving(send->channel);
+    int64_t least = is_in_burst ? UNASKED_BYTES_MAX : ZERO_COPY_BYTES_MIN;
     if (!peer->transport->has_zero_copy || bytes < least || !settings.single_copy || send->buffer.layout)
         return false;
     address_data(send, true);
@@ -289,8 +289,8 @@ static void send_fin(struct channel *channel, struct fin fin)
     peer_send_copy(channel->peer, PACKET_FIN, &fin, sizeof fin, NULL, 0);
 }
 
-// A receive sends nothing, so its `desc.header` keeps the RTS, `desc.sent` the time when it was first
-// undecided, and `mode` this flag.
+// A receive sends no data, so it reuses fields: `desc.header` keeps the RTS, `desc.sent` the time of the
+// first attempt to choose a copying method, and `mode` this flag.
 enum { QUICK_TO_WRITE = 1 };
 
 static const struct rts *rts_of(const struct transfer *receive)
@@ -319,7 +319,7 @@ static enum copying choose_copying(const struct transfer *receive, int64_t waite
                                                       bytes == (int64_t)rts->bytes});
 }
 
-// Copies what it can by itself. Returns what a CTS should ask for, or 0 if it has everything.
+// Reads what it can from the sender's memory. Returns `bytes` for the CTS, or 0 if no data is missing.
 static int64_t fetch(const struct transfer *receive, enum copying copying)
 {
     struct peer *peer = receive->channel->peer;
@@ -342,7 +342,8 @@ static int64_t fetch(const struct transfer *receive, enum copying copying)
 }
 
 // Programs often receive into memory that they have just allocated. The kernel provides its pages about twice
-// as fast in one call as fault by fault (from Linux 5.14). A program that never does is seldom checked.
+// as fast in one call as fault by fault (from Linux 5.14). After 31 resident buffers in a row, only every
+// 31st is checked.
 static void provide_pages(char *base, int64_t bytes)
 {
     enum { PAGE = 4096, POPULATE_WRITE = 23, BYTES_MIN = 256 << 10, TRUSTED = 31 };
@@ -358,7 +359,7 @@ static void provide_pages(char *base, int64_t bytes)
     }
 }
 
-static void answer(struct transfer *receive, enum copying copying)
+static void reply_to_rts(struct transfer *receive, enum copying copying)
 {
     struct channel *channel = receive->channel;
     struct peer *peer = channel->peer;
@@ -397,7 +398,7 @@ void rendezvous_decide(struct task *task)
         if (peer->failure)
             receive_complete(receive, peer->failure);
         else
-            answer(receive, copying);
+            reply_to_rts(receive, copying);
     }
     if (!list_is_empty(&matcher->undecided))
         engine_queue(task);
@@ -418,8 +419,8 @@ void rendezvous_take_data(struct transfer *receive, uint64_t number, const struc
     peer_receive_into(receive->channel->peer, packet, &receive->buffer, complete_with_fin, receive);
 }
 
-// Within a host the choice is left to a task. The call that posts a nonblocking receive then returns at once,
-// and by the time of the choice, the program has usually started the other messages of its exchange.
+// Within a host, a task chooses the copying method later. The call that posts a nonblocking receive then
+// returns at once, and by the time of the choice the program has usually started the rest of its exchange.
 void rendezvous_accept(struct transfer *receive, const struct rts *rts, uint64_t number, const void *data)
 {
     struct channel *channel = receive->channel;
@@ -441,7 +442,7 @@ void rendezvous_accept(struct transfer *receive, const struct rts *rts, uint64_t
     receive->desc.sent = 0;
     receive->mode = 0;
     if (!peer->transport->choose_copying || receive->buffer.layout || job.oversubscribed) {
-        answer(receive, choose_copying(receive, 0));
+        reply_to_rts(receive, choose_copying(receive, 0));
         return;
     }
     struct buffer room = buffer_of_bytes(receive->buffer.base, receive->request.status.bytes);

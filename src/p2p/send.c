@@ -66,7 +66,8 @@ void send_payload(struct transfer *send, int64_t bytes)
     peer_send(send->channel->peer, &send->desc);
 }
 
-// Two copies are slower than one where the data of many senders outgrows the caches, and between devices.
+// The eager protocol's two copies cost too much where the data of many senders outgrows the caches, and
+// between devices, so the limit is lower there.
 static int64_t eager_limit(const struct transfer *send)
 {
     const struct transport *transport = send->channel->peer->transport;
@@ -82,7 +83,7 @@ static bool needs_rendezvous(const struct transfer *send)
     return send->mode & SEND_SYNCHRONOUS || send->buffer.bytes > eager_limit(send);
 }
 
-// False if the send must be held.
+// Deducts the send's cost from the credit. False if there is too little, and the send must be held.
 static bool charge(const struct transfer *send)
 {
     struct peer *peer = send->channel->peer;

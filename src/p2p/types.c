@@ -1,4 +1,4 @@
-// The request types of plain sends and receives, and how reports speak of them.
+// The request types of plain sends and receives, and their descriptions in hang reports.
 #include "p2p/p2p.h"
 
 void p2p_describe_address(struct address address, const char *direction, FILE *out)

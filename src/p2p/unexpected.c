@@ -48,7 +48,7 @@ static void on_payload_here(void *subject, status result)
     struct unexpected *message = channel->arriving;
     struct transfer *matched_receive = channel->matched_receive;
     channel->matched_receive = NULL;
-    if (!result) // otherwise it stays marked, and whatever receives it gets the peer's failure
+    if (!result) // on failure it stays `arriving`, so its receive gets the peer's error
         channel->arriving = NULL;
     if (matched_receive)
         receive_unexpected(matched_receive, channel, message);

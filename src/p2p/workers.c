@@ -9,8 +9,8 @@
 #include "transport/fabric.h"
 
 // A rank with one core gains nothing from a second worker, whose rings would only take memory. Otherwise it
-// has twice as many as cores, so that threads with several communicators each seldom meet. UCC has one
-// context.
+// has twice as many workers as cores, so that threads with several communicators each seldom share one. UCC
+// has a single context, and so allows one worker.
 int workers_worth_having(void)
 {
     if (calls_have_stand_ins() || settings.ucc || settings.hcoll)
@@ -54,7 +54,7 @@ void comm_choose_worker(struct comm *comm)
     bias_give_up();
     if (!is_ready(worker))
         return;
-    // The first search of a group may build its index, and other workers' communicators share the group.
+    // Build the group's lazy index now, with all workers held: other workers may share the group.
     group_rank_of(comm->group, this_process());
     comm->object.workers = worker->self;
     comm->peers = allocate_apart((size_t)comm->size * sizeof(struct peer *));
