@@ -71,7 +71,7 @@ static void add_frame(struct backtrace *trace, uintptr_t address)
     frame->in_library = path != program_path();
 }
 
-// A return address belongs to the line after the call.
+// A return address may belong to the line after the call, so one is subtracted.
 static void add_callers(struct backtrace *trace, void *const *stack, int at, int depth)
 {
     for (; at < depth && trace->count < FRAMES_MAX; at++)
@@ -92,7 +92,7 @@ void backtrace_record_caller(struct backtrace *trace)
     memset(trace, 0, sizeof *trace);
     void *stack[OWN_FRAMES_MAX + FRAMES_MAX];
     int depth = backtrace_addresses(stack, LENGTH(stack)), at = 0;
-    while (at < depth && !is_own_code(stack[at])) // a sanitizer's
+    while (at < depth && !is_own_code(stack[at])) // skips a sanitizer's frames
         at++;
     while (at < depth && is_own_code(stack[at]))
         at++;

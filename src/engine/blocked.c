@@ -16,8 +16,8 @@ _Static_assert(sizeof(struct wait_entry) <= WAIT_ENTRY_BYTES, "an entry must fit
 
 // Most waits that sleep are still short, and are not worth a description.
 #define PUBLISH_AFTER (50 * MILLISECOND)
-// A loop that spends this much processor time between two tests is doing work of its own.
-// With ten times as much, it is so even if a busy host leaves it only a sliver of the time.
+// A loop that uses this much CPU time between two tests is computing, not polling, provided that it gets 5%
+// of a core. With ten times as much it counts as computing however little of a core it gets.
 #define WORK_BETWEEN_POLLS (100 * MICROSECOND)
 #define SURE_WORK_BETWEEN_POLLS MILLISECOND
 
@@ -31,10 +31,10 @@ enum { LOOKS_TO_JUDGE_ALONE = 4 };
 struct blocked_context blocked_context;
 struct blocked_windows blocked_windows;
 
-// A thread in a wait that has ticked.
+// A thread in a wait that has called blocked_tick.
 struct waiter {
     struct list link;
-    int64_t since;             // its first tick, or the last that it published; 0 outside such a wait
+    int64_t since;             // time of its first tick or last publication; 0 outside such a wait
     struct blocked_call *call; // set once it is among `waiters`
     bool external, looked;
 };
@@ -202,7 +202,7 @@ static bool is_watched(void)
     return reporter.has_daemon && settings.hang_check_interval > 0;
 }
 
-// For flow control, where the launcher cannot tell that the job stands still.
+// With no launcher to detect standstills for flow control, a rank counts its own time without progress.
 static void count_own_standstill(int64_t nanoseconds)
 {
     static THREAD_LOCAL int64_t stood;
@@ -294,7 +294,7 @@ void blocked_polling(const struct wait *what)
     int64_t now = clock_now();
     bool works = works_between_polls(now);
     publish_polling(what, now, works ? RANK_COMPUTES : RANK_POLLS);
-    // The launcher takes such a rank for one that computes, and it may yet be polling for ever.
+    // The launcher takes a rank that works between polls to be computing, but it may be polling for ever.
     if (works || !is_watched())
         count_own_standstill(STANDSTILL_TIME / 4);
 }
@@ -318,7 +318,7 @@ void blocked_serve(const struct wait *wait, int64_t *published)
     }
 }
 
-// The job's packet counts can only balance with those of the ranks that have left.
+// The job's counts of packets sent and received balance only if ranks that exit publish their final counts.
 static void publish_last_counts(void)
 {
     if (getpid() != reporter.entry->record.pid || !engine_lock_at_exit())

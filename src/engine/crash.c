@@ -25,7 +25,7 @@ static struct {
     pid_t rank_pid;
     atomic_flag has_happened;
 } crash = {.has_happened = ATOMIC_FLAG_INIT};
-static THREAD_LOCAL uintptr_t within_stack; // a fault above this is past the top, and so is no overflow
+static THREAD_LOCAL uintptr_t within_stack; // a fault above this address is no stack overflow
 
 struct registers {
     uintptr_t instruction, stack;

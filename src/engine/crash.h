@@ -1,8 +1,8 @@
-// Saying where a rank crashed.
+// Reports where a rank crashed.
 #pragma once
 
-// Catches the fatal signals that the program has left alone. The process still dies of its signal.
+// Catches the fatal signals for which the program has no handler. The process still dies of its signal.
 void crash_start(void);
 
-// For a rank that has only now got a wait-state entry.
+// Call when a rank gets its wait-state entry only after crash_start: see boot/late.h.
 void crash_find_record(void);

@@ -1,5 +1,5 @@
-// The loop that moves everything. A waiter polls the sources of the workers that it holds, runs the tasks
-// that they queued, and sleeps when spinning no longer pays.
+// The progress engine. A waiter polls the sources of the workers that it holds, runs the tasks that they
+// queued, and sleeps when spinning no longer pays.
 #pragma once
 
 #include "base/status.h"
@@ -22,10 +22,11 @@ void engine_add_source(struct worker *worker, struct source *source);
 void engine_remove_source(struct source *source);
 
 // For events too rare to deserve a look in every round. Such a source is polled when a wait has been idle for
-// some rounds, before a sleep, and every few milliseconds otherwise. To act, it becomes an ordinary source.
+// some rounds, before a sleep, and every few milliseconds otherwise. When it finds work, it adds itself as an
+// ordinary source until that is done.
 void engine_add_idle_source(struct worker *worker, struct source *source);
 
-// For a source's `arm`, if it needs polling although nothing will wake a sleeper: bounds the coming sleep.
+// Bounds the coming sleep. For the `arm` of a source whose events cannot wake a sleeper.
 void engine_limit_sleep(int64_t nanoseconds);
 
 // A descriptor in the epoll set, which belongs to the main worker. `ready` obeys the rules of a source's
@@ -37,7 +38,7 @@ struct watch {
 void engine_watch(struct watch *watch, uint32_t events); // adds or changes; level-triggered
 void engine_unwatch(struct watch *watch);
 
-// Watches are looked at before sleeping and every so often. A source that needs them sooner calls this.
+// Watches are polled before sleeping and every millisecond or so. A source that needs them sooner calls this.
 bool engine_poll_watches(void);
 
 // Queueing a queued task does nothing.
@@ -59,8 +60,8 @@ struct wait {
     void *subject;
     // Something outside the job's messages may end this wait (a disk, another job), so it is no deadlock.
     bool external;
-    // For the progress thread. It spins only just after it has had work, runs only the tasks that are marked
-    // for it, and is in no report.
+    // Set for the library's own threads. Such a wait spins only just after it has had work, runs only tasks
+    // with `on_any_thread`, and appears in no hang report.
     bool background;
 };
 
@@ -68,7 +69,7 @@ struct wait {
 void engine_wait(const struct wait *wait);
 
 // For a call that only tests: makes the progress that can be made now, and tells whether the wait is over.
-// The first is for a wait that has just been found not to be over, and that only progress can end.
+// engine_poll_pending is for a wait that has just been found not to be over, and that only progress can end.
 bool engine_poll_pending(const struct wait *wait);
 
 static inline bool engine_poll(const struct wait *wait)
@@ -76,20 +77,21 @@ static inline bool engine_poll(const struct wait *wait)
     return wait->is_over(wait->subject) || engine_poll_pending(wait);
 }
 
-// What ranks that share cores know in common. Times are by clock_now.
+// State shared by the ranks that share cores. Times are by clock_now.
 struct core_sharing {
-    // Until then, waiters sleep where they would yield. All must, since sleepers that are woken run ahead of
-    // yielders, and would starve them.
+    // Until this time, waiters sleep instead of yielding. The ban is shared because a woken sleeper runs
+    // ahead of yielders, and would starve them.
     _Atomic int64_t yield_ban;
-    // When a rank last copied a long message. A core that went to such work was not lost.
+    // When a rank last copied a long message. A slow yield during such a copy gave the core to useful work,
+    // and does not count towards `yield_ban`.
     _Atomic int64_t copied_at;
 };
 INTERNAL struct core_sharing *engine_core_sharing;
 
 void engine_note_long_copy(void);
 
-// When a rank of this host was last in a long wait, to within a millisecond. A rank that goes to sleep sets
-// it ahead, until any rank wakes.
+// When a rank of this host was last in a long wait, to within a millisecond. A rank that goes to sleep sets a
+// time in the future, which stands until any rank wakes.
 INTERNAL _Atomic int64_t *engine_waited_at;
 
 // Set while this rank has given its core up in a wait.
@@ -98,7 +100,7 @@ INTERNAL _Atomic bool *engine_is_away;
 // Tells waiting threads that something they may wait for changed outside a poll or task.
 void engine_notify(void);
 
-// A source has changed since it was armed: a thread that sleeps on it must wake and arm it again.
+// Set when a source has changed since it was armed: the thread that sleeps on it must wake and arm it again.
 INTERNAL THREAD_LOCAL bool engine_is_roused;
 static inline void engine_rouse(void)
 {

@@ -3,11 +3,11 @@
 
 #include "base/compiler.h"
 
-// GATE_RECORDED only keeps the hot calls from going round api/routes.h.
+// GATE_RECORDED is open, but makes hot calls go through api/routes.h too.
 enum { GATE_OPEN, GATE_RECORDED, GATE_CLOSED };
 INTERNAL _Atomic uint8_t api_gate;
 
-// The program's one use of MPI_Init and MPI_Finalize.
+// Where the program is between MPI_Init and MPI_Finalize.
 enum world_stage { WORLD_UNUSED, WORLD_IN_USE, WORLD_FINALIZED };
 INTERNAL _Atomic enum world_stage world_stage;
 

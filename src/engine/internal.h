@@ -5,18 +5,18 @@
 
 // ---- lock.c
 
-// When the progress thread takes a worker, the bias is only suspended. Any other thread ends it.
+// The progress thread only suspends the owner's bias when it takes a worker. Any other thread ends it.
 INTERNAL THREAD_LOCAL bool is_progress_thread;
 
-// These are called with the main worker's mutex. The first makes this thread the owner. The second unlocks
-// it, and gives the owner its bias back.
+// Call these with the main worker's mutex. bias_claim makes this thread the owner. bias_restore unlocks the
+// mutex, and gives the owner its bias back.
 void bias_claim(void);
 void bias_restore(void);
 
-// The gate has changed.
+// Updates `may_skip_routes` after `api_gate` has changed.
 void bias_review_gate(void);
 
-// The workers that this thread's calls have named.
+// The workers that this thread's calls have used, apart from calls that hold all.
 INTERNAL THREAD_LOCAL worker_set familiar_workers;
 
 // True if another thread wants a worker that this one holds.
@@ -30,8 +30,8 @@ void workers_release(worker_set set);
 // One round on these workers, which the caller holds. True if anything happened.
 bool workers_progress(worker_set set, bool background);
 
-// MPI promises progress on every communicator, whichever a thread waits on. This makes some on those of the
-// workers that no thread holds.
+// Makes progress on the workers in `set` that no thread holds, since MPI promises progress on every
+// communicator, whichever a thread waits on.
 bool workers_help(worker_set set, bool background);
 
 // Polls the sources and runs no task. True if anything happened, or a task is ready for this wait.
@@ -43,7 +43,7 @@ void idle_sources_poll(const struct worker *worker);
 bool sources_arm(worker_set set);
 void sources_disarm(worker_set set);
 
-// Does what a round of polling is too frequent for: timers, watches, and helping. `now` is from clock_now.
+// The work that is too costly for every round: timers, watches and workers_help. `now` is from clock_now.
 void engine_attend(int64_t now, bool background);
 
 // When the next timer is due, or INT64_MAX.
@@ -58,8 +58,8 @@ void watches_sleep(int64_t nanoseconds);
 
 // ---- sleepers.c
 
-// A thread that has stopped spinning. One of them, the watcher, sleeps on the watches, and the others on
-// their condition. The three functions that take one are called with all workers held.
+// A thread that has stopped spinning. One sleeper, the *watcher*, sleeps on the epoll set, and the others on
+// their condition variables. Functions that take a sleeper need all workers held.
 struct sleeper {
     struct list link;
     const struct wait *wait;
@@ -70,12 +70,12 @@ struct sleeper {
 
 status sleepers_start(void);
 
-// Before workers are unlocked: whatever their holder did, the sleepers that it concerns hear of it.
+// Call before unlocking workers: wakes sleepers whose waits are over, and the watcher if a source changed.
 void sleepers_wake_concerned(void);
 
 // True if this thread may arm the sources and sleep on the watches; it then calls sleeper_leave_watches.
 bool sleeper_take_watches(struct sleeper *sleeper);
 void sleeper_leave_watches(struct sleeper *sleeper);
 
-// Sleeps until the wait is over, the watches fall vacant or the time is up.
+// Sleeps until the wait is over, the watcher leaves or the time is up.
 void sleeper_sleep(struct sleeper *sleeper, int64_t nanoseconds);

@@ -7,5 +7,6 @@ void job_barrier_wait(const char *description);
 // The same while the job starts. It sleeps at first, because spinning would slow the ranks that it waits for.
 void job_barrier_wait_at_start(const char *description);
 
-// For a call that needs another process or the launcher: see boot/late.h. Usually it returns at once.
+// Waits until the job has started, in a call that needs another process or the launcher: see boot/late.h.
+// Usually it returns at once.
 void job_await_late_start(void);

@@ -25,8 +25,8 @@ THREAD_LOCAL struct bias own_bias;
 THREAD_LOCAL worker_set familiar_workers;
 THREAD_LOCAL bool is_progress_thread;
 
-// Guarded by the main worker. It is NULL before MPI starts, and again for good once threads share the
-// library.
+// The bias of the thread that started MPI, guarded by the main worker. NULL before that, and for good once
+// threads share the library.
 static struct bias *owner;
 
 static long membarrier(int command)
@@ -43,7 +43,7 @@ static ALWAYS_INLINE void lock(struct worker *worker)
     atomic_fetch_sub_explicit(&worker->contenders, 1, memory_order_relaxed);
 }
 
-// Which workers are in use is settled only once the main one is held.
+// Call with the main worker locked first, if it is wanted: until then `workers_in_use` may grow.
 static ALWAYS_INLINE void lock_the_rest(void)
 {
     worker_set others = held_workers() & ~MAIN_WORKER;
@@ -88,7 +88,7 @@ void bias_give_up(void)
     if (own_bias.is_inside) {
         engine_unlock();
         lock(main_worker);
-        lock_the_rest(); // which another thread may have started just now
+        lock_the_rest(); // another thread may have just started a worker
         own_bias.has_bias = own_bias.may_skip_routes = false;
         engine_is_threaded = true;
     }
@@ -116,7 +116,8 @@ void bias_claim(void)
 
 // ---- Real locks
 
-// With the main worker's mutex. False, without it, if this thread has got its bias back meanwhile.
+// Call with the main worker's mutex: revokes another thread's bias. Returns false, with the mutex unlocked,
+// if this thread has got its own bias back meanwhile.
 static NOINLINE bool settle_bias(void)
 {
     if (owner == &own_bias) {

@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "engine/internal.h"
 
-// Watches that no source looks after carry nothing urgent, and looking costs a system call.
+// Polling the watches costs a system call. Sources poll the urgent ones themselves, so the rest can wait.
 static const int64_t ATTEND_INTERVAL = MILLISECOND;
 enum { ROUNDS_BETWEEN_CLOCKS = 1024, TASKS_PER_ROUND = 64, ROUNDS_OF_HELP = 64 };
 
@@ -170,7 +170,7 @@ bool workers_progress(worker_set set, bool background)
     return moved;
 }
 
-// True if the interval had passed.
+// True if ATTEND_INTERVAL had passed.
 static bool worker_attend(struct worker *worker, int64_t now)
 {
     while (timers_next_due(worker->self) <= now)
@@ -180,7 +180,7 @@ static bool worker_attend(struct worker *worker, int64_t now)
         worker->attended_at = now;
     if (is_time && worker == main_worker)
         engine_poll_watches();
-    // This comes last, since the watches may have taken the note that would have ended a sleep.
+    // This comes last, since polling the watches may have consumed the wake-up for an idle source's event.
     idle_sources_poll(worker);
     return is_time;
 }

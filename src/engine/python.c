@@ -57,7 +57,7 @@ static struct {
 static void *none; // NULL unless there is an interpreter
 static char uncaught[SCRIPT_LINE_BYTES];
 
-// ---- Holding the interpreter
+// ---- Holding the GIL
 
 struct held_gil {
     int state;
@@ -65,8 +65,8 @@ struct held_gil {
     void *exception[3];
 };
 
-// Another thread that holds the interpreter may be waiting for this one, so it is taken only if there is
-// none.
+// Another thread that holds the GIL may be waiting for this one. So the GIL is taken only if this thread is
+// the interpreter's only one, or already holds it.
 static bool try_to_hold(struct held_gil *hold)
 {
     void *thread = none && python.Py_IsInitialized() ? python.PyGILState_GetThisThreadState() : NULL;
@@ -77,7 +77,7 @@ static bool try_to_hold(struct held_gil *hold)
     if (!is_alone && !python.PyGILState_Check())
         return false;
     hold->state = python.PyGILState_Ensure();
-    // A collection could run destructors that call MPI.
+    // A garbage collection could run destructors that call MPI.
     hold->collects = python.PyGC_Disable && python.PyGC_Disable();
     python.PyErr_Fetch(&hold->exception[0], &hold->exception[1], &hold->exception[2]);
     return true;
@@ -91,7 +91,7 @@ static void let_go(const struct held_gil *hold)
     python.PyGILState_Release(hold->state);
 }
 
-// For an attribute that its object keeps alive. NULL stands for None too.
+// A borrowed reference to an attribute that its object keeps alive. NULL if it is missing or None.
 static void *attribute(void *object, const char *name)
 {
     void *value = object ? python.PyObject_GetAttrString(object, name) : NULL;
@@ -158,7 +158,7 @@ void python_line_without_lock(char line[SCRIPT_LINE_BYTES])
 
 // ---- An uncaught exception
 
-// mpi4py finalizes MPI when the interpreter is gone, so the exception must be noted before that.
+// mpi4py finalizes MPI after the interpreter is gone, so the exception must be noted before that.
 static void *note_uncaught(UNUSED void *self, UNUSED void *unused)
 {
     void *type = python.PySys_GetObject("last_type");

@@ -97,7 +97,7 @@ status request_finish(struct request **handle, struct message_status *message_st
 
 // ---- Requests that the program freed before they were complete
 
-// Destroying may call the program's code, which `on_done` must not.
+// Destruction is a task because it may call the program's code, which `on_done` must not.
 static void destroy_abandoned(struct task *task)
 {
     struct worker *worker = task->worker;

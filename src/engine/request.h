@@ -30,22 +30,22 @@ struct request_type {
     // The rest may be NULL.
     status (*start)(struct request *request); // set for persistent requests only
     status (*cancel)(struct request *request);
-    // Runs before a wait for this request alone, and may do its work on the spot.
+    // Runs before a wait for this request alone, and may do the request's work in the waiting thread.
     void (*hasten)(struct request *request);
     // How many of its messages are in a rendezvous with their receivers: see p2p_wait_for_all.
     int (*count_rendezvous)(const struct request *request);
     // Runs in the call that reports completion, before the status and error are read. It may run more than
     // once (MPI_Request_get_status), and may call the program's code.
     void (*query)(struct request *request);
-    // Completes a request that the program frees, if it only waits for others. A request of several workers
-    // needs this, because whichever of them completes it may not destroy it.
+    // Completes, when the program frees it, a request that only waits for other operations. A request that
+    // spans several workers needs this, because the one worker that completes it may not destroy it.
     void (*abandon)(struct request *request);
     // Releases what the request holds, when it is complete and has no handle. May call the program's code.
     status (*destroy)(struct request *request);
     bool external;             // as in struct wait
     bool collective;           // MPI_Request_free is an error while it is active
     bool partitioned;          // likewise, and so is MPI_Cancel
-    bool completed_by_program; // through a handle, which therefore outlasts MPI_Request_free
+    bool completed_by_program; // by way of its handle, which therefore outlasts MPI_Request_free
 };
 
 struct request {
@@ -54,7 +54,7 @@ struct request {
     bool done;          // true also for a persistent request that is not active
     bool active;        // started, and its completion not yet reported
     bool awaited;       // a thread is blocked until this very request is done
-    bool is_overlapped; // the progress thread has taken it on
+    bool is_overlapped; // the progress thread is to move it
     status error;
     struct message_status status;
     struct object *owner; // the communicator, window, file or session whose handler gets the error, or NULL
@@ -81,8 +81,8 @@ static inline void request_init(struct request *request, const struct request_ty
     request->on_done = NULL;
 }
 
-// For the program: active, with a handle, holding `owner`. The bytes past `struct request` are not set.
-// Calls on it will hold these workers, as the caller does now.
+// Makes a request for the program: active, with a handle, retaining `owner`. The bytes past `struct request`
+// are not set. Calls on it will hold the workers in `set`, which the caller must hold now.
 static inline void *request_new_on(worker_set set, const struct request_type *type, struct object *owner)
 {
     struct request *request = pool_take(&worker_in(set)->requests, OBJECT_REQUEST, REQUEST_BYTES);
@@ -158,7 +158,7 @@ status request_blame(const struct request *request, status error);
 // its error.
 status request_report(struct request *request, struct message_status *message_status);
 
-// Reports it, and then destroys it and clears `*handle`, or makes a persistent one inactive.
+// As request_report. Then destroys the request and clears `*handle`, or makes a persistent one inactive.
 status request_finish(struct request **handle, struct message_status *message_status);
 
 // Gives up the handle. The request is destroyed once it is complete, by way of its `on_done`.

@@ -8,12 +8,12 @@
 #include <sys/eventfd.h>
 
 // The list is guarded by `lock`, which is taken after the workers' locks. `watcher` changes only while all
-// workers are held as well, so that any one is enough to read it.
+// workers are held as well, so holding any one worker is enough to read it.
 static struct {
     pthread_mutex_t lock;
     struct list all;
     struct sleeper *watcher;
-    _Atomic worker_set awaited; // what any of them waits on
+    _Atomic worker_set awaited; // the workers that any sleeper waits on
     struct watch wake_up;
 } sleepers = {.lock = PTHREAD_MUTEX_INITIALIZER, .all = EMPTY_LIST(sleepers.all)};
 
@@ -21,7 +21,7 @@ THREAD_LOCAL bool engine_is_roused;
 
 static void on_wake_up(struct watch *watch, UNUSED uint32_t events)
 {
-    // While the watcher is still in its sleep, the event is all that can end it.
+    // Leave the eventfd readable while a watcher sleeps: nothing else would wake it.
     eventfd_t count;
     if (!sleepers.watcher)
         eventfd_read(watch->descriptor, &count);
@@ -99,7 +99,7 @@ bool sleeper_take_watches(struct sleeper *sleeper)
     return true;
 }
 
-// It wakes all other sleepers: if it woke just one, that one's wait might be over, and nobody would watch.
+// Wakes all other sleepers. If only one were woken, its wait might be over, which would leave no watcher.
 void sleeper_leave_watches(struct sleeper *sleeper)
 {
     pthread_mutex_lock(&sleepers.lock);

@@ -3,7 +3,7 @@
 
 #include "base/compiler.h"
 
-// For about 2 µs, in which a rank serves nothing else.
+// How many paused polls of a line take about 2 µs, during which the rank serves nothing else.
 enum { PAUSED_LOOKS = 80 };
 
 // How many of the processor's pauses take about 25 ns. One takes from a few to over a hundred cycles.
@@ -19,15 +19,15 @@ static inline void processor_pause(void)
 #endif
 }
 
-// A look that comes sooner takes the line from the other core before that has finished with it.
+// Polling more often would take the line from the other core before that has finished writing it.
 static inline void spin_pause(void)
 {
     for (int i = 0; i < pauses_between_looks; i++)
         processor_pause();
 }
 
-// Up to this much, a reader does best to ask for the data along with the line that will announce it, at every
-// look. All then cross between the cores at once, where the data would otherwise follow the announcement.
+// Up to this size, a reader prefetches the data at every poll of the line that will announce it. All lines
+// then cross between the cores at once, instead of the data following the announcement.
 enum { WATCHED_BYTES_MAX = 512 };
 
 static inline void spin_watch(const char *data, int64_t bytes)
@@ -36,7 +36,7 @@ static inline void spin_watch(const char *data, int64_t bytes)
         __builtin_prefetch(data + at);
 }
 
-// For the writer of such data, whose stores would otherwise wait for one line after another.
+// The writer's side: prefetches all lines for writing, so that its stores do not wait for one after another.
 static inline void spin_claim(const void *announcement, const char *data, int64_t bytes)
 {
     prefetch_for_writing(announcement);
@@ -44,8 +44,8 @@ static inline void spin_claim(const void *announcement, const char *data, int64_
         prefetch_for_writing(data + at);
 }
 
-// For a line that this core will answer in. It then arrives ready to be written, and so crosses between the
-// cores once for each message and not twice.
+// spin_pause for a line in which this core will reply. The line arrives in exclusive state, and so crosses
+// between the cores once for each message, not twice.
 static inline void spin_pause_to_answer(const void *line)
 {
     spin_pause();

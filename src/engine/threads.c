@@ -35,9 +35,9 @@ int64_t cores_of_this_rank(void)
 
 // ---- The progress thread
 //
-// Waking a thread would cost a call more than most messages do. So the thread looks in at intervals, and
-// serves a worker that has work for it and that the program has not polled since the last look. It stops when
-// the program polls again, and ends when it has long had nothing to do.
+// Waking a thread would cost a call more than most messages do. So the thread wakes by itself at intervals,
+// and serves each worker that has work for it and that the program has not polled in the last interval. It
+// stops serving when the program polls again, and exits when it has long had nothing to do.
 
 static const int64_t SHORTEST_INTERVAL = MILLISECOND, LONGEST_INTERVAL = 4 * MILLISECOND;
 enum { IDLE_LOOKS_BEFORE_ENDING = 64 };
@@ -45,8 +45,8 @@ enum { IDLE_LOOKS_BEFORE_ENDING = 64 };
 static atomic_bool is_running;
 static atomic_int windows_served;
 
-// Programs leave receives and windows behind at MPI_Finalize. Polling on would meet the other ranks' exits,
-// and the network libraries' exit handlers.
+// Programs leave receives and windows behind at MPI_Finalize. Polling after that would see the other ranks'
+// exits as failures, and race with the network libraries' exit handlers.
 static worker_set workers_with_work(void)
 {
     if (world_stage == WORLD_FINALIZED && api_gate == GATE_CLOSED)
@@ -106,8 +106,8 @@ static worker_set workers_left_alone(unsigned *rounds_seen)
     return set;
 }
 
-// Work may be added just as the thread ends. Either this sees it, or see_that_it_runs finds the flag clear
-// and starts a new thread.
+// Work may be added just as the thread exits. Either this check sees the work, or see_that_it_runs finds
+// `is_running` clear and starts a new thread.
 static bool stays(void)
 {
     is_running = false;
@@ -121,7 +121,7 @@ static int64_t processor_time(void)
     return used.tv_sec * SECOND + used.tv_nsec;
 }
 
-// Returns how long the program kept all its cores busy meanwhile: all that time, or 0.
+// Sleeps. Returns the time slept if the program kept all its cores busy meanwhile, and otherwise 0.
 static int64_t sleep_and_measure(int64_t interval, int64_t cores)
 {
     int64_t start = clock_now(), used = processor_time();
@@ -130,9 +130,10 @@ static int64_t sleep_and_measure(int64_t interval, int64_t cores)
     return processor_time() - used > elapsed * cores - elapsed / 2 ? elapsed : 0;
 }
 
-// Within a host there is no latency to hide, and a core that is taken from the program copies more slowly
-// than the program's own wait would. So the thread holds off while no rank waits, but not for ever, since one
-// may be polling. A program that has a GPU often spins until that has finished, which is no work.
+// Within a host there is no latency to hide, and a thread that competes with the program for a core copies
+// more slowly than the program's own wait would. So the thread holds off while no rank waits, for 40 ms at
+// most, since a rank may be polling. It never holds off with a GPU, where a busy core often only spins for
+// the device.
 static bool holds_off(int64_t busy_time)
 {
     return busy_time > 0 && busy_time < 40 * MILLISECOND && job.host_count == 1 && windows_served == 0 &&
@@ -188,13 +189,13 @@ void progress_thread_release(void)
     windows_served--;
 }
 
-// Ranks that share cores have no time to spare for it.
+// An oversubscribed host has no CPU time to spare for the thread.
 bool progress_thread_overlaps(void)
 {
     return settings.overlap && !job.oversubscribed;
 }
 
-// Without the thread, the request moves whenever the program is inside MPI.
+// If the thread cannot start, the request still moves whenever the program is inside MPI.
 void progress_thread_take_on(struct request *request)
 {
     if (request->done || !progress_thread_overlaps())

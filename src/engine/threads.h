@@ -8,7 +8,7 @@
 // Returns pthread_create's result. `run` begins with engine_enter(MAIN_WORKER).
 int own_thread_start(pthread_t *thread, void *(*run)(void *subject), void *subject);
 
-// The thread's last act: it gives up the main worker.
+// Call last in the thread. Unlocks the main worker.
 void own_thread_end(void);
 
 // The host's cores divided among its ranks, but no more than the calling thread is bound to.
@@ -19,7 +19,7 @@ int64_t cores_of_this_rank(void);
 status progress_thread_retain(void);
 void progress_thread_release(void);
 
-// It also moves the program's long nonblocking operations, if the first of these says so.
+// The thread also moves the program's long nonblocking operations, if progress_thread_overlaps() is true.
 enum { OVERLAP_BYTES_MIN = (64 << 10) + 1 };
 bool progress_thread_overlaps(void);
 void progress_thread_take_on(struct request *request);

@@ -1,4 +1,4 @@
-// How a rank waits: it spins while that pays, then offers its core to others, and then sleeps.
+// How a rank waits: it spins while that pays, then yields its core between polls, and then sleeps.
 #include "base/clock.h"
 #include "boot/boot.h"
 #include "engine/blocked.h"
@@ -153,8 +153,9 @@ static void sleep_on_watches(const struct sleeper *sleeper, struct patience *pat
     sources_disarm(sleeper->watched);
 }
 
-// A thread that polls a worker wakes the sleepers whose waits it ends, but may stop polling without a word.
-// So while one polls, the others only nap. So does a wait on several workers, which no one of them can judge.
+// A thread that polls a worker wakes the sleepers whose waits it ends, but may stop polling at any time. So
+// while another thread polls, this one sleeps only for NAP. So does a wait on several workers, since a thread
+// that holds only one of them cannot evaluate its `is_over`.
 static void sleep_once(const struct wait *wait, struct patience *patience)
 {
     struct sleeper sleeper = {.wait = wait, .workers = held_workers()};
@@ -208,11 +209,11 @@ static NOINLINE void pass_time(const struct worker *worker, const struct wait *w
     atomic_store_explicit(engine_waited_at, now + LONGEST_SLEEP, memory_order_relaxed);
     sleep_once(wait, patience);
     atomic_store_explicit(engine_waited_at, clock_now(), memory_order_relaxed);
-    // The next fruitless round comes straight back here.
+    // Makes the next idle round call pass_time again.
     patience->idle_rounds |= ROUNDS_BETWEEN_LOOKS - 1;
 }
 
-// The program's own threads must get their turn, however long messages keep this one busy.
+// Lets other threads take the locks, however long incoming messages keep this one busy.
 static NOINLINE void let_others_in(void)
 {
     bool wanted = lock_is_wanted();
@@ -222,7 +223,7 @@ static NOINLINE void let_others_in(void)
     engine_lock();
 }
 
-// Requests come in bursts, so the thread stays up for a moment after each.
+// Window accesses come in bursts, so the thread keeps polling for a moment after each.
 static NOINLINE void wait_in_background(const struct wait *wait)
 {
     int64_t spin_until = 0;
@@ -241,7 +242,7 @@ static NOINLINE void wait_in_background(const struct wait *wait)
     }
 }
 
-// Withdrawing a report lets other threads in, which may take what the wait had found.
+// blocked_resume lets other threads run, and they may consume what ended the wait. So check again after it.
 static ALWAYS_INLINE bool is_over(const struct wait *wait, struct patience *patience)
 {
     if (!wait->is_over(wait->subject))
@@ -274,7 +275,7 @@ void engine_wait(const struct wait *wait)
                 pass_time(worker, wait, &patience);
             else
                 spin_pause();
-            // What another thread did is no reason for this one to spin again.
+            // Another thread's activity does not restart this one's spinning.
             if (activity == worker->activity || (engine_is_threaded && patience.idle_since))
                 continue;
         } else if (unlikely(!atomic_load_explicit(&own_bias.has_bias, memory_order_relaxed)) &&
@@ -315,7 +316,7 @@ static NOINLINE void share_core(void)
 // True if the wait may have ended meanwhile.
 static ALWAYS_INLINE bool found_nothing(const struct wait *wait)
 {
-    // Even that clock takes a third of the call, so a program that polls rapidly reads it less often.
+    // Even clock_coarse takes a third of a test call, so a program that polls rapidly reads it less often.
     enum { RAPID_POLLS = 1024, RAPID_POLLS_PER_CLOCK = 16 };
     bool is_rapid = ++engine_idle_polls - this_thread.polls_at_look > RAPID_POLLS;
     int64_t coarse_time =

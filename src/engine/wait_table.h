@@ -1,5 +1,9 @@
-// A rank's entry in the wait-state table: what it tells its daemon, through memory, of its waits and of its
-// crash.
+// A rank's entry in the wait-state table, the shared memory through which it tells its daemon of its waits
+// and of its crash. The daemon rereads `record` if `version` was odd or has changed: a seqlock.
+//
+//   table   | local rank 0 | local rank 1 | ...            WAIT_ENTRY_BYTES each
+//   entry   | version | record | crash | standstills |
+//             '--- the rank writes --'   '- the daemon counts, for flow control
 #pragma once
 
 #include "base/source.h"
@@ -8,7 +12,7 @@
 
 enum { CALLS_MAX = 4, DESTINATIONS_MAX = 192 };
 
-// A rank that serves is in a wait, but busy with other ranks' accesses to its windows.
+// RANK_SERVES: in a wait, but busy with other ranks' accesses to its windows.
 enum rank_state { RANK_COMPUTES, RANK_WAITS, RANK_POLLS, RANK_SERVES };
 
 // Why a wait may end although no rank of the job does anything more.
@@ -20,8 +24,8 @@ enum doubt {
     DOUBT_FLOW_CONTROL = 16
 };
 
-// All ranks are inside MPI and nothing moves, so flow control should let more through. That is certain if it
-// is the only doubt.
+// A standstill: all ranks are inside MPI and nothing moves, so flow control should let more through. It is
+// certain if DOUBT_FLOW_CONTROL is the only doubt.
 enum standstill { STANDSTILL_POSSIBLE, STANDSTILL_CERTAIN, STANDSTILL_NONE };
 
 struct blocked_call {
@@ -36,7 +40,7 @@ struct rank_record {
     uint32_t doubts;
     uint64_t changes;  // grows when a wait starts or ends, and when anything moves
     uint64_t progress; // grows when anything moves but the packets of a loop that polls a window
-    uint64_t looks;    // grows when every waiting thread has looked once more, in vain
+    uint64_t looks;    // grows once every waiting thread has polled again in vain
     int64_t looked_at; // by clock_now
     uint64_t packets_sent, packets_received;
     uint64_t messages_consumed; // unexpected ones, which make no packet when they are received

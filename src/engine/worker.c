@@ -18,7 +18,7 @@ void worker_prepare(struct worker *worker)
 
 void worker_start(struct worker *worker)
 {
-    // No other thread knows of it yet, so this need not keep the order of the locks.
+    // No other thread knows this worker yet, so the lock order does not matter here.
     if (pthread_mutex_trylock(&worker->lock) != 0)
         die("a worker was in use before it started");
     workers_in_use |= worker->self;

@@ -32,7 +32,7 @@ struct task {
 };
 
 // Totals of packets queued and of packets wholly received. When the whole job's are equal, no packet is on
-// its way. An access that the network makes by itself counts as sent, and as received when it ends.
+// its way. An RDMA access counts as sent, and as received when it ends.
 struct traffic {
     uint64_t packets_sent, packets_received;
     uint64_t packets_unsent;    // of those queued, how many still wait in an outbox
@@ -52,9 +52,9 @@ struct worker {
     atomic_uint rounds;
     int64_t attended_at;
     uint64_t activity;     // grows whenever a poll or task does anything
-    uint64_t eager_rounds; // grows while a thread polls it, so that sleepers can leave that to the thread
-    uint64_t waits;        // how many have begun
-    int waiting_threads;   // of the program's
+    uint64_t eager_rounds; // grows while a thread polls actively; sleepers then leave it be
+    uint64_t waits;        // how many waits have begun
+    int waiting_threads;   // the program's, not the library's
 
     atomic_int overlapped; // requests that the progress thread should move
     int attendants;
@@ -84,8 +84,8 @@ INTERNAL struct worker workers[WORKERS_MAX];
 // It only grows, and only while all workers are held.
 INTERNAL _Atomic worker_set workers_in_use;
 
-// The first makes a worker ready for sources, and the second puts it in use. The caller holds every worker,
-// and holds this one too afterwards.
+// worker_prepare makes a worker ready for sources, and worker_start puts it in use. The caller holds every
+// worker, and afterwards holds this one too.
 void worker_prepare(struct worker *worker);
 void worker_start(struct worker *worker);
 
@@ -98,7 +98,8 @@ static inline void worker_set_attending(struct worker *worker, bool attending)
         atomic_store_explicit(worker->attending, worker->attendants > 0, memory_order_relaxed);
 }
 
-// The first of a set that is not empty. The branch lets the processor go on before the set has been loaded.
+// The first worker of a set that is not empty. The branch lets the processor speculate on the main worker
+// before `set` has been loaded.
 static inline struct worker *worker_in(worker_set set)
 {
     return likely(set & MAIN_WORKER) ? &workers[0] : &workers[__builtin_ctz(set)];
@@ -120,7 +121,7 @@ struct call {
     const char *name;
     void *return_address;       // not set by a hot call that finds the gate open
     struct object *error_owner; // see request_finish
-    worker_set workers;         // that it holds, of those in use
+    worker_set workers;         // those that it holds; see held_workers
 };
 INTERNAL THREAD_LOCAL struct call current_call;
 
@@ -141,7 +142,7 @@ struct bias {
 };
 INTERNAL THREAD_LOCAL struct bias own_bias;
 
-// Makes the locks real for good, as a second worker needs. Other threads may run meanwhile.
+// Ends the bias for good, which a second worker requires. Other threads may run meanwhile.
 void bias_give_up(void);
 
 // For a thread that holds a worker: false if it does so by the bias, and is therefore alone.
@@ -150,7 +151,7 @@ INTERNAL bool engine_is_threaded;
 void workers_lock(void);
 void workers_unlock(void);
 
-// `permission` is one of the thread's own two. If this returns false, engine_lock must follow.
+// `permission` is `has_bias` or `may_skip_routes` of `own_bias`. On false, engine_lock must follow.
 static ALWAYS_INLINE bool engine_enter_by_bias(const atomic_bool *permission)
 {
     atomic_store_explicit(&own_bias.is_inside, true, memory_order_relaxed);
