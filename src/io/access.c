@@ -10,7 +10,7 @@
 
 enum {
     CONVERSION_BYTES = 4 << 20,
-    // Handing less than this to a thread takes longer than doing it.
+    // An access up to this size takes less time than handing it to a thread.
     SHORT_BYTES = 16 << 10
 };
 
@@ -136,7 +136,7 @@ static bool is_independent(const struct file_access *access)
     return !access->collective || access->file->atomic || calls_program(access);
 }
 
-// Gives the number of bytes of memory that were moved.
+// Releases the datatypes, and returns how many bytes of memory were moved.
 static int64_t conclude(struct file_access *access)
 {
     int64_t bytes = access->moved;
@@ -178,7 +178,7 @@ struct file_request {
     struct request request;
     struct file_access access;
     struct async_call queued;
-    bool reported; // its outcome, to the program or the file
+    bool reported; // whether its error has gone to the program or to `file->unreported`
 };
 _Static_assert(sizeof(struct file_request) <= REQUEST_BYTES, "a file's request fits a handle");
 
@@ -194,7 +194,7 @@ static void note_reported(struct request *request)
     ((struct file_request *)request)->reported = true;
 }
 
-// A program that frees a request cannot ask how it ended.
+// The program cannot get the error of a freed request, so the file keeps it for the next sync or close.
 static status leave_outcome_with_file(struct request *request)
 {
     struct file_request *pending = (struct file_request *)request;

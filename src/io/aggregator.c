@@ -68,7 +68,7 @@ static status write_span(struct aggregator *aggregator, const struct domain_span
     return sieved ? disk_transfer(disk, true, aggregator->sieve + span->start, bytes, first, &written) : OK;
 }
 
-// Afterwards the span ends where the file does.
+// If the file ends inside the span, `span->end` is cut back to there.
 static status read_span(struct aggregator *aggregator, struct domain_span *span)
 {
     int64_t bytes = span->end - span->start;

@@ -18,13 +18,13 @@ struct aggregator {
     struct file *file;
     bool writing;
     int64_t domain_bytes;
-    status error; // the first; after it the aggregator still answers, but leaves the disk alone
+    status error; // the first; later subrequests still get replies, but no disk access
     // Made on first use.
     char *domain, *sieve;
     uint64_t *filled; // a bit for each byte that a rank has written
 };
 
-// Where one subrequest comes from. A relay is the client of as many as it passes on.
+// Where one subrequest comes from. A relay is listed once for each subrequest that it forwards.
 struct client {
     int rank;
     enum leg leg;

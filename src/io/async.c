@@ -30,7 +30,7 @@ static void *work(void *queue)
     return NULL;
 }
 
-// A thread that is no longer busy has given up the lock for the last time.
+// The join cannot deadlock: the thread of a queue that is not busy has given up the lock for the last time.
 static void reap(struct async_queue *queue)
 {
     if (queue->started)

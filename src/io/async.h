@@ -1,5 +1,5 @@
-// A queue of nonblocking file calls, and a thread that carries them out in order while there are any.
-// Like any thread in the library, that one holds the engine's lock, except at the disk and while it waits.
+// A queue of nonblocking file calls, and a thread that carries them out in order while there are any. The
+// thread holds the main worker, except during disk calls and while it waits.
 #pragma once
 
 #include "engine/engine.h"
@@ -26,7 +26,7 @@ void async_add(struct async_queue *queue, struct async_call *call);
 // engine's next round, so that a program which waits for the call at once can do it with async_take_back.
 void async_add_short(struct async_queue *queue, struct async_call *call);
 
-// Does the call here and now, unless the thread has started.
+// Runs the call in the calling thread, if it is first in the queue and the queue's thread has not started.
 void async_take_back(struct async_queue *queue, struct async_call *call);
 
 // Waits until all calls are done, and the thread is gone.

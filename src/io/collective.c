@@ -6,10 +6,10 @@
 //
 // A subrequest is what one rank accesses in one domain, and is one range of that rank's packed data.
 //
-// The ranks synchronise once for each batch of 64 rounds. In a sparse exchange, they tell the aggregators for
-// which they have subrequests, and any relays on the way, in which rounds those come. Within a batch they
-// wait only for those that they exchange data with. All go through the rounds in order, and start their own
-// transfers before they relay others', and those before they serve any, so none can wait for ever.
+// The ranks synchronise once for each batch of 64 rounds. In a sparse exchange, each rank tells its
+// aggregators and relays in which rounds it has subrequests for them. Within a batch, a rank waits only for
+// those that it exchanges data with. No deadlock is possible, since all ranks go through the rounds in order,
+// and in each round start their own transfers first, then relay, and then serve as aggregators.
 #include "base/memory.h"
 #include "coll/by_host.h"
 #include "coll/slice.h"
@@ -27,7 +27,7 @@ struct own_subrequest {
     struct slice slice;
 };
 
-// What a rank has for one aggregator in a batch.
+// Tells an aggregator, or a relay, in which rounds of a batch this rank has subrequests for it.
 struct batch_notice {
     struct route route; // to the aggregator, or to the relay
     int32_t aggregator, relay;
@@ -38,8 +38,8 @@ struct two_phase {
     struct raw_access *access;
     int64_t domain_bytes, aggregator_count;
     int *aggregators;  // their ranks
-    int64_t own_index; // this rank's among them, or -1
-    int64_t posted;    // bytes of the access
+    int64_t own_index; // this rank's index in `aggregators`, or -1
+    int64_t posted;    // bytes of the access that have been started
     struct aggregator aggregator;
     status error;
 
@@ -48,8 +48,8 @@ struct two_phase {
         uint64_t rounds;
         bool is_relayed;
     } * shares;                   // this rank's, by aggregator
-    struct own_subrequest *own;   // room for a round's
-    struct records announcements; // to this rank
+    struct own_subrequest *own;   // room for one round's subrequests
+    struct records announcements; // the batch notices that this rank has received
 };
 
 static bool extend_pattern(struct run_pattern *pattern, int64_t start, int64_t bytes)
@@ -96,7 +96,7 @@ static int64_t subrequest_bytes(const struct two_phase *state, int64_t done, int
                              (domain + 1) * state->domain_bytes);
 }
 
-// The ranks of a host share the aggregators out among them.
+// The relay to an aggregator, or NO_RELAY. The ranks of a host divide the aggregators among themselves.
 static int relay_for(const struct two_phase *state, int64_t index)
 {
     struct comm *comm = state->access->file->comm;

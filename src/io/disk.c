@@ -163,8 +163,9 @@ status disk_open_again(struct disk *disk, int flags)
     return disk_open(disk, flags, 0);
 }
 
-// A network file system may report a failed write only here. An NFS client takes the change that its own
-// write made for the only one, and would keep pages that lack other hosts' bytes for the next opening.
+// A network file system may report a failed write only at close. An NFS client assumes that its own write was
+// the file's only change, and would keep cached pages that lack other hosts' bytes for the next open, so
+// those are dropped.
 status disk_close(struct disk *disk)
 {
     status error = OK;

@@ -13,16 +13,16 @@
 struct disk {
     char *path; // absolute, since the program may change folder
     int descriptor;
-    bool readable, writable; // the descriptor is
+    bool readable, writable; // the descriptor's access mode
     bool on_nfs, is_local;   // other network file systems are neither
-    bool has_global_locks;   // by its mount
+    bool has_global_locks;   // going by the file system's type and mount options
     uint64_t nonce;          // differs between descriptors, on all hosts
     atomic_bool changed;     // by this rank, since it last flushed
     // Locks belong to the descriptor, so they do not keep this process's own threads apart.
     pthread_mutex_t range_mutex;
 };
 
-// Calls that may wait for a disk go between these two, which give up and retake the engine's lock.
+// Bracket calls that may wait for a disk with these two, which give up and retake the engine's lock.
 void disk_enter(void);
 void disk_leave(void);
 
@@ -30,7 +30,7 @@ void disk_leave(void);
 void disk_init(struct disk *disk, const char *name);
 void disk_destroy(struct disk *disk);
 
-// These enter and leave by themselves.
+// These call disk_enter and disk_leave themselves.
 status disk_open(struct disk *disk, int flags, mode_t permissions); // O_WRONLY also reads, if it may
 status disk_open_again(struct disk *disk, int flags); // a file that another host may just have made
 status disk_close(struct disk *disk);
@@ -40,7 +40,7 @@ status disk_size(struct disk *disk, int64_t *size);
 status disk_resize(struct disk *disk, int64_t size);
 status disk_reserve(struct disk *disk, int64_t size);
 
-// The rest is for a caller that has entered.
+// Call the rest between disk_enter and disk_leave.
 
 // Adds what it moved to `*moved`. Only a read at the end of the file moves less than `bytes`.
 status disk_transfer(struct disk *disk, bool writing, char *data, int64_t bytes, int64_t offset,

@@ -21,7 +21,7 @@ enum file_step {
     STEP_MORE_TO_CONVERT,
     STEP_OUTCOME,
     STEP_ROUNDS,
-    // Those of a subrequest. Each leg has its own three: see step_on.
+    // The steps of a subrequest. Each leg has its own three: see step_on.
     STEP_HEADER,
     STEP_PATTERNS,
     STEP_DATA

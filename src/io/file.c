@@ -75,7 +75,7 @@ static status open_first(struct file *file, int64_t found[FINDINGS])
     disk_enter();
     if (flags & O_CREAT)
         striping_apply(file->disk.descriptor, file->hints.in_use);
-    // An NFS client may keep read locks to itself, and a read-only file has no others.
+    // An NFS client may not tell the server of read locks, and a read-only descriptor can take no other kind.
     if (file->disk.writable)
         file->has_locks = sieve_announce_unlocked_writes(&file->disk);
     else
@@ -113,7 +113,8 @@ static status open_everywhere(struct file *file, const struct comm *parent, cons
     int64_t lacks_locks = !file->has_locks;
     TRY(file_agree(file, STEP_OPEN, error, &lacks_locks, 1));
     file->has_locks = !lacks_locks;
-    // A pointer that is kept in a rank's locks would fall back unnoticed if that rank died.
+    // With fault tolerance the shared pointer goes in a window. A dead rank's locks vanish, so a pointer kept
+    // in locks would silently move backwards.
     TRY(shared_pointer_open(&file->shared_pointer, file->comm, &file->disk,
                             lacks_locks || settings.fault_tolerance ? 0 : found[FOUND_REGION]));
     file->pointer = file->shared_pointer.known = found[FOUND_POINTER];
@@ -168,8 +169,7 @@ status file_close(struct file *file)
         keep_first_error(&error, disk_flush(&file->disk));
         disk_leave();
     }
-    // Closing drops this rank's locks, in which the others read the shared pointer until they have begun to
-    // close too.
+    // Closing drops this rank's locks, from which the others read the shared pointer. So wait for them.
     keep_first_error(&error, file_agree(file, STEP_CLOSE, OK, NULL, 0));
     keep_first_error(&error, shared_pointer_close(&file->shared_pointer));
     keep_first_error(&error, disk_close(&file->disk));
@@ -253,7 +253,7 @@ status file_seek_shared(struct file *file, status checks, int64_t offset, int wh
     return file_agree(file, STEP_SEEK, OK, NULL, 0);
 }
 
-// A view's parts as they lie in the file. It holds the two types.
+// A view's datatypes in the file's representation. It holds a reference to each.
 struct stored_view {
     const struct representation *representation;
     struct datatype *etype, *filetype;
@@ -300,7 +300,7 @@ status file_set_view(struct file *file, status checks, int64_t displacement, str
     int64_t shared = 0;
     file_finish_pending(file);
     status error = checks ? checks : store_view(&stored, etype, filetype, representation);
-    // All ranks must take the same path through a collective access, and the storage decides on it.
+    // The representation's storage decides the path of a collective access, on which all ranks must agree.
     TRY(file_agree_on(file, STEP_VIEW, error, error ? 0 : stored.representation->storage,
                       "the representation"));
     if (file->mode & MPI_MODE_SEQUENTIAL)

@@ -12,10 +12,10 @@
 struct file {
     struct object object;
     struct errhandler *errhandler;
-    struct comm *comm; // the file's own
+    struct comm *comm; // a private duplicate
     int mode;
     bool atomic;
-    bool has_locks;  // all ranks see one another's
+    bool has_locks;  // all ranks see one another's byte-range locks
     bool is_sieving; // see sieve.h
     struct disk disk;
     struct file_hints hints;
@@ -28,7 +28,7 @@ struct file {
     int64_t pointer;     // in bytes of the view
     struct shared_pointer shared_pointer;
 
-    // Two, since a collective call may wait for other ranks, and an independent one must not.
+    // Two queues, since a collective call may wait for other ranks, and an independent one must not.
     struct async_queue independent_queue, collective_queue;
     struct request *split; // the split collective in progress, or NULL
     status unreported;     // of a request that the program freed; the next sync or close returns it
@@ -41,8 +41,8 @@ status file_open(struct comm *comm, const char *name, int mode, const struct inf
 // The caller drops the handle, whether or not this fails.
 status file_close(struct file *file);
 
-// The standard has the program complete its nonblocking calls before it changes the file's state. One that
-// does not loses no data, since those changes wait here first.
+// The standard has the program complete its nonblocking calls before it changes the file's state. Calls that
+// change it wait here first, so a program that breaks the rule loses no data.
 void file_finish_pending(struct file *file);
 
 status file_sync(struct file *file);

@@ -4,7 +4,7 @@
 #include "comm/comm.h"
 #include "comm/info.h"
 
-// In this order, the highest of several ranks' choices wins.
+// If ranks differ, the last in this order wins.
 enum preference { AUTOMATIC, ENABLED, DISABLED };
 
 struct file_hints {

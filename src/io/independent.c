@@ -9,7 +9,7 @@ enum { STAGING_BYTES = 4 << 20 };
 // Follows the view through contiguous memory.
 struct view_cursor {
     struct raw_access *access;
-    bool is_locked; // the whole access is
+    bool is_locked; // an outer lock covers the whole access
     char *memory, *sieve;
     status error;
     bool stopped; // by the end of the file, or by the error
@@ -73,7 +73,7 @@ static void move_next(struct view_cursor *cursor, int64_t bytes, bool sieved)
     cursor->stopped |= cursor->error != OK;
 }
 
-// Judges one sieve's worth of the file at a time. Unsieved stretches are joined, so they share a lock.
+// Decides on sieving for one buffer's span at a time. Adjacent unsieved spans are joined, to share a lock.
 static void move_contiguous(struct view_cursor *cursor, char *memory, int64_t bytes)
 {
     const struct raw_access *access = cursor->access;
@@ -117,7 +117,7 @@ static status move_data(struct raw_access *access, bool is_locked)
     return cursor.error;
 }
 
-// Each lock empties an NFS client's cache, so one covers the whole access. Atomic mode has taken it already.
+// Each lock empties an NFS client's cache, so one lock covers the whole access. Atomic mode already has it.
 static status move_at_disk(struct raw_access *access)
 {
     struct file *file = access->file;

@@ -31,25 +31,24 @@ status unlock_range(struct disk *disk, status outcome)
     return outcome;
 }
 
-bool signal_set(const struct disk *disk, int64_t byte)
+bool lock_byte(const struct disk *disk, int64_t byte)
 {
     return set_lock(disk, F_OFD_SETLK, disk->writable ? F_WRLCK : F_RDLCK, byte, byte + 1);
 }
 
-void signal_clear(const struct disk *disk, int64_t start, int64_t end)
+void unlock_bytes(const struct disk *disk, int64_t start, int64_t end)
 {
     set_lock(disk, F_OFD_SETLK, F_UNLCK, start, end);
 }
 
-int64_t signal_find(const struct disk *disk, int64_t start, int64_t end)
+int64_t find_locked_byte(const struct disk *disk, int64_t start, int64_t end)
 {
     struct flock lock = {.l_type = F_WRLCK, .l_start = start, .l_len = end - start};
     if (TEMP_FAILURE_RETRY(fcntl(disk->descriptor, F_OFD_GETLK, &lock)) != 0)
-        return SIGNAL_UNKNOWN;
+        return LOCKS_UNKNOWN;
     if (lock.l_type == F_UNLCK)
-        return SIGNAL_NONE;
-    // Another program's lock on the whole file hides the byte-range locks by which ranks signal to one
-    // another.
+        return NO_LOCKED_BYTE;
+    // Another program's lock on the whole file hides the ranks' locked bytes.
     errno = EBUSY;
-    return lock.l_start < FILE_BYTES_MAX || lock.l_len == 0 ? SIGNAL_UNKNOWN : lock.l_start + lock.l_len - 1;
+    return lock.l_start < FILE_BYTES_MAX || lock.l_len == 0 ? LOCKS_UNKNOWN : lock.l_start + lock.l_len - 1;
 }

@@ -1,5 +1,6 @@
-// Byte-range locks on an open file. Those on data keep accesses apart. Those far past the end of any file are
-// signals between processes, which need no helper file and vanish when their holder dies.
+// Byte-range locks on an open file. Locks on data keep accesses apart. Locks on single bytes far past the end
+// of any file carry information between processes: they need no helper file, and vanish when their holder
+// dies.
 //
 //   0           FILE_BYTES_MAX                        FLAGS_START
 //   | data ...  | region | region | ... | region |    | FLAG_UNLOCKED_WRITES | FLAG_SIEVING |
@@ -16,13 +17,13 @@
 // Waits for a lock on the data in [start, end). A thread holds one at a time, and none after a failure.
 status lock_range(struct disk *disk, bool exclusive, int64_t start, int64_t end);
 
-// Returns `outcome`, which is that of the work under the lock, or else its own failure.
+// Returns `outcome`, the result of the work under the lock, or the unlock's failure if that was OK.
 status unlock_range(struct disk *disk, status outcome);
 
-// Signals never wait. No two processes should set the same byte, since the lock may be a shared one.
-bool signal_set(const struct disk *disk, int64_t byte);
-void signal_clear(const struct disk *disk, int64_t start, int64_t end);
+// These never wait. No two processes should lock the same byte, since the lock may be a shared one.
+bool lock_byte(const struct disk *disk, int64_t byte);
+void unlock_bytes(const struct disk *disk, int64_t start, int64_t end);
 
-// The byte of any one signal that another descriptor has set in [start, end), or one of these.
-enum { SIGNAL_NONE = 0, SIGNAL_UNKNOWN = -1 };
-int64_t signal_find(const struct disk *disk, int64_t start, int64_t end);
+// Returns any one byte that another descriptor has locked in [start, end), or one of these.
+enum { NO_LOCKED_BYTE = 0, LOCKS_UNKNOWN = -1 };
+int64_t find_locked_byte(const struct disk *disk, int64_t start, int64_t end);

@@ -3,7 +3,7 @@
 
 #include "io/file.h"
 
-// Bytes that need no conversion. `moved` grows as they go, and stops short at the end of the file.
+// An access that needs no conversion. `moved` counts the bytes done, and stops short at the end of the file.
 struct raw_access {
     struct file *file;
     bool writing;

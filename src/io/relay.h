@@ -3,8 +3,8 @@
 //
 //   client --LEG_TO_RELAY--> relay --LEG_FROM_RELAY--> aggregator
 //
-// Messages keep their order, so they need no names: a relay goes through a round's subrequests by client, and
-// through each client's by aggregator.
+// Messages keep their order, so subrequests need no identifiers: a relay goes through a round's subrequests
+// by client, and through each client's by aggregator.
 #pragma once
 
 #include "io/aggregator.h"
@@ -16,7 +16,7 @@ struct subrequest {
     struct transfer header_transfer, patterns_transfer, data_transfer;
 };
 
-// Starts them. `data` is sent or filled, according to `writing`.
+// Starts the three transfers. `data` is sent or filled, according to `writing`.
 void subrequest_start(const struct file *file, struct subrequest *subrequest, struct client to, bool writing,
                       struct buffer data);
 status subrequest_finish(const struct file *file, struct subrequest *subrequest);

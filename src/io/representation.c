@@ -44,7 +44,7 @@ status representation_find(const char *name, const struct representation **repre
                : fail(MPI_ERR_UNSUPPORTED_DATAREP, "there is no representation named \"%s\"", name);
 }
 
-// Each type is translated once, however often it occurs in the others.
+// Maps datatypes to their stored twins, so that each is translated once, however often it is nested.
 struct translation {
     const struct representation *representation;
     struct map twins;

@@ -7,12 +7,12 @@
 #include "rma/access.h"
 
 #define FIRST_ENTRY INT64_C(2)
-#define FIRST_MARK (INT64_C(1) << 32)
+#define FIRST_VALUE (INT64_C(1) << 32)
 #define REGIONS ((FLAGS_START - FILE_BYTES_MAX) / REGION_BYTES)
 
 static status check_room(const struct shared_pointer *pointer, int64_t bytes)
 {
-    if (bytes >= REGION_BYTES - FIRST_MARK - 1 - pointer->known)
+    if (bytes >= REGION_BYTES - FIRST_VALUE - 1 - pointer->known)
         return fail(MPI_ERR_VALUE_TOO_LARGE, "a shared file pointer cannot pass 4 PB");
     return OK;
 }
@@ -24,16 +24,16 @@ int64_t shared_pointer_claim_region(const struct disk *disk)
     enum { ATTEMPTS = 32 };
     for (uint64_t attempt = 0; attempt < ATTEMPTS; attempt++) {
         int64_t region = FILE_BYTES_MAX + (int64_t)(hash_mix(disk->nonce, attempt) % REGIONS) * REGION_BYTES;
-        if (signal_set(disk, region) && signal_find(disk, region, region + 1) == SIGNAL_NONE)
+        if (lock_byte(disk, region) && find_locked_byte(disk, region, region + 1) == NO_LOCKED_BYTE)
             return region;
-        signal_clear(disk, region, region + 1);
+        unlock_bytes(disk, region, region + 1);
     }
     return 0;
 }
 
 bool shared_pointer_sees_claim(const struct disk *disk, int64_t region)
 {
-    return region && signal_find(disk, region, region + 1) == region;
+    return region && find_locked_byte(disk, region, region + 1) == region;
 }
 
 static COLD status fail_locking(const struct shared_pointer *pointer)
@@ -41,42 +41,43 @@ static COLD status fail_locking(const struct shared_pointer *pointer)
     return disk_fail("lock the shared pointer of", pointer->disk->path);
 }
 
-// A read-only file has no exclusive locks. So a rank sets its entry, and backs off if it finds another's.
+// A read-only file has no exclusive locks. So a rank locks its own entry, and backs off if another is locked.
 static status enter_critical_section(const struct shared_pointer *pointer)
 {
     const struct disk *disk = pointer->disk;
     int64_t entries = pointer->region + FIRST_ENTRY, own = entries + pointer->comm->rank;
     for (int64_t backoff = 20 * MICROSECOND;; backoff = smaller(2 * backoff, 50 * MILLISECOND)) {
-        int64_t other =
-            signal_set(disk, own) ? signal_find(disk, entries, pointer->region + FIRST_MARK) : SIGNAL_UNKNOWN;
-        if (other == SIGNAL_NONE || other == SIGNAL_UNKNOWN)
-            return other == SIGNAL_NONE ? OK : fail_locking(pointer);
-        signal_clear(disk, own, own + 1);
+        int64_t other = lock_byte(disk, own) ? find_locked_byte(disk, entries, pointer->region + FIRST_VALUE)
+                                             : LOCKS_UNKNOWN;
+        if (other == NO_LOCKED_BYTE || other == LOCKS_UNKNOWN)
+            return other == NO_LOCKED_BYTE ? OK : fail_locking(pointer);
+        unlock_bytes(disk, own, own + 1);
         uint64_t chance = hash_mix((uint64_t)clock_now(), disk->nonce);
         nanosleep(&(struct timespec){.tv_nsec = (long)(chance % (uint64_t)backoff)}, NULL);
     }
 }
 
-static status find_highest_mark(struct shared_pointer *pointer)
+static status find_highest_value(struct shared_pointer *pointer)
 {
-    int64_t marks = pointer->region + FIRST_MARK;
+    int64_t values = pointer->region + FIRST_VALUE;
     for (;;) {
-        int64_t mark = signal_find(pointer->disk, marks + pointer->known + 1, pointer->region + REGION_BYTES);
-        if (mark == SIGNAL_NONE || mark == SIGNAL_UNKNOWN)
-            return mark == SIGNAL_NONE ? OK : fail_locking(pointer);
-        pointer->known = mark - marks;
+        int64_t locked =
+            find_locked_byte(pointer->disk, values + pointer->known + 1, pointer->region + REGION_BYTES);
+        if (locked == NO_LOCKED_BYTE || locked == LOCKS_UNKNOWN)
+            return locked == NO_LOCKED_BYTE ? OK : fail_locking(pointer);
+        pointer->known = locked - values;
     }
 }
 
-static status set_mark(struct shared_pointer *pointer, int64_t bytes)
+static status lock_next_value(struct shared_pointer *pointer, int64_t bytes)
 {
     TRY(enter_critical_section(pointer));
-    TRY(find_highest_mark(pointer));
+    TRY(find_highest_value(pointer));
     TRY(check_room(pointer, bytes));
-    if (!signal_set(pointer->disk, pointer->region + FIRST_MARK + pointer->known + bytes))
+    if (!lock_byte(pointer->disk, pointer->region + FIRST_VALUE + pointer->known + bytes))
         return fail_locking(pointer);
     pointer->known += bytes;
-    pointer->marked = true;
+    pointer->has_locked_value = true;
     return OK;
 }
 
@@ -84,11 +85,11 @@ static status advance_in_locks(struct shared_pointer *pointer, int64_t bytes, in
 {
     disk_enter();
     pthread_mutex_lock(&pointer->disk->range_mutex);
-    status error = bytes > 0 ? set_mark(pointer, bytes) : find_highest_mark(pointer);
-    // This leaves the critical section, and clears the rank's old mark with it.
+    status error = bytes > 0 ? lock_next_value(pointer, bytes) : find_highest_value(pointer);
+    // One unlock both leaves the critical section and clears this rank's previous value.
     if (bytes > 0)
-        signal_clear(pointer->disk, pointer->region + FIRST_ENTRY,
-                     pointer->region + FIRST_MARK + (error ? 0 : pointer->known));
+        unlock_bytes(pointer->disk, pointer->region + FIRST_ENTRY,
+                     pointer->region + FIRST_VALUE + (error ? 0 : pointer->known));
     *before = pointer->known - bytes;
     pthread_mutex_unlock(&pointer->disk->range_mutex);
     disk_leave();
@@ -105,7 +106,7 @@ static status update_counter(const struct shared_pointer *pointer, int op, int64
                       &(struct update){op, type, buffer_of_bytes(operand, sizeof *operand), result});
 }
 
-// Ordered calls move the pointer without telling the counter, so it is first raised to what they left.
+// Ordered calls move the pointer without updating the counter, so the counter is first raised to `known`.
 static status advance_in_window(struct shared_pointer *pointer, int64_t bytes, int64_t *before)
 {
     int64_t known = pointer->known;
@@ -148,7 +149,7 @@ status shared_pointer_advance(struct shared_pointer *pointer, int64_t bytes, int
 {
     if (pointer->region)
         return advance_in_locks(pointer, bytes, before);
-    // The epoch maps the memory of the host's other ranks, so it waits for the first use.
+    // MPI_Win_lock_all maps the memory of the host's other ranks, so it is put off until the first use.
     if (pointer->window && !pointer->window->lock_all)
         TRY(epoch_lock_all(pointer->window, true));
     if (pointer->window)
@@ -160,10 +161,10 @@ status shared_pointer_advance(struct shared_pointer *pointer, int64_t bytes, int
 
 void shared_pointer_reset(struct shared_pointer *pointer, int64_t value)
 {
-    if (pointer->marked)
-        signal_clear(pointer->disk, pointer->region + FIRST_MARK, pointer->region + REGION_BYTES);
+    if (pointer->has_locked_value)
+        unlock_bytes(pointer->disk, pointer->region + FIRST_VALUE, pointer->region + REGION_BYTES);
     if (pointer->window)
         atomic_store((_Atomic int64_t *)(void *)pointer->window->base, value);
-    pointer->marked = false;
+    pointer->has_locked_value = false;
     pointer->known = value;
 }

@@ -12,7 +12,7 @@ enum {
     CALLS_IN_SIEVED_WRITE = 6
 };
 
-// Each flag is a range of bytes, of which every descriptor has its own.
+// Each flag is a range of bytes. A descriptor sets the flag by locking its own byte in that range.
 enum flag { FLAG_UNLOCKED_WRITES, FLAG_SIEVING };
 #define FLAG_BYTES (REGION_BYTES / 4)
 
@@ -23,24 +23,24 @@ static int64_t flag_start(enum flag flag)
 
 static bool flag_set(const struct disk *disk, enum flag flag)
 {
-    return signal_set(disk, flag_start(flag) + (int64_t)(disk->nonce % FLAG_BYTES));
+    return lock_byte(disk, flag_start(flag) + (int64_t)(disk->nonce % FLAG_BYTES));
 }
 
 static void flag_clear(const struct disk *disk, enum flag flag)
 {
-    signal_clear(disk, flag_start(flag), flag_start(flag) + FLAG_BYTES);
+    unlock_bytes(disk, flag_start(flag), flag_start(flag) + FLAG_BYTES);
 }
 
 static int64_t flag_find(const struct disk *disk, enum flag flag)
 {
-    return signal_find(disk, flag_start(flag), flag_start(flag) + FLAG_BYTES);
+    return find_locked_byte(disk, flag_start(flag), flag_start(flag) + FLAG_BYTES);
 }
 
 bool sieve_announce_unlocked_writes(struct disk *disk)
 {
     if (!flag_set(disk, FLAG_UNLOCKED_WRITES))
         return false;
-    while (flag_find(disk, FLAG_SIEVING) > SIGNAL_NONE)
+    while (flag_find(disk, FLAG_SIEVING) > NO_LOCKED_BYTE)
         nanosleep(&(struct timespec){.tv_nsec = 200 * MICROSECOND}, NULL);
     return true;
 }
@@ -62,8 +62,8 @@ int64_t sieve_break_even(const struct file *file, bool writing, int64_t span_byt
            wasted / (file->disk.is_local ? BYTES_WORTH_A_CALL : BYTES_WORTH_A_REMOTE_CALL);
 }
 
-// Other hosts may have opened the file too. An opening that spans hosts has seen for itself that its locks
-// do.
+// Sieving needs locks that all hosts see, since other hosts may have opened the file too. An opening that
+// spans hosts has tested that; one on a single host goes by the mount options.
 bool sieve_suits_view(const struct file *file)
 {
     const struct datatype *filetype = file->view.filetype;
@@ -88,14 +88,14 @@ status span_lock(struct span_lock *lock, int64_t start, int64_t end)
     }
     if (lock->writing && lock->sieved) {
         lock->sieved = flag_set(&file->disk, FLAG_SIEVING) &&
-                       flag_find(&file->disk, FLAG_UNLOCKED_WRITES) == SIGNAL_NONE;
+                       flag_find(&file->disk, FLAG_UNLOCKED_WRITES) == NO_LOCKED_BYTE;
         if (!lock->sieved)
             flag_clear(&file->disk, FLAG_SIEVING);
     }
     return OK;
 }
 
-// An NFS client writes back when it unlocks, but Linux 4.18 forgets a failure to. So that is done first.
+// An NFS client writes back when it unlocks, but Linux 4.18 loses the error if that fails. So flush first.
 status span_unlock(struct span_lock *lock, status outcome)
 {
     struct disk *disk = &lock->file->disk;

@@ -27,8 +27,9 @@ void sieve_withdraw_unlocked_writes(struct disk *disk);
 // A span is sieved if it has more runs than this.
 int64_t sieve_break_even(const struct file *file, bool writing, int64_t span_bytes, int64_t data_bytes);
 
-// Locks a span for an access, as far as sieving, NFS and atomic mode require. `sieved` says what the caller
-// would like to do, and afterwards what it may. Spans nest: an inner one is covered by the outer one's lock.
+// Locks a span for an access, as far as sieving, NFS and atomic mode require. The caller sets `sieved` to ask
+// for sieving, and span_lock clears it if that is unsafe. Spans nest: an inner one is covered by the outer
+// one's lock.
 struct span_lock {
     struct file *file;
     bool writing, sieved;
@@ -37,7 +38,7 @@ struct span_lock {
 };
 status span_lock(struct span_lock *lock, int64_t start, int64_t end);
 
-// Returns `outcome`, which is that of the access, or else its own failure.
+// Returns `outcome`, the result of the access, or the unlock's failure if that was OK.
 status span_unlock(struct span_lock *lock, status outcome);
 
 // An NFS client writes back whole cached pages, and reads stale ones, unless the range is locked.

@@ -3,7 +3,7 @@
 
 #include "comm/info.h"
 
-// To add to O_CREAT. On Lustre they leave a new file without stripes, and elsewhere they do nothing.
+// Flags to add to O_CREAT. On Lustre they leave a new file without stripes, and elsewhere they do nothing.
 int striping_open_flags(const struct info *hints);
 
 // Gives such a file its stripes. A file that has some keeps them.

@@ -12,7 +12,7 @@ struct view {
     struct datatype *filetype; // with the sizes that its values have in the file
 };
 
-// Fails unless the range lies within the largest possible file. The rest take that for granted.
+// Fails unless the range lies within the largest possible file. The other functions assume that it does.
 status view_check_range(const struct view *view, int64_t offset, int64_t bytes);
 
 int64_t view_position(const struct view *view, int64_t offset);
