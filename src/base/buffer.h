@@ -1,5 +1,5 @@
-// A user's data as the layers below datatypes see it: a run of bytes that may be noncontiguous,
-// and may be in a device's. Only the bytes of a buffer with no layout can be touched directly.
+// A user's data as the layers below datatypes see it: a sequence of bytes that may be noncontiguous, or in
+// device memory. Only the bytes of a buffer with no layout can be touched directly.
 #pragma once
 
 #include "base/long_copy.h"
@@ -9,7 +9,7 @@
 
 enum direction { PACK, UNPACK };
 
-// Returns false to hear of no more runs.
+// Returns false to stop the iteration.
 typedef bool run_visitor(void *subject, int64_t displacement, int64_t bytes);
 
 struct buffer;
@@ -22,7 +22,7 @@ struct layout {
     // NULL unless the data is on a device. Lists those packed bytes in order, as runs at their addresses.
     void (*each_device_run)(const struct layout *layout, const char *base, int64_t offset, int64_t bytes,
                             run_visitor *visit, void *subject);
-    // Likewise. For buffer_copy, when both buffers have layouts.
+    // NULL unless the data is on a device. For buffer_copy, when both buffers have layouts.
     void (*device_copy)(const struct buffer *to, const struct buffer *from, int64_t bytes);
 };
 

@@ -1,4 +1,4 @@
-// Short names for what the compiler offers.
+// Short names for compiler attributes and builtins.
 #pragma once
 
 #include <stdbool.h>
@@ -22,7 +22,7 @@
 
 enum { CACHE_LINE = 64 };
 
-// Compilers emit this for x86 only when told that the processor has it, and all 64-bit ones accept it.
+// Compilers emit prefetchw only when told that the processor has it, but all x86-64 processors accept it.
 static inline void prefetch_for_writing(const void *line)
 {
 #ifdef __x86_64__

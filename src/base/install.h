@@ -9,10 +9,10 @@ const char *install_prefix(void);
 const char *install_library(void);
 
 // Python loads MPI with RTLD_LOCAL. Each Fortran library that it loads later would then keep its own copy of
-// the common block that holds MPI_IN_PLACE, which we would take for a buffer. Open MPI is global once
-// started.
+// the common block that holds MPI_IN_PLACE, which Dunlin would take for a buffer. Open MPI also makes its
+// symbols global when it starts.
 void install_make_symbols_global(void);
 
-// The path of the loaded file that holds an address, and what was added to the file's own addresses. It is
-// empty for the executable, and NULL if no file does.
+// The path of the loaded file that holds an address: empty for the executable, and NULL if no file does.
+// `bias` gets the file's load offset.
 const char *loaded_file_at(uintptr_t address, uintptr_t *bias);

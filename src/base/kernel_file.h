@@ -7,7 +7,7 @@ struct kernel_line {
     char text[128];
 };
 
-// The start of the first line, without its end. Empty if the file cannot be read.
+// The first line, cut to fit and without its newline. Empty if the file cannot be read.
 PRINTF_LIKE(1) struct kernel_line kernel_file_read(const char *path_format, ...);
 
 // `device` is a folder in /sys. -1 if its node is not known.

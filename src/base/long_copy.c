@@ -4,8 +4,8 @@
 
 typedef char half_line __attribute__((vector_size(CACHE_LINE / 2), aligned(1), may_alias));
 
-// An AMD core from before AVX-512 fetches only so far ahead in one page, so reading two at once is a quarter
-// faster.
+// AMD cores from before AVX-512 prefetch only a short way ahead within a page, so reading two halves at once
+// is a quarter faster.
 __attribute__((target("avx2"))) static size_t copy_two_halves(char *to, const char *from, size_t bytes)
 {
     size_t half = bytes / 2 / CACHE_LINE * CACHE_LINE;

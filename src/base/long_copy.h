@@ -11,7 +11,8 @@ enum { LONG_COPY_BYTES_MIN = 8 << 10 };
 void long_copy(char *to, const char *from, size_t bytes);
 
 // glibc and the kernel copy 2 KB or more with an instruction that runs 20 times slower on AMD's Zen 3 if `to`
-// is 1 to 31 bytes further into its page than `from`. Large blocks from malloc are so against aligned memory.
+// is 1 to 31 bytes further into its page than `from`. That is the case when copying from page-aligned memory
+// into a large block from malloc.
 static inline bool is_awkward_distance(uintptr_t to, uintptr_t from)
 {
     return unlikely((to - from - 1) % 4096 < 31);

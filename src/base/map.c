@@ -4,7 +4,7 @@
 
 enum { FIRST_CAPACITY = 16 };
 
-// Successive keys tend to be used together, so a few of them share their cache lines.
+// Successive keys tend to be used together, so groups of 8 hash to neighbouring slots.
 static size_t home_of(const struct map *map, uint64_t key)
 {
     enum { NEIGHBOURS = 8 };

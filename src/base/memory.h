@@ -17,10 +17,10 @@ __attribute__((malloc, returns_nonnull)) PRINTF_LIKE(1) char *format_string(cons
 // Zeroed, and sharing no cache line with other memory: for what threads of different workers write.
 __attribute__((malloc, returns_nonnull)) void *allocate_apart(size_t bytes);
 
-// For an array that only ever grows this way, from NULL: returns it with room for item number `count`.
+// Returns `array` with room for item number `count`. It must start as NULL, and grow only by this call.
 void *room_for_one_more(void *array, int64_t count, size_t bytes_each);
 
-// In a function like printf, makes `text` what it should print. The caller frees that.
+// In a printf-like function, formats the arguments into a new string, `text`, which the caller frees.
 #define FORMAT_ARGUMENTS(text, format)                                                                       \
     do {                                                                                                     \
         va_list arguments_;                                                                                  \

@@ -39,7 +39,7 @@ enum note_outcome note_receive(int socket, struct note *note)
     struct msghdr message = {
         .msg_iov = parts, .msg_iovlen = LENGTH(parts), .msg_control = &space, .msg_controllen = sizeof space};
     ssize_t got = recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-    // A peer that left notes unread shows as one reset, ahead of the last notes that it sent.
+    // If the peer closed with notes unread, recvmsg reports ECONNRESET once, ahead of the peer's last notes.
     if (got < 0 && errno == ECONNRESET)
         got = recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (got < (ssize_t)sizeof head)

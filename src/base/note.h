@@ -3,7 +3,7 @@
 
 #include "base/compiler.h"
 
-// Each protocol numbers its own kinds from 0. These two belong to all: see supervisor.h.
+// Each protocol numbers its own kinds from 0. These two are common to all protocols: see supervisor.h.
 enum {
     NOTE_ABORT = -1, // value: the exit status; text: why
     NOTE_END = -2,   // value: the status to exit with

@@ -12,7 +12,7 @@ enum { FIRST_OBJECTS = 16, GENERATIONS = OBJECT_ID_LIMIT / FIRST_OBJECT_ID - 1 }
 struct slab slabs[OBJECT_KINDS];
 bool objects_are_shared;
 
-// Growing a pool takes it, and so does using a slab's own.
+// Guards the growth of any pool, and all use of the slabs' own pools.
 static pthread_mutex_t slab_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
 static void lock_slabs(void)
@@ -33,7 +33,7 @@ static uint32_t first_generation(enum object_kind kind)
     return 1 + kind * (GENERATIONS / OBJECT_KINDS);
 }
 
-// Objects by the ten thousand would spend more time on finding their pages than on their work.
+// Large batches ask for huge pages, or TLB misses would cost more than the objects' own work.
 static char *allocate_objects(size_t count, size_t bytes_each)
 {
     enum { HUGE_PAGE = 2 << 20 };
@@ -44,7 +44,8 @@ static char *allocate_objects(size_t count, size_t bytes_each)
     return memory;
 }
 
-// Another thread may still be reading the old table, so that is kept, and the new one points to it.
+// Another thread may still be reading the old table, so it is never freed. The new one points to it, which
+// keeps it reachable for leak checkers.
 static void make_room_in_table(struct slab *slab, uint32_t count)
 {
     if (count <= slab->capacity)

@@ -1,14 +1,17 @@
-// What a handle names. Objects of one kind live in a slab, never move, and have an id that fits the
-// integer handles of MPICH and Fortran. A slot's id changes each time it is reused, so a stale handle is
+// What a handle names. Objects of one kind live in a slab, never move, and have an id that fits the integer
+// handles of MPICH and Fortran. A slot's generation grows each time it is reused, so a stale handle is
 // recognised as freed.
+//
+//   id   | generation, 1 to 63 | index in the kind's slab |
+//          bits 29-24            bits 23-0
 #pragma once
 
 #include "base/compiler.h"
 
 #include <stdatomic.h>
 
-// An id is a generation (1 to 63) above a 24-bit index. Predefined objects are static and outside the
-// slabs: their id is their small number in the kind's own list, and they are never destroyed.
+// Predefined objects are static, outside the slabs, and never destroyed. Their generation is 0, and their
+// index is their number in the kind's own list.
 enum { OBJECT_INDEX_BITS = 24, OBJECT_ID_LIMIT = 1 << 30, FIRST_OBJECT_ID = 1 << OBJECT_INDEX_BITS };
 
 enum object_kind {
@@ -50,10 +53,10 @@ struct object {
 // any object, so references are atomic and the slabs take a lock.
 INTERNAL bool objects_are_shared;
 
-// Objects that are ready for use. Each slab has a pool, and each worker has one for its requests.
+// A free list of objects. Each slab has a pool, and each worker has one for its requests.
 struct pool {
     struct spare_object *spare;
-    uint32_t size; // how many it has been given
+    uint32_t size; // objects ever added, whether free or in use
 };
 
 struct spare_object {
@@ -101,7 +104,7 @@ static inline void pool_give(struct pool *pool, struct object *object)
     pool->spare = spare;
 }
 
-// The objects of a kind that there have been so far. It needs no lock.
+// A snapshot of a slab's table of objects. It needs no lock.
 struct slab_view {
     struct object *const *objects;
     uint32_t count;
@@ -136,7 +139,7 @@ static inline bool object_is_predefined(const struct object *object)
     return object->id < FIRST_OBJECT_ID;
 }
 
-// Workers do not count references to predefined objects, or they would all write the line of MPI_SUM.
+// References to predefined objects are not counted, or all workers would write MPI_SUM's cache line.
 static ALWAYS_INLINE int32_t object_count_shared(struct object *object, int32_t more)
 {
     return object_is_predefined(object) ? 1 : __atomic_add_fetch(&object->references, more, __ATOMIC_ACQ_REL);

@@ -36,7 +36,7 @@ static const struct parameter *rows_for(const char *name)
     return parameter_is_hydras(name) ? hydra_rows : openmpi_rows;
 }
 
-// A comma-separated value is in a complement if any of its items is.
+// A comma-separated value matches a ^ list if any of its items is missing from the list.
 static bool value_matches(const char *value, const char *patterns)
 {
     if (*patterns != '^')

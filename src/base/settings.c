@@ -19,7 +19,7 @@ struct setting setting_table[] = {
 };
 const int setting_count = LENGTH(setting_table);
 
-// What follows DUNLIN_ in the variables that are not settings.
+// Patterns for the DUNLIN_* variables that are not settings, without the prefix.
 static const char other_variables[] = "JOB_* TEST_* PREFIX ROOT HOME DIR VERSION USE ABI CC CXX FC";
 #define RESOLVED_VARIABLE "DUNLIN_JOB_SETTINGS"
 #define FIXED_PREFIX "DUNLIN_JOB_FIXED_"
@@ -34,7 +34,7 @@ struct assignments {
 
 static struct {
     bool loaded, is_resolved, quiet, hides_overrides;
-    struct assignments *collecting; // where settings_set appends, or NULL if it acts at once
+    struct assignments *collecting; // where settings_set appends, or NULL if it applies values at once
     struct assignments deferred;    // from the command line
     char *refusal;                  // the message about the first refused parameter
 } state;
@@ -171,7 +171,7 @@ status settings_check_refusals(void)
 
 // ---- Variables and files
 
-// Weakest first. The empty one is for Hydra's variables, which go by their whole names.
+// Weakest first. The empty prefix is for Hydra's variables, which go by their whole names.
 static const char *const variable_prefixes[] = {"", "PRTE_MCA_", "OMPI_MCA_", "DUNLIN_"};
 
 static status set_variable(const char *entry, const char *prefix)
@@ -183,7 +183,7 @@ static status set_variable(const char *entry, const char *prefix)
     const char *name = strsep(&text, "=") + strlen(prefix);
     if (!text || (strcmp(prefix, "DUNLIN_") == 0 && text_is_among(name, other_variables)))
         return OK;
-    // Only mpirun has a use for these, and it gives several to every rank.
+    // Only mpirun has a use for orte_* parameters, and it sets several for every rank.
     if (state.is_resolved && text_after(name, "orte_"))
         return OK;
     // "export NAME=" is how scripts often unset a variable.
@@ -288,7 +288,7 @@ static status collect(struct assignments lists[ORIGINS], bool with_files)
     return files && *files->text ? read_named_files(files) : read_default_files();
 }
 
-// Another MPI's parameter counts only where it is strongest, so that a 0 there cancels a 1 elsewhere.
+// Only the strongest value of another MPI's parameter is applied, so that a 0 can cancel a weaker 1.
 static status apply_all(const struct assignments lists[ORIGINS], enum origin origin)
 {
     for (int i = 0; i < lists[origin].count; i++) {

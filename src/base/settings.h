@@ -68,20 +68,20 @@ status settings_load(void);
 // For commands: reads the files and the environment, also inside another job.
 status settings_load_for_command(bool quietly);
 
-// Makes settings_set keep its values for the next load, since a command line can name the files to be read.
+// Makes settings_set hold its values back until the next load, since a command line can name files to read.
 void settings_defer(void);
 
-// Fails if a parameter was loaded that would change the job, and that Dunlin cannot honour. Only mpirun asks,
-// since another launcher may well honour it.
+// Fails if a loaded parameter would change the job, and Dunlin cannot honour it. Only mpirun calls this,
+// since another launcher may well honour the parameter.
 status settings_check_refusals(void);
 
-// Says that `loser`, an option or the source of a value, yields to the override file.
+// Warns that `loser`, an option or the source of a value, is overridden by the site's override file.
 void setting_warn_of_override(const struct setting *setting, const char *loser);
 
-// Sets one by its name or another MPI's, unless the site has fixed it. An unknown name only gets a warning.
+// `name` may be another MPI's. A setting that the site has fixed stays, and an unknown name only warns.
 status settings_set(const char *name, const char *text, const char *source);
 
-// Takes a NAME=VALUE of an environment, and skips one that is no setting.
+// Applies a NAME=VALUE entry of an environment. Skips an entry that names no setting.
 status settings_set_variable(const char *entry);
 
 // Takes a line of a file: "name = value", or as on a command line, "--mca name value".

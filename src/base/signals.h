@@ -1,4 +1,4 @@
-// Libraries such as UCX take signals over as they load, and the program's handlers must stay.
+// Saves and restores the program's signal handlers, which libraries such as UCX replace as they load.
 #pragma once
 
 #include <signal.h>

@@ -107,7 +107,7 @@ static struct code_file *code_file_at(const char *path)
     return file;
 }
 
-// Goes through the units because clang writes no index of addresses.
+// Searches every compilation unit, because clang writes no index of addresses.
 static char *find_line(Dwfl_Module *module, uint64_t address)
 {
     Dwarf_Addr bias = 0;
@@ -189,7 +189,7 @@ uint32_t source_frame_count(const struct backtrace *trace)
 {
     uint32_t count = (uint32_t)smaller(trace->count, FRAMES_MAX);
     for (uint32_t i = 0; i < count; i++) {
-        // By its path, since libc's debug information takes long to read.
+        // libc is recognised by its path, since its debug information takes long to read.
         SCOPED char *path = path_of(trace, i);
         if (i > 0 && (text_after(basename(path), "libc.") || text_after(basename(path), "libpthread.")))
             return i;
@@ -224,7 +224,7 @@ char *source_of_call(const struct backtrace *trace, int callers)
     char *text = source_of_frame(trace, 0);
     bool has_left = !trace->frames[0].in_library, has_line = has_left && location_of(trace, 0)->line;
     uint32_t count = has_line && !callers ? 1 : source_frame_count(trace);
-    // Shown are the first frame outside the library that made the call, and the first there with a line.
+    // Add the first frame outside the library that made the call, and the first with a source line.
     for (uint32_t i = 1; i < count; i++) {
         const struct location *location = location_of(trace, i);
         if (!has_left && trace->frames[i].file == trace->frames[0].file)

@@ -1,4 +1,4 @@
-// From addresses to functions and source lines, read from the files on this host. One thread at a time.
+// Maps addresses to functions and source lines, from the files on this host. Not thread-safe.
 #pragma once
 
 #include "base/compiler.h"
@@ -11,8 +11,8 @@ enum { FRAMES_MAX = 32, SCRIPT_LINE_BYTES = 96 };
 struct backtrace {
     uint32_t count;
     struct frame {
-        uint64_t address; // within the instruction, as its file numbers it
-        uint32_t file;    // where its path starts in `files`; the first is empty, for code of no file
+        uint64_t address; // within the instruction, relative to the file's load offset
+        uint32_t file;    // offset of its path in `files`; 0, the empty path, for code of no file
         bool in_library;
     } frames[FRAMES_MAX];
     char files[1024];
@@ -26,7 +26,7 @@ char *source_of_call(const struct backtrace *trace, int callers);
 // The function of a frame, or an empty string.
 const char *source_function(const struct backtrace *trace, uint32_t frame);
 
-// Its line, or else its function or offset with its file. The caller frees the text.
+// A frame's source line, or else its function or offset with its file. The caller frees the text.
 char *source_of_frame(const struct backtrace *trace, uint32_t frame);
 
 // How many frames there are, without those that start the program or the thread.

@@ -5,7 +5,7 @@
 
 #include <sys/mman.h>
 
-// calloc would clear, and so touch, memory that it reuses.
+// From this size on, use mmap: calloc would clear, and so touch, memory that it reuses.
 enum { MAPPED_BYTES_MIN = 16 << 10 };
 
 void *sparse_array_new(size_t count, size_t bytes_each)

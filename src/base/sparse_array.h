@@ -4,8 +4,8 @@
 
 #include "base/compiler.h"
 
-// It shares no cache line with other memory.
+// The array shares no cache line with other memory.
 __attribute__((malloc, returns_nonnull)) void *sparse_array_new(size_t count, size_t bytes_each);
 
-// Takes the sizes that made the array, which may be NULL.
+// Takes the same sizes as sparse_array_new. `array` may be NULL.
 void sparse_array_free(void *array, size_t count, size_t bytes_each);

@@ -35,7 +35,7 @@ static status keep(int code, int cause, const char *text)
     return (status)serial << 32 | (uint32_t)code;
 }
 
-// With the lock. NULL for a bare class, and for a message that later ones have replaced.
+// Call with `messages.lock`. NULL for a bare class, and for a message that later ones have replaced.
 static const struct kept_message *find(status result)
 {
     uint32_t serial = (uint32_t)(result >> 32);

@@ -1,13 +1,13 @@
 // How every function in the library reports failure.
 //
-// A status is OK, or an error code together with a message made where the facts were. The core uses the
-// standard ABI's values for all MPI constants; the bindings translate for the other ABIs.
+// A status is OK, or an error code together with a message, formatted where the error arose. The core uses
+// the standard ABI's values for all MPI constants; the bindings translate for the other ABIs.
 #pragma once
 
 #include "base/compiler.h"
 #include "base/constants.h"
 
-// The low half is the code, so a bare error class is a status too. The high half finds the message.
+// The low half is the code, so a bare error class is a status too. The high half identifies the message.
 typedef int64_t status;
 enum { OK = 0 };
 
@@ -25,8 +25,8 @@ static inline int status_code(status result)
     return (int)(uint32_t)result;
 }
 
-// Empty for a bare class, and for a failure so old that later ones took its place. The text lasts until
-// this thread has asked for eight more.
+// Empty for a bare class, and for a failure so old that later ones took its place. The text stays valid until
+// this thread's eighth call after this one.
 const char *status_message(status result);
 
 #define TRY(call)                                                                                            \

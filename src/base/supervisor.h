@@ -13,10 +13,10 @@ INTERNAL struct supervisor supervisor;
 // Flushes stdout, so that the program's output comes first, and then sends or prints the text.
 void supervisor_tell(int32_t kind, int value, const char *text);
 
-// Returns the value of NOTE_END, or 0 if the supervisor goes without sending one.
+// Returns the value of NOTE_END, or 0 if the supervisor exits without sending one.
 int supervisor_await_end(void);
 
 _Noreturn void supervisor_abort(int exit_status, const char *message);
 
-// It does not wait for the stream's lock, which another thread may never release.
+// Flushes stdout unless another thread holds its lock, which that thread may never release.
 void stdout_try_flush(void);

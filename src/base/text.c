@@ -78,7 +78,7 @@ status text_parse_int(const char *text, int low, int high, int *number, const ch
 bool text_is_among(const char *word, const char *patterns)
 {
     for (char pattern[WORD_BYTES]; next_word(&patterns, pattern);) {
-        // Most fail on their first letter, and each rank goes through hundreds as it starts.
+        // Test the first letter before fnmatch: each rank goes through hundreds of patterns as it starts.
         bool may_match = !isalpha((unsigned char)*pattern) || strncasecmp(pattern, word, 1) == 0;
         if (may_match && fnmatch(pattern, word, FNM_CASEFOLD) == 0)
             return true;

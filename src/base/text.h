@@ -3,7 +3,7 @@
 
 #include "base/status.h"
 
-// A growing array of strings, which it does not own. A zeroed one is empty. Once it holds any, NULL ends it.
+// A growing array of strings, which it does not own. Zeroed when empty, and otherwise NULL-terminated.
 struct strings {
     char **items;
     int count;
@@ -32,7 +32,7 @@ status text_parse_int(const char *text, int low, int high, int *number, const ch
 // Whether `word` matches one of the shell patterns in `patterns`, which spaces separate.
 bool text_is_among(const char *word, const char *patterns);
 
-// Finds the candidate that is fewest edits from `name`. Start with the rest zeroed.
+// A search for the candidate that is fewest edits from `name`. Start with the other members zeroed.
 struct nearest {
     const char *name;
     char best[128];

@@ -1,4 +1,4 @@
-// Reads a file of lines as people really write one.
+// Reads a hand-written file of lines: with comments, any line ending, and invisible characters.
 #include "base/memory.h"
 #include "base/text.h"
 
