@@ -3,13 +3,13 @@
 
 #include "boot/boot.h"
 
-// In a job on several hosts every rank calls this once, which enters the barrier. Addresses of one `kind`
-// must have in common all that the ranks need to agree on.
+// In a job on several hosts every rank calls this once, which enters the launcher's barrier. Addresses of one
+// `kind` must be equal in everything that the ranks need to agree on, since one sample stands for all.
 void boot_publish_address(const void *address, size_t bytes, uint32_t kind);
 
-// Sleeps until all have published. Gives the first rank of each kind, in rank order, and returns their
-// number.
+// Sleeps until all ranks have published. Sets `samples` to the first rank of each kind, in rank order, and
+// returns how many there are.
 int boot_await_addresses(const int32_t **samples);
 
-// After that. It may wait for the launcher, but never for a rank. NULL if that rank has published nothing.
+// After boot_await_addresses. May wait for the launcher, but never for a rank. NULL if `rank` published none.
 const void *boot_address_of(int rank);

@@ -52,7 +52,7 @@ static bool has_in_environment(pid_t process, const char *entry)
     return found;
 }
 
-// A wrapper has inherited the rank's number, which the launcher itself lacks.
+// A wrapper has the rank's number in its environment, and the launcher does not.
 pid_t ancestors_find_launcher(void)
 {
     static const char *const variables[] = {"PMIX_RANK", "PMI_RANK", "PMI_ID", "SLURM_PROCID"};

@@ -10,7 +10,7 @@
 // Returns if the process may run alone. Otherwise the daemon kills it, and says why.
 void ancestors_ask(void);
 
-// Where a daemon listens for that. The caller frees it.
+// The name of the socket on which a daemon listens for ancestors_ask. The caller frees it.
 char *ancestors_socket_name(pid_t daemon);
 
 // The nearest ancestor that is not a wrapper of this rank alone: the process of whichever launcher started

@@ -29,9 +29,9 @@ struct job job;
 
 static struct {
     struct host_file *host_file; // NULL with no daemon
-    pid_t adopted_process;       // this one, if it is adopted; not a child that it forks
+    pid_t adopted_process;       // this process's pid if it is adopted; a forked child's differs
     bool is_in_use, needs_all_ranks, in_barrier;
-    atomic_bool is_leaving; // no other thread may then take the daemon's last notes
+    atomic_bool is_leaving; // other threads must then leave the daemon's last notes unread
     bool has_tried;
     status start_result;
     char own_name[HOST_NAME_BYTES];
@@ -48,7 +48,7 @@ static void wait_for_daemon(int milliseconds)
     poll(&(struct pollfd){.fd = supervisor.socket, .events = POLLIN}, 1, milliseconds);
 }
 
-// Maps all of it and closes it. NULL if that fails.
+// Maps the whole file, and closes its descriptor. NULL if that fails.
 static void *map_file(int file, int protection)
 {
     struct stat facts;
@@ -314,7 +314,7 @@ bool boot_barrier_poll(int milliseconds)
 {
     if (boot.in_barrier && milliseconds)
         wait_for_daemon(milliseconds);
-    // A rank that spins looks at its descriptors only once a millisecond, which is much of a short job.
+    // The engine polls its descriptors only once a millisecond, which is much of a short job. So poll here.
     if (boot.in_barrier)
         boot_poll();
     return !boot.in_barrier;

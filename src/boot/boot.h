@@ -57,8 +57,8 @@ const char *boot_parent_port(void);
 // This rank's page-aligned, zeroed part of the memory that its daemon reads; NULL with no daemon.
 void *boot_wait_entry(void);
 
-// Readable when the launcher has something to say; -1 with no launcher. boot_poll handles what it said
-// and never blocks. If the launcher is gone, it ends the process.
+// Readable when the launcher has sent a note; -1 with no launcher. boot_poll handles the notes and never
+// blocks. If the launcher is gone, it ends the process.
 int boot_descriptor(void);
 void boot_poll(void);
 
@@ -75,12 +75,12 @@ bool boot_barrier_poll(int milliseconds);
 void boot_set_in_use(bool in_use);
 bool boot_is_in_use(void);
 
-// These two work before boot_start too.
-// Both print "dunlin: rank R on HOST: MESSAGE". Of several ranks that abort, only the first is heard.
+// boot_warn and boot_abort work before boot_start too, and print "dunlin: rank R on HOST: MESSAGE". If
+// several ranks abort, only the first message is printed.
 void boot_warn(const char *message);
 _Noreturn void boot_abort(int exit_status, const char *message);
 
-// A job is told of each only once. They stay below the bits of a finding.
+// Kinds of warning that are printed once for a job. The values must stay below FINDING_ERROR (findings.h).
 enum warning_group {
     WARNING_OUTAGE = 1,
     WARNING_FAILOVER,

@@ -8,7 +8,7 @@
 // INT64_MAX until the daemon has answered, and for good if hwloc finds no cache.
 int64_t boot_cache_bytes(void);
 
-// If each rank of this host uses that much.
+// Whether the host's ranks would fill over three quarters of the caches if each used this much.
 static inline bool outgrows_caches(int64_t bytes_per_rank)
 {
     return bytes_per_rank > boot_cache_bytes() / 4 * 3 / job.local_size;

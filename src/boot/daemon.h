@@ -3,11 +3,11 @@
 
 #include "boot/protocol.h"
 
-// Says hello, and waits for the answer. It changes no state. `job_id`, unless 0, is the id that this rank may
-// already be using.
+// Sends NOTE_HELLO, and waits until the reply can be read. It changes no state. `job_id`, unless 0, is the id
+// that this rank may already be using.
 void daemon_greet(int connection, int rank, uint32_t job_id);
 
-// Takes that answer. `adopted`: the daemon is not this rank's parent.
+// Reads and applies the reply to daemon_greet. `adopted`: the daemon is not this rank's parent.
 status daemon_join(int connection, int rank, bool adopted);
 
 void daemon_tell(int32_t kind, int value, const void *data, size_t bytes);
@@ -15,11 +15,11 @@ void daemon_tell(int32_t kind, int value, const void *data, size_t bytes);
 // In request.c
 void request_take_answer(const struct note *note);
 
-// As NOTE_ARRIVE.
+// Sends NOTE_ARRIVE.
 void daemon_enter_barrier(int32_t kind, const void *address, size_t bytes);
 
-// Sleeps until the daemon says something, and handles that. False if it never will.
+// Sleeps until the daemon sends a note, and handles it. False if none can come any more.
 bool daemon_await_note(void);
 
-// NOTE_RELEASE and NOTE_ADDRESS.
+// Handles NOTE_RELEASE and NOTE_ADDRESS.
 void addresses_take_note(const struct note *note);

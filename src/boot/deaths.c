@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/map.h"
 
-// Another job may have a launcher of its own, from which nothing will come.
+// The wait for another job's process is short: that job may have its own launcher, which tells us nothing.
 static const int64_t PATIENCE_WITH_OWN_JOB = 40 * SECOND, PATIENCE_WITH_OTHERS = 3 * SECOND;
 
 const struct death_log *_Atomic death_log;

@@ -17,7 +17,7 @@ struct death_log {
 };
 INTERNAL const struct death_log *_Atomic death_log; // NULL until the daemon has sent it
 
-// An entry with this rank is no death. It says that the job's ranks have begun to finish in good order.
+// An entry with this rank records no death: it says that the job's ranks have begun to exit normally.
 enum { JOB_FINISHES = -1 };
 
 static inline int deaths_count(void)

@@ -95,7 +95,7 @@ static int spawn_mpirun(char *const *argv, int channel, int listener)
     return error;
 }
 
-// Rank 0's is the root of the tree, and fills in the contact's address. The others are proxies.
+// Rank 0's mpirun is the root of the tree, and fills in the contact's address. The others are proxies.
 static status start_mpirun(const struct foreign_task *task, struct contact *contact, int listener)
 {
     SCOPED char *program = format_string("%s/bin/mpirun", install_prefix());
@@ -119,7 +119,7 @@ static status start_mpirun(const struct foreign_task *task, struct contact *cont
 
 // ---- Joining
 
-// Whichever rank of a host gets the socket's name starts the host's daemon, and hands the socket to it.
+// The first rank of a host to bind the socket's name starts the host's daemon, and hands the socket to it.
 static status reach_daemon(const struct foreign_task *task, struct contact *contact, int *connection)
 {
     SCOPED char *name = format_string("dunlin-%.*s", NAME_DIGITS, contact->name);
@@ -129,7 +129,7 @@ static status reach_daemon(const struct foreign_task *task, struct contact *cont
         close(listener);
         TRY(result);
     }
-    // The rank that got the name may be about to listen.
+    // The rank that bound the name may not be listening yet.
     for (int tries = 0; (*connection = local_connect(name)) < 0; tries++) {
         if (errno != ECONNREFUSED || tries == CONNECT_TRIES)
             return fail(MPI_ERR_OTHER, "cannot reach the job's daemon on this host: %m");
@@ -146,7 +146,7 @@ static status start_root(const struct foreign_task *task, struct contact *contac
     return reach_daemon(task, contact, connection);
 }
 
-// The meeting with the other ranks. A thread of its own may hold it, so it leaves `job` alone.
+// The state of the contact exchange. That may run on its own thread (late.h), so it does not touch `job`.
 static struct {
     const struct foreign_launcher *launcher;
     struct foreign_task task;
@@ -162,7 +162,7 @@ static status exchange_contact(const struct foreign_task *task)
     struct contact contact = {0};
     if (task->size == 1)
         return meeting.launcher->share(task, (char *)&contact);
-    // If rank 0 fails, it still shares a contact, with no address. srun would leave the others waiting.
+    // If rank 0 fails, it still shares a contact, with no address, or srun would leave the others waiting.
     status started = task->rank == 0 ? start_root(task, &contact, &meeting.connection) : OK;
     if (started)
         contact = (struct contact){.name = "none"};

@@ -12,7 +12,7 @@ enum { CONTACT_BYTES = 1000 };
 // What the launcher says about this process.
 struct foreign_task {
     int rank, size, app_number;
-    int local_size;    // roughly, but it equals `size` only if the job is known to have one host
+    int local_size;    // an estimate, but equal to `size` only if the job is known to have one host
     uint64_t job_name; // a hash
 };
 
@@ -29,8 +29,8 @@ INTERNAL const struct foreign_launcher pmix_launcher, pmi1_launcher, slurm_launc
 // `locally` is for boot/late.h.
 status foreign_join(bool locally);
 
-// mpirun offers its ranks PMI and PMIx too, in case they run on another MPI. This takes that offer out of the
-// environment, so that it is not mistaken for another launcher's, and no child of this process accepts it.
+// mpirun serves PMI and PMIx to its ranks too, in case they run on another MPI. This removes those variables
+// from the environment, so that they are not mistaken for another launcher's, and no child process uses them.
 #define OWN_NAMESPACE_PREFIX "dunlin-"
 void foreign_hide_own_servers(void);
 
@@ -51,5 +51,5 @@ int slurm_tasks_per_host(int size);
 // Removes the file through which plain srun's tasks get the contact, if there is one.
 void slurm_remove_meeting_file(void);
 
-// Waits for an answer that needs all ranks, and warns if that takes long.
+// Waits for a reply that needs all ranks, and warns after the setting join_timeout.
 void await_other_ranks(int descriptor, int rank);

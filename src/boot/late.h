@@ -11,6 +11,6 @@ status boot_start_locally(void);
 
 bool boot_is_provisional(void);
 
-// For one thread, in this order. Only the second changes `job`, and so needs the library's lock.
+// One thread calls these, in this order. Only boot_finish_start changes `job`, and needs the library's lock.
 void boot_await_late_ranks(void);
 status boot_finish_start(void);

@@ -12,7 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-// The step's own variables would be taken for options of this second one.
+// env -i, because srun would take the running step's variables for options of this second step.
 #define ON_EVERY_HOST                                                                                        \
     "env -i PATH=\"$PATH\" LD_LIBRARY_PATH=\"$LD_LIBRARY_PATH\" ${SLURM_CONF:+SLURM_CONF=\"$SLURM_CONF\"} "  \
     "timeout 30 srun --jobid=\"$SLURM_JOB_ID\" --nodelist=\"$SLURM_STEP_NODELIST\" "                         \
@@ -53,7 +53,7 @@ static int64_t next_turn_time(void)
                                                                   : INT64_MAX;
 }
 
-// Also gives NOBODY if some host has not answered.
+// NOBODY if all ranks are alive, or if some host has not answered.
 static int first_dead_rank(void)
 {
     FILE *answer = popen(question, "re"); // NOLINT(cert-env33-c)

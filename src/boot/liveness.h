@@ -4,11 +4,12 @@
 
 #include "boot/foreign.h"
 
-// It does nothing unless the ranks are the tasks of a Slurm step.
+// Does nothing unless the ranks are the tasks of a Slurm step.
 void liveness_begin(const struct foreign_task *task);
 
-// It ends the step only before the deadline, and while the descriptor, which may be -1, is not readable.
+// Asks Slurm, if it is this rank's turn. It ends the step only before the deadline, and while the descriptor,
+// which may be -1, is not readable.
 void liveness_check_if_due(int descriptor, int64_t deadline);
 
-// Takes this rank's turns until the descriptor is readable. False if the clock reaches `until` first.
+// Waits until the descriptor is readable, asking Slurm at this rank's turns. False if `until` comes first.
 bool liveness_await(int descriptor, int64_t until);

@@ -15,7 +15,7 @@ static bool try_to_write(struct profile_buffer *profile, const struct trace_slic
     return true;
 }
 
-// Calls are entered as they end, so gaps that go by those times never overlap.
+// Calls are recorded as they end, so gaps that are bounded by end times never overlap.
 void gap_widen(struct trace_slice *gap, const struct trace_slice *slice)
 {
     if (!gap->calls)

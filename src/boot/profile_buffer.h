@@ -2,8 +2,12 @@
 // so the record outlasts the rank however that ends. Its size is fixed, and costs only the pages that are
 // touched.
 //
-// Times are nanoseconds by clock_now. Row 0 of `partners` and of `teams` stands for none, and takes whatever
-// finds no room in its table.
+// Times are nanoseconds by clock_now. A *team* is a struct profiled_comm. Row 0 of `partners` and of `teams`
+// stands for none, and takes whatever finds no room in its table.
+//
+//   a call --> open_calls --ends--+--> totals in sites, teams, partners
+//                                 '--> latest --> slices, a ring --> daemon     (--trace)
+//                                         '--> gap --^   while the ring is full
 #pragma once
 
 #include "base/source.h"
@@ -31,7 +35,7 @@ struct site {
     int64_t calls, time, longest, bytes;
 };
 
-// One way in which a site was reached. The site's time between two samples goes to the stack of the second.
+// One call stack by which a site was reached. The site's time between two samples goes to the later one.
 struct sampled_stack {
     uint16_t site;
     int64_t time;
@@ -50,7 +54,7 @@ struct profiled_comm {
     int32_t size;
     char name[MPI_MAX_OBJECT_NAME];
     int64_t calls, time, bytes;
-    int64_t waited; // in calls that need every member
+    int64_t waited; // in calls that wait for every member
 };
 
 enum data_kind { DATA_MESSAGE, DATA_COLLECTIVE, DATA_ONE_SIDED, DATA_FILE, DATA_KINDS };
@@ -60,7 +64,7 @@ struct size_class {
     int64_t count, bytes;
 };
 
-// Whom a call is about. Both may be set, and `waits` says which of them its time is put down to.
+// A call's peer and communicator, as rows of their tables. `waits` says which is charged with its time.
 struct concern {
     uint16_t partner, team;
     enum waits { WAITS_FOR_NOBODY, WAITS_FOR_PARTNER, WAITS_FOR_TEAM } waits : 8;
@@ -81,18 +85,18 @@ struct profile_buffer {
     bool is_traced;
 
     bool oversubscribed;          // as in struct job
-    int64_t began, ended;         // the latter is 0 while MPI is in use
+    int64_t began, ended;         // `ended` is 0 while MPI is in use
     int64_t busy;                 // the time in which at least one thread was in a call
     int64_t busy_since;           // 0 while none is
-    int64_t paused, paused_since; // by MPI_Pcontrol; the latter is 0 while it is not
+    int64_t paused, paused_since; // by MPI_Pcontrol; `paused_since` is 0 while not paused
     uint8_t period_shift;         // each period lasts 2 to this power, which grows with the run
     int64_t busy_by_period[PERIODS];
     struct trace_slice open_calls[OPEN_CALLS_MAX]; // those whose `began` is set
     struct size_class sizes[DATA_KINDS][SIZE_CLASSES];
     uint32_t site_count, stack_count, partner_count, team_count;
 
-    // The trace is a ring that the daemon empties. A rank never waits for room: the calls that find none make
-    // a gap. The latest slice is held back, since a run of polls becomes one.
+    // The trace is a ring that the daemon empties. A rank never waits for room: calls that find none are
+    // merged into `gap`. `latest` is held back so that consecutive polls can merge into one slice.
     struct trace_slice latest, gap;
     _Atomic uint64_t slices_written;
     _Alignas(CACHE_LINE) _Atomic uint64_t slices_read;
@@ -105,13 +109,12 @@ struct profile_buffer {
     struct trace_slice slices[SLICES_MAX];
 };
 
-// The daemon uses these too, for what a rank left open, so they are safe on a profile buffer that holds
-// rubbish.
+// The daemon also calls these, for calls that a rank left open, so they must be safe on a corrupt buffer.
 
-// Enters a call that has ended, less the time of the calls that its callbacks made.
+// Records a call that has ended. `nested`, the time of MPI calls made by its callbacks, is subtracted.
 void profile_add_call(struct profile_buffer *profile, const struct trace_slice *call, int64_t nested);
 
-// The last thread has left its call.
+// Call when the last thread has left MPI.
 void profile_end_busy_spell(struct profile_buffer *profile, int64_t now);
 
 // Moves the gap and the latest slice into the ring, as far as there is room.

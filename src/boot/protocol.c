@@ -28,8 +28,8 @@ bool launchers_have_new_one(void)
 {
     const char *known = getenv(LAUNCHERS_VARIABLE);
     for (char **entry = environ; known && *entry; entry++) {
-        SCOPED char *mark = names_a_launch(*entry) ? format_string("%s;", *entry) : NULL;
-        if (mark && !strstr(known, mark))
+        SCOPED char *listed = names_a_launch(*entry) ? format_string("%s;", *entry) : NULL;
+        if (listed && !strstr(known, listed))
             return true;
     }
     return false;

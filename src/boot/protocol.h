@@ -37,7 +37,7 @@ enum { TOKEN_BYTES = 32, TOKEN_DIGITS = 2 * TOKEN_BYTES };
 //   spawn PORT RANKS placed|anywhere COMMAND_LINE...
 //
 // A spawn is granted when all new ranks have called MPI_Init, or with NO_PARENT_PORT when they have started.
-// The command line is mpirun's, with a mark before each word of the programs' own.
+// The command line is mpirun's, with PROGRAM_WORD_MARK before each of the programs' own words.
 #define NO_PARENT_PORT "-"
 enum { SPAWN_PORT = 1, SPAWN_RANKS, SPAWN_WHERE, SPAWN_COMMAND_LINE };
 #define PROGRAM_WORD_MARK "="
@@ -48,11 +48,11 @@ enum note_kind {
     NOTE_REFUSAL, // text: why
 
     // From a rank
-    NOTE_IN_USE,          // value: whether MPI is
+    NOTE_IN_USE,          // value: whether MPI is in use
     NOTE_NEEDS_ALL,       // it has called MPI_Init, which waits for every rank
     NOTE_ARRIVE,          // at the barrier; value: the kind of its address, or 0 with none
     NOTE_WANT_ADDRESS,    // value: a rank
-    NOTE_WANT_CACHE_SIZE, // the answer goes into the host's file
+    NOTE_WANT_CACHE_SIZE, // the daemon sets `cache_bytes` in struct host_file
     NOTE_WARN,            // value: 0, or a group of which only the first is printed
     NOTE_LOSS,
     NOTE_LEAVING, // an adopted rank has called exit
@@ -65,7 +65,7 @@ enum note_kind {
     NOTE_ADDRESS, // value: its rank
     NOTE_GRANTED, // value: the request's serial number
     NOTE_DENIED,  // likewise
-    NOTE_DEATHS,  // file: their log, or none if that has grown; between mpiruns, data: process ids
+    NOTE_DEATHS,  // file: the death log, or none if it only grew; between mpiruns, data: process ids
 };
 
 enum { HOST_NAME_BYTES = 256 };

@@ -1,11 +1,11 @@
-// Requests to the launcher, which protocol.h lists. A singleton gets a launcher with its first, and
-// boot_descriptor changes from -1 to its socket.
+// Requests to the launcher, which protocol.h lists. A singleton's first request starts a launcher, and
+// boot_descriptor then changes from -1 to its socket.
 #pragma once
 
 #include "base/list.h"
 #include "base/status.h"
 
-// It stays in place until boot_poll has filled in the answer.
+// The caller keeps this in place until boot_poll has set `is_answered`.
 struct boot_request {
     bool is_answered, is_granted;
     char answer[MPI_MAX_PORT_NAME]; // or why it was denied
