@@ -89,7 +89,7 @@ void accept_step(struct connection_manager *manager, struct attempt *client)
         close(client_release(manager, client));
 }
 
-// A genuine client that is dropped, because it computed after connecting, connects again.
+// A genuine client may be dropped too, if it computed after connecting. It then connects again.
 static bool drop_oldest_unauthenticated(struct connection_manager *manager, int64_t age)
 {
     if (list_is_empty(&manager->unauthenticated))

@@ -30,8 +30,8 @@ struct interfaces {
     } all[ADDRESSES_MAX];
 };
 
-// The lists hold names and subnets, such as eth0, ib* and 10.1.0.0/16. Loopback is listed only if it is
-// all that they leave. Lists that leave nothing are an error.
+// The lists hold names and subnets, such as eth0, ib* and 10.1.0.0/16. Loopback is used only if the lists
+// allow no other interface. It is an error if they allow none.
 status interfaces_find(struct interfaces *found, const struct name_list *include,
                        const struct name_list *exclude);
 
@@ -49,8 +49,9 @@ void interfaces_prefer_node(struct interfaces *own, int numa_node);
 // order, or take that of this host's interfaces.
 void tcp_address_order(struct tcp_address *target, struct interfaces *own, bool takes_own_order);
 
-// A rail is an interface of this host with a subnet of its own, on which the target has an address. Finds the
-// ordered target's first address and those on rails of the same grade. Returns how many: at least one.
+// A rail is an interface of this host with a subnet of its own, on which the target has an address. After
+// tcp_address_order, this finds the target's first address and those on other rails of the same grade.
+// Returns how many: at least one.
 int tcp_address_find_rails(const struct tcp_address *target, struct interfaces *own, int indexes[RAILS_MAX]);
 
 // Writes "PORT,ADDRESS,ADDRESS", which needs no quoting in a shell, with as many addresses as fit.

@@ -42,7 +42,7 @@ struct attempt {
     // On the server side
     struct list link;
     int64_t accepted_at;
-    uint64_t connections_before; // how many had been made with its process when its hello came
+    uint64_t connections_before; // connections made with that process before its hello came
 };
 
 // A connection to one peer, with an attempt for each of its addresses.
@@ -65,11 +65,11 @@ struct connection_manager {
     int epoll, timer, listeners[LISTENERS_MAX], listener_count;
     bool accepting_paused, was_refused;
     int64_t now,
-        period; // `now` counts only the ticks that a poll saw, so it stands while the process computes
+        period;          // `now` counts only polled ticks, so it stops while the process computes
     struct map attempts; // by socket, so that a stale event finds nothing
     struct list requests;
     struct map requests_by_peer;
-    struct map connections_made; // by peer: how many, in place of a pointer
+    struct map connections_made; // by peer: a count, stored as the pointer
     struct list unauthenticated; // clients whose hello has not come, the oldest first
     int unauthenticated_count;
     struct map authenticated; // the other clients, by their hello's nonce, so that a replay is refused
@@ -93,7 +93,7 @@ void manager_hand_over(struct connection_manager *manager, uint64_t peer, int so
 void attempt_open(struct connection_manager *manager, struct attempt *attempt, int socket,
                   enum handshake_stage stage);
 
-// Returns its socket, which is still open.
+// Stops watching the attempt's socket, and returns it, still open.
 int attempt_release(struct connection_manager *manager, struct attempt *attempt);
 
 // These two return 0 once the whole message has passed, and otherwise an errno, which may be EAGAIN.

@@ -10,7 +10,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-// How long the other addresses get once the likeliest has refused, which means that the process has gone.
+// How long the other addresses are tried once the likeliest has refused, a sign that the process has gone.
 enum { REFUSED_SECONDS = 2 };
 
 bool connect_has_reached(const struct connect_request *request, enum handshake_stage stage)
@@ -79,7 +79,8 @@ static void report(struct connection_manager *manager, struct connect_request *r
     }
 }
 
-// An outage may end, and a server closes a connection that it does not want yet. Other errors are final.
+// Errors from an outage are retried, and so are resets, since a server closes a connection that it does not
+// want yet. Other errors are final.
 static void attempt_failed(struct connection_manager *manager, struct attempt *attempt, int error)
 {
     struct connect_request *request = attempt->request;

@@ -1,9 +1,9 @@
 // Makes and accepts authenticated TCP connections.
 //
 // A client tries all of the server's addresses, and keeps trying through an outage. If two processes connect
-// to each other at once, both get the same connection. A pair may connect again at any time.
-// Unauthenticated clients never reach the owner, and use
-// a bounded number of descriptors. Any event loop can drive it: poll it when its descriptor is readable.
+// to each other at once, both get the same connection. A pair may connect again at any time. Unauthenticated
+// clients never reach the owner, and use a bounded number of descriptors. Any event loop can drive the
+// manager, by polling it when its descriptor is readable.
 #pragma once
 
 #include "net/address.h"
@@ -21,7 +21,7 @@ struct connection_manager_options {
     bool client_only;                  // do not listen
     bool has_rails;
     int numa_node;              // with `has_rails`: the one that this process is bound to, or -1
-    int first_port, port_count; // a first of 0: any port; a count of 0: all from the first
+    int first_port, port_count; // first_port 0: any port; port_count 0: all from the first
     int clients;                // how many may connect at once; 0: a few
 
     // These run only within connection_manager_poll, and may call connection_manager_connect.
@@ -49,7 +49,7 @@ status connection_manager_poll(struct connection_manager *manager);
 // True while a handshake is under way, so that polling often pays.
 bool connection_manager_is_busy(const struct connection_manager *manager);
 
-// True once any host has refused one of its connections.
+// True once any host has refused one of this manager's connections.
 bool connection_manager_was_refused(const struct connection_manager *manager);
 
 struct connect_limits {
@@ -66,5 +66,5 @@ void connection_manager_connect(struct connection_manager *manager, uint64_t pee
 int connection_manager_count_rails(struct connection_manager *manager, uint64_t peer,
                                    const struct tcp_address *target);
 
-// Ends that peer's connect, if there is one, with no call.
+// Ends a pending connection_manager_connect to that peer, if there is one, without a callback.
 void connection_manager_cancel(struct connection_manager *manager, uint64_t peer);

@@ -53,7 +53,7 @@ enum handshake_result handshake_check_hello(const struct handshake *handshake, u
 // Writes a challenge that refuses the client.
 void handshake_refuse(struct handshake *handshake, enum handshake_result result);
 
-// Writes the challenge, or a refusal and returns false.
+// Writes the challenge. If the hello's proof is wrong, it writes a refusal and returns false.
 bool handshake_challenge(struct handshake *handshake, const uint8_t *key);
 
 bool handshake_response_is_good(const struct handshake *handshake, const uint8_t *key);

@@ -6,10 +6,10 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
-// Linux 6.15's option for the longest gap between retries. Older kernels refuse it, and back off to the most.
+// TCP_RTO_MAX_MS, from Linux 6.15: the longest gap between retries. Older kernels back off to 120 s.
 enum { RTO_MAX_OPTION = 44, RTO_SECONDS_MOST = 120, RTO_SECONDS_IN_OUTAGE = 3 };
 
-// The kernel allows 127 keepalive probes. The spare ones let silence_check speak first.
+// The kernel allows 127 keepalive probes. The spare ones let silence_check report a loss first.
 enum { KEEPALIVE_PROBES = 120, SPARE_PROBES = 6, IDLE_SECONDS = 6 };
 
 enum { NEW_SOCKET_SECONDS = 3 };
@@ -54,8 +54,8 @@ enum silence_event silence_check(struct silence *silence, int socket)
     // The kernel's times are coarse, and its count of tries wraps, so neither is enough alone.
     if (silence->since ? quiet < now - silence->since + (tries ? 0 : SECOND) : tries == 0)
         return end_silence(silence, socket);
-    // It may have begun while this process was stopped. Keepalives bound the quiet before it, but not while
-    // the peer's window is closed.
+    // The silence may have begun while this process was stopped, so backdate it. Keepalives limit a healthy
+    // connection's quiet time to IDLE_SECONDS, except while the peer's window is closed.
     if (!silence->since) {
         bool window_is_closed = info.tcpi_backoff && !info.tcpi_retransmits;
         int64_t missed = window_is_closed ? 0 : larger(quiet - IDLE_SECONDS * SECOND, 0);

@@ -29,6 +29,6 @@ void silence_prepare(int socket);
 // Call it about once a second.
 enum silence_event silence_check(struct silence *silence, int socket);
 
-// True once it has lasted a few seconds. A new socket may find another rail, and is not held back by the old
+// True once the silence has lasted 3 s. A new socket may find another rail, and is not held back by the old
 // one's long gaps between retries.
 bool silence_calls_for_new_socket(const struct silence *silence);

@@ -27,7 +27,7 @@ void socket_set(int socket, int level, int option, int value)
     setsockopt(socket, level, option, &value, sizeof value);
 }
 
-// Only when needed, since programs that use select() rely on the usual limit.
+// The limit is raised only after EMFILE, since programs that use select() rely on the usual one.
 static bool raised_limit(void)
 {
     struct rlimit limit;
@@ -139,7 +139,7 @@ status socket_listen(int first_port, int port_count, int *listener, uint16_t *po
     return OK;
 }
 
-// The first listener is shared only now, so that it could not join another process's.
+// The first listener gets SO_REUSEPORT only now, or it could have joined another process's port.
 int socket_listen_again(int listener, uint16_t port)
 {
     socket_set(listener, SOL_SOCKET, SO_REUSEPORT, 1);

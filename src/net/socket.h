@@ -4,18 +4,19 @@
 
 #include "net/address.h"
 
-// It fails with ETIMEDOUT after 7 s without an answer, so that the caller can retry sooner than TCP would.
+// Connecting ends in ETIMEDOUT after 7 s without an answer, so that the caller can retry sooner than TCP
+// would.
 int socket_connect(const struct ip_address *address, uint16_t port);
 int socket_accept(int listener);
 
 // Listens on every address. A first port of 0 is any port, and a count of 0 is all from the first.
 status socket_listen(int first_port, int port_count, int *listener, uint16_t *port);
 
-// Another queue for the same port, since the kernel bounds each by socket_queue_length.
+// Opens another listener on the same port, since the kernel limits each one's queue to socket_queue_length.
 int socket_listen_again(int listener, uint16_t port);
 int socket_queue_length(void);
 
-// As strerror, with advice where descriptors ran out. It lasts until the next call.
+// As strerror, with advice if descriptors ran out. The text lasts until the next call.
 const char *socket_error_text(int error);
 
 void socket_set(int socket, int level, int option, int value);
