@@ -27,13 +27,13 @@ status attribute_get(const struct object *owner, const struct attribute *list, c
                      const struct attribute_value **value, bool *found);
 status attribute_delete(struct object *owner, struct attribute **list, struct keyval *keyval);
 
-// Sets one that the program can only read, such as KEYVAL_WIN_BASE. It is never copied.
+// Sets an attribute that the program can only read, such as KEYVAL_WIN_BASE. It is never copied.
 void attribute_set_builtin(struct attribute **list, enum builtin_keyval key, struct attribute_value value);
 
 // For a duplicate of `owner`. After a failure the caller deletes what `*copies` holds by then.
 status attributes_copy(struct object *owner, struct attribute *const *list, struct attribute **copies);
 
-// True if deleting them would run a callback.
+// True if deleting the attributes would run a callback.
 bool attributes_have_deleters(const struct attribute *list);
 
 // For the call that frees the owner's handle. Goes newest first, and stops at a callback that fails.

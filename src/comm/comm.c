@@ -117,7 +117,7 @@ struct comm *comm_duplicate(struct comm *parent)
     return comm_depend_on(comm_new(parent->group, remote, comm_next_seed(parent)), parent, ON_ANY_FAILURE);
 }
 
-// Takes the group's handle. NULL unless this process is a member.
+// Takes over the group's handle. NULL unless this process is a member.
 static struct comm *comm_of_group(struct group *group, uint64_t seed)
 {
     struct comm *comm = NULL;

@@ -6,10 +6,10 @@
 #include "engine/worker.h"
 
 // A context is a hash that every member computes by itself, so there is no table of free contexts to agree
-// on. Its low bits are zero, and tell apart the kinds of traffic on one communicator.
+// on. Its low bits are zero, and a `context_use` is added to keep a communicator's kinds of traffic apart.
 enum context_use { CONTEXT_USER, CONTEXT_COLLECTIVE, CONTEXT_PARTITIONED, CONTEXT_SETUP, CONTEXT_USES };
 
-// Of one of the library's communicators on its parent: see failure.h.
+// When one of the library's own communicators fails along with its parent: see failure.h.
 enum dependence { INDEPENDENT, ON_REVOCATION, ON_ANY_FAILURE };
 
 struct comm {
@@ -19,7 +19,7 @@ struct comm {
     int rank, size;          // in the local group
     int peer_count;          // the size of `remote`
     struct peer **peers;     // `remote->peers` on the main worker; otherwise its own
-    status failure, refusal; // with which its collectives fail, and its messages
+    status failure, refusal; // unless OK, the error of its collectives, and of its messages
     struct group *group;
     struct group *remote; // where messages go: `group` itself in an intracommunicator
     struct comm *local;   // an intercommunicator's own side, as an intracommunicator; otherwise NULL
@@ -31,12 +31,12 @@ struct comm {
     struct info *hints;      // NULL until the program gives one
     uint64_t children;       // how many constructors all members have called on it
     uint64_t checked_calls;  // how many collectives --check has seen on it
-    struct list in_spanning; // in comms_spanning_jobs, if it does
+    struct list in_spanning; // in comms_spanning_jobs, if it spans jobs
     char name[MPI_MAX_OBJECT_NAME];
 
     // See failure.h.
-    int deaths_seen;                // entries of the log
-    int dead_members, acknowledged; // the program has acknowledged the first so many
+    int deaths_seen;                // how many entries of the death log have been applied
+    int dead_members, acknowledged; // how many have died, and how many of those are acknowledged
     bool is_for_program;
     enum dependence dependence;
     uint64_t parent_context;

@@ -40,7 +40,7 @@ static inline uint64_t comm_next_seed(struct comm *parent)
 // A seed that no other call gives in any process.
 uint64_t comm_unique_seed(void);
 
-// All members pass the same seed. It holds the groups; `remote` is NULL for an intracommunicator.
+// All members pass the same seed. Retains the groups; `remote` is NULL for an intracommunicator.
 struct comm *comm_new(struct group *group, struct group *remote, uint64_t seed);
 
 // For a communicator that has not been used yet.

@@ -29,25 +29,25 @@ static inline struct errhandler **errhandler_of(struct object *owner)
 // Holds the new handler and releases the old one. Either may be NULL, as when the owner is made or destroyed.
 void errhandler_assign(struct errhandler **slot, struct errhandler *handler);
 
-// Whether the handler, which may be NULL, can be set on objects of this kind. The second says why not.
+// Whether the handler, which may be NULL, can be set on objects of this kind. errhandler_check says why not.
 bool errhandler_suits(const struct errhandler *handler, enum object_kind kind);
 status errhandler_check(const struct errhandler *handler, enum object_kind kind);
 
-// Whose handler gets an error that belongs to no object: MPI_COMM_WORLD's as in old versions of the standard,
-// until the program sets one on MPI_COMM_SELF.
+// The communicator whose handler gets errors that belong to no object: MPI_COMM_WORLD, as in old versions of
+// the standard, until the program sets a handler on MPI_COMM_SELF.
 INTERNAL struct comm *default_error_owner;
 
-// What the launch chose: the predefined communicators' first handler, and the one for errors while the world
-// model is not in use.
+// The handler that the setting initial_errhandler names. The predefined communicators start with it, and it
+// gets errors while the world model is not in use.
 struct errhandler *initial_errhandler(void);
 
-// MPI_ERRORS_ARE_FATAL, where that is only the default. New communicators inherit it like any other.
+// MPI_ERRORS_ARE_FATAL as a default that nobody chose. New communicators inherit it like any other handler.
 INTERNAL struct errhandler unset_errhandler;
 
-// In MPICH, an object with that default follows the handler that MPI_COMM_WORLD has at the time of the error.
+// If set, as in MPICH, an object with unset_errhandler uses MPI_COMM_WORLD's current handler.
 INTERNAL bool unset_handlers_follow;
 
-// Runs the handler that this error of the object's goes to.
+// Runs the object's handler, or MPI_COMM_WORLD's under unset_handlers_follow.
 void errhandler_run_for(struct object *owner, status error);
 
 // True if an error on this object ends the job.

@@ -101,7 +101,7 @@ static const struct error_class {
     CLASS(MPI_ERR_LASTCODE, "the last predefined error code"),
 };
 
-// A class or code of the program's. A class is its own class.
+// An error class or code that the program added. For a class, `class` is its own number.
 struct added_code {
     int class;
     int code_count; // of a class

@@ -10,7 +10,7 @@ bool comm_includes(const struct comm *comm, process_id process)
             (comm_is_inter(comm) && group_rank_of(comm->remote, process) != MPI_UNDEFINED));
 }
 
-// The short paths of messages need their peer in this table, so an empty one turns them off at no cost.
+// The fast paths of p2p need their peer in `comm->peers`, so an empty table turns them off at no cost.
 void comm_refuse(struct comm *comm, status refusal)
 {
     if (comm->peers != comm->remote->peers)

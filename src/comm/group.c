@@ -161,7 +161,7 @@ static const int *ranks_by_process(struct group *group)
     return known;
 }
 
-// Both guesses give the one rank that the process could have. The caller checks that it does.
+// Both guess functions return the only rank that the process could have. The caller checks that it does.
 static int64_t guess_from_list(const struct group *group, process_id process)
 {
     const int *ranks = ranks_by_process((struct group *)group);

@@ -14,7 +14,7 @@ struct group {
     struct object object;
     int size;
     int rank; // of this process, or MPI_UNDEFINED
-    // The rule, unless `members` lists them.
+    // The rule pictured above, used unless `members` lists the processes.
     process_id first;
     int stride, row_length, row_stride;
     process_id *members;
@@ -22,7 +22,7 @@ struct group {
     // Per-rank tables are kept here, so that the communicators of one group share them.
     struct peer **peers; // by rank, each NULL until first used; a sparse array, once a communicator needs it
     struct hosts *hosts; // one allocation, which the first collective that needs it makes
-    int *by_process;     // the ranks of listed members, sorted by the first search
+    int *by_process;     // ranks sorted by process, made by the first search of `members`
     struct session *session; // that it derives from, or NULL in the world model
 };
 INTERNAL struct group group_empty;

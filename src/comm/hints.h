@@ -7,8 +7,8 @@ struct comm;
 
 #define MEMORY_KINDS_KEY "mpi_memory_alloc_kinds"
 
-// Overwrites the known keys that `given` has, and ignores the rest of `given`. Memory kinds are the library's
-// to decide, so it leaves those.
+// Overwrites the known keys that `given` has, and ignores its other keys. It skips the keys for memory kinds,
+// which the library decides.
 void hints_take_known(struct info *hints, const struct info *given);
 
 // Sets the memory kinds that `comm` supports, and those that `given` asserts if all of them are supported.

@@ -17,7 +17,7 @@ INTERNAL struct info info_env;
 // Both give an object with one handle: hand it to the program, or end it with info_free.
 struct info *info_new(void);
 struct info *info_duplicate(const struct info *info);
-void info_free(struct info *info); // takes NULL
+void info_free(struct info *info); // accepts NULL
 
 void info_set(struct info *info, const char *key, const char *value);
 void info_set_number(struct info *info, const char *key, int64_t value);

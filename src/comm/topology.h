@@ -25,13 +25,13 @@ struct topology {
     int storage[]; // for all the arrays
 };
 
-// `storage` gets this many integers.
+// Allocates `storage` for this many integers.
 struct topology *topology_new(int kind, size_t integers);
 
 // Takes the next `count` integers of `storage`, and fills them from `values` unless that is NULL.
 int *topology_store(struct topology *topology, const int *values, int count);
 
-// Both take NULL.
+// Both accept NULL.
 struct topology *topology_retain(struct topology *topology);
 void topology_release(struct topology *topology);
 
