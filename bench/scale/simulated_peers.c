@@ -3,7 +3,7 @@
 // collective ends with what the real host gave it.
 #include "base/memory.h"
 #include "boot/addresses.h"
-#include "coll/agree.h"
+#include "coll/oob.h"
 #include "job.h"
 #include "p2p/channel.h"
 
@@ -23,13 +23,13 @@ static void push(struct peer *peer)
     }
 }
 
-// A vote of coll_agree starts with signed values. The counts of a sparse exchange are shorter.
+// A message of coll_oob_max starts with signed values. The counts of a sparse exchange are shorter.
 static void answer(struct peer *peer, const struct transfer *receive)
 {
     int64_t bytes = receive->buffer.bytes;
     SCOPED int64_t *data = allocate_zeroed((size_t)bytes, 1);
     for (int i = 0;
-         receive->address.use == CONTEXT_SETUP && bytes > (int64_t)sizeof *data && i < AGREED_VALUES_MAX; i++)
+         receive->address.use == CONTEXT_SETUP && bytes > (int64_t)sizeof *data && i < OOB_VALUES_MAX; i++)
         data[i] = INT64_MIN;
     struct envelope envelope = {address_context(receive->address), receive->address.rank,
                                 receive->address.tag, receive->signature};

@@ -9,10 +9,10 @@ struct rule;
 
 struct backend {
     const char *name;
-    // Asked about a call that fits the row. All ranks must answer alike, and may communicate to do so. NULL
-    // stands for yes.
+    // Whether the backend can run a call that fits the row. All ranks must answer alike, and may communicate
+    // to do so. NULL stands for yes.
     bool (*supports)(const struct collective *call, const struct rule *rule);
-    // Carries a blocking call out, or makes the request of another.
+    // Runs a blocking call to its end, or makes the request of a nonblocking or persistent one.
     status (*start)(const struct collective *call, const struct rule *rule, struct request **request);
     // The call with this number has failed. True if the backend has a request that will return the failure.
     // Obeys the rules of a source's `poll`.

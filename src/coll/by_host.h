@@ -5,7 +5,7 @@
 #include "coll/sched/hosts.h"
 #include "comm/create.h"
 
-// It lasts as long as the group.
+// The result is cached in the group, and lasts as long as that.
 const struct hosts *hosts_of(struct comm *comm);
 
 // As comm_duplicate, for an intracommunicator: the ranks of this host, in the parent's order.

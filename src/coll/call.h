@@ -8,8 +8,8 @@
 #include "coll/staging.h"
 #include "device/device.h"
 
-// Lays `count` blocks one after the other. Returns where each starts and where the last ends; the caller
-// frees that once it has done with the blocks.
+// Lays `count` blocks end to end. Returns their displacements and the total, in an array that the caller
+// frees once it has done with `blocks`.
 int64_t *blocks_in_a_row(struct blocks *blocks, struct numbers counts, int count);
 
 // Fails if the block that this rank sends itself does not fit.
@@ -44,7 +44,7 @@ static ALWAYS_INLINE status call_start(struct coll_state *state, const struct co
     return rule->backend->start(call, rule, NULL);
 }
 
-// Carries a blocking call out, or makes the request of another.
+// Runs a blocking call to its end, or makes the request of a nonblocking or persistent one.
 static ALWAYS_INLINE status collective_begin(struct collective *call, struct request **request)
 {
     enum collective_kind kind = call->kind;

@@ -1,4 +1,4 @@
-// Collectives on plain bytes, for the library's own use. They are blocking, and take their turn among the
+// Collectives on plain bytes, for the library's own use. They are blocking, and are numbered among the
 // program's collectives on the communicator.
 #pragma once
 

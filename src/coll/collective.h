@@ -48,7 +48,7 @@ static inline bool kind_is_neighbourly(enum collective_kind kind)
 }
 
 // Among a few ranks even an empty block is sent, so that counts which disagree are caught at once. Among
-// many, most blocks of these two are often empty, and would each open a connection.
+// many, most blocks of MPI_Alltoallv and MPI_Alltoallw are often empty, and would each open a connection.
 static inline bool leaves_out_empty_blocks(enum collective_kind kind, int size, int peer_count)
 {
     enum { FEW_RANKS = 16 };
@@ -64,8 +64,8 @@ struct blocks {
     struct datatypes types;
 };
 
-// What a rank sends, or where it receives: one block, or one for each peer. A side that means nothing on
-// this rank has no elements of MPI_BYTE.
+// A call's send or receive buffer: one block, or one for each peer. A side that is not significant on this
+// rank is 0 elements of MPI_BYTE.
 struct side {
     const void *base;
     int64_t count; // of each block, unless `blocks` is set
@@ -111,7 +111,7 @@ static inline struct buffer side_block(const struct side *side, int index)
     return side_buffer(&part);
 }
 
-// The same two, for memory that may be a device's.
+// As side_buffer and side_block, for memory that may be a device's.
 static inline struct buffer side_locate(const struct side *side)
 {
     return buffer_locate(side->base, side->count, side->type);
@@ -145,8 +145,8 @@ struct collective {
     struct signature signature;
 };
 
-// For a call whose size is that of its send side. An initializer would first clear the whole structure, with
-// an instruction that takes longer to start than the rest of this does.
+// Sets `bytes` to the size of the send side. It assigns member by member: an initializer would first clear
+// the whole structure, which takes longer than all the rest.
 static ALWAYS_INLINE void call_init(struct collective *call, enum collective_kind kind, struct side send,
                                     struct side receive, int root, struct comm *comm)
 {
@@ -174,7 +174,7 @@ static inline int source_count(const struct collective *call)
                                            : call->comm->peer_count;
 }
 
-// What the operation is applied to. A predefined one looks through a derived datatype.
+// The datatype that the operation is applied to: for a predefined operation, a derived datatype's element.
 static inline struct datatype *reduction_type(const struct collective *call)
 {
     struct datatype *type = call->root == MPI_ROOT ? call->receive.type : call->send.type;

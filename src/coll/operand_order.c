@@ -3,7 +3,7 @@
 // How much is sorted at a time: little enough that all vectors' parts stay in the cache.
 enum { PART_BYTES = 2048 };
 
-// With the sign moved to the lowest bit, numbers compare by magnitude, and no two differ but compare equal.
+// With the sign rotated into the lowest bit, numbers compare by magnitude, and only identical ones are equal.
 #define EXCHANGE(bits, width)                                                                                \
     for (; at + (width) <= bytes; at += (width)) {                                                           \
         typedef uint##bits##_t vector __attribute__((vector_size(width)));                                   \

@@ -4,7 +4,7 @@
 
 #include "base/status.h"
 
-// Zeroed, it is empty.
+// A zeroed pool is empty.
 struct scratch_pool {
     struct scratch_block *kept;
     int64_t bytes;

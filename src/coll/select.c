@@ -5,19 +5,19 @@
 
 #include <inttypes.h>
 
-// What a row may ask of a call.
+// The properties of a call that a row may require in `needs`.
 enum trait {
     ONE_HOST = 1 << 0,
     SHARED_HOSTS = 1 << 1, // several hosts, with two ranks or more on average
     TWO_GROUPS = 1 << 2,   // an intercommunicator
     OVERSUBSCRIBED = 1 << 3,
     OFFLOAD = 1 << 4, // the program's own blocking call, with UCC switched on
-    SHARING = 1 << 5, // either of the first two, with two ranks or more
+    SHARING = 1 << 5, // ONE_HOST or SHARED_HOSTS, with two ranks or more
     LAYOUT_TRAITS = (1 << 6) - 1,
 
-    BLOCKING = 1 << 6,      // and within a group of two ranks or more
+    BLOCKING = 1 << 6,      // a blocking call on an intracommunicator of two ranks or more
     EVEN = 1 << 7,          // the kind is the family's own, and not its v form
-    PIECES = 1 << 8,        // a reduction of one piece, or whose pieces end between elements
+    PIECES = 1 << 8,        // a reduction that can be cut between elements every PIECE_BYTES
     KERNEL = 1 << 9,        // a predefined operation on elements that divide a cache line
     ROUNDS = 1 << 10,       // see reduction_rounds
     REPRODUCIBLE = 1 << 11, // see needs_reproducible_order
@@ -38,8 +38,8 @@ enum trait {
 #define SHM_REDUCE(function, flags, ...)                                                                     \
     ROW(shm, reduce, function, STAGED | (flags), BLOCKING | SHARING | PIECES | __VA_ARGS__)
 
-// A reduction must round alike before and after its communicator has a segment. One that synchronises makes
-// the segment first. The others may not wait for that, and have a schedule that adds in the same order.
+// A reduction must round alike before and after its communicator has a segment. One that synchronises sets
+// the segment up first. The others may not wait for that, and have a schedule that adds in the same order.
 #define IN_RANK_ORDER(function, schedule, ...)                                                               \
     SHM_REDUCE(function, 0, __VA_ARGS__), SCHED(schedule, STAGED, BLOCKING | PIECES | ROUNDS | __VA_ARGS__)
 
@@ -94,8 +94,9 @@ static const struct family {
         SHM(exchange_listed, SYNCHRONISES, ONE_HOST, .ranks = LISTED_RANKS_MAX),
         SCHED(exchange_pairwise, 0, 0)),
     RULES(NEIGHBOR_ALLTOALL, SCHED(exchange_with_neighbours, 0, 0)),
-    // A root reduces faster alone than by sharing the work, and longest where each step of shared work would
-    // wait for a round of context switches. The others leave at once while their vectors fit in a half.
+    // For short vectors, reducing at the root alone beats sharing the work. That holds up to larger sizes on
+    // an oversubscribed host, where each shared step waits for a round of context switches. The other ranks
+    // return at once if their vectors fit in HALF_BYTES.
     RULES(REDUCE,
         SCHED(reproducible_at_root, STAGED, REPRODUCIBLE, .sum = 256 * KB),
         SCHED(reproducible_in_shares, STAGED, REPRODUCIBLE),
@@ -230,7 +231,7 @@ static unsigned traits_of_reduction(const struct collective *call)
            (has_kernel && CACHE_LINE % unit == 0 ? KERNEL : 0) | (reduction_rounds(call) ? ROUNDS : 0);
 }
 
-// A sum of two numbers is the same in either order. An intercommunicator's schedules see to the order
+// A sum of two numbers is the same in either order. An intercommunicator's schedules honour --reproducible
 // themselves.
 static bool needs_reproducible_order(const struct collective *call)
 {
@@ -253,7 +254,7 @@ const struct rule *select_anew(struct selection *last, const struct collective *
     const struct rule *rule = first_fit(families[family_of(call->kind)].rules, &query);
     while (rule->backend->supports && !rule->backend->supports(call, rule))
         rule = first_fit(rule + 1, &query);
-    // A backend may still change its answer during a communicator's first few calls, or after an abort.
+    // Nothing is cached in a communicator's first calls or in an abort: `supports` may yet answer otherwise.
     if (call->sequence / SERIES + 1 >= CALLS_BEFORE_SEGMENT && !state_of(call)->abort)
         *last = (struct selection){selection_key(call), call->bytes, rule};
     return rule;

@@ -29,10 +29,10 @@ struct rule {
     int64_t least; // of `total`
 };
 
-// The order of the operands may matter to the bits of the result.
+// True if the order of the operands may change the bits of the result.
 bool reduction_rounds(const struct collective *call);
 
-// With the kind and the size, all that the answer for one communicator depends on. Never 0.
+// The key for caching a selection: all that it depends on besides the communicator, kind and size. Never 0.
 static inline uint64_t selection_key(const struct collective *call)
 {
     const struct datatype *element = call->op ? call->send.type->element : NULL;

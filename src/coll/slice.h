@@ -3,7 +3,7 @@
 
 #include "base/buffer.h"
 
-// Room for the layout of a part. It must outlive the part.
+// Storage for the layout of such a part. It must outlive the buffer that buffer_slice returns.
 struct slice {
     struct layout layout;
     const struct layout *whole;

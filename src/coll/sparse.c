@@ -15,9 +15,9 @@ static struct buffer buffer_from(const struct records *records, int64_t first)
                            (records->count - first) * (int64_t)records->bytes_each);
 }
 
-static status pass_on(struct agreement agreement, int64_t distance, struct records *records)
+static status pass_on(struct oob_comm oob, int64_t distance, struct records *records)
 {
-    const struct comm *comm = agreement.comm;
+    const struct comm *comm = oob.comm;
     size_t each = records->bytes_each;
     SCOPED void *room = allocate((size_t)records->count * each);
     struct records leaving = {room, 0, each};
@@ -27,11 +27,11 @@ static status pass_on(struct agreement agreement, int64_t distance, struct recor
         bool leaves = ((int64_t)record->to - comm->rank + comm->size) % comm->size & distance;
         memmove(leaves ? record_at(&leaving, leaving.count++) : record_at(records, kept++), record, each);
     }
-    TRY(agreement_shift(agreement, distance, buffer_of_bytes(&leaving.count, sizeof leaving.count),
-                        buffer_of_bytes(&arriving, sizeof arriving)));
+    TRY(oob_shift(oob, distance, buffer_of_bytes(&leaving.count, sizeof leaving.count),
+                  buffer_of_bytes(&arriving, sizeof arriving)));
     records->count = kept + arriving;
     records->items = reallocate(records->items, (size_t)records->count, each);
-    return agreement_shift(agreement, distance, buffer_from(&leaving, 0), buffer_from(records, kept));
+    return oob_shift(oob, distance, buffer_from(&leaving, 0), buffer_from(records, kept));
 }
 
 static int compare_senders(const void *left, const void *right, void *records)
@@ -56,12 +56,12 @@ static void sort_by_sender(struct records *records)
     *records = sorted;
 }
 
-status coll_exchange_sparse(struct agreement agreement, struct records *records)
+status coll_exchange_sparse(struct oob_comm oob, struct records *records)
 {
     for (int64_t i = 0; i < records->count; i++)
-        record_at(records, i)->from = agreement.comm->rank;
-    for (int64_t distance = 1; distance < agreement.comm->size; distance *= 2)
-        TRY(pass_on(agreement, distance, records));
+        record_at(records, i)->from = oob.comm->rank;
+    for (int64_t distance = 1; distance < oob.comm->size; distance *= 2)
+        TRY(pass_on(oob, distance, records));
     sort_by_sender(records);
     return OK;
 }

@@ -32,8 +32,8 @@ static status stage_vector(struct collective *call, struct host_copy *send, stru
     return stage_side(receive, &call->receive, 1, false);
 }
 
-// A block may be shorter than its room, whose rest must then stay as it was. Only a reduction is sure to fill
-// it.
+// The receive side is copied in too, because a block may be shorter than its room, whose rest must not
+// change. Only a reduction is sure to fill it.
 static status stage_sides(struct collective *call, struct host_copy *send, struct host_copy *receive)
 {
     enum collective_kind kind = call->kind;
@@ -55,7 +55,7 @@ static status stage_sides(struct collective *call, struct host_copy *send, struc
     return OK;
 }
 
-// The algorithms pack a reduction with gaps themselves, and see to the blocks of MPI_Gatherv.
+// A noncontiguous reduction and MPI_Gatherv are not staged here: their algorithms handle device memory.
 status staging_start(const struct collective *call, const struct rule *rule)
 {
     struct scratch_pool *pool = &state_of(call)->scratch;

@@ -4,5 +4,5 @@
 
 #include "coll/select.h"
 
-// As the start of the rule's backend, for a blocking call whose sides may be on a device.
+// In place of the backend's `start`, for a blocking call whose sides may be on a device.
 COLD status staging_start(const struct collective *call, const struct rule *rule);

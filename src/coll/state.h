@@ -5,13 +5,13 @@
 #include "coll/scratch.h"
 
 // Nonblocking collectives are numbered apart from the others, as in other MPIs: programs rely on being free
-// to order them differently among the blocking ones. A call's sequence is its number in its series, from 0,
-// above a bit for the series.
+// to order them differently among the blocking ones. A call's sequence is 2 * number + series, where its
+// number in its series counts from 0.
 enum { SERIES = 2, HISTORY_LENGTH = 16 };
 
 struct series {
     uint64_t calls;
-    uint64_t audit_until; // a call that sent or received messages is in the history until then
+    uint64_t audit_until; // until this many calls, the history holds one that used messages
     struct past_call {
         struct signature signature;
         status failure;
@@ -28,11 +28,11 @@ struct coll_state {
     struct comm_part part;
     struct comm *comm;
     const struct collective *blocking; // the call in progress, or NULL
-    // The abort word: why that call must give up. Every wait in it watches this, and the call clears it as it
-    // returns, unless the communicator has failed.
+    // The abort word: the error with which that call must give up. Every wait in the call watches it. The
+    // call clears it as it returns, unless the communicator has failed.
     status abort;
 
-    struct notice *notices; // check/: those that have come too early to act on
+    struct notice *notices; // check/: those that came before their calls began
     struct map flooded;     // the abort notices that this rank has passed on
     struct task watchdog;
     bool is_impatient, has_warned;
@@ -72,8 +72,8 @@ static inline struct past_call *record_of(struct coll_state *state, uint64_t seq
     return age < HISTORY_LENGTH ? &series->history[sequence / SERIES % HISTORY_LENGTH] : NULL;
 }
 
-// The one way out of a collective. Whatever waits in that call on this rank stops, and returns `failure`.
-// False if nothing does, because the call is over. It tells no other rank: see check_fail.
+// Aborts a collective on this rank: whatever waits in that call stops, and returns `failure`. False if the
+// call is already over. It tells no other rank: see check_fail.
 COLD bool coll_abort(struct coll_state *state, uint64_t sequence, status failure);
 
 // Likewise for all calls, present and future, of a communicator that has failed.

@@ -2,8 +2,8 @@
 
 #include "base/memory.h"
 #include "boot/deaths.h"
-#include "coll/agree.h"
 #include "coll/coll.h"
+#include "coll/oob.h"
 #include "comm/create.h"
 #include "comm/failure.h"
 #include "dynamic/connection.h"
@@ -34,19 +34,19 @@ status construct_from_group(const struct comm *parent, struct group *group, uint
     if (parent)
         comm_depend_on(temporary, parent, ON_REVOCATION);
     int64_t seed = group->rank == 0 ? (int64_t)comm_unique_seed() : INT64_MIN;
-    status error = coll_agree((struct agreement){temporary, .subject = subject}, OK, &seed, 1);
+    status error = coll_oob_max((struct oob_comm){temporary, .subject = subject}, OK, &seed, 1);
     comm_free(temporary);
     if (!error)
         *comm = comm_new(group, NULL, (uint64_t)seed);
     return error;
 }
 
-status agree_over(struct comm *comm, status error, int64_t *values, int count)
+status oob_max_over(struct comm *comm, status error, int64_t *values, int count)
 {
     char label[COMM_LABEL_BYTES];
     struct comm *temporary = comm_duplicate(comm);
     error =
-        coll_agree((struct agreement){temporary, .subject = comm_label(comm, label)}, error, values, count);
+        coll_oob_max((struct oob_comm){temporary, .subject = comm_label(comm, label)}, error, values, count);
     comm_free(temporary);
     return error;
 }
@@ -57,11 +57,11 @@ struct leaders {
     struct comm *local;
     int leader;
     struct address remote; // with no communicator, except at the leader
-    int exchanges_left;    // that the remote leader will wait for, as far as this one knows
+    int exchanges_left;    // how many more the remote leader is expected to wait for
 };
 
-// They take turns, because a long send does not complete before its receive. An empty message says that its
-// sender's group has given up.
+// One leader sends first and the other receives first, because a long send does not complete before its
+// receive. An empty message says that its sender's group has given up.
 static status exchange_as_leader(struct leaders *leaders, struct buffer ours, struct buffer theirs)
 {
     struct address remote = leaders->remote;
@@ -83,7 +83,7 @@ static status exchange(struct leaders *leaders, size_t item_bytes, const void *o
     struct buffer out = buffer_of_bytes(ours, our_count * (int64_t)item_bytes);
     struct buffer in = buffer_of_bytes(theirs, their_count * (int64_t)item_bytes);
     bool leads = leaders->remote.comm != NULL;
-    TRY(agree_over(leaders->local, leads ? exchange_as_leader(leaders, out, in) : OK, NULL, 0));
+    TRY(oob_max_over(leaders->local, leads ? exchange_as_leader(leaders, out, in) : OK, NULL, 0));
     return coll_bcast(theirs, in.bytes, leaders->leader, leaders->local);
 }
 
@@ -94,7 +94,7 @@ static status exchange_addresses(struct leaders *leaders, int remote_size)
     SCOPED struct job_contact *ours = allocate_zeroed((size_t)leaders->local->size, sizeof mine);
     SCOPED struct job_contact *theirs = allocate_zeroed((size_t)remote_size, sizeof mine);
     blocked_context.knows_other_job = true;
-    TRY(agree_over(leaders->local, directory_own_contact(&mine), NULL, 0));
+    TRY(oob_max_over(leaders->local, directory_own_contact(&mine), NULL, 0));
     TRY(coll_allgather(&mine, sizeof mine, ours, leaders->local));
     TRY(exchange(leaders, sizeof mine, ours, leaders->local->size, theirs, remote_size));
     for (int i = 0; i < remote_size; i++)
@@ -128,7 +128,7 @@ static status join_groups(struct leaders *leaders, status error, struct comm **i
               local->group->spans_jobs ? 0 : job.id},
       theirs = {0};
     leaders->exchanges_left = leads && !error ? 2 : 0;
-    TRY(agree_over(local, leads ? error : OK, &ours.seed, 1));
+    TRY(oob_max_over(local, leads ? error : OK, &ours.seed, 1));
     error = exchange(leaders, sizeof ours, &ours, 1, &theirs, 1);
     leaders->exchanges_left += leaders->exchanges_left > 0 && (!ours.job || ours.job != theirs.job);
     TRY(error);

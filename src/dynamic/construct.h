@@ -9,8 +9,8 @@
 status construct_from_group(const struct comm *parent, struct group *group, uint64_t key, const char *subject,
                             struct comm **comm);
 
-// Collective over `local` and another group, whose leader `remote_leader` addresses. That and `error` count
-// only at the leader. If it has an error, every local rank returns that.
+// Collective over `local` and another group, whose leader `remote_leader` addresses. That and `error` are
+// significant only at the leader. If the leader has an error, every local rank returns it.
 status construct_intercomm(struct comm *local, int leader, struct address remote_leader, status error,
                            struct comm **inter);
 
@@ -18,8 +18,8 @@ status construct_intercomm(struct comm *local, int leader, struct address remote
 status construct_intercomm_with(struct comm *local, int leader, process_id remote_leader, uint64_t key,
                                 status error, struct comm **inter);
 
-// In place of that, for a leader whose group has lost a rank. The other group's call then fails.
+// In place of construct_intercomm_with, for a leader whose group has lost a rank. The other group fails too.
 void construct_give_up(process_id remote_leader, uint64_t key);
 
-// coll_agree over a communicator of the program's.
-status agree_over(struct comm *comm, status error, int64_t *values, int count);
+// coll_oob_max over a communicator of the program's.
+status oob_max_over(struct comm *comm, status error, int64_t *values, int count);

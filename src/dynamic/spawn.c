@@ -128,7 +128,7 @@ status spawn_job(struct spawn *spawn, status error, int root, struct comm *comm,
     if (is_root && !error && !comm->failure)
         error = start_children(spawn, port, job_id);
     int64_t outcome[OUTCOMES] = {[TOTAL] = is_root ? spawn->total : 0, [CONNECTS] = *port != '\0'};
-    error = agree_over(comm, is_root ? error : OK, outcome, OUTCOMES);
+    error = oob_max_over(comm, is_root ? error : OK, outcome, OUTCOMES);
     spawn->total = (int)outcome[TOTAL];
     if (!error && outcome[CONNECTS])
         error = port_accept(port, process_in_job((uint32_t)strtoul(job_id, NULL, 10), 0), root, comm, inter);

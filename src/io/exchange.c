@@ -1,7 +1,7 @@
 #include "io/exchange.h"
 
 #include "base/memory.h"
-#include "coll/agree.h"
+#include "coll/oob.h"
 
 void exchange_send(const struct file *file, struct transfer *transfer, struct buffer data, int rank,
                    enum file_step step)
@@ -51,8 +51,8 @@ status exchange_take(const struct file *file, void *data, int64_t bytes, int ran
 status file_agree(const struct file *file, enum file_step step, status error, int64_t *values, int count)
 {
     SCOPED char *subject = format_string("the file %s", file->disk.path);
-    return coll_agree((struct agreement){file->comm, step, subject, async_is_own_thread()}, error, values,
-                      count);
+    return coll_oob_max((struct oob_comm){file->comm, step, subject, async_is_own_thread()}, error, values,
+                        count);
 }
 
 status file_agree_on(const struct file *file, enum file_step step, status error, int64_t value,
@@ -68,6 +68,5 @@ status file_agree_on(const struct file *file, enum file_step step, status error,
 status file_exchange_sparse(const struct file *file, enum file_step step, struct records *records)
 {
     SCOPED char *subject = format_string("the file %s", file->disk.path);
-    return coll_exchange_sparse((struct agreement){file->comm, step, subject, async_is_own_thread()},
-                                records);
+    return coll_exchange_sparse((struct oob_comm){file->comm, step, subject, async_is_own_thread()}, records);
 }

@@ -44,7 +44,7 @@ status exchange_wait(const struct file *file, struct transfer *transfer);
 // Receives and waits.
 status exchange_take(const struct file *file, void *data, int64_t bytes, int rank, enum file_step step);
 
-// coll_agree among the file's ranks.
+// coll_oob_max among the file's ranks.
 status file_agree(const struct file *file, enum file_step step, status error, int64_t *values, int count);
 
 // As file_agree, for one value that must be the same everywhere. `what` names it for the message.

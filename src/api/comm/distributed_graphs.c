@@ -87,8 +87,7 @@ static status deliver_ends(struct named_edges edges, struct comm *comm, struct e
     struct records records = {ends, end - ends, sizeof *ends};
     struct comm *own = comm_duplicate(comm);
     char label[COMM_LABEL_BYTES];
-    status result =
-        coll_exchange_sparse((struct agreement){own, 0, comm_label(comm, label), false}, &records);
+    status result = coll_exchange_sparse((struct oob_comm){own, 0, comm_label(comm, label), false}, &records);
     comm_free(own);
     *mine = records.items;
     *count = (int)records.count;
@@ -134,7 +133,7 @@ status api_dist_graph_create(struct comm *comm_old, int n, const int *sources, c
 
     SCOPED struct edge_end *ends = NULL;
     int count = 0;
-    TRY(coll_barrier(comm_old)); // which names a rank that is in another collective
+    TRY(coll_barrier(comm_old)); // unlike the sparse exchange, this detects a mismatched call
     TRY(deliver_ends((struct named_edges){source_of_edge, named}, comm_old, &ends, &count));
     SCOPED int *room = allocate(4 * (size_t)count * sizeof *room);
     bool weighted = weights != MPI_UNWEIGHTED;

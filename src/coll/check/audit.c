@@ -65,7 +65,7 @@ static bool visit(void *subject, const struct unexpected_summary *message)
     return !audit->failure && --audit->limit > 0;
 }
 
-// Only so many messages are examined, or every call would walk a long queue. MPI_Finalize looks at the rest.
+// Examines at most `limit` messages, or every call would walk a long queue. MPI_Finalize looks at the rest.
 static struct audit audit_messages(struct coll_state *state, int limit)
 {
     struct audit audit = {state, limit, 0, OK};

@@ -8,8 +8,8 @@
 //            each slot of a segment with that of the next rank.
 //   finalize A collective's message that is still unexpected at the end is an error.
 //
-// The rank that finds a mismatch aborts its call, and all others get a notice to abort theirs. A verdict
-// compares two signatures that were really called; about a call that it has forgotten, a rank gives none.
+// The rank that finds a mismatch aborts its call, and all others get a notice to abort theirs. Only
+// signatures that were really called are compared, so a call that has left the history is never reported.
 #pragma once
 
 #include "coll/check/signature.h"
@@ -19,7 +19,7 @@
 // program. If no call or request does, see check_report_late.
 COLD status check_fail(struct coll_state *state, uint64_t sequence, status failure, bool is_returned);
 
-// Shows a signature to a rank that keeps this one waiting. `rank` is as in struct mismatch.
+// Sends this call's signature to a rank that it waits for. `rank` is as in struct mismatch.
 void check_query(struct comm *comm, int rank, uint64_t sequence, struct signature signature);
 
 packet_handler check_on_packet;
@@ -27,7 +27,7 @@ packet_handler check_on_packet;
 // Acts on the notices that came before their calls began.
 void check_review_notices(struct coll_state *state);
 
-// Call this as soon as a new call can be aborted. It audits older calls before they drop out of the history.
+// Call check_new_call as soon as a new call can be aborted. It audits calls before they leave the history.
 void check_audit_history(struct coll_state *state);
 static inline void check_new_call(struct coll_state *state, const struct series *series)
 {
@@ -37,8 +37,8 @@ static inline void check_new_call(struct coll_state *state, const struct series 
         check_audit_history(state);
 }
 
-// Call this after any step of a call that uses messages. It sets a timer that audits, and makes idle calls
-// query.
+// Call check_watch after any step that uses messages. It starts the watchdog, a timer that audits and makes
+// idle calls query.
 void check_start_watchdog(struct coll_state *state);
 static inline void check_watch(struct coll_state *state)
 {

@@ -78,7 +78,7 @@ static void spread_abort(struct coll_state *state, uint64_t sequence, status fai
     }
 }
 
-// Under a fatal handler the job is about to end, and one report is enough.
+// Under a fatal handler no notice is sent: the job is about to end, and one report is enough.
 status check_fail(struct coll_state *state, uint64_t sequence, status failure, bool is_returned)
 {
     struct comm *comm = state->comm;
@@ -105,7 +105,8 @@ static bool answer(struct coll_state *state, const struct notice_header *query)
     struct comm *comm = state->comm;
     const struct execution *execution = execution_find(state, query->sequence);
     const struct past_call *record = record_of(state, query->sequence);
-    // The first notice was lost if the asker had not made the communicator yet.
+    // A query about a failed call gets the abort notice again. The first was lost if the asker had not made
+    // the communicator yet.
     status failure = execution ? execution->failure : record ? record->failure : OK;
     if (comm->failure)
         return true;
@@ -125,7 +126,7 @@ static bool answer(struct coll_state *state, const struct notice_header *query)
         return true;
     if (!execution && state->blocking && state->blocking->sequence == query->sequence)
         return false;
-    // The asker may also be waiting to send a block for which this rank has no room.
+    // The asker may be waiting to send a block that this rank does not expect, which only the audit finds.
     check_watch(state);
     // Packets keep their order, so a block that has not arrived before this answer will never come.
     if (!execution || !execution_has_step(execution, STEP_SEND, query->rank))
@@ -134,7 +135,7 @@ static bool answer(struct coll_state *state, const struct notice_header *query)
     return true;
 }
 
-// False if the notice must be kept.
+// False if the notice has come too early, and must be kept.
 static bool act_on(struct coll_state *state, const struct notice *notice)
 {
     const struct notice_header *header = &notice->header;

@@ -63,8 +63,8 @@ void signatures_start(void)
         }
 }
 
-// Prefixes of the names of calls. Left out are calls that may meet a different one, as MPI_Comm_accept meets
-// MPI_Comm_connect.
+// Prefixes of MPI calls' names. Calls that may pair with a different one, as MPI_Comm_accept does with
+// MPI_Comm_connect, are left out.
 static const char *const calls_with_collectives[] = {
     "MPI_Win_fence",  "MPI_Win_free",          "MPI_Win_create",     "MPI_Win_allocate", "MPI_Comm_dup",
     "MPI_Comm_split", "MPI_Comm_create",       "MPI_Cart_create",    "MPI_Cart_sub",     "MPI_Graph_create",
@@ -88,7 +88,7 @@ static unsigned signature_subject(struct signature signature)
     return (uint8_t)(signature.words[1] >> SIGNATURE_SUBJECT_SHIFT);
 }
 
-// NULL unless the collective is the library's own, made for one of those calls.
+// The MPI call that an internal collective serves, or NULL if it is not in calls_with_collectives.
 static const char *programs_call(struct signature signature)
 {
     unsigned index = signature_subject(signature) - 1;
@@ -189,7 +189,7 @@ static bool signatures_equal_but_for_size(struct signature a, struct signature b
     return !difference || (!(uint32_t)difference && kind_shares_counts(signature_kind(a)));
 }
 
-// NULL unless it is a reduction of the program's, on one kind of number.
+// The name of a reduction's datatype. NULL for other calls, and for a datatype that mixes basic types.
 static const char *type_of(struct signature signature)
 {
     unsigned index = signature_subject(signature) - 1;

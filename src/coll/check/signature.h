@@ -1,4 +1,4 @@
-// What a rank believes a collective to be, and what is said when two ranks differ.
+// A collective's signature, which sums up one rank's arguments, and the errors for signatures that differ.
 #pragma once
 
 #include "coll/collective.h"
@@ -9,8 +9,8 @@
 //   | root  | children  | subject | operation | form | kind |
 //
 // `children` counts the communicators made from this one. Some constructors send no message, so the next
-// collective is the first chance to notice that a rank left one out. The subject of a reduction is its kind
-// of number, and that of an internal collective is the program's call.
+// collective is the first chance to notice that a rank left one out. `subject` is a reduction's datatype,
+// from usual_types, or the MPI call that an internal collective serves.
 enum {
     SIGNATURE_FORM_SHIFT = 8,
     SIGNATURE_OP_SHIFT = 10,
@@ -22,8 +22,8 @@ enum {
 // The handles of users' operations are local, so these all look alike.
 enum { SIGNATURE_USER_OP = OP_COUNT_ALL };
 
-// All ranks of these two have a count for every rank. Neither has a root, so in its place the signature has a
-// digest of the counts, as a negative number.
+// In these two kinds, all ranks pass the same array of counts. Neither has a root, so that field of the
+// signature holds a digest of the counts, as a negative number.
 static inline bool kind_shares_counts(enum collective_kind kind)
 {
     return kind == COLL_ALLGATHERV || kind == COLL_REDUCE_SCATTER;
@@ -31,8 +31,8 @@ static inline bool kind_shares_counts(enum collective_kind kind)
 
 uint32_t digest_of_counts(const struct collective *call);
 
-// For each predefined type, the usual one of its size and arithmetic. Other MPIs let ranks mix MPI_LONG with
-// MPI_INT64_T or MPI_UNSIGNED_LONG, and give the right result.
+// Maps each predefined type to one representative of its size and arithmetic. Other MPIs let ranks mix
+// MPI_LONG with MPI_INT64_T or MPI_UNSIGNED_LONG, and give the right result.
 INTERNAL uint8_t usual_types[TYPE_COUNT_ALL];
 void signatures_start(void); // fills that in
 
@@ -86,8 +86,8 @@ static inline bool signatures_equal(struct signature a, struct signature b)
     return ((a.words[0] ^ b.words[0]) | (a.words[1] ^ b.words[1])) == 0;
 }
 
-// Sizes may differ where a block goes to its receiver whole, and there the receiver judges them. Reductions,
-// allgathers and alltoalls choose their algorithms by size, and join or cut blocks.
+// Where a block reaches its receiver whole, sizes may differ and the receiver checks them. Reductions,
+// allgathers and alltoalls need equal sizes: they choose their algorithms by size, and join or cut blocks.
 static inline bool signatures_agree(struct signature a, struct signature b)
 {
     enum collective_kind kind = signature_kind(a);
@@ -95,7 +95,7 @@ static inline bool signatures_agree(struct signature a, struct signature b)
     return needs_equal_sizes ? signatures_equal(a, b) : a.words[1] == b.words[1];
 }
 
-// As messages give it: from 1, within its series.
+// The number that error messages show: from 1, within the call's series.
 static inline uint64_t collective_number(uint64_t sequence)
 {
     return sequence / 2 + 1;
@@ -125,7 +125,7 @@ struct mismatch {
 // The error that shows both sides.
 COLD status mismatch_error(const struct mismatch *sides);
 
-// The same for a rank that takes data from the other: `mine` has its room, and `theirs` what was sent.
+// As mismatch_error, for a receiver: `mine` has the size of its buffer, and `theirs` the size that was sent.
 COLD status mismatch_of_length(const struct mismatch *sides);
 
 // As mismatch_of_length, except that spare room in a collective that only moves data draws one warning and

@@ -70,7 +70,7 @@ static bool poll_context(UNUSED struct source *polled)
     return false;
 }
 
-// Nothing of UCC's wakes a sleeper, so naps start short and grow with the time since the last collective.
+// UCC cannot wake a sleeping rank, so sleeps start short and grow with the time since the last collective.
 static bool arm_context(UNUSED struct source *polled)
 {
     engine_limit_sleep(smaller((clock_now() - offload.last_posted) / 16, 10 * MILLISECOND));
@@ -80,7 +80,7 @@ static bool arm_context(UNUSED struct source *polled)
 static status open_context(void)
 {
     static struct source source = {.poll = poll_context, .arm = arm_context};
-    // UCC's other modes tie it to one thread, and the program's next, or a window's, may poll it at any time.
+    // UCC's other modes tie the context to one thread, but any thread that makes progress may poll it.
     struct offload_lib_params params = {.mask = OFFLOAD_LIB_PARAM_FIELD_THREAD_MODE,
                                         .thread_mode = OFFLOAD_THREAD_MULTIPLE};
     unsigned major = 0, minor = 0, release = 0;
@@ -128,14 +128,12 @@ static bool has_context(void)
 
 struct team {
     struct list link;
-    struct comm *setup; // for UCC's own exchanges, which then take no turn among the program's
+    struct comm *setup; // for UCC's own exchanges, which must not be numbered among the program's calls
     void *handle;
     bool is_used; // all ranks have a handle
 };
 
-// UCC makes or destroys one team at a time.
-
-// Never waits. True if none is left.
+// Destroys what it can without waiting, since UCC makes or destroys one team at a time. True if none is left.
 static bool destroy_retired(void)
 {
     list_each_safely(link, &offload.retired) {
@@ -205,25 +203,25 @@ static status create_team(struct team *team, int id)
     return OK;
 }
 
-// The highest of what the ranks offer; an offer above TEAM_ID_MAX is a refusal.
-static int32_t agree(struct team *team, bool willing, int32_t offer)
+// The maximum of `value` over the ranks, or INT32_MAX if one is not willing.
+static int32_t max_if_willing(struct team *team, bool willing, int32_t value)
 {
-    int32_t highest = willing ? offer : INT32_MAX;
+    int32_t highest = willing ? value : INT32_MAX;
     return coll_allreduce(&highest, 1, TYPE_INT32_T, OP_MAX, team->setup) ? INT32_MAX : highest;
 }
 
 // Either every rank ends up using the team, or none does.
-static NOINLINE void offer_team(struct coll_state *state)
+static NOINLINE void set_up_team(struct coll_state *state)
 {
     struct team *team = allocate_zeroed(1, sizeof *team);
     team->setup = comm_duplicate(state->comm);
     state->team = team;
     bool willing = !offload.making_team && has_context() && destroy_retired();
     offload.making_team |= willing;
-    int32_t id = agree(team, willing, offload.last_id + 1);
+    int32_t id = max_if_willing(team, willing, offload.last_id + 1);
     if (id <= TEAM_ID_MAX) {
         offload.last_id = id;
-        team->is_used = agree(team, explain_unless_ok(create_team(team, id)), 0) == 0;
+        team->is_used = max_if_willing(team, explain_unless_ok(create_team(team, id)), 0) == 0;
     }
     offload.making_team &= !willing;
 }
@@ -255,7 +253,8 @@ static bool find_datatype(const struct datatype *element, uint64_t *found)
            (is_integer || (element->arithmetic == ARITHMETIC_REAL && element->size >= 4));
 }
 
-// All but the buffers. It looks at nothing that may differ between ranks, such as how a datatype is laid out.
+// Fills in `args` but for the buffers, or returns false if UCC lacks the call. It looks at nothing that may
+// differ between ranks, such as a datatype's layout.
 static bool translate(const struct collective *call, struct offload_coll_args *args)
 {
     static const int kinds[COLL_KINDS] = {
@@ -323,7 +322,7 @@ static void describe(void *subject, FILE *out)
     fputs(", in UCC", out);
 }
 
-// UCC's messages carry no signature, so each rank shows its own to the next.
+// UCC's messages carry no signature, so each rank sends its own to the next rank as a query.
 static status run(const struct collective *call, struct offload_coll_args *args)
 {
     struct comm *comm = call->comm;
@@ -374,7 +373,7 @@ static bool supports(const struct collective *call, UNUSED const struct rule *ru
     if (!translate(call, &args))
         return false;
     if (!state->team)
-        offer_team(state);
+        set_up_team(state);
     args.src.buffer = &never_touched[0];
     args.dst.buffer = &never_touched[1];
     if (!state->team->is_used || ucc.ucc_collective_init(&args, &trial, state->team->handle) != OFFLOAD_OK)
@@ -398,7 +397,7 @@ static status start(const struct collective *call, UNUSED const struct rule *rul
     return result;
 }
 
-// UCC cannot cancel a collective, and its next would meet what this one left behind.
+// UCC cannot cancel a collective, and the next would match its stray messages. So an abort ends the job.
 static bool abort_call(struct coll_state *state, UNUSED uint64_t sequence, status failure)
 {
     if (state->team && state->team->is_used)

@@ -42,7 +42,7 @@ static void close_row(struct plan *plan, const struct hosts *order, const struct
     free(row->offsets);
 }
 
-// Passes on the blocks of `count` hosts from `first`, going round the end in a second message.
+// Sends or receives the blocks of `count` hosts from `first`. A range that wraps round takes two messages.
 static void pass_hosts(struct plan *plan, const struct hosts *hosts, const struct block_row *row, int first,
                        int count, int partner, int (*pass)(struct plan *, struct span, int))
 {

@@ -19,7 +19,7 @@ enum {
 
 struct allreduce_stage {
     enum {
-        FOLD,  // the first rank gets everything, and the others sit out until the way down
+        FOLD,  // the first rank gets everything, and the others idle until the way down
         SPLIT, // each gets a share
         SWAP,  // each gets everything, so there is nothing to do on the way down
     } kind;
@@ -33,7 +33,7 @@ struct pipeline {
     struct plan *plan;
     struct span input, output;
     int64_t chunk;
-    int64_t held; // by a rank above the stages so far, roughly, of each chunk
+    int64_t held; // roughly how much of each chunk a rank holds after the stages so far
     bool sits_out;
     int count;
     struct allreduce_stage stages[STAGES_MAX];
@@ -41,7 +41,7 @@ struct pipeline {
 
 // ---- Choosing the stages
 
-// The ranks of a host, or the heads of one lane on all hosts.
+// The ranks that a run of stages works among: those of one host, or the heads of one lane on all hosts.
 struct line {
     const struct hosts *hosts;
     int size, own, largest; // `largest` is the size of the longest line that works at the same time
@@ -60,7 +60,7 @@ static int line_rank(const struct line *line, int index)
 
 static const int primes[] = {13, 11, 7, 5, 3, 2};
 
-// The largest number up to `limit` that stages of a tolerable radix multiply to.
+// The largest number up to `limit` that is a product of radices: 2 and 3, or all `primes` for long vectors.
 static int core_size(int64_t limit, int64_t bytes)
 {
     for (int size = (int)limit;; size--) {
@@ -81,7 +81,7 @@ static int next_radix(int remaining, int64_t held)
     return *prime == 2 && remaining % 4 == 0 && held >= LONG_BYTES_MIN ? 4 : *prime;
 }
 
-// Leaves only the first rank of each of `core` groups.
+// Divides the line into `core` groups, and adds the stages that fold each into its first rank.
 static void add_folds(struct pipeline *pipeline, const struct line *line, int core)
 {
     int radix = pipeline->held <= STAR_BYTES_MAX   ? radix_within_host(line->hosts)
@@ -99,7 +99,7 @@ static void add_folds(struct pipeline *pipeline, const struct line *line, int co
     }
 }
 
-// Between two ranks, one swap moves no more than a split and its way down would.
+// Between two ranks, one SWAP moves no more data than a SPLIT does on its way up and down.
 static void add_exchanges(struct pipeline *pipeline, const struct line *line, int core)
 {
     int group = group_of(line->own, line->size, core);
@@ -149,7 +149,7 @@ static void choose_stages(struct pipeline *pipeline, const struct hosts *hosts, 
 
 // ---- Going through them
 
-// What member `index` holds after a stage, of what all held before it.
+// The part of `range` that member `index` holds after the stage.
 static struct span share(const struct pipeline *pipeline, const struct allreduce_stage *stage,
                          struct span range, int index)
 {

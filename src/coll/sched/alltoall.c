@@ -63,8 +63,8 @@ static void swap_in_place(struct plan *plan)
     }
 }
 
-// In each round the ranks pair off, so no rank is wanted by several at once. It serves allgathers too,
-// and any call of which only some `senders` use messages.
+// In each round the ranks pair off, so no rank has several senders at once. Allgathers use this too, as does
+// any call in which only some `senders` use messages.
 void exchange_pairwise(struct plan *plan)
 {
     if (plan->shape.in_place && plan->shape.kind >= COLL_ALLTOALL) {
@@ -87,8 +87,8 @@ void exchange_pairwise(struct plan *plan)
         plan_copy(plan, room_for(plan, plan->rank), block_for(plan, plan->rank));
 }
 
-// Messages between two ranks match in order. In a periodic dimension of one or two ranks both neighbours
-// are the same rank, whose first receive, the one from below, must get what was sent upwards.
+// Messages between two ranks match in order. In a periodic dimension of one or two ranks, both neighbours are
+// the same rank. Its first receive is from below, so the block for the neighbour above must be sent first.
 void exchange_with_neighbours(struct plan *plan)
 {
     const struct neighbours *neighbours = plan->neighbours;

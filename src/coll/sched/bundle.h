@@ -1,13 +1,14 @@
 // A bundle is the blocks of several ranks in one message, each after its length. Ranks can thus pass on
-// blocks whose sizes they do not know. A long block goes straight to its rank, and only its length is in the
-// bundle.
+// blocks whose sizes they do not know. A long block goes straight to its rank, in a message of its own.
+//
+//   | length, 2 bytes | data | length, 2 bytes | data | LONG_BLOCK | length, 8 bytes | ...
+//     a short block            another                  a long block, without its data
 #pragma once
 
 #include "base/buffer.h"
 
 enum { BUNDLED_BYTES_MAX = 1 << 10 };
 
-// A length is two bytes. For a long block those are LONG_BLOCK, and eight more follow.
 enum { LENGTH_BYTES = sizeof(uint16_t), LONG_LENGTH_BYTES = LENGTH_BYTES + sizeof(int64_t) };
 enum { LONG_BLOCK = UINT16_MAX };
 
@@ -16,7 +17,7 @@ static inline bool is_bundled(int64_t bytes)
     return bytes <= BUNDLED_BYTES_MAX;
 }
 
-// The most that a block of up to this size takes.
+// The most bytes that a block of up to this size takes in a bundle.
 static inline int64_t bundle_room(int64_t bytes)
 {
     return LENGTH_BYTES + smaller(bytes, BUNDLED_BYTES_MAX);
@@ -35,7 +36,7 @@ static inline char *bundle_write(char *at, const struct buffer *block)
     return at + LENGTH_BYTES + length;
 }
 
-// Returns the block that `*at` is at, and moves on. A long one has no `base`.
+// Returns the block at `*at`, and advances `*at`. A long block has no `base`.
 static inline struct buffer bundle_read(char **at)
 {
     uint16_t length;
@@ -49,7 +50,7 @@ static inline struct buffer bundle_read(char **at)
     return block;
 }
 
-// Where the `count` blocks from `at` on end.
+// Returns the end of the `count` blocks that start at `at`.
 static inline char *bundle_skip(char *at, int count)
 {
     for (int i = 0; i < count; i++)

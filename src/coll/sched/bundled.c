@@ -72,8 +72,8 @@ static struct hosts order_of(const struct plan *plan, int size)
     return plan->remote_size ? hosts_apart(size) : plan->hosts;
 }
 
-// A block may be longer than this rank expects. The message still has room for its length, which shows the
-// mismatch.
+// The room for a bundle of this rank's own blocks. It has 10 bytes to spare, so that the length of a block
+// that is longer than expected still arrives, and shows the mismatch.
 static int64_t room_for_own(const struct plan *plan, struct branch branch,
                             struct span (*block_of)(const struct plan *, int))
 {
@@ -84,7 +84,7 @@ static int64_t room_for_own(const struct plan *plan, struct branch branch,
     return bytes;
 }
 
-// Between two groups, the first rank of one hangs under the root in the other.
+// On an intercommunicator, the root's only child is the first rank of the other group.
 static void find_place(struct tree *tree, const struct plan *plan, bool at_root)
 {
     if (at_root && plan->remote_size) {
@@ -107,7 +107,7 @@ static int by_position(const void *left, const void *right)
     return ((const struct branch *)left)->first - ((const struct branch *)right)->first;
 }
 
-// ---- Up it. A branch's first block is that of the rank at its top.
+// ---- Up the tree. A branch's first block is that of the rank at its top.
 
 static void send_up(struct plan *plan, struct tree tree, int root)
 {
@@ -159,7 +159,7 @@ void gather_by_tree(struct plan *plan)
         plan_send(plan, send_block(plan, 0), plan->shape.root);
 }
 
-// ---- Down it
+// ---- Down the tree
 
 static void scatter_from_root(struct plan *plan, const struct tree *tree)
 {

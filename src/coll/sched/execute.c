@@ -105,8 +105,8 @@ static struct span bundle_part(const struct execution *execution, const struct s
     return span_part(step->from, start - bundle, bundle_skip(start, step->count) - start);
 }
 
-// The root of a scatter does not copy its share of long blocks, since it could do so for only one receiver at
-// a time.
+// SEND_ATTENDED has the sender do its share of a long copy. A scatter's root could do so for only one
+// receiver at a time, so it leaves the copying to them.
 static unsigned mode_of_sends(const struct execution *execution)
 {
     enum collective_kind kind = signature_kind(execution->signature);
@@ -132,7 +132,7 @@ static void start_send(struct execution *execution, const struct step *step)
     p2p_start_send(send, mode_of_sends(execution));
 }
 
-// A receive that is cancelled keeps this signature.
+// The signature is preset, so that a cancelled receive shows no mismatch.
 static void start_receive(struct execution *execution, const struct step *step)
 {
     struct transfer *receive = transfer_new(execution, step, step->to, &receive_type);
@@ -215,7 +215,7 @@ static NOINLINE status work_on_bundle(struct execution *execution, const struct 
     return OK;
 }
 
-// Cancelling one may finish any others.
+// Cancelling one transfer may finish others, so the walk starts again after each.
 static COLD void cancel_pending(struct execution *execution)
 {
     for (struct list *link = execution->pending.next; link != &execution->pending;) {
@@ -234,7 +234,7 @@ static bool is_long_work(const struct step *step)
     return (step->action == STEP_COPY || step->action == STEP_REDUCE) && step->to.bytes >= OVERLAP_BYTES_MIN;
 }
 
-// False if it stopped at a wait. The lock is given up while a program's operation runs.
+// True once the execution has ended. The lock is given up while a program's operation runs.
 static bool take_steps(struct execution *execution)
 {
     while (likely(!execution->failure)) {

@@ -13,7 +13,7 @@ struct execution {
     struct schedule *schedule;
     struct buffer regions[REGION_BLOCKS];
     struct op *op;
-    struct datatype *type; // that the operation is applied to
+    struct datatype *type; // what the operation is applied to
     struct signature signature;
     uint64_t sequence;
     int tag;
@@ -21,17 +21,17 @@ struct execution {
     int next_step;
     int started;         // sends and receives
     int awaited;         // the next step needs this many of them to have finished
-    struct list pending; // those that have not, oldest first
+    struct list pending; // the unfinished ones, oldest first
     struct task task;
     int64_t cursor; // in the scratch, within a bundle
-    status failure; // once set, it cancels its transfers and ends; a persistent one fails from then on
+    status failure; // once set, transfers are cancelled; a persistent request fails from then on
     bool advancing;
-    bool overlaps, is_starting; // the call that starts such a one leaves long work to whoever polls next
-    uint8_t idle_checks;        // by the watchdog, since it last moved
+    bool overlaps, is_starting; // with `overlaps`, the starting call leaves long steps to a later poll
+    uint8_t idle_checks;        // the watchdog's visits since the last step
 };
 
 struct pending_transfer {
-    struct list link; // first, so that a leak checker sees the spare ones held
+    struct list link; // first, so that a leak checker finds the spare transfers reachable
     struct transfer transfer;
     struct execution *execution;
     const struct step *step;
@@ -50,8 +50,8 @@ static inline struct pending_transfer *pending_at(const struct list *link)
 // Moves the blocks that these ranks send, each in a message of its own, in a call that only moves data.
 status sched_pass_blocks(const struct collective *call, struct senders senders);
 
-// Reduces packed elements of `type` in place. It and `op` are NULL for a barrier. With 0 lanes all ranks take
-// part. Otherwise this is for the head of one of `lanes` lanes, with that lane's heads on the other hosts.
+// Reduces packed elements of `type` in place. `type` and `op` are NULL for a barrier. With 0 lanes, all ranks
+// take part. Otherwise the caller heads one of `lanes` lanes, and meets that lane's heads on other hosts.
 status sched_allreduce(const struct collective *call, int lanes, void *data, int64_t bytes,
                        struct datatype *type, struct op *op);
 

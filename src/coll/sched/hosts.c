@@ -13,7 +13,7 @@ static int end_of_run(const struct host_lookup *lookup, int first, int host)
     return high;
 }
 
-// Numbers the hosts from 1 in `numbers`, and counts their ranks in `sizes`. True if they are mixed.
+// Numbers the hosts from 1 in `numbers`, and counts their ranks in `sizes`. True if hosts interleave.
 static bool count_ranks(const struct host_lookup *lookup, struct hosts *hosts, int *numbers, int *sizes)
 {
     bool is_mixed = false, is_dealt = true;

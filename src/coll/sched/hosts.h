@@ -21,7 +21,7 @@ struct host_lookup {
     bool is_in_order;     // each host's ranks are known to be consecutive, so only a few are looked up
 };
 
-// One call of free ends the result.
+// The result is one allocation, which the caller frees.
 struct hosts *hosts_find(const struct host_lookup *lookup);
 
 static inline bool hosts_are_mixed(const struct hosts *hosts)
@@ -35,7 +35,8 @@ static inline struct hosts hosts_apart(int size)
     return (struct hosts){.size = size, .count = size, .smallest = 1, .largest = 1};
 }
 
-// Going by hosts would take ranks that are dealt round them out of their order.
+// The hosts that an algorithm may go by. If ranks must stay in order and hosts are mixed, each rank counts as
+// a host of its own.
 static inline struct hosts hosts_in_order(const struct hosts *hosts, bool keeps_rank_order)
 {
     return keeps_rank_order && hosts_are_mixed(hosts) ? hosts_apart(hosts->size) : *hosts;
@@ -78,7 +79,7 @@ static inline int host_of_rank(const struct hosts *hosts, int rank)
     return host_at(hosts, position_of(hosts, rank));
 }
 
-// Two ranks or more on average.
+// True if hosts have two ranks or more on average.
 static inline bool hosts_are_shared(const struct hosts *hosts)
 {
     return hosts->size >= 2 * hosts->count;
@@ -95,8 +96,8 @@ static inline int group_of(int member, int size, int groups)
     return (int)((((int64_t)member + 1) * groups - 1) / size);
 }
 
-// A long vector crosses the network in lanes. Each host's ranks form a group for each lane, and the first of
-// each group is its head.
+// Multi-lane collectives: a long vector is cut into lanes, which cross the network at the same time. Each
+// host's ranks form a group for each lane, and the first of each group is its head.
 enum { LANE_BYTES_MIN = 16 << 10 };
 
 static inline int most_lanes(int smallest_host, int64_t bytes)

@@ -25,7 +25,7 @@ struct execution *execution_with_tag(const struct coll_state *state, int tag)
     return NULL;
 }
 
-// As in struct mismatch.
+// The step's rank, encoded as in struct mismatch.
 static int partner_of(const struct step *step)
 {
     return step->own_side ? own_side_rank(step->rank) : step->rank;
@@ -43,8 +43,7 @@ bool execution_has_step(const struct execution *execution, enum action action, i
 // ---- Messages that are late
 
 // Ranks that disagree may all wait and send nothing, as two roots of a reduction do. So a call that has stood
-// still for two checks queries, once. If very many calls are pending, the younger ones query only when the
-// older have ended.
+// still for two of the watchdog's visits queries its partners, once. Only the OLDEST waiting calls do so.
 bool executions_query_if_idle(struct coll_state *state)
 {
     enum { PATIENCE = 2, OLDEST = 32 };
@@ -99,7 +98,7 @@ status execution_judge_length(const struct execution *execution, int rank, int64
     return check_room(&sides);
 }
 
-// The rest of a broadcast's schedule becomes that of a rank which expected `bytes`. It needs no more scratch.
+// Replaces a broadcast's schedule with the one for the root's size, which needs no more scratch.
 static void take_roots_size(struct execution *execution, int64_t bytes)
 {
     struct call_shape shape = execution->schedule->shape;

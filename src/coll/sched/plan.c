@@ -129,7 +129,7 @@ void plan_reduce(struct plan *plan, struct span out, struct span left, struct sp
     step->right = right;
 }
 
-// From the right, because a program's function leaves its result in the right operand.
+// Reduces from the right, because a program's function leaves its result in the right operand.
 void plan_combine(struct plan *plan, struct span out, const struct span *operands, int count, int own)
 {
     struct span result = operands[count - 1];

@@ -11,7 +11,7 @@ struct plan {
     int rank;
     int remote_size; // 0 in an intracommunicator
     const struct neighbours *neighbours;
-    // A side with uneven blocks has the region of its first here, and 0 otherwise. Only their sizes are read.
+    // The region of each side's first block if its blocks are uneven, or 0. Only the blocks' sizes are read.
     int send_region, receive_region;
     const struct buffer *blocks;
 
@@ -22,7 +22,7 @@ struct plan {
     int64_t scratch_bytes;
 };
 
-// How many ranks are at the other end.
+// The size of the remote group, or of an intracommunicator.
 static inline int plan_peers(const struct plan *plan)
 {
     return plan->remote_size ? plan->remote_size : plan->hosts.size;
@@ -47,7 +47,7 @@ static inline struct span whole(const struct plan *plan, int region)
     return (struct span){region, 0, plan->shape.bytes};
 }
 
-// The vector to be reduced, by the same name as the result if it is in its place.
+// The vector to be reduced. In place it is the receive region, so that plan_copy can skip the copy.
 static inline struct span input_of(const struct plan *plan)
 {
     return whole(plan, plan->shape.in_place ? REGION_RECEIVE : REGION_SEND);
@@ -57,7 +57,7 @@ struct span plan_scratch(struct plan *plan, int64_t bytes);
 
 struct step *plan_step(struct plan *plan, enum action action);
 
-// These return how many sends and receives have started, which plan_wait_for takes.
+// These return how many sends and receives have started so far, for plan_wait_for.
 int plan_send(struct plan *plan, struct span from, int rank);
 int plan_receive(struct plan *plan, struct span to, int rank);
 int plan_receive_as(struct plan *plan, struct span to, int rank, enum size_rule size_rule);
@@ -78,19 +78,19 @@ static inline void plan_wait(struct plan *plan)
 // How many sends and receives a rank keeps going when it has one for every peer.
 enum { TRANSFERS_AT_ONCE = 32 };
 
-// Copies as many bytes as both hold. A span that is already there costs nothing.
+// Copies as many bytes as both spans hold. Copying a span to itself adds no step.
 void plan_copy(struct plan *plan, struct span to, struct span from);
 void plan_copy_strided(struct plan *plan, struct span to, int64_t to_stride, struct span from,
                        int64_t from_stride, int repeats);
 
-// The block that a rank of a gather, or of a scatter, sends itself, unless it has none or that is in place.
+// These copy the block that a rank of a gather or a scatter sends itself, unless it has none or is in place.
 void plan_gather_own_block(struct plan *plan);
 void plan_scatter_own_block(struct plan *plan);
 
 void plan_reduce(struct plan *plan, struct span out, struct span left, struct span right);
 
-// Reduces the operands in their order, with the same brackets whichever is this rank's `own`. That one is
-// only read, and may be `out`; the others are scratch.
+// Reduces the operands in their order, bracketed alike on every rank. This rank's, `operands[own]`, is only
+// read and may be `out`; the others are overwritten.
 void plan_combine(struct plan *plan, struct span out, const struct span *operands, int count, int own);
 
 // Rewrites a finished plan so that its first steps copy short inputs to scratch, and the others read the

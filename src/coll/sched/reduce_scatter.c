@@ -10,8 +10,8 @@ void plan_keep_own_share(struct plan *plan, struct span all)
     plan_copy(plan, own, span_part(all, offset, own.bytes));
 }
 
-// By an allreduce. For short blocks that takes fewer steps, and among full hosts it sends twice the vector
-// from each host, where a pairwise exchange sends it once from each rank.
+// Runs an allreduce and keeps one share. For short blocks that takes fewer steps. Among full hosts it sends
+// the vector twice from each host, where a pairwise exchange sends it once from each rank.
 void reduce_scatter_by_hosts(struct plan *plan)
 {
     struct span all = plan_scratch(plan, plan->shape.bytes);

@@ -68,7 +68,7 @@ void reproducible_at_root(struct plan *plan)
     plan_reduce_reproducibly(plan, input_of(plan), whole(plan, REGION_RECEIVE), plan->shape.root);
 }
 
-// After Bruck's allgather, which leaves this rank's vector first.
+// Bruck's allgather leaves this rank's vector first, so the vectors are then rotated into rank order.
 void reproducible_everywhere(struct plan *plan)
 {
     int size = plan->hosts.size, rank = plan->rank;

@@ -28,12 +28,12 @@ enum action {
     STEP_COPY,
     STEP_REDUCE,
     STEP_SORT, // `repeats` vectors in scratch, of which `to` is the first: see operand_order.h
-    // These work at a cursor in a bundle (see bundle.h), on `count` blocks.
+    // The next four work on `count` blocks at a cursor in a bundle: see bundle.h.
     STEP_SEEK,   // to the start of the bundle `to`
     STEP_PACK,   // the block `to`, and those that follow it
     STEP_APPEND, // the blocks of the bundle `from`
-    // Into the block `to` and those that follow it, from `rank` and those that follow it. If the room is for
-    // a long block, the next step receives that, and is left out if the bundle had a short one.
+    // Unpacks into the block `to` and those after it, which come from `rank` and the ranks after it. If `to`
+    // has room for a long block, the next step receives that, and is skipped if the bundle had a short one.
     STEP_UNPACK,
 };
 
@@ -96,12 +96,12 @@ struct call_shape {
 };
 
 struct schedule {
-    struct list link; // first, so that a leak checker sees the cache hold it
+    struct list link; // first, so that a leak checker finds cached schedules reachable
     struct call_shape shape;
     int references;
     int step_count, block_count;
     struct step *steps;
-    struct buffer *blocks; // holds their layouts
+    struct buffer *blocks; // of a v or w form; their layouts are retained
     int64_t scratch_bytes;
 };
 

@@ -134,9 +134,9 @@ static bool is_child(const struct tree *tree, int rank)
     return false;
 }
 
-// Whatever the size, a rank of MPI_Bcast first hears from its parent in the wide tree. If the data takes the
-// narrow one, that message is empty, except on an edge from the root that both trees have. Returns how many
-// segments it brings.
+// Whatever the size, each rank of MPI_Bcast first receives from its parent in the wide tree, and so learns
+// the root's size. If the data takes the narrow tree, that message is empty, except on an edge from the root
+// that both trees have. Returns how many segments of data it brings.
 static int lead_the_way(struct plan *plan, const struct tree *tree, struct span data, int root)
 {
     struct tree wide;
@@ -173,7 +173,7 @@ void tree_broadcast(struct plan *plan, struct span data, int root)
 
 // ---- Reduce
 
-// Where a branch that starts at `first` stands among this rank and its children.
+// The index of the branch that starts at `first` among this rank and its children, sorted by position.
 static int operand_index(const struct tree *tree, int position, int first)
 {
     int index = position < first;

@@ -20,12 +20,12 @@ struct tree {
     struct branch children[CHILDREN_MAX]; // the largest first
 };
 
-// As a root: a tree over this rank's host alone, from its leader.
+// As `root`, this asks for a tree over this rank's host alone, with its leader at the top.
 enum { HOST_LEADER = -1 };
 
 // Few levels, for short messages.
 void tree_wide(struct tree *tree, const struct hosts *hosts, int rank, int root);
 
-// These pick the tree that suits the size. Both may leave sends going.
+// These pick the tree that suits the size. Both may return with sends still pending.
 void tree_broadcast(struct plan *plan, struct span data, int root);
 void tree_reduce(struct plan *plan, struct span input, struct span output, int root);

@@ -1,10 +1,10 @@
-// An allreduce of a few cache lines. Each line climbs the host's tree by itself, and carries a stamp, so a
-// reader needs no second line to learn that it is there.
+// An allreduce of a few cache lines. Each line climbs the host's tree by itself and carries a stamp, so a
+// reader needs no separate flag to learn that the data is there.
 //
 //   | data ... | stamp |      line i of a rank's half has part i of the last sum that the rank owned
 //
-// A node's owner of a line also owns it in one of the node's children, so each rank writes each line once.
-// The sums are made in the same order as in shares.c.
+// The rank that sums a line for a node also does so for one of its children, so each rank writes each line
+// once. The sums are made in the same order as in shares.c.
 #include "base/map.h"
 #include "coll/shm/reduction.h"
 
@@ -22,13 +22,14 @@ struct climb {
     const struct collective *call;
     const struct reduction *reduction;
     const struct host_tree *tree;
-    uint64_t stamp; // which only ranks that agree on this very call arrive at
+    uint64_t stamp; // a hash of the call, equal only on ranks that agree about it
     int64_t part_bytes;
     uint64_t owned;            // a bit for each line
     struct stamped_line *sums; // this rank's, which are private until it stops owning them
 };
 
-// A spare segment keeps its old lines, and may be taken by a communicator that has its last one's context.
+// The stamp includes the segment's own count of calls, because a reused segment keeps its old lines, and its
+// new communicator may have the old one's context.
 static uint64_t stamp_of(const struct coll_segment *segment, const struct collective *call)
 {
     uint64_t stamp = hash_mix(call->comm->context + segment->call, call->sequence);
@@ -49,7 +50,7 @@ static struct stamped_line *line_of(const struct climb *climb, int rank, int lin
            line;
 }
 
-// A rank that is late, or that disagrees, is awaited by its slot.
+// If the line does not come soon, this waits on the owner's slot, which can sleep and detects a mismatch.
 static status await_line(const struct climb *climb, const struct host_node *node, int owner, int line)
 {
     const _Atomic uint64_t *stamp = &line_of(climb, owner, line)->stamp;
@@ -98,7 +99,7 @@ static status pass_node(struct climb *climb, const struct host_node *node)
     return OK;
 }
 
-// Once the first line is there, the others are too or will be soon, and their misses can overlap.
+// Once the first line has come, the others have or soon will, so they are prefetched together.
 static status take_result(const struct climb *climb, int line_count)
 {
     const struct host_node *top = climb->tree->nodes;

@@ -18,15 +18,15 @@ static int64_t total_of(const struct coll_segment *segment, const int32_t *ends)
     return ends[segment->size - 1];
 }
 
-// NULL if the blocks of `rank`, which has these ends, do not fit there.
+// Where the blocks of `rank` follow the list in its slot, or NULL if they do not fit.
 static char *after_list(const struct coll_segment *segment, int rank, const int32_t *ends)
 {
     bool fits = segment->size * (int64_t)sizeof(int32_t) + total_of(segment, ends) <= SLOT_DATA_BYTES;
     return fits ? (char *)(ends_of(segment, rank) + segment->size) : NULL;
 }
 
-// Others are watching the slot, and would take its line away between early and late stores. So the ends go
-// there last.
+// The list is built here and copied to the slot last. Other ranks poll the slot, and would take its cache
+// line away between stores that are far apart.
 struct listed {
     int count;
     int32_t ends[LISTED_RANKS_MAX];
@@ -39,8 +39,8 @@ static void write_list(const struct coll_segment *segment, const struct listed *
                    list->count * (int64_t)sizeof *list->ends);
 }
 
-// False if the blocks for the others have more than `limit` bytes, or are on a device. Likewise if they are
-// so uneven that their rounds would be half empty.
+// False if the blocks should go as messages: those for other ranks exceed `limit` bytes, are on a device, or
+// are so uneven that their rounds would be half empty.
 static bool list_blocks(const struct coll_segment *segment, const struct collective *call, int64_t limit,
                         struct listed *list)
 {
@@ -130,7 +130,8 @@ static int64_t count_rounds(const struct coll_segment *segment)
     return rounds;
 }
 
-// Two ranks do as well by messages. In place, a part could overwrite one that has yet to leave.
+// Exchanges of several rounds need three ranks or more, since two do as well by messages. In place, a round
+// could overwrite data that has yet to be sent.
 static int64_t exchange_limit(const struct coll_segment *segment, const struct collective *call)
 {
     return segment->size > 2 && !call->in_place ? LISTED_BYTES_MAX : HALF_BYTES;
@@ -165,7 +166,8 @@ status exchange_listed(struct coll_segment *segment, const struct collective *ca
     if (likely(!result))
         result = read_parts(segment, call, 0);
     segment_end_swap(segment);
-    // Both ranks of a pair must trade their buffers, so the failure may not abort the other before it has.
+    // Both ranks of a pair must trade their buffers. So a failure, which aborts the other rank, is returned
+    // only once that has traded too.
     if (unlikely(result) && segment->traded) {
         segment_advance(segment, 1);
         segment_await_all(segment, call, progress_at(segment, 1));

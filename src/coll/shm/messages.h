@@ -1,7 +1,7 @@
-// A sender's blocks need not pass through the segment. Only it knows its counts in a v form, whether its
-// blocks are on a device or in huge pages, and whether its queue is full. So it chooses their protocol, as it
-// chooses between eager and rendezvous, and its slot says BY_MESSAGE. That binds no other sender, and the
-// call's algorithm runs to its end.
+// A sender may pass its blocks as messages and not through the segment, much as it chooses between eager and
+// rendezvous. Only the sender knows its counts in a v form, whether its blocks are on a device or in huge
+// pages, and whether its queue is full. Its slot then says BY_MESSAGE. Other senders choose for themselves,
+// and the call's algorithm still runs to its end.
 #pragma once
 
 #include "coll/sched/execution.h"
@@ -12,8 +12,8 @@ static inline bool sends_by_message(const struct coll_segment *segment, int rank
     return unlikely(slot_of(segment, rank)->place == BY_MESSAGE);
 }
 
-// Passes this rank's messages to and from those of the ranks from `first` to below `end` that send any. They
-// must all have published the call. Such a sender's block for itself is copied too.
+// Sends and receives this rank's part of the messages of those ranks in [first, end) whose slots say
+// BY_MESSAGE. All of that range must have published the call. Such a sender's block for itself is copied too.
 static inline status segment_pass_messages(const struct coll_segment *segment, const struct collective *call,
                                            int first, int end)
 {

@@ -141,8 +141,8 @@ status stream_to_root(struct coll_segment *segment, const struct collective *cal
             if (rank != segment->rank)
                 TRY(gather_piece(segment, call, rank, offset));
         segment_advance(segment, offset / PIECE_BYTES + 1);
-        // Not later: a rank reuses its halves only once all others have moved on, those that send messages
-        // too.
+        // The messages must pass in the first round. A rank reuses its halves only once all others have moved
+        // on, and those that send messages cannot until then.
         if (offset == 0 && call->kind == COLL_GATHERV)
             TRY(segment_pass_messages(segment, call, 0, segment->size));
     }
@@ -151,15 +151,15 @@ status stream_to_root(struct coll_segment *segment, const struct collective *cal
 
 // ---- Everyone to everyone
 
-// An allgather passes on whole rooms, so a block that is shorter than its room is sent from there.
+// An allgather sends a rank's whole receive block, so a shorter send block is first copied into it.
 static struct buffer fill_own_room(struct buffer room, struct buffer block)
 {
     buffer_copy(&room, &block);
     return room;
 }
 
-// An alltoall, or an allgather in which one block serves everyone. A rank's block for itself leaves no gap
-// among the others, so two ranks that trade buffers each write the very lines that they have just read.
+// An alltoall, or an allgather in which one block serves everyone. The shared buffer leaves out a rank's
+// block for itself, so two ranks that trade buffers each write the very lines that they have just read.
 status exchange_at_once(struct coll_segment *segment, const struct collective *call)
 {
     struct buffer out = side_buffer(&call->send), in = side_buffer(&call->receive);
@@ -211,7 +211,7 @@ static status write_round(struct coll_segment *segment, const struct collective 
     return OK;
 }
 
-// Devices pass blocks straight to one another, which only messages can do.
+// Blocks on a device go as messages, since only those can be copied straight from device to device.
 status allgather_in_rounds(struct coll_segment *segment, const struct collective *call)
 {
     struct buffer mine = side_locate(&call->send),

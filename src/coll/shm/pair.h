@@ -1,9 +1,12 @@
-// Shortcuts for the shortest collectives of two ranks.
+// Fast paths for the shortest collectives of two ranks.
 //
-// Up to 8 bytes, both write into one cache line, which then crosses between their cores once for both
-// messages. Up to 56, each writes into the line that it has last read, which crosses once where a fresh slot
-// crosses twice. The usual slot is published as well. So a rank that does not soon find what it expects in
-// the line simply goes on the usual way, and that way deals with sleeping and with disagreement.
+//   shared line    | rank 0 | rank 1 | rank 0 | rank 1 |   each entry: a label and up to 8 bytes
+//                    even calls        odd calls
+//   traded lines   | up to 56 bytes            | label |   two of them, swapped after each use
+//
+// The shared line crosses between the cores once for both messages. A rank writes the traded line that it has
+// last read, which crosses once where a fresh slot crosses twice. The usual slot is published as well, and a
+// rank that does not soon find the label falls back on that. Only that path sleeps and finds mismatches.
 #pragma once
 
 #include "coll/shm/segment.h"
@@ -56,7 +59,8 @@ static inline bool pair_read(struct pair_entry *entry, uint64_t label, uint64_t 
     return false;
 }
 
-// Publishes `bytes` from `out`. Unless `theirs` is NULL, it then looks for the partner's.
+// Publishes `bytes` from `out`. Unless `theirs` is NULL, it then polls for the partner's data, and returns
+// false if that does not come soon.
 static ALWAYS_INLINE bool pair_swap(struct coll_segment *segment, const struct collective *call,
                                     const char *out, int64_t bytes, uint64_t *theirs)
 {
@@ -153,8 +157,8 @@ static ALWAYS_INLINE status exchange_slots(struct coll_segment *segment, const s
     return OK;
 }
 
-// For a call that the selector has given to the segment. False if it has yet to be carried out. `kind` is the
-// call's, as a constant, so that each MPI call is compiled with its own case alone.
+// Tries the fast path for a call that the selector has given to the segment. False if the call must still be
+// run. `kind` is the call's, as a constant, so that each MPI call is compiled with its own case alone.
 static ALWAYS_INLINE bool pair_try(struct coll_segment *segment, const struct collective *call,
                                    enum collective_kind kind)
 {

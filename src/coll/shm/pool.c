@@ -9,7 +9,7 @@
 enum { SEGMENTS_MAX = 16384, SPARES_MAX = 4, BUDGET_BYTES = 8 << 20, PAGE_BYTES = 4096 };
 
 struct segment_pool {
-    struct list holders; // the segments whose buffers have pages, in the order in which they last took more
+    struct list holders; // segments whose buffers have pages, least recently grown first
     int64_t held_bytes;
     int count, spare_count;
     struct coll_segment *spares[SPARES_MAX]; // oldest first
@@ -65,7 +65,7 @@ static void release_slots(struct coll_segment *segment)
         madvise((void *)start, (size_t)(end - start), MADV_REMOVE);
 }
 
-// The segment stays as it is, and gets fresh pages if it uses these buffers again.
+// The segment stays usable: its buffers get fresh pages when they are next touched.
 static void release_pages(struct segment_pool *pool, struct coll_segment *segment)
 {
     if (segment->used[USE_HALF])

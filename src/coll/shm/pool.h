@@ -4,7 +4,7 @@
 
 #include "coll/shm/segment.h"
 
-// Counts a new segment. False if the worker has too many; it must be freed all the same.
+// Counts a new segment. False if the worker has too many, in which case segment_free must still be called.
 bool pool_add(struct coll_segment *segment);
 
 void segment_free(struct coll_segment *segment);
@@ -12,8 +12,8 @@ void segment_free(struct coll_segment *segment);
 // Keeps the segment of a communicator that is destroyed, and frees the oldest spare one.
 void pool_keep(struct coll_segment *segment);
 
-// A spare segment with these `members`, or NULL. Ranks that have the same ones find the same.
+// A spare segment with these `members`, or NULL. Ranks that have the same spares pick the same one.
 struct coll_segment *pool_find(struct worker *worker, uint64_t members);
 
-// Makes a segment that pool_find gave no longer spare.
+// Removes a segment from the spares.
 void pool_take_back(struct coll_segment *segment);

@@ -4,7 +4,7 @@
 #include "coll/shm/reduction.h"
 #include "coll/shm/stream.h"
 
-// From left to right, as reduce_linearly does by messages.
+// Adds from left to right, as reduce_linearly does by messages.
 status reduce_at_root(struct coll_segment *segment, const struct collective *call,
                       const struct reduction *reduction)
 {
@@ -16,7 +16,7 @@ status reduce_at_root(struct coll_segment *segment, const struct collective *cal
     segment_let_lead(segment, segment->rank == 0);
     TRY(segment_await_everyone(segment, call));
     for (int64_t offset = 0; offset < call->bytes; offset += PIECE_BYTES) {
-        // In place, the result would overwrite the root's own data before its turn.
+        // Partial sums are kept apart: in place, they would overwrite the root's operand before it is added.
         _Alignas(CACHE_LINE) char partial[PIECE_BYTES];
         const char *sum = NULL;
         for (int rank = 0; rank < segment->size; rank++) {
@@ -53,8 +53,8 @@ static status add_up_slots(struct coll_segment *segment, const struct collective
     return OK;
 }
 
-// Rank 0's slot has the result. All ranks read that line, but none writes it, so the caches hand it on.
-// A barrier has no `reduction`.
+// Rank 0's slot gets the result. All ranks only read that line, so their caches can share it. A barrier has
+// no `reduction`.
 static NOINLINE status allreduce_by_tree(struct coll_segment *segment, const struct collective *call,
                                          const struct reduction *reduction)
 {
@@ -100,7 +100,8 @@ status barrier_in_slots(struct coll_segment *segment, const struct collective *c
     return segment_await_everyone(segment, call);
 }
 
-// Every rank reduces everything: one wait a round, and for two ranks no more traffic than sharing the work.
+// Every rank reduces the whole vector. That takes one wait a round, and for two ranks no more traffic than
+// sharing the work.
 status allreduce_alone(struct coll_segment *segment, const struct collective *call,
                        const struct reduction *reduction)
 {
@@ -112,7 +113,7 @@ status allreduce_alone(struct coll_segment *segment, const struct collective *ca
         TRY(segment_take_for_swap(segment, call, round, bytes, &half));
         share_bytes(segment, half, &mine, offset, bytes);
         TRY(segment_meet(segment, call, round + 1));
-        // In place, the first sum overwrites this rank's vector.
+        // In place, the first sum overwrites this rank's vector, so its shared copy may have to serve.
         const char *own = segment->rank >= segment->size - 2 ? reduction->in + offset : half, *sum = NULL;
         char *out = reduction->out + offset;
         status result = OK;

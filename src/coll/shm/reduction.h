@@ -47,7 +47,7 @@ static inline status reduce_among_hosts(const struct collective *call, int lanes
     return sched_allreduce(call, lanes, data, bytes, call->op ? reduction_type(call) : NULL, call->op);
 }
 
-// Keeps what this rank gets of `sum`, which is the result's `bytes` from `offset` on.
+// `sum` has `bytes` of the result from `offset` on. Copies this rank's part of them to its receive buffer.
 static inline void keep_result(const struct collective *call, const struct reduction *reduction,
                                const char *sum, int64_t offset, int64_t bytes)
 {

@@ -1,13 +1,19 @@
 // Long reductions, in rounds. A few neighbours in the host's tree form a ring, and add their vectors straight
-// into one sum that stays in their caches, so no vector is first copied. All ranks then share the work of
-// adding up the rings' sums. If there are other hosts, a few ranks each reduce one lane of that with them.
+// into one sum that stays in their caches, so no vector is first copied. The ranks of a ring take turns:
+//
+//   the sum   | part 0 | part 1 | part 2 | part 3 |
+//   turn 0      rank 0   rank 1   rank 2   rank 3     each copies that part of its vector
+//   turn 1      rank 1   rank 2   rank 3   rank 0     each adds its own, and so on for turns 2 and 3
+//
+// All ranks then share the work of adding up the rings' sums. If there are other hosts, a few ranks each
+// reduce one lane of the total with them.
 
 #include "coll/shm/reduction.h"
 
 // A ring has this many ranks or fewer than twice as many, unless the host has fewer.
 enum { RING_RANKS = 4 };
 
-// The steps of a round. Those below count a ring's turns.
+// The steps of a round. Steps 1 to STEP_RING_DONE - 1 are a ring's turns.
 enum { STEP_RING_DONE = 2 * RING_RANKS, STEP_HOST_DONE, STEP_LANE_DONE, STEPS_PER_ROUND };
 
 struct ring_round {
@@ -33,8 +39,8 @@ static int64_t longest_round(const struct coll_segment *segment)
     return smaller(segment->smallest_host, RING_RANKS) * HALF_BYTES;
 }
 
-// A ring's sum takes several ranks' halves. Rounds use two parts in turn, so one may begin while the last is
-// read.
+// A ring's sum spans several ranks' halves. Rounds alternate between two places, so that one may begin while
+// the last is still being read.
 static char *sum_of(const struct ring_round *round, int ring)
 {
     const struct coll_segment *segment = round->segment;
@@ -42,7 +48,6 @@ static char *sum_of(const struct ring_round *round, int ring)
            round->number % 2 * longest_round(segment);
 }
 
-// In each turn a rank adds to the part that the rank before it has just left.
 static status add_in_ring(const struct ring_round *round)
 {
     struct coll_segment *segment = round->segment;
@@ -68,7 +73,7 @@ static status add_in_ring(const struct ring_round *round)
     return OK;
 }
 
-// Into the first ring's sum.
+// Each rank adds one share of the other rings' sums into the first ring's.
 static status add_up_rings(const struct ring_round *round)
 {
     struct coll_segment *segment = round->segment;

@@ -1,7 +1,7 @@
 // Scans as chains. A rank waits only for ranks before it, so the first ones run ahead, and a long vector
 // passes along piece by piece. They add from left to right, as scan_by_pipeline does by messages.
 //
-// Each link of the chain is a few ranks. Its last passes on the sum so far, and the others their own vectors.
+// Each link of the chain is a few ranks. The last publishes the sum so far, and the others their vectors.
 #include "coll/shm/reduction.h"
 #include "coll/shm/stream.h"
 
@@ -27,7 +27,7 @@ static ALWAYS_INLINE status scan_piece(struct coll_segment *segment, const struc
         copy_slot_data(passed, own, bytes);
     else if (passes_on && !passes_sum)
         copier_copy(&segment->copier, passed, &(struct buffer){(char *)own, bytes, NULL}, 0, bytes);
-    // Before any wait: a rank that has made another call may be waiting for this slot.
+    // The slot is published before any wait, since a rank in a mismatched call may be waiting for it.
     if (offset == 0)
         segment_publish(segment, call->signature, slot_of(segment, rank)->place);
     if (!passes_sum)

@@ -24,14 +24,14 @@ void segment_wake_waiters(const struct coll_segment *segment)
     }
 }
 
-// For a waiter that is not satisfied yet.
+// Publishes which rank the waiter now waits for, and returns whether the abort word is set.
 static bool is_aborted(const struct segment_waiter *waiter)
 {
     const struct coll_segment *segment = waiter->segment;
     atomic_int *awaited = &segment->areas[segment->rank].awaited;
     if (atomic_load_explicit(awaited, memory_order_relaxed) != waiter->next) {
         atomic_store_explicit(awaited, waiter->next, memory_order_relaxed);
-        // That rank may have moved on since the look, and found no reason to wake this one.
+        // That rank may have advanced before it saw `awaited`, and would then not wake this one.
         engine_limit_sleep(MILLISECOND);
     }
     return segment->state->abort;
@@ -53,7 +53,7 @@ static ALWAYS_INLINE status await(struct segment_waiter *waiter, bool (*is_over)
     return waiter->segment->state->abort;
 }
 
-// The waiter stays satisfied if the slot is then withdrawn.
+// Success is recorded in `next`, so the wait stays over even if the slot is then withdrawn.
 static bool slot_is_in(void *subject)
 {
     struct segment_waiter *waiter = subject;
@@ -74,9 +74,8 @@ static bool leads_by(const struct coll_segment *segment, int rank, uint32_t call
     return is_stamped(slot_ahead(segment, rank, calls), segment->call + calls);
 }
 
-// If the writer is well ahead, its next slots are fetched together. Otherwise the reader looks away for 2.5
-// µs. A writer that gains nothing meanwhile is computing or awaits an answer, and is looked at ever more
-// rarely.
+// If the writer is well ahead, its next slots are prefetched together. Otherwise the reader pauses for 2.5
+// µs. A writer that gains no lead meanwhile is computing or awaits a reply, so such pauses become ever rarer.
 void segment_fall_behind(struct coll_segment *segment, int rank)
 {
     enum { FETCHED = BATCH + 4, PAUSES = 100, FAILURES_MAX = 7 };
@@ -92,7 +91,8 @@ void segment_fall_behind(struct coll_segment *segment, int rank)
     segment->failed_looks = leads ? 0 : (uint32_t)smaller(segment->failed_looks + 1, FAILURES_MAX);
 }
 
-// A rank that has left the call has passed all its steps, but has taken them only if its slot still stands.
+// The counter of a rank that has left the call is past all its steps. The rank has really done them only if
+// it has not withdrawn its slot.
 static bool has_reached(const struct coll_segment *segment, int rank, progress wanted)
 {
     progress reached = atomic_load_explicit(&segment->areas[rank].progress, memory_order_acquire);
@@ -252,7 +252,7 @@ static bool slots_disagree(const struct slot *mine, const struct slot *theirs, u
            is_stamped(mine, call) && !signatures_agree(mine->signature, theirs->signature);
 }
 
-// Reading a slot that has been released would give it a page again.
+// Moves `first` past the slots whose pages that rank has released, since reading one would allocate its page.
 static uint32_t kept_since(const struct coll_segment *segment, const struct rank_area *area, uint32_t first)
 {
     uint32_t released_before = atomic_load(&area->released_before);
@@ -324,8 +324,8 @@ status shm_audit(struct coll_state *state, bool is_final)
 
 // ---- From call to call
 
-// Watching the slots costs their owners nothing more. A counter that is watched makes each of its stores
-// miss.
+// Learns from the slots that all ranks have reached `call`. Polling their progress counters instead would
+// make every store to those a cache miss.
 static void look_for_slots_of(struct coll_segment *segment, uint32_t call)
 {
     int looks = segment_looks();

@@ -7,15 +7,15 @@
 //   halves      | 128 KB | 128 KB |
 //   queue       | 64 KB chunk | ... | 64 KB chunk |                           512 KB, used as a ring
 //
-// A rank writes only what is its own, except where ranks add into one sum. For call n it publishes slot n %
-// 512, with the call's signature and, if it fits, the data. Short data for or from a root goes into its
-// queue, so that it can run far ahead of its readers. Longer data goes through its two halves in turn. Its
-// progress counter says how far into which call it has got, and thus what it has written and what it no
-// longer needs.
+// A rank writes only its own areas, except where ranks add into one sum. For call n it publishes slot n %
+// 512, with the call's signature and, if it fits, the data. Short data for or from a root goes into the
+// sender's queue, so that the sender can run far ahead of its readers. Longer data goes through its two
+// halves in turn. A rank's progress counter gives the call and step that it has reached, and thus what it has
+// written and has finished reading.
 //
-// Everything is indexed by call, so one that fails leaves nothing for the next to misread. A rank that aborts
-// a call withdraws its slot before its counter moves on. The others then take the counter for no promise of
-// data, and wait for the abort word.
+// Everything is indexed by call, so a call that fails leaves nothing for the next to misread. A rank that
+// aborts a call withdraws its slot before its counter moves on. The others then expect no data from it, and
+// wait for the abort word.
 #pragma once
 
 #include "coll/check/check.h"
@@ -26,20 +26,20 @@
 #include "transport/shm/doorbell.h"
 #include "transport/shm/heap.h"
 
-// Every BATCH calls, a rank waits until the others are within LEAD calls of it, and audits its slots against
-// the next rank's. So that rank is under LEAD + BATCH calls ahead. The audit keeps AUDIT_LAG behind,
-// well away from the lines that are being written or claimed.
+// Every BATCH calls, a rank waits until no other is more than LEAD calls behind, and audits its slots against
+// the next rank's. No rank is thus LEAD + BATCH calls ahead of another. The audit stays AUDIT_LAG calls
+// behind, well away from the lines that are being written or prefetched.
 enum { SLOTS = 512, LEAD = 176, BATCH = 16, AUDIT_LAG = LEAD + 4 * BATCH };
 _Static_assert(LEAD + AUDIT_LAG + 2 * BATCH < SLOTS, "a slot is audited before it is reused");
 
-// The short data of a hundred calls fits in all chunks but one.
+// With SHORT_BYTES_MAX in each, a hundred calls fit in the queue with a chunk to spare.
 enum { SHORT_BYTES_MAX = 4 << 10, QUEUED_BYTES_MAX = 16 << 10 };
 enum { QUEUE_CHUNKS = 8, QUEUE_CHUNK_BYTES = 64 << 10, QUEUE_BYTES = QUEUE_CHUNKS * QUEUE_CHUNK_BYTES };
 
 struct slot {
     _Alignas(2 * CACHE_LINE) _Atomic uint32_t stamp; // the call's number plus one
     _Atomic uint32_t step;                           // see segment_publish_step
-    int32_t place; // of the data: the first of the halves, an offset in the queue, or one of these
+    int32_t place; // where the data is: its first half, its offset in the queue, or a value below
     struct signature signature;
     _Alignas(32) char data[SLOT_DATA_BYTES];
 };
@@ -48,7 +48,7 @@ enum { BY_MESSAGE = -1, IN_WATCHED_BLOCK = -2 };
 // For each rank of a pair, after the traded buffers: see engine/spin.h.
 enum { WATCHED_BLOCKS = 16, PAIR_BYTES = 2 * (HALF_BYTES + WATCHED_BLOCKS * WATCHED_BYTES_MAX) };
 
-// A call's number above a step within it. It only grows, modulo 2^64.
+// A call's number in the high 32 bits, and a step within it in the low. It only grows, modulo 2^64.
 typedef uint64_t progress;
 static const progress ONE_CALL = (progress)1 << 32;
 
@@ -135,7 +135,7 @@ static ALWAYS_INLINE void copy_slot_data(char *to, const char *from, int64_t byt
         copy_both_ends(to, from, (size_t)bytes, SLOT_DATA_BYTES / 2);
 }
 
-// The one of its own slots that a rank should now ask for.
+// This rank's slot of a few calls ahead, which is the one to prefetch now.
 static inline const struct slot *later_slot(const struct coll_segment *segment)
 {
     enum { CALLS_AHEAD = 8 };
@@ -200,7 +200,8 @@ static inline void segment_advance(struct coll_segment *segment, int64_t step)
     segment_announce(segment);
 }
 
-// All ranks have published this call alike. They have thus finished the one before.
+// Call this once all ranks are known to have published the same signature. They have then finished the call
+// before, and this one needs no audit.
 static inline void segment_note_agreement(struct coll_segment *segment)
 {
     segment->passed_by_all = progress_at(segment, 0);
@@ -209,10 +210,10 @@ static inline void segment_note_agreement(struct coll_segment *segment)
 
 static inline void segment_leave(struct coll_segment *segment)
 {
-    // By the time the next rank's slot is audited, it is then at hand.
+    // Prefetch the next rank's slot that will soon be audited.
     if (segment->audited != ++segment->call)
         __builtin_prefetch(&segment->next_area->slots[(segment->call - AUDIT_LAG) % SLOTS]);
-    // Others have read this rank's old slots, and its stores would wait for one line after another.
+    // Take a later slot back from the caches of its old readers now, so that the stores to it do not wait.
     prefetch_for_writing(later_slot(segment));
     segment_advance(segment, 0);
     segment->worker->activity++;
@@ -228,7 +229,7 @@ static ALWAYS_INLINE status segment_await_slot(struct coll_segment *segment, con
                                                int rank, int *looks)
 {
     const struct slot *slot = slot_of(segment, rank);
-    // The line in which the data ends then crosses along with the stamp's.
+    // The data's last line is prefetched, so that it arrives together with the stamp's.
     const char *end = (uint64_t)call->bytes - 1 < SLOT_DATA_BYTES ? &slot->data[call->bytes - 1] : slot->data;
     for (;; spin_pause()) {
         __builtin_prefetch(end);
@@ -244,15 +245,15 @@ static inline int segment_looks(void)
     return job.oversubscribed ? 0 : PAUSED_LOOKS;
 }
 
-// Whether this rank's slots hold nothing that an audit, its own or the previous rank's, could still object
-// to. All ranks must have left its last call.
+// True if this rank's recent slots match both neighbours', so that no audit needs them any more. All ranks
+// must have left this rank's last call.
 bool segment_agrees_with_neighbours(const struct coll_segment *segment);
 
 void segment_fall_behind(struct coll_segment *segment, int rank);
 
-// Call it before reading the slot of a rank that does not wait for this one. In a run of such calls, a reader
-// that is close behind takes each line away while it is being written. Every call then waits for a line to
-// cross between the cores.
+// Call this before reading the slot of a rank that does not wait for this one. In a run of such calls it
+// keeps the reader well behind the writer. Close behind, the reader would take each line away while it is
+// being written, and every call would wait for a line to cross between the cores.
 static inline void segment_let_lead(struct coll_segment *segment, int rank)
 {
     if (unlikely(++segment->reads >= (uint32_t)BATCH << segment->failed_looks))
@@ -291,7 +292,7 @@ static inline bool has_step(const struct slot *slot, int64_t step)
     return atomic_load_explicit(&slot->step, memory_order_acquire) >= step;
 }
 
-// Waits until `rank` has published the call alike, and then `step`.
+// Waits until `rank` has published the same signature, and then `step`.
 static inline status segment_await_step(struct coll_segment *segment, const struct collective *call, int rank,
                                         int64_t step)
 {
@@ -321,7 +322,8 @@ static inline void segment_publish_swap(struct coll_segment *segment, const stru
                     segment->watched_bytes ? IN_WATCHED_BLOCK : (int32_t)segment->half ^ 1);
 }
 
-// Waits for everyone. The other rank of a pair probably has about as much as this one.
+// Waits for all ranks' slots. A rank of a pair meanwhile prefetches the other's watched block, whose size it
+// guesses from its own.
 static inline status segment_await_swap(struct coll_segment *segment, const struct collective *call)
 {
     int64_t bytes = segment->watched_bytes;
@@ -368,10 +370,11 @@ status segment_take_half(struct coll_segment *segment, const struct collective *
 status segment_take_queued(struct coll_segment *segment, const struct collective *call, int64_t bytes,
                            int32_t *offset);
 
-// Waits a little for room for up to a half of data, in the queue if it is short enough for that.
+// Whether room for `bytes`, at most HALF_BYTES, is free or becomes so after a short wait: in the queue if
+// they are few enough, and otherwise in the next half.
 bool segment_has_room_soon(struct coll_segment *segment, const struct collective *call, int64_t bytes);
 
-// Publishes the call, and waits for everyone. All ranks' halves are then the call's, to use as it likes.
+// Publishes the call, and waits for everyone. The call may then use all ranks' halves as it likes.
 status segment_take_all_halves(struct coll_segment *segment, const struct collective *call);
 
 static inline char *queue_of(const struct coll_segment *segment, int rank)
@@ -403,8 +406,8 @@ static inline status segment_take_for_swap(struct coll_segment *segment, const s
     return OK;
 }
 
-// The most for one of several rounds: a traded buffer must still be in the core's own cache when it is filled
-// again.
+// The size of a round in a call that has several. A traded buffer must still be in the core's own cache when
+// it is filled again.
 static inline int64_t segment_swap_bytes(const struct coll_segment *segment)
 {
     return segment->traded ? 64 << 10 : HALF_BYTES;
@@ -419,7 +422,7 @@ static inline const char *swapped_by(const struct coll_segment *segment, int ran
                : segment->traded + (size_t)!segment->held * HALF_BYTES;
 }
 
-// Only after a round on which both ranks agreed, or they would hold the same buffer.
+// Trades the buffers. Call it only after a round on which both ranks agreed, or they would hold the same one.
 static inline void segment_end_swap(struct coll_segment *segment)
 {
     segment->held ^= 1;

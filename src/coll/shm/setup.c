@@ -93,7 +93,7 @@ static struct coll_segment *segment_new(const struct collective *call, const str
     return segment;
 }
 
-// These two set `*result` on all ranks or on none, unless they fail.
+// make_segment and reuse_segment set `*result` on all ranks or on none, unless they fail.
 static status make_segment(const struct collective *call, const struct hosts *hosts, int host,
                            struct coll_segment **result)
 {
@@ -106,7 +106,7 @@ static status make_segment(const struct collective *call, const struct hosts *ho
     size_t traded = queues + (hosts->count == 1 ? (size_t)segment->size * QUEUE_BYTES : 0);
     bool is_pair = call->comm->size == 2;
     status error = share_block(segment, call, host, traded + (is_pair ? PAIR_BYTES : 0), &radix);
-    // Other ranks may have the block's offset, and have yet to count themselves among its users.
+    // The block is unmapped but not freed: other ranks may have its offset and not yet count as its users.
     if (error && segment->block.memory)
         shared_unmap(&segment->block);
     if (!radix) {

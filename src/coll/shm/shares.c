@@ -1,6 +1,6 @@
-// A reduction that climbs the host's tree, a half at a time. Every rank copies its vector into its half. At
-// each node, some of the node's ranks then each add up one share of the children's sums. A node's sum lies
-// in the half of its last rank. A rank waits only for those whose shares it reads, and most of those are
+// A reduction that climbs the host's tree, HALF_BYTES at a time. Every rank copies its vector into its half.
+// At each node, some of the node's ranks then each add up one share of the children's sums. A node's sum lies
+// in the half of its last rank. A rank waits only for the ranks whose shares it reads, and most of those are
 // near.
 #include "coll/shm/reduction.h"
 #include "coll/shm/stream.h"
@@ -46,7 +46,7 @@ static status await_shares(const struct round *round, struct shares shares, int 
     return OK;
 }
 
-// A rank's own share of its parent's sum is read by no other, and need not be copied.
+// No other rank reads the share that this rank adds up for its parent node, so that part is not copied.
 static status share_vector(const struct round *round)
 {
     struct coll_segment *segment = round->segment;

@@ -15,7 +15,7 @@ static bool supports(const struct collective *call, const struct rule *rule)
     return state->segment;
 }
 
-// Other ranks may hold the same elements in a row, so gaps must not change this rank's algorithm.
+// Packs a noncontiguous vector first: other ranks' may be contiguous, and all must run one algorithm.
 static NOINLINE status reduce_packed(struct coll_segment *segment, const struct collective *call,
                                      shm_reduction *reduce, struct reduction reduction)
 {
@@ -36,7 +36,7 @@ static NOINLINE status reduce_packed(struct coll_segment *segment, const struct 
     return error;
 }
 
-// Such as one MPI_DOUBLE_INT, whose padding is all at its end.
+// True for, say, a single MPI_DOUBLE_INT, whose padding is all at its end.
 static bool is_one_gapless_element(const struct collective *call)
 {
     const struct datatype *type = call->send.type;
@@ -105,7 +105,7 @@ void shm_publish_signature(const struct collective *call)
     }
 }
 
-// The audit then passes over the call, whose mismatch is already known.
+// Withdraws the call's slot, so that the audit does not report its mismatch again.
 static bool abort_call(struct coll_state *state, uint64_t sequence, UNUSED status failure)
 {
     if (state->segment && sequence % SERIES == 0 &&

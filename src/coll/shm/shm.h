@@ -4,7 +4,8 @@
 
 #include "coll/state.h"
 
-// For a blocking call that another backend runs: shows its signature to ranks that might wait for it here.
+// For a blocking call that another backend runs: publishes its signature, so that a rank which waits in the
+// segment sees the mismatch.
 void shm_publish_signature(const struct collective *call);
 
 // Moves past a call that is persistent or has failed, unless that has been done. Never waits.

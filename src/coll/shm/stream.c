@@ -17,7 +17,8 @@ status stream_take_buffer(struct coll_segment *segment, const struct collective 
 
 status stream_write(struct coll_segment *segment, const struct collective *call, const struct buffer *data)
 {
-    // The slot is then written once, and a reader that watches it cannot take its line away in between.
+    // A single piece is copied first and the slot written in one go, so that a polling reader cannot take the
+    // slot's line away in between.
     if (data->bytes > SLOT_DATA_BYTES && data->bytes <= PIECE_BYTES) {
         int32_t place = 0;
         TRY(segment_take_queued(segment, call, data->bytes, &place));

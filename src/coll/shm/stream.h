@@ -1,5 +1,11 @@
-// A stream is one rank's data on its way to others, who read each piece as soon as it is written. Its steps
-// count pieces. A stream of one piece lies in its writer's slot or queue, and a longer one in its halves.
+// A segment stream is one rank's data on its way to others, who read each piece of 16 KB as soon as it is
+// written. The total size decides where it lies:
+//
+//   up to 96 bytes   the writer's slot
+//   one piece        its queue, at the slot's `place`
+//   longer           | pieces 0 to 7 | pieces 8 to 15 |   its two halves in turn, starting with `place`
+//
+// stream_write announces piece 0 by publishing the slot, and piece i by advancing to step i + 1.
 #pragma once
 
 #include "coll/shm/segment.h"
@@ -18,7 +24,7 @@ static inline char *stream_at(const struct coll_segment *segment, int rank, int6
 status stream_take_buffer(struct coll_segment *segment, const struct collective *call, int64_t total,
                           int64_t offset);
 
-// Waits for room for the piece at `offset`. The first sets the place in this rank's slot.
+// Waits for room for the piece at `offset`. For the first piece, it also sets `place` in this rank's slot.
 static inline status stream_take(struct coll_segment *segment, const struct collective *call, int64_t total,
                                  int64_t offset, char **piece)
 {
@@ -35,8 +41,8 @@ static inline status stream_take(struct coll_segment *segment, const struct coll
 // Publishes the call as well.
 status stream_write(struct coll_segment *segment, const struct collective *call, const struct buffer *data);
 
-// Gives what stream_write has written for `rank`, which has published the call, from `offset` to the end of
-// that piece.
+// Waits for the piece at `offset` of the stream of `rank`, which has published the call. `*data` is valid to
+// the end of that piece.
 static inline status stream_read(struct coll_segment *segment, const struct collective *call, int rank,
                                  int64_t total, int64_t offset, const char **data)
 {

@@ -24,11 +24,11 @@ struct host_tree {
     struct host_node nodes[];     // the top is first
 };
 
-// No node has more than `radix` children. With `keeps_rank_order`, each rank is at its own position. One call
-// of free ends the result.
+// No node has more than `radix` children. With `keeps_rank_order`, each rank is at its own position. The
+// result is one allocation, which the caller frees.
 struct host_tree *host_tree_new(const place *places, int size, int radix, int rank, bool keeps_rank_order);
 
-// One line of a short vector is added up for a node by the rank that did so for this child.
+// The child whose owner of this line of a short vector also owns it in `node`.
 static inline const struct host_node *line_child(const struct host_node *node, int line)
 {
     return &node->children[line / node->children->size % node->child_count];
@@ -56,8 +56,8 @@ static inline struct shares shares_among(const int *ranks, int rank_count, int c
     return (struct shares){ranks, rank_count, (int)((bytes + length - 1) / length), bytes, length};
 }
 
-// More shares are shorter, but whoever needs them all has more ranks to wait for. The best count is about
-// twice the square root of the vector's cache lines.
+// More shares divide the work further, but a rank that needs them all has more ranks to wait for. The best
+// count is about twice the square root of the vector's cache lines.
 static inline struct shares shares_of_node(const struct host_tree *tree, const struct host_node *node,
                                            int64_t bytes, int64_t grain)
 {
