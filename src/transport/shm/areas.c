@@ -1,4 +1,4 @@
-// Who has a ring of its own. A mailbox's few sender areas go to the ranks that send it most.
+// Claiming and giving up sender areas. A mailbox has only a few, which go to the ranks that send it most.
 //
 //   the sender                              the receiver
 //   takes a free area
@@ -8,8 +8,8 @@
 //   RECORD_LEAVING, in the inbox       -->  reads the ring to its end
 //
 // A pair gives up its rings in both directions at once, because they share the reply slots and the bounce
-// buffers. The second of the two to let go of an area frees it. A direction that is still busy soon claims
-// one again.
+// buffers. Whichever rank lets go of an area last frees it. A sender that is still busy soon claims one
+// again.
 #include "transport/shm/link.h"
 
 enum { RECORDS_BETWEEN_CLAIMS = 16, RECORDS_PER_REVIEW = 256, HOW_MUCH_BUSIER = 4 };
@@ -39,13 +39,14 @@ void link_reset(struct shm_link *link)
 
 // ---- Claiming
 
-// The index in `areas` of the one that this rank writes.
+// The index in `areas` of the area that this rank writes.
 static int own_side(const struct shm_link *link)
 {
     return job.local_rank > link->local_rank;
 }
 
-// Each rank gets here before it reads anything that the other sent after getting here.
+// Sets up the reply slots and bounce buffers once both rings exist. Each rank gets here before it reads any
+// record that uses them.
 static void start_sharing(struct shm_link *link)
 {
     if (!link->areas[0] || !link->areas[1])
@@ -158,7 +159,8 @@ void link_follow_leaving(struct shm_link *link)
         link_leave(link);
 }
 
-// A very busy ring may pass for idle, since the count wraps, and is then claimed again.
+// If all areas are taken, the idlest pair gives its up for a much busier sender in the inbox. The count of
+// records wraps, so a very busy ring may pass for idle; its sender then claims one again.
 static COLD void review_rings(struct shm_endpoint *shm)
 {
     struct shm_link *idlest = NULL;

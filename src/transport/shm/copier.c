@@ -6,8 +6,8 @@
 
 #include <emmintrin.h>
 
-// A trial takes the best of a few copies each way, since page faults and interrupts only ever slow one.
-// The first comes once the destination has been read, and so is where it will be from then on.
+// A trial takes the best of a few copies each way, since page faults and interrupts only ever slow a copy.
+// The first trial waits for TRIAL_START copies, by when the reader has had the destination in its cache.
 enum { COPIES_PER_PERIOD = 256, TRIAL_START = 40, TRIAL_COPIES = 6, STAGING_BYTES = 4096 };
 
 static void stream(char *to, const char *from, int64_t bytes)
@@ -56,7 +56,7 @@ void copier_copy_long(struct copier *copier, char *to, const struct buffer *from
     _mm_mfence();
     int64_t cost = (clock_now() - start) * (1 << 20) / bytes;
     copier->best[streaming] = turn < 2 ? cost : smaller(copier->best[streaming], cost);
-    // The reader pays for streaming too, by fetching from memory, so it must win clearly.
+    // Streaming must win clearly, because it also makes the reader fetch from memory.
     if (turn == TRIAL_COPIES - 1)
         copier->streaming = 3 * copier->best[true] < 2 * copier->best[false];
 }

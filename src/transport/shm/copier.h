@@ -23,7 +23,7 @@ enum { HAS_STREAMING_STORES = true };
 enum { HAS_STREAMING_STORES = false };
 #endif
 
-// As buffer_read, past the caches where there are such stores.
+// As buffer_read, with non-temporal stores where the processor has them.
 void copy_streaming(char *to, const struct buffer *from, int64_t offset, int64_t bytes);
 
 void copier_copy_long(struct copier *copier, char *to, const struct buffer *from, int64_t offset,

@@ -4,14 +4,14 @@
 #include "boot/cache_size.h"
 #include "transport/shm/link.h"
 
-// Which way is faster depends on the pages, on where the cores are, and on what the program does with its
-// buffers between messages. So where similar messages follow one another densely, the other way gets a period
-// now and then, and stays for as long as more data passes.
+// Whether the ring or the kernel copies faster depends on the pages, on where the cores are, and on what the
+// program does with its buffers between messages. So in a dense run of similar messages, the unusual way is
+// tried for a period now and then, and kept for as long as its rate is 10% higher.
 static void end_period(struct copy_trial *trial, int64_t rate)
 {
     enum { DENSE_BYTES_PER_MICROSECOND = 2000, PERIODS_MAX = 64 };
     if (!trial->deviates) {
-        // The best of late, since page faults and the other rank's trials only ever slow a period.
+        // A decaying maximum, since page faults and the other rank's trials only ever slow a period.
         trial->usual_rate = larger(rate, trial->usual_rate - trial->usual_rate / 32);
         trial->deviates = rate >= DENSE_BYTES_PER_MICROSECOND && --trial->periods_until_change < 0;
         trial->periods_until_change = trial->deviates ? PERIODS_MAX : trial->periods_until_change;
@@ -82,7 +82,7 @@ bool shm_read_remote(struct peer *peer, void *to, uint64_t address, size_t bytes
     return remote_read(link->local_rank, &link->access, to, address, bytes);
 }
 
-// The kernel's copy has no such stores, so it goes to a buffer that stays in this core's cache.
+// process_vm_readv has no streaming stores, so it fills a small buffer that stays in this core's cache.
 bool shm_stream_remote(struct peer *peer, void *to, uint64_t address, size_t bytes)
 {
     enum { STAGING_BYTES = 128 << 10 };

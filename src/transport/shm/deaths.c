@@ -1,13 +1,13 @@
-// A rank's own rings are simply no longer read. But in an inbox, it may have reserved a slot that it will
+// A dead rank's rings are simply no longer read. But in an inbox, it may have reserved a slot that it will
 // never publish, and behind which the other writers' records wait.
 //
 //   | read | full | reserved by the dead rank | full | reserved | empty |
 //          ^ the reader                                         ^ suspect_end
 //
-// So after a death, the reader takes care up to where the inbox was then reserved. Each writer announces the
-// slot that it is about to reserve. One that is reserved, not full, and announced by no living rank is
-// skipped. How much of the data area went with it is unknown, so the next record with data says where that
-// lies.
+// So after a death, the reader checks each slot up to `suspect_end`, the last that was then reserved. Each
+// writer first stores the slot that it is about to reserve in its `intent`. A slot that is reserved, not
+// full, and no living rank's intent is skipped. How much of the data area went with it is unknown, so the
+// reader takes its place there from the trailer of the next record with data.
 #include "transport/shm/deaths.h"
 
 #include "boot/deaths.h"
@@ -19,12 +19,12 @@ static bool is_dead(int local_rank)
     return deaths_include(deaths_handled, process_in_job(job.id, job.local_ranks[local_rank]));
 }
 
-// A writer announces another slot only after it has published this one, so the ring is looked at last.
+// A writer changes its intent only after it has published the slot, so the slot is checked again last.
 static bool is_abandoned(const struct shm_endpoint *shm)
 {
-    uint64_t slot = announcement_of(job.local_rank, shm->inbox.position);
+    uint64_t slot = intent_of(job.local_rank, shm->inbox.position);
     for (int writer = 0; writer < job.local_size; writer++)
-        if (atomic_load(&shm->mailboxes[writer].announcement) == slot && !is_dead(writer))
+        if (atomic_load(&shm->mailboxes[writer].intent) == slot && !is_dead(writer))
             return false;
     return !ring_peek(&shm->inbox);
 }

@@ -3,7 +3,7 @@
 
 #include "transport/peer.h"
 
-// Nothing more of that process's is delivered. It need not be of this host.
+// Stops delivering that process's packets. The process may be of any host.
 COLD void shm_handle_death(struct endpoint *endpoint, process_id process);
 
 // For an endpoint that is opened after a death.

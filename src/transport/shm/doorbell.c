@@ -27,7 +27,7 @@ static void on_rung(struct watch *watch, UNUSED uint32_t events)
 {
     char nothing;
     recv(watch->descriptor, &nothing, sizeof nothing, 0);
-    // The ring may have been meant for another thread, which is still asleep and no longer armed.
+    // The datagram may have been meant for another thread, which is still asleep and no longer armed.
     if (engine_is_threaded)
         engine_rouse();
 }

@@ -12,7 +12,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-// A gap that finds the list full is never reused, which wastes offsets but no memory.
+// If the list is full, a freed range is never reused, which wastes offsets but no memory.
 enum { GAPS_MAX = 16383 };
 
 // Shared by the host's ranks. The gaps are in no order, and none touches another or the end of the heap.

@@ -9,8 +9,8 @@
 // MADV_COLLAPSE is from Linux 6.1, and older kernels refuse it.
 enum { COLLAPSE = 25, PAGE = 4096, HUGE_PAGE = 2 << 20, PAGES_IN_HUGE = HUGE_PAGE / PAGE };
 
-// Moving a region takes about what 8 MB of messages gain by it. The program may since have mapped fresh
-// memory there, so it is done again now and then, which is cheap if nothing has changed.
+// Collapsing a region costs about as much as it saves on 8 MB of messages. The program may since have mapped
+// fresh memory there, so it is repeated now and then, which is cheap if nothing has changed.
 enum { BYTES_BEFORE_MOVING = 8 << 20, BYTES_BETWEEN_MOVES = 256 << 20, REGIONS_REMEMBERED = 256 };
 
 static struct huge_region {
@@ -20,7 +20,7 @@ static struct huge_region {
 } regions[REGIONS_REMEMBERED];
 static pthread_mutex_t regions_lock = PTHREAD_MUTEX_INITIALIZER;
 
-// A huge page fills the holes, so memory that is sparsely used would grow.
+// A huge page makes the whole region resident, so memory that is sparsely used would grow.
 static bool is_half_resident(void *start)
 {
     unsigned char pages[PAGES_IN_HUGE];

@@ -27,7 +27,7 @@
 enum {
     RECORD_MORE = PACKET_KINDS, // more payload of the sender's current packet
     RECORD_RING_CLAIMED,        // the sender goes on in the ring that the header numbers
-    RECORD_LEAVING,             // it goes on in the inbox
+    RECORD_LEAVING,             // the sender goes on in the inbox
     RECORD_BOUNCED = 0x40,      // added to a kind
     RECORD_PARTIAL = 0x80,      // added to a kind: RECORD_MORE follows
 };
@@ -60,14 +60,14 @@ struct shm_endpoint {
     struct shm_link *ringed_links[RINGS_PER_RANK]; // those whose senders have a ring here
     struct list blocked_links;
     uint64_t inbox_records;
-    int busiest;                 // the most that one link has sent of them since the last review
+    int busiest;                 // the most inbox records from one link since the last review
     struct position suspect_end; // see deaths.c
     struct endpoint *endpoint;
     struct mailbox *mailboxes; // by local rank
     struct shm_link *links[];  // likewise, and NULL until first used
 };
 
-// How a run of similar long messages from one rank is faring: see copying.c.
+// Timings of a run of similar long messages from one rank: see copying.c.
 struct copy_trial {
     int64_t message_bytes;
     bool quick_to_read;
@@ -83,23 +83,23 @@ struct reply_slots {
     struct reply_state {
         struct ring_slot *slot; // until both rings exist, one that stays empty
         uint16_t next_lap;
-        bool is_held; // it is this rank's turn
+        bool is_held; // it is this rank's turn to write
     } each[2];
     uint8_t last;     // the one that this rank has last written or read
-    uint8_t likelier; // to bring the other rank's next packet
+    uint8_t likelier; // the slot that will more likely bring the other rank's next packet
     bool cross;       // the last packet came in the slot that this rank had not just written
     uint16_t sent, received;
 };
 
-// Its state for one other rank.
+// A worker's state for one other rank.
 struct shm_link {
     struct ring_writer writer;
     struct ring_reader reader; // with no ring while the other rank uses the inbox
     struct reply_slots replies;
     bool pushing;
-    uint8_t watched_in_a_row; // that this rank has sent since it last read a record
+    uint8_t watched_in_a_row; // watched payloads sent since this rank last read a record
     uint16_t watched_bytes;   // of the last payload that was short enough to watch: see engine/spin.h
-    uint16_t idle_watches;    // polls that have asked for them in vain
+    uint16_t idle_watches;    // empty polls that have prefetched such a payload
     worker_set worker;
     int local_rank;
     int records_until_claim;
@@ -111,10 +111,10 @@ struct shm_link {
     struct copy_trial trial;
     struct list in_blocked; // while the outbox waits for room; otherwise an empty list
 
-    bool must_leave, has_left, other_has_left; // the first, while the other's inbox has no room to say so
+    bool must_leave, has_left, other_has_left; // `must_leave`: RECORD_LEAVING awaits room in the inbox
     uint16_t records_reviewed;
     int inbox_records;
-    uint64_t review; // that those count towards
+    uint64_t review; // the review that `inbox_records` counts towards
 
     struct sender_area *areas[2]; // those that the lower rank and the higher write, or NULL
     int bounce_count;
@@ -135,7 +135,7 @@ static inline uint16_t link_records_read(const struct shm_link *link)
 
 // ---- areas.c
 
-// Both directions then use the inboxes.
+// Returns both directions to the inboxes.
 void link_reset(struct shm_link *link);
 
 COLD void link_claim_area(struct shm_link *link);
@@ -144,11 +144,11 @@ COLD void link_leave(struct shm_link *link);
 // The other rank is dead.
 COLD void link_abandon(struct shm_link *link);
 
-// For the other rank's records of those kinds. Before the second, its ring has been read to the end.
+// These handle RECORD_RING_CLAIMED and RECORD_LEAVING. Before the latter, the ring is read to its end.
 COLD void link_follow_claim(struct shm_link *link, uint32_t number);
 COLD void link_follow_leaving(struct shm_link *link);
 
-// After each record from the inbox. It may make an idle pair give its rings up.
+// Call this after each record from the inbox. It may make an idle pair give its rings up.
 void link_count_inbox_record(struct shm_link *link);
 
 // ---- copying.c
@@ -167,7 +167,7 @@ void shm_push(struct peer *peer);
 // For the transport's own records. False if there is no room.
 bool link_send_to_inbox(struct shm_link *link, unsigned kind, uint32_t number);
 
-// Has later polls try again what the link could not send.
+// Makes later polls retry what the link could not send.
 void link_await_room(struct shm_link *link);
 bool push_blocked_links(struct shm_endpoint *shm);
 
@@ -175,7 +175,7 @@ bool push_blocked_links(struct shm_endpoint *shm);
 
 bool shm_poll(struct source *source);
 
-// Its parts.
+// The parts of shm_poll, for deaths.c.
 void shm_receive_from_inbox(struct shm_endpoint *shm, const struct ring_slot *slot);
 bool shm_poll_rings(struct shm_endpoint *shm);
 COLD void shm_wake_writers(struct ring *ring);

@@ -9,7 +9,7 @@ static ALWAYS_INLINE bool is_written(const struct reply_state *reply)
     return atomic_load_explicit(&reply->slot->lap, memory_order_acquire) == reply->next_lap;
 }
 
-// A reply slot is full, but its record is not the next. That is then in the other reply slot or in the ring.
+// A reply slot is full but out of order, so the next record is in the other reply slot or the ring.
 static NOINLINE const struct ring_slot *first_of(const struct shm_link *link, const struct ring_slot *in_ring)
 {
     for (const struct reply_state *reply = link->replies.each; reply < link->replies.each + 2; reply++)
@@ -18,8 +18,8 @@ static NOINLINE const struct ring_slot *first_of(const struct shm_link *link, co
     return in_ring;
 }
 
-// The other rank's next record, or NULL. The ring is read first: a reply slot that was written before its
-// next slot is then sure to be seen.
+// The other rank's next record, or NULL. The ring is read first, so that a reply slot which was written
+// before the ring's next record is sure to be seen.
 static ALWAYS_INLINE const struct ring_slot *link_peek(const struct shm_link *link)
 {
     const struct ring_slot *in_ring = ring_peek(&link->reader);
@@ -72,7 +72,7 @@ static ALWAYS_INLINE void take_turn(struct shm_link *link, const struct ring_slo
     replies->likelier = !index;
 }
 
-// Of a record that is not in a ring's data area.
+// For a record whose payload is in its slot or in a bounce buffer.
 static ALWAYS_INLINE const char *payload_of(const struct shm_link *link, const struct ring_slot *slot)
 {
     return slot->kind & RECORD_BOUNCED ? bounce_buffer_at(link, trailer_of(slot).place)
@@ -139,7 +139,7 @@ static NOINLINE void receive_record(struct shm_link *link, struct ring_reader *r
     release(reader, record.next);
 }
 
-// The handler gets a copy, so that it can answer in the slot itself.
+// The handler gets a copy of the slot, so that it can send its reply in the slot itself.
 static NOINLINE void receive_reply(struct shm_link *link, const struct ring_slot *slot)
 {
     struct ring_slot copy;
@@ -186,7 +186,7 @@ NOINLINE void shm_receive_from_inbox(struct shm_endpoint *shm, const struct ring
     link_follow_leaving(link);
 }
 
-// As a rule one record: the next may be for a receive that the program is about to post.
+// Usually takes only one record, since the next may be for a receive that the program is about to post.
 static NOINLINE void receive_from_ring(struct shm_link *link, const struct ring_slot *slot)
 {
     int left = RECORDS_PER_POLL;
@@ -203,7 +203,7 @@ static ALWAYS_INLINE bool poll_rings(struct shm_endpoint *shm, bool moved)
         const struct ring_slot *slot = link_peek(link);
         if (!slot) {
             watch_data(link, link->reader.position);
-            // A program that polls in vain should not pay for that for ever.
+            // The prefetch slows every empty poll, so it stops after IDLE_WATCHES_MAX of them.
             if (link->watched_bytes && ++link->idle_watches == IDLE_WATCHES_MAX)
                 link->watched_bytes = 0;
             continue;
@@ -265,7 +265,8 @@ int64_t shm_receive_now(struct peer *peer, enum packet_kind kind, struct short_h
     for (int looks = PAUSED_LOOKS; !(slot = link_peek(link));) {
         if (--looks == 0 || !is_worth_spinning(link))
             return -1;
-        // A longer packet takes its sender a while to write, and it should keep the reply slot meanwhile.
+        // Only a short packet's reply slot is prefetched for writing. A longer one takes a while to write,
+        // and its sender should keep the line meanwhile.
         if (room <= SLOT_BODY_BYTES - (int64_t)sizeof header)
             spin_pause_to_answer(link->replies.each[link->replies.likelier].slot);
         else

@@ -57,7 +57,7 @@ static bool copy_all(copy_call *call, pid_t pid, char *here, uint64_t there, siz
     return true;
 }
 
-// The kernel copies to or from a buffer that stays in the cache, and lies in its pages as `there` does.
+// The kernel copies to or from a buffer that stays in the cache, at the same page offset as `there`.
 static bool copy_staged(copy_call *call, pid_t pid, char *here, uint64_t there, size_t bytes)
 {
     enum { PAGE = 4096, PIECE_BYTES = 128 << 10 };

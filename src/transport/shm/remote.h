@@ -5,7 +5,7 @@
 
 enum remote_access { REMOTE_UNTRIED, REMOTE_ALLOWED, REMOTE_FORBIDDEN };
 
-// Lets the job's other ranks at this one's memory.
+// Allows the job's other ranks to access this rank's memory.
 void remote_start(void);
 
 // `access` remembers, for that rank, what the first try showed. False if not everything was copied.

@@ -101,22 +101,23 @@ static inline bool ring_has_room(struct ring_writer *writer, struct position end
     return position_fits(end, writer->released);
 }
 
-// Names a slot of the inbox of a local rank, and is never 0: see deaths.c.
-static inline uint64_t announcement_of(int reader, struct position position)
+// A writer's `intent` to reserve this slot in the inbox of `reader`: see deaths.c. Never 0.
+static inline uint64_t intent_of(int reader, struct position position)
 {
     return (uint64_t)(reader + 1) << 32 | position.slot;
 }
 
-// Other writers may have taken the ring round 2^32 since this one last looked, so it looks every time.
+// For an inbox. `released` is read every time, since other writers may have advanced the ring by 2^32 since
+// this one last looked.
 static inline bool ring_reserve_shared(struct ring *ring, uint32_t data_bytes, struct record *record,
-                                       int reader, _Atomic uint64_t *announcement)
+                                       int reader, _Atomic uint64_t *intent)
 {
     for (;;) {
         struct position released = atomic_load_explicit(&ring->released, memory_order_acquire);
         struct position start = atomic_load_explicit(&ring->reserved, memory_order_relaxed);
         *record = record_at(ring, start, data_bytes);
         bool fits = position_fits(record->next, released);
-        atomic_store_explicit(announcement, fits ? announcement_of(reader, start) : 0, memory_order_release);
+        atomic_store_explicit(intent, fits ? intent_of(reader, start) : 0, memory_order_release);
         if (!fits)
             return false;
         if (atomic_compare_exchange_weak_explicit(&ring->reserved, &start, record->next, memory_order_release,
@@ -152,8 +153,9 @@ static inline const struct ring_slot *ring_peek(const struct ring_reader *reader
     return atomic_load_explicit(&slot->lap, memory_order_acquire) == lap_at(reader->position) ? slot : NULL;
 }
 
-// Returns whether the writers have been told. That happens in steps, or a writer that waits for room would
-// take the reader's line away after every record. An empty ring still looks roomy enough for any record.
+// Frees the records before `next`, and returns true if the writers have been told. They are told in steps, or
+// a writer that waits for room would take the reader's line away after every record. An empty ring still
+// looks roomy enough for any record.
 static inline bool ring_release(struct ring_reader *reader, struct position next)
 {
     enum { SLOTS_PER_STEP = 64, BYTES_PER_STEP = 32 << 10 };

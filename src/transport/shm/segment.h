@@ -18,16 +18,16 @@ struct sender_area {
 
 // Where one worker of one rank receives.
 struct mailbox {
-    atomic_uint areas_taken;                                // a bit for each
-    _Alignas(2 * CACHE_LINE) atomic_bool attending;         // see worker_set_attending
-    _Alignas(2 * CACHE_LINE) _Atomic uint64_t announcement; // of its owner as a writer: see deaths.c
+    atomic_uint areas_taken;                          // a bit for each
+    _Alignas(2 * CACHE_LINE) atomic_bool attending;   // see worker_set_attending
+    _Alignas(2 * CACHE_LINE) _Atomic uint64_t intent; // the slot that its owner is reserving: see deaths.c
     struct ring inbox;
     struct sender_area areas[RINGS_PER_RANK];
 };
 
 // What a rank tells the others of itself as it starts.
 struct local_process {
-    // For reaching its memory. `token` is also found there, at `token_address`.
+    // For remote.c. The rank's own memory holds `token` too, at `token_address`.
     int32_t pid;
     uint64_t token_address;
     _Atomic uint64_t token;

@@ -5,8 +5,8 @@
 
 enum { SLOTS_CLAIMED_AHEAD = 16, PIECE_BYTES_MIN = 8 << 10 };
 
-// The header has just been stored word by word. One wider load could not take it from those stores, and would
-// wait for all earlier ones, among them the last packet's with its cache miss.
+// The header has just been stored word by word, so it is loaded likewise. A wider load would defeat store
+// forwarding and wait for all earlier stores, among them the last packet's with its cache miss.
 static ALWAYS_INLINE void copy_by_words(char *to, const void *header)
 {
     typedef uint64_t word __attribute__((may_alias, aligned(1)));
@@ -35,7 +35,7 @@ static bool reserve_in_inbox(struct shm_link *link, uint32_t data_bytes, struct 
 {
     struct mailbox *mailboxes = link->shm->mailboxes;
     return ring_reserve_shared(&mailboxes[link->local_rank].inbox, data_bytes, record, link->local_rank,
-                               &mailboxes[job.local_rank].announcement);
+                               &mailboxes[job.local_rank].intent);
 }
 
 bool link_send_to_inbox(struct shm_link *link, unsigned kind, uint32_t number)
@@ -112,7 +112,7 @@ static bool send_record(struct shm_link *link, unsigned kind, const void *header
 
 // ---- Short packets
 
-// The data goes where the reader can foresee it, and so not into a bounce buffer.
+// The payload goes to the ring's data area and not to a bounce buffer, so that the reader can prefetch it.
 static bool send_watched(struct peer *peer, enum packet_kind kind, const void *header, size_t header_bytes,
                          const void *data, size_t bytes)
 {
@@ -128,7 +128,7 @@ static bool send_watched(struct peer *peer, enum packet_kind kind, const void *h
     fill_slot(link, record.slot, kind, header, header_bytes, bytes);
     record_publish(&record);
     doorbell_ring_for(link->local_rank, link->worker);
-    // In a burst only: a reader that is waiting would take the lines back.
+    // Later lines are prefetched only in a burst, since a reader that is waiting would take them back.
     if (++link->watched_in_a_row > BURST_RECORDS_MIN) {
         struct position later = {record.next.slot + SLOTS_CLAIMED_AHEAD,
                                  record.next.data + BYTES_CLAIMED_AHEAD};
@@ -186,8 +186,8 @@ bool shm_send_now(struct peer *peer, enum packet_kind kind, const void *header, 
 // ---- Send descriptors
 
 // The receiver copies one piece out while the sender copies the next one in. Each piece costs a few transfers
-// between cores, so they are as long as can be, unless the receiver would stand idle during slow packing.
-// They are equally long, so each finds all of a bounce buffer in the cache.
+// between cores, so pieces are as long as possible, unless the receiver would idle during slow packing. They
+// are equally long, so that each finds all of its bounce buffer in the cache.
 static int64_t piece_bytes(const struct send_descriptor *desc)
 {
     enum { PACKED_PIECES = 3 };
@@ -213,8 +213,8 @@ static bool send_next_piece(struct shm_link *link, struct send_descriptor *desc)
     return true;
 }
 
-// It stops after a ringful, so that a reader who keeps up cannot keep this rank from its own rings.
-// In an exchange it stops to read as well, and so gets bounce buffers back that are in its cache.
+// Sends at most a ringful, so that a reader who keeps up cannot keep this rank from polling. In an exchange
+// it also stops to receive, which brings back bounce buffers that are in this core's cache.
 static bool drain_outbox(struct shm_link *link)
 {
     bool moved = false;
