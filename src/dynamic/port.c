@@ -1,5 +1,5 @@
-// A port's name is an invitation to reach its process, a colon and a number. The two roots shake hands, and
-// then make the intercommunicator as leaders.
+// A port's name is its process's port token (see tcp/directory.h), a colon and a number. The two roots shake
+// hands, and then make the intercommunicator as leaders.
 //
 //   client              server
 //     | --- REQUEST ---> |   queued until MPI_Comm_accept; refused at once if the port is closed
@@ -94,10 +94,10 @@ static status ports_start(void)
 
 status port_open(char name[MPI_MAX_PORT_NAME])
 {
-    char invitation[INVITATION_BYTES];
+    char token[PORT_TOKEN_BYTES];
     TRY(ports_start());
-    TRY(directory_invite(invitation));
-    snprintf(name, MPI_MAX_PORT_NAME, "%s:%" PRIu64, invitation, ++ports.opened);
+    TRY(directory_own_port_token(token));
+    snprintf(name, MPI_MAX_PORT_NAME, "%s:%" PRIu64, token, ++ports.opened);
     map_put(&ports.open, ports.opened, duplicate_string(name));
     return OK;
 }
@@ -215,9 +215,9 @@ static status find_server(const char *name, process_id *server)
 {
     if (port_number(name) == 0)
         return fail(MPI_ERR_PORT, "'%.64s' is not a name from MPI_Open_port", name ? name : "");
-    SCOPED char *invitation = duplicate_string(name);
-    *strrchr(invitation, ':') = '\0';
-    TRY(directory_accept_invitation(invitation + strspn(invitation, " \t"), server));
+    SCOPED char *token = duplicate_string(name);
+    *strrchr(token, ':') = '\0';
+    TRY(directory_use_port_token(token + strspn(token, " \t"), server));
     return *server == this_process() ? fail(MPI_ERR_PORT, "a process cannot connect to its own port") : OK;
 }
 

@@ -1,5 +1,5 @@
-// The cache of open sockets. Closing one needs no message: it is a break at which nothing is outstanding, and
-// whichever end next has something to send connects again.
+// The cache of open sockets. An idle one is closed without any message: the peer sees a break with nothing
+// unacknowledged, and whichever end next has something to send connects again.
 #include "base/settings.h"
 #include "transport/tcp/connection.h"
 

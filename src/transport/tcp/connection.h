@@ -1,11 +1,12 @@
 // What the files of the TCP transport share.
 //
-// Each direction of a socket carries:   | pings and pongs, while a netmod has the stream | resume | the
-// stream ...
+// Each direction of a socket carries:
 //
-// The kernels acknowledge for the reliable stream. What the peer's kernel has acknowledged stays readable
-// there even after a reset, and the peer reads an old socket to its end before it says where to resume. So no
-// message is added, and a sender retains no more than its socket's buffer holds.
+//   | pings and pongs, while a netmod has the stream | resume | the stream ...
+//
+// The reliable stream relies on the kernels' own TCP acknowledgements. What the peer's kernel has
+// acknowledged stays readable there even after a reset, and the peer reads an old socket to its end before it
+// says where to resume. So no message is added, and a sender retains no more than its socket's buffer holds.
 #pragma once
 
 #include "net/silence.h"
@@ -50,7 +51,8 @@ struct tcp_connection {
 
     bool splice_was_refused; // for the outbox's first send descriptor
 
-    // Send descriptors, whose `sent` is their payload's position. Of the first, this many bytes are retained.
+    // Deferred send descriptors (see retention.c), whose `sent` is their payload's position in the stream.
+    // The last `deferred_tail` bytes of the first one's payload are already retained.
     struct list deferred, deferring_link;
     int64_t deferred_tail;
 
@@ -88,7 +90,7 @@ bool tcp_send_now(struct peer *peer, enum packet_kind kind, const void *header, 
 void connection_write(struct tcp_connection *connection);
 void connection_send_preamble(struct tcp_connection *connection, struct tcp_preamble preamble);
 
-// Every poll calls this.
+// Ends the batching that send.c starts in a burst. Every poll calls this.
 void connections_end_bursts(void);
 
 // ---- retention.c
@@ -106,25 +108,25 @@ void connection_finish_desc(struct tcp_connection *connection);
 // Finishes deferred send descriptors for as long as that takes no more than `budget` bytes of copying.
 void connection_finish_deferred(struct tcp_connection *connection, int64_t budget);
 
-// While this is true, every poll calls the next.
+// While any connection has deferred send descriptors, every poll calls connections_advance_deferred.
 bool connections_are_deferring(void);
 void connections_advance_deferred(bool poll_was_busy);
 
 // ---- recovery.c
 
-// For the first connection. Like the next two, it does nothing while one is being made.
+// Starts to connect. Like connection_seek_other_path, it does nothing while an attempt is under way.
 void connection_start(struct tcp_connection *connection, int64_t seconds);
 
 // Makes a second socket, which replaces the present one if it gets through.
 COLD void connection_seek_other_path(struct tcp_connection *connection);
 
-// Whether it could do without a socket until there is more to send.
+// True if the socket may be closed until there is more to send.
 bool connection_may_rest(struct tcp_connection *connection);
 
-// Reads the socket to an end that this side makes.
+// Shuts the socket down, delivers what it still holds, and closes it.
 COLD void connection_shut(struct tcp_connection *connection);
 
-// The socket has been read to its end.
+// For a socket that has been read to its end: closes it, and connects again unless it was idle.
 COLD void connection_break(struct tcp_connection *connection, int error);
 
 COLD void connection_lose(struct tcp_connection *connection, const char *cause);

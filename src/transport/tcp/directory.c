@@ -11,12 +11,12 @@
 #include <sodium.h>
 #include <sys/epoll.h>
 
-// Which key a client proves: the job's secret, the one that two jobs derive, or an invitation's.
-enum key_id { KEY_OWN_JOB, KEY_MET_JOB, KEY_INVITED };
+// Which key a client proves: the job's secret, the one that two jobs derive, or a port token's.
+enum key_id { KEY_OWN_JOB, KEY_MET_JOB, KEY_PORT };
 
-enum { TOKEN_BYTES = 16, PROCESS_DIGITS = 16, ADDRESS_OFFSET = PROCESS_DIGITS + 2 * TOKEN_BYTES + 1 };
+enum { SECRET_BYTES = 16, PROCESS_DIGITS = 16, ADDRESS_OFFSET = PROCESS_DIGITS + 2 * SECRET_BYTES + 1 };
 
-// A process of another job. Until its contact is met, only an invitation may be known.
+// A process of another job. Until its contact is met, only its port token may be known.
 struct foreign_process {
     struct job_contact contact;
     enum key_id key_id;
@@ -26,23 +26,22 @@ struct foreign_process {
 static struct {
     struct connection_manager *manager;
     struct watch watch;
-    struct map foreign_processes; // by process
-    struct map job_keys;          // by job
-    uint8_t token[TOKEN_BYTES], invitation_key[KEY_BYTES];
+    struct map foreign_processes;                      // by process
+    struct map job_keys;                               // by job
+    uint8_t secret[SECRET_BYTES], port_key[KEY_BYTES]; // of the port token
 } directory;
 
 static const uint8_t *key_for(UNUSED void *owner, connection_id id, uint32_t key_id)
 {
     process_id client = id & ~RAIL_BITS;
-    // Whoever has an invitation may claim to be any process, so it must not replace a connection.
-    if (!tcp_accepts(client, key_id == KEY_INVITED))
+    // Whoever has a port token may claim to be any process, so such a client must not replace a connection.
+    if (!tcp_accepts(client, key_id == KEY_PORT))
         return NULL;
     if (process_job(client) == job.id)
         return key_id == KEY_OWN_JOB && (uint32_t)client < (uint32_t)job.size ? job.secret : NULL;
     if (id != client)
         return NULL;
-    return key_id == KEY_INVITED ? directory.invitation_key
-                                 : map_get(&directory.job_keys, process_job(client));
+    return key_id == KEY_PORT ? directory.port_key : map_get(&directory.job_keys, process_job(client));
 }
 
 static void connected(UNUSED void *owner, uint64_t other, int socket)
@@ -60,7 +59,7 @@ static void connect_failed(UNUSED void *owner, uint64_t other, status failure)
     tcp_connect_failed(other, failure);
 }
 
-// Nobody knows which rank a connection that cannot be taken is from, so no single operation can fail.
+// A failed accept is fatal: the rank at the other end is unknown, so no single operation can be failed.
 static void on_ready(UNUSED struct watch *watch, UNUSED uint32_t events)
 {
     status result = connection_manager_poll(directory.manager);
@@ -68,9 +67,9 @@ static void on_ready(UNUSED struct watch *watch, UNUSED uint32_t events)
         die("%s", status_message(result));
 }
 
-static void key_of_token(uint8_t key[KEY_BYTES], const uint8_t *of)
+static void key_of_secret(uint8_t key[KEY_BYTES], const uint8_t *of)
 {
-    crypto_generichash(key, KEY_BYTES, of, TOKEN_BYTES, NULL, 0);
+    crypto_generichash(key, KEY_BYTES, of, SECRET_BYTES, NULL, 0);
 }
 
 static status start(void)
@@ -92,8 +91,8 @@ static status start(void)
         .connect_failed = connect_failed,
     };
     TRY(connection_manager_open(&options, &directory.manager));
-    randombytes_buf(directory.token, sizeof directory.token);
-    key_of_token(directory.invitation_key, directory.token);
+    randombytes_buf(directory.secret, sizeof directory.secret);
+    key_of_secret(directory.port_key, directory.secret);
     directory.watch = (struct watch){connection_manager_descriptor(directory.manager), on_ready};
     engine_watch(&directory.watch, EPOLLIN);
     return OK;
@@ -218,37 +217,37 @@ status directory_meet(const struct job_contact *contact)
     return OK;
 }
 
-// An invitation is the process and a token in hexadecimal, a comma, and the address.
-status directory_invite(char invitation[INVITATION_BYTES])
+// A port token is the process and a secret in hexadecimal, a comma, and the address.
+status directory_own_port_token(char token[PORT_TOKEN_BYTES])
 {
-    char token_text[2 * TOKEN_BYTES + 1];
+    char secret_text[2 * SECRET_BYTES + 1];
     TRY(start());
-    snprintf(invitation, INVITATION_BYTES, "%016" PRIx64 "%s,", process_in_job(job.id, job.rank),
-             sodium_bin2hex(token_text, sizeof token_text, directory.token, sizeof directory.token));
-    tcp_address_format(connection_manager_address(directory.manager), invitation + ADDRESS_OFFSET,
-                       INVITATION_BYTES - ADDRESS_OFFSET);
+    snprintf(token, PORT_TOKEN_BYTES, "%016" PRIx64 "%s,", process_in_job(job.id, job.rank),
+             sodium_bin2hex(secret_text, sizeof secret_text, directory.secret, sizeof directory.secret));
+    tcp_address_format(connection_manager_address(directory.manager), token + ADDRESS_OFFSET,
+                       PORT_TOKEN_BYTES - ADDRESS_OFFSET);
     return OK;
 }
 
-status directory_accept_invitation(const char *invitation, process_id *inviter)
+status directory_use_port_token(const char *token, process_id *server)
 {
     struct tcp_address address;
-    uint8_t given[sizeof *inviter + TOKEN_BYTES];
-    if (strcspn(invitation, ",") != ADDRESS_OFFSET - 1 || !invitation[ADDRESS_OFFSET - 1] ||
-        sodium_hex2bin(given, sizeof given, invitation, ADDRESS_OFFSET - 1, NULL, NULL, NULL) != 0 ||
-        !tcp_address_parse(&address, invitation + ADDRESS_OFFSET))
+    uint8_t given[sizeof *server + SECRET_BYTES];
+    if (strcspn(token, ",") != ADDRESS_OFFSET - 1 || !token[ADDRESS_OFFSET - 1] ||
+        sodium_hex2bin(given, sizeof given, token, ADDRESS_OFFSET - 1, NULL, NULL, NULL) != 0 ||
+        !tcp_address_parse(&address, token + ADDRESS_OFFSET))
         return fail(MPI_ERR_PORT, "the port name is not one that MPI_Open_port made");
-    *inviter = 0;
-    for (size_t i = 0; i < sizeof *inviter; i++)
-        *inviter = *inviter << 8 | given[i];
-    if (process_job(*inviter) == job.id)
-        return (uint32_t)*inviter < (uint32_t)job.size ? OK : fail(MPI_ERR_PORT, "the port name is damaged");
+    *server = 0;
+    for (size_t i = 0; i < sizeof *server; i++)
+        *server = *server << 8 | given[i];
+    if (process_job(*server) == job.id)
+        return (uint32_t)*server < (uint32_t)job.size ? OK : fail(MPI_ERR_PORT, "the port name is damaged");
     TRY(start());
-    struct foreign_process *other = foreign_process_of(*inviter);
+    struct foreign_process *other = foreign_process_of(*server);
     if (other->key_id != KEY_MET_JOB) {
         other->contact.address = address;
-        other->key_id = KEY_INVITED;
-        key_of_token(other->key, given + sizeof *inviter);
+        other->key_id = KEY_PORT;
+        key_of_secret(other->key, given + sizeof *server);
     }
     return OK;
 }

@@ -7,7 +7,7 @@
 #include "boot/boot.h"
 #include "net/connection_manager.h"
 
-enum { HOST_NAME_BYTES = 64, INVITATION_BYTES = 208 };
+enum { HOST_NAME_BYTES = 64, PORT_TOKEN_BYTES = 208 };
 
 // Holds no pointers, so it can be sent as it is.
 struct job_contact {
@@ -24,13 +24,13 @@ status directory_own_contact(struct job_contact *contact);
 // then, packets wait). Contacts of this job, and contacts met before, are ignored.
 status directory_meet(const struct job_contact *contact);
 
-// Text without spaces or shell characters, the same on every call. Whoever has it can reach this process.
-// Starts listening if this process does not yet.
-status directory_invite(char invitation[INVITATION_BYTES]);
+// A port token is the part of an MPI port's name with which any process can reach this one. It has no spaces
+// or shell characters, and is the same on every call. Starts listening if this process does not yet.
+status directory_own_port_token(char token[PORT_TOKEN_BYTES]);
 
-// After this, peer_of(*inviter) works. The inviter needs no contact to answer: it sends to the peer that a
-// packet came from. Text that is no invitation is MPI_ERR_PORT. If the inviter is gone, its peer fails.
-status directory_accept_invitation(const char *invitation, process_id *inviter);
+// After this, peer_of(*server) works. The server needs no contact to answer: it sends to the peer that a
+// packet came from. Text that is no port token is MPI_ERR_PORT. If the server is gone, its peer fails.
+status directory_use_port_token(const char *token, process_id *server);
 
 // ---- Within the transports
 
@@ -41,7 +41,7 @@ status directory_open(struct tcp_address *address);
 status directory_connect(uint64_t id, struct connect_limits limits);
 void directory_cancel(uint64_t id);
 
-// Processes of other jobs have one.
+// Returns 1 for a process of another job.
 int directory_count_rails(process_id process);
 
 void directory_close(void);

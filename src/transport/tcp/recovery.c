@@ -1,4 +1,13 @@
-// Making a connection, making it again, and resuming the stream on it.
+// Making a connection, making it again, and resuming the stream on it. Both ends do the same:
+//
+//   A                                                        B
+//   reads the old socket to its end                          likewise
+//                <------------- new socket ------------->
+//                -- PREAMBLE_RESUME: bytes received ---->    rewinds to that position
+//   rewinds      <--- PREAMBLE_RESUME: bytes received ---
+//                <------------- the streams ------------>
+//
+// An end with nothing unacknowledged sends its stream without waiting for the other's preamble.
 //
 // A broken connection says nothing about the process at its other end, so a peer fails here only when no
 // new connection can be made. The launcher is the one to say that a rank has died.
@@ -11,8 +20,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-// A firewall that resets connections refuses new ones for a while too, just as the host of an ended process
-// does.
+// A refused connection is retried for a while: the cause may be a firewall, and not a peer that has ended.
 enum { REFUSAL_SECONDS = 3, LAST_TRY_SECONDS = 7 };
 
 static bool is_in_own_job(const struct tcp_connection *connection)
@@ -32,8 +40,8 @@ static void connect_within(struct tcp_connection *connection, int64_t seconds, i
     if (connection->connecting)
         return;
     connection->connecting = true;
-    // Once this process has left MPI, most refusals come from peers that have exited. It then waits out a
-    // firewall only after a reset, and briefly.
+    // Once this process has left MPI, most refusals come from peers that have exited. So they are retried
+    // only after a reset, and briefly.
     if (!boot_is_in_use())
         refusal_seconds = ended_in_order(connection->loss) ? 0 : smaller(refusal_seconds, REFUSAL_SECONDS);
     status result = directory_connect(connection->id, (struct connect_limits){seconds, refusal_seconds});
@@ -46,14 +54,14 @@ void connection_start(struct tcp_connection *connection, int64_t seconds)
     connect_within(connection, seconds, is_in_own_job(connection) ? REFUSAL_SECONDS : 0);
 }
 
-// No launcher tells of a death in another job.
+// No launcher reports a death in another job, so such a peer's refusals are retried only briefly.
 void connection_seek_other_path(struct tcp_connection *connection)
 {
     connect_within(connection, settings.silence_timeout,
                    is_in_own_job(connection) ? settings.silence_timeout : REFUSAL_SECONDS);
 }
 
-// The end of a socket is the only sign that a process of another job has died.
+// A socket to another job stays open, since its end is the only sign that the process there has died.
 bool connection_may_rest(struct tcp_connection *connection)
 {
     if (connection->stands_by)
@@ -66,7 +74,7 @@ bool connection_may_rest(struct tcp_connection *connection)
     return connection->stream->acknowledged == connection->stream->sent;
 }
 
-// Once it is shut down, the kernel acknowledges no more data, so reading finds all that it has acknowledged.
+// After shutdown the kernel acknowledges no more data, so reading to the end gets all that it acknowledged.
 void connection_shut(struct tcp_connection *connection)
 {
     shutdown(connection->watch.descriptor, SHUT_RDWR);
@@ -74,8 +82,9 @@ void connection_shut(struct tcp_connection *connection)
         connection_receive(connection);
 }
 
-// An orderly end is most likely that of the process or one of cache.c, though a reset looks the same if
-// splice has swallowed its error. A timeout has used up silence_timeout already.
+// Only a brief attempt to reconnect follows an orderly end or a timeout. An orderly end usually means that
+// the peer has exited or that its cache.c closed the socket, but may be a reset whose error splice has
+// swallowed. A timeout has used up silence_timeout already.
 void connection_break(struct tcp_connection *connection, int error)
 {
     bool rests = error == 0 && connection_may_rest(connection);
@@ -143,7 +152,7 @@ static void lose_to_gap(struct tcp_connection *connection)
                     "it broke, and something on the way had acknowledged data that never arrived");
 }
 
-// With all acknowledged, there is no need to wait until the peer says where to resume.
+// If all is acknowledged, there is no need to wait until the peer says where to resume.
 static void try_to_resume(struct tcp_connection *connection)
 {
     struct reliable_stream *stream = connection->stream;
@@ -214,7 +223,7 @@ void tcp_connected(connection_id id, int socket)
     if (!peer->failure)
         peer = tcp_rail(peer, (int)((id & RAIL_BITS) >> RAIL_SHIFT));
     struct tcp_connection *connection = tcp_connection_of(id);
-    // After a mere reset, any address may be the first to answer.
+    // Warn only if the old socket had fallen silent. After a mere reset, any address may answer first.
     if (connection && silence_calls_for_new_socket(&connection->silence))
         tell_of_other_rail(connection, socket);
     if (connection && connection->watch.descriptor >= 0) {

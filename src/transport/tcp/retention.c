@@ -1,9 +1,9 @@
 // Keeps what has been written to a socket until the peer's kernel has acknowledged it.
 //
-// Copying a long payload for that would cost a good part of its sending. So its send descriptor is deferred:
-// it leaves the outbox, but is not done yet. Mostly the acknowledgement comes while the rank is receiving.
-// What is still unacknowledged when a poll has nothing else to do is copied then, so no send waits for its
-// receiver.
+// Copying a long payload to keep it would add much to the cost of sending it. So its send descriptor is
+// deferred: it leaves the outbox, but is not done yet. The acknowledgement usually comes while the rank is
+// receiving. Whatever is still unacknowledged when a poll finds nothing to do is copied then, so no send
+// waits for its receiver.
 #include "transport/tcp/connection.h"
 
 #include <linux/sockios.h>
@@ -38,7 +38,8 @@ void connection_retain(struct tcp_connection *connection, uint64_t position, con
     stream_retain(connection->stream, position, data, bytes, by_pointer);
 }
 
-// Only messages may be done out of turn, or after their receiver has answered.
+// A deferred descriptor completes out of order, and perhaps after the receiver has replied. Only the senders
+// of PACKET_EAGER and PACKET_DATA allow for that.
 static bool is_worth_deferring(const struct send_descriptor *desc)
 {
     return (desc->kind == PACKET_EAGER || desc->kind == PACKET_DATA) && !desc->payload.layout &&
@@ -69,7 +70,7 @@ void connection_finish_desc(struct tcp_connection *connection)
     stream->outbox_start = position + (uint64_t)payload->bytes;
 }
 
-// It copies from a payload's end, since the start will be acknowledged first.
+// Payloads are copied from their end backwards, since the start will be acknowledged first.
 void connection_finish_deferred(struct tcp_connection *connection, int64_t budget)
 {
     while (!list_is_empty(&connection->deferred)) {
@@ -97,7 +98,8 @@ bool connections_are_deferring(void)
     return !list_is_empty(&deferring);
 }
 
-// A send descriptor's `done` may defer others, or fail a peer, so the connections take turns by a count.
+// A send descriptor's `done` may change the list, by deferring others or failing a peer. So the list is
+// rotated a counted number of times, and not walked.
 void connections_advance_deferred(bool poll_was_busy)
 {
     if (poll_was_busy && ++busy_polls < BUSY_POLLS_MAX)

@@ -51,7 +51,8 @@ void connections_end_bursts(void)
 
 // ---- Sending
 
-// A broken socket is readable, so the reader deals with it, once what arrived has been delivered.
+// After a failed send, shutting the socket down makes it readable. The receive path then handles the error,
+// once it has delivered what had arrived.
 static COLD void note_error(struct tcp_connection *connection, int error)
 {
     if (connection->send_error)
@@ -75,7 +76,7 @@ static int64_t note_sent(struct tcp_connection *connection, ssize_t sent)
     return sent;
 }
 
-// Nothing but a preamble or two is ever ahead of it, so the socket has room.
+// At most a preamble or two is ever queued before this one, so the socket has room.
 void connection_send_preamble(struct tcp_connection *connection, struct tcp_preamble preamble)
 {
     ssize_t sent = send(connection->watch.descriptor, &preamble, sizeof preamble, MSG_NOSIGNAL);
@@ -91,7 +92,7 @@ static NOINLINE void make_room(struct tcp_connection *connection, size_t bytes)
     stream_grow(connection->stream, bytes);
 }
 
-// The socket took only the start of a packet that counts as sent.
+// For a packet of which the socket took only the start: queues a copy, so that the packet counts as sent.
 static COLD void queue_rest(struct tcp_connection *connection, struct send_descriptor *copy, int64_t sent)
 {
     connection_set_full(connection, true);
@@ -145,7 +146,7 @@ static void batch_add_part(struct write_batch *batch, void *start, int64_t bytes
 
 static bool is_spliced(const struct tcp_connection *connection, const struct send_descriptor *desc)
 {
-    // A rendezvous has made that choice already.
+    // PACKET_DATA needs no test of its size: the rendezvous has already chosen whether it is zero-copy.
     bool repays = desc->kind == PACKET_DATA || desc->payload.bytes >= ZERO_COPY_BYTES_MIN;
     return desc->is_zero_copy && repays && settings.single_copy && !connection->splice_was_refused;
 }
@@ -208,7 +209,7 @@ static int64_t advance(struct tcp_connection *connection, ssize_t result)
     return sent;
 }
 
-// This and the next two return false if the socket is full.
+// write_batch, write_outbox and write_retained return false if the socket is full.
 static bool write_batch(struct tcp_connection *connection)
 {
     struct write_batch batch;

@@ -1,5 +1,5 @@
-// Checks the connections that have unacknowledged data for silence. Keepalives cover the idle ones, which
-// must not have a timer here: no deadlock is proved while one runs.
+// Checks the connections that have unacknowledged data for silence. Keepalives cover the idle ones, because a
+// running timer here would hold up deadlock detection.
 #include "base/clock.h"
 #include "base/memory.h"
 #include "net/socket.h"

@@ -13,7 +13,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-// This much is read before it is known where it goes. Beyond that, a copy costs more than a call.
+// This much is read into a staging buffer before its destination is known. For more, the copy would cost more
+// than a second system call.
 enum { READ_BYTES = 17 * 1024 };
 
 enum { POLLS_PER_EPOLL = 4, FAVOURED_POLLS = 256 };
@@ -90,7 +91,8 @@ bool tcp_has_worked(void)
 
 bool tcp_lingers;
 
-// No barrier covers the processes of other jobs.
+// True if the exit must wait for this stream. That is so for other jobs even without tcp_lingers, since no
+// barrier covers them.
 static bool is_delivering(struct tcp_connection *connection)
 {
     if (!connection || connection->peer->failure ||
@@ -114,8 +116,8 @@ static void describe_delivery(UNUSED void *subject, FILE *out)
     fputs("until its last messages have arrived", out);
 }
 
-// A netmod may never report a peer that has exited, whereas its host refuses a ping at once. Nor does a
-// kernel's acknowledgement wake a sleeper.
+// A timer for the wait at exit, since the kernel's acknowledgements wake no sleeper. It also pings a netmod's
+// peers: the netmod may never report one that has exited, whereas its host refuses TCP at once.
 static void check_delivery(struct task *task)
 {
     for (size_t i = 0; i < tcp.connections.capacity; i++) {
@@ -147,7 +149,7 @@ void tcp_await_delivery(void)
         return;
     engine_poll_watches();
     tcp.was_blocked = !tcp_has_worked() && directory_was_refused();
-    // An earlier attempt to connect would wait out a refusal.
+    // Attempts to connect that began inside MPI retry refusals for too long. check_delivery starts new ones.
     for (size_t i = 0; i < tcp.connections.capacity; i++) {
         struct tcp_connection *connection = tcp.connections.slots[i].value;
         if (connection && connection->connecting) {
@@ -242,7 +244,7 @@ static int64_t read_stream(struct tcp_connection *connection, bool *drained)
     return got;
 }
 
-// The sender's kernel holds the rest of the burst back until this.
+// The sender's kernel holds back the rest of a burst until it gets this acknowledgement.
 static void acknowledge_burst(const struct tcp_connection *connection)
 {
     enum { JUST_THIS_ONCE = 2 }; // an even value leaves later acknowledgements to ride on replies

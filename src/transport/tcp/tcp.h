@@ -26,9 +26,9 @@ void tcp_stop(void);
 
 // ---- Rails
 //
-// Hosts that several equal adapters join have a stream for each. Rail 0 is the peer itself. Each other is a
-// `struct peer` that only the transports know: its packets are ordered with no other rail's, and count in no
-// deadlock proof. All rails fail together.
+// Two hosts that are joined by several equal adapters have a stream, or rail, for each. Rail 0 is the peer
+// itself. Each further rail is a `struct peer` that only the transports know: its packets are not ordered
+// with other rails', and deadlock detection does not count them. All rails fail together.
 
 // 1 unless TCP carries the peer's stream.
 int tcp_rail_count(const struct peer *peer);
@@ -46,10 +46,10 @@ struct tcp_standby {
     void (*unreachable)(struct peer *peer, const char *why, bool was_connected);
 };
 
-// TCP is not polled while it only stands by, so the netmod trims this too.
+// TCP is not polled while it only stands by, so the netmod's poll trims this cache too.
 INTERNAL struct connection_cache socket_cache;
 
-// Makes no connection.
+// Registers the peer for failover to TCP, without connecting.
 void tcp_stand_by(struct peer *peer, struct reliable_stream *stream, const struct tcp_standby *standby);
 
 // Ends in `answered` or `unreachable`, which takes up to `seconds`. It does nothing while a ping is under
@@ -67,7 +67,7 @@ bool tcp_has_worked(void);
 // A process, with the number of a rail in RAIL_BITS.
 typedef uint64_t connection_id;
 
-// `is_first`: only if there has never been one with that process.
+// Whether to accept a connection from that process. With `is_first`, only if there has never been one.
 bool tcp_accepts(process_id process, bool is_first);
 void tcp_connected(connection_id id, int socket);
 void tcp_connect_delayed(connection_id id, const char *why);
