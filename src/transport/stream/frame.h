@@ -43,5 +43,5 @@ struct frame_reader {
     bool in_burst;
 };
 
-// Delivers the next bytes of the peer's stream, which may be cut anywhere. False if they are no frames.
+// Delivers the next bytes of the peer's stream, which may be cut anywhere. False if a frame is malformed.
 bool frames_read(struct frame_reader *reader, struct peer *peer, const char *data, size_t bytes);

@@ -79,8 +79,8 @@ static inline struct stream_record *stream_next_record(const struct reliable_str
     return (struct stream_record *)(void *)stream->free;
 }
 
-// Keeps the next record, whose first `retained` of `data_bytes` are the stream's next. `sent` moves on by
-// `advance`.
+// Commits the next record, which has `data_bytes`. The first `retained` of those are the stream's next bytes.
+// `sent` moves on by `advance`.
 static inline void stream_commit(struct reliable_stream *stream, size_t data_bytes, size_t retained,
                                  uint64_t advance)
 {
@@ -93,7 +93,7 @@ static inline void stream_commit(struct reliable_stream *stream, size_t data_byt
     stream_last_block(stream)->end = stream->sent += advance;
 }
 
-// The next record holds a whole packet, which has been sent past the empty outbox.
+// Commits a record that holds a whole packet, which was sent directly while the outbox was empty.
 static inline void stream_commit_packet(struct reliable_stream *stream, size_t bytes)
 {
     stream_commit(stream, bytes, bytes, bytes);
@@ -117,7 +117,8 @@ void stream_release(struct reliable_stream *stream, uint64_t position);
 
 // ---- Recovering
 
-// The receiver has all before `position`, and nothing else. False if that cannot be.
+// Makes `position`, which is how much the receiver has, the next byte to send. False if it is not between
+// `acknowledged` and `sent`.
 bool stream_rewind(struct reliable_stream *stream, uint64_t position);
 
 // Copies retained bytes, starting at `sent`.
@@ -125,14 +126,14 @@ void stream_read_retained(const struct reliable_stream *stream, char *to, int64_
 
 // ---- Receiving
 
-// False if the bytes are no frames.
+// False if a frame is malformed.
 static inline bool stream_deliver(struct reliable_stream *stream, const char *data, size_t bytes)
 {
     stream->received += bytes;
     return frames_read(&stream->reader, stream->peer, data, bytes);
 }
 
-// The path has put the next bytes straight into the peer's receive stream.
+// For bytes that the transport has written straight into the peer's receive stream.
 static inline void stream_deliver_in_place(struct reliable_stream *stream, int64_t bytes)
 {
     stream->received += (uint64_t)bytes;
