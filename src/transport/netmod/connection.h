@@ -17,9 +17,9 @@ enum message_kind {
     MESSAGE_BYTES,
     MESSAGE_ZERO_COPY,
     MESSAGE_ACK,
-    MESSAGE_ACK_REQUEST, // for all before `position`, which it may have overtaken
+    MESSAGE_ACK_REQUEST, // for all bytes before `position`; the request may overtake them
     // handshake.c
-    MESSAGE_HELLO, // in this and the next, `position` is how often the connection has been closed
+    MESSAGE_HELLO, // in both kinds of hello, `position` counts the connection's closings
     MESSAGE_HELLO_REPLY,
     MESSAGE_CLOSE,
     MESSAGE_CLOSED,
@@ -47,14 +47,14 @@ enum connection_state {
     CONNECTION_LOST,
 };
 
-// Of the library's connection, under one that is active.
+// The state of the UCX or libfabric connection, while ours is CONNECTION_ACTIVE.
 enum connection_phase { PHASE_CLOSED, PHASE_GREETING, PHASE_OPEN, PHASE_CLOSING };
 
 // The zero-copy transfer that is arriving. Later messages are held until it ends.
 struct zero_copy_receive {
     struct network_operation operation;
     bool is_bounced, holds_key;
-    struct memory_key key; // to be opened once the connection is
+    struct memory_key key; // opened once the connection is open
 };
 
 struct netmod_connection {
@@ -77,7 +77,7 @@ struct netmod_connection {
     int fragment_count;
     uint64_t reported;        // the last `received` that the peer was told of
     uint64_t asked_at;        // one more than `acknowledged` when an acknowledgement was last asked for
-    bool owes_ack, wants_ack; // for the next message of its own
+    bool owes_ack, wants_ack; // whether to send MESSAGE_ACK, or MESSAGE_ACK_REQUEST
 
     // receive.c
     struct zero_copy_receive *arriving;
@@ -95,7 +95,7 @@ struct netmod_connection {
     char *cause; // NULL unless this end found the fault
 };
 
-// The one that the job uses. NULL if there is none, or it has been shut down.
+// The netmod that the job uses. NULL if there is none, or it has been shut down.
 INTERNAL const struct netmod *netmod;
 INTERNAL struct transport netmod_transport;
 
@@ -112,7 +112,7 @@ INTERNAL struct connection_cache netmod_cache;
 
 COLD void handshake_open(struct netmod_connection *connection);
 COLD void handshake_take(struct netmod_connection *connection, const struct message_header *header);
-COLD void handshake_advance(struct netmod_connection *connection); // while the next is true
+COLD void handshake_advance(struct netmod_connection *connection); // while handshake_is_due
 void handshake_stop(struct netmod_connection *connection);
 
 static inline bool handshake_is_due(const struct netmod_connection *connection)
@@ -127,10 +127,10 @@ static inline bool handshake_is_due(const struct netmod_connection *connection)
 struct netmod_connection *netmod_connection_of(const struct peer *peer); // NULL if there is none
 void netmod_each_connection(void (*visit)(struct netmod_connection *connection));
 
-// Has the next poll advance it.
+// Makes the next poll advance the connection.
 void connection_mark_busy(struct netmod_connection *connection);
 
-// Whether anything may be posted now. It connects if need be, and is advanced again once it has.
+// Whether operations may be posted now. A closed connection starts to open, and is advanced once it has.
 static inline bool connection_is_usable(struct netmod_connection *connection)
 {
     if (unlikely(connection->phase == PHASE_CLOSED) && connection->state == CONNECTION_ACTIVE)
@@ -150,7 +150,7 @@ void connection_release_memory(struct netmod_connection *connection);
 // Closes the library, after which it touches no memory. No connection may be active.
 void netmod_close(void);
 
-// Does nothing if it is posted already. False if it has to wait.
+// Posts the operation, unless that has been done. False if it must be tried again later.
 bool operation_post(struct network_operation *operation, operation_starter *start);
 
 static inline bool operation_is_done(const struct network_operation *operation)
@@ -162,7 +162,7 @@ static inline bool operation_is_done(const struct network_operation *operation)
 bool memory_in_place(struct netmod_memory *memory, const struct buffer *buffer, int64_t offset,
                      int64_t bytes);
 
-// Whether it fails or not, memory_release follows it.
+// The caller must call memory_release afterwards, even if this fails.
 status memory_register(struct netmod_memory *memory, enum memory_use use, struct memory_key *key);
 void memory_release(struct netmod_memory *memory);
 
@@ -180,7 +180,7 @@ bool sending_inject_header(struct netmod_connection *connection, enum message_ki
 
 // True if anything finished.
 bool sending_advance(struct netmod_connection *connection);
-void sending_acknowledge(struct netmod_connection *connection); // if that is owed or wanted
+void sending_acknowledge(struct netmod_connection *connection); // if `owes_ack` or `wants_ack`
 void sending_release_acknowledged(struct netmod_connection *connection);
 void sending_each_operation(struct netmod_connection *connection, operation_visitor *visit, void *subject);
 
@@ -191,7 +191,7 @@ bool receiving_advance(struct netmod_connection *connection);
 void receiving_stop(struct netmod_connection *connection);
 bool netmod_has_received(void); // from any peer since the last failover
 
-void netmod_doubt(void); // makes that false
+void netmod_doubt(void); // resets netmod_has_received
 
 // ---- rdma.c
 
@@ -208,7 +208,7 @@ void rdma_deregister_exports(void);
 
 void failover_attach(struct netmod_connection *connection);
 
-// Checks it every second, for as long as it awaits anything from the peer.
+// Checks the connection for a stall every second, for as long as it awaits anything from the peer.
 COLD void failover_start_watching(struct netmod_connection *connection);
 void failover_unwatch_if_idle(struct netmod_connection *connection);
 
@@ -218,7 +218,7 @@ static inline void failover_watch(struct netmod_connection *connection)
         failover_start_watching(connection);
 }
 
-// As tcp_await_delivery, since closing the library drops what is on its way.
+// As tcp_await_delivery, for the netmod's streams: closing the library drops what is in flight.
 void failover_await_delivery(void);
 
 // For a connection that is not active.

@@ -2,8 +2,8 @@
 //
 // A library may report the fault, or may wait for ever. Silence alone proves nothing, since the peer may be
 // computing. So a connection that has stalled pings the peer over TCP. If the peer answers there again and
-// again while nothing passes the netmod, the netmod is at fault. The first message to a peer is thus the
-// fabric's trial, and a job whose fabric works pays nothing for it.
+// again while nothing passes the netmod, the netmod is at fault. The first message to a peer thus tests the
+// fabric, at no cost to a job whose fabric works.
 #include "base/clock.h"
 #include "base/memory.h"
 #include "transport/netmod/connection.h"
@@ -12,7 +12,7 @@
 enum {
     ANSWERS_MIN = 3,
     DRAIN_SECONDS = 5,
-    // So many peers get a TCP connection at once. It shows whether TCP works here at all.
+    // The first few peers get a TCP connection right away, which shows whether TCP works here at all.
     PEERS_TRIED_OVER_TCP = 4,
     TRY_SECONDS = 25,
 };
@@ -24,7 +24,7 @@ static struct {
     struct task next_check;
     int attached;
     bool has_failed_over;
-    char devices[NOTE_BYTES / 2]; // they outlast the netmod
+    char devices[NOTE_BYTES / 2]; // a copy, for messages after the netmod has been closed
 } failover = {.watched = EMPTY_LIST(failover.watched),
               .next_check = {.run = check_connections, .on_any_thread = true}};
 
@@ -41,7 +41,7 @@ static void start_draining(struct netmod_connection *connection)
         return;
     connection->state = CONNECTION_DRAINING;
     connection->stalled_seconds = 0;
-    // Over a software transport, a put may lie in some kernel's buffer, and arrive after its repetition.
+    // Over a software transport, a put may still lie in a kernel's buffer, and land after its resend.
     connection->fences = !netmod->has_adapter && rdma_has_posted_put(connection);
     connection_disconnect(connection);
     connection_mark_busy(connection);
@@ -116,7 +116,7 @@ static void on_peer_moved(struct peer *peer, bool fences)
         shut_down();
 }
 
-// A firewall may keep TCP from a peer that only computes, so a stall alone is not enough.
+// A firewall may block TCP to a peer that is merely computing, so a stall alone does not prove the peer lost.
 static void on_unreachable(struct peer *peer, const char *why, bool was_connected)
 {
     struct netmod_connection *connection = netmod_connection_of(peer);
@@ -137,7 +137,7 @@ void failover_attach(struct netmod_connection *connection)
     if (failover.attached == 0)
         memcpy(failover.devices, netmod->devices, sizeof failover.devices);
     tcp_stand_by(connection->to.peer, &connection->stream, &standby);
-    // TCP may be blocked for good here, and no deadlock is proved while a connection is being made.
+    // This attempt is brief, since TCP may be blocked for good, and deadlock detection waits for it to end.
     if (failover.attached++ < PEERS_TRIED_OVER_TCP)
         tcp_ping(connection->to.peer, smaller(settings.silence_timeout, TRY_SECONDS));
 }
@@ -152,7 +152,8 @@ static bool is_idle(const struct netmod_connection *connection)
            list_is_empty(&connection->transfers) && list_is_empty(&connection->to.peer->outbox);
 }
 
-// Messages may still pass on one adapter while a stripe is stuck on another.
+// While a transfer is pending, acknowledgements do not count as progress: messages may still pass on one
+// adapter while a stripe is stuck on another.
 static uint64_t progress_of(const struct netmod_connection *connection)
 {
     bool awaits_transfer = connection->arriving || rdma_awaits_netmod(connection);
@@ -168,7 +169,7 @@ void failover_start_watching(struct netmod_connection *connection)
     connection->watched = true;
 }
 
-// No deadlock is proved while a timer runs.
+// The timer stops as soon as it can, because deadlock detection waits for running timers.
 void failover_unwatch_if_idle(struct netmod_connection *connection)
 {
     if (!connection->watched || !is_idle(connection))

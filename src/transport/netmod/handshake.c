@@ -69,7 +69,7 @@ void handshake_open(struct netmod_connection *connection)
     connection_mark_busy(connection);
 }
 
-// Until it has been greeted, the peer can hear nothing else.
+// The hello and its reply go first, since the peer can receive nothing else until it has one of them.
 static void greet(struct netmod_connection *connection)
 {
     if (connection->owes_hello && send_control(connection, MESSAGE_HELLO_REPLY))

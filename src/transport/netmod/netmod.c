@@ -43,7 +43,7 @@ struct netmod_connection *netmod_connection_of(const struct peer *peer)
     return connection && connection->to.peer == peer ? connection : NULL;
 }
 
-// A visit may complete requests, whose owners may send to new peers.
+// Walks a copy of the map, because `visit` may complete requests whose owners then send to new peers.
 void netmod_each_connection(void (*visit)(struct netmod_connection *connection))
 {
     size_t capacity = shared.connections.capacity;
@@ -62,7 +62,7 @@ void connection_mark_busy(struct netmod_connection *connection)
     connection->busy = true;
 }
 
-// A library may be in the middle of anything, so these two leave the rest to the next poll.
+// netmod_fail and netmod_done run inside the library's calls, so they leave the real work to the next poll.
 void netmod_fail(struct netmod_peer *to, const char *cause)
 {
     struct netmod_connection *connection = container_of(to, struct netmod_connection, to);
@@ -221,7 +221,7 @@ static bool advance(struct netmod_connection *connection)
 }
 
 // A receiver that takes each message of a burst as it comes makes the kernel signal and acknowledge each,
-// which slows the sender. So one that has caught up lets a few gather.
+// which slows the sender. So a receiver that has caught up pauses for BURST_PAUSE, to let a few gather.
 static bool poll_software(void)
 {
     if (unlikely(shared.paused_until) && clock_now() < shared.paused_until)
@@ -279,8 +279,8 @@ static void on_wake(UNUSED struct watch *watch, UNUSED uint32_t events)
 {
 }
 
-// Where the library cannot wake a sleeper, a waiting rank that has a core of its own stays awake. Nor does
-// any library wake one for an operation that it had no room for.
+// If the library cannot wake a sleeper, a waiting rank that has a core of its own stays awake. No library
+// wakes one when room for an operation frees up, so sleeps are short while a connection is busy.
 static bool arm(UNUSED struct source *polled)
 {
     if (!netmod)
@@ -295,7 +295,7 @@ static bool arm(UNUSED struct source *polled)
     return true;
 }
 
-// Unless it is armed, the descriptor may stay readable for ever.
+// The descriptor is watched only while armed, since it may otherwise stay readable for ever.
 static void disarm(UNUSED struct source *polled)
 {
     if (shared.is_armed)
@@ -314,7 +314,7 @@ void netmod_close(void)
     netmod = NULL;
 }
 
-// The last acknowledgement spares the peer a search for this process.
+// Sends a last acknowledgement. Without it the peer would stall, and try to reach this process over TCP.
 static void say_goodbye(struct netmod_connection *connection)
 {
     connection->owes_ack =
@@ -324,8 +324,8 @@ static void say_goodbye(struct netmod_connection *connection)
         peer_fail(connection->to.peer, fail(MPI_ERR_OTHER, "this process is exiting"));
 }
 
-// The libraries' own exit handlers complain of, or crash on, what is left open. As a destructor it comes
-// after boot's, so that the launcher hears of an exit before the peers do.
+// Closes the library, whose own exit handlers would complain of, or crash on, what is left open. This
+// destructor runs after boot's, so that the launcher hears of an exit before the peers do.
 __attribute__((destructor(101))) static void stop(void)
 {
     if (getpid() != shared.owner || !engine_lock_at_exit())
@@ -338,14 +338,15 @@ __attribute__((destructor(101))) static void stop(void)
         netmod_each_connection(say_goodbye);
         netmod_close();
     }
-    // Peers that linger must see this process go, though under another launcher it waits for them to exit.
+    // Under another launcher this process waits for its peers to exit, so lingering peers must see its
+    // sockets close now.
     if (lingers)
         tcp_stop();
     engine_unlock();
 }
 
-// An exit handler is sure to run before the libraries' destructors. But one that the program registered
-// earlier runs later, and may still communicate and call MPI_Finalize.
+// As an exit handler, this is sure to run before the libraries' destructors. But a handler that the program
+// registered earlier runs later, and may still communicate and call MPI_Finalize.
 static void stop_unless_in_use(void)
 {
     if (!boot_is_in_use())

@@ -47,36 +47,36 @@ struct network_operation {
     uint8_t stripes_posted; // the netmod's; 0 at first
 };
 
-// It returns false if it is to be tried again later, and reports errors with netmod_fail.
+// Posts an operation, or returns false if it must be tried again later. Errors go to netmod_fail.
 typedef bool operation_starter(struct network_operation *operation);
 
 struct netmod {
     const char *name;
     char devices[NOTE_BYTES / 2]; // such as "mlx5_0:1"
     enum transport_kind kind;
-    bool has_adapter;   // and not a software transport over TCP or the like
+    bool has_adapter;   // false for a software transport, over TCP or the like
     bool gets_messages; // see rdma_suits_messages
     size_t inject_bytes, message_bytes;
     int64_t transfer_bytes;                // the most in one put, get or tagged transfer
-    const struct memory_kind *device_kind; // that zero-copy transfers take, or NULL
+    const struct memory_kind *device_kind; // the device memory that zero-copy can use, or NULL
 
     void (*connect)(struct netmod_peer *to, const void *address);
     void (*disconnect)(struct netmod_peer *to); // optional; it ends what is pending, or tries to
-    // Optional. If it is set, the ends exchange a header before anything else, and then it is called.
+    // Optional. If it is set, the two ends exchange hellos before anything else, and it is called after that.
     void (*greeted)(struct netmod_peer *to);
     // Optional: closes an idle connection, as the peer does too; `connect` may follow. The end that
     // `spoke_last` must let its last message arrive.
     void (*retire)(struct netmod_peer *to, bool spoke_last);
-    // A send whose end nobody waits for. A message with a body stays as it is until it is acknowledged.
+    // A send with no completion. A message that has a body stays unchanged until it is acknowledged.
     bool (*inject)(struct netmod_peer *to, const void *message, size_t bytes);
     operation_starter *send;
-    // Optional, as a pair. Without them, the receiver of a zero-copy transfer gets it.
+    // Optional, as a pair. Without them, the receiver of a zero-copy transfer fetches it with `get`.
     operation_starter *send_tagged, *receive_tagged;
     // Optional as a pair, if there are tagged transfers. A put ends once the bytes are in the peer's memory.
     operation_starter *get, *put;
     void (*cancel)(struct network_operation *operation); // asks for an early end, which may not come
 
-    // It sets the registration if one is needed, after a failure too. It fills `key` for a remote use.
+    // Sets `memory->registration` if the library needs one, even on failure. Fills in `key` for a remote use.
     status (*register_memory)(struct netmod_memory *memory, enum memory_use use, struct memory_key *key);
     void (*deregister)(void *registration);
     status (*open_key)(struct netmod_peer *to, const struct memory_key *key, struct remote_address *remote);
@@ -84,13 +84,13 @@ struct netmod {
 
     bool (*progress)(void);
     bool (*arm)(void); // as a source's; NULL if the library cannot wake a sleeper
-    int descriptor;    // that `arm` makes readable
+    int descriptor;    // becomes readable on activity after `arm`
     void (*close)(void);
 };
 
 // What opening a network gives.
 struct opened_network {
-    const struct netmod *netmod; // to be closed if it is not used, after a failure too
+    const struct netmod *netmod; // the caller closes it if it goes unused, after a failure too
     char note[NOTE_BYTES];       // what it runs on
     size_t address_bytes;
     char address[ADDRESS_BYTES_MAX];

@@ -25,7 +25,7 @@ struct rdma_region {
     _Alignas(8) char packed_key[]; // a key is opened again after its connection has been closed
 };
 
-// A transfer goes as one operation after another, if it is too long for one.
+// A put or get, which runs as several operations in turn if it exceeds the netmod's `transfer_bytes`.
 struct split_transfer {
     struct list link;
     struct rdma_region *region;
@@ -112,7 +112,7 @@ struct rdma_region *rdma_region_open(struct peer *peer, const struct memory_key 
     return region;
 }
 
-// The connection is usable.
+// The region's connection must be usable.
 static bool open_key(struct rdma_region *region)
 {
     if (region->has_key)
@@ -206,7 +206,7 @@ void rdma_start(struct rdma_region *region, const struct rdma_transfer *transfer
     *pending = (struct split_transfer){.region = region, .rest = *transfer};
     bool is_first = list_is_empty(&connection->transfers);
     list_append(&connection->transfers, &pending->link);
-    // It counts as a packet on its way, so that waiting for it is no deadlock.
+    // The transfer counts as a packet in flight, so that waiting for it is not taken for a deadlock.
     main_worker->traffic.packets_sent++;
     if (connection->state == CONNECTION_ON_TCP) {
         send_request(pending);

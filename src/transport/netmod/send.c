@@ -62,7 +62,7 @@ void sending_acknowledge(struct netmod_connection *connection)
     note_reported(connection);
 }
 
-// The library may still be reading a message that has arrived.
+// Keeps the records from the first pending fragment on, which the library may still be reading.
 void sending_release_acknowledged(struct netmod_connection *connection)
 {
     uint64_t position = connection->stream.acknowledged;
@@ -234,7 +234,7 @@ static bool post(struct fragment *fragment)
 
 static void post_fragments(struct netmod_connection *connection)
 {
-    // They are posted in order, so usually the last one says all.
+    // Fragments are posted in order, so the list needs a walk only if the last is not posted yet.
     if (connection->fragment_count > 0) {
         const struct fragment *last = fragment_at(connection->fragments.previous);
         if (!last->message.posted || (last->is_zero_copy && !last->data.posted))
@@ -278,7 +278,7 @@ static bool retire_fragments(struct netmod_connection *connection)
     return any;
 }
 
-// A send descriptor's `done` may send again.
+// `advancing` guards against re-entry, since a send descriptor's `done` may send again.
 bool sending_advance(struct netmod_connection *connection)
 {
     bool any = false;
