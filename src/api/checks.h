@@ -37,7 +37,7 @@ static ALWAYS_INLINE status check_elements(const void *base, int64_t count, cons
     return are_plain_elements(base, count, type) ? OK : explain_bad_buffer(base, count, type);
 }
 
-// The same, and describes them as a struct buffer.
+// As check_elements, and describes the elements as a struct buffer.
 static ALWAYS_INLINE status check_buffer(const void *base, int64_t count, const struct datatype *type,
                                          struct buffer *buffer)
 {

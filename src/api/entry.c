@@ -45,7 +45,8 @@ int api_raise(status error, struct object *owner, int kind)
     struct object *held = current_call.error_owner;
     current_call.error_owner = NULL;
     error_remember(error);
-    // Such calls fail at once, so a program that repeats one would never hear of a revocation.
+    // After a failure or revocation, calls fail without making progress. Without this poll, a program that
+    // repeats one would never hear of a revocation.
     if (status_is_of_recovery(status_cause(error)))
         engine_poll(&(struct wait){.is_over = is_never_over});
     event_raise(EVENT_ERROR_RAISED, error_class_of(status_code(error)), status_code(error));

@@ -22,7 +22,7 @@ static ALWAYS_INLINE status bcast(enum collective_kind kind, struct side data, i
     return begin(mode, &call);
 }
 
-// Every rank has `one` block, and the root has `all`. A side that is not this rank's concern is emptied.
+// Every rank has `one` block, and the root has `all`. A side that is not significant on this rank is emptied.
 static ALWAYS_INLINE status check_rooted(struct side *one, struct side *all, int root, struct comm *comm,
                                          bool *in_place)
 {
@@ -80,7 +80,7 @@ static ALWAYS_INLINE status allgather(enum collective_kind kind, struct side sen
     return begin(mode, &call);
 }
 
-// Uneven blocks may share a base and still lie apart.
+// Uneven blocks may share a base without overlapping, so they count as aliased only if their arrays are too.
 static bool has_same_arrays(const struct blocks *a, const struct blocks *b)
 {
     return a->counts.at == b->counts.at && a->displacements.at == b->displacements.at &&

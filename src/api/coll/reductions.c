@@ -70,7 +70,7 @@ static status scan(enum collective_kind kind, const void *sendbuf, void *recvbuf
 {
     if (comm_is_inter(comm))
         return fail(MPI_ERR_COMM, "a scan is not defined on an intercommunicator");
-    // The first rank of an exclusive scan gets no result, and may offer no room for one.
+    // The first rank of an exclusive scan gets no result, so its receive buffer may be invalid.
     if (kind == COLL_EXSCAN && comm->rank == 0 && sendbuf != MPI_IN_PLACE && sendbuf != recvbuf)
         return reduce_with_one_side(kind, EVEN(sendbuf, count, type), no_side(), op, NO_ROOT, comm, mode);
     return reduce_into(kind, sendbuf, recvbuf, count, type, op, NO_ROOT, comm, mode);

@@ -48,7 +48,7 @@ static bool is_revoked(void *comm)
     return ((const struct comm *)comm)->refusal;
 }
 
-// It makes progress, because a program may poll this and call nothing else.
+// This call makes progress, because a program may poll it and call nothing else.
 status api_comm_is_revoked(struct comm *comm, bool *flag)
 {
     *flag = engine_poll(&(struct wait){.is_over = is_revoked, .subject = comm});

@@ -48,7 +48,7 @@ status api_intercomm_create_from_groups(struct group *local_group, int local_lea
     TRY(check_member("the local leader", local_leader, local_group->size));
     struct comm *local = NULL;
     status error = construct_with_stringtag(local_group, stringtag, errhandler, &local);
-    // The remote group counts only at the leader.
+    // The remote group is significant only at the leader.
     status result = remote_group ? check_member("the remote leader", remote_leader, remote_group->size)
                                  : fail(MPI_ERR_GROUP, "the remote group is null, freed or invalid");
     process_id other = remote_group && !result ? group_process(remote_group, remote_leader) : 0;

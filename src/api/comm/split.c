@@ -8,7 +8,7 @@
 #include "coll/coll.h"
 #include "comm/hardware.h"
 
-// Up to this many ranks, one allgather is quicker than finding a way to do without.
+// Up to this many ranks, one allgather is quicker than the search for a rule in split_rule.h.
 enum { GATHERED_RANKS_MAX = 64 };
 
 // A rank's entry in the allgather: the low half of its colour above its key, and then the high half. A

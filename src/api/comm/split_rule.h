@@ -16,7 +16,7 @@ struct split_choice {
     int rank, colour, key;
 };
 
-// The ranks take the maximum of each word. A low extreme is complemented, so 0 stands for no rank.
+// What the first allreduce finds, with MPI_MAX. The LOW values are complemented, so 0 stands for no rank.
 enum {
     CLUE_LOW_RANK,
     CLUE_HIGH_RANK,
@@ -39,10 +39,10 @@ struct split_rule {
 };
 struct split_rule split_guess_rule(const uint64_t clues[CLUES], int size, struct split_choice choice);
 
-// How a rank breaks the rule, as bits. The ranks take their union.
+// The ways in which this rank breaks the rule, as bits that the second allreduce combines by OR.
 unsigned split_objections(const struct split_rule *rule, struct split_choice choice);
 bool split_rule_holds(unsigned objections);
 
-// The ranks of this rank's colour. The second is a rank_function.
+// The number of ranks that have this rank's colour, and a rank_function that lists them.
 int split_size(const struct split_rule *rule);
 int split_rank_at(const void *rule, int index);

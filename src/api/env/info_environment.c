@@ -9,7 +9,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-// Programs may give MPI_Init no arguments, so the kernel's copy is the one that is always there.
+// The command line comes from /proc, since programs may give MPI_Init no arguments.
 static void describe_command(struct info *info)
 {
     char line[MPI_MAX_INFO_VAL] = "";

@@ -9,7 +9,7 @@ static inline bool library_has_started(void)
     return comm_world.group != NULL;
 }
 
-// As the standard spells them, such as "MPI_THREAD_SINGLE". The second gives -1 for anything else.
+// Names are as the standard spells them, such as "MPI_THREAD_SINGLE". thread_level_in gives -1 for any other.
 const char *thread_level_name(int level);
 int thread_level_in(const struct info *info);
 int thread_level_in_settings(void); // for MPI_Init

@@ -5,7 +5,7 @@
 #include "p2p/interrupt.h"
 #include "p2p/p2p.h"
 
-// How a call deals with its requests. MPI_Request_get_status and its kin peek: they test, and leave them be.
+// How a call treats its requests. PEEK, for MPI_Request_get_status and its kin, tests without freeing them.
 enum manner { WAIT, TEST, PEEK };
 
 // A set of requests, some of which may be null or inactive.
@@ -14,7 +14,7 @@ struct set {
     int count;
     int first;              // for any: none before it is active
     int next;               // for all: those before it are complete; for any: the one found
-    unsigned interruptions; // as in p2p/interrupt.h, when the set was last searched for their victims
+    unsigned interruptions; // p2p_interruptions when the set was last searched for failed requests
 };
 
 static bool is_active(const struct request *request)
@@ -116,7 +116,7 @@ static COLD bool one_has_failed(struct set *set)
     return false;
 }
 
-// The program must hear of a death without waiting for the others, which may never complete until it acts.
+// A request that fails by a death ends the wait: the others may never complete until the program acts.
 static bool all_are_done_or_one_failed(void *subject)
 {
     struct set *set = subject;
@@ -149,7 +149,7 @@ static bool await_set(struct set *set, enum manner manner, bool (*is_over)(void 
     struct wait wait = {.is_over = is_over, .describe = describe_set, .subject = set};
     if (manner != WAIT)
         return p2p_poll(&wait, set->requests, set->count);
-    // Finding that out takes a pass over the set, which a message that is already here makes needless.
+    // Poll once first: set_is_external takes a pass over the set, needless if a message is already here.
     if (engine_progress() && is_over(set))
         return true;
     wait.external = set_is_external(set);
@@ -169,7 +169,7 @@ static ALWAYS_INLINE void conclude_one_of_many(struct request **request, enum ma
         *first_failure = fail_because(MPI_ERR_IN_STATUS, result);
 }
 
-// Those that are not done stay as they are.
+// Requests that are not done stay active, and get MPI_ERR_PENDING.
 static NOINLINE status conclude_despite_failures(struct set *set, enum manner manner, bool *flag,
                                                  struct message_status *statuses)
 {
@@ -233,7 +233,7 @@ static status complete_some(int count, struct request **requests, enum manner ma
     if (unlikely(count < 0 || (count > 0 && !requests)))
         return explain_bad_array(count, "requests");
     TRY(check_array(indices, count, "indices"));
-    // Progress stops at the first completion, but the program wants all that are within reach.
+    // A round of progress stops at the first completion, so several run, to report all that are ready.
     for (int round = 0; round < EXTRA_ROUNDS && round < count && engine_progress(); round++) {
     }
     struct set set = {.requests = requests, .count = count};

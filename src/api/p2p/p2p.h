@@ -90,7 +90,7 @@ static inline struct transfer *transfer_new(const struct request_type *type, con
     return transfer_new_on(side->address.comm->object.workers, type, side);
 }
 
-// For a request that the program is about to be given, and that moves this much.
+// Hands a long nonblocking operation to the progress thread. Call it before the program gets the request.
 static inline void overlap_if_long(struct request *request, int64_t bytes)
 {
     if (unlikely(bytes >= OVERLAP_BYTES_MIN))

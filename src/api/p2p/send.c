@@ -59,7 +59,7 @@ status api_bsend(const void *buf, int64_t count, struct datatype *datatype, int 
 
 // ---- Nonblocking
 
-// Open MPI and MPICH both take this much at the call, so programs get away with reusing the buffer at once.
+// Open MPI and MPICH copy this much during the call, so programs get away with reusing the buffer at once.
 enum { COPIED_BYTES_MAX = 4096 };
 
 void start_send(struct transfer *send, unsigned mode, void **copy)
@@ -77,14 +77,14 @@ void start_send(struct transfer *send, unsigned mode, void **copy)
         *data = buffer_of_bytes(*copy, data->bytes);
     }
     p2p_start_send(send, mode);
-    // The credit that it lacks has usually arrived, unread.
+    // A send that flow control holds usually finds its credit among the packets that have yet to be read.
     while (p2p_is_held(send) && engine_progress()) {
     }
 }
 
 struct send_request {
     struct transfer transfer;
-    struct buffer data; // the program's, whose layout it holds
+    struct buffer data; // the program's buffer, whose layout is retained
     void *copy;
 };
 _Static_assert(sizeof(struct send_request) <= REQUEST_BYTES, "it is a request");

@@ -7,7 +7,7 @@
 
 struct halves {
     struct transfer send, receive;
-    struct buffer sent; // whose layout it holds
+    struct buffer sent; // the program's buffer, whose layout is retained
     // A copy of short data that could not leave at once. In the _replace forms, it instead holds the incoming
     // message until the outgoing one has left the buffer.
     void *copy;
@@ -81,7 +81,7 @@ static void start_exchange(struct exchange *exchange, const struct message_side 
     halves->send.request.on_done = on_sent;
     halves->receive.request.on_done = on_received;
     if (!copy) {
-        // Sending may make progress, and the receive should be there by then.
+        // The receive is posted first, since starting the send may make progress.
         start_receive(&halves->receive);
         start_send(&halves->send, mode, mode == SEND_ATTENDED ? NULL : &halves->copy);
         return;

@@ -9,7 +9,7 @@
 // Gives the size of the target's data.
 static inline status check_target(const struct rma_access *access, int64_t *bytes)
 {
-    // Any address will do, since the target's is not this rank's to check.
+    // `access` stands in as a valid address, since the target's cannot be checked here.
     TRY(check_elements(access, access->count, access->type));
     *bytes = access->count * access->type->size;
     TRY(check_window_rank(access->window, access->rank));

@@ -38,7 +38,7 @@ struct registration {
     } callbacks[SAFETIES];
     struct event_dropped_callback on_dropped;
     int64_t dropped;
-    int deliveries; // that are under way; the last one finishes freeing
+    int deliveries; // callbacks under way; the last to end finishes freeing
     bool freed;
     struct event_free_callback on_free;
     intptr_t free_data;

@@ -1,4 +1,4 @@
-// Performance variables. They read what the library keeps anyway, so they cost nothing unread.
+// Performance variables. They read what the library keeps anyway, so they cost nothing until they are read.
 #include "api/env/init.h"
 #include "api/tools/tools.h"
 #include "datatype/datatype.h"

@@ -10,7 +10,7 @@ status check_index(int index, int count);
 
 enum tool_handle_kind { CVAR_HANDLE, PVAR_SESSION, PVAR_HANDLE, EVENT_REGISTRATION, TOOL_HANDLE_KINDS };
 
-// A handle is the address of its record. Those that are left go with the last MPI_T_finalize.
+// A handle is the address of its record. The last MPI_T_finalize frees those that remain.
 void *tool_handle_new(enum tool_handle_kind kind, const void *record, size_t bytes);
 status check_tool_handle(enum tool_handle_kind kind, const void *handle);
 void tool_handle_free(enum tool_handle_kind kind, void *handle);
