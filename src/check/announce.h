@@ -18,7 +18,7 @@ enum { ACCESS_RUNS_MAX = 4 };
 
 // The first bytes of a window that a one-sided call touches.
 struct window_access {
-    uint64_t fence;    // how many came before it
+    uint64_t fence;    // how many fences came before it
     uint64_t checksum; // of a put's data, and otherwise 0
     char head[16];     // how that data starts
     int head_bytes, target, run_count;
@@ -43,7 +43,7 @@ struct announcement {
     };
 };
 
-// For every job, since one that is not checked may be connected to one that is.
+// Every job has this handler, since one that is not checked may be connected to one that is.
 packet_handler announcement_on_packet;
 
 // Fills in the source and the context.

@@ -7,11 +7,11 @@
 #include "engine/blocked.h"
 #include "engine/gate.h"
 
-// A receiver may be waiting outside MPI, for something that the sender does next.
+// Holds time out, since a receiver may be waiting outside MPI for something that the sender does next.
 #define LONGEST_HOLD (10 * SECOND)
 
-// A standstill may be unprovable only for a moment, as while a network's timer runs. So holds last through
-// the first few.
+// A standstill that mpirun cannot prove may pass in a moment, as while a network's timer runs. So holds
+// outlast the first few of those.
 enum { DOUBTFUL_STANDSTILLS = 8 };
 
 static struct {
@@ -90,7 +90,7 @@ static bool review(UNUSED struct source *source)
 
 // ---- Sends
 
-// A synchronous send of a copy, which goes on by itself if the program's request is let go.
+// A synchronous send of a copy of the data, which goes on by itself if the hold ends first.
 struct held_send {
     struct transfer transfer;
     struct hold hold;

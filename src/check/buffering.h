@@ -1,8 +1,8 @@
 // Finds programs that finish only because MPI buffers a send, or lets a rank leave a collective early.
 //
 // Such calls are held, as the standard allows: a send until it is matched, and a collective until all members
-// have come. A hold counts as flow control, so mpirun tells the ranks when nothing else keeps the job from
-// moving. That is the finding. All holds then end, and the program goes on as it would have.
+// have come. A hold counts as flow control, so mpirun tells the ranks when only holds keep the job from
+// moving. That is reported as the mistake. All holds then end, and the program goes on as it would have.
 #pragma once
 
 #include "check/check.h"

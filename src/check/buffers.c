@@ -212,7 +212,7 @@ static void check_overlap(const struct watched_buffer *new)
 
 // ---- Contents
 
-// Each step can be undone, so a change in one word always shows. Four sums keep the multiplier busy.
+// Each step is invertible, so a change in one word always shows. Four sums keep the multiplier busy.
 static void add_to_checksum(uint64_t sums[4], const char *data, int64_t bytes)
 {
     for (int64_t at = 0; at < bytes; at += 4 * sizeof *sums) {
@@ -292,7 +292,7 @@ void results_compare(const struct operation *next_call)
     }
 }
 
-// malloc gives a long block back to the kernel when it is freed.
+// A long buffer is first tested for being mapped, since free gives such blocks back to the kernel.
 static bool has_changed(const struct watched_buffer *buffer)
 {
     enum { LONG_BYTES = 64 << 10 };

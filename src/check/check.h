@@ -6,7 +6,7 @@
 // Ranks compare their operations through announcements (announce.h). All of this runs under the one worker's
 // lock, and before the arguments are checked, so nothing here relies on them.
 //
-// A verdict needs proof. Where a limit is reached or a match is ambiguous, the check is left out.
+// Only proven mistakes are reported. Where a limit is reached or a match is ambiguous, the check is skipped.
 #pragma once
 
 #include "check/announce.h"
@@ -25,14 +25,14 @@ struct message_use {
 };
 
 struct operation {
-    struct request_type type; // of its request: the original, with hooks
+    struct request_type type; // replaces its request's type: the original, with hooks
     const struct request_type *original;
     struct request *request;
     struct list link; // among the calls in progress, the requests, or a window's pending accesses
 
     const struct caller *caller;
     struct call_site *site;
-    struct operation *outer; // whose callback made this call
+    struct operation *outer; // the operation whose callback made this call
     bool is_sampled;         // it gets the checks that are too slow for every call
     bool outlives_call, is_started, is_cancelled, is_ready_send;
     bool watches_results; // nothing writes its short results between MPI calls, unless a packet arrives
@@ -90,7 +90,7 @@ enum use { READS, WRITES };
 // Checks that the memory can hold the elements. False if there are none, or the arguments are unusable.
 bool check_bounds(struct operation *operation, struct side elements);
 
-// The same, and watches the memory for as long as the operation lasts.
+// As check_bounds, and watches the memory for as long as the operation lasts.
 void check_buffer_use(struct operation *operation, struct side elements, enum use use);
 
 void buffers_start(struct operation *operation);
@@ -140,7 +140,7 @@ void check_await_members(struct operation *operation, struct comm *comm);
 void check_window_access(struct operation *operation, struct window *window, int rank, int64_t displacement,
                          struct side target, enum use use, const struct op *op);
 
-// In place of that, for a call that has a request.
+// In place of check_window_access, for a call that has a request.
 void check_window_request(struct operation *operation, struct window *window);
 
 // Compares the types on the two sides of a one-sided call.
@@ -152,15 +152,15 @@ enum { ALL_TARGETS = MPI_ANY_SOURCE };
 void check_window_sync(struct window *window, int rank, int opened);
 void check_flush_local(struct window *window, int rank);
 
-// Before these calls.
+// Before MPI_Win_fence and MPI_Win_free.
 void check_fence(struct operation *operation, struct window *window, int assertion);
 void check_window_free(struct operation *operation, struct window *window);
 
-// After these.
+// After a window's constructor, and after MPI_Win_fence.
 void check_window_made(struct window *window);
 void check_fenced(struct operation *operation, struct window *window);
 
-// With the context that its communicator had.
+// After MPI_Win_free, with the context that the window's communicator had.
 void check_window_freed(uint64_t context);
 
 // ---- handles.c

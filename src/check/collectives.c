@@ -29,7 +29,7 @@ static void compare_blocks(const struct type_signature *sent, const struct calle
                        sent->bytes, received->bytes);
 }
 
-// Takes over `new`.
+// Compares an announcement with the matching expectation, or keeps whichever comes first. Takes over `new`.
 static void meet(struct announcement *new, bool is_expectation)
 {
     uint64_t key = announcement_key(new->context, new->source, new->number);
@@ -237,13 +237,13 @@ void check_collective(struct operation *operation, enum collective_kind kind, en
     count_blocks(&description);
     watch_side(&description, READS);
     watch_side(&description, WRITES);
-    // The core's own numbers would not do: it leaves out some calls, such as those on a single rank.
+    // The core's sequence numbers would not do, since they skip some calls, such as those on a single rank.
     operation->collective_number = ++comm->checked_calls;
     if (can_compare(comm) && !some_call_has_failed)
         compare_with_members(&description);
 }
 
-// ---- Waiting for all members: a dissemination barrier that can be let go
+// ---- Waiting for all members: a dissemination barrier that ends early if its hold does
 
 // A round's announcement and the end of its wait cancel each other, in either order.
 static void toggle_arrival(uint64_t key)

@@ -56,7 +56,7 @@ static void fit_value(struct fitting *fitting, const struct datatype *basic)
     fitting->declared = declared;
 }
 
-// It fails in order to stop.
+// Returns an error only to stop the walk.
 static status fit_values(void *subject, struct datatype *basic, int64_t count)
 {
     struct fitting *fitting = subject;

@@ -1,4 +1,4 @@
-// Finds the heap block or the variable that an address lies in, in a program that was not built to tell.
+// Finds the heap block or the variable that an address lies in, without instrumenting the program.
 #pragma once
 
 #include "datatype/datatype.h"

@@ -72,7 +72,7 @@ void report_mistake(enum severity severity, const struct caller *first, const st
     SCOPED char *message =
         format_string("%s: %s%s%s", severity == ERROR ? "error" : "note", text, first_line, second_line);
     boot_report_finding(key, severity == ERROR, message);
-    // Without mpirun, only the rank's own status can tell.
+    // Without mpirun, only the rank's own exit status can show the error.
     if (severity == ERROR && !will_fail && !getenv(SOCKET_VARIABLE))
         will_fail = on_exit(fail_at_exit, NULL) == 0;
 }

@@ -10,11 +10,11 @@ struct caller {
     char text[164]; // "MPI_Send at halo.c:41"
 };
 
-// One MPI function, called from one place. These last for good.
+// One MPI function, called from one place. Call sites are never freed.
 struct call_site {
     struct caller caller;
     bool is_scripted;
-    bool may_buffer; // it has been let go once, and is not held again: see buffering.h
+    bool may_buffer; // a hold here was ended once, so there are no more: see buffering.h
     uint64_t calls;
     int64_t longest; // of its buffers
 };
@@ -28,7 +28,7 @@ enum { FIRST_CALLS = 64 };
 // An error makes the job's exit status nonzero.
 enum severity { NOTE, ERROR };
 
-// The job prints it once for each format and pair of lines. `second` may be NULL.
+// The job prints a mistake once for each format and pair of lines. `second` may be NULL.
 PRINTF_LIKE(4)
 void report_mistake(enum severity severity, const struct caller *first, const struct caller *second,
                     const char *format, ...);

@@ -12,7 +12,7 @@ static struct map origins; // by object
 
 void check_new_handle(struct operation *operation, struct object *object)
 {
-    // One with more handles is not new, and the others may be the library's.
+    // An object with several handles is not new, and the other handles may be the library's.
     if (!object || object_is_predefined(object) || object->handles != 1)
         return;
     if (object->kind == OBJECT_DATATYPE && datatype_is_predefined((struct datatype *)object))
@@ -34,7 +34,7 @@ static void report_leaks(void)
     }
 }
 
-// What is left may belong to a session that goes on.
+// While a session is still open nothing is reported, since what is left may be that session's.
 void check_at_finalize(void)
 {
     if (boot_is_in_use())

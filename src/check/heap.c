@@ -3,7 +3,7 @@
 //   | size of previous | size, flags | the program's bytes ...  | next chunk
 //   ^ chunk                          ^ what malloc returned       its first word is the program's too
 //
-// The main heap is such chunks from end to end. Another allocator's memory does not add up to that.
+// The main heap is such chunks from end to end. Another allocator's memory fails that test, and is ignored.
 #include "check/extents.h"
 
 #include <stdio.h>
@@ -53,7 +53,7 @@ static uintptr_t heap_start(void)
     return start = start ? start : UINTPTR_MAX;
 }
 
-// Unless `to_the_end`, it stops at the block. The last chunk is unallocated, and gives no verdict.
+// Walks the heap as far as the block, or all of it if `to_the_end`. The unallocated top chunk is skipped.
 static bool walk(uintptr_t address, bool to_the_end, struct extent *extent)
 {
     uintptr_t chunk = heap_start(), end = (uintptr_t)sbrk(0);
@@ -93,6 +93,6 @@ bool heap_block_find(uintptr_t low, uintptr_t high, struct extent *extent)
     if (!walk(low, false, extent))
         return false;
     extent->seems_freed = extent->is_freed || (cache_mark() && word_at(extent->start + WORD) == cache_mark());
-    // A verdict needs a second look, and a heap that is whole.
+    // Before a mistake is reported, a second walk must find the whole heap consistent.
     return (!extent->is_freed && high - extent->start <= (size_t)extent->bytes) || walk(low, true, extent);
 }

@@ -20,7 +20,7 @@ static struct operation *operation_at(const struct list *link)
     return container_of(link, struct operation, link);
 }
 
-// Each session has a level of its own, and calls do not say whose they are.
+// The check is skipped once sessions are used: each has its own level, and a call does not name its session.
 static void check_thread_level(const struct operation *operation)
 {
     int level;
@@ -168,7 +168,7 @@ static status on_destroy(struct request *request)
     return request->type->destroy ? request->type->destroy(request) : OK;
 }
 
-// Operations that finish at once share one request, by which they could not be told apart.
+// Operations that finish at once share finished_request, so each gets its own here, to tell them apart.
 static void attach(struct operation *operation, struct request **handle)
 {
     if (*handle == &finished_request) {
@@ -202,7 +202,7 @@ status check_end(struct operation *operation, status outcome, struct request **r
     return outcome;
 }
 
-// The program may learn by other means that the buffer is free again.
+// The buffers are no longer watched, since the program may learn by other means that they are free again.
 void check_request_free(struct request *request)
 {
     struct operation *operation = map_get(&operations.by_request, (uintptr_t)request);

@@ -1,5 +1,5 @@
-// Each stand-in serves both directions. In a replay it takes the call's decision first, and narrows the call
-// to the recorded outcome. In a recording it makes the call as it is, and notes the outcome.
+// Each stand-in both records and replays. In a replay it takes the call's decision first, and narrows the
+// call to the recorded outcome. In a recording it makes the call as it is, and notes the outcome.
 #include "check/replay.h"
 
 #include "api/routes.h"
@@ -305,7 +305,8 @@ static void await_each(struct request *const *requests, int count)
             request_wait(requests[i]);
 }
 
-// The body of a test that sets `*flag`. What has no request to wait for is tested until it succeeds.
+// The body of a test that sets `*flag`. A recorded success with no request to wait for is replayed by testing
+// until it succeeds.
 #define TEST(requests, count, call)                                                                          \
     int unused;                                                                                              \
     *flag = false;                                                                                           \

@@ -114,7 +114,8 @@ static status finish_dup(void)
     return api_wait(&request, NULL);
 }
 
-// Only MPI_Comm_dup needs nothing from the other ranks. They must all choose alike.
+// MPI_Comm_dup may skip its barrier, since no other constructor can do without the other ranks. All ranks
+// must choose alike.
 static status shuffled_comm_dup(struct comm *comm, struct comm **newcomm)
 {
     if (comm != &comm_world || hash_mix((uint64_t)settings.shuffle, comm->children) % 2)

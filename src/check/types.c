@@ -15,7 +15,7 @@ struct listing {
     int visits_left;
 };
 
-// It fails in order to stop.
+// Returns an error only to stop the walk.
 static status add_run(void *subject, struct datatype *basic, int64_t count)
 {
     struct listing *listing = subject;

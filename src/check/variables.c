@@ -217,9 +217,9 @@ bool variable_scalar_at(const struct extent *variable, int64_t offset, struct sc
 // ---- Frames of this thread
 
 struct frame_search {
-    uintptr_t address; // that the frame holds, or 0 for the MPI call's caller
+    uintptr_t address; // an address in the wanted frame, or 0 for the frame that made the MPI call
     uintptr_t instruction, stack_pointer, frame_pointer; // of the last frame that was visited
-    uintptr_t frame_end;                                 // 0 until that is known to be the one
+    uintptr_t frame_end;                                 // 0 until the frame is found
 };
 
 static _Unwind_Reason_Code visit_frame(struct _Unwind_Context *context, void *subject)

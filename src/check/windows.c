@@ -1,6 +1,6 @@
-// One-sided calls that conflict. An origin compares its own until it completes them. Between two fences, the
-// target also compares those of different origins, with one another and with what it has stored itself. Under
-// locks, only happens-before could order those.
+// Finds one-sided calls that conflict. An origin compares its own calls until it completes them. Between two
+// fences, the target also compares the calls of different origins, with one another and with its own stores.
+// Under locks that would need a happens-before order, so it is not done.
 #include "base/memory.h"
 #include "check/check.h"
 #include "check/extents.h"
@@ -26,7 +26,7 @@ struct window_record {
     // The start of this rank's memory, as the last fence left it.
     char *copy;
     uint64_t calls_expected; // `calls_checked` at the next fence, if only this window's accesses precede it
-    // The same for the epoch before, and how that epoch left it.
+    // That memory before and after the previous epoch.
     struct {
         char *before, *after;
         int64_t bytes;
