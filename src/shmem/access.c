@@ -46,7 +46,7 @@ static ALWAYS_INLINE char *map_quickly(shmem_ctx_t context, const void *address,
     return mapped;
 }
 
-// No segment is as large as what an absurd count gives.
+// An absurd count gives SIZE_MAX, which fits no segment, so the call takes the slow path.
 static ALWAYS_INLINE size_t quick_bytes(struct entry entry, size_t count)
 {
     return likely(count >> 56 == 0) ? count * entry.routine->size : SIZE_MAX;
@@ -69,7 +69,7 @@ static ALWAYS_INLINE void copy(void *to, const void *from, size_t bytes)
         long_copy(to, from, bytes);
 }
 
-// A PE that sleeps in any other call is left asleep.
+// Wakes a PE only if it waits for a store to its memory, and not in any other call.
 static NOINLINE void wake_if_watching(int pe)
 {
     int local_rank = job.local_rank_of[pe];
@@ -156,13 +156,13 @@ struct datatype *strided_type(size_t size, ptrdiff_t stride)
 }
 
 // Checks and records an access, and gives the PE's number in the world.
-static int begin_access(struct visit *visit, shmem_ctx_t context, size_t bytes, int pe)
+static int begin_access(struct call_scope *scope, shmem_ctx_t context, size_t bytes, int pe)
 {
     const struct comm *comm = team_of_context(context)->comm;
     if (pe < 0 || pe >= comm->size)
         shmem_raise(fail(MPI_ERR_RANK, "the PE is %d, but %s has PEs 0 to %d", pe,
                          comm == shmem.world ? "the job" : "the context's team", comm->size - 1));
-    visit_record_access(visit, world_pe(comm, pe), bytes);
+    scope_record_access(scope, world_pe(comm, pe), bytes);
     return world_pe(comm, pe);
 }
 
@@ -222,7 +222,7 @@ static NOINLINE void put_slowly(struct entry entry, shmem_ctx_t context, void *d
 {
     ENTER(entry);
     size_t bytes = bytes_of(count, entry.routine->size);
-    put_bytes(dest, source, bytes, begin_access(&visit, context, bytes, pe), !entry.routine->is_nonblocking);
+    put_bytes(dest, source, bytes, begin_access(&scope, context, bytes, pe), !entry.routine->is_nonblocking);
 }
 
 void dunlin_shmem_put(struct entry entry, shmem_ctx_t context, void *dest, const void *source, size_t count,
@@ -241,7 +241,7 @@ static NOINLINE void get_slowly(struct entry entry, shmem_ctx_t context, void *d
 {
     ENTER(entry);
     size_t bytes = bytes_of(count, entry.routine->size);
-    pe = begin_access(&visit, context, bytes, pe);
+    pe = begin_access(&scope, context, bytes, pe);
     if (bytes == 0)
         return;
     if (!segment_of(source, bytes) && static_data_is_constant(source, bytes)) {
@@ -292,7 +292,7 @@ void dunlin_shmem_put_signal(struct entry entry, shmem_ctx_t context, void *dest
     if (!is_known)
         refuse("the operation is %d, and should be SHMEM_SIGNAL_SET or SHMEM_SIGNAL_ADD", signal_op);
     bytes = bytes_of(count, entry.routine->size);
-    pe = begin_access(&visit, context, bytes, pe);
+    pe = begin_access(&scope, context, bytes, pe);
     put_bytes(dest, source, bytes, pe, !entry.routine->is_nonblocking);
     if (bytes > 0 && !shmem.all_mapped)
         await_rdma(segment_of(dest, bytes)->window->members[pe]);
@@ -322,7 +322,7 @@ void dunlin_shmem_strided(struct entry entry, shmem_ctx_t context, void *dest, c
 {
     ENTER(entry);
     size_t size = entry.routine->size;
-    pe = begin_access(&visit, context, bytes_of(count, size), pe);
+    pe = begin_access(&scope, context, bytes_of(count, size), pe);
     if (count == 0)
         return;
     const void *far = puts ? dest : source, *near = puts ? source : dest;
@@ -357,7 +357,7 @@ static NOINLINE void update_slowly(struct entry entry, shmem_ctx_t context, cons
 {
     ENTER(entry);
     size_t size = entry.routine->size;
-    update(dest, size, op, operands, old, begin_access(&visit, context, size, pe),
+    update(dest, size, op, operands, old, begin_access(&scope, context, size, pe),
            !entry.routine->is_nonblocking);
 }
 

@@ -35,7 +35,7 @@ struct new_team {
     shmem_team_t *handle;
 };
 
-// Its operands are the new value and then the expected one.
+// Compare and swap. Its operands are the new value and then the expected one.
 enum { OP_SWAP_IF_EQUAL = OP_COUNT_ALL };
 
 // How many variables a wait or test is for. With VECTOR, each is compared with a value of its own.
@@ -107,9 +107,7 @@ int dunlin_shmem_barrier(struct entry entry, const struct participants *who);
 int dunlin_shmem_broadcast(struct entry entry, const struct participants *who, void *dest, const void *source,
                            size_t count, int root);
 int dunlin_shmem_collect(struct entry entry, const struct participants *who, void *dest, const void *source,
-                         size_t count);
-int dunlin_shmem_fcollect(struct entry entry, const struct participants *who, void *dest, const void *source,
-                          size_t count);
+                         size_t count, bool is_fixed); // as in shmem_fcollect
 int dunlin_shmem_alltoall(struct entry entry, const struct participants *who, void *dest, const void *source,
                           ptrdiff_t dest_stride, ptrdiff_t source_stride, size_t count);
 int dunlin_shmem_reduce(struct entry entry, const struct participants *who, void *dest, const void *source,

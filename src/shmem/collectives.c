@@ -7,20 +7,20 @@
 
 #define BYTE (&builtin_types[TYPE_BYTE])
 
-static struct comm *begin(struct visit *visit, const struct participants *who, size_t bytes)
+static struct comm *begin(struct call_scope *scope, const struct participants *who, size_t bytes)
 {
     struct comm *comm = comm_of_participants(who);
     if (comm)
-        visit_record_all(visit, comm, bytes);
+        scope_record_all(scope, comm, bytes);
     return comm;
 }
 
-// shmem_sync need not complete accesses. It does, because programs are debugged on one host, where it cannot
-// help it.
+// shmem_sync need not complete accesses, but does here. Programs are debugged on one host, where accesses are
+// always complete, and come to rely on that.
 int dunlin_shmem_barrier(struct entry entry, const struct participants *who)
 {
     ENTER(entry);
-    struct comm *comm = begin(&visit, who, 0);
+    struct comm *comm = begin(&scope, who, 0);
     if (!comm)
         return -1;
     complete_accesses();
@@ -34,7 +34,7 @@ int dunlin_shmem_broadcast(struct entry entry, const struct participants *who, v
 {
     ENTER(entry);
     size_t bytes = bytes_of(count, entry.routine->size);
-    struct comm *comm = begin(&visit, who, bytes);
+    struct comm *comm = begin(&scope, who, bytes);
     if (!comm)
         return -1;
     must(api_bcast(root == comm->rank ? (void *)source : dest, (int64_t)bytes, BYTE, root, comm));
@@ -53,35 +53,26 @@ static const void *apart_from(const void *dest, size_t dest_bytes, const void *s
 }
 
 int dunlin_shmem_collect(struct entry entry, const struct participants *who, void *dest, const void *source,
-                         size_t count)
+                         size_t count, bool is_fixed)
 {
     ENTER(entry);
     size_t bytes = bytes_of(count, entry.routine->size);
-    struct comm *comm = begin(&visit, who, bytes);
+    struct comm *comm = begin(&scope, who, bytes);
     if (!comm)
         return -1;
+    SCOPED void *copy = NULL;
+    if (is_fixed) {
+        must(api_allgather(apart_from(dest, bytes * (size_t)comm->size, source, bytes, &copy), (int64_t)bytes,
+                           BYTE, dest, (int64_t)bytes, BYTE, comm));
+        return 0;
+    }
     SCOPED int64_t *sizes = allocate((2 * (size_t)comm->size) * sizeof *sizes);
     int64_t *starts = sizes + comm->size, total = 0;
     must(coll_allgather(&bytes, sizeof bytes, sizes, comm));
     for (int i = 0; i < comm->size; total += sizes[i++])
         starts[i] = total;
-    SCOPED void *copy = NULL;
     must(api_allgatherv(apart_from(dest, (size_t)total, source, bytes, &copy), (int64_t)bytes, BYTE, dest,
                         (struct numbers){sizes, true}, (struct numbers){starts, true}, BYTE, comm));
-    return 0;
-}
-
-int dunlin_shmem_fcollect(struct entry entry, const struct participants *who, void *dest, const void *source,
-                          size_t count)
-{
-    ENTER(entry);
-    size_t bytes = bytes_of(count, entry.routine->size);
-    struct comm *comm = begin(&visit, who, bytes);
-    if (!comm)
-        return -1;
-    SCOPED void *copy = NULL;
-    must(api_allgather(apart_from(dest, bytes * (size_t)comm->size, source, bytes, &copy), (int64_t)bytes,
-                       BYTE, dest, (int64_t)bytes, BYTE, comm));
     return 0;
 }
 
@@ -90,7 +81,7 @@ int dunlin_shmem_alltoall(struct entry entry, const struct participants *who, vo
 {
     ENTER(entry);
     size_t size = entry.routine->size, bytes = bytes_of(count, size);
-    struct comm *comm = begin(&visit, who, bytes);
+    struct comm *comm = begin(&scope, who, bytes);
     if (!comm)
         return -1;
     if (dest_stride == 1 && source_stride == 1) {
@@ -110,7 +101,7 @@ int dunlin_shmem_reduce(struct entry entry, const struct participants *who, void
                         size_t count, int op)
 {
     ENTER(entry);
-    struct comm *comm = begin(&visit, who, bytes_of(count, entry.routine->size));
+    struct comm *comm = begin(&scope, who, bytes_of(count, entry.routine->size));
     if (!comm)
         return -1;
     must(api_allreduce(source == dest ? MPI_IN_PLACE : source, dest, (int64_t)count,

@@ -154,7 +154,7 @@ void heap_close(void)
     map_clear(&heap.used_blocks);
 }
 
-// The same for one block on all PEs, and 0 for none.
+// Identifies a block by its segment and offset, which are the same on all PEs. 0 for NULL.
 static uint64_t name_of(const struct heap_block *block)
 {
     const struct segment *segment = block ? segment_of(block->start, 1) : NULL;
@@ -163,9 +163,10 @@ static uint64_t name_of(const struct heap_block *block)
 }
 
 // The barrier of every call on the heap, which also compares the PEs' arguments.
-static void agree(struct visit *visit, const struct heap_block *block, size_t alignment, size_t bytes)
+static void heap_barrier(struct call_scope *scope, const struct heap_block *block, size_t alignment,
+                         size_t bytes)
 {
-    visit_record_all(visit, shmem.world, 0);
+    scope_record_all(scope, shmem.world, 0);
     complete_accesses();
     uint32_t digest = (uint32_t)hash_mix(hash_mix(bytes, alignment), name_of(block));
     uint32_t digests[] = {digest, ~digest};
@@ -189,7 +190,7 @@ void *dunlin_shmem_allocate(struct entry entry, size_t alignment, size_t bytes)
     ENTER(entry);
     if (bytes == 0 || alignment == 0 || alignment & (alignment - 1))
         return NULL;
-    agree(&visit, NULL, alignment, bytes);
+    heap_barrier(&scope, NULL, alignment, bytes);
     return take_or_grow(alignment, bytes);
 }
 
@@ -201,7 +202,7 @@ void *dunlin_shmem_allocate_zeroed(struct entry entry, size_t count, size_t byte
         bytes = SIZE_MAX;
     if (bytes == 0)
         return NULL;
-    agree(&visit, NULL, 1, bytes);
+    heap_barrier(&scope, NULL, 1, bytes);
     char *start = take_or_grow(1, bytes);
     if (start && heap.total_bytes == old_total)
         memset(start, 0, bytes);
@@ -229,7 +230,7 @@ void *dunlin_shmem_reallocate(struct entry entry, void *old, size_t bytes)
     struct heap_block *block = map_get(&heap.used_blocks, (uintptr_t)old);
     if (!block)
         refuse("%p is not a block of the symmetric heap, or has been freed", old);
-    agree(&visit, block, 1, bytes);
+    heap_barrier(&scope, block, 1, bytes);
     if (bytes == 0) {
         give_back(block);
         return NULL;

@@ -66,7 +66,7 @@ static void finalize(struct entry entry)
 {
     ENTER(entry);
     engine_hold(EVERY_WORKER);
-    visit_record_all(&visit, shmem.world, 0);
+    scope_record_all(&scope, shmem.world, 0);
     complete_accesses();
     must(coll_barrier(shmem.world));
     shmem.quick_pes = 0;
@@ -111,7 +111,7 @@ static void start(int level)
 
 int dunlin_shmem_init(struct entry entry, int level, int *provided)
 {
-    visit_name(entry);
+    scope_set_name(entry);
     engine_enter(EVERY_WORKER);
     if (level < SHMEM_THREAD_SINGLE || level > SHMEM_THREAD_MULTIPLE)
         refuse("%d is not a level of thread support", level);
@@ -134,7 +134,7 @@ void dunlin_shmem_finalize(struct entry entry)
 
 void dunlin_shmem_global_exit(struct entry entry, int exit_status)
 {
-    visit_name(entry);
+    scope_set_name(entry);
     engine_enter(EVERY_WORKER);
     fflush(NULL);
     if (exit_status == 0)

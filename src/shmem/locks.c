@@ -59,11 +59,11 @@ static void await_bits(struct queue_lock lock, uint32_t bits, int ahead)
     await_store(&(struct wait){.is_over = has_bits, .describe = describe, .subject = &wait});
 }
 
-// Returns 1 if it does not wait, and the lock is taken.
+// Without `waits`, returns 1 if the lock is already held.
 int dunlin_shmem_set_lock(struct entry entry, volatile long *address, bool waits)
 {
     ENTER(entry);
-    visit_record(&visit, false);
+    scope_record(&scope, false);
     struct queue_lock lock = lock_at(address);
     _Atomic uint32_t *own = (_Atomic uint32_t *)lock.own;
     // A PE has one place in the queue, which its threads take in turn.
@@ -81,7 +81,7 @@ int dunlin_shmem_set_lock(struct entry entry, volatile long *address, bool waits
         return 1;
     }
     if (last) {
-        visit_await(&visit, (int)last - 1);
+        scope_await(&scope, (int)last - 1);
         add_to(lock.own, (uint32_t)job.rank + 1, (int)last - 1);
         await_bits(lock, GRANTED, (int)last - 1);
     }
@@ -91,14 +91,14 @@ int dunlin_shmem_set_lock(struct entry entry, volatile long *address, bool waits
 void dunlin_shmem_clear_lock(struct entry entry, volatile long *address)
 {
     ENTER(entry);
-    visit_record(&visit, false);
+    scope_record(&scope, false);
     struct queue_lock lock = lock_at(address);
     _Atomic uint32_t *own = (_Atomic uint32_t *)lock.own;
     uint32_t self = (uint32_t)job.rank + 1;
     if (!(*own & CLAIMED))
         refuse("PE %d does not hold the lock", job.rank);
     uint32_t next = *own & NEXT;
-    // The lock may leave right behind the accesses, if they all go the same way.
+    // The release need not wait for the accesses if they are sure to arrive before it.
     if (!accesses_precede_atomics_at(next ? (int)next - 1 : lock.home))
         complete_accesses();
     if (next || fetch_and_apply(lock.tail, OP_SWAP_IF_EQUAL, 0, self, lock.home) != self) {

@@ -6,10 +6,8 @@
 // How many fences there have been, and after how many of them all accesses were completed.
 static struct {
     uint64_t fences, fences_completed;
-    uint64_t gets_begun, gets_completed;
+    uint64_t gets_begun, gets_completed; // likewise for nonblocking gets
 } counts;
-
-// Likewise for nonblocking gets.
 
 struct departure {
     const struct window_member *target;
@@ -99,7 +97,7 @@ static NOINLINE void order_slowly(struct entry entry, shmem_ctx_t context, bool 
     if (!context)
         return;
     team_of_context(context);
-    visit_record(&visit, false);
+    scope_record(&scope, false);
     // With an adapter, any later put may go by RDMA.
     if (completes || (!shmem.all_mapped && rdma_is_in_hardware())) {
         complete_accesses();

@@ -37,7 +37,8 @@ void segment_add(char *base, size_t bytes, const struct shared_block *block, con
     shmem.segment_count++;
 }
 
-// UCX hooks mremap and loses its last argument. Its cache of registered memory also has to see this change.
+// This maps anew and avoids mremap, which UCX hooks and whose last argument it loses. UCX's cache of
+// registered memory also has to see the change.
 bool block_move(struct shared_block *block, void *address)
 {
     int flags = MAP_FIXED | (block->offset ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS);

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "rma/window.h"
-#include "shmem/visit.h"
+#include "shmem/call_scope.h"
 
 enum { SEGMENTS_MAX = 64, HANDLES_MAX = 1 << 16 };
 
@@ -88,7 +88,7 @@ void heap_close(void);
 void teams_start(void);
 void teams_close(void);
 
-// NULL for SHMEM_TEAM_INVALID. It refuses rubbish.
+// NULL for SHMEM_TEAM_INVALID. Any other invalid handle ends the job.
 struct shmem_team *team_of(shmem_team_t handle);
 struct shmem_team *team_of_context(shmem_ctx_t context); // never NULL
 struct comm *comm_of_participants(const struct participants *who);
@@ -100,13 +100,13 @@ static inline int world_pe(const struct comm *comm, int pe)
 
 // ---- access.c
 
-// The product, if it is a possible size.
+// The product of the two. An absurd count ends the job.
 size_t bytes_of(size_t count, size_t bytes_each);
 
-// For elements that lie `stride` elements apart. It goes with object_drop_handle.
+// The datatype for elements that lie `stride` elements apart. The caller frees it with object_drop_handle.
 struct datatype *strided_type(size_t size, ptrdiff_t stride);
 
-// Inside the core. It waits for `old`, unless that is NULL.
+// Call this inside the core. It waits for the fetched value, unless `old` is NULL.
 void atomic_apply(const void *dest, size_t size, int op, const void *operands, void *old, int pe);
 
 // ---- remote.c

@@ -11,7 +11,7 @@ static struct {
     uintptr_t last_team, last_context;
 } made;
 
-// Handles are given out in turn, so that a stale one is recognised for long. 0 if none is free.
+// Handles are given out round-robin, so that a stale one stays invalid for long. 0 if none is free.
 static uintptr_t take_handle(struct shmem_team **table, uintptr_t *last, struct shmem_team *team)
 {
     for (int tries = 1; tries < HANDLES_MAX; tries++) {
@@ -197,7 +197,7 @@ int dunlin_shmem_split_strided(struct entry entry, shmem_team_t handle, int star
     if (!parent || size < 1 || stride == 0 || smaller(start, last) < 0 ||
         larger(start, last) >= parent->comm->size)
         return -1;
-    visit_record_all(&visit, parent->comm, 0);
+    scope_record_all(&scope, parent->comm, 0);
     split_off(parent->comm, start, stride, size, wanted);
     must(coll_barrier(parent->comm));
     return 0;
@@ -212,7 +212,7 @@ int dunlin_shmem_split_2d(struct entry entry, shmem_team_t handle, int width, st
     if (!parent || width < 1)
         return -1;
     struct comm *comm = parent->comm;
-    visit_record_all(&visit, comm, 0);
+    scope_record_all(&scope, comm, 0);
     width = (int)smaller(width, comm->size);
     int x = comm->rank % width, row_start = comm->rank - x;
     split_off(comm, row_start, 1, (int)smaller(width, comm->size - row_start), row);

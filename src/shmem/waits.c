@@ -55,7 +55,7 @@ static bool counts(const struct condition *condition, size_t index)
     return !condition->excluded || !condition->excluded[index];
 }
 
-// Once it has been met it stays so, whatever is stored afterwards.
+// A condition that has once been met stays met, whatever is stored afterwards.
 static bool is_met(void *subject)
 {
     struct condition *condition = subject;
@@ -135,7 +135,7 @@ static NOINLINE void watch_in_core(struct entry entry, struct condition *conditi
         refuse("the comparison is %d, which is none of the SHMEM_CMP_ constants", condition->comparison);
     if (condition->count > 0)
         segment_require(condition->variables, bytes_of(condition->count, condition->size), "the variable");
-    visit_record(&visit, !waits);
+    scope_record(&scope, !waits);
     struct wait wait = {.is_over = is_met, .describe = describe, .subject = condition};
     if (waits)
         await_store(&wait);
@@ -162,7 +162,7 @@ static ALWAYS_INLINE size_t compare(struct entry entry, int form, const volatile
                                     size_t count, size_t *indices, const int *excluded, int comparison,
                                     const void *values, bool waits)
 {
-    // A series of calls for any variable must come to each that is ready.
+    // A search for any variable starts at a new place each time, so that no ready variable is starved.
     static THREAD_LOCAL uint64_t searches;
     bool is_any = (form & ~VECTOR) == ANY;
     struct condition condition = {.form = form & ~VECTOR,
