@@ -26,7 +26,7 @@ static int64_t narrow(struct builder *builder, wide_int value)
     return (int64_t)value;
 }
 
-// Copies of one type, by the displacements of the outermost two.
+// `count` copies of one type, with the lowest and highest of their displacements.
 struct copies {
     int64_t count, lowest, highest;
 };
@@ -54,7 +54,7 @@ static ALWAYS_INLINE void add_bounds(struct builder *builder, const struct datat
     builder->bounded = true;
 }
 
-// True if the data so far can be described, which patterns rely on.
+// True if the bounds of the data so far fit in 64 bits, which patterns rely on.
 static bool data_fits(struct builder *builder)
 {
     narrow(builder, (wide_int)builder->true_upper_bound - builder->true_lower_bound);

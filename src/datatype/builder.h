@@ -13,7 +13,7 @@ typedef __int128 wide_int;
 struct builder {
     status error;
     struct pattern first;  // of no bytes until there is a block
-    struct dataloop *list; // of all blocks, from that one's displacement on, once there are several
+    struct dataloop *list; // all blocks once there are several, with displacements relative to `first`
 
     // Of all that has been added, as in `struct datatype`.
     int64_t size, external_size, basic_count;

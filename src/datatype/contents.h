@@ -4,7 +4,7 @@
 #include "base/arrays.h"
 #include "datatype/datatype.h"
 
-// Gives contents with room for this many arguments, which the next three add in order.
+// Gives contents with room for this many arguments, which the contents_add functions append in order.
 struct contents contents_new(int combiner, bool large, int64_t value_room, int64_t type_room);
 
 static inline void contents_add(struct contents *contents, int64_t value)

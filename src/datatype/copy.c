@@ -38,7 +38,7 @@ static ALWAYS_INLINE void move(enum direction direction, char *packed, uintptr_t
         move_block(noncontiguous, (uintptr_t)packed, bytes, unit);
 }
 
-// The packed bytes often lie in another core's cache, and narrow moves keep too few of their lines in flight.
+// The packed bytes often lie in another core's cache, and narrow moves alone overlap too few of those misses.
 static ALWAYS_INLINE void fetch_ahead(enum direction direction, const char *packed, size_t unit)
 {
     enum { BYTES_AHEAD = 1024 };

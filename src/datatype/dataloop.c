@@ -113,7 +113,7 @@ static bool are_alike(const struct dataloop *x, const struct dataloop *y)
                       x->child == y->child);
 }
 
-// The first number is 0.
+// `numbers[0]` must be 0.
 static bool evenly_spaced(const int64_t *numbers, int64_t count)
 {
 #pragma GCC unroll 4
@@ -148,7 +148,7 @@ static bool is_better_unmerged(const struct dataloop *list)
     return list->starts[1] < LONG_RUN_BYTES && runs == enough;
 }
 
-// True if any runs touched. A block moves only to where no later step looks.
+// Merges adjoining runs in place, and returns true if there were any.
 static bool merge_runs(struct dataloop *list)
 {
     int64_t count = list->count, kept = 1;

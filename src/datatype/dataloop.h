@@ -39,8 +39,8 @@ static inline struct dataloop *dataloop_child(const struct dataloop *loop, int64
 struct dataloop *dataloop_retain(struct dataloop *loop);
 void dataloop_release(struct dataloop *loop);
 
-// Repeats `inner`, or a run if that is NULL, which has `bytes`. The first is for walking any number of
-// elements, and borrows `inner`.
+// Both repeat `inner`, or a run if that is NULL, which has `bytes`. dataloop_tile is for walking any number
+// of elements, and takes no reference to `inner`.
 void dataloop_tile(struct dataloop *tiling, struct dataloop *inner, int64_t bytes, int64_t stride);
 struct dataloop *dataloop_repeat(struct dataloop *inner, int64_t bytes, int64_t count, int64_t stride);
 

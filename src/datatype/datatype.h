@@ -101,8 +101,8 @@ static inline struct buffer buffer_locate_bytes(const void *base, int64_t bytes)
 void datatype_each_run(const struct datatype *type, int64_t offset, int64_t bytes, run_visitor *visit,
                        void *subject);
 
-// The same layout as bytes that another process can rebuild it from; the caller frees them.
-// The rebuilt type is committed, has the same `element` but no contents, and goes with object_drop_handle.
+// The same layout as bytes that another process can rebuild it from; the caller frees them. The rebuilt type
+// is committed, has the same `element` but no contents, and is freed with object_drop_handle.
 void *datatype_serialize(const struct datatype *type, size_t *bytes);
 status datatype_deserialize(const void *data, size_t bytes, struct datatype **type);
 

@@ -1,5 +1,5 @@
-// The contents tell the sequence: a type made from one other is copies of it, and one made from several is a
-// struct or a pair, whose values after the first are the members' lengths.
+// The signature is read from a type's contents. A type made from one other is copies of that. One made from
+// several is a struct or a pair, whose values after the first are the members' lengths.
 #include "datatype/signature.h"
 
 static int64_t measure_of(const struct datatype *type, enum measure measure)
