@@ -1,7 +1,7 @@
 // The common reductions, written once with the compiler's vector types and built for each instruction set.
 #include "op/kernels.h"
 
-// A comparison of vectors gives all ones in the lanes where it holds.
+// A comparison of vectors gives all ones in each scalar for which it holds.
 #define CHOOSE(mask, yes, no) (((mask) & (__typeof__(mask))(yes)) | (~(mask) & (__typeof__(mask))(no)))
 #define SUM(a, b) ((a) + (b))
 #define PROD(a, b) ((a) * (b))
@@ -29,8 +29,9 @@
 #define MINLOC(a, b) LOCATE(a, <, b)
 #define MAXLOC(a, b) LOCATE(a, >, b)
 
-// X(instruction set, operation, arithmetic, type of a lane, lanes in an element)
-#define ORDERED(X, set, arithmetic, lane) X(set, MIN, arithmetic, lane, 1) X(set, MAX, arithmetic, lane, 1)
+// X(instruction set, operation, arithmetic, scalar type, scalars in an element)
+#define ORDERED(X, set, arithmetic, scalar)                                                                  \
+    X(set, MIN, arithmetic, scalar, 1) X(set, MAX, arithmetic, scalar, 1)
 #define INTEGERS(X, set, bits)                                                                               \
     ORDERED(X, set, SIGNED, int##bits##_t)                                                                   \
     ORDERED(X, set, UNSIGNED, uint##bits##_t)                                                                \
@@ -42,13 +43,13 @@
     X(set, LAND, UNSIGNED, uint##bits##_t, 1)                                                                \
     X(set, LOR, UNSIGNED, uint##bits##_t, 1)                                                                 \
     X(set, LXOR, UNSIGNED, uint##bits##_t, 1)
-#define REALS(X, set, lane)                                                                                  \
-    ORDERED(X, set, REAL, lane)                                                                              \
-    X(set, SUM, REAL, lane, 1)                                                                               \
-    X(set, PROD, REAL, lane, 1)                                                                              \
-    X(set, SUM, COMPLEX, lane, 2)
-#define PAIRS(X, set, arithmetic, lane)                                                                      \
-    X(set, MINLOC, arithmetic, lane, 2) X(set, MAXLOC, arithmetic, lane, 2)
+#define REALS(X, set, scalar)                                                                                \
+    ORDERED(X, set, REAL, scalar)                                                                            \
+    X(set, SUM, REAL, scalar, 1)                                                                             \
+    X(set, PROD, REAL, scalar, 1)                                                                            \
+    X(set, SUM, COMPLEX, scalar, 2)
+#define PAIRS(X, set, arithmetic, scalar)                                                                    \
+    X(set, MINLOC, arithmetic, scalar, 2) X(set, MAXLOC, arithmetic, scalar, 2)
 #define EACH_KERNEL(X, set)                                                                                  \
     PAIRS(X, set, SIGNED, int32_t)                                                                           \
     PAIRS(X, set, REAL, float)                                                                               \
@@ -59,9 +60,9 @@
     REALS(X, set, float)                                                                                     \
     REALS(X, set, double)
 
-#define STEP(formula, lane, width, at)                                                                       \
+#define STEP(formula, scalar, width, at)                                                                     \
     {                                                                                                        \
-        typedef lane vector __attribute__((vector_size(width)));                                             \
+        typedef scalar vector __attribute__((vector_size(width)));                                           \
         vector a, b;                                                                                         \
         memcpy(&a, (const char *)left + (at), width);                                                        \
         memcpy(&b, (const char *)right + (at), width);                                                       \
@@ -71,24 +72,25 @@
 
 // Reducing both halves at once lets the processor prefetch more. The remainder goes through the same formula,
 // as the narrowest vectors and then as vectors of one element.
-#define DEFINE(set, op, arithmetic, lane, lanes)                                                             \
-    static TARGET_##set void set##_##op##_##arithmetic##_##lane(void *out, const void *left,                 \
-                                                                const void *right, int64_t count)            \
+#define DEFINE(set, op, arithmetic, scalar, scalars)                                                         \
+    static TARGET_##set void set##_##op##_##arithmetic##_##scalar(void *out, const void *left,               \
+                                                                  const void *right, int64_t count)          \
     {                                                                                                        \
-        size_t bytes = (size_t)count * sizeof(lane) * (lanes), half = bytes / 2 / WIDTH_##set * WIDTH_##set; \
+        size_t bytes = (size_t)count * sizeof(scalar) * (scalars),                                           \
+               half = bytes / 2 / WIDTH_##set * WIDTH_##set;                                                 \
         for (size_t at = 0; at < half; at += WIDTH_##set) {                                                  \
-            STEP(op, lane, WIDTH_##set, at)                                                                  \
-            STEP(op, lane, WIDTH_##set, half + at)                                                           \
+            STEP(op, scalar, WIDTH_##set, at)                                                                \
+            STEP(op, scalar, WIDTH_##set, half + at)                                                         \
         }                                                                                                    \
         size_t at = 2 * half;                                                                                \
         for (; at + WIDTH_baseline <= bytes; at += WIDTH_baseline)                                           \
-            STEP(op, lane, WIDTH_baseline, at)                                                               \
-        for (; at < bytes; at += sizeof(lane) * (lanes))                                                     \
-            STEP(op, lane, sizeof(lane) * (lanes), at)                                                       \
+            STEP(op, scalar, WIDTH_baseline, at)                                                             \
+        for (; at < bytes; at += sizeof(scalar) * (scalars))                                                 \
+            STEP(op, scalar, sizeof(scalar) * (scalars), at)                                                 \
     }
 
-#define ENTRY(set, op, arithmetic, lane, lanes)                                                              \
-    {OP_##op, ARITHMETIC_##arithmetic, sizeof(lane) * (lanes), set##_##op##_##arithmetic##_##lane},
+#define ENTRY(set, op, arithmetic, scalar, scalars)                                                          \
+    {OP_##op, ARITHMETIC_##arithmetic, sizeof(scalar) * (scalars), set##_##op##_##arithmetic##_##scalar},
 
 #define INSTRUCTION_SET(set, available)                                                                      \
     EACH_KERNEL(DEFINE, set)                                                                                 \
