@@ -8,8 +8,8 @@ packet_handler port_on_packet;
 status port_open(char name[MPI_MAX_PORT_NAME]);
 status port_close(const char *name);
 
-// Both are collective over `comm`; the name counts only at the root. With 0 seconds, a client waits for ever.
-// Unless `only_client` is 0, its death ends the call.
+// Both are collective over `comm`; the name is significant only at the root. With 0 seconds, a client waits
+// for ever. If `only_client` is not 0, that process's death ends port_accept.
 status port_accept(const char *name, process_id only_client, int root, struct comm *comm,
                    struct comm **inter);
 status port_connect(const char *name, int64_t seconds, int root, struct comm *comm, struct comm **inter);

@@ -13,8 +13,8 @@ struct spawn {
     int total;                 // of the sizes
 };
 
-// Collective over `comm`. `spawn` and `error` count only at the root, but every rank gets `spawn->total`,
-// after a failure too. `*inter` stays NULL for programs that do not use MPI.
+// Collective over `comm`. `spawn` and `error` are significant only at the root, but every rank gets
+// `spawn->total`, after a failure too. `*inter` stays NULL for programs that do not use MPI.
 status spawn_job(struct spawn *spawn, status error, int root, struct comm *comm, struct comm **inter);
 
 // For MPI_Init. `*parent` stays NULL unless the job was spawned.

@@ -109,7 +109,7 @@ static struct group *survivors_on(const struct roster *roster, int side, const s
     return group_new(members, count);
 }
 
-// After a failure, members differ in how many constructors they have called, but not in their agreements.
+// After a failure, members differ in their counts of constructors, so the seed uses that of agreements.
 static uint64_t seed_of(const struct agreement_request *agreement)
 {
     return seed_mix(agreement->roster->context, ~agreement->number);

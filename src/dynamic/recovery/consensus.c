@@ -147,7 +147,7 @@ void consensus_begin(struct consensus *consensus, struct vote *vote)
     consensus_review(consensus);
 }
 
-// A decision from a member that is known to be dead is too late: this one may have voted elsewhere since.
+// A decision from a member that is known to be dead is ignored: this one may since have voted elsewhere.
 void consensus_take(struct consensus *consensus, int from, uint64_t number, bool is_decision,
                     struct vote *vote)
 {

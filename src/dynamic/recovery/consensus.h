@@ -2,10 +2,13 @@
 // and others. Every death must become known eventually, and no living member may be taken for dead. Nothing
 // here waits or knows MPI.
 //
-//            0                Votes are merged on their way up a tree, and the decision comes down it.
-//        /  / \  \            A member's parent is its nearest living ancestor. If it has none, its parent
-//       1  2   3  4           is the lowest living member, which is the root.
-//    5-8 9-12  ...
+// Votes are merged on their way up a tree, and the decision comes down it. A member's parent is its nearest
+// living ancestor. If it has none, its parent is the lowest living member, which is the root.
+//
+//   all alive               after 1 has died        after 0 has died
+//   0 -+- 1 --- 5..8        0 -+- 5..8              1 -+- 5..8
+//      +- 2 --- 9..12          +- 2 --- 9..12          +- 2 --- 9..12
+//      +- 3, 4 ...             +- 3, 4 ...             +- 3, 4 ...
 //
 // A member that gets a new parent repeats its vote there, or passes up the decision if it has one. So a new
 // root decides anew only if no living member has decided. A member keeps its last decision for those that
@@ -19,9 +22,9 @@ enum { CONSENSUS_RADIX = 4 };
 struct vote {
     uint32_t flags[2]; // merged by AND
     uint32_t count;
-    uint32_t dead[]; // rising; each is a member's number above the bit UNACKNOWLEDGED
+    uint32_t dead[]; // ascending; each is 2 * member, plus UNACKNOWLEDGED
 };
-enum { UNACKNOWLEDGED = 1 }; // by some voter
+enum { UNACKNOWLEDGED = 1 }; // some voter has not acknowledged the death
 
 static inline size_t vote_bytes(const struct vote *vote)
 {
@@ -38,20 +41,20 @@ struct consensus {
     void (*send)(struct consensus *consensus, int to, uint64_t number, bool is_decision,
                  const struct vote *vote);
 
-    uint64_t decided;           // how many agreements, which is the number of the next
+    uint64_t decided;           // how many agreements have ended, and so the next one's number
     struct vote *decision;      // of the last
     struct vote *own;           // NULL between agreements
-    int has_vote, has_decision; // the parents that need not be sent those again
+    int has_vote, has_decision; // the parent that already has this member's vote, or its decision
     struct list ballots;        // votes that have come
 };
 
 void consensus_init(struct consensus *consensus);
 void consensus_clear(struct consensus *consensus);
 
-// These two take over the vote. One agreement begins only when the last has been decided.
+// These two take over the vote. An agreement may begin only when the last has been decided.
 void consensus_begin(struct consensus *consensus, struct vote *vote);
 void consensus_take(struct consensus *consensus, int from, uint64_t number, bool is_decision,
                     struct vote *vote);
 
-// Call it after a death.
+// Call this after a death, to send the vote or decision to any new parent.
 void consensus_review(struct consensus *consensus);

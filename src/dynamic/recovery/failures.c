@@ -48,7 +48,7 @@ static void handle_deaths(UNUSED struct task *task)
     engine_hold(own);
 }
 
-// An idle source until the log grows, and then an ordinary one until the transports are quiet.
+// This is an idle source (engine.h) until the log grows, and then ordinary until the transports are quiet.
 static struct {
     struct source source;
     struct task handling;

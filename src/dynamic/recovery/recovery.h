@@ -25,7 +25,7 @@ void recovery_revoke(struct comm *comm);
 struct group *recovery_dead_members(const struct comm *comm, int count);
 
 struct outcome {
-    int flag; // the AND of the living members', or on an intercommunicator the other side's
+    int flag; // the AND of the survivors' flags; on an intercommunicator, of the remote group's
     struct group *group, *remote; // those that survive, if they were asked for
     uint64_t seed;                // for a communicator of them
     status error; // MPIX_ERR_PROC_FAILED if a member is dead, and some other had not acknowledged that

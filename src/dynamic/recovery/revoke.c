@@ -1,6 +1,6 @@
-// A revocation floods: each member passes it on once, to the members 1, 2, 4, ... ahead. In place of one that
-// is dead, or says that it does not have the communicator, it goes to the next. So it always gets round the
-// ring, in a logarithmic number of steps as a rule.
+// A revocation floods: each member passes it on once, to the members 1, 2, 4, ... ahead. If such a member is
+// dead, or replies that it lacks the communicator, the next one gets it instead. So it always gets round the
+// ring, usually in a logarithmic number of steps.
 #include "base/memory.h"
 #include "boot/deaths.h"
 #include "coll/check/check.h"

@@ -1,6 +1,6 @@
 // What recovery keeps for one communicator, found by its context. A roster is made by the first packet or
-// call that needs it, so it may come before its communicator. It also outlasts that, since another member
-// may still need a decision or a revocation from this one.
+// call that needs it, so it may exist before its communicator. It also outlasts the communicator, since
+// another member may still need a decision or a revocation from this one.
 #pragma once
 
 #include "comm/comm.h"
@@ -38,7 +38,7 @@ struct recovery_header {
     uint32_t unused;
 };
 
-// It fills in the context and the sender.
+// Fills in the header's context and sender.
 void roster_send(const struct roster *roster, struct recovery_header header, const void *data, size_t bytes);
 
 // ---- agreement.c
