@@ -17,7 +17,7 @@ static void describe_request(const struct request *request, FILE *out)
           : type->collective ? "a nonblocking collective "
                              : "a request ",
           out);
-    // Other kinds forget what they were for when they end.
+    // Only a send or a receive can still describe itself once it is done.
     if (receives || sends || !request->done)
         type->describe(request, out);
 }

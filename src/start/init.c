@@ -147,7 +147,7 @@ status api_finalize(void)
     status world_result = attributes_delete_all(&comm_world.object, &comm_world.attributes);
     status job_result = drain_job();
     status result = self_result ? self_result : world_result ? world_result : job_result;
-    // With a session open, what is left may be the session's. After a failure, it is only a consequence.
+    // Unfinished work is not reported if an open session may own it, or if it only follows from a failure.
     if (!result && users == 1 && !settings.check && !p2p_interruptions)
         finalize_check();
     world_stage = WORLD_FINALIZED;

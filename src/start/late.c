@@ -32,7 +32,7 @@ static void *finish_when_all_have_come(UNUSED void *subject)
     return NULL;
 }
 
-// The other ranks cannot start without this one.
+// At exit, waits for the late start to finish, because the other ranks cannot start without this one.
 static void stay_for_the_others(void)
 {
     if (getpid() != rank_pid || !engine_lock_at_exit())

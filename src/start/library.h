@@ -5,4 +5,4 @@
 
 // MPI_Init and each session count as one user. The layers start for the first, and stay up after the last.
 status library_open(int thread_level);
-void library_close(bool has_passed_barrier); // of the whole job, with everything received
+void library_close(bool has_passed_barrier); // the whole job's barrier, after which nothing is in flight
