@@ -4,7 +4,7 @@
 
 int64_t size_of_data(int64_t count, const struct datatype *type)
 {
-    // No memory holds more, and a call that says so must not make the sums overflow.
+    // A size that no memory could hold counts as 0, so that a bad call cannot make the sums overflow.
     const int64_t most = INT64_C(1) << (SIZE_CLASSES - 1);
     int64_t bytes;
     return !type || count < 0 || __builtin_mul_overflow(count, type->size, &bytes) || bytes >= most ? 0

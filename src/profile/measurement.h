@@ -1,8 +1,8 @@
 // Records one MPI call in the profile buffer, under the lock.
 //
-// Only the generated api/routes.c comes here, and only under --profile or --trace. Between measurement_begin
-// and the api function it tells what the arguments say. They are not checked yet, so nothing here relies on
-// them.
+// Only the generated api/routes.c calls these functions, and only under --profile or --trace. Between
+// measurement_begin and the api function, it reports the call's arguments. They are not checked yet, so
+// nothing here relies on them.
 #pragma once
 
 #include "base/arrays.h"
@@ -18,14 +18,14 @@ struct measurement {
     bool is_counted;           // the profile was not paused when it began
     enum data_kind data_kind;  // DATA_KINDS if it moves none
     struct concern last_done;  // of the requests that it waits for
-    struct measurement *outer; // whose callback made this call
+    struct measurement *outer; // the call whose callback made this one
     int64_t nested;
     struct trace_slice spare;
 };
 
 void measurements_prepare(void);
 
-// By MPI_Pcontrol.
+// Set by MPI_Pcontrol.
 INTERNAL bool profile_is_paused;
 
 // `comm` is the call's communicator, or that of its window or file, or NULL.
@@ -58,7 +58,7 @@ struct portions {
     struct datatypes types;
 };
 
-// Where they go. The route of TO_THE_COLLECTIVE is its algorithm's affair, as in a reduction.
+// Where a collective's blocks go. With TO_THE_COLLECTIVE, as in a reduction, that depends on the algorithm.
 enum audience { TO_THE_COLLECTIVE, TO_EACH_RANK, TO_EACH_NEIGHBOUR, TO_THE_ROOT, FROM_THE_ROOT };
 void measurement_contribute(struct measurement *measurement, enum audience audience, int root,
                             const struct portions *portions);
@@ -68,7 +68,7 @@ void count_data(enum data_kind kind, uint16_t partner, int64_t bytes);
 
 // ---- Requests: requests.c
 
-// After a call that made one. Whoever waits for it waits for what the call would have.
+// After a call that made a request. A later wait for the request counts as waiting for this call's partners.
 void measurement_hand_over(struct measurement *measurement, const struct request *request);
 
 void measurement_restart(struct measurement *measurement, struct request *const *requests, int count);

@@ -11,7 +11,7 @@ struct request_origin {
     struct measurement *watcher;
 };
 
-// By a request's place in its slab, so there are never more than there have been requests at once.
+// Indexed by a request's place in its slab, so the array grows only with the number of live requests.
 static struct request_origin *origins;
 static size_t capacity;
 
@@ -72,7 +72,7 @@ void measurement_watch(struct measurement *measurement, struct request *const *r
         struct request_origin *origin = origin_of(request);
         if (origin->concern.waits == WAITS_FOR_NOBODY)
             continue;
-        // The first that is pending answers for the call, unless one completes.
+        // The call's time is put down to the first pending request, unless one completes meanwhile.
         measurement->call->concern = origin->concern;
         origin->watcher = measurement;
         request->on_done = on_done;

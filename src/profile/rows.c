@@ -5,7 +5,7 @@
 #include "engine/engine.h"
 #include "engine/python.h"
 
-// The last rows are kept for calls without their place, of which there is one for each MPI function at most.
+// The last rows are reserved for calls with no recorded location, which need one row for each MPI function.
 enum { PLACED_SITES_MAX = SITES_MAX - 768 };
 
 // From keys to rows of the profile buffer.
