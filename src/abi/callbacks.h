@@ -37,8 +37,8 @@ DECLARE_INVOKE(error, invoke_c_session_error);
     DEFINE_ERROR_INVOKE(prefix##_file_error, OBJECT_FILE)                                                    \
     DEFINE_ERROR_INVOKE(prefix##_session_error, OBJECT_SESSION)
 
-// A Fortran call may reach a C binding through a profiling tool. Meanwhile this lists its procedures, which
-// need another `invoke` than C's. The list ends with a NULL `invoke`.
+// A Fortran call may reach a C binding through a profiling tool. During such a call, other_callbacks lists
+// its Fortran procedures, which need another `invoke` than C's. The list ends with a NULL `invoke`.
 struct other_callback {
     user_function function, c_invoke, invoke;
 };

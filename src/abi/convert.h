@@ -127,7 +127,7 @@ struct message_status status_read(const struct abi_status *given);
 // For MPI_Status_c2f and its kin: the layout is the same in all languages. Gives the code for the program.
 int status_copy(const struct abi_status *from, struct abi_status *to);
 
-// For MPI_Waitsome and its kin, which do not set it if they refuse their arguments.
+// For MPI_Waitsome and its kin, which do not set `*outcount` if they refuse their arguments.
 static inline int outcount_of(status result, const int *outcount)
 {
     return !result || status_code(result) == MPI_ERR_IN_STATUS ? *outcount : 0;

@@ -104,7 +104,7 @@ static ALWAYS_INLINE void *object_of_inline(enum language language, enum object_
     return find_predefined(language, kind, value);
 }
 
-// What a call on this handle must hold.
+// The workers that a call on this handle must hold.
 static ALWAYS_INLINE worker_set workers_of(enum language language, enum object_kind kind, intptr_t value)
 {
     if (likely(!has_several_workers()))

@@ -184,7 +184,7 @@ EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t lmid, uintptr_t *cooki
     return 0;
 }
 
-// The first time that all libraries are in place is before any of their constructors runs.
+// LA_ACT_CONSISTENT first comes before any constructor runs. A restart is then no longer safe.
 EXPORTED void la_activity(uintptr_t *cookie, unsigned flag)
 {
     (void)cookie;
@@ -208,7 +208,7 @@ static void replace_launcher(const char *command)
     system_call(SYS_execve, (long)answer, (long)start_arguments, (long)start_environment, 0);
 }
 
-// These describe their own library, and read its internals.
+// These commands describe their own MPI library and read its internals, so they must not get Dunlin's.
 static bool is_mpi_tool(const char *command)
 {
     return after(command, "ompi_info") || after(command, "oshmem_info") || after(command, "mpichversion") ||

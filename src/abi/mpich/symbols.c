@@ -15,7 +15,7 @@ EXPORT int MPIR_Dup_fn(UNUSED handle owner, UNUSED int key, UNUSED void *state, 
     return 0;
 }
 
-// It makes no progress, and returns its answer in place of an error code.
+// This call makes no progress, and returns its answer in place of an error code.
 DEFINE_CALL(int, MPIX_Request_is_complete, handle request_handle)
 {
     engine_enter(MAIN_WORKER);
