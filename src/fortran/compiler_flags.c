@@ -139,7 +139,7 @@ static int is_renamed_call(UNUSED const struct object_file *file, const char *na
     return has_upper != has_lower && strcmp(name, usual) != 0 && dlsym(RTLD_DEFAULT, usual);
 }
 
-// -g records the flags too. That is not held against a program that was built and tested with another MPI.
+// -g records the flags too, but that is ignored for a program that was built and tested with another MPI.
 static bool was_given(const struct object_file *file, const char *flag)
 {
     return section_contains(file, ".GCC.command.line", "", flag) ||

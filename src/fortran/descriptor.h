@@ -1,9 +1,9 @@
 // How compilers pass an assumed-rank argument, such as a buffer of mpi_f08. The two layouts are told apart at
 // run time, so one library serves the programs of both compilers.
 //
-//              0        8               16                       24          32       40
-//   gfortran | base   | offset        | element bytes          | rank, type | span  | stride, first, last |
-//   ... flang    | base   | element bytes | version, rank, type    | first, count, stride | ...
+//            0      8               16                    24                    32     40
+//   gfortran | base | offset        | element bytes       | version, rank, type | span | dimensions ...
+//   flang    | base | element bytes | version, rank, type | dimensions ...
 #pragma once
 
 #include "base/compiler.h"

@@ -11,7 +11,7 @@ struct datatype;
 struct section {
     const struct descriptor *array;
     bool written;
-    bool has_request; // the program may then learn by other means that the data is there, as from a flush
+    bool has_request; // if so, a copy is avoided: a flush may complete the data before the request
     char *copy;
     struct datatype *type;
 };
