@@ -30,7 +30,7 @@ UCX_ON_LOOPBACK = "-x UCX_TLS=tcp,self -x UCX_NET_DEVICES=lo"
 EVERYONE = dict.fromkeys(OPTIONS, "")
 LAYOUTS = {
     "host": (2, EVERYONE),
-    "crowded": (min(8 * CPUS, 256), EVERYONE),
+    "oversubscribed": (min(8 * CPUS, 256), EVERYONE),
     "tcp": (
         2,
         {
@@ -59,7 +59,7 @@ SHMEM_LAYOUTS = {
     "shmem": {"dunlin": "", "openmpi-ucx": ""},
     "shmem-tcp": {"dunlin": "--mca shared_memory 0", "openmpi-ucx": UCX_ON_LOOPBACK},
 }
-USUAL_LAYOUTS = ["host", "crowded", "tcp", "overlap", "threads", *SHMEM_LAYOUTS, "start", "memory"]
+USUAL_LAYOUTS = ["host", "oversubscribed", "tcp", "overlap", "threads", *SHMEM_LAYOUTS, "start", "memory"]
 MEASURED_ONCE = {"start", "memory"}  # other libraries take seconds to start 64 ranks, and memory does not vary
 UNITS = {
     **dict.fromkeys(SHMEM_LAYOUTS, "µs for one operation of OpenSHMEM, 2 PEs"),

@@ -103,7 +103,7 @@ def side_by_side(tables: list[Table]) -> list[str]:
 
 def chart(tables: list[Table]) -> str:
     """A strip for each table, with a dot for each row's lead on a logarithmic scale."""
-    even, per_doubling, strip, top, doublings = 290, 100, 44, 50, range(-2, 5)
+    even, per_doubling, strip, top, doublings = 320, 100, 44, 50, range(-2, 5)
     width, height = even + per_doubling * doublings[-1] + 30, top + strip * len(tables)
     parts = [f'<rect width="{width}" height="{height}" fill="white"/>']
     parts.append('<text x="8" y="16" font-weight="bold">Lead over the best other library, a dot for each row</text>')

@@ -51,7 +51,7 @@ status explain_bad_request(enum language language, intptr_t value, int i)
 
 struct info **infos_read(enum language language, struct scratch *scratch, const void *given, int count)
 {
-    struct info **infos = scratch_take(scratch, count, sizeof(struct info *));
+    struct info **infos = scratch_array(scratch, count, sizeof(struct info *));
     for (int i = 0; i < count; i++)
         infos[i] = given ? object_of(language, OBJECT_INFO, handle_at(language, given, i)) : NULL;
     return infos;
@@ -74,7 +74,7 @@ const struct datatypes_access datatypes_accesses[LANGUAGES] = {{get_IN_C, set_IN
 
 int *integers_read(struct scratch *scratch, const int *given, int count, int (*convert)(int))
 {
-    int *integers = scratch_take(scratch, given ? count : 0, sizeof *integers);
+    int *integers = scratch_array(scratch, given ? count : 0, sizeof *integers);
     if (!given)
         return NULL;
     if (convert)

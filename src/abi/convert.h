@@ -80,7 +80,7 @@ struct scratch {
     _Alignas(max_align_t) char room[256 * sizeof(struct message_status)];
 };
 
-static inline void *scratch_take(struct scratch *scratch, int count, size_t bytes_each)
+static inline void *scratch_array(struct scratch *scratch, int count, size_t bytes_each)
 {
     scratch->heap = NULL;
     if (likely(count <= (int)(sizeof scratch->room / bytes_each)))
@@ -138,7 +138,7 @@ static ALWAYS_INLINE struct message_status *
 statuses_prepare(struct scratch *scratch, const struct abi_status *given, int count, int preset)
 {
     bool ignored = status_is_ignored(given);
-    struct message_status *statuses = scratch_take(scratch, ignored ? 0 : count, sizeof *statuses);
+    struct message_status *statuses = scratch_array(scratch, ignored ? 0 : count, sizeof *statuses);
     for (int i = 0; !ignored && i < preset; i++)
         status_prepare(given, &statuses[i]);
     return ignored ? NULL : statuses;

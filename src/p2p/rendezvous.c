@@ -122,7 +122,7 @@ void rendezvous_start(struct transfer *send)
         return;
     }
     bool has_data = !send->buffer.layout && send->buffer.bytes <= RTS_PAYLOAD_MAX;
-    const struct memory_key *key = channel->peer->transport->read_remote ? NULL : pull_export(send);
+    const struct memory_key *key = channel->peer->transport->is_local ? NULL : pull_export(send);
     if (key)
         peer_send_copy(channel->peer, PACKET_RTS, &rts, sizeof rts, key, memory_key_bytes(key));
     else
@@ -369,9 +369,8 @@ static void reply_to_rts(struct transfer *receive, enum copying copying)
         receive_complete(receive, OK);
         return;
     }
-    // A transport that can read a peer's memory is one within the host.
     struct invitation invitation;
-    bool invites = rts_of(receive)->address == ON_DEVICE && peer->transport->read_remote &&
+    bool invites = rts_of(receive)->address == ON_DEVICE && peer->transport->is_local &&
                    device_invite(&receive->buffer, cts.bytes, &invitation);
     int64_t fresh_bytes = receive->buffer.layout ? 0 : cts.bytes;
     char *base = receive->buffer.base;

@@ -73,7 +73,7 @@ static int64_t eager_limit(const struct transfer *send)
     const struct transport *transport = send->channel->peer->transport;
     if (send->mode & SEND_AMONG_MANY && !send->buffer.layout)
         return AT_ONCE_BYTES_MAX;
-    if (transport->read_remote && buffer_is_on_device(&send->buffer))
+    if (transport->is_local && buffer_is_on_device(&send->buffer))
         return EAGER_BYTES_MAX;
     return larger(EAGER_BYTES_MAX, transport->eager_bytes);
 }
@@ -112,7 +112,7 @@ void p2p_start_send(struct transfer *send, unsigned mode)
 {
     struct channel *channel = channel_of(comm_peer(send->address.comm, send->address.rank));
     if (unlikely(mode & SEND_AMONG_MANY) &&
-        (send->buffer.bytes <= AT_ONCE_BYTES_MAX || !channel->peer->transport->read_remote ||
+        (send->buffer.bytes <= AT_ONCE_BYTES_MAX || !channel->peer->transport->is_local ||
          !outgrows_caches(send->buffer.bytes * send->address.comm->peer_count)))
         mode &= ~(unsigned)SEND_AMONG_MANY;
     send->channel = channel;

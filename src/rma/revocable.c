@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "boot/deaths.h"
 #include "rma/polling.h"
 #include "transport/deaths.h"
 
@@ -55,7 +54,7 @@ static bool nobody_copies(void *subject)
     engine_limit_sleep(MILLISECOND);
     for (int i = 0; i < job.local_size; i++)
         if (atomic_load(&counts_at(window->control, job.local_ranks[i])->is_copying) &&
-            !deaths_include(deaths_handled, process_in_job(job.id, job.local_ranks[i])))
+            !local_rank_is_dead(i))
             return false;
     return true;
 }

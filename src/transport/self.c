@@ -71,6 +71,7 @@ void self_attach(struct peer *peer)
     static const struct transport transport = {.name = "self",
                                                .send_now = send_now,
                                                .push = push,
+                                               .is_local = true,
                                                .read_remote = read_own,
                                                .write_remote = write_own};
     struct loopback *loopback = peer->link = allocate_apart(sizeof *loopback);

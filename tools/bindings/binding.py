@@ -279,7 +279,7 @@ class Binding:
             return given
         core, count, scratch = (f"{p.name}_core", self.value(str(p.length)), self.scratch(p))
         if p.kind == "request":
-            self.before.append(f"struct request **{core} = scratch_take({scratch}, {count}, sizeof *{core});")
+            self.before.append(f"struct request **{core} = scratch_array({scratch}, {count}, sizeof *{core});")
             self.checks.append((f"result = requests_read({self.language}, {given}, {count}, {core})", ""))
             which = self.finished_requests()
             self.after += [f"requests_write({self.language}, {given}, {count}, {core}, {which});"] * p.is_written

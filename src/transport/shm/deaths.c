@@ -10,21 +10,15 @@
 // reader takes its place there from the trailer of the next record with data.
 #include "transport/shm/deaths.h"
 
-#include "boot/deaths.h"
 #include "transport/deaths.h"
 #include "transport/shm/link.h"
-
-static bool is_dead(int local_rank)
-{
-    return deaths_include(deaths_handled, process_in_job(job.id, job.local_ranks[local_rank]));
-}
 
 // A writer changes its intent only after it has published the slot, so the slot is checked again last.
 static bool is_abandoned(const struct shm_endpoint *shm)
 {
     uint64_t slot = intent_of(job.local_rank, shm->inbox.position);
     for (int writer = 0; writer < job.local_size; writer++)
-        if (atomic_load(&shm->mailboxes[writer].intent) == slot && !is_dead(writer))
+        if (atomic_load(&shm->mailboxes[writer].intent) == slot && !local_rank_is_dead(writer))
             return false;
     return !ring_peek(&shm->inbox);
 }
@@ -35,7 +29,7 @@ static bool take_suspect_record(struct shm_endpoint *shm)
     const struct ring_slot *slot = ring_peek(&shm->inbox);
     if (!slot && !is_abandoned(shm))
         return false;
-    if (!slot || is_dead(slot->sender)) {
+    if (!slot || local_rank_is_dead(slot->sender)) {
         at->slot++;
         return true;
     }

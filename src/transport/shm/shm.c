@@ -30,6 +30,7 @@ void shm_attach(struct peer *peer)
                                                .send_now = shm_send_now,
                                                .push = shm_push,
                                                .eager_bytes = UNASKED_BYTES_MAX,
+                                               .is_local = true,
                                                .receive_now = shm_receive_now,
                                                .choose_copying = shm_choose_copying,
                                                .is_quick_to_reach = huge_pages_carry,
