@@ -12,13 +12,13 @@ add_dependencies(mpirun dunlin_loader)
 
 # The page that --profile adds its data to.
 set(page_files page.html page.css model.js text.js charts.js sections.js)
-list(TRANSFORM page_files PREPEND mpirun/profile/page/)
+list(TRANSFORM page_files PREPEND mpirun/profile_page/)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_files})
 foreach(path ${page_files})
     cmake_path(GET path FILENAME name)
     file(READ ${path} ${name})
 endforeach()
-configure_file(mpirun/profile/page/page.html ${CMAKE_BINARY_DIR}/share/dunlin/profile.html @ONLY)
+configure_file(mpirun/profile_page/page.html ${CMAKE_BINARY_DIR}/share/dunlin/profile.html @ONLY)
 
 file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS dunlin/*.c)
 add_executable(dunlin ${tool_sources})

@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "job.h"
 #include "mpirun/hangs/survey.h"
-#include "mpirun/tree/address_page.h"
+#include "mpirun/protocol/address_page.h"
 #include "mpirun/tree/proxy.h"
 #include "mpirun/tree/tree.h"
 #include "mpirun/words.h"

@@ -2,9 +2,9 @@
 #include "base/memory.h"
 #include "mpirun/hangs/survey.h"
 #include "mpirun/job/barrier.h"
-#include "mpirun/tree/address_page.h"
-#include "mpirun/tree/description.h"
-#include "mpirun/tree/link.h"
+#include "mpirun/protocol/address_page.h"
+#include "mpirun/protocol/description.h"
+#include "mpirun/protocol/link.h"
 #include "random.h"
 
 #include <assert.h>

@@ -1,6 +1,6 @@
 #include "mpirun/host/arrivals.h"
 
-#include "mpirun/tree/address_page.h"
+#include "mpirun/protocol/address_page.h"
 
 #include <string.h>
 

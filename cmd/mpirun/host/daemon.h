@@ -8,6 +8,7 @@
 //   pmi/, strays             serve other MPIs, and find those that cannot be served
 //   failures, programs       tell mpirun how ranks ended, and what has joined
 //   deaths, arrivals         the log of deaths, and the barrier
+//   profile/                 turns what ranks record into a profile and a trace
 //   streams, stdin, shared   standard streams and shared memory
 //   host                     state, and the link to mpirun
 #pragma once

@@ -2,8 +2,8 @@
 
 #include "base/settings.h"
 #include "mpirun/host/pmi/pmi.h"
+#include "mpirun/host/profile/buffers.h"
 #include "mpirun/host/streams.h"
-#include "mpirun/profile/buffers.h"
 
 static const double SECONDS_FOR_READER = 1, SECONDS_BETWEEN_CHECKS = 0.05;
 

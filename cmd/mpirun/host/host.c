@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "base/settings.h"
-#include "mpirun/tree/journal.h"
+#include "mpirun/protocol/journal.h"
 
 #include <errno.h>
 #include <string.h>

@@ -4,8 +4,8 @@
 #include "base/list.h"
 #include "boot/protocol.h"
 #include "mpirun/process.h"
-#include "mpirun/tree/description.h"
-#include "mpirun/tree/link.h"
+#include "mpirun/protocol/description.h"
+#include "mpirun/protocol/link.h"
 
 // A process that has connected.
 struct service_client {
@@ -58,7 +58,7 @@ uint32_t rank_job_id(const struct rank *rank);
 // Does nothing unless that program is connected.
 void rank_tell(const struct rank *rank, const struct note *note);
 
-// Sees each packet that comes down. False if it is to go no further: see tree/journal.h.
+// Sees each packet that comes down. False if it is to go no further: see protocol/journal.h.
 bool host_admit(const struct tree_packet *packet);
 
 void host_send(struct tree_packet packet);

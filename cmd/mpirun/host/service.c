@@ -9,13 +9,13 @@
 #include "mpirun/host/deaths.h"
 #include "mpirun/host/failures.h"
 #include "mpirun/host/finish.h"
+#include "mpirun/host/profile/buffers.h"
 #include "mpirun/host/programs.h"
 #include "mpirun/host/shared.h"
 #include "mpirun/host/streams.h"
 #include "mpirun/plan/topology.h"
-#include "mpirun/profile/buffers.h"
-#include "mpirun/tree/address_page.h"
-#include "mpirun/tree/page_cache.h"
+#include "mpirun/protocol/address_page.h"
+#include "mpirun/protocol/page_cache.h"
 
 #include <errno.h>
 #include <inttypes.h>

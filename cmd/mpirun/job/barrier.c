@@ -2,7 +2,7 @@
 
 #include "base/map.h"
 #include "base/memory.h"
-#include "mpirun/tree/address_page.h"
+#include "mpirun/protocol/address_page.h"
 #include "mpirun/tree/merge.h"
 #include "mpirun/tree/tree.h"
 

@@ -1,7 +1,7 @@
 // The barrier across hosts, at which mpirun also collects the ranks' addresses.
 #pragma once
 
-#include "mpirun/tree/packet.h"
+#include "mpirun/protocol/packet.h"
 
 // `host_count` counts those that have ranks.
 void barrier_init(int host_count, int rank_count);

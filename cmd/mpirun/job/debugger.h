@@ -2,8 +2,8 @@
 // ranks.
 #pragma once
 
-#include "mpirun/tree/description.h"
-#include "mpirun/tree/packet.h"
+#include "mpirun/protocol/description.h"
+#include "mpirun/protocol/packet.h"
 
 // If a debugger started mpirun, the ranks are told to wait in MPI_Init for PACKET_DEBUGGER_READY.
 void debugger_add_launch(struct launch *launch);

@@ -6,8 +6,8 @@
 #include "mpirun/job/children.h"
 #include "mpirun/job/kill_wait.h"
 #include "mpirun/job/output.h"
+#include "mpirun/job/profile_files.h"
 #include "mpirun/job/spawned.h"
-#include "mpirun/profile/files.h"
 #include "mpirun/tree/tree.h"
 
 #include <signal.h>

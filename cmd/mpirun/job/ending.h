@@ -1,8 +1,8 @@
 // How a job ends: which failure is reported, with what exit status, and when mpirun may leave.
 #pragma once
 
-#include "mpirun/tree/description.h"
-#include "mpirun/tree/packet.h"
+#include "mpirun/protocol/description.h"
+#include "mpirun/protocol/packet.h"
 
 void ending_init(const struct setup *job_setup);
 bool ending_has_begun(void);

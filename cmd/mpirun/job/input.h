@@ -1,7 +1,7 @@
 // Passing mpirun's standard input to ranks that cannot simply inherit it, a piece at a time.
 #pragma once
 
-#include "mpirun/tree/packet.h"
+#include "mpirun/protocol/packet.h"
 
 // `host` has all the readers, or is ALL_HOSTS.
 void input_start(int host, int readers);

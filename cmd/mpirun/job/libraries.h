@@ -2,8 +2,8 @@
 // cannot reach each other.
 #pragma once
 
-#include "mpirun/tree/description.h"
-#include "mpirun/tree/packet.h"
+#include "mpirun/protocol/description.h"
+#include "mpirun/protocol/packet.h"
 
 // Takes PACKET_LIBRARY. It says once that Dunlin's library is not in use, and ends a job that mixes
 // libraries.

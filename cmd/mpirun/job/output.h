@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mpirun/plan/plan.h"
-#include "mpirun/tree/packet.h"
+#include "mpirun/protocol/packet.h"
 
 // Writes finish later, so a failure goes to `failed`, with the exit status that it calls for.
 typedef PRINTF_LIKE(2) void output_failure_handler(int exit_status, const char *format, ...);

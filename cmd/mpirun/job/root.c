@@ -12,11 +12,11 @@
 #include "mpirun/job/input.h"
 #include "mpirun/job/libraries.h"
 #include "mpirun/job/output.h"
+#include "mpirun/job/profile_files.h"
 #include "mpirun/job/request.h"
 #include "mpirun/job/spawned.h"
 #include "mpirun/job/survivors.h"
 #include "mpirun/job/watch.h"
-#include "mpirun/profile/files.h"
 #include "mpirun/tree/receipts.h"
 #include "mpirun/tree/tree.h"
 

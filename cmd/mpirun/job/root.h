@@ -6,11 +6,12 @@
 //   request, spawn, names, libraries, watch act on requests and reports, and may end the job
 //   survivors                               lets it outlive ranks and hosts
 //   ending                                  decides how the job ends
+//   profile_files                           writes the profile and the trace
 //   output, children, spawned, reply, barrier, fence, debugger, input
 #pragma once
 
-#include "mpirun/tree/description.h"
-#include "mpirun/tree/packet.h"
+#include "mpirun/protocol/description.h"
+#include "mpirun/protocol/packet.h"
 
 // Starts the event loop.
 void root_start(const struct setup *job_setup, const struct launch_plan *plan);

@@ -2,8 +2,8 @@
 // of the job's parent and children, which pass them on likewise. See boot/deaths.h.
 #pragma once
 
-#include "mpirun/tree/description.h"
-#include "mpirun/tree/packet.h"
+#include "mpirun/protocol/description.h"
+#include "mpirun/protocol/packet.h"
 
 void survivors_start(const struct launch *launch, int host_count);
 

@@ -5,7 +5,7 @@
 #include "mpirun/hangs/hangs.h"
 #include "mpirun/job/ending.h"
 #include "mpirun/job/output.h"
-#include "mpirun/profile/files.h"
+#include "mpirun/job/profile_files.h"
 #include "mpirun/tree/gathering.h"
 #include "mpirun/tree/tree.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mpirun/plan/plan.h"
-#include "mpirun/tree/packet.h"
+#include "mpirun/protocol/packet.h"
 
 // The clock of --timeout runs from the start, and the watchdog once the ranks are launched.
 void watch_set_timeout(int seconds);

@@ -1,7 +1,7 @@
 // The command that runs a program on other hosts: the batch system's own, or the remote shell.
 #pragma once
 
-#include "mpirun/tree/description.h"
+#include "mpirun/protocol/description.h"
 #include "mpirun/words.h"
 
 struct agent {

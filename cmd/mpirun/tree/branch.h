@@ -2,8 +2,8 @@
 #pragma once
 
 #include "mpirun/process.h"
-#include "mpirun/tree/description.h"
-#include "mpirun/tree/link.h"
+#include "mpirun/protocol/description.h"
+#include "mpirun/protocol/link.h"
 
 struct daemon_branch {
     struct link link;

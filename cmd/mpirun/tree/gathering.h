@@ -4,7 +4,7 @@
 #include "base/list.h"
 #include "mpirun/hangs/survey.h"
 #include "mpirun/loop.h"
-#include "mpirun/tree/packet.h"
+#include "mpirun/protocol/packet.h"
 
 struct gathering {
     int32_t serial;

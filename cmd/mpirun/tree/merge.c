@@ -2,8 +2,8 @@
 
 #include "base/map.h"
 #include "base/memory.h"
+#include "mpirun/protocol/page_cache.h"
 #include "mpirun/tree/gathering.h"
-#include "mpirun/tree/page_cache.h"
 #include "mpirun/tree/tree.h"
 
 // Less than mpirun waits, so that a silent host hides no other's reply. Later replies pass on one by one.

@@ -3,7 +3,7 @@
 // on.
 #pragma once
 
-#include "mpirun/tree/packet.h"
+#include "mpirun/protocol/packet.h"
 
 // `host_count` counts this host and those below it.
 void merge_init(int own_host, int host_count, void (*send_up)(const struct tree_packet *packet));

@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/settings.h"
+#include "mpirun/protocol/journal.h"
 #include "mpirun/tree/branch.h"
-#include "mpirun/tree/journal.h"
 
 #include <string.h>
 

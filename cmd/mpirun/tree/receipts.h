@@ -1,8 +1,8 @@
-// mpirun's end of the journals and roll calls of tree/journal.h.
+// mpirun's end of the journals and roll calls of protocol/journal.h.
 #pragma once
 
-#include "mpirun/tree/description.h"
-#include "mpirun/tree/packet.h"
+#include "mpirun/protocol/description.h"
+#include "mpirun/protocol/packet.h"
 
 // It does nothing without fault_tolerance. A host that misses a roll call causes PACKET_HOSTS_LOST.
 void receipts_start(int host_count);

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "boot/private_file.h"
 #include "mpirun/plan/host_names.h"
-#include "mpirun/tree/link.h"
+#include "mpirun/protocol/link.h"
 
 #include <sodium/utils.h>
 #include <stdio.h>

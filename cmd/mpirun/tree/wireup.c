@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "mpirun/loop.h"
-#include "mpirun/tree/link.h"
+#include "mpirun/protocol/link.h"
 
 // A proxy's identity is its host's number.
 #define PARENT_IDENTITY UINT32_MAX

@@ -1,7 +1,7 @@
 // An allgather among daemons, by way of mpirun: the host's side of job/fence.h.
 #pragma once
 
-#include "mpirun/tree/packet.h"
+#include "mpirun/protocol/packet.h"
 
 // PMIx's tags are odd. The others tell apart the programs that a script runs in turn.
 enum fence_kind { FENCE_BARRIER = 0, FENCE_FINALIZING = 2 };

@@ -4,7 +4,7 @@
 #include "boot/boot.h"
 #include "mpirun/plan/plan.h"
 #include "mpirun/process.h"
-#include "mpirun/tree/rank_map.h"
+#include "mpirun/protocol/rank_map.h"
 
 // Who starts the proxies.
 enum starter { STARTED_BY_PARENTS, STARTED_BY_MPIRUN, STARTED_BY_RANKS };

@@ -1,4 +1,4 @@
-#include "mpirun/tree/address_page.h"
+#include "mpirun/protocol/address_page.h"
 
 #include <string.h>
 

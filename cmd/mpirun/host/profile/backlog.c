@@ -1,4 +1,4 @@
-#include "mpirun/profile/backlog.h"
+#include "mpirun/host/profile/backlog.h"
 
 #include "base/memory.h"
 #include "mpirun/host/host.h"

@@ -1,4 +1,4 @@
-#include "mpirun/profile/files.h"
+#include "mpirun/job/profile_files.h"
 
 #include "base/clock.h"
 #include "base/install.h"

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/list.h"
-#include "mpirun/profile/backlog.h"
+#include "mpirun/host/profile/backlog.h"
 
 #include <jansson.h>
 

@@ -1,9 +1,9 @@
-#include "mpirun/profile/buffers.h"
+#include "mpirun/host/profile/buffers.h"
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "mpirun/host/profile/account.h"
 #include "mpirun/host/shared.h"
-#include "mpirun/profile/account.h"
 
 #include <sys/mman.h>
 

@@ -1,4 +1,4 @@
-#include "mpirun/tree/page_cache.h"
+#include "mpirun/protocol/page_cache.h"
 
 #include "base/map.h"
 #include "base/memory.h"

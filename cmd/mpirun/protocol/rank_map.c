@@ -1,4 +1,4 @@
-#include "mpirun/tree/rank_map.h"
+#include "mpirun/protocol/rank_map.h"
 
 #include "base/memory.h"
 

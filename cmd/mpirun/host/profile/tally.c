@@ -1,8 +1,8 @@
-// Turns a profile buffer into a rank's fragment of the page. page/model.js reads it, and does all the adding
-// up.
+// Turns a profile buffer into a rank's fragment of the page. profile_page/model.js reads it, and does all the
+// adding up.
 #include "base/memory.h"
 #include "mpirun/host/host.h"
-#include "mpirun/profile/account.h"
+#include "mpirun/host/profile/account.h"
 #include "mpirun/text.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-#include "mpirun/tree/link.h"
+#include "mpirun/protocol/link.h"
 
 #include "base/settings.h"
 

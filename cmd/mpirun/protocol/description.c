@@ -1,4 +1,4 @@
-#include "mpirun/tree/description.h"
+#include "mpirun/protocol/description.h"
 
 #include "base/memory.h"
 #include "base/settings.h"

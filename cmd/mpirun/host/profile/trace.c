@@ -3,7 +3,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "mpirun/host/host.h"
-#include "mpirun/profile/account.h"
+#include "mpirun/host/profile/account.h"
 #include "mpirun/text.h"
 
 #include <inttypes.h>

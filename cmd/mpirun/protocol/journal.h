@@ -9,7 +9,7 @@
 // cache is not numbered, since it can be asked for again.
 #pragma once
 
-#include "mpirun/tree/packet.h"
+#include "mpirun/protocol/packet.h"
 
 // mpirun has a journal for each host, and one for broadcasts, whose numbers have this bit.
 #define BROADCAST_SERIAL (UINT64_C(1) << 63)

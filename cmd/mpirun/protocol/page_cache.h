@@ -4,7 +4,7 @@
 // A page is a PACKET_ADDRESSES. One of a later round makes the cache forget the others.
 #pragma once
 
-#include "mpirun/tree/packet.h"
+#include "mpirun/protocol/packet.h"
 
 typedef void page_handler(int64_t asker, const struct tree_packet *page);
 

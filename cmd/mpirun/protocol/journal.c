@@ -1,4 +1,4 @@
-#include "mpirun/tree/journal.h"
+#include "mpirun/protocol/journal.h"
 
 #include <event2/buffer.h>
 #include <string.h>

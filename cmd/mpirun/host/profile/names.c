@@ -2,7 +2,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/source.h"
-#include "mpirun/profile/account.h"
+#include "mpirun/host/profile/account.h"
 #include "mpirun/text.h"
 
 #include <string.h>

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "mpirun/loop.h"
-#include "mpirun/tree/cipher.h"
-#include "mpirun/tree/packet.h"
+#include "mpirun/protocol/cipher.h"
+#include "mpirun/protocol/packet.h"
 #include "net/silence.h"
 
 // Admits a process to the tree. It is used for nothing else, because Slurm and PMI carry it in clear.

@@ -5,8 +5,8 @@
 // stops.
 #pragma once
 
-#include "mpirun/tree/description.h"
-#include "mpirun/tree/packet.h"
+#include "mpirun/protocol/description.h"
+#include "mpirun/protocol/packet.h"
 
 // Before any rank starts. Unless `quiet`, mpirun says in the end where they are.
 status profile_files_open(bool quiet);

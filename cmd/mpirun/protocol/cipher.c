@@ -1,4 +1,4 @@
-#include "mpirun/tree/cipher.h"
+#include "mpirun/protocol/cipher.h"
 
 #include "base/memory.h"
 
