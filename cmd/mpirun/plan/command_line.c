@@ -80,19 +80,12 @@ static status read_settings_line(void *line, char *text, const char *where)
     return OK;
 }
 
-status option_read_settings(const struct option_use *use)
+static status read_settings_files(struct command_line *line)
 {
-    SCOPED_STRINGS paths = text_split(use->values[0], ",");
+    SCOPED_STRINGS paths = text_split(line->settings_files ? line->settings_files : "", ",");
+    line->settings_files = NULL;
     for (int i = 0; i < paths.count; i++)
-        TRY(text_read_lines(paths.items[i], read_settings_line, use->line));
-    return OK;
-}
-
-status option_name_program_file(const struct option_use *use)
-{
-    if (use->line->program_file || use->line->program_words.items)
-        return fail(MPI_ERR_ARG, "%s may be given only once", use->name);
-    use->line->program_file = use->values[0];
+        TRY(text_read_lines(paths.items[i], read_settings_line, line));
     return OK;
 }
 
@@ -112,8 +105,10 @@ static status add_program_line(void *words, char *text, const char *where)
 
 static status parse_options(struct command_line *line, char ***arguments)
 {
-    while (**arguments && ***arguments == '-' && strcmp(**arguments, "--") != 0)
+    while (**arguments && ***arguments == '-' && strcmp(**arguments, "--") != 0) {
         TRY(parse_option(line, arguments, NULL));
+        TRY(read_settings_files(line));
+    }
     const char *path = line->program_file;
     if (!path)
         return OK;

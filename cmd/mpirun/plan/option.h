@@ -21,10 +21,6 @@ struct option {
     size_t field;                                  // in struct launch_plan
 };
 
-// Two of the rows' functions, which read more options from a file. They are in command_line.c.
-status option_read_settings(const struct option_use *use);
-status option_name_program_file(const struct option_use *use);
-
 // Open MPI 5's words for --output, --display and --runtime-options. Defaults yield to what is already set.
 status keywords_apply(struct launch_options *options, const char *text, const char *where, bool are_defaults);
 

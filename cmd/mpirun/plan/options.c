@@ -169,6 +169,20 @@ static status set_rankfile(const struct option_use *use)
     return OK;
 }
 
+static status set_program_file(const struct option_use *use)
+{
+    if (use->line->program_file || use->line->program_words.items)
+        return fail(MPI_ERR_ARG, "%s may be given only once", use->name);
+    use->line->program_file = use->values[0];
+    return OK;
+}
+
+static status set_settings_files(const struct option_use *use)
+{
+    use->line->settings_files = use->values[0];
+    return OK;
+}
+
 // An option's value, or what an older option stands for, such as "ppr:2:package" for --npersocket 2.
 static char *policy_of(const struct option_use *use)
 {
@@ -362,7 +376,7 @@ static const struct option options[] = {
     {"ppn perhost grr", 1, .apply = set_ranks_per_turn},
     {"rr", 0, .apply = set_ranks_per_turn},
     {"usize", 1, set_universe_size, FIELD(universe_size)},
-    {"app configfile", 1, .apply = option_name_program_file},
+    {"app configfile", 1, .apply = set_program_file},
 
     {"map-by mapby", 1, .apply = set_mapping},
     {"N npernode", 1, set_count, FIELD(placement.per_host)},
@@ -399,7 +413,7 @@ static const struct option options[] = {
     {"gpath", 1, .apply = set_jobs_search_path},
 
     {"mca gmca omca prtemca gprtemca", 2, .apply = set_named_setting},
-    {"tune am", 1, .apply = option_read_settings},
+    {"tune am", 1, .apply = set_settings_files},
     {"explain", 0, set_setting, .text = "explain"},
     {"check", 0, set_setting, .text = "check"},
     {"record", 1, set_file_setting, .text = "record"},

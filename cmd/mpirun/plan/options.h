@@ -12,6 +12,7 @@ struct command_line {
     char *rankfile;
     char *directory, *search_path; // for the programs that have none of their own
     char *program_file;            // of --app, until it is read
+    char *settings_files;          // of --tune, until they are read
     bool mapping_given, ranking_given, binding_given, remote_shell_given;
     bool is_subjob; // a spawned job or the doctor's, which ignores settings for placement and output
     struct strings job_variables; // NAME=VALUE for every program
