@@ -33,9 +33,15 @@ LAYERS = [
     "base",
 ]
 DEPTH = {folder: depth for depth, line in enumerate(LAYERS) for folder in line.split()}
+# The same for the folders of cmd/mpirun. main.c is above them, and the other files beside it are below.
+LAUNCHER_LAYERS = ["main.c", "job", "tree", "host", "protocol", "hangs", "plan"]
 RUFF_VERSION = "0.16"
 NO_RUFF = f"""ruff is missing. Put micromamba on PATH, which fetches it, or run:
     sudo apt-get install pipx && pipx install 'ruff=={RUFF_VERSION}.*' && export PATH=$HOME/.local/bin:$PATH"""
+
+
+def launcher_depth(name: str) -> int:
+    return LAUNCHER_LAYERS.index(name) if name in LAUNCHER_LAYERS else len(LAUNCHER_LAYERS)
 
 
 def layering_faults(path: Path) -> Iterator[str]:
@@ -48,21 +54,27 @@ def layering_faults(path: Path) -> Iterator[str]:
         included = re.match(r'\s*#\s*include "(\w+|\.\.)/', line)
         if included and (included[1] == ".." or DEPTH.get(included[1], len(LAYERS)) < DEPTH[path.parts[1]]):
             yield f"{path}:{number}: this include does not point down the layers"
+        included = re.match(r'#include "mpirun/(\w+)/', line) if path.parts[1] == "mpirun" else None
+        if included and launcher_depth(included[1]) < launcher_depth(path.parts[2]):
+            yield f"{path}:{number}: this include does not point down the launcher's folders"
         if path.parts[1] == "p2p" and re.match(r'#include "transport/\w+/', line):
             yield f"{path}:{number}: p2p must not name a transport"
 
 
 def launcher_cycles() -> Iterator[str]:
-    """Among the modules of mpirun, each a source file with its header. plan/ has one header for most of its files."""
-    uses: dict[str, set[str]] = {}
-    for path in (path for path in Path("cmd/mpirun").rglob("*.[ch]") if path.parent.name != "plan"):
-        module = str(path.relative_to("cmd").with_suffix(""))
-        included = re.findall(r'#include "(mpirun/.*)\.h"', path.read_text())
-        uses.setdefault(module, set()).update(set(included) - {module})
+    """Among the source files of mpirun. It follows function names, since several files may share a header."""
+    prose = re.compile(r"""//.*|"(\\.|[^"\n])*"|'(\\.|[^'\n])'""")
+    sources = {str(path): prose.sub("", path.read_text()) for path in Path("cmd/mpirun").rglob("*.c")}
+    definition = re.compile(r"^(?!static )\w[\w *]*[ *]([a-z]\w*)\([^;{]*\n\{", re.MULTILINE)
+    home = {function: file for file, text in sources.items() for function in definition.findall(text)}
+    uses = {
+        file: {home[word] for word in re.findall(r"\w+", text) if word in home} - {file}
+        for file, text in sources.items()
+    }
     try:
         graphlib.TopologicalSorter(uses).prepare()
     except graphlib.CycleError as error:
-        yield f"these modules include one another in a ring: {' -> '.join(reversed(error.args[1]))}"
+        yield f"these files call one another in a ring: {' -> '.join(reversed(error.args[1]))}"
 
 
 def find_ruff(build: Path) -> str:
