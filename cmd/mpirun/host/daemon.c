@@ -94,8 +94,14 @@ static void serve_status(void)
     status_serve(events, watchdog_new(&job), title);
 }
 
+static void on_streams_closed(UNUSED struct trigger *trigger)
+{
+    finish_if_done();
+}
+
 static void take_launch(const struct tree_packet *packet)
 {
+    static struct trigger streams_closed = {.run = on_streams_closed};
     if (!launch_unpack(&host.launch, packet->data, packet->bytes, host.setup.host_count))
         die("the description of the job is malformed");
     int size = host.launch.facts.rank_count, count = 0;
@@ -107,7 +113,7 @@ static void take_launch(const struct tree_packet *packet)
             host.ranks[host.rank_count++] =
                 (struct rank){.number = number, .process = {.ended = on_rank_end, .stopped = on_rank_stop}};
 
-    streams_init(finish_if_done);
+    streams_init(&streams_closed);
     serve_status();
     if (host.adopts) {
         host.running = count;

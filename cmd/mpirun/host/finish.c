@@ -7,13 +7,14 @@
 
 static const double SECONDS_FOR_READER = 1, SECONDS_BETWEEN_CHECKS = 0.05;
 
-static void report_finished(void)
+static void report_finished(UNUSED struct trigger *trigger)
 {
     host_send((struct tree_packet){.kind = PACKET_FINISHED});
 }
 
 void finish_now(void)
 {
+    static struct trigger profiles_sent = {.run = report_finished};
     if (host.finished)
         return;
     host.finished = true;
@@ -21,7 +22,7 @@ void finish_now(void)
     if (host.ending)
         process_sweep();
     streams_close();
-    profile_buffers_close(report_finished);
+    profile_buffers_close(&profiles_sent);
 }
 
 static void stop_waiting_for_stragglers(struct trigger *trigger)

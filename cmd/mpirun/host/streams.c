@@ -28,7 +28,7 @@ struct stream {
 static struct stream (*streams)[3]; // by local rank and descriptor; the input is in stdin.c
 static int open_outputs;
 static int32_t paused;
-static void (*when_closed)(void);
+static struct trigger *all_closed;
 
 static bool leads_to_terminal(const struct stream *stream)
 {
@@ -134,7 +134,7 @@ static void on_output(struct trigger *trigger)
 {
     read_output(container_of(trigger, struct stream, ready));
     if (open_outputs == 0)
-        when_closed();
+        all_closed->run(all_closed);
 }
 
 // Reads at most one pipeful, so that a process that is still writing cannot keep us here.
@@ -259,9 +259,9 @@ void streams_hand_over(const int ends[3])
         close(ends[2]);
 }
 
-void streams_init(void (*closed)(void))
+void streams_init(struct trigger *closed)
 {
-    when_closed = closed;
+    all_closed = closed;
     streams = allocate_zeroed((size_t)host.rank_count, sizeof *streams);
     for (int i = 0; i < host.rank_count; i++)
         for (int number = STDOUT_FILENO; number <= STDERR_FILENO; number++)

@@ -3,8 +3,8 @@
 
 #include "mpirun/host/host.h"
 
-// `closed` is called when the last output stream has reached its end.
-void streams_init(void (*closed)(void));
+// `closed` runs when the last output stream has reached its end.
+void streams_init(struct trigger *closed);
 
 // Gives the rank's ends of its three streams; false and errno if it cannot. Either way, streams_hand_over
 // closes our copies of them.

@@ -51,20 +51,20 @@ static void leave_unflushed(UNUSED struct trigger *trigger)
     leave();
 }
 
-static void flush_and_leave(void)
+static void flush_and_leave(UNUSED struct trigger *trigger)
 {
     static struct trigger deadline = {.run = leave_unflushed};
     tree_is_closed = true;
     if (hurried && !deadline.event)
         trigger_after(&deadline, SECONDS_FOR_READER);
-    output_flush(leave);
+    output_flush();
 }
 
 void ending_hurry(void)
 {
     hurried = true;
     if (tree_is_closed)
-        flush_and_leave();
+        flush_and_leave(NULL);
 }
 
 static void report_provisional(UNUSED struct trigger *trigger)
@@ -80,6 +80,7 @@ static void send_end(int signal_number)
 
 static void close_job(void)
 {
+    static struct trigger closed = {.run = flush_and_leave};
     if (provisional.text)
         report_provisional(NULL);
     closing = true;
@@ -90,7 +91,7 @@ static void close_job(void)
     if (!profile_files_close(job_status))
         ending_keep_status(1);
     tree_send_closing();
-    tree_close(flush_and_leave);
+    tree_close(&closed);
 }
 
 static void abandon_hosts(UNUSED struct trigger *trigger)
@@ -278,8 +279,10 @@ bool ending_take(const struct tree_packet *packet)
     return true;
 }
 
-void ending_init(const struct setup *job_setup)
+void ending_init(const struct setup *job_setup, const struct launch_plan *plan)
 {
+    static const struct output_owner owner = {.failed = ending_fail, .flushed = leave};
+    output_init(plan, &owner);
     setup = job_setup;
     awaited = allocate_zeroed((size_t)setup->host_count, sizeof *awaited);
 }

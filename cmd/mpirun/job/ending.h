@@ -4,7 +4,8 @@
 #include "mpirun/protocol/description.h"
 #include "mpirun/protocol/packet.h"
 
-void ending_init(const struct setup *job_setup);
+// Also starts job/output.h, whose failures end the job.
+void ending_init(const struct setup *job_setup, const struct launch_plan *plan);
 bool ending_has_begun(void);
 
 // The job is over when these hosts and all spawned jobs are. Call ending_check when one of the latter is.

@@ -33,8 +33,8 @@ static const struct launch_plan *plan;
 static const struct launch_options *options;
 static struct sink own_sinks[3], *sinks[3]; // by stream; the two share a sink if they lead to the same place
 static int32_t paused;
-static void (*when_flushed)(void);
-static output_failure_handler *when_failed;
+static const struct output_owner *owner;
+static bool is_flushing;
 
 // Each stream is held back by itself, since whoever reads the two may be waiting for the other.
 static void note_backlog(void)
@@ -50,8 +50,8 @@ static void note_backlog(void)
         paused = pause;
         tree_send(&(struct tree_packet){.kind = PACKET_PAUSE, .host = ALL_HOSTS, .value = pause});
     }
-    if (backlog == 0 && when_flushed)
-        when_flushed();
+    if (backlog == 0 && is_flushing)
+        owner->flushed();
 }
 
 static void give_up(struct sink *sink)
@@ -60,7 +60,7 @@ static void give_up(struct sink *sink)
     SCOPED char *why = format_string("cannot write to %s: %m", stream_names[sink->descriptor]);
     sink->failed = true;
     evbuffer_drain(sink->queue, SIZE_MAX);
-    when_failed(exit_status, "%s", why);
+    owner->failed(exit_status, "%s", why);
 }
 
 // The descriptor is shared with other programs, so it must stay blocking. But a pipe that polls as writable
@@ -145,7 +145,7 @@ bool output_write(const struct tree_packet *output)
     if (!rank_files_take_all(stream) || result)
         write_lines(stream, output->rank, output->data, output->bytes);
     if (result)
-        when_failed(1, "%s", status_message(result));
+        owner->failed(1, "%s", status_message(result));
     return true;
 }
 
@@ -171,15 +171,15 @@ int32_t output_terminal_size(void)
     return (int32_t)((uint32_t)size.ws_row << 16 | size.ws_col);
 }
 
-void output_flush(void (*done)(void))
+void output_flush(void)
 {
-    when_flushed = done;
+    is_flushing = true;
     note_backlog();
 }
 
-void output_init(const struct launch_plan *job_plan, output_failure_handler *failed)
+void output_init(const struct launch_plan *job_plan, const struct output_owner *job_owner)
 {
-    when_failed = failed;
+    owner = job_owner;
     plan = job_plan;
     options = &plan->options;
     struct stat facts[3] = {0};

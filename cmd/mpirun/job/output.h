@@ -4,9 +4,13 @@
 #include "mpirun/plan/plan.h"
 #include "mpirun/protocol/packet.h"
 
-// Writes finish later, so a failure goes to `failed`, with the exit status that it calls for.
-typedef PRINTF_LIKE(2) void output_failure_handler(int exit_status, const char *format, ...);
-void output_init(const struct launch_plan *job_plan, output_failure_handler *failed);
+// Writes finish later, so their outcome goes to the part that ends the job.
+struct output_owner {
+    PRINTF_LIKE(2) void (*failed)(int exit_status, const char *format, ...);
+    void (*flushed)(void); // after output_flush, once all is written
+};
+
+void output_init(const struct launch_plan *job_plan, const struct output_owner *job_owner);
 
 // False if the packet is malformed.
 bool output_write(const struct tree_packet *output);
@@ -19,5 +23,4 @@ PRINTF_LIKE(1) void output_say(const char *format, ...);
 // The rows of mpirun's terminal in the high half and its columns in the low half, or 0.
 int32_t output_terminal_size(void);
 
-// Calls `done` once all is written.
-void output_flush(void (*done)(void));
+void output_flush(void);

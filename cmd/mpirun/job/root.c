@@ -114,8 +114,7 @@ void root_start(const struct setup *job_setup, const struct launch_plan *plan)
     quiet = options->quiet && !options->report_bindings;
     die_on_error(profile_files_open(quiet));
     loop_start(on_signal);
-    output_init(plan, ending_fail);
-    ending_init(setup);
+    ending_init(setup, plan);
     receipts_start(setup->host_count);
     watch_set_timeout(options->timeout_seconds);
     static struct trigger parent = {.run = listen_to_parent};

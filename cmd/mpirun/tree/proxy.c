@@ -104,7 +104,7 @@ static void on_packet(struct link *link, const struct tree_packet *packet)
     }
 }
 
-static void leave(void)
+static void leave(UNUSED struct trigger *trigger)
 {
     _exit(0);
 }
@@ -123,13 +123,13 @@ static void try_next_ancestor(UNUSED struct trigger *trigger)
 // The parent also closes the link at the normal end of a job. After a failure, mpirun reports the cause.
 static void on_broken(UNUSED struct link *link, UNUSED const char *how)
 {
-    static struct trigger soon = {.run = try_next_ancestor};
+    static struct trigger soon = {.run = try_next_ancestor}, closed = {.run = leave};
     if (ancestor_count) {
         is_orphan = true;
         trigger_after(&soon, 0);
         return;
     }
-    tree_close(leave);
+    tree_close(&closed);
 }
 
 static void on_signal(int number)

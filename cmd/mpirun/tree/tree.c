@@ -19,7 +19,7 @@ static int daemon_socket, own_host;
 static int last_words; // the socket on which the daemon says why it dies
 static bool daemon_exited_cleanly;
 
-static void (*when_closed)(void);
+static struct trigger *all_closed;
 
 void tree_fork_daemon(int adopting_as)
 {
@@ -47,7 +47,7 @@ static void finish_closing(UNUSED struct trigger *trigger)
             kill(branch->process.id, SIGKILL);
     if (daemon_id && !daemon_exited_cleanly)
         process_sweep();
-    when_closed();
+    all_closed->run(all_closed);
 }
 
 static void close_if_all_exited(void)
@@ -72,7 +72,7 @@ static void on_process_end(struct process *process, int wait_status)
     } else {
         remote_command_ended(branch, wait_status);
     }
-    if (when_closed)
+    if (tree_node.is_closing)
         close_if_all_exited();
 }
 
@@ -180,12 +180,12 @@ void tree_send_closing(void)
         tree_send(&(struct tree_packet){PACKET_CLOSING, .host = ALL_HOSTS});
 }
 
-void tree_close(void (*closed)(void))
+void tree_close(struct trigger *closed)
 {
     static struct trigger deadline = {.run = finish_closing};
-    if (when_closed)
+    if (tree_node.is_closing)
         return;
-    when_closed = closed;
+    all_closed = closed;
     tree_node.is_closing = true;
     for (struct daemon_branch *branch = tree_node.branches; branch < tree_node.end; branch++)
         branch_close(branch, branch_is_awaited(branch));

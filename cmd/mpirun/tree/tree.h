@@ -36,5 +36,5 @@ void tree_send(const struct tree_packet *packet);
 // Without this, the proxies below would take tree_close for a loss, and look for another parent.
 void tree_send_closing(void);
 
-// Closes all links, which makes the branches kill any ranks and exit. Then it calls `closed`.
-void tree_close(void (*closed)(void));
+// Closes all links, which makes the branches kill any ranks and exit. `closed` runs once they have.
+void tree_close(struct trigger *closed);

@@ -7,6 +7,8 @@
 
 #include "mpirun/host/host.h"
 
-// For a rank that has joined by PMI-1. If its MPI has that fault, `waive` is called on every host once all
-// ranks are in MPI_Finalize or past it, and some have stayed there for a while.
-void finalizing_watch(const struct rank *rank, void (*waive)(int round));
+// Whether the MPI of a rank that has joined by PMI-1 has that fault.
+bool finalizing_may_deadlock(const struct rank *rank);
+
+// Whether this host's ranks are all in MPI_Finalize, or past it, in that round of programs.
+bool finalizing_is_reached(int round);

@@ -18,12 +18,13 @@
 
 enum { NAME_BYTES_MAX = 256, KEY_BYTES_MAX = 64, VALUE_BYTES_MAX = 1024 }; // as with Hydra and Slurm
 enum { LENGTH_DIGITS = 6, LINE_BYTES_MAX = 1 << 16 };
+static const double SECONDS_BETWEEN_LOOKS = 1;
 
 static json_t *store;           // all that any rank put before the last barrier, and this host's since
 static struct strings new_puts; // keys and values in turn
 static json_t *host_attributes;
 static struct list at_barrier = EMPTY_LIST(at_barrier), awaiting_attribute = EMPTY_LIST(awaiting_attribute);
-static int arrived, passed_round, waived_round;
+static int arrived, passed_round, watched_round, waived_round;
 
 static const char *text_at(const json_t *object, const char *key)
 {
@@ -179,11 +180,21 @@ static void release(int round)
     }
 }
 
-static void waive_barrier(int round)
+static void waive_barrier(void *round, UNUSED const char *data, UNUSED size_t bytes)
 {
-    waived_round = round;
-    release(round);
+    waived_round = (int)(intptr_t)round;
+    release(waived_round);
     arrived = list_is_empty(&at_barrier) ? 0 : arrived;
+}
+
+// See finalizing.h.
+static void look_for_finalize(struct trigger *trigger)
+{
+    if (finalizing_is_reached(watched_round))
+        fence_enter(fence_tag(FENCE_FINALIZING, watched_round), node_layout()->node_count, NULL, 0,
+                    waive_barrier, (void *)(intptr_t)watched_round);
+    else
+        trigger_after(trigger, SECONDS_BETWEEN_LOOKS);
 }
 
 static void leave_barrier(void *round, const char *data, size_t bytes)
@@ -196,13 +207,16 @@ static void leave_barrier(void *round, const char *data, size_t bytes)
 
 static void enter_barrier(struct pmi_client *client)
 {
-    static struct trigger patience = {.run = warn_of_long_wait};
+    static struct trigger patience = {.run = warn_of_long_wait}, next_look = {.run = look_for_finalize};
     list_append(&at_barrier, &client->waiting);
     if (client->program == waived_round) {
         release(waived_round);
         return;
     }
-    finalizing_watch(client->rank, waive_barrier);
+    if (client->rank->programs > watched_round && finalizing_may_deadlock(client->rank)) {
+        watched_round = client->rank->programs;
+        trigger_after(&next_look, SECONDS_BETWEEN_LOOKS);
+    }
     trigger_after(&patience, (double)settings.join_timeout);
     if (++arrived < host.rank_count)
         return;

@@ -15,8 +15,8 @@ static struct account **accounts; // of the rank's latest program, or NULL
 static int64_t *trace_bytes;
 
 static struct list ended_accounts = EMPTY_LIST(ended_accounts);
-static void (*when_all_is_sent)(void);
-static int64_t epoch; // by this host's clock_now
+static struct trigger *all_sent; // NULL until profile_buffers_close
+static int64_t epoch;            // by this host's clock_now
 
 // A different rank goes first each time, since mpirun may not keep up with all of them.
 static void keep_up_with_ranks(struct trigger *trigger)
@@ -75,8 +75,8 @@ static void free_account(struct account *account)
 static void send_traces(struct trigger *trigger)
 {
     if (list_is_empty(&ended_accounts)) {
-        if (when_all_is_sent)
-            when_all_is_sent();
+        if (all_sent)
+            all_sent->run(all_sent);
         return;
     }
     struct account *oldest = container_of(ended_accounts.next, struct account, link);
@@ -139,7 +139,7 @@ void profile_buffers_note_end(const struct rank *rank)
         account->gone_at = clock_now();
 }
 
-void profile_buffers_close(void (*then)(void))
+void profile_buffers_close(struct trigger *sent)
 {
     for (int i = 0; i < host.rank_count; i++)
         profile_buffers_note_end(&host.ranks[i]);
@@ -149,7 +149,7 @@ void profile_buffers_close(void (*then)(void))
         accounts[i] = NULL;
     }
     if (list_is_empty(&ended_accounts))
-        then();
+        sent->run(sent);
     else
-        when_all_is_sent = then;
+        all_sent = sent;
 }

@@ -11,5 +11,5 @@ int profile_buffers_open(const struct rank *rank, uint32_t job_id);
 // The rank's program is gone.
 void profile_buffers_note_end(const struct rank *rank);
 
-// Once the ranks have ended. Calls `then`, perhaps at once, when everything has been sent.
-void profile_buffers_close(void (*then)(void));
+// Once the ranks have ended. `sent` runs, perhaps at once, when everything has been sent.
+void profile_buffers_close(struct trigger *sent);
