@@ -8,7 +8,6 @@
 #include "mpirun/protocol/address_page.h"
 #include "mpirun/tree/proxy.h"
 #include "mpirun/tree/tree.h"
-#include "mpirun/words.h"
 
 #include <fcntl.h>
 #include <sodium/randombytes.h>
@@ -100,7 +99,7 @@ static void join_and_publish(void)
     static struct address_entry entry = {.kind = ADDRESS_KIND};
     static struct page_cursor cursor;
     struct evbuffer *page = evbuffer_new();
-    SCOPED_STRINGS words = {0};
+    struct joined_ranks joined = {0};
     randombytes_buf(entry.address, ADDRESS_BYTES);
     for (entry.rank = 0; entry.rank < launch.facts.rank_count; entry.rank++) {
         if (launch.ranks[entry.rank].host != own_number)
@@ -109,13 +108,13 @@ static void join_and_publish(void)
             entry.address[i] = (char)(entry.address[i] * 5 + 1);
         memcpy(entry.address, &entry.rank, sizeof entry.rank);
         page_add(page, &cursor, &entry, ADDRESS_BYTES);
-        words_add(&words, "%d", entry.rank);
-        words_add(&words, "%d", getpid());
-        words_add(&words, "%s", launch.apps->argv[0]);
+        joined.items = room_for_one_more(joined.items, joined.count, sizeof *joined.items);
+        joined.items[joined.count++] = (struct joined_rank){entry.rank, getpid(), launch.apps->argv[0]};
     }
-    size_t bytes;
-    SCOPED char *joined = words_join(&words, '\0', &bytes);
-    send_up((struct tree_packet){PACKET_ALL_JOINED, .data = joined, .bytes = (uint32_t)bytes});
+    uint32_t bytes;
+    SCOPED char *packed = codec_pack(code_joined_ranks, &joined, &bytes);
+    free(joined.items);
+    send_up((struct tree_packet){PACKET_ALL_JOINED, .data = packed, .bytes = bytes});
     send_up((struct tree_packet){PACKET_JOINED, .value = 1});
     send_up((struct tree_packet){PACKET_ARRIVED, .data = (char *)evbuffer_pullup(page, -1),
                                  .bytes = (uint32_t)evbuffer_get_length(page)});

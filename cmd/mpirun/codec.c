@@ -1,6 +1,7 @@
 #include "mpirun/codec.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "mpirun/text.h"
 
 #include <string.h>
@@ -65,13 +66,19 @@ void code_text(struct codec *codec, char **text)
 int32_t code_texts(struct codec *codec, char ***texts)
 {
     uint32_t count = 0;
-    while (codec->packed && (*texts)[count])
+    while (codec->packed && *texts && (*texts)[count])
         count++;
     code_bytes(codec, &count, sizeof count);
     if (code_room(codec, texts, (int64_t)count + 1, sizeof **texts))
         for (uint32_t i = 0; i < count; i++)
             code_text(codec, &(*texts)[i]);
     return (int32_t)count;
+}
+
+void code_strings(struct codec *codec, void *subject)
+{
+    struct strings *strings = subject;
+    strings->count = code_texts(codec, &strings->items);
 }
 
 void code_require(struct codec *codec, bool condition)

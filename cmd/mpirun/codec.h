@@ -28,5 +28,8 @@ void code_text(struct codec *codec, char **text);
 // For an array that NULL ends. Returns its length.
 int32_t code_texts(struct codec *codec, char ***texts);
 
+// For a struct strings. One that was unpacked lies in the storage, so it must not grow or be freed.
+codec_function code_strings;
+
 // The data is malformed unless the condition holds.
 void code_require(struct codec *codec, bool condition);

@@ -26,7 +26,7 @@ bool words_add_expanded(struct strings *words, const char *text)
     return true;
 }
 
-char *words_join(const struct strings *words, char separator, size_t *bytes)
+char *words_join(const struct strings *words, char separator)
 {
     size_t room = 1;
     for (int i = 0; i < words->count; i++)
@@ -37,8 +37,6 @@ char *words_join(const struct strings *words, char separator, size_t *bytes)
             *end++ = separator;
         end = stpcpy(end, words->items[i]);
     }
-    if (bytes)
-        *bytes = (size_t)(end + 1 - joined);
     return joined;
 }
 

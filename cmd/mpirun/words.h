@@ -10,10 +10,10 @@ void words_add_all(struct strings *words, char *const *more);
 // Splits `text` as a shell would, but runs no command. False, having added nothing, if it is malformed.
 bool words_add_expanded(struct strings *words, const char *text);
 
-// `bytes`, if not NULL, gets the size of the result with its final zero. The caller frees it.
-char *words_join(const struct strings *words, char separator, size_t *bytes);
+// The caller frees the result.
+char *words_join(const struct strings *words, char separator);
 
-// Undoes words_join with a zero byte.
+// For words that each end in a zero byte, as in /proc/PID/cmdline and a rank's requests.
 struct strings words_split(const char *data, size_t bytes);
 
 // Adds NAME=VALUE in place of any other value of NAME.

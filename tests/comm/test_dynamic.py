@@ -75,6 +75,12 @@ def test_a_plain_program_can_be_spawned(mpirun, dynamic):
     assert mpirun("-n", 2, dynamic, "spawn_shell", 'echo "$ONE $TWO $THREE $PWD"', *hints).stdout == "a b c=d e /\n" * 2
 
 
+def test_inherited_options_do_not_cut_a_long_command_line_short(mpirun, dynamic):
+    label, script = "x" * 20_000, " " * 120_000 + "echo whole"
+    done = mpirun("--prepend-pattern", label, "-n", 2, dynamic, "spawn_shell", script)
+    assert done.stdout.replace(label, "") == "whole\n" * 2
+
+
 def test_a_plain_program_that_cannot_start_fails_the_spawn(mpirun, dynamic):
     done = mpirun("-n", 1, dynamic, "spawn_shell", "true", "wdir", "/no/such/folder", check=False)
     assert all(words in done.stderr for words in ("MPI_ERR_SPAWN", "/no/such/folder"))

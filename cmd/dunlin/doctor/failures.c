@@ -91,7 +91,7 @@ static bool report_if_shown(const struct trial *trial, const char *signs, const 
 {
     for (struct strings rest = trial->errors; rest.count > 0; rest.items++, rest.count--) {
         if (shows(*rest.items, signs)) {
-            SCOPED char *name = trial_name(trial), *evidence = words_join(&rest, '\n', NULL);
+            SCOPED char *name = trial_name(trial), *evidence = words_join(&rest, '\n');
             findings_add(kind, name, "%s", evidence);
             return true;
         }

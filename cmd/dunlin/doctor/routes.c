@@ -38,7 +38,7 @@ static void run_together(struct trial *trial)
     trials_run(trial, 1, "checking routes");
     if (!trial->as_tree || !line_with(trial, "cannot start the daemon on"))
         return;
-    SCOPED char *name = trial_name(trial), *errors = words_join(&trial->errors, '\n', NULL);
+    SCOPED char *name = trial_name(trial), *errors = words_join(&trial->errors, '\n');
     findings_add(&no_tree, name, "%s", errors);
     trial_reset(trial);
     trial->as_tree = false;

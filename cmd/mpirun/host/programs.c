@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 #include "mpirun/host/descendants.h"
-#include "mpirun/words.h"
 
 #include <string.h>
 
@@ -23,17 +22,14 @@ static void report_library(const struct rank *rank, const char *protocol)
 
 static void report_when_all_have_joined(const struct rank *rank, pid_t program)
 {
-    static struct strings words;
-    static int joined;
-    words_add(&words, "%d", rank->number);
-    words_add(&words, "%d", program);
-    strings_add(&words, process_program(program));
-    if (++joined < host.rank_count)
+    static struct joined_ranks joined;
+    joined.items = room_for_one_more(joined.items, joined.count, sizeof *joined.items);
+    joined.items[joined.count++] = (struct joined_rank){rank->number, program, process_program(program)};
+    if (joined.count < host.rank_count)
         return;
-    size_t bytes;
-    SCOPED char *data = words_join(&words, '\0', &bytes);
-    host_send((struct tree_packet){.kind = PACKET_ALL_JOINED, .data = data, .bytes = (uint32_t)bytes});
-    strings_free(&words);
+    uint32_t bytes;
+    SCOPED char *packed = codec_pack(code_joined_ranks, &joined, &bytes);
+    host_send((struct tree_packet){.kind = PACKET_ALL_JOINED, .data = packed, .bytes = bytes});
 }
 
 void programs_count(struct rank *rank, pid_t program, const char *protocol)

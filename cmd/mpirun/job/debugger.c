@@ -3,7 +3,6 @@
 
 #include "base/memory.h"
 #include "mpirun/tree/tree.h"
-#include "mpirun/words.h"
 
 #define FOR_DEBUGGER __attribute__((used, visibility("default")))
 
@@ -49,15 +48,17 @@ static void publish(void)
         tree_send(&(struct tree_packet){.kind = PACKET_DEBUGGER_READY, .host = ALL_HOSTS});
 }
 
-bool debugger_take_ranks(const struct tree_packet *joined, char *host_name)
+bool debugger_take_ranks(const struct tree_packet *packet, char *host_name)
 {
-    SCOPED_STRINGS words = words_split(joined->data, joined->bytes);
-    for (int i = 0, rank, process; i < words.count; i += 3) {
-        if (i + 3 > words.count || !text_to_int(words.items[i], 0, size - 1, &rank) ||
-            !text_to_int(words.items[i + 1], 0, INT32_MAX, &process))
+    struct joined_ranks joined = {0};
+    SCOPED void *storage = NULL;
+    if (!codec_unpack(code_joined_ranks, &joined, &storage, packet->data, packet->bytes))
+        return false;
+    for (const struct joined_rank *each = joined.items; each < joined.items + joined.count; each++) {
+        if (each->rank < 0 || each->rank >= size)
             return false;
-        free(table[rank].executable_name);
-        table[rank] = (MPIR_PROCDESC){host_name, duplicate_string(words.items[i + 2]), process};
+        free(table[each->rank].executable_name);
+        table[each->rank] = (MPIR_PROCDESC){host_name, duplicate_string(each->program), each->process};
         if (--missing == 0)
             publish();
     }

@@ -9,4 +9,4 @@
 void debugger_add_launch(struct launch *launch);
 
 // Takes the data of each host's PACKET_ALL_JOINED. With the last, it fills the table and tells the debugger.
-bool debugger_take_ranks(const struct tree_packet *joined, char *host_name);
+bool debugger_take_ranks(const struct tree_packet *packet, char *host_name);

@@ -210,7 +210,7 @@ void profile_files_add_launch(struct launch *launch)
         words_add_all(&words, launch->apps[i].argv);
     }
     append_json(json_pack("{ss sI si so so sI ss}", "kind", "launch", "id", (json_int_t)facts->job_id, "size",
-                          facts->rank_count, "command", json_printable(words_join(&words, ' ', NULL), true),
+                          facts->rank_count, "command", json_printable(words_join(&words, ' '), true),
                           "programs", list_programs(launch), "epoch", (json_int_t)(epoch / MILLISECOND),
                           "version", DUNLIN_VERSION));
 }

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "boot/protocol.h"
+#include "mpirun/codec.h"
 #include "mpirun/job/children.h"
 #include "mpirun/job/ending.h"
 #include "mpirun/job/output.h"
@@ -15,6 +16,7 @@
 #include "mpirun/process.h"
 
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -120,7 +122,7 @@ static char *choose_hosts(int ranks)
         add_host(&all, host, slots);
         add_host(&vacant, host, spare - used);
     }
-    return words_join(vacancies < ranks ? &all : &vacant, ',', NULL);
+    return words_join(vacancies < ranks ? &all : &vacant, ',');
 }
 
 static void add_inherited_options(struct strings *words, int ranks, bool anywhere)
@@ -144,7 +146,21 @@ static void add_inherited_options(struct strings *words, int ranks, bool anywher
     }
 }
 
-// The port and the arguments go through the socket, where no other user can read them.
+// The port and the arguments go through the socket, where no other user can read them. They go as a file,
+// since the inherited options can make them too long for a note.
+static bool send_order(int socket, const struct strings *order)
+{
+    uint32_t bytes;
+    SCOPED char *packed = codec_pack(code_strings, order, &bytes);
+    int file = memfd_create("dunlin", MFD_CLOEXEC);
+    if (file < 0)
+        return false;
+    bool sent = pwrite(file, packed, bytes, 0) == (ssize_t)bytes &&
+                note_send(socket, &(struct note){.kind = NOTE_REQUEST, .file_count = 1, .files = {file}});
+    close(file);
+    return sent;
+}
+
 static bool start_mpirun(struct spawned_job *spawn, const struct strings *order)
 {
     int ends[2];
@@ -160,10 +176,7 @@ static bool start_mpirun(struct spawned_job *spawn, const struct strings *order)
             if (environment_get(&environment, *name))
                 environment_put(&environment, "%s=", *name);
     }
-    struct note note = {.kind = NOTE_REQUEST};
-    SCOPED char *joined = words_join(order, '\0', &note.bytes);
-    note.data = joined;
-    bool started = note_send(ends[0], &note) &&
+    bool started = send_order(ends[0], order) &&
                    process_start(&spawn->child.mpirun,
                                  &(struct recipe){.program = program,
                                                   .argv = (char *[]){program, SPAWNED_OPTION, NULL},

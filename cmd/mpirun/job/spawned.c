@@ -1,8 +1,11 @@
 #include "mpirun/job/spawned.h"
 
+#include "base/memory.h"
 #include "base/supervisor.h"
+#include "base/text.h"
 #include "boot/protocol.h"
-#include "mpirun/words.h"
+#include "mpirun/codec.h"
+#include "mpirun/host/shared.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -28,10 +31,13 @@ void spawned_report_start(uint32_t job_id)
 
 status spawned_read_plan(struct launch_plan *plan)
 {
+    static void *storage;
     struct note note;
-    if (note_receive(STDIN_FILENO, &note) != RECEIVED || note.bytes == 0)
+    size_t bytes;
+    bool has_order = note_receive(STDIN_FILENO, &note) == RECEIVED && note.file_count == 1;
+    SCOPED char *packed = has_order ? shared_file_read(note.files[0], &bytes) : NULL;
+    if (!packed || !codec_unpack(code_strings, &order, &storage, packed, bytes) || order.count == 0)
         return fail(MPI_ERR_ARG, SPAWNED_OPTION " is only for mpirun's own use");
-    order = words_split(note.data, note.bytes);
     supervisor.socket = STDIN_FILENO;
     TRY(plan_read(plan, order.items));
     for (int i = 0; i < plan->app_count; i++)

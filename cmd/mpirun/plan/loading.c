@@ -51,7 +51,7 @@ static void change(struct strings *environment, const struct list_item *list, bo
         else if (undo || *list->separator)
             words_add(&pieces, "%s", piece);
     }
-    SCOPED char *value = words_join(&pieces, *list->separator, NULL);
+    SCOPED char *value = words_join(&pieces, *list->separator);
     environment_put(environment, "%s=%s", list->variable, value);
 }
 

@@ -138,7 +138,7 @@ static status add_host_ranges(const struct option_use *use)
     SCOPED_STRINGS names = {0};
     if (!ranges_expand(&names, use->values[0]))
         return fail(MPI_ERR_ARG, "%s: expected hosts such as a,n[01-04,07]", use->name);
-    SCOPED char *list = words_join(&names, ',', NULL);
+    SCOPED char *list = words_join(&names, ',');
     struct option_use expanded = *use;
     expanded.values = &list;
     return add_hydras_host_names(&expanded);

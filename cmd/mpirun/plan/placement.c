@@ -174,7 +174,7 @@ static status parse_one_cpu_each(struct placement *placement, const char *list, 
     SCOPED_STRINGS cpus = {0};
     if (!ranges_expand(&cpus, in_brackets))
         return fail(MPI_ERR_ARG, "%s: expected a list of CPUs such as 0-3,8", where);
-    SCOPED char *expanded = words_join(&cpus, ',', NULL);
+    SCOPED char *expanded = words_join(&cpus, ',');
     return parse_rank_cpus(placement, expanded, "+,", where);
 }
 

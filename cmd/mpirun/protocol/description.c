@@ -62,6 +62,19 @@ static void code_launch(struct codec *codec, void *subject)
     code_text(codec, &launch->parent_port);
 }
 
+void code_joined_ranks(struct codec *codec, void *subject)
+{
+    struct joined_ranks *joined = subject;
+    CODE(codec, joined->count);
+    if (!code_room(codec, &joined->items, joined->count, sizeof *joined->items))
+        return;
+    for (int i = 0; i < joined->count; i++) {
+        CODE(codec, joined->items[i].rank);
+        CODE(codec, joined->items[i].process);
+        code_text(codec, &joined->items[i].program);
+    }
+}
+
 int setup_count_hosts(const struct setup *setup, int first, int end)
 {
     int count = 0;

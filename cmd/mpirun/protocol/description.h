@@ -53,6 +53,17 @@ struct launch {
     void *storage, *expansion;
 };
 
+// What a daemon tells of its ranks in return, for debuggers.
+struct joined_ranks {
+    int32_t count;
+    struct joined_rank {
+        int32_t rank, process;
+        char *program;
+    } * items;
+};
+
+codec_function code_joined_ranks;
+
 // The caller frees the result.
 char *setup_pack(const struct setup *setup, uint32_t *bytes);
 char *launch_pack(const struct launch *launch, uint32_t *bytes);

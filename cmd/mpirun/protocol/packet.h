@@ -27,7 +27,7 @@ enum tree_packet_kind {
     PACKET_STARTED,     // all of the host's ranks, of a spawned job that does not use MPI
     PACKET_JOINED,      // value: how many MPI programs this rank has started
     PACKET_LIBRARY,     // value: likewise; data: PMI or PMIx, or none for Dunlin's
-    PACKET_ALL_JOINED,  // data: words, which give each rank's number, process id and program
+    PACKET_ALL_JOINED,  // data: struct joined_ranks
     PACKET_EXITED,      // without a failure; value: as for PACKET_JOINED
     PACKET_ARRIVED,     // all of the host's ranks, at the barrier; data: their address page, if any
     PACKET_WANT_PAGE,   // value: the host whose addresses are needed

@@ -36,7 +36,7 @@ static char *find_batch_command(const struct agent *agent)
         return duplicate_string(agent->name);
     SCOPED_STRINGS folders = {0};
     words_add_expanded(&folders, agent->folders);
-    SCOPED char *list = words_join(&folders, ':', NULL);
+    SCOPED char *list = words_join(&folders, ':');
     return find_executable(list, agent->name);
 }
 
@@ -149,7 +149,7 @@ status agent_begin_command(const struct agent *agent, const struct setup *setup,
         TRY(add_users_words(command, settings.srun_args));
     if (agent->hosts == BY_NODEFILE_NAME || agent->hosts == BY_NODEFILE_LINE)
         return add_nodefile_host(agent, command, setup->names[first]);
-    SCOPED char *list = words_join(&(struct strings){setup->names + first, count}, ',', NULL);
+    SCOPED char *list = words_join(&(struct strings){setup->names + first, count}, ',');
     if (agent->hosts == ALL_AT_ONCE)
         words_add(command, "--ntasks=%d", count);
     words_add(command, "%s%s", agent->hosts == ALL_AT_ONCE ? "--nodelist=" : "", list);

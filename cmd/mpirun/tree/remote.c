@@ -118,7 +118,7 @@ static status start_proxy(struct daemon_branch *branch, char *const *environment
     if (!agent_name)
         agent_name = duplicate_string(command.items[0]);
     if (setup->verbose) {
-        SCOPED char *words = words_join(&command, ' ', NULL);
+        SCOPED char *words = words_join(&command, ' ');
         branch_report(branch, PACKET_WARNING, 0, "running %s", words);
     }
     if (!run_with_token(&branch->process, command.items, environment))

@@ -218,10 +218,10 @@ static void make_maps(char **node_map, char **rank_map, char **local_ranks)
     SCOPED_STRINGS names = {0}, lists = {0};
     for (int node = 0; node < layout->node_count; node++) {
         words_add(&names, "%s", host.setup.names[layout->host_of_node[node]]);
-        strings_add(&lists, words_join(&ranks[node], ',', NULL));
+        strings_add(&lists, words_join(&ranks[node], ','));
         strings_free(&ranks[node]);
     }
-    SCOPED char *all_names = words_join(&names, ',', NULL), *all_lists = words_join(&lists, ';', NULL);
+    SCOPED char *all_names = words_join(&names, ','), *all_lists = words_join(&lists, ';');
     check("PMIx_generate_regex", pmix.PMIx_generate_regex(all_names, node_map));
     check("PMIx_generate_ppn", pmix.PMIx_generate_ppn(all_lists, rank_map));
     *local_ranks = duplicate_string(lists.items[layout->node_of[host.ranks[0].number]]);

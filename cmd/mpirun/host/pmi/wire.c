@@ -197,11 +197,23 @@ static void look_for_finalize(struct trigger *trigger)
         trigger_after(trigger, SECONDS_BETWEEN_LOOKS);
 }
 
+// The result of the fence has the new puts of each node in turn.
+static void code_all_puts(struct codec *codec, void *by_node)
+{
+    for (int node = 0; node < node_layout()->node_count; node++)
+        code_strings(codec, (struct strings *)by_node + node);
+}
+
 static void leave_barrier(void *round, const char *data, size_t bytes)
 {
-    SCOPED_STRINGS words = words_split(data, bytes);
-    for (int i = 0; i + 1 < words.count; i += 2)
-        set_text(store, words.items[i], words.items[i + 1]);
+    int nodes = node_layout()->node_count;
+    SCOPED struct strings *by_node = allocate_zeroed((size_t)nodes, sizeof *by_node);
+    SCOPED void *storage = NULL;
+    if (!codec_unpack(code_all_puts, by_node, &storage, data, bytes))
+        die("got a malformed PMI fence");
+    for (const struct strings *words = by_node; words < by_node + nodes; words++)
+        for (int i = 0; i + 1 < words->count; i += 2)
+            set_text(store, words->items[i], words->items[i + 1]);
     release((int)(intptr_t)round);
 }
 
@@ -221,8 +233,8 @@ static void enter_barrier(struct pmi_client *client)
     if (++arrived < host.rank_count)
         return;
     arrived = 0;
-    size_t bytes = 0;
-    SCOPED char *data = new_puts.count ? words_join(&new_puts, '\0', &bytes) : NULL;
+    uint32_t bytes;
+    SCOPED char *data = codec_pack(code_strings, &new_puts, &bytes);
     strings_free(&new_puts);
     fence_enter(fence_tag(FENCE_BARRIER, client->program), node_layout()->node_count, data, bytes,
                 leave_barrier, (void *)(intptr_t)client->program);
