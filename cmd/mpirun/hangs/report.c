@@ -1,6 +1,7 @@
 #include "mpirun/hangs/report.h"
 
 #include "base/memory.h"
+#include "mpirun/plan/ranges.h"
 #include "mpirun/text.h"
 
 #include <ctype.h>
@@ -65,18 +66,14 @@ static const struct activity *member(struct activity_group group, size_t i)
 
 static void print_ranks(struct activity_group group, FILE *out)
 {
-    fputs(member(group, 0)->rank == member(group, group.size - 1)->rank ? "rank " : "ranks ", out);
-    size_t i = 0;
-    for (int ranges = 0; i < group.size && ranges < RANGES_SHOWN; ranges++) {
-        int first = member(group, i)->rank, last = first;
-        for (; i < group.size && member(group, i)->rank <= last + 1; i++)
-            last = member(group, i)->rank;
-        fprintf(out, "%s%d", ranges ? "," : "", first);
-        if (last > first)
-            fprintf(out, "-%d", last);
-    }
-    if (i < group.size)
-        fprintf(out, " and %zu more", group.size - i);
+    int count = (int)group.size;
+    SCOPED int *ranks = allocate_zeroed(group.size, sizeof *ranks);
+    for (size_t i = 0; i < group.size; i++)
+        ranks[i] = member(group, i)->rank;
+    fputs(ranks[0] == ranks[count - 1] ? "rank " : "ranks ", out);
+    int shown = ranges_print(ranks, count, RANGES_SHOWN, out);
+    if (shown < count)
+        fprintf(out, " and %d more", count - shown);
 }
 
 static void print_hosts(struct activity_group group, FILE *out)

@@ -9,6 +9,7 @@ enum { REPORT_ROWS = 24, STATUS_ROWS = 256 };
 struct watchdog {
     struct watched_job job;
     struct history history;
+    enum verdict verdict; // of the last census
     int64_t last_census_at;
     struct rank_list exits; // as the last census gave them
     bool asking;            // a proof needs each census to end before the next begins
@@ -24,24 +25,6 @@ static void print_deadlock_heading(int waiting, int size, FILE *out)
     else
         fprintf(out, "all %d ranks wait", size);
     fputs(", and no message is on its way\n", out);
-}
-
-static void report_deadlock(void *subject, struct reply *reply)
-{
-    struct watchdog *watchdog = subject;
-    const struct watched_job *job = &watchdog->job;
-    struct text report;
-    FILE *out = text_open(&report);
-    print_deadlock_heading(watchdog->history.last.waiting, job->size, out);
-    report_print(reply, (struct report_style){job->size, REPORT_ROWS, job->keep_deadlocked}, out);
-    fputs(job->keep_deadlocked
-              ? "  the job stays as it is until you end it\n"
-              : "  to attach a debugger instead of ending the job, run with --on-deadlock=wait\n",
-          out);
-    fclose(out);
-    watchdog->asking = false;
-    (job->keep_deadlocked ? job->warn : job->fail)(report.characters);
-    free(report.characters);
 }
 
 static const char *reason_for_doubt(const struct history *history)
@@ -60,19 +43,29 @@ static const char *reason_for_doubt(const struct history *history)
     return "something outside the job may yet end a wait";
 }
 
-static void report_stall(void *subject, struct reply *reply)
+static void report_verdict(void *subject, struct reply *reply)
 {
     struct watchdog *watchdog = subject;
     const struct watched_job *job = &watchdog->job;
+    bool is_deadlock = watchdog->verdict == VERDICT_DEADLOCK, fails = is_deadlock && !job->keep_deadlocked;
     struct text report;
     FILE *out = text_open(&report);
-    fprintf(out, "dunlin: stalled: every rank is inside MPI, and nothing has moved for %g s\n",
-            job->stall_seconds);
-    report_print(reply, (struct report_style){job->size, REPORT_ROWS, false}, out);
-    fprintf(out, "  the job goes on, because %s\n", reason_for_doubt(&watchdog->history));
+    if (is_deadlock)
+        print_deadlock_heading(watchdog->history.last.waiting, job->size, out);
+    else
+        fprintf(out, "dunlin: stalled: every rank is inside MPI, and nothing has moved for %g s\n",
+                job->stall_seconds);
+    report_print(reply, (struct report_style){job->size, REPORT_ROWS, is_deadlock && !fails}, out);
+    if (fails)
+        fputs("  to attach a debugger instead of ending the job, run with --on-deadlock=wait\n", out);
+    else if (is_deadlock)
+        fputs("  the job stays as it is until you end it\n", out);
+    else
+        fprintf(out, "  the job goes on, because %s\n", reason_for_doubt(&watchdog->history));
     fclose(out);
+
     watchdog->asking = false;
-    job->warn(report.characters);
+    (fails ? job->fail : job->warn)(report.characters);
     free(report.characters);
 }
 
@@ -91,16 +84,15 @@ static void judge_census(void *subject, struct reply *reply)
     int64_t now = clock_now();
     double seconds = (double)(now - watchdog->last_census_at) / SECOND;
     watchdog->last_census_at = now;
-    enum verdict verdict = history_add(&watchdog->history, &reply->census, seconds,
-                                       (struct limits){job->size, job->stall_seconds});
+    watchdog->verdict = history_add(&watchdog->history, &reply->census, seconds,
+                                    (struct limits){job->size, job->stall_seconds});
     enum standstill standstill = history_standstill(&watchdog->history);
-    if (verdict == VERDICT_NONE && standstill != STANDSTILL_NONE)
+    if (watchdog->verdict != VERDICT_NONE)
+        job->ask(&(struct query){.kind = QUERY_ACTIVITIES}, report_verdict, watchdog);
+    else if (standstill != STANDSTILL_NONE)
         job->ask(&(struct query){.kind = QUERY_STANDSTILL, .standstill = standstill}, stop_asking, watchdog);
-    else if (verdict == VERDICT_NONE)
-        watchdog->asking = false;
     else
-        job->ask(&(struct query){.kind = QUERY_ACTIVITIES},
-                 verdict == VERDICT_DEADLOCK ? report_deadlock : report_stall, watchdog);
+        watchdog->asking = false;
 }
 
 struct watchdog *watchdog_new(const struct watched_job *job)

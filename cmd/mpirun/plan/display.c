@@ -1,16 +1,6 @@
 #include "base/memory.h"
 #include "mpirun/plan/plan.h"
-
-static void print_ranges(const int *ranks, int count, FILE *to)
-{
-    for (int first = 0, last; first < count; first = last + 1) {
-        for (last = first; last + 1 < count && ranks[last + 1] == ranks[last] + 1;)
-            last++;
-        fprintf(to, "%s%d", first ? "," : "", ranks[first]);
-        if (last > first)
-            fprintf(to, "-%d", ranks[last]);
-    }
-}
+#include "mpirun/plan/ranges.h"
 
 // A dry run starts no daemon, so every host is assumed to be like this one.
 static void print_bindings(const struct launch_plan *plan, const int *ranks, int count, FILE *to)
@@ -43,7 +33,7 @@ void plan_print_map(const struct launch_plan *plan, FILE *to)
         if (host->rank_count == 0)
             continue;
         fprintf(to, "  %s: rank%s ", host->name, host->rank_count == 1 ? "" : "s");
-        print_ranges(ranks, host->rank_count, to);
+        ranges_print(ranks, host->rank_count, host->rank_count, to);
         fputc('\n', to);
         if (plan->options.dry_run)
             print_bindings(plan, ranks, host->rank_count, to);

@@ -50,3 +50,17 @@ bool ranges_expand(struct strings *names, const char *list)
             return false;
     return names->count > 0;
 }
+
+int ranges_print(const int *numbers, int count, int ranges_max, FILE *out)
+{
+    int i = 0;
+    for (int ranges = 0; i < count && ranges < ranges_max; ranges++) {
+        int first = numbers[i], last = first;
+        while (i < count && numbers[i] <= last + 1)
+            last = numbers[i++];
+        fprintf(out, "%s%d", ranges ? "," : "", first);
+        if (last > first)
+            fprintf(out, "-%d", last);
+    }
+    return i;
+}
