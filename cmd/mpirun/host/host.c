@@ -48,20 +48,20 @@ void host_send(struct tree_packet packet)
     send_up(&packet);
 }
 
-static void send_receipt(uint64_t roll_call)
+static void send_receipt(uint64_t resync)
 {
-    taken.roll_call = roll_call;
+    taken.resync = resync;
     bytes_since_receipt = 0;
     host_send((struct tree_packet){PACKET_RECEIPT, .data = (char *)&taken, .bytes = sizeof taken});
 }
 
-// The roll call is answered before anything is repeated, since mpirun keeps calling until it has the answer.
+// A resync is answered before any packet is repeated, since mpirun keeps asking until it has the answer.
 static void take_receipt(struct receipt receipt)
 {
     journal_forget(&journal, receipt.own);
-    if (!receipt.roll_call)
+    if (!receipt.resync)
         return;
-    send_receipt(receipt.roll_call);
+    send_receipt(receipt.resync);
     journal_repeat(&journal, receipt.own, host.number, send_up);
 }
 

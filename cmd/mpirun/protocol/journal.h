@@ -4,9 +4,9 @@
 //   mpirun ---- A ---- B ---- C          mpirun and each daemon number their packets, keep them in a journal
 //               \\____________/           until a receipt comes, and take only the one that is next in line.
 //
-// When B is lost, mpirun calls the roll of the hosts that were below it. Both ends then repeat what the other
-// has not received, and a host that does not answer is lost too. Proxies keep nothing. What they merge or
-// cache is not numbered, since it can be asked for again.
+// When B is lost, mpirun begins a resync: it exchanges receipts with each host that was below B, and both
+// ends send again what the other has not received. A host that does not answer is lost too. Proxies keep no
+// journal. The packets that they merge or cache are not numbered, since those can be asked for again.
 #pragma once
 
 #include "mpirun/protocol/packet.h"
@@ -19,7 +19,7 @@ enum { BYTES_PER_RECEIPT = 256 << 10 };
 
 struct receipt {
     uint64_t own, broadcasts; // the last serial numbers taken
-    uint64_t roll_call;       // which it makes or answers, or 0
+    uint64_t resync;          // the number of the resync that this receipt asks for or answers, or 0
 };
 
 struct journal {

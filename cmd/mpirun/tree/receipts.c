@@ -11,7 +11,7 @@
 // A proxy may notice its parent's silence some seconds after the grandparent, and may have to pass over other
 // silent ancestors. Ranks wait longer than this for a verdict: see boot/deaths.c.
 enum { SECONDS_TO_ANSWER = 25 };
-static const double SECONDS_BETWEEN_CALLS = 0.5;
+static const double SECONDS_BETWEEN_REQUESTS = 0.5;
 
 static struct journal broadcasts = {.last = BROADCAST_SERIAL};
 
@@ -19,7 +19,7 @@ static struct host_contact {
     struct journal journal;
     uint64_t received, broadcasts_confirmed;
     size_t bytes_since_receipt;
-    uint64_t roll_call; // that it has yet to answer, or 0
+    uint64_t resync; // the one that the host has yet to answer, or 0
     int64_t deadline;
     bool is_dead;
 } * contacts; // by host
@@ -41,46 +41,46 @@ void receipts_send(const struct tree_packet *packet)
 
 static void send_receipt(int host)
 {
-    struct receipt receipt = {.own = contacts[host].received, .roll_call = contacts[host].roll_call};
+    struct receipt receipt = {.own = contacts[host].received, .resync = contacts[host].resync};
     contacts[host].bytes_since_receipt = 0;
     receipts_send(
         &(struct tree_packet){PACKET_RECEIPT, host, .data = (char *)&receipt, .bytes = sizeof receipt});
 }
 
-// ---- Roll calls
+// ---- Resyncs
 
 static void give_up_on(int host)
 {
     SCOPED char *text = format_string(
         "lost the daemon on %s: it has not answered for %d s since a host between it and mpirun was lost",
         tree_node.setup->names[host], SECONDS_TO_ANSWER);
-    contacts[host].roll_call = 0;
+    contacts[host].resync = 0;
     tree_node.deliver(&(struct tree_packet){PACKET_HOSTS_LOST, host, .value = host + 1, .data = text,
                                             .bytes = (uint32_t)strlen(text)});
 }
 
-static void repeat_calls(struct trigger *trigger)
+static void repeat_resync(struct trigger *trigger)
 {
     for (int host = 0; host < tree_node.setup->host_count; host++) {
-        if (!contacts[host].roll_call || !is_living(host))
+        if (!contacts[host].resync || !is_living(host))
             continue;
         if (clock_now() > contacts[host].deadline) {
             give_up_on(host);
         } else {
             send_receipt(host);
-            trigger_after(trigger, SECONDS_BETWEEN_CALLS);
+            trigger_after(trigger, SECONDS_BETWEEN_REQUESTS);
         }
     }
 }
 
 // A host that comes back after it was given up must end its ranks.
-static void call_roll(int first, int end)
+static void begin_resync(int first, int end)
 {
-    static struct trigger repetition = {.run = repeat_calls};
-    static uint64_t calls;
-    calls++;
+    static struct trigger repetition = {.run = repeat_resync};
+    static uint64_t resyncs;
+    resyncs++;
     for (int host = first; host < smaller(end, tree_node.setup->host_count); host++) {
-        contacts[host].roll_call = calls;
+        contacts[host].resync = resyncs;
         contacts[host].deadline = clock_now() + SECONDS_TO_ANSWER * SECOND;
         if (contacts[host].is_dead)
             receipts_send(&(struct tree_packet){PACKET_DEAD_HOST, host, .value = host});
@@ -94,7 +94,7 @@ bool receipts_outlive(const struct tree_packet *loss)
     contacts[loss->host].is_dead = true;
     if (is_new)
         receipts_send(&(struct tree_packet){PACKET_DEAD_HOST, ALL_HOSTS, .value = loss->host});
-    call_roll(loss->host + 1, loss->value);
+    begin_resync(loss->host + 1, loss->value);
     return is_new;
 }
 
@@ -114,10 +114,10 @@ static void take_receipt(int host, struct receipt receipt)
     struct host_contact *contact = &contacts[host];
     contact->broadcasts_confirmed = receipt.broadcasts;
     journal_forget(&contact->journal, receipt.own);
-    if (!receipt.roll_call) {
+    if (!receipt.resync) {
         forget_broadcasts();
-    } else if (receipt.roll_call == contact->roll_call) {
-        contact->roll_call = 0;
+    } else if (receipt.resync == contact->resync) {
+        contact->resync = 0;
         journal_repeat(&broadcasts, receipt.broadcasts, host, branches_send);
         journal_repeat(&contact->journal, receipt.own, host, branches_send);
     }
@@ -129,7 +129,7 @@ bool receipts_admit(const struct tree_packet *packet)
         return true;
     struct host_contact *contact = &contacts[packet->host];
     if (packet->kind == PACKET_ATTACHED)
-        call_roll(packet->host, packet->value);
+        begin_resync(packet->host, packet->value);
     if (packet->kind == PACKET_RECEIPT && !contact->is_dead)
         take_receipt(packet->host, receipt_in(packet));
     if (!packet->serial)

@@ -1,10 +1,10 @@
-// mpirun's end of the journals and roll calls of protocol/journal.h.
+// mpirun's end of the journals and resyncs of protocol/journal.h.
 #pragma once
 
 #include "mpirun/protocol/description.h"
 #include "mpirun/protocol/packet.h"
 
-// It does nothing without fault_tolerance. A host that misses a roll call causes PACKET_HOSTS_LOST.
+// Does nothing without fault_tolerance. A host that does not answer a resync causes PACKET_HOSTS_LOST.
 void receipts_start(int host_count);
 
 // As branches_send. Once receipts have started, it numbers the packet and keeps a copy.
