@@ -22,7 +22,7 @@ static void print_libraries(void)
     globfree(&found);
 }
 
-// These are loaded only when a job needs them, so a host may lack one that the build has.
+// An optional library is loaded only when a job needs it, so a host may lack one that the build supports.
 static void print_optional(const char *title, const char *version, const char *soname)
 {
     if (!*version) {

@@ -46,7 +46,7 @@ static struct strings find_jobs(const char *id)
     return names;
 }
 
-// Anyone can take a socket's name, so the kernel is asked whose it is.
+// Any user can bind a socket of this name, so the owner is checked with the kernel.
 static FILE *connect_to_job(const char *name, uid_t *owner)
 {
     struct sockaddr_un address;

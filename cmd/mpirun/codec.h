@@ -25,7 +25,7 @@ void code_array(struct codec *codec, int32_t *count, void *array_pointer, size_t
 
 void code_text(struct codec *codec, char **text);
 
-// For an array that NULL ends. Returns its length.
+// For an array of strings that ends with NULL. Returns its length.
 int32_t code_texts(struct codec *codec, char ***texts);
 
 // For a struct strings. One that was unpacked lies in the storage, so it must not grow or be freed.

@@ -18,7 +18,8 @@ void loop_hold_signals(void)
 {
     static const int wanted[] = {SIGCHLD, SIGINT,  SIGTERM, SIGQUIT, SIGHUP, SIGTSTP,
                                  SIGCONT, SIGUSR1, SIGUSR2, SIGALRM, SIGURG, SIGWINCH};
-    // What the shell has switched off, as for nohup or a background job, neither ends nor stops the job.
+    // A signal that the shell has ignored or blocked, as for nohup or a background job, neither ends nor
+    // stops the job.
     for (const int *number = wanted; number < wanted + LENGTH(wanted); number++) {
         bool is_off = sigismember(&inherited.ignored, *number) || sigismember(&inherited.blocked, *number);
         if (!is_off || !(signal_asks_to_end(*number) || *number == SIGTSTP))

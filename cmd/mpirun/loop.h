@@ -5,19 +5,20 @@
 
 extern struct event_base *events;
 
-// Makes signals wait for loop_start. Call it before the first fork.
+// Blocks signals until loop_start can take them. Call it before the first fork.
 void loop_hold_signals(void);
 
-// Between loop_hold_signals and loop_start. Those signals then stay held for good.
+// Keeps the signals of signal_asks_to_end blocked for good. Call it between loop_hold_signals and loop_start.
 void loop_ignore_requests_to_end(void);
 
-// `on_signal` gets those that a user may send to end or steer a job.
+// `on_signal` gets the signals that a user may send to end or steer a job.
 void loop_start(void (*on_signal)(int number));
 _Noreturn void loop_run(void);
 
 bool signal_asks_to_end(int number);
 
-// Runs whenever a descriptor is ready, or once after a delay. Arming it again replaces what it waited for.
+// A callback that runs whenever a descriptor is ready, or once after a delay. Arming it again replaces what
+// it waited for. A module that is handed a trigger may also run it directly.
 struct trigger {
     void (*run)(struct trigger *trigger);
     struct event *event; // NULL unless armed

@@ -28,7 +28,7 @@ static struct rlimit limit_of(int resource)
     return limit;
 }
 
-// As far as the hard limit allows.
+// Sets the soft limit, as far as the hard limit allows.
 static void set_limit(int resource, rlim_t wanted)
 {
     rlim_t most = limit_of(resource).rlim_max;
@@ -180,7 +180,7 @@ bool process_signal_orphans(int number)
     return found;
 }
 
-// The children of each round's victims become ours.
+// Killing a child makes its children ours, so this repeats until none is left.
 void process_sweep(void)
 {
     while (process_signal_orphans(SIGKILL))

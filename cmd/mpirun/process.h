@@ -24,7 +24,8 @@ struct recipe {
     size_t cpu_bytes;
 };
 
-// What we were started with, and our children start with. It holds no pointers, so it can go to other hosts.
+// The state that this process inherited, and that its children start with. It holds no pointers, so it can go
+// to other hosts.
 extern struct inheritance {
     sigset_t ignored, blocked;
     mode_t umask;
@@ -45,20 +46,20 @@ bool process_start(struct process *process, const struct recipe *recipe);
 // For a child that was started in another way.
 void process_watch(struct process *process, pid_t id);
 
-// Calls `ended` for those that have.
+// Calls `ended` or `stopped` for each child that has ended or stopped.
 void process_reap(void);
 
 // Signals our children outside our own process group, and returns whether there were any. It spares those
 // that have detached themselves: they are in a session of their own, and write to no pipe or terminal.
 bool process_signal_orphans(int number);
 
-// Kills those and their descendants, and waits for them.
+// Kills the children that process_signal_orphans would signal, with their descendants, and waits for them.
 void process_sweep(void);
 
 // Searches a list like PATH, which may be NULL. The caller frees the result, if any.
 char *find_executable(const char *folders, const char *name);
 
-// For a child, whose copy of a pipe or connection would keep it open. Linux 4.18 has no close_range.
+// For a forked child, whose copy of a pipe or socket would keep that open. Linux 4.18 has no close_range.
 void close_files_above(int last_kept, int exception);
 
 // As mkdir -p, for the folder of a file. A failure shows when the file is opened.
@@ -67,7 +68,7 @@ void make_folders_above(char *path);
 // A descriptor of /dev/null that stays open.
 int null_device(void);
 
-// As a shell would give it.
+// The exit status that a shell would report: 128 plus the number for a signal.
 int exit_status_of(int wait_status);
 
 // These three return text that lasts until their next call.

@@ -8,7 +8,7 @@
 #include <stdio_ext.h>
 #include <stdlib.h>
 
-// Of any length, written with stdio by one thread.
+// A string of any length, which one thread writes with stdio.
 struct text {
     char *characters; // complete once the stream is closed; the caller frees them
     size_t bytes;
@@ -48,7 +48,7 @@ static inline char *make_printable(char *text, bool has_lines)
     return text;
 }
 
-// Takes over `text`.
+// Frees `text`.
 static inline json_t *json_printable(char *text, bool has_lines)
 {
     json_t *string = json_string(make_printable(text, has_lines));

@@ -20,5 +20,5 @@ struct strings words_split(const char *data, size_t bytes);
 PRINTF_LIKE(2) void environment_put(struct strings *environment, const char *format, ...);
 void environment_put_all(struct strings *environment, char *const *entries); // which may be NULL
 
-// NULL if it is not there.
+// NULL if the variable is not set.
 const char *environment_get(const struct strings *environment, const char *name);

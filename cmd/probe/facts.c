@@ -48,7 +48,7 @@ static void put_build(json_t *facts)
     json_object_set_new(facts, "build", json_sprintf("library %.12s", digits));
 }
 
-// Of the interface that TCP prefers.
+// Adds the speed and MTU of the interface that TCP prefers.
 static void put_interface(json_t *facts)
 {
     struct interfaces found;
@@ -64,7 +64,8 @@ static void put_interface(json_t *facts)
     close(any_socket);
 }
 
-// A container forbids the call itself. Yama forbids it between processes: from 2 on but for root, and at 3.
+// A container may forbid process_vm_readv altogether. Yama forbids it between processes: at scope 2 for all
+// but root, and at 3 for everyone.
 static bool allows_single_copy(void)
 {
     int scope = 0, copy = 0;
@@ -89,7 +90,7 @@ json_t *probe_facts(const char *directory)
     put_number(facts, "ranks", ranks ? strtol(ranks, NULL, 10) : 1);
     put_number(facts, "CPUs", usable_cpus());
     struct adapter_list adapters;
-    adapters_find(&adapters); // the trial of routes warns of a failure, in MPI_Init
+    adapters_find(&adapters); // a failure is reported by MPI_Init, in the trial of routes
     put_number(facts, "adapters", adapters.kinds);
     put_number(facts, "in directory", access(directory, X_OK) == 0);
     put_number(facts, "single copy", allows_single_copy());

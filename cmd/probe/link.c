@@ -33,7 +33,7 @@ static double round_trip(int bytes_out, int bytes_back)
     return best;
 }
 
-// In the slower direction. A slow link is spared the longest messages.
+// The bandwidth in the slower direction. A slow link is spared the longest messages.
 static double bytes_a_second(void)
 {
     for (int bytes = FIRST_LONG_BYTES;; bytes *= 8) {

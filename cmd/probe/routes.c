@@ -11,7 +11,7 @@ static void say_unreachable(int from, int to, const char *cause)
     probe_say(json_pack("{si si ss}", "from", from, "to", to, "cause", cause));
 }
 
-// TCP gives up by itself after the silence, and says why. UCX and libfabric may try for ever.
+// TCP fails a send after silence_timeout, and says why. UCX and libfabric may try for ever.
 static double deadline(void)
 {
     const char *silence = getenv("DUNLIN_SILENCE_TIMEOUT");
@@ -31,7 +31,7 @@ static void await_call(int from, int to, MPI_Request *call, int error, double un
         say_unreachable(from, to, cause);
 }
 
-// Nobody waits for a call, since it may never come: MPI_Finalize answers those that do.
+// No rank waits for its receives, since a send may never arrive. MPI_Finalize completes those that do.
 void probe_routes(int rank, int size)
 {
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);

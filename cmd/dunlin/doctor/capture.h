@@ -12,8 +12,8 @@ struct capture {
 // Returns the child's end, which the caller closes.
 int capture_open(struct capture *capture);
 
-// Takes what has come, without waiting.
+// Reads what the child has printed so far, without waiting.
 void capture_read(struct capture *capture);
 
-// Returns the lines that have come.
+// Returns all the lines that were captured.
 struct strings capture_close(struct capture *capture);

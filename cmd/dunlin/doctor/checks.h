@@ -12,7 +12,7 @@ void check_hosts(struct checked_host **hosts, int count);
 // Judges the limits and the hardware of those hosts that have facts.
 void check_facts(struct checked_host **hosts, int count);
 
-// Of two or more working hosts: which network they choose, and who cannot connect to whom.
+// For two or more working hosts: finds which network they choose, and which cannot connect to which.
 void check_routes(struct checked_host **hosts, int count);
 
 // Measures links among working hosts, or shared memory if there is one host.

@@ -1,4 +1,4 @@
-// Checks that a small test job cannot fail but a real one can: low limits, and hosts unlike the others.
+// Finds what a small test job survives but a real job may not: low limits, and hosts unlike the others.
 #include "base/memory.h"
 #include "dunlin/doctor/checks.h"
 #include "dunlin/doctor/findings.h"
@@ -91,7 +91,7 @@ static void check_surroundings(const struct checked_host *checked, const char *d
         findings_add(&no_single_copy, name, "process_vm_readv is forbidden");
 }
 
-// Of equally common values, the one that comes first. NULL if no host has one.
+// The value that most hosts have; in a tie, the earliest. NULL if no host has one.
 static const char *commonest(struct checked_host **hosts, int count, const char *key)
 {
     json_auto_t *tally = json_object();

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-// The first that fits is taken, so a cause stands before the general message that follows it.
+// The first row that matches is taken, so specific causes stand before general messages.
 static const struct {
     const char *signs; // any of these pieces of text, which '|' separates
     struct finding_kind kind;

@@ -14,8 +14,8 @@ struct finding_kind {
 PRINTF_LIKE(3)
 void findings_add(const struct finding_kind *kind, const char *subject, const char *evidence, ...);
 
-// Prints those that have been added since the last call.
+// Prints the findings that have been added since the last call.
 void findings_print(void);
 
-// How many have been printed.
+// How many findings have been printed.
 int findings_count(enum doctor_severity severity);

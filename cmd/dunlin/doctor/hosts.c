@@ -16,7 +16,7 @@ void check_hosts(struct checked_host **hosts, int count)
                                    .host_count = 1,
                                    .ranks_each = slots == 1 && settings.tcp_port_range != 1 ? 2 : slots,
                                    .options = count > 1 ? over_the_network : NULL};
-        // Its ranks would compete for ports with the other trials' mpiruns.
+        // This host goes alone, or its ranks would compete for ports with other trials' mpiruns.
         if (hosts[i]->host->is_local)
             trials_run(&trials[i], 1, "checking this host");
     }

@@ -6,7 +6,7 @@
 enum { ALL_PAIRS_UP_TO = 8, LISTED_MAX = 10, CONFIRMED_MAX = 16, SECOND_CHANCES = 2 };
 
 struct speed {
-    double microseconds, megabytes; // one way for 8 bytes; in a second, in the slower direction
+    double microseconds, megabytes; // one-way latency of 8 bytes; MB/s in the slower direction
 };
 
 // The reference speed, where no measured link is better.

@@ -49,7 +49,7 @@ static status prepare(struct launch_plan *plan, int argc, char **argv)
     return trials_prepare(plan);
 }
 
-// Keeps those that pass, in order, and returns how many they are.
+// Keeps the hosts that gave facts, and with `must_work` also ran a job. Returns how many are left.
 static int keep_hosts(struct checked_host **hosts, int count, bool must_work)
 {
     int kept = 0;

@@ -1,7 +1,7 @@
 // Jobs of all hosts together: whether they start, which network they choose, and who can connect to whom.
 //
-// Two ranks share one connection, and a firewall may let only one of them make it. So each rank calls those
-// after it, and a second job has the hosts in the opposite order.
+// Two ranks share one connection, and a firewall may let only one of them make it. So each rank connects to
+// the higher ranks, and a second job has the hosts in the opposite order.
 #include "base/memory.h"
 #include "dunlin/doctor/checks.h"
 #include "dunlin/doctor/findings.h"

@@ -124,7 +124,7 @@ static void start(struct trial *trial)
     enter_stage(trial, TRIAL_RUNNING);
 }
 
-// ---- Many
+// ---- Running many trials
 
 static int count_in_stage(const struct trial *trials, int count, unsigned stage)
 {

@@ -38,10 +38,10 @@ struct trial {
 // Trials get the settings, variables and prefix of this plan.
 status trials_prepare(const struct launch_plan *plan);
 
-// Runs them side by side, but no host in two at once, and shows how far they have come.
+// Runs the trials side by side, but no host in two at once, and shows their progress.
 void trials_run(struct trial *trials, int count, const char *activity);
 
-// Frees its results, so that it can run again.
+// Frees the trial's results, so that it can run again.
 void trial_reset(struct trial *trial);
 
 // Such as "node1" or "node1 - node2". The caller frees it.

@@ -48,6 +48,6 @@ void watchdog_tick(struct watchdog *watchdog);
 void watchdog_describe(struct watchdog *watchdog, void (*done)(void *subject, const char *lines),
                        void *subject);
 
-// Lets the user's `dunlin status` ask about the job. If it cannot, the job runs all the same.
+// Lets the user's `dunlin status` ask about the job. If the socket cannot be made, the job runs all the same.
 struct event_base;
 void status_serve(struct event_base *events, struct watchdog *watchdog, const char *program);

@@ -65,7 +65,8 @@ static bool is_busy_inside(const struct rank_record *record)
     return (record->state == RANK_POLLS || record->state == RANK_SERVES) && !is_dormant(record);
 }
 
-// `gone` has the ranks of the whole job that are known to have exited.
+// A rank's share of census.packets_lost: what it sent to ranks that have exited, less what it received if it
+// has exited itself. `gone` has those ranks, for the whole job.
 static int64_t count_lost(const struct rank_record *record, int rank, const struct map *gone)
 {
     uint64_t lost = map_get(gone, (uint64_t)rank) ? -record->packets_received : 0;

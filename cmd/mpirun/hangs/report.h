@@ -8,7 +8,7 @@
 struct report_style {
     int size;       // of the job
     size_t rows;    // beyond this many, less similar ranks share a row
-    bool with_pids; // of each row's first rank
+    bool with_pids; // adds a gdb command for each row's first rank
 };
 
 // Sorts the reply's activities.

@@ -22,12 +22,12 @@ struct query {
 struct activity {
     int rank, pid;
     char *host;
-    char *call;        // with what it waits for
+    char *call;        // its name, and what it waits for
     char *source;      // may be empty
     char *near_misses; // lines, each to follow "rank N "
 };
 
-// A zeroed one is empty.
+// A zeroed reply is empty.
 struct reply {
     struct census census;
     struct rank_list exits;

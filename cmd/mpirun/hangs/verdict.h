@@ -14,10 +14,10 @@ struct census {
     int64_t packets_lost; // at least so many went to ranks that have exited, and will never be received
 };
 
-// No packet is on its way to a rank that could receive it.
+// Whether no packet is on its way to a rank that could receive it.
 bool census_is_balanced(const struct census *census);
 
-// Zeroed at first.
+// What the censuses so far have shown. It starts zeroed.
 struct history {
     struct census last;
     int equal_censuses; // in a row, with every rank inside MPI

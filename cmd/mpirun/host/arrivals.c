@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-static int arrived, dead;          // the first counts only the living
+static int arrived, dead;          // `arrived` counts only living ranks
 static struct evbuffer *addresses; // NULL until a rank brings one
 static struct page_cursor last_address;
 

@@ -7,6 +7,7 @@
 void arrivals_take(struct rank *rank, const struct note *note);
 void arrivals_release(const struct tree_packet *release);
 
-// The rank has died, and is no longer waited for. Call the second once the survivors know.
+// The barrier no longer waits for a rank that has died. Once the survivors know of the death, call
+// arrivals_pass_if_full.
 void arrivals_lose(const struct rank *rank);
 void arrivals_pass_if_full(void);

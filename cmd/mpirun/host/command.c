@@ -47,7 +47,8 @@ static char *const *find_container_verb(char *const *argv, const char *programs)
     return NULL;
 }
 
-// Some other program may just have these words among its arguments.
+// Only a command that starts with the client or a known wrapper counts, since another program may have
+// "docker run" among its arguments.
 static char *const *find_docker_verb(char *const *argv, const char *programs)
 {
     static const char wrappers[] = "sudo env nice time timeout stdbuf taskset numactl sh bash";
@@ -68,7 +69,8 @@ static bool binds_dunlin(char *const *argv, const struct strings *environment)
     return false;
 }
 
-// Both set NAME in the container to the value of their prefixed variable, even with --cleanenv.
+// Apptainer and Singularity set NAME in the container from APPTAINERENV_NAME or SINGULARITYENV_NAME, even
+// with --cleanenv.
 static void pass_into_container(struct strings *environment)
 {
     for (int i = 0; i < environment->count; i++) {
@@ -79,7 +81,7 @@ static void pass_into_container(struct strings *environment)
     }
 }
 
-// Given only a name, both take its value from their own environment.
+// Given --env=NAME, Docker and Podman take the value from their own environment.
 static struct strings pass_into_docker(char *const *argv, char *const *verb,
                                        const struct strings *environment)
 {
@@ -107,7 +109,7 @@ struct strings command_keeping_variables(char *const *argv, struct strings *envi
     return pass_through_env(argv, environment);
 }
 
-// The patterns match an option and its value, joined by "=". A word that can be neither is past the options.
+// The patterns match an option and its value, joined by "=". The search stops where the options end.
 static bool has_option(char *const *verb, const char *patterns)
 {
     for (char *const *words = verb + 1; *words && (**words == '-' || *words[-1] == '-'); words++) {

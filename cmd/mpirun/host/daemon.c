@@ -166,7 +166,7 @@ static void update_pause(UNUSED struct link *link)
 
 static void leave(UNUSED struct link *link, UNUSED const char *how)
 {
-    // Under another launcher, nobody else may be left to say it.
+    // Under another launcher, no mpirun may be left to tell the user.
     if (host.adopts && !host.finished && !host.ending && host.running)
         dprintf(STDERR_FILENO, "dunlin: the ranks on %s have lost touch with rank 0's host, and end\n",
                 host.name);
@@ -230,7 +230,7 @@ static void adopt_as(int number)
 
 void daemon_run(int socket, int adopting_as)
 {
-    // Its own process group and name let it survive a kill of mpirun's group or name, and clean up.
+    // With its own group and name, the daemon survives a kill of mpirun's group or name, and cleans up.
     setpgid(0, 0);
     prctl(PR_SET_NAME, DAEMON_NAME);
     process_take_charge();

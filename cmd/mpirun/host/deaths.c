@@ -33,7 +33,7 @@ static bool add(process_id process)
     return true;
 }
 
-// False if the log has them all already.
+// False if the log already has all of these deaths.
 static bool death_log_add(const char *data, size_t bytes)
 {
     bool is_new = false;
@@ -45,8 +45,8 @@ static bool death_log_add(const char *data, size_t bytes)
     return is_new;
 }
 
-// Only ranks with no unread note are told. The others will wake anyway, and the socket of one that computes
-// would fill up.
+// Only ranks with no unread note are told. A rank that has one will wake anyway, and the socket of a rank
+// that is computing would fill up.
 void deaths_take(const struct tree_packet *deaths)
 {
     bool is_new = death_log_add(deaths->data, deaths->bytes);

@@ -59,7 +59,7 @@ pid_t descendants_find(pid_t root, bool (*test)(pid_t process))
 
 // ---- MPI libraries
 
-// Empty if they are hidden from us. The caller frees them.
+// The text of /proc/PID/maps, which the caller frees. Empty if it is unreadable.
 static char *read_mappings(pid_t process)
 {
     char *maps = process_read(process, "maps", &(size_t){0});
@@ -83,8 +83,8 @@ static bool names_mpi_library(const char *text, size_t bytes)
     return false;
 }
 
-// These are in MPICH's and Open MPI's error messages, and so survive stripping. They are put together here so
-// that mpirun, which a rank may run, does not contain them.
+// The two strings are in MPICH's and Open MPI's error messages, and so survive stripping. They are put
+// together at run time so that mpirun, which a rank may run, does not contain them.
 static bool holds_static_mpi(const char *content, size_t bytes)
 {
     SCOPED char *mpich = format_string("**%s", "mpi_init"), *open_mpi = format_string("ompi_%s", "mpi_init");
@@ -156,7 +156,7 @@ static struct mapping parse_mapping(const char *line)
     return mapping;
 }
 
-// The caller frees them. Of a deep stack, only the innermost part is read.
+// Copies the main thread's stack, or the innermost part of a deep one. The caller frees the result.
 static uint64_t *read_stack(pid_t process, const struct strings *maps, size_t *count)
 {
     enum { STACK_BYTES_MAX = 8 << 20 };
@@ -197,7 +197,7 @@ bool process_has_entered(pid_t process, const char *pattern)
             !(is_static ? strcmp(code.path, program) == 0 : names_mpi_library(code.path, strlen(code.path))))
             continue;
         SCOPED char *path = format_string("/proc/%d/root%s", process, code.path);
-        // A program that is not position-independent numbers its code by its addresses.
+        // In a program that is not position-independent, symbols have absolute addresses.
         uint64_t base = file.start < UINT32_MAX ? 0 : file.start;
         for (const uint64_t *word = stack; word < stack + count; word++)
             if (*word >= code.start && *word < code.end && returns_into(path, *word - base, pattern))

@@ -11,8 +11,8 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-// How long to wait for the exit status once an MPI program's connection has closed. A wrapper script may pass
-// it on at once or never. A rank's own process always has one soon, unless it has run another program by
+// How long to wait for the exit status once an MPI program's connection has closed. A wrapper script may exit
+// at once or never. If the program was the rank's own process, the status comes soon, unless it has called
 // exec.
 static const double SECONDS_FOR_WRAPPER = 0.3, SECONDS_FOR_OWN_PROCESS = 3;
 
@@ -68,7 +68,8 @@ void failures_lose_program(struct rank *rank, pid_t program)
                   program == rank->process.id ? SECONDS_FOR_OWN_PROCESS : SECONDS_FOR_WRAPPER);
 }
 
-// Only the rank that ran the fewest MPI programs can leave others waiting for it.
+// mpirun needs only the exited rank that ran the fewest MPI programs, to tell whether others would wait for
+// it in MPI_Init.
 static void report_exit(const struct rank *rank)
 {
     static int fewest = INT32_MAX;

@@ -10,5 +10,5 @@ void failures_check_exit(struct rank *rank, int wait_status);
 void failures_check_adopted(struct rank *rank, bool called_exit);
 
 // The rank's MPI program closed its connection while it was using MPI. That is reported unless the rank's
-// process soon ends and shows more.
+// process soon ends, whose exit status makes a better report.
 void failures_lose_program(struct rank *rank, pid_t program);

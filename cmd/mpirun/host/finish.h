@@ -5,5 +5,5 @@
 // Call it whenever a rank has ended or the last output stream has closed.
 void finish_if_done(void);
 
-// Without waiting for the ranks.
+// Finishes without waiting for the ranks.
 void finish_now(void);

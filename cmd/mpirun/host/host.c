@@ -88,7 +88,8 @@ void host_report(enum tree_packet_kind kind, int value, const char *format, ...)
         (struct tree_packet){.kind = kind, .value = value, .data = text, .bytes = (uint32_t)strlen(text)});
 }
 
-// A reader that has stopped reading the output must not cost a failed job its trace.
+// Once a failed job's ranks are gone, mpirun's pause is ignored, so that the trace is sent even if nobody
+// reads mpirun's output.
 int32_t host_paused_streams(void)
 {
     return host.uplink.congested ? BOTH_STREAMS : host.finished && host.ending ? 0 : host.told_to_pause;

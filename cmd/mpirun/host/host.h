@@ -13,7 +13,7 @@ struct service_client {
     int socket;
     pid_t process;
     struct rank *rank; // NULL until it has said hello
-    int waits_as;      // the rank that it is, while it waits to be adopted; else negative
+    int waits_as;      // its rank number while it waits to be adopted; else negative
     struct trigger readable;
 };
 
@@ -21,9 +21,9 @@ struct rank {
     int number;
     struct process process;
     bool exited;
-    bool reported; // as failed
+    bool reported; // mpirun has been told of its failure
 
-    // Of the MPI program that the process is, or has started
+    // The rest is about the MPI program that this process is, or has started.
     struct service_client *client; // NULL unless it is connected
     int programs;                  // how many have joined as this rank, one after another
     pid_t program;
@@ -44,26 +44,27 @@ extern struct host {
 
     struct link uplink;    // to mpirun, or to this host's proxy
     int32_t told_to_pause; // as in PACKET_PAUSE
-    bool failed;           // a rank of this host has
+    bool failed;           // a rank of this host has failed
     bool ending;           // mpirun has begun to end the job
     bool finished;         // the ranks and their output are done with
 } host;
 
-// NULL if it is not on this host.
+// NULL if the rank is not on this host.
 struct rank *host_rank(int number);
 
-// Of the MPI program that the rank runs now.
+// The job id of the MPI program that the rank runs now.
 uint32_t rank_job_id(const struct rank *rank);
 
-// Does nothing unless that program is connected.
+// Does nothing unless the rank's MPI program is connected.
 void rank_tell(const struct rank *rank, const struct note *note);
 
-// Sees each packet that comes down. False if it is to go no further: see protocol/journal.h.
+// Checks each packet from mpirun against protocol/journal.h. False for a receipt, a packet out of sequence or
+// one for proxies, which the caller drops.
 bool host_admit(const struct tree_packet *packet);
 
 void host_send(struct tree_packet packet);
 PRINTF_LIKE(3) void host_report(enum tree_packet_kind kind, int value, const char *format, ...);
 
-// Whether mpirun is behind with what it has been sent.
+// Whether output is paused, because mpirun or the link to it cannot keep up.
 bool host_is_held_back(void);
 int32_t host_paused_streams(void);

@@ -10,5 +10,6 @@
 // `protocol` is "PMI" or "PMIx" for a program that runs on its own MPI, and otherwise empty.
 void programs_count(struct rank *rank, pid_t program, const char *protocol);
 
-// The rank's program waits for all the others, so from now on one that exits without joining fails the job.
+// Tells mpirun that the rank's program waits for all others. From then on, a rank that exits without joining
+// fails the job.
 void programs_require_all(const struct rank *rank);

@@ -112,7 +112,8 @@ static void hang_up(struct service_client *client)
     free(client);
 }
 
-// The connection outlives its program if that forked and left the child behind.
+// Whether a living program holds the rank. An open connection does not prove it, since a child that the
+// program forked may have kept the socket.
 static bool is_taken(struct rank *rank)
 {
     service_drain(rank);
@@ -193,7 +194,7 @@ static void take_hello(struct service_client *client, const struct note *hello)
         welcome(client, rank);
 }
 
-// ---- Addresses. An asker is a local rank, above the rank whose address it wants.
+// ---- Addresses. An `asker` holds a local rank in its high 32 bits, and the wanted rank in the low ones.
 
 static void give_address(int64_t asker, const struct tree_packet *page)
 {

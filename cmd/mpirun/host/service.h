@@ -6,7 +6,7 @@
 // Returns the name of the socket.
 const char *service_listen(void);
 
-// For adopted ranks. They come to a socket that is listening already, and wait there for the launch.
+// Adopted ranks connect to a socket that is listening already, and wait there for the launch.
 void service_listen_on(int socket);
 void service_admit_waiting(void);
 
@@ -17,7 +17,7 @@ void service_release_held(void);
 void service_dismiss_clients(int exit_status);
 void service_kill_clients(void);
 
-// Handles all that the rank has said so far.
+// Handles all the notes that the rank has sent so far.
 void service_drain(struct rank *rank);
 
 void service_take_page(const struct tree_packet *page);

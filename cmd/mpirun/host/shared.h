@@ -3,10 +3,10 @@
 
 #include "mpirun/host/host.h"
 
-// Zeroed, and mapped here.
+// Maps a new zeroed file, and gives its descriptor in `file`.
 void *shared_memory_new(size_t bytes, int *file);
 
-// Returns a descriptor.
+// Returns the descriptor of a new file that holds a copy of the data.
 int shared_file_of(const void *data, size_t bytes);
 
 // Reads a file to its end and closes it. The caller frees the result, which a zero byte follows.
@@ -17,8 +17,8 @@ void host_file_create(bool oversubscribed);
 void host_file_set_place(int local_rank, place place);
 void host_file_set_cache_size(int64_t bytes);
 
-// -1 until it is made.
+// -1 before host_file_create.
 int host_file_descriptor(void);
 
-// Blank if the host's file was never made.
+// The rank's entry in the wait-state table, or a blank one if the host's file was never made.
 void *wait_entry(const struct rank *rank);

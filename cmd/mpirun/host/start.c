@@ -100,7 +100,7 @@ static status enter_directory(struct program *program)
     return OK;
 }
 
-// As other launchers do, it also looks in the working directory.
+// The search includes the working directory, as with other launchers.
 static status find_program(struct program *program)
 {
     const char *name = program->argv.items[0];

@@ -16,7 +16,7 @@ struct reader {
     struct list link;
     int rank, pipe;
     struct evbuffer *unread; // it shares its memory with the other readers'
-    bool owes_answer;
+    bool owes_answer;        // mpirun awaits its PACKET_INPUT_TAKEN
     struct trigger writable, stuck;
 };
 
@@ -45,7 +45,8 @@ static void warn_of_reader(struct trigger *trigger)
         container_of(trigger, struct reader, stuck)->rank, host.name, LAG_MAX >> 20);
 }
 
-// A reader that owes no answer gives its last one for the next piece.
+// The reader stays in the list until it has told mpirun that it reads no more, which may be in its answer to
+// the next piece of input.
 static void drop_reader(struct reader *reader)
 {
     trigger_cancel(&reader->writable);

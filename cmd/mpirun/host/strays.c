@@ -14,10 +14,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-// Another MPI takes some tens of milliseconds to start and stop. The pause grows with the job's age.
+// The pause between scans starts short, since a program on another MPI can start and end in some tens of
+// milliseconds. It grows with the job's age.
 static const double SHORTEST_PAUSE = 0.01, LONGEST_PAUSE = 1, PAUSE_PER_SECOND = 0.01;
 
-// Ours, or those of a launcher that the rank has run in turn.
+// A process with one of these variables is no stray: it has a launcher, ours or one that the rank started, or
+// it may run alone.
 static const char LAUNCHER_VARIABLES[] = "PMI_PORT=* PMI_FD=* PMIX_NAMESPACE=* DUNLIN_RUN_ALONE=*";
 
 static int listener;
@@ -29,8 +31,8 @@ static bool is_watched(const struct rank *rank)
     return rank->process.id && !rank->programs && !rank->reported;
 }
 
-// A process whose parent has gone, as Podman's containers and setsid's children, becomes the daemon's.
-// Nothing then shows which rank started it.
+// A process whose parent has exited, such as a Podman container or a child of setsid, becomes the daemon's
+// child. Nothing then shows which rank started it, so orphans count as strays only while no rank has joined.
 static bool are_orphans_watched(void)
 {
     for (const struct rank *rank = host.ranks; rank < host.ranks + host.rank_count; rank++)
@@ -68,7 +70,7 @@ static bool lacks_job_variables(pid_t process)
     return entries && !(has_dunlins && uses_dunlin(process));
 }
 
-// Open MPI 5 takes a PMIx server that it cannot reach for none.
+// From another network namespace the PMIx server is unreachable, and Open MPI 5 then runs as a singleton.
 static bool has_own_network(pid_t process)
 {
     SCOPED char *path = format_string("/proc/%d/ns/net", process);
@@ -123,8 +125,8 @@ static void report(pid_t stray)
                 culprit, host.name, what);
 }
 
-// One rank at a time, so that the cost does not grow with the ranks. They mostly run the same script.
-// The first rank's turn covers all that is below the daemon.
+// Each scan covers one rank's descendants, so that its cost does not grow with the ranks, which mostly run
+// the same script. The first rank's turn covers all of the daemon's descendants, to find orphans.
 static void look(struct trigger *trigger)
 {
     static int turn;

@@ -88,7 +88,8 @@ static void on_held_too_long(struct trigger *trigger)
         send_held(stream);
 }
 
-// A program that writes whole blocks of stdio's buffer did not mean to stop in the middle of a line.
+// A line that was cut at the end of a stdio block is no prompt, so in the log of several ranks it waits for
+// its end with no time limit.
 static void limit_holding(struct stream *stream, bool follows_block)
 {
     const struct launch_facts *facts = &host.launch.facts;

@@ -16,7 +16,7 @@ bool streams_are_open(void);
 // Gives the ranks' terminals the size that output_terminal_size found.
 void streams_resize(int32_t size);
 
-// Takes a set as in PACKET_PAUSE. Ranks block once those pipes are full.
+// `pause` is a set of streams, as in PACKET_PAUSE. Ranks block once those pipes are full.
 void streams_pause(int32_t pause);
 
 // Sends what the rank has written so far, paused or not.

@@ -53,7 +53,8 @@ static void time_out(UNUSED struct trigger *trigger)
 
 static struct trigger deadline = {.run = time_out};
 
-// Under PMI, ranks come only once all have called MPI_Init, which may take any time.
+// Under PMI, ranks connect only once all have called MPI_Init, which may take any time. So until the first
+// connects there is no deadline, only this check that rank 0 lives.
 static void await_first_rank(struct trigger *trigger)
 {
     if (present_count > 0)
@@ -129,7 +130,7 @@ static void on_listener_failure(const char *why)
     ending_fail(1, "%s", why);
 }
 
-// Rank 0 waits for this, and passes it on.
+// Rank 0 waits for mpirun's address, and passes it on to the other ranks.
 static void announce_address(bool on_one_host)
 {
     char address[TCP_ADDRESS_TEXT_BYTES] = NO_CONTACT;

@@ -6,7 +6,7 @@
 #include "mpirun/tree/merge.h"
 #include "mpirun/tree/tree.h"
 
-// A job this small gets all pages with the release, and then never waits for mpirun.
+// Up to this many hosts, all address pages go with the release, and no rank has to ask for one.
 enum { PUSHED_HOSTS_MAX = 16 };
 
 static int hosts, ranks, exchanges;
@@ -63,7 +63,8 @@ static int compare_ranks(const void *left, const void *right)
     return *(const int32_t *)left - *(const int32_t *)right;
 }
 
-// Every rank needs the samples' pages, and they also clear the caches of an earlier exchange.
+// The pages of the sample ranks go to all hosts, since every rank needs them. They also invalidate pages that
+// were cached in an earlier exchange.
 static void publish_pages(void)
 {
     for (const struct tree_packet *page = pages; page < pages + page_count; page++) {

@@ -17,8 +17,8 @@ FOR_DEBUGGER MPIR_PROCDESC *MPIR_proctable;
 FOR_DEBUGGER int MPIR_proctable_size;
 FOR_DEBUGGER volatile int MPIR_being_debugged, MPIR_debug_state;
 
-// Only their presence counts: mpirun is not rank 0, and it releases the ranks itself, so a debugger need not
-// attach to each to set MPIR_debug_gate.
+// Debuggers only check that these two symbols exist. They say that mpirun is not rank 0, and that it releases
+// the ranks itself, so a debugger need not attach to each to set MPIR_debug_gate.
 FOR_DEBUGGER int MPIR_i_am_starter, MPIR_partial_attach_ok;
 
 FOR_DEBUGGER __attribute__((noinline)) void MPIR_Breakpoint(void)

@@ -14,14 +14,14 @@
 #include <string.h>
 #include <unistd.h>
 
-// Ranks often fail together, and the one that explains why should get to print it.
+// The delay before SIGTERM. Ranks often fail together, and the one that knows why needs time to say so.
 static const double SECONDS_FOR_LAST_WORDS = 0.25;
 // A rank can notice that its peer is gone before the peer's daemon has said why.
 static const double SECONDS_FOR_CAUSE = 1;
 static const double SECONDS_FOR_BACKTRACE = 10;
 // After SIGKILL, for the daemons to report that their ranks are gone.
 static const double SECONDS_FOR_DAEMONS = 3;
-// Likewise, if they must first find the source lines of a profile.
+// The same wait, if the daemons must first find the source lines of a profile.
 static const double SECONDS_FOR_PROFILES = 30;
 static const double SECONDS_FOR_READER = 1;
 
@@ -178,7 +178,8 @@ void ending_fail(int exit_status, const char *format, ...)
 void ending_interrupt(int signal_number)
 {
     ending_fail(128 + signal_number, "mpirun got %s, and is ending the job", describe_signal(signal_number));
-    // A second Ctrl-C is impatience. Other signals often come twice, to mpirun and to its group.
+    // A second Ctrl-C kills the ranks at once. Other signals do not, since they often come twice: to mpirun
+    // and to its group.
     if (!interrupted)
         end_ranks(signal_number);
     else if (signal_number == SIGINT)

@@ -8,7 +8,7 @@
 void ending_init(const struct setup *job_setup, const struct launch_plan *plan);
 bool ending_has_begun(void);
 
-// The job is over when these hosts and all spawned jobs are. Call ending_check when one of the latter is.
+// The job is over when all awaited hosts and spawned jobs are. Call ending_check when a spawned job ends.
 void ending_await_host(int host);
 void ending_check(void);
 
@@ -16,16 +16,16 @@ void ending_check(void);
 PRINTF_LIKE(2) void ending_fail(int exit_status, const char *format, ...);
 void ending_interrupt(int signal_number);
 
-// For a cause that has been printed already.
+// Ends the job for a cause that has been printed already.
 void ending_begin(int exit_status);
 
-// For a failure that need not end the job.
+// Sets the job's exit status, unless it has one, without ending the job.
 void ending_keep_status(int exit_status);
 
 // mpirun no longer waits for a reader of its output that does not read.
 void ending_hurry(void);
 
-// Takes the packets that say how ranks and hosts fared. False for any other.
+// Takes the packets that report the ends and failures of ranks and hosts. False for any other.
 bool ending_take(const struct tree_packet *packet);
 
 // A rank has found a mistake in the program. The job goes on, and its status is 1 unless it fails otherwise.

@@ -13,7 +13,7 @@ static int readers_host, reader_count, still_taking;
 
 static void pass_piece(struct trigger *trigger)
 {
-    // What is typed now may be a password for ssh.
+    // While other hosts are being started, what is typed may be a password for ssh.
     if (branches_are_awaited() && isatty(STDIN_FILENO)) {
         trigger_after(trigger, SECONDS_BETWEEN_TRIES);
         return;

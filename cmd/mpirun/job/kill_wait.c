@@ -8,7 +8,7 @@
 
 enum { SLURM_DEFAULT_SECONDS = 30 };
 
-// The job's state matters because Slurm may signal only its own tasks, and so not us.
+// The job's state is checked too, because Slurm may signal only its own tasks, and not mpirun.
 int slurm_kill_wait(bool got_sigterm)
 {
     static const char question[] = "exec </dev/null 2>&1; timeout -s KILL 5 sh -c 'scontrol show config; "

@@ -19,7 +19,8 @@ static struct {
 
 static bool all_have_joined;
 
-// Dunlin's library publishes what it waits for, and so gets a fuller report. Another MPI says nothing.
+// This warning is only for ranks on another MPI. Dunlin's library publishes what it waits for, and so gets a
+// fuller report.
 static void warn_of_missing_ranks(UNUSED struct trigger *trigger)
 {
     if (!all_have_joined && !ending_has_begun())

@@ -36,7 +36,7 @@ static int32_t paused;
 static const struct output_owner *owner;
 static bool is_flushing;
 
-// Each stream is held back by itself, since whoever reads the two may be waiting for the other.
+// Each stream is paused separately, since a program that reads both may be waiting for data on the other.
 static void note_backlog(void)
 {
     size_t backlog = 0;

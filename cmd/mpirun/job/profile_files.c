@@ -17,7 +17,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-// For the mpiruns of spawned jobs, as are the files' own variables.
+// The mpiruns of spawned jobs inherit the epoch in this variable, and the paths in report_file.variable.
 #define EPOCH_VARIABLE "DUNLIN_JOB_EPOCH"
 
 struct report_file {
@@ -44,7 +44,7 @@ static const char *from_parent(const char *variable)
     return value ? value : "";
 }
 
-// With the cause that errno gives.
+// The cause is taken from errno.
 static status cannot_write(const struct report_file *file)
 {
     return fail(MPI_ERR_IO, "cannot write the %s %s: %m", file->setting, file->path);
@@ -56,7 +56,7 @@ static void give_up(struct report_file *file)
     output_say("%s", status_message(cannot_write(file)));
 }
 
-// One write, so that another mpirun's fragment cannot come in between.
+// A fragment goes in one write, so that another mpirun's fragment cannot come in between.
 static void append(struct report_file *file, const char *data, size_t bytes)
 {
     while (bytes > 0 && file->descriptor >= 0 && !file->failed) {
@@ -70,7 +70,7 @@ static void append(struct report_file *file, const char *data, size_t bytes)
     }
 }
 
-// With no '<' in it, nothing that the program chose can end the element.
+// Each '<' is escaped, so that no name from the program can close the script element.
 static void append_fragment(const char *json, size_t bytes)
 {
     struct text text;
@@ -105,7 +105,7 @@ static const char *chosen_path(const struct report_file *file)
     return inherited ? "" : *(const char **)setting->value;
 }
 
-// On some file systems every file is executable, so that alone does not tell.
+// The file's first bytes decide, since on some file systems every file is executable.
 static bool is_program(const char *path)
 {
     struct stat facts;
@@ -124,7 +124,7 @@ static status open_file(struct report_file *file)
     setenv(file->variable, file->path, true);
     if (!*file->path)
         return OK;
-    // Either means that the option's value was left out.
+    // An option or a program in this place means that the user left out the file's name.
     if (*file->path == '-' || is_program(file->path))
         return fail(MPI_ERR_ARG, "--%s needs the name of a file to write, and %s is %s", file->setting,
                     file->path, *file->path == '-' ? "an option" : "a program");
@@ -179,7 +179,7 @@ bool profile_files_are_open(void)
     return page.descriptor >= 0 || trace.descriptor >= 0;
 }
 
-// Each one's name, and how many ranks run it.
+// Gives each program's name, and how many ranks run it.
 static json_t *list_programs(const struct launch *launch)
 {
     json_t *programs = json_array();
@@ -230,7 +230,7 @@ void profile_files_add_failure(const char *report)
                               json_printable(duplicate_string(report), true)));
 }
 
-// A network file system may keep a failure to itself until the file is closed.
+// A network file system may report a failed write only when the file is closed.
 static bool close_file(struct report_file *file, const char *hint)
 {
     if (file->descriptor < 0)

@@ -40,7 +40,7 @@ static status write_file(struct rank_file *to, const char *mode, const char *lab
     return OK;
 }
 
-// The two words that may follow a colon in `name` are Open MPI's.
+// As in Open MPI, `name` may end in ":nocopy" or ":nojobid".
 static char *path_in_folder(const char *name, int stream, int rank)
 {
     const char *words = strcasestr(name, ":no");

@@ -19,5 +19,6 @@ void root_start(const struct setup *job_setup, const struct launch_plan *plan);
 // Fills in the job's id and parent, and sends the launch to its `daemon_count` daemons.
 void root_launch(struct launch *launch, int daemon_count);
 
-// For a packet that receipts_admit has let through. Those that lead up to the launch count as malformed.
+// Takes a packet that receipts_admit has let through. The caller handles PACKET_SHAPE and PACKET_PRESENT,
+// which count as malformed here.
 void root_take(const struct tree_packet *packet);

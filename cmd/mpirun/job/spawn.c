@@ -28,7 +28,7 @@ struct spawned_job {
     int ranks;
     uint32_t job_id;
     struct map connected_ranks; // of this job, which share a communicator with the spawned one
-    bool has_disconnected;      // some rank has, or none will ever connect
+    bool has_disconnected;      // some rank has disconnected, or none will ever connect
     struct trigger readable;
 };
 
@@ -171,7 +171,7 @@ static bool start_mpirun(struct spawned_job *spawn, const struct strings *order)
     words_add_all(&environment, environ);
     if (plan) {
         environment_put_all(&environment, plan->apps->environment);
-        // This job has chosen the hosts, whether from that file or not.
+        // This job has already chosen the hosts, so the spawned one must not read Hydra's hostfile.
         for (char *const *name = hydras_hostfile_variables; *name; name++)
             if (environment_get(&environment, *name))
                 environment_put(&environment, "%s=", *name);

@@ -5,7 +5,7 @@
 #include "mpirun/plan/plan.h"
 #include "mpirun/words.h"
 
-// Spawned jobs get its hosts and variables. Adopted ranks have no plan.
+// Spawned jobs get this plan's hosts and variables. A job of adopted ranks has no plan.
 void spawn_inherit(const struct launch_plan *job_plan);
 
 // False if the request is malformed.

@@ -114,7 +114,8 @@ static void lose_rank(int rank)
         barrier_lose_host(own_job.ranks[rank].host);
 }
 
-// The parent of a spawned job may outlive all of it. Lines after the first are a backtrace.
+// Losing its last rank does not fail a spawned job, since the parent job may outlive it. In the report, lines
+// after the first are a backtrace.
 static void report(int exit_status, const struct tree_packet *loss)
 {
     SCOPED char *text = format_string("%.*s", (int)loss->bytes, loss->data);
@@ -129,7 +130,7 @@ static void report(int exit_status, const struct tree_packet *loss)
         ending_fail(exit_status, "%.*s; no rank is left%s", heading, text, text + heading);
 }
 
-// The deaths go out before any barrier that they release.
+// The deaths are sent before lose_rank can release a barrier.
 static void lose_host(const struct tree_packet *loss)
 {
     int first = history.count, ranks = 0;
@@ -160,7 +161,7 @@ bool survivors_take(const struct tree_packet *packet)
             report(packet->value, packet);
         return true;
     case PACKET_HOSTS_LOST:
-        // Until all addresses are known, the others could not tell how to go on.
+        // The job can outlive a host only once the ranks have exchanged their addresses.
         if (!own_job.size || !barrier_has_addresses() || ending_has_begun())
             return false;
         if (receipts_outlive(packet))

@@ -10,8 +10,8 @@ void survivors_start(const struct launch *launch, int host_count);
 // Takes the packets that tell of a loss which the job outlives. False for any other.
 bool survivors_take(const struct tree_packet *packet);
 
-// `data` is process ids, of which those that are known already go no further. `informant` is the socket
-// to the mpirun that they come from.
+// Passes deaths on, except those that are already known. `data` is process ids, and `informant` the socket to
+// the mpirun that sent them.
 void survivors_spread(const void *data, size_t bytes, int informant);
 
 // Tells the mpirun of a new spawned job of all deaths so far.

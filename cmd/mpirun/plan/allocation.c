@@ -151,7 +151,7 @@ static status read_whole_allocation(void)
     return OK;
 }
 
-// Of a.site1 and a.site2, only one can be the allocation's a.
+// The user's a.site1 matches the allocation's a, and is remembered so that a.site2 does not match too.
 static const struct plan_host *find_by_name(const char *name)
 {
     const struct plan_host *host = hosts_find(&allocated.plan, name, true);
@@ -192,7 +192,8 @@ status allocation_find(const char *name, const char *where, const struct plan_ho
         allocated.of_host = allocate_zeroed((size_t)allocated.plan.host_count, sizeof *allocated.of_host);
     }
     *found = find_by_name(name);
-    // A batch script runs on one of its hosts, even if a container renames that. Only salloc runs elsewhere.
+    // This host counts as allocated even if a container has renamed it, since a batch script runs on one of
+    // its job's hosts. Only salloc's shell runs elsewhere.
     if (*found || (host_is_local(name) && (scheduler != SCHEDULER_SLURM || getenv("SLURMD_NODENAME"))))
         return OK;
     *found = find_by_address(name);

@@ -39,7 +39,7 @@ static status add_words(struct strings *words, const char *text, const char *whe
     return OK;
 }
 
-// The option in a file of settings that `word` names, or NULL.
+// The option that `word` names, if a file of settings may hold it; otherwise NULL.
 static const struct option *settings_option(const char *word)
 {
     if (*word != '-')

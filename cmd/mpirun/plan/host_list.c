@@ -68,7 +68,7 @@ static status add_relative(const struct reading *to, const struct host_spec *spe
     return OK;
 }
 
-// Exclusions alone leave the rest of `base`.
+// A list that has only exclusions stands for the rest of `base`.
 static status add_specs(const struct reading *to, const struct host_specs *specs,
                         const struct launch_plan *base)
 {
@@ -125,7 +125,8 @@ static status add_with_base(const struct reading *to, struct host_specs *specs, 
     return result;
 }
 
-// A list of names has its own slots, also beside a hostfile. With neither, the default hosts are added.
+// `names` decides the hosts and slots, even if `file` is given too. With neither, the default hosts are
+// added.
 static status add_hosts(const struct reading *to, const char *names, const char *file, const char *base_file)
 {
     const char *where = "--host";

@@ -6,10 +6,11 @@
 
 const char *host_own_name(void);
 
-// Whether they are the same, or one is the other without its domain.
+// Whether the names are the same, or one is the other without its domain.
 bool host_names_agree(const char *a, const char *b);
 
-// It asks the resolver only about this host's name with a domain added, which may be another site's host.
+// Whether the name or address is this host's. The resolver is asked only about this host's name with a domain
+// added, which may belong to another site's host.
 bool host_is_local(const char *name);
 
 // NULL if the name has no address. Free the result with freeaddrinfo.

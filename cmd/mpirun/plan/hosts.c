@@ -54,7 +54,7 @@ static struct plan_host *add_new(struct launch_plan *plan, const char *name)
     return host;
 }
 
-// These reach a remote shell's command line, where a leading dash would make an option.
+// Host and user names reach a remote shell's command line, where a leading dash would make an option.
 static bool is_name(const char *name, const char *punctuation)
 {
     for (const char *at = name; *at; at++)

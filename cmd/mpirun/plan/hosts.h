@@ -31,10 +31,10 @@ struct app_request {
 
 // ---- hosts.c: a plan's hosts
 
-// From `low` to RANKS_MAX. The failure starts with `where`, and names the `things` that are counted.
+// Parses a number from `low` to RANKS_MAX. An error starts with `where`, and names the `things` counted.
 status parse_count(const char *text, int low, int *count, const char *things, const char *where);
 
-// `name` may start with "user@". `slots` is 0 for one on each core; a host that is named again adds up.
+// `name` may start with "user@". `slots` is 0 for one on each core. A host named again gains more slots.
 status hosts_add(const struct reading *to, const char *name, int slots, const char *where);
 
 // NULL if the plan has no such host. With `any_domain`, the two names may differ by a domain.
@@ -69,7 +69,7 @@ struct host_specs {
 status hostfile_parse_names(struct host_specs *specs, const char *names, const char *where);
 status hostfile_parse(struct host_specs *specs, const char *path);
 
-// Gives one for each rank, in rank order.
+// Gives one host_spec for each rank, in rank order.
 status hostfile_parse_ranks(struct host_specs *specs, const char *path);
 
 // ---- host_list.c: each program's hosts
@@ -77,5 +77,5 @@ status hostfile_parse_ranks(struct host_specs *specs, const char *path);
 // `rankfile` may be NULL.
 status hosts_choose(struct launch_plan *plan, const char *rankfile);
 
-// What plan.needs_shapes says. It is in map.c.
+// Computes plan.needs_shapes. It is in map.c.
 bool plan_depends_on_other_hosts(const struct launch_plan *plan);

@@ -27,7 +27,7 @@ static const struct list_item {
     {LOADER_USE_VARIABLE, "", "1", false, true}, // last, since it says whether the others have been added
 };
 
-// Also another installation's hook, and a reserve that the hook has enlarged.
+// Another installation's hook counts as ours too, and so does a TLS reserve that the hook has enlarged.
 static bool is_ours(const char *piece, const char *item)
 {
     return strcmp(piece, item) == 0 || strstr(piece, HOOK) ||

@@ -24,11 +24,11 @@ struct option {
 // Open MPI 5's words for --output, --display and --runtime-options. Defaults yield to what is already set.
 status keywords_apply(struct launch_options *options, const char *text, const char *where, bool are_defaults);
 
-// NULL if there is none of that name.
+// NULL if no option has that name.
 const struct option *option_find(const char *name, size_t length);
 
-// The failure that names the nearest option.
+// Returns an error that suggests the nearest option.
 status option_unknown(const char *typed, const char *name);
 
-// Whether the first value stands for both, as in "-env NAME=VALUE".
+// Whether the option's first value makes a second needless, as in "-env NAME=VALUE".
 bool option_is_complete(const struct option *option, const char *first_value);

@@ -333,7 +333,7 @@ static status set_resource_manager(const struct option_use *use)
     return text_is_among(use->values[0], "user") ? settings_set("ras", "none", use->name) : OK;
 }
 
-// The PMIx library reads these itself.
+// The PMIx library reads its parameters from the environment.
 static status set_pmix_parameter(const struct option_use *use)
 {
     words_add(&use->line->job_variables, "PMIX_MCA_%s=%s", use->values[0], use->values[1]);

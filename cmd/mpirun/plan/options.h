@@ -17,7 +17,7 @@ struct command_line {
     bool is_subjob; // a spawned job or the doctor's, which ignores settings for placement and output
     struct strings job_variables; // NAME=VALUE for every program
     struct strings app_variables; // for the program being read
-    struct strings program_words; // from that file
+    struct strings program_words; // the words of the --app file
 };
 
 // Adds the programs to the plan, and applies the options to it and to the settings.

@@ -31,8 +31,8 @@ static void take_hydras_hostfile(const struct command_line *line)
     }
 }
 
-// A setting is the default for its option, unless the site has fixed it. `option` is NULL if that is not
-// given.
+// A setting is the default for its option, unless the site has fixed it. `option` is NULL if the user did not
+// give the option.
 static bool setting_applies(const char *name, const char *option)
 {
     const struct setting *setting = setting_find(name);
@@ -176,7 +176,7 @@ static status complete_apps(struct command_line *line)
 
 status plan_read(struct launch_plan *plan, char **argv)
 {
-    // Its strings stay in use for as long as the plan does.
+    // `line` is static because the plan points to its strings.
     static struct command_line line;
     line = (struct command_line){.plan = plan};
     *plan = (struct launch_plan){.began = clock_now(),

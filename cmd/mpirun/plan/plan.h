@@ -63,7 +63,7 @@ struct plan_host {
     int rank_count; // from plan_map; a host may get none, and then needs no daemon
 };
 
-// As --host reads it; 0 slots are one for each core. The caller frees it.
+// Formats the host as --host reads it; 0 slots are one for each core. The caller frees the result.
 char *plan_host_format(const struct plan_host *host, int slots);
 
 // One of the programs that ':' separates. Its ranks are consecutive.
@@ -123,10 +123,10 @@ struct launch_plan {
     bool needs_shapes;
 };
 
-// The first of these that is set names a hostfile, where nothing else names hosts. Ends with NULL.
+// If nothing else names hosts, the first of these variables that is set names a hostfile. Ends with NULL.
 extern char *const hydras_hostfile_variables[];
 
-// Also loads the settings and prints their warnings. For --help and --version it prints and exits.
+// Reads the command line and the settings, and prints warnings. For --help and --version it prints and exits.
 status plan_read(struct launch_plan *plan, char **argv);
 
 status host_shape_measure(const struct placement *placement, struct host_shape *shape);
@@ -149,7 +149,8 @@ struct bindings {
     bool oversubscribed; // ranks must share CPUs, by affinity, binding or cgroup quota
 };
 
-// For the `rank_count` ranks of the calling host. `rankfile_cpus` is their plan_rank.cpus, or NULL.
+// Computes the bindings of the `rank_count` ranks of the calling host. `rankfile_cpus` is their
+// plan_rank.cpus, or NULL.
 status bindings_compute(struct bindings *bindings, const struct placement *placement, int rank_count,
                         char *const *rankfile_cpus);
 void bindings_free(struct bindings *bindings, int rank_count);

@@ -22,18 +22,18 @@ static inline enum level cpu_level(const struct placement *placement)
     return placement->hwthreads_are_cpus ? LEVEL_HWTHREAD : LEVEL_CORE;
 }
 
-// Free it also after a failure.
+// Call topology_free even if this fails.
 status topology_load(struct host_topology *topology, const struct placement *placement);
 void topology_free(struct host_topology *topology);
 
-// Cuts it down further, to the cores of --cpu-set. They are numbered afresh, and their order may change.
+// Restricts the topology to the cores of --cpu-set. They are renumbered, and their order may change.
 status topology_keep_listed(struct host_topology *topology, const struct placement *placement);
 
 // Adds the CPUs of a list such as "0-3,8" or "*", whose numbers count the CPUs that lie inside `within`.
 bool topology_select(const struct host_topology *topology, hwloc_const_cpuset_t within, const char *list,
                      hwloc_cpuset_t selected);
 
-// The same for the numbers that the system gives its CPUs. False unless all are allowed.
+// As topology_select, but with the operating system's CPU numbers. False unless all are allowed.
 bool topology_select_by_number(const struct host_topology *topology, const char *list,
                                hwloc_cpuset_t selected);
 

@@ -45,7 +45,7 @@ function table(columns, rows, shownAtFirst = Infinity) {
         rows.length > shownAtFirst && more);
 }
 
-// Round places among `count` things that start at `first`, as [share of the way, label].
+// Axis ticks at round numbers, for `count` items from `first`, as [fraction of the axis, label].
 function ticks(first, count, wanted, label) {
     const power = 10 ** Math.floor(Math.log10(Math.max(count / wanted, 1)));
     const step = [1, 2, 5, 10].map((factor) => factor * power).find((each) => count / each <= wanted);
@@ -84,7 +84,7 @@ class Plot {
         tip.style.top = `${Math.min(event.clientY + 16, innerHeight - tip.offsetHeight - 4)}px`;
     }
 
-    // In shares of the plot. Edges fall on whole pixels, so that neighbours leave no seam.
+    // Coordinates are fractions of the plot. Edges fall on whole pixels, so that neighbours leave no seam.
     box(colour, x, y, width, height) {
         const snap = (share, length) => Math.round(2 * share * length) / 2;
         const left = snap(x, this.width), top = snap(y, this.height);
@@ -97,7 +97,7 @@ class Plot {
         this.pen.fillText(text, x, y);
     }
 
-    // Also clears it.
+    // Also clears the canvas.
     axes(across, acrossTitle, down, downTitle) {
         this.pen.clearRect(-LEFT, -TOP, LEFT + this.width + RIGHT, TOP + this.height + BOTTOM);
         this.pen.strokeStyle = "#c5ccd3";

@@ -18,7 +18,7 @@ function entryOf(map, key, make) {
     return map.get(key);
 }
 
-// The last one may be cut short, if the disk was full.
+// The last fragment may be cut short, if the disk was full.
 function readFragments() {
     return [...document.querySelectorAll('script[type="application/json"]')].flatMap((script) => {
         try {
@@ -29,7 +29,7 @@ function readFragments() {
     });
 }
 
-// The ranks of spawned jobs follow those of the first.
+// The ranks of spawned jobs follow those of the first job.
 function makeRanks(launches) {
     const ranks = [];
     launches.forEach((launch, order) => {

@@ -1,7 +1,7 @@
 // The network addresses of one host's ranks, as they travel through the tree.
 //
-// They differ in few bytes, so each entry is written as its changes to the one before. A page of 128 TCP
-// addresses takes about 1.5 KB.
+// The addresses differ in few bytes, so each entry is written as its changes to the one before. A page of 128
+// TCP addresses takes about 1.5 KB.
 //
 //   | length | same, differing, bytes... | same, differing, bytes... | length | ...
 #pragma once
@@ -16,7 +16,7 @@ struct address_entry {
     char address[PUBLISHED_BYTES_MAX];
 };
 
-// Zeroed at first, but for `data` and `bytes` when reading.
+// A cursor starts zeroed, except for `data` and `bytes` when reading.
 struct page_cursor {
     struct address_entry entry; // the last one written or read
     size_t address_bytes;

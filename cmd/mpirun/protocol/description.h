@@ -9,7 +9,7 @@
 // Who starts the proxies.
 enum starter { STARTED_BY_PARENTS, STARTED_BY_MPIRUN, STARTED_BY_RANKS };
 
-// Where ranks start them, a host has the number of one of its ranks, and numbers with no host have empty
+// If ranks start the proxies, a host has the number of one of its ranks, and numbers with no host have empty
 // names.
 struct setup {
     int32_t host_count;

@@ -14,7 +14,7 @@
 // mpirun has a journal for each host, and one for broadcasts, whose numbers have this bit.
 #define BROADCAST_SERIAL (UINT64_C(1) << 63)
 
-// A receipt is sent after so many bytes, and journals stay about that long.
+// A receiver sends a receipt after this many bytes, which keeps a journal at about that size.
 enum { BYTES_PER_RECEIPT = 256 << 10 };
 
 struct receipt {
@@ -32,11 +32,11 @@ void journal_add(struct journal *journal, struct tree_packet *packet);
 
 void journal_forget(struct journal *journal, uint64_t received);
 
-// Sends those after `received` again, as packets of that host.
+// Sends the packets after `received` again, with `host` as their host.
 void journal_repeat(const struct journal *journal, uint64_t received, int host,
                     void (*send)(const struct tree_packet *packet));
 
-// For the receiving end. If the packet follows `last`, this advances that and counts its bytes as
+// Whether the packet's serial number follows `last`. If so, `last` advances and the packet's bytes count as
 // unconfirmed.
 bool journal_is_next(const struct tree_packet *packet, uint64_t *last, size_t *unconfirmed_bytes);
 

@@ -263,7 +263,7 @@ void link_attach(struct link *link, int socket)
     watch_socket(link, socket);
 }
 
-// Once it is shut down, the kernel acknowledges no more data, so reading finds all that it has acknowledged.
+// After shutdown the kernel acknowledges no more data, so reading finds all that it has acknowledged.
 static void drain_old_socket(struct link *link)
 {
     link->is_reconnecting = true;

@@ -1,8 +1,14 @@
 // A connection that carries packets between two of the launcher's processes.
 //
-// Between hosts it outlives a reset or a dead rail: the child connects again, and each end begins the new
-// socket with how many bytes it has received. As in transport/tcp, the sender keeps what its kernel has had
-// no acknowledgement for, and an old socket is read to its end.
+// Between hosts, a link outlives a reset or a dead rail. The child connects again, and each end resumes its
+// byte stream where the other stopped receiving:
+//
+//   child                                          parent
+//     | ------------- new connection ------------->  |    each reads its old socket to the end
+//     | <------------ `arrived` ------------------>  |    the other's count becomes `resume_at`
+//     | <------------ bytes from `resume_at` on -->  |    resent from `unacknowledged`, then new ones
+//
+// As in transport/tcp, a sender keeps each byte until its kernel has had TCP's acknowledgement for it.
 #pragma once
 
 #include "mpirun/loop.h"
@@ -10,17 +16,18 @@
 #include "mpirun/protocol/packet.h"
 #include "net/silence.h"
 
-// Admits a process to the tree. It is used for nothing else, because Slurm and PMI carry it in clear.
+// The secret that admits a process to the tree. It is used for nothing else, because Slurm and PMI carry it
+// in clear.
 extern uint8_t launch_token[TOKEN_BYTES];
 
 struct link {
-    // Any of these may close the link. The last three are optional.
+    // Any of these callbacks may close the link. The last three are optional.
     void (*received)(struct link *link, const struct tree_packet *packet);
     void (*broken)(struct link *link, const char *how); // it is closed by then
     void (*congestion_changed)(struct link *link);
     void (*silence_changed)(struct link *link, bool silent); // see SILENCE_WARNING and SILENCE_OVER
 
-    // For the end that connects. It leads to link_attach_remote or link_reconnect_failed.
+    // Only the end that connects has this. It must lead to link_attach_remote or link_reconnect_failed.
     void (*reconnect)(struct link *link);
 
     bool congested; // much is waiting to be sent
@@ -31,9 +38,9 @@ struct link {
     struct cipher *cipher;                // NULL within a host
     struct silence silence;
 
-    struct evbuffer *unacknowledged; // what sockets have taken, up to `sent`
+    struct evbuffer *unacknowledged; // written up to `sent`, and kept for resending
     uint64_t sent, arrived, resume_at;
-    size_t resume_bytes; // of `resume_at`, that have arrived
+    size_t resume_bytes; // how much of `resume_at` has been read
     bool may_write, is_reconnecting;
     int send_error, seconds_without_socket;
 
@@ -44,7 +51,7 @@ struct link {
 void link_init(struct link *link);
 void link_attach(struct link *link, int socket);
 
-// For a TCP socket, the first or a later one. The link is encrypted, and breaks if the other host stays
+// Attaches a TCP socket, the first or a later one. The link is encrypted, and breaks if the other host stays
 // silent.
 void link_attach_remote(struct link *link, int socket);
 void link_reconnect_failed(struct link *link);
@@ -60,5 +67,5 @@ void link_close(struct link *link);
 // Closes a new socket in such a way that its other end does not connect again.
 void link_refuse(int socket);
 
-// Closes it, and makes it as link_init did, for another peer.
+// Closes the link and resets it as link_init did, for use with another peer.
 void link_start_over(struct link *link);

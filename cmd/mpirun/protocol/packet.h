@@ -13,8 +13,8 @@ enum tree_packet_kind {
     PACKET_DEBUGGER_READY, // the ranks may leave MPI_Init
     PACKET_INPUT,          // for the ranks that read it; no data: the end of it
     PACKET_PAUSE,          // value: which of the ranks' streams to stop reading, a bit for each descriptor
-    PACKET_SIGNAL,         // value: the one to pass on; rank: the size of the terminal
-    PACKET_END,            // value: likewise, and in the end SIGKILL; rank: the job's exit status
+    PACKET_SIGNAL,         // value: the signal to pass on; rank: the size of the terminal
+    PACKET_END,            // value: the signal, which is SIGKILL in the end; rank: the job's exit status
     PACKET_QUERY,          // value: a serial number; data: struct query
     PACKET_GRANTED,        // a rank's request; value: its serial number
     PACKET_DENIED,         // likewise
@@ -41,7 +41,7 @@ enum tree_packet_kind {
     PACKET_LATE_FAILURE, // likewise, of a rank that had finished with MPI, so that the others can finish too
     PACKET_CRASH,        // announces the same host's PACKET_FAILURE, which adds a backtrace
     PACKET_PEER_LOST,    // a consequence of some other failure
-    PACKET_HOSTS_LOST,   // those from `host` up to `value`
+    PACKET_HOSTS_LOST,   // the hosts from `host` up to `value`
     PACKET_FINISHED,     // the host's ranks have ended, and all of their output is sent
 
     // With fault_tolerance
@@ -51,7 +51,7 @@ enum tree_packet_kind {
     PACKET_RECEIPT,      // either way; data: struct receipt
     PACKET_ANCESTORS,    // to proxies; data: the addresses of those above their parent, nearest first
     PACKET_ATTACHED,     // up, from a proxy that has a new parent; it brings the hosts up to `value`
-    PACKET_CLOSING,      // to proxies: their parent's end will be no loss, but the end of the job
+    PACKET_CLOSING,      // to proxies: the job is ending, so a closed link is no loss
 
     // Up from the parent of `host`, and then from mpirun to that host
     PACKET_INVITATION, // data: where the parent listens
@@ -65,7 +65,7 @@ enum { ALL_HOSTS = -1, BOTH_STREAMS = 1 << 1 | 1 << 2, PACKET_BYTES_MAX = 1 << 3
 // All but `data` is the header on the wire. Hosts are numbered so that those under a daemon are consecutive.
 struct tree_packet {
     int32_t kind;
-    int32_t host; // that it comes from or is meant for
+    int32_t host; // the sender on the way up, the receiver on the way down
     int32_t rank, value;
     uint64_t serial; // see journal.h
     uint32_t bytes;

@@ -1,4 +1,4 @@
-// The ranks' hosts and programs as a few rules, for their way through the tree.
+// The host and program of each rank, compressed into a few rules for sending down the tree.
 #pragma once
 
 #include "mpirun/codec.h"

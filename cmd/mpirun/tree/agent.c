@@ -14,21 +14,22 @@ static const struct agent remote_shell = {.hosts = BY_NAME};
 
 // A batch system accounts for, and confines, only what its own command starts.
 static const struct agent batch_commands[] = {
-    // In this distribution the tasks take the hosts in the order given. Newer Slurms refuse --nodes with it.
+    // With the arbitrary distribution the tasks take the hosts in the order given. Newer Slurms refuse
+    // --nodes with it.
     {SCHEDULER_SLURM, "srun",
      "--mpi=none --cpu-bind=none --kill-on-bad-exit --input=all --quiet --distribution=arbitrary "
      "--export=" PROXY_VARIABLES ",HOME,USER,LOGNAME,SHELL,TMPDIR,KRB5CCNAME",
      "", ALL_AT_ONCE, .has_no_shell = true},
     {SCHEDULER_PBS, "pbs_tmrsh", "", "${PBS_EXEC:-/opt/pbs}/bin", BY_NODEFILE_NAME, .has_no_shell = true,
      .passes_no_input = true},
-    // Torque has only this one.
+    // Torque has pbsdsh, but no pbs_tmrsh.
     {SCHEDULER_PBS, "pbsdsh", "", "", BY_NODEFILE_LINE, .has_no_shell = true, .passes_no_input = true},
     {SCHEDULER_LSF, "blaunch", "", "$LSF_BINDIR", .hosts = BY_NAME},
     {SCHEDULER_GRID_ENGINE, "qrsh", "-inherit -v " PROXY_VARIABLES, "$SGE_BINARY_PATH $SGE_ROOT/bin/$ARC",
      .hosts = BY_NAME},
 };
 
-// NULL if it is not installed.
+// NULL if the command is not installed.
 static char *find_batch_command(const struct agent *agent)
 {
     SCOPED char *in_path = find_executable(getenv("PATH"), agent->name);
@@ -144,7 +145,7 @@ status agent_begin_command(const struct agent *agent, const struct setup *setup,
     words_add_expanded(command, agent->options);
     if (agent->scheduler == SCHEDULER_SLURM && settings.fault_tolerance)
         words_add_all(command, (char *[]){"--kill-on-bad-exit=0", "--no-kill", NULL});
-    // Slurm itself puts --external-launcher there, which would undo the order of the hosts.
+    // Slurm itself sets srun_args to --external-launcher, which would undo the order of the hosts.
     if (agent->scheduler == SCHEDULER_SLURM && strcmp(settings.srun_args, "--external-launcher") != 0)
         TRY(add_users_words(command, settings.srun_args));
     if (agent->hosts == BY_NODEFILE_NAME || agent->hosts == BY_NODEFILE_LINE)
@@ -170,8 +171,8 @@ void agent_add_word(const struct agent *agent, struct strings *command, const ch
     words_add(command, "%.*s", (int)(end - quoted), quoted);
 }
 
-// srun takes these for options. They are meant for the user's own steps, whereas the daemons' step takes all
-// that the job has on their hosts, and shares it with the steps of spawned jobs.
+// srun reads these variables as options. They are meant for the user's own steps, whereas the daemons' step
+// takes all that the job has on their hosts, and shares it with the steps of spawned jobs.
 static const char of_users_steps[] =
     "SLURM_NTASKS_PER_*=* SLURM_*_PER_TASK=* SRUN_CPUS_PER_TASK=* SLURM_EXACT=* SLURM_EXCLUSIVE=* "
     "SLURM_GPUS*=* SLURM_CPUS_PER_GPU=* SLURM_GPU_BIND=* SLURM_TRES_BIND=* SLURM_BCAST=* SLURM_DEBUG=*";

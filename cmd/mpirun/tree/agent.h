@@ -12,7 +12,8 @@ struct agent {
     bool has_no_shell, passes_no_input;
 };
 
-// The remote shell serves if the user has named one, or the batch system's command is not installed.
+// Chooses the batch system's command, unless the user has named a remote shell or the command is not
+// installed.
 const struct agent *agent_choose(const struct setup *setup);
 
 // Adds the words that come before the program's, for the `count` hosts from `first`.

@@ -10,8 +10,8 @@ struct daemon_branch {
     int first, end;         // its hosts
     struct process process; // the daemon or the agent, unless one command started several branches
     bool is_own_host, lost;
-    bool shares_process; // it runs the proxies of other branches too
-    bool is_guest, is_invited;
+    bool shares_process;       // its agent runs the proxies of other branches too
+    bool is_guest, is_invited; // see tree.h
 };
 
 extern struct tree_node {
@@ -22,7 +22,7 @@ extern struct tree_node {
     bool is_closing;
 } tree_node;
 
-// `ended` is for its process.
+// `ended` is called when the branch's process ends.
 struct daemon_branch *branch_add(int first, int end, void (*ended)(struct process *process, int wait_status));
 
 // NULL unless that host's proxy connects to this node.
@@ -32,17 +32,17 @@ const char *branch_name(const struct daemon_branch *branch);
 // Takes the socket of a proxy that has connected, for the first time or again, or that has lost its parent.
 void branch_connect(int host, int socket);
 
-// To the branch that leads to its host, or to all.
+// Sends the packet to the branch that leads to its host, or to all branches.
 void branches_send(const struct tree_packet *packet);
 
-// Whether it is waiting for its connection.
+// Whether the branch's proxy has yet to connect for the first time.
 bool branch_is_awaited(const struct daemon_branch *branch);
 
-// Whether any is, and giving up on those.
+// Whether any branch is awaited. branches_stop_awaiting reports each such branch as lost.
 bool branches_are_awaited(void);
 void branches_stop_awaiting(void);
 
-// Closes its link. With `stop`, its process is told to end too.
+// Closes the branch's link. With `stop`, its process is told to end too.
 void branch_close(struct daemon_branch *branch, bool stop);
 
 // Passes a text up in the name of the branch's first host.

@@ -18,7 +18,7 @@ struct gathering {
     struct trigger deadline;
 };
 
-// It comes from malloc, with the upper part filled and the rest zeroed.
+// `gathering` comes from malloc, with `serial`, `hosts` and `done` set and the rest zeroed.
 void gathering_begin(struct gathering *gathering, double seconds);
 
 // False if the reply's gathering is over.

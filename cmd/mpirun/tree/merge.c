@@ -6,7 +6,8 @@
 #include "mpirun/tree/gathering.h"
 #include "mpirun/tree/tree.h"
 
-// Less than mpirun waits, so that a silent host hides no other's reply. Later replies pass on one by one.
+// A proxy waits less long than mpirun, so that a silent host does not hide the others' replies. Later replies
+// are passed on one by one.
 static const double SECONDS_FOR_REPLIES = 1;
 
 static int own_number, hosts;

@@ -1,6 +1,5 @@
-// What a node of the tree does so that mpirun hears from it, and not from each host below it: it adds up
-// replies to queries, answers requests for addresses, and drops notices that repeat one that it has passed
-// on.
+// Reduces the traffic that reaches mpirun. Each node of the tree adds up replies to queries, answers requests
+// for addresses from its cache, and drops notices that repeat one that it has passed on.
 #pragma once
 
 #include "mpirun/protocol/packet.h"

@@ -15,8 +15,8 @@
 
 enum { VERSION_ARGUMENT, HOST_ARGUMENT, ADDRESS_ARGUMENT, SILENCE_ARGUMENT, LAUNCH_ARGUMENT, FILE_ARGUMENT };
 
-// Where ranks are adopted, a proxy makes its branches before it knows how many hosts are below it. It has
-// room for the children of so many lost ones.
+// Where ranks are adopted, a proxy makes its branches before it knows how many hosts are below it. It leaves
+// room for the children of this many lost proxies.
 enum { LOSSES_PER_PROXY = 4 };
 
 static int own_number, end_of_own_hosts;
@@ -25,7 +25,8 @@ static struct link uplink;
 static bool adopts, has_moved, is_orphan;
 static int32_t told_to_pause;
 
-// Those above the parent, nearest first, to which this proxy turns if it loses that. See journal.h.
+// The nodes above the parent, nearest first, which this proxy tries if it loses its parent. See
+// protocol/journal.h.
 static struct tcp_address *ancestors;
 static size_t ancestor_count;
 

@@ -10,9 +10,10 @@ void receipts_start(int host_count);
 // As branches_send. Once receipts have started, it numbers the packet and keeps a copy.
 void receipts_send(const struct tree_packet *packet);
 
-// Sees each packet that comes up. False if it is to go no further.
+// Checks each packet that comes up. False for one that the caller must drop: a receipt, PACKET_ATTACHED, or a
+// numbered packet that is out of sequence or from a dead host.
 bool receipts_admit(const struct tree_packet *packet);
 
-// The job goes on without the first of these hosts, and with those of the others that answer. False if it
-// already does.
+// Declares the first of the lost hosts dead, and begins a resync with the others. False if that host was dead
+// already.
 bool receipts_outlive(const struct tree_packet *loss);

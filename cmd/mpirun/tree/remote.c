@@ -12,7 +12,7 @@
 
 static const struct setup *setup;
 static const struct agent *agent;
-static struct daemon_branch *branches; // those on other hosts
+static struct daemon_branch *branches; // only the branches on other hosts
 static int branch_count;
 static char *agent_name;
 
@@ -68,7 +68,7 @@ static void time_out(UNUSED struct trigger *trigger)
 
 // ---- Starting them
 
-// proxy_run reads these. With `by_task`, a proxy adds its number among srun's tasks to `host`.
+// proxy_run reads these arguments. With `by_task`, a proxy adds its number among srun's tasks to `host`.
 static void add_proxy_arguments(struct strings *command, int host, bool by_task)
 {
     char parent_address[TCP_ADDRESS_TEXT_BYTES];

@@ -1,4 +1,4 @@
-// The launch token's way to a proxy, as text: on its standard input, or in a private file where the batch
+// Passes the launch token to a proxy, as text: on its standard input, or in a private file where the batch
 // system passes no input on.
 #pragma once
 
@@ -6,10 +6,10 @@
 
 const char *token_text(void);
 
-// From standard input if `file` is NULL. Dies if it cannot.
+// Reads the token from `file`, or from standard input if that is NULL. Dies if it cannot.
 void token_read(const char *file);
 
-// `host` is this one's name. token_file is NULL until this has been called.
+// `host` is this host's name. token_file is NULL until this has been called.
 status token_write_file(const char *host);
 const char *token_file(void);
 void token_remove_file(void);

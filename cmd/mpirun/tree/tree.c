@@ -16,7 +16,7 @@ static const double SECONDS_TO_EXIT = 2;
 
 static pid_t daemon_id;
 static int daemon_socket, own_host;
-static int last_words; // the socket on which the daemon says why it dies
+static int last_words; // the socket on which the daemon reports a fatal error
 static bool daemon_exited_cleanly;
 
 static struct trigger *all_closed;

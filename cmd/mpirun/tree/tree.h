@@ -13,7 +13,8 @@
 #include "mpirun/host/daemon.h"
 #include "mpirun/tree/branch.h"
 
-// Starts this host's daemon, before loop_start. One that adopts its ranks is told its host's number now.
+// Starts this host's daemon, before loop_start. `adopting_as` is the host's number if the daemon adopts its
+// ranks, and otherwise NOT_ADOPTING.
 void tree_fork_daemon(int adopting_as);
 
 // Makes the tree for the hosts from `first` up to `end`, of which the first is this one. `pass_up` gets all
@@ -21,7 +22,7 @@ void tree_fork_daemon(int adopting_as);
 void tree_launch(const struct setup *job_setup, int first, int end,
                  void (*pass_up)(const struct tree_packet *packet));
 
-// Likewise in mpirun, for all hosts.
+// As tree_launch, in mpirun and for all hosts.
 void tree_launch_all(struct setup *job_setup, void (*pass_up)(const struct tree_packet *packet));
 
 // Where ranks are adopted, the tree comes before its setup. tree_init makes one with room for `capacity`
@@ -30,10 +31,11 @@ void tree_init(const struct setup *job_setup, int capacity,
                void (*pass_up)(const struct tree_packet *packet));
 void tree_add_host(int host);
 
-// To its host, or to ALL_HOSTS.
+// Sends the packet down to its host, or to all if that is ALL_HOSTS.
 void tree_send(const struct tree_packet *packet);
 
-// Without this, the proxies below would take tree_close for a loss, and look for another parent.
+// Tells the proxies below that the job is ending. They would otherwise take tree_close for a loss, and look
+// for another parent.
 void tree_send_closing(void);
 
 // Closes all links, which makes the branches kill any ranks and exit. `closed` runs once they have.

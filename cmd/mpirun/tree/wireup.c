@@ -7,7 +7,8 @@
 // A proxy's identity is its host's number.
 #define PARENT_IDENTITY UINT32_MAX
 
-// A parent that was killed refuses too, and its job must not linger.
+// A refused connection is tried for only this long, since the parent may have been killed, and its job must
+// not linger.
 enum { REFUSAL_SECONDS = 3 };
 
 static struct wireup_end {

@@ -10,7 +10,7 @@ status wireup_listen(int expected, wireup_success *connected, wireup_failure *fa
 status wireup_connect(int host, const char *parent_address, wireup_success *connected,
                       wireup_failure *failed);
 
-// These end as wireup_connect does.
+// These three report to the callbacks that wireup_connect was given.
 void wireup_reconnect(void);
 status wireup_change_parent(const char *parent_address);
 void wireup_try_ancestor(const struct tcp_address *ancestor);

@@ -23,7 +23,7 @@ void pmi_client_close(struct pmi_client *client);
 // A bufferevent's event callback, for either stream of a client.
 void pmi_client_on_hangup(struct bufferevent *stream, short what, void *client);
 
-// False, with the client closed, if it cannot be that rank.
+// Closes the client and returns false if it cannot join as that rank.
 bool pmi_client_join(struct pmi_client *client, int number, const char *protocol);
 
 void pmi_rank_finalize(struct rank *rank);

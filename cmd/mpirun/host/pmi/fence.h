@@ -3,7 +3,8 @@
 
 #include "mpirun/protocol/packet.h"
 
-// PMIx's tags are odd. The others tell apart the programs that a script runs in turn.
+// Tags of PMIx fences are odd. Those of PMI are even, and include the round, to tell apart the programs that
+// a script runs in turn.
 enum fence_kind { FENCE_BARRIER = 0, FENCE_FINALIZING = 2 };
 
 static inline int32_t fence_tag(enum fence_kind kind, int round)

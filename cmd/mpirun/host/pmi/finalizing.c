@@ -16,7 +16,7 @@ static bool has_reached_finalize(const struct rank *rank, int round)
     return !rank->uses_pmi || process_has_entered(rank->program, "*MPI_Finalize");
 }
 
-// Stopping at the first rank that has not reached it keeps the cost to one stack while the program runs.
+// While the program runs, this stops at the first rank and so reads only one stack.
 bool finalizing_is_reached(int round)
 {
     for (const struct rank *rank = host.ranks; rank < host.ranks + host.rank_count; rank++)

@@ -2,7 +2,8 @@
 // then blocks in PMI's barrier. Over TCP a flush needs an answer, which a rank in the barrier never gives.
 //
 // The barrier is there only to keep connections open until every rank has called MPI_Finalize. So the daemons
-// look at their ranks' stacks, and waive it once that is so. The late flush then ends with the connection.
+// look at their ranks' stacks, and skip the barrier once all ranks have. The stuck flush then ends when its
+// peer closes the connection.
 #pragma once
 
 #include "mpirun/host/host.h"

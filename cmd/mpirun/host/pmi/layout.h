@@ -8,7 +8,7 @@ struct node_layout {
     int *host_of_node;
 };
 
-// Made at the first call.
+// The first call computes the layout.
 const struct node_layout *node_layout(void);
 
 // The value of PMI_process_mapping, which the caller frees.

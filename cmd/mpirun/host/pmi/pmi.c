@@ -18,7 +18,7 @@
 #include <string.h>
 #include <unistd.h>
 
-// What srun, Hydra or Open MPI's mpirun tell their own ranks, and what sites set for those.
+// Variables that srun, Hydra or Open MPI's mpirun give their ranks, or that sites set for them.
 static const char OTHER_LAUNCHERS[] =
     "PMI_FD=* PMI_JOBID=* PMI_SPAWNED=* PMI_HOSTNAME=* I_MPI_PMI=* I_MPI_PMI_LIBRARY=* PMIX_SERVER_* "
     "PMIX_DSTORE_* PMIX_SYSTEM_TMPDIR=* PMIX_BFROP_BUFFER_TYPE=* PMIX_PTL_MODULE=* PMIX_VERSION=*";

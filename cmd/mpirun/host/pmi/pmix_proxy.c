@@ -22,7 +22,7 @@ enum { GREETING_BYTES_MAX = 4096, MILLISECONDS_TO_LEAVE = 1000 };
 
 static struct process server;
 static int channel = -1;
-static int server_port; // 0 until it is ready
+static int server_port; // 0 until the server is ready
 static struct trigger readable;
 
 static void release_fence(void *serial, const char *data, size_t bytes)
@@ -124,9 +124,9 @@ static int rank_in_greeting(struct evbuffer *input)
     return arrived ? (int)(ntohl(rank) & INT32_MAX) : -1;
 }
 
-// Before that comes the client's credential: "native", a length, and its user and group ids. In a user
-// namespace, as with Podman or --fakeroot, those are not the host's. The kernel has shown who it is, so they
-// are translated.
+// Before the namespace comes the client's credential: "native", a length, and its user and group ids. In a
+// user namespace, as with Podman or --fakeroot, those ids are not the host's. The kernel has already shown
+// that the client is our user, so they are replaced by ours.
 static void translate_credential(struct evbuffer *input)
 {
     static const char heading[] = "native\0\0\0\0\10";

@@ -89,8 +89,7 @@ static pmix_status_t on_abort(const pmix_proc_t *process, UNUSED void *object, i
     return PMIX_SUCCESS;
 }
 
-// The tag is a hash of the members. Those that take part find the same one, and it is odd, unlike
-// PMI-1's.
+// The tag is a hash of the members, so all their hosts compute the same one. It is odd, unlike PMI's.
 static struct pmix_fence describe_fence(const pmix_proc_t *members, size_t count)
 {
     const struct node_layout *layout = node_layout();
@@ -146,7 +145,7 @@ static void leave_fence(const struct note *note)
     fence->done(PMIX_SUCCESS, bytes ? data : NULL, bytes, fence->subject, free, data);
 }
 
-// Only if this is present does the library take the ranks' lists of files to remove, which it then handles.
+// The library removes the files that ranks register for cleanup only if the server has this callback.
 static pmix_status_t on_job_control(UNUSED const pmix_proc_t *process, UNUSED const pmix_proc_t *targets,
                                     UNUSED size_t target_count, UNUSED const pmix_info_t *directives,
                                     UNUSED size_t directive_count, UNUSED pmix_info_cbfunc_t done,
@@ -289,7 +288,7 @@ static int start(void)
     die("the PMIx library does not listen on 127.0.0.1");
 }
 
-// Those of a launcher around mpirun, and the user's for the ranks, would configure the library.
+// PMIX_ variables from an outer launcher, or meant for the ranks, would configure the server's library.
 static void replace_pmix_variables(void)
 {
     SCOPED_STRINGS entries = {0};

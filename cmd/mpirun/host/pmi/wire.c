@@ -291,7 +291,7 @@ static const struct {
                 {"finalize", finalize},
                 {"abort", abort_job}};
 
-// NULL until all of it has arrived.
+// NULL until a whole message has arrived.
 static char *take_message(const struct pmi_client *client)
 {
     struct evbuffer *input = bufferevent_get_input(client->stream);

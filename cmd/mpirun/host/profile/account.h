@@ -7,12 +7,12 @@
 
 #include <jansson.h>
 
-// How reports speak of a site. Equal ones are shared by all ranks of the host, and last for good.
+// The name of a call site in reports. Equal names are shared by all ranks of the host, and never freed.
 struct site_name {
     uint64_t key;        // the same on every host
     json_t *parts;       // the call, the place and the function
-    char *event_start;   // of its events in a trace, up to their first argument
-    bool is_in_the_page; // already
+    char *event_start;   // the JSON that starts each of the site's trace events
+    bool is_in_the_page; // a fragment has carried this name
 };
 
 struct account {
@@ -20,7 +20,7 @@ struct account {
     struct profile_buffer *profile;
     int rank;
     uint32_t job_id;
-    int64_t gone_at;          // or 0
+    int64_t gone_at;          // when the program ended, or 0
     struct site_name **names; // by site, each NULL until it is needed
 
     // Of the trace

@@ -25,7 +25,7 @@ static void copy_ring(struct profile_buffer *profile, struct trace_slice *slices
         slices[i] = profile->slices[(first + i) % SLICES_MAX];
 }
 
-// Many at once: given one place at a time, a rank that is ahead would fill each with a gap.
+// Slots are freed in batches: given one at a time, a rank that outruns the daemon would fill each with a gap.
 static void free_ring(struct profile_buffer *profile, size_t count)
 {
     atomic_fetch_add_explicit(&profile->slices_read, count, memory_order_release);

@@ -5,21 +5,21 @@
 
 #include "boot/profile_buffer.h"
 
-// Few enough for their text to stay in the cache.
+// A batch is small enough for its JSON to stay in the cache.
 enum { SLICES_AT_ONCE = 256 };
 
 struct trace_backlog {
-    int file; // which has no name; -1 until it is needed
+    int file; // unlinked; -1 until it is needed
     bool has_failed;
     int64_t stored, taken;      // slices
-    struct trace_slice surplus; // a gap, for those that came when the file was at its limit
+    struct trace_slice surplus; // one gap for all slices that came after the file was full
 };
 
-// Empties the ring if it is filling up. The file gets about `limit` slices at most. False, then and from
-// then on, if there is no room for a file: the caller must take the slices as they come.
+// Moves the ring's slices to the file if the ring is filling up. The file gets about `limit` slices at most.
+// False once the file cannot be written: the caller must then take the slices as they come.
 bool backlog_set_aside(struct trace_backlog *backlog, struct profile_buffer *profile, int64_t limit);
 
-// Returns how many it gave, which is 0 only if none is left.
+// Returns the number of slices taken, which is 0 only if none is left.
 size_t backlog_take(struct trace_backlog *backlog, struct profile_buffer *profile,
                     struct trace_slice slices[SLICES_AT_ONCE]);
 

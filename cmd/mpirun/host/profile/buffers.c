@@ -31,7 +31,8 @@ static void keep_up_with_ranks(struct trigger *trigger)
     trigger_after(trigger, SECONDS_BETWEEN_TRACE_ROUNDS);
 }
 
-// Hosts agree as well as their clocks of day do, but none may seem to start before mpirun.
+// The epoch comes from the clock of day, so hosts agree as well as their clocks do. It is clamped so that no
+// host seems to start before mpirun.
 static void start_accounts(void)
 {
     static struct trigger next_round = {.run = keep_up_with_ranks};
@@ -42,7 +43,7 @@ static void start_accounts(void)
         trigger_after(&next_round, SECONDS_BETWEEN_TRACE_ROUNDS);
 }
 
-// Returns their sites.
+// Ends the calls that the program never returned from, and returns their sites.
 static json_t *end_open_calls(struct account *account)
 {
     struct profile_buffer *profile = account->profile;
@@ -56,7 +57,7 @@ static json_t *end_open_calls(struct account *account)
         profile_add_call(profile, &call, 0);
         json_array_append_new(sites, json_integer((json_int_t)site_name_of(account, call.site)->key));
     }
-    // Also if it was computing, so that the periods reach to the end.
+    // A rank that ended outside MPI gets an empty busy spell, so that its periods reach to its end.
     if (!profile->busy_since)
         profile->busy_since = profile->ended;
     profile_end_busy_spell(profile, profile->ended);
@@ -71,7 +72,7 @@ static void free_account(struct account *account)
     free(account);
 }
 
-// A fragment at a time, and no faster than mpirun writes, so that a long trace is never in memory.
+// Traces go a fragment at a time, and no faster than mpirun writes, so a long one is never in memory.
 static void send_traces(struct trigger *trigger)
 {
     if (list_is_empty(&ended_accounts)) {

@@ -1,4 +1,4 @@
-// From a profile buffer's sites to source lines, read from the files on this host.
+// Turns a profile buffer's call sites into source lines, using the program's files on this host.
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/source.h"
@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { KEY_BITS = 48 }; // which a number in JavaScript holds
+enum { KEY_BITS = 48 }; // so that a key fits a JavaScript number
 
 static struct backtrace backtrace_of(const struct profile_buffer *profile, const struct site *site)
 {

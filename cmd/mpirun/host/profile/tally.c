@@ -41,7 +41,7 @@ static void add_sites(struct account *account, json_t *fragment)
 
 static void add_stacks(struct account *account, json_t *fragment)
 {
-    enum { SHARES = 500 }; // a stack with less than one of these is left out
+    enum { SHARES = 500 }; // a stack with under 1/SHARES of the time in MPI is left out
     const struct profile_buffer *profile = account->profile;
     json_t *stacks = json_array(), *new_names = json_array();
     for (uint32_t i = 0; i < smaller(profile->stack_count, STACKS_MAX); i++) {
@@ -128,7 +128,7 @@ static void add_partners(const struct account *account, json_t *fragment)
     json_object_set_new(fragment, "width", json_integer(width));
 }
 
-// In hundredths of each period.
+// Adds the time in MPI during each period, in per cent.
 static void add_periods(const struct profile_buffer *profile, json_t *fragment)
 {
     int64_t period = INT64_C(1) << profile->period_shift, shares[PERIODS];

@@ -9,7 +9,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-// Viewers sort by a process's id and show it, so that of a rank of the first job ends in the rank.
+// Viewers show process ids and sort by them, so in the first job a rank's id ends in its number.
 enum { FIRST_ID = 1000000, FIRST_HASHED_ID = 1 << 30 };
 enum { GAP_THREAD = 0, MAIN_THREAD = 1, NAMED_THREADS_MAX = 4096 };
 enum { EVENT_BYTES_MIN = 90 };
@@ -22,7 +22,7 @@ static int track_id(const struct account *account, uint32_t thread)
     return FIRST_HASHED_ID + (int)((job + (uint64_t)account->rank) % FIRST_HASHED_ID);
 }
 
-// Takes over `name`.
+// Frees `name`.
 static void print_name(FILE *out, const struct account *account, const char *what, uint32_t thread,
                        char *name)
 {
@@ -113,7 +113,7 @@ static void send_text(struct account *account, FILE *out, struct text *text)
     free(text->characters);
 }
 
-// False if there were none.
+// False if no slice was left.
 static bool send_slices(struct account *account)
 {
     static struct trace_slice slices[SLICES_AT_ONCE];
@@ -124,7 +124,7 @@ static bool send_slices(struct account *account)
     FILE *out = text_open(&text);
     int64_t room = host.launch.facts.trace_share - *account->trace_bytes;
     for (const struct trace_slice *slice = slices; slice < slices + count; slice++) {
-        // Where a job was stuck is worth a few bytes more.
+        // An unfinished call shows where the job was stuck, so it is written even past the limit.
         if (ftell(out) < room || slice->kind == SLICE_UNFINISHED)
             print_slice(out, account, slice);
         else
@@ -134,7 +134,7 @@ static bool send_slices(struct account *account)
     return true;
 }
 
-// Another launcher may kill the daemon as soon as a rank fails, so then nothing is put off.
+// Another launcher may kill the daemon as soon as a rank fails, so adopted ranks' slices are sent at once.
 void trace_keep_up(struct account *account)
 {
     int64_t limit = (host.launch.facts.trace_share - *account->trace_bytes) / EVENT_BYTES_MIN + 1;
