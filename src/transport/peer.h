@@ -161,6 +161,8 @@ struct transport {
     bool (*read_remote)(struct peer *peer, void *to, uint64_t address, size_t bytes);
     bool (*stream_remote)(struct peer *peer, void *to, uint64_t address, size_t bytes); // past the caches
     bool (*write_remote)(struct peer *peer, uint64_t address, const void *from, size_t bytes);
+    // Optional: duplicates one of the peer's file descriptors into this process. -1 if that is forbidden.
+    int (*duplicate_file)(struct peer *peer, int file);
 };
 
 // ---- For the layers above

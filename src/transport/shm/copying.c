@@ -102,3 +102,9 @@ bool shm_write_remote(struct peer *peer, uint64_t address, const void *from, siz
     struct shm_link *link = peer->link;
     return remote_write(link->local_rank, &link->access, address, from, bytes);
 }
+
+int shm_duplicate_file(struct peer *peer, int file)
+{
+    struct shm_link *link = peer->link;
+    return remote_duplicate_file(link->local_rank, &link->access, file);
+}

@@ -157,6 +157,7 @@ enum copying shm_choose_copying(struct peer *peer, struct long_message message);
 bool shm_read_remote(struct peer *peer, void *to, uint64_t address, size_t bytes);
 bool shm_stream_remote(struct peer *peer, void *to, uint64_t address, size_t bytes);
 bool shm_write_remote(struct peer *peer, uint64_t address, const void *from, size_t bytes);
+int shm_duplicate_file(struct peer *peer, int file);
 
 // ---- send.c
 

@@ -106,3 +106,17 @@ bool remote_write(int local_rank, enum remote_access *access, uint64_t address, 
            (is_staged ? copy_staged : copy_all)(process_vm_writev, local_processes[local_rank].pid,
                                                 (char *)from, address, bytes);
 }
+
+// Opening /proc/PID/fd/N would not do: for a device, that makes a new file without the driver's state.
+int remote_duplicate_file(int local_rank, enum remote_access *access, int file)
+{
+    enum { PIDFD_OPEN = 434, PIDFD_GETFD = 438 }; // glibc 2.28 has no names for them
+    if (!remote_is_allowed(local_rank, access))
+        return -1;
+    int process = (int)syscall(PIDFD_OPEN, local_processes[local_rank].pid, 0);
+    if (process < 0)
+        return -1;
+    int own = (int)syscall(PIDFD_GETFD, process, file, 0);
+    close(process);
+    return own;
+}

@@ -13,3 +13,6 @@ bool remote_is_allowed(int local_rank, enum remote_access *access);
 bool remote_read(int local_rank, enum remote_access *access, void *to, uint64_t address, size_t bytes);
 bool remote_write(int local_rank, enum remote_access *access, uint64_t address, const void *from,
                   size_t bytes);
+
+// A descriptor of this process for that rank's `file`, or -1. It needs Linux 5.6.
+int remote_duplicate_file(int local_rank, enum remote_access *access, int file);

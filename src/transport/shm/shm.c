@@ -36,7 +36,8 @@ void shm_attach(struct peer *peer)
                                                .is_quick_to_reach = huge_pages_carry,
                                                .read_remote = shm_read_remote,
                                                .stream_remote = shm_stream_remote,
-                                               .write_remote = shm_write_remote};
+                                               .write_remote = shm_write_remote,
+                                               .duplicate_file = shm_duplicate_file};
     struct shm_link *link = allocate_apart(sizeof *link);
     link->local_rank = job.local_rank_of[process_rank(peer->process)];
     link->shm = peer->endpoint->shm;
