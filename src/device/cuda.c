@@ -7,7 +7,6 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <string.h>
 
 #define CUDA_FUNCTIONS(F)                                                                                    \
     F(cuInit)                                                                                                \
@@ -29,10 +28,7 @@
     F(cuStreamSynchronize)                                                                                   \
     F(cuEventCreate)                                                                                         \
     F(cuEventRecord)                                                                                         \
-    F(cuEventSynchronize)                                                                                    \
-    F(cuIpcGetMemHandle)                                                                                     \
-    F(cuIpcOpenMemHandle_v2)                                                                                 \
-    F(cuIpcCloseMemHandle)
+    F(cuEventSynchronize)
 LIBRARY_FUNCTIONS(cuda, CUDA_FUNCTIONS);
 
 struct stream_queue {
@@ -84,8 +80,10 @@ static void leave(UNUSED void **entered)
 static status load(void)
 {
     static bool loaded;
-    if (!loaded)
-        TRY(LIBRARY_LOAD(cuda, "libcuda.so.1"));
+    if (loaded)
+        return OK;
+    TRY(LIBRARY_LOAD(cuda, CUDA_LIBRARY));
+    TRY(cuda_ipc.load());
     loaded = true;
     return OK;
 }
@@ -234,32 +232,6 @@ static void settle(void *queue)
     mark_await(queue, fence);
 }
 
-// ---- Between processes
-
-static bool share(void *queue, uintptr_t start, struct share_handle *handle)
-{
-    IN_CONTEXT_OF(queue);
-    struct cuda_share_handle made = {0};
-    bool shared = cuda.cuIpcGetMemHandle(&made, start) == CUDA_OK;
-    memcpy(handle, &made, sizeof made);
-    return shared;
-}
-
-static uintptr_t map(void *queue, const struct share_handle *handle)
-{
-    IN_CONTEXT_OF(queue);
-    struct cuda_share_handle given;
-    uint64_t start = 0;
-    memcpy(&given, handle, sizeof given);
-    return cuda.cuIpcOpenMemHandle_v2(&start, given, CUDA_MAP_PEERS) == CUDA_OK ? start : 0;
-}
-
-static void unmap(void *queue, uintptr_t start)
-{
-    IN_CONTEXT_OF(queue);
-    cuda.cuIpcCloseMemHandle(start);
-}
-
 const struct memory_kind cuda_kind = {
     .name = "cuda",
     .narrow_names = "cuda:device cuda:managed cuda:host",
@@ -278,7 +250,5 @@ const struct memory_kind cuda_kind = {
     .mark_new = mark_new,
     .mark_set = mark_set,
     .mark_await = mark_await,
-    .share = share,
-    .map = map,
-    .unmap = unmap,
+    .ipc = &cuda_ipc,
 };

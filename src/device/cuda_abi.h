@@ -1,21 +1,34 @@
 // The part of CUDA's driver interface that Dunlin calls, as in CUDA 11.1 and later, so that building needs no
-// toolkit. Functions have the names that the library exports. Contexts, streams and events are pointers.
+// toolkit. Functions have the names that the library exports. Contexts, streams, events and pools are
+// pointers.
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
 
+#define CUDA_LIBRARY "libcuda.so.1"
+
 enum { CUDA_OK = 0, CUDA_INVALID_VALUE = 1 };
 enum { CUDA_HOST_MEMORY = 1, CUDA_DEVICE_MEMORY = 2, CUDA_ANY_MEMORY = 4 };
 enum { CUDA_STREAM_BEHIND_DEFAULT = 0, CUDA_EVENT_UNTIMED = 2, CUDA_PINNED_FOR_ALL = 1, CUDA_MAP_PEERS = 1 };
+enum { CUDA_SHARE_BY_FILE = 1, CUDA_ON_DEVICE = 1, CUDA_READ_WRITE = 3 };
 
 enum cuda_attribute {
-    CUDA_CONTEXT = 1,     // void *
-    CUDA_MEMORY_TYPE = 2, // unsigned
-    CUDA_BUFFER_ID = 7,   // uint64_t
-    CUDA_IS_MANAGED = 8,  // unsigned, zeroed first
-    CUDA_DEVICE = 9,      // int
-    CUDA_RANGE_START = 11 // uint64_t
+    CUDA_CONTEXT = 1,         // void *
+    CUDA_MEMORY_TYPE = 2,     // unsigned
+    CUDA_BUFFER_ID = 7,       // uint64_t
+    CUDA_IS_MANAGED = 8,      // unsigned, zeroed first
+    CUDA_DEVICE = 9,          // int
+    CUDA_HAS_IPC_HANDLE = 10, // unsigned, zeroed first
+    CUDA_RANGE_START = 11,    // uint64_t; of the reserved range, in virtual memory
+    CUDA_SHARE_TYPES = 14,    // uint64_t, zeroed first
+    // The driver of CUDA 11.1 refuses these.
+    CUDA_POOL = 17,    // void *
+    CUDA_BLOCK_ID = 20 // uint64_t; of the physical allocation
+};
+
+struct cuda_access {
+    int location_type, device, flags;
 };
 
 struct cuda_copy_2d {
@@ -30,6 +43,7 @@ struct cuda_copy_2d {
     size_t width, rows;
 };
 
+// Both CUipcMemHandle and CUmemPoolPtrExportData.
 struct cuda_share_handle {
     char bytes[64];
 };
@@ -57,3 +71,25 @@ int cuEventSynchronize(void *event);
 int cuIpcGetMemHandle(struct cuda_share_handle *handle, uint64_t start);
 int cuIpcOpenMemHandle_v2(uint64_t *start, struct cuda_share_handle handle, unsigned flags);
 int cuIpcCloseMemHandle(uint64_t start);
+
+int cuCtxGetDevice(int *device);
+int cuPointerGetAttribute(void *value, enum cuda_attribute attribute, uint64_t address);
+int cuMemGetAddressRange_v2(uint64_t *start, size_t *bytes, uint64_t address);
+int cuMemFree_v2(uint64_t address);
+int cuMemRetainAllocationHandle(uint64_t *physical, void *address);
+int cuMemRelease(uint64_t physical);
+int cuMemExportToShareableHandle(void *file, uint64_t physical, int type, uint64_t flags);
+int cuMemImportFromShareableHandle(uint64_t *physical, void *file_by_value, int type);
+int cuMemAddressReserve(uint64_t *start, size_t bytes, size_t alignment, uint64_t hint, uint64_t flags);
+int cuMemAddressFree(uint64_t start, size_t bytes);
+int cuMemMap(uint64_t start, size_t bytes, size_t offset, uint64_t physical, uint64_t flags);
+int cuMemUnmap(uint64_t start, size_t bytes);
+int cuMemSetAccess(uint64_t start, size_t bytes, const struct cuda_access *access, size_t count);
+
+// From CUDA 11.2.
+int cuMemPoolExportToShareableHandle(void *file, void *pool, int type, uint64_t flags);
+int cuMemPoolImportFromShareableHandle(void **pool, void *file_by_value, int type, uint64_t flags);
+int cuMemPoolSetAccess(void *pool, const struct cuda_access *access, size_t count);
+int cuMemPoolDestroy(void *pool);
+int cuMemPoolExportPointer(struct cuda_share_handle *handle, uint64_t start);
+int cuMemPoolImportPointer(uint64_t *start, void *pool, struct cuda_share_handle *handle);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/status.h"
+#include "device/ipc.h"
 
 // What one call of the program's allocator made.
 struct allocation {
@@ -17,11 +18,6 @@ struct allocation {
 struct grid {
     uintptr_t to, from;
     int64_t to_pitch, from_pitch, width, rows;
-};
-
-// Names an allocation to another process of the host.
-struct share_handle {
-    char bytes[64];
 };
 
 enum { KIND_NOTE_BYTES = 256 };
@@ -55,10 +51,7 @@ struct memory_kind {
     void (*mark_set)(void *queue, void *mark);
     void (*mark_await)(void *queue, void *mark);
 
-    // The first two give false and 0 for memory, or a pair of devices, that cannot be shared.
-    bool (*share)(void *queue, uintptr_t start, struct share_handle *handle);
-    uintptr_t (*map)(void *queue, const struct share_handle *handle);
-    void (*unmap)(void *queue, uintptr_t start);
+    const struct ipc_driver *ipc;
 };
 
 INTERNAL const struct memory_kind cuda_kind;

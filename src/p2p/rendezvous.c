@@ -13,8 +13,10 @@
 // its data is dropped, and one of the exchanges above follows.
 //
 // Over RDMA and over several TCP rails the receiver reads too: see pull.h. Between devices of one host, the
-// CTS invites the sender to write the data into place, and DATA is empty.
+// CTS invites the sender to write the data into place, and DATA is empty. If DATA declines the invitation,
+// another CTS follows: see device/sharing.h.
 #include "base/clock.h"
+#include "base/memory.h"
 #include "base/settings.h"
 #include "device/sharing.h"
 #include "p2p/channel.h"
@@ -36,7 +38,7 @@ enum {
 
 // The header of PACKET_DATA.
 struct data_header {
-    uint64_t rts_number : 63, wants_fin : 1;
+    uint64_t rts_number : 62, wants_fin : 1, declines : 1;
 };
 
 // The header of PACKET_FIN.
@@ -141,7 +143,7 @@ static void end_rendezvous(struct transfer *send)
 
 static void address_data(struct transfer *send, bool wants_fin)
 {
-    desc_set_header(&send->desc, PACKET_DATA, &(struct data_header){send->order, wants_fin},
+    desc_set_header(&send->desc, PACKET_DATA, &(struct data_header){send->order, .wants_fin = wants_fin},
                     sizeof(struct data_header));
 }
 
@@ -189,9 +191,15 @@ void on_cts(struct peer *from, const struct packet *packet)
         bytes = send->stage == STAGE_HALF_WRITTEN ? 0 : send->buffer.bytes;
     if (send_zero_copy(send, bytes))
         return;
+    enum invitation_reply reply = peer_accept_invitation(from, packet, &send->buffer, bytes);
+    if (reply == INVITATION_DECLINED) {
+        struct data_header header = {send->order, .declines = true};
+        peer_send_copy(from, PACKET_DATA, &header, sizeof header, NULL, 0);
+        return;
+    }
     end_rendezvous(send);
     address_data(send, false);
-    send_payload(send, peer_accept_invitation(from, packet, &send->buffer, bytes) ? 0 : bytes);
+    send_payload(send, reply == INVITATION_WRITTEN ? 0 : bytes);
 }
 
 void on_fin(struct peer *from, const struct packet *packet)
@@ -359,23 +367,32 @@ static void provide_pages(char *base, int64_t bytes)
     }
 }
 
+static void send_cts(struct transfer *receive, int64_t bytes, bool was_declined)
+{
+    struct peer *peer = receive->channel->peer;
+    struct cts cts = {receive->order, bytes, 0};
+    SCOPED struct invitation *invitation =
+        rts_of(receive)->address == ON_DEVICE && peer->transport->is_local
+            ? device_invite(&receive->buffer, bytes, peer->process, was_declined)
+            : NULL;
+    list_append(&receive->channel->awaiting_data, &receive->entry.link);
+    peer_send_copy(peer, PACKET_CTS, &cts, sizeof cts, invitation,
+                   invitation ? invitation_bytes(invitation) : 0);
+}
+
 static void reply_to_rts(struct transfer *receive, enum copying copying)
 {
     struct channel *channel = receive->channel;
     struct peer *peer = channel->peer;
-    struct cts cts = {receive->order, fetch(receive, copying), 0};
-    if (cts.bytes == 0) {
+    int64_t bytes = fetch(receive, copying);
+    if (bytes == 0) {
         send_fin(channel, (struct fin){receive->order, .has_read = true});
         receive_complete(receive, OK);
         return;
     }
-    struct invitation invitation;
-    bool invites = rts_of(receive)->address == ON_DEVICE && peer->transport->is_local &&
-                   device_invite(&receive->buffer, cts.bytes, &invitation);
-    int64_t fresh_bytes = receive->buffer.layout ? 0 : cts.bytes;
+    int64_t fresh_bytes = receive->buffer.layout ? 0 : bytes;
     char *base = receive->buffer.base;
-    list_append(&channel->awaiting_data, &receive->entry.link);
-    peer_send_copy(peer, PACKET_CTS, &cts, sizeof cts, &invitation, invites ? sizeof invitation : 0);
+    send_cts(receive, bytes, false);
     if (fresh_bytes > 0 && !peer->failure)
         provide_pages(base, fresh_bytes);
 }
@@ -451,23 +468,30 @@ void rendezvous_accept(struct transfer *receive, const struct rts *rts, uint64_t
     engine_queue(&channel->matcher->deciding);
 }
 
-static struct transfer *take_awaiting(struct channel *channel, bool sender_has_written)
+static struct transfer *take_awaiting(struct channel *channel, enum invitation_reply reply)
 {
     if (list_is_empty(&channel->awaiting_data))
         return NULL;
     struct transfer *receive = transfer_at(channel->awaiting_data.next);
     list_remove(&receive->entry.link);
     if (buffer_is_on_device(&receive->buffer))
-        device_end_invitation(&receive->buffer, sender_has_written);
+        device_end_invitation(&receive->buffer, reply);
     return receive;
 }
 
 void on_data(struct peer *from, const struct packet *packet)
 {
     const struct data_header *header = packet->header;
-    struct transfer *receive = take_awaiting(channel_of(from), packet->bytes == 0);
+    enum invitation_reply reply = header->declines     ? INVITATION_DECLINED
+                                  : packet->bytes == 0 ? INVITATION_WRITTEN
+                                                       : INVITATION_UNUSED;
+    struct transfer *receive = take_awaiting(channel_of(from), reply);
     if (!receive)
         return;
+    if (header->declines) {
+        send_cts(receive, receive->request.status.bytes, true);
+        return;
+    }
     receive->order = header->rts_number;
     peer_receive_into(from, packet, &receive->buffer,
                       header->wants_fin ? complete_with_fin : receive_complete, receive);
@@ -490,6 +514,6 @@ void rendezvous_fail(struct channel *channel)
         if (sends.slots[i].value)
             request_complete(sends.slots[i].value, channel->peer->failure);
     map_clear(&sends);
-    for (struct transfer *receive; (receive = take_awaiting(channel, false));)
+    for (struct transfer *receive; (receive = take_awaiting(channel, INVITATION_UNUSED));)
         receive_complete(receive, channel->peer->failure);
 }

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/settings.h"
-#include "device/sharing.h"
 #include "device/stager.h"
 
 struct staged_desc {
@@ -61,19 +60,33 @@ static void unmap_idle(struct task *task)
         engine_queue_at(task, clock_now() + unmap_time() / 4);
 }
 
-bool peer_accept_invitation(const struct peer *peer, const struct packet *packet, const struct buffer *data,
-                            int64_t bytes)
+static NOINLINE enum invitation_reply accept_with_own_files(struct peer *peer, const struct packet *packet,
+                                                            const struct buffer *data, int64_t bytes)
+{
+    struct invitation invitation;
+    memcpy(&invitation, packet->data, (size_t)packet->present);
+    bool is_own = peer->process == process_in_job(job.id, job.rank);
+    for (int64_t i = 0; i < invitation.count; i++) {
+        int *file = &invitation.regions[i].file;
+        *file =
+            *file >= 0 && peer->transport->duplicate_file ? peer->transport->duplicate_file(peer, *file) : -1;
+    }
+    enum invitation_reply reply = device_accept(&invitation, is_own ? 0 : peer->process, data, bytes);
+    invitation_close_files(&invitation);
+    return reply;
+}
+
+enum invitation_reply peer_accept_invitation(struct peer *peer, const struct packet *packet,
+                                             const struct buffer *data, int64_t bytes)
 {
     static struct task unmapping[WORKERS_MAX];
-    struct invitation invitation;
-    if (packet->present != sizeof invitation)
-        return false;
-    memcpy(&invitation, packet->data, sizeof invitation);
+    if (packet->bytes == 0 || packet->present != packet->bytes ||
+        (size_t)packet->bytes > sizeof(struct invitation))
+        return INVITATION_UNUSED;
     struct worker *worker = peer->endpoint->worker;
     struct task *task = &unmapping[worker - workers];
     if (!task->run)
         *task = (struct task){.run = unmap_idle, .worker = worker, .on_any_thread = true};
     engine_queue_at(task, clock_now() + unmap_time());
-    return device_accept(&invitation, peer->process == process_in_job(job.id, job.rank) ? 0 : peer->process,
-                         data, bytes);
+    return accept_with_own_files(peer, packet, data, bytes);
 }

@@ -2,6 +2,7 @@
 // device's payload gets a stager for as long as it travels.
 #pragma once
 
+#include "device/sharing.h"
 #include "transport/peer.h"
 
 // Each replaces the buffer and `done`, and calls the old `done` in the end.
@@ -10,5 +11,5 @@ COLD void incoming_stage(struct receive_stream *incoming);
 
 // As device_accept, for a peer of this host whose packet may hold an invitation. The mapping is ended once it
 // is idle, because the peer cannot get its memory back before.
-bool peer_accept_invitation(const struct peer *peer, const struct packet *packet, const struct buffer *data,
-                            int64_t bytes);
+enum invitation_reply peer_accept_invitation(struct peer *peer, const struct packet *packet,
+                                             const struct buffer *data, int64_t bytes);
