@@ -2,6 +2,7 @@
 #include "p2p/channel.h"
 
 #include "base/memory.h"
+#include "device/sharing.h"
 #include "p2p/buffered.h"
 #include "p2p/credit_pool.h"
 #include "p2p/explain.h"
@@ -83,4 +84,5 @@ static void describe_flush(UNUSED void *subject, FILE *out)
 void p2p_flush(void)
 {
     engine_wait(&(struct wait){.is_over = is_flushed, .describe = describe_flush});
+    device_unmap_idle(INT64_MAX); // no later wait would end the mappings, which hold other ranks' memory
 }
