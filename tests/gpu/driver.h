@@ -3,14 +3,23 @@
 
 #include "device/cuda_abi.h"
 
-enum { CUDA_ATTACH_GLOBAL = 1 };
+enum { CUDA_ATTACH_GLOBAL = 1, CUDA_RESIDENT = 1, CUDA_SMALLEST_GRANULE = 0 };
+
+// CUmemPoolProps. CUmemAllocationProp starts alike, and is shorter.
+struct cuda_properties {
+    int type, share_types, location_type, device;
+    uint64_t zeros[9];
+};
 
 int cuCtxSetCurrent(void *context);
 int cuCtxGetCurrent(void **context);
 int cuDevicePrimaryCtxReset_v2(int device);
 int cuMemAllocAsync(uint64_t *address, size_t bytes, void *stream);
 int cuMemAllocManaged(uint64_t *address, size_t bytes, unsigned flags);
-int cuMemFree_v2(uint64_t address);
+int cuMemPoolCreate(void **pool, const struct cuda_properties *properties);
+int cuMemAllocFromPoolAsync(uint64_t *address, size_t bytes, void *pool, void *stream);
+int cuMemGetAllocationGranularity(size_t *bytes, const struct cuda_properties *properties, int option);
+int cuMemCreate(uint64_t *physical, size_t bytes, const struct cuda_properties *properties, uint64_t flags);
 int cuMemFreeHost(void *memory);
 int cuMemcpyHtoD_v2(uint64_t to, const void *from, size_t bytes);
 int cuMemcpyDtoH_v2(void *to, uint64_t from, size_t bytes);
@@ -19,9 +28,15 @@ int cuMemcpyDtoH_v2(void *to, uint64_t from, size_t bytes);
 struct driver_counts {
     long copies, bytes_between_devices, bytes_pinned, bytes_pageable;
     long copies_overlapped; // queued behind another that nobody had awaited yet
-    long maps, unmaps;
+    long maps, unmaps;      // of other processes' memory and pools
+    long exports;           // of files
+    long refusals;          // by test_driver_refuse
+    long objects;           // live reservations, mappings, physical allocations, pools and imported pointers
 };
 struct driver_counts test_driver_counts(void);
+
+// Makes that function fail from now on, or none for NULL.
+void test_driver_refuse(const char *function);
 
 // Where the processor can reach a device's bytes, as a network adapter would.
 char *test_driver_backing(const void *address, size_t bytes);

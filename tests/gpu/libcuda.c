@@ -1,6 +1,8 @@
 // Stands in for NVIDIA's libcuda.so.1, with two devices, and takes every liberty that its manual allows.
 // The processor faults on device memory. Copies happen only once somebody waits for them. Freed addresses are
 // used again at once. A reset destroys a context's memory, streams and events, and keeps its handle.
+// A reserved range keeps one buffer id whatever is mapped into it, and a new pool gets an old one's handle.
+// A call that the manual leaves undefined aborts.
 //
 // An empty CUDA_VISIBLE_DEVICES leaves no device, and with DUNLIN_TEST_NO_PEERS they cannot reach each other.
 #include "driver.h"
@@ -11,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -25,11 +28,13 @@
     X(ALREADY_MAPPED, 208)                                                                                   \
     X(PEER_ACCESS_UNSUPPORTED, 217)                                                                          \
     X(INVALID_HANDLE, 400)                                                                                   \
-    X(NOT_READY, 600)
+    X(NOT_READY, 600)                                                                                        \
+    X(NOT_SUPPORTED, 801)
 #define ENUMERATE(name, value) name = (value),
 enum { ERRORS(ENUMERATE) };
 
-enum { DEVICES = 2, SLOTS = 128, SLOT_BYTES = 128 << 20, PITCH_MAX = INT32_MAX, NON_BLOCKING = 1 };
+enum { DEVICES = 2, SLOTS = 512, SLOT_BYTES = 128 << 20, PITCH_MAX = INT32_MAX, NON_BLOCKING = 1 };
+enum { GRANULE = 64 << 10 };
 
 static struct context {
     bool active;
@@ -50,16 +55,40 @@ struct exported {
     int file, device;
     ino_t inode;
     uint64_t address, bytes;
+    ino_t pool;
 };
 
+// A physical allocation or a pool. Its file has a granule that starts with the label, and then the memory.
+static struct resource {
+    struct label {
+        bool is_pool;
+        int device;
+        size_t bytes;
+    } label;
+    uint64_t id;
+    int file, share_types;
+    int handles, users; // it lives while it has either
+    bool is_imported, was_exported;
+    unsigned access; // of a pool: a bit for each device
+} resources[SLOTS];
+
+// What one cuMemMap made.
+static struct window {
+    uint64_t start;
+    size_t bytes;
+    struct resource *physical; // NULL if it is free
+    unsigned access;
+} windows[SLOTS];
+
 static struct slot {
-    enum sort { FREE, PINNED, MANAGED, DEVICE, POOLED, MAPPED } sort;
+    enum sort { FREE, PINNED, MANAGED, DEVICE, POOLED, IMPORTED, MAPPED, RESERVED } sort;
     struct context *context;
     uint64_t id;
     size_t bytes;
     char *backing;
     struct exported origin;
     int references;
+    struct resource *pool; // NULL for the default one
 } slots[SLOTS];
 
 static struct work {
@@ -77,6 +106,8 @@ static struct handle default_streams[DEVICES] = {{.context = &contexts[0]}, {.co
 static struct handle handles[4096];
 static long handle_count, work_count;
 static struct driver_counts counts;
+static uint64_t ids;
+static const char *refused;
 static __thread struct context *stack[16];
 static __thread int depth;
 
@@ -86,12 +117,28 @@ static void unlock(const int *unused)
     pthread_mutex_unlock(&lock);
 }
 
+static void forbid(bool condition, const char *what)
+{
+    if (!condition)
+        return;
+    fprintf(stderr, "test driver: %s\n", what);
+    abort();
+}
+
+static bool is_refused(const char *function)
+{
+    bool is_named = refused && strcmp(function, refused) == 0;
+    counts.refusals += is_named;
+    return is_named;
+}
+
 #define REFUSE_IF(condition, error)                                                                          \
     if (condition)                                                                                           \
     return error
 #define LOCK __attribute__((cleanup(unlock), unused)) int locked = pthread_mutex_lock(&lock)
 #define ENTER                                                                                                \
     LOCK;                                                                                                    \
+    REFUSE_IF(is_refused(__func__), NOT_SUPPORTED);                                                          \
     REFUSE_IF(!arena, NOT_INITIALIZED)
 #define ENTER_CONTEXT                                                                                        \
     ENTER;                                                                                                   \
@@ -180,6 +227,13 @@ int cuCtxSetCurrent(void *context)
 int cuCtxGetCurrent(void **context)
 {
     *context = depth ? stack[depth - 1] : NULL;
+    return CUDA_OK;
+}
+
+int cuCtxGetDevice(int *device)
+{
+    ENTER_CONTEXT;
+    *device = (int)(current - contexts);
     return CUDA_OK;
 }
 
@@ -310,35 +364,85 @@ static struct slot *slot_at(uint64_t address)
     return slot && slot->sort != FREE && address - start_of(slot) < slot->bytes ? slot : NULL;
 }
 
+static struct window *window_at(uint64_t address)
+{
+    for (struct window *window = windows; window < windows + SLOTS; window++)
+        if (window->physical && address - window->start < window->bytes)
+            return window;
+    return NULL;
+}
+
+// Whether all of it is mapped, and open to those devices.
+static bool is_mapped(uint64_t start, size_t bytes, unsigned access)
+{
+    for (const struct window *window; bytes > 0 && (window = window_at(start));) {
+        size_t rest = window->start + window->bytes - start;
+        if ((window->access & access) != access)
+            break;
+        start += rest;
+        bytes -= rest < bytes ? rest : bytes;
+    }
+    return bytes == 0;
+}
+
+static void forbid_copies_into(const char *backing, size_t bytes)
+{
+    for (const struct work *work = pending; work; work = work->next)
+        forbid((uintptr_t)work->to - (uintptr_t)backing < bytes,
+               "memory was given up before a copy into it had ended");
+}
+
+static void drop_if_unused(struct resource *resource)
+{
+    if (resource->handles + resource->users > 0)
+        return;
+    close(resource->file);
+    counts.objects--;
+}
+
+static struct slot *free_slot(void)
+{
+    for (struct slot *slot = slots; slot < slots + SLOTS; slot++)
+        if (slot->sort == FREE)
+            return slot;
+    return NULL;
+}
+
 // Takes over the file.
 static int occupy(uint64_t *address, size_t bytes, enum sort sort, struct context *context, int file)
 {
-    static uint64_t ids;
-    struct slot *slot = slots;
-    while (slot < slots + SLOTS && slot->sort != FREE)
-        slot++;
-    REFUSE_IF(slot == slots + SLOTS || file < 0, OUT_OF_MEMORY);
+    struct slot *slot = free_slot();
+    REFUSE_IF(!slot || file < 0, OUT_OF_MEMORY);
     struct stat facts;
     fstat(file, &facts);
     *address = start_of(slot);
     bool is_hidden = sort >= DEVICE;
     char *backing = mmap(is_hidden ? NULL : (void *)(uintptr_t)*address, bytes, PROT_READ | PROT_WRITE,
                          MAP_SHARED | (is_hidden ? 0 : MAP_FIXED), file, 0);
-    struct exported origin = {getpid(), file, (int)(context - contexts), facts.st_ino, *address, bytes};
-    *slot = (struct slot){sort, context, ++ids, bytes, backing, origin, 1};
+    struct exported origin = {getpid(), file, (int)(context - contexts), facts.st_ino, *address, bytes, 0};
+    *slot = (struct slot){sort, context, ++ids, bytes, backing, origin, 1, NULL};
     return CUDA_OK;
 }
 
 static void vacate(struct slot *slot)
 {
+    if (slot->sort == IMPORTED)
+        forbid_copies_into(slot->backing, slot->bytes);
+    forbid(slot->sort == POOLED && flock(slot->origin.file, LOCK_EX | LOCK_NB) != 0,
+           "a pool's allocation was freed before its importer had freed it");
     carry_out(NULL, work_count);
     if (slot->sort >= DEVICE)
         munmap(slot->backing, slot->bytes);
     else if (mmap(slot->backing, slot->bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
              MAP_FAILED)
         abort();
-    if (slot->sort != MAPPED)
+    if (slot->sort <= POOLED)
         close(slot->origin.file);
+    if (slot->pool) {
+        slot->pool->users--;
+        drop_if_unused(slot->pool);
+    }
+    counts.objects -= slot->sort == IMPORTED || slot->sort == RESERVED;
     slot->sort = FREE;
 }
 
@@ -388,7 +492,7 @@ int cuMemHostAlloc(void **memory, size_t bytes, unsigned flags)
 
 int cuMemFree_v2(uint64_t address)
 {
-    return release(address, MANAGED, POOLED);
+    return release(address, MANAGED, IMPORTED);
 }
 
 int cuMemFreeHost(void *memory)
@@ -396,35 +500,74 @@ int cuMemFreeHost(void *memory)
     return release((uintptr_t)memory, PINNED, PINNED);
 }
 
+static bool has_context(const struct slot *slot)
+{
+    return slot->sort != POOLED && slot->sort != IMPORTED && slot->sort != RESERVED;
+}
+
 int cuDevicePrimaryCtxReset_v2(int device)
 {
     ENTER;
     REFUSE_IF((unsigned)device >= DEVICES, INVALID_DEVICE);
     for (struct slot *slot = slots; slot < slots + SLOTS; slot++)
-        if (slot->sort != FREE && slot->context == &contexts[device])
+        if (slot->sort != FREE && has_context(slot) && slot->context == &contexts[device])
             vacate(slot);
     contexts[device] = (struct context){false, contexts[device].resets + 1};
     return CUDA_OK;
 }
 
 // Managed memory may claim to be of either type.
+static int answer(void *value, enum cuda_attribute attribute, uint64_t address)
+{
+    const struct slot *slot = slot_at(address);
+    const struct window *window = slot && slot->sort == RESERVED ? window_at(address) : NULL;
+    if (slot && slot->sort == RESERVED && !window)
+        slot = NULL;
+    const struct resource *resource = window ? window->physical : slot ? slot->pool : NULL;
+    bool says_host = slot && (slot->sort == PINNED || (slot->sort == MANAGED && slot->id % 2));
+    switch (attribute) {
+    case CUDA_CONTEXT: *(void **)value = slot && has_context(slot) ? slot->context : NULL; break;
+    case CUDA_MEMORY_TYPE: *(unsigned *)value = !slot ? 0 : says_host ? 1 : 2; break;
+    case CUDA_BUFFER_ID: *(uint64_t *)value = slot ? slot->id : 0; break;
+    case CUDA_IS_MANAGED: *(bool *)value = slot && slot->sort == MANAGED; break;
+    case CUDA_DEVICE:
+        *(int *)value = resource ? resource->label.device : slot ? (int)(slot->context - contexts) : -2;
+        break;
+    case CUDA_HAS_IPC_HANDLE: *(bool *)value = slot && slot->sort == DEVICE; break;
+    case CUDA_RANGE_START: *(uint64_t *)value = slot ? start_of(slot) : 0; break;
+    case CUDA_SHARE_TYPES: *(int *)value = resource ? resource->share_types : 0; break;
+    case CUDA_POOL: *(void **)value = slot ? slot->pool : NULL; break;
+    case CUDA_BLOCK_ID:
+        REFUSE_IF(is_refused("CUDA_BLOCK_ID"), INVALID_VALUE);
+        *(uint64_t *)value = resource ? resource->id : slot ? slot->id : 0;
+        break;
+    default: return INVALID_VALUE;
+    }
+    return CUDA_OK;
+}
+
 int cuPointerGetAttributes(unsigned count, enum cuda_attribute *attributes, void **values, uint64_t address)
 {
     ENTER;
+    for (unsigned i = 0; i < count; i++)
+        REFUSE_IF(attributes[i] == CUDA_BLOCK_ID || answer(values[i], attributes[i], address), INVALID_VALUE);
+    return CUDA_OK;
+}
+
+int cuPointerGetAttribute(void *value, enum cuda_attribute attribute, uint64_t address)
+{
+    ENTER_CONTEXT;
+    return slot_at(address) ? answer(value, attribute, address) : INVALID_VALUE;
+}
+
+int cuMemGetAddressRange_v2(uint64_t *start, size_t *bytes, uint64_t address)
+{
+    ENTER_CONTEXT;
     const struct slot *slot = slot_at(address);
-    bool says_host = slot && (slot->sort == PINNED || (slot->sort == MANAGED && slot->id % 2));
-    for (unsigned i = 0; i < count; i++) {
-        void *value = values[i];
-        switch (attributes[i]) {
-        case CUDA_CONTEXT: *(void **)value = slot && slot->sort != POOLED ? slot->context : NULL; break;
-        case CUDA_MEMORY_TYPE: *(unsigned *)value = !slot ? 0 : says_host ? 1 : 2; break;
-        case CUDA_BUFFER_ID: *(uint64_t *)value = slot ? slot->id : 0; break;
-        case CUDA_IS_MANAGED: *(bool *)value = slot && slot->sort == MANAGED; break;
-        case CUDA_DEVICE: *(int *)value = slot ? (int)(slot->context - contexts) : -2; break;
-        case CUDA_RANGE_START: *(uint64_t *)value = slot ? start_of(slot) : 0; break;
-        default: return INVALID_VALUE;
-        }
-    }
+    const struct window *window = window_at(address);
+    REFUSE_IF(!slot || (slot->sort == RESERVED && !window), INVALID_VALUE);
+    *start = window ? window->start : start_of(slot);
+    *bytes = window ? window->bytes : slot->bytes;
     return CUDA_OK;
 }
 
@@ -440,6 +583,26 @@ int cuIpcGetMemHandle(struct cuda_share_handle *handle, uint64_t start)
     return CUDA_OK;
 }
 
+// The lock lasts as long as the mapping, and shows the exporter that there is one.
+static int map_origin(uint64_t *start, const struct exported *origin, enum sort sort, struct context *context)
+{
+    char path[64];
+    struct stat facts;
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", origin->process, origin->file);
+    REFUSE_IF(stat(path, &facts) != 0 || facts.st_ino != origin->inode, INVALID_HANDLE);
+    int file = open(path, O_RDWR | O_CLOEXEC), result = occupy(start, origin->bytes, sort, context, file);
+    if (result == CUDA_OK)
+        slot_at(*start)->origin = *origin;
+    flock(file, LOCK_SH);
+    close(file);
+    return result;
+}
+
+static bool are_peers(int device, int other)
+{
+    return device == other || !getenv("DUNLIN_TEST_NO_PEERS");
+}
+
 int cuIpcOpenMemHandle_v2(uint64_t *start, struct cuda_share_handle handle, unsigned flags)
 {
     ENTER_CONTEXT;
@@ -447,7 +610,7 @@ int cuIpcOpenMemHandle_v2(uint64_t *start, struct cuda_share_handle handle, unsi
     memcpy(&origin, &handle, sizeof origin);
     REFUSE_IF(flags != CUDA_MAP_PEERS, INVALID_VALUE);
     REFUSE_IF(origin.process == getpid(), INVALID_CONTEXT);
-    REFUSE_IF(&contexts[origin.device] != current && getenv("DUNLIN_TEST_NO_PEERS"), PEER_ACCESS_UNSUPPORTED);
+    REFUSE_IF(!are_peers(origin.device, (int)(current - contexts)), PEER_ACCESS_UNSUPPORTED);
     for (struct slot *slot = slots; slot < slots + SLOTS; slot++) {
         if (slot->sort != MAPPED || slot->context != current || slot->origin.process != origin.process ||
             slot->origin.address != origin.address)
@@ -457,16 +620,8 @@ int cuIpcOpenMemHandle_v2(uint64_t *start, struct cuda_share_handle handle, unsi
         *start = start_of(slot);
         return CUDA_OK;
     }
-    char path[64];
-    struct stat facts;
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", origin.process, origin.file);
-    REFUSE_IF(stat(path, &facts) != 0 || facts.st_ino != origin.inode, INVALID_HANDLE);
-    int file = open(path, O_RDWR | O_CLOEXEC), result = occupy(start, origin.bytes, MAPPED, current, file);
-    if (result == CUDA_OK)
-        slot_at(*start)->origin = origin;
     counts.maps++;
-    close(file);
-    return result;
+    return map_origin(start, &origin, MAPPED, current);
 }
 
 int cuIpcCloseMemHandle(uint64_t start)
@@ -474,14 +629,316 @@ int cuIpcCloseMemHandle(uint64_t start)
     return release(start, MAPPED, MAPPED);
 }
 
+// ---- Physical allocations and pools
+
+// Takes over the file.
+static struct resource *resource_new(struct label label, int file, int share_types)
+{
+    struct resource *resource = resources;
+    while (resource->handles + resource->users > 0)
+        forbid(++resource == resources + SLOTS, "too many physical allocations and pools");
+    *resource = (struct resource){.label = label,
+                                  .id = ++ids,
+                                  .file = file,
+                                  .share_types = share_types,
+                                  .handles = 1,
+                                  .access = 1U << label.device};
+    counts.objects++;
+    return resource;
+}
+
+static int create(struct resource **made, bool is_pool, size_t bytes,
+                  const struct cuda_properties *properties)
+{
+    REFUSE_IF(properties->type != CUDA_RESIDENT || properties->location_type != CUDA_ON_DEVICE,
+              INVALID_VALUE);
+    REFUSE_IF((unsigned)properties->device >= DEVICES, INVALID_DEVICE);
+    struct label label;
+    memset(&label, 0, sizeof label);
+    label.is_pool = is_pool;
+    label.device = properties->device;
+    label.bytes = bytes;
+    int file = memfd_create("test device", MFD_CLOEXEC);
+    forbid(ftruncate(file, (off_t)(GRANULE + bytes)) != 0 || write(file, &label, sizeof label) < 0,
+           "no room for a file");
+    *made = resource_new(label, file, properties->share_types);
+    return CUDA_OK;
+}
+
+static struct resource *held(uintptr_t handle, bool is_pool)
+{
+    struct resource *resource = (struct resource *)handle;
+    forbid(handle - (uintptr_t)resources >= sizeof resources || resource->handles == 0 ||
+               resource->label.is_pool != is_pool,
+           "a handle is not valid");
+    return resource;
+}
+
+static int let_go(struct resource *resource)
+{
+    resource->handles--;
+    drop_if_unused(resource);
+    return CUDA_OK;
+}
+
+static int export_resource(void *file, struct resource *resource, int type, uint64_t flags)
+{
+    REFUSE_IF(flags || type != CUDA_SHARE_BY_FILE || !(resource->share_types & type) || resource->is_imported,
+              INVALID_VALUE);
+    *(int *)file = dup(resource->file);
+    resource->was_exported = true;
+    counts.exports++;
+    return *(int *)file < 0 ? OUT_OF_MEMORY : CUDA_OK;
+}
+
+static int import_resource(struct resource **made, bool is_pool, void *file_by_value, int type)
+{
+    struct label label;
+    int file = (int)(intptr_t)file_by_value;
+    REFUSE_IF(type != CUDA_SHARE_BY_FILE, INVALID_VALUE);
+    forbid(pread(file, &label, sizeof label, 0) != sizeof label || label.is_pool != is_pool,
+           "a file is not one that was exported");
+    *made = resource_new(label, fcntl(file, F_DUPFD_CLOEXEC, 0), type);
+    (*made)->is_imported = true;
+    counts.maps++;
+    return CUDA_OK;
+}
+
+static int grant(unsigned *granted, const struct resource *resource, const struct cuda_access *access,
+                 size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        REFUSE_IF(access[i].location_type != CUDA_ON_DEVICE || access[i].flags != CUDA_READ_WRITE,
+                  INVALID_VALUE);
+        REFUSE_IF((unsigned)access[i].device >= DEVICES ||
+                      !are_peers(access[i].device, resource->label.device),
+                  INVALID_DEVICE);
+        *granted |= 1U << access[i].device;
+    }
+    return CUDA_OK;
+}
+
+// ---- Virtual memory
+
+int cuMemGetAllocationGranularity(size_t *bytes, const struct cuda_properties *properties, int option)
+{
+    *bytes = GRANULE;
+    return properties->type != CUDA_RESIDENT || option != CUDA_SMALLEST_GRANULE ? INVALID_VALUE : CUDA_OK;
+}
+
+int cuMemCreate(uint64_t *physical, size_t bytes, const struct cuda_properties *properties, uint64_t flags)
+{
+    ENTER;
+    struct resource *made = NULL;
+    int result = flags || !bytes || bytes % GRANULE ? INVALID_VALUE : create(&made, false, bytes, properties);
+    *physical = (uintptr_t)made;
+    return result;
+}
+
+int cuMemRetainAllocationHandle(uint64_t *physical, void *address)
+{
+    ENTER;
+    const struct window *window = window_at((uintptr_t)address);
+    REFUSE_IF(!window, INVALID_VALUE);
+    window->physical->handles++;
+    *physical = (uintptr_t)window->physical;
+    return CUDA_OK;
+}
+
+int cuMemRelease(uint64_t physical)
+{
+    ENTER;
+    return let_go(held(physical, false));
+}
+
+int cuMemExportToShareableHandle(void *file, uint64_t physical, int type, uint64_t flags)
+{
+    ENTER;
+    return export_resource(file, held(physical, false), type, flags);
+}
+
+int cuMemImportFromShareableHandle(uint64_t *physical, void *file_by_value, int type)
+{
+    ENTER;
+    struct resource *made = NULL;
+    int result = import_resource(&made, false, file_by_value, type);
+    *physical = (uintptr_t)made;
+    return result;
+}
+
+static char *map_nothing(char *address, size_t bytes)
+{
+    return mmap(address, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | (address ? MAP_FIXED : 0), -1, 0);
+}
+
+int cuMemAddressReserve(uint64_t *start, size_t bytes, size_t alignment, uint64_t hint, uint64_t flags)
+{
+    ENTER;
+    struct slot *slot = free_slot();
+    REFUSE_IF(flags || !bytes || (bytes | hint) % GRANULE || alignment & (alignment - 1), INVALID_VALUE);
+    REFUSE_IF(!slot || bytes >= SLOT_BYTES, OUT_OF_MEMORY);
+    *slot = (struct slot){.sort = RESERVED, .id = ++ids, .bytes = bytes, .backing = map_nothing(NULL, bytes)};
+    *start = start_of(slot);
+    counts.objects++;
+    return CUDA_OK;
+}
+
+static bool has_windows(uint64_t start, size_t bytes)
+{
+    for (const struct window *window = windows; window < windows + SLOTS; window++)
+        if (window->physical && window->start < start + bytes && start < window->start + window->bytes)
+            return true;
+    return false;
+}
+
+int cuMemAddressFree(uint64_t start, size_t bytes)
+{
+    ENTER;
+    struct slot *slot = slot_at(start);
+    REFUSE_IF(!slot || slot->sort != RESERVED || start != start_of(slot) || bytes != slot->bytes ||
+                  has_windows(start, bytes),
+              INVALID_VALUE);
+    vacate(slot);
+    return CUDA_OK;
+}
+
+int cuMemMap(uint64_t start, size_t bytes, size_t offset, uint64_t physical, uint64_t flags)
+{
+    ENTER;
+    struct resource *resource = held(physical, false);
+    const struct slot *slot = slot_at(start);
+    REFUSE_IF(flags || offset || bytes != resource->label.bytes || !slot || slot->sort != RESERVED,
+              INVALID_VALUE);
+    size_t place = start - start_of(slot);
+    REFUSE_IF(place % GRANULE || place + bytes > slot->bytes || has_windows(start, bytes), INVALID_VALUE);
+    struct window *window = windows;
+    while (window->physical)
+        REFUSE_IF(++window == windows + SLOTS, OUT_OF_MEMORY);
+    REFUSE_IF(mmap(slot->backing + place, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+                   resource->file, GRANULE) == MAP_FAILED,
+              OUT_OF_MEMORY);
+    *window = (struct window){start, bytes, resource, 0};
+    resource->users++;
+    counts.objects++;
+    return CUDA_OK;
+}
+
+int cuMemUnmap(uint64_t start, size_t bytes)
+{
+    ENTER;
+    struct window *window = window_at(start);
+    REFUSE_IF(!window || window->start != start || window->bytes != bytes, INVALID_VALUE);
+    char *backing = slot_at(start)->backing + (start - start_of(slot_at(start)));
+    forbid_copies_into(backing, bytes);
+    map_nothing(backing, bytes);
+    counts.unmaps += window->physical->is_imported;
+    counts.objects--;
+    window->physical->users--;
+    drop_if_unused(window->physical);
+    window->physical = NULL;
+    return CUDA_OK;
+}
+
+int cuMemSetAccess(uint64_t start, size_t bytes, const struct cuda_access *access, size_t count)
+{
+    ENTER;
+    struct window *window = window_at(start);
+    REFUSE_IF(!window || window->start != start || window->bytes != bytes, INVALID_VALUE);
+    return grant(&window->access, window->physical, access, count);
+}
+
+// ---- Pools
+
+int cuMemPoolCreate(void **pool, const struct cuda_properties *properties)
+{
+    ENTER;
+    return create((struct resource **)pool, true, 0, properties);
+}
+
+int cuMemPoolDestroy(void *pool)
+{
+    ENTER;
+    counts.unmaps += held((uintptr_t)pool, true)->is_imported;
+    return let_go(pool);
+}
+
+int cuMemPoolSetAccess(void *pool, const struct cuda_access *access, size_t count)
+{
+    ENTER;
+    return grant(&held((uintptr_t)pool, true)->access, pool, access, count);
+}
+
+static void join_pool(uint64_t address, struct resource *pool)
+{
+    slot_at(address)->pool = pool;
+    pool->users++;
+}
+
+int cuMemAllocFromPoolAsync(uint64_t *address, size_t bytes, void *pool, void *stream)
+{
+    int result = cuMemAllocAsync(address, bytes, stream);
+    LOCK;
+    forbid(held((uintptr_t)pool, true)->is_imported, "an imported pool cannot allocate");
+    if (result == CUDA_OK)
+        join_pool(*address, pool);
+    return result;
+}
+
+int cuMemPoolExportToShareableHandle(void *file, void *pool, int type, uint64_t flags)
+{
+    ENTER;
+    return export_resource(file, held((uintptr_t)pool, true), type, flags);
+}
+
+int cuMemPoolImportFromShareableHandle(void **pool, void *file_by_value, int type, uint64_t flags)
+{
+    ENTER;
+    return flags ? INVALID_VALUE : import_resource((struct resource **)pool, true, file_by_value, type);
+}
+
+static ino_t inode_of(const struct resource *pool)
+{
+    struct stat facts;
+    return fstat(pool->file, &facts) == 0 ? facts.st_ino : 0;
+}
+
+int cuMemPoolExportPointer(struct cuda_share_handle *handle, uint64_t start)
+{
+    ENTER;
+    struct slot *slot = slot_at(start);
+    REFUSE_IF(!slot || start != start_of(slot) || !slot->pool || !slot->pool->was_exported, INVALID_VALUE);
+    slot->origin.pool = inode_of(slot->pool);
+    memcpy(handle, &slot->origin, sizeof slot->origin);
+    return CUDA_OK;
+}
+
+int cuMemPoolImportPointer(uint64_t *start, void *pool, struct cuda_share_handle *handle)
+{
+    ENTER_CONTEXT;
+    struct exported origin;
+    memcpy(&origin, handle, sizeof origin);
+    forbid(!held((uintptr_t)pool, true)->is_imported || origin.pool != inode_of(pool),
+           "an allocation was imported through another pool");
+    int result = map_origin(start, &origin, IMPORTED, current);
+    if (result != CUDA_OK)
+        return result;
+    join_pool(*start, pool);
+    counts.objects++;
+    return CUDA_OK;
+}
+
 // ---- Copies
 
-// NULL unless the bytes are ordinary memory, or lie within one allocation.
-static char *backing_of(uint64_t address, size_t bytes)
+// NULL unless the bytes are ordinary memory, or lie within one allocation or mapped range that is open to
+// those devices.
+static char *backing_of(uint64_t address, size_t bytes, unsigned access)
 {
     const struct slot *slot = slot_at(address);
     if (!slot)
         return is_in_arena(address) ? NULL : (char *)(uintptr_t)address;
+    if ((slot->sort == RESERVED && !is_mapped(address, bytes, access)) ||
+        (slot->pool && (slot->pool->access & access) != access))
+        return NULL;
     return address + bytes <= start_of(slot) + slot->bytes ? slot->backing + (address - start_of(slot))
                                                            : NULL;
 }
@@ -500,14 +957,15 @@ static void count_copy(const struct cuda_copy_2d *copy, const struct handle *str
 static int queue_copy(const struct cuda_copy_2d *copy, void *stream, bool takes_snapshot)
 {
     ENTER_CONTEXT;
-    struct work work = {.stream = checked(stream, current),
-                        .to = backing_of(copy->to.address, (copy->rows - 1) * copy->to.pitch + copy->width),
-                        .from =
-                            backing_of(copy->from.address, (copy->rows - 1) * copy->from.pitch + copy->width),
-                        .to_pitch = copy->to.pitch,
-                        .from_pitch = copy->from.pitch,
-                        .width = copy->width,
-                        .rows = copy->rows};
+    unsigned device = 1U << (current - contexts);
+    struct work work = {
+        .stream = checked(stream, current),
+        .to = backing_of(copy->to.address, (copy->rows - 1) * copy->to.pitch + copy->width, device),
+        .from = backing_of(copy->from.address, (copy->rows - 1) * copy->from.pitch + copy->width, device),
+        .to_pitch = copy->to.pitch,
+        .from_pitch = copy->from.pitch,
+        .width = copy->width,
+        .rows = copy->rows};
     REFUSE_IF(!work.stream, INVALID_HANDLE);
     REFUSE_IF(!work.to || !work.from, INVALID_VALUE);
     if (stream)
@@ -563,8 +1021,14 @@ struct driver_counts test_driver_counts(void)
     return counts;
 }
 
+void test_driver_refuse(const char *function)
+{
+    LOCK;
+    refused = function;
+}
+
 char *test_driver_backing(const void *address, size_t bytes)
 {
     LOCK;
-    return slot_at((uintptr_t)address) ? backing_of((uintptr_t)address, bytes) : NULL;
+    return slot_at((uintptr_t)address) ? backing_of((uintptr_t)address, bytes, 0) : NULL;
 }

@@ -1,27 +1,7 @@
 // Which copies a message between two ranks costs, by the test driver's count. Each test is run by name.
-#include "gpu.h"
+#include "counting.h"
 
 enum { COUNT = 1 << 19, BYTES = COUNT * sizeof(int) };
-
-// From rank 0 to rank 1. Returns what that added to this rank's counts.
-static struct driver_counts transfer(struct array *array, int count, MPI_Datatype type)
-{
-    struct driver_counts before = DRIVER(test_driver_counts)();
-    if (rank == 0)
-        MPI_Send(array->at, count, type, 1, 0, MPI_COMM_WORLD);
-    else
-        MPI_Recv(array->at, count, type, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    struct driver_counts after = DRIVER(test_driver_counts)();
-    for (size_t i = 0; i < sizeof after / sizeof(long); i++)
-        ((long *)&after)[i] -= ((long *)&before)[i];
-    return after;
-}
-
-static struct driver_counts transfer_whole(struct array *array)
-{
-    array_expect(array, 0, array->count, 0);
-    return transfer(array, (int)array->count, MPI_INT);
-}
 
 TEST(devices_copy_once_and_keep_their_mappings)
 {

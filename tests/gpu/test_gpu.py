@@ -13,6 +13,7 @@ only_test_driver = pytest.mark.skipif(REAL, reason="needs the test driver")
 
 BY_TCP = NO_SHARED_MEMORY
 BY_UCX = (*NO_SHARED_MEMORY, *UCX)
+KEEP_MAPPINGS = ("--mca", "gpu_unmap_time", 1000)
 ROUTES = [pytest.param((), id="host", marks=pytest.mark.threaded), pytest.param(BY_TCP, id="tcp")]
 
 
@@ -80,7 +81,52 @@ def test_libfabric_gets_device_pointers_if_it_takes_them(launch, build, tmp_path
 def test_ranks_of_a_host_copy_from_device_to_device(launch):
     tests = ("devices_copy_once_and_keep_their_mappings", "a_reallocated_address_is_mapped_again")
     tests += ("pool_memory_and_rooms_with_gaps_are_reached_through_a_buffer_on_the_device",)
-    launch("paths", *tests, options=("--mca", "gpu_unmap_time", 1000))
+    launch("paths", *tests, options=KEEP_MAPPINGS)
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize(
+    "test",
+    [
+        "virtual_memory_is_written_once_and_mapped_once",
+        "a_buffer_may_start_and_end_anywhere_in_a_range",
+        "a_remapped_range_gets_the_data_and_its_old_memory_is_let_go",
+        "a_buffer_of_too_many_physical_allocations_is_not_exported",
+        "a_pool_is_imported_once_and_its_allocations_are_closed_with_their_message",
+        "a_new_pool_with_an_old_handle_is_imported_anew",
+        "many_messages_await_their_files_at_once",
+        "a_rank_writes_its_own_memory_once",
+        "finalize_ends_all_mappings",
+        "a_kernel_without_pidfd_getfd_bounces_messages",
+        pytest.param("any_call_may_be_refused", marks=only_test_driver),
+        pytest.param("without_ids_of_physical_allocations_only_pools_are_exported", marks=only_test_driver),
+    ],
+)
+def test_pool_and_virtual_memory_is_exported(launch, test):
+    launch("exports", test, options=KEEP_MAPPINGS)
+
+
+@pytest.mark.sanitized
+def test_a_rank_lets_go_of_anothers_pool_and_virtual_memory(launch):
+    launch("exports", "nothing_is_left_of_idle_mappings_even_after_a_reset", options=("--mca", "gpu_unmap_time", 0.2))
+
+
+def test_ranks_that_may_not_reach_each_other_export_nothing(launch):
+    launch("exports", "messages_are_bounced", options=(*KEEP_MAPPINGS, "--mca", "single_copy", 0))
+
+
+@only_test_driver
+def test_devices_that_cannot_reach_each_other_export_nothing(launch):
+    launch("exports", "messages_are_staged", options=KEEP_MAPPINGS, env={"DUNLIN_TEST_NO_PEERS": "1"})
+
+
+@only_test_driver
+def test_a_driver_that_lacks_a_function_exports_nothing(launch, tmp_path):
+    library = tmp_path / "libcuda.so.1"
+    older = library.read_bytes().replace(b"cuMemPoolImportPointer", b"cuMemPoolImportPointe_")
+    library.unlink()
+    library.write_bytes(older)
+    launch("exports", "messages_are_bounced", options=KEEP_MAPPINGS)
 
 
 @only_test_driver
