@@ -30,6 +30,7 @@ struct driver_counts {
     long copies_overlapped; // queued behind another that nobody had awaited yet
     long maps, unmaps;      // of other processes' memory and pools
     long exports;           // of files
+    long most_files;        // of those, open at one time
     long refusals;          // by test_driver_refuse
     long objects;           // live reservations, mappings, physical allocations, pools and imported pointers
 };

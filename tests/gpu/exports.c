@@ -7,6 +7,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #define EXPECT_COUNT(got, wanted)                                                                            \
     expect_equal(__LINE__, #got, DRIVER(test_driver_counts) ? (long long)(got) : (long long)(wanted),        \
@@ -151,7 +152,12 @@ TEST(many_messages_await_their_files_at_once)
         array_expect(&array, i * source.count, source.count, 0);
         MPI_Irecv(array.at + i * source.count, count, MPI_INT, 0, 0, WORLD, &requests[i]);
     }
-    MPI_Waitall(MESSAGES, requests, MPI_STATUSES_IGNORE);
+    for (int done = 0; !done;) {
+        if (rank == 0)
+            usleep(20000); // so that the invitations pile up
+        MPI_Testall(MESSAGES, requests, &done, MPI_STATUSES_IGNORE);
+    }
+    EXPECT(counts_now().most_files <= REGIONS_MAX);
     ARRAY_END(&array);
     ARRAY_END(&source);
 }

@@ -681,13 +681,29 @@ static int let_go(struct resource *resource)
     return CUDA_OK;
 }
 
+// A number that has been closed and opened again names another file, or is the one that is noted now.
+static void note_export(int file)
+{
+    static ino_t inodes[2 * SLOTS];
+    struct stat facts;
+    long open = 0;
+    for (int each = 0; each < 2 * SLOTS; each++) {
+        if ((each != file && !inodes[each]) || fstat(each, &facts) != 0)
+            continue;
+        inodes[each] = each == file ? facts.st_ino : inodes[each];
+        open += inodes[each] == facts.st_ino;
+    }
+    counts.exports++;
+    counts.most_files = open > counts.most_files ? open : counts.most_files;
+}
+
 static int export_resource(void *file, struct resource *resource, int type, uint64_t flags)
 {
     REFUSE_IF(flags || type != CUDA_SHARE_BY_FILE || !(resource->share_types & type) || resource->is_imported,
               INVALID_VALUE);
     *(int *)file = dup(resource->file);
     resource->was_exported = true;
-    counts.exports++;
+    note_export(*(int *)file);
     return *(int *)file < 0 ? OUT_OF_MEMORY : CUDA_OK;
 }
 
