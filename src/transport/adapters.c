@@ -106,7 +106,7 @@ static status add_from_hwloc(struct adapter_list *list)
 }
 
 // Listing devices takes hwloc tens of milliseconds, which a host with no verbs device is spared. Every
-// Slingshot card is in its driver's folder, whatever its PCI id.
+// Slingshot adapter is in its driver's folder, whatever its PCI id.
 status adapters_find(struct adapter_list *list)
 {
     const char *verbs = "/sys/class/infiniband";

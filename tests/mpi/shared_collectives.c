@@ -335,6 +335,29 @@ TEST(long_uneven_alltoalls_give_the_right_data)
             alltoallv(&(struct call){.number = count % 7 + in_place, .count = count, .in_place = in_place});
 }
 
+// Its blocks are too uneven for the segment and go as messages, while the other ranks' pass through it.
+TEST(an_alltoallv_in_which_one_rank_has_one_long_block_gives_the_right_data)
+{
+    int sent[RANKS_MAX], received[RANKS_MAX], starts[RANKS_MAX];
+    for (int number = 0; number < 6 * size; number++) {
+        struct call call = {.number = number, .count = INTS_MAX};
+        int heavy = number % size, target = (heavy + 1) % size, usual = number / size % 3 * 9000 + 1;
+        for (int peer = 0; peer < size; peer++) {
+            sent[peer] = rank != heavy ? usual : peer == target ? INTS_MAX : 2;
+            received[peer] = peer != heavy ? usual : rank == target ? INTS_MAX : 2;
+            starts[peer] = peer * INTS_MAX;
+            fill(out, &call, peer, peer);
+            in[starts[peer] + INTS_MAX - 1] = -1;
+        }
+        MPI_Alltoallv(out, sent, starts, MPI_INT, in, received, starts, MPI_INT, WORLD);
+        for (int from = 0; from < size; from++) {
+            for (int i = 0; i < received[from]; i++)
+                EXPECT_EQUAL(in[starts[from] + i], value(&call, from, rank, i));
+            EXPECT(received[from] == INTS_MAX || in[starts[from] + INTS_MAX - 1] == -1);
+        }
+    }
+}
+
 // Rounding makes the sum depend on the order.
 TEST(all_ranks_get_the_same_floating_point_bits)
 {

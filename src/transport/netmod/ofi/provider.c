@@ -25,7 +25,7 @@ LIBRARY_FUNCTIONS(libfabric, FABRIC_FUNCTIONS);
 
 enum {
     OLDEST_VERSION = FI_VERSION(1, 9),
-    // Asked for an older interface than this, EFA imitates reads on its first two generations of cards.
+    // Asked for an older interface than this, EFA imitates reads on its first two generations of adapters.
     WANTED_VERSION = FI_VERSION(1, 18),
     USUAL_MODES = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT,
     // The last two concern only counters, which are not used, and device memory, which is always registered.

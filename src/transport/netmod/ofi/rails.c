@@ -13,10 +13,10 @@
 #include <netdb.h>
 #include <string.h>
 
-// ---- Whether two verbs cards are on one fabric
+// ---- Whether two verbs adapters are on one fabric
 //
 // The fabric's name is not enough: it holds the subnet prefix, which is the same default on most InfiniBand
-// subnets and on RoCE. But rxm connects by IP address, so a card in the same IP subnet reaches the same
+// subnets and on RoCE. But rxm connects by IP address, so an adapter in the same IP subnet reaches the same
 // peers.
 
 // NULL for a link-local or a native InfiniBand address, which says nothing of the fabric.
@@ -45,7 +45,7 @@ static int ipv4_setting(const struct interface *interface, const char *name)
 }
 
 // By default Linux answers ARP for an address on every interface of its subnet, so a connection may arrive at
-// the wrong card. With a strict reverse-path filter, only the first of those interfaces answers at all.
+// the wrong adapter. With a strict reverse-path filter, only the first of those interfaces answers at all.
 static bool can_share_subnet(const struct interface *interface)
 {
     enum { OWN_ADDRESS = 1, OWN_ADDRESS_AND_SUBNET = 2, STRICT = 1 };
@@ -56,7 +56,7 @@ static bool can_share_subnet(const struct interface *interface)
            ipv4_setting(interface, "rp_filter") != STRICT;
 }
 
-// A slower card would hold back its ranks. A suffix, as in "mlx5_0-xrc", names another protocol.
+// A slower adapter would hold back its ranks. A suffix, as in "mlx5_0-xrc", names another protocol.
 static bool are_alike(const struct fi_info *a, const struct fi_info *b)
 {
     return a->nic && b->nic && a->nic->link_attr->speed == b->nic->link_attr->speed &&
@@ -87,20 +87,20 @@ bool rails_may_use(const struct fi_info *info)
     return !is_direct && name_list_allows(named, info->domain_attr->name);
 }
 
-// A card has an entry for each of its addresses. This takes the first that will do.
-static int list_cards(struct fi_info *first, bool checks_fabric, struct fi_info *cards[ADAPTERS_MAX])
+// An adapter has an entry for each of its addresses. This takes the first that will do.
+static int list_adapters(struct fi_info *first, bool checks_fabric, struct fi_info *adapters[ADAPTERS_MAX])
 {
     struct interfaces own = {0};
     int count = 1;
-    cards[0] = first;
+    adapters[0] = first;
     if (checks_fabric && interfaces_find(&own, &(struct name_list){0}, &(struct name_list){0}) != OK)
         return count;
     for (struct fi_info *info = first->next; info && count < ADAPTERS_MAX; info = info->next) {
         bool is_new = strcmp(info->fabric_attr->prov_name, first->fabric_attr->prov_name) == 0;
         for (int i = 0; i < count; i++)
-            is_new &= strcmp(cards[i]->domain_attr->name, info->domain_attr->name) != 0;
+            is_new &= strcmp(adapters[i]->domain_attr->name, info->domain_attr->name) != 0;
         if (is_new && rails_may_use(info) && (!checks_fabric || are_on_one_fabric(first, info, &own)))
-            cards[count++] = info;
+            adapters[count++] = info;
     }
     return count;
 }
@@ -121,28 +121,28 @@ static int numa_node_of(const struct fid_nic *nic)
 
 static int take_nearest(struct fi_info *first, bool is_verbs, struct ofi_rail *rails, int limit)
 {
-    struct fi_info *cards[ADAPTERS_MAX];
-    int count = list_cards(first, is_verbs, cards), nodes[ADAPTERS_MAX], chosen[RAILS_MAX];
+    struct fi_info *adapters[ADAPTERS_MAX];
+    int count = list_adapters(first, is_verbs, adapters), nodes[ADAPTERS_MAX], chosen[RAILS_MAX];
     for (int i = 0; i < count; i++)
-        nodes[i] = numa_node_of(cards[i]->nic);
+        nodes[i] = numa_node_of(adapters[i]->nic);
     // Idle connections can be closed only on a single rail.
     int taken = adapters_choose_for_rank(nodes, count, chosen,
                                          is_verbs && job.size > settings.connections ? 1 : limit);
     for (int i = 0; i < taken; i++)
-        rails[i].info = cards[chosen[i]];
+        rails[i].info = adapters[chosen[i]];
     return taken;
 }
 
 static int take_named(struct fi_info *first, struct ofi_rail *rails, int limit)
 {
     const struct name_list *named = &settings.ofi_adapters;
-    struct fi_info *cards[ADAPTERS_MAX];
-    int count = list_cards(first, false, cards), taken = 0;
+    struct fi_info *adapters[ADAPTERS_MAX];
+    int count = list_adapters(first, false, adapters), taken = 0;
     rails->info = first;
     for (int name = 0; name < named->count && !named->excludes; name++)
         for (int i = 0; i < count && taken < limit; i++)
-            if (strcmp(cards[i]->domain_attr->name, named->names[name]) == 0)
-                rails[taken++].info = cards[i];
+            if (strcmp(adapters[i]->domain_attr->name, named->names[name]) == 0)
+                rails[taken++].info = adapters[i];
     return (int)larger(taken, 1);
 }
 
@@ -151,7 +151,7 @@ int rails_choose(struct fi_info *first, struct ofi_rail rails[RAILS_MAX])
     const char *name = first->fabric_attr->prov_name;
     int limit = first->domain_attr->mr_mode & FI_MR_RAW ? 1 : (int)settings.rails;
     bool is_verbs = strcmp(name, "verbs;ofi_rxm") == 0;
-    // With this variable, verbs lists first the card that is nearest a device of the user's choice.
+    // With this variable, verbs lists first the adapter that is nearest a device of the user's choice.
     bool user_chooses = (settings.ofi_adapters.count > 0 && !settings.ofi_adapters.excludes) ||
                         getenv("FI_VERBS_AFFINITY_DEVICE");
     return text_is_among(name, "cxi efa") || (is_verbs && !user_chooses)

@@ -1,7 +1,7 @@
 // Chooses which of a provider's adapters this rank uses.
 //
-//   cxi, efa          all cards are on one fabric, so the host's ranks share out the nearest
-//   verbs             likewise, among the cards that are on the first one's fabric
+//   cxi, efa          all adapters are on one fabric, so the host's ranks share out the nearest
+//   verbs             likewise, among the adapters that are on the first one's fabric
 //   opx, psm2, psm3   the first entry leaves it to the provider, which opens a unit near the caller
 //
 // Except on cxi and efa, every rank stripes over all the domains that ofi_adapters names.
