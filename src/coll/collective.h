@@ -49,9 +49,9 @@ static inline bool kind_is_neighbourly(enum collective_kind kind)
 
 // Among a few ranks even an empty block is sent, so that counts which disagree are caught at once. Among
 // many, most blocks of MPI_Alltoallv and MPI_Alltoallw are often empty, and would each open a connection.
+enum { FEW_RANKS = 16 };
 static inline bool leaves_out_empty_blocks(enum collective_kind kind, int size, int peer_count)
 {
-    enum { FEW_RANKS = 16 };
     return (kind == COLL_ALLTOALLV || kind == COLL_ALLTOALLW) && larger(size, peer_count) > FEW_RANKS;
 }
 

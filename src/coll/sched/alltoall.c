@@ -39,7 +39,8 @@ static void swap_in_place(struct plan *plan)
     int size = plan->hosts.size, used = 0;
     int64_t largest = 0;
     for (int peer = 0; peer < size; peer++)
-        largest = larger(largest, receive_block(plan, peer).bytes);
+        if (peer != plan->rank && has_block(plan, plan->rank, peer) && has_block(plan, peer, plan->rank))
+            largest = larger(largest, receive_block(plan, peer).bytes);
     int slots = (int)smaller(larger(size - 1, 1),
                              smaller(TRANSFERS_AT_ONCE / 2, larger(2, SLOTS_BYTES / larger(largest, 1))));
     struct span copies = plan_scratch(plan, slots * largest);

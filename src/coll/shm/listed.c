@@ -7,6 +7,7 @@
 
 _Static_assert(LISTED_RANKS_MAX * sizeof(int32_t) <= SLOT_DATA_BYTES, "the list fits in a slot");
 _Static_assert((int)LISTED_RANKS_MAX <= (int)SENDERS_MAX, "in place, all messages must pass in one schedule");
+_Static_assert((int)LISTED_RANKS_MAX <= (int)FEW_RANKS, "even an empty block is sent as a message");
 
 static int32_t *ends_of(const struct coll_segment *segment, int rank)
 {
@@ -152,6 +153,14 @@ static status write_first_round(struct coll_segment *segment, const struct colle
     return OK;
 }
 
+// A failure aborts the other rank of a pair, which must have got far enough to trade its buffer too. So both
+// meet here before a failure is returned, and before messages, which abort the call themselves.
+static void ensure_trade(struct coll_segment *segment, const struct collective *call)
+{
+    segment_advance(segment, 1);
+    segment_await_all(segment, call, progress_at(segment, 1));
+}
+
 // The messages go first, since in place the other blocks would overwrite them.
 status exchange_listed(struct coll_segment *segment, const struct collective *call)
 {
@@ -162,16 +171,14 @@ status exchange_listed(struct coll_segment *segment, const struct collective *ca
     else
         segment_publish(segment, call->signature, BY_MESSAGE);
     TRY(segment_await_swap(segment, call));
+    if (segment->traded && (sends_by_message(segment, 0) || sends_by_message(segment, 1)))
+        ensure_trade(segment, call);
     status result = segment_pass_messages(segment, call, 0, segment->size);
     if (likely(!result))
         result = read_parts(segment, call, 0);
     segment_end_swap(segment);
-    // Both ranks of a pair must trade their buffers. So a failure, which aborts the other rank, is returned
-    // only once that has traded too.
-    if (unlikely(result) && segment->traded) {
-        segment_advance(segment, 1);
-        segment_await_all(segment, call, progress_at(segment, 1));
-    }
+    if (unlikely(result) && segment->traded)
+        ensure_trade(segment, call);
     for (int64_t round = 1, rounds = count_rounds(segment); round < rounds && !result; round++) {
         if (is_listed && total_of(segment, list.ends) > HALF_BYTES) {
             char *to = NULL;
