@@ -85,15 +85,10 @@ static uintptr_t reach(const struct device *device, const struct invitation *inv
     if (!mapping)
         return 0;
     mapping->used_at = clock_now();
-    if (region->method != IPC_POOL)
-        return mapping->mapped;
-    uintptr_t start = device_kind->ipc->open_in_pool(mapping->mapped, &invitation->handle);
-    if (!start)
-        unmap(mapping);
-    return start;
+    return mapping->mapped;
 }
 
-// Pool and virtual memory is closed to the process's other devices, unless the program has opened it.
+// Virtual memory is closed to the process's other devices, unless the program has opened it.
 static uintptr_t reach_own(const struct device *device, const struct ipc_region *region)
 {
     struct allocation allocation;
@@ -121,9 +116,6 @@ static bool write_regions(const struct device *device, const struct invitation *
                           starts[i] + (uintptr_t)(first - region->start));
     }
     device_kind->finish(device->queue);
-    // The inviter's program may free the allocation as soon as it has the reply.
-    if (inviter && invitation->count == 1 && invitation->regions->method == IPC_POOL)
-        device_kind->ipc->close_in_pool(starts[0]);
     return true;
 }
 

@@ -43,7 +43,7 @@ struct cuda_copy_2d {
     size_t width, rows;
 };
 
-// Both CUipcMemHandle and CUmemPoolPtrExportData.
+// CUipcMemHandle.
 struct cuda_share_handle {
     char bytes[64];
 };
@@ -68,14 +68,13 @@ int cuStreamSynchronize(void *stream);
 int cuEventCreate(void **event, unsigned flags);
 int cuEventRecord(void *event, void *stream);
 int cuEventSynchronize(void *event);
+int cuPointerGetAttribute(void *value, enum cuda_attribute attribute, uint64_t address);
 int cuIpcGetMemHandle(struct cuda_share_handle *handle, uint64_t start);
 int cuIpcOpenMemHandle_v2(uint64_t *start, struct cuda_share_handle handle, unsigned flags);
 int cuIpcCloseMemHandle(uint64_t start);
 
 int cuCtxGetDevice(int *device);
-int cuPointerGetAttribute(void *value, enum cuda_attribute attribute, uint64_t address);
 int cuMemGetAddressRange_v2(uint64_t *start, size_t *bytes, uint64_t address);
-int cuMemFree_v2(uint64_t address);
 int cuMemRetainAllocationHandle(uint64_t *physical, void *address);
 int cuMemRelease(uint64_t physical);
 int cuMemExportToShareableHandle(void *file, uint64_t physical, int type, uint64_t flags);
@@ -85,11 +84,3 @@ int cuMemAddressFree(uint64_t start, size_t bytes);
 int cuMemMap(uint64_t start, size_t bytes, size_t offset, uint64_t physical, uint64_t flags);
 int cuMemUnmap(uint64_t start, size_t bytes);
 int cuMemSetAccess(uint64_t start, size_t bytes, const struct cuda_access *access, size_t count);
-
-// From CUDA 11.2.
-int cuMemPoolExportToShareableHandle(void *file, void *pool, int type, uint64_t flags);
-int cuMemPoolImportFromShareableHandle(void **pool, void *file_by_value, int type, uint64_t flags);
-int cuMemPoolSetAccess(void *pool, const struct cuda_access *access, size_t count);
-int cuMemPoolDestroy(void *pool);
-int cuMemPoolExportPointer(struct cuda_share_handle *handle, uint64_t start);
-int cuMemPoolImportPointer(uint64_t *start, void *pool, struct cuda_share_handle *handle);

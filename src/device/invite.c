@@ -76,11 +76,10 @@ static struct shared *shared_new(const struct ipc_region *region, int64_t addres
     return shared;
 }
 
-// A pool's allocations are not tracked, since no guest keeps one open.
 static bool track_regions(struct invitation *invitation)
 {
     bool has_looked = false;
-    for (int64_t i = 0; i < invitation->count && invitation->regions[i].method != IPC_POOL; i++) {
+    for (int64_t i = 0; i < invitation->count; i++) {
         const struct shared *shared = map_get(&inviter.shared_by_id, invitation->regions[i].id);
         if (!shared && !has_looked) {
             forget_freed();
@@ -127,13 +126,6 @@ void invitation_close_files(struct invitation *invitation)
             close(invitation->regions[i].file);
 }
 
-// The driver exports a pool's allocation only once the pool has been exported.
-static bool add_pool_handle(struct invitation *invitation)
-{
-    return invitation->regions->method != IPC_POOL ||
-           device_kind->ipc->export_handle(invitation->regions, &invitation->handle);
-}
-
 // Many messages may be under way, and the program needs descriptors too.
 static bool add_files(struct invitation *invitation, const struct buffer *room, uint64_t guest)
 {
@@ -144,7 +136,7 @@ static bool add_files(struct invitation *invitation, const struct buffer *room, 
         invitation->regions[i].file = device_kind->ipc->export_file(&invitation->regions[i]);
         works = invitation->regions[i].file >= 0;
     }
-    if (!works || !add_pool_handle(invitation)) {
+    if (!works) {
         invitation_close_files(invitation);
         note_refusal(invitation, guest);
         return false;
@@ -168,9 +160,9 @@ static void end_export(struct file_export *pending, enum invitation_reply reply)
 
 // ---- Bounce buffers
 //
-// Pool and virtual-memory allocations can be exported only if the program asked for that when it made them,
-// and the default pool never can. Data for such a room, or for one with gaps, goes by way of a buffer on the
-// same device. The second copy there costs far less than a trip through the host's memory.
+// Pool memory is never exported, and virtual memory can be only if the program asked for that when it made
+// it. Data for such a room, or for one with gaps, goes by way of a buffer on the same device. The second copy
+// there costs far less than a trip through the host's memory.
 
 enum { BOUNCE_BYTES_MIN = 2 << 20, BOUNCE_BYTES_PER_DEVICE = 128 << 20 };
 
@@ -227,7 +219,7 @@ static bool invite_directly(const struct buffer *room, int64_t bytes, uint64_t g
     if (!run || !list_regions((uintptr_t)run, bytes, invitation) ||
         map_get(&inviter.refusals, refusal_key(invitation, guest)) || !track_regions(invitation))
         return false;
-    if (invitation->regions->method == IPC_HANDLE || (!was_declined && add_pool_handle(invitation)))
+    if (invitation->regions->method == IPC_HANDLE || !was_declined)
         return true;
     return add_files(invitation, room, guest);
 }

@@ -1,14 +1,13 @@
 // A driver's calls that let one process map device memory of another. How depends on the allocator:
 //
-//   method        named by                         the importer maps
-//   IPC_HANDLE    a handle                         the allocation
-//   IPC_VIRTUAL   a file descriptor                one physical allocation of a reserved range
-//   IPC_POOL      a file descriptor and a handle   the pool, and then opens one allocation in it
+//   method        named by            the importer maps
+//   IPC_HANDLE    a handle            the allocation
+//   IPC_VIRTUAL   a file descriptor   one physical allocation of a reserved range
 #pragma once
 
 #include "base/status.h"
 
-enum ipc_method { IPC_NONE, IPC_HANDLE, IPC_VIRTUAL, IPC_POOL };
+enum ipc_method { IPC_NONE, IPC_HANDLE, IPC_VIRTUAL };
 
 struct ipc_handle {
     char bytes[64];
@@ -31,14 +30,10 @@ struct ipc_driver {
     // The file keeps the memory allocated until it is closed.
     int (*export_file)(const struct ipc_region *region);
 
-    // Gives an address, or a pool. The caller keeps the file.
+    // Gives an address. The caller keeps the file.
     uintptr_t (*map)(const struct ipc_region *region, const struct ipc_handle *handle);
-    // Only a mapping by IPC_HANDLE belongs to the context. The others need none here, and outlive a reset.
+    // Only a mapping by IPC_HANDLE belongs to the context. The other needs none here, and outlives a reset.
     void (*unmap)(const struct ipc_region *region, uintptr_t mapped);
-
-    // The importer must close the allocation before the exporter frees it.
-    uintptr_t (*open_in_pool)(uintptr_t pool, const struct ipc_handle *handle);
-    void (*close_in_pool)(uintptr_t start);
 };
 
 INTERNAL const struct ipc_driver cuda_ipc;

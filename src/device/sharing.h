@@ -1,7 +1,7 @@
 // Letting another process of the host, the guest, write straight into a device's memory.
 //
-// Pool and virtual memory is named by files. They are slow to make and keep the memory allocated, so the
-// inviter makes them only for a guest that lacks a mapping, and closes them when it has answered.
+// Virtual memory is named by files. They are slow to make and keep the memory allocated, so the inviter
+// makes them only for a guest that lacks a mapping, and closes them when it has answered.
 //
 //   inviter                      guest
 //   regions -->                  writes if it has them mapped, or declines

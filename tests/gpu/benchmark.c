@@ -64,11 +64,10 @@ static void print_row(int count)
     expect_array(__LINE__, &target);
     double down = microseconds(send_message, (struct pair){&source, &host, count});
     double up = microseconds(send_message, (struct pair){&host, &target, count});
-    double bounced = microseconds_into(POOLED, &source), pooled = microseconds_into(SHARED_POOL, &source);
-    double virtual = microseconds_into(VIRTUAL, &source);
+    double pooled = microseconds_into(POOLED, &source), virtual = microseconds_into(VIRTUAL, &source);
     if (rank == 0)
-        printf("%10zu %12.1f %12.1f %12.1f %12.1f %20.2f %16.1f %16.1f %16.1f\n", (size_t)count * sizeof(int),
-               plain, direct, down, up, plain / direct, bounced, pooled, virtual);
+        printf("%10zu %12.1f %12.1f %12.1f %12.1f %20.2f %16.1f %16.1f\n", (size_t)count * sizeof(int), plain,
+               direct, down, up, plain / direct, pooled, virtual);
     ARRAY_END(&source);
     ARRAY_END(&host);
     ARRAY_END(&target);
@@ -82,9 +81,8 @@ int main(int argc, char **argv)
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     EXPECT_EQUAL(size, 2);
     if (rank == 0)
-        printf("%10s %12s %12s %12s %12s %20s %16s %16s %16s\n", "bytes", "plain, us", "GPU to GPU",
-               "GPU to host", "host to GPU", "plain / GPU to GPU", "to default pool", "to shared pool",
-               "to virtual");
+        printf("%10s %12s %12s %12s %12s %20s %16s %16s\n", "bytes", "plain, us", "GPU to GPU", "GPU to host",
+               "host to GPU", "plain / GPU to GPU", "to pool", "to virtual");
     for (long bytes = 4; bytes <= longest; bytes *= 16)
         print_row((int)(bytes / 4));
     MPI_Finalize();

@@ -20,6 +20,7 @@ int cuMemPoolCreate(void **pool, const struct cuda_properties *properties);
 int cuMemAllocFromPoolAsync(uint64_t *address, size_t bytes, void *pool, void *stream);
 int cuMemGetAllocationGranularity(size_t *bytes, const struct cuda_properties *properties, int option);
 int cuMemCreate(uint64_t *physical, size_t bytes, const struct cuda_properties *properties, uint64_t flags);
+int cuMemFree_v2(uint64_t address);
 int cuMemFreeHost(void *memory);
 int cuMemcpyHtoD_v2(uint64_t to, const void *from, size_t bytes);
 int cuMemcpyDtoH_v2(void *to, uint64_t from, size_t bytes);
@@ -28,11 +29,12 @@ int cuMemcpyDtoH_v2(void *to, uint64_t from, size_t bytes);
 struct driver_counts {
     long copies, bytes_between_devices, bytes_pinned, bytes_pageable;
     long copies_overlapped; // queued behind another that nobody had awaited yet
-    long maps, unmaps;      // of other processes' memory and pools
+    long maps, unmaps;      // of other processes' memory
     long exports;           // of files
     long most_files;        // of those, open at one time
     long refusals;          // by test_driver_refuse
-    long objects;           // live reservations, mappings, physical allocations, pools and imported pointers
+    long stale_queries;     // about freed pool memory, which the manual leaves undefined
+    long objects;           // live reservations, mappings and physical allocations
 };
 struct driver_counts test_driver_counts(void);
 

@@ -1,5 +1,5 @@
-// Messages into pool and virtual memory that can be exported. Each test is run by name. On a real GPU the
-// bytes are checked, and the counts are not.
+// Which messages into virtual and pool memory export it. Each test is run by name. On a real GPU the bytes
+// are checked, and the counts are not.
 #include "counting.h"
 
 #include <dirent.h>
@@ -108,36 +108,6 @@ TEST(a_buffer_of_too_many_physical_allocations_is_not_exported)
     ARRAY_END(&array);
 }
 
-// The test driver aborts if the receiver frees an allocation that the sender still has open.
-TEST(a_pool_is_imported_once_and_its_allocations_are_closed_with_their_message)
-{
-    for (int round = 0; round < 4; round++) {
-        struct array array = array_of(SHARED_POOL, GRANULES + (size_t)round);
-        struct driver_counts counts = pass_part(&array, 3, array.count - 5, DIRECT);
-        EXPECT_COUNT(counts.copies, rank == 0);
-        EXPECT_COUNT(rank == 0 ? counts.maps : counts.exports, round == 0);
-        EXPECT_COUNT(counts.objects, rank == 0 && round == 0);
-        ARRAY_END(&array);
-    }
-}
-
-static void destroy_pool(void)
-{
-    if (gpu_pool)
-        CUDA(cuMemPoolDestroy, gpu_pool);
-    gpu_pool = NULL;
-}
-
-TEST(a_new_pool_with_an_old_handle_is_imported_anew)
-{
-    for (int round = 0; round < 3; round++) {
-        destroy_pool();
-        struct array array = array_of(SHARED_POOL, GRANULES);
-        EXPECT_COUNT(pass(&array, DIRECT).maps, rank == 0);
-        ARRAY_END(&array);
-    }
-}
-
 // Their files together are more than a rank keeps open.
 TEST(many_messages_await_their_files_at_once)
 {
@@ -164,18 +134,16 @@ TEST(many_messages_await_their_files_at_once)
 
 TEST(a_rank_writes_its_own_memory_once)
 {
-    for (enum memory memory = SHARED_POOL; memory <= VIRTUAL; memory++) {
-        struct array from = array_new(DEVICE, ints_in(GRANULES), 7), to = array_of(memory, GRANULES);
-        struct driver_counts before = counts_now();
-        MPI_Request request;
-        MPI_Issend(from.at, (int)from.count, MPI_INT, rank, 0, WORLD, &request);
-        MPI_Recv(to.at, (int)to.count, MPI_INT, rank, 0, WORLD, MPI_STATUS_IGNORE);
-        MPI_Wait(&request, MPI_STATUS_IGNORE);
-        EXPECT_COUNT(counts_since(before).bytes_between_devices, to.count * sizeof(int));
-        array_expect(&to, 0, to.count, 7);
-        ARRAY_END(&from);
-        ARRAY_END(&to);
-    }
+    struct array from = array_new(DEVICE, ints_in(GRANULES), 7), to = array_of(VIRTUAL, GRANULES);
+    struct driver_counts before = counts_now();
+    MPI_Request request;
+    MPI_Issend(from.at, (int)from.count, MPI_INT, rank, 0, WORLD, &request);
+    MPI_Recv(to.at, (int)to.count, MPI_INT, rank, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT_COUNT(counts_since(before).bytes_between_devices, to.count * sizeof(int));
+    array_expect(&to, 0, to.count, 7);
+    ARRAY_END(&from);
+    ARRAY_END(&to);
 }
 
 // Gives both ranks the queue and the bounce buffer that they keep.
@@ -186,17 +154,28 @@ static void warm_up(enum path path)
     ARRAY_END(&array);
 }
 
+TEST(pool_memory_is_bounced_and_neither_exported_nor_queried_once_freed)
+{
+    warm_up(BOUNCED);
+    for (enum memory memory = POOLED; memory <= SHARED_POOL; memory++) {
+        struct array fresh = array_of(DEVICE, GRANULES), pooled = array_of(memory, GRANULES);
+        struct driver_counts counts = pass_part(&pooled, 3, pooled.count - 5, BOUNCED);
+        EXPECT_COUNT(counts.exports + counts.maps, 0);
+        ARRAY_END(&pooled);
+        // A new region makes the receiver look for freed ones.
+        EXPECT_COUNT(pass(&fresh, DIRECT).stale_queries, 0);
+        ARRAY_END(&fresh);
+    }
+}
+
 TEST(nothing_is_left_of_idle_mappings_even_after_a_reset)
 {
     for (int resets = 0; resets < 2; resets++) {
         warm_up(BOUNCED);
         int files = open_files();
-        for (enum memory memory = SHARED_POOL; memory <= VIRTUAL; memory++) {
-            struct array array = array_of(memory, GRANULES);
-            pass(&array, DIRECT);
-            ARRAY_END(&array);
-        }
-        destroy_pool();
+        struct array array = array_of(VIRTUAL, GRANULES);
+        pass(&array, DIRECT);
+        ARRAY_END(&array);
         if (resets) {
             CUDA(cuDevicePrimaryCtxReset_v2, gpu_device);
             gpu_take_context();
@@ -221,17 +200,16 @@ TEST(finalize_ends_all_mappings)
 {
     for (enum memory memory = POOLED; memory <= VIRTUAL; memory++) {
         struct array array = array_of(memory, GRANULES);
-        pass(&array, memory == POOLED ? BOUNCED : DIRECT);
+        pass(&array, memory == VIRTUAL ? DIRECT : BOUNCED);
         ARRAY_END(&array);
     }
     EXPECT_EQUAL(atexit(expect_no_mappings), 0);
 }
 
 // The first message finds the refusal, and leaves nothing behind. Later ones do not try again.
-static void expect_refusal(enum memory memory, const char *function, enum path path)
+static void expect_refusal(const char *function, enum path path)
 {
-    destroy_pool();
-    struct array array = array_of(memory, GRANULES);
+    struct array array = array_of(VIRTUAL, GRANULES);
     long refusals = 0;
     int files = open_files();
     if (function)
@@ -259,32 +237,29 @@ TEST(any_call_may_be_refused)
                                           "cuMemAddressReserve",
                                           "cuMemMap",
                                           "cuMemSetAccess"};
-    static const char *const pooled[] = {"cuMemPoolExportToShareableHandle", "cuMemPoolExportPointer",
-                                         "cuMemPoolImportFromShareableHandle", "cuMemPoolSetAccess",
-                                         "cuMemPoolImportPointer"};
     warm_up(BOUNCED);
     for (size_t i = 0; i < sizeof virtual / sizeof *virtual; i++)
-        expect_refusal(VIRTUAL, virtual[i], BOUNCED);
-    for (size_t i = 0; i < sizeof pooled / sizeof *pooled; i++)
-        expect_refusal(SHARED_POOL, pooled[i], BOUNCED);
+        expect_refusal(virtual[i], BOUNCED);
 }
 
-TEST(without_ids_of_physical_allocations_only_pools_are_exported)
+TEST(a_driver_may_lack_the_newer_attributes)
 {
-    struct array virtual = array_of(VIRTUAL, GRANULES), pooled = array_of(SHARED_POOL, GRANULES);
-    DRIVER(test_driver_refuse)("CUDA_BLOCK_ID");
-    pass(&virtual, BOUNCED);
-    pass(&pooled, DIRECT);
-    DRIVER(test_driver_refuse)(NULL);
-    ARRAY_END(&virtual);
-    ARRAY_END(&pooled);
+    static const char *const attributes[] = {"CUDA_POOL", "CUDA_BLOCK_ID"};
+    for (int i = 0; i < 2; i++) {
+        struct array plain = array_of(DEVICE, GRANULES), other = array_of(i ? VIRTUAL : POOLED, GRANULES);
+        DRIVER(test_driver_refuse)(attributes[i]);
+        pass(&plain, DIRECT);
+        pass(&other, BOUNCED);
+        DRIVER(test_driver_refuse)(NULL);
+        ARRAY_END(&plain);
+        ARRAY_END(&other);
+    }
 }
 
 static void expect_no_exports(enum path path)
 {
     warm_up(path);
-    expect_refusal(VIRTUAL, NULL, path);
-    expect_refusal(SHARED_POOL, NULL, path);
+    expect_refusal(NULL, path);
 }
 
 TEST(messages_are_bounced)

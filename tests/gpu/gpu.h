@@ -34,7 +34,7 @@ static inline void gpu_start(void)
     gpu_take_context();
 }
 
-// POOLED is the default pool, which cannot be exported. The last two can.
+// POOLED is the default pool. The last two are made with the handle type of a file descriptor.
 enum memory { HOST, DEVICE, MANAGED, PINNED, POOLED, SHARED_POOL, VIRTUAL, MEMORIES };
 
 static inline struct cuda_properties gpu_properties(int share_types)

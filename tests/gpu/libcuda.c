@@ -1,7 +1,7 @@
 // Stands in for NVIDIA's libcuda.so.1, with two devices, and takes every liberty that its manual allows.
 // The processor faults on device memory. Copies happen only once somebody waits for them. Freed addresses are
 // used again at once. A reset destroys a context's memory, streams and events, and keeps its handle.
-// A reserved range keeps one buffer id whatever is mapped into it, and a new pool gets an old one's handle.
+// A reserved range keeps one buffer id whatever is mapped into it.
 // A call that the manual leaves undefined aborts.
 //
 // An empty CUDA_VISIBLE_DEVICES leaves no device, and with DUNLIN_TEST_NO_PEERS they cannot reach each other.
@@ -13,7 +13,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -55,21 +54,18 @@ struct exported {
     int file, device;
     ino_t inode;
     uint64_t address, bytes;
-    ino_t pool;
 };
 
-// A physical allocation or a pool. Its file has a granule that starts with the label, and then the memory.
+// A physical allocation. Its file has a granule that starts with the label, and then the memory.
 static struct resource {
     struct label {
-        bool is_pool;
         int device;
         size_t bytes;
     } label;
     uint64_t id;
     int file, share_types;
     int handles, users; // it lives while it has either
-    bool is_imported, was_exported;
-    unsigned access; // of a pool: a bit for each device
+    bool is_imported;
 } resources[SLOTS];
 
 // What one cuMemMap made.
@@ -77,18 +73,18 @@ static struct window {
     uint64_t start;
     size_t bytes;
     struct resource *physical; // NULL if it is free
-    unsigned access;
+    unsigned access;           // a bit for each device
 } windows[SLOTS];
 
 static struct slot {
-    enum sort { FREE, PINNED, MANAGED, DEVICE, POOLED, IMPORTED, MAPPED, RESERVED } sort;
+    enum sort { FREE, PINNED, MANAGED, DEVICE, POOLED, MAPPED, RESERVED } sort;
     struct context *context;
     uint64_t id;
     size_t bytes;
     char *backing;
     struct exported origin;
     int references;
-    struct resource *pool; // NULL for the default one
+    struct cuda_properties *pool; // it stays when the slot is freed
 } slots[SLOTS];
 
 static struct work {
@@ -106,6 +102,7 @@ static struct handle default_streams[DEVICES] = {{.context = &contexts[0]}, {.co
 static struct handle handles[4096];
 static long handle_count, work_count;
 static struct driver_counts counts;
+static struct cuda_properties default_pools[DEVICES] = {{.device = 0}, {.device = 1}};
 static uint64_t ids;
 static const char *refused;
 static __thread struct context *stack[16];
@@ -419,17 +416,15 @@ static int occupy(uint64_t *address, size_t bytes, enum sort sort, struct contex
     bool is_hidden = sort >= DEVICE;
     char *backing = mmap(is_hidden ? NULL : (void *)(uintptr_t)*address, bytes, PROT_READ | PROT_WRITE,
                          MAP_SHARED | (is_hidden ? 0 : MAP_FIXED), file, 0);
-    struct exported origin = {getpid(), file, (int)(context - contexts), facts.st_ino, *address, bytes, 0};
+    struct exported origin = {getpid(), file, (int)(context - contexts), facts.st_ino, *address, bytes};
     *slot = (struct slot){sort, context, ++ids, bytes, backing, origin, 1, NULL};
+    if (sort == POOLED)
+        slot->pool = &default_pools[origin.device];
     return CUDA_OK;
 }
 
 static void vacate(struct slot *slot)
 {
-    if (slot->sort == IMPORTED)
-        forbid_copies_into(slot->backing, slot->bytes);
-    forbid(slot->sort == POOLED && flock(slot->origin.file, LOCK_EX | LOCK_NB) != 0,
-           "a pool's allocation was freed before its importer had freed it");
     carry_out(NULL, work_count);
     if (slot->sort >= DEVICE)
         munmap(slot->backing, slot->bytes);
@@ -438,11 +433,7 @@ static void vacate(struct slot *slot)
         abort();
     if (slot->sort <= POOLED)
         close(slot->origin.file);
-    if (slot->pool) {
-        slot->pool->users--;
-        drop_if_unused(slot->pool);
-    }
-    counts.objects -= slot->sort == IMPORTED || slot->sort == RESERVED;
+    counts.objects -= slot->sort == RESERVED;
     slot->sort = FREE;
 }
 
@@ -492,7 +483,7 @@ int cuMemHostAlloc(void **memory, size_t bytes, unsigned flags)
 
 int cuMemFree_v2(uint64_t address)
 {
-    return release(address, MANAGED, IMPORTED);
+    return release(address, MANAGED, POOLED);
 }
 
 int cuMemFreeHost(void *memory)
@@ -502,7 +493,7 @@ int cuMemFreeHost(void *memory)
 
 static bool has_context(const struct slot *slot)
 {
-    return slot->sort != POOLED && slot->sort != IMPORTED && slot->sort != RESERVED;
+    return slot->sort != POOLED && slot->sort != RESERVED;
 }
 
 int cuDevicePrimaryCtxReset_v2(int device)
@@ -516,6 +507,12 @@ int cuDevicePrimaryCtxReset_v2(int device)
     return CUDA_OK;
 }
 
+static bool is_freed_pool_memory(uint64_t address)
+{
+    const struct slot *slot = is_in_arena(address) ? &slots[(address - (uintptr_t)arena) / SLOT_BYTES] : NULL;
+    return slot && slot->sort == FREE && slot->pool;
+}
+
 // Managed memory may claim to be of either type.
 static int answer(void *value, enum cuda_attribute attribute, uint64_t address)
 {
@@ -523,7 +520,8 @@ static int answer(void *value, enum cuda_attribute attribute, uint64_t address)
     const struct window *window = slot && slot->sort == RESERVED ? window_at(address) : NULL;
     if (slot && slot->sort == RESERVED && !window)
         slot = NULL;
-    const struct resource *resource = window ? window->physical : slot ? slot->pool : NULL;
+    const struct resource *resource = window ? window->physical : NULL;
+    struct cuda_properties *pool = slot ? slot->pool : NULL;
     bool says_host = slot && (slot->sort == PINNED || (slot->sort == MANAGED && slot->id % 2));
     switch (attribute) {
     case CUDA_CONTEXT: *(void **)value = slot && has_context(slot) ? slot->context : NULL; break;
@@ -535,8 +533,13 @@ static int answer(void *value, enum cuda_attribute attribute, uint64_t address)
         break;
     case CUDA_HAS_IPC_HANDLE: *(bool *)value = slot && slot->sort == DEVICE; break;
     case CUDA_RANGE_START: *(uint64_t *)value = slot ? start_of(slot) : 0; break;
-    case CUDA_SHARE_TYPES: *(int *)value = resource ? resource->share_types : 0; break;
-    case CUDA_POOL: *(void **)value = slot ? slot->pool : NULL; break;
+    case CUDA_SHARE_TYPES:
+        *(int *)value = resource ? resource->share_types : pool ? pool->share_types : 0;
+        break;
+    case CUDA_POOL:
+        REFUSE_IF(is_refused("CUDA_POOL"), INVALID_VALUE);
+        *(void **)value = pool;
+        break;
     case CUDA_BLOCK_ID:
         REFUSE_IF(is_refused("CUDA_BLOCK_ID"), INVALID_VALUE);
         *(uint64_t *)value = resource ? resource->id : slot ? slot->id : 0;
@@ -549,6 +552,7 @@ static int answer(void *value, enum cuda_attribute attribute, uint64_t address)
 int cuPointerGetAttributes(unsigned count, enum cuda_attribute *attributes, void **values, uint64_t address)
 {
     ENTER;
+    counts.stale_queries += is_freed_pool_memory(address);
     for (unsigned i = 0; i < count; i++)
         REFUSE_IF(attributes[i] == CUDA_BLOCK_ID || answer(values[i], attributes[i], address), INVALID_VALUE);
     return CUDA_OK;
@@ -557,6 +561,7 @@ int cuPointerGetAttributes(unsigned count, enum cuda_attribute *attributes, void
 int cuPointerGetAttribute(void *value, enum cuda_attribute attribute, uint64_t address)
 {
     ENTER_CONTEXT;
+    counts.stale_queries += is_freed_pool_memory(address);
     return slot_at(address) ? answer(value, attribute, address) : INVALID_VALUE;
 }
 
@@ -583,17 +588,15 @@ int cuIpcGetMemHandle(struct cuda_share_handle *handle, uint64_t start)
     return CUDA_OK;
 }
 
-// The lock lasts as long as the mapping, and shows the exporter that there is one.
-static int map_origin(uint64_t *start, const struct exported *origin, enum sort sort, struct context *context)
+static int map_origin(uint64_t *start, const struct exported *origin, struct context *context)
 {
     char path[64];
     struct stat facts;
     snprintf(path, sizeof path, "/proc/%d/fd/%d", origin->process, origin->file);
     REFUSE_IF(stat(path, &facts) != 0 || facts.st_ino != origin->inode, INVALID_HANDLE);
-    int file = open(path, O_RDWR | O_CLOEXEC), result = occupy(start, origin->bytes, sort, context, file);
+    int file = open(path, O_RDWR | O_CLOEXEC), result = occupy(start, origin->bytes, MAPPED, context, file);
     if (result == CUDA_OK)
         slot_at(*start)->origin = *origin;
-    flock(file, LOCK_SH);
     close(file);
     return result;
 }
@@ -621,7 +624,7 @@ int cuIpcOpenMemHandle_v2(uint64_t *start, struct cuda_share_handle handle, unsi
         return CUDA_OK;
     }
     counts.maps++;
-    return map_origin(start, &origin, MAPPED, current);
+    return map_origin(start, &origin, current);
 }
 
 int cuIpcCloseMemHandle(uint64_t start)
@@ -629,33 +632,27 @@ int cuIpcCloseMemHandle(uint64_t start)
     return release(start, MAPPED, MAPPED);
 }
 
-// ---- Physical allocations and pools
+// ---- Physical allocations
 
 // Takes over the file.
 static struct resource *resource_new(struct label label, int file, int share_types)
 {
     struct resource *resource = resources;
     while (resource->handles + resource->users > 0)
-        forbid(++resource == resources + SLOTS, "too many physical allocations and pools");
-    *resource = (struct resource){.label = label,
-                                  .id = ++ids,
-                                  .file = file,
-                                  .share_types = share_types,
-                                  .handles = 1,
-                                  .access = 1U << label.device};
+        forbid(++resource == resources + SLOTS, "too many physical allocations");
+    *resource = (struct resource){
+        .label = label, .id = ++ids, .file = file, .share_types = share_types, .handles = 1};
     counts.objects++;
     return resource;
 }
 
-static int create(struct resource **made, bool is_pool, size_t bytes,
-                  const struct cuda_properties *properties)
+static int create(struct resource **made, size_t bytes, const struct cuda_properties *properties)
 {
     REFUSE_IF(properties->type != CUDA_RESIDENT || properties->location_type != CUDA_ON_DEVICE,
               INVALID_VALUE);
     REFUSE_IF((unsigned)properties->device >= DEVICES, INVALID_DEVICE);
     struct label label;
     memset(&label, 0, sizeof label);
-    label.is_pool = is_pool;
     label.device = properties->device;
     label.bytes = bytes;
     int file = memfd_create("test device", MFD_CLOEXEC);
@@ -665,11 +662,10 @@ static int create(struct resource **made, bool is_pool, size_t bytes,
     return CUDA_OK;
 }
 
-static struct resource *held(uintptr_t handle, bool is_pool)
+static struct resource *held(uintptr_t handle)
 {
     struct resource *resource = (struct resource *)handle;
-    forbid(handle - (uintptr_t)resources >= sizeof resources || resource->handles == 0 ||
-               resource->label.is_pool != is_pool,
+    forbid(handle - (uintptr_t)resources >= sizeof resources || resource->handles == 0,
            "a handle is not valid");
     return resource;
 }
@@ -702,18 +698,16 @@ static int export_resource(void *file, struct resource *resource, int type, uint
     REFUSE_IF(flags || type != CUDA_SHARE_BY_FILE || !(resource->share_types & type) || resource->is_imported,
               INVALID_VALUE);
     *(int *)file = dup(resource->file);
-    resource->was_exported = true;
     note_export(*(int *)file);
     return *(int *)file < 0 ? OUT_OF_MEMORY : CUDA_OK;
 }
 
-static int import_resource(struct resource **made, bool is_pool, void *file_by_value, int type)
+static int import_resource(struct resource **made, void *file_by_value, int type)
 {
     struct label label;
     int file = (int)(intptr_t)file_by_value;
     REFUSE_IF(type != CUDA_SHARE_BY_FILE, INVALID_VALUE);
-    forbid(pread(file, &label, sizeof label, 0) != sizeof label || label.is_pool != is_pool,
-           "a file is not one that was exported");
+    forbid(pread(file, &label, sizeof label, 0) != sizeof label, "a file is not one that was exported");
     *made = resource_new(label, fcntl(file, F_DUPFD_CLOEXEC, 0), type);
     (*made)->is_imported = true;
     counts.maps++;
@@ -746,7 +740,7 @@ int cuMemCreate(uint64_t *physical, size_t bytes, const struct cuda_properties *
 {
     ENTER;
     struct resource *made = NULL;
-    int result = flags || !bytes || bytes % GRANULE ? INVALID_VALUE : create(&made, false, bytes, properties);
+    int result = flags || !bytes || bytes % GRANULE ? INVALID_VALUE : create(&made, bytes, properties);
     *physical = (uintptr_t)made;
     return result;
 }
@@ -764,20 +758,20 @@ int cuMemRetainAllocationHandle(uint64_t *physical, void *address)
 int cuMemRelease(uint64_t physical)
 {
     ENTER;
-    return let_go(held(physical, false));
+    return let_go(held(physical));
 }
 
 int cuMemExportToShareableHandle(void *file, uint64_t physical, int type, uint64_t flags)
 {
     ENTER;
-    return export_resource(file, held(physical, false), type, flags);
+    return export_resource(file, held(physical), type, flags);
 }
 
 int cuMemImportFromShareableHandle(uint64_t *physical, void *file_by_value, int type)
 {
     ENTER;
     struct resource *made = NULL;
-    int result = import_resource(&made, false, file_by_value, type);
+    int result = import_resource(&made, file_by_value, type);
     *physical = (uintptr_t)made;
     return result;
 }
@@ -821,7 +815,7 @@ int cuMemAddressFree(uint64_t start, size_t bytes)
 int cuMemMap(uint64_t start, size_t bytes, size_t offset, uint64_t physical, uint64_t flags)
 {
     ENTER;
-    struct resource *resource = held(physical, false);
+    struct resource *resource = held(physical);
     const struct slot *slot = slot_at(start);
     REFUSE_IF(flags || offset || bytes != resource->label.bytes || !slot || slot->sort != RESERVED,
               INVALID_VALUE);
@@ -868,79 +862,17 @@ int cuMemSetAccess(uint64_t start, size_t bytes, const struct cuda_access *acces
 int cuMemPoolCreate(void **pool, const struct cuda_properties *properties)
 {
     ENTER;
-    return create((struct resource **)pool, true, 0, properties);
-}
-
-int cuMemPoolDestroy(void *pool)
-{
-    ENTER;
-    counts.unmaps += held((uintptr_t)pool, true)->is_imported;
-    return let_go(pool);
-}
-
-int cuMemPoolSetAccess(void *pool, const struct cuda_access *access, size_t count)
-{
-    ENTER;
-    return grant(&held((uintptr_t)pool, true)->access, pool, access, count);
-}
-
-static void join_pool(uint64_t address, struct resource *pool)
-{
-    slot_at(address)->pool = pool;
-    pool->users++;
+    *pool = memcpy(malloc(sizeof *properties), properties, sizeof *properties);
+    return CUDA_OK;
 }
 
 int cuMemAllocFromPoolAsync(uint64_t *address, size_t bytes, void *pool, void *stream)
 {
     int result = cuMemAllocAsync(address, bytes, stream);
     LOCK;
-    forbid(held((uintptr_t)pool, true)->is_imported, "an imported pool cannot allocate");
     if (result == CUDA_OK)
-        join_pool(*address, pool);
+        slot_at(*address)->pool = pool;
     return result;
-}
-
-int cuMemPoolExportToShareableHandle(void *file, void *pool, int type, uint64_t flags)
-{
-    ENTER;
-    return export_resource(file, held((uintptr_t)pool, true), type, flags);
-}
-
-int cuMemPoolImportFromShareableHandle(void **pool, void *file_by_value, int type, uint64_t flags)
-{
-    ENTER;
-    return flags ? INVALID_VALUE : import_resource((struct resource **)pool, true, file_by_value, type);
-}
-
-static ino_t inode_of(const struct resource *pool)
-{
-    struct stat facts;
-    return fstat(pool->file, &facts) == 0 ? facts.st_ino : 0;
-}
-
-int cuMemPoolExportPointer(struct cuda_share_handle *handle, uint64_t start)
-{
-    ENTER;
-    struct slot *slot = slot_at(start);
-    REFUSE_IF(!slot || start != start_of(slot) || !slot->pool || !slot->pool->was_exported, INVALID_VALUE);
-    slot->origin.pool = inode_of(slot->pool);
-    memcpy(handle, &slot->origin, sizeof slot->origin);
-    return CUDA_OK;
-}
-
-int cuMemPoolImportPointer(uint64_t *start, void *pool, struct cuda_share_handle *handle)
-{
-    ENTER_CONTEXT;
-    struct exported origin;
-    memcpy(&origin, handle, sizeof origin);
-    forbid(!held((uintptr_t)pool, true)->is_imported || origin.pool != inode_of(pool),
-           "an allocation was imported through another pool");
-    int result = map_origin(start, &origin, IMPORTED, current);
-    if (result != CUDA_OK)
-        return result;
-    join_pool(*start, pool);
-    counts.objects++;
-    return CUDA_OK;
 }
 
 // ---- Copies
@@ -953,7 +885,7 @@ static char *backing_of(uint64_t address, size_t bytes, unsigned access)
     if (!slot)
         return is_in_arena(address) ? NULL : (char *)(uintptr_t)address;
     if ((slot->sort == RESERVED && !is_mapped(address, bytes, access)) ||
-        (slot->pool && (slot->pool->access & access) != access))
+        (slot->pool && access & ~(1U << slot->pool->device)))
         return NULL;
     return address + bytes <= start_of(slot) + slot->bytes ? slot->backing + (address - start_of(slot))
                                                            : NULL;

@@ -92,22 +92,21 @@ def test_ranks_of_a_host_copy_from_device_to_device(launch):
         "a_buffer_may_start_and_end_anywhere_in_a_range",
         "a_remapped_range_gets_the_data_and_its_old_memory_is_let_go",
         "a_buffer_of_too_many_physical_allocations_is_not_exported",
-        "a_pool_is_imported_once_and_its_allocations_are_closed_with_their_message",
-        "a_new_pool_with_an_old_handle_is_imported_anew",
+        "pool_memory_is_bounced_and_neither_exported_nor_queried_once_freed",
         "many_messages_await_their_files_at_once",
         "a_rank_writes_its_own_memory_once",
         "finalize_ends_all_mappings",
         "a_kernel_without_pidfd_getfd_bounces_messages",
         pytest.param("any_call_may_be_refused", marks=only_test_driver),
-        pytest.param("without_ids_of_physical_allocations_only_pools_are_exported", marks=only_test_driver),
+        pytest.param("a_driver_may_lack_the_newer_attributes", marks=only_test_driver),
     ],
 )
-def test_pool_and_virtual_memory_is_exported(launch, test):
+def test_virtual_memory_is_exported_and_pool_memory_is_not(launch, test):
     launch("exports", test, options=KEEP_MAPPINGS)
 
 
 @pytest.mark.sanitized
-def test_a_rank_lets_go_of_anothers_pool_and_virtual_memory(launch):
+def test_a_rank_lets_go_of_anothers_virtual_memory(launch):
     launch("exports", "nothing_is_left_of_idle_mappings_even_after_a_reset", options=("--mca", "gpu_unmap_time", 0.2))
 
 
@@ -123,7 +122,7 @@ def test_devices_that_cannot_reach_each_other_export_nothing(launch):
 @only_test_driver
 def test_a_driver_that_lacks_a_function_exports_nothing(launch, tmp_path):
     library = tmp_path / "libcuda.so.1"
-    older = library.read_bytes().replace(b"cuMemPoolImportPointer", b"cuMemPoolImportPointe_")
+    older = library.read_bytes().replace(b"cuMemRetainAllocationHandle", b"cuMemRetainAllocationHandl_")
     library.unlink()
     library.write_bytes(older)
     launch("exports", "messages_are_bounced", options=KEEP_MAPPINGS)
