@@ -1,5 +1,5 @@
 // Mapping a region takes longer than copying many megabytes, so a guest keeps its mappings while they are in
-// use, or until their inviter reports that it has freed memory.
+// use, or until their inviter reports that it has freed memory of the same method.
 #include "base/clock.h"
 #include "base/list.h"
 #include "base/map.h"
@@ -59,7 +59,8 @@ static struct device_mapping *map_anew(struct device_mapping *wanted, const stru
 {
     list_each_safely(link, &guest.mappings) {
         struct device_mapping *each = container_of(link, struct device_mapping, link);
-        if (each->inviter == wanted->inviter && each->frees != wanted->frees)
+        if (each->inviter == wanted->inviter && each->region.method == wanted->region.method &&
+            each->frees != wanted->frees)
             unmap(each);
     }
     bool is_by_handle = wanted->region.method == IPC_HANDLE;

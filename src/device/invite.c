@@ -1,6 +1,7 @@
 // Nobody is told when a program frees memory, and a mapping that outlives its allocation holds on to the
 // memory and blocks the address for the next. So whenever an inviter has a new region, it looks whether
-// earlier ones are gone, and if so, those whom it invites from then on drop all that they have mapped of it.
+// earlier ones are gone, and if so, those whom it invites from then on drop all that they have mapped of it
+// by the same method.
 #include "base/list.h"
 #include "base/map.h"
 #include "base/memory.h"
@@ -14,7 +15,7 @@ static struct {
     pthread_mutex_t lock;
     struct list shared;
     struct map shared_by_id;
-    uint64_t frees;
+    uint64_t frees[IPC_METHODS];
     struct list exports;
     int64_t open_files;
     struct map refusals; // a set, of refusal_key
@@ -48,6 +49,7 @@ struct shared {
     struct list link;
     uint64_t id;
     uintptr_t address; // within it
+    enum ipc_method method;
     struct ipc_handle handle;
     bool is_exportable;
 };
@@ -58,7 +60,7 @@ static void forget_freed(void)
         struct shared *shared = container_of(link, struct shared, link);
         if (device_kind->ipc->region_at(shared->address).id == shared->id)
             continue;
-        inviter.frees += shared->is_exportable;
+        inviter.frees[shared->method] += shared->is_exportable;
         map_remove(&inviter.shared_by_id, shared->id);
         list_remove(link);
         free(shared);
@@ -68,7 +70,8 @@ static void forget_freed(void)
 static struct shared *shared_new(const struct ipc_region *region, int64_t address)
 {
     struct shared *shared = allocate(sizeof *shared);
-    *shared = (struct shared){.id = region->id, .address = (uintptr_t)larger(region->start, address)};
+    *shared = (struct shared){
+        .id = region->id, .address = (uintptr_t)larger(region->start, address), .method = region->method};
     shared->is_exportable =
         region->method == IPC_VIRTUAL || device_kind->ipc->export_handle(region, &shared->handle);
     list_append(&inviter.shared, &shared->link);
@@ -91,7 +94,7 @@ static bool track_regions(struct invitation *invitation)
             return false;
         invitation->handle = shared->handle;
     }
-    invitation->frees = inviter.frees;
+    invitation->frees = inviter.frees[invitation->regions->method];
     return true;
 }
 

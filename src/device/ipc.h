@@ -7,7 +7,7 @@
 
 #include "base/status.h"
 
-enum ipc_method { IPC_NONE, IPC_HANDLE, IPC_VIRTUAL };
+enum ipc_method { IPC_NONE, IPC_HANDLE, IPC_VIRTUAL, IPC_METHODS };
 
 struct ipc_handle {
     char bytes[64];

@@ -18,7 +18,7 @@ enum { INVITATION_REGIONS_MAX = 240 };
 struct invitation {
     struct ipc_handle handle;
     int64_t address; // of the room
-    uint64_t frees;  // how often the inviter has found regions of its invitations freed
+    uint64_t frees;  // how often the inviter has found regions of this method freed
     int64_t count;
     struct ipc_region regions[INVITATION_REGIONS_MAX];
 };

@@ -100,6 +100,26 @@ TEST(a_remapped_range_gets_the_data_and_its_old_memory_is_let_go)
     ARRAY_END(&array);
 }
 
+static void expect_mapping_kept(enum memory kept_memory, enum memory temporary_memory)
+{
+    struct array kept = array_of(kept_memory, GRANULES);
+    pass(&kept, DIRECT);
+    for (int step = 0; step < 3; step++) {
+        struct array temporary = array_of(temporary_memory, GRANULES);
+        pass(&temporary, DIRECT);
+        ARRAY_END(&temporary);
+        struct driver_counts counts = pass(&kept, DIRECT);
+        EXPECT_COUNT(counts.maps + counts.exports, 0);
+    }
+    ARRAY_END(&kept);
+}
+
+TEST(a_free_ends_only_the_mappings_of_its_own_method)
+{
+    expect_mapping_kept(VIRTUAL, DEVICE);
+    expect_mapping_kept(DEVICE, VIRTUAL);
+}
+
 TEST(a_buffer_of_too_many_physical_allocations_is_not_exported)
 {
     struct array array = array_of(VIRTUAL, REGIONS_MAX + 1);

@@ -91,6 +91,7 @@ def test_ranks_of_a_host_copy_from_device_to_device(launch):
         "virtual_memory_is_written_once_and_mapped_once",
         "a_buffer_may_start_and_end_anywhere_in_a_range",
         "a_remapped_range_gets_the_data_and_its_old_memory_is_let_go",
+        "a_free_ends_only_the_mappings_of_its_own_method",
         "a_buffer_of_too_many_physical_allocations_is_not_exported",
         "pool_memory_is_bounced_and_neither_exported_nor_queried_once_freed",
         "many_messages_await_their_files_at_once",
