@@ -168,7 +168,7 @@ static bool send_zero_copy(struct transfer *send, int64_t bytes)
         return false;
     address_data(send, true);
     send->stage = STAGE_ZERO_COPY;
-    send->desc.is_zero_copy = true;
+    send->desc.is_stable = send->desc.is_zero_copy = true;
     send->desc.payload = buffer_of_bytes(send->buffer.base, bytes);
     send->desc.done = await_fin;
     peer_send(peer, &send->desc);

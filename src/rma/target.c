@@ -1,6 +1,7 @@
 #include "rma/target.h"
 
 #include "base/memory.h"
+#include "base/settings.h"
 #include "engine/blocked.h"
 #include "rma/batch.h"
 #include "rma/lock.h"
@@ -36,11 +37,12 @@ static void on_reply_sent(struct send_descriptor *desc, UNUSED status result)
 }
 
 // Takes over `desc`, whose payload is set.
-static void reply_with_desc(struct window_member *origin, struct send_descriptor *desc)
+static void reply_with_desc(struct window_member *origin, struct send_descriptor *desc, bool is_stable)
 {
     struct rma_header header = rma_header_for(origin->window, RMA_REPLY);
     desc_set_header(desc, PACKET_RMA, &header, REPLY_HEADER_BYTES);
     desc->is_both_ways = origin->outgoing.operations > 0;
+    desc->is_stable = is_stable;
     desc->done = on_reply_sent;
     buffer_retain(&desc->payload);
     packets_beside_origins++;
@@ -120,11 +122,13 @@ static void serve_get(struct window_member *origin, const struct rma_header *hea
     struct buffer memory;
     if (!admit(origin, header, &memory))
         return;
-    if (!memory.layout && memory.bytes <= SHORT_REPLY_BYTES)
+    if (!memory.layout && memory.bytes <= SHORT_REPLY_BYTES) {
         reply_with_copy(origin, memory.base, memory.bytes);
-    else
-        reply_with_desc(
-            origin, duplicate(&(struct send_descriptor){.payload = memory}, sizeof(struct send_descriptor)));
+        return;
+    }
+    // The origin's epoch lasts until it has the data. Only a failed window can be freed before that.
+    struct send_descriptor desc = {.payload = memory};
+    reply_with_desc(origin, duplicate(&desc, sizeof desc), !settings.fault_tolerance);
 }
 
 static void serve_key(struct window_member *origin)
@@ -158,7 +162,7 @@ static void serve_update(struct window_member *origin, struct rma_header header,
         struct send_descriptor *desc = allocate(sizeof *desc + (size_t)part.bytes);
         desc->payload = update.result = buffer_of_bytes(desc + 1, part.bytes);
         update_apply(&update, self, &part);
-        reply_with_desc(origin, desc);
+        reply_with_desc(origin, desc, false);
     }
 }
 

@@ -37,7 +37,8 @@ enum packet_kind {
 // A packet on its way out. The sender fills the upper part and keeps the send descriptor until `done`.
 struct send_descriptor {
     uint8_t kind, header_bytes;
-    bool is_zero_copy; // the payload stays as it is until the receiver has all of it, even after `done`
+    bool is_stable;    // the payload stays as it is until the receiver has all of it, even after `done`
+    bool is_zero_copy; // a stable payload that the kernel should send by reference
     bool is_both_ways; // the peer is probably sending too
     _Alignas(8) char header[HEADER_BYTES_MAX];
     struct buffer payload;
@@ -53,7 +54,7 @@ static inline void desc_set_header(struct send_descriptor *desc, enum packet_kin
 {
     desc->kind = (uint8_t)kind;
     desc->header_bytes = (uint8_t)header_bytes;
-    desc->is_zero_copy = desc->is_both_ways = false;
+    desc->is_stable = desc->is_zero_copy = desc->is_both_ways = false;
     memcpy(desc->header, header, header_bytes);
 }
 

@@ -82,7 +82,8 @@ static void serve(struct peer *origin, const struct packet *packet)
         return;
     }
     reply->desc.payload = part;
-    reply->desc.is_zero_copy = !memory->writable;
+    reply->desc.is_stable = !memory->writable;
+    reply->desc.is_zero_copy = reply->desc.is_stable && reply->desc.payload.bytes >= ZERO_COPY_BYTES_MIN;
     send_reply(reply, OK);
 }
 

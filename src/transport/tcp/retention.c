@@ -43,7 +43,7 @@ void connection_retain(struct tcp_connection *connection, uint64_t position, con
 static bool is_worth_deferring(const struct send_descriptor *desc)
 {
     return (desc->kind == PACKET_EAGER || desc->kind == PACKET_DATA) && !desc->payload.layout &&
-           !desc->is_zero_copy && desc->payload.bytes > DEFERRED_BYTES_MIN;
+           !desc->is_stable && desc->payload.bytes > DEFERRED_BYTES_MIN;
 }
 
 void connection_finish_desc(struct tcp_connection *connection)
@@ -57,7 +57,7 @@ void connection_finish_desc(struct tcp_connection *connection)
     connection_retain(connection, stream->outbox_start, head, (int64_t)head_bytes, false);
     if (!is_worth_deferring(desc)) {
         if (!payload->layout)
-            connection_retain(connection, position, payload->base, payload->bytes, desc->is_zero_copy);
+            connection_retain(connection, position, payload->base, payload->bytes, desc->is_stable);
         stream_finish_desc(stream);
         return;
     }

@@ -146,9 +146,7 @@ static void batch_add_part(struct write_batch *batch, void *start, int64_t bytes
 
 static bool is_spliced(const struct tcp_connection *connection, const struct send_descriptor *desc)
 {
-    // PACKET_DATA needs no test of its size: the rendezvous has already chosen whether it is zero-copy.
-    bool repays = desc->kind == PACKET_DATA || desc->payload.bytes >= ZERO_COPY_BYTES_MIN;
-    return desc->is_zero_copy && repays && settings.single_copy && !connection->splice_was_refused;
+    return desc->is_zero_copy && settings.single_copy && !connection->splice_was_refused;
 }
 
 // Returns whether all that is left of the send descriptor went in.
