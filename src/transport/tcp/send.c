@@ -8,7 +8,7 @@
 #include <netinet/tcp.h>
 
 enum {
-    SHORT_BYTES = 8 << 10, // sent from the record that retains them
+    SHORT_BYTES = 32 << 10, // sent from the record that retains them
     DESCS_PER_WRITE = 32,
     BURST_SENDS = 3,
     BURST_BYTES_MAX = 1024, // longer sends fill packets by themselves
