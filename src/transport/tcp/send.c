@@ -22,7 +22,8 @@ static char staging[STAGING_BYTES];
 //
 // Most of a short send's cost is its own trip through the network stack. When sends follow one another with
 // no poll between, Nagle's algorithm lets the kernel join them. Nothing then waits for this process: the
-// kernel holds data only until the receiver acknowledges, which it does as soon as it reads a marked frame.
+// kernel holds data only until the receiver acknowledges, which it does within microseconds of reading a
+// marked frame.
 
 static bool joins_burst(struct tcp_connection *connection)
 {

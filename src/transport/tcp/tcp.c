@@ -31,6 +31,11 @@ static struct {
     struct tcp_connection *favourite;
     int favoured_polls;
 
+    // See acknowledge_burst.
+    struct tcp_connection *unacknowledged;
+    int64_t acknowledge_at;
+    int64_t burst_reads; // in a row, from the favourite
+
     struct idle_polls idle_polls;
     bool is_exiting, was_blocked;
 } tcp;
@@ -72,6 +77,8 @@ void connection_close_socket(struct tcp_connection *connection)
     connection->silence = (struct silence){0};
     if (tcp.favourite == connection)
         tcp.favourite = NULL;
+    if (tcp.unacknowledged == connection)
+        tcp.unacknowledged = NULL;
     engine_unwatch(&connection->watch);
     close(connection->watch.descriptor);
     connection->watch.descriptor = -1;
@@ -244,11 +251,27 @@ static int64_t read_stream(struct tcp_connection *connection, bool *drained)
     return got;
 }
 
-// The sender's kernel holds back the rest of a burst until it gets this acknowledgement.
-static void acknowledge_burst(const struct tcp_connection *connection)
+static void acknowledge_now(void)
 {
     enum { JUST_THIS_ONCE = 2 }; // an even value leaves later acknowledgements to ride on replies
-    socket_set(connection->watch.descriptor, IPPROTO_TCP, TCP_QUICKACK, JUST_THIS_ONCE);
+    socket_set(tcp.unacknowledged->watch.descriptor, IPPROTO_TCP, TCP_QUICKACK, JUST_THIS_ONCE);
+    tcp.unacknowledged = NULL;
+}
+
+// The sender's kernel holds back the rest of a burst until it gets an acknowledgement. Each one costs the
+// sender as much as many sends, so in a long burst the receiver lets more of them gather first.
+static void acknowledge_burst(struct tcp_connection *connection)
+{
+    enum { LONG_BURST_READS = 4, GATHERING_MICROSECONDS = 8 };
+    if (tcp.unacknowledged == connection)
+        return;
+    if (tcp.unacknowledged)
+        acknowledge_now();
+    tcp.unacknowledged = connection;
+    if (tcp.burst_reads < LONG_BURST_READS || job.oversubscribed)
+        acknowledge_now();
+    else
+        tcp.acknowledge_at = clock_now() + GATHERING_MICROSECONDS * MICROSECOND;
 }
 
 bool connection_receive(struct tcp_connection *connection)
@@ -264,7 +287,9 @@ bool connection_receive(struct tcp_connection *connection)
         return true;
     if (got == 0)
         return false;
-    if (connection->stream->reader.in_burst)
+    bool in_burst = connection->stream->reader.in_burst;
+    tcp.burst_reads = in_burst && tcp.favourite == connection ? tcp.burst_reads + 1 : 0;
+    if (in_burst)
         acknowledge_burst(connection);
     tcp.favoured_polls = tcp.favourite == connection ? FAVOURED_POLLS : 0;
     tcp.favourite = connection;
@@ -298,11 +323,14 @@ static bool poll_connections(UNUSED struct source *polled)
 {
     connections_end_bursts();
     cache_trim(&socket_cache);
+    if (unlikely(tcp.unacknowledged) && clock_now() >= tcp.acknowledge_at)
+        acknowledge_now();
     if (connections_are_deferring()) {
         connections_advance_deferred(poll_sockets());
         return true;
     }
-    return poll_unless_idle(&tcp.idle_polls, poll_sockets);
+    // The rank must not sleep while it owes an acknowledgement.
+    return poll_unless_idle(&tcp.idle_polls, poll_sockets) || tcp.unacknowledged;
 }
 
 // ---- Peers
