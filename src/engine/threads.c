@@ -201,6 +201,11 @@ void progress_thread_take_on(struct request *request)
     if (request->done || !progress_thread_overlaps())
         return;
     request->is_overlapped = true;
-    worker_in(request->object.workers)->overlapped++;
+    progress_thread_add_work(worker_in(request->object.workers));
+}
+
+void progress_thread_add_work(struct worker *worker)
+{
+    worker->overlapped++;
     see_that_it_runs();
 }

@@ -56,7 +56,7 @@ struct worker {
     uint64_t waits;        // how many waits have begun
     int waiting_threads;   // the program's, not the library's
 
-    atomic_int overlapped; // requests that the progress thread should move
+    atomic_int overlapped; // requests and packets that the progress thread should move
     int attendants;
     atomic_bool *attending; // in shared memory, or NULL
 

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdbool.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { LONG_BYTES = 32 << 20 };
@@ -58,13 +59,18 @@ static void bounce(void)
     }
 }
 
+static void await_file(const char *name)
+{
+    while (access(name, F_OK) != 0)
+        usleep(10000);
+}
+
 // No pair has a connection until there is a file named "stop".
 static void wait_before_connecting(void)
 {
     if (rank == 1)
         say("ready");
-    while (access("stop", F_OK) != 0)
-        usleep(10000);
+    await_file("stop");
 }
 
 static void wait_on_an_idle_link(void)
@@ -126,18 +132,22 @@ static void kill_the_target(bool puts)
     free(data);
 }
 
+static bool is_tcp_socket(int descriptor)
+{
+    int protocol = 0;
+    getsockopt(descriptor, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){sizeof protocol});
+    return protocol == IPPROTO_TCP;
+}
+
 // The others see rank 1's connections close a moment before it says why.
 static void abort_after_closing(void)
 {
     greet_all();
     if (rank != 1)
         return;
-    for (int descriptor = 3; descriptor < 256; descriptor++) {
-        int protocol = 0;
-        getsockopt(descriptor, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){sizeof protocol});
-        if (protocol == IPPROTO_TCP)
+    for (int descriptor = 3; descriptor < 256; descriptor++)
+        if (is_tcp_socket(descriptor))
             shutdown(descriptor, SHUT_RDWR);
-    }
     usleep(20000);
     MPI_Abort(MPI_COMM_WORLD, 42);
 }
@@ -178,14 +188,80 @@ static void send_and_stay_away(void)
     if (rank == 0) {
         data[BYTES - 1] = 7;
         MPI_Isend(data, BYTES, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
-        while (access("received", F_OK) != 0)
-            usleep(10000);
+        await_file("received");
         MPI_Wait(&request, MPI_STATUS_IGNORE);
     } else {
         MPI_Recv(data, BYTES, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         close(creat("received", 0600));
     }
     EXPECT_EQUAL(data[BYTES - 1], 7);
+}
+
+// Rank 0 sends until its buffers are full, and stays out of MPI until rank 1 has each message whose send is
+// complete. The size of a file says how many those are.
+static void fill_buffers_and_stay_away(int bytes)
+{
+    char *data = calloc((size_t)bytes, 1);
+    MPI_Request request = MPI_REQUEST_NULL;
+    struct stat sent = {0};
+    greet_all();
+    for (int descriptor = 3; descriptor < 256; descriptor++)
+        if (is_tcp_socket(descriptor))
+            setsockopt(descriptor, SOL_SOCKET, SO_SNDBUF, &(int){20000}, sizeof(int));
+    if (rank == 0) {
+        await_file("away");
+        for (int is_done = 1; is_done; sent.st_size += is_done) {
+            MPI_Isend(data, bytes, MPI_BYTE, 1, 1, MPI_COMM_WORLD, &request);
+            MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
+        }
+        close(creat("count", 0600));
+        EXPECT(truncate("count", sent.st_size) == 0 && rename("count", "sent") == 0);
+        await_file("received");
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    } else {
+        close(creat("away", 0600));
+        await_file("sent");
+        EXPECT(stat("sent", &sent) == 0 && sent.st_size > 0);
+        for (int i = 0; i <= sent.st_size; i++) {
+            if (i == sent.st_size)
+                close(creat("received", 0600));
+            MPI_Recv(data, bytes, MPI_BYTE, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        }
+    }
+    free(data);
+}
+
+// Rank 0 meets one new peer after another.
+static void greet_in_turn(void)
+{
+    for (int other = 1; other < size; other++)
+        if (rank == 0)
+            expect_success(MPI_Ssend(NULL, 0, MPI_INT, other, 1, MPI_COMM_WORLD));
+        else if (rank == other)
+            expect_success(MPI_Recv(NULL, 0, MPI_INT, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+    MPI_Finalize();
+    exit(0);
+}
+
+// An adapter may be unable to register what is read-only, or more than ulimit -l.
+static void send_constants(void)
+{
+    enum { WORDS = 1 << 20 };
+    static const int constants[WORDS] = {1, [WORDS - 1] = 2};
+    static int got[WORDS];
+    MPI_Win window = MPI_WIN_NULL;
+    MPI_Sendrecv(constants, WORDS, MPI_INT, !rank, 0, got, WORDS, MPI_INT, !rank, 0, MPI_COMM_WORLD,
+                 MPI_STATUS_IGNORE);
+    EXPECT(memcmp(got, constants, sizeof got) == 0);
+    memset(got, 0, sizeof got);
+    MPI_Win_create(got, sizeof got, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    for (int round = 0; round < 2; round++) {
+        MPI_Win_fence(0, window);
+        MPI_Put(constants, WORDS, MPI_INT, !rank, 0, WORDS, MPI_INT, window);
+    }
+    MPI_Win_fence(0, window);
+    EXPECT(memcmp(got, constants, sizeof got) == 0);
+    MPI_Win_free(&window);
 }
 
 static void show_what_is_loaded(void)
@@ -226,6 +302,12 @@ int main(int argc, char **argv)
         wait_before_connecting();
     if (strcmp(scenario, "away") == 0)
         send_and_stay_away();
+    if (strcmp(scenario, "fill") == 0)
+        fill_buffers_and_stay_away((int)strtol(argv[2], NULL, 10));
+    if (strcmp(scenario, "turns") == 0)
+        greet_in_turn();
+    if (strcmp(scenario, "constants") == 0)
+        send_constants();
     if (strcmp(scenario, "idle") == 0)
         wait_on_an_idle_link();
     if (strcmp(scenario, "kill") == 0)

@@ -28,6 +28,11 @@ def test_a_rank_that_loses_a_peer_in_waitall_is_not_blamed(mpirun, links):
     assert "rank 0" not in done.stderr
 
 
+@pytest.mark.parametrize("size", [5000, 30000])
+def test_a_complete_send_arrives_while_its_sender_is_away(mpirun, links, tmp_path, size):
+    assert mpirun(*NO_SHARED_MEMORY, "-n", 2, "--wdir", tmp_path, links, "fill", size).stdout == "ok\n"
+
+
 @pytest.mark.root
 def test_an_outage_is_survived(hosts, launch, links, tmp_path):
     with hosts.running(*launch, *ONLY_IPV4, "--wdir", tmp_path, links, "bounce") as job:

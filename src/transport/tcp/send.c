@@ -1,4 +1,5 @@
 // Writing to sockets.
+#include "engine/threads.h"
 #include "net/socket.h"
 #include "transport/tcp/connection.h"
 #include "transport/tcp/zero_copy.h"
@@ -6,6 +7,7 @@
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <stdlib.h>
 
 enum {
     SHORT_BYTES = 32 << 10, // sent from the record that retains them
@@ -93,9 +95,18 @@ static NOINLINE void make_room(struct tcp_connection *connection, size_t bytes)
     stream_grow(connection->stream, bytes);
 }
 
-// For a packet of which the socket took only the start: queues a copy, so that the packet counts as sent.
+static void on_rest_sent(struct send_descriptor *copy, UNUSED status result)
+{
+    progress_thread_remove_work(main_worker);
+    free(copy);
+}
+
+// For a packet of which the socket took only the start: queues a copy, so that the packet counts as sent. The
+// program may then leave MPI, so the progress thread sees to the rest.
 static COLD void queue_rest(struct tcp_connection *connection, struct send_descriptor *copy, int64_t sent)
 {
+    copy->done = on_rest_sent;
+    progress_thread_add_work(main_worker);
     connection_set_full(connection, true);
     peer_send(connection->peer, copy);
     copy->sent = sent;
