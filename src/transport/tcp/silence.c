@@ -42,8 +42,18 @@ static void check_connection(struct tcp_connection *connection)
 
 static void check_for_silence(struct task *task)
 {
-    list_each_safely(link, &unconfirmed)
+    // Losing one connection may close others, so no link is held across a check.
+    struct list unchecked = EMPTY_LIST(unchecked);
+    list_each_safely(link, &unconfirmed) {
+        list_remove(link);
+        list_append(&unchecked, link);
+    }
+    while (!list_is_empty(&unchecked)) {
+        struct list *link = unchecked.next;
+        list_remove(link);
+        list_append(&unconfirmed, link);
         check_connection(container_of(link, struct tcp_connection, unconfirmed_link));
+    }
     if (!list_is_empty(&unconfirmed))
         engine_queue_at(task, clock_now() + SECOND);
 }
