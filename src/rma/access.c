@@ -103,7 +103,9 @@ static void send_plain(const struct rma_route *route, struct rma_message *messag
     if (is_contiguous && target->control && target->window->flavor != MPI_WIN_FLAVOR_DYNAMIC &&
         revocable_access(target, message))
         return;
-    struct rdma_region *memory = rdma_for(route, local);
+    // After a network failure, a put by RDMA may land twice. A packet never does.
+    bool may_be_flag = target->window->has_flags && message->header.kind == RMA_PUT && local->bytes <= 8;
+    struct rdma_region *memory = may_be_flag ? NULL : rdma_for(route, local);
     if (memory)
         origin_start_rdma(target, memory, message);
     else
@@ -150,7 +152,7 @@ static void send_update(const struct rma_access *access, const struct rma_route 
     message.payload = update->operand;
     message.result = update->result;
     int64_t total = fetches ? route->memory.bytes : update->operand.bytes;
-    int64_t limit = total > UPDATE_PART_BYTES && rdma_reaches(member_peer(route->target))
+    int64_t limit = total > UPDATE_PART_BYTES && member_peer(route->target)->transport->is_netmod
                         ? UPDATE_PART_BYTES_ON_FABRIC
                         : UPDATE_PART_BYTES;
     int64_t step = limit - limit % update->element->size;

@@ -155,6 +155,7 @@ struct window {
         int count;
     } started, posted;
 
+    bool has_flags;    // a target may reset a word that it has seen a put arrive in, as OpenSHMEM allows
     bool served;       // the window has retained the progress thread
     bool has_deleters; // MPI_Win_free has begun, and found a delete callback on some rank
     struct attribute *attributes;

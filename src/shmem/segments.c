@@ -32,6 +32,7 @@ void segment_add(char *base, size_t bytes, const struct shared_block *block, con
             .flavor = MPI_WIN_FLAVOR_CREATE, .base = base, .size = (int64_t)bytes, .unit = 1};
         must(window_new(&plan, shmem.world, &segment->window));
         window_set_name(segment->window, name);
+        segment->window->has_flags = true;
         must(epoch_lock_all(segment->window, true));
     }
     shmem.segment_count++;

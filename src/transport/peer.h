@@ -148,6 +148,7 @@ struct transport {
     void (*push)(struct peer *peer);
     int64_t eager_bytes; // what is worth sending unasked, if above p2p's own limit; UNASKED_BYTES_MAX at most
     bool is_local;       // it reaches its peers without a network
+    bool is_netmod;      // UCX or libfabric, where each long payload costs a round trip
     bool has_zero_copy;  // a payload with `is_zero_copy` leaves faster
     bool pushes_all;     // it keeps several send descriptors under way, so `push` is called for every one
     // Optional. If the peer's next packet comes within moments, has this kind and exactly this header, and
