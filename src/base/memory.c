@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 static void *required(void *memory, size_t bytes)
 {
@@ -28,6 +29,12 @@ void *allocate_apart(size_t bytes)
     enum { PAIR = 2 * CACHE_LINE };
     bytes = (size_t)round_up((int64_t)bytes, PAIR);
     return memset(required(aligned_alloc(PAIR, bytes), bytes), 0, bytes);
+}
+
+void *allocate_pages(size_t bytes)
+{
+    bytes = (size_t)round_up((int64_t)bytes, getpagesize());
+    return required(aligned_alloc((size_t)getpagesize(), bytes), bytes);
 }
 
 void *reallocate(void *old, size_t count, size_t bytes_each)

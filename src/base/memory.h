@@ -17,6 +17,9 @@ __attribute__((malloc, returns_nonnull)) PRINTF_LIKE(1) char *format_string(cons
 // Zeroed, and sharing no cache line with other memory: for what threads of different workers write.
 __attribute__((malloc, returns_nonnull)) void *allocate_apart(size_t bytes);
 
+// Sharing no page with other memory.
+__attribute__((malloc, returns_nonnull)) void *allocate_pages(size_t bytes);
+
 // Returns `array` with room for item number `count`. It must start as NULL, and grow only by this call.
 void *room_for_one_more(void *array, int64_t count, size_t bytes_each);
 

@@ -92,6 +92,7 @@ enum warning_group {
     WARNING_FLOOD,
     WARNING_HEAP_FULL,
     WARNING_NETWORK,
+    WARNING_LOCKED_MEMORY,
 };
 
 // Of a group's warnings in the job, only the first is printed.

@@ -42,7 +42,7 @@ bool hold_begin(struct hold *hold, const struct operation *operation, struct req
     for (int kind = 0; list_is_empty(&buffering.holds) && kind < STANDSTILL_NONE; kind++)
         buffering.standstills_seen[kind] = blocked_standstills(kind);
     list_append(&buffering.holds, &hold->link);
-    blocked_context.senders_held++;
+    blocked_context.standstills_wanted++;
     return true;
 }
 
@@ -52,7 +52,7 @@ void hold_end(struct hold *hold)
         return;
     hold->is_over = true;
     list_remove(&hold->link);
-    blocked_context.senders_held--;
+    blocked_context.standstills_wanted--;
 }
 
 static void let_go(struct hold *hold, bool is_proven)

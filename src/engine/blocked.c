@@ -170,7 +170,7 @@ static void publish_waiters(struct rank_record *record)
     record->doubts = (external ? DOUBT_EXTERNAL : 0) |
                      (count && has_free_threads(count) ? DOUBT_THREADS : 0) |
                      (blocked_context.knows_other_job ? DOUBT_OTHER_JOB : 0) |
-                     (blocked_context.senders_held > 0 ? DOUBT_FLOW_CONTROL : 0);
+                     (blocked_context.standstills_wanted > 0 ? DOUBT_STANDSTILL : 0);
 }
 
 static void count_look(struct rank_record *record)
@@ -197,7 +197,7 @@ static void judge_alone(const struct rank_record *record)
             1, format_string("deadlock: the only rank waits in %s %s", self.call->name, self.call->detail));
 }
 
-static bool is_watched(void)
+bool blocked_is_watched(void)
 {
     return reporter.has_daemon && settings.hang_check_interval > 0;
 }
@@ -236,7 +236,7 @@ void blocked_tick(const struct wait *wait)
     end_writing();
     if (!reporter.has_daemon && job.size == 1)
         judge_alone(record);
-    if (!is_watched())
+    if (!blocked_is_watched())
         count_own_standstill(PUBLISH_AFTER);
 }
 
@@ -295,7 +295,7 @@ void blocked_polling(const struct wait *what)
     bool works = works_between_polls(now);
     publish_polling(what, now, works ? RANK_COMPUTES : RANK_POLLS);
     // The launcher takes a rank that works between polls to be computing, but it may be polling for ever.
-    if (works || !is_watched())
+    if (works || !blocked_is_watched())
         count_own_standstill(STANDSTILL_TIME / 4);
 }
 

@@ -22,8 +22,10 @@ void blocked_polling(const struct wait *what);
 // window accesses. `published` is state that the wait keeps, 0 at first.
 void blocked_serve(const struct wait *wait, int64_t *published);
 
-// How often the job has been seen to stand still while a rank's flow control held a sender back.
+// How often the job has been seen to stand still while a rank had `standstills_wanted`. Unless a launcher
+// watches the job, a rank counts only its own standing still.
 unsigned blocked_standstills(enum standstill kind);
+bool blocked_is_watched(void);
 
 // A loop that polls a remote window sends packets without making progress. So src/rma counts its packets
 // apart, and reports real progress in `changes`.
@@ -35,12 +37,12 @@ INTERNAL struct blocked_windows blocked_windows;
 
 // Conditions under which a blocked wait is no proof of deadlock. Each module sets those that it causes.
 struct blocked_context {
-    bool threads_may_call;     // MPI_THREAD_MULTIPLE was granted
-    bool knows_other_job;      // by spawn, connect, accept or join
-    atomic_bool calls_overlap; // threads have been seen to wait at once, whatever was granted
-    atomic_int own_threads;    // running threads that the library started
-    int disk_calls;            // in progress now, outside the engine's lock
-    atomic_int senders_held;   // by this rank's flow control
+    bool threads_may_call;         // MPI_THREAD_MULTIPLE was granted
+    bool knows_other_job;          // by spawn, connect, accept or join
+    atomic_bool calls_overlap;     // threads have been seen to wait at once, whatever was granted
+    atomic_int own_threads;        // running threads that the library started
+    int disk_calls;                // in progress now, outside the engine's lock
+    atomic_int standstills_wanted; // as by flow control that holds a sender back
 };
 INTERNAL struct blocked_context blocked_context;
 

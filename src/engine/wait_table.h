@@ -21,11 +21,11 @@ enum doubt {
     DOUBT_THREADS = 2,
     DOUBT_EXTERNAL = 4,
     DOUBT_OTHER_JOB = 8,
-    DOUBT_FLOW_CONTROL = 16
+    DOUBT_STANDSTILL = 16
 };
 
 // A standstill: all ranks are inside MPI and nothing moves, so flow control should let more through. It is
-// certain if DOUBT_FLOW_CONTROL is the only doubt.
+// certain if DOUBT_STANDSTILL is the only doubt.
 enum standstill { STANDSTILL_POSSIBLE, STANDSTILL_CERTAIN, STANDSTILL_NONE };
 
 struct blocked_call {

@@ -140,7 +140,7 @@ static COLD void warn_of_flood(const struct channel *channel)
 static void grant(struct channel *channel)
 {
     if (!list_is_empty(&channel->in_those_refused))
-        blocked_context.senders_held--;
+        blocked_context.standstills_wanted--;
     list_remove(&channel->in_those_refused);
     list_init(&channel->in_those_refused);
     if (channel->unexpected_cost > COST_WORTH_A_WARNING &&
@@ -229,7 +229,7 @@ static void refuse(struct channel *channel)
         flow->trickled_at = clock_now();
     }
     list_append(&flow->refused, &channel->in_those_refused);
-    blocked_context.senders_held++;
+    blocked_context.standstills_wanted++;
     if (!flow->is_reviewing)
         engine_add_source(channel->matcher->worker, &flow->review);
     flow->is_reviewing = true;

@@ -40,7 +40,7 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
-        bounce(rank, sizes[i], 10);
+        bounce(rank, sizes[i], 100); // to reach the steady state
         long sends_before = sends(), registrations_before = *registrations, copied_before = *copied;
         bounce(rank, sizes[i], 100);
         if (rank == 0)

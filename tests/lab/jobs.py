@@ -11,6 +11,7 @@ UCX_ON_RXE = (*UCX, "-x", "UCX_NET_DEVICES=rxe0:1", "-x", "UCX_TLS=rc,self")
 LIBRARIES = {"ucx": UCX_ON_RXE, "verbs": ("--mca", "pml", "cm", "-x", "FI_PROVIDER=verbs;ofi_rxm")}
 ACROSS = ("--mca", "plm_rsh_agent", "/run/remote-shell", "-H", "10.1.0.1,10.1.0.2", "--bind-to", "none")
 ACROSS += ("--mca", "btl_tcp_if_include", "eth0")
+SECONDS = 240
 EAGER_BYTES = 64 << 10
 COLUMNS = "(bytes, sends and registrations for 100 messages, copies of each)"
 each_library = pytest.mark.parametrize("library", LIBRARIES.values(), ids=LIBRARIES)
@@ -19,10 +20,10 @@ each_library = pytest.mark.parametrize("library", LIBRARIES.values(), ids=LIBRAR
 @pytest.fixture(scope="module")
 def booted(build, program):
     """The guests cache files, so all is built first."""
-    build.make("mpirun", "count_verbs")
+    build.make("mpirun", "count_verbs", "small_adapter")
     for source in ("network/traffic.c", "network/links.c", "lab/counts.c", "shmem/calls.c"):
         program(source)
-    for source in ("network/sockets.c", "recovery/killed.c"):
+    for source in ("network/sockets.c", "recovery/killed.c", "shmem/flag.c"):
         program(source)
     (build.folder / "lab").mkdir(exist_ok=True)
     run("mpicc.openmpi", "-O2", ROOT / "tests/lab/counts.c", "-o", build.folder / "lab/counts.openmpi", "-ldl")
@@ -33,7 +34,7 @@ def booted(build, program):
 @pytest.fixture
 def guest(booted):
     """The first, on which mpirun runs."""
-    booted[0].run("rm", "-f", "stop", "received")
+    booted[0].run("rm", "-f", "stop", "received", "away", "sent")
     return booted[0]
 
 
@@ -91,6 +92,13 @@ def test_verbs_uses_the_adapters_of_one_subnet(guest, add_twins, launcher, progr
     assert (packets > 0) == (subnet == "10.3.0")
 
 
+@pytest.mark.parametrize("options", [(), ("-x", "FI_OFI_RXM_USE_SRX=no")], ids=["shared", "unshared"])
+def test_the_queues_of_verbs_fit_a_small_adapter(guest, launcher, program, build, options):
+    options += ("-x", f"LD_PRELOAD={build.folder}/tests/lab/libsmall_adapter.so", *NO_SHARED_MEMORY)
+    options += ("--oversubscribe", "-n", 5, "--timeout", SECONDS, *LIBRARIES["verbs"])
+    assert guest.run(launcher, *options, program("network/traffic.c"), 4) == "round\n"
+
+
 def test_a_queue_that_is_too_long_for_the_adapter_is_named(guest, launcher, program):
     options = (*ACROSS, *LIBRARIES["verbs"], "-x", "FI_UNIVERSE_SIZE=1024")
     output = guest.run("sh", "-c", '! "$@"', "sh", launcher, *options, program("network/links.c"), "greet")
@@ -104,13 +112,13 @@ def test_openshmem_passes_the_adapter(guest, launcher, program, library):
 
 @each_library
 def test_idle_connections_are_closed_and_no_data_is_lost(guest, launcher, program, library):
-    four = (*NO_SHARED_MEMORY, "--oversubscribe", "-n", 4, "--timeout", 240, "--mca", "connections", 1)
+    four = (*NO_SHARED_MEMORY, "--oversubscribe", "-n", 4, "--timeout", SECONDS, "--mca", "connections", 1)
     assert guest.run(launcher, *four, *library, program("network/sockets.c"), 1) == ""
 
 
 @each_library
 def test_a_job_outlives_its_ranks(guest, launcher, program, library):
-    four = (*NO_SHARED_MEMORY, "--oversubscribe", "-n", 4, "--timeout", 240, "--with-ft", "ulfm")
+    four = (*NO_SHARED_MEMORY, "--oversubscribe", "-n", 4, "--timeout", SECONDS, "--with-ft", "ulfm")
     assert "2 left" in guest.run(launcher, *four, *library, program("recovery/killed.c"), "flood", "windows")
 
 
@@ -124,8 +132,40 @@ def test_under_yama_a_receiver_still_reads_its_sender(guest, launcher, program, 
 
 @each_library
 def test_a_long_message_arrives_while_its_sender_computes(guest, launcher, program, library):
-    two = (*NO_SHARED_MEMORY, "-n", 2, "--timeout", 120)
+    two = (*NO_SHARED_MEMORY, "-n", 2, "--timeout", SECONDS)
     assert guest.run(launcher, *two, *library, program("network/links.c"), "away") == "ok\n"
+
+
+@each_library
+def test_a_complete_send_arrives_while_its_sender_computes(guest, launcher, program, library):
+    two = (*NO_SHARED_MEMORY, "-n", 2, "--timeout", SECONDS)
+    assert guest.run(launcher, *two, *library, program("network/links.c"), "fill", 20000) == "ok\n"
+
+
+@each_library
+def test_read_only_memory_is_sent_in_silence(guest, launcher, program, library):
+    two = (*NO_SHARED_MEMORY, "-n", 2, "--timeout", SECONDS)
+    assert guest.run(launcher, *two, *library, program("network/links.c"), "constants") == "ok\n"
+
+
+@pytest.mark.parametrize(
+    ("library", "said"),
+    [("ucx", "ulimit -l allows less than the 80 MB"), ("verbs", "go on over TCP\nok\n")],
+)
+def test_a_low_limit_on_locked_memory_is_no_hang(guest, launcher, program, library, said):
+    limited = "sh", "-c", 'ulimit -l 3072; setpriv --bounding-set -ipc_lock "$@" || true', "sh"
+    two = (*NO_SHARED_MEMORY, "-n", 2, "--timeout", SECONDS)
+    output = guest.run(*limited, launcher, *two, *LIBRARIES[library], program("network/links.c"), "constants")
+    assert said in output and "UCX  ERROR" not in output, output[:2000]
+
+
+@each_library
+def test_a_flag_whose_acknowledgement_is_lost_is_set_only_once(booted, guest, cut_roce, launcher, program, library):
+    guest.start(launcher, *ACROSS, *library, "--timeout", SECONDS, program("shmem/flag.c"))
+    guest.finish(until="ready")
+    cut_roce()
+    booted[1].run("sh", "-c", "echo touch /tmp/stop | busybox nc 10.1.0.1 514")
+    assert "passes no traffic" in guest.finish()
 
 
 @each_library
@@ -133,7 +173,7 @@ def test_a_long_message_arrives_while_its_sender_computes(guest, launcher, progr
 def test_a_job_finishes_over_tcp_if_roce(guest, cut_roce, launcher, program, library, when):
     if when == "never_passes":
         cut_roce()
-    guest.start(launcher, *ACROSS, *library, "--timeout", 300, program("network/traffic.c"), 12)
+    guest.start(launcher, *ACROSS, *library, "--timeout", SECONDS, program("network/traffic.c"), 12)
     output = guest.finish(until="round")
     if when == "dies":
         cut_roce()
@@ -175,6 +215,6 @@ def test_a_message_costs_what_it_does_in_open_mpi_and_a_kept_copy(count, countin
         for_credit = 4 * math.ceil(50 * size / 2**20) * is_eager
         assert 100 <= sends <= their_sends + for_credit
         assert registrations <= their_registrations
-        # An eager send ends before it is acknowledged, so a copy is kept in case the adapter dies.
-        assert copies <= their_copies + is_eager
+        # A copy is kept in case the adapter dies. Below 4 KB, UCX copies that once more.
+        assert copies <= their_copies + (size < 4096)
     assert ours[2][3] > 0, "copies are not being counted"

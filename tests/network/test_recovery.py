@@ -127,6 +127,22 @@ add rule inet ranks in tcp dport 21000-21009 reject with tcp reset;
 add rule inet ranks in tcp sport 21000-21009 tcp flags & rst == 0 reject with tcp reset'"""
 
 
+def test_a_dead_fabric_is_not_awaited_anew_for_each_peer(pair, launcher, links):
+    """Each of the 16 peers would take 4 s."""
+    cut_rail(pair)
+    options = ("-H", "node1,node2:16", "--bind-to", "none", "--timeout", 60, *ON_RAIL["ucx"], *IMPATIENT, *ONLY_IPV4)
+    assert "on rail passes no traffic" in pair.run(launcher, *options, links, "turns").stderr
+
+
+def test_a_peer_that_neither_the_fabric_nor_tcp_has_ever_reached_is_named(pair, launcher, links):
+    """Ranks 0 and 1 reach each other, so the fabric works, and a firewall could explain TCP's failure."""
+    cut_rail(pair)
+    pair.shell("node1", REJECT_RANK_PORTS)
+    options = ("-H", "node1:2,node2", "--timeout", 120, *RANK_PORTS, *NO_SHARED_MEMORY, *ON_RAIL["rxm"], *ONLY_IPV4)
+    done = pair.run(launcher, *options, "--mca", "silence_timeout", 2, links, "turns", check=False)
+    assert "lost its libfabric connection to rank 2 on node2: no answer on rail" in done.stdout, done.stderr
+
+
 @pytest.fixture
 def early_exit(pair, launcher, program):
     def start(case, *options):

@@ -41,9 +41,9 @@ bool history_needs_exits(const struct history *history)
 enum standstill history_standstill(const struct history *history)
 {
     const struct census *census = &history->last;
-    if (!(census->doubts & DOUBT_FLOW_CONTROL) || history->still_seconds == 0 || census->dormant)
+    if (!(census->doubts & DOUBT_STANDSTILL) || history->still_seconds == 0 || census->dormant)
         return STANDSTILL_NONE;
-    bool is_certain = census->doubts == DOUBT_FLOW_CONTROL && census_is_balanced(census);
+    bool is_certain = census->doubts == DOUBT_STANDSTILL && census_is_balanced(census);
     return is_certain ? STANDSTILL_CERTAIN : STANDSTILL_POSSIBLE;
 }
 

@@ -77,6 +77,8 @@ struct netmod_connection {
     int fragment_count;
     uint64_t reported;        // the last `received` that the peer was told of
     uint64_t asked_at;        // one more than `acknowledged` when an acknowledgement was last asked for
+    bool copies_payload;      // of the send descriptor that is being cut, since it could not be registered
+    bool has_finished_early;  // send descriptors whose fragments are still on their way
     bool owes_ack, wants_ack; // whether to send MESSAGE_ACK, or MESSAGE_ACK_REQUEST
 
     // receive.c
@@ -90,6 +92,10 @@ struct netmod_connection {
     // failover.c
     struct list watched_link;
     bool watched, fences;
+    bool is_cut_off;        // TCP does not reach the peer either
+    bool awaits_standstill; // see check_cut_off
+    unsigned standstills_seen;
+    int failovers_outlived; // how many there had been when it last made progress
     uint64_t transfers_ended, progress_seen;
     int stalled_seconds, answers;
     char *cause; // NULL unless this end found the fault
@@ -98,6 +104,7 @@ struct netmod_connection {
 // The netmod that the job uses. NULL if there is none, or it has been shut down.
 INTERNAL const struct netmod *netmod;
 INTERNAL struct transport netmod_transport;
+INTERNAL enum transport_kind netmod_kind; // it outlasts `netmod`
 
 // The short messages that have come in a row from one peer, while this process has sent none to any.
 struct burst {
@@ -182,6 +189,7 @@ bool sending_inject_header(struct netmod_connection *connection, enum message_ki
 bool sending_advance(struct netmod_connection *connection);
 void sending_acknowledge(struct netmod_connection *connection); // if `owes_ack` or `wants_ack`
 void sending_release_acknowledged(struct netmod_connection *connection);
+void sending_dismiss_thread(struct netmod_connection *connection); // no fragment needs it any more
 void sending_each_operation(struct netmod_connection *connection, operation_visitor *visit, void *subject);
 
 // ---- receive.c

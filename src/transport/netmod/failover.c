@@ -4,8 +4,12 @@
 // computing. So a connection that has stalled pings the peer over TCP. If the peer answers there again and
 // again while nothing passes the netmod, the netmod is at fault. The first message to a peer thus tests the
 // fabric, at no cost to a job whose fabric works.
+//
+// That takes fabric_timeout, which a dead adapter must not cost again for each peer. So after a failover,
+// connections that may share its cause are *suspect*, and have only a few SUSPECT_INTERVALs to make progress.
 #include "base/clock.h"
 #include "base/memory.h"
+#include "engine/blocked.h"
 #include "transport/netmod/connection.h"
 #include "transport/tcp/tcp.h"
 
@@ -17,16 +21,47 @@ enum {
     TRY_SECONDS = 25,
 };
 
+static const int64_t SUSPECT_INTERVAL = 100 * MILLISECOND;
+
 static void check_connections(struct task *task);
 
 static struct {
     struct list watched;
     struct task next_check;
+    int64_t next_second;
     int attached;
-    bool has_failed_over;
+    int count;         // of failovers so far
+    int *last_of_host; // `count` just after the last failover with each host; NULL before the first
     char devices[NOTE_BYTES / 2]; // a copy, for messages after the netmod has been closed
 } failover = {.watched = EMPTY_LIST(failover.watched),
               .next_check = {.run = check_connections, .on_any_thread = true}};
+
+static int host_of(const struct netmod_connection *connection)
+{
+    return job.host_of[process_rank(connection->to.peer->process)];
+}
+
+// Either the peer's adapter has failed others, or this rank's may be dead.
+static bool is_suspect(const struct netmod_connection *connection)
+{
+    return failover.count > 0 && connection->state == CONNECTION_ACTIVE &&
+           (failover.last_of_host[host_of(connection)] > connection->failovers_outlived ||
+            !netmod_has_received());
+}
+
+static void forget_cut_off(struct netmod_connection *connection)
+{
+    blocked_context.standstills_wanted -= connection->awaits_standstill;
+    connection->is_cut_off = connection->awaits_standstill = false;
+}
+
+static void note_progress(struct netmod_connection *connection)
+{
+    connection->stalled_seconds = connection->answers = 0;
+    connection->failovers_outlived = failover.count;
+    if (unlikely(connection->is_cut_off))
+        forget_cut_off(connection);
+}
 
 // ---- Leaving the netmod
 
@@ -95,6 +130,7 @@ static void on_answered(struct peer *peer)
 {
     struct netmod_connection *connection = netmod_connection_of(peer);
     connection->answers++;
+    forget_cut_off(connection);
     if (connection->state == CONNECTION_BROKEN)
         start_draining(connection);
 }
@@ -109,7 +145,9 @@ static void on_peer_moved(struct peer *peer, bool fences)
                           netmod_transport.name, failover.devices, peer_name(peer, name), connection->cause);
         boot_warn_once(WARNING_FAILOVER, text);
     }
-    failover.has_failed_over = true;
+    if (!failover.last_of_host)
+        failover.last_of_host = allocate_zeroed((size_t)job.host_count, sizeof *failover.last_of_host);
+    failover.last_of_host[host_of(connection)] = ++failover.count;
     netmod_doubt();
     start_draining(connection);
     if (fences && netmod)
@@ -123,8 +161,10 @@ static void on_unreachable(struct peer *peer, const char *why, bool was_connecte
     bool has_stalled_long = connection->stalled_seconds >= settings.silence_timeout;
     bool is_gone = tcp_is_exiting() ? has_stalled_long || !tcp_was_blocked()
                                     : has_stalled_long && (tcp_has_worked() || !netmod_has_received());
-    if (connection->state == CONNECTION_ACTIVE && !was_connected && !is_gone)
+    if (connection->state == CONNECTION_ACTIVE && !was_connected && !is_gone) {
+        connection->is_cut_off = true;
         return;
+    }
     SCOPED char *cause =
         format_string("%s on %s, and over TCP: %s", connection->cause ? connection->cause : "no answer",
                       failover.devices, why);
@@ -164,7 +204,9 @@ void failover_start_watching(struct netmod_connection *connection)
 {
     connection->progress_seen = progress_of(connection);
     if (list_is_empty(&failover.watched))
-        engine_queue_at(&failover.next_check, clock_now() + SECOND);
+        engine_queue_at(&failover.next_check, failover.next_second = clock_now() + SECOND);
+    if (is_suspect(connection))
+        engine_queue_at(&failover.next_check, clock_now() + SUSPECT_INTERVAL);
     list_append(&failover.watched, &connection->watched_link);
     connection->watched = true;
 }
@@ -176,41 +218,75 @@ void failover_unwatch_if_idle(struct netmod_connection *connection)
         return;
     list_remove(&connection->watched_link);
     connection->watched = false;
-    connection->stalled_seconds = connection->answers = 0;
+    note_progress(connection);
     if (list_is_empty(&failover.watched))
         engine_unqueue(&failover.next_check);
 }
 
-// Half of fabric_timeout passes before the first ping. After a failover, a netmod gets less time until it has
-// delivered something, or each new peer of a dead adapter would cost the whole timeout.
-static void check_progress(struct netmod_connection *connection)
+// Neither path brings an answer, but behind a firewall that is also how a peer that computes looks. It is
+// lost once the launcher sees every rank inside MPI, and nothing moves.
+static void check_cut_off(struct netmod_connection *connection)
+{
+    unsigned standstills = blocked_standstills(STANDSTILL_POSSIBLE);
+    char name[PEER_NAME_BYTES];
+    SCOPED char *cause = format_string("no answer on %s for %d s, and TCP does not connect", failover.devices,
+                                       connection->stalled_seconds);
+    if (!connection->awaits_standstill) {
+        SCOPED char *text = format_string("%s: %s; the job waits, since that rank may be computing",
+                                          peer_name(connection->to.peer, name), cause);
+        boot_warn_once(WARNING_OUTAGE, text);
+        connection->awaits_standstill = true;
+        connection->standstills_seen = standstills;
+        blocked_context.standstills_wanted++;
+    } else if (standstills != connection->standstills_seen && blocked_is_watched()) {
+        fabric_lose(connection->to.peer, netmod_transport.name, cause);
+    }
+}
+
+// Half of fabric_timeout passes before the first ping, unless the connection is suspect.
+static void check_progress(struct netmod_connection *connection, bool is_new_second)
 {
     uint64_t progress = progress_of(connection);
-    int64_t patience =
-        failover.has_failed_over && !netmod_has_received() ? 1 : (settings.fabric_timeout + 1) / 2;
-    if (progress != connection->progress_seen)
-        connection->stalled_seconds = connection->answers = 0;
-    else
-        connection->stalled_seconds++;
-    connection->progress_seen = progress;
-    connection->wants_ack |=
-        connection->stalled_seconds > 0 && connection->stream.acknowledged != connection->stream.sent;
+    if (progress != connection->progress_seen) {
+        connection->progress_seen = progress;
+        note_progress(connection);
+        connection_mark_busy(connection);
+        return;
+    }
+    int64_t patience = is_suspect(connection) ? 0 : (settings.fabric_timeout + 1) / 2;
+    connection->stalled_seconds += is_new_second;
+    connection->wants_ack |= connection->stream.acknowledged != connection->stream.sent;
     connection_mark_busy(connection);
-    if (connection->stalled_seconds < patience) {
+    if (connection->is_cut_off && connection->stalled_seconds >= settings.silence_timeout)
+        check_cut_off(connection);
+    if (connection->stalled_seconds < patience || connection->state != CONNECTION_ACTIVE) {
         connection->answers = 0;
     } else if (connection->answers < larger(patience, ANSWERS_MIN)) {
         tcp_ping(connection->to.peer, settings.silence_timeout);
     } else {
-        SCOPED char *cause = format_string("no answer for %d s", connection->stalled_seconds);
+        SCOPED char *cause = patience ? format_string("no answer for %d s", connection->stalled_seconds)
+                                      : duplicate_string("no answer, as with other ranks");
         netmod_fail(&connection->to, cause);
     }
 }
 
+// A suspect that has stalled for long is at a peer that computes, and is checked like any other.
+static bool needs_quick_check(const struct netmod_connection *connection)
+{
+    return is_suspect(connection) && (connection->stalled_seconds < 2 || connection->answers > 0);
+}
+
 static void check_connections(struct task *task)
 {
-    bool is_stuck = false;
+    int64_t now = clock_now();
+    bool is_new_second = now >= failover.next_second, is_stuck = false, has_suspects = false;
+    if (is_new_second)
+        failover.next_second = now + SECOND;
     list_each_safely(link, &failover.watched) {
         struct netmod_connection *connection = container_of(link, struct netmod_connection, watched_link);
+        has_suspects |= needs_quick_check(connection);
+        if (!is_new_second && !needs_quick_check(connection))
+            continue;
         if (connection->state == CONNECTION_DRAINING) {
             is_stuck |= ++connection->stalled_seconds > DRAIN_SECONDS;
         } else if (connection->state == CONNECTION_BROKEN) {
@@ -219,13 +295,13 @@ static void check_connections(struct task *task)
             sending_release_acknowledged(connection);
             failover_unwatch_if_idle(connection);
         } else {
-            check_progress(connection);
+            check_progress(connection, is_new_second);
         }
     }
     if (is_stuck)
         shut_down();
     if (!list_is_empty(&failover.watched))
-        engine_queue_at(task, clock_now() + SECOND);
+        engine_queue_at(task, has_suspects ? now + SUSPECT_INTERVAL : failover.next_second);
 }
 
 // ---- Exiting

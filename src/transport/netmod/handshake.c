@@ -97,7 +97,8 @@ static bool is_idle(const struct netmod_connection *connection)
 {
     return connection->state == CONNECTION_ACTIVE && connection->phase == PHASE_OPEN &&
            !connection->to.is_wiring_up && !connection->arriving && connection->held.count == 0 &&
-           list_is_empty(&connection->to.peer->outbox) && list_is_empty(&connection->transfers);
+           connection->fragment_count == 0 && list_is_empty(&connection->to.peer->outbox) &&
+           list_is_empty(&connection->transfers);
 }
 
 static bool propose(struct netmod_connection *connection)

@@ -7,6 +7,7 @@
 #include "transport/tcp/tcp.h"
 
 #include <sys/epoll.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define NAP (2 * MILLISECOND)
@@ -15,6 +16,7 @@ enum { BURST_MESSAGES = 8 };
 
 const struct netmod *netmod;
 struct transport netmod_transport;
+enum transport_kind netmod_kind;
 struct burst netmod_burst;
 
 static bool poll_connections(struct source *polled), arm(struct source *polled);
@@ -73,6 +75,12 @@ void netmod_fail(struct netmod_peer *to, const char *cause)
     connection_mark_busy(connection);
 }
 
+void operation_fail(struct network_operation *operation, const char *cause)
+{
+    operation->has_failed = true;
+    netmod_fail(operation->to, cause);
+}
+
 void netmod_done(struct network_operation *operation)
 {
     operation->pending--;
@@ -129,6 +137,20 @@ bool memory_in_place(struct netmod_memory *memory, const struct buffer *buffer, 
     return true;
 }
 
+// Without a limit, the memory is probably read-only, which is no fault.
+static COLD void warn_if_limited(const struct netmod_memory *memory)
+{
+    struct rlimit lockable = {RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_MEMLOCK, &lockable);
+    if (lockable.rlim_cur == RLIM_INFINITY)
+        return;
+    SCOPED char *text =
+        format_string("%s cannot register %lld bytes, so data takes a slower path; ulimit -l is "
+                      "%lld KB, and should be unlimited",
+                      netmod->name, (long long)memory->bytes, (long long)lockable.rlim_cur >> 10);
+    boot_warn_once(WARNING_LOCKED_MEMORY, text);
+}
+
 status memory_register(struct netmod_memory *memory, enum memory_use use, struct memory_key *key)
 {
     if (memory->device_context) {
@@ -138,6 +160,8 @@ status memory_register(struct netmod_memory *memory, enum memory_use use, struct
     enter_context(memory->device_context);
     status result = netmod->register_memory(memory, use, key);
     leave_context(memory->device_context);
+    if (unlikely(result) && netmod->has_adapter)
+        warn_if_limited(memory);
     return result;
 }
 
@@ -168,6 +192,7 @@ void connection_disconnect(struct netmod_connection *connection)
 {
     connection_each_operation(connection, cancel, NULL);
     handshake_stop(connection);
+    sending_dismiss_thread(connection);
     if (connection->phase != PHASE_CLOSED && netmod->disconnect)
         netmod->disconnect(&connection->to);
 }
@@ -356,8 +381,12 @@ static void stop_unless_in_use(void)
 void netmod_start(const struct netmod *chosen)
 {
     netmod = chosen;
-    netmod_transport = (struct transport){
-        .name = netmod->name, .send_now = netmod_send_now, .push = push, .pushes_all = true};
+    netmod_kind = chosen->kind;
+    netmod_transport = (struct transport){.name = netmod->name,
+                                          .send_now = netmod_send_now,
+                                          .push = push,
+                                          .pushes_all = true,
+                                          .is_netmod = true};
     // A tagged transfer over TCP has a round trip of its own, and a rendezvous would add a second.
     if (!netmod->has_adapter && !netmod->gets_messages)
         netmod_transport.eager_bytes = UNASKED_BYTES_MAX;
@@ -385,7 +414,8 @@ void netmod_attach(struct peer *peer, const void *address)
     failover_attach(connection);
 }
 
-status netmod_open_with_defaults(struct variable_default *defaults, size_t count, status (*open)(void))
+status netmod_open_with_defaults(struct variable_default *defaults, size_t count,
+                                 status (*open)(void *subject), void *subject)
 {
     for (size_t i = 0; i < count; i++) {
         if (getenv(defaults[i].name))
@@ -393,7 +423,7 @@ status netmod_open_with_defaults(struct variable_default *defaults, size_t count
         if (defaults[i].value)
             setenv(defaults[i].name, defaults[i].value, true);
     }
-    status result = open();
+    status result = open(subject);
     for (size_t i = 0; i < count; i++)
         if (defaults[i].value)
             unsetenv(defaults[i].name);

@@ -43,7 +43,7 @@ struct network_operation {
     struct remote_address remote; // of a put or get
     uint64_t tag;                 // of a tagged transfer
     int pending;                  // calls of netmod_done that are still to come
-    bool posted;
+    bool posted, has_failed;
     uint8_t stripes_posted; // the netmod's; 0 at first
 };
 
@@ -110,6 +110,7 @@ void netmod_detach(struct peer *peer);
 void netmod_receive(const void *message, size_t bytes);
 void netmod_done(struct network_operation *operation);
 void netmod_fail(struct netmod_peer *to, const char *cause);
+void operation_fail(struct network_operation *operation, const char *cause); // and its connection too
 
 // A default for one of a library's variables. One without a value is skipped.
 struct variable_default {
@@ -117,4 +118,5 @@ struct variable_default {
 };
 
 // Calls `open` with those of the defaults in the environment that the user has not set.
-status netmod_open_with_defaults(struct variable_default *defaults, size_t count, status (*open)(void));
+status netmod_open_with_defaults(struct variable_default *defaults, size_t count,
+                                 status (*open)(void *subject), void *subject);

@@ -232,9 +232,15 @@ static void finish(struct split_transfer *transfer, status result)
     rest.done(rest.subject, result);
 }
 
+static bool has_succeeded(const struct split_transfer *transfer)
+{
+    return transfer->stage == TRANSFER_BY_NETMOD && operation_is_done(&transfer->operation) &&
+           !transfer->operation.has_failed;
+}
+
 static void finish_operation(struct netmod_connection *connection, struct split_transfer *transfer)
 {
-    struct byte_counts *counts = &main_endpoint.bytes[netmod->kind];
+    struct byte_counts *counts = &main_endpoint.bytes[netmod_kind];
     struct rdma_transfer *rest = &transfer->rest;
     int64_t bytes = transfer->operation.memory.bytes;
     memory_release(&transfer->operation.memory);
@@ -252,8 +258,7 @@ static bool finish_in_order(struct netmod_connection *connection)
     while (!list_is_empty(&connection->transfers)) {
         // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a transfer leaves the list before it is freed
         struct split_transfer *first = transfer_at(connection->transfers.next);
-        if (first->stage == TRANSFER_BY_NETMOD && connection->state == CONNECTION_ACTIVE &&
-            operation_is_done(&first->operation)) {
+        if (connection->state == CONNECTION_ACTIVE && has_succeeded(first)) {
             finish_operation(connection, first);
             any = true;
         }
@@ -298,12 +303,18 @@ bool rdma_has_posted_put(const struct netmod_connection *connection)
     return false;
 }
 
-// Repeating a put or get does no harm: nobody may touch its memory until it is done.
+// A put or get whose fate is unknown is repeated. That does no harm, since nobody may write to its memory
+// until it is done.
 void rdma_go_on_by_packets(struct netmod_connection *connection)
 {
-    list_each(link, &connection->transfers)
-        if (transfer_at(link)->stage <= TRANSFER_BY_NETMOD)
-            send_request(transfer_at(link));
+    list_each(link, &connection->transfers) {
+        struct split_transfer *transfer = transfer_at(link);
+        if (has_succeeded(transfer))
+            finish_operation(connection, transfer);
+        if (transfer->stage <= TRANSFER_BY_NETMOD)
+            send_request(transfer);
+    }
+    finish_in_order(connection);
 }
 
 void rdma_fail(struct netmod_connection *connection, status failure)

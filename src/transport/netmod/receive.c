@@ -91,7 +91,7 @@ static void finish_zero_copy(struct netmod_connection *connection)
     connection->arriving = NULL;
     connection->transfers_ended++;
     release_zero_copy(arrived);
-    main_endpoint.bytes[netmod->kind].received += (uint64_t)memory->bytes;
+    main_endpoint.bytes[netmod_kind].received += (uint64_t)memory->bytes;
     owe_ack(connection);
     if (arrived->is_bounced)
         stream_deliver(&connection->stream, memory->start, (size_t)memory->bytes);
@@ -129,7 +129,7 @@ static ALWAYS_INLINE void take_in(struct netmod_connection *connection, enum mes
         take_zero_copy(connection, message, bytes);
         return;
     }
-    main_endpoint.bytes[netmod->kind].received += bytes;
+    main_endpoint.bytes[netmod_kind].received += bytes;
     bool goes_on = netmod_burst.from == connection && bytes <= BURST_BYTES_MAX;
     netmod_burst = (struct burst){connection, goes_on ? netmod_burst.messages + 1 : 0};
     if (unlikely(!stream_deliver(stream, message, bytes)))

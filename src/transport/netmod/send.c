@@ -1,5 +1,6 @@
 // Cuts the reliable stream into a netmod's messages and zero-copy transfers.
 #include "base/memory.h"
+#include "engine/threads.h"
 #include "transport/netmod/connection.h"
 
 enum {
@@ -110,7 +111,7 @@ bool netmod_send_now(struct peer *peer, enum packet_kind kind, const void *heade
         return false;
     stream_commit_packet(stream, length);
     note_reported(connection);
-    main_endpoint.bytes[netmod->kind].sent += length;
+    main_endpoint.bytes[netmod_kind].sent += length;
     failover_watch(connection);
     return true;
 }
@@ -130,20 +131,26 @@ static struct fragment *fragment_new(struct netmod_connection *connection)
     return fragment;
 }
 
+static bool is_long(const struct buffer *payload)
+{
+    return payload->bytes >
+           (buffer_is_on_device(payload) ? (int64_t)netmod->message_bytes : COPIED_BYTES_MAX);
+}
+
 // Registers the payload's next part, if that is to go without a copy and can.
-static bool prepare_zero_copy(const struct send_descriptor *desc, struct netmod_memory *memory,
-                              struct memory_key *key)
+static bool prepare_zero_copy(struct netmod_connection *connection, const struct send_descriptor *desc,
+                              struct netmod_memory *memory, struct memory_key *key)
 {
     const struct buffer *payload = &desc->payload;
     int64_t offset = larger(0, desc->sent - PREFIX_BYTES - desc->header_bytes);
-    if (payload->bytes <=
-            (buffer_is_on_device(payload) ? (int64_t)netmod->message_bytes : COPIED_BYTES_MAX) ||
+    if (!is_long(payload) || connection->copies_payload ||
         !memory_in_place(memory, payload, offset, smaller(payload->bytes - offset, netmod->transfer_bytes)))
         return false;
     key->address = key->export_id = key->data_bytes = 0;
     if (memory_register(memory, netmod->send_tagged ? USE_AS_SOURCE : USE_FOR_GETS, key) == OK)
         return true;
     memory_release(memory);
+    connection->copies_payload = true;
     return false;
 }
 
@@ -183,7 +190,7 @@ static struct fragment *cut_fragment(struct netmod_connection *connection, struc
     int64_t covered =
         smaller(frame_bytes(desc) - desc->sent, (int64_t)netmod->message_bytes - RECORD_HEADROOM);
     size_t bytes = (size_t)covered;
-    bool is_zero_copy = prepare_zero_copy(desc, &memory, &key);
+    bool is_zero_copy = prepare_zero_copy(connection, desc, &memory, &key);
     if (!has_room(connection,
                   is_zero_copy ? sizeof(struct zero_copy_header) + HEAD_BYTES_MAX + sizeof key : bytes)) {
         if (is_zero_copy)
@@ -211,8 +218,9 @@ static struct fragment *cut_fragment(struct netmod_connection *connection, struc
     fragment->end = stream->sent;
     fragment->ends_desc = desc->sent == frame_bytes(desc);
     fragment->is_zero_copy = is_zero_copy;
+    connection->copies_payload &= !fragment->ends_desc;
     note_reported(connection);
-    main_endpoint.bytes[netmod->kind].sent += (uint64_t)covered;
+    main_endpoint.bytes[netmod_kind].sent += (uint64_t)covered;
     return fragment;
 }
 
@@ -232,6 +240,28 @@ static bool post(struct fragment *fragment)
            (!fragment->is_zero_copy || operation_post(&fragment->data, netmod->send_tagged));
 }
 
+// An adapter reports a send only after a round trip. A payload that is all in records need not wait for
+// that. The library may still have to be polled before it leaves, which the progress thread sees to.
+static void finish_early(struct netmod_connection *connection, struct fragment *last,
+                         const struct send_descriptor *desc)
+{
+    if (!netmod->has_adapter || connection->state != CONNECTION_ACTIVE || is_long(&desc->payload) ||
+        desc != peer_first_desc(connection->to.peer) || !progress_thread_overlaps())
+        return;
+    if (!connection->has_finished_early)
+        progress_thread_add_work(main_worker);
+    connection->has_finished_early = true;
+    last->ends_desc = false;
+    stream_finish_desc(&connection->stream);
+}
+
+void sending_dismiss_thread(struct netmod_connection *connection)
+{
+    if (connection->has_finished_early)
+        progress_thread_remove_work(main_worker);
+    connection->has_finished_early = false;
+}
+
 static void post_fragments(struct netmod_connection *connection)
 {
     // Fragments are posted in order, so the list needs a walk only if the last is not posted yet.
@@ -248,6 +278,8 @@ static void post_fragments(struct netmod_connection *connection)
         struct fragment *fragment = connection_is_usable(connection) ? cut_fragment(connection, desc) : NULL;
         if (!fragment || !post(fragment))
             return;
+        if (fragment->ends_desc && fragment->message.pending > 0)
+            finish_early(connection, fragment, desc);
     }
 }
 
@@ -291,6 +323,8 @@ bool sending_advance(struct netmod_connection *connection)
             break;
         any = true;
     }
+    if (connection->fragment_count == 0)
+        sending_dismiss_thread(connection);
     connection->advancing = false;
     return any;
 }

@@ -238,7 +238,7 @@ static COLD bool take_error(int rail)
         make_idle(error.op_context);
     } else if (error.op_context) {
         struct network_operation *operation = release_context(error.op_context, rail);
-        netmod_fail(operation->to, provider_error_text(error.err));
+        operation_fail(operation, provider_error_text(error.err));
         netmod_done(operation);
     }
     return true;
@@ -285,7 +285,7 @@ static bool is_left_open(void)
 {
     if (!has_connected || first_rail->info->domain_attr->data_progress != FI_PROGRESS_MANUAL)
         return false;
-    return boot_is_in_use() ? !provider.has_adapter
+    return boot_is_in_use() ? provider.is_software
                             : strstr(first_rail->info->fabric_attr->prov_name, "ofi_rxm") != NULL;
 }
 

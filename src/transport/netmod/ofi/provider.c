@@ -11,6 +11,7 @@
 #include "device/device.h"
 #include "transport/netmod/netmod.h"
 #include "transport/netmod/ofi/rails.h"
+#include "transport/netmod/ofi/rxm_queues.h"
 
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
@@ -37,6 +38,7 @@ struct provider provider;
 // The providers that drive an adapter, the best first.
 static const char *const hardware[] = {"cxi", "efa", "opx", "psm2", "gni", "verbs;ofi_rxm"};
 static const char tcp_names[] = "tcp tcp;ofi_rxm";
+static const char software_names[] = "tcp* net* udp* sockets shm sm2";
 
 const char *provider_error_text(int error)
 {
@@ -143,6 +145,7 @@ static status choose(void)
             return none_found();
     }
     provider.has_adapter = rank_of(provider_name(&provider)) < (int)LENGTH(hardware);
+    provider.is_software = text_is_among(provider_name(&provider), software_names);
     provider.is_tcp = text_is_among(provider_name(&provider), tcp_names);
     // EFA turns its cache off for a caller that offers to register local memory.
     if (strcmp(provider_name(&provider), "efa") == 0 && find(FI_TAGGED, modes & ~FI_MR_LOCAL)) {
@@ -183,13 +186,14 @@ static status open_completions(struct ofi_rail *rail)
     return provider_check(fi_cq_open(rail->domain, &attributes, &rail->completions, NULL), "fi_cq_open");
 }
 
-static status open_next_rail(void)
+static status open_rail(void *subject)
 {
-    struct ofi_rail *rail = provider.rails;
-    while (rail->fabric)
-        rail++;
+    struct ofi_rail *rail = subject;
     struct fi_info *info = rail->info;
     struct fi_av_attr addresses = {.type = info->domain_attr->av_type, .count = (size_t)job.size};
+    // With a table, psm2 aborts if a peer does not answer. With a map, fi_av_insert fails.
+    if (strcmp(provider_name(&provider), "psm2") == 0)
+        addresses.type = FI_AV_MAP;
     TRY(provider_check(libfabric.fi_fabric(info->fabric_attr, &rail->fabric, NULL), "fi_fabric"));
     TRY(provider_check(fi_domain(rail->fabric, info, &rail->domain, NULL), "fi_domain"));
     TRY(provider_check(fi_av_open(rail->domain, &addresses, &rail->addresses, NULL), "fi_av_open"));
@@ -208,13 +212,13 @@ static status open_next_rail(void)
     return provider_check(result, "fi_enable");
 }
 
-static status open_rails(void)
+static status open_rails(UNUSED void *subject)
 {
     TRY(load());
     TRY(choose());
     for (int i = 0; i < provider.rail_count; i++) {
         struct variable_default unit = {"FI_OPX_HFI_SELECT", rails_opx_unit(provider.rails[i].info)};
-        TRY(netmod_open_with_defaults(&unit, 1, open_next_rail));
+        TRY(netmod_open_with_defaults(&unit, 1, open_rail, &provider.rails[i]));
     }
     return OK;
 }
@@ -227,34 +231,58 @@ static bool only_tcp_is_named(void)
     return name && text_is_among(name, tcp_names);
 }
 
+static enum receive_sharing wanted_sharing(void)
+{
+    const char *chosen = getenv("FI_OFI_RXM_USE_SRX");
+    if (chosen)
+        return text_is_among(chosen, "0 false no off") ? SHARING_NEVER : SHARING_ALWAYS;
+    // Unless its connections share their receive buffers, rxm crashes if one closes as a message arrives.
+    return settings.fault_tolerance || job.size > settings.connections ? SHARING_ALWAYS : SHARING_IF_NEEDED;
+}
+
+// rxm uses its receive buffers in turn, so over TCP none of its usual 4,096 would ever be in a cache.
+static struct rxm_queues queues_for(bool is_tcp)
+{
+    enum { SPARE_BUFFERS = 32, BUFFERS_MAX = 256 }; // the tcp provider refuses more
+    enum { BUSY_PEERS_MAX = 4096 }; // at once; more would make each send queue needlessly short
+    struct rxm_queues queues =
+        rxm_queues_fit((int)smaller(job.size, BUSY_PEERS_MAX), is_tcp ? VERBS_UNLIMITED : verbs_find_limits(),
+                       wanted_sharing());
+    if (is_tcp)
+        queues.receives = (int)smaller(job.size + SPARE_BUFFERS, BUFFERS_MAX);
+    return queues;
+}
+
 status provider_open(void)
 {
-    enum { UNIVERSE_SIZE_MAX = 1024 };              // libfabric's own default
-    enum { SPARE_BUFFERS = 32, BUFFERS_MAX = 256 }; // the tcp provider refuses more
     bool is_tcp = only_tcp_is_named();
+    struct rxm_queues queues = queues_for(is_tcp);
+    int usual_receives = queues.shares_receives ? RXM_USUAL_SHARED_RECEIVES : RXM_USUAL_DEPTH;
+    SCOPED char *universe = format_string("%d", queues.universe);
+    SCOPED char *sends = format_string("%d", queues.sends), *receives = format_string("%d", queues.receives);
     SCOPED char *buffer_bytes = format_string("%d", TCP_MESSAGE_BYTES);
-    SCOPED char *buffers = format_string("%d", (int)smaller(job.size + SPARE_BUFFERS, BUFFERS_MAX));
-    SCOPED char *universe = format_string("%d", (int)smaller(job.size, UNIVERSE_SIZE_MAX));
     SCOPED char *uuid = format_string("%08x-%04x-4000-8000-%012x", job.id, job.id >> 16, job.id);
     struct variable_default defaults[] = {
-        // rxm sizes its completion queue by this, and the default is too much for some adapters.
         {"FI_UNIVERSE_SIZE", universe},
-        // rxm uses its receive buffers in turn, so of its usual 4,096 none is ever in a cache.
-        {"FI_OFI_RXM_MSG_RX_SIZE", is_tcp ? buffers : NULL},
+        {"FI_OFI_RXM_MSG_TX_SIZE", sends},
+        {"FI_OFI_RXM_MSG_RX_SIZE", is_tcp || queues.receives != usual_receives ? receives : NULL},
+        {"FI_OFI_RXM_USE_SRX", queues.shares_receives ? "1" : NULL},
         {"FI_OFI_RXM_BUFFER_SIZE", is_tcp ? buffer_bytes : NULL},
         // An injected message takes send, which costs less than sendmsg, and no completion.
         {"FI_TCP_MAX_INJECT", "1280"},
         // Else rxm keeps the connection to an address that is removed.
         {"FI_AV_REMOVE_CLEANUP", "1"},
-        // Unless its connections share their receive buffers, rxm crashes if one closes as a message arrives.
-        {"FI_OFI_RXM_USE_SRX", settings.fault_tolerance || job.size > settings.connections ? "1" : NULL},
+        // Else cxi aborts when unexpected messages have used up the adapter's list entries.
+        {"FI_CXI_RX_MATCH_MODE", "hybrid"},
+        // psm2 grants FI_AV_MAP only without this feature, and lists its units only with it.
+        {"PSM2_MULTI_EP", settings.ofi_adapters.count == 0 ? "0" : NULL},
         // Jobs that run at once on Omni-Path must not share these.
         {"FI_OPX_UUID", uuid},
         {"FI_PSM2_UUID", uuid},
         {"FI_PSM3_UUID", uuid},
     };
     provider = (struct provider){.descriptor = -1};
-    return netmod_open_with_defaults(defaults, LENGTH(defaults), open_rails);
+    return netmod_open_with_defaults(defaults, LENGTH(defaults), open_rails, NULL);
 }
 
 void provider_close(void)

@@ -26,6 +26,7 @@ struct provider {
     struct ofi_rail rails[RAILS_MAX];
     int rail_count;
     bool has_adapter, is_tcp;
+    bool is_software;    // known to do no DMA; a provider such as psm3 has neither this nor `has_adapter`
     bool prefers_tagged; // for zero-copy transfers: it caches only the registrations that it makes itself
     int descriptor;      // of the completions; -1 if the provider cannot wake a sleeper
 };

@@ -9,11 +9,18 @@
 
 #include <stdio.h>
 #include <strings.h>
+#include <sys/mman.h>
 
 #define VERSION_FUNCTIONS(F) F(ucp_get_version)
 LIBRARY_FUNCTIONS(version, VERSION_FUNCTIONS);
 
-enum { OLDEST_MINOR = 10, FIRST_MINOR_WITH_SAFE_REPLY = 14, FIRST_MINOR_TO_STRIPE_GETS = 16 };
+enum {
+    OLDEST_MINOR = 10,
+    FIRST_MINOR_WITH_SAFE_REPLY = 14,
+    // The new protocols stripe a get. But at first they abort when one fails, and the old ones are used.
+    FIRST_MINOR_WITH_NEW_PROTOCOLS = 16,
+    FIRST_MINOR_WITH_SAFE_NEW_PROTOCOLS = 19,
+};
 
 static const char *const ucx_names[] = {UCP_FUNCTIONS(LIBRARY_NAME) NULL};
 struct ucp_functions ucx;
@@ -34,7 +41,7 @@ status context_check(ucs_status_t result, const char *call)
     return context_refusal(what);
 }
 
-static status load_version(void)
+static status load_version(UNUSED void *subject)
 {
     return LIBRARY_LOAD(version, "libucp.so.0");
 }
@@ -48,10 +55,11 @@ static status load(char *note)
     const char *hooks = getenv("UCX_MEM_MMAP_HOOK_MODE");
     struct variable_default own_malloc = {"UCX_MEM_MALLOC_RELOC",
                                           hooks && !strcasecmp(hooks, "reloc") ? "n" : NULL};
-    TRY(netmod_open_with_defaults(&own_malloc, 1, load_version));
+    TRY(netmod_open_with_defaults(&own_malloc, 1, load_version, NULL));
     version.ucp_get_version(&major, &minor, &release);
     snprintf(note, NOTE_BYTES, "UCX %u.%u.%u", major, minor, release);
-    ucx_context.stripes_gets = major > 1 || minor >= FIRST_MINOR_TO_STRIPE_GETS;
+    ucx_context.stripes_gets = major > 1 || minor >= FIRST_MINOR_WITH_SAFE_NEW_PROTOCOLS;
+    ucx_context.has_unsafe_gets = !ucx_context.stripes_gets && minor >= FIRST_MINOR_WITH_NEW_PROTOCOLS;
     ucx_context.has_unsafe_replies = major == 1 && minor < FIRST_MINOR_WITH_SAFE_REPLY;
     if (major == 1 && minor < OLDEST_MINOR)
         return fail(MPI_ERR_OTHER, "%s is older than 1.%d", note, OLDEST_MINOR);
@@ -63,6 +71,13 @@ static bool configure(ucp_config_t *configuration, const char *variable, const c
 {
     return !getenv(variable) &&
            ucx.ucp_config_modify(configuration, variable + strlen("UCX_"), value) == UCS_OK;
+}
+
+// Any of these may turn off UCX's cache of registrations.
+static bool may_lack_cache(void)
+{
+    return getenv("UCX_MEM_EVENTS") || getenv("UCX_MEM_MMAP_HOOK_MODE") || getenv("UCX_RCACHE_ENABLE") ||
+           getenv("UCX_IB_REG_METHODS");
 }
 
 static status open_context(bool has_adapter)
@@ -84,7 +99,13 @@ static status open_context(bool has_adapter)
         // UCX's other ways to send a short message take sendmsg, which costs more than a copy and send.
         ucx_context.buffers_sends = configure(configuration, "UCX_BCOPY_THRESH", "0");
         configure(configuration, "UCX_ZCOPY_THRESH", "6k");
+    } else if (!may_lack_cache()) {
+        // A message already lies in a registered record, so UCX need not copy it again.
+        SCOPED char *threshold = format_string("%d", REGISTERED_BYTES_MIN);
+        configure(configuration, "UCX_ZCOPY_THRESH", threshold);
     }
+    if (has_adapter && ucx_context.has_unsafe_gets)
+        configure(configuration, "UCX_PROTO_ENABLE", "n");
     // Long messages go by get, and should use as many rails as UCX's own rendezvous does.
     const char *rails = getenv("UCX_MAX_RNDV_RAILS");
     if (ucx_context.stripes_gets)
@@ -99,6 +120,19 @@ static void append_word(char *text, size_t room, const char *word)
 {
     size_t used = strlen(text);
     snprintf(text + used, room - used, "%s%s", used ? " " : "", word);
+}
+
+// UCX registers about 70 MB of buffers at its first connection. If it cannot, it prints errors without end.
+// The kernel applies the same limit, and the same exemption, to a locked mapping, which takes no memory here.
+static status check_lockable_memory(void)
+{
+    enum { NEEDED_MB = 80 };
+    void *trial = mmap(NULL, NEEDED_MB << 20, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_LOCKED, -1, 0);
+    if (trial == MAP_FAILED)
+        return fail(MPI_ERR_OTHER,
+                    "ulimit -l allows less than the %d MB that UCX must lock; make it unlimited", NEEDED_MB);
+    munmap(trial, NEEDED_MB << 20);
+    return OK;
 }
 
 // UCX tells what it runs on only in print, in words such as "rc_mlx5/mlx5_0:1".
@@ -117,6 +151,7 @@ static status list_devices(bool insisted, char *note)
         ucx_context.has_adapter |= text_is_among(words.items[i], hardware);
     for (int i = 0; i < words.count; i++) {
         ucx_context.uses_tcp |= text_is_among(words.items[i], "tcp/*");
+        ucx_context.uses_connections |= text_is_among(words.items[i], "rc*/* dc*/*");
         ucx_context.uses_datagrams |= text_is_among(words.items[i], "ud*/*");
         if (!text_is_among(words.items[i], ucx_context.has_adapter ? hardware : "tcp/*"))
             continue;
@@ -131,7 +166,7 @@ static status list_devices(bool insisted, char *note)
 }
 
 // Every version grants this thread mode, though 1.10 then reports that it is single.
-static status open_worker(void)
+static status open_worker(UNUSED void *subject)
 {
     ucp_worker_params_t parameters = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
                                       .thread_mode = UCS_THREAD_MODE_SERIALIZED};
@@ -161,7 +196,7 @@ static status open_worker_with_defaults(void)
         // UCX 1.13 aborts when the wire-up times out, even in a rank that computes. failover.c ends the wait.
         {"UCX_UD_TIMEOUT", ucx_context.uses_datagrams ? "1000000s" : NULL},
     };
-    return netmod_open_with_defaults(defaults, LENGTH(defaults), open_worker);
+    return netmod_open_with_defaults(defaults, LENGTH(defaults), open_worker, NULL);
 }
 
 static status find_address(struct opened_network *opened)
@@ -200,6 +235,8 @@ status context_open(bool insisted, bool host_has_adapter, ucp_am_recv_callback_t
     TRY(load(opened->note));
     TRY(open_context(host_has_adapter));
     TRY(list_devices(insisted, opened->note));
+    if (ucx_context.uses_connections)
+        TRY(check_lockable_memory());
     ucx_context.takes_cuda_memory = takes_cuda_memory();
     TRY(open_worker_with_defaults());
     TRY(context_check(ucx.ucp_worker_set_am_recv_handler(ucx_context.worker, &handler),

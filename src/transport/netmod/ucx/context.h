@@ -6,10 +6,13 @@
 
 #include <ucp/api/ucp.h>
 #include <ucs/config/global_opts.h>
+#include <ucs/debug/log_def.h>
 
 #define UCP_FUNCTIONS(F)                                                                                     \
     F(ucs_status_string)                                                                                     \
     F(ucs_global_opts_set_value)                                                                             \
+    F(ucs_log_push_handler)                                                                                  \
+    F(ucs_log_pop_handler)                                                                                   \
     F(ucp_config_read)                                                                                       \
     F(ucp_config_modify)                                                                                     \
     F(ucp_config_release)                                                                                    \
@@ -50,13 +53,17 @@ INTERNAL struct ucp_functions ucx;
 
 enum { MESSAGE_ID = 1 }; // of every active message
 
+// An adapter reads and writes this much in place. UCX copies less through buffers of its own.
+enum { REGISTERED_BYTES_MIN = 4 << 10 };
+
 struct ucx_context {
     ucp_context_h handle;
     ucp_worker_h worker;
     int descriptor; // of the worker
     char devices[NOTE_BYTES / 2];
-    bool has_adapter, uses_tcp, uses_datagrams, takes_cuda_memory;
+    bool has_adapter, uses_tcp, uses_connections, uses_datagrams, takes_cuda_memory;
     bool stripes_gets, buffers_sends;
+    bool has_unsafe_gets;    // under its default protocols
     bool has_unsafe_replies; // to wire-up requests: see request_wire_up
 };
 INTERNAL struct ucx_context ucx_context;

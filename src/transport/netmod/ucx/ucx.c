@@ -4,17 +4,13 @@
 
 #if HAVE_UCX
 
-#include "base/library.h"
 #include "base/memory.h"
 #include "transport/netmod/ucx/context.h"
+#include "transport/netmod/verbs.h"
 #include "transport/stream/stream.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
-
-int ibv_is_fork_initialized(void);
-#define VERBS_FUNCTIONS(F) F(ibv_is_fork_initialized)
-LIBRARY_FUNCTIONS(verbs, VERBS_FUNCTIONS);
 
 // A message fits one of UCX's usual segments of 8,256 bytes, and holds 8 KB of payload. Without an adapter, a
 // second send costs more than a copy.
@@ -152,11 +148,17 @@ static COLD void close_retired(bool even_unflushed)
 
 // ---- Operations
 
+static COLD void on_failed(struct network_operation *operation, ucs_status_t result)
+{
+    operation->to->is_wiring_up = false;
+    operation_fail(operation, ucx.ucs_status_string(result));
+}
+
 static void on_done(void *request, ucs_status_t result, void *subject)
 {
     struct network_operation *operation = subject;
     if (result != UCS_OK)
-        on_error(operation->to, NULL, result);
+        on_failed(operation, result);
     netmod_done(operation);
     ucx.ucp_request_free(request);
 }
@@ -176,7 +178,7 @@ static ucp_request_param_t parameters_for(struct network_operation *operation)
 static bool track(struct network_operation *operation, void *request)
 {
     if (UCS_PTR_IS_ERR(request))
-        on_error(operation->to, NULL, UCS_PTR_STATUS(request));
+        on_failed(operation, UCS_PTR_STATUS(request));
     else if (request)
         operation->pending++;
     return true;
@@ -313,25 +315,37 @@ static COLD void await_greetings(void)
 // ---- Put and get
 
 // UCX hides registered pages from forked children. A window may hold the program's static data, as
-// OpenSHMEM's does, and a child cannot run without that. From Linux 5.12 on the hiding is needless, which
-// libibverbs knows.
+// OpenSHMEM's does, and a child cannot run without that.
 static void keep_in_children(const struct netmod_memory *memory)
 {
-    enum { FORK_NEEDS_NO_CARE = 2 };
-    static bool has_asked, is_safe;
-    if (!has_asked)
-        is_safe = ucx_netmod.has_adapter && LIBRARY_LOAD(verbs, "libibverbs.so.1") == OK &&
-                  verbs.ibv_is_fork_initialized() == FORK_NEEDS_NO_CARE;
-    has_asked = true;
     size_t before = (uintptr_t)memory->start % (size_t)getpagesize();
-    if (is_safe)
+    if (ucx_netmod.has_adapter && verbs_forks_safely())
         madvise(memory->start - before, before + (size_t)memory->bytes, MADV_DOFORK);
 }
 
-// UCX registers local memory by itself, and caches all registrations.
+static ucs_log_func_rc_t drop_errors(UNUSED const char *file, UNUSED unsigned line,
+                                     UNUSED const char *function, ucs_log_level_t level,
+                                     UNUSED const ucs_log_component_config_t *component,
+                                     UNUSED const char *format, UNUSED va_list arguments)
+{
+    return level == UCS_LOG_LEVEL_ERROR ? UCS_LOG_FUNC_RC_STOP : UCS_LOG_FUNC_RC_CONTINUE;
+}
+
+// Memory that cannot be registered is copied instead, so UCX must not print errors for it.
+static status map_quietly(const ucp_mem_map_params_t *parameters, ucp_mem_h *mapped)
+{
+    ucx.ucs_log_push_handler(drop_errors);
+    ucs_status_t result = ucx.ucp_mem_map(ucx_context.handle, parameters, mapped);
+    ucx.ucs_log_pop_handler();
+    return context_check(result, "ucp_mem_map, which ulimit -l may limit,");
+}
+
+// UCX would register local memory by itself, but up to 1.15 it aborts if that fails, as it does on read-only
+// memory or past ulimit -l. It finds this registration in its cache.
 static status register_memory(struct netmod_memory *memory, enum memory_use use, struct memory_key *key)
 {
-    if (use < USE_FOR_GETS)
+    bool is_local = use < USE_FOR_GETS;
+    if (is_local && (!ucx_netmod.has_adapter || memory->bytes < REGISTERED_BYTES_MIN))
         return OK;
     ucp_mem_map_params_t parameters = {
         .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
@@ -343,8 +357,10 @@ static status register_memory(struct netmod_memory *memory, enum memory_use use,
     ucp_mem_h mapped = NULL;
     void *packed = NULL;
     size_t packed_bytes = 0;
-    TRY(context_check(ucx.ucp_mem_map(ucx_context.handle, &parameters, &mapped), "ucp_mem_map"));
+    TRY(map_quietly(&parameters, &mapped));
     memory->registration = mapped;
+    if (is_local)
+        return OK;
     if (use == USE_FOR_PUTS_AND_GETS)
         keep_in_children(memory);
     TRY(context_check(ucx.ucp_rkey_pack(ucx_context.handle, mapped, &packed, &packed_bytes),
