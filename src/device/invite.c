@@ -166,51 +166,105 @@ static void end_export(struct file_export *pending, enum invitation_reply reply)
 // Pool memory is never exported, and virtual memory can be only if the program asked for that when it made
 // it. Data for such a room, or for one with gaps, goes by way of a buffer on the same device. The second copy
 // there costs far less than a trip through the host's memory.
+//
+// A buffer is never freed, since guests keep it mapped. So that no run of sizes leaves buffers that are
+// useless for later ones, messages take slices of a buffer, and each new buffer is at least twice as large as
+// the last. A device can thus always get one of the largest size, and all of its others together are smaller.
 
-enum { BOUNCE_BYTES_MIN = 2 << 20, BOUNCE_BYTES_PER_DEVICE = 128 << 20 };
+enum { BOUNCE_BYTES_MIN = 2 << 20, BOUNCE_BYTES_MAX = 128 << 20 };
 
-// It is never freed, since others keep it mapped.
-struct device_bounce {
+// Slices start at multiples of this, which keeps copies aligned and the lists short.
+enum { SLICE_ALIGNMENT = 64 << 10 };
+
+struct bounce_buffer {
     struct list link;
     const struct device *device;
     uintptr_t start;
     int64_t capacity;
-    const struct buffer *room; // NULL while it is free
-    int64_t bytes;
+    struct list slices; // by offset
 };
 
-static struct device_bounce *bounce_for(const struct device *device, int64_t bytes)
+// The part of a buffer that one message has, until its invitation ends.
+struct bounce_slice {
+    struct list link;
+    const struct buffer *room;
+    int64_t offset, bytes;
+};
+
+static struct bounce_buffer *bounce_new(const struct device *device, int64_t capacity)
 {
-    struct device_bounce wanted = {.device = device, .capacity = BOUNCE_BYTES_MIN}, *best = NULL;
-    int64_t total = 0;
-    list_each(link, &inviter.bounces) {
-        struct device_bounce *each = container_of(link, struct device_bounce, link);
-        total += each->device == device ? each->capacity : 0;
-        if (each->device == device && !each->room && each->capacity >= bytes &&
-            (!best || each->capacity < best->capacity))
-            best = each;
-    }
-    while (wanted.capacity < bytes)
-        wanted.capacity *= 2;
-    if (best || total + wanted.capacity > BOUNCE_BYTES_PER_DEVICE)
-        return best;
-    wanted.start = device_kind->allocate_shareable(device->queue, wanted.capacity);
-    if (!wanted.start)
+    uintptr_t start = device_kind->allocate_shareable(device->queue, capacity);
+    if (!start)
         return NULL;
-    best = duplicate(&wanted, sizeof wanted);
-    list_append(&inviter.bounces, &best->link);
-    return best;
+    struct bounce_buffer *bounce = allocate(sizeof *bounce);
+    *bounce = (struct bounce_buffer){.device = device, .start = start, .capacity = capacity};
+    list_init(&bounce->slices);
+    list_append(&inviter.bounces, &bounce->link);
+    return bounce;
+}
+
+// Puts the slice in the first gap that is long enough, if there is one.
+static bool bounce_place(struct bounce_buffer *bounce, struct bounce_slice *slice)
+{
+    struct list *next = bounce->slices.next;
+    for (slice->offset = 0; next != &bounce->slices; next = next->next) {
+        const struct bounce_slice *taken = container_of(next, struct bounce_slice, link);
+        if (slice->offset + slice->bytes <= taken->offset)
+            break;
+        slice->offset = round_up(taken->offset + taken->bytes, SLICE_ALIGNMENT);
+    }
+    if (slice->offset + slice->bytes > bounce->capacity)
+        return false;
+    list_append(next, &slice->link); // the list is circular, so that is just before `next`
+    return true;
+}
+
+// The buffer in which it has placed the slice, or NULL.
+static struct bounce_buffer *bounce_for(const struct device *device, struct bounce_slice *slice)
+{
+    int64_t capacity = BOUNCE_BYTES_MIN;
+    list_each(link, &inviter.bounces) {
+        struct bounce_buffer *each = container_of(link, struct bounce_buffer, link);
+        if (each->device != device)
+            continue;
+        if (bounce_place(each, slice))
+            return each;
+        capacity = 2 * each->capacity;
+    }
+    while (capacity < slice->bytes)
+        capacity *= 2;
+    struct bounce_buffer *added = capacity <= BOUNCE_BYTES_MAX ? bounce_new(device, capacity) : NULL;
+    return added && bounce_place(added, slice) ? added : NULL;
 }
 
 static bool invite_to_bounce(const struct device *device, const struct buffer *room, int64_t bytes,
                              struct invitation *invitation)
 {
-    struct device_bounce *bounce = bounce_for(device, bytes);
-    if (!bounce || !list_regions(bounce->start, bytes, invitation) || !track_regions(invitation))
-        return false;
-    bounce->room = room;
-    bounce->bytes = bytes;
-    return true;
+    struct bounce_slice *slice = allocate(sizeof *slice);
+    *slice = (struct bounce_slice){.room = room, .bytes = bytes};
+    const struct bounce_buffer *bounce = bounce_for(device, slice);
+    if (bounce && list_regions(bounce->start + (uintptr_t)slice->offset, bytes, invitation) &&
+        track_regions(invitation))
+        return true;
+    if (bounce)
+        list_remove(&slice->link);
+    free(slice);
+    return false;
+}
+
+static void end_slice(struct bounce_buffer *bounce, const struct buffer *room, enum invitation_reply reply)
+{
+    list_each(link, &bounce->slices) {
+        struct bounce_slice *slice = container_of(link, struct bounce_slice, link);
+        if (slice->room != room)
+            continue;
+        if (reply == INVITATION_WRITTEN)
+            device_copy(bounce->device, UNPACK, room, 0, slice->bytes,
+                        bounce->start + (uintptr_t)slice->offset);
+        list_remove(link);
+        free(slice);
+        return;
+    }
 }
 
 // ---- Invitations
@@ -256,13 +310,7 @@ void device_end_invitation(const struct buffer *room, enum invitation_reply repl
     list_each_safely(link, &inviter.exports)
         if (container_of(link, struct file_export, link)->room == room)
             end_export(container_of(link, struct file_export, link), reply);
-    list_each(link, &inviter.bounces) {
-        struct device_bounce *bounce = container_of(link, struct device_bounce, link);
-        if (bounce->room != room)
-            continue;
-        if (reply == INVITATION_WRITTEN)
-            device_copy(bounce->device, UNPACK, room, 0, bounce->bytes, bounce->start);
-        bounce->room = NULL;
-    }
+    list_each(link, &inviter.bounces)
+        end_slice(container_of(link, struct bounce_buffer, link), room, reply);
     pthread_mutex_unlock(&inviter.lock);
 }

@@ -32,7 +32,7 @@
 #define ENUMERATE(name, value) name = (value),
 enum { ERRORS(ENUMERATE) };
 
-enum { DEVICES = 2, SLOTS = 512, SLOT_BYTES = 128 << 20, PITCH_MAX = INT32_MAX, NON_BLOCKING = 1 };
+enum { DEVICES = 2, SLOTS = 512, SLOT_BYTES = 129 << 20, PITCH_MAX = INT32_MAX, NON_BLOCKING = 1 };
 enum { GRANULE = 64 << 10 };
 
 static struct context {

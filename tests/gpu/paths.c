@@ -49,6 +49,39 @@ TEST(pool_memory_and_rooms_with_gaps_are_reached_through_a_buffer_on_the_device)
     ARRAY_END(&array);
 }
 
+// Every receive has its place in a bounce buffer before the first message is written.
+static void expect_bounced_at_once(int messages, size_t bytes)
+{
+    size_t count = bytes / sizeof(int);
+    struct array array = array_new(POOLED, (size_t)messages * count, rank);
+    MPI_Request *requests = calloc((size_t)messages, sizeof(MPI_Request));
+    struct driver_counts before = counts_now();
+    array_expect(&array, 0, array.count, 0);
+    for (int i = 0; rank == 0 && i < messages; i++)
+        MPI_Issend(array.at + (size_t)i * count, (int)count, MPI_INT, 1, 0, WORLD, &requests[i]);
+    MPI_Barrier(WORLD);
+    for (int i = 0; rank == 1 && i < messages; i++)
+        MPI_Irecv(array.at + (size_t)i * count, (int)count, MPI_INT, 0, 0, WORLD, &requests[i]);
+    MPI_Waitall(messages, requests, MPI_STATUSES_IGNORE);
+    EXPECT_EQUAL(counts_since(before).bytes_between_devices, (size_t)messages * bytes);
+    free(requests);
+    ARRAY_END(&array);
+}
+
+TEST(short_messages_leave_bounce_buffers_for_long_ones)
+{
+    expect_bounced_at_once(64, 128 << 10);
+    expect_bounced_at_once(1, 3 << 20);
+    expect_bounced_at_once(1, 65 << 20);
+}
+
+TEST(a_long_messages_bounce_buffer_is_shared_by_short_ones)
+{
+    expect_bounced_at_once(1, 65 << 20);
+    expect_bounced_at_once(100, 70004);
+    EXPECT_EQUAL(counts_now().maps, rank == 0);
+}
+
 TEST(an_idle_mapping_is_ended)
 {
     struct array array = array_new(DEVICE, COUNT, rank);

@@ -84,6 +84,15 @@ def test_ranks_of_a_host_copy_from_device_to_device(launch):
     launch("paths", *tests, options=KEEP_MAPPINGS)
 
 
+@only_test_driver
+@pytest.mark.parametrize(
+    "test",
+    ["short_messages_leave_bounce_buffers_for_long_ones", "a_long_messages_bounce_buffer_is_shared_by_short_ones"],
+)
+def test_earlier_sizes_send_no_message_through_the_host(launch, test):
+    launch("paths", test, options=KEEP_MAPPINGS)
+
+
 @pytest.mark.sanitized
 @pytest.mark.parametrize(
     "test",
