@@ -68,13 +68,25 @@ def test_ucx_gets_device_pointers_if_it_takes_them(launch, ucx_for_gpus):
     launch("paths", "the_network_moves_device_memory_itself", options=BY_UCX)
 
 
+def libfabric_for_gpus(build, folder):
+    """The options and variables with which tcp;ofi_rxm takes the test driver's memory."""
+    options = (*NO_SHARED_MEMORY, *RXM, "-x", f"LD_PRELOAD={folder}/libcuda.so.1")
+    return options, strict_fabric(build, folder) | {"DUNLIN_TEST_HMEM": "1"}
+
+
 @only_test_driver
 def test_libfabric_gets_device_pointers_if_it_takes_them(launch, build, tmp_path):
-    env = strict_fabric(build, tmp_path) | {"DUNLIN_TEST_HMEM": "1"}
-    options = (*NO_SHARED_MEMORY, *RXM, "-x", f"LD_PRELOAD={tmp_path}/libcuda.so.1")
+    options, env = libfabric_for_gpus(build, tmp_path)
     launch("paths", "the_network_moves_device_memory_itself", options=options, env=env)
     done = launch("paths", "two_allocations_at_one_address_carry_five_messages_each", options=options, env=env)
     assert re.findall(r"(\d+) of device memory", done.stdout) == ["4", "4"]  # a message takes two transfers here
+
+
+@pytest.mark.parametrize("network", ["tcp", pytest.param("rxm", marks=only_test_driver)])
+def test_device_buffers_arrive_whole_when_connections_are_reset(launch, build, tmp_path, network):
+    options, env = libfabric_for_gpus(build, tmp_path) if network == "rxm" else (BY_TCP, {})
+    done = launch("resets", options=(*options, "--mca", "fabric_timeout", 1), env=env)
+    assert len(re.findall(r" [1-9]\d* of device memory", done.stdout)) == (2 if network == "rxm" else 0)
 
 
 @only_test_driver
