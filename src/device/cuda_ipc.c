@@ -130,20 +130,15 @@ static uintptr_t import_physical(void *file, size_t bytes)
     return start;
 }
 
-static struct cuda_share_handle as_cuda(const struct ipc_handle *handle)
-{
-    struct cuda_share_handle same;
-    memcpy(&same, handle, sizeof same);
-    return same;
-}
-
 static uintptr_t map(const struct ipc_region *region, const struct ipc_handle *handle)
 {
     void *file = (void *)(intptr_t)region->file;
     uint64_t start = 0;
     if (region->method == IPC_VIRTUAL)
         return import_physical(file, (size_t)region->bytes);
-    return by_handle.cuIpcOpenMemHandle_v2(&start, as_cuda(handle), CUDA_MAP_PEERS) == CUDA_OK ? start : 0;
+    struct cuda_share_handle same;
+    memcpy(&same, handle, sizeof same);
+    return by_handle.cuIpcOpenMemHandle_v2(&start, same, CUDA_MAP_PEERS) == CUDA_OK ? start : 0;
 }
 
 static void unmap(const struct ipc_region *region, uintptr_t mapped)
