@@ -107,7 +107,9 @@ int dunlin_shmem_barrier(struct entry entry, const struct participants *who);
 int dunlin_shmem_broadcast(struct entry entry, const struct participants *who, void *dest, const void *source,
                            size_t count, int root);
 int dunlin_shmem_collect(struct entry entry, const struct participants *who, void *dest, const void *source,
-                         size_t count, bool is_fixed); // as in shmem_fcollect
+                         size_t count);
+int dunlin_shmem_fcollect(struct entry entry, const struct participants *who, void *dest, const void *source,
+                          size_t count);
 int dunlin_shmem_alltoall(struct entry entry, const struct participants *who, void *dest, const void *source,
                           ptrdiff_t dest_stride, ptrdiff_t source_stride, size_t count);
 int dunlin_shmem_reduce(struct entry entry, const struct participants *who, void *dest, const void *source,

@@ -53,7 +53,7 @@ static const void *apart_from(const void *dest, size_t dest_bytes, const void *s
 }
 
 int dunlin_shmem_collect(struct entry entry, const struct participants *who, void *dest, const void *source,
-                         size_t count, bool is_fixed)
+                         size_t count)
 {
     ENTER(entry);
     size_t bytes = bytes_of(count, entry.routine->size);
@@ -61,11 +61,6 @@ int dunlin_shmem_collect(struct entry entry, const struct participants *who, voi
     if (!comm)
         return -1;
     SCOPED void *copy = NULL;
-    if (is_fixed) {
-        must(api_allgather(apart_from(dest, bytes * (size_t)comm->size, source, bytes, &copy), (int64_t)bytes,
-                           BYTE, dest, (int64_t)bytes, BYTE, comm));
-        return 0;
-    }
     SCOPED int64_t *sizes = allocate((2 * (size_t)comm->size) * sizeof *sizes);
     int64_t *starts = sizes + comm->size, total = 0;
     must(coll_allgather(&bytes, sizeof bytes, sizes, comm));
@@ -73,6 +68,20 @@ int dunlin_shmem_collect(struct entry entry, const struct participants *who, voi
         starts[i] = total;
     must(api_allgatherv(apart_from(dest, (size_t)total, source, bytes, &copy), (int64_t)bytes, BYTE, dest,
                         (struct numbers){sizes, true}, (struct numbers){starts, true}, BYTE, comm));
+    return 0;
+}
+
+int dunlin_shmem_fcollect(struct entry entry, const struct participants *who, void *dest, const void *source,
+                          size_t count)
+{
+    ENTER(entry);
+    size_t bytes = bytes_of(count, entry.routine->size);
+    struct comm *comm = begin(&scope, who, bytes);
+    if (!comm)
+        return -1;
+    SCOPED void *copy = NULL;
+    must(api_allgather(apart_from(dest, bytes * (size_t)comm->size, source, bytes, &copy), (int64_t)bytes,
+                       BYTE, dest, (int64_t)bytes, BYTE, comm));
     return 0;
 }
 
