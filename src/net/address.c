@@ -122,11 +122,17 @@ static int megabits_of(const char *name)
     return (int)larger(0, read_number(&(const char *){speed.text}, INT_MAX));
 }
 
+// The folder in /sys that only an interface with a device has. The caller frees it.
+static char *device_folder(const char *name)
+{
+    return format_string("/sys/class/net/%s/device", name);
+}
+
 // A bond or a VLAN reports the speed of what is under it. Paravirtual adapters and tunnels report none.
 static int grade_of(const char *name)
 {
     struct kernel_line speed = kernel_file_read("/sys/class/net/%s/speed", name);
-    SCOPED char *device = format_string("/sys/class/net/%s/device", name);
+    SCOPED char *device = device_folder(name);
     long megabits = larger(0, read_number(&(const char *){speed.text}, INT_MAX / 2));
     return (int)(2 * megabits) + (access(device, F_OK) == 0);
 }
@@ -163,9 +169,8 @@ static status consider_all(struct interfaces *found, const struct ifaddrs *entri
             .prefix_bits = common_bits(&mask, &ones),
             .megabits = entry->ifa_flags & IFF_RUNNING ? megabits_of(entry->ifa_name) : -1,
             .grade = entry->ifa_flags & IFF_RUNNING ? grade_of(entry->ifa_name) : 0,
+            .numa_node = -1,
         };
-        SCOPED char *device = format_string("/sys/class/net/%s/device", entry->ifa_name);
-        interface.numa_node = kernel_numa_node(device);
         snprintf(interface.name, sizeof interface.name, "%s", entry->ifa_name);
         TRY(interfaces_consider(found, &interface, include, exclude));
     }
@@ -241,11 +246,17 @@ struct interface *interfaces_facing(struct interfaces *own, const struct ip_addr
     return NULL;
 }
 
+static int numa_node_of(const struct interface *interface)
+{
+    SCOPED char *device = device_folder(interface->name);
+    return interface->numa_node >= 0 ? interface->numa_node : kernel_numa_node(device);
+}
+
 void interfaces_prefer_node(struct interfaces *own, int numa_node)
 {
     for (int i = 0; i < own->count && numa_node >= 0 && !is_better(own->all, &own->all[i]); i++) {
         struct interface near = own->all[i];
-        if (near.numa_node != numa_node || near.megabits <= 0)
+        if (near.megabits <= 0 || numa_node_of(&near) != numa_node)
             continue;
         memmove(own->all + 1, own->all, (size_t)i * sizeof near);
         own->all[0] = near;

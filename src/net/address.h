@@ -26,7 +26,7 @@ struct interfaces {
         int megabits;     // 0 unless it is a real device that knows its speed
         int grade;        // equal for interfaces that are alike enough to share a message; 0 for none
         bool unreachable; // the last connection to its subnet got no answer
-        int numa_node;    // -1 if it is not known
+        int numa_node;    // -1 to ask the kernel when needed, which only a bound rank does
     } all[ADDRESSES_MAX];
 };
 
