@@ -1,5 +1,5 @@
 # Each C file in unit/ is a program that links the core and the launcher: the target tests/unit/NAME.
-# A libNAME.c is a library to load: tests/FOLDER/libNAME.so.
+# A libNAME.c is a library to load: tests/FOLDER/libNAME.so. Any further files of it are in libNAME/.
 # Every other C file is an MPI program, built for each ABI: tests/FOLDER/NAME.standard, .openmpi and .mpich.
 # Those in shmem/ also link OpenSHMEM.
 add_compile_options(-O1)
@@ -27,9 +27,11 @@ function(add_mpi_program source abi library headers)
 endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
+list(FILTER sources EXCLUDE REGEX "/lib[^/]*/")
 foreach(source ${sources})
     if(source MATCHES "^(.*)/lib([^/]*)\\.c$")
-        add_library(${CMAKE_MATCH_2} MODULE ${source})
+        file(GLOB parts CONFIGURE_DEPENDS ${CMAKE_MATCH_1}/lib${CMAKE_MATCH_2}/*.c)
+        add_library(${CMAKE_MATCH_2} MODULE ${source} ${parts})
         set_target_properties(${CMAKE_MATCH_2} PROPERTIES C_VISIBILITY_PRESET default
                               LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${CMAKE_MATCH_1})
         target_link_libraries(${CMAKE_MATCH_2} PRIVATE ${CMAKE_DL_LIBS})

@@ -5,35 +5,15 @@
 // A call that the manual leaves undefined aborts.
 //
 // An empty CUDA_VISIBLE_DEVICES leaves no device, and with DUNLIN_TEST_NO_PEERS they cannot reach each other.
-#include "driver.h"
+#include "libcuda/state.h"
 
 #include <fcntl.h>
-#include <pthread.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#define ERRORS(X)                                                                                            \
-    X(INVALID_VALUE, 1)                                                                                      \
-    X(OUT_OF_MEMORY, 2)                                                                                      \
-    X(NOT_INITIALIZED, 3)                                                                                    \
-    X(NO_DEVICE, 100)                                                                                        \
-    X(INVALID_DEVICE, 101)                                                                                   \
-    X(INVALID_CONTEXT, 201)                                                                                  \
-    X(ALREADY_MAPPED, 208)                                                                                   \
-    X(PEER_ACCESS_UNSUPPORTED, 217)                                                                          \
-    X(INVALID_HANDLE, 400)                                                                                   \
-    X(NOT_READY, 600)                                                                                        \
-    X(NOT_SUPPORTED, 801)
-#define ENUMERATE(name, value) name = (value),
-enum { ERRORS(ENUMERATE) };
-
-enum { DEVICES = 2, SLOTS = 512, SLOT_BYTES = 129 << 20, PITCH_MAX = INT32_MAX, NON_BLOCKING = 1 };
-enum { GRANULE = 64 << 10 };
 
 static struct context {
     bool active;
@@ -49,43 +29,7 @@ struct handle {
     long recorded_at;
 };
 
-struct exported {
-    pid_t process;
-    int file, device;
-    ino_t inode;
-    uint64_t address, bytes;
-};
-
-// A physical allocation. Its file has a granule that starts with the label, and then the memory.
-static struct resource {
-    struct label {
-        int device;
-        size_t bytes;
-    } label;
-    uint64_t id;
-    int file, share_types;
-    int handles, users; // it lives while it has either
-    bool is_imported;
-} resources[SLOTS];
-
-// What one cuMemMap made.
-static struct window {
-    uint64_t start;
-    size_t bytes;
-    struct resource *physical; // NULL if it is free
-    unsigned access;           // a bit for each device
-} windows[SLOTS];
-
-static struct slot {
-    enum sort { FREE, PINNED, MANAGED, DEVICE, POOLED, MAPPED, RESERVED } sort;
-    struct context *context;
-    uint64_t id;
-    size_t bytes;
-    char *backing;
-    struct exported origin;
-    int references;
-    struct cuda_properties *pool; // it stays when the slot is freed
-} slots[SLOTS];
+static struct slot slots[SLOTS];
 
 static struct work {
     struct work *next;
@@ -96,25 +40,25 @@ static struct work {
     char snapshot[];
 } * pending, **pending_end = &pending;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static char *arena;
+pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+char *arena;
 static struct handle default_streams[DEVICES] = {{.context = &contexts[0]}, {.context = &contexts[1]}};
 static struct handle handles[4096];
 static long handle_count, work_count;
-static struct driver_counts counts;
+struct driver_counts counts;
 static struct cuda_properties default_pools[DEVICES] = {{.device = 0}, {.device = 1}};
-static uint64_t ids;
+uint64_t ids;
 static const char *refused;
 static __thread struct context *stack[16];
 static __thread int depth;
 
-static void unlock(const int *unused)
+void unlock(const int *unused)
 {
     (void)unused;
     pthread_mutex_unlock(&lock);
 }
 
-static void forbid(bool condition, const char *what)
+void forbid(bool condition, const char *what)
 {
     if (!condition)
         return;
@@ -122,21 +66,13 @@ static void forbid(bool condition, const char *what)
     abort();
 }
 
-static bool is_refused(const char *function)
+bool is_refused(const char *function)
 {
     bool is_named = refused && strcmp(function, refused) == 0;
     counts.refusals += is_named;
     return is_named;
 }
 
-#define REFUSE_IF(condition, error)                                                                          \
-    if (condition)                                                                                           \
-    return error
-#define LOCK __attribute__((cleanup(unlock), unused)) int locked = pthread_mutex_lock(&lock)
-#define ENTER                                                                                                \
-    LOCK;                                                                                                    \
-    REFUSE_IF(is_refused(__func__), NOT_SUPPORTED);                                                          \
-    REFUSE_IF(!arena, NOT_INITIALIZED)
 #define ENTER_CONTEXT                                                                                        \
     ENTER;                                                                                                   \
     struct context *current = depth ? stack[depth - 1] : NULL;                                               \
@@ -345,7 +281,7 @@ int cuEventSynchronize(void *event)
 
 // ---- Memory
 
-static uint64_t start_of(const struct slot *slot)
+uint64_t start_of(const struct slot *slot)
 {
     return (uintptr_t)arena + (uint64_t)(slot - slots) * SLOT_BYTES;
 }
@@ -355,49 +291,20 @@ static bool is_in_arena(uint64_t address)
     return address - (uintptr_t)arena < (uint64_t)SLOTS * SLOT_BYTES;
 }
 
-static struct slot *slot_at(uint64_t address)
+struct slot *slot_at(uint64_t address)
 {
     struct slot *slot = is_in_arena(address) ? &slots[(address - (uintptr_t)arena) / SLOT_BYTES] : NULL;
     return slot && slot->sort != FREE && address - start_of(slot) < slot->bytes ? slot : NULL;
 }
 
-static struct window *window_at(uint64_t address)
-{
-    for (struct window *window = windows; window < windows + SLOTS; window++)
-        if (window->physical && address - window->start < window->bytes)
-            return window;
-    return NULL;
-}
-
-// Whether all of it is mapped, and open to those devices.
-static bool is_mapped(uint64_t start, size_t bytes, unsigned access)
-{
-    for (const struct window *window; bytes > 0 && (window = window_at(start));) {
-        size_t rest = window->start + window->bytes - start;
-        if ((window->access & access) != access)
-            break;
-        start += rest;
-        bytes -= rest < bytes ? rest : bytes;
-    }
-    return bytes == 0;
-}
-
-static void forbid_copies_into(const char *backing, size_t bytes)
+void forbid_copies_into(const char *backing, size_t bytes)
 {
     for (const struct work *work = pending; work; work = work->next)
         forbid((uintptr_t)work->to - (uintptr_t)backing < bytes,
                "memory was given up before a copy into it had ended");
 }
 
-static void drop_if_unused(struct resource *resource)
-{
-    if (resource->handles + resource->users > 0)
-        return;
-    close(resource->file);
-    counts.objects--;
-}
-
-static struct slot *free_slot(void)
+struct slot *free_slot(void)
 {
     for (struct slot *slot = slots; slot < slots + SLOTS; slot++)
         if (slot->sort == FREE)
@@ -423,7 +330,7 @@ static int occupy(uint64_t *address, size_t bytes, enum sort sort, struct contex
     return CUDA_OK;
 }
 
-static void vacate(struct slot *slot)
+void vacate(struct slot *slot)
 {
     carry_out(NULL, work_count);
     if (slot->sort >= DEVICE)
@@ -601,7 +508,7 @@ static int map_origin(uint64_t *start, const struct exported *origin, struct con
     return result;
 }
 
-static bool are_peers(int device, int other)
+bool are_peers(int device, int other)
 {
     return device == other || !getenv("DUNLIN_TEST_NO_PEERS");
 }
@@ -630,249 +537,6 @@ int cuIpcOpenMemHandle_v2(uint64_t *start, struct cuda_share_handle handle, unsi
 int cuIpcCloseMemHandle(uint64_t start)
 {
     return release(start, MAPPED, MAPPED);
-}
-
-// ---- Physical allocations
-
-// Takes over the file.
-static struct resource *resource_new(struct label label, int file, int share_types)
-{
-    struct resource *resource = resources;
-    while (resource->handles + resource->users > 0)
-        forbid(++resource == resources + SLOTS, "too many physical allocations");
-    *resource = (struct resource){
-        .label = label, .id = ++ids, .file = file, .share_types = share_types, .handles = 1};
-    counts.objects++;
-    return resource;
-}
-
-static int create(struct resource **made, size_t bytes, const struct cuda_properties *properties)
-{
-    REFUSE_IF(properties->type != CUDA_RESIDENT || properties->location_type != CUDA_ON_DEVICE,
-              INVALID_VALUE);
-    REFUSE_IF((unsigned)properties->device >= DEVICES, INVALID_DEVICE);
-    struct label label;
-    memset(&label, 0, sizeof label);
-    label.device = properties->device;
-    label.bytes = bytes;
-    int file = memfd_create("test device", MFD_CLOEXEC);
-    forbid(ftruncate(file, (off_t)(GRANULE + bytes)) != 0 || write(file, &label, sizeof label) < 0,
-           "no room for a file");
-    *made = resource_new(label, file, properties->share_types);
-    return CUDA_OK;
-}
-
-static struct resource *held(uintptr_t handle)
-{
-    struct resource *resource = (struct resource *)handle;
-    forbid(handle - (uintptr_t)resources >= sizeof resources || resource->handles == 0,
-           "a handle is not valid");
-    return resource;
-}
-
-static int let_go(struct resource *resource)
-{
-    resource->handles--;
-    drop_if_unused(resource);
-    return CUDA_OK;
-}
-
-// A number that has been closed and opened again names another file, or is the one that is noted now.
-static void note_export(int file)
-{
-    static ino_t inodes[2 * SLOTS];
-    struct stat facts;
-    long open = 0;
-    for (int each = 0; each < 2 * SLOTS; each++) {
-        if ((each != file && !inodes[each]) || fstat(each, &facts) != 0)
-            continue;
-        inodes[each] = each == file ? facts.st_ino : inodes[each];
-        open += inodes[each] == facts.st_ino;
-    }
-    counts.exports++;
-    counts.most_files = open > counts.most_files ? open : counts.most_files;
-}
-
-static int export_resource(void *file, struct resource *resource, int type, uint64_t flags)
-{
-    REFUSE_IF(flags || type != CUDA_SHARE_BY_FILE || !(resource->share_types & type) || resource->is_imported,
-              INVALID_VALUE);
-    *(int *)file = dup(resource->file);
-    note_export(*(int *)file);
-    return *(int *)file < 0 ? OUT_OF_MEMORY : CUDA_OK;
-}
-
-static int import_resource(struct resource **made, void *file_by_value, int type)
-{
-    struct label label;
-    int file = (int)(intptr_t)file_by_value;
-    REFUSE_IF(type != CUDA_SHARE_BY_FILE, INVALID_VALUE);
-    forbid(pread(file, &label, sizeof label, 0) != sizeof label, "a file is not one that was exported");
-    *made = resource_new(label, fcntl(file, F_DUPFD_CLOEXEC, 0), type);
-    (*made)->is_imported = true;
-    counts.maps++;
-    return CUDA_OK;
-}
-
-static int grant(unsigned *granted, const struct resource *resource, const struct cuda_access *access,
-                 size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        REFUSE_IF(access[i].location_type != CUDA_ON_DEVICE || access[i].flags != CUDA_READ_WRITE,
-                  INVALID_VALUE);
-        REFUSE_IF((unsigned)access[i].device >= DEVICES ||
-                      !are_peers(access[i].device, resource->label.device),
-                  INVALID_DEVICE);
-        *granted |= 1U << access[i].device;
-    }
-    return CUDA_OK;
-}
-
-// ---- Virtual memory
-
-int cuMemGetAllocationGranularity(size_t *bytes, const struct cuda_properties *properties, int option)
-{
-    *bytes = GRANULE;
-    return properties->type != CUDA_RESIDENT || option != CUDA_SMALLEST_GRANULE ? INVALID_VALUE : CUDA_OK;
-}
-
-int cuMemCreate(uint64_t *physical, size_t bytes, const struct cuda_properties *properties, uint64_t flags)
-{
-    ENTER;
-    struct resource *made = NULL;
-    int result = flags || !bytes || bytes % GRANULE ? INVALID_VALUE : create(&made, bytes, properties);
-    *physical = (uintptr_t)made;
-    return result;
-}
-
-int cuMemRetainAllocationHandle(uint64_t *physical, void *address)
-{
-    ENTER;
-    const struct window *window = window_at((uintptr_t)address);
-    REFUSE_IF(!window, INVALID_VALUE);
-    window->physical->handles++;
-    *physical = (uintptr_t)window->physical;
-    return CUDA_OK;
-}
-
-int cuMemRelease(uint64_t physical)
-{
-    ENTER;
-    return let_go(held(physical));
-}
-
-int cuMemExportToShareableHandle(void *file, uint64_t physical, int type, uint64_t flags)
-{
-    ENTER;
-    return export_resource(file, held(physical), type, flags);
-}
-
-int cuMemImportFromShareableHandle(uint64_t *physical, void *file_by_value, int type)
-{
-    ENTER;
-    struct resource *made = NULL;
-    int result = import_resource(&made, file_by_value, type);
-    *physical = (uintptr_t)made;
-    return result;
-}
-
-static char *map_nothing(char *address, size_t bytes)
-{
-    return mmap(address, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | (address ? MAP_FIXED : 0), -1, 0);
-}
-
-int cuMemAddressReserve(uint64_t *start, size_t bytes, size_t alignment, uint64_t hint, uint64_t flags)
-{
-    ENTER;
-    struct slot *slot = free_slot();
-    REFUSE_IF(flags || !bytes || (bytes | hint) % GRANULE || alignment & (alignment - 1), INVALID_VALUE);
-    REFUSE_IF(!slot || bytes >= SLOT_BYTES, OUT_OF_MEMORY);
-    *slot = (struct slot){.sort = RESERVED, .id = ++ids, .bytes = bytes, .backing = map_nothing(NULL, bytes)};
-    *start = start_of(slot);
-    counts.objects++;
-    return CUDA_OK;
-}
-
-static bool has_windows(uint64_t start, size_t bytes)
-{
-    for (const struct window *window = windows; window < windows + SLOTS; window++)
-        if (window->physical && window->start < start + bytes && start < window->start + window->bytes)
-            return true;
-    return false;
-}
-
-int cuMemAddressFree(uint64_t start, size_t bytes)
-{
-    ENTER;
-    struct slot *slot = slot_at(start);
-    REFUSE_IF(!slot || slot->sort != RESERVED || start != start_of(slot) || bytes != slot->bytes ||
-                  has_windows(start, bytes),
-              INVALID_VALUE);
-    vacate(slot);
-    return CUDA_OK;
-}
-
-int cuMemMap(uint64_t start, size_t bytes, size_t offset, uint64_t physical, uint64_t flags)
-{
-    ENTER;
-    struct resource *resource = held(physical);
-    const struct slot *slot = slot_at(start);
-    REFUSE_IF(flags || offset || bytes != resource->label.bytes || !slot || slot->sort != RESERVED,
-              INVALID_VALUE);
-    size_t place = start - start_of(slot);
-    REFUSE_IF(place % GRANULE || place + bytes > slot->bytes || has_windows(start, bytes), INVALID_VALUE);
-    struct window *window = windows;
-    while (window->physical)
-        REFUSE_IF(++window == windows + SLOTS, OUT_OF_MEMORY);
-    REFUSE_IF(mmap(slot->backing + place, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
-                   resource->file, GRANULE) == MAP_FAILED,
-              OUT_OF_MEMORY);
-    *window = (struct window){start, bytes, resource, 0};
-    resource->users++;
-    counts.objects++;
-    return CUDA_OK;
-}
-
-int cuMemUnmap(uint64_t start, size_t bytes)
-{
-    ENTER;
-    struct window *window = window_at(start);
-    REFUSE_IF(!window || window->start != start || window->bytes != bytes, INVALID_VALUE);
-    char *backing = slot_at(start)->backing + (start - start_of(slot_at(start)));
-    forbid_copies_into(backing, bytes);
-    map_nothing(backing, bytes);
-    counts.unmaps += window->physical->is_imported;
-    counts.objects--;
-    window->physical->users--;
-    drop_if_unused(window->physical);
-    window->physical = NULL;
-    return CUDA_OK;
-}
-
-int cuMemSetAccess(uint64_t start, size_t bytes, const struct cuda_access *access, size_t count)
-{
-    ENTER;
-    struct window *window = window_at(start);
-    REFUSE_IF(!window || window->start != start || window->bytes != bytes, INVALID_VALUE);
-    return grant(&window->access, window->physical, access, count);
-}
-
-// ---- Pools
-
-int cuMemPoolCreate(void **pool, const struct cuda_properties *properties)
-{
-    ENTER;
-    *pool = memcpy(malloc(sizeof *properties), properties, sizeof *properties);
-    return CUDA_OK;
-}
-
-int cuMemAllocFromPoolAsync(uint64_t *address, size_t bytes, void *pool, void *stream)
-{
-    int result = cuMemAllocAsync(address, bytes, stream);
-    LOCK;
-    if (result == CUDA_OK)
-        slot_at(*address)->pool = pool;
-    return result;
 }
 
 // ---- Copies
