@@ -5,7 +5,7 @@ import re
 
 import pytest
 from harness import NO_SHARED_MEMORY, RXM, UCX
-from network import ONLY_IPV4, network
+from network import ONLY_IPV4
 from running import wait_until
 
 pytestmark = pytest.mark.root
@@ -16,17 +16,6 @@ IMPATIENT = ("--mca", "fabric_timeout", 1)
 
 RESET_ALL = """nft 'add table inet resets; add chain inet resets in { type filter hook input priority 0; };
 add rule inet resets in meta l4proto tcp reject with tcp reset'; sleep 0.05; nft delete table inet resets"""
-
-
-@pytest.fixture
-def pair():
-    """Two hosts, which a second cable named "rail" joins too."""
-    with network(2) as hosts:
-        hosts.shell("node1", f"ip link add rail type veth peer name rail netns {hosts.holders['node2'].pid}")
-        for number, host in enumerate(hosts.hosts, 1):
-            hosts.shell(host, f"ip link set rail up; ip address add 10.99.0.{number}/24 dev rail")
-            hosts.shell(host, "mount -t sysfs sysfs /sys")  # where UCX looks for devices
-        yield hosts
 
 
 def cut_rail(hosts):
