@@ -154,7 +154,8 @@ static void run_spawned(char **argv)
     run_with(other_job, is_child);
 }
 
-// The port's name is passed as the target of a symbolic link, which appears whole.
+// The port's name is passed as the target of a symbolic link, which appears whole. A file named
+// "accept" or "connect" holds that call back.
 static void run_joined(bool connects)
 {
     char port[MPI_MAX_PORT_NAME] = "";
@@ -165,6 +166,10 @@ static void run_joined(bool connects)
     }
     while (rank == 0 && readlink("port", port, sizeof port - 1) < 0)
         usleep(1000);
+    if (rank == 0 && exists(running_test))
+        dprintf(STDOUT_FILENO, "held\n");
+    while (exists(running_test))
+        MPI_Iprobe(MPI_ANY_SOURCE, 0, WORLD, &(int){0}, MPI_STATUS_IGNORE);
     (connects ? MPI_Comm_connect : MPI_Comm_accept)(port, MPI_INFO_NULL, 0, WORLD, &other_job);
     run_with(other_job, connects);
 }

@@ -5,6 +5,7 @@ A dead fabric takes seconds to find, so a test runs all its jobs side by side th
 
 import contextlib
 import re
+import threading
 import time
 
 import pytest
@@ -92,6 +93,24 @@ def test_every_layout_outlives_resets_in_silence(pair, start):
         filter_packets(pair, host, "meta l4proto tcp reject with tcp reset", 0.1)
         run_a_round(jobs)
     assert [done.stderr for done in stop(jobs)] == [""] * len(jobs)
+
+
+def hold(pair, launcher, program, folder, role):
+    (folder / role).touch()
+    command = (launcher, "--bind-to", "none", "-n", 1, "--timeout", 20, "--wdir", folder, program("network/layouts.c"))
+    return pair.running(*command, "accept"), pair.running(*command, "connect", host="node2")
+
+
+@pytest.mark.parametrize("role", ["accept", "connect"])
+def test_jobs_meet_at_a_port_in_spite_of_a_reset(pair, launcher, program, tmp_path, role):
+    (tmp_path / "stop").touch()
+    server, client = hold(pair, launcher, program, tmp_path, role)
+    with server, client:
+        assert (server if role == "accept" else client).stdout.readline() == "held\n"
+        time.sleep(0.2)  # for a client that is not held to join the port's queue
+        threading.Timer(0.1, (tmp_path / role).unlink).start()
+        filter_packets(pair, "node1", "meta l4proto tcp reject with tcp reset", 0.4)
+        Job(tmp_path, [server, client]).finish()
 
 
 def test_every_layout_outlives_its_fabric(pair, start):

@@ -39,7 +39,8 @@ struct tcp_connection {
     int send_error;
 
     bool was_connected;
-    int loss; // the errno with which the last socket ended, or 0 for the end of its data
+    struct task client_overdue; // while only the other end can connect again
+    int loss;                   // the errno with which the last socket ended, or 0 for the end of its data
 
     const struct tcp_standby *standby; // until both ends have left the netmod
     bool stands_by, fences;

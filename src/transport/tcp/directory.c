@@ -11,15 +11,17 @@
 #include <sodium.h>
 #include <sys/epoll.h>
 
-// Which key a client proves: the job's secret, the one that two jobs derive, or a port token's.
-enum key_id { KEY_OWN_JOB, KEY_MET_JOB, KEY_PORT };
+// Which key a client proves: the job's secret, the one that two jobs derive, or a port token's. A port's
+// client fills the bits above KEY_KIND_BITS at random, and the server knows it by them when it connects
+// again.
+enum { KEY_OWN_JOB, KEY_MET_JOB, KEY_PORT, KEY_KIND_BITS = 3 };
 
 enum { SECRET_BYTES = 16, PROCESS_DIGITS = 16, ADDRESS_OFFSET = PROCESS_DIGITS + 2 * SECRET_BYTES + 1 };
 
 // A process of another job. Until its contact is met, only its port token may be known.
 struct foreign_process {
     struct job_contact contact;
-    enum key_id key_id;
+    uint32_t key_id;
     uint8_t key[KEY_BYTES];
 };
 
@@ -29,23 +31,37 @@ static struct {
     struct map foreign_processes;                      // by process
     struct map job_keys;                               // by job
     uint8_t secret[SECRET_BYTES], port_key[KEY_BYTES]; // of the port token
+    struct map port_clients;                           // their key ids, by process
+    uint32_t last_key_id;                              // that key_for was asked about
 } directory;
+
+static bool is_port_key(uint32_t key_id)
+{
+    return (key_id & KEY_KIND_BITS) == KEY_PORT;
+}
 
 static const uint8_t *key_for(UNUSED void *owner, connection_id id, uint32_t key_id)
 {
     process_id client = id & ~RAIL_BITS;
-    // Whoever has a port token may claim to be any process, so such a client must not replace a connection.
-    if (!tcp_accepts(client, key_id == KEY_PORT))
+    directory.last_key_id = key_id;
+    // Whoever has a port token may claim to be any process, so such a client replaces only its own
+    // connection.
+    bool returns = key_id == (uintptr_t)map_get(&directory.port_clients, client);
+    if (!tcp_accepts(client, is_port_key(key_id) && !returns))
         return NULL;
     if (process_job(client) == job.id)
         return key_id == KEY_OWN_JOB && (uint32_t)client < (uint32_t)job.size ? job.secret : NULL;
     if (id != client)
         return NULL;
-    return key_id == KEY_PORT ? directory.port_key : map_get(&directory.job_keys, process_job(client));
+    return is_port_key(key_id) ? directory.port_key : map_get(&directory.job_keys, process_job(client));
 }
 
 static void connected(UNUSED void *owner, uint64_t other, int socket)
 {
+    // A process whose address is unknown has connected to this one, so key_for has just been asked about it.
+    if (process_job(other) != job.id && !map_get(&directory.foreign_processes, other) &&
+        is_port_key(directory.last_key_id))
+        map_put(&directory.port_clients, other, (void *)(uintptr_t)directory.last_key_id);
     tcp_connected(other, socket);
 }
 
@@ -138,6 +154,11 @@ int directory_count_rails(process_id process)
     return is_known ? connection_manager_count_rails(directory.manager, process, &address) : 1;
 }
 
+bool directory_is_unmet_client(process_id process)
+{
+    return map_get(&directory.port_clients, process) && !map_get(&directory.foreign_processes, process);
+}
+
 status directory_connect(connection_id id, struct connect_limits limits)
 {
     process_id process = id & ~RAIL_BITS;
@@ -212,8 +233,11 @@ status directory_meet(const struct job_contact *contact)
     struct foreign_process *other = foreign_process_of(contact->process);
     other->contact = *contact;
     other->contact.host[HOST_NAME_BYTES - 1] = '\0';
-    other->key_id = KEY_MET_JOB;
-    memcpy(other->key, key, KEY_BYTES);
+    // A port's client keeps to the port's key, since the server may not have met it yet.
+    if (!is_port_key(other->key_id)) {
+        other->key_id = KEY_MET_JOB;
+        memcpy(other->key, key, KEY_BYTES);
+    }
     return OK;
 }
 
@@ -244,9 +268,10 @@ status directory_use_port_token(const char *token, process_id *server)
         return (uint32_t)*server < (uint32_t)job.size ? OK : fail(MPI_ERR_PORT, "the port name is damaged");
     TRY(start());
     struct foreign_process *other = foreign_process_of(*server);
-    if (other->key_id != KEY_MET_JOB) {
+    if (!other->contact.process) {
         other->contact.address = address;
-        other->key_id = KEY_PORT;
+        if (!is_port_key(other->key_id))
+            other->key_id = (randombytes_random() & ~(uint32_t)KEY_KIND_BITS) | KEY_PORT;
         key_of_secret(other->key, given + sizeof *server);
     }
     return OK;

@@ -41,6 +41,9 @@ status directory_open(struct tcp_address *address);
 status directory_connect(uint64_t id, struct connect_limits limits);
 void directory_cancel(uint64_t id);
 
+// True for a port's client whose contact has yet to come. Only it can make the connection again.
+bool directory_is_unmet_client(process_id process);
+
 // Returns 1 for a process of another job.
 int directory_count_rails(process_id process);
 

@@ -11,6 +11,7 @@
 //
 // A broken connection says nothing about the process at its other end, so a peer fails here only when no
 // new connection can be made. The launcher is the one to say that a rank has died.
+#include "base/clock.h"
 #include "base/memory.h"
 #include "net/socket.h"
 #include "transport/tcp/connection.h"
@@ -21,7 +22,10 @@
 #include <unistd.h>
 
 // A refused connection is retried for a while: the cause may be a firewall, and not a peer that has ended.
-enum { REFUSAL_SECONDS = 3, LAST_TRY_SECONDS = 7 };
+enum { REFUSAL_SECONDS = 3, OTHER_JOB_REFUSAL_SECONDS = 1, LAST_TRY_SECONDS = 7 };
+
+// An idle client may learn of a reset only by its next keepalive.
+enum { CLIENT_RETURN_SECONDS = 20 };
 
 static bool is_in_own_job(const struct tcp_connection *connection)
 {
@@ -35,11 +39,23 @@ static bool ended_in_order(int error)
 
 // ---- Connecting
 
+static void give_up_on_client(struct task *task)
+{
+    const struct tcp_connection *connection = container_of(task, struct tcp_connection, client_overdue);
+    if (!connection->peer->failure)
+        tcp_connect_failed(connection->id, fail(MPI_ERR_OTHER, "it has not connected to the port again"));
+}
+
 static void connect_within(struct tcp_connection *connection, int64_t seconds, int64_t refusal_seconds)
 {
     if (connection->connecting)
         return;
     connection->connecting = true;
+    if (directory_is_unmet_client(connection->id) && !ended_in_order(connection->loss)) {
+        connection->client_overdue.run = give_up_on_client;
+        engine_queue_at(&connection->client_overdue, clock_now() + CLIENT_RETURN_SECONDS * SECOND);
+        return;
+    }
     // Once this process has left MPI, most refusals come from peers that have exited. So they are retried
     // only after a reset, and briefly.
     if (!boot_is_in_use())
@@ -51,7 +67,8 @@ static void connect_within(struct tcp_connection *connection, int64_t seconds, i
 
 void connection_start(struct tcp_connection *connection, int64_t seconds)
 {
-    connect_within(connection, seconds, is_in_own_job(connection) ? REFUSAL_SECONDS : 0);
+    connect_within(connection, seconds,
+                   is_in_own_job(connection) ? REFUSAL_SECONDS : OTHER_JOB_REFUSAL_SECONDS);
 }
 
 // No launcher reports a death in another job, so such a peer's refusals are retried only briefly.
@@ -94,7 +111,7 @@ void connection_break(struct tcp_connection *connection, int error)
         return;
     if (ended_in_order(error) || error == ETIMEDOUT)
         connect_within(connection, smaller(settings.silence_timeout, LAST_TRY_SECONDS),
-                       is_in_own_job(connection) ? REFUSAL_SECONDS : 1);
+                       is_in_own_job(connection) ? REFUSAL_SECONDS : OTHER_JOB_REFUSAL_SECONDS);
     else
         connection_seek_other_path(connection);
 }
@@ -234,6 +251,7 @@ void tcp_connected(connection_id id, int socket)
         close(socket);
         return;
     }
+    engine_unqueue(&connection->client_overdue);
     directory_cancel(id); // a new peer may have begun to connect back
     connection->connecting = false;
     connection_open_socket(connection, socket);
