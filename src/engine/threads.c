@@ -207,5 +207,6 @@ void progress_thread_take_on(struct request *request)
 void progress_thread_add_work(struct worker *worker)
 {
     worker->overlapped++;
-    see_that_it_runs();
+    if (settings.overlap)
+        see_that_it_runs();
 }

@@ -24,8 +24,8 @@ enum { OVERLAP_BYTES_MIN = (64 << 10) + 1 };
 bool progress_thread_overlaps(void);
 void progress_thread_take_on(struct request *request);
 
-// The same for packets that have yet to leave, though their sends are complete. It holds even if
-// progress_thread_overlaps() is false.
+// The same for packets that have yet to leave, though their sends are complete. It holds on an
+// oversubscribed host too.
 void progress_thread_add_work(struct worker *worker);
 static inline void progress_thread_remove_work(struct worker *worker)
 {
