@@ -100,7 +100,7 @@ bool netmod_send_now(struct peer *peer, enum packet_kind kind, const void *heade
 {
     struct netmod_connection *connection = peer->link;
     struct reliable_stream *stream = &connection->stream;
-    size_t length = PREFIX_BYTES + header_bytes + bytes;
+    size_t length = frame_head_bytes(header_bytes, (int64_t)bytes) + bytes;
     if (!connection_is_usable(connection) || RECORD_HEADROOM + length > netmod->inject_bytes ||
         !has_room(connection, length))
         return false;
@@ -142,7 +142,7 @@ static bool prepare_zero_copy(struct netmod_connection *connection, const struct
                               struct netmod_memory *memory, struct memory_key *key)
 {
     const struct buffer *payload = &desc->payload;
-    int64_t offset = larger(0, desc->sent - PREFIX_BYTES - desc->header_bytes);
+    int64_t offset = larger(0, desc->sent - frame_payload_start(desc));
     if (!is_long(payload) || connection->copies_payload ||
         !memory_in_place(memory, payload, offset, smaller(payload->bytes - offset, netmod->transfer_bytes)))
         return false;
@@ -159,7 +159,7 @@ static size_t write_zero_copy(char *to, const struct send_descriptor *desc,
                               const struct netmod_memory *memory, const struct memory_key *key,
                               int64_t *covered)
 {
-    struct zero_copy_header header = {desc->sent ? 0 : PREFIX_BYTES + desc->header_bytes,
+    struct zero_copy_header header = {desc->sent ? 0 : (uint32_t)frame_payload_start(desc),
                                       (uint32_t)memory->bytes};
     size_t key_bytes = netmod->send_tagged ? 0 : memory_key_bytes(key);
     memcpy(to, &header, sizeof header);

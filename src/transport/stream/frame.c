@@ -46,7 +46,7 @@ static bool read_frame(struct frame_reader *reader, struct peer *peer, struct in
         return false;
     reader->kind = (uint8_t)kind;
     reader->in_burst = prefix & FRAME_IN_BURST;
-    if (!gather_head(reader, input, PREFIX_BYTES + (int64_t)packet.header_bytes))
+    if (!gather_head(reader, input, (int64_t)frame_head_bytes(packet.header_bytes, packet.bytes)))
         return true;
     reader->head_bytes = 0;
     packet.present = smaller(packet.bytes, input->bytes);

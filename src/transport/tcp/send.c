@@ -120,7 +120,7 @@ bool tcp_send_now(struct peer *peer, enum packet_kind kind, const void *header, 
     struct reliable_stream *stream = connection->stream;
     if (bytes > SHORT_BYTES || !connection->writes_stream || stream->sent != stream->outbox_start)
         return false;
-    size_t length = PREFIX_BYTES + header_bytes + bytes;
+    size_t length = frame_head_bytes(header_bytes, (int64_t)bytes) + bytes;
     if (unlikely(!stream_has_room(stream, length)))
         make_room(connection, length);
     bool starts_burst = !connection->bursting && bytes <= BURST_BYTES_MAX && joins_burst(connection);
