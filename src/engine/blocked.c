@@ -197,17 +197,19 @@ static void judge_alone(const struct rank_record *record)
             1, format_string("deadlock: the only rank waits in %s %s", self.call->name, self.call->detail));
 }
 
-bool blocked_is_watched(void)
+static bool is_watched(void)
 {
     return reporter.has_daemon && settings.hang_check_interval > 0;
 }
+
+static atomic_uint own_standstills;
 
 // With no launcher to detect standstills for flow control, a rank counts its own time without progress.
 static void count_own_standstill(int64_t nanoseconds)
 {
     static THREAD_LOCAL int64_t stood;
     stood += nanoseconds;
-    reporter.entry->standstills[STANDSTILL_POSSIBLE] += stood >= STANDSTILL_TIME;
+    own_standstills += stood >= STANDSTILL_TIME;
     stood %= STANDSTILL_TIME;
 }
 
@@ -236,7 +238,7 @@ void blocked_tick(const struct wait *wait)
     end_writing();
     if (!reporter.has_daemon && job.size == 1)
         judge_alone(record);
-    if (!blocked_is_watched())
+    if (!is_watched())
         count_own_standstill(PUBLISH_AFTER);
 }
 
@@ -295,13 +297,18 @@ void blocked_polling(const struct wait *what)
     bool works = works_between_polls(now);
     publish_polling(what, now, works ? RANK_COMPUTES : RANK_POLLS);
     // The launcher takes a rank that works between polls to be computing, but it may be polling for ever.
-    if (works || !blocked_is_watched())
+    if (works || !is_watched())
         count_own_standstill(STANDSTILL_TIME / 4);
+}
+
+unsigned blocked_job_standstills(enum standstill kind)
+{
+    return atomic_load_explicit(&reporter.entry->standstills[kind], memory_order_relaxed);
 }
 
 unsigned blocked_standstills(enum standstill kind)
 {
-    return atomic_load_explicit(&reporter.entry->standstills[kind], memory_order_relaxed);
+    return blocked_job_standstills(kind) + (kind == STANDSTILL_POSSIBLE ? own_standstills : 0);
 }
 
 // `published` is the time of the last report. Before the first, it is the time of the first call, negated.

@@ -22,10 +22,11 @@ void blocked_polling(const struct wait *what);
 // window accesses. `published` is state that the wait keeps, 0 at first.
 void blocked_serve(const struct wait *wait, int64_t *published);
 
-// How often the job has been seen to stand still while a rank had `standstills_wanted`. Unless a launcher
-// watches the job, a rank counts only its own standing still.
+// How often the launcher has seen the job stand still while a rank had `standstills_wanted`.
+unsigned blocked_job_standstills(enum standstill kind);
+
+// Adds the times that this rank has stood still where the launcher cannot tell.
 unsigned blocked_standstills(enum standstill kind);
-bool blocked_is_watched(void);
 
 // A loop that polls a remote window sends packets without making progress. So src/rma counts its packets
 // apart, and reports real progress in `changes`.

@@ -231,6 +231,22 @@ static void fill_buffers_and_stay_away(int bytes)
     free(data);
 }
 
+// Rank 0 computes, and tests now and then, while rank 1 stays away with a message unacknowledged.
+static void compute_on_both_ends(unsigned seconds)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+    greet_all();
+    if (rank == 0) {
+        MPI_Issend(NULL, 0, MPI_INT, 1, 1, MPI_COMM_WORLD, &request);
+        for (int is_done = 0; !is_done; expect_success(MPI_Test(&request, &is_done, MPI_STATUS_IGNORE)))
+            for (double until = MPI_Wtime() + 0.002; MPI_Wtime() < until;) {
+            }
+    } else {
+        sleep(seconds);
+        MPI_Recv(NULL, 0, MPI_INT, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+}
+
 // Rank 0 meets one new peer after another.
 static void greet_in_turn(void)
 {
@@ -304,6 +320,8 @@ int main(int argc, char **argv)
         send_and_stay_away();
     if (strcmp(scenario, "fill") == 0)
         fill_buffers_and_stay_away((int)strtol(argv[2], NULL, 10));
+    if (strcmp(scenario, "both") == 0)
+        compute_on_both_ends((unsigned)strtoul(argv[2], NULL, 10));
     if (strcmp(scenario, "turns") == 0)
         greet_in_turn();
     if (strcmp(scenario, "constants") == 0)

@@ -132,6 +132,13 @@ def test_a_peer_that_neither_the_fabric_nor_tcp_has_ever_reached_is_named(pair, 
     assert "lost its libfabric connection to rank 2 on node2: no answer on rail" in done.stdout, done.stderr
 
 
+def test_a_peer_that_computes_behind_a_firewall_is_not_given_up(pair, launcher, links):
+    pair.shell("node1", REJECT_RANK_PORTS)
+    options = ("-H", "node1:2", "--timeout", 120, *RANK_PORTS, *NO_SHARED_MEMORY, *ON_RAIL["rxm"], *ONLY_IPV4)
+    done = pair.run(launcher, *options, "--mca", "silence_timeout", 2, links, "both", 6)
+    assert done.stdout == "ok\n" and "that rank may be computing" in done.stderr, done.stderr
+
+
 @pytest.fixture
 def early_exit(pair, launcher, program):
     def start(case, *options):

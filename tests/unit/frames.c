@@ -80,6 +80,19 @@ static bool read_in_cuts(const char *stream, size_t length)
     return good;
 }
 
+static void check_padded_head(void)
+{
+    enum { BYTES = UNPADDED_BYTES_MAX + 1 };
+    static char stream[HEAD_BYTES_MAX + BYTES];
+    size_t header_bytes = below(HEADER_BYTES_MAX + 1);
+    scramble(sent->header, header_bytes);
+    assert(frame_write_head(stream, PACKET_EAGER, sent->header, header_bytes, BYTES) == 96);
+    scramble(stream + 96, PAYLOAD_BYTES_MAX);
+    assert(read_in_cuts(stream, sizeof stream) && finished == 1 && got->bytes == BYTES);
+    assert(got->header_bytes == header_bytes && memcmp(got->header, sent->header, header_bytes) == 0);
+    assert(memcmp(got->payload, stream + 96, PAYLOAD_BYTES_MAX) == 0);
+}
+
 int main(void)
 {
     char stream[STREAM_BYTES];
@@ -98,6 +111,8 @@ int main(void)
             scramble(stream + below(length), 1);
         refused += !read_in_cuts(stream, length);
     }
+    for (int i = 0; i < 50; i++)
+        check_padded_head();
     assert(refused > STREAMS / 10);
     return 0;
 }

@@ -75,11 +75,11 @@ struct netmod_connection {
     // send.c
     struct list fragments; // on their way out, in order
     int fragment_count;
-    uint64_t reported;        // the last `received` that the peer was told of
-    uint64_t asked_at;        // one more than `acknowledged` when an acknowledgement was last asked for
-    bool copies_payload;      // of the send descriptor that is being cut, since it could not be registered
-    bool has_finished_early;  // send descriptors whose fragments are still on their way
-    bool owes_ack, wants_ack; // whether to send MESSAGE_ACK, or MESSAGE_ACK_REQUEST
+    uint64_t reported;          // the last `received` that the peer was told of
+    uint64_t asked_at;          // one more than `acknowledged` when an acknowledgement was last asked for
+    uint64_t finished_early_to; // unless 0, the progress thread sees to it that this much leaves
+    bool copies_payload;        // of the send descriptor that is being cut, since it could not be registered
+    bool owes_ack, wants_ack;   // whether to send MESSAGE_ACK, or MESSAGE_ACK_REQUEST
 
     // receive.c
     struct zero_copy_receive *arriving;
@@ -95,7 +95,6 @@ struct netmod_connection {
     bool is_cut_off;        // TCP does not reach the peer either
     bool awaits_standstill; // see check_cut_off
     unsigned standstills_seen;
-    int failovers_outlived; // how many there had been when it last made progress
     uint64_t transfers_ended, progress_seen;
     int stalled_seconds, answers;
     char *cause; // NULL unless this end found the fault
@@ -189,7 +188,7 @@ bool sending_inject_header(struct netmod_connection *connection, enum message_ki
 bool sending_advance(struct netmod_connection *connection);
 void sending_acknowledge(struct netmod_connection *connection); // if `owes_ack` or `wants_ack`
 void sending_release_acknowledged(struct netmod_connection *connection);
-void sending_dismiss_thread(struct netmod_connection *connection); // no fragment needs it any more
+void sending_dismiss_thread(struct netmod_connection *connection); // resets `finished_early_to`
 void sending_each_operation(struct netmod_connection *connection, operation_visitor *visit, void *subject);
 
 // ---- receive.c
@@ -225,6 +224,9 @@ static inline void failover_watch(struct netmod_connection *connection)
     if (unlikely(!connection->watched))
         failover_start_watching(connection);
 }
+
+// The netmod has passed something from the peer.
+void failover_clear_suspicion(const struct netmod_connection *connection);
 
 // As tcp_await_delivery, for the netmod's streams: closing the library drops what is in flight.
 void failover_await_delivery(void);

@@ -6,7 +6,7 @@
 // fabric, at no cost to a job whose fabric works.
 //
 // That takes fabric_timeout, which a dead adapter must not cost again for each peer. So after a failover,
-// connections that may share its cause are *suspect*, and have only a few SUSPECT_INTERVALs to make progress.
+// connections that may share its cause are *suspect*, and have only a few SUSPECT_INTERVALs to answer.
 #include "base/clock.h"
 #include "base/memory.h"
 #include "engine/blocked.h"
@@ -30,8 +30,7 @@ static struct {
     struct task next_check;
     int64_t next_second;
     int attached;
-    int count;         // of failovers so far
-    int *last_of_host; // `count` just after the last failover with each host; NULL before the first
+    bool *is_host_suspect; // from a failover until the netmod hears from that host; NULL before the first
     char devices[NOTE_BYTES / 2]; // a copy, for messages after the netmod has been closed
 } failover = {.watched = EMPTY_LIST(failover.watched),
               .next_check = {.run = check_connections, .on_any_thread = true}};
@@ -44,9 +43,14 @@ static int host_of(const struct netmod_connection *connection)
 // Either the peer's adapter has failed others, or this rank's may be dead.
 static bool is_suspect(const struct netmod_connection *connection)
 {
-    return failover.count > 0 && connection->state == CONNECTION_ACTIVE &&
-           (failover.last_of_host[host_of(connection)] > connection->failovers_outlived ||
-            !netmod_has_received());
+    return failover.is_host_suspect && connection->state == CONNECTION_ACTIVE &&
+           (failover.is_host_suspect[host_of(connection)] || !netmod_has_received());
+}
+
+void failover_clear_suspicion(const struct netmod_connection *connection)
+{
+    if (unlikely(failover.is_host_suspect) && connection->state == CONNECTION_ACTIVE)
+        failover.is_host_suspect[host_of(connection)] = false;
 }
 
 static void forget_cut_off(struct netmod_connection *connection)
@@ -58,7 +62,7 @@ static void forget_cut_off(struct netmod_connection *connection)
 static void note_progress(struct netmod_connection *connection)
 {
     connection->stalled_seconds = connection->answers = 0;
-    connection->failovers_outlived = failover.count;
+    failover_clear_suspicion(connection);
     if (unlikely(connection->is_cut_off))
         forget_cut_off(connection);
 }
@@ -145,9 +149,9 @@ static void on_peer_moved(struct peer *peer, bool fences)
                           netmod_transport.name, failover.devices, peer_name(peer, name), connection->cause);
         boot_warn_once(WARNING_FAILOVER, text);
     }
-    if (!failover.last_of_host)
-        failover.last_of_host = allocate_zeroed((size_t)job.host_count, sizeof *failover.last_of_host);
-    failover.last_of_host[host_of(connection)] = ++failover.count;
+    if (!failover.is_host_suspect)
+        failover.is_host_suspect = allocate_zeroed((size_t)job.host_count, sizeof *failover.is_host_suspect);
+    failover.is_host_suspect[host_of(connection)] = true;
     netmod_doubt();
     start_draining(connection);
     if (fences && netmod)
@@ -187,7 +191,7 @@ void failover_attach(struct netmod_connection *connection)
 static bool is_idle(const struct netmod_connection *connection)
 {
     if (connection->state != CONNECTION_ACTIVE)
-        return connection->state >= CONNECTION_ON_TCP;
+        return connection->state >= CONNECTION_ON_TCP && !connection->finished_early_to;
     return connection->stream.acknowledged == connection->stream.sent && !connection->arriving &&
            list_is_empty(&connection->transfers) && list_is_empty(&connection->to.peer->outbox);
 }
@@ -227,7 +231,7 @@ void failover_unwatch_if_idle(struct netmod_connection *connection)
 // lost once the launcher sees every rank inside MPI, and nothing moves.
 static void check_cut_off(struct netmod_connection *connection)
 {
-    unsigned standstills = blocked_standstills(STANDSTILL_POSSIBLE);
+    unsigned standstills = blocked_job_standstills(STANDSTILL_POSSIBLE);
     char name[PEER_NAME_BYTES];
     SCOPED char *cause = format_string("no answer on %s for %d s, and TCP does not connect", failover.devices,
                                        connection->stalled_seconds);
@@ -238,7 +242,7 @@ static void check_cut_off(struct netmod_connection *connection)
         connection->awaits_standstill = true;
         connection->standstills_seen = standstills;
         blocked_context.standstills_wanted++;
-    } else if (standstills != connection->standstills_seen && blocked_is_watched()) {
+    } else if (standstills != connection->standstills_seen) {
         fabric_lose(connection->to.peer, netmod_transport.name, cause);
     }
 }
@@ -255,7 +259,7 @@ static void check_progress(struct netmod_connection *connection, bool is_new_sec
     }
     int64_t patience = is_suspect(connection) ? 0 : (settings.fabric_timeout + 1) / 2;
     connection->stalled_seconds += is_new_second;
-    connection->wants_ack |= connection->stream.acknowledged != connection->stream.sent;
+    connection->wants_ack |= patience == 0 || connection->stream.acknowledged != connection->stream.sent;
     connection_mark_busy(connection);
     if (connection->is_cut_off && connection->stalled_seconds >= settings.silence_timeout)
         check_cut_off(connection);
@@ -291,6 +295,10 @@ static void check_connections(struct task *task)
             is_stuck |= ++connection->stalled_seconds > DRAIN_SECONDS;
         } else if (connection->state == CONNECTION_BROKEN) {
             failover_advance(connection);
+        } else if (connection->state == CONNECTION_ON_TCP) {
+            if (connection->stream.acknowledged >= connection->finished_early_to)
+                sending_dismiss_thread(connection);
+            failover_unwatch_if_idle(connection);
         } else if (is_idle(connection)) {
             sending_release_acknowledged(connection);
             failover_unwatch_if_idle(connection);

@@ -192,7 +192,6 @@ void connection_disconnect(struct netmod_connection *connection)
 {
     connection_each_operation(connection, cancel, NULL);
     handshake_stop(connection);
-    sending_dismiss_thread(connection);
     if (connection->phase != PHASE_CLOSED && netmod->disconnect)
         netmod->disconnect(&connection->to);
 }
@@ -294,6 +293,7 @@ void netmod_detach(struct peer *peer)
         connection_release_memory(connection);
     if (connection->fragment_count == 0)
         stream_release(&connection->stream, UINT64_MAX);
+    sending_dismiss_thread(connection);
     rdma_fail(connection, peer->failure);
     failover_unwatch_if_idle(connection);
 }

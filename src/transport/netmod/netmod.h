@@ -12,6 +12,9 @@
 
 enum { ADDRESS_BYTES_MAX = 3072, NOTE_BYTES = 256, TRANSFER_BYTES_MAX = 16 << 20 };
 
+// An eager payload is copied, so that its send ends without the receiver. A longer one is not.
+enum { COPIED_BYTES_MAX = 64 << 10 };
+
 struct netmod_peer {
     struct peer *peer;
     void *handle;                               // the netmod's

@@ -161,6 +161,7 @@ static NOINLINE void take_header(struct netmod_connection *connection, struct me
     if (header.kind >= MESSAGE_HELLO)
         handshake_take(connection, &header);
     sending_release_acknowledged(connection);
+    failover_clear_suspicion(connection);
     failover_unwatch_if_idle(connection);
     connection_mark_busy(connection);
 }

@@ -5,8 +5,6 @@
 
 enum {
     FRAGMENTS_PER_PEER = 32,
-    // An eager payload is copied, so that its send ends without the receiver. A longer one is not.
-    COPIED_BYTES_MAX = 64 << 10,
     // What may be retained for one peer. Once all streams together hold STREAMS_BYTES, the second limit
     // applies, and each new block asks for an acknowledgement.
     RETAINED_BYTES = 4 << 20,
@@ -248,18 +246,18 @@ static void finish_early(struct netmod_connection *connection, struct fragment *
     if (!netmod->has_adapter || connection->state != CONNECTION_ACTIVE || is_long(&desc->payload) ||
         desc != peer_first_desc(connection->to.peer) || !progress_thread_overlaps())
         return;
-    if (!connection->has_finished_early)
+    if (!connection->finished_early_to)
         progress_thread_add_work(main_worker);
-    connection->has_finished_early = true;
+    connection->finished_early_to = last->end;
     last->ends_desc = false;
     stream_finish_desc(&connection->stream);
 }
 
 void sending_dismiss_thread(struct netmod_connection *connection)
 {
-    if (connection->has_finished_early)
+    if (connection->finished_early_to)
         progress_thread_remove_work(main_worker);
-    connection->has_finished_early = false;
+    connection->finished_early_to = 0;
 }
 
 static void post_fragments(struct netmod_connection *connection)
@@ -323,7 +321,7 @@ bool sending_advance(struct netmod_connection *connection)
             break;
         any = true;
     }
-    if (connection->fragment_count == 0)
+    if (connection->fragment_count == 0 && connection->state == CONNECTION_ACTIVE)
         sending_dismiss_thread(connection);
     connection->advancing = false;
     return any;

@@ -32,7 +32,7 @@ static struct stream_block *block_take(enum block_size size)
     size_t capacity = size == BLOCK_SMALL ? SMALL_BLOCK_BYTES
                                           : record_size(size == BLOCK_USUAL ? RECORD_DATA_BYTES_MAX
                                                                             : LONG_RECORD_DATA_BYTES_MAX);
-    // A forked child may lack registered pages, so nothing else must lie in those.
+    // A forked child may lack registered pages, so a block shares none with the program.
     block =
         size == BLOCK_SMALL ? allocate(sizeof *block + capacity) : allocate_pages(sizeof *block + capacity);
     *block = (struct stream_block){.capacity = capacity, .size = size};

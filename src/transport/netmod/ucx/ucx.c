@@ -5,6 +5,7 @@
 #if HAVE_UCX
 
 #include "base/memory.h"
+#include "device/device.h"
 #include "transport/netmod/ucx/context.h"
 #include "transport/netmod/verbs.h"
 #include "transport/stream/stream.h"
@@ -340,12 +341,20 @@ static status map_quietly(const ucp_mem_map_params_t *parameters, ucp_mem_h *map
     return context_check(result, "ucp_mem_map, which ulimit -l may limit,");
 }
 
-// UCX would register local memory by itself, but up to 1.15 it aborts if that fails, as it does on read-only
-// memory or past ulimit -l. It finds this registration in its cache.
+// UCX would register local memory by itself, and then find this registration in its cache. But its old
+// protocols abort if that fails, as it does on read-only memory or past ulimit -l. In a program that uses
+// CUDA, a mapping also pins the memory for the GPU each time, so only the likeliest case is worth one.
+static bool is_worth_mapping(const struct netmod_memory *memory, enum memory_use use)
+{
+    if (ucx_netmod.device_kind && device_kind)
+        return use == USE_AS_SOURCE && !memory->device_context && memory->bytes > COPIED_BYTES_MAX;
+    return memory->bytes >= REGISTERED_BYTES_MIN;
+}
+
 static status register_memory(struct netmod_memory *memory, enum memory_use use, struct memory_key *key)
 {
     bool is_local = use < USE_FOR_GETS;
-    if (is_local && (!ucx_netmod.has_adapter || memory->bytes < REGISTERED_BYTES_MIN))
+    if (is_local && !(ucx_netmod.has_adapter && is_worth_mapping(memory, use)))
         return OK;
     ucp_mem_map_params_t parameters = {
         .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
