@@ -155,6 +155,22 @@ static status choose(void)
     return OK;
 }
 
+// One write keeps the hosts' lists apart.
+static void explain_adapters(const struct netmod *chosen)
+{
+    struct adapter_list adapters;
+    SCOPED char *text = NULL;
+    size_t bytes = 0;
+    if (adapters_find(&adapters) != OK || (adapters.count == 0 && job.rank > 0))
+        return;
+    FILE *out = open_memstream(&text, &bytes);
+    if (!out)
+        return;
+    adapters_explain(&adapters, fabric.network, chosen ? chosen->devices : "", out);
+    fclose(out);
+    fputs(text, stderr);
+}
+
 static status start_network(void)
 {
     static status result;
@@ -163,11 +179,8 @@ static status start_network(void)
     SCOPED struct opened_network *openings = fabric.undecided;
     fabric.undecided = NULL;
     result = choose();
-    struct adapter_list adapters;
-    if (result == OK && explains() && adapters_find(&adapters) == OK)
-        adapters_explain(&adapters, fabric.network,
-                         openings[fabric.network].netmod ? openings[fabric.network].netmod->devices : "",
-                         stderr);
+    if (result == OK && settings.explain && job.local_rank == 0)
+        explain_adapters(openings[fabric.network].netmod);
     for (enum network each = 0; each < NETWORKS; each++) {
         const struct netmod *opened = openings[each].netmod;
         if (opened && each == fabric.network)

@@ -67,7 +67,8 @@ def add_twins(booted):
 
 def test_explain_says_why_soft_roce_is_passed_over(guest, launcher, program):
     output = guest.run(launcher, "--explain", *ACROSS, program("network/links.c"), "greet")
-    assert re.search("rxe0 .* passed over: it does RDMA in software", output)
+    for host in ("10.1.0.1", "10.1.0.2"):
+        assert re.search(f"adapters of {host}:\n  rxe0 .* passed over: it does RDMA in software", output), output
 
 
 @each_library
@@ -86,7 +87,8 @@ def test_verbs_uses_the_adapters_of_one_subnet(guest, add_twins, launcher, progr
     options = (*ACROSS, *LIBRARIES["verbs"], "-x", "FI_VERBS_IFACE=twin", "--explain")
     options += ("--oversubscribe", "--map-by", "node", "-n", ranks)
     output = guest.run(launcher, *options, program("network/traffic.c"), 4)
-    assert len(re.findall(r"(?m)^  rxe\d .*, used$", output)) == used, output
+    first_list = re.findall(r"adapters of 10.1.0.1:\n((?:  rxe.*\n)+)", output)[0]
+    assert first_list.count(", used\n") == used, output
     assert output.endswith("round\n") and "passes no traffic" not in output, output
     packets = int(guest.run("cat", "/sys/class/infiniband/rxe2/ports/1/hw_counters/rcvd_pkts"))
     assert (packets > 0) == (subnet == "10.3.0")

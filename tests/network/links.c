@@ -6,6 +6,7 @@
 #include <netinet/in.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -263,9 +264,12 @@ static void greet_in_turn(void)
 static void send_constants(void)
 {
     enum { WORDS = 1 << 20 };
-    static const int constants[WORDS] = {1, [WORDS - 1] = 2};
     static int got[WORDS];
+    int *constants = mmap(NULL, sizeof got, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     MPI_Win window = MPI_WIN_NULL;
+    for (int i = 0; i < WORDS; i++)
+        constants[i] = i;
+    EXPECT(mprotect(constants, sizeof got, PROT_READ) == 0);
     MPI_Sendrecv(constants, WORDS, MPI_INT, !rank, 0, got, WORDS, MPI_INT, !rank, 0, MPI_COMM_WORLD,
                  MPI_STATUS_IGNORE);
     EXPECT(memcmp(got, constants, sizeof got) == 0);
