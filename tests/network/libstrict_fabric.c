@@ -9,7 +9,7 @@
 // NAME[,ADDRESS[,SPEED[,FABRIC]]]. All of them run on the real provider's first entry.
 //
 // At exit it prints its counts, the domains that were opened, how often the rank prepared to sleep, and the
-// Omni-Path variables with which each endpoint was opened.
+// variables and the kind of address vector with which each endpoint was opened.
 #include <assert.h>
 #include <dlfcn.h>
 #include <netdb.h>
@@ -281,7 +281,8 @@ static struct fi_info *lenient(const struct fi_info *strict)
 
 static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep, void *context)
 {
-    const char *names[] = {"FI_OPX_UUID", "FI_PSM2_UUID", "FI_PSM3_UUID", "FI_OPX_HFI_SELECT"};
+    const char *names[] = {"FI_OPX_UUID",       "FI_PSM2_UUID",  "FI_PSM3_UUID",
+                           "FI_OPX_HFI_SELECT", "PSM2_MULTI_EP", "FI_CXI_RX_MATCH_MODE"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         if (getenv(names[i]))
             snprintf(variables + strlen(variables), sizeof variables - strlen(variables), " %s=%s", names[i],
@@ -297,6 +298,14 @@ static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct
     return result;
 }
 
+static int open_addresses(struct fid_domain *domain, struct fi_av_attr *attributes, struct fid_av **vector,
+                          void *context)
+{
+    if (attributes->type == FI_AV_MAP)
+        snprintf(variables + strlen(variables), sizeof variables - strlen(variables), " FI_AV_MAP");
+    return domain_ops.av_open(domain, attributes, vector, context);
+}
+
 static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
                        void *context)
 {
@@ -306,6 +315,7 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
     UNSHARE((*domain)->mr, mr_ops);
     UNSHARE((*domain)->fid.ops, domain_fid_ops);
     (*domain)->fid.ops->control = domain_control;
+    (*domain)->ops->av_open = open_addresses;
     (*domain)->ops->cq_open = open_queue;
     (*domain)->ops->endpoint = open_endpoint;
     (*domain)->mr->reg = strict_register;
@@ -378,6 +388,7 @@ int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t
     modes = demanded ? (int)strtol(demanded, NULL, 10) : 0;
     *info = NULL;
     assert(hints->tx_attr->op_flags & hints->rx_attr->op_flags & FI_COMPLETION); // or opx reports no read
+    assert(version == REAL(fi_version)() || version >= FI_VERSION(1, 18));       // or EFA imitates reads
     if ((hints->domain_attr->mr_mode & modes) != modes ||
         (hints->caps & FI_HMEM && !getenv("DUNLIN_TEST_HMEM")))
         return -FI_ENODATA;

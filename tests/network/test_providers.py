@@ -80,6 +80,14 @@ def test_each_job_has_one_uuid_of_its_own_unless_the_user_gives_one(greet, posin
     assert users == [given] * 2
 
 
+@pytest.mark.parametrize(
+    ("provider", "needed"),
+    [("psm2", {"FI_AV_MAP", "PSM2_MULTI_EP=0"}), ("cxi", {"FI_CXI_RX_MATCH_MODE=hybrid"})],
+)
+def test_a_provider_is_kept_out_of_the_modes_in_which_it_aborts(greet, posing, provider, needed):
+    assert needed <= set(greet(posing(provider, "unit0")).split())
+
+
 @pytest.mark.parametrize(("provider", "sleeps"), [("verbs;ofi_rxm", True), ("psm2", False), ("psm3", False)])
 def test_a_rank_does_not_sleep_on_a_descriptor_that_only_polling_signals(mpirun, links, posing, provider, sleeps):
     done = mpirun(*RXM, *NO_SHARED_MEMORY, "-n", 3, links, "compute", 1, env=posing(provider, "unit0"))
