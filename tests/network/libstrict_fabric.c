@@ -4,12 +4,13 @@
 //
 // DUNLIN_TEST_MODES is the mr_mode that it demands. Without FI_MR_PROV_KEY, keys have one byte.
 // With DUNLIN_TEST_PINNED, no region for remote writes may be longer than that.
+// With DUNLIN_TEST_ERRORS, each tagged transfer fails, and that is reported so many times, as EFA may do.
 // With DUNLIN_TEST_HMEM it takes the memory of the test driver in tests/gpu.
 // With DUNLIN_TEST_PROVIDER it poses as that provider, with an entry for each word of DUNLIN_TEST_DOMAINS:
 // NAME[,ADDRESS[,SPEED[,FABRIC]]]. All of them run on the real provider's first entry.
 //
 // At exit it prints its counts, the domains that were opened, how often the rank prepared to sleep, and the
-// variables and the kind of address vector with which each endpoint was opened.
+// variables, address vector and event queue with which each endpoint was opened.
 #include <assert.h>
 #include <dlfcn.h>
 #include <netdb.h>
@@ -247,6 +248,35 @@ static ssize_t strict_write(struct fid_ep *ep, const struct fi_msg_rma *message,
     return rma_ops.writemsg(ep, &real, flags);
 }
 
+static struct {
+    struct fid_cq *queue;
+    void *context;
+    long reports_left;
+} failed;
+
+static ssize_t failing_completions(struct fid_cq *queue, void *to, size_t capacity)
+{
+    struct fi_cq_msg_entry *entry = to;
+    if (failed.reports_left > 0)
+        return queue == failed.queue ? -FI_EAVAIL : -FI_EAGAIN;
+    ssize_t count = cq_ops.read(queue, entry, capacity > 0);
+    if (count != 1 || !(entry->flags & FI_TAGGED))
+        return count;
+    failed.queue = queue;
+    failed.context = entry->op_context;
+    failed.reports_left = strtol(getenv("DUNLIN_TEST_ERRORS"), NULL, 10);
+    return -FI_EAVAIL;
+}
+
+static ssize_t repeated_error(struct fid_cq *queue, struct fi_cq_err_entry *error, uint64_t flags)
+{
+    if (failed.reports_left == 0)
+        return cq_ops.readerr(queue, error, flags);
+    failed.reports_left--;
+    *error = (struct fi_cq_err_entry){.op_context = failed.context, .err = FI_EIO};
+    return 1;
+}
+
 static ssize_t reversed_completions(struct fid_cq *queue, void *to, size_t capacity)
 {
     struct fi_cq_msg_entry *entries = to;
@@ -265,7 +295,8 @@ static int open_queue(struct fid_domain *domain, struct fi_cq_attr *attributes, 
     int result = domain_ops.cq_open(domain, attributes, queue, context);
     assert(result == 0);
     UNSHARE((*queue)->ops, cq_ops);
-    (*queue)->ops->read = reversed_completions;
+    (*queue)->ops->read = getenv("DUNLIN_TEST_ERRORS") ? failing_completions : reversed_completions;
+    (*queue)->ops->readerr = repeated_error;
     return result;
 }
 
@@ -281,8 +312,8 @@ static struct fi_info *lenient(const struct fi_info *strict)
 
 static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep, void *context)
 {
-    const char *names[] = {"FI_OPX_UUID",       "FI_PSM2_UUID",  "FI_PSM3_UUID",
-                           "FI_OPX_HFI_SELECT", "PSM2_MULTI_EP", "FI_CXI_RX_MATCH_MODE"};
+    const char *names[] = {"FI_OPX_UUID",   "FI_PSM2_UUID",  "FI_PSM3_UUID",        "FI_OPX_HFI_SELECT",
+                           "PSM2_MULTI_EP", "PSM3_MULTI_EP", "FI_CXI_RX_MATCH_MODE"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         if (getenv(names[i]))
             snprintf(variables + strlen(variables), sizeof variables - strlen(variables), " %s=%s", names[i],
@@ -304,6 +335,13 @@ static int open_addresses(struct fid_domain *domain, struct fi_av_attr *attribut
     if (attributes->type == FI_AV_MAP)
         snprintf(variables + strlen(variables), sizeof variables - strlen(variables), " FI_AV_MAP");
     return domain_ops.av_open(domain, attributes, vector, context);
+}
+
+static int open_events(struct fid_fabric *fabric, struct fi_eq_attr *attributes, struct fid_eq **queue,
+                       void *context)
+{
+    snprintf(variables + strlen(variables), sizeof variables - strlen(variables), " fi_eq_open");
+    return fabric_ops.eq_open(fabric, attributes, queue, context);
 }
 
 static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
@@ -336,6 +374,7 @@ int fi_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **fabric, voi
     assert(result == 0);
     UNSHARE((*fabric)->ops, fabric_ops);
     (*fabric)->ops->domain = open_domain;
+    (*fabric)->ops->eq_open = open_events;
     (*fabric)->ops->trywait = count_wait;
     return result;
 }

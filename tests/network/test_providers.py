@@ -82,10 +82,21 @@ def test_each_job_has_one_uuid_of_its_own_unless_the_user_gives_one(greet, posin
 
 @pytest.mark.parametrize(
     ("provider", "needed"),
-    [("psm2", {"FI_AV_MAP", "PSM2_MULTI_EP=0"}), ("cxi", {"FI_CXI_RX_MATCH_MODE=hybrid"})],
+    [
+        ("psm2", {"FI_AV_MAP", "PSM2_MULTI_EP=0"}),
+        ("psm3", {"FI_AV_MAP", "PSM3_MULTI_EP=0"}),
+        ("cxi", {"FI_CXI_RX_MATCH_MODE=hybrid"}),
+        ("efa", {"fi_eq_open"}),
+    ],
 )
 def test_a_provider_is_kept_out_of_the_modes_in_which_it_aborts(greet, posing, provider, needed):
     assert needed <= set(greet(posing(provider, "unit0")).split())
+
+
+def test_efa_may_report_a_failed_stripe_several_times(mpirun, program, posing):
+    env = posing("efa", "card0 card1 card2 card3") | {"DUNLIN_TEST_ERRORS": "3"}
+    done = mpirun(*RXM, *NO_SHARED_MEMORY, "-n", 2, program("network/links.c"), "constants", env=env)
+    assert "ok\n" in done.stdout and "(Input/output error); such pairs of ranks go on over TCP" in done.stderr
 
 
 @pytest.mark.parametrize(("provider", "sleeps"), [("verbs;ofi_rxm", True), ("psm2", False), ("psm3", False)])

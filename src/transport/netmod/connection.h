@@ -164,6 +164,12 @@ static inline bool operation_is_done(const struct network_operation *operation)
     return operation->posted && operation->pending == 0;
 }
 
+// EFA may report a failure once for each packet, so a failed operation is never freed.
+static inline bool operation_may_be_freed(const struct network_operation *operation)
+{
+    return operation->pending == 0 && !operation->has_failed;
+}
+
 // Describes those bytes of the buffer. False if the netmod cannot use them where they lie.
 bool memory_in_place(struct netmod_memory *memory, const struct buffer *buffer, int64_t offset,
                      int64_t bytes);

@@ -333,6 +333,8 @@ static void disarm(UNUSED struct source *polled)
 void netmod_close(void)
 {
     disarm(NULL);
+    if (netmod->stop)
+        netmod->stop();
     streams_deregister_all();
     rdma_deregister_exports();
     netmod->close();

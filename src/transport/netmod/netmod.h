@@ -47,7 +47,7 @@ struct network_operation {
     uint64_t tag;                 // of a tagged transfer
     int pending;                  // calls of netmod_done that are still to come
     bool posted, has_failed;
-    uint8_t stripes_posted; // the netmod's; 0 at first
+    uint8_t stripes_posted, failed_stripes; // the netmod's; 0 at first
 };
 
 // Posts an operation, or returns false if it must be tried again later. Errors go to netmod_fail.
@@ -86,8 +86,9 @@ struct netmod {
     void (*close_key)(const struct remote_address *remote);
 
     bool (*progress)(void);
-    bool (*arm)(void); // as a source's; NULL if the library cannot wake a sleeper
-    int descriptor;    // becomes readable on activity after `arm`
+    bool (*arm)(void);  // as a source's; NULL if the library cannot wake a sleeper
+    int descriptor;     // becomes readable on activity after `arm`
+    void (*stop)(void); // optional: ends the peers' accesses, before memory is deregistered for `close`
     void (*close)(void);
 };
 

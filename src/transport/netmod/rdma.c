@@ -224,10 +224,10 @@ static void finish(struct split_transfer *transfer, status result)
 {
     struct rdma_transfer rest = transfer->rest;
     list_remove(&transfer->link);
-    if (transfer->operation.pending)
-        list_append(&abandoned, &transfer->link);
-    else
+    if (operation_may_be_freed(&transfer->operation))
         free(transfer);
+    else
+        list_append(&abandoned, &transfer->link);
     main_worker->traffic.packets_received++;
     rest.done(rest.subject, result);
 }

@@ -222,7 +222,7 @@ void receiving_stop(struct netmod_connection *connection)
     struct zero_copy_receive *arriving = connection->arriving;
     if (arriving)
         release_zero_copy(arriving);
-    if (arriving && arriving->operation.pending == 0) {
+    if (arriving && operation_may_be_freed(&arriving->operation)) {
         free_zero_copy(arriving);
         connection->arriving = NULL;
     }

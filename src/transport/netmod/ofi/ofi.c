@@ -144,13 +144,12 @@ static void *context_for(struct network_operation *operation, int rail)
     return stripe;
 }
 
-static struct network_operation *release_context(void *context, int rail)
+static void release_context(void *context, int rail)
 {
     if (rail == 0)
-        return context;
+        return;
     SCOPED struct stripe_context *stripe = context;
     list_remove(&stripe->link);
-    return stripe->operation;
 }
 
 // Both ends of a tagged transfer cut it alike.
@@ -227,6 +226,21 @@ static bool is_receive_buffer(const void *context)
     return (uintptr_t)context - (uintptr_t)buffers.memory.start < RECEIVE_BYTES;
 }
 
+// A stripe that has failed keeps its context, since EFA may report it again.
+static ALWAYS_INLINE void end_stripe(void *context, int rail, const char *failure)
+{
+    struct network_operation *operation = rail == 0 ? context : ((struct stripe_context *)context)->operation;
+    if (unlikely(operation->failed_stripes & 1U << rail))
+        return;
+    if (failure) {
+        operation->failed_stripes |= 1U << rail;
+        operation_fail(operation, failure);
+    } else {
+        release_context(context, rail);
+    }
+    netmod_done(operation);
+}
+
 // An injected message has no context, and a failed receive no known sender. Such a message is never
 // acknowledged, which failover.c notices at its sender. It notices a broken queue in the same way.
 static COLD bool take_error(int rail)
@@ -234,13 +248,10 @@ static COLD bool take_error(int rail)
     struct fi_cq_err_entry error = {0};
     if (fi_cq_readerr(provider.rails[rail].completions, &error, 0) != 1)
         return false;
-    if (is_receive_buffer(error.op_context)) {
+    if (is_receive_buffer(error.op_context))
         make_idle(error.op_context);
-    } else if (error.op_context) {
-        struct network_operation *operation = release_context(error.op_context, rail);
-        operation_fail(operation, provider_error_text(error.err));
-        netmod_done(operation);
-    }
+    else if (error.op_context)
+        end_stripe(error.op_context, rail, provider_error_text(error.err));
     return true;
 }
 
@@ -254,7 +265,7 @@ static ALWAYS_INLINE bool take_completions(int rail)
             netmod_receive(buffer->message, entries[i].len);
             make_idle(buffer);
         } else {
-            netmod_done(release_context(entries[i].op_context, rail));
+            end_stripe(entries[i].op_context, rail, NULL);
         }
     }
     return count > 0 || (unlikely(count == -FI_EAVAIL) && take_error(rail));
@@ -290,9 +301,9 @@ static bool is_left_open(void)
 }
 
 // A region that is bound to the endpoint must go before it, and any other may be in use until after.
-static void close_all(void)
+static void close_endpoints(void)
 {
-    if (is_left_open())
+    if (!first_rail->endpoint || is_left_open())
         return;
     // What is dropped here has not been acknowledged.
     for (struct fi_cq_msg_entry dropped;
@@ -303,6 +314,13 @@ static void close_all(void)
             fi_close(&provider.rails[i].endpoint->fid);
         provider.rails[i].endpoint = NULL;
     }
+}
+
+static void close_all(void)
+{
+    if (is_left_open())
+        return;
+    close_endpoints();
     region_empty_cache();
     if (buffers.memory.registration)
         region_close(buffers.memory.registration);
@@ -324,6 +342,7 @@ static struct netmod ofi_netmod = {
     .open_key = region_open_key,
     .close_key = region_close_key,
     .progress = progress,
+    .stop = close_endpoints,
     .close = close_all,
 };
 

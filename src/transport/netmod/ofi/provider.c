@@ -186,13 +186,22 @@ static status open_completions(struct ofi_rail *rail)
     return provider_check(fi_cq_open(rail->domain, &attributes, &rail->completions, NULL), "fi_cq_open");
 }
 
+// EFA reports there the failures of its own packets, and aborts if there is no such queue. Nobody reads it:
+// what has failed is not acknowledged, which failover.c notices.
+static status bind_events(struct ofi_rail *rail)
+{
+    struct fi_eq_attr attributes = {.wait_obj = FI_WAIT_NONE};
+    TRY(provider_check(fi_eq_open(rail->fabric, &attributes, &rail->events, NULL), "fi_eq_open"));
+    return provider_check(fi_ep_bind(rail->endpoint, &rail->events->fid, 0), "fi_ep_bind");
+}
+
 static status open_rail(void *subject)
 {
     struct ofi_rail *rail = subject;
     struct fi_info *info = rail->info;
     struct fi_av_attr addresses = {.type = info->domain_attr->av_type, .count = (size_t)job.size};
-    // With a table, psm2 aborts if a peer does not answer. With a map, fi_av_insert fails.
-    if (strcmp(provider_name(&provider), "psm2") == 0)
+    // With a table, PSM aborts if a peer does not answer. With a map, fi_av_insert fails.
+    if (text_is_among(provider_name(&provider), "psm2 psm3"))
         addresses.type = FI_AV_MAP;
     TRY(provider_check(libfabric.fi_fabric(info->fabric_attr, &rail->fabric, NULL), "fi_fabric"));
     TRY(provider_check(fi_domain(rail->fabric, info, &rail->domain, NULL), "fi_domain"));
@@ -202,6 +211,8 @@ static status open_rail(void *subject)
     TRY(provider_check(fi_ep_bind(rail->endpoint, &rail->addresses->fid, 0), "fi_ep_bind"));
     TRY(provider_check(fi_ep_bind(rail->endpoint, &rail->completions->fid, FI_TRANSMIT | FI_RECV),
                        "fi_ep_bind"));
+    if (strcmp(provider_name(&provider), "efa") == 0)
+        TRY(bind_events(rail));
     int result = fi_enable(rail->endpoint);
     if (result == -FI_EINVAL && strcmp(provider_name(&provider), "verbs;ofi_rxm") == 0)
         return fail(
@@ -274,8 +285,12 @@ status provider_open(void)
         {"FI_AV_REMOVE_CLEANUP", "1"},
         // Else cxi aborts when unexpected messages have used up the adapter's list entries.
         {"FI_CXI_RX_MATCH_MODE", "hybrid"},
-        // psm2 grants FI_AV_MAP only without this feature, and lists its units only with it.
+        // PSM grants FI_AV_MAP only without this feature, and lists its units only with it.
         {"PSM2_MULTI_EP", settings.ofi_adapters.count == 0 ? "0" : NULL},
+        {"PSM3_MULTI_EP", settings.ofi_adapters.count == 0 ? "0" : NULL},
+        // Else EFA aborts in fork on an old kernel. It also aborts if this is set and huge pages are asked
+        // for.
+        {"FI_EFA_FORK_SAFE", is_tcp || getenv("FI_EFA_USE_HUGE_PAGE") || verbs_forks_safely() ? NULL : "1"},
         // Jobs that run at once on Omni-Path must not share these.
         {"FI_OPX_UUID", uuid},
         {"FI_PSM2_UUID", uuid},
@@ -289,7 +304,8 @@ void provider_close(void)
 {
     for (const struct ofi_rail *rail = provider.rails; rail < provider.rails + provider.rail_count; rail++) {
         // Each of these begins with its fid.
-        void *parts[] = {rail->endpoint, rail->completions, rail->addresses, rail->domain, rail->fabric};
+        void *parts[] = {rail->endpoint,  rail->events, rail->completions,
+                         rail->addresses, rail->domain, rail->fabric};
         for (size_t i = 0; i < LENGTH(parts); i++)
             if (parts[i])
                 fi_close(parts[i]);

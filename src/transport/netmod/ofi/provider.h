@@ -13,6 +13,7 @@ struct ofi_rail {
     struct fid_domain *domain;
     struct fid_av *addresses;
     struct fid_cq *completions;
+    struct fid_eq *events; // only on EFA
     struct fid_ep *endpoint;
 };
 
