@@ -4,7 +4,7 @@
 //
 // DUNLIN_TEST_MODES is the mr_mode that it demands. Without FI_MR_PROV_KEY, keys have one byte.
 // With DUNLIN_TEST_PINNED, no region for remote writes may be longer than that.
-// With DUNLIN_TEST_ERRORS, each tagged transfer fails, and that is reported so many times, as EFA may do.
+// With DUNLIN_TEST_ERRORS, each tagged transfer fails, and that is reported three times, as EFA may do.
 // With DUNLIN_TEST_HMEM it takes the memory of the test driver in tests/gpu.
 // With DUNLIN_TEST_PROVIDER it poses as that provider, with an entry for each word of DUNLIN_TEST_DOMAINS:
 // NAME[,ADDRESS[,SPEED[,FABRIC]]]. All of them run on the real provider's first entry.
@@ -264,7 +264,7 @@ static ssize_t failing_completions(struct fid_cq *queue, void *to, size_t capaci
         return count;
     failed.queue = queue;
     failed.context = entry->op_context;
-    failed.reports_left = strtol(getenv("DUNLIN_TEST_ERRORS"), NULL, 10);
+    failed.reports_left = 3;
     return -FI_EAVAIL;
 }
 
